@@ -1,0 +1,71 @@
+"""What a backend gives the harness. Backends live in the supervisor's process."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from ..model.recording import Problem
+from ..model.topology import Topology
+
+
+@dataclass(frozen=True)
+class BackendOptions:
+    name: str = "netns"
+    frr: str | None = None
+    """A root file system for netns, an image for containerlab."""
+    attach: bool = False
+    """Use containers that the user deployed, and leave them running."""
+
+
+class RunningNode(Protocol):
+    @property
+    def network(self) -> int:
+        """A descriptor of its network namespace, which outlives a power cycle."""
+
+    @property
+    def root(self) -> Path:
+        """Its file system as the supervisor sees it. FRR's sockets are in `run/frr` below it."""
+
+    @property
+    def problems(self) -> Sequence[Problem]:
+        """Config lines that FRR rejected, and `exec` lines that failed, at its last start."""
+
+    def command(self, words: Sequence[str]) -> list[str]:
+        """The command line with which the supervisor runs `words` inside the node."""
+
+    def daemons(self) -> dict[str, bool]:
+        """Each daemon that the node should run (`exabgp` too), and whether it is alive."""
+
+    def log(self, daemon: str) -> str:
+        """The end of a daemon's output."""
+
+    def kill_daemon(self, daemon: str) -> None:
+        """Return once it is gone. Nothing starts it again unasked."""
+
+    def start_daemon(self, daemon: str) -> None:
+        """Return once it has loaded the node's present config file."""
+
+    def power_off(self) -> None:
+        """End every process at once. The harness takes the links down."""
+
+    def power_on(self) -> None:
+        """Boot from the topology's files and a clean network state. The harness has brought the links up."""
+
+
+class Backend(Protocol):
+    def isolate(self) -> None:
+        """Enter the lab's own namespaces, while the process still has one thread.
+
+        It may fork: it returns in the child, and the parent waits and exits with the child's status.
+        Afterwards the machine's files may be read-only, except through descriptors opened before.
+        """
+
+    def start(self, topology: Topology, progress: Callable[[str], None]) -> dict[str, RunningNode]:
+        """Return once links are up, `exec` lines have run, and every daemon has loaded its config."""
+
+    def versions(self) -> dict[str, str]:
+        """Of `frr`, and of `exabgp` where the lab has it."""
+
+    def stop(self) -> None:
+        """Remove whatever would outlive the supervisor."""

@@ -1,0 +1,1 @@
+"""A live lab: its supervisor, faults, settling, observers and probes."""

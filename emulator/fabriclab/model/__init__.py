@@ -1,0 +1,1 @@
+"""Plain data that every other package shares. Speeds are in bits a second; prefixes are canonical text."""

@@ -1,0 +1,61 @@
+"""What one router's bgpd says. It explains the kernel's state and never stands in for it."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class BgpNeighbor:
+    name: str
+    """As configured: an interface or an address."""
+    state: str
+    remote_asn: int | None = None
+    address: str | None = None
+    interface: str | None = None
+    """Set for an unnumbered neighbour."""
+    shutdown: bool = False
+    families: tuple[int, ...] = ()
+    """Those activated on this side: 4 and 6."""
+    negotiated: tuple[int, ...] = ()
+    """Those that both sides activated."""
+    lacks_policy: tuple[str, ...] = ()
+    """`in` and `out`, where FRR discards updates because eBGP requires a policy."""
+    last_reset: str = ""
+    drops: int = 0
+    updates_sent: int = 0
+    updates_received: int = 0
+
+    @property
+    def established(self) -> bool:
+        return self.state == "Established"
+
+
+@dataclass(frozen=True)
+class BgpPath:
+    neighbor: str | None
+    """The `BgpNeighbor.name` that sent it; none if it is the router's own."""
+    valid: bool = True
+    best: bool = False
+    multipath: bool = False
+    """In use: the best path or one of its equals."""
+    aggregate: bool = False
+    """Made here by `aggregate-address`."""
+    stale: bool = False
+    origin: str = "igp"
+    as_path: tuple[int, ...] = ()
+    communities: tuple[str, ...] = ()
+    local_preference: int | None = None
+    med: int | None = None
+    bandwidth: int | None = None
+    """In bits a second, as FRR holds it: scaled, and perhaps overflowed."""
+    next_hop: str | None = None
+
+
+@dataclass(frozen=True)
+class BgpState:
+    asn: int
+    router_id: str
+    neighbors: tuple[BgpNeighbor, ...] = ()
+    paths: dict[str, tuple[BgpPath, ...]] = field(default_factory=dict)
+    """By prefix, after inbound policy."""
+    advertised: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The prefixes sent to each established neighbour, by its name."""

@@ -1,0 +1,33 @@
+"""Errors that a user can act on. The command line prints them without a traceback and exits 2."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Location:
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.file if self.line is None else f"{self.file}:{self.line}"
+
+
+class FabriclabError(Exception):
+    """Something could not run."""
+
+
+class InputError(FabriclabError):
+    """A file or an argument is wrong."""
+
+    def __init__(self, cause: str, location: Location | None = None) -> None:
+        super().__init__(f"{location}: {cause}" if location else cause)
+        self.cause = cause
+        self.location = location
+
+
+class SettingError(InputError):
+    """A lab-file value is wrong. Whoever read the file turns `keys` into a line number."""
+
+    def __init__(self, cause: str, *keys: str | int) -> None:
+        super().__init__(cause)
+        self.keys = keys

@@ -1,0 +1,77 @@
+"""The graph of a fabric: nodes, and the links between their ports."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+DEFAULT_MTU = 9500  # containerlab's default for a veth
+
+
+class NodeKind(StrEnum):
+    ROUTER = "router"
+    HOST = "host"
+    INJECTOR = "injector"
+    BRIDGE = "bridge"
+
+
+@dataclass(frozen=True, order=True)
+class Port:
+    node: str
+    interface: str
+
+    def __str__(self) -> str:
+        return f"{self.node}:{self.interface}"
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    kind: NodeKind = NodeKind.ROUTER
+    role: str | None = None
+    tier: int | None = None
+    """Height in the fabric: 0 for servers, 1 for leaves. Without tiers, any router may carry transit."""
+    region: str | None = None
+    pod: str | None = None
+    plane: int | None = None
+
+
+@dataclass(frozen=True)
+class Link:
+    a: Port
+    b: Port
+    speed: int | None = None
+    mtu: int = DEFAULT_MTU
+    long_haul: bool = False
+    """Joins two regions. Routes that cross it carry its own speed, also under the cumulative rule."""
+    backup: bool = False
+    """Carries only signals and scoped backup paths."""
+    delay_ms: float = 0.0
+    macsec: bool = False
+
+    @property
+    def ports(self) -> tuple[Port, Port]:
+        return self.a, self.b
+
+    def __str__(self) -> str:
+        return f"{self.a} {self.b}"
+
+
+@dataclass(frozen=True)
+class Fabric:
+    nodes: dict[str, Node]
+    links: tuple[Link, ...]
+
+    @cached_property
+    def link_at(self) -> dict[Port, Link]:
+        return {port: link for link in self.links for port in link.ports}
+
+    @cached_property
+    def peer_of(self) -> dict[Port, Port]:
+        return {near: far for link in self.links for near, far in (link.ports, link.ports[::-1])}
+
+    @cached_property
+    def ports_of(self) -> dict[str, list[Port]]:
+        ports: dict[str, list[Port]] = {name: [] for name in self.nodes}
+        for port in self.link_at:
+            ports[port.node].append(port)
+        return ports

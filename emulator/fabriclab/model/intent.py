@@ -1,0 +1,98 @@
+"""What a lab is meant to do, apart from what its routing did."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .fabric import Fabric
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A source and destination of traffic. Every pair must reach each other in each family that both have."""
+
+    name: str
+    node: str
+    prefixes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Announcement:
+    """A route that ExaBGP sends."""
+
+    injector: str
+    prefix: str
+    to: str | None = None
+    """One attached router; all of them if none."""
+    bandwidth: int | None = None
+    """The real speed, before scaling."""
+    as_path: tuple[int, ...] = ()
+    """What follows the injector's own ASN."""
+    communities: tuple[str, ...] = ()
+    reachable: bool = True
+    """Whether endpoints must reach it. Traffic counts as delivered once it arrives at the injector."""
+
+
+@dataclass(frozen=True)
+class Injector:
+    """An ExaBGP node to add to a topology, with a link to each router in `attach`."""
+
+    name: str
+    attach: tuple[str, ...]
+    asn: int
+    announcements: tuple[Announcement, ...] = ()
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    """An aggregate that `node` advertises to the nodes in `towards`, in place of its contributors."""
+
+    node: str
+    prefix: str
+    contributors: tuple[str, ...]
+    towards: tuple[str, ...]
+    condition: Literal["any", "all", "count", "capacity"] = "all"
+    """On the contributors that `node` has directly, not by a backup path. A static aggregate has `any`."""
+    threshold: float | None = None
+    """The least number of contributors for `count`; the least fraction of their link capacity for `capacity`."""
+
+
+@dataclass(frozen=True)
+class Ucmp:
+    """How next hops should be weighted.
+
+    Under `link-speed`, a route carries the speed of the link that it last crossed. Under `cumulative`, it
+    does so only as it leaves the router that originates it (an aggregate too) or crosses a long-haul link;
+    every other router passes on the sum over its own next hops. Under both, a route from ExaBGP arrives
+    with its announced bandwidth. `none` asks for equal weights. `received` declares nothing, so weights
+    are held against the communities that arrived.
+    """
+
+    rule: Literal["link-speed", "cumulative", "none", "received"] = "received"
+    scale: int = 1
+    """A real speed is divided by this before it is signalled, because FRR overflows at 34.36 Gb/s."""
+
+
+@dataclass(frozen=True)
+class Waiver:
+    code: str
+    reason: str
+    nodes: tuple[str, ...] = ()
+    """Waives only findings whose nodes are all among these; every finding with the code if empty."""
+
+
+@dataclass(frozen=True)
+class Intent:
+    fabric: Fabric
+    endpoints: tuple[Endpoint, ...] | None = None
+    """If none are declared, they come from the baseline's configured addresses and origination."""
+    isolated: tuple[tuple[str, str], ...] = ()
+    """Pairs of endpoint names that must not reach each other, in either direction."""
+    announcements: tuple[Announcement, ...] = ()
+    """What the injectors announce at the start."""
+    aggregates: tuple[Aggregate, ...] = ()
+    ucmp: Ucmp = Ucmp()
+    domains: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The nodes of each failure domain."""
+    detours: tuple[tuple[str, ...], ...] = ()
+    """Groups of nodes within which a backup path may go down and up again, once."""
+    waivers: tuple[Waiver, ...] = ()

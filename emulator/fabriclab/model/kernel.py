@@ -1,0 +1,91 @@
+"""What one node's kernel holds."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+MAIN_TABLE = 254
+LOCAL_TABLE = 255
+
+
+@dataclass(frozen=True, order=True)
+class NextHop:
+    interface: str
+    gateway: str = ""
+    """Empty on a connected route. FRR writes 169.254.0.1 for an unnumbered neighbour."""
+    weight: int = 1
+    dead: bool = False
+    """The kernel skips it. A hop that only lost its carrier is not dead, and still draws traffic."""
+
+
+@dataclass(frozen=True)
+class HopGroup:
+    """What a route does with a packet. Routes that do the same share one group."""
+
+    hops: tuple[NextHop, ...] = ()
+    """Sorted, so that equal sets compare equal."""
+    type: str = "unicast"
+    """As `ip route` names it: unicast, local, blackhole, unreachable, prohibit, throw and so on."""
+    protocol: str = "bgp"
+    metric: int = 0
+
+
+@dataclass(frozen=True)
+class RouteTable:
+    """The routes of one table in both families, in columns so that a million of them stay small."""
+
+    prefixes: tuple[str, ...] = ()
+    """Always with a length. One repeats where it has routes of several metrics."""
+    group_indexes: tuple[int, ...] = ()
+    groups: tuple[HopGroup, ...] = ()
+
+    @classmethod
+    def of(cls, routes: Iterable[tuple[str, HopGroup]]) -> "RouteTable":
+        ordered = sorted(routes, key=lambda route: (route[0], route[1].metric))
+        groups: dict[HopGroup, int] = {}
+        indexes = tuple(groups.setdefault(group, len(groups)) for _, group in ordered)
+        return cls(tuple(prefix for prefix, _ in ordered), indexes, tuple(groups))
+
+    def routes(self) -> Iterator[tuple[str, HopGroup]]:
+        return zip(self.prefixes, (self.groups[index] for index in self.group_indexes), strict=True)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A policy routing rule."""
+
+    family: int
+    """4 or 6."""
+    priority: int
+    action: str = "lookup"
+    """Or blackhole, unreachable, prohibit, goto, nop."""
+    table: int | None = None
+    source: str | None = None
+    destination: str | None = None
+    incoming: str | None = None
+    inverted: bool = False
+    other_selectors: tuple[str, ...] = ()
+    """Names of any further selectors, such as fwmark. Traffic that meets such a rule is not modelled."""
+
+
+@dataclass(frozen=True)
+class Interface:
+    name: str
+    up: bool = True
+    carrier: bool = True
+    mtu: int = 1500
+    kind: str = "veth"
+    master: str | None = None
+    addresses: tuple[str, ...] = ()
+    """With prefix lengths, link-local ones included."""
+
+
+@dataclass(frozen=True)
+class KernelState:
+    interfaces: dict[str, Interface] = field(default_factory=dict)
+    tables: dict[int, RouteTable] = field(default_factory=dict)
+    """Without link-local, multicast and broadcast routes."""
+    rules: tuple[Rule, ...] = ()
+    sysctls: dict[str, str] = field(default_factory=dict)
+    """Those that steer forwarding, by their path under /proc/sys/net, such as ipv4/conf/eth1/forwarding."""
+    unmodelled: tuple[str, ...] = ()
+    """A phrase for each thing here that may change a packet's fate and is not recorded, such as a firewall rule."""

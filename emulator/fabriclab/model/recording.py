@@ -1,0 +1,168 @@
+"""Everything that was observed in a run. Checks and reports need nothing else.
+
+Times are nanoseconds on one monotonic clock.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .bgp import BgpState
+from .errors import Location
+from .fabric import Port
+from .intent import Announcement, Intent
+from .kernel import HopGroup, Interface, KernelState
+from .scenario import Step
+
+RECORDING_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that went wrong, or was left out, while a node was set up."""
+
+    kind: Literal["rejected-line", "failed-exec", "skipped", "not-emulated"]
+    node: str
+    cause: str
+    text: str = ""
+    """The offending line, where there is one."""
+    location: Location | None = None
+
+
+@dataclass(frozen=True)
+class RouterState:
+    config: str
+    """The frr.conf in force, as the user wrote it."""
+    config_source: str
+    daemons: tuple[str, ...] = ()
+    """Those that run now."""
+    bgp: BgpState | None = None
+    """None without a running bgpd or a BGP instance."""
+
+
+@dataclass(frozen=True)
+class NodeState:
+    kernel: KernelState
+    router: RouterState | None = None
+    problems: tuple[Problem, ...] = ()
+
+
+@dataclass(frozen=True)
+class Drop:
+    """An injected drop of packets that arrive at a port."""
+
+    port: Port
+    share: float = 1.0
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What has been done to the lab on purpose, and still holds."""
+
+    powered_off: tuple[str, ...] = ()
+    down: tuple[Port, ...] = ()
+    """Both ends of each failed link."""
+    drops: tuple[Drop, ...] = ()
+    rewired: tuple[tuple[Port, Port], ...] = ()
+    """Cables as they now run, where that differs from the fabric."""
+    crashed: tuple[tuple[str, str], ...] = ()
+    """Node and daemon."""
+    drained_nodes: tuple[str, ...] = ()
+    drained_ports: tuple[Port, ...] = ()
+    reconfigured: tuple[str, ...] = ()
+    announcements: tuple[Announcement, ...] = ()
+    """All that the injectors now send, each with its `to` filled in."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    nodes: dict[str, NodeState]
+    """A node is here, or powered off, or unobserved."""
+    conditions: Conditions = Conditions()
+    unobserved: dict[str, str] = field(default_factory=dict)
+    """Why each such node could not be read."""
+    deaths: dict[str, str] = field(default_factory=dict)
+    """For each node on which a daemon died unasked: which one, and the end of its log."""
+
+
+@dataclass(frozen=True)
+class RouteEvent:
+    """A prefix's routes changed. Changes that the kernel makes without a message are here too."""
+
+    time: int
+    node: str
+    table: int
+    prefix: str
+    groups: tuple[HopGroup, ...]
+    """All of the prefix's routes afterwards, by metric; empty once it is gone."""
+    kind: Literal["route"] = "route"
+
+
+@dataclass(frozen=True)
+class InterfaceEvent:
+    time: int
+    node: str
+    interface: Interface
+    removed: bool = False
+    kind: Literal["interface"] = "interface"
+
+
+@dataclass(frozen=True)
+class ConditionsEvent:
+    time: int
+    conditions: Conditions
+    kind: Literal["conditions"] = "conditions"
+
+
+Event = RouteEvent | InterfaceEvent | ConditionsEvent
+
+
+@dataclass(frozen=True)
+class Transition:
+    """The way from the previous snapshot to the next: replaying `events` on the one gives the other."""
+
+    started: int
+    """When the action began to take effect."""
+    ended: int
+    events: tuple[Event, ...] = ()
+    updates_sent: int = 0
+    lateness_ms: float = 0.0
+    """A measured bound on how late any event was stamped."""
+    lost_events: tuple[str, ...] = ()
+    """Nodes whose events overflowed, or did not replay to the snapshot."""
+
+
+@dataclass(frozen=True)
+class StepRecord:
+    step: Step
+    snapshot: Snapshot
+    transition: Transition | None = None
+    """None where nothing was done: at the baseline, and in a step that only looks."""
+    unsettled: tuple[str, ...] = ()
+    """What still moved at the deadline, each phrase starting with its node's name and a colon."""
+
+
+@dataclass(frozen=True)
+class ScenarioRecord:
+    name: str
+    steps: tuple[StepRecord, ...]
+    """The first starts from the baseline's state."""
+    error: str | None = None
+    """Why the scenario stopped early."""
+
+
+@dataclass(frozen=True)
+class Environment:
+    backend: str
+    versions: dict[str, str]
+    """Of fabriclab, frr, exabgp and linux."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    lab: str
+    intent: Intent
+    environment: Environment
+    baseline: StepRecord
+    scenarios: tuple[ScenarioRecord, ...] = ()
+    notes: tuple[Problem, ...] = ()
+    format_version: int = RECORDING_VERSION

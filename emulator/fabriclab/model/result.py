@@ -1,0 +1,138 @@
+"""The verdict on a run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    """In rising order of gravity."""
+
+    SKIPPED = "skipped"
+    PASSED = "passed"
+    ERROR = "error"
+    FAILED = "failed"
+
+
+def worst(statuses: Iterable[Status]) -> Status:
+    return max(statuses, key=list(Status).index, default=Status.SKIPPED)
+
+
+class Severity(StrEnum):
+    FAILURE = "failure"
+    ERROR = "error"
+    """Something could not be observed or judged."""
+    WARNING = "warning"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Who is hurt, where, why, and what to try. Findings with one cause are one finding."""
+
+    code: str
+    severity: Severity
+    nodes: tuple[str, ...]
+    message: str
+    path: tuple[str, ...] = ()
+    cause: str | None = None
+    advice: str | None = None
+    prefixes: tuple[str, ...] = ()
+    share: float | None = None
+    waived: str | None = None
+    """The user's reason, for a failure that became a warning."""
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    name: str
+    status: Status
+    findings: tuple[Finding, ...] = ()
+    summary: str = ""
+    """How much was checked, or why nothing was."""
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Traffic that was lost for a while during convergence."""
+
+    sources: tuple[str, ...]
+    destinations: tuple[str, ...]
+    start_ms: float
+    end_ms: float
+    share: float
+    looped: bool
+    nodes: tuple[str, ...]
+    """Where it was dropped or looped."""
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """One step's measures. Times count from the action."""
+
+    convergence_ms: float
+    """Until the last change to any kernel's forwarding."""
+    detection_ms: float | None
+    """Until the first route that a routing daemon changed; none if there was none."""
+    loss_ms: float
+    lateness_ms: float
+    updates: int
+    routers: int
+    routes: int
+    losses: tuple[Loss, ...] = ()
+
+
+@dataclass(frozen=True)
+class StepResult:
+    name: str
+    checks: tuple[CheckResult, ...]
+    convergence: Convergence | None = None
+
+    @property
+    def status(self) -> Status:
+        return worst(check.status for check in self.checks)
+
+
+@dataclass(frozen=True)
+class ScenarioResult:
+    """The baseline is a scenario of one step."""
+
+    name: str
+    steps: tuple[StepResult, ...]
+
+    @property
+    def status(self) -> Status:
+        return worst(step.status for step in self.steps)
+
+
+@dataclass(frozen=True)
+class RunResult:
+    lab: str
+    scenarios: tuple[ScenarioResult, ...]
+    versions: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def status(self) -> Status:
+        """A run in which nothing was checked is an error."""
+        status = worst(scenario.status for scenario in self.scenarios)
+        return Status.ERROR if status is Status.SKIPPED else status
+
+
+@dataclass(frozen=True)
+class TracedPath:
+    nodes: tuple[str, ...]
+    share: float
+    outcome: str
+    """`delivered`, `looped`, `unknown`, or why it was dropped."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Where traffic from one node to one address goes. `delivered`, `looped`, `unknown` and `dropped` add up to 1."""
+
+    delivered: float
+    looped: float
+    unknown: float
+    dropped: dict[str, float]
+    nodes: dict[str, float]
+    paths: tuple[TracedPath, ...] = ()
+    """The heaviest first. The list may be cut short; the shares above never are."""

@@ -1,0 +1,101 @@
+"""What to do to a running lab. Commands and scenario steps share these actions."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal
+
+from .expectation import Budget, Expectation
+from .intent import Announcement
+from .topology import NodeFile
+
+
+@dataclass(frozen=True)
+class Target:
+    """`link A[:IF] B[:IF]`, `node N` or `domain D`. A link without interfaces means all parallel links."""
+
+    kind: Literal["link", "node", "domain"]
+    names: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return " ".join((self.kind, *self.names))
+
+
+class FaultMode(StrEnum):
+    DOWN = "down"
+    """A link loses carrier; a node or domain loses power."""
+    FLAP = "flap"
+    SILENT = "silent"
+    """A link drops `loss` of its packets and keeps its carrier."""
+    SWAP = "swap"
+    CRASH = "crash"
+    """`daemon` is killed, and stays dead until restored."""
+    RESTART = "restart"
+    """`daemon` is killed and started again at once."""
+    KEY_MISMATCH = "key-mismatch"
+
+
+@dataclass(frozen=True)
+class Fail:
+    target: Target
+    mode: FaultMode = FaultMode.DOWN
+    loss: float = 1.0
+    one_way: bool = False
+    """Only packets from the target's first end to its second are dropped."""
+    flaps: int = 3
+    swap_with: Target | None = None
+    """The two links exchange their second ends."""
+    daemon: str = "bgpd"
+    kind: Literal["fail"] = "fail"
+
+
+@dataclass(frozen=True)
+class Drain:
+    target: Target
+    kind: Literal["drain"] = "drain"
+
+
+@dataclass(frozen=True)
+class Restore:
+    target: Target | None = None
+    """With none, the lab returns to its start: faults, drains, announcements and applied configs."""
+    kind: Literal["restore"] = "restore"
+
+
+@dataclass(frozen=True)
+class Announce:
+    announcements: tuple[Announcement, ...]
+    kind: Literal["announce"] = "announce"
+
+
+@dataclass(frozen=True)
+class Withdraw:
+    injector: str
+    prefix: str
+    to: str | None = None
+    kind: Literal["withdraw"] = "withdraw"
+
+
+@dataclass(frozen=True)
+class Apply:
+    configs: dict[str, NodeFile] = field(default_factory=dict)
+    """The whole new frr.conf of each node."""
+    kind: Literal["apply"] = "apply"
+
+
+Action = Fail | Drain | Restore | Announce | Withdraw | Apply
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    action: Action | None = None
+    """None for a step that only looks."""
+    expectations: tuple[Expectation, ...] = ()
+    budget: Budget = Budget()
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    steps: tuple[Step, ...]
+    description: str = ""

@@ -1,0 +1,48 @@
+"""A containerlab topology with inheritance resolved and binds read: all that a backend needs."""
+
+from dataclasses import dataclass, field
+
+from .errors import Location
+from .fabric import Link, NodeKind
+
+FRR_CONF = "/etc/frr/frr.conf"
+FRR_DAEMONS = "/etc/frr/daemons"
+EXABGP_CONF = "/etc/exabgp/exabgp.conf"
+
+
+@dataclass(frozen=True)
+class NodeFile:
+    content: bytes
+    source: str
+    """The name that the user knows it by, for messages."""
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class ExecLine:
+    command: str
+    """Split into words and run without a shell, as containerlab does."""
+    location: Location | None = None
+
+
+@dataclass(frozen=True)
+class NodeSpec:
+    """A router runs the FRR daemons that its files enable. Any node with `EXABGP_CONF` also runs ExaBGP."""
+
+    name: str
+    kind: NodeKind
+    image: str | None = None
+    files: dict[str, NodeFile] = field(default_factory=dict)
+    """By absolute path in the node. A bound directory is listed file by file."""
+    exec: tuple[ExecLine, ...] = ()
+    sysctls: dict[str, str] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Topology:
+    name: str
+    nodes: dict[str, NodeSpec]
+    links: tuple[Link, ...]
+    source: str | None = None
+    """The file that it was read from; none for a generated one."""

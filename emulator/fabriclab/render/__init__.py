@@ -1,0 +1,1 @@
+"""From a fabric to a containerlab topology with FRR and ExaBGP configs."""

@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Other people's labs and containerlab's schema, which the repository does not carry."""
+    folder = os.environ.get("FABRICLAB_SHARED")
+    if not folder:
+        pytest.skip("FABRICLAB_SHARED does not name a folder with third-party labs and containerlab's schema")
+    return Path(folder)

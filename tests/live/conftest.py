@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.machine import require
+
+
+@pytest.fixture(scope="session", autouse=True)
+def machine_frr():
+    require(Path("/usr/lib/frr/bgpd").exists(), "FRR; `make test` installs it")
+
+
+@pytest.fixture(scope="session")
+def other_frr():
+    """A root file system with a second FRR version."""
+    root = os.environ.get("FABRICLAB_TEST_ROOTFS")
+    require(root, "FABRICLAB_TEST_ROOTFS to name a root file system with FRR 10")
+    return root
+
+
+@pytest.fixture(params=["machine", "rootfs"])
+def frr(request):
+    """Each value for `--frr` in turn: none, then the second version."""
+    return request.getfixturevalue("other_frr") if request.param == "rootfs" else None
