@@ -1,0 +1,35 @@
+"""Arguments and options that several verbs share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+class BackendName(StrEnum):
+    NETNS = "netns"
+    CONTAINERLAB = "containerlab"
+
+
+LabArgument = Annotated[
+    str, typer.Argument(metavar="LAB", help="A lab file, a containerlab topology, or a bundled lab's name.")
+]
+FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+OutOption = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="The folder to write to.")]
+SetOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a lab-file value. Repeatable.")
+]
+BackendOption = Annotated[BackendName, typer.Option("--backend", help="What runs the nodes.")]
+FrrOption = Annotated[
+    str | None,
+    typer.Option("--frr", metavar="ROOT|IMAGE", help="Another FRR: a root file system, or an image for containerlab."),
+]
+NameOption = Annotated[
+    str | None, typer.Option("--name", metavar="NAME", help="The deployed lab's name, if not the lab file's.")
+]
