@@ -47,6 +47,7 @@ class Link:
     """Carries only signals and scoped backup paths."""
     delay_ms: float = 0.0
     macsec: bool = False
+    length_m: float = 0.0
 
     @property
     def ports(self) -> tuple[Port, Port]:

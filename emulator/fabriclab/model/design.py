@@ -1,0 +1,96 @@
+"""What a family of fabrics builds: the input of both the routing policy and the plan."""
+
+from dataclasses import dataclass, field
+from ipaddress import ip_network
+from typing import Literal
+
+from .fabric import Fabric
+from .intent import Endpoint
+
+IpVersion = Literal[4, 6]
+NicUse = Literal["gpu", "storage", "front-end"]
+
+
+@dataclass(frozen=True)
+class Router:
+    asn: int
+    """Shared only by routers that never carry each other's routes, such as the spines of one plane in a pod."""
+    router_id: str
+    originates: tuple[str, ...] = ()
+    """Prefixes that sit on its loopback: a rack's, or a host route for each GPU of a routed server."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`node` may advertise `prefix` to the neighbours in `towards`, in place of the contributors."""
+
+    node: str
+    prefix: str
+    contributors: tuple[str, ...]
+    towards: tuple[str, ...]
+    scope: Literal["pod", "region"]
+    """A pod's prefix stands for its racks, and outlives any one of them. A region's stands for its pods."""
+
+
+@dataclass(frozen=True, slots=True)
+class Nic:
+    """A server's network card: a source of traffic. Each GPU has its own."""
+
+    server: str
+    index: int
+    """Its place in the server, from 1. GPUs with the same index form a rail."""
+    node: str
+    """Where its traffic enters the graph: its leaf, or the server itself if that is a router."""
+    speed: int
+    prefixes: tuple[str, ...]
+    host: int
+    """Its offset within each of `prefixes`."""
+    use: NicUse = "gpu"
+
+    @property
+    def addresses(self) -> tuple[str, ...]:
+        return tuple(str(ip_network(prefix)[self.host]) for prefix in self.prefixes)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    ports: int | None = None
+    port_speed: int | None = None
+    """Slower links share a port by breakout. Without a speed, each link takes a whole port."""
+    deep_buffer: bool = False
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The limits that a plan holds a design to."""
+
+    max_oversubscription: float | None = None
+    shallow_buffer_reach_m: float = 2000.0
+
+
+@dataclass(frozen=True)
+class Design:
+    name: str
+    fabric: Fabric
+    routers: dict[str, Router]
+    """One for each node."""
+    ip_versions: tuple[IpVersion, ...]
+    endpoints: tuple[Endpoint, ...]
+    summaries: tuple[Summary, ...] = ()
+    """One for each summarising node and IP version."""
+    isolated: tuple[tuple[str, str], ...] = ()
+    """Pairs of endpoint names that must not reach each other."""
+    domains: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The nodes of each failure domain."""
+    power_feeds: tuple[str, ...] = ()
+    """Which of the domains are power feeds."""
+    detours: tuple[tuple[str, ...], ...] = ()
+    """Groups of nodes within which a backup path may go down and up again, once."""
+    nics: tuple[Nic, ...] = ()
+    hardware: dict[str, Hardware] = field(default_factory=dict)
+    """By role."""
+    rules: Rules = Rules()
+
+    @property
+    def gpus(self) -> tuple[Nic, ...]:
+        return tuple(nic for nic in self.nics if nic.use == "gpu")
