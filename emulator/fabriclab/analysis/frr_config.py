@@ -1,0 +1,140 @@
+"""A light reading of frr.conf: each line's words, and the block that it stands in.
+
+FRR ignores indentation and needs no `exit`: a line that its block does not know is tried at the top
+level. This reader knows just enough top-level commands to do the same. It never judges syntax.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+Words = tuple[str, ...]
+
+_BLOCKS = {"router", "interface", "route-map", "vrf", "bfd", "line", "key", "pbr-map", "segment-routing"}
+_STATIC_ROUTES = (("ip", "route"), ("ipv6", "route"))
+_TOP_LEVEL: tuple[Words, ...] = (
+    *_STATIC_ROUTES,
+    *((word,) for word in ("frr", "hostname", "log", "service", "access-list", "password", "enable", "debug")),
+    *((family, word) for family in ("ip", "ipv6") for word in ("prefix-list", "access-list", "forwarding", "protocol")),
+    *(("bgp", word) for word in ("community-list", "extcommunity-list", "large-community-list", "as-path")),
+)
+
+
+@dataclass(frozen=True)
+class Statement:
+    line: int
+    words: Words
+    block: Words = ()
+    """The line that opened its block, such as `router bgp 65001`. An opening line is in its own block."""
+    family: Words = ()
+    """What follows `address-family`, inside one."""
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.words)
+
+    def starts(self, *words: str) -> bool:
+        return self.words[: len(words)] == words
+
+    def within(self, *words: str) -> bool:
+        return self.block[: len(words)] == words
+
+    def after(self, word: str) -> str | None:
+        """The word that follows `word`."""
+        return self.words[self.words.index(word) + 1] if word in self.words[:-1] else None
+
+    @property
+    def vrf(self) -> str | None:
+        """The VRF of its block, unless that is the default one."""
+        name = Statement(self.line, self.block).after("vrf")
+        return None if name == "default" else name
+
+    @property
+    def ip_version(self) -> int:
+        """Of a BGP line. Outside an address family, FRR takes it for IPv4."""
+        return 6 if self.family[:1] == ("ipv6",) else 4
+
+
+@dataclass(frozen=True)
+class FrrConfig:
+    statements: tuple[Statement, ...]
+
+    def find(self, *words: str) -> list[Statement]:
+        """The lines that start with these words, in any block."""
+        return [statement for statement in self.statements if statement.starts(*words)]
+
+    @cached_property
+    def bgp(self) -> "FrrConfig":
+        """The default VRF's BGP instance, from its opening line on."""
+        return FrrConfig(tuple(line for line in self.statements if line.within("router", "bgp") and not line.vrf))
+
+    @cached_property
+    def asn(self) -> int | None:
+        number = self.bgp.statements[0].after("bgp") if self.bgp.statements else None
+        return parse_asn(number or "")
+
+    @cached_property
+    def neighbors(self) -> dict[str, list[Statement]]:
+        """The lines of each BGP neighbour, followed by those of its peer group."""
+        lines: dict[str, list[Statement]] = {}
+        for statement in self.bgp.find("neighbor"):
+            if len(statement.words) > 2:
+                lines.setdefault(statement.words[1], []).append(statement)
+        groups = {name for name, own in lines.items() if any(line.words[2:] == ("peer-group",) for line in own)}
+        return {
+            name: [*own, *(inherited for line in own for inherited in lines.get(line.after("peer-group") or "", ()))]
+            for name, own in lines.items()
+            if name not in groups
+        }
+
+    def neighbor_setting(self, neighbor: str, keyword: str) -> Statement | None:
+        """The line that gives a neighbour a setting such as `remote-as`, itself or through its peer group."""
+        lines = (line for line in self.neighbors.get(neighbor, ()) if line.words[2] != "description")
+        return next((line for line in lines if keyword in line.words[2:]), None)
+
+
+def parse_asn(text: str) -> int | None:
+    """Plain or dotted; none for anything else, such as `external`."""
+    high, _, low = text.rpartition(".")
+    return int(high or 0) * 65536 + int(low) if (high + low).isdecimal() and low else None
+
+
+@lru_cache(maxsize=4096)
+def parse_config(text: str) -> FrrConfig:
+    return FrrConfig(tuple(_statements(text)))
+
+
+def _statements(text: str) -> Iterator[Statement]:
+    block: Words = ()
+    family: Words = ()
+    for number, line in enumerate(text.split("\n"), start=1):
+        words = tuple(line.split())
+        if not words or words[0][0] in "!#":
+            continue
+        if words[0] == "exit-address-family" or (words[0] == "exit" and family):
+            family = ()
+        elif words[0] in ("exit", "exit-vrf", "end"):
+            block = family = ()
+        else:
+            if words[0] == "address-family":
+                family = words[1:]
+            elif _opens_block(words, block):
+                block, family = words, ()
+            elif _leaves_block(words, block):
+                block = family = ()
+            yield Statement(number, words, block, family)
+
+
+def _opens_block(words: Words, block: Words) -> bool:
+    if words[0] == "route-map":
+        return "permit" in words[2:] or "deny" in words[2:]
+    if words[0] == "interface" and block[:2] == ("mpls", "ldp"):
+        return False
+    return words[0] in _BLOCKS or words == ("mpls", "ldp")
+
+
+def _leaves_block(words: Words, block: Words) -> bool:
+    command = words[1:] if words[0] == "no" else words
+    if block[:1] == ("vrf",) and command[:2] in _STATIC_ROUTES:
+        return False
+    return command[:1] in _TOP_LEVEL or command[:2] in _TOP_LEVEL
