@@ -1,0 +1,161 @@
+"""Adding an ExaBGP node to a topology, and writing routes as ExaBGP reads them."""
+
+import re
+import struct
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import count
+
+from ..model.errors import InputError
+from ..model.fabric import Link, NodeKind, Port
+from ..model.intent import Announcement, Injector
+from ..model.topology import EXABGP_CONF, FRR_CONF, NodeFile, NodeSpec, Topology
+from ..model.units import format_speed
+from ..resources import IMAGES
+
+AGENT = "/etc/exabgp/agent.py"
+AGENT_SOCKET = "run/exabgp-agent.sock"
+_AS_TRANS = 23456
+_LARGEST_BANDWIDTH = 8 * (2**32 - 256)  # The last 32-bit float that FRR can hold as bytes a second.
+
+
+@dataclass(frozen=True)
+class Peering:
+    """One of an injector's links. ExaBGP names a neighbour by its address, so each link has a pair of its own."""
+
+    router: Port
+    interface: str
+
+    @property
+    def router_address(self) -> str:
+        return f"fe80::{self.interface.removeprefix('eth')}:1"
+
+    @property
+    def address(self) -> str:
+        return f"fe80::{self.interface.removeprefix('eth')}:2"
+
+
+def peerings(injector: str, links: Iterable[Link]) -> list[Peering]:
+    return [
+        Peering(far, near.interface)
+        for link in links
+        for near, far in (link.ports, link.ports[::-1])
+        if near.node == injector
+    ]
+
+
+def bandwidth_community(asn: int, bits_per_second: float) -> str:
+    """The transitive form, in hex: FRR 10.3 gives no weight to what ExaBGP's `bandwidth:` keyword sends."""
+    return "0x" + struct.pack("!HHf", 0x0004, asn if asn < 2**16 else _AS_TRANS, bits_per_second / 8).hex()
+
+
+def route_text(announcement: Announcement, peering: Peering, asn: int, scale: int) -> str:
+    # The next hop is spelt out, because `self` sends the router ID for an IPv4 route.
+    words = [f"route {announcement.prefix} next-hop {peering.address}"]
+    if announcement.as_path:
+        words.append(_listed("as-path", [asn, *announcement.as_path]))
+    for keyword, colons in (("community", (0, 1)), ("large-community", (2,))):
+        if values := [value for value in announcement.communities if value.count(":") in colons]:
+            words.append(_listed(keyword, values))
+    if announcement.bandwidth is not None:
+        signalled = _signalled(announcement.bandwidth, scale, announcement.prefix)
+        words.append(_listed("extended-community", [bandwidth_community(asn, signalled)]))
+    return " ".join(words)
+
+
+def _listed(keyword: str, values: Iterable[object]) -> str:
+    return f"{keyword} [ {' '.join(map(str, values))} ]"
+
+
+def _signalled(bandwidth: int, scale: int, prefix: str) -> float:
+    """FRR holds whole bytes a second, in 32 bits."""
+    signalled = bandwidth / scale
+    if signalled > _LARGEST_BANDWIDTH or 0 < signalled < 8:
+        raise InputError(
+            f"{format_speed(bandwidth)} for {prefix} cannot be signalled at the lab's scale of 1:{scale}; "
+            f"FRR holds from {format_speed(8 * scale)} to {format_speed(_LARGEST_BANDWIDTH * scale)} at that scale"
+        )
+    return signalled
+
+
+def attach_injector(topology: Topology, injector: Injector, scale: int) -> tuple[Topology, dict[str, Port]]:
+    """The topology with the ExaBGP node and its links, and the new port of each attached router."""
+    nodes, links = dict(topology.nodes), list(topology.links)
+    neighbors = []
+    for number, name in enumerate(injector.attach, start=1):
+        peering = Peering(_free_port(name, links), f"eth{number}")
+        links.append(Link(Port(injector.name, peering.interface), peering.router))
+        router_asn = _asn_of(nodes[name], injector.name)
+        nodes[name] = _with_neighbor(nodes[name], router_asn, peering, injector)
+        neighbors.append(
+            _neighbor_text(injector, peering, router_asn, scale, router_id=f"192.0.2.{len(nodes) % 254 + 1}")
+        )
+    own = peerings(injector.name, links)
+    arguments = " ".join(f"{peering.interface}={peering.address}" for peering in own)
+    process = f"process agent {{\n  run python3 {AGENT} {arguments};\n  encoder json;\n}}\n"
+    files = {
+        EXABGP_CONF: NodeFile("\n".join([process, *neighbors]).encode(), f"{injector.name}/exabgp.conf"),
+        AGENT: NodeFile((IMAGES / "exabgp_agent.py").read_bytes(), f"{injector.name}/agent.py"),
+    }
+    nodes[injector.name] = NodeSpec(injector.name, NodeKind.INJECTOR, files=files)
+    return replace(topology, nodes=nodes, links=tuple(links)), {each.router.node: each.router for each in own}
+
+
+def _free_port(router: str, links: list[Link]) -> Port:
+    used = {port for link in links for port in link.ports}
+    return next(port for number in count(1) if (port := Port(router, f"eth{number}")) not in used)
+
+
+def _asn_of(router: NodeSpec, injector: str) -> int:
+    config = router.files[FRR_CONF].content if FRR_CONF in router.files else b""
+    if not (match := re.search(rb"^\s*router bgp +(\d+)\s*$", config, re.MULTILINE)):
+        raise InputError(f"{injector} cannot attach to {router.name}, whose frr.conf has no `router bgp`")
+    return int(match[1])
+
+
+def _with_neighbor(router: NodeSpec, asn: int, peering: Peering, injector: Injector) -> NodeSpec:
+    port, config = peering.router.interface, router.files[FRR_CONF]
+    lines = [
+        f"! {injector.name}: ExaBGP",
+        f"interface {port}",
+        f" ipv6 address {peering.router_address}/64",
+        "exit",
+        f"router bgp {asn}",
+        f" neighbor {port} interface remote-as {injector.asn}",
+    ]
+    for family in ("ipv4", "ipv6"):
+        lines += [f" address-family {family} unicast", f"  neighbor {port} activate", " exit-address-family"]
+    # Nothing after `end` is read as configuration.
+    head = re.sub(rb"(?m)^end\s*?$", b"!", config.content).rstrip()
+    content = head + "\n".join(["", *lines, "exit", ""]).encode()
+    return replace(router, files={**router.files, FRR_CONF: replace(config, content=content)})
+
+
+def _neighbor_text(injector: Injector, peering: Peering, router_asn: int, scale: int, router_id: str) -> str:
+    routes = [
+        f"    {route_text(announcement, peering, injector.asn, scale)};"
+        for announcement in injector.announcements
+        if announcement.to in (None, peering.router.node)
+    ]
+    lines = [
+        f"# {peering.router}",
+        f"neighbor {peering.router_address} {{",
+        f"  router-id {router_id};",
+        f"  local-address {peering.address};",
+        f"  source-interface {peering.interface};",
+        f"  local-as {injector.asn};",
+        f"  peer-as {router_asn};",
+        "  family { ipv4 unicast; ipv6 unicast; }",
+        "  capability { nexthop enable; }",
+        "  nexthop { ipv4 unicast ipv6; }",
+        "  api { processes [ agent ]; neighbor-changes; send { parsed; update; } }",
+        *(["  static {", *routes, "  }"] if routes else []),
+        "}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def injector_asn(node: NodeSpec) -> int:
+    """The ASN in an injector's exabgp.conf."""
+    (asn,) = set(re.findall(rb"local-as (\d+);", node.files[EXABGP_CONF].content))
+    return int(asn)
