@@ -1,0 +1,54 @@
+"""What a check is: a pure function from one step of a recording to a verdict."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..analysis.endpoints import endpoints
+from ..model.intent import Endpoint, Intent
+from ..model.recording import Recording, Snapshot, StepRecord
+from ..model.result import Finding
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The judge gives it a status: that of its gravest finding, else passed, or skipped if nothing was checked."""
+
+    checked: int
+    """How many things were examined."""
+    summary: str
+    """How much was checked, or why nothing was."""
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True)
+class StepContext:
+    """One step, and the analyses that its checks share. Each is made when it is first asked for."""
+
+    recording: Recording
+    previous: StepRecord | None
+    """None at the baseline, and for a lab that is checked as it stands."""
+    record: StepRecord
+
+    @property
+    def intent(self) -> Intent:
+        return self.recording.intent
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.record.snapshot
+
+    @property
+    def baseline(self) -> Snapshot:
+        return self.recording.baseline.snapshot
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.record is self.recording.baseline
+
+    @cached_property
+    def endpoints(self) -> tuple[Endpoint, ...]:
+        return endpoints(self.intent, self.baseline)
+
+
+Check = Callable[[StepContext], Verdict]
