@@ -1,0 +1,71 @@
+"""Probe packets: what to send, and what became of it."""
+
+from dataclasses import dataclass
+
+from .fabric import Port
+
+
+@dataclass(frozen=True)
+class Probing:
+    """How a lab is probed."""
+
+    flows: int = 64
+    """For each probed pair of endpoints and each family. Zero sends no packets at all."""
+    mtu: int | None = None
+    """A packet size that every path must carry. Without one, the endpoints' own interfaces set the size."""
+    watch: tuple[tuple[str, str], ...] = ()
+    """Sources and destinations, each a node or an endpoint, between which packets flow during every step."""
+
+
+@dataclass(frozen=True)
+class Route:
+    """The two ends of some probe flows, which differ in their UDP source port."""
+
+    source: str
+    source_address: str
+    destination: str
+    address: str
+    listening: bool = True
+    """The destination holds the address, so a socket there must receive it. Otherwise arriving is enough."""
+
+
+@dataclass(frozen=True)
+class Burst:
+    """One packet for each flow, through a settled lab."""
+
+    route: Route
+    flows: int
+    size: int
+    patient: bool = False
+    """Every packet should arrive, so missing ones are given the time that neighbour discovery may take."""
+
+
+@dataclass(frozen=True)
+class BurstOutcome:
+    burst: Burst
+    delivered: int
+    sent_from: tuple[tuple[Port, int], ...] = ()
+    """How many flows left through each port."""
+    lost_at: tuple[tuple[Port, int], ...] = ()
+    """Where lost flows were last seen: leaving a port, or inside a node if the interface is empty."""
+
+
+@dataclass(frozen=True)
+class StreamOutcome:
+    """Packets sent without pause while a step ran. Times are on the recording's clock."""
+
+    route: Route
+    sent: int
+    lost: int
+    started: int
+    ended: int
+    windows: tuple[tuple[int, int], ...] = ()
+    """The periods in which at least one flow was losing its packets."""
+    resolution_ms: float = 0.0
+    """The longest time between two packets of one flow."""
+
+
+@dataclass(frozen=True)
+class PacketRecord:
+    bursts: tuple[BurstOutcome, ...] = ()
+    streams: tuple[StreamOutcome, ...] = ()
