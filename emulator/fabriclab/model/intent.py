@@ -73,6 +73,16 @@ class Ucmp:
 
 
 @dataclass(frozen=True)
+class HardwareBudget:
+    """What the forwarding chip of each router with this role can hold, both families together."""
+
+    role: str
+    routes: int | None = None
+    ecmp_width: int | None = None
+    next_hop_groups: int | None = None
+
+
+@dataclass(frozen=True)
 class Waiver:
     code: str
     reason: str
@@ -96,3 +106,4 @@ class Intent:
     detours: tuple[tuple[str, ...], ...] = ()
     """Groups of nodes within which a backup path may go down and up again, once."""
     waivers: tuple[Waiver, ...] = ()
+    hardware: tuple[HardwareBudget, ...] = ()
