@@ -37,6 +37,8 @@ class RouterState:
     """Those that run now."""
     bgp: BgpState | None = None
     """None without a running bgpd or a BGP instance."""
+    unsynced: tuple[str, ...] = ()
+    """Prefixes that the kernel forwards otherwise than zebra believes, although zebra has nothing left to do."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,11 @@ Event = RouteEvent | InterfaceEvent | ConditionsEvent
 
 @dataclass(frozen=True)
 class Transition:
-    """The way from the previous snapshot to the next: replaying `events` on the one gives the other."""
+    """The way from the previous snapshot to the next: replaying `events` on the one gives the other.
+
+    Events before `started` are not the action's doing: they bring the previous snapshot up to date. A node
+    that was powered off starts empty.
+    """
 
     started: int
     """When the action began to take effect."""
