@@ -4,3 +4,6 @@ The command line and its JSON are the public interface. Every module here is int
 """
 
 __version__ = "0.1.0"
+
+FORMAT_VERSION = 1
+"""Of every JSON document that a command prints."""

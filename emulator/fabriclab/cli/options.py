@@ -33,3 +33,9 @@ FrrOption = Annotated[
 NameOption = Annotated[
     str | None, typer.Option("--name", metavar="NAME", help="The deployed lab's name, if not the lab file's.")
 ]
+AttachOption = Annotated[
+    bool, typer.Option("--attach", help="With containerlab: use the lab that you deployed, and leave it running.")
+]
+TargetArgument = Annotated[
+    list[str], typer.Argument(metavar="TARGET", help="`link A[:IF] B[:IF]`, `node N` or `domain D`.")
+]

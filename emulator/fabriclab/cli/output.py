@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
+from .. import FORMAT_VERSION
+
 if TYPE_CHECKING:
     from rich.console import Console
 
-FORMAT_VERSION = 1
 _PIPED_WIDTH = 160
 
 

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from .fabric import Port
 
+SMALL_PACKET = 128
+STREAM_FLOWS = 32
+
 
 @dataclass(frozen=True)
 class Probing:

@@ -1,0 +1,148 @@
+"""Acting on a deployed lab, in the words of scenario steps. Each verb exits 0 once the lab has settled."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..model.errors import InputError
+from .deployed import attached, look, require_settled
+from .options import Format, FormatOption, LabArgument, NameOption, SetOption, TargetArgument
+from .output import console, print_json
+
+if TYPE_CHECKING:
+    from ..model.lab import Lab
+    from ..model.recording import Snapshot
+    from ..model.scenario import Step
+
+PrefixArgument = Annotated[str, typer.Argument(metavar="PREFIX")]
+InjectorOption = Annotated[str | None, typer.Option(metavar="NODE", help="The ExaBGP node, if there are several.")]
+ToOption = Annotated[str | None, typer.Option(metavar="NODE", help="One of its routers, rather than all.")]
+
+
+def fail(
+    lab: LabArgument,
+    target: TargetArgument,
+    silent: Annotated[bool, typer.Option("--silent", help="Drop packets and keep the carrier: --mode silent.")] = False,
+    mode: Annotated[str | None, typer.Option(help="down, flap, silent, swap, crash, restart or key-mismatch.")] = None,
+    loss: Annotated[str | None, typer.Option(metavar="SHARE", help="What a silent fault drops, such as 30%.")] = None,
+    one_way: Annotated[bool, typer.Option("--one-way", help="Drop only from the first end to the second.")] = False,
+    flaps: Annotated[int | None, typer.Option(help="How often a link flaps.")] = None,
+    swap_with: Annotated[str | None, typer.Option(metavar="'link C D'", help="The other cable of a swap.")] = None,
+    daemon: Annotated[str | None, typer.Option(help="What crashes or restarts, if not bgpd.")] = None,
+    name: NameOption = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Inject a fault, and wait for the lab to settle."""
+    if silent and mode not in (None, "silent"):
+        raise InputError(f"--silent and --mode {mode} are different faults; give one")
+    settings = _given(
+        mode="silent" if silent else mode,
+        loss=loss,
+        one_way=one_way or None,
+        flaps=flaps,
+        swap_with=swap_with,
+        daemon=daemon,
+    )
+    _act(lab, name, format, _as_written({"fail": " ".join(target), **settings}))
+
+
+def drain(
+    lab: LabArgument, target: TargetArgument, name: NameOption = None, format: FormatOption = Format.TABLE
+) -> None:
+    """Move traffic away with graceful shutdown."""
+    _act(lab, name, format, _as_written({"drain": " ".join(target)}))
+
+
+def restore(
+    lab: LabArgument,
+    target: Annotated[list[str] | None, typer.Argument(metavar="[TARGET]", help="Without it, everything.")] = None,
+    name: NameOption = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Undo faults and drains. Without a target, also undo announcements and applied configs."""
+    _act(lab, name, format, _as_written({"restore": " ".join(target or ["all"])}))
+
+
+def announce(
+    lab: LabArgument,
+    prefix: PrefixArgument,
+    bandwidth: Annotated[str | None, typer.Option(metavar="SPEED", help="The real speed, such as 400G.")] = None,
+    as_path: Annotated[str, typer.Option(metavar="'ASN...'", help="What follows the injector's own ASN.")] = "",
+    community: Annotated[list[str] | None, typer.Option(help="Repeatable.")] = None,
+    reachable: Annotated[bool, typer.Option(help="Whether endpoints must reach it.")] = True,
+    injector: InjectorOption = None,
+    to: ToOption = None,
+    name: NameOption = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Have ExaBGP announce a route, or change one."""
+    route = _given(prefix=prefix, bandwidth=bandwidth, communities=community, injector=injector, to=to)
+    route |= {"as_path": as_path.replace(",", " ").split(), "reachable": reachable}
+    _act(lab, name, format, _as_written({"announce": route}))
+
+
+def withdraw(
+    lab: LabArgument,
+    prefix: PrefixArgument,
+    injector: InjectorOption = None,
+    to: ToOption = None,
+    name: NameOption = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Have ExaBGP withdraw a route."""
+    _act(lab, name, format, _as_written({"withdraw": _given(prefix=prefix, injector=injector, to=to)}))
+
+
+def apply(
+    lab: LabArgument,
+    configs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NODE=FILE]...", help="Without any, each config that LAB now gives and that differs."),
+    ] = None,
+    overrides: SetOption = None,
+    name: NameOption = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Apply new FRR configs to the running lab."""
+    if not configs:
+        from ..analysis.changes import changed_configs
+        from ..labfile.load import load_lab
+
+        wanted = load_lab(lab, overrides or ())
+        _act(lab, name, format, lambda running, now: changed_configs(running, now, wanted))
+        return
+    if overrides:
+        raise InputError("--set changes the configs that LAB gives; it cannot go with NODE=FILE")
+    if wrong := [config for config in configs if "=" not in config]:
+        raise InputError(f"{wrong[0]!r} is not NODE=FILE")
+    _act(lab, name, format, _as_written({"apply": dict(config.split("=", 1) for config in configs)}))
+
+
+def _given(**settings: object) -> dict[str, object]:
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def _as_written(step: dict[str, object]) -> Callable[["Lab", "Snapshot"], "Step"]:
+    from ..labfile.load import command_step
+
+    return lambda running, _: command_step(running, step)
+
+
+def _act(lab: str, name: str | None, format: Format, step_for: Callable[["Lab", "Snapshot"], "Step"]) -> None:
+    from ..checks.judge import judge_step
+    from ..harness.probes.witness import Witness
+    from ..reports.json_result import step_document
+    from ..reports.terminal import step_view
+
+    with attached(lab, name) as live:
+        recording, before = live.recording(), look(live)
+        step = step_for(live.lab(), before.snapshot)
+        with Witness(live, recording) as witness:
+            record = witness.perform(step, before.snapshot)
+    result = judge_step(recording, before, record)
+    if format is Format.JSON:
+        print_json({"lab": recording.lab, **step_document(result)})
+    else:
+        console().print(step_view(result))
+    require_settled(record)

@@ -1,0 +1,120 @@
+"""The life of a lab that stays up: `deploy`, `inspect`, `exec` and `destroy`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..model.errors import FabriclabError
+from .options import (
+    AttachOption,
+    BackendName,
+    BackendOption,
+    Format,
+    FormatOption,
+    FrrOption,
+    LabArgument,
+    NameOption,
+    SetOption,
+)
+from .output import console, print_json, progress
+
+if TYPE_CHECKING:
+    from ..harness.client import LiveLab
+    from ..model.recording import Recording, StepRecord
+
+
+def deployed_name(lab: str, name: str | None) -> str:
+    from ..labfile.name import lab_name
+
+    return name or lab_name(lab)
+
+
+def attached(lab: str, name: str | None) -> "LiveLab":
+    from ..harness.client import LiveLab
+
+    return LiveLab.attach(deployed_name(lab, name))
+
+
+def look(live: "LiveLab") -> "StepRecord":
+    from ..model.scenario import Step
+
+    return live.perform(Step("current"))
+
+
+def require_settled(record: "StepRecord") -> None:
+    if record.unsettled:
+        raise FabriclabError("\n  ".join(["the lab is up, but did not settle before its deadline:", *record.unsettled]))
+
+
+def deploy(
+    lab: LabArgument,
+    name: NameOption = None,
+    overrides: SetOption = None,
+    backend: BackendOption = BackendName.NETNS,
+    frr: FrrOption = None,
+    attach: AttachOption = False,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Start a lab that stays up, and return once it has settled."""
+    say = progress()
+    from ..backends.base import BackendOptions
+    from ..harness.client import LiveLab
+    from ..labfile.load import load_lab
+
+    loaded = load_lab(lab, overrides or ())
+    name = name or loaded.name
+    with LiveLab.start(loaded, BackendOptions(backend, frr, attach), deploy_as=name, progress=say) as live:
+        recording = live.recording()
+    _show_nodes(name, recording, recording.baseline, format)
+    require_settled(recording.baseline)
+
+
+def inspect(
+    lab: Annotated[str | None, typer.Argument(metavar="[LAB]", help="Without it, list your deployed labs.")] = None,
+    name: NameOption = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Show a deployed lab's nodes, and what has been done to it."""
+    if not (lab or name):
+        _show_labs(format)
+        return
+    name = deployed_name(lab or "", name)
+    with attached(name, name) as live:
+        _show_nodes(name, live.recording(), look(live), format)
+
+
+def exec(
+    lab: LabArgument,
+    node: Annotated[str, typer.Argument(metavar="NODE")],
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    name: NameOption = None,
+) -> None:
+    """Run a command on a node, and exit with its status."""
+    with attached(lab, name) as live:
+        raise typer.Exit(live.exec(node, command))
+
+
+def destroy(lab: LabArgument, name: NameOption = None) -> None:
+    """End a deployed lab, also a stale or half-started one."""
+    from ..harness import client
+
+    client.destroy(deployed_name(lab, name))
+
+
+def _show_nodes(name: str, recording: "Recording", record: "StepRecord", format: Format) -> None:
+    from ..reports.inventory import inventory_document, inventory_view
+
+    if format is Format.JSON:
+        print_json({"lab": name, **inventory_document(recording, record)})
+    else:
+        console().print(inventory_view(recording, record))
+
+
+def _show_labs(format: Format) -> None:
+    from ..harness.client import deployed_labs
+
+    states = deployed_labs()
+    if format is Format.JSON:
+        print_json({"labs": [{"name": name, "state": state} for name, state in states.items()]})
+    else:
+        print("\n".join(f"{name}  {state}" for name, state in states.items()) or "No lab is deployed.")

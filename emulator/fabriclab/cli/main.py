@@ -1,0 +1,64 @@
+"""The `fabriclab` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from ..model.errors import FabriclabError
+from . import actions, deployed, generate, observe, run
+
+_VERBS = {
+    "Validate": [run.run, run.report],
+    "Design": [generate.generate, generate.labs, generate.schema],
+    "Work in a lab": [
+        deployed.deploy,
+        deployed.inspect,
+        deployed.exec,
+        observe.check,
+        observe.trace,
+        observe.capture,
+        deployed.destroy,
+    ],
+    "Change a lab": [actions.fail, actions.drain, actions.restore, actions.announce, actions.withdraw, actions.apply],
+}
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for _verbs in _VERBS.values():
+    for _verb in _verbs:
+        app.command()(_verb)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"fabriclab {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+    debug: Annotated[bool, typer.Option("--debug", help="Show a traceback with an error.")] = False,
+) -> None:
+    """Emulate and validate the routing of AI data-centre fabrics, on real FRR routers.
+
+    Exit status: 1 if a check failed; otherwise 2 if something could not run; otherwise 0.
+    """
+
+
+def main() -> None:
+    words = sys.argv[1:]
+    # --debug may stand anywhere before the command that `exec` runs.
+    ours = words.index("--") if "--" in words else len(words)
+    debug = "--debug" in words[:ours]
+    try:
+        app([word for word in words[:ours] if word != "--debug"] + words[ours:], prog_name="fabriclab")
+    except Exception as error:
+        if debug:
+            import traceback
+
+            traceback.print_exc()
+        unforeseen = f"{type(error).__name__}: {error}\nThis is a fault in fabriclab; --debug shows where."
+        print(f"error: {error if isinstance(error, FabriclabError) else unforeseen}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,65 @@
+"""Looking at a deployed lab: `check`, `trace` and `capture`."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .deployed import attached, look, require_settled
+from .options import Format, FormatOption, LabArgument, NameOption, OutOption
+from .output import console, print_json, progress
+from .verdict import conclude
+
+
+def check(
+    lab: LabArgument, name: NameOption = None, format: FormatOption = Format.TABLE, out: OutOption = None
+) -> None:
+    """Run the checks on a deployed lab as it is now."""
+    from ..harness.probes.witness import Witness
+    from ..model.recording import ScenarioRecord
+
+    with attached(lab, name) as live:
+        recording, record = live.recording(), look(live)
+        # The baseline's expectations describe the lab without faults, whatever configs it has been given.
+        if replace(record.snapshot.conditions, reconfigured=()) == recording.baseline.snapshot.conditions:
+            record = replace(record, step=replace(record.step, expectations=live.lab().expectations))
+        with Witness(live, recording) as witness:
+            current = ScenarioRecord(record.step.name, (witness.probe(record),))
+    conclude(replace(recording, scenarios=(current,), reference_baseline=True), format, out)
+
+
+def trace(
+    lab: LabArgument,
+    node: Annotated[str, typer.Argument(metavar="NODE")],
+    address: Annotated[str, typer.Argument(metavar="ADDRESS")],
+    name: NameOption = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Show every path from a node to an address, with its share."""
+    from ..analysis.trace import trace as trace_paths
+    from ..reports.terminal import trace_view
+
+    with attached(lab, name) as live:
+        intent, record = live.recording().intent, look(live)
+    traced = trace_paths(intent, record.snapshot, node, address)
+    if format is Format.JSON:
+        print_json(asdict(traced))
+    else:
+        console().print(trace_view(traced))
+    require_settled(record)
+
+
+def capture(
+    lab: LabArgument,
+    port: Annotated[str, typer.Argument(metavar="NODE[:IF]", help="One interface, or all of a node's.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A new pcap file, or - for standard output.")],
+    count: Annotated[int | None, typer.Option(min=1, help="Stop after this many packets.")] = None,
+    seconds: Annotated[float | None, typer.Option(min=0, help="Stop after this long.")] = None,
+    name: NameOption = None,
+) -> None:
+    """Write a node's packets as a pcap, until a limit or Ctrl-C."""
+    from ..harness.probes.capture import capture_packets
+
+    with attached(lab, name) as live:
+        capture_packets(live, port, None if str(file) == "-" else file, count, seconds, progress())

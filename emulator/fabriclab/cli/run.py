@@ -1,0 +1,65 @@
+"""`run` and `report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .options import (
+    AttachOption,
+    BackendName,
+    BackendOption,
+    Format,
+    FormatOption,
+    FrrOption,
+    LabArgument,
+    NameOption,
+    OutOption,
+    SetOption,
+)
+from .output import progress
+from .verdict import conclude
+
+
+def run(
+    lab: LabArgument,
+    scenario: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Run only this one. Repeatable.")] = None,
+    keep: Annotated[bool, typer.Option("--keep", help="Leave the lab deployed afterwards.")] = False,
+    name: NameOption = None,
+    overrides: SetOption = None,
+    backend: BackendOption = BackendName.NETNS,
+    frr: FrrOption = None,
+    attach: AttachOption = False,
+    format: FormatOption = Format.TABLE,
+    out: OutOption = None,
+) -> None:
+    """Deploy a lab, check its baseline, run each scenario, report, and destroy it."""
+    say = progress()
+    from ..backends.base import BackendOptions
+    from ..harness.runner import Runner
+    from ..labfile.load import load_lab
+    from ..model.targets import require_known
+    from ..reports.stored_run import prepare_folder
+
+    loaded = load_lab(lab, overrides or ())
+    for wanted in scenario or ():
+        require_known("scenario", wanted, ["baseline", *(each.name for each in loaded.scenarios)])
+    if out:
+        prepare_folder(out)
+    deploy_as = (name or loaded.name) if keep else None
+    with Runner(loaded, BackendOptions(backend, frr, attach), say, deploy_as) as runner:
+        recording = runner.run_all(each for each in loaded.scenarios if not scenario or each.name in scenario)
+    if deploy_as:
+        say(f"{deploy_as} is still deployed; `fabriclab destroy {deploy_as}` ends it")
+    conclude(recording, format, out)
+
+
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's output folder.")],
+    format: FormatOption = Format.TABLE,
+    out: OutOption = None,
+) -> None:
+    """Judge and report a stored run again, with no lab."""
+    from ..reports.stored_run import read_recording
+
+    conclude(read_recording(folder), format, out or folder)

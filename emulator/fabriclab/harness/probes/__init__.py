@@ -1,0 +1,1 @@
+"""Real packets, as a second witness beside the forwarding model. They are sent by processes of their own."""

@@ -1,0 +1,80 @@
+"""Capturing a node's packets as a pcap. `capture_packets` is the client's side, and `main` the lab's."""
+
+import select
+import socket
+import struct
+import sys
+import time
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
+from ...model.errors import FabriclabError
+from ...model.scenario import Step
+from ...model.targets import require_known
+from ..client import LiveLab
+from .tool import ALL_PROTOCOLS, node_socket, start_tool
+
+_PCAP_HEADER_BYTES = 24
+_SO_TIMESTAMP, _SOL_PACKET, _PACKET_STATISTICS = 29, 263, 6
+_TIMEVAL = struct.Struct("ll")
+
+
+def capture_packets(
+    live: LiveLab,
+    port: str,
+    file: Path | None,
+    count: int | None,
+    seconds: float | None,
+    progress: Callable[[str], None],
+) -> None:
+    """To standard output without a file. Ctrl-C ends it cleanly."""
+    node, _, interface = port.partition(":")
+    nodes = live.perform(Step("current")).snapshot.nodes
+    require_known("running node", node, nodes)
+    if interface:
+        require_known(f"interface of {node}", interface, nodes[node].kernel.interfaces)
+    try:
+        with file.open("xb") if file else nullcontext(sys.stdout.buffer) as output:
+            stop, packets = start_tool(live, __name__, [node, interface, str(count or "inf"), str(seconds or "inf")])
+            with stop, packets:
+                if not (header := packets.read(_PCAP_HEADER_BYTES)):
+                    raise FabriclabError(f"the capture on {port} did not start; its error is above")
+                output.write(header)
+                progress(f"capturing on {port}")
+                with suppress(KeyboardInterrupt):
+                    while chunk := packets.read1():  # type: ignore[attr-defined]
+                        output.write(chunk)
+                        output.flush()
+                stop.close()
+                output.write(packets.read())
+    except OSError as error:
+        raise FabriclabError(f"cannot write {file or 'the capture'}: {error.strerror}") from error
+
+
+def main(node: str, interface: str, count: float, seconds: float) -> None:
+    from scapy.data import DLT_EN10MB
+    from scapy.utils import RawPcapWriter
+
+    tap = node_socket(node, socket.AF_PACKET, socket.SOCK_RAW, 0 if interface else socket.htons(ALL_PROTOCOLS))
+    tap.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)
+    if interface:
+        tap.bind((interface, ALL_PROTOCOLS))
+    writer = RawPcapWriter(sys.stdout.buffer, linktype=DLT_EN10MB, sync=True, snaplen=2**18)
+    writer.write_header(None)
+    deadline = time.monotonic() + seconds
+    while count > 0 and (left := deadline - time.monotonic()) > 0:
+        if sys.stdin in select.select([tap, sys.stdin], [], [], min(left, 3600))[0]:
+            break
+        with suppress(OSError):  # Nothing came, or the link is down for now.
+            packet, ((_, _, stamp),), _, _ = tap.recvmsg(2**18, socket.CMSG_SPACE(_TIMEVAL.size))
+            whole, microseconds = _TIMEVAL.unpack(stamp)
+            writer.write_packet(packet, sec=whole, usec=microseconds)
+            count -= 1
+    _, missed = struct.unpack("II", tap.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8))
+    if missed:
+        print(f"warning: {missed} packets came too fast to be captured", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], sys.argv[2], float(sys.argv[3]), float(sys.argv[4]))

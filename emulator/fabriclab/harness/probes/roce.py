@@ -1,0 +1,153 @@
+"""RoCEv2-shaped flows: UDP to port 4791 with a base transport header, told apart by their source port."""
+
+import ctypes
+import socket
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from scapy.contrib.roce import BTH
+
+from ...model.packets import Route
+from .tool import ALL_PROTOCOLS, node_socket
+
+ROCE_PORT = 4791
+BURST_PORTS = range(49152, 65152)
+STREAM_PORTS = range(65152, 65536)
+
+_SEND_ONLY = 0x04
+_TRAFFIC_CLASS = 26 << 2 | 0b10  # DSCP 26 and ECN-capable, as RoCE NICs usually mark.
+_HEADERS = {socket.AF_INET: 28, socket.AF_INET6: 48}
+_ETHERTYPES = {socket.AF_INET: 0x0800, socket.AF_INET6: 0x86DD}
+_IP_MTU_DISCOVER, _IPV6_MTU_DISCOVER, _SO_ATTACH_FILTER = 10, 23, 26
+_NEVER_FRAGMENT = 3  # PMTUDISC_PROBE, which also ignores a path MTU that an earlier probe taught the source.
+
+
+def family_of(route: Route) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in route.address else socket.AF_INET
+
+
+@cache
+def _template(length: int) -> bytes:
+    header = BTH(opcode=_SEND_ONLY, icrc=0)
+    return bytes(header / bytes(length - len(header)))
+
+
+def payload(route: Route, size: int, queue_pair: int, sequence: int) -> bytes:
+    """Scapy takes too long to build each packet, so the two fields that vary are patched into a template."""
+    template = _template(size - _HEADERS[family_of(route)])
+    return template[:4] + struct.pack("!II", queue_pair, sequence) + template[12:]
+
+
+class Flow:
+    """An unconnected socket, because the kernel hashes a connected one's packets in another way."""
+
+    def __init__(self, route: Route, port: int) -> None:
+        self._destination = route.address, ROCE_PORT
+        self._socket = node_socket(route.source, family_of(route), socket.SOCK_DGRAM)
+        if family_of(route) == socket.AF_INET:
+            self._socket.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, _TRAFFIC_CLASS)
+            self._socket.setsockopt(socket.IPPROTO_IP, _IP_MTU_DISCOVER, _NEVER_FRAGMENT)
+        else:
+            self._socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_TCLASS, _TRAFFIC_CLASS)
+            self._socket.setsockopt(socket.IPPROTO_IPV6, _IPV6_MTU_DISCOVER, _NEVER_FRAGMENT)
+        self._socket.bind((route.source_address, port))
+
+    def send(self, data: bytes) -> None:
+        with suppress(OSError):  # The source itself refused it, which is a loss like any other.
+            self._socket.sendto(data, self._destination)
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+@dataclass(frozen=True)
+class Sighting:
+    queue_pair: int
+    sequence: int
+    hop_limit: int = 0
+    interface: str = ""
+    outgoing: bool = False
+
+
+def open_tap(node: str) -> socket.socket:
+    """Sees the packets of bursts as they enter and leave a node."""
+    return _packet_socket(node, ALL_PROTOCOLS, BURST_PORTS.stop)
+
+
+def open_receiver(route: Route) -> socket.socket:
+    family = family_of(route)
+    if not route.listening:  # Unlike a tap, a socket for one protocol comes after an injected drop.
+        return _packet_socket(route.destination, _ETHERTYPES[family], STREAM_PORTS.stop)
+    receiver = node_socket(route.destination, family, socket.SOCK_DGRAM)
+    receiver.bind((route.address, ROCE_PORT))
+    return receiver
+
+
+def sightings(source: socket.socket) -> Iterator[Sighting]:
+    """What a tap or a receiver holds now."""
+    while True:
+        try:
+            data, origin = source.recvfrom(64)
+        except BlockingIOError:
+            return
+        if source.family == socket.AF_PACKET:
+            yield _from_packet(data, origin)
+        elif len(data) >= 12:
+            yield Sighting(*struct.unpack_from("!II", data, 4))
+
+
+def _from_packet(data: bytes, origin: tuple[Any, ...]) -> Sighting:
+    interface, ethertype, direction = origin[:3]
+    family, hop_limit = (socket.AF_INET, data[8]) if data[0] >> 4 == 4 else (socket.AF_INET6, data[7])
+    queue_pair, sequence = struct.unpack_from("!II", data, _HEADERS[family] + 4)
+    return Sighting(queue_pair, sequence, hop_limit, interface, direction == socket.PACKET_OUTGOING)
+
+
+def _packet_socket(node: str, ethertype: int, ports_below: int) -> socket.socket:
+    opened = node_socket(node, socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(ethertype))
+    instructions = _probe_filter(ports_below)
+    program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in instructions))
+    opened.setsockopt(
+        socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", len(instructions), ctypes.addressof(program))
+    )
+    with suppress(BlockingIOError):
+        while True:  # What came before the filter.
+            opened.recv(1)
+    return opened
+
+
+def _probe_filter(ports_below: int) -> list[tuple[int, int, int, int]]:
+    """Classic BPF, by hand so that users need no libpcap. Jumps count the instructions to skip."""
+    load_half, load_byte, set_offset, load_half_at, jump_equal, jump_least, jump, end = (
+        0x28,
+        0x30,
+        0x01,
+        0x48,
+        0x15,
+        0x35,
+        0x05,
+        0x06,
+    )
+    ethertype = 0xFFFFF000
+    return [
+        (load_half, 0, 0, ethertype),
+        (jump_equal, 0, 3, _ETHERTYPES[socket.AF_INET]),
+        (set_offset, 0, 0, 20),
+        (load_byte, 0, 0, 9),
+        (jump, 0, 0, 3),
+        (jump_equal, 0, 9, _ETHERTYPES[socket.AF_INET6]),
+        (set_offset, 0, 0, 40),
+        (load_byte, 0, 0, 6),
+        (jump_equal, 0, 6, socket.IPPROTO_UDP),
+        (load_half_at, 0, 0, 2),
+        (jump_equal, 0, 4, ROCE_PORT),
+        (load_half_at, 0, 0, 0),
+        (jump_least, 2, 0, ports_below),
+        (load_half_at, 0, 0, 18),  # Rejects a packet too short to be ours.
+        (end, 0, 0, 64),
+        (end, 0, 0, 0),
+    ]

@@ -1,0 +1,42 @@
+"""Processes that the supervisor starts inside a lab, and that talk to a client over two pipes."""
+
+import json
+import os
+import socket
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, BinaryIO
+
+from ..namespaces import open_socket
+
+if TYPE_CHECKING:
+    from ..client import LiveLab
+
+ALL_PROTOCOLS = 0x0003
+_RECEIVE_BUFFER = 8 * 2**20
+
+
+def start_tool(live: "LiveLab", module: str, arguments: Sequence[str] = ()) -> tuple[BinaryIO, BinaryIO]:
+    """Its standard input and output. It ends when its input is closed."""
+    (its_input, requests), (answers, its_output) = os.pipe(), os.pipe()
+    pipes = os.fdopen(requests, "wb", buffering=0), os.fdopen(answers, "rb")
+    try:
+        live.start_tool(module, arguments, its_input, its_output)
+    finally:
+        os.close(its_input)
+        os.close(its_output)
+    return pipes
+
+
+@cache
+def networks() -> dict[str, int]:
+    """Inside a tool: the descriptor of each node's network namespace."""
+    descriptors: dict[str, int] = json.loads(os.environ["FABRICLAB_NETWORKS"])
+    return descriptors
+
+
+def node_socket(node: str, family: int, kind: int, protocol: int = 0) -> socket.socket:
+    opened = open_socket(networks()[node], family, kind, protocol)
+    opened.setblocking(False)
+    opened.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER)
+    return opened

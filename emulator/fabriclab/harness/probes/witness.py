@@ -1,0 +1,73 @@
+"""Adding what real packets did to the record of a step."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import BinaryIO, Self
+
+from ...analysis.endpoints import endpoints
+from ...analysis.probe_plan import full_size_bursts, small_bursts, watched_routes
+from ...model.codec import decode, encode
+from ...model.errors import FabriclabError
+from ...model.packets import Burst, BurstOutcome, PacketRecord, StreamOutcome
+from ...model.recording import Recording, Snapshot, StepRecord
+from ...model.scenario import Step
+from ..client import LiveLab
+from . import prober
+from .tool import start_tool
+
+_DELAYED_HOPS = 4  # No path that policy allows crosses more long links.
+
+
+class Witness:
+    """The prober starts when it is first needed."""
+
+    def __init__(self, live: LiveLab, recording: Recording) -> None:
+        self._live, self._intent = live, recording.intent
+        self._endpoints = endpoints(recording.intent, recording.baseline.snapshot)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for pipe in self.__dict__.pop("_pipes", ()):
+            pipe.close()
+
+    def perform(self, step: Step, before: Snapshot) -> StepRecord:
+        """The step, with packets flowing on the watched routes, and then probed."""
+        routes = watched_routes(self._intent, self._endpoints, before) if step.action else ()
+        if not routes:
+            return self.probe(self._live.perform(step))
+        self._ask(prober.Request(watch=routes))
+        try:
+            record = self._live.perform(step)
+        except BaseException:
+            self.close()
+            raise
+        return self.probe(record, self._ask(prober.Request()).streams)
+
+    def probe(self, record: StepRecord, streams: tuple[StreamOutcome, ...] = ()) -> StepRecord:
+        if record.unsettled or not self._intent.probing.flows:
+            return record
+        small = self._send(small_bursts(self._intent, self._endpoints, record.snapshot))
+        full_size = self._send(full_size_bursts(self._intent, record.snapshot, small))
+        return replace(record, packets=PacketRecord(small + full_size, streams))
+
+    @cached_property
+    def _pipes(self) -> tuple[BinaryIO, BinaryIO]:
+        delays = sorted(link.delay_ms for link in self._intent.fabric.links)
+        return start_tool(self._live, prober.__name__, [str(sum(delays[-_DELAYED_HOPS:]) / 1000)])
+
+    def _send(self, bursts: tuple[Burst, ...]) -> tuple[BurstOutcome, ...]:
+        return self._ask(prober.Request(bursts)).bursts if bursts else ()
+
+    def _ask(self, request: prober.Request) -> PacketRecord:
+        requests, answers = self._pipes
+        try:
+            requests.write(encode(request) + b"\n")
+            return decode(PacketRecord, answers.readline())
+        except (OSError, ValueError) as error:
+            self.close()
+            raise FabriclabError("the process that sends probe packets ended; its error is above") from error

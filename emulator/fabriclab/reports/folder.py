@@ -1,0 +1,86 @@
+"""Writing into a user's folder without harming what is there."""
+
+import fcntl
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..model.errors import FabriclabError
+
+# The digests of what we wrote. A file that has none of its listed digests is somebody else's, or was edited.
+_MANIFEST = ".fabriclab-files.json"
+
+Digests = dict[str, list[str]]
+
+
+def require_writable(folder: Path, names: Iterable[str]) -> None:
+    """Fail before a long run, rather than after it."""
+    with _locked(folder):
+        digests = _read_manifest(folder)
+        for name in names:
+            _require_ours(folder / name, digests.get(name, []))
+        _write_manifest(folder, digests)
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Each file is replaced whole, and none is touched if any of them is not ours to replace."""
+    with _locked(folder):
+        digests = _read_manifest(folder)
+        new = {name: [_digest(content)] for name, content in files.items()}
+        either = {name: digests.get(name, []) + new[name] for name in files}
+        for name in files:
+            _require_ours(folder / name, either[name])
+        # Listing both the old and the new keeps the folder ours if we are killed half way.
+        _write_manifest(folder, digests | either)
+        for name, content in files.items():
+            _replace(folder / name, content)
+        _write_manifest(folder, digests | new)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise FabriclabError(f"cannot write to {folder}: {error.strerror}") from error
+
+
+def _require_ours(path: Path, digests: list[str]) -> None:
+    if path.exists() and _digest(path.read_bytes()) not in digests:
+        raise FabriclabError(f"{path} was written or edited by someone else; move it, or choose another --out")
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _read_manifest(folder: Path) -> Digests:
+    path = folder / _MANIFEST
+    try:
+        digests: Digests = json.loads(path.read_bytes()) if path.exists() else {}
+    except ValueError as error:
+        raise FabriclabError(f"{path} is damaged ({error}); empty the folder, or choose another --out") from error
+    return digests
+
+
+def _write_manifest(folder: Path, digests: Digests) -> None:
+    _replace(folder / _MANIFEST, json.dumps(digests, indent=1, sort_keys=True).encode())
+
+
+def _replace(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.fabriclab-partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

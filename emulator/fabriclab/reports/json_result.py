@@ -1,0 +1,56 @@
+"""A result as the JSON that scripts read."""
+
+from dataclasses import asdict
+
+from .. import FORMAT_VERSION
+from ..model.result import CheckResult, RunResult, ScenarioResult, StepResult, worst
+from .text import BASELINE
+
+Document = dict[str, object]
+
+
+def result_document(result: RunResult) -> Document:
+    return {
+        "format_version": FORMAT_VERSION,
+        "lab": result.lab,
+        "status": result.status,
+        "versions": result.versions,
+        "scenarios": [_scenario(scenario) for scenario in result.scenarios],
+    }
+
+
+def step_document(step: StepResult) -> Document:
+    return {
+        "name": step.name,
+        "status": step.status,
+        "convergence_ms": step.convergence and step.convergence.convergence_ms,
+        "convergence": step.convergence and asdict(step.convergence),
+        "checks": [_check([check]) for check in step.checks],
+    }
+
+
+def _scenario(scenario: ScenarioResult) -> Document:
+    by_name: dict[str, list[CheckResult]] = {}
+    for step in scenario.steps:
+        for check in step.checks:
+            by_name.setdefault(check.name, []).append(check)
+    times = [step.convergence.convergence_ms for step in scenario.steps if step.convergence]
+    return {
+        "name": scenario.name,
+        "status": scenario.status,
+        "convergence_ms": max(times, default=None),
+        "checks": [_check(results) for results in by_name.values()],
+        "steps": [] if scenario.name == BASELINE else [step_document(step) for step in scenario.steps],
+    }
+
+
+def _check(results: list[CheckResult]) -> Document:
+    """The worst of one check's results, with the findings of them all."""
+    status = worst(result.status for result in results)
+    findings = dict.fromkeys(finding for result in results for finding in result.findings)
+    return {
+        "name": results[0].name,
+        "status": status,
+        "summary": next(result.summary for result in results if result.status is status),
+        "findings": [asdict(finding) for finding in findings],
+    }

@@ -1,0 +1,42 @@
+"""A result as JUnit XML: a suite for each scenario, and a case for each check of each step."""
+
+import re
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from ..model.result import CheckResult, RunResult, Severity, Status
+from .text import finding_text, step_titles
+
+_OUTCOMES = {
+    Status.FAILED: ("failure", "failures"),
+    Status.ERROR: ("error", "errors"),
+    Status.SKIPPED: ("skipped",) * 2,
+}
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def junit_xml(result: RunResult) -> str:
+    suites = Element("testsuites", name=result.lab)
+    for scenario in result.scenarios:
+        name = f"{result.lab}.{scenario.name}"
+        suite = SubElement(suites, "testsuite", name=name)
+        for title, step in step_titles(scenario):
+            for check in step.checks:
+                _describe(SubElement(suite, "testcase", classname=name, name=f"{title}: {check.name}"), check)
+        _count(suite)
+    _count(suites)
+    indent(suites)
+    return _NOT_XML.sub("\ufffd", tostring(suites, encoding="unicode", xml_declaration=True)) + "\n"
+
+
+def _describe(case: Element, check: CheckResult) -> None:
+    details = "\n".join(map(finding_text, check.findings))
+    if check.status in _OUTCOMES:
+        grave = (finding.message for finding in check.findings if finding.severity is not Severity.WARNING)
+        SubElement(case, _OUTCOMES[check.status][0], message=next(grave, check.summary)).text = details
+    elif details:
+        SubElement(case, "system-out").text = details
+
+
+def _count(element: Element) -> None:
+    for tag, attribute in (("testcase", "tests"), *_OUTCOMES.values()):
+        element.set(attribute, str(len(element.findall(f".//{tag}"))))

@@ -1,0 +1,45 @@
+"""A run's output folder: its recording, and every report made from it."""
+
+import gzip
+import json
+import zlib
+from pathlib import Path
+
+from ..model.codec import decode, encode
+from ..model.errors import InputError, Location
+from ..model.recording import RECORDING_VERSION, Recording
+from ..model.result import RunResult
+from .folder import require_writable, write_files
+from .json_result import result_document
+from .junit import junit_xml
+from .markdown import summary_markdown
+
+RECORDING = "recording.json.gz"
+_FILES = (RECORDING, "result.json", "junit.xml", "summary.md")
+
+
+def prepare_folder(folder: Path) -> None:
+    require_writable(folder, _FILES)
+
+
+def store_run(folder: Path, recording: Recording, result: RunResult) -> None:
+    reports = json.dumps(result_document(result), indent=2) + "\n", junit_xml(result), summary_markdown(result)
+    contents = gzip.compress(encode(recording), compresslevel=3, mtime=0), *(text.encode() for text in reports)
+    write_files(folder, dict(zip(_FILES, contents, strict=True)))
+
+
+def read_recording(folder: Path) -> Recording:
+    path = folder / RECORDING
+    try:
+        text = gzip.decompress(path.read_bytes())
+        version = json.loads(text)["format_version"]
+        if version > RECORDING_VERSION:
+            raise InputError(
+                f"it has format version {version}, and this fabriclab reads up to {RECORDING_VERSION}; upgrade fabriclab",
+                Location(str(path)),
+            )
+        return decode(Recording, text)
+    except FileNotFoundError as error:
+        raise InputError(f"{folder} holds no stored run; `fabriclab run LAB --out DIR` writes one") from error
+    except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"not a whole recording: {str(error).splitlines()[0]}", Location(str(path))) from error

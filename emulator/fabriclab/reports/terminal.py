@@ -1,0 +1,108 @@
+"""A result for a person at a terminal: the steps, each finding once, and the verdict last."""
+
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from ..model.result import Finding, RunResult, Severity, Status, StepResult, Trace
+from .text import (
+    convergence_text,
+    distinct_findings,
+    duration,
+    finding_details,
+    loss_text,
+    percent,
+    places_text,
+    step_titles,
+    verdict_text,
+)
+
+_COLOURS: dict[Status | Severity, str] = {
+    Status.PASSED: "green",
+    Status.FAILED: "bold red",
+    Status.ERROR: "bold magenta",
+    Status.SKIPPED: "dim",
+    Severity.FAILURE: "bold red",
+    Severity.WARNING: "yellow",
+}
+_LOSSES_SHOWN = 8
+
+
+def plain_table(*headings: str, numbers: tuple[str, ...] = ()) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for heading in numbers:
+        table.add_column(heading, justify="right", no_wrap=True)
+    return table
+
+
+def result_view(result: RunResult) -> RenderableType:
+    parts: list[RenderableType] = [_checks(result.scenarios[0].steps[0])]
+    if result.scenarios[1:]:
+        parts += ["", _steps(result)]
+    for finding, titles in distinct_findings(result).items():
+        parts += ["", _finding(finding, places_text(titles) if result.scenarios[1:] else None)]
+    return Group(*parts, "", Text(verdict_text(result), _COLOURS[result.status]))
+
+
+def step_view(step: StepResult) -> RenderableType:
+    """What one action did to a deployed lab."""
+    parts: list[RenderableType] = []
+    if measures := step.convergence:
+        parts.append(f"{step.name}: {convergence_text(measures)}")
+        parts += [f"  {loss_text(loss)}" for loss in measures.losses[:_LOSSES_SHOWN]]
+        if more := measures.losses[_LOSSES_SHOWN:]:
+            parts.append(f"  and {len(more)} more; --format json has them all")
+    for finding in (finding for check in step.checks for finding in check.findings):
+        parts += ["", _finding(finding, None)]
+    return Group(*parts)
+
+
+def trace_view(trace: Trace) -> RenderableType:
+    table = plain_table("Share", "Outcome", "Path")
+    for path in trace.paths:
+        table.add_row(percent(path.share), path.outcome, " > ".join(path.nodes))
+    totals = {"delivered": trace.delivered, "looped": trace.looped, "not modelled": trace.unknown}
+    totals |= {f"dropped at {node}": share for node, share in trace.dropped.items()}
+    shown = sum(path.share for path in trace.paths)
+    notes = [f"The paths above carry {percent(shown)} of the traffic."] if shown < 0.9995 else []
+    return Group(table, "", *notes, ", ".join(f"{percent(share)} {what}" for what, share in totals.items() if share))
+
+
+def _checks(step: StepResult) -> Table:
+    table = plain_table(f"Check ({step.name})", "Status", "")
+    for check in step.checks:
+        table.add_row(check.name, Text(check.status, _COLOURS[check.status]), check.summary)
+    return table
+
+
+def _steps(result: RunResult) -> Table:
+    table = plain_table("Step", "Status", numbers=("Converged", "Loss", "Routers", "Routes", "Updates"))
+    lateness = 0.0
+    for title, step in _later_steps(result):
+        cells: list[str] = []
+        if measures := step.convergence:
+            cells += map(duration, (measures.convergence_ms, measures.loss_ms))
+            cells += map(str, (measures.routers, measures.routes, measures.updates))
+            lateness = max(lateness, measures.lateness_ms)
+        table.add_row(title, Text(step.status, _COLOURS[step.status]), *cells)
+    table.caption, table.caption_justify = f"Events were stamped up to {duration(lateness)} late.", "left"
+    return table
+
+
+def _later_steps(result: RunResult) -> Iterator[tuple[str, StepResult]]:
+    for scenario in result.scenarios[1:]:
+        yield from step_titles(scenario)
+
+
+def _finding(finding: Finding, places: str | None) -> RenderableType:
+    details = Table.grid(padding=(0, 2, 0, 0))
+    details.add_column(style="dim", no_wrap=True)
+    details.add_column(overflow="fold")
+    for label, text in [*finding_details(finding), *([("in", places)] if places else [])]:
+        details.add_row(f"  {label:<6}", text)
+    label = f"{finding.severity} {finding.code}"
+    return Group(Text.assemble((label, _COLOURS[finding.severity]), "  ", finding.message), details)

@@ -1,0 +1,78 @@
+"""The wording that every format shares."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ..checks.wording import counted, listed
+from ..model.result import Convergence, Finding, Loss, RunResult, ScenarioResult, Severity, StepResult
+
+BASELINE = "baseline"
+
+
+def duration(milliseconds: float) -> str:
+    return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:.2f} s"
+
+
+def percent(share: float) -> str:
+    return f"{share * 100:.3g}%"
+
+
+def finding_details(finding: Finding) -> list[tuple[str, str]]:
+    """The labelled lines below a finding's message."""
+    details = {
+        "path": " > ".join(finding.path),
+        "cause": finding.cause,
+        "try": finding.advice,
+        "waived": finding.waived,
+    }
+    return [(label, text) for label, text in details.items() if text]
+
+
+def finding_text(finding: Finding) -> str:
+    lines = [f"{finding.code}  {finding.message}"]
+    return "\n".join(lines + [f"  {label:<8}{text}" for label, text in finding_details(finding)])
+
+
+def convergence_text(measures: Convergence) -> str:
+    return (
+        f"converged in {duration(measures.convergence_ms)} (stamps up to {duration(measures.lateness_ms)} late): "
+        f"{counted(measures.routes, 'route')} changed on {counted(measures.routers, 'router')}, "
+        f"{counted(measures.updates, 'update')}, traffic lost for {duration(measures.loss_ms)}"
+    )
+
+
+def loss_text(loss: Loss) -> str:
+    return (
+        f"{duration(loss.start_ms)} to {duration(loss.end_ms)}: {percent(loss.share)} from {listed(loss.sources)} "
+        f"to {listed(loss.destinations)} {'looped' if loss.looped else 'dropped'} at {listed(loss.nodes)}"
+    )
+
+
+def step_titles(scenario: ScenarioResult) -> Iterator[tuple[str, StepResult]]:
+    """Each step under a name that is unique in the run, and stays the same from run to run."""
+    for number, step in enumerate(scenario.steps, start=1):
+        yield (
+            (scenario.name if step.name == scenario.name and number == 1 else f"{scenario.name} {number}: {step.name}"),
+            step,
+        )
+
+
+def distinct_findings(result: RunResult) -> dict[Finding, list[str]]:
+    """Each finding once, the gravest first, with the steps in which it appears."""
+    places: dict[Finding, list[str]] = {}
+    for scenario in result.scenarios:
+        for title, step in step_titles(scenario):
+            for finding in (finding for check in step.checks for finding in check.findings):
+                places.setdefault(finding, []).append(title)
+    return dict(sorted(places.items(), key=lambda item: list(Severity).index(item[0].severity)))
+
+
+def places_text(titles: list[str]) -> str:
+    return titles[0] + (f", and {counted(len(titles) - 1, 'more step')}" if titles[1:] else "")
+
+
+def verdict_text(result: RunResult) -> str:
+    checks = Counter(check.status for each in result.scenarios for step in each.steps for check in step.checks)
+    tally = ", ".join(f"{number} {status}" for status, number in sorted(checks.items()))
+    steps = sum(len(scenario.steps) for scenario in result.scenarios)
+    return f"{result.lab} {result.status}: {counted(steps, 'step')}; checks: {tally or 'none'}"
