@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from .fabric import Fabric
+from .packets import Probing
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class Injector:
     attach: tuple[str, ...]
     asn: int
     announcements: tuple[Announcement, ...] = ()
+    peer_group: str | None = None
+    """This and the route-maps exist on each attached router, and are put on the injector's neighbour."""
+    route_map_in: str | None = None
+    route_map_out: str | None = None
 
 
 @dataclass(frozen=True)
@@ -107,3 +112,4 @@ class Intent:
     """Groups of nodes within which a backup path may go down and up again, once."""
     waivers: tuple[Waiver, ...] = ()
     hardware: tuple[HardwareBudget, ...] = ()
+    probing: Probing = field(default_factory=Probing)

@@ -1,16 +1,89 @@
 """Building blocks for the sections of a lab file."""
 
-from typing import Annotated
+import re
+from ipaddress import ip_interface
+from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    WithJsonSchema,
+    model_validator,
+)
 
-from .units import format_speed, parse_speed
+from .spelling import suggestion
+from .units import format_duration, format_share, format_speed, parse_duration, parse_share, parse_speed
+
+# What containerlab accepts, and what is safe as one word in a config or a command.
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
+_WELL_KNOWN_COMMUNITIES = ("no-export", "no-advertise", "local-AS", "graceful-shutdown", "blackhole", "no-peer")
+
+
+class KeyProblem(ValueError):
+    """Raised by a section's validator to blame one of its keys, whose line the message then gives."""
+
+    def __init__(self, cause: str, key: str) -> None:
+        super().__init__(cause)
+        self.key = key
 
 
 class Section(BaseModel):
     """A mapping that refuses unknown keys. Field docstrings become the JSON Schema's descriptions."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
+        for key in data:
+            if key not in fields:
+                raise KeyProblem(f"unknown key {key!r}; {suggestion(str(key), fields)}", key)
+        # A key whose entries are all commented out has no value, and means what leaving it out means.
+        return {
+            key: value
+            for key, value in data.items()
+            if value is not None or type(None) in getattr(fields[key].annotation, "__args__", ())
+        }
+
+
+def _prefix(text: str) -> str:
+    try:
+        address = ip_interface(text)
+    except ValueError:
+        address = None
+    if address is None or "/" not in text or "%" in text:
+        raise ValueError(f"{text!r} is not a prefix; write it like 10.1.0.0/16 or fd00:1::/32")
+    if address.ip != address.network.network_address:
+        raise ValueError(f"{text!r} has host bits set; did you mean {address.network}?")
+    return str(address.network)
+
+
+def _community(text: str) -> str:
+    for name in _WELL_KNOWN_COMMUNITIES:
+        if text.lower() == name.lower():
+            return name
+    if re.fullmatch(r"[0-9]{1,10}(:[0-9]{1,10}){1,2}", text):
+        parts = [int(part) for part in text.split(":")]
+        if max(parts) < (2**16 if len(parts) == 2 else 2**32):
+            return ":".join(map(str, parts))
+    raise ValueError(
+        f"{text!r} is not a community; write two numbers up to 65535 (65000:100), three for a large community, "
+        f"or one of {', '.join(_WELL_KNOWN_COMMUNITIES)}"
+    )
 
 
 Speed = Annotated[
@@ -21,5 +94,22 @@ Speed = Annotated[
     WithJsonSchema({"type": "string", "examples": ["400G", "3.2 Tbps"]}),
 ]
 
-# What containerlab accepts, and what is safe as one word in a config or a command.
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=60)]
+# In milliseconds.
+Duration = Annotated[
+    float,
+    BeforeValidator(lambda value: parse_duration(str(value))),
+    PlainSerializer(format_duration),
+    WithJsonSchema({"anyOf": [{"type": "string"}, {"const": 0}], "examples": ["250ms", "2s"]}),
+]
+
+Share = Annotated[
+    float,
+    BeforeValidator(lambda value: parse_share(str(value))),
+    PlainSerializer(format_share),
+    WithJsonSchema({"type": ["string", "number"], "examples": ["25%"]}),
+]
+
+Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=60)]
+Asn = Annotated[int, Field(ge=1, lt=2**32)]
+Prefix = Annotated[str, AfterValidator(_prefix)]
+Community = Annotated[str, AfterValidator(_community)]

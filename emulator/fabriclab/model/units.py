@@ -1,10 +1,14 @@
-"""Speeds as engineers write them."""
+"""Speeds, times and shares as engineers write them."""
 
 import re
 from decimal import Decimal
 
 _MULTIPLIERS = {"P": 10**15, "T": 10**12, "G": 10**9, "M": 10**6, "K": 10**3}
 _SPEED = re.compile(r"(\d{1,18}(?:\.\d{1,15})?)\s*([KMGTP]?)\s*(bps|b/s|bit/s|bits?|be|b|e)?", re.IGNORECASE)
+_MILLISECONDS = {"us": Decimal("0.001"), "ms": 1, "s": 1000, "sec": 1000, "m": 60_000, "min": 60_000}
+_NUMBER = r"([0-9]{1,9}(?:\.[0-9]{1,30})?|\.[0-9]{1,30})"
+_DURATION = re.compile(rf"{_NUMBER}\s*({'|'.join(_MILLISECONDS)})?", re.IGNORECASE | re.ASCII)
+_SHARE = re.compile(rf"{_NUMBER}\s*(%?)")
 
 
 def parse_speed(text: str) -> int:
@@ -24,3 +28,27 @@ def format_speed(speed: float) -> str:
         if bits >= multiplier:
             return f"{(Decimal(bits) / multiplier).normalize():f}{unit}"
     return f"{bits}bps"
+
+
+def parse_duration(text: str) -> float:
+    """Milliseconds for `250ms`, `1.5 s` or `2min`. Only zero needs no unit."""
+    match = _DURATION.fullmatch(" ".join(text.split()))
+    if not match or not (match[2] or Decimal(match[1]) == 0):
+        raise ValueError(f"{text!r} is not a time; write a number and a unit, such as 250ms or 2s")
+    return float(Decimal(match[1]) * _MILLISECONDS[(match[2] or "ms").lower()])
+
+
+def format_duration(milliseconds: float) -> str:
+    return f"{Decimal(repr(float(milliseconds))).normalize():f}ms"
+
+
+def parse_share(text: str) -> float:
+    """A fraction of one for `25%` or `0.25`."""
+    match = _SHARE.fullmatch(text.strip())
+    if not match or (share := Decimal(match[1]) / (100 if match[2] else 1)) > 1:
+        raise ValueError(f"{text!r} is not a share; write 0% to 100%, or a fraction from 0 to 1")
+    return float(share)
+
+
+def format_share(share: float) -> str:
+    return f"{(Decimal(repr(float(share))) * 100).normalize():f}%"

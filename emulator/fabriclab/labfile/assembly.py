@@ -1,0 +1,57 @@
+"""Putting a `Lab` together from a lab file and its topology."""
+
+from dataclasses import replace
+
+from ..model.fabric import NodeKind
+from ..model.lab import Lab
+from ..model.recording import Problem
+from ..model.topology import FRR_CONF, NodeFile, Topology
+from .containerlab.reader import read_topology
+from .expectations import read_expectations
+from .faults import read_start
+from .folders import Folder
+from .injectors import first_announcements, new_injectors, with_injectors
+from .intent_reader import declared_ucmp, topology_intent, with_additions
+from .scenarios import Stage, read_scenarios
+from .source import Source
+
+
+def lab_at_path(source: Source, path: str, folder: Folder) -> Lab:
+    """The lab of a file whose `topology` is `path`."""
+    with (source.place / "topology").blamed():
+        file = folder.read(path)
+    return lab_around(source, *read_topology(file, folder.beside(path)), folder)
+
+
+def lab_around(source: Source, plain: Topology, notes: tuple[Problem, ...], folder: Folder) -> Lab:
+    file, place = source.file, source.place
+    scale = declared_ucmp(file).scale
+    routers = [name for name, spec in plain.nodes.items() if spec.kind is NodeKind.ROUTER]
+    injectors = new_injectors(file, plain.nodes, routers, place)
+
+    def keep_injectors(router: str, config: NodeFile) -> NodeFile:
+        spec = plain.nodes[router]
+        changed = replace(plain, nodes=plain.nodes | {router: replace(spec, files=spec.files | {FRR_CONF: config})})
+        return with_injectors(changed, injectors, scale, place).nodes[router].files[FRR_CONF]
+
+    topology = with_injectors(plain, injectors, scale, place)
+    intent = replace(
+        topology_intent(file, topology, place), announcements=first_announcements(file, topology, scale, place)
+    )
+    return replace(finished_lab(source, Stage(topology, intent, folder, keep_injectors)), notes=notes)
+
+
+def finished_lab(source: Source, stage: Stage) -> Lab:
+    """Adds what both forms of lab file have."""
+    file, place = source.file, source.place
+    intent = with_additions(stage.intent, file, place)
+    return Lab(
+        file.name,
+        stage.topology,
+        intent,
+        initial=read_start(file.start, intent, place / "start"),
+        expectations=read_expectations(file.expect, intent, place / "expect"),
+        scenarios=read_scenarios(file, replace(stage, intent=intent), place / "scenarios"),
+        deadline_s=file.deadline_ms / 1000,
+        description=file.description,
+    )

@@ -1,0 +1,88 @@
+"""A topology's links, brief and extended."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from ...model.fabric import Link, Port
+from ...model.recording import Problem
+from ...model.spelling import suggestion
+from ...model.targets import require_known
+from ...model.topology import ExecLine
+from ..document import Place
+from .inheritance import InheritedNode
+from .schema import End, LinkDefinition
+
+_TWO_ENDED = ("veth", "brief", "veth-stitch")
+_OUTSIDE = ("host", "mgmt-net", "macvlan")
+_ONE_ENDED = (*_OUTSIDE, "vxlan", "vxlan-stitch", "dummy")
+
+
+@dataclass
+class Wiring:
+    links: list[Link] = field(default_factory=list)
+    setup: dict[str, list[ExecLine]] = field(default_factory=lambda: defaultdict(list))
+    """For each node, what makes the ports that are more or less than a plain veth."""
+    notes: list[Problem] = field(default_factory=list)
+    places: dict[Port, Place] = field(default_factory=dict)
+
+    def refuse_impossible_ports(self) -> None:
+        """Call this after refusing vendors' nodes, whose ports have names such as ethernet-1/1."""
+        for port, place in self.places.items():
+            if problem := interface_problem(port.interface):
+                raise place.error(problem)
+
+
+def interface_problem(name: str) -> str | None:
+    if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,14}", name) and name not in ("lo", "all", "default"):
+        return None
+    return f"{name!r} cannot name a Linux port; use at most 15 letters, digits, '-', '_' and '.'"
+
+
+def read_links(definitions: list[LinkDefinition], nodes: dict[str, InheritedNode], place: Place) -> Wiring:
+    wiring = Wiring()
+    for index, definition in enumerate(definitions):
+        here = place / index
+        ends = [end for end in _ends(definition, here) if not _is_outside(end, nodes)]
+        ports = [_claim(end, nodes, wiring.places, here) for end in ends]
+        if len(ports) == 2:
+            wiring.links.append(Link(ports[0], ports[1], mtu=definition.mtu))
+        for end in ends:
+            commands = [f"ip link set dev {end.interface} address {end.mac}"] if end.mac else []
+            if len(ends) == 1:
+                commands.insert(0, f"ip link add name {end.interface} mtu {definition.mtu} up type dummy")
+            wiring.setup[end.node] += [ExecLine(command, here.location) for command in commands]
+        if len(ends) == 1 and definition.type.lower() != "dummy":
+            cause = f"{ends[0].interface} leads out of the lab, so nothing is behind it; attach an injector for routes"
+            wiring.notes.append(Problem("skipped", ends[0].node, cause, location=here.location))
+    return wiring
+
+
+def _ends(definition: LinkDefinition, place: Place) -> list[End]:
+    kind = definition.type.strip().lower()
+    if kind in _TWO_ENDED:
+        if len(definition.endpoints) != 2:
+            raise place.error(f"a link needs two endpoints, and this one has {len(definition.endpoints)}")
+        return definition.endpoints
+    if kind not in _ONE_ENDED:
+        raise (place / "type").error(f"unknown link type {kind!r}; {suggestion(kind, _TWO_ENDED + _ONE_ENDED)}")
+    if not definition.endpoint:
+        raise place.error(f"a link of type {kind} needs an endpoint")
+    return [definition.endpoint]
+
+
+def _is_outside(end: End, nodes: dict[str, InheritedNode]) -> bool:
+    return end.node in _OUTSIDE or (end.node in nodes and nodes[end.node].kind == "host")
+
+
+def _claim(end: End, nodes: dict[str, InheritedNode], used: dict[Port, Place], place: Place) -> Port:
+    if end.node not in nodes:
+        with place.blamed():
+            require_known("node", end.node, nodes)
+    if end.mac and not re.fullmatch(r"[0-9A-Fa-f]{2}(:[0-9A-Fa-f]{2}){5}", end.mac):
+        raise place.error(f"{end.mac!r} is not a MAC address; write it like 02:00:00:00:00:01")
+    port = Port(end.node, end.interface)
+    if port in used:
+        raise place.error(f"{port} already has the link on line {used[port].location.line}")
+    used[port] = place
+    return port

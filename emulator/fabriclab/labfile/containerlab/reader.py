@@ -1,0 +1,60 @@
+"""A topology file to a `Topology`."""
+
+import os
+import re
+from collections import Counter
+from dataclasses import replace
+
+from ...model.errors import InputError
+from ...model.fabric import NodeKind
+from ...model.recording import Problem
+from ...model.schema import NAME_PATTERN
+from ...model.topology import NodeFile, NodeSpec, Topology
+from ..folders import Folder, text_of
+from ..frr_files import FRR_FOLDER
+from ..validation import validate
+from ..yaml_reader import read_yaml
+from .inheritance import InheritedNode, inherit
+from .kinds import FRR_KINDS, refuse_vendor_kind
+from .links import read_links
+from .nodes import node_spec
+from .preprocess import refuse_template, substitute
+from .schema import TopologyFile
+
+
+def read_topology(file: NodeFile, folder: Folder) -> tuple[Topology, tuple[Problem, ...]]:
+    """The topology, and notes on what was left out. `folder` is the one that holds the file."""
+    text = text_of(file)
+    refuse_template(text, file.source)
+    document = read_yaml(substitute(text, os.environ), file.source)
+    parsed = validate(TopologyFile, document)
+    graph, place = parsed.topology, document / "topology"
+    nodes = {name: inherit(name, parsed.name, graph, place) for name in graph.nodes}
+    wiring = read_links(graph.links, nodes, place / "links")
+    link_counts = Counter(port.node for link in wiring.links for port in link.ports)
+    notes = list(wiring.notes)
+    specs: dict[str, NodeSpec] = {}
+    for name, node in nodes.items():
+        _refuse_shared_network(node, nodes, link_counts)
+        if not link_counts[name]:
+            notes.append(node.note("it has no links in the lab, so it was not started"))
+            continue
+        refuse_vendor_kind(node)
+        if not re.fullmatch(NAME_PATTERN, name) or len(name) > 63:
+            raise node.refusal("needs another name: at most 63 letters, digits, '-', '_' and '.'")
+        spec = node_spec(node, link_counts[name], folder, notes)
+        specs[name] = replace(spec, exec=(*wiring.setup[name], *spec.exec))
+    wiring.refuse_impossible_ports()
+    if not any(spec.kind is NodeKind.ROUTER for spec in specs.values()):
+        raise InputError(
+            f"no node with a link is an FRR router; bind an frr.conf and a daemons file into {FRR_FOLDER}",
+            (place / "nodes").location,
+        )
+    return Topology(parsed.name, specs, tuple(wiring.links), file.source), tuple(notes)
+
+
+def _refuse_shared_network(node: InheritedNode, nodes: dict[str, InheritedNode], link_counts: Counter[str]) -> None:
+    mode, _, owner = node.single("network_mode").text.partition(":")
+    routes = node.kind in FRR_KINDS or any(FRR_FOLDER in bind.text for bind in node.listed("binds"))
+    if mode == "container" and owner in nodes and (link_counts[node.name] or (routes and link_counts[owner])):
+        raise node.refusal(f"shares the network of {owner}, which fabriclab cannot do; make the two one node")

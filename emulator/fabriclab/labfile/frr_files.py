@@ -1,0 +1,45 @@
+"""A router's files under /etc/frr, as people save them and where they leave some out."""
+
+import codecs
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ..model.errors import InputError, Location
+from ..model.topology import NodeFile
+
+FRR_FOLDER = "/etc/frr"
+
+_FIRST_LINES = {
+    "bgpd": "router bgp",
+    "ospfd": "router ospf",
+    "ospf6d": "router ospf6",
+    "isisd": "router isis",
+    "ripd": "router rip",
+    "ripngd": "router ripng",
+    "eigrpd": "router eigrp",
+    "babeld": "router babel",
+    "fabricd": "router openfabric",
+    "ldpd": "mpls ldp",
+    "pimd": "ip pim",
+    "pbrd": "pbr-map",
+    "vrrpd": "vrrp",
+    "bfdd": r"(?:(?:neighbor \S+|ip ospf|ipv6 ospf6|isis) )?bfd",
+}
+
+
+def cleaned(file: NodeFile) -> NodeFile:
+    """Without what Windows editors add, which FRR would take for part of a command."""
+    if b"\0" in file.content:
+        raise InputError("this is not UTF-8 text; save the file as UTF-8", Location(file.source, 1))
+    content = file.content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return replace(file, content=content)
+
+
+def daemons_needed(config: bytes) -> list[str]:
+    text = "\n".join(" ".join(line.split()) for line in config.decode(errors="replace").splitlines())
+    return [daemon for daemon, line in _FIRST_LINES.items() if re.search(rf"^{line}(?: |$)", text, re.MULTILINE)]
+
+
+def daemons_file(daemons: Iterable[str]) -> bytes:
+    return "".join(f"{daemon}=yes\n" for daemon in (*daemons, "vtysh_enable")).encode()

@@ -1,0 +1,87 @@
+"""The way in: from a command's LAB argument and its `--set` options to a lab, its design or its files.
+
+The renderer is imported only where a lab needs it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..model.design import Design
+from ..model.errors import InputError, Location
+from ..model.lab import Lab
+from ..model.scenario import Step
+from .assembly import lab_around, lab_at_path
+from .containerlab.reader import read_topology
+from .document import Place
+from .folders import DiskFolder, MemoryFolder, text_of
+from .name import LAB_FILE_SUFFIX, bundled_paths, find_lab, read_path
+from .scenarios import Stage, read_step
+from .source import Source, implied_lab_file, is_topology, parse_lab_file
+from .yaml_reader import read_yaml
+
+
+def load_lab(reference: str, overrides: Sequence[str] = ()) -> Lab:
+    """A generated lab is read back from the text that `generate_files` gives, so that text is what runs."""
+    lab, source = _read(find_lab(reference), overrides)
+    if source.file.fabric is None:
+        return lab
+    from .writer import lab_files
+
+    folder = MemoryFolder(lab_files(lab, source))
+    written = parse_lab_file(folder.read(f"{lab.name}{LAB_FILE_SUFFIX}"))
+    lab = lab_at_path(written, str(written.file.topology), folder)
+    return replace(lab, topology=replace(lab.topology, source=None))
+
+
+def generate_files(reference: str, overrides: Sequence[str] = ()) -> dict[str, bytes]:
+    """`<name>.clab.yml`, each node's files and `<name>.lab.yml`, by relative path."""
+    from .writer import lab_files
+
+    return lab_files(*_read(find_lab(reference), overrides))
+
+
+def load_design(reference: str, overrides: Sequence[str] = ()) -> Design:
+    from .generated import read_design
+
+    file = read_path(find_lab(reference))
+    if is_topology(file) or (source := parse_lab_file(file, overrides)).file.fabric is None:
+        raise InputError(f"{file.source} has no `fabric` section, and only a generated fabric has a design to size")
+    return read_design(source)[0]
+
+
+def command_step(lab: Lab, step: dict[str, object]) -> Step:
+    """A command's action, given as the mapping that a scenario's step would be. Paths are from the current folder."""
+    try:
+        return read_step(Place(step, Location("")), Stage(lab.topology, lab.intent, DiskFolder(Path())))
+    except InputError as error:
+        raise InputError(error.cause, error.location if error.location != Location("") else None) from error
+
+
+def bundled_labs() -> dict[str, str]:
+    """Each one's name and description."""
+    documents = {name: read_yaml(text_of(read_path(path)), str(path)) for name, path in bundled_paths().items()}
+    return {name: " ".join(document.value.get("description", "").split()) for name, document in documents.items()}
+
+
+def json_schema() -> dict[str, Any]:
+    from .editor_schema import lab_file_schema
+
+    return lab_file_schema()
+
+
+def _read(path: Path, overrides: Sequence[str]) -> tuple[Lab, Source]:
+    file, folder = read_path(path), DiskFolder(path.parent)
+    if is_topology(file):
+        topology, notes = read_topology(file, folder)
+        source = implied_lab_file(topology.name, path, overrides)
+        if source.file.topology != path.name:
+            raise (source.place / "topology").error("name the other topology in place of this one")
+        return lab_around(source, topology, notes, folder), source
+    source = parse_lab_file(file, overrides)
+    if source.file.topology is not None:
+        return lab_at_path(source, source.file.topology, folder), source
+    from .generated import generated_lab
+
+    return generated_lab(source, path.parent), source

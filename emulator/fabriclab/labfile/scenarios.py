@@ -1,0 +1,138 @@
+"""From a lab file's scenarios to the model."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from ..model.expectation import Budget
+from ..model.intent import Intent
+from ..model.scenario import Action, Announce, Apply, Drain, Fail, FaultMode, Restore, Scenario, Step, Withdraw
+from ..model.topology import FRR_CONF, NodeFile, Topology
+from .document import Place
+from .expectations import read_expectations
+from .faults import read_fault, read_target
+from .folders import Folder
+from .frr_files import cleaned
+from .injectors import attached_routers, checked_announcement, chosen_injector
+from .intent_reader import given
+from .names import known, known_router
+from .sections.lab import LabFile
+from .sections.scenarios import AnnounceSection, AppendSection, StepSection, WithdrawSection
+from .validation import validate
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The lab that scenarios act on."""
+
+    topology: Topology
+    intent: Intent
+    folder: Folder
+    keep_injectors: Callable[[str, NodeFile], NodeFile] = lambda router, config: config
+    """Gives a router's new config the neighbours that the lab file's injectors added to its first."""
+
+
+def read_scenarios(file: LabFile, stage: Stage, place: Place) -> tuple[Scenario, ...]:
+    scenarios = []
+    for name, section in file.scenarios.items():
+        if name in ("baseline", "current"):
+            raise (place / name).error(f"reports keep the name {name} for the lab outside any scenario; choose another")
+        reader = _StepReader(stage, Budget(**given(file.budget) | given(section.budget)))
+        steps = tuple(reader.step(step, place / name / "steps" / index) for index, step in enumerate(section.steps))
+        scenarios.append(Scenario(name, steps, section.description))
+    return tuple(scenarios)
+
+
+def read_step(place: Place, stage: Stage) -> Step:
+    """A step by itself. It may withdraw anything, since what was announced before it is not known here."""
+    return _StepReader(stage, Budget(), follows_routes=False).step(validate(StepSection, place), place)
+
+
+class _StepReader:
+    """Reads one scenario's steps in order, following what they have announced and configured."""
+
+    def __init__(self, stage: Stage, budget: Budget, follows_routes: bool = True) -> None:
+        self._follows_routes = follows_routes
+        self._stage = stage
+        self._budget = budget
+        self._return_to_start()
+
+    def _return_to_start(self) -> None:
+        self._configs: dict[str, NodeFile] = {}
+        self._announced = [(route.injector, route.prefix) for route in self._stage.intent.announcements]
+
+    def step(self, section: StepSection, place: Place) -> Step:
+        action = self._action(section, place)
+        if action is None and not section.expect:
+            raise place.error("this step does nothing; write fail, drain, restore, announce, withdraw, apply or expect")
+        if action is None and given(section.budget):
+            raise (place / "budget").error("a step that only looks has nothing to measure; move this to an action")
+        return Step(
+            " ".join((section.name or _describe(action)).split()),
+            action,
+            read_expectations(section.expect, self._stage.intent, place / "expect"),
+            replace(self._budget, **given(section.budget)) if action else Budget(),
+        )
+
+    def _action(self, section: StepSection, place: Place) -> Action | None:
+        if section.restore == "all":
+            self._return_to_start()
+            return Restore()
+        if section.restore is not None:
+            return Restore(read_target(section.restore, self._stage.intent, place / "restore"))
+        if section.announce is not None:
+            routes = section.announce if isinstance(section.announce, list) else [section.announce]
+            return self._announce(routes, place / "announce")
+        if section.withdraw is not None:
+            return self._withdraw(section.withdraw, place / "withdraw")
+        if section.apply is not None:
+            configs = {name: self._config(name, new, place / "apply" / name) for name, new in section.apply.items()}
+            self._configs |= configs
+            return Apply(configs)
+        return read_fault(section, self._stage.intent, place)
+
+    def _announce(self, sections: list[AnnounceSection], place: Place) -> Announce:
+        topology, scale = self._stage.topology, self._stage.intent.ucmp.scale
+        routes = [
+            checked_announcement(each.injector, each, topology, scale, place / n) for n, each in enumerate(sections)
+        ]
+        self._announced += [(route.injector, route.prefix) for route in routes]
+        return Announce(tuple(routes))
+
+    def _withdraw(self, section: WithdrawSection, place: Place) -> Withdraw:
+        injector = chosen_injector(section.injector, self._stage.topology, place)
+        prefixes = [prefix for name, prefix in self._announced if name == injector]
+        if self._follows_routes and section.prefix not in prefixes:
+            sent = ", ".join(prefixes[:12]) or "nothing"
+            raise (place / "prefix").error(f"{injector} has not announced {section.prefix}; it has announced {sent}")
+        if section.to is not None:
+            routers = attached_routers(injector, self._stage.topology)
+            known(f"router attached to {injector}", section.to, routers, place / "to")
+        return Withdraw(injector, section.prefix, section.to)
+
+    def _config(self, router: str, change: str | AppendSection, place: Place) -> NodeFile:
+        known_router(router, self._stage.intent.fabric, place)
+        if isinstance(change, str):
+            with place.blamed():
+                return self._stage.keep_injectors(router, cleaned(self._stage.folder.read(change)))
+        config = self._configs.get(router) or self._stage.topology.nodes[router].files.get(FRR_CONF)
+        if config is None:
+            raise place.error(f"{router} has no frr.conf to append to; give the path of a whole one")
+        # Nothing after `end` is read as configuration.
+        head = re.sub(rb"(?m)^end[ \t]*$", b"!", config.content).rstrip()
+        return replace(config, content=head + f"\n{change.append.rstrip()}\n".encode())
+
+
+def _describe(action: Action | None) -> str:
+    match action:
+        case Fail():
+            return f"fail {action.target}" + ("" if action.mode is FaultMode.DOWN else f" ({action.mode})")
+        case Drain() | Restore():
+            return f"{action.kind} {action.target or 'all'}"
+        case Announce():
+            return f"announce {' '.join(dict.fromkeys(route.prefix for route in action.announcements))}"
+        case Withdraw():
+            return f"withdraw {action.prefix}"
+        case Apply():
+            return f"apply {' '.join(action.configs)}"
+    return "expect"
