@@ -8,7 +8,7 @@ from .fabric import Fabric
 from .intent import Endpoint
 
 IpVersion = Literal[4, 6]
-NicUse = Literal["gpu", "storage", "front-end"]
+NicUse = Literal["gpu", "storage"]
 
 
 @dataclass(frozen=True)
@@ -54,18 +54,15 @@ class Nic:
 
 @dataclass(frozen=True)
 class Hardware:
+    """What the switches of one role can take. A plan holds the design to the limits that are set."""
+
     ports: int | None = None
     port_speed: int | None = None
     """Slower links share a port by breakout. Without a speed, each link takes a whole port."""
     deep_buffer: bool = False
-
-
-@dataclass(frozen=True)
-class Rules:
-    """The limits that a plan holds a design to."""
-
+    shallow_reach_m: float = 2000.0
+    """The longest link that a switch without deep buffers may end."""
     max_oversubscription: float | None = None
-    shallow_buffer_reach_m: float = 2000.0
 
 
 @dataclass(frozen=True)
@@ -89,7 +86,6 @@ class Design:
     nics: tuple[Nic, ...] = ()
     hardware: dict[str, Hardware] = field(default_factory=dict)
     """By role."""
-    rules: Rules = Rules()
 
     @property
     def gpus(self) -> tuple[Nic, ...]:

@@ -1,0 +1,28 @@
+"""Finding the installed families. The built-in ones register through the same entry points as any other."""
+
+from importlib.metadata import EntryPoint, entry_points
+
+from ..model.errors import FabriclabError
+from .family import Family
+
+ENTRY_POINT_GROUP = "fabriclab.families"
+
+
+def families() -> dict[str, Family]:
+    """Each family by its `fabric.kind`."""
+    points: dict[str, EntryPoint] = {}
+    for point in entry_points(group=ENTRY_POINT_GROUP):
+        first = points.setdefault(point.name, point)
+        if first.value != point.value:
+            raise FabriclabError(f"two packages define the fabric kind {point.name!r}: {first.value} and {point.value}")
+    return {kind: _load(point) for kind, point in sorted(points.items())}
+
+
+def _load(point: EntryPoint) -> Family:
+    try:
+        family = point.load()
+    except Exception as error:
+        raise FabriclabError(f"the fabric kind {point.name!r} did not load from {point.value}: {error}") from error
+    if not isinstance(family, Family):
+        raise FabriclabError(f"the fabric kind {point.name!r} names {point.value}, which is not a Family")
+    return family

@@ -1,0 +1,74 @@
+version: 1
+name: bag
+description: Two regions joined by two BAG planes, with long-haul links of unequal capacity.
+
+fabric:
+  kind: bag
+  regions: [east, west]
+  planes: 2
+  buildings:
+    - {pods: 2, leaves: 2, uplinks: 1600G, bag_links: 800G}
+  long_haul:
+    pattern: planar
+    links: [800G + 400G, 400G]      # plane 1, plane 2
+
+policy:
+  aggregation:
+    mode: conditional               # `static` draws traffic into a black hole in lost-pod
+
+injectors:
+  north:                            # ExaBGP, standing in for a third region
+    attach: [east-bag1, east-bag2]
+    asn: 64512
+    announce:
+      - {prefix: 10.9.0.0/16, to: east-bag1, bandwidth: 800G}
+      - {prefix: 10.9.0.0/16, to: east-bag2, bandwidth: 400G}
+      - {prefix: "fd00:9::/32", to: east-bag1, bandwidth: 800G}
+      - {prefix: "fd00:9::/32", to: east-bag2, bandwidth: 400G}
+
+expect:
+  - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {east-bag1: 75%, east-bag2: 25%}}
+  - split: {from: east-pod1-leaf1, to: 10.9.0.0/16, shares: {east-bag1: 66.7%, east-bag2: 33.3%}}
+  - advertised: {from: east-bag1, to: west-bag1, prefix: 10.1.0.0/16}
+  - not_advertised: {from: east-bag1, to: west-bag1, prefix: 10.1.2.0/24}
+
+scenarios:
+  long-haul-failure:
+    description: Plane 1 loses its 800G link, and its share falls from three quarters to a half.
+    steps:
+      - fail: link east-bag1:eth4 west-bag1
+        expect:
+          - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {east-bag1: 50%, east-bag2: 50%}}
+  bandwidth-change:
+    description: ExaBGP raises the bandwidth behind plane 2, and the leaves follow.
+    steps:
+      - announce:
+          - {prefix: 10.9.0.0/16, to: east-bag2, bandwidth: 3.2T}
+          - {prefix: "fd00:9::/32", to: east-bag2, bandwidth: 3.2T}
+        expect:
+          - split: {from: east-pod1-leaf1, to: 10.9.0.0/16, shares: {east-bag1: 20%, east-bag2: 80%}}
+          - split: {from: east-pod1-leaf1, to: "fd00:9::/32", shares: {east-bag1: 20%, east-bag2: 80%}}
+  bag-death:
+    description: A BAG node loses power, and the other plane takes everything.
+    steps:
+      - fail: node east-bag1
+        expect:
+          - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {east-bag2: 100%}}
+  lost-pod:
+    description: A BAG node loses one pod and must stop drawing its traffic. Then the whole pod dies.
+    steps:
+      - fail: link east-bag1 east-pod2-spine1
+        expect:
+          - not_advertised: {from: east-bag1, to: west-bag1, prefix: 10.1.0.0/16}
+          - split: {from: west-pod1-leaf1, to: east-pod2-leaf1, shares: {east-bag2: 100%}}
+      - fail: domain east-pod2
+        expect:
+          - reachable: {from: west-pod1-leaf1, to: east-pod1-leaf1}
+  leaf-death:
+    description: A pod's prefix outlives any one leaf, so no aggregate is withdrawn.
+    steps:
+      - fail: node east-pod1-leaf1
+        expect:
+          - advertised: {from: east-bag1, to: west-bag1, prefix: 10.1.0.0/16}
+          - advertised: {from: east-bag2, to: west-bag2, prefix: 10.1.0.0/16}
+          - split: {from: west-pod1-leaf1, to: east-pod1-leaf2, shares: {east-bag1: 75%, east-bag2: 25%}}
