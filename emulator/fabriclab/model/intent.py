@@ -59,6 +59,8 @@ class Aggregate:
     """On the contributors that `node` has directly, not by a backup path. A static aggregate has `any`."""
     threshold: float | None = None
     """The least number of contributors for `count`; the least fraction of their link capacity for `capacity`."""
+    follows_capacity: bool = False
+    """Its bandwidth is the link's speed times the fraction of that capacity left, rounded up to tenths."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,8 @@ class Ucmp:
     """How next hops should be weighted.
 
     Under `link-speed`, a route carries the speed of the link that it last crossed. Under `cumulative`, it
-    does so only as it leaves the router that originates it (an aggregate too) or crosses a long-haul link;
-    every other router passes on the sum over its own next hops. Under both, a route from ExaBGP arrives
+    does so only as it leaves the router that originates it (an aggregate too) or crosses a long-haul or backup
+    link; every other router passes on the sum over its own next hops. Under both, a route from ExaBGP arrives
     with its announced bandwidth. `none` asks for equal weights. `received` declares nothing, so weights
     are held against the communities that arrived.
     """

@@ -1,0 +1,120 @@
+"""What the templates are told about one router."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from ipaddress import ip_interface, ip_network
+from typing import Literal
+
+from ..model.design import Design
+from ..model.errors import SettingError
+from ..model.schema import suggestion
+from .peering import Group, Neighbor
+from .policy import Policy
+from .summaries import Block, Echo, Summaries
+
+
+@dataclass(frozen=True)
+class RouterView:
+    name: str
+    role: str | None
+    asn: int
+    router_id: str
+    state: str
+    region: int
+    pod: int
+    """Regions and pods are numbered from 1 for their communities; 0 is none."""
+    originates: tuple[str, ...]
+    neighbors: list[Neighbor]
+    transit: bool
+    reflects: bool
+    """Offers its spines a backup path to the other racks of its pod."""
+    scope: Literal["pod", "region"] | None
+    blocks: list[Block]
+    """The aggregates that it originates."""
+    echoes: list[Echo]
+    controlled: bool
+    isolated_from: list[str]
+    added: list[str]
+
+    @property
+    def loopbacks(self) -> list[str]:
+        """The first host of each prefix."""
+        networks = map(ip_network, self.originates)
+        return [str(ip_interface((each[min(1, each.num_addresses - 1)], each.prefixlen))) for each in networks]
+
+    @property
+    def groups(self) -> list[Group]:
+        return list(dict.fromkeys(neighbor.group for neighbor in self.neighbors))
+
+    @property
+    def relations(self) -> list[Group]:
+        """One group for each pair of filters."""
+        return list({group.relation: group for group in self.groups}.values())
+
+
+def router_views(
+    design: Design, policy: Policy, summaries: Summaries, neighbors: dict[str, list[Neighbor]]
+) -> list[RouterView]:
+    nodes = design.fabric.nodes.values()
+    regions = _numbered([node.region for node in nodes if node.region])
+    pods = _numbered([(node.region, node.pod) for node in nodes if node.pod])
+    detours = {name: set(group) for group in design.detours for name in group}
+    states, added = _by_node(policy.states, design, "states"), _by_node(policy.add, design, "add")
+    isolated = _isolated_prefixes(design)
+    return [
+        RouterView(
+            name=node.name,
+            role=node.role,
+            asn=design.routers[node.name].asn,
+            router_id=design.routers[node.name].router_id,
+            state=["live", *states[node.name]][-1],
+            region=regions.get(node.region, 0),
+            pod=pods.get((node.region, node.pod), 0),
+            originates=design.routers[node.name].originates,
+            neighbors=neighbors[node.name],
+            transit=node.tier != 0,
+            reflects=any(
+                each.group.direction == "up" and each.node in detours.get(node.name, ())
+                for each in neighbors[node.name]
+            ),
+            scope=summaries.scope(node.name),
+            blocks=summaries.blocks(node.name),
+            echoes=summaries.echoes(node.name),
+            controlled=summaries.controlled(node.name),
+            isolated_from=isolated[node.name],
+            added=added[node.name],
+        )
+        for node in nodes
+    ]
+
+
+def _numbered(keys: list[object]) -> dict[object, int]:
+    return {key: number for number, key in enumerate(dict.fromkeys(keys), start=1)}
+
+
+def _by_node(settings: Mapping[str, str], design: Design, key: str) -> dict[str, list[str]]:
+    """Each node's values from a mapping by role, failure domain or node, in that order."""
+    roles: dict[str, list[str]] = defaultdict(list)
+    for node in design.fabric.nodes.values():
+        if node.role:
+            roles[node.role].append(node.name)
+    selectors: dict[str, Collection[str]] = {**roles, **design.domains, **{name: [name] for name in design.routers}}
+    for name in settings:
+        if name not in selectors:
+            raise SettingError(f"no node, role or domain is called {name!r}; {suggestion(name, selectors)}", key, name)
+    values = defaultdict(list)
+    for name in (name for name in selectors if name in settings):
+        for member in selectors[name]:
+            values[member].append(settings[name])
+    return values
+
+
+def _isolated_prefixes(design: Design) -> dict[str, list[str]]:
+    endpoints = {endpoint.name: endpoint for endpoint in design.endpoints}
+    refused: dict[str, list[str]] = defaultdict(list)
+    for pair in design.isolated:
+        for near, far in (pair, pair[::-1]):
+            prefixes = refused[endpoints[near].node]
+            prefixes += [prefix for prefix in endpoints[far].prefixes if prefix not in prefixes]
+    return refused

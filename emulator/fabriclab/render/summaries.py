@@ -1,0 +1,121 @@
+"""Who summarises what, and the spare addresses that conditional aggregation signals with."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from ipaddress import ip_network
+from typing import Literal
+
+from ..model.design import Design, Summary
+from ..model.errors import SettingError
+from ..model.intent import Aggregate
+from .policy import Aggregation
+
+# Each pod's alarm is a static route with a distance of its own, and 255 means unusable.
+_MOST_PODS = 254
+
+
+@dataclass(frozen=True)
+class Block:
+    """A pod's or a region's prefix."""
+
+    prefix: str
+    signal: str | None = None
+    """A host route in it that no contributor covers: a region's alarm, or a pod's echo."""
+    pods: tuple["Block", ...] = ()
+
+    @property
+    def version(self) -> int:
+        return ip_network(self.prefix).version
+
+    @property
+    def address(self) -> str | None:
+        return self.signal and self.signal.partition("/")[0]
+
+
+@dataclass(frozen=True)
+class Echo:
+    """A leaf announces `pod.signal` for as long as it hears `region.signal`."""
+
+    pod: Block
+    region: Block
+
+
+class Summaries:
+    def __init__(self, design: Design, aggregation: Aggregation) -> None:
+        self._design = design
+        self._aggregation = aggregation
+        self._all = () if aggregation.mode == "none" else design.summaries
+        self._by_prefix = {summary.prefix: summary for summary in self._all}
+        self._by_node: dict[str, list[Summary]] = defaultdict(list)
+        for summary in self._all:
+            self._by_node[summary.node].append(summary)
+
+    def scope(self, node: str) -> Literal["pod", "region"] | None:
+        return next((summary.scope for summary in self._by_node[node]), None)
+
+    def towards(self, node: str) -> frozenset[str]:
+        return frozenset(peer for summary in self._by_node[node] for peer in summary.towards)
+
+    def blocks(self, node: str) -> list[Block]:
+        return [self._blocks[summary.prefix] for summary in self._by_node[node]]
+
+    def echoes(self, node: str) -> list[Echo]:
+        """Those of the pods whose spines are this node's neighbours from above."""
+        fabric = self._design.fabric
+        peers = dict.fromkeys(fabric.peer_of[port].node for port in fabric.ports_of[node])
+        pods = [each.prefix for peer in peers for each in self._by_node[peer] if node not in each.towards]
+        return [self._echoes[pod] for pod in dict.fromkeys(pods) if pod in self._echoes]
+
+    def controlled(self, node: str) -> bool:
+        """Whether the node needs the controller, because FRR cannot count."""
+        wanted = self._aggregation
+        counts = wanted.min_pods or wanted.min_capacity or wanted.bandwidth == "surviving"
+        return bool(counts) and wanted.mode == "conditional" and self.scope(node) == "region"
+
+    def aggregates(self) -> tuple[Aggregate, ...]:
+        return tuple(self._aggregate(summary) for summary in self._all)
+
+    def _aggregate(self, summary: Summary) -> Aggregate:
+        wanted, where = self._aggregation, (summary.node, summary.prefix, summary.contributors, summary.towards)
+        if summary.scope == "pod" or wanted.mode == "static":
+            return Aggregate(*where, condition="any")
+        follows = wanted.bandwidth == "surviving"
+        if wanted.min_capacity:
+            return Aggregate(*where, "capacity", wanted.min_capacity, follows)
+        if not wanted.min_pods:
+            return Aggregate(*where, "all", None, follows)
+        if wanted.min_pods > (pods := len(summary.contributors)):
+            raise SettingError(f"{summary.node} has only {pods} pods, so this never holds", "aggregation", "min_pods")
+        return Aggregate(*where, "count", wanted.min_pods, follows)
+
+    @cached_property
+    def _echoes(self) -> dict[str, Echo]:
+        return {pod.prefix: Echo(pod, region) for region in self._blocks.values() for pod in region.pods}
+
+    @cached_property
+    def _blocks(self) -> dict[str, Block]:
+        blocks = {prefix: Block(prefix) for prefix in self._by_prefix}
+        if self._aggregation.mode == "conditional":
+            for region in (summary for summary in self._by_prefix.values() if summary.scope == "region"):
+                if len(region.contributors) > _MOST_PODS:
+                    raise _unfit(f"takes at most {_MOST_PODS} pods in a region, and {region.prefix} has more")
+                pods = tuple(Block(pod, _spare(self._by_prefix[pod])) for pod in region.contributors)
+                blocks |= {block.prefix: block for block in (*pods, Block(region.prefix, _spare(region), pods))}
+        return blocks
+
+
+def _spare(summary: Summary) -> str:
+    """The highest host route in the summary that lies outside its contributors."""
+    whole = ip_network(summary.prefix)
+    offset = whole.num_addresses - 1
+    for used in sorted(map(ip_network, summary.contributors), key=lambda each: int(each[-1]), reverse=True):
+        if offset >= 0 and whole[offset] in used:
+            offset = int(used[0]) - int(whole[0]) - 1
+    if offset < 0:
+        raise _unfit(f"signals with one spare address in {summary.prefix}, which is full")
+    return f"{whole[offset]}/{whole.max_prefixlen}"
+
+
+def _unfit(cause: str) -> SettingError:
+    return SettingError(f"conditional aggregation {cause}", "aggregation", "mode")
