@@ -15,7 +15,7 @@ from .frr_config import FrrConfig, parse_config
 
 Address = IPv4Interface | IPv6Interface
 
-_MANAGEMENT_INTERFACE = "eth0"
+MANAGEMENT_INTERFACE = "eth0"
 _ADDS_ADDRESS = re.compile(r"\ba(?:ddr|ddress)?\s+(?:add|replace)\s+(?:dev\s+\S+\s+)?([0-9A-Fa-f:./]+)")
 
 
@@ -75,7 +75,7 @@ def _kernel_addresses(name: str, state: NodeState, fabric: Fabric) -> list[tuple
     return [
         (interface.name, address)
         for interface in state.kernel.interfaces.values()
-        if interface.name != _MANAGEMENT_INTERFACE or Port(name, interface.name) in fabric.link_at
+        if interface.name != MANAGEMENT_INTERFACE or Port(name, interface.name) in fabric.link_at
         for address in parse_addresses(interface.addresses)
     ]
 

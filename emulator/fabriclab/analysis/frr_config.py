@@ -87,6 +87,17 @@ class FrrConfig:
             if name not in groups
         }
 
+    @cached_property
+    def bandwidth_settings(self) -> list[Statement]:
+        """The route-map lines that set a link bandwidth to a number of Mb/s."""
+        return [line for line in self.find("set", "extcommunity", "bandwidth") if "".join(line.words[3:4]).isdecimal()]
+
+    @cached_property
+    def bandwidth_mode(self) -> str:
+        """What follows `bgp bestpath bandwidth`; empty for FRR's default."""
+        lines = self.bgp.find("bgp", "bestpath", "bandwidth")
+        return lines[-1].words[-1] if lines else ""
+
     def neighbor_setting(self, neighbor: str, keyword: str) -> Statement | None:
         """The line that gives a neighbour a setting such as `remote-as`, itself or through its peer group."""
         lines = (line for line in self.neighbors.get(neighbor, ()) if line.words[2] != "description")

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..analysis.endpoints import endpoints
+from ..analysis.sessions import Session, sessions
+from ..analysis.forwarding import Forwarding
+from ..analysis.reachability import Reachability, survey
 from ..model.intent import Endpoint, Intent
 from ..model.recording import Recording, Snapshot, StepRecord
 from ..model.result import Finding
@@ -49,6 +52,22 @@ class StepContext:
     @cached_property
     def endpoints(self) -> tuple[Endpoint, ...]:
         return endpoints(self.intent, self.baseline)
+
+    @cached_property
+    def forwarding(self) -> Forwarding:
+        return Forwarding.of(self.intent, self.snapshot, self.endpoints)
+
+    @cached_property
+    def reachability(self) -> Reachability:
+        return survey(self.forwarding)
+
+    @cached_property
+    def sessions(self) -> dict[str, dict[str, Session]]:
+        """By node and neighbour's name. Every node of the fabric has an entry."""
+        by_node: dict[str, dict[str, Session]] = {name: {} for name in self.intent.fabric.nodes}
+        for session in sessions(self.intent.fabric, self.snapshot, self.baseline):
+            by_node[session.node][session.neighbor.name] = session
+        return by_node
 
 
 Check = Callable[[StepContext], Verdict]

@@ -1,0 +1,204 @@
+"""Each aggregate is advertised exactly while its condition holds, and its specifics only when they are needed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from ipaddress import ip_network
+
+from ..analysis.contributors import Contributors, Holding, is_demoted
+from ..analysis.routers import advertised, bgp_of, config_of, valid_paths
+from ..model.intent import Aggregate
+from ..model.kernel import MAIN_TABLE
+from ..model.result import Finding, Severity
+from .base import StepContext, Verdict
+from .wording import cite, counted, listed
+
+
+@dataclass(frozen=True)
+class _Member:
+    """One router's part in an aggregate. Drained paths may count or not, so what it holds has two bounds."""
+
+    aggregate: Aggregate
+    condition: str
+    least: Holding
+    most: Holding
+    sent: list[tuple[str, frozenset[str]]]
+    """For each working session with a node in `towards`: that node, and the prefixes sent to it."""
+
+    def sends(self, prefix: str) -> list[str]:
+        return [peer for peer, prefixes in self.sent if prefix in prefixes]
+
+    def withholds(self, prefix: str) -> list[str]:
+        return [peer for peer, prefixes in self.sent if prefix not in prefixes]
+
+    @property
+    def lacking(self) -> list[str]:
+        return [prefix for prefix in self.aggregate.contributors if prefix not in self.most.contributors]
+
+
+@dataclass(frozen=True)
+class _Fault:
+    code: str
+    aggregate: Aggregate
+    message: str
+    """With `{}` for the aggregate, so that the same fault in both families becomes one finding."""
+    cause: str
+    advice: str
+    specifics: tuple[str, ...] = ()
+
+
+def check(context: StepContext) -> Verdict:
+    contributors = Contributors(context.intent, context.snapshot, context.sessions)
+    planes: dict[str, list[_Member]] = {}
+    for aggregate in context.intent.aggregates:
+        planes.setdefault(aggregate.prefix, []).append(_member(context, contributors, aggregate))
+    damaged = [prefix for prefix, members in planes.items() if not all(_healthy(context, each) for each in members)]
+    faults: list[_Fault] = []
+    for prefix, members in planes.items():
+        faults += (fault for member in members for fault in _condition(context, member))
+        faults += _uncovered(context, members)
+        if prefix not in damaged:
+            faults += (fault for member in members for fault in _leaks(member, damaged))
+    checked = sum(bool(member.sent) for members in planes.values() for member in members)
+    summary = f"{counted(checked, 'aggregate')} against their conditions" if planes else "no aggregate is declared"
+    return Verdict(checked, summary, (*_findings(faults), *_unheard(context, planes)))
+
+
+def _member(context: StepContext, contributors: Contributors, aggregate: Aggregate) -> _Member:
+    snapshot, node = context.snapshot, aggregate.node
+    sent = [
+        (session.peer, frozenset(advertised(snapshot, session)))
+        for session in context.sessions[node].values()
+        if session.peer and session.peer in aggregate.towards and session.neighbor.established
+        if ip_network(aggregate.prefix).version in session.neighbor.negotiated
+    ]
+    # Without its controller, a router falls back on the one condition that FRR can test alone.
+    uncounted = aggregate.condition in ("count", "capacity") and (node, "exabgp") in snapshot.conditions.crashed
+    least = contributors.holding(aggregate, lambda path: not is_demoted(path) and not path.stale)
+    most = contributors.holding(aggregate, lambda path: True)
+    return _Member(aggregate, "all" if uncounted else aggregate.condition, least, most, sent)
+
+
+def _healthy(context: StepContext, member: _Member) -> bool:
+    node, conditions = member.aggregate.node, context.snapshot.conditions
+    backups = (s for s in context.sessions[node].values() if s.port and context.intent.fabric.link_at[s.port].backup)
+    return (
+        member.least.satisfies(member.aggregate, "all")
+        and member.least.satisfies(member.aggregate, member.condition)
+        and node not in conditions.drained_nodes
+        and all(session.neighbor.established for session in backups)
+    )
+
+
+def _condition(context: StepContext, member: _Member) -> Iterator[_Fault]:
+    aggregate, node = member.aggregate, member.aggregate.node
+    if (peers := member.sends(aggregate.prefix)) and not member.most.satisfies(aggregate, member.condition):
+        advice = "make the aggregate depend on each contributor, as the policy library does with sentinel routes"
+        for line in config_of(context.snapshot, node).bgp.find("neighbor"):
+            if "exist-map" in line.words and line.ip_version == ip_network(aggregate.prefix).version:
+                advice = f"{cite(context.snapshot, node, line)} holds while ANY listed prefix exists; {advice}"
+                break
+        message = f"{node} still advertises {{}} to {listed(peers)}"
+        yield _Fault("aggregate-not-withdrawn", aggregate, message, _state(member, member.most), advice)
+    if (peers := member.withholds(aggregate.prefix)) and member.least.satisfies(aggregate, member.condition):
+        made = valid_paths(context.snapshot, node, aggregate.prefix)
+        advice = "look at its outbound policy, and for a sentinel route that is still in use"
+        if not made:
+            advice = "it is not in the router's BGP table: look at its `aggregate-address` line"
+        message = f"{node} does not advertise {{}} to {listed(peers)}"
+        yield _Fault("aggregate-missing", aggregate, message, _state(member, member.least), advice)
+
+
+def _state(member: _Member, holding: Holding) -> str:
+    aggregate = member.aggregate
+    if member.condition == "capacity":
+        return f"it has {holding.capacity:.0%} of its capacity, and the condition is {aggregate.threshold or 0:.0%}"
+    needed = f"at least {aggregate.threshold or 1:g}" if member.condition == "count" else member.condition
+    has = f"it has {len(holding.contributors)} of {counted(len(aggregate.contributors), 'contributor')}"
+    return f"{has}, and the condition is {needed}"
+
+
+def _uncovered(context: StepContext, members: list[_Member]) -> Iterator[_Fault]:
+    """Every contributor that some plane has must be reached through an aggregate that works, or be advertised."""
+    prefix = members[0].aggregate.prefix
+    senders = [member for member in members if member.sends(prefix)]
+    hidden = {
+        member.aggregate.node: [each for each in member.least.contributors if member.withholds(each)]
+        for member in members
+    }
+    for member in senders:
+        if not member.most.satisfies(member.aggregate, member.condition):
+            continue  # reported as not withdrawn
+        node = member.aggregate.node
+        drawn = [each for each in member.lacking if any(each in own for own in hidden.values())]
+        if dropped := [each for each in drawn if not _forwards(context, node, each)]:
+            message = f"{node} advertises {{}}, and draws traffic that it cannot deliver"
+            cause = "it lacks a contributor and has no detour, and the planes that have it do not advertise it"
+            advice = "policy.aggregation.mode: conditional"
+            yield _Fault("stale-aggregate", member.aggregate, message, cause, advice, tuple(dropped))
+    if senders or any(member.least.satisfies(member.aggregate, member.condition) for member in members):
+        return
+    for member in members:
+        if hidden[member.aggregate.node]:
+            message = f"{member.aggregate.node} hides the contributors that it still has of {{}}"
+            cause = "no plane advertises the aggregate, so nothing leads to them"
+            advice = "advertise the specifics while the aggregate is withdrawn"
+            yield _Fault("specifics-missing", member.aggregate, message, cause, advice)
+
+
+def _forwards(context: StepContext, node: str, prefix: str) -> bool:
+    table = context.snapshot.nodes[node].kernel.tables.get(MAIN_TABLE)
+    groups = [group for found, group in table.routes() if found == prefix] if table else []
+    return bool(groups) and groups[0].type == "unicast"
+
+
+def _leaks(member: _Member, damaged: list[str]) -> Iterator[_Fault]:
+    """A damaged aggregate inside this one may need its own specifics to be seen."""
+    aggregate = member.aggregate
+    excused = [prefix for prefix in damaged if _inside(prefix, aggregate.prefix)]
+    specifics = sorted(
+        prefix
+        for prefix in frozenset().union(*(prefixes for _, prefixes in member.sent))
+        if _inside(prefix, aggregate.prefix) and not any(_inside(prefix, inner) for inner in excused)
+    )
+    if specifics:
+        peers = listed(peer for prefix in specifics for peer in member.sends(prefix))
+        message = f"{aggregate.node} advertises specifics of {{}} to {peers}"
+        cause = "every plane has every contributor, so the aggregate alone would do"
+        advice = "filter them outbound, or use `summary-only`"
+        yield _Fault("specifics-leaked", aggregate, message, cause, advice, tuple(specifics))
+
+
+def _inside(prefix: str, outer: str) -> bool:
+    inner, around = ip_network(prefix), ip_network(outer)
+    return inner.prefixlen > around.prefixlen and inner.network_address in around
+
+
+def _unheard(context: StepContext, planes: dict[str, list[_Member]]) -> Iterator[Finding]:
+    """An aggregate that is declared towards a node that is no neighbour would otherwise never be judged."""
+    for member in (member for members in planes.values() for member in members):
+        aggregate = member.aggregate
+        sessions = [s for s in context.sessions[aggregate.node].values() if s.peer in aggregate.towards]
+        silent = not sessions or (not member.sent and all(session.neighbor.established for session in sessions))
+        if silent and bgp_of(context.snapshot, aggregate.node) and not context.snapshot.conditions.rewired:
+            message = f"{aggregate.node} does not advertise {aggregate.prefix} to {listed(aggregate.towards)}"
+            cause = "it has no BGP session with them in that family"
+            yield Finding("aggregate-missing", Severity.FAILURE, (aggregate.node,), message, cause=cause)
+
+
+def _findings(faults: list[_Fault]) -> Iterator[Finding]:
+    groups: dict[tuple[str, str], list[_Fault]] = {}
+    for fault in faults:
+        groups.setdefault((fault.message, fault.cause), []).append(fault)
+    for group in groups.values():
+        first = group[0]
+        aggregates = [fault.aggregate.prefix for fault in group]
+        specifics = [prefix for fault in group for prefix in fault.specifics]
+        yield Finding(
+            first.code,
+            Severity.FAILURE,
+            (first.aggregate.node,),
+            first.message.replace("{}", listed(aggregates)) + (f": {listed(specifics)}" if specifics else ""),
+            cause=first.cause,
+            advice=first.advice,
+            prefixes=(*aggregates, *specifics),
+        )

@@ -1,0 +1,93 @@
+"""Every line that the user wrote took effect, and whatever is not modelled is said."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ..analysis.endpoints import host_addresses
+from ..model.fabric import NodeKind
+from ..model.recording import Problem
+from ..model.result import Finding, Severity
+from .base import StepContext, Verdict
+from .config_lines import Remark, remarks
+from .wording import counted, listed
+
+
+@dataclass(frozen=True)
+class _Kind:
+    code: str
+    severity: Severity
+    message: str
+    advice: str | None = None
+
+
+_PROBLEMS = {
+    "rejected-line": _Kind(
+        "rejected-line",
+        Severity.FAILURE,
+        "FRR rejected `{text}`",
+        "correct or remove the line, or use --frr to run the FRR version that it was written for",
+    ),
+    "failed-exec": _Kind("failed-exec", Severity.WARNING, "the exec line `{text}` failed"),
+    "skipped": _Kind("skipped-node", Severity.WARNING, "the node was skipped"),
+    "not-emulated": _Kind("not-emulated", Severity.WARNING, "part of the lab is not emulated"),
+}
+
+
+def check(context: StepContext) -> Verdict:
+    """Warnings are about how the lab was set up, so a later step repeats none of the baseline's."""
+    found = list(_remarks(context))
+    if context.previous:
+        known = set(_remarks(StepContext(context.recording, None, context.recording.baseline)))
+        found = [remark for remark in found if remark.finding.severity is not Severity.WARNING or remark not in known]
+    routers = sum(state.router is not None for state in context.snapshot.nodes.values())
+    return Verdict(routers, counted(routers, "FRR config") if routers else "no node runs FRR", _merged(found))
+
+
+def _remarks(context: StepContext) -> Iterator[Remark]:
+    yield from map(_from_problem, context.recording.notes)
+    for name, state in context.snapshot.nodes.items():
+        yield from map(_from_problem, state.problems)
+        yield from remarks(context, name)
+    if context.intent.endpoints is None:
+        yield from _hosts_without_addresses(context)
+
+
+def _from_problem(problem: Problem) -> Remark:
+    kind = _PROBLEMS[problem.kind]
+    message = kind.message.format(text=problem.text.strip())
+    finding = Finding(kind.code, kind.severity, (), message, cause=problem.cause, advice=kind.advice)
+    return Remark(finding, problem.node, str(problem.location or ""))
+
+
+def _hosts_without_addresses(context: StepContext) -> Iterator[Remark]:
+    fabric = context.intent.fabric
+    for name, state in context.baseline.nodes.items():
+        if fabric.nodes[name].kind is not NodeKind.HOST or host_addresses(name, state, fabric):
+            continue
+        if any(interface.master for interface in state.kernel.interfaces.values()):
+            continue  # a switch built by exec lines
+        broken = any(problem.kind == "failed-exec" for problem in state.problems)
+        finding = Finding(
+            "host-without-address",
+            Severity.ERROR if broken else Severity.WARNING,
+            (),
+            "the host has no address, so its traffic was not checked",
+            cause="an exec line failed, and may have been meant to give it one" if broken else None,
+            advice="give it an address, or declare `endpoints` in a lab file",
+        )
+        yield Remark(finding, name)
+
+
+def _merged(found: list[Remark]) -> tuple[Finding, ...]:
+    """One mistake that was copied to many nodes is one finding."""
+    groups: dict[Finding, list[Remark]] = {}
+    for remark in found:
+        groups.setdefault(remark.finding, []).append(remark)
+    return tuple(_located(finding, group) for finding, group in groups.items())
+
+
+def _located(finding: Finding, group: list[Remark]) -> Finding:
+    nodes = tuple(dict.fromkeys(remark.node for remark in group if remark.node))
+    places = listed(remark.place for remark in group if remark.place)
+    message = f"{listed(nodes)}: {finding.message}" if nodes else finding.message
+    return replace(finding, nodes=nodes, message=f"{message} ({places})" if places else message)

@@ -1,0 +1,105 @@
+"""Every BGP neighbour that should be up is up, and able to carry routes."""
+
+from collections.abc import Iterator
+
+from ..analysis.routers import config_of
+from ..analysis.sessions import Excuse, Session
+from ..model.result import Finding, Severity
+from .base import StepContext, Verdict
+from .cause import Cause
+from .session_causes import family_not_activated, missing_policy, why_down
+from .session_drops import dropped_unasked
+from .wording import counted, listed
+
+_BY_FAULT = Cause("neighbor-down-by-fault", "an injected fault")
+_SHUT_DOWN = Cause("neighbor-shutdown", "a configured shutdown")
+_OUTSIDE = Cause("neighbor-outside-lab", "no node of the lab is that neighbour")
+_EXCUSES = {Excuse.CUT: _BY_FAULT, Excuse.DISTURBED: _BY_FAULT, Excuse.SHUTDOWN: _SHUT_DOWN, Excuse.OUTSIDE: _OUTSIDE}
+
+_Symptom = tuple[Severity, str, Cause]
+
+
+def check(context: StepContext) -> Verdict:
+    sessions = [session for own in context.sessions.values() for session in own.values()]
+    groups: dict[_Symptom, list[Session]] = {}
+    for session in sessions:
+        for symptom in _symptoms(context, session):
+            groups.setdefault(symptom, []).append(session)
+    for session in dropped_unasked(context):
+        cause = Cause(
+            "neighbor-flapped",
+            "no fault touched it, so the step's timings may include its recovery",
+            "look for a prefix limit or tight timers in the config, or a machine short of CPU",
+        )
+        groups.setdefault((Severity.WARNING, "dropped and came back", cause), []).append(session)
+    findings = (*(_finding(symptom, group) for symptom, group in groups.items()), *_swapped(context))
+    up = sum(session.neighbor.established for session in sessions)
+    summary = f"{up:,} of {counted(len(sessions), 'neighbour')} up" if sessions else "no router has a BGP neighbour"
+    return Verdict(len(sessions), summary, findings)
+
+
+def _symptoms(context: StepContext, session: Session) -> Iterator[_Symptom]:
+    neighbor = session.neighbor
+    if not neighbor.established:
+        if session.excuse:
+            yield Severity.WARNING, "down", _EXCUSES[session.excuse]
+        elif _interface_shut_down(context, session):
+            yield Severity.WARNING, "down", _SHUT_DOWN
+        else:
+            yield Severity.FAILURE, "down", why_down(context, session)
+        return
+    if neighbor.lacks_policy:
+        yield Severity.FAILURE, "up, with routes discarded", missing_policy(session.node)
+    for family in sorted(set(neighbor.families) - set(neighbor.negotiated)):
+        severity = Severity.FAILURE if _activated_on_purpose(context, session, family) else Severity.WARNING
+        yield severity, f"up without IPv{family}", family_not_activated(session.peer or neighbor.name, family)
+
+
+def _activated_on_purpose(context: StepContext, session: Session, family: int) -> bool:
+    """FRR activates IPv4 unasked, even on a session that is meant for IPv6."""
+    lines = config_of(context.snapshot, session.node).neighbors.get(session.neighbor.name, ())
+    return family == 6 or any(line.words[2] == "activate" and line.ip_version == 4 for line in lines)
+
+
+def _interface_shut_down(context: StepContext, session: Session) -> bool:
+    return any(
+        line.block == ("interface", port.interface)
+        for port in filter(None, (session.port, session.peer_port))
+        for line in config_of(context.snapshot, port.node).find("shutdown")
+    )
+
+
+def _finding(symptom: _Symptom, group: list[Session]) -> Finding:
+    severity, state, cause = symptom
+    names = list(dict.fromkeys(map(_name, group)))
+    nodes = (*cause.nodes, *(node for session in group for node in (session.node, session.peer) if node))
+    message = f"{counted(len(names), 'BGP session')} {state}: {listed(names)}"
+    return Finding(cause.code, severity, tuple(dict.fromkeys(nodes)), message, cause=cause.cause, advice=cause.advice)
+
+
+def _name(session: Session) -> str:
+    """The same from both ends."""
+    if not session.peer:
+        return f"{session.node} - {session.neighbor.name}"
+    return " - ".join(sorted((str(session.port or session.node), str(session.peer_port or session.peer))))
+
+
+def _swapped(context: StepContext) -> Iterator[Finding]:
+    cables = context.snapshot.conditions.rewired
+    if not cables:
+        return
+    moved = {port for cable in cables for port in cable}
+    up = [
+        _name(session)
+        for node in sorted({port.node for port in moved})
+        for session in context.sessions[node].values()
+        if session.port in moved and session.neighbor.established
+    ]
+    yield Finding(
+        "swapped-cables",
+        Severity.WARNING,
+        tuple(dict.fromkeys(port.node for cable in cables for port in cable)),
+        f"swapped cables now join {listed(f'{a} to {b}' for a, b in cables)}",
+        cause=f"BGP did not notice, and came up on {listed(up)}" if up else "BGP refused the wrong neighbours",
+        advice="name each neighbour's AS in place of `remote-as external`, to refuse the wrong one" if up else None,
+    )

@@ -1,0 +1,128 @@
+"""The kernel weights each route's next hops as the lab's rule says, or else as the communities that arrived say."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..analysis.bandwidth import weights_fit
+from ..analysis.routers import bgp_of
+from ..analysis.signalling import Leg, Signalling
+from ..model.kernel import HopGroup
+from ..model.result import Finding, Severity
+from .base import StepContext, Verdict
+from .cause import Cause
+from .ucmp_causes import WeightCauses
+from .wording import counted, listed
+
+_UNJUDGED = Cause(
+    "weights-not-judged",
+    "its paths resolve through shared or several next hops, so a weight cannot be matched to a path",
+    "check the shares with a `split` expectation",
+)
+
+
+@dataclass(frozen=True)
+class _Fault:
+    cause: Cause
+    node: str
+    prefix: str
+    symptom: str
+
+
+def check(context: StepContext) -> Verdict:
+    judge = _Judge(context)
+    groups: dict[Cause, list[_Fault]] = {}
+    for node in context.snapshot.nodes:
+        bgp = bgp_of(context.snapshot, node)
+        for prefix in bgp.paths if bgp else ():
+            if fault := judge.route(node, prefix):
+                groups.setdefault(fault.cause, []).append(fault)
+    basis = {"received": "the communities received", "none": "equal weights"}.get(context.intent.ucmp.rule)
+    summary = f"{counted(judge.checked, 'multipath route')} against {basis or f'the {context.intent.ucmp.rule} rule'}"
+    findings = tuple(_finding(cause, faults) for cause, faults in groups.items())
+    return Verdict(judge.checked, summary if judge.checked else "no BGP route has several paths", findings)
+
+
+def _finding(cause: Cause, faults: list[_Fault]) -> Finding:
+    first = max(faults, key=lambda fault: "%" in fault.symptom)  # a skewed split shows the harm best
+    others = f"; so for {counted(len(faults), 'route')} on {listed(f.node for f in faults)}" if len(faults) > 1 else ""
+    return Finding(
+        cause.code,
+        Severity.WARNING if cause is _UNJUDGED else Severity.FAILURE,
+        tuple(dict.fromkeys((*cause.nodes, *(fault.node for fault in faults)))),
+        f"{first.node} {first.symptom}{others}",
+        cause=cause.cause,
+        advice=cause.advice,
+        prefixes=tuple(dict.fromkeys(fault.prefix for fault in faults)),
+    )
+
+
+class _Judge:
+    def __init__(self, context: StepContext) -> None:
+        self._signalling = Signalling(context.intent, context.snapshot, context.sessions)
+        self._causes = WeightCauses(context, self._signalling)
+        self._rule = context.intent.ucmp.rule
+        self._version = context.recording.environment.versions.get("frr", "")
+        self.checked = 0
+
+    def route(self, node: str, prefix: str) -> _Fault | None:
+        legs = self._signalling.legs(node, prefix)
+        group = self._signalling.route(node, prefix)
+        if not legs or not group or group.protocol != "bgp" or group.type != "unicast":
+            return None
+        self.checked += len(legs) > 1
+        skew = self._weights(node, prefix, legs, group) if len(legs) > 1 else None
+        if self._rule != "none" and (cause := self._causes.bad_signal(node, prefix, legs)):
+            symptom = f"has a bandwidth for {prefix} that it cannot rely on"
+            return _Fault(cause, node, prefix, skew.symptom if skew else symptom)
+        if not skew and (unused := self._causes.unused_path(node, prefix, legs)):
+            return _Fault(unused[1], node, prefix, f"sends none of its traffic for {prefix} to {unused[0]}")
+        return skew
+
+    def _weights(self, node: str, prefix: str, legs: list[Leg], group: HopGroup) -> _Fault | None:
+        wanted = self._wanted(node, prefix, legs)
+        if self._signalling.mode(node) == "skip-missing" and any(wanted):
+            legs, wanted = (
+                [leg for leg, bandwidth in zip(legs, wanted, strict=True) if bandwidth],
+                [*filter(None, wanted)],
+            )
+        hops = [self._signalling.hops(leg, group) for leg in legs]
+        matched = [hop for own in hops for hop in own]
+        if len(set(matched)) < len(matched) or any(len(own) > 1 for own in hops):
+            return self._recursive(node, prefix, legs, wanted, group)
+        weights = [own[0].weight if own else 0 for own in hops]
+        extra = [hop for hop in group.hops if not hop.dead and hop not in matched]
+        if all(weights) and not extra and (len(weights) == 1 or weights_fit(weights, wanted, self._version)):
+            return None
+        names = [f"{leg.sender} ({leg.session.neighbor.name})" for leg in legs] + [hop.interface for hop in extra]
+        actual = _shares([*weights, *(hop.weight for hop in extra)])
+        ideal = _shares([*(wanted if any(wanted) else [1] * len(wanted)), *(0 for _ in extra)])
+        symptom = f"splits its traffic for {prefix} {actual} over {listed(names)}, and should split it {ideal}"
+        return _Fault(self._causes.wrong_weights(node, prefix, legs, weights), node, prefix, symptom)
+
+    def _wanted(self, node: str, prefix: str, legs: list[Leg]) -> list[float]:
+        """Bandwidths in the ratio that the weights should have. All zeros ask for equal weights."""
+        declared = [self._signalling.declared(leg, prefix) for leg in legs]
+        if None not in declared:
+            return [speed or 0 for speed in declared]
+        received = [leg.path.bandwidth for leg in legs]
+        mode = self._signalling.mode(node)
+        if self._rule == "none" or mode == "ignore" or (not mode and None in received):
+            return [0] * len(legs)
+        return [bandwidth or 0 for bandwidth in received]
+
+    def _recursive(
+        self, node: str, prefix: str, legs: list[Leg], wanted: list[float], group: HopGroup
+    ) -> _Fault | None:
+        weights = [hop.weight for hop in group.hops]
+        if len(set(wanted)) == 1 or len(weights) == 1:
+            return None
+        if len(set(weights)) > 1:
+            return _Fault(_UNJUDGED, node, prefix, f"has weights for {prefix} that were not judged")
+        symptom = f"weights its next hops for {prefix} equally, and should split the traffic {_shares(wanted)}"
+        return _Fault(self._causes.wrong_weights(node, prefix, legs, weights), node, prefix, symptom)
+
+
+def _shares(amounts: Sequence[float]) -> str:
+    total = sum(amounts) or 1
+    shown = ":".join(f"{100 * amount / total:.3g}%" for amount in amounts[:8])
+    return shown if len(amounts) <= 8 else f"{shown}:..."
