@@ -7,10 +7,9 @@ from pathlib import Path, PurePath
 from ..model.design import Design
 from ..model.errors import SettingError
 from ..model.fabric import Fabric, Node, NodeKind
-from ..model.intent import HardwareBudget, Injector, Intent, Ucmp
-from ..model.schema import suggestion
+from ..model.intent import Injector, Intent, Ucmp
 from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, NodeFile, NodeSpec, Topology
-from ..resources import POLICIES
+from ..resources import IMAGES, POLICIES
 from .exabgp import attach_injector
 from .peering import neighbors_of
 from .policy import Policy
@@ -43,17 +42,11 @@ def build(design: Design, policy: Policy, injectors: Sequence[Injector], folder:
     summaries = Summaries(design, policy.aggregation)
     neighbors = {name: neighbors_of(name, design.fabric, summaries.towards(name)) for name in design.routers}
     ucmp = choose_ucmp(design, policy, neighbors, injectors)
-    routers = {router.name: router for router in router_views(design, policy, summaries, neighbors)}
+    routers = router_views(design, policy, summaries, neighbors, {name for each in injectors for name in each.attach})
     templates = _templates(design, policy, ucmp, folder)
-    nodes = {name: _node(router, templates) for name, router in routers.items()}
-    topology = Topology(design.name, nodes, design.fabric.links)
+    topology = Topology(design.name, {each.name: _node(each, templates) for each in routers}, design.fabric.links)
     for injector in injectors:
-        topology = _with_injector(topology, injector, ucmp, routers, templates)
-    # Last, so that a user's text overrides everything else.
-    nodes = {
-        name: _appended(node, templates.render("added.j2", routers[name])) if name in routers else node
-        for name, node in topology.nodes.items()
-    }
+        topology, _ = attach_injector(topology, _with_policy(injector), ucmp.scale)
     injector_nodes = {each.name: Node(each.name, NodeKind.INJECTOR) for each in injectors}
     intent = Intent(
         fabric=Fabric(design.fabric.nodes | injector_nodes, topology.links),
@@ -64,9 +57,9 @@ def build(design: Design, policy: Policy, injectors: Sequence[Injector], folder:
         ucmp=ucmp,
         domains=design.domains,
         detours=design.detours,
-        hardware=_budgets(design, policy),
     )
-    return replace(topology, nodes={name: replace(node, sysctls=_SYSCTLS) for name, node in nodes.items()}), intent
+    nodes = {name: replace(node, sysctls=_SYSCTLS) for name, node in topology.nodes.items()}
+    return replace(topology, nodes=nodes), intent
 
 
 def _templates(design: Design, policy: Policy, ucmp: Ucmp, folder: Path) -> Templates:
@@ -75,7 +68,7 @@ def _templates(design: Design, policy: Policy, ucmp: Ucmp, folder: Path) -> Temp
         raise SettingError("the controller reads capacity from link bandwidth, so it needs UCMP", "ucmp")
     return Templates(
         folder / policy.templates if policy.templates else None,
-        {*design.routers, *_roles(design)},
+        {*design.routers, *(node.role for node in design.fabric.nodes.values() if node.role)},
         policy=policy,
         ucmp=ucmp.rule,
         megabit=ucmp.scale * MEGABIT,
@@ -93,33 +86,13 @@ def _node(router: RouterView, templates: Templates) -> NodeSpec:
     if router.controlled:
         contents[EXABGP_CONF] = templates.render("exabgp.conf.j2", router)
         contents["/etc/exabgp/controller.py"] = (POLICIES / "controller.py").read_bytes()
+        contents["/etc/exabgp/exabgp_agent.py"] = (IMAGES / "exabgp_agent.py").read_bytes()
     files = {path: NodeFile(content, f"{router.name}/{PurePath(path).name}") for path, content in contents.items()}
     return NodeSpec(router.name, NodeKind.ROUTER, files=files)
 
 
-def _with_injector(
-    topology: Topology, injector: Injector, ucmp: Ucmp, routers: dict[str, RouterView], templates: Templates
-) -> Topology:
-    topology, ports = attach_injector(topology, injector, ucmp.scale)
-    attached = {
-        name: _appended(topology.nodes[name], templates.render("injector.j2", routers[name], interface=port.interface))
-        for name, port in ports.items()
-    }
-    return replace(topology, nodes=topology.nodes | attached)
-
-
-def _appended(node: NodeSpec, text: bytes) -> NodeSpec:
-    config = node.files[FRR_CONF]
-    return replace(node, files=node.files | {FRR_CONF: replace(config, content=config.content + text)})
-
-
-def _budgets(design: Design, policy: Policy) -> tuple[HardwareBudget, ...]:
-    roles = _roles(design)
-    for role in policy.hardware:
-        if role not in roles:
-            raise SettingError(f"no role is called {role!r}; {suggestion(role, roles)}", "hardware", role)
-    return tuple(HardwareBudget(role, **limits.model_dump()) for role, limits in policy.hardware.items())
-
-
-def _roles(design: Design) -> list[str]:
-    return sorted({node.role for node in design.fabric.nodes.values() if node.role})
+def _with_policy(injector: Injector) -> Injector:
+    if injector.peer_group:
+        return injector
+    inbound, outbound = injector.route_map_in or "FROM-EXTERNAL", injector.route_map_out or "TO-EXTERNAL"
+    return replace(injector, route_map_in=inbound, route_map_out=outbound)

@@ -10,7 +10,7 @@ from ..model.schema import Duration, KeyProblem, Name, Section, Share
 class Aggregation(Section):
     mode: Literal["none", "static", "conditional"] = "conditional"
     """`static` advertises a region's aggregate while any pod is left; `conditional` only while its condition holds."""
-    min_pods: int | None = Field(None, ge=1)
+    min_pods: int | None = Field(default=None, ge=1)
     """The condition: the BAG node has at least this many pods. Without one, it needs them all."""
     min_capacity: Share | None = None
     """The condition: the BAG node has at least this share of its capacity towards the pods."""
@@ -29,7 +29,7 @@ class Aggregation(Section):
 class Bfd(Section):
     interval: Duration = 300
     """The time between packets, from 10ms to 60s."""
-    multiplier: int = Field(3, ge=2, le=255)
+    multiplier: int = Field(default=3, ge=2, le=255)
     """How many may be missed."""
 
     @model_validator(mode="after")
@@ -37,12 +37,6 @@ class Bfd(Section):
         if not 10 <= self.interval <= 60_000 or self.interval % 1:
             raise KeyProblem("FRR takes an interval of whole milliseconds, from 10ms to 60s", "interval")
         return self
-
-
-class Limits(Section):
-    routes: int | None = Field(None, ge=1)
-    ecmp_width: int | None = Field(None, ge=1)
-    next_hop_groups: int | None = Field(None, ge=1)
 
 
 class Policy(Section):
@@ -55,8 +49,6 @@ class Policy(Section):
     """`default` keeps the timers of FRR's datacenter profile."""
     states: dict[Name, Literal["live", "warm", "drained"]] = Field(default_factory=dict)
     """By node, role or failure domain. A warm router carries traffic only where no live one can."""
-    hardware: dict[Name, Limits] = Field(default_factory=dict)
-    """By role: what the forwarding chip can hold, both families together."""
     add: dict[Name, str] = Field(default_factory=dict)
     """By node, role or failure domain: FRR text for the end of frr.conf."""
     templates: str | None = None

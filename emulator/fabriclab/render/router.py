@@ -8,7 +8,7 @@ from typing import Literal
 
 from ..model.design import Design
 from ..model.errors import SettingError
-from ..model.schema import suggestion
+from ..model.spelling import suggestion
 from .peering import Group, Neighbor
 from .policy import Policy
 from .summaries import Block, Echo, Summaries
@@ -34,6 +34,7 @@ class RouterView:
     """The aggregates that it originates."""
     echoes: list[Echo]
     controlled: bool
+    has_injector: bool
     isolated_from: list[str]
     added: list[str]
 
@@ -42,6 +43,12 @@ class RouterView:
         """The first host of each prefix."""
         networks = map(ip_network, self.originates)
         return [str(ip_interface((each[min(1, each.num_addresses - 1)], each.prefixlen))) for each in networks]
+
+    @property
+    def capacity(self) -> int:
+        """The speed of its links to what its aggregates stand for."""
+        groups = (neighbor.group for neighbor in self.neighbors)
+        return sum(group.speed or 0 for group in groups if group.direction == "down" and not group.summarised)
 
     @property
     def groups(self) -> list[Group]:
@@ -54,7 +61,7 @@ class RouterView:
 
 
 def router_views(
-    design: Design, policy: Policy, summaries: Summaries, neighbors: dict[str, list[Neighbor]]
+    design: Design, policy: Policy, summaries: Summaries, neighbors: dict[str, list[Neighbor]], injected: set[str]
 ) -> list[RouterView]:
     nodes = design.fabric.nodes.values()
     regions = _numbered([node.region for node in nodes if node.region])
@@ -82,6 +89,7 @@ def router_views(
             blocks=summaries.blocks(node.name),
             echoes=summaries.echoes(node.name),
             controlled=summaries.controlled(node.name),
+            has_injector=node.name in injected,
             isolated_from=isolated[node.name],
             added=added[node.name],
         )

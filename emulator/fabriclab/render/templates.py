@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..model.errors import InputError, Location, SettingError
-from ..model.schema import suggestion
+from ..model.spelling import suggestion
 from ..model.units import format_speed
 from ..resources import POLICIES
 from .router import RouterView
@@ -24,14 +24,14 @@ class Templates:
         self._environment = _environment(folder)
         self._environment.globals.update(settings)
 
-    def render(self, name: str, router: RouterView, **values: object) -> bytes:
+    def render(self, name: str, router: RouterView) -> bytes:
         def policy_file(name: str) -> str:
             choices = (f"{router.name}/{name}", f"{router.role}/{name}", name)
             return next((choice for choice in choices if choice in self._own), f"bundled/{name}")
 
         try:
             template = self._environment.get_template(policy_file(name))
-            return template.render(router=router, policy_file=policy_file, **values).encode()
+            return template.render(router=router, policy_file=policy_file).encode()
         except Exception as error:  # A user's template can raise anything.
             if not self._own:
                 raise
