@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..analysis.endpoints import endpoints
-from ..analysis.sessions import Session, sessions
 from ..analysis.forwarding import Forwarding
+from ..analysis.measures import measure
 from ..analysis.reachability import Reachability, survey
+from ..analysis.sessions import Session, sessions
+from ..analysis.timeline import Timeline, timeline
 from ..model.intent import Endpoint, Intent
 from ..model.recording import Recording, Snapshot, StepRecord
-from ..model.result import Finding
+from ..model.result import Convergence, Finding
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,20 @@ class StepContext:
     @cached_property
     def reachability(self) -> Reachability:
         return survey(self.forwarding)
+
+    @cached_property
+    def timeline(self) -> Timeline | None:
+        """None where nothing was done, or events were lost: a shorter timeline would flatter the lab."""
+        transition = self.record.transition
+        if self.previous is None or transition is None or transition.lost_events:
+            return None
+        return timeline(self.intent, self.endpoints, self.previous.snapshot, transition, self.snapshot)
+
+    @cached_property
+    def convergence(self) -> Convergence | None:
+        if self.previous and self.record.transition and self.timeline:
+            return measure(self.previous.snapshot, self.record.transition, self.timeline.losses)
+        return None
 
     @cached_property
     def sessions(self) -> dict[str, dict[str, Session]]:

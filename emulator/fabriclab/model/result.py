@@ -136,3 +136,5 @@ class Trace:
     nodes: dict[str, float]
     paths: tuple[TracedPath, ...] = ()
     """The heaviest first. The list may be cut short; the shares above never are."""
+    links: dict[str, float] = field(default_factory=dict)
+    """The share that leaves through each port, written `node:interface`."""

@@ -1,0 +1,116 @@
+"""The fate of traffic to one class of addresses, from every stop, over every path.
+
+A flow hashes the same way each time it comes to a node, so one that comes back never leaves. The share
+that loops is therefore the share that returns to any stop, not the nothing that a random walk would leave.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator
+
+from .moves import ALL_DELIVERED, DELIVER, Fate, Move, Outcome, Reason, Stop
+
+_STEPS_IN_A_TANGLE = 200_000
+
+
+class Flow:
+    def __init__(self, decide: Callable[[Stop], Move]) -> None:
+        self._decide = decide
+        self._moves: dict[Stop, Move] = {}
+        self._fates: dict[Stop, Fate] = {}
+
+    def move(self, stop: Stop) -> Move:
+        move = self._moves.get(stop)
+        if move is None:
+            move = self._moves[stop] = self._decide(stop)
+        return move
+
+    def fate(self, start: Stop) -> Fate:
+        if start not in self._fates:
+            for tangle in self.tangles(start, self._fates):
+                if len(tangle) == 1 and tangle[0] not in self._moves[tangle[0]].onward:
+                    self._fates[tangle[0]] = self._fate_outside_loops(self._moves[tangle[0]])
+                else:
+                    self._fates.update({stop: self._fate_in_tangle(tangle, stop) for stop in tangle})
+        return self._fates[start]
+
+    def tangles(self, start: Stop, known: Container[Stop] = ()) -> Iterator[list[Stop]]:
+        """The sets of stops that can all reach each other, each after those that it leads to (Tarjan's algorithm)."""
+        order, lowest, unplaced = {start: 0}, {start: 0}, [start]
+        trail = [(start, iter(self.move(start).onward))]
+        while trail:
+            stop, targets = trail[-1]
+            for target in targets:
+                if target in known:
+                    continue
+                if target not in order:
+                    order[target] = lowest[target] = len(order)
+                    unplaced.append(target)
+                    trail.append((target, iter(self.move(target).onward)))
+                    break
+                if target in lowest:
+                    lowest[stop] = min(lowest[stop], order[target])
+            else:
+                trail.pop()
+                if lowest[stop] < order[stop]:
+                    lowest[trail[-1][0]] = min(lowest[trail[-1][0]], lowest[stop])
+                    continue
+                first = unplaced.index(stop)
+                tangle, unplaced[first:] = unplaced[first:], []
+                for member in tangle:
+                    del lowest[member]
+                yield tangle
+
+    def cross(self, tangle: list[Stop], entry: Stop) -> tuple[dict[Stop, float], float]:
+        """Of the traffic that enters a tangle at a stop: the share that comes to each stop, and the share that loops.
+
+        Loop-free paths can be too many to count. Past a limit, all that is still inside counts as looping.
+        """
+        bits = {stop: 1 << position for position, stop in enumerate(tangle)}
+        visits: dict[Stop, float] = defaultdict(float)
+        looped, steps = 0.0, 0
+        front = {(entry, bits[entry]): 1.0}
+        while front and steps <= _STEPS_IN_A_TANGLE // len(tangle):
+            following: dict[tuple[Stop, int], float] = defaultdict(float)
+            for (stop, passed), share in front.items():
+                visits[stop] += share
+                for target, part in self._moves[stop].onward.items():
+                    bit = bits.get(target, 0)
+                    steps += bool(bit)
+                    if passed & bit:
+                        looped += share * part
+                    elif bit:
+                        following[target, passed | bit] += share * part
+            front = following
+        return visits, looped + sum(front.values())
+
+    def _fate_outside_loops(self, move: Move) -> Fate:
+        if move is DELIVER:
+            return ALL_DELIVERED
+        # Neighbours mostly share one fate object, which is then weighed once.
+        fates, shares = {}, defaultdict[int, float](float)
+        for target, share in move.onward.items():
+            fate = self._fates[target]
+            fates[id(fate)] = fate
+            shares[id(fate)] += share
+        if len(fates) == 1 and not move.ends:
+            return fate
+        total = dict(move.ends)
+        for key, share in shares.items():
+            _add(total, fates[key], share)
+        return ALL_DELIVERED if total.keys() == ALL_DELIVERED.keys() else total
+
+    def _fate_in_tangle(self, tangle: list[Stop], entry: Stop) -> Fate:
+        visits, looped = self.cross(tangle, entry)
+        members, cycle = set(tangle), tuple(sorted({stop.node for stop in tangle}))
+        total = {Outcome(Reason.LOOPED, cycle[0], cycle=cycle): looped}
+        for stop, share in visits.items():
+            _add(total, self._moves[stop].ends, share)
+            for target, part in self._moves[stop].onward.items():
+                if target not in members:
+                    _add(total, self._fates[target], share * part)
+        return total
+
+
+def _add(total: Fate, fate: Fate, share: float) -> None:
+    for outcome, part in fate.items():
+        total[outcome] = total.get(outcome, 0.0) + share * part

@@ -1,0 +1,95 @@
+"""Splitting the address space into classes that every router treats alike."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_network
+
+import numpy as np
+from numpy.typing import NDArray
+
+Address = IPv4Address | IPv6Address
+Network = IPv4Network | IPv6Network
+Indexes = NDArray[np.intp]
+
+NO_PREFIX = -1
+
+
+class PrefixTree:
+    """Prefixes of both families, numbered so that each is followed by those inside it.
+
+    The addresses of a prefix that lie in no longer one are its *class*. They match the same prefixes, so
+    what happens to one of them happens to all. A class has its prefix's number.
+    """
+
+    def __init__(self, prefixes: Iterable[str]) -> None:
+        parsed = {text: ip_network(text, strict=False) for text in {"0.0.0.0/0", "::/0", *prefixes}}
+        self.networks = sorted(set(parsed.values()), key=_position)
+        self._positions = [_position(network) for network in self.networks]
+        numbers = {network: number for number, network in enumerate(self.networks)}
+        self.number_of = {text: numbers[network] for text, network in parsed.items()}
+        self._ends = [bisect_right(self._positions, _last_position(network)) for network in self.networks]
+        self.parents = [NO_PREFIX] * len(self.networks)
+        depths = [0] * len(self.networks)
+        for number in range(len(self.networks)):
+            for child in self._children(number):
+                self.parents[child], depths[child] = number, depths[number] + 1
+        by_depth, parents = np.array(depths), np.array(self.parents)
+        levels = (np.flatnonzero(by_depth == depth) for depth in range(1, max(depths) + 1))
+        self._levels = [(level, parents[level]) for level in levels]
+
+    def __len__(self) -> int:
+        return len(self.networks)
+
+    def within(self, number: int) -> range:
+        """A prefix and all those inside it."""
+        return range(number, self._ends[number])
+
+    def class_of(self, address: Address) -> int:
+        number = bisect_right(self._positions, (address.version, int(address), address.max_prefixlen)) - 1
+        while address not in self.networks[number]:
+            number = self.parents[number]
+        return number
+
+    def addresses_across(self, network: Network) -> list[Address]:
+        """One address of each class that meets a prefix, which need not be in the tree."""
+        first = bisect_right(self._positions, _position(network))
+        inner = range(first, bisect_right(self._positions, _last_position(network)))
+        found = [self._first_outside(network, inner), *map(self.address_in, inner)]
+        return [address for address in found if address is not None]
+
+    def address_in(self, number: int) -> Address | None:
+        """An address of the class; none if longer prefixes cover it all."""
+        return self._first_outside(self.networks[number], self.within(number)[1:])
+
+    def longest_matches(self, present: NDArray[np.bool_]) -> Indexes:
+        """For each class, the longest prefix that holds it among those present."""
+        matches = np.where(present, np.arange(len(self)), NO_PREFIX)
+        for level, parents in self._levels:
+            matches[level] = np.maximum(matches[level], matches[parents])
+        return matches
+
+    def _children(self, number: int) -> Iterable[int]:
+        child = number + 1
+        while child < self._ends[number]:
+            yield child
+            child = self._ends[child]
+
+    def _first_outside(self, network: Network, inner: range) -> Address | None:
+        """The network's own address is the last choice, since no host would have it."""
+        first, number = int(network.network_address), inner.start
+        candidate = first + 1
+        while number < inner.stop and int(self.networks[number].network_address) <= candidate:
+            candidate = max(candidate, int(self.networks[number].broadcast_address) + 1)
+            number = self._ends[number]
+        if candidate - first < network.num_addresses:
+            return network[candidate - first]
+        taken = bool(inner) and self.networks[inner.start].network_address == network.network_address
+        return None if taken else network.network_address
+
+
+def _position(network: Network) -> tuple[int, int, int]:
+    return network.version, int(network.network_address), network.prefixlen
+
+
+def _last_position(network: Network) -> tuple[int, int, int]:
+    return network.version, int(network.broadcast_address), network.max_prefixlen

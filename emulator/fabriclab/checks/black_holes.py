@@ -1,0 +1,81 @@
+"""Traffic between endpoints that is dropped although a path is left, or that has no path."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+from ..analysis.address_plan import Owner, Source
+from ..analysis.moves import Outcome, Reason
+from ..analysis.partition import Connectivity
+from ..analysis.reachability import Shortfall
+from ..model.result import Finding, Severity
+from .base import StepContext, Verdict
+from .cause import Cause
+from .drop_causes import STALE_AGGREGATE, DropCauses
+from .harm import Harm, gather, surveyed
+from .unmodelled import unmodelled_findings
+from .wording import listed
+
+_Partition = tuple[frozenset[str], Severity]
+
+
+def check(context: StepContext) -> Verdict:
+    return surveyed(context, _findings(context) if context.reachability.shortfalls else ())
+
+
+def _findings(context: StepContext) -> Iterator[Finding]:
+    causes, partitions = DropCauses(context), _Partitions(context)
+
+    def key_of(shortfall: Shortfall, source: Source, outcome: Outcome) -> Cause | _Partition | None:
+        if not outcome.lost or outcome.reason is Reason.LOOPED:
+            return None
+        return partitions.of(shortfall, source) or causes.of(shortfall, outcome)
+
+    for key, harm in gather(context, context.reachability.shortfalls, key_of).items():
+        yield _black_hole(key, harm, causes) if isinstance(key, Cause) else _partition(key[1], harm)
+    yield from unmodelled_findings(context)
+
+
+class _Partitions:
+    def __init__(self, context: StepContext) -> None:
+        nodes = [endpoint.node for endpoint in context.endpoints]
+
+        @cache
+        def connectivity(at_baseline: bool) -> Connectivity:
+            snapshot = context.baseline if at_baseline else context.snapshot
+            return Connectivity(context.intent, snapshot, context.baseline, nodes)
+
+        @cache
+        def cut_off(owners: tuple[Owner, ...], at_baseline: bool) -> frozenset[str]:
+            return frozenset(connectivity(at_baseline).cut_off(owners))
+
+        self._cut_off = cut_off
+
+    def of(self, shortfall: Shortfall, source: Source) -> _Partition | None:
+        """The sources that share this one's plight, and how grave it is: no fault excuses what was always so."""
+        cut_off = self._cut_off(shortfall.owners, False)
+        if source.node not in cut_off:
+            return None
+        return cut_off, Severity.FAILURE if source.node in self._cut_off(shortfall.owners, True) else Severity.WARNING
+
+
+def _black_hole(cause: Cause, harm: Harm, causes: DropCauses) -> Finding:
+    if cause.code == STALE_AGGREGATE:
+        (node,), prefixes = cause.nodes, harm.prefixes
+        aggregates = listed(filter(None, (causes.aggregate_over(node, prefix) for prefix in prefixes)))
+        text = f"{node} advertises {aggregates or 'an aggregate'} but has no route to {listed(prefixes)}"
+        cause = replace(cause, cause=text)
+    return harm.finding(cause, Severity.FAILURE, f"{harm.traffic} is dropped at {listed(harm.places)}")
+
+
+def _partition(severity: Severity, harm: Harm) -> Finding:
+    owners = sorted({owner.node for owner in harm.owners})
+    sources = sorted({source.node for source in harm.sources})
+    if set(owners) <= set(harm.context.snapshot.conditions.powered_off):
+        cause = Cause("partition", f"{listed(owners)} lost power", None, tuple(owners))
+    else:
+        advice = "add a link, or declare the pair isolated" if severity is Severity.FAILURE else None
+        smaller_side = min(owners, sources, key=len)
+        cause = Cause("partition", "no path that routing may use is left between them", advice, tuple(smaller_side))
+    finding = harm.finding(cause, severity, f"{harm.senders} cannot reach {harm.receivers}")
+    return replace(finding, path=())

@@ -1,0 +1,79 @@
+"""A step's convergence against its budget."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from ..model.result import Convergence, Finding, Loss, Severity
+from .base import StepContext, Verdict
+from .harm import percent
+from .wording import counted, listed
+
+_PHRASES = {
+    "convergence_ms": "convergence took {}",
+    "detection_ms": "detection took {}",
+    "loss_ms": "traffic was lost for {}",
+    "updates": "{} BGP updates were sent",
+    "routers": "{} routers changed their routes",
+    "routes": "{} routes changed",
+}
+
+
+def check(context: StepContext) -> Verdict:
+    limits = {name: limit for name, limit in asdict(context.record.step.budget).items() if limit is not None}
+    measures = context.convergence
+    if not limits:
+        return Verdict(0, "measured, without a budget" if measures else "nothing was measured")
+    if measures is None:
+        why = "events were lost" if context.record.transition else "the step does nothing"
+        return Verdict(0, "nothing was measured", (_unmeasured(f"the budget cannot be judged, because {why}"),))
+    findings = tuple(finding for name, limit in limits.items() for finding in _judge(context, measures, name, limit))
+    return Verdict(len(limits), f"{counted(len(limits), 'limit')} checked", findings)
+
+
+def _judge(context: StepContext, measures: Convergence, name: str, limit: float) -> Iterator[Finding]:
+    value: float | None = getattr(measures, name)
+    if value is None:
+        message = f"no router changed a route; the budget for detection is {_amount(name, limit)}"
+        yield Finding("over-budget", Severity.FAILURE, (), message)
+    elif value > limit:
+        yield _overrun(measures, name, value, limit)
+    elif name == "loss_ms" and context.timeline and context.timeline.unknown:
+        yield _unmeasured(f"the loss budget cannot be judged, because {listed(context.timeline.unknown)}")
+
+
+def _overrun(measures: Convergence, name: str, value: float, limit: float) -> Finding:
+    message = f"{_PHRASES[name].format(_amount(name, value))}; the budget is {_amount(name, limit)}"
+    if name.endswith("_ms") and value - measures.lateness_ms <= limit:
+        lateness = _amount(name, measures.lateness_ms)
+        return _unmeasured(f"{message}, but events were stamped up to {lateness} late", "run it on a quieter machine")
+    if name != "loss_ms":
+        return Finding("over-budget", Severity.FAILURE, (), message)
+    worst = max(measures.losses, key=lambda loss: loss.share * (loss.end_ms - loss.start_ms))
+    advice = "drain before the fault, detect it sooner with BFD, or give the router a backup path"
+    return Finding(
+        "over-budget",
+        Severity.FAILURE,
+        worst.nodes,
+        message,
+        (),
+        _describe(worst),
+        advice,
+        worst.destinations,
+        worst.share,
+    )
+
+
+def _describe(loss: Loss) -> str:
+    return (
+        f"from {loss.start_ms:,.1f} to {loss.end_ms:,.1f} ms, {percent(loss.share)} of traffic from "
+        f"{listed(loss.sources)} to {listed(loss.destinations)} "
+        f"{'looped or was dropped' if loss.looped else 'was dropped'} at {listed(loss.nodes)}"
+    )
+
+
+def _amount(name: str, value: float) -> str:
+    return f"{value:,.3f}".rstrip("0").rstrip(".") + " ms" if name.endswith("_ms") else f"{value:,}"
+
+
+def _unmeasured(message: str, advice: str | None = None) -> Finding:
+    return Finding("unmeasured", Severity.ERROR, (), message, advice=advice)

@@ -1,0 +1,128 @@
+"""Gathering the traffic that one cause hurts, and saying who that is."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from ..analysis.address_plan import Owner, Source
+from ..analysis.moves import Outcome
+from ..analysis.paths import path_to
+from ..analysis.reachability import Shortfall
+from ..model.fabric import NodeKind
+from ..model.result import Finding, Severity
+from .base import StepContext, Verdict
+from .cause import Cause
+from .wording import counted, listed
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+@dataclass
+class Harm:
+    context: StepContext
+    example: tuple[Source, int, Outcome]
+    """The source and class that are hurt most, and how."""
+    most: float = 0.0
+    least: float = 1.0
+    sources: dict[Source, None] = field(default_factory=dict)
+    outcomes: dict[Outcome, None] = field(default_factory=dict)
+    classes: set[int] = field(default_factory=set)
+    owners: dict[Owner, None] = field(default_factory=dict)
+
+    @property
+    def places(self) -> tuple[str, ...]:
+        """The nodes at which the traffic ends."""
+        return tuple(sorted({node for outcome in self.outcomes for node in outcome.cycle or (outcome.node,)}))
+
+    @property
+    def traffic(self) -> str:
+        """Such as `50% of traffic from 8 racks to 10.1.2.0/24 (east-pod2)`."""
+        most = percent(self.most)
+        share = most if percent(self.least) == most else f"up to {most}"
+        return f"{share} of traffic from {self.senders} to {self.receivers}"
+
+    @property
+    def senders(self) -> str:
+        nodes = {source.name: self.context.intent.fabric.nodes[source.node] for source in self.sources}
+        if len(nodes) <= 3:
+            return listed(nodes)
+        if all(node.kind is NodeKind.HOST for node in nodes.values()):
+            return counted(len(nodes), "host")
+        return counted(len(nodes), "rack" if all(node.tier == 1 for node in nodes.values()) else "endpoint")
+
+    @property
+    def receivers(self) -> str:
+        nodes = {owner.node for owner in self.owners}
+        served = {endpoint.node for endpoint in self.context.endpoints}
+        domains = (name for name, members in self.context.intent.domains.items() if served & set(members) == nodes)
+        domain = next(domains, None) if len(nodes) > 1 else None
+        return f"{listed(self.prefixes)} ({domain or listed(owner.name for owner in self.owners)})"
+
+    @property
+    def prefixes(self) -> tuple[str, ...]:
+        """An aggregate's contributor stands for the classes in it, where there are several and all are hurt."""
+        plan = self.context.forwarding.plan
+        intended = {number for claims in plan.destinations.values() for each in claims.values() for number in each}
+        contributors = {prefix for aggregate in self.context.intent.aggregates for prefix in aggregate.contributors}
+        claimed = {claim.prefix for number in self.classes if (claim := plan.claims[number])}
+        left, named = set(self.classes), set()
+        for number in sorted(claimed | {plan.tree.number_of[prefix] for prefix in contributors}):
+            inside = intended.intersection(plan.tree.within(number))
+            if len(inside) > 1 and inside <= left:
+                left -= inside
+                named.add(number)
+        return tuple(str(plan.tree.networks[number]) for number in sorted(named | left))
+
+    def finding(self, cause: Cause, severity: Severity, message: str) -> Finding:
+        source, number, outcome = self.example
+        forwarding = self.context.forwarding
+        path = path_to(forwarding.flow(number, source.selectors), forwarding.origin(source.node), outcome)
+        nodes = cause.nodes or self.places
+        share = round(self.most, 12)
+        return Finding(cause.code, severity, nodes, message, path, cause.cause, cause.advice, self.prefixes, share)
+
+
+def gather(
+    context: StepContext, shortfalls: Iterable[Shortfall], key_of: Callable[[Shortfall, Source, Outcome], Key | None]
+) -> dict[Key, Harm]:
+    """The harm under each key. Outcomes without a key are left out."""
+    harms: dict[Key, Harm] = {}
+    for shortfall in shortfalls:
+        touched: set[Key] = set()
+        for source, fate in shortfall.fates.items():
+            shares: dict[Key, float] = defaultdict(float)
+            examples: dict[Key, Outcome] = {}
+            for outcome, share in fate.items():
+                if (key := key_of(shortfall, source, outcome)) is not None:
+                    if key not in harms:
+                        harms[key] = Harm(context, (source, shortfall.classes[0], outcome))
+                    harms[key].outcomes[outcome] = None
+                    shares[key] += share
+                    examples[key] = outcome
+            for key, share in shares.items():
+                harm = harms[key]
+                if share > harm.most + 1e-9 or not harm.most:
+                    harm.example = source, shortfall.classes[0], examples[key]
+                harm.most, harm.least = max(harm.most, share), min(harm.least, share)
+                harm.sources[source] = None
+            touched.update(shares)
+        for key in touched:
+            harms[key].classes.update(shortfall.classes)
+            harms[key].owners.update(dict.fromkeys(shortfall.owners))
+    return harms
+
+
+def surveyed(context: StepContext, findings: Iterable[Finding]) -> Verdict:
+    """The verdict of a check that looks at every intended pair."""
+    pairs = context.reachability.pairs
+    if not pairs:
+        return Verdict(0, "no two endpoints are meant to reach each other")
+    return Verdict(pairs, f"every path of {counted(pairs, 'pair')} of source and prefix", tuple(findings))
+
+
+def percent(share: float) -> str:
+    """Never 0% for something, nor 100% for less than all."""
+    if 0.9995 <= share < 1 - 1e-9:
+        return "over 99.9%"
+    return "under 0.1%" if share < 0.001 else f"{share * 100:.1f}".removesuffix(".0") + "%"

@@ -1,0 +1,53 @@
+"""Endpoints that must not reach each other."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..analysis.address_plan import Source
+from ..analysis.moves import Outcome, Reason
+from ..analysis.reachability import Shortfall
+from ..model.result import Finding, Severity
+from .base import StepContext, Verdict
+from .cause import Cause
+from .harm import Harm, gather
+from .wording import counted, listed
+
+
+def check(context: StepContext) -> Verdict:
+    if not context.intent.isolated:
+        return Verdict(0, "no endpoints are declared isolated")
+    forbidden = list(_forbidden_traffic(context))
+    pairs = sum(len(each.fates) for each in forbidden)
+    harms = gather(context, forbidden, _unless_lost)
+    findings = tuple(_leak(harm) if reason is Reason.DELIVERED else _doubt(harm) for reason, harm in harms.items())
+    return Verdict(pairs, f"every path of {counted(pairs, 'isolated pair')} of source and prefix", findings)
+
+
+def _forbidden_traffic(context: StepContext) -> Iterator[Shortfall]:
+    forwarding, plan = context.forwarding, context.forwarding.plan
+    for family, claims in plan.destinations.items():
+        for claim, classes in claims.items():
+            forbidden = plan.forbidden(claim.owners)
+            sources = [source for source in plan.sources[family] if source.name in forbidden]
+            for number in classes if sources else ():
+                flows = {source.selectors: forwarding.flow(number, source.selectors) for source in sources}
+                fates = {source: flows[source.selectors].fate(forwarding.origin(source.node)) for source in sources}
+                yield Shortfall(family, (number,), claim.owners, fates)
+
+
+def _unless_lost(shortfall: Shortfall, source: Source, outcome: Outcome) -> Reason | None:
+    return None if outcome.lost else outcome.reason
+
+
+def _leak(harm: Harm) -> Finding:
+    advice = "filter each side's prefixes from the other, aggregates and default routes too"
+    cause = Cause("not-isolated", "they are declared isolated, but routes lead from one to the other", advice)
+    finding = harm.finding(cause, Severity.FAILURE, f"{harm.traffic} is delivered")
+    ends = {source.node for source in harm.sources} | {owner.node for owner in harm.owners}
+    return replace(finding, nodes=tuple(sorted(ends)))
+
+
+def _doubt(harm: Harm) -> Finding:
+    cause = Cause("unmodelled", listed(outcome.detail for outcome in harm.outcomes))
+    message = f"{harm.traffic} must not arrive, and cannot be followed past {listed(harm.places)}"
+    return harm.finding(cause, Severity.ERROR, message)

@@ -1,0 +1,76 @@
+"""Running every check on every step of a recording."""
+
+from collections.abc import Iterator, Sequence
+
+from ..model.intent import Waiver
+from ..model.recording import Recording, ScenarioRecord, StepRecord
+from ..model.result import CheckResult, Finding, RunResult, ScenarioResult, Severity, Status, StepResult, worst
+from . import (
+    aggregation,
+    black_holes,
+    config,
+    convergence,
+    expectations,
+    hardware,
+    isolation,
+    loops,
+    observation,
+    restoration,
+    sessions,
+    ucmp,
+)
+from .base import Check, StepContext, Verdict
+from .waivers import unused_waivers, waive
+
+CHECKS: dict[str, Check] = {
+    "sessions": sessions.check,
+    "config": config.check,
+    "black-holes": black_holes.check,
+    "loops": loops.check,
+    "isolation": isolation.check,
+    "ucmp": ucmp.check,
+    "aggregation": aggregation.check,
+    "hardware": hardware.check,
+    "expectations": expectations.check,
+    "convergence": convergence.check,
+    "restoration": restoration.check,
+}
+
+_STATUS_OF = {Severity.FAILURE: Status.FAILED, Severity.ERROR: Status.ERROR}
+
+
+def judge(recording: Recording) -> RunResult:
+    baseline = judge_step(recording, None, recording.baseline)
+    scenarios = [ScenarioResult(each.name, tuple(_judge_scenario(recording, each))) for each in recording.scenarios]
+    steps = [baseline, *(step for scenario in scenarios for step in scenario.steps)]
+    findings = (finding for step in steps for check in step.checks for finding in check.findings)
+    unused = _if_notable("waivers", unused_waivers(recording.intent.waivers, findings))
+    first = ScenarioResult("baseline", (StepResult(baseline.name, (*baseline.checks, *unused), baseline.convergence),))
+    return RunResult(recording.lab, (first, *scenarios), recording.environment.versions)
+
+
+def judge_step(recording: Recording, previous: StepRecord | None, record: StepRecord) -> StepResult:
+    context = StepContext(recording, previous, record)
+    results = (_result(name, check(context), recording.intent.waivers) for name, check in CHECKS.items())
+    checks = (*_if_notable("observation", observation.check(context)), *results)
+    return StepResult(record.step.name, checks, context.convergence)
+
+
+def _judge_scenario(recording: Recording, scenario: ScenarioRecord) -> Iterator[StepResult]:
+    for previous, record in zip((recording.baseline, *scenario.steps), scenario.steps, strict=False):
+        yield judge_step(recording, previous, record)
+    if scenario.error is not None:
+        finding = Finding("scenario-error", Severity.ERROR, (), "the scenario did not finish", cause=scenario.error)
+        yield StepResult("stopped", _if_notable("observation", Verdict(0, "the scenario stopped early", (finding,))))
+
+
+def _if_notable(name: str, verdict: Verdict) -> tuple[CheckResult, ...]:
+    """For what can only spoil a run. It never passes, and cannot be waived."""
+    return (_result(name, verdict, ()),) if verdict.findings else ()
+
+
+def _result(name: str, verdict: Verdict, waivers: Sequence[Waiver]) -> CheckResult:
+    findings = tuple(waive(finding, waivers) for finding in verdict.findings)
+    grave = (_STATUS_OF[finding.severity] for finding in findings if finding.severity in _STATUS_OF)
+    status = worst((Status.PASSED if verdict.checked else Status.SKIPPED, *grave))
+    return CheckResult(name, status, findings, verdict.summary)

@@ -1,0 +1,31 @@
+"""Forwarding cycles that traffic between endpoints can enter, even those with a way out."""
+
+from ..analysis.address_plan import Source
+from ..analysis.moves import Outcome, Reason
+from ..analysis.reachability import Shortfall
+from ..model.result import Finding, Severity
+from .base import StepContext, Verdict
+from .cause import Cause
+from .harm import Harm, gather, surveyed
+from .wording import listed
+
+
+def check(context: StepContext) -> Verdict:
+    shortfalls = context.reachability.shortfalls
+    findings = [_loop(harm) for harm in gather(context, shortfalls, _cycle).values()]
+    fates = (fate for shortfall in shortfalls for fate in shortfall.fates.values())
+    if not findings and any(outcome.reason is Reason.UNKNOWN for fate in fates for outcome in fate):
+        return Verdict(0, "no loop was found, but some paths are not modelled; see black-holes")
+    return surveyed(context, findings)
+
+
+def _cycle(shortfall: Shortfall, source: Source, outcome: Outcome) -> tuple[str, ...] | None:
+    return outcome.cycle or None
+
+
+def _loop(harm: Harm) -> Finding:
+    source, number, outcome = harm.example
+    routes = (harm.context.forwarding.describe_route(node, number, source.selectors) for node in outcome.cycle)
+    advice = "correct one of these routes, or back a shorter prefix with a discard route"
+    cause = Cause("loop", f"it follows {listed(routes)}", advice)
+    return harm.finding(cause, Severity.FAILURE, f"{harm.traffic} loops between {listed(harm.places)}")

@@ -1,0 +1,31 @@
+"""Whether a step was seen whole and at rest. Other checks mean little where it was not."""
+
+from collections.abc import Iterator
+
+from ..model.result import Finding, Severity
+from .base import StepContext, Verdict
+from .wording import listed
+
+
+def check(context: StepContext) -> Verdict:
+    findings = tuple(_findings(context))
+    return Verdict(0, "the lab was not seen whole and at rest" if findings else "", findings)
+
+
+def _findings(context: StepContext) -> Iterator[Finding]:
+    snapshot, transition = context.snapshot, context.record.transition
+    if moving := context.record.unsettled:
+        nodes = tuple(dict.fromkeys(phrase.partition(":")[0] for phrase in moving))
+        advice = "raise the lab's deadline if it is only slow"
+        message = f"the lab did not settle in time, on {listed(nodes)}"
+        yield Finding("unsettled", Severity.FAILURE, nodes, message, cause=listed(moving, 5), advice=advice)
+    absent = context.intent.fabric.nodes.keys() - snapshot.nodes.keys() - set(snapshot.conditions.powered_off)
+    unobserved = dict.fromkeys(sorted(absent), "it is missing from the recording") | snapshot.unobserved
+    for why in dict.fromkeys(unobserved.values()):
+        nodes = tuple(node for node in unobserved if unobserved[node] == why)
+        yield Finding("unobserved", Severity.ERROR, nodes, f"{listed(nodes)} could not be observed", cause=why)
+    for node, death in snapshot.deaths.items():
+        yield Finding("daemon-died", Severity.ERROR, (node,), f"a daemon died unasked on {node}", cause=death)
+    if transition and (nodes := transition.lost_events):
+        message = f"kernel events were lost on {listed(nodes)}, so convergence was not measured"
+        yield Finding("lost-events", Severity.ERROR, nodes, message, advice="raise the sysctl net.core.rmem_max")

@@ -1,0 +1,77 @@
+"""Once everything that was done to a lab is undone, it must forward as it did at the baseline."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+
+from ..model.kernel import HopGroup, KernelState, NextHop
+from ..model.recording import Conditions
+from ..model.result import Finding, Severity
+from .base import StepContext, Verdict
+from .wording import counted, listed
+
+
+def check(context: StepContext) -> Verdict:
+    if context.is_baseline:
+        return Verdict(0, "this is the baseline")
+    if _unordered(context.snapshot.conditions) != _unordered(context.baseline.conditions):
+        return Verdict(0, "the lab is not back at its baseline")
+    before, now = context.baseline.nodes, context.snapshot.nodes
+    nodes = [name for name in before if name in now]
+    changes = [(name, *change) for name in nodes for change in _changes(before[name].kernel, now[name].kernel)]
+    return Verdict(len(nodes), f"{counted(len(nodes), 'node')} compared", (_finding(changes),) if changes else ())
+
+
+def _unordered(conditions: Conditions) -> list[set[object]]:
+    return [set(getattr(conditions, field.name)) for field in fields(conditions)]
+
+
+def _finding(changes: list[tuple[str, str | None, str]]) -> Finding:
+    nodes = tuple(dict.fromkeys(node for node, _, _ in changes))
+    more = f", and there are {counted(len(changes) - 1, 'more difference')}" if len(changes) > 1 else ""
+    return Finding(
+        "not-restored",
+        Severity.FAILURE,
+        nodes,
+        f"every fault is undone, but forwarding on {listed(nodes)} differs from the baseline's",
+        cause=f"on {changes[0][0]}, {changes[0][2]}{more}",
+        advice="look for a route that was not installed again, or a tie that BGP gives to the oldest path",
+        prefixes=tuple(dict.fromkeys(prefix for _, prefix, _ in changes if prefix)),
+    )
+
+
+def _changes(before: KernelState, now: KernelState) -> Iterator[tuple[str | None, str]]:
+    """Each with the prefix that it concerns, if any."""
+    if before.tables != now.tables:
+        old, new = _routes(before), _routes(now)
+        for key in sorted(old.keys() | new.keys()):
+            if old.get(key) != new.get(key):
+                yield key[0], f"{key[0]} was {old.get(key, 'not routed')} and is {new.get(key, 'not routed')}"
+    for name, interface in before.interfaces.items():
+        if interface.carrier and not (name in now.interfaces and now.interfaces[name].carrier):
+            yield None, f"{name} is still down"
+    if before.rules != now.rules:
+        yield None, "the policy rules differ"
+    for name in sorted(before.sysctls.keys() & now.sysctls.keys()):
+        if before.sysctls[name] != now.sysctls[name]:
+            yield None, f"{name} was {before.sysctls[name]} and is {now.sysctls[name]}"
+
+
+def _routes(kernel: KernelState) -> dict[tuple[str, int, int], str]:
+    return {
+        (prefix, number, group.metric): _describe_group(group)
+        for number, table in kernel.tables.items()
+        for prefix, group in table.routes()
+    }
+
+
+def _describe_group(group: HopGroup) -> str:
+    if group.type != "unicast":
+        return group.type
+    return "via " + ", ".join(_describe_hop(hop, weighted=len(group.hops) > 1) for hop in group.hops)
+
+
+def _describe_hop(hop: NextHop, weighted: bool) -> str:
+    # A link-local gateway only names the neighbour on the link, and may change when that restarts.
+    named = hop.gateway and not hop.gateway.startswith(("fe80:", "169.254."))
+    text = f"{hop.gateway} on {hop.interface}" if named else hop.interface
+    return text + (f" weight {hop.weight}" if weighted else "") + (" (dead)" if hop.dead else "")
