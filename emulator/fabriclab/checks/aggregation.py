@@ -57,7 +57,7 @@ def check(context: StepContext) -> Verdict:
         faults += (fault for member in members for fault in _condition(context, member))
         faults += _uncovered(context, members)
         if prefix not in damaged:
-            faults += (fault for member in members for fault in _leaks(member, damaged))
+            faults += (fault for member in members for fault in _leaks(context, member, damaged))
     checked = sum(bool(member.sent) for members in planes.values() for member in members)
     summary = f"{counted(checked, 'aggregate')} against their conditions" if planes else "no aggregate is declared"
     return Verdict(checked, summary, (*_findings(faults), *_unheard(context, planes)))
@@ -138,11 +138,11 @@ def _uncovered(context: StepContext, members: list[_Member]) -> Iterator[_Fault]
     if senders or any(member.least.satisfies(member.aggregate, member.condition) for member in members):
         return
     for member in members:
-        if hidden[member.aggregate.node]:
+        if withheld := hidden[member.aggregate.node]:
             message = f"{member.aggregate.node} hides the contributors that it still has of {{}}"
             cause = "no plane advertises the aggregate, so nothing leads to them"
             advice = "advertise the specifics while the aggregate is withdrawn"
-            yield _Fault("specifics-missing", member.aggregate, message, cause, advice)
+            yield _Fault("specifics-missing", member.aggregate, message, cause, advice, tuple(withheld))
 
 
 def _forwards(context: StepContext, node: str, prefix: str) -> bool:
@@ -151,13 +151,14 @@ def _forwards(context: StepContext, node: str, prefix: str) -> bool:
     return bool(groups) and groups[0].type == "unicast"
 
 
-def _leaks(member: _Member, damaged: list[str]) -> Iterator[_Fault]:
-    """A damaged aggregate inside this one may need its own specifics to be seen."""
+def _leaks(context: StepContext, member: _Member, damaged: list[str]) -> Iterator[_Fault]:
+    """A damaged aggregate inside this one may need its own specifics to be seen, and so may an injected route."""
     aggregate = member.aggregate
+    injected = {each.prefix for each in context.snapshot.conditions.announcements} - set(aggregate.contributors)
     excused = [prefix for prefix in damaged if _inside(prefix, aggregate.prefix)]
     specifics = sorted(
         prefix
-        for prefix in frozenset().union(*(prefixes for _, prefixes in member.sent))
+        for prefix in frozenset().union(*(prefixes for _, prefixes in member.sent)) - injected
         if _inside(prefix, aggregate.prefix) and not any(_inside(prefix, inner) for inner in excused)
     )
     if specifics:

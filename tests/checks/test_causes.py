@@ -1,0 +1,83 @@
+import pytest
+
+from fabriclab.checks.causes import explain
+from fabriclab.model.recording import Problem
+from tests.bgp_builders import BgpNet
+
+P = "10.2.0.0/24"
+
+
+def chain():
+    """`origin` has the route. It has got no further, so `source` and `middle` lack it."""
+    return unoriginated().path("origin", P)
+
+
+def unoriginated():
+    return BgpNet("source middle", "middle origin", "origin host").address("origin", "host", "10.2.0.1/24")
+
+
+def sent():
+    return chain().send("origin", "middle", P)
+
+
+def ibgp():
+    net = sent().path("middle", P, "origin")
+    return net.neighbor("middle", "source", remote_asn=65002).neighbor("middle", "origin", remote_asn=65002)
+
+
+def unaddressed():
+    net = BgpNet("source middle")
+    net.problems["source"] = (Problem("failed-exec", "source", "invalid gateway", "ip route add default via 10.9.9.9"),)
+    return net
+
+
+def managed():
+    net = unaddressed().interface("source", "eth0")
+    return net.route("source", "0.0.0.0/0", "eth0@172.20.20.1", protocol="boot")
+
+
+FILTER = ("route-map F permit 1", "match ip address prefix-list L", "ip prefix-list L permit 10.9.0.0/16")
+
+CASES = {
+    "not-originated": (unoriginated(), "origin", "network 10.2.0.0/24"),
+    "daemon-not-running": (
+        chain().down("middle", "origin").state("origin", bgp=None, daemons=()),
+        "origin",
+        "bgpd=yes",
+    ),
+    "wrong-as": (chain().down("middle", "origin").configure("middle", "neighbor origin remote-as 9"), "middle", ":2"),
+    "neighbor-shutdown": (
+        chain().down("middle", "origin").neighbor("origin", "middle", shutdown=True),
+        "middle",
+        "shut",
+    ),
+    "missing-policy": (chain().neighbor("origin", "middle", lacks_policy=("out",)), "origin", "no policy"),
+    "family-not-negotiated": (chain().neighbor("middle", "origin", families=(6,), negotiated=(6,)), "middle", "IPv4"),
+    "undefined-policy": (sent().configure("middle", "neighbor origin route-map F in", *FILTER[:2]), "middle", "list L"),
+    "route-filtered": (sent().configure("middle", "neighbor origin route-map F in", *FILTER), "middle", "from origin"),
+    "route-filtered out": (chain().configure("origin", "neighbor middle route-map F out", *FILTER), "origin", ":2"),
+    "as-path-loop": (sent().forget("origin", P).path("origin", P, as_path=(65002,)), "middle", "AS 65002"),
+    "next-hop-unreachable": (sent().path("middle", P, "origin", used=False, valid=False), "middle", "next-hop-self"),
+    "ibgp-not-reflected": (ibgp(), "middle", "route reflector"),
+    "kernel-out-of-sync": (chain().path("source", P, "middle").state("source", unsynced=(P,)), "source", "kernel"),
+    "failed-exec": (unaddressed(), "source", "invalid gateway"),
+    "management-default-route": (managed(), "source", "eth0"),
+}
+
+
+@pytest.mark.parametrize(("name", "case"), CASES.items(), ids=CASES)
+def test_the_root_cause_is_found_however_far_away(name, case):
+    net, culprit, phrase = case
+    cause = explain(net.context(), "source", "10.2.0.10/32")
+    assert (cause.code, cause.nodes[0]) == (name.split()[0], culprit)
+    assert phrase in f"{cause.cause} {cause.advice}"
+
+
+def test_a_broken_session_explains_more_than_a_nearer_filter():
+    net = BgpNet("source near", "source middle", "middle origin").path("near", P).path("origin", P)
+    net.configure("near", "neighbor source route-map F out", *FILTER).neighbor("middle", "origin", lacks_policy=("in",))
+    assert explain(net.context(), "source", P).code == "missing-policy"
+
+
+def test_no_cause_is_made_up():
+    assert explain(chain().context(), "source", P) is None

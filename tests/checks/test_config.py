@@ -1,0 +1,96 @@
+from dataclasses import replace
+
+import pytest
+
+from fabriclab.checks.config import check
+from fabriclab.model.errors import Location
+from fabriclab.model.recording import Problem
+from tests.bgp_builders import BgpNet, assert_findings
+
+
+def pair():
+    return BgpNet("a b")
+
+
+def with_problem(net, kind, text, *nodes):
+    for node in nodes:
+        net.problems[node] = (Problem(kind, node, "it went wrong", text, Location(f"{node}.file", 7)),)
+    return net
+
+
+def managed(net):
+    return net.interface("a", "eth0").route("a", "0.0.0.0/0", "eth0@172.20.20.1", protocol="boot")
+
+
+CASES = {
+    "healthy": (pair().configure("a", "neighbor b interface remote-as external"), []),
+    "one rejected line on two nodes": (
+        with_problem(pair(), "rejected-line", " bgp nonsense", "a", "b"),
+        [("failure rejected-line", "a and b: FRR rejected `bgp nonsense`", "a.file:7 and b.file:7", "went wrong")],
+    ),
+    "braces stay text": (with_problem(pair(), "failed-exec", "echo {x}", "a"), [("warning failed-exec", "echo {x}")]),
+    "bgpd off": (pair().stop_bgpd("b"), [("failure daemon-not-running", "b: bgpd is not running", "b/frr.conf:1")]),
+    "bgpd killed on purpose": (pair().stop_bgpd("b").condition(crashed=(("b", "bgpd"),)), []),
+    "BFD without bfdd": (pair().configure("a", "neighbor b bfd"), [("failure daemon-not-running", "bfdd=yes")]),
+    "undefined route-map": (
+        pair().configure("a", "neighbor b route-map IN in"),
+        [("failure undefined-policy", "route-map IN", "a/frr.conf:2")],
+    ),
+    "undefined list": (
+        pair().configure("a", "neighbor b route-map IN in", "route-map IN permit 1", "match community C"),
+        [("failure undefined-policy", "community-list C", "a/frr.conf:4")],
+    ),
+    "undefined list in an unused route-map": (
+        pair().configure("a", "route-map IN permit 1", "match community C"),
+        [("warning undefined-policy", "nothing uses route-map IN")],
+    ),
+    "bgpd missed the config": (pair().state("a", bgp=None), [("failure config-not-loaded", "before bgpd was ready")]),
+    "bgpd missed a neighbour": (
+        pair().configure("a", "neighbor 10.0.0.9 remote-as 9"),
+        [("failure config-not-loaded", "a/frr.conf:2")],
+    ),
+    "an address spelled another way": (
+        pair().configure("a", "neighbor FD00:0::1 remote-as 9").neighbor("a", "b", name="fd00::1", interface=None),
+        [],
+    ),
+    "network without a route": (
+        pair().configure("a", "network 10.1.0.0/24", "network 10.2.0.0/24").path("a", "10.2.0.0/24"),
+        [("warning network-without-route", "10.1.0.0/24")],
+    ),
+    "VRF in the config": (
+        pair().configure("a", "router bgp 65001 vrf red", "neighbor x remote-as 1"),
+        [("error vrf-not-modelled", "VRF red", "a/frr.conf:2")],
+    ),
+    "VRF in the kernel": (pair().interface("a", "blue", kind="vrf"), [("error vrf-not-modelled", "VRF blue")]),
+    "management VRF": (pair().configure("a", "vrf mgmt"), [("warning vrf-not-modelled",)]),
+    "default VRF": (pair().configure("a", "interface b vrf default"), []),
+    "EVPN": (pair().configure("a", "address-family l2vpn evpn"), [("error evpn-not-modelled", "a/frr.conf:2")]),
+    "management default alone": (managed(pair()), []),
+    "competing defaults": (
+        managed(pair()).route("a", "0.0.0.0/0", "b", metric=20),
+        [("warning management-default-route", "0.0.0.0/0")],
+    ),
+    "host without an address": (BgpNet("a host"), [("warning host-without-address", "host")]),
+    "host whose script failed": (
+        with_problem(BgpNet("a host"), "failed-exec", "sh /setup.sh", "host"),
+        [("warning failed-exec",), ("error host-without-address",)],
+    ),
+}
+
+
+@pytest.mark.parametrize(("net", "expected"), CASES.values(), ids=CASES)
+def test_config(net, expected):
+    assert_findings(check(net.context()), *expected)
+
+
+def test_what_the_reader_left_out_is_said():
+    context = pair().context()
+    noted = replace(context.recording, notes=(Problem("skipped", "grafana", "it has no links"),))
+    assert_findings(check(replace(context, recording=noted)), ("warning skipped-node", "grafana", "no links"))
+
+
+def test_later_steps_repeat_failures_and_only_new_warnings():
+    before = with_problem(with_problem(pair(), "failed-exec", "old", "a"), "rejected-line", "bad", "b")
+    assert_findings(check(before.context(baseline=before)), ("failure rejected-line",))
+    after = with_problem(pair(), "failed-exec", "new", "a")
+    assert_findings(check(after.context(baseline=before)), ("warning failed-exec", "new"))
