@@ -1,33 +1,25 @@
 """The `fabriclab` command."""
 
 import sys
+from itertools import chain
 from typing import Annotated
 
 import typer
 
 from .. import __version__
 from ..model.errors import FabriclabError
-from . import actions, deployed, generate, observe, run
+from . import actions, deployed, generate, init, observe, plan, run
 
-_VERBS = {
-    "Validate": [run.run, run.report],
-    "Design": [generate.generate, generate.labs, generate.schema],
-    "Work in a lab": [
-        deployed.deploy,
-        deployed.inspect,
-        deployed.exec,
-        observe.check,
-        observe.trace,
-        observe.capture,
-        deployed.destroy,
-    ],
-    "Change a lab": [actions.fail, actions.drain, actions.restore, actions.announce, actions.withdraw, actions.apply],
-}
+_VERBS = (
+    (run.run, run.report),
+    (init.init, generate.labs, plan.plan, generate.generate, generate.schema),
+    (deployed.deploy, deployed.inspect, deployed.exec, observe.check, observe.trace, observe.capture, deployed.destroy),
+    (actions.fail, actions.drain, actions.restore, actions.announce, actions.withdraw, actions.apply),
+)
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _verbs in _VERBS.values():
-    for _verb in _verbs:
-        app.command()(_verb)
+for _verb in chain(*_VERBS):
+    app.command()(_verb)
 
 
 def _print_version(wanted: bool) -> None:

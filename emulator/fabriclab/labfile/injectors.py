@@ -5,8 +5,7 @@ from collections.abc import Collection, Sequence
 from ..model.fabric import NodeKind
 from ..model.intent import Announcement, Injector
 from ..model.topology import Topology
-from ..render.exabgp import AGENT, attach_injector, peerings
-from ..render.exabgp import _signalled as signalled_bandwidth
+from ..render.exabgp import AGENT, attach_injector, peerings, signalled_bandwidth
 from .document import Place
 from .intent_reader import given
 from .names import known
@@ -83,4 +82,4 @@ def attached_routers(injector: str, topology: Topology) -> list[str]:
 def _announcement(injector: str, route: RouteSection, attached: Collection[str], place: Place) -> Announcement:
     if route.to is not None:
         known(f"router attached to {injector}", route.to, attached, place / "to")
-    return Announcement(**given(route) | {"injector": injector})
+    return Announcement(**given(route, injector=injector))

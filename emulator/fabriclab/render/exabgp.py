@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import count
 
+from ..analysis.frr_config import FrrConfig, parse_config
 from ..model.errors import InputError
 from ..model.fabric import Link, NodeKind, Port
 from ..model.intent import Announcement, Injector
@@ -15,6 +16,7 @@ from ..resources import IMAGES
 
 AGENT = "/etc/exabgp/agent.py"
 AGENT_SOCKET = "run/exabgp-agent.sock"
+_PERMIT_ALL = "FABRICLAB-PERMIT-ALL"
 _AS_TRANS = 23456
 _LARGEST_BANDWIDTH = 8 * (2**32 - 256)  # The last 32-bit float that FRR can hold as bytes a second.
 
@@ -58,7 +60,7 @@ def route_text(announcement: Announcement, peering: Peering, asn: int, scale: in
         if values := [value for value in announcement.communities if value.count(":") in colons]:
             words.append(_listed(keyword, values))
     if announcement.bandwidth is not None:
-        signalled = _signalled(announcement.bandwidth, scale, announcement.prefix)
+        signalled = signalled_bandwidth(announcement.bandwidth, scale, announcement.prefix)
         words.append(_listed("extended-community", [bandwidth_community(asn, signalled)]))
     return " ".join(words)
 
@@ -67,7 +69,7 @@ def _listed(keyword: str, values: Iterable[object]) -> str:
     return f"{keyword} [ {' '.join(map(str, values))} ]"
 
 
-def _signalled(bandwidth: int, scale: int, prefix: str) -> float:
+def signalled_bandwidth(bandwidth: int, scale: int, prefix: str) -> float:
     """FRR holds whole bytes a second, in 32 bits."""
     signalled = bandwidth / scale
     if signalled > _LARGEST_BANDWIDTH or 0 < signalled < 8:
@@ -107,24 +109,46 @@ def _free_port(router: str, links: list[Link]) -> Port:
 
 
 def _asn_of(router: NodeSpec, injector: str) -> int:
-    config = router.files[FRR_CONF].content if FRR_CONF in router.files else b""
-    if not (match := re.search(rb"^\s*router bgp +(\d+)\s*$", config, re.MULTILINE)):
+    if FRR_CONF not in router.files or (asn := _config_of(router).asn) is None:
         raise InputError(f"{injector} cannot attach to {router.name}, whose frr.conf has no `router bgp`")
-    return int(match[1])
+    return asn
+
+
+def _config_of(router: NodeSpec) -> FrrConfig:
+    return parse_config(router.files[FRR_CONF].content.decode(errors="replace"))
+
+
+def _route_maps(injector: Injector, config: FrrConfig) -> dict[str, str]:
+    """By direction. Where FRR demands a policy and the user names none, one that permits everything."""
+    named = {"in": injector.route_map_in, "out": injector.route_map_out}
+    by_default = not config.find("frr", "defaults", "datacenter") and not config.bgp.find(
+        "no", "bgp", "ebgp-requires-policy"
+    )
+    demanded = not injector.peer_group and (by_default or config.bgp.find("bgp", "ebgp-requires-policy"))
+    return {direction: name or _PERMIT_ALL for direction, name in named.items() if name or demanded}
 
 
 def _with_neighbor(router: NodeSpec, asn: int, peering: Peering, injector: Injector) -> NodeSpec:
     port, config = peering.router.interface, router.files[FRR_CONF]
+    route_maps = _route_maps(injector, _config_of(router))
+    membership = f"peer-group {injector.peer_group}" if injector.peer_group else f"remote-as {injector.asn}"
     lines = [
         f"! {injector.name}: ExaBGP",
+        *([f"route-map {_PERMIT_ALL} permit 10", "exit"] if _PERMIT_ALL in route_maps.values() else []),
         f"interface {port}",
         f" ipv6 address {peering.router_address}/64",
         "exit",
         f"router bgp {asn}",
-        f" neighbor {port} interface remote-as {injector.asn}",
+        f" neighbor {port} interface {membership}",
     ]
+    if injector.peer_group and not _config_of(router).bgp.find("neighbor", injector.peer_group, "remote-as"):
+        lines.append(f" neighbor {port} remote-as {injector.asn}")
     for family in ("ipv4", "ipv6"):
-        lines += [f" address-family {family} unicast", f"  neighbor {port} activate", " exit-address-family"]
+        lines.append(f" address-family {family} unicast")
+        if not injector.peer_group:  # A group's policy covers only the families that the group activates.
+            lines.append(f"  neighbor {port} activate")
+        lines += [f"  neighbor {port} route-map {name} {direction}" for direction, name in route_maps.items()]
+        lines.append(" exit-address-family")
     # Nothing after `end` is read as configuration.
     head = re.sub(rb"(?m)^end\s*?$", b"!", config.content).rstrip()
     content = head + "\n".join(["", *lines, "exit", ""]).encode()

@@ -35,7 +35,7 @@ def read_recording(folder: Path) -> Recording:
         version = json.loads(text)["format_version"]
         if version > RECORDING_VERSION:
             raise InputError(
-                f"it has format version {version}, and this fabriclab reads up to {RECORDING_VERSION}; upgrade fabriclab",
+                f"it has format version {version}, and this fabriclab reads up to {RECORDING_VERSION}; upgrade",
                 Location(str(path)),
             )
         return decode(Recording, text)

@@ -101,7 +101,7 @@ def sightings(source: socket.socket) -> Iterator[Sighting]:
 
 
 def _from_packet(data: bytes, origin: tuple[Any, ...]) -> Sighting:
-    interface, ethertype, direction = origin[:3]
+    interface, _, direction = origin[:3]
     family, hop_limit = (socket.AF_INET, data[8]) if data[0] >> 4 == 4 else (socket.AF_INET6, data[7])
     queue_pair, sequence = struct.unpack_from("!II", data, _HEADERS[family] + 4)
     return Sighting(queue_pair, sequence, hop_limit, interface, direction == socket.PACKET_OUTGOING)

@@ -1,0 +1,48 @@
+"""The loss that watched streams met during a step, against the timeline."""
+
+from collections.abc import Sequence
+
+from ..analysis.replay import Replay
+from ..analysis.stream_loss import StreamLoss, stream_losses
+from ..model.packets import StreamOutcome
+from ..model.result import Finding, Severity
+from .base import StepContext, Verdict
+from .wording import counted
+
+TOLERANCE_MS = 25
+TOLERANCE_SHARE = 0.2
+
+
+def compare_windows(context: StepContext, streams: Sequence[StreamOutcome]) -> Verdict:
+    transition, previous = context.record.transition, context.previous
+    # A source without power sends nothing, though the prober's sockets outlive it.
+    streams = [stream for stream in streams if stream.route.source in context.snapshot.nodes]
+    if not (streams and transition and previous) or transition.lost_events:
+        return Verdict(0, "")
+    replay = Replay(context.intent, context.endpoints, previous.snapshot, transition, context.snapshot)
+    losses = stream_losses(replay, transition.started, streams)
+    longest = max(losses, key=lambda loss: loss.probed_ms)
+    summary = f"{counted(len(losses), 'stream')} lost packets for up to {longest.probed_ms:.0f} ms"
+    findings = tuple(_finding(loss) for loss in losses if not _agrees(loss, transition.lateness_ms))
+    return Verdict(len(losses), f"{summary} (tables: {longest.possible_ms:.0f} ms)", findings)
+
+
+def _agrees(loss: StreamLoss, lateness_ms: float) -> bool:
+    """Both edges of a window are blurred by late stamps and by pauses of the sender, which were measured."""
+    blur = 2 * (lateness_ms + loss.stream.resolution_ms)
+    tolerance = max(TOLERANCE_MS, TOLERANCE_SHARE * loss.possible_ms, blur)
+    return loss.certain_ms - tolerance <= loss.probed_ms <= loss.possible_ms + tolerance
+
+
+def _finding(loss: StreamLoss) -> Finding:
+    route = loss.stream.route
+    predicted = loss.possible_ms if loss.probed_ms > loss.possible_ms else loss.certain_ms
+    return Finding(
+        "packets-disagree",
+        Severity.ERROR,
+        (route.source, route.destination),
+        f"packets from {route.source} to {route.address} were lost for {loss.probed_ms:.0f} ms, "
+        f"where the replayed tables lose them for {predicted:.0f} ms",
+        advice="the timeline of this step is not to be trusted; look with `fabriclab capture`",
+        prefixes=(route.address,),
+    )
