@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
+from ..model.schema import Section
 from ..render.policy import Policy
 from ..topologies.registry import families
 from .sections.lab import LabFile
@@ -11,7 +12,8 @@ from .sections.lab import LabFile
 
 def lab_file_schema() -> dict[str, Any]:
     parameters = [family.parameters for family in families().values()]
-    references, schema = models_json_schema([(model, "validation") for model in (LabFile, Policy, *parameters)])
+    models: list[type[Section]] = [LabFile, Policy, *parameters]
+    references, schema = models_json_schema([(model, "validation") for model in models])
     top: dict[str, Any] = schema["$defs"].pop(LabFile.__name__)
     keys = top["properties"]
     keys["policy"] = {"description": keys["policy"]["description"], **references[Policy, "validation"]}

@@ -9,6 +9,7 @@ from ..model.errors import InputError, Location
 from ..model.topology import NodeFile
 
 FRR_FOLDER = "/etc/frr"
+FORWARDING = {"net.ipv4.ip_forward": "1", "net.ipv6.conf.all.forwarding": "1"}
 
 _FIRST_LINES = {
     "bgpd": "router bgp",

@@ -15,9 +15,9 @@ from .sections.intent import AggregateSection, ProbesSection
 from .sections.lab import LabFile
 
 
-def given(section: Section) -> dict[str, Any]:
-    """The fields that the file sets."""
-    return {name: value for name, value in section if name in section.model_fields_set}
+def given(section: Section, **resolved: Any) -> dict[str, Any]:
+    """The fields that the file sets, and those that the caller has worked out."""
+    return {name: value for name, value in section if name in section.model_fields_set} | resolved
 
 
 def topology_intent(file: LabFile, topology: Topology, place: Place) -> Intent:
@@ -92,7 +92,7 @@ def _aggregate(section: AggregateSection, fabric: Fabric, place: Place) -> Aggre
         part = ip_network(contributor)
         if part.version != whole.version or not part.subnet_of(whole):
             raise (place / "contributors" / index).error(f"{contributor} is not within {section.prefix}")
-    return Aggregate(**given(section) | {"towards": matching_nodes(section.towards, fabric, place / "towards")})
+    return Aggregate(**given(section, towards=matching_nodes(section.towards, fabric, place / "towards")))
 
 
 def _probing(section: ProbesSection, intent: Intent, place: Place) -> Probing:
@@ -104,4 +104,4 @@ def _probing(section: ProbesSection, intent: Intent, place: Place) -> Probing:
         )
         for index, pair in enumerate(section.watch)
     )
-    return replace(intent.probing, **given(section) | {"watch": watch})
+    return replace(intent.probing, **given(section, watch=watch))

@@ -12,6 +12,7 @@ from .containerlab.preprocess import substitute
 from .folders import DiskFolder, text_of
 
 LAB_FILE_SUFFIX = ".lab.yml"
+STARTER_FILE = "lab.yml"
 
 
 def lab_name(reference: str) -> str:
@@ -46,7 +47,9 @@ def find_lab(reference: str) -> Path:
     if reference in bundled:
         return bundled[reference]
     if is_folder:
-        raise InputError(f"{reference!r} is a folder without a *{LAB_FILE_SUFFIX} or a *.clab.yml; name a file")
+        raise InputError(
+            f"{reference!r} is a folder without a {STARTER_FILE}, a *{LAB_FILE_SUFFIX} or a *.clab.yml; name a file"
+        )
     if path.suffix or len(path.parts) > 1:
         raise InputError(f"there is no file {reference}")
     raise InputError(f"{reference!r} is neither a file nor a bundled lab; {suggestion(reference, bundled)}")
@@ -59,4 +62,4 @@ def read_path(path: Path) -> NodeFile:
 def _labs_in(folder: Path) -> list[Path]:
     if not os.path.isdir(folder):  # noqa: PTH112
         return []
-    return sorted(folder.glob(f"*{LAB_FILE_SUFFIX}")) or sorted(folder.glob("*.clab.y*ml"))
+    return sorted([*folder.glob(STARTER_FILE), *folder.glob(f"*{LAB_FILE_SUFFIX}")] or folder.glob("*.clab.y*ml"))

@@ -120,7 +120,7 @@ class _Builder:
         key = self._value(event, depth)
         if isinstance(key, Mapping | Sequence):
             raise InputError("a key must be text; quote it", self._at(event))
-        return str(event.value if isinstance(event, events.ScalarEvent) else key)
+        return str(getattr(event, "value", "") if key is None else key)
 
     def _limit_depth(self, event: Any, depth: int) -> None:
         if depth > MAX_DEPTH:

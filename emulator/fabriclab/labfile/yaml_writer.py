@@ -12,9 +12,10 @@ _MEANS_SOMETHING_ELSE = re.compile(r"null|true|false|yes|no|on|off|y|n|[0-9][0-9
 
 
 def yaml_text(sections: dict[str, Any]) -> str:
-    """A blank line goes before each section that takes several."""
+    """Blank lines set off each section that takes several lines."""
     blocks = ["\n".join(_entry(key, value, "", spread=True)) for key, value in sections.items()]
-    return "\n".join(f"\n{block}" if "\n" in block else block for block in blocks) + "\n"
+    text = "\n".join(f"\n{block}\n" if "\n" in block else block for block in blocks)
+    return text.replace("\n\n\n", "\n\n").strip() + "\n"
 
 
 def _entry(key: str, value: Any, indent: str, spread: bool = False) -> Iterator[str]:

@@ -68,10 +68,10 @@ class Ucmp:
     """How next hops should be weighted.
 
     Under `link-speed`, a route carries the speed of the link that it last crossed. Under `cumulative`, it
-    does so only as it leaves the router that originates it (an aggregate too) or crosses a long-haul or backup
-    link; every other router passes on the sum over its own next hops. Under both, a route from ExaBGP arrives
-    with its announced bandwidth. `none` asks for equal weights. `received` declares nothing, so weights
-    are held against the communities that arrived.
+    does so only as it leaves the router that originates it (an aggregate too), crosses a long-haul or backup
+    link, or goes back up as a backup path; every other router passes on the sum over its own next hops. Under
+    both, a route from ExaBGP arrives with its announced bandwidth. `none` asks for equal weights. `received`
+    declares nothing, so weights are held against the communities that arrived.
     """
 
     rule: Literal["link-speed", "cumulative", "none", "received"] = "received"

@@ -20,7 +20,7 @@ def read_binds(node: InheritedNode, folder: Folder, notes: list[Problem]) -> dic
     by_target = {_split(bind)[1]: bind for bind in node.listed("binds")}
     files: dict[str, NodeFile] = {}
     # A bind inside a bound folder covers what the folder has there.
-    for target, bind in sorted(by_target.items()):
+    for target, bind in sorted(by_target.items(), key=lambda item: item[0].count("/")):
         try:
             copies = _copy(node.expand(_split(bind)[0]), target, folder)
         except InputError as error:

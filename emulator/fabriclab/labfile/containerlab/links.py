@@ -14,8 +14,8 @@ from .inheritance import InheritedNode
 from .schema import End, LinkDefinition
 
 _TWO_ENDED = ("veth", "brief", "veth-stitch")
-_OUTSIDE = ("host", "mgmt-net", "macvlan")
-_ONE_ENDED = (*_OUTSIDE, "vxlan", "vxlan-stitch", "dummy")
+OUTSIDE_NODES = ("host", "mgmt-net", "macvlan")
+_ONE_ENDED = (*OUTSIDE_NODES, "vxlan", "vxlan-stitch", "dummy")
 
 
 @dataclass
@@ -39,6 +39,11 @@ def interface_problem(name: str) -> str | None:
     return f"{name!r} cannot name a Linux port; use at most 15 letters, digits, '-', '_' and '.'"
 
 
+def stand_in_command(interface: str) -> str:
+    """Makes an interface with nothing behind it. A bridge, because some kernels lack the dummy type."""
+    return f"ip link add name {interface} up type bridge"
+
+
 def read_links(definitions: list[LinkDefinition], nodes: dict[str, InheritedNode], place: Place) -> Wiring:
     wiring = Wiring()
     for index, definition in enumerate(definitions):
@@ -50,7 +55,7 @@ def read_links(definitions: list[LinkDefinition], nodes: dict[str, InheritedNode
         for end in ends:
             commands = [f"ip link set dev {end.interface} address {end.mac}"] if end.mac else []
             if len(ends) == 1:
-                commands.insert(0, f"ip link add name {end.interface} mtu {definition.mtu} up type dummy")
+                commands.insert(0, stand_in_command(end.interface))
             wiring.setup[end.node] += [ExecLine(command, here.location) for command in commands]
         if len(ends) == 1 and definition.type.lower() != "dummy":
             cause = f"{ends[0].interface} leads out of the lab, so nothing is behind it; attach an injector for routes"
@@ -72,7 +77,7 @@ def _ends(definition: LinkDefinition, place: Place) -> list[End]:
 
 
 def _is_outside(end: End, nodes: dict[str, InheritedNode]) -> bool:
-    return end.node in _OUTSIDE or (end.node in nodes and nodes[end.node].kind == "host")
+    return nodes[end.node].kind == "host" if end.node in nodes else end.node in OUTSIDE_NODES
 
 
 def _claim(end: End, nodes: dict[str, InheritedNode], used: dict[Port, Place], place: Place) -> Port:

@@ -6,7 +6,7 @@ from ...model.fabric import NodeKind
 from ...model.recording import Problem
 from ...model.topology import FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile, NodeSpec
 from ..folders import Folder, text_of
-from ..frr_files import cleaned, daemons_file, daemons_needed
+from ..frr_files import FORWARDING, cleaned, daemons_file, daemons_needed
 from .binds import read_binds
 from .inheritance import InheritedNode, Setting
 from .kinds import BRIDGE_KINDS, FRR_KINDS, classify, has_stock_image
@@ -14,7 +14,6 @@ from .kinds import BRIDGE_KINDS, FRR_KINDS, classify, has_stock_image
 _STAGES_BEFORE_EXEC = ("create", "create-links")
 _STAGES_AFTER_EXEC = ("configure", "healthy")
 _IDLE_COMMAND = re.compile(r"(\S*/)?((ba|a)?sh( -c)?|)\W*+((exec )?(sleep \w+|infinity|tail -f /dev/null))?\W*")
-_FORWARDING = {"net.ipv4.ip_forward": "1", "net.ipv6.conf.all.forwarding": "1"}
 
 
 def node_spec(node: InheritedNode, links: int, folder: Folder, notes: list[Problem]) -> NodeSpec:
@@ -26,7 +25,7 @@ def node_spec(node: InheritedNode, links: int, folder: Folder, notes: list[Probl
     sysctls = node.merged("sysctls")
     if node.kind in FRR_KINDS:
         files = _files_of_frr_kind(node, files, folder)
-        sysctls = _FORWARDING | sysctls
+        sysctls = FORWARDING | sysctls
     elif FRR_CONF in files and FRR_DAEMONS not in files and not has_stock_image(node):
         daemons = daemons_needed(files[FRR_CONF].content)
         files[FRR_DAEMONS] = NodeFile(daemons_file(daemons), f"{node.name}/daemons")

@@ -21,6 +21,8 @@ from .nodes import node_spec
 from .preprocess import refuse_template, substitute
 from .schema import TopologyFile
 
+MAX_BOUND_BYTES = 128 * 2**20
+
 
 def read_topology(file: NodeFile, folder: Folder) -> tuple[Topology, tuple[Problem, ...]]:
     """The topology, and notes on what was left out. `folder` is the one that holds the file."""
@@ -34,6 +36,7 @@ def read_topology(file: NodeFile, folder: Folder) -> tuple[Topology, tuple[Probl
     link_counts = Counter(port.node for link in wiring.links for port in link.ports)
     notes = list(wiring.notes)
     specs: dict[str, NodeSpec] = {}
+    copied = 0
     for name, node in nodes.items():
         _refuse_shared_network(node, nodes, link_counts)
         if not link_counts[name]:
@@ -43,6 +46,9 @@ def read_topology(file: NodeFile, folder: Folder) -> tuple[Topology, tuple[Probl
         if not re.fullmatch(NAME_PATTERN, name) or len(name) > 63:
             raise node.refusal("needs another name: at most 63 letters, digits, '-', '_' and '.'")
         spec = node_spec(node, link_counts[name], folder, notes)
+        copied += sum(len(each.content) for each in spec.files.values())
+        if copied > MAX_BOUND_BYTES:
+            raise node.refusal(f"takes the lab's bound files past the limit of {MAX_BOUND_BYTES >> 20} MiB")
         specs[name] = replace(spec, exec=(*wiring.setup[name], *spec.exec))
     wiring.refuse_impossible_ports()
     if not any(spec.kind is NodeKind.ROUTER for spec in specs.values()):

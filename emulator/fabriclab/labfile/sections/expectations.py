@@ -9,11 +9,11 @@ from .intent import AsPath, PairSection
 
 
 class BudgetSection(Section):
-    convergence_ms: Duration | None = Field(None, alias="convergence")
+    convergence_ms: Duration | None = Field(default=None, alias="convergence")
     """From the fault to the last forwarding change."""
-    detection_ms: Duration | None = Field(None, alias="detection")
+    detection_ms: Duration | None = Field(default=None, alias="detection")
     """From the fault to the first forwarding change."""
-    loss_ms: Duration | None = Field(None, alias="loss")
+    loss_ms: Duration | None = Field(default=None, alias="loss")
     """How long any traffic may be lost. Zero demands that none is."""
     updates: NonNegativeInt | None = None
     """BGP updates sent."""

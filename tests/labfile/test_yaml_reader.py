@@ -1,0 +1,72 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fabriclab.labfile.yaml_reader import MAX_DEPTH, read_yaml
+from fabriclab.labfile.yaml_writer import yaml_text
+from tests.labfile.labs import refusal
+
+
+def test_scalars_stay_text_unless_they_print_as_written():
+    text = "no: [no, on, 007, 1.10, 1e3, 0x10, 65000:10, 2026-01-01, 12, '12', ~, !!str 5]\n007: x"
+    assert read_yaml(text, "f").value == {
+        "no": ["no", "on", "007", "1.10", "1e3", "0x10", "65000:10", "2026-01-01", 12, "12", None, "5"],
+        "007": "x",
+    }
+
+
+def test_a_merged_key_keeps_its_line_and_yields_to_the_mapping_s_own():
+    document = read_yaml("base: &base\n  a: 1\n  b: 2\nuse:\n  b: 3\n  <<: *base\n", "f")
+    assert document.value["use"] == {"a": 1, "b": 3}
+    assert [(document / "use" / key).location.line for key in "ab"] == [2, 5]
+
+
+def test_tabs_may_space_out_a_line():
+    assert read_yaml("a:\t1\t# note\nb:\t\n  -\tx\t\n", "f").value == {"a": 1, "b": ["x"]}
+
+
+def test_document_markers_and_an_empty_second_document_are_harmless():
+    assert read_yaml("---\na: 1\n---\n", "f").value == {"a": 1}
+
+
+def _doubling(levels):
+    return "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, levels))
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "words"),
+    [
+        ("a: 1\nb: 2\na: 3", 3, "duplicate key 'a'; it is also on line 1"),
+        ("a:\n\tb: 1", 2, "indent with spaces"),
+        ("a: [1, 2\nb: 3", 2, "from line 1"),
+        ("a: 1\n---\nb: 2", 3, "second YAML document"),
+        ("a: *leaf", 1, "no anchor &leaf"),
+        ("a: &a [*a]", 1, "no anchor &a"),
+        ("a: !include other.yml", 1, "!include is not supported"),
+        ("a: 1\n<<: 3", 2, "takes a mapping"),
+        ("[a]: 1", 1, "a key must be text"),
+        ("a: 1\nb: \x07", 2, "0x0007"),
+        ('a: "\\ud800"', None, "not valid YAML"),
+        ("[" * 100_000, 1, f"limit of {MAX_DEPTH} levels"),
+        (_doubling(30), 15, "aliases expand to more than the limit"),
+        (f"a: &a {'x' * 50_000}\nb: [{'*a, ' * 100}]", 2, "aliases expand to more than the limit"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_refusals(text, line, words):
+    error = refusal(read_yaml, text, "f")
+    assert words in error.cause
+    assert error.location.line == line
+
+
+_TEXT = st.text(max_size=12) | st.sampled_from(["no", "007", "12", "1:2", "null", "a: b", "fd00::", "a #b", "*", "a:"])
+_VALUES = st.recursive(
+    _TEXT | st.integers(0, 2**40),
+    lambda values: st.lists(values, max_size=3) | st.dictionaries(_TEXT, values, max_size=3),
+    max_leaves=12,
+)
+
+
+@given(st.dictionaries(_TEXT, _VALUES, min_size=1, max_size=4))
+def test_what_is_written_reads_back(sections):
+    assert read_yaml(yaml_text(sections), "f").value == sections
