@@ -41,9 +41,17 @@ def test_line_endings_and_spacing_change_nothing():
 
 def test_neighbours_inherit_from_their_group_and_override_it():
     config = parse_config(CONFIG)
-    assert list(config.neighbors) == ["eth1", "eth2"]
+    assert sorted(config.neighbors) == ["eth1", "eth2"]
     assert config.neighbor_setting("eth1", "remote-as").line == 6
     assert config.neighbor_setting("eth2", "remote-as").line == 9
+
+
+def test_later_lines_override_and_take_back_earlier_ones():
+    later = "router bgp 65001\nneighbor eth2 remote-as 7\nno neighbor eth1\nno router bgp 65001 vrf red\n"
+    config = parse_config(CONFIG + later)
+    assert list(config.neighbors) == ["eth2"]
+    assert config.neighbor_setting("eth2", "remote-as").after("remote-as") == "7"
+    assert not any(statement.vrf for statement in config.statements)
 
 
 @pytest.mark.parametrize(("text", "asn"), [("65001", 65001), ("1.10", 65546), ("external", None), ("1.", None)])

@@ -54,6 +54,15 @@ def recursive(weights):
     return net.route("leaf", P, f"spine1*{weights[0]}", f"spine2*{weights[1]}")
 
 
+def detour(second, weights):
+    """spine1 has lost the origin, and goes down to two leaves. One has two ways up again, the other one."""
+    ends = ("spine1 leaf1", "spine1 leaf2", "leaf1 spine2", "leaf1 spine3", "leaf2 spine2")
+    links = (link(each, speed=100 * G) for each in ends)
+    net = BgpNet(*links, tiers={"leaf": 1, "spine": 2}, ucmp=Ucmp("cumulative", 1000))
+    net.path("spine2", P).path("spine3", P).learn("leaf1", P, {"spine2": 100 * M, "spine3": 100 * M})
+    return net.learn("leaf2", P, {"spine2": 100 * M}).learn("spine1", P, {"leaf2": 100 * M, "leaf1": second}, weights)
+
+
 def wrapped(speed):
     return speed % (8 * 2**32)
 
@@ -100,6 +109,8 @@ CASES = {
     "sums under link speed": (tree(rule="link-speed"), [("failure wrong-weights", "should split it 50%:50%")]),
     "a long-haul link resets the sum": (tree(sums=(100 * M, 100 * M), weights=(50, 50), long_haul=True), []),
     "so does a backup link": (tree(sums=(100 * M, 100 * M), weights=(50, 50), backup=True), []),
+    "and so does a turn back up": (detour(100 * M, (50, 50)), []),
+    "a sum after a turn back up": (detour(200 * M, (33, 66)), [("failure wrong-weights", "leaf1 signals 200M")]),
     "a wrong origin is one finding": (
         tree(100 * M, (500 * M, 400 * M), (55, 44)),
         [("failure wrong-weights", "2 routes on spine1 and leaf", "a signals 100M")],

@@ -75,9 +75,9 @@ class FrrConfig:
 
     @cached_property
     def neighbors(self) -> dict[str, list[Statement]]:
-        """The lines of each BGP neighbour, followed by those of its peer group."""
+        """The lines of each BGP neighbour, then those of its peer group; the last first, since it wins."""
         lines: dict[str, list[Statement]] = {}
-        for statement in self.bgp.find("neighbor"):
+        for statement in reversed(self.bgp.find("neighbor")):
             if len(statement.words) > 2:
                 lines.setdefault(statement.words[1], []).append(statement)
         groups = {name for name, own in lines.items() if any(line.words[2:] == ("peer-group",) for line in own)}
@@ -112,7 +112,22 @@ def parse_asn(text: str) -> int | None:
 
 @lru_cache(maxsize=4096)
 def parse_config(text: str) -> FrrConfig:
-    return FrrConfig(tuple(_statements(text)))
+    """The lines in force: not those that a later `no` takes back."""
+    kept: list[Statement] = []
+    for statement in _statements(text):
+        if statement.words[0] == "no" and len(statement.words) > 1:
+            kept = [earlier for earlier in kept if not _takes_back(statement, earlier)]
+        kept.append(statement)
+    return FrrConfig(tuple(kept))
+
+
+def _takes_back(negation: Statement, earlier: Statement) -> bool:
+    words = negation.words[1:]
+    if words[0] in _BLOCKS and earlier.within(*words):
+        return True
+    whole_neighbor = words[0] == "neighbor" and len(words) == 2
+    same_family = whole_neighbor or earlier.ip_version == negation.ip_version
+    return earlier.starts(*words) and earlier.block == negation.block and same_family
 
 
 def _statements(text: str) -> Iterator[Statement]:

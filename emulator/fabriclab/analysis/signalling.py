@@ -64,9 +64,19 @@ class Signalling:
         link = fabric.link_at[session.port]
         if link.speed and self._originates(session.peer, prefix):
             return link.speed * self._surviving.get((session.peer, prefix), 1)
-        if rule == "link-speed" or link.long_haul or link.backup:
+        if rule == "link-speed" or link.long_haul or link.backup or self._turns_back(session, prefix):
             return link.speed
         return self._sum(session.peer, prefix)
+
+    def _turns_back(self, session: Session, prefix: str) -> bool:
+        """A backup path: the sender passes up a route that came down to it."""
+        nodes, sender = self._intent.fabric.nodes, session.peer or session.node
+
+        def above_sender(node: str | None) -> bool:
+            tier, senders = nodes[node or sender].tier, nodes[sender].tier
+            return tier is not None and senders is not None and tier > senders
+
+        return above_sender(session.node) and any(above_sender(leg.session.peer) for leg in self.legs(sender, prefix))
 
     def _originates(self, node: str, prefix: str) -> bool:
         """Itself, or through a controller that runs on it."""

@@ -111,7 +111,6 @@ def _not_loaded(config: FrrConfig, router: RouterState, state: NodeState) -> _Fo
         return
     if router.bgp:
         loaded = {_canonical(neighbor.name) for neighbor in router.bgp.neighbors}
-        loaded.update(_canonical(line.words[2]) for line in config.bgp.find("no", "neighbor") if len(line.words) > 2)
         lost = [lines[0] for name, lines in config.neighbors.items() if _canonical(name) not in loaded]
     else:
         lost = list(config.bgp.statements)
