@@ -38,7 +38,7 @@ def test_exabgp_accepts_the_config(tmp_path):
 
 @pytest.mark.parametrize("scale", [1, 10**12])
 def test_a_bandwidth_that_frr_cannot_hold_is_refused(scale):
-    with pytest.raises(InputError, match="400G for 10.9.0.0/24 cannot be signalled"):
+    with pytest.raises(InputError, match=r"400G for 10\.9\.0\.0/24 cannot be signalled"):
         attached("router bgp 1\n", scale)
 
 

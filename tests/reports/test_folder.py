@@ -22,7 +22,7 @@ def test_a_file_that_someone_else_wrote_or_edited_stops_the_whole_write(tmp_path
     if ours_first:
         write_files(tmp_path, {"summary.md": b"ours"})
     (tmp_path / "summary.md").write_text("theirs")
-    with pytest.raises(FabriclabError, match="summary.md was written or edited by someone else"):
+    with pytest.raises(FabriclabError, match=r"summary\.md was written or edited by someone else"):
         write_files(tmp_path, {"new": b"", "summary.md": b"ours again"})
     with pytest.raises(FabriclabError, match="someone else"):
         prepare_folder(tmp_path)
@@ -32,7 +32,7 @@ def test_a_file_that_someone_else_wrote_or_edited_stops_the_whole_write(tmp_path
 
 def test_a_folder_that_cannot_be_made_is_a_clear_error(tmp_path):
     (tmp_path / "file").touch()
-    with pytest.raises(FabriclabError, match="cannot write to .*: Not a directory"):
+    with pytest.raises(FabriclabError, match=r"cannot write to .*: Not a directory"):
         prepare_folder(tmp_path / "file/out")
 
 

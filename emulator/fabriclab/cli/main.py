@@ -1,6 +1,7 @@
 """The `fabriclab` command."""
 
 import sys
+from collections.abc import Callable
 from itertools import chain
 from typing import Annotated
 
@@ -10,7 +11,7 @@ from .. import __version__
 from ..model.errors import FabriclabError
 from . import actions, deployed, generate, init, observe, plan, run
 
-_VERBS = (
+_VERBS: tuple[tuple[Callable[..., None], ...], ...] = (
     (run.run, run.report),
     (init.init, generate.labs, plan.plan, generate.generate, generate.schema),
     (deployed.deploy, deployed.inspect, deployed.exec, observe.check, observe.trace, observe.capture, deployed.destroy),

@@ -20,6 +20,8 @@ class Runner:
 
     def __init__(self, lab: Lab, options: BackendOptions, progress: Progress, deploy_as: str | None = None) -> None:
         self._lab, self._options, self._progress, self._deploy_as = lab, options, progress, deploy_as
+        self._last: StepRecord
+        self._at_baseline = False
 
     def __enter__(self) -> Self:
         self._start()
