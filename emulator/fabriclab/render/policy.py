@@ -11,7 +11,7 @@ class Aggregation(Section):
     mode: Literal["none", "static", "conditional"] = "conditional"
     """`static` advertises a region's aggregate while any pod is left; `conditional` only while its condition holds."""
     min_pods: int | None = Field(default=None, ge=1)
-    """The condition: the BAG node has at least this many pods. Without one, it needs them all."""
+    """The condition: the BAG node has at least this many pods, or all of a smaller region's. The default is all."""
     min_capacity: Share | None = None
     """The condition: the BAG node has at least this share of its capacity towards the pods."""
     bandwidth: Literal["link", "surviving"] = "link"

@@ -108,7 +108,6 @@ class _Flood:
             for name, own in neighbors.items()
         }
         self._servers = {name for name, node in design.fabric.nodes.items() if node.tier == 0}
-        self._detour_of = {name: set(group) for group in design.detours for name in group}
 
     def sums(self, first: dict[str, int | None], is_rack: bool) -> Iterator[tuple[str, int]]:
         """Each sum that a router passes on."""
@@ -131,14 +130,3 @@ class _Flood:
                             descending.add(peer)
             held.update(reached)
             frontier = list(reached)
-        if is_rack:
-            yield from self._backup_sums(next(iter(first)), held)
-
-    def _backup_sums(self, rack: str, held: dict[str, int | None]) -> Iterator[tuple[str, int]]:
-        """A spine that loses the rack adds up what the pod's other leaves hold."""
-        pod = self._detour_of.get(rack, set())
-        for spine in (peer for peer, group in self._bundles[rack] if group.direction == "up" and peer in pod):
-            leaves = (
-                (peer, links) for (peer, group), links in self._bundles[spine].items() if group.direction == "down"
-            )
-            yield spine, sum(links * (held.get(leaf) or 0) for leaf, links in leaves)

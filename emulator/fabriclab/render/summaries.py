@@ -74,6 +74,9 @@ class Summaries:
         return bool(counts) and wanted.mode == "conditional" and self.scope(node) == "region"
 
     def aggregates(self) -> tuple[Aggregate, ...]:
+        most = max((len(each.contributors) for each in self._design.summaries if each.scope == "region"), default=0)
+        if (self._aggregation.min_pods or 0) > most:
+            raise SettingError(f"no region has that many pods; the largest has {most}", "aggregation", "min_pods")
         return tuple(self._aggregate(summary) for summary in self._all)
 
     def _aggregate(self, summary: Summary) -> Aggregate:
@@ -85,9 +88,7 @@ class Summaries:
             return Aggregate(*where, "capacity", wanted.min_capacity, follows)
         if not wanted.min_pods:
             return Aggregate(*where, "all", None, follows)
-        if wanted.min_pods > (pods := len(summary.contributors)):
-            raise SettingError(f"{summary.node} has only {pods} pods, so this never holds", "aggregation", "min_pods")
-        return Aggregate(*where, "count", wanted.min_pods, follows)
+        return Aggregate(*where, "count", min(wanted.min_pods, len(summary.contributors)), follows)
 
     @cached_property
     def _echoes(self) -> dict[str, Echo]:

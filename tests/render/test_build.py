@@ -1,0 +1,152 @@
+import re
+from dataclasses import replace
+
+import pytest
+from pydantic import ValidationError
+
+from fabriclab.model.errors import SettingError
+from fabriclab.model.intent import Injector
+from fabriclab.model.topology import EXABGP_CONF, FRR_DAEMONS
+from fabriclab.render.policy import Policy
+from tests.render.designs import built, config, design_of
+
+HUB = {"regions": ["central", "east", "west"], "hub": "central", "backbone_links": "400G"}
+CONTROLLED = {"aggregation": {"min_capacity": "50%", "bandwidth": "surviving"}}
+
+
+@pytest.mark.parametrize(
+    ("fabric", "policy"),
+    [
+        ({}, {}),
+        ({}, CONTROLLED),
+        ({}, {"aggregation": {"mode": "static"}, "ucmp": "none"}),
+        ({}, {"aggregation": {"mode": "none"}, "ucmp": "link-speed"}),
+        ({**HUB, "ip": "ipv6"}, {}),
+        ({"kind": "fat-tree"}, {}),
+        ({"kind": "torus"}, {}),
+        ({"kind": "routed-hosts"}, {}),
+        ({"kind": "leaf-spine", "leaves": 2, "spines": 2, "front_end": {"routers": 1}}, {}),
+    ],
+)
+def test_every_list_and_route_map_is_defined_before_it_is_used(fabric, policy):
+    topology, _ = built(design_of(**fabric), **policy)
+    for node in topology.nodes:
+        defined = set()
+        for line in config(topology, node).splitlines():
+            if found := re.match(r"(?:route-map|bgp \S+ (?:standard|access-list)|\S+ prefix-list) (\S+)", line):
+                defined.add(found[1])
+            elif found := re.search(r"^[^!]* (?:route-map|table-map|call|match community|-list) ([A-Z]\S+)", line):
+                assert found[1] in defined, f"{node}: {line}"
+
+
+@pytest.mark.parametrize(
+    ("aggregation", "expected"),
+    [
+        ({}, ("all", None, False)),
+        ({"mode": "static", "min_pods": 1}, ("any", None, False)),
+        ({"min_pods": 1}, ("count", 1, False)),
+        (CONTROLLED["aggregation"], ("capacity", 0.5, True)),
+    ],
+)
+def test_the_intent_states_each_condition(aggregation, expected):
+    _, intent = built(aggregation=aggregation)
+    conditions = {each.node: (each.condition, each.threshold, each.follows_capacity) for each in intent.aggregates}
+    assert conditions["east-bag1"] == expected
+    assert conditions["east-pod1-spine1"] == ("any", None, False)
+
+
+def test_without_aggregation_nothing_is_summarised():
+    topology, intent = built(aggregation={"mode": "none"})
+    assert not intent.aggregates
+    assert not any("aggregate-address" in config(topology, node) for node in topology.nodes)
+
+
+@pytest.mark.parametrize(("aggregation", "regions"), [({}, []), ({"min_pods": 1}, ["east", "west"])])
+def test_only_a_bag_node_that_must_count_runs_the_controller(aggregation, regions):
+    topology, _ = built(aggregation=aggregation)
+    controlled = [name for name, node in topology.nodes.items() if EXABGP_CONF in node.files]
+    assert controlled == [f"{region}-bag{plane}" for region in regions for plane in (1, 2)]
+
+
+def test_a_smaller_region_needs_all_of_its_pods():
+    design = design_of(regions={"east": {}, "west": {"buildings": [{"pods": 1}]}})
+    topology, intent = built(design, aggregation={"min_pods": 2})
+    assert {each.threshold for each in intent.aggregates if each.node == "west-bag1"} == {1}
+    assert b"--min-pods 1;" in topology.nodes["west-bag1"].files[EXABGP_CONF].content
+
+
+def with_first_pod_holding(*racks):
+    design = design_of(ip="ipv4")
+    summaries = [
+        replace(each, contributors=racks) if each.prefix == "10.1.1.0/24" else each for each in design.summaries
+    ]
+    return replace(design, summaries=tuple(summaries))
+
+
+def test_a_signal_avoids_the_racks():
+    topology, _ = built(with_first_pod_holding("10.1.1.128/26", "10.1.1.192/26"))
+    assert "ip route 10.1.1.127/32 10.1.255.255 " in config(topology, "east-pod1-leaf1")
+
+
+def test_a_pod_without_a_spare_address_is_refused():
+    with pytest.raises(SettingError, match=r"one spare address in 10\.1\.1\.0/24"):
+        built(with_first_pod_holding("10.1.1.0/25", "10.1.1.128/25"))
+
+
+def test_added_text_goes_by_role_then_domain_then_node_and_stays_text():
+    added = {"east-bag1": "! {{ node }} $HOME", "east": "! domain\n", "bag": "! role"}
+    topology, _ = built(add=added)
+    assert re.findall(r"policy.add\n(.*)", config(topology, "east-bag1")) == ["! role", "! domain", added["east-bag1"]]
+    assert "policy.add" not in config(topology, "west-pod1-leaf1")
+
+
+def test_a_node_overrides_the_state_of_its_role():
+    topology, _ = built(states={"east-bag1": "live", "bag": "drained"})
+    drained = [node for node in topology.nodes if "bgp graceful-shutdown" in config(topology, node)]
+    assert drained == ["east-bag2", "west-bag1", "west-bag2"]
+
+
+def test_default_timers_are_left_alone():
+    timers = re.compile("timer|coalesce")
+    assert timers.search(config(built()[0], "east-bag1"))
+    assert not timers.search(config(built(timers="default")[0], "east-bag1"))
+
+
+def test_bfd_starts_its_daemon():
+    topology, _ = built(bfd={"interval": "0.1s"})
+    assert b"bfdd=yes" in topology.nodes["east-bag1"].files[FRR_DAEMONS].content
+    assert "receive-interval 100\n" in config(topology, "east-bag1")
+
+
+def test_an_injector_keeps_the_route_map_that_its_user_names():
+    topology, _ = built(injectors=[Injector("wan", ("east-bag1",), 64512, route_map_in="MINE")])
+    assert "route-map MINE in" in config(topology, "east-bag1")
+    assert "route-map TO-EXTERNAL out" in config(topology, "east-bag1")
+
+
+@pytest.mark.parametrize(
+    ("policy", "keys", "cause"),
+    [
+        ({"states": {"east-bga1": "warm"}}, ("states", "east-bga1"), "did you mean 'east-bag1'"),
+        ({"add": {"spines": "!"}}, ("add", "spines"), "did you mean 'spine'"),
+        ({"aggregation": {"min_pods": 3}}, ("aggregation", "min_pods"), "the largest has 2"),
+        ({**CONTROLLED, "ucmp": "none"}, ("ucmp",), "needs UCMP"),
+    ],
+)
+def test_a_setting_that_does_not_fit_the_fabric_is_named(policy, keys, cause):
+    with pytest.raises(SettingError, match=cause) as raised:
+        built(**policy)
+    assert raised.value.keys == keys
+
+
+@pytest.mark.parametrize(
+    ("policy", "cause"),
+    [
+        ({"aggregation": {"min_pods": 1, "min_capacity": "50%"}}, "one condition"),
+        ({"aggregation": {"min_capacity": "0%"}}, "above 0%"),
+        ({"bfd": {"interval": "1ms"}}, "from 10ms to 60s"),
+    ],
+)
+def test_a_wrong_policy_is_refused(policy, cause):
+    with pytest.raises(ValidationError, match=cause):
+        Policy.model_validate(policy)
