@@ -1,6 +1,7 @@
 """A containerlab topology with inheritance resolved and binds read: all that a backend needs."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from .errors import Location
 from .fabric import Link, NodeKind
@@ -8,6 +9,8 @@ from .fabric import Link, NodeKind
 FRR_CONF = "/etc/frr/frr.conf"
 FRR_DAEMONS = "/etc/frr/daemons"
 EXABGP_CONF = "/etc/exabgp/exabgp.conf"
+IMAGE = "fabriclab:latest"
+"""What `fabriclab image` builds, and generated topologies name."""
 
 
 @dataclass(frozen=True)
@@ -46,3 +49,12 @@ class Topology:
     links: tuple[Link, ...]
     source: str | None = None
     """The file that it was read from; none for a generated one."""
+
+    @cached_property
+    def interfaces(self) -> dict[str, list[str]]:
+        """Each node's cabled ports."""
+        interfaces: dict[str, list[str]] = {name: [] for name in self.nodes}
+        for link in self.links:
+            for port in link.ports:
+                interfaces[port.node].append(port.interface)
+        return interfaces

@@ -1,0 +1,104 @@
+"""The namespace and mount calls that Python 3.11 lacks."""
+
+import ctypes
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntFlag
+from pathlib import Path
+
+
+class Namespace(IntFlag):
+    MOUNT = 0x00020000
+    UTS = 0x04000000
+    IPC = 0x08000000
+    USER = 0x10000000
+    PID = 0x20000000
+    NETWORK = 0x40000000
+
+
+_MS_BIND, _MS_REC, _MS_PRIVATE, _MNT_DETACH = 0x1000, 0x4000, 0x40000, 2
+_MS_RDONLY, _MS_NOSUID, _MS_NODEV, _MS_NOEXEC = 1, 2, 4, 8
+_AT_FDCWD, _AT_RECURSIVE, _MOUNT_ATTR_RDONLY = -100, 0x8000, 1
+_SYS_MOUNT_SETATTR = 442  # The same on every architecture; glibc has a wrapper only from 2.36.
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _check(result: int, action: str) -> None:
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, f"{action}: {os.strerror(number)}")
+
+
+def unshare(kinds: Namespace) -> None:
+    _check(_libc.unshare(int(kinds)), "creating namespaces")
+
+
+def enter(descriptor: int, kind: Namespace) -> None:
+    _check(_libc.setns(descriptor, int(kind)), "entering a namespace")
+
+
+@contextmanager
+def in_network(descriptor: int) -> Iterator[None]:
+    """Move this thread into a network namespace, and back."""
+    with Path("/proc/thread-self/ns/net").open("rb") as home:
+        enter(descriptor, Namespace.NETWORK)
+        try:
+            yield
+        finally:
+            enter(home.fileno(), Namespace.NETWORK)
+
+
+@contextmanager
+def new_pid_namespace() -> Iterator[None]:
+    """This thread's next child becomes process 1 of a new PID namespace."""
+    with Path("/proc/thread-self/ns/pid").open("rb") as home:
+        unshare(Namespace.PID)
+        try:
+            yield
+        finally:
+            enter(home.fileno(), Namespace.PID)
+
+
+def _mount(source: Path | str, target: Path, kind: str, flags: int, options: str = "") -> None:
+    arguments = os.fsencode(source), bytes(target), kind.encode(), ctypes.c_ulong(flags), os.fsencode(options)
+    _check(_libc.mount(*arguments), f"mounting {source} on {target}")
+
+
+def mount(kind: str, target: Path, options: str = "") -> None:
+    _mount(kind, target, kind, _MS_NOSUID, options)
+
+
+def mount_kernel_view(kind: str, target: Path, *, read_only: bool = False) -> None:
+    """Mount proc or sysfs. A user namespace may do so only with flags as strict as the machine's own."""
+    _mount(kind, target, kind, _MS_NOSUID | _MS_NODEV | _MS_NOEXEC | (_MS_RDONLY if read_only else 0))
+
+
+def bind(source: Path, target: Path) -> None:
+    _mount(source, target, "", _MS_BIND | _MS_REC)
+
+
+def make_mounts_private() -> None:
+    _mount("none", Path("/"), "", _MS_REC | _MS_PRIVATE)
+
+
+def make_read_only(target: Path, *, recursive: bool) -> None:
+    attributes = (ctypes.c_uint64 * 4)(_MOUNT_ATTR_RDONLY, 0, 0, 0)
+    result = _libc.syscall(
+        ctypes.c_long(_SYS_MOUNT_SETATTR),
+        ctypes.c_long(_AT_FDCWD),
+        bytes(target),
+        ctypes.c_long(_AT_RECURSIVE if recursive else 0),
+        attributes,
+        ctypes.c_size_t(ctypes.sizeof(attributes)),
+    )
+    _check(result, f"making {target} read-only")
+
+
+def change_root(root: Path) -> None:
+    """Unlike chroot, this leaves no way back: the old tree is unmounted."""
+    os.chdir(root)
+    _check(_libc.pivot_root(b".", b"."), "changing the root")
+    _check(_libc.umount2(b".", _MNT_DETACH), "detaching the old root")
+    os.chdir("/")

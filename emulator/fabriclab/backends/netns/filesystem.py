@@ -1,0 +1,142 @@
+"""A node's file system: a private tmpfs, with the programs of the machine or of a root file system read-only in it."""
+
+import importlib.util
+import os
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from ...model.topology import EXABGP_CONF, NodeSpec
+from .. import linux
+
+MACHINE = Path("/")
+_STAGE = Path("/dev/shm")  # Any folder would do: it is covered only in the node's mount namespace.
+_SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64")
+_PRIVATE = ("etc/frr", "run/frr", "root", "tmp", "var/tmp", "var/log/frr", "var/lib/frr", "proc", "sys", "dev/shm")
+_DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
+_BOUND_FROM_ETC = ("alternatives", "ld.so.cache", "protocols", "services", "terminfo")
+_LINKS = {
+    "var/run": "../run",
+    "dev/fd": "/proc/self/fd",
+    "dev/stdin": "/proc/self/fd/0",
+    "dev/stdout": "/proc/self/fd/1",
+    "dev/stderr": "/proc/self/fd/2",
+}
+_FILES = {
+    # FRR insists on becoming user frr, and a node has only one user ID.
+    "etc/passwd": "root:x:0:0::/root:/bin/sh\nfrr:x:0:0::/root:/bin/false\n",
+    "etc/group": "root:x:0:\nfrr:x:0:\nfrrvty:x:0:frr\n",
+    "etc/hosts": "127.0.0.1 localhost\n::1 localhost\n",
+    "etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
+    "etc/pam.d/frr": "auth sufficient pam_permit.so\naccount sufficient pam_permit.so\n",
+    "etc/frr/vtysh.conf": "service integrated-vtysh-config\n",
+}
+
+_PYTHON = "/run/python"
+_MACHINE_VIEW = "/run/python/machine"
+
+
+def enter_node_root(node: NodeSpec, system: Path) -> None:
+    """Call it in the node's process 1, in a mount namespace of its own."""
+    linux.mount("tmpfs", _STAGE, "mode=755,size=512m")
+    for folder in _PRIVATE:
+        (_STAGE / folder).mkdir(parents=True)
+    for folder in ("tmp", "var/tmp"):
+        (_STAGE / folder).chmod(0o1777)
+    for path, target in _LINKS.items():
+        (_STAGE / path).symlink_to(target)
+    for path, text in _FILES.items():
+        _write(_STAGE / path, text.encode())
+    _mount_kernel_views()
+    _mount_system(system, _STAGE)
+    _furnish_etc(system)
+    if EXABGP_CONF in node.files:
+        _mount_python(system)
+    linux.change_root(_STAGE)
+    # Only now, so that no path or symbolic link can lead out of the node.
+    _copy_binds(node)
+
+
+def exabgp_program(system: Path) -> list[str]:
+    chroot = [] if system == MACHINE else ["chroot", _MACHINE_VIEW]
+    path = f"{_PYTHON}/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+    return [*chroot, "env", f"PATH={path}", f"PYTHONPATH={_PYTHON}/packages", "python3", "-m", "exabgp"]
+
+
+def _write(path: Path, content: bytes, *, executable: bool = False) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    path.chmod(0o755 if executable else 0o644)
+
+
+def _bind(source: Path, target: Path) -> None:
+    """The machine's mounts are read-only in the supervisor, and a bind inherits that."""
+    if source.is_dir():
+        target.mkdir(parents=True, exist_ok=True)
+    else:
+        target.touch()
+    linux.bind(source, target)
+
+
+def _mount_kernel_views() -> None:
+    for device in _DEVICES:
+        _bind(Path("/dev", device), _STAGE / "dev" / device)
+    linux.mount_kernel_view("proc", _STAGE / "proc")
+    linux.bind(_STAGE / "proc/sys/net", _STAGE / "proc/sys/net")
+    linux.make_read_only(_STAGE / "proc", recursive=False)
+    with suppress(PermissionError):  # Refused where the machine hides part of its own. FRR does not need it.
+        linux.mount_kernel_view("sysfs", _STAGE / "sys", read_only=True)
+
+
+def _mount_system(system: Path, root: Path) -> None:
+    for name in _SYSTEM:
+        if (system / name).is_symlink():
+            (root / name).symlink_to((system / name).readlink())
+        elif (system / name).is_dir():
+            _bind(system / name, root / name)
+
+
+def _furnish_etc(system: Path) -> None:
+    for name in _BOUND_FROM_ETC:
+        if (system / "etc" / name).exists():
+            _bind(system / "etc" / name, _STAGE / "etc" / name)
+    (_STAGE / "etc/iproute2").mkdir()
+    for table in (system / "etc/iproute2").glob("rt_*"):
+        if table.is_file():
+            shutil.copyfile(table, _STAGE / "etc/iproute2" / table.name)
+
+
+def _mount_python(system: Path) -> None:
+    """Our own interpreter and ExaBGP, wherever they are installed."""
+    package = importlib.util.find_spec("exabgp")
+    assert package and package.origin
+    python = _STAGE / _PYTHON.lstrip("/")
+    _bind(Path(package.origin).parents[1], python / "packages")
+    (python / "bin").mkdir()
+    prefix = Path(sys.base_prefix).resolve()
+    (python / "bin/python3").symlink_to(prefix / f"bin/python{sys.version_info.major}.{sys.version_info.minor}")
+    root = _STAGE
+    if system != MACHINE:
+        # The interpreter needs the machine's libraries, so it gets a second root around the node's own folders.
+        root = _STAGE / _MACHINE_VIEW.lstrip("/")
+        for name in ("etc", "run", "root", "tmp", "var", "proc", "dev"):
+            _bind(_STAGE / name, root / name)
+        _mount_system(MACHINE, root)
+        if (root / "etc/ld.so.cache").exists():
+            _bind(MACHINE / "etc/ld.so.cache", root / "etc/ld.so.cache")
+    if not prefix.is_relative_to("/usr"):
+        _bind(prefix, root / prefix.relative_to("/"))
+
+
+def _copy_binds(node: NodeSpec) -> None:
+    layers: dict[Path, Path] = {}
+    for name, file in node.files.items():
+        path = Path(name).resolve()
+        folder = next(parent for parent in path.parents if parent.exists())
+        if not os.access(folder, os.W_OK):
+            layer = layers.setdefault(folder, Path(f"/run/binds/{len(layers)}"))
+            path = layer / path.relative_to(folder)
+        _write(path, file.content, executable=file.executable)
+    for folder in sorted(layers):
+        linux.mount("overlay", folder, f"lowerdir={layers[folder]}:{folder}")

@@ -1,0 +1,107 @@
+"""One node's namespaces.
+
+Its processes are root only in a user namespace of their own, which owns nothing but the node's network.
+The mounts belong to the lab's user namespace above it, so no process of the node can make them writable.
+"""
+
+import os
+import socket
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...model.errors import FabriclabError
+from ...model.recording import Problem
+from ...model.topology import NodeSpec
+from .. import linux
+from ..linux import Namespace
+from ..network_state import clear_network, starting_sysctls, write_sysctls
+from ..node import Node
+from . import filesystem
+from .isolation import adopt_orphans
+
+_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class NetnsNode(Node):
+    def __init__(self, spec: NodeSpec, system: Path, ports: Sequence[str]) -> None:
+        super().__init__(spec)
+        self.ports = ports
+        self._system = system
+        self._user, self.network = _new_network()
+        self._first: subprocess.Popen[bytes] | None = None
+        # As in a container, the `default` settings must be in place before any port exists.
+        write_sysctls(self.network, starting_sysctls(spec) | spec.sysctls)
+
+    @property
+    def root(self) -> Path:
+        return Path(f"/proc/{self._first.pid if self._first else 0}/root")
+
+    def command(self, words: Sequence[str]) -> list[str]:
+        if not self._first:
+            raise FabriclabError(f"{self.spec.name} is powered off")
+        user = f"--user=/proc/{os.getpid()}/fd/{self._user}"
+        enter = ["nsenter", f"--target={self._first.pid}", "-m", "-u", "-i", "-n", "-p", user, "--preserve-credentials"]
+        environment = {"PATH": _PATH, "HOME": "/root", "TERM": "xterm", "HOSTNAME": self.spec.name} | self.spec.env
+        return [*enter, "/usr/bin/env", "-i", "--", *(f"{key}={value}" for key, value in environment.items()), *words]
+
+    def exabgp_program(self) -> list[str]:
+        return filesystem.exabgp_program(self._system)
+
+    def power_off(self) -> None:
+        if self._first:
+            self._first.kill()
+            self._first.wait()
+            self._first = None
+
+    def power_on(self) -> None:
+        clear_network(self.network, self.ports)
+        write_sysctls(self.network, starting_sysctls(self.spec))
+        self.create()
+        self.boot()
+
+    def create(self) -> None:
+        """Give the node its sysctls, its files and a process 1."""
+        self.problems = [
+            Problem("skipped", self.spec.name, f"the sysctl {key} was not set: {cause}")
+            for key, cause in write_sysctls(self.network, self.spec.sysctls).items()
+        ]
+        with os.fdopen(os.memfd_create("failure"), "w+") as failure:
+            try:
+                with linux.new_pid_namespace():
+                    self._first = subprocess.Popen(
+                        ["/bin/sleep", "2147483647"],
+                        stdin=subprocess.DEVNULL,
+                        stdout=subprocess.DEVNULL,
+                        stderr=subprocess.DEVNULL,
+                        env={},
+                        preexec_fn=lambda: self._become_first_process(failure.fileno()),
+                    )
+            except subprocess.SubprocessError:
+                failure.seek(0)
+                raise FabriclabError(f"{self.spec.name}: {failure.read()}") from None
+
+    def _become_first_process(self, failure: int) -> None:
+        try:
+            os.setsid()
+            adopt_orphans()
+            linux.enter(self.network, Namespace.NETWORK)
+            linux.unshare(Namespace.MOUNT | Namespace.UTS | Namespace.IPC)
+            socket.sethostname(self.spec.name[:63])
+            filesystem.enter_node_root(self.spec, self._system)
+        except OSError as error:
+            os.write(failure, f"cannot build its file system: {error}".encode())
+            raise
+
+
+def _new_network() -> tuple[int, int]:
+    """Descriptors of a new user namespace and of a network namespace that it owns."""
+    words = ["unshare", "--map-root-user", "--net", "cat"]
+    with subprocess.Popen(
+        words, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as holder:
+        assert holder.stdin and holder.stdout
+        holder.stdin.write(b"\n")
+        if (answer := holder.stdout.readline()) != b"\n":
+            raise OSError(answer.decode().strip())
+        return os.open(f"/proc/{holder.pid}/ns/user", os.O_RDONLY), os.open(f"/proc/{holder.pid}/ns/net", os.O_RDONLY)
