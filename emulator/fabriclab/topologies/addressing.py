@@ -1,6 +1,6 @@
 """Prefixes that nest as the fabric does: a rack's inside its pod's, and that inside its region's."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
@@ -9,6 +9,9 @@ from ..model.fabric import Node
 from .numbering import Overrides, places
 
 Network = IPv4Network | IPv6Network
+Place = tuple[int, int]
+Widths = tuple[int, int, int, int]
+"""The bits of an address that number the region, the pod, the rack and the host."""
 
 # The network address and the router's own come before the NICs, and the broadcast address after them.
 FIRST_NIC_HOST = 2
@@ -25,41 +28,51 @@ class AddressPlan:
         _refuse_unroutable(self._pool, self._key)
         self._nodes = nodes
         self._places = places(nodes.values())
-        seen: Counter[tuple[int, int]] = Counter()
-        numbers = {}
+        pods: defaultdict[Place, list[str]] = defaultdict(list)
         for name in racks:
-            seen[self._places[name]] += 1
-            numbers[name] = (*self._places[name], seen[self._places[name]])
-        needed = [max((rack[level] for rack in numbers.values()), default=0).bit_length() for level in range(3)]
-        self._widths = self._choose_widths(needed, max(racks.values(), default=0))
-        self.racks = {name: self._block(rack) for name, rack in numbers.items()}
+            pods[self._places[name]].append(name)
+        self._widths = self._choose_widths({place: [racks[name] for name in pod] for place, pod in pods.items()})
+        self.racks = {
+            name: self._block(place, (*place, number))
+            for place, pod in pods.items()
+            for number, name in enumerate(pod, 1)
+        }
         self._apply(overrides, racks)
 
     def region_of(self, node: str) -> Network:
-        return self._block(self._places[node][:1])
+        return self._block(self._places[node], self._places[node][:1])
 
     def pod_of(self, node: str) -> Network:
-        return self._block(self._places[node])
+        return self._block(self._places[node], self._places[node])
 
-    def _choose_widths(self, needed: list[int], nics: int) -> list[int]:
-        """Bits for the region, pod, rack and host: the most readable split that the pool has room for."""
-        region, pod, rack = needed
-        host = (nics + _RESERVED_HOSTS - 1).bit_length()
+    def _choose_widths(self, pods: Mapping[Place, list[int]]) -> dict[Place, Widths]:
+        """The most readable split that the pool has room for. Numbers count from 1, so each block has space left."""
+        region, pod = (max((place[level] for place in pods), default=0).bit_length() for level in (0, 1))
+        rack_bits = {place: len(nics).bit_length() for place, nics in pods.items()}
+        host_bits = {place: (max(nics) + _RESERVED_HOSTS - 1).bit_length() for place, nics in pods.items()}
+        rack, host = max(rack_bits.values(), default=0), max(host_bits.values(), default=0)
+        # Bits for the region, the pod, the rack (None: as few as each pod needs), and rack and host together.
+        choices: list[tuple[int, int, int | None, int]]
         if self._pool.version == 6:
-            choices = [[*(_round_up(bits, unit) for bits in needed), 64] for unit in (16, 8, 4, 1)]
+            rounded = ([_round_up(bits, unit) for bits in (region, pod, rack)] for unit in (16, 8, 4, 1))
+            choices = [(region, pod, rack, rack + 64) for region, pod, rack in rounded]
         else:
-            octets = [_round_up(bits, 8) for bits in (region, pod, rack, host)]
-            shared_octet = [*octets[:2], rack, _round_up(rack + host, 8) - rack]
-            choices = [octets, shared_octet, [*needed, host]]
-        for widths in choices:
-            if sum(widths) <= self._pool.max_prefixlen - self._pool.prefixlen:
-                return widths
-        length = self._pool.max_prefixlen - sum(choices[-1])
+            inside = max((rack_bits[place] + host_bits[place] for place in pods), default=0)
+            choices = [
+                (_round_up(region), _round_up(pod), _round_up(rack), _round_up(rack) + _round_up(host)),
+                (_round_up(region), _round_up(pod), None, _round_up(inside)),
+                (region, pod, None, inside),
+            ]
+        for region, pod, every_rack, inside in choices:
+            if (length := self._pool.max_prefixlen - region - pod - inside) >= self._pool.prefixlen:
+                own = {place: every_rack or rack_bits.get(place, 0) for place in self._places.values()}
+                return {place: (region, pod, bits, inside - bits) for place, bits in own.items()}
         raise SettingError(f"{self._pool} is too small for this fabric, which needs a /{length}", self._key)
 
-    def _block(self, numbers: tuple[int, ...]) -> Network:
-        offset = sum(number << sum(self._widths[level + 1 :]) for level, number in enumerate(numbers))
-        length = self._pool.max_prefixlen - sum(self._widths[len(numbers) :])
+    def _block(self, place: Place, numbers: tuple[int, ...]) -> Network:
+        widths = self._widths[place]
+        offset = sum(number << sum(widths[level + 1 :]) for level, number in enumerate(numbers))
+        length = self._pool.max_prefixlen - sum(widths[len(numbers) :])
         return type(self._pool)((int(self._pool.network_address) + offset, length))
 
     def _apply(self, overrides: Overrides, racks: Mapping[str, int]) -> None:
@@ -93,7 +106,7 @@ class AddressPlan:
         return None
 
 
-def _round_up(bits: int, unit: int) -> int:
+def _round_up(bits: int, unit: int = 8) -> int:
     return -(-bits // unit) * unit
 
 

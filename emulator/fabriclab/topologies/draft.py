@@ -10,7 +10,7 @@ from ..model.design import Design, Hardware, Nic, NicUse, Router, Summary
 from ..model.errors import SettingError
 from ..model.fabric import Fabric, Link, Node, Port
 from ..model.intent import Endpoint
-from ..model.schema import suggestion
+from ..model.spelling import suggestion
 from .addressing import FIRST_NIC_HOST, AddressPlan
 from .numbering import asns, router_ids
 from .parameters import FabricParameters, NodeOverride

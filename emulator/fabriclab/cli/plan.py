@@ -1,0 +1,21 @@
+"""`fabriclab plan`."""
+
+import typer
+
+from .options import Format, FormatOption, LabArgument, SetOption
+from .output import console, print_json
+
+
+def plan(lab: LabArgument, overrides: SetOption = None, output_format: FormatOption = Format.TABLE) -> None:
+    """Size a design and check its design rules, without starting it."""
+    from ..analysis.plan import make_plan
+    from ..labfile.load import load_design
+    from ..reports.plan import plan_document, plan_tables
+
+    result = make_plan(load_design(lab, overrides or ()))
+    if output_format is Format.JSON:
+        print_json(plan_document(result))
+    else:
+        console().print(plan_tables(result))
+    if result.broken_rules:
+        raise typer.Exit(1)
