@@ -131,7 +131,12 @@ def test_declared_speeds_are_held_against_the_weights(tmp_path):
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace("\n", "\r"),
         lambda text: "---\n" + text.replace("\n", " \t# note\n").rstrip(),
-        lambda text: text.replace("400G", "400 gb/s").replace("90s", "1.5 MIN").replace(": ", ":   "),
+        lambda text: (
+            text.replace("400G", "400 gb/s")
+            .replace("90s", "1.5 MIN")
+            .replace("n: 1\n", "n: '1'\n")
+            .replace(": ", ":   ")
+        ),
     ],
     ids=["windows", "carriage-returns", "comments", "spacing-and-units"],
 )

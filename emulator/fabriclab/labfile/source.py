@@ -49,7 +49,7 @@ def implied_lab_file(name: str, topology: Path, overrides: Sequence[str]) -> Sou
 
 def _validated(document: Place) -> Source:
     version = document / "version"
-    if isinstance(version.value, int) and version.value > VERSION:
+    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", str(version.value)) and float(version.value) > VERSION:
         raise version.error(
             f"this file is of version {version.value}, and this fabriclab reads version {VERSION}; upgrade fabriclab"
         )

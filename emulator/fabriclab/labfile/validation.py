@@ -1,6 +1,7 @@
 """Holding a document to a pydantic model, and saying what is wrong in the user's terms."""
 
 import re
+from dataclasses import replace
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -43,6 +44,8 @@ def validate(model: type[Model], place: Place) -> Model:
 
 def _place_of(details: ErrorDetails, top: Place) -> Place:
     place = top.below(*details["loc"])
+    if details["type"] == "missing":
+        return replace(place, keys=top.below(*details["loc"][:-1]).keys)
     problem = details.get("ctx", {}).get("error")
     return place / problem.key if isinstance(problem, KeyProblem) else place
 

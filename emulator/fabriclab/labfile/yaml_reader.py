@@ -20,6 +20,7 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 # YAML allows tabs as spacing within a line, and ruamel.yaml does not.
 _SPACING_TABS = re.compile(r"(?:(?<=[:,])|(?<=^-)|(?<= -)) {0,80}\t[ \t]{0,80}|\t[ \t]{0,80}(?=#|$)", re.MULTILINE)
+_PASTED_SPACE = re.compile(r"(?:^ *-?|:)\xa0", re.MULTILINE)
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
 
@@ -41,6 +42,11 @@ def _syntax_error(error: MarkedYAMLError, text: str, file: str) -> InputError:
     mark = error.problem_mark or error.context_mark
     if text[mark.index : mark.index + 1] == "\t":
         cause = "YAML does not allow a tab here; indent with spaces"
+    elif pasted := _PASTED_SPACE.search(text):
+        line = text.count("\n", 0, pasted.start()) + 1
+        return InputError(
+            "this line has a no-break space, as pasted text may; type a plain space", Location(file, line)
+        )
     else:
         begun = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
         cause = f"this is not valid YAML: {error.problem}{begun}; check the indentation, brackets and quotes"

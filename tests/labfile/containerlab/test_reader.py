@@ -199,6 +199,7 @@ def test_a_link_out_of_the_lab_leaves_only_its_port(tmp_path, link, noted):
     ("text", "line", "words"),
     [
         (with_node("{kind: nokia_srlinux}", "{endpoints: [x:ethernet-1/1, h1:eth2]}"), 12, "vendor's image"),
+        (with_node("{kind: linuxx}"), 12, "did you mean 'linux'?"),
         (with_node("{image: pierky/bird:2}"), 12, "other than FRR"),
         (with_node("{image: my/exabgp}"), 12, "use an injector"),
         (with_node("{image: my/clab-frr, env: {ASN: 1}}"), 12, "made inside its image"),

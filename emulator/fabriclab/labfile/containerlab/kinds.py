@@ -1,6 +1,7 @@
 """What a node is: a router, a host, an injector, or something that only its own image could run."""
 
 import re
+from difflib import get_close_matches
 
 from ...model.fabric import NodeKind
 from ...model.topology import EXABGP_CONF, FRR_DAEMONS, ExecLine, NodeFile
@@ -20,7 +21,10 @@ _REPLACE_IT = "replace it with an FRR node (kind: linux, with frr.conf and daemo
 def refuse_vendor_kind(node: InheritedNode) -> None:
     if not node.kind:
         raise node.refusal("has no kind; add `kind: linux` to it or to the defaults")
-    if node.kind not in ("linux", *FRR_KINDS, *BRIDGE_KINDS):
+    supported = ("linux", *FRR_KINDS, *BRIDGE_KINDS)
+    if node.kind not in supported:
+        if nearest := get_close_matches(node.kind[:100], supported, n=1, cutoff=0.85):
+            raise node.refusal(f"is of the unknown kind {node.kind!r}; did you mean {nearest[0]!r}?")
         raise node.refusal(f"is of kind {node.kind}, which needs a vendor's image or another program; {_REPLACE_IT}")
 
 

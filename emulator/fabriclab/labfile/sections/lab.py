@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from ...model.schema import Duration, KeyProblem, Name, Section
 from .expectations import BudgetSection, ExpectationSection
@@ -28,7 +28,7 @@ Nodes = Annotated[tuple[str, ...], Field(min_length=1)]
 class LabFile(Section):
     """A fabriclab lab: what to run, what it is meant to do, and what to try on it."""
 
-    version: Literal[1]
+    version: Annotated[Literal[1], BeforeValidator(lambda value: VERSION if value == str(VERSION) else value)]
     name: Name
     description: str = ""
     fabric: dict[str, Any] | None = None

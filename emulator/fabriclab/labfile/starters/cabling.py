@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from decimal import Decimal
 
 from ...model.errors import InputError, Location
 from ...model.fabric import Port
@@ -14,6 +15,7 @@ from .columns import Columns, find_columns
 
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADINGS = 50
+_NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?([Ee]\+?[0-9]{1,2})?")
 _EMPTY = ("", "-", "n/a")
 
 Row = tuple[Location, list[str]]
@@ -96,7 +98,11 @@ def _speed(cells: list[str], columns: Columns, location: Location) -> int | None
     text = _at(cells, columns.speed)
     if not text:
         return None
+    if "," in text:
+        raise InputError(f"the comma in {text!r} could mean two things; write 2.5G or 1600G", location)
+    if _NUMBER.fullmatch(text):
+        text = f"{Decimal(text):f}{columns.speed_unit}"
     try:
-        return parse_speed(text + columns.speed_unit if re.fullmatch(r"[0-9.]+", text) else text) or None
+        return parse_speed(text) or None
     except ValueError as error:
         raise InputError(str(error), location) from error
