@@ -11,9 +11,8 @@ from ruamel.yaml.nodes import Node
 from ruamel.yaml.representer import SafeRepresenter
 
 from ..model.fabric import DEFAULT_MTU, Link, NodeKind
-from ..model.topology import NodeSpec, Topology
+from ..model.topology import IMAGE, NodeSpec, Topology
 
-IMAGE = "fabriclab:latest"
 _CONTAINER = {
     "image": IMAGE,
     "network-mode": "none",

@@ -1,0 +1,40 @@
+"""The BAG controller's decisions. tests/live/policy runs it against FRR and ExaBGP."""
+
+import importlib
+import sys
+
+import pytest
+
+from fabriclab.resources import IMAGES, POLICIES
+
+
+@pytest.fixture
+def controller(monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    for folder in (IMAGES, POLICIES):
+        monkeypatch.syspath_prepend(folder)
+    return importlib.import_module("controller")
+
+
+@pytest.mark.parametrize(
+    ("min_pods", "min_capacity", "bandwidths", "level"),
+    [
+        (2, 0, [4, 4, 2], 10),
+        (2, 0, [1, 2], 3),
+        (2, 0, [9], None),
+        (1, 0.7, [4, 3], 7),
+        (1, 0.7, [2, 2, 2], None),
+        (1, 0, [], None),
+    ],
+)
+def test_it_announces_the_aggregate_or_the_alarm(controller, min_pods, min_capacity, bandwidths, level):
+    condition = controller.Condition(1, {"10.1.0.0/16": "10.1.255.255/32"}, 10, min_pods, min_capacity)
+    pods = {f"10.1.{number}.0/24": bandwidth for number, bandwidth in enumerate(bandwidths)}
+    announce, withdraw = condition.commands(pods | {"fd00:1:1::/48": 10})
+    if level:
+        assert announce.startswith("announce route 10.1.0.0/16 ")
+        assert announce.endswith(f"65003:{level} ]")
+        assert withdraw.startswith("withdraw route 10.1.255.255/32 ")
+    else:
+        assert announce.startswith("announce route 10.1.255.255/32 ")
+        assert withdraw.startswith("withdraw route 10.1.0.0/16 ")
