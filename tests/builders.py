@@ -14,19 +14,24 @@ from dataclasses import replace
 from ipaddress import ip_interface, ip_network
 
 from fabriclab.checks.base import StepContext
+from fabriclab.model.expectation import Budget
 from fabriclab.model.fabric import Fabric, Link, Node, NodeKind, Port
 from fabriclab.model.intent import Endpoint, Intent
 from fabriclab.model.kernel import LOCAL_TABLE, MAIN_TABLE, HopGroup, Interface, KernelState, NextHop, RouteTable
 from fabriclab.model.recording import (
     Conditions,
+    ConditionsEvent,
     Drop,
     Environment,
+    InterfaceEvent,
     NodeState,
     Recording,
+    RouteEvent,
     RouterState,
     ScenarioRecord,
     Snapshot,
     StepRecord,
+    Transition,
 )
 from fabriclab.model.scenario import Step
 
@@ -210,3 +215,50 @@ class Net:
 def _node(name, tiers):
     kind = next((kind for word, kind in KINDS.items() if name.startswith(word)), NodeKind.ROUTER)
     return Node(name, kind, tier=next((tier for word, tier in tiers.items() if word in name), None))
+
+
+TIERS = {"host": 0, "leaf": 1, "spine": 2, "bag": 3}
+
+
+def clos(leaves=2, spines=2, *further, **intent):
+    """A converged leaf-spine fabric, in which leaf N has 10.1.N.0/24 and fd00:N::/64."""
+    links = [f"leaf{leaf} spine{spine}" for leaf in range(1, leaves + 1) for spine in range(1, spines + 1)]
+    net = Net(*links, *further, tiers=TIERS, **intent)
+    for leaf in range(1, leaves + 1):
+        net.rack(f"leaf{leaf}", f"10.1.{leaf}.0/24", f"fd00:{leaf}::/64")
+    return net.converge()
+
+
+class Story:
+    """A transition, told as the states that a `Net` passes through.
+
+    story = Story(net)
+    net.cut("spine1:leaf2"); story.at(0)
+    net.converge(); story.at(120)
+    """
+
+    STARTED = 5_000_000_000
+
+    def __init__(self, net):
+        self._net, self._first, self._last, self._events = net, net.record(), net.copy(), []
+
+    def at(self, milliseconds):
+        """Record all that has changed since the last call, as simultaneous events."""
+        time, old, new = self.STARTED + round(milliseconds * 1e6), self._last, self._net
+        if new.conditions != old.conditions:
+            self._events.append(ConditionsEvent(time, new.conditions))
+        for node in sorted(new.routes.keys() - set(new.conditions.powered_off)):
+            was_on = node not in old.conditions.powered_off
+            interfaces, routes = (old.interfaces[node], old.routes[node]) if was_on else ({}, {})
+            changed = (each for name, each in new.interfaces[node].items() if each != interfaces.get(name))
+            self._events += [InterfaceEvent(time, node, interface) for interface in changed]
+            for key in sorted({key[:2] for key, _ in routes.items() ^ new.routes[node].items()}):
+                groups = tuple(group for each, group in sorted(new.routes[node].items()) if each[:2] == key)
+                self._events.append(RouteEvent(time, node, *key, groups))
+        self._last = new.copy()
+        return self
+
+    def context(self, budget=Budget(), **transition):
+        ended = max((event.time for event in self._events), default=self.STARTED) + 1_000_000_000
+        record = self._net.record(Transition(self.STARTED, ended, tuple(self._events), **transition), budget=budget)
+        return StepContext(recording(self._net.intent(), self._first, record), self._first, record)

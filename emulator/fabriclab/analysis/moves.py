@@ -17,6 +17,7 @@ class Reason(StrEnum):
     FORWARDING_OFF = "forwarding-off"
     LINK_DOWN = "link-down"
     NO_NEIGHBOR = "no-neighbor"
+    LEFT_LAB = "left-lab"
     INJECTED_DROP = "injected-drop"
     MISDELIVERED = "misdelivered"
     POWERED_OFF = "powered-off"

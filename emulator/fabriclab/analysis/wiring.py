@@ -14,7 +14,7 @@ from .moves import Outcome, Reason
 from .prefixes import Address
 
 _UNNUMBERED_GATEWAY = "169.254.0.1"
-_MODELLED_KINDS = ("", "veth", "bridge", "dummy", "loopback")
+_MODELLED_KINDS = ("device", "veth", "bridge", "dummy", "loopback")
 
 _parse_interface = lru_cache(maxsize=1 << 16)(ip_interface)
 
@@ -65,6 +65,8 @@ class Wiring:
             return Outcome(Reason.UNKNOWN, node, f"{names} may each answer {node}:{interface} for {address}")
         if segment.cuts:
             return Outcome(Reason.LINK_DOWN, node, segment.cuts[0])
+        if self._interfaces[node][interface].kind in ("veth", "device") and Port(node, interface) not in self.peer_of:
+            return Outcome(Reason.LEFT_LAB, node, f"{node} sends it out of the lab, through {interface}")
         return Outcome(Reason.NO_NEIGHBOR, node, f"no neighbour of {node}:{interface} has {address}")
 
     def segment(self, node: str, interface: str) -> Segment:

@@ -13,7 +13,7 @@ from .base import StepContext, Verdict
 from .cause import Cause
 from .drop_causes import STALE_AGGREGATE, DropCauses
 from .harm import Harm, gather, surveyed
-from .unmodelled import unmodelled_findings
+from .unmodelled import Probes, unmodelled_finding
 from .wording import listed
 
 _Partition = tuple[frozenset[str], Severity]
@@ -24,16 +24,24 @@ def check(context: StepContext) -> Verdict:
 
 
 def _findings(context: StepContext) -> Iterator[Finding]:
-    causes, partitions = DropCauses(context), _Partitions(context)
+    causes, partitions, probes = DropCauses(context), _Partitions(context), Probes(context)
 
-    def key_of(shortfall: Shortfall, source: Source, outcome: Outcome) -> Cause | _Partition | None:
+    def key_of(shortfall: Shortfall, source: Source, outcome: Outcome) -> Cause | _Partition | Severity | None:
+        if outcome.reason is Reason.UNKNOWN:
+            partition = partitions.of(shortfall, source)
+            # What is not modelled cannot mend a cut, but may be the very thing that joins two nodes.
+            return partition if partition and partition[1] is Severity.WARNING else probes.severity(shortfall, source)
         if not outcome.lost or outcome.reason is Reason.LOOPED:
             return None
         return partitions.of(shortfall, source) or causes.of(shortfall, outcome)
 
     for key, harm in gather(context, context.reachability.shortfalls, key_of).items():
-        yield _black_hole(key, harm, causes) if isinstance(key, Cause) else _partition(key[1], harm)
-    yield from unmodelled_findings(context)
+        if isinstance(key, Cause):
+            yield _black_hole(key, harm, causes)
+        elif isinstance(key, Severity):
+            yield unmodelled_finding(key, harm)
+        else:
+            yield _partition(key[1], harm)
 
 
 class _Partitions:

@@ -7,7 +7,7 @@ from ..analysis.reachability import Shortfall
 from ..analysis.routers import bgp_of
 from .base import StepContext
 from .cause import Cause
-from .causes import explain
+from .causes import explain, failed_exec
 
 STALE_AGGREGATE = "stale-aggregate"
 
@@ -47,10 +47,16 @@ class DropCauses:
 
     def _find(self, outcome: Outcome, number: int) -> Cause:
         node, plan = outcome.node, self._context.forwarding.plan
-        if outcome.reason in _ADVICE:
-            return Cause(outcome.reason.value, outcome.detail, _ADVICE[outcome.reason], (node,))
         claim = plan.claims[number]
         owned = plan.tree.networks[claim.prefix if claim else number]
+        if outcome.reason is Reason.NO_NEIGHBOR and claim:
+            owners = (owner.node for owner in claim.owners if owner.node in self._context.snapshot.nodes)
+            if cause := next(filter(None, (failed_exec(self._context, owner) for owner in owners)), None):
+                return cause
+        if outcome.reason in _ADVICE:
+            return Cause(outcome.reason.value, outcome.detail, _ADVICE[outcome.reason], (node,))
+        if outcome.reason is Reason.LEFT_LAB:
+            return self._search(node, str(owned)) or Cause("left-lab", outcome.detail, None, (node,))
         if outcome.reason is Reason.NO_ROUTE:
             return self._search(node, str(owned)) or Cause("no-route", "there is no route to it there")
         discard = Cause("discard-route", f"{node} has a discard route for {outcome.detail}", "remove it", (node,))

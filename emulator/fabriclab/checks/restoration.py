@@ -18,7 +18,13 @@ def check(context: StepContext) -> Verdict:
     before, now = context.baseline.nodes, context.snapshot.nodes
     nodes = [name for name in before if name in now]
     changes = [(name, *change) for name in nodes for change in _changes(before[name].kernel, now[name].kernel)]
-    return Verdict(len(nodes), f"{counted(len(nodes), 'node')} compared", (_finding(changes),) if changes else ())
+    routed = sum(_has_routes(before[name].kernel) for name in nodes)
+    return Verdict(routed, f"{counted(routed, 'node')} with routes compared", (_finding(changes),) if changes else ())
+
+
+def _has_routes(kernel: KernelState) -> bool:
+    """Beyond those that come with its addresses."""
+    return any(group.protocol != "kernel" for table in kernel.tables.values() for group in table.groups)
 
 
 def _unordered(conditions: Conditions) -> list[set[object]]:

@@ -1,21 +1,41 @@
-"""Traffic whose fate the model cannot tell."""
+"""Traffic whose fate the model cannot tell. Probe packets decide it; without them it is an error."""
 
-from collections.abc import Iterator
+from ipaddress import ip_address
 
 from ..analysis.address_plan import Source
-from ..analysis.moves import Outcome, Reason
 from ..analysis.reachability import Shortfall
+from ..model.packets import SMALL_PACKET
 from ..model.result import Finding, Severity
 from .base import StepContext
 from .cause import Cause
-from .harm import gather
+from .harm import Harm
 from .wording import listed
 
+_WORDING = {
+    Severity.WARNING: ("unmodelled", "probe packets arrived"),
+    Severity.ERROR: ("unmodelled", "no probe packets were sent that way"),
+    Severity.FAILURE: ("probes-lost", "probe packets were lost"),
+}
 
-def unmodelled_findings(context: StepContext) -> Iterator[Finding]:
-    def key_of(shortfall: Shortfall, source: Source, outcome: Outcome) -> Severity | None:
-        return Severity.ERROR if outcome.reason is Reason.UNKNOWN else None
 
-    for severity, harm in gather(context, context.reachability.shortfalls, key_of).items():
-        cause = Cause("unmodelled", listed(outcome.detail for outcome in harm.outcomes))
-        yield harm.finding(cause, severity, f"{harm.traffic} cannot be followed past {listed(harm.places)}")
+class Probes:
+    def __init__(self, context: StepContext) -> None:
+        self._arrived: dict[tuple[str, int], bool] = {}
+        for outcome in context.record.packets.bursts if context.record.packets else ():
+            if outcome.burst.size == SMALL_PACKET and outcome.burst.flows:
+                route = outcome.burst.route
+                key = route.source, context.forwarding.plan.tree.class_of(ip_address(route.address))
+                self._arrived[key] = self._arrived.get(key, True) and outcome.delivered == outcome.burst.flows
+
+    def severity(self, shortfall: Shortfall, source: Source) -> Severity:
+        keys = ((source.node, number) for number in shortfall.classes)
+        arrived = [self._arrived[key] for key in keys if key in self._arrived]
+        if not arrived:
+            return Severity.ERROR
+        return Severity.WARNING if all(arrived) else Severity.FAILURE
+
+
+def unmodelled_finding(severity: Severity, harm: Harm) -> Finding:
+    code, verdict = _WORDING[severity]
+    cause = Cause(code, listed(outcome.detail for outcome in harm.outcomes))
+    return harm.finding(cause, severity, f"{harm.traffic} cannot be followed past {listed(harm.places)}; {verdict}")

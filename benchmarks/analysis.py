@@ -1,0 +1,111 @@
+"""Time and memory of the all-paths checks on a synthetic three-tier fabric, without aggregation.
+
+    python benchmarks/analysis.py
+
+At full size there are 1,000 routers, each with all of 10,000 prefixes, and 32-way ECMP at leaves and spines.
+Each case runs in a process of its own, whose peak memory includes the recording.
+"""
+
+import random
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+from fabriclab.checks import black_holes, loops
+from fabriclab.checks.base import StepContext
+from fabriclab.model.fabric import Fabric, Link, Node, Port
+from fabriclab.model.intent import Endpoint, Intent
+from fabriclab.model.kernel import MAIN_TABLE, HopGroup, Interface, KernelState, NextHop, RouteTable
+from fabriclab.model.recording import Environment, NodeState, Recording, Snapshot, StepRecord
+from fabriclab.model.scenario import Step
+
+WIDTH = 32
+WEIGHTINGS = 4
+"""Each router has this many differently weighted groups of its uplinks, and each rack gets one at random."""
+
+CASES = [
+    (250, "healthy"),
+    (500, "healthy"),
+    (1000, "healthy"),
+    (1000, "a spine drops"),
+    (1000, "a core drops"),
+]
+BROKEN = {"a spine drops": "spine0-0", "a core drops": "core0"}
+
+
+def three_tiers(routers: int) -> Fabric:
+    pods = (routers - WIDTH) // (2 * WIDTH)
+    cores = [Node(f"core{number}", tier=3) for number in range(WIDTH)]
+    spines = [Node(f"spine{pod}-{number}", tier=2, pod=str(pod)) for pod in range(pods) for number in range(WIDTH)]
+    leaves = [Node(f"leaf{number}", tier=1, pod=str(number % pods)) for number in range(routers - WIDTH - len(spines))]
+    pairs = [(leaf, spine) for leaf in leaves for spine in spines if leaf.pod == spine.pod]
+    pairs += [(spine, core) for spine in spines for core in cores]
+    links = tuple(Link(Port(lower.name, upper.name), Port(upper.name, lower.name)) for lower, upper in pairs)
+    return Fabric({node.name: node for node in (*leaves, *spines, *cores)}, links)
+
+
+def routes(fabric: Fabric, node: Node, racks: dict[str, Node], chance: random.Random) -> RouteTable:
+    """Down to the prefix's leaf or pod where there is a link to it, and else up."""
+    peers = [fabric.nodes[port.interface] for port in fabric.ports_of[node.name]]
+    above = [peer for peer in peers if peer.tier > node.tier]
+    ways = {"own": [node]} | {number: above for number in range(WEIGHTINGS) if above}
+    for peer in peers:
+        if peer.tier < node.tier:
+            ways.setdefault(peer.name if peer.tier == 1 else peer.pod, []).append(peer)
+    groups = [
+        HopGroup(tuple(NextHop(peer.name, "169.254.0.1", chance.randint(1, 9)) for peer in way))
+        for way in ways.values()
+    ]
+    groups[0] = HopGroup(type="blackhole")
+    numbers = {key: number for number, key in enumerate(ways)} | {node.name: 0}
+    chosen = {
+        rack.name: numbers.get(rack.name, numbers.get(rack.pod, numbers.get(chance.randrange(WEIGHTINGS))))
+        for rack in fabric.nodes.values()
+        if rack.tier == 1
+    }
+    return RouteTable(tuple(racks), tuple(chosen[rack.name] for rack in racks.values()), tuple(groups))
+
+
+def record(routers: int, broken: str | None) -> StepContext:
+    fabric, chance = three_tiers(routers), random.Random(1)
+    leaves = [node for node in fabric.nodes.values() if node.tier == 1]
+    racks = {f"10.{number // 256}.{number % 256}.0/24": leaves[number % len(leaves)] for number in range(10 * routers)}
+    endpoints = tuple(Endpoint(leaf.name, leaf.name, tuple(p for p in racks if racks[p] is leaf)) for leaf in leaves)
+    nodes = {}
+    for name, node in fabric.nodes.items():
+        interfaces = {port.interface: Interface(port.interface) for port in fabric.ports_of[name]}
+        sysctls = {"ipv4/conf/all/forwarding": "0" if name == broken else "1"}
+        nodes[name] = NodeState(KernelState(interfaces, {MAIN_TABLE: routes(fabric, node, racks, chance)}, (), sysctls))
+    step = StepRecord(Step("baseline"), Snapshot(nodes))
+    return StepContext(Recording("synthetic", Intent(fabric, endpoints), Environment("none", {}), step), None, step)
+
+
+def run(routers: int, case: str) -> tuple[float, float, int]:
+    """Processor seconds, peak GiB, and the number of pairs of source and prefix."""
+    context = record(routers, BROKEN.get(case))
+    started = time.process_time()
+    verdicts = black_holes.check(context), loops.check(context)
+    seconds = time.process_time() - started
+    found = [(finding.code, finding.nodes) for verdict in verdicts for finding in verdict.findings]
+    if found != ([("forwarding-off", (BROKEN[case],))] if case in BROKEN else []):
+        raise SystemExit(f"wrong verdict where {case}: {found}")
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, verdicts[0].checked
+
+
+def main() -> None:
+    print(
+        f"{'routers':>7}  {'case':<14}{'routes':>11}{'pairs':>11}{'seconds':>9}{'GiB':>6}  time a route, against the first"
+    )
+    first = None
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        for routers, case in CASES:
+            seconds, memory, pairs = pool.submit(run, routers, case).result()
+            count = routers * 10 * routers
+            first = first or seconds / count
+            print(
+                f"{routers:>7,}  {case:<14}{count:>11,}{pairs:>11,}{seconds:>9.1f}{memory:>6.2f}  {seconds / count / first:.2f}"
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+import pytest
+
+from fabriclab.checks import convergence
+from fabriclab.model.expectation import Budget
+from fabriclab.model.result import Severity
+from tests.builders import Story, clos, codes
+
+RACK = "10.1.2.0/24"
+
+
+def lossy():
+    """Half of leaf1's traffic is lost from 20 to 100 ms."""
+    story = Story(net := clos())
+    net.unroute("spine1", RACK)
+    story.at(20)
+    net.route("leaf1", RACK, "spine2")
+    return story.at(100)
+
+
+def drained(net):
+    story = Story(net)
+    net.route("leaf1", RACK, "spine2")
+    story.at(20)
+    net.unroute("spine1", RACK)
+    return story.at(100)
+
+
+def test_without_a_budget_loss_fails_nothing():
+    verdict = convergence.check(lossy().context())
+    assert (verdict.checked, verdict.findings) == (0, ())
+
+
+@pytest.mark.parametrize(
+    ("name", "measured", "message"),
+    [
+        ("convergence_ms", 100, "convergence took 100 ms; the budget is 99 ms"),
+        ("detection_ms", 20, "detection took 20 ms; the budget is 19 ms"),
+        ("loss_ms", 80, "traffic was lost for 80 ms; the budget is 79 ms"),
+        ("updates", 6, "6 BGP updates were sent; the budget is 5"),
+        ("routers", 2, "2 routers changed their routes; the budget is 1"),
+        ("routes", 2, "2 routes changed; the budget is 1"),
+    ],
+)
+def test_each_measure_is_held_to_its_budget(name, measured, message):
+    assert convergence.check(lossy().context(Budget(**{name: measured}), updates_sent=6)).findings == ()
+    (finding,) = convergence.check(lossy().context(Budget(**{name: measured - 1}), updates_sent=6)).findings
+    assert (finding.code, finding.severity, finding.message) == ("over-budget", Severity.FAILURE, message)
+
+
+def test_zero_loss_passes_a_drain_and_names_the_place_otherwise():
+    assert convergence.check(drained(clos()).context(Budget(loss_ms=0))).findings == ()
+    (finding,) = convergence.check(lossy().context(Budget(loss_ms=0))).findings
+    assert (finding.nodes, finding.share) == (("spine1",), 0.5)
+    assert finding.cause.startswith("from 20.0 to 100.0 ms, 50% of traffic from leaf1 to 10.1.2.0/24")
+
+
+def test_an_overrun_that_late_stamps_could_explain_is_an_error():
+    (finding,) = convergence.check(lossy().context(Budget(convergence_ms=90), lateness_ms=15)).findings
+    assert (finding.code, finding.severity) == ("unmeasured", Severity.ERROR)
+
+
+def test_a_fault_that_nobody_detects_is_over_any_budget():
+    story = Story(net := clos())
+    net.drop("leaf2:spine1")
+    assert codes(convergence.check(story.at(0).context(Budget(detection_ms=1000)))) == ["over-budget"]
+
+
+def test_a_budget_never_passes_on_what_was_not_seen():
+    budget = Budget(loss_ms=0)
+    contexts = [
+        drained(clos()).context(budget, lost_events=("spine1",)),
+        drained(clos().kernel("spine2", unmodelled=("a firewall",))).context(budget),
+        clos().context(clos(), budget=budget),
+    ]
+    assert [codes(convergence.check(context)) for context in contexts] == [["unmeasured"]] * 3

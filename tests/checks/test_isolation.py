@@ -1,0 +1,32 @@
+from fabriclab.checks import isolation
+from fabriclab.model.result import Severity
+from tests.builders import clos
+
+
+def isolated():
+    net = clos(3, isolated=(("leaf1", "leaf2"),))
+    for leaf, other in ((1, 2), (2, 1)):
+        net.unroute(f"leaf{leaf}", f"10.1.{other}.0/24").unroute(f"leaf{leaf}", f"fd00:{other}::/64")
+    return net
+
+
+def test_without_isolated_pairs_nothing_is_checked():
+    assert isolation.check(clos().context()).checked == 0
+
+
+def test_pairs_without_routes_pass():
+    verdict = isolation.check(isolated().context())
+    assert (verdict.checked, verdict.findings) == (8, ())
+
+
+def test_a_default_route_leaks_in_one_direction_and_family():
+    (finding,) = isolation.check(isolated().route("leaf2", "::/0", "spine1").context()).findings
+    assert (finding.code, finding.severity, finding.nodes) == ("not-isolated", Severity.FAILURE, ("leaf1", "leaf2"))
+    assert finding.message == "100% of traffic from leaf2 to fd00:1::/64 (leaf1) is delivered"
+    assert finding.path == ("leaf2", "spine1", "leaf1")
+
+
+def test_a_firewall_proves_nothing():
+    net = isolated().route("leaf2", "::/0", "spine1").kernel("spine1", unmodelled=("a firewall",))
+    (finding,) = isolation.check(net.context()).findings
+    assert (finding.code, finding.severity) == ("unmodelled", Severity.ERROR)

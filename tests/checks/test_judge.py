@@ -1,0 +1,74 @@
+from dataclasses import replace
+
+import pytest
+
+from fabriclab.checks.judge import judge
+from fabriclab.model.intent import Waiver
+from fabriclab.model.recording import Transition
+from fabriclab.model.result import Severity, Status
+from tests.builders import Net, clos, recording
+
+RACK = "10.1.2.0/24"
+
+
+def findings(result):
+    steps = (step for scenario in result.scenarios for step in scenario.steps)
+    return {finding.code: finding for step in steps for check in step.checks for finding in check.findings}
+
+
+def run(net, *steps, **fields):
+    return judge(recording(net.intent(), net.record(), *steps, **fields))
+
+
+def test_a_healthy_lab_passes():
+    result = run(clos(), clos().record(Transition(0, 1)))
+    assert result.status is Status.PASSED
+    assert [scenario.name for scenario in result.scenarios] == ["baseline", "scenario"]
+
+
+def test_a_run_that_checked_nothing_is_no_success():
+    net = Net("a b")
+    assert run(net).status is Status.ERROR
+    assert run(net, net.record(Transition(0, 1))).status is Status.ERROR
+
+
+def seen(**flaws):
+    return replace(clos().record(), snapshot=clos().snapshot(**flaws))
+
+
+@pytest.mark.parametrize(
+    ("record", "code", "status"),
+    [
+        (seen(unobserved={"spine1": "timed out"}), "unobserved", Status.ERROR),
+        (seen(deaths={"spine1": "bgpd: aborted"}), "daemon-died", Status.ERROR),
+        (clos().record(Transition(0, 1, lost_events=("spine1",))), "lost-events", Status.ERROR),
+        (clos().record(unsettled=("spine1: 3 updates are queued",)), "unsettled", Status.FAILED),
+    ],
+)
+def test_what_was_not_seen_at_rest_never_passes_even_with_a_waiver(record, code, status):
+    result = run(clos(waivers=(Waiver(code, "known"),)), record)
+    assert result.status is status
+    assert findings(result)[code].nodes == ("spine1",)
+
+
+def test_a_scenario_that_stopped_early_is_an_error():
+    result = run(clos(), error="the supervisor died")
+    assert result.status is Status.ERROR
+    assert findings(result)["scenario-error"].cause == "the supervisor died"
+
+
+def test_a_waiver_turns_a_failure_into_a_warning():
+    assert run(clos().unroute("spine1", RACK)).status is Status.FAILED
+    result = run(clos(waivers=(Waiver("no-route", "being cabled"), Waiver("loop", "old"))).unroute("spine1", RACK))
+    assert result.status is Status.PASSED
+    assert (findings(result)["no-route"].severity, findings(result)["no-route"].waived) == (
+        Severity.WARNING,
+        "being cabled",
+    )
+    assert "loop" in findings(result)["unused-waiver"].message
+
+
+def test_a_baseline_kept_only_for_reference_is_not_judged():
+    broken = clos().cut("leaf1:spine1")
+    result = judge(replace(recording(broken.intent(), broken.record(), clos().record()), reference_baseline=True))
+    assert ([scenario.name for scenario in result.scenarios], result.status) == (["scenario"], Status.PASSED)
