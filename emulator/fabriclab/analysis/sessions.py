@@ -33,7 +33,7 @@ class Session:
     node: str
     neighbor: BgpNeighbor
     peer: str | None = None
-    """The node at the other end, as the cables run now."""
+    """The node at the other end, as the cables run now. The same as `node` for an ExaBGP on the router itself."""
     port: Port | None = None
     """This and `peer_port` are set where the two share a cable or a bridge."""
     peer_port: Port | None = None
@@ -64,6 +64,8 @@ def sessions(fabric: Fabric, snapshot: Snapshot, baseline: Snapshot | None = Non
 
 
 def _mirror(session: Session, opposite: list[Session]) -> BgpNeighbor | None:
+    if session.peer == session.node:
+        return None
     same_cable = [other for other in opposite if (other.port, other.peer_port) == (session.peer_port, session.port)]
     # Two nodes may have a session in each family, over one cable.
     alike = [other for other in same_cable if _is_ipv4(other.neighbor) == _is_ipv4(session.neighbor)]
@@ -85,12 +87,18 @@ class _Locator:
             for name, node in source.nodes.items():
                 for interface in node.kernel.interfaces.values():
                     self._addresses[Port(name, interface.name)].update(interface.addresses)
+        self._with_exabgp = {node for node, daemon in snapshot.conditions.crashed if daemon == "exabgp"}
+        for source in (baseline, snapshot):
+            routers = {name: node.router for name, node in source.nodes.items() if node.router}
+            self._with_exabgp |= {name for name, router in routers.items() if "exabgp" in router.daemons}
         self._owners: dict[str, list[Port]] = defaultdict(list)
         for port, addresses in self._addresses.items():
             for address in addresses:
                 self._owners[address.partition("/")[0]].append(port)
 
     def locate(self, node: str, neighbor: BgpNeighbor) -> Session:
+        if neighbor.name.startswith("127."):
+            return Session(node, neighbor, node if node in self._with_exabgp else None)
         owners = [port for port in self._owners.get(neighbor.address or neighbor.name, []) if port.node != node]
         if neighbor.interface:
             cables = self._cables(node, neighbor.interface)

@@ -11,6 +11,7 @@ from .errors import Location
 from .fabric import Port
 from .intent import Announcement, Intent
 from .kernel import HopGroup, Interface, KernelState
+from .packets import PacketRecord
 from .scenario import Step
 
 RECORDING_VERSION = 1
@@ -145,6 +146,7 @@ class StepRecord:
     """None where nothing was done: at the baseline, and in a step that only looks."""
     unsettled: tuple[str, ...] = ()
     """What still moved at the deadline, each phrase starting with its node's name and a colon."""
+    packets: PacketRecord | None = None
 
 
 @dataclass(frozen=True)

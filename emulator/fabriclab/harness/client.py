@@ -1,0 +1,274 @@
+"""A handle on a running lab. It imports little until it must, so that `exec` feels instant."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Self, TypeVar
+
+from ..model.errors import FabriclabError, InputError
+from . import folder, wire
+from .folder import LabFolder, State
+from .processes import peer_process
+
+if TYPE_CHECKING:
+    from ..backends.base import BackendOptions
+    from ..model.lab import Lab
+    from ..model.recording import Recording, StepRecord
+    from ..model.scenario import Step
+
+T = TypeVar("T")
+
+_FORWARDED_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH)
+_SHUTDOWN_S = 60
+_POLL_S = 0.01
+
+
+class LiveLab:
+    """Leaving it as a context destroys a private lab, and only disconnects from a deployed one."""
+
+    def __init__(self, path: Path, supervisor: _Supervisor | None = None) -> None:
+        self._path = path
+        self._supervisor = supervisor
+
+    @classmethod
+    def start(
+        cls,
+        lab: Lab,
+        options: BackendOptions,
+        *,
+        deploy_as: str | None = None,
+        progress: Callable[[str], None] = lambda _: None,
+    ) -> Self:
+        """Return once the baseline has settled, or its deadline has passed.
+
+        With `deploy_as` the lab has that name and outlives its owner. Otherwise it is a private copy.
+        """
+        path = folder.private_path() if deploy_as is None else folder.deployed_path(deploy_as)
+        supervisor = _Supervisor()
+        try:
+            from ..model.codec import encode
+            from .launch import Launch
+
+            _remove_abandoned_folders()
+            supervisor.launch(encode(Launch(lab, options, str(path), deploy_as)), progress)
+        except BaseException:
+            supervisor.end()
+            _remove_if_stale(path)
+            raise
+        if deploy_as is None:
+            return cls(path, supervisor)
+        supervisor.detach()
+        return cls(path)
+
+    @classmethod
+    def attach(cls, name: str) -> Self:
+        state = _state(folder.deployed_path(name))
+        if state is None:
+            raise InputError(_not_deployed(name))
+        if state == "stale":
+            raise FabriclabError(f"the lab {name!r} is stale: its supervisor has died; destroy it, or deploy it again")
+        if state == "starting":
+            raise FabriclabError(f"the lab {name!r} is still starting; wait for its deploy to return, or destroy it")
+        return cls(folder.deployed_path(name))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._supervisor:
+            self.destroy()
+
+    def lab(self) -> Lab:
+        from ..model.lab import Lab
+
+        return self._fetch(Lab, "lab")
+
+    def recording(self) -> Recording:
+        """The header and the baseline, with no scenarios."""
+        from ..model.recording import Recording
+
+        return self._fetch(Recording, "recording")
+
+    def perform(self, step: Step) -> StepRecord:
+        """Act, wait until the lab has settled, and take a snapshot. Steps run one at a time."""
+        from ..model.codec import encode
+        from ..model.recording import StepRecord
+
+        return self._fetch(StepRecord, "perform", encode(step))
+
+    def exec(self, node: str, words: Sequence[str]) -> int:
+        """Run a command on the caller's own standard streams, and return its status as a shell would."""
+        with self._connect() as connection, _forwarding_signals(connection):
+            return _execute(connection, node, words, (0, 1, 2))
+
+    def run(self, node: str, words: Sequence[str]) -> subprocess.CompletedProcess[str]:
+        """Run a command with no input, and return its output as text."""
+        with self._connect() as connection, ExitStack() as files:
+            streams = [files.enter_context(_memory_file()) for _ in range(3)]
+            status = _execute(connection, node, words, [stream.fileno() for stream in streams])
+            return subprocess.CompletedProcess(list(words), status, _content(streams[1]), _content(streams[2]))
+
+    def start_tool(self, module: str, arguments: Sequence[str], stdin: int, stdout: int) -> None:
+        """Start a Python module beside the supervisor. FABRICLAB_NETWORKS gives it each node's network namespace."""
+        with self._connect() as connection:
+            wire.send(connection, "tool", json.dumps([module, *arguments]).encode(), (stdin, stdout, 2))
+            _result(wire.receive(connection))
+
+    def destroy(self) -> None:
+        """Return once nothing of the lab is left."""
+        if self._supervisor:
+            self._supervisor.end()
+        _destroy(self._path)
+
+    def _connect(self) -> socket.socket:
+        try:
+            with LabFolder(self._path) as lab_folder:
+                return lab_folder.connect()
+        except FileNotFoundError:
+            raise FabriclabError("the lab has been destroyed") from None
+
+    def _fetch(self, kind: type[T], verb: str, payload: bytes = b"") -> T:
+        with self._connect() as connection:
+            wire.send(connection, verb, payload)
+            from ..model.codec import decode
+
+            return decode(kind, _result(wire.receive(connection)))
+
+
+def deployed_labs() -> dict[str, State]:
+    """This user's, by name."""
+    states = {name: _state(path) for name, path in folder.paths(deployed=True).items()}
+    return {name: state for name, state in states.items() if state}
+
+
+def destroy(name: str) -> None:
+    """End a deployed lab, whether it runs, is still starting or is stale."""
+    if _state(folder.deployed_path(name)) is None:
+        raise InputError(_not_deployed(name))
+    _destroy(folder.deployed_path(name))
+
+
+class _Supervisor:
+    """The owner's end of a supervisor, which ends when this channel closes unless it was detached."""
+
+    def __init__(self) -> None:
+        self._channel, theirs = socket.socketpair()
+        self._output = _memory_file()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", f"{__package__}.supervisor", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C, and a kill of the owner's group, must leave it time to clean up.
+            )
+
+    def launch(self, request: bytes, progress: Callable[[str], None]) -> None:
+        with suppress(BrokenPipeError):
+            wire.send(self._channel, "launch", request)
+        while (frame := wire.receive(self._channel)) and frame.verb == "progress":
+            progress(frame.payload.decode())
+        if frame is None:
+            raise FabriclabError(f"the lab's supervisor ended while it started\n{_content(self._output)}".strip())
+        _result(frame)
+
+    def detach(self) -> None:
+        wire.send(self._channel, "detach")
+        self._close()
+        threading.Thread(target=self._process.wait, daemon=True).start()
+
+    def end(self) -> None:
+        self._close()
+        try:
+            self._process.wait(_SHUTDOWN_S)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+    def _close(self) -> None:
+        if self._channel.fileno() >= 0:
+            self._channel.shutdown(socket.SHUT_RDWR)  # A forked child of the owner may hold a copy.
+        self._channel.close()
+        self._output.close()
+
+
+def _result(frame: wire.Frame | None) -> bytes:
+    if frame is None:
+        raise FabriclabError("the lab ended before it answered")
+    if frame.verb != "result":
+        raise (InputError if frame.verb == "bad-input" else FabriclabError)(frame.payload.decode())
+    return frame.payload
+
+
+def _execute(connection: socket.socket, node: str, words: Sequence[str], streams: Sequence[int]) -> int:
+    wire.send(connection, "exec", json.dumps([node, *words]).encode(), streams)
+    return int(_result(wire.receive(connection)))
+
+
+@contextmanager
+def _forwarding_signals(connection: socket.socket) -> Iterator[None]:
+    """The terminal signals the caller, and not the command."""
+
+    def forward(number: int, _: object) -> None:
+        with suppress(OSError):
+            wire.send(connection, "signal", str(number).encode())
+
+    with ExitStack() as handlers:
+        if threading.current_thread() is threading.main_thread():
+            for number in _FORWARDED_SIGNALS:
+                handlers.callback(signal.signal, number, signal.signal(number, forward))
+        yield
+
+
+def _memory_file() -> IO[bytes]:
+    return os.fdopen(os.memfd_create("fabriclab"), "w+b")
+
+
+def _content(file: IO[bytes]) -> str:
+    return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0).decode(errors="replace")
+
+
+def _not_deployed(name: str) -> str:
+    return f"no lab called {name!r} is deployed; deployed labs: {', '.join(deployed_labs()) or 'none'}"
+
+
+def _state(path: Path) -> State | None:
+    with suppress(OSError), LabFolder(path) as lab_folder:
+        return lab_folder.state()
+    return None
+
+
+def _remove_if_stale(path: Path) -> None:
+    with suppress(OSError), LabFolder(path) as lab_folder:
+        lab_folder.remove_if_stale()
+
+
+def _remove_abandoned_folders() -> None:
+    """Those of private labs whose supervisors were themselves killed."""
+    for path in folder.paths(deployed=False).values():
+        _remove_if_stale(path)
+
+
+def _destroy(path: Path) -> None:
+    with suppress(FileNotFoundError), LabFolder(path) as lab_folder:
+        deadline, supervisor = time.monotonic() + _SHUTDOWN_S, None
+        while not lab_folder.remove_if_stale():
+            if supervisor is None:
+                with suppress(FabriclabError, ConnectionError), lab_folder.connect() as connection:
+                    supervisor = peer_process(connection)
+                    wire.send(connection, "destroy")
+            elif time.monotonic() > deadline:
+                with suppress(ProcessLookupError):
+                    os.kill(supervisor, signal.SIGKILL)
+            time.sleep(_POLL_S)

@@ -1,0 +1,1 @@
+"""Doing things to a running lab, and undoing them exactly."""

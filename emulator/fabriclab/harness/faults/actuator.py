@@ -1,0 +1,144 @@
+"""Taking a lab from the conditions that it is under to other ones, noting when each change takes effect."""
+
+import os
+import signal
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from ...backends.base import RunningNode
+from ...model.fabric import Fabric, Port
+from ...model.recording import Conditions, ConditionsEvent
+from ...model.topology import NodeFile
+from ..frr.daemons import Daemons, NoAnswer
+from ..kernel.reading import read_mirror
+from .configs import Configs
+from .drains import drain_neighbors, drain_node, neighbors_on
+from .links import Links
+
+
+class Actuator:
+    def __init__(
+        self, fabric: Fabric, nodes: Mapping[str, RunningNode], routers: Mapping[str, Daemons], configs: Configs
+    ) -> None:
+        self.conditions = Conditions()
+        self.events: list[ConditionsEvent] = []
+        self._fabric, self._nodes, self._routers, self._configs = fabric, nodes, routers, configs
+        self._links = Links(fabric, nodes)
+        self._restarted: set[str] = set()
+        """Routers that may have lost their drains."""
+
+    def note(self, *, at: int | None = None, **changes: Any) -> None:
+        self.conditions = replace(self.conditions, **changes)
+        self.events.append(ConditionsEvent(at or time.monotonic_ns(), self.conditions))
+
+    def reach(self, wanted: Conditions, configs: Mapping[str, NodeFile]) -> None:
+        """`configs` are those that differ from the topology's. Cables are mended before what needs them."""
+        self._set_drops(wanted)
+        self._rewire(wanted)
+        self._power_off(wanted)
+        self._fail_links(wanted)
+        self._mend_links_and_power_on(wanted)
+        self._set_crashes(wanted)
+        self._set_configs(configs)
+        self._set_drains(wanted)
+
+    def bgp_neighbors_on(self, node: str, ports: list[Port]) -> set[str]:
+        if not ports or not self._runs(node, "bgpd"):
+            return set()
+        interfaces = read_mirror(self._nodes[node].network).interfaces()
+        return neighbors_on(self._routers[node], [interfaces[port.interface] for port in ports])
+
+    def _runs(self, node: str, daemon: str) -> bool:
+        return node not in self.conditions.powered_off and daemon in self._routers[node].alive()
+
+    def _set_drops(self, wanted: Conditions) -> None:
+        for drop in (each for each in self.conditions.drops if each not in wanted.drops):
+            self._links.stop_dropping(drop)
+            self.note(drops=tuple(each for each in self.conditions.drops if each != drop))
+        for drop in (each for each in wanted.drops if each not in self.conditions.drops):
+            self._links.start_dropping(drop)
+            self.note(drops=tuple(each for each in wanted.drops if each == drop or each in self.conditions.drops))
+
+    def _rewire(self, wanted: Conditions) -> None:
+        undone = set(self.conditions.rewired) - set(wanted.rewired)
+        for cables in (undone, set(wanted.rewired) - set(self.conditions.rewired)):
+            # Each swap leaves two cables, either of which tells both ports that changed places.
+            for pair in sorted({tuple(sorted((self._fabric.peer_of[near], far))) for near, far in cables}):
+                moved = {cable for cable in cables if cable[1] in pair}
+                self.note(rewired=tuple(sorted(set(self.conditions.rewired) ^ moved)))
+                self._links.swap(*pair)
+
+    def _power_off(self, wanted: Conditions) -> None:
+        """The daemons are stopped first and killed last, so that they neither react nor close their sessions."""
+        dying = [node for node in wanted.powered_off if node not in self.conditions.powered_off]
+        ports = self._links.prepare(port for node in dying for port in self._fabric.ports_of[node])
+        for node in dying:
+            for daemon in self._routers[node].alive():
+                with suppress(NoAnswer, ProcessLookupError):  # ExaBGP has no such socket.
+                    os.kill(self._routers[node].process(daemon), signal.SIGSTOP)
+        for node in dying:
+            self.note(powered_off=tuple(sorted((*self.conditions.powered_off, node))))
+            for saved in (each for each in ports if each.port.node == node):
+                self._links.shut(saved)
+        for node in dying:
+            self._nodes[node].power_off()
+
+    def _fail_links(self, wanted: Conditions) -> None:
+        ports = self._links.prepare(self._links.ports_to_shut(wanted))
+        for saved in sorted(ports, key=lambda each: self._fabric.link_at[each.port].a):
+            if saved.port not in self.conditions.down:
+                self.note(down=tuple(sorted((*self.conditions.down, *self._fabric.link_at[saved.port].ports))))
+            self._links.shut(saved)
+
+    def _mend_links_and_power_on(self, wanted: Conditions) -> None:
+        booting = [node for node in self.conditions.powered_off if node not in wanted.powered_off]
+        if booting or self.conditions.down != wanted.down:
+            self.note(down=wanted.down, powered_off=wanted.powered_off)
+        self._links.release(self._links.ports_to_shut(wanted), booting)
+        for node in booting:
+            self._nodes[node].power_on()
+            self._links.shut_again(node)
+            self._configs.forget(node)
+            self._restarted.add(node)
+            for daemon in (daemon for crashed, daemon in self.conditions.crashed if crashed == node):
+                self._nodes[node].kill_daemon(daemon)
+
+    def _set_crashes(self, wanted: Conditions) -> None:
+        for node, daemon in sorted(set(wanted.crashed) ^ set(self.conditions.crashed)):
+            self.note(crashed=tuple(sorted(set(self.conditions.crashed) ^ {(node, daemon)})))
+            if node in self.conditions.powered_off:
+                continue
+            if (node, daemon) in wanted.crashed:
+                self._nodes[node].kill_daemon(daemon)
+            else:
+                self._nodes[node].start_daemon(daemon)
+                self._restarted.add(node)
+
+    def _set_configs(self, configs: Mapping[str, NodeFile]) -> None:
+        scripts = {
+            node: self._configs.prepare(node, config)
+            for node, config in (self._configs.original | dict(configs)).items()
+            if node not in self.conditions.powered_off and config != self._configs.in_force(node)
+        }
+        if scripts or tuple(sorted(configs)) != self.conditions.reconfigured:
+            self.note(reconfigured=tuple(sorted(configs)))
+        for node, script in scripts.items():
+            self._configs.apply(node, script)
+            self._restarted.add(node)
+
+    def _set_drains(self, wanted: Conditions) -> None:
+        nodes = set(wanted.drained_nodes) ^ set(self.conditions.drained_nodes)
+        ports = set(wanted.drained_ports) ^ set(self.conditions.drained_ports)
+        if nodes or ports:
+            self.note(drained_nodes=wanted.drained_nodes, drained_ports=wanted.drained_ports)
+        restarted, self._restarted = self._restarted, set()
+        for node in sorted(nodes | (restarted & set(wanted.drained_nodes))):
+            if self._runs(node, "bgpd"):
+                drain_node(self._routers[node], self._configs.parsed(node), drained=node in wanted.drained_nodes)
+        for node in sorted({port.node for port in ports} | (restarted & {port.node for port in wanted.drained_ports})):
+            if self._runs(node, "bgpd"):
+                drained = self.bgp_neighbors_on(node, [port for port in wanted.drained_ports if port.node == node])
+                drain_neighbors(self._routers[node], self._configs.parsed(node), drained)

@@ -1,0 +1,131 @@
+"""The commands that take a running router from one frr.conf to another.
+
+Two files are compared, and not a file with the running config: FRR respells lines, and lists settings that no file
+made. So a line that has not changed is never touched, and neither is a drain.
+"""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from ...analysis.frr_config import Words, parse_config
+
+_PERMANENT_BLOCKS = ("interface", "vrf", "line", "bfd")
+_LISTS = ("prefix-list", "access-list", "community-list", "extcommunity-list", "large-community-list")
+_FILTERS = ("route-map", "prefix-list", "filter-list", "distribute-list")
+_BFD_SETTINGS = ("detect-", "receive-", "transmit-", "echo", "passive-", "minimum-", "shutdown", "label")
+_DEFINES_NEIGHBOR = ("remote-as", "interface", "peer-group")
+
+
+class Line(NamedTuple):
+    context: tuple[Words, ...]
+    """The lines that open the blocks around it, from the outside in."""
+    words: Words
+
+
+class Change(NamedTuple):
+    line: Line
+    number: int
+    """In the old file for a removal, and in the new one for an addition."""
+
+
+def changes(old: str, new: str, rejected: Collection[int]) -> tuple[list[Change], list[Change]]:
+    """What to remove, in order, and then what to add. `rejected` are the old lines that never took effect."""
+    before = [change for change in _lines(old) if change.number not in rejected]
+    after = list(_lines(new))
+    reordered = _reordered_lists(before, after)
+    kept = {line for line, _ in before if _unnumbered_list(line) not in reordered} & {line for line, _ in after}
+    replaced = {_setting(line) for line, _ in after if line not in kept} - {None}
+    gone = [each for each in before if each.line not in kept and _setting(each.line) not in replaced]
+    removals = [each for each in gone if _can_go(each.line)]
+    blocks = {(*line.context, line.words) for line, _ in removals}
+    removals = [each for each in removals if not any(each.line.context[:n] in blocks for n in (1, 2))]
+    lost = _lost_neighbors([line for line, _ in removals], [line for line, _ in before])
+    additions = [each for each in after if each.line not in kept or _neighbor(each.line) in lost]
+    return [Change(*each) for each in dict(reversed(removals)).items()], additions
+
+
+def negated(words: Words) -> Words:
+    return words[1:] if words[0] == "no" else ("no", *words)
+
+
+def _lines(text: str) -> Iterator[Change]:
+    bfd: tuple[Words, ...] = ()
+    for statement in parse_config(text).statements:
+        words = statement.words
+        context: tuple[Words, ...] = (statement.block,) if statement.block not in ((), words) else ()
+        if statement.family and words[0] != "address-family":
+            context += (("address-family", *statement.family),)
+        if words[0] in ("peer", "profile") and bfd and statement.block in ((), ("bfd",)):
+            # `profile` opens a block, unless it chooses one for a peer whose block is still open.
+            chooses = words[0] == "profile" and statement.block and bfd[-1][0] == "peer"
+            context, bfd = (bfd, bfd) if chooses else (bfd[:1], (*bfd[:1], words))
+        elif words == ("bfd",) and not context:
+            bfd = (words,)
+        elif (
+            bfd
+            and statement.block in ((), ("bfd",))
+            and words[words[0] == "no" and len(words) > 1].startswith(_BFD_SETTINGS)
+        ):
+            context = bfd
+        else:
+            bfd = ()
+        yield Change(Line(context, words), statement.line)
+
+
+def _can_go(line: Line) -> bool:
+    return line.words[0] not in ("frr", "address-family") and (
+        bool(line.context) or line.words[0] not in _PERMANENT_BLOCKS
+    )
+
+
+def _setting(line: Line) -> object:
+    """What a line sets, where another value simply replaces it. Removing it first would leave a gap."""
+    match line.words:
+        case ("neighbor", name, kind, _, ("in" | "out") as way) if kind in _FILTERS:
+            return line.context, name, kind, way
+        case ("neighbor", name, "remote-as", _):
+            return line.context, name, "remote-as"
+        case ("bgp", "router-id", _) | ("aggregate-address" | "network" | "redistribute", _, *_) if _in_bgp(line):
+            return line.context, line.words[:2]
+    return None
+
+
+def _in_bgp(line: Line) -> bool:
+    return bool(line.context) and line.context[0][:2] == ("router", "bgp")
+
+
+def _unnumbered_list(line: Line) -> Words | None:
+    """The name of the list that a line belongs to, if only the line's place in the file gives its order."""
+    verdict = next((index for index, word in enumerate(line.words) if word in ("permit", "deny")), None)
+    is_list = not line.context and any(word in _LISTS for word in line.words[:3])
+    return line.words[:verdict] if is_list and verdict and "seq" not in line.words else None
+
+
+def _reordered_lists(before: list[Change], after: list[Change]) -> set[Words]:
+    """Those that must be entered anew, as FRR can only append to them."""
+
+    def entries(lines: list[Change]) -> dict[Words, list[Line]]:
+        found: dict[Words, list[Line]] = {}
+        for line, _ in lines:
+            if name := _unnumbered_list(line):
+                found.setdefault(name, []).append(line)
+        return found
+
+    old, new = entries(before), entries(after)
+    return {
+        name
+        for name, lines in new.items()
+        if (same := [x for x in old.get(name, []) if x in lines]) != lines[: len(same)]
+    }
+
+
+def _neighbor(line: Line) -> str | None:
+    words = line.words[1:] if line.words[0] == "no" else line.words
+    return words[1] if words[0] == "neighbor" and len(words) > 2 else None
+
+
+def _lost_neighbors(removals: list[Line], before: list[Line]) -> set[str]:
+    """Removing the line that defines a neighbour removes all of its settings, and those of a group's members."""
+    lost = {name for line in removals if (name := _neighbor(line)) and line.words[2] in _DEFINES_NEIGHBOR}
+    members = (line for line in before if line.words[-2:-1] == ("peer-group",) and line.words[-1] in lost)
+    return lost | {name for line in members if (name := _neighbor(line))}

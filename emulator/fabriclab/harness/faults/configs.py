@@ -1,0 +1,145 @@
+"""The frr.conf that each router has now, and changing it while the router runs."""
+
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ...analysis.frr_config import FrrConfig, parse_config
+from ...backends.base import RunningNode
+from ...backends.vtysh import rejected_lines
+from ...model.errors import FabriclabError, Location
+from ...model.recording import Problem
+from ...model.topology import FRR_CONF, NodeFile, Topology
+from .config_diff import Change, Line, changes, negated
+
+_SCRIPT = "/tmp/fabriclab-apply.conf"
+_TIMEOUT_S = 120
+
+
+class Configs:
+    def __init__(self, topology: Topology, nodes: Mapping[str, RunningNode]) -> None:
+        self._nodes = nodes
+        # An `exec` line may have written or changed the file.
+        self.original = {
+            name: NodeFile(path.read_bytes() if path.is_file() else b"", spec.files.get(FRR_CONF, _UNNAMED).source)
+            for name, spec in topology.nodes.items()
+            if "zebra" in nodes[name].daemons() and (path := nodes[name].root / FRR_CONF.lstrip("/"))
+        }
+        self._applied: dict[str, tuple[NodeFile, list[Problem]]] = {}
+
+    def in_force(self, node: str) -> NodeFile:
+        return self._applied[node][0] if node in self._applied else self.original[node]
+
+    def parsed(self, node: str) -> FrrConfig:
+        return parse_config(_text(self.in_force(node)))
+
+    def problems(self, node: str) -> tuple[Problem, ...]:
+        at_boot = self._nodes[node].problems
+        if node not in self._applied:
+            return tuple(at_boot)
+        return (*self._applied[node][1], *(problem for problem in at_boot if problem.kind != "rejected-line"))
+
+    def forget(self, node: str) -> None:
+        """It has booted from the topology's file."""
+        self._applied.pop(node, None)
+
+    def prepare(self, node: str, config: NodeFile) -> "Script":
+        """Apart from `apply`, so that a step's clock starts when the router begins to change."""
+        old = self.in_force(node)
+        refused = (problem.location for problem in self.problems(node) if problem.kind == "rejected-line")
+        rejected = {location.line for location in refused if location and location.line}
+        removals, additions = changes(_text(old), _text(config), rejected)
+        script = Script(config)
+        for change, command in zip(removals, self._negations(node, removals), strict=True):
+            script.add(command, Problem("rejected-line", node, "it could not be removed", *_origin(change, old)))
+        for change in additions:
+            script.add(change.line, Problem("rejected-line", node, "", *_origin(change, config)))
+        self._write(node, FRR_CONF, config.content)
+        self._write(node, _SCRIPT, script.text.encode())
+        return script
+
+    def apply(self, node: str, script: "Script") -> None:
+        self._applied[node] = script.config, script.problems(self._vtysh(node, script))
+
+    def _negations(self, node: str, removals: Sequence[Change]) -> list[Line]:
+        """Many commands are undone without their last words. A dry run tells which."""
+        commands = [line._replace(words=negated(line.words)) for line, _ in removals]
+        while commands:
+            script = Script(_UNNAMED)
+            numbers = [script.add(command, None) for command in commands]
+            self._write(node, _SCRIPT, script.text.encode())
+            unknown = {problem.location.line for problem in self._vtysh(node, script, "--dryrun") if problem.location}
+            shorter = [
+                _shortened(each) if number in unknown else each for each, number in zip(commands, numbers, strict=True)
+            ]
+            if shorter == commands:
+                break
+            commands = shorter
+        return commands
+
+    def _vtysh(self, node: str, script: "Script", *options: str) -> list[Problem]:
+        if "mgmtd" in self._nodes[node].daemons():
+            options += ("--no-fork",)
+        done = self._run(node, ["vtysh", "-f", _SCRIPT, *options], b"")
+        return rejected_lines(node, script.text, _SCRIPT, done.returncode, done.stdout.decode(errors="replace"))
+
+    def _write(self, node: str, path: str, content: bytes) -> None:
+        """From inside the node, where a symbolic link means what it should."""
+        done = self._run(node, ["sh", "-c", 'cat >"$0"', path], content)
+        if done.returncode:
+            raise FabriclabError(f"cannot write {path} on {node}: {done.stdout.decode(errors='replace').strip()}")
+
+    def _run(self, node: str, words: list[str], data: bytes) -> subprocess.CompletedProcess[bytes]:
+        command = self._nodes[node].command(words)
+        try:
+            return subprocess.run(
+                command, input=data, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=_TIMEOUT_S
+            )
+        except subprocess.TimeoutExpired:
+            raise FabriclabError(f"{words[0]} on {node} did not end within {_TIMEOUT_S} s") from None
+
+
+class Script:
+    """Commands for vtysh, each with the problem that its refusal would mean."""
+
+    def __init__(self, config: NodeFile) -> None:
+        self.config = config
+        self._lines: list[str] = []
+        self._refusals: dict[int, Problem | None] = {}
+        self._context: tuple[object, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return "".join(f"{line}\n" for line in self._lines)
+
+    def add(self, line: Line, refusal: Problem | None) -> int:
+        """Returns its line number."""
+        if line.context != self._context:
+            self._lines += ["exit"] * len(self._context) + [" ".join(words) for words in line.context]
+        self._lines.append(" ".join(line.words))
+        self._context = line.context
+        self._refusals[len(self._lines)] = refusal
+        return len(self._lines)
+
+    def problems(self, complaints: list[Problem]) -> list[Problem]:
+        return [
+            replace(meant, cause=f"{meant.cause}: {complaint.cause}".lstrip(": "))
+            for complaint in complaints
+            if complaint.location and (meant := self._refusals.get(complaint.location.line or 0))
+        ]
+
+
+_UNNAMED = NodeFile(b"", FRR_CONF)
+
+
+def _text(config: NodeFile) -> str:
+    return config.content.decode(errors="replace")
+
+
+def _origin(change: Change, config: NodeFile) -> tuple[str, Location]:
+    return " ".join(change.line.words), Location(config.source, change.number)
+
+
+def _shortened(command: Line) -> Line:
+    shortest = 4 if command.words[1:2] == ("neighbor",) else 2  # `no neighbor X` would remove all of X.
+    return command._replace(words=command.words[:-1]) if len(command.words) > shortest else command

@@ -1,0 +1,77 @@
+"""The state of the cables: which ports are shut down, which drop packets, and which have changed places."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from ...backends.base import RunningNode
+from ...model.errors import FabriclabError
+from ...model.fabric import Fabric, NodeKind, Port
+from ...model.recording import Conditions, Drop
+from ..kernel import nftables
+from ..kernel.netlink import Netlink
+from .ports import SavedPort, exchange
+
+# Which end of a failed link to shut down. The other only loses its carrier, so a host keeps using it as it would.
+_PREFERENCE = (NodeKind.ROUTER, NodeKind.BRIDGE, NodeKind.INJECTOR, NodeKind.HOST)
+
+
+class Links:
+    def __init__(self, fabric: Fabric, nodes: Mapping[str, RunningNode]) -> None:
+        self._fabric, self._nodes = fabric, nodes
+        self._shut: dict[Port, SavedPort] = {}
+        self._dropping: dict[Port, tuple[Port, bool]] = {}
+
+    def ports_to_shut(self, conditions: Conditions) -> set[Port]:
+        ports = {port for node in conditions.powered_off for port in self._fabric.ports_of[node]}
+        return ports | {port for port in conditions.down if self._rank(port) <= self._rank(self._fabric.peer_of[port])}
+
+    def prepare(self, ports: Iterable[Port]) -> list[SavedPort]:
+        """Read what shutting them down will lose. It is apart from `shut` so that a fault takes effect at once."""
+        return [SavedPort.read(port, self._nodes[port.node].network) for port in sorted(set(ports) - set(self._shut))]
+
+    def shut(self, saved: SavedPort) -> None:
+        self._shut[saved.port] = saved
+        saved.shut_down()
+
+    def release(self, keep: Collection[Port], booting: Collection[str] = ()) -> None:
+        """Bring back all other ports. A node that is about to boot sets its ports up by itself."""
+        for port in sorted(self._shut.keys() - set(keep)):
+            saved = self._shut.pop(port)
+            if port.node in booting:
+                saved.set_up(True)
+            else:
+                saved.bring_back()
+
+    def shut_again(self, node: str) -> None:
+        """A booting node's `exec` lines and FRR may have set up the port of a failed link."""
+        for port, saved in self._shut.items():
+            if port.node == node:
+                saved.shut_down()
+
+    def swap(self, first: Port, second: Port) -> None:
+        already_shut = set(self._shut)
+        for saved in self.prepare((first, second)):
+            self.shut(saved)
+        exchange(self._shut[first], self._shut[second])
+        self.release(keep=already_shut)
+
+    def start_dropping(self, drop: Drop) -> None:
+        # isisd reads its packets before the receiving port's filter does.
+        outgoing = "isisd" in self._nodes[drop.port.node].daemons()
+        port = self._fabric.peer_of[drop.port] if outgoing else drop.port
+        try:
+            with self._netfilter(port) as kernel:
+                nftables.drop_packets(kernel, port.interface, drop.share, outgoing=outgoing)
+        except OSError as error:
+            raise FabriclabError(f"cannot drop packets at {port}: nftables says {error.strerror}") from None
+        self._dropping[drop.port] = port, outgoing
+
+    def stop_dropping(self, drop: Drop) -> None:
+        port, outgoing = self._dropping.pop(drop.port)
+        with self._netfilter(port) as kernel:
+            nftables.pass_packets(kernel, port.interface, outgoing=outgoing)
+
+    def _netfilter(self, port: Port) -> Netlink:
+        return Netlink(self._nodes[port.node].network, nftables.NETLINK_NETFILTER)
+
+    def _rank(self, port: Port) -> int:
+        return _PREFERENCE.index(self._fabric.nodes[port.node].kind)

@@ -1,0 +1,145 @@
+"""Taking a port down, and bringing it back as it was.
+
+A veth loses its carrier only when one end is shut down, and that end then forgets things that a real loss of
+carrier would keep: link-local addresses that were set by hand, and routes that no daemon puts back.
+"""
+
+import errno
+import os
+import struct
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from ...backends import linux
+from ...model.errors import FabriclabError
+from ...model.fabric import Port
+from ..kernel import netlink, parsing
+from ..kernel.netlink import Message, Netlink, attribute
+from ..kernel.parsing import ADDRESS, HOP, IFF_UP, LINK, ROUTE, Link
+from ..kernel.sysctls import interface_sysctls, read_sysctls, write_sysctls
+
+_IFLA_NET_NS_FD, _IFLA_NEW_IFINDEX = 28, 49
+_RTNH_F_ONLINK = 0x4
+_BY_HAND = (3, 4)  # The route protocols `boot` and `static`.
+# It is there already, or it also needs another port that is still down, whose return will bring it back.
+_HARMLESS = (errno.EEXIST, errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ENODEV, errno.EINVAL)
+
+
+@dataclass(frozen=True)
+class SavedPort:
+    port: Port
+    network: int
+    link: Link
+    addresses: list[Message]
+    routes: list[Message]
+
+    @classmethod
+    def read(cls, port: Port, network: int) -> "SavedPort":
+        with Netlink(network) as kernel:
+            links = (parsing.parse_link(each.body) for each in kernel.dump(netlink.GET_LINK, bytes(LINK.size)))
+            link = next((each for each in links if each and each.name == port.interface), None)
+            if link is None:
+                raise FabriclabError(f"the interface {port} no longer exists")
+            addresses = kernel.dump(netlink.GET_ADDRESS, bytes(ADDRESS.size))
+            routes = kernel.dump(netlink.GET_ROUTE, bytes(ROUTE.size))
+        return cls(
+            port,
+            network,
+            link,
+            [each for each in addresses if _is_set_by_hand(each, link)],
+            [_as_requested(each) for each in routes if _is_static_through(each, link)],
+        )
+
+    def shut_down(self) -> None:
+        keep = f"ipv6/conf/{self.port.interface}/keep_addr_on_down"
+        before = read_sysctls(self.network, [keep])
+        write_sysctls(self.network, {keep: "1"})
+        self.set_up(False)
+        write_sysctls(self.network, before)
+
+    def bring_back(self) -> None:
+        """Its other addresses were kept, and may have been reconfigured meanwhile."""
+        self._add([each for each in self.addresses if (a := parsing.parse_address(each.body)) and a.link_local])
+        if self.link.up:
+            self.set_up(True)
+            self._add(self.routes)
+
+    def set_up(self, up: bool) -> None:
+        with Netlink(self.network) as kernel:
+            kernel.change(
+                Message(netlink.SET_LINK, netlink.ACKNOWLEDGE, LINK.pack(0, 0, self.link.ifindex, up, IFF_UP))
+            )
+
+    def _add(self, saved: list[Message]) -> None:
+        with Netlink(self.network) as kernel:
+            for kind, _, body in saved:
+                try:
+                    kernel.change(Message(kind, netlink.ACKNOWLEDGE | netlink.CREATE | netlink.APPEND, body))
+                except OSError as error:
+                    if error.errno not in _HARMLESS:
+                        raise
+
+
+def exchange(first: SavedPort, second: SavedPort) -> None:
+    """Swap the cables of two ports that are shut down.
+
+    The ends of a veth cannot be parted, so the two devices change places, and each takes on the other's identity.
+    """
+    ports = first, second
+    sysctls = [interface_sysctls(each.network, each.port.interface) for each in ports]
+    with ExitStack() as stack:
+        limbos = [_empty_network(first.network, stack) for _ in ports]
+        for old, limbo in zip(ports, limbos, strict=True):
+            _set(old.network, old.link.ifindex, _move_to(limbo, old.link.ifindex))
+        for old, limbo, new, settings in zip(ports, limbos, ports[::-1], sysctls[::-1], strict=True):
+            name, mac = attribute(parsing.IFLA_IFNAME, new.link.name), attribute(parsing.IFLA_ADDRESS, new.link.mac)
+            _set(limbo, old.link.ifindex, name + mac + _number(parsing.IFLA_MTU, new.link.mtu))
+            _set(limbo, old.link.ifindex, _move_to(new.network, new.link.ifindex))
+            _set(new.network, new.link.ifindex, _number(parsing.IFLA_MASTER, new.link.master))
+            write_sysctls(new.network, settings)
+            new._add(new.addresses)
+
+
+def _empty_network(any_network: int, stack: ExitStack) -> int:
+    with linux.in_network(any_network):  # Only for the way back.
+        linux.unshare(linux.Namespace.NETWORK)
+        network = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
+    stack.callback(os.close, network)
+    return network
+
+
+def _set(network: int, ifindex: int, settings: bytes) -> None:
+    with Netlink(network) as kernel:
+        kernel.change(Message(netlink.SET_LINK, netlink.ACKNOWLEDGE, LINK.pack(0, 0, ifindex, 0, 0) + settings))
+
+
+def _number(kind: int, value: int) -> bytes:
+    return attribute(kind, struct.pack("=I", value))
+
+
+def _move_to(network: int, ifindex: int) -> bytes:
+    return _number(_IFLA_NET_NS_FD, network) + _number(_IFLA_NEW_IFINDEX, ifindex)
+
+
+def _is_set_by_hand(message: Message, link: Link) -> bool:
+    address = parsing.parse_address(message.body)
+    return bool(address and address.ifindex == link.ifindex and not (address.link_local and "ff:fe" in address.text))
+
+
+def _is_static_through(message: Message, link: Link) -> bool:
+    _, _, _, _, _, protocol, *_ = ROUTE.unpack_from(message.body)
+    parsed = parsing.parse_route(message.body) if protocol in _BY_HAND else None
+    return bool(parsed and any(hop.ifindex == link.ifindex for hop in parsed[1].hops))
+
+
+def _as_requested(route: Message) -> Message:
+    """The kernel lists flags, such as `linkdown`, that it refuses in a request."""
+    *header, flags = ROUTE.unpack_from(route.body)
+    found = netlink.attributes(route.body, ROUTE.size)
+    if parsing.RTA_MULTIPATH in found:
+        found[parsing.RTA_MULTIPATH] = b"".join(
+            HOP.pack(HOP.size + len(rest), hop_flags & _RTNH_F_ONLINK, weight, ifindex) + rest
+            for hop_flags, weight, ifindex, rest in parsing.split_hops(found[parsing.RTA_MULTIPATH])
+        )
+    settings = b"".join(attribute(kind, value) for kind, value in found.items())
+    return route._replace(body=ROUTE.pack(*header, flags & _RTNH_F_ONLINK) + settings)

@@ -1,0 +1,132 @@
+"""The private folder through which a lab is found. Its supervisor holds a lock on it for as long as it lives."""
+
+import fcntl
+import os
+import socket
+import stat
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, Self
+
+from ..model.errors import FabriclabError, InputError
+
+State = Literal["running", "starting", "stale"]
+
+_SOCKET, _READY = "socket", "ready"
+_LONGEST_NAME = 200
+
+
+def _prefix(deployed: bool) -> str:
+    return f"fabriclab-{os.getuid()}{'-' if deployed else '.'}"
+
+
+def deployed_path(name: str) -> Path:
+    if not name or "/" in name or "\0" in name or len(name.encode()) > _LONGEST_NAME:
+        raise InputError(f"{name!r} cannot name a deployed lab; use at most {_LONGEST_NAME} bytes, and no slash")
+    return Path(tempfile.gettempdir(), _prefix(deployed=True) + name).absolute()
+
+
+def private_path() -> Path:
+    return Path(tempfile.gettempdir(), _prefix(deployed=False) + os.urandom(8).hex()).absolute()
+
+
+def paths(*, deployed: bool) -> dict[str, Path]:
+    """Of this user's labs, by name."""
+    prefix = _prefix(deployed)
+    found = sorted(Path(tempfile.gettempdir()).absolute().glob(prefix + "*"))
+    return {path.name.removeprefix(prefix): path for path in found}
+
+
+class LabFolder:
+    """Held by descriptors, which still work where the lab's own view of the machine is read-only."""
+
+    def __init__(self, path: Path) -> None:
+        self._name = path.name
+        self._folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        self._parent = os.open(path.parent, os.O_PATH)
+        status = os.fstat(self._folder)
+        if status.st_uid != os.getuid() or stat.S_IMODE(status.st_mode) & 0o077:
+            self.close()
+            raise PermissionError(f"{path} is not a private folder of yours")
+
+    @classmethod
+    def claim(cls, path: Path) -> Self:
+        """Make the folder, or take over a stale one. Raises BlockingIOError if a supervisor holds it."""
+        while True:
+            path.mkdir(mode=0o700, exist_ok=True)
+            with suppress(FileNotFoundError):
+                folder = cls(path)
+                if folder.state() != "stale":
+                    folder.close()
+                    raise BlockingIOError
+                # Waiting could take for ever behind a rival, so a mere onlooker's lock means another turn.
+                if folder._lock(fcntl.LOCK_EX) and os.fstat(folder._folder).st_nlink:
+                    folder._empty()
+                    return folder
+                folder.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        os.close(self._folder)
+        os.close(self._parent)
+
+    def state(self) -> State:
+        if self._lock(fcntl.LOCK_SH):
+            fcntl.flock(self._folder, fcntl.LOCK_UN)
+            return "stale"
+        return "running" if os.access(_READY, os.F_OK, dir_fd=self._folder) else "starting"
+
+    def listen(self) -> socket.socket:
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(self._socket_path)
+        listener.listen()
+        return listener
+
+    def connect(self) -> socket.socket:
+        connection = socket.socket(socket.AF_UNIX)
+        try:
+            connection.connect(self._socket_path)
+        except (FileNotFoundError, ConnectionRefusedError):
+            connection.close()
+            raise FabriclabError("the lab's supervisor has gone") from None
+        return connection
+
+    def mark_ready(self) -> None:
+        os.close(os.open(_READY, os.O_CREAT | os.O_WRONLY, 0o600, dir_fd=self._folder))
+
+    def remove(self) -> None:
+        """For the holder of the lock. A file that is not ours keeps the folder there."""
+        self._empty()
+        if os.fstat(self._folder).st_nlink:
+            with suppress(OSError):
+                os.rmdir(self._name, dir_fd=self._parent)
+
+    def remove_if_stale(self) -> bool:
+        stale = self._lock(fcntl.LOCK_EX)
+        if stale:
+            self.remove()
+            fcntl.flock(self._folder, fcntl.LOCK_UN)
+        return stale
+
+    @property
+    def _socket_path(self) -> str:
+        """A socket's path is limited to 107 bytes, however long the folder's own is."""
+        return f"/proc/self/fd/{self._folder}/{_SOCKET}"
+
+    def _lock(self, kind: int) -> bool:
+        try:
+            fcntl.flock(self._folder, kind | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def _empty(self) -> None:
+        for name in (_SOCKET, _READY):
+            with suppress(FileNotFoundError):
+                os.unlink(name, dir_fd=self._folder)

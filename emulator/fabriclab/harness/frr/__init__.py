@@ -1,0 +1,1 @@
+"""Asking FRR's daemons, over their own sockets."""

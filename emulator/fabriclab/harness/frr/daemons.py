@@ -1,0 +1,116 @@
+"""Commands to one router's daemons. Each keeps a socket open: a vtysh for every query would take 100 times longer."""
+
+import json
+import re
+import select
+import socket
+from typing import Any, NamedTuple
+
+from ...backends.base import RunningNode
+from ...model.errors import FabriclabError
+from ..processes import peer_process
+
+_ANSWER_TIMEOUT_S = 30
+_END_OF_ANSWER = bytes(3)
+_TIMER = re.compile(r"^ +\(?(\w+)\)?\s*(\d+):(\d\d):(\d\d\.\d+)$", re.MULTILINE)
+_LIST_TIMERS = ("show event timers", "show thread timers")  # FRR 9 renamed it.
+
+
+class NoAnswer(FabriclabError):
+    """A daemon has gone, hangs, or is not ready."""
+
+    def __init__(self, node: str, cause: str) -> None:
+        super().__init__(f"{node}: {cause}")
+        self.cause = cause
+
+
+class Timer(NamedTuple):
+    function: str
+    seconds_left: float
+
+
+class Daemons:
+    def __init__(self, name: str, node: RunningNode) -> None:
+        self.name = name
+        self._node = node
+        self._sockets: dict[str, socket.socket] = {}
+        self._timers_command = _LIST_TIMERS[0]
+
+    def alive(self) -> set[str]:
+        return {daemon for daemon, alive in self._node.daemons().items() if alive}
+
+    def process(self, daemon: str) -> int:
+        return peer_process(self._connection(daemon))
+
+    def text(self, daemon: str, command: str) -> str:
+        return self._ask(daemon, command)[1]
+
+    def json(self, daemon: str, command: str) -> Any:
+        """Empty where the protocol is not configured, of which some daemons complain in plain text."""
+        answer = self.text(daemon, f"{command} json" if " json" not in command else command)
+        if not answer.lstrip().startswith(("{", "[")):
+            return {}
+        try:
+            return json.loads(answer, strict=False)
+        except ValueError as error:
+            raise NoAnswer(self.name, f"{daemon} answered `{command}` with broken JSON: {error}") from None
+
+    def timers(self, daemon: str) -> list[Timer]:
+        for command in dict.fromkeys((self._timers_command, *_LIST_TIMERS)):
+            status, answer = self._ask(daemon, command)
+            if status == 0:
+                self._timers_command = command
+                found = _TIMER.findall(answer)
+                return [Timer(name, int(h) * 3600 + int(m) * 60 + float(s)) for name, h, m, s in found]
+        raise NoAnswer(self.name, f"{daemon} cannot list its timers")
+
+    def running_config(self, daemon: str) -> str:
+        return self.text(daemon, "write terminal")
+
+    def configure(self, daemon: str, lines: list[str]) -> None:
+        try:
+            for line in ("configure terminal", *lines):
+                status, answer = self._ask(daemon, line)
+                if status != 0:
+                    raise FabriclabError(f"{daemon} on {self.name} refused `{line}`: {answer.strip()}")
+        finally:
+            self._ask(daemon, "end")
+
+    def _connection(self, daemon: str) -> socket.socket:
+        if daemon in self._sockets and _has_closed(self._sockets[daemon]):
+            self._sockets.pop(daemon).close()
+        if daemon not in self._sockets:
+            connection = socket.socket(socket.AF_UNIX)
+            try:
+                connection.settimeout(_ANSWER_TIMEOUT_S)
+                connection.connect(str(self._node.root / f"run/frr/{daemon}.vty"))
+                _exchange(connection, "enable")
+            except OSError as error:
+                connection.close()
+                raise NoAnswer(self.name, f"{daemon} does not answer: {error.strerror or error}") from None
+            self._sockets[daemon] = connection
+        return self._sockets[daemon]
+
+    def _ask(self, daemon: str, command: str) -> tuple[int, str]:
+        try:
+            return _exchange(self._connection(daemon), command)
+        except OSError as error:
+            self._sockets.pop(daemon).close()  # A late answer must not be taken for the next one.
+            raise NoAnswer(self.name, f"{daemon} does not answer: {error.strerror or error}") from None
+
+
+def _has_closed(connection: socket.socket) -> bool:
+    """A daemon never speaks unasked, so anything to read is the end of its stream."""
+    readable = select.poll()
+    readable.register(connection, select.POLLIN)
+    return bool(readable.poll(0))
+
+
+def _exchange(connection: socket.socket, command: str) -> tuple[int, str]:
+    connection.sendall(command.encode() + b"\0")
+    answer = bytearray()
+    while answer[-4:-1] != _END_OF_ANSWER or len(answer) < 4:
+        if not (chunk := connection.recv(1 << 16)):
+            raise ConnectionResetError("it closed the connection")
+        answer += chunk
+    return answer[-1], answer[:-4].decode(errors="replace")

@@ -1,0 +1,93 @@
+"""The interfaces and neighbours of OSPF and IS-IS, in one shape."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from .daemons import Daemons
+
+_ISIS_INTERFACE = re.compile(r"Interface: (\S+), State: Up, Active(.*?)(?=Interface:|\Z)", re.DOTALL)
+_ISIS_HELLO = re.compile(r"Hello interval: (\d+)")
+_ISIS_NEIGHBOR = re.compile(r"^ *(\S+) +(\S+) +([123]) +(\w+) ", re.MULTILINE)
+_ISIS_LSP = re.compile(r" (0x[0-9a-f]{8}) +(0x[0-9a-f]{4}) +\d")
+_ADJACENT = ("full", "2-way", "twoway", "up")
+
+
+@dataclass
+class IgpInterface:
+    """One that sends hellos."""
+
+    hello_s: float
+    terms: tuple[object, ...] = ()
+    """What a neighbour must agree on."""
+    electing: bool = False
+    adjacent: set[str] = field(default_factory=set)
+    forming: set[str] = field(default_factory=set)
+    unacknowledged: bool = False
+    levels: set[int] = field(default_factory=set)
+    """Of IS-IS, at which it has a neighbour."""
+
+    def add_neighbor(self, name: str, state: str) -> None:
+        (self.adjacent if state.partition("/")[0].lower() in _ADJACENT else self.forming).add(name)
+
+
+def _ospf(daemons: Daemons) -> dict[str, IgpInterface]:
+    interfaces = {
+        name: IgpInterface(
+            each["timerMsecs"] / 1000,
+            terms=(each["area"], each["timerMsecs"], each["timerDeadSecs"]),
+            electing=each["state"] == "Waiting",
+        )
+        for name, each in daemons.json("ospfd", "show ip ospf interface").get("interfaces", {}).items()
+        if each.get("state") not in (None, "Down", "Loopback") and not each.get("timerPassiveIface")
+    }
+    for name, entries in daemons.json("ospfd", "show ip ospf neighbor").get("neighbors", {}).items():
+        for entry in entries:
+            if interface := interfaces.get(entry["ifaceName"].rpartition(":")[0]):
+                interface.add_neighbor(name, entry["nbrState"])
+                interface.unacknowledged |= bool(entry["linkStateRetransmissionListCounter"])
+    return interfaces
+
+
+def _ospf6(daemons: Daemons) -> dict[str, IgpInterface]:
+    interfaces = {
+        name: IgpInterface(
+            each["timerIntervalsConfigHello"],
+            terms=(each["areaId"], each["timerIntervalsConfigHello"], each["timerIntervalsConfigDead"]),
+            electing=each["ospf6InterfaceState"] == "Waiting",
+        )
+        for name, each in daemons.json("ospf6d", "show ipv6 ospf6 interface").items()
+        if each.get("attachedToArea")
+        and each.get("ospf6InterfaceState") not in (None, "Down", "Loopback")
+        and not each.get("timerPassiveIface")
+    }
+    for entry in daemons.json("ospf6d", "show ipv6 ospf6 neighbor").get("neighbors", ()):
+        if interface := interfaces.get(entry["interfaceName"]):
+            interface.add_neighbor(entry["neighborId"], entry["state"])
+    return interfaces
+
+
+def _isis(daemons: Daemons) -> dict[str, IgpInterface]:
+    interfaces = {
+        name: IgpInterface(max(map(int, _ISIS_HELLO.findall(details)), default=0))
+        for name, details in _ISIS_INTERFACE.findall(daemons.text("isisd", "show isis interface detail"))
+    }
+    for neighbor, name, level, state in _ISIS_NEIGHBOR.findall(daemons.text("isisd", "show isis neighbor")):
+        if interface := interfaces.get(name):
+            interface.add_neighbor(neighbor, state)
+            interface.levels |= {each for each in (1, 2) if int(level) & each}
+    return interfaces
+
+
+def isis_databases(daemons: Daemons) -> Iterator[tuple[int, list[tuple[str, str]]]]:
+    """Each level, with the sequence number and checksum of each live LSP."""
+    for section in daemons.text("isisd", "show isis database").split("IS-IS Level-")[1:]:
+        yield int(section[0]), sorted(_ISIS_LSP.findall(section))
+
+
+IGPS: dict[str, tuple[str, Callable[[Daemons], dict[str, IgpInterface]]]] = {
+    "ospfd": ("OSPF", _ospf),
+    "ospf6d": ("OSPFv3", _ospf6),
+    "isisd": ("IS-IS", _isis),
+}
+"""Each daemon's protocol, and how to read its interfaces."""

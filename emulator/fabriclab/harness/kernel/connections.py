@@ -1,0 +1,26 @@
+"""What a node's kernel still holds of its BGP sessions' streams."""
+
+import socket
+import struct
+
+from .netlink import Netlink
+
+_NETLINK_SOCK_DIAG, _BY_FAMILY = 4, 20
+_ESTABLISHED = 1 << 1
+_REQUEST = struct.Struct("=BBxxI48x")
+_PORTS = struct.Struct("!4xHH")
+_QUEUES = struct.Struct("=56xII")
+_BGP_PORT = 179
+_ONLY_KEEPALIVES = (0, 19, 38)
+
+
+def has_bgp_in_flight(network: int) -> bool:
+    """Whether more than keepalives is unread or unacknowledged, as after a lost packet."""
+    with Netlink(network, _NETLINK_SOCK_DIAG) as kernel:
+        return any(
+            queued not in _ONLY_KEEPALIVES
+            for family in (socket.AF_INET, socket.AF_INET6)
+            for connection in kernel.dump(_BY_FAMILY, _REQUEST.pack(family, socket.IPPROTO_TCP, _ESTABLISHED))
+            if _BGP_PORT in _PORTS.unpack_from(connection.body)
+            for queued in _QUEUES.unpack_from(connection.body)
+        )

@@ -1,0 +1,254 @@
+"""A copy of one kernel's interfaces and routes, kept true by its messages.
+
+The kernel sends no message for the routes and next hops that it changes because a link, an address or a
+nexthop object went away or came back. Those changes are derived here.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+
+from ...model.kernel import HopGroup, Interface, NextHop
+from . import netlink
+from .netlink import Message
+from .parsing import (
+    Address,
+    Hop,
+    Link,
+    NexthopObject,
+    Route,
+    RouteKey,
+    parse_address,
+    parse_link,
+    parse_nexthop,
+    parse_route,
+)
+from .sysctls import skips_hops_without_carrier
+
+
+class Mirror:
+    def __init__(self, sysctls: Mapping[str, str]) -> None:
+        self.links: dict[int, Link] = {}
+        self.addresses: dict[int, dict[str, Address]] = defaultdict(dict)
+        self.routes: dict[RouteKey, list[Route]] = {}
+        self._nexthops: dict[int, NexthopObject] = {}
+        self.sysctls = sysctls
+        self._lost_ipv4: set[int] = set()
+
+    def load(self, dump: Iterable[Message]) -> None:
+        """Take what the kernel lists as it stands, and derive nothing."""
+        for kind, _, body in dump:
+            if kind == netlink.NEW_ROUTE and (parsed := parse_route(body)):
+                self.routes.setdefault(parsed[0], []).append(parsed[1])
+            elif kind == netlink.NEW_LINK and (link := parse_link(body)):
+                self.links[link.ifindex] = link
+            elif kind == netlink.NEW_ADDRESS and (address := parse_address(body)):
+                self.addresses[address.ifindex][address.text] = address
+            elif kind == netlink.NEW_NEXTHOP:
+                self._nexthops.update([parse_nexthop(body)])
+
+    def apply(self, message: Message) -> list[RouteKey]:
+        """Follow one event, and return the prefixes that it may have changed."""
+        kind, flags, body = message
+        if kind in (netlink.NEW_ROUTE, netlink.DELETE_ROUTE) and (parsed := parse_route(body)):
+            key, route = parsed
+            present = self.routes.get(key, [])
+            self._store(key, _added(key, present, route, flags) if kind == netlink.NEW_ROUTE else _less(present, route))
+            return [key]
+        if kind in (netlink.NEW_LINK, netlink.DELETE_LINK) and (link := parse_link(body)):
+            return self._link_changed(link) if kind == netlink.NEW_LINK else self._link_removed(link)
+        if kind in (netlink.NEW_ADDRESS, netlink.DELETE_ADDRESS) and (address := parse_address(body)):
+            return self._address_added(address) if kind == netlink.NEW_ADDRESS else self._address_removed(address)
+        if kind in (netlink.NEW_NEXTHOP, netlink.DELETE_NEXTHOP):
+            identifier, nexthop = parse_nexthop(body)
+            if kind == netlink.DELETE_NEXTHOP:
+                return self._remove_nexthops({identifier})
+            known = identifier in self._nexthops
+            self._nexthops[identifier] = nexthop
+            return self._users_of({identifier}) if known else []
+        return []
+
+    def groups(self, key: RouteKey) -> tuple[HopGroup, ...]:
+        routes = sorted((route for route in self.routes.get(key, ()) if not route.selective), key=_metric)
+        return tuple(self._group(route) for route in routes)
+
+    def link_named(self, name: str) -> Link | None:
+        return next((link for link in self.links.values() if link.name == name), None)
+
+    def interfaces(self) -> dict[str, Interface]:
+        return {link.name: self.interface(link) for link in self.links.values()}
+
+    def interface(self, link: Link) -> Interface:
+        master = self.links.get(link.master)
+        # A link-local address is announced only once it has proved to be unique.
+        usable = (
+            each.text for each in self.addresses[link.ifindex].values() if not (each.tentative and each.link_local)
+        )
+        return Interface(
+            link.name, link.up, link.carrier, link.mtu, link.kind, master and master.name, tuple(sorted(usable))
+        )
+
+    def hops(self, route: Route) -> tuple[Hop, ...]:
+        nexthop = self._nexthops.get(route.nexthop_id)
+        if nexthop is None:
+            return route.hops
+        members = [(self._nexthops.get(member), weight) for member, weight in nexthop.members] or [(nexthop, 1)]
+        return tuple(member.hop._replace(weight=weight) for member, weight in members if member and member.hop)
+
+    def _group(self, route: Route) -> HopGroup:
+        hops = self.hops(route) if route.type in ("unicast", "local") else ()
+        names = tuple(self.links[hop.ifindex].name if hop.ifindex in self.links else "" for hop in hops)
+        return _interned_group(hops, names, route.type, route.protocol, route.metric)
+
+    def _store(self, key: RouteKey, routes: list[Route]) -> None:
+        if routes:
+            self.routes[key] = routes
+        else:
+            self.routes.pop(key, None)
+
+    def _link_changed(self, link: Link) -> list[RouteKey]:
+        before = self.links.get(link.ifindex)
+        self.links[link.ifindex] = link
+        if before is None or before == link:
+            return []
+        if link.up and not before.up:
+            self._lost_ipv4.discard(link.ifindex)
+        changed = self._refresh_hops(link.ifindex)
+        if not (link.carrier or link.running):
+            changed += self._remove_nexthops(self._nexthops_on(link.ifindex))
+        return changed if before.name == link.name else [*changed, *self.routes]
+
+    def _link_removed(self, link: Link) -> list[RouteKey]:
+        def without_link(version: int, route: Route) -> Route | None:
+            hops = tuple(hop for hop in route.hops if hop.ifindex != link.ifindex)
+            return route._replace(hops=hops) if hops and version == 6 else None
+
+        changed = self._rewrite(link.ifindex, without_link) + self._remove_nexthops(self._nexthops_on(link.ifindex))
+        self.links.pop(link.ifindex, None)
+        self.addresses.pop(link.ifindex, None)
+        return changed
+
+    def _address_added(self, address: Address) -> list[RouteKey]:
+        self.addresses[address.ifindex][address.text] = address
+        if not (address.ipv4 and address.ifindex in self._lost_ipv4):
+            return []
+        self._lost_ipv4.remove(address.ifindex)
+        return self._refresh_hops(address.ifindex)
+
+    def _address_removed(self, address: Address) -> list[RouteKey]:
+        remaining = self.addresses[address.ifindex]
+        remaining.pop(address.text, None)
+        if not address.ipv4 or any(each.ipv4 for each in remaining.values()):
+            return []
+        self._lost_ipv4.add(address.ifindex)
+        return self._refresh_hops(address.ifindex)
+
+    def _refresh_hops(self, ifindex: int) -> list[RouteKey]:
+        def refreshed(version: int, route: Route) -> Route | None:
+            if route.type != "unicast":
+                return route
+            if all(self._disabled(version, hop.ifindex) for hop in route.hops):
+                return None
+            link = self.links[ifindex]
+            skipped = not link.carrier and skips_hops_without_carrier(self.sysctls, version, link.name)
+            dead = skipped or self._disabled(version, ifindex)
+            return route._replace(hops=tuple(h._replace(dead=dead) if h.ifindex == ifindex else h for h in route.hops))
+
+        return self._rewrite(ifindex, refreshed)
+
+    def _disabled(self, version: int, ifindex: int) -> bool:
+        link = self.links.get(ifindex)
+        return not (link and link.up) or (version == 4 and ifindex in self._lost_ipv4)
+
+    def _rewrite(self, ifindex: int, change: Callable[[int, Route], Route | None]) -> list[RouteKey]:
+        """Change or remove each route that has a hop on an interface."""
+        rewrite = lru_cache(maxsize=None)(
+            lambda version, route: change(version, route) if any(h.ifindex == ifindex for h in route.hops) else route
+        )
+        changed = []
+        for key, routes in list(self.routes.items()):
+            rewritten = [new for route in routes if (new := rewrite(ip_version(key), route))]
+            if rewritten != routes:
+                self._store(key, rewritten)
+                changed.append(key)
+        return changed
+
+    def _nexthops_on(self, ifindex: int) -> set[int]:
+        return {identifier for identifier, each in self._nexthops.items() if each.hop and each.hop.ifindex == ifindex}
+
+    def _groups_with(self, identifiers: set[int]) -> set[int]:
+        return {group for group, each in self._nexthops.items() if any(id_ in identifiers for id_, _ in each.members)}
+
+    def _users_of(self, identifiers: set[int]) -> list[RouteKey]:
+        used = identifiers | self._groups_with(identifiers)
+        return [key for key, routes in self.routes.items() if any(route.nexthop_id in used for route in routes)]
+
+    def _remove_nexthops(self, identifiers: set[int]) -> list[RouteKey]:
+        """Groups lose them, a group that loses all goes too, and so do the routes that are left with nothing."""
+        if not identifiers:
+            return []
+        users, gone = self._users_of(identifiers), set(identifiers)
+        for group in self._groups_with(identifiers):
+            members = tuple(member for member in self._nexthops[group].members if member[0] not in identifiers)
+            self._nexthops[group] = NexthopObject(None, members)
+            if not members:
+                gone.add(group)
+        for identifier in gone:
+            self._nexthops.pop(identifier, None)
+        for key in users:
+            self._store(key, [route for route in self.routes[key] if route.nexthop_id not in gone])
+        return users
+
+
+def ip_version(key: RouteKey) -> int:
+    return 6 if ":" in key[1] else 4
+
+
+def _metric(route: Route) -> int:
+    return route.metric
+
+
+@lru_cache(maxsize=1 << 14)
+def _interned_group(hops: tuple[Hop, ...], names: tuple[str, ...], kind: str, protocol: str, metric: int) -> HopGroup:
+    named = (
+        NextHop(name, hop.gateway, hop.weight if len(hops) > 1 else 1, hop.dead)
+        for hop, name in zip(hops, names, strict=True)
+    )
+    return HopGroup(tuple(sorted(named)), kind, protocol, metric)
+
+
+def _joins_multipath(route: Route) -> bool:
+    """IPv6 merges the routes of one metric that have gateways."""
+    return any(hop.gateway for hop in route.hops)
+
+
+def _identity(route: Route) -> tuple[object, ...]:
+    return route.metric, route.selective, route.nexthop_id, {(hop.ifindex, hop.gateway) for hop in route.hops}
+
+
+def _added(key: RouteKey, present: list[Route], new: Route, flags: int) -> list[Route]:
+    rivals = [route for route in present if (route.metric, route.selective) == (new.metric, new.selective)]
+    replaced = [route for route in rivals if _identity(route) == _identity(new)]
+    if ip_version(key) == 6:
+        alike = [route for route in rivals if _joins_multipath(route) == _joins_multipath(new)]
+        if flags & netlink.REPLACE or _joins_multipath(new):  # The message lists the whole resulting set.
+            replaced += alike
+    if flags & netlink.REPLACE:
+        replaced += rivals
+    if replaced:
+        return [new if route is replaced[0] else route for route in present]
+    return [*present, new] if flags & netlink.APPEND or ip_version(key) == 6 else [new, *present]
+
+
+def _less(present: list[Route], removed: Route) -> list[Route]:
+    """IPv6 lists only the hops that it removed."""
+    gone = {(hop.ifindex, hop.gateway) for hop in removed.hops}
+    remaining = []
+    for route in present:
+        if (route.metric, route.selective, route.nexthop_id) != (removed.metric, removed.selective, removed.nexthop_id):
+            remaining.append(route)
+        elif hops := tuple(hop for hop in route.hops if (hop.ifindex, hop.gateway) not in gone):
+            remaining.append(route._replace(hops=hops))
+        elif not route.nexthop_id and route.type != removed.type:
+            remaining.append(route)
+    return remaining

@@ -1,0 +1,77 @@
+"""Just enough nftables to drop packets on a port, and to notice a user's firewall."""
+
+import socket
+import struct
+from contextlib import suppress
+
+from .netlink import ACKNOWLEDGE, APPEND, CREATE, Message, Netlink, attribute, attributes, nested, text
+
+NETLINK_NETFILTER = 12
+_SUBSYSTEM = 10
+_BATCH_BEGIN, _BATCH_END = 16, 17
+_NEW_TABLE, _DELETE_TABLE, _NEW_CHAIN, _GET_CHAIN, _NEW_RULE, _GET_RULE = (
+    _SUBSYSTEM << 8 | operation for operation in (0, 2, 3, 4, 6, 7)
+)
+_NETDEV = 5
+_INGRESS, _EGRESS = 0, 1
+_TABLE, _RULE_CHAIN, _CHAIN_NAME, _CHAIN_HOOK, _CHAIN_POLICY, _CHAIN_TYPE, _RULE_EXPRESSIONS = 1, 2, 3, 4, 5, 7, 4
+_VERDICT_REGISTER, _FIRST_REGISTER = 0, 1
+_META_RANDOM, _AT_MOST, _DROP = 24, 3, 0
+
+_OUR_TABLES = "fabriclab-"
+
+
+def drop_packets(kernel: Netlink, interface: str, share: float, *, outgoing: bool) -> None:
+    """Drop that share of an interface's packets, each by chance."""
+    table, chain = attribute(_TABLE, _table_name(interface, outgoing)), "loss"
+    hook = nested(_CHAIN_HOOK, _number(1, _EGRESS if outgoing else _INGRESS), _number(2, 0), attribute(3, interface))
+    threshold = nested(3, _number(1, round(share * 0xFFFFFFFF)))
+    rule = nested(
+        _RULE_EXPRESSIONS,
+        _expression("meta", _number(1, _FIRST_REGISTER), _number(2, _META_RANDOM)),
+        _expression("cmp", _number(1, _FIRST_REGISTER), _number(2, _AT_MOST), threshold),
+        _expression("immediate", _number(1, _VERDICT_REGISTER), nested(2, nested(2, _number(1, _DROP)))),
+    )
+    _commit(
+        kernel,
+        _change(_NEW_TABLE, CREATE, table),
+        _change(_NEW_CHAIN, CREATE, table, attribute(_CHAIN_NAME, chain), hook, attribute(_CHAIN_TYPE, "filter")),
+        _change(_NEW_RULE, CREATE | APPEND, table, attribute(_RULE_CHAIN, chain), rule),
+    )
+
+
+def pass_packets(kernel: Netlink, interface: str, *, outgoing: bool) -> None:
+    """Undo `drop_packets`. Adding the table first makes this hold even if something else has removed it."""
+    table = attribute(_TABLE, _table_name(interface, outgoing))
+    _commit(kernel, _change(_NEW_TABLE, CREATE, table), _change(_DELETE_TABLE, 0, table))
+
+
+def firewall_tables(network: int) -> list[str]:
+    """Tables, other than ours, that have a rule or that drop by default."""
+    found = []
+    with suppress(OSError), Netlink(network, NETLINK_NETFILTER) as kernel:  # No nftables: no such firewall.
+        chains = [attributes(chain.body, 4) for chain in kernel.dump(_GET_CHAIN, bytes(4))]
+        found += [chain for chain in chains if chain.get(_CHAIN_POLICY) == struct.pack("!I", _DROP)]
+        found += [attributes(rule.body, 4) for rule in kernel.dump(_GET_RULE, bytes(4))]
+    return sorted(name for name in {text(each[_TABLE]) for each in found} if not name.startswith(_OUR_TABLES))
+
+
+def _table_name(interface: str, outgoing: bool) -> str:
+    return f"{_OUR_TABLES}{'out' if outgoing else 'in'}-{interface}"
+
+
+def _number(kind: int, value: int) -> bytes:
+    return attribute(kind, struct.pack("!I", value))
+
+
+def _expression(name: str, *settings: bytes) -> bytes:
+    return nested(1, attribute(1, name), nested(2, *settings))
+
+
+def _change(kind: int, flags: int, *content: bytes) -> Message:
+    return Message(kind, flags | ACKNOWLEDGE, struct.pack("!BxH", _NETDEV, 0) + b"".join(content))
+
+
+def _commit(kernel: Netlink, *changes: Message) -> None:
+    batch = struct.pack("!BxH", socket.AF_UNSPEC, _SUBSYSTEM)
+    kernel.change(Message(_BATCH_BEGIN, 0, batch), *changes, Message(_BATCH_END, 0, batch))

@@ -1,0 +1,218 @@
+"""The kernel's messages about links, addresses, next hops, routes and rules."""
+
+import socket
+import struct
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from ...model.kernel import Rule
+from .netlink import attributes, number, text
+
+LINK = struct.Struct("=BxHiII")
+ADDRESS = struct.Struct("=BBBBI")
+NEXTHOP = struct.Struct("=BBBxI")
+ROUTE = struct.Struct("=BBBBBBBBI")
+HOP = struct.Struct("=HBBi")
+_GROUP_MEMBER = struct.Struct("=IBBxx")
+
+IP_VERSIONS: dict[int, int] = {socket.AF_INET: 4, socket.AF_INET6: 6}
+
+IFF_UP, _IFF_RUNNING, _IFF_LOWER_UP = 0x1, 0x40, 0x10000
+IFLA_ADDRESS, IFLA_IFNAME, IFLA_MTU, IFLA_MASTER, _IFLA_LINKINFO, _IFLA_INFO_KIND = 1, 3, 4, 10, 18, 1
+_IFA_ADDRESS, _IFA_LOCAL = 1, 2
+_IFA_F_DADFAILED, _IFA_F_TENTATIVE = 0x08, 0x40
+_NHA_ID, _NHA_GROUP, _NHA_OIF, _NHA_GATEWAY, _NHA_ENCAP = 1, 2, 5, 6, 8
+_RTA_DST, _RTA_OIF, _RTA_GATEWAY, _RTA_PRIORITY, RTA_MULTIPATH, _RTA_TABLE = 1, 4, 5, 6, 9, 15
+_RTA_VIA, _RTA_ENCAP, _RTA_NH_ID = 18, 22, 30
+_RTNH_F_DEAD, _RTM_F_CLONED = 0x1, 0x200
+_FRA_DST, _FRA_SRC, _FRA_IIFNAME, _FRA_PRIORITY, _FRA_SUPPRESS_PREFIXLEN, _FRA_TABLE = 1, 2, 3, 6, 14, 15
+_FIB_RULE_INVERT = 0x2
+
+_ROUTE_TYPES = {1: "unicast", 2: "local", 6: "blackhole", 7: "unreachable", 8: "prohibit", 9: "throw"}
+FRR_PROTOCOLS = {
+    11: "zebra", 42: "babel", 186: "bgp", 187: "isis", 188: "ospf", 189: "rip", 190: "ripng", 191: "nhrp",
+    192: "eigrp", 193: "ldp", 194: "sharp", 195: "pbr", 196: "static", 197: "openfabric",
+}  # fmt: skip
+_PROTOCOLS = {2: "kernel", 3: "boot", 4: "static", 9: "ra", 16: "dhcp"} | FRR_PROTOCOLS
+_RULE_ACTIONS = {1: "lookup", 2: "goto", 3: "nop", 6: "blackhole", 7: "unreachable", 8: "prohibit"}
+_RULE_SELECTORS = {
+    10: "fwmark", 12: "tun_id", 13: "suppress_ifgroup", 17: "oif", 19: "l3mdev", 20: "uidrange", 22: "ipproto",
+    23: "sport", 24: "dport", 25: "dscp", 26: "flowlabel",
+}  # fmt: skip
+
+
+class Link(NamedTuple):
+    ifindex: int
+    name: str
+    up: bool
+    carrier: bool
+    running: bool
+    """The kernel has acted on the carrier, which it may do up to a second late."""
+    mtu: int
+    kind: str
+    master: int
+    mac: bytes
+
+
+class Address(NamedTuple):
+    ifindex: int
+    text: str
+    tentative: bool
+
+    @property
+    def ipv4(self) -> bool:
+        return ":" not in self.text
+
+    @property
+    def link_local(self) -> bool:
+        return self.text.startswith("fe80:")
+
+
+class Hop(NamedTuple):
+    ifindex: int
+    gateway: str
+    weight: int = 1
+    dead: bool = False
+    encapsulated: bool = False
+
+
+class NexthopObject(NamedTuple):
+    """A single hop, a group of other objects with their weights, or neither for a black hole."""
+
+    hop: Hop | None
+    members: tuple[tuple[int, int], ...]
+
+
+class Route(NamedTuple):
+    metric: int
+    type: str
+    protocol: str
+    hops: tuple[Hop, ...]
+    nexthop_id: int
+    selective: bool
+    """It matches on the source address or the type of service too."""
+
+
+RouteKey = tuple[int, str]
+"""A table and a prefix."""
+
+
+@lru_cache(maxsize=1 << 16)
+def _address(packed: bytes) -> str:
+    return socket.inet_ntop(socket.AF_INET if len(packed) == 4 else socket.AF_INET6, packed) if packed else ""
+
+
+@lru_cache(maxsize=1 << 16)
+def _prefix(version: int, packed: bytes, length: int) -> str:
+    return f"{_address(packed or bytes(4 if version == 4 else 16))}/{length}"
+
+
+def parse_link(body: bytes) -> Link | None:
+    """None for a bridge's news about one of its ports."""
+    family, _, index, flags, _ = LINK.unpack_from(body)
+    if family != socket.AF_UNSPEC:
+        return None
+    found = attributes(body, LINK.size)
+    kind = attributes(found.get(_IFLA_LINKINFO, b"")).get(_IFLA_INFO_KIND, b"")
+    return Link(
+        ifindex=index,
+        name=text(found[IFLA_IFNAME]),
+        up=bool(flags & IFF_UP),
+        carrier=bool(flags & _IFF_LOWER_UP),
+        running=bool(flags & _IFF_RUNNING),
+        mtu=number(found[IFLA_MTU]),
+        kind=text(kind) or ("loopback" if index == 1 else "device"),
+        master=number(found[IFLA_MASTER]) if IFLA_MASTER in found else 0,
+        mac=found.get(IFLA_ADDRESS, b""),
+    )
+
+
+def parse_address(body: bytes) -> Address | None:
+    family, length, flags, _, index = ADDRESS.unpack_from(body)
+    if family not in IP_VERSIONS:
+        return None
+    found = attributes(body, ADDRESS.size)
+    address = _address(found.get(_IFA_LOCAL) or found[_IFA_ADDRESS])
+    return Address(index, f"{address}/{length}", flags & (_IFA_F_TENTATIVE | _IFA_F_DADFAILED) == _IFA_F_TENTATIVE)
+
+
+def parse_nexthop(body: bytes) -> tuple[int, NexthopObject]:
+    found = attributes(body, NEXTHOP.size)
+    members = _GROUP_MEMBER.iter_unpack(found.get(_NHA_GROUP, b""))
+    hop = None
+    if _NHA_OIF in found:
+        hop = Hop(number(found[_NHA_OIF]), _address(found.get(_NHA_GATEWAY, b"")), encapsulated=_NHA_ENCAP in found)
+    return number(found[_NHA_ID]), NexthopObject(hop, tuple((id_, (high << 8) + low + 1) for id_, low, high in members))
+
+
+def parse_route(body: bytes) -> tuple[RouteKey, Route] | None:
+    """None for what carries no unicast traffic between nodes, and for cached exceptions."""
+    family, length, source_length, service, table, protocol, _, kind, flags = ROUTE.unpack_from(body)
+    if family not in IP_VERSIONS or kind not in _ROUTE_TYPES or flags & _RTM_F_CLONED:
+        return None
+    found = attributes(body, ROUTE.size)
+    prefix = _prefix(IP_VERSIONS[family], found.get(_RTA_DST, b""), length)
+    if prefix.startswith(("fe80:", "ff00:")):
+        return None
+    nexthop_id = number(found[_RTA_NH_ID]) if _RTA_NH_ID in found else 0
+    route = Route(
+        metric=number(found[_RTA_PRIORITY]) if _RTA_PRIORITY in found else 0,
+        type=_ROUTE_TYPES[kind],
+        protocol=_PROTOCOLS.get(protocol) or str(protocol),
+        hops=_hops(found, flags) if _ROUTE_TYPES[kind] in ("unicast", "local") and not nexthop_id else (),
+        nexthop_id=nexthop_id,
+        selective=bool(source_length or service),
+    )
+    return (number(found[_RTA_TABLE]) if _RTA_TABLE in found else table, prefix), route
+
+
+def _hops(found: dict[int, bytes], flags: int) -> tuple[Hop, ...]:
+    if RTA_MULTIPATH in found:
+        return _multipath(found[RTA_MULTIPATH])
+    return (_hop(number(found[_RTA_OIF]), found, 1, flags),) if _RTA_OIF in found else ()
+
+
+@lru_cache(maxsize=1 << 14)
+def _multipath(packed: bytes) -> tuple[Hop, ...]:
+    return tuple(
+        _hop(index, attributes(rest), extra_weight + 1, flags)
+        for flags, extra_weight, index, rest in split_hops(packed)
+    )
+
+
+def split_hops(packed: bytes) -> Iterator[tuple[int, int, int, bytes]]:
+    """The flags, weight less one, interface and attributes of each hop of a multipath route."""
+    offset = 0
+    while offset < len(packed):
+        length, flags, extra_weight, index = HOP.unpack_from(packed, offset)
+        yield flags, extra_weight, index, packed[offset + HOP.size : offset + length]
+        offset += (length + 3) & ~3
+
+
+def _hop(index: int, found: dict[int, bytes], weight: int, flags: int) -> Hop:
+    gateway = found.get(_RTA_GATEWAY) or found.get(_RTA_VIA, b"")[2:]
+    return Hop(index, _address(gateway), weight, bool(flags & _RTNH_F_DEAD), _RTA_ENCAP in found)
+
+
+def parse_rule(body: bytes) -> Rule | None:
+    family, destination_length, source_length, service, table, _, _, action, flags = ROUTE.unpack_from(body)
+    if family not in IP_VERSIONS:
+        return None
+    version, found = IP_VERSIONS[family], attributes(body, ROUTE.size)
+    selectors = [name for kind, name in _RULE_SELECTORS.items() if kind in found]
+    if service:
+        selectors.append("tos")
+    if found.get(_FRA_SUPPRESS_PREFIXLEN, b"").strip(b"\xff"):  # Always there, and all ones where it is not set.
+        selectors.append("suppress_prefixlength")
+    return Rule(
+        family=version,
+        priority=number(found[_FRA_PRIORITY]) if _FRA_PRIORITY in found else 0,
+        action=_RULE_ACTIONS.get(action) or str(action),
+        table=(number(found[_FRA_TABLE]) if _FRA_TABLE in found else table) or None,
+        source=_prefix(version, found[_FRA_SRC], source_length) if source_length else None,
+        destination=_prefix(version, found[_FRA_DST], destination_length) if destination_length else None,
+        incoming=text(found[_FRA_IIFNAME]) if _FRA_IIFNAME in found else None,
+        inverted=bool(flags & _FIB_RULE_INVERT),
+        other_selectors=tuple(selectors),
+    )

@@ -1,0 +1,58 @@
+"""One node's kernel, as it is now."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from ...model.kernel import HopGroup, KernelState, RouteTable
+from . import netlink
+from .mirror import Mirror
+from .netlink import Netlink
+from .parsing import ADDRESS, LINK, NEXTHOP, ROUTE, RouteKey, parse_link, parse_rule
+from .sysctls import steering_sysctls
+from .unmodelled import unmodelled
+
+Routes = dict[RouteKey, tuple[HopGroup, ...]]
+
+
+@dataclass(frozen=True)
+class Reading:
+    state: KernelState
+    testing_addresses: tuple[str, ...]
+    """Those that wait for duplicate address detection, which sends no event until it ends."""
+
+
+def read_mirror(network: int) -> Mirror:
+    with Netlink(network) as kernel:
+        links = kernel.dump(netlink.GET_LINK, bytes(LINK.size))
+        mirror = Mirror(steering_sysctls(network, (link.name for each in links if (link := parse_link(each.body)))))
+        mirror.load(links)
+        mirror.load(kernel.dump(netlink.GET_ADDRESS, bytes(ADDRESS.size)))
+        mirror.load(kernel.dump(netlink.GET_NEXTHOP, bytes(NEXTHOP.size)))
+        mirror.load(kernel.dump(netlink.GET_ROUTE, bytes(ROUTE.size)))
+    return mirror
+
+
+def read_kernel(network: int) -> Reading:
+    mirror = read_mirror(network)
+    with Netlink(network) as kernel:
+        rules = [parse_rule(message.body) for message in kernel.dump(netlink.GET_RULE, bytes(ROUTE.size))]
+    tables: dict[int, list[tuple[str, HopGroup]]] = defaultdict(list)
+    for table, prefix in mirror.routes:
+        tables[table] += [(prefix, group) for group in mirror.groups((table, prefix))]
+    state = KernelState(
+        interfaces=mirror.interfaces(),
+        tables={table: RouteTable.of(routes) for table, routes in sorted(tables.items())},
+        rules=tuple(rule for rule in rules if rule),
+        sysctls=dict(mirror.sysctls),
+        unmodelled=unmodelled(network, mirror),
+    )
+    live = (mirror.addresses[link.ifindex] for link in mirror.links.values() if link.carrier)
+    return Reading(state, tuple(each.text for addresses in live for each in addresses.values() if each.tentative))
+
+
+def routes_of(state: KernelState) -> Routes:
+    routes: Routes = {}
+    for table, listed in state.tables.items():
+        for prefix, group in listed.routes():
+            routes[table, prefix] = (*routes.get((table, prefix), ()), group)
+    return routes

@@ -1,0 +1,71 @@
+"""The sysctls of a network namespace, by their path under /proc/sys/net."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from ...backends.linux import in_network
+
+_ROOT = "/proc/sys/net/"
+_GLOBAL = (
+    "ipv4/ip_forward",
+    "ipv4/fib_multipath_hash_policy",
+    "ipv4/fib_multipath_hash_fields",
+    "ipv4/fib_multipath_hash_seed",
+    "ipv4/fib_multipath_use_neigh",
+    "ipv6/fib_multipath_hash_policy",
+    "ipv6/fib_multipath_hash_fields",
+)
+_PER_INTERFACE = (
+    "ipv4/conf/{}/forwarding",
+    "ipv4/conf/{}/rp_filter",
+    "ipv4/conf/{}/ignore_routes_with_linkdown",
+    "ipv6/conf/{}/forwarding",
+    "ipv6/conf/{}/force_forwarding",
+    "ipv6/conf/{}/disable_ipv6",
+    "ipv6/conf/{}/ignore_routes_with_linkdown",
+)
+
+
+def read_sysctls(network: int, paths: Iterable[str]) -> dict[str, str]:
+    """Without those that this kernel lacks or will not show."""
+    values = {}
+    with in_network(network):
+        for path in paths:
+            with suppress(OSError):
+                descriptor = os.open(_ROOT + path, os.O_RDONLY)
+                try:
+                    values[path] = os.read(descriptor, 256).decode().strip()
+                finally:
+                    os.close(descriptor)
+    return values
+
+
+def write_sysctls(network: int, values: Mapping[str, str]) -> None:
+    present = read_sysctls(network, values)
+    with in_network(network):
+        for path, value in values.items():
+            if present.get(path, value) != value:
+                with open(_ROOT + path, "w") as setting:  # noqa: PTH123
+                    setting.write(value)
+
+
+def steering_sysctls(network: int, interfaces: Iterable[str]) -> dict[str, str]:
+    per_interface = (path.format(name) for name in ("all", "default", *interfaces) for path in _PER_INTERFACE)
+    return read_sysctls(network, (*_GLOBAL, *per_interface))
+
+
+def interface_sysctls(network: int, interface: str) -> dict[str, str]:
+    """Every setting of one interface."""
+    paths: list[str] = []
+    with in_network(network):
+        for folder in (f"ipv4/conf/{interface}/", f"ipv6/conf/{interface}/"):
+            with suppress(FileNotFoundError):
+                paths += [folder + entry.name for entry in os.scandir(_ROOT + folder)]
+    return read_sysctls(network, paths)
+
+
+def skips_hops_without_carrier(sysctls: Mapping[str, str], version: int, interface: str) -> bool:
+    # IPv6 copies a write to `all` into each interface; IPv4 consults both.
+    scopes = (interface, "all") if version == 4 else (interface,)
+    return any(sysctls.get(f"ipv{version}/conf/{scope}/ignore_routes_with_linkdown", "0") != "0" for scope in scopes)

@@ -1,0 +1,149 @@
+"""Every change to every node's forwarding during one step, on one clock."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from typing import Self
+
+from ...model.errors import FabriclabError
+from ...model.kernel import Interface, KernelState
+from ...model.recording import InterfaceEvent, RouteEvent
+from ..namespaces import open_socket
+from . import netlink, stamper
+from .mirror import Mirror
+from .parsing import RouteKey
+from .reading import read_mirror, routes_of
+
+KernelEvent = RouteEvent | InterfaceEvent
+
+_LINKS, _IPV4_ADDRESSES, _IPV4_ROUTES, _IPV6_ADDRESSES, _IPV6_ROUTES, _NEXTHOPS = 1, 5, 7, 9, 11, 32
+_GROUPS = sum(
+    1 << group - 1 for group in (_LINKS, _IPV4_ADDRESSES, _IPV4_ROUTES, _IPV6_ADDRESSES, _IPV6_ROUTES, _NEXTHOPS)
+)
+_BUFFER_BYTES = 1 << 26  # The kernel cuts this down to net.core.rmem_max.
+_INTERFACE_NEWS = (netlink.NEW_LINK, netlink.DELETE_LINK, netlink.NEW_ADDRESS, netlink.DELETE_ADDRESS)
+
+
+class _NodeWatch:
+    """Turns one node's messages into the events that take its last snapshot to what its mirror holds."""
+
+    def __init__(self, name: str, network: int, before: KernelState) -> None:
+        self.name = name
+        self.network = network
+        self.mirror = read_mirror(network)
+        self.routes = routes_of(before)
+        self.interfaces = dict(before.interfaces)
+
+    def catch_up(self, stamp: int) -> list[KernelEvent]:
+        return [*self._interface_events(stamp), *self._route_events(stamp, {**self.routes, **self.mirror.routes})]
+
+    def follow(self, stamp: int, message: netlink.Message) -> list[KernelEvent]:
+        changed = self.mirror.apply(message)
+        interface_events = self._interface_events(stamp) if message.kind in _INTERFACE_NEWS else []
+        return [*interface_events, *self._route_events(stamp, changed)]
+
+    def _interface_events(self, stamp: int) -> list[InterfaceEvent]:
+        before, self.interfaces = self.interfaces, self.mirror.interfaces()
+        removed = (old for name, old in before.items() if name not in self.interfaces)
+        changed = (new for name, new in self.interfaces.items() if before.get(name) != new)
+        return [
+            *(InterfaceEvent(stamp, self.name, interface, removed=True) for interface in removed),
+            *(InterfaceEvent(stamp, self.name, interface) for interface in changed),
+        ]
+
+    def _route_events(self, stamp: int, keys: Iterable[RouteKey]) -> Iterator[RouteEvent]:
+        for key in keys:
+            groups = self.mirror.groups(key)
+            if groups != self.routes.get(key, ()):
+                yield RouteEvent(stamp, self.name, *key, groups)
+            if groups:
+                self.routes[key] = groups
+            else:
+                self.routes.pop(key, None)
+
+
+class KernelWatch:
+    """Listens from its making until it is closed. Between steps nothing listens, so an idle lab does not grow."""
+
+    def __init__(self, networks: Mapping[str, int], before: Mapping[str, KernelState]) -> None:
+        self.events: list[KernelEvent] = []
+        self.lateness_ns = 0
+        self.overflowed: set[str] = set()
+        self._nodes: dict[str, _NodeWatch] = {}
+        self._by_socket: dict[int, _NodeWatch] = {}
+        self._offset = 0
+        with ExitStack() as resources:
+            self._frames = os.memfd_create("events")
+            resources.callback(os.close, self._frames)
+            for name, network in networks.items():
+                listener = resources.enter_context(_subscribe(network))
+                node = _NodeWatch(name, network, before.get(name, KernelState()))
+                self._nodes[name] = self._by_socket[listener.fileno()] = node
+                self.events += node.catch_up(time.monotonic_ns())
+            self._stamper = resources.enter_context(_start_stamper(self._frames, *self._by_socket))
+            self.advance()
+            self._resources = resources.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def mirror(self, node: str) -> Mirror:
+        return self._nodes[node].mirror
+
+    def interfaces(self, node: str) -> dict[str, Interface]:
+        return self._nodes[node].interfaces
+
+    def advance(self) -> set[str]:
+        """Take in all that has happened so far, and return the nodes on which something changed."""
+        known, overflowed = len(self.events), set()
+        for node, stamp, earliest, datagram in self._new_frames():
+            if not datagram:
+                overflowed.add(node)
+            for message in netlink.messages(datagram):
+                if events := node.follow(stamp, message):
+                    self.events += events
+                    self.lateness_ns = max(self.lateness_ns, stamp - earliest)
+        for node in overflowed:
+            self.overflowed.add(node.name)
+            node.mirror = read_mirror(node.network)
+            self.events += node.catch_up(time.monotonic_ns())
+        return {event.node for event in self.events[known:]}
+
+    def replays_to(self, node: str, state: KernelState) -> bool:
+        """Whether the events, played on the previous snapshot, give exactly this fresh reading."""
+        watched = self._nodes[node]
+        return watched.interfaces == state.interfaces and watched.routes == routes_of(state)
+
+    def _new_frames(self) -> Iterator[tuple[_NodeWatch, int, int, bytes]]:
+        assert self._stamper.stdin and self._stamper.stdout
+        self._stamper.stdin.write(b".")
+        if not self._stamper.stdout.read(1):
+            raise FabriclabError("the process that stamps kernel events has died")
+        frames = os.pread(self._frames, os.fstat(self._frames).st_size - self._offset, self._offset)
+        position = 0
+        while (start := position + stamper.FRAME.size) <= len(frames):
+            source, stamp, earliest, length = stamper.FRAME.unpack_from(frames, position)
+            if start + length > len(frames):
+                break
+            yield self._by_socket[source], stamp, earliest, frames[start : start + length]
+            position = start + length
+        self._offset += position
+
+
+def _subscribe(network: int) -> socket.socket:
+    listener = open_socket(network, socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK, socket.NETLINK_ROUTE)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
+    listener.bind((0, _GROUPS))
+    return listener
+
+
+def _start_stamper(*descriptors: int) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-I", "-S", stamper.__file__, *map(str, descriptors)]
+    return subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=descriptors)

@@ -1,0 +1,14 @@
+"""What an owner tells the supervisor that it has just started."""
+
+from dataclasses import dataclass
+
+from ..backends.base import BackendOptions
+from ..model.lab import Lab
+
+
+@dataclass(frozen=True)
+class Launch:
+    lab: Lab
+    options: BackendOptions
+    folder: str
+    deploy_as: str | None

@@ -1,0 +1,86 @@
+"""Taking a snapshot of every node."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..backends.base import RunningNode
+from ..model.kernel import KernelState
+from ..model.recording import Conditions, NodeState, RouterState, Snapshot
+from .faults.configs import Configs
+from .frr.bgp import read_bgp
+from .frr.daemons import Daemons, NoAnswer
+from .frr.zebra import route_updates, unsynced_prefixes
+from .kernel.reading import read_kernel
+
+
+@dataclass
+class _Remembered:
+    """Of one router, from the last snapshot."""
+
+    bgpd: int = 0
+    updates_sent: dict[str, int] = field(default_factory=dict)
+    compared: tuple[KernelState, str] | None = None
+    unsynced: tuple[str, ...] = ()
+
+
+class Observer:
+    def __init__(self, nodes: Mapping[str, RunningNode], routers: Mapping[str, Daemons], configs: Configs) -> None:
+        self.updates_sent = 0
+        """By all routers up to the last snapshot, across restarts."""
+        self.testing_addresses: dict[str, tuple[str, ...]] = {}
+        """Of the last snapshot, by node."""
+        self._nodes, self._routers, self._configs = nodes, routers, configs
+        self._remembered = {name: _Remembered() for name in nodes}
+
+    def snapshot(self, conditions: Conditions) -> Snapshot:
+        snapshot = Snapshot({}, conditions)
+        self.testing_addresses = {}
+        for name, node in self._nodes.items():
+            if name in conditions.powered_off:
+                continue
+            try:
+                snapshot.nodes[name] = self._read(name)
+            except NoAnswer as error:
+                snapshot.unobserved[name] = error.cause
+            except OSError as error:
+                snapshot.unobserved[name] = f"its kernel cannot be read: {error}"
+            dead = (daemon for daemon, alive in node.daemons().items() if not alive)
+            if unasked := [daemon for daemon in dead if (name, daemon) not in conditions.crashed]:
+                snapshot.deaths[name] = "\n".join(f"{daemon} died\n{node.log(daemon)}".strip() for daemon in unasked)
+        return snapshot
+
+    def _read(self, name: str) -> NodeState:
+        reading = read_kernel(self._nodes[name].network)
+        if reading.testing_addresses:
+            self.testing_addresses[name] = reading.testing_addresses
+        return NodeState(reading.state, self._read_router(name, reading.state), self._configs.problems(name))
+
+    def _read_router(self, name: str, kernel: KernelState) -> RouterState | None:
+        daemons = self._nodes[name].daemons()
+        if "zebra" not in daemons:
+            return None
+        config = self._configs.in_force(name)
+        bgp = read_bgp(self._routers[name]) if daemons.get("bgpd") else None
+        if bgp:
+            self._count_updates(name, {neighbor.name: neighbor.updates_sent for neighbor in bgp.neighbors})
+        return RouterState(
+            config=config.content.decode(errors="replace"),
+            config_source=config.source,
+            daemons=tuple(daemon for daemon, alive in daemons.items() if alive),
+            bgp=bgp,
+            unsynced=self._unsynced(name, kernel) if daemons["zebra"] else (),
+        )
+
+    def _count_updates(self, name: str, sent: dict[str, int]) -> None:
+        last, bgpd = self._remembered[name], self._routers[name].process("bgpd")
+        for neighbor, count in sent.items():
+            before = last.updates_sent.get(neighbor, 0) if bgpd == last.bgpd else 0
+            self.updates_sent += count - before if count >= before else count
+        last.bgpd, last.updates_sent = bgpd, sent
+
+    def _unsynced(self, name: str, kernel: KernelState) -> tuple[str, ...]:
+        """Zebra's table is large, and is read only where it or the kernel has changed."""
+        last, compared = self._remembered[name], (kernel, route_updates(self._routers[name]))
+        if compared != last.compared or last.unsynced:
+            last.unsynced, last.compared = unsynced_prefixes(self._routers[name], kernel), compared
+        return last.unsynced

@@ -1,0 +1,69 @@
+"""A started lab, as its supervisor sees it: each step acts, settles and records."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+
+from .. import __version__
+from ..backends.base import RunningNode
+from ..model.errors import InputError
+from ..model.lab import Lab
+from ..model.recording import ConditionsEvent, Environment, Recording, Snapshot, StepRecord, Transition
+from ..model.scenario import Restore, Step
+from ..model.targets import require_known
+from .faults.actions import Actions
+from .frr.daemons import Daemons
+from .injectors import Injectors
+from .kernel.watch import KernelWatch
+from .observer import Observer
+from .settling.settler import Settler
+
+
+class RunningLab:
+    def __init__(self, lab: Lab, nodes: Mapping[str, RunningNode], backend: str, versions: dict[str, str]) -> None:
+        """Returns once the baseline has settled, or its deadline has passed."""
+        self.lab = lab
+        self.networks = {name: node.network for name, node in nodes.items()}
+        self._nodes = nodes
+        routers = {name: Daemons(name, node) for name, node in nodes.items()}
+        injectors = Injectors(lab.topology, lab.intent, nodes)
+        self._actions = Actions(lab, nodes, routers, injectors)
+        self._observer = Observer(nodes, routers, self._actions.configs)
+        self._settler = Settler(lab.intent, nodes, routers, injectors, self._observer)
+        self._latest = Snapshot({})
+        self._actions.perform(Restore())  # To the start, which has the lab's initial faults.
+        environment = Environment(backend, {"fabriclab": __version__, **versions, "linux": os.uname().release})
+        self.recording = Recording(lab.name, lab.intent, environment, self.perform(Step("baseline")), notes=lab.notes)
+
+    def command(self, node: str, words: Sequence[str]) -> list[str]:
+        require_known("node", node, self._nodes)
+        if node in self._actions.conditions.powered_off:
+            raise InputError(f"{node} is powered off; restore it first")
+        if not words:
+            raise InputError("there is no command to run")
+        return self._nodes[node].command(words)
+
+    def perform(self, step: Step) -> StepRecord:
+        before = {name: node.kernel for name, node in self._latest.nodes.items()}
+        with KernelWatch(self.networks, before) as watch:
+            updates_before = self._observer.updates_sent
+            changes = self._actions.perform(step.action) if step.action else []
+            started = changes[0].time if changes else time.monotonic_ns()
+            self._latest, unsettled, lost = self._settler.settle(watch, self._actions.conditions, self.lab.deadline_s)
+            updates = self._observer.updates_sent - updates_before
+            transition = self._transition(watch, started, changes, updates, lost) if step.action else None
+        return StepRecord(step, self._latest, transition, unsettled)
+
+    def _transition(
+        self, watch: KernelWatch, started: int, changes: list[ConditionsEvent], updates: int, lost: tuple[str, ...]
+    ) -> Transition:
+        dead = set(self._latest.conditions.powered_off)
+        kernel_events = (event for event in watch.events if event.node not in dead)
+        return Transition(
+            started=started,
+            ended=time.monotonic_ns(),
+            events=tuple(sorted((*changes, *kernel_events), key=lambda event: event.time)),
+            updates_sent=updates,
+            lateness_ms=watch.lateness_ns / 1e6,
+            lost_events=lost,
+        )

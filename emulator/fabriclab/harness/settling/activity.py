@@ -1,0 +1,143 @@
+"""Work that a node has in hand: threads that want to run, timers that will change routes, and queued messages."""
+
+import socket
+import time
+from collections.abc import Iterator
+
+from ...model.fabric import Port
+from ..frr.bgp import families
+from ..frr.daemons import Timer
+from ..frr.zebra import route_updates
+from ..kernel.connections import has_bgp_in_flight
+from ..kernel.parsing import Link
+from ..processes import is_waiting, threads
+from .look import Look
+
+_TIMED_DAEMONS = ("zebra", "bgpd", "ospfd", "ospf6d", "isisd", "staticd")
+_ROUTING_DAEMONS = (*_TIMED_DAEMONS, "bfdd", "mgmtd")
+_CONTROLLER_SOCKET = "run/fabriclab/idle.sock"
+_CONTROLLER_TIMEOUT_S = 30
+_IDLE_CHECKS, _IDLE_CHECK_GAP_S = 10, 0.001
+
+_PENDING_TIMERS = {
+    "has queued work": (
+        "work_queue_run bgp_generate_updgrp_packets bgp_config_finish bgp_config_end_timeout rib_sweep_route "
+        "ospf_config_finish ospf6_config_finish isis_config_end_timeout interface_up"
+    ),
+    "holds back updates": (
+        "subgroup_coalesce_timer bgp_announce_route_timer_expired bgp_routeadv_timer bgp_update_delay_timer "
+        "bgp_establish_wait_timer bgp_delayopen_timer"
+    ),
+    "has a policy change to apply": (
+        "bgp_route_map_update_timer zebra_route_map_update_timer ospf_distribute_list_update_timer "
+        "ospf6_asbr_routemap_update_timer"
+    ),
+    "waits for a graceful restart": (
+        "bgp_graceful_restart_timer_expire bgp_graceful_deferral_timer_expire bgp_route_select_timer_expire "
+        "zebra_gr_route_stale_delete_timer_expiry zebra_gr_delete_stale_route_table_afi ospf_gr_grace_period_expired "
+        "ospf_handle_grace_timer_expiry ospf6_gr_grace_period_expired ospf6_handle_grace_timer_expiry"
+    ),
+    "still advertises its start-up metric": (
+        "bgp_maxmed_onstartup_timer ospf_stub_router_timer set_overload_on_start_timer"
+    ),
+    "will retry a neighbour that sent too many prefixes": "bgp_maximum_prefix_restart_timer",
+    "has routes to compute": (
+        "ospf_spf_calculate_schedule_worker ospf_ase_calculate_timer ospf_abr_task_timer ospf_asbr_redist_update_timer "
+        "ospf_asbr_nssa_redist_update_timer ospf_asbr_external_aggr_process ospf6_spf_calculation_thread "
+        "ospf6_ase_calculate_timer ospf6_abr_task_timer ospf6_asbr_summary_process isis_run_spf_cb isis_run_dr "
+        "isis_area_verify_routes_cb"
+    ),
+    "has link states to flood": "ospf6_lsupdate_send_neighbor",
+}
+_MEANING = {function: meaning for meaning, functions in _PENDING_TIMERS.items() for function in functions.split()}
+
+# isisd has one timer for a changed LSP and for its periodic refresh. Only the first is due this soon, nearly always.
+_LSP_TIMERS = ("lsp_refresh", "lsp_l1_refresh_pseudo", "lsp_l2_refresh_pseudo")
+_LONGEST_LSP_GENERATION_S = 120
+
+
+def node_activity(look: Look, node: str) -> Iterator[str]:
+    yield from _carriers(look, node)
+    if not (daemons := [daemon for daemon in _ROUTING_DAEMONS if daemon in look.alive(node)]):
+        return
+    if busy := _busy_daemon(look, node, daemons):
+        yield f"{busy} is busy"
+    for daemon in daemons:
+        if daemon in _TIMED_DAEMONS:
+            yield from _timers(look, node, daemon)
+    if "zebra" in daemons:
+        look.counters[node, "zebra still changes routes"] = route_updates(look.routers[node])
+    if "bgpd" in daemons:
+        yield from _bgp_messages(look, node)
+    if "exabgp" in look.alive(node):
+        yield from _controller(look, node)
+
+
+def _carriers(look: Look, node: str) -> Iterator[str]:
+    """The kernel tells FRR about a carrier in its own time."""
+    for port in look.intent.fabric.ports_of[node]:
+        near, far = _link(look, port), _link(look, look.cabling.peer_of[port])
+        if near and far and not near.running == near.carrier == (near.up and far.up):
+            yield f"the carrier of {port.interface} is changing"
+
+
+def _link(look: Look, port: Port) -> Link | None:
+    return look.watch.mirror(port.node).link_named(port.interface)
+
+
+def _busy_daemon(look: Look, node: str, daemons: list[str]) -> str | None:
+    """A message wakes the thread that reads it. So when all sleep, none is on its way, however starved the machine."""
+    owners = {thread: daemon for daemon in daemons for thread in threads(look.routers[node].process(daemon))}
+    for _ in range(_IDLE_CHECKS):
+        busy = next((daemon for thread, daemon in owners.items() if not is_waiting(thread)), None)
+        if busy is None:
+            break
+        time.sleep(_IDLE_CHECK_GAP_S)
+    return busy
+
+
+def _timers(look: Look, node: str, daemon: str) -> Iterator[str]:
+    last_due = sorted(look.routers[node].timers(daemon), key=lambda timer: timer.seconds_left)
+    pending = {meaning: timer for timer in last_due if (meaning := _meaning(look, node, timer))}
+    for meaning, timer in pending.items():
+        yield f"{daemon} {meaning}" + (f", for another {timer.seconds_left:.0f} s" if timer.seconds_left >= 2 else "")
+
+
+def _meaning(look: Look, node: str, timer: Timer) -> str | None:
+    if timer.function in _LSP_TIMERS:
+        return "has an LSP to generate" if timer.seconds_left <= _LONGEST_LSP_GENERATION_S else None
+    if timer.function == "zclient_connect":
+        return "has yet to reach zebra" if "zebra" in look.alive(node) else None
+    if timer.function == "update_group_refresh_default_originate_route_map":
+        # FRR 8 starts it after every change, even where no default route has a condition.
+        settings = (each for entry in look.neighbors(node).values() for each in families(entry).values())
+        return "has a conditional default route to review" if any("defaultRouteMap" in s for s in settings) else None
+    return _MEANING.get(timer.function)
+
+
+def _bgp_messages(look: Look, node: str) -> Iterator[str]:
+    for name, entry in look.neighbors(node).items():
+        stats = entry["messageStats"]
+        counts = [stats[f"{kind}{way}"] for kind in ("updates", "routeRefresh") for way in ("Sent", "Recv")]
+        look.counters[node, f"BGP updates still pass to or from {name}"] = counts, entry["connectionsEstablished"]
+        unsent = any(settings.get("packetQueueLength") for settings in families(entry).values())
+        if entry["bgpState"] == "Clearing" or stats["depthInq"] or stats["depthOutq"] or unsent:
+            yield f"bgpd has messages queued for {name}"
+    if has_bgp_in_flight(look.nodes[node].network):
+        yield "BGP messages are on their way"
+
+
+def _controller(look: Look, node: str) -> Iterator[str]:
+    """An aggregation controller answers with what it still has to do, or with an empty line."""
+    with socket.socket(socket.AF_UNIX) as controller:
+        controller.settimeout(_CONTROLLER_TIMEOUT_S)
+        try:
+            controller.connect(str(look.nodes[node].root / _CONTROLLER_SOCKET))
+            with controller.makefile() as answer:
+                line = answer.readline()
+        except FileNotFoundError:
+            return
+        except OSError:
+            line = ""
+    if line != "\n":
+        yield line.strip() or "the aggregation controller does not answer"

@@ -1,0 +1,138 @@
+"""Waiting for BGP sessions that will come up or go down, and not for those that never will."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...analysis.sessions import Excuse, Session, sessions
+from ...model.recording import Snapshot
+from ..frr.bgp import Json
+from ..kernel.sysctls import read_sysctls
+from .look import Look
+
+# Longer than the 10 s between router advertisements, and between the datacenter profile's connection attempts.
+ATTEMPT_S = 11.0
+_OPEN_ERROR = "02"
+_HANDSHAKE = ("OpenSent", "OpenConfirm")
+
+
+@dataclass
+class _Attempts:
+    """What is known of a session that is down. It holds from step to step, until either end changes."""
+
+    ends: object
+    notifications: int
+    prompted: float | None = None
+    failed: bool = False
+
+
+class BgpSessions:
+    def __init__(self) -> None:
+        self._attempts: dict[tuple[str, str], _Attempts] = {}
+
+    def pending(self, look: Look, baseline: Snapshot | None, still_s: float) -> Iterator[str]:
+        """`still_s` is how long no kernel has changed."""
+        known, self._attempts = self._attempts, {}
+        for session in sessions(look.intent.fabric, look.outline, baseline):
+            key = session.node, session.neighbor.name
+            described = f"{session.node}: the BGP session with {session.peer} ({session.neighbor.name})"
+            if session.neighbor.established:
+                if _is_doomed(look, session):
+                    hold_s = _entry(look, session)["bgpTimerHoldTimeMsecs"] // 1000
+                    yield f"{described} has yet to notice a fault; its hold time is {hold_s} s"
+            elif session.excuse in (None, Excuse.DISTURBED) and not _is_blocked(look, session):
+                attempts = self._attempts[key] = _attempts(look, session, known.get(key))
+                attempts.failed = attempts.failed or _has_failed(look, session, attempts, still_s)
+                if not attempts.failed or (session.mirror and session.mirror.established):
+                    yield f"{described} is {session.neighbor.state}: {session.neighbor.last_reset}".rstrip(": ")
+
+
+def _entry(look: Look, session: Session) -> Json:
+    return look.neighbors(session.node)[session.neighbor.name]
+
+
+def _entries(look: Look, session: Session) -> list[Json]:
+    """Of both ends, where both are FRR."""
+    far = [look.neighbors(session.peer)[session.mirror.name]] if session.peer and session.mirror else []
+    return [_entry(look, session), *far]
+
+
+def _is_routed(session: Session) -> bool:
+    return session.port is None and session.peer not in (None, session.node) and not session.neighbor.interface
+
+
+def _is_doomed(look: Look, session: Session) -> bool:
+    entry = _entry(look, session)
+    if not entry["bgpTimerHoldTimeMsecs"] and "peerBfdInfo" not in entry:
+        return False
+    if session.excuse in (Excuse.CUT, Excuse.SHUTDOWN):
+        return True
+    if not (session.peer and _is_routed(session)):
+        return False
+    return not (look.reaches(session.node, session.neighbor.name) and look.reaches(session.peer, entry["hostLocal"]))
+
+
+def _is_blocked(look: Look, session: Session) -> bool:
+    """Whether something that can be seen now rules the session out."""
+    assert session.peer
+    entries = _entries(look, session)
+    if any(entry["localRouterId"] == "0.0.0.0" or not entry.get("addressFamilyInfo") for entry in entries):
+        return True
+    if any(entry.get("prefixesConfigExceedMax") for entry in entries):
+        return True
+    if session.port and session.peer_port:
+        ends = [look.watch.interfaces(port.node).get(port.interface) for port in (session.port, session.peer_port)]
+        if not all(end and end.carrier for end in ends) or (session.neighbor.interface and _lacks_ipv6(look, session)):
+            return True
+    if _is_routed(session) and not look.reaches(session.node, session.neighbor.name):
+        return True
+    if session.mirror:
+        return _settings_clash(look, session)
+    listens = "bgpd" in look.alive(session.peer) and look.bgp_config(session.peer).find("bgp", "listen", "range")
+    return not listens and "exabgp" not in look.alive(session.peer)
+
+
+def _lacks_ipv6(look: Look, session: Session) -> bool:
+    """An unnumbered session needs link-local addresses, unless it runs over an IPv4 point-to-point subnet."""
+    if session.neighbor.address and ":" not in session.neighbor.address:
+        return False
+    return any(
+        read_sysctls(look.nodes[port.node].network, [path]).get(path) != "0"
+        for port in (session.port, session.peer_port)
+        if port and (path := f"ipv6/conf/{port.interface}/disable_ipv6")
+    )
+
+
+def _settings_clash(look: Look, session: Session) -> bool:
+    assert session.peer and session.mirror
+    ends = (session.node, session.neighbor.name), (session.peer, session.mirror.name)
+    passive = [look.bgp_config(node).neighbor_setting(name, "passive") for node, name in ends]
+    passwords = [look.bgp_config(node).neighbor_setting(name, "password") for node, name in ends]
+    return all(passive) or len({line and line.after("password") for line in passwords}) > 1
+
+
+def _notifications(look: Look, session: Session) -> int:
+    stats = [entry["messageStats"] for entry in _entries(look, session)]
+    return sum(each["notificationsSent"] + each["notificationsRecv"] for each in stats)
+
+
+def _attempts(look: Look, session: Session, known: _Attempts | None) -> _Attempts:
+    nodes = [node for node in (session.node, session.peer) if node and "bgpd" in look.alive(node)]
+    routers = [(look.routers[node].process("bgpd"), look.bgp_config(node)) for node in nodes]
+    ends = routers, session.peer, session.peer_port, session.excuse, session.neighbor.drops
+    return known if known and known.ends == ends else _Attempts(ends, _notifications(look, session))
+
+
+def _has_failed(look: Look, session: Session, attempts: _Attempts, still_s: float) -> bool:
+    """Whether one end has just refused the other's OPEN, or a fresh attempt in a still lab has come to nothing."""
+    entries = _entries(look, session)
+    refused = any(entry.get("lastErrorCodeSubcode", "").startswith(_OPEN_ERROR) for entry in entries)
+    if refused and _notifications(look, session) > attempts.notifications:
+        return True
+    if still_s < ATTEMPT_S or any(entry["bgpState"] in _HANDSHAKE for entry in entries):
+        return False
+    if attempts.prompted is None:
+        # FRR's own next attempt may be two minutes away.
+        look.routers[session.node].text("bgpd", f"clear bgp {session.neighbor.name}")
+        attempts.prompted = time.monotonic()
+    return time.monotonic() - attempts.prompted > ATTEMPT_S

@@ -1,0 +1,79 @@
+"""One round of questions to a lab. Each is asked at most once, and only if its answer is needed."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from ...analysis.cabling import Cabling
+from ...analysis.forwarding import Forwarding
+from ...analysis.frr_config import FrrConfig, parse_config
+from ...backends.base import RunningNode
+from ...model.bgp import BgpState
+from ...model.intent import Intent
+from ...model.kernel import KernelState
+from ...model.recording import Conditions, NodeState, RouterState, Snapshot
+from ..frr.bgp import Json, parse_neighbor, read_neighbors
+from ..frr.daemons import Daemons
+from ..kernel.reading import read_kernel
+from ..kernel.watch import KernelWatch
+
+
+class Look:
+    def __init__(
+        self,
+        intent: Intent,
+        nodes: Mapping[str, RunningNode],
+        routers: Mapping[str, Daemons],
+        watch: KernelWatch,
+        conditions: Conditions,
+    ) -> None:
+        self.intent, self.routers, self.watch, self.conditions = intent, routers, watch, conditions
+        self.nodes = {name: node for name, node in nodes.items() if name not in conditions.powered_off}
+        self.counters: dict[tuple[str, str], object] = {}
+        """By node and by what they count. Two rounds with equal counters had no work done between them."""
+        self._alive: dict[str, set[str]] = {}
+        self._neighbors: dict[str, dict[str, Json]] = {}
+        self._configs: dict[str, FrrConfig] = {}
+
+    def alive(self, node: str) -> set[str]:
+        if node not in self._alive:
+            self._alive[node] = self.routers[node].alive() if node in self.nodes else set()
+        return self._alive[node]
+
+    def running(self, daemon: str) -> list[str]:
+        return [node for node in self.nodes if daemon in self.alive(node)]
+
+    def neighbors(self, node: str) -> dict[str, Json]:
+        if node not in self._neighbors:
+            self._neighbors[node] = read_neighbors(self.routers[node]) if "bgpd" in self.alive(node) else {}
+        return self._neighbors[node]
+
+    def bgp_config(self, node: str) -> FrrConfig:
+        """As bgpd holds it, with whatever was typed into vtysh."""
+        if node not in self._configs:
+            text = self.routers[node].running_config("bgpd") if "bgpd" in self.alive(node) else ""
+            self._configs[node] = parse_config(text)
+        return self._configs[node]
+
+    @cached_property
+    def cabling(self) -> Cabling:
+        return Cabling(self.intent.fabric, self.conditions)
+
+    @cached_property
+    def outline(self) -> Snapshot:
+        """Interfaces and BGP neighbours, which is enough to tell who peers with whom."""
+        return Snapshot({name: self._outline_of(name) for name in self.nodes}, self.conditions)
+
+    def reaches(self, node: str, address: str) -> bool:
+        """Whether any packet may get there, by the kernels' tables."""
+        result = self._forwarding.trace(node, address)
+        return result.delivered + result.unknown > 0
+
+    @cached_property
+    def _forwarding(self) -> Forwarding:
+        states = {name: NodeState(read_kernel(node.network).state) for name, node in self.nodes.items()}
+        return Forwarding.of(self.intent, Snapshot(states, self.conditions), ())
+
+    def _outline_of(self, node: str) -> NodeState:
+        neighbors = tuple(parse_neighbor(name, entry) for name, entry in self.neighbors(node).items())
+        router = RouterState("", "", tuple(self.alive(node)), BgpState(0, "", neighbors))
+        return NodeState(KernelState(self.watch.interfaces(node)), router)

@@ -1,0 +1,157 @@
+"""A lab has settled when two rounds find nothing pending and equal counters, and zebra agrees with the kernel."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+from ...backends.base import RunningNode
+from ...model.intent import Intent
+from ...model.recording import Conditions, RouteEvent, Snapshot
+from ..frr.daemons import Daemons, NoAnswer
+from ..injectors import Injectors
+from ..kernel.watch import KernelWatch
+from ..observer import Observer
+from .activity import node_activity
+from .adjacencies import bfd_pending, igp_pending
+from .bgp_sessions import BgpSessions
+from .look import Look
+from .scanner import Scanners
+
+_SHORTEST_PAUSE_S = 0.02
+_RECENT_NS = 3_000_000_000
+# Every daemon is idle by then. What still differs is a fault of FRR's, which the snapshot shows.
+_DISAGREEMENT_S = 2.0
+
+
+class Outcome(NamedTuple):
+    snapshot: Snapshot
+    unsettled: tuple[str, ...]
+    lost_events: tuple[str, ...]
+
+
+class Settler:
+    def __init__(
+        self,
+        intent: Intent,
+        nodes: Mapping[str, RunningNode],
+        routers: Mapping[str, Daemons],
+        injectors: Injectors,
+        observer: Observer,
+    ) -> None:
+        self._new_look = partial(Look, intent, nodes, routers)
+        self._injectors, self._observer = injectors, observer
+        self._sessions, self._scanners = BgpSessions(), Scanners()
+        self._baseline: Snapshot | None = None
+        self._unsynced: set[tuple[str, str]] = set()
+        self._last_busy = ""
+        self._last_change = 0.0
+
+    def settle(self, watch: KernelWatch, conditions: Conditions, deadline_s: float) -> Outcome:
+        outcome = self._settle(watch, partial(self._new_look, watch, conditions), time.monotonic() + deadline_s)
+        self._baseline = self._baseline or outcome.snapshot
+        self._unsynced = _unsynced(outcome.snapshot)
+        return outcome
+
+    def _settle(self, watch: KernelWatch, new_look: Callable[[], Look], deadline: float) -> Outcome:
+        self._last_change = time.monotonic()
+        quiet: Look | None = None
+        while True:
+            began, look = time.monotonic(), new_look()
+            moving = self._round(look)
+            if quiet and not moving:
+                moving = [
+                    f"{node}: {what}"
+                    for (node, what), count in look.counters.items()
+                    if _moved(quiet, node, what, count)
+                ]
+                if not moving:
+                    snapshot = self._observer.snapshot(look.conditions)
+                    if not (moving := self._kernel_changes(watch) or list(self._unfinished(snapshot))):
+                        return Outcome(snapshot, (), _lost_events(watch, snapshot, changing=set()))
+            quiet = None if moving else look
+            if moving and time.monotonic() >= deadline:
+                return self._give_up(new_look(), moving)
+            if moving:
+                # Polling takes at most half of one core from the routers.
+                time.sleep(max(_SHORTEST_PAUSE_S, min(time.monotonic() - began, deadline - time.monotonic())))
+
+    def _round(self, look: Look) -> list[str]:
+        """Stops at the first sign of work, so that a busy lab is asked little."""
+        return (
+            self._kernel_changes(look.watch)
+            or list(islice(self._activity(look), 1))
+            or self._awaited(look)
+            or self._kernel_changes(look.watch)
+        )
+
+    def _kernel_changes(self, watch: KernelWatch) -> list[str]:
+        changed = watch.advance()
+        if changed:
+            self._last_change = time.monotonic()
+        return [f"{node}: its kernel still changes" for node in sorted(changed)]
+
+    def _activity(self, look: Look) -> Iterator[str]:
+        for node in sorted(look.nodes, key=lambda name: name != self._last_busy):
+            try:
+                for phrase in node_activity(look, node):
+                    self._last_busy = node
+                    yield f"{node}: {phrase}"
+            except NoAnswer as error:
+                yield str(error)
+
+    def _awaited(self, look: Look) -> list[str]:
+        """What is bound to happen, although every daemon is idle."""
+        still_s = time.monotonic() - self._last_change
+        dead = [node for node in look.routers if "exabgp" not in look.alive(node)]
+        try:
+            return [
+                *self._sessions.pending(look, self._baseline, still_s),
+                *self._injectors.pending(dead),
+                *self._scanners.pending(look),
+                *igp_pending(look, still_s),
+                *bfd_pending(look, still_s),
+            ]
+        except NoAnswer as error:
+            return [str(error)]
+
+    def _unfinished(self, snapshot: Snapshot) -> Iterator[str]:
+        yield from (f"{node}: {why}" for node, why in snapshot.unobserved.items())
+        for node, addresses in self._observer.testing_addresses.items():
+            yield f"{node}: the kernel still tests whether {addresses[0]} is unique"
+        if time.monotonic() - self._last_change < _DISAGREEMENT_S:
+            for node, prefix in sorted(_unsynced(snapshot) - self._unsynced):
+                yield f"{node}: zebra and the kernel differ on {prefix}"
+
+    def _give_up(self, look: Look, last_seen: list[str]) -> Outcome:
+        moving = [*self._activity(look), *self._awaited(look), *_recent_routes(look.watch)] or last_seen
+        look.watch.advance()
+        snapshot = self._observer.snapshot(look.conditions)
+        changing = look.watch.advance()
+        return Outcome(snapshot, tuple(dict.fromkeys(moving)), _lost_events(look.watch, snapshot, changing))
+
+
+def _moved(earlier: Look, node: str, what: str, count: object) -> bool:
+    return earlier.counters.get((node, what)) != count
+
+
+def _unsynced(snapshot: Snapshot) -> set[tuple[str, str]]:
+    return {(name, prefix) for name, node in snapshot.nodes.items() if node.router for prefix in node.router.unsynced}
+
+
+def _recent_routes(watch: KernelWatch) -> Iterator[str]:
+    since = time.monotonic_ns() - _RECENT_NS
+    latest = {
+        event.node: event.prefix for event in watch.events if isinstance(event, RouteEvent) and event.time > since
+    }
+    return (f"{node}: routes still change, such as {prefix}" for node, prefix in sorted(latest.items()))
+
+
+def _lost_events(watch: KernelWatch, snapshot: Snapshot, changing: set[str]) -> tuple[str, ...]:
+    """`changing` names the nodes that changed while they were read, whose events go on past the snapshot."""
+    return tuple(
+        name
+        for name, node in snapshot.nodes.items()
+        if name in watch.overflowed or (name not in changing and not watch.replays_to(name, node.kernel))
+    )

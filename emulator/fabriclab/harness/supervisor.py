@@ -1,0 +1,94 @@
+"""The process that owns one lab: its namespaces, its observers and its faults.
+
+`LiveLab.start` executes it afresh, with one argument: the descriptor of a channel to its owner.
+"""
+
+import os
+import signal
+import socket
+import sys
+import threading
+import traceback
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from ..backends.registry import create_backend
+from ..model.codec import decode
+from ..model.errors import FabriclabError
+from . import wire
+from .folder import LabFolder
+from .launch import Launch
+from .running import RunningLab
+from .server import ENDING_SIGNALS, Server, describe_failure, end_supervisor
+
+
+def _supervise(owner: socket.socket, launch: Launch) -> None:
+    backend = create_backend(launch.options)
+    with ExitStack() as cleanup:
+        folder = _claim(launch)
+        cleanup.callback(folder.remove)
+        server = Server(folder.listen())
+        backend.isolate()
+        cleanup.callback(backend.stop)
+        cleanup.callback(_ignore_ending_signals)
+        for number in ENDING_SIGNALS:
+            signal.signal(number, _end)
+        threading.Thread(target=_end_with_owner, args=[owner], daemon=True).start()
+        server.start_accepting()
+
+        def progress(text: str) -> None:
+            wire.send(owner, "progress", text.encode())
+
+        nodes = backend.start(launch.lab.topology, progress)
+        progress("waiting for the lab to settle")
+        running = RunningLab(launch.lab, nodes, launch.options.name, backend.versions())
+        server.open(running)
+        folder.mark_ready()
+        wire.send(owner, "result")
+        server.perform_steps()
+
+
+def _claim(launch: Launch) -> LabFolder:
+    try:
+        return LabFolder.claim(Path(launch.folder))
+    except BlockingIOError:
+        raise FabriclabError(
+            f"a lab called {launch.deploy_as!r} is already deployed; destroy it, or give this one another name"
+        ) from None
+    except OSError as error:
+        raise FabriclabError(f"cannot use {launch.folder} as the lab's folder: {error.strerror or error}") from None
+
+
+def _end_with_owner(owner: socket.socket) -> None:
+    if wire.receive(owner) is None:  # The only other thing that an owner says is "detach".
+        end_supervisor()
+
+
+def _end(*_: object) -> None:
+    _ignore_ending_signals()
+    raise SystemExit
+
+
+def _ignore_ending_signals() -> None:
+    """Nothing may cut the clean-up short."""
+    for number in ENDING_SIGNALS:
+        signal.signal(number, lambda *_: None)
+
+
+def main(channel: int) -> None:
+    owner = socket.socket(fileno=channel)
+    owner.set_inheritable(False)
+    try:
+        if frame := wire.receive(owner):
+            _supervise(owner, decode(Launch, frame.payload))
+    except SystemExit:
+        pass
+    except Exception as error:
+        traceback.print_exc()
+        with suppress(OSError):
+            wire.send(owner, *describe_failure(error))
+    os._exit(0)  # Threads may be waiting for commands that end only with this process.
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

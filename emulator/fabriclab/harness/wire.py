@@ -1,0 +1,39 @@
+"""Frames between a client and a supervisor: a verb, a payload, and perhaps some descriptors."""
+
+import socket
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_HEADER = struct.Struct("=12sQ")
+_MOST_DESCRIPTORS = 3
+
+
+class Frame(NamedTuple):
+    verb: str
+    payload: bytes
+    descriptors: list[int]
+
+
+def send(connection: socket.socket, verb: str, payload: bytes = b"", descriptors: Sequence[int] = ()) -> None:
+    socket.send_fds(connection, [_HEADER.pack(verb.encode(), len(payload))], descriptors)
+    if payload:
+        connection.sendall(payload)
+
+
+def receive(connection: socket.socket) -> Frame | None:
+    """None once the other side has gone."""
+    try:
+        header, descriptors, _, _ = socket.recv_fds(connection, _HEADER.size, _MOST_DESCRIPTORS)
+        if not header:
+            return None
+        verb, missing = _HEADER.unpack(header)
+        chunks = []
+        while missing:
+            chunks.append(connection.recv(missing, socket.MSG_WAITALL))
+            if not chunks[-1]:
+                return None
+            missing -= len(chunks[-1])
+    except ConnectionResetError:
+        return None
+    return Frame(verb.rstrip(b"\0").decode(), b"".join(chunks), descriptors)
