@@ -40,6 +40,8 @@ class NodeSpec:
     exec: tuple[ExecLine, ...] = ()
     sysctls: dict[str, str] = field(default_factory=dict)
     env: dict[str, str] = field(default_factory=dict)
+    entrypoint: str | None = None
+    """Replaces the image's own, in a container whose software the backend starts itself."""
 
 
 @dataclass(frozen=True)
