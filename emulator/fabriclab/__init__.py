@@ -1,6 +1,6 @@
 """Emulate and validate the routing control plane of AI data-centre fabrics.
 
-The command line and its JSON are the public interface. Every module here is internal.
+The public interface is the command line, its JSON, `fabriclab.api` and the pytest fixture. The rest is internal.
 """
 
 __version__ = "0.1.0"

@@ -15,6 +15,7 @@ from . import (
     isolation,
     loops,
     observation,
+    packets,
     restoration,
     sessions,
     ucmp,
@@ -32,6 +33,7 @@ CHECKS: dict[str, Check] = {
     "aggregation": aggregation.check,
     "hardware": hardware.check,
     "expectations": expectations.check,
+    "packets": packets.check,
     "convergence": convergence.check,
     "restoration": restoration.check,
 }

@@ -14,19 +14,26 @@ from .probes.witness import Witness
 
 Progress = Callable[[str], None]
 
+RESTORE = Step("restore", Restore())
+
 
 class Runner:
     """Owns a running lab. Where a scenario leaves it different from its baseline, the next gets a fresh one."""
 
+    live: LiveLab
+    recording: Recording
+    """The header and the baseline."""
+    latest: StepRecord
+
     def __init__(self, lab: Lab, options: BackendOptions, progress: Progress, deploy_as: str | None = None) -> None:
         self._lab, self._options, self._progress, self._deploy_as = lab, options, progress, deploy_as
-        self._last: StepRecord
-        self._at_baseline = False
+        self._interrupted = False
 
     def __enter__(self) -> Self:
         self._start()
         try:
-            self.recording = replace(self._header, baseline=self._witness.probe(self._header.baseline))
+            baseline = replace(self.latest, step=replace(self.latest.step, expectations=self._lab.expectations))
+            self.recording = replace(self._header, baseline=self._witness.probe(baseline))
         except BaseException:
             self.__exit__()
             raise
@@ -34,7 +41,7 @@ class Runner:
 
     def __exit__(self, *_: object) -> None:
         self._witness.close()
-        self._live.__exit__(None, None, None)
+        self.live.__exit__(None, None, None)
 
     def run_all(self, scenarios: Iterable[Scenario]) -> Recording:
         return replace(self.recording, scenarios=tuple(map(self.run, scenarios)))
@@ -45,40 +52,44 @@ class Runner:
             return ScenarioRecord(scenario.name, (), "it was not run, because the baseline did not settle")
         records: list[StepRecord] = []
         try:
-            if not self._at_baseline:
-                self._start_afresh()
-            self._at_baseline = False
-            for step in scenario.steps:
-                records.append(self._perform(scenario, step))
-                if records[-1].unsettled:
-                    return ScenarioRecord(scenario.name, tuple(records))
-            if self._last.snapshot.conditions != self.recording.baseline.snapshot.conditions:
-                records.append(self._perform(scenario, Step("restore", Restore())))
+            self.ensure_baseline()
+            for step in (*scenario.steps, RESTORE):
+                if step is not RESTORE or self.is_changed:
+                    self._progress(f"{scenario.name}: {step.name}")
+                    records.append(self.perform(step))
+                if self.latest.unsettled:
+                    break
         except FabriclabError as error:
             return ScenarioRecord(scenario.name, tuple(records), str(error))
-        self._at_baseline = _is_back(self._last, self._header.baseline)
         return ScenarioRecord(scenario.name, tuple(records))
 
-    def _perform(self, scenario: Scenario, step: Step) -> StepRecord:
-        self._progress(f"{scenario.name}: {step.name}")
-        self._last = self._witness.perform(step, self._last.snapshot)
-        return self._last
+    def perform(self, step: Step) -> StepRecord:
+        try:
+            self.latest = self._witness.perform(step, self.latest.snapshot)
+        except BaseException:
+            self._interrupted = True  # Part of the action may hold.
+            raise
+        return self.latest
+
+    @property
+    def is_changed(self) -> bool:
+        """Whether there is anything to restore."""
+        return self.latest.snapshot.conditions != self._header.baseline.snapshot.conditions
+
+    def ensure_baseline(self) -> None:
+        """Start the lab afresh, unless it is as it was at the start."""
+        now, start = self.latest.snapshot, self._header.baseline.snapshot
+        alike = now.nodes.keys() == start.nodes.keys() and all(
+            node.kernel.tables == start.nodes[name].kernel.tables for name, node in now.nodes.items()
+        )
+        if self._interrupted or self.is_changed or self.latest.unsettled or now.deaths or not alike:
+            self._progress("the lab is not back at its baseline; starting it afresh")
+            self._witness.close()
+            self.live.destroy()
+            self._start()
 
     def _start(self) -> None:
-        self._live = LiveLab.start(self._lab, self._options, deploy_as=self._deploy_as, progress=self._progress)
-        self._header = self._live.recording()
-        self._witness = Witness(self._live, self._header)
-        self._last, self._at_baseline = self._header.baseline, True
-
-    def _start_afresh(self) -> None:
-        self._progress("the lab is not back at its baseline; starting it afresh")
-        self._witness.close()
-        self._live.destroy()
-        self._start()
-
-
-def _is_back(record: StepRecord, baseline: StepRecord) -> bool:
-    def tables(of: StepRecord) -> dict[str, object]:
-        return {name: node.kernel.tables for name, node in of.snapshot.nodes.items()}
-
-    return not record.unsettled and not record.snapshot.deaths and tables(record) == tables(baseline)
+        self.live = LiveLab.start(self._lab, self._options, deploy_as=self._deploy_as, progress=self._progress)
+        self._header = self.live.recording()
+        self._witness = Witness(self.live, self._header)
+        self.latest, self._interrupted = self._header.baseline, False

@@ -12,6 +12,7 @@ from .text import (
     distinct_findings,
     duration,
     finding_details,
+    is_foreseen,
     loss_text,
     percent,
     places_text,
@@ -43,8 +44,7 @@ def result_view(result: RunResult) -> RenderableType:
     parts: list[RenderableType] = [_checks(result.scenarios[0].steps[0])]
     if result.scenarios[1:]:
         parts += ["", _steps(result)]
-    for finding, titles in distinct_findings(result).items():
-        parts += ["", _finding(finding, places_text(titles) if result.scenarios[1:] else None)]
+    parts += _findings(distinct_findings(result), several_steps=len(result.scenarios) > 1)
     return Group(*parts, "", Text(verdict_text(result), _COLOURS[result.status]))
 
 
@@ -56,9 +56,8 @@ def step_view(step: StepResult) -> RenderableType:
         parts += [f"  {loss_text(loss)}" for loss in measures.losses[:_LOSSES_SHOWN]]
         if more := measures.losses[_LOSSES_SHOWN:]:
             parts.append(f"  and {len(more)} more; --format json has them all")
-    for finding in (finding for check in step.checks for finding in check.findings):
-        parts += ["", _finding(finding, None)]
-    return Group(*parts)
+    findings = {finding: [step.name] for check in step.checks for finding in check.findings}
+    return Group(*parts, *_findings(findings, several_steps=False))
 
 
 def trace_view(trace: Trace) -> RenderableType:
@@ -96,6 +95,20 @@ def _steps(result: RunResult) -> Table:
 def _later_steps(result: RunResult) -> Iterator[tuple[str, StepResult]]:
     for scenario in result.scenarios[1:]:
         yield from step_titles(scenario)
+
+
+def _findings(findings: dict[Finding, list[str]], several_steps: bool) -> Iterator[RenderableType]:
+    """What an injected fault is bound to cause takes one line, so that it does not bury the rest."""
+    foreseen = [finding for finding in findings if is_foreseen(finding)]
+    for finding, titles in findings.items():
+        if not is_foreseen(finding):
+            yield from ("", _finding(finding, places_text(titles) if several_steps else None))
+    if foreseen:
+        table = plain_table("Warning", "Caused by the fault itself", *(["In"] if several_steps else []))
+        for finding in foreseen:
+            step = [findings[finding][0].partition(":")[0]] if several_steps else []
+            table.add_row(Text(finding.code, _COLOURS[finding.severity]), finding.message, *step)
+        yield from ("", table)
 
 
 def _finding(finding: Finding, places: str | None) -> RenderableType:

@@ -7,6 +7,7 @@ from ..checks.wording import counted, listed
 from ..model.result import Convergence, Finding, Loss, RunResult, ScenarioResult, Severity, StepResult
 
 BASELINE = "baseline"
+_FORESEEN = ("neighbor-down-by-fault", "partition")
 
 
 def duration(milliseconds: float) -> str:
@@ -15,6 +16,11 @@ def duration(milliseconds: float) -> str:
 
 def percent(share: float) -> str:
     return f"{share * 100:.3g}%"
+
+
+def is_foreseen(finding: Finding) -> bool:
+    """Whether it only says what an injected fault did."""
+    return finding.severity is Severity.WARNING and not finding.waived and finding.code in _FORESEEN
 
 
 def finding_details(finding: Finding) -> list[tuple[str, str]]:

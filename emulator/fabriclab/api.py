@@ -1,0 +1,144 @@
+"""The public Python API: what `__all__` lists here keeps working in every later release.
+
+    with start("bag") as lab:
+        lab.fail("link east-bag1 west-bag1").assert_passed()
+
+Methods take the words of scenario steps, and return once the lab has settled and been checked.
+"""
+
+import json
+import os
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from .analysis.trace import trace
+from .backends.base import BackendOptions
+from .checks.judge import judge_step
+from .harness.runner import Runner
+from .labfile.load import command_step, load_lab
+from .model import lab as model
+from .model.errors import FabriclabError, InputError
+from .model.result import Convergence, Finding, Severity, Status, StepResult, Trace
+from .reports.text import finding_text
+
+__all__ = [
+    "Convergence",
+    "FabriclabError",
+    "Finding",
+    "InputError",
+    "Lab",
+    "Outcome",
+    "Severity",
+    "Status",
+    "Trace",
+    "start",
+]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The verdict on one step."""
+
+    name: str
+    status: Status
+    checks: dict[str, Status]
+    findings: tuple[Finding, ...]
+    """Warnings too."""
+    convergence: Convergence | None
+
+    def __bool__(self) -> bool:
+        """So that `assert lab.fail(...)` cannot pass by accident."""
+        return self.status is Status.PASSED
+
+    def __str__(self) -> str:
+        grave = (finding for finding in self.findings if finding.severity is not Severity.WARNING)
+        return "\n".join([f"{self.name}: {self.status}", *map(finding_text, grave)])
+
+    __repr__ = __str__
+
+    def assert_passed(self) -> None:
+        """Raise an `AssertionError` whose message is the findings."""
+        __tracebackhide__ = True
+        if not self:
+            raise AssertionError(str(self))
+
+
+class Lab:
+    """A private, running copy of a lab. `start` makes one."""
+
+    def __init__(self, lab: model.Lab, runner: Runner) -> None:
+        self._lab, self._runner = lab, runner
+
+    @property
+    def baseline(self) -> Outcome:
+        """The verdict on the lab as it started."""
+        recording = self._runner.recording
+        return _outcome(judge_step(recording, None, recording.baseline))
+
+    def fail(self, target: str, **settings: object) -> Outcome:
+        """Settings are the step's other keys, such as `mode="silent"` or `budget={"loss": "200ms"}`."""
+        return self._step(fail=target, **settings)
+
+    def drain(self, target: str, **settings: object) -> Outcome:
+        return self._step(drain=target, **settings)
+
+    def restore(self, target: str = "all", **settings: object) -> Outcome:
+        return self._step(restore=target, **settings)
+
+    def announce(self, prefix: str, **route: object) -> Outcome:
+        """Keywords are the route's keys, such as `bandwidth="400G"`."""
+        return self._step(announce={"prefix": prefix, **route})
+
+    def withdraw(self, prefix: str, **route: object) -> Outcome:
+        return self._step(withdraw={"prefix": prefix, **route})
+
+    def apply(self, configs: Mapping[str, object], **settings: object) -> Outcome:
+        """For each node, the path of its new frr.conf, or `{"append": text}`."""
+        return self._step(apply=dict(configs), **settings)
+
+    def check(self, *expectations: Mapping[str, object]) -> Outcome:
+        """Check the lab as it is now, also against expectations written as in a lab file."""
+        return self._step(name="check", expect=expectations)
+
+    def trace(self, node: str, address: str) -> Trace:
+        """Where traffic goes, as of the latest step."""
+        return trace(self._runner.recording.intent, self._runner.latest.snapshot, node, address)
+
+    def exec(self, node: str, command: Sequence[str]) -> subprocess.CompletedProcess[str]:
+        return self._runner.live.run(node, command)
+
+    def _step(self, **keys: object) -> Outcome:
+        step = command_step(self._lab, json.loads(_as_json(keys)))
+        previous = self._runner.latest
+        return _outcome(judge_step(self._runner.recording, previous, self._runner.perform(step)))
+
+
+@contextmanager
+def start(
+    lab: str | os.PathLike[str],
+    overrides: Mapping[str, object] | None = None,
+    *,
+    backend: str = "netns",
+    frr: str | None = None,
+) -> Iterator[Lab]:
+    """Run a lab file, a containerlab topology or a bundled lab for the length of a `with` block.
+
+    `overrides` maps dotted keys to values, as `--set` does.
+    """
+    loaded = load_lab(os.fspath(lab), [f"{key}={_as_json(value)}" for key, value in (overrides or {}).items()])
+    with Runner(loaded, BackendOptions(backend, frr), lambda _: None) as runner:
+        yield Lab(loaded, runner)
+
+
+def _as_json(value: object) -> str:
+    """Tuples become lists, and paths and addresses text, as a lab file would have them."""
+    return json.dumps(value, default=str)
+
+
+def _outcome(step: StepResult) -> Outcome:
+    findings = tuple(finding for check in step.checks for finding in check.findings)
+    return Outcome(
+        step.name, step.status, {check.name: check.status for check in step.checks}, findings, step.convergence
+    )

@@ -1,0 +1,36 @@
+"""The Python API and the pytest fixture, as a policy test uses them."""
+
+import pytest
+
+from fabriclab.api import InputError, Status
+
+SMALL = {"fabric.leaves": 2, "fabric.spines": 2, "scenarios": {}}
+
+
+def test_a_failure_is_survived_and_a_bad_config_is_explained(fabriclab):
+    lab = fabriclab("leaf-spine", SMALL)
+    rack = lab.exec("leaf2", ["ip", "-4", "-brief", "address", "show", "lo", "scope", "global"]).stdout.split()[2]
+    address = rack.partition("/")[0]
+
+    outcome = lab.fail(
+        "link leaf1 spine1", expect=[{"split": {"from": "leaf1", "to": "leaf2", "shares": {"spine2": 1}}}]
+    )
+    outcome.assert_passed()
+    assert outcome.checks["expectations"] is Status.PASSED
+    assert outcome.convergence.routes > 0
+    assert "spine1" not in lab.trace("leaf1", address).nodes
+    assert lab.restore()
+    assert lab.check()
+
+    broken = lab.apply({"spine1": {"append": f"ip route {address}/32 blackhole"}})
+    assert not broken
+    with pytest.raises(AssertionError, match=r"50% of traffic .* is dropped at spine1"):
+        broken.assert_passed()
+    with pytest.raises(InputError, match="did you mean 'spine1'"):
+        lab.fail("node spin1")
+
+
+def test_the_fixture_fails_a_test_whose_baseline_is_broken(fabriclab):
+    expect = [{"unreachable": {"from": "leaf1", "to": "leaf2"}}]
+    with pytest.raises(AssertionError, match="baseline: failed"):
+        fabriclab("leaf-spine", SMALL | {"expect": expect})

@@ -1,0 +1,106 @@
+"""Working in a deployed lab, from the command line."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+from scapy.layers.inet import TCP
+from scapy.utils import rdpcap
+
+from tests.live.cli import COMMAND, checks_of, document, fabriclab, findings_of
+
+LAB = """
+version: 1
+name: {name}
+fabric: {{kind: leaf-spine, leaves: 2, spines: 2}}
+injectors:
+  wan:
+    attach: [spine1, spine2]
+    asn: 64512
+    announce:
+      - {{prefix: 203.0.113.0/24, bandwidth: 400G}}
+"""
+
+
+@pytest.fixture(scope="module")
+def deployed(tmp_path_factory):
+    path = tmp_path_factory.mktemp("a folder é") / "lab.yml"
+    path.write_text(LAB.format(name=f"cli-{os.getpid()}"))
+    fabriclab("deploy", path)
+    yield path
+    fabriclab("destroy", path)
+    assert "is deployed" in fabriclab("inspect", path, status=2).stderr
+
+
+@pytest.fixture
+def lab(deployed):
+    yield deployed
+    assert document("restore", deployed)["status"] == "passed"
+
+
+def share_at(lab, node, address="203.0.113.9"):
+    return document("trace", lab, "leaf1", address)["nodes"].get(node, 0)
+
+
+def test_inspect_and_exec(deployed):
+    nodes = {node["name"]: node for node in document("inspect", deployed)["nodes"]}
+    assert (nodes["spine1"]["neighbors"], nodes["spine1"]["established"]) == (3, 3)
+    assert {"name": f"cli-{os.getpid()}", "state": "running"} in document("inspect")["labs"]
+    assert (
+        fabriclab("exec", deployed, "leaf1", "--", "sh", "-c", "cat; hostname; exit 7", status=7, input="on ").stdout
+        == "on leaf1\n"
+    )
+    assert "did you mean 'leaf1'" in fabriclab("exec", deployed, "leef1", "--", "true", status=2).stderr
+
+
+def test_a_fault_is_measured_shown_and_checked(lab):
+    step = document("fail", lab, "link", "leaf1", "spine1")
+    assert step["convergence"]["routes"] > 0
+    assert share_at(lab, "spine2") == 1
+    assert "down: " in fabriclab("inspect", lab).stdout
+    (current,) = document("check", lab)["scenarios"]
+    assert checks_of(current)["black-holes"]["status"] == checks_of(current)["packets"]["status"] == "passed"
+
+
+def test_a_drain_moves_traffic_and_loses_none(lab):
+    assert document("drain", lab, "node", "spine1")["convergence"]["loss_ms"] == 0
+    assert share_at(lab, "spine1") == 0
+
+
+def test_exabgp_changes_and_withdraws_a_route_and_survives_its_link(lab):
+    fabriclab("announce", lab, "203.0.113.0/24", "--to", "spine2", "--bandwidth", "1.2T")
+    assert share_at(lab, "spine2") == pytest.approx(0.75, abs=0.01)
+    fabriclab("fail", lab, "link", "wan", "spine2")
+    assert share_at(lab, "spine2") == 0
+    fabriclab("restore", lab, "link", "wan", "spine2")
+    assert share_at(lab, "spine2") == pytest.approx(0.75, abs=0.01)
+    fabriclab("fail", lab, "node", "wan")
+    fabriclab("restore", lab, "node", "wan")
+    assert share_at(lab, "spine2") == pytest.approx(0.75, abs=0.01)
+    fabriclab("withdraw", lab, "203.0.113.0/24")
+    assert document("trace", lab, "leaf1", "203.0.113.9")["dropped"] == {"leaf1": 1}
+
+
+def test_an_applied_config_that_drops_traffic_fails_the_check(lab, tmp_path):
+    fabriclab("generate", lab, "--out", tmp_path)
+    config = tmp_path / "spine1/frr.conf"
+    config.write_text(config.read_text() + "ip route 203.0.113.0/25 blackhole\n")
+    fabriclab("apply", lab, f"spine1={config}")
+    (current,) = document("check", lab, status=1)["scenarios"]
+    assert [each["nodes"] for each in findings_of(current) if each["severity"] == "failure"] == [["spine1"]]
+    assert document("apply", lab)["name"] == "apply spine1"
+    fabriclab("check", lab)
+
+
+def test_a_capture_holds_bgp_and_never_replaces_a_file(deployed, tmp_path):
+    path = tmp_path / "bgp.pcap"
+    words = [*COMMAND, "capture", str(deployed), "leaf1:eth1", str(path)]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as capture:
+        assert "capturing" in capture.stderr.readline()
+        fabriclab("exec", deployed, "leaf1", "--", "vtysh", "-c", "clear bgp * soft in")
+        fabriclab("inspect", deployed)
+        capture.send_signal(signal.SIGINT)
+    assert capture.returncode == 0
+    assert any(TCP in packet and 179 in (packet.sport, packet.dport) for packet in rdpcap(str(path)))
+    assert "File exists" in fabriclab("capture", deployed, "leaf1", path, "--count", "1", status=2).stderr

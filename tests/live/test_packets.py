@@ -1,0 +1,57 @@
+"""Real packets as a second witness: they agree with the model, and catch what it cannot see."""
+
+import os
+
+import pytest
+
+from tests.live.cli import checks_of, document, fabriclab, findings_of
+
+LAB = """
+version: 1
+name: {name}
+fabric: {{kind: leaf-spine, leaves: 2, spines: 2}}
+probes:
+  watch: [{{from: leaf1, to: leaf2}}]
+"""
+
+
+@pytest.fixture(scope="module")
+def deployed(tmp_path_factory):
+    path = tmp_path_factory.mktemp("packets") / "lab.yml"
+    path.write_text(LAB.format(name=f"packets-{os.getpid()}"))
+    fabriclab("deploy", path)
+    yield path
+    fabriclab("destroy", path)
+
+
+@pytest.fixture
+def spine(deployed):
+    """Runs a shell line on spine1, which a power cycle undoes."""
+    yield lambda line: fabriclab("exec", deployed, "spine1", "--", "sh", "-c", line)
+    fabriclab("fail", deployed, "node", "spine1")
+    assert document("restore", deployed)["status"] == "passed"
+
+
+def grave(lab, status):
+    (current,) = document("check", lab, status=status)["scenarios"]
+    return [(each["code"], each["nodes"]) for each in findings_of(current) if each["severity"] != "warning"]
+
+
+def test_streams_lose_what_the_timeline_says(deployed):
+    step = document("fail", deployed, "link", "spine1", "leaf2", "--silent", "--one-way")
+    fabriclab("restore", deployed)
+    check = checks_of(step)["packets"]
+    assert step["convergence"]["loss_ms"] > 0
+    assert check["status"] == "passed", check
+    assert "2 streams lost packets" in check["summary"]
+    assert "up to 0 ms" not in check["summary"]
+
+
+def test_an_mtu_black_hole_is_found(deployed, spine):
+    spine("ip link set eth1 mtu 1500")
+    assert ("mtu-black-hole", ["leaf1", "spine1"]) in grave(deployed, 1)
+
+
+def test_loss_that_the_model_cannot_see_does_not_pass(deployed, spine):
+    spine("ip neighbour replace 169.254.0.1 dev eth2 lladdr 02:00:00:00:00:99 nud permanent proto zebra")
+    assert ("packets-disagree", ["leaf2"]) in grave(deployed, 2)
