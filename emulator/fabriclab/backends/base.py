@@ -7,6 +7,7 @@ from typing import Protocol
 
 from ..model.recording import Problem
 from ..model.topology import Topology
+from .requirement import Requirement
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,9 @@ class RunningNode(Protocol):
 
 
 class Backend(Protocol):
+    def requirements(self) -> list[Requirement]:
+        """What it needs from this machine, met or not."""
+
     def isolate(self) -> None:
         """Enter the lab's own namespaces, while the process still has one thread.
 

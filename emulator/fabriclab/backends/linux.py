@@ -84,7 +84,15 @@ def make_mounts_private() -> None:
 
 
 def make_read_only(target: Path, *, recursive: bool) -> None:
-    attributes = (ctypes.c_uint64 * 4)(_MOUNT_ATTR_RDONLY, 0, 0, 0)
+    _change_mount(target, _MOUNT_ATTR_RDONLY, 0, recursive=recursive)
+
+
+def make_writable(target: Path) -> None:
+    _change_mount(target, 0, _MOUNT_ATTR_RDONLY, recursive=False)
+
+
+def _change_mount(target: Path, to_set: int, to_clear: int, *, recursive: bool) -> None:
+    attributes = (ctypes.c_uint64 * 4)(to_set, to_clear, 0, 0)
     result = _libc.syscall(
         ctypes.c_long(_SYS_MOUNT_SETATTR),
         ctypes.c_long(_AT_FDCWD),
@@ -93,7 +101,7 @@ def make_read_only(target: Path, *, recursive: bool) -> None:
         attributes,
         ctypes.c_size_t(ctypes.sizeof(attributes)),
     )
-    _check(result, f"making {target} read-only")
+    _check(result, f"changing the mount {target}")
 
 
 def change_root(root: Path) -> None:

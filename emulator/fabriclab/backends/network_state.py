@@ -1,7 +1,7 @@
 """The state that a node's network namespace starts in."""
 
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from socket import AF_INET, AF_INET6
@@ -12,9 +12,10 @@ from ..model.fabric import NodeKind
 from ..model.topology import NodeSpec
 from .linux import in_network
 
-BRIDGE = "fabric-bridge"
+HASH_SEED = "net.ipv4.fib_multipath_hash_seed"
+_BRIDGE = "fabric-bridge"
 _FIVE_TUPLE = 0x37
-_STOCK_RULES = {AF_INET: (0, 32766, 32767), AF_INET6: (0, 32766)}
+_KERNEL = 2  # RTPROT_KERNEL
 
 
 def starting_sysctls(node: NodeSpec) -> dict[str, str]:
@@ -28,7 +29,7 @@ def starting_sysctls(node: NodeSpec) -> dict[str, str]:
         sysctls[f"net.{family}.fib_multipath_hash_fields"] = str(_FIVE_TUPLE)
         sysctls[f"net.{family}.fib_multipath_hash_policy"] = "3"
     # With one seed for all, the second tier would send everything that it gets the same way.
-    sysctls["net.ipv4.fib_multipath_hash_seed"] = str(zlib.crc32(node.name.encode()) or 1)
+    sysctls[HASH_SEED] = str(zlib.crc32(node.name.encode()) or 1)
     return sysctls
 
 
@@ -37,30 +38,58 @@ def write_sysctls(network: int, sysctls: Mapping[str, str]) -> dict[str, str]:
     failures = {}
     with in_network(network):
         for key, value in sysctls.items():
-            parts = key.split("/" if key.startswith("net/") else ".")
-            if parts[0] != "net" or ".." in "/".join(parts).split("/"):
+            # As in sysctl(8), the dotted form writes the dot of an interface's name as a slash.
+            path = Path(key if key.startswith("net/") else key.translate(str.maketrans("./", "/.")))
+            if path.parts[:1] != ("net",) or ".." in path.parts:
                 failures[key] = "a node can set only net.* sysctls"
                 continue
             try:
-                Path("/proc/sys", *(part.replace("/", ".") for part in parts)).write_text(value)
+                ("/proc/sys" / path).write_text(value)
             except OSError as error:
                 failures[key] = str(error.strerror).lower()
     return failures
 
 
-def clear_network(network: int, ports: Collection[str]) -> None:
-    """Forget what software configured, as a reboot would. Cabled ports and their link-local addresses stay."""
+def bridge_ports(network: int, ports: Collection[str]) -> None:
     with in_network(network), IPRoute() as netlink:
+        netlink.link("add", ifname=_BRIDGE, kind="bridge", br_mcast_snooping=0, state="up")
+        indexes = {link.get("ifname"): link["index"] for link in netlink.get_links()}
+        for port in ports:
+            netlink.link("set", index=indexes[port], master=indexes[_BRIDGE])
+
+
+def clear_network(network: int, ports: Collection[str]) -> None:
+    """Forget what software configured, as a reboot would. A container's management port is left alone."""
+    with in_network(network), IPRoute() as netlink:
+        foreign = set()
         for link in list(netlink.get_links()):
-            if link.get("ifname") not in (*ports, "lo") and link.get(("linkinfo", "kind")) != "veth":
-                with suppress(NetlinkError):  # Gone with its parent, or one that the kernel keeps.
-                    netlink.link("del", index=link["index"])
+            if link.get("ifname") in (*ports, "lo"):
+                continue
+            if link.get("link_netnsid") is None:
+                _delete(netlink.link, index=link["index"])
+            else:
+                foreign.add(link["index"])
         for address in list(netlink.get_addr()):
-            if not _is_automatic(address.get("address")):
-                with suppress(NetlinkError):  # A secondary address goes with its primary.
-                    netlink.addr(
-                        "del", index=address["index"], address=address.get("address"), prefixlen=address["prefixlen"]
-                    )
+            own = address.get("local") or address.get("address")
+            if address["index"] not in foreign and not _is_automatic(own):
+                _delete(netlink.addr, index=address["index"], address=own, prefixlen=address["prefixlen"])
+        for family in (AF_INET, AF_INET6):
+            _clear_routing(netlink, family, foreign)
+
+
+def _clear_routing(netlink: IPRoute, family: int, foreign: Collection[int]) -> None:
+    for route in list(netlink.get_routes(family=family)):
+        if route["proto"] != _KERNEL and route.get("oif") not in foreign:
+            keys = ("family", "table", "dst", "dst_len", "priority", "proto", "scope", "type")
+            _delete(netlink.route, **{key: route.get(key) for key in keys if route.get(key) is not None})
+    for rule in list(netlink.get_rules(family=family)):
+        if rule.get("protocol") != _KERNEL:
+            _delete(netlink.rule, family=family, priority=rule.get("priority"), table=rule.get("table"))
+
+
+def _delete(kind: Callable[..., object], **keys: object) -> None:
+    with suppress(NetlinkError):  # It went with something deleted before, or the kernel keeps it.
+        kind("del", **keys)
 
 
 def _is_automatic(address: str) -> bool:

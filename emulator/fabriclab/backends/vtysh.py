@@ -1,17 +1,103 @@
-"""Turning what vtysh prints while it loads a config into problems, each with its line."""
+"""Turning what vtysh prints while it loads a config into problems, each with its line.
+
+vtysh numbers the lines that it cannot parse, and those that a daemon refuses at once. FRR commits
+others in groups, and refuses a whole group later: at an innocent line, or at the end and with status 0.
+"""
 
 import re
+from collections.abc import Iterator, Sequence
 
 from ..model.errors import Location
 from ..model.recording import Problem
 
-_NUMBERED = re.compile(r"line (\d+): (?:% )?(.*?)(?:\[\d+\]|:)")
+_NUMBERED = re.compile(r"line (?P<number>\d+): (?:% )?(?P<verdict>[A-Za-z ]+)(?:\[(?P<mode>\d+)\])?")
+_GROUP_FAILED = "% Configuration failed"
+_GROUP_MEMBER = "- "
+_NO_NEWS = re.compile(
+    r"The route-map '.*' does not exist|.*processing failure: \d+|Error type: |The following commands were|"
+    r".*reset (all|this) peers? to take effect|% ?(Warning|Note)\b",
+    re.IGNORECASE,
+)
+_OUTSIDE_CONFIGURATION = "3"
+
+_Rejection = tuple[int | None, str]
 
 
 def rejected_lines(node: str, config: str, source: str, status: int, output: str) -> list[Problem]:
     """`output` is both of vtysh's streams, in the order written."""
-    lines = config.split("\n")
+    lines = [line.strip() for line in config.split("\n")]
+    found = list(dict.fromkeys(_rejections(lines, output)))
+    if status and not found:
+        found = [(None, " ".join(output.split()) or f"vtysh ended with status {status}")]
     return [
-        Problem("rejected-line", node, cause, lines[int(number) - 1].strip(), Location(source, int(number)))
-        for number, cause in _NUMBERED.findall(output)
+        Problem("rejected-line", node, cause, lines[number - 1] if number else "", Location(source, number))
+        for number, cause in found
     ]
+
+
+def _rejections(lines: list[str], output: str) -> Iterator[_Rejection]:
+    said: list[str] = []
+    for text in map(str.strip, output.split("\n")):
+        numbered = _NUMBERED.match(text)
+        if numbered and int(numbered["number"]) <= len(lines):
+            yield from _numbered(lines, numbered, said)
+            said = []
+        elif text.startswith(_GROUP_FAILED):
+            yield from _unnumbered(lines, said)
+            said = [text]
+        elif text and not _NO_NEWS.match(text):
+            said.append(text)
+    yield from _unnumbered(lines, said)
+
+
+def _numbered(lines: list[str], match: re.Match[str], said: list[str]) -> Iterator[_Rejection]:
+    number, verdict = int(match["number"]), match["verdict"]
+    if verdict == "Failure to communicate" and not _is_group(said):
+        yield number, _sentence(said) or "a daemon refused it"
+        return
+    yield from _unnumbered(lines[:number], said)
+    if verdict == "Failure to communicate":
+        yield number, "it was dropped along with the refused lines before it"
+    elif "early exit" in match.string:
+        if any(_is_command(line) for line in lines[number:]):
+            yield number, "FRR stops reading at an `exit` outside any block, and ignores the rest of the file"
+    elif match["mode"] == _OUTSIDE_CONFIGURATION:
+        yield number, "an earlier `exit` outside any block has ended the configuration"
+    else:
+        yield number, verdict.lower()
+
+
+def _unnumbered(lines: Sequence[str], said: Sequence[str]) -> Iterator[_Rejection]:
+    if _is_group(said):
+        members = {text.removeprefix(_GROUP_MEMBER) for text in said if text.startswith(_GROUP_MEMBER)}
+        reason = _sentence([text for text in said[1:] if not text.startswith(_GROUP_MEMBER)]) or "configuration failed"
+        others = "; FRR also dropped the lines that it committed together with this one" if len(members) != 1 else ""
+        yield _likeliest_line(lines, reason, members), reason + others
+    else:
+        for text in said:
+            if text.startswith("%"):
+                yield _likeliest_line(lines, text, set()), _sentence([text])
+
+
+def _likeliest_line(lines: Sequence[str], reason: str, members: set[str]) -> int | None:
+    """The line that shares most with FRR's message. Without a list of suspects, it must share a value."""
+    words = set(re.findall(r"[\w./:-]*\w", reason))
+    values = {word for word in words if not word.isalpha()}
+    scores = {}
+    for number, line in enumerate(lines, 1):
+        own = line.split()
+        if " ".join(own) in members if members else _is_command(line) and values.intersection(own):
+            scores[number] = (len(values.intersection(own)), len(words.intersection(own)))
+    return max(scores, key=scores.__getitem__, default=None)
+
+
+def _is_group(said: Sequence[str]) -> bool:
+    return bool(said) and said[0].startswith(_GROUP_FAILED)
+
+
+def _is_command(line: str) -> bool:
+    return line not in ("", "end", "exit") and line[0] not in "!#"
+
+
+def _sentence(said: Sequence[str]) -> str:
+    return "; ".join(text.lstrip("% ").removeprefix("Error description: ").rstrip(".") for text in said)

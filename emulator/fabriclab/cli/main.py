@@ -9,13 +9,14 @@ import typer
 
 from .. import __version__
 from ..model.errors import FabriclabError
-from . import actions, deployed, generate, init, observe, plan, run
+from . import actions, deployed, doctor, generate, image, init, observe, plan, run
 
 _VERBS: tuple[tuple[Callable[..., None], ...], ...] = (
     (run.run, run.report),
     (init.init, generate.labs, plan.plan, generate.generate, generate.schema),
     (deployed.deploy, deployed.inspect, deployed.exec, observe.check, observe.trace, observe.capture, deployed.destroy),
     (actions.fail, actions.drain, actions.restore, actions.announce, actions.withdraw, actions.apply),
+    (doctor.doctor, image.image),
 )
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)

@@ -1,39 +1,59 @@
 """Starting a topology on namespaces."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from ...model.errors import InputError
 from ...model.fabric import NodeKind
 from ...model.topology import Topology
 from ..base import BackendOptions, RunningNode
 from ..node import boot_all, software_versions
+from ..requirement import Requirement, insist
 from .filesystem import MACHINE
 from .isolation import isolate
 from .node import NetnsNode
+from .requirements import installed_software, probe_namespaces, refused_namespaces
 from .wiring import wire
 
 
 class NetnsBackend:
     def __init__(self, options: BackendOptions) -> None:
+        if options.attach:
+            raise InputError("--attach is for a lab that containerlab deployed; add --backend containerlab")
         self._frr_root = Path(options.frr).resolve() if options.frr else MACHINE
         self._nodes: dict[str, NetnsNode] = {}
 
+    def requirements(self) -> list[Requirement]:
+        return [*installed_software(self._frr_root), probe_namespaces()]
+
     def isolate(self) -> None:
-        isolate()
+        insist(installed_software(self._frr_root))
+        with _explaining_refusal():
+            isolate()
 
     def start(self, topology: Topology, progress: Callable[[str], None]) -> dict[str, RunningNode]:
         progress(f"starting {len(topology.nodes)} nodes and {len(topology.links)} links")
-        for name, spec in topology.nodes.items():
-            system = self._frr_root if spec.kind is NodeKind.ROUTER else MACHINE
-            self._nodes[name] = NetnsNode(spec, system, topology.interfaces[name])
+        with _explaining_refusal():
+            for name, spec in topology.nodes.items():
+                system = self._frr_root if spec.kind is NodeKind.ROUTER else MACHINE
+                self._nodes[name] = NetnsNode(spec, topology.interfaces[name], system)
         wire(topology.links, self._nodes)
         for node in self._nodes.values():
             node.create()
-        boot_all(list(self._nodes.values()), progress)
+        boot_all(self._nodes.values(), progress)
         return dict(self._nodes)
 
     def versions(self) -> dict[str, str]:
-        return software_versions(list(self._nodes.values()))
+        return software_versions(self._nodes.values())
 
     def stop(self) -> None:
         """Nothing outlives the lab's process 1."""
+
+
+@contextmanager
+def _explaining_refusal() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        insist([refused_namespaces(error.strerror or str(error))])

@@ -1,21 +1,33 @@
 """A node's file system: a private tmpfs, with the programs of the machine or of a root file system read-only in it."""
 
-import importlib.util
 import os
-import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 from ...model.topology import EXABGP_CONF, NodeSpec
 from .. import linux
+from ..requirement import exabgp_package
 
 MACHINE = Path("/")
 _STAGE = Path("/dev/shm")  # Any folder would do: it is covered only in the node's mount namespace.
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64")
-_PRIVATE = ("etc/frr", "run/frr", "root", "tmp", "var/tmp", "var/log/frr", "var/lib/frr", "proc", "sys", "dev/shm")
+_PRIVATE = (
+    "etc/frr",
+    "etc/iproute2",
+    "run/frr",
+    "root",
+    "tmp",
+    "var/tmp",
+    "var/log/frr",
+    "var/lib/frr",
+    "proc",
+    "sys",
+    "dev/shm",
+)
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
-_BOUND_FROM_ETC = ("alternatives", "ld.so.cache", "protocols", "services", "terminfo")
+_BOUND_FROM_ETC = ("alternatives", "ld.so.cache", "terminfo")
+_COPIED_FROM_ETC = ("protocols", "services", "iproute2/rt_*")
 _LINKS = {
     "var/run": "../run",
     "dev/fd": "/proc/self/fd",
@@ -58,10 +70,11 @@ def enter_node_root(node: NodeSpec, system: Path) -> None:
     _copy_binds(node)
 
 
-def exabgp_program(system: Path) -> list[str]:
+def python_launcher(system: Path) -> list[str]:
+    """The words after which `python3` is our own interpreter, in a node that runs ExaBGP."""
     chroot = [] if system == MACHINE else ["chroot", _MACHINE_VIEW]
     path = f"{_PYTHON}/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-    return [*chroot, "env", f"PATH={path}", f"PYTHONPATH={_PYTHON}/packages", "python3", "-m", "exabgp"]
+    return [*chroot, "env", f"PATH={path}", f"PYTHONPATH={_PYTHON}/packages"]
 
 
 def _write(path: Path, content: bytes, *, executable: bool = False) -> None:
@@ -101,18 +114,15 @@ def _furnish_etc(system: Path) -> None:
     for name in _BOUND_FROM_ETC:
         if (system / "etc" / name).exists():
             _bind(system / "etc" / name, _STAGE / "etc" / name)
-    (_STAGE / "etc/iproute2").mkdir()
-    for table in (system / "etc/iproute2").glob("rt_*"):
-        if table.is_file():
-            shutil.copyfile(table, _STAGE / "etc/iproute2" / table.name)
+    for pattern in _COPIED_FROM_ETC:
+        for file in filter(Path.is_file, (system / "etc").glob(pattern)):
+            _write(_STAGE / file.relative_to(system), file.read_bytes())
 
 
 def _mount_python(system: Path) -> None:
     """Our own interpreter and ExaBGP, wherever they are installed."""
-    package = importlib.util.find_spec("exabgp")
-    assert package and package.origin
     python = _STAGE / _PYTHON.lstrip("/")
-    _bind(Path(package.origin).parents[1], python / "packages")
+    _bind(exabgp_package(), python / "packages/exabgp")
     (python / "bin").mkdir()
     prefix = Path(sys.base_prefix).resolve()
     (python / "bin/python3").symlink_to(prefix / f"bin/python{sys.version_info.major}.{sys.version_info.minor}")

@@ -8,14 +8,15 @@ import os
 import socket
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ...model.errors import FabriclabError
-from ...model.recording import Problem
+from ...model.fabric import NodeKind
 from ...model.topology import NodeSpec
 from .. import linux
 from ..linux import Namespace
-from ..network_state import clear_network, starting_sysctls, write_sysctls
+from ..network_state import bridge_ports, clear_network, starting_sysctls, write_sysctls
 from ..node import Node
 from . import filesystem
 from .isolation import adopt_orphans
@@ -24,9 +25,8 @@ _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 class NetnsNode(Node):
-    def __init__(self, spec: NodeSpec, system: Path, ports: Sequence[str]) -> None:
-        super().__init__(spec)
-        self.ports = ports
+    def __init__(self, spec: NodeSpec, ports: Sequence[str], system: Path) -> None:
+        super().__init__(spec, ports)
         self._system = system
         self._user, self.network = _new_network()
         self._first: subprocess.Popen[bytes] | None = None
@@ -46,7 +46,7 @@ class NetnsNode(Node):
         return [*enter, "/usr/bin/env", "-i", "--", *(f"{key}={value}" for key, value in environment.items()), *words]
 
     def exabgp_program(self) -> list[str]:
-        return filesystem.exabgp_program(self._system)
+        return [*filesystem.python_launcher(self._system), *super().exabgp_program()]
 
     def power_off(self) -> None:
         if self._first:
@@ -62,10 +62,11 @@ class NetnsNode(Node):
 
     def create(self) -> None:
         """Give the node its sysctls, its files and a process 1."""
-        self.problems = [
-            Problem("skipped", self.spec.name, f"the sysctl {key} was not set: {cause}")
-            for key, cause in write_sysctls(self.network, self.spec.sysctls).items()
-        ]
+        self.problems = []
+        for key, cause in write_sysctls(self.network, self.spec.sysctls).items():
+            self.note(f"the sysctl {key} was not set: {cause}")
+        if self.spec.kind is NodeKind.BRIDGE:
+            bridge_ports(self.network, self.ports)
         with os.fdopen(os.memfd_create("failure"), "w+") as failure:
             try:
                 with linux.new_pid_namespace():
@@ -101,7 +102,8 @@ def _new_network() -> tuple[int, int]:
         words, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     ) as holder:
         assert holder.stdin and holder.stdout
-        holder.stdin.write(b"\n")
+        with suppress(BrokenPipeError):
+            holder.stdin.write(b"\n")  # The echo shows that the namespaces are there.
         if (answer := holder.stdout.readline()) != b"\n":
             raise OSError(answer.decode().strip())
         return os.open(f"/proc/{holder.pid}/ns/user", os.O_RDONLY), os.open(f"/proc/{holder.pid}/ns/net", os.O_RDONLY)

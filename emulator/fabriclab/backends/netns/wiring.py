@@ -6,9 +6,8 @@ from typing import Any
 from pyroute2 import IPRoute, NetlinkError
 
 from ...model.errors import FabriclabError
-from ...model.fabric import Link, NodeKind, Port
+from ...model.fabric import Link, Port
 from ..linux import in_network
-from ..network_state import BRIDGE
 from .node import NetnsNode
 
 _LOOPBACK = 1
@@ -35,15 +34,6 @@ def wire(links: Sequence[Link], nodes: Mapping[str, NetnsNode]) -> None:
             except NetlinkError as error:
                 raise FabriclabError(f"cannot create the link {link}: {error.args[-1]}") from error
     for name, node in nodes.items():
-        _bring_up(node, [indexes[Port(name, port)] for port in node.ports])
-
-
-def _bring_up(node: NetnsNode, ports: Sequence[int]) -> None:
-    with in_network(node.network), IPRoute() as netlink:
-        netlink.link("set", index=_LOOPBACK, state="up")
-        membership = {}
-        if node.spec.kind is NodeKind.BRIDGE:
-            netlink.link("add", ifname=BRIDGE, kind="bridge", br_mcast_snooping=0, state="up")
-            membership["master"] = netlink.link_lookup(ifname=BRIDGE)[0]
-        for index in ports:
-            netlink.link("set", index=index, state="up", **membership)
+        with in_network(node.network), IPRoute() as netlink:
+            for index in (_LOOPBACK, *(indexes[Port(name, port)] for port in node.ports)):
+                netlink.link("set", index=index, state="up")

@@ -1,0 +1,51 @@
+# `make run` and `make test` first install what a Debian or Ubuntu machine lacks.
+
+LAB ?= bag
+TESTS ?=
+PYTHON ?= python3
+
+BIN := .venv/bin
+PACKAGES := frr frr-pythontools iproute2 iputils-ping procps python3-venv util-linux
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+# Where only root may make user namespaces, as on Ubuntu 24.04, labs run with sudo. No setting is changed.
+LAB_SUDO = $(if $(shell unshare --map-root-user true 2>/dev/null && echo allowed),,$(if $(SUDO),sudo -E PYTHONDONTWRITEBYTECODE=1))
+
+.PHONY: run test lint install packages
+
+run: packages .venv/installed
+	$(LAB_SUDO) $(BIN)/fabriclab run "$(LAB)"
+
+test: install
+	$(LAB_SUDO) $(BIN)/pytest $(TESTS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: packages .venv/installed-dev
+
+packages:
+	@command -v dpkg-query >/dev/null || { echo "Not Debian or Ubuntu: install FRR and iproute2 yourself."; exit 0; }; \
+	missing=; \
+	for package in $(PACKAGES); do \
+	    dpkg-query -W -f '$${db:Status-Status}' $$package 2>/dev/null | grep -qx installed || missing="$$missing $$package"; \
+	done; \
+	[ -z "$$missing" ] || { \
+	    echo "Installing$$missing"; \
+	    $(SUDO) apt-get update -qq && \
+	    $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends $$missing; \
+	}
+
+$(BIN)/pip: | packages
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/installed

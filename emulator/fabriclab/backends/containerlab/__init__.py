@@ -1,0 +1,1 @@
+"""The backend that hands a topology to containerlab and Docker."""

@@ -1,0 +1,118 @@
+"""Running a topology in containers."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from ...model.errors import FabriclabError, InputError
+from ...model.fabric import NodeKind
+from ...model.topology import IMAGE, NodeSpec, Topology
+from ..base import BackendOptions, RunningNode
+from ..network_state import starting_sysctls
+from ..node import Node, boot_all, software_versions
+from ..requirement import Requirement, insist
+from . import requirements
+from .deployment import Deployment
+from .engine import engine, is_our_image, lab_containers
+from .node import AttachedNode, DeployedNode
+
+# The shell reaps orphans while it waits.
+IDLE_ENTRYPOINT = "sh -c 'while :; do sleep 2147483647 & wait; done'"
+
+
+class ContainerlabBackend:
+    def __init__(self, options: BackendOptions) -> None:
+        if options.attach and options.frr:
+            raise InputError("--frr cannot change the image of a lab that is already deployed; leave it out")
+        self._options = options
+        self._nodes: list[Node] = []
+        self._cleanup = ExitStack()
+
+    def requirements(self) -> list[Requirement]:
+        return [*requirements.to_attach(), *requirements.to_deploy(), requirements.image(self._options.frr or IMAGE)]
+
+    def isolate(self) -> None:
+        """The engine isolates the nodes. The supervisor needs the machine's own namespaces to reach them."""
+        insist(requirements.to_attach() + ([] if self._options.attach else requirements.to_deploy()))
+
+    def start(self, topology: Topology, progress: Callable[[str], None]) -> dict[str, RunningNode]:
+        return self._attach(topology, progress) if self._options.attach else self._deploy(topology, progress)
+
+    def versions(self) -> dict[str, str]:
+        return software_versions(self._nodes)
+
+    def stop(self) -> None:
+        self._cleanup.close()
+
+    def _deploy(self, topology: Topology, progress: Callable[[str], None]) -> dict[str, RunningNode]:
+        idle = idle_topology(topology, self._options.frr, self._own_image())
+        if any(node.image == IMAGE for node in idle.nodes.values()):
+            insist([replace(requirements.image(IMAGE), optional=False)])
+        deployment = Deployment.create()
+        self._cleanup.callback(deployment.destroy)
+        progress(f"containerlab is deploying {len(topology.nodes)} nodes as {deployment.name}")
+        deployment.deploy(idle)
+        containers = _containers(deployment.name, topology)
+        nodes = [
+            DeployedNode(spec, topology.interfaces[name], containers[name]) for name, spec in topology.nodes.items()
+        ]
+        for node in nodes:
+            node.allow_network_sysctls()
+        progress("starting the routers")
+        boot_all(nodes, progress)
+        self._nodes += nodes
+        return {node.spec.name: node for node in nodes}
+
+    def _attach(self, topology: Topology, progress: Callable[[str], None]) -> dict[str, RunningNode]:
+        progress(f"attaching to the containers of {topology.name}")
+        containers = _containers(topology.name, topology)
+        nodes = [
+            AttachedNode(spec, topology.interfaces[name], containers[name]) for name, spec in topology.nodes.items()
+        ]
+        for node in nodes:
+            self._cleanup.callback(node.release)
+            node.observe()
+        nodes[0].note("the lab was already running, so only its configs' syntax was checked, and no exec line's status")
+        self._nodes += nodes
+        return {node.spec.name: node for node in nodes}
+
+    def _own_image(self) -> str:
+        """The image with ExaBGP in it."""
+        with engine() as client:
+            return self._options.frr if self._options.frr and is_our_image(client, self._options.frr) else IMAGE
+
+
+def idle_topology(topology: Topology, frr_image: str | None, own_image: str) -> Topology:
+    """Containers that run nothing yet. containerlab would start FRR before its links, and only log a failed line."""
+
+    def idle(node: NodeSpec) -> NodeSpec:
+        image = own_image if node.image in (None, IMAGE) else node.image
+        # Docker refuses to start with a sysctl that the kernel lacks. Only those that new ports inherit cannot wait.
+        inherited = {
+            key: value for key, value in (starting_sysctls(node) | node.sysctls).items() if ".conf.default." in key
+        }
+        return replace(
+            node,
+            # A bridge of containerlab's own would be one of the machine's, with rules in its firewall.
+            kind=NodeKind.HOST if node.kind is NodeKind.BRIDGE else node.kind,
+            image=frr_image if frr_image and node.kind is NodeKind.ROUTER else image,
+            exec=(),
+            sysctls=inherited,
+            entrypoint=IDLE_ENTRYPOINT,
+        )
+
+    return replace(topology, nodes={name: idle(node) for name, node in topology.nodes.items()})
+
+
+def _containers(lab: str, topology: Topology) -> dict[str, Any]:
+    with engine() as client:
+        containers = lab_containers(client, lab)
+    if not containers:
+        raise FabriclabError(f"containerlab runs no lab called {lab!r}; deploy it, or leave out --attach")
+    if missing := [name for name in topology.nodes if name not in containers]:
+        raise FabriclabError(
+            f"the lab {lab!r} has no container for {', '.join(missing)}; "
+            "a bridge, or an injector that a lab file adds, needs a run without --attach"
+        )
+    return containers

@@ -1,0 +1,42 @@
+"""Asking the Docker engine."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import docker
+from docker.errors import DockerException, ImageNotFound
+
+from ...model.errors import FabriclabError
+
+OUR_IMAGE_LABEL = "fabriclab.image"
+_TIMEOUT_SECONDS = 600
+
+
+@contextmanager
+def engine() -> Iterator[docker.DockerClient]:
+    """The one that DOCKER_HOST names, as for containerlab."""
+    try:
+        client = docker.from_env(timeout=_TIMEOUT_SECONDS)
+    except DockerException as error:
+        raise FabriclabError(f"the Docker engine does not answer: {error}") from error
+    try:
+        yield client
+    except DockerException as error:
+        raise FabriclabError(f"Docker: {getattr(error, 'explanation', None) or error}") from error
+    finally:
+        client.close()
+
+
+def lab_containers(client: docker.DockerClient, lab: str) -> dict[str, Any]:
+    """By node name, running or not."""
+    found = client.containers.list(all=True, filters={"label": f"containerlab={lab}"}, ignore_removed=True)
+    return {container.labels["clab-node-name"]: container for container in found}
+
+
+def is_our_image(client: docker.DockerClient, image: str) -> bool:
+    """Whether it is here, and `fabriclab image` built it."""
+    try:
+        return OUR_IMAGE_LABEL in client.images.get(image).labels
+    except ImageNotFound:
+        return False

@@ -1,0 +1,67 @@
+"""Building the FRR and ExaBGP image. Nothing is downloaded but the base image."""
+
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import docker
+from docker.errors import BuildError
+
+from ...model.errors import FabriclabError, InputError
+from ...resources import IMAGES
+from ..node import FRR_PROGRAMS
+from ..requirement import exabgp_package
+from .engine import OUR_IMAGE_LABEL, engine
+
+_OFFICIAL = "quay.io/frrouting/frr"
+
+
+def build_image(frr: str, tag: str, progress: Callable[[str], None]) -> None:
+    """`frr` is a root file system, a version of FRR's official image, or another image."""
+    with engine() as client, _base(client, frr, progress) as base, tempfile.TemporaryDirectory() as context:
+        shutil.copytree(IMAGES, context, dirs_exist_ok=True)
+        shutil.copytree(exabgp_package(), Path(context, "exabgp"), ignore=shutil.ignore_patterns("__pycache__"))
+        progress(f"adding ExaBGP to {frr}")
+        try:
+            client.images.build(
+                path=context,
+                tag=tag,
+                buildargs={"BASE": base},
+                labels={OUR_IMAGE_LABEL: "1"},
+                network_mode="none",
+                forcerm=True,
+            )
+        except BuildError as error:
+            said = [line for entry in error.build_log if (line := entry.get("stream", "")).startswith("missing ")]
+            raise FabriclabError(f"cannot build on {frr}: {''.join(said).strip() or error.msg}") from error
+
+
+def base_image(frr: str) -> str:
+    """The official images are tagged with three numbers."""
+    if version := re.fullmatch(r"\d+\.\d+(\.\d+)?", frr):
+        return f"{_OFFICIAL}:{frr}{'' if version[1] else '.0'}"
+    return frr
+
+
+@contextmanager
+def _base(client: docker.DockerClient, frr: str, progress: Callable[[str], None]) -> Iterator[str]:
+    if not (Path(frr).is_dir() or frr.startswith(("/", "."))):
+        yield base_image(frr)
+        return
+    if not Path(frr, FRR_PROGRAMS, "zebra").exists():
+        raise InputError(f"{frr} has no {FRR_PROGRAMS}/zebra; give --frr the top of a root file system with FRR")
+    progress(f"importing {frr}")
+    with tempfile.NamedTemporaryFile() as archive:
+        pack = ["tar", "--create", "--numeric-owner", "--one-file-system", "--file", archive.name, "-C", frr, "."]
+        if (packed := subprocess.run(pack, capture_output=True, text=True, check=False)).returncode:
+            raise FabriclabError(f"cannot read all of {frr}: {packed.stderr.strip()}")
+        name = "fabriclab-base:" + Path(archive.name).name
+        client.api.import_image_from_file(archive.name, *name.split(":"))
+    try:
+        yield name
+    finally:
+        client.images.remove(name)

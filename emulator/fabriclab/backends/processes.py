@@ -1,0 +1,78 @@
+"""Running a command under a deadline, and handling a process through its folder in a node's own /proc."""
+
+import fcntl
+import os
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+_MOST_OUTPUT = 16 * 2**20
+_THREAD_COUNT = 17  # Its place in /proc/PID/stat, after the name.
+
+
+def run(command: Sequence[str], seconds: float) -> tuple[int, str]:
+    """Exit status, and both streams as they were written. Raises TimeoutError once it has ended the command."""
+    # Not a pipe, which would stay open in a child that the command leaves running.
+    with _bounded_file() as output:
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+        )
+        try:
+            _await_exit(process.pid, seconds)
+        except BaseException:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+        finally:
+            process.wait()
+        return process.returncode, os.pread(output.fileno(), output.tell(), 0).decode(errors="replace")
+
+
+def _bounded_file() -> BinaryIO:
+    """In memory, so a command that prints for ever must get an error instead."""
+    descriptor = os.memfd_create("output", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    os.ftruncate(descriptor, _MOST_OUTPUT)
+    fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_GROW)
+    return os.fdopen(descriptor, "rb", buffering=0)
+
+
+def _await_exit(pid: int, seconds: float) -> None:
+    ended = os.pidfd_open(pid)
+    try:
+        waiting = select.poll()
+        waiting.register(ended, select.POLLIN)
+        if not waiting.poll(seconds * 1000):
+            raise TimeoutError
+    finally:
+        os.close(ended)
+
+
+def becomes_true(condition: Callable[[], object], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.005)
+    return True
+
+
+def is_running(process: Path) -> bool:
+    """A process has let go of its sockets only when its last thread has ended."""
+    try:
+        fields = (process / "stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return False
+    return fields[0] not in b"ZX" or int(fields[_THREAD_COUNT]) > 1
+
+
+def send_signal(process: Path, number: signal.Signals) -> None:
+    with suppress(FileNotFoundError, ProcessLookupError):
+        descriptor = os.open(process, os.O_RDONLY)
+        try:
+            signal.pidfd_send_signal(descriptor, number)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,49 @@
+"""`doctor`: what this machine lacks, and how to mend it."""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from .options import BackendName, BackendOption, Format, FormatOption, FrrOption
+from .output import console, print_json
+
+if TYPE_CHECKING:
+    from ..backends.requirement import Requirement
+
+
+def doctor(
+    backend: BackendOption = BackendName.NETNS, frr: FrrOption = None, format: FormatOption = Format.TABLE
+) -> None:
+    """Show what this machine lacks to run labs, and how to mend it."""
+    from ..backends.base import BackendOptions
+    from ..backends.registry import create_backend
+
+    requirements = create_backend(BackendOptions(backend, frr)).requirements()
+    ready = not any(each.blocks for each in requirements)
+    if format is Format.JSON:
+        rows = [
+            {"name": each.name, "status": _status(each), "found": each.found, "advice": each.advice}
+            for each in requirements
+        ]
+        print_json({"backend": backend, "status": "passed" if ready else "failed", "requirements": rows})
+    else:
+        _print_table(requirements)
+        print(f"\nThe {backend} backend {'can' if ready else 'cannot'} run labs here.")
+    raise typer.Exit(0 if ready else 1)
+
+
+def _status(requirement: "Requirement") -> str:
+    if requirement.blocks:
+        return "failed"
+    return "skipped" if requirement.advice else "passed"
+
+
+def _print_table(requirements: list["Requirement"]) -> None:
+    from rich.table import Table
+    from rich.text import Text
+
+    marks = {"passed": Text("ok", "green"), "skipped": Text("optional", "yellow"), "failed": Text("missing", "red")}
+    table = Table.grid(padding=(0, 2))
+    for each in requirements:
+        table.add_row(marks[_status(each)], each.name, each.found + (f"\ntry: {each.advice}" if each.advice else ""))
+    console().print(table)

@@ -1,0 +1,24 @@
+"""`image`: build the container image that generated topologies name."""
+
+from typing import Annotated
+
+import typer
+
+from ..model.topology import IMAGE
+from .output import progress
+
+
+def image(
+    frr: Annotated[
+        str,
+        typer.Option(
+            "--frr", metavar="VERSION|ROOT|IMAGE", help="A version of FRR's own image, a root file system, or an image."
+        ),
+    ] = "10.3.1",
+    tag: Annotated[str, typer.Option("--tag", metavar="TAG", help="The name of the new image.")] = IMAGE,
+) -> None:
+    """Build the FRR and ExaBGP image for containerlab."""
+    from ..backends.containerlab.image import build_image
+
+    build_image(frr, tag, progress())
+    print(tag)

@@ -1,0 +1,11 @@
+# FRR and ExaBGP. `fabriclab image` builds this, with its own copy of ExaBGP in the context.
+ARG BASE
+FROM ${BASE}
+COPY exabgp /opt/fabriclab/exabgp
+COPY entrypoint.sh /opt/fabriclab/
+ENV PYTHONPATH=/opt/fabriclab
+RUN for program in /usr/lib/frr/zebra python3 ip; do \
+        command -v "$program" >/dev/null || { echo "missing $program"; exit 1; }; \
+    done && python3 -m exabgp version
+ENTRYPOINT ["sh", "/opt/fabriclab/entrypoint.sh"]
+CMD []
