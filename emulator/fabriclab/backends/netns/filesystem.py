@@ -87,7 +87,7 @@ def _bind(source: Path, target: Path) -> None:
     """The machine's mounts are read-only in the supervisor, and a bind inherits that."""
     if source.is_dir():
         target.mkdir(parents=True, exist_ok=True)
-    else:
+    elif not target.exists():
         target.touch()
     linux.bind(source, target)
 
