@@ -21,6 +21,7 @@ from .labfile.load import command_step, load_lab
 from .model import lab as model
 from .model.errors import FabriclabError, InputError
 from .model.result import Convergence, Finding, Severity, Status, StepResult, Trace
+from .model.scenario import Step
 from .reports.text import finding_text
 
 __all__ = [
@@ -100,7 +101,7 @@ class Lab:
 
     def check(self, *expectations: Mapping[str, object]) -> Outcome:
         """Check the lab as it is now, also against expectations written as in a lab file."""
-        return self._step(name="check", expect=expectations)
+        return self._step(name="check", expect=expectations) if expectations else self._perform(Step("check"))
 
     def trace(self, node: str, address: str) -> Trace:
         """Where traffic goes, as of the latest step."""
@@ -110,7 +111,9 @@ class Lab:
         return self._runner.live.run(node, command)
 
     def _step(self, **keys: object) -> Outcome:
-        step = command_step(self._lab, json.loads(_as_json(keys)))
+        return self._perform(command_step(self._lab, json.loads(_as_json(keys))))
+
+    def _perform(self, step: Step) -> Outcome:
         previous = self._runner.latest
         return _outcome(judge_step(self._runner.recording, previous, self._runner.perform(step)))
 

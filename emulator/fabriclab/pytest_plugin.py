@@ -25,7 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.fixture
 def fabriclab(pytestconfig: pytest.Config) -> Iterator[StartLab]:
-    """Call it with a lab, and perhaps overrides, for a private copy whose baseline has passed. It ends with the test."""
+    """Call it with a lab for a private copy whose baseline has passed. The copy ends with the test."""
     from .api import start
 
     def start_lab(

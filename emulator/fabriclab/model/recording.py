@@ -173,4 +173,6 @@ class Recording:
     baseline: StepRecord
     scenarios: tuple[ScenarioRecord, ...] = ()
     notes: tuple[Problem, ...] = ()
+    reference_baseline: bool = False
+    """The baseline is only there to compare with, as when `check` judges a lab as it stands."""
     format_version: int = RECORDING_VERSION

@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 from .. import FORMAT_VERSION
 from ..model.result import CheckResult, RunResult, ScenarioResult, StepResult, worst
+from .load import load_document
 from .text import BASELINE
 
 Document = dict[str, object]
@@ -25,6 +26,7 @@ def step_document(step: StepResult) -> Document:
         "status": step.status,
         "convergence_ms": step.convergence and step.convergence.convergence_ms,
         "convergence": step.convergence and asdict(step.convergence),
+        "load": step.load and load_document(step.load),
         "checks": [_check([check]) for check in step.checks],
     }
 
@@ -35,10 +37,12 @@ def _scenario(scenario: ScenarioResult) -> Document:
         for check in step.checks:
             by_name.setdefault(check.name, []).append(check)
     times = [step.convergence.convergence_ms for step in scenario.steps if step.convergence]
+    loads = [step.load for step in scenario.steps if step.load]
     return {
         "name": scenario.name,
         "status": scenario.status,
         "convergence_ms": max(times, default=None),
+        "load": load_document(min(loads, key=lambda load: load.throughput)) if loads else None,
         "checks": [_check(results) for results in by_name.values()],
         "steps": [] if scenario.name == BASELINE else [step_document(step) for step in scenario.steps],
     }

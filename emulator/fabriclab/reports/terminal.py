@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..model.result import Finding, RunResult, Severity, Status, StepResult, Trace
+from . import load
 from .text import (
     convergence_text,
     distinct_findings,
@@ -44,6 +45,7 @@ def result_view(result: RunResult) -> RenderableType:
     parts: list[RenderableType] = [_checks(result.scenarios[0].steps[0])]
     if result.scenarios[1:]:
         parts += ["", _steps(result)]
+    parts += _load(result)
     parts += _findings(distinct_findings(result), several_steps=len(result.scenarios) > 1)
     return Group(*parts, "", Text(verdict_text(result), _COLOURS[result.status]))
 
@@ -90,6 +92,20 @@ def _steps(result: RunResult) -> Table:
         table.add_row(title, Text(step.status, _COLOURS[step.status]), *cells)
     table.caption, table.caption_justify = f"Events were stamped up to {duration(lateness)} late.", "left"
     return table
+
+
+def _load(result: RunResult) -> Iterator[RenderableType]:
+    """Each step that differs from the first, and the first one's details."""
+    steps = (titled for scenario in result.scenarios for titled in step_titles(scenario))
+    if loads := [(title, step.load) for title, step in steps if step.load]:
+        table, details = plain_table("Load", numbers=load.HEADINGS), Table.grid(padding=(0, 2, 0, 0))
+        for title, figures in loads:
+            if figures is loads[0][1] or figures != loads[0][1]:
+                table.add_row(title, *load.load_cells(figures))
+        details.add_column(style="dim", no_wrap=True)
+        for label, text in load.load_details(loads[0][1]):
+            details.add_row(label, text)
+        yield from ("", table, Text(load.MODEL, "dim"), "", Text(f"Load ({loads[0][0]})", "bold"), details)
 
 
 def _later_steps(result: RunResult) -> Iterator[tuple[str, StepResult]]:
