@@ -16,6 +16,10 @@ policy:
   aggregation:
     mode: conditional
 
+traffic:
+  demands:
+    sync: {pattern: region-to-region, rate: 50G}    # from each GPU: 1.6T each way
+
 expect:
   - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {east-bag1: 50%, east-bag2: 50%}}
   - split: {from: west-bag1, to: east-pod1-leaf1, shares: {east-bag1: 75%, east-bag2: 25%}}
@@ -23,6 +27,7 @@ expect:
 scenarios:
   long-haul-failure:
     description: Two BAG nodes lose each other, and both planes stay in use.
+    load: {max_utilisation: 100%, min_of_optimum: 95%}
     steps:
       - fail: link east-bag1 west-bag1
         expect:

@@ -26,6 +26,10 @@ injectors:
       - {prefix: "fd00:9::/32", to: east-bag1, bandwidth: 800G}
       - {prefix: "fd00:9::/32", to: east-bag2, bandwidth: 400G}
 
+traffic:
+  demands:
+    sync: {pattern: region-to-region, rate: 25G}    # from each GPU: 800G each way
+
 expect:
   - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {east-bag1: 75%, east-bag2: 25%}}
   - split: {from: east-pod1-leaf1, to: 10.9.0.0/16, shares: {east-bag1: 66.7%, east-bag2: 33.3%}}
@@ -35,6 +39,7 @@ expect:
 scenarios:
   long-haul-failure:
     description: Plane 1 loses its 800G link, and its share falls from three quarters to a half.
+    load: {max_utilisation: 100%, min_bandwidth: 50%, min_of_optimum: 95%}
     steps:
       - fail: link east-bag1:eth4 west-bag1
         expect:

@@ -16,6 +16,11 @@ fabric:
     routers: 1
     uplinks: 100G
 
+traffic:
+  demands:
+    training: {pattern: all-reduce, rate: 200G}
+    checkpoint: {pattern: checkpoint, total: 800G}
+
 expect:
   - reachable: {from: leaf1, to: storage1}
   - reachable: {from: frontend1, to: storage1}

@@ -12,6 +12,11 @@ fabric:
   spines: 4
   uplinks: 400G                     # try 200G, 800G or 2 x 400G
 
+traffic:
+  demands:
+    across: {pattern: region-to-region, from: [stripe1, stripe2], rate: 400G}
+  collisions: {flows_per_gpu: 4}
+
 expect:
   - split: {from: stripe1-leaf1, to: stripe2-leaf1, shares: {spine1: 25%, spine2: 25%, spine3: 25%, spine4: 25%}}
 

@@ -41,6 +41,14 @@ probes:
   mtu: 9000
   watch:
     - {from: h1, to: rack2}
+traffic:
+  demands:
+    job: {pattern: all-to-all, from: rack?, to: [rack1, rack2], rate: 100G}
+    copy: {pattern: incast, to: rack2, total: 50G}
+  racks:
+    rack1: {servers: 4, nics: 2, rail: 3, speed: 400G, use: gpu}
+  collisions: {flows_per_gpu: 4, trials: 50, seed: 7}
+load: {max_utilisation: 120%, min_bandwidth: 50%, min_of_optimum: 95%}
 waivers:
   - {code: rejected-line, nodes: [leaf1], reason: Production runs a newer FRR.}
 budget: {convergence: 2s, detection: 500ms, loss: 0, updates: 400, routers: 12, routes: 100}
@@ -67,6 +75,7 @@ scenarios:
   everything:
     description: Every kind of step.
     budget: {loss: 1s}
+    load: {min_bandwidth: 100G}
     steps:
       - {fail: domain feed-a, name: power cut, budget: {routers: 3}}
       - restore: domain feed-a
@@ -75,7 +84,7 @@ scenarios:
       - {fail: link leaf2 spine1, mode: swap, swap_with: link leaf1:eth1 spine1}
       - {fail: link leaf1:eth2 spine1, mode: key-mismatch}
       - {fail: node spine1, mode: restart, daemon: zebra}
-      - drain: node spine1
+      - {drain: node spine1, load: {max_utilisation: 200%}}
       - announce: {injector: wan, prefix: 198.51.100.0/24}
       - withdraw: {prefix: 198.51.100.0/24, to: leaf1}
       - apply: {leaf1: leaf1.conf, leaf2: {append: ip route 10.9.0.0/16 blackhole}}

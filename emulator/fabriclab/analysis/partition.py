@@ -7,6 +7,7 @@ It never returns to its own region. Servers carry no transit, and a link without
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
+from ipaddress import ip_interface
 from typing import NamedTuple
 
 from ..model.fabric import NodeKind, Port
@@ -14,11 +15,12 @@ from ..model.intent import Intent
 from ..model.recording import Snapshot
 from .address_plan import Owner
 from .cabling import Cabling
+from .prefixes import Address
 
 _ROUTING_DAEMONS = ("zebra", "bgpd", "ospfd", "ospf6d", "isisd", "ripd", "ripngd")
 
 
-class _Leg(NamedTuple):
+class Leg(NamedTuple):
     node: str
     descending: bool = False
     backup_used: bool = False
@@ -53,16 +55,31 @@ class Connectivity:
                     reached |= self._reached[router]
         return {node for node, bit in self._bits.items() if not reached & bit}
 
+    def works(self, port: Port) -> bool:
+        """Whether routing can use the link that leaves by this port."""
+        far = self._cabling.peer_of[port]
+        return self._cabling.works(port) and far.node not in self._out and not self._always_down(port)
+
+    def unplugged(self, node: str, address: Address) -> bool:
+        """Whether a node has an address, or its subnet, only on links that a fault has cut."""
+        state = self._baseline.nodes.get(node)
+        ports = [
+            Port(node, name)
+            for name, interface in (state.kernel.interfaces.items() if state else ())
+            if any(address in ip_interface(text).network for text in interface.addresses)
+        ]
+        return bool(ports) and all(port in self._fabric.link_at and not self._cabling.works(port) for port in ports)
+
     def _spread(self) -> dict[str, int]:
         """For each node, a bit for each source that can get there."""
-        at = defaultdict(int, {_Leg(node): bit for node, bit in self._bits.items()})
+        at = defaultdict(int, {Leg(node): bit for node, bit in self._bits.items()})
         queue = deque(leg for leg in at if leg.node not in self._out)
         waiting = set(queue)
         while queue:
             leg = queue.popleft()
             waiting.remove(leg)
-            senders = at[leg] if self._carries_transit(leg.node) else at[leg] & self._bits.get(leg.node, 0)
-            for following, barred in self._next_legs(leg) if senders else ():
+            senders = at[leg] if self.carries_transit(leg.node) else at[leg] & self._bits.get(leg.node, 0)
+            for following, barred in self.next_legs(leg) if senders else ():
                 if senders & ~barred & ~at[following]:
                     at[following] |= senders & ~barred
                     if following not in waiting:
@@ -73,7 +90,7 @@ class Connectivity:
             reached[leg.node] |= senders
         return reached
 
-    def _next_legs(self, leg: _Leg) -> Iterator[tuple[_Leg, int]]:
+    def next_legs(self, leg: Leg) -> Iterator[tuple[Leg, int]]:
         """Each with the sources that may not take it."""
         here = self._fabric.nodes[leg.node]
         for node, long_haul, backup in self._neighbors[leg.node]:
@@ -84,17 +101,17 @@ class Connectivity:
             backup_used = leg.backup_used and not long_haul
             if backup:
                 if not leg.backup_used:
-                    yield _Leg(node, leg.descending, True, leg.detour), barred
+                    yield Leg(node, leg.descending, True, leg.detour), barred
             elif here.tier is None or there.tier is None or (there.tier > here.tier and not leg.descending):
-                yield _Leg(node, leg.descending, backup_used, leg.detour), barred
+                yield Leg(node, leg.descending, backup_used, leg.detour), barred
             elif there.tier < here.tier or not leg.descending:
-                yield _Leg(node, True, backup_used, leg.detour), barred
+                yield Leg(node, True, backup_used, leg.detour), barred
             elif there.tier > here.tier and leg.detour is None:
                 for number, group in enumerate(self._detours):
                     if leg.node in group and node in group:
-                        yield _Leg(node, True, backup_used, number), barred
+                        yield Leg(node, True, backup_used, number), barred
 
-    def _carries_transit(self, name: str) -> bool:
+    def carries_transit(self, name: str) -> bool:
         node = self._fabric.nodes[name]
         if node.kind is NodeKind.HOST and (state := self._baseline.nodes.get(name)):
             return sum(interface.master is not None for interface in state.kernel.interfaces.values()) > 1
@@ -105,7 +122,7 @@ class Connectivity:
         links = set()
         for port in self._fabric.ports_of[node]:
             far, link = self._cabling.peer_of[port], self._fabric.link_at[port]
-            if self._cabling.works(port) and far.node not in self._out and not self._always_down(port):
+            if self.works(port):
                 links.add((far.node, link.long_haul, link.backup))
         return links
 

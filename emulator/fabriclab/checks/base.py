@@ -11,6 +11,7 @@ from ..analysis.reachability import Reachability, survey
 from ..analysis.sessions import Session, sessions
 from ..analysis.timeline import Timeline, timeline
 from ..model.intent import Endpoint, Intent
+from ..model.load import Load
 from ..model.recording import Recording, Snapshot, StepRecord
 from ..model.result import Convergence, Finding
 
@@ -24,6 +25,8 @@ class Verdict:
     summary: str
     """How much was checked, or why nothing was."""
     findings: tuple[Finding, ...] = ()
+    load: Load | None = None
+    """The figures behind the verdict on load."""
 
 
 @dataclass(frozen=True)

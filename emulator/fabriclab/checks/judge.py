@@ -1,6 +1,7 @@
 """Running every check on every step of a recording."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ..model.intent import Waiver
 from ..model.recording import Recording, ScenarioRecord, StepRecord
@@ -13,6 +14,7 @@ from . import (
     expectations,
     hardware,
     isolation,
+    load,
     loops,
     observation,
     packets,
@@ -31,6 +33,7 @@ CHECKS: dict[str, Check] = {
     "isolation": isolation.check,
     "ucmp": ucmp.check,
     "aggregation": aggregation.check,
+    "load": load.check,
     "hardware": hardware.check,
     "expectations": expectations.check,
     "packets": packets.check,
@@ -42,20 +45,27 @@ _STATUS_OF = {Severity.FAILURE: Status.FAILED, Severity.ERROR: Status.ERROR}
 
 
 def judge(recording: Recording) -> RunResult:
-    baseline = judge_step(recording, None, recording.baseline)
     scenarios = [ScenarioResult(each.name, tuple(_judge_scenario(recording, each))) for each in recording.scenarios]
-    steps = [baseline, *(step for scenario in scenarios for step in scenario.steps)]
-    findings = (finding for step in steps for check in step.checks for finding in check.findings)
-    unused = _if_notable("waivers", unused_waivers(recording.intent.waivers, findings))
-    first = ScenarioResult("baseline", (StepResult(baseline.name, (*baseline.checks, *unused), baseline.convergence),))
-    return RunResult(recording.lab, (first, *scenarios), recording.environment.versions)
+    if not recording.reference_baseline:
+        scenarios.insert(0, _judge_baseline(recording, scenarios))
+    return RunResult(recording.lab, tuple(scenarios), recording.environment.versions)
 
 
 def judge_step(recording: Recording, previous: StepRecord | None, record: StepRecord) -> StepResult:
     context = StepContext(recording, previous, record)
-    results = (_result(name, check(context), recording.intent.waivers) for name, check in CHECKS.items())
+    verdicts = {name: check(context) for name, check in CHECKS.items()}
+    results = (_result(name, verdict, recording.intent.waivers) for name, verdict in verdicts.items())
     checks = (*_if_notable("observation", observation.check(context)), *results)
-    return StepResult(record.step.name, checks, context.convergence)
+    return StepResult(record.step.name, checks, context.convergence, verdicts["load"].load)
+
+
+def _judge_baseline(recording: Recording, scenarios: Sequence[ScenarioResult]) -> ScenarioResult:
+    """It also reports the waivers that the whole run had no use for."""
+    baseline = judge_step(recording, None, recording.baseline)
+    steps = [baseline, *(step for scenario in scenarios for step in scenario.steps)]
+    findings = (finding for step in steps for check in step.checks for finding in check.findings)
+    unused = _if_notable("waivers", unused_waivers(recording.intent.waivers, findings))
+    return ScenarioResult("baseline", (replace(baseline, checks=(*baseline.checks, *unused)),))
 
 
 def _judge_scenario(recording: Recording, scenario: ScenarioRecord) -> Iterator[StepResult]:

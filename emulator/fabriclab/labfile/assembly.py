@@ -14,6 +14,7 @@ from .injectors import first_announcements, new_injectors, with_injectors
 from .intent_reader import declared_ucmp, topology_intent, with_additions
 from .scenarios import Stage, read_scenarios
 from .source import Source
+from .traffic import with_traffic
 
 
 def lab_at_path(source: Source, path: str, folder: Folder) -> Lab:
@@ -44,7 +45,7 @@ def lab_around(source: Source, plain: Topology, notes: tuple[Problem, ...], fold
 def finished_lab(source: Source, stage: Stage) -> Lab:
     """Adds what both forms of lab file have."""
     file, place = source.file, source.place
-    intent = with_additions(stage.intent, file, place)
+    intent = with_traffic(with_additions(stage.intent, file, place), file, stage.folder, place)
     return Lab(
         file.name,
         stage.topology,

@@ -16,7 +16,11 @@ from .folders import DiskFolder
 from .injectors import first_announcements, new_injectors
 from .scenarios import Stage
 from .source import Source
+from .traffic import with_racks
 from .validation import validate
+
+# Keeps the generated files within the limits of the reader that reads them back.
+MAX_LINKS_TO_RUN = 16_384
 
 
 def read_design(source: Source) -> tuple[Design, Policy]:
@@ -33,8 +37,12 @@ def read_design(source: Source) -> tuple[Design, Policy]:
         return known[kind].build(source.file.name, parameters), policy
 
 
-def generated_lab(source: Source, folder: Path) -> Lab:
+def generated_lab(source: Source, folder: Path, to_run: bool = False) -> Lab:
     design, policy = read_design(source)
+    if to_run and (links := len(design.fabric.links)) > MAX_LINKS_TO_RUN:
+        raise (source.place / "fabric").error(
+            f"this fabric has {links:,} links, and at most {MAX_LINKS_TO_RUN:,} can run; `fabriclab plan` sizes it"
+        )
     injectors = new_injectors(source.file, design.fabric.nodes, design.routers, source.place)
     try:
         topology, intent = build(design, policy, injectors, folder)
@@ -43,7 +51,7 @@ def generated_lab(source: Source, folder: Path) -> Lab:
         with (_policy_place(source) if about_policy else source.place / "injectors").blamed():
             raise
     first_announcements(source.file, topology, intent.ucmp.scale, source.place)
-    return finished_lab(source, Stage(topology, intent, DiskFolder(folder)))
+    return finished_lab(source, Stage(topology, with_racks(intent, design), DiskFolder(folder)))
 
 
 def _policy_place(source: Source) -> Place:

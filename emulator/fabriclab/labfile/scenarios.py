@@ -18,6 +18,7 @@ from .intent_reader import given
 from .names import known, known_router
 from .sections.lab import LabFile
 from .sections.scenarios import AnnounceSection, AppendSection, StepSection, WithdrawSection
+from .traffic import read_limits
 from .validation import validate
 
 
@@ -39,6 +40,8 @@ def read_scenarios(file: LabFile, stage: Stage, place: Place) -> tuple[Scenario,
             raise (place / name).error(f"reports keep the name {name} for the lab outside any scenario; choose another")
         reader = _StepReader(stage, Budget(**given(file.budget) | given(section.budget)))
         steps = tuple(reader.step(step, place / name / "steps" / index) for index, step in enumerate(section.steps))
+        limits = read_limits(section.load, stage.intent, place / name / "load")
+        steps = tuple(replace(step, load=step.load.over(limits)) for step in steps)
         scenarios.append(Scenario(name, steps, section.description))
     return tuple(scenarios)
 
@@ -63,7 +66,7 @@ class _StepReader:
 
     def step(self, section: StepSection, place: Place) -> Step:
         action = self._action(section, place)
-        if action is None and not section.expect:
+        if action is None and not section.expect and not given(section.load):
             raise place.error("this step does nothing; write fail, drain, restore, announce, withdraw, apply or expect")
         if action is None and given(section.budget):
             raise (place / "budget").error("a step that only looks has nothing to measure; move this to an action")
@@ -72,6 +75,7 @@ class _StepReader:
             action,
             read_expectations(section.expect, self._stage.intent, place / "expect"),
             replace(self._budget, **given(section.budget)) if action else Budget(),
+            read_limits(section.load, self._stage.intent, place / "load"),
         )
 
     def _action(self, section: StepSection, place: Place) -> Action | None:

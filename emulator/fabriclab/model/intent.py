@@ -5,6 +5,7 @@ from typing import Literal
 
 from .fabric import Fabric
 from .packets import Probing
+from .traffic import LoadLimits, Traffic
 
 
 @dataclass(frozen=True)
@@ -115,3 +116,6 @@ class Intent:
     waivers: tuple[Waiver, ...] = ()
     hardware: tuple[HardwareBudget, ...] = ()
     probing: Probing = field(default_factory=Probing)
+    traffic: Traffic = field(default_factory=Traffic)
+    load: LoadLimits = field(default_factory=LoadLimits)
+    """Limits at the baseline and on every step."""

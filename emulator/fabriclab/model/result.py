@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from .load import Load
+
 
 class Status(StrEnum):
     """In rising order of gravity."""
@@ -86,6 +88,7 @@ class StepResult:
     name: str
     checks: tuple[CheckResult, ...]
     convergence: Convergence | None = None
+    load: Load | None = None
 
     @property
     def status(self) -> Status:

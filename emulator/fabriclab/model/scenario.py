@@ -7,6 +7,7 @@ from typing import Literal
 from .expectation import Budget, Expectation
 from .intent import Announcement
 from .topology import NodeFile
+from .traffic import LoadLimits
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,8 @@ class Step:
     """None for a step that only looks."""
     expectations: tuple[Expectation, ...] = ()
     budget: Budget = Budget()
+    load: LoadLimits = field(default_factory=LoadLimits)
+    """Those that it sets replace the intent's."""
 
 
 @dataclass(frozen=True)

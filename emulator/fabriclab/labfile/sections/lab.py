@@ -18,6 +18,7 @@ from .intent import (
     WaiverSection,
 )
 from .scenarios import FaultSection, ScenarioSection
+from .traffic import LoadSection, TrafficSection
 
 VERSION = 1
 _WORKED_OUT_BY_A_FABRIC = ("nodes", "links", "ucmp", "endpoints", "aggregates", "detours")
@@ -55,6 +56,10 @@ class LabFile(Section):
     """Table sizes, by role."""
     injectors: dict[Name, InjectorSection] = Field(default_factory=dict)
     probes: ProbesSection | None = None
+    traffic: TrafficSection | None = None
+    """What the fabric must carry."""
+    load: LoadSection = Field(default_factory=LoadSection)
+    """Limits on how it is carried, at the baseline and on every step."""
     waivers: tuple[WaiverSection, ...] = ()
     """Failures to show as warnings."""
     deadline_ms: Annotated[Duration, Field(gt=0)] = Field(120_000.0, alias="deadline")

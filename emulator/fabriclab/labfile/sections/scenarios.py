@@ -8,6 +8,7 @@ from ...model.scenario import FaultMode
 from ...model.schema import KeyProblem, Prefix, Section, Share
 from .expectations import BudgetSection, ExpectationSection
 from .intent import RouteSection
+from .traffic import LoadSection
 
 _ACTIONS = ("fail", "drain", "restore", "announce", "withdraw", "apply")
 _MODES_OF_OPTION = {
@@ -86,9 +87,11 @@ class StepSection(FaultSection):
     """For each router, the path of its new frr.conf, or lines to append."""
     expect: tuple[ExpectationSection, ...] = ()
     budget: BudgetSection = Field(default_factory=BudgetSection)
+    load: LoadSection = Field(default_factory=LoadSection)
 
 
 class ScenarioSection(Section):
     description: str = ""
     budget: BudgetSection = Field(default_factory=BudgetSection)
+    load: LoadSection = Field(default_factory=LoadSection)
     steps: tuple[StepSection, ...] = Field(min_length=1)

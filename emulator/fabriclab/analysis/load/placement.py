@@ -1,0 +1,178 @@
+"""Where the declared traffic goes in one snapshot: what arrives, what does not, and what each link is offered."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from ...model.fabric import Port
+from ...model.intent import Intent
+from ...model.load import LinkLoad
+from ..address_plan import Owner
+from ..forwarding import Forwarding
+from ..moves import ALL_DELIVERED, Outcome, Reason, Stop
+from ..partition import Connectivity
+from .patterns import Sender
+from .streams import PortLoads, Stream, push
+
+Pair = tuple[str, str]
+"""A source and a destination."""
+
+
+class Strand(NamedTuple):
+    """The part of a pair's traffic that belongs to one stream."""
+
+    stream: Stream
+    start: Stop
+    share: float
+
+
+class Placement:
+    """Each pair uses the preferred IP version if both have it, and otherwise the other."""
+
+    def __init__(
+        self, intent: Intent, forwarding: Forwarding, paths: Connectivity, senders: Sequence[Sender], family: int
+    ) -> None:
+        self.intent, self.forwarding, self.paths, self.senders = intent, forwarding, paths, senders
+        self.node_of = {endpoint.name: endpoint.node for endpoint in forwarding.plan.endpoints}
+        self.rates: dict[Pair, float] = {}
+        """Of the pairs that have a path."""
+        self.strands: dict[Pair, list[Strand]] = {}
+        self.cut_off: dict[Pair, float] = {}
+        self.lost: dict[Outcome, float] = defaultdict(float)
+        self.unknown: dict[str, None] = {}
+        """Why some load cannot be computed."""
+        self._families = (family, 4 if family == 6 else 6)
+        self._streams: dict[tuple[str, int, frozenset[str]], Stream] = {}
+        for pair, rate in _pair_rates(senders).items():
+            self._place(pair, rate)
+        self.streams = [stream for stream in self._streams.values() if stream.entering]
+        self.loads = push(self.streams)
+        for port in self.loads:
+            if not (link := intent.fabric.link_at[port]).speed:
+                self.unknown[f"the link {link} has no speed"] = None
+
+    @cached_property
+    def speeds(self) -> dict[Port, int]:
+        """Of each working port that has one."""
+        links = self.intent.fabric.link_at.items()
+        return {port: link.speed for port, link in links if link.speed and self.paths.works(port)}
+
+    @cached_property
+    def nics(self) -> list[LinkLoad]:
+        """Servers are not emulated, but their NICs limit a job as any link does."""
+        racks = self.intent.traffic.racks
+        sent: dict[str, float] = defaultdict(float)
+        received: dict[str, float] = defaultdict(float)
+        for sender in self.senders:
+            for destination, share in sender.shares.items():
+                if (sender.endpoint, destination) in self.rates:
+                    receivers = racks[destination].size if destination in racks and not sender.converging else 1
+                    sent[sender.endpoint] += sender.rate * share
+                    received[destination] += sender.rate * share / receivers
+        links = []
+        for name, rack in racks.items():
+            if rack.speed and name in sent:
+                links.append(LinkLoad(f"{name}:nic", self.node_of[name], rack.speed, sent[name] / rack.size))
+            if rack.speed and name in received:
+                links.append(LinkLoad(self.node_of[name], f"{name}:nic", rack.speed, received[name]))
+        return links
+
+    @cached_property
+    def nic_peak(self) -> float:
+        return max((nic.utilisation for nic in self.nics), default=0.0)
+
+    def peak(self, loads: PortLoads) -> float:
+        """The highest utilisation, were these the loads of the links."""
+        links = self.intent.fabric.link_at
+        return max((self.nic_peak, *(load / speed for port, load in loads.items() if (speed := links[port].speed))))
+
+    def fitting(self, peak: float) -> float:
+        """The throughput at which a link with this utilisation is just full."""
+        return sum(self.rates.values()) / peak if peak else 0.0
+
+    @cached_property
+    def throughput(self) -> float:
+        return 0.0 if self.lost else self.fitting(self.peak(self.loads))
+
+    def far_end(self, port: Port) -> Port:
+        return self.forwarding.wiring.peer_of[port]
+
+    def _place(self, pair: Pair, rate: float) -> None:
+        source, destination = pair
+        if self.node_of[source] in self.forwarding.conditions.powered_off:
+            self.cut_off[pair] = rate
+            return
+        strands = [] if source == destination else list(self._strands(source, destination))
+        if source != destination and not strands:
+            self.unknown[f"{source} and {destination} have no IP version in common"] = None
+        fates = [strand.stream.flow.fate(strand.start) for strand in strands]
+        if any(fate.keys() != ALL_DELIVERED.keys() for fate in fates) and self._partitioned(source, destination):
+            self.cut_off[pair] = rate
+            return
+        self.rates[pair], self.strands[pair] = rate, strands
+        for strand, fate in zip(strands, fates, strict=True):
+            for outcome, share in fate.items():
+                if outcome.lost:
+                    self.lost[outcome] += rate * strand.share * share
+                elif outcome.reason is Reason.UNKNOWN:
+                    self.unknown[outcome.detail] = None
+            if not any(outcome.reason is Reason.LOOPED for outcome in fate):
+                strand.stream.entering[strand.start] += rate * strand.share
+
+    def _partitioned(self, source: str, destination: str) -> bool:
+        return self.node_of[source] in self.paths.cut_off([Owner(destination, self.node_of[destination])])
+
+    def _strands(self, source: str, destination: str) -> Iterator[Strand]:
+        start = self.forwarding.origin(self.node_of[source])
+        for family in self._families:
+            origins, classes = self._selectors.get((source, family), []), self._classes.get((destination, family), {})
+            for selectors in origins:
+                for number, share in classes.items():
+                    key = destination, number, selectors
+                    if key not in self._streams:
+                        self._streams[key] = Stream(*key, self.forwarding.flow(number, selectors))
+                    yield Strand(self._streams[key], start, share / len(origins))
+            if origins and classes:
+                return
+
+    @cached_property
+    def _selectors(self) -> dict[tuple[str, int], list[frozenset[str]]]:
+        selectors = defaultdict(list)
+        for family, sources in self.forwarding.plan.sources.items():
+            for source in sources:
+                selectors[source.name, family].append(source.selectors)
+        return selectors
+
+    @cached_property
+    def _classes(self) -> dict[tuple[str, int], dict[int, float]]:
+        """For each endpoint and family, the share of its addresses in each class."""
+        tree = self.forwarding.plan.tree
+        sizes = [network.num_addresses for network in tree.networks]
+        for network, parent in zip(tree.networks, tree.parents, strict=True):
+            if network.prefixlen:
+                sizes[parent] -= network.num_addresses
+        owned: dict[tuple[str, int], list[int]] = defaultdict(list)
+        for family, claims in self.forwarding.plan.destinations.items():
+            for claim, numbers in claims.items():
+                for owner in claim.owners:
+                    owned[owner.name, family] += numbers
+        totals = {key: sum(sizes[number] for number in numbers) for key, numbers in owned.items()}
+        return {key: {number: sizes[number] / totals[key] for number in numbers} for key, numbers in owned.items()}
+
+
+def worse_placement(
+    intent: Intent, forwarding: Forwarding, paths: Connectivity, senders: Sequence[Sender]
+) -> Placement:
+    """Weights can differ between IPv4 and IPv6, and a job may use either."""
+    families = [family for family, sources in forwarding.plan.sources.items() if sources]
+    placements = (Placement(intent, forwarding, paths, senders, family) for family in families)
+    return max(placements, key=lambda each: (sum(each.lost.values()), bool(each.unknown), -round(each.throughput)))
+
+
+def _pair_rates(senders: Sequence[Sender]) -> dict[Pair, float]:
+    rates: dict[Pair, float] = defaultdict(float)
+    for sender in senders:
+        for destination, share in sender.shares.items():
+            rates[sender.endpoint, destination] += sender.rate * share
+    return rates

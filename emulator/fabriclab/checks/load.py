@@ -1,0 +1,89 @@
+"""`load`: the declared traffic arrives, and fits within the limits that the lab sets."""
+
+from collections.abc import Iterator
+
+from ..analysis.forwarding import Forwarding
+from ..analysis.load.figures import figures, place
+from ..analysis.load.placement import Placement
+from ..analysis.moves import Reason
+from ..analysis.signalling import Signalling
+from ..model.errors import InputError
+from ..model.load import Load, rounded_speed
+from ..model.result import Finding, Severity
+from ..model.traffic import LoadLimits
+from .base import StepContext, Verdict
+from .load_limits import limit_findings
+from .wording import listed
+
+
+def check(context: StepContext) -> Verdict:
+    intent = context.intent
+    if not intent.traffic.demands:
+        return Verdict(0, "no traffic is declared")
+    try:
+        now = place(intent, context.forwarding, context.snapshot, context.baseline)
+    except InputError as error:
+        return _not_computed([error.cause], "name endpoints in `traffic`, or declare these under `endpoints`")
+    if now.unknown:
+        return _not_computed(list(now.unknown), "give every link a speed, and keep the traffic to what is modelled")
+    first = now if context.is_baseline else _at_baseline(context)
+    load = figures(now, first, Signalling(intent, context.snapshot, context.sessions))
+    limits = context.record.step.load.over(intent.load)
+    findings = [*_lost(now, load), *_cut_off(now, first, load, limits)]
+    if load.throughput:
+        whole_baseline = None if first.unknown or first.cut_off else first.throughput
+        findings += limit_findings(load, limits, whole_baseline)
+    # What is left of a job can fail a limit, but cannot show that the job fits.
+    return Verdict(0 if load.cut_off else len(now.rates), _summary(load), tuple(findings), load)
+
+
+def _at_baseline(context: StepContext) -> Placement:
+    forwarding = Forwarding.of(context.intent, context.baseline, context.endpoints)
+    return place(context.intent, forwarding, context.baseline, context.baseline)
+
+
+def _not_computed(reasons: list[str], advice: str) -> Verdict:
+    message = "the load of the declared traffic cannot be computed"
+    return Verdict(0, message, (Finding("load-unknown", Severity.ERROR, (), message, (), listed(reasons), advice),))
+
+
+def _lost(placement: Placement, load: Load) -> Iterator[Finding]:
+    if placement.lost:
+        nodes = tuple(dict.fromkeys(node for outcome in placement.lost for node in outcome.cycle or [outcome.node]))
+        looping = all(outcome.reason is Reason.LOOPED for outcome in placement.lost)
+        yield Finding(
+            "traffic-lost",
+            Severity.FAILURE,
+            nodes,
+            f"{rounded_speed(load.lost)} of {rounded_speed(load.offered)} {'loops' if looping else 'is lost'} "
+            f"at {listed(nodes)}, so a synchronised step never ends",
+            advice=f"see the findings of `{'loops' if looping else 'black-holes'}`",
+            share=load.lost / load.offered,
+        )
+
+
+def _cut_off(placement: Placement, first: Placement, load: Load, limits: LoadLimits) -> Iterator[Finding]:
+    """A fault that parts endpoints is no fault of routing. But no limit is met by carrying nothing."""
+    if not placement.cut_off:
+        return
+    always = any(pair in first.cut_off for pair in placement.cut_off)
+    nothing_left = not (load.throughput or load.lost) and limits != LoadLimits()
+    pairs = listed(f"{source} to {destination}" for source, destination in placement.cut_off)
+    yield Finding(
+        "traffic-cut-off",
+        Severity.FAILURE if always or nothing_left else Severity.WARNING,
+        tuple(dict.fromkeys(placement.node_of[name] for pair in placement.cut_off for name in pair)),
+        f"{rounded_speed(load.cut_off)} of {rounded_speed(load.offered)} has no path, and is left out of the figures",
+        cause=f"no path is left from {pairs}",
+        share=load.cut_off / load.offered,
+    )
+
+
+def _summary(load: Load) -> str:
+    if not load.throughput or not load.bottleneck:
+        return "the traffic does not arrive"
+    best = f"{load.of_optimum:.1%} of the optimum" if load.of_optimum else f"no optimum: {load.no_optimum}"
+    text = f"busiest link {load.bottleneck.utilisation:.0%}, {rounded_speed(load.throughput)} fits, {best}"
+    return (
+        f"{load.cut_off / load.offered:.0%} of the traffic is cut off; for the rest: {text}" if load.cut_off else text
+    )

@@ -1,0 +1,189 @@
+"""A traffic matrix as a spreadsheet saves it: a row for each pair, or a grid with sources down the side."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from ..model.errors import InputError, Location
+from ..model.spelling import suggestion
+from ..model.topology import NodeFile
+from ..model.units import format_speed
+from .folders import text_of
+from .matrix_rates import Rates, unit_in
+
+Cells = tuple[tuple[str, str, int], ...]
+
+_DELIMITERS = ",;\t|"
+_ROWS_ABOVE_HEADINGS = 50
+_SOURCE = {"from", "source", "src", "sender", "origin"}
+_DESTINATION = {"to", "destination", "dst", "dest", "target", "receiver"}
+_RATE = {"rate", "demand", "traffic", "load", "bandwidth", "speed", "throughput"}
+_NOT_TRAFFIC = re.compile(r"(grand |sub)?totals?:?|sum|notes?|comments?|remarks?", re.IGNORECASE)
+
+
+class _Row(NamedTuple):
+    location: Location
+    cells: list[str]
+
+    def at(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+class _Entry(NamedTuple):
+    location: Location
+    source: str
+    destination: str
+    rate: str
+
+
+def read_matrix(file: NodeFile, names: Collection[str]) -> Cells:
+    """Rows for the same pair add up."""
+    text = text_of(file)
+    for delimiter in _DELIMITERS:
+        sheet = _Sheet(text, delimiter, file.source, names)
+        if cells := sheet.read():
+            return cells
+    raise InputError(
+        "this is not a traffic matrix; it needs the headings `from,to,rate`, or a row of the lab's endpoints "
+        f"or groups, such as {', '.join(islice(names, 3))}",
+        Location(file.source, 1),
+    )
+
+
+def matrix_text(cells: Cells) -> str:
+    return "from,to,rate\n" + "".join(f"{source},{to},{format_speed(rate)}\n" for source, to, rate in cells)
+
+
+class _Sheet:
+    def __init__(self, text: str, delimiter: str, file: str, names: Collection[str]) -> None:
+        self._text, self._delimiter, self._file = text, delimiter, file
+        self._names = {name.lower(): name for name in names} | {name: name for name in names}
+
+    def read(self) -> Cells | None:
+        """None if no row makes sense as headings under this delimiter. What is above the headings is a title."""
+        rows = self._rows()
+        titles: list[str] = []
+        for row in islice(rows, _ROWS_ABOVE_HEADINGS):
+            if columns := _list_columns(row):
+                return self._cells(self._listed(rows, row, columns), unit_in([row.cells[columns[2]], *titles]))
+            if self._is_pair(row):
+                return self._cells(self._listed(iter([row, *rows]), None, (0, 1, 2)), unit_in(titles))
+            if (side := self._grid_side(row)) is not None:
+                return self._cells(self._grid(rows, row, side), unit_in([row.cells[side], *titles]))
+            titles.insert(0, " ".join(row.cells))
+        return None
+
+    def _rows(self) -> Iterator[_Row]:
+        reader = csv.reader(io.StringIO(self._text), delimiter=self._delimiter, skipinitialspace=True)
+        try:
+            for cells in reader:
+                row = _Row(Location(self._file, reader.line_num), [cell.strip() for cell in cells])
+                if any(row.cells) and not row.cells[0].startswith("#"):
+                    yield row
+        except csv.Error as error:
+            raise InputError(f"this is not valid CSV: {error}", Location(self._file, reader.line_num)) from error
+
+    def _is_pair(self, row: _Row) -> bool:
+        """A list may come without headings."""
+        third = row.at(2)
+        return self._knows(row.at(0)) and self._knows(row.at(1)) and third[:1].isdigit() and not self._knows(third)
+
+    def _grid_side(self, row: _Row) -> int | None:
+        """The column that names the sources, if this row names the destinations."""
+        first = next(column for column, cell in enumerate(row.cells) if cell)
+        side = max(0, first - 1) if self._knows(row.cells[first]) else first
+        headings = [cell for cell in row.cells[side + 1 :] if cell and not self._is_remark(cell)]
+        return side if headings and 2 * sum(map(self._knows, headings)) >= len(headings) else None
+
+    def _listed(self, rows: Iterator[_Row], headings: _Row | None, columns: Sequence[int]) -> Iterator[_Entry]:
+        width = max(column for column, cell in enumerate(headings.cells) if cell) + 1 if headings else 3
+        for row in rows:
+            source, destination, rate = map(row.at, columns)
+            repeated = headings and row.cells == headings.cells
+            if repeated or self._is_summary(row) or self._is_caption(row):
+                continue
+            _refuse_overhang(row, width)
+            if not (source and destination and rate):
+                raise InputError("this row lacks a source, a destination or a rate; fill in every cell", row.location)
+            yield _Entry(row.location, self._name(source, row), self._name(destination, row), rate)
+
+    def _grid(self, rows: Iterator[_Row], headings: _Row, side: int) -> Iterator[_Entry]:
+        tops = {
+            column: self._name(cell, headings)
+            for column, cell in enumerate(headings.cells)
+            if column > side and cell and not self._is_remark(cell)
+        }
+        if twice := [name for name, count in Counter(tops.values()).items() if count > 1]:
+            raise InputError(f"two columns are headed {twice[0]!r}", headings.location)
+        corner = _words(headings.cells[side])
+        transposed = bool(corner) and corner[0] in _DESTINATION
+        for row in rows:
+            if row.cells == headings.cells or self._is_summary(row) or self._is_caption(row):
+                continue
+            if stray := [cell for column, cell in enumerate(row.cells) if column > side and not headings.at(column)]:
+                _refuse_overhang(row._replace(cells=stray), 0)
+            left = self._name(row.at(side), row)
+            for column, top in tops.items():
+                yield _Entry(row.location, *((top, left) if transposed else (left, top)), row.at(column))
+
+    def _cells(self, found: Iterator[_Entry], unit: str | None) -> Cells:
+        entries = list(found)
+        rates = Rates({entry.rate for entry in entries}, unit, comma_separated=self._delimiter == ",")
+        totals: Counter[tuple[str, str]] = Counter()
+        for entry in entries:
+            try:
+                totals[entry.source, entry.destination] += rates.read(entry.rate)
+            except ValueError as error:
+                raise InputError(f"{entry.source} to {entry.destination}: {error}", entry.location) from error
+        if not any(totals.values()):
+            raise InputError("this matrix holds no traffic", Location(self._file))
+        return tuple((*pair, rate) for pair, rate in totals.items() if rate)
+
+    def _knows(self, cell: str) -> bool:
+        return cell.lower() in self._names
+
+    def _name(self, cell: str, row: _Row) -> str:
+        if not self._knows(cell):
+            advice = suggestion(cell, self._names.values())
+            raise InputError(f"{cell[:80]!r} is not an endpoint, nor a group with one; {advice}", row.location)
+        return self._names.get(cell) or self._names[cell.lower()]
+
+    def _is_remark(self, cell: str) -> bool:
+        return bool(_NOT_TRAFFIC.fullmatch(cell)) and not self._knows(cell)
+
+    def _is_summary(self, row: _Row) -> bool:
+        return self._is_remark(next(filter(None, row.cells)))
+
+    def _is_caption(self, row: _Row) -> bool:
+        """A footnote: one cell of words. A row with other separators is one cell too, but it begins with a name."""
+        first, *others = filter(None, row.cells)
+        return not others and " " in first and not self._knows(re.split(r"[\s,;|]", first)[0])
+
+
+def _list_columns(row: _Row) -> tuple[int, int, int] | None:
+    """Those of the source, the destination and the rate, if this row holds their headings."""
+    words = [set(_words(cell)) for cell in row.cells]
+    sources = [column for column, each in enumerate(words) if each & _SOURCE and not each & _DESTINATION]
+    destinations = [column for column, each in enumerate(words) if each & _DESTINATION and not each & _SOURCE]
+    others = [column for column, each in enumerate(words) if each and column not in (*sources, *destinations)]
+    rates = [column for column in others if words[column] & _RATE or unit_in([row.cells[column]])] or others
+    if not (sources and destinations and rates):
+        return None
+    for what, columns in {"source": sources, "destination": destinations, "rate": rates}.items():
+        if len(columns) > 1:
+            both = " and ".join(repr(row.cells[column][:40]) for column in columns[:2])
+            raise InputError(f"{both} could each be the {what}; keep one, or rename the other", row.location)
+    return sources[0], destinations[0], rates[0]
+
+
+def _words(heading: str) -> list[str]:
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading[:80]).lower())
+
+
+def _refuse_overhang(row: _Row, width: int) -> None:
+    if extra := next(filter(None, row.cells[width:]), None):
+        raise InputError(f"{extra[:80]!r} is under no heading; put a number that has a comma in quotes", row.location)

@@ -1,0 +1,60 @@
+"""The rates in a spreadsheet's cells, whose unit may be in a heading and whose numbers follow its locale."""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+
+from ..model.units import parse_speed
+
+_NOTHING = ("", "-", "\N{EN DASH}", "\N{EM DASH}", "n/a", "x")
+_UNIT = re.compile(r"(?<![a-z0-9])[kmgtp]?(?:bps|b/s|bits?/s)(?![a-z])|(?<=[(\[])[kmgtp](?:b|bit)?(?=[)\]])", re.I)
+_CELL = re.compile(r"\+?([0-9.,][0-9.,'\N{RIGHT SINGLE QUOTATION MARK}\s]{0,30})(e[+-]?[0-9]{1,2})?\s*([a-z/]*)", re.I)
+_GROUPING = re.compile(r"['\N{RIGHT SINGLE QUOTATION MARK}\s](?=[0-9]{3}(?![0-9]))")
+_NUMBERS = {
+    ".": re.compile(r"([0-9]*|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?"),
+    ",": re.compile(r"([0-9]*|[1-9][0-9]{0,2}(\.[0-9]{3})+)(,[0-9]+)?"),
+}
+"""By decimal mark."""
+
+
+def unit_in(texts: Iterable[str]) -> str | None:
+    """The first that these headings name, as in `Rate (Gbps)`."""
+    return next((match[0] for text in texts if (match := _UNIT.search(text[:200]))), None)
+
+
+class Rates:
+    def __init__(self, cells: Iterable[str], unit: str | None, comma_separated: bool) -> None:
+        """`1,200` reads two ways. The other cells decide; failing that, a comma-separated file has decimal points."""
+        self._unit = unit
+        self._read: dict[str, int] = {}
+        matches = filter(None, map(_CELL.fullmatch, cells))
+        shown = {marks[0] for match in matches if len(marks := _marks(_digits(match[1]))) == 1}
+        self._mark = shown.pop() if len(shown) == 1 else "." if comma_separated and not shown else None
+
+    def read(self, cell: str) -> int:
+        if cell not in self._read:
+            self._read[cell] = 0 if cell.lower() in _NOTHING else self._parse(cell)
+        return self._read[cell]
+
+    def _parse(self, cell: str) -> int:
+        match = _CELL.fullmatch(cell)
+        digits = _digits(match[1]) if match else ""
+        if not match or not (marks := _marks(digits)):
+            raise ValueError(f"{cell[:80]!r} is not a rate; write a number and a unit, such as 400G or 3.2 Tbps")
+        mark = self._mark if self._mark in marks else marks[0]
+        if len(marks) > 1 and not digits.isdigit() and mark != self._mark:
+            raise ValueError(f"{cell!r} could have a decimal mark or a thousands separator; write it without either")
+        number = Decimal(digits.replace("," if mark == "." else ".", "").replace(",", ".") + (match[2] or ""))
+        unit = match[3] or self._unit
+        if number and not unit:
+            raise ValueError(f"{cell!r} has no unit; write one in the cell, as 400G, or in a heading, as `Rate (Gbps)`")
+        return parse_speed(f"{round(number, 15) if number < 10**12 else int(number):f} {unit}") if number else 0
+
+
+def _digits(text: str) -> str:
+    return _GROUPING.sub("", text.strip())
+
+
+def _marks(digits: str) -> list[str]:
+    """The decimal marks under which this is a number."""
+    return [mark for mark, pattern in _NUMBERS.items() if pattern.fullmatch(digits)]
