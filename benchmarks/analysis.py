@@ -11,6 +11,9 @@ import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
 
+from rich.console import Console
+from rich.table import Table
+
 from fabriclab.checks import black_holes, loops
 from fabriclab.checks.base import StepContext
 from fabriclab.model.fabric import Fabric, Link, Node, Port
@@ -20,6 +23,7 @@ from fabriclab.model.recording import Environment, NodeState, Recording, Snapsho
 from fabriclab.model.scenario import Step
 
 WIDTH = 32
+PREFIXES_A_ROUTER = 10
 WEIGHTINGS = 4
 """Each router has this many differently weighted groups of its uplinks, and each rack gets one at random."""
 
@@ -69,7 +73,8 @@ def routes(fabric: Fabric, node: Node, racks: dict[str, Node], chance: random.Ra
 def record(routers: int, broken: str | None) -> StepContext:
     fabric, chance = three_tiers(routers), random.Random(1)
     leaves = [node for node in fabric.nodes.values() if node.tier == 1]
-    racks = {f"10.{number // 256}.{number % 256}.0/24": leaves[number % len(leaves)] for number in range(10 * routers)}
+    numbers = range(PREFIXES_A_ROUTER * routers)
+    racks = {f"10.{number // 256}.{number % 256}.0/24": leaves[number % len(leaves)] for number in numbers}
     endpoints = tuple(Endpoint(leaf.name, leaf.name, tuple(p for p in racks if racks[p] is leaf)) for leaf in leaves)
     nodes = {}
     for name, node in fabric.nodes.items():
@@ -93,18 +98,16 @@ def run(routers: int, case: str) -> tuple[float, float, int]:
 
 
 def main() -> None:
-    print(
-        f"{'routers':>7}  {'case':<14}{'routes':>11}{'pairs':>11}{'seconds':>9}{'GiB':>6}  time a route, against the first"
-    )
-    first = None
+    table = Table("routers", "case", "routes", "pairs", "seconds", "GiB", "time a route, to the first", box=None)
+    costs = []
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         for routers, case in CASES:
             seconds, memory, pairs = pool.submit(run, routers, case).result()
-            count = routers * 10 * routers
-            first = first or seconds / count
-            print(
-                f"{routers:>7,}  {case:<14}{count:>11,}{pairs:>11,}{seconds:>9.1f}{memory:>6.2f}  {seconds / count / first:.2f}"
-            )
+            count = routers * PREFIXES_A_ROUTER * routers
+            costs.append(seconds / count)
+            figures = f"{count:,}", f"{pairs:,}", f"{seconds:.1f}", f"{memory:.2f}", f"{costs[-1] / costs[0]:.2f}"
+            table.add_row(f"{routers:,}", case, *figures)
+    Console().print(table)
 
 
 if __name__ == "__main__":

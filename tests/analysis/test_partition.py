@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 
 from fabriclab.analysis.address_plan import Owner
@@ -31,7 +33,7 @@ def test_a_detour_serves_only_destinations_in_its_group():
 
 def test_a_detour_is_taken_only_once():
     chain = ["leaf1", "spine1", "leaf3", "spine2", "leaf4", "spine3", "leaf2"]
-    net = Net(*(f"{a} {b}" for a, b in zip(chain, chain[1:], strict=False)), tiers=TIERS, detours=(tuple(chain),))
+    net = Net(*(f"{a} {b}" for a, b in pairwise(chain)), tiers=TIERS, detours=(tuple(chain),))
     assert joined(net, owner="leaf4")
     assert not joined(net)
 

@@ -115,6 +115,16 @@ def test_a_partition_does_not_excuse_a_black_hole_beside_it():
     assert codes(black_holes.check(net.context(clos(3)))) == ["no-route", "partition"]
 
 
+def test_an_address_on_a_failed_link_is_cut_off_though_its_node_is_not():
+    def fabric():
+        net = clos().address("leaf2", "spine1", "10.9.0.1/31")
+        return net.endpoint("leaf2", RACK, "fd00:2::/64", "10.9.0.1/32").converge()
+
+    net = fabric().cut("leaf2:spine1").converge().unroute("leaf1", "10.9.0.1/32")
+    (finding,) = findings(net, fabric())
+    assert (finding.code, finding.severity, finding.prefixes) == ("partition", Severity.WARNING, ("10.9.0.1/32",))
+
+
 def test_isolated_pairs_need_not_reach_each_other():
     net = clos(3, isolated=(("leaf2", "leaf1"),)).unroute("leaf1", RACK).unroute("leaf2", "10.1.1.0/24")
     assert findings(net) == ()

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from fabriclab.checks import restoration
@@ -36,3 +38,10 @@ def test_any_difference_fails(change, cause):
     (finding,) = check(change(clos())).findings
     assert (finding.code, finding.nodes) == ("not-restored", ("leaf1",))
     assert cause in finding.cause
+
+
+def test_a_kernel_that_zebra_has_lost_track_of_is_named():
+    net = clos().route("leaf1", RACK, "spine2").router("leaf1")
+    net.routers["leaf1"] = replace(net.routers["leaf1"], unsynced=(RACK,))
+    (finding,) = check(net).findings
+    assert "no zebra nexthop kernel enable" in finding.advice

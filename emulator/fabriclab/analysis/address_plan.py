@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import ip_network
+from typing import NamedTuple
 
 from ..model.intent import Announcement, Endpoint, Intent
 from ..model.kernel import Interface, KernelState
@@ -36,8 +37,7 @@ class Claim:
         return all(owner.announced_to is not None for owner in self.owners)
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     """The addresses of an endpoint that all policy rules treat alike."""
 
     name: str

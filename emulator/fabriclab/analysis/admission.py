@@ -1,5 +1,7 @@
 """What a node's settings do to a packet that arrives on an interface."""
 
+from functools import cache
+
 from ..model.fabric import NodeKind
 from ..model.kernel import KernelState
 
@@ -10,6 +12,7 @@ class Admission:
         self._forwards_by_default = "1" if kind is NodeKind.ROUTER else "0"
         self._named_by_rules = {rule.incoming for rule in kernel.rules}
         self.unmodelled = kernel.unmodelled
+        self.is_ordinary = cache(self._is_ordinary)
 
     def forwards(self, family: int, interface: str) -> bool:
         """IPv4 decides by the incoming interface; IPv6 by the node, unless the interface is forced to forward."""
@@ -33,7 +36,7 @@ class Admission:
         setting = "ipv4/conf/{}/proxy_arp" if family == 4 else "ipv6/conf/{}/proxy_ndp"
         return any(self._is_set(setting.format(name)) for name in ("all", interface))
 
-    def is_ordinary(self, family: int, interface: str) -> bool:
+    def _is_ordinary(self, family: int, interface: str) -> bool:
         """Whether a packet from this interface is simply looked up. The node's own come from `lo`."""
         if interface in self._named_by_rules:
             return False

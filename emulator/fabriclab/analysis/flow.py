@@ -5,9 +5,9 @@ that loops is therefore the share that returns to any stop, not the nothing that
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 
-from .moves import ALL_DELIVERED, DELIVER, Fate, Move, Outcome, Reason, Stop
+from .moves import ALL_DELIVERED, Fate, Move, Outcome, Reason, Stop
 
 _STEPS_IN_A_TANGLE = 200_000
 
@@ -25,12 +25,15 @@ class Flow:
         return move
 
     def fate(self, start: Stop) -> Fate:
-        if start not in self._fates:
-            for tangle in self.tangles(start, self._fates):
-                if len(tangle) == 1 and tangle[0] not in self._moves[tangle[0]].onward:
-                    self._fates[tangle[0]] = self._fate_outside_loops(self._moves[tangle[0]])
-                else:
-                    self._fates.update({stop: self._fate_in_tangle(tangle, stop) for stop in tangle})
+        if start in self._fates:
+            return self._fates[start]
+        # Most sources send only to stops that an earlier source has been through.
+        ready = self.move(start).onward.keys() <= self._fates.keys()
+        for tangle in [[start]] if ready else self.tangles(start, self._fates):
+            if len(tangle) == 1 and tangle[0] not in self._moves[tangle[0]].onward:
+                self._fates[tangle[0]] = self._fate_outside_loops(self._moves[tangle[0]])
+            else:
+                self._fates.update({stop: self._fate_in_tangle(tangle, stop) for stop in tangle})
         return self._fates[start]
 
     def tangles(self, start: Stop, known: Container[Stop] = ()) -> Iterator[list[Stop]]:
@@ -84,33 +87,26 @@ class Flow:
         return visits, looped + sum(front.values())
 
     def _fate_outside_loops(self, move: Move) -> Fate:
-        if move is DELIVER:
-            return ALL_DELIVERED
-        # Neighbours mostly share one fate object, which is then weighed once.
-        fates, shares = {}, defaultdict[int, float](float)
-        for target, share in move.onward.items():
-            fate = self._fates[target]
-            fates[id(fate)] = fate
-            shares[id(fate)] += share
-        if len(fates) == 1 and not move.ends:
-            return fate
-        total = dict(move.ends)
-        for key, share in shares.items():
-            _add(total, fates[key], share)
+        fates = list(map(self._fates.__getitem__, move.onward))
+        if fates and not move.ends and fates.count(fates[0]) == len(fates):
+            return fates[0]
+        total = _blend(zip(fates, move.onward.values(), strict=True), dict(move.ends))
         return ALL_DELIVERED if total.keys() == ALL_DELIVERED.keys() else total
 
     def _fate_in_tangle(self, tangle: list[Stop], entry: Stop) -> Fate:
         visits, looped = self.cross(tangle, entry)
         members, cycle = set(tangle), tuple(sorted({stop.node for stop in tangle}))
-        total = {Outcome(Reason.LOOPED, cycle[0], cycle=cycle): looped}
+        parts = []
         for stop, share in visits.items():
-            _add(total, self._moves[stop].ends, share)
-            for target, part in self._moves[stop].onward.items():
-                if target not in members:
-                    _add(total, self._fates[target], share * part)
-        return total
+            move = self._moves[stop]
+            parts.append((move.ends, share))
+            parts += [(self._fates[out], share * part) for out, part in move.onward.items() if out not in members]
+        return _blend(parts, {Outcome(Reason.LOOPED, cycle[0], cycle=cycle): looped})
 
 
-def _add(total: Fate, fate: Fate, share: float) -> None:
-    for outcome, part in fate.items():
-        total[outcome] = total.get(outcome, 0.0) + share * part
+def _blend(parts: Iterable[tuple[Fate, float]], total: Fate) -> Fate:
+    """Adds a share of each fate to the total."""
+    for fate, share in parts:
+        for outcome, part in fate.items():
+            total[outcome] = total.get(outcome, 0.0) + share * part
+    return total

@@ -115,7 +115,7 @@ class Forwarding:
     @staticmethod
     def _holds(group: HopGroup) -> bool:
         """Whether a route for its own prefix keeps the traffic at the owner."""
-        return group.type in DISCARD_TYPES or all(hop.interface == "lo" for hop in group.hops)
+        return group.type in DISCARD_TYPES or [hop.interface for hop in group.hops] == ["lo"]
 
     def _keep(self, node: str, number: int) -> Move:
         """A local address is the right one at an owner, or on a subnet that an owner serves."""
@@ -157,7 +157,7 @@ class Forwarding:
             in_rack = owned and not hop.gateway and landing.reason is not Reason.UNKNOWN
             yield Branch(share, DELIVERED if in_rack and self.wiring.is_up(node, hop.interface) else landing)
             return
-        for crossed, port in enumerate(landing.ports, 1):
+        for crossed, port in enumerate(landing.ports if self.wiring.drops else (), 1):
             far = self.wiring.peer_of[port]
             if dropped := self.wiring.drops.get(far):
                 outcome = Outcome(Reason.INJECTED_DROP, node, f"the link from {port} to {far} drops packets")

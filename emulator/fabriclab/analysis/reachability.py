@@ -9,7 +9,7 @@ from .moves import ALL_DELIVERED, Fate
 from .proof import Proof
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Shortfall:
     """Classes of addresses that have the same owners and fare alike, and the sources that do not fully reach them."""
 

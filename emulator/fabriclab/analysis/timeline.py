@@ -15,6 +15,7 @@ from .address_plan import Source
 from .flow import Flow
 from .forwarding import Forwarding
 from .moves import ALL_DELIVERED, Move, Reason, Stop, lost_share
+from .reachability import survey
 from .replay import Change, Replay
 
 _NOISE = 1e-12
@@ -83,9 +84,9 @@ class _LiveFlow(Flow):
 class _Watch:
     """The sources' traffic to one class, through the transition."""
 
-    def __init__(self, replay: Replay, ends: Sequence[Forwarding], target: _Target, sources: list[Source]) -> None:
+    def __init__(self, replay: Replay, target: _Target, sources: list[Source], anyway: dict[str, float]) -> None:
         self._flow = _LiveFlow(lambda stop: replay.move(stop, *target))
-        self._ends = [(forwarding, forwarding.flow(*target)) for forwarding in ends]
+        self._anyway = anyway
         self._sources: dict[Stop, list[str]] = defaultdict(list)
         for source in sources:
             self._sources[replay.origin(source.node)].append(source.name)
@@ -120,8 +121,7 @@ class _Watch:
         if fate is ALL_DELIVERED:
             return None
         self.unknown.update(outcome.detail for outcome in fate if outcome.reason is Reason.UNKNOWN)
-        anyway = max(lost_share(flow.fate(forwarding.origin(stop.node))) for forwarding, flow in self._ends)
-        excess = lost_share(fate) - anyway
+        excess = lost_share(fate) - self._anyway.get(stop.node, 0.0)
         if excess < _NOISE:
             return None
         nodes = {node for outcome in fate if outcome.lost for node in outcome.cycle or (outcome.node,)}
@@ -134,10 +134,11 @@ def timeline(
     if not transition.events:
         return Timeline((), ())
     replay = Replay(intent, endpoints, before, transition, after)
-    ends = [Forwarding(intent.fabric, snapshot, replay.plan) for snapshot in (before, after)]
+    anyway = _lost_anyway(Forwarding(intent.fabric, snapshot, replay.plan) for snapshot in (before, after))
+    dead = {*before.conditions.powered_off, *after.conditions.powered_off}
     watches: dict[int, list[_Watch]] = defaultdict(list)
-    for target, sources in _intended(replay):
-        watches[target[0]].append(_Watch(replay, ends, target, sources))
+    for target, sources in _intended(replay, dead):
+        watches[target[0]].append(_Watch(replay, target, sources, anyway[target]))
     for change in replay.advance():
         for number, nodes in _touched(replay, change, watches).items():
             for watch in watches[number]:
@@ -153,13 +154,24 @@ def timeline(
     return Timeline(tuple(losses), tuple(sorted(unknown)))
 
 
-def _intended(replay: Replay) -> Iterator[tuple[_Target, list[Source]]]:
+def _lost_anyway(ends: Iterable[Forwarding]) -> dict[_Target, dict[str, float]]:
+    """The most that each source's node loses in any of these states."""
+    lost: dict[_Target, dict[str, float]] = defaultdict(dict)
+    for shortfall in (shortfall for forwarding in ends for shortfall in survey(forwarding).shortfalls):
+        for source, fate in shortfall.fates.items():
+            for number in shortfall.classes:
+                shares = lost[number, source.selectors]
+                shares[source.node] = max(shares.get(source.node, 0.0), lost_share(fate))
+    return lost
+
+
+def _intended(replay: Replay, dead: set[str]) -> Iterator[tuple[_Target, list[Source]]]:
     for family, claims in replay.plan.destinations.items():
         for claim, classes in claims.items():
             excused = replay.plan.excused(claim.owners)
             alike: dict[frozenset[str], list[Source]] = defaultdict(list)
             for source in replay.plan.sources[family]:
-                if source.name not in excused:
+                if source.name not in excused and source.node not in dead:
                     alike[source.selectors].append(source)
             yield from (((number, selectors), sources) for number in classes for selectors, sources in alike.items())
 

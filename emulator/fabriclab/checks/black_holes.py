@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
-from ..analysis.address_plan import Owner, Source
+from ..analysis.address_plan import Source
 from ..analysis.moves import Outcome, Reason
 from ..analysis.partition import Connectivity
 from ..analysis.reachability import Shortfall
@@ -46,25 +46,29 @@ def _findings(context: StepContext) -> Iterator[Finding]:
 
 class _Partitions:
     def __init__(self, context: StepContext) -> None:
-        nodes = [endpoint.node for endpoint in context.endpoints]
-
-        @cache
-        def connectivity(at_baseline: bool) -> Connectivity:
-            snapshot = context.baseline if at_baseline else context.snapshot
-            return Connectivity(context.intent, snapshot, context.baseline, nodes)
-
-        @cache
-        def cut_off(owners: tuple[Owner, ...], at_baseline: bool) -> frozenset[str]:
-            return frozenset(connectivity(at_baseline).cut_off(owners))
-
-        self._cut_off = cut_off
+        self._context = context
+        self._connectivity = cache(self._connectivity_at)
+        self._cut_off = cache(self._cut_off_from)
 
     def of(self, shortfall: Shortfall, source: Source) -> _Partition | None:
         """The sources that share this one's plight, and how grave it is: no fault excuses what was always so."""
-        cut_off = self._cut_off(shortfall.owners, False)
+        cut_off = self._cut_off(shortfall, False)
         if source.node not in cut_off:
             return None
-        return cut_off, Severity.FAILURE if source.node in self._cut_off(shortfall.owners, True) else Severity.WARNING
+        return cut_off, Severity.FAILURE if source.node in self._cut_off(shortfall, True) else Severity.WARNING
+
+    def _cut_off_from(self, shortfall: Shortfall, at_baseline: bool) -> frozenset[str]:
+        connectivity, tree = self._connectivity(at_baseline), self._context.forwarding.plan.tree
+        addresses = list(filter(None, map(tree.address_in, shortfall.classes)))
+        owners = (
+            owner for owner in shortfall.owners if not all(connectivity.unplugged(owner.node, a) for a in addresses)
+        )
+        return frozenset(connectivity.cut_off(owners))
+
+    def _connectivity_at(self, at_baseline: bool) -> Connectivity:
+        context = self._context
+        snapshot = context.baseline if at_baseline else context.snapshot
+        return Connectivity(context.intent, snapshot, context.baseline, (each.node for each in context.endpoints))
 
 
 def _black_hole(cause: Cause, harm: Harm, causes: DropCauses) -> Finding:

@@ -19,7 +19,8 @@ def check(context: StepContext) -> Verdict:
     nodes = [name for name in before if name in now]
     changes = [(name, *change) for name in nodes for change in _changes(before[name].kernel, now[name].kernel)]
     routed = sum(_has_routes(before[name].kernel) for name in nodes)
-    return Verdict(routed, f"{counted(routed, 'node')} with routes compared", (_finding(changes),) if changes else ())
+    findings = (_finding(context, changes),) if changes else ()
+    return Verdict(routed, f"{counted(routed, 'node')} with routes compared", findings)
 
 
 def _has_routes(kernel: KernelState) -> bool:
@@ -31,16 +32,23 @@ def _unordered(conditions: Conditions) -> list[set[object]]:
     return [set(getattr(conditions, field.name)) for field in fields(conditions)]
 
 
-def _finding(changes: list[tuple[str, str | None, str]]) -> Finding:
+def _finding(context: StepContext, changes: list[tuple[str, str | None, str]]) -> Finding:
     nodes = tuple(dict.fromkeys(node for node, _, _ in changes))
     more = f", and there are {counted(len(changes) - 1, 'more difference')}" if len(changes) > 1 else ""
+    cause = f"on {changes[0][0]}, {changes[0][2]}{more}"
+    advice = "look for a route that was not installed again, or a tie that BGP gives to the oldest path"
+    if unsynced := [node for node in nodes if (router := context.snapshot.nodes[node].router) and router.unsynced]:
+        cause += f"; FRR on {listed(unsynced)} shows routes that the kernel does not hold that way"
+        advice = (
+            "add `no zebra nexthop kernel enable`, or use a newer FRR: 8.4 leaves a repaired link out of its groups"
+        )
     return Finding(
         "not-restored",
         Severity.FAILURE,
         nodes,
         f"every fault is undone, but forwarding on {listed(nodes)} differs from the baseline's",
-        cause=f"on {changes[0][0]}, {changes[0][2]}{more}",
-        advice="look for a route that was not installed again, or a tie that BGP gives to the oldest path",
+        cause=cause,
+        advice=advice,
         prefixes=tuple(dict.fromkeys(prefix for _, prefix, _ in changes if prefix)),
     )
 
