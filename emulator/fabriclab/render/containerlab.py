@@ -57,6 +57,7 @@ def _node(node: NodeSpec, shared_sysctls: dict[str, str]) -> dict[str, object]:
         return {"kind": "bridge"}
     settings: dict[str, object] = {
         "image": node.image if node.image != IMAGE else None,
+        "entrypoint": node.entrypoint,
         "binds": [f"{source}:{target}" for target, source in _sources(node).items()],
         "sysctls": {key: value for key, value in node.sysctls.items() if key not in shared_sysctls},
         "env": node.env,
