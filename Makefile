@@ -5,7 +5,7 @@ TESTS ?=
 PYTHON ?= python3
 
 BIN := .venv/bin
-PACKAGES := frr frr-pythontools iproute2 iputils-ping procps python3-venv util-linux
+PACKAGES := frr iproute2 iputils-ping procps python3-venv util-linux
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Where only root may make user namespaces, as on Ubuntu 24.04, labs run with sudo. No setting is changed.
 LAB_SUDO = $(if $(shell unshare --map-root-user true 2>/dev/null && echo allowed),,$(if $(SUDO),sudo -E PYTHONDONTWRITEBYTECODE=1))

@@ -59,7 +59,7 @@ class Backend(Protocol):
         """What it needs from this machine, met or not."""
 
     def isolate(self) -> None:
-        """Enter the lab's own namespaces, while the process still has one thread.
+        """Enter the lab's own namespaces, before the supervisor starts any thread.
 
         It may fork: it returns in the child, and the parent waits and exits with the child's status.
         Afterwards the machine's files may be read-only, except through descriptors opened before.

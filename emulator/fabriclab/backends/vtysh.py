@@ -19,6 +19,8 @@ _NO_NEWS = re.compile(
     re.IGNORECASE,
 )
 _OUTSIDE_CONFIGURATION = "3"
+_END_MARK = "XFRR_end_configuration"
+_ENDED_EARLY = "an earlier `exit` outside any block has ended the configuration"
 
 _Rejection = tuple[int | None, str]
 
@@ -27,6 +29,8 @@ def rejected_lines(node: str, config: str, source: str, status: int, output: str
     """`output` is both of vtysh's streams, in the order written."""
     lines = [line.strip() for line in config.split("\n")]
     found = list(dict.fromkeys(_rejections(lines, output)))
+    if _END_MARK in output and all(cause != _ENDED_EARLY for _, cause in found):
+        found.append((None, "an `exit` outside any block kept the daemons from hearing that the config was complete"))
     if status and not found:
         found = [(None, " ".join(output.split()) or f"vtysh ended with status {status}")]
     return [
@@ -45,7 +49,7 @@ def _rejections(lines: list[str], output: str) -> Iterator[_Rejection]:
         elif text.startswith(_GROUP_FAILED):
             yield from _unnumbered(lines, said)
             said = [text]
-        elif text and not _NO_NEWS.match(text):
+        elif text and not _NO_NEWS.match(text) and _END_MARK not in text:
             said.append(text)
     yield from _unnumbered(lines, said)
 
@@ -62,7 +66,7 @@ def _numbered(lines: list[str], match: re.Match[str], said: list[str]) -> Iterat
         if any(_is_command(line) for line in lines[number:]):
             yield number, "FRR stops reading at an `exit` outside any block, and ignores the rest of the file"
     elif match["mode"] == _OUTSIDE_CONFIGURATION:
-        yield number, "an earlier `exit` outside any block has ended the configuration"
+        yield number, _ENDED_EARLY
     else:
         yield number, verdict.lower()
 

@@ -1,15 +1,17 @@
 """Moving the supervisor into the lab's own namespaces.
 
-Three processes come out of it. The caller stays outside and waits. Process 1 of the lab is a `cat` that
-reads a pipe from the caller, so the kernel ends the whole lab however the caller dies. The supervisor goes on inside.
+caller              stays outside, maps the lab's user IDs, and waits
+  maker             makes the namespaces, which a process with threads could not, and waits
+    cat             the lab's process 1. It reads from the caller, so the lab ends however the caller does
+    supervisor      the one in which `isolate` returns
 """
 
 import os
 import resource
 import signal
+import socket
 import subprocess
 from pathlib import Path
-from typing import NoReturn
 
 from .. import linux
 from ..linux import Namespace
@@ -19,20 +21,25 @@ _FORWARDED = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
 
 def isolate() -> None:
-    if os.geteuid() == 0:
-        _unshare_keeping_ids()
-    else:
-        _unshare_as_root()
-    linux.make_mounts_private()
-    linux.make_read_only(Path("/"), recursive=True)
-    first = subprocess.Popen(["cat"], stdin=subprocess.PIPE, preexec_fn=adopt_orphans, start_new_session=True)
-    assert first.stdin
+    outside, inside = socket.socketpair()
     signal.pthread_sigmask(signal.SIG_BLOCK, _FORWARDED)
+    if maker := os.fork():
+        inside.close()
+        try:
+            if outside.recv(1):
+                outside.send(bytes([_map_ids(maker)]))
+        finally:
+            os._exit(_wait_for(maker))
+    outside.close()
+    with inside:
+        first = _make_namespaces(inside)
     if supervisor := os.fork():
-        _wait_for(supervisor, first)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _FORWARDED)
-    first.stdin.close()
+        status = _wait_for(supervisor)
+        first.kill()
+        first.wait()  # Returns only when every process of the lab is gone.
+        os._exit(status)
     first.returncode = 0  # It is not this process's child.
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _FORWARDED)
     linux.mount_kernel_view("proc", Path("/proc"))
     # This limit belongs to the lab's user namespace. Without it, a node could mount the machine's cgroups.
     Path("/proc/sys/user/max_cgroup_namespaces").write_text("0")
@@ -45,46 +52,37 @@ def adopt_orphans() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 
 
-def _unshare_as_root() -> None:
-    user, group = os.geteuid(), os.getegid()
+def _make_namespaces(caller: socket.socket) -> subprocess.Popen[bytes]:
     linux.unshare(_KINDS)
-    Path("/proc/self/setgroups").write_text("deny")
-    Path("/proc/self/uid_map").write_text(f"0 {user} 1")
-    Path("/proc/self/gid_map").write_text(f"0 {group} 1")
+    caller.send(b"!")
+    if number := ord(caller.recv(1)):
+        raise OSError(number, f"mapping user IDs: {os.strerror(number)}")
+    linux.make_mounts_private()
+    linux.make_read_only(Path("/"), recursive=True)
+    return subprocess.Popen(["cat"], stdin=caller.fileno(), preexec_fn=adopt_orphans, start_new_session=True)
 
 
-def _unshare_keeping_ids() -> None:
-    """Root must still read an installation in someone's home. Only a process left outside can map every ID."""
-    caller = os.getpid()
-    wait, release = os.pipe()
-    if not (mapper := os.fork()):
-        status = 1
-        try:
-            os.close(release)
-            os.read(wait, 1)
-            for name in ("uid_map", "gid_map"):
-                ranges = [line.split() for line in Path("/proc/self", name).read_text().splitlines()]
-                Path(f"/proc/{caller}", name).write_text("".join(f"{low} {low} {size}\n" for low, _, size in ranges))
-            status = 0
-        finally:
-            os._exit(status)
+def _map_ids(maker: int) -> int:
+    """Returns an error number. Root keeps every ID, as it may have to read an installation in someone's home."""
     try:
-        linux.unshare(_KINDS)
-    finally:
-        os.close(wait)
-        os.close(release)
-        _, status = os.waitpid(mapper, 0)
-    if status:
-        raise PermissionError("mapping user IDs: Operation not permitted")
+        if os.geteuid():
+            Path(f"/proc/{maker}/setgroups").write_text("deny")
+        for name, own in (("uid_map", os.geteuid()), ("gid_map", os.getegid())):
+            ranges = map(str.split, Path("/proc/self", name).read_text().splitlines())
+            identity = "".join(f"{low} {low} {size}\n" for low, _, size in ranges)
+            Path(f"/proc/{maker}", name).write_text(f"0 {own} 1" if os.geteuid() else identity)
+    except OSError as error:
+        return error.errno or 1
+    return 0
 
 
-def _wait_for(supervisor: int, first: subprocess.Popen[bytes]) -> NoReturn:
+def _wait_for(child: int) -> int:
+    """Pass signals on until it ends, and return its status as a shell would."""
     for number in _FORWARDED:
-        signal.signal(number, lambda received, _: os.kill(supervisor, received))
+        signal.signal(number, lambda received, _: os.kill(child, received))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _FORWARDED)
-    os.waitid(os.P_PID, supervisor, os.WEXITED | os.WNOWAIT)
-    signal.pthread_sigmask(signal.SIG_BLOCK, _FORWARDED)
-    status = os.waitstatus_to_exitcode(os.waitpid(supervisor, 0)[1])
-    first.kill()
-    first.wait()  # Returns only when every process of the lab is gone.
-    os._exit(status if status >= 0 else 128 - status)
+    os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)  # Not yet reaped, so its number cannot pass to another.
+    for number in _FORWARDED:
+        signal.signal(number, signal.SIG_IGN)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return status if status >= 0 else 128 - status

@@ -21,7 +21,7 @@ _AS_ROOT = "or run fabriclab with sudo"
 
 def installed_software(frr_root: Path) -> list[Requirement]:
     """What can be told without starting anything."""
-    return [_linux(), *map(_program, _PROGRAMS), _frr(frr_root), _reloader(frr_root)]
+    return [_linux(), *map(_program, _PROGRAMS), _frr(frr_root)]
 
 
 def probe_namespaces() -> Requirement:
@@ -80,13 +80,6 @@ def _frr(root: Path) -> Requirement:
     version = said.partition("\n")[0].removeprefix("zebra version ")
     advice = "install FRR 8.4 or later, or give --frr a root file system that has it"
     return Requirement("FRR", version or "does not run", None if _numbers(version) >= _OLDEST_FRR else advice)
-
-
-def _reloader(root: Path) -> Requirement:
-    path = root / FRR_PROGRAMS / "frr-reload.py"
-    if path.exists():
-        return Requirement(path.name, str(path))
-    return Requirement(path.name, "not installed, and `apply` needs it", "install frr-pythontools", optional=True)
 
 
 def _numbers(version: str) -> tuple[int, ...]:
