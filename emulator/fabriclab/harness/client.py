@@ -56,10 +56,12 @@ class LiveLab:
         path = folder.private_path() if deploy_as is None else folder.deployed_path(deploy_as)
         supervisor = _Supervisor()
         try:
+            from ..backends.registry import remove_abandoned_labs
             from ..model.codec import encode
             from .launch import Launch
 
             _remove_abandoned_folders()
+            remove_abandoned_labs()
             supervisor.launch(encode(Launch(lab, options, str(path), deploy_as)), progress)
         except BaseException:
             supervisor.end()
@@ -153,9 +155,12 @@ def deployed_labs() -> dict[str, State]:
 
 def destroy(name: str) -> None:
     """End a deployed lab, whether it runs, is still starting or is stale."""
+    from ..backends.registry import remove_abandoned_labs
+
     if _state(folder.deployed_path(name)) is None:
         raise InputError(_not_deployed(name))
     _destroy(folder.deployed_path(name))
+    remove_abandoned_labs()
 
 
 class _Supervisor:

@@ -5,11 +5,11 @@ import time
 from collections.abc import Mapping, Sequence
 
 from .. import __version__
-from ..backends.base import RunningNode
+from ..backends.base import BackendOptions, RunningNode
 from ..model.errors import InputError
 from ..model.lab import Lab
 from ..model.recording import ConditionsEvent, Environment, Recording, Snapshot, StepRecord, Transition
-from ..model.scenario import Restore, Step
+from ..model.scenario import Apply, Restore, Step
 from ..model.targets import require_known
 from .faults.actions import Actions
 from .frr.daemons import Daemons
@@ -20,11 +20,13 @@ from .settling.settler import Settler
 
 
 class RunningLab:
-    def __init__(self, lab: Lab, nodes: Mapping[str, RunningNode], backend: str, versions: dict[str, str]) -> None:
+    def __init__(
+        self, lab: Lab, nodes: Mapping[str, RunningNode], options: BackendOptions, versions: dict[str, str]
+    ) -> None:
         """Returns once the baseline has settled, or its deadline has passed."""
         self.lab = lab
         self.networks = {name: node.network for name, node in nodes.items()}
-        self._nodes = nodes
+        self._nodes, self._attached = nodes, options.attach
         routers = {name: Daemons(name, node) for name, node in nodes.items()}
         injectors = Injectors(lab.topology, lab.intent, nodes)
         self._actions = Actions(lab, nodes, routers, injectors)
@@ -32,8 +34,13 @@ class RunningLab:
         self._settler = Settler(lab.intent, nodes, routers, injectors, self._observer)
         self._latest = Snapshot({})
         self._actions.perform(Restore())  # To the start, which has the lab's initial faults.
-        environment = Environment(backend, {"fabriclab": __version__, **versions, "linux": os.uname().release})
-        self.recording = Recording(lab.name, lab.intent, environment, self.perform(Step("baseline")), notes=lab.notes)
+        environment = Environment(options.name, {"fabriclab": __version__, **versions, "linux": os.uname().release})
+        baseline = self.perform(Step("baseline", expectations=lab.expectations))
+        self.recording = Recording(lab.name, lab.intent, environment, baseline, notes=lab.notes)
+
+    def undo_everything(self) -> None:
+        """For nodes that outlive the supervisor."""
+        self._actions.undo_everything()
 
     def command(self, node: str, words: Sequence[str]) -> list[str]:
         require_known("node", node, self._nodes)
@@ -44,6 +51,8 @@ class RunningLab:
         return self._nodes[node].command(words)
 
     def perform(self, step: Step) -> StepRecord:
+        if self._attached and isinstance(step.action, Apply):
+            raise InputError("configs cannot be applied to containers that you deployed: they may be your own files")
         before = {name: node.kernel for name, node in self._latest.nodes.items()}
         with KernelWatch(self.networks, before) as watch:
             updates_before = self._observer.updates_sent

@@ -41,7 +41,9 @@ def _supervise(owner: socket.socket, launch: Launch) -> None:
 
         nodes = backend.start(launch.lab.topology, progress)
         progress("waiting for the lab to settle")
-        running = RunningLab(launch.lab, nodes, launch.options.name, backend.versions())
+        running = RunningLab(launch.lab, nodes, launch.options, backend.versions())
+        if launch.options.attach:
+            cleanup.callback(running.undo_everything)
         server.open(running)
         folder.mark_ready()
         wire.send(owner, "result")

@@ -63,6 +63,9 @@ class Actions:
                 self._inject(lambda: self._injectors.withdraw(action))
         return self._actuator.events
 
+    def undo_everything(self) -> None:
+        self._reach([], {})
+
     def _holds_for(self, action: Fail | Drain) -> list[Hold]:
         holds = holds_for(action, self._intent, self._daemons)
         if isinstance(action, Drain) and not any(map(self._has_bgp, holds)):

@@ -1,19 +1,20 @@
 """The frr.conf that each router has now, and changing it while the router runs."""
 
-import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ...analysis.frr_config import FrrConfig, parse_config
 from ...backends.base import RunningNode
 from ...backends.vtysh import rejected_lines
-from ...model.errors import FabriclabError, Location
+from ...model.errors import Location
 from ...model.recording import Problem
 from ...model.topology import FRR_CONF, NodeFile, Topology
+from ..frr.vtysh import vtysh, write_file
 from .config_diff import Change, Line, changes, negated
 
+# A bare `exit` could end the whole script, and vtysh ignores `end`. This block can be entered from any other.
+_TO_TOP_LEVEL = ("line vty", "exit")
 _SCRIPT = "/tmp/fabriclab-apply.conf"
-_TIMEOUT_S = 120
 
 
 class Configs:
@@ -54,8 +55,8 @@ class Configs:
             script.add(command, Problem("rejected-line", node, "it could not be removed", *_origin(change, old)))
         for change in additions:
             script.add(change.line, Problem("rejected-line", node, "", *_origin(change, config)))
-        self._write(node, FRR_CONF, config.content)
-        self._write(node, _SCRIPT, script.text.encode())
+        write_file(self._nodes[node], FRR_CONF, config.content)
+        write_file(self._nodes[node], _SCRIPT, script.text.encode())
         return script
 
     def apply(self, node: str, script: "Script") -> None:
@@ -67,7 +68,7 @@ class Configs:
         while commands:
             script = Script(_UNNAMED)
             numbers = [script.add(command, None) for command in commands]
-            self._write(node, _SCRIPT, script.text.encode())
+            write_file(self._nodes[node], _SCRIPT, script.text.encode())
             unknown = {problem.location.line for problem in self._vtysh(node, script, "--dryrun") if problem.location}
             shorter = [
                 _shortened(each) if number in unknown else each for each, number in zip(commands, numbers, strict=True)
@@ -80,23 +81,7 @@ class Configs:
     def _vtysh(self, node: str, script: "Script", *options: str) -> list[Problem]:
         if "mgmtd" in self._nodes[node].daemons():
             options += ("--no-fork",)
-        done = self._run(node, ["vtysh", "-f", _SCRIPT, *options], b"")
-        return rejected_lines(node, script.text, _SCRIPT, done.returncode, done.stdout.decode(errors="replace"))
-
-    def _write(self, node: str, path: str, content: bytes) -> None:
-        """From inside the node, where a symbolic link means what it should."""
-        done = self._run(node, ["sh", "-c", 'cat >"$0"', path], content)
-        if done.returncode:
-            raise FabriclabError(f"cannot write {path} on {node}: {done.stdout.decode(errors='replace').strip()}")
-
-    def _run(self, node: str, words: list[str], data: bytes) -> subprocess.CompletedProcess[bytes]:
-        command = self._nodes[node].command(words)
-        try:
-            return subprocess.run(
-                command, input=data, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=_TIMEOUT_S
-            )
-        except subprocess.TimeoutExpired:
-            raise FabriclabError(f"{words[0]} on {node} did not end within {_TIMEOUT_S} s") from None
+        return rejected_lines(node, script.text, _SCRIPT, *vtysh(self._nodes[node], "-f", _SCRIPT, *options))
 
 
 class Script:
@@ -115,18 +100,22 @@ class Script:
     def add(self, line: Line, refusal: Problem | None) -> int:
         """Returns its line number."""
         if line.context != self._context:
-            self._lines += ["exit"] * len(self._context) + [" ".join(words) for words in line.context]
+            self._lines += [*_TO_TOP_LEVEL, *(" ".join(words) for words in line.context)]
         self._lines.append(" ".join(line.words))
         self._context = line.context
         self._refusals[len(self._lines)] = refusal
         return len(self._lines)
 
     def problems(self, complaints: list[Problem]) -> list[Problem]:
-        return [
-            replace(meant, cause=f"{meant.cause}: {complaint.cause}".lstrip(": "))
-            for complaint in complaints
-            if complaint.location and (meant := self._refusals.get(complaint.location.line or 0))
-        ]
+        """From what vtysh said of this script, to what it means for the user's file."""
+        found = []
+        for complaint in complaints:
+            number = complaint.location.line if complaint.location else None
+            if meant := self._refusals.get(number or 0):
+                found.append(replace(meant, cause=f"{meant.cause}: {complaint.cause}".lstrip(": ")))
+            else:
+                found.append(replace(complaint, location=Location(self.config.source)))
+        return found
 
 
 _UNNAMED = NodeFile(b"", FRR_CONF)

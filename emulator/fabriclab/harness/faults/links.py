@@ -6,6 +6,7 @@ from ...backends.base import RunningNode
 from ...model.errors import FabriclabError
 from ...model.fabric import Fabric, NodeKind, Port
 from ...model.recording import Conditions, Drop
+from ..frr.vtysh import vtysh
 from ..kernel import nftables
 from ..kernel.netlink import Netlink
 from .ports import SavedPort, exchange
@@ -49,6 +50,8 @@ class Links:
 
     def swap(self, first: Port, second: Port) -> None:
         already_shut = set(self._shut)
+        for port in (first, second):
+            self._pin_in_zebra(port)
         for saved in self.prepare((first, second)):
             self.shut(saved)
         exchange(self._shut[first], self._shut[second])
@@ -69,6 +72,12 @@ class Links:
         port, outgoing = self._dropping.pop(drop.port)
         with self._netfilter(port) as kernel:
             nftables.pass_packets(kernel, port.interface, outgoing=outgoing)
+
+    def _pin_in_zebra(self, port: Port) -> None:
+        """zebra 10.3 crashes when an interface that sends router advertisements goes away, unless it is configured."""
+        node = self._nodes[port.node]
+        if node.daemons().get("zebra"):
+            vtysh(node, "-c", "configure terminal", "-c", f"interface {port.interface}")
 
     def _netfilter(self, port: Port) -> Netlink:
         return Netlink(self._nodes[port.node].network, nftables.NETLINK_NETFILTER)

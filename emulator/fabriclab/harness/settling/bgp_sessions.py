@@ -80,6 +80,8 @@ def _is_blocked(look: Look, session: Session) -> bool:
         return True
     if any(entry.get("prefixesConfigExceedMax") for entry in entries):
         return True
+    if any("bgpd" in alive and "zebra" not in alive for alive in map(look.alive, (session.node, session.peer))):
+        return True
     if session.port and session.peer_port:
         ends = [look.watch.interfaces(port.node).get(port.interface) for port in (session.port, session.peer_port)]
         if not all(end and end.carrier for end in ends) or (session.neighbor.interface and _lacks_ipv6(look, session)):
