@@ -89,6 +89,7 @@ STEPS = [
 ]
 FABRICS = [
     ("fabric:\n  kind: leafspine", "did you mean 'leaf-spine'?"),
+    ("fabric: {kind: leaf-spine, leaves: 200, spines: 100}", "20,000 links, and at most 16,384 can run"),
     ("fabric: {leaves: 2}", "the key 'kind' is missing"),
     ("fabric:\n  kind: leaf-spine\n  spines: 2\n  leafs: 2", "did you mean 'leaves'?"),
     ("fabric: {kind: bag}\ntopology: sample.clab.yml", "not both"),

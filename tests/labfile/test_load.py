@@ -197,6 +197,7 @@ def test_a_command_is_read_as_a_step(tmp_path, monkeypatch):
     silent = command_step(lab, {"fail": "link leaf2 spine1", "mode": "silent", "loss": "30%"})
     assert silent.action == Fail(LINK, FaultMode.SILENT, loss=0.3)
     assert command_step(lab, {"withdraw": {"prefix": "10.0.0.0/8"}}).action == Withdraw("wan", "10.0.0.0/8")
+    assert b"remote-as 64512" in command_step(lab, {"apply": {"leaf1": "leaf1.conf"}}).action.configs["leaf1"].content
     applied = command_step(lab, {"apply": {"leaf2": "leaf2.conf"}}).action.configs["leaf2"]
     assert applied == replace(lab.topology.nodes["leaf2"].files[FRR_CONF], source="leaf2.conf")
     assert (

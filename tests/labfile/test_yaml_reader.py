@@ -49,6 +49,7 @@ def _doubling(levels):
         ("a: 1\nb: \x07", 2, "0x0007"),
         ('a: "\\ud800"', None, "not valid YAML"),
         ("[" * 100_000, 1, f"limit of {MAX_DEPTH} levels"),
+        (f"[{'a,' * 100_001}]", None, "limit of 100,000 lines and commas"),
         (_doubling(30), 15, "aliases expand to more than the limit"),
         (f"a: &a {'x' * 50_000}\nb: [{'*a, ' * 100}]", 2, "aliases expand to more than the limit"),
     ],

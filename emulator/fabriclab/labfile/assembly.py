@@ -5,7 +5,7 @@ from dataclasses import replace
 from ..model.fabric import NodeKind
 from ..model.lab import Lab
 from ..model.recording import Problem
-from ..model.topology import FRR_CONF, NodeFile, Topology
+from ..model.topology import Topology
 from .containerlab.reader import read_topology
 from .expectations import read_expectations
 from .faults import read_start
@@ -29,17 +29,11 @@ def lab_around(source: Source, plain: Topology, notes: tuple[Problem, ...], fold
     scale = declared_ucmp(file).scale
     routers = [name for name, spec in plain.nodes.items() if spec.kind is NodeKind.ROUTER]
     injectors = new_injectors(file, plain.nodes, routers, place)
-
-    def keep_injectors(router: str, config: NodeFile) -> NodeFile:
-        spec = plain.nodes[router]
-        changed = replace(plain, nodes=plain.nodes | {router: replace(spec, files=spec.files | {FRR_CONF: config})})
-        return with_injectors(changed, injectors, scale, place).nodes[router].files[FRR_CONF]
-
     topology = with_injectors(plain, injectors, scale, place)
     intent = replace(
         topology_intent(file, topology, place), announcements=first_announcements(file, topology, scale, place)
     )
-    return replace(finished_lab(source, Stage(topology, intent, folder, keep_injectors)), notes=notes)
+    return replace(finished_lab(source, Stage(topology, intent, folder)), notes=notes)
 
 
 def finished_lab(source: Source, stage: Stage) -> Lab:

@@ -37,6 +37,12 @@ def cleaned(file: NodeFile) -> NodeFile:
     return replace(file, content=content)
 
 
+def appended(config: NodeFile, lines: bytes) -> NodeFile:
+    # Nothing after `end` is read as configuration.
+    head = re.sub(rb"(?m)^end[ \t]*$", b"!", config.content).rstrip()
+    return replace(config, content=b"%b\n%b\n" % (head, lines.rstrip()))
+
+
 def daemons_needed(config: bytes) -> list[str]:
     text = "\n".join(" ".join(line.split()) for line in config.decode(errors="replace").splitlines())
     return [daemon for daemon, line in _FIRST_LINES.items() if re.search(rf"^{line}(?: |$)", text, re.MULTILINE)]

@@ -4,9 +4,10 @@ from collections.abc import Collection, Sequence
 
 from ..model.fabric import NodeKind
 from ..model.intent import Announcement, Injector
-from ..model.topology import Topology
+from ..model.topology import NodeFile, Topology
 from ..render.exabgp import AGENT, attach_injector, peerings, signalled_bandwidth
 from .document import Place
+from .frr_files import appended
 from .intent_reader import given
 from .names import known
 from .sections.intent import InjectorSection, RouteSection
@@ -46,6 +47,17 @@ def with_injectors(topology: Topology, injectors: Sequence[Injector], scale: int
         with (place / "injectors" / injector.name).blamed():
             topology, _ = attach_injector(topology, injector, scale)
     return topology
+
+
+def with_injector_lines(new: NodeFile, first: NodeFile, topology: Topology) -> NodeFile:
+    """A router's new config, with the lines that attaching injectors added to the end of its first."""
+    headings = [
+        f"! {name}: ExaBGP\n".encode() for name, spec in topology.nodes.items() if spec.kind is NodeKind.INJECTOR
+    ]
+    starts = [first.content.index(heading) for heading in headings if heading in first.content]
+    if not starts or any(heading in new.content for heading in headings):
+        return new
+    return appended(new, first.content[min(starts) :])
 
 
 def first_announcements(file: LabFile, topology: Topology, scale: int, place: Place) -> tuple[Announcement, ...]:

@@ -24,7 +24,7 @@ from .yaml_reader import read_yaml
 
 def load_lab(reference: str, overrides: Sequence[str] = ()) -> Lab:
     """A generated lab is read back from the text that `generate_files` gives, so that text is what runs."""
-    lab, source = _read(find_lab(reference), overrides)
+    lab, source = _read(find_lab(reference), overrides, to_run=True)
     if source.file.fabric is None:
         return lab
     from .writer import lab_files
@@ -71,7 +71,7 @@ def json_schema() -> dict[str, Any]:
     return lab_file_schema()
 
 
-def _read(path: Path, overrides: Sequence[str]) -> tuple[Lab, Source]:
+def _read(path: Path, overrides: Sequence[str], to_run: bool = False) -> tuple[Lab, Source]:
     file, folder = read_path(path), DiskFolder(path.parent)
     if is_topology(file):
         topology, notes = read_topology(file, folder)
@@ -84,4 +84,4 @@ def _read(path: Path, overrides: Sequence[str]) -> tuple[Lab, Source]:
         return lab_at_path(source, source.file.topology, folder), source
     from .generated import generated_lab
 
-    return generated_lab(source, path.parent), source
+    return generated_lab(source, path.parent, to_run), source

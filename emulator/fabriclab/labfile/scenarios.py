@@ -1,7 +1,5 @@
 """From a lab file's scenarios to the model."""
 
-import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ..model.expectation import Budget
@@ -12,8 +10,8 @@ from .document import Place
 from .expectations import read_expectations
 from .faults import read_fault, read_target
 from .folders import Folder
-from .frr_files import cleaned
-from .injectors import attached_routers, checked_announcement, chosen_injector
+from .frr_files import appended, cleaned
+from .injectors import attached_routers, checked_announcement, chosen_injector, with_injector_lines
 from .intent_reader import given
 from .names import known, known_router
 from .sections.lab import LabFile
@@ -29,8 +27,6 @@ class Stage:
     topology: Topology
     intent: Intent
     folder: Folder
-    keep_injectors: Callable[[str, NodeFile], NodeFile] = lambda router, config: config
-    """Gives a router's new config the neighbours that the lab file's injectors added to its first."""
 
 
 def read_scenarios(file: LabFile, stage: Stage, place: Place) -> tuple[Scenario, ...]:
@@ -116,15 +112,15 @@ class _StepReader:
 
     def _config(self, router: str, change: str | AppendSection, place: Place) -> NodeFile:
         known_router(router, self._stage.intent.fabric, place)
+        first = self._stage.topology.nodes[router].files.get(FRR_CONF)
         if isinstance(change, str):
             with place.blamed():
-                return self._stage.keep_injectors(router, cleaned(self._stage.folder.read(change)))
-        config = self._configs.get(router) or self._stage.topology.nodes[router].files.get(FRR_CONF)
+                new = cleaned(self._stage.folder.read(change))
+            return with_injector_lines(new, first, self._stage.topology) if first else new
+        config = self._configs.get(router) or first
         if config is None:
             raise place.error(f"{router} has no frr.conf to append to; give the path of a whole one")
-        # Nothing after `end` is read as configuration.
-        head = re.sub(rb"(?m)^end[ \t]*$", b"!", config.content).rstrip()
-        return replace(config, content=head + f"\n{change.append.rstrip()}\n".encode())
+        return appended(config, change.append.encode())
 
 
 def _describe(action: Action | None) -> str:

@@ -11,6 +11,7 @@ from ruamel.yaml.reader import ReaderError
 from ..model.errors import InputError, Location
 from .document import Mapping, Place, Sequence
 
+MAX_ENTRIES = 100_000
 MAX_DEPTH = 32
 MAX_ALIASED_VALUES = 100_000
 MAX_ALIASED_CHARACTERS = 4 * 2**20
@@ -19,12 +20,14 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 # Only numbers that print as they were written, so that a name loses nothing by being read as one.
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 # YAML allows tabs as spacing within a line, and ruamel.yaml does not.
-_SPACING_TABS = re.compile(r"(?:(?<=[:,])|(?<=^-)|(?<= -)) {0,80}\t[ \t]{0,80}|\t[ \t]{0,80}(?=#|$)", re.MULTILINE)
+_SPACING_TABS = re.compile(r"(?:(?<=[:,])|(?<=^-)|(?<= -)) *+\t[ \t]*+|(?<![ \t]) *+\t[ \t]*+(?=#|$)", re.MULTILINE)
 _PASTED_SPACE = re.compile(r"(?:^ *-?|:)\xa0", re.MULTILINE)
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
 
 def read_yaml(text: str, file: str) -> Place:
+    if text.count("\n") + text.count(",") > MAX_ENTRIES:  # counted first, because parsing so many takes seconds
+        raise InputError(f"this file is over the limit of {MAX_ENTRIES:,} lines and commas", Location(file))
     text = _SPACING_TABS.sub(" ", text)
     try:
         return Place(_Builder(YAML(typ="safe", pure=True).parse(text), file).document(), Location(file, 1))

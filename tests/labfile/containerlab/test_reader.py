@@ -17,6 +17,7 @@ def with_node(body, link="{endpoints: [x:eth1, spine1:eth9]}"):
 
 def node_x(folder, body, files=()):
     lab = load_topology(folder, with_node(body), files)
+    assert {note.kind for note in lab.notes} <= {"not-emulated"}
     return lab.topology.nodes["x"], [note.cause for note in lab.notes]
 
 
@@ -64,9 +65,9 @@ def test_inheritance(tmp_path):
     ("text", "expected"),
     [
         ("$SET ${SET} $$SET $$$SET", "yes yes $SET $yes"),
-        ("$UNSET ${UNSET} $1 $(date) \\$ '", "$UNSET ${UNSET} $1 $(date) \\$ '"),
+        ("$UNSET ${UNSET} $1 $(date) \\$ '", "$UNSET $UNSET $1 $(date) \\$ '"),
         ("${UNSET-a} ${UNSET:-b} ${UNSET=c} ${UNSET:=d} ${SET:=e} ${UNSET:-$SET}", "a b c d yes yes"),
-        ("<${EMPTY-a}> <${EMPTY:-b}> <${SET:+c}> <${UNSET+d}>", "<> <b> <c> <>"),
+        ("<${EMPTY-a}> <${EMPTY:-b}> <${SET:+c}> <${UNSET+d}>", "<$EMPTY> <b> <c> <>"),
     ],
 )
 def test_variables(text, expected):

@@ -51,9 +51,8 @@ class InheritedNode:
             text = text.replace(f"__clab{variable}__", value)
         return text
 
-    def note(self, cause: str, setting: Setting | None = None) -> Problem:
-        setting = setting or Setting("", self.place)
-        return Problem("skipped", self.name, cause, setting.text, setting.place.location)
+    def note(self, cause: str, setting: Setting) -> Problem:
+        return Problem("not-emulated", self.name, cause, setting.text, setting.place.location)
 
     def refusal(self, cause: str) -> InputError:
         return InputError(f"node {self.name} {cause}", self.place.location)

@@ -59,7 +59,7 @@ def read_links(definitions: list[LinkDefinition], nodes: dict[str, InheritedNode
             wiring.setup[end.node] += [ExecLine(command, here.location) for command in commands]
         if len(ends) == 1 and definition.type.lower() != "dummy":
             cause = f"{ends[0].interface} leads out of the lab, so nothing is behind it; attach an injector for routes"
-            wiring.notes.append(Problem("skipped", ends[0].node, cause, location=here.location))
+            wiring.notes.append(Problem("not-emulated", ends[0].node, cause, location=here.location))
     return wiring
 
 

@@ -29,7 +29,8 @@ def node_spec(node: InheritedNode, links: int, folder: Folder, notes: list[Probl
     elif FRR_CONF in files and FRR_DAEMONS not in files and not has_stock_image(node):
         daemons = daemons_needed(files[FRR_CONF].content)
         files[FRR_DAEMONS] = NodeFile(daemons_file(daemons), f"{node.name}/daemons")
-        notes.append(node.note("its daemons file is inside its image; the daemons that its frr.conf uses were started"))
+        cause = "its daemons file is inside its image; the daemons that its frr.conf uses were started"
+        notes.append(node.note(cause, node.single("image")))
     _note_container_settings(node, kind, notes)
     image = node.single("image").text or None
     return NodeSpec(node.name, kind, image, files, tuple(lines), sysctls, _environment(node, folder))

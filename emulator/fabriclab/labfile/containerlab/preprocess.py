@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from ...model.errors import InputError, Location
 
 _VARIABLE = re.compile(
-    r"\$(?:\$|(?P<bare>[A-Za-z_]\w*)|\{(?P<name>[A-Za-z_]\w*)(?:(?P<operator>:?[-=+])(?P<word>(?:\$\{\w+\}|[^}\n]){0,4096}+))?\})"
+    r"\$\$|\$(?!_\b)(?P<bare>[A-Za-z_]\w*)"
+    r"|\$\{(?P<name>[A-Za-z_]\w*+)(?:(?P<operator>:?[-=+])(?P<word>(?:[^}\n$]|\$\{\w++\}|\$(?!\{))*+))?\}"
 )
 # A comment that only mentions a value renders to a comment.
 _TEMPLATE = re.compile(r"^(?![ \t]*#).*\{\{|\{\{-? *(?:range|if|with|define|template)\b", re.MULTILINE)
@@ -22,17 +23,17 @@ def refuse_template(text: str, file: str) -> None:
 
 
 def substitute(text: str, environment: Mapping[str, str]) -> str:
-    """Fill in environment variables. One that is unset and has no default stays as written."""
+    """Fill in environment variables. One with no value and no default stays a variable, without its braces."""
 
     def expand(match: re.Match[str]) -> str:
         if match[0] == "$$":
             return "$"
-        value, operator = environment.get(match["bare"] or match["name"]), match["operator"]
-        if not operator:
-            return value or match[0]
-        word = substitute(match["word"], environment)
+        name, operator = match["bare"] or match["name"], match["operator"] or ""
+        value = environment.get(name)
         if operator.endswith("+"):
-            return "" if value is None else word
-        return word if value is None or (not value and operator.startswith(":")) else value
+            return "" if value is None else substitute(match["word"], environment)
+        if operator and (value is None or (not value and operator.startswith(":"))):
+            return substitute(match["word"], environment)
+        return value or f"${name}"
 
     return _VARIABLE.sub(expand, text)

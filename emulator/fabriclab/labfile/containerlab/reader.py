@@ -40,7 +40,7 @@ def read_topology(file: NodeFile, folder: Folder) -> tuple[Topology, tuple[Probl
     for name, node in nodes.items():
         _refuse_shared_network(node, nodes, link_counts)
         if not link_counts[name]:
-            notes.append(node.note("it has no links in the lab, so it was not started"))
+            notes.append(Problem("skipped", name, "it has no links in the lab", location=node.place.location))
             continue
         refuse_vendor_kind(node)
         if not re.fullmatch(NAME_PATTERN, name) or len(name) > 63:

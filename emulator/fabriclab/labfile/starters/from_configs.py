@@ -7,9 +7,8 @@ from typing import Any
 
 from ...model.errors import InputError
 from ...model.fabric import Link
-from ...model.topology import FRR_CONF, FRR_DAEMONS
+from ...model.topology import FRR_CONF, FRR_DAEMONS, IMAGE
 from ...model.units import format_speed
-from ...render.containerlab import IMAGE
 from ..containerlab.links import interface_problem, stand_in_command
 from ..frr_files import FORWARDING, daemons_file, daemons_needed
 from ..name import STARTER_FILE, read_path
