@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from ipaddress import ip_network
 
 from ..checks.wording import counted, listed
 from ..model.result import Convergence, Finding, Loss, RunResult, ScenarioResult, Severity, StepResult
 
 BASELINE = "baseline"
-_FORESEEN = ("neighbor-down-by-fault", "partition")
+_FORESEEN = ("neighbor-down-by-fault", "partition", "traffic-cut-off")
 
 
 def duration(milliseconds: float) -> str:
@@ -50,8 +51,17 @@ def convergence_text(measures: Convergence) -> str:
 def loss_text(loss: Loss) -> str:
     return (
         f"{duration(loss.start_ms)} to {duration(loss.end_ms)}: {percent(loss.share)} from {listed(loss.sources)} "
-        f"to {listed(loss.destinations)} {'looped' if loss.looped else 'dropped'} at {listed(loss.nodes)}"
+        f"to {listed(_outermost(loss.destinations))} {'looped' if loss.looped else 'dropped'} at {listed(loss.nodes)}"
     )
+
+
+def _outermost(prefixes: tuple[str, ...]) -> list[str]:
+    named = set(prefixes)
+    return [
+        prefix
+        for prefix, network in zip(prefixes, map(ip_network, prefixes), strict=True)
+        if not any(str(network.supernet(new_prefix=length)) in named for length in range(network.prefixlen))
+    ]
 
 
 def step_titles(scenario: ScenarioResult) -> Iterator[tuple[str, StepResult]]:
