@@ -22,6 +22,7 @@ _ROWS_ABOVE_HEADINGS = 50
 _SOURCE = {"from", "source", "src", "sender", "origin"}
 _DESTINATION = {"to", "destination", "dst", "dest", "target", "receiver"}
 _RATE = {"rate", "demand", "traffic", "load", "bandwidth", "speed", "throughput"}
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A|$)")  # not a column headed #, nor an error such as #REF!
 _NOT_TRAFFIC = re.compile(r"(grand |sub)?totals?:?|sum|notes?|comments?|remarks?", re.IGNORECASE)
 
 
@@ -82,15 +83,14 @@ class _Sheet:
         try:
             for cells in reader:
                 row = _Row(Location(self._file, reader.line_num), [cell.strip() for cell in cells])
-                if any(row.cells) and not row.cells[0].startswith("#"):
+                if any(row.cells) and not _COMMENT.match(row.cells[0]):
                     yield row
         except csv.Error as error:
             raise InputError(f"this is not valid CSV: {error}", Location(self._file, reader.line_num)) from error
 
     def _is_pair(self, row: _Row) -> bool:
         """A list may come without headings."""
-        third = row.at(2)
-        return self._knows(row.at(0)) and self._knows(row.at(1)) and third[:1].isdigit() and not self._knows(third)
+        return all(row.cells[:2]) and row.at(2)[:1].isdigit() and not self._knows(row.at(2))
 
     def _grid_side(self, row: _Row) -> int | None:
         """The column that names the sources, if this row names the destinations."""
@@ -135,6 +135,8 @@ class _Sheet:
         rates = Rates({entry.rate for entry in entries}, unit, comma_separated=self._delimiter == ",")
         totals: Counter[tuple[str, str]] = Counter()
         for entry in entries:
+            if entry.source == entry.destination and entry.rate.lower() in ("x", "n/a"):
+                continue
             try:
                 totals[entry.source, entry.destination] += rates.read(entry.rate)
             except ValueError as error:
@@ -147,6 +149,8 @@ class _Sheet:
         return cell.lower() in self._names
 
     def _name(self, cell: str, row: _Row) -> str:
+        if not cell:
+            raise InputError("this row names no source; fill in every row, without merged cells", row.location)
         if not self._knows(cell):
             advice = suggestion(cell, self._names.values())
             raise InputError(f"{cell[:80]!r} is not an endpoint, nor a group with one; {advice}", row.location)

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from ..model.units import parse_speed
 
-_NOTHING = ("", "-", "\N{EN DASH}", "\N{EM DASH}", "n/a", "x")
+_NOTHING = ("", "-", "\N{EN DASH}", "\N{EM DASH}")
 _UNIT = re.compile(r"(?<![a-z0-9])[kmgtp]?(?:bps|b/s|bits?/s)(?![a-z])|(?<=[(\[])[kmgtp](?:b|bit)?(?=[)\]])", re.I)
 _CELL = re.compile(r"\+?([0-9.,][0-9.,'\N{RIGHT SINGLE QUOTATION MARK}\s]{0,30})(e[+-]?[0-9]{1,2})?\s*([a-z/]*)", re.I)
 _GROUPING = re.compile(r"['\N{RIGHT SINGLE QUOTATION MARK}\s](?=[0-9]{3}(?![0-9]))")
@@ -33,7 +33,7 @@ class Rates:
 
     def read(self, cell: str) -> int:
         if cell not in self._read:
-            self._read[cell] = 0 if cell.lower() in _NOTHING else self._parse(cell)
+            self._read[cell] = 0 if cell in _NOTHING else self._parse(cell)
         return self._read[cell]
 
     def _parse(self, cell: str) -> int:

@@ -17,12 +17,13 @@ def _utilisation(value: object) -> float:
 
 
 def _speed_or_share(value: object) -> float:
-    text = str(value).strip()
-    if not re.search("[A-Za-z]", text):
+    text = str(value)
+    if re.search("[A-Za-z]", text) and (speed := parse_speed(text)) > 1:
+        return speed
+    try:
         return parse_share(text)
-    if (speed := parse_speed(text)) == 1:
-        raise ValueError("write a speed such as 800G, or a share of the baseline's such as 50%")
-    return speed
+    except ValueError:
+        raise ValueError("write a speed such as 800G, or a share of the baseline's such as 50%") from None
 
 
 Utilisation = Annotated[

@@ -1,0 +1,122 @@
+import pytest
+
+from fabriclab.analysis.load import program
+from fabriclab.checks.judge import judge_step
+from fabriclab.checks.load import check
+from fabriclab.model.result import Status
+from fabriclab.model.traffic import LoadLimits
+from tests.bgp_builders import G, assert_findings
+from tests.builders import clos
+from tests.load_builders import FAR, diamond, full_mesh, one_way
+
+
+def status(context):
+    step = judge_step(context.recording, context.previous, context.record)
+    return next(each.status for each in step.checks if each.name == "load")
+
+
+def halved(**limits):
+    """One of two spines is lost, so 600G meets 400G."""
+    baseline = diamond((400, 400), None, one_way(600))
+    return baseline.copy().cut("leaf1:spine1").converge().context(baseline, load=LoadLimits(**limits))
+
+
+def test_without_traffic_it_is_skipped():
+    context = clos().context()
+    assert (status(context), check(context).summary) == (Status.SKIPPED, "no traffic is declared")
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [{}, {"max_utilisation": 1.5}, {"min_bandwidth": 0.5}, {"min_bandwidth": 400 * G}, {"min_of_optimum": 1.0}],
+)
+def test_a_limit_that_is_just_met_passes(limits):
+    assert status(halved(**limits)) is Status.PASSED
+    assert check(halved(**limits)).summary == "busiest link 150%, 400G fits, 100.0% of the optimum"
+
+
+@pytest.mark.parametrize(
+    ("limits", "finding"),
+    [
+        ({"max_utilisation": 1.49}, ("failure overloaded", "leaf1:spine2 > spine2:leaf1 is offered 600G, 150.0%")),
+        ({"min_bandwidth": 0.51}, ("failure too-little-bandwidth", "400G fits", "408G must (51.0% of the baseline's)")),
+        ({"min_bandwidth": 401 * G}, ("failure too-little-bandwidth", "401G must")),
+    ],
+)
+def test_a_limit_that_is_just_missed_fails(limits, finding):
+    assert_findings(check(halved(**limits)), finding)
+
+
+@pytest.mark.parametrize(
+    ("limit", "findings"),
+    [
+        (0.95, [("failure below-optimum", "800G, 66.7% of the 1.2T", "equal weights", "signal link bandwidth")]),
+        (None, [("warning below-optimum", "66.7%")]),
+        (0.6, []),
+    ],
+)
+def test_a_shortfall_fails_only_against_a_limit(limit, findings):
+    assert_findings(check(diamond((800, 400), load=LoadLimits(min_of_optimum=limit)).context()), *findings)
+
+
+def test_a_steps_limits_replace_only_those_that_they_set():
+    net = diamond((800, 400), load=LoadLimits(max_utilisation=0.1, min_of_optimum=0.95))
+    assert_findings(check(net.context(load=LoadLimits(min_of_optimum=0))), ("failure overloaded",))
+
+
+def test_a_limit_without_an_optimum_is_an_error(monkeypatch):
+    monkeypatch.setattr(program, "MAX_VARIABLES", 3)
+    context = diamond((800, 400)).context(load=LoadLimits(min_of_optimum=0.5))
+    assert_findings(check(context), ("error load-unknown", "min_of_optimum cannot be judged", "more than 3 variables"))
+
+
+@pytest.mark.parametrize(
+    ("damage", "phrase"),
+    [
+        (lambda net: net.route("spine1", FAR, type="blackhole"), "200G of 400G is lost at spine1"),
+        (lambda net: net.route("spine1", FAR, "leaf1"), "200G of 400G loops at leaf1 and spine1"),
+        (lambda net: net.drop("leaf2:spine1", 0.01), "2G of 400G is lost at spine1"),
+    ],
+)
+def test_lost_traffic_fails_although_it_lightens_the_links(damage, phrase):
+    verdict = check(damage(diamond()).context(diamond(), load=LoadLimits(max_utilisation=1)))
+    assert_findings(verdict, ("failure traffic-lost", phrase))
+    assert (verdict.load.throughput, verdict.load.slowdown) == (0, None)
+
+
+@pytest.mark.parametrize(
+    ("net", "phrase"),
+    [
+        (diamond().kernel("spine1", unmodelled=("a firewall rule",)), "spine1 has a firewall rule"),
+        (diamond((400, None)), "has no speed"),
+        (diamond().rack("leaf2", "fd00:2::/64"), "no IP version in common"),
+        (diamond((400,), None, one_way(1, "spine1")), "'spine1' names no endpoint"),
+    ],
+)
+def test_what_cannot_be_modelled_is_an_error(net, phrase):
+    assert_findings(check(net.context()), ("error load-unknown", phrase))
+
+
+def test_a_job_that_loses_a_rack_does_not_pass_and_its_rest_can_still_fail():
+    baseline = full_mesh(3, 2, one_way(), one_way(200, "leaf1", "leaf3"))
+    after = baseline.copy().power_off("leaf3").converge()
+    context = after.context(baseline, load=LoadLimits(max_utilisation=1))
+    assert_findings(check(context), ("warning traffic-cut-off", "200G of 600G has no path", "leaf1 to leaf3"))
+    assert (status(context), check(context).load.slowdown) == (Status.SKIPPED, None)
+    assert status(after.context(baseline, load=LoadLimits(max_utilisation=0.4))) is Status.FAILED
+
+
+def test_no_limit_is_met_by_carrying_nothing():
+    after = diamond().power_off("leaf1")
+    assert status(after.context(diamond())) is Status.SKIPPED
+    assert status(after.context(diamond(), load=LoadLimits(max_utilisation=1))) is Status.FAILED
+
+
+def test_traffic_without_a_path_at_the_baseline_fails():
+    assert_findings(check(diamond((400,)).cut("leaf2:spine1").converge().context()), ("failure traffic-cut-off",))
+
+
+def test_a_share_of_a_baseline_that_lost_traffic_is_an_error():
+    broken = diamond().route("spine1", FAR, type="blackhole")
+    context = diamond().context(broken, load=LoadLimits(min_bandwidth=0.5))
+    assert_findings(check(context), ("error load-unknown", "did not all arrive at the baseline"))
