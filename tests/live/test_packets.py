@@ -26,10 +26,8 @@ def deployed(tmp_path_factory):
 
 @pytest.fixture
 def spine(deployed):
-    """Runs a shell line on spine1, which a power cycle undoes."""
-    yield lambda line: fabriclab("exec", deployed, "spine1", "--", "sh", "-c", line)
-    fabriclab("fail", deployed, "node", "spine1")
-    assert document("restore", deployed)["status"] == "passed"
+    """Runs a shell line on spine1, and returns its output."""
+    return lambda line: fabriclab("exec", deployed, "spine1", "--", "sh", "-c", line).stdout
 
 
 def grave(lab, status):
@@ -49,9 +47,25 @@ def test_streams_lose_what_the_timeline_says(deployed):
 
 def test_an_mtu_black_hole_is_found(deployed, spine):
     spine("ip link set eth1 mtu 1500")
-    assert ("mtu-black-hole", ["leaf1", "spine1"]) in grave(deployed, 1)
+    found = grave(deployed, 1)
+    spine("ip link set eth1 mtu 9500")
+    assert found == [("mtu-black-hole", ["leaf1", "spine1"])]
 
 
 def test_loss_that_the_model_cannot_see_does_not_pass(deployed, spine):
-    spine("ip neighbour replace 169.254.0.1 dev eth2 lladdr 02:00:00:00:00:99 nud permanent proto zebra")
-    assert ("packets-disagree", ["leaf2"]) in grave(deployed, 2)
+    real = spine("ip neighbour show 169.254.0.1 dev eth2").split()[2]
+    point_at = "ip neighbour replace 169.254.0.1 dev eth2 lladdr {} nud permanent proto zebra".format
+    spine(point_at("02:00:00:00:00:99"))
+    found = grave(deployed, 2)
+    spine(point_at(real))
+    assert found == [("packets-disagree", ["leaf2"])]
+
+
+def test_probes_decide_what_the_model_does_not_cover(deployed, spine):
+    spine("sysctl -qw net.ipv4.conf.eth1.rp_filter=1")
+    (current,) = document("check", deployed)["scenarios"]
+    spine("ip route add blackhole 10.0.1.1/32")
+    strict = grave(deployed, 1)
+    spine("ip route del blackhole 10.0.1.1/32; sysctl -qw net.ipv4.conf.eth1.rp_filter=0")
+    assert [(each["code"], each["severity"]) for each in findings_of(current)] == [("unmodelled", "warning")]
+    assert any(code.startswith("unmodelled") for code, _ in strict), strict
