@@ -40,8 +40,9 @@ class Actuator:
         self._rewire(wanted)
         self._power_off(wanted)
         self._fail_links(wanted)
-        self._mend_links_and_power_on(wanted)
+        self._mend_links(wanted)
         self._set_crashes(wanted)
+        self._power_on(wanted)
         self._set_configs(configs)
         self._set_drains(wanted)
 
@@ -93,18 +94,20 @@ class Actuator:
                 self.note(down=tuple(sorted((*self.conditions.down, *self._fabric.link_at[saved.port].ports))))
             self._links.shut(saved)
 
-    def _mend_links_and_power_on(self, wanted: Conditions) -> None:
-        booting = [node for node in self.conditions.powered_off if node not in wanted.powered_off]
-        if booting or self.conditions.down != wanted.down:
-            self.note(down=wanted.down, powered_off=wanted.powered_off)
-        self._links.release(self._links.ports_to_shut(wanted), booting)
-        for node in booting:
-            self._nodes[node].power_on()
-            self._links.shut_again(node)
+    def _power_on(self, wanted: Conditions) -> None:
+        for node in (each for each in self.conditions.powered_off if each not in wanted.powered_off):
+            self.note(powered_off=tuple(each for each in self.conditions.powered_off if each != node))
+            with self._links.booting(node, self.conditions):
+                self._nodes[node].power_on()
             self._configs.forget(node)
             self._restarted.add(node)
-            for daemon in (daemon for crashed, daemon in self.conditions.crashed if crashed == node):
+            for daemon in (daemon for crashed, daemon in wanted.crashed if crashed == node):
                 self._nodes[node].kill_daemon(daemon)
+
+    def _mend_links(self, wanted: Conditions) -> None:
+        if self.conditions.down != wanted.down:
+            self.note(down=wanted.down)
+        self._links.release(keep=self._links.ports_to_shut(self.conditions))
 
     def _set_crashes(self, wanted: Conditions) -> None:
         for node, daemon in sorted(set(wanted.crashed) ^ set(self.conditions.crashed)):

@@ -36,11 +36,12 @@ def changes(old: str, new: str, rejected: Collection[int]) -> tuple[list[Change]
     kept = {line for line, _ in before if _unnumbered_list(line) not in reordered} & {line for line, _ in after}
     replaced = {_setting(line) for line, _ in after if line not in kept} - {None}
     gone = [each for each in before if each.line not in kept and _setting(each.line) not in replaced]
-    removals = [each for each in gone if _can_go(each.line)]
+    removals = [each for each in gone if _can_go(each.line) and not _takes_back(each.line, old)]
     blocks = {(*line.context, line.words) for line, _ in removals}
     removals = [each for each in removals if not any(each.line.context[:n] in blocks for n in (1, 2))]
     lost = _lost_neighbors([line for line, _ in removals], [line for line, _ in before])
     additions = [each for each in after if each.line not in kept or _neighbor(each.line) in lost]
+    additions = [each for each in additions if not _takes_back(each.line, new) or not _is_done(each.line, removals)]
     return [Change(*each) for each in dict(reversed(removals)).items()], additions
 
 
@@ -76,6 +77,16 @@ def _can_go(line: Line) -> bool:
     return line.words[0] not in ("frr", "address-family") and (
         bool(line.context) or line.words[0] not in _PERMANENT_BLOCKS
     )
+
+
+def _takes_back(line: Line, text: str) -> bool:
+    """Whether it is a `no` for another line of its file, which is then not in force, and not for a default."""
+    words = list(line.words[1:])
+    return line.words[0] == "no" and any(other.split()[: len(words)] == words for other in text.split("\n"))
+
+
+def _is_done(negation: Line, removals: list[Change]) -> bool:
+    return any(line.words[: len(negation.words) - 1] == negation.words[1:] for line, _ in removals)
 
 
 def _setting(line: Line) -> object:

@@ -1,6 +1,7 @@
 """The state of the cables: which ports are shut down, which drop packets, and which have changed places."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 from ...backends.base import RunningNode
 from ...model.errors import FabriclabError
@@ -33,27 +34,31 @@ class Links:
         self._shut[saved.port] = saved
         saved.shut_down()
 
-    def release(self, keep: Collection[Port], booting: Collection[str] = ()) -> None:
-        """Bring back all other ports. A node that is about to boot sets its ports up by itself."""
+    def release(self, keep: Collection[Port]) -> None:
+        """Bring back all other ports."""
         for port in sorted(self._shut.keys() - set(keep)):
-            saved = self._shut.pop(port)
-            if port.node in booting:
-                saved.set_up(True)
-            else:
-                saved.bring_back()
+            self._shut.pop(port).bring_back()
 
-    def shut_again(self, node: str) -> None:
-        """A booting node's `exec` lines and FRR may have set up the port of a failed link."""
-        for port, saved in self._shut.items():
-            if port.node == node:
-                saved.shut_down()
+    @contextmanager
+    def booting(self, node: str, conditions: Conditions) -> Iterator[None]:
+        """A node boots with all of its ports up, as its `exec` lines expect, and no carrier on the failed ones."""
+        own, to_shut = self._fabric.ports_of[node], self.ports_to_shut(conditions)
+        self._shut_all(self._fabric.peer_of[port] for port in own if port in conditions.down)
+        for port in own:
+            self._shut.pop(port).set_up(True)
+        yield
+        self._shut_all(to_shut)
+        self.release(keep=to_shut)
+
+    def _shut_all(self, ports: Iterable[Port]) -> None:
+        for saved in self.prepare(ports):
+            self.shut(saved)
 
     def swap(self, first: Port, second: Port) -> None:
         already_shut = set(self._shut)
         for port in (first, second):
             self._pin_in_zebra(port)
-        for saved in self.prepare((first, second)):
-            self.shut(saved)
+        self._shut_all((first, second))
         exchange(self._shut[first], self._shut[second])
         self.release(keep=already_shut)
 

@@ -1,5 +1,6 @@
 """Work that a node has in hand: threads that want to run, timers that will change routes, and queued messages."""
 
+import re
 import socket
 import time
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ _ROUTING_DAEMONS = (*_TIMED_DAEMONS, "bfdd", "mgmtd")
 _CONTROLLER_SOCKET = "run/fabriclab/idle.sock"
 _CONTROLLER_TIMEOUT_S = 30
 _IDLE_CHECKS, _IDLE_CHECK_GAP_S = 10, 0.001
+_ZEBRA_POLICY = re.compile(r"^ *ip(v6)? (protocol|nht|import-table) .*route-map", re.MULTILINE)
 
 _PENDING_TIMERS = {
     "has queued work": (
@@ -29,8 +31,7 @@ _PENDING_TIMERS = {
         "bgp_establish_wait_timer bgp_delayopen_timer"
     ),
     "has a policy change to apply": (
-        "bgp_route_map_update_timer zebra_route_map_update_timer ospf_distribute_list_update_timer "
-        "ospf6_asbr_routemap_update_timer"
+        "bgp_route_map_update_timer ospf_distribute_list_update_timer ospf6_asbr_routemap_update_timer"
     ),
     "waits for a graceful restart": (
         "bgp_graceful_restart_timer_expire bgp_graceful_deferral_timer_expire bgp_route_select_timer_expire "
@@ -106,6 +107,10 @@ def _timers(look: Look, node: str, daemon: str) -> Iterator[str]:
 def _meaning(look: Look, node: str, timer: Timer) -> str | None:
     if timer.function in _LSP_TIMERS:
         return "has an LSP to generate" if timer.seconds_left <= _LONGEST_LSP_GENERATION_S else None
+    if timer.function == "zebra_route_map_update_timer":
+        # zebra hears of every route-map, and mostly uses none. From FRR 10 on, mgmtd holds its config.
+        configs = (look.routers[node].running_config(each) for each in ("zebra", "mgmtd") if each in look.alive(node))
+        return "has a policy change to apply" if any(map(_ZEBRA_POLICY.search, configs)) else None
     if timer.function == "zclient_connect":
         return "has yet to reach zebra" if "zebra" in look.alive(node) else None
     if timer.function == "update_group_refresh_default_originate_route_map":
