@@ -36,7 +36,8 @@ def test_blocks_need_neither_indentation_nor_exit():
 
 
 def test_line_endings_and_spacing_change_nothing():
-    assert parse_config(CONFIG.replace("\n", "  \r\n").replace(" ", "\t ")) == parse_config(CONFIG)
+    untidy = CONFIG.replace("\n", "  \r\n").replace(" ", "\t ")
+    assert parse_config(untidy).statements == parse_config(CONFIG).statements
 
 
 def test_neighbours_inherit_from_their_group_and_override_it():

@@ -26,7 +26,7 @@ def ibgp():
 
 
 def unaddressed():
-    net = BgpNet("source middle")
+    net = BgpNet("source middle").state("source", config="", bgp=None)
     net.problems["source"] = (Problem("failed-exec", "source", "invalid gateway", "ip route add default via 10.9.9.9"),)
     return net
 
@@ -40,6 +40,7 @@ FILTER = ("route-map F permit 1", "match ip address prefix-list L", "ip prefix-l
 
 CASES = {
     "not-originated": (unoriginated(), "origin", "network 10.2.0.0/24"),
+    "network-without-route": (unoriginated().configure("origin", "network 10.2.0.0/16"), "origin", "frr.conf:2"),
     "daemon-not-running": (
         chain().down("middle", "origin").state("origin", bgp=None, daemons=()),
         "origin",
@@ -54,7 +55,11 @@ CASES = {
     "missing-policy": (chain().neighbor("origin", "middle", lacks_policy=("out",)), "origin", "no policy"),
     "family-not-negotiated": (chain().neighbor("middle", "origin", families=(6,), negotiated=(6,)), "middle", "IPv4"),
     "undefined-policy": (sent().configure("middle", "neighbor origin route-map F in", *FILTER[:2]), "middle", "list L"),
-    "route-filtered": (sent().configure("middle", "neighbor origin route-map F in", *FILTER), "middle", "from origin"),
+    "route-filtered": (
+        sent().configure("middle", "neighbor origin route-map F in", *FILTER),
+        "middle",
+        "route-map F in",
+    ),
     "route-filtered out": (chain().configure("origin", "neighbor middle route-map F out", *FILTER), "origin", ":2"),
     "as-path-loop": (sent().forget("origin", P).path("origin", P, as_path=(65002,)), "middle", "AS 65002"),
     "next-hop-unreachable": (sent().path("middle", P, "origin", used=False, valid=False), "middle", "next-hop-self"),
@@ -77,6 +82,15 @@ def test_a_broken_session_explains_more_than_a_nearer_filter():
     net = BgpNet("source near", "source middle", "middle origin").path("near", P).path("origin", P)
     net.configure("near", "neighbor source route-map F out", *FILTER).neighbor("middle", "origin", lacks_policy=("in",))
     assert explain(net.context(), "source", P).code == "missing-policy"
+
+
+def test_a_broken_router_is_blamed_only_if_the_route_could_have_come_through_it():
+    def cause(*links):
+        net = BgpNet("source broken", "source origin", *links).path("origin", P).stop_bgpd("broken")
+        return explain(net.configure("origin", "neighbor source route-map F out", *FILTER).context(), "source", P).code
+
+    assert cause() == "route-filtered"
+    assert cause("broken origin") == "daemon-not-running"
 
 
 def test_no_cause_is_made_up():

@@ -89,6 +89,16 @@ def test_what_the_reader_left_out_is_said():
     assert_findings(check(replace(context, recording=noted)), ("warning skipped-node", "grafana", "no links"))
 
 
+def test_a_rejected_block_is_one_finding():
+    lines = ("address-family ipv9", "network 10.0.0.0/8", "exit-address-family", "bgp nonsense")
+    net = pair().configure("a", *lines).path("a", "10.0.0.0/8")
+    net.problems["a"] = tuple(
+        Problem("rejected-line", "a", "unknown", text, Location("a/frr.conf", line))
+        for line, text in enumerate(lines, 2)
+    )
+    assert_findings(check(net.context()), ("failure rejected-line", "ipv9"), ("failure rejected-line", "nonsense"))
+
+
 def test_later_steps_repeat_failures_and_only_new_warnings():
     before = with_problem(with_problem(pair(), "failed-exec", "old", "a"), "rejected-line", "bad", "b")
     assert_findings(check(before.context(baseline=before)), ("failure rejected-line",))

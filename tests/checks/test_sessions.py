@@ -128,6 +128,12 @@ def test_a_drop_is_reported_unless_the_step_touched_that_session():
     assert_findings(verdict(flap("spine2")), ("warning neighbor-flapped", "leaf:spine1"))
 
 
+def test_drops_are_not_judged_on_a_lab_whose_history_is_unknown():
+    baseline, now = fabric().record(), flapped().record()
+    run = replace(recording(fabric().intent(), baseline, now), reference_baseline=True)
+    assert_findings(check(StepContext(run, baseline, now)))
+
+
 def test_the_drops_of_an_earlier_scenario_are_not_blamed_on_the_next():
     baseline, first, second = fabric().record(), flapped().record(action=flap("spine1")), flapped().record()
     scenarios = (ScenarioRecord("first", (first,)), ScenarioRecord("second", (second,)))

@@ -113,7 +113,7 @@ CASES = {
     "a sum after a turn back up": (detour(200 * M, (33, 66)), [("failure wrong-weights", "leaf1 signals 200M")]),
     "a wrong origin is one finding": (
         tree(100 * M, (500 * M, 400 * M), (55, 44)),
-        [("failure wrong-weights", "2 routes on spine1 and leaf", "a signals 100M")],
+        [("failure wrong-weights", "2 routes in all, on spine1 and leaf", "a signals 100M")],
     ),
     "a sum that arrives as 0": (saturated(), [("failure bandwidth-overflow", "spine1's paths add up")]),
     "a wrapped setting that comes out right": (

@@ -10,6 +10,8 @@ from functools import cached_property, lru_cache
 
 Words = tuple[str, ...]
 
+CACHED_CONFIGS = 4096
+
 _BLOCKS = {"router", "interface", "route-map", "vrf", "bfd", "line", "key", "pbr-map", "segment-routing"}
 _STATIC_ROUTES = (("ip", "route"), ("ipv6", "route"))
 _TOP_LEVEL: tuple[Words, ...] = (
@@ -55,8 +57,10 @@ class Statement:
         return 6 if self.family[:1] == ("ipv6",) else 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FrrConfig:
+    """Compared by identity, which makes it a cheap key for what is worked out from it at every step."""
+
     statements: tuple[Statement, ...]
 
     def find(self, *words: str) -> list[Statement]:
@@ -110,7 +114,7 @@ def parse_asn(text: str) -> int | None:
     return int(high or 0) * 65536 + int(low) if (high + low).isdecimal() and low else None
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=CACHED_CONFIGS)
 def parse_config(text: str) -> FrrConfig:
     """The lines in force: not those that a later `no` takes back."""
     kept: list[Statement] = []

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
-from .frr_config import FrrConfig, Statement, Words
+from .frr_config import CACHED_CONFIGS, FrrConfig, Statement, Words
 
 _ROUTE_MAP_KEYWORDS = {
     "route-map",
@@ -59,6 +60,7 @@ class Reference:
     statement: Statement
 
 
+@lru_cache(maxsize=CACHED_CONFIGS)
 def references(config: FrrConfig) -> list[Reference]:
     return [
         Reference(kind, name, statement)
@@ -68,11 +70,13 @@ def references(config: FrrConfig) -> list[Reference]:
     ]
 
 
+@lru_cache(maxsize=CACHED_CONFIGS)
 def undefined_references(config: FrrConfig) -> list[Reference]:
     defined = {definition for statement in config.statements if (definition := _definition(statement))}
     return [reference for reference in references(config) if (reference.kind, reference.name) not in defined]
 
 
+@lru_cache(maxsize=CACHED_CONFIGS)
 def lines_by_daemon(config: FrrConfig) -> dict[str, list[Statement]]:
     """The lines that do nothing without each daemon. vtysh drops them without a word."""
     lines: dict[str, list[Statement]] = {}

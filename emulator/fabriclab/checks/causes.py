@@ -15,13 +15,14 @@ from ..analysis.sessions import Excuse, Session
 from ..model.bgp import BgpPath
 from .base import StepContext
 from .cause import Cause
-from .config_lines import competing_default_route
+from .config_lines import competing_default_route, idle_networks
 from .session_causes import bgpd_off, family_not_activated, missing_policy, why_down
-from .wording import cite
+from .wording import cite, listed
 
 __all__ = ["Cause", "explain"]
 
 _FILTERS = ("route-map", "prefix-list", "filter-list", "distribute-list")
+_ALREADY_THERE = ("File exists", "already assigned")
 
 
 def explain(context: StepContext, node: str, prefix: str) -> Cause | None:
@@ -31,14 +32,15 @@ def explain(context: StepContext, node: str, prefix: str) -> Cause | None:
         _competing_default(context, node)
         or bgpd_off(context, node)
         or _Search(context, prefix).explain(node)
-        or failed_exec(context, node)
+        or (None if bgp_of(context.snapshot, node) else failed_exec(context, node))
     )
 
 
 def failed_exec(context: StepContext, node: str) -> Cause | None:
     """The first `exec` line that was to add an address or a route, and failed."""
     for problem in context.snapshot.nodes[node].problems:
-        if problem.kind == "failed-exec" and {"add", "replace"} & set(problem.text.split()):
+        needless = any(phrase in problem.cause for phrase in _ALREADY_THERE)
+        if problem.kind == "failed-exec" and {"add", "replace"} & set(problem.text.split()) and not needless:
             where = f" ({problem.location})" if problem.location else ""
             cause = f"the exec line `{problem.text}`{where} failed on {node}: {problem.cause}"
             return Cause("failed-exec", cause, "correct the line", (node,))
@@ -58,13 +60,11 @@ class _Search:
         self._covering = [str(self._network.supernet(new_prefix=n)) for n in range(self._network.prefixlen, 0, -1)]
 
     def explain(self, node: str) -> Cause | None:
-        if not bgp_of(self._snapshot, node):
-            return None
         if self._held(node):
             return self._not_installed(node)
         lacking, border = self._walk(node)
         broken = (self._broken(session) for session in border)
-        unoriginated = (self._not_originated(name) for name in lacking)
+        unoriginated = (self._not_originated(name) for name in lacking if bgp_of(self._snapshot, name))
         stopped = (self._stopped(session) for session in border if session.neighbor.established)
         return next((cause for causes in (broken, unoriginated, stopped) for cause in causes if cause), None)
 
@@ -80,15 +80,26 @@ class _Search:
         """The routers around `start` that lack the route, and their sessions to those that have it; nearest first."""
         lacking, seen, border = [start], {start}, []
         for node in lacking:
-            for session in self._context.sessions[node].values():
-                if not session.peer or session.excuse is Excuse.CUT:
+            for peer, session in self._sessions_of(node):
+                if session.excuse is Excuse.CUT:
                     continue
-                if self._held(session.peer) or not bgp_of(self._snapshot, session.peer):
+                if self._held(peer) or self._owns_without_bgp(peer):
                     border.append(session)
-                elif session.peer not in seen:
-                    seen.add(session.peer)
-                    lacking.append(session.peer)
+                elif peer not in seen and peer in self._snapshot.nodes:
+                    seen.add(peer)
+                    lacking.append(peer)
         return lacking, border
+
+    def _sessions_of(self, node: str) -> Iterator[tuple[str, Session]]:
+        """Each with the other node: the node's own, and those that only a node cabled to it has."""
+        fabric, sessions = self._context.intent.fabric, self._context.sessions
+        yield from ((session.peer, session) for session in sessions[node].values() if session.peer)
+        cabled = {fabric.peer_of[port].node for port in fabric.ports_of[node]}
+        for peer in sorted(cabled - {session.peer for session in sessions[node].values()}):
+            yield from ((peer, session) for session in sessions[peer].values() if session.peer == node)
+
+    def _owns_without_bgp(self, node: str) -> bool:
+        return bool(router_of(self._snapshot, node)) and not bgp_of(self._snapshot, node) and any(self._subnets(node))
 
     def _broken(self, session: Session) -> Cause | None:
         neighbor, peer, family = session.neighbor, session.peer or "", self._network.version
@@ -149,14 +160,14 @@ class _Search:
             return Cause("next-hop-unreachable", cause, advice, (node,))
         allowed = config_of(self._snapshot, node).neighbor_setting(session.neighbor.name, "allowas-in")
         if bgp.asn in path.as_path and not allowed:
-            cause = f"{node} refuses the route, because its own AS {bgp.asn} is already in the path"
-            return Cause("as-path-loop", cause, "give the routers different ASNs, or use `allowas-in`", (node,))
+            members = self._members(bgp.asn)
+            cause = f"AS {bgp.asn} ({listed(members)}) refuses a route that has already passed through it"
+            return Cause("as-path-loop", cause, "give the routers different ASNs, or use `allowas-in`", members)
         return self._filtered(session, "in")
 
     def _filtered(self, session: Session, direction: str) -> Cause | None:
         for line in self._filters(session.node, session.neighbor.name, direction)[:1]:
-            passage = f"to {session.peer}" if direction == "out" else f"from {session.peer}"
-            cause = f"{session.node} filters the route {passage} with {cite(self._snapshot, session.node, line)}"
+            cause = f"{session.node} filters the route with {cite(self._snapshot, session.node, line)}"
             return Cause("route-filtered", cause, f"permit the prefix in {line.words[3]}", (session.node,))
         return None
 
@@ -172,9 +183,24 @@ class _Search:
 
     def _not_originated(self, node: str) -> Cause | None:
         for subnet in self._subnets(node):
+            if idle := self._idle_network(config_of(self._snapshot, node).asn):
+                return idle
             cause = f"{node} is attached to {subnet}, but does not originate it in BGP"
             return Cause("not-originated", cause, f"add `network {subnet}` on {node}", (node,))
         return None
+
+    def _idle_network(self, asn: int | None) -> Cause | None:
+        """A line in the owner's AS that was meant to cover the prefix."""
+        for node in self._members(asn):
+            router = router_of(self._snapshot, node)
+            for line in idle_networks(router) if router else ():
+                if self._network.network_address in ip_network(line.words[1], strict=False):
+                    cause = f"{cite(self._snapshot, node, line)} originates nothing, since {node} has no such route"
+                    return Cause("network-without-route", cause, f"add a discard route for it on {node}", (node,))
+        return None
+
+    def _members(self, asn: int | None) -> tuple[str, ...]:
+        return tuple(node for node in self._snapshot.nodes if config_of(self._snapshot, node).asn == asn)
 
     def _subnets(self, node: str) -> Iterator[str]:
         for interface in self._snapshot.nodes[node].kernel.interfaces.values():

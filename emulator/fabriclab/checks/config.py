@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ..analysis.endpoints import host_addresses
+from ..analysis.frr_config import Statement, parse_config
 from ..model.fabric import NodeKind
-from ..model.recording import Problem
+from ..model.recording import NodeState, Problem
 from ..model.result import Finding, Severity
 from .base import StepContext, Verdict
 from .config_lines import Remark, remarks
@@ -29,14 +30,14 @@ _PROBLEMS = {
     ),
     "failed-exec": _Kind("failed-exec", Severity.WARNING, "the exec line `{text}` failed"),
     "skipped": _Kind("skipped-node", Severity.WARNING, "the node was skipped"),
-    "not-emulated": _Kind("not-emulated", Severity.WARNING, "part of the lab is not emulated"),
+    "not-emulated": _Kind("not-emulated", Severity.WARNING, "{subject} is not emulated"),
 }
 
 
 def check(context: StepContext) -> Verdict:
     """Warnings are about how the lab was set up, so a later step repeats none of the baseline's."""
     found = list(_remarks(context))
-    if context.previous:
+    if context.previous and not context.recording.reference_baseline:
         known = set(_remarks(StepContext(context.recording, None, context.recording.baseline)))
         found = [remark for remark in found if remark.finding.severity is not Severity.WARNING or remark not in known]
     routers = sum(state.router is not None for state in context.snapshot.nodes.values())
@@ -46,15 +47,35 @@ def check(context: StepContext) -> Verdict:
 def _remarks(context: StepContext) -> Iterator[Remark]:
     yield from map(_from_problem, context.recording.notes)
     for name, state in context.snapshot.nodes.items():
-        yield from map(_from_problem, state.problems)
+        yield from map(_from_problem, _first_problems(state))
         yield from remarks(context, name)
     if context.intent.endpoints is None:
         yield from _hosts_without_addresses(context)
 
 
+def _first_problems(state: NodeState) -> Iterator[Problem]:
+    """Once FRR has rejected the line that opens a block, the rejection of that block's lines is no news."""
+    statements = {each.line: each for each in parse_config(state.router.config).statements} if state.router else {}
+    refused: Statement | None = None
+    for problem in state.problems:
+        line = problem.location.line if problem.kind == "rejected-line" and problem.location else None
+        statement = statements.get(line or 0)
+        if refused and line and _belongs_to(refused, statement, problem.text):
+            continue
+        if statement and (statement.words == statement.block or statement.starts("address-family")):
+            refused = statement
+        yield problem
+
+
+def _belongs_to(opening: Statement, statement: Statement | None, text: str) -> bool:
+    if statement is None:
+        return text.strip().startswith("exit")
+    return statement.block == opening.block and opening.family in ((), statement.family)
+
+
 def _from_problem(problem: Problem) -> Remark:
-    kind = _PROBLEMS[problem.kind]
-    message = kind.message.format(text=problem.text.strip())
+    kind, text = _PROBLEMS[problem.kind], problem.text.strip()
+    message = kind.message.format(text=text, subject=f"`{text}`" if text else "part of the lab")
     finding = Finding(kind.code, kind.severity, (), message, cause=problem.cause, advice=kind.advice)
     return Remark(finding, problem.node, str(problem.location or ""))
 

@@ -41,7 +41,7 @@ def remarks(context: StepContext, node: str) -> Iterator[Remark]:
     if not crashed and node not in context.snapshot.deaths:
         found += [*_without_daemon(config, router), *_not_loaded(config, router, state)]
     if context.previous is None:
-        found += _networks_without_routes(config, router)
+        found += _networks_without_routes(router)
     for finding, statement in found:
         yield Remark(finding, node, place(router, statement) if statement else "")
 
@@ -92,7 +92,9 @@ def _undefined(config: FrrConfig) -> _Found:
         line = reference.statement
         idle = line.within("route-map") and line.block[1] not in used_maps
         effect = "an undefined list matches nothing"
-        if reference.kind == "route-map":
+        if "advertise-map" in line.words:
+            effect = "FRR then advertises as if there were no condition"
+        elif reference.kind == "route-map":
             effect = "an undefined route-map permits nothing"
         finding = Finding(
             "undefined-policy",
@@ -133,22 +135,27 @@ def _canonical(neighbor: str) -> str:
         return neighbor
 
 
-def _networks_without_routes(config: FrrConfig, router: RouterState) -> _Found:
-    for line in config.bgp.find("network"):
-        if not router.bgp or line.family[1:] not in ((), ("unicast",)) or "/" not in "".join(line.words[1:2]):
-            continue
-        for address in parse_addresses(line.words[1:2]):
-            paths = router.bgp.paths.get(str(address.network), ())
-            if not any(path.neighbor is None and path.valid for path in paths):
-                finding = Finding(
-                    "network-without-route",
-                    Severity.WARNING,
-                    (),
-                    f"`{line.text}` originates nothing",
-                    cause="the router has no route for exactly that prefix",
-                    advice="correct the prefix, or add an address or a discard route for it",
-                )
-                yield finding, line
+def _networks_without_routes(router: RouterState) -> _Found:
+    for line in idle_networks(router):
+        finding = Finding(
+            "network-without-route",
+            Severity.WARNING,
+            (),
+            f"`{line.text}` originates nothing",
+            cause="the router has no route for exactly that prefix",
+            advice="correct the prefix, or add an address or a discard route for it",
+        )
+        yield finding, line
+
+
+def idle_networks(router: RouterState) -> Iterator[Statement]:
+    """The `network` lines for which the router has no valid path of its own."""
+    for line in parse_config(router.config).bgp.find("network"):
+        if router.bgp and line.family[1:] in ((), ("unicast",)) and "/" in "".join(line.words[1:2]):
+            for address in parse_addresses(line.words[1:2]):
+                paths = router.bgp.paths.get(str(address.network), ())
+                if not any(path.neighbor is None and path.valid for path in paths):
+                    yield line
 
 
 def _unmodelled(config: FrrConfig, state: NodeState) -> _Found:

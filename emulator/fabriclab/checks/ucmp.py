@@ -44,7 +44,7 @@ def check(context: StepContext) -> Verdict:
 
 def _finding(cause: Cause, faults: list[_Fault]) -> Finding:
     first = max(faults, key=lambda fault: "%" in fault.symptom)  # a skewed split shows the harm best
-    others = f"; so for {counted(len(faults), 'route')} on {listed(f.node for f in faults)}" if len(faults) > 1 else ""
+    others = f" ({len(faults):,} routes in all, on {listed(fault.node for fault in faults)})" if faults[1:] else ""
     return Finding(
         cause.code,
         Severity.WARNING if cause is _UNJUDGED else Severity.FAILURE,
@@ -72,7 +72,7 @@ class _Judge:
         self.checked += len(legs) > 1
         skew = self._weights(node, prefix, legs, group) if len(legs) > 1 else None
         if self._rule != "none" and (cause := self._causes.bad_signal(node, prefix, legs)):
-            symptom = f"has a bandwidth for {prefix} that it cannot rely on"
+            symptom = f"cannot weight its paths to {prefix} by their true bandwidths"
             return _Fault(cause, node, prefix, skew.symptom if skew else symptom)
         if not skew and (unused := self._causes.unused_path(node, prefix, legs)):
             return _Fault(unused[1], node, prefix, f"sends none of its traffic for {prefix} to {unused[0]}")

@@ -1,0 +1,42 @@
+"""Mistakes that people make, each on a node named after it, and each named by a finding."""
+
+from fabriclab.checks.judge import judge
+from tests.live.cases import findings_of, record, text_of
+
+
+def culprits(step, check):
+    return {(finding.nodes[0], finding.code) for finding in findings_of(step, check)}
+
+
+def test_mistakes_on_routers(frr):
+    (step,) = judge(record("causes/routers/lab.clab.yml", frr)).scenarios[0].steps
+    sessions = {
+        ("bgpd-off", "daemon-not-running"),
+        ("ipv6-off", "ipv6-disabled"),
+        ("no-policy", "missing-policy"),
+        ("wrong-as", "wrong-as"),
+        ("no-router-id", "no-router-id"),
+        ("hub", "family-not-negotiated"),
+        ("not-loaded", "neighbor-not-configured"),
+    }
+    undefined = {("undefined-map", "undefined-policy"), ("undefined-list", "undefined-policy")}
+    assert culprits(step, "sessions") == sessions
+    assert culprits(step, "config") == {
+        ("bgpd-off", "daemon-not-running"),
+        ("not-loaded", "config-not-loaded"),
+        *undefined,
+    }
+    assert culprits(step, "ucmp") == {("shown-bandwidth", "bandwidth-ignored")}
+    assert culprits(step, "black-holes") == sessions | undefined | {("healthy", "as-path-loop")}
+
+
+def test_mistakes_on_hosts_and_in_kernels():
+    (step,) = judge(record("causes/hosts/lab.clab.yml")).scenarios[0].steps
+    assert culprits(step, "black-holes") == {
+        ("edge", "forwarding-off"),
+        ("managed", "management-default-route"),
+        ("mistyped", "failed-exec"),
+        ("strict", "probes-lost"),
+    }
+    said = " ".join(map(text_of, findings_of(step, "black-holes")))
+    assert [phrase for phrase in ("IPv6", "rp_filter", "dev eht1", "eth0") if phrase not in said] == []
