@@ -62,10 +62,15 @@ def test_loss_that_the_model_cannot_see_does_not_pass(deployed, spine):
 
 
 def test_probes_decide_what_the_model_does_not_cover(deployed, spine):
+    def black_holes():
+        # The changed setting fails the restoration check either way.
+        (current,) = document("check", deployed, status=1)["scenarios"]
+        return checks_of(current)["black-holes"]
+
     spine("sysctl -qw net.ipv4.conf.eth1.rp_filter=1")
-    (current,) = document("check", deployed)["scenarios"]
-    spine("ip route add blackhole 10.0.1.1/32")
-    strict = grave(deployed, 1)
-    spine("ip route del blackhole 10.0.1.1/32; sysctl -qw net.ipv4.conf.eth1.rp_filter=0")
-    assert [(each["code"], each["severity"]) for each in findings_of(current)] == [("unmodelled", "warning")]
-    assert any(code.startswith("unmodelled") for code, _ in strict), strict
+    symmetric = black_holes()
+    spine("ip route add 10.0.1.1/32 via 169.254.0.1 dev eth2 onlink")
+    asymmetric = black_holes()
+    spine("ip route del 10.0.1.1/32; sysctl -qw net.ipv4.conf.eth1.rp_filter=0")
+    assert (symmetric["status"], [each["code"] for each in symmetric["findings"]]) == ("passed", ["unmodelled"])
+    assert [(each["code"], each["severity"]) for each in asymmetric["findings"]] == [("probes-lost", "failure")]

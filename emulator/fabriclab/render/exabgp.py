@@ -147,6 +147,8 @@ def _with_neighbor(router: NodeSpec, asn: int, peering: Peering, injector: Injec
         lines.append(f" address-family {family} unicast")
         if not injector.peer_group:  # A group's policy covers only the families that the group activates.
             lines.append(f"  neighbor {port} activate")
+        # So that a changed inbound policy is applied without waiting for ExaBGP to send again.
+        lines.append(f"  neighbor {port} soft-reconfiguration inbound")
         lines += [f"  neighbor {port} route-map {name} {direction}" for direction, name in route_maps.items()]
         lines.append(" exit-address-family")
     # Nothing after `end` is read as configuration.
