@@ -10,8 +10,6 @@ from ..model.fabric import Fabric, NodeKind, Port
 from ..model.recording import Conditions, Snapshot
 from .cabling import Cabling
 
-BGP_SPEAKERS = ("bgpd", "exabgp")
-
 
 class Excuse(StrEnum):
     """Why a session need not be up."""
@@ -134,9 +132,14 @@ class _Faults:
     def __init__(self, fabric: Fabric, conditions: Conditions) -> None:
         self._healthy = Cabling(fabric, Conditions())
         self._cabling = Cabling(fabric, conditions)
-        self._silent = {*conditions.powered_off, *(node for node, name in conditions.crashed if name in BGP_SPEAKERS)}
+        self._without_exabgp = {node for node, name in conditions.crashed if name == "exabgp"}
+        self._silent = {
+            *conditions.powered_off,
+            *(node for node, name in conditions.crashed if name == "bgpd"),
+            *(node for node in self._without_exabgp if fabric.nodes[node].kind is not NodeKind.ROUTER),
+        }
         self._impaired = {node for node, name in conditions.crashed if name in ("zebra", "bfdd")}
-        self._crashed = {node for node, _ in conditions.crashed}
+        self._crashed = {node for node, name in conditions.crashed if name != "exabgp"}
         self._lossy = {drop.port for drop in conditions.drops if drop.share < 1}
         self._moved = {port for cable in conditions.rewired for port in cable}
 
@@ -145,6 +148,8 @@ class _Faults:
             return Excuse.SHUTDOWN
         if session.peer is None:
             return Excuse.OUTSIDE
+        if session.peer == session.node:
+            return Excuse.CUT if session.node in self._without_exabgp else None
         if session.peer in self._silent:
             return Excuse.CUT
         if session.port and session.peer_port:

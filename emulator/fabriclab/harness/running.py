@@ -64,7 +64,7 @@ class RunningLab:
         return StepRecord(step, self._latest, transition, unsettled)
 
     def _transition(
-        self, watch: KernelWatch, started: int, changes: list[ConditionsEvent], updates: int, lost: tuple[str, ...]
+        self, watch: KernelWatch, started: int, changes: list[ConditionsEvent], updates: int, lost: dict[str, str]
     ) -> Transition:
         dead = set(self._latest.conditions.powered_off)
         kernel_events = (event for event in watch.events if event.node not in dead)
@@ -74,5 +74,6 @@ class RunningLab:
             events=tuple(sorted((*changes, *kernel_events), key=lambda event: event.time)),
             updates_sent=updates,
             lateness_ms=watch.lateness_ns / 1e6,
-            lost_events=lost,
+            lost_events=tuple(lost),
+            lost_causes=tuple(f"{node}: {cause}" for node, cause in lost.items()),
         )

@@ -136,6 +136,8 @@ class Transition:
     """A measured bound on how late any event was stamped."""
     lost_events: tuple[str, ...] = ()
     """Nodes whose events overflowed, or did not replay to the snapshot."""
+    lost_causes: tuple[str, ...] = ()
+    """For each of them: its name, a colon, and which of the two it was."""
 
 
 @dataclass(frozen=True)

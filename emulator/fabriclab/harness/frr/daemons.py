@@ -12,7 +12,8 @@ from ..processes import peer_process
 
 _ANSWER_TIMEOUT_S = 30
 _END_OF_ANSWER = bytes(3)
-_TIMER = re.compile(r"^ +\(?(\w+)\)?\s*(\d+):(\d\d):(\d\d\.\d+)$", re.MULTILINE)
+_TIMER = re.compile(r"^  \(?(\w+)\)? *(.*)$", re.MULTILINE)
+_TIME_LEFT = re.compile(r"(\d+):(\d\d):(\d\d\.\d+)")
 _LIST_TIMERS = ("show event timers", "show thread timers")  # FRR 9 renamed it.
 
 
@@ -60,8 +61,7 @@ class Daemons:
             status, answer = self._ask(daemon, command)
             if status == 0:
                 self._timers_command = command
-                found = _TIMER.findall(answer)
-                return [Timer(name, int(h) * 3600 + int(m) * 60 + float(s)) for name, h, m, s in found]
+                return parse_timers(answer)
         raise NoAnswer(self.name, f"{daemon} cannot list its timers")
 
     def running_config(self, daemon: str) -> str:
@@ -97,6 +97,16 @@ class Daemons:
         except OSError as error:
             self._sockets.pop(daemon).close()  # A late answer must not be taken for the next one.
             raise NoAnswer(self.name, f"{daemon} does not answer: {error.strerror or error}") from None
+
+
+def parse_timers(answer: str) -> list[Timer]:
+    return [Timer(function, _seconds_left(shown)) for function, shown in _TIMER.findall(answer)]
+
+
+def _seconds_left(shown: str) -> float:
+    """An overdue timer shows a minus sign, or dashes."""
+    left = _TIME_LEFT.fullmatch(shown)
+    return int(left[1]) * 3600 + int(left[2]) * 60 + float(left[3]) if left else 0.0
 
 
 def _has_closed(connection: socket.socket) -> bool:

@@ -69,8 +69,8 @@ class Mirror:
         return []
 
     def groups(self, key: RouteKey) -> tuple[HopGroup, ...]:
-        routes = sorted((route for route in self.routes.get(key, ()) if not route.selective), key=_metric)
-        return tuple(self._group(route) for route in routes)
+        groups = (self._group(route) for route in self.routes.get(key, ()) if not route.selective)
+        return tuple(sorted(groups, key=_preference))
 
     def link_named(self, name: str) -> Link | None:
         return next((link for link in self.links.values() if link.name == name), None)
@@ -204,8 +204,9 @@ def ip_version(key: RouteKey) -> int:
     return 6 if ":" in key[1] else 4
 
 
-def _metric(route: Route) -> int:
-    return route.metric
+def _preference(group: HopGroup) -> tuple[int, tuple[NextHop, ...]]:
+    """Of one metric, the kernel uses the first. Advertised default routers have no order but that of their arrival."""
+    return group.metric, group.hops if group.protocol == "ra" else ()
 
 
 @lru_cache(maxsize=1 << 14)
@@ -218,8 +219,8 @@ def _interned_group(hops: tuple[Hop, ...], names: tuple[str, ...], kind: str, pr
 
 
 def _joins_multipath(route: Route) -> bool:
-    """IPv6 merges the routes of one metric that have gateways."""
-    return any(hop.gateway for hop in route.hops)
+    """IPv6 merges the routes of one metric that have gateways, unless router advertisements made them."""
+    return route.protocol != "ra" and any(hop.gateway for hop in route.hops)
 
 
 def _identity(route: Route) -> tuple[object, ...]:

@@ -116,10 +116,11 @@ class KernelWatch:
             self.events += node.catch_up(time.monotonic_ns())
         return {event.node for event in self.events[known:]}
 
-    def replays_to(self, node: str, state: KernelState) -> bool:
-        """Whether the events, played on the previous snapshot, give exactly this fresh reading."""
+    def differences(self, node: str, state: KernelState) -> list[str]:
+        """The interfaces and prefixes on which the events, played on the previous snapshot, and a reading differ."""
         watched = self._nodes[node]
-        return watched.interfaces == state.interfaces and watched.routes == routes_of(state)
+        interfaces = {name for name, _ in watched.interfaces.items() ^ state.interfaces.items()}
+        return sorted(interfaces | {prefix for (_, prefix), _ in watched.routes.items() ^ routes_of(state).items()})
 
     def _new_frames(self) -> Iterator[tuple[_NodeWatch, int, int, bytes]]:
         assert self._stamper.stdin and self._stamper.stdout

@@ -28,7 +28,8 @@ _DISAGREEMENT_S = 2.0
 class Outcome(NamedTuple):
     snapshot: Snapshot
     unsettled: tuple[str, ...]
-    lost_events: tuple[str, ...]
+    lost_events: dict[str, str]
+    """Why, for each node that lost some."""
 
 
 class Settler:
@@ -148,10 +149,12 @@ def _recent_routes(watch: KernelWatch) -> Iterator[str]:
     return (f"{node}: routes still change, such as {prefix}" for node, prefix in sorted(latest.items()))
 
 
-def _lost_events(watch: KernelWatch, snapshot: Snapshot, changing: set[str]) -> tuple[str, ...]:
+def _lost_events(watch: KernelWatch, snapshot: Snapshot, changing: set[str]) -> dict[str, str]:
     """`changing` names the nodes that changed while they were read, whose events go on past the snapshot."""
-    return tuple(
-        name
-        for name, node in snapshot.nodes.items()
-        if name in watch.overflowed or (name not in changing and not watch.replays_to(name, node.kernel))
-    )
+    lost = {}
+    for name, node in snapshot.nodes.items():
+        if name in watch.overflowed:
+            lost[name] = "events came faster than they could be read; raise the sysctl net.core.rmem_max"
+        elif name not in changing and (differences := watch.differences(name, node.kernel)):
+            lost[name] = f"its events do not explain the state of {', '.join(differences[:5])}"
+    return lost

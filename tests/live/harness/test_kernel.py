@@ -1,0 +1,29 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.machine import require
+
+
+def exercise(*arguments):
+    program = Path(__file__).with_name("kernel_exercises.py")
+    command = ["unshare", "--map-root-user", "--net", sys.executable, program, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("seed", ["1", "2"], ids=["skipping-hops-without-carrier", "using-them"])
+def test_events_replay_to_a_fresh_dump_after_each_random_change(seed):
+    exercise("replay", seed)
+
+
+def test_a_stalled_reader_shows_as_lateness_and_as_an_overflow():
+    exercise("overflow")
+
+
+def test_routes_rules_and_what_is_not_modelled_are_read():
+    require(shutil.which("nft"), "nft")
+    exercise("reading")
