@@ -11,13 +11,14 @@ from hypothesis import strategies as st
 from fabriclab.labfile.generated import generated_lab
 from fabriclab.labfile.load import generate_files, load_lab
 from fabriclab.labfile.name import find_lab, read_path
-from fabriclab.labfile.sections.intent import LinkSection, NodeSection
+from fabriclab.labfile.sections import intent as sections
 from fabriclab.labfile.source import parse_lab_file
 from fabriclab.labfile.yaml_reader import read_yaml
 from fabriclab.labfile.yaml_writer import yaml_text
 from fabriclab.model.errors import InputError
 from fabriclab.model.fabric import Link, Node
-from fabriclab.model.intent import Intent
+from fabriclab.model.intent import Aggregate, Announcement, Endpoint, HardwareBudget, Intent, Ucmp, Waiver
+from fabriclab.model.packets import Probing
 from fabriclab.model.scenario import Apply
 from tests.labfile.labs import FABRIC_HEAD, INJECTOR, TOPOLOGY, load_text, sample_files, write
 
@@ -56,8 +57,24 @@ def test_every_field_of_the_intent_has_a_place_in_the_file(tmp_path):
     assert [each.name for each in fields(Intent) if getattr(intent, each.name) == getattr(bare, each.name)] == [
         "fabric"
     ]
-    assert {each.name for each in fields(Node)} - set(NodeSection.model_fields) == {"name", "kind"}
-    assert {each.name for each in fields(Link)} - set(LinkSection.model_fields) == {"a", "b", "mtu"}
+
+
+@pytest.mark.parametrize(
+    ("model", "section", "given_elsewhere"),
+    [
+        (Node, sections.NodeSection, {"name", "kind"}),
+        (Link, sections.LinkSection, {"a", "b", "mtu"}),
+        (Endpoint, sections.EndpointSection, {"name"}),
+        (Announcement, sections.RouteSection, {"injector"}),
+        (HardwareBudget, sections.HardwareSection, {"role"}),
+        (Aggregate, sections.AggregateSection, set()),
+        (Ucmp, sections.UcmpSection, set()),
+        (Waiver, sections.WaiverSection, set()),
+        (Probing, sections.ProbesSection, set()),
+    ],
+)
+def test_every_field_of_the_intent_s_parts_has_a_key(model, section, given_elsewhere):
+    assert {each.name for each in fields(model)} ^ set(section.model_fields) == given_elsewhere
 
 
 def test_the_bag_lab_that_runs_is_the_one_that_was_built_and_the_one_that_is_written(tmp_path):
@@ -113,9 +130,9 @@ _LAB_FILES = st.fixed_dictionaries(
 
 @settings(max_examples=30)
 @given(_LAB_FILES)
-def test_any_valid_lab_file_survives(tmp_path_factory, sections):
+def test_any_valid_lab_file_survives(tmp_path_factory, content):
     folder = tmp_path_factory.mktemp("valid")
-    write(folder, {"lab.yml": yaml_text(sections)})
+    write(folder, {"lab.yml": yaml_text(content)})
     built = generated_lab(parse_lab_file(read_path(folder / "lab.yml")), folder)
     assert meaning(load_lab(str(folder))) == meaning(built)
 
@@ -156,8 +173,8 @@ def _slots(container):
 @DAMAGED
 @given(data=st.data())
 def test_a_value_of_the_wrong_shape_is_an_input_error(tmp_path_factory, name, text, data):
-    sections = read_yaml(text, name).value
-    slots = list(_slots(sections))
+    content = read_yaml(text, name).value
+    slots = list(_slots(content))
     container, key = slots[data.draw(st.integers(0, len(slots) - 1))]
     container[key] = data.draw(_WRONG_VALUES)
-    loads_or_is_refused(tmp_path_factory.mktemp("shape"), name, yaml_text(sections))
+    loads_or_is_refused(tmp_path_factory.mktemp("shape"), name, yaml_text(content))

@@ -24,6 +24,7 @@ aggregates:
     towards: [leaf2]
     condition: capacity
     threshold: 50%
+    follows_capacity: true
 domains:
   feed-a: [leaf?]
 detours:

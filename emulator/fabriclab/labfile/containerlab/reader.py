@@ -38,11 +38,12 @@ def read_topology(file: NodeFile, folder: Folder) -> tuple[Topology, tuple[Probl
     specs: dict[str, NodeSpec] = {}
     copied = 0
     for name, node in nodes.items():
+        if link_counts[name]:
+            refuse_vendor_kind(node)
         _refuse_shared_network(node, nodes, link_counts)
         if not link_counts[name]:
             notes.append(Problem("skipped", name, "it has no links in the lab", location=node.place.location))
             continue
-        refuse_vendor_kind(node)
         if not re.fullmatch(NAME_PATTERN, name) or len(name) > 63:
             raise node.refusal("needs another name: at most 63 letters, digits, '-', '_' and '.'")
         spec = node_spec(node, link_counts[name], folder, notes)

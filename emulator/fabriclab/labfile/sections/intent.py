@@ -53,6 +53,8 @@ class AggregateSection(Section):
     """Which contributors the node must have for it to advertise the aggregate."""
     threshold: PositiveInt | Share | None = None
     """The least number of contributors for count; the least share of their capacity for capacity."""
+    follows_capacity: bool = False
+    """Its link bandwidth shrinks with the contributors' capacity."""
 
     @model_validator(mode="after")
     def _threshold_fits(self) -> Self:
