@@ -1,7 +1,7 @@
 """Mistakes that people make, each on a node named after it, and each named by a finding."""
 
 from fabriclab.checks.judge import judge
-from tests.live.cases import findings_of, record, text_of
+from tests.live.cases import failures_of, findings_of, record, text_of
 
 
 def culprits(step, check):
@@ -24,6 +24,8 @@ def test_mistakes_on_routers(frr):
     assert culprits(step, "config") == {
         ("bgpd-off", "daemon-not-running"),
         ("not-loaded", "config-not-loaded"),
+        ("same-as", "vrf-not-modelled"),
+        ("same-as", "evpn-not-modelled"),
         *undefined,
     }
     assert culprits(step, "ucmp") == {("shown-bandwidth", "bandwidth-ignored")}
@@ -40,3 +42,20 @@ def test_mistakes_on_hosts_and_in_kernels():
     }
     said = " ".join(map(text_of, findings_of(step, "black-holes")))
     assert [phrase for phrase in ("IPv6", "rp_filter", "dev eht1", "eth0") if phrase not in said] == []
+
+
+def test_a_plain_exist_map_keeps_the_aggregate():
+    baseline, scenario = judge(record("causes/exist-map/lab.yml")).scenarios
+    lost, restored = scenario.steps
+    assert failures_of(baseline.steps[0]) == failures_of(restored) == []
+    (finding,) = findings_of(lost)
+    assert (finding.code, finding.nodes) == ("aggregate-not-withdrawn", ("bag",))
+    assert "exist-map PODS" in finding.advice
+
+
+def test_real_speeds_overflow_although_the_weights_come_out_right(other_frr):
+    """FRR 8.4 rejects such values outright. The extended community holds them."""
+    (step,) = judge(record("causes/real-speeds/lab.clab.yml", other_frr)).scenarios[0].steps
+    assert [(finding.code, finding.nodes) for finding in findings_of(step)] == [
+        ("bandwidth-overflow", ("origin", "lucky"))
+    ]
