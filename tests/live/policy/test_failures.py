@@ -1,6 +1,7 @@
 """Conditional aggregation survives what static aggregation does not.
 
-FABRICLAB_TEST_EVERY_FAILURE=1 tries every link, node and domain, in place of one of each.
+The bundled scenarios of bag-spread and bag-hub hold one failure of each kind, so by default only bag runs here.
+FABRICLAB_TEST_EVERY_FAILURE=1 tries every link, node and domain of all three.
 """
 
 import os
@@ -14,12 +15,14 @@ from fabriclab.model.scenario import Fail, Scenario, Step
 from fabriclab.model.targets import parse_target
 from tests.live.policy.runs import failures, run
 
+EVERY_FAILURE = bool(os.environ.get("FABRICLAB_TEST_EVERY_FAILURE"))
 LOST_POD = {
     "bag": "link east-bag1 east-pod2-spine1",
     "bag-spread": "link east-bag1 east-pod2-spine1",
     "bag-hub": "link east-bag1 east-pod2-edge1",
 }
 OTHER_PLANE = "link east-bag2 east-pod1-spine2"
+LABS = list(LOST_POD) if EVERY_FAILURE else ["bag"]
 
 
 def failing(*targets):
@@ -27,8 +30,8 @@ def failing(*targets):
 
 
 def single_failures(intent):
-    if not os.environ.get("FABRICLAB_TEST_EVERY_FAILURE"):
-        return ["node east-pod1-spine1", "domain east-pod1"]
+    if not EVERY_FAILURE:
+        return ["node east-pod1-spine1", "domain east-plane2"]
     return [
         *(f"link {link}" for link in intent.fabric.links),
         *(f"node {node}" for node in intent.fabric.nodes),
@@ -36,7 +39,7 @@ def single_failures(intent):
     ]
 
 
-@pytest.mark.parametrize("name", LOST_POD)
+@pytest.mark.parametrize("name", LABS)
 def test_conditional_aggregation_leaves_no_black_hole(name):
     lab = load_lab(name)
     result = run(lab, [failing(LOST_POD[name], OTHER_PLANE), *map(failing, single_failures(lab.intent))])
@@ -44,7 +47,7 @@ def test_conditional_aggregation_leaves_no_black_hole(name):
     assert result.status is Status.PASSED
 
 
-@pytest.mark.parametrize("name", LOST_POD)
+@pytest.mark.parametrize("name", LABS)
 def test_static_aggregation_draws_traffic_and_drops_it(name):
     lab = replace(load_lab(name, ["policy.aggregation.mode=static"]), expectations=())
     result = run(lab, [failing(LOST_POD[name], OTHER_PLANE)])
