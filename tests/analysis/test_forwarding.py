@@ -1,3 +1,5 @@
+from math import perm
+
 import pytest
 
 from fabriclab.analysis.trace import trace
@@ -181,13 +183,14 @@ def test_a_flow_that_comes_back_never_leaves():
 
 
 def test_a_tangle_too_large_to_count_is_bounded_from_above():
-    names = [f"r{number}" for number in range(40)]
+    names = [f"r{number}" for number in range(14)]
     net = Net(*(f"{a} {b}" for a in names for b in names if a < b)).rack("r0", RACK)
     for name in names[1:]:
         net.route(name, RACK, *(other for other in names if other != name))
     found = net.context().forwarding.trace("r1", SERVER)
     assert found.delivered + found.looped == pytest.approx(1)
-    assert 1 / 39 < found.delivered < 0.2
+    exact = sum(perm(12, detours) / 13 ** (detours + 1) for detours in range(13))
+    assert exact / 2 < found.delivered < exact
 
 
 def test_a_long_chain_needs_no_deep_recursion():

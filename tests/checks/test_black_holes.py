@@ -102,6 +102,11 @@ def test_a_dead_leaf_is_a_partition_and_a_warning():
     assert finding.cause == "leaf2 lost power"
 
 
+def test_leaves_that_die_together_are_one_finding():
+    (finding,) = findings(clos(4).power_off("leaf1").power_off("leaf2").converge(), clos(4))
+    assert finding.nodes == ("leaf1", "leaf2")
+
+
 def test_a_partition_at_the_baseline_fails_and_goes_on_failing():
     def apart():
         return Net("leaf1 spine1", "leaf2 spine2", tiers=TIERS).rack("leaf1", "10.1.1.0/24").rack("leaf2", RACK)

@@ -13,7 +13,6 @@ from .proof import Proof
 class Shortfall:
     """Classes of addresses that have the same owners and fare alike, and the sources that do not fully reach them."""
 
-    family: int
     classes: tuple[int, ...]
     owners: tuple[Owner, ...]
     fates: dict[Source, Fate]
@@ -56,12 +55,10 @@ def _survey(forwarding: Forwarding, family: int, sources: list[Source]) -> Reach
     unproven = 0
     for source, bits in wanted.items():
         unproven |= bits & ~proof.proven[origins[source]]
-    return Reachability(pairs, tuple(_shortfalls(forwarding, family, sources, proof, unproven)))
+    return Reachability(pairs, tuple(_shortfalls(forwarding, sources, proof, unproven)))
 
 
-def _shortfalls(
-    forwarding: Forwarding, family: int, sources: list[Source], proof: Proof, unproven: int
-) -> Iterator[Shortfall]:
+def _shortfalls(forwarding: Forwarding, sources: list[Source], proof: Proof, unproven: int) -> Iterator[Shortfall]:
     origins = [(source, forwarding.origin(source.node)) for source in sources]
     for flow, classes in proof.flows(unproven):
         by_owners: dict[tuple[Owner, ...], list[int]] = {}
@@ -71,4 +68,4 @@ def _shortfalls(
         for owners, numbers in by_owners.items():
             excused = forwarding.plan.excused(owners)
             fates = ((source, flow.fate(origin)) for source, origin in origins if source.name not in excused)
-            yield Shortfall(family, tuple(numbers), owners, {s: fate for s, fate in fates if fate is not ALL_DELIVERED})
+            yield Shortfall(tuple(numbers), owners, {s: fate for s, fate in fates if fate is not ALL_DELIVERED})

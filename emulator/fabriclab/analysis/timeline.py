@@ -89,7 +89,9 @@ class _Watch:
         self._anyway = anyway
         self._sources: dict[Stop, list[str]] = defaultdict(list)
         for source in sources:
-            self._sources[replay.origin(source.node)].append(source.name)
+            # Following traffic that is all lost anyway would be costly too: BGP's hunt for a dead node makes loops.
+            if anyway.get(source.node, 0.0) < 1 - _NOISE:
+                self._sources[replay.origin(source.node)].append(source.name)
         self._begun = False
         self._open: dict[Stop, tuple[int, _Symptom]] = {}
         self.spells: dict[_Spell, list[str]] = defaultdict(list)

@@ -63,7 +63,7 @@ class _Partitions:
         owners = (
             owner for owner in shortfall.owners if not all(connectivity.unplugged(owner.node, a) for a in addresses)
         )
-        return frozenset(connectivity.cut_off(owners))
+        return frozenset(connectivity.cut_off(owners) - set(self._context.snapshot.conditions.powered_off))
 
     def _connectivity_at(self, at_baseline: bool) -> Connectivity:
         context = self._context

@@ -32,7 +32,7 @@ def _forbidden_traffic(context: StepContext) -> Iterator[Shortfall]:
             for number in classes if sources else ():
                 flows = {source.selectors: forwarding.flow(number, source.selectors) for source in sources}
                 fates = {source: flows[source.selectors].fate(forwarding.origin(source.node)) for source in sources}
-                yield Shortfall(family, (number,), claim.owners, fates)
+                yield Shortfall((number,), claim.owners, fates)
 
 
 def _unless_lost(shortfall: Shortfall, source: Source, outcome: Outcome) -> Reason | None:

@@ -28,4 +28,4 @@ def _findings(context: StepContext) -> Iterator[Finding]:
         yield Finding("daemon-died", Severity.ERROR, (node,), f"a daemon died unasked on {node}", cause=death)
     if transition and (nodes := transition.lost_events):
         message = f"kernel events were lost on {listed(nodes)}, so convergence was not measured"
-        yield Finding("lost-events", Severity.ERROR, nodes, message, advice="raise the sysctl net.core.rmem_max")
+        yield Finding("lost-events", Severity.ERROR, nodes, message, cause="; ".join(transition.lost_causes) or None)
