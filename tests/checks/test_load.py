@@ -90,6 +90,7 @@ def test_lost_traffic_fails_although_it_lightens_the_links(damage, phrase):
         (diamond().kernel("spine1", unmodelled=("a firewall rule",)), "spine1 has a firewall rule"),
         (diamond((400, None)), "has no speed"),
         (diamond().rack("leaf2", "fd00:2::/64"), "no IP version in common"),
+        (diamond().endpoint("leaf1", "10.1.1.9/32", name="leaf2"), "none of the traffic crosses a link"),
         (diamond((400,), None, one_way(1, "spine1")), "'spine1' names no endpoint"),
     ],
 )
@@ -104,6 +105,16 @@ def test_a_job_that_loses_a_rack_does_not_pass_and_its_rest_can_still_fail():
     assert_findings(check(context), ("warning traffic-cut-off", "200G of 600G has no path", "leaf1 to leaf3"))
     assert (status(context), check(context).load.slowdown) == (Status.SKIPPED, None)
     assert status(after.context(baseline, load=LoadLimits(max_utilisation=0.4))) is Status.FAILED
+
+
+@pytest.mark.parametrize(
+    ("limits", "expected"),
+    [({"min_bandwidth": G}, Status.FAILED), ({"max_utilisation": 9}, Status.FAILED), ({}, Status.SKIPPED)],
+)
+def test_running_racks_that_are_parted_have_no_bandwidth(limits, expected):
+    baseline = full_mesh(3, 1, one_way(), one_way(200, "leaf1", "leaf3"))
+    after = baseline.copy().cut("leaf3:spine1").converge()
+    assert status(after.context(baseline, load=LoadLimits(**limits))) is expected
 
 
 def test_no_limit_is_met_by_carrying_nothing():

@@ -54,6 +54,7 @@ def test_a_name_of_digits_stays_a_name():
         ("from,to,rate\neast,west,1G\nwest east 1G", "m.csv:3: this row lacks a source"),
         ("from,to,peak rate,mean rate\neast,west,2G,1G", "m.csv:1: 'peak rate' and 'mean rate' could each be the rate"),
         (",west,West\neast,1G,1G", "m.csv:1: two columns are headed 'west'"),
+        ("," * 2000, "m.csv:1: this row has more than the limit"),
         ("from,to,rate\n", "holds no traffic"),
         ("", "m.csv:1: this is not a traffic matrix"),
         ("from,to,rate".encode("utf-16"), "save the file as UTF-8"),

@@ -63,20 +63,28 @@ def _lost(placement: Placement, load: Load) -> Iterator[Finding]:
 
 
 def _cut_off(placement: Placement, first: Placement, load: Load, limits: LoadLimits) -> Iterator[Finding]:
-    """A fault that parts endpoints is no fault of routing. But no limit is met by carrying nothing."""
+    """A fault that parts endpoints is no fault of routing, and so only a warning unless it breaks a limit."""
     if not placement.cut_off:
         return
     always = any(pair in first.cut_off for pair in placement.cut_off)
-    nothing_left = not (load.throughput or load.lost) and limits != LoadLimits()
     pairs = listed(f"{source} to {destination}" for source, destination in placement.cut_off)
     yield Finding(
         "traffic-cut-off",
-        Severity.FAILURE if always or nothing_left else Severity.WARNING,
+        Severity.FAILURE if always or _breaks_limits(placement, limits) else Severity.WARNING,
         tuple(dict.fromkeys(placement.node_of[name] for pair in placement.cut_off for name in pair)),
         f"{rounded_speed(load.cut_off)} of {rounded_speed(load.offered)} has no path, and is left out of the figures",
         cause=f"no path is left from {pairs}",
         share=load.cut_off / load.offered,
     )
+
+
+def _breaks_limits(placement: Placement, limits: LoadLimits) -> bool:
+    """Racks that are powered off ask for no bandwidth, but running ones that are parted have none."""
+    off = placement.forwarding.conditions.powered_off
+    parted = any(all(placement.node_of[name] not in off for name in pair) for pair in placement.cut_off)
+    if parted and (limits.min_bandwidth or limits.max_utilisation is not None):
+        return True
+    return not (placement.loads or placement.lost) and limits != LoadLimits()
 
 
 def _summary(load: Load) -> str:

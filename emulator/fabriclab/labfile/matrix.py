@@ -19,6 +19,7 @@ Cells = tuple[tuple[str, str, int], ...]
 
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADINGS = 50
+_MAX_COLUMNS = 2000
 _SOURCE = {"from", "source", "src", "sender", "origin"}
 _DESTINATION = {"to", "destination", "dst", "dest", "target", "receiver"}
 _RATE = {"rate", "demand", "traffic", "load", "bandwidth", "speed", "throughput"}
@@ -83,6 +84,8 @@ class _Sheet:
         try:
             for cells in reader:
                 row = _Row(Location(self._file, reader.line_num), [cell.strip() for cell in cells])
+                if len(cells) > _MAX_COLUMNS:
+                    raise InputError(f"this row has more than the limit of {_MAX_COLUMNS:,} columns", row.location)
                 if any(row.cells) and not _COMMENT.match(row.cells[0]):
                     yield row
         except csv.Error as error:

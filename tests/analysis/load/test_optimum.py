@@ -1,10 +1,14 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from fabriclab.analysis.load import program
 from fabriclab.model.fabric import Port
+from fabriclab.model.traffic import Demand
 from tests.bgp_builders import G, M
 from tests.builders import port
 from tests.load_builders import FAR, diamond, fabric, load_of, one_way
@@ -47,6 +51,25 @@ def test_past_the_limit_the_optimum_is_skipped_and_says_so(monkeypatch):
     monkeypatch.setattr(program, "MAX_VARIABLES", 3)
     assert load_of(diamond(*CROSSED)).no_optimum == "the linear program would have more than 3 variables"
     assert load_of(diamond()).of_optimum == 1, "evenly filled uplinks need no program"
+
+
+def test_a_symmetric_fabric_folds_to_a_few_variables(monkeypatch):
+    net = diamond((800, 100) * 16, (100, 800) * 16)
+    monkeypatch.setattr(program, "MAX_UNLIKE_VARIABLES", 5)
+    assert load_of(net).optimum == pytest.approx(3200 * G)
+    monkeypatch.setattr(program, "MAX_UNLIKE_VARIABLES", 4)
+    assert "more than 4 unlike variables" in load_of(net).no_optimum
+
+
+@settings(max_examples=30)
+@given(st.dictionaries(st.tuples(st.integers(1, 4), st.integers(1, 4)), st.sampled_from([100, 800]), max_size=5))
+def test_folding_never_changes_the_optimum(odd_speeds):
+    links = {f"leaf{a} spine{b}": odd_speeds.get((a, b), 400) for a in range(1, 5) for b in range(1, 5)}
+    net = fabric(links, Demand("job", "all-reduce", rate=100 * G), one_way(100, "leaf3", "leaf1"))
+    folded = load_of(net).optimum
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(program, "colours", lambda matrix, *_: map(np.arange, matrix.shape))
+        assert load_of(net).optimum == pytest.approx(folded)
 
 
 def test_scipy_is_imported_only_to_solve():

@@ -48,6 +48,8 @@ class Placement:
             self._place(pair, rate)
         self.streams = [stream for stream in self._streams.values() if stream.entering]
         self.loads = push(self.streams)
+        if not (self.loads or self.lost or self.cut_off or self.unknown):
+            self.unknown["none of the traffic crosses a link"] = None
         for port in self.loads:
             if not (link := intent.fabric.link_at[port]).speed:
                 self.unknown[f"the link {link} has no speed"] = None

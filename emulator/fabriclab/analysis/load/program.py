@@ -4,9 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from math import inf
 
-from .allowed import Commodity, Hop
+import numpy as np
 
-MAX_VARIABLES = 50_000
+from .allowed import Commodity, Hop
+from .folding import colours
+
+MAX_VARIABLES = 500_000
+MAX_UNLIKE_VARIABLES = 12_000
+"""What the solver is given, after those that are alike by symmetry have been merged."""
 _NOTHING = 1e-4
 """Of the largest supply."""
 
@@ -20,16 +25,19 @@ class Program:
 
     def __init__(self, commodities: Iterable[Commodity], capacities: Mapping[Hop, float]) -> None:
         self._columns: list[tuple[str, Hop]] = []
-        self._balances, self._links = _Rows(), _Rows()
+        self._rows: dict[object, int] = {}
+        """One for each hop, which limits its load; one for each commodity at each leg, which conserves it."""
+        self._entries: list[tuple[int, int, float]] = []
         supplies: dict[object, float] = {}
         for number, commodity in enumerate(commodities):
             self._add(number, commodity, capacities)
             supplies.update(((number, leg), rate) for leg, rate in commodity.supplies.items())
         unit = max(supplies.values())
-        self._supplied = [supplies.get(row, 0.0) / unit for row in self._balances.numbers]
-        for hop in dict.fromkeys(hop for _, hop in self._columns if capacities[hop] < inf):
-            self._links.add(hop, len(self._columns), -capacities[hop] / unit)
-        if not self._links.numbers:
+        self._supplied = np.array([supplies.get(row, 0.0) / unit for row in self._rows])
+        self._is_link = np.array([row in capacities for row in self._rows])
+        for hop in filter(self._rows.__contains__, capacities):
+            self._enter(hop, len(self._columns), -capacities[hop] / unit)
+        if not self._is_link.any():
             raise NoOptimum("no link on the allowed paths has a speed")
 
     def lowest_peak(self) -> float:
@@ -50,44 +58,40 @@ class Program:
         for column, (near, far) in enumerate(commodity.arcs, len(self._columns)):
             hop = near.node, far.node
             self._columns.append((commodity.destination, hop))
-            self._balances.add((number, near), column, 1)
+            self._enter((number, near), column, 1)
             if far.node != commodity.destination:
-                self._balances.add((number, far), column, -1)
+                self._enter((number, far), column, -1)
             if capacities[hop] < inf:
-                self._links.add(hop, column, 1)
+                self._enter(hop, column, 1)
         for leg in commodity.supplies:
-            if (number, leg) not in self._balances.numbers:
+            if (number, leg) not in self._rows:
                 raise NoOptimum(f"{leg.node} reaches {commodity.destination} only by paths that policy does not allow")
+
+    def _enter(self, row: object, column: int, value: float) -> None:
+        self._entries.append((self._rows.setdefault(row, len(self._rows)), column, value))
 
     def _solve(self, costs: list[int], peak: float) -> list[float]:
         from scipy.optimize import linprog
+        from scipy.sparse import csr_array
 
+        rows, columns, values = np.array(self._entries).T
+        matrix = csr_array((values, (rows.astype(int), columns.astype(int))), shape=(len(self._rows), len(costs)))
+        most = np.array([inf] * len(self._columns) + [peak])
+        row_colours, column_colours = colours(matrix, (self._supplied, self._is_link), (costs, most))
+        kept_rows, kept_columns = (np.unique(each, return_index=True)[1] for each in (row_colours, column_colours))
+        if len(kept_columns) > MAX_UNLIKE_VARIABLES:
+            raise NoOptimum(f"the linear program would have more than {MAX_UNLIKE_VARIABLES:,} unlike variables")
+        merge = csr_array((np.ones(len(costs)), (np.arange(len(costs)), column_colours)))
+        links, balances = kept_rows[self._is_link[kept_rows]], kept_rows[~self._is_link[kept_rows]]
         result = linprog(
-            costs,
-            A_ub=self._links.matrix(len(costs)),
-            b_ub=[0] * len(self._links.numbers),
-            A_eq=self._balances.matrix(len(costs)),
-            b_eq=self._supplied,
-            bounds=[(0, inf)] * len(self._columns) + [(0, peak)],
+            merge.T @ np.array(costs),
+            A_ub=matrix[links] @ merge,
+            b_ub=self._supplied[links],
+            A_eq=matrix[balances] @ merge,
+            b_eq=self._supplied[balances],
+            bounds=[(0, limit) for limit in most[kept_columns]],
             method="highs-ipm",
         )
         if not result.success:
             raise NoOptimum(f"the solver stopped: {result.message}")
-        return list(map(float, result.x))
-
-
-class _Rows:
-    """A sparse matrix whose rows have names."""
-
-    def __init__(self) -> None:
-        self.numbers: dict[object, int] = {}
-        self._entries: list[tuple[int, int, float]] = []
-
-    def add(self, row: object, column: int, value: float) -> None:
-        self._entries.append((self.numbers.setdefault(row, len(self.numbers)), column, value))
-
-    def matrix(self, width: int) -> object:
-        from scipy.sparse import csr_array
-
-        rows, columns, values = zip(*self._entries, strict=True)
-        return csr_array((values, (rows, columns)), shape=(len(self.numbers), width))
+        return list(map(float, result.x[column_colours]))

@@ -1,0 +1,147 @@
+"""Load on real routers, with the kernel's weights, its interface counters and real packets as witnesses."""
+
+from collections import Counter
+from dataclasses import replace
+from itertools import permutations
+from pathlib import Path
+
+import pytest
+
+from benchmarks.ucmp import load_of, long_haul_failures, running
+from fabriclab.analysis.probe_plan import watched_routes
+from fabriclab.checks.judge import judge_step
+from fabriclab.harness.probes.witness import Witness
+from fabriclab.model.packets import SMALL_PACKET, Burst, Probing
+from fabriclab.model.scenario import Fail, Step, Target
+from tests.machine import require
+
+FLOWS = 10_000
+G = 10**9
+SEED = "/proc/sys/net/ipv4/fib_multipath_hash_seed"
+
+FOUR_BY_FOUR = """
+version: 1
+name: four-by-four
+fabric:
+  kind: bag
+  regions: [near, far]
+  planes: 1
+  buildings: [{pods: 1, leaves: 1, spines_per_plane: 4, uplinks: 1600G, bag_links: 4 x 400G, servers_per_leaf: 2}]
+  long_haul: {links: 6400G}
+traffic:
+  demands: {out: {pattern: region-to-region, from: near, to: far}}
+"""
+TWO_TRANSIT_TIERS = """
+version: 1
+name: two-tiers
+fabric: {kind: routed-hosts, racks: 2, servers_per_rack: 1, gpus_per_server: 1, spines: 2}
+"""
+
+
+def written(folder, text):
+    (folder / "lab.yml").write_text(text)
+    return str(folder / "lab.yml")
+
+
+def routes_between(runner, pairs):
+    """One in each IP version for each pair."""
+    intent = runner.recording.intent
+    return watched_routes(
+        replace(intent, probing=Probing(watch=tuple(pairs))), intent.endpoints, runner.latest.snapshot
+    )
+
+
+def send(runner, routes):
+    """At least 10,000 flows, shared equally among the routes."""
+    each = -(-FLOWS // len(routes))
+    with Witness(runner.live, runner.recording) as witness:
+        outcomes = witness._send(tuple(Burst(route, each, SMALL_PACKET, patient=True) for route in routes))
+    assert [outcome.delivered for outcome in outcomes] == [each] * len(routes)
+    return outcomes
+
+
+def packets_sent(runner):
+    """The kernel's own count for each port."""
+    counts = Counter()
+    for node in runner.recording.intent.fabric.nodes:
+        for line in runner.live.run(node, ["cat", "/proc/net/dev"]).stdout.splitlines()[2:]:
+            interface, columns = line.split(":")
+            counts[f"{node}:{interface.strip()}"] = int(columns.split()[9])
+    return counts
+
+
+def assert_counters_agree(runner, load):
+    leaves = [node for node in runner.recording.intent.fabric.nodes.values() if node.role == "leaf"]
+    pairs = [(a.name, b.name) for a, b in permutations(leaves, 2) if a.region != b.region]
+    before = packets_sent(runner)
+    flows = sum(outcome.delivered for outcome in send(runner, routes_between(runner, pairs)))
+    sent = packets_sent(runner) - before
+    # Each direction has half of the traffic. Shares are of one direction's, which is the stricter.
+    predicted = {link.source: 2 * link.load / load.offered for link in load.links if link.source in before}
+    assert len(predicted) > 60
+    assert max(predicted.values()) > 0.25
+    assert {port: 2 * sent[port] / flows for port in predicted} == pytest.approx(predicted, abs=0.03)
+
+
+def test_a_switch_that_loses_one_of_four_uplinks_gets_three_fifteenths(frr, tmp_path):
+    with running(written(tmp_path, FOUR_BY_FOUR), frr=frr) as runner:
+        fabric = runner.recording.intent.fabric
+        leaf, spine = "near-pod1-leaf1", "near-pod1-spine1"
+        (down,) = [port for port in fabric.ports_of[leaf] if fabric.peer_of[port].node == spine]
+        uplink = next(port for port in fabric.ports_of[spine] if fabric.peer_of[port].node == "near-bag1")
+
+        def weights(record):
+            routes = dict(record.snapshot.nodes[leaf].kernel.tables[254].routes())
+            for prefix in ("10.2.0.0/16", "fd00:2::/32"):
+                hops = {hop.interface: hop.weight for hop in routes[prefix].hops}
+                assert len(hops) == 4
+                yield hops[down.interface] / sum(hops.values())
+
+        assert list(weights(runner.recording.baseline)) == [1 / 4] * 2
+        record = runner.perform(Step("fail", Fail(Target("link", (str(uplink), "near-bag1")))))
+        assert list(weights(record)) == pytest.approx([3 / 15] * 2, abs=0.01)
+        outcomes = send(runner, routes_between(runner, [(leaf, "far-pod1-leaf1")]))
+        assert sum(dict(each.sent_from)[down] for each in outcomes) / FLOWS == pytest.approx(3 / 15, abs=0.02)
+        load = load_of(runner, record)
+    assert (load.optimum, load.ecmp) == pytest.approx((15 * 400 * G, 12 * 400 * G))
+    assert load.of_optimum >= 0.95
+
+
+@pytest.mark.parametrize(("lab", "links"), [("bag", 3), ("bag-spread", 6)])
+def test_any_long_haul_failure_leaves_95_percent_of_the_optimum(lab, links):
+    with running(lab) as runner:
+        capacity = sum(link.speed for link in runner.recording.intent.fabric.links if link.long_haul)
+        loads = []
+        for link, load in long_haul_failures(runner):
+            assert load.optimum == pytest.approx(2 * (capacity - link.speed)), link
+            assert load.of_optimum >= 0.95, link
+            if lab == "bag-spread" and not loads:
+                assert_counters_agree(runner, load)
+            loads.append(load)
+    assert len(loads) == links
+    assert min(load.ecmp / load.optimum for load in loads) < 0.8
+
+
+@pytest.mark.parametrize(("uplinks", "offered"), [("200G", 2.0), ("400G", 1.0), ("800G", 0.5)])
+def test_stripes_offer_their_uplinks_the_published_load(uplinks, offered):
+    with running("stripes", f"fabric.uplinks={uplinks}") as runner:
+        load = load_of(runner, runner.recording.baseline)
+    tiers = {(tier.source, tier.target): tier.utilisation for tier in load.tiers}
+    assert load.offered == 64 * 400 * G
+    assert tiers == pytest.approx({("leaf", "spine"): offered, ("spine", "leaf"): offered})
+    assert [link.utilisation for link in load.links if ":eth" in link.source] == pytest.approx([offered] * 128)
+    assert load.collisions.median > 1.25 * offered
+
+
+def test_equal_hash_seeds_polarise_the_second_tier(tmp_path):
+    require(Path(SEED).exists(), "a kernel with a hash seed for each namespace (Linux 6.11)")
+
+    def findings(record):
+        checks = judge_step(runner.recording, None, record).checks
+        return [(each.code, each.nodes) for check in checks if check.name == "packets" for each in check.findings]
+
+    with running(written(tmp_path, TWO_TRANSIT_TIERS), "probes.flows=256") as runner:
+        assert findings(runner.recording.baseline) == []
+        for node in ("leaf1", "leaf2", "spine1"):
+            runner.live.run(node, ["sh", "-c", f"echo 7 > {SEED}"]).check_returncode()
+        assert findings(runner.perform(Step("look"))) == [("polarisation", ("spine1", "leaf1", "leaf2"))]
