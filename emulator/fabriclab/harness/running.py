@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from .. import __version__
 from ..backends.base import BackendOptions, RunningNode
+from ..model.digests import input_digests
 from ..model.errors import InputError
 from ..model.lab import Lab
 from ..model.recording import ConditionsEvent, Environment, Recording, Snapshot, StepRecord, Transition
@@ -36,7 +37,9 @@ class RunningLab:
         self._actions.perform(Restore())  # To the start, which has the lab's initial faults.
         environment = Environment(options.name, {"fabriclab": __version__, **versions, "linux": os.uname().release})
         baseline = self.perform(Step("baseline", expectations=lab.expectations))
-        self.recording = Recording(lab.name, lab.intent, environment, baseline, notes=lab.notes)
+        self.recording = Recording(
+            lab.name, lab.intent, environment, baseline, notes=lab.notes, inputs=input_digests(lab)
+        )
 
     def undo_everything(self) -> None:
         """For nodes that outlive the supervisor."""

@@ -175,6 +175,8 @@ class Recording:
     baseline: StepRecord
     scenarios: tuple[ScenarioRecord, ...] = ()
     notes: tuple[Problem, ...] = ()
+    inputs: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of what ran: the topology, the intent with its scenarios, and each node's files."""
     reference_baseline: bool = False
     """The baseline is only there to compare with, as when `check` judges a lab as it stands."""
     format_version: int = RECORDING_VERSION

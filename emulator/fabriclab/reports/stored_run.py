@@ -10,12 +10,13 @@ from ..model.errors import InputError, Location
 from ..model.recording import RECORDING_VERSION, Recording
 from ..model.result import RunResult
 from .folder import require_writable, write_files
+from .html.page import run_page
 from .json_result import result_document
 from .junit import junit_xml
 from .markdown import summary_markdown
 
 RECORDING = "recording.json.gz"
-_FILES = (RECORDING, "result.json", "junit.xml", "summary.md")
+_FILES = (RECORDING, "result.json", "junit.xml", "summary.md", "report.html")
 
 
 def prepare_folder(folder: Path) -> None:
@@ -23,7 +24,8 @@ def prepare_folder(folder: Path) -> None:
 
 
 def store_run(folder: Path, recording: Recording, result: RunResult) -> None:
-    reports = json.dumps(result_document(result), indent=2) + "\n", junit_xml(result), summary_markdown(result)
+    document = json.dumps(result_document(result), indent=2) + "\n"
+    reports = document, junit_xml(result), summary_markdown(result), run_page(recording, result)
     contents = gzip.compress(encode(recording), compresslevel=3, mtime=0), *(text.encode() for text in reports)
     write_files(folder, dict(zip(_FILES, contents, strict=True)))
 

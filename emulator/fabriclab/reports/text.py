@@ -88,7 +88,11 @@ def places_text(titles: list[str]) -> str:
 
 
 def verdict_text(result: RunResult) -> str:
+    return f"{result.lab} {result.status}: {tally_text(result)}"
+
+
+def tally_text(result: RunResult) -> str:
     checks = Counter(check.status for each in result.scenarios for step in each.steps for check in step.checks)
     tally = ", ".join(f"{number} {status}" for status, number in sorted(checks.items()))
     steps = sum(len(scenario.steps) for scenario in result.scenarios)
-    return f"{result.lab} {result.status}: {counted(steps, 'step')}; checks: {tally or 'none'}"
+    return f"{counted(steps, 'step')}; checks: {tally or 'none'}"

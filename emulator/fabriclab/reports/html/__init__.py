@@ -1,0 +1,1 @@
+"""One offline page for a change request."""

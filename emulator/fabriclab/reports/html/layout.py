@@ -1,0 +1,163 @@
+"""Where each node goes in the picture: regions side by side, pods within them, and a row for each tier."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+from ...model.fabric import Fabric, Node, NodeKind
+
+NODE_HEIGHT = 22
+_ROW, _TOP, _MARGIN, _GAP, _LETTER = 96, 84, 14, 6, 6.2
+
+
+@dataclass(frozen=True)
+class Box:
+    """A node, by its centre; or a frame, by its top left corner."""
+
+    label: str
+    x: float
+    y: float
+    width: float
+    height: float = NODE_HEIGHT
+
+
+@dataclass(frozen=True)
+class Wire:
+    """All parallel links between two nodes."""
+
+    ends: tuple[str, str]
+    count: int
+    path: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    nodes: dict[str, Box]
+    regions: list[Box]
+    pods: list[Box]
+    wires: list[Wire]
+    width: float
+    height: float
+
+
+def lay_out(fabric: Fabric) -> Layout:
+    rows = _rows(fabric)
+    height = _TOP + max(rows.values(), default=0) * _ROW + 3 * _MARGIN + NODE_HEIGHT
+    nodes: dict[str, Box] = {}
+    regions, pods, left = [], [], 0.0
+    by_region = sorted(fabric.nodes.values(), key=lambda node: (_natural(_region(node, fabric)), _natural(node.pod)))
+    for region, group in groupby(by_region, key=lambda node: _region(node, fabric)):
+        members = list(group)
+        boxes, frames, width = _region_boxes(members, rows, left)
+        nodes |= boxes
+        pods += frames
+        if region:
+            regions.append(Box(region, left + 2, 2, width - 4, height - 4))
+        left += width
+    return Layout(nodes, regions, pods, list(_wires(fabric, nodes)), left, height)
+
+
+def _region(node: Node, fabric: Fabric) -> str | None:
+    if node.kind is NodeKind.INJECTOR and fabric.ports_of[node.name]:
+        return fabric.nodes[fabric.peer_of[fabric.ports_of[node.name][0]].node].region
+    return node.region
+
+
+def _region_boxes(members: list[Node], rows: dict[str, int], left: float) -> tuple[dict[str, Box], list[Box], float]:
+    """The pods stand side by side. Nodes outside any pod are spread across them, or stand beside them in a shared row."""
+    pod_rows = {rows[node.name] for node in members if node.pod}
+    columns: dict[str | None, list[Node]] = {}
+    spread = []
+    for node in members:
+        if node.pod or rows[node.name] in pod_rows:
+            columns.setdefault(node.pod, []).append(node)
+        else:
+            spread.append(node)
+    widths = {pod: _width(nodes, rows) + _MARGIN for pod, nodes in columns.items()}
+    width = max(sum(widths.values()), _width(spread, rows)) + 2 * _MARGIN
+    boxes = _placed(spread, rows, left + _MARGIN, width - 2 * _MARGIN)
+    frames, x = [], left + (width - sum(widths.values())) / 2
+    for pod, nodes in columns.items():
+        placed = _placed(nodes, rows, x + _MARGIN / 2, widths[pod] - _MARGIN)
+        top, bottom = min(box.y for box in placed.values()), max(box.y for box in placed.values())
+        if pod:
+            frames.append(Box(pod, x + 3, top - NODE_HEIGHT, widths[pod] - 6, bottom - top + 2.6 * NODE_HEIGHT))
+        boxes |= placed
+        x += widths[pod]
+    return boxes, frames, width
+
+
+def _by_row(nodes: Iterable[Node], rows: dict[str, int]) -> Iterator[list[Node]]:
+    ordered = sorted(nodes, key=lambda node: (rows[node.name], node.plane or 0, _natural(node.name)))
+    return (list(row) for _, row in groupby(ordered, key=lambda node: rows[node.name]))
+
+
+def _width(nodes: list[Node], rows: dict[str, int]) -> float:
+    return max((len(row) * (max(map(_node_width, row)) + _GAP) for row in _by_row(nodes, rows)), default=0)
+
+
+def _placed(nodes: list[Node], rows: dict[str, int], left: float, width: float) -> dict[str, Box]:
+    return {
+        node.name: Box(
+            _label(node), left + (place + 0.5) * width / len(row), _TOP + rows[node.name] * _ROW, _node_width(node)
+        )
+        for row in _by_row(nodes, rows)
+        for place, node in enumerate(row)
+    }
+
+
+def _label(node: Node) -> str:
+    """Without what its frames already say."""
+    return node.name.removeprefix(f"{node.pod}-").removeprefix(f"{node.region}-")
+
+
+def _node_width(node: Node) -> float:
+    return round(len(_label(node)) * _LETTER + 8)
+
+
+def _natural(name: str | None) -> list[tuple[str, int]]:
+    return [(letters, int(digits or 0)) for letters, digits in re.findall(r"(\D*)(\d{0,9})", name or "")]
+
+
+def _rows(fabric: Fabric) -> dict[str, int]:
+    """Counted from the top. Injectors stand above all, and a fabric without tiers rises from its hosts."""
+    inner = [node for node in fabric.nodes.values() if node.kind is not NodeKind.INJECTOR]
+    tiers = {node.name: node.tier for node in inner if node.tier is not None}
+    if len(tiers) < len(inner) or len(set(tiers.values())) < 2:
+        tiers = _distances(fabric, [node.name for node in inner if node.kind is NodeKind.HOST])
+    above = max(tiers.values(), default=0) + 1
+    heights = {name: above if node.kind is NodeKind.INJECTOR else tiers[name] for name, node in fabric.nodes.items()}
+    row_of = {height: row for row, height in enumerate(sorted(set(heights.values()), reverse=True))}
+    return {name: row_of[height] for name, height in heights.items()}
+
+
+def _distances(fabric: Fabric, starts: list[str]) -> dict[str, int]:
+    distances = dict.fromkeys(starts, 0)
+    unreached = sorted(fabric.nodes, key=lambda name: len(fabric.ports_of[name]))
+    while True:
+        for name in starts:
+            for port in fabric.ports_of[name]:
+                if (neighbor := fabric.peer_of[port].node) not in distances:
+                    distances[neighbor] = distances[name] + 1
+                    starts.append(neighbor)
+        if not (starts := [name for name in unreached if name not in distances][:1]):
+            return distances
+        distances[starts[0]] = 0
+
+
+def _wires(fabric: Fabric, nodes: dict[str, Box]) -> Iterator[Wire]:
+    for (first, second), count in Counter(node_pair(link.a.node, link.b.node) for link in fabric.links).items():
+        upper, lower = sorted((nodes[first], nodes[second]), key=lambda box: box.y)
+        top = upper.y - NODE_HEIGHT / 2
+        if upper.y == lower.y:  # An arc, which rises higher the further it goes.
+            rise = min(24 + abs(upper.x - lower.x) / 6, 1.5 * (_TOP - NODE_HEIGHT))
+            path = f"M{upper.x:.0f} {top:.0f}Q{(upper.x + lower.x) / 2:.0f} {top - rise:.0f} {lower.x:.0f} {top:.0f}"
+        else:
+            path = f"M{upper.x:.0f} {top + NODE_HEIGHT:.0f}L{lower.x:.0f} {lower.y - NODE_HEIGHT / 2:.0f}"
+        yield Wire((first, second), count, path)
+
+
+def node_pair(first: str, second: str) -> tuple[str, str]:
+    return min(first, second), max(first, second)
