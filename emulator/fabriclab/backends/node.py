@@ -17,7 +17,7 @@ from ..model.recording import Problem
 from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeSpec
 from . import processes
 from .daemons_file import ALWAYS_ON, enabled_daemons
-from .vtysh import rejected_lines
+from .vtysh import END_MARK, rejected_lines
 
 EXABGP = "exabgp"
 FRR_PROGRAMS = "usr/lib/frr"
@@ -86,8 +86,10 @@ class Node(ABC):
         if "mgmtd" in self._frr_daemons:
             options += ("--no-fork",)  # A process for each daemon would interleave their complaints.
         file = self.spec.files.get(FRR_CONF)
-        answer = self.run(["vtysh", "-f", FRR_CONF, *options])
-        return rejected_lines(self.spec.name, config, file.source if file else FRR_CONF, *answer)
+        status, output = self.run(["vtysh", "-f", FRR_CONF, *options])
+        if END_MARK in output:  # It was refused, and bgpd would wait ten minutes for it.
+            self.run(["vtysh", "-c", "configure", "-c", END_MARK])
+        return rejected_lines(self.spec.name, config, file.source if file else FRR_CONF, status, output)
 
     def note(self, cause: str) -> None:
         self.problems.append(Problem("not-emulated", self.spec.name, cause))

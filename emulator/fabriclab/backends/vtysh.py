@@ -19,7 +19,7 @@ _NO_NEWS = re.compile(
     re.IGNORECASE,
 )
 _OUTSIDE_CONFIGURATION = "3"
-_END_MARK = "XFRR_end_configuration"
+END_MARK = "XFRR_end_configuration"
 _ENDED_EARLY = "an earlier `exit` outside any block has ended the configuration"
 
 _Rejection = tuple[int | None, str]
@@ -29,7 +29,7 @@ def rejected_lines(node: str, config: str, source: str, status: int, output: str
     """`output` is both of vtysh's streams, in the order written."""
     lines = [line.strip() for line in config.split("\n")]
     found = list(dict.fromkeys(_rejections(lines, output)))
-    if _END_MARK in output and all(cause != _ENDED_EARLY for _, cause in found):
+    if END_MARK in output and all(cause != _ENDED_EARLY for _, cause in found):
         found.append((None, "an `exit` outside any block kept the daemons from hearing that the config was complete"))
     if status and not found:
         found = [(None, " ".join(output.split()) or f"vtysh ended with status {status}")]
@@ -49,7 +49,7 @@ def _rejections(lines: list[str], output: str) -> Iterator[_Rejection]:
         elif text.startswith(_GROUP_FAILED):
             yield from _unnumbered(lines, said)
             said = [text]
-        elif text and not _NO_NEWS.match(text) and _END_MARK not in text:
+        elif text and not _NO_NEWS.match(text) and END_MARK not in text:
             said.append(text)
     yield from _unnumbered(lines, said)
 
