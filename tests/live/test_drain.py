@@ -27,7 +27,7 @@ def perform(lab, action):
 
 
 def share_through_plane(context):
-    return context.forwarding.trace("west-pod1-leaf1", "10.1.1.1").nodes.get("east-bag1", 0)
+    return context.forwarding.trace("west-pod1-leaf1", "10.1.1.70").nodes.get("east-bag1", 0)
 
 
 def test_draining_a_plane_loses_nothing(lab):
