@@ -89,6 +89,15 @@ def test_one_member_of_a_bundle_fails_and_then_the_rest(lab):
     assert exits(lab.do(Restore(target("link leaf1:eth2 spine1"))), "leaf1", RACK2) == {"eth2", "eth3"}
 
 
+def test_a_repaired_link_never_leaves_bgpd_without_its_neighbours_address(tmp_path):
+    ports = [f"eth{number}" for number in range(1, 17)]
+    routers = {"a": bgp_router(1, ports), "b": bgp_router(2, ports)}
+    with Driver(make_lab(tmp_path, [f"a:{port} b:{port}" for port in ports], routers)) as lab:
+        for _ in range(3):
+            lab.do(Fail(target("link a b")))
+            assert not down_neighbors(lab.do(Restore()), "a")
+
+
 def test_a_port_gets_back_the_addresses_and_routes_that_were_set_by_hand(lab):
     snapshot = lab.do(Fail(target("link host leaf1")))
     assert not exits(snapshot, "leaf1", "172.16.0.0/16") and not exits(snapshot, "leaf1", "fd99::/64")
@@ -192,7 +201,7 @@ def drain_link(lab):
     paths = {path.neighbor: path for path in snapshot.nodes["leaf1"].router.bgp.paths[RACK2]}
     assert (paths["eth2"].communities, paths["eth2"].local_preference) == (("1:1", "graceful-shutdown"), 0)
     assert (paths["eth3"].communities, paths["eth3"].local_preference) == (("1:1",), 200)
-    lab.restore("link leaf1 spine1")
+    lab.restore()
     assert lab.run("leaf1", "vtysh -c 'show running-config'") == running
 
 

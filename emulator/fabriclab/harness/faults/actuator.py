@@ -26,7 +26,7 @@ class Actuator:
         self.conditions = Conditions()
         self.events: list[ConditionsEvent] = []
         self._fabric, self._nodes, self._routers, self._configs = fabric, nodes, routers, configs
-        self._links = Links(fabric, nodes)
+        self._links = Links(fabric, nodes, routers)
         self._restarted: set[str] = set()
         """Routers that may have lost their drains."""
 

@@ -1,43 +1,69 @@
 """The state of the cables: which ports are shut down, which drop packets, and which have changed places."""
 
+import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from ...backends.base import RunningNode
 from ...model.errors import FabriclabError
 from ...model.fabric import Fabric, NodeKind, Port
 from ...model.recording import Conditions, Drop
+from ..frr.daemons import Daemons, NoAnswer
 from ..frr.vtysh import vtysh
 from ..kernel import nftables
 from ..kernel.netlink import Netlink
-from .ports import SavedPort, exchange
+from . import ports
+from .ports import SavedPort
 
 # Which end of a failed link to shut down. The other only loses its carrier, so a host keeps using it as it would.
 _PREFERENCE = (NodeKind.ROUTER, NodeKind.BRIDGE, NodeKind.INJECTOR, NodeKind.HOST)
+_LONGEST_WAIT_S = 5.0
 
 
 class Links:
-    def __init__(self, fabric: Fabric, nodes: Mapping[str, RunningNode]) -> None:
-        self._fabric, self._nodes = fabric, nodes
+    def __init__(self, fabric: Fabric, nodes: Mapping[str, RunningNode], routers: Mapping[str, Daemons]) -> None:
+        self._fabric, self._nodes, self._routers = fabric, nodes, routers
+        self._far_end = dict(fabric.peer_of)
         self._shut: dict[Port, SavedPort] = {}
         self._dropping: dict[Port, tuple[Port, bool]] = {}
 
     def ports_to_shut(self, conditions: Conditions) -> set[Port]:
-        ports = {port for node in conditions.powered_off for port in self._fabric.ports_of[node]}
-        return ports | {port for port in conditions.down if self._rank(port) <= self._rank(self._fabric.peer_of[port])}
+        dead = {port for node in conditions.powered_off for port in self._fabric.ports_of[node]}
+        return dead | {port for port in conditions.down if self._rank(port) <= self._rank(self._fabric.peer_of[port])}
 
-    def prepare(self, ports: Iterable[Port]) -> list[SavedPort]:
+    def prepare(self, chosen: Iterable[Port]) -> list[SavedPort]:
         """Read what shutting them down will lose. It is apart from `shut` so that a fault takes effect at once."""
-        return [SavedPort.read(port, self._nodes[port.node].network) for port in sorted(set(ports) - set(self._shut))]
+        return [SavedPort.read(port, self._nodes[port.node].network) for port in sorted(set(chosen) - set(self._shut))]
 
     def shut(self, saved: SavedPort) -> None:
         self._shut[saved.port] = saved
         saved.shut_down()
 
     def release(self, keep: Collection[Port]) -> None:
-        """Bring back all other ports."""
-        for port in sorted(self._shut.keys() - set(keep)):
-            self._shut.pop(port).bring_back()
+        """Bring back all other ports, each with one event that says so, as when a real cable is plugged in.
+
+        Setting a port up first reports it without a carrier. bgpd hears that twice, and if the second copy comes
+        after the neighbour's router advertisement, it forgets the neighbour for good. So both ends stay
+        dormant until the daemons have read everything.
+        """
+        returning = sorted(self._shut.keys() - set(keep))
+        ends = {end: self._nodes[end.node].network for port in returning for end in (port, self._far_end[port])}
+        with ExitStack() as dormancy:
+            for end, network in ends.items():
+                ports.hold_dormant(end, network)
+                dormancy.callback(ports.wake, end, network)
+            for port in returning:
+                self._shut.pop(port).bring_back()
+            for end, network in ends.items():
+                ports.report_carrier(end, network)
+            self._let_daemons_read({end.node for end in ends})
+
+    def _let_daemons_read(self, nodes: Iterable[str]) -> None:
+        deadline = time.monotonic() + _LONGEST_WAIT_S
+        for router in (self._routers[node] for node in nodes):
+            with suppress(NoAnswer):
+                while router.busy(router.alive()) and time.monotonic() < deadline:
+                    pass
 
     @contextmanager
     def booting(self, node: str, conditions: Conditions) -> Iterator[None]:
@@ -50,8 +76,8 @@ class Links:
         self._shut_all(to_shut)
         self.release(keep=to_shut)
 
-    def _shut_all(self, ports: Iterable[Port]) -> None:
-        for saved in self.prepare(ports):
+    def _shut_all(self, chosen: Iterable[Port]) -> None:
+        for saved in self.prepare(chosen):
             self.shut(saved)
 
     def swap(self, first: Port, second: Port) -> None:
@@ -59,7 +85,9 @@ class Links:
         for port in (first, second):
             self._pin_in_zebra(port)
         self._shut_all((first, second))
-        exchange(self._shut[first], self._shut[second])
+        ports.exchange(self._shut[first], self._shut[second])
+        for port, far in ((first, self._far_end[second]), (second, self._far_end[first])):
+            self._far_end[port], self._far_end[far] = far, port
         self.release(keep=already_shut)
 
     def start_dropping(self, drop: Drop) -> None:

@@ -18,7 +18,8 @@ from ..kernel.netlink import Message, Netlink, attribute
 from ..kernel.parsing import ADDRESS, HOP, IFF_UP, LINK, ROUTE, Link
 from ..kernel.sysctls import interface_sysctls, read_sysctls, write_sysctls
 
-_IFLA_NET_NS_FD, _IFLA_NEW_IFINDEX = 28, 49
+_IFLA_OPERSTATE, _IFLA_LINKMODE, _IFLA_NET_NS_FD, _IFLA_NEW_IFINDEX = 16, 17, 28, 49
+_DORMANT, _RUNNING, _MODE_DEFAULT, _MODE_DORMANT = b"\5", b"\6", b"\0", b"\1"
 _RTNH_F_ONLINK = 0x4
 _BY_HAND = (3, 4)  # The route protocols `boot` and `static`.
 # It is there already, or it also needs another port that is still down, whose return will bring it back.
@@ -78,6 +79,26 @@ class SavedPort:
                 except OSError as error:
                     if error.errno not in _HARMLESS:
                         raise
+
+
+def hold_dormant(port: Port, network: int) -> None:
+    """Whatever its carrier does, the port does not count as running."""
+    _set_by_name(port, network, attribute(_IFLA_OPERSTATE, _DORMANT) + attribute(_IFLA_LINKMODE, _MODE_DORMANT))
+
+
+def report_carrier(port: Port, network: int) -> None:
+    """Asking about a port makes a recent kernel send its pending event at once."""
+    _set_by_name(port, network, b"", netlink.GET_LINK)
+
+
+def wake(port: Port, network: int) -> None:
+    _set_by_name(port, network, attribute(_IFLA_OPERSTATE, _RUNNING) + attribute(_IFLA_LINKMODE, _MODE_DEFAULT))
+
+
+def _set_by_name(port: Port, network: int, settings: bytes, kind: int = netlink.SET_LINK) -> None:
+    request = bytes(LINK.size) + attribute(parsing.IFLA_IFNAME, port.interface) + settings
+    with Netlink(network) as kernel:
+        kernel.change(Message(kind, netlink.ACKNOWLEDGE, request))
 
 
 def exchange(first: SavedPort, second: SavedPort) -> None:

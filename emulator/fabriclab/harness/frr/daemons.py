@@ -4,13 +4,17 @@ import json
 import re
 import select
 import socket
+import time
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from ...backends.base import RunningNode
 from ...model.errors import FabriclabError
-from ..processes import peer_process
+from ..processes import is_waiting, peer_process, threads
 
 _ANSWER_TIMEOUT_S = 30
+_ROUTING_DAEMONS = ("zebra", "mgmtd", "staticd", "bgpd", "bfdd", "ospfd", "ospf6d", "isisd")
+_IDLE_CHECKS, _IDLE_CHECK_GAP_S = 10, 0.001
 _END_OF_ANSWER = bytes(3)
 _TIMER = re.compile(r"^  \(?(\w+)\)? *(.*)$", re.MULTILINE)
 _TIME_LEFT = re.compile(r"(\d+):(\d\d):(\d\d\.\d+)")
@@ -42,6 +46,19 @@ class Daemons:
 
     def process(self, daemon: str) -> int:
         return peer_process(self._connection(daemon))
+
+    def busy(self, alive: Collection[str]) -> str | None:
+        """One of them that wants to run.
+
+        A message wakes the thread that reads it. So when all sleep, none is on its way, however starved the machine.
+        """
+        owners = {thread: name for name in _ROUTING_DAEMONS if name in alive for thread in threads(self.process(name))}
+        for _ in range(_IDLE_CHECKS):
+            busy = next((daemon for thread, daemon in owners.items() if not is_waiting(thread)), None)
+            if busy is None:
+                break
+            time.sleep(_IDLE_CHECK_GAP_S)
+        return busy
 
     def text(self, daemon: str, command: str) -> str:
         return self._ask(daemon, command)[1]

@@ -2,7 +2,6 @@
 
 import re
 import socket
-import time
 from collections.abc import Iterator
 
 from ...model.fabric import Port
@@ -11,14 +10,11 @@ from ..frr.daemons import Timer
 from ..frr.zebra import route_updates
 from ..kernel.connections import has_bgp_in_flight
 from ..kernel.parsing import Link
-from ..processes import is_waiting, threads
 from .look import Look
 
 _TIMED_DAEMONS = ("zebra", "bgpd", "ospfd", "ospf6d", "isisd", "staticd")
-_ROUTING_DAEMONS = (*_TIMED_DAEMONS, "bfdd", "mgmtd")
 _CONTROLLER_SOCKET = "run/fabriclab/idle.sock"
 _CONTROLLER_TIMEOUT_S = 30
-_IDLE_CHECKS, _IDLE_CHECK_GAP_S = 10, 0.001
 _ZEBRA_POLICY = re.compile(r"^ *ip(v6)? (protocol|nht|import-table) .*route-map", re.MULTILINE)
 
 _PENDING_TIMERS = {
@@ -59,18 +55,17 @@ _LONGEST_LSP_GENERATION_S = 120
 
 def node_activity(look: Look, node: str) -> Iterator[str]:
     yield from _carriers(look, node)
-    if not (daemons := [daemon for daemon in _ROUTING_DAEMONS if daemon in look.alive(node)]):
-        return
-    if busy := _busy_daemon(look, node, daemons):
+    daemons = look.alive(node)
+    if busy := look.routers[node].busy(daemons):
         yield f"{busy} is busy"
-    for daemon in daemons:
-        if daemon in _TIMED_DAEMONS:
+    for daemon in _TIMED_DAEMONS:
+        if daemon in daemons:
             yield from _timers(look, node, daemon)
     if "zebra" in daemons:
         look.counters[node, "zebra still changes routes"] = route_updates(look.routers[node])
     if "bgpd" in daemons:
         yield from _bgp_messages(look, node)
-    if "exabgp" in look.alive(node):
+    if "exabgp" in daemons:
         yield from _controller(look, node)
 
 
@@ -84,17 +79,6 @@ def _carriers(look: Look, node: str) -> Iterator[str]:
 
 def _link(look: Look, port: Port) -> Link | None:
     return look.watch.mirror(port.node).link_named(port.interface)
-
-
-def _busy_daemon(look: Look, node: str, daemons: list[str]) -> str | None:
-    """A message wakes the thread that reads it. So when all sleep, none is on its way, however starved the machine."""
-    owners = {thread: daemon for daemon in daemons for thread in threads(look.routers[node].process(daemon))}
-    for _ in range(_IDLE_CHECKS):
-        busy = next((daemon for thread, daemon in owners.items() if not is_waiting(thread)), None)
-        if busy is None:
-            break
-        time.sleep(_IDLE_CHECK_GAP_S)
-    return busy
 
 
 def _timers(look: Look, node: str, daemon: str) -> Iterator[str]:
