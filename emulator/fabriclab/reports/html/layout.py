@@ -66,7 +66,7 @@ def _region(node: Node, fabric: Fabric) -> str | None:
 
 
 def _region_boxes(members: list[Node], rows: dict[str, int], left: float) -> tuple[dict[str, Box], list[Box], float]:
-    """The pods stand side by side. Nodes outside any pod are spread across them, or stand beside them in a shared row."""
+    """The pods stand side by side. Other nodes are spread across them, or stand beside them in a shared row."""
     pod_rows = {rows[node.name] for node in members if node.pod}
     columns: dict[str | None, list[Node]] = {}
     spread = []
