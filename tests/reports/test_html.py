@@ -33,7 +33,8 @@ const look = () => ({
 });
 const first = look();
 document.querySelector("nav button").click();
-const seen = {first, baseline: look(), images: document.images.length, verdict: document.body.firstElementChild.innerText};
+const verdict = document.body.firstElementChild.innerText;
+const seen = {first, verdict, baseline: look(), images: document.images.length};
 document.body.innerHTML = "<pre id=seen></pre>";
 document.getElementById("seen").textContent = JSON.stringify(seen);
 """
@@ -43,7 +44,8 @@ def seen_in_browser(page, script, folder):
     """What the script, run after the page's own, wrote in `#seen`."""
     require(chromium := shutil.which("chromium"), "Chromium")
     (folder / "report.html").write_text(page.replace("</body>", f"<script>{script}</script></body>"))
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+    flags = "headless disable-gpu disable-quic no-first-run disable-sync"
+    flags += " disable-background-networking disable-component-update"
     command = [chromium, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={folder}/profile", "--dump-dom"]
     command += ["--no-sandbox"] * (os.geteuid() == 0)
     done = subprocess.run([*command, (folder / "report.html").as_uri()], capture_output=True, text=True, timeout=120)
