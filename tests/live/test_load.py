@@ -13,6 +13,7 @@ from fabriclab.checks.judge import judge_step
 from fabriclab.harness.probes.witness import Witness
 from fabriclab.model.packets import SMALL_PACKET, Burst, Probing
 from fabriclab.model.scenario import Fail, Step, Target
+from tests.live.cli import checks_of, document
 from tests.machine import require
 
 FLOWS = 10_000
@@ -35,6 +36,16 @@ TWO_TRANSIT_TIERS = """
 version: 1
 name: two-tiers
 fabric: {kind: routed-hosts, racks: 2, servers_per_rack: 1, gpus_per_server: 1, spines: 2}
+"""
+PLAIN_ECMP = """
+version: 1
+name: plain-ecmp
+fabric: {kind: leaf-spine, leaves: 2, spines: 2, uplinks: 2 x 400G}
+policy: {ucmp: none}
+traffic:
+  demands: {mine: {matrix: demand.csv}}
+load: {min_of_optimum: 95%}
+start: [fail: link leaf2:eth1 spine1]
 """
 
 
@@ -131,6 +142,15 @@ def test_stripes_offer_their_uplinks_the_published_load(uplinks, offered):
     assert tiers == pytest.approx({("leaf", "spine"): offered, ("spine", "leaf"): offered})
     assert [link.utilisation for link in load.links if ":eth" in link.source] == pytest.approx([offered] * 128)
     assert load.collisions.median > 1.25 * offered
+
+
+def test_plain_ecmp_fails_a_limit_and_is_told_why(tmp_path):
+    (tmp_path / "demand.csv").write_text("from,to,rate\nleaf1,leaf2,1 Tbps\n")
+    (baseline,) = document("run", written(tmp_path, PLAIN_ECMP), status=1)["scenarios"]
+    assert [each["code"] for each in checks_of(baseline)["load"]["findings"]] == ["below-optimum"]
+    load = baseline["load"]
+    assert (load["throughput_gbps"], load["optimum_gbps"]) == pytest.approx((800, 1200))
+    assert [(each["code"], each["node"]) for each in load["shortfalls"]] == [("equal-weights", "leaf1")]
 
 
 def test_equal_hash_seeds_polarise_the_second_tier(tmp_path):

@@ -62,7 +62,7 @@ class Weights:
         if worst is None:
             return None
         _, stream, stop, widths = worst
-        capacities = ":".join(map(rounded_speed, widths[:_HOPS_SHOWN]))
+        capacities = _ratio([rounded_speed(width) for width in widths])
         if self._signalled(stream, stop) is None and _all_equal(kernel_weights(stream, stop)):
             cause = f"{self._split(stream, stop)}: equal weights, over paths that can carry {capacities}"
             return Shortfall("equal-weights", stop.node, cause, "signal link bandwidth, as `policy.ucmp` does")
@@ -146,7 +146,8 @@ class Weights:
 
     def _split(self, stream: Stream, stop: Stop) -> str:
         route = self._route(stream, stop)
-        names = ", ".join(map(_next_hop, stream.branches(stop)[:_HOPS_SHOWN]))
+        branches = stream.branches(stop)
+        names = f"{len(branches)} next hops" if branches[_HOPS_SHOWN:] else ", ".join(map(_next_hop, branches))
         shares = _percents(kernel_weights(stream, stop))
         return f"{stop.node} splits {self._prefix(route) if route else stream.destination} {shares} over {names}"
 
@@ -165,4 +166,8 @@ def _all_equal(values: Sequence[float]) -> bool:
 
 
 def _percents(shares: Sequence[float]) -> str:
-    return ":".join(f"{100 * share:.3g}%" for share in shares[:_HOPS_SHOWN]) + (":..." if shares[_HOPS_SHOWN:] else "")
+    return _ratio([f"{100 * share:.3g}%" for share in shares])
+
+
+def _ratio(parts: list[str]) -> str:
+    return ":".join(parts[:_HOPS_SHOWN]) + (":..." if parts[_HOPS_SHOWN:] else "")
