@@ -4,29 +4,37 @@ from ..model.errors import InputError
 from ..model.lab import Lab
 from ..model.recording import Snapshot
 from ..model.scenario import Apply, Step
-from ..model.topology import FRR_CONF, NodeSpec
+from ..model.topology import FRR_CONF, NodeFile, NodeSpec, Topology
 
 
 def changed_configs(running: Lab, now: Snapshot, wanted: Lab) -> Step:
-    """The step that applies each of `wanted`'s frr.conf files that is not in force. Nothing else may differ."""
-    before, after = running.topology, wanted.topology
-    if before.nodes.keys() != after.nodes.keys() or {each.ports for each in before.links} != {
-        each.ports for each in after.links
-    }:
-        raise InputError(f"{wanted.name} has other nodes or links than the running lab; destroy it and deploy again")
-    for name, node in after.nodes.items():
-        if _fixed_at_boot(node) != _fixed_at_boot(before.nodes[name]):
-            raise InputError(f"more than frr.conf differs on {name}, which needs a restart; destroy and deploy again")
+    """The step that applies each of `wanted`'s frr.conf files that is not in force."""
+    require_only_configs_differ(running.topology, wanted.topology)
     configs = {
         name: config
-        for name, state in now.nodes.items()
-        if state.router
-        and (config := after.nodes[name].files.get(FRR_CONF))
-        and config.content.decode(errors="replace") != state.router.config
+        for name, config in frr_configs(wanted.topology).items()
+        if (state := now.nodes.get(name)) is None
+        or (state.router and config.content.decode(errors="replace") != state.router.config)
     }
     return Step("apply " + (" ".join(configs) or "(nothing differs)"), Apply(configs))
 
 
+def frr_configs(topology: Topology) -> dict[str, NodeFile]:
+    return {name: node.files[FRR_CONF] for name, node in topology.nodes.items() if FRR_CONF in node.files}
+
+
+def require_only_configs_differ(before: Topology, after: Topology) -> None:
+    if _cabling(before) != _cabling(after):
+        raise InputError("the two labs have different nodes or links, and only frr.conf can change in a running lab")
+    for name, node in after.nodes.items():
+        if _fixed_at_boot(node) != _fixed_at_boot(before.nodes[name]):
+            raise InputError(f"more than frr.conf differs on {name}, and nothing else can change in a running lab")
+
+
+def _cabling(topology: Topology) -> object:
+    return topology.nodes.keys(), {(frozenset(link.ports), link.mtu) for link in topology.links}
+
+
 def _fixed_at_boot(node: NodeSpec) -> object:
-    files = {path: file.content for path, file in node.files.items() if path != FRR_CONF}
+    files = {path: None if path == FRR_CONF else file.content for path, file in node.files.items()}
     return files, [line.command for line in node.exec], node.sysctls, node.env

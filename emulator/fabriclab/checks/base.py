@@ -40,7 +40,7 @@ class StepContext:
 
     @property
     def intent(self) -> Intent:
-        return self.recording.intent
+        return self.record.step.intent or self.recording.intent
 
     @property
     def snapshot(self) -> Snapshot:

@@ -54,7 +54,7 @@ def judge(recording: Recording) -> RunResult:
 def judge_step(recording: Recording, previous: StepRecord | None, record: StepRecord) -> StepResult:
     context = StepContext(recording, previous, record)
     verdicts = {name: check(context) for name, check in CHECKS.items()}
-    results = (_result(name, verdict, recording.intent.waivers) for name, verdict in verdicts.items())
+    results = (_result(name, verdict, context.intent.waivers) for name, verdict in verdicts.items())
     checks = (*_if_notable("observation", observation.check(context)), *results)
     return StepResult(record.step.name, checks, context.convergence, verdicts["load"].load)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ..model.expectation import Budget
 from ..model.fabric import NodeKind
 from ..model.lab import Lab
 from ..model.recording import Problem
@@ -11,7 +12,7 @@ from .expectations import read_expectations
 from .faults import read_start
 from .folders import Folder
 from .injectors import first_announcements, new_injectors, with_injectors
-from .intent_reader import declared_ucmp, topology_intent, with_additions
+from .intent_reader import declared_ucmp, given, topology_intent, with_additions
 from .scenarios import Stage, read_scenarios
 from .source import Source
 from .traffic import with_traffic
@@ -49,4 +50,5 @@ def finished_lab(source: Source, stage: Stage) -> Lab:
         scenarios=read_scenarios(file, replace(stage, intent=intent), place / "scenarios"),
         deadline_s=file.deadline_ms / 1000,
         description=file.description,
+        budget=Budget(**given(file.budget)),
     )

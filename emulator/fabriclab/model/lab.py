@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .expectation import Expectation
+from .expectation import Budget, Expectation
 from .intent import Intent
 from .recording import Problem
 from .scenario import Drain, Fail, Scenario
@@ -24,3 +24,5 @@ class Lab:
     notes: tuple[Problem, ...] = ()
     """What the reader left out, such as a node without links."""
     description: str = ""
+    budget: Budget = Budget()
+    """For steps that no scenario lists, such as those of a sweep or a rollout."""

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Literal
 
 from .expectation import Budget, Expectation
-from .intent import Announcement
+from .intent import Announcement, Intent
 from .topology import NodeFile
 from .traffic import LoadLimits
 
@@ -95,6 +95,8 @@ class Step:
     budget: Budget = Budget()
     load: LoadLimits = field(default_factory=LoadLimits)
     """Those that it sets replace the intent's."""
+    intent: Intent | None = None
+    """What to judge the step by in place of the lab's intent, where an applied config is meant to change that."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,58 @@
+import pytest
+
+from fabriclab.analysis.rollout import plan_rollout
+from fabriclab.labfile.load import load_lab
+from fabriclab.model.errors import InputError
+
+
+@pytest.fixture(scope="module")
+def rename():
+    return load_lab("rename-before"), load_lab("rename-after", ["budget.loss=0ms"])
+
+
+def test_named_stages_come_first_and_the_rollback_reverses_them_all(rename):
+    _, scenario = plan_rollout(*rename, ["node spine2", "role leaf"], "node", drain=False)
+    stages = [sorted(step.action.configs) for step in scenario.steps]
+    assert stages == [["spine2"], ["leaf1", "leaf2"], ["spine1"], ["spine1"], ["leaf1", "leaf2"], ["spine2"]]
+    assert b"permit 65100:2" in scenario.steps[0].action.configs["spine2"].content
+    assert b"permit 65100:1" in scenario.steps[-1].action.configs["spine2"].content
+    assert {step.budget.loss_ms for step in scenario.steps} == {0}
+
+
+def test_half_way_only_what_both_labs_intend_is_demanded():
+    before, after = load_lab("bag", ["policy.aggregation.mode=static"]), load_lab("bag")
+    lab, scenario = plan_rollout(before, after, ["region east"], "region", drain=False)
+    half_way, rolled_out, _, rolled_back = scenario.steps
+    assert {each.node for each in half_way.intent.aggregates}.isdisjoint({"east-bag1", "west-bag2"})
+    assert half_way.intent.endpoints == before.intent.endpoints
+    assert (rolled_out.intent, rolled_out.expectations) == (after.intent, after.expectations)
+    assert rolled_back.intent is None
+    assert lab.intent.aggregates == before.intent.aggregates
+
+
+@pytest.mark.parametrize(
+    ("stages", "grouping", "message"),
+    [
+        (["spine1"], "node", "'spine1' is not a stage"),
+        (["role core"], "node", "has no changed node"),
+        (["domain hall"], "node", "no domain is called 'hall'"),
+        ([], "region", "leaf1 changes and has no region"),
+        ([], "teir", "did you mean 'tier'"),
+    ],
+)
+def test_wrong_stages(rename, stages, grouping, message):
+    with pytest.raises(InputError, match=message):
+        plan_rollout(*rename, stages, grouping, drain=False)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("fabric.leaves=3", "different nodes or links"),
+        ("policy.bfd={}", "more than frr.conf"),
+        ("name=x", "nothing to roll"),
+    ],
+)
+def test_a_change_that_cannot_be_applied_live(rename, override, message):
+    with pytest.raises(InputError, match=message):
+        plan_rollout(rename[0], load_lab("rename-before", [override]), [], "node", drain=False)

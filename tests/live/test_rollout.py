@@ -1,0 +1,31 @@
+"""A change whose start and end are sound, and whose order matters."""
+
+from tests.live.cli import document, findings_of
+
+RENAME = "rollout", "rename-before", "rename-after"
+
+
+def test_receivers_before_senders_black_holes_on_the_way_out_and_back():
+    baseline, rollout = document(*RENAME, "--stage", "role spine", "--by", "role", status=1)["scenarios"]
+    assert baseline["status"] == "passed"
+    assert [(step["name"], step["status"]) for step in rollout["steps"]] == [
+        ("apply role spine", "failed"),
+        ("apply role leaf", "passed"),
+        ("roll back role leaf", "failed"),
+        ("roll back role spine", "passed"),
+    ]
+    blamed = {
+        node for each in findings_of(rollout["steps"][0]) if each["severity"] == "failure" for node in each["nodes"]
+    }
+    assert blamed & {"spine1", "spine2"}
+
+
+def test_senders_first_loses_nothing():
+    _, rollout = document(*RENAME, "--by", "tier", "--drain", "--set", "budget.loss=0ms")["scenarios"]
+    assert [step["name"] for step in rollout["steps"][:4]] == [
+        "drain tier 1",
+        "apply tier 1",
+        "undrain tier 1",
+        "drain tier 2",
+    ]
+    assert [step["convergence"]["loss_ms"] for step in rollout["steps"]] == [0] * 12
