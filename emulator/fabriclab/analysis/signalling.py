@@ -80,11 +80,8 @@ class Signalling:
 
     def _originates(self, node: str, prefix: str) -> bool:
         """Itself, or through a controller that runs on it."""
-        sessions = self._sessions[node]
-        return any(
-            path.neighbor is None or (not path.as_path and sessions[path.neighbor].peer in (None, node))
-            for path in paths_in_use(self._snapshot, node, prefix)
-        )
+        own = any(path.neighbor is None for path in paths_in_use(self._snapshot, node, prefix))
+        return own or any(not leg.path.as_path and leg.session.peer in (None, node) for leg in self.legs(node, prefix))
 
     @cached_property
     def _surviving(self) -> dict[tuple[str, str], float]:

@@ -19,8 +19,6 @@ from .config_lines import competing_default_route, idle_networks
 from .session_causes import bgpd_off, family_not_activated, missing_policy, why_down
 from .wording import cite, listed
 
-__all__ = ["Cause", "explain"]
-
 _FILTERS = ("route-map", "prefix-list", "filter-list", "distribute-list")
 _ALREADY_THERE = ("File exists", "already assigned")
 

@@ -8,6 +8,7 @@ from ..analysis.frr_config import parse_asn
 from ..analysis.routers import bgp_of, config_of, router_of
 from ..analysis.sessions import Session
 from ..model.fabric import NodeKind, Port
+from ..model.kernel import Interface
 from .base import StepContext
 from .cause import Cause
 from .wording import cite
@@ -73,15 +74,13 @@ def _no_router_id(context: StepContext, end: Session) -> Cause | None:
 
 
 def _unusable_interface(context: StepContext, end: Session) -> Cause | None:
-    for port in filter(None, (end.port, end.peer_port)):
-        state = context.snapshot.nodes.get(port.node)
-        interface = state.kernel.interfaces.get(port.interface) if state else None
-        if interface and not interface.up:
+    ports = filter(None, (end.port, end.peer_port))
+    interfaces = {port: interface for port in ports if (interface := _interface(context, port))}
+    for port, interface in interfaces.items():
+        if not interface.up:
             return Cause("interface-down", f"{port} is down", "bring the interface up", (port.node,))
-    for port in filter(None, (end.port, end.peer_port) if end.neighbor.interface else ()):
-        state = context.snapshot.nodes.get(port.node)
-        interface = state.kernel.interfaces.get(port.interface) if state else None
-        if interface and not any(address.startswith("fe80:") for address in interface.addresses):
+    for port, interface in interfaces.items():
+        if end.neighbor.interface and not any(address.startswith("fe80:") for address in interface.addresses):
             cause = f"IPv6 is off on {port}, and an unnumbered neighbour needs its link-local address"
             advice = f"set net.ipv6.conf.all.disable_ipv6 and net.ipv6.conf.{port.interface}.disable_ipv6 to 0"
             return Cause("ipv6-disabled", cause, advice, (port.node,))
@@ -129,10 +128,9 @@ def _wrong_as(context: StepContext, end: Session) -> Cause | None:
 
 
 def _wrong_address(context: StepContext, end: Session) -> Cause | None:
-    state = context.snapshot.nodes.get(end.peer or "")
-    if end.neighbor.interface or not end.peer_port or not state:
+    if end.neighbor.interface or not end.peer_port:
         return None
-    interface = state.kernel.interfaces.get(end.peer_port.interface)
+    interface = _interface(context, end.peer_port)
     address = end.neighbor.address or end.neighbor.name
     if not interface or any(own.partition("/")[0] == address for own in interface.addresses):
         return None
@@ -142,7 +140,7 @@ def _wrong_address(context: StepContext, end: Session) -> Cause | None:
 
 
 def _one_sided(context: StepContext, end: Session) -> Cause | None:
-    if end.mirror or end.peer not in context.snapshot.nodes or not end.peer:
+    if end.mirror or not end.peer or end.peer == end.node or end.peer not in context.snapshot.nodes:
         return None
     if context.intent.fabric.nodes[end.peer].kind is NodeKind.INJECTOR:
         return None
@@ -168,6 +166,11 @@ def _passwords_differ(context: StepContext, end: Session) -> Cause | None:
         return None
     nodes = tuple(each.node for each in both_ends(context, end))
     return Cause("password-mismatch", f"{' and '.join(nodes)} have different BGP passwords", "make them equal", nodes)
+
+
+def _interface(context: StepContext, port: Port) -> Interface | None:
+    state = context.snapshot.nodes.get(port.node)
+    return state.kernel.interfaces.get(port.interface) if state else None
 
 
 def _configured_asn(context: StepContext, end: Session) -> int | None:
