@@ -28,7 +28,8 @@ def plan_rollout(before: Lab, after: Lab, selectors: Sequence[str], grouping: st
     if not changed:
         raise InputError("every frr.conf is the same in both labs, so there is nothing to roll out")
     stages = _stages(changed, selectors, grouping, before.intent)
-    lab = replace(before, intent=replace(before.intent, domains=before.intent.domains | _as_domains(stages)))
+    domains = before.intent.domains | (_as_domains(stages) if drain else {})
+    lab = replace(before, intent=replace(before.intent, domains=domains))
     interim = _shared_intent(lab.intent, after.intent)
     steps = [
         *_ending_as(after, [*_steps("apply", stages, new, drain)], interim),
