@@ -269,11 +269,14 @@ def _destroy(path: Path) -> None:
     with suppress(FileNotFoundError), LabFolder(path) as lab_folder:
         deadline, supervisor = time.monotonic() + _SHUTDOWN_S, None
         while not lab_folder.remove_if_stale():
-            if supervisor is None:
+            if time.monotonic() > deadline:
+                if not supervisor:
+                    raise FabriclabError(f"the process that holds {path} does not answer")
+                with suppress(ProcessLookupError):
+                    os.kill(supervisor, signal.SIGKILL)
+                deadline, supervisor = time.monotonic() + _SHUTDOWN_S, None
+            elif supervisor is None:
                 with suppress(FabriclabError, ConnectionError), lab_folder.connect() as connection:
                     supervisor = peer_process(connection)
                     wire.send(connection, "destroy")
-            elif time.monotonic() > deadline:
-                with suppress(ProcessLookupError):
-                    os.kill(supervisor, signal.SIGKILL)
             time.sleep(_POLL_S)

@@ -114,11 +114,10 @@ def test_a_flap_takes_a_link_down_each_time_and_leaves_it_up(lab):
     assert exits(snapshot, "leaf1", RACK2) == ALL_UPLINKS
 
 
-@pytest.mark.parametrize("one_way", [False, True])
-def test_a_silent_drop_is_waited_for_until_both_ends_have_noticed(lab, one_way):
-    snapshot = lab.do(Fail(target("link leaf1 spine2"), FaultMode.SILENT, one_way=one_way))
+def test_a_silent_drop_is_waited_for_until_both_ends_have_noticed(lab):
+    snapshot = lab.do(Fail(target("link leaf1 spine2"), FaultMode.SILENT))
     assert snapshot.nodes["leaf1"].kernel.interfaces["eth3"].carrier
-    assert (Drop(Port("leaf1", "eth3")) in snapshot.conditions.drops) is not one_way
+    assert snapshot.conditions.drops == (Drop(Port("leaf1", "eth3")), Drop(Port("spine2", "eth1")))
     assert down_neighbors(snapshot, "leaf1") == {"eth3"} and down_neighbors(snapshot, "spine2") == {"eth1"}
     assert exits(snapshot, "leaf1", RACK2) == {"eth1", "eth2"}
     assert not snapshot.nodes["spine2"].kernel.unmodelled

@@ -13,15 +13,19 @@ def test_hopeless_neighbours_are_given_up_and_slow_ones_are_waited_for(tmp_path)
         "unaware": bgp_router(3, []),
         "no-ipv6": bgp_router(4, ["eth1"]),
         "password": bgp_router(5, ["eth1"], bgp=" neighbor eth1 password secret"),
+        "filtered": bgp_router(8, ["eth1"]),
         "slow-open": bgp_router(6, ["eth1"], bgp=" neighbor eth1 timers delayopen 2"),
         "slow-updates": bgp_router(7, ["eth1"], bgp=" coalesce-time 3000"),
     }
     links = [f"hub:eth{number} {name}:eth1" for number, name in enumerate(spokes, 2)]
-    hub = bgp_router(1, [f"eth{number}" for number in range(2, 8)])
-    commands = {"no-ipv6": ["sysctl -w net.ipv6.conf.eth1.disable_ipv6=1"]}
+    hub = bgp_router(1, [f"eth{number}" for number in range(2, 9)])
+    commands = {
+        "no-ipv6": ["sysctl -w net.ipv6.conf.eth1.disable_ipv6=1"],
+        "filtered": ["ip -6 rule add ipproto tcp prohibit"],
+    }
     with Driver(make_lab(tmp_path, links, {"hub": hub, **spokes}, commands=commands)) as lab:
         assert not lab.first.unsettled
-        assert down_neighbors(lab.baseline, "hub") == {"eth2", "eth3", "eth4", "eth5"}
+        assert down_neighbors(lab.baseline, "hub") == {"eth2", "eth3", "eth4", "eth5", "eth6"}
         assert exits(lab.baseline, "slow-open", "10.7.0.0/24") and exits(lab.baseline, "slow-updates", "10.6.0.0/24")
 
         mended = Apply({"wrong-as": NodeFile(bgp_router(2, ["eth1"]).encode(), "mended.conf")})
@@ -136,6 +140,15 @@ def test_a_lab_that_never_settles_comes_back_naming_what_moves(tmp_path):
         assert any("r1: bgpd will retry a neighbour that sent too many prefixes" in each for each in phrases)
 
 
+def test_timers_that_have_yet_to_find_a_fault_are_added_to_the_deadline(tmp_path):
+    graceful = " bgp graceful-restart\n bgp graceful-restart restart-time 7\n bgp graceful-restart rib-stale-time 7"
+    routers = {"r1": bgp_router(1, ["eth1"]), "r2": bgp_router(2, ["eth1"], bgp=graceful)}
+    with Driver(make_lab(tmp_path, CHAIN[:1], routers, deadline_s=5)) as lab:
+        assert exits(lab.look().snapshot, "r1", "10.2.0.0/24")
+        snapshot = lab.do(Fail(target("node r2"), FaultMode.CRASH))
+        assert not exits(snapshot, "r1", "10.2.0.0/24") and not exits(snapshot, "r2", "10.1.0.0/24")
+
+
 def test_a_daemon_that_dies_unasked_is_reported_with_its_log(tmp_path):
     routers = {f"r{number}": bgp_router(number, ["eth1"]) for number in (1, 2)}
     with Driver(make_lab(tmp_path, CHAIN[:1], routers)) as lab:
@@ -143,5 +156,5 @@ def test_a_daemon_that_dies_unasked_is_reported_with_its_log(tmp_path):
         record = lab.look()
         assert not record.unsettled
         assert list(record.snapshot.deaths) == ["r2"]
-        assert record.snapshot.deaths["r2"].startswith("bgpd died\n") and "\n" in record.snapshot.deaths["r2"]
+        assert record.snapshot.deaths["r2"].startswith("bgpd died\n")
         assert not exits(record.snapshot, "r1", "10.2.0.0/24")

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import groupby
 
 from ...backends.base import RunningNode
 from ...model.errors import FabriclabError
@@ -33,7 +34,8 @@ class Links:
 
     def prepare(self, chosen: Iterable[Port]) -> list[SavedPort]:
         """Read what shutting them down will lose. It is apart from `shut` so that a fault takes effect at once."""
-        return [SavedPort.read(port, self._nodes[port.node].network) for port in sorted(set(chosen) - set(self._shut))]
+        by_node = groupby(sorted(set(chosen) - set(self._shut)), key=lambda port: port.node)
+        return [saved for node, own in by_node for saved in ports.read_ports(own, self._nodes[node].network)]
 
     def shut(self, saved: SavedPort) -> None:
         self._shut[saved.port] = saved

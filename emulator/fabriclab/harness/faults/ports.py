@@ -7,6 +7,7 @@ carrier would keep: link-local addresses that were set by hand, and routes that 
 import errno
 import os
 import struct
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -34,23 +35,6 @@ class SavedPort:
     addresses: list[Message]
     routes: list[Message]
 
-    @classmethod
-    def read(cls, port: Port, network: int) -> "SavedPort":
-        with Netlink(network) as kernel:
-            links = (parsing.parse_link(each.body) for each in kernel.dump(netlink.GET_LINK, bytes(LINK.size)))
-            link = next((each for each in links if each and each.name == port.interface), None)
-            if link is None:
-                raise FabriclabError(f"the interface {port} no longer exists")
-            addresses = kernel.dump(netlink.GET_ADDRESS, bytes(ADDRESS.size))
-            routes = kernel.dump(netlink.GET_ROUTE, bytes(ROUTE.size))
-        return cls(
-            port,
-            network,
-            link,
-            [each for each in addresses if _is_set_by_hand(each, link)],
-            [_as_requested(each) for each in routes if _is_static_through(each, link)],
-        )
-
     def shut_down(self) -> None:
         keep = f"ipv6/conf/{self.port.interface}/keep_addr_on_down"
         before = read_sysctls(self.network, [keep])
@@ -60,10 +44,10 @@ class SavedPort:
 
     def bring_back(self) -> None:
         """Its other addresses were kept, and may have been reconfigured meanwhile."""
-        self._add([each for each in self.addresses if (a := parsing.parse_address(each.body)) and a.link_local])
+        self.add([each for each in self.addresses if (a := parsing.parse_address(each.body)) and a.link_local])
         if self.link.up:
             self.set_up(True)
-            self._add(self.routes)
+            self.add(self.routes)
 
     def set_up(self, up: bool) -> None:
         with Netlink(self.network) as kernel:
@@ -71,7 +55,7 @@ class SavedPort:
                 Message(netlink.SET_LINK, netlink.ACKNOWLEDGE, LINK.pack(0, 0, self.link.ifindex, up, IFF_UP))
             )
 
-    def _add(self, saved: list[Message]) -> None:
+    def add(self, saved: list[Message]) -> None:
         with Netlink(self.network) as kernel:
             for kind, _, body in saved:
                 try:
@@ -79,6 +63,21 @@ class SavedPort:
                 except OSError as error:
                     if error.errno not in _HARMLESS:
                         raise
+
+
+def read_ports(ports: Iterable[Port], network: int) -> Iterator[SavedPort]:
+    """Of one node."""
+    with Netlink(network) as kernel:
+        listed = (parsing.parse_link(each.body) for each in kernel.dump(netlink.GET_LINK, bytes(LINK.size)))
+        links = {link.name: link for link in listed if link}
+        addresses = kernel.dump(netlink.GET_ADDRESS, bytes(ADDRESS.size))
+        routes = [each for each in kernel.dump(netlink.GET_ROUTE, bytes(ROUTE.size)) if _is_static(each)]
+    for port in ports:
+        if (link := links.get(port.interface)) is None:
+            raise FabriclabError(f"the interface {port} no longer exists")
+        own_addresses = [each for each in addresses if _is_set_by_hand(each, link)]
+        own_routes = [_as_requested(each) for each in routes if _goes_through(each, link)]
+        yield SavedPort(port, network, link, own_addresses, own_routes)
 
 
 def hold_dormant(port: Port, network: int) -> None:
@@ -118,7 +117,7 @@ def exchange(first: SavedPort, second: SavedPort) -> None:
             _set(limbo, old.link.ifindex, _move_to(new.network, new.link.ifindex))
             _set(new.network, new.link.ifindex, _number(parsing.IFLA_MASTER, new.link.master))
             write_sysctls(new.network, settings)
-            new._add(new.addresses)
+            new.add(new.addresses)
 
 
 def _empty_network(any_network: int, stack: ExitStack) -> int:
@@ -147,9 +146,13 @@ def _is_set_by_hand(message: Message, link: Link) -> bool:
     return bool(address and address.ifindex == link.ifindex and not (address.link_local and "ff:fe" in address.text))
 
 
-def _is_static_through(message: Message, link: Link) -> bool:
-    _, _, _, _, _, protocol, *_ = ROUTE.unpack_from(message.body)
-    parsed = parsing.parse_route(message.body) if protocol in _BY_HAND else None
+def _is_static(route: Message) -> bool:
+    _, _, _, _, _, protocol, *_ = ROUTE.unpack_from(route.body)
+    return protocol in _BY_HAND
+
+
+def _goes_through(route: Message, link: Link) -> bool:
+    parsed = parsing.parse_route(route.body)
     return bool(parsed and any(hop.ifindex == link.ifindex for hop in parsed[1].hops))
 
 

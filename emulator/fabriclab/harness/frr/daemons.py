@@ -13,6 +13,7 @@ from ...model.errors import FabriclabError
 from ..processes import is_waiting, peer_process, threads
 
 _ANSWER_TIMEOUT_S = 30
+_HUNG_TIMEOUT_S = 2
 _ROUTING_DAEMONS = ("zebra", "mgmtd", "staticd", "bgpd", "bfdd", "ospfd", "ospf6d", "isisd")
 _IDLE_CHECKS, _IDLE_CHECK_GAP_S = 10, 0.001
 _END_OF_ANSWER = bytes(3)
@@ -39,6 +40,8 @@ class Daemons:
         self.name = name
         self._node = node
         self._sockets: dict[str, socket.socket] = {}
+        self._hung: set[str] = set()
+        """Those that have let a question time out. They get little time to greet, until they do."""
         self._timers_command = _LIST_TIMERS[0]
 
     def alive(self) -> set[str]:
@@ -99,12 +102,14 @@ class Daemons:
         if daemon not in self._sockets:
             connection = socket.socket(socket.AF_UNIX)
             try:
-                connection.settimeout(_ANSWER_TIMEOUT_S)
+                connection.settimeout(_HUNG_TIMEOUT_S if daemon in self._hung else _ANSWER_TIMEOUT_S)
                 connection.connect(str(self._node.root / f"run/frr/{daemon}.vty"))
                 _exchange(connection, "enable")
             except OSError as error:
                 connection.close()
                 raise NoAnswer(self.name, f"{daemon} does not answer: {error.strerror or error}") from None
+            connection.settimeout(_ANSWER_TIMEOUT_S)
+            self._hung.discard(daemon)
             self._sockets[daemon] = connection
         return self._sockets[daemon]
 
@@ -113,6 +118,8 @@ class Daemons:
             return _exchange(self._connection(daemon), command)
         except OSError as error:
             self._sockets.pop(daemon).close()  # A late answer must not be taken for the next one.
+            if isinstance(error, TimeoutError):
+                self._hung.add(daemon)
             raise NoAnswer(self.name, f"{daemon} does not answer: {error.strerror or error}") from None
 
 

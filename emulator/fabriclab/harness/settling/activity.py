@@ -8,7 +8,6 @@ from ...model.fabric import Port
 from ..frr.bgp import families
 from ..frr.daemons import Timer
 from ..frr.zebra import route_updates
-from ..kernel.connections import has_bgp_in_flight
 from ..kernel.parsing import Link
 from .look import Look
 
@@ -17,6 +16,7 @@ _CONTROLLER_SOCKET = "run/fabriclab/idle.sock"
 _CONTROLLER_TIMEOUT_S = 30
 _ZEBRA_POLICY = re.compile(r"^ *ip(v6)? (protocol|nht|import-table) .*route-map", re.MULTILINE)
 
+_GRACEFUL_RESTART = "waits for a graceful restart"
 _PENDING_TIMERS = {
     "has queued work": (
         "work_queue_run bgp_generate_updgrp_packets bgp_config_finish bgp_config_end_timeout rib_sweep_route "
@@ -29,7 +29,7 @@ _PENDING_TIMERS = {
     "has a policy change to apply": (
         "bgp_route_map_update_timer ospf_distribute_list_update_timer ospf6_asbr_routemap_update_timer"
     ),
-    "waits for a graceful restart": (
+    _GRACEFUL_RESTART: (
         "bgp_graceful_restart_timer_expire bgp_graceful_deferral_timer_expire bgp_route_select_timer_expire "
         "zebra_gr_route_stale_delete_timer_expiry zebra_gr_delete_stale_route_table_afi ospf_gr_grace_period_expired "
         "ospf_handle_grace_timer_expiry ospf6_gr_grace_period_expired ospf6_handle_grace_timer_expiry"
@@ -48,9 +48,10 @@ _PENDING_TIMERS = {
 }
 _MEANING = {function: meaning for meaning, functions in _PENDING_TIMERS.items() for function in functions.split()}
 
-# isisd has one timer for a changed LSP and for its periodic refresh. Only the first is due this soon, nearly always.
+# isisd has one timer for a changed LSP and for its periodic refresh. The first is due within an interval.
 _LSP_TIMERS = ("lsp_refresh", "lsp_l1_refresh_pseudo", "lsp_l2_refresh_pseudo")
-_LONGEST_LSP_GENERATION_S = 120
+_LSP_GENERATION = re.compile(r"lsp-gen-interval (?:level-\d )?(\d+)")
+_DEFAULT_LSP_GENERATION_S = 30
 
 
 def node_activity(look: Look, node: str) -> Iterator[str]:
@@ -84,13 +85,17 @@ def _link(look: Look, port: Port) -> Link | None:
 def _timers(look: Look, node: str, daemon: str) -> Iterator[str]:
     last_due = sorted(look.routers[node].timers(daemon), key=lambda timer: timer.seconds_left)
     pending = {meaning: timer for timer in last_due if (meaning := _meaning(look, node, timer))}
+    if _GRACEFUL_RESTART in pending:
+        look.wait_for_detection(pending[_GRACEFUL_RESTART].seconds_left)
     for meaning, timer in pending.items():
         yield f"{daemon} {meaning}" + (f", for another {timer.seconds_left:.0f} s" if timer.seconds_left >= 2 else "")
 
 
 def _meaning(look: Look, node: str, timer: Timer) -> str | None:
     if timer.function in _LSP_TIMERS:
-        return "has an LSP to generate" if timer.seconds_left <= _LONGEST_LSP_GENERATION_S else None
+        intervals = _LSP_GENERATION.findall(look.routers[node].running_config("isisd"))
+        longest = max([_DEFAULT_LSP_GENERATION_S, *map(int, intervals)])
+        return "has an LSP to generate" if timer.seconds_left <= longest else None
     if timer.function == "zebra_route_map_update_timer":
         # zebra hears of every route-map, and mostly uses none. From FRR 10 on, mgmtd holds its config.
         configs = (look.routers[node].running_config(each) for each in ("zebra", "mgmtd") if each in look.alive(node))
@@ -112,8 +117,6 @@ def _bgp_messages(look: Look, node: str) -> Iterator[str]:
         unsent = any(settings.get("packetQueueLength") for settings in families(entry).values())
         if entry["bgpState"] == "Clearing" or stats["depthInq"] or stats["depthOutq"] or unsent:
             yield f"bgpd has messages queued for {name}"
-    if has_bgp_in_flight(look.nodes[node].network):
-        yield "BGP messages are on their way"
 
 
 def _controller(look: Look, node: str) -> Iterator[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ...analysis.sessions import Excuse, Session, sessions
 from ...model.recording import Snapshot
 from ..frr.bgp import Json
+from ..kernel.connections import has_bgp_in_flight
 from ..kernel.sysctls import read_sysctls
 from .look import Look
 
@@ -32,6 +33,9 @@ class BgpSessions:
 
     def pending(self, look: Look, baseline: Snapshot | None, still_s: float) -> Iterator[str]:
         """`still_s` is how long no kernel has changed."""
+        for node in look.running("bgpd"):
+            if has_bgp_in_flight(look.nodes[node].network):
+                yield f"{node}: BGP messages are on their way"
         known, self._attempts = self._attempts, {}
         for session in sessions(look.intent.fabric, look.outline, baseline):
             key = session.node, session.neighbor.name
@@ -39,6 +43,7 @@ class BgpSessions:
             if session.neighbor.established:
                 if _is_doomed(look, session):
                     hold_s = _entry(look, session)["bgpTimerHoldTimeMsecs"] // 1000
+                    look.wait_for_detection(hold_s)
                     yield f"{described} has yet to notice a fault; its hold time is {hold_s} s"
             elif session.excuse in (None, Excuse.DISTURBED) and not _is_blocked(look, session):
                 attempts = self._attempts[key] = _attempts(look, session, known.get(key))

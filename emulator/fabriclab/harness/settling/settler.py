@@ -19,7 +19,7 @@ from .bgp_sessions import BgpSessions
 from .look import Look
 from .scanner import Scanners
 
-_SHORTEST_PAUSE_S = 0.02
+_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 1.0
 _RECENT_NS = 3_000_000_000
 # Every daemon is idle by then. What still differs is a fault of FRR's, which the snapshot shows.
 _DISAGREEMENT_S = 2.0
@@ -58,25 +58,22 @@ class Settler:
     def _settle(self, watch: KernelWatch, new_look: Callable[[], Look], deadline: float) -> Outcome:
         self._last_change = time.monotonic()
         quiet: Look | None = None
+        detection_s = 0.0
         while True:
             began, look = time.monotonic(), new_look()
-            moving = self._round(look)
+            moving = self._round(look) or (_moved_counters(quiet, look) if quiet else [])
             if quiet and not moving:
-                moving = [
-                    f"{node}: {what}"
-                    for (node, what), count in look.counters.items()
-                    if _moved(quiet, node, what, count)
-                ]
+                snapshot = self._observer.snapshot(look.conditions)
+                moving = self._kernel_changes(watch) or list(self._unfinished(snapshot))
                 if not moving:
-                    snapshot = self._observer.snapshot(look.conditions)
-                    if not (moving := self._kernel_changes(watch) or list(self._unfinished(snapshot))):
-                        return Outcome(snapshot, (), _lost_events(watch, snapshot, changing=set()))
-            quiet = None if moving else look
-            if moving and time.monotonic() >= deadline:
-                return self._give_up(new_look(), moving)
+                    return Outcome(snapshot, (), _lost_events(watch, snapshot, changing=set()))
+            quiet, detection_s = None if moving else look, max(detection_s, look.detection_s)
             if moving:
-                # Polling takes at most half of one core from the routers.
-                time.sleep(max(_SHORTEST_PAUSE_S, min(time.monotonic() - began, deadline - time.monotonic())))
+                now = time.monotonic()
+                if now >= deadline + detection_s:
+                    return self._give_up(new_look(), moving)
+                # Polling takes about half of one core, at most, from the routers.
+                time.sleep(min(max(_SHORTEST_PAUSE_S, now - began), _LONGEST_PAUSE_S))
 
     def _round(self, look: Look) -> list[str]:
         """Stops at the first sign of work, so that a busy lab is asked little."""
@@ -133,8 +130,8 @@ class Settler:
         return Outcome(snapshot, tuple(dict.fromkeys(moving)), _lost_events(look.watch, snapshot, changing))
 
 
-def _moved(earlier: Look, node: str, what: str, count: object) -> bool:
-    return earlier.counters.get((node, what)) != count
+def _moved_counters(earlier: Look, later: Look) -> list[str]:
+    return [": ".join(key) for key, count in later.counters.items() if earlier.counters.get(key) != count]
 
 
 def _unsynced(snapshot: Snapshot) -> set[tuple[str, str]]:
