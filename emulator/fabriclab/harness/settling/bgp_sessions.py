@@ -36,17 +36,17 @@ class BgpSessions:
         for node in look.running("bgpd"):
             if has_bgp_in_flight(look.nodes[node].network):
                 yield f"{node}: BGP messages are on their way"
-        known, self._attempts = self._attempts, {}
         for session in sessions(look.intent.fabric, look.outline, baseline):
             key = session.node, session.neighbor.name
             described = f"{session.node}: the BGP session with {session.peer} ({session.neighbor.name})"
+            known = self._attempts.pop(key, None)
             if session.neighbor.established:
                 if _is_doomed(look, session):
                     hold_s = _entry(look, session)["bgpTimerHoldTimeMsecs"] // 1000
                     look.wait_for_detection(hold_s)
                     yield f"{described} has yet to notice a fault; its hold time is {hold_s} s"
             elif session.excuse in (None, Excuse.DISTURBED) and not _is_blocked(look, session):
-                attempts = self._attempts[key] = _attempts(look, session, known.get(key))
+                attempts = self._attempts[key] = _attempts(look, session, known)
                 attempts.failed = attempts.failed or _has_failed(look, session, attempts, still_s)
                 if not attempts.failed or (session.mirror and session.mirror.established):
                     yield f"{described} is {session.neighbor.state}: {session.neighbor.last_reset}".rstrip(": ")
