@@ -36,7 +36,7 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
         # Listing both the old and the new keeps the folder ours if we are killed half way.
         _write_manifest(folder, digests | either)
         for name, content in files.items():
-            _replace(folder / name, content)
+            replace_file(folder / name, content)
         _write_manifest(folder, digests | new)
 
 
@@ -73,10 +73,10 @@ def _read_manifest(folder: Path) -> Digests:
 
 
 def _write_manifest(folder: Path, digests: Digests) -> None:
-    _replace(folder / _MANIFEST, json.dumps(digests, indent=1, sort_keys=True).encode())
+    replace_file(folder / _MANIFEST, json.dumps(digests, indent=1, sort_keys=True).encode())
 
 
-def _replace(path: Path, content: bytes) -> None:
+def replace_file(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.fabriclab-partial")
     try:

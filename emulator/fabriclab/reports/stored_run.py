@@ -5,7 +5,7 @@ import json
 import zlib
 from pathlib import Path
 
-from ..model.codec import decode, encode
+from ..model.codec import T, decode, encode
 from ..model.errors import InputError, Location
 from ..model.recording import RECORDING_VERSION, Recording
 from ..model.result import RunResult
@@ -31,17 +31,20 @@ def store_run(folder: Path, recording: Recording, result: RunResult) -> None:
 
 
 def read_recording(folder: Path) -> Recording:
-    path = folder / RECORDING
+    return read_stored(folder / RECORDING, Recording, RECORDING_VERSION)
+
+
+def read_stored(path: Path, kind: type[T], newest: int) -> T:
     try:
         text = gzip.decompress(path.read_bytes())
         version = json.loads(text)["format_version"]
-        if version > RECORDING_VERSION:
+        if version > newest:
             raise InputError(
-                f"it has format version {version}, and this fabriclab reads up to {RECORDING_VERSION}; upgrade",
+                f"it has format version {version}, and this fabriclab reads up to {newest}; upgrade",
                 Location(str(path)),
             )
-        return decode(Recording, text)
+        return decode(kind, text)
     except FileNotFoundError as error:
-        raise InputError(f"{folder} holds no stored run; `fabriclab run LAB --out DIR` writes one") from error
+        raise InputError(f"{path.parent} holds no stored run; `fabriclab run LAB --out DIR` writes one") from error
     except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError) as error:
         raise InputError(f"not a whole recording: {str(error).splitlines()[0]}", Location(str(path))) from error

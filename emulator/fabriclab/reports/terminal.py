@@ -21,7 +21,7 @@ from .text import (
     verdict_text,
 )
 
-_COLOURS: dict[Status | Severity, str] = {
+COLOURS: dict[Status | Severity, str] = {
     Status.PASSED: "green",
     Status.FAILED: "bold red",
     Status.ERROR: "bold magenta",
@@ -47,7 +47,7 @@ def result_view(result: RunResult) -> RenderableType:
         parts += ["", _steps(result)]
     parts += _load(result)
     parts += _findings(distinct_findings(result), several_steps=len(result.scenarios) > 1)
-    return Group(*parts, "", Text(verdict_text(result), _COLOURS[result.status]))
+    return Group(*parts, "", Text(verdict_text(result), COLOURS[result.status]))
 
 
 def step_view(step: StepResult) -> RenderableType:
@@ -76,7 +76,7 @@ def trace_view(trace: Trace) -> RenderableType:
 def _checks(step: StepResult) -> Table:
     table = plain_table(f"Check ({step.name})", "Status", "")
     for check in step.checks:
-        table.add_row(check.name, Text(check.status, _COLOURS[check.status]), check.summary)
+        table.add_row(check.name, Text(check.status, COLOURS[check.status]), check.summary)
     return table
 
 
@@ -89,7 +89,7 @@ def _steps(result: RunResult) -> Table:
             cells += map(duration, (measures.convergence_ms, measures.loss_ms))
             cells += map(str, (measures.routers, measures.routes, measures.updates))
             lateness = max(lateness, measures.lateness_ms)
-        table.add_row(title, Text(step.status, _COLOURS[step.status]), *cells)
+        table.add_row(title, Text(step.status, COLOURS[step.status]), *cells)
     table.caption, table.caption_justify = f"Events were stamped up to {duration(lateness)} late.", "left"
     return table
 
@@ -123,7 +123,7 @@ def _findings(findings: dict[Finding, list[str]], several_steps: bool) -> Iterat
         table = plain_table("Warning", "Caused by the fault itself", *(["In"] if several_steps else []))
         for finding in foreseen:
             step = [findings[finding][0].partition(":")[0]] if several_steps else []
-            table.add_row(Text(finding.code, _COLOURS[finding.severity]), finding.message, *step)
+            table.add_row(Text(finding.code, COLOURS[finding.severity]), finding.message, *step)
         yield from ("", table)
 
 
@@ -134,4 +134,4 @@ def _finding(finding: Finding, places: str | None) -> RenderableType:
     for label, text in [*finding_details(finding), *([("in", places)] if places else [])]:
         details.add_row(f"  {label:<6}", text)
     label = f"{finding.severity} {finding.code}"
-    return Group(Text.assemble((label, _COLOURS[finding.severity]), "  ", finding.message), details)
+    return Group(Text.assemble((label, COLOURS[finding.severity]), "  ", finding.message), details)
