@@ -1,6 +1,12 @@
 # FRR and ExaBGP. `fabriclab image` builds this, with its own copy of ExaBGP in the context.
 ARG BASE
 FROM ${BASE}
+RUN if [ ! -e /usr/lib/frr ] && command -v apt-get >/dev/null; then \
+        apt-get update -qq && \
+        DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends \
+            frr iproute2 iputils-ping procps python3 && \
+        rm -rf /var/lib/apt/lists; \
+    fi
 COPY exabgp /opt/fabriclab/exabgp
 COPY entrypoint.sh /opt/fabriclab/
 ENV PYTHONPATH=/opt/fabriclab

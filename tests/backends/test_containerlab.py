@@ -5,7 +5,6 @@ from ruamel.yaml import YAML
 
 from fabriclab.backends.containerlab.backend import IDLE_ENTRYPOINT, idle_topology
 from fabriclab.backends.containerlab.deployment import Deployment, remove_abandoned_labs
-from fabriclab.backends.containerlab.image import base_image
 from fabriclab.model.fabric import NodeKind
 from fabriclab.model.topology import IMAGE, ExecLine, NodeSpec, Topology
 from fabriclab.render.containerlab import topology_files
@@ -35,14 +34,6 @@ def test_private_containers_idle_unprivileged_and_none_is_a_bridge_of_the_machin
 def test_another_frr_replaces_only_the_routers_image(frr, router):
     images = {name: node["image"] for name, node in written_nodes(frr).items()}
     assert images == {"r": router, "h": "alpine", "x": IMAGE, "b": IMAGE}
-
-
-@pytest.mark.parametrize(
-    ("frr", "image"),
-    [("10.3", "quay.io/frrouting/frr:10.3.0"), ("10.3.1", "quay.io/frrouting/frr:10.3.1"), ("mine:1.2", "mine:1.2")],
-)
-def test_a_version_names_the_official_image(frr, image):
-    assert base_image(frr) == image
 
 
 def test_only_a_lab_without_a_live_owner_is_removed(tmp_path, monkeypatch):

@@ -1,7 +1,5 @@
 """A lab that the image's own entrypoint started, as it does under containerlab."""
 
-from contextlib import suppress
-
 import pytest
 
 from fabriclab.backends.base import BackendOptions
@@ -60,7 +58,7 @@ def test_faults_still_in_force_are_undone_on_leaving(containers, file):
 def test_the_users_source_files_are_never_written(containers, file):
     sources = {path: path.read_bytes() for path in (file.parent / "leaf1").iterdir()}
     config = load_lab(str(file)).topology.nodes["leaf1"].files[FRR_CONF].content
-    with attach(file) as live, suppress(FabriclabError):
+    with attach(file) as live, pytest.raises(FabriclabError, match="your own files"):
         live.perform(Step("apply", Apply({"leaf1": NodeFile(config + b"! changed\n", "new.conf")})))
     assert {path: path.read_bytes() for path in sources} == sources
 

@@ -12,7 +12,7 @@ name: sample
 topology:
   defaults:
     kind: linux
-    image: quay.io/frrouting/frr:10.3.0
+    image: frrouting/frr:10.3.0
   groups:
     routers:
       binds:

@@ -11,10 +11,8 @@ from .output import progress
 def image(
     frr: Annotated[
         str,
-        typer.Option(
-            "--frr", metavar="VERSION|ROOT|IMAGE", help="A version of FRR's own image, a root file system, or an image."
-        ),
-    ] = "10.3.1",
+        typer.Option("--frr", metavar="ROOT|IMAGE", help="The base, which decides FRR's version."),
+    ] = "debian:trixie",
     tag: Annotated[str, typer.Option("--tag", metavar="TAG", help="The name of the new image.")] = IMAGE,
 ) -> None:
     """Build the FRR and ExaBGP image for containerlab."""

@@ -1,6 +1,5 @@
-"""Building the FRR and ExaBGP image. Nothing is downloaded but the base image."""
+"""Building the FRR and ExaBGP image."""
 
-import re
 import shutil
 import subprocess
 import tempfile
@@ -17,22 +16,19 @@ from ..node import FRR_PROGRAMS
 from ..requirement import exabgp_package
 from .engine import OUR_IMAGE_LABEL, engine
 
-_OFFICIAL = "quay.io/frrouting/frr"
-
 
 def build_image(frr: str, tag: str, progress: Callable[[str], None]) -> None:
-    """`frr` is a root file system, a version of FRR's official image, or another image."""
+    """`frr` is a root file system or an image."""
     with engine() as client, _base(client, frr, progress) as base, tempfile.TemporaryDirectory() as context:
         shutil.copytree(IMAGES, context, dirs_exist_ok=True)
         shutil.copytree(exabgp_package(), Path(context, "exabgp"), ignore=shutil.ignore_patterns("__pycache__"))
-        progress(f"adding ExaBGP to {frr}")
+        progress(f"building on {frr}")
         try:
             client.images.build(
                 path=context,
                 tag=tag,
                 buildargs={"BASE": base},
                 labels={OUR_IMAGE_LABEL: "1"},
-                network_mode="none",
                 forcerm=True,
             )
         except BuildError as error:
@@ -40,17 +36,10 @@ def build_image(frr: str, tag: str, progress: Callable[[str], None]) -> None:
             raise FabriclabError(f"cannot build on {frr}: {''.join(said).strip() or error.msg}") from error
 
 
-def base_image(frr: str) -> str:
-    """The official images are tagged with three numbers."""
-    if version := re.fullmatch(r"\d+\.\d+(\.\d+)?", frr):
-        return f"{_OFFICIAL}:{frr}{'' if version[1] else '.0'}"
-    return frr
-
-
 @contextmanager
 def _base(client: docker.DockerClient, frr: str, progress: Callable[[str], None]) -> Iterator[str]:
     if not (Path(frr).is_dir() or frr.startswith(("/", "."))):
-        yield base_image(frr)
+        yield frr
         return
     if not Path(frr, FRR_PROGRAMS, "zebra").exists():
         raise InputError(f"{frr} has no {FRR_PROGRAMS}/zebra; give --frr the top of a root file system with FRR")

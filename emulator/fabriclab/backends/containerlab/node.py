@@ -4,6 +4,7 @@ import os
 import signal
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..node import Node
 
 _DOCKER_EXEC = 'if [ -t 0 ] && [ -t 1 ]; then set -- -t "$@"; fi; exec docker exec -i "$@"'
 _STARTING_SECONDS = 30.0
+_WATCHFRR_SOCKET, _HIDDEN_SOCKET = "run/frr/watchfrr.vty", "run/frr/watchfrr.paused"
 
 
 class ContainerNode(Node):
@@ -99,12 +101,12 @@ class AttachedNode(ContainerNode):
         self.problems += self.load_config("--dryrun")
 
     def kill_daemon(self, daemon: str) -> None:
-        self._signal_watchfrr(signal.SIGSTOP)
+        self._pause_watchfrr()
         self._killed.add(daemon)
         super().kill_daemon(daemon)
 
     def power_off(self) -> None:
-        self._signal_watchfrr(signal.SIGSTOP)
+        self._pause_watchfrr()
         self._off = True
         self.kill([process for daemon in self.daemons() if (process := self.process(daemon))])
 
@@ -121,9 +123,14 @@ class AttachedNode(ContainerNode):
         for daemon, alive in self.daemons().items():
             if daemon in self._killed and not alive:
                 self.start_daemon(daemon)
-        self._signal_watchfrr(signal.SIGCONT)
-
-    def _signal_watchfrr(self, number: signal.Signals) -> None:
-        """It would restart what a fault has killed, and the container would end without it."""
         if watchfrr := self.process("watchfrr"):
-            processes.send_signal(watchfrr, number)
+            with suppress(FileNotFoundError):
+                (self.root / _HIDDEN_SOCKET).rename(self.root / _WATCHFRR_SOCKET)
+            processes.send_signal(watchfrr, signal.SIGCONT)
+
+    def _pause_watchfrr(self) -> None:
+        """It would restart what a fault has killed, and the container may end without it."""
+        if watchfrr := self.process("watchfrr"):
+            processes.send_signal(watchfrr, signal.SIGSTOP)
+            with suppress(FileNotFoundError):  # vtysh would wait for its answer for ever.
+                (self.root / _WATCHFRR_SOCKET).rename(self.root / _HIDDEN_SOCKET)
