@@ -47,7 +47,7 @@ _STATUS_OF = {Severity.FAILURE: Status.FAILED, Severity.ERROR: Status.ERROR}
 def judge(recording: Recording) -> RunResult:
     scenarios = [ScenarioResult(each.name, tuple(_judge_scenario(recording, each))) for each in recording.scenarios]
     if not recording.reference_baseline:
-        scenarios.insert(0, _judge_baseline(recording, scenarios))
+        scenarios.insert(0, judge_baseline(recording, scenarios))
     return RunResult(recording.lab, tuple(scenarios), recording.environment.versions)
 
 
@@ -59,7 +59,7 @@ def judge_step(recording: Recording, previous: StepRecord | None, record: StepRe
     return StepResult(record.step.name, checks, context.convergence, verdicts["load"].load)
 
 
-def _judge_baseline(recording: Recording, scenarios: Sequence[ScenarioResult]) -> ScenarioResult:
+def judge_baseline(recording: Recording, scenarios: Sequence[ScenarioResult]) -> ScenarioResult:
     """It also reports the waivers that the whole run had no use for."""
     baseline = judge_step(recording, None, recording.baseline)
     steps = [baseline, *(step for scenario in scenarios for step in scenario.steps)]

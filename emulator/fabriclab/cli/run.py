@@ -18,6 +18,7 @@ from .options import (
     SetOption,
 )
 from .output import progress
+from .sweep import conclude_sweep
 from .verdict import conclude
 
 
@@ -61,5 +62,8 @@ def report(
 ) -> None:
     """Judge and report a stored run again, with no lab."""
     from ..reports.stored_run import read_recording
+    from ..reports.sweep_folder import holds_sweep, read_sweep
 
+    if holds_sweep(folder):
+        conclude_sweep(*read_sweep(folder), format, folder, out or folder)
     conclude(read_recording(folder), format, out or folder)

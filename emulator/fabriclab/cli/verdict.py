@@ -10,11 +10,11 @@ from .output import console, print_json
 
 if TYPE_CHECKING:
     from ..model.recording import Recording
+    from ..model.result import Status
 
 
 def conclude(recording: "Recording", format: Format, out: Path | None) -> NoReturn:
     from ..checks.judge import judge
-    from ..model.result import Status
     from ..reports.json_result import result_document
     from ..reports.stored_run import store_run
     from ..reports.terminal import result_view
@@ -28,4 +28,10 @@ def conclude(recording: "Recording", format: Format, out: Path | None) -> NoRetu
             print_json(result_document(result))
         else:
             console().print(result_view(result))
-    raise typer.Exit({Status.PASSED: 0, Status.FAILED: 1}.get(result.status, 2))
+    exit_on(result.status)
+
+
+def exit_on(status: "Status") -> NoReturn:
+    from ..model.result import Status
+
+    raise typer.Exit({Status.PASSED: 0, Status.FAILED: 1}.get(status, 2))

@@ -16,7 +16,7 @@ def result_document(result: RunResult) -> Document:
         "lab": result.lab,
         "status": result.status,
         "versions": result.versions,
-        "scenarios": [_scenario(scenario) for scenario in result.scenarios],
+        "scenarios": [scenario_document(scenario) for scenario in result.scenarios],
     }
 
 
@@ -31,7 +31,7 @@ def step_document(step: StepResult) -> Document:
     }
 
 
-def _scenario(scenario: ScenarioResult) -> Document:
+def scenario_document(scenario: ScenarioResult) -> Document:
     by_name: dict[str, list[CheckResult]] = {}
     for step in scenario.steps:
         for check in step.checks:

@@ -19,7 +19,7 @@ def summary_markdown(result: RunResult) -> str:
     lines = [f"## {escaped(verdict_text(result))}", ""]
     findings = distinct_findings(result)
     for finding, titles in list(findings.items())[:_FINDINGS_SHOWN]:
-        lines += _finding(finding, titles)
+        lines += finding_lines(finding, titles)
     lines += _left_out(len(findings) - _FINDINGS_SHOWN, "finding")
     steps = [titled for scenario in result.scenarios for titled in step_titles(scenario)]
     lines += ["", "| Step | Status | Convergence | Loss | Routers | Routes |", "|---|---|--:|--:|--:|--:|"]
@@ -29,7 +29,7 @@ def summary_markdown(result: RunResult) -> str:
     return "\n".join([*lines, "", escaped(versions), ""])
 
 
-def _finding(finding: Finding, titles: list[str]) -> list[str]:
+def finding_lines(finding: Finding, titles: list[str]) -> list[str]:
     details = [*finding_details(finding), ("in", places_text(titles))]
     head = f"- **{finding.severity}** `{finding.code}` {escaped(finding.message)}"
     return [head, *(f"  - {label}: {escaped(text)}" for label, text in details)]

@@ -42,11 +42,11 @@ def plain_table(*headings: str, numbers: tuple[str, ...] = ()) -> Table:
 
 
 def result_view(result: RunResult) -> RenderableType:
-    parts: list[RenderableType] = [_checks(result.scenarios[0].steps[0])]
+    parts: list[RenderableType] = [checks_view(result.scenarios[0].steps[0])]
     if result.scenarios[1:]:
         parts += ["", _steps(result)]
     parts += _load(result)
-    parts += _findings(distinct_findings(result), several_steps=len(result.scenarios) > 1)
+    parts += findings_view(distinct_findings(result), several_steps=len(result.scenarios) > 1)
     return Group(*parts, "", Text(verdict_text(result), COLOURS[result.status]))
 
 
@@ -59,7 +59,7 @@ def step_view(step: StepResult) -> RenderableType:
         if more := measures.losses[_LOSSES_SHOWN:]:
             parts.append(f"  and {len(more)} more; --format json has them all")
     findings = {finding: [step.name] for check in step.checks for finding in check.findings}
-    return Group(*parts, *_findings(findings, several_steps=False))
+    return Group(*parts, *findings_view(findings, several_steps=False))
 
 
 def trace_view(trace: Trace) -> RenderableType:
@@ -73,7 +73,7 @@ def trace_view(trace: Trace) -> RenderableType:
     return Group(table, "", *notes, ", ".join(f"{percent(share)} {what}" for what, share in totals.items() if share))
 
 
-def _checks(step: StepResult) -> Table:
+def checks_view(step: StepResult) -> Table:
     table = plain_table(f"Check ({step.name})", "Status", "")
     for check in step.checks:
         table.add_row(check.name, Text(check.status, COLOURS[check.status]), check.summary)
@@ -113,7 +113,7 @@ def _later_steps(result: RunResult) -> Iterator[tuple[str, StepResult]]:
         yield from step_titles(scenario)
 
 
-def _findings(findings: dict[Finding, list[str]], several_steps: bool) -> Iterator[RenderableType]:
+def findings_view(findings: dict[Finding, list[str]], several_steps: bool) -> Iterator[RenderableType]:
     """What an injected fault is bound to cause takes one line, so that it does not bury the rest."""
     foreseen = [finding for finding in findings if is_foreseen(finding)]
     for finding, titles in findings.items():

@@ -1,0 +1,58 @@
+"""`sweep`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from .options import BackendName, BackendOption, Format, FormatOption, FrrOption, LabArgument, OutOption, SetOption
+from .output import console, print_json, progress
+from .verdict import exit_on
+
+if TYPE_CHECKING:
+    from ..model.recording import Recording
+    from ..model.sweep import SweepResult
+
+_MAX_JOBS = 64
+
+
+def sweep(
+    lab: LabArgument,
+    depth: Annotated[int, typer.Option(metavar="K", min=1, help="Try every set of up to K failures.")] = 1,
+    no_symmetry: Annotated[bool, typer.Option("--no-symmetry", help="Run every failure, and infer none.")] = False,
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=_MAX_JOBS, help="How many copies of the lab run at once.")
+    ] = None,
+    overrides: SetOption = None,
+    backend: BackendOption = BackendName.NETNS,
+    frr: FrrOption = None,
+    format: FormatOption = Format.TABLE,
+    out: OutOption = None,
+) -> None:
+    """Try every link, node and domain failure, and rank the worst. With --out, an interrupted sweep resumes."""
+    say = progress()
+    from ..backends.base import BackendOptions
+    from ..harness.sweep import sweep_lab
+    from ..labfile.load import load_lab
+
+    loaded, options = load_lab(lab, overrides or ()), BackendOptions(backend, frr)
+    baseline, result = sweep_lab(loaded, options, say, depth=depth, symmetry=not no_symmetry, jobs=jobs, folder=out)
+    conclude_sweep(baseline, result, format, out, out)
+
+
+def conclude_sweep(
+    baseline: "Recording", result: "SweepResult", format: Format, stored: Path | None, out: Path | None
+) -> NoReturn:
+    from ..reports.sweep_folder import SweepFolder
+    from ..reports.sweep_formats import sweep_document
+    from ..reports.sweep_terminal import sweep_view
+
+    try:
+        if stored and out:
+            SweepFolder(stored, baseline).write_reports(result, out)
+    finally:  # A folder that cannot be written must not cost the user the verdict.
+        if format is Format.JSON:
+            print_json(sweep_document(result))
+        else:
+            console().print(sweep_view(result))
+    exit_on(result.status)

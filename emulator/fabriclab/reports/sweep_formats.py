@@ -1,0 +1,104 @@
+"""A sweep as JSON, JUnit, Markdown and HTML. Each is a run's, with the ranking and what was inferred."""
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+
+from ..checks.judge import judge
+from ..checks.wording import counted
+from ..model.recording import Recording
+from ..model.result import RunResult, Severity
+from ..model.sweep import Failure, SweepResult
+from . import sweep_text
+from .html.page import run_page
+from .json_result import Document, result_document, scenario_document
+from .junit import junit_xml
+from .markdown import escaped, finding_lines
+from .sweep_text import HEADINGS, Row, ranked_rows, scenarios_text
+from .text import distinct_findings
+
+Recordings = Callable[[Failure], Recording | None]
+
+_MARKDOWN_ROWS = 30
+_MARKDOWN_FINDINGS = 10
+_PAGE_ROWS = 500
+_PAGE_DETAILS = 30
+
+
+def sweep_reports(baseline: Recording, result: SweepResult, recordings: Recordings) -> dict[str, bytes]:
+    by_name = sorted(result.outcomes, key=lambda each: each.failure.name)
+    texts = {
+        "result.json": json.dumps(sweep_document(result), indent=2) + "\n",
+        "junit.xml": junit_xml(replace(result, outcomes=tuple(by_name)).as_run),
+        "summary.md": _markdown(result),
+        "report.html": _page(baseline, result, recordings),
+    }
+    return {name: text.encode() for name, text in texts.items()}
+
+
+def sweep_document(result: SweepResult) -> Document:
+    failures = (
+        scenario_document(each.result)
+        | {
+            "targets": list(map(str, each.failure.targets)),
+            "run": each.was_run,
+            "inferred_from": each.inferred_from,
+            "scenario": scenarios_text([each.failure]),
+        }
+        for each in result.outcomes
+    )
+    return result_document(RunResult(result.lab, (), result.versions)) | {
+        "status": result.status,
+        "sweep": {"depth": result.plan.depth, **sweep_text.counts(result), "notes": sweep_text.symmetry_notes(result)},
+        "scenarios": [scenario_document(result.baseline), *failures],
+    }
+
+
+def _markdown(result: SweepResult) -> str:
+    rows = ranked_rows(result)
+    lines = [f"## {escaped(sweep_text.verdict_text(result))}", ""]
+    found = distinct_findings(RunResult(result.lab, (result.baseline, *(row.outcome.result for row in rows))))
+    for finding in [each for each in found if each.severity is not Severity.WARNING][:_MARKDOWN_FINDINGS]:
+        lines += finding_lines(finding, found[finding])
+    if rows:
+        lines += ["", f"| Failure that was run | Status | Finding | {' | '.join(HEADINGS)} |"]
+        lines += ["|---|---|---|" + "--:|" * len(HEADINGS), *map(_markdown_row, rows[:_MARKDOWN_ROWS])]
+        if more := rows[_MARKDOWN_ROWS:]:
+            lines += ["", f"`result.json` has {counted(len(more), 'more failure')} that were run."]
+        pasted = scenarios_text(sweep_text.worth_pasting(rows)).splitlines()
+        lines += ["", "To study the worst, paste this into the lab file:", "", "```yaml", *pasted, "```"]
+    versions = ", ".join(f"{name} {version}" for name, version in result.versions.items())
+    for text in (*sweep_text.symmetry_notes(result), versions):
+        lines += ["", escaped(text)]
+    return "\n".join([*lines, ""])
+
+
+def _markdown_row(row: Row) -> str:
+    finding = row.worst_finding
+    return f"| {' | '.join([escaped(row.name), row.outcome.status, finding.code if finding else '', *row.figures])} |"
+
+
+def _page(baseline: Recording, result: SweepResult, recordings: Recordings) -> str:
+    """The worst are judged again, because the picture needs more than a sweep keeps of each."""
+    rows = ranked_rows(result)
+    records, results, step_of = [], [result.baseline], {}
+    for row in rows[:_PAGE_DETAILS]:
+        if recording := recordings(row.outcome.failure):
+            (record,), (judged,) = recording.scenarios, judge(recording).scenarios
+            grave = (number for number, step in enumerate(judged.steps) if step.status is judged.status)
+            last_fault = min(len(row.outcome.failure.targets), len(judged.steps)) - 1
+            chosen = last_fault if judged.steps[last_fault].status is judged.status else next(grave)
+            step_of[row.name] = sum(len(each.steps) for each in results) + chosen
+            steps = (replace(step, snapshot=replace(step.snapshot, nodes={}), transition=None) for step in record.steps)
+            records.append(replace(record, steps=tuple(steps)))
+            results.append(judged)
+    return run_page(
+        replace(baseline, scenarios=tuple(records)),
+        RunResult(result.lab, tuple(results), result.versions),
+        "sweep.html",
+        sweep=result,
+        sweep_text=sweep_text,
+        rows=rows[:_PAGE_ROWS],
+        rows_left_out=len(rows[_PAGE_ROWS:]),
+        step_of=step_of,
+    )

@@ -1,0 +1,43 @@
+"""A sweep for a person at a terminal: the worst failures, their findings, scenarios to paste, and the verdict."""
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from ..checks.wording import counted
+from ..model.result import RunResult
+from ..model.sweep import SweepResult
+from .sweep_text import HEADINGS, Row, ranked_rows, scenarios_text, symmetry_notes, verdict_text, worth_pasting
+from .terminal import COLOURS, checks_view, findings_view, plain_table
+from .text import distinct_findings, is_foreseen
+
+_ROWS_SHOWN = 20
+_FINDINGS_SHOWN = 8
+
+
+def sweep_view(result: SweepResult) -> RenderableType:
+    rows = ranked_rows(result)
+    parts: list[RenderableType] = [checks_view(result.baseline.steps[0])]
+    if rows:
+        parts += ["", _ranking(rows)]
+    parts += symmetry_notes(result)
+    found = distinct_findings(RunResult(result.lab, (result.baseline, *(row.outcome.result for row in rows))))
+    notable = [(finding, titles) for finding, titles in found.items() if not is_foreseen(finding)]
+    parts += findings_view(dict(notable[:_FINDINGS_SHOWN]), several_steps=True)
+    if more := notable[_FINDINGS_SHOWN:]:
+        parts += ["", f"--format json has {counted(len(more), 'more finding')}."]
+    if rows:
+        parts += ["", Text("To study the worst, paste this into the lab file:", "bold")]
+        parts.append(scenarios_text(worth_pasting(rows)).rstrip())
+    return Group(*parts, "", Text(verdict_text(result), COLOURS[result.status]))
+
+
+def _ranking(rows: list[Row]) -> Table:
+    table = plain_table("Failure that was run, the worst first", "Status", "Finding", numbers=HEADINGS)
+    for row in rows[:_ROWS_SHOWN]:
+        status, finding = row.outcome.status, row.worst_finding
+        table.add_row(row.name, Text(status, COLOURS[status]), finding.code if finding else "", *row.figures)
+    notes = ["Alike: further failures whose verdict is inferred from it."] * any(row.inferred for row in rows)
+    notes += [f"--format json has {len(rows) - _ROWS_SHOWN} more."] * bool(rows[_ROWS_SHOWN:])
+    table.caption, table.caption_justify = " ".join(notes), "left"
+    return table
