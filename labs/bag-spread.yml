@@ -11,6 +11,7 @@ fabric:
   long_haul:
     pattern: spread
     links: [800G + 400G, 400G]      # to the same plane, to the other one
+    distance_km: 80
 
 policy:
   aggregation:

@@ -11,6 +11,7 @@ fabric:
   long_haul:
     pattern: planar
     links: [800G + 400G, 400G]      # plane 1, plane 2
+    distance_km: 80                 # 0.4 ms each way; BAG-to-BAG links also run MACsec
 
 policy:
   aggregation:

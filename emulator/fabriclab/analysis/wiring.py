@@ -7,14 +7,14 @@ from ipaddress import ip_address, ip_interface
 from typing import NamedTuple
 
 from ..model.fabric import Fabric, NodeKind, Port
-from ..model.kernel import Interface
+from ..model.kernel import ENCRYPTED_PORT, Interface
 from ..model.recording import Conditions
 from .cabling import Cabling
 from .moves import Outcome, Reason
 from .prefixes import Address
 
 _UNNUMBERED_GATEWAY = "169.254.0.1"
-_MODELLED_KINDS = ("device", "veth", "bridge", "dummy", "loopback")
+_MODELLED_KINDS = ("device", "veth", "bridge", "dummy", "loopback", ENCRYPTED_PORT)
 
 _parse_interface = lru_cache(maxsize=1 << 16)(ip_interface)
 

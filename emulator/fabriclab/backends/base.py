@@ -1,6 +1,6 @@
 """What a backend gives the harness. Backends live in the supervisor's process."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -8,6 +8,9 @@ from typing import Protocol
 from ..model.recording import Problem
 from ..model.topology import Topology
 from .requirement import Requirement
+
+Cabled = Callable[[Mapping[str, int]], None]
+"""Takes each node's `network`."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +68,11 @@ class Backend(Protocol):
         Afterwards the machine's files may be read-only, except through descriptors opened before.
         """
 
-    def start(self, topology: Topology, progress: Callable[[str], None]) -> dict[str, RunningNode]:
-        """Return once links are up, `exec` lines have run, and every daemon has loaded its config."""
+    def start(self, topology: Topology, progress: Callable[[str], None], cabled: Cabled) -> dict[str, RunningNode]:
+        """Return once links are up, `exec` lines have run, and every daemon has loaded its config.
+
+        It calls `cabled` between making the links and booting the nodes, unless it only attaches.
+        """
 
     def versions(self) -> dict[str, str]:
         """Of `frr`, and of `exabgp` where the lab has it."""

@@ -75,7 +75,8 @@ def _belongs_to(opening: Statement, statement: Statement | None, text: str) -> b
 
 def _from_problem(problem: Problem) -> Remark:
     kind, text = _PROBLEMS[problem.kind], problem.text.strip()
-    message = kind.message.format(text=text, subject=f"`{text}`" if text else "part of the lab")
+    subject = f"`{text}`" if text else "part of the lab"
+    message = kind.message.format(text=text, subject=subject) if problem.node or not text else text
     finding = Finding(kind.code, kind.severity, (), message, cause=problem.cause, advice=kind.advice)
     return Remark(finding, problem.node, str(problem.location or ""))
 

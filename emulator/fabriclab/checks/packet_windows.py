@@ -23,13 +23,14 @@ def compare_windows(context: StepContext, streams: Sequence[StreamOutcome]) -> V
     losses = stream_losses(replay, transition.started, streams)
     longest = max(losses, key=lambda loss: loss.probed_ms)
     summary = f"{counted(len(losses), 'stream')} lost packets for up to {longest.probed_ms:.0f} ms"
-    findings = tuple(_finding(loss) for loss in losses if not _agrees(loss, transition.lateness_ms))
+    lag_ms = transition.lateness_ms + context.intent.fabric.path_delay_ms
+    findings = tuple(_finding(loss) for loss in losses if not _agrees(loss, lag_ms))
     return Verdict(len(losses), f"{summary} (tables: {longest.possible_ms:.0f} ms)", findings)
 
 
-def _agrees(loss: StreamLoss, lateness_ms: float) -> bool:
-    """Both edges of a window are blurred by late stamps and by pauses of the sender, which were measured."""
-    blur = 2 * (lateness_ms + loss.stream.resolution_ms)
+def _agrees(loss: StreamLoss, lag_ms: float) -> bool:
+    """Both edges of a window are blurred by late stamps, by long links and by pauses of the sender."""
+    blur = 2 * (lag_ms + loss.stream.resolution_ms)
     tolerance = max(TOLERANCE_MS, TOLERANCE_SHARE * loss.possible_ms, blur)
     return loss.certain_ms - tolerance <= loss.probed_ms <= loss.possible_ms + tolerance
 

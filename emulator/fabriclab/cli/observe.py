@@ -56,10 +56,13 @@ def capture(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A new pcap file, or - for standard output.")],
     count: Annotated[int | None, typer.Option(min=1, help="Stop after this many packets.")] = None,
     seconds: Annotated[float | None, typer.Option(min=0, help="Stop after this long.")] = None,
+    wire: Annotated[
+        bool, typer.Option("--wire", help="Show a MACsec port's frames encrypted, as they travel.")
+    ] = False,
     name: NameOption = None,
 ) -> None:
     """Write a node's packets as a pcap, until a limit or Ctrl-C."""
     from ..harness.probes.capture import capture_packets
 
     with attached(lab, name) as live:
-        capture_packets(live, port, None if str(file) == "-" else file, count, seconds, progress())
+        capture_packets(live, port, None if str(file) == "-" else file, count, seconds, progress(), wire=wire)

@@ -41,14 +41,16 @@ def _signal_command(wrapper: int, number: int) -> None:
             os.kill(process, number)
 
 
-def start_tool(arguments: Sequence[str], streams: Sequence[int], networks: Mapping[str, int]) -> None:
+def start_tool(
+    arguments: Sequence[str], streams: Sequence[int], networks: Mapping[str, int], wires: Mapping[str, tuple[int, str]]
+) -> None:
     stdin, stdout, stderr = streams
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", *arguments],
         stdin=stdin,
         stdout=stdout,
         stderr=stderr,
-        pass_fds=list(networks.values()),
-        env=os.environ | {"FABRICLAB_NETWORKS": json.dumps(networks)},
+        pass_fds=[*networks.values(), *{network for network, _ in wires.values()}],
+        env=os.environ | {"FABRICLAB_NETWORKS": json.dumps(networks), "FABRICLAB_WIRES": json.dumps(wires)},
     )
     threading.Thread(target=process.wait, daemon=True).start()

@@ -17,20 +17,26 @@ from .frr.daemons import Daemons
 from .injectors import Injectors
 from .kernel.watch import KernelWatch
 from .observer import Observer
+from .physical.layer import PhysicalLayer
 from .settling.settler import Settler
 
 
 class RunningLab:
     def __init__(
-        self, lab: Lab, nodes: Mapping[str, RunningNode], options: BackendOptions, versions: dict[str, str]
+        self,
+        lab: Lab,
+        nodes: Mapping[str, RunningNode],
+        options: BackendOptions,
+        versions: dict[str, str],
+        physical: PhysicalLayer,
     ) -> None:
         """Returns once the baseline has settled, or its deadline has passed."""
-        self.lab = lab
+        self.lab, self.physical = lab, physical
         self.networks = {name: node.network for name, node in nodes.items()}
         self._nodes, self._attached = nodes, options.attach
         routers = {name: Daemons(name, node) for name, node in nodes.items()}
         injectors = Injectors(lab.topology, lab.intent, nodes)
-        self._actions = Actions(lab, nodes, routers, injectors)
+        self._actions = Actions(lab, nodes, routers, injectors, physical)
         self._observer = Observer(nodes, routers, self._actions.configs)
         self._settler = Settler(lab.intent, nodes, routers, injectors, self._observer)
         self._latest = Snapshot({})
@@ -38,7 +44,7 @@ class RunningLab:
         environment = Environment(options.name, {"fabriclab": __version__, **versions, "linux": os.uname().release})
         baseline = self.perform(Step("baseline", expectations=lab.expectations))
         self.recording = Recording(
-            lab.name, lab.intent, environment, baseline, notes=lab.notes, inputs=input_digests(lab)
+            lab.name, lab.intent, environment, baseline, notes=lab.notes + physical.notes, inputs=input_digests(lab)
         )
 
     def undo_everything(self) -> None:

@@ -91,6 +91,6 @@ class Server:
                 node, *words = json.loads(request.payload)
                 return str(run_command(running.command(node, words), request.descriptors, connection)).encode()
             case "tool":
-                start_tool(json.loads(request.payload), request.descriptors, running.networks)
+                start_tool(json.loads(request.payload), request.descriptors, running.networks, running.physical.wires())
                 return b""
         raise FabriclabError(f"this lab's supervisor does not know the request {request.verb!r}; deploy the lab again")

@@ -18,6 +18,7 @@ from ..model.errors import FabriclabError
 from . import wire
 from .folder import LabFolder
 from .launch import Launch
+from .physical.layer import PhysicalLayer
 from .running import RunningLab
 from .server import ENDING_SIGNALS, Server, describe_failure, end_supervisor
 
@@ -28,6 +29,7 @@ def _supervise(owner: socket.socket, launch: Launch) -> None:
         folder = _claim(launch)
         cleanup.callback(folder.remove)
         server = Server(folder.listen())
+        physical = PhysicalLayer(launch.lab.intent.fabric)
         backend.isolate()
         cleanup.callback(backend.stop)
         cleanup.callback(_ignore_ending_signals)
@@ -39,9 +41,9 @@ def _supervise(owner: socket.socket, launch: Launch) -> None:
         def progress(text: str) -> None:
             wire.send(owner, "progress", text.encode())
 
-        nodes = backend.start(launch.lab.topology, progress)
+        nodes = backend.start(launch.lab.topology, progress, physical.build)
         progress("waiting for the lab to settle")
-        running = RunningLab(launch.lab, nodes, launch.options, backend.versions())
+        running = RunningLab(launch.lab, nodes, launch.options, backend.versions(), physical)
         if launch.options.attach:
             cleanup.callback(running.undo_everything)
         server.open(running)

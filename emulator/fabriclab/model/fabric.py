@@ -5,6 +5,7 @@ from enum import StrEnum
 from functools import cached_property
 
 DEFAULT_MTU = 9500  # containerlab's default for a veth
+_DELAYED_HOPS = 4  # No path that policy allows crosses more long links.
 
 
 class NodeKind(StrEnum):
@@ -69,6 +70,11 @@ class Fabric:
     @cached_property
     def peer_of(self) -> dict[Port, Port]:
         return {near: far for link in self.links for near, far in (link.ports, link.ports[::-1])}
+
+    @cached_property
+    def path_delay_ms(self) -> float:
+        """The longest that links can hold a packet back."""
+        return sum(sorted(link.delay_ms for link in self.links)[-_DELAYED_HOPS:])
 
     @cached_property
     def ports_of(self) -> dict[str, list[Port]]:

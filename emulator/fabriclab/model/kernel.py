@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 MAIN_TABLE = 254
 LOCAL_TABLE = 255
+ENCRYPTED_PORT = "macsec-port"
+"""The kind of a MACsec device whose wire is outside the node. One that a node builds for itself is not modelled."""
 
 
 @dataclass(frozen=True, order=True)

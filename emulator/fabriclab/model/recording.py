@@ -25,7 +25,7 @@ class Problem:
     node: str
     cause: str
     text: str = ""
-    """The offending line, where there is one."""
+    """The offending line, where there is one. Of the whole lab, which has no node: what was left out."""
     location: Location | None = None
 
 
@@ -55,6 +55,8 @@ class Drop:
 
     port: Port
     share: float = 1.0
+    wrong_key: bool = False
+    """MACsec drops them, because they do not fit the port's key."""
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,8 @@ def _faults(conditions: Conditions) -> list[str]:
     kinds = {
         "powered off": conditions.powered_off,
         "down": conditions.down,
-        "dropping": [f"{percent(drop.share)} into {drop.port}" for drop in conditions.drops],
+        "dropping": [f"{percent(drop.share)} into {drop.port}" for drop in conditions.drops if not drop.wrong_key],
+        "MACsec key mismatch": [drop.port for drop in conditions.drops if drop.wrong_key],
         "rewired": [f"{a} to {b}" for a, b in conditions.rewired],
         "crashed": [f"{daemon} on {node}" for node, daemon in conditions.crashed],
         "drained": [*conditions.drained_nodes, *conditions.drained_ports],

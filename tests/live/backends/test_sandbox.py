@@ -94,7 +94,7 @@ from fabriclab.labfile.load import load_lab
 signal.signal(signal.SIGINT, signal.SIG_DFL)
 topology, backend = load_lab({str(file)!r}).topology, create_backend(BackendOptions())
 backend.isolate()
-router = backend.start(topology, len)["r1"]
+router = backend.start(topology, len, len)["r1"]
 print(os.readlink("/proc/self/ns/pid"), os.readlink(router.root / "proc/1/ns/pid"), flush=True)
 signal.pause()
 """

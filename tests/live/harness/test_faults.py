@@ -245,7 +245,7 @@ def test_an_applied_config_leaves_a_drain_in_place(lab):
     [
         (Fail(target("link leaf1 leaf2")), "no link joins leaf1 and leaf2"),
         (Fail(target("node spin1")), "did you mean 'spine1'"),
-        (Fail(target("link leaf1 spine2"), FaultMode.KEY_MISMATCH), "key-mismatch cannot be injected yet"),
+        (Fail(target("link leaf1 spine2"), FaultMode.KEY_MISMATCH), "does not run MACsec"),
         (Drain(target("link leaf1 host")), "has no BGP session to drain"),
         (Apply({"host": NodeFile(b"", "x")}), "no router is called 'host'"),
     ],

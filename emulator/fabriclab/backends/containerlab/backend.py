@@ -8,7 +8,7 @@ from typing import Any
 from ...model.errors import FabriclabError, InputError
 from ...model.fabric import NodeKind
 from ...model.topology import IMAGE, NodeSpec, Topology
-from ..base import BackendOptions, RunningNode
+from ..base import BackendOptions, Cabled, RunningNode
 from ..network_state import starting_sysctls
 from ..node import Node, boot_all, software_versions
 from ..requirement import Requirement, insist
@@ -36,8 +36,8 @@ class ContainerlabBackend:
         """The engine isolates the nodes. The supervisor needs the machine's own namespaces to reach them."""
         insist(requirements.to_attach() + ([] if self._options.attach else requirements.to_deploy()))
 
-    def start(self, topology: Topology, progress: Callable[[str], None]) -> dict[str, RunningNode]:
-        return self._attach(topology, progress) if self._options.attach else self._deploy(topology, progress)
+    def start(self, topology: Topology, progress: Callable[[str], None], cabled: Cabled) -> dict[str, RunningNode]:
+        return self._attach(topology, progress) if self._options.attach else self._deploy(topology, progress, cabled)
 
     def versions(self) -> dict[str, str]:
         return software_versions(self._nodes)
@@ -45,7 +45,7 @@ class ContainerlabBackend:
     def stop(self) -> None:
         self._cleanup.close()
 
-    def _deploy(self, topology: Topology, progress: Callable[[str], None]) -> dict[str, RunningNode]:
+    def _deploy(self, topology: Topology, progress: Callable[[str], None], cabled: Cabled) -> dict[str, RunningNode]:
         idle = idle_topology(topology, self._options.frr, self._own_image())
         if any(node.image == IMAGE for node in idle.nodes.values()):
             insist([replace(requirements.image(IMAGE), optional=False)])
@@ -59,6 +59,7 @@ class ContainerlabBackend:
         ]
         for node in nodes:
             node.allow_network_sysctls()
+        cabled({node.spec.name: node.network for node in nodes})
         progress("starting the routers")
         boot_all(nodes, progress)
         self._nodes += nodes

@@ -7,7 +7,7 @@ from pathlib import Path
 from ...model.errors import InputError
 from ...model.fabric import NodeKind
 from ...model.topology import Topology
-from ..base import BackendOptions, RunningNode
+from ..base import BackendOptions, Cabled, RunningNode
 from ..node import boot_all, software_versions
 from ..requirement import Requirement, insist
 from .filesystem import MACHINE
@@ -32,13 +32,14 @@ class NetnsBackend:
         with _explaining_refusal():
             isolate()
 
-    def start(self, topology: Topology, progress: Callable[[str], None]) -> dict[str, RunningNode]:
+    def start(self, topology: Topology, progress: Callable[[str], None], cabled: Cabled) -> dict[str, RunningNode]:
         progress(f"starting {len(topology.nodes)} nodes and {len(topology.links)} links")
         with _explaining_refusal():
             for name, spec in topology.nodes.items():
                 system = self._frr_root if spec.kind is NodeKind.ROUTER else MACHINE
                 self._nodes[name] = NetnsNode(spec, topology.interfaces[name], system)
         wire(topology.links, self._nodes)
+        cabled({name: node.network for name, node in self._nodes.items()})
         for node in self._nodes.values():
             node.create()
         boot_all(self._nodes.values(), progress)

@@ -13,6 +13,7 @@ from ...model.targets import require_known
 from ...model.topology import NodeFile
 from ..frr.daemons import Daemons
 from ..injectors import Injectors
+from ..physical.layer import PhysicalLayer
 from .actuator import Actuator
 from .configs import Configs
 from .holds import Hold, combined, conditions_under, holds_for, without
@@ -23,12 +24,17 @@ _PASSING = (FaultMode.FLAP, FaultMode.RESTART)
 
 class Actions:
     def __init__(
-        self, lab: Lab, nodes: Mapping[str, RunningNode], routers: Mapping[str, Daemons], injectors: Injectors
+        self,
+        lab: Lab,
+        nodes: Mapping[str, RunningNode],
+        routers: Mapping[str, Daemons],
+        injectors: Injectors,
+        physical: PhysicalLayer,
     ) -> None:
         self.configs = Configs(lab.topology, nodes)
-        self._intent, self._injectors = lab.intent, injectors
+        self._intent, self._injectors, self._physical = lab.intent, injectors, physical
         self._daemons = {name: list(node.daemons()) for name, node in nodes.items()}
-        self._actuator = Actuator(lab.intent.fabric, nodes, routers, self.configs)
+        self._actuator = Actuator(lab.intent.fabric, nodes, routers, self.configs, physical)
         self._holds: list[Hold] = []
         self._applied: dict[str, NodeFile] = {}
         self._initial: list[Hold] = []
@@ -70,6 +76,8 @@ class Actions:
         holds = holds_for(action, self._intent, self._daemons)
         if isinstance(action, Drain) and not any(map(self._has_bgp, holds)):
             raise InputError(f"{action.target} has no BGP session to drain")
+        if isinstance(action, Fail) and action.mode is FaultMode.KEY_MISMATCH:
+            self._physical.require_keys()
         return holds
 
     def _has_bgp(self, drain: Hold) -> bool:

@@ -14,6 +14,7 @@ from ...model.recording import Conditions, ConditionsEvent
 from ...model.topology import NodeFile
 from ..frr.daemons import Daemons, NoAnswer
 from ..kernel.reading import read_mirror
+from ..physical.layer import PhysicalLayer
 from .configs import Configs
 from .drains import drain_neighbors, drain_node, neighbors_on
 from .links import Links
@@ -21,12 +22,17 @@ from .links import Links
 
 class Actuator:
     def __init__(
-        self, fabric: Fabric, nodes: Mapping[str, RunningNode], routers: Mapping[str, Daemons], configs: Configs
+        self,
+        fabric: Fabric,
+        nodes: Mapping[str, RunningNode],
+        routers: Mapping[str, Daemons],
+        configs: Configs,
+        physical: PhysicalLayer,
     ) -> None:
         self.conditions = Conditions()
         self.events: list[ConditionsEvent] = []
         self._fabric, self._nodes, self._routers, self._configs = fabric, nodes, routers, configs
-        self._links = Links(fabric, nodes, routers)
+        self._links = Links(fabric, nodes, routers, physical)
         self._restarted: set[str] = set()
         """Routers that may have lost their drains."""
 

@@ -14,9 +14,9 @@ from ...model.recording import Conditions, Drop
 from ...model.scenario import Drain, Fail, FaultMode, Target
 from ...model.targets import require_known, target_links, target_nodes
 
-Kind = Literal["down", "drop", "swap", "power", "crash", "drain"]
+Kind = Literal["down", "drop", "key", "swap", "power", "crash", "drain"]
 Cable = tuple[Port, Port]
-_LINK_FAULTS = ("down", "drop", "swap")
+_LINK_FAULTS = ("down", "drop", "key", "swap")
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ def holds_for(action: Fail | Drain, intent: Intent, daemons: Mapping[str, Iterab
         case FaultMode.CRASH | FaultMode.RESTART:
             nodes = _nodes_running(action.daemon, target, intent, daemons)
             return [Hold("crash", target, node, daemon=action.daemon) for node in nodes]
-    raise InputError(f"the fault {action.mode} cannot be injected yet")
+        case FaultMode.KEY_MISMATCH:
+            return [Hold("key", target, ports=cable) for cable in _encrypted_cables(target, intent)]
 
 
 def combined(holds: Sequence[Hold], new: Sequence[Hold]) -> list[Hold]:
@@ -79,13 +80,14 @@ def conditions_under(holds: Sequence[Hold], rest: Conditions) -> Conditions:
     def of(kind: Kind) -> list[Hold]:
         return [hold for hold in holds if hold.kind == kind]
 
-    shares = {hold.ports[1]: hold.share for hold in of("drop")}
+    drops = {hold.ports[1]: Drop(hold.ports[1], hold.share) for hold in of("drop")}
+    drops |= {port: Drop(port, wrong_key=True) for hold in of("key") for port in hold.ports}
     swapped = (cable for a, b, c, d in (hold.ports for hold in of("swap")) for cable in ((a, d), (c, b)))
     return replace(
         rest,
         powered_off=tuple(sorted({hold.node for hold in of("power") if hold.node})),
         down=tuple(sorted({port for hold in of("down") for port in hold.ports})),
-        drops=tuple(Drop(port, share) for port, share in sorted(shares.items())),
+        drops=tuple(drops[port] for port in sorted(drops)),
         rewired=tuple(sorted(swapped)),
         crashed=tuple(sorted({(hold.node, hold.daemon) for hold in of("crash") if hold.node})),
         drained_nodes=tuple(sorted({hold.node for hold in of("drain") if hold.node})),
@@ -99,6 +101,15 @@ def _cables(target: Target, intent: Intent) -> list[Cable]:
     if target.kind == "link":
         return target_links(target, fabric)
     return [(port, fabric.peer_of[port]) for node in target_nodes(target, intent) for port in fabric.ports_of[node]]
+
+
+def _encrypted_cables(target: Target, intent: Intent) -> list[Cable]:
+    if target.kind != "link":
+        raise InputError(f"a key mismatch does not apply to a {target.kind}; name a link")
+    cables = _cables(target, intent)
+    if not all(intent.fabric.link_at[port].macsec for port, _ in cables):
+        raise InputError(f"{target} does not run MACsec")
+    return cables
 
 
 def _nodes_running(daemon: str, target: Target, intent: Intent, daemons: Mapping[str, Iterable[str]]) -> list[str]:

@@ -13,6 +13,7 @@ from ..frr.daemons import Daemons, NoAnswer
 from ..frr.vtysh import vtysh
 from ..kernel import nftables
 from ..kernel.netlink import Netlink
+from ..physical.layer import PhysicalLayer
 from . import ports
 from .ports import SavedPort
 
@@ -22,8 +23,10 @@ _LONGEST_WAIT_S = 5.0
 
 
 class Links:
-    def __init__(self, fabric: Fabric, nodes: Mapping[str, RunningNode], routers: Mapping[str, Daemons]) -> None:
-        self._fabric, self._nodes, self._routers = fabric, nodes, routers
+    def __init__(
+        self, fabric: Fabric, nodes: Mapping[str, RunningNode], routers: Mapping[str, Daemons], physical: PhysicalLayer
+    ) -> None:
+        self._fabric, self._nodes, self._routers, self._physical = fabric, nodes, routers, physical
         self._far_end = dict(fabric.peer_of)
         self._shut: dict[Port, SavedPort] = {}
         self._dropping: dict[Port, tuple[Port, bool]] = {}
@@ -40,6 +43,7 @@ class Links:
     def shut(self, saved: SavedPort) -> None:
         self._shut[saved.port] = saved
         saved.shut_down()
+        self._physical.follow([saved.port])
 
     def release(self, keep: Collection[Port]) -> None:
         """Bring back all other ports, each with one event that says so, as when a real cable is plugged in.
@@ -56,6 +60,7 @@ class Links:
                 dormancy.callback(ports.wake, end, network)
             for port in returning:
                 self._shut.pop(port).bring_back()
+            self._physical.follow(returning)
             for end, network in ends.items():
                 ports.report_carrier(end, network)
             self._let_daemons_read({end.node for end in ends})
@@ -74,6 +79,7 @@ class Links:
         self._shut_all(self._fabric.peer_of[port] for port in own if port in conditions.down)
         for port in own:
             self._shut.pop(port).set_up(True)
+        self._physical.follow(own)
         yield
         self._shut_all(to_shut)
         self.release(keep=to_shut)
@@ -87,12 +93,16 @@ class Links:
         for port in (first, second):
             self._pin_in_zebra(port)
         self._shut_all((first, second))
-        ports.exchange(self._shut[first], self._shut[second])
+        with self._physical.exchanging({port: self._shut[port].link for port in (first, second)}):
+            ports.exchange(self._shut[first], self._shut[second])
         for port, far in ((first, self._far_end[second]), (second, self._far_end[first])):
             self._far_end[port], self._far_end[far] = far, port
         self.release(keep=already_shut)
 
     def start_dropping(self, drop: Drop) -> None:
+        if drop.wrong_key:
+            self._physical.set_key_into(drop.port, wrong=True)
+            return
         # isisd reads its packets before the receiving port's filter does.
         outgoing = "isisd" in self._nodes[drop.port.node].daemons()
         port = self._fabric.peer_of[drop.port] if outgoing else drop.port
@@ -104,6 +114,9 @@ class Links:
         self._dropping[drop.port] = port, outgoing
 
     def stop_dropping(self, drop: Drop) -> None:
+        if drop.wrong_key:
+            self._physical.set_key_into(drop.port, wrong=False)
+            return
         port, outgoing = self._dropping.pop(drop.port)
         with self._netfilter(port) as kernel:
             nftables.pass_packets(kernel, port.interface, outgoing=outgoing)

@@ -6,20 +6,20 @@ carrier would keep: link-local addresses that were set by hand, and routes that 
 
 import errno
 import os
-import struct
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from ...backends import linux
 from ...model.errors import FabriclabError
 from ...model.fabric import Port
 from ..kernel import netlink, parsing
-from ..kernel.netlink import Message, Netlink, attribute
+from ..kernel.netlink import Message, Netlink, attribute, u32
 from ..kernel.parsing import ADDRESS, HOP, IFF_UP, LINK, ROUTE, Link
 from ..kernel.sysctls import interface_sysctls, read_sysctls, write_sysctls
+from ..namespaces import new_network
+from ..physical.devices import move_to
 
-_IFLA_OPERSTATE, _IFLA_LINKMODE, _IFLA_NET_NS_FD, _IFLA_NEW_IFINDEX = 16, 17, 28, 49
+_IFLA_OPERSTATE, _IFLA_LINKMODE = 16, 17
 _DORMANT, _RUNNING, _MODE_DEFAULT, _MODE_DORMANT = b"\5", b"\6", b"\0", b"\1"
 _RTNH_F_ONLINK = 0x4
 _BY_HAND = (3, 4)  # The route protocols `boot` and `static`.
@@ -108,37 +108,22 @@ def exchange(first: SavedPort, second: SavedPort) -> None:
     ports = first, second
     sysctls = [interface_sysctls(each.network, each.port.interface) for each in ports]
     with ExitStack() as stack:
-        limbos = [_empty_network(first.network, stack) for _ in ports]
+        limbos = [new_network() for _ in ports]
         for old, limbo in zip(ports, limbos, strict=True):
-            _set(old.network, old.link.ifindex, _move_to(limbo, old.link.ifindex))
+            stack.callback(os.close, limbo)
+            _set(old.network, old.link.ifindex, move_to(limbo, old.link.ifindex))
         for old, limbo, new, settings in zip(ports, limbos, ports[::-1], sysctls[::-1], strict=True):
             name, mac = attribute(parsing.IFLA_IFNAME, new.link.name), attribute(parsing.IFLA_ADDRESS, new.link.mac)
-            _set(limbo, old.link.ifindex, name + mac + _number(parsing.IFLA_MTU, new.link.mtu))
-            _set(limbo, old.link.ifindex, _move_to(new.network, new.link.ifindex))
-            _set(new.network, new.link.ifindex, _number(parsing.IFLA_MASTER, new.link.master))
+            _set(limbo, old.link.ifindex, name + mac + u32(parsing.IFLA_MTU, new.link.mtu))
+            _set(limbo, old.link.ifindex, move_to(new.network, new.link.ifindex))
+            _set(new.network, new.link.ifindex, u32(parsing.IFLA_MASTER, new.link.master))
             write_sysctls(new.network, settings)
             new.add(new.addresses)
-
-
-def _empty_network(any_network: int, stack: ExitStack) -> int:
-    with linux.in_network(any_network):  # Only for the way back.
-        linux.unshare(linux.Namespace.NETWORK)
-        network = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
-    stack.callback(os.close, network)
-    return network
 
 
 def _set(network: int, ifindex: int, settings: bytes) -> None:
     with Netlink(network) as kernel:
         kernel.change(Message(netlink.SET_LINK, netlink.ACKNOWLEDGE, LINK.pack(0, 0, ifindex, 0, 0) + settings))
-
-
-def _number(kind: int, value: int) -> bytes:
-    return attribute(kind, struct.pack("=I", value))
-
-
-def _move_to(network: int, ifindex: int) -> bytes:
-    return _number(_IFLA_NET_NS_FD, network) + _number(_IFLA_NEW_IFINDEX, ifindex)
 
 
 def _is_set_by_hand(message: Message, link: Link) -> bool:

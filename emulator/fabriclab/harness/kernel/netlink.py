@@ -57,6 +57,10 @@ def attribute(kind: int, value: bytes | str) -> bytes:
     return _ATTRIBUTE.pack(4 + len(data), kind) + data + bytes(-len(data) % 4)
 
 
+def u32(kind: int, value: int) -> bytes:
+    return attribute(kind, struct.pack("=I", value))
+
+
 def nested(kind: int, *members: bytes) -> bytes:
     return attribute(kind | _NESTED, b"".join(members))
 

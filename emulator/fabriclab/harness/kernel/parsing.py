@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from ...model.kernel import Rule
+from ...model.kernel import ENCRYPTED_PORT, Rule
 from .netlink import attributes, number, text
 
 LINK = struct.Struct("=BxHiII")
@@ -20,6 +20,7 @@ IP_VERSIONS: dict[int, int] = {socket.AF_INET: 4, socket.AF_INET6: 6}
 
 IFF_UP, _IFF_RUNNING, _IFF_LOWER_UP = 0x1, 0x40, 0x10000
 IFLA_ADDRESS, IFLA_IFNAME, IFLA_MTU, IFLA_MASTER, _IFLA_LINKINFO, _IFLA_INFO_KIND = 1, 3, 4, 10, 18, 1
+_IFLA_LINK_NETNSID = 37
 _IFA_ADDRESS, _IFA_LOCAL = 1, 2
 _IFA_F_DADFAILED, _IFA_F_TENTATIVE = 0x08, 0x40
 _NHA_ID, _NHA_GROUP, _NHA_OIF, _NHA_GATEWAY, _NHA_ENCAP = 1, 2, 5, 6, 8
@@ -114,7 +115,9 @@ def parse_link(body: bytes) -> Link | None:
     if family != socket.AF_UNSPEC:
         return None
     found = attributes(body, LINK.size)
-    kind = attributes(found.get(_IFLA_LINKINFO, b"")).get(_IFLA_INFO_KIND, b"")
+    kind = text(attributes(found.get(_IFLA_LINKINFO, b"")).get(_IFLA_INFO_KIND, b""))
+    if kind == "macsec" and _IFLA_LINK_NETNSID in found:
+        kind = ENCRYPTED_PORT
     return Link(
         ifindex=index,
         name=text(found[IFLA_IFNAME]),
@@ -122,7 +125,7 @@ def parse_link(body: bytes) -> Link | None:
         carrier=bool(flags & _IFF_LOWER_UP),
         running=bool(flags & _IFF_RUNNING),
         mtu=number(found[IFLA_MTU]),
-        kind=text(kind) or ("loopback" if index == 1 else "device"),
+        kind=kind or ("loopback" if index == 1 else "device"),
         master=number(found[IFLA_MASTER]) if IFLA_MASTER in found else 0,
         mac=found.get(IFLA_ADDRESS, b""),
     )

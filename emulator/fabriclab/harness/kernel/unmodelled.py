@@ -6,11 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...backends.linux import in_network
+from ...model.kernel import ENCRYPTED_PORT
 from .mirror import Mirror
 from .netlink import Netlink, attributes, text
 from .nftables import firewall_tables
 
-_PLAIN_INTERFACES = {"loopback", "veth", "dummy", "bridge", "device"}
+_PLAIN_INTERFACES = {"loopback", "veth", "dummy", "bridge", "device", ENCRYPTED_PORT}
 
 _GET_QDISC, _GET_FILTER, _TCA_KIND = 38, 46, 1
 _TC = struct.Struct("=BxxxiIII")

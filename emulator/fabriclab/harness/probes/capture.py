@@ -9,11 +9,11 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from ...model.errors import FabriclabError
+from ...model.errors import FabriclabError, InputError
 from ...model.scenario import Step
 from ...model.targets import require_known
 from ..client import LiveLab
-from .tool import ALL_PROTOCOLS, node_socket, start_tool
+from .tool import ALL_PROTOCOLS, network_socket, networks, start_tool, wire_of
 
 _PCAP_HEADER_BYTES = 24
 _SO_TIMESTAMP, _SOL_PACKET, _PACKET_STATISTICS = 29, 263, 6
@@ -27,16 +27,21 @@ def capture_packets(
     count: int | None,
     seconds: float | None,
     progress: Callable[[str], None],
+    *,
+    wire: bool = False,
 ) -> None:
     """To standard output without a file. Ctrl-C ends it cleanly."""
     node, _, interface = port.partition(":")
+    if wire and not interface:
+        raise InputError(f"--wire needs one interface, as {node}:IF")
     nodes = live.perform(Step("current")).snapshot.nodes
     require_known("running node", node, nodes)
     if interface:
         require_known(f"interface of {node}", interface, nodes[node].kernel.interfaces)
     try:
         with file.open("xb") if file else nullcontext(sys.stdout.buffer) as output:
-            stop, packets = start_tool(live, __name__, [node, interface, str(count or "inf"), str(seconds or "inf")])
+            limits = str(count or "inf"), str(seconds or "inf")
+            stop, packets = start_tool(live, __name__, [node, interface, *limits, "wire" if wire else "port"])
             with stop, packets:
                 if not (header := packets.read(_PCAP_HEADER_BYTES)):
                     raise FabriclabError(f"the capture on {port} did not start; its error is above")
@@ -52,11 +57,12 @@ def capture_packets(
         raise FabriclabError(f"cannot write {file or 'the capture'}: {error.strerror}") from error
 
 
-def main(node: str, interface: str, count: float, seconds: float) -> None:
+def main(node: str, interface: str, count: float, seconds: float, wire: bool) -> None:
     from scapy.data import DLT_EN10MB
     from scapy.utils import RawPcapWriter
 
-    tap = node_socket(node, socket.AF_PACKET, socket.SOCK_RAW, 0 if interface else socket.htons(ALL_PROTOCOLS))
+    network, interface = wire_of(node, interface) if wire else (networks()[node], interface)
+    tap = network_socket(network, socket.AF_PACKET, socket.SOCK_RAW, 0 if interface else socket.htons(ALL_PROTOCOLS))
     tap.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)
     if interface:
         tap.bind((interface, ALL_PROTOCOLS))
@@ -77,4 +83,4 @@ def main(node: str, interface: str, count: float, seconds: float) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], float(sys.argv[3]), float(sys.argv[4]))
+    main(sys.argv[1], sys.argv[2], float(sys.argv[3]), float(sys.argv[4]), sys.argv[5] == "wire")

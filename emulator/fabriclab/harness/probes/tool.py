@@ -35,8 +35,18 @@ def networks() -> dict[str, int]:
     return descriptors
 
 
+def wire_of(node: str, interface: str) -> tuple[int, str]:
+    """Inside a tool: the namespace and the interface of a port's wire. Without MACsec, that is the port itself."""
+    network, name = json.loads(os.environ["FABRICLAB_WIRES"]).get(f"{node}:{interface}", (networks()[node], interface))
+    return network, name
+
+
 def node_socket(node: str, family: int, kind: int, protocol: int = 0) -> socket.socket:
-    opened = open_socket(networks()[node], family, kind, protocol)
+    return network_socket(networks()[node], family, kind, protocol)
+
+
+def network_socket(network: int, family: int, kind: int, protocol: int) -> socket.socket:
+    opened = open_socket(network, family, kind, protocol)
     opened.setblocking(False)
     opened.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER)
     return opened

@@ -15,8 +15,6 @@ from ..client import LiveLab
 from . import prober
 from .tool import start_tool
 
-_DELAYED_HOPS = 4  # No path that policy allows crosses more long links.
-
 
 class Witness:
     """The prober starts when it is first needed."""
@@ -57,8 +55,7 @@ class Witness:
 
     @cached_property
     def _pipes(self) -> tuple[BinaryIO, BinaryIO]:
-        delays = sorted(link.delay_ms for link in self._intent.fabric.links)
-        return start_tool(self._live, prober.__name__, [str(sum(delays[-_DELAYED_HOPS:]) / 1000)])
+        return start_tool(self._live, prober.__name__, [str(self._intent.fabric.path_delay_ms / 1000)])
 
     def _send(self, bursts: tuple[Burst, ...]) -> tuple[BurstOutcome, ...]:
         return self._ask(prober.Request(bursts)).bursts if bursts else ()

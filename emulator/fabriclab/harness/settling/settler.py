@@ -46,6 +46,7 @@ class Settler:
         self._sessions, self._scanners = BgpSessions(), Scanners()
         self._baseline: Snapshot | None = None
         self._unsynced: set[tuple[str, str]] = set()
+        self._delay_s = max((link.delay_ms for link in intent.fabric.links), default=0) / 1000
         self._last_busy = ""
         self._last_change = 0.0
 
@@ -74,6 +75,8 @@ class Settler:
                     return self._give_up(new_look(), moving)
                 # Polling takes about half of one core, at most, from the routers.
                 time.sleep(min(max(_SHORTEST_PAUSE_S, now - began), _LONGEST_PAUSE_S))
+            else:
+                time.sleep(self._delay_s)  # What is still on a long link arrives before the second round.
 
     def _round(self, look: Look) -> list[str]:
         """Stops at the first sign of work, so that a busy lab is asked little."""

@@ -1,0 +1,1 @@
+"""What a link has beyond its veth pair: MACsec and delay."""

@@ -1,0 +1,45 @@
+"""The requests that make and change a link's devices."""
+
+import struct
+
+from ..kernel import netlink
+from ..kernel.netlink import ACKNOWLEDGE, CREATE, REPLACE, Message, Netlink, attribute, nested, u32
+from ..kernel.parsing import IFF_UP, LINK, Link, parse_link
+
+IFLA_LINK, IFLA_NET_NS_FD, _IFLA_NEW_IFINDEX = 5, 28, 49
+_IFLA_LINKINFO, _INFO_KIND, _INFO_DATA = 18, 1, 2
+
+_NEW_QDISC, _TCA_KIND, _TCA_OPTIONS, _NETEM_LATENCY64 = 36, 1, 2, 10
+_ROOT_QDISC = 0xFFFFFFFF
+_PACKETS_IN_FLIGHT = 1_000_000  # netem drops what exceeds this, and a fibre does not.
+
+
+def move_to(network: int, ifindex: int) -> bytes:
+    return u32(IFLA_NET_NS_FD, network) + u32(_IFLA_NEW_IFINDEX, ifindex)
+
+
+def list_devices(network: int) -> list[Link]:
+    with Netlink(network) as kernel:
+        return [link for each in kernel.dump(netlink.GET_LINK, bytes(LINK.size)) if (link := parse_link(each.body))]
+
+
+def add_device(network: int, ifindex: int, kind: str, settings: bytes = b"", kind_settings: bytes = b"") -> None:
+    info = nested(_IFLA_LINKINFO, attribute(_INFO_KIND, kind), nested(_INFO_DATA, kind_settings))
+    _request(network, netlink.NEW_LINK, CREATE, LINK.pack(0, 0, ifindex, 0, 0) + settings + info)
+
+
+def set_device(network: int, ifindex: int, settings: bytes = b"", *, up: bool) -> None:
+    _request(network, netlink.SET_LINK, 0, LINK.pack(0, 0, ifindex, up, IFF_UP) + settings)
+
+
+def delay_packets(network: int, ifindex: int, delay_ms: float) -> None:
+    """Hold back all that a device sends."""
+    latency = attribute(_NETEM_LATENCY64, struct.pack("=q", round(delay_ms * 1e6)))
+    options = struct.pack("=4xI16x", _PACKETS_IN_FLIGHT) + latency
+    qdisc = struct.pack("=4xi4xI4x", ifindex, _ROOT_QDISC) + attribute(_TCA_KIND, "netem")
+    _request(network, _NEW_QDISC, CREATE | REPLACE, qdisc + attribute(_TCA_OPTIONS, options))
+
+
+def _request(network: int, kind: int, flags: int, body: bytes) -> None:
+    with Netlink(network) as kernel:
+        kernel.change(Message(kind, flags | ACKNOWLEDGE, body))
