@@ -9,10 +9,10 @@ import typer
 
 from .. import __version__
 from ..model.errors import FabriclabError
-from . import actions, deployed, doctor, generate, image, init, observe, plan, rollout, run, sweep
+from . import actions, deployed, diff, doctor, generate, image, init, observe, plan, rollout, run, sweep
 
 _VERBS: tuple[tuple[Callable[..., None], ...], ...] = (
-    (run.run, sweep.sweep, rollout.rollout, run.report),
+    (run.run, sweep.sweep, diff.diff, diff.baseline, rollout.rollout, run.report),
     (init.init, generate.labs, plan.plan, generate.generate, generate.schema),
     (deployed.deploy, deployed.inspect, deployed.exec, observe.check, observe.trace, observe.capture, deployed.destroy),
     (actions.fail, actions.drain, actions.restore, actions.announce, actions.withdraw, actions.apply),

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from .diff import conclude_diff
 from .options import (
     AttachOption,
     BackendName,
@@ -61,9 +62,12 @@ def report(
     out: OutOption = None,
 ) -> None:
     """Judge and report a stored run again, with no lab."""
+    from ..reports.diff_folder import holds_diff, read_comparison
     from ..reports.stored_run import read_recording
     from ..reports.sweep_folder import holds_sweep, read_sweep
 
+    if holds_diff(folder):
+        conclude_diff(read_comparison(folder), format, out or folder)
     if holds_sweep(folder):
         conclude_sweep(*read_sweep(folder), format, folder, out or folder)
     conclude(read_recording(folder), format, out or folder)

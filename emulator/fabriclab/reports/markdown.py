@@ -20,11 +20,11 @@ def summary_markdown(result: RunResult) -> str:
     findings = distinct_findings(result)
     for finding, titles in list(findings.items())[:_FINDINGS_SHOWN]:
         lines += finding_lines(finding, titles)
-    lines += _left_out(len(findings) - _FINDINGS_SHOWN, "finding")
+    lines += left_out(len(findings) - _FINDINGS_SHOWN, "finding")
     steps = [titled for scenario in result.scenarios for titled in step_titles(scenario)]
     lines += ["", "| Step | Status | Convergence | Loss | Routers | Routes |", "|---|---|--:|--:|--:|--:|"]
     lines += [_row(title, step) for title, step in steps[:_STEPS_SHOWN]]
-    lines += _left_out(len(steps) - _STEPS_SHOWN, "step")
+    lines += left_out(len(steps) - _STEPS_SHOWN, "step")
     versions = ", ".join(f"{name} {version}" for name, version in result.versions.items())
     return "\n".join([*lines, "", escaped(versions), ""])
 
@@ -46,5 +46,5 @@ def _row(title: str, step: StepResult) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _left_out(number: int, noun: str) -> list[str]:
+def left_out(number: int, noun: str) -> list[str]:
     return ["", f"`result.json` has {counted(number, 'more ' + noun)}."] if number > 0 else []

@@ -1,0 +1,118 @@
+"""Reducing a judged run to what the lab does."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import ceil
+
+from ...model.behaviour import BASELINE_STEP, SWEEP, Behaviour, Destination, NodeBehaviour, Outcome
+from ...model.load import Load
+from ...model.recording import Recording, Snapshot
+from ...model.result import Finding, RunResult, Severity, StepResult
+from ...model.sweep import SweepResult
+from ..address_plan import AddressPlan
+from ..endpoints import endpoints
+from ..forwarding import Forwarding
+from ..moves import lost_share
+from ..reachability import survey
+from ..routers import config_of
+from .routes import RouteReader
+from .setup import digest_of, setup_of
+
+
+def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
+    intent, baseline = recording.intent, recording.baseline.snapshot
+    reader = RouteReader(intent, baseline)
+    plan = AddressPlan(intent, endpoints(intent, baseline), [baseline])
+    steps = {title: _outcome(recording, step, snapshot) for title, step, snapshot in _steps(recording, result)}
+    behaviour = Behaviour(
+        lab=recording.lab,
+        frr=recording.environment.versions.get("frr", "unknown"),
+        nodes={name: _node(name, recording, reader) for name in sorted(intent.fabric.nodes)},
+        sources={
+            each.name: tuple(sorted({6 if ":" in prefix else 4 for prefix in each.prefixes})) for each in plan.endpoints
+        },
+        destinations=dict(_destinations(plan)),
+        steps=steps,
+        declared=intent.endpoints is not None,
+        ordered=reader.ordered,
+        fabric=intent.fabric,
+        inputs=recording.inputs,
+    )
+    if not any(map(behaviour.senders_to, behaviour.destinations)):
+        doubts = *steps[BASELINE_STEP].doubts, "no two endpoints are meant to reach each other"
+        steps[BASELINE_STEP] = replace(steps[BASELINE_STEP], doubts=doubts)
+    return behaviour
+
+
+def with_sweep(behaviour: Behaviour, sweep: SweepResult) -> Behaviour:
+    """A failure that was inferred has its twin's load, and no prefixes, so none of a sweep's findings keep theirs."""
+    results = {each.failure.name: each.result for each in sweep.outcomes}
+    steps = dict(behaviour.steps)
+    for each in sorted(sweep.outcomes, key=lambda each: each.failure.name):
+        findings = [finding for step in each.result.steps for finding in _findings(step)]
+        grave = (f for f in findings if f.severity is Severity.FAILURE or (f.code == "partition" and not f.waived))
+        loads = filter(None, (step.load for step in results[each.inferred_from or each.failure.name].steps))
+        lowest = min(loads, key=lambda load: load.throughput, default=None)
+        failures = tuple(dict.fromkeys(replace(finding, prefixes=()) for finding in grave))
+        steps[f"{SWEEP}: {each.failure.name}"] = Outcome(failures, {}, _throughput(lowest), _doubts(findings))
+    return replace(behaviour, steps=steps, sweep_depth=sweep.plan.depth)
+
+
+def _outcome(recording: Recording, step: StepResult, snapshot: Snapshot | None) -> Outcome:
+    failures = tuple(finding for finding in _findings(step) if finding.severity is Severity.FAILURE)
+    unreached = _unreached(recording, snapshot) if snapshot else {}
+    return Outcome(failures, unreached, _throughput(step.load), _doubts(_findings(step)))
+
+
+def _throughput(load: Load | None) -> int | None:
+    return round(float(f"{load.throughput:.4g}")) if load else None
+
+
+def _findings(step: StepResult) -> list[Finding]:
+    return [finding for check in step.checks for finding in check.findings]
+
+
+def _doubts(findings: list[Finding]) -> tuple[str, ...]:
+    doubtful = (each for each in findings if each.severity is Severity.ERROR or each.code == "unsettled")
+    return tuple(dict.fromkeys(": ".join(filter(None, (each.message, each.cause))) for each in doubtful))
+
+
+def _steps(recording: Recording, result: RunResult) -> Iterator[tuple[str, StepResult, Snapshot | None]]:
+    """The last step of a scenario that stopped early has no snapshot."""
+    yield BASELINE_STEP, result.scenarios[0].steps[0], recording.baseline.snapshot
+    for record, scenario in zip(recording.scenarios, result.scenarios[1:], strict=True):
+        for index, step in enumerate(scenario.steps):
+            snapshot = record.steps[index].snapshot if index < len(record.steps) else None
+            yield " ".join(f"{scenario.name} {index + 1}: {step.name}".split()), step, snapshot
+
+
+def _node(name: str, recording: Recording, reader: RouteReader) -> NodeBehaviour:
+    fabric, snapshot = recording.intent.fabric, recording.baseline.snapshot
+    setup = setup_of(name, fabric, snapshot)
+    peers = sorted({fabric.peer_of[port].node for port in fabric.ports_of[name]})
+    routes = reader.routes(name) if name in snapshot.nodes else {}
+    return NodeBehaviour(digest_of(setup, config_of(snapshot, name)), tuple(peers), routes, setup)
+
+
+def _destinations(plan: AddressPlan) -> Iterator[tuple[str, Destination]]:
+    for claims in plan.destinations.values():
+        for claim in claims:
+            owners = tuple(sorted(owner.name for owner in claim.owners))
+            isolated = tuple(sorted(plan.forbidden(claim.owners)))
+            yield str(plan.tree.networks[claim.prefix]), Destination(owners, isolated)
+
+
+def _unreached(recording: Recording, snapshot: Snapshot) -> dict[str, dict[str, int]]:
+    """For each destination, the loss of the addresses in it that fare worst."""
+    intent = recording.intent
+    forwarding = Forwarding.of(intent, snapshot, endpoints(intent, recording.baseline.snapshot))
+    plan = forwarding.plan
+    unreached: dict[str, dict[str, int]] = {}
+    for shortfall in survey(forwarding).shortfalls:
+        claims = filter(None, (plan.claims[number] for number in shortfall.classes))
+        for prefix in sorted({str(plan.tree.networks[claim.prefix]) for claim in claims}):
+            for source, fate in shortfall.fates.items():
+                if percentage := ceil(round(lost_share(fate) * 100, 9)):
+                    losses = unreached.setdefault(prefix, {})
+                    losses[source.name] = max(percentage, losses.get(source.name, 0))
+    return unreached

@@ -1,0 +1,178 @@
+"""Changes in the routes that nodes hold at the baseline."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from ipaddress import IPv4Network, IPv6Network, ip_network
+
+from ...model.behaviour import BASELINE_STEP, OWN, Attributes, Behaviour, Route, node_of
+from ...model.diff import Change, Kind, Rating
+from .routes import CONNECTED
+from .weights import same_shares, shares_text
+
+_NO_ROUTE = "no route"
+_DEFAULTS = {"length": "0", "preference": "100", "med": "0", "origin": "igp"}
+_NAMES = {"length": "AS-path length", "preference": "local preference", "med": "MED"}
+_FOLLOWS_CAPACITY = ("bandwidth",)
+
+
+@dataclass(frozen=True)
+class _Difference:
+    kind: Kind
+    before: str
+    after: str
+    senders: tuple[str, ...] = ()
+    """The neighbours whose paths it concerns."""
+    growth: bool = False
+    """It takes nothing away, and is harmless in itself."""
+    ripple: bool = False
+    """New paths to the prefix elsewhere would explain it."""
+
+
+RouteChange = tuple[Change, tuple[str, ...]]
+"""With the nodes that sent the paths concerned."""
+
+
+def route_changes(before: Behaviour, after: Behaviour, others: Sequence[Change]) -> Iterator[RouteChange]:
+    """`others` are the changes in how steps end, which show what the change has mended."""
+    comparer = _Comparer(before, after)
+    found = [(node, prefix, each) for node in before.nodes if node in after.nodes for prefix, each in comparer.at(node)]
+    grown = {prefix for _, prefix, each in found if each.kind is Kind.PATHS and each.growth}
+    grown -= {prefix for _, prefix, each in found if each.kind in (Kind.PATHS, Kind.WITHDRAWN) and not each.growth}
+    mended = _mended_prefixes(before, others)
+    survives_more = any(each.kind is Kind.MENDED and each.steps != (BASELINE_STEP,) for each in others)
+    for node, prefix, each in found:
+        mends = (each.kind is not Kind.ATTRIBUTES or each.ripple) and _covers_any(prefix, mended)
+        is_backup = survives_more and each.kind is Kind.LEAKED and each.ripple
+        harmless = each.growth or (each.ripple and prefix in grown) or mends or is_backup
+        kind = Kind.ADDED if harmless and each.kind is Kind.LEAKED else each.kind
+        rating = Rating.HARMLESS if harmless else Rating.REGRESSION
+        senders = tuple(dict.fromkeys(node_of(sender) for sender in each.senders if sender != OWN))
+        yield Change(kind, rating, (node,), (prefix,), each.before, each.after), senders
+
+
+def races(before: Behaviour, after: Behaviour) -> Iterator[Change]:
+    for name in sorted(before.nodes.keys() | after.nodes.keys()):
+        sides = [side.nodes[name].routes if name in side.nodes else {} for side in (before, after)]
+        for prefix in sorted({prefix for routes in sides for prefix, route in routes.items() if route.raced}):
+            old, new = (_route_text(routes.get(prefix)) for routes in sides)
+            yield Change(Kind.UNSTABLE, Rating.UNSTABLE, (name,), (prefix,), old, new)
+
+
+@lru_cache(maxsize=1 << 16)
+def network_of(prefix: str) -> IPv4Network | IPv6Network:
+    return ip_network(prefix.partition("@")[0], strict=False)
+
+
+def covers(outer: str, inner: str) -> bool:
+    first, second = network_of(outer), network_of(inner)
+    return first.version == second.version and first.prefixlen <= second.prefixlen and first.overlaps(second)
+
+
+def _covers_any(prefix: str, inner: set[str]) -> bool:
+    return any(covers(prefix, each) for each in inner)
+
+
+def _mended_prefixes(before: Behaviour, others: Sequence[Change]) -> set[str]:
+    mended: set[str] = set()
+    for change in others:
+        if change.steps == (BASELINE_STEP,) and change.kind is Kind.MENDED:
+            mended.update(change.prefixes)
+        elif change.steps == (BASELINE_STEP,) and change.kind is Kind.REACHABLE:
+            mended.update(prefix for prefix in change.prefixes if change.nodes[0] in before.senders_to(prefix))
+    return mended
+
+
+class _Comparer:
+    def __init__(self, before: Behaviour, after: Behaviour) -> None:
+        self._before, self._after = before, after
+        self._welcome = self._welcome_prefixes()
+
+    def at(self, node: str) -> Iterator[tuple[str, _Difference]]:
+        old, new = self._before.nodes[node].routes, self._after.nodes[node].routes
+        for prefix in sorted(old.keys() | new.keys()):
+            if old.get(prefix) != new.get(prefix):
+                yield from (
+                    (prefix, each) for each in self._differences(node, prefix, old.get(prefix), new.get(prefix))
+                )
+
+    def _welcome_prefixes(self) -> set[str]:
+        """Those that no node had, and that a new node originates or the lab now declares."""
+        before, after = self._before, self._after
+        arrivals = after.nodes.keys() - before.nodes.keys()
+        welcome = {
+            prefix
+            for name in arrivals
+            for prefix, route in after.nodes[name].routes.items()
+            if OWN in route.paths or CONNECTED in route.via
+        }
+        for prefix, destination in after.destinations.items():
+            if prefix not in before.destinations and (after.declared or arrivals.issuperset(destination.owners)):
+                welcome.add(prefix)
+        return welcome - {prefix for node in before.nodes.values() for prefix in node.routes}
+
+    def _differences(self, node: str, prefix: str, old: Route | None, new: Route | None) -> Iterator[_Difference]:
+        if old and new:
+            yield from self._next_hops(old, new)
+            yield from _attributes(old, new)
+            if self._before.ordered and self._after.ordered:
+                yield from self._spare(node, old, new)
+        elif new:
+            growth = prefix in self._welcome or new == Route({CONNECTED: 1})
+            yield _Difference(Kind.LEAKED, _NO_ROUTE, _route_text(new), (*new.paths, *new.via), growth)
+        elif old:
+            yield _Difference(Kind.WITHDRAWN, _route_text(old), _NO_ROUTE, (*old.paths, *old.via))
+
+    def _next_hops(self, old: Route, new: Route) -> Iterator[_Difference]:
+        if old.via.keys() != new.via.keys() or old.raced != new.raced:
+            growth = bool(old.via) and old.via.keys() <= new.via.keys() and not new.raced
+            moved = sorted(old.via.keys() ^ new.via.keys())
+            yield _Difference(Kind.PATHS, _route_text(old), _route_text(new), tuple(moved), growth)
+        elif old.paths.keys() != new.paths.keys():
+            texts = (f"heard from {', '.join(route.paths) or 'nobody'}" for route in (old, new))
+            moved = sorted(old.paths.keys() ^ new.paths.keys())
+            kind = Kind.LEAKED if not old.paths else Kind.WITHDRAWN if not new.paths else Kind.PATHS
+            yield _Difference(kind, next(texts), next(texts), tuple(moved))
+        elif not same_shares(
+            [*old.via.values()], [new.via[hop] for hop in old.via], self._before.frr != self._after.frr
+        ):
+            moved = [name for name, attributes in old.paths.items() if attributes != new.paths[name]]
+            yield _Difference(Kind.WEIGHTS, shares_text(old.via), shares_text(new.via), tuple(moved), ripple=True)
+
+    def _spare(self, node: str, old: Route, new: Route) -> Iterator[_Difference]:
+        if gone := sorted(set(old.spare) - new.senders):
+            yield _Difference(Kind.WITHDRAWN, f"a spare path from {', '.join(gone)}", "none", tuple(gone))
+        if come := sorted(set(new.spare) - old.senders):
+            difference = _Difference(Kind.LEAKED, "none", f"a spare path from {', '.join(come)}", tuple(come))
+            peers = set(self._after.nodes[node].peers) - set(self._before.nodes[node].peers)
+            yield replace(difference, growth=peers.issuperset(map(node_of, come)), ripple=True)
+
+
+def _attributes(old: Route, new: Route) -> Iterator[_Difference]:
+    senders: dict[tuple[str, str, str], list[str]] = {}
+    for sender in sorted(old.paths.keys() & new.paths.keys()):
+        was, now = old.paths[sender], new.paths[sender]
+        for name in was | now:
+            if was.get(name) != now.get(name):
+                senders.setdefault((name, *_attribute_texts(name, was, now)), []).append(sender)
+    for (name, before, after), each in senders.items():
+        yield _Difference(Kind.ATTRIBUTES, before, after, tuple(each), ripple=name in _FOLLOWS_CAPACITY)
+
+
+def _attribute_texts(name: str, old: Attributes, new: Attributes) -> tuple[str, str]:
+    if name != "communities":
+        before, after = (
+            f"{_NAMES.get(name, name)} {side.get(name, _DEFAULTS.get(name, 'none'))}" for side in (old, new)
+        )
+        return before, after
+    was, now = (set(side[name].split(",")) if name in side else set() for side in (old, new))
+    gone, come = " ".join(sorted(was - now)), " ".join(sorted(now - was))
+    return f"community {gone}" if gone else "without it", f"community {come}" if come else "without it"
+
+
+def _route_text(route: Route | None) -> str:
+    if route is None:
+        return _NO_ROUTE
+    if not route.via:
+        return "in BGP only"
+    return f"{'the oldest of' if route.raced else 'via'} {', '.join(route.via)}".replace("via [", "[")

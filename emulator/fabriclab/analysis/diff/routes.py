@@ -1,0 +1,168 @@
+"""Each node's routes, in terms that do not depend on the order in which BGP heard them.
+
+A router advertises its best path, and among equals that is the oldest unless it has `bgp bestpath
+compare-routerid`. Whatever differs between those equals is left out, there and everywhere downstream.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...model.behaviour import OWN, Attributes, Route, node_of
+from ...model.bgp import BgpPath
+from ...model.fabric import NodeKind, Port
+from ...model.intent import Intent
+from ...model.kernel import LOCAL_TABLE, MAIN_TABLE, HopGroup, NextHop
+from ...model.load import rounded_speed
+from ...model.recording import Snapshot
+from ..routers import DEFAULT_LOCAL_PREFERENCE, bgp_of, config_of, local_preference, paths_in_use, valid_paths
+from ..sessions import sessions
+from .setup import is_management
+
+CONNECTED = "[connected]"
+_BANDWIDTH = "bandwidth"
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """The paths of which one is the best."""
+
+    paths: list[BgpPath]
+    by_age: bool
+    raced: bool
+
+
+class RouteReader:
+    def __init__(self, intent: Intent, snapshot: Snapshot) -> None:
+        self._fabric, self._scale, self._snapshot = intent.fabric, intent.ucmp.scale, snapshot
+        self._cables = Counter((port.node, far.node) for port, far in self._fabric.peer_of.items())
+        self._names: dict[tuple[str, str], str] = {}
+        self._external: set[tuple[str, str | None]] = set()
+        for each in sessions(self._fabric, snapshot):
+            key = each.node, each.neighbor.name
+            self._names[key] = self._far_end(each.port) or each.peer or each.neighbor.name
+            if each.neighbor.remote_asn != config_of(snapshot, each.node).asn:
+                self._external.add(key)
+        speakers = (name for name in snapshot.nodes if bgp_of(snapshot, name))
+        self._by_age = {name for name in speakers if not self._has(name, "bgp", "bestpath", "compare-routerid")}
+        self._weighted = {name for name in self._by_age if self._sets_weights(name)}
+        self._loose: dict[tuple[str, str], frozenset[str]] = {}
+
+    @property
+    def ordered(self) -> bool:
+        return not self._by_age
+
+    def routes(self, node: str) -> dict[str, Route]:
+        kernel, bgp = dict(self._kernel_routes(node)), bgp_of(self._snapshot, node)
+        routes = {prefix: Route(via) for prefix, via in kernel.items()}
+        for prefix in bgp.paths if bgp else ():
+            if (choice := self._choice(node, prefix)).paths:
+                routes[prefix] = self._route(node, prefix, choice, kernel.get(prefix, {}))
+        return routes
+
+    def _route(self, node: str, prefix: str, choice: _Choice, via: dict[str, int]) -> Route:
+        paths = {self._sender(node, path): self._attributes(node, prefix, path) for path in choice.paths}
+        held = valid_paths(self._snapshot, node, prefix) if self.ordered else []
+        spare = {self._sender(node, path) for path in held} - paths.keys()
+        # Where the kernel prefers another protocol's route, the tie decides nothing.
+        raced = choice.raced and bool(via) and all(self._is_bgp_hop(hop, paths) for hop in via)
+        via = dict.fromkeys(sorted(paths), 1) if raced else via
+        return Route(via, dict(sorted(paths.items())), tuple(sorted(spare)), raced)
+
+    def _is_bgp_hop(self, hop: str, paths: dict[str, Attributes]) -> bool:
+        return hop in paths or (node_of(hop) not in self._fabric.nodes and not hop.startswith("["))
+
+    def _choice(self, node: str, prefix: str) -> _Choice:
+        used = paths_in_use(self._snapshot, node, prefix)
+        if node not in self._by_age or not used or (node, used[0].neighbor) not in self._external:
+            return _Choice(used, by_age=False, raced=False)
+        held = [] if node in self._weighted else valid_paths(self._snapshot, node, prefix)
+        tied = [path for path in held if path not in used and self._ties(node, path, used)]
+        return _Choice(used + tied, by_age=True, raced=bool(tied))
+
+    def _ties(self, node: str, path: BgpPath, used: list[BgpPath]) -> bool:
+        def rank(each: BgpPath) -> object:
+            return local_preference(each), len(each.as_path), each.origin, (node, each.neighbor) in self._external
+
+        always = self._has(node, "bgp", "always-compare-med")
+        rivals = (each for each in used if always or each.as_path[:1] == path.as_path[:1])
+        return rank(path) == rank(used[0]) and all((each.med or 0) == (path.med or 0) for each in rivals)
+
+    def _attributes(self, node: str, prefix: str, path: BgpPath) -> Attributes:
+        """Defaults are left out. Of the AS path, only the length is sure not to follow a best path."""
+        loose = self._loose_at(node_of(self._sender(node, path)), prefix)
+        preference = local_preference(path)
+        bandwidth = None if _BANDWIDTH in loose else path.bandwidth
+        attributes = {
+            "length": str(len(path.as_path)) if path.as_path else "",
+            "preference": str(preference) if preference != DEFAULT_LOCAL_PREFERENCE else "",
+            "med": str(path.med or ""),
+            "origin": path.origin if path.origin != "igp" else "",
+            _BANDWIDTH: "" if bandwidth is None else rounded_speed(bandwidth * self._scale),
+            "communities": ",".join(sorted(set(path.communities) - loose)),
+        }
+        return {name: value for name, value in attributes.items() if value}
+
+    def _loose_at(self, node: str, prefix: str) -> frozenset[str]:
+        """The communities, and perhaps the bandwidth, that a router passes on or not as timing has it."""
+        if self.ordered:
+            return frozenset()
+        if (node, prefix) not in self._loose:
+            self._loose[node, prefix] = frozenset()  # ends the search, should paths form a ring
+            choice = self._choice(node, prefix)
+            upstream = (self._loose_at(node_of(self._sender(node, path)), prefix) for path in choice.paths)
+            self._loose[node, prefix] = _differences(choice).union(*upstream)
+        return self._loose[node, prefix]
+
+    def _sender(self, node: str, path: BgpPath) -> str:
+        return OWN if path.neighbor is None else self._names.get((node, path.neighbor), path.neighbor)
+
+    def _kernel_routes(self, node: str) -> Iterator[tuple[str, dict[str, int]]]:
+        """Of a prefix's routes, the one with the lowest metric comes last."""
+        for number, table in self._snapshot.nodes[node].kernel.tables.items():
+            if number != LOCAL_TABLE:
+                vias = [self._via(node, group) for group in table.groups]
+                suffix = "" if number == MAIN_TABLE else f"@{number}"
+                for prefix, index in zip(reversed(table.prefixes), reversed(table.group_indexes), strict=True):
+                    if vias[index]:
+                        yield prefix + suffix, vias[index]
+
+    def _via(self, node: str, group: HopGroup) -> dict[str, int]:
+        if group.type != "unicast":
+            return {f"[{group.type}]": 1}
+        weights: Counter[str] = Counter()
+        for hop in group.hops:
+            if not hop.dead and not is_management(Port(node, hop.interface), self._fabric):
+                weights[self._hop_name(node, hop)] += hop.weight
+        equal = len(set(weights.values())) == 1
+        return {name: 1 if equal else weight for name, weight in sorted(weights.items())}
+
+    def _hop_name(self, node: str, hop: NextHop) -> str:
+        if not hop.gateway:
+            return CONNECTED
+        is_link_local = hop.gateway.startswith(("fe80:", "169.254."))
+        return self._far_end(Port(node, hop.interface)) or (hop.interface if is_link_local else hop.gateway)
+
+    def _far_end(self, port: Port | None) -> str | None:
+        far = self._fabric.peer_of.get(port) if port else None
+        if not port or not far or self._fabric.nodes[far.node].kind is NodeKind.BRIDGE:
+            return None
+        return far.node if self._cables[port.node, far.node] == 1 else f"{far.node}({port.interface})"
+
+    def _has(self, node: str, *words: str) -> bool:
+        return bool(config_of(self._snapshot, node).bgp.find(*words))
+
+    def _sets_weights(self, node: str) -> bool:
+        """A path's weight is not recorded, so on such a router a tie cannot be told from a preference."""
+        statements = config_of(self._snapshot, node).statements
+        return any(line.words[0] in ("set", "neighbor") and "weight" in line.words[1:3] for line in statements)
+
+
+def _differences(choice: _Choice) -> frozenset[str]:
+    if not choice.by_age:
+        return frozenset()
+    communities = [frozenset(path.communities) for path in choice.paths]
+    bandwidths = {path.bandwidth for path in choice.paths}
+    # FRR sends the sum over its next hops if all have a bandwidth, and otherwise the best path's own.
+    unsummed = len(bandwidths) > 1 and (None in bandwidths or choice.raced)
+    return frozenset.union(*communities) - frozenset.intersection(*communities) | ({_BANDWIDTH} if unsummed else set())

@@ -1,0 +1,126 @@
+"""How each node is set up, and how that differs between two sides."""
+
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from hashlib import sha256
+
+from ...model.behaviour import Behaviour, NodeBehaviour, SetupLine
+from ...model.diff import Edit
+from ...model.fabric import Fabric, NodeKind, Port
+from ...model.kernel import KernelState
+from ...model.recording import Conditions, RouterState, Snapshot
+from ...model.units import format_speed
+from ..endpoints import MANAGEMENT_INTERFACE
+from ..frr_config import FrrConfig, Statement, parse_config
+
+_DIGEST_LENGTH = 12
+_STOCK_RULES = (0, 32766, 32767)
+_SECRETS = ("password", "md5", "key-string", "authentication-key")
+
+
+def setup_of(name: str, fabric: Fabric, snapshot: Snapshot) -> tuple[SetupLine, ...]:
+    state = snapshot.nodes.get(name)
+    facts = [*_links(name, fabric), *_conditions(name, snapshot.conditions)]
+    if state:
+        facts += _kernel(name, state.kernel, fabric)
+    return (*(_config(state.router) if state and state.router else ()), *map(SetupLine, facts))
+
+
+def digest_of(setup: Sequence[SetupLine], config: FrrConfig) -> str:
+    """It covers the secrets that the lines hide."""
+    secrets = (line.text for line in config.statements if line.text != _without_secret(line))
+    text = "\n".join((*(f"{line.block}\t{line.text}" for line in setup), *secrets))
+    return sha256(text.encode()).hexdigest()[:_DIGEST_LENGTH]
+
+
+def edits(before: Behaviour, after: Behaviour) -> dict[str, Edit]:
+    """For each node that is set up differently."""
+    found = {}
+    for name in sorted(before.nodes.keys() | after.nodes.keys()):
+        old, new = before.nodes.get(name), after.nodes.get(name)
+        if not old or not new:
+            node = (SetupLine("the whole node"),)
+            found[name] = Edit(name, node if old else (), node if new else ())
+        elif old.setup_digest != new.setup_digest:
+            found[name] = _edit(name, old, new)
+    return found
+
+
+def _edit(name: str, before: NodeBehaviour, after: NodeBehaviour) -> Edit:
+    if before.setup is None or after.setup is None:
+        return Edit(name)
+    old, new = ([(line.block, line.text) for line in setup] for setup in (before.setup, after.setup))
+    spans = [span for span in SequenceMatcher(None, old, new, autojunk=False).get_opcodes() if span[0] != "equal"]
+    removed = (line for _, start, end, _, _ in spans for line in before.setup[start:end])
+    added = (line for _, _, _, start, end in spans for line in after.setup[start:end])
+    return Edit(name, tuple(removed), tuple(added))
+
+
+def _config(router: RouterState) -> Iterator[SetupLine]:
+    for statement in parse_config(router.config).statements:
+        if "description" not in (statement.words[0], *statement.words[2:3]):
+            yield SetupLine(_without_secret(statement), _block(statement), f"{router.config_source}:{statement.line}")
+    yield SetupLine(f"daemons {' '.join(sorted(router.daemons))}")
+
+
+def _without_secret(statement: Statement) -> str:
+    """Reports are attached to pull requests."""
+    position = next((index for index, word in enumerate(statement.words) if word in _SECRETS), None)
+    return statement.text if position is None else " ".join((*statement.words[: position + 1], "(hidden)"))
+
+
+def _block(statement: Statement) -> str:
+    """Without the ASN, so that a new one does not make every BGP line differ."""
+    if statement.block == statement.words:
+        return ""
+    block = ("router", "bgp", *statement.block[3:]) if statement.within("router", "bgp") else statement.block
+    return ", ".join(" ".join(words) for words in (block, statement.family) if words)
+
+
+def _links(name: str, fabric: Fabric) -> Iterator[str]:
+    for port in sorted(fabric.ports_of[name]):
+        link = fabric.link_at[port]
+        speed = f" {format_speed(link.speed)}" if link.speed else ""
+        yield f"link {port.interface} to {fabric.peer_of[port]}{speed} mtu {link.mtu}"
+
+
+def _conditions(name: str, conditions: Conditions) -> Iterator[str]:
+    states = {"powered off": conditions.powered_off, "drained": conditions.drained_nodes}
+    yield from (state for state, nodes in states.items() if name in nodes)
+    ports = {"down": conditions.down, "drained": conditions.drained_ports, "lossy": [d.port for d in conditions.drops]}
+    for state, members in ports.items():
+        yield from (f"link {port.interface} {state}" for port in sorted(members) if port.node == name)
+    for each in conditions.announcements:
+        if each.injector == name:
+            speed = [format_speed(each.bandwidth)] if each.bandwidth else []
+            yield " ".join(map(str, ("announce", each.prefix, "to", each.to, *speed, *each.as_path, *each.communities)))
+
+
+def _kernel(name: str, kernel: KernelState, fabric: Fabric) -> list[str]:
+    """What `exec` lines and sysctls set. Other settings vary with the machine."""
+    facts = [
+        f"address {address} on {interface.name}"
+        for interface in kernel.interfaces.values()
+        if not is_management(Port(name, interface.name), fabric)
+        for address in interface.addresses
+        if not address.startswith("fe80:")
+    ]
+    facts += (
+        f"kernel route {prefix} {' '.join(hop.gateway or hop.interface for hop in group.hops) or group.type}"
+        for table in kernel.tables.values()
+        for prefix, group in table.routes()
+        if group.protocol == "boot" and not any(is_management(Port(name, h.interface), fabric) for h in group.hops)
+    )
+    facts += (
+        f"rule {rule.priority} from {rule.source or 'all'} to {rule.destination or 'all'} {rule.action} {rule.table}"
+        for rule in kernel.rules
+        if rule.priority not in _STOCK_RULES
+    )
+    if fabric.nodes[name].kind is NodeKind.ROUTER:
+        switches = ("ipv4/ip_forward", "ipv4/conf/all/forwarding", "ipv6/conf/all/forwarding")
+        facts += (f"sysctl {switch} 0" for switch in switches if kernel.sysctls.get(switch) == "0")
+    return sorted(facts)
+
+
+def is_management(port: Port, fabric: Fabric) -> bool:
+    return port.interface == MANAGEMENT_INTERFACE and port not in fabric.link_at

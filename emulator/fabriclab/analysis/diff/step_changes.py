@@ -1,0 +1,116 @@
+"""Changes in how each step ends: reachability, failures and load."""
+
+from collections.abc import Iterator
+
+from ...model.behaviour import BASELINE_STEP, SWEEP, Behaviour, Outcome
+from ...model.diff import Change, Kind, Rating
+from ...model.load import rounded_speed
+from ...model.result import Finding, Severity
+
+# Weights that two FRR releases round differently move a share or a load by about this much.
+_ROUNDING = 0.03
+_REACHED = "reached"
+
+
+def step_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:
+    slack = _ROUNDING if before.frr != after.frr else 0.0
+    at_baseline = list(_reachability(before, after, BASELINE_STEP, slack))
+    known = {(change.nodes, change.prefixes, change.after) for change in at_baseline}
+    yield from at_baseline
+    for title, new in after.steps.items():
+        if not (old := before.steps.get(title)) or old.doubts or new.doubts:
+            continue
+        yield from _load(old, new, title, slack)
+        if title != BASELINE_STEP:
+            changes = _reachability(before, after, title, slack)
+            yield from (change for change in changes if (change.nodes, change.prefixes, change.after) not in known)
+    tried = set(map(scenario_of, after.steps)) - ({SWEEP} if after.sweep_depth < before.sweep_depth else set())
+    for scenario in dict.fromkeys(map(scenario_of, before.steps)):
+        if scenario not in tried:
+            yield Change(Kind.UNTRIED, Rating.REGRESSION, (), (), "tried", "not tried", (scenario,))
+
+
+def scenario_of(title: str) -> str:
+    return title.split()[0].removesuffix(":")
+
+
+def failure_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:
+    for title, new in after.steps.items():
+        old = before.steps.get(title)
+        for finding in _beyond(new, old or Outcome()):
+            if old or finding.severity is Severity.FAILURE:
+                was = "not tried" if not old else "failed otherwise" if _failed(old) else "passed"
+                yield _of_finding(Kind.FAILURE, Rating.REGRESSION, finding, was, finding.code, title)
+        if old and not new.doubts:
+            still = {(finding.code, node) for finding in new.failures for node in finding.nodes or ("",)}
+            for finding in old.failures:
+                if not any((finding.code, node) in still for node in finding.nodes or ("",)):
+                    now = "fails otherwise" if _failed(new) else "passed"
+                    yield _of_finding(Kind.MENDED, Rating.HARMLESS, finding, finding.code, now, title)
+
+
+def standing_failures(before: Behaviour, after: Behaviour) -> tuple[str, ...]:
+    pairs = ((before.steps[title], new) for title, new in after.steps.items() if title in before.steps)
+    return tuple(sorted({each.code for old, new in pairs for each in _failed(new) if each not in _beyond(new, old)}))
+
+
+def _failed(outcome: Outcome) -> list[Finding]:
+    return [finding for finding in outcome.failures if finding.severity is Severity.FAILURE]
+
+
+def _of_finding(kind: Kind, rating: Rating, finding: Finding, before: str, after: str, title: str) -> Change:
+    return Change(kind, rating, finding.nodes, finding.prefixes, before, after, (title,), finding)
+
+
+def _beyond(new: Outcome, old: Outcome) -> Iterator[Finding]:
+    """The failures with a code, a node or a prefix that the old ones lack."""
+    for finding in new.failures:
+        alike = [each for each in old.failures if each.code == finding.code]
+        names = {name for each in alike for name in (*each.nodes, *each.prefixes)}
+        if not alike or not names.issuperset((*finding.nodes, *finding.prefixes)):
+            yield finding
+
+
+def _load(old: Outcome, new: Outcome, title: str, slack: float) -> Iterator[Change]:
+    was, now = old.throughput, new.throughput
+    if was is not None and (now is None or abs(now - was) > slack * was):
+        rating = Rating.HARMLESS if now and now > was else Rating.REGRESSION
+        yield Change(Kind.LOAD, rating, (), (), _fits(was), "not computed" if now is None else _fits(now), (title,))
+
+
+def _fits(throughput: int) -> str:
+    return f"{rounded_speed(throughput) if throughput else 'nothing'} fits"
+
+
+def _reachability(before: Behaviour, after: Behaviour, title: str, slack: float) -> Iterator[Change]:
+    """Pairs that come or go with the intent are reported once, at the baseline."""
+    old, new = before.steps[title].unreached, after.steps[title].unreached
+    whole = title == BASELINE_STEP
+    prefixes = before.destinations | after.destinations if whole else old | new
+    for prefix in prefixes:
+        meant, now_meant = before.senders_to(prefix), after.senders_to(prefix)
+        for source in sorted(meant | now_meant if whole else meant & now_meant):
+            was = old.get(prefix, {}).get(source, 0) if source in meant else None
+            now = new.get(prefix, {}).get(source, 0) if source in now_meant else None
+            if was is None or now is None or abs(now - was) > (slack * 100 if was and now else 0):
+                texts = _state(before, source, prefix, was), _state(after, source, prefix, now)
+                if verdict := _verdict(was, now, texts[0]):
+                    yield Change(*verdict, (source,), (prefix,), *texts, (title,))
+
+
+def _verdict(was: int | None, now: int | None, state_before: str) -> tuple[Kind, Rating] | None:
+    """From the percentages lost, which are none for a pair that is not meant to connect."""
+    lost_before, lost_now = (100 if share is None else share for share in (was, now))
+    if lost_now == lost_before:
+        return None
+    if lost_now > lost_before:
+        return Kind.UNREACHABLE, Rating.REGRESSION
+    return Kind.REACHABLE, Rating.REGRESSION if state_before == "isolated" else Rating.HARMLESS
+
+
+def _state(side: Behaviour, source: str, prefix: str, lost: int | None) -> str:
+    if lost is not None:
+        return f"{lost}% lost" if lost else _REACHED
+    if prefix not in side.destinations:
+        return "no such destination"
+    return "isolated" if source in side.destinations[prefix].isolated else "no such source"

@@ -1,0 +1,122 @@
+"""`diff` and `baseline`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from ..model.errors import FabriclabError, InputError
+from .options import BackendName, BackendOption, Format, FormatOption, FrrOption, OutOption, SetOption
+from .output import console, print_json, progress
+
+if TYPE_CHECKING:
+    from ..harness.sides import Side
+    from ..model.diff import Comparison
+
+_SIDE = "A lab, a lab as `PATH@REVISION`, a stored run's folder, or a baseline file."
+
+ScenarioOption = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Run only this one. Repeatable.")]
+SweepOption = Annotated[int, typer.Option(metavar="K", min=0, help="Also try every set of up to K failures.")]
+SideSetOption = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="--set for that side alone.")]
+SideFrrOption = Annotated[str | None, typer.Option(metavar="ROOT|IMAGE", help="--frr for that side alone.")]
+
+
+def diff(
+    before: Annotated[str, typer.Argument(metavar="BEFORE", help=_SIDE)],
+    after: Annotated[str | None, typer.Argument(metavar="[AFTER]", help="Likewise; BEFORE again if left out.")] = None,
+    expect: Annotated[
+        list[str] | None, typer.Option(metavar="'KIND [NAME|PREFIX]...'", help="Let such changes pass. Repeatable.")
+    ] = None,
+    scenario: ScenarioOption = None,
+    sweep: SweepOption = 0,
+    overrides: SetOption = None,
+    before_set: SideSetOption = None,
+    after_set: SideSetOption = None,
+    backend: BackendOption = BackendName.NETNS,
+    frr: FrrOption = None,
+    before_frr: SideFrrOption = None,
+    after_frr: SideFrrOption = None,
+    format: FormatOption = Format.TABLE,
+    out: OutOption = None,
+) -> None:
+    """Show what a change does to routing, and exit 1 on a regression."""
+    say = progress()
+    from ..analysis.diff.declarations import parse_declaration
+    from ..harness.sides import observe
+    from ..model.diff import Comparison
+    from ..reports.diff_folder import prepare_diff_folder
+
+    expected = tuple(parse_declaration(text).text for text in expect or ())
+    sides = (
+        _side(before, overrides or [], before_set or [], backend, frr, before_frr),
+        _side(after or before, overrides or [], after_set or [], backend, frr, after_frr),
+    )
+    _require_a_lab(sides, overrides or frr)
+    if out:
+        prepare_diff_folder(out)
+    old, new = observe(sides, scenario or (), sweep, say)
+    conclude_diff(Comparison(old, new, (sides[0].label, sides[1].label), expected), format, out)
+
+
+def baseline(
+    lab: Annotated[str, typer.Argument(metavar="LAB", help=_SIDE)],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write, such as fabric.baseline.")],
+    scenario: ScenarioOption = None,
+    sweep: SweepOption = 0,
+    overrides: SetOption = None,
+    backend: BackendOption = BackendName.NETNS,
+    frr: FrrOption = None,
+) -> None:
+    """Write what a lab does to a file that you can commit, review, and give to `diff`."""
+    say = progress()
+    from ..checks.wording import listed
+    from ..harness.sides import observe
+    from ..reports.baseline_file import require_replaceable, write_baseline
+
+    require_replaceable(file)
+    side = _side(lab, [], overrides or [], backend, None, frr)
+    (behaviour,) = observe([replace(side, label=lab)], scenario or (), sweep, say)
+    if behaviour.doubts:
+        raise FabriclabError(f"{file} was not written: {behaviour.doubts[0]}")
+    write_baseline(file, behaviour)
+    failures = [each for step in behaviour.steps.values() for each in step.failures if each.severity == "failure"]
+    known = f"; it records {listed(each.code for each in failures)} as known" if failures else ""
+    say(f"wrote {file}{known}")
+
+
+def conclude_diff(comparison: "Comparison", format: Format, out: Path | None) -> NoReturn:
+    from ..analysis.diff.compare import compare
+    from ..model.result import Status
+    from ..reports.diff_folder import store_diff
+    from ..reports.diff_formats import diff_document
+    from ..reports.diff_terminal import diff_view
+
+    result = compare(comparison)
+    try:
+        if out:
+            store_diff(out, result)
+    finally:
+        if format is Format.JSON:
+            print_json(diff_document(result))
+        else:
+            console().print(diff_view(result))
+    raise typer.Exit({Status.PASSED: 0, Status.FAILED: 1}.get(result.status, 2))
+
+
+def _side(
+    reference: str, common: list[str], own: list[str], backend: str, common_frr: str | None, own_frr: str | None
+) -> "Side":
+    from ..backends.base import BackendOptions
+    from ..harness.sides import read_side
+
+    side = read_side(reference, [*common, *own], BackendOptions(backend, own_frr or common_frr))
+    _require_a_lab((side,), own or own_frr)
+    return replace(side, label=f"{reference} with {', '.join(own)}" if own else reference)
+
+
+def _require_a_lab(sides: tuple["Side", ...], has_options: object) -> None:
+    from ..model.lab import Lab
+
+    if has_options and not any(isinstance(side.content, Lab) for side in sides):
+        raise InputError(f"{sides[0].label} has already run, so --set and --frr cannot change it")

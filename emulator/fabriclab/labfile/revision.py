@@ -1,0 +1,71 @@
+"""`PATH@REVISION`: a lab or a file as git has it. The user's work tree and index are not touched."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..model.errors import InputError
+from ..model.lab import Lab
+
+
+@dataclass(frozen=True)
+class Checkout:
+    path: Path
+    """What the reference names, in a temporary copy of the whole revision."""
+    root: Path
+    revision: str
+
+    def named(self, text: str) -> str:
+        """With `REVISION:` in place of the temporary folder."""
+        return text.replace(f"{self.root}/", f"{self.revision}:")
+
+    def with_names(self, lab: Lab) -> Lab:
+        nodes = {
+            name: replace(node, files={at: replace(f, source=self.named(f.source)) for at, f in node.files.items()})
+            for name, node in lab.topology.nodes.items()
+        }
+        return replace(lab, topology=replace(lab.topology, nodes=nodes))
+
+
+def split_revision(reference: str) -> tuple[str, str] | None:
+    """An existing path wins. Both a path and a revision, such as `main@{1}`, may hold an `@`."""
+    if "@" not in reference or os.path.lexists(reference):
+        return None
+    cuts = [index for index, letter in enumerate(reference) if letter == "@"]
+    cut = next((index for index in reversed(cuts) if os.path.lexists(reference[:index])), cuts[0])
+    return reference[:cut], reference[cut + 1 :]
+
+
+@contextmanager
+def checked_out(name: str, revision: str) -> Iterator[Checkout]:
+    path = Path(name).resolve()
+    folder = next(each for each in (path, *path.parents) if each.is_dir())
+    top = Path(_git(folder, f"{name} is not in a git repository", "rev-parse", "--show-toplevel"))
+    unknown = f"git knows no revision {revision!r} in {top}; a shallow clone may have to fetch it"
+    tree = _git(top, unknown, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{tree}}")
+    with TemporaryDirectory(prefix="fabriclab-") as temporary:
+        root, index = Path(temporary, "tree"), f"{temporary}/index"
+        for words in (("read-tree", tree), ("checkout-index", "--all", f"--prefix={root}/")):
+            _git(top, f"git cannot check out {revision}", *words, GIT_INDEX_FILE=index)
+        checkout = Checkout(root / path.relative_to(top), root, revision)
+        if not checkout.path.exists():
+            raise InputError(f"revision {revision} has no {path.relative_to(top)}")
+        try:
+            yield checkout
+        except InputError as error:
+            raise InputError(checkout.named(str(error))) from error
+
+
+def _git(folder: Path, failure: str, *words: str, **environment: str) -> str:
+    try:
+        done = subprocess.run(["git", *words], cwd=folder, env=os.environ | environment, capture_output=True, text=True)
+    except FileNotFoundError as error:
+        raise InputError("PATH@REVISION needs git, which is not installed") from error
+    if done.returncode:
+        said = done.stderr.strip().partition("\n")[0]
+        raise InputError(f"{failure} ({said})" if said else failure)
+    return done.stdout.rstrip("\n")

@@ -1,0 +1,108 @@
+"""What a lab does, without anything that depends on timing. It is one side of a diff, and a baseline file's content."""
+
+from dataclasses import dataclass, field
+
+from .fabric import Fabric
+from .result import Finding
+
+BASELINE_STEP = "baseline"
+SWEEP = "sweep"
+OWN = "self"
+"""In place of a neighbour, for a path that the router makes itself."""
+
+Attributes = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Route:
+    """One node's view of one prefix. A neighbour is its node's name, with `(interface)` if links run in parallel."""
+
+    via: dict[str, int] = field(default_factory=dict)
+    """The kernel's next hops with their weights, all 1 where equal; or a word such as `[blackhole]`."""
+    paths: dict[str, Attributes] = field(default_factory=dict)
+    """The BGP paths in use, by neighbour."""
+    spare: tuple[str, ...] = ()
+    """Neighbours whose paths are valid and not in use."""
+    raced: bool = False
+    """BGP uses only the oldest of equal paths. `via` and `paths` then hold every candidate."""
+
+    @property
+    def senders(self) -> set[str]:
+        return {*self.paths, *self.spare}
+
+
+def node_of(neighbor: str) -> str:
+    return neighbor.partition("(")[0]
+
+
+@dataclass(frozen=True)
+class SetupLine:
+    """A line of frr.conf, or another fact of how a node is set up, such as a link."""
+
+    text: str
+    block: str = ""
+    place: str = ""
+
+
+@dataclass(frozen=True)
+class NodeBehaviour:
+    setup_digest: str
+    peers: tuple[str, ...]
+    """The nodes that it is cabled to."""
+    routes: dict[str, Route] = field(default_factory=dict)
+    """By prefix; outside the main table, by `prefix@table`."""
+    setup: tuple[SetupLine, ...] | None = None
+    """A baseline file has only the digest."""
+
+
+@dataclass(frozen=True)
+class Destination:
+    owners: tuple[str, ...]
+    isolated: tuple[str, ...] = ()
+    """The sources that must not reach it."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one step ended."""
+
+    failures: tuple[Finding, ...] = ()
+    """In a sweep also the partitions, which stand in for `unreached`."""
+    unreached: dict[str, dict[str, int]] = field(default_factory=dict)
+    """The percentage lost, by destination and source."""
+    throughput: int | None = None
+    """The highest load that fits, where traffic is declared."""
+    doubts: tuple[str, ...] = ()
+    """Why it was not seen whole and at rest."""
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    lab: str
+    frr: str
+    nodes: dict[str, NodeBehaviour]
+    sources: dict[str, tuple[int, ...]]
+    """Each endpoint's address families."""
+    destinations: dict[str, Destination]
+    steps: dict[str, Outcome]
+    """By title: `baseline`, `SCENARIO N: STEP` or `sweep: FAILURE`."""
+    declared: bool = True
+    """Whether the lab declares its endpoints."""
+    ordered: bool = True
+    """Whether every router breaks ties by router ID. Otherwise spare paths follow timing, and are left out."""
+    sweep_depth: int = 0
+    fabric: Fabric | None = None
+    """This and the input digests are for reports. A baseline file has neither."""
+    inputs: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def doubts(self) -> list[str]:
+        return [f"in {title}, {doubt}" for title, step in self.steps.items() for doubt in step.doubts]
+
+    def senders_to(self, prefix: str) -> set[str]:
+        """The sources that are meant to reach a prefix."""
+        if not (destination := self.destinations.get(prefix)):
+            return set()
+        family = 6 if ":" in prefix else 4
+        able = {name for name, families in self.sources.items() if family in families}
+        return able - {*destination.owners, *destination.isolated}

@@ -1,0 +1,196 @@
+"""A lab's behaviour as a file to commit: one fact a line, in a fixed order, each line clear without its neighbours."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from ..analysis.diff.compare import prefix_order
+from ..analysis.diff.route_changes import network_of
+from ..model.behaviour import BASELINE_STEP, Attributes, Behaviour, Destination, NodeBehaviour, Outcome, Route
+from ..model.errors import FabriclabError, InputError, Location
+from ..model.result import Finding, Severity
+from ..model.units import format_speed, parse_speed
+from .folder import replace_file
+
+VERSION = 1
+_MAGIC = "fabriclab baseline"
+_ATTRIBUTES = ("length", "preference", "med", "origin", "bandwidth", "communities")
+_REWRITE = "write it again with `fabriclab baseline`"
+
+
+def is_baseline_file(path: Path) -> bool:
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as stream:
+            return path.suffix == ".baseline" or stream.read(len(_MAGIC)) == _MAGIC
+    except OSError:
+        return False
+
+
+def require_replaceable(path: Path) -> None:
+    if path.exists() and not (path.is_file() and is_baseline_file(path)):
+        raise InputError(f"{path} is not a baseline file, so it is left alone; choose another name")
+
+
+def write_baseline(path: Path, behaviour: Behaviour) -> None:
+    try:
+        replace_file(path, baseline_text(behaviour).encode())
+    except OSError as error:
+        raise FabriclabError(f"cannot write {path}: {error.strerror}") from error
+
+
+def baseline_text(behaviour: Behaviour) -> str:
+    sections = [_header(behaviour), _intent(behaviour)]
+    sections += (_node(name, node) for name, node in sorted(behaviour.nodes.items()))
+    sections += (_step(title, outcome) for title, outcome in behaviour.steps.items())
+    return "\n\n".join("\n".join(section) for section in sections) + "\n\nend\n"
+
+
+def _line(*words: str, **fields: Iterable[str]) -> str:
+    values = {key: value if isinstance(value, str) else ",".join(value) for key, value in fields.items()}
+    return " ".join((*words, *(f"{key}={value}" for key, value in values.items() if value)))
+
+
+def _header(behaviour: Behaviour) -> Iterator[str]:
+    yield f"{_MAGIC} {VERSION}"
+    yield _line(
+        "lab",
+        behaviour.lab,
+        frr=behaviour.frr,
+        endpoints="declared" if behaviour.declared else "inferred",
+        ties="router-id" if behaviour.ordered else "age",
+        sweep=str(behaviour.sweep_depth or ""),
+    )
+
+
+def _intent(behaviour: Behaviour) -> Iterator[str]:
+    for name, families in sorted(behaviour.sources.items()):
+        yield _line("source", name, ip=map(str, families))
+    for prefix in sorted(behaviour.destinations, key=prefix_order):
+        destination = behaviour.destinations[prefix]
+        yield _line("destination", prefix, owners=destination.owners, isolated=destination.isolated)
+
+
+def _node(name: str, node: NodeBehaviour) -> Iterator[str]:
+    yield _line("node", name, setup=node.setup_digest, peers=node.peers)
+    for prefix in sorted(node.routes, key=prefix_order):
+        route = node.routes[prefix]
+        weighted = set(route.via.values()) != {1}
+        hops = [f"{hop}*{weight}" if weighted else hop for hop, weight in route.via.items()]
+        yield _line("route", name, prefix, **{"oldest-of" if route.raced else "via": hops}, spare=route.spare)
+        alike: dict[tuple[tuple[str, str], ...], list[str]] = {}
+        for sender, attributes in route.paths.items():
+            alike.setdefault(tuple(attributes.items()), []).append(sender)
+        for shared, senders in alike.items():
+            yield _line(" path", name, prefix, **{"from": senders}, **dict(shared))
+
+
+def _step(title: str, outcome: Outcome) -> Iterator[str]:
+    yield f"step {title}"
+    if outcome.throughput is not None:
+        yield f"  fits {format_speed(outcome.throughput)}"
+    findings = ((f"  {each.severity} {each.code}", each.nodes, each.prefixes) for each in outcome.failures)
+    yield from sorted({_line(head, nodes=sorted(nodes), prefixes=prefixes) for head, nodes, prefixes in findings})
+    for prefix in sorted(outcome.unreached, key=prefix_order):
+        losses = outcome.unreached[prefix]
+        for lost in sorted(set(losses.values())):
+            sources = sorted(source for source in losses if losses[source] == lost)
+            yield _line("  unreached", prefix, lost=f"{lost}%", **{"from": sources})
+
+
+def parse_baseline(text: str, file: str) -> Behaviour:
+    lines = [(number, line.split()) for number, line in enumerate(text.splitlines(), 1)]
+    lines = [(number, words) for number, words in lines if words and not words[0].startswith("#")]
+    if not lines or lines[0][1] != [*_MAGIC.split(), str(VERSION)]:
+        cause = f"it does not start with `{_MAGIC} {VERSION}`, which this fabriclab reads; upgrade, or {_REWRITE}"
+        raise InputError(cause, Location(file, 1))
+    reader = _Reader()
+    for number, words in lines[1 : -1 if lines[-1][1] == ["end"] else None]:
+        try:
+            reader.read(words)
+        except (ValueError, KeyError) as error:
+            conflict = words[0].startswith(("<<<<", "====", ">>>>"))
+            cause = "a merge conflict is left here" if conflict else "this line is damaged or out of place"
+            raise InputError(f"{cause}; {_REWRITE}", Location(file, number)) from error
+    if lines[-1][1] != ["end"] or not reader.behaviour.lab or BASELINE_STEP not in reader.behaviour.steps:
+        raise InputError(f"the file is cut short; {_REWRITE}", Location(file, lines[-1][0]))
+    return reader.behaviour
+
+
+class _Fields(dict[str, str]):
+    """Each is taken once, so that what is left over was not understood."""
+
+    def names(self, key: str) -> tuple[str, ...]:
+        return tuple(filter(None, self.pop(key, "").split(",")))
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.behaviour = Behaviour("", "", {}, {}, {}, {})
+        self._title = ""
+
+    def read(self, words: list[str]) -> None:
+        if words[0] == "step" and words[1:]:
+            self._title = " ".join(words[1:])
+            self.behaviour.steps[self._title] = Outcome()
+            return
+        fields = _Fields(word.split("=", 1) for word in words if "=" in word)
+        positional = [word for word in words if "=" not in word]
+        (self._read_outcome if self._title else self._read_state)(positional, fields)
+        if fields:
+            raise KeyError(*fields)
+
+    def _read_state(self, words: list[str], fields: _Fields) -> None:
+        nodes = self.behaviour.nodes
+        match words:
+            case ["lab", name]:
+                self.behaviour = replace(
+                    self.behaviour,
+                    lab=name,
+                    frr=fields.pop("frr"),
+                    declared={"declared": True, "inferred": False}[fields.pop("endpoints")],
+                    ordered={"router-id": True, "age": False}[fields.pop("ties")],
+                    sweep_depth=int(fields.pop("sweep", 0)),
+                )
+            case ["source", name]:
+                self.behaviour.sources[name] = tuple(map(int, fields.names("ip")))
+            case ["destination", prefix]:
+                destination = Destination(fields.names("owners"), fields.names("isolated"))
+                self.behaviour.destinations[_checked(prefix)] = destination
+            case ["node", name]:
+                nodes[name] = NodeBehaviour(fields.pop("setup"), fields.names("peers"))
+            case ["route", name, prefix]:
+                raced = "oldest-of" in fields
+                via = dict(map(_weighted, fields.names("oldest-of" if raced else "via")))
+                nodes[name].routes[_checked(prefix)] = Route(via, {}, fields.names("spare"), raced)
+            case ["path", name, prefix]:
+                attributes: Attributes = {key: fields.pop(key) for key in _ATTRIBUTES if key in fields}
+                nodes[name].routes[prefix].paths.update(dict.fromkeys(fields.names("from"), attributes))
+            case _:
+                raise ValueError(words)
+
+    def _read_outcome(self, words: list[str], fields: _Fields) -> None:
+        steps, title = self.behaviour.steps, self._title
+        match words:
+            case ["fits", speed]:
+                steps[title] = replace(steps[title], throughput=parse_speed(speed))
+            case ["failure" | "warning" as severity, code]:
+                prefixes = tuple(map(_checked, fields.names("prefixes")))
+                finding = Finding(code, Severity(severity), fields.names("nodes"), "", prefixes=prefixes)
+                steps[title] = replace(steps[title], failures=(*steps[title].failures, finding))
+            case ["unreached", prefix]:
+                losses = dict.fromkeys(fields.names("from"), int(fields.pop("lost").removesuffix("%")))
+                steps[title].unreached.setdefault(_checked(prefix), {}).update(losses)
+            case _:
+                raise ValueError(words)
+
+
+def _checked(prefix: str) -> str:
+    network_of(prefix)
+    return prefix
+
+
+def _weighted(hop: str) -> tuple[str, int]:
+    name, _, weight = hop.partition("*")
+    if int(weight or 1) < 1:
+        raise ValueError(hop)
+    return name, int(weight or 1)

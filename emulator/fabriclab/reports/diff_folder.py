@@ -1,0 +1,35 @@
+"""A diff's output folder: both sides, and every report made from them."""
+
+import gzip
+import json
+from pathlib import Path
+
+from ..model.codec import encode
+from ..model.diff import COMPARISON_VERSION, Comparison, Diff
+from .diff_formats import diff_document, diff_junit, diff_markdown
+from .folder import require_writable, write_files
+from .html.diff_page import diff_page
+from .stored_run import read_stored
+
+COMPARISON = "diff.json.gz"
+_FILES = (COMPARISON, "result.json", "junit.xml", "summary.md", "report.html")
+
+
+def prepare_diff_folder(folder: Path) -> None:
+    require_writable(folder, _FILES)
+
+
+def store_diff(folder: Path, diff: Diff) -> None:
+    reports = json.dumps(diff_document(diff), indent=2) + "\n", diff_junit(diff), diff_markdown(diff), diff_page(diff)
+    contents = gzip.compress(encode(diff.comparison), compresslevel=3, mtime=0), *(text.encode() for text in reports)
+    write_files(folder, dict(zip(_FILES, contents, strict=True)))
+
+
+def holds_diff(folder: Path) -> bool:
+    """Where a run has used the folder too, the later one counts."""
+    stored = sorted(folder.glob("*.json.gz"), key=lambda path: path.stat().st_mtime_ns)
+    return bool(stored) and stored[-1].name == COMPARISON
+
+
+def read_comparison(folder: Path) -> Comparison:
+    return read_stored(folder / COMPARISON, Comparison, COMPARISON_VERSION)
