@@ -10,7 +10,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Where only root may make user namespaces, as on Ubuntu 24.04, labs run with sudo. No setting is changed.
 LAB_SUDO = $(if $(shell unshare --map-root-user true 2>/dev/null && echo allowed),,$(if $(SUDO),sudo -E PYTHONDONTWRITEBYTECODE=1))
 
-.PHONY: run test test-guest lint install packages
+.PHONY: run test test-guest soak lint install packages
 
 run: packages .venv/installed
 	$(LAB_SUDO) $(BIN)/fabriclab run "$(LAB)"
@@ -20,6 +20,9 @@ test: install
 
 test-guest: install
 	.ci/with-guest $(BIN)/pytest -p no:cacheprovider tests/guest
+
+soak: install
+	$(LAB_SUDO) $(BIN)/pytest -v -rP tests/soak
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

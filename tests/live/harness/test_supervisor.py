@@ -7,10 +7,7 @@ import stat
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
@@ -19,6 +16,7 @@ from fabriclab.harness.client import LiveLab, deployed_labs, destroy
 from fabriclab.model.errors import FabriclabError, InputError
 from fabriclab.model.scenario import Fail, FaultMode, Restore, Step
 from tests.live.harness.labs import bgp_router, make_lab, target
+from tests.live.processes import descendants, eventually, has_ended
 
 OWNER = """
 import sys, time
@@ -56,29 +54,6 @@ def start_owner(tmp_path, name, until):
     owner = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True)
     assert any(line.startswith(until) for line in owner.stdout)
     return owner
-
-
-def descendants(process):
-    found = [process]
-    for parent in found:
-        for listing in Path(f"/proc/{parent}/task").glob("*/children"):
-            with suppress(OSError):
-                found += map(int, listing.read_text().split())
-    return found[1:]
-
-
-def has_ended(process):
-    try:
-        return Path(f"/proc/{process}/stat").read_text().rpartition(") ")[2].startswith("Z")
-    except OSError:
-        return True
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_two_copies_of_a_lab_run_side_by_side(tmp_path, home):
