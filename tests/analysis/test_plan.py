@@ -141,3 +141,17 @@ def test_ports_are_shared_by_breakout(port_speed, used):
 def test_each_design_rule_can_be_kept_and_broken(good, bad, code, message):
     assert plan_of("bag", **good).broken_rules == []
     assert [(rule.code, rule.message) for rule in plan_of("bag", **bad).broken_rules] == [(code, message)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "role", "limit", "messages"),
+    [
+        ("bag", "bag", 2, []),
+        ("bag", "bag", 1.9, ["east-bag1 is oversubscribed 2:1, and the limit for bag is 1.9:1; 4 switches break this"]),
+        ("leaf-spine", "spine", 9, ["spine1 has no uplinks, and the limit for spine is 9:1; 2 switches break this"]),
+        ("torus", "node", 9, ["node1-1-1 has no uplinks, and the limit for node is 9:1; 27 switches break this"]),
+    ],
+)
+def test_a_limit_on_the_top_tier_is_not_passed_over(kind, role, limit, messages):
+    plan = plan_of(kind, hardware={role: {"max_oversubscription": limit}})
+    assert [rule.message for rule in plan.broken_rules] == messages

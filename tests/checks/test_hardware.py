@@ -28,3 +28,9 @@ def test_budget_of_a_role(limits, expected):
     verdict = check(net.context())
     assert verdict.checked == 1
     assert_findings(verdict, *expected)
+
+
+def test_a_budget_without_a_limit_checks_nothing():
+    net = Net("leaf a", hardware=(HardwareBudget("tor"),))
+    net.fabric.nodes["leaf"] = Node("leaf", role="tor")
+    assert check(net.context()).checked == 0

@@ -131,3 +131,13 @@ def test_a_share_of_a_baseline_that_lost_traffic_is_an_error():
     broken = diamond().route("spine1", FAR, type="blackhole")
     context = diamond().context(broken, load=LoadLimits(min_bandwidth=0.5))
     assert_findings(check(context), ("error load-unknown", "did not all arrive at the baseline"))
+
+
+@pytest.mark.parametrize("prefix", [FAR, "fd00:2::/64"])
+def test_one_ip_version_that_finds_a_way_does_not_hide_that_the_other_has_none(prefix):
+    baseline = full_mesh(3, 2, one_way(), one_way(200, "leaf1", "leaf3"))
+    for number in (1, 2, 3):
+        baseline.rack(f"leaf{number}", f"10.1.{number}.0/24", f"fd00:{number}::/64")
+    through_a_valley = baseline.converge().copy().cut("leaf1:spine2").cut("leaf2:spine1").converge()
+    context = through_a_valley.unroute("leaf1", prefix).context(baseline, load=LoadLimits(min_bandwidth=G))
+    assert_findings(check(context), ("failure traffic-cut-off", "leaf1 to leaf2"))

@@ -68,6 +68,11 @@ def test_equal_seeds_are_named_as_polarisation():
     assert found(verdict(two_tiers(("7", "7")), POLARISED)) == [("polarisation", "failure", ("b", "a"))]
 
 
+def test_equal_seeds_that_the_sources_own_packets_cannot_show_are_a_warning():
+    spread = outcome(a_b=480, a_c=520, b_one=250, b_two=230, c_z=520)
+    assert found(verdict(two_tiers(("7", "7")), spread)) == [("polarisation", "warning", ("b", "a"))]
+
+
 def test_a_kernel_without_seeds_is_compared_at_the_first_tier_only():
     result = verdict(two_tiers(), POLARISED)
     assert found(result) == []

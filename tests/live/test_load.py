@@ -66,7 +66,7 @@ def send(runner, routes):
     """At least 10,000 flows, shared equally among the routes."""
     each = -(-FLOWS // len(routes))
     with Witness(runner.live, runner.recording) as witness:
-        outcomes = witness._send(tuple(Burst(route, each, SMALL_PACKET, patient=True) for route in routes))
+        outcomes = witness.send(tuple(Burst(route, each, SMALL_PACKET, patient=True) for route in routes))
     assert [outcome.delivered for outcome in outcomes] == [each] * len(routes)
     return outcomes
 

@@ -71,6 +71,7 @@ class Capacities:
         """By the two nodes, in the order in which the links have them."""
         self.down: Counter[str] = Counter()
         self.up: Counter[str] = Counter()
+        """To a higher tier, or to an equal in another region."""
         self._nodes = design.fabric.nodes
         self._gpus = Counter(gpu.node for gpu in design.gpus)
         self._from_own_region: Counter[str] = Counter()
@@ -120,6 +121,8 @@ class Capacities:
         if a.region and b.region and a.region != b.region:
             near, far = (a, b) if a.region < b.region else (b, a)
             self._region_pairs[str(near.region), str(far.region)].add(near.name, far.name, capacity)
+            if a.tier == b.tier:
+                self.up.update({first: capacity, second: capacity})
         if a.tier is None or b.tier is None or a.tier == b.tier:
             return
         lower, upper = (a, b) if a.tier < b.tier else (b, a)

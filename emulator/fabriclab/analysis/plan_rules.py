@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from math import inf
 
 from ..model.design import Design, Hardware
 from .plan_capacity import Capacities
@@ -57,12 +58,12 @@ def _too_many_ports(design: Design, ports: Mapping[str, int]) -> Iterator[Broken
 
 
 def _oversubscribed(design: Design, capacities: Capacities) -> Iterator[BrokenRule]:
-    ratios = {node: capacities.down[node] / up for node, up in capacities.up.items() if up}
+    ratios = {node: capacities.down[node] / up if (up := capacities.up[node]) else inf for node in design.fabric.nodes}
     for role, hardware in design.hardware.items():
         limit = hardware.max_oversubscription
         if limit and (nodes := _over(design, role, ratios, limit)):
-            problem = f"{nodes[0]} is oversubscribed {ratios[nodes[0]]:g}:1, and the limit for {role} is {limit:g}:1"
-            yield _for_nodes("oversubscribed", nodes, problem)
+            state = "has no uplinks" if ratios[nodes[0]] == inf else f"is oversubscribed {ratios[nodes[0]]:g}:1"
+            yield _for_nodes("oversubscribed", nodes, f"{nodes[0]} {state}, and the limit for {role} is {limit:g}:1")
 
 
 def _long_links(design: Design) -> Iterator[BrokenRule]:

@@ -14,7 +14,7 @@ _Groups = set[tuple[tuple[str, str, int], ...]]
 def check(context: StepContext) -> Verdict:
     checked = 0
     findings: list[Finding] = []
-    for budget in context.intent.hardware:
+    for budget in (each for each in context.intent.hardware if each != HardwareBudget(each.role)):
         kernels = {
             name: state.kernel
             for name, state in context.snapshot.nodes.items()

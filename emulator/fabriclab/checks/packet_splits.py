@@ -12,6 +12,7 @@ from .wording import counted, listed
 
 _SEED = "ipv4/fib_multipath_hash_seed"  # One seed serves both families.
 _SOURCE_PORT_FIELD = 0x10
+_OWN_SEEDS = "give each router its own net.ipv4.fib_multipath_hash_seed"
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class _Split:
 def compare_splits(context: StepContext, outcomes: Sequence[BurstOutcome]) -> Verdict:
     compared, excuses = 0, set()
     findings: dict[str, Finding] = {}
+    doubts: dict[str, Finding] = {}
     for split in (split for outcome in outcomes for split in _splits(context, outcome)):
         if excuse := _excuse(context, split):
             excuses.add(excuse)
@@ -42,9 +44,11 @@ def compare_splits(context: StepContext, outcomes: Sequence[BurstOutcome]) -> Ve
         compared += len(split.shares) > 1
         if not split.plausible and split.node not in findings:
             findings[split.node] = _finding(context, split)
+        elif _hashes_as_source(context, split):
+            doubts.setdefault(split.node, _unseen_polarisation(split))
     summary = [counted(compared, "split")] if compared else []
     summary += [f"splits not compared {excuse}" for excuse in sorted(excuses)]
-    return Verdict(compared, "; ".join(summary), tuple(findings.values()))
+    return Verdict(compared, "; ".join(summary), tuple((doubts | findings).values()))
 
 
 def _splits(context: StepContext, outcome: BurstOutcome) -> Iterator[_Split]:
@@ -107,6 +111,28 @@ def _excuse(context: StepContext, split: _Split) -> str | None:
     return None
 
 
+def _hashes_as_source(context: StepContext, split: _Split) -> bool:
+    """Both have a choice and one seed, and the source also forwards other nodes' packets."""
+    source = split.route.source
+    if len(split.shares) < 2 or source not in split.earlier:
+        return False
+    node = context.intent.fabric.nodes[source]
+    seeds = {context.snapshot.nodes[each].kernel.sysctls.get(_SEED) for each in (source, split.node)}
+    return len(seeds) == 1 and node.kind is NodeKind.ROUTER and node.tier != 0
+
+
+def _unseen_polarisation(split: _Split) -> Finding:
+    source = split.route.source
+    return Finding(
+        "polarisation",
+        Severity.WARNING,
+        (split.node, source),
+        f"{split.node} has the hash seed of {source}, so flows that {source} forwards to it may not spread",
+        cause="probes do not show it, because Linux hashes a node's own packets in another way",
+        advice=_OWN_SEEDS,
+    )
+
+
 def _finding(context: StepContext, split: _Split) -> Finding:
     total = sum(split.flows.values())
     seen = (
@@ -123,6 +149,6 @@ def _finding(context: StepContext, split: _Split) -> Finding:
             (split.node, *twins),
             message,
             cause=f"it hashes as {listed(twins)} did, so it gets only flows that make the same choice again",
-            advice="give each router its own net.ipv4.fib_multipath_hash_seed",
+            advice=_OWN_SEEDS,
         )
     return Finding("packets-disagree", Severity.ERROR, (split.node,), message)

@@ -169,7 +169,12 @@ def worse_placement(
     """Weights can differ between IPv4 and IPv6, and a job may use either."""
     families = [family for family, sources in forwarding.plan.sources.items() if sources]
     placements = (Placement(intent, forwarding, paths, senders, family) for family in families)
-    return max(placements, key=lambda each: (sum(each.lost.values()), bool(each.unknown), -round(each.throughput)))
+    return max(placements, key=_harm)
+
+
+def _harm(placement: Placement) -> tuple[float, ...]:
+    lost, cut_off = sum(placement.lost.values()), sum(placement.cut_off.values())
+    return lost, bool(placement.unknown), cut_off, -round(placement.throughput)
 
 
 def _pair_rates(senders: Sequence[Sender]) -> dict[Pair, float]:

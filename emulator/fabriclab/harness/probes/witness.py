@@ -49,16 +49,16 @@ class Witness:
     def probe(self, record: StepRecord, streams: tuple[StreamOutcome, ...] = ()) -> StepRecord:
         if record.unsettled or not self._intent.probing.flows:
             return record
-        small = self._send(small_bursts(self._intent, self._endpoints, record.snapshot))
-        full_size = self._send(full_size_bursts(self._intent, record.snapshot, small))
+        small = self.send(small_bursts(self._intent, self._endpoints, record.snapshot))
+        full_size = self.send(full_size_bursts(self._intent, record.snapshot, small))
         return replace(record, packets=PacketRecord(small + full_size, streams))
+
+    def send(self, bursts: tuple[Burst, ...]) -> tuple[BurstOutcome, ...]:
+        return self._ask(prober.Request(bursts)).bursts if bursts else ()
 
     @cached_property
     def _pipes(self) -> tuple[BinaryIO, BinaryIO]:
         return start_tool(self._live, prober.__name__, [str(self._intent.fabric.path_delay_ms / 1000)])
-
-    def _send(self, bursts: tuple[Burst, ...]) -> tuple[BurstOutcome, ...]:
-        return self._ask(prober.Request(bursts)).bursts if bursts else ()
 
     def _ask(self, request: prober.Request) -> PacketRecord:
         requests, answers = self._pipes
