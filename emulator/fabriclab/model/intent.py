@@ -1,10 +1,12 @@
 """What a lab is meant to do, apart from what its routing did."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal
 
 from .fabric import Fabric
 from .packets import Probing
+from .reduction import Reduction
 from .traffic import LoadLimits, Traffic
 
 
@@ -119,3 +121,9 @@ class Intent:
     traffic: Traffic = field(default_factory=Traffic)
     load: LoadLimits = field(default_factory=LoadLimits)
     """Limits at the baseline and on every step."""
+    reduction: Reduction | None = None
+    """Set where the lab is less than its design. A stand-in's endpoints only receive."""
+
+    @property
+    def stand_ins(self) -> Collection[str]:
+        return self.reduction.stand_ins if self.reduction else ()

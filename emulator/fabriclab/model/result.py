@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from .load import Load
+from .reduction import Reduction
 
 
 class Status(StrEnum):
@@ -112,6 +113,7 @@ class RunResult:
     lab: str
     scenarios: tuple[ScenarioResult, ...]
     versions: dict[str, str] = field(default_factory=dict)
+    reduction: Reduction | None = None
 
     @property
     def status(self) -> Status:

@@ -17,11 +17,12 @@ from .intent import (
     UcmpSection,
     WaiverSection,
 )
+from .reduction import ReductionSection
 from .scenarios import FaultSection, ScenarioSection
 from .traffic import LoadSection, TrafficSection
 
 VERSION = 1
-_WORKED_OUT_BY_A_FABRIC = ("nodes", "links", "ucmp", "endpoints", "aggregates", "detours")
+_WORKED_OUT_BY_A_FABRIC = ("nodes", "links", "ucmp", "endpoints", "aggregates", "detours", "reduction")
 
 Nodes = Annotated[tuple[str, ...], Field(min_length=1)]
 
@@ -36,6 +37,8 @@ class LabFile(Section):
     """The family of fabric to generate, and its size."""
     policy: dict[str, Any] = Field(default_factory=dict)
     """The routing policy of a generated fabric."""
+    real: Nodes | None = None
+    """The leaves and pods of a generated fabric that run. ExaBGP stands in for the others, and bundles collapse."""
     topology: str | None = None
     """The path of a containerlab topology, in place of a fabric."""
     nodes: dict[str, NodeSection] = Field(default_factory=dict)
@@ -52,6 +55,8 @@ class LabFile(Section):
     """The nodes of each failure domain."""
     detours: tuple[Nodes, ...] = ()
     """Groups of nodes within which a backup path may go down and up again, once."""
+    reduction: ReductionSection | None = None
+    """What the topology leaves out of the design that it was generated from."""
     hardware: dict[Name, HardwareSection] = Field(default_factory=dict)
     """Table sizes, by role."""
     injectors: dict[Name, InjectorSection] = Field(default_factory=dict)
@@ -81,6 +86,8 @@ class LabFile(Section):
             raise KeyProblem("a lab has either `fabric` or `topology`, not both", "topology")
         if self.topology is not None and self.policy:
             raise KeyProblem("policy goes with `fabric`; the routers of a topology have their own configs", "policy")
+        if self.topology is not None and self.real:
+            raise KeyProblem("real goes with `fabric`; every node of a topology runs", "real")
         for key in _WORKED_OUT_BY_A_FABRIC:
             if self.fabric is not None and getattr(self, key):
                 raise KeyProblem(f"{key} goes with `topology`; a fabric works this out for itself", key)
