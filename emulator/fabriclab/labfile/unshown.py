@@ -1,0 +1,104 @@
+"""Refusing what a reduced lab cannot show, where running it would pass for the wrong reason."""
+
+from collections.abc import Iterable, Iterator
+
+from ..model.errors import InputError
+from ..model.intent import Intent
+from ..model.reduction import Reduction
+from ..model.scenario import Target
+from .document import Place
+from .sections.expectations import BudgetSection, ExpectationSection, PathSection, SplitSection
+from .sections.intent import PairSection
+from .sections.lab import LabFile
+
+_FAULT = "a stand-in cannot show a fault or a drain"
+_SENDER = "a stand-in sends no traffic"
+_TABLE = "a stand-in has no routing table"
+_ADVICE = "name its leaves under `real`"
+
+
+def refuse_unshown_target(target: Target, intent: Intent) -> None:
+    if not (reduction := intent.reduction):
+        return
+    if target.kind != "domain":
+        for end in target.names:
+            _require_real(end.partition(":")[0], reduction, _FAULT)
+    elif (name := target.names[0]) in reduction.split_domains:
+        raise InputError(f"part of the domain {name} is stood in for, and {_FAULT}; {_ADVICE}")
+
+
+def refuse_unshown(file: LabFile, intent: Intent, place: Place) -> None:
+    """All but the targets, which commands have too."""
+    if not (reduction := intent.reduction):
+        return
+    if file.traffic and reduction.stand_ins:
+        raise (place / "traffic").error(f"{_SENDER}, so a reduced lab would understate the load; remove one of the two")
+    if file.traffic and reduction.bundles:
+        raise (place / "traffic").error("a bundle hides how flows fall on its links; remove `real` to judge the load")
+    _refuse_counts(file, place)
+    for name, why, where in _named(file, place):
+        with where.blamed():
+            _require_real(name, reduction, why)
+    for section, where in _expectations(file, place):
+        _refuse_expectation(section, intent, reduction, where)
+
+
+def _require_real(name: str, reduction: Reduction, why: str) -> None:
+    if name in reduction.stand_ins:
+        raise InputError(f"{name} stands in for other routers, and {why}")
+    if name in reduction.stand_in_for:
+        raise InputError(f"{name} is stood in for by {reduction.stand_in_for[name]}, and {why}; name it under `real`")
+
+
+def _refuse_counts(file: LabFile, place: Place) -> None:
+    """A limit on something of which the reduced lab has less would always be easier to meet."""
+    limits = [(budget, ("updates", "routers", "routes"), where) for budget, where in _budgets(file, place)]
+    sizes = [(each, ("ecmp_width", "next_hop_groups"), place / "hardware" / r) for r, each in file.hardware.items()]
+    for section, keys, where in (*limits, *sizes):
+        for key in keys:
+            if getattr(section, key) is not None:
+                raise (where / key).error("a reduced lab has fewer of these than its design, so it cannot judge this")
+
+
+def _budgets(file: LabFile, place: Place) -> Iterator[tuple[BudgetSection, Place]]:
+    yield file.budget, place / "budget"
+    for name, scenario in file.scenarios.items():
+        yield scenario.budget, place.below("scenarios", name, "budget")
+        for index, step in enumerate(scenario.steps):
+            yield step.budget, place.below("scenarios", name, "steps", index, "budget")
+
+
+def _named(file: LabFile, place: Place) -> Iterator[tuple[str, str, Place]]:
+    """Each name that must be a real router's, and why."""
+    for index, pair in enumerate(file.probes.watch if file.probes else ()):
+        yield pair.source, _SENDER, place.below("probes", "watch", index, "from")
+    for name, scenario in file.scenarios.items():
+        for index, step in enumerate(scenario.steps):
+            for router in step.apply or ():
+                yield router, "a stand-in has no frr.conf", place.below("scenarios", name, "steps", index, "apply")
+
+
+def _expectations(file: LabFile, place: Place) -> Iterator[tuple[ExpectationSection, Place]]:
+    lists: list[tuple[Iterable[ExpectationSection], Place]] = [(file.expect, place)]
+    for name, scenario in file.scenarios.items():
+        lists += ((step.expect, place.below("scenarios", name, "steps", n)) for n, step in enumerate(scenario.steps))
+    return ((each, where / "expect" / index) for sections, where in lists for index, each in enumerate(sections))
+
+
+def _refuse_expectation(section: ExpectationSection, intent: Intent, reduction: Reduction, place: Place) -> None:
+    ((key, body),) = ((key, body) for key, body in section if body is not None)
+    with (place / key).blamed():
+        if not isinstance(body, PairSection):
+            _require_real(body.node, reduction, _TABLE)
+            neighbor = body.via if isinstance(body, PathSection) else body.to
+            if neighbor in reduction.stand_in_for:
+                raise InputError(f"{neighbor} does not run; the neighbour is {reduction.stand_in_for[neighbor]}")
+            if isinstance(body, PathSection) and body.bandwidth is not None and reduction.bundles:
+                raise InputError("a route carries another bandwidth over a bundle than over each of its links")
+            return
+        _require_real(body.source, reduction, _SENDER)
+        for name in body.shares if isinstance(body, SplitSection) else ():
+            if name not in reduction.stand_ins:
+                _require_real(name, reduction, "traffic is not followed into a stand-in")
+        if all(body.destination != endpoint.name for endpoint in intent.endpoints or ()):
+            _require_real(body.destination, reduction, "only its prefixes can be named as a destination")
