@@ -164,14 +164,22 @@ def test_a_test_announcement_that_steals_part_of_a_rack_is_a_black_hole():
     assert (finding.nodes, finding.prefixes) == (("injector",), ("10.1.2.128/25",))
 
 
+def probed(net, delivered):
+    """The findings once so many of 64 flows from leaf1 have reached each address at leaf2."""
+    bursts = tuple(
+        BurstOutcome(Burst(Route("leaf1", "10.1.1.1", "leaf2", address), 64, SMALL_PACKET), count)
+        for address, count in delivered.items()
+    )
+    record = replace(net.record(), packets=PacketRecord(bursts))
+    return black_holes.check(StepContext(recording(net.intent(), record), None, record)).findings
+
+
 @pytest.mark.parametrize(
     ("delivered", "code", "severity"),
     [(None, "unmodelled", Severity.ERROR), (64, "unmodelled", Severity.WARNING), (63, "probes-lost", Severity.FAILURE)],
 )
 def test_probes_decide_what_is_not_modelled(delivered, code, severity):
     net = clos().kernel("spine1", sysctls={"ipv4/conf/leaf1/rp_filter": "1"})
-    burst = Burst(Route("leaf1", "10.1.1.1", "leaf2", "10.1.2.1"), 64, SMALL_PACKET)
-    record = replace(net.record(), packets=PacketRecord(() if delivered is None else (BurstOutcome(burst, delivered),)))
-    (finding,) = black_holes.check(StepContext(recording(net.intent(), record), None, record)).findings
+    (finding,) = probed(net, {"10.1.2.1": 64} | ({} if delivered is None else {"10.1.2.9": delivered}))
     assert (finding.code, finding.severity, finding.nodes) == (code, severity, ("spine1",))
     assert "rp_filter" in finding.cause

@@ -32,6 +32,11 @@ CASES = {
     "bgpd off": (pair().stop_bgpd("b"), [("failure daemon-not-running", "b: bgpd is not running", "b/frr.conf:1")]),
     "bgpd killed on purpose": (pair().stop_bgpd("b").condition(crashed=(("b", "bgpd"),)), []),
     "BFD without bfdd": (pair().configure("a", "neighbor b bfd"), [("failure daemon-not-running", "bfdd=yes")]),
+    "a protocol that settling does not know": (
+        pair().configure("a", "router rip").state("a", daemons=("zebra", "bgpd", "ripd")),
+        [("error protocol-not-awaited", "a: ", "ripd", "a/frr.conf:2")],
+    ),
+    "its daemon without a config": (pair().state("a", daemons=("zebra", "bgpd", "ripd", "ldpd")), []),
     "undefined route-map": (
         pair().configure("a", "neighbor b route-map IN in"),
         [("failure undefined-policy", "route-map IN", "a/frr.conf:2")],

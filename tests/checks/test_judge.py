@@ -6,7 +6,9 @@ from fabriclab.checks.judge import judge
 from fabriclab.model.intent import Waiver
 from fabriclab.model.recording import Transition
 from fabriclab.model.result import Severity, Status
+from fabriclab.reports.text import distinct_findings
 from tests.builders import Net, clos, recording
+from tests.checks.test_aggregation import ALL, A, lacking_a
 
 RACK = "10.1.2.0/24"
 
@@ -72,3 +74,13 @@ def test_a_baseline_kept_only_for_reference_is_not_judged():
     broken = clos().cut("leaf1:spine1")
     result = judge(replace(recording(broken.intent(), broken.record(), clos().record()), reference_baseline=True))
     assert ([scenario.name for scenario in result.scenarios], result.status) == (["scenario"], Status.PASSED)
+
+
+def test_a_stale_aggregate_fails_two_checks_with_one_finding():
+    net = lacking_a("any").rack("far", "10.2.0.0/24").rack("pod-a", A)
+    net.route("far", ALL, "bag1").route("bag1", ALL, type="blackhole")
+    result = run(net)
+    checks = {check.name: check for check in result.scenarios[0].steps[0].checks}
+    assert checks["aggregation"].status is checks["black-holes"].status is Status.FAILED
+    stale = [(each, places) for each, places in distinct_findings(result).items() if each.code == "stale-aggregate"]
+    assert [(each.share, places) for each, places in stale] == [(1.0, ["baseline 1: step"])]

@@ -138,6 +138,13 @@ CASES = {
         [("failure bandwidth-overflow", "injector1 announces", "69.7%:30.3%", "ucmp.scale")],
     ),
     "an equal path left out": (lone_path(), [("failure unused-path", "to spine2", "multipath-relax")]),
+    "although maximum-paths has room": (lone_path().configure("leaf", "maximum-paths 64"), [("failure unused-path",)]),
+    "or limits iBGP": (lone_path().configure("leaf", "maximum-paths ibgp 1"), [("failure unused-path",)]),
+    "or the other family": (
+        lone_path().configure("leaf", "address-family ipv6 unicast", "maximum-paths 1"),
+        [("failure unused-path",)],
+    ),
+    "a path beyond maximum-paths": (lone_path().configure("leaf", "maximum-paths 1"), []),
     "a longer path left out": (lone_path(as_path=(1, 2)), []),
     "a drained path left out": (lone_path(local_preference=0), []),
     "recursive": (recursive((75, 25)), []),

@@ -1,6 +1,7 @@
 import gzip
 import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -65,3 +66,20 @@ def test_a_cut_recording_is_refused(tmp_path, stored):
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(FabriclabError, match="not a whole recording"):
         read_recording(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "make", [Path.mkdir, lambda path: path.symlink_to("gone"), lambda path: path.symlink_to("copy")]
+)
+def test_a_folder_or_a_link_in_a_files_place_is_not_ours(tmp_path, make):
+    write_files(tmp_path, {"copy": b"same"})
+    make(tmp_path / "result.json")
+    with pytest.raises(FabriclabError, match=r"result\.json was written or edited by someone else"):
+        write_files(tmp_path, {"result.json": b"same"})
+
+
+@pytest.mark.parametrize("text", ["{", "[]", '{"a": 1}'])
+def test_a_damaged_list_of_our_files_is_a_clear_error(tmp_path, text):
+    (tmp_path / ".fabriclab-files.json").write_text(text)
+    with pytest.raises(FabriclabError, match="is damaged"):
+        write_files(tmp_path, {"a": b""})

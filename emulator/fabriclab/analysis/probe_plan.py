@@ -28,8 +28,11 @@ def small_bursts(intent: Intent, endpoints: Sequence[Endpoint], snapshot: Snapsh
     lossy: list[_Pair] = []
     for shortfall in survey(forwarding).shortfalls:
         for source, fate in shortfall.fates.items():
-            pairs = unknown if any(outcome.reason is Reason.UNKNOWN for outcome in fate) else lossy
-            pairs.append((source, shortfall.owners, shortfall.classes))
+            if any(outcome.reason is Reason.UNKNOWN for outcome in fate):
+                # Classes that fare alike as far as they can be followed may still part beyond that.
+                unknown += ((source, shortfall.owners, (number,)) for number in shortfall.classes)
+            else:
+                lossy.append((source, shortfall.owners, shortfall.classes))
     routes = [
         *islice(_routes(forwarding, unknown), UNKNOWN_PAIRS),
         *islice(_routes(forwarding, lossy), LOSSY_PAIRS),

@@ -15,6 +15,7 @@ from .base import StepContext
 from .wording import place
 
 _MANAGEMENT_VRFS = ("mgmt", "management")
+_NOT_AWAITED = ("ripd", "ripngd", "babeld", "eigrpd", "fabricd", "ldpd")
 _DEFAULT_ROUTES = ("0.0.0.0/0", "::/0")
 
 _Found = Iterator[tuple[Finding, Statement | None]]
@@ -36,7 +37,7 @@ def remarks(context: StepContext, node: str) -> Iterator[Remark]:
     if not (router := state.router):
         return
     config = parse_config(router.config)
-    found = [*_undefined(config), *_unmodelled(config, state)]
+    found = [*_undefined(config), *_unmodelled(config, state), *_not_awaited(config, router)]
     crashed = any(name == node for name, _ in context.snapshot.conditions.crashed)
     if not crashed and node not in context.snapshot.deaths:
         found += [*_without_daemon(config, router), *_not_loaded(config, router, state)]
@@ -84,6 +85,19 @@ def _without_daemon(config: FrrConfig, router: RouterState) -> _Found:
             message = f"{daemon} is not running, so FRR ignores `{lines[0].text}` and every other line for it"
             advice = f"set {daemon}=yes in the node's daemons file"
             yield Finding("daemon-not-running", Severity.FAILURE, (), message, advice=advice), lines[0]
+
+
+def _not_awaited(config: FrrConfig, router: RouterState) -> _Found:
+    for daemon, lines in lines_by_daemon(config).items():
+        if daemon in _NOT_AWAITED and daemon in router.daemons:
+            finding = Finding(
+                "protocol-not-awaited",
+                Severity.ERROR,
+                (),
+                f"fabriclab cannot tell when {daemon} has converged, so it may have judged the lab too early",
+                advice="waive protocol-not-awaited to accept that",
+            )
+            yield finding, lines[0]
 
 
 def _undefined(config: FrrConfig) -> _Found:

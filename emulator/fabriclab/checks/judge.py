@@ -23,6 +23,7 @@ from . import (
     ucmp,
 )
 from .base import Check, StepContext, Verdict
+from .drop_causes import STALE_AGGREGATE
 from .waivers import unused_waivers, waive
 
 CHECKS: dict[str, Check] = {
@@ -54,6 +55,7 @@ def judge(recording: Recording) -> RunResult:
 def judge_step(recording: Recording, previous: StepRecord | None, record: StepRecord) -> StepResult:
     context = StepContext(recording, previous, record)
     verdicts = {name: check(context) for name, check in CHECKS.items()}
+    verdicts["aggregation"] = _in_terms_of_traffic(verdicts["aggregation"], verdicts["black-holes"])
     results = (_result(name, verdict, context.intent.waivers) for name, verdict in verdicts.items())
     checks = (*_if_notable("observation", observation.check(context)), *results)
     return StepResult(record.step.name, checks, context.convergence, verdicts["load"].load)
@@ -66,6 +68,13 @@ def judge_baseline(recording: Recording, scenarios: Sequence[ScenarioResult]) ->
     findings = (finding for step in steps for check in step.checks for finding in check.findings)
     unused = _if_notable("waivers", unused_waivers(recording.intent.waivers, findings))
     return ScenarioResult("baseline", (replace(baseline, checks=(*baseline.checks, *unused)),))
+
+
+def _in_terms_of_traffic(aggregates: Verdict, holes: Verdict) -> Verdict:
+    """A stale aggregate fails both checks with one finding: the one that says whose traffic it drops."""
+    harm = {finding.nodes: finding for finding in holes.findings if finding.code == STALE_AGGREGATE}
+    findings = (harm.get(each.nodes, each) if each.code == STALE_AGGREGATE else each for each in aggregates.findings)
+    return replace(aggregates, findings=tuple(dict.fromkeys(findings)))
 
 
 def _judge_scenario(recording: Recording, scenario: ScenarioRecord) -> Iterator[StepResult]:

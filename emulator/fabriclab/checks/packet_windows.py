@@ -1,6 +1,7 @@
 """The loss that watched streams met during a step, against the timeline."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..analysis.replay import Replay
 from ..analysis.stream_loss import StreamLoss, stream_losses
@@ -25,6 +26,8 @@ def compare_windows(context: StepContext, streams: Sequence[StreamOutcome]) -> V
     summary = f"{counted(len(losses), 'stream')} lost packets for up to {longest.probed_ms:.0f} ms"
     lag_ms = transition.lateness_ms + context.intent.fabric.path_delay_ms
     findings = tuple(_finding(loss) for loss in losses if not _agrees(loss, lag_ms))
+    if not findings and context.record.step.budget.loss_ms == 0:
+        findings = tuple(_stray_loss(loss) for loss in losses if _lost_unforeseen(loss, transition.started))
     return Verdict(len(losses), f"{summary} (tables: {longest.possible_ms:.0f} ms)", findings)
 
 
@@ -33,6 +36,17 @@ def _agrees(loss: StreamLoss, lag_ms: float) -> bool:
     blur = 2 * (lag_ms + loss.stream.resolution_ms)
     tolerance = max(TOLERANCE_MS, TOLERANCE_SHARE * loss.possible_ms, blur)
     return loss.certain_ms - tolerance <= loss.probed_ms <= loss.possible_ms + tolerance
+
+
+def _lost_unforeseen(loss: StreamLoss, started: int) -> bool:
+    """The tolerance is for the edges of a window. It must not excuse a loss where none is allowed."""
+    return not loss.possible_ms and any(end >= started for _, end in loss.stream.windows)
+
+
+def _stray_loss(loss: StreamLoss) -> Finding:
+    route, packets = loss.stream.route, counted(loss.stream.lost, "packet")
+    message = f"the step must lose nothing, and the replayed tables agree, but {route.source} lost {packets}"
+    return replace(_finding(loss), message=f"{message} to {route.address}")
 
 
 def _finding(loss: StreamLoss) -> Finding:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ..analysis.bandwidth import LIMIT, overflowed, same_bandwidth, weights_fit
+from ..analysis.frr_config import FrrConfig
 from ..analysis.routers import bgp_of, config_of, local_preference, router_of, valid_paths
 from ..analysis.signalling import Leg, Signalling
 from ..model.bgp import BgpPath
@@ -63,14 +64,11 @@ class WeightCauses:
             if path.best or path.multipath or path.stale or _rank(path) != _rank(legs[0].path):
                 continue
             session = sessions.get(path.neighbor or "")
-            if not session or not bgp or session.neighbor.remote_asn == bgp.asn or len(legs) >= _WIDEST_ECMP:
+            if not session or not bgp or session.neighbor.remote_asn == bgp.asn:
                 continue
             preferred = any(line.after("weight") not in (None, "0") for line in config.statements)
-            if (
-                preferred
-                or config.bgp.find("maximum-paths")
-                or not self._signalling.declared(Leg(path, session), prefix)
-            ):
+            full = len(legs) >= _most_paths(config, prefix)
+            if preferred or full or not self._signalling.declared(Leg(path, session), prefix):
                 continue
             cause = f"{node} leaves an equally good path out of its multipath"
             advice = "add `bgp bestpath as-path multipath-relax`"
@@ -143,6 +141,13 @@ class WeightCauses:
             advice = f"correct `set extcommunity bandwidth` on {leg.sender}, or the lab's speeds and `ucmp.scale`"
             return Cause("wrong-weights", text, advice, (leg.sender,))
         return None
+
+
+def _most_paths(config: FrrConfig, prefix: str) -> int:
+    """How many eBGP paths a route may have."""
+    lines = (line for line in config.bgp.find("maximum-paths") if line.ip_version == (6 if ":" in prefix else 4))
+    limits = [int(limit) for line in lines if (limit := "".join(line.words[1:2])).isdecimal()]
+    return min([_WIDEST_ECMP, *limits[-1:]])
 
 
 def _rank(path: BgpPath) -> tuple[int, int, str, int]:

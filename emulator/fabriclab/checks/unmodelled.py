@@ -13,7 +13,7 @@ from .wording import listed
 
 _WORDING = {
     Severity.WARNING: ("unmodelled", "probe packets arrived"),
-    Severity.ERROR: ("unmodelled", "no probe packets were sent that way"),
+    Severity.ERROR: ("unmodelled", "probe packets did not cover it"),
     Severity.FAILURE: ("probes-lost", "probe packets were lost"),
 }
 
@@ -28,11 +28,11 @@ class Probes:
                 self._arrived[key] = self._arrived.get(key, True) and outcome.delivered == outcome.burst.flows
 
     def severity(self, shortfall: Shortfall, source: Source) -> Severity:
-        keys = ((source.node, number) for number in shortfall.classes)
-        arrived = [self._arrived[key] for key in keys if key in self._arrived]
-        if not arrived:
-            return Severity.ERROR
-        return Severity.WARNING if all(arrived) else Severity.FAILURE
+        """Each class needs probes of its own."""
+        arrived = {self._arrived.get((source.node, number)) for number in shortfall.classes}
+        if False in arrived:
+            return Severity.FAILURE
+        return Severity.ERROR if None in arrived else Severity.WARNING
 
 
 def unmodelled_finding(severity: Severity, harm: Harm) -> Finding:

@@ -1,12 +1,15 @@
 """Results go to standard output, and progress to standard error."""
 
+import io
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from .. import FORMAT_VERSION
+from ..model.errors import FabriclabError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -14,15 +17,35 @@ if TYPE_CHECKING:
 _PIPED_WIDTH = 160
 
 
+class _Piped(io.StringIO):
+    """Standard output, without the blanks that pad each row of a table to its width."""
+
+    def write(self, text: str) -> int:
+        _write("\n".join(line.rstrip(" ") for line in text.split("\n")))
+        return len(text)
+
+
 def console() -> "Console":
     """Standard output. Markup is off, so that users' text stays text."""
     from rich.console import Console
 
-    return Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else _PIPED_WIDTH)
+    file, width = (None, None) if sys.stdout.isatty() else (_Piped(), _PIPED_WIDTH)
+    return Console(file=file, width=width, markup=False, emoji=False, highlight=False)
 
 
 def print_json(document: Mapping[str, object]) -> None:
-    print(json.dumps({"format_version": FORMAT_VERSION, **document}, indent=2))
+    _write(json.dumps({"format_version": FORMAT_VERSION, **document}, indent=2) + "\n")
+
+
+def _write(text: str) -> None:
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except OSError as error:
+        # Python would try what is left again as it exits, and change the status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # A reader such as `head` has seen enough; the verdict stands.
+            raise FabriclabError(f"cannot write the results: {error.strerror}") from error
 
 
 def progress() -> Callable[[str], None]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from ..model.codec import decode
 from ..model.errors import FabriclabError
 
 # The digests of what we wrote. A file that has none of its listed digests is somebody else's, or was edited.
@@ -55,7 +56,7 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 def _require_ours(path: Path, digests: list[str]) -> None:
-    if path.exists() and _digest(path.read_bytes()) not in digests:
+    if path.is_symlink() or (path.exists() and not (path.is_file() and _digest(path.read_bytes()) in digests)):
         raise FabriclabError(f"{path} was written or edited by someone else; move it, or choose another --out")
 
 
@@ -66,10 +67,9 @@ def _digest(content: bytes) -> str:
 def _read_manifest(folder: Path) -> Digests:
     path = folder / _MANIFEST
     try:
-        digests: Digests = json.loads(path.read_bytes()) if path.exists() else {}
+        return decode(Digests, path.read_bytes()) if path.exists() else {}
     except ValueError as error:
-        raise FabriclabError(f"{path} is damaged ({error}); empty the folder, or choose another --out") from error
-    return digests
+        raise FabriclabError(f"{path} is damaged; empty the folder, or choose another --out") from error
 
 
 def _write_manifest(folder: Path, digests: Digests) -> None:

@@ -13,6 +13,7 @@ from .text import (
     distinct_findings,
     duration,
     finding_details,
+    gravest_losses,
     is_foreseen,
     loss_text,
     percent,
@@ -55,9 +56,9 @@ def step_view(step: StepResult) -> RenderableType:
     parts: list[RenderableType] = []
     if measures := step.convergence:
         parts.append(f"{step.name}: {convergence_text(measures)}")
-        parts += [f"  {loss_text(loss)}" for loss in measures.losses[:_LOSSES_SHOWN]]
+        parts += [f"  {loss_text(loss)}" for loss in gravest_losses(measures.losses, _LOSSES_SHOWN)]
         if more := measures.losses[_LOSSES_SHOWN:]:
-            parts.append(f"  and {len(more)} more; --format json has them all")
+            parts.append(f"  and {len(more):,} smaller losses")
     findings = {finding: [step.name] for check in step.checks for finding in check.findings}
     return Group(*parts, *findings_view(findings, several_steps=False))
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from heapq import nlargest
 from ipaddress import ip_network
 
 from ..checks.wording import counted, listed
@@ -48,6 +49,16 @@ def convergence_text(measures: Convergence) -> str:
     )
 
 
+def gravest_losses(losses: tuple[Loss, ...], limit: int) -> tuple[Loss, ...]:
+    """Those that cost the most traffic, still in order of time."""
+    kept = nlargest(limit, range(len(losses)), key=lambda index: _cost(losses[index]))
+    return tuple(losses[index] for index in sorted(kept))
+
+
+def _cost(loss: Loss) -> float:
+    return loss.share * (loss.end_ms - loss.start_ms) * len(loss.sources) * len(loss.destinations)
+
+
 def loss_text(loss: Loss) -> str:
     return (
         f"{duration(loss.start_ms)} to {duration(loss.end_ms)}: {percent(loss.share)} from {listed(loss.sources)} "
@@ -78,7 +89,7 @@ def distinct_findings(result: RunResult) -> dict[Finding, list[str]]:
     places: dict[Finding, list[str]] = {}
     for scenario in result.scenarios:
         for title, step in step_titles(scenario):
-            for finding in (finding for check in step.checks for finding in check.findings):
+            for finding in dict.fromkeys(finding for check in step.checks for finding in check.findings):
                 places.setdefault(finding, []).append(title)
     return dict(sorted(places.items(), key=lambda item: list(Severity).index(item[0].severity)))
 

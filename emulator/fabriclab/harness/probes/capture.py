@@ -40,7 +40,7 @@ def capture_packets(
         require_known(f"interface of {node}", interface, nodes[node].kernel.interfaces)
     try:
         with file.open("xb") if file else nullcontext(sys.stdout.buffer) as output:
-            limits = str(count or "inf"), str(seconds or "inf")
+            limits = ("inf" if limit is None else str(limit) for limit in (count, seconds))
             stop, packets = start_tool(live, __name__, [node, interface, *limits, "wire" if wire else "port"])
             with stop, packets:
                 if not (header := packets.read(_PCAP_HEADER_BYTES)):

@@ -1,0 +1,34 @@
+"""Where probes alone stand between a lab and a pass."""
+
+from dataclasses import replace
+from ipaddress import ip_address, ip_network
+
+import pytest
+
+from fabriclab.analysis.probe_plan import small_bursts
+from fabriclab.checks import packets
+from fabriclab.model.expectation import Budget
+from fabriclab.model.packets import PacketRecord, StreamOutcome
+from fabriclab.model.recording import Transition
+from tests.builders import Net
+from tests.checks.test_packets import MS, ROUTE, found, two_tiers
+
+
+def test_every_class_of_addresses_behind_an_unmodelled_node_is_probed():
+    net = Net("a b", "b c", "c d", "d z").rack("a", "10.0.1.0/24").rack("z", "10.0.2.0/24").converge()
+    net.route("c", "10.0.2.128/26", type="blackhole")
+    for node in "bd":
+        net.kernel(node, unmodelled=("a firewall rule",))
+    bursts = small_bursts(net.intent(), net.intent().endpoints, net.snapshot())
+    assert any(ip_address(burst.route.address) in ip_network("10.0.2.128/26") for burst in bursts)
+
+
+@pytest.mark.parametrize(
+    ("loss_ms", "window", "agrees"), [(0, (100, 100), False), (None, (100, 100), True), (0, (10, 20), True)]
+)
+def test_one_lost_packet_spoils_a_step_that_must_lose_nothing(loss_ms, window, agrees):
+    net = two_tiers()
+    stream = StreamOutcome(ROUTE, 8000, 1, 0, 1000 * MS, ((window[0] * MS, window[1] * MS),), 4.0)
+    context = net.context(baseline=net, transition=Transition(50 * MS, 900 * MS), budget=Budget(loss_ms=loss_ms))
+    result = packets.check(replace(context, record=replace(context.record, packets=PacketRecord(streams=(stream,)))))
+    assert found(result) == ([] if agrees else [("packets-disagree", "error", ("a", "z"))])
