@@ -1,7 +1,7 @@
 import tempfile
 
 import pytest
-from ruamel.yaml import YAML
+from yaml import safe_load
 
 from fabriclab.backends.containerlab.backend import IDLE_ENTRYPOINT, idle_topology
 from fabriclab.backends.containerlab.deployment import Deployment, remove_abandoned_labs
@@ -19,7 +19,7 @@ NODES = [
 
 def written_nodes(frr):
     topology = idle_topology(Topology("t", {node.name: node for node in NODES}, ()), frr, IMAGE)
-    document = YAML(typ="safe").load(topology_files(topology)["t.clab.yml"])["topology"]
+    document = safe_load(topology_files(topology)["t.clab.yml"])["topology"]
     return {name: document["defaults"] | node for name, node in document["nodes"].items()}
 
 

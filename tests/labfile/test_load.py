@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from ruamel.yaml import YAML
+from yaml import CSafeLoader, load
 
 from fabriclab.labfile.load import bundled_labs, command_step, json_schema, load_design, load_lab
 from fabriclab.labfile.name import bundled_paths, lab_name
@@ -209,11 +209,10 @@ def test_the_json_schema_accepts_real_files_and_refuses_wrong_ones():
     schema = json_schema()
     jsonschema.Draft202012Validator.check_schema(schema)
     validator = jsonschema.Draft202012Validator(schema)
-    read = YAML(typ="safe", pure=True).load
     for text in (VERSION_1, *(path.read_text() for path in bundled_paths().values())):
-        validator.validate(read(text))
+        validator.validate(load(text, CSafeLoader))
     for text in (HEAD + "scenarois: {}", FABRIC_HEAD.replace("leaves", "leafs"), FABRIC_HEAD + "policy: {colour: 1}"):
-        assert not validator.is_valid(read(text))
+        assert not validator.is_valid(load(text, CSafeLoader))
 
 
 def test_every_bundled_lab_has_its_file_s_name_and_a_description():

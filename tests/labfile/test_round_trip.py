@@ -14,12 +14,12 @@ from fabriclab.labfile.name import find_lab, read_path
 from fabriclab.labfile.sections import intent as sections
 from fabriclab.labfile.source import parse_lab_file
 from fabriclab.labfile.yaml_reader import read_yaml
-from fabriclab.labfile.yaml_writer import yaml_text
 from fabriclab.model.errors import InputError
 from fabriclab.model.fabric import Link, Node
 from fabriclab.model.intent import Aggregate, Announcement, Endpoint, HardwareBudget, Intent, Ucmp, Waiver
 from fabriclab.model.packets import Probing
 from fabriclab.model.scenario import Apply
+from fabriclab.render.yaml_writer import yaml_text
 from tests.labfile.labs import FABRIC_HEAD, INJECTOR, TOPOLOGY, load_text, sample_files, write
 
 VERSION_1 = Path(__file__).with_name("version-1.lab.yml").read_text()

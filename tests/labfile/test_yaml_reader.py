@@ -1,9 +1,10 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from yaml import safe_load
 
 from fabriclab.labfile.yaml_reader import MAX_DEPTH, read_yaml
-from fabriclab.labfile.yaml_writer import yaml_text
+from fabriclab.render.yaml_writer import yaml_text
 from tests.labfile.labs import refusal
 
 
@@ -22,7 +23,8 @@ def test_a_merged_key_keeps_its_line_and_yields_to_the_mapping_s_own():
 
 
 def test_tabs_may_space_out_a_line():
-    assert read_yaml("a:\t1\t# note\nb:\t\n  -\tx\t\n", "f").value == {"a": 1, "b": ["x"]}
+    assert read_yaml("a:\t1\t# note\nb:\t\n  -\tx\t\n\t\n\t# note\n", "f").value == {"a": 1, "b": ["x"]}
+    assert read_yaml("a: 'b:\tc'", "f").value == {"a": "b:\tc"}
 
 
 def test_document_markers_and_an_empty_second_document_are_harmless():
@@ -46,10 +48,13 @@ def _doubling(levels):
         ("a: !include other.yml", 1, "!include is not supported"),
         ("a: 1\n<<: 3", 2, "takes a mapping"),
         ("[a]: 1", 1, "a key must be text"),
-        ("a: 1\nb: \x07", 2, "0x0007"),
-        ('a: "\\ud800"', None, "not valid YAML"),
+        ("a: ééééé\nb: \x07\n\n\n", 2, "0x0007"),
+        ('a: "\\ud800"', 1, "not valid YAML"),
         ("[" * 100_000, 1, f"limit of {MAX_DEPTH} levels"),
-        (f"[{'a,' * 100_001}]", None, "limit of 100,000 lines and commas"),
+        (f"[{'a,' * 250_000}]", 1, "limit of 250,000 keys and values"),
+        ("a: 1\nb: {prefix: ::/0}", 2, 'quotes around this address: "::/0"'),
+        ("a: [10.0.0.1, fd00:1::]", 1, 'quotes around this address: "fd00:1::"'),
+        ("a: !%ff x", 1, "not valid YAML"),
         (_doubling(30), 15, "aliases expand to more than the limit"),
         (f"a: &a {'x' * 50_000}\nb: [{'*a, ' * 100}]", 2, "aliases expand to more than the limit"),
     ],
@@ -61,7 +66,9 @@ def test_refusals(text, line, words):
     assert error.location.line == line
 
 
-_TEXT = st.text(max_size=12) | st.sampled_from(["no", "007", "12", "1:2", "null", "a: b", "fd00::", "a #b", "*", "a:"])
+_TEXT = st.text(max_size=12) | st.sampled_from(
+    ["no", "007", "12", "1:2", "null", "a: b", "fd00::", "a #b", "*", "a:", "0x1", "1e3", "2026-01-01"]
+)
 _VALUES = st.recursive(
     _TEXT | st.integers(0, 2**40),
     lambda values: st.lists(values, max_size=3) | st.dictionaries(_TEXT, values, max_size=3),
@@ -71,4 +78,4 @@ _VALUES = st.recursive(
 
 @given(st.dictionaries(_TEXT, _VALUES, min_size=1, max_size=4))
 def test_what_is_written_reads_back(sections):
-    assert read_yaml(yaml_text(sections), "f").value == sections
+    assert read_yaml(yaml_text(sections), "f").value == safe_load(yaml_text(sections)) == sections

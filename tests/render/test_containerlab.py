@@ -4,7 +4,7 @@ import sys
 
 import jsonschema
 import pytest
-from ruamel.yaml import YAML
+from yaml import safe_load
 
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.fabric import Link, NodeKind, Port
@@ -42,9 +42,7 @@ def generated():
 
 
 def document(topology):
-    yaml = YAML(typ="safe", pure=True)
-    yaml.version = (1, 1)  # as containerlab reads it
-    return yaml.load(topology_files(topology)["test.clab.yml"])
+    return safe_load(topology_files(topology)["test.clab.yml"])  # YAML 1.1, as containerlab reads it
 
 
 def test_it_is_valid_against_containerlabs_schema(shared, generated):

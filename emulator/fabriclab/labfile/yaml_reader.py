@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ruamel.yaml import YAML, events
-from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.reader import ReaderError
+from yaml import CBaseLoader, MarkedYAMLError, events, parse
+from yaml.reader import ReaderError
 
 from ..model.errors import InputError, Location
 from .document import Mapping, Place, Sequence
 
-MAX_ENTRIES = 100_000
+MAX_VALUES = 250_000
 MAX_DEPTH = 32
 MAX_ALIASED_VALUES = 100_000
 MAX_ALIASED_CHARACTERS = 4 * 2**20
@@ -19,37 +18,44 @@ MAX_ALIASED_CHARACTERS = 4 * 2**20
 _NULLS = ("", "~", "null", "Null", "NULL")
 # Only numbers that print as they were written, so that a name loses nothing by being read as one.
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,18}")
-# YAML allows tabs as spacing within a line, and ruamel.yaml does not.
-_SPACING_TABS = re.compile(r"(?:(?<=[:,])|(?<=^-)|(?<= -)) *+\t[ \t]*+|(?<![ \t]) *+\t[ \t]*+(?=#|$)", re.MULTILINE)
+# YAML allows tabs after a list's dash and on a line without content, and libyaml does not.
+_SPACING_TABS = re.compile(r"^( *+-) *+\t[ \t]*+|^ *+\t[ \t]*+(?=#|$)", re.MULTILINE)
+_BARE_IPV6 = re.compile(r"[\[{,:] *+(::[0-9a-f:/]*+|[0-9a-f]{1,4}(?::[0-9a-f]{1,4}){0,6}::(?= *[,\]}]))", re.IGNORECASE)
 _PASTED_SPACE = re.compile(r"(?:^ *-?|:)\xa0", re.MULTILINE)
+_TOO_DEEP = f"this is nested deeper than the limit of {MAX_DEPTH} levels"
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
 
 def read_yaml(text: str, file: str) -> Place:
-    if text.count("\n") + text.count(",") > MAX_ENTRIES:  # counted first, because parsing so many takes seconds
-        raise InputError(f"this file is over the limit of {MAX_ENTRIES:,} lines and commas", Location(file))
-    text = _SPACING_TABS.sub(" ", text)
+    """With libyaml, as parsers in Python take some thirty times as long."""
+    text = _SPACING_TABS.sub(r"\1 ", text)
+    data = text.encode(errors="surrogatepass")
     try:
-        return Place(_Builder(YAML(typ="safe", pure=True).parse(text), file).document(), Location(file, 1))
+        return Place(_Builder(parse(data, CBaseLoader), file).document(), Location(file, 1))
     except MarkedYAMLError as error:
         raise _syntax_error(error, text, file) from error
     except ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
+        line = data.count(b"\n", 0, error.position) + 1
         cause = f"character {error.character:#06x} is not allowed in YAML; save the file as plain UTF-8 text"
         raise InputError(cause, Location(file, line)) from error
-    except (AssertionError, ValueError, OverflowError) as error:  # a %YAML version or an escape that is out of range
-        raise InputError(f"this is not valid YAML: {error}", Location(file)) from error
+    except UnicodeDecodeError as error:  # a %-escape in a tag
+        raise InputError(f"this is not valid YAML: {error.reason}", Location(file)) from error
 
 
-def _syntax_error(error: MarkedYAMLError, text: str, file: str) -> InputError:
-    mark = error.problem_mark or error.context_mark
-    if text[mark.index : mark.index + 1] == "\t":
+def _syntax_error(error: Any, text: str, file: str) -> InputError:
+    mark = error.problem_mark
+    line = "".join(text.split("\n", mark.line + 1)[mark.line : mark.line + 1])
+    if line[mark.column : mark.column + 1] == "\t":
         cause = "YAML does not allow a tab here; indent with spaces"
+    elif "nesting depth" in error.problem:  # libyaml looks ahead, and has a larger limit of its own
+        cause = _TOO_DEEP
     elif pasted := _PASTED_SPACE.search(text):
-        line = text.count("\n", 0, pasted.start()) + 1
+        number = text.count("\n", 0, pasted.start()) + 1
         return InputError(
-            "this line has a no-break space, as pasted text may; type a plain space", Location(file, line)
+            "this line has a no-break space, as pasted text may; type a plain space", Location(file, number)
         )
+    elif address := _BARE_IPV6.search(line, max(0, mark.column - 50), mark.column + 50):
+        cause = f'inside brackets, YAML needs quotes around this address: "{address[1]}"'
     else:
         begun = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
         cause = f"this is not valid YAML: {error.problem}{begun}; check the indentation, brackets and quotes"
@@ -61,6 +67,7 @@ class _Builder:
         self._stream = stream
         self._file = file
         self._anchors: dict[str, Any] = {}
+        self._values = 0
         self._aliased_values = 0
         self._aliased_characters = 0
 
@@ -78,6 +85,9 @@ class _Builder:
 
     def _value(self, event: Any, depth: int) -> Any:
         self._limit_depth(event, depth)
+        self._values += 1
+        if self._values > MAX_VALUES:
+            raise InputError(f"this file is over the limit of {MAX_VALUES:,} keys and values", self._at(event))
         if isinstance(event, events.AliasEvent):
             if event.anchor not in self._anchors:
                 cause = f"no anchor &{event.anchor} is defined above; quote text that starts with *"
@@ -111,9 +121,10 @@ class _Builder:
             key = self._key(event, depth)
             value = self._value(next(self._stream), depth)
             if key == "<<":
-                merged += value if isinstance(value, Sequence) else [value]
-                if not all(isinstance(source, Mapping) for source in merged):
+                sources = value if isinstance(value, Sequence) else [value]
+                if not all(isinstance(source, Mapping) for source in sources):
                     raise InputError("<< takes a mapping, or a list of them", self._at(event))
+                merged += sources
             elif key in entries:
                 raise InputError(
                     f"duplicate key {key!r}; it is also on line {entries.places[key].line}", self._at(event)
@@ -133,7 +144,7 @@ class _Builder:
 
     def _limit_depth(self, event: Any, depth: int) -> None:
         if depth > MAX_DEPTH:
-            raise InputError(f"this is nested deeper than the limit of {MAX_DEPTH} levels", self._at(event))
+            raise InputError(_TOO_DEEP, self._at(event))
 
     def _count_expansion(self, value: Any, event: Any, depth: int) -> None:
         self._limit_depth(event, depth)
@@ -150,8 +161,7 @@ class _Builder:
 def _scalar(event: Any) -> str | int | None:
     text: str = event.value
     if event.style or event.tag == f"{_STANDARD_TAG}str":
-        # A pair of \u escapes, as JSON writes them, is one character. Half of a pair is an error.
-        return text.encode("utf-16", "surrogatepass").decode("utf-16")
+        return text
     if text in _NULLS:
         return None
     return int(text) if _WHOLE_NUMBER.fullmatch(text) else text

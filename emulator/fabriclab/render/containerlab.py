@@ -1,17 +1,14 @@
 """Writing a topology as containerlab's files."""
 
-import io
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
-
-from ruamel.yaml import YAML
-from ruamel.yaml.nodes import Node
-from ruamel.yaml.representer import SafeRepresenter
+from typing import Any
 
 from ..model.fabric import DEFAULT_MTU, Link, NodeKind
 from ..model.topology import IMAGE, NodeSpec, Topology
+from .yaml_writer import yaml_text
 
 _CONTAINER = {
     "image": IMAGE,
@@ -22,29 +19,28 @@ _CONTAINER = {
 }
 # A brief link reads these as types of link, and not as nodes.
 _LINK_TYPES = {"host", "mgmt-net", "macvlan"}
-# containerlab reads YAML 1.1, in which more words than these would be numbers or booleans.
-_PLAIN = re.compile(r"(?!(y|n|yes|no|on|off|true|false|null)$)[a-z_/][\w./-]*", re.IGNORECASE | re.ASCII)
 
 
 def topology_files(topology: Topology) -> dict[str, bytes]:
     """`<name>.clab.yml` and each node's files, by relative path."""
-    files = {f"{topology.name}.clab.yml": _as_yaml(_document(topology)).encode()}
+    shared = _shared_sysctls([node for node in topology.nodes.values() if node.kind != NodeKind.BRIDGE])
+    nodes = {name: _node(node, shared) for name, node in topology.nodes.items()}
+    files = {f"{topology.name}.clab.yml": topology_text(topology.name, nodes, topology.links, shared).encode()}
     for node in topology.nodes.values():
         files |= {source: node.files[target].content for target, source in _sources(node).items()}
     return files
 
 
-def _document(topology: Topology) -> dict[str, object]:
-    shared = _shared_sysctls([node for node in topology.nodes.values() if node.kind != NodeKind.BRIDGE])
-    return {
-        "name": topology.name,
-        "mgmt": {"skip-when-unused": True},
-        "topology": {
-            "defaults": {"kind": "linux", **_CONTAINER, **({"sysctls": shared} if shared else {})},
-            "nodes": {name: _node(node, shared) for name, node in topology.nodes.items()},
-            **({"links": [_link(link) for link in topology.links]} if topology.links else {}),
-        },
+def topology_text(name: str, nodes: dict[str, Any], links: Sequence[Link], sysctls: dict[str, str]) -> str:
+    """`nodes` holds containerlab's own keys, and `sysctls` are for every node."""
+    graph = {
+        "defaults": {"kind": "linux", **_CONTAINER, **({"sysctls": sysctls} if sysctls else {})},
+        "nodes": nodes,
+        **({"links": [_link(link) for link in links]} if links else {}),
     }
+    text = yaml_text({"name": name, "mgmt": {"skip-when-unused": True}, "topology": graph})
+    # containerlab expands Go templates and variables before it reads the YAML. Both marks are inside double quotes.
+    return re.sub(r"\{(?=\{)", r"\\x7B", text).replace("$", "$$")
 
 
 def _shared_sysctls(nodes: Collection[NodeSpec]) -> dict[str, str]:
@@ -80,31 +76,3 @@ def _link(link: Link) -> dict[str, object]:
         ends = [{"node": port.node, "interface": port.interface} for port in link.ports]
         return {"type": "veth", "endpoints": ends, **mtu}
     return {"endpoints": tuple(map(str, link.ports)), **mtu}
-
-
-class _Representer(SafeRepresenter):
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-    def text(self, value: str) -> Node:
-        return self.represent_scalar("tag:yaml.org,2002:str", value, style=None if _PLAIN.fullmatch(value) else '"')
-
-    def one_line(self, values: tuple[str, ...]) -> Node:
-        return self.represent_sequence("tag:yaml.org,2002:seq", values, flow_style=True)
-
-
-_Representer.add_representer(str, _Representer.text)
-_Representer.add_representer(tuple, _Representer.one_line)
-
-
-def _as_yaml(document: dict[str, object]) -> str:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Representer = _Representer
-    yaml.default_flow_style = False
-    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.width = 2**30
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    stream = io.StringIO()
-    yaml.dump(document, stream)
-    # containerlab expands Go templates and variables before it reads the YAML. Both marks are inside double quotes.
-    return re.sub(r"\{(?=\{)", r"\\x7B", stream.getvalue()).replace("$", "$$")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ...model.errors import FabriclabError, InputError
 from ...model.schema import NAME_PATTERN
+from ...render.yaml_writer import yaml_text
 from ..name import STARTER_FILE
-from ..yaml_writer import yaml_text
 
 
 def checked_name(name: str) -> str:

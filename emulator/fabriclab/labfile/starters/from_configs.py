@@ -7,13 +7,14 @@ from typing import Any
 
 from ...model.errors import InputError
 from ...model.fabric import Link
-from ...model.topology import FRR_CONF, FRR_DAEMONS, IMAGE
+from ...model.topology import FRR_CONF, FRR_DAEMONS
 from ...model.units import format_speed
+from ...render.containerlab import topology_text
+from ...render.yaml_writer import yaml_text
 from ..containerlab.links import interface_problem, stand_in_command
 from ..frr_files import FORWARDING, daemons_file, daemons_needed
 from ..name import STARTER_FILE, read_path
 from ..sections.lab import VERSION
-from ..yaml_writer import yaml_text
 from .cabling import read_cables
 from .configs import RouterConfig, read_configs
 from .wiring import Devices, links_of
@@ -49,7 +50,7 @@ def lab_from_configs(name: str, folder: Path, sheet: Path, out: Path) -> tuple[d
     notes += [note for config in routers for note in _notes(config, ports[config.name])]
     files: dict[str, bytes] = {}
     nodes = {config.name: _router(config, ports[config.name], out, files) for config in routers}
-    files[f"{name}.clab.yml"] = _topology_text(name, nodes | {host: {} for host in hosts}, links)
+    files[f"{name}.clab.yml"] = topology_text(name, nodes | {host: {} for host in hosts}, links, {}).encode()
     files[STARTER_FILE] = _lab_text(name, links)
     return files, notes
 
@@ -97,18 +98,9 @@ def _notes(config: RouterConfig, ports: list[str]) -> Iterator[str]:
 
 def _bind_source(path: Path, out: Path) -> str:
     source = os.path.relpath(path.parent.resolve() / path.name, out.resolve())
-    if ":" in source or "{{" in source:
-        raise InputError(f"containerlab cannot bind {path}, whose path holds ':' or '{{{{'; rename it")
-    return source.replace("$", "$$")
-
-
-def _topology_text(name: str, nodes: dict[str, Any], links: list[Link]) -> bytes:
-    topology = {
-        "defaults": {"kind": "linux", "image": IMAGE, "network-mode": "none"},
-        "nodes": nodes,
-        "links": [{"endpoints": [str(link.a), str(link.b)]} for link in links],
-    }
-    return yaml_text({"name": name, "topology": topology}).encode()
+    if ":" in source:
+        raise InputError(f"containerlab cannot bind {path}, whose path holds ':'; rename it")
+    return source
 
 
 def _lab_text(name: str, links: list[Link]) -> bytes:

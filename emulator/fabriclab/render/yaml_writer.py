@@ -8,7 +8,10 @@ from typing import Any
 
 _WIDTH = 120
 _PLAIN = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._/%*-]|:(?=[\w:/])| (?=\w))*")
-_MEANS_SOMETHING_ELSE = re.compile(r"null|true|false|yes|no|on|off|y|n|[0-9][0-9_:]*(\.[0-9]*)?", re.IGNORECASE)
+_MEANS_SOMETHING_ELSE = re.compile(
+    r"null|true|false|yes|no|on|off|y|n|[0-9][0-9_:]*(\.[0-9_]*)?(e-?[0-9]+)?|0[box][0-9a-f_]+|[0-9]{4}-[0-9]+-[0-9].*",
+    re.IGNORECASE,
+)
 
 
 def yaml_text(sections: dict[str, Any]) -> str:
@@ -51,7 +54,8 @@ def _inline(value: Any) -> str:
         return json.dumps(value)
     if _PLAIN.fullmatch(value) and not _MEANS_SOMETHING_ELSE.fullmatch(value):
         return value
-    return json.dumps(value, ensure_ascii=not value.replace("\n", "").isprintable())
+    quoted = json.dumps(value, ensure_ascii=False)
+    return quoted if quoted.isprintable() else "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in quoted)
 
 
 def _is_collection(value: Any) -> bool:
