@@ -27,12 +27,20 @@ def has_error(result: ScenarioResult) -> bool:
     return any(finding.severity is Severity.ERROR for finding in result_findings(result))
 
 
-def judge_sweep(recording: Recording, plan: SweepPlan, tried: Mapping[Failure, Outcome]) -> SweepResult:
-    unranked = list(_outcomes(plan, tried))
+def doubted_twins(plan: SweepPlan, tried: Mapping[Failure, Outcome]) -> list[Failure]:
+    """Those that must be run after all, because the first of their class cannot speak for them."""
+    doubted = (each for each in plan.classes if each.first in tried and tried[each.first].doubt)
+    return [twin.failure for each in doubted for twin in each.twins]
+
+
+def judge_sweep(
+    recording: Recording, plan: SweepPlan, tried: Mapping[Failure, Outcome], stopped_by: str | None = None
+) -> SweepResult:
+    unranked = list(_outcomes(plan, tried, stopped_by))
     gravity = {each.failure.name: _gravity(each) for each in unranked if not each.inferred_from}
     outcomes = sorted(unranked, key=lambda each: gravity[each.inferred_from or each.failure.name])
     baseline = judge_baseline(recording, [each.result for each in outcomes])
-    return SweepResult(recording.lab, plan, baseline, tuple(outcomes), recording.environment.versions)
+    return SweepResult(recording.lab, plan, baseline, tuple(outcomes), recording.environment.versions, stopped_by)
 
 
 def result_findings(result: ScenarioResult) -> list[Finding]:
@@ -41,19 +49,21 @@ def result_findings(result: ScenarioResult) -> list[Finding]:
     return sorted(findings, key=lambda finding: (list(Severity).index(finding.severity), -_harm(finding)))
 
 
-def _outcomes(plan: SweepPlan, tried: Mapping[Failure, Outcome]) -> Iterator[Outcome]:
+def _outcomes(plan: SweepPlan, tried: Mapping[Failure, Outcome], stopped_by: str | None) -> Iterator[Outcome]:
     for each in plan.classes:
-        first = tried.get(each.first) or _not_run(each.first)
+        first = tried.get(each.first) or _not_run(each.first, stopped_by)
         yield first
         for twin in each.twins:
             if twin.failure in tried:
                 yield tried[twin.failure]
+            elif first.was_run and not first.doubt:
+                yield _inferred(twin, first)
             else:
-                yield _inferred(twin, first) if first.was_run and not first.doubt else _not_run(twin.failure)
+                yield _not_run(twin.failure, stopped_by)
 
 
-def _not_run(failure: Failure) -> Outcome:
-    finding = Finding("not-run", Severity.ERROR, (), "the sweep ended before it tried this failure")
+def _not_run(failure: Failure, cause: str | None) -> Outcome:
+    finding = Finding("not-run", Severity.ERROR, (), "the sweep ended before it tried this failure", cause=cause)
     step = StepResult("not run", (CheckResult("observation", Status.ERROR, (finding,), "nothing was observed"),))
     return Outcome(failure, ScenarioResult(failure.name, (step,)), was_run=False)
 

@@ -23,6 +23,9 @@ def sweep(
     jobs: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=_MAX_JOBS, help="How many copies of the lab run at once.")
     ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run the copies on the workers of this Dask scheduler.")
+    ] = None,
     overrides: SetOption = None,
     backend: BackendOption = BackendName.NETNS,
     frr: FrrOption = None,
@@ -36,7 +39,9 @@ def sweep(
     from ..labfile.load import load_lab
 
     loaded, options = load_lab(lab, overrides or ()), BackendOptions(backend, frr)
-    baseline, result = sweep_lab(loaded, options, say, depth=depth, symmetry=not no_symmetry, jobs=jobs, folder=out)
+    baseline, result = sweep_lab(
+        loaded, options, say, depth=depth, symmetry=not no_symmetry, jobs=jobs, folder=out, scheduler=scheduler
+    )
     conclude_sweep(baseline, result, format, out, out)
 
 

@@ -1,28 +1,24 @@
 """Trying every failure of a lab."""
 
-import os
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, closing
+from importlib.util import find_spec
 from pathlib import Path
 
 from ..analysis.symmetry.classes import plan_sweep
 from ..analysis.symmetry.failures import failures
 from ..backends.base import BackendOptions
-from ..checks.sweep import has_error, judge_failure, judge_sweep
+from ..checks.sweep import doubted_twins, has_error, judge_failure, judge_sweep
 from ..checks.wording import counted
+from ..model.errors import FabriclabError
 from ..model.expectation import Budget
 from ..model.lab import Lab
 from ..model.recording import Recording
-from ..model.scenario import Scenario
 from ..model.sweep import Failure, Outcome, SweepPlan, SweepResult
 from ..reports.stored_run import prepare_folder
 from ..reports.sweep_folder import SweepFolder
 from .runner import Progress
-from .sweep_copies import Copies
-
-_DEFAULT_JOBS = 4
-_NODES_IN_ALL_COPIES = 200
-_RUNS_WORTH_A_COPY = 8
+from .sweep_copies import Copies, LocalCopies
 
 
 def sweep_lab(
@@ -34,74 +30,72 @@ def sweep_lab(
     symmetry: bool = True,
     jobs: int | None = None,
     folder: Path | None = None,
+    scheduler: str | None = None,
 ) -> tuple[Recording, SweepResult]:
     """The baseline, and the verdicts. Each failure is stored in `folder` as it ends, and not run if it is there."""
     failures(lab.intent, depth)  # Too many are refused before anything starts.
     if folder:
         prepare_folder(folder)
-    with Copies(lab, options, progress) as copies:
+    if lab.budget != Budget():  # Copies slow each other down, and that would count against the lab.
+        jobs = jobs or 1
+    with _copies(lab, options, progress, scheduler) as copies:
         recording = copies.recording
         plan = plan_sweep(lab, recording.baseline, depth, symmetry)
         progress(_plan_text(plan))
         store = SweepFolder(folder, recording) if folder else None
         if store:
             store.begin(plan)
-        work = _Work(plan, lab.budget, store)
-        if work.tried:
-            progress(f"resuming: {folder} holds {counted(len(work.tried), 'failure')} of this lab")
-        if work.waiting and not recording.baseline.unsettled:
-            with closing(copies.run(work.waiting, jobs or _default_jobs(lab, len(work.waiting)))) as recordings:
-                for each in recordings:
-                    outcome = work.finish(each)
-                    progress(f"{len(work.tried)} of {work.total}: {outcome.failure.name} {outcome.status}")
-    return recording, judge_sweep(recording, plan, work.tried)
+        trials = _Trials(copies, jobs, lab.budget, store, progress)
+        trials.run([each.first for each in plan.classes])
+        trials.run(doubted_twins(plan, trials.tried))
+    return recording, judge_sweep(recording, plan, trials.tried, trials.stopped_by)
 
 
-class _Work:
-    """The failures to run: the first of each class, and the rest of a class whose first cannot speak for it."""
+def _copies(
+    lab: Lab, options: BackendOptions, progress: Progress, scheduler: str | None
+) -> AbstractContextManager[Copies]:
+    if scheduler is None:
+        return LocalCopies(lab, options, progress)
+    if not find_spec("distributed"):
+        raise FabriclabError("--scheduler needs Dask; install fabriclab with its `dask` extra")
+    from .sweep_cluster import ClusterCopies
 
-    def __init__(self, plan: SweepPlan, budget: Budget, store: SweepFolder | None) -> None:
+    return ClusterCopies(lab, options, progress, scheduler)
+
+
+class _Trials:
+    """If the copies break down, what has been found until then still counts."""
+
+    def __init__(
+        self, copies: Copies, jobs: int | None, budget: Budget, store: SweepFolder | None, progress: Progress
+    ) -> None:
+        self._copies, self._jobs, self._budget, self._store, self._progress = copies, jobs, budget, store, progress
         self.tried: dict[Failure, Outcome] = {}
-        self.waiting: list[Scenario] = []
-        self._asked: dict[str, Failure] = {}
-        self._twins = {each.first: each.twins for each in plan.classes}
-        self._budget, self._store = budget, store
-        self._ask(self._twins)
+        self.stopped_by = "the baseline did not settle" if copies.recording.baseline.unsettled else None
 
-    @property
-    def total(self) -> int:
-        return len(self._asked)
+    def run(self, wanted: Sequence[Failure]) -> None:
+        self._resume(wanted)
+        waiting = {failure.name: failure for failure in wanted if failure not in self.tried}
+        if self.stopped_by or not waiting:
+            return
+        total = len(self.tried) + len(waiting)
+        scenarios = [failure.scenario(self._budget) for failure in waiting.values()]
+        try:
+            with closing(self._copies.run(scenarios, self._jobs)) as recordings:
+                for recording in recordings:
+                    failure = waiting[recording.scenarios[0].name]
+                    if self._store:
+                        self._store.write(failure, recording)
+                    self.tried[failure] = judge_failure(failure, recording)
+                    self._progress(f"{len(self.tried)} of {total}: {failure.name} {self.tried[failure].status}")
+        except FabriclabError as error:
+            self.stopped_by = str(error)
 
-    def finish(self, recording: Recording) -> Outcome:
-        failure = self._asked[recording.scenarios[0].name]
-        if self._store:
-            self._store.write(failure, recording)
-        outcome = judge_failure(failure, recording)
-        self._note(outcome)
-        return outcome
-
-    def _ask(self, wanted: Iterable[Failure]) -> None:
-        for failure in wanted:
-            self._asked[failure.name] = failure
-            stored = self._store.outcome(failure) if self._store else None
-            if stored and not has_error(stored.result):
-                self._note(stored)
-            else:
-                self.waiting.append(failure.scenario(self._budget))
-
-    def _note(self, outcome: Outcome) -> None:
-        self.tried[outcome.failure] = outcome
-        if outcome.doubt:
-            self._ask(twin.failure for twin in self._twins.get(outcome.failure, ()))
-
-
-def _default_jobs(lab: Lab, runs: int) -> int:
-    if lab.budget != Budget():  # Copies slow each other down, and that would count against the lab.
-        return 1
-    cores = len(os.sched_getaffinity(0))
-    return max(
-        1, min(_DEFAULT_JOBS, cores, _NODES_IN_ALL_COPIES // len(lab.topology.nodes), runs // _RUNS_WORTH_A_COPY)
-    )
+    def _resume(self, wanted: Sequence[Failure]) -> None:
+        stored = self._store.outcomes(wanted) if self._store else {}
+        if whole := {failure: outcome for failure, outcome in stored.items() if not has_error(outcome.result)}:
+            self._progress(f"resuming: {counted(len(whole), 'failure')} already stored")
+            self.tried |= whole
 
 
 def _plan_text(plan: SweepPlan) -> str:

@@ -1,28 +1,53 @@
 """Private copies of one lab, each running one scenario at a time."""
 
-from collections.abc import Generator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from dataclasses import replace
+from os import sched_getaffinity
 from queue import Empty, SimpleQueue
-from typing import Self
+from typing import Protocol, Self
 
 from ..backends.base import BackendOptions
+from ..model.errors import FabriclabError
 from ..model.lab import Lab
-from ..model.recording import Recording, ScenarioRecord
+from ..model.recording import Recording
 from ..model.scenario import Scenario
 from .runner import Progress, Runner
+
+_COPIES_A_CORE = 2  # A copy spends about half of its time waiting for FRR's timers.
+_MOST_COPIES = 8
+_NODES_IN_ALL_COPIES = 200
+_RUNS_WORTH_A_COPY = 8
+
+
+class Copies(Protocol):
+    recording: Recording
+    """The first copy's header and baseline."""
+
+    def run(self, scenarios: Sequence[Scenario], jobs: int | None) -> Generator[Recording, None, None]:
+        """A recording for each scenario, as it ends. `jobs` limits how many copies run at once."""
+
+
+def record_alone(runner: Runner, scenario: Scenario) -> Recording:
+    """Its baseline is the state that this copy was in, so it can be judged without the other copies."""
+    if not runner.recording.baseline.unsettled:
+        runner.ensure_baseline()
+    if moving := runner.latest.unsettled:
+        raise FabriclabError(f"a fresh copy of the lab did not settle ({moving[0]}); try fewer --jobs")
+    baseline = replace(runner.latest, transition=None, packets=None)
+    scenarios = (runner.run(scenario),)
+    return replace(runner.recording, baseline=baseline, scenarios=scenarios, inputs={}, reference_baseline=True)
 
 
 class _Stopped(BaseException):
     """Ends a copy's work at its next step."""
 
 
-class Copies:
+class LocalCopies:
     """The first starts at once, and others when there is work for them."""
 
     recording: Recording
-    """The first copy's header and baseline."""
 
     def __init__(self, lab: Lab, options: BackendOptions, progress: Progress) -> None:
         self._lab, self._options, self._progress = lab, options, progress
@@ -39,18 +64,18 @@ class Copies:
     def __exit__(self, *_: object) -> None:
         self._labs.close()
 
-    def run(self, waiting: list[Scenario], jobs: int) -> Generator[Recording, None, None]:
-        """A recording for each scenario, as it ends. It empties `waiting`, to which the caller may add meanwhile."""
-        running: set[Future[Recording]] = set()
-        with ThreadPoolExecutor(jobs) as threads:
+    def run(self, scenarios: Sequence[Scenario], jobs: int | None) -> Generator[Recording, None, None]:
+        with ThreadPoolExecutor(jobs or self._worthwhile_copies(len(scenarios))) as threads:
             try:
-                while waiting or running:
-                    while waiting and len(running) <= jobs:  # One more, so that no copy waits for the caller.
-                        running.add(threads.submit(self._record, waiting.pop(0)))
-                    done, running = wait(running, return_when=FIRST_COMPLETED)
-                    yield from (future.result() for future in done)
-            finally:
-                self._stopping = bool(running)
+                for done in as_completed(threads.submit(self._record, scenario) for scenario in scenarios):
+                    yield done.result()
+            except BaseException:
+                self._stopping = True
+                raise
+
+    def _worthwhile_copies(self, runs: int) -> int:
+        room = _COPIES_A_CORE * len(sched_getaffinity(0)), _NODES_IN_ALL_COPIES // len(self._lab.topology.nodes)
+        return max(1, min(*room, _MOST_COPIES, runs // _RUNS_WORTH_A_COPY))
 
     def _start(self) -> Runner:
         return self._labs.enter_context(Runner(self._lab, self._options, self._say))
@@ -61,19 +86,12 @@ class Copies:
         self._progress(text)
 
     def _record(self, scenario: Scenario) -> Recording:
-        """It starts from the state that this copy was in, so it can be judged alone."""
         if self._stopping:
             raise _Stopped
         try:
             runner = self._idle.get_nowait()
         except Empty:
             runner = self._start()
-        runner.ensure_baseline()
-        start = runner.latest
-        if start.unsettled:
-            record = ScenarioRecord(scenario.name, (), "it was not run, because a fresh copy of the lab did not settle")
-        else:
-            record = runner.run(scenario)
+        recording = record_alone(runner, scenario)
         self._idle.put(runner)
-        baseline = replace(start, transition=None, packets=None)
-        return replace(self.recording, baseline=baseline, scenarios=(record,), inputs={}, reference_baseline=True)
+        return recording

@@ -73,6 +73,8 @@ class SweepResult:
     outcomes: tuple[Outcome, ...]
     """One for every failure of the plan, the worst first."""
     versions: dict[str, str] = field(default_factory=dict)
+    stopped_by: str | None = None
+    """Why it ended early, where that is known."""
 
     @property
     def as_run(self) -> RunResult:

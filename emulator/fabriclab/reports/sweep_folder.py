@@ -1,26 +1,19 @@
 """A sweep's output folder: its baseline, its plan, and a recording of each failure that was run."""
 
-import gzip
-import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
-from typing import TypeVar
 
-from ..checks.sweep import judge_failure, judge_sweep
-from ..model.codec import decode, encode
-from ..model.errors import InputError, Location
-from ..model.recording import Recording
+from ..checks.sweep import doubted_twins, judge_failure, judge_sweep
+from ..model.recording import RECORDING_VERSION, Recording
 from ..model.sweep import Failure, Outcome, SweepPlan, SweepResult
 from .folder import write_files
-from .stored_run import RECORDING, read_recording
+from .stored_run import RECORDING, packed, read_recording, read_stored
 from .sweep_formats import sweep_reports
-
-T = TypeVar("T")
 
 PLAN = "sweep.json.gz"
 _FAILURES = "failures"
-_DAMAGE = (OSError, EOFError, zlib.error, ValueError)
 
 
 @dataclass(frozen=True)
@@ -28,12 +21,14 @@ class _StoredPlan:
     baseline: str
     """The digest of the recording beside it, which a later `run` into this folder would replace."""
     plan: SweepPlan
+    format_version: int = RECORDING_VERSION
 
 
 @dataclass(frozen=True)
 class _StoredFailure:
     key: str
     recording: Recording
+    format_version: int = RECORDING_VERSION
 
 
 class SweepFolder:
@@ -45,59 +40,49 @@ class SweepFolder:
 
     def begin(self, plan: SweepPlan) -> None:
         """Until the sweep ends, its reports say that nothing was run: never what an earlier sweep found."""
-        baseline = _packed(self._baseline)
+        baseline = packed(self._baseline)
         reports = sweep_reports(self._baseline, judge_sweep(self._baseline, plan, {}), self.recording)
-        write_files(self.path, {**reports, PLAN: _packed(_StoredPlan(_digest(baseline), plan)), RECORDING: baseline})
+        write_files(self.path, {**reports, PLAN: packed(_StoredPlan(_digest(baseline), plan)), RECORDING: baseline})
 
     def write_reports(self, result: SweepResult, out: Path) -> None:
         write_files(out, sweep_reports(self._baseline, result, self.recording))
 
     def write(self, failure: Failure, recording: Recording) -> None:
-        write_files(self.path / _FAILURES, {_file_name(failure): _packed(_StoredFailure(self._key, recording))})
+        path = self._path_of(failure)
+        write_files(path.parent, {path.name: packed(_StoredFailure(self._key, recording))})
 
     def recording(self, failure: Failure) -> Recording | None:
-        path = self.path / _FAILURES / _file_name(failure)
-        stored = _read(_StoredFailure, path) if path.exists() else None
+        path = self._path_of(failure)
+        stored = read_stored(path, _StoredFailure, RECORDING_VERSION) if path.exists() else None
         return stored.recording if stored and stored.key == self._key else None
 
-    def outcome(self, failure: Failure) -> Outcome | None:
-        recording = self.recording(failure)
-        return judge_failure(failure, recording) if recording else None
+    def outcomes(self, wanted: Iterable[Failure]) -> dict[Failure, Outcome]:
+        """Of those that it holds."""
+        return {failure: judge_failure(failure, found) for failure in wanted if (found := self.recording(failure))}
+
+    def _path_of(self, failure: Failure) -> Path:
+        """Spread over subfolders, because each write also rewrites its folder's list of digests."""
+        name = _digest(failure.name.encode())
+        return self.path / _FAILURES / name[0] / f"{name[1:24]}.json.gz"
 
 
 def holds_sweep(folder: Path) -> bool:
     if not ((folder / PLAN).is_file() and (folder / RECORDING).is_file()):
         return False
-    return _read(_StoredPlan, folder / PLAN).baseline == _digest((folder / RECORDING).read_bytes())
+    return _read_plan(folder).baseline == _digest((folder / RECORDING).read_bytes())
 
 
 def read_sweep(folder: Path) -> tuple[Recording, SweepResult]:
     """The baseline, and every stored failure judged again."""
-    baseline, plan = read_recording(folder), _read(_StoredPlan, folder / PLAN).plan
+    baseline, plan = read_recording(folder), _read_plan(folder).plan
     store = SweepFolder(folder, baseline)
-    tried: dict[Failure, Outcome] = {}
-    for each in plan.classes:
-        if first := store.outcome(each.first):
-            twins = (store.outcome(twin.failure) for twin in each.twins if first.doubt)
-            tried |= {outcome.failure: outcome for outcome in (first, *twins) if outcome}
-    return baseline, judge_sweep(baseline, plan, tried)
+    tried = store.outcomes(each.first for each in plan.classes)
+    return baseline, judge_sweep(baseline, plan, tried | store.outcomes(doubted_twins(plan, tried)))
 
 
-def _file_name(failure: Failure) -> str:
-    return f"{_digest(failure.name.encode())[:24]}.json.gz"
+def _read_plan(folder: Path) -> _StoredPlan:
+    return read_stored(folder / PLAN, _StoredPlan, RECORDING_VERSION)
 
 
 def _digest(content: bytes) -> str:
     return sha256(content).hexdigest()
-
-
-def _packed(value: object) -> bytes:
-    return gzip.compress(encode(value), compresslevel=3, mtime=0)
-
-
-def _read(kind: type[T], path: Path) -> T:
-    try:
-        return decode(kind, gzip.decompress(path.read_bytes()))
-    except _DAMAGE as error:
-        cause = f"it cannot be read ({str(error).splitlines()[0]}); remove it, and run the sweep again"
-        raise InputError(cause, Location(str(path))) from error

@@ -14,7 +14,7 @@ from .html.page import run_page
 from .json_result import Document, result_document, scenario_document
 from .junit import junit_xml
 from .markdown import escaped, finding_lines
-from .sweep_text import HEADINGS, Row, ranked_rows, scenarios_text
+from .sweep_text import Row, headings, ranked_rows, scenarios_text
 from .text import distinct_findings
 
 Recordings = Callable[[Failure], Recording | None]
@@ -49,7 +49,7 @@ def sweep_document(result: SweepResult) -> Document:
     )
     return result_document(RunResult(result.lab, (), result.versions)) | {
         "status": result.status,
-        "sweep": {"depth": result.plan.depth, **sweep_text.counts(result), "notes": sweep_text.symmetry_notes(result)},
+        "sweep": {"depth": result.plan.depth, **sweep_text.counts(result), "notes": sweep_text.notes(result)},
         "scenarios": [scenario_document(result.baseline), *failures],
     }
 
@@ -61,21 +61,23 @@ def _markdown(result: SweepResult) -> str:
     for finding in [each for each in found if each.severity is not Severity.WARNING][:_MARKDOWN_FINDINGS]:
         lines += finding_lines(finding, found[finding])
     if rows:
-        lines += ["", f"| Failure that was run | Status | Finding | {' | '.join(HEADINGS)} |"]
-        lines += ["|---|---|---|" + "--:|" * len(HEADINGS), *map(_markdown_row, rows[:_MARKDOWN_ROWS])]
+        figures = headings(rows)
+        lines += ["", f"| {' | '.join(['Failure that was run', 'Status', 'Finding', *figures])} |"]
+        lines += ["|---|---|---|" + "--:|" * len(figures)]
+        lines += [_markdown_row(row, figures) for row in rows[:_MARKDOWN_ROWS]]
         if more := rows[_MARKDOWN_ROWS:]:
             lines += ["", f"`result.json` has {counted(len(more), 'more failure')} that were run."]
         pasted = scenarios_text(sweep_text.worth_pasting(rows)).splitlines()
         lines += ["", "To study the worst, paste this into the lab file:", "", "```yaml", *pasted, "```"]
     versions = ", ".join(f"{name} {version}" for name, version in result.versions.items())
-    for text in (*sweep_text.symmetry_notes(result), versions):
+    for text in (*sweep_text.notes(result), versions):
         lines += ["", escaped(text)]
     return "\n".join([*lines, ""])
 
 
-def _markdown_row(row: Row) -> str:
-    finding = row.worst_finding
-    return f"| {' | '.join([escaped(row.name), row.outcome.status, finding.code if finding else '', *row.figures])} |"
+def _markdown_row(row: Row, figures: list[str]) -> str:
+    code = row.worst_finding.code if row.worst_finding else ""
+    return f"| {' | '.join([escaped(row.name), row.outcome.status, code, *row.cells(figures)])} |"
 
 
 def _page(baseline: Recording, result: SweepResult, recordings: Recordings) -> str:
@@ -99,6 +101,7 @@ def _page(baseline: Recording, result: SweepResult, recordings: Recordings) -> s
         sweep=result,
         sweep_text=sweep_text,
         rows=rows[:_PAGE_ROWS],
+        headings=headings(rows),
         rows_left_out=len(rows[_PAGE_ROWS:]),
         step_of=step_of,
     )

@@ -7,7 +7,7 @@ from rich.text import Text
 from ..checks.wording import counted
 from ..model.result import RunResult
 from ..model.sweep import SweepResult
-from .sweep_text import HEADINGS, Row, ranked_rows, scenarios_text, symmetry_notes, verdict_text, worth_pasting
+from .sweep_text import Row, headings, notes, ranked_rows, scenarios_text, verdict_text, worth_pasting
 from .terminal import COLOURS, checks_view, findings_view, plain_table
 from .text import distinct_findings, is_foreseen
 
@@ -20,7 +20,7 @@ def sweep_view(result: SweepResult) -> RenderableType:
     parts: list[RenderableType] = [checks_view(result.baseline.steps[0])]
     if rows:
         parts += ["", _ranking(rows)]
-    parts += symmetry_notes(result)
+    parts += notes(result)
     found = distinct_findings(RunResult(result.lab, (result.baseline, *(row.outcome.result for row in rows))))
     notable = [(finding, titles) for finding, titles in found.items() if not is_foreseen(finding)]
     parts += findings_view(dict(notable[:_FINDINGS_SHOWN]), several_steps=True)
@@ -33,11 +33,12 @@ def sweep_view(result: SweepResult) -> RenderableType:
 
 
 def _ranking(rows: list[Row]) -> Table:
-    table = plain_table("Failure that was run, the worst first", "Status", "Finding", numbers=HEADINGS)
+    figures = headings(rows)
+    table = plain_table("Failure that was run, the worst first", "Status", "Finding", numbers=tuple(figures))
     for row in rows[:_ROWS_SHOWN]:
         status, finding = row.outcome.status, row.worst_finding
-        table.add_row(row.name, Text(status, COLOURS[status]), finding.code if finding else "", *row.figures)
-    notes = ["Alike: further failures whose verdict is inferred from it."] * any(row.inferred for row in rows)
-    notes += [f"--format json has {len(rows) - _ROWS_SHOWN} more."] * bool(rows[_ROWS_SHOWN:])
-    table.caption, table.caption_justify = " ".join(notes), "left"
+        table.add_row(row.name, Text(status, COLOURS[status]), finding.code if finding else "", *row.cells(figures))
+    hints = ["Alike: further failures whose verdict is inferred from it."] * any(row.inferred for row in rows)
+    hints += [f"--format json has {len(rows) - _ROWS_SHOWN} more."] * bool(rows[_ROWS_SHOWN:])
+    table.caption, table.caption_justify = " ".join(hints), "left"
     return table

@@ -12,7 +12,6 @@ from ..model.result import Finding, Status
 from ..model.sweep import Failure, Outcome, SweepResult
 from .text import duration
 
-HEADINGS = ("Alike", "Converged", "Loss", "Load that fits")
 _LONGEST_NAME = 60
 _SCENARIOS_SHOWN = 5
 
@@ -35,17 +34,25 @@ class Row:
         return next((finding for finding in findings if finding.code != "neighbor-down-by-fault"), None)
 
     @property
-    def figures(self) -> list[str]:
-        """Under `HEADINGS`, from the steps that fail something."""
+    def figures(self) -> dict[str, str]:
+        """By heading, from the steps that fail something."""
         steps = self.outcome.result.steps[: len(self.outcome.failure.targets)]
         measures = [step.convergence for step in steps if step.convergence]
         loads = [step.load.throughput for step in steps if step.load]
-        return [
-            f"+{len(self.inferred)}" if self.inferred else "",
-            duration(max(each.convergence_ms for each in measures)) if measures else "",
-            duration(max(each.loss_ms for each in measures)) if measures else "",
-            rounded_speed(min(loads)) if loads else "",
-        ]
+        return {
+            "Alike": f"+{len(self.inferred)}" if self.inferred else "",
+            "Converged": duration(max(each.convergence_ms for each in measures)) if measures else "",
+            "Loss": duration(max(each.loss_ms for each in measures)) if measures else "",
+            "Load that fits": rounded_speed(min(loads)) if loads else "",
+        }
+
+    def cells(self, headings: list[str]) -> list[str]:
+        return [self.figures[heading] for heading in headings]
+
+
+def headings(rows: list[Row]) -> list[str]:
+    """Of the figures that any row has."""
+    return [heading for heading in rows[0].figures if any(row.figures[heading] for row in rows)] if rows else []
 
 
 def ranked_rows(result: SweepResult) -> list[Row]:
@@ -98,13 +105,17 @@ def verdict_text(result: SweepResult) -> str:
     return f"{result.lab} {result.status}: {tally_text(result)}"
 
 
-def symmetry_notes(result: SweepResult) -> list[str]:
+def notes(result: SweepResult) -> list[str]:
+    return [f"The sweep stopped early: {result.stopped_by}."] * bool(result.stopped_by) + _symmetry_notes(result)
+
+
+def _symmetry_notes(result: SweepResult) -> list[str]:
     """Why more was run than symmetry promised."""
     if result.plan.no_symmetry:
         return [f"Symmetry was not used: {result.plan.no_symmetry}."]
     with_twins = {each.first for each in result.plan.classes if each.twins}
     doubted = [each for each in result.outcomes if each.doubt and each.failure in with_twins]
-    notes = [f"Those like {each.failure.name} were run as well: {each.doubt}." for each in doubted[:3]]
-    return notes + (
+    shown = [f"Those like {each.failure.name} were run as well: {each.doubt}." for each in doubted[:3]]
+    return shown + (
         [f"So were those of {counted(len(doubted) - 3, 'more class', 'more classes')}."] * bool(doubted[3:])
     )

@@ -106,7 +106,7 @@ ABOUT_ONE = Grammar(
     "neighbor <peer> (default-originate( route-map <name>)?|advertise-map <name> (non-)?exist-map <name>)",
     "neighbor <peer> (update-source <peer>|local-as <asn>( no-prepend( replace-as)?)?)",
     "network <prefix>( route-map <name>)?",
-    "aggregate-address <prefix>( as-set| summary-only| (route-map|suppress-map|origin) <name>)*",
+    "aggregate-address <prefix>( summary-only| (route-map|suppress-map|origin) <name>)*",
     "<family> route <prefix> <peer>( tag <n>)?( <n>)?",
     "<family> route <prefix> <ip> <port>( tag <n>)?( <n>)?( onlink)?",
 )
@@ -116,10 +116,10 @@ IN_ORDER = Grammar(
     "route-map <name> <action> <n>|call <name>|on-match (next|goto <n>)|continue( <n>)?",
     "bgp (large-)?community-list standard <name> (seq <n> )?<action> <names>",
     "match (community <name>( exact-match)?|(large-community|as-path|origin|tag|metric|source-protocol) <name>)",
-    "match (local-preference <n>|<family> address (prefix-list <name>|prefix-len <n>)|interface <port>|peer <peer>)",
+    "match (local-preference <n>|<family> address (prefix-list <name>|prefix-len <n>)|interface <port>)",
     "set ((large-)?community <names>|(large-)?comm-list <name> delete|extcommunity (none|bandwidth <names>))",
     "set ((local-preference|metric|origin|tag|weight) <name>|ipv6 next-hop prefer-global|src <ip>)",
-    "set as-path (prepend last-as <n>|(prepend|exclude) <asns>)",
+    "set as-path (prepend last-as <n>|prepend <asns>)",
     # Any other expression could match some digits of one ASN and not of another.
     r"bgp as-path access-list <name> (seq <n> )?<action> (\^\$|\.|\.\*|\.\+)",
     r"bgp as-path access-list <name> (seq <n> )?<action> [_^]<asn>[_$]",

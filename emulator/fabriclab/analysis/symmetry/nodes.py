@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from ...model.errors import Location
 from ...model.fabric import Port
@@ -22,7 +23,7 @@ Ports = dict[str, Port]
 
 def node_facts(spec: NodeSpec, ports: Ports) -> Iterator[Fact]:
     me = node(spec.name)
-    yield "runs", me, spec.kind, spec.image, spec.entrypoint, tuple(sorted(spec.env.items()))
+    yield "runs", me, repr(replace(spec, name="", files={}, exec=(), sysctls={}))
     yield from (("sysctl", me, *_sysctl(key, ports), value) for key, value in spec.sysctls.items())
     for number, line in enumerate(spec.exec):
         yield "exec", me, number, *_command(line.command, ports, line.location or Location(spec.name))
@@ -50,29 +51,29 @@ def _not_understood(location: Location, line: str) -> NotUnderstood:
 
 
 def _frr_lines(file: NodeFile, ports: Ports) -> Iterator[Fact]:
-    """Each line with its place. Only neighbouring lines about different symbols may change places."""
-    place = 0
+    """Each line with its place. Only neighbouring lines of one block, about different symbols, may change places."""
+    place, current = 0, ""
     said: Counter[Symbol | None] = Counter()
-    for subject, words in _subjects(file, ports):
-        if subject is None:
-            place += 1
+    for block, subject, words in _subjects(file, ports):
+        if subject is None or block != current:
+            place, current = place + 1, block
             said.clear()
         said[subject] += 1
         yield place, subject, said[subject], *words
 
 
-def _subjects(file: NodeFile, ports: Ports) -> Iterator[tuple[Symbol | None, Fact]]:
+def _subjects(file: NodeFile, ports: Ports) -> Iterator[tuple[str, Symbol | None, Fact]]:
     interface: grammar.Reading | None = None
     for location, line in _lines(file):
         if interface and (reading := grammar.IN_INTERFACE.read(line, ports)):
-            yield interface.first, reading.words
+            yield "interface", interface.first, reading.words
             interface = None if line == "exit" else interface
         elif interface := grammar.INTERFACE.read(line, ports):
-            yield interface.first, interface.words
+            yield "interface", interface.first, interface.words
         elif reading := grammar.ABOUT_ONE.read(line, ports):
-            yield _subject(reading), reading.words
+            yield "static" if line.startswith("ip") else "bgp", _subject(reading), reading.words
         elif reading := grammar.IN_ORDER.read(line, ports):
-            yield None, reading.words
+            yield "", None, reading.words
         else:
             raise _not_understood(location, line)
 

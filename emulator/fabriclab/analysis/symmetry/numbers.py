@@ -8,6 +8,7 @@ from .facts import Fact, Symbol, pinned, prefix
 # Ranges that FRR or the kernel treat unlike others.
 _SPECIAL = (
     *("0.0.0.0/0", "0.0.0.0/8", "0.0.0.0/32", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/4", "240.0.0.0/4"),
+    "169.254.0.1/32",
     *("::/0", "::/96", "::/128", "::1/128", "::ffff:0:0/96", "fe80::/10", "fec0::/10", "ff00::/8"),
 )
 _RESERVED_ASNS = (0, 23456, 65535, 2**32 - 1)

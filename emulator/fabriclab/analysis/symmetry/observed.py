@@ -4,18 +4,21 @@ A renaming keeps equality and not order, and BGP settles ties by the lowest rout
 oldest path. So one failure only speaks for another while no such tie decides anything.
 """
 
-from collections import Counter
-from collections.abc import Iterator
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cache
+from math import inf
 
-from ...model.bgp import BgpPath
+from ...model.bgp import BgpPath, BgpState
 from ...model.fabric import Fabric
 from ...model.recording import Snapshot
-from ..frr_config import parse_config
+from ..frr_config import FrrConfig, parse_config
 from .facts import Fact, node, port, prefix
 
 _DEFAULT_PREFERENCE = 100
 _THERE_AND_BACK = 2
+_BEFORE_ASNS = ("as-path", "local-as")
 
 
 def route_facts(snapshot: Snapshot, fabric: Fabric) -> Iterator[Fact]:
@@ -34,37 +37,92 @@ def route_facts(snapshot: Snapshot, fabric: Fabric) -> Iterator[Fact]:
 
 def deciding_tie(snapshot: Snapshot) -> str | None:
     """Where a BGP tie-break, or the order of events, may have shaped this state."""
-    routers = {name: state.router for name, state in snapshot.nodes.items() if state.router}
-    asns = Counter(router.bgp.asn for router in routers.values() if router.bgp)
-    shared = {asn for asn, count in asns.items() if count > 1}
-    for name, router in routers.items():
-        sums_bandwidth = not parse_config(router.config).bandwidth_mode
-        for text, paths in router.bgp.paths.items() if router.bgp else ():
-            if doubt := _doubt([path for path in paths if path.valid], shared, sums_bandwidth):
+    speakers = {
+        name: _Speaker(state.router.bgp, parse_config(state.router.config))
+        for name, state in snapshot.nodes.items()
+        if state.router and state.router.bgp
+    }
+    telling, tempted = _telling_asns(list(speakers.values())), defaultdict[str, set[int]](set)
+    for speaker in speakers.values():
+        for text in speaker.could_be_tempted():
+            tempted[text].add(speaker.bgp.asn)
+    making_sets = {speaker.bgp.asn for speaker in speakers.values() if speaker.makes_sets}
+    for name, speaker in speakers.items():
+        for text, paths in speaker.bgp.paths.items():
+            valid = [path for path in paths if path.valid]
+            if len(valid) > 1 and (doubt := _doubt(speaker, valid, telling | tempted[text], making_sets)):
                 return f"for {text}, {name} {doubt}"
     return None
 
 
-def _doubt(paths: list[BgpPath], shared_asns: set[int], sums_bandwidth: bool) -> str | None:
+class _Speaker:
+    def __init__(self, bgp: BgpState, config: FrrConfig) -> None:
+        self.bgp, self.config = bgp, config
+        self.makes_sets = any("as-set" in line.words for line in config.find("bgp", "bestpath"))
+        self._matched = {line.words[-1] for line in config.find("match", "interface")}
+        self._inbound = {
+            name: tuple(line.words[2:] for line in lines if line.after("route-map") and line.words[-1] == "in")
+            for name, lines in (config.neighbors.items() if config.find("set", "tag") else ())
+        }
+        self._keeps_next_hops = any(neighbor.remote_asn == bgp.asn for neighbor in bgp.neighbors)
+
+    def could_be_tempted(self) -> Iterator[str]:
+        """The prefixes for which its policy could prefer a longer path than any that it has."""
+        values = [line.words[-1] for line in self.config.find("set", "local-preference")]
+        weighs = any("weight" in line.words for line in self.config.statements)
+        highest = inf if weighs or not all(map(str.isdecimal, values)) else max(map(int, values), default=0)
+        for text, paths in self.bgp.paths.items():
+            if any(path.best and _preference(path) < max(highest, _DEFAULT_PREFERENCE) for path in paths):
+                yield text
+
+    def passed_on(self, path: BgpPath, telling: set[int]) -> object:
+        """All about a best path that could change what this router sends, or what its neighbours make of it."""
+        summed = path.bandwidth is not None and not self.config.bandwidth_mode
+        return (
+            frozenset(path.communities),
+            path.med,
+            "summed" if summed else path.bandwidth,
+            # With `as-set` it sends the ASNs of all its paths, whichever is best.
+            self.makes_sets or tuple(asn if asn in telling else None for asn in path.as_path),
+            path.neighbor in self._matched and path.neighbor,
+            self._inbound.get(path.neighbor or ""),
+            self._keeps_next_hops and path.next_hop,
+        )
+
+
+def _telling_asns(speakers: Sequence[_Speaker]) -> set[int]:
+    """Those whose presence in any path matters.
+
+    A router that refuses a path for holding its own ASN has a shorter one, unless another router put it there.
+    """
+    users = Counter(speaker.bgp.asn for speaker in speakers)
+    lines = (line for speaker in speakers for line in speaker.config.statements)
+    named = (line.text.partition(word)[2] for line in lines for word in _BEFORE_ASNS if word in line.words)
+    shared = {asn for asn, count in users.items() if count > 1}
+    return shared | {int(number) for text in named for number in re.findall("[0-9]+", text)}
+
+
+def _doubt(speaker: _Speaker, paths: list[BgpPath], telling: set[int], making_sets: set[int]) -> str | None:
     best = next((path for path in paths if path.best), None)
     if best is None or best.neighbor is None:
         return None
-    tied = [path for path in paths if path.multipath or _rank(path) == _rank(best)]
-    if not all(path.multipath for path in tied):
-        return "uses only some of several equally good paths"
-
-    def passed_on(path: BgpPath) -> object:
-        # A router that finds its own ASN in a path loses nothing by it, unless another router put it there.
-        bandwidth = path.bandwidth is None if sums_bandwidth else path.bandwidth
-        return frozenset(path.communities), path.med, bandwidth, frozenset(shared_asns.intersection(path.as_path))
-
-    if len(set(map(passed_on, tied))) > 1:
+    for path in (path for path in paths if not path.multipath):
+        shortest = _shortest(path, making_sets)
+        as_long = shortest <= len(best.as_path) and _shortest(best, making_sets) <= len(path.as_path)
+        if as_long and (_preference(path), path.origin) == (_preference(best), best.origin):
+            return "uses only some of several equally good paths"
+        if path.neighbor and shortest + _THERE_AND_BACK <= len(best.as_path):
+            return "prefers a detour, which its neighbours could have taken instead"
+    if len({speaker.passed_on(path, telling) for path in paths if path.multipath}) > 1:
         return "passes on one of several equally good paths that differ"
-    if any(len(path.as_path) + _THERE_AND_BACK <= len(best.as_path) for path in paths if path.neighbor):
-        return "prefers a detour, which its neighbours could have taken instead"
     return None
 
 
-def _rank(path: BgpPath) -> tuple[int, int, str]:
-    preference = _DEFAULT_PREFERENCE if path.local_preference is None else path.local_preference
-    return preference, len(path.as_path), path.origin
+def _preference(path: BgpPath) -> int:
+    return _DEFAULT_PREFERENCE if path.local_preference is None else path.local_preference
+
+
+def _shortest(path: BgpPath, making_sets: set[int]) -> int:
+    """The least length that BGP may give it. A set counts as one, and a recording does not show where it starts."""
+    makers = (place for place, asn in enumerate(path.as_path[:-1], start=1) if asn in making_sets)
+    return next(makers, len(path.as_path) - 1) + 1
