@@ -1,5 +1,6 @@
 """Where probes alone stand between a lab and a pass."""
 
+from collections import Counter
 from dataclasses import replace
 from ipaddress import ip_address, ip_network
 
@@ -8,9 +9,10 @@ import pytest
 from fabriclab.analysis.probe_plan import small_bursts
 from fabriclab.checks import packets
 from fabriclab.model.expectation import Budget
+from fabriclab.model.intent import Announcement
 from fabriclab.model.packets import PacketRecord, StreamOutcome
 from fabriclab.model.recording import Transition
-from tests.builders import Net
+from tests.builders import Net, clos
 from tests.checks.test_packets import MS, ROUTE, found, two_tiers
 
 
@@ -32,3 +34,10 @@ def test_one_lost_packet_spoils_a_step_that_must_lose_nothing(loss_ms, window, a
     context = net.context(baseline=net, transition=Transition(50 * MS, 900 * MS), budget=Budget(loss_ms=loss_ms))
     result = packets.check(replace(context, record=replace(context.record, packets=PacketRecord(streams=(stream,)))))
     assert found(result) == ([] if agrees else [("packets-disagree", "error", ("a", "z"))])
+
+
+def test_announced_prefixes_do_not_crowd_the_endpoints_out_of_the_sample():
+    announced = tuple(Announcement("injector", f"10.9.{n}.0/24") for n in range(100))
+    net = clos(4, 1, "injector spine1", announcements=announced)
+    bursts = small_bursts(net.intent(), net.intent().endpoints, net.snapshot())
+    assert Counter(burst.route.destination == "injector" for burst in bursts) == {True: 32, False: 2 * 4 * 3}

@@ -14,7 +14,7 @@ from .prefixes import Address
 from .reachability import survey
 
 SAMPLED_PAIRS = 32
-"""In each family."""
+"""In each family: between endpoints, and again towards announced prefixes."""
 LOSSY_PAIRS = 16
 UNKNOWN_PAIRS = 4096
 
@@ -36,8 +36,10 @@ def small_bursts(intent: Intent, endpoints: Sequence[Endpoint], snapshot: Snapsh
     routes = [
         *islice(_routes(forwarding, unknown), UNKNOWN_PAIRS),
         *islice(_routes(forwarding, lossy), LOSSY_PAIRS),
-        *(route for family in (4, 6) for route in _routes(forwarding, _sample(forwarding, family))),
     ]
+    # Announced prefixes are sampled apart, as there may be enough of them to crowd the endpoints out.
+    for family, announced in product((4, 6), (False, True)):
+        routes += _routes(forwarding, _sample(forwarding, family, announced))
     return tuple(
         Burst(route, intent.probing.flows, SMALL_PACKET, patient=expected_share(forwarding, route)[1] > 0.999)
         for route in dict.fromkeys(routes)
@@ -75,10 +77,11 @@ def expected_share(forwarding: Forwarding, route: Route) -> tuple[float, float]:
     return arrives, min(1.0, arrives + trace.unknown)
 
 
-def _sample(forwarding: Forwarding, family: int) -> Iterator[_Pair]:
+def _sample(forwarding: Forwarding, family: int, announced: bool) -> Iterator[_Pair]:
     """Every pair of a small lab. Otherwise endpoints far apart in the list, which are mostly far apart in the lab."""
-    sources, claims = forwarding.plan.sources[family], list(forwarding.plan.destinations[family].items())
-    if len(sources) * (len(claims) - 1) <= SAMPLED_PAIRS:
+    sources = forwarding.plan.sources[family]
+    claims = [each for each in forwarding.plan.destinations[family].items() if each[0].announced == announced]
+    if len(sources) * (len(claims) - (not announced)) <= SAMPLED_PAIRS:
         chosen = list(product(sources, claims))
     else:
         count = min(SAMPLED_PAIRS, max(len(sources), len(claims)))

@@ -18,6 +18,7 @@ from . import (
     loops,
     observation,
     packets,
+    reduction,
     restoration,
     sessions,
     ucmp,
@@ -49,7 +50,7 @@ def judge(recording: Recording) -> RunResult:
     scenarios = [ScenarioResult(each.name, tuple(_judge_scenario(recording, each))) for each in recording.scenarios]
     if not recording.reference_baseline:
         scenarios.insert(0, judge_baseline(recording, scenarios))
-    return RunResult(recording.lab, tuple(scenarios), recording.environment.versions)
+    return RunResult(recording.lab, tuple(scenarios), recording.environment.versions, recording.intent.reduction)
 
 
 def judge_step(recording: Recording, previous: StepRecord | None, record: StepRecord) -> StepResult:
@@ -57,8 +58,11 @@ def judge_step(recording: Recording, previous: StepRecord | None, record: StepRe
     verdicts = {name: check(context) for name, check in CHECKS.items()}
     verdicts["aggregation"] = _in_terms_of_traffic(verdicts["aggregation"], verdicts["black-holes"])
     results = (_result(name, verdict, context.intent.waivers) for name, verdict in verdicts.items())
-    checks = (*_if_notable("observation", observation.check(context)), *results)
-    return StepResult(record.step.name, checks, context.convergence, verdicts["load"].load)
+    seen, reduced = (
+        _if_notable("observation", observation.check(context)),
+        _if_notable("reduction", reduction.check(context)),
+    )
+    return StepResult(record.step.name, (*seen, *results, *reduced), context.convergence, verdicts["load"].load)
 
 
 def judge_baseline(recording: Recording, scenarios: Sequence[ScenarioResult]) -> ScenarioResult:

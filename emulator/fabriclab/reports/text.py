@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from heapq import nlargest
 from ipaddress import ip_network
 
+from ..checks.reduction import coverage
 from ..checks.wording import counted, listed
 from ..model.result import Convergence, Finding, Loss, RunResult, ScenarioResult, Severity, StepResult
 
@@ -106,4 +107,5 @@ def tally_text(result: RunResult) -> str:
     checks = Counter(check.status for each in result.scenarios for step in each.steps for check in step.checks)
     tally = ", ".join(f"{number} {status}" for status, number in sorted(checks.items()))
     steps = sum(len(scenario.steps) for scenario in result.scenarios)
-    return f"{counted(steps, 'step')}; checks: {tally or 'none'}"
+    covered = f"; {coverage(result.reduction)}" if result.reduction else ""
+    return f"{counted(steps, 'step')}; checks: {tally or 'none'}{covered}"
