@@ -6,6 +6,7 @@ from functools import cached_property
 from ipaddress import ip_network
 from typing import NamedTuple
 
+from ..model.fabric import Fabric
 from ..model.intent import Announcement, Endpoint, Intent
 from ..model.kernel import Interface, KernelState
 from ..model.recording import Snapshot
@@ -21,7 +22,7 @@ class Owner:
     name: str
     node: str
     announced_to: frozenset[str] | None = None
-    """The routers to which an injector sends the prefix; none for an endpoint."""
+    """The routers to which an injector or a stand-in sends the prefix; none for any other endpoint."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class AddressPlan:
         self, intent: Intent, endpoints: Sequence[Endpoint], snapshots: Sequence[Snapshot], further: Iterable[str] = ()
     ) -> None:
         self.endpoints = endpoints
+        self._stand_ins = intent.stand_ins
         kernels = [node.kernel for snapshot in snapshots for node in snapshot.nodes.values()]
         announcements = [each for snapshot in snapshots for each in snapshot.conditions.announcements]
         interfaces = (interface for kernel in kernels for interface in kernel.interfaces.values())
@@ -83,7 +85,7 @@ class AddressPlan:
         """For each family."""
         sources: dict[int, dict[Source, None]] = {4: {}, 6: {}}
         for endpoint in self.endpoints:
-            for prefix in endpoint.prefixes:
+            for prefix in () if endpoint.node in self._stand_ins else endpoint.prefixes:
                 for selectors in self.selectors_across(prefix):
                     sources[6 if ":" in prefix else 4][Source(endpoint.name, endpoint.node, selectors)] = None
         return {family: list(found) for family, found in sources.items()}
@@ -107,14 +109,15 @@ class AddressPlan:
 
     def _claims(self, announcements: Sequence[Announcement], intent: Intent) -> dict[int, Claim]:
         owners: dict[tuple[bool, int], list[Owner]] = {}
+        spoken_to = {name: frozenset(_attached(name, intent.fabric)) for name in self._stand_ins}
         for endpoint in self.endpoints:
+            owner = Owner(endpoint.name, endpoint.node, spoken_to.get(endpoint.node))
             for prefix in endpoint.prefixes:
-                owners.setdefault((True, self.tree.number_of[prefix]), []).append(Owner(endpoint.name, endpoint.node))
+                owners.setdefault((True, self.tree.number_of[prefix]), []).append(owner)
         routers: dict[tuple[bool, int, str], set[str]] = {}
         for each in announcements:
-            attached = (intent.fabric.peer_of[port].node for port in intent.fabric.ports_of[each.injector])
             key = each.reachable, self.tree.number_of[each.prefix], each.injector
-            routers.setdefault(key, set()).update([each.to] if each.to else attached)
+            routers.setdefault(key, set()).update([each.to] if each.to else _attached(each.injector, intent.fabric))
         for (intended, number, injector), names in routers.items():
             owners.setdefault((intended, number), []).append(Owner(injector, injector, frozenset(names)))
         # Sorted, so that an intended claim replaces one that is not.
@@ -133,6 +136,10 @@ class AddressPlan:
             claim = own.get(number)
             claims.append(claim if claim and (claim.intended or not outer or not outer.intended) else outer)
         return claims
+
+
+def _attached(node: str, fabric: Fabric) -> Iterator[str]:
+    return (fabric.peer_of[port].node for port in fabric.ports_of[node])
 
 
 def interface_prefixes(interfaces: Iterable[Interface]) -> Iterator[str]:

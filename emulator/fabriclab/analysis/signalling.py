@@ -49,6 +49,8 @@ class Signalling:
 
     def injected(self, leg: Leg, prefix: str) -> int | None:
         """The real speed that ExaBGP was told to announce."""
+        if leg.sender in self._intent.stand_ins:  # Its routes are the lab's input, and no step changes them.
+            return leg.path.bandwidth and leg.path.bandwidth * self._intent.ucmp.scale
         announcement = self._announced.get((leg.sender, leg.session.node, prefix))
         return announcement.bandwidth if announcement else None
 

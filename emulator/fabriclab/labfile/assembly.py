@@ -16,6 +16,7 @@ from .intent_reader import declared_ucmp, given, topology_intent, with_additions
 from .scenarios import Stage, read_scenarios
 from .source import Source
 from .traffic import with_traffic
+from .unshown import refuse_unshown
 
 
 def lab_at_path(source: Source, path: str, folder: Folder) -> Lab:
@@ -40,6 +41,7 @@ def lab_around(source: Source, plain: Topology, notes: tuple[Problem, ...], fold
 def finished_lab(source: Source, stage: Stage) -> Lab:
     """Adds what both forms of lab file have."""
     file, place = source.file, source.place
+    refuse_unshown(file, stage.intent, place)
     intent = with_traffic(with_additions(stage.intent, file, place), file, stage.folder, place)
     return Lab(
         file.name,

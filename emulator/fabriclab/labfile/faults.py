@@ -6,6 +6,7 @@ from ..model.scenario import Drain, Fail, FaultMode, Target
 from ..model.targets import parse_target, target_links, target_nodes
 from .document import Place
 from .sections.scenarios import FaultSection
+from .unshown import refuse_unshown_target
 
 _LINK_MODES = (FaultMode.FLAP, FaultMode.SILENT, FaultMode.SWAP, FaultMode.KEY_MISMATCH)
 _NODE_MODES = (FaultMode.CRASH, FaultMode.RESTART)
@@ -14,6 +15,7 @@ _NODE_MODES = (FaultMode.CRASH, FaultMode.RESTART)
 def read_target(text: str, intent: Intent, place: Place) -> Target:
     with place.blamed():
         target = parse_target(text.split())
+        refuse_unshown_target(target, intent)
         if target.kind == "link":
             target_links(target, intent.fabric)
         else:

@@ -1,5 +1,6 @@
 """A lab file's `fabric` and `policy`, handed to the families and the renderer."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from .assembly import finished_lab
 from .document import Mapping, Place
 from .folders import DiskFolder
 from .injectors import first_announcements, new_injectors
+from .reduced import read_reduced, refuse_lost_interfaces
 from .scenarios import Stage
 from .source import Source
 from .traffic import with_racks
@@ -39,19 +41,28 @@ def read_design(source: Source) -> tuple[Design, Policy]:
 
 def generated_lab(source: Source, folder: Path, to_run: bool = False) -> Lab:
     design, policy = read_design(source)
-    if to_run and (links := len(design.fabric.links)) > MAX_LINKS_TO_RUN:
-        raise (source.place / "fabric").error(
-            f"this fabric has {links:,} links, and at most {MAX_LINKS_TO_RUN:,} can run; `fabriclab plan` sizes it"
+    reduced = read_reduced(source, design, policy)
+    running = reduced.fabric if reduced else design.fabric
+    if to_run and (links := len(running.links)) > MAX_LINKS_TO_RUN:
+        raise (source.place / ("real" if reduced else "fabric")).error(
+            f"{'this leaves' if reduced else 'this fabric has'} {links:,} links, and at most {MAX_LINKS_TO_RUN:,} "
+            "can run; `fabriclab plan` sizes it, and with a few leaves under `real` ExaBGP stands in for the others"
         )
-    injectors = new_injectors(source.file, design.fabric.nodes, design.routers, source.place)
+    injectors = new_injectors(source.file, design.fabric.nodes | running.nodes, design.routers, source.place)
     try:
-        topology, intent = build(design, policy, injectors, folder)
+        topology, intent = build(design, policy, injectors, folder, reduced)
     except InputError as error:
         about_policy = isinstance(error, SettingError) or not injectors
         with (_policy_place(source) if about_policy else source.place / "injectors").blamed():
             raise
     first_announcements(source.file, topology, intent.ucmp.scale, source.place)
-    return finished_lab(source, Stage(topology, with_racks(intent, design), DiskFolder(folder)))
+    stage = Stage(topology, with_racks(intent, design), DiskFolder(folder))
+    if not reduced:
+        return finished_lab(source, stage)
+    # The reduction has already taken in the file's own domains.
+    lab = finished_lab(replace(source, file=source.file.model_copy(update={"domains": {}})), stage)
+    refuse_lost_interfaces(lab, design, source)
+    return lab
 
 
 def _policy_place(source: Source) -> Place:

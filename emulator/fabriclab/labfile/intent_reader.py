@@ -4,15 +4,17 @@ from dataclasses import replace
 from ipaddress import ip_network
 from typing import Any
 
-from ..model.fabric import Fabric, Node
+from ..model.fabric import Fabric, Node, NodeKind
 from ..model.intent import Aggregate, Endpoint, HardwareBudget, Intent, Ucmp, Waiver
 from ..model.packets import Probing
+from ..model.reduction import Reduction, by_role
 from ..model.schema import Section
 from ..model.topology import Topology
 from .document import Place
 from .names import endpoint_names, known, known_router, matching_links, matching_nodes
 from .sections.intent import AggregateSection, ProbesSection
 from .sections.lab import LabFile
+from .sections.reduction import ReductionSection
 
 
 def given(section: Section, **resolved: Any) -> dict[str, Any]:
@@ -34,7 +36,15 @@ def topology_intent(file: LabFile, topology: Topology, place: Place) -> Intent:
         aggregates=tuple(_aggregate(each, fabric, place / "aggregates" / n) for n, each in enumerate(file.aggregates)),
         ucmp=declared_ucmp(file),
         detours=tuple(matching_nodes(group, fabric, place / "detours" / n) for n, group in enumerate(file.detours)),
+        reduction=file.reduction and _reduction(file.reduction, fabric, place / "reduction"),
     )
+
+
+def _reduction(section: ReductionSection, fabric: Fabric, place: Place) -> Reduction:
+    speakers = [name for name, node in fabric.nodes.items() if node.kind is NodeKind.INJECTOR]
+    for name in section.stand_ins:
+        known("ExaBGP node", name, speakers, place / "stand_ins" / name)
+    return Reduction(by_role(node for node in fabric.nodes.values() if node.kind is NodeKind.ROUTER), **dict(section))
 
 
 def declared_ucmp(file: LabFile) -> Ucmp:

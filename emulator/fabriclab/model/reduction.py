@@ -1,10 +1,21 @@
 """What a reduced lab leaves out of its design."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from .fabric import Node
+
 Roles = dict[str, tuple[str, ...]]
 """Names of routers, by role."""
+
+
+def by_role(nodes: Iterable[Node]) -> Roles:
+    names = defaultdict(list)
+    for node in nodes:
+        names[node.role or "router"].append(node.name)
+    return {role: tuple(own) for role, own in names.items()}
 
 
 @dataclass(frozen=True)

@@ -82,6 +82,8 @@ class Convergence:
     routers: int
     routes: int
     losses: tuple[Loss, ...] = ()
+    starved_ms: float = 0.0
+    """Not 0 where the machine was starved, which makes the times unreliable: how long routers waited for a CPU."""
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,10 @@ from ..resources import IMAGES, POLICIES
 from .exabgp import attach_injector
 from .peering import neighbors_of
 from .policy import Policy
+from .reduction.reduced import Reduced
+from .reduction.speaker import attach_stand_in
 from .router import RouterView, router_views
-from .scale import CAPACITY_LEVELS, MEGABIT, choose_ucmp
+from .scale import CAPACITY_LEVELS, MEGABIT, check_speeds, choose_ucmp
 from .summaries import Summaries
 from .templates import Templates
 
@@ -37,19 +39,20 @@ _SYSCTLS = {
 }
 
 
-def build(design: Design, policy: Policy, injectors: Sequence[Injector], folder: Path) -> tuple[Topology, Intent]:
-    """`folder` holds the lab file. A `SettingError`'s keys are relative to `policy:`."""
+def build(
+    design: Design, policy: Policy, injectors: Sequence[Injector], folder: Path, reduced: Reduced | None = None
+) -> tuple[Topology, Intent]:
+    """`folder` holds the lab file. A `SettingError`'s keys are relative to `policy:`.
+
+    A reduced lab has the numbers and the scale of its whole design, and is refused where that would be.
+    """
     summaries = Summaries(design, policy.aggregation)
     neighbors = {name: neighbors_of(name, design.fabric, summaries.towards(name)) for name in design.routers}
     ucmp = choose_ucmp(design, policy, neighbors, injectors)
     routers = router_views(design, policy, summaries, neighbors, {name for each in injectors for name in each.attach})
     templates = _templates(design, policy, ucmp, folder)
-    topology = Topology(design.name, {each.name: _node(each, templates) for each in routers}, design.fabric.links)
-    for injector in injectors:
-        topology, _ = attach_injector(topology, _with_policy(injector), ucmp.scale)
-    injector_nodes = {each.name: Node(each.name, NodeKind.INJECTOR) for each in injectors}
     intent = Intent(
-        fabric=Fabric(design.fabric.nodes | injector_nodes, topology.links),
+        fabric=design.fabric,
         endpoints=design.endpoints,
         isolated=design.isolated,
         announcements=tuple(route for injector in injectors for route in injector.announcements),
@@ -58,8 +61,44 @@ def build(design: Design, policy: Policy, injectors: Sequence[Injector], folder:
         domains=design.domains,
         detours=design.detours,
     )
+    if reduced:
+        topology = _reduced_topology(design.name, reduced, routers, summaries, templates, ucmp)
+        intent = reduced.intent(intent)
+    else:
+        topology = Topology(design.name, {each.name: _node(each, templates) for each in routers}, design.fabric.links)
+    for injector in injectors:
+        topology, _ = attach_injector(topology, _with_policy(injector), ucmp.scale)
+    injector_nodes = {each.name: Node(each.name, NodeKind.INJECTOR) for each in injectors}
+    fabric = Fabric(intent.fabric.nodes | injector_nodes, topology.links)
     nodes = {name: replace(node, sysctls=_SYSCTLS) for name, node in topology.nodes.items()}
-    return replace(topology, nodes=nodes), intent
+    return replace(topology, nodes=nodes), replace(intent, fabric=fabric)
+
+
+def _reduced_topology(
+    name: str, reduced: Reduced, routers: list[RouterView], summaries: Summaries, templates: Templates, ucmp: Ucmp
+) -> Topology:
+    fabric, nodes = reduced.fabric, {}
+    check_speeds(fabric, ucmp)
+    for router in routers:
+        if router.name in fabric.nodes:
+            neighbors = neighbors_of(router.name, fabric, summaries.towards(router.name))
+            nodes[router.name] = _node(replace(router, neighbors=neighbors), templates)
+        else:
+            _require_bundled_policy(router, templates)
+    topology, by_name = Topology(name, nodes, fabric.links), {router.name: router for router in routers}
+    for stand_in in reduced.stand_ins:
+        topology = attach_stand_in(topology, stand_in, by_name, ucmp)
+    return topology
+
+
+def _require_bundled_policy(router: RouterView, templates: Templates) -> None:
+    changes = {"states": router.state != "live", "add": router.added, "templates": templates.replaces_any_for(router)}
+    for key in (key for key, changed in changes.items() if changed):
+        raise SettingError(
+            f"this applies to {router.name}, which is stood in for, and a stand-in follows only the bundled policy; "
+            "keep it to real routers, or name more under `real`",
+            key,
+        )
 
 
 def _templates(design: Design, policy: Policy, ucmp: Ucmp, folder: Path) -> Templates:

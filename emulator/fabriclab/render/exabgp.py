@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -163,18 +163,26 @@ def _neighbor_text(injector: Injector, peering: Peering, router_asn: int, scale:
         for announcement in injector.announcements
         if announcement.to in (None, peering.router.node)
     ]
+    api = "neighbor-changes; send { parsed; update; }"
+    return neighbor_text(peering, peering.address, router_id, injector.asn, router_asn, api, routes)
+
+
+def neighbor_text(
+    peering: Peering, address: str, router_id: str, asn: int, router_asn: int, api: str, routes: Sequence[str] = ()
+) -> str:
+    """`api` is what the process called `agent` is told."""
     lines = [
         f"# {peering.router}",
         f"neighbor {peering.router_address} {{",
         f"  router-id {router_id};",
-        f"  local-address {peering.address};",
+        f"  local-address {address};",
         f"  source-interface {peering.interface};",
-        f"  local-as {injector.asn};",
+        f"  local-as {asn};",
         f"  peer-as {router_asn};",
         "  family { ipv4 unicast; ipv6 unicast; }",
         "  capability { nexthop enable; }",
         "  nexthop { ipv4 unicast ipv6; }",
-        "  api { processes [ agent ]; neighbor-changes; send { parsed; update; } }",
+        f"  api {{ processes [ agent ]; {api} }}",
         *(["  static {", *routes, "  }"] if routes else []),
         "}",
     ]

@@ -6,6 +6,7 @@ from math import gcd
 
 from ..model.design import Design
 from ..model.errors import SettingError
+from ..model.fabric import Fabric
 from ..model.intent import Injector, Ucmp
 from ..model.units import format_speed
 from .peering import Neighbor
@@ -35,6 +36,17 @@ def choose_ucmp(design: Design, policy: Policy, neighbors: Neighbors, injectors:
     if rule == "cumulative":
         _check_sums(design, policy, neighbors, injectors, ucmp.scale)
     return ucmp
+
+
+def check_speeds(fabric: Fabric, ucmp: Ucmp) -> None:
+    """For links that are sums of the design's."""
+    fastest, most = max((link.speed or 0 for link in fabric.links), default=0), _LARGEST_IN_A_ROUTE_MAP * ucmp.scale
+    if ucmp.rule != "none" and fastest > most:
+        raise SettingError(
+            f"one link of the reduced lab stands for {format_speed(fastest)}, but beside this fabric's link speeds "
+            f"FRR can signal only {format_speed(most)}; round them to a coarser step, or set ucmp: none",
+            "ucmp",
+        )
 
 
 def _check_links(speeds: set[int], step: int, scale: int) -> None:

@@ -37,6 +37,9 @@ class Templates:
                 raise
             raise InputError(f"cannot render {name} for {router.name}: {error}", self._location(error)) from error
 
+    def replaces_any_for(self, router: RouterView) -> bool:
+        return any(own.rpartition("/")[0] in ("", router.name, router.role) for own in self._own)
+
     def _location(self, error: Exception) -> Location:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(".j2")]
         return Location(frames[-1].filename, frames[-1].lineno) if frames else Location(str(self._folder))

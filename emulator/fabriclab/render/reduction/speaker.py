@@ -1,0 +1,99 @@
+"""A stand-in as a node of the topology: its ExaBGP files, and its routers' side of each session."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ...model.errors import InputError
+from ...model.fabric import NodeKind
+from ...model.intent import Ucmp
+from ...model.topology import EXABGP_CONF, FRR_CONF, NodeFile, NodeSpec, Topology
+from ...resources import IMAGES, POLICIES
+from ..exabgp import Peering, bandwidth_community, neighbor_text, peerings, signalled_bandwidth
+from ..router import RouterView
+from .routes import Route, Routes
+from .selection import StandIn
+
+MAX_ROUTES = 50_000
+"""Of one stand-in, over all its sessions. ExaBGP sends a few thousand a second."""
+_PROGRAM, _ROUTES = "/etc/exabgp/stand_in.py", "/etc/exabgp/routes.json"
+# The same on every link, so that one command can give a route to many neighbours.
+_ADDRESS = "fe80::2"
+_API = "neighbor-changes; receive { parsed; update; } send { parsed; update; }"
+
+
+def attach_stand_in(topology: Topology, stand_in: StandIn, routers: Mapping[str, RouterView], ucmp: Ucmp) -> Topology:
+    """`topology` already has its links, and `routers` are those of the whole design."""
+    name, members = stand_in.node.name, frozenset(stand_in.members)
+    nodes, own = dict(topology.nodes), peerings(name, topology.links)
+    config = [f"process agent {{\n  run python3 {_PROGRAM} {_ROUTES};\n  encoder json;\n}}\n"]
+    for peering in own:
+        router = routers[peering.router.node]
+        first = routers[next(each.node for each in router.neighbors if each.node in members)]
+        config.append(neighbor_text(peering, _ADDRESS, first.router_id, first.asn, router.asn, _API))
+        nodes[router.name] = _with_session(nodes[router.name], router.asn, peering, name)
+    script = _script(stand_in, own, Routes(routers, ucmp.rule == "cumulative"), ucmp)
+    contents = {
+        EXABGP_CONF: "\n".join(config).encode(),
+        _ROUTES: json.dumps(script, indent=1).encode(),
+        _PROGRAM: (POLICIES / "stand_in.py").read_bytes(),
+        "/etc/exabgp/exabgp_agent.py": (IMAGES / "exabgp_agent.py").read_bytes(),
+    }
+    files = {path: NodeFile(content, f"{name}/{path.rpartition('/')[2]}") for path, content in contents.items()}
+    return replace(topology, nodes=nodes | {name: NodeSpec(name, NodeKind.INJECTOR, files=files)})
+
+
+def _with_session(router: NodeSpec, asn: int, peering: Peering, stand_in: str) -> NodeSpec:
+    """The policy has already made the stand-in a neighbour like those that it speaks for."""
+    port, config = peering.router.interface, router.files[FRR_CONF]
+    lines = [
+        f"! {stand_in}: ExaBGP",
+        "! Each of its paths starts with the ASN of the router that would have sent it.",
+        f"router bgp {asn}",
+        f" no neighbor {port} enforce-first-as",
+        "exit",
+        f"interface {port}",
+        f" ipv6 address {peering.router_address}/64",
+        "exit",
+    ]
+    content = config.content + "".join(f"{line}\n" for line in lines).encode()
+    return replace(router, files={**router.files, FRR_CONF: replace(config, content=content)})
+
+
+def _script(stand_in: StandIn, own: list[Peering], routes: Routes, ucmp: Ucmp) -> dict[str, object]:
+    """What stand_in.py reads: the commands to start with, and those for each alarm."""
+    receivers: dict[Route, list[str]] = defaultdict(list)
+    count = 0
+    for peering in own:
+        heard = routes.heard_by(peering.router.node, frozenset(stand_in.members))
+        if (count := count + len(heard)) > MAX_ROUTES:
+            raise InputError(
+                f"{stand_in.node.name} would have to send over {MAX_ROUTES:,} routes; "
+                "let spines summarise their racks, or reduce a smaller design"
+            )
+        for route in heard:
+            receivers[route].append(f"neighbor {peering.router_address}")
+    start: list[str] = []
+    alarms: dict[str, dict[str, list[str]]] = defaultdict(lambda: {"raised": [], "cleared": []})
+    for route, neighbors in receivers.items():
+        to, text = " , ".join(neighbors), _route_text(route, ucmp)
+        quiet = f"{to} announce {text} origin igp" if route.quiet == "sent" else f"{to} withdraw {text}"
+        if route.quiet == "sent":
+            start.append(quiet)
+        if route.alarm:
+            alarms[route.alarm]["raised"].append(f"{to} announce {text} origin incomplete")
+            alarms[route.alarm]["cleared"].append(quiet)
+    links = {peering.router_address: peering.interface for peering in own}
+    return {"address": _ADDRESS, "links": links, "start": start, "alarms": alarms}
+
+
+def _route_text(route: Route, ucmp: Ucmp) -> str:
+    text = (
+        f"route {route.prefix} next-hop {_ADDRESS} as-path [ {' '.join(map(str, route.as_path))} ] "
+        f"community [ {' '.join(route.communities)} ]"
+    )
+    if ucmp.rule == "none":
+        return text
+    bandwidth = signalled_bandwidth(route.bandwidth, ucmp.scale, route.prefix)
+    return f"{text} extended-community [ {bandwidth_community(route.as_path[0], bandwidth)} ]"

@@ -1,0 +1,114 @@
+"""ExaBGP's API process on a node that stands in for leaves or whole pods. Standard library only.
+
+    stand_in.py ROUTES.json
+
+It announces their routes, and has their one reaction to the rest of the fabric: while any neighbour sends a region's
+alarm, it sends what the leaves' echo would cause. See aggregation.j2.
+"""
+
+import json
+import socketserver
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+from exabgp_agent import Speaker, keep_advertising
+
+IDLE_SOCKET = Path("/run/fabriclab/idle.sock")
+CARRIER_INTERVAL_S = 0.25
+ONLY_KEEPALIVES = (0, 19, 38)
+
+
+class StandIn(Speaker):
+    def __init__(self, script: dict[str, Any]) -> None:
+        super().__init__()
+        self.script = script
+        self.heard: dict[str, frozenset[str]] = {}
+        """The alarms that each neighbour sends."""
+        self.raised: set[str] | None = None
+        self.refused = False
+        self.changed = threading.Event()
+        self.deciding = threading.Lock()
+
+    def _note(self, event: dict[str, Any]) -> None:
+        neighbor = event.get("neighbor", {})
+        peer = neighbor.get("address", {}).get("peer")
+        before = after = self.heard.get(peer, frozenset())
+        if neighbor.get("direction") == "receive":
+            after = frozenset(updated(before, neighbor["message"].get("update", {})) & self.script["alarms"].keys())
+        else:
+            super()._note(event)
+            if neighbor.get("state") == "down":
+                after = frozenset()
+        if after != before:
+            self.heard = self.heard | {peer: after}
+            self.changed.set()
+
+    def follow(self) -> None:
+        while True:
+            self.changed.clear()
+            self.decide()
+            self.changed.wait(CARRIER_INTERVAL_S if any(self.heard.values()) else None)
+
+    def decide(self) -> bool:
+        """Whether something has yet to reach a neighbour."""
+        with self.deciding:
+            self.serve([])  # Its answer follows every event that ExaBGP has read.
+            before, self.raised = self.raised, self.alarms()
+            commands = list(self.script["start"]) if before is None else []
+            for alarm in sorted(self.raised ^ (before or set())):
+                commands += self.script["alarms"][alarm]["raised" if alarm in self.raised else "cleared"]
+            if commands and not self.serve(commands)["accepted"]:
+                self.refused = True
+            return bool(commands or self.unsent & self.connected)
+
+    def alarms(self) -> set[str]:
+        """ExaBGP keeps the routes of a dead link until its hold time is over, which a router would not."""
+        heard = self.heard
+        working = with_carrier() if any(heard.values()) else set()
+        return {alarm for peer, alarms in heard.items() if self.script["links"][peer] in working for alarm in alarms}
+
+    def pending(self) -> str:
+        if has_unread_updates() or self.decide():
+            return "the stand-in has yet to send its routes"
+        return "ExaBGP refused one of the stand-in's routes" if self.refused else ""
+
+
+def updated(prefixes: frozenset[str], update: dict[str, Any]) -> frozenset[str]:
+    withdrawn = {route["nlri"] for routes in update.get("withdraw", {}).values() for route in routes}
+    next_hops = (routes for family in update.get("announce", {}).values() for routes in family.values())
+    return prefixes - withdrawn | {route["nlri"] for routes in next_hops for route in routes}
+
+
+def with_carrier() -> set[str]:
+    links = json.loads(subprocess.run(["ip", "-json", "link"], capture_output=True, check=True).stdout)
+    return {link["ifname"] for link in links if "LOWER_UP" in link["flags"]}
+
+
+def has_unread_updates() -> bool:
+    sockets = (line.split() for line in Path("/proc/net/tcp6").read_text().splitlines()[1:])
+    return any(each[3] == "01" and int(each[4].partition(":")[2], 16) not in ONLY_KEEPALIVES for each in sockets)
+
+
+def main() -> None:
+    script = json.loads(Path(sys.argv[1]).read_text())
+    stand_in = StandIn(script)
+
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self) -> None:
+            self.wfile.write(f"{stand_in.pending()}\n".encode())
+
+    IDLE_SOCKET.parent.mkdir(exist_ok=True)
+    IDLE_SOCKET.unlink(missing_ok=True)
+    server = socketserver.UnixStreamServer(str(IDLE_SOCKET), Handler)
+    addresses = dict.fromkeys(script["links"].values(), script["address"])
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    threading.Thread(target=keep_advertising, args=(addresses,), daemon=True).start()
+    threading.Thread(target=stand_in.follow, daemon=True).start()
+    stand_in.listen()
+
+
+if __name__ == "__main__":
+    main()
