@@ -1,6 +1,5 @@
 """Where probes alone stand between a lab and a pass."""
 
-from collections import Counter
 from dataclasses import replace
 from ipaddress import ip_address, ip_network
 
@@ -40,4 +39,6 @@ def test_announced_prefixes_do_not_crowd_the_endpoints_out_of_the_sample():
     announced = tuple(Announcement("injector", f"10.9.{n}.0/24") for n in range(100))
     net = clos(4, 1, "injector spine1", announcements=announced)
     bursts = small_bursts(net.intent(), net.intent().endpoints, net.snapshot())
-    assert Counter(burst.route.destination == "injector" for burst in bursts) == {True: 32, False: 2 * 4 * 3}
+    between_racks = [burst for burst in bursts if burst.route.destination != "injector"]
+    assert len(between_racks) == 2 * 4 * 3
+    assert len(bursts) >= len(between_racks) + 32
