@@ -79,6 +79,7 @@ def test_exabgp_changes_and_withdraws_a_route_and_survives_its_link(lab):
     fabriclab("restore", lab, "node", "wan")
     assert share_at(lab, "spine2") == pytest.approx(0.75, abs=0.01)
     fabriclab("withdraw", lab, "203.0.113.0/24")
+    fabriclab("fail", lab, "link", "wan", "spine2", "--mode", "flap", "--flaps", "1")
     assert document("trace", lab, "leaf1", "203.0.113.9")["dropped"] == {"leaf1": 1}
 
 
@@ -103,4 +104,5 @@ def test_a_capture_holds_bgp_and_never_replaces_a_file(deployed, tmp_path):
         capture.send_signal(signal.SIGINT)
     assert capture.returncode == 0
     assert any(TCP in packet and 179 in (packet.sport, packet.dport) for packet in rdpcap(str(path)))
+    fabriclab("capture", deployed, "leaf1", tmp_path / "empty.pcap", "--seconds", "0")
     assert "File exists" in fabriclab("capture", deployed, "leaf1", path, "--count", "1", status=2).stderr

@@ -45,6 +45,12 @@ def test_streams_lose_what_the_timeline_says(deployed):
     assert "up to 0 ms" not in check["summary"]
 
 
+def test_a_swap_begins_when_the_cables_are_pulled(deployed):
+    swap = "link", "leaf1", "spine1", "--mode", "swap", "--swap-with", "link leaf2 spine2"
+    for step in document("fail", deployed, *swap), document("restore", deployed):
+        assert checks_of(step)["packets"]["status"] == "passed", step
+
+
 def test_an_mtu_black_hole_is_found(deployed, spine):
     spine("ip link set eth1 mtu 1500")
     found = grave(deployed, 1)

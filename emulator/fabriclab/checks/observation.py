@@ -25,7 +25,8 @@ def _findings(context: StepContext) -> Iterator[Finding]:
         nodes = tuple(node for node in unobserved if unobserved[node] == why)
         yield Finding("unobserved", Severity.ERROR, nodes, f"{listed(nodes)} could not be observed", cause=why)
     for node, death in snapshot.deaths.items():
-        yield Finding("daemon-died", Severity.ERROR, (node,), f"a daemon died unasked on {node}", cause=death)
+        advice = f"in a deployed lab, `fabriclab fail LAB node {node}` and `restore` boot the node afresh"
+        yield Finding("daemon-died", Severity.ERROR, (node,), f"a daemon died unasked on {node}", (), death, advice)
     if transition and (nodes := transition.lost_events):
         message = f"kernel events were lost on {listed(nodes)}, so convergence was not measured"
         yield Finding("lost-events", Severity.ERROR, nodes, message, cause="; ".join(transition.lost_causes) or None)

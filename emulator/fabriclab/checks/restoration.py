@@ -37,6 +37,8 @@ def _finding(context: StepContext, changes: list[tuple[str, str | None, str]]) -
     more = f", and there are {counted(len(changes) - 1, 'more difference')}" if len(changes) > 1 else ""
     cause = f"on {changes[0][0]}, {changes[0][2]}{more}"
     advice = "look for a route that was not installed again, or a tie that BGP gives to the oldest path"
+    if not any(prefix for _, prefix, _ in changes):
+        advice = "look for a change that was made by hand, or an `exec` line that acts otherwise on a second boot"
     if unsynced := [node for node in nodes if (router := context.snapshot.nodes[node].router) and router.unsynced]:
         cause += f"; FRR on {listed(unsynced)} shows routes that the kernel does not hold that way"
         advice = (

@@ -67,6 +67,8 @@ def deploy(
         recording = live.recording()
     _show_nodes(name, recording, recording.baseline, format)
     require_settled(recording.baseline)
+    if deaths := recording.baseline.snapshot.deaths:
+        raise FabriclabError("\n".join(["the lab is up, but", *(f"on {node}, {log}" for node, log in deaths.items())]))
 
 
 def inspect(

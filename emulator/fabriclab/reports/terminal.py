@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from ..model.result import Finding, RunResult, Severity, Status, StepResult, Trace
+from ..model.result import Finding, RunResult, ScenarioResult, Severity, Status, StepResult, Trace
 from . import load
 from .text import (
     convergence_text,
@@ -59,7 +59,7 @@ def step_view(step: StepResult) -> RenderableType:
         parts += [f"  {loss_text(loss)}" for loss in gravest_losses(measures.losses, _LOSSES_SHOWN)]
         if more := measures.losses[_LOSSES_SHOWN:]:
             parts.append(f"  and {len(more):,} smaller losses")
-    findings = {finding: [step.name] for check in step.checks for finding in check.findings}
+    findings = distinct_findings(RunResult("", (ScenarioResult(step.name, (step,)),)))
     return Group(*parts, *findings_view(findings, several_steps=False))
 
 

@@ -1,12 +1,13 @@
 import pytest
 
 from fabriclab.harness.faults.config_diff import changes, negated
+from fabriclab.harness.faults.defaults import Defaults
 
 BGP = "router bgp 1\n neighbor G peer-group\n neighbor G remote-as external\n neighbor e1 interface peer-group G\n"
 
 
-def commands(old, new, rejected=()):
-    removals, additions = changes(old, new, rejected)
+def commands(old, new, rejected=(), running="", sysctls=None):
+    removals, additions = changes(old, new, rejected, Defaults(lambda: running, sysctls or {}).restated_by)
     lines = [(line.context, negated(line.words)) for line, _ in removals] + [line for line, _ in additions]
     return [" > ".join(" ".join(words) for words in (*context, own)) for context, own in lines]
 
@@ -25,6 +26,16 @@ def test_layout_and_comments_change_nothing():
             ["router bgp 1 > no network 10.0.0.0/8"],
         ),
         (BGP + " network 10.0.0.0/8\n no network 10.0.0.0/8", BGP, []),
+        (
+            BGP + " redistribute connected route-map M",
+            BGP + " redistribute connected",
+            ["router bgp 1 > no redistribute connected route-map M", "router bgp 1 > redistribute connected"],
+        ),
+        (
+            BGP + " redistribute connected route-map M",
+            BGP + " redistribute connected route-map N",
+            ["router bgp 1 > redistribute connected route-map N"],
+        ),
         ("route-map M permit 10\n set metric 1", "", ["no route-map M permit 10"]),
         ("interface e1\n ip address 10.0.0.1/24", "", ["interface e1 > no ip address 10.0.0.1/24"]),
         (
@@ -70,3 +81,44 @@ def test_only_what_must_change_is_sent(old, new, expected):
 def test_a_rejected_line_is_tried_again_and_never_removed():
     assert commands("hostname a\nnonsense", "hostname a\nnonsense", rejected=[2]) == ["nonsense"]
     assert commands("hostname a\nnonsense", "hostname a", rejected=[2]) == []
+
+
+V4, V6 = (f" address-family ipv{version} unicast\n" for version in (4, 6))
+
+
+@pytest.mark.parametrize(
+    ("kept", "line", "shown", "undo"),
+    [
+        ("interface e1\n", "no shutdown", "no shutdown", "interface e1 > shutdown"),
+        (BGP, "no bgp ebgp-requires-policy", "no bgp ebgp-requires-policy", "router bgp 1 > bgp ebgp-requires-policy"),
+        (BGP, "neighbor G activate", V4 + "neighbor G activate", "router bgp 1 > no neighbor G activate"),
+        (
+            BGP + V6 + "neighbor G activate\n" + V4,
+            "no neighbor G activate",
+            "no neighbor G activate",
+            "router bgp 1 > address-family ipv4 unicast > neighbor G activate",
+        ),
+        (
+            BGP,
+            "no neighbor G send-community both",
+            V4 + "no neighbor G send-community extended",
+            "router bgp 1 > neighbor G send-community both",
+        ),
+    ],
+)
+def test_a_line_that_only_restates_a_default_is_not_negated(kept, line, shown, undo):
+    assert commands(kept + line, kept, running=kept) == []
+    assert commands(kept + line, kept, running=kept + shown) == [undo]
+
+
+@pytest.mark.parametrize(
+    ("line", "at_boot", "expected"),
+    [
+        ("ip forwarding", "0", []),
+        ("ipv6 forwarding", "1", []),
+        ("ipv6 forwarding", "0", ["no ipv6 forwarding"]),
+        ("no ipv6 forwarding", "0", []),
+    ],
+)
+def test_without_its_line_forwarding_is_as_at_boot(line, at_boot, expected):
+    assert commands(line, "", sysctls={"net.ipv6.conf.all.forwarding": at_boot}) == expected

@@ -185,6 +185,15 @@ def test_a_restart_withdraws_routes_unless_it_is_graceful(lab):
     assert not changes_to(lab.transition, "spine2", RACK2)
 
 
+def restart_zebra(lab):
+    snapshot = lab.do(Fail(target("node spine1"), FaultMode.RESTART, daemon="zebra"))
+    assert snapshot.nodes["spine1"].kernel == lab.baseline.nodes["spine1"].kernel
+
+
+def test_a_new_zebra_gets_the_routes_of_the_old(lab):
+    restart_zebra(lab)
+
+
 def test_a_drain_moves_traffic_away_and_outlasts_a_restart(lab):
     assert exits(lab.do(Drain(target("node spine1"))), "leaf1", RACK2) == {"eth3"}
     assert all(each.groups for each in changes_to(lab.transition, "leaf1", RACK2))
@@ -247,6 +256,7 @@ def test_an_applied_config_leaves_a_drain_in_place(lab):
         (Fail(target("node spin1")), "did you mean 'spine1'"),
         (Fail(target("link leaf1 spine2"), FaultMode.KEY_MISMATCH), "does not run MACsec"),
         (Drain(target("link leaf1 host")), "has no BGP session to drain"),
+        (Apply({"leaf1": NodeFile(b"frr defaults traditional", "x")}), "a running router keeps its defaults"),
         (Apply({"host": NodeFile(b"", "x")}), "no router is called 'host'"),
     ],
 )
@@ -263,6 +273,7 @@ def test_what_differs_on_frr_10_with_nexthop_objects_and_initial_faults(tmp_path
         assert exits(lab.do(Restore(target("link leaf1 spine1"))), "leaf1", RACK2) == ALL_UPLINKS
         assert exits(lab.do(Fail(target("node spine2"))), "leaf1", RACK2) == {"eth1", "eth2"}
         lab.restore()
+        restart_zebra(lab)
         drain_link(lab)
         apply_config(lab)
         swap_cables(lab)

@@ -109,8 +109,9 @@ class Actions:
         self._reach([hold for hold in self._holds if (hold.node, hold.daemon) not in restarted], self._applied)
 
     def _apply(self, configs: dict[str, NodeFile]) -> None:
-        for node in configs:
+        for node, config in configs.items():
             require_known("router", node, self.configs.original)
+            self.configs.require_applicable(node, config)
         wanted = self._applied | configs
         self._reach(self._holds, {node: new for node, new in wanted.items() if new != self.configs.original[node]})
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ...backends.base import RunningNode
@@ -75,8 +76,8 @@ class Actuator:
             # Each swap leaves two cables, either of which tells both ports that changed places.
             for pair in sorted({tuple(sorted((self._fabric.peer_of[near], far))) for near, far in cables}):
                 moved = {cable for cable in cables if cable[1] in pair}
-                self.note(rewired=tuple(sorted(set(self.conditions.rewired) ^ moved)))
-                self._links.swap(*pair)
+                rewired = tuple(sorted(set(self.conditions.rewired) ^ moved))
+                self._links.swap(pair[0], pair[1], partial(self.note, rewired=rewired))
 
     def _power_off(self, wanted: Conditions) -> None:
         """The daemons are stopped first and killed last, so that they neither react nor close their sessions."""
@@ -123,8 +124,18 @@ class Actuator:
             if (node, daemon) in wanted.crashed:
                 self._nodes[node].kill_daemon(daemon)
             else:
-                self._nodes[node].start_daemon(daemon)
-                self._restarted.add(node)
+                self._start_daemon(node, daemon)
+
+    def _start_daemon(self, name: str, daemon: str) -> None:
+        """bgpd never gives its routes to a new zebra. So with zebra all of FRR starts again, as under watchfrr."""
+        node = self._nodes[name]
+        running = (each for each, alive in node.daemons().items() if alive and each not in ("exabgp", daemon))
+        dependants = list(running) if daemon == "zebra" else []
+        for each in dependants:
+            node.kill_daemon(each)
+        for each in (daemon, *dependants):
+            node.start_daemon(each)
+        self._restarted.add(name)
 
     def _set_configs(self, configs: Mapping[str, NodeFile]) -> None:
         scripts = {

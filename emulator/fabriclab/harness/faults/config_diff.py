@@ -4,7 +4,7 @@ Two files are compared, and not a file with the running config: FRR respells lin
 made. So a line that has not changed is never touched, and neither is a drain.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from ...analysis.frr_config import Words, parse_config
@@ -21,6 +21,13 @@ class Line(NamedTuple):
     """The lines that open the blocks around it, from the outside in."""
     words: Words
 
+    @property
+    def place(self) -> object:
+        """The same however the context is written. Outside an address family, BGP lines are for IPv4."""
+        families = (block[1:] for block in self.context[1:] if block[0] == "address-family")
+        family = next(families, ("ipv4",)) if _in_bgp(self) else ()
+        return (self.context[:1], (*family, "unicast")[:2]) if family else self.context
+
 
 class Change(NamedTuple):
     line: Line
@@ -28,20 +35,26 @@ class Change(NamedTuple):
     """In the old file for a removal, and in the new one for an addition."""
 
 
-def changes(old: str, new: str, rejected: Collection[int]) -> tuple[list[Change], list[Change]]:
+def changes(
+    old: str, new: str, rejected: Collection[int], is_default: Callable[[Line], bool]
+) -> tuple[list[Change], list[Change]]:
     """What to remove, in order, and then what to add. `rejected` are the old lines that never took effect."""
-    before = [change for change in _lines(old) if change.number not in rejected]
-    after = list(_lines(new))
+    before = [change for change in lines_in(old) if change.number not in rejected]
+    after = list(lines_in(new))
     reordered = _reordered_lists(before, after)
     kept = {line for line, _ in before if _unnumbered_list(line) not in reordered} & {line for line, _ in after}
-    replaced = {_setting(line) for line, _ in after if line not in kept} - {None}
-    gone = [each for each in before if each.line not in kept and _setting(each.line) not in replaced]
-    removals = [each for each in gone if _can_go(each.line) and not _takes_back(each.line, old)]
+    replacing = {_setting(line): line for line, _ in after if line not in kept and _setting(line)}
+    gone = [
+        each
+        for each in before
+        if each.line not in kept and not _replaces(replacing.get(_setting(each.line)), each.line)
+    ]
+    removals = [each for each in gone if _can_go(each.line) and not is_default(each.line)]
     blocks = {(*line.context, line.words) for line, _ in removals}
     removals = [each for each in removals if not any(each.line.context[:n] in blocks for n in (1, 2))]
     lost = _lost_neighbors([line for line, _ in removals], [line for line, _ in before])
     additions = [each for each in after if each.line not in kept or _neighbor(each.line) in lost]
-    additions = [each for each in additions if not _takes_back(each.line, new) or not _is_done(each.line, removals)]
+    additions = [each for each in additions if not _is_done(each.line, removals)]
     return [Change(*each) for each in dict(reversed(removals)).items()], additions
 
 
@@ -49,7 +62,7 @@ def negated(words: Words) -> Words:
     return words[1:] if words[0] == "no" else ("no", *words)
 
 
-def _lines(text: str) -> Iterator[Change]:
+def lines_in(text: str) -> Iterator[Change]:
     bfd: tuple[Words, ...] = ()
     for statement in parse_config(text).statements:
         words = statement.words
@@ -79,14 +92,12 @@ def _can_go(line: Line) -> bool:
     )
 
 
-def _takes_back(line: Line, text: str) -> bool:
-    """Whether it is a `no` for another line of its file, which is then not in force, and not for a default."""
-    words = list(line.words[1:])
-    return line.words[0] == "no" and any(other.split()[: len(words)] == words for other in text.split("\n"))
-
-
-def _is_done(negation: Line, removals: list[Change]) -> bool:
-    return any(line.words[: len(negation.words) - 1] == negation.words[1:] for line, _ in removals)
+def _is_done(addition: Line, removals: list[Change]) -> bool:
+    """Whether it is a `no` for a line that is being removed. FRR may refuse to remove that twice."""
+    words = addition.words[1:]
+    return addition.words[0] == "no" and any(
+        line.place == addition.place and line.words[: len(words)] == words for line, _ in removals
+    )
 
 
 def _setting(line: Line) -> object:
@@ -99,6 +110,12 @@ def _setting(line: Line) -> object:
         case ("bgp", "router-id", _) | ("aggregate-address" | "network" | "redistribute", _, *_) if _in_bgp(line):
             return line.context, line.words[:2]
     return None
+
+
+def _replaces(new: Line | None, old: Line) -> bool:
+    """`redistribute` keeps an option that the new line leaves out."""
+    options = {"metric", "route-map"} if old.words[0] == "redistribute" else set()
+    return new is not None and options & set(old.words) <= set(new.words)
 
 
 def _in_bgp(line: Line) -> bool:

@@ -6,11 +6,12 @@ from dataclasses import replace
 from ...analysis.frr_config import FrrConfig, parse_config
 from ...backends.base import RunningNode
 from ...backends.vtysh import rejected_lines
-from ...model.errors import Location
+from ...model.errors import FabriclabError, InputError, Location
 from ...model.recording import Problem
 from ...model.topology import FRR_CONF, NodeFile, Topology
 from ..frr.vtysh import vtysh, write_file
 from .config_diff import Change, Line, changes, negated
+from .defaults import Defaults
 
 # A bare `exit` could end the whole script, and vtysh ignores `end`. This block can be entered from any other.
 _TO_TOP_LEVEL = ("line vty", "exit")
@@ -19,7 +20,7 @@ _SCRIPT = "/tmp/fabriclab-apply.conf"
 
 class Configs:
     def __init__(self, topology: Topology, nodes: Mapping[str, RunningNode]) -> None:
-        self._nodes = nodes
+        self._topology, self._nodes = topology, nodes
         # An `exec` line may have written or changed the file.
         self.original = {
             name: NodeFile(path.read_bytes() if path.is_file() else b"", spec.files.get(FRR_CONF, _UNNAMED).source)
@@ -49,7 +50,8 @@ class Configs:
         old = self.in_force(node)
         refused = (problem.location for problem in self.problems(node) if problem.kind == "rejected-line")
         rejected = {location.line for location in refused if location and location.line}
-        removals, additions = changes(_text(old), _text(config), rejected)
+        defaults = Defaults(lambda: self._running_config(node), self._topology.nodes[node].sysctls)
+        removals, additions = changes(_text(old), _text(config), rejected, defaults.restated_by)
         script = Script(config)
         for change, command in zip(removals, self._negations(node, removals), strict=True):
             script.add(command, Problem("rejected-line", node, "it could not be removed", *_origin(change, old)))
@@ -61,6 +63,17 @@ class Configs:
 
     def apply(self, node: str, script: "Script") -> None:
         self._applied[node] = script.config, script.problems(self._vtysh(node, script))
+
+    def require_applicable(self, node: str, config: NodeFile) -> None:
+        if _profile(config) != _profile(self.original[node]):
+            cause = f"`frr defaults` differs from what {node} started with, and a running router keeps its defaults"
+            raise InputError(cause, Location(config.source))
+
+    def _running_config(self, node: str) -> str:
+        status, output = vtysh(self._nodes[node], "-c", "show running-config")
+        if status:
+            raise FabriclabError(f"{node} does not show its running config: {output.strip()}")
+        return output
 
     def _negations(self, node: str, removals: Sequence[Change]) -> list[Line]:
         """Many commands are undone without their last words. A dry run tells which."""
@@ -123,6 +136,11 @@ _UNNAMED = NodeFile(b"", FRR_CONF)
 
 def _text(config: NodeFile) -> str:
     return config.content.decode(errors="replace")
+
+
+def _profile(config: NodeFile) -> str:
+    lines = parse_config(_text(config)).find("frr", "defaults")
+    return lines[-1].words[-1] if lines else "traditional"
 
 
 def _origin(change: Change, config: NodeFile) -> tuple[str, Location]:

@@ -1,7 +1,7 @@
 """The state of the cables: which ports are shut down, which drop packets, and which have changed places."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import groupby
 
@@ -88,11 +88,15 @@ class Links:
         for saved in self.prepare(chosen):
             self.shut(saved)
 
-    def swap(self, first: Port, second: Port) -> None:
+    def swap(self, first: Port, second: Port, unplugging: Callable[[], None]) -> None:
+        """Calls `unplugging` as the cables are pulled, which is after the slow preparations."""
         already_shut = set(self._shut)
         for port in (first, second):
             self._pin_in_zebra(port)
-        self._shut_all((first, second))
+        prepared = self.prepare((first, second))
+        unplugging()
+        for saved in prepared:
+            self.shut(saved)
         with self._physical.exchanging({port: self._shut[port].link for port in (first, second)}):
             ports.exchange(self._shut[first], self._shut[second])
         for port, far in ((first, self._far_end[second]), (second, self._far_end[first])):
