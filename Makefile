@@ -2,6 +2,7 @@
 
 LAB ?= bag
 TESTS ?=
+ROWS ?=
 PYTHON ?= python3
 
 BIN := .venv/bin
@@ -10,7 +11,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Where only root may make user namespaces, as on Ubuntu 24.04, labs run with sudo. No setting is changed.
 LAB_SUDO = $(if $(shell unshare --map-root-user true 2>/dev/null && echo allowed),,$(if $(SUDO),sudo -E PYTHONDONTWRITEBYTECODE=1))
 
-.PHONY: run test test-guest soak lint install packages
+.PHONY: run bench test test-guest soak lint install packages
 
 run: packages .venv/installed
 	$(LAB_SUDO) $(BIN)/fabriclab run "$(LAB)"
@@ -23,6 +24,9 @@ test-guest: install
 
 soak: install
 	$(LAB_SUDO) $(BIN)/pytest -v -rP tests/soak
+
+bench: packages .venv/installed $(BIN)/munet
+	$(LAB_SUDO) env PATH="$(CURDIR)/$(BIN):$$PATH" python -m benchmarks $(ROWS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
@@ -55,3 +59,6 @@ $(BIN)/pip: | packages
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ .venv/installed
+
+$(BIN)/munet: | $(BIN)/pip
+	$(BIN)/pip install --quiet munet

@@ -1,7 +1,5 @@
 """Time and memory of the all-paths checks on a synthetic three-tier fabric, without aggregation.
 
-    python benchmarks/analysis.py
-
 At full size there are 1,000 routers, each with all of 10,000 prefixes, and 32-way ECMP at leaves and spines.
 Each case runs in a process of its own, whose peak memory includes the recording.
 """
@@ -9,10 +7,8 @@ Each case runs in a process of its own, whose peak memory includes the recording
 import random
 import resource
 import time
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-
-from rich.console import Console
-from rich.table import Table
 
 from fabriclab.checks import black_holes, loops
 from fabriclab.checks.base import StepContext
@@ -22,18 +18,14 @@ from fabriclab.model.kernel import MAIN_TABLE, HopGroup, Interface, KernelState,
 from fabriclab.model.recording import Environment, NodeState, Recording, Snapshot, StepRecord
 from fabriclab.model.scenario import Step
 
+from .measuring import Row
+
 WIDTH = 32
 PREFIXES_A_ROUTER = 10
 WEIGHTINGS = 4
 """Each router has this many differently weighted groups of its uplinks, and each rack gets one at random."""
 
-CASES = [
-    (250, "healthy"),
-    (500, "healthy"),
-    (1000, "healthy"),
-    (1000, "a spine drops"),
-    (1000, "a core drops"),
-]
+SMALL, FULL = 250, 1000
 BROKEN = {"a spine drops": "spine0-0", "a core drops": "core0"}
 
 
@@ -85,8 +77,8 @@ def record(routers: int, broken: str | None) -> StepContext:
     return StepContext(Recording("synthetic", Intent(fabric, endpoints), Environment("none", {}), step), None, step)
 
 
-def run(routers: int, case: str) -> tuple[float, float, int]:
-    """Processor seconds, peak GiB, and the number of pairs of source and prefix."""
+def run(routers: int, case: str) -> tuple[float, float]:
+    """Processor seconds, and peak GiB."""
     context = record(routers, BROKEN.get(case))
     started = time.process_time()
     verdicts = black_holes.check(context), loops.check(context)
@@ -94,21 +86,15 @@ def run(routers: int, case: str) -> tuple[float, float, int]:
     found = [(finding.code, finding.nodes) for verdict in verdicts for finding in verdict.findings]
     if found != ([("forwarding-off", (BROKEN[case],))] if case in BROKEN else []):
         raise SystemExit(f"wrong verdict where {case}: {found}")
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, verdicts[0].checked
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-def main() -> None:
-    table = Table("routers", "case", "routes", "pairs", "seconds", "GiB", "time a route, to the first", box=None)
-    costs = []
+def rows() -> Iterator[Row]:
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        for routers, case in CASES:
-            seconds, memory, pairs = pool.submit(run, routers, case).result()
-            count = routers * PREFIXES_A_ROUTER * routers
-            costs.append(seconds / count)
-            figures = f"{count:,}", f"{pairs:,}", f"{seconds:.1f}", f"{memory:.2f}", f"{costs[-1] / costs[0]:.2f}"
-            table.add_row(f"{routers:,}", case, *figures)
-    Console().print(table)
-
-
-if __name__ == "__main__":
-    main()
+        small, _ = pool.submit(run, SMALL, "healthy").result()
+        costs = {case: pool.submit(run, FULL, case).result() for case in ("healthy", *BROKEN)}
+    for case, (seconds, _) in costs.items():
+        yield Row(f"all paths of {FULL:,} routers, {case}", seconds, "s", "limit", 10)
+    yield Row("the same, peak memory", max(memory for _, memory in costs.values()), "GiB", "limit", 2)
+    growth = (FULL / SMALL) ** 2
+    yield Row(f"the same, growth from {SMALL} routers", costs["healthy"][0] / small, "x", "the tables'", growth)

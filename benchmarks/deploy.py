@@ -1,0 +1,70 @@
+"""`deploy` until settled, and memory a router, against FRR started without fabriclab."""
+
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from fabriclab.backends.containerlab.requirements import to_deploy
+from fabriclab.harness.folder import LabFolder, deployed_path
+from fabriclab.harness.processes import peer_process
+from fabriclab.labfile.name import lab_name
+
+from .measuring import Cost, Row, bare, deployed, leaf_spine, peer, repeats, typical
+from .peers import pss_mib
+
+SPINES = 4
+
+
+def rows() -> Iterator[Row]:
+    ours = typical(cost(16) for _ in range(repeats(16)))
+    yield from against_bare(16, ours, 1.5)
+    for name in ("docker", "munet", "containerlab"):
+        if lacking := lack(name):
+            yield Row(f"deploy 16 x 4, against {name}", None, "s", lacking, target=0.5)
+        else:
+            theirs = peer(name, 16, SPINES)
+            yield Row(f"deploy 16 x 4, against {name}", ours.seconds, "s", name, theirs.seconds, 0.5)
+            yield Row("memory a router", ours.mib_per_router, "MiB", name, theirs.mib_per_router, None)
+
+
+def large_rows() -> Iterator[Row]:
+    yield from against_bare(248, cost(248), 2)
+
+
+def against_bare(leaves: int, ours: Cost, target: float) -> Iterator[Row]:
+    theirs = bare(leaves, SPINES)
+    yield Row(f"deploy {leaves} x {SPINES}", ours.seconds, "s", "bare", theirs.seconds, target)
+    yield Row(f"memory a router, {leaves} x {SPINES}", ours.mib_per_router, "MiB", "bare", theirs.mib_per_router, 1.5)
+
+
+def cost(leaves: int) -> Cost:
+    with leaf_spine(leaves, SPINES) as lab, deployed(lab) as seconds:
+        with LabFolder(deployed_path(lab_name(str(lab)))) as folder, folder.connect() as connection:
+            supervisor = peer_process(connection)
+        return Cost(seconds, pss_mib(family(supervisor)) / (leaves + SPINES))
+
+
+def family(first: int) -> list[Path]:
+    """A process and all that descend from it: of the supervisor, the whole lab."""
+    children = defaultdict(list)
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            children[(process / "stat").read_text().rpartition(")")[2].split()[1]].append(process)
+    members = [Path(f"/proc/{first}")]
+    for member in members:
+        members += children[member.name]
+    return members
+
+
+def lack(name: str) -> str | None:
+    """Why a peer cannot run here."""
+    if not shutil.which(name):
+        return f"{name} is not installed"
+    if os.geteuid():
+        return "needs root"
+    if name != "munet" and "FRR_IMAGE" not in os.environ:
+        return "FRR_IMAGE is not set"
+    return next((each.found for each in to_deploy() if each.blocks), None) if name == "containerlab" else None
