@@ -7,13 +7,17 @@ from ..model.recording import ConditionsEvent, InterfaceEvent, RouteEvent, Snaps
 from ..model.result import Convergence, Loss
 
 _NOT_DAEMONS = ("kernel", "boot", "ra", "redirect")
+# Routers that react at once wait a little for each other on any machine.
+_HARMLESS_WAIT_MS, _HARMLESS_WAIT_SHARE = 50, 0.2
 
 
 def measure(before: Snapshot, transition: Transition, losses: tuple[Loss, ...]) -> Convergence:
     changes = list(_route_changes(before, transition))
     times = [(event.time - transition.started) / 1e6 for event, _ in changes]
+    convergence_ms = max(times, default=0.0)
+    starved = transition.waited_ms > max(_HARMLESS_WAIT_MS, _HARMLESS_WAIT_SHARE * convergence_ms)
     return Convergence(
-        convergence_ms=max(times, default=0.0),
+        convergence_ms=convergence_ms,
         detection_ms=next((time for time, (_, by_daemon) in zip(times, changes, strict=True) if by_daemon), None),
         loss_ms=time_losing(losses),
         lateness_ms=transition.lateness_ms,
@@ -21,6 +25,7 @@ def measure(before: Snapshot, transition: Transition, losses: tuple[Loss, ...]) 
         routers=len({event.node for event, _ in changes}),
         routes=len({(event.node, event.table, event.prefix) for event, _ in changes}),
         losses=losses,
+        starved_ms=transition.waited_ms if starved else 0.0,
     )
 
 

@@ -1,12 +1,11 @@
 """The state that a node's network namespace starts in."""
 
+import socket
 import zlib
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
-from socket import AF_INET, AF_INET6
-
-from pyroute2 import IPRoute, NetlinkError
+from typing import Any
 
 from ..model.fabric import NodeKind
 from ..model.topology import NodeSpec
@@ -16,6 +15,7 @@ HASH_SEED = "net.ipv4.fib_multipath_hash_seed"
 _BRIDGE = "fabric-bridge"
 _FIVE_TUPLE = 0x37
 _KERNEL = 2  # RTPROT_KERNEL
+_ROUTER_SOLICITATION, _ALL_ROUTERS = bytes([133]) + bytes(7), "ff02::2"
 
 
 def starting_sysctls(node: NodeSpec) -> dict[str, str]:
@@ -50,7 +50,22 @@ def write_sysctls(network: int, sysctls: Mapping[str, str]) -> dict[str, str]:
     return failures
 
 
+def solicit_routers(network: int, ports: Collection[str]) -> None:
+    """Have the routers at both ends of each port advertise themselves now: the node hears its own multicast too.
+
+    An unnumbered session starts only once each end has heard the other, and zebra advertises every 10 s.
+    """
+    kind = socket.SOCK_RAW | socket.SOCK_NONBLOCK
+    with in_network(network), suppress(OSError), socket.socket(socket.AF_INET6, kind, socket.IPPROTO_ICMPV6) as icmp:
+        icmp.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_HOPS, 255)
+        for port in ports:
+            with suppress(OSError):  # It is down, or has no IPv6.
+                icmp.sendto(_ROUTER_SOLICITATION, (_ALL_ROUTERS, 0, 0, socket.if_nametoindex(port)))
+
+
 def bridge_ports(network: int, ports: Collection[str]) -> None:
+    from pyroute2 import IPRoute
+
     with in_network(network), IPRoute() as netlink:
         netlink.link("add", ifname=_BRIDGE, kind="bridge", br_mcast_snooping=0, state="up")
         indexes = {link.get("ifname"): link["index"] for link in netlink.get_links()}
@@ -60,6 +75,8 @@ def bridge_ports(network: int, ports: Collection[str]) -> None:
 
 def clear_network(network: int, ports: Collection[str]) -> None:
     """Forget what software configured, as a reboot would. A container's management port is left alone."""
+    from pyroute2 import IPRoute
+
     with in_network(network), IPRoute() as netlink:
         foreign = set()
         for link in list(netlink.get_links()):
@@ -73,21 +90,23 @@ def clear_network(network: int, ports: Collection[str]) -> None:
             own = address.get("local") or address.get("address")
             if address["index"] not in foreign and not _is_automatic(own):
                 _delete(netlink.addr, index=address["index"], address=own, prefixlen=address["prefixlen"])
-        for family in (AF_INET, AF_INET6):
+        for family in (socket.AF_INET, socket.AF_INET6):
             _clear_routing(netlink, family, foreign)
 
 
-def _clear_routing(netlink: IPRoute, family: int, foreign: Collection[int]) -> None:
+def _clear_routing(netlink: Any, family: int, foreign: Collection[int]) -> None:
     for route in list(netlink.get_routes(family=family)):
         if route["proto"] != _KERNEL and route.get("oif") not in foreign:
             keys = ("family", "table", "dst", "dst_len", "priority", "proto", "scope", "type")
             _delete(netlink.route, **{key: route.get(key) for key in keys if route.get(key) is not None})
     for rule in list(netlink.get_rules(family=family)):
         if rule.get("protocol") != _KERNEL:
-            _delete(netlink.rule, family=family, priority=rule.get("priority"), table=rule.get("table"))
+            _delete(netlink.rule, family=family, **{key: rule.get(key) for key in ("priority", "table", "action")})
 
 
 def _delete(kind: Callable[..., object], **keys: object) -> None:
+    from pyroute2 import NetlinkError
+
     with suppress(NetlinkError):  # It went with something deleted before, or the kernel keeps it.
         kind("del", **keys)
 

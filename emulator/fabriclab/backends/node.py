@@ -17,6 +17,7 @@ from ..model.recording import Problem
 from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeSpec
 from . import processes
 from .daemons_file import ALWAYS_ON, enabled_daemons
+from .network_state import solicit_routers
 from .vtysh import END_MARK, rejected_lines
 
 EXABGP = "exabgp"
@@ -34,6 +35,8 @@ _EXABGP_SETTINGS = (
 
 class Node(ABC):
     """Daemons are found by their PID files, so one that somebody else started is seen as well."""
+
+    network: int
 
     def __init__(self, spec: NodeSpec, ports: Sequence[str]) -> None:
         self.spec = spec
@@ -100,10 +103,11 @@ class Node(ABC):
 
     def process(self, daemon: str) -> Path | None:
         """A live daemon's folder in the node's own /proc."""
+        root = self.root
         with suppress(OSError, ValueError):
-            process = self.root / "proc" / str(int(self._read(_pid_file(daemon))))
+            process = f"{root}/proc/{int(processes.read_start(f'{root}{_pid_file(daemon)}'))}"
             if processes.is_running(process):
-                return process
+                return Path(process)
         return None
 
     def log(self, daemon: str) -> str:
@@ -208,11 +212,18 @@ def _output_file(daemon: str) -> str:
 def boot_all(nodes: Collection[Node], progress: Callable[[str], None]) -> None:
     pool = ThreadPoolExecutor(2 * len(os.sched_getaffinity(0)))
     try:
-        for done, _ in enumerate(pool.map(lambda node: node.boot(), nodes), 1):
+        for done, _ in enumerate(pool.map(_first_boot, nodes), 1):
             if done % 50 == 0:
                 progress(f"started {done} of {len(nodes)} nodes")
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _first_boot(node: Node) -> None:
+    """A later boot is a step whose time is measured, so it is not hurried."""
+    node.boot()
+    if node.spec.kind is NodeKind.ROUTER:
+        solicit_routers(node.network, node.ports)
 
 
 def software_versions(nodes: Collection[Node]) -> dict[str, str]:

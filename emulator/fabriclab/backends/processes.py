@@ -60,10 +60,19 @@ def becomes_true(condition: Callable[[], object], seconds: float) -> bool:
     return True
 
 
-def is_running(process: Path) -> bool:
+def read_start(path: str) -> bytes:
+    """Of a small file. Settling reads thousands in a round, for which `open` is several times too slow."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        return os.read(descriptor, 1024)
+    finally:
+        os.close(descriptor)
+
+
+def is_running(process: Path | str) -> bool:
     """A process has let go of its sockets only when its last thread has ended."""
     try:
-        fields = (process / "stat").read_bytes().rpartition(b")")[2].split()
+        fields = read_start(f"{process}/stat").rpartition(b")")[2].split()
     except OSError:
         return False
     return fields[0] not in b"ZX" or int(fields[_THREAD_COUNT]) > 1

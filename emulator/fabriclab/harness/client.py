@@ -148,7 +148,10 @@ class LiveLab:
 
 
 def deployed_labs() -> dict[str, State]:
-    """This user's, by name."""
+    """This user's, by name. The containers of labs whose supervisors were killed are removed on the way."""
+    from ..backends.registry import remove_abandoned_labs
+
+    remove_abandoned_labs()
     states = {name: _state(path) for name, path in folder.paths(deployed=True).items()}
     return {name: state for name, state in states.items() if state}
 
@@ -158,7 +161,7 @@ def destroy(name: str) -> None:
     from ..backends.registry import remove_abandoned_labs
 
     if _state(folder.deployed_path(name)) is None:
-        raise InputError(_not_deployed(name))
+        raise InputError(_not_deployed(name))  # Listing the deployed labs removes abandoned ones.
     _destroy(folder.deployed_path(name))
     remove_abandoned_labs()
 

@@ -1,16 +1,20 @@
 """Taking a snapshot of every node."""
 
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ..backends.base import RunningNode
 from ..model.kernel import KernelState
 from ..model.recording import Conditions, NodeState, RouterState, Snapshot
 from .faults.configs import Configs
-from .frr.bgp import read_bgp
+from .frr.bgp import prepare_bgp, read_bgp
 from .frr.daemons import Daemons, NoAnswer
+from .frr.igp import IGPS
 from .frr.zebra import route_updates, unsynced_prefixes
 from .kernel.reading import read_kernel
+
+_ROUTERS_AHEAD = 2
 
 
 @dataclass
@@ -35,11 +39,10 @@ class Observer:
     def snapshot(self, conditions: Conditions) -> Snapshot:
         snapshot = Snapshot({}, conditions)
         self.testing_addresses = {}
-        for name, node in self._nodes.items():
-            if name in conditions.powered_off:
-                continue
+        for name, daemons in self._prepared(name for name in self._nodes if name not in conditions.powered_off):
+            node = self._nodes[name]
             try:
-                snapshot.nodes[name] = self._read(name)
+                snapshot.nodes[name] = self._read(name, daemons)
             except NoAnswer as error:
                 snapshot.unobserved[name] = error.cause
             except OSError as error:
@@ -49,14 +52,28 @@ class Observer:
                 snapshot.deaths[name] = "\n".join(f"{daemon} died\n{node.log(daemon)}".strip() for daemon in unasked)
         return snapshot
 
-    def _read(self, name: str) -> NodeState:
+    def _prepared(self, names: Iterable[str]) -> Iterator[tuple[str, dict[str, bool]]]:
+        """Each node with its daemons. While one is read, the next routers write their answers on other processors."""
+        waiting: deque[tuple[str, dict[str, bool]]] = deque()
+        try:
+            for name in names:
+                waiting.append((name, daemons := self._nodes[name].daemons()))
+                if daemons.get("bgpd"):
+                    prepare_bgp(self._routers[name])
+                if len(waiting) > _ROUTERS_AHEAD:
+                    yield waiting.popleft()
+            yield from waiting
+        finally:
+            for router in self._routers.values():
+                router.drop_answers()
+
+    def _read(self, name: str, daemons: dict[str, bool]) -> NodeState:
         reading = read_kernel(self._nodes[name].network)
         if reading.testing_addresses:
             self.testing_addresses[name] = reading.testing_addresses
-        return NodeState(reading.state, self._read_router(name, reading.state), self._configs.problems(name))
+        return NodeState(reading.state, self._read_router(name, daemons, reading.state), self._configs.problems(name))
 
-    def _read_router(self, name: str, kernel: KernelState) -> RouterState | None:
-        daemons = self._nodes[name].daemons()
+    def _read_router(self, name: str, daemons: dict[str, bool], kernel: KernelState) -> RouterState | None:
         if "zebra" not in daemons:
             return None
         config = self._configs.in_force(name)
@@ -69,6 +86,11 @@ class Observer:
             daemons=tuple(daemon for daemon, alive in daemons.items() if alive),
             bgp=bgp,
             unsynced=self._unsynced(name, kernel) if daemons["zebra"] else (),
+            adjacencies={
+                protocol: {port: len(each.adjacent) for port, each in read(self._routers[name]).items()}
+                for daemon, (protocol, read) in IGPS.items()
+                if daemons.get(daemon)
+            },
         )
 
     def _count_updates(self, name: str, sent: dict[str, int]) -> None:

@@ -7,7 +7,7 @@ from typing import Self
 from ..backends.base import BackendOptions
 from ..model.errors import FabriclabError
 from ..model.lab import Lab
-from ..model.recording import Recording, ScenarioRecord, StepRecord
+from ..model.recording import Recording, ScenarioRecord, Snapshot, StepRecord
 from ..model.scenario import Restore, Scenario, Step
 from .client import LiveLab
 from .probes.witness import Witness
@@ -79,17 +79,26 @@ class Runner:
     def ensure_baseline(self) -> None:
         """Start the lab afresh, unless it is as it was at the start."""
         now, start = self.latest.snapshot, self._header.baseline.snapshot
-        alike = now.nodes.keys() == start.nodes.keys() and all(
-            node.kernel.tables == start.nodes[name].kernel.tables for name, node in now.nodes.items()
-        )
+        alike = _routing(now) == _routing(start)
         if self._interrupted or self.is_changed or self.latest.unsettled or now.deaths or not alike:
             self._progress("the lab is not back at its baseline; starting it afresh")
             self._witness.close()
             self.live.destroy()
             self._start()
+            if moving := self.latest.unsettled:
+                raise FabriclabError(f"a fresh copy of the lab did not settle ({moving[0]})")
 
     def _start(self) -> None:
         self.live = LiveLab.start(self._lab, self._options, deploy_as=self._deploy_as, progress=self._progress)
         self._header = self.live.recording()
         self._witness = Witness(self.live, self._header)
         self.latest, self._interrupted = self._header.baseline, False
+
+
+def _routing(snapshot: Snapshot) -> dict[str, object]:
+    """A session that stays down may change no route, and still spoil the next failure."""
+    routing: dict[str, object] = {}
+    for name, node in snapshot.nodes.items():
+        neighbors = node.router.bgp.neighbors if node.router and node.router.bgp else ()
+        routing[name] = node.kernel.tables, {neighbor.name for neighbor in neighbors if neighbor.established}
+    return routing

@@ -18,7 +18,8 @@ from .injectors import Injectors
 from .kernel.watch import KernelWatch
 from .observer import Observer
 from .physical.layer import PhysicalLayer
-from .settling.settler import Settler
+from .settling.settler import Outcome, Settler
+from .settling.starvation import Starvation
 
 
 class RunningLab:
@@ -64,16 +65,17 @@ class RunningLab:
             raise InputError("configs cannot be applied to containers that you deployed: they may be your own files")
         before = {name: node.kernel for name, node in self._latest.nodes.items()}
         with KernelWatch(self.networks, before) as watch:
-            updates_before = self._observer.updates_sent
+            updates_before, starvation = self._observer.updates_sent, Starvation(self._nodes.values())
             changes = self._actions.perform(step.action) if step.action else []
             started = changes[0].time if changes else time.monotonic_ns()
-            self._latest, unsettled, lost = self._settler.settle(watch, self._actions.conditions, self.lab.deadline_s)
+            outcome = self._settler.settle(watch, starvation, self._actions.conditions, self.lab.deadline_s)
+            self._latest = outcome.snapshot
             updates = self._observer.updates_sent - updates_before
-            transition = self._transition(watch, started, changes, updates, lost) if step.action else None
-        return StepRecord(step, self._latest, transition, unsettled)
+            transition = self._transition(watch, started, changes, updates, outcome) if step.action else None
+        return StepRecord(step, self._latest, transition, outcome.unsettled, starved=outcome.starved)
 
     def _transition(
-        self, watch: KernelWatch, started: int, changes: list[ConditionsEvent], updates: int, lost: dict[str, str]
+        self, watch: KernelWatch, started: int, changes: list[ConditionsEvent], updates: int, outcome: Outcome
     ) -> Transition:
         dead = set(self._latest.conditions.powered_off)
         kernel_events = (event for event in watch.events if event.node not in dead)
@@ -83,6 +85,7 @@ class RunningLab:
             events=tuple(sorted((*changes, *kernel_events), key=lambda event: event.time)),
             updates_sent=updates,
             lateness_ms=watch.lateness_ns / 1e6,
-            lost_events=tuple(lost),
-            lost_causes=tuple(f"{node}: {cause}" for node, cause in lost.items()),
+            lost_events=tuple(outcome.lost_events),
+            lost_causes=tuple(f"{node}: {cause}" for node, cause in outcome.lost_events.items()),
+            waited_ms=outcome.waited_s * 1000,
         )

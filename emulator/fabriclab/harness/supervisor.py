@@ -3,7 +3,9 @@
 `LiveLab.start` executes it afresh, with one argument: the descriptor of a channel to its owner.
 """
 
+import gc
 import os
+import resource
 import signal
 import socket
 import sys
@@ -12,7 +14,9 @@ import traceback
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from ..backends.capacity import shortages
 from ..backends.registry import create_backend
+from ..backends.requirement import insist
 from ..model.codec import decode
 from ..model.errors import FabriclabError
 from . import wire
@@ -28,6 +32,8 @@ def _supervise(owner: socket.socket, launch: Launch) -> None:
     with ExitStack() as cleanup:
         folder = _claim(launch)
         cleanup.callback(folder.remove)
+        if not launch.options.attach:
+            insist(shortages(launch.lab, in_own_group=launch.options.name == "netns"))
         server = Server(folder.listen())
         physical = PhysicalLayer(launch.lab.intent.fabric)
         backend.isolate()
@@ -80,6 +86,9 @@ def _ignore_ending_signals() -> None:
 
 
 def main(channel: int) -> None:
+    gc.set_threshold(100_000)  # Tables have no cycles, and looking for some took a third of a snapshot's time.
+    for limit in (resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC):
+        resource.setrlimit(limit, (resource.getrlimit(limit)[1],) * 2)
     owner = socket.socket(fileno=channel)
     owner.set_inheritable(False)
     try:

@@ -40,6 +40,8 @@ class RouterState:
     """None without a running bgpd or a BGP instance."""
     unsynced: tuple[str, ...] = ()
     """Prefixes that the kernel forwards otherwise than zebra believes, although zebra has nothing left to do."""
+    adjacencies: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By protocol, such as OSPF: each interface that sends hellos, and how many neighbours it has."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,8 @@ class Transition:
     """Nodes whose events overflowed, or did not replay to the snapshot."""
     lost_causes: tuple[str, ...] = ()
     """For each of them: its name, a colon, and which of the two it was."""
+    waited_ms: float = 0.0
+    """How long routers waited for a processor before the last change. The times may be too long by that much."""
 
 
 @dataclass(frozen=True)
@@ -151,6 +155,8 @@ class StepRecord:
     unsettled: tuple[str, ...] = ()
     """What still moved at the deadline, each phrase starting with its node's name and a colon."""
     packets: PacketRecord | None = None
+    starved: bool = False
+    """The lab waited for a processor for most of the step, so it may have been `unsettled` for that reason alone."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ caller              stays outside, maps the lab's user IDs, and waits
 """
 
 import os
-import resource
 import signal
 import socket
 import subprocess
@@ -43,8 +42,6 @@ def isolate() -> None:
     linux.mount_kernel_view("proc", Path("/proc"))
     # This limit belongs to the lab's user namespace. Without it, a node could mount the machine's cgroups.
     Path("/proc/sys/user/max_cgroup_namespaces").write_text("0")
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def adopt_orphans() -> None:

@@ -15,7 +15,7 @@ from ..requirement import Requirement
 NAMESPACES = "user namespaces"
 _OLDEST_LINUX, _OLDEST_FRR = (5, 12), (8, 4)
 _PROGRAMS = {"nsenter": "util-linux", "unshare": "util-linux", "ip": "iproute2"}
-_SEARCH_PATH = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
+SEARCH_PATH = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
 _AS_ROOT = "or run fabriclab with sudo"
 
 
@@ -65,7 +65,7 @@ def _linux() -> Requirement:
 
 
 def _program(name: str) -> Requirement:
-    path = shutil.which(name, path=_SEARCH_PATH)
+    path = shutil.which(name, path=SEARCH_PATH)
     return Requirement(name, path or "not installed", None if path else f"`sudo apt-get install {_PROGRAMS[name]}`")
 
 

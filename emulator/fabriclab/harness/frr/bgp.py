@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from ...analysis.frr_config import parse_asn
@@ -14,10 +15,13 @@ FAMILIES = {"ipv4Unicast": 4, "ipv6Unicast": 6}
 _DEFAULT_ROUTES = {4: "0.0.0.0/0", 6: "::/0"}
 _BANDWIDTH = re.compile(r"\bLB:\d+:(\d+)")
 _OWN_PEER = ("0.0.0.0", "::")
+_NEIGHBORS = "show bgp neighbors json"
+_TABLES = ("show bgp ipv4 unicast json detail", "show bgp ipv6 unicast json detail")
+_NOTHING: Json = {}
 
 
 def read_neighbors(daemons: Daemons) -> dict[str, Json]:
-    listed = daemons.json("bgpd", "show bgp neighbors")
+    listed = daemons.json("bgpd", _NEIGHBORS)
     return {name: entry for name, entry in listed.items() if isinstance(entry, dict) and "bgpState" in entry}
 
 
@@ -53,20 +57,25 @@ def lacks_policy(settings: Json, way: str) -> bool:
     return f"{way}boundEbgpRequiresPolicy" in settings
 
 
+def prepare_bgp(daemons: Daemons) -> None:
+    """Have bgpd write what `read_bgp` will ask for."""
+    for command in (*_TABLES, _NEIGHBORS):
+        daemons.ask_ahead("bgpd", command)
+
+
 def read_bgp(daemons: Daemons) -> BgpState | None:
-    tables = [daemons.json("bgpd", f"show bgp ipv{version} unicast json detail") for version in (4, 6)]
+    tables = [daemons.json("bgpd", command) for command in _TABLES]
     if "localAS" not in tables[0]:
         return None
     entries = read_neighbors(daemons)
     neighbors = tuple(parse_neighbor(name, entry) for name, entry in entries.items())
     advertised = {each.name: list(_originated_defaults(entries[each.name])) for each in neighbors if each.established}
     paths: dict[str, tuple[BgpPath, ...]] = {}
-    shared: dict[BgpPath, BgpPath] = {}
     for table in tables:
         for prefix, entry in table.get("routes", {}).items():
             header, listed = _header_and_paths(entry)
             if listed:
-                paths[prefix] = tuple(shared.setdefault(path, path) for path in map(_parse_path, listed))
+                paths[prefix] = tuple(map(_parse_path, listed))
             for name in header.get("advertisedTo", {}).keys() & advertised.keys():
                 advertised[name].append(prefix)
     sent = {name: tuple(dict.fromkeys(prefixes)) for name, prefixes in advertised.items()}
@@ -85,27 +94,45 @@ def _header_and_paths(entry: Json | list[Json]) -> tuple[Json, list[Json]]:
 
 
 def _parse_path(path: Json) -> BgpPath:
-    peer, best = path["peer"], bool(path.get("bestpath", {}).get("overall"))
-    hops = path.get("nexthops", [])
-    hop: Json = next((each for each in hops if each.get("used")), hops[0] if hops else {})
-    extended = (path.get(key, {}).get("string", "") for key in ("extendedIpv6Community", "extendedCommunity"))
-    bandwidth = _BANDWIDTH.search(" ".join(extended))
-    communities = (path.get(key, {}).get("string", "") for key in ("community", "largeCommunity"))
+    """Called for each of up to a million paths, so it leaves what it can to the cached functions below."""
+    get, peer = path.get, path["peer"]
+    best = bool(get("bestpath", _NOTHING).get("overall"))
+    hops = get("nexthops") or [_NOTHING]
+    used = [hop for hop in hops if hop.get("used")] or hops
+    as_path = [asn for segment in get("aspath", _NOTHING).get("segments", ()) for asn in segment["list"]]
     return BgpPath(
         neighbor=peer.get("interface") or (None if peer["peerId"] in _OWN_PEER else peer["peerId"]),
-        valid=bool(path.get("valid")),
+        valid=bool(get("valid")),
         best=best,
-        multipath=best or bool(path.get("multipath")),
-        aggregate=bool(path.get("aggregated")),
-        stale=bool(path.get("stale")),
-        origin=path.get("origin", "incomplete").lower(),
-        as_path=tuple(_asn(asn) for segment in path.get("aspath", {}).get("segments", ()) for asn in segment["list"]),
-        communities=tuple(" ".join(communities).split()),
-        local_preference=path.get("locPrf"),
-        med=path.get("metric"),
-        bandwidth=int(bandwidth[1]) * 8 if bandwidth else None,
-        next_hop=hop.get("ip"),
+        multipath=best or bool(get("multipath")),
+        aggregate=bool(get("aggregated")),
+        stale=bool(get("stale")),
+        origin=get("origin", "incomplete").lower(),
+        as_path=_as_path(*as_path),
+        communities=_words(get("community", _NOTHING).get("string"), get("largeCommunity", _NOTHING).get("string")),
+        local_preference=get("locPrf"),
+        med=get("metric"),
+        bandwidth=_bandwidth(
+            get("extendedIpv6Community", _NOTHING).get("string"), get("extendedCommunity", _NOTHING).get("string")
+        ),
+        next_hop=used[0].get("ip"),
     )
+
+
+@lru_cache(maxsize=1 << 14)
+def _as_path(*asns: int | str) -> tuple[int, ...]:
+    return tuple(map(_asn, asns))
+
+
+@lru_cache(maxsize=1 << 12)
+def _words(*texts: str | None) -> tuple[str, ...]:
+    return tuple(" ".join(filter(None, texts)).split())
+
+
+@lru_cache(maxsize=1 << 12)
+def _bandwidth(*communities: str | None) -> int | None:
+    found = _BANDWIDTH.search(" ".join(filter(None, communities)))
+    return int(found[1]) * 8 if found else None
 
 
 def _asn(value: int | str) -> int:

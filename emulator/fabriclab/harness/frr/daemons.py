@@ -6,6 +6,7 @@ import select
 import socket
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ...backends.base import RunningNode
@@ -16,6 +17,7 @@ _ANSWER_TIMEOUT_S = 30
 _HUNG_TIMEOUT_S = 2
 _ROUTING_DAEMONS = ("zebra", "mgmtd", "staticd", "bgpd", "bfdd", "ospfd", "ospf6d", "isisd")
 _IDLE_CHECKS, _IDLE_CHECK_GAP_S = 10, 0.001
+_NOT_UNDERSTOOD = (2, 3, 4)  # No such command, an ambiguous one, an incomplete one.
 _END_OF_ANSWER = bytes(3)
 _TIMER = re.compile(r"^  \(?(\w+)\)? *(.*)$", re.MULTILINE)
 _TIME_LEFT = re.compile(r"(\d+):(\d\d):(\d\d\.\d+)")
@@ -40,6 +42,7 @@ class Daemons:
         self.name = name
         self._node = node
         self._sockets: dict[str, socket.socket] = {}
+        self._asked_ahead: dict[tuple[str, str], socket.socket] = {}
         self._hung: set[str] = set()
         """Those that have let a question time out. They get little time to greet, until they do."""
         self._timers_command = _LIST_TIMERS[0]
@@ -63,12 +66,28 @@ class Daemons:
             time.sleep(_IDLE_CHECK_GAP_S)
         return busy
 
+    def ask_ahead(self, daemon: str, command: str) -> None:
+        """The daemon works on its answer meanwhile, and the next such question takes it."""
+        connection = socket.socket(socket.AF_UNIX)
+        connection.settimeout(_HUNG_TIMEOUT_S if daemon in self._hung else _ANSWER_TIMEOUT_S)
+        self._asked_ahead[daemon, command] = connection
+        with suppress(OSError):  # The question then fails as any other.
+            connection.connect(self._socket_path(daemon))
+            connection.sendall(command.encode() + b"\0")
+
+    def drop_answers(self) -> None:
+        """Those asked for ahead and not taken, which would grow stale."""
+        while self._asked_ahead:
+            self._asked_ahead.popitem()[1].close()
+
     def text(self, daemon: str, command: str) -> str:
         return self._ask(daemon, command)[1]
 
     def json(self, daemon: str, command: str) -> Any:
         """Empty where the protocol is not configured, of which some daemons complain in plain text."""
-        answer = self.text(daemon, f"{command} json" if " json" not in command else command)
+        status, answer = self._ask(daemon, f"{command} json" if " json" not in command else command)
+        if status in _NOT_UNDERSTOOD:
+            raise NoAnswer(self.name, f"{daemon} does not know the command `{command}`")
         if not answer.lstrip().startswith(("{", "[")):
             return {}
         try:
@@ -96,6 +115,9 @@ class Daemons:
         finally:
             self._ask(daemon, "end")
 
+    def _socket_path(self, daemon: str) -> str:
+        return f"{self._node.root}/run/frr/{daemon}.vty"
+
     def _connection(self, daemon: str) -> socket.socket:
         if daemon in self._sockets and _has_closed(self._sockets[daemon]):
             self._sockets.pop(daemon).close()
@@ -103,7 +125,7 @@ class Daemons:
             connection = socket.socket(socket.AF_UNIX)
             try:
                 connection.settimeout(_HUNG_TIMEOUT_S if daemon in self._hung else _ANSWER_TIMEOUT_S)
-                connection.connect(str(self._node.root / f"run/frr/{daemon}.vty"))
+                connection.connect(self._socket_path(daemon))
                 _exchange(connection, "enable")
             except OSError as error:
                 connection.close()
@@ -115,9 +137,13 @@ class Daemons:
 
     def _ask(self, daemon: str, command: str) -> tuple[int, str]:
         try:
+            if asked := self._asked_ahead.pop((daemon, command), None):
+                with asked:
+                    return _answer(asked)
             return _exchange(self._connection(daemon), command)
         except OSError as error:
-            self._sockets.pop(daemon).close()  # A late answer must not be taken for the next one.
+            if connection := self._sockets.pop(daemon, None):
+                connection.close()  # A late answer must not be taken for the next one.
             if isinstance(error, TimeoutError):
                 self._hung.add(daemon)
             raise NoAnswer(self.name, f"{daemon} does not answer: {error.strerror or error}") from None
@@ -142,9 +168,13 @@ def _has_closed(connection: socket.socket) -> bool:
 
 def _exchange(connection: socket.socket, command: str) -> tuple[int, str]:
     connection.sendall(command.encode() + b"\0")
+    return _answer(connection)
+
+
+def _answer(connection: socket.socket) -> tuple[int, str]:
     answer = bytearray()
     while answer[-4:-1] != _END_OF_ANSWER or len(answer) < 4:
-        if not (chunk := connection.recv(1 << 16)):
+        if not (chunk := connection.recv(1 << 18)):
             raise ConnectionResetError("it closed the connection")
         answer += chunk
     return answer[-1], answer[:-4].decode(errors="replace")

@@ -1,12 +1,15 @@
 """What zebra has sent to the kernel, and whether the kernel has it."""
 
-from typing import Any
+import re
 
 from ...model.kernel import MAIN_TABLE, KernelState, RouteTable
 from .daemons import Daemons
 
-_NOT_ZEBRAS = ("connected", "local", "kernel")
+_NOT_ZEBRAS = "CLK"  # The codes of connected, local and kernel routes.
 _ONLY_ZEBRAS = ("bgp", "ospf", "isis")
+# The table is read as text, because zebra takes five times as long to write it as JSON.
+_SELECTED = re.compile(r"^(\w)(?:\[\d+\])?>\S? +(\S+(?: from \S+)?)(.*(?:\n  [^b\n].*)*)", re.MULTILINE)
+_HOP = re.compile(r"(?:via [\da-f.:]+|is directly connected), (?!(?:weight|src|rmapsrc|label) )([^\s,]+)([^,\n]*),")
 
 
 def route_updates(daemons: Daemons) -> str:
@@ -16,13 +19,7 @@ def route_updates(daemons: Daemons) -> str:
 
 def unsynced_prefixes(daemons: Daemons, kernel: KernelState) -> tuple[str, ...]:
     """Those that leave by other interfaces than zebra has selected, or that only one of the two has."""
-    selected = {
-        prefix: _interfaces(route)
-        for family in ("ip", "ipv6")
-        for prefix, routes in daemons.json("zebra", f"show {family} route").items()
-        for route in routes
-        if route.get("selected") and route["protocol"] not in _NOT_ZEBRAS
-    }
+    selected = selected_routes(daemons.text("zebra", "show ip route") + daemons.text("zebra", "show ipv6 route"))
     matched, stray = set(), set()
     for prefix, group in kernel.tables.get(MAIN_TABLE, RouteTable()).routes():
         if selected.get(prefix) == {hop.interface for hop in group.hops if not hop.dead}:
@@ -32,6 +29,10 @@ def unsynced_prefixes(daemons: Daemons, kernel: KernelState) -> tuple[str, ...]:
     return tuple(sorted(stray | (selected.keys() - matched)))
 
 
-def _interfaces(route: dict[str, Any]) -> set[str]:
-    used = (hop for hop in route.get("nexthops", ()) if hop.get("active") and not hop.get("recursive"))
-    return {hop["interfaceName"] for hop in used if "interfaceName" in hop}
+def selected_routes(table: str) -> dict[str, set[str]]:
+    """The interfaces of each route that zebra means to install."""
+    return {
+        prefix: {name for name, flags in _HOP.findall(hops) if "inactive" not in flags and "recursive" not in flags}
+        for code, prefix, hops in _SELECTED.findall(table)
+        if code not in _NOT_ZEBRAS
+    }

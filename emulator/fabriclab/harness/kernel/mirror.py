@@ -34,6 +34,8 @@ class Mirror:
         self._nexthops: dict[int, NexthopObject] = {}
         self.sysctls = sysctls
         self._lost_ipv4: set[int] = set()
+        self._groups: dict[Route, HopGroup] = {}
+        """True until a link or a nexthop object changes."""
 
     def load(self, dump: Iterable[Message]) -> None:
         """Take what the kernel lists as it stands, and derive nothing."""
@@ -55,6 +57,7 @@ class Mirror:
             present = self.routes.get(key, [])
             self._store(key, _added(key, present, route, flags) if kind == netlink.NEW_ROUTE else _less(present, route))
             return [key]
+        self._groups.clear()
         if kind in (netlink.NEW_LINK, netlink.DELETE_LINK) and (link := parse_link(body)):
             return self._link_changed(link) if kind == netlink.NEW_LINK else self._link_removed(link)
         if kind in (netlink.NEW_ADDRESS, netlink.DELETE_ADDRESS) and (address := parse_address(body)):
@@ -69,8 +72,9 @@ class Mirror:
         return []
 
     def groups(self, key: RouteKey) -> tuple[HopGroup, ...]:
-        groups = (self._group(route) for route in self.routes.get(key, ()) if not route.selective)
-        return tuple(sorted(groups, key=_preference))
+        known = self._groups.get
+        groups = [known(route) or self._group(route) for route in self.routes.get(key, ()) if not route.selective]
+        return tuple(sorted(groups, key=_preference) if len(groups) > 1 else groups)
 
     def link_named(self, name: str) -> Link | None:
         return next((link for link in self.links.values() if link.name == name), None)
@@ -98,7 +102,8 @@ class Mirror:
     def _group(self, route: Route) -> HopGroup:
         hops = self.hops(route) if route.type in ("unicast", "local") else ()
         names = tuple(self.links[hop.ifindex].name if hop.ifindex in self.links else "" for hop in hops)
-        return _interned_group(hops, names, route.type, route.protocol, route.metric)
+        group = self._groups[route] = _interned_group(hops, names, route.type, route.protocol, route.metric)
+        return group
 
     def _store(self, key: RouteKey, routes: list[Route]) -> None:
         if routes:

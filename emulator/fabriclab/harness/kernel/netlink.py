@@ -1,5 +1,6 @@
 """Netlink framing. pyroute2 takes some 45 times longer over a table of routes, and would delay a fault's timing."""
 
+import errno
 import os
 import socket
 import struct
@@ -16,7 +17,8 @@ NEW_NEXTHOP, DELETE_NEXTHOP, GET_NEXTHOP = 104, 105, 106
 
 REQUEST, ACKNOWLEDGE = 0x1, 0x4
 REPLACE, CREATE, APPEND = 0x100, 0x400, 0x800
-_DUMP = 0x300
+_DUMP, _DUMP_INTERRUPTED = 0x300, 0x10
+_MOST_DUMPS = 100
 _ERROR, _DONE = 2, 3
 _NESTED = 0x8000
 _TYPE_MASK = 0x3FFF
@@ -86,8 +88,13 @@ class Netlink:
         self._socket.close()
 
     def dump(self, kind: int, selector: bytes) -> list[Message]:
-        self._socket.send(Message(kind, _DUMP, selector).pack())
-        return self._replies()
+        """The kernel flags a listing that changed meanwhile, and may so have gaps. It must be asked again."""
+        for _ in range(_MOST_DUMPS):
+            self._socket.send(Message(kind, _DUMP, selector).pack())
+            replies = self._replies()
+            if not any(reply.flags & _DUMP_INTERRUPTED for reply in replies):
+                return replies[:-1]
+        raise OSError(errno.EBUSY, "it changes faster than it can be listed")
 
     def change(self, *requests: Message) -> None:
         """Send them as one batch, and wait for those that ask to be acknowledged."""
@@ -97,12 +104,12 @@ class Netlink:
                 self._replies()
 
     def _replies(self) -> list[Message]:
+        """With the one that ends them."""
         replies: list[Message] = []
         while True:
             for message in messages(self._socket.recv(_DATAGRAM_BYTES)):
-                if message.kind not in (_ERROR, _DONE):
-                    replies.append(message)
-                elif code := -struct.unpack_from("=i", message.body)[0]:
-                    raise OSError(code, os.strerror(code))
-                else:
+                replies.append(message)
+                if message.kind in (_ERROR, _DONE):
+                    if code := -struct.unpack_from("=i", message.body)[0]:
+                        raise OSError(code, os.strerror(code))
                     return replies

@@ -29,6 +29,8 @@ _RTA_VIA, _RTA_ENCAP, _RTA_NH_ID = 18, 22, 30
 _RTNH_F_DEAD, _RTM_F_CLONED = 0x1, 0x200
 _FRA_DST, _FRA_SRC, _FRA_IIFNAME, _FRA_PRIORITY, _FRA_SUPPRESS_PREFIXLEN, _FRA_TABLE = 1, 2, 3, 6, 14, 15
 _FIB_RULE_INVERT = 0x2
+_SECOND_ATTRIBUTE = ROUTE.size + 8
+_DESTINATION_ENDS = {struct.pack("=HH", size, _RTA_DST): _SECOND_ATTRIBUTE + size for size in (8, 20)}
 
 _ROUTE_TYPES = {1: "unicast", 2: "local", 6: "blackhole", 7: "unreachable", 8: "prohibit", 9: "throw"}
 FRR_PROTOCOLS = {
@@ -151,13 +153,23 @@ def parse_nexthop(body: bytes) -> tuple[int, NexthopObject]:
 
 def parse_route(body: bytes) -> tuple[RouteKey, Route] | None:
     """None for what carries no unicast traffic between nodes, and for cached exceptions."""
-    family, length, source_length, service, table, protocol, _, kind, flags = ROUTE.unpack_from(body)
+    destination = b""
+    # Most routes differ only in their destination, which the kernel puts second. The rest is parsed once.
+    if end := _DESTINATION_ENDS.get(body[_SECOND_ATTRIBUTE : _SECOND_ATTRIBUTE + 4]):
+        destination, body = body[_SECOND_ATTRIBUTE + 4 : end], body[:_SECOND_ATTRIBUTE] + body[end:]
+    if not (parsed := _route(body)):
+        return None
+    table, own_destination, route = parsed
+    prefix = _prefix(IP_VERSIONS[body[0]], destination or own_destination, body[1])
+    return None if prefix.startswith(("fe80:", "ff00:")) else ((table, prefix), route)
+
+
+@lru_cache(maxsize=1 << 15)
+def _route(body: bytes) -> tuple[int, bytes, Route] | None:
+    family, _, source_length, service, table, protocol, _, kind, flags = ROUTE.unpack_from(body)
     if family not in IP_VERSIONS or kind not in _ROUTE_TYPES or flags & _RTM_F_CLONED:
         return None
     found = attributes(body, ROUTE.size)
-    prefix = _prefix(IP_VERSIONS[family], found.get(_RTA_DST, b""), length)
-    if prefix.startswith(("fe80:", "ff00:")):
-        return None
     nexthop_id = number(found[_RTA_NH_ID]) if _RTA_NH_ID in found else 0
     route = Route(
         metric=number(found[_RTA_PRIORITY]) if _RTA_PRIORITY in found else 0,
@@ -167,7 +179,7 @@ def parse_route(body: bytes) -> tuple[RouteKey, Route] | None:
         nexthop_id=nexthop_id,
         selective=bool(source_length or service),
     )
-    return (number(found[_RTA_TABLE]) if _RTA_TABLE in found else table, prefix), route
+    return number(found[_RTA_TABLE]) if _RTA_TABLE in found else table, found.get(_RTA_DST, b""), route
 
 
 def _hops(found: dict[int, bytes], flags: int) -> tuple[Hop, ...]:
@@ -176,7 +188,6 @@ def _hops(found: dict[int, bytes], flags: int) -> tuple[Hop, ...]:
     return (_hop(number(found[_RTA_OIF]), found, 1, flags),) if _RTA_OIF in found else ()
 
 
-@lru_cache(maxsize=1 << 14)
 def _multipath(packed: bytes) -> tuple[Hop, ...]:
     return tuple(
         _hop(index, attributes(rest), extra_weight + 1, flags)

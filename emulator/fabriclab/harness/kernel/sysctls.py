@@ -19,10 +19,12 @@ _GLOBAL = (
 _PER_INTERFACE = (
     "ipv4/conf/{}/forwarding",
     "ipv4/conf/{}/rp_filter",
+    "ipv4/conf/{}/proxy_arp",
     "ipv4/conf/{}/ignore_routes_with_linkdown",
     "ipv6/conf/{}/forwarding",
     "ipv6/conf/{}/force_forwarding",
     "ipv6/conf/{}/disable_ipv6",
+    "ipv6/conf/{}/proxy_ndp",
     "ipv6/conf/{}/ignore_routes_with_linkdown",
 )
 

@@ -115,7 +115,8 @@ def _bgp_messages(look: Look, node: str) -> Iterator[str]:
         counts = [stats[f"{kind}{way}"] for kind in ("updates", "routeRefresh") for way in ("Sent", "Recv")]
         look.counters[node, f"BGP updates still pass to or from {name}"] = counts, entry["connectionsEstablished"]
         unsent = any(settings.get("packetQueueLength") for settings in families(entry).values())
-        if entry["bgpState"] == "Clearing" or stats["depthInq"] or stats["depthOutq"] or unsent:
+        # A router with many neighbours always has some keepalive queued. If it is an update, a counter will move.
+        if entry["bgpState"] == "Clearing" or stats["depthInq"] > 1 or stats["depthOutq"] > 1 or unsent:
             yield f"bgpd has messages queued for {name}"
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ...analysis.cabling import Cabling
-from ...analysis.forwarding import Forwarding
 from ...analysis.frr_config import FrrConfig, parse_config
 from ...backends.base import RunningNode
 from ...model.bgp import BgpState
@@ -15,6 +15,9 @@ from ..frr.bgp import Json, parse_neighbor, read_neighbors
 from ..frr.daemons import Daemons
 from ..kernel.reading import read_kernel
 from ..kernel.watch import KernelWatch
+
+if TYPE_CHECKING:
+    from ...analysis.forwarding import Forwarding
 
 
 class Look:
@@ -38,6 +41,11 @@ class Look:
 
     def wait_for_detection(self, seconds: float) -> None:
         self.detection_s = max(self.detection_s, seconds)
+
+    def forget(self, node: str) -> None:
+        """So that it is asked again."""
+        for answers in (self._alive, self._neighbors, self._configs):
+            answers.pop(node, None)
 
     def alive(self, node: str) -> set[str]:
         if node not in self._alive:
@@ -74,7 +82,9 @@ class Look:
         return result.delivered + result.unknown > 0
 
     @cached_property
-    def _forwarding(self) -> Forwarding:
+    def _forwarding(self) -> "Forwarding":
+        from ...analysis.forwarding import Forwarding  # Few labs need it, and it brings NumPy.
+
         states = {name: NodeState(read_kernel(node.network).state) for name, node in self.nodes.items()}
         return Forwarding.of(self.intent, Snapshot(states, self.conditions), ())
 

@@ -18,11 +18,14 @@ from .adjacencies import bfd_pending, igp_pending
 from .bgp_sessions import BgpSessions
 from .look import Look
 from .scanner import Scanners
+from .starvation import Starvation
 
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 1.0
 _RECENT_NS = 3_000_000_000
 # Every daemon is idle by then. What still differs is a fault of FRR's, which the snapshot shows.
 _DISAGREEMENT_S = 2.0
+_MOST_DEADLINES = 5
+_ASKS_A_ROUND = 3
 
 
 class Outcome(NamedTuple):
@@ -30,6 +33,9 @@ class Outcome(NamedTuple):
     unsettled: tuple[str, ...]
     lost_events: dict[str, str]
     """Why, for each node that lost some."""
+    waited_s: float = 0.0
+    """For how long routers waited for a processor, up to the last change."""
+    starved: bool = False
 
 
 class Settler:
@@ -48,31 +54,37 @@ class Settler:
         self._unsynced: set[tuple[str, str]] = set()
         self._delay_s = max((link.delay_ms for link in intent.fabric.links), default=0) / 1000
         self._last_busy = ""
-        self._last_change = 0.0
+        self._last_change = self._waited_s = 0.0
+        self._starvation = Starvation(())
 
-    def settle(self, watch: KernelWatch, conditions: Conditions, deadline_s: float) -> Outcome:
-        outcome = self._settle(watch, partial(self._new_look, watch, conditions), time.monotonic() + deadline_s)
+    def settle(self, watch: KernelWatch, starvation: Starvation, conditions: Conditions, deadline_s: float) -> Outcome:
+        self._starvation, self._waited_s = starvation, 0.0
+        starvation.find_daemons()
+        outcome = self._settle(watch, partial(self._new_look, watch, conditions), deadline_s)
         self._baseline = self._baseline or outcome.snapshot
         self._unsynced = _unsynced(outcome.snapshot)
-        return outcome
+        return outcome._replace(waited_s=self._waited_s)
 
-    def _settle(self, watch: KernelWatch, new_look: Callable[[], Look], deadline: float) -> Outcome:
-        self._last_change = time.monotonic()
+    def _settle(self, watch: KernelWatch, new_look: Callable[[], Look], deadline_s: float) -> Outcome:
+        started = self._last_change = time.monotonic()
         quiet: Look | None = None
         detection_s = 0.0
         while True:
             began, look = time.monotonic(), new_look()
-            moving = self._round(look) or (_moved_counters(quiet, look) if quiet else [])
+            pending = self._round(look)
+            moving = pending or (_moved_counters(quiet, look) if quiet else [])
             if quiet and not moving:
                 snapshot = self._observer.snapshot(look.conditions)
-                moving = self._kernel_changes(watch) or list(self._unfinished(snapshot))
+                moving = pending = self._kernel_changes(watch) or list(self._unfinished(snapshot))
                 if not moving:
                     return Outcome(snapshot, (), _lost_events(watch, snapshot, changing=set()))
-            quiet, detection_s = None if moving else look, max(detection_s, look.detection_s)
+            quiet, detection_s = None if pending else look, max(detection_s, look.detection_s)
             if moving:
                 now = time.monotonic()
-                if now >= deadline + detection_s:
-                    return self._give_up(new_look(), moving)
+                # Time spent waiting for a processor does not count against the lab.
+                waited_s = max(self._starvation.routers_s, self._starvation.own_s)
+                if now - started >= min(deadline_s + waited_s, _MOST_DEADLINES * deadline_s) + detection_s:
+                    return self._give_up(new_look(), moving)._replace(starved=waited_s > (now - started) / 2)
                 # Polling takes about half of one core, at most, from the routers.
                 time.sleep(min(max(_SHORTEST_PAUSE_S, now - began), _LONGEST_PAUSE_S))
             else:
@@ -82,25 +94,29 @@ class Settler:
         """Stops at the first sign of work, so that a busy lab is asked little."""
         return (
             self._kernel_changes(look.watch)
-            or list(islice(self._activity(look), 1))
+            or self._first_activity(look)
             or self._awaited(look)
             or self._kernel_changes(look.watch)
         )
 
     def _kernel_changes(self, watch: KernelWatch) -> list[str]:
         changed = watch.advance()
+        self._starvation.sample()
         if changed:
-            self._last_change = time.monotonic()
+            self._last_change, self._waited_s = time.monotonic(), self._starvation.routers_s
         return [f"{node}: its kernel still changes" for node in sorted(changed)]
 
-    def _activity(self, look: Look) -> Iterator[str]:
+    def _first_activity(self, look: Look) -> list[str]:
+        """A node is asked again before the round is dropped: in a large lab, some node always handles a keepalive."""
         for node in sorted(look.nodes, key=lambda name: name != self._last_busy):
-            try:
-                for phrase in node_activity(look, node):
-                    self._last_busy = node
-                    yield f"{node}: {phrase}"
-            except NoAnswer as error:
-                yield str(error)
+            for _ in range(1 if node == self._last_busy else _ASKS_A_ROUND):
+                look.forget(node)
+                if not (found := list(islice(_activity(look, node), 1))):
+                    break
+            if found:
+                self._last_busy = node
+                return found
+        return []
 
     def _awaited(self, look: Look) -> list[str]:
         """What is bound to happen, although every daemon is idle."""
@@ -126,11 +142,19 @@ class Settler:
                 yield f"{node}: zebra and the kernel differ on {prefix}"
 
     def _give_up(self, look: Look, last_seen: list[str]) -> Outcome:
-        moving = [*self._activity(look), *self._awaited(look), *_recent_routes(look.watch)] or last_seen
+        activity = [phrase for node in look.nodes for phrase in _activity(look, node)]
+        moving = [*activity, *self._awaited(look), *_recent_routes(look.watch)] or last_seen
         look.watch.advance()
         snapshot = self._observer.snapshot(look.conditions)
         changing = look.watch.advance()
         return Outcome(snapshot, tuple(dict.fromkeys(moving)), _lost_events(look.watch, snapshot, changing))
+
+
+def _activity(look: Look, node: str) -> Iterator[str]:
+    try:
+        yield from (f"{node}: {phrase}" for phrase in node_activity(look, node))
+    except NoAnswer as error:
+        yield str(error)
 
 
 def _moved_counters(earlier: Look, later: Look) -> list[str]:

@@ -1,0 +1,49 @@
+"""How long a lab's routers have waited for a processor, by the scheduler's own accounts."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from ...backends.base import RunningNode
+from ...backends.processes import read_start
+
+_DAEMONS = ("zebra", "bgpd", "bfdd", "ospfd", "ospf6d", "isisd")
+_OWN_ACCOUNT = "/proc/thread-self/schedstat"
+
+
+class Starvation:
+    """Counts from its making, in the thread that made it."""
+
+    def __init__(self, nodes: Iterable[RunningNode]) -> None:
+        self.routers_s = 0.0
+        """From each sample to the next, the longest wait of any one daemon: a change is as late as its slowest."""
+        self._nodes = list(nodes)
+        self._own_start_s = _waited_s(_OWN_ACCOUNT)
+        self._waited: dict[str, float] = {}
+        self.find_daemons()
+
+    @property
+    def own_s(self) -> float:
+        return _waited_s(_OWN_ACCOUNT) - self._own_start_s
+
+    def find_daemons(self) -> None:
+        """Again after an action, which may have started some."""
+        accounts = (account for node in self._nodes for account in _accounts(node))
+        self._waited = {account: _waited_s(account) for account in accounts} | self._waited
+
+    def sample(self) -> None:
+        before, self._waited = self._waited, {account: _waited_s(account) for account in self._waited}
+        self.routers_s += max([0.0, *(waited - before[account] for account, waited in self._waited.items())])
+
+
+def _accounts(node: RunningNode) -> Iterator[str]:
+    root = node.root
+    for daemon in _DAEMONS:
+        with suppress(OSError, ValueError):
+            yield f"{root}/proc/{int(read_start(f'{root}/run/frr/{daemon}.pid'))}/schedstat"
+
+
+def _waited_s(account: str) -> float:
+    """0 once the process has gone."""
+    with suppress(OSError):
+        return int(read_start(account).split()[1]) / 1e9
+    return 0.0
