@@ -15,11 +15,18 @@ from fabriclab.checks.judge import judge
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.kernel import MAIN_TABLE
 from fabriclab.model.recording import RouteEvent, Transition
-from fabriclab.reports.html.layout import NODE_HEIGHT, lay_out
+from fabriclab.reports.html.layout import lay_out
 from fabriclab.reports.html.page import run_page
 from tests.builders import Net, recording
 from tests.machine import require
 
+TWO_REGIONS = """
+version: 1
+name: wide
+fabric:
+  kind: bag
+  regions: {east: {buildings: [{pods: 4, leaves: 10}]}, west: {buildings: [{pods: 4, leaves: 10}]}}
+"""
 HOSTILE = '</script><img src=x onerror="document.title=1">'
 
 LOOK = """
@@ -88,5 +95,12 @@ def test_choosing_a_step_shows_its_fault_its_finding_and_its_loss(tmp_path):
 def test_no_two_nodes_overlap(name):
     layout = lay_out(load_lab(name).intent.fabric)
     for a, b in combinations(layout.nodes.values(), 2):
-        assert abs(a.x - b.x) >= (a.width + b.width) / 2 or abs(a.y - b.y) >= NODE_HEIGHT, (a, b)
+        assert abs(a.x - b.x) >= (a.width + b.width) / 2 or abs(a.y - b.y) >= (a.height + b.height) / 2, (a, b)
     assert all(box.width / 2 <= box.x <= layout.width - box.width / 2 for box in layout.nodes.values())
+
+
+@pytest.mark.parametrize("overrides", [[], ["fabric={kind: leaf-spine, leaves: 92, spines: 8}"]])
+def test_a_hundred_routers_fit_a_screen_at_a_readable_size(overrides, tmp_path):
+    (tmp_path / "lab.yml").write_text(TWO_REGIONS)
+    layout = lay_out(load_lab(str(tmp_path / "lab.yml"), overrides).intent.fabric)
+    assert len(layout.nodes) >= 100 and layout.width < 1500

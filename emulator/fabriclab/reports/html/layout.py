@@ -9,7 +9,10 @@ from itertools import groupby
 from ...model.fabric import Fabric, Node, NodeKind
 
 NODE_HEIGHT = 22
-_ROW, _TOP, _MARGIN, _GAP, _LETTER = 96, 84, 14, 6, 6.2
+_PAGE_WIDTH = 1200
+"""The nodes of a row that would be wider than this stand upright."""
+_UPRIGHT_WIDTH, _UPRIGHT_GAP = 13, 2
+_BETWEEN_ROWS, _TOP, _MARGIN, _GAP, _LETTER = 74, 73, 14, 6, 6.2
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,18 @@ class Box:
     x: float
     y: float
     width: float
-    height: float = NODE_HEIGHT
+    height: float
+    upright: bool = False
+
+
+@dataclass(frozen=True, order=True)
+class _Row:
+    y: float
+    height: float
+    upright: bool
+
+    def width_of(self, node: Node) -> float:
+        return _UPRIGHT_WIDTH if self.upright else _length(node)
 
 
 @dataclass(frozen=True)
@@ -44,7 +58,7 @@ class Layout:
 
 def lay_out(fabric: Fabric) -> Layout:
     rows = _rows(fabric)
-    height = _TOP + max(rows.values(), default=0) * _ROW + 3 * _MARGIN + NODE_HEIGHT
+    height = max((row.y + row.height / 2 for row in rows.values()), default=_TOP) + 3 * _MARGIN
     nodes: dict[str, Box] = {}
     regions, pods, left = [], [], 0.0
     by_region = sorted(fabric.nodes.values(), key=lambda node: (_natural(_region(node, fabric)), _natural(node.pod)))
@@ -65,7 +79,7 @@ def _region(node: Node, fabric: Fabric) -> str | None:
     return node.region
 
 
-def _region_boxes(members: list[Node], rows: dict[str, int], left: float) -> tuple[dict[str, Box], list[Box], float]:
+def _region_boxes(members: list[Node], rows: dict[str, _Row], left: float) -> tuple[dict[str, Box], list[Box], float]:
     """The pods stand side by side. Other nodes are spread across them, or stand beside them in a shared row."""
     pod_rows = {rows[node.name] for node in members if node.pod}
     columns: dict[str | None, list[Node]] = {}
@@ -81,30 +95,40 @@ def _region_boxes(members: list[Node], rows: dict[str, int], left: float) -> tup
     frames, x = [], left + (width - sum(widths.values())) / 2
     for pod, nodes in columns.items():
         placed = _placed(nodes, rows, x + _MARGIN / 2, widths[pod] - _MARGIN)
-        top, bottom = min(box.y for box in placed.values()), max(box.y for box in placed.values())
+        top = min(box.y - box.height / 2 for box in placed.values())
+        bottom = max(box.y + box.height / 2 for box in placed.values())
         if pod:
-            frames.append(Box(pod, x + 3, top - NODE_HEIGHT, widths[pod] - 6, bottom - top + 2.6 * NODE_HEIGHT))
+            frames.append(Box(pod, x + 3, top - NODE_HEIGHT / 2, widths[pod] - 6, bottom - top + 1.6 * NODE_HEIGHT))
         boxes |= placed
         x += widths[pod]
     return boxes, frames, width
 
 
-def _by_row(nodes: Iterable[Node], rows: dict[str, int]) -> Iterator[list[Node]]:
+def _by_row(nodes: Iterable[Node], rows: dict[str, _Row]) -> Iterator[tuple[_Row, list[Node]]]:
     ordered = sorted(nodes, key=lambda node: (rows[node.name], node.plane or 0, _natural(node.name)))
-    return (list(row) for _, row in groupby(ordered, key=lambda node: rows[node.name]))
+    return ((row, list(members)) for row, members in groupby(ordered, key=lambda node: rows[node.name]))
 
 
-def _width(nodes: list[Node], rows: dict[str, int]) -> float:
-    return max((len(row) * (max(map(_node_width, row)) + _GAP) for row in _by_row(nodes, rows)), default=0)
+def _width(nodes: list[Node], rows: dict[str, _Row]) -> float:
+    widths = (
+        len(members) * (max(map(row.width_of, members)) + (_UPRIGHT_GAP if row.upright else _GAP))
+        for row, members in _by_row(nodes, rows)
+    )
+    return max(widths, default=0)
 
 
-def _placed(nodes: list[Node], rows: dict[str, int], left: float, width: float) -> dict[str, Box]:
+def _placed(nodes: list[Node], rows: dict[str, _Row], left: float, width: float) -> dict[str, Box]:
     return {
         node.name: Box(
-            _label(node), left + (place + 0.5) * width / len(row), _TOP + rows[node.name] * _ROW, _node_width(node)
+            _label(node),
+            left + (place + 0.5) * width / len(members),
+            row.y,
+            row.width_of(node),
+            row.height,
+            row.upright,
         )
-        for row in _by_row(nodes, rows)
-        for place, node in enumerate(row)
+        for row, members in _by_row(nodes, rows)
+        for place, node in enumerate(members)
     }
 
 
@@ -113,7 +137,7 @@ def _label(node: Node) -> str:
     return node.name.removeprefix(f"{node.pod}-").removeprefix(f"{node.region}-")
 
 
-def _node_width(node: Node) -> float:
+def _length(node: Node) -> float:
     return round(len(_label(node)) * _LETTER + 8)
 
 
@@ -121,16 +145,27 @@ def _natural(name: str | None) -> list[tuple[str, int]]:
     return [(letters, int(digits or 0)) for letters, digits in re.findall(r"(\D*)(\d{0,9})", name or "")]
 
 
-def _rows(fabric: Fabric) -> dict[str, int]:
-    """Counted from the top. Injectors stand above all, and a fabric without tiers rises from its hosts."""
+def _rows(fabric: Fabric) -> dict[str, _Row]:
+    levels = _levels(fabric)
+    rows: dict[str, _Row] = {}
+    top = float(_TOP)
+    for level in sorted(set(levels.values()), reverse=True):
+        lengths = {name: _length(node) for name, node in fabric.nodes.items() if levels[name] == level}
+        upright = sum(lengths.values()) + _GAP * len(lengths) > _PAGE_WIDTH
+        height = max(lengths.values()) if upright else NODE_HEIGHT
+        rows |= dict.fromkeys(lengths, _Row(top + height / 2, height, upright))
+        top += height + _BETWEEN_ROWS
+    return rows
+
+
+def _levels(fabric: Fabric) -> dict[str, int]:
+    """Injectors stand above all, and a fabric without tiers rises from its hosts."""
     inner = [node for node in fabric.nodes.values() if node.kind is not NodeKind.INJECTOR]
     tiers = {node.name: node.tier for node in inner if node.tier is not None}
     if len(tiers) < len(inner) or len(set(tiers.values())) < 2:
         tiers = _distances(fabric, [node.name for node in inner if node.kind is NodeKind.HOST])
     above = max(tiers.values(), default=0) + 1
-    heights = {name: above if node.kind is NodeKind.INJECTOR else tiers[name] for name, node in fabric.nodes.items()}
-    row_of = {height: row for row, height in enumerate(sorted(set(heights.values()), reverse=True))}
-    return {name: row_of[height] for name, height in heights.items()}
+    return {name: above if node.kind is NodeKind.INJECTOR else tiers[name] for name, node in fabric.nodes.items()}
 
 
 def _distances(fabric: Fabric, starts: list[str]) -> dict[str, int]:
@@ -150,12 +185,12 @@ def _distances(fabric: Fabric, starts: list[str]) -> dict[str, int]:
 def _wires(fabric: Fabric, nodes: dict[str, Box]) -> Iterator[Wire]:
     for (first, second), count in Counter(node_pair(link.a.node, link.b.node) for link in fabric.links).items():
         upper, lower = sorted((nodes[first], nodes[second]), key=lambda box: box.y)
-        top = upper.y - NODE_HEIGHT / 2
+        top = upper.y - upper.height / 2
         if upper.y == lower.y:  # An arc, which rises higher the further it goes.
-            rise = min(24 + abs(upper.x - lower.x) / 6, 1.5 * (_TOP - NODE_HEIGHT))
+            rise = min(24 + abs(upper.x - lower.x) / 6, 1.25 * _BETWEEN_ROWS)
             path = f"M{upper.x:.0f} {top:.0f}Q{(upper.x + lower.x) / 2:.0f} {top - rise:.0f} {lower.x:.0f} {top:.0f}"
         else:
-            path = f"M{upper.x:.0f} {top + NODE_HEIGHT:.0f}L{lower.x:.0f} {lower.y - NODE_HEIGHT / 2:.0f}"
+            path = f"M{upper.x:.0f} {top + upper.height:.0f}L{lower.x:.0f} {lower.y - lower.height / 2:.0f}"
         yield Wire((first, second), count, path)
 
 

@@ -30,7 +30,7 @@ def shown_steps(recording: Recording, result: RunResult) -> Iterator[ShownStep]:
     for scenario in result.scenarios:
         conditions = [record.snapshot.conditions for record in records.get(scenario.name, [recording.baseline])]
         for number, (title, step) in enumerate(step_titles(scenario)):
-            findings = [finding for check in step.checks for finding in check.findings]
+            findings = list(dict.fromkeys(finding for check in step.checks for finding in check.findings))
             findings.sort(key=lambda finding: list(Severity).index(finding.severity))
             # A scenario that stopped early has a last step that was never recorded.
             now = conditions[number] if number < len(conditions) else Conditions()

@@ -1,4 +1,3 @@
-const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const rows = all("[data-change]");
 
 function showChange(row) {
@@ -14,6 +13,7 @@ function showChange(row) {
       wire.classList.toggle("trail", change.wires[index].includes(wire.dataset.wire));
     }
   });
+  all(".picture").forEach(bringMarksForward);
 }
 
 for (const row of rows) row.onfocus = row.onclick = () => showChange(row);

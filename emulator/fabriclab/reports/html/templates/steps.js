@@ -1,4 +1,3 @@
-const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const nodes = new Map(all("[data-node]").map((element) => [element.dataset.node, element]));
 const wires = new Map(all("[data-wire]").map((element) => [element.dataset.wire, element]));
 const wireTitles = new Map([...wires].map(([name, wire]) => [name, wire.textContent]));
@@ -23,6 +22,7 @@ function showFinding(article, index) {
   for (const [name, node] of nodes) node.classList.toggle("trail", trail.nodes.includes(name));
   for (const [name, wire] of wires) wire.classList.toggle("trail", trail.wires.includes(name));
   all("[data-finding]", article).forEach((element, number) => element.classList.toggle("chosen", number === index));
+  bringMarksForward(document.querySelector(".picture"));
 }
 
 function showStep(index) {
