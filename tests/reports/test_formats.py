@@ -1,15 +1,16 @@
 import io
 import json
+from dataclasses import replace
 from xml.etree import ElementTree
 
 from rich.console import Console
 
-from fabriclab.model.result import RunResult, ScenarioResult, Status
+from fabriclab.model.result import RunResult, ScenarioResult, Severity, Status
 from fabriclab.reports.json_result import result_document
 from fabriclab.reports.junit import junit_xml
 from fabriclab.reports.markdown import summary_markdown
 from fabriclab.reports.terminal import result_view
-from tests.reports.results import failing_run, step
+from tests.reports.results import BLACK_HOLE, failing_run, step
 
 
 def test_json_shows_the_worst_of_a_scenarios_steps():
@@ -47,7 +48,17 @@ def test_markdown_keeps_users_text_as_text():
     assert text.startswith("## lab failed")
     assert text.count("50% of traffic") == 1
     assert not any(markup in text for markup in ("<b>", "@team", "`y`", " | `"))
+    assert "&#64;&#8203;team" in text and "leaf1 > bag1" in text and "cut off" not in text
     assert "| pod 3: restore | passed | 1.20 s | 20 ms | 2 | 3 |" in text
+
+
+def test_markdown_folds_warnings_away_and_stays_within_a_comments_size():
+    many = [replace(BLACK_HOLE, message=f"{n} " * 60, severity=each) for n in range(500) for each in Severity]
+    steps = tuple(step(f"step {n}", Status.FAILED, (finding,), 1.0) for n, finding in enumerate(many))
+    text = summary_markdown(RunResult("lab", (ScenarioResult("many", steps),)))
+    shown, folded = text.split("<details><summary>500 warnings</summary>")
+    assert "**warning**" not in shown and "**failure**" not in folded and "980 more findings" in shown
+    assert len(text) < 65536
 
 
 def test_the_terminal_shows_each_finding_once_and_ends_with_the_verdict():

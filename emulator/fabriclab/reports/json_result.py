@@ -1,13 +1,15 @@
 """A result as the JSON that scripts read."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from .. import FORMAT_VERSION
-from ..model.result import CheckResult, RunResult, ScenarioResult, StepResult, worst
+from ..model.result import CheckResult, Convergence, RunResult, ScenarioResult, StepResult, worst
 from .load import load_document
-from .text import BASELINE
+from .text import BASELINE, gravest_losses
 
 Document = dict[str, object]
+
+_LOSSES_LISTED = 100
 
 
 def result_document(result: RunResult) -> Document:
@@ -16,6 +18,7 @@ def result_document(result: RunResult) -> Document:
         "lab": result.lab,
         "status": result.status,
         "versions": result.versions,
+        **({"reduction": asdict(result.reduction)} if result.reduction else {}),
         "scenarios": [scenario_document(scenario) for scenario in result.scenarios],
     }
 
@@ -25,7 +28,7 @@ def step_document(step: StepResult) -> Document:
         "name": step.name,
         "status": step.status,
         "convergence_ms": step.convergence and step.convergence.convergence_ms,
-        "convergence": step.convergence and asdict(step.convergence),
+        "convergence": step.convergence and _convergence(step.convergence),
         "load": step.load and load_document(step.load),
         "checks": [_check([check]) for check in step.checks],
     }
@@ -46,6 +49,11 @@ def scenario_document(scenario: ScenarioResult) -> Document:
         "checks": [_check(results) for results in by_name.values()],
         "steps": [] if scenario.name == BASELINE else [step_document(step) for step in scenario.steps],
     }
+
+
+def _convergence(measures: Convergence) -> Document:
+    shortened = replace(measures, losses=gravest_losses(measures.losses, _LOSSES_LISTED))
+    return asdict(shortened) | {"loss_count": len(measures.losses)}
 
 
 def _check(results: list[CheckResult]) -> Document:
