@@ -9,6 +9,7 @@ import typer
 from ..model.errors import FabriclabError, InputError
 from .options import BackendName, BackendOption, Format, FormatOption, FrrOption, OutOption, SetOption
 from .output import console, print_json, progress
+from .verdict import exit_on
 
 if TYPE_CHECKING:
     from ..harness.sides import Side
@@ -87,7 +88,6 @@ def baseline(
 
 def conclude_diff(comparison: "Comparison", format: Format, out: Path | None) -> NoReturn:
     from ..analysis.diff.compare import compare
-    from ..model.result import Status
     from ..reports.diff_folder import store_diff
     from ..reports.diff_formats import diff_document
     from ..reports.diff_terminal import diff_view
@@ -101,7 +101,7 @@ def conclude_diff(comparison: "Comparison", format: Format, out: Path | None) ->
             print_json(diff_document(result))
         else:
             console().print(diff_view(result))
-    raise typer.Exit({Status.PASSED: 0, Status.FAILED: 1}.get(result.status, 2))
+    exit_on(result.status)
 
 
 def _side(

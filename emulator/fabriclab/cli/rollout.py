@@ -10,7 +10,7 @@ from .verdict import conclude
 
 
 def rollout(
-    before: Annotated[str, typer.Argument(metavar="BEFORE", help="The lab as it is.")],
+    before: Annotated[str, typer.Argument(metavar="BEFORE", help="The lab as it is, also as `PATH@REVISION`.")],
     after: Annotated[str, typer.Argument(metavar="AFTER", help="The same lab with other configs.")],
     stage: Annotated[
         list[str] | None,
@@ -31,10 +31,10 @@ def rollout(
     from ..analysis.rollout import plan_rollout
     from ..backends.base import BackendOptions
     from ..harness.runner import Runner
-    from ..labfile.load import load_lab
+    from ..labfile.revision import load_lab_at
     from ..reports.stored_run import prepare_folder
 
-    first, second = (load_lab(reference, overrides or ()) for reference in (before, after))
+    first, second = (load_lab_at(reference, overrides or ()) for reference in (before, after))
     lab, scenario = plan_rollout(first, second, stage or (), by, drain)
     if out:
         prepare_folder(out)

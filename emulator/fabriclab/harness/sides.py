@@ -8,15 +8,14 @@ from ..analysis.diff.behaviour import behaviour_of, with_sweep
 from ..analysis.diff.step_changes import scenario_of
 from ..backends.base import BackendOptions
 from ..checks.judge import judge
-from ..labfile.folders import text_of
 from ..labfile.load import load_lab
 from ..labfile.revision import checked_out, split_revision
-from ..model.behaviour import BASELINE_STEP, SWEEP, Behaviour
+from ..model.behaviour import BASELINE_STEP, Behaviour, is_swept
 from ..model.errors import InputError
 from ..model.lab import Lab
 from ..model.targets import require_known
-from ..model.topology import NodeFile
-from ..reports.baseline_file import is_baseline_file, parse_baseline
+from ..reports.baseline_file import is_baseline_file, read_baseline
+from ..reports.diff_folder import holds_diff
 from ..reports.stored_run import RECORDING, read_recording
 from ..reports.sweep_folder import holds_sweep, read_sweep
 from .runner import Progress, Runner
@@ -33,7 +32,7 @@ class Side:
     def scenarios(self) -> list[str]:
         if isinstance(self.content, Lab):
             return [BASELINE_STEP, *(each.name for each in self.content.scenarios)]
-        return list(map(scenario_of, self.content.steps))
+        return [scenario_of(title) for title in self.content.steps if not is_swept(title)]
 
 
 def read_side(reference: str, overrides: Sequence[str], options: BackendOptions) -> Side:
@@ -66,7 +65,9 @@ def observe(sides: Sequence[Side], scenarios: Sequence[str], depth: int, progres
 def _read(reference: str, overrides: Sequence[str]) -> Lab | Behaviour:
     path = Path(reference)
     if is_baseline_file(path):
-        return parse_baseline(text_of(NodeFile(path.read_bytes(), reference)), reference)
+        return read_baseline(path)
+    if holds_diff(path):
+        raise InputError(f"{reference} holds a diff, which `fabriclab report` shows; name a stored run or a lab")
     if not (path / RECORDING).is_file():
         return load_lab(reference, overrides)
     if any(path.glob("*lab.y*ml")):
@@ -88,6 +89,9 @@ def _run(lab: Lab, options: BackendOptions, scenarios: Sequence[str], depth: int
 
 
 def _narrowed(behaviour: Behaviour, scenarios: Sequence[str], depth: int) -> Behaviour:
-    kept = {BASELINE_STEP, *scenarios, *([SWEEP] if depth else [])}
-    steps = {title: outcome for title, outcome in behaviour.steps.items() if scenario_of(title) in kept}
+    steps = {
+        title: outcome
+        for title, outcome in behaviour.steps.items()
+        if (depth if is_swept(title) else scenario_of(title) in (BASELINE_STEP, *scenarios))
+    }
     return replace(behaviour, steps=steps, sweep_depth=behaviour.sweep_depth if depth else 0)

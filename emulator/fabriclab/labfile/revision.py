@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from ..model.errors import InputError
 from ..model.lab import Lab
+from .load import load_lab
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,13 @@ class Checkout:
             for name, node in lab.topology.nodes.items()
         }
         return replace(lab, topology=replace(lab.topology, nodes=nodes))
+
+
+def load_lab_at(reference: str, overrides: Sequence[str]) -> Lab:
+    if not (at := split_revision(reference)):
+        return load_lab(reference, overrides)
+    with checked_out(*at) as checkout:
+        return checkout.with_names(load_lab(str(checkout.path), overrides))
 
 
 def split_revision(reference: str) -> tuple[str, str] | None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from .fabric import Fabric
+from .reduction import Reduction
 from .result import Finding
 
 BASELINE_STEP = "baseline"
@@ -29,6 +30,11 @@ class Route:
     @property
     def senders(self) -> set[str]:
         return {*self.paths, *self.spare}
+
+
+def is_swept(title: str) -> bool:
+    """Whether a step is one of a sweep's. A scenario may be called `sweep` too."""
+    return title.startswith(f"{SWEEP}: ")
 
 
 def node_of(neighbor: str) -> str:
@@ -92,8 +98,9 @@ class Behaviour:
     """Whether every router breaks ties by router ID. Otherwise spare paths follow timing, and are left out."""
     sweep_depth: int = 0
     fabric: Fabric | None = None
-    """This and the input digests are for reports. A baseline file has neither."""
+    """This and the fields below are for reports. A baseline file has none of them."""
     inputs: dict[str, str] = field(default_factory=dict)
+    reduction: Reduction | None = None
 
     @property
     def doubts(self) -> list[str]:

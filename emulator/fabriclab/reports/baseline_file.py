@@ -1,6 +1,8 @@
 """A lab's behaviour as a file to commit: one fact a line, in a fixed order, each line clear without its neighbours."""
 
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,22 +15,28 @@ from ..model.units import format_speed, parse_speed
 from .folder import replace_file
 
 VERSION = 1
+MAX_BYTES = 64 * 2**20
 _MAGIC = "fabriclab baseline"
 _ATTRIBUTES = ("length", "preference", "med", "origin", "bandwidth", "communities")
 _REWRITE = "write it again with `fabriclab baseline`"
 
 
 def is_baseline_file(path: Path) -> bool:
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace") as stream:
-            return path.suffix == ".baseline" or stream.read(len(_MAGIC)) == _MAGIC
-    except OSError:
-        return False
+    """By its name too, so that one with a merge conflict on its first line is not read as a lab."""
+    return path.suffix == ".baseline" or _starts_as_one(path)
 
 
 def require_replaceable(path: Path) -> None:
-    if path.exists() and not (path.is_file() and is_baseline_file(path)):
-        raise InputError(f"{path} is not a baseline file, so it is left alone; choose another name")
+    if path.exists() and not _starts_as_one(path):
+        raise InputError(f"{path} is not a baseline file, so it is left alone; remove it, or choose another name")
+
+
+def _starts_as_one(path: Path) -> bool:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open(encoding="utf-8-sig", errors="replace") as stream:
+                return stream.read(len(_MAGIC)) == _MAGIC
+    return False
 
 
 def write_baseline(path: Path, behaviour: Behaviour) -> None:
@@ -97,12 +105,26 @@ def _step(title: str, outcome: Outcome) -> Iterator[str]:
             yield _line("  unreached", prefix, lost=f"{lost}%", **{"from": sources})
 
 
+def read_baseline(path: Path) -> Behaviour:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(
+                f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB; compare a stored run instead"
+            )
+        return parse_baseline(path.read_text(encoding="utf-8-sig", errors="replace"), str(path))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
 def parse_baseline(text: str, file: str) -> Behaviour:
     lines = [(number, line.split()) for number, line in enumerate(text.splitlines(), 1)]
     lines = [(number, words) for number, words in lines if words and not words[0].startswith("#")]
-    if not lines or lines[0][1] != [*_MAGIC.split(), str(VERSION)]:
-        cause = f"it does not start with `{_MAGIC} {VERSION}`, which this fabriclab reads; upgrade, or {_REWRITE}"
-        raise InputError(cause, Location(file, 1))
+    header = re.fullmatch(f"{_MAGIC} ([0-9]{{1,9}})", " ".join(lines[0][1]) if lines else "")
+    if not header:
+        raise InputError(f"it does not start with `{_MAGIC} {VERSION}`; {_REWRITE}", Location(file, 1))
+    if int(header[1]) > VERSION:
+        cause = f"it has format version {header[1]}, and this fabriclab reads up to {VERSION}; upgrade fabriclab"
+        raise InputError(cause, Location(file, lines[0][0]))
     reader = _Reader()
     for number, words in lines[1 : -1 if lines[-1][1] == ["end"] else None]:
         try:

@@ -1,18 +1,16 @@
 """A diff's output folder: both sides, and every report made from them."""
 
-import gzip
 import json
 from pathlib import Path
 
-from ..model.codec import encode
 from ..model.diff import COMPARISON_VERSION, Comparison, Diff
 from .diff_formats import diff_document, diff_junit, diff_markdown
 from .folder import require_writable, write_files
 from .html.diff_page import diff_page
-from .stored_run import read_stored
+from .stored_run import REPORTS, packed, read_stored
 
 COMPARISON = "diff.json.gz"
-_FILES = (COMPARISON, "result.json", "junit.xml", "summary.md", "report.html")
+_FILES = (COMPARISON, *REPORTS)
 
 
 def prepare_diff_folder(folder: Path) -> None:
@@ -21,7 +19,7 @@ def prepare_diff_folder(folder: Path) -> None:
 
 def store_diff(folder: Path, diff: Diff) -> None:
     reports = json.dumps(diff_document(diff), indent=2) + "\n", diff_junit(diff), diff_markdown(diff), diff_page(diff)
-    contents = gzip.compress(encode(diff.comparison), compresslevel=3, mtime=0), *(text.encode() for text in reports)
+    contents = packed(diff.comparison), *(text.encode() for text in reports)
     write_files(folder, dict(zip(_FILES, contents, strict=True)))
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from ..checks.reduction import coverage
 from ..checks.wording import counted, listed
 from ..model.behaviour import BASELINE_STEP, SetupLine
 from ..model.diff import Cause, Change, Diff, Edit, Kind, Rating
@@ -33,6 +34,8 @@ def tally_text(diff: Diff) -> str:
     after = diff.comparison.after
     routes = sum(len(node.routes) for node in after.nodes.values())
     extent = f"{counted(routes, 'route')} on {counted(len(after.nodes), 'node')}, {counted(len(after.steps), 'step')}"
+    if reduction := after.reduction or diff.comparison.before.reduction:
+        extent += f"; {coverage(reduction)}"
     return f"{', '.join(parts) or 'no change'} ({extent})"
 
 
@@ -84,7 +87,7 @@ def subject_text(change: Change) -> str:
     if change.finding:
         return change.finding.message or " ".join(filter(None, (prefixes, nodes and f"at {nodes}")))
     if not prefixes:
-        return "the scenario" if change.kind is Kind.UNTRIED else "the declared traffic"
+        return "no longer compared" if change.kind is Kind.UNTRIED else "the declared traffic"
     return f"{prefixes} {'from' if change.kind in (Kind.REACHABLE, Kind.UNREACHABLE) else 'on'} {nodes}"
 
 

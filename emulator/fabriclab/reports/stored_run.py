@@ -3,6 +3,7 @@
 import gzip
 import json
 import zlib
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..model.codec import T, decode, encode
@@ -16,7 +17,15 @@ from .junit import junit_xml
 from .markdown import summary_markdown
 
 RECORDING = "recording.json.gz"
-_FILES = (RECORDING, "result.json", "junit.xml", "summary.md", "report.html")
+REPORTS = ("result.json", "junit.xml", "summary.md", "report.html")
+_FILES = (RECORDING, *REPORTS)
+
+
+@dataclass(frozen=True)
+class _Versioned:
+    """What every stored file has, in any version."""
+
+    format_version: int
 
 
 def prepare_folder(folder: Path) -> None:
@@ -26,7 +35,7 @@ def prepare_folder(folder: Path) -> None:
 def store_run(folder: Path, recording: Recording, result: RunResult) -> None:
     document = json.dumps(result_document(result), indent=2) + "\n"
     reports = document, junit_xml(result), summary_markdown(result), run_page(recording, result)
-    contents = gzip.compress(encode(recording), compresslevel=3, mtime=0), *(text.encode() for text in reports)
+    contents = packed(recording), *(text.encode() for text in reports)
     write_files(folder, dict(zip(_FILES, contents, strict=True)))
 
 
@@ -34,17 +43,21 @@ def read_recording(folder: Path) -> Recording:
     return read_stored(folder / RECORDING, Recording, RECORDING_VERSION)
 
 
+def packed(value: object) -> bytes:
+    return gzip.compress(encode(value), compresslevel=3, mtime=0)
+
+
 def read_stored(path: Path, kind: type[T], newest: int) -> T:
     try:
         text = gzip.decompress(path.read_bytes())
-        version = json.loads(text)["format_version"]
+        version = decode(_Versioned, text).format_version
         if version > newest:
             raise InputError(
-                f"it has format version {version}, and this fabriclab reads up to {newest}; upgrade",
+                f"it has format version {version}, and this fabriclab reads up to {newest}; upgrade fabriclab",
                 Location(str(path)),
             )
         return decode(kind, text)
     except FileNotFoundError as error:
         raise InputError(f"{path.parent} holds no stored run; `fabriclab run LAB --out DIR` writes one") from error
-    except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError) as error:
+    except (OSError, EOFError, zlib.error, ValueError) as error:
         raise InputError(f"not a whole recording: {str(error).splitlines()[0]}", Location(str(path))) from error

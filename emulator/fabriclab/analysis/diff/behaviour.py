@@ -37,6 +37,7 @@ def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
         ordered=reader.ordered,
         fabric=intent.fabric,
         inputs=recording.inputs,
+        reduction=intent.reduction,
     )
     if not any(map(behaviour.senders_to, behaviour.destinations)):
         doubts = *steps[BASELINE_STEP].doubts, "no two endpoints are meant to reach each other"
@@ -69,7 +70,7 @@ def _throughput(load: Load | None) -> int | None:
 
 
 def _findings(step: StepResult) -> list[Finding]:
-    return [finding for check in step.checks for finding in check.findings]
+    return list(dict.fromkeys(finding for check in step.checks for finding in check.findings))
 
 
 def _doubts(findings: list[Finding]) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ...model.behaviour import BASELINE_STEP, Behaviour
+from ...model.behaviour import BASELINE_STEP, Behaviour, is_swept
 from ...model.diff import Cause, Change, Comparison, Diff, Edit, Kind, Rating
 from .declarations import parse_declaration
 from .origins import Origin, Origins
@@ -82,7 +82,7 @@ def _essence(edit: Edit) -> object:
 
 def _merged(changes: Iterable[Change]) -> Iterator[Change]:
     """Changes that differ only in their prefixes, then only in their nodes, then only in their steps, become one."""
-    merged = list(changes)
+    merged = list(_once_a_code(changes))
     for field in ("prefixes", "nodes", "steps"):
         groups: dict[Change, dict[str, None]] = {}
         for change in merged:
@@ -91,6 +91,19 @@ def _merged(changes: Iterable[Change]) -> Iterator[Change]:
         merged = [replace(key, **{field: tuple(values)}) for key, values in groups.items()]  # type: ignore[arg-type]
     for change in merged:
         yield replace(change, prefixes=tuple(sorted(change.prefixes, key=prefix_order)))
+
+
+def _once_a_code(changes: Iterable[Change]) -> Iterator[Change]:
+    """One mistake spoils many of a sweep's failures alike, so the first finding stands for them all."""
+    alike: dict[object, list[Change]] = {}
+    for change in changes:
+        if change.finding and is_swept(change.steps[0]):
+            alike.setdefault((change.kind, change.rating, change.before, change.after), []).append(change)
+        else:
+            yield change
+    for group in alike.values():
+        nodes = tuple(sorted({node for each in group for node in each.nodes}))
+        yield replace(group[0], nodes=nodes, steps=tuple(dict.fromkeys(each.steps[0] for each in group)))
 
 
 def prefix_order(prefix: str) -> tuple[int, int, int, str]:

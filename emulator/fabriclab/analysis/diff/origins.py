@@ -1,6 +1,6 @@
 """Tracing each change back to the node at which it starts."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from ...model.behaviour import Behaviour, node_of
 from ...model.diff import Change, Kind, Rating
@@ -23,6 +23,7 @@ class Origins:
         self._senders: dict[str, dict[str, list[str]]] = {}
         for change, senders in changes:
             self._senders.setdefault(change.prefixes[0], {}).setdefault(change.nodes[0], []).extend(senders)
+        self._guilty = set(self._sole_suspects())
         self._nearest: dict[Origin, Origin] = {}
         self._starts: dict[tuple[str, str], Origin] = {}
         self._failures: dict[tuple[str, ...], list[tuple[Change, Origin]]] = {}
@@ -36,14 +37,22 @@ class Origins:
         """For a change in how a step ends. Ask for the routes first, then the failures, which explain the rest."""
         earlier = self._failures.setdefault(change.steps, [])
         if change.kind is Kind.FAILURE and not change.after.startswith(_CONSEQUENCES):
-            edited = tuple(node for node in change.nodes if node in self._edited)
-            earlier.append((change, edited or self._by_routes(change)))
+            earlier.append((change, self._of_failure(change)))
             return earlier[-1][1]
         if change.rating is not Rating.HARMLESS:
             for failure, origin in earlier:
                 if not change.prefixes or any(_overlap(each, failure.prefixes) for each in change.prefixes):
                     return origin
         return self._by_routes(change)
+
+    def _of_failure(self, change: Change) -> Origin:
+        """A finding may name the nodes that are hurt, so being edited does not outweigh what the routes show."""
+        edited = tuple(node for node in change.nodes if node in self._edited)
+        if guilty := tuple(node for node in edited if node in self._guilty):
+            return guilty
+        if not edited or any(_overlap(prefix, change.prefixes) for prefix in self._senders):
+            return self._by_routes(change)
+        return edited
 
     def _by_routes(self, change: Change) -> Origin:
         related = [(prefix, nodes) for prefix, nodes in self._senders.items() if _overlap(prefix, change.prefixes)]
@@ -64,7 +73,7 @@ class Origins:
             upstream = [sender for sender in changed[here] if sender in changed and sender not in trail]
             unchanged = [sender for sender in changed[here] if sender not in changed]
             if unchanged or not upstream:
-                if edited := self._edited_among(here, unchanged, prefix):
+                if edited := self._edited_among(here, unchanged):
                     return edited
                 ends.append(here)
             trail += dict.fromkeys(upstream)
@@ -72,14 +81,22 @@ class Origins:
         on_trail = [here for here in reversed(trail) if here in self._edited]
         return tuple(on_trail[:1]) or self._upstream(ends, prefix) or self._near(tuple(ends[:1]))
 
-    def _edited_among(self, here: str, senders: list[str], prefix: str) -> Origin:
-        """A sender whose other neighbours lose or gain the same is the likelier cause than each of them."""
-        edited = sorted({sender for sender in senders if sender in self._edited})
-        if here not in self._edited:
-            return tuple(edited)
-        others = (theirs for node, theirs in self._senders[prefix].items() if node not in self._edited)
-        proven = sorted({sender for theirs in others for sender in theirs}.intersection(edited))
-        return tuple(proven or sorted({here, *edited}))
+    def _edited_among(self, here: str, senders: list[str]) -> Origin:
+        """Where both ends of a session were edited, one that is known to change other routes is the likelier cause."""
+        suspects = self._suspects(here, senders)
+        return tuple(sorted((suspects & self._guilty if here in suspects else None) or suspects))
+
+    def _suspects(self, here: str, senders: Iterable[str]) -> set[str]:
+        return {node for node in (here, *senders) if node in self._edited}
+
+    def _sole_suspects(self) -> Iterator[str]:
+        """The edited nodes to which some trail leads without doubt."""
+        for changed in self._senders.values():
+            for here, senders in changed.items():
+                unchanged = [sender for sender in senders if sender not in changed]
+                suspects = self._suspects(here, unchanged)
+                if (unchanged or not senders) and (here not in suspects or len(suspects) == 1):
+                    yield from suspects
 
     def _upstream(self, nodes: list[str], prefix: str) -> Origin:
         def senders(node: str) -> Iterable[str]:

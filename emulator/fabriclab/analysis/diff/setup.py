@@ -15,6 +15,7 @@ from ..frr_config import FrrConfig, Statement, parse_config
 
 _DIGEST_LENGTH = 12
 _STOCK_RULES = (0, 32766, 32767)
+_HELPER_DAEMONS = {"mgmtd", "watchfrr"}  # They come with an FRR release or a backend, and route nothing.
 _SECRETS = ("password", "md5", "key-string", "authentication-key")
 
 
@@ -60,7 +61,7 @@ def _config(router: RouterState) -> Iterator[SetupLine]:
     for statement in parse_config(router.config).statements:
         if "description" not in (statement.words[0], *statement.words[2:3]):
             yield SetupLine(_without_secret(statement), _block(statement), f"{router.config_source}:{statement.line}")
-    yield SetupLine(f"daemons {' '.join(sorted(router.daemons))}")
+    yield SetupLine(f"daemons {' '.join(sorted(set(router.daemons) - _HELPER_DAEMONS))}")
 
 
 def _without_secret(statement: Statement) -> str:

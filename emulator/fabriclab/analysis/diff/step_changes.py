@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...model.behaviour import BASELINE_STEP, SWEEP, Behaviour, Outcome
+from ...model.behaviour import BASELINE_STEP, SWEEP, Behaviour, Outcome, is_swept
 from ...model.diff import Change, Kind, Rating
 from ...model.load import rounded_speed
 from ...model.result import Finding, Severity
@@ -24,10 +24,17 @@ def step_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:
         if title != BASELINE_STEP:
             changes = _reachability(before, after, title, slack)
             yield from (change for change in changes if (change.nodes, change.prefixes, change.after) not in known)
-    tried = set(map(scenario_of, after.steps)) - ({SWEEP} if after.sweep_depth < before.sweep_depth else set())
-    for scenario in dict.fromkeys(map(scenario_of, before.steps)):
-        if scenario not in tried:
-            yield Change(Kind.UNTRIED, Rating.REGRESSION, (), (), "tried", "not tried", (scenario,))
+    for title in _untried(before, after):
+        yield Change(Kind.UNTRIED, Rating.REGRESSION, (), (), "tried", "not tried", (title,))
+
+
+def _untried(before: Behaviour, after: Behaviour) -> Iterator[str]:
+    """A swept failure goes with its link or node, and a scenario's closing step moves when another is added."""
+    if after.sweep_depth < before.sweep_depth:
+        yield SWEEP
+    for title in before.steps:
+        if title not in after.steps and not is_swept(title) and not title.endswith(": restore"):
+            yield title
 
 
 def scenario_of(title: str) -> str:

@@ -1,0 +1,106 @@
+"""On stored runs and baseline files, which need no routers."""
+
+import json
+import subprocess
+
+import pytest
+
+from fabriclab.backends.base import BackendOptions
+from fabriclab.checks.judge import judge
+from fabriclab.harness.sides import read_side
+from fabriclab.labfile.revision import load_lab_at
+from fabriclab.model.errors import InputError
+from fabriclab.model.topology import FRR_CONF
+from fabriclab.reports.stored_run import store_run
+from tests.diff_builders import fabric, filtered, run_of
+from tests.live.cli import document, fabriclab
+
+LAB = "version: 1\nname: small\nfabric: {kind: leaf-spine, leaves: %s}\n"
+
+
+@pytest.fixture(autouse=True)
+def stored(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runs = {"old": run_of(fabric()), "new": run_of(filtered()), "moving": run_of(fabric(), unsettled=("leaf1: busy",))}
+    for name, run in runs.items():
+        store_run(tmp_path / name, run, judge(run))
+
+
+def test_two_stored_runs_and_their_folder_rebuilt(tmp_path):
+    table = fabriclab("diff", "old", "new", "--out", "out", "--expect", "weights", status=1).stdout
+    assert "Starts at spine1" in table and "+ neighbor leaf1 filter-list X out" in table
+    assert "'weights' matched no change" in table and table.splitlines()[-1].startswith("lab diff failed: 1 regression")
+    reports = {name: (tmp_path / "out" / name) for name in ("result.json", "junit.xml", "summary.md", "report.html")}
+    written = {name: path.read_text() for name, path in reports.items()}
+    for path in reports.values():
+        path.unlink()
+    result = document("report", "out", status=1)
+    assert {name: path.read_text() for name, path in reports.items()} == written
+    assert result == json.loads(written["result.json"])
+    assert (result["format_version"], result["status"], result["unused_declarations"]) == (1, "failed", ["weights"])
+    assert "out holds a diff" in fabriclab("diff", "out", "new", status=2).stderr
+    assert result["causes"][0]["changes"][0]["prefixes"] == ["10.1.2.0/24"]
+
+
+def test_a_baseline_file_is_written_and_compared():
+    fabriclab("baseline", "old", "lab.baseline")
+    assert document("diff", "lab.baseline", "new", "--expect", "paths spine1")["causes"][0]["rating"] == "expected"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("baseline moving lab.baseline", "lab.baseline was not written: in baseline, the lab did not settle"),
+        ("baseline old old/summary.md", "not a baseline file, so it is left alone"),
+        ("baseline old notes.baseline", "not a baseline file, so it is left alone"),
+        ("diff missing.baseline old", "cannot read missing.baseline: No such file"),
+        ("diff old new --set fabric.leaves=3", "old has already run"),
+        ("diff old bag --before-frr /", "old has already run"),
+        ("diff old bag --scenario lost-pot", "did you mean 'lost-pod'"),
+    ],
+)
+def test_refusals(words, message, tmp_path):
+    (tmp_path / "notes.baseline").write_text("mine")
+    assert message in fabriclab(*words.split(), status=2).stderr
+    assert not (tmp_path / "lab.baseline").exists()
+
+
+def git(*words):
+    identity = ("-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false")
+    return subprocess.run(["git", *identity, *words], check=True, capture_output=True, text=True).stdout
+
+
+def lab_at(reference):
+    return read_side(reference, (), BackendOptions()).content
+
+
+def test_a_lab_at_a_git_revision(tmp_path):
+    git("init")
+    for leaves in ("many", 2, 3):
+        (tmp_path / "a@b.yml").write_text(LAB % leaves)
+        git("add", "a@b.yml")
+        git("commit", "-m", "Resize")
+    (tmp_path / "a@b.yml").write_text(LAB % 4)
+    status = git("status", "--short")
+    assert [len(lab_at(f"a@b.yml{at}").topology.nodes) for at in ("@HEAD@{1}", "@HEAD", "")] == [4, 5, 6]
+    for reference, message in {
+        "a@b.yml@HEAD~2": "^HEAD~2:a@b.yml:3: ",
+        "a@b.yml@nowhere": "git knows no revision 'nowhere'",
+        "a@b.yml@--help": "git knows no revision",
+        "other.yml@HEAD": "revision HEAD has no other.yml",
+    }.items():
+        with pytest.raises(InputError, match=message):
+            lab_at(reference)
+    assert git("status", "--short") == status
+
+
+def test_bound_files_come_from_the_revision_too(tmp_path):
+    (tmp_path / "lab.yml").write_text(LAB % 2)
+    fabriclab("generate", "lab.yml", "--out", "own")
+    git("init")
+    git("add", "own")
+    git("commit", "-m", "Start")
+    (tmp_path / "own/leaf1/frr.conf").write_text("hostname changed\n")
+    assert load_lab_at("own@HEAD", ()).topology.nodes["leaf1"] == lab_at("own@HEAD").topology.nodes["leaf1"]
+    config = lab_at("own@HEAD").topology.nodes["leaf1"].files[FRR_CONF]
+    assert (config.source, b"hostname leaf1" in config.content) == ("HEAD:own/leaf1/frr.conf", True)
