@@ -8,6 +8,7 @@ Methods take the words of scenario steps, and return once the lab has settled an
 
 import json
 import os
+import shlex
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,14 +16,15 @@ from dataclasses import dataclass
 
 from .analysis.trace import trace
 from .backends.base import BackendOptions
-from .checks.judge import judge_step
+from .checks.judge import judge, judge_step
 from .harness.runner import Runner
 from .labfile.load import command_step, load_lab
 from .model import lab as model
 from .model.errors import FabriclabError, InputError
-from .model.result import Convergence, Finding, Severity, Status, StepResult, Trace
+from .model.result import Convergence, Finding, Loss, Severity, Status, StepResult, Trace, TracedPath, worst
 from .model.scenario import Step
-from .reports.text import finding_text
+from .model.targets import require_known
+from .reports.text import finding_text, step_titles
 
 __all__ = [
     "Convergence",
@@ -30,17 +32,19 @@ __all__ = [
     "Finding",
     "InputError",
     "Lab",
+    "Loss",
     "Outcome",
     "Severity",
     "Status",
     "Trace",
+    "TracedPath",
     "start",
 ]
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """The verdict on one step."""
+    """The verdict on one step, or the worst of several."""
 
     name: str
     status: Status
@@ -76,7 +80,19 @@ class Lab:
     def baseline(self) -> Outcome:
         """The verdict on the lab as it started."""
         recording = self._runner.recording
-        return _outcome(judge_step(recording, None, recording.baseline))
+        return _outcome("baseline", judge_step(recording, None, recording.baseline))
+
+    def run(self, *scenarios: str) -> Outcome:
+        """Run these of the lab file's scenarios, or all, each from the baseline."""
+        known = {each.name: each for each in self._lab.scenarios}
+        if not known:
+            raise InputError(f"the lab {self._lab.name} has no scenario to run")
+        for name in scenarios:
+            require_known("scenario", name, known)
+        result = judge(self._runner.run_all(known[name] for name in dict.fromkeys(scenarios or known)))
+        steps = dict(titled for scenario in result.scenarios for titled in step_titles(scenario))
+        wrong = [title for title, step in steps.items() if step.status in (Status.FAILED, Status.ERROR)]
+        return _outcome("; ".join(wrong or scenarios or known), *steps.values())
 
     def fail(self, target: str, **settings: object) -> Outcome:
         """Settings are the step's other keys, such as `mode="silent"` or `budget={"loss": "200ms"}`."""
@@ -108,6 +124,8 @@ class Lab:
         return trace(self._runner.recording.intent, self._runner.latest.snapshot, node, address)
 
     def exec(self, node: str, command: Sequence[str]) -> subprocess.CompletedProcess[str]:
+        if isinstance(command, str):
+            raise InputError(f"give the command as a list of words, such as {shlex.split(command)}")
         return self._runner.live.run(node, command)
 
     def _step(self, **keys: object) -> Outcome:
@@ -115,7 +133,7 @@ class Lab:
 
     def _perform(self, step: Step) -> Outcome:
         previous = self._runner.latest
-        return _outcome(judge_step(self._runner.recording, previous, self._runner.perform(step)))
+        return _outcome(step.name, judge_step(self._runner.recording, previous, self._runner.perform(step)))
 
 
 @contextmanager
@@ -140,8 +158,12 @@ def _as_json(value: object) -> str:
     return json.dumps(value, default=str)
 
 
-def _outcome(step: StepResult) -> Outcome:
-    findings = tuple(finding for check in step.checks for finding in check.findings)
+def _outcome(name: str, *steps: StepResult) -> Outcome:
+    checks = [check for step in steps for check in step.checks]
     return Outcome(
-        step.name, step.status, {check.name: check.status for check in step.checks}, findings, step.convergence
+        name,
+        worst(check.status for check in checks),
+        {check.name: worst(each.status for each in checks if each.name == check.name) for check in checks},
+        tuple(dict.fromkeys(finding for check in checks for finding in check.findings)),
+        max(filter(None, (step.convergence for step in steps)), key=lambda each: each.convergence_ms, default=None),
     )

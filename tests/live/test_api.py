@@ -28,6 +28,24 @@ def test_a_failure_is_survived_and_a_bad_config_is_explained(fabriclab):
         broken.assert_passed()
     with pytest.raises(InputError, match="did you mean 'spine1'"):
         lab.fail("node spin1")
+    with pytest.raises(InputError, match="list of words"):
+        lab.exec("leaf1", "ip route")
+    with pytest.raises(InputError, match="no scenario"):
+        lab.run()
+
+
+def test_scenarios_are_run_by_name_and_the_message_names_the_step(fabriclab):
+    wrong = {"expect": [{"unreachable": {"from": "leaf1", "to": "leaf2"}}]}
+    scenarios = {
+        "sound": {"steps": [{"expect": [{"reachable": {"from": "leaf1", "to": "leaf2"}}]}]},
+        "wrong": {"steps": [wrong]},
+    }
+    lab = fabriclab("leaf-spine", SMALL | {"scenarios": scenarios})
+    assert lab.run("sound")
+    with pytest.raises(AssertionError, match=r"^wrong 1: expect: failed\nexpected-unreachable"):
+        lab.run().assert_passed()
+    with pytest.raises(InputError, match="did you mean 'sound'"):
+        lab.run("sund")
 
 
 def test_the_fixture_fails_a_test_whose_baseline_is_broken(fabriclab):
