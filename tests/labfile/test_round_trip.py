@@ -55,7 +55,8 @@ def test_every_field_of_the_intent_has_a_place_in_the_file(tmp_path):
     intent = load_text(tmp_path, "", head=VERSION_1).intent
     bare = Intent(intent.fabric)
     assert [each.name for each in fields(Intent) if getattr(intent, each.name) == getattr(bare, each.name)] == [
-        "fabric"
+        "fabric",
+        "reduction",  # It rules out `traffic`, so test_reduced.py has it.
     ]
 
 

@@ -30,10 +30,9 @@ def read_reduced(source: Source, design: Design, policy: Policy) -> Reduced | No
     with (place / "real").blamed():
         reduced = reduce(design, policy, chosen, set(_named_ports(file)), domains)
     absent = reduced.reduction.stand_in_for
-    routers = [(each, place / "injectors" / name) for name, own in file.injectors.items() for each in own.attach]
-    racks = [(name, place / "isolated" / index) for index, pair in enumerate(file.isolated) for name in pair]
-    for name, where in (*routers, *racks):
-        if name in absent:
+    for injector, section in file.injectors.items():
+        for name in filter(absent.__contains__, section.attach):
+            where = place.below("injectors", injector, "attach")
             raise where.error(f"{name} is stood in for by {absent[name]}; name it under `real`")
     return reduced
 

@@ -36,7 +36,11 @@ def refuse_unshown(file: LabFile, intent: Intent, place: Place) -> None:
     if file.traffic and reduction.bundles:
         raise (place / "traffic").error("a bundle hides how flows fall on its links; remove `real` to judge the load")
     _refuse_counts(file, place)
+    _refuse_partial_restores(file, intent, place)
+    receivers = {each.name: each.node for each in intent.endpoints or () if each.node in reduction.stand_ins}
     for name, why, where in _named(file, place):
+        if name in receivers:
+            raise where.error(f"{name} is stood in for by {receivers[name]}, and {why}; name it under `real`")
         with where.blamed():
             _require_real(name, reduction, why)
     for section, where in _expectations(file, place):
@@ -60,6 +64,22 @@ def _refuse_counts(file: LabFile, place: Place) -> None:
                 raise (where / key).error("a reduced lab has fewer of these than its design, so it cannot judge this")
 
 
+def _refuse_partial_restores(file: LabFile, intent: Intent, place: Place) -> None:
+    """A domain's stood-in members are lost only through their real neighbours, and would return with one of them."""
+    fabric = intent.fabric
+    bordering = {fabric.peer_of[port].node for name in intent.stand_ins for port in fabric.ports_of[name]}
+    for name, scenario in file.scenarios.items():
+        steps = (*file.start, *scenario.steps)
+        for index, step in enumerate(scenario.steps):
+            earlier = (str(each.fail or each.drain).split() for each in steps[: len(file.start) + index])
+            for domain in (words[-1] for words in earlier if words[:1] == ["domain"]):
+                held = bordering.intersection(intent.domains.get(domain, ()))
+                if any((step.restore or "").split() == ["node", node] for node in held):
+                    raise place.below("scenarios", name, "steps", index, "restore").error(
+                        f"this would also bring back what is stood in for of the domain {domain}; restore the domain"
+                    )
+
+
 def _budgets(file: LabFile, place: Place) -> Iterator[tuple[BudgetSection, Place]]:
     yield file.budget, place / "budget"
     for name, scenario in file.scenarios.items():
@@ -72,6 +92,8 @@ def _named(file: LabFile, place: Place) -> Iterator[tuple[str, str, Place]]:
     """Each name that must be a real router's, and why."""
     for index, pair in enumerate(file.probes.watch if file.probes else ()):
         yield pair.source, _SENDER, place.below("probes", "watch", index, "from")
+    for index, names in enumerate(file.isolated if file.fabric else ()):
+        yield from ((name, _SENDER, place / "isolated" / index) for name in names)
     for name, scenario in file.scenarios.items():
         for index, step in enumerate(scenario.steps):
             for router in step.apply or ():
