@@ -40,7 +40,8 @@ def judge_sweep(
     gravity = {each.failure.name: _gravity(each) for each in unranked if not each.inferred_from}
     outcomes = sorted(unranked, key=lambda each: gravity[each.inferred_from or each.failure.name])
     baseline = judge_baseline(recording, [each.result for each in outcomes])
-    return SweepResult(recording.lab, plan, baseline, tuple(outcomes), recording.environment.versions, stopped_by)
+    versions, reduction = recording.environment.versions, recording.intent.reduction
+    return SweepResult(recording.lab, plan, baseline, tuple(outcomes), versions, stopped_by, reduction)
 
 
 def result_findings(result: ScenarioResult) -> list[Finding]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from .expectation import Budget
+from .reduction import Reduction
 from .result import RunResult, ScenarioResult, Status
 from .scenario import Fail, Scenario, Step, Target
 
@@ -75,11 +76,13 @@ class SweepResult:
     versions: dict[str, str] = field(default_factory=dict)
     stopped_by: str | None = None
     """Why it ended early, where that is known."""
+    reduction: Reduction | None = None
 
     @property
     def as_run(self) -> RunResult:
         """The baseline, and a scenario for each failure."""
-        return RunResult(self.lab, (self.baseline, *(each.result for each in self.outcomes)), self.versions)
+        scenarios = self.baseline, *(each.result for each in self.outcomes)
+        return RunResult(self.lab, scenarios, self.versions, reduction=self.reduction)
 
     @property
     def status(self) -> Status:

@@ -47,7 +47,7 @@ def sweep_document(result: SweepResult) -> Document:
         }
         for each in result.outcomes
     )
-    return result_document(RunResult(result.lab, (), result.versions)) | {
+    return result_document(replace(result.as_run, scenarios=())) | {
         "status": result.status,
         "sweep": {"depth": result.plan.depth, **sweep_text.counts(result), "notes": sweep_text.notes(result)},
         "scenarios": [scenario_document(result.baseline), *failures],
@@ -96,7 +96,7 @@ def _page(baseline: Recording, result: SweepResult, recordings: Recordings) -> s
             results.append(judged)
     return run_page(
         replace(baseline, scenarios=tuple(records)),
-        RunResult(result.lab, tuple(results), result.versions),
+        replace(result.as_run, scenarios=tuple(results)),
         "sweep.html",
         sweep=result,
         sweep_text=sweep_text,

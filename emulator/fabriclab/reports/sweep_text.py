@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
+from ..checks.reduction import coverage
 from ..checks.sweep import result_findings
 from ..checks.wording import counted
 from ..model.load import rounded_speed
@@ -95,9 +96,10 @@ def tally_text(result: SweepResult) -> str:
     numbers = counts(result)
     ways = (f"{numbers[way]} {way.replace('_', ' ')}" for way in ("run", "inferred", "not_run") if numbers[way])
     statuses = (f"{number} {status}" for status, number in Counter(each.status for each in result.outcomes).items())
+    reduced = f"; {coverage(result.reduction)}, and only their failures were tried" if result.reduction else ""
     return (
         f"baseline {result.baseline.status}; {counted(numbers['failures'], 'failure')} at depth {result.plan.depth} "
-        f"({', '.join(ways)}): {', '.join(statuses)}"
+        f"({', '.join(ways)}): {', '.join(statuses)}{reduced}"
     )
 
 

@@ -2,6 +2,7 @@ import pytest
 
 from fabriclab.analysis.symmetry.failures import failures
 from fabriclab.model.errors import InputError
+from fabriclab.model.reduction import Reduction
 from tests.builders import Net, clos
 
 
@@ -32,3 +33,8 @@ def test_a_depth_beyond_the_lab_tries_all_that_there_is():
 def test_too_many_are_refused_with_the_depth_that_fits():
     with pytest.raises(InputError, match=r"84 links, nodes and domains make 98,854 failures at depth 3.*--depth 2"):
         names(clos(16, 4), 5)
+
+
+def test_a_stand_in_and_its_links_are_not_failed():
+    net = Net("a b", "b injector", reduction=Reduction({"leaf": ("a", "b")}, {"injector": {"leaf": ("c",)}}))
+    assert names(net, 1) == ["link a:b b:a", "node a", "node b"]

@@ -37,12 +37,13 @@ def failures(intent: Intent, depth: int) -> list[Failure]:
 
 
 def _targets(intent: Intent) -> list[Target]:
-    links = intent.fabric.links
+    """A stand-in cannot show what a fault would do to the routers that it speaks for."""
+    links = [link for link in intent.fabric.links if not any(end.node in intent.stand_ins for end in link.ports)]
     members = Counter(tuple(sorted(end.node for end in link.ports)) for link in links)
     return [
         *(Target("link", (str(link.a), str(link.b))) for link in links),
         *(Target("link", ends) for ends, count in members.items() if count > 1),
-        *(Target("node", (name,)) for name in intent.fabric.nodes),
+        *(Target("node", (name,)) for name in intent.fabric.nodes if name not in intent.stand_ins),
         *(Target("domain", (name,)) for name in intent.domains),
     ]
 

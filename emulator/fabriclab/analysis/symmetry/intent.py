@@ -14,7 +14,7 @@ from ..load.patterns import senders
 from .facts import Fact, NotUnderstood, Symbol, group, node, pinned, port, prefix
 
 _READ_HERE = {"fabric", "endpoints", "isolated", "announcements", "aggregates", "domains", "detours", "waivers"}
-_READ_HERE |= {"probing", "traffic"}
+_READ_HERE |= {"probing", "traffic", "reduction"}
 _SAME_FOR_ALL = {"ucmp", "hardware", "load"}
 _NOWHERE = Port("", "")
 
@@ -91,6 +91,7 @@ def _traffic(intent: Intent, endpoints: Sequence[Endpoint]) -> Iterator[Fact]:
 
 def _singled_out(lab: Lab, endpoints: Sequence[Endpoint]) -> Iterator[Symbol]:
     intent = lab.intent
+    yield from map(node, intent.stand_ins)
     for route in intent.announcements:
         yield from (node(route.injector), prefix(route.prefix), *(Symbol("asn", str(asn)) for asn in route.as_path))
     watched = {name for pair in intent.probing.watch for name in pair}

@@ -1,0 +1,71 @@
+"""A lab that follows a script in place of routers, for testing what a sweep runs, stores and infers."""
+
+from dataclasses import replace
+from unittest.mock import patch
+
+from fabriclab.backends.base import BackendOptions
+from fabriclab.harness.sweep import sweep_lab
+from fabriclab.model.digests import input_digests
+from fabriclab.model.lab import Lab
+from fabriclab.model.packets import Probing
+from fabriclab.model.scenario import Fail
+from fabriclab.model.topology import NodeSpec, Topology
+from tests.builders import clos, recording
+
+
+class Script:
+    """Two leaves and two spines. `after` maps `TARGET` or `restore TARGET` to a function of the converged `Net`."""
+
+    def __init__(self, after=None, starting=lambda number: ()):
+        """`starting` gives what is unsettled in each copy that starts."""
+        self.net, self.after, self.starting = clos(probing=Probing(flows=0)), after or {}, starting
+        graph = self.net.fabric
+        nodes = {name: NodeSpec(name, node.kind) for name, node in graph.nodes.items()}
+        self.lab = Lab("lab", Topology("lab", nodes, graph.links), self.net.intent())
+        self.copies, self.failed = [], []
+
+    def sweep(self, **options):
+        with patch("fabriclab.harness.runner.LiveLab.start", self._start):
+            self.baseline, result = sweep_lab(self.lab, BackendOptions(), lambda _: None, **{"jobs": 1} | options)
+        return result
+
+    def _start(self, *_, **__):
+        self.copies.append(_Copy(self, self.starting(len(self.copies))))
+        return self.copies[-1]
+
+
+class _Copy:
+    def __init__(self, script, unsettled):
+        self.script, self.unsettled, self.net, self.destroyed = script, unsettled, script.net.copy(), False
+
+    def recording(self):
+        run = recording(self.script.lab.intent, self.script.net.record(name="baseline", unsettled=self.unsettled))
+        return replace(run, inputs=input_digests(self.script.lab))
+
+    def perform(self, step):
+        assert not self.destroyed
+        if isinstance(step.action, Fail):
+            target = step.action.target
+            (self.net.cut if target.kind == "link" else self.net.power_off)(target.names[0]).converge()
+            self.moment = str(target)
+            self.script.failed.append(self.moment)
+        else:
+            self.net, self.moment = self.script.net.copy(), f"restore {self.moment}"
+        self.script.after.get(self.moment, lambda _: None)(self.net)
+        return replace(self.net.record(), step=step)
+
+    def destroy(self, *_):
+        self.destroyed = True
+
+    __exit__ = destroy
+
+
+def black_hole(net):
+    net.route("spine2", "10.1.2.0/24", type="blackhole")
+
+
+def raising(error):
+    def act(_):
+        raise error
+
+    return act
