@@ -6,10 +6,14 @@ that loops is therefore the share that returns to any stop, not the nothing that
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator
+from operator import mul
 
-from .moves import ALL_DELIVERED, Fate, Move, Outcome, Reason, Stop
+from .moves import ALL_DELIVERED, DELIVER, Fate, Move, Outcome, Reason, Stop
 
 _STEPS_IN_A_TANGLE = 200_000
+
+_Columns = dict[Outcome, list[float]]
+"""For each outcome, its share of the traffic at each of several stops."""
 
 
 class Flow:
@@ -17,6 +21,8 @@ class Flow:
         self._decide = decide
         self._moves: dict[Stop, Move] = {}
         self._fates: dict[Stop, Fate] = {}
+        self._columns: dict[tuple[Stop, ...], tuple[list[Fate], _Columns]] = {}
+        """Many stops send to the same ones, as the leaves of a pod do, and differ only in their weights."""
 
     def move(self, stop: Stop) -> Move:
         move = self._moves.get(stop)
@@ -28,8 +34,11 @@ class Flow:
         if start in self._fates:
             return self._fates[start]
         # Most sources send only to stops that an earlier source has been through.
-        ready = self.move(start).onward.keys() <= self._fates.keys()
-        for tangle in [[start]] if ready else self.tangles(start, self._fates):
+        move = self.move(start)
+        if move.onward.keys() <= self._fates.keys():
+            fate = self._fates[start] = self._fate_outside_loops(move)
+            return fate
+        for tangle in self.tangles(start, self._fates):
             if len(tangle) == 1 and tangle[0] not in self._moves[tangle[0]].onward:
                 self._fates[tangle[0]] = self._fate_outside_loops(self._moves[tangle[0]])
             else:
@@ -39,7 +48,7 @@ class Flow:
     def tangles(self, start: Stop, known: Container[Stop] = ()) -> Iterator[list[Stop]]:
         """The sets of stops that can all reach each other, each after those that it leads to (Tarjan's algorithm)."""
         order, lowest, unplaced = {start: 0}, {start: 0}, [start]
-        trail = [(start, iter(self.move(start).onward))]
+        trail = [(start, iter(self.move(start).targets))]
         while trail:
             stop, targets = trail[-1]
             for target in targets:
@@ -48,7 +57,7 @@ class Flow:
                 if target not in order:
                     order[target] = lowest[target] = len(order)
                     unplaced.append(target)
-                    trail.append((target, iter(self.move(target).onward)))
+                    trail.append((target, iter(self.move(target).targets)))
                     break
                 if target in lowest:
                     lowest[stop] = min(lowest[stop], order[target])
@@ -87,10 +96,17 @@ class Flow:
         return visits, looped + sum(front.values())
 
     def _fate_outside_loops(self, move: Move) -> Fate:
-        fates = list(map(self._fates.__getitem__, move.onward))
+        if move is DELIVER:
+            return ALL_DELIVERED
+        fates = list(map(self._fates.__getitem__, move.targets))
         if fates and not move.ends and fates.count(fates[0]) == len(fates):
             return fates[0]
-        total = _blend(zip(fates, move.onward.values(), strict=True), dict(move.ends))
+        known, columns = self._columns.get(move.targets, ([], {}))
+        if known != fates:
+            _, columns = self._columns[move.targets] = fates, _by_outcome(fates)
+        total, shares = dict(move.ends), move.onward.values()
+        for outcome, parts in columns.items():
+            total[outcome] = sum(map(mul, shares, parts), total.get(outcome, 0.0))
         return ALL_DELIVERED if total.keys() == ALL_DELIVERED.keys() else total
 
     def _fate_in_tangle(self, tangle: list[Stop], entry: Stop) -> Fate:
@@ -102,6 +118,14 @@ class Flow:
             parts.append((move.ends, share))
             parts += [(self._fates[out], share * part) for out, part in move.onward.items() if out not in members]
         return _blend(parts, {Outcome(Reason.LOOPED, cycle[0], cycle=cycle): looped})
+
+
+def _by_outcome(fates: list[Fate]) -> _Columns:
+    columns: _Columns = defaultdict(lambda: [0.0] * len(fates))
+    for position, fate in enumerate(fates):
+        for outcome, part in fate.items():
+            columns[outcome][position] = part
+    return columns
 
 
 def _blend(parts: Iterable[tuple[Fate, float]], total: Fate) -> Fate:

@@ -68,7 +68,7 @@ class Branch(NamedTuple):
 class Move:
     """What a node does with some traffic. The shares of the branches add up to 1."""
 
-    __slots__ = ("branches", "ends", "onward")
+    __slots__ = ("branches", "ends", "onward", "targets")
 
     def __init__(self, branches: Iterable[Branch]) -> None:
         self.branches = tuple(branches)
@@ -79,6 +79,7 @@ class Move:
                 self.onward[target] = self.onward.get(target, 0.0) + share
             else:
                 self.ends[target] = self.ends.get(target, 0.0) + share
+        self.targets = tuple(self.onward)
 
 
 def end(reason: Reason, node: str, detail: str) -> Move:

@@ -83,7 +83,7 @@ class Proof:
         moves = (self._forwarding.move(stop, number, self._selectors) for number in self._classes[examples].tolist())
         chosen = np.array([places.setdefault(move, len(places)) for move in moves], np.int32)[kinds]
         hopeful = [
-            (_pack(chosen == place), tuple(move.onward))
+            (_pack(chosen == place), move.targets)
             for move, place in places.items()
             if move.ends.keys() <= {DELIVERED}
         ]

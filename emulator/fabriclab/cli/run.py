@@ -37,6 +37,9 @@ def run(
 ) -> None:
     """Deploy a lab, check its baseline, run each scenario, report, and destroy it."""
     say = progress()
+    from ..harness.client import start_supervisor_early
+
+    start_supervisor_early()
     from ..backends.base import BackendOptions
     from ..harness.runner import Runner
     from ..labfile.load import load_lab

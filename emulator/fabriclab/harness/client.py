@@ -32,6 +32,8 @@ _FORWARDED_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH)
 _SHUTDOWN_S = 60
 _POLL_S = 0.01
 
+_early: list[_Supervisor] = []
+
 
 class LiveLab:
     """Leaving it as a context destroys a private lab, and only disconnects from a deployed one."""
@@ -54,7 +56,7 @@ class LiveLab:
         With `deploy_as` the lab has that name and outlives its owner. Otherwise it is a private copy.
         """
         path = folder.private_path() if deploy_as is None else folder.deployed_path(deploy_as)
-        supervisor = _Supervisor()
+        supervisor = _early.pop() if _early else _Supervisor()
         try:
             from ..backends.registry import remove_abandoned_labs
             from ..model.codec import encode
@@ -145,6 +147,11 @@ class LiveLab:
             from ..model.codec import decode
 
             return decode(kind, _result(wire.receive(connection)))
+
+
+def start_supervisor_early() -> None:
+    """For the next lab, so that it imports its modules while the caller reads the lab. It ends with the caller."""
+    _early.append(_Supervisor())
 
 
 def deployed_labs() -> dict[str, State]:

@@ -18,13 +18,12 @@ from .adjacencies import bfd_pending, igp_pending
 from .bgp_sessions import BgpSessions
 from .look import Look
 from .scanner import Scanners
-from .starvation import Starvation
+from .starvation import Starvation, stretched
 
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 1.0
 _RECENT_NS = 3_000_000_000
 # Every daemon is idle by then. What still differs is a fault of FRR's, which the snapshot shows.
 _DISAGREEMENT_S = 2.0
-_MOST_DEADLINES = 5
 _ASKS_A_ROUND = 3
 
 
@@ -81,9 +80,8 @@ class Settler:
             quiet, detection_s = None if pending else look, max(detection_s, look.detection_s)
             if moving:
                 now = time.monotonic()
-                # Time spent waiting for a processor does not count against the lab.
-                waited_s = max(self._starvation.routers_s, self._starvation.own_s)
-                if now - started >= min(deadline_s + waited_s, _MOST_DEADLINES * deadline_s) + detection_s:
+                waited_s = self._starvation.longest_s
+                if now - started >= stretched(deadline_s, waited_s) + detection_s:
                     return self._give_up(new_look(), moving)._replace(starved=waited_s > (now - started) / 2)
                 # Polling takes about half of one core, at most, from the routers.
                 time.sleep(min(max(_SHORTEST_PAUSE_S, now - began), _LONGEST_PAUSE_S))

@@ -8,6 +8,12 @@ from ...backends.processes import read_start
 
 _DAEMONS = ("zebra", "bgpd", "bfdd", "ospfd", "ospf6d", "isisd")
 _OWN_ACCOUNT = "/proc/thread-self/schedstat"
+_MOST_DEADLINES = 5
+
+
+def stretched(deadline_s: float, waited_s: float) -> float:
+    """Time spent waiting for a processor does not count against a lab."""
+    return min(deadline_s + waited_s, _MOST_DEADLINES * deadline_s)
 
 
 class Starvation:
@@ -22,8 +28,9 @@ class Starvation:
         self.find_daemons()
 
     @property
-    def own_s(self) -> float:
-        return _waited_s(_OWN_ACCOUNT) - self._own_start_s
+    def longest_s(self) -> float:
+        """The routers' wait, or that of the thread that questions them."""
+        return max(self.routers_s, _waited_s(_OWN_ACCOUNT) - self._own_start_s)
 
     def find_daemons(self) -> None:
         """Again after an action, which may have started some."""
