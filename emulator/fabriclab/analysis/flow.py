@@ -8,9 +8,10 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator
 from operator import mul
 
-from .moves import ALL_DELIVERED, DELIVER, Fate, Move, Outcome, Reason, Stop
+from .moves import ALL_DELIVERED, Fate, Move, Outcome, Reason, Stop
 
 _STEPS_IN_A_TANGLE = 200_000
+_SHORTCUT_DEPTH = 12  # Longer than paths through a fabric. A loop runs into it, and is left to the general method.
 
 _Columns = dict[Outcome, list[float]]
 """For each outcome, its share of the traffic at each of several stops."""
@@ -21,8 +22,6 @@ class Flow:
         self._decide = decide
         self._moves: dict[Stop, Move] = {}
         self._fates: dict[Stop, Fate] = {}
-        self._columns: dict[tuple[Stop, ...], tuple[list[Fate], _Columns]] = {}
-        """Many stops send to the same ones, as the leaves of a pod do, and differ only in their weights."""
 
     def move(self, stop: Stop) -> Move:
         move = self._moves.get(stop)
@@ -34,11 +33,8 @@ class Flow:
         if start in self._fates:
             return self._fates[start]
         # Most sources send only to stops that an earlier source has been through.
-        move = self.move(start)
-        if move.onward.keys() <= self._fates.keys():
-            fate = self._fates[start] = self._fate_outside_loops(move)
-            return fate
-        for tangle in self.tangles(start, self._fates):
+        ready = self.move(start).onward.keys() <= self._fates.keys()
+        for tangle in [[start]] if ready else self.tangles(start, self._fates):
             if len(tangle) == 1 and tangle[0] not in self._moves[tangle[0]].onward:
                 self._fates[tangle[0]] = self._fate_outside_loops(self._moves[tangle[0]])
             else:
@@ -96,17 +92,10 @@ class Flow:
         return visits, looped + sum(front.values())
 
     def _fate_outside_loops(self, move: Move) -> Fate:
-        if move is DELIVER:
-            return ALL_DELIVERED
         fates = list(map(self._fates.__getitem__, move.targets))
         if fates and not move.ends and fates.count(fates[0]) == len(fates):
             return fates[0]
-        known, columns = self._columns.get(move.targets, ([], {}))
-        if known != fates:
-            _, columns = self._columns[move.targets] = fates, _by_outcome(fates)
-        total, shares = dict(move.ends), move.onward.values()
-        for outcome, parts in columns.items():
-            total[outcome] = sum(map(mul, shares, parts), total.get(outcome, 0.0))
+        total = _blend(zip(fates, move.onward.values(), strict=True), dict(move.ends))
         return ALL_DELIVERED if total.keys() == ALL_DELIVERED.keys() else total
 
     def _fate_in_tangle(self, tangle: list[Stop], entry: Stop) -> Fate:
@@ -118,6 +107,36 @@ class Flow:
             parts.append((move.ends, share))
             parts += [(self._fates[out], share * part) for out, part in move.onward.items() if out not in members]
         return _blend(parts, {Outcome(Reason.LOOPED, cycle[0], cycle=cycle): looped})
+
+
+class FixedFlow(Flow):
+    """A flow whose moves are all known and never change.
+
+    Many stops send to the same ones, as the leaves of a pod do, and differ only in their weights. What lies
+    beyond them is then gathered once.
+    """
+
+    def __init__(self, moves: dict[Stop, Move]) -> None:
+        super().__init__(moves.__getitem__)
+        self._moves = moves
+        self._beyond: dict[int, _Columns] = {}
+
+    def fate(self, start: Stop, depth: int = _SHORTCUT_DEPTH) -> Fate:
+        if fate := self._fates.get(start):
+            return fate
+        move = self._moves[start]
+        if (columns := self._beyond.get(move.way)) is None:
+            if not depth:
+                return super().fate(start)
+            fates = [self.fate(target, depth - 1) for target in move.targets]
+            if start in self._fates:  # It is in a loop, or was reached from one.
+                return self._fates[start]
+            columns = self._beyond[move.way] = _by_outcome(fates)
+        total, shares = move.ends.copy(), move.onward.values()
+        for outcome, parts in columns.items():
+            total[outcome] = sum(map(mul, shares, parts), total.get(outcome, 0.0))
+        fate = self._fates[start] = ALL_DELIVERED if total.keys() == ALL_DELIVERED.keys() else total
+        return fate
 
 
 def _by_outcome(fates: list[Fate]) -> _Columns:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from functools import lru_cache
+from itertools import count
 from typing import NamedTuple
 
 from ..model.fabric import Port
@@ -65,10 +67,18 @@ class Branch(NamedTuple):
     """Those that it leaves by: the node's own, then that of each bridge on the way."""
 
 
+_ways = count()
+
+
+@lru_cache(maxsize=1 << 14)
+def _shared(targets: tuple[Stop, ...]) -> tuple[tuple[Stop, ...], int]:
+    return targets, next(_ways)
+
+
 class Move:
     """What a node does with some traffic. The shares of the branches add up to 1."""
 
-    __slots__ = ("branches", "ends", "onward", "targets")
+    __slots__ = ("branches", "ends", "onward", "targets", "way")
 
     def __init__(self, branches: Iterable[Branch]) -> None:
         self.branches = tuple(branches)
@@ -79,7 +89,8 @@ class Move:
                 self.onward[target] = self.onward.get(target, 0.0) + share
             else:
                 self.ends[target] = self.ends.get(target, 0.0) + share
-        self.targets = tuple(self.onward)
+        self.targets, self.way = _shared(tuple(self.onward))
+        """Two moves with the same `way` have the same targets."""
 
 
 def end(reason: Reason, node: str, detail: str) -> Move:

@@ -7,11 +7,12 @@ never admits a loop. Only what stays unproven needs its shares worked out.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from operator import getitem
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .flow import Flow
+from .flow import FixedFlow, Flow
 from .forwarding import Forwarding
 from .moves import DELIVER, DELIVERED, Move, Stop
 from .prefixes import Indexes
@@ -52,15 +53,16 @@ class Proof:
         if not wanted:
             return
         positions = np.flatnonzero(self._unpack(wanted))
-        choices = np.empty((len(positions), len(self._decisions)), np.int32)
-        for column, (stop, decisions) in enumerate(self._decisions.items()):
-            choices[:, column] = np.where(self._unpack(self.proven[stop]), 0, decisions.chosen)[positions]
+        choices = np.empty((len(self._decisions), len(positions)), np.int32)
+        for row, (stop, decisions) in zip(choices, self._decisions.items(), strict=True):
+            row[:] = np.where(self._unpack(self.proven[stop]), 0, decisions.chosen)[positions]
         alike: dict[bytes, list[int]] = {}
-        for row, position in zip(choices, positions, strict=True):
-            alike.setdefault(row.tobytes(), []).append(int(self._classes[position]))
+        for column, position in zip(choices.T, positions, strict=True):
+            alike.setdefault(column.tobytes(), []).append(int(self._classes[position]))
+        options = [decisions.moves for decisions in self._decisions.values()]
         for chosen, classes in alike.items():
-            picks = zip(self._decisions.items(), np.frombuffer(chosen, np.int32).tolist(), strict=True)
-            yield Flow({stop: decisions.moves[pick] for (stop, decisions), pick in picks}.__getitem__), classes
+            moves = map(getitem, options, np.frombuffer(chosen, np.int32).tolist())
+            yield FixedFlow(dict(zip(self._decisions, moves, strict=True))), classes
 
     def _explore(self, origins: Iterable[Stop]) -> dict[Stop, _Decisions]:
         decisions, queue = {}, list(dict.fromkeys(origins))
