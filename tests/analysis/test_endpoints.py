@@ -58,3 +58,9 @@ def test_an_igp_counts_within_one_as_only():
     assert derived(net) == {}
     net.state("b", config="interface lo\nip router isis core", bgp=None)
     assert derived(net) == {"a": ["10.1.0.1/32"], "b": ["10.2.0.1/32"]}
+
+
+def test_a_prefix_that_only_a_discard_route_holds_is_originated_too():
+    net = routers().configure("a", "network 10.8.0.0/16", "network 10.7.0.0/16", "ip route 10.8.0.0/16 Null0")
+    net.configure("b", "network 10.2.0.1/32", "network 10.9.0.0/16", "ip route 10.9.0.0/16 blackhole")
+    assert derived(net) == {"a": ["10.8.0.1/32"], "b": ["10.2.0.1/32"]}

@@ -36,6 +36,11 @@ def test_another_frr_replaces_only_the_routers_image(frr, router):
     assert images == {"r": router, "h": "alpine", "x": IMAGE, "b": IMAGE}
 
 
+def test_only_the_users_own_images_may_be_pulled():
+    pulled = {name for name, node in written_nodes(None).items() if node["image-pull-policy"] != "Never"}
+    assert pulled == {"r", "h"}
+
+
 def test_only_a_lab_without_a_live_owner_is_removed(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     live = Deployment.create()

@@ -1,17 +1,26 @@
 """Against the real program."""
 
 import os
+import select
 import signal
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from fabriclab.backends.processes import becomes_true
 from fabriclab.harness.folder import LabFolder, deployed_path
 from fabriclab.harness.processes import peer_process
 from fabriclab.labfile.load import bundled_labs
+from fabriclab.model.fabric import NodeKind
+from fabriclab.model.topology import NodeSpec
+from fabriclab.render.containerlab import topology_files
 from tests.containers.labs import SMALL_BAG, SMALL_LEAF_SPINE, verdicts
-from tests.live.cli import document, fabriclab
+from tests.labfile.labs import write
+from tests.labfile.starters.test_from_configs import made
+from tests.live.cli import COMMAND, document, fabriclab
+from tests.render.test_containerlab import AWKWARD
 
 BACKEND = ("--backend", "containerlab")
 
@@ -31,6 +40,16 @@ def written(folder, text):
 def test_it_accepts_every_generated_topology(lab, tmp_path):
     fabriclab("generate", lab, "--out", tmp_path)
     containerlab_succeeds("validate", tmp_path / f"{lab}.clab.yml")
+
+
+@pytest.mark.usefixtures("containerlab")
+def test_it_accepts_awkward_names_and_text_and_what_init_writes(tmp_path):
+    write(
+        tmp_path, topology_files(replace(AWKWARD, nodes=AWKWARD.nodes | {"switch": NodeSpec("switch", NodeKind.HOST)}))
+    )
+    containerlab_succeeds("validate", tmp_path / "test.clab.yml")
+    made(tmp_path)
+    containerlab_succeeds("validate", tmp_path / "lab/007.clab.yml")
 
 
 @pytest.mark.usefixtures("containerlab_deploys", "image")
@@ -63,5 +82,28 @@ def test_destroy_removes_the_containers_of_a_killed_supervisor(client, tmp_path)
         os.kill(peer_process(connection), signal.SIGKILL)
     assert len(client.containers.list()) == 5
     fabriclab("destroy", file)
+    assert_nothing_is_left(client)
+
+
+@pytest.mark.usefixtures("containerlab_deploys", "image")
+@pytest.mark.parametrize("supervisor_too", [False, True])
+def test_a_run_killed_while_it_deploys_leaves_no_container(client, tmp_path, supervisor_too):
+    file = written(tmp_path, SMALL_LEAF_SPINE)
+    with subprocess.Popen([*COMMAND, "run", file, *BACKEND]) as run:
+        assert becomes_true(lambda: client.containers.list(all=True, sparse=True), 300)
+        (child,) = Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()
+        supervisor = os.pidfd_open(int(child))
+        if supervisor_too:
+            signal.pidfd_send_signal(supervisor, signal.SIGKILL)
+        run.kill()
+    assert select.select([supervisor], [], [], 300)[0]
+    os.close(supervisor)
+    if supervisor_too:
+        assert client.containers.list(all=True, sparse=True)
+        assert "not deployed" in fabriclab("destroy", file, status=2).stderr
+    assert_nothing_is_left(client)
+
+
+def assert_nothing_is_left(client):
     assert not client.containers.list(all=True)
     assert not list(Path("/run/netns").glob("clab-*"))

@@ -43,6 +43,7 @@ def _doubling(levels):
         ("a: [1, 2\nb: 3", 2, "from line 1"),
         ("a: 1\n---\nb: 2", 3, "second YAML document"),
         ("a:\xa01\nb: 2", 1, "no-break space"),
+        ("```yaml\na: 1\n```", 1, "Markdown code block"),
         ("a: *leaf", 1, "no anchor &leaf"),
         ("a: &a [*a]", 1, "no anchor &a"),
         ("a: !include other.yml", 1, "!include is not supported"),

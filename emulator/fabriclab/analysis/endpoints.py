@@ -16,6 +16,7 @@ from .frr_config import FrrConfig, parse_config
 Address = IPv4Interface | IPv6Interface
 
 MANAGEMENT_INTERFACE = "eth0"
+_DISCARDS = {"blackhole", "null0", "reject"}
 _ADDS_ADDRESS = re.compile(r"\ba(?:ddr|ddress)?\s+(?:add|replace)\s+(?:dev\s+\S+\s+)?([0-9A-Fa-f:./]+)")
 
 
@@ -107,7 +108,17 @@ def _originated_addresses(
             or (one_domain and _in_igp(interface, address, config))
         )
 
-    return [address for interface, address in owned if originated(interface, address)]
+    addresses = [address for interface, address in owned if originated(interface, address)]
+    # With no address in a prefix, it holds it with a discard route. The first address then stands for it.
+    families = {address.version for address in addresses}
+    held = (network for network in networks if network in _discarded(config) and network.version not in families)
+    return addresses + [ip_interface(next(iter(network.hosts()))) for network in held]
+
+
+def _discarded(config: FrrConfig) -> list[IPv4Network | IPv6Network]:
+    routes = config.find("ip", "route") + config.find("ipv6", "route")
+    texts = (line.words[2] for line in routes if not line.vrf and _DISCARDS & {word.lower() for word in line.words[3:]})
+    return [address.network for address in parse_addresses(texts)]
 
 
 def _faces_router(port: Port, fabric: Fabric) -> bool:

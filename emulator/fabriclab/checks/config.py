@@ -8,6 +8,7 @@ from ..analysis.frr_config import Statement, parse_config
 from ..model.fabric import NodeKind
 from ..model.recording import NodeState, Problem
 from ..model.result import Finding, Severity
+from .adjacencies import expected_adjacencies
 from .base import StepContext, Verdict
 from .config_lines import Remark, remarks
 from .wording import counted, listed
@@ -32,6 +33,13 @@ _PROBLEMS = {
     "skipped": _Kind("skipped-node", Severity.WARNING, "the node was skipped"),
     "not-emulated": _Kind("not-emulated", Severity.WARNING, "{subject} is not emulated"),
 }
+_NOTHING_TO_CHECK = Finding(
+    "nothing-to-check",
+    Severity.ERROR,
+    (),
+    "no router has a neighbour, and no two nodes have addresses that are meant to reach each other",
+    advice="bind the routers' configs, give the hosts addresses with exec lines, or add `expect` in a lab file",
+)
 
 
 def check(context: StepContext) -> Verdict:
@@ -51,6 +59,20 @@ def _remarks(context: StepContext) -> Iterator[Remark]:
         yield from remarks(context, name)
     if context.intent.endpoints is None:
         yield from _hosts_without_addresses(context)
+        if context.is_baseline and not _has_a_purpose(context):
+            yield Remark(_NOTHING_TO_CHECK, "")
+
+
+def _has_a_purpose(context: StepContext) -> bool:
+    """That its configs load does not show that a lab routes."""
+    steps = (context.record, *(step for scenario in context.recording.scenarios for step in scenario.steps))
+    return bool(
+        any(context.sessions.values())
+        or expected_adjacencies(context)
+        or context.reachability.pairs
+        or context.intent.isolated
+        or any(each.step.expectations for each in steps)
+    )
 
 
 def _first_problems(state: NodeState) -> Iterator[Problem]:
@@ -88,13 +110,14 @@ def _hosts_without_addresses(context: StepContext) -> Iterator[Remark]:
             continue
         if any(interface.master for interface in state.kernel.interfaces.values()):
             continue  # a switch built by exec lines
-        broken = any(problem.kind == "failed-exec" for problem in state.problems)
+        problems = (*state.problems, *context.recording.notes)
+        broken = any(each.node == name and each.text for each in problems)
         finding = Finding(
             "host-without-address",
             Severity.ERROR if broken else Severity.WARNING,
             (),
             "the host has no address, so its traffic was not checked",
-            cause="an exec line failed, and may have been meant to give it one" if broken else None,
+            cause="a command that failed or was left out may have been meant to give it one" if broken else None,
             advice="give it an address, or declare `endpoints` in a lab file",
         )
         yield Remark(finding, name)

@@ -1,10 +1,11 @@
-"""Every BGP neighbour that should be up is up, and able to carry routes."""
+"""Every neighbour that should be up is up, and able to carry routes."""
 
 from collections.abc import Iterator
 
 from ..analysis.routers import config_of
 from ..analysis.sessions import Excuse, Session
 from ..model.result import Finding, Severity
+from .adjacencies import expected_adjacencies, missing_adjacencies
 from .base import StepContext, Verdict
 from .cause import Cause
 from .session_causes import family_not_activated, missing_policy, why_down
@@ -32,10 +33,17 @@ def check(context: StepContext) -> Verdict:
             "look for a prefix limit or tight timers in the config, or a machine short of CPU",
         )
         groups.setdefault((Severity.WARNING, "dropped and came back", cause), []).append(session)
-    findings = (*(_finding(symptom, group) for symptom, group in groups.items()), *_swapped(context))
+    adjacencies = expected_adjacencies(context)
+    findings = (
+        *(_finding(symptom, group) for symptom, group in groups.items()),
+        *missing_adjacencies(context.snapshot, adjacencies),
+        *_swapped(context),
+    )
     up = sum(session.neighbor.established for session in sessions)
     summary = f"{up:,} of {counted(len(sessions), 'neighbour')} up" if sessions else "no router has a BGP neighbour"
-    return Verdict(len(sessions), summary, findings)
+    if adjacencies:
+        summary += f"; {counted(len(adjacencies), 'OSPF or IS-IS interface')} checked"
+    return Verdict(len(sessions) + len(adjacencies), summary, findings)
 
 
 def _symptoms(context: StepContext, session: Session) -> Iterator[_Symptom]:

@@ -11,14 +11,16 @@ Key = str | int
 
 
 class Mapping(dict[str, Any]):
+    __slots__ = ("places",)
+
     def __init__(self) -> None:
-        super().__init__()
         self.places: dict[Key, Location] = {}
 
 
 class Sequence(list[Any]):
+    __slots__ = ("places",)
+
     def __init__(self) -> None:
-        super().__init__()
         self.places: dict[Key, Location] = {}
 
 

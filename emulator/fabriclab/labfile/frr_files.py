@@ -1,12 +1,13 @@
 """A router's files under /etc/frr, as people save them and where they leave some out."""
 
 import codecs
+import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ..model.errors import InputError, Location
-from ..model.topology import NodeFile
+from ..model.topology import FRR_CONF, ExecLine, NodeFile
 
 FRR_FOLDER = "/etc/frr"
 FORWARDING = {"net.ipv4.ip_forward": "1", "net.ipv6.conf.all.forwarding": "1"}
@@ -41,6 +42,30 @@ def appended(config: NodeFile, lines: bytes) -> NodeFile:
     # Nothing after `end` is read as configuration.
     head = re.sub(rb"(?m)^end[ \t]*$", b"!", config.content).rstrip()
     return replace(config, content=b"%b\n%b\n" % (head, lines.rstrip()))
+
+
+def integrated(files: dict[str, NodeFile]) -> dict[str, NodeFile]:
+    """Without an frr.conf each daemon reads a file of its own, and tells nobody what it rejects. These become one."""
+    own = [
+        path for name in ("zebra", "mgmtd", "staticd", *_FIRST_LINES) if (path := f"{FRR_FOLDER}/{name}.conf") in files
+    ]
+    if not own or FRR_CONF in files:
+        return files
+    first, *others = (files[path] for path in own)
+    for other in others:
+        first = replace(appended(first, other.content), source=f"{first.source}+{posixpath.basename(other.source)}")
+    return {path: file for path, file in files.items() if path not in own} | {FRR_CONF: first}
+
+
+def commands_run(files: dict[str, NodeFile], lines: Sequence[ExecLine]) -> bytes:
+    """The `exec` lines, and the bound scripts that they name."""
+    commands = "\n".join(line.command for line in lines)
+    scripts = [file.content for path, file in files.items() if posixpath.basename(path) in commands]
+    return b"\n".join((commands.encode(), *scripts))
+
+
+def runs_vtysh(files: dict[str, NodeFile], lines: Sequence[ExecLine]) -> bool:
+    return bool(re.search(rb"\bvtysh\s", commands_run(files, lines)))
 
 
 def daemons_needed(config: bytes) -> list[str]:

@@ -1,5 +1,6 @@
 """YAML to a document, within limits. Scalars stay text, so that `no` and `007` are names like any other."""
 
+import gc
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -30,6 +31,8 @@ def read_yaml(text: str, file: str) -> Place:
     """With libyaml, as parsers in Python take some thirty times as long."""
     text = _SPACING_TABS.sub(r"\1 ", text)
     data = text.encode(errors="surrogatepass")
+    collecting = gc.isenabled()
+    gc.disable()  # A document has no cycles, and looking for some took a third of the time.
     try:
         return Place(_Builder(parse(data, CBaseLoader), file).document(), Location(file, 1))
     except MarkedYAMLError as error:
@@ -40,6 +43,9 @@ def read_yaml(text: str, file: str) -> Place:
         raise InputError(cause, Location(file, line)) from error
     except UnicodeDecodeError as error:  # a %-escape in a tag
         raise InputError(f"this is not valid YAML: {error.reason}", Location(file)) from error
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _syntax_error(error: Any, text: str, file: str) -> InputError:
@@ -47,6 +53,8 @@ def _syntax_error(error: Any, text: str, file: str) -> InputError:
     line = "".join(text.split("\n", mark.line + 1)[mark.line : mark.line + 1])
     if line[mark.column : mark.column + 1] == "\t":
         cause = "YAML does not allow a tab here; indent with spaces"
+    elif line.lstrip().startswith("```"):
+        cause = "this is the fence of a Markdown code block; remove it"
     elif "nesting depth" in error.problem:  # libyaml looks ahead, and has a larger limit of its own
         cause = _TOO_DEEP
     elif pasted := _PASTED_SPACE.search(text):
@@ -65,7 +73,7 @@ def _syntax_error(error: Any, text: str, file: str) -> InputError:
 class _Builder:
     def __init__(self, stream: Iterator[Any], file: str) -> None:
         self._stream = stream
-        self._file = file
+        self._location = Location(file, 1)
         self._anchors: dict[str, Any] = {}
         self._values = 0
         self._aliased_values = 0
@@ -81,13 +89,17 @@ class _Builder:
         return found
 
     def _at(self, event: Any) -> Location:
-        return Location(self._file, event.start_mark.line + 1)
+        if (line := event.start_mark.line + 1) != self._location.line:
+            self._location = Location(self._location.file, line)
+        return self._location
 
     def _value(self, event: Any, depth: int) -> Any:
-        self._limit_depth(event, depth)
         self._values += 1
         if self._values > MAX_VALUES:
             raise InputError(f"this file is over the limit of {MAX_VALUES:,} keys and values", self._at(event))
+        if type(event) is events.ScalarEvent and not (event.tag or event.anchor):
+            return _scalar(event)
+        self._limit_depth(event, depth)
         if isinstance(event, events.AliasEvent):
             if event.anchor not in self._anchors:
                 cause = f"no anchor &{event.anchor} is defined above; quote text that starts with *"
@@ -138,7 +150,7 @@ class _Builder:
 
     def _key(self, event: Any, depth: int) -> str:
         key = self._value(event, depth)
-        if isinstance(key, Mapping | Sequence):
+        if isinstance(key, (Mapping, Sequence)):  # A union would be built anew for each key.
             raise InputError("a key must be text; quote it", self._at(event))
         return str(getattr(event, "value", "") if key is None else key)
 

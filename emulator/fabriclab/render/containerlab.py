@@ -12,6 +12,7 @@ from .yaml_writer import yaml_text
 
 _CONTAINER = {
     "image": IMAGE,
+    "image-pull-policy": "Never",  # It is built here. Whatever a registry has under that name is not ours.
     "network-mode": "none",
     "restart-policy": "no",
     "privileged": False,
@@ -52,7 +53,7 @@ def _node(node: NodeSpec, shared_sysctls: dict[str, str]) -> dict[str, object]:
     if node.kind == NodeKind.BRIDGE:
         return {"kind": "bridge"}
     settings: dict[str, object] = {
-        "image": node.image if node.image != IMAGE else None,
+        **({} if node.image in (None, IMAGE) else {"image": node.image, "image-pull-policy": "IfNotPresent"}),
         "entrypoint": node.entrypoint,
         "binds": [f"{source}:{target}" for target, source in _sources(node).items()],
         "sysctls": {key: value for key, value in node.sysctls.items() if key not in shared_sysctls},

@@ -150,6 +150,15 @@ def test_the_frr_kind(tmp_path):
     assert node.files[FRR_DAEMONS].content == b"bfdd=yes\nvtysh_enable=yes\n"
 
 
+def test_the_daemons_own_files_become_one_config_unless_there_is_one(tmp_path):
+    files = {"x/bgpd.conf": "router bgp 1\r\n", "x/zebra.conf": "hostname x\nend", "x/old.conf": "router rip"}
+    node, _ = node_x(tmp_path, "{binds: [x:/etc/frr]}", files)
+    assert node.files[FRR_CONF].content == b"hostname x\n!\nrouter bgp 1\n"
+    assert node.files[FRR_CONF].source.endswith("x/zebra.conf+bgpd.conf")
+    assert "/etc/frr/bgpd.conf" not in node.files
+    assert node_x(tmp_path, "{binds: [x:/etc/frr]}", {"x/frr.conf": "!"})[0].files[FRR_CONF].content == b"!"
+
+
 def test_a_missing_daemons_file_is_made_up_only_where_the_image_may_hold_one(tmp_path):
     node, notes = node_x(tmp_path, "{image: my/router, binds: [leaf1.conf:/etc/frr/frr.conf]}")
     assert b"bgpd=yes" in node.files[FRR_DAEMONS].content

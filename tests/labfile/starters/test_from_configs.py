@@ -1,8 +1,13 @@
+from contextlib import suppress
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from fabriclab.labfile.load import load_lab
 from fabriclab.labfile.starters.files import write_new
 from fabriclab.labfile.starters.from_configs import lab_from_configs
+from fabriclab.model.errors import InputError
 from fabriclab.model.fabric import Link, NodeKind, Port
 from fabriclab.model.topology import FRR_CONF, FRR_DAEMONS
 from tests.labfile.labs import refusal, write
@@ -48,6 +53,8 @@ def test_a_router_s_own_daemons_file_is_kept(tmp_path):
         "Peer,Peer Interface,Hostname,Interface,Bandwidth\nSPINE1,ethernet0,tor-a,SWP1,400GbE",
         "StartDevice,StartPort,EndDevice,EndPort,Speed (Mbps)\nleaf1.example.net,swp1,spine1,Ethernet0,4.0E+05",
         "from,to,speed\nleaf1:swp1,spine1:Ethernet0,400G",
+        "from;to;speed\nleaf1:swp1;spine1:Ethernet0;0,4T",
+        "from;to;speed (Mbps)\nleaf1:swp1;spine1:Ethernet0;400\xa0000",
         HEADINGS + CABLE + "spine1,Ethernet0,leaf1,swp1,400G",
         f"{HEADINGS.strip()},remarque\n{CABLE.strip()},câble neuf".encode("cp1252"),
     ],
@@ -99,8 +106,8 @@ def test_everything_that_was_assumed_or_left_out_is_said(tmp_path):
         (HEADINGS + "leaf1,swp1,leaf1,swp1", "csv:2: this cable joins leaf1:swp1 to itself"),
         (HEADINGS + "leaf1,swp1,spine1,Ethernet1/1", "csv:2: 'Ethernet1/1' cannot name a Linux port"),
         (HEADINGS + "leaf1,swp1,my server,eth0", "csv:2: 'my server' cannot name a node"),
-        (HEADINGS + "leaf1,swp1,spine1,Ethernet0,400", "csv:2: '400' is not a speed"),
-        (HEADINGS + 'leaf1,swp1,spine1,Ethernet0,"1,600G"', "csv:2: the comma in '1,600G'"),
+        (HEADINGS + "leaf1,swp1,spine1,Ethernet0,400", "csv:2: '400' has no unit"),
+        ("from;to;speed\nleaf1:swp1;spine1:Ethernet0;1.600G", "csv:2: '1.600G' could have a decimal mark or"),
         (HEADINGS + "a,eth1,b,eth1", "no device in"),
         (HEADINGS, "lists no cables"),
         ("what,where\nleaf1,here", "no row has headings for both ends"),
@@ -110,6 +117,18 @@ def test_everything_that_was_assumed_or_left_out_is_said(tmp_path):
 def test_a_wrong_sheet_is_refused_and_nothing_is_written(tmp_path, sheet, words):
     assert words in str(refusal(made, tmp_path, sheet))
     assert not (tmp_path / "lab").exists()
+
+
+_PIECES = st.sampled_from([*',;:"\n\t .-#é', "leaf1", "spine1", "no", "007", "swp1", "1e99", "400G", "0", "$A", "{{"])
+
+
+@given(st.integers(0, len(CABLE)), st.integers(0, 9), st.lists(_PIECES, max_size=6))
+def test_a_mangled_sheet_is_refused_or_gives_a_lab_that_loads(tmp_path_factory, start, length, pieces):
+    folder = tmp_path_factory.mktemp("sheet")
+    with suppress(InputError):
+        made(folder, HEADINGS + CABLE[:start] + "".join(pieces) + CABLE[start + length :])
+    if (folder / "lab").exists():
+        assert load_lab(str(folder / "lab")).topology.links
 
 
 def test_two_configs_for_one_router(tmp_path):

@@ -4,8 +4,8 @@ import re
 from difflib import get_close_matches
 
 from ...model.fabric import NodeKind
-from ...model.topology import EXABGP_CONF, FRR_DAEMONS, ExecLine, NodeFile
-from ..frr_files import FRR_FOLDER
+from ...model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile
+from ..frr_files import FRR_FOLDER, commands_run, runs_vtysh
 from .inheritance import InheritedNode
 
 BRIDGE_KINDS = ("bridge", "ovs-bridge")
@@ -57,6 +57,4 @@ def classify(node: InheritedNode, files: dict[str, NodeFile], lines: list[ExecLi
 def _is_configured(files: dict[str, NodeFile], lines: list[ExecLine]) -> bool:
     if any(re.fullmatch(rf"{FRR_FOLDER}/(?!vtysh)\w+\.conf", path) for path in files):
         return True
-    scripts = [file.content for path, file in files.items() if any(path in line.command for line in lines)]
-    commands = [line.command.encode() for line in lines]
-    return any(re.search(rb"\bvtysh |/etc/frr/frr\.conf", text) for text in (*commands, *scripts))
+    return runs_vtysh(files, lines) or FRR_CONF.encode() in commands_run(files, lines)

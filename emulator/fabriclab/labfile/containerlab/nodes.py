@@ -6,7 +6,7 @@ from ...model.fabric import NodeKind
 from ...model.recording import Problem
 from ...model.topology import FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile, NodeSpec
 from ..folders import Folder, text_of
-from ..frr_files import FORWARDING, cleaned, daemons_file, daemons_needed
+from ..frr_files import FORWARDING, cleaned, daemons_file, daemons_needed, integrated
 from .binds import read_binds
 from .inheritance import InheritedNode, Setting
 from .kinds import BRIDGE_KINDS, FRR_KINDS, classify, has_stock_image
@@ -20,6 +20,8 @@ def node_spec(node: InheritedNode, links: int, folder: Folder, notes: list[Probl
     if node.kind in BRIDGE_KINDS:
         return NodeSpec(node.name, NodeKind.BRIDGE)
     files = read_binds(node, folder, notes)
+    if not (node.kind in FRR_KINDS and node.single("startup_config").text):
+        files = integrated(files)
     lines = _exec_lines(node, notes)
     kind = classify(node, files, lines, links)
     sysctls = node.merged("sysctls")

@@ -2,20 +2,17 @@
 
 import csv
 import io
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from decimal import Decimal
 
 from ...model.errors import InputError, Location
 from ...model.fabric import Port
 from ...model.topology import NodeFile
-from ...model.units import parse_speed
+from ..matrix_rates import Rates
 from .columns import Columns, find_columns
 
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADINGS = 50
-_NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?([Ee]\+?[0-9]{1,2})?")
 _EMPTY = ("", "-", "n/a")
 
 Row = tuple[Location, list[str]]
@@ -32,7 +29,8 @@ def read_cables(file: NodeFile, is_router: Callable[[str], bool], notes: list[st
     if b"\0" in file.content:
         raise InputError("this is not CSV text; save the sheet as 'CSV UTF-8'", Location(file.source))
     # Names are ASCII and are checked, so a remark in another encoding does no harm.
-    columns, rows = _table(file.content.decode("utf-8-sig", errors="replace"), file.source, is_router)
+    columns, rows, delimiter = _table(file.content.decode("utf-8-sig", errors="replace"), file.source, is_router)
+    rates = Rates({_at(cells, columns.speed) for _, cells in rows}, columns.speed_unit, delimiter == ",")
     cables = []
     for location, cells in rows:
         filled = [cell for cell in cells if cell]
@@ -40,7 +38,7 @@ def read_cables(file: NodeFile, is_router: Callable[[str], bool], notes: list[st
             continue
         ends = _ends(cells, columns)
         if all(end.node and end.interface for end in ends):
-            cables.append(Cable(ends, _speed(cells, columns, location), location))
+            cables.append(Cable(ends, _speed(_at(cells, columns.speed), rates, location), location))
         elif Port("", "") in ends or not any(end.interface or is_router(end.node) for end in ends):
             notes.append(f"{location}: this row does not name two ends, so it was left out: {', '.join(filled)}")
         else:
@@ -51,18 +49,18 @@ def read_cables(file: NodeFile, is_router: Callable[[str], bool], notes: list[st
     return cables
 
 
-def _table(text: str, file: str, is_router: Callable[[str], bool]) -> tuple[Columns, list[Row]]:
+def _table(text: str, file: str, is_router: Callable[[str], bool]) -> tuple[Columns, list[Row], str]:
     """The delimiter is the one under which some row makes sense, and what is above that row is a title."""
     for delimiter in _DELIMITERS:
         rows = _rows(text, delimiter, file)
         for index, (_, cells) in enumerate(rows[:_ROWS_ABOVE_HEADINGS]):
             if columns := find_columns(cells):
-                return columns, rows[index + 1 :]
+                return columns, rows[index + 1 :], delimiter
     for delimiter in _DELIMITERS:
         rows = _rows(text, delimiter, file)
         first = next((cells for _, cells in rows if any(cells)), [])
         if len(first) == 4 and is_router(first[0]) and is_router(first[2]):
-            return Columns((0, 2), (1, 3)), rows
+            return Columns((0, 2), (1, 3)), rows, delimiter
     raise InputError(
         "no row has headings for both ends of a cable; add one such as `device_a,port_a,device_b,port_b,speed`",
         Location(file, 1),
@@ -94,15 +92,8 @@ def _ends(cells: list[str], columns: Columns) -> tuple[Port, ...]:
     return tuple(Port(device.strip(), port.strip()) for device, _, port in parts)
 
 
-def _speed(cells: list[str], columns: Columns, location: Location) -> int | None:
-    text = _at(cells, columns.speed)
-    if not text:
-        return None
-    if "," in text:
-        raise InputError(f"the comma in {text!r} could mean two things; write 2.5G or 1600G", location)
-    if _NUMBER.fullmatch(text):
-        text = f"{Decimal(text):f}{columns.speed_unit}"
+def _speed(text: str, rates: Rates, location: Location) -> int | None:
     try:
-        return parse_speed(text) or None
+        return rates.read(text) or None
     except ValueError as error:
         raise InputError(str(error), location) from error
