@@ -159,6 +159,15 @@ def test_the_daemons_own_files_become_one_config_unless_there_is_one(tmp_path):
     assert node_x(tmp_path, "{binds: [x:/etc/frr]}", {"x/frr.conf": "!"})[0].files[FRR_CONF].content == b"!"
 
 
+@pytest.mark.parametrize("start", ["/usr/lib/frr/frrinit.sh start", "service frr  restart"])
+def test_exec_lines_that_switch_daemons_on_and_start_frr(tmp_path, start):
+    edit = "sed -i -e s/bgpd=no/bgpd=yes/ -e s/ospfd=yes/ospfd=no/ /etc/frr/daemons"
+    node, notes = node_x(tmp_path, f"{{exec: [{edit}, {start}, vtysh -c configure]}}")
+    assert (node.files[FRR_DAEMONS].content, notes) == (b"bgpd=yes\nvtysh_enable=yes\n", [])
+    assert [line.command for line in node.exec] == [edit, "vtysh -c configure"]
+    assert FRR_DAEMONS not in node_x(tmp_path, f"{{exec: [{edit}, vtysh -c configure]}}")[0].files
+
+
 def test_a_missing_daemons_file_is_made_up_only_where_the_image_may_hold_one(tmp_path):
     node, notes = node_x(tmp_path, "{image: my/router, binds: [leaf1.conf:/etc/frr/frr.conf]}")
     assert b"bgpd=yes" in node.files[FRR_DAEMONS].content

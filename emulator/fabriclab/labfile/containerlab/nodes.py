@@ -8,6 +8,7 @@ from ...model.topology import FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile, NodeSpe
 from ..folders import Folder, text_of
 from ..frr_files import FORWARDING, cleaned, daemons_file, daemons_needed, integrated
 from .binds import read_binds
+from .frr_startup import edited_daemons_file, without_start
 from .inheritance import InheritedNode, Setting
 from .kinds import BRIDGE_KINDS, FRR_KINDS, classify, has_stock_image
 
@@ -23,7 +24,10 @@ def node_spec(node: InheritedNode, links: int, folder: Folder, notes: list[Probl
     if not (node.kind in FRR_KINDS and node.single("startup_config").text):
         files = integrated(files)
     lines = _exec_lines(node, notes)
+    files |= edited_daemons_file(node.name, files, lines)
     kind = classify(node, files, lines, links)
+    if kind is NodeKind.ROUTER:
+        lines = without_start(lines)
     sysctls = node.merged("sysctls")
     if node.kind in FRR_KINDS:
         files = _files_of_frr_kind(node, files, folder)
