@@ -1,0 +1,91 @@
+"""The manual's files are written, and its commands run, as a reader would."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+DOCS = Path(__file__).parents[2] / "docs"
+WALKTHROUGHS = DOCS / "walkthroughs"
+BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def shell(script, folder, programs=Path(sys.executable).parent):
+    environment = os.environ | {"PATH": f"{programs}:{os.environ['PATH']}"}
+    return subprocess.run(["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
+
+
+def squeezed(text):
+    return " ".join(text.split())
+
+
+@pytest.mark.parametrize("page", ["lab.md", "ci.md", "change.md"])
+def test_the_commands_end_and_print_as_the_page_says(page, tmp_path):
+    blocks, printed = BLOCK.findall((WALKTHROUGHS / page).read_text()), ""
+    assert {"sh", "text"} <= {language for _, language, _ in blocks}
+    try:
+        for name, language, text in blocks:
+            if name:
+                (tmp_path / name).write_text(text)
+            elif language == "sh":
+                printed = "".join(run_line(line, tmp_path) for line in text.splitlines())
+            else:
+                assert all(squeezed(line) in squeezed(printed) for line in text.splitlines()), printed
+    finally:
+        if page == "lab.md":
+            shell("fabriclab destroy lab.yml", tmp_path)
+
+
+def run_line(line, folder):
+    done, status = shell(line, folder), re.search(r"# exits (\d)", line)
+    assert done.returncode == (int(status[1]) if status else 0), line + done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_python_examples_run(tmp_path):
+    test, script = (text for _, _, text in BLOCK.findall((DOCS / "python.md").read_text()))
+    (tmp_path / "test_example.py").write_text(test)
+    (tmp_path / "example.py").write_text(script)
+    assert "1 passed" in run_line("pytest test_example.py", tmp_path)
+    assert "partition " in run_line("python example.py", tmp_path)
+
+
+def job_scripts(name):
+    """Each runs in a shell of its own."""
+    job = yaml.safe_load((WALKTHROUGHS / name).read_text())
+    if name == "gitlab-ci.yml":
+        return ["\n".join(job["routing"]["before_script"] + job["routing"]["script"])]
+    return [step["run"] for step in job["jobs"]["routing"]["steps"] if "run" in step and "if" not in step]
+
+
+# In place of every program that a job calls, so that nothing is installed and no setting is changed.
+STAND_IN = """#!/bin/sh
+line="$(basename "$0") $*"
+echo "$line" >>calls
+case "$line" in
+sudo*) exec "$@" ;;
+id*) echo 1000 ;;
+sysctl*userns=0*) rm -f restricted ;;
+fabriclab*) [ ! -e restricted ] && [ ! -e "$1-fails" ] ;;
+esac
+"""
+
+
+@pytest.mark.parametrize("trouble", ["none", "restricted", "run-fails", "diff-fails"])
+@pytest.mark.parametrize("job", ["github-actions.yml", "gitlab-ci.yml"])
+def test_a_job_runs_both_commands_on_any_runner_and_fails_with_either(job, trouble, tmp_path):
+    programs = tmp_path / ".venv/bin"
+    programs.mkdir(parents=True)
+    for name in ("sudo", "id", "apt-get", "python3", "pip", "sysctl", "fabriclab"):
+        (programs / name).write_text(STAND_IN)
+        (programs / name).chmod(0o755)
+    (tmp_path / trouble).touch()
+    passed = all(shell(script, tmp_path, programs).returncode == 0 for script in job_scripts(job))
+    calls = (tmp_path / "calls").read_text()
+    assert passed == (not trouble.endswith("fails"))
+    assert ("sudo sysctl" in calls) == (trouble == "restricted")
+    assert "\n".join(["```sh", *calls.splitlines()[-2:], "```"]) in (WALKTHROUGHS / "ci.md").read_text()
