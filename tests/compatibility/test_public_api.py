@@ -1,0 +1,54 @@
+"""public-api.txt is a promise: lines may be added to it, and none may change or go."""
+
+import dataclasses
+import inspect
+import re
+from enum import Enum
+from pathlib import Path
+
+from fabriclab import api, pytest_plugin
+
+PROMISED = Path(__file__).with_name("public-api.txt").read_text().splitlines()
+MANUAL = Path(__file__).parents[2] / "docs/python.md"
+
+
+def signature(name, function):
+    """Without the modules in which the types happen to live."""
+    text = re.sub(r"\b(?:[a-z_]+\.)+(?=[A-Z])|'(?=Lab)|(?<=Lab)'", "", str(inspect.signature(function)))
+    return name + text
+
+
+def members(name, kind):
+    bases = [base.__name__ for base in kind.__bases__ if base is not object]
+    yield f"class {name}({', '.join(bases)})"
+    if issubclass(kind, Enum):
+        yield from (f"{name}.{member.name} = {member.value!r}" for member in kind)
+    elif not issubclass(kind, Exception):
+        yield from (
+            f"{name}.{each.name}" for each in (dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ())
+        )
+        for key, value in vars(kind).items():
+            if not key.startswith("_") and inspect.isfunction(value):
+                yield signature(f"{name}.{key}", value)
+            elif not key.startswith("_") and isinstance(value, property):
+                yield f"{name}.{key}"
+
+
+def interface():
+    for name in api.__all__:
+        value = getattr(api, name)
+        yield from members(name, value) if inspect.isclass(value) else [signature(name, value)]
+    yield signature("fixture fabriclab", pytest_plugin.StartLab.__call__)
+
+
+def test_the_interface_is_the_one_that_was_promised():
+    assert list(interface()) == PROMISED
+
+
+def test_the_manual_names_all_of_it():
+    code = " ".join(re.findall("`([^`\n]+)`", MANUAL.read_text()))
+    names = [
+        *api.__all__,
+        *(re.match(r"\w+\.(\w+)", line)[1] for line in PROMISED if line.startswith(("Lab.", "Outcome."))),
+    ]
+    assert [name for name in names if not re.search(rf"\b{name}\b", code)] == []
