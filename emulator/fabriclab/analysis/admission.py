@@ -12,7 +12,8 @@ class Admission:
         self._forwards_by_default = "1" if kind is NodeKind.ROUTER else "0"
         self._named_by_rules = {rule.incoming for rule in kernel.rules}
         self.unmodelled = kernel.unmodelled
-        self.is_ordinary = cache(self._is_ordinary)
+        self.telling_interface = cache(self._telling_interface)
+        self._not_forwarding: dict[int, str] = {}
 
     def forwards(self, family: int, interface: str) -> bool:
         """IPv4 decides by the incoming interface; IPv6 by the node, unless the interface is forced to forward."""
@@ -36,15 +37,18 @@ class Admission:
         setting = "ipv4/conf/{}/proxy_arp" if family == 4 else "ipv6/conf/{}/proxy_ndp"
         return any(self._is_set(setting.format(name)) for name in ("all", interface))
 
-    def _is_ordinary(self, family: int, interface: str) -> bool:
-        """Whether a packet from this interface is simply looked up. The node's own come from `lo`."""
+    def _telling_interface(self, family: int, interface: str) -> str:
+        """Empty if a packet from this interface is simply looked up. The node's own come from `lo`.
+
+        One stands for all those that only do not forward, so that their traffic is followed together.
+        """
         if interface in self._named_by_rules:
-            return False
-        return interface == "lo" or (
-            self.forwards(family, interface)
-            and not self.ignores(family, interface)
-            and not self.filters_sources(family, interface)
-        )
+            return interface
+        if interface == "lo":
+            return ""
+        if self.ignores(family, interface) or self.filters_sources(family, interface):
+            return interface
+        return "" if self.forwards(family, interface) else self._not_forwarding.setdefault(family, interface)
 
     def _is_set(self, setting: str) -> bool:
         return self._sysctls.get(setting, "0") != "0"

@@ -1,6 +1,7 @@
 """What each node of a snapshot does with each class of addresses. Everything else builds on `move`."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from ipaddress import ip_address, ip_network
 
 from ..model.fabric import Fabric
@@ -16,6 +17,10 @@ from .moves import DELIVER, DELIVERED, Branch, Move, Outcome, Reason, Stop, end
 from .paths import follow
 from .prefixes import Address
 from .wiring import Neighbor, Wiring
+
+_shared_stop = lru_cache(maxsize=1 << 14)(
+    Stop
+)  # Stops are keys, and the same object is found sooner than an equal one.
 
 
 class Forwarding:
@@ -179,7 +184,7 @@ class Forwarding:
 
     def _stop(self, node: str, family: int, incoming: str) -> Stop:
         admission = self._admissions.get(node)
-        return Stop(node) if admission is None or admission.is_ordinary(family, incoming) else Stop(node, incoming)
+        return _shared_stop(node, admission.telling_interface(family, incoming) if admission else "")
 
     def _address(self, number: int) -> Address:
         return self.plan.tree.address_in(number) or self.plan.tree.networks[number].network_address

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..model.collector import collector_paused
 from .address_plan import Owner, Source
 from .forwarding import Forwarding
 from .moves import ALL_DELIVERED, Fate
@@ -25,6 +26,7 @@ class Reachability:
     shortfalls: tuple[Shortfall, ...]
 
 
+@collector_paused()
 def survey(forwarding: Forwarding) -> Reachability:
     """A source that is powered off sends nothing, and is left out."""
     dead = set(forwarding.conditions.powered_off)
@@ -67,5 +69,9 @@ def _shortfalls(forwarding: Forwarding, sources: list[Source], proof: Proof, unp
                 by_owners.setdefault(claim.owners, []).append(number)
         for owners, numbers in by_owners.items():
             excused = forwarding.plan.excused(owners)
-            fates = ((source, flow.fate(origin)) for source, origin in origins if source.name not in excused)
-            yield Shortfall(tuple(numbers), owners, {s: fate for s, fate in fates if fate is not ALL_DELIVERED})
+            fates = {
+                source: fate
+                for source, origin in origins
+                if source.name not in excused and (fate := flow.fate(origin)) is not ALL_DELIVERED
+            }
+            yield Shortfall(tuple(numbers), owners, fates)

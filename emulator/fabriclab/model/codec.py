@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter
 
+from .collector import collector_paused
+
 T = TypeVar("T")
 
 _CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
@@ -24,7 +26,8 @@ def encode(value: object) -> bytes:
 
 def decode(kind: type[T], data: bytes) -> T:
     key: Any = kind
-    value: T | None = _adapter(key).validate_json(data)
+    with collector_paused():
+        value: T | None = _adapter(key).validate_json(data)
     if value is None:
         raise ValueError(f"expected a {kind.__name__}, found null")
     return value

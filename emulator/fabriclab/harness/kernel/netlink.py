@@ -46,9 +46,9 @@ def messages(datagram: bytes) -> Iterator[Message]:
 
 
 def attributes(body: bytes, offset: int = 0) -> dict[int, bytes]:
-    found = {}
-    while offset < len(body):
-        length, kind = _ATTRIBUTE.unpack_from(body, offset)
+    found, end, unpack = {}, len(body), _ATTRIBUTE.unpack_from
+    while offset < end:
+        length, kind = unpack(body, offset)
         found[kind & _TYPE_MASK] = body[offset + 4 : offset + length]
         offset += (length + 3) & ~3
     return found

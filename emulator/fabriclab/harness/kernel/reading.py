@@ -1,14 +1,15 @@
 """One node's kernel, as it is now."""
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from ...model.kernel import HopGroup, KernelState, RouteTable
 from . import netlink
 from .mirror import Mirror
 from .netlink import Netlink
-from .parsing import ADDRESS, LINK, NEXTHOP, ROUTE, RouteKey, parse_link, parse_rule
-from .sysctls import steering_sysctls
+from .parsing import ADDRESS, LINK, NEXTHOP, ROUTE, RouteKey, parse_rule
+from .sysctls import carrier_sysctls, steering_sysctls
 from .unmodelled import unmodelled
 
 Routes = dict[RouteKey, tuple[HopGroup, ...]]
@@ -21,11 +22,11 @@ class Reading:
     """Those that wait for duplicate address detection, which sends no event until it ends."""
 
 
-def read_mirror(network: int) -> Mirror:
+def read_mirror(network: int, sysctls: Callable[[int, Iterable[str]], dict[str, str]] = carrier_sysctls) -> Mirror:
     with Netlink(network) as kernel:
-        links = kernel.dump(netlink.GET_LINK, bytes(LINK.size))
-        mirror = Mirror(steering_sysctls(network, (link.name for each in links if (link := parse_link(each.body)))))
-        mirror.load(links)
+        mirror = Mirror({})
+        mirror.load(kernel.dump(netlink.GET_LINK, bytes(LINK.size)))
+        mirror.sysctls = sysctls(network, [link.name for link in mirror.links.values()])
         mirror.load(kernel.dump(netlink.GET_ADDRESS, bytes(ADDRESS.size)))
         mirror.load(kernel.dump(netlink.GET_NEXTHOP, bytes(NEXTHOP.size)))
         mirror.load(kernel.dump(netlink.GET_ROUTE, bytes(ROUTE.size)))
@@ -33,7 +34,7 @@ def read_mirror(network: int) -> Mirror:
 
 
 def read_kernel(network: int) -> Reading:
-    mirror = read_mirror(network)
+    mirror = read_mirror(network, steering_sysctls)
     with Netlink(network) as kernel:
         rules = [parse_rule(message.body) for message in kernel.dump(netlink.GET_RULE, bytes(ROUTE.size))]
     tables: dict[int, list[tuple[str, HopGroup]]] = defaultdict(list)

@@ -57,6 +57,12 @@ def steering_sysctls(network: int, interfaces: Iterable[str]) -> dict[str, str]:
     return read_sysctls(network, (*_GLOBAL, *per_interface))
 
 
+def carrier_sysctls(network: int, interfaces: Iterable[str]) -> dict[str, str]:
+    """Those that `skips_hops_without_carrier` needs."""
+    names = ("all", *interfaces)
+    return read_sysctls(network, (path.format(name) for name in names for path in _PER_INTERFACE if "linkdown" in path))
+
+
 def interface_sysctls(network: int, interface: str) -> dict[str, str]:
     """Every setting of one interface."""
     paths: list[str] = []
