@@ -125,8 +125,8 @@ class Signalling:
 
     def _resolve(self, leg: Leg) -> tuple[NextHop, ...]:
         neighbor = leg.session.neighbor
-        address = ip_address(leg.path.next_hop) if leg.path.next_hop else None
-        if address and not address.is_link_local and not address.is_unspecified and not neighbor.interface:
+        address = ip_address(leg.path.next_hop) if leg.path.next_hop and not neighbor.interface else None
+        if address and not address.is_link_local and not address.is_unspecified:
             for length in range(address.max_prefixlen, -1, -1):
                 if group := self.route(leg.session.node, str(ip_network((address, length), strict=False))):
                     return group.hops
