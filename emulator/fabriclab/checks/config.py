@@ -59,8 +59,8 @@ def _remarks(context: StepContext) -> Iterator[Remark]:
         yield from remarks(context, name)
     if context.intent.endpoints is None:
         yield from _hosts_without_addresses(context)
-        if context.is_baseline and not _has_a_purpose(context):
-            yield Remark(_NOTHING_TO_CHECK, "")
+    if context.is_baseline and not _has_a_purpose(context):
+        yield Remark(_NOTHING_TO_CHECK, "")
 
 
 def _has_a_purpose(context: StepContext) -> bool:

@@ -20,7 +20,24 @@ def check(context: StepContext) -> Verdict:
     pairs = sum(len(each.fates) for each in forbidden)
     harms = gather(context, forbidden, _unless_lost)
     findings = tuple(_leak(harm) if reason is Reason.DELIVERED else _doubt(harm) for reason, harm in harms.items())
+    findings += tuple(_not_endpoints(context))
     return Verdict(pairs, f"every path of {counted(pairs, 'isolated pair')} of source and prefix", findings)
+
+
+def _not_endpoints(context: StepContext) -> Iterator[Finding]:
+    """Without declared endpoints, a lab file may name any node: only the running lab shows which are endpoints."""
+    if context.intent.endpoints is not None:
+        return
+    known = {each.name for each in context.endpoints} | {each.injector for each in context.intent.announcements}
+    if names := tuple(dict.fromkeys(name for pair in context.intent.isolated for name in pair if name not in known)):
+        yield Finding(
+            "expectation-not-judged",
+            Severity.ERROR,
+            names,
+            f"the isolation of {listed(names)} could not be judged",
+            cause="only endpoints can be isolated, and the lab's own are its hosts that have an address",
+            advice="declare `endpoints`, or expect `unreachable`",
+        )
 
 
 def _forbidden_traffic(context: StepContext) -> Iterator[Shortfall]:
