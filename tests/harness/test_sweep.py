@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from fabriclab.checks.sweep import result_findings
-from fabriclab.model.bgp import BgpPath, BgpState
+from fabriclab.model.bgp import BgpNeighbor, BgpPath, BgpState
 from fabriclab.model.errors import FabriclabError, InputError
 from fabriclab.model.result import Status
 from fabriclab.reports.sweep_folder import read_sweep
@@ -128,3 +128,13 @@ def test_a_damaged_recording_is_named(tmp_path):
     damaged.write_bytes(damaged.read_bytes()[:-20])
     with pytest.raises(InputError, match=f"{damaged.name}: not a whole recording"):
         Script().sweep(folder=tmp_path)
+
+
+def test_a_session_that_stays_down_is_not_the_baseline_although_no_route_changed():
+    def session(state):
+        return lambda net: net.router("leaf1", "", BgpState(1, "192.0.2.1", (BgpNeighbor("spine1", state),)))
+
+    script = Script({f"restore {LINK}": session("Idle")})
+    session("Established")(script.net)
+    script.sweep(symmetry=False)
+    assert len(script.copies) == 2

@@ -1,6 +1,7 @@
 """A sweep's reports: the ranking, what was inferred, and scenarios that can be pasted."""
 
 import json
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
@@ -10,7 +11,8 @@ from fabriclab.analysis.symmetry.failures import failures
 from fabriclab.cli.main import app
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.errors import FabriclabError
-from fabriclab.reports.sweep_text import scenarios_text
+from fabriclab.model.result import Convergence
+from fabriclab.reports.sweep_text import Row, footnotes, scenarios_text
 from tests.reports.test_html import seen_in_browser
 from tests.scripted_lab import Script, black_hole, raising
 
@@ -96,3 +98,12 @@ def test_every_failure_can_be_pasted_into_its_lab_file(tmp_path):
     file.write_text(head + scenarios_text(every))
     pasted = [tuple(step.action.target for step in each.steps) for each in load_lab(str(file)).scenarios]
     assert pasted == [failure.targets for failure in every]
+
+
+@pytest.mark.parametrize(("waited_ms", "shown"), [(0, "120 ms"), (90, "120 ms*")])
+def test_times_from_a_starved_machine_are_marked(waited_ms, shown):
+    outcome = Script().sweep().outcomes[0]
+    step = replace(outcome.result.steps[0], convergence=Convergence(120, 5, 0, 1, 1, 1, 1, starved_ms=waited_ms))
+    row = Row(replace(outcome, result=replace(outcome.result, steps=(step,))))
+    assert row.figures["Converged"] == shown
+    assert bool(footnotes([row])) == bool(waited_ms)

@@ -12,6 +12,7 @@ from math import ceil
 from typing import Self
 
 from distributed import Client, Future, KilledWorker, as_completed
+from distributed.comm import resolve_address
 
 from ..backends.base import BackendOptions
 from ..checks.wording import counted, listed
@@ -37,6 +38,7 @@ class ClusterCopies:
 
     def __enter__(self) -> Self:
         with self._explained():
+            resolve_address(self._scheduler)  # A client that is given a malformed one hangs as it is closed.
             self._client = Client(self._scheduler, timeout=_CONNECT_S, set_as_default=False)
             try:
                 self._progress(f"running the baseline on the cluster, which has {counted(self._threads, 'thread')}")

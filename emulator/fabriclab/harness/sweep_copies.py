@@ -31,10 +31,9 @@ class Copies(Protocol):
 
 def record_alone(runner: Runner, scenario: Scenario) -> Recording:
     """Its baseline is the state that this copy was in, so it can be judged without the other copies."""
-    if not runner.recording.baseline.unsettled:
-        runner.ensure_baseline()
-    if moving := runner.latest.unsettled:
-        raise FabriclabError(f"a fresh copy of the lab did not settle ({moving[0]}); try fewer --jobs")
+    if moving := runner.recording.baseline.unsettled:
+        raise FabriclabError(f"a further copy of the lab did not settle ({moving[0]}); try fewer --jobs")
+    runner.ensure_baseline()
     baseline = replace(runner.latest, transition=None, packets=None)
     scenarios = (runner.run(scenario),)
     return replace(runner.recording, baseline=baseline, scenarios=scenarios, inputs={}, reference_baseline=True)

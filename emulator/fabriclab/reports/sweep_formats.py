@@ -65,6 +65,7 @@ def _markdown(result: SweepResult) -> str:
         lines += ["", f"| {' | '.join(['Failure that was run', 'Status', 'Finding', *figures])} |"]
         lines += ["|---|---|---|" + "--:|" * len(figures)]
         lines += [_markdown_row(row, figures) for row in rows[:_MARKDOWN_ROWS]]
+        lines += [line for text in sweep_text.footnotes(rows[:_MARKDOWN_ROWS]) for line in ("", escaped(text))]
         if more := rows[_MARKDOWN_ROWS:]:
             lines += ["", f"`result.json` has {counted(len(more), 'more failure')} that were run."]
         pasted = scenarios_text(sweep_text.worth_pasting(rows)).splitlines()

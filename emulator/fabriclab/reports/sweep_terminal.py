@@ -7,7 +7,7 @@ from rich.text import Text
 from ..checks.wording import counted
 from ..model.result import RunResult
 from ..model.sweep import SweepResult
-from .sweep_text import Row, headings, notes, ranked_rows, scenarios_text, verdict_text, worth_pasting
+from .sweep_text import Row, footnotes, headings, notes, ranked_rows, scenarios_text, verdict_text, worth_pasting
 from .terminal import COLOURS, checks_view, findings_view, plain_table
 from .text import distinct_findings, is_foreseen
 
@@ -38,7 +38,7 @@ def _ranking(rows: list[Row]) -> Table:
     for row in rows[:_ROWS_SHOWN]:
         status, finding = row.outcome.status, row.worst_finding
         table.add_row(row.name, Text(status, COLOURS[status]), finding.code if finding else "", *row.cells(figures))
-    hints = ["Alike: further failures whose verdict is inferred from it."] * any(row.inferred for row in rows)
+    hints = footnotes(rows[:_ROWS_SHOWN])
     hints += [f"--format json has {len(rows) - _ROWS_SHOWN} more."] * bool(rows[_ROWS_SHOWN:])
-    table.caption, table.caption_justify = " ".join(hints), "left"
+    table.caption, table.caption_justify = "\n".join(hints), "left"
     return table

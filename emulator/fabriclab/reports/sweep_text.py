@@ -40,10 +40,11 @@ class Row:
         steps = self.outcome.result.steps[: len(self.outcome.failure.targets)]
         measures = [step.convergence for step in steps if step.convergence]
         loads = [step.load.throughput for step in steps if step.load]
+        mark = "*" if any(each.starved_ms for each in measures) else ""
         return {
             "Alike": f"+{len(self.inferred)}" if self.inferred else "",
-            "Converged": duration(max(each.convergence_ms for each in measures)) if measures else "",
-            "Loss": duration(max(each.loss_ms for each in measures)) if measures else "",
+            "Converged": duration(max(each.convergence_ms for each in measures)) + mark if measures else "",
+            "Loss": duration(max(each.loss_ms for each in measures)) + mark if measures else "",
             "Load that fits": rounded_speed(min(loads)) if loads else "",
         }
 
@@ -109,6 +110,14 @@ def verdict_text(result: SweepResult) -> str:
 
 def notes(result: SweepResult) -> list[str]:
     return [f"The sweep stopped early: {result.stopped_by}."] * bool(result.stopped_by) + _symmetry_notes(result)
+
+
+def footnotes(rows: list[Row]) -> list[str]:
+    starved = any(row.figures["Converged"].endswith("*") for row in rows)
+    return [
+        *["Alike: further failures whose verdict is inferred from it."] * any(row.inferred for row in rows),
+        *["* Unreliable, because routers waited for a CPU; fewer --jobs may help."] * starved,
+    ]
 
 
 def _symmetry_notes(result: SweepResult) -> list[str]:

@@ -69,7 +69,7 @@ class _Speaker:
     def could_be_tempted(self) -> Iterator[str]:
         """The prefixes for which its policy could prefer a longer path than any that it has."""
         values = [line.words[-1] for line in self.config.find("set", "local-preference")]
-        weighs = any("weight" in line.words for line in self.config.statements)
+        weighs = any(line.after("weight") not in (None, "0") for line in self.config.statements)
         highest = inf if weighs or not all(map(str.isdecimal, values)) else max(map(int, values), default=0)
         for text, paths in self.bgp.paths.items():
             if any(path.best and _preference(path) < max(highest, _DEFAULT_PREFERENCE) for path in paths):
