@@ -132,7 +132,8 @@ def test_a_damaged_recording_is_named(tmp_path):
 
 def test_a_session_that_stays_down_is_not_the_baseline_although_no_route_changed():
     def session(state):
-        return lambda net: net.router("leaf1", "", BgpState(1, "192.0.2.1", (BgpNeighbor("spine1", state),)))
+        neighbor = BgpNeighbor("spine1", state, interface="spine1")
+        return lambda net: net.router("leaf1", "", BgpState(1, "192.0.2.1", (neighbor,)))
 
     script = Script({f"restore {LINK}": session("Idle")})
     session("Established")(script.net)
