@@ -1,5 +1,6 @@
 import pytest
 
+from fabriclab.checks import black_holes
 from fabriclab.checks.causes import explain
 from fabriclab.model.recording import Problem
 from tests.bgp_builders import BgpNet
@@ -95,3 +96,9 @@ def test_a_broken_router_is_blamed_only_if_the_route_could_have_come_through_it(
 
 def test_no_cause_is_made_up():
     assert explain(chain().context(), "source", P) is None
+
+
+def test_an_aggregate_is_not_blamed_for_a_prefix_that_nobody_originates():
+    net = unoriginated().endpoint("origin", P).rack("source", "10.1.0.0/24").route("source", "10.2.0.0/16", "middle")
+    net.path("middle", "10.2.0.0/16", aggregate=True).route("middle", "10.2.0.0/16", type="blackhole")
+    assert [each.code for each in black_holes.check(net.context()).findings if P in each.prefixes] == ["not-originated"]

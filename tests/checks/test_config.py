@@ -75,9 +75,9 @@ CASES = {
         managed(pair()).route("a", "0.0.0.0/0", "b", metric=20),
         [("warning management-default-route", "0.0.0.0/0")],
     ),
-    "host without an address": (BgpNet("a host"), [("warning host-without-address", "host")]),
+    "host without an address": (BgpNet("a host", "a b"), [("warning host-without-address", "host")]),
     "host whose script failed": (
-        with_problem(BgpNet("a host"), "failed-exec", "sh /setup.sh", "host"),
+        with_problem(BgpNet("a host", "a b"), "failed-exec", "sh /setup.sh", "host"),
         [("warning failed-exec",), ("error host-without-address",)],
     ),
 }

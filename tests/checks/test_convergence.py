@@ -3,6 +3,7 @@ import pytest
 from fabriclab.checks import convergence
 from fabriclab.model.expectation import Budget
 from fabriclab.model.result import Severity
+from tests.bgp_builders import BgpNet
 from tests.builders import Story, clos, codes
 
 RACK = "10.1.2.0/24"
@@ -73,3 +74,23 @@ def test_a_budget_never_passes_on_what_was_not_seen():
         clos().context(clos(), budget=budget),
     ]
     assert [codes(convergence.check(context)) for context in contexts] == [["unmeasured"]] * 3
+
+
+@pytest.mark.parametrize(
+    ("budget", "waited_ms", "code"),
+    [
+        (Budget(convergence_ms=50), 60, "unmeasured"),
+        (Budget(convergence_ms=50), 40, "over-budget"),
+        (Budget(loss_ms=0), 500, "over-budget"),
+        (Budget(routes=1), 500, "over-budget"),
+    ],
+)
+def test_time_spent_waiting_for_a_processor_is_not_held_against_the_lab(budget, waited_ms, code):
+    assert codes(convergence.check(lossy().context(budget, waited_ms=waited_ms))) == [code]
+
+
+def test_nor_is_anything_once_a_starved_session_has_dropped():
+    story = Story(net := BgpNet("a b"))
+    net.neighbor("a", "b", drops=1)
+    context = story.context(Budget(updates=1), updates_sent=9, waited_ms=5000)
+    assert codes(convergence.check(context)) == ["unmeasured"]

@@ -84,3 +84,9 @@ def test_a_stale_aggregate_fails_two_checks_with_one_finding():
     assert checks["aggregation"].status is checks["black-holes"].status is Status.FAILED
     stale = [(each, places) for each, places in distinct_findings(result).items() if each.code == "stale-aggregate"]
     assert [(each.share, places) for each, places in stale] == [(1.0, ["baseline 1: step"])]
+
+
+def test_a_lab_that_a_starved_machine_left_half_converged_is_an_error_and_no_failure():
+    record = clos().unroute("spine1", RACK).record(unsettled=("spine1: bgpd is busy",))
+    result = run(clos(), replace(record, starved=True))
+    assert (result.status, list(findings(result))) == (Status.ERROR, ["starved"])

@@ -42,3 +42,12 @@ def test_announced_prefixes_do_not_crowd_the_endpoints_out_of_the_sample():
     between_racks = [burst for burst in bursts if burst.route.destination != "injector"]
     assert len(between_racks) == 2 * 4 * 3
     assert len(bursts) >= len(between_racks) + 32
+
+
+def test_windows_are_not_compared_across_a_change_of_sysctls():
+    before, after = (two_tiers().kernel("c", sysctls={"ipv4/ip_forward": value}) for value in "10")
+    stream = StreamOutcome(ROUTE, 8000, 3600, 0, 1000 * MS, ((100 * MS, 1000 * MS),), 4.0)
+    context = after.context(baseline=before, transition=Transition(50 * MS, 900 * MS))
+    result = packets.check(replace(context, record=replace(context.record, packets=PacketRecord(streams=(stream,)))))
+    assert found(result) == []
+    assert "loss windows not compared" in result.summary

@@ -137,6 +137,10 @@ CASES = {
         injected((400 * G, 800 * G), (wrapped(400 * G), wrapped(800 * G)), (69, 30), 1),
         [("failure bandwidth-overflow", "injector1 announces", "69.7%:30.3%", "ucmp.scale")],
     ),
+    "missing from the origin on": (
+        tree(sums=(800 * M, None), weights=(1, 1)).forget("spine2", P).learn("spine2", P, {"c": None}),
+        [("failure missing-bandwidth", "from c lack")],
+    ),
     "an equal path left out": (lone_path(), [("failure unused-path", "to spine2", "multipath-relax")]),
     "although maximum-paths has room": (lone_path().configure("leaf", "maximum-paths 64"), [("failure unused-path",)]),
     "or limits iBGP": (lone_path().configure("leaf", "maximum-paths ibgp 1"), [("failure unused-path",)]),

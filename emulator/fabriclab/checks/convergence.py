@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from math import inf
 
 from ..model.result import Convergence, Finding, Loss, Severity
 from .base import StepContext, Verdict
 from .harm import percent
+from .session_drops import dropped_unasked
 from .wording import counted, listed
 
 _PHRASES = {
@@ -36,16 +38,15 @@ def _judge(context: StepContext, measures: Convergence, name: str, limit: float)
         message = f"no router changed a route; the budget for detection is {_amount(name, limit)}"
         yield Finding("over-budget", Severity.FAILURE, (), message)
     elif value > limit:
-        yield _overrun(measures, name, value, limit)
+        yield _overrun(context, measures, name, value, limit)
     elif name == "loss_ms" and context.timeline and context.timeline.unknown:
         yield _unmeasured(f"the loss budget cannot be judged, because {listed(context.timeline.unknown)}")
 
 
-def _overrun(measures: Convergence, name: str, value: float, limit: float) -> Finding:
+def _overrun(context: StepContext, measures: Convergence, name: str, value: float, limit: float) -> Finding:
     message = f"{_PHRASES[name].format(_amount(name, value))}; the budget is {_amount(name, limit)}"
-    if name.endswith("_ms") and value - measures.lateness_ms <= limit:
-        lateness = _amount(name, measures.lateness_ms)
-        return _unmeasured(f"{message}, but events were stamped up to {lateness} late", "run it on a quieter machine")
+    if doubt := _doubt(context, measures, value - limit if name.endswith("_ms") else inf, limit):
+        return _unmeasured(f"{message}, but {doubt}", "run it on a quieter machine")
     if name != "loss_ms":
         return Finding("over-budget", Severity.FAILURE, (), message)
     worst = max(measures.losses, key=lambda loss: loss.share * (loss.end_ms - loss.start_ms))
@@ -61,6 +62,17 @@ def _overrun(measures: Convergence, name: str, value: float, limit: float) -> Fi
         worst.destinations,
         worst.share,
     )
+
+
+def _doubt(context: StepContext, measures: Convergence, excess_ms: float, limit: float) -> str | None:
+    """Why the machine may be to blame. Waiting lengthens a loss, but does not make one where none is allowed."""
+    if excess_ms <= measures.lateness_ms:
+        return f"events were stamped up to {_amount('_ms', measures.lateness_ms)} late"
+    waited_ms = context.record.transition.waited_ms if context.record.transition else 0.0
+    waited = f"routers waited {waited_ms:,.0f} ms for a processor"
+    if limit and excess_ms <= measures.lateness_ms + waited_ms:
+        return waited
+    return f"{waited}, and a session dropped unasked" if measures.starved_ms and dropped_unasked(context) else None
 
 
 def _describe(loss: Loss) -> str:

@@ -63,6 +63,9 @@ class DropCauses:
         if ip_network(outcome.detail).prefixlen > owned.prefixlen:
             return discard
         if self.aggregate_over(node, str(owned)):
+            root = self._search(node, str(owned))
+            if root and root.code == "not-originated":  # No way of aggregating would help.
+                return root
             return Cause(STALE_AGGREGATE, "", self._aggregate_advice(node), (node,))
         return discard if outcome.detail == str(owned) else self._search(node, str(owned)) or discard
 

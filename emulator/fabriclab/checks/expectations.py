@@ -12,6 +12,7 @@ from ..model.result import Finding, Severity, Trace
 from ..model.units import format_speed
 from .base import StepContext, Verdict
 from .causes import explain
+from .kernel_routes import other_protocols, runs_no_bgp
 from .wording import counted, listed
 
 _ROUNDING = 1e-9
@@ -121,7 +122,15 @@ def _require_modelled(traces: dict[str, Trace]) -> None:
 
 def _has_route(context: StepContext, wanted: HasRoute) -> Finding | None:
     node, prefix = wanted.node, wanted.prefix
-    paths = [path for path in _bgp(context, node).paths.get(prefix, ()) if path.valid or path.neighbor]
+    if protocols := other_protocols(context, wanted):
+        message = f"{node} should not have that route to {prefix}, but has it from {listed(protocols)}"
+        return (
+            None
+            if wanted.present
+            else Finding("expected-no-route", Severity.FAILURE, (node,), message, prefixes=(prefix,))
+        )
+    held = () if runs_no_bgp(context, wanted) else _bgp(context, node).paths.get(prefix, ())
+    paths = [path for path in held if path.valid or path.neighbor]
     differences = [(path, list(_differences(context, wanted, path))) for path in paths]
     if not wanted.present:
         if senders := [_sender(context, node, path) for path, different in differences if not different]:

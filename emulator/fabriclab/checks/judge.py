@@ -57,6 +57,8 @@ def judge_step(recording: Recording, previous: StepRecord | None, record: StepRe
     context = StepContext(recording, previous, record)
     verdicts = {name: check(context) for name, check in CHECKS.items()}
     verdicts["aggregation"] = _in_terms_of_traffic(verdicts["aggregation"], verdicts["black-holes"])
+    if record.unsettled and record.starved:
+        verdicts = dict.fromkeys(verdicts, Verdict(0, "the lab was still converging on a starved machine"))
     results = (_result(name, verdict, context.intent.waivers) for name, verdict in verdicts.items())
     seen, reduced = (
         _if_notable("observation", observation.check(context)),

@@ -18,7 +18,11 @@ def _findings(context: StepContext) -> Iterator[Finding]:
         nodes = tuple(dict.fromkeys(phrase.partition(":")[0] for phrase in moving))
         advice = "raise the lab's deadline if it is only slow"
         message = f"the lab did not settle in time, on {listed(nodes)}"
-        yield Finding("unsettled", Severity.FAILURE, nodes, message, cause=listed(moving, 5), advice=advice)
+        code, severity = "unsettled", Severity.FAILURE
+        if context.record.starved:
+            code, severity, message = "starved", Severity.ERROR, "the machine was too busy for the lab to settle"
+            advice = "run it on a quieter or larger machine, or raise the deadline"
+        yield Finding(code, severity, nodes, message, cause=listed(moving, 5), advice=advice)
     absent = context.intent.fabric.nodes.keys() - snapshot.nodes.keys() - set(snapshot.conditions.powered_off)
     unobserved = dict.fromkeys(sorted(absent), "it is missing from the recording") | snapshot.unobserved
     for why in dict.fromkeys(unobserved.values()):

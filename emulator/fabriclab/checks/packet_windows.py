@@ -6,9 +6,10 @@ from dataclasses import replace
 from ..analysis.replay import Replay
 from ..analysis.stream_loss import StreamLoss, stream_losses
 from ..model.packets import StreamOutcome
+from ..model.recording import Snapshot
 from ..model.result import Finding, Severity
 from .base import StepContext, Verdict
-from .wording import counted
+from .wording import counted, listed
 
 TOLERANCE_MS = 25
 TOLERANCE_SHARE = 0.2
@@ -20,6 +21,8 @@ def compare_windows(context: StepContext, streams: Sequence[StreamOutcome]) -> V
     streams = [stream for stream in streams if stream.route.source in context.snapshot.nodes]
     if not (streams and transition and previous) or transition.lost_events:
         return Verdict(0, "")
+    if changed := _resettled(previous.snapshot, context.snapshot):
+        return Verdict(0, f"loss windows not compared, since the timeline does not follow the settings of {changed}")
     replay = Replay(context.intent, context.endpoints, previous.snapshot, transition, context.snapshot)
     losses = stream_losses(replay, transition.started, streams)
     longest = max(losses, key=lambda loss: loss.probed_ms)
@@ -29,6 +32,18 @@ def compare_windows(context: StepContext, streams: Sequence[StreamOutcome]) -> V
     if not findings and context.record.step.budget.loss_ms == 0:
         findings = tuple(_stray_loss(loss) for loss in losses if _lost_unforeseen(loss, transition.started))
     return Verdict(len(losses), f"{summary} (tables: {longest.possible_ms:.0f} ms)", findings)
+
+
+def _resettled(before: Snapshot, after: Snapshot) -> str:
+    """The nodes whose sysctls or policy rules changed, at a moment that is not recorded."""
+    kernels = {
+        name: (node.kernel, after.nodes[name].kernel) for name, node in before.nodes.items() if name in after.nodes
+    }
+    return listed(
+        name
+        for name, (old, new) in kernels.items()
+        if old.rules != new.rules or any(new.sysctls.get(key, value) != value for key, value in old.sysctls.items())
+    )
 
 
 def _agrees(loss: StreamLoss, lag_ms: float) -> bool:

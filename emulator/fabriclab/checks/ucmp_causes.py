@@ -35,7 +35,10 @@ class WeightCauses:
             if cause := self._overflow(leg, prefix):
                 return cause
         silent = [leg for leg in legs if leg.path.bandwidth is None]
-        return self._missing(silent) if silent and len(silent) < len(legs) and not mode else None
+        if not silent or len(silent) == len(legs) or mode:
+            return None
+        missing, first = self._missing(silent), self._wrong_signal(silent, prefix, set())
+        return first if first and first.code == missing.code and first.nodes[0] not in missing.nodes else missing
 
     def wrong_weights(self, node: str, prefix: str, legs: list[Leg], weights: list[int]) -> Cause:
         router = router_of(self._snapshot, node)

@@ -57,6 +57,9 @@ def deploy(
 ) -> None:
     """Start a lab that stays up, and return once it has settled."""
     say = progress()
+    from ..harness.client import start_supervisor_early
+
+    start_supervisor_early()
     from ..backends.base import BackendOptions
     from ..harness.client import LiveLab
     from ..labfile.load import load_lab

@@ -1,5 +1,6 @@
 """The `fabriclab` command."""
 
+import gc
 import sys
 from collections.abc import Callable
 from itertools import chain
@@ -42,6 +43,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # A large recording would spend a third of its time in the collector.
     words = sys.argv[1:]
     # --debug may stand anywhere before the command that `exec` runs.
     ours = words.index("--") if "--" in words else len(words)

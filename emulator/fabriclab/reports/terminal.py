@@ -18,6 +18,7 @@ from .text import (
     loss_text,
     percent,
     places_text,
+    starved_text,
     step_titles,
     verdict_text,
 )
@@ -83,15 +84,17 @@ def checks_view(step: StepResult) -> Table:
 
 def _steps(result: RunResult) -> Table:
     table = plain_table("Step", "Status", numbers=("Converged", "Loss", "Routers", "Routes", "Updates"))
-    lateness = 0.0
+    lateness = starved = 0.0
     for title, step in _later_steps(result):
         cells: list[str] = []
         if measures := step.convergence:
-            cells += map(duration, (measures.convergence_ms, measures.loss_ms))
+            mark = "*" if measures.starved_ms else ""
+            cells += (duration(time) + mark for time in (measures.convergence_ms, measures.loss_ms))
             cells += map(str, (measures.routers, measures.routes, measures.updates))
-            lateness = max(lateness, measures.lateness_ms)
+            lateness, starved = max(lateness, measures.lateness_ms), max(starved, measures.starved_ms)
         table.add_row(title, Text(step.status, COLOURS[step.status]), *cells)
-    table.caption, table.caption_justify = f"Events were stamped up to {duration(lateness)} late.", "left"
+    note = f"\n* These {starved_text(starved)}." if starved else ""
+    table.caption, table.caption_justify = f"Events were stamped up to {duration(lateness)} late.{note}", "left"
     return table
 
 

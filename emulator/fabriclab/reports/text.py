@@ -47,7 +47,11 @@ def convergence_text(measures: Convergence) -> str:
         f"converged in {duration(measures.convergence_ms)} (stamps up to {duration(measures.lateness_ms)} late): "
         f"{counted(measures.routes, 'route')} changed on {counted(measures.routers, 'router')}, "
         f"{counted(measures.updates, 'update')}, traffic lost for {duration(measures.loss_ms)}"
-    )
+    ) + (f"; {starved_text(measures.starved_ms)}" if measures.starved_ms else "")
+
+
+def starved_text(milliseconds: float) -> str:
+    return f"times are unreliable: routers waited up to {duration(milliseconds)} for a processor"
 
 
 def gravest_losses(losses: tuple[Loss, ...], limit: int) -> tuple[Loss, ...]:

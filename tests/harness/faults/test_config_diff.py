@@ -36,6 +36,31 @@ def test_layout_and_comments_change_nothing():
             BGP + " redistribute connected route-map N",
             ["router bgp 1 > redistribute connected route-map N"],
         ),
+        (
+            "route-map M permit 10\n set metric 1\n set tag 5\nroute-map M permit 10\n set metric 2",
+            "route-map M permit 10\n set metric 1\n set tag 5",
+            ["route-map M permit 10 > no set metric 2", "route-map M permit 10 > set metric 1"],
+        ),
+        (
+            BGP + " neighbor G route-map OLD in\n neighbor G route-map NEW in",
+            BGP + " neighbor G route-map OLD in",
+            ["router bgp 1 > neighbor G route-map OLD in"],
+        ),
+        (
+            "ip prefix-list P seq 5 permit any\nip prefix-list P seq 5 deny any",
+            "ip prefix-list P seq 5 permit any",
+            ["no ip prefix-list P seq 5 deny any", "ip prefix-list P seq 5 permit any"],
+        ),
+        (
+            BGP + " maximum-paths 8",
+            BGP + " maximum-paths 4\n maximum-paths 8",
+            ["router bgp 1 > maximum-paths 4", "router bgp 1 > maximum-paths 8"],
+        ),
+        (
+            "router ospf\n network 10.0.0.0/8 area 0\n network 11.0.0.0/8 area 0",
+            "router ospf\n network 10.0.0.0/8 area 0",
+            ["router ospf > no network 11.0.0.0/8 area 0"],
+        ),
         ("route-map M permit 10\n set metric 1", "", ["no route-map M permit 10"]),
         ("interface e1\n ip address 10.0.0.1/24", "", ["interface e1 > no ip address 10.0.0.1/24"]),
         (

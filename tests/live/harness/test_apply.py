@@ -7,6 +7,7 @@ from tests.live.harness.labs import Driver, make_lab
 COMMON = """frr defaults datacenter
 bgp route-map delay-timer 1
 route-map M permit 10
+ set extcommunity bandwidth 1
 exit
 router bgp 65001
  bgp router-id 192.0.2.1
@@ -35,6 +36,9 @@ CONFIGS = {
 exit
 interface eth1
  no shutdown
+exit
+route-map M permit 10
+ set extcommunity bandwidth 2
 exit
 ip forwarding
 no ipv6 forwarding

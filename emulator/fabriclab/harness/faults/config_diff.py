@@ -43,7 +43,8 @@ def changes(
     after = list(lines_in(new))
     reordered = _reordered_lists(before, after)
     kept = {line for line, _ in before if _unnumbered_list(line) not in reordered} & {line for line, _ in after}
-    replacing = {_setting(line): line for line, _ in after if line not in kept and _setting(line)}
+    again = _contested([line for line, _ in before], [line for line, _ in after], kept)
+    replacing = {_setting(line): line for line, _ in after if (line not in kept or line in again) and _setting(line)}
     gone = [
         each
         for each in before
@@ -53,7 +54,7 @@ def changes(
     blocks = {(*line.context, line.words) for line, _ in removals}
     removals = [each for each in removals if not any(each.line.context[:n] in blocks for n in (1, 2))]
     lost = _lost_neighbors([line for line, _ in removals], [line for line, _ in before])
-    additions = [each for each in after if each.line not in kept or _neighbor(each.line) in lost]
+    additions = [each for each in after if each.line not in kept or each.line in again or _neighbor(each.line) in lost]
     additions = [each for each in additions if not _is_done(each.line, removals)]
     return [Change(*each) for each in dict(reversed(removals)).items()], additions
 
@@ -98,6 +99,30 @@ def _is_done(addition: Line, removals: list[Change]) -> bool:
     return addition.words[0] == "no" and any(
         line.place == addition.place and line.words[: len(words)] == words for line, _ in removals
     )
+
+
+def _contested(before: list[Line], after: list[Line], kept: set[Line]) -> set[Line]:
+    """Unchanged lines to enter again. Of two that set one thing the later wins, and removing it clears the thing."""
+    changed = {_topic(line) for line in before if line not in kept}
+    again = set()
+    for line in after:
+        if line not in kept:
+            changed.add(_topic(line))
+        elif (topic := _topic(line)) and topic in changed:
+            again.add(line)
+    return again
+
+
+def _topic(line: Line) -> object:
+    """Equal for lines that may override each other. Only those that FRR accepts twice, unlike some of an IGP's."""
+    words = line.words
+    if "seq" in words[:6] and not line.context:
+        return words[: words.index("seq") + 2]
+    in_route_map = bool(line.context) and line.context[0][0] == "route-map"
+    if not (in_route_map or _in_bgp(line)) or words[0] in ("no", "address-family"):
+        return None
+    length = 3 if words[0] in ("neighbor", "bgp") else 2 if words[0] in ("set", "match") else 1
+    return _setting(line) or (line.place, words[:length])
 
 
 def _setting(line: Line) -> object:

@@ -9,6 +9,7 @@ from ...backends.vtysh import rejected_lines
 from ...model.errors import FabriclabError, InputError, Location
 from ...model.recording import Problem
 from ...model.topology import FRR_CONF, NodeFile, Topology
+from ..frr.configured import first_config
 from ..frr.vtysh import vtysh, write_file
 from .config_diff import Change, Line, changes, negated
 from .defaults import Defaults
@@ -21,11 +22,10 @@ _SCRIPT = "/tmp/fabriclab-apply.conf"
 class Configs:
     def __init__(self, topology: Topology, nodes: Mapping[str, RunningNode]) -> None:
         self._topology, self._nodes = topology, nodes
-        # An `exec` line may have written or changed the file.
         self.original = {
-            name: NodeFile(path.read_bytes() if path.is_file() else b"", spec.files.get(FRR_CONF, _UNNAMED).source)
+            name: first_config(spec, nodes[name])
             for name, spec in topology.nodes.items()
-            if "zebra" in nodes[name].daemons() and (path := nodes[name].root / FRR_CONF.lstrip("/"))
+            if "zebra" in nodes[name].daemons()
         }
         self._applied: dict[str, tuple[NodeFile, list[Problem]]] = {}
 
