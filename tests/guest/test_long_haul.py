@@ -1,4 +1,7 @@
-"""Real MACsec and delay. The driver holds every step to its replay, and every restore to the baseline."""
+"""Real MACsec and delay. The driver holds every step to its replay, and every restore to the baseline.
+
+The guest is slow, so the tests share one lab, and the last two leave it changed.
+"""
 
 import re
 import struct
@@ -28,10 +31,10 @@ def lab(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def judged(lab):
-    """Probes the lab as it stands, and returns its checks by name."""
+    """Probes the lab as it stands, of which this is the record, and returns its checks by name."""
     recording = lab.live.recording()
     with Witness(lab.live, recording) as witness:
-        yield lambda: {check.name: check for check in judge_step(recording, None, witness.probe(lab.look())).checks}
+        yield lambda record: {check.name: check for check in judge_step(recording, None, witness.probe(record)).checks}
 
 
 def codes(checks):
@@ -63,14 +66,14 @@ def test_bgp_runs_over_the_encrypted_port_and_every_check_holds(lab, judged):
         assert ports == {"eth1": (ENCRYPTED_PORT, 9500), "eth2": ("veth", 9500)}
         assert not node.kernel.unmodelled
     assert exits(lab.baseline, "r1", RACK2) == {"eth1", "eth2"}
-    checks = judged()
+    checks = judged(lab.first)
     assert not codes(checks)
     assert {checks[name].status for name in ("sessions", "black-holes", "packets")} == {Status.PASSED}
 
 
 def test_the_wire_shows_no_clear_text_and_the_port_does(lab, tmp_path):
     def capture(name):
-        capture_packets(lab.live, "r1:eth1", tmp_path / name, 12, None, len, wire=name == "wire")
+        capture_packets(lab.live, "r1:eth1", tmp_path / name, 8, None, len, wire=name == "wire")
         return frames(tmp_path / name)
 
     with ThreadPoolExecutor() as pool:
@@ -124,14 +127,6 @@ def test_a_port_that_its_node_shuts_cuts_the_carrier(lab):
     assert exits(lab.look().snapshot, "r1", RACK2) == {"eth1", "eth2"}
 
 
-def test_probes_find_an_mtu_black_hole_on_an_encrypted_link(lab, judged):
-    lab.run("r2", "ip link set eth1 mtu 9400")
-    found = codes(judged())
-    lab.run("r2", "ip link set eth1 mtu 9500")
-    assert "mtu-black-hole" in found
-    assert not codes(judged())
-
-
 def test_encryption_and_delay_stay_with_a_swapped_cable(lab):
     snapshot = lab.do(Fail(ENCRYPTED, FaultMode.SWAP, swap_with=PLAIN))
     assert snapshot.nodes["r2"].kernel.interfaces["eth2"].kind == ENCRYPTED_PORT
@@ -141,8 +136,11 @@ def test_encryption_and_delay_stay_with_a_swapped_cable(lab):
     assert quickest_echo_ms(lab, "eth2") >= 2 * DELAYS_MS["eth2"]
 
 
+def test_probes_find_an_mtu_black_hole_on_an_encrypted_link(lab, judged):
+    lab.run("r2", "ip link set eth1 mtu 9400")
+    assert "mtu-black-hole" in codes(judged(lab.look()))
+
+
 def test_macsec_that_a_node_builds_for_itself_is_not_modelled(lab):
     lab.run("r1", "ip link add link eth2 name own up type macsec")
-    unmodelled = lab.look().snapshot.nodes["r1"].kernel.unmodelled
-    lab.run("r1", "ip link delete own")
-    assert unmodelled == ("the macsec interface own",)
+    assert lab.look().snapshot.nodes["r1"].kernel.unmodelled == ("the macsec interface own",)

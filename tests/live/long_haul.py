@@ -12,7 +12,7 @@ deadline: 600s
 links:
   r1:eth1 r2: {{macsec: true, delay: {DELAYS_MS["eth1"]}ms}}
   r1:eth2 r2: {{delay: {DELAYS_MS["eth2"]}ms}}
-probes: {{flows: 16}}
+probes: {{flows: 16, mtu: 9500}}
 """
 
 
