@@ -2,21 +2,25 @@
 
 from collections import Counter
 from dataclasses import replace
-from itertools import permutations
+from itertools import islice, permutations
 from pathlib import Path
 
 import pytest
 
 from benchmarks.ucmp import load_of, long_haul_failures, running
 from fabriclab.analysis.probe_plan import watched_routes
-from fabriclab.checks.judge import judge_step
+from fabriclab.checks.judge import judge, judge_step
 from fabriclab.harness.probes.witness import Witness
+from fabriclab.labfile.load import load_lab
 from fabriclab.model.packets import SMALL_PACKET, Burst, Probing
+from fabriclab.model.result import Status
 from fabriclab.model.scenario import Fail, Step, Target
+from tests.live.cases import failures_of
 from tests.live.cli import checks_of, document
 from tests.machine import require
 
 FLOWS = 10_000
+PROBES = "probes.flows=64"
 G = 10**9
 SEED = "/proc/sys/net/ipv4/fib_multipath_hash_seed"
 
@@ -118,26 +122,53 @@ def test_a_switch_that_loses_one_of_four_uplinks_gets_three_fifteenths(frr, tmp_
     assert load.of_optimum >= 0.95
 
 
-@pytest.mark.parametrize(("lab", "links"), [("bag", 3), ("bag-spread", 6)])
-def test_any_long_haul_failure_leaves_95_percent_of_the_optimum(lab, links):
-    with running(lab) as runner:
-        capacity = sum(link.speed for link in runner.recording.intent.fabric.links if link.long_haul)
-        loads = []
-        for link, load in long_haul_failures(runner):
-            assert load.optimum == pytest.approx(2 * (capacity - link.speed)), link
-            assert load.of_optimum >= 0.95, link
-            if lab == "bag-spread" and not loads:
-                assert_counters_agree(runner, load)
-            loads.append(load)
-    assert len(loads) == links
-    assert min(load.ecmp / load.optimum for load in loads) < 0.8
+def assert_95_percent_after_each(runner, failures):
+    """The optimum is all the long haul that is left, in both directions."""
+    capacity = sum(link.speed for link in runner.recording.intent.fabric.links if link.long_haul)
+    plain_ecmp = []
+    for link, load in failures:
+        assert load.optimum == pytest.approx(2 * (capacity - link.speed)), link
+        assert load.of_optimum >= 0.95, link
+        plain_ecmp.append(load.ecmp / load.optimum)
+    assert len(plain_ecmp) == 3
+    assert min(plain_ecmp) < 0.7
+    return load
+
+
+def assert_scenarios_pass(runner, name):
+    result = judge(runner.run_all(load_lab(name).scenarios))
+    assert [code for each in result.scenarios for step in each.steps for code in failures_of(step)] == []
+    assert result.status is Status.PASSED and len(result.scenarios) > 1
+
+
+def test_bag_keeps_95_percent_of_the_optimum_after_any_long_haul_failure():
+    with running("bag") as runner:
+        assert_95_percent_after_each(runner, islice(long_haul_failures(runner), 3))
+
+
+def test_bag_spread_passes_keeps_95_percent_and_agrees_with_the_counters():
+    with running("bag-spread", PROBES) as runner:
+        assert_scenarios_pass(runner, "bag-spread")
+        # These are east-bag1's links. east-bag2's mirror them.
+        load = assert_95_percent_after_each(runner, islice(long_haul_failures(runner), 3))
+        assert_counters_agree(runner, load)
+
+
+@pytest.fixture(scope="module")
+def stripes():
+    with running("stripes", PROBES) as runner:
+        assert_scenarios_pass(runner, "stripes")
+        return runner.recording
 
 
 @pytest.mark.parametrize(("uplinks", "offered"), [("200G", 2.0), ("400G", 1.0), ("800G", 0.5)])
-def test_stripes_offer_their_uplinks_the_published_load(uplinks, offered):
-    with running("stripes", f"fabric.uplinks={uplinks}") as runner:
-        load = load_of(runner, runner.recording.baseline)
+def test_stripes_pass_and_offer_their_uplinks_the_published_load(stripes, uplinks, offered):
+    # Bandwidth is scaled to the links' speed, so the routers have the same tables at each.
+    recording = replace(stripes, intent=load_lab("stripes", [f"fabric.uplinks={uplinks}"]).intent)
+    step = judge_step(recording, None, recording.baseline)
+    load = step.load
     tiers = {(tier.source, tier.target): tier.utilisation for tier in load.tiers}
+    assert step.status is Status.PASSED
     assert load.offered == 64 * 400 * G
     assert tiers == pytest.approx({("leaf", "spine"): offered, ("spine", "leaf"): offered})
     assert [link.utilisation for link in load.links if ":eth" in link.source] == pytest.approx([offered] * 128)

@@ -1,14 +1,9 @@
 """The controller's own process dies while ExaBGP lives."""
 
-from fabriclab.backends.base import BackendOptions
-from fabriclab.harness.client import LiveLab
-from fabriclab.labfile.load import load_lab
-from fabriclab.model.scenario import Fail, Step, Target
-
 LAB = """
 version: 1
 name: small
-fabric: {kind: bag, planes: 1, buildings: [{pods: 2, leaves: 1, bag_links: 2 x 400G}]}
+fabric: {kind: bag, ip: ipv6, planes: 1, buildings: [{pods: 2, leaves: 1, bag_links: 2 x 400G}]}
 policy: {aggregation: {bandwidth: surviving}}
 """
 KILL_AND_AWAIT_SUCCESSOR = """
@@ -27,10 +22,9 @@ while controller() in (None, first):
 """
 
 
-def test_a_restarted_controller_learns_the_pods_again(tmp_path):
+def test_a_restarted_controller_learns_the_pods_again(fabriclab, tmp_path):
     (tmp_path / "lab.yml").write_text(LAB)
-    with LiveLab.start(load_lab(str(tmp_path / "lab.yml")), BackendOptions(), progress=lambda _: None) as live:
-        assert live.run("east-bag1", ["python3", "-c", KILL_AND_AWAIT_SUCCESSOR]).returncode == 0
-        record = live.perform(Step("lose a link", Fail(Target("link", ("east-bag1:eth1", "east-pod1-spine1")))))
-    (path,) = record.snapshot.nodes["west-bag1"].router.bgp.paths["10.1.0.0/16"]
-    assert "65003:8" in path.communities
+    lab = fabriclab(tmp_path / "lab.yml")
+    lab.exec("east-bag1", ["python3", "-c", KILL_AND_AWAIT_SUCCESSOR]).check_returncode()
+    eight_tenths = {"at": "west-bag1", "prefix": "fd00:1::/32", "communities": ["65003:8"], "bandwidth": "640G"}
+    lab.fail("link east-bag1:eth1 east-pod1-spine1", expect=[{"route": eight_tenths}]).assert_passed()

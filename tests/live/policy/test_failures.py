@@ -1,59 +1,33 @@
-"""Conditional aggregation survives what static aggregation does not.
-
-The bundled scenarios of bag-spread and bag-hub hold one failure of each kind, so by default only bag runs here.
-FABRICLAB_TEST_EVERY_FAILURE=1 tries every link, node and domain of all three.
-"""
-
-import os
-from dataclasses import replace
+"""The crossed failure, in which two planes each lose a different pod. `fabriclab sweep` tries every single failure."""
 
 import pytest
 
-from fabriclab.labfile.load import load_lab
-from fabriclab.model.result import Status
-from fabriclab.model.scenario import Fail, Scenario, Step
-from fabriclab.model.targets import parse_target
-from tests.live.policy.runs import failures, run
+from fabriclab.api import Status
 
-EVERY_FAILURE = bool(os.environ.get("FABRICLAB_TEST_EVERY_FAILURE"))
-LOST_POD = {
-    "bag": "link east-bag1 east-pod2-spine1",
-    "bag-spread": "link east-bag1 east-pod2-spine1",
-    "bag-hub": "link east-bag1 east-pod2-edge1",
-}
-OTHER_PLANE = "link east-bag2 east-pod1-spine2"
-LABS = list(LOST_POD) if EVERY_FAILURE else ["bag"]
+PLANE_1 = "link east-bag1 east-pod2-spine1"
+PLANE_2 = "link east-bag2 east-pod1-spine2"
+RACKS = ("10.1.1.65", "10.1.2.65", "fd00:1:1:1::1", "fd00:1:2:1::1")
 
 
-def failing(*targets):
-    return Scenario(" + ".join(targets), tuple(Step(each, Fail(parse_target(each.split()))) for each in targets))
+def test_conditional_aggregation_survives_it_the_same_way_in_either_order(fabriclab):
+    lab = fabriclab("bag")
+
+    def paths_after(*targets):
+        for target in targets:
+            lab.fail(target).assert_passed()
+        traces = [lab.trace(node, rack) for node in ("west-pod1-leaf1", "west-bag1", "west-bag2") for rack in RACKS]
+        assert [trace.delivered for trace in traces] == pytest.approx([1] * len(traces))
+        return [trace.links for trace in traces]
+
+    one_way = paths_after(PLANE_1, PLANE_2)
+    lab.restore().assert_passed()
+    assert paths_after(PLANE_2, PLANE_1) == [pytest.approx(links) for links in one_way]
 
 
-def single_failures(intent):
-    if not EVERY_FAILURE:
-        return ["node east-pod1-spine1", "domain east-plane2"]
-    return [
-        *(f"link {link}" for link in intent.fabric.links),
-        *(f"node {node}" for node in intent.fabric.nodes),
-        *(f"domain {domain}" for domain in intent.domains),
-    ]
-
-
-@pytest.mark.parametrize("name", LABS)
-def test_conditional_aggregation_leaves_no_black_hole(name):
-    lab = load_lab(name)
-    result = run(lab, [failing(LOST_POD[name], OTHER_PLANE), *map(failing, single_failures(lab.intent))])
-    assert failures(result) == []
-    assert result.status is Status.PASSED
-
-
-@pytest.mark.parametrize("name", LABS)
-def test_static_aggregation_draws_traffic_and_drops_it(name):
-    lab = replace(load_lab(name, ["policy.aggregation.mode=static"]), expectations=())
-    result = run(lab, [failing(LOST_POD[name], OTHER_PLANE)])
-    dropped_at = {}
-    for _, step, finding in failures(result):
-        if finding.code == "stale-aggregate" and finding.share:
-            dropped_at.setdefault(step, set()).add(finding.nodes[0])
-    assert dropped_at == {LOST_POD[name]: {"east-bag1"}, OTHER_PLANE: {"east-bag1", "east-bag2"}}
-    assert {step for _, step, _ in failures(result)} == set(dropped_at)
+@pytest.mark.parametrize(("name", "plane_1"), [("bag-spread", PLANE_1), ("bag-hub", "link east-bag1 east-pod2-edge1")])
+def test_static_aggregation_draws_traffic_and_drops_it(fabriclab, name, plane_1):
+    lab = fabriclab(name, {"policy.aggregation.mode": "static"})
+    for target, dropping in ((plane_1, {"east-bag1"}), (PLANE_2, {"east-bag1", "east-bag2"})):
+        outcome = lab.fail(target)
+        assert outcome.checks["black-holes"] is Status.FAILED
+        assert {each.nodes[0] for each in outcome.findings if each.code == "stale-aggregate" and each.share} == dropping
