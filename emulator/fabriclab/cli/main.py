@@ -49,6 +49,9 @@ def main() -> None:
     ours = words.index("--") if "--" in words else len(words)
     debug = "--debug" in words[:ours]
     try:
+        match words:  # Typer's conversion of arguments would take a third of a plain `exec`'s time.
+            case ["exec", lab, node, "--", _, *_] if not (lab.startswith("-") or node.startswith("-")):
+                sys.exit(deployed.attached(lab, None).exec(node, words[4:]))
         app([word for word in words[:ours] if word != "--debug"] + words[ours:], prog_name="fabriclab")
     except Exception as error:
         if debug:
