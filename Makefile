@@ -20,7 +20,7 @@ test: install
 	$(LAB_SUDO) $(BIN)/pytest $(TESTS)
 
 test-guest: install
-	.ci/with-guest $(BIN)/pytest -p no:cacheprovider tests/guest
+	.ci/with-guest env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest -p no:cacheprovider --confcutdir=tests/guest tests/guest
 
 soak: install
 	$(LAB_SUDO) $(BIN)/pytest -v -rP tests/soak
@@ -35,6 +35,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 install: packages .venv/installed-dev
+	@$(BIN)/python -m compileall -q emulator
 
 packages:
 	@command -v dpkg-query >/dev/null || { echo "Not Debian or Ubuntu: install FRR and iproute2 yourself."; exit 0; }; \
