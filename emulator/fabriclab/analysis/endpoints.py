@@ -112,7 +112,7 @@ def _originated_addresses(
     # With no address in a prefix, it holds it with a discard route. The first address then stands for it.
     families = {address.version for address in addresses}
     held = (network for network in networks if network in _discarded(config) and network.version not in families)
-    return addresses + [ip_interface(next(iter(network.hosts()))) for network in held]
+    return addresses + [ip_interface(str(next(iter(network.hosts())))) for network in held]
 
 
 def _discarded(config: FrrConfig) -> list[IPv4Network | IPv6Network]:

@@ -18,9 +18,8 @@ from .paths import follow
 from .prefixes import Address
 from .wiring import Neighbor, Wiring
 
-_shared_stop = lru_cache(maxsize=1 << 14)(
-    Stop
-)  # Stops are keys, and the same object is found sooner than an equal one.
+# Stops are keys, and the same object is found sooner than an equal one.
+_shared_stop = lru_cache(maxsize=1 << 14)(Stop)
 
 
 class Forwarding:

@@ -8,6 +8,7 @@ never admits a loop. Only what stays unproven needs its shares worked out.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from operator import getitem
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,7 +62,7 @@ class Proof:
             alike.setdefault(column.tobytes(), []).append(int(self._classes[position]))
         options = [decisions.moves for decisions in self._decisions.values()]
         for chosen, classes in alike.items():
-            moves = map(getitem, options, np.frombuffer(chosen, np.int32).tolist())
+            moves: Iterable[Any] = map(getitem, options, np.frombuffer(chosen, np.int32).tolist())
             yield FixedFlow(dict(zip(self._decisions, moves, strict=True))), classes
 
     def _explore(self, origins: Iterable[Stop]) -> dict[Stop, _Decisions]:
@@ -85,9 +86,7 @@ class Proof:
         moves = (self._forwarding.move(stop, number, self._selectors) for number in self._classes[examples].tolist())
         chosen = np.array([places.setdefault(move, len(places)) for move in moves], np.int32)[kinds]
         hopeful = [
-            (_pack(chosen == place), move.targets)
-            for move, place in places.items()
-            if move.ends.keys() <= {DELIVERED}
+            (_pack(chosen == place), move.targets) for move, place in places.items() if move.ends.keys() <= {DELIVERED}
         ]
         return _Decisions(list(places), chosen, hopeful)
 

@@ -5,9 +5,9 @@ from decimal import Decimal
 
 _MULTIPLIERS = {"P": 10**15, "T": 10**12, "G": 10**9, "M": 10**6, "K": 10**3}
 _SPEED = re.compile(r"(\d{1,18}(?:\.\d{1,15})?)\s*([KMGTP]?)\s*(bps|b/s|bit/s|bits?|be|b|e)?", re.IGNORECASE)
-_MILLISECONDS = {"us": Decimal("0.001"), "ms": 1, "s": 1000, "sec": 1000, "m": 60_000, "min": 60_000}
+_MICROSECONDS = {"us": 1, "ms": 10**3, "s": 10**6, "sec": 10**6, "m": 60 * 10**6, "min": 60 * 10**6}
 _NUMBER = r"([0-9]{1,9}(?:\.[0-9]{1,30})?|\.[0-9]{1,30})"
-_DURATION = re.compile(rf"{_NUMBER}\s*({'|'.join(_MILLISECONDS)})?", re.IGNORECASE | re.ASCII)
+_DURATION = re.compile(rf"{_NUMBER}\s*({'|'.join(_MICROSECONDS)})?", re.IGNORECASE | re.ASCII)
 _SHARE = re.compile(rf"{_NUMBER}\s*(%?)")
 
 
@@ -35,7 +35,7 @@ def parse_duration(text: str) -> float:
     match = _DURATION.fullmatch(" ".join(text.split()))
     if not match or not (match[2] or Decimal(match[1]) == 0):
         raise ValueError(f"{text!r} is not a time; write a number and a unit, such as 250ms or 2s")
-    return float(Decimal(match[1]) * _MILLISECONDS[(match[2] or "ms").lower()])
+    return float(Decimal(match[1]) * _MICROSECONDS[(match[2] or "ms").lower()] / 1000)
 
 
 def format_duration(milliseconds: float) -> str:

@@ -34,7 +34,7 @@ def topology_files(topology: Topology) -> dict[str, bytes]:
 
 def topology_text(name: str, nodes: dict[str, Any], links: Sequence[Link], sysctls: dict[str, str]) -> str:
     """`nodes` holds containerlab's own keys, and `sysctls` are for every node."""
-    graph = {
+    graph: dict[str, Any] = {
         "defaults": {"kind": "linux", **_CONTAINER, **({"sysctls": sysctls} if sysctls else {})},
         "nodes": nodes,
         **({"links": [_link(link) for link in links]} if links else {}),

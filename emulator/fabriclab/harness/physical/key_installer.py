@@ -19,7 +19,7 @@ class KeyInstaller:
         """Call it before the supervisor isolates itself. The process ends when the supervisor does."""
         self._channel, its_end = socket.socketpair()
         with its_end:
-            self._process = subprocess.Popen([sys.executable, "-P", "-m", __name__], stdin=its_end, cwd="/")
+            self._process = subprocess.Popen([sys.executable, "-P", "-m", __name__], stdin=its_end.fileno(), cwd="/")
 
     def set_key(self, network: int, ifindex: int, key: bytes, sender: int | None) -> None:
         wire.send(self._channel, "key", json.dumps([ifindex, key.hex(), sender]).encode(), [network])
