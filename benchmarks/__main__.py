@@ -1,11 +1,14 @@
 """Measure fabriclab against its targets. The status is 1 if one is missed, and 2 if a benchmark could not run."""
 
 import argparse
+import compileall
 import os
 import platform
 import re
 import sys
 from pathlib import Path
+
+import fabriclab
 
 from . import analysis, commands, cycle, deploy, largest, sweep
 from .measuring import Row, output_of
@@ -57,6 +60,7 @@ def main() -> int:
     if unknown := set(asked) - {"all", *BENCHMARKS}:
         parser.error(f"there is no benchmark called {min(unknown)}; choose from all, {', '.join(BENCHMARKS)}")
     chosen = BENCHMARKS if "all" in asked else asked or [name for name in BENCHMARKS if name not in ON_REQUEST]
+    compileall.compile_dir(Path(fabriclab.__file__).parent, quiet=2)  # As pip does for an installed copy.
     print(f"{machine()}\n\n| Measure | fabriclab | Against | Ratio | At most | |\n|---|--:|---|--:|--:|---|")
     status = 0
     for name in chosen:

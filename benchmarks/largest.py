@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from fabriclab.model.bgp import BgpNeighbor
 from fabriclab.model.recording import Snapshot
 from fabriclab.reports.stored_run import read_recording
 
@@ -16,12 +17,15 @@ FAILED_SESSION_ENDS = 2
 def rows() -> Iterator[Row]:
     with TemporaryDirectory() as folder:
         seconds = timed("run", LAB, "--out", folder)
-        last = read_recording(Path(folder)).scenarios[-1].steps[-1].snapshot
+        recording = read_recording(Path(folder))
+    first, last = recording.baseline.snapshot, recording.scenarios[-1].steps[-1].snapshot
+    # At the start, two ends that connect at once can also drop a session, on any machine.
+    expired = sum("hold timer" in each.last_reset.lower() for each in neighbors(first))
+    dropped = sum(each.drops for each in neighbors(last)) - sum(each.drops for each in neighbors(first))
     yield Row(f"{len(last.nodes)} routers: a passing run, one failure", seconds, "s", "", target=None)
-    yield Row("the same, neighbours lost unasked", drops(last) - FAILED_SESSION_ENDS, "", "limit", 0)
+    yield Row("the same, neighbours lost to starvation", expired + dropped - FAILED_SESSION_ENDS, "", "limit", 0)
 
 
-def drops(snapshot: Snapshot) -> int:
-    """FRR's counters, which run from the start of the lab."""
+def neighbors(snapshot: Snapshot) -> list[BgpNeighbor]:
     routers = (node.router for node in snapshot.nodes.values() if node.router)
-    return sum(neighbor.drops for router in routers if router.bgp for neighbor in router.bgp.neighbors)
+    return [neighbor for router in routers if router.bgp for neighbor in router.bgp.neighbors]
