@@ -30,6 +30,16 @@ def test_half_way_only_what_both_labs_intend_is_demanded():
     assert lab.intent.aggregates == before.intent.aggregates
 
 
+@pytest.mark.parametrize(("drain", "counts"), [(False, [1, 2, 1, 1]), (True, [0, 0, 1, 0, 0, 2, 0, 0, 1, 0, 0, 1])])
+def test_what_both_labs_expect_is_demanded_after_every_stage(drain, counts):
+    both = "no_route: {at: spine1, prefix: 192.0.2.0/24}"
+    before = load_lab("rename-before", [f"expect=[{both}]"])
+    after = load_lab("rename-after", [f"expect=[reachable: {{from: leaf1, to: leaf2}}, {both}]"])
+    _, scenario = plan_rollout(before, after, [], "tier", drain)
+    assert [len(step.expectations) for step in scenario.steps] == counts
+    assert all(step.expectations[-1:] in ((), before.expectations) for step in scenario.steps)
+
+
 @pytest.mark.parametrize(
     ("stages", "grouping", "message"),
     [

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from itertools import groupby
 
 from ..model.errors import InputError
+from ..model.expectation import Expectation
 from ..model.fabric import Node
 from ..model.intent import Intent, Ucmp
 from ..model.lab import Lab
@@ -31,9 +32,10 @@ def plan_rollout(before: Lab, after: Lab, selectors: Sequence[str], grouping: st
     domains = before.intent.domains | (_as_domains(stages) if drain else {})
     lab = replace(before, intent=replace(before.intent, domains=domains))
     interim = _shared_intent(lab.intent, after.intent)
+    shared = tuple(each for each in before.expectations if each in after.expectations)
     steps = [
-        *_ending_as(after, [*_steps("apply", stages, new, drain)], interim),
-        *_ending_as(lab, [*_steps("roll back", dict(reversed(stages.items())), old, drain)], interim),
+        *_ending_as(after, [*_steps("apply", stages, new, drain, shared)], interim),
+        *_ending_as(lab, [*_steps("roll back", dict(reversed(stages.items())), old, drain, shared)], interim),
     ]
     # A step carries an intent only where that is not the lab's own.
     steps = [
@@ -82,13 +84,17 @@ def _as_domains(stages: Stages) -> dict[str, tuple[str, ...]]:
     return {f"stage {name}": nodes for name, nodes in stages.items()}
 
 
-def _steps(verb: str, stages: Stages, configs: dict[str, NodeFile], drain: bool) -> Iterator[Step]:
+def _steps(
+    verb: str, stages: Stages, configs: dict[str, NodeFile], drain: bool, expectations: tuple[Expectation, ...]
+) -> Iterator[Step]:
+    """Expectations are about a fabric in full service, so they wait for the end of a drain."""
     for (name, nodes), domain in zip(stages.items(), _as_domains(stages), strict=True):
+        steps = [Step(f"{verb} {name}", Apply({node: configs[node] for node in nodes}))]
         if drain:
-            yield Step(f"drain {name}", Drain(Target("domain", (domain,))))
-        yield Step(f"{verb} {name}", Apply({node: configs[node] for node in nodes}))
-        if drain:
-            yield Step(f"undrain {name}", Restore(Target("domain", (domain,))))
+            target = Target("domain", (domain,))
+            steps = [Step(f"drain {name}", Drain(target)), *steps, Step(f"undrain {name}", Restore(target))]
+        yield from steps[:-1]
+        yield replace(steps[-1], expectations=expectations)
 
 
 def _ending_as(lab: Lab, steps: list[Step], interim: Intent) -> list[Step]:
