@@ -1,6 +1,7 @@
 """`diff` and `baseline`."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -8,8 +9,8 @@ import typer
 
 from ..model.errors import FabriclabError, InputError
 from .options import BackendName, BackendOption, Format, FormatOption, FrrOption, OutOption, SetOption
-from .output import console, print_json, progress
-from .verdict import exit_on
+from .output import progress
+from .verdict import finish
 
 if TYPE_CHECKING:
     from ..harness.sides import Side
@@ -93,15 +94,7 @@ def conclude_diff(comparison: "Comparison", format: Format, out: Path | None) ->
     from ..reports.diff_terminal import diff_view
 
     result = compare(comparison)
-    try:
-        if out:
-            store_diff(out, result)
-    finally:
-        if format is Format.JSON:
-            print_json(diff_document(result))
-        else:
-            console().print(diff_view(result))
-    exit_on(result.status)
+    finish(result, format, diff_document, diff_view, partial(store_diff, out, result) if out else None)
 
 
 def _side(

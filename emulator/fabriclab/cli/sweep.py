@@ -1,13 +1,14 @@
 """`sweep`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from .options import BackendName, BackendOption, Format, FormatOption, FrrOption, LabArgument, OutOption, SetOption
-from .output import console, print_json, progress
-from .verdict import exit_on
+from .output import progress
+from .verdict import finish
 
 if TYPE_CHECKING:
     from ..model.recording import Recording
@@ -52,12 +53,5 @@ def conclude_sweep(
     from ..reports.sweep_formats import sweep_document
     from ..reports.sweep_terminal import sweep_view
 
-    try:
-        if stored and out:
-            SweepFolder(stored, baseline).write_reports(result, out)
-    finally:  # A folder that cannot be written must not cost the user the verdict.
-        if format is Format.JSON:
-            print_json(sweep_document(result))
-        else:
-            console().print(sweep_view(result))
-    exit_on(result.status)
+    store = partial(SweepFolder(stored, baseline).write_reports, result, out) if stored and out else None
+    finish(result, format, sweep_document, sweep_view, store)

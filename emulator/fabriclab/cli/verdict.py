@@ -1,8 +1,10 @@
 """Judging a recording, and ending a command on its verdict."""
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 import typer
 
@@ -11,30 +13,47 @@ from .options import Format
 from .output import console, print_json
 
 if TYPE_CHECKING:
+    from ..model.diff import Diff
     from ..model.recording import Recording
-    from ..model.result import Status
+    from ..model.result import RunResult, Status
+    from ..model.sweep import SweepResult
+
+Result = TypeVar("Result", "RunResult", "SweepResult", "Diff")
 
 
 def conclude(recording: "Recording", format: Format, out: Path | None) -> NoReturn:
     from ..checks.judge import judge
-    from ..model.result import Status, worst
     from ..reports.json_result import result_document
     from ..reports.stored_run import store_run
     from ..reports.terminal import result_view
 
     result = judge(recording)
+    store = partial(store_run, out, recording, result) if out else None
+    finish(result, format, result_document, result_view, store)
+
+
+def finish(
+    result: Result,
+    format: Format,
+    document: Callable[[Result], dict[str, object]],
+    view: Callable[[Result], object],
+    store: Callable[[], None] | None,
+) -> NoReturn:
+    """A folder that cannot be written must not cost the user the verdict."""
+    from ..model.result import Status, worst
+
     status = result.status
     try:
-        if out:
-            store_run(out, recording, result)
+        if store:
+            store()
     except FabriclabError as error:
         print(f"error: {error}", file=sys.stderr)
         status = worst((status, Status.ERROR))
-    finally:  # A folder that cannot be written must not cost the user the verdict.
+    finally:
         if format is Format.JSON:
-            print_json(result_document(result))
+            print_json(document(result))
         else:
-            console().print(result_view(result))
+            console().print(view(result))
     exit_on(status)
 
 
