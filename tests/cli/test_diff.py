@@ -41,6 +41,10 @@ def test_two_stored_runs_and_their_folder_rebuilt(tmp_path):
     assert "out holds a diff" in fabriclab("diff", "out", "new", status=2).stderr
     assert result["causes"][0]["changes"][0]["prefixes"] == ["10.1.2.0/24"]
 
+    reports["summary.md"].write_text("mine")
+    done = fabriclab("report", "out", status=1)
+    assert "edited by someone else" in done.stderr and "1 regression" in done.stdout
+
 
 def test_a_baseline_file_is_written_and_compared():
     fabriclab("baseline", "old", "lab.baseline")
@@ -104,3 +108,9 @@ def test_bound_files_come_from_the_revision_too(tmp_path):
     assert load_lab_at("own@HEAD", ()).topology.nodes["leaf1"] == lab_at("own@HEAD").topology.nodes["leaf1"]
     config = lab_at("own@HEAD").topology.nodes["leaf1"].files[FRR_CONF]
     assert (config.source, b"hostname leaf1" in config.content) == ("HEAD:own/leaf1/frr.conf", True)
+
+    topology = tmp_path / "own/small.clab.yml"
+    topology.write_text(topology.read_text().replace("leaf1/frr.conf:", f"{tmp_path}/own/leaf1/frr.conf:"))
+    git("commit", "-m", "Bind by an absolute path", topology)
+    with pytest.raises(InputError, match=r"reads .*/own/leaf1/frr.conf from the work tree"):
+        lab_at("own@HEAD")

@@ -39,10 +39,9 @@ def read_side(reference: str, overrides: Sequence[str], options: BackendOptions)
     """Nothing runs yet, so that a mistake in either argument is found at once."""
     if at := split_revision(reference):
         with checked_out(*at) as checkout:
-            content = _read(str(checkout.path), overrides)
-            content = checkout.with_names(content) if isinstance(content, Lab) else content
+            content = _stored(str(checkout.path)) or checkout.load(overrides)
     else:
-        content = _read(reference, overrides)
+        content = _stored(reference) or load_lab(reference, overrides)
     return Side(reference, content, options)
 
 
@@ -62,14 +61,14 @@ def observe(sides: Sequence[Side], scenarios: Sequence[str], depth: int, progres
     return behaviours
 
 
-def _read(reference: str, overrides: Sequence[str]) -> Lab | Behaviour:
+def _stored(reference: str) -> Behaviour | None:
     path = Path(reference)
     if is_baseline_file(path):
         return read_baseline(path)
     if holds_diff(path):
         raise InputError(f"{reference} holds a diff, which `fabriclab report` shows; name a stored run or a lab")
     if not (path / RECORDING).is_file():
-        return load_lab(reference, overrides)
+        return None
     if any(path.glob("*lab.y*ml")):
         raise InputError(f"{reference} holds both a lab and a stored run; name the lab's file, or move the run")
     if holds_sweep(path):

@@ -19,12 +19,19 @@ class Checkout:
     """What the reference names, in a temporary copy of the whole revision."""
     root: Path
     revision: str
+    work_tree: Path
 
     def named(self, text: str) -> str:
         """With `REVISION:` in place of the temporary folder."""
         return text.replace(f"{self.root}/", f"{self.revision}:")
 
-    def with_names(self, lab: Lab) -> Lab:
+    def load(self, overrides: Sequence[str]) -> Lab:
+        lab = load_lab(str(self.path), overrides)
+        for source in (Path(file.source) for node in lab.topology.nodes.values() for file in node.files.values()):
+            real = source.resolve()
+            if source.is_absolute() and real.is_relative_to(self.work_tree) and not real.is_relative_to(self.root):
+                cause = f"the lab at {self.revision} reads {real} from the work tree, so a change to it would not show"
+                raise InputError(f"{cause}; bind it by a relative path")
         nodes = {
             name: replace(node, files={at: replace(f, source=self.named(f.source)) for at, f in node.files.items()})
             for name, node in lab.topology.nodes.items()
@@ -36,7 +43,7 @@ def load_lab_at(reference: str, overrides: Sequence[str]) -> Lab:
     if not (at := split_revision(reference)):
         return load_lab(reference, overrides)
     with checked_out(*at) as checkout:
-        return checkout.with_names(load_lab(str(checkout.path), overrides))
+        return checkout.load(overrides)
 
 
 def split_revision(reference: str) -> tuple[str, str] | None:
@@ -56,10 +63,10 @@ def checked_out(name: str, revision: str) -> Iterator[Checkout]:
     unknown = f"git knows no revision {revision!r} in {top}; a shallow clone may have to fetch it"
     tree = _git(top, unknown, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{tree}}")
     with TemporaryDirectory(prefix="fabriclab-") as temporary:
-        root, index = Path(temporary, "tree"), f"{temporary}/index"
+        root, index = Path(temporary, "tree").resolve(), f"{temporary}/index"
         for words in (("read-tree", tree), ("checkout-index", "--all", f"--prefix={root}/")):
             _git(top, f"git cannot check out {revision}", *words, GIT_INDEX_FILE=index)
-        checkout = Checkout(root / path.relative_to(top), root, revision)
+        checkout = Checkout(root / path.relative_to(top), root, revision, top)
         if not checkout.path.exists():
             raise InputError(f"revision {revision} has no {path.relative_to(top)}")
         try:

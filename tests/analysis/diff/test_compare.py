@@ -8,6 +8,7 @@ from fabriclab.model.errors import InputError
 from fabriclab.model.result import CheckResult, Finding, ScenarioResult, Severity, Status, StepResult
 from fabriclab.model.sweep import Failure, Outcome, SweepPlan, SweepResult
 from fabriclab.model.targets import parse_target
+from tests.bgp_builders import BgpNet
 from tests.builders import Net
 from tests.diff_builders import RACK1, RACK2, diff_of, fabric, filtered, outline, relearn, side
 
@@ -63,6 +64,22 @@ def test_lost_reachability_is_a_regression_and_its_repair_is_not():
     repaired = diff_of(black_holed(), fabric())
     assert repaired.status == "passed"
     assert {change.kind for change in repaired.changes} == {"reachable", "mended", "added"}
+
+
+def test_a_repair_does_not_excuse_a_lost_default_route():
+    before = relearn(black_holed(), "leaf1", "0.0.0.0/0", "spine2")
+    lost = [each for each in diff_of(before, fabric()).changes if each.rating == "regression"]
+    assert [(each.kind, each.prefixes) for each in lost] == [("withdrawn", ("0.0.0.0/0",))]
+
+
+def test_what_is_sent_to_a_speaker_without_a_table_is_compared():
+    def sending(*prefixes):
+        net = BgpNet("leaf1 leaf2", "leaf1 injector").rack("leaf1", RACK1).rack("leaf2", RACK2)
+        net.converge().configure("leaf1", *(f" network {prefix}" for prefix in prefixes))
+        return net.send("leaf1", "injector", *prefixes)
+
+    assert outline(diff_of(sending(RACK1), sending(RACK1, RACK2))) == {"leaf1": ["regression leaked injector"]}
+    assert outline(diff_of(sending(RACK1), sending())) == {"leaf1": ["regression withdrawn injector"]}
 
 
 def test_a_failure_on_both_sides_is_said_and_passes():
@@ -183,7 +200,7 @@ def test_a_side_that_was_not_seen_never_passes():
     blind = fabric()
     blind.snapshot = lambda whole=blind.snapshot: whole(unobserved={"spine1": "no answer"})
     assert diff_of(blind, blind).status == "error"
-    assert diff_of(Net("a b"), Net("a b")).doubts[0].endswith("no two endpoints are meant to reach each other")
+    assert diff_of(Net("a b"), Net("a b")).doubts[-1].endswith("no two endpoints are meant to reach each other")
 
 
 @pytest.mark.parametrize(

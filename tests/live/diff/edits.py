@@ -44,6 +44,7 @@ POD_MISTAKES = {
         r"ip route 192.0.2.0/24 blackhole\n\1  redistribute static route-map ORIGINATE\n",
         "leaked",
     ),
+    "a leak out of the fabric": Edit("leaf1", "route-map TO-EXTERNAL deny", "route-map TO-EXTERNAL permit", "leaked"),
     "a valley": Edit("leaf1", r"route-map TO-UP deny 30\n.*\nexit\n", "", "leaked"),
     "another rack's addresses": Edit(
         "leaf1",

@@ -1,6 +1,6 @@
 """Changes in the routes that nodes hold at the baseline."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network, ip_network
@@ -42,7 +42,7 @@ def route_changes(before: Behaviour, after: Behaviour, others: Sequence[Change])
     mended = _mended_prefixes(before, others)
     survives_more = any(each.kind is Kind.MENDED and each.steps != (BASELINE_STEP,) for each in others)
     for node, prefix, each in found:
-        mends = (each.kind is not Kind.ATTRIBUTES or each.ripple) and _covers_any(prefix, mended)
+        mends = (each.kind is not Kind.ATTRIBUTES or each.ripple) and comparer.forwards_any(node, prefix, mended)
         is_backup = survives_more and each.kind is Kind.LEAKED and each.ripple
         harmless = each.growth or (each.ripple and prefix in grown) or mends or is_backup
         kind = Kind.ADDED if harmless and each.kind is Kind.LEAKED else each.kind
@@ -69,8 +69,11 @@ def covers(outer: str, inner: str) -> bool:
     return first.version == second.version and first.prefixlen <= second.prefixlen and first.overlaps(second)
 
 
-def _covers_any(prefix: str, inner: set[str]) -> bool:
-    return any(covers(prefix, each) for each in inner)
+def longest_match(routes: Collection[str], prefix: str) -> str | None:
+    if prefix in routes:
+        return prefix
+    covering = (each for each in routes if covers(each, prefix))
+    return max(covering, key=lambda each: network_of(each).prefixlen, default=None)
 
 
 def _mended_prefixes(before: Behaviour, others: Sequence[Change]) -> set[str]:
@@ -95,6 +98,12 @@ class _Comparer:
                 yield from (
                     (prefix, each) for each in self._differences(node, prefix, old.get(prefix), new.get(prefix))
                 )
+
+    def forwards_any(self, node: str, prefix: str, destinations: set[str]) -> bool:
+        """Whether it is the node's longest match for one of them, on either side."""
+        tables = self._before.nodes[node].routes, self._after.nodes[node].routes
+        covered = (each for each in destinations if covers(prefix, each))
+        return any(prefix == longest_match(table, each) for each in covered for table in tables)
 
     def _welcome_prefixes(self) -> set[str]:
         """Those that no node had, and that a new node originates or the lab now declares."""
@@ -174,5 +183,5 @@ def _route_text(route: Route | None) -> str:
     if route is None:
         return _NO_ROUTE
     if not route.via:
-        return "in BGP only"
+        return f"in BGP only, from {', '.join(route.paths)}" if route.paths else "in BGP only"
     return f"{'the oldest of' if route.raced else 'via'} {', '.join(route.via)}".replace("via [", "[")

@@ -4,7 +4,7 @@ A router advertises its best path, and among equals that is the oldest unless it
 compare-routerid`. Whatever differs between those equals is left out, there and everywhere downstream.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -15,8 +15,16 @@ from ...model.intent import Intent
 from ...model.kernel import LOCAL_TABLE, MAIN_TABLE, HopGroup, NextHop
 from ...model.load import rounded_speed
 from ...model.recording import Snapshot
-from ..routers import DEFAULT_LOCAL_PREFERENCE, bgp_of, config_of, local_preference, paths_in_use, valid_paths
-from ..sessions import sessions
+from ..routers import (
+    DEFAULT_LOCAL_PREFERENCE,
+    advertised,
+    bgp_of,
+    config_of,
+    local_preference,
+    paths_in_use,
+    valid_paths,
+)
+from ..sessions import Session, sessions
 from .setup import is_management
 
 CONNECTED = "[connected]"
@@ -38,7 +46,9 @@ class RouteReader:
         self._cables = Counter((port.node, far.node) for port, far in self._fabric.peer_of.items())
         self._names: dict[tuple[str, str], str] = {}
         self._external: set[tuple[str, str | None]] = set()
+        self._towards: dict[str | None, list[Session]] = defaultdict(list)
         for each in sessions(self._fabric, snapshot):
+            self._towards[each.peer].append(each)
             key = each.node, each.neighbor.name
             self._names[key] = self._far_end(each.port) or each.peer or each.neighbor.name
             if each.neighbor.remote_asn != config_of(snapshot, each.node).asn:
@@ -58,7 +68,17 @@ class RouteReader:
         for prefix in bgp.paths if bgp else ():
             if (choice := self._choice(node, prefix)).paths:
                 routes[prefix] = self._route(node, prefix, choice, kernel.get(prefix, {}))
+        for prefix, senders in ({} if bgp else self._sent_to(node)).items():
+            routes[prefix] = Route(kernel.get(prefix, {}), {sender: {} for sender in sorted(senders)})
         return routes
+
+    def _sent_to(self, node: str) -> dict[str, list[str]]:
+        """Who sends each prefix to a speaker without a table, such as ExaBGP. A leak out of the lab shows only here."""
+        senders = defaultdict(list)
+        for session in self._towards[node]:
+            for prefix in advertised(self._snapshot, session):
+                senders[prefix].append(self._far_end(session.peer_port) or session.node)
+        return senders
 
     def _route(self, node: str, prefix: str, choice: _Choice, via: dict[str, int]) -> Route:
         paths = {self._sender(node, path): self._attributes(node, prefix, path) for path in choice.paths}

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from ...analysis.diff.route_changes import covers, network_of
+from ...analysis.diff.route_changes import longest_match
 from ...model.behaviour import BASELINE_STEP, Behaviour, node_of
 from ...model.diff import Change, Diff, Kind
 from .. import diff_text
@@ -41,8 +41,7 @@ def _wires(side: Behaviour, nodes: tuple[str, ...], prefix: str) -> list[str]:
     reached, wires = [node for node in nodes if node in side.nodes], set()
     for node in reached:
         routes = side.nodes[node].routes
-        if covering := [prefix] if prefix in routes else [each for each in routes if covers(each, prefix)]:
-            longest = max(covering, key=lambda each: network_of(each).prefixlen)
+        if longest := longest_match(routes, prefix):
             for far in {node_of(hop) for hop in routes[longest].via} & side.nodes.keys():
                 wires.add(wire_name(node, far))
                 reached += [] if far in reached else [far]
