@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ...model.fabric import Port
 from ...model.packets import Burst, BurstOutcome
 from .receivers import Receivers
-from .roce import BURST_PORTS, Flow, Sighting, payload
+from .roce import BURST_PORTS, Sighting, open_flows, payload
 
 _BATCH = 8  # Jumbo packets that fit a default socket buffer.
 _NEIGHBOUR_DISCOVERY_S = 3.5  # Linux asks three times, a second apart.
@@ -18,8 +18,9 @@ class _Tally:
     def __init__(self, burst: Burst) -> None:
         self.burst = burst
         self._delivered: set[int] = set()
-        self._sent_from: dict[Port, set[int]] = defaultdict(set)
-        self._furthest: dict[int, tuple[int, bool, Port]] = {}
+        # Plain tuples and not `Port`s, because a step has tens of thousands of sightings.
+        self._sent_from: dict[tuple[str, str], set[int]] = defaultdict(set)
+        self._furthest: dict[int, tuple[int, bool, tuple[str, str]]] = {}
 
     @property
     def complete(self) -> bool:
@@ -27,7 +28,7 @@ class _Tally:
 
     def note(self, node: str, listening: bool | None, seen: Sighting) -> None:
         if listening is None:
-            port = Port(node, seen.interface if seen.outgoing else "")
+            port = node, seen.interface if seen.outgoing else ""
             if seen.outgoing:
                 self._sent_from[port].add(seen.sequence)
             # Taps are read in no order, but the hop limit falls along the path.
@@ -38,11 +39,11 @@ class _Tally:
 
     def outcome(self) -> BurstOutcome:
         lost_at = Counter(
-            self._furthest[flow][2] if flow in self._furthest else Port(self.burst.route.source, "")
+            Port(*self._furthest[flow][2]) if flow in self._furthest else Port(self.burst.route.source, "")
             for flow in range(self.burst.flows)
             if flow not in self._delivered
         )
-        sent_from = sorted((port, len(flows)) for port, flows in self._sent_from.items())
+        sent_from = sorted((Port(*port), len(flows)) for port, flows in self._sent_from.items())
         return BurstOutcome(self.burst, len(self._delivered), tuple(sent_from), tuple(sorted(lost_at.items())))
 
 
@@ -57,12 +58,12 @@ def send_bursts(bursts: Sequence[Burst], receivers: Receivers, delay_s: float) -
         return bool(ours)
 
     for queue_pair, tally in tallies.items():
-        for number, port in enumerate(BURST_PORTS[: tally.burst.flows]):
-            flow = Flow(tally.burst.route, port)
-            flow.send(payload(tally.burst.route, tally.burst.size, queue_pair, number))
-            flow.close()
-            if number % _BATCH == 0:
-                collect()
+        route, ports = tally.burst.route, BURST_PORTS[: tally.burst.flows]
+        for first in range(0, len(ports), _BATCH):
+            for number, flow in enumerate(open_flows(route, ports[first : first + _BATCH]), first):
+                flow.send(payload(route, tally.burst.size, queue_pair, number))
+                flow.close()
+            collect()
     deadline = time.monotonic() + delay_s + _NEIGHBOUR_DISCOVERY_S
     while time.monotonic() < deadline and (missing := [each for each in tallies.values() if not each.complete]):
         if not collect(delay_s + _STRAGGLERS_S) and not any(each.burst.patient for each in missing):

@@ -3,16 +3,16 @@
 import ctypes
 import socket
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from scapy.contrib.roce import BTH
 
+from ...backends.linux import in_network
 from ...model.packets import Route
-from .tool import ALL_PROTOCOLS, node_socket
+from .tool import ALL_PROTOCOLS, networks, node_socket
 
 ROCE_PORT = 4791
 BURST_PORTS = range(49152, 65152)
@@ -43,11 +43,11 @@ def payload(route: Route, size: int, queue_pair: int, sequence: int) -> bytes:
 
 
 class Flow:
-    """An unconnected socket, because the kernel hashes a connected one's packets in another way."""
+    """An unconnected socket, because the kernel hashes a connected one's packets in another way. See `open_flows`."""
 
     def __init__(self, route: Route, port: int) -> None:
         self._destination = route.address, ROCE_PORT
-        self._socket = node_socket(route.source, family_of(route), socket.SOCK_DGRAM)
+        self._socket = socket.socket(family_of(route), socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         if family_of(route) == socket.AF_INET:
             self._socket.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, _TRAFFIC_CLASS)
             self._socket.setsockopt(socket.IPPROTO_IP, _IP_MTU_DISCOVER, _NEVER_FRAGMENT)
@@ -64,8 +64,13 @@ class Flow:
         self._socket.close()
 
 
-@dataclass(frozen=True)
-class Sighting:
+def open_flows(route: Route, ports: Iterable[int]) -> list[Flow]:
+    """Several at once, because entering the source's namespace costs more than a socket does."""
+    with in_network(networks()[route.source]):
+        return [Flow(route, port) for port in ports]
+
+
+class Sighting(NamedTuple):
     queue_pair: int
     sequence: int
     hop_limit: int = 0

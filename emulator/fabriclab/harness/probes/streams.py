@@ -9,7 +9,7 @@ from itertools import count
 from ...analysis.loss_windows import longest_gap, loss_windows
 from ...model.packets import SMALL_PACKET, STREAM_FLOWS, Route, StreamOutcome
 from .receivers import Receivers
-from .roce import STREAM_PORTS, Flow, payload
+from .roce import STREAM_PORTS, open_flows, payload
 
 _TICK_S = 0.001
 _PACKETS_A_TICK = 8  # So each flow sends every 4 ms.
@@ -19,7 +19,7 @@ _STRAGGLERS_S = 0.02
 class _Stream:
     def __init__(self, route: Route, queue_pair: int) -> None:
         self._route, self._queue_pair = route, queue_pair
-        self._flows = [Flow(route, port) for port in STREAM_PORTS[:STREAM_FLOWS]]
+        self._flows = open_flows(route, STREAM_PORTS[:STREAM_FLOWS])
         self._times = array("q")
         self._arrived = bytearray()
 
