@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from fabriclab.analysis.measures import measure
-from fabriclab.harness.settling.starvation import Starvation, stretched
+from fabriclab.harness.settling.starvation import Starvation
 from fabriclab.model.kernel import MAIN_TABLE, HopGroup
 from fabriclab.model.recording import RouteEvent, Snapshot, Transition
 
@@ -30,11 +30,6 @@ def test_the_longest_wait_between_samples_adds_up(tmp_path):
     account(near, "bgpd", 9, 52)
     starvation.sample()
     assert starvation.routers_s == 5
-
-
-@pytest.mark.parametrize(("waited_s", "expected"), [(0, 120), (30, 150), (10_000, 600)])
-def test_waiting_stretches_the_deadline_but_not_for_ever(waited_s, expected):
-    assert stretched(120, waited_s) == expected
 
 
 @pytest.mark.parametrize(

@@ -20,11 +20,11 @@ _GRACEFUL_RESTART = "waits for a graceful restart"
 _PENDING_TIMERS = {
     "has queued work": (
         "work_queue_run bgp_generate_updgrp_packets bgp_config_finish bgp_config_end_timeout rib_sweep_route "
-        "ospf_config_finish ospf6_config_finish isis_config_end_timeout interface_up"
+        "ospf_config_finish ospf6_config_finish isis_config_end_timeout interface_up bgp_clearing_batch_end_event"
     ),
     "holds back updates": (
         "subgroup_coalesce_timer bgp_announce_route_timer_expired bgp_routeadv_timer bgp_update_delay_timer "
-        "bgp_establish_wait_timer bgp_delayopen_timer"
+        "bgp_establish_wait_timer bgp_delayopen_timer bgp_advertisement_delay_timer"
     ),
     "has a policy change to apply": (
         "bgp_route_map_update_timer ospf_distribute_list_update_timer ospf6_asbr_routemap_update_timer"
@@ -86,7 +86,7 @@ def _timers(look: Look, node: str, daemon: str) -> Iterator[str]:
     last_due = sorted(look.routers[node].timers(daemon), key=lambda timer: timer.seconds_left)
     pending = {meaning: timer for timer in last_due if (meaning := _meaning(look, node, timer))}
     if _GRACEFUL_RESTART in pending:
-        look.wait_for_detection(pending[_GRACEFUL_RESTART].seconds_left)
+        look.detecting[node, daemon] = pending[_GRACEFUL_RESTART].seconds_left
     for meaning, timer in pending.items():
         yield f"{daemon} {meaning}" + (f", for another {timer.seconds_left:.0f} s" if timer.seconds_left >= 2 else "")
 

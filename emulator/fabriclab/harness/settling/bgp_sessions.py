@@ -42,8 +42,7 @@ class BgpSessions:
             known = self._attempts.pop(key, None)
             if session.neighbor.established:
                 if _is_doomed(look, session):
-                    hold_s = _entry(look, session)["bgpTimerHoldTimeMsecs"] // 1000
-                    look.wait_for_detection(hold_s)
+                    hold_s = look.detecting[key] = _entry(look, session)["bgpTimerHoldTimeMsecs"] // 1000
                     yield f"{described} has yet to notice a fault; its hold time is {hold_s} s"
             elif session.excuse in (None, Excuse.DISTURBED) and not _is_blocked(look, session):
                 attempts = self._attempts[key] = _attempts(look, session, known)

@@ -33,14 +33,11 @@ class Look:
         self.nodes = {name: node for name, node in nodes.items() if name not in conditions.powered_off}
         self.counters: dict[tuple[str, str], object] = {}
         """By node and by what they count. Two rounds with equal counters had no work done between them."""
-        self.detection_s = 0.0
-        """The longest timer that has yet to find a fault. A lab that waits for one is not failing to settle."""
+        self.detecting: dict[tuple[str, str], float] = {}
+        """Seconds left on the timers that have yet to find a fault, by node and by daemon or neighbour."""
         self._alive: dict[str, set[str]] = {}
         self._neighbors: dict[str, dict[str, Json]] = {}
         self._configs: dict[str, FrrConfig] = {}
-
-    def wait_for_detection(self, seconds: float) -> None:
-        self.detection_s = max(self.detection_s, seconds)
 
     def forget(self, node: str) -> None:
         """So that it is asked again."""

@@ -16,9 +16,10 @@ from ..observer import Observer
 from .activity import node_activity
 from .adjacencies import bfd_pending, igp_pending
 from .bgp_sessions import BgpSessions
+from .deadline import Deadline
 from .look import Look
 from .scanner import Scanners
-from .starvation import Starvation, stretched
+from .starvation import Starvation
 
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 1.0
 _RECENT_NS = 3_000_000_000
@@ -67,7 +68,7 @@ class Settler:
     def _settle(self, watch: KernelWatch, new_look: Callable[[], Look], deadline_s: float) -> Outcome:
         started = self._last_change = time.monotonic()
         quiet: Look | None = None
-        detection_s = 0.0
+        deadline = Deadline(deadline_s)
         while True:
             began, look = time.monotonic(), new_look()
             pending = self._round(look)
@@ -77,11 +78,12 @@ class Settler:
                 moving = pending = self._kernel_changes(watch) or list(self._unfinished(snapshot))
                 if not moving:
                     return Outcome(snapshot, (), _lost_events(watch, snapshot, changing=set()))
-            quiet, detection_s = None if pending else look, max(detection_s, look.detection_s)
+            quiet = None if pending else look
             if moving:
                 now = time.monotonic()
                 waited_s = self._starvation.longest_s
-                if now - started >= stretched(deadline_s, waited_s) + detection_s:
+                deadline.await_timers(now - started, look.detecting)
+                if deadline.has_passed(now - started, waited_s):
                     return self._give_up(new_look(), moving)._replace(starved=waited_s > (now - started) / 2)
                 # Polling takes about half of one core, at most, from the routers.
                 time.sleep(min(max(_SHORTEST_PAUSE_S, now - began), _LONGEST_PAUSE_S))

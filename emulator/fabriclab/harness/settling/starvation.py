@@ -8,12 +8,6 @@ from ...backends.processes import read_start
 
 _DAEMONS = ("zebra", "bgpd", "bfdd", "ospfd", "ospf6d", "isisd")
 _OWN_ACCOUNT = "/proc/thread-self/schedstat"
-_MOST_DEADLINES = 5
-
-
-def stretched(deadline_s: float, waited_s: float) -> float:
-    """Time spent waiting for a processor does not count against a lab."""
-    return min(deadline_s + waited_s, _MOST_DEADLINES * deadline_s)
 
 
 class Starvation:
