@@ -22,9 +22,3 @@ def test_a_waiver_covers_neither_another_code_nor_another_node(waiver):
 def test_a_waiver_that_matched_nothing_is_a_warning():
     waivers = [Waiver("wrong-as", "Known."), Waiver("loop", "Mended since.", ("a",))]
     assert_findings(unused_waivers(waivers, [waive(FINDING, waivers)]), ("warning unused-waiver", "loop on a"))
-
-
-def test_a_mistyped_code_is_offered_the_one_that_was_found():
-    assert_findings(
-        unused_waivers([Waiver("wrong-asn", "Known.")], [FINDING]), ("warning unused-waiver", "'wrong-as'?")
-    )

@@ -32,6 +32,7 @@ SECTIONS = [
     ("isolated:\n- [h1]", "too short"),
     ("hardware:\n  leaf: {routes: 10}", "no role is called 'leaf'"),
     ("probes:\n  watch: [{from: h1, to: leaf3}]", "no node or endpoint is called 'leaf3'"),
+    ("waivers:\n- {code: wrong-asn, reason: known}", "did you mean 'wrong-as'?"),
     ("waivers:\n- {code: loop}", "the key 'reason' is missing"),
     ("waivers:\n- {code: loop, reason: known, nodes: [laef1]}", "did you mean 'leaf1'?"),
     (AGGREGATE + "[11.0.0.0/24]}", "11.0.0.0/24 is not within 10.0.0.0/8"),

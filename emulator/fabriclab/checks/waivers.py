@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 
 from ..model.intent import Waiver
 from ..model.result import Finding, Severity
@@ -18,7 +17,6 @@ def waive(finding: Finding, waivers: Sequence[Waiver]) -> Finding:
 
 def unused_waivers(waivers: Sequence[Waiver], findings: Iterable[Finding]) -> Verdict:
     """Given a whole run's findings. A waiver that outlives its finding would hide that finding's return."""
-    findings = list(findings)
     waived = [finding for finding in findings if finding.waived is not None]
     unused = tuple(
         Finding(
@@ -26,20 +24,13 @@ def unused_waivers(waivers: Sequence[Waiver], findings: Iterable[Finding]) -> Ve
             Severity.WARNING,
             waiver.nodes,
             f"the waiver of {waiver.code}{f' on {listed(waiver.nodes)}' if waiver.nodes else ''} matched no finding",
-            advice=_advice(waiver, findings),
+            advice="remove it, or correct its code and nodes",
         )
         for waiver in waivers
         if not any(_covers(waiver, finding) for finding in waived)
     )
     # Waivers say nothing about the lab, so they must not turn a run that checked nothing into a pass.
     return Verdict(0, f"{len(waivers) - len(unused)} of {counted(len(waivers), 'waiver')} used", unused)
-
-
-def _advice(waiver: Waiver, findings: Iterable[Finding]) -> str:
-    codes = {finding.code for finding in findings}
-    if waiver.code not in codes and (nearest := get_close_matches(waiver.code, codes, n=1, cutoff=0.8)):
-        return f"did you mean {nearest[0]!r}?"
-    return "remove it, or correct its code and nodes"
 
 
 def _covers(waiver: Waiver, finding: Finding) -> bool:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
+from ...model.codes import WaivableCode
 from ...model.schema import Asn, Community, Duration, KeyProblem, Name, Prefix, Section, Share, Speed
 
 # FRR's own names, such as those of route-maps, are any one word.
@@ -76,7 +77,7 @@ class HardwareSection(Section):
 
 
 class WaiverSection(Section):
-    code: Name
+    code: WaivableCode
     """The finding's code."""
     reason: str = Field(min_length=1)
     nodes: tuple[str, ...] = ()
