@@ -47,3 +47,8 @@ def test_a_reader_that_leaves_early_does_not_change_the_verdict(tmp_path):
     done = report(stored(tmp_path, clos()), stdout=pipe)
     os.close(pipe)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_an_error_that_cannot_be_shown_is_still_no_failed_check(tmp_path):
+    with Path("/dev/full").open("w") as full:
+        assert report(tmp_path, stderr=full).returncode == 2

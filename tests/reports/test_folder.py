@@ -37,6 +37,14 @@ def test_a_folder_that_cannot_be_made_is_a_clear_error(tmp_path):
         prepare_folder(tmp_path / "file/out")
 
 
+def test_a_write_that_fails_half_way_changes_no_file(tmp_path):
+    write_files(tmp_path, {"result.json": b"old", "file": b""})
+    with pytest.raises(FabriclabError, match="cannot write to"):
+        write_files(tmp_path, {"result.json": b"new", "file/report.html": b"new"})
+    assert (tmp_path / "result.json").read_bytes() == b"old"
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".fabriclab-files.json", "file", "result.json"]
+
+
 def test_writers_at_once_leave_one_whole_set(tmp_path):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda n: write_files(tmp_path, {"a": b"%d" % n, "b": b"%d" % n}), range(32)))

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from fabriclab.analysis.symmetry.failures import failures
-from fabriclab.cli.main import app
+from fabriclab.cli.app import app
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.errors import FabriclabError
 from fabriclab.model.result import Convergence

@@ -1,63 +1,38 @@
-"""The `fabriclab` command."""
+"""The `fabriclab` command: how it starts, and how it ends on an error or Ctrl-C."""
 
 import gc
 import sys
-from collections.abc import Callable
-from itertools import chain
-from typing import Annotated
 
-import typer
-
-from .. import __version__
-from ..model.errors import FabriclabError
-from . import actions, deployed, diff, doctor, generate, image, init, observe, plan, rollout, run, sweep
-
-_VERBS: tuple[tuple[Callable[..., None], ...], ...] = (
-    (run.run, sweep.sweep, diff.diff, diff.baseline, rollout.rollout, run.report),
-    (init.init, generate.labs, plan.plan, generate.generate, generate.schema),
-    (deployed.deploy, deployed.inspect, deployed.exec, observe.check, observe.trace, observe.capture, deployed.destroy),
-    (actions.fail, actions.drain, actions.restore, actions.announce, actions.withdraw, actions.apply),
-    (doctor.doctor, image.image),
-)
-
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _verb in chain(*_VERBS):
-    app.command()(_verb)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"fabriclab {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-    debug: Annotated[bool, typer.Option("--debug", help="Show a traceback with an error.")] = False,
-) -> None:
-    """Emulate and validate the routing of AI data-centre fabrics, on real FRR routers.
-
-    Exit status: 1 if a check failed; otherwise 2 if something could not run; otherwise 0.
-    """
+_INTERRUPTED = 130
 
 
 def main() -> None:
     gc.set_threshold(100_000)  # A large recording would spend a third of its time in the collector.
-    words = sys.argv[1:]
+    try:
+        _run(sys.argv[1:])
+    except KeyboardInterrupt:  # The imports are below this, so that it also covers them.
+        sys.exit(_INTERRUPTED)
+
+
+def _run(words: list[str]) -> None:
+    from ..model.errors import FabriclabError
+    from .deployed import attached
+    from .output import tell
+
     # --debug may stand anywhere before the command that `exec` runs.
     ours = words.index("--") if "--" in words else len(words)
-    debug = "--debug" in words[:ours]
     try:
         match words:  # Typer's conversion of arguments would take a third of a plain `exec`'s time.
             case ["exec", lab, node, "--", _, *_] if not (lab.startswith("-") or node.startswith("-")):
-                sys.exit(deployed.attached(lab, None).exec(node, words[4:]))
+                sys.exit(attached(lab, None).exec(node, words[4:]))
+        from .app import app
+
         app([word for word in words[:ours] if word != "--debug"] + words[ours:], prog_name="fabriclab")
     except Exception as error:
-        if debug:
+        if "--debug" in words[:ours]:
             import traceback
 
-            traceback.print_exc()
+            tell(traceback.format_exc().rstrip())
         unforeseen = f"{type(error).__name__}: {error}\nThis is a fault in fabriclab; --debug shows where."
-        print(f"error: {error if isinstance(error, FabriclabError) else unforeseen}", file=sys.stderr)
+        tell(f"error: {error if isinstance(error, FabriclabError) else unforeseen}")
         sys.exit(2)

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from .. import FORMAT_VERSION
 from ..model.errors import FabriclabError
@@ -42,13 +42,25 @@ def _write(text: str) -> None:
         sys.stdout.write(text)
         sys.stdout.flush()
     except OSError as error:
-        # Python would try what is left again as it exits, and change the status.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard(sys.stdout)
         if not isinstance(error, BrokenPipeError):  # A reader such as `head` has seen enough; the verdict stands.
             raise FabriclabError(f"cannot write the results: {error.strerror}") from error
+
+
+def tell(text: str) -> None:
+    """A line on standard error. If that is full or closed, the work goes on and its status stands."""
+    try:
+        print(text, file=sys.stderr, flush=True)
+    except OSError:
+        _discard(sys.stderr)
+
+
+def _discard(stream: TextIO) -> None:
+    """Python would try what is left again as it exits, and change the status."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def progress() -> Callable[[str], None]:
     """A function that prints a line of progress, with the seconds since this call."""
     start = time.monotonic()
-    return lambda text: print(f"{time.monotonic() - start:6.1f}s  {text}", file=sys.stderr, flush=True)
+    return lambda text: tell(f"{time.monotonic() - start:6.1f}s  {text}")

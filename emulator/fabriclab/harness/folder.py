@@ -4,7 +4,6 @@ import fcntl
 import os
 import socket
 import stat
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self
@@ -17,6 +16,11 @@ _SOCKET, _READY = "socket", "ready"
 _LONGEST_NAME = 200
 
 
+def _home() -> Path:
+    """Not `tempfile`'s choice, which moves elsewhere when the disk is full, and would lose the deployed labs."""
+    return Path(os.environ.get("TMPDIR") or "/tmp").absolute()
+
+
 def _prefix(deployed: bool) -> str:
     return f"fabriclab-{os.getuid()}{'-' if deployed else '.'}"
 
@@ -24,17 +28,17 @@ def _prefix(deployed: bool) -> str:
 def deployed_path(name: str) -> Path:
     if not name or "/" in name or "\0" in name or len(name.encode()) > _LONGEST_NAME:
         raise InputError(f"{name!r} cannot name a deployed lab; use at most {_LONGEST_NAME} bytes, and no slash")
-    return Path(tempfile.gettempdir(), _prefix(deployed=True) + name).absolute()
+    return _home() / (_prefix(deployed=True) + name)
 
 
 def private_path() -> Path:
-    return Path(tempfile.gettempdir(), _prefix(deployed=False) + os.urandom(8).hex()).absolute()
+    return _home() / (_prefix(deployed=False) + os.urandom(8).hex())
 
 
 def paths(*, deployed: bool) -> dict[str, Path]:
     """Of this user's labs, by name."""
     prefix = _prefix(deployed)
-    found = sorted(Path(tempfile.gettempdir()).absolute().glob(prefix + "*"))
+    found = sorted(_home().glob(prefix + "*"))
     return {path.name.removeprefix(prefix): path for path in found}
 
 

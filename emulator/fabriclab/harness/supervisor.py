@@ -11,7 +11,8 @@ import socket
 import sys
 import threading
 import traceback
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ..backends.capacity import shortages
@@ -30,11 +31,12 @@ from .server import ENDING_SIGNALS, Server, describe_failure, end_supervisor
 def _supervise(owner: socket.socket, launch: Launch) -> None:
     backend = create_backend(launch.options)
     with ExitStack() as cleanup:
-        folder = _claim(launch)
-        cleanup.callback(folder.remove)
+        with _explaining_folder(launch):
+            folder = LabFolder.claim(Path(launch.folder))
+            cleanup.callback(folder.remove)
+            server = Server(folder.listen())
         if not launch.options.attach:
             insist(shortages(launch.lab, in_own_group=launch.options.name == "netns"))
-        server = Server(folder.listen())
         physical = PhysicalLayer(launch.lab.intent.fabric)
         backend.isolate()
         cleanup.callback(backend.stop)
@@ -53,20 +55,24 @@ def _supervise(owner: socket.socket, launch: Launch) -> None:
         if launch.options.attach:
             cleanup.callback(running.undo_everything)
         server.open(running)
-        folder.mark_ready()
+        with _explaining_folder(launch):
+            folder.mark_ready()
         wire.send(owner, "result")
         server.perform_steps()
 
 
-def _claim(launch: Launch) -> LabFolder:
+@contextmanager
+def _explaining_folder(launch: Launch) -> Iterator[None]:
     try:
-        return LabFolder.claim(Path(launch.folder))
+        yield
     except BlockingIOError:
         raise FabriclabError(
             f"a lab called {launch.deploy_as!r} is already deployed; destroy it, or give this one another name"
         ) from None
     except OSError as error:
-        raise FabriclabError(f"cannot use {launch.folder} as the lab's folder: {error.strerror or error}") from None
+        raise FabriclabError(
+            f"cannot use {launch.folder} as the lab's folder: {error.strerror or error}; TMPDIR can name another place"
+        ) from None
 
 
 def _end_with_owner(owner: socket.socket) -> None:

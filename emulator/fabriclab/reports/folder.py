@@ -27,7 +27,7 @@ def require_writable(folder: Path, names: Iterable[str]) -> None:
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Each file is replaced whole, and none is touched if any of them is not ours to replace."""
+    """Each file is replaced whole, and none is touched if any of them is not ours to replace, or does not fit."""
     with _locked(folder):
         digests = _read_manifest(folder)
         new = {name: [_digest(content)] for name, content in files.items()}
@@ -36,8 +36,7 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
             _require_ours(folder / name, either[name])
         # Listing both the old and the new keeps the folder ours if we are killed half way.
         _write_manifest(folder, digests | either)
-        for name, content in files.items():
-            replace_file(folder / name, content)
+        _replace_together({folder / name: content for name, content in files.items()})
         _write_manifest(folder, digests | new)
 
 
@@ -77,10 +76,18 @@ def _write_manifest(folder: Path, digests: Digests) -> None:
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.fabriclab-partial")
+    _replace_together({path: content})
+
+
+def _replace_together(files: Mapping[Path, bytes]) -> None:
+    """All are written before any is renamed, so a full disk cannot leave one run's reports beside another's."""
+    partials = {path: path.with_name(f".{path.name}.fabriclab-partial") for path in files}
     try:
-        partial.write_bytes(content)
-        partial.replace(path)
+        for path, partial in partials.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(files[path])
+        for path, partial in partials.items():
+            partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        for partial in partials.values():
+            partial.unlink(missing_ok=True)

@@ -6,7 +6,6 @@ import signal
 import stat
 import subprocess
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -38,7 +37,6 @@ def home(tmp_path, monkeypatch):
     folder = tmp_path / ("a long é name " * 12)
     folder.mkdir()
     monkeypatch.setenv("TMPDIR", str(folder))
-    monkeypatch.setattr(tempfile, "tempdir", str(folder))
     yield folder
     for name in deployed_labs():
         destroy(name)

@@ -13,7 +13,7 @@ from ...model.errors import FabriclabError, InputError
 from ...model.scenario import Step
 from ...model.targets import require_known
 from ..client import LiveLab
-from .tool import ALL_PROTOCOLS, network_socket, networks, start_tool, wire_of
+from .tool import ALL_PROTOCOLS, end_with_client, network_socket, networks, start_tool, wire_of
 
 _PCAP_HEADER_BYTES = 24
 _SO_TIMESTAMP, _SOL_PACKET, _PACKET_STATISTICS = 29, 263, 6
@@ -58,6 +58,7 @@ def capture_packets(
 
 
 def main(node: str, interface: str, count: float, seconds: float, wire: bool) -> None:
+    end_with_client()
     from scapy.data import DLT_EN10MB
     from scapy.utils import RawPcapWriter
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from ...model.codec import decode, encode
 from ...model.packets import Burst, PacketRecord, Route
-from .tool import networks
+from .tool import end_with_client, networks
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ def _answer(record: PacketRecord) -> None:
 
 
 def main(delay_s: float) -> None:
+    end_with_client()
     from .bursts import send_bursts
     from .receivers import Receivers
     from .streams import send_streams
@@ -31,7 +32,7 @@ def main(delay_s: float) -> None:
     # Two commands on one lab take turns, because each needs the RoCE port.
     fcntl.flock(os.open(f"/proc/self/fd/{networks()[min(networks())]}", os.O_RDONLY), fcntl.LOCK_EX)
     receivers = Receivers()
-    for line in sys.stdin.buffer:
+    while (line := sys.stdin.buffer.readline()).endswith(b"\n"):  # A client may be killed half way through one.
         request = decode(Request, line)
         if request.watch:
             streams = send_streams(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 from collections.abc import Sequence
 from functools import cache
@@ -26,6 +27,11 @@ def start_tool(live: "LiveLab", module: str, arguments: Sequence[str] = ()) -> t
         os.close(its_input)
         os.close(its_output)
     return pipes
+
+
+def end_with_client() -> None:
+    """Inside a tool: if the client has gone, end without writing a traceback on its terminal."""
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
 
 
 @cache
