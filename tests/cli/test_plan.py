@@ -19,6 +19,12 @@ def test_json_has_the_fixed_keys():
     assert document["domains"][0]["tiers"][1] == {"lower": "leaf", "upper": "spine", "capacity_gbps": 12800}
 
 
+def test_the_files_own_domains_are_sized_too():
+    result = plan("bag", "--set", 'domains.duct=["*-bag1", north]', "--format", "json")
+    duct = json.loads(result.stdout)["domains"][-1]
+    assert (duct["name"], duct["region_pairs"][0]["capacity_gbps"]) == ("duct", 400)
+
+
 def test_a_broken_rule_exits_1_after_the_tables():
     result = plan("bag-hub", "--set", "fabric.power_feeds=1")
     lines = [" ".join(line.split()) for line in result.stdout.splitlines()]

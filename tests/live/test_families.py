@@ -21,6 +21,15 @@ fabric:
 expect:
   - split: {from: stripe1-leaf1, to: 10.2.77.2, shares: {core1: 25%, core4: 25%, tor: 100%}}
 """
+TWO_SPINES_IN_A_PLANE = """
+fabric:
+  kind: bag
+  ip: ipv4
+  planes: 1
+  regions:
+    east: {buildings: [{pods: 1, spines_per_plane: 2}]}
+    west: {buildings: [{pods: 1, leaves: 1}]}
+"""
 
 
 @pytest.fixture
@@ -44,6 +53,11 @@ def test_a_bundled_lab_passes_its_scenarios(fabriclab, lab):
 def test_a_fat_tree_reaches_a_rack_by_its_backup_path(small):
     detour = split("core1", "pod2-leaf1", **{"pod2-leaf2": "50%", "pod2-leaf1": "100%"})
     small(FAT_TREE).fail("link pod2-leaf1 pod2-spine1", expect=detour).assert_passed()
+
+
+def test_a_spine_reaches_a_rack_through_another_of_its_plane(small):
+    detour = split("west-pod1-leaf1", "east-pod1-leaf1", **{"east-pod1-leaf2": "50%", "east-pod1-spine2": "100%"})
+    small(TWO_SPINES_IN_A_PLANE).fail("link east-pod1-leaf1 east-pod1-spine1", expect=detour).assert_passed()
 
 
 def test_units_under_cores_survive_the_death_of_one(small):

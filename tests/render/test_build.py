@@ -75,6 +75,16 @@ def test_a_smaller_region_needs_all_of_its_pods():
     assert b"--min-pods 1;" in topology.nodes["west-bag1"].files[EXABGP_CONF].content
 
 
+@pytest.mark.parametrize("shape", [{"backup_links": None}, {"planes": 1, "switches_per_plane": 2}])
+@pytest.mark.parametrize(("key", "lenient", "strict"), [("min_pods", 1, 2), ("min_capacity", "50%", "100%")])
+def test_a_node_may_keep_its_aggregate_without_a_pod_only_if_it_has_a_detour(shape, key, lenient, strict):
+    built(design_of(**shape), aggregation={key: strict})
+    built(design_of(planes=1), aggregation={key: lenient})
+    with pytest.raises(SettingError, match=r"east-bag1 would keep \S+ without one of its pods") as raised:
+        built(design_of(**shape), aggregation={key: lenient})
+    assert raised.value.keys == ("aggregation", key)
+
+
 def with_first_pod_holding(*racks):
     design = design_of(ip="ipv4")
     summaries = [

@@ -54,11 +54,11 @@ def test_a_hub_without_buildings_has_nothing_to_summarise_or_back_up():
     assert not [summary for summary in design.summaries if summary.node.startswith("mid")]
 
 
-def test_each_spine_meets_its_own_plane_and_shares_that_planes_asn():
+def test_each_spine_meets_its_own_plane_and_has_its_own_asn():
     design = design_of("bag", switches_per_plane=2, buildings=[{"spines_per_plane": 2}])
     assert neighbours(design, "east-pod1-spine3") == ["east-pod1-leaf1", "east-pod1-leaf2", "east-bag3", "east-bag4"]
     asns = [design.routers[f"east-pod1-spine{number}"].asn for number in (1, 2, 3, 4)]
-    assert asns == [4220101001, 4220101001, 4220101002, 4220101002]
+    assert asns == [4220101001, 4220101002, 4220101003, 4220101004]
 
 
 def test_a_dsf_zone_reaches_bag_through_its_edge_pod():

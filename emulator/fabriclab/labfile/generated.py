@@ -6,6 +6,7 @@ from typing import Any
 
 from ..model.design import Design
 from ..model.errors import InputError, SettingError
+from ..model.fabric import Fabric, Node, NodeKind
 from ..model.lab import Lab
 from ..model.spelling import suggestion
 from ..render.build import build
@@ -15,6 +16,7 @@ from .assembly import finished_lab
 from .document import Mapping, Place
 from .folders import DiskFolder
 from .injectors import first_announcements, new_injectors
+from .names import matching_nodes
 from .reduced import read_reduced, refuse_lost_interfaces
 from .scenarios import Stage
 from .source import Source
@@ -37,6 +39,18 @@ def read_design(source: Source) -> tuple[Design, Policy]:
     policy = validate(Policy, _policy_place(source))
     with place.blamed():
         return known[kind].build(source.file.name, parameters), policy
+
+
+def design_with_domains(source: Source) -> Design:
+    """The family's failure domains, and the file's own without their injectors."""
+    design, place = read_design(source)[0], source.place / "domains"
+    routers = design.fabric.nodes
+    everyone = Fabric({name: Node(name, NodeKind.INJECTOR) for name in source.file.injectors} | dict(routers), ())
+    own = {
+        name: tuple(node for node in matching_nodes(patterns, everyone, place / name) if node in routers)
+        for name, patterns in source.file.domains.items()
+    }
+    return replace(design, domains=design.domains | own)
 
 
 def generated_lab(source: Source, folder: Path, to_run: bool = False) -> Lab:

@@ -43,12 +43,12 @@ def generate_files(reference: str, overrides: Sequence[str] = ()) -> dict[str, b
 
 
 def load_design(reference: str, overrides: Sequence[str] = ()) -> Design:
-    from .generated import read_design
+    from .generated import design_with_domains
 
     file = read_path(find_lab(reference))
     if is_topology(file) or (source := parse_lab_file(file, overrides)).file.fabric is None:
         raise InputError(f"{file.source} has no `fabric` section, and only a generated fabric has a design to size")
-    return read_design(source)[0]
+    return design_with_domains(source)
 
 
 def command_step(lab: Lab, step: dict[str, object]) -> Step:

@@ -1,6 +1,6 @@
 """Who summarises what, and the spare addresses that conditional aggregation signals with."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import ip_network
@@ -77,7 +77,25 @@ class Summaries:
         most = max((len(each.contributors) for each in self._design.summaries if each.scope == "region"), default=0)
         if (self._aggregation.min_pods or 0) > most:
             raise SettingError(f"no region has that many pods; the largest has {most}", "aggregation", "min_pods")
-        return tuple(self._aggregate(summary) for summary in self._all)
+        aggregates = tuple(self._aggregate(summary) for summary in self._all)
+        self._require_detours(aggregates)
+        return aggregates
+
+    def _require_detours(self, aggregates: tuple[Aggregate, ...]) -> None:
+        """A node that keeps its aggregate without a pod must be able to tell, or to use, a node that has it."""
+        backed = {port.node for link in self._design.fabric.links if link.backup for port in link.ports}
+        senders = Counter(each.prefix for each in aggregates)
+        for each in aggregates:
+            pods = len(each.contributors)
+            whole = {"count": pods, "capacity": 1}.get(each.condition)
+            lenient = pods > 1 and whole is not None and each.threshold != whole
+            if lenient and senders[each.prefix] > 1 and each.node not in backed:
+                raise SettingError(
+                    f"{each.node} would keep {each.prefix} without one of its pods, and drop that pod's traffic; "
+                    "this needs two planes or more, with `backup_links`",
+                    "aggregation",
+                    "min_pods" if each.condition == "count" else "min_capacity",
+                )
 
     def _aggregate(self, summary: Summary) -> Aggregate:
         wanted, where = self._aggregation, (summary.node, summary.prefix, summary.contributors, summary.towards)

@@ -33,12 +33,11 @@ class Site:
         return [self.draft.add_router(self._node(role, number, tier=1)) for number in range(1, count + 1)]
 
     def add_spines(self, planes: int, per_plane: int = 1, role: str = "spine") -> list[str]:
-        """Plane by plane. Each plane has one ASN, so a path through another plane is not taken for a loop."""
+        """Plane by plane. Each has its own ASN, or it would take a backup path through another spine for a loop."""
         spines: list[str] = []
         for plane in range(1, planes + 1):
             for _ in range(per_plane):
-                node = self._node(role, len(spines) + 1, tier=2, plane=plane)
-                spines.append(self.draft.add_router(node, asn_group=f"{self.pod} plane {plane}"))
+                spines.append(self.draft.add_router(self._node(role, len(spines) + 1, tier=2, plane=plane)))
         return spines
 
     def close_pod(self, leaves: list[str], spines: list[str], above: Callable[[str], Iterable[str]]) -> None:
