@@ -1,4 +1,4 @@
-# FRR and ExaBGP. `fabriclab image` builds this, with its own copy of ExaBGP in the context.
+# FRR and ExaBGP. `fabriclab image` builds this, with its own copy of ExaBGP in the folder `added`.
 ARG BASE
 FROM ${BASE}
 RUN if [ ! -e /usr/lib/frr ] && command -v apt-get >/dev/null; then \
@@ -7,7 +7,7 @@ RUN if [ ! -e /usr/lib/frr ] && command -v apt-get >/dev/null; then \
             frr iproute2 iputils-ping procps python3 && \
         rm -rf /var/lib/apt/lists; \
     fi
-COPY exabgp /opt/fabriclab/exabgp
+COPY added /
 COPY entrypoint.sh /opt/fabriclab/
 ENV PYTHONPATH=/opt/fabriclab
 RUN for program in /usr/lib/frr/zebra python3 ip; do \

@@ -86,8 +86,11 @@ def test_destroy_removes_the_containers_of_a_killed_supervisor(client, tmp_path)
 
 
 @pytest.mark.usefixtures("containerlab_deploys", "image")
-@pytest.mark.parametrize("supervisor_too", [False, True])
-def test_a_run_killed_while_it_deploys_leaves_no_container(client, tmp_path, supervisor_too):
+@pytest.mark.parametrize(
+    ("blow", "supervisor_too"),
+    [("SIGINT", False), ("SIGTERM", False), ("SIGKILL", False), ("SIGKILL", True)],
+)
+def test_a_run_killed_while_it_deploys_leaves_no_container(client, tmp_path, blow, supervisor_too):
     file = written(tmp_path, SMALL_LEAF_SPINE)
     with subprocess.Popen([*COMMAND, "run", file, *BACKEND]) as run:
         assert becomes_true(lambda: client.containers.list(all=True, sparse=True), 300)
@@ -95,7 +98,7 @@ def test_a_run_killed_while_it_deploys_leaves_no_container(client, tmp_path, sup
         supervisor = os.pidfd_open(int(child))
         if supervisor_too:
             signal.pidfd_send_signal(supervisor, signal.SIGKILL)
-        run.kill()
+        run.send_signal(signal.Signals[blow])
     assert select.select([supervisor], [], [], 300)[0]
     os.close(supervisor)
     if supervisor_too:

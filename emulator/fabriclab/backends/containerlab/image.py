@@ -1,5 +1,6 @@
 """Building the FRR and ExaBGP image."""
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -15,13 +16,17 @@ from ...resources import IMAGES
 from ..node import FRR_PROGRAMS
 from ..requirement import exabgp_package
 from .engine import OUR_IMAGE_LABEL, engine
+from .interpreter import copy_interpreter
 
 
 def build_image(frr: str, tag: str, progress: Callable[[str], None]) -> None:
     """`frr` is a root file system or an image."""
     with engine() as client, _base(client, frr, progress) as base, tempfile.TemporaryDirectory() as context:
         shutil.copytree(IMAGES, context, dirs_exist_ok=True)
-        shutil.copytree(exabgp_package(), Path(context, "exabgp"), ignore=shutil.ignore_patterns("__pycache__"))
+        added = Path(context, "added")
+        shutil.copytree(exabgp_package(), added / "opt/fabriclab/exabgp", ignore=shutil.ignore_patterns("__pycache__"))
+        if Path(frr).is_dir() and not os.path.lexists(Path(frr, "usr/bin/python3")):
+            copy_interpreter(added)
         progress(f"building on {frr}")
         try:
             client.images.build(
