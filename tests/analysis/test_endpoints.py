@@ -31,6 +31,12 @@ def test_a_host_whose_exec_line_failed_keeps_the_address_that_it_was_meant_to_ha
     assert derived(net) == {"host1": ["10.1.0.10/32"], "host2": ["10.2.0.10/32"]}
 
 
+def test_routers_join_hosts_that_have_no_family_in_common():
+    net = BgpNet("host1 a", "host2 a").address("a", "lo", "10.9.0.1/32").configure("a", "network 10.9.0.1/32")
+    net.address("host1", "a", "10.1.0.10/24").address("host2", "a", "fd00:2::10/64")
+    assert list(derived(net)) == ["host1", "host2", "a"]
+
+
 def test_routers_count_by_what_they_originate_and_never_by_what_they_learn():
     net = routers().configure("a", "network 10.1.0.0 mask 255.255.255.0").learn("b", "10.1.0.0/24", {"a": None})
     assert derived(net) == {"a": ["10.1.0.1/32"]}

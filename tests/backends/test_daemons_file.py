@@ -36,3 +36,8 @@ def test_shell_code_is_not_run(tmp_path):
     daemons = enabled_daemons(f'touch {marker}\nzebra_options="$(touch {marker})"\nall_wrap="touch {marker};"\n')
     assert daemons["zebra"] == ["$(touch", f"{marker})"]
     assert not marker.exists()
+
+
+def test_a_variable_cannot_grow_without_end():
+    options = enabled_daemons("a=x\n" + "a=$a$a\n" * 64 + "zebra_options=$a\n")["zebra"]
+    assert options == ["x" * 4096]

@@ -59,6 +59,16 @@ def test_a_host_whose_address_may_come_from_a_command_that_was_not_run():
     assert_findings(config.check(context), ("warning not-emulated",), ("error host-without-address", "left out"))
 
 
+@pytest.mark.parametrize(
+    ("prefix", "expected"),
+    [("0.0.0.0/0", [("warning management-default-route", "a: ", "containerlab deploy")]), (P, [])],
+)
+def test_a_default_route_that_a_management_network_would_hide(prefix, expected):
+    context = BgpNet("a b").route("a", prefix, "b").route("b", "0.0.0.0/0", "a").context()
+    recording = replace(context.recording, notes=(Problem("management-route", "a", "nothing removes it"),))
+    assert_findings(config.check(replace(context, recording=recording)), *expected)
+
+
 def test_a_node_that_is_no_endpoint_is_not_isolated_by_default():
     net = Net("host1 a", "host2 a", isolated=(("host1", "host2"), ("host1", "a")))
     net.address("host1", "a", "10.1.0.2/24").address("host2", "a", "10.2.0.2/24")

@@ -40,6 +40,8 @@ def test_mistakes_on_hosts_and_in_kernels():
         ("mistyped", "failed-exec"),
         ("strict", "probes-lost"),
     }
+    hidden = [each.nodes for each in findings_of(step, "config") if "containerlab deploy" in each.message]
+    assert "h2" in hidden[0] and not {"h1", "beyond", "managed"} & set(hidden[0])
     said = " ".join(map(text_of, findings_of(step, "black-holes")))
     assert [phrase for phrase in ("IPv6", "rp_filter", "dev eht1", "eth0") if phrase not in said] == []
 

@@ -31,7 +31,8 @@ def endpoints(intent: Intent, baseline: Snapshot) -> tuple[Endpoint, ...]:
         for name, state in states.items()
         if fabric.nodes[name].kind is NodeKind.HOST
     )
-    if len(hosts) > 1:
+    families = [family for host in hosts for family in {":" in prefix for prefix in host.prefixes}]
+    if len(set(families)) < len(families):
         return hosts
     asns = {parse_config(state.router.config).asn for state in states.values() if state.router} - {None}
     return hosts + _as_endpoints(

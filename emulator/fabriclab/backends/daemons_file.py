@@ -12,6 +12,8 @@ ALWAYS_ON = ("mgmtd", "zebra", "staticd")
 
 _ASSIGNMENT = re.compile(r"""^[ \t]*(?:export[ \t]+)?(\w+)=("[^"]*"|'[^']*'|[^\s;]*)""", re.MULTILINE)
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
+# A variable that doubles itself on each line would fill the memory.
+_MAX_USES, _MAX_CHARACTERS = 16, 4096
 
 
 def enabled_daemons(text: str) -> dict[str, list[str]]:
@@ -31,7 +33,7 @@ def _settings(text: str) -> dict[str, str]:
     settings: dict[str, str] = {}
     for name, value in _ASSIGNMENT.findall(text):
         if not value.startswith("'"):
-            value = _VARIABLE.sub(lambda use: settings.get(use[1], ""), value)
+            value = _VARIABLE.sub(lambda use: settings.get(use[1], ""), value, count=_MAX_USES)[:_MAX_CHARACTERS]
         settings[name] = value[1:-1] if value.startswith(("'", '"')) else value
     return settings
 

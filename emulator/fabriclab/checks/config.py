@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ..analysis.endpoints import host_addresses
+from ..analysis.endpoints import MANAGEMENT_INTERFACE, host_addresses
 from ..analysis.frr_config import Statement, parse_config
 from ..model.fabric import NodeKind
+from ..model.kernel import MAIN_TABLE
 from ..model.recording import NodeState, Problem
 from ..model.result import Finding, Severity
 from .adjacencies import expected_adjacencies
@@ -53,7 +54,8 @@ def check(context: StepContext) -> Verdict:
 
 
 def _remarks(context: StepContext) -> Iterator[Remark]:
-    yield from map(_from_problem, context.recording.notes)
+    for note in context.recording.notes:
+        yield from _hidden_default_route(context, note) if note.kind == "management-route" else [_from_problem(note)]
     for name, state in context.snapshot.nodes.items():
         yield from map(_from_problem, _first_problems(state))
         yield from remarks(context, name)
@@ -61,6 +63,23 @@ def _remarks(context: StepContext) -> Iterator[Remark]:
         yield from _hosts_without_addresses(context)
     if context.is_baseline and not _has_a_purpose(context):
         yield Remark(_NOTHING_TO_CHECK, "")
+
+
+def _hidden_default_route(context: StepContext, note: Problem) -> Iterator[Remark]:
+    """One that is in force only because there is no management network here."""
+    state = context.snapshot.nodes.get(note.node)
+    if not state or MANAGEMENT_INTERFACE in state.kernel.interfaces or MAIN_TABLE not in state.kernel.tables:
+        return
+    if any(prefix == "0.0.0.0/0" and group.hops for prefix, group in state.kernel.tables[MAIN_TABLE].routes()):
+        finding = Finding(
+            "management-default-route",
+            Severity.WARNING,
+            (),
+            "the lab's default route works here, but under `containerlab deploy` it loses to the management network's",
+            cause=note.cause,
+            advice="make `ip route del default dev eth0` the node's first exec line",
+        )
+        yield Remark(finding, note.node, str(note.location or ""))
 
 
 def _has_a_purpose(context: StepContext) -> bool:

@@ -21,7 +21,7 @@ RECORDING_VERSION = 1
 class Problem:
     """Something that went wrong, or was left out, while a node was set up."""
 
-    kind: Literal["rejected-line", "failed-exec", "skipped", "not-emulated"]
+    kind: Literal["rejected-line", "failed-exec", "skipped", "not-emulated", "management-route"]
     node: str
     cause: str
     text: str = ""

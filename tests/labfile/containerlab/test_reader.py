@@ -1,3 +1,4 @@
+import json
 import socket
 
 import pytest
@@ -8,6 +9,8 @@ from fabriclab.labfile.load import load_lab
 from fabriclab.model.fabric import Link, NodeKind, Port
 from fabriclab.model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS
 from tests.labfile.labs import TOPOLOGY, load_topology, refusal, write
+
+ROUTER = "binds: [daemons:/etc/frr/daemons]"
 
 
 def with_node(body, link="{endpoints: [x:eth1, spine1:eth9]}"):
@@ -103,9 +106,17 @@ def test_binds_that_routing_does_not_need_are_left_out_with_a_note(tmp_path, mon
         assert words in note
 
 
-def test_the_copies_of_all_nodes_have_one_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr("fabriclab.labfile.containerlab.reader.MAX_BOUND_BYTES", 60)
-    assert "node spine1 takes the lab's bound files past the limit" in str(refusal(load_topology, tmp_path, TOPOLOGY))
+@pytest.mark.parametrize(
+    ("limit", "value", "words"),
+    [
+        ("MAX_BOUND_BYTES", 60, "node spine1 takes the lab's bound files past the limit"),
+        ("MAX_NODES", 3, "has 4 nodes, and the limit is 3"),
+        ("MAX_SETTINGS", 6, "more than the limit of 6 settings"),
+    ],
+)
+def test_the_limits_of_a_whole_topology(tmp_path, monkeypatch, limit, value, words):
+    monkeypatch.setattr(f"fabriclab.labfile.containerlab.reader.{limit}", value)
+    assert words in str(refusal(load_topology, tmp_path, TOPOLOGY))
 
 
 def test_a_host_side_stage_is_noted_and_never_becomes_a_command(tmp_path):
@@ -123,7 +134,10 @@ def test_a_host_side_stage_is_noted_and_never_becomes_a_command(tmp_path):
         ("", NodeKind.HOST),
         ("{cmd: sleep infinity, ports: [80:80], some-newer-key: 1, startup-delay: 3}", NodeKind.HOST),
         ("{image: my/frr-tools, exec: [ip -6 addr add fd00::1/64 dev eth1]}", NodeKind.HOST),
-        ("{binds: [daemons:/etc/frr/daemons]}", NodeKind.ROUTER),
+        ("{entrypoint: /bin/bash, cmd: -c 'exec tail -f /dev/null'}", NodeKind.HOST),
+        (f"{{{ROUTER}}}", NodeKind.ROUTER),
+        (f"{{{ROUTER}, entrypoint: /sbin/tini -- /usr/lib/frr/docker-start}}", NodeKind.ROUTER),
+        (f"{{{ROUTER}, cmd: bash -c 'chown -R frr /etc/frr && service frr start && sleep inf'}}", NodeKind.ROUTER),
         ("{binds: [leaf1.conf:/etc/frr/bgpd.conf]}", NodeKind.ROUTER),
         ("{exec: [\"sh -c 'cat /a /b > /etc/frr/frr.conf'\"]}", NodeKind.ROUTER),
         ("{binds: [setup.sh:/setup.sh], exec: [sh /setup.sh]}", NodeKind.ROUTER),
@@ -177,11 +191,57 @@ def test_a_missing_daemons_file_is_made_up_only_where_the_image_may_hold_one(tmp
 
 @pytest.mark.parametrize(
     ("body", "words"),
-    [("{cmd: /setup.sh}", "its cmd was not run"), ("{network-mode: 'container:elsewhere'}", "network of its own")],
+    [
+        ("{cmd: /setup.sh}", "its cmd was not run"),
+        ("{cmd: /usr/lib/frr/docker-start}", "its cmd was not run"),
+        (f"{{{ROUTER}, entrypoint: /etc/frr/setup.sh}}", "its entrypoint was not run"),
+        (f"{{{ROUTER}, cmd: sh -c 'ip link set eth1 down; /usr/lib/frr/docker-start'}}", "its cmd was not run"),
+        ("{network-mode: 'container:elsewhere'}", "network of its own"),
+    ],
 )
 def test_container_settings_that_do_not_apply_are_noted(tmp_path, body, words):
     (note,) = node_x(tmp_path, body)[1]
     assert words in note
+
+
+ADD = "ip route add default via 10.0.0.1"
+
+
+@pytest.mark.parametrize(
+    ("settings", "keeps"),
+    [
+        (f"exec: [{ADD}]", True),
+        (f"exec: [ip -6 route del default, {ADD}]", True),
+        (f"exec: [ip route del default, {ADD}]", False),
+        (f"exec: [ip link set eth0 down, {ADD}]", False),
+        (f"exec: [{ADD}], network-mode: none", False),
+        ("exec: [ip r replace 0/0 via 10.0.0.1]", False),
+        ("exec: [route add default gw 10.0.0.1]", False),
+        ("binds: [x.conf:/etc/frr/frr.conf]", True),
+        ("binds: [x.conf:/etc/frr/frr.conf], exec: [ip route del default dev eth0]", False),
+    ],
+)
+def test_which_nodes_would_keep_the_management_network_s_default_route(tmp_path, settings, keeps):
+    lab = load_topology(tmp_path, with_node(f"{{{settings}}}"), {"x.conf": "ip route 0.0.0.0/0 eth1\n"})
+    assert [note.kind for note in lab.notes if note.node == "x"] == ["management-route"] * keeps
+
+
+@pytest.mark.parametrize(
+    ("lines", "stand_in"),
+    [
+        (["ip route change default via 10.0.0.1"], 0),
+        (["ip link", f"sh -c 'ip route del default && {ADD}'"], 1),
+        (["sh /setup.sh"], 0),
+        (["ip route del default", ADD], None),
+        ([ADD, "ip route change default via 10.0.0.2"], None),
+    ],
+)
+def test_a_command_that_builds_on_the_management_network_s_route_gets_a_stand_in(tmp_path, lines, stand_in):
+    body = f"{{binds: [setup.sh:/setup.sh], exec: {json.dumps(lines)}}}"
+    lab = load_topology(tmp_path, with_node(body), {"setup.sh": f"set -e\nip route del default\n{ADD}\n"})
+    if stand_in is not None:
+        lines = [*lines[:stand_in], "ip route add unreachable default", *lines[stand_in:]]
+    assert commands(lab.topology.nodes["x"]) == lines
 
 
 def test_a_node_without_links_is_skipped_whatever_it_is(tmp_path):

@@ -27,6 +27,15 @@ class InheritedNode:
     def place(self) -> Place:
         return self.layers[-1][1]
 
+    @property
+    def size(self) -> int:
+        """How many settings it has, counting those that it overrides."""
+        return sum(
+            sum(map(len, (each.binds, each.exec, each.sysctls, each.env, each.env_files)))
+            + sum(len(stage.exec) for stage in each.stages.values())
+            for each, _ in self.layers
+        )
+
     def single(self, field: str) -> Setting:
         for definition, place in reversed(self.layers):
             if text := getattr(definition, field):

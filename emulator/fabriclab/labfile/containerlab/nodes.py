@@ -8,13 +8,16 @@ from ...model.topology import FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile, NodeSpe
 from ..folders import Folder, text_of
 from ..frr_files import FORWARDING, cleaned, daemons_file, daemons_needed, integrated
 from .binds import read_binds
-from .frr_startup import edited_daemons_file, without_start
+from .frr_startup import START, edited_daemons_file, without_start
 from .inheritance import InheritedNode, Setting
 from .kinds import BRIDGE_KINDS, FRR_KINDS, classify, has_stock_image
+from .management import with_stand_in_route
 
 _STAGES_BEFORE_EXEC = ("create", "create-links")
 _STAGES_AFTER_EXEC = ("configure", "healthy")
-_IDLE_COMMAND = re.compile(r"(\S*/)?((ba|a)?sh( -c)?|)\W*+((exec )?(sleep \w+|infinity|tail -f /dev/null))?\W*")
+_WRAPPING = re.compile(r"""(?<![^\s"'])(?:(?:[\w/]*/)?(?:tini --|(?:ba|a)?sh(?: -l?c)?)|-c|exec)(?!\S)|["']""")
+_IDLES = re.compile(r"(?:[\w/]*/)?(?:(?:ba|a)?sh|sleep(?: \w+)?|infinity|tail -f /dev/null|wait)?")
+_STARTS_ROUTING = re.compile(rf"{START}|(?:\S*/)?(?:docker-start|(?:watchfrr|exabgp|chown|chmod)(?: .*)?)")
 
 
 def node_spec(node: InheritedNode, links: int, folder: Folder, notes: list[Problem]) -> NodeSpec:
@@ -28,6 +31,8 @@ def node_spec(node: InheritedNode, links: int, folder: Folder, notes: list[Probl
     kind = classify(node, files, lines, links)
     if kind is NodeKind.ROUTER:
         lines = without_start(lines)
+    if node.single("network_mode").text != "none":
+        lines = with_stand_in_route(files, lines)
     sysctls = node.merged("sysctls")
     if node.kind in FRR_KINDS:
         files = _files_of_frr_kind(node, files, folder)
@@ -106,6 +111,7 @@ def _note_container_settings(node: InheritedNode, kind: NodeKind, notes: list[Pr
         notes.append(node.note("it has a network of its own here, not the one that network-mode names", mode))
     for field in ("entrypoint", "cmd"):
         command = node.single(field)
-        starts_what_we_start = kind is not NodeKind.HOST and re.search("frr|exabgp", command.text)
-        if not _IDLE_COMMAND.fullmatch(command.text) and not starts_what_we_start:
+        parts = re.split(r"&&?|[;\n]", _WRAPPING.sub("", command.text))
+        needless = (_IDLES,) if kind is NodeKind.HOST else (_IDLES, _STARTS_ROUTING)
+        if not all(any(pattern.fullmatch(part.strip()) for pattern in needless) for part in parts):
             notes.append(node.note(f"its {field} was not run; move what routing needs of it to exec", command))

@@ -17,10 +17,13 @@ from ..yaml_reader import read_yaml
 from .inheritance import InheritedNode, inherit
 from .kinds import FRR_KINDS, refuse_vendor_kind
 from .links import read_links
+from .management import keepers
 from .nodes import node_spec
 from .preprocess import refuse_template, substitute
 from .schema import TopologyFile
 
+MAX_NODES = 20_000
+MAX_SETTINGS = 1_000_000
 MAX_BOUND_BYTES = 128 * 2**20
 
 
@@ -29,9 +32,14 @@ def read_topology(file: NodeFile, folder: Folder) -> tuple[Topology, tuple[Probl
     text = text_of(file)
     refuse_template(text, file.source)
     document = read_yaml(substitute(text, os.environ), file.source)
+    listed = document.below("topology", "nodes")
+    if isinstance(listed.value, dict) and len(listed.value) > MAX_NODES:
+        raise listed.error(f"this topology has {len(listed.value):,} nodes, and the limit is {MAX_NODES:,}")
     parsed = validate(TopologyFile, document)
     graph, place = parsed.topology, document / "topology"
     nodes = {name: inherit(name, parsed.name, graph, place) for name in graph.nodes}
+    if sum(node.size for node in nodes.values()) > MAX_SETTINGS:
+        raise listed.error(f"with what they inherit, the nodes have more than the limit of {MAX_SETTINGS:,} settings")
     wiring = read_links(graph.links, nodes, place / "links")
     link_counts = Counter(port.node for link in wiring.links for port in link.ports)
     notes = list(wiring.notes)
@@ -57,6 +65,7 @@ def read_topology(file: NodeFile, folder: Folder) -> tuple[Topology, tuple[Probl
             f"no node with a link is an FRR router; bind an frr.conf and a daemons file into {FRR_FOLDER}",
             (place / "nodes").location,
         )
+    notes += keepers(nodes, specs.values())
     return Topology(parsed.name, specs, tuple(wiring.links), file.source), tuple(notes)
 
 

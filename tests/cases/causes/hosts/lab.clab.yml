@@ -14,7 +14,7 @@ topology:
       image: alpine:3
       exec:
         - ip addr add 10.1.0.10/24 dev eth1
-        - ip route add default via 10.1.0.1
+        - sh -c 'ip route del default && ip route add default via 10.1.0.1'
         - ip addr add fd00:1::10/64 dev eth1
         - ip route add default via fd00:1::1
     h2:
@@ -44,7 +44,7 @@ topology:
       image: alpine:3
       exec:
         - ip addr add 10.5.0.10/24 dev eth1
-        - ip route add default via 10.5.0.1
+        - ip route change default via 10.5.0.1
   links:
     - endpoints: [edge:eth1, h1:eth1]
     - endpoints: [edge:eth2, h2:eth1]
