@@ -1,7 +1,6 @@
 """`fabriclab init`."""
 
 import shlex
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 
 from ..model.errors import InputError
 from .options import OutOption
+from .output import tell
 
 ConfigsOption = Annotated[
     Path | None,
@@ -37,5 +37,5 @@ def init(
         files, notes = example_lab(checked_name(name)), []
     write_new(files, folder)
     for note in notes:
-        print(f"note: {note}", file=sys.stderr)
+        tell(f"note: {note}")
     print(f"Wrote {folder / STARTER_FILE}. Next: fabriclab run {shlex.quote(str(folder / STARTER_FILE))}")

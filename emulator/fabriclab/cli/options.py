@@ -17,8 +17,21 @@ class BackendName(StrEnum):
     CONTAINERLAB = "containerlab"
 
 
+def _complete_lab(incomplete: str) -> list[str]:
+    """With no offer from us, the shell completes a path."""
+    from ..labfile.name import bundled_paths
+
+    bundled = [name for name in bundled_paths() if name.startswith(incomplete)]
+    return bundled and bundled + sorted(path.name for path in Path().glob(f"{incomplete}*.y*ml"))
+
+
 LabArgument = Annotated[
-    str, typer.Argument(metavar="LAB", help="A lab file, a containerlab topology, or a bundled lab's name.")
+    str,
+    typer.Argument(
+        metavar="LAB",
+        help="A lab file, a containerlab topology, or a bundled lab's name.",
+        autocompletion=_complete_lab,
+    ),
 ]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 OutOption = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="The folder to write to.")]
