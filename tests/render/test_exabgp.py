@@ -47,6 +47,11 @@ def test_a_router_without_bgp_is_refused():
         attached("hostname r1\n")
 
 
+def test_it_takes_no_port_that_the_config_names():
+    lines = router_lines("interface eth2\nrouter bgp 1\n neighbor eth1 interface remote-as external\n")
+    assert " neighbor eth3 interface remote-as 4200000001" in lines
+
+
 def test_the_users_lines_keep_their_numbers_and_end_does_not_hide_ours():
     lines = router_lines("router bgp 1\r\n bgp router-id 1.1.1.1\r\nend\r\n")
     assert lines[:4] == ["router bgp 1", " bgp router-id 1.1.1.1", "!", "! wan: ExaBGP"]

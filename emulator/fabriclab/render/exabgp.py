@@ -85,7 +85,7 @@ def attach_injector(topology: Topology, injector: Injector, scale: int) -> tuple
     nodes, links = dict(topology.nodes), list(topology.links)
     neighbors = []
     for number, name in enumerate(injector.attach, start=1):
-        peering = Peering(_free_port(name, links), f"eth{number}")
+        peering = Peering(_free_port(nodes[name], links), f"eth{number}")
         links.append(Link(Port(injector.name, peering.interface), peering.router))
         router_asn = _asn_of(nodes[name], injector.name)
         nodes[name] = _with_neighbor(nodes[name], router_asn, peering, injector)
@@ -103,9 +103,12 @@ def attach_injector(topology: Topology, injector: Injector, scale: int) -> tuple
     return replace(topology, nodes=nodes, links=tuple(links)), {each.router.node: each.router for each in own}
 
 
-def _free_port(router: str, links: list[Link]) -> Port:
-    used = {port for link in links for port in link.ports}
-    return next(port for number in count(1) if (port := Port(router, f"eth{number}")) not in used)
+def _free_port(router: NodeSpec, links: list[Link]) -> Port:
+    """A port that has no cable may still have a policy, which the injector would silently get."""
+    texts = [*(file.content for file in router.files.values()), *(line.command.encode() for line in router.exec)]
+    used = {name.decode() for text in texts for name in re.findall(rb"\beth[0-9]+", text)}
+    used |= {port.interface for link in links for port in link.ports if port.node == router.name}
+    return next(Port(router.name, name) for number in count(1) if (name := f"eth{number}") not in used)
 
 
 def _asn_of(router: NodeSpec, injector: str) -> int:
