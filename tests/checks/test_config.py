@@ -67,6 +67,10 @@ CASES = {
         [("error vrf-not-modelled", "VRF red", "a/frr.conf:2")],
     ),
     "VRF in the kernel": (pair().interface("a", "blue", kind="vrf"), [("error vrf-not-modelled", "VRF blue")]),
+    "VRRP": (
+        pair().router("a", "interface b\n vrrp 1\n", daemons=("zebra", "vrrpd")),
+        [("error protocol-not-awaited", "vrrpd")],
+    ),
     "management VRF": (pair().configure("a", "vrf mgmt"), [("warning vrf-not-modelled",)]),
     "default VRF": (pair().configure("a", "interface b vrf default"), []),
     "EVPN": (pair().configure("a", "address-family l2vpn evpn"), [("error evpn-not-modelled", "a/frr.conf:2")]),

@@ -15,7 +15,7 @@ from .base import StepContext
 from .wording import place
 
 _MANAGEMENT_VRFS = ("mgmt", "management")
-_NOT_AWAITED = ("ripd", "ripngd", "babeld", "eigrpd", "fabricd", "ldpd")
+_NOT_AWAITED = ("ripd", "ripngd", "babeld", "eigrpd", "fabricd", "ldpd", "vrrpd")
 _DEFAULT_ROUTES = ("0.0.0.0/0", "::/0")
 
 _Found = Iterator[tuple[Finding, Statement | None]]
