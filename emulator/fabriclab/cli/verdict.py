@@ -1,6 +1,5 @@
 """Judging a recording, and ending a command on its verdict."""
 
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,7 @@ import typer
 
 from ..model.errors import FabriclabError
 from .options import Format
-from .output import console, print_json
+from .output import console, print_json, tell
 
 if TYPE_CHECKING:
     from ..model.diff import Diff
@@ -47,7 +46,7 @@ def finish(
         if store:
             store()
     except FabriclabError as error:
-        print(f"error: {error}", file=sys.stderr)
+        tell(f"error: {error}")
         status = worst((status, Status.ERROR))
     finally:
         if format is Format.JSON:
