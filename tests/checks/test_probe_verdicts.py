@@ -12,7 +12,7 @@ from fabriclab.model.intent import Announcement
 from fabriclab.model.packets import PacketRecord, StreamOutcome
 from fabriclab.model.recording import Transition
 from tests.builders import Net, clos
-from tests.checks.test_packets import MS, ROUTE, found, two_tiers
+from tests.checks.test_packets import MS, ROUTE, found, outcome, two_tiers, verdict
 
 
 def test_every_class_of_addresses_behind_an_unmodelled_node_is_probed():
@@ -33,6 +33,12 @@ def test_one_lost_packet_spoils_a_step_that_must_lose_nothing(loss_ms, window, a
     context = net.context(baseline=net, transition=Transition(50 * MS, 900 * MS), budget=Budget(loss_ms=loss_ms))
     result = packets.check(replace(context, record=replace(context.record, packets=PacketRecord(streams=(stream,)))))
     assert found(result) == ([] if agrees else [("packets-disagree", "error", ("a", "z"))])
+
+
+@pytest.mark.parametrize(("lossy", "codes"), [(False, ["mtu-black-hole"]), (True, [])])
+def test_a_large_packet_that_a_lossy_link_dropped_by_chance_is_no_mtu_black_hole(lossy, codes):
+    net = two_tiers().drop("c:a", 0.001) if lossy else two_tiers()
+    assert [code for code, _, _ in found(verdict(net, outcome(), outcome(999, 1500, [("a:c", 1)])))] == codes
 
 
 def test_announced_prefixes_do_not_crowd_the_endpoints_out_of_the_sample():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from ..analysis.probe_plan import expected_share
 from ..model.fabric import Port
 from ..model.packets import BurstOutcome
 from ..model.result import Finding, Severity
@@ -12,7 +13,8 @@ from .wording import counted, listed
 def size_findings(context: StepContext, outcomes: Sequence[BurstOutcome]) -> Iterator[Finding]:
     """From packets, and from every link's MTUs, since the packets may have missed a link."""
     lost: dict[Port, list[BurstOutcome]] = {}
-    for outcome in outcomes:
+    # Over a link that drops a small share by chance, the small packets may only have been luckier.
+    for outcome in (each for each in outcomes if each.lost_at and not _loses_anyway(context, each)):
         for port, _ in outcome.lost_at:
             lost.setdefault(port, []).append(outcome)
     mtus = {
@@ -36,6 +38,10 @@ def size_findings(context: StepContext, outcomes: Sequence[BurstOutcome]) -> Ite
 
 
 _SAME_MTU = "give both ends of the link the same MTU"
+
+
+def _loses_anyway(context: StepContext, outcome: BurstOutcome) -> bool:
+    return expected_share(context.forwarding, outcome.burst.route)[1] < 1 - 1e-9
 
 
 def _lost_on_link(context: StepContext, port: Port, hit: list[BurstOutcome], mtus: dict[Port, int]) -> Finding:
