@@ -2,6 +2,8 @@
 
 LAB ?= bag
 TESTS ?=
+# A lab spends about half of its time waiting for FRR's timers.
+JOBS ?= $(shell n=$$(nproc); echo $$((n < 4 ? 2 * n : 8)))
 ROWS ?=
 PYTHON ?= python3
 
@@ -17,7 +19,7 @@ run: packages .venv/installed
 	$(LAB_SUDO) $(BIN)/fabriclab run "$(LAB)"
 
 test: install
-	$(LAB_SUDO) $(BIN)/pytest $(TESTS)
+	$(LAB_SUDO) $(BIN)/pytest -n $(JOBS) --dist loadfile --no-loadscope-reorder $(TESTS)
 
 test-guest: install
 	.ci/with-guest env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest -p no:cacheprovider --confcutdir=tests/guest tests/guest

@@ -8,6 +8,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Tests that start routers go first, so that the quick ones fill the gaps at the end of a parallel run."""
+    live = Path(__file__).with_name("live")
+    items.sort(key=lambda item: live not in item.path.parents)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Other people's labs and containerlab's schema, which the repository does not carry."""
