@@ -1,6 +1,6 @@
 version: 1
 name: prometheus
-description: 110,592 GPUs in two regions, 4.5:1 to BAG and 16 Pb/s between regions. Size it with `fabriclab plan`.
+description: 110,592 GPUs in two regions, 4.5:1 to BAG and 16 Pb/s between regions. ExaBGP stands in for most pods.
 
 fabric:
   kind: bag
@@ -36,6 +36,16 @@ fabric:
     spine: {ports: 128, port_speed: 800G, max_oversubscription: 4.5}
     edge: {ports: 128, port_speed: 800G, max_oversubscription: 4.5}
     bag: {ports: 432, port_speed: 800G}
+
+# FRR runs on all 128 BAG switches, and on these leaves with their pods' spines. `plan` sizes the whole design.
+real:
+  - east-pod1-leaf1                 # the pod that lost-pod cuts off
+  - east-pod1-leaf2
+  - east-pod19                      # a DSF pod beside it
+  - west-pod1-leaf1
+  - west-pod1-leaf2
+
+deadline: 300s
 
 scenarios:
   bag-death:

@@ -7,17 +7,21 @@ alarm, it sends what the leaves' echo would cause. See aggregation.j2.
 """
 
 import json
+import socket
 import socketserver
 import subprocess
 import sys
 import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from exabgp_agent import Speaker, keep_advertising
+from exabgp_agent import ADVERTISEMENT_INTERVAL_S, Speaker, advertise
 
 IDLE_SOCKET = Path("/run/fabriclab/idle.sock")
-CARRIER_INTERVAL_S = 0.25
+LINK_EVENTS = 1
+CONFIGURATION_CHANGE = 6
 ONLY_KEEPALIVES = (0, 19, 38)
 
 
@@ -50,25 +54,48 @@ class StandIn(Speaker):
         while True:
             self.changed.clear()
             self.decide()
-            self.changed.wait(CARRIER_INTERVAL_S if any(self.heard.values()) else None)
+            self.changed.wait()
+
+    def watch_links(self) -> None:
+        with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as kernel:
+            kernel.bind((0, LINK_EVENTS))
+            while True:
+                with suppress(OSError):  # An overflow is news of a change too.
+                    kernel.recv(1)
+                self.changed.set()
 
     def decide(self) -> bool:
         """Whether something has yet to reach a neighbour."""
         with self.deciding:
             self.serve([])  # Its answer follows every event that ExaBGP has read.
-            before, self.raised = self.raised, self.alarms()
+            working = with_carrier()
+            # ExaBGP does not watch its links, and these sessions have no hold time.
+            if dead := [peer for peer in self.connected.copy() if self.script["links"][peer] not in working]:
+                self.ask([f"neighbor {peer} teardown {CONFIGURATION_CHANGE}" for peer in dead])
+            before, self.raised = self.raised, self.alarms(working)
             commands = list(self.script["start"]) if before is None else []
             for alarm in sorted(self.raised ^ (before or set())):
                 commands += self.script["alarms"][alarm]["raised" if alarm in self.raised else "cleared"]
             if commands and not self.serve(commands)["accepted"]:
                 self.refused = True
-            return bool(commands or self.unsent & self.connected)
+            return bool(dead or commands or self.unsent & self.connected)
 
-    def alarms(self) -> set[str]:
-        """ExaBGP keeps the routes of a dead link until its hold time is over, which a router would not."""
-        heard = self.heard
-        working = with_carrier() if any(heard.values()) else set()
-        return {alarm for peer, alarms in heard.items() if self.script["links"][peer] in working for alarm in alarms}
+    def alarms(self, working: set[str]) -> set[str]:
+        """Those that are heard on these interfaces."""
+        links = self.script["links"]
+        return {alarm for peer, alarms in self.heard.items() if links[peer] in working for alarm in alarms}
+
+    def invite(self) -> None:
+        """Only a router without a session needs an advertisement, and there may be a hundred."""
+        address = self.script["address"]
+        while True:
+            for interface in (name for peer, name in self.script["links"].items() if peer not in self.connected):
+                try:
+                    advertise(interface, address)
+                except OSError:
+                    add = ["ip", "address", "replace", f"{address}/64", "dev", interface, "nodad"]
+                    subprocess.run(add, capture_output=True, check=False)
+            time.sleep(ADVERTISEMENT_INTERVAL_S)
 
     def pending(self) -> str:
         if has_unread_updates() or self.decide():
@@ -103,10 +130,8 @@ def main() -> None:
     IDLE_SOCKET.parent.mkdir(exist_ok=True)
     IDLE_SOCKET.unlink(missing_ok=True)
     server = socketserver.UnixStreamServer(str(IDLE_SOCKET), Handler)
-    addresses = dict.fromkeys(script["links"].values(), script["address"])
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    threading.Thread(target=keep_advertising, args=(addresses,), daemon=True).start()
-    threading.Thread(target=stand_in.follow, daemon=True).start()
+    for work in (server.serve_forever, stand_in.invite, stand_in.watch_links, stand_in.follow):
+        threading.Thread(target=work, daemon=True).start()
     stand_in.listen()
 
 

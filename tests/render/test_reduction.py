@@ -81,7 +81,6 @@ def stand_in(monkeypatch):
     for folder in (IMAGES, POLICIES):
         monkeypatch.syspath_prepend(folder)
     module = importlib.import_module("stand_in")
-    monkeypatch.setattr(module, "with_carrier", lambda: {"eth1", "eth2"})
     return module.StandIn({"links": {"a": "eth1", "b": "eth2", "dead": "eth3"}, "alarms": {ALARM: {}}})
 
 
@@ -109,4 +108,4 @@ def event(peer, what, prefix=ALARM):
 def test_the_alarm_is_raised_while_a_working_neighbour_sends_it(stand_in, events, raised):
     for each in events:
         stand_in._note(event(*each))
-    assert stand_in.alarms() == ({ALARM} if raised else set())
+    assert stand_in.alarms({"eth1", "eth2"}) == ({ALARM} if raised else set())

@@ -112,10 +112,11 @@ def _refuse_expectation(section: ExpectationSection, intent: Intent, reduction: 
     with (place / key).blamed():
         if not isinstance(body, PairSection):
             _require_real(body.node, reduction, _TABLE)
-            neighbor = body.via if isinstance(body, PathSection) else body.to
-            if neighbor in reduction.stand_in_for:
-                raise InputError(f"{neighbor} does not run; the neighbour is {reduction.stand_in_for[neighbor]}")
-            if isinstance(body, PathSection) and body.bandwidth is not None and reduction.bundles:
+            if not isinstance(body, PathSection):
+                _require_real(body.to, reduction, "a stand-in is sent nothing but the aggregation alarm")
+            elif body.via in reduction.stand_in_for:
+                raise InputError(f"{body.via} does not run; the neighbour is {reduction.stand_in_for[body.via]}")
+            elif body.bandwidth is not None and reduction.bundles:
                 raise InputError("a route carries another bandwidth over a bundle than over each of its links")
             return
         _require_real(body.source, reduction, _SENDER)

@@ -2,8 +2,10 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from ipaddress import ip_network
+from typing import Any
 
 from ...model.errors import InputError
 from ...model.fabric import NodeKind
@@ -28,12 +30,12 @@ def attach_stand_in(topology: Topology, stand_in: StandIn, routers: Mapping[str,
     name, members = stand_in.node.name, frozenset(stand_in.members)
     nodes, own = dict(topology.nodes), peerings(name, topology.links)
     config = [f"process agent {{\n  run python3 {_PROGRAM} {_ROUTES};\n  encoder json;\n}}\n"]
+    script = _script(stand_in, own, Routes(routers, ucmp.rule == "cumulative"), ucmp)
     for peering in own:
         router = routers[peering.router.node]
         first = routers[next(each.node for each in router.neighbors if each.node in members)]
         config.append(neighbor_text(peering, _ADDRESS, first.router_id, first.asn, router.asn, _API))
-        nodes[router.name] = _with_session(nodes[router.name], router.asn, peering, name)
-    script = _script(stand_in, own, Routes(routers, ucmp.rule == "cumulative"), ucmp)
+        nodes[router.name] = _with_session(nodes[router.name], router.asn, peering, name, script["alarms"])
     contents = {
         EXABGP_CONF: "\n".join(config).encode(),
         _ROUTES: json.dumps(script, indent=1).encode(),
@@ -44,24 +46,29 @@ def attach_stand_in(topology: Topology, stand_in: StandIn, routers: Mapping[str,
     return replace(topology, nodes=nodes | {name: NodeSpec(name, NodeKind.INJECTOR, files=files)})
 
 
-def _with_session(router: NodeSpec, asn: int, peering: Peering, stand_in: str) -> NodeSpec:
+def _with_session(router: NodeSpec, asn: int, peering: Peering, stand_in: str, alarms: Collection[str]) -> NodeSpec:
     """The policy has already made the stand-in a neighbour like those that it speaks for."""
-    port, config = peering.router.interface, router.files[FRR_CONF]
-    lines = [
-        f"! {stand_in}: ExaBGP",
+    port, config, wanted = peering.router.interface, router.files[FRR_CONF], f"TO-STAND-IN-{peering.router.interface}"
+    lines = [f"! {stand_in}: ExaBGP", "! It is sent only the alarm, because ExaBGP reads slowly."]
+    for ip, version in (("ip", 4), ("ipv6", 6)):
+        entries = [f"permit {alarm}" for alarm in alarms if ip_network(alarm).version == version] or ["deny any"]
+        lines += (f"{ip} prefix-list {wanted} seq {number} {entry}" for number, entry in enumerate(entries, start=1))
+    lines += [
         "! Each of its paths starts with the ASN of the router that would have sent it.",
+        "! One process has many sessions, so a hold timer would only measure the machine's load.",
         f"router bgp {asn}",
         f" no neighbor {port} enforce-first-as",
-        "exit",
-        f"interface {port}",
-        f" ipv6 address {peering.router_address}/64",
-        "exit",
+        f" neighbor {port} timers 0 0",
     ]
+    for version in (4, 6):
+        family = f" address-family ipv{version} unicast"
+        lines += family, f"  neighbor {port} prefix-list {wanted} out", " exit-address-family"
+    lines += "exit", f"interface {port}", f" ipv6 address {peering.router_address}/64", "exit"
     content = config.content + "".join(f"{line}\n" for line in lines).encode()
     return replace(router, files={**router.files, FRR_CONF: replace(config, content=content)})
 
 
-def _script(stand_in: StandIn, own: list[Peering], routes: Routes, ucmp: Ucmp) -> dict[str, object]:
+def _script(stand_in: StandIn, own: list[Peering], routes: Routes, ucmp: Ucmp) -> dict[str, Any]:
     """What stand_in.py reads: the commands to start with, and those for each alarm."""
     receivers: dict[Route, list[str]] = defaultdict(list)
     count = 0
