@@ -4,6 +4,10 @@ import json
 import subprocess
 import sys
 
+from typer.testing import CliRunner
+
+from fabriclab.cli.app import app
+
 COMMAND = [sys.executable, "-m", "fabriclab"]
 
 
@@ -15,6 +19,13 @@ def fabriclab(*words, status=0, **options):
 
 def document(*words, **options):
     return json.loads(fabriclab(*words, "--format", "json", **options).stdout)
+
+
+def invoke(*words, status=0):
+    """The JSON of a verb, run in this process to save a second of imports."""
+    done = CliRunner().invoke(app, [*map(str, words), "--format", "json"], catch_exceptions=False)
+    assert done.exit_code == status, done.output
+    return json.loads(done.stdout)
 
 
 def on(frr):

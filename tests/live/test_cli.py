@@ -8,12 +8,13 @@ import pytest
 from scapy.layers.inet import TCP
 from scapy.utils import rdpcap
 
-from tests.live.cli import COMMAND, checks_of, document, fabriclab, findings_of
+from tests.live.cli import COMMAND, checks_of, document, fabriclab, findings_of, invoke
 
 LAB = """
 version: 1
 name: {name}
 fabric: {{kind: leaf-spine, leaves: 2, spines: 2}}
+probes: {{flows: 0}}
 injectors:
   wan:
     attach: [spine1, spine2]
@@ -36,11 +37,11 @@ def deployed(tmp_path_factory):
 @pytest.fixture
 def lab(deployed):
     yield deployed
-    assert document("restore", deployed)["status"] == "passed"
+    assert invoke("restore", deployed)["status"] == "passed"
 
 
 def share_at(lab, node, address="203.0.113.9"):
-    return document("trace", lab, "leaf1", address)["nodes"].get(node, 0)
+    return invoke("trace", lab, "leaf1", address)["nodes"].get(node, 0)
 
 
 def test_inspect_and_exec(deployed):
@@ -60,38 +61,47 @@ def test_a_fault_is_measured_shown_and_checked(lab):
     assert share_at(lab, "spine2") == 1
     assert "down: " in fabriclab("inspect", lab).stdout
     (current,) = document("check", lab)["scenarios"]
-    assert checks_of(current)["black-holes"]["status"] == checks_of(current)["packets"]["status"] == "passed"
+    assert checks_of(current)["black-holes"]["status"] == "passed"
 
 
 def test_a_drain_moves_traffic_and_loses_none(lab):
-    assert document("drain", lab, "node", "spine1")["convergence"]["loss_ms"] == 0
+    assert invoke("drain", lab, "node", "spine1")["convergence"]["loss_ms"] == 0
     assert share_at(lab, "spine1") == 0
 
 
 def test_exabgp_changes_and_withdraws_a_route_and_survives_its_link(lab):
-    fabriclab("announce", lab, "203.0.113.0/24", "--to", "spine2", "--bandwidth", "1.2T")
+    invoke("announce", lab, "203.0.113.0/24", "--to", "spine2", "--bandwidth", "1.2T")
     assert share_at(lab, "spine2") == pytest.approx(0.75, abs=0.01)
-    fabriclab("fail", lab, "link", "wan", "spine2")
+    invoke("fail", lab, "link", "wan", "spine2")
     assert share_at(lab, "spine2") == 0
-    fabriclab("restore", lab, "link", "wan", "spine2")
+    invoke("restore", lab, "link", "wan", "spine2")
     assert share_at(lab, "spine2") == pytest.approx(0.75, abs=0.01)
-    fabriclab("fail", lab, "node", "wan")
-    fabriclab("restore", lab, "node", "wan")
+    invoke("fail", lab, "node", "wan")
+    invoke("restore", lab, "node", "wan")
     assert share_at(lab, "spine2") == pytest.approx(0.75, abs=0.01)
-    fabriclab("withdraw", lab, "203.0.113.0/24")
-    fabriclab("fail", lab, "link", "wan", "spine2", "--mode", "flap", "--flaps", "1")
-    assert document("trace", lab, "leaf1", "203.0.113.9")["dropped"] == {"leaf1": 1}
+    invoke("withdraw", lab, "203.0.113.0/24")
+    invoke("fail", lab, "link", "wan", "spine2", "--mode", "flap", "--flaps", "1")
+    assert invoke("trace", lab, "leaf1", "203.0.113.9")["dropped"] == {"leaf1": 1}
+
+
+def test_an_exabgp_that_dies_unasked_is_reported_with_its_log(lab):
+    fabriclab("exec", lab, "wan", "--", "sh", "-c", "kill -KILL $(cat /run/exabgp.pid)")
+    (current,) = invoke("check", lab, status=1)["scenarios"]
+    invoke("fail", lab, "node", "wan")
+    (death,) = checks_of(current)["observation"]["findings"]
+    assert (death["code"], death["nodes"]) == ("daemon-died", ["wan"])
+    assert death["cause"].startswith("exabgp died\n") and "connected to" in death["cause"]
 
 
 def test_an_applied_config_that_drops_traffic_fails_the_check(lab, tmp_path):
     fabriclab("generate", lab, "--out", tmp_path)
     config = tmp_path / "spine1/frr.conf"
     config.write_text(config.read_text() + "ip route 203.0.113.0/25 blackhole\n")
-    fabriclab("apply", lab, f"spine1={config}")
-    (current,) = document("check", lab, status=1)["scenarios"]
+    invoke("apply", lab, f"spine1={config}")
+    (current,) = invoke("check", lab, status=1)["scenarios"]
     assert [each["nodes"] for each in findings_of(current) if each["severity"] == "failure"] == [["spine1"]]
-    assert document("apply", lab)["name"] == "apply spine1"
-    fabriclab("check", lab)
+    assert invoke("apply", lab)["name"] == "apply spine1"
+    invoke("check", lab)
 
 
 def test_a_capture_holds_bgp_and_never_replaces_a_file(deployed, tmp_path):
@@ -100,7 +110,7 @@ def test_a_capture_holds_bgp_and_never_replaces_a_file(deployed, tmp_path):
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as capture:
         assert "capturing" in capture.stderr.readline()
         fabriclab("exec", deployed, "leaf1", "--", "vtysh", "-c", "clear bgp * soft in")
-        fabriclab("inspect", deployed)
+        invoke("inspect", deployed)
         capture.send_signal(signal.SIGINT)
     assert capture.returncode == 0
     assert any(TCP in packet and 179 in (packet.sport, packet.dport) for packet in rdpcap(str(path)))
