@@ -19,6 +19,7 @@ router bgp 65001
   neighbor 10.99.0.2 activate
  exit-address-family
 """
+# The aggregate is apart from the network: bgpd 10.3 crashes when it updates a `network` that `summary-only` hides.
 CONFIGS = {
     "verbose": COMMON
     + """ no bgp ebgp-requires-policy
@@ -30,7 +31,7 @@ CONFIGS = {
   neighbor G send-community extended
   no neighbor 10.99.0.2 activate
   redistribute connected route-map M
-  aggregate-address 10.0.0.0/7 summary-only
+  aggregate-address 172.16.0.0/12 summary-only
   network 10.0.0.0/8 route-map M
  exit-address-family
 exit
@@ -46,7 +47,7 @@ no ipv6 forwarding
     "plain": COMMON
     + """ address-family ipv4 unicast
   redistribute connected
-  aggregate-address 10.0.0.0/7
+  aggregate-address 172.16.0.0/12
   network 10.0.0.0/8 route-map M
   no network 10.0.0.0/8
  exit-address-family
