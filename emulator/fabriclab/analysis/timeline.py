@@ -62,11 +62,12 @@ class _LiveFlow(Flow):
         changed = []
         for stop in [stop for node in nodes for stop in self._stops.get(node, ())]:
             old, new = self._moves[stop], self._decide(stop)
-            if new.onward != old.onward or new.ends != old.ends:
+            if new is not old and (new.onward != old.onward or new.ends != old.ends):
                 for target in old.onward:
                     self._senders[target].discard(stop)
                 self._adopt(stop, new)
-                changed.append(stop)
+                if not self._still_delivers(stop, old, new):
+                    changed.append(stop)
         forgotten = []
         while changed:
             stop = changed.pop()
@@ -74,6 +75,21 @@ class _LiveFlow(Flow):
                 forgotten.append(stop)
                 changed += self._senders[stop]
         return forgotten
+
+    def _still_delivers(self, stop: Stop, old: Move, new: Move) -> bool:
+        """Most changes only shift traffic among good paths, and then nothing upstream needs another look."""
+        if self._fates.get(stop) is not ALL_DELIVERED or not new.ends.keys() <= ALL_DELIVERED.keys():
+            return False
+        added = [target for target in new.targets if target not in old.onward]
+        if any(self.fate(target) is not ALL_DELIVERED for target in added):
+            return False
+        return not added or self._upstream(stop).isdisjoint(added)
+
+    def _upstream(self, stop: Stop) -> set[Stop]:
+        found, ring = {stop}, {stop}
+        while ring := set().union(*(self._senders[each] for each in ring)) - found:
+            found |= ring
+        return found
 
     def _adopt(self, stop: Stop, move: Move) -> None:
         self._moves[stop] = move
