@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from ..model.reduction import Reduction, Roles
 from ..model.result import Finding, Severity
 from .base import StepContext, Verdict
-from .wording import counted, listed
+from .wording import counted, coverage, listed
 
 _ROLES_SHOWN = 8
 
@@ -17,12 +17,6 @@ def check(context: StepContext) -> Verdict:
     if reduction is None or context.previous is not None:
         return Verdict(0, "")
     return Verdict(0, coverage(reduction), tuple(_findings(context, reduction)))
-
-
-def coverage(reduction: Reduction) -> str:
-    total = reduction.real_routers + len(reduction.stand_in_for)
-    bundled = ", with their parallel links bundled" if total == reduction.real_routers else ""
-    return f"{reduction.real_routers:,} of {counted(total, 'router')} were real{bundled}"
 
 
 def _findings(context: StepContext, reduction: Reduction) -> Iterator[Finding]:

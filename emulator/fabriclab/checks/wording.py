@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from ..analysis.frr_config import Statement
 from ..analysis.routers import router_of
 from ..model.recording import RouterState, Snapshot
+from ..model.reduction import Reduction
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
@@ -27,3 +28,9 @@ def cite(snapshot: Snapshot, node: str, statement: Statement) -> str:
     """A line of a node's frr.conf, and where it is."""
     router = router_of(snapshot, node)
     return f"`{statement.text}` ({place(router, statement) if router else node})"
+
+
+def coverage(reduction: Reduction) -> str:
+    total = reduction.real_routers + len(reduction.stand_in_for)
+    bundled = ", with their parallel links bundled" if total == reduction.real_routers else ""
+    return f"{reduction.real_routers:,} of {counted(total, 'router')} were real{bundled}"

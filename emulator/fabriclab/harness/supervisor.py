@@ -13,6 +13,7 @@ import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 
 from ..backends.capacity import shortages
@@ -98,6 +99,7 @@ def main(channel: int) -> None:
     owner = socket.socket(fileno=channel)
     owner.set_inheritable(False)
     try:
+        import_module("..backends.netns.backend", __package__)  # The owner is still reading the lab.
         if frame := wire.receive(owner):
             _supervise(owner, decode(Launch, frame.payload))
     except SystemExit:

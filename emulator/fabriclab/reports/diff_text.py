@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ..checks.reduction import coverage
-from ..checks.wording import counted, listed
+from ..checks.wording import counted, coverage, listed
 from ..model.behaviour import BASELINE_STEP, SetupLine
 from ..model.diff import Cause, Change, Diff, Edit, Kind, Rating
 from .text import finding_details, places_text

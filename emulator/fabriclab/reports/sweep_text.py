@@ -5,9 +5,8 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ..checks.reduction import coverage
 from ..checks.sweep import result_findings
-from ..checks.wording import counted
+from ..checks.wording import counted, coverage
 from ..model.load import rounded_speed
 from ..model.result import Finding, Status
 from ..model.sweep import Failure, Outcome, SweepResult

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from heapq import nlargest
 from ipaddress import ip_network
 
-from ..checks.reduction import coverage
-from ..checks.wording import counted, listed
+from ..checks.wording import counted, coverage, listed
 from ..model.result import Convergence, Finding, Loss, RunResult, ScenarioResult, Severity, StepResult
 
 BASELINE = "baseline"

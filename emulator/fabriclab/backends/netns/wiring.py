@@ -1,15 +1,16 @@
-"""Joining nodes with veth pairs. pyroute2 takes ten times as long as `ip`, and a third of a second to import."""
+"""Joining nodes with veth pairs."""
 
-import subprocess
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pyroute2 import IPRoute, NetlinkError
 
 from ...model.errors import FabriclabError
 from ...model.fabric import Link, Port
 from ..linux import in_network
 from .node import NetnsNode
-from .requirements import SEARCH_PATH
 
+_LOOPBACK = 1
 _FIRST_INDEX = 1000  # Clear of the interfaces that a kernel puts into every namespace.
 
 
@@ -17,30 +18,22 @@ def wire(links: Sequence[Link], nodes: Mapping[str, NetnsNode]) -> None:
     # The kernel delays carrier events by up to a second when both ends of a veth have the same index.
     indexes = {port: index for index, port in enumerate((p for link in links for p in link.ports), _FIRST_INDEX)}
 
-    def end(port: Port, mtu: int) -> str:
+    def end(port: Port, mtu: int) -> dict[str, Any]:
         # A fixed address gives the same link-local next hops in every run.
         address = f"aa:c1:ab:{indexes[port].to_bytes(3).hex(':')}"
-        return f"name {port.interface} index {indexes[port]} address {address} mtu {mtu}"
+        network = nodes[port.node].network
+        return {"ifname": port.interface, "index": indexes[port], "address": address, "mtu": mtu, "net_ns_fd": network}
 
-    turn = {name: position for position, name in enumerate(nodes)}
-    to_create: dict[str, list[tuple[Port, Port, int]]] = defaultdict(list)
-    for link in links:
-        near, far = sorted(link.ports, key=lambda port: turn[port.node])
-        to_create[near.node].append((near, far, link.mtu))
+    with IPRoute() as netlink:
+        for link in links:
+            # pyroute2's short form, `peer=`, has no place for an index.
+            far = end(link.b, link.mtu)
+            peer = {"index": far.pop("index"), "attrs": [(f"IFLA_{key.upper()}", value) for key, value in far.items()]}
+            try:
+                netlink.link("add", kind="veth", **end(link.a, link.mtu), VETH_INFO_PEER=peer)
+            except NetlinkError as error:
+                raise FabriclabError(f"cannot create the link {link}: {error.args[-1]}") from error
     for name, node in nodes.items():
-        commands = [
-            f"link add {end(near, mtu)} type veth peer {end(far, mtu)} netns /proc/self/fd/{nodes[far.node].network}"
-            for near, far, mtu in to_create[name]
-        ]
-        commands += [f"link set dev {interface} up" for interface in ("lo", *node.ports)]
-        with in_network(node.network):
-            done = subprocess.run(
-                ["ip", "-batch", "-"],
-                input="\n".join(commands) + "\n",
-                capture_output=True,
-                text=True,
-                env={"PATH": SEARCH_PATH},
-                pass_fds=[nodes[far.node].network for _, far, _ in to_create[name]],
-            )
-        if done.returncode:
-            raise FabriclabError(f"cannot create the links of {name}: {done.stderr.splitlines()[0]}")
+        with in_network(node.network), IPRoute() as netlink:
+            for index in (_LOOPBACK, *(indexes[Port(name, port)] for port in node.ports)):
+                netlink.link("set", index=index, state="up")
