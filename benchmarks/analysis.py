@@ -12,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 from fabriclab.checks import black_holes, loops
 from fabriclab.checks.base import StepContext
+from fabriclab.model.collector import collector_paused
 from fabriclab.model.fabric import Fabric, Link, Node, Port
 from fabriclab.model.intent import Endpoint, Intent
 from fabriclab.model.kernel import MAIN_TABLE, HopGroup, Interface, KernelState, NextHop, RouteTable
@@ -81,7 +82,8 @@ def run(routers: int, case: str) -> tuple[float, float]:
     """Processor seconds, and peak GiB."""
     context = record(routers, BROKEN.get(case))
     started = time.process_time()
-    verdicts = black_holes.check(context), loops.check(context)
+    with collector_paused():  # As when a step is judged.
+        verdicts = black_holes.check(context), loops.check(context)
     seconds = time.process_time() - started
     found = [(finding.code, finding.nodes) for verdict in verdicts for finding in verdict.findings]
     if found != ([("forwarding-off", (BROKEN[case],))] if case in BROKEN else []):

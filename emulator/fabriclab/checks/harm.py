@@ -1,6 +1,5 @@
 """Gathering the traffic that one cause hurts, and saying who that is."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -18,7 +17,7 @@ from .wording import counted, listed
 Key = TypeVar("Key", bound=Hashable)
 
 
-@dataclass
+@dataclass(eq=False)
 class Harm:
     context: StepContext
     example: tuple[Source, int, Outcome]
@@ -89,27 +88,24 @@ def gather(
     """The harm under each key. Outcomes without a key are left out."""
     harms: dict[Key, Harm] = {}
     for shortfall in shortfalls:
-        touched: set[Key] = set()
+        touched: set[Harm] = set()
         for source, fate in shortfall.fates.items():
-            shares: dict[Key, float] = defaultdict(float)
-            examples: dict[Key, Outcome] = {}
+            hurt: dict[Harm, tuple[float, Outcome]] = {}
             for outcome, share in fate.items():
                 if (key := key_of(shortfall, source, outcome)) is not None:
-                    if key not in harms:
-                        harms[key] = Harm(context, (source, shortfall.classes[0], outcome))
-                    harms[key].outcomes[outcome] = None
-                    shares[key] += share
-                    examples[key] = outcome
-            for key, share in shares.items():
-                harm = harms[key]
+                    if (harm := harms.get(key)) is None:
+                        harm = harms[key] = Harm(context, (source, shortfall.classes[0], outcome))
+                    harm.outcomes[outcome] = None
+                    hurt[harm] = share + (hurt[harm][0] if harm in hurt else 0), outcome
+            for harm, (share, outcome) in hurt.items():
                 if share > harm.most + 1e-9 or not harm.most:
-                    harm.example = source, shortfall.classes[0], examples[key]
+                    harm.example = source, shortfall.classes[0], outcome
                 harm.most, harm.least = max(harm.most, share), min(harm.least, share)
                 harm.sources[source] = None
-            touched.update(shares)
-        for key in touched:
-            harms[key].classes.update(shortfall.classes)
-            harms[key].owners.update(dict.fromkeys(shortfall.owners))
+            touched.update(hurt)
+        for harm in touched:
+            harm.classes.update(shortfall.classes)
+            harm.owners.update(dict.fromkeys(shortfall.owners))
     return harms
 
 

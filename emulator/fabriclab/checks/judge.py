@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ..model.collector import collector_paused
 from ..model.intent import Waiver
 from ..model.recording import Recording, ScenarioRecord, StepRecord
 from ..model.result import CheckResult, Finding, RunResult, ScenarioResult, Severity, Status, StepResult, worst
@@ -53,6 +54,7 @@ def judge(recording: Recording) -> RunResult:
     return RunResult(recording.lab, tuple(scenarios), recording.environment.versions, recording.intent.reduction)
 
 
+@collector_paused()
 def judge_step(recording: Recording, previous: StepRecord | None, record: StepRecord) -> StepResult:
     context = StepContext(recording, previous, record)
     verdicts = {name: check(context) for name, check in CHECKS.items()}
