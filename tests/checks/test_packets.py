@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from fabriclab.analysis.probe_plan import full_size_bursts, small_bursts, watched_routes
+from fabriclab.analysis.probe_plan import forwarded_bursts, full_size_bursts, small_bursts, watched_routes
 from fabriclab.checks import packets
 from fabriclab.checks.base import StepContext
 from fabriclab.model.kernel import MAIN_TABLE
@@ -29,9 +29,9 @@ def outcome(delivered=1000, size=SMALL_PACKET, lost_at=(), **sent_from):
     return BurstOutcome(Burst(ROUTE, 1000, size), delivered, ports, tuple((port(name), n) for name, n in lost_at))
 
 
-def verdict(net, *bursts):
-    context = net.context()
-    return packets.check(replace(context, record=replace(context.record, packets=PacketRecord(bursts))))
+def verdict(net, *bursts, forwarded=()):
+    context, sent = net.context(), PacketRecord(bursts, forwarded=forwarded)
+    return packets.check(replace(context, record=replace(context.record, packets=sent)))
 
 
 def found(verdict):
@@ -62,15 +62,30 @@ def test_a_split_far_from_the_weights_is_a_disagreement():
 
 
 POLARISED = outcome(a_b=500, a_c=500, b_one=500)
+SPREAD = outcome(a_b=480, a_c=520, b_one=250, b_two=230, c_z=520)
 
 
 def test_equal_seeds_are_named_as_polarisation():
     assert found(verdict(two_tiers(("7", "7")), POLARISED)) == [("polarisation", "failure", ("b", "a"))]
 
 
-def test_equal_seeds_that_the_sources_own_packets_cannot_show_are_a_warning():
-    spread = outcome(a_b=480, a_c=520, b_one=250, b_two=230, c_z=520)
-    assert found(verdict(two_tiers(("7", "7")), spread)) == [("polarisation", "warning", ("b", "a"))]
+@pytest.mark.parametrize(
+    ("forwarded", "findings"),
+    [
+        (POLARISED, [("polarisation", "failure", ("b", "a"))]),
+        (SPREAD, []),
+        (outcome(0), [("polarisation", "warning", ("b", "a"))]),
+    ],
+)
+def test_packets_that_the_source_forwards_decide_what_its_own_cannot_show(forwarded, findings):
+    assert found(verdict(two_tiers(("7", "7")), SPREAD, forwarded=(forwarded,))) == findings
+
+
+@pytest.mark.parametrize(("seeds", "senders"), [(("7", "7"), ["198.18.0.1"]), (("7", "8"), []), (None, [])])
+def test_the_source_is_given_packets_to_forward_only_where_seeds_are_equal(seeds, senders):
+    context = two_tiers(seeds).context()
+    bursts = forwarded_bursts(context.intent, context.snapshot, [SPREAD, SPREAD])
+    assert [burst.route.source_address for burst in bursts if burst.forwarded] == senders
 
 
 def test_a_kernel_without_seeds_is_compared_at_the_first_tier_only():

@@ -1,11 +1,14 @@
 """Which packets to send. The model covers every pair; packets sample it, and cover all that it cannot judge."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from ipaddress import ip_address, ip_network
 from itertools import islice, product
 
+from ..model.fabric import NodeKind
 from ..model.intent import Endpoint, Intent
-from ..model.packets import SMALL_PACKET, Burst, BurstOutcome, Route
+from ..model.packets import HASH_SEED, SMALL_PACKET, Burst, BurstOutcome, Route
 from ..model.recording import Snapshot
 from .address_plan import Owner, Source, interface_prefixes
 from .forwarding import Forwarding
@@ -17,6 +20,8 @@ SAMPLED_PAIRS = 32
 """In each family: between endpoints, and again towards announced prefixes."""
 LOSSY_PAIRS = 16
 UNKNOWN_PAIRS = 4096
+FORWARDED_FLOWS = 2048
+_FOREIGN_SOURCE = "198.18.0.1"  # Set aside for tests. Linux does not forward IPv4 from one of its own addresses.
 
 _Pair = tuple[Source, tuple[Owner, ...], Sequence[int]]
 """A source, and some classes of addresses with their owners."""
@@ -53,6 +58,26 @@ def full_size_bursts(intent: Intent, snapshot: Snapshot, small: Iterable[BurstOu
         for outcome in small
         if outcome.delivered == outcome.burst.flows and (route := outcome.burst.route).source != route.destination
     )
+
+
+def forwarded_bursts(intent: Intent, snapshot: Snapshot, small: Iterable[BurstOutcome]) -> tuple[Burst, ...]:
+    """One through each router that spread a source's flows further, and has that source's hash seed."""
+    routes: dict[str, Route] = {}
+    for outcome in small:
+        route, exits = outcome.burst.route, Counter(port.node for port, _ in outcome.sent_from)
+        sender = route.source_address if ":" in route.address else _FOREIGN_SOURCE
+        for node in exits if exits.pop(route.source, 0) > 1 else ():
+            if exits[node] > 1 and may_hash_alike(intent, snapshot, route.source, node):
+                routes.setdefault(node, replace(route, source_address=sender))
+    return tuple(Burst(each, FORWARDED_FLOWS, SMALL_PACKET, forwarded=True) for each in dict.fromkeys(routes.values()))
+
+
+def may_hash_alike(intent: Intent, snapshot: Snapshot, source: str, later: str) -> bool:
+    """They have one seed, and the source also forwards. Its own packets, which Linux hashes otherwise, hide that."""
+    states = (snapshot.nodes.get(each) for each in (source, later))
+    first, second = (state.kernel.sysctls.get(HASH_SEED) if state else None for state in states)
+    node = intent.fabric.nodes[source]
+    return first is not None and first == second and node.kind is NodeKind.ROUTER and node.tier != 0
 
 
 def watched_routes(intent: Intent, endpoints: Sequence[Endpoint], snapshot: Snapshot) -> tuple[Route, ...]:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ..analysis.probe_plan import may_hash_alike
 from ..analysis.sampling import is_plausible
 from ..model.fabric import NodeKind, Port
-from ..model.packets import BurstOutcome, Route
+from ..model.packets import HASH_SEED, BurstOutcome, Route
 from ..model.result import Finding, Severity
 from .base import StepContext, Verdict
 from .wording import counted, listed
 
-_SEED = "ipv4/fib_multipath_hash_seed"  # One seed serves both families.
 _SOURCE_PORT_FIELD = 0x10
 _OWN_SEEDS = "give each router its own net.ipv4.fib_multipath_hash_seed"
 
@@ -33,7 +33,9 @@ class _Split:
         return all(is_plausible(self.flows.get(each, 0), total, self.shares.get(each, 0.0)) for each in interfaces)
 
 
-def compare_splits(context: StepContext, outcomes: Sequence[BurstOutcome]) -> Verdict:
+def compare_splits(
+    context: StepContext, outcomes: Sequence[BurstOutcome], forwarded: Sequence[BurstOutcome]
+) -> Verdict:
     compared, excuses = 0, set()
     findings: dict[str, Finding] = {}
     doubts: dict[str, Finding] = {}
@@ -46,6 +48,11 @@ def compare_splits(context: StepContext, outcomes: Sequence[BurstOutcome]) -> Ve
             findings[split.node] = _finding(context, split)
         elif _hashes_as_source(context, split):
             doubts.setdefault(split.node, _unseen_polarisation(split))
+    for split in (split for outcome in forwarded for split in _splits(context, outcome)):
+        if _hashes_as_source(context, split) and not _excuse(context, split):
+            doubts.pop(split.node, None)
+            if not split.plausible:
+                findings.setdefault(split.node, _finding(context, split))
     summary = [counted(compared, "split")] if compared else []
     summary += [f"splits not compared {excuse}" for excuse in sorted(excuses)]
     return Verdict(compared, "; ".join(summary), tuple((doubts | findings).values()))
@@ -103,7 +110,7 @@ def _excuse(context: StepContext, split: _Split) -> str | None:
     fields = int(kernel.sysctls.get(f"{family}/fib_multipath_hash_fields", "0"), 0)
     if not (policy == "1" or (policy == "3" and fields & _SOURCE_PORT_FIELD)):
         return "where the hash policy ignores ports"
-    if split.earlier and _SEED not in kernel.sysctls:
+    if split.earlier and HASH_SEED not in kernel.sysctls:
         return "beyond the first tier, since this kernel has no hash seed for each router"
     addresses = (address for name in split.shares for address in kernel.interfaces[name].addresses)
     if any(address.partition("/")[0] == split.route.source_address for address in addresses):
@@ -112,13 +119,9 @@ def _excuse(context: StepContext, split: _Split) -> str | None:
 
 
 def _hashes_as_source(context: StepContext, split: _Split) -> bool:
-    """Both have a choice and one seed, and the source also forwards other nodes' packets."""
     source = split.route.source
-    if len(split.shares) < 2 or source not in split.earlier:
-        return False
-    node = context.intent.fabric.nodes[source]
-    seeds = {context.snapshot.nodes[each].kernel.sysctls.get(_SEED) for each in (source, split.node)}
-    return len(seeds) == 1 and node.kind is NodeKind.ROUTER and node.tier != 0
+    both_choose = len(split.shares) > 1 and source in split.earlier
+    return both_choose and may_hash_alike(context.intent, context.snapshot, source, split.node)
 
 
 def _unseen_polarisation(split: _Split) -> Finding:
@@ -128,7 +131,7 @@ def _unseen_polarisation(split: _Split) -> Finding:
         Severity.WARNING,
         (split.node, source),
         f"{split.node} has the hash seed of {source}, so flows that {source} forwards to it may not spread",
-        cause="probes do not show it, because Linux hashes a node's own packets in another way",
+        cause=f"Linux hashes a node's own packets in another way, and no probe that {source} was to forward got there",
         advice=_OWN_SEEDS,
     )
 
@@ -140,7 +143,7 @@ def _finding(context: StepContext, split: _Split) -> Finding:
         for name in sorted(split.shares.keys() | split.flows.keys())
     )
     message = f"{split.node} split {total} flows from {split.route.source} to {split.route.address} as {listed(seen)}"
-    seeds = {node: context.snapshot.nodes[node].kernel.sysctls.get(_SEED) for node in (split.node, *split.earlier)}
+    seeds = {node: context.snapshot.nodes[node].kernel.sysctls.get(HASH_SEED) for node in (split.node, *split.earlier)}
     twins = [node for node in split.earlier if seeds[node] == seeds[split.node]]
     if twins and split.flows.keys() <= split.shares.keys():
         return Finding(

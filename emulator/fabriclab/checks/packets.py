@@ -19,7 +19,7 @@ def check(context: StepContext) -> Verdict:
         return Verdict(0, "no probes were sent")
     small = [outcome for outcome in packets.bursts if outcome.burst.size == SMALL_PACKET]
     full_size = [outcome for outcome in packets.bursts if outcome.burst.size != SMALL_PACKET]
-    parts = compare_splits(context, small), compare_windows(context, packets.streams)
+    parts = compare_splits(context, small, packets.forwarded), compare_windows(context, packets.streams)
     flows = sum(outcome.burst.flows for outcome in small)
     summary = [f"{counted(flows, 'flow')} on {counted(len(small), 'route')}", *(part.summary for part in parts)]
     findings = [*_disagreements(context, small), *size_findings(context, full_size)]

@@ -6,6 +6,7 @@ from .fabric import Port
 
 SMALL_PACKET = 128
 STREAM_FLOWS = 32
+HASH_SEED = "ipv4/fib_multipath_hash_seed"  # One seed serves both families.
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Burst:
     size: int
     patient: bool = False
     """Every packet should arrive, so missing ones are given the time that neighbour discovery may take."""
+    forwarded: bool = False
+    """The source receives the packets and forwards them, and does not send them itself."""
 
 
 @dataclass(frozen=True)
@@ -72,3 +75,5 @@ class StreamOutcome:
 class PacketRecord:
     bursts: tuple[BurstOutcome, ...] = ()
     streams: tuple[StreamOutcome, ...] = ()
+    forwarded: tuple[BurstOutcome, ...] = ()
+    """These only test for polarisation: where they went counts, and not whether they arrived."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ...model.fabric import Port
 from ...model.packets import Burst, BurstOutcome
+from .forwarded import hand_to_source
 from .receivers import Receivers
 from .roce import BURST_PORTS, Sighting, open_flows, payload
 
@@ -59,6 +60,10 @@ def send_bursts(bursts: Sequence[Burst], receivers: Receivers, delay_s: float) -
 
     for queue_pair, tally in tallies.items():
         route, ports = tally.burst.route, BURST_PORTS[: tally.burst.flows]
+        if tally.burst.forwarded:
+            for _ in hand_to_source(tally.burst, queue_pair, ports):
+                collect()
+            continue
         for first in range(0, len(ports), _BATCH):
             for number, flow in enumerate(open_flows(route, ports[first : first + _BATCH]), first):
                 flow.send(payload(route, tally.burst.size, queue_pair, number))

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import BinaryIO, Self
 
 from ...analysis.endpoints import endpoints
-from ...analysis.probe_plan import full_size_bursts, small_bursts, watched_routes
+from ...analysis.probe_plan import forwarded_bursts, full_size_bursts, small_bursts, watched_routes
 from ...model.codec import decode, encode
 from ...model.errors import FabriclabError
 from ...model.packets import Burst, BurstOutcome, PacketRecord, StreamOutcome
@@ -51,7 +51,8 @@ class Witness:
             return record
         small = self.send(small_bursts(self._intent, self._endpoints, record.snapshot))
         full_size = self.send(full_size_bursts(self._intent, record.snapshot, small))
-        return replace(record, packets=PacketRecord(small + full_size, streams))
+        forwarded = self.send(forwarded_bursts(self._intent, record.snapshot, small))
+        return replace(record, packets=PacketRecord(small + full_size, streams, forwarded))
 
     def send(self, bursts: tuple[Burst, ...]) -> tuple[BurstOutcome, ...]:
         return self._ask(prober.Request(bursts)).bursts if bursts else ()
