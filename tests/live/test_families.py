@@ -1,9 +1,12 @@
-"""Each family on real FRR: bundled labs, and large shapes scaled down. test_load.py runs `stripes` and `bag-spread`."""
+"""Each family on real FRR, scaled down. test_load.py runs `stripes` and `bag-spread`; tests/soak runs them all."""
 
 import json
 
 import pytest
 
+from fabriclab.api import Status
+
+FEW_PROBES = {"probes.flows": 8}
 FAT_TREE = """
 fabric: {kind: fat-tree, ip: ipv4, cores: 2, uplinks: 2 x 400G, first_asn: 65001}
 expect:
@@ -36,7 +39,7 @@ fabric:
 def small(fabriclab, tmp_path):
     def start(text):
         (tmp_path / "lab.yml").write_text(f"version: 1\nname: small\n{text}")
-        return fabriclab(tmp_path / "lab.yml")
+        return fabriclab(tmp_path / "lab.yml", FEW_PROBES)
 
     return start
 
@@ -45,9 +48,29 @@ def split(source, destination, **shares):
     return [{"split": {"from": source, "to": destination, "shares": shares}}]
 
 
-@pytest.mark.parametrize("lab", ["storage-frontend", "routed-hosts", "torus", "bag-hub"])
-def test_a_bundled_lab_passes_its_scenarios(fabriclab, lab):
-    fabriclab(lab).run().assert_passed()
+def test_the_front_end_stays_apart_while_routes_move(fabriclab):
+    outcome = fabriclab("storage-frontend", FEW_PROBES).fail(
+        "node spine2", expect=split("leaf1", "storage1", spine1="100%")
+    )
+    outcome.assert_passed()
+    assert outcome.checks["isolation"] is outcome.checks["load"] is Status.PASSED
+
+
+def test_a_routed_server_survives_the_loss_of_a_leaf(fabriclab):
+    both_ways = split("server1", "server3", leaf2="100%") + split("server3", "server1", leaf2="100%")
+    fabriclab("routed-hosts", FEW_PROBES).fail("node leaf1", expect=both_ways).assert_passed()
+
+
+def test_bag_hub_survives_the_crossed_failure(fabriclab):
+    lab = fabriclab("bag-hub", FEW_PROBES)
+    lab.fail("link east-bag1 east-pod2-edge1").assert_passed()
+    crossed = split("west-pod1-leaf1", "east-pod2-zone1", **{"east-bag2": "100%"})
+    lab.fail("link east-bag2 east-pod1-spine2", expect=crossed).assert_passed()
+
+
+def test_neighbours_in_a_torus_go_the_other_way_round(small):
+    other_way = split("node1-1-1", "node2-1-1", **{"node3-1-1": "100%"})
+    small("fabric: {kind: torus, x: 3, y: 2, z: 2}").fail("link node1-1-1 node2-1-1", expect=other_way).assert_passed()
 
 
 def test_a_fat_tree_reaches_a_rack_by_its_backup_path(small):
@@ -66,7 +89,7 @@ def test_units_under_cores_survive_the_death_of_one(small):
 
 
 def test_128_way_ecmp_reaches_the_kernel(small):
-    lab = small("fabric: {kind: leaf-spine, leaves: 2, spines: 8, uplinks: 16 x 400G}")
+    lab = small("fabric: {kind: leaf-spine, leaves: 2, spines: 4, uplinks: 32 x 400G}")
     for family, prefix in (("-4", "10.0.2.0/24"), ("-6", "fd00:0:0:2::/64")):
         (route,) = json.loads(lab.exec("leaf1", ["ip", "-json", family, "route", "show", prefix]).stdout)
         assert len({hop["dev"] for hop in route["nexthops"] if "dead" not in hop["flags"]}) == 128

@@ -10,7 +10,6 @@ import pytest
 from benchmarks.ucmp import load_of, long_haul_failures, running
 from fabriclab.analysis.probe_plan import watched_routes
 from fabriclab.checks.judge import judge, judge_step
-from fabriclab.harness.probes.witness import Witness
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.packets import SMALL_PACKET, Burst, Probing
 from fabriclab.model.result import Status
@@ -20,7 +19,7 @@ from tests.live.cli import checks_of, document
 from tests.machine import require
 
 FLOWS = 10_000
-PROBES = "probes.flows=64"
+PROBES = "probes.flows=8"
 G = 10**9
 SEED = "/proc/sys/net/ipv4/fib_multipath_hash_seed"
 
@@ -36,10 +35,10 @@ fabric:
 traffic:
   demands: {out: {pattern: region-to-region, from: near, to: far}}
 """
-TWO_TRANSIT_TIERS = """
+THREE_CHOICES = """
 version: 1
-name: two-tiers
-fabric: {kind: routed-hosts, racks: 2, servers_per_rack: 1, gpus_per_server: 1, spines: 2}
+name: three-choices
+fabric: {kind: fat-tree, leaves: 1, cores: 2}
 """
 PLAIN_ECMP = """
 version: 1
@@ -69,8 +68,7 @@ def routes_between(runner, pairs):
 def send(runner, routes):
     """At least 10,000 flows, shared equally among the routes."""
     each = -(-FLOWS // len(routes))
-    with Witness(runner.live, runner.recording) as witness:
-        outcomes = witness.send(tuple(Burst(route, each, SMALL_PACKET, patient=True) for route in routes))
+    outcomes = runner.witness.send(tuple(Burst(route, each, SMALL_PACKET, patient=True) for route in routes))
     assert [outcome.delivered for outcome in outcomes] == [each] * len(routes)
     return outcomes
 
@@ -122,42 +120,30 @@ def test_a_switch_that_loses_one_of_four_uplinks_gets_three_fifteenths(frr, tmp_
     assert load.of_optimum >= 0.95
 
 
-def assert_95_percent_after_each(runner, failures):
-    """The optimum is all the long haul that is left, in both directions."""
-    capacity = sum(link.speed for link in runner.recording.intent.fabric.links if link.long_haul)
-    plain_ecmp = []
-    for link, load in failures:
-        assert load.optimum == pytest.approx(2 * (capacity - link.speed)), link
-        assert load.of_optimum >= 0.95, link
-        plain_ecmp.append(load.ecmp / load.optimum)
-    assert len(plain_ecmp) == 3
-    assert min(plain_ecmp) < 0.7
-    return load
-
-
-def assert_scenarios_pass(runner, name):
-    result = judge(runner.run_all(load_lab(name).scenarios))
+def assert_scenario_passes(runner, lab, name):
+    result = judge(runner.run_all(each for each in load_lab(lab).scenarios if each.name == name))
     assert [code for each in result.scenarios for step in each.steps for code in failures_of(step)] == []
-    assert result.status is Status.PASSED and len(result.scenarios) > 1
+    assert result.status is Status.PASSED and len(result.scenarios) == 2
 
 
-def test_bag_keeps_95_percent_of_the_optimum_after_any_long_haul_failure():
-    with running("bag") as runner:
-        assert_95_percent_after_each(runner, islice(long_haul_failures(runner), 3))
-
-
-def test_bag_spread_passes_keeps_95_percent_and_agrees_with_the_counters():
+def test_bag_spread_survives_the_crossed_failure_keeps_95_percent_and_agrees_with_the_counters():
     with running("bag-spread", PROBES) as runner:
-        assert_scenarios_pass(runner, "bag-spread")
+        assert_scenario_passes(runner, "bag-spread", "crossed-failure")
+        capacity = sum(link.speed for link in runner.recording.intent.fabric.links if link.long_haul)
+        plain_ecmp = []
         # These are east-bag1's links. east-bag2's mirror them.
-        load = assert_95_percent_after_each(runner, islice(long_haul_failures(runner), 3))
+        for link, load in islice(long_haul_failures(runner), 3):
+            assert load.optimum == pytest.approx(2 * (capacity - link.speed)), link
+            assert load.of_optimum >= 0.95, link
+            plain_ecmp.append(load.ecmp / load.optimum)
+        assert plain_ecmp == pytest.approx([2 / 3, 4 / 7, 4 / 7])
         assert_counters_agree(runner, load)
 
 
 @pytest.fixture(scope="module")
 def stripes():
     with running("stripes", PROBES) as runner:
-        assert_scenarios_pass(runner, "stripes")
+        assert_scenario_passes(runner, "stripes", "link-failure")
         return runner.recording
 
 
@@ -184,15 +170,23 @@ def test_plain_ecmp_fails_a_limit_and_is_told_why(tmp_path):
     assert [(each["code"], each["node"]) for each in load["shortfalls"]] == [("equal-weights", "leaf1")]
 
 
-def test_equal_hash_seeds_polarise_the_second_tier(tmp_path):
+@pytest.mark.parametrize("ip", ["ipv4", "ipv6"])
+def test_equal_hash_seeds_polarise_the_later_tier(tmp_path, ip):
     require(Path(SEED).exists(), "a kernel with a hash seed for each namespace (Linux 6.11)")
 
     def findings(record):
         checks = judge_step(runner.recording, None, record).checks
-        return [(each.code, each.nodes) for check in checks if check.name == "packets" for each in check.findings]
+        found = (each for check in checks if check.name == "packets" for each in check.findings)
+        return {(each.code, each.severity, *each.nodes) for each in found}
 
-    with running(written(tmp_path, TWO_TRANSIT_TIERS), "probes.flows=256") as runner:
-        assert findings(runner.recording.baseline) == []
-        for node in ("leaf1", "leaf2", "spine1"):
-            runner.live.run(node, ["sh", "-c", f"echo 7 > {SEED}"]).check_returncode()
-        assert findings(runner.perform(Step("look"))) == [("polarisation", ("spine1", "leaf1", "leaf2"))]
+    def findings_once_alike(seed, *nodes):
+        for node in nodes:
+            runner.live.run(node, ["sh", "-c", f"echo {seed} > {SEED}"]).check_returncode()
+        return findings(runner.perform(Step("look")))
+
+    with running(written(tmp_path, THREE_CHOICES), f"fabric.ip={ip}", "probes.flows=512") as runner:
+        assert findings(runner.recording.baseline) == set()
+        behind_the_source = {("polarisation", "failure", "pod1-spine1", "pod1-leaf1")}
+        assert findings_once_alike(7, "pod1-leaf1", "pod1-spine1") == behind_the_source
+        further_on = {("polarisation", "failure", "core1", "pod1-spine1", "pod1-spine2")}
+        assert findings_once_alike(8, "pod1-spine1", "pod1-spine2", "core1") == further_on

@@ -24,6 +24,8 @@ class Runner:
     recording: Recording
     """The header and the baseline."""
     latest: StepRecord
+    witness: Witness
+    """A lab's probers take turns, so a second one would wait for this one to end."""
 
     def __init__(self, lab: Lab, options: BackendOptions, progress: Progress, deploy_as: str | None = None) -> None:
         self._lab, self._options, self._progress, self._deploy_as = lab, options, progress, deploy_as
@@ -33,14 +35,14 @@ class Runner:
         self._start()
         try:
             baseline = replace(self.latest, step=replace(self.latest.step, expectations=self._lab.expectations))
-            self.recording = replace(self._header, baseline=self._witness.probe(baseline))
+            self.recording = replace(self._header, baseline=self.witness.probe(baseline))
         except BaseException:
             self.__exit__()
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._witness.close()
+        self.witness.close()
         self.live.__exit__(None, None, None)
 
     def run_all(self, scenarios: Iterable[Scenario]) -> Recording:
@@ -65,7 +67,7 @@ class Runner:
 
     def perform(self, step: Step) -> StepRecord:
         try:
-            self.latest = self._witness.perform(step, self.latest.snapshot)
+            self.latest = self.witness.perform(step, self.latest.snapshot)
         except BaseException:
             self._interrupted = True  # Part of the action may hold.
             raise
@@ -82,7 +84,7 @@ class Runner:
         alike = _routing(now) == _routing(start)
         if self._interrupted or self.is_changed or self.latest.unsettled or now.deaths or not alike:
             self._progress("the lab is not back at its baseline; starting it afresh")
-            self._witness.close()
+            self.witness.close()
             self.live.destroy()
             self._start()
             if moving := self.latest.unsettled:
@@ -91,7 +93,7 @@ class Runner:
     def _start(self) -> None:
         self.live = LiveLab.start(self._lab, self._options, deploy_as=self._deploy_as, progress=self._progress)
         self._header = self.live.recording()
-        self._witness = Witness(self.live, self._header)
+        self.witness = Witness(self.live, self._header)
         self.latest, self._interrupted = self._header.baseline, False
 
 

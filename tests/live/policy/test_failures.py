@@ -1,4 +1,4 @@
-"""The crossed failure, in which two planes each lose a different pod. `fabriclab sweep` tries every single failure."""
+"""Long-haul failures, and the crossed failure in which two planes each lose a different pod."""
 
 import pytest
 
@@ -7,10 +7,17 @@ from fabriclab.api import Status
 PLANE_1 = "link east-bag1 east-pod2-spine1"
 PLANE_2 = "link east-bag2 east-pod1-spine2"
 RACKS = ("10.1.1.65", "10.1.2.65", "fd00:1:1:1::1", "fd00:1:2:1::1")
+FEW_PROBES = {"probes.flows": 8}
+LONG_HAUL_LEFT_GBPS = {"east-bag1:eth4 west-bag1": 800, "east-bag1:eth5 west-bag1": 1200, "east-bag2 west-bag2": 1200}
 
 
-def test_conditional_aggregation_survives_it_the_same_way_in_either_order(fabriclab):
-    lab = fabriclab("bag")
+def test_bag_keeps_95_percent_of_the_optimum_and_survives_the_crossed_failure_alike_in_either_order(fabriclab):
+    lab = fabriclab("bag", FEW_PROBES)
+    for link, left in LONG_HAUL_LEFT_GBPS.items():
+        outcome = lab.fail(f"link {link}", load={"min_of_optimum": "95%", "min_bandwidth": f"{1.9 * left:.0f}G"})
+        outcome.assert_passed()
+        assert outcome.checks["load"] is Status.PASSED
+        lab.restore().assert_passed()
 
     def paths_after(*targets):
         for target in targets:
@@ -26,7 +33,7 @@ def test_conditional_aggregation_survives_it_the_same_way_in_either_order(fabric
 
 @pytest.mark.parametrize(("name", "plane_1"), [("bag-spread", PLANE_1), ("bag-hub", "link east-bag1 east-pod2-edge1")])
 def test_static_aggregation_draws_traffic_and_drops_it(fabriclab, name, plane_1):
-    lab = fabriclab(name, {"policy.aggregation.mode": "static"})
+    lab = fabriclab(name, FEW_PROBES | {"policy.aggregation.mode": "static"})
     for target, dropping in ((plane_1, {"east-bag1"}), (PLANE_2, {"east-bag1", "east-bag2"})):
         outcome = lab.fail(target)
         assert outcome.checks["black-holes"] is Status.FAILED

@@ -2,11 +2,13 @@
 
 import pytest
 
+FEW_PROBES = {"probes.flows": 8}
+
 
 @pytest.mark.parametrize("name", ["policy-filters", "policy-states", "policy-count"])
 def test_the_lab_passes(fabriclab, name):
-    fabriclab(name).run().assert_passed()
+    fabriclab(name, FEW_PROBES).run().assert_passed()
 
 
 def test_the_controller_also_works_with_the_second_frr_version(fabriclab, other_frr):
-    fabriclab("policy-capacity", frr=other_frr).run().assert_passed()
+    fabriclab("policy-capacity", FEW_PROBES, frr=other_frr).run().assert_passed()
