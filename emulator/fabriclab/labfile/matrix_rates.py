@@ -48,7 +48,8 @@ class Rates:
         unit = match[3] or self._unit
         if number and not unit:
             raise ValueError(f"{cell!r} has no unit; write one in the cell, as 400G, or in a heading, as `Rate (Gbps)`")
-        return parse_speed(f"{round(number, 15) if number < 10**12 else int(number):f} {unit}") if number else 0
+        short = round(number, 15).normalize() if number < 10**12 else int(number)
+        return parse_speed(f"{short:f} {unit}") if number else 0
 
 
 def _digits(text: str) -> str:
