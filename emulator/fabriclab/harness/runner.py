@@ -14,7 +14,7 @@ from .probes.witness import Witness
 
 Progress = Callable[[str], None]
 
-RESTORE = Step("restore", Restore())
+RESTORE = Step("restore", Restore(hurried=True))
 
 
 class Runner:

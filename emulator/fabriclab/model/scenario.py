@@ -59,6 +59,8 @@ class Drain:
 class Restore:
     target: Target | None = None
     """With none, the lab returns to its start: faults, drains, announcements and applied configs."""
+    hurried: bool = False
+    """Unnumbered neighbours are prompted to find each other, so the step takes less than FRR's own time."""
     kind: Literal["restore"] = "restore"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from ...backends.base import RunningNode
+from ...backends.network_state import solicit_routers
 from ...model.errors import FabriclabError, InputError
 from ...model.lab import Lab
 from ...model.recording import Conditions, ConditionsEvent
@@ -32,7 +33,7 @@ class Actions:
         physical: PhysicalLayer,
     ) -> None:
         self.configs = Configs(lab.topology, nodes)
-        self._intent, self._injectors, self._physical = lab.intent, injectors, physical
+        self._intent, self._nodes, self._injectors, self._physical = lab.intent, nodes, injectors, physical
         self._daemons = {name: list(node.daemons()) for name, node in nodes.items()}
         self._actuator = Actuator(lab.intent.fabric, nodes, routers, self.configs, physical)
         self._holds: list[Hold] = []
@@ -57,7 +58,10 @@ class Actions:
             case Fail() | Drain():
                 self._reach(combined(self._holds, self._holds_for(action)), self._applied)
             case Restore(target=None):
+                before = self.conditions
                 self._reach(self._initial, {})
+                if action.hurried:
+                    self._solicit_after(before)
                 self._inject(self._injectors.reset)
             case Restore(target=target) if target:
                 self._reach(without(self._holds, target, self._intent), self._applied)
@@ -94,6 +98,11 @@ class Actions:
                 self._actuator.reach(conditions_under(self._holds, self.conditions), self._applied)
             raise
         self._holds, self._applied = holds, applied
+
+    def _solicit_after(self, faults: Conditions) -> None:
+        ports = (port for node in faults.powered_off for port in self._intent.fabric.ports_of[node])
+        for port in {*faults.down, *ports}:
+            solicit_routers(self._nodes[port.node].network, [port.interface])
 
     def _flap(self, down: list[Hold], flaps: int) -> None:
         before = self._holds
