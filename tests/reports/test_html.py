@@ -36,6 +36,8 @@ const look = () => ({
   dead: names('.wire[data-mark="dead"]', "wire"),
   path: names(".wire.trail", "wire"),
   culprits: names(".node.trail", "node"),
+  signs: [...document.querySelectorAll(".sign")].map((each) => each.textContent),
+  keys: document.querySelectorAll(".key:not([hidden])").length,
   charts: document.querySelectorAll("article:not([hidden]) .chart polygon").length,
 });
 const first = look();
@@ -83,9 +85,11 @@ def test_choosing_a_step_shows_its_fault_its_finding_and_its_loss(tmp_path):
         "dead": ["leaf2 spine1"],
         "path": ["leaf1 spine1"],
         "culprits": ["spine1"],
+        "signs": ["✕", "▶", "dropped here"],
+        "keys": 2,
         "charts": 1,
     }
-    assert seen["baseline"] == {"step": ["baseline passed"], "dead": [], "path": [], "culprits": [], "charts": 0}
+    assert {name: each for name, each in seen["baseline"].items() if each} == {"step": ["baseline passed"]}
     assert seen["images"] == 0
     assert "ab12" in page
     assert not re.search(r"https?://|(src|href)=\"", page)

@@ -86,7 +86,7 @@ def test_choosing_a_row_of_the_page_shows_that_failure(stored, tmp_path):
         *(("node spine1", "failed"), ("node leaf1", "error")),
         *(("node leaf2", "passed"), (LINK, "passed")),
     ]
-    assert all(row["step"].startswith(row["name"]) and row["step"].endswith(row["status"]) for row in seen["rows"])
+    assert all(row["name"] in row["step"] and row["step"].endswith(row["status"]) for row in seen["rows"])
     assert seen["rows"][-1]["dead"] == ["leaf1 spine1"]
 
 

@@ -101,6 +101,7 @@ class Behaviour:
     """This and the fields below are for reports. A baseline file has none of them."""
     inputs: dict[str, str] = field(default_factory=dict)
     reduction: Reduction | None = None
+    versions: dict[str, str] = field(default_factory=dict)
 
     @property
     def doubts(self) -> list[str]:

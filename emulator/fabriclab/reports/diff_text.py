@@ -54,7 +54,7 @@ def cause_title(cause: Cause, diff: Diff) -> str:
     return f"{reason}; it shows first at {listed(cause.nodes)}"
 
 
-def edit_lines(cause: Cause) -> Iterator[tuple[str, str]]:
+def edit_lines(cause: Cause, shown: int = _LINES_SHOWN) -> Iterator[tuple[str, str]]:
     """Each is a sign and a text: `@` names nodes, and `-` and `+` are their lines. Like edits are shown once."""
     alike: dict[object, list[Edit]] = {}
     for edit in cause.edits:
@@ -68,8 +68,8 @@ def edit_lines(cause: Cause) -> Iterator[tuple[str, str]]:
             continue
         yield "@", nodes
         for sign, lines in (("-", first.removed), ("+", first.added)):
-            yield from ((sign, _line_text(line)) for line in lines[:_LINES_SHOWN])
-            if more := lines[_LINES_SHOWN:]:
+            yield from ((sign, _line_text(line)) for line in lines[:shown])
+            if more := lines[shown:]:
                 yield sign, f"... and {counted(len(more), 'more line')}"
     if len(alike) > _EDITS_SHOWN:
         yield "@", f"... and {counted(len(alike) - _EDITS_SHOWN, 'more edit')}"

@@ -82,10 +82,8 @@ def _outermost(prefixes: tuple[str, ...]) -> list[str]:
 def step_titles(scenario: ScenarioResult) -> Iterator[tuple[str, StepResult]]:
     """Each step under a name that is unique in the run, and stays the same from run to run."""
     for number, step in enumerate(scenario.steps, start=1):
-        yield (
-            (scenario.name if step.name == scenario.name and number == 1 else f"{scenario.name} {number}: {step.name}"),
-            step,
-        )
+        says_all = number == 1 and step.name in (scenario.name, f"fail {scenario.name}")
+        yield step.name if says_all else f"{scenario.name} {number}: {step.name}", step
 
 
 def distinct_findings(result: RunResult) -> dict[Finding, list[str]]:

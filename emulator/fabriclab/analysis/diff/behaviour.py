@@ -38,6 +38,7 @@ def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
         fabric=intent.fabric,
         inputs=recording.inputs,
         reduction=intent.reduction,
+        versions=recording.environment.versions,
     )
     if not any(map(behaviour.senders_to, behaviour.destinations)):
         doubts = *steps[BASELINE_STEP].doubts, "no two endpoints are meant to reach each other"

@@ -11,6 +11,8 @@ from ...model.fabric import Fabric, Node, NodeKind
 NODE_HEIGHT = 22
 _PAGE_WIDTH = 1200
 """The nodes of a row that would be wider than this stand upright."""
+_LEAST_WIDTH = 420
+"""So that the links of a small fabric lie apart."""
 _UPRIGHT_WIDTH, _UPRIGHT_GAP = 13, 2
 _BETWEEN_ROWS, _TOP, _MARGIN, _GAP, _LETTER = 74, 73, 14, 6, 6.2
 
@@ -64,7 +66,7 @@ def lay_out(fabric: Fabric) -> Layout:
     by_region = sorted(fabric.nodes.values(), key=lambda node: (_natural(_region(node, fabric)), _natural(node.pod)))
     for region, group in groupby(by_region, key=lambda node: _region(node, fabric)):
         members = list(group)
-        boxes, frames, width = _region_boxes(members, rows, left)
+        boxes, frames, width = _region_boxes(members, rows, left, 0 if region else _LEAST_WIDTH)
         nodes |= boxes
         pods += frames
         if region:
@@ -79,7 +81,9 @@ def _region(node: Node, fabric: Fabric) -> str | None:
     return node.region
 
 
-def _region_boxes(members: list[Node], rows: dict[str, _Row], left: float) -> tuple[dict[str, Box], list[Box], float]:
+def _region_boxes(
+    members: list[Node], rows: dict[str, _Row], left: float, least: float
+) -> tuple[dict[str, Box], list[Box], float]:
     """The pods stand side by side. Other nodes are spread across them, or stand beside them in a shared row."""
     pod_rows = {rows[node.name] for node in members if node.pod}
     columns: dict[str | None, list[Node]] = {}
@@ -90,7 +94,7 @@ def _region_boxes(members: list[Node], rows: dict[str, _Row], left: float) -> tu
         else:
             spread.append(node)
     widths = {pod: _width(nodes, rows) + _MARGIN for pod, nodes in columns.items()}
-    width = max(sum(widths.values()), _width(spread, rows)) + 2 * _MARGIN
+    width = max(sum(widths.values()), _width(spread, rows), 0 if columns else least) + 2 * _MARGIN
     boxes = _placed(spread, rows, left + _MARGIN, width - 2 * _MARGIN)
     frames, x = [], left + (width - sum(widths.values())) / 2
     for pod, nodes in columns.items():
@@ -159,13 +163,21 @@ def _rows(fabric: Fabric) -> dict[str, _Row]:
 
 
 def _levels(fabric: Fabric) -> dict[str, int]:
-    """Injectors stand above all, and a fabric without tiers rises from its hosts."""
+    """A fabric without tiers rises from its hosts."""
     inner = [node for node in fabric.nodes.values() if node.kind is not NodeKind.INJECTOR]
     tiers = {node.name: node.tier for node in inner if node.tier is not None}
     if len(tiers) < len(inner) or len(set(tiers.values())) < 2:
         tiers = _distances(fabric, [node.name for node in inner if node.kind is NodeKind.HOST])
-    above = max(tiers.values(), default=0) + 1
-    return {name: above if node.kind is NodeKind.INJECTOR else tiers[name] for name, node in fabric.nodes.items()}
+    injectors = (node for node in fabric.nodes.values() if node.kind is NodeKind.INJECTOR)
+    return tiers | {node.name: _injector_level(node, fabric, tiers) for node in injectors}
+
+
+def _injector_level(node: Node, fabric: Fabric, tiers: dict[str, int]) -> int:
+    """Next to its routers, so that its links cross no row: below leaves, above the rest, or in a stand-in's place."""
+    if node.tier is not None:
+        return node.tier
+    highest = max((tiers.get(fabric.peer_of[port].node, 0) for port in fabric.ports_of[node.name]), default=0)
+    return highest - 1 if highest == min(tiers.values(), default=0) else highest + 1
 
 
 def _distances(fabric: Fabric, starts: list[str]) -> dict[str, int]:

@@ -41,6 +41,7 @@ def run_page(recording: Recording, result: RunResult, template: str = "run.html"
             recording=recording,
             result=result,
             steps=steps,
+            titles=[step.title for step in steps],
             first_shown=steps.index(gravest),
             grave={finding: titles for finding, titles in findings.items() if finding.severity is not Severity.WARNING},
             layout=lay_out(recording.intent.fabric),

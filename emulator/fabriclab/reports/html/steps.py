@@ -13,6 +13,7 @@ from ..text import step_titles
 from .layout import node_pair
 
 CHART_WIDTH, CHART_HEIGHT = 640, 100
+_FATES = {"black-holes": "dropped here", "loops": "loops here", "isolation": "arrives here"}
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def shown_steps(recording: Recording, result: RunResult) -> Iterator[ShownStep]:
             now = conditions[number] if number < len(conditions) else Conditions()
             marks = _faults(now, recording.intent.fabric) | {
                 "utilisation": _utilisation(step.load),
-                "findings": [_trail(finding) for finding in findings],
+                "findings": [_trail(finding, step) for finding in findings],
             }
             yield ShownStep(title, step, findings, marks)
 
@@ -57,7 +58,9 @@ def _faults(conditions: Conditions, fabric: Fabric) -> dict[str, object]:
         for link in fabric.links
         if any(port in broken or port.node in conditions.powered_off for port in link.ports)
     )
+    cut = ((port.node, fabric.peer_of[port].node) for port in broken if port in fabric.peer_of)
     return {
+        "cut": sorted({wire_name(*ends) for ends in cut if set(ends).isdisjoint(conditions.powered_off)}),
         "nodes": dict.fromkeys((*conditions.drained_nodes, *conditions.reconfigured), "changed")
         | dict.fromkeys((*conditions.powered_off, *(node for node, _ in conditions.crashed)), "dead"),
         "wires": {wire_name(port.node, fabric.peer_of[port].node): "changed" for port in conditions.drained_ports}
@@ -74,8 +77,15 @@ def _utilisation(load: Load | None) -> dict[str, float]:
     return busiest
 
 
-def _trail(finding: Finding) -> dict[str, object]:
-    return {"nodes": finding.nodes, "wires": [wire_name(*hop) for hop in pairwise(finding.path)]}
+def _trail(finding: Finding, step: StepResult) -> dict[str, object]:
+    fates = (_FATES[check.name] for check in step.checks if check.name in _FATES and finding in check.findings)
+    return {
+        "nodes": finding.nodes,
+        "grave": finding.severity is not Severity.WARNING,
+        "path": finding.path,
+        "wires": [wire_name(*hop) for hop in pairwise(finding.path)],
+        "end": next(fates, "") if finding.path and finding.severity is not Severity.ERROR else "",
+    }
 
 
 def loss_outline(measures: Convergence) -> str:

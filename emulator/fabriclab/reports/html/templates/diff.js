@@ -17,4 +17,4 @@ function showChange(row) {
 }
 
 for (const row of rows) row.onfocus = row.onclick = () => showChange(row);
-if (rows.length) showChange(rows[0]);
+if (rows.length) showChange(rows.find((row) => JSON.parse(row.dataset.change).wires.flat().length) ?? rows[0]);

@@ -18,11 +18,14 @@ function paintLoad(utilisation) {
 }
 
 function showFinding(article, index) {
-  const trail = JSON.parse(article.dataset.marks).findings[index] ?? { nodes: [], wires: [] };
+  const marks = JSON.parse(article.dataset.marks);
+  const trail = marks.findings[index] ?? { nodes: [], wires: [] };
   for (const [name, node] of nodes) node.classList.toggle("trail", trail.nodes.includes(name));
   for (const [name, wire] of wires) wire.classList.toggle("trail", trail.wires.includes(name));
   all("[data-finding]", article).forEach((element, number) => element.classList.toggle("chosen", number === index));
+  drawSigns(document.querySelector(".picture svg"), marks, trail);
   bringMarksForward(document.querySelector(".picture"));
+  for (const key of all("[data-explains]")) key.hidden = !document.querySelector(`.picture ${key.dataset.explains}`);
 }
 
 function showStep(index) {
@@ -33,10 +36,12 @@ function showStep(index) {
   paint(nodes, marks.nodes);
   paint(wires, marks.wires);
   paintLoad(marks.utilisation);
-  showFinding(article, marks.findings.findIndex((trail) => trail.wires.length));
+  const withPath = marks.findings.findIndex((trail) => trail.path.length);
+  showFinding(article, withPath < 0 ? marks.findings.findIndex((trail) => trail.grave) : withPath);
 }
 
 function start(gravest) {
+  document.querySelector(".stage").classList.add("one-step");
   for (const button of all("[data-step]")) button.onclick = () => showStep(Number(button.dataset.step));
   for (const finding of all("[data-finding]")) {
     finding.onfocus = finding.onclick = () => showFinding(finding.closest("article"), Number(finding.dataset.finding));
