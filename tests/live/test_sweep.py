@@ -9,6 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from fabriclab.reports.sweep_folder import read_sweep
 from tests.live.cli import COMMAND, document, fabriclab, findings_of
 from tests.live.processes import descendants, eventually, has_ended
 
@@ -47,50 +48,35 @@ def counts(result):
 
 
 def start_sweep(lab, *words, **options):
-    command = [*COMMAND, "sweep", lab, "--no-symmetry", "--format", "json", *words]
+    command = [*COMMAND, "sweep", lab, "--format", "json", *words]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 
-@pytest.fixture(scope="module")
-def wrong(tmp_path_factory):
-    """The lab with the mistake, and its sweep without symmetry on parallel copies."""
-    lab = tmp_path_factory.mktemp("wrong") / "lab.yml"
-    lab.write_text(SOUND + FLOATING_DISCARD)
-    return lab, document("sweep", lab, "--no-symmetry", "--jobs", 3, status=1)
+def test_symmetry_gives_the_verdicts_of_a_whole_sweep(tmp_path):
+    (lab := tmp_path / "lab.yml").write_text(SOUND)
+    inferred, whole = document("sweep", lab), document("sweep", lab, "--no-symmetry", "--jobs", 2)
+    assert (counts(inferred), counts(whole)) == ((3, 8), (11, 0))
+    assert verdicts(inferred) == verdicts(whole)
 
 
-def test_symmetry_gives_the_verdicts_of_a_whole_sweep_that_was_interrupted_and_resumed(tmp_path):
-    lab, out = tmp_path / "lab.yml", tmp_path / "out"
-    lab.write_text(SOUND)
-    inferred = document("sweep", lab)
-    assert counts(inferred) == (3, 8)
-
-    with start_sweep(lab, "--out", out, "--jobs", "2") as first:
+def interrupted_and_resumed(lab, out):
+    """A failing sweep without symmetry, on parallel copies."""
+    words = "--no-symmetry", "--out", out, "--jobs", "2"
+    with start_sweep(lab, *words) as first:
         assert any("2 of 11" in line for line in first.stderr)
         processes = descendants(first.pid)
         first.send_signal(signal.SIGINT)
         first.communicate()
     assert first.returncode and all(map(has_ended, processes))
-    partial = document("report", out, status=2)["sweep"]
-    assert partial["run"] >= 2 and partial["not_run"] >= 1
+    partial = read_sweep(out)[1]
+    missing = sum(not each.was_run for each in partial.outcomes)
+    assert partial.status != "passed" and 1 <= missing <= 9
 
-    resumed = fabriclab("sweep", lab, "--no-symmetry", "--out", out, "--jobs", 3, "--format", "json")
-    assert resumed.stderr.count(": restore\n") == partial["not_run"]
+    resumed = fabriclab("sweep", lab, *words, "--format", "json", status=1)
+    assert resumed.stderr.count(": restore\n") == missing
     whole = json.loads(resumed.stdout)
-    assert counts(whole) == (11, 0)
-    assert verdicts(inferred) == verdicts(whole)
-    assert document("report", out) == whole == json.loads((out / "result.json").read_text())
-
-
-def test_symmetry_does_not_hide_one_spines_mistake(wrong):
-    lab, whole = wrong
-    inferred = document("sweep", lab, "--jobs", 3, status=1)
-    assert counts(inferred) == (8, 3)
-    assert verdicts(inferred) == verdicts(whole)
-    baseline, worst, *rest = inferred["scenarios"]
-    assert {each["status"] for each in (baseline, *rest)} == {"passed"}
-    assert worst["name"] == "link leaf2:eth2 spine2:eth2"
-    assert all("spine2" in found["nodes"] for found in findings_of(worst) if found["severity"] == "failure")
+    assert document("report", out, status=1) == whole == json.loads((out / "result.json").read_text())
+    return whole
 
 
 @pytest.fixture
@@ -117,8 +103,8 @@ def cluster(tmp_path):
         yield json.loads(file.read_text())["address"], workers
 
 
-def test_a_cluster_gives_the_local_verdicts_although_a_worker_is_killed(wrong, cluster):
-    (lab, local), (address, workers) = wrong, cluster
+def on_a_cluster_that_loses_a_worker(lab, address, workers):
+    """A failing sweep with symmetry."""
     home, victim = next(iter(workers.items()))
     with start_sweep(lab, "--scheduler", address) as sweep:
         assert any("11 failures" in line for line in sweep.stderr)
@@ -128,14 +114,22 @@ def test_a_cluster_gives_the_local_verdicts_although_a_worker_is_killed(wrong, c
         victim.kill()
         printed, progress = sweep.communicate(timeout=600)
     assert sweep.returncode == 1, progress
-    result = json.loads(printed)
-    assert counts(result) == (11, 0)
-    assert verdicts(result) == verdicts(local)
-
     assert len(orphans) > 10
     eventually(lambda: all(map(has_ended, orphans)))
     for home, worker in workers.items():
         assert not list(home.glob("fabriclab-*")) and not descendants(worker.pid)
+    return json.loads(printed)
+
+
+def test_one_spines_mistake_is_found_alike_by_a_whole_local_sweep_and_with_symmetry_on_a_cluster(tmp_path, cluster):
+    (lab := tmp_path / "lab.yml").write_text(SOUND + FLOATING_DISCARD)
+    whole, inferred = interrupted_and_resumed(lab, tmp_path / "out"), on_a_cluster_that_loses_a_worker(lab, *cluster)
+    assert (counts(inferred), counts(whole)) == ((8, 3), (11, 0))
+    assert verdicts(inferred) == verdicts(whole)
+    baseline, worst, *rest = inferred["scenarios"]
+    assert {each["status"] for each in (baseline, *rest)} == {"passed"}
+    assert worst["name"] == "link leaf2:eth2 spine2:eth2"
+    assert all("spine2" in found["nodes"] for found in findings_of(worst) if found["severity"] == "failure")
 
 
 def test_a_scheduler_that_cannot_be_used_is_a_plain_error():

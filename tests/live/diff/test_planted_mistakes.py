@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from fabriclab.analysis.changes import frr_configs
 from fabriclab.analysis.diff.behaviour import behaviour_of
 from fabriclab.analysis.diff.compare import compare
 from fabriclab.backends.base import BackendOptions
@@ -32,23 +33,26 @@ class Bench:
         self.before = runner.run_all(lab.scenarios)
         self.applied = self.configs()
 
-    def diff(self, edit):
-        scenarios = [each for each in self.lab.scenarios if each.name == edit.scenario]
-        before = replace(self.before, scenarios=tuple(s for s in self.before.scenarios if s.name == edit.scenario))
-        after = (self.started if FRESH else self.reconfigured)(self.configs(edit, self.decoy), scenarios)
+    def diff(self, *edits):
+        names = {edit.scenario for edit in edits}
+        scenarios = [each for each in self.lab.scenarios if each.name in names]
+        before = replace(self.before, scenarios=tuple(each for each in self.before.scenarios if each.name in names))
+        after = (self.started if FRESH else self.reconfigured)(self.configs(*edits, self.decoy), scenarios)
         if not FRESH:  # The applied lab's scenarios have no step that restores everything.
             before = replace(before, scenarios=tuple(replace(each, steps=each.steps[:1]) for each in before.scenarios))
         return compare(Comparison(*(behaviour_of(each, judge(each)) for each in (before, after))))
 
     def configs(self, *edits):
-        files = {name: node.files[FRR_CONF] for name, node in self.lab.topology.nodes.items()}
+        files = frr_configs(self.lab.topology)
         for edit in edits:
             files[edit.node] = replace(files[edit.node], content=edit.of(files[edit.node].content.decode()).encode())
         return files
 
     def started(self, configs, scenarios):
         topology = self.lab.topology
-        nodes = {name: replace(n, files=n.files | {FRR_CONF: configs[name]}) for name, n in topology.nodes.items()}
+        nodes = dict(topology.nodes)
+        for name, config in configs.items():
+            nodes[name] = replace(nodes[name], files=nodes[name].files | {FRR_CONF: config})
         with Runner(replace(self.lab, topology=replace(topology, nodes=nodes)), BackendOptions(), print) as runner:
             return runner.run_all(scenarios)
 
@@ -99,9 +103,8 @@ def regions():
 
 
 class TestPod:
-    @pytest.mark.parametrize("name", HARMLESS)
-    def test_a_harmless_edit_raises_nothing(self, pod, name):
-        diff = pod.diff(HARMLESS[name])
+    def test_harmless_edits_raise_nothing(self, pod):
+        diff = pod.diff(*HARMLESS.values())
         assert (diff.status, diff.causes, diff.standing) == ("passed", (), ()), diff_markdown(diff)
 
     @pytest.mark.parametrize("name", POD_MISTAKES)
