@@ -21,7 +21,7 @@ def test_hopeless_neighbours_are_given_up_and_slow_ones_are_waited_for(tmp_path)
     hub = bgp_router(1, [f"eth{number}" for number in range(2, 9)])
     commands = {
         "no-ipv6": ["sysctl -w net.ipv6.conf.eth1.disable_ipv6=1"],
-        "filtered": ["ip -6 rule add ipproto tcp prohibit"],
+        "filtered": ["ip -6 rule add ipproto 6 prohibit"],
     }
     with Driver(make_lab(tmp_path, links, {"hub": hub, **spokes}, commands=commands)) as lab:
         assert not lab.first.unsettled

@@ -117,6 +117,9 @@ class Actuator:
         self._links.release(keep=self._links.ports_to_shut(self.conditions))
 
     def _set_crashes(self, wanted: Conditions) -> None:
+        if set(wanted.crashed) - set(self.conditions.crashed):
+            # zebra dates routes in whole seconds of this clock, and never removes a stale one from the crash's own.
+            time.sleep(1 - time.monotonic() % 1)
         for node, daemon in sorted(set(wanted.crashed) ^ set(self.conditions.crashed)):
             self.note(crashed=tuple(sorted(set(self.conditions.crashed) ^ {(node, daemon)})))
             if node in self.conditions.powered_off:
