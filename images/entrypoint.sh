@@ -17,7 +17,7 @@ fi
 
 if [ -f /etc/exabgp/exabgp.conf ]; then
     # It stays root because its API processes open raw sockets.
-    env exabgp_api_cli=false exabgp_daemon_drop=false exabgp_daemon_user=root PYTHONUNBUFFERED=1 \
+    env exabgp_api_cli=false exabgp_daemon_drop=false exabgp_daemon_user=root exabgp_log_statistics=false PYTHONUNBUFFERED=1 \
         python3 -m exabgp server /etc/exabgp/exabgp.conf >/tmp/exabgp.out 2>&1 &
     echo $! >/run/exabgp.pid
 fi

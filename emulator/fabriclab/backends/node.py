@@ -25,10 +25,12 @@ FRR_PROGRAMS = "usr/lib/frr"
 EXEC_SECONDS = 30.0
 PATIENCE_SECONDS = 120.0
 _LOG_CHARACTERS = 2000
+_LOG_LINES = 30  # Enough for a backtrace.
 _EXABGP_SETTINGS = (
     "exabgp_api_cli=false",
     "exabgp_daemon_drop=false",  # Its API processes open raw sockets.
     "exabgp_daemon_user=root",
+    "exabgp_log_statistics=false",  # A line for each keepalive would fill the node's memory, and bury a death's cause.
     "PYTHONUNBUFFERED=1",
 )
 
@@ -111,7 +113,8 @@ class Node(ABC):
         return None
 
     def log(self, daemon: str) -> str:
-        return (self._read(f"/tmp/{daemon}.log") + self._read(_output_file(daemon)))[-_LOG_CHARACTERS:].strip()
+        text = self._read(f"/tmp/{daemon}.log") + self._read(_output_file(daemon))
+        return "\n".join(line[:_LOG_CHARACTERS] for line in text.strip().splitlines()[-_LOG_LINES:])
 
     def kill_daemon(self, daemon: str) -> None:
         if process := self.process(daemon):
