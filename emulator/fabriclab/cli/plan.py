@@ -10,9 +10,11 @@ def plan(lab: LabArgument, overrides: SetOption = None, output_format: FormatOpt
     """Size a design and check its design rules, without starting it."""
     from ..analysis.plan import make_plan
     from ..labfile.load import load_design
+    from ..model.collector import collector_paused
     from ..reports.plan import plan_document, plan_tables
 
-    result = make_plan(load_design(lab, overrides or ()))
+    with collector_paused():
+        result = make_plan(load_design(lab, overrides or ()))
     if output_format is Format.JSON:
         print_json(plan_document(result))
     else:
