@@ -29,3 +29,17 @@ def test_senders_first_loses_nothing():
         "drain tier 2",
     ]
     assert [step["convergence"]["loss_ms"] for step in rollout["steps"]] == [0] * 12
+
+
+def test_a_loss_that_heals_within_a_stage_breaks_the_budget(tmp_path):
+    """A new router ID resets every session, so nothing is wrong once the stage has settled."""
+    before = "version: 1\nname: a\nfabric: {kind: leaf-spine, leaves: 2, spines: 1}\nbudget: {loss: 0ms}\n"
+    (tmp_path / "before.yml").write_text(before)
+    (tmp_path / "after.yml").write_text(
+        before + 'policy: {add: {leaf1: "router bgp\\n bgp router-id 192.0.2.9\\nexit"}}'
+    )
+    _, rollout = document("rollout", "before.yml", "after.yml", status=1, cwd=tmp_path)["scenarios"]
+    failures = [
+        [each["code"] for each in findings_of(step) if each["severity"] != "warning"] for step in rollout["steps"]
+    ]
+    assert failures == [["over-budget"], ["over-budget"]]

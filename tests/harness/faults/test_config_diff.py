@@ -20,6 +20,7 @@ def test_layout_and_comments_change_nothing():
     ("old", "new", "expected"),
     [
         ("no ip forwarding", "", ["ip forwarding"]),
+        (BGP + "exit\nrouter bgp\n network 10.0.0.0/8", BGP, ["router bgp 1 > no network 10.0.0.0/8"]),
         (
             BGP + " network 10.0.0.0/8",
             BGP + " network 10.0.0.0/8\n no network 10.0.0.0/8",

@@ -65,9 +65,12 @@ def negated(words: Words) -> Words:
 
 def lines_in(text: str) -> Iterator[Change]:
     bfd: tuple[Words, ...] = ()
-    for statement in parse_config(text).statements:
-        words = statement.words
-        context: tuple[Words, ...] = (statement.block,) if statement.block not in ((), words) else ()
+    config = parse_config(text)
+    # Without its ASN it opens the same instance, so it is no block of its own that could be removed.
+    in_full: dict[Words, Words] = {("router", "bgp"): first.words for first in config.bgp.statements[:1]}
+    for statement in config.statements:
+        words, block = (in_full.get(each, each) for each in (statement.words, statement.block))
+        context: tuple[Words, ...] = (block,) if block not in ((), words) else ()
         if statement.family and words[0] != "address-family":
             context += (("address-family", *statement.family),)
         if words[0] in ("peer", "profile") and bfd and statement.block in ((), ("bfd",)):
