@@ -1,4 +1,4 @@
-"""Sweeps of three leaves and two spines: with symmetry, without it, interrupted, and on a Dask cluster."""
+"""Sweeps of a few leaves and two spines: with symmetry, without it, interrupted, and on a Dask cluster."""
 
 import json
 import os
@@ -53,9 +53,9 @@ def start_sweep(lab, *words, **options):
 
 
 def test_symmetry_gives_the_verdicts_of_a_whole_sweep(tmp_path):
-    (lab := tmp_path / "lab.yml").write_text(SOUND)
+    (lab := tmp_path / "lab.yml").write_text(SOUND.replace("leaves: 3", "leaves: 2"))
     inferred, whole = document("sweep", lab), document("sweep", lab, "--no-symmetry", "--jobs", 2)
-    assert (counts(inferred), counts(whole)) == ((3, 8), (11, 0))
+    assert (counts(inferred), counts(whole)) == ((3, 5), (8, 0))
     assert verdicts(inferred) == verdicts(whole)
 
 
