@@ -48,14 +48,13 @@ real:
 deadline: 300s
 
 scenarios:
-  bag-death:
-    steps:
-      - fail: node east-bag1
   lost-pod:
     description: A BAG node loses both of its spines in one pod.
     steps:
       - fail: link east-bag1 east-pod1-spine1
       - fail: link east-bag1 east-pod1-spine2
   power-feed:
+    description: A BAG node dies, and then everything on its feed.
     steps:
+      - fail: node east-bag1
       - fail: domain east-feed1
