@@ -5,18 +5,17 @@ from contextlib import suppress
 from itertools import cycle, islice
 from pathlib import Path
 
-from fabriclab.api import start
+from fabriclab.api import Lab, start
 from tests.live.processes import descendants, eventually, has_ended
 
-CYCLES, WARM_UP = 200, 20
+CYCLES, WARM_UP = 200, 12
 # Allocators keep what a peak needed. A leaked snapshot a step would be several times this.
 SLACK_KIB = 4096
 FAULTS = [
-    ("link leaf1 spine1", {}),
-    ("link leaf2 spine2", {}),
-    ("node spine1", {}),
-    ("link leaf2 spine1", {"mode": "flap", "flaps": 2}),
-    ("node leaf2", {}),
+    (Lab.fail, "link leaf1 spine1"),
+    (Lab.drain, "node spine2"),
+    (Lab.fail, "node spine1"),
+    (Lab.fail, "link leaf2 spine2"),
 ]
 
 
@@ -35,12 +34,12 @@ def in_use(others):
 
 def test_memory_and_descriptors_stay_level(tmp_path):
     def run_cycles(count):
-        for target, settings in islice(cycle(FAULTS), count):
-            lab.fail(target, **settings).assert_passed()
+        for action, target in islice(cycle(FAULTS), count):
+            action(lab, target).assert_passed()
             lab.restore().assert_passed()
 
     path = tmp_path / "lab.yml"
-    path.write_text("version: 1\nname: cycled\nfabric: {kind: leaf-spine, leaves: 3, spines: 2}\n")
+    path.write_text("version: 1\nname: cycled\nfabric: {kind: leaf-spine, leaves: 2, spines: 2}\n")
     others = set(descendants(os.getpid()))
     with start(path) as lab:
         run_cycles(WARM_UP)

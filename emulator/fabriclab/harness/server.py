@@ -1,5 +1,6 @@
 """Answering a supervisor's clients. Steps run one at a time in the main thread; nothing else waits for them."""
 
+import gc
 import json
 import os
 import queue
@@ -48,12 +49,14 @@ class Server:
         self._running.set_result(running)
 
     def perform_steps(self) -> None:
+        gc.freeze()  # Modules and the baseline stay for good, so the collections below need not look at them.
         while True:
             step, outcome = self._steps.get()
             try:
                 outcome.set_result(self._running.result().perform(step))
             except Exception as error:
                 outcome.set_exception(error)
+            gc.collect()  # Under the supervisor's high threshold, a small lab would grow for thousands of steps.
 
     def _accept(self) -> None:
         while True:
