@@ -32,6 +32,9 @@ class StandIn(Speaker):
         self.heard: dict[str, frozenset[str]] = {}
         """The alarms that each neighbour sends."""
         self.raised: set[str] | None = None
+        self.established: frozenset[str] = frozenset()
+        self.to_repeat: set[str] = set()
+        """ExaBGP queues routes by their attributes, so of changes there and back again it may send the older last."""
         self.refused = False
         self.changed = threading.Event()
         self.deciding = threading.Lock()
@@ -45,7 +48,11 @@ class StandIn(Speaker):
         else:
             super()._note(event)
             if neighbor.get("state") == "down":
-                after = frozenset()
+                after, self.established = frozenset(), self.established - {peer}
+            elif neighbor.get("state") == "up":
+                self.established |= {peer}
+            if peer in self.to_repeat:
+                self.changed.set()
         if after != before:
             self.heard = self.heard | {peer: after}
             self.changed.set()
@@ -76,9 +83,20 @@ class StandIn(Speaker):
             commands = list(self.script["start"]) if before is None else []
             for alarm in sorted(self.raised ^ (before or set())):
                 commands += self.script["alarms"][alarm]["raised" if alarm in self.raised else "cleared"]
+                self.to_repeat.update(self.script["links"])
             if commands and not self.serve(commands)["accepted"]:
                 self.refused = True
-            return bool(dead or commands or self.unsent & self.connected)
+            return bool(self.repeat(self.raised) or dead or commands or self.unsent & self.connected)
+
+    def repeat(self, raised: set[str]) -> bool:
+        """State the routes again, to each neighbour whose queue has emptied since they changed."""
+        ready = (self.to_repeat & self.established) - self.unsent
+        if ready:
+            self.to_repeat -= ready
+            quiet = (each["cleared"] for alarm, each in self.script["alarms"].items() if alarm not in raised)
+            withdrawals = [command for commands in quiet for command in commands if " withdraw " in command]
+            self.serve(withdrawals + [f"neighbor {peer} flush adj-rib out" for peer in ready])
+        return bool(self.to_repeat & self.established or ready)
 
     def alarms(self, working: set[str]) -> set[str]:
         """Those that are heard on these interfaces."""

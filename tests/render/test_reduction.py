@@ -109,3 +109,15 @@ def test_the_alarm_is_raised_while_a_working_neighbour_sends_it(stand_in, events
     for each in events:
         stand_in._note(event(*each))
     assert stand_in.alarms({"eth1", "eth2"}) == ({ALARM} if raised else set())
+
+
+def test_routes_are_repeated_to_a_neighbour_that_was_down_while_they_changed(stand_in, monkeypatch):
+    asked = []
+    monkeypatch.setattr("stand_in.with_carrier", lambda: {"eth1", "eth2"})
+    monkeypatch.setattr(stand_in, "ask", lambda commands: asked.extend(commands) or True)
+    stand_in.script |= {"start": [], "alarms": {ALARM: {"raised": ["echo"], "cleared": ["all withdraw echo"]}}}
+    for each in (("a", "announce"), ("a", "withdraw"), ("b", "up"), ("b", "down"), ("b", "up")):
+        stand_in._note(event(*each))
+        stand_in.decide()
+    sent = [each for each in asked if each != "version"]
+    assert sent == ["echo", "all withdraw echo", "all withdraw echo", "neighbor b flush adj-rib out"]
