@@ -23,7 +23,7 @@ def copy_interpreter(root: Path) -> None:
     library = home / sys.platlibdir / f"python{sysconfig.get_python_version()}"
     shutil.copytree(sysconfig.get_path("stdlib"), library, ignore=_UNUSED)
     shutil.copy(sys.executable, home / "python3")
-    binaries = [sys.executable, *library.glob("lib-dynload/*.so")]
+    binaries = [Path(sys.executable), *library.glob("lib-dynload/*.so")]
     linked = subprocess.run(["ldd", *binaries], capture_output=True, text=True, check=False).stdout
     (home / "shared").mkdir()
     for shared in set(re.findall(r"^\t(?:\S+ => )?(/.*) \(0x", linked, re.MULTILINE)):
