@@ -67,7 +67,7 @@ def lines_in(text: str) -> Iterator[Change]:
     bfd: tuple[Words, ...] = ()
     config = parse_config(text)
     # Without its ASN it opens the same instance, so it is no block of its own that could be removed.
-    in_full: dict[Words, Words] = {("router", "bgp"): first.words for first in config.bgp.statements[:1]}
+    in_full: dict[Words, Words] = {("router", "bgp"): config.bgp.statements[0].words} if config.bgp.statements else {}
     for statement in config.statements:
         words, block = (in_full.get(each, each) for each in (statement.words, statement.block))
         context: tuple[Words, ...] = (block,) if block not in ((), words) else ()
