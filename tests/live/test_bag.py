@@ -1,6 +1,7 @@
 """The default lab, end to end."""
 
 import json
+import re
 
 from tests.live.cli import checks_of, document, fabriclab, findings_of, on
 
@@ -31,7 +32,8 @@ def test_a_static_aggregate_draws_and_drops_traffic(frr):
     assert baseline["status"] == "passed"
     holes = [each for each in findings_of(lost_pod["steps"][0]) if each["code"] == "stale-aggregate"]
     assert {tuple(hole["nodes"]) for hole in holes} == {("east-bag1",)}
-    assert any("10.1.2.0/24" in hole["message"] and "75%" in hole["message"] for hole in holes)
+    # FRR 10 rounds weights of 3:1 to 254:84.
+    assert any(re.match(r"75(\.1)?% of traffic .* to 10\.1\.2\.0/24", hole["message"]) for hole in holes)
 
 
 def test_a_wrong_lab_file_is_refused_before_anything_starts(tmp_path):

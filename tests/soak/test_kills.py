@@ -20,7 +20,6 @@ from tests.live.processes import descendants, eventually, has_ended
 KILLS = 50
 SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGKILL
 PR_SET_CHILD_SUBREAPER = 36
-HEEDING = ["env", "--default-signal=INT"]  # A shell starts a background job with SIGINT ignored.
 LAB = """
 version: 1
 name: killed
@@ -65,7 +64,7 @@ def test_nothing_is_left_and_earlier_results_are_whole(tmp_path, orphans_come_he
         # A terminal and a CI runner signal the whole group, and `kill` the one process.
         send = chance.choice((os.kill, os.killpg))
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen([*HEEDING, *COMMAND, *words], env=environment, start_new_session=True, **quiet) as run:
+        with subprocess.Popen([*COMMAND, *words], env=environment, start_new_session=True, **quiet) as run:
             with suppress(subprocess.TimeoutExpired):
                 run.communicate(timeout=moment)
             if run.returncode is None:
