@@ -114,3 +114,13 @@ def test_bound_files_come_from_the_revision_too(tmp_path):
     git("commit", "-m", "Bind by an absolute path", topology)
     with pytest.raises(InputError, match=r"reads .*/own/leaf1/frr.conf from the work tree"):
         lab_at("own@HEAD")
+
+
+def test_templates_in_the_work_tree_are_refused_at_a_revision(tmp_path):
+    (tmp_path / "own").mkdir()
+    (tmp_path / "lab.yml").write_text(LAB % 2 + f"policy:\n  templates: {tmp_path}/own\n")
+    git("init")
+    git("add", "lab.yml")
+    git("commit", "-m", "Start")
+    with pytest.raises(InputError, match=r"reads .*/own from the work tree"):
+        load_lab_at("lab.yml@HEAD", ())

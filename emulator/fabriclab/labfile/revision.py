@@ -11,6 +11,8 @@ from tempfile import TemporaryDirectory
 from ..model.errors import InputError
 from ..model.lab import Lab
 from .load import load_lab
+from .name import find_lab, read_path
+from .source import is_topology, parse_lab_file
 
 
 @dataclass(frozen=True)
@@ -27,16 +29,22 @@ class Checkout:
 
     def load(self, overrides: Sequence[str]) -> Lab:
         lab = load_lab(str(self.path), overrides)
-        for source in (Path(file.source) for node in lab.topology.nodes.values() for file in node.files.values()):
+        bound = (Path(file.source) for node in lab.topology.nodes.values() for file in node.files.values())
+        for source in (*bound, *self._template_folders(overrides)):
             real = source.resolve()
             if source.is_absolute() and real.is_relative_to(self.work_tree) and not real.is_relative_to(self.root):
                 cause = f"the lab at {self.revision} reads {real} from the work tree, so a change to it would not show"
-                raise InputError(f"{cause}; bind it by a relative path")
+                raise InputError(f"{cause}; name it by a relative path")
         nodes = {
             name: replace(node, files={at: replace(f, source=self.named(f.source)) for at, f in node.files.items()})
             for name, node in lab.topology.nodes.items()
         }
         return replace(lab, topology=replace(lab.topology, nodes=nodes))
+
+    def _template_folders(self, overrides: Sequence[str]) -> list[Path]:
+        file = read_path(find_lab(str(self.path)))
+        folder = None if is_topology(file) else parse_lab_file(file, overrides).file.policy.get("templates")
+        return [Path(str(folder))] if folder else []
 
 
 def load_lab_at(reference: str, overrides: Sequence[str]) -> Lab:
