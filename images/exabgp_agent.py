@@ -31,15 +31,19 @@ def advertise(interface: str, address: str) -> None:
         sender.sendto(ADVERTISEMENT, ("ff02::1", 0, 0, index))
 
 
+def advertise_or_add_address(interface: str, address: str) -> None:
+    try:
+        advertise(interface, address)
+    except OSError:
+        # The address is absent at the start, and again whenever the link has been down.
+        command = ["ip", "address", "replace", f"{address}/64", "dev", interface, "nodad"]
+        subprocess.run(command, capture_output=True, check=False)
+
+
 def keep_advertising(addresses: dict[str, str]) -> None:
     while True:
         for interface, address in addresses.items():
-            try:
-                advertise(interface, address)
-            except OSError:
-                # The address is absent at the start, and again whenever the link has been down.
-                command = ["ip", "address", "replace", f"{address}/64", "dev", interface, "nodad"]
-                subprocess.run(command, capture_output=True, check=False)
+            advertise_or_add_address(interface, address)
         time.sleep(ADVERTISEMENT_INTERVAL_S)
 
 

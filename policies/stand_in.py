@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from exabgp_agent import ADVERTISEMENT_INTERVAL_S, Speaker, advertise
+from exabgp_agent import ADVERTISEMENT_INTERVAL_S, Speaker, advertise_or_add_address
 
 IDLE_SOCKET = Path("/run/fabriclab/idle.sock")
 LINK_EVENTS = 1
@@ -108,11 +108,7 @@ class StandIn(Speaker):
         address = self.script["address"]
         while True:
             for interface in (name for peer, name in self.script["links"].items() if peer not in self.connected):
-                try:
-                    advertise(interface, address)
-                except OSError:
-                    add = ["ip", "address", "replace", f"{address}/64", "dev", interface, "nodad"]
-                    subprocess.run(add, capture_output=True, check=False)
+                advertise_or_add_address(interface, address)
             time.sleep(ADVERTISEMENT_INTERVAL_S)
 
     def pending(self) -> str:
