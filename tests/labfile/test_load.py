@@ -216,6 +216,12 @@ def test_the_json_schema_accepts_real_files_and_refuses_wrong_ones():
         assert not validator.is_valid(load(text, CSafeLoader))
 
 
+def test_the_json_schema_describes_keys_by_their_docstrings():
+    schema = json_schema()
+    assert schema["properties"]["deadline"]["description"] == "How long the start, and each step, may take to settle."
+    assert schema["$defs"]["LeafSpine"]["properties"]["ip"]["description"] == "The IP versions that the fabric carries."
+
+
 def test_every_bundled_lab_has_its_file_s_name_and_a_description():
     for name, description in bundled_labs().items():
         assert description

@@ -5,12 +5,12 @@ from pathlib import Path
 from fabriclab.model.topology import FRR_CONF
 from fabriclab.render.build import build
 from fabriclab.render.policy import Policy
-from fabriclab.topologies.registry import families
+from fabriclab.topologies.registry import family
 
 
 def design_of(kind="bag", **fabric):
-    family = families()[kind]
-    return family.build("test", family.parameters.model_validate({"kind": kind, **fabric}))
+    chosen = family(kind)
+    return chosen.build("test", chosen.parameters.model_validate({"kind": kind, **fabric}))
 
 
 def built(design=None, injectors=(), folder=Path(), **policy):

@@ -11,7 +11,7 @@ from ..model.lab import Lab
 from ..model.spelling import suggestion
 from ..render.build import build
 from ..render.policy import Policy
-from ..topologies.registry import families
+from ..topologies.registry import family, kinds
 from .assembly import finished_lab
 from .document import Mapping, Place
 from .folders import DiskFolder
@@ -29,16 +29,17 @@ MAX_LINKS_TO_RUN = 16_384
 
 def read_design(source: Source) -> tuple[Design, Policy]:
     place = source.place / "fabric"
-    known = families()
+    known = kinds()
     kind: Any = place.value.get("kind")
     if kind is None:
         raise place.error(f"the key 'kind' is missing; choose from {', '.join(known)}")
     if str(kind) not in known:
         raise (place / "kind").error(f"{str(kind)[:80]!r} is not a family of fabrics; {suggestion(str(kind), known)}")
-    parameters = validate(known[kind].parameters, place)
+    chosen = family(str(kind))
+    parameters = validate(chosen.parameters, place)
     policy = validate(Policy, _policy_place(source))
     with place.blamed():
-        return known[kind].build(source.file.name, parameters), policy
+        return chosen.build(source.file.name, parameters), policy
 
 
 def design_with_domains(source: Source) -> Design:

@@ -35,12 +35,7 @@ class Section(BaseModel):
     """A mapping that refuses unknown keys. Field docstrings become the JSON Schema's descriptions."""
 
     model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        use_attribute_docstrings=True,
-        coerce_numbers_to_str=True,
-        allow_inf_nan=False,
-        defer_build=True,
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
     )
 
     @model_validator(mode="before")

@@ -40,7 +40,7 @@ class Bfd(Section):
 
 
 class Policy(Section):
-    aggregation: Aggregation = Aggregation()
+    aggregation: Aggregation = Field(default_factory=Aggregation)
     ucmp: Literal["cumulative", "link-speed", "none"] | None = None
     """What bandwidth a route carries. The default is `cumulative`, or `link-speed` in a fabric without tiers."""
     bfd: Bfd | None = None

@@ -72,6 +72,7 @@ def _environment(folder: Path | None) -> "Environment":
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
+        optimized=False,  # Folding constants takes a fifth of the time to compile, and saves none.
     )
     environment.filters["ip"] = lambda prefix: "ip" if ip_interface(prefix).version == 4 else "ipv6"
     environment.filters["speed"] = format_speed

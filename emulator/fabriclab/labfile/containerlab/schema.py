@@ -44,7 +44,7 @@ class FrrExtras(Part):
 
 
 class Extras(Part):
-    frr: FrrExtras = FrrExtras()
+    frr: FrrExtras = Field(default_factory=FrrExtras)
 
 
 class Definition(Part):
@@ -63,7 +63,7 @@ class Definition(Part):
     env: dict[str, Text] = {}
     env_files: list[str] = []
     stages: dict[str, Stage] = {}
-    extras: Extras = Extras()
+    extras: Extras = Field(default_factory=Extras)
     # Real keys that would otherwise pass for misspellings.
     startup_delay: Any = None
     enforce_startup_config: Any = None
@@ -94,7 +94,7 @@ class LinkDefinition(Part):
 
 
 class Graph(Part):
-    defaults: Definition = Definition()
+    defaults: Definition = Field(default_factory=Definition)
     kinds: dict[str, Definition] = {}
     groups: dict[str, Definition] = {}
     nodes: dict[str, Definition]
