@@ -1,8 +1,8 @@
 """Designs for tests, from the keys of a lab file's `fabric:` mapping."""
 
-from fabriclab.topologies.registry import families
+from fabriclab.topologies.registry import family, kinds
 
-FAMILIES = families()
+FAMILIES = {kind: family(kind) for kind in kinds()}
 
 
 def parameters_of(kind, **keys):

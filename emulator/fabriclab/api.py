@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from .analysis.trace import trace
+from .analysis.forwarding.trace import trace
 from .backends.base import BackendOptions
 from .checks.judge import judge, judge_step
 from .harness.runner import Runner

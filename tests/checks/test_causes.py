@@ -1,7 +1,7 @@
 import pytest
 
 from fabriclab.checks import black_holes
-from fabriclab.checks.causes import explain
+from fabriclab.checks.causes.missing_route import explain
 from fabriclab.model.recording import Problem
 from tests.bgp_builders import BgpNet
 

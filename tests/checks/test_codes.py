@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import get_args
 
 from fabriclab import checks
-from fabriclab.analysis.moves import Reason
+from fabriclab.analysis.forwarding.moves import Reason
 from fabriclab.model.codes import WaivableCode
 
 MANUAL = Path(__file__).parents[2] / "docs/checks.md"
@@ -19,5 +19,5 @@ def test_the_manual_lists_each_code():
 
 
 def test_some_check_gives_each_code():
-    source = "".join(path.read_text() for path in Path(checks.__file__).parent.glob("*.py"))
+    source = "".join(path.read_text() for path in Path(checks.__file__).parent.rglob("*.py"))
     assert [code for code in get_args(WaivableCode) if f'"{code}"' not in source and code not in list(Reason)] == []

@@ -7,7 +7,7 @@ from ipaddress import ip_network
 
 import pytest
 
-from fabriclab.analysis.forwarding import Forwarding
+from fabriclab.analysis.forwarding.forwarding import Forwarding
 from fabriclab.backends.base import BackendOptions
 from fabriclab.harness.client import LiveLab
 from fabriclab.labfile.load import load_lab

@@ -1,6 +1,6 @@
 """The results that three of FRR's own topotests assert. The lab files hold the expectations that they can state."""
 
-from fabriclab.analysis.routers import bgp_of
+from fabriclab.analysis.frr.routers import bgp_of
 from fabriclab.checks.judge import judge
 from fabriclab.model.kernel import MAIN_TABLE
 from tests.live.cases import failures_of, record

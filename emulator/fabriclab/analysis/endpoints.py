@@ -11,7 +11,7 @@ from ipaddress import IPv4Interface, IPv4Network, IPv6Interface, IPv6Network, ip
 from ..model.fabric import Fabric, NodeKind, Port
 from ..model.intent import Endpoint, Intent
 from ..model.recording import NodeState, Problem, RouterState, Snapshot
-from .frr_config import FrrConfig, parse_config
+from .frr.config import FrrConfig, parse_config
 
 Address = IPv4Interface | IPv6Interface
 

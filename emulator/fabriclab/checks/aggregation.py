@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from ipaddress import ip_network
 
-from ..analysis.contributors import Contributors, Holding, is_demoted
-from ..analysis.routers import advertised, bgp_of, config_of, valid_paths
+from ..analysis.frr.contributors import Contributors, Holding, is_demoted
+from ..analysis.frr.routers import advertised, bgp_of, cite, config_of, valid_paths
 from ..model.intent import Aggregate
 from ..model.kernel import MAIN_TABLE
 from ..model.result import Finding, Severity
+from ..model.wording import counted, listed
 from .base import StepContext, Verdict
-from .wording import cite, counted, listed
 
 
 @dataclass(frozen=True)

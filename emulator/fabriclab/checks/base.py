@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from ..analysis.convergence.measures import measure
+from ..analysis.convergence.timeline import Timeline, timeline
 from ..analysis.endpoints import endpoints
-from ..analysis.forwarding import Forwarding
-from ..analysis.measures import measure
-from ..analysis.reachability import Reachability, survey
-from ..analysis.sessions import Session, sessions
-from ..analysis.timeline import Timeline, timeline
+from ..analysis.forwarding.forwarding import Forwarding
+from ..analysis.forwarding.reachability import Reachability, survey
+from ..analysis.frr.sessions import Session, sessions
 from ..model.intent import Endpoint, Intent
 from ..model.load import Load
 from ..model.recording import Recording, Snapshot, StepRecord

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
-from ..analysis.address_plan import Source
-from ..analysis.moves import Outcome, Reason
-from ..analysis.partition import Connectivity
-from ..analysis.reachability import Shortfall
+from ..analysis.forwarding.address_plan import Source
+from ..analysis.forwarding.moves import Outcome, Reason
+from ..analysis.forwarding.partition import Connectivity
+from ..analysis.forwarding.reachability import Shortfall
 from ..model.result import Finding, Severity
+from ..model.wording import listed
 from .base import StepContext, Verdict
-from .cause import Cause
-from .drop_causes import STALE_AGGREGATE, DropCauses
+from .causes.cause import Cause
+from .causes.drops import STALE_AGGREGATE, DropCauses
 from .harm import Harm, gather, surveyed
 from .unmodelled import Probes, unmodelled_finding
-from .wording import listed
 
 _Partition = tuple[frozenset[str], Severity]
 

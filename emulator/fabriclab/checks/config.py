@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ..analysis.endpoints import MANAGEMENT_INTERFACE, host_addresses
-from ..analysis.frr_config import Statement, parse_config
+from ..analysis.frr.config import Statement, parse_config
 from ..model.fabric import NodeKind
 from ..model.kernel import MAIN_TABLE
 from ..model.recording import NodeState, Problem
 from ..model.result import Finding, Severity
-from .adjacencies import expected_adjacencies
+from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 from .config_lines import Remark, remarks
-from .wording import counted, listed
+from .session_adjacencies import expected_adjacencies
 
 
 @dataclass(frozen=True)

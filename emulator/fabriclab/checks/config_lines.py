@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 
 from ..analysis.endpoints import MANAGEMENT_INTERFACE, parse_addresses
-from ..analysis.frr_config import FrrConfig, Statement, parse_config
-from ..analysis.frr_references import lines_by_daemon, references, undefined_references
+from ..analysis.frr.config import FrrConfig, Statement, parse_config
+from ..analysis.frr.references import lines_by_daemon, references, undefined_references
+from ..analysis.frr.routers import place
 from ..model.fabric import Port
 from ..model.kernel import MAIN_TABLE
 from ..model.recording import NodeState, RouterState
 from ..model.result import Finding, Severity
 from .base import StepContext
-from .wording import place
 
 _MANAGEMENT_VRFS = ("mgmt", "management")
 _NOT_AWAITED = ("ripd", "ripngd", "babeld", "eigrpd", "fabricd", "ldpd", "vrrpd")

@@ -5,10 +5,10 @@ from dataclasses import asdict
 from math import inf
 
 from ..model.result import Convergence, Finding, Loss, Severity
+from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 from .harm import percent
 from .session_drops import dropped_unasked
-from .wording import counted, listed
 
 _PHRASES = {
     "convergence_ms": "convergence took {}",

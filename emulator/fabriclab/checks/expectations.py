@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from ipaddress import ip_network
 
-from ..analysis.bandwidth import same_bandwidth
 from ..analysis.endpoints import host_addresses
-from ..analysis.routers import advertised, bgp_of, local_preference
+from ..analysis.frr.bandwidth import same_bandwidth
+from ..analysis.frr.routers import advertised, bgp_of, local_preference
 from ..model.bgp import BgpPath, BgpState
 from ..model.expectation import Advertises, Expectation, HasRoute, Reach, Split
 from ..model.result import Finding, Severity, Trace
 from ..model.units import format_speed
+from ..model.wording import counted, listed
 from .base import StepContext, Verdict
-from .causes import explain
-from .kernel_routes import other_protocols, runs_no_bgp
-from .wording import counted, listed
+from .causes.missing_route import explain
+from .expectation_routes import other_protocols, runs_no_bgp
 
 _ROUNDING = 1e-9
 

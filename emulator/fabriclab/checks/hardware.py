@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from ..model.intent import HardwareBudget
 from ..model.kernel import LOCAL_TABLE, KernelState
 from ..model.result import Finding, Severity
+from ..model.wording import counted, listed
 from .base import StepContext, Verdict
-from .wording import counted, listed
 
 _Groups = set[tuple[tuple[str, str, int], ...]]
 

@@ -4,15 +4,15 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from ..analysis.address_plan import Owner, Source
-from ..analysis.moves import Outcome
-from ..analysis.paths import path_to
-from ..analysis.reachability import Shortfall
+from ..analysis.forwarding.address_plan import Owner, Source
+from ..analysis.forwarding.moves import Outcome
+from ..analysis.forwarding.paths import path_to
+from ..analysis.forwarding.reachability import Shortfall
 from ..model.fabric import NodeKind
 from ..model.result import Finding, Severity
+from ..model.wording import counted, listed
 from .base import StepContext, Verdict
-from .cause import Cause
-from .wording import counted, listed
+from .causes.cause import Cause
 
 Key = TypeVar("Key", bound=Hashable)
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..analysis.address_plan import Source
-from ..analysis.moves import Outcome, Reason
-from ..analysis.reachability import Shortfall
+from ..analysis.forwarding.address_plan import Source
+from ..analysis.forwarding.moves import Outcome, Reason
+from ..analysis.forwarding.reachability import Shortfall
 from ..model.result import Finding, Severity
+from ..model.wording import counted, listed
 from .base import StepContext, Verdict
-from .cause import Cause
+from .causes.cause import Cause
 from .harm import Harm, gather
-from .wording import counted, listed
 
 
 def check(context: StepContext) -> Verdict:

@@ -25,7 +25,7 @@ from . import (
     ucmp,
 )
 from .base import Check, StepContext, Verdict
-from .drop_causes import STALE_AGGREGATE
+from .causes.drops import STALE_AGGREGATE
 from .waivers import unused_waivers, waive
 
 CHECKS: dict[str, Check] = {

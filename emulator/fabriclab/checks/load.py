@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from ..analysis.forwarding import Forwarding
+from ..analysis.forwarding.forwarding import Forwarding
+from ..analysis.forwarding.moves import Reason
+from ..analysis.frr.signalling import Signalling
 from ..analysis.load.figures import figures, place
 from ..analysis.load.placement import Placement
-from ..analysis.moves import Reason
-from ..analysis.signalling import Signalling
 from ..model.errors import InputError
 from ..model.load import Load, rounded_speed
 from ..model.result import Finding, Severity
 from ..model.traffic import LoadLimits
+from ..model.wording import listed
 from .base import StepContext, Verdict
 from .load_limits import limit_findings
-from .wording import listed
 
 
 def check(context: StepContext) -> Verdict:

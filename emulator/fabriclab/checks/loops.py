@@ -1,13 +1,13 @@
 """Forwarding cycles that traffic between endpoints can enter, even those with a way out."""
 
-from ..analysis.address_plan import Source
-from ..analysis.moves import Outcome, Reason
-from ..analysis.reachability import Shortfall
+from ..analysis.forwarding.address_plan import Source
+from ..analysis.forwarding.moves import Outcome, Reason
+from ..analysis.forwarding.reachability import Shortfall
 from ..model.result import Finding, Severity
+from ..model.wording import listed
 from .base import StepContext, Verdict
-from .cause import Cause
+from .causes.cause import Cause
 from .harm import Harm, gather, surveyed
-from .wording import listed
 
 
 def check(context: StepContext) -> Verdict:

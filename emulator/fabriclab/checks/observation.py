@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ..model.result import Finding, Severity
+from ..model.wording import listed
 from .base import StepContext, Verdict
-from .wording import listed
 
 
 def check(context: StepContext) -> Verdict:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..analysis.probe_plan import expected_share
+from ..analysis.probes.plan import expected_share
 from ..model.fabric import Port
 from ..model.packets import BurstOutcome
 from ..model.result import Finding, Severity
+from ..model.wording import counted, listed
 from .base import StepContext
-from .wording import counted, listed
 
 
 def size_findings(context: StepContext, outcomes: Sequence[BurstOutcome]) -> Iterator[Finding]:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ..analysis.probe_plan import may_hash_alike
-from ..analysis.sampling import is_plausible
+from ..analysis.probes.plan import may_hash_alike
+from ..analysis.probes.sampling import is_plausible
 from ..model.fabric import NodeKind, Port
 from ..model.packets import HASH_SEED, BurstOutcome, Route
 from ..model.result import Finding, Severity
+from ..model.wording import counted, listed
 from .base import StepContext, Verdict
-from .wording import counted, listed
 
 _SOURCE_PORT_FIELD = 0x10
 _OWN_SEEDS = "give each router its own net.ipv4.fib_multipath_hash_seed"

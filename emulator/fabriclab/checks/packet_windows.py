@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..analysis.replay import Replay
-from ..analysis.stream_loss import StreamLoss, stream_losses
+from ..analysis.convergence.replay import Replay
+from ..analysis.probes.stream_loss import StreamLoss, stream_losses
 from ..model.packets import StreamOutcome
 from ..model.recording import Snapshot
 from ..model.result import Finding, Severity
+from ..model.wording import counted, listed
 from .base import StepContext, Verdict
-from .wording import counted, listed
 
 TOLERANCE_MS = 25
 TOLERANCE_SHARE = 0.2

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from ..analysis.probe_plan import expected_share
-from ..analysis.sampling import is_plausible
+from ..analysis.probes.plan import expected_share
+from ..analysis.probes.sampling import is_plausible
 from ..model.packets import SMALL_PACKET, BurstOutcome
 from ..model.result import Finding, Severity
+from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 from .packet_sizes import size_findings
 from .packet_splits import compare_splits
 from .packet_windows import compare_windows
-from .wording import counted, listed
 
 
 def check(context: StepContext) -> Verdict:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from ..model.reduction import Reduction, Roles
 from ..model.result import Finding, Severity
+from ..model.wording import counted, coverage, listed
 from .base import StepContext, Verdict
-from .wording import counted, coverage, listed
 
 _ROLES_SHOWN = 8
 

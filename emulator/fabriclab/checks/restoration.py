@@ -6,8 +6,8 @@ from dataclasses import fields
 from ..model.kernel import HopGroup, KernelState, NextHop
 from ..model.recording import Conditions
 from ..model.result import Finding, Severity
+from ..model.wording import counted, listed
 from .base import StepContext, Verdict
-from .wording import counted, listed
 
 
 def check(context: StepContext) -> Verdict:

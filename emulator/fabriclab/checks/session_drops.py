@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from ..analysis.sessions import Session, sessions
+from ..analysis.frr.sessions import Session, sessions
 from ..model.fabric import Port
 from ..model.intent import Intent
 from ..model.recording import StepRecord

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from ..analysis.routers import config_of
-from ..analysis.sessions import Excuse, Session
+from ..analysis.frr.routers import config_of
+from ..analysis.frr.sessions import Excuse, Session
 from ..model.result import Finding, Severity
-from .adjacencies import expected_adjacencies, missing_adjacencies
+from ..model.wording import counted, listed
 from .base import StepContext, Verdict
-from .cause import Cause
-from .session_causes import family_not_activated, missing_policy, why_down
+from .causes.cause import Cause
+from .causes.sessions import family_not_activated, missing_policy, why_down
+from .session_adjacencies import expected_adjacencies, missing_adjacencies
 from .session_drops import dropped_unasked
-from .wording import counted, listed
 
 _BY_FAULT = Cause("neighbor-down-by-fault", "an injected fault")
 _SHUT_DOWN = Cause("neighbor-shutdown", "a configured shutdown")

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..analysis.bandwidth import weights_fit
-from ..analysis.routers import bgp_of
-from ..analysis.signalling import Leg, Signalling
+from ..analysis.frr.bandwidth import weights_fit
+from ..analysis.frr.routers import bgp_of
+from ..analysis.frr.signalling import Leg, Signalling
 from ..model.kernel import HopGroup
 from ..model.result import Finding, Severity
+from ..model.wording import counted, listed
 from .base import StepContext, Verdict
-from .cause import Cause
-from .ucmp_causes import WeightCauses
-from .wording import counted, listed
+from .causes.cause import Cause
+from .causes.weights import WeightCauses
 
 _UNJUDGED = Cause(
     "weights-not-judged",

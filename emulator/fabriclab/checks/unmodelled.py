@@ -2,14 +2,14 @@
 
 from ipaddress import ip_address
 
-from ..analysis.address_plan import Source
-from ..analysis.reachability import Shortfall
+from ..analysis.forwarding.address_plan import Source
+from ..analysis.forwarding.reachability import Shortfall
 from ..model.packets import SMALL_PACKET
 from ..model.result import Finding, Severity
+from ..model.wording import listed
 from .base import StepContext
-from .cause import Cause
+from .causes.cause import Cause
 from .harm import Harm
-from .wording import listed
 
 _WORDING = {
     Severity.WARNING: ("unmodelled", "probe packets arrived"),

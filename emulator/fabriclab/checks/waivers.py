@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from ..model.intent import Waiver
 from ..model.result import Finding, Severity
+from ..model.wording import counted, listed
 from .base import Verdict
-from .wording import counted, listed
 
 
 def waive(finding: Finding, waivers: Sequence[Waiver]) -> Finding:

@@ -72,8 +72,8 @@ def baseline(
 ) -> None:
     """Write what a lab does to a file that you can commit, review, and give to `diff`."""
     say = progress()
-    from ..checks.wording import listed
     from ..harness.sides import observe
+    from ..model.wording import listed
     from ..reports.baseline_file import require_replaceable, write_baseline
 
     require_replaceable(file)

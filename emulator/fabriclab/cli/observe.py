@@ -37,7 +37,7 @@ def trace(
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Show every path from a node to an address, with its share."""
-    from ..analysis.trace import trace as trace_paths
+    from ..analysis.forwarding.trace import trace as trace_paths
     from ..reports.terminal import trace_view
 
     with attached(lab, name) as live:

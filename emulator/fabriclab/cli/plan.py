@@ -8,7 +8,7 @@ from .output import console, print_json
 
 def plan(lab: LabArgument, overrides: SetOption = None, output_format: FormatOption = Format.TABLE) -> None:
     """Size a design and check its design rules, without starting it."""
-    from ..analysis.plan import make_plan
+    from ..analysis.plan.sizing import make_plan
     from ..labfile.load import load_design
     from ..model.collector import collector_paused
     from ..reports.plan import plan_document, plan_tables

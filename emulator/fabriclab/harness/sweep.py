@@ -9,12 +9,12 @@ from ..analysis.symmetry.classes import plan_sweep
 from ..analysis.symmetry.failures import failures
 from ..backends.base import BackendOptions
 from ..checks.sweep import doubted_twins, has_error, judge_failure, judge_sweep
-from ..checks.wording import counted
 from ..model.errors import FabriclabError
 from ..model.expectation import Budget
 from ..model.lab import Lab
 from ..model.recording import Recording
 from ..model.sweep import Failure, Outcome, SweepPlan, SweepResult
+from ..model.wording import counted
 from ..reports.stored_run import prepare_folder
 from ..reports.sweep_folder import SweepFolder
 from .runner import Progress

@@ -15,11 +15,11 @@ from distributed import Client, Future, KilledWorker, as_completed
 from distributed.comm import resolve_address
 
 from ..backends.base import BackendOptions
-from ..checks.wording import counted, listed
 from ..model.errors import FabriclabError
 from ..model.lab import Lab
 from ..model.recording import Recording
 from ..model.scenario import Scenario
+from ..model.wording import counted, listed
 from .runner import Progress, Runner
 from .sweep_copies import record_alone
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
-from ..analysis.frr_config import FrrConfig, parse_config
+from ..analysis.frr.config import FrrConfig, parse_config
 from ..model.errors import InputError
 from ..model.fabric import Link, NodeKind, Port
 from ..model.intent import Announcement, Injector

@@ -3,8 +3,8 @@
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from ..checks.wording import counted
 from ..model.diff import Cause, Diff, Rating
+from ..model.wording import counted
 from .diff_text import cause_title, change_details, edit_lines, notes, side_names, subject_text, verdict_text
 from .terminal import COLOURS, plain_table
 

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ..checks.wording import counted, coverage, listed
 from ..model.behaviour import BASELINE_STEP, SetupLine
 from ..model.diff import Cause, Change, Diff, Edit, Kind, Rating
+from ..model.wording import counted, coverage, listed
 from .text import finding_details, places_text
 
 _LINES_SHOWN = 8

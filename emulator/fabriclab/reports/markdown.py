@@ -2,8 +2,8 @@
 
 import re
 
-from ..checks.wording import counted
 from ..model.result import Finding, RunResult, Severity, StepResult
+from ..model.wording import counted
 from .text import distinct_findings, duration, finding_details, is_foreseen, places_text, step_titles, verdict_text
 
 _FINDINGS_SHOWN = 20

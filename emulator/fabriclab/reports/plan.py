@@ -6,11 +6,11 @@ from dataclasses import asdict
 from rich.console import Group, RenderableType
 from rich.table import Table
 
-from ..analysis.plan import Plan
-from ..analysis.plan_capacity import DomainLoss, Pair, RegionPair, Tier
-from ..analysis.plan_paths import PathLength
-from ..checks.wording import counted
+from ..analysis.plan.capacity import DomainLoss, Pair, RegionPair, Tier
+from ..analysis.plan.paths import PathLength
+from ..analysis.plan.sizing import Plan
 from ..model.units import format_speed
+from ..model.wording import counted
 from .terminal import plain_table
 from .text import percent
 

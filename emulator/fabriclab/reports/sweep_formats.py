@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ..checks.judge import judge
-from ..checks.wording import counted
 from ..model.recording import Recording
 from ..model.result import RunResult, Severity
 from ..model.sweep import Failure, SweepResult
+from ..model.wording import counted
 from . import sweep_text
 from .html.page import run_page
 from .json_result import Document, result_document, scenario_document

@@ -4,9 +4,9 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from ..checks.wording import counted
 from ..model.result import RunResult
 from ..model.sweep import SweepResult
+from ..model.wording import counted
 from .sweep_text import Row, footnotes, headings, notes, ranked_rows, scenarios_text, verdict_text, worth_pasting
 from .terminal import COLOURS, checks_view, findings_view, plain_table
 from .text import distinct_findings, is_foreseen

@@ -6,10 +6,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from ..checks.sweep import result_findings
-from ..checks.wording import counted, coverage
 from ..model.load import rounded_speed
 from ..model.result import Finding, Status
 from ..model.sweep import Failure, Outcome, SweepResult
+from ..model.wording import counted, coverage
 from .text import duration
 
 _LONGEST_NAME = 60

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from heapq import nlargest
 from ipaddress import ip_network
 
-from ..checks.wording import counted, coverage, listed
 from ..model.result import Convergence, Finding, Loss, RunResult, ScenarioResult, Severity, StepResult
+from ..model.wording import counted, coverage, listed
 
 BASELINE = "baseline"
 _FORESEEN = ("neighbor-down-by-fault", "partition", "traffic-cut-off")

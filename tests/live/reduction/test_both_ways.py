@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from fabriclab.analysis.forwarding import Forwarding
+from fabriclab.analysis.forwarding.forwarding import Forwarding
 from fabriclab.backends.base import BackendOptions
 from fabriclab.checks.judge import judge
 from fabriclab.harness.runner import Runner

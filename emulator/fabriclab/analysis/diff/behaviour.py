@@ -9,12 +9,12 @@ from ...model.load import Load
 from ...model.recording import Recording, Snapshot
 from ...model.result import Finding, RunResult, Severity, StepResult
 from ...model.sweep import SweepResult
-from ..address_plan import AddressPlan
 from ..endpoints import endpoints
-from ..forwarding import Forwarding
-from ..moves import lost_share
-from ..reachability import survey
-from ..routers import config_of
+from ..forwarding.address_plan import AddressPlan
+from ..forwarding.forwarding import Forwarding
+from ..forwarding.moves import lost_share
+from ..forwarding.reachability import survey
+from ..frr.routers import config_of
 from .routes import RouteReader
 from .setup import digest_of, setup_of
 

@@ -15,7 +15,7 @@ from ...model.intent import Intent
 from ...model.kernel import LOCAL_TABLE, MAIN_TABLE, HopGroup, NextHop
 from ...model.load import rounded_speed
 from ...model.recording import Snapshot
-from ..routers import (
+from ..frr.routers import (
     DEFAULT_LOCAL_PREFERENCE,
     advertised,
     bgp_of,
@@ -24,7 +24,7 @@ from ..routers import (
     paths_in_use,
     valid_paths,
 )
-from ..sessions import Session, sessions
+from ..frr.sessions import Session, sessions
 from .setup import is_management
 
 CONNECTED = "[connected]"

@@ -11,7 +11,7 @@ from ...model.kernel import KernelState
 from ...model.recording import Conditions, RouterState, Snapshot
 from ...model.units import format_speed
 from ..endpoints import MANAGEMENT_INTERFACE
-from ..frr_config import FrrConfig, Statement, parse_config
+from ..frr.config import FrrConfig, Statement, parse_config
 
 _DIGEST_LENGTH = 12
 _STOCK_RULES = (0, 32766, 32767)

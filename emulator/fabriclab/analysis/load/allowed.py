@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ...model.fabric import Port
-from ..partition import Leg
+from ..forwarding.partition import Leg
 from .placement import Placement
 
 Hop = tuple[str, str]

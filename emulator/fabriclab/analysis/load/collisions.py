@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ...model.fabric import Port
 from ...model.load import Collisions
 from ...model.traffic import Hashing
-from ..moves import Stop
+from ..forwarding.moves import Stop
 from .placement import Placement
 from .streams import Stream, kernel_weights
 

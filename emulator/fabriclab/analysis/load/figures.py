@@ -7,9 +7,9 @@ from dataclasses import replace
 from ...model.intent import Intent
 from ...model.load import LinkLoad, Load, TierLoad
 from ...model.recording import Snapshot
-from ..forwarding import Forwarding
-from ..partition import Connectivity
-from ..signalling import Signalling
+from ..forwarding.forwarding import Forwarding
+from ..forwarding.partition import Connectivity
+from ..frr.signalling import Signalling
 from .collisions import collisions
 from .groups import Groups
 from .optimum import lowest_peak

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from ...model.fabric import Port
 from ...model.intent import Intent
 from ...model.load import LinkLoad
-from ..address_plan import Owner
-from ..forwarding import Forwarding
-from ..moves import ALL_DELIVERED, Outcome, Reason, Stop
-from ..partition import Connectivity
+from ..forwarding.address_plan import Owner
+from ..forwarding.forwarding import Forwarding
+from ..forwarding.moves import ALL_DELIVERED, Outcome, Reason, Stop
+from ..forwarding.partition import Connectivity
 from .patterns import Sender
 from .streams import PortLoads, Stream, push
 

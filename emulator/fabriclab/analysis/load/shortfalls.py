@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from ...model.fabric import Port
 from ...model.load import Shortfall
-from ..fib import Route
-from ..moves import Stop
-from ..signalling import Signalling
+from ..forwarding.fib import Route
+from ..forwarding.moves import Stop
+from ..frr.signalling import Signalling
 from .allowed import Hop
 from .optimum import hops_needed, lowest_peak_by_weights
 from .placement import Placement

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ...model.fabric import Port
-from ..flow import Flow
-from ..moves import Branch, Stop
+from ..forwarding.flow import Flow
+from ..forwarding.moves import Branch, Stop
 
 PortLoads = dict[Port, float]
 """Bits a second that leave through each port."""

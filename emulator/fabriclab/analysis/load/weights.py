@@ -6,9 +6,9 @@ from math import inf, isclose
 
 from ...model.fabric import Port
 from ...model.load import Shortfall, rounded_speed
-from ..fib import Route
-from ..moves import Branch, Stop
-from ..signalling import Signalling
+from ..forwarding.fib import Route
+from ..forwarding.moves import Branch, Stop
+from ..frr.signalling import Signalling
 from .placement import Placement
 from .streams import Stream, carried, kernel_weights, push
 

@@ -10,7 +10,7 @@ from ...model.errors import Location
 from ...model.fabric import Port
 from ...model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, NodeFile, NodeSpec
 from ...resources import IMAGES
-from ..frr_config import parse_asn
+from ..frr.config import parse_asn
 from . import grammar
 from .facts import Fact, NotUnderstood, Symbol, addresses, node, pinned, port
 

@@ -13,7 +13,7 @@ from math import inf
 from ...model.bgp import BgpPath, BgpState
 from ...model.fabric import Fabric
 from ...model.recording import Snapshot
-from ..frr_config import FrrConfig, parse_config
+from ..frr.config import FrrConfig, parse_config
 from .facts import Fact, node, port, prefix
 
 _DEFAULT_PREFERENCE = 100

@@ -7,7 +7,7 @@ made. So a line that has not changed is never touched, and neither is a drain.
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
-from ...analysis.frr_config import Words, parse_config
+from ...analysis.frr.config import Words, parse_config
 
 _PERMANENT_BLOCKS = ("interface", "vrf", "line", "bfd")
 _LISTS = ("prefix-list", "access-list", "community-list", "extcommunity-list", "large-community-list")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ...analysis.frr_config import FrrConfig, parse_config
+from ...analysis.frr.config import FrrConfig, parse_config
 from ...backends.base import RunningNode
 from ...backends.vtysh import rejected_lines
 from ...model.errors import FabriclabError, InputError, Location

@@ -7,7 +7,7 @@ route-map that calls the user's own and then adds the community, which lowers th
 from collections.abc import Collection, Iterator
 from ipaddress import ip_address, ip_interface
 
-from ...analysis.frr_config import FrrConfig, Statement
+from ...analysis.frr.config import FrrConfig, Statement
 from ...model.bgp import BgpNeighbor
 from ...model.kernel import Interface
 from ..frr.bgp import families, lacks_policy, parse_neighbor, read_neighbors

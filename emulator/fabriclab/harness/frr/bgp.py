@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from ...analysis.frr_config import parse_asn
+from ...analysis.frr.config import parse_asn
 from ...model.bgp import BgpNeighbor, BgpPath, BgpState
 from .daemons import Daemons
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import BinaryIO, Self
 
 from ...analysis.endpoints import endpoints
-from ...analysis.probe_plan import forwarded_bursts, full_size_bursts, small_bursts, watched_routes
+from ...analysis.probes.plan import forwarded_bursts, full_size_bursts, small_bursts, watched_routes
 from ...model.codec import decode, encode
 from ...model.errors import FabriclabError
 from ...model.packets import Burst, BurstOutcome, PacketRecord, StreamOutcome

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...analysis.sessions import Excuse, Session, sessions
+from ...analysis.frr.sessions import Excuse, Session, sessions
 from ...model.recording import Snapshot
 from ..frr.bgp import Json
 from ..kernel.connections import has_bgp_in_flight

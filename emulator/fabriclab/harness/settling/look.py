@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ...analysis.cabling import Cabling
-from ...analysis.frr_config import FrrConfig, parse_config
+from ...analysis.frr.config import FrrConfig, parse_config
 from ...backends.base import RunningNode
 from ...model.bgp import BgpState
 from ...model.intent import Intent
@@ -17,7 +17,7 @@ from ..kernel.reading import read_kernel
 from ..kernel.watch import KernelWatch
 
 if TYPE_CHECKING:
-    from ...analysis.forwarding import Forwarding
+    from ...analysis.forwarding.forwarding import Forwarding
 
 
 class Look:
@@ -80,7 +80,7 @@ class Look:
 
     @cached_property
     def _forwarding(self) -> "Forwarding":
-        from ...analysis.forwarding import Forwarding  # Few labs need it, and it brings NumPy.
+        from ...analysis.forwarding.forwarding import Forwarding  # Few labs need it, and it brings NumPy.
 
         states = {name: NodeState(read_kernel(node.network).state) for name, node in self.nodes.items()}
         return Forwarding.of(self.intent, Snapshot(states, self.conditions), ())

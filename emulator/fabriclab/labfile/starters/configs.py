@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...analysis.frr_config import FrrConfig, parse_config
+from ...analysis.frr.config import FrrConfig, parse_config
 from ...model.errors import InputError, Location
 from ..frr_files import cleaned
 from ..name import read_path

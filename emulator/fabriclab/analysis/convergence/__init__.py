@@ -1,0 +1,1 @@
+"""What happened between two snapshots. `timeline.timeline` is the way in."""

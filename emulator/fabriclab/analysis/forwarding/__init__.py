@@ -1,0 +1,1 @@
+"""What the kernels do with every packet. `forwarding.Forwarding` is the way in."""

@@ -1,0 +1,159 @@
+"""Which node each address is meant to reach."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from ipaddress import ip_network
+from typing import NamedTuple
+
+from ...model.fabric import Fabric
+from ...model.intent import Announcement, Endpoint, Intent
+from ...model.kernel import Interface, KernelState
+from ...model.recording import Snapshot
+from .prefixes import NO_PREFIX, PrefixTree
+
+_NEVER_ROUTED = ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3", "::/127", "fe80::/10", "ff00::/8")
+
+
+@dataclass(frozen=True)
+class Owner:
+    """An endpoint, or an injector that announces a prefix."""
+
+    name: str
+    node: str
+    announced_to: frozenset[str] | None = None
+    """The routers to which an injector or a stand-in sends the prefix; none for any other endpoint."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A prefix and its owners. Anycast has several."""
+
+    prefix: int
+    owners: tuple[Owner, ...]
+    intended: bool = True
+
+    @property
+    def announced(self) -> bool:
+        return all(owner.announced_to is not None for owner in self.owners)
+
+
+class Source(NamedTuple):
+    """The addresses of an endpoint that all policy rules treat alike."""
+
+    name: str
+    node: str
+    selectors: frozenset[str]
+    """The source prefixes in rules that hold these addresses."""
+
+
+class AddressPlan:
+    """The classes of addresses in some snapshots, and the claim on each: that of the longest owned prefix."""
+
+    def __init__(
+        self, intent: Intent, endpoints: Sequence[Endpoint], snapshots: Sequence[Snapshot], further: Iterable[str] = ()
+    ) -> None:
+        self.endpoints = endpoints
+        self._stand_ins = intent.stand_ins
+        kernels = [node.kernel for snapshot in snapshots for node in snapshot.nodes.values()]
+        announcements = [each for snapshot in snapshots for each in snapshot.conditions.announcements]
+        interfaces = (interface for kernel in kernels for interface in kernel.interfaces.values())
+        summarised = (prefix for each in intent.aggregates for prefix in (each.prefix, *each.contributors))
+        internal = {*_NEVER_ROUTED, *summarised, *interface_prefixes(interfaces)}
+        owned = {prefix for endpoint in endpoints for prefix in endpoint.prefixes}
+        self.tree = PrefixTree(
+            {*internal, *owned, *(each.prefix for each in announcements), *further, *_routed_prefixes(kernels)}
+        )
+        self._selectors = {rule.source for kernel in kernels for rule in kernel.rules if rule.source}
+        self.claims = self._inherit(self._claims(announcements, intent), {self.tree.number_of[p] for p in internal})
+        self._isolated_from: dict[str, set[str]] = {}
+        for first, second in intent.isolated:
+            self._isolated_from.setdefault(first, set()).add(second)
+            self._isolated_from.setdefault(second, set()).add(first)
+
+    @cached_property
+    def destinations(self) -> dict[int, dict[Claim, list[int]]]:
+        """For each family, the classes under each claim that endpoints are meant to reach."""
+        destinations: dict[int, dict[Claim, list[int]]] = {4: {}, 6: {}}
+        for number, claim in enumerate(self.claims):
+            if claim and claim.intended and self.tree.address_in(number) is not None:
+                destinations[self.tree.networks[number].version].setdefault(claim, []).append(number)
+        return destinations
+
+    @cached_property
+    def sources(self) -> dict[int, list[Source]]:
+        """For each family."""
+        sources: dict[int, dict[Source, None]] = {4: {}, 6: {}}
+        for endpoint in self.endpoints:
+            for prefix in () if endpoint.node in self._stand_ins else endpoint.prefixes:
+                for selectors in self.selectors_across(prefix):
+                    sources[6 if ":" in prefix else 4][Source(endpoint.name, endpoint.node, selectors)] = None
+        return {family: list(found) for family, found in sources.items()}
+
+    def selectors_across(self, prefix: str) -> list[frozenset[str]]:
+        """Each set of the rules' source prefixes that holds some source address in a prefix."""
+        if not self._selectors:
+            return [frozenset()]
+        networks = {text: self.tree.networks[self.tree.number_of[text]] for text in self._selectors}
+        addresses = self.tree.addresses_across(ip_network(prefix, strict=False))
+        found = (frozenset(text for text, network in networks.items() if address in network) for address in addresses)
+        return list(dict.fromkeys(found))
+
+    def excused(self, owners: tuple[Owner, ...]) -> set[str]:
+        """The endpoints that need not reach these owners: they themselves, and those isolated from them all."""
+        return {owner.name for owner in owners if owner.announced_to is None} | self.forbidden(owners)
+
+    def forbidden(self, owners: tuple[Owner, ...]) -> set[str]:
+        """The endpoints that must not reach these owners."""
+        return set.intersection(*(self._isolated_from.get(owner.name, set()) for owner in owners))
+
+    def _claims(self, announcements: Sequence[Announcement], intent: Intent) -> dict[int, Claim]:
+        owners: dict[tuple[bool, int], list[Owner]] = {}
+        spoken_to = {name: frozenset(_attached(name, intent.fabric)) for name in self._stand_ins}
+        for endpoint in self.endpoints:
+            owner = Owner(endpoint.name, endpoint.node, spoken_to.get(endpoint.node))
+            for prefix in endpoint.prefixes:
+                owners.setdefault((True, self.tree.number_of[prefix]), []).append(owner)
+        routers: dict[tuple[bool, int, str], set[str]] = {}
+        for each in announcements:
+            key = each.reachable, self.tree.number_of[each.prefix], each.injector
+            routers.setdefault(key, set()).update([each.to] if each.to else _attached(each.injector, intent.fabric))
+        for (intended, number, injector), names in routers.items():
+            owners.setdefault((intended, number), []).append(Owner(injector, injector, frozenset(names)))
+        # Sorted, so that an intended claim replaces one that is not.
+        return {
+            number: Claim(number, tuple(dict.fromkeys(owners[intended, number])), intended)
+            for intended, number in sorted(owners)
+        }
+
+    def _inherit(self, own: dict[int, Claim], internal: set[int]) -> list[Claim | None]:
+        """An announced prefix, such as a default route, does not claim the lab's own addresses inside it."""
+        claims: list[Claim | None] = []
+        for number, parent in enumerate(self.tree.parents):
+            outer = None if parent == NO_PREFIX else claims[parent]
+            if outer and number in internal and outer.announced:
+                outer = None
+            claim = own.get(number)
+            claims.append(claim if claim and (claim.intended or not outer or not outer.intended) else outer)
+        return claims
+
+
+def _attached(node: str, fabric: Fabric) -> Iterator[str]:
+    return (fabric.peer_of[port].node for port in fabric.ports_of[node])
+
+
+def interface_prefixes(interfaces: Iterable[Interface]) -> Iterator[str]:
+    """Each address that is not link-local, and its subnet."""
+    for interface in interfaces:
+        for address in interface.addresses:
+            if not address.startswith("fe80:"):
+                yield address
+                yield address.partition("/")[0]
+
+
+def _routed_prefixes(kernels: Iterable[KernelState]) -> set[str]:
+    prefixes: set[str] = set()
+    for kernel in kernels:
+        prefixes.update(*(table.prefixes for table in kernel.tables.values()))
+        prefixes.update(prefix for rule in kernel.rules for prefix in (rule.source, rule.destination) if prefix)
+    return prefixes

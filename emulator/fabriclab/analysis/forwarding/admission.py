@@ -1,0 +1,54 @@
+"""What a node's settings do to a packet that arrives on an interface."""
+
+from functools import cache
+
+from ...model.fabric import NodeKind
+from ...model.kernel import KernelState
+
+
+class Admission:
+    def __init__(self, kind: NodeKind, kernel: KernelState) -> None:
+        self._sysctls = kernel.sysctls
+        self._forwards_by_default = "1" if kind is NodeKind.ROUTER else "0"
+        self._named_by_rules = {rule.incoming for rule in kernel.rules}
+        self.unmodelled = kernel.unmodelled
+        self.telling_interface = cache(self._telling_interface)
+        self._not_forwarding: dict[int, str] = {}
+
+    def forwards(self, family: int, interface: str) -> bool:
+        """IPv4 decides by the incoming interface; IPv6 by the node, unless the interface is forced to forward."""
+        if family == 4:
+            settings = (f"ipv4/conf/{interface}/forwarding", "ipv4/conf/all/forwarding", "ipv4/ip_forward")
+            value = next((self._sysctls[name] for name in settings if name in self._sysctls), None)
+        elif self._is_set(f"ipv6/conf/{interface}/force_forwarding"):
+            return True
+        else:
+            value = self._sysctls.get("ipv6/conf/all/forwarding")
+        return (value or self._forwards_by_default) != "0"
+
+    def ignores(self, family: int, interface: str) -> bool:
+        return family == 6 and self._is_set(f"ipv6/conf/{interface}/disable_ipv6")
+
+    def filters_sources(self, family: int, interface: str) -> bool:
+        """Loose filtering counts too: on an interface without an IPv4 address it is as good as strict."""
+        return family == 4 and any(self._is_set(f"ipv4/conf/{name}/rp_filter") for name in ("all", interface))
+
+    def proxies(self, family: int, interface: str) -> bool:
+        setting = "ipv4/conf/{}/proxy_arp" if family == 4 else "ipv6/conf/{}/proxy_ndp"
+        return any(self._is_set(setting.format(name)) for name in ("all", interface))
+
+    def _telling_interface(self, family: int, interface: str) -> str:
+        """Empty if a packet from this interface is simply looked up. The node's own come from `lo`.
+
+        One stands for all those that only do not forward, so that their traffic is followed together.
+        """
+        if interface in self._named_by_rules:
+            return interface
+        if interface == "lo":
+            return ""
+        if self.ignores(family, interface) or self.filters_sources(family, interface):
+            return interface
+        return "" if self.forwards(family, interface) else self._not_forwarding.setdefault(family, interface)
+
+    def _is_set(self, setting: str) -> bool:
+        return self._sysctls.get(setting, "0") != "0"

@@ -1,0 +1,202 @@
+"""What each node of a snapshot does with each class of addresses. Everything else builds on `move`."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from ipaddress import ip_address, ip_network
+
+from ...model.fabric import Fabric
+from ...model.intent import Endpoint, Intent
+from ...model.kernel import HopGroup, NextHop, Rule
+from ...model.recording import Snapshot
+from ...model.result import Trace
+from .address_plan import AddressPlan, interface_prefixes
+from .admission import Admission
+from .fib import DISCARD_TYPES, LOCAL_TYPES, Fib, Route
+from .flow import Flow
+from .moves import DELIVER, DELIVERED, Branch, Move, Outcome, Reason, Stop, end
+from .paths import follow
+from .prefixes import Address
+from .wiring import Neighbor, Wiring
+
+# Stops are keys, and the same object is found sooner than an equal one.
+_shared_stop = lru_cache(maxsize=1 << 14)(Stop)
+
+
+class Forwarding:
+    def __init__(self, fabric: Fabric, snapshot: Snapshot, plan: AddressPlan) -> None:
+        self.plan = plan
+        self.fabric = fabric
+        kernels = {name: node.kernel for name, node in snapshot.nodes.items()}
+        self.fibs = {name: Fib(plan.tree, kernel) for name, kernel in kernels.items()}
+        self.interfaces = {name: dict(kernel.interfaces) for name, kernel in kernels.items()}
+        self.conditions = snapshot.conditions
+        self.wiring = Wiring(fabric, self.conditions, self.interfaces)
+        self._admissions = {name: Admission(fabric.nodes[name].kind, kernel) for name, kernel in kernels.items()}
+        self._moves: dict[str, dict[tuple[int, int], Move]] = {name: {} for name in fabric.nodes}
+        self._landings: dict[str, dict[tuple[str, str], Neighbor | Outcome]] = {name: {} for name in fabric.nodes}
+
+    @staticmethod
+    def of(intent: Intent, snapshot: Snapshot, endpoints: Sequence[Endpoint]) -> "Forwarding":
+        return Forwarding(intent.fabric, snapshot, AddressPlan(intent, endpoints, [snapshot]))
+
+    def trace(self, node: str, address: str, source: str | None = None) -> Trace:
+        """Where traffic from a node to an address goes, and what share of it passes each node and link.
+
+        Policy rules see the source address; by default, the node's first as an endpoint or on an interface.
+        """
+        parsed = ip_address(address)
+        own = (prefix for endpoint in self.plan.endpoints if endpoint.node == node for prefix in endpoint.prefixes)
+        held = (text for text in interface_prefixes(self.interfaces.get(node, {}).values()) if "/" not in text)
+        candidates = (source,) if source else (*own, *(text for text in held if not ip_address(text).is_loopback))
+        prefix = next((text for text in candidates if (":" in text) == (parsed.version == 6)), None)
+        selectors = self.plan.selectors_across(prefix)[0] if prefix else frozenset()
+        return follow(self.flow(self.plan.tree.class_of(parsed), selectors), self.origin(node))
+
+    def traces(self, node: str, prefix: str) -> dict[str, Trace]:
+        """A trace to one address of each class in a prefix, which together stand for all of its addresses."""
+        addresses = map(str, self.plan.tree.addresses_across(ip_network(prefix, strict=False)))
+        return {address: self.trace(node, address) for address in addresses}
+
+    def flow(self, number: int, selectors: frozenset[str]) -> Flow:
+        return Flow(lambda stop: self.move(stop, number, selectors))
+
+    def origin(self, node: str) -> Stop:
+        """Where a node's own traffic starts."""
+        return self._stop(node, 4, "lo")
+
+    def move(self, stop: Stop, number: int, selectors: frozenset[str]) -> Move:
+        """What happens at a stop to the class with this number, from sources that these rule prefixes hold."""
+        node, family = stop.node, self.plan.tree.networks[number].version
+        if refusal := self._refusal(stop, family):
+            return refusal
+        claim = self.plan.claims[number]
+        owners = [owner for owner in claim.owners if owner.node == node] if claim else []
+        if any(owner.announced_to is not None for owner in owners):
+            return DELIVER
+        route = self.fibs[node].look_up(number, stop.incoming, selectors)
+        if isinstance(route, Rule):
+            return _end_by_rule(node, route)
+        if route and route.group.type in LOCAL_TYPES:
+            return self._keep(node, number)
+        if route and owners and claim and route.prefix == claim.prefix and self._holds(route.group):
+            return DELIVER
+        if stop.incoming not in ("", "lo") and not self._admissions[node].forwards(family, stop.incoming):
+            return end(Reason.FORWARDING_OFF, node, f"{node} does not forward IPv{family}")
+        if route is None:
+            return end(Reason.NO_ROUTE, node, "")
+        return self._follow_route(node, route, number, owned=bool(owners))
+
+    def describe_route(self, node: str, number: int, selectors: frozenset[str]) -> str:
+        """Such as `leaf1's static route for 10.2.0.0/24`."""
+        route = self.fibs[node].look_up(number, "", selectors)
+        if not isinstance(route, Route):
+            return f"{node}'s policy rules"
+        return f"{node}'s {route.group.protocol} route for {self.plan.tree.networks[route.prefix]}"
+
+    def forget_neighbors(self, node: str) -> None:
+        """Resolve a node's next hops anew, after the wiring has changed."""
+        self._moves[node].clear()
+        self._landings[node].clear()
+
+    def _refusal(self, stop: Stop, family: int) -> Move | None:
+        """What ends a packet's way before its address is looked at."""
+        node, incoming = stop
+        if node in self.conditions.powered_off:
+            return end(Reason.POWERED_OFF, node, f"{node} is powered off")
+        admission = self._admissions.get(node)
+        if admission is None:
+            return end(Reason.UNKNOWN, node, f"{node} could not be observed")
+        if admission.unmodelled:
+            return end(Reason.UNKNOWN, node, f"{node} has {', '.join(admission.unmodelled)}")
+        if incoming in ("", "lo"):
+            return None
+        if admission.ignores(family, incoming):
+            return end(Reason.FORWARDING_OFF, node, f"IPv6 is disabled on {node}:{incoming}")
+        if admission.filters_sources(family, incoming):
+            return end(Reason.UNKNOWN, node, f"{node} filters by reverse path (rp_filter) on {incoming}")
+        return None
+
+    @staticmethod
+    def _holds(group: HopGroup) -> bool:
+        """Whether a route for its own prefix keeps the traffic at the owner."""
+        return group.type in DISCARD_TYPES or [hop.interface for hop in group.hops] == ["lo"]
+
+    def _keep(self, node: str, number: int) -> Move:
+        """A local address is the right one at an owner, or on a subnet that an owner serves."""
+        claim, address = self.plan.claims[number], self._address(number)
+        owners = {owner.node for owner in claim.owners} if claim else {node}
+        if node in owners or any(self._serves(each, number) for each in owners & self._beside(node, address)):
+            return DELIVER
+        return end(Reason.MISDELIVERED, node, f"{node} has {self.plan.tree.networks[number]} as its own")
+
+    def _beside(self, node: str, address: Address) -> set[str]:
+        return set(self.wiring.subnet_neighbors(node, address))
+
+    def _serves(self, owner: str, number: int) -> bool:
+        """Whether the owner reaches the address as a neighbour's, and does not have it itself."""
+        route = self.fibs[owner].look_up(number, "", frozenset())
+        return isinstance(route, Route) and _is_connected(route.group)
+
+    def _follow_route(self, node: str, route: Route, number: int, owned: bool) -> Move:
+        group, family = route.group, self.plan.tree.networks[number].version
+        if group.type in DISCARD_TYPES:
+            return end(Reason.DISCARD_ROUTE, node, str(self.plan.tree.networks[route.prefix]))
+        if group.type != "unicast" or not group.hops:
+            return end(Reason.UNKNOWN, node, f"{node} has a {group.type} route that names no usable next hop")
+        # A group lives as long as its table, so its identity is a safe key, and far cheaper than its hash.
+        key = id(group), family
+        if (move := self._moves[node].get(key)) is None:
+            hops = [hop for hop in group.hops if not hop.dead]
+            total = sum(hop.weight for hop in hops)
+            move = Move(branch for hop in hops for branch in self._send(node, hop, hop.weight / total, number, owned))
+            if not _is_connected(group):
+                self._moves[node][key] = move
+        return move
+
+    def _send(self, node: str, hop: NextHop, share: float, number: int, owned: bool) -> Iterator[Branch]:
+        family = self.plan.tree.networks[number].version
+        landing = self._landing(node, hop.interface, hop.gateway or str(self._address(number)), family)
+        if isinstance(landing, Outcome):
+            # The owner's subnet stands for a rack: an address that no lab node has is a server's.
+            in_rack = owned and not hop.gateway and landing.reason is not Reason.UNKNOWN
+            yield Branch(share, DELIVERED if in_rack and self.wiring.is_up(node, hop.interface) else landing)
+            return
+        for crossed, port in enumerate(landing.ports if self.wiring.drops else (), 1):
+            far = self.wiring.peer_of[port]
+            if dropped := self.wiring.drops.get(far):
+                outcome = Outcome(Reason.INJECTED_DROP, node, f"the link from {port} to {far} drops packets")
+                yield Branch(share * dropped, outcome, landing.ports[:crossed])
+                share *= 1 - dropped
+        if share > 0:
+            yield Branch(share, self._stop(landing.node, family, landing.interface), landing.ports)
+
+    def _landing(self, node: str, interface: str, address: str, family: int) -> Neighbor | Outcome:
+        landing = self._landings[node].get((interface, address))
+        if landing is None:
+            landing = self.wiring.resolve(node, interface, address)
+            if isinstance(landing, Outcome) and landing.reason is Reason.NO_NEIGHBOR:
+                for neighbor in self.wiring.segment(node, interface).neighbors:
+                    if self._admissions[neighbor.node].proxies(family, neighbor.interface):
+                        landing = Outcome(Reason.UNKNOWN, node, f"{neighbor.node} may answer as a proxy for {address}")
+            self._landings[node][interface, address] = landing
+        return landing
+
+    def _stop(self, node: str, family: int, incoming: str) -> Stop:
+        admission = self._admissions.get(node)
+        return _shared_stop(node, admission.telling_interface(family, incoming) if admission else "")
+
+    def _address(self, number: int) -> Address:
+        return self.plan.tree.address_in(number) or self.plan.tree.networks[number].network_address
+
+
+def _is_connected(group: HopGroup) -> bool:
+    return group.type == "unicast" and any(not hop.gateway for hop in group.hops)
+
+
+def _end_by_rule(node: str, rule: Rule) -> Move:
+    name = f"{node}'s IPv{rule.family} policy rule {rule.priority}"
+    if rule.other_selectors:
+        return end(Reason.UNKNOWN, node, f"{name} selects on {', '.join(rule.other_selectors)}")
+    if rule.action in DISCARD_TYPES:
+        return end(Reason.DISCARD_RULE, node, f"{name} is `{rule.action}`")
+    return end(Reason.UNKNOWN, node, f"{name} is `{rule.action}`")

@@ -1,0 +1,1 @@
+"""What FRR was told and what it says: configs, sessions, paths and their bandwidths."""

@@ -1,0 +1,1 @@
+"""Sizing a design. `sizing.make_plan` is the way in."""

@@ -1,0 +1,1 @@
+"""Which probe packets to send, and what their fates show."""

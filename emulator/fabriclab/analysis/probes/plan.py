@@ -1,0 +1,149 @@
+"""Which packets to send. The model covers every pair; packets sample it, and cover all that it cannot judge."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from ipaddress import ip_address, ip_network
+from itertools import islice, product
+
+from ...model.fabric import NodeKind
+from ...model.intent import Endpoint, Intent
+from ...model.packets import HASH_SEED, SMALL_PACKET, Burst, BurstOutcome, Route
+from ...model.recording import Snapshot
+from ..forwarding.address_plan import Owner, Source, interface_prefixes
+from ..forwarding.forwarding import Forwarding
+from ..forwarding.moves import Reason
+from ..forwarding.prefixes import Address
+from ..forwarding.reachability import survey
+
+SAMPLED_PAIRS = 32
+"""In each family: between endpoints, and again towards announced prefixes."""
+LOSSY_PAIRS = 16
+UNKNOWN_PAIRS = 4096
+FORWARDED_FLOWS = 2048
+_FOREIGN_SOURCE = "198.18.0.1"  # Set aside for tests. Linux does not forward IPv4 from one of its own addresses.
+
+_Pair = tuple[Source, tuple[Owner, ...], Sequence[int]]
+"""A source, and some classes of addresses with their owners."""
+
+
+def small_bursts(intent: Intent, endpoints: Sequence[Endpoint], snapshot: Snapshot) -> tuple[Burst, ...]:
+    forwarding = Forwarding.of(intent, snapshot, endpoints)
+    unknown: list[_Pair] = []
+    lossy: list[_Pair] = []
+    for shortfall in survey(forwarding).shortfalls:
+        for source, fate in shortfall.fates.items():
+            if any(outcome.reason is Reason.UNKNOWN for outcome in fate):
+                # Classes that fare alike as far as they can be followed may still part beyond that.
+                unknown += ((source, shortfall.owners, (number,)) for number in shortfall.classes)
+            else:
+                lossy.append((source, shortfall.owners, shortfall.classes))
+    routes = [
+        *islice(_routes(forwarding, unknown), UNKNOWN_PAIRS),
+        *islice(_routes(forwarding, lossy), LOSSY_PAIRS),
+    ]
+    # Announced prefixes are sampled apart, as there may be enough of them to crowd the endpoints out.
+    for family, announced in product((4, 6), (False, True)):
+        routes += _routes(forwarding, _sample(forwarding, family, announced))
+    return tuple(
+        Burst(route, intent.probing.flows, SMALL_PACKET, patient=expected_share(forwarding, route)[1] > 0.999)
+        for route in dict.fromkeys(routes)
+    )
+
+
+def full_size_bursts(intent: Intent, snapshot: Snapshot, small: Iterable[BurstOutcome]) -> tuple[Burst, ...]:
+    """The largest packets that each route's two ends take, wherever all the small ones arrived."""
+    return tuple(
+        Burst(route, outcome.burst.flows, intent.probing.mtu or _own_mtu(intent, snapshot, route), patient=True)
+        for outcome in small
+        if outcome.delivered == outcome.burst.flows and (route := outcome.burst.route).source != route.destination
+    )
+
+
+def forwarded_bursts(intent: Intent, snapshot: Snapshot, small: Iterable[BurstOutcome]) -> tuple[Burst, ...]:
+    """One through each router that spread a source's flows further, and has that source's hash seed."""
+    routes: dict[str, Route] = {}
+    for outcome in small:
+        route, exits = outcome.burst.route, Counter(port.node for port, _ in outcome.sent_from)
+        sender = route.source_address if ":" in route.address else _FOREIGN_SOURCE
+        for node in exits if exits.pop(route.source, 0) > 1 else ():
+            if exits[node] > 1 and may_hash_alike(intent, snapshot, route.source, node):
+                routes.setdefault(node, replace(route, source_address=sender))
+    return tuple(Burst(each, FORWARDED_FLOWS, SMALL_PACKET, forwarded=True) for each in dict.fromkeys(routes.values()))
+
+
+def may_hash_alike(intent: Intent, snapshot: Snapshot, source: str, later: str) -> bool:
+    """They have one seed, and the source also forwards. Its own packets, which Linux hashes otherwise, hide that."""
+    states = (snapshot.nodes.get(each) for each in (source, later))
+    first, second = (state.kernel.sysctls.get(HASH_SEED) if state else None for state in states)
+    node = intent.fabric.nodes[source]
+    return first is not None and first == second and node.kind is NodeKind.ROUTER and node.tier != 0
+
+
+def watched_routes(intent: Intent, endpoints: Sequence[Endpoint], snapshot: Snapshot) -> tuple[Route, ...]:
+    if not (intent.probing.watch and intent.probing.flows):
+        return ()
+    forwarding = Forwarding.of(intent, snapshot, endpoints)
+    pairs = (
+        (source, claim.owners, classes)
+        for (start, end), family in product(intent.probing.watch, (4, 6))
+        for source in forwarding.plan.sources[family]
+        if start in (source.name, source.node)
+        for claim, classes in forwarding.plan.destinations[family].items()
+        if any(end in (owner.name, owner.node) for owner in claim.owners)
+    )
+    return tuple(dict.fromkeys(_routes(forwarding, pairs)))
+
+
+def expected_share(forwarding: Forwarding, route: Route) -> tuple[float, float]:
+    """The least and the most of a route's flows that arrive. They differ by what is not modelled."""
+    trace = forwarding.trace(route.source, route.address, route.source_address)
+    arrives = trace.delivered if route.listening else trace.nodes.get(route.destination, 0.0)
+    return arrives, min(1.0, arrives + trace.unknown)
+
+
+def _sample(forwarding: Forwarding, family: int, announced: bool) -> Iterator[_Pair]:
+    """Every pair of a small lab. Otherwise endpoints far apart in the list, which are mostly far apart in the lab."""
+    sources = forwarding.plan.sources[family]
+    claims = [each for each in forwarding.plan.destinations[family].items() if each[0].announced == announced]
+    if len(sources) * (len(claims) - (not announced)) <= SAMPLED_PAIRS:
+        chosen = list(product(sources, claims))
+    else:
+        count = min(SAMPLED_PAIRS, max(len(sources), len(claims)))
+        chosen = [
+            (
+                sources[number * len(sources) // count],
+                claims[(number * len(claims) // count + len(claims) // 2) % len(claims)],
+            )
+            for number in range(count)
+        ]
+    for source, (claim, classes) in chosen:
+        if source.name not in forwarding.plan.excused(claim.owners):
+            yield source, claim.owners, classes
+
+
+def _routes(forwarding: Forwarding, pairs: Iterable[_Pair]) -> Iterator[Route]:
+    """Leaves out anycast, and ends that are off or have no address to send from."""
+    tree = forwarding.plan.tree
+    prefixes = {endpoint.name: endpoint.prefixes for endpoint in forwarding.plan.endpoints}
+    for source, owners, classes in pairs:
+        destination = owners[0].node
+        if len(owners) > 1 or destination not in forwarding.interfaces:
+            continue
+        held = next((each for each in _held(forwarding, destination) if tree.class_of(each) in classes), None)
+        address = held or tree.address_in(classes[0])
+        networks = [ip_network(prefix) for prefix in prefixes[source.name]]
+        own = (each for each in _held(forwarding, source.node) if any(each in network for network in networks))
+        if address and (sender := next((each for each in own if each.version == address.version), None)):
+            yield Route(source.node, str(sender), destination, str(address), listening=held is not None)
+
+
+def _held(forwarding: Forwarding, node: str) -> Iterator[Address]:
+    interfaces = (each for each in forwarding.interfaces.get(node, {}).values() if each.up)
+    return (ip_address(text) for text in interface_prefixes(interfaces) if "/" not in text)
+
+
+def _own_mtu(intent: Intent, snapshot: Snapshot, route: Route) -> int:
+    ports = (port for node in (route.source, route.destination) for port in intent.fabric.ports_of[node])
+    interfaces = (snapshot.nodes[port.node].kernel.interfaces.get(port.interface) for port in ports)
+    return min(interface.mtu for interface in interfaces if interface)

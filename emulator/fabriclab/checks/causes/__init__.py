@@ -1,0 +1,1 @@
+"""Why a symptom arises. Checks find symptoms, and ask here."""

@@ -1,0 +1,214 @@
+"""Why a node has no route to a prefix.
+
+The route stopped at some session between the routers that have it and those that lack it. A session
+that is broken explains that better than one whose policy may be doing just what was meant.
+"""
+
+from collections.abc import Iterator
+from ipaddress import ip_network
+
+from ...analysis.endpoints import parse_addresses
+from ...analysis.frr.config import Statement
+from ...analysis.frr.references import undefined_references
+from ...analysis.frr.routers import advertised, bgp_of, cite, config_of, router_of, valid_paths
+from ...analysis.frr.sessions import Excuse, Session
+from ...model.bgp import BgpPath
+from ...model.wording import listed
+from ..base import StepContext
+from ..config_lines import competing_default_route, idle_networks
+from .cause import Cause
+from .sessions import bgpd_off, family_not_activated, missing_policy, why_down
+
+_FILTERS = ("route-map", "prefix-list", "filter-list", "distribute-list")
+_ALREADY_THERE = ("File exists", "already assigned")
+
+
+def explain(context: StepContext, node: str, prefix: str) -> Cause | None:
+    if node not in context.snapshot.nodes:
+        return None
+    return (
+        _competing_default(context, node)
+        or bgpd_off(context, node)
+        or _Search(context, prefix).explain(node)
+        or (None if bgp_of(context.snapshot, node) else failed_exec(context, node))
+    )
+
+
+def failed_exec(context: StepContext, node: str) -> Cause | None:
+    """The first `exec` line that was to add an address or a route, and failed."""
+    for problem in context.snapshot.nodes[node].problems:
+        needless = any(phrase in problem.cause for phrase in _ALREADY_THERE)
+        if problem.kind == "failed-exec" and {"add", "replace"} & set(problem.text.split()) and not needless:
+            where = f" ({problem.location})" if problem.location else ""
+            cause = f"the exec line `{problem.text}`{where} failed on {node}: {problem.cause}"
+            return Cause("failed-exec", cause, "correct the line", (node,))
+    return None
+
+
+def _competing_default(context: StepContext, node: str) -> Cause | None:
+    finding = competing_default_route(context, node)
+    return Cause(finding.code, f"on {node}, {finding.message}", finding.advice, (node,)) if finding else None
+
+
+class _Search:
+    def __init__(self, context: StepContext, prefix: str) -> None:
+        self._context = context
+        self._snapshot = context.snapshot
+        self._network = ip_network(prefix, strict=False)
+        self._covering = [str(self._network.supernet(new_prefix=n)) for n in range(self._network.prefixlen, 0, -1)]
+
+    def explain(self, node: str) -> Cause | None:
+        if self._held(node):
+            return self._not_installed(node)
+        lacking, border = self._walk(node)
+        broken = (self._broken(session) for session in border)
+        unoriginated = (self._not_originated(name) for name in lacking if bgp_of(self._snapshot, name))
+        stopped = (self._stopped(session) for session in border if session.neighbor.established)
+        return next((cause for causes in (broken, unoriginated, stopped) for cause in causes if cause), None)
+
+    def _held(self, node: str | None) -> tuple[str, BgpPath] | None:
+        """The longest BGP route that leads to the prefix. A router's own aggregate leads nowhere."""
+        for prefix in self._covering:
+            for path in valid_paths(self._snapshot, node, prefix):
+                if path.best and not path.aggregate and not (path.neighbor is None and path.local_preference == 0):
+                    return prefix, path
+        return None
+
+    def _walk(self, start: str) -> tuple[list[str], list[Session]]:
+        """The routers around `start` that lack the route, and their sessions to those that have it; nearest first."""
+        lacking, seen, border = [start], {start}, []
+        for node in lacking:
+            for peer, session in self._sessions_of(node):
+                if session.excuse is Excuse.CUT:
+                    continue
+                if self._held(peer) or self._owns_without_bgp(peer):
+                    border.append(session)
+                elif peer not in seen and peer in self._snapshot.nodes:
+                    seen.add(peer)
+                    lacking.append(peer)
+        return lacking, border
+
+    def _sessions_of(self, node: str) -> Iterator[tuple[str, Session]]:
+        """Each with the other node: the node's own, and those that only a node cabled to it has."""
+        fabric, sessions = self._context.intent.fabric, self._context.sessions
+        yield from ((session.peer, session) for session in sessions[node].values() if session.peer)
+        cabled = {fabric.peer_of[port].node for port in fabric.ports_of[node]}
+        for peer in sorted(cabled - {session.peer for session in sessions[node].values()}):
+            yield from ((peer, session) for session in sessions[peer].values() if session.peer == node)
+
+    def _owns_without_bgp(self, node: str) -> bool:
+        return bool(router_of(self._snapshot, node)) and not bgp_of(self._snapshot, node) and any(self._subnets(node))
+
+    def _broken(self, session: Session) -> Cause | None:
+        neighbor, peer, family = session.neighbor, session.peer or "", self._network.version
+        if not neighbor.established:
+            if session.excuse is Excuse.SHUTDOWN:
+                cause = f"the session between {session.node} and {peer} is shut down"
+                return Cause("neighbor-shutdown", cause, "remove the `shutdown`", (session.node, peer))
+            return why_down(self._context, session) if session.should_be_up else None
+        if not session.mirror:
+            return None
+        if family not in neighbor.negotiated:
+            return family_not_activated(peer if family in neighbor.families else session.node, family)
+        if "out" in session.mirror.lacks_policy:
+            return missing_policy(peer)
+        if "in" in neighbor.lacks_policy:
+            return missing_policy(session.node)
+        return self._undefined(peer, session.mirror.name, "out") or self._undefined(session.node, neighbor.name, "in")
+
+    def _undefined(self, node: str, neighbor: str, direction: str) -> Cause | None:
+        for line in self._filters(node, neighbor, direction):
+            for reference in undefined_references(config_of(self._snapshot, node)):
+                if reference.statement == line or reference.statement.within("route-map", line.words[3]):
+                    used = cite(self._snapshot, node, reference.statement)
+                    cause = f"{node} has {used}, but never defines {reference.kind} {reference.name}"
+                    return Cause("undefined-policy", cause, "define it, or correct the name", (node,))
+        return None
+
+    def _stopped(self, session: Session) -> Cause | None:
+        """The session works and the peer has the route."""
+        held = self._held(session.peer)
+        if not held or not session.peer or not session.mirror:
+            return None
+        prefix, path = held
+        sender = self._context.sessions[session.peer][session.mirror.name]
+        if prefix in advertised(self._snapshot, sender):
+            return self._refused(session, prefix, path)
+        return self._not_sent(sender, path)
+
+    def _not_sent(self, session: Session, path: BgpPath) -> Cause | None:
+        node = session.node
+        source = self._context.sessions[node].get(path.neighbor or "")
+        if source and self._internal(source) and self._internal(session):
+            config = config_of(self._snapshot, node)
+            if not any(config.neighbor_setting(s.neighbor.name, "route-reflector-client") for s in (source, session)):
+                cause = f"{node} learned the route by iBGP, and passes it to no other iBGP neighbour"
+                return Cause(
+                    "ibgp-not-reflected", cause, f"make {node} a route reflector, or mesh the routers", (node,)
+                )
+        return self._filtered(session, "out")
+
+    def _refused(self, session: Session, prefix: str, path: BgpPath) -> Cause | None:
+        node, bgp = session.node, bgp_of(self._snapshot, session.node)
+        if not bgp:
+            return None
+        if any(own.neighbor == session.neighbor.name and not own.valid for own in bgp.paths.get(prefix, ())):
+            cause = f"{node} has the route from {session.peer}, but no route to its next hop"
+            advice = f"add `next-hop-self` on {session.peer}, or carry the next hop in the IGP"
+            return Cause("next-hop-unreachable", cause, advice, (node,))
+        allowed = config_of(self._snapshot, node).neighbor_setting(session.neighbor.name, "allowas-in")
+        if bgp.asn in path.as_path and not allowed:
+            members = self._members(bgp.asn)
+            cause = f"AS {bgp.asn} ({listed(members)}) refuses a route that has already passed through it"
+            return Cause("as-path-loop", cause, "give the routers different ASNs, or use `allowas-in`", members)
+        return self._filtered(session, "in")
+
+    def _filtered(self, session: Session, direction: str) -> Cause | None:
+        for line in self._filters(session.node, session.neighbor.name, direction)[:1]:
+            cause = f"{session.node} filters the route with {cite(self._snapshot, session.node, line)}"
+            return Cause("route-filtered", cause, f"permit the prefix in {line.words[3]}", (session.node,))
+        return None
+
+    def _filters(self, node: str, neighbor: str, direction: str) -> list[Statement]:
+        return [
+            line
+            for line in config_of(self._snapshot, node).neighbors.get(neighbor, ())
+            if line.words[2] in _FILTERS and line.words[4:] == (direction,) and line.ip_version == self._network.version
+        ]
+
+    def _internal(self, session: Session) -> bool:
+        return session.neighbor.remote_asn == config_of(self._snapshot, session.node).asn
+
+    def _not_originated(self, node: str) -> Cause | None:
+        for subnet in self._subnets(node):
+            if idle := self._idle_network(config_of(self._snapshot, node).asn):
+                return idle
+            cause = f"{node} is attached to {subnet}, but does not originate it in BGP"
+            return Cause("not-originated", cause, f"add `network {subnet}` on {node}", (node,))
+        return None
+
+    def _idle_network(self, asn: int | None) -> Cause | None:
+        """A line in the owner's AS that was meant to cover the prefix."""
+        for node in self._members(asn):
+            router = router_of(self._snapshot, node)
+            for line in idle_networks(router) if router else ():
+                if self._network.network_address in ip_network(line.words[1], strict=False):
+                    cause = f"{cite(self._snapshot, node, line)} originates nothing, since {node} has no such route"
+                    return Cause("network-without-route", cause, f"add a discard route for it on {node}", (node,))
+        return None
+
+    def _members(self, asn: int | None) -> tuple[str, ...]:
+        return tuple(node for node in self._snapshot.nodes if config_of(self._snapshot, node).asn == asn)
+
+    def _subnets(self, node: str) -> Iterator[str]:
+        for interface in self._snapshot.nodes[node].kernel.interfaces.values():
+            for address in parse_addresses(interface.addresses):
+                if interface.carrier and self._network.network_address in address.network:
+                    yield str(address.network)
+
+    def _not_installed(self, node: str) -> Cause | None:
+        router, held = router_of(self._snapshot, node), self._held(node)
+        if not router or not held or held[0] not in router.unsynced:
+            return None
+        cause = f"FRR on {node} shows the route as installed, but the kernel does not hold it that way"
+        return Cause("kernel-out-of-sync", cause, "add `no zebra nexthop kernel enable`", (node,))

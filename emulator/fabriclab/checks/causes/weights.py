@@ -1,0 +1,157 @@
+"""Why a route's weights are wrong: the first router on the route's way whose signal is."""
+
+from collections.abc import Iterator
+
+from ...analysis.frr.bandwidth import LIMIT, overflowed, same_bandwidth, weights_fit
+from ...analysis.frr.config import FrrConfig
+from ...analysis.frr.routers import bgp_of, cite, config_of, local_preference, router_of, valid_paths
+from ...analysis.frr.signalling import Leg, Signalling
+from ...model.bgp import BgpPath
+from ...model.units import format_speed
+from ...model.wording import listed
+from ..base import StepContext
+from .cause import Cause
+
+_MEGABIT = 10**6
+_SCALE_ADVICE = "scale every bandwidth down, so that each value and each sum stays below 34.36 Gb/s"
+_WIDEST_ECMP = 64
+"""Every build of FRR allows this many paths. Beyond it, an unused path may only mean a full group."""
+
+
+class WeightCauses:
+    def __init__(self, context: StepContext, signalling: Signalling) -> None:
+        self._context = context
+        self._snapshot = context.snapshot
+        self._signalling = signalling
+        self._scale = context.intent.ucmp.scale
+        self._overflows: dict[tuple[str, str, int | None], Cause | None] = {}
+
+    def bad_signal(self, node: str, prefix: str, legs: list[Leg]) -> Cause | None:
+        """A value that overflowed or is missing. It is a fault even where the weights come out right."""
+        mode = self._signalling.mode(node)
+        if mode == "ignore":
+            return None
+        for leg in legs:
+            if cause := self._overflow(leg, prefix):
+                return cause
+        silent = [leg for leg in legs if leg.path.bandwidth is None]
+        if not silent or len(silent) == len(legs) or mode:
+            return None
+        missing, first = self._missing(silent), self._wrong_signal(silent, prefix, set())
+        return first if first and first.code == missing.code and first.nodes[0] not in missing.nodes else missing
+
+    def wrong_weights(self, node: str, prefix: str, legs: list[Leg], weights: list[int]) -> Cause:
+        router = router_of(self._snapshot, node)
+        if router and prefix in router.unsynced:
+            cause = f"FRR on {node} shows next hops as installed that the kernel does not hold that way"
+            return Cause("kernel-out-of-sync", cause, "add `no zebra nexthop kernel enable`", (node,))
+        if self._context.intent.ucmp.rule == "none" and all(weights):
+            cause = f"{node} follows link bandwidth, and the lab's rule asks for equal weights"
+            return Cause("wrong-weights", cause, "add `bgp bestpath bandwidth ignore`, or change `ucmp.rule`", (node,))
+        received = [leg.path.bandwidth or 0 for leg in legs]
+        version = self._context.recording.environment.versions.get("frr", "")
+        follows_bgp = len(weights) == len(legs) and all(weights) and weights_fit(weights, received, version)
+        if not follows_bgp and len(set(weights)) == 1:
+            return self._ignored(node)
+        if (follows_bgp or not all(received)) and (cause_upstream := self._wrong_signal(legs, prefix, set())):
+            return cause_upstream
+        cause = f"the kernel's next hops on {node} do not follow the bandwidths that BGP shows"
+        advice = "set the bandwidth on the sender: an inbound `set extcommunity bandwidth` changes only what is shown"
+        return Cause("wrong-weights", cause, advice, (node,))
+
+    def unused_path(self, node: str, prefix: str, legs: list[Leg]) -> tuple[str, Cause] | None:
+        """A neighbour whose path is as good as those in use, has a declared bandwidth, and gets no share."""
+        bgp, config = bgp_of(self._snapshot, node), config_of(self._snapshot, node)
+        sessions = self._context.sessions[node]
+        for path in valid_paths(self._snapshot, node, prefix):
+            if path.best or path.multipath or path.stale or _rank(path) != _rank(legs[0].path):
+                continue
+            session = sessions.get(path.neighbor or "")
+            if not session or not bgp or session.neighbor.remote_asn == bgp.asn:
+                continue
+            preferred = any(line.after("weight") not in (None, "0") for line in config.statements)
+            full = len(legs) >= _most_paths(config, prefix)
+            if preferred or full or not self._signalling.declared(Leg(path, session), prefix):
+                continue
+            cause = f"{node} leaves an equally good path out of its multipath"
+            advice = "add `bgp bestpath as-path multipath-relax`"
+            return Leg(path, session).sender, Cause("unused-path", cause, advice, (node,))
+        return None
+
+    def _overflow(self, leg: Leg, prefix: str) -> Cause | None:
+        """Followed upstream, because routers pass an overflowed value on, alone or in their sums."""
+        received = leg.path.bandwidth
+        if received is None:
+            return None
+        injected = self._signalling.injected(leg, prefix)
+        if injected and overflowed(injected / self._scale, received):
+            cause = f"{leg.sender} announces more than the 34.36 Gb/s that FRR can hold"
+            return Cause("bandwidth-overflow", cause, "raise `ucmp.scale`", (leg.sender,))
+        key = leg.sender, prefix, received
+        if key not in self._overflows:
+            self._overflows[key] = None  # ends a routing loop
+            self._overflows[key] = next(self._overflows_at(leg.sender, prefix, received), None)
+        return self._overflows[key]
+
+    def _overflows_at(self, sender: str, prefix: str, received: int) -> Iterator[Cause]:
+        for line in config_of(self._snapshot, sender).bandwidth_settings:
+            if overflowed(int(line.words[3]) * _MEGABIT, received):
+                setting = cite(self._snapshot, sender, line)
+                cause = f"{setting} on {sender} is over the 34.36 Gb/s that FRR can hold, and wraps around"
+                yield Cause("bandwidth-overflow", cause, _SCALE_ADVICE, (sender,))
+        inputs = self._signalling.legs(sender, prefix)
+        total = sum(leg.path.bandwidth or 0 for leg in inputs)
+        if overflowed(total, received) or (total < LIMIT and same_bandwidth(total, received)):
+            yield from filter(None, (self._overflow(leg, prefix) for leg in inputs))
+        if overflowed(total, received):
+            cause = f"the bandwidths of {sender}'s paths add up to more than the 34.36 Gb/s that FRR can pass on"
+            yield Cause("bandwidth-overflow", cause, _SCALE_ADVICE, (sender,))
+
+    def _missing(self, legs: list[Leg]) -> Cause:
+        senders = tuple(sorted({leg.sender for leg in legs}))
+        return Cause(
+            "missing-bandwidth",
+            f"paths from {listed(senders)} lack the link-bandwidth community, so FRR cannot weight them",
+            f"add `set extcommunity bandwidth` outbound on {listed(senders)}",
+            senders,
+        )
+
+    def _ignored(self, node: str) -> Cause:
+        for line in config_of(self._snapshot, node).bgp.find("bgp", "bestpath", "bandwidth", "ignore"):
+            cause = f"{node} has {cite(self._snapshot, node, line)}"
+            return Cause("bandwidth-ignored", cause, "remove the line, or set `ucmp.rule` to none", (node,))
+        return Cause(
+            "bandwidth-ignored",
+            f"BGP on {node} shows link bandwidths, but the kernel has equal weights",
+            "send the transitive community from a direct neighbour: FRR shows without using one that is set "
+            "inbound, a non-transitive one (10.x), and one on a recursive next hop (8.4)",
+            (node,),
+        )
+
+    def _wrong_signal(self, legs: list[Leg], prefix: str, seen: set[str]) -> Cause | None:
+        for leg in legs:
+            declared = self._signalling.declared(leg, prefix)
+            if declared is None or same_bandwidth(declared / self._scale, leg.path.bandwidth or 0):
+                continue
+            inputs = [] if leg.sender in seen else self._signalling.legs(leg.sender, prefix)
+            summed = inputs and declared == sum(self._signalling.declared(each, prefix) or 0 for each in inputs)
+            if summed and (cause := self._wrong_signal(inputs, prefix, seen | {leg.sender})):
+                return cause
+            if leg.path.bandwidth is None:
+                return self._missing([leg])
+            sent, due = format_speed(round(leg.path.bandwidth, -3)), format_speed(declared / self._scale)
+            text = f"{leg.sender} signals {sent} where the rule gives {due} ({format_speed(declared)} before scaling)"
+            advice = f"correct `set extcommunity bandwidth` on {leg.sender}, or the lab's speeds and `ucmp.scale`"
+            return Cause("wrong-weights", text, advice, (leg.sender,))
+        return None
+
+
+def _most_paths(config: FrrConfig, prefix: str) -> int:
+    """How many eBGP paths a route may have."""
+    lines = (line for line in config.bgp.find("maximum-paths") if line.ip_version == (6 if ":" in prefix else 4))
+    limits = [int(limit) for line in lines if (limit := "".join(line.words[1:2])).isdecimal()]
+    return min([_WIDEST_ECMP, *limits[-1:]])
+
+
+def _rank(path: BgpPath) -> tuple[int, int, str, int]:
+    return local_preference(path), len(path.as_path), path.origin, path.med or 0
