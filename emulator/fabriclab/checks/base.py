@@ -8,7 +8,8 @@ from ..analysis.convergence.measures import measure
 from ..analysis.convergence.timeline import Timeline, timeline
 from ..analysis.endpoints import endpoints
 from ..analysis.forwarding.forwarding import Forwarding
-from ..analysis.forwarding.reachability import Reachability, survey
+from ..analysis.forwarding.reachability import Reachability
+from ..analysis.forwarding.surveyed import Surveyed, surveyed
 from ..analysis.frr.sessions import Session, sessions
 from ..model.intent import Endpoint, Intent
 from ..model.load import Load
@@ -59,12 +60,16 @@ class StepContext:
         return endpoints(self.intent, self.baseline)
 
     @cached_property
-    def forwarding(self) -> Forwarding:
-        return Forwarding.of(self.intent, self.snapshot, self.endpoints)
+    def surveyed(self) -> Surveyed:
+        return surveyed(self.intent, self.snapshot, self.endpoints)
 
-    @cached_property
+    @property
+    def forwarding(self) -> Forwarding:
+        return self.surveyed.forwarding
+
+    @property
     def reachability(self) -> Reachability:
-        return survey(self.forwarding)
+        return self.surveyed.reachability
 
     @cached_property
     def timeline(self) -> Timeline | None:

@@ -41,7 +41,7 @@ _SAME_MTU = "give both ends of the link the same MTU"
 
 
 def _loses_anyway(context: StepContext, outcome: BurstOutcome) -> bool:
-    return expected_share(context.forwarding, outcome.burst.route)[1] < 1 - 1e-9
+    return expected_share(context.surveyed, outcome.burst.route)[1] < 1 - 1e-9
 
 
 def _lost_on_link(context: StepContext, port: Port, hit: list[BurstOutcome], mtus: dict[Port, int]) -> Finding:

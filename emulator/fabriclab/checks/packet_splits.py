@@ -60,7 +60,7 @@ def compare_splits(
 
 def _splits(context: StepContext, outcome: BurstOutcome) -> Iterator[_Split]:
     route = outcome.burst.route
-    trace = context.forwarding.trace(route.source, route.address, route.source_address)
+    trace = context.surveyed.trace(route.source, route.address, route.source_address)
     if trace.looped or trace.unknown:
         return
     shares: dict[str, dict[str, float]] = {}

@@ -30,7 +30,7 @@ def check(context: StepContext) -> Verdict:
 def _disagreements(context: StepContext, outcomes: list[BurstOutcome]) -> Iterator[Finding]:
     by_place: dict[tuple[str, ...], list[tuple[BurstOutcome, float]]] = {}
     for outcome in outcomes:
-        least, most = expected_share(context.forwarding, outcome.burst.route)
+        least, most = expected_share(context.surveyed, outcome.burst.route)
         nearest = min(max(outcome.delivered / outcome.burst.flows, least), most)
         if not is_plausible(outcome.delivered, outcome.burst.flows, nearest):
             places = tuple(dict.fromkeys(port.node for port, _ in outcome.lost_at))

@@ -62,6 +62,7 @@ class _Judge:
         self._causes = WeightCauses(context, self._signalling)
         self._rule = context.intent.ucmp.rule
         self._version = context.recording.environment.versions.get("frr", "")
+        self._fitting: set[object] = set()
         self.checked = 0
 
     def route(self, node: str, prefix: str) -> _Fault | None:
@@ -80,6 +81,10 @@ class _Judge:
 
     def _weights(self, node: str, prefix: str, legs: list[Leg], group: HopGroup) -> _Fault | None:
         wanted = self._wanted(node, prefix, legs)
+        # Most of a router's routes share their group, and with it this verdict.
+        case = node, id(group), *wanted, *[(path.neighbor, path.next_hop) for path, _ in legs]
+        if case in self._fitting:
+            return None
         if self._signalling.mode(node) == "skip-missing" and any(wanted):
             legs, wanted = (
                 [leg for leg, bandwidth in zip(legs, wanted, strict=True) if bandwidth],
@@ -92,6 +97,7 @@ class _Judge:
         weights = [own[0].weight if own else 0 for own in hops]
         extra = [hop for hop in group.hops if not hop.dead and hop not in matched]
         if all(weights) and not extra and (len(weights) == 1 or weights_fit(weights, wanted, self._version)):
+            self._fitting.add(case)
             return None
         names = [f"{leg.sender} ({leg.session.neighbor.name})" for leg in legs] + [hop.interface for hop in extra]
         actual = _shares([*weights, *(hop.weight for hop in extra)])

@@ -6,16 +6,18 @@ Only loss beyond what a pair suffers before the step or after it counts: the res
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from ...model.intent import Endpoint, Intent
 from ...model.recording import Snapshot, Transition
 from ...model.result import Loss
-from ..forwarding.address_plan import Source
+from ..forwarding.address_plan import AddressPlan, Source
 from ..forwarding.flow import Flow
 from ..forwarding.forwarding import Forwarding
 from ..forwarding.moves import ALL_DELIVERED, Move, Reason, Stop, lost_share
-from ..forwarding.reachability import survey
+from ..forwarding.reachability import Reachability, survey
+from ..forwarding.surveyed import surveyed
 from .replay import Change, Replay
 
 _NOISE = 1e-12
@@ -101,7 +103,7 @@ class _Watch:
     """The sources' traffic to one class, through the transition."""
 
     def __init__(self, replay: Replay, target: _Target, sources: list[Source], anyway: dict[str, float]) -> None:
-        self._flow = _LiveFlow(lambda stop: replay.move(stop, *target))
+        self._flow = _LiveFlow(partial(replay.move, number=target[0], selectors=target[1]))
         self._anyway = anyway
         self._sources: dict[Stop, list[str]] = defaultdict(list)
         for source in sources:
@@ -152,7 +154,7 @@ def timeline(
     if not transition.events:
         return Timeline((), ())
     replay = Replay(intent, endpoints, before, transition, after)
-    anyway = _lost_anyway(Forwarding(intent.fabric, snapshot, replay.plan) for snapshot in (before, after))
+    anyway = _lost_anyway(_reachability(intent, snapshot, replay.plan) for snapshot in (before, after))
     dead = {*before.conditions.powered_off, *after.conditions.powered_off}
     watches: dict[int, list[_Watch]] = defaultdict(list)
     for target, sources in _intended(replay, dead):
@@ -172,10 +174,16 @@ def timeline(
     return Timeline(tuple(losses), tuple(sorted(unknown)))
 
 
-def _lost_anyway(ends: Iterable[Forwarding]) -> dict[_Target, dict[str, float]]:
+def _reachability(intent: Intent, snapshot: Snapshot, plan: AddressPlan) -> Reachability:
+    """In the classes of this plan, which mostly are the snapshot's own."""
+    own = surveyed(intent, snapshot, plan.endpoints)
+    return own.reachability if own.forwarding.plan.same_as(plan) else survey(Forwarding(intent.fabric, snapshot, plan))
+
+
+def _lost_anyway(ends: Iterable[Reachability]) -> dict[_Target, dict[str, float]]:
     """The most that each source's node loses in any of these states."""
     lost: dict[_Target, dict[str, float]] = defaultdict(dict)
-    for shortfall in (shortfall for forwarding in ends for shortfall in survey(forwarding).shortfalls):
+    for shortfall in (shortfall for reachability in ends for shortfall in reachability.shortfalls):
         for source, fate in shortfall.fates.items():
             for number in shortfall.classes:
                 shares = lost[number, source.selectors]

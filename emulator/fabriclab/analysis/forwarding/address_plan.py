@@ -61,9 +61,8 @@ class AddressPlan:
         summarised = (prefix for each in intent.aggregates for prefix in (each.prefix, *each.contributors))
         internal = {*_NEVER_ROUTED, *summarised, *interface_prefixes(interfaces)}
         owned = {prefix for endpoint in endpoints for prefix in endpoint.prefixes}
-        self.tree = PrefixTree(
-            {*internal, *owned, *(each.prefix for each in announcements), *further, *_routed_prefixes(kernels)}
-        )
+        announced = (each.prefix for each in announcements)
+        self.tree = PrefixTree({*internal, *owned, *announced, *further, *_routed_prefixes(kernels)})
         self._selectors = {rule.source for kernel in kernels for rule in kernel.rules if rule.source}
         self.claims = self._inherit(self._claims(announcements, intent), {self.tree.number_of[p] for p in internal})
         self._isolated_from: dict[str, set[str]] = {}
@@ -77,7 +76,7 @@ class AddressPlan:
         destinations: dict[int, dict[Claim, list[int]]] = {4: {}, 6: {}}
         for number, claim in enumerate(self.claims):
             if claim and claim.intended and self.tree.address_in(number) is not None:
-                destinations[self.tree.networks[number].version].setdefault(claim, []).append(number)
+                destinations[self.tree.families[number]].setdefault(claim, []).append(number)
         return destinations
 
     @cached_property
@@ -89,6 +88,10 @@ class AddressPlan:
                 for selectors in self.selectors_across(prefix):
                     sources[6 if ":" in prefix else 4][Source(endpoint.name, endpoint.node, selectors)] = None
         return {family: list(found) for family, found in sources.items()}
+
+    def same_as(self, other: "AddressPlan") -> bool:
+        """Whether another plan of the same intent numbers its classes alike, with the same claims and sources."""
+        return (self.tree.networks, self.claims, self.sources) == (other.tree.networks, other.claims, other.sources)
 
     def selectors_across(self, prefix: str) -> list[frozenset[str]]:
         """Each set of the rules' source prefixes that holds some source address in a prefix."""

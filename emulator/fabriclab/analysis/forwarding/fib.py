@@ -40,7 +40,7 @@ class Fib:
 
     def look_up(self, number: int, incoming: str, selectors: frozenset[str]) -> Route | Rule | None:
         """The route for a class; or the rule that ends the search because it discards or is not modelled."""
-        for rule, tables in self._steps[self._tree.networks[number].version]:
+        for rule, tables in self._steps[self._tree.families[number]]:
             matches = (
                 (rule.source is None or rule.source in selectors)
                 and (rule.incoming is None or rule.incoming == incoming)
@@ -85,10 +85,9 @@ class Fib:
         return np.where(by_group, 3 * (matched + 1), np.where(by_prefix, 3 * matches + 1, 3 * classes + 2))
 
     def _longest_match(self, tables: tuple[int, ...], number: int) -> Route | None:
-        columns = [self._tables[table] for table in tables if table in self._tables]
-        while columns and number != NO_PREFIX:
-            for column in columns:
-                if (group := column.item(number)) != _NO_GROUP:
+        while number != NO_PREFIX:
+            for table in tables:
+                if table in self._tables and (group := self._tables[table].item(number)) != _NO_GROUP:
                     return Route(number, self._groups[group])
             number = self._tree.parents[number]
         return None

@@ -16,7 +16,7 @@ from .flow import Flow
 from .moves import DELIVER, DELIVERED, Branch, Move, Outcome, Reason, Stop, end
 from .paths import follow
 from .prefixes import Address
-from .wiring import Neighbor, Wiring
+from .wiring import Neighbor, Segment, Wiring
 
 # Stops are keys, and the same object is found sooner than an equal one.
 _shared_stop = lru_cache(maxsize=1 << 14)(Stop)
@@ -33,6 +33,7 @@ class Forwarding:
         self.wiring = Wiring(fabric, self.conditions, self.interfaces)
         self._admissions = {name: Admission(fabric.nodes[name].kind, kernel) for name, kernel in kernels.items()}
         self._moves: dict[str, dict[tuple[int, int], Move]] = {name: {} for name in fabric.nodes}
+        self._segments: dict[str, dict[str, Segment]] = {name: {} for name in fabric.nodes}
         self._landings: dict[str, dict[tuple[str, str], Neighbor | Outcome]] = {name: {} for name in fabric.nodes}
 
     @staticmethod
@@ -66,12 +67,12 @@ class Forwarding:
 
     def move(self, stop: Stop, number: int, selectors: frozenset[str]) -> Move:
         """What happens at a stop to the class with this number, from sources that these rule prefixes hold."""
-        node, family = stop.node, self.plan.tree.networks[number].version
+        node, family = stop.node, self.plan.tree.families[number]
         if refusal := self._refusal(stop, family):
             return refusal
         claim = self.plan.claims[number]
         owners = [owner for owner in claim.owners if owner.node == node] if claim else []
-        if any(owner.announced_to is not None for owner in owners):
+        if owners and any(owner.announced_to is not None for owner in owners):
             return DELIVER
         route = self.fibs[node].look_up(number, stop.incoming, selectors)
         if isinstance(route, Rule):
@@ -97,6 +98,7 @@ class Forwarding:
         """Resolve a node's next hops anew, after the wiring has changed."""
         self._moves[node].clear()
         self._landings[node].clear()
+        self._segments[node].clear()
 
     def _refusal(self, stop: Stop, family: int) -> Move | None:
         """What ends a packet's way before its address is looked at."""
@@ -138,7 +140,7 @@ class Forwarding:
         return isinstance(route, Route) and _is_connected(route.group)
 
     def _follow_route(self, node: str, route: Route, number: int, owned: bool) -> Move:
-        group, family = route.group, self.plan.tree.networks[number].version
+        group, family = route.group, self.plan.tree.families[number]
         if group.type in DISCARD_TYPES:
             return end(Reason.DISCARD_ROUTE, node, str(self.plan.tree.networks[route.prefix]))
         if group.type != "unicast" or not group.hops:
@@ -154,7 +156,7 @@ class Forwarding:
         return move
 
     def _send(self, node: str, hop: NextHop, share: float, number: int, owned: bool) -> Iterator[Branch]:
-        family = self.plan.tree.networks[number].version
+        family = self.plan.tree.families[number]
         landing = self._landing(node, hop.interface, hop.gateway or str(self._address(number)), family)
         if isinstance(landing, Outcome):
             # The owner's subnet stands for a rack: an address that no lab node has is a server's.
@@ -173,9 +175,11 @@ class Forwarding:
     def _landing(self, node: str, interface: str, address: str, family: int) -> Neighbor | Outcome:
         landing = self._landings[node].get((interface, address))
         if landing is None:
-            landing = self.wiring.resolve(node, interface, address)
+            segment = self._segments[node].get(interface) or self.wiring.segment(node, interface)
+            self._segments[node][interface] = segment
+            landing = self.wiring.resolve(node, interface, segment, address)
             if isinstance(landing, Outcome) and landing.reason is Reason.NO_NEIGHBOR:
-                for neighbor in self.wiring.segment(node, interface).neighbors:
+                for neighbor in segment.neighbors:
                     if self._admissions[neighbor.node].proxies(family, neighbor.interface):
                         landing = Outcome(Reason.UNKNOWN, node, f"{neighbor.node} may answer as a proxy for {address}")
             self._landings[node][interface, address] = landing

@@ -2,7 +2,8 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_network
+from functools import lru_cache, partial
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_interface, ip_network
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,11 @@ Indexes = NDArray[np.intp]
 
 NO_PREFIX = -1
 
+# The same few texts come up at every step, and `ipaddress` is slow to read them.
+parse_address = lru_cache(maxsize=1 << 14)(ip_address)
+parse_network = lru_cache(maxsize=1 << 14)(partial(ip_network, strict=False))
+parse_interface = lru_cache(maxsize=1 << 16)(ip_interface)
+
 
 class PrefixTree:
     """Prefixes of both families, numbered so that each is followed by those inside it.
@@ -22,8 +28,9 @@ class PrefixTree:
     """
 
     def __init__(self, prefixes: Iterable[str]) -> None:
-        parsed = {text: ip_network(text, strict=False) for text in {"0.0.0.0/0", "::/0", *prefixes}}
+        parsed = {text: parse_network(text) for text in {"0.0.0.0/0", "::/0", *prefixes}}
         self.networks = sorted(set(parsed.values()), key=_position)
+        self.families = [network.version for network in self.networks]
         self._positions = [_position(network) for network in self.networks]
         numbers = {network: number for number, network in enumerate(self.networks)}
         self.number_of = {text: numbers[network] for text, network in parsed.items()}

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
-from ipaddress import ip_address, ip_interface
 from typing import NamedTuple
 
 from ...model.fabric import Fabric, NodeKind, Port
@@ -11,12 +9,10 @@ from ...model.kernel import ENCRYPTED_PORT, Interface
 from ...model.recording import Conditions
 from ..cabling import Cabling
 from .moves import Outcome, Reason
-from .prefixes import Address
+from .prefixes import Address, parse_address, parse_interface
 
 _UNNUMBERED_GATEWAY = "169.254.0.1"
 _MODELLED_KINDS = ("device", "veth", "bridge", "dummy", "loopback", ENCRYPTED_PORT)
-
-_parse_interface = lru_cache(maxsize=1 << 16)(ip_interface)
 
 
 class Neighbor(NamedTuple):
@@ -48,9 +44,8 @@ class Wiring:
         self.peer_of = Cabling(fabric, conditions).peer_of
         self.drops = {drop.port: drop.share for drop in conditions.drops}
 
-    def resolve(self, node: str, interface: str, address: str) -> Neighbor | Outcome:
-        """The neighbour that answers for a gateway, or for an address on a connected route."""
-        segment = self.segment(node, interface)
+    def resolve(self, node: str, interface: str, segment: Segment, address: str) -> Neighbor | Outcome:
+        """The neighbour on an interface's segment that answers for a gateway, or for a connected address."""
         if segment.unknown:
             return Outcome(Reason.UNKNOWN, node, segment.unknown[0])
         if address == _UNNUMBERED_GATEWAY and len(segment.neighbors) == 1:
@@ -85,7 +80,7 @@ class Wiring:
     def subnet_neighbors(self, node: str, address: Address) -> Iterator[str]:
         """The nodes next to the interface on which a node has this address."""
         for interface in self._interfaces[node].values():
-            if any(_parse_interface(text).ip == address for text in interface.addresses):
+            if any(parse_interface(text).ip == address for text in interface.addresses):
                 yield from (neighbor.node for neighbor in self.segment(node, interface.name).neighbors)
 
     def nodes_near(self, port: Port) -> set[str]:
@@ -161,9 +156,9 @@ class Wiring:
             return True
         if ":" in text:
             return False
-        address = ip_address(text)
+        address = parse_address(text)
         return any(
             address in held.network if interface.name == "lo" else address == held.ip
             for interface in interfaces.values()
-            for held in map(_parse_interface, interface.addresses)
+            for held in map(parse_interface, interface.addresses)
         )

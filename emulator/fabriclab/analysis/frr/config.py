@@ -65,7 +65,19 @@ class FrrConfig:
 
     def find(self, *words: str) -> list[Statement]:
         """The lines that start with these words, in any block."""
-        return [statement for statement in self.statements if statement.starts(*words)]
+        return [statement for statement in self._by_first_word.get(words[0], ()) if statement.starts(*words)]
+
+    @cached_property
+    def _by_first_word(self) -> dict[str, list[Statement]]:
+        lines: dict[str, list[Statement]] = {}
+        for statement in self.statements:
+            lines.setdefault(statement.words[0], []).append(statement)
+        return lines
+
+    @cached_property
+    def sets_weight(self) -> bool:
+        """BGP's own weight, which outranks every attribute of a path."""
+        return any(line.after("weight") not in (None, "0") for line in self.statements)
 
     @cached_property
     def bgp(self) -> "FrrConfig":

@@ -29,7 +29,8 @@ def valid_paths(snapshot: Snapshot, node: str | None, prefix: str) -> list[BgpPa
 
 
 def paths_in_use(snapshot: Snapshot, node: str | None, prefix: str) -> list[BgpPath]:
-    return [path for path in valid_paths(snapshot, node, prefix) if path.best or path.multipath]
+    bgp = bgp_of(snapshot, node)
+    return [path for path in bgp.paths.get(prefix, ()) if path.valid and (path.best or path.multipath)] if bgp else []
 
 
 def advertised(snapshot: Snapshot, session: Session) -> tuple[str, ...]:

@@ -1,9 +1,9 @@
 """The BGP paths that each router uses, and the bandwidth that the lab's rule says each should carry."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import ip_address, ip_network
 from math import ceil
+from typing import NamedTuple
 
 from ...model.bgp import BgpPath
 from ...model.fabric import NodeKind
@@ -17,8 +17,7 @@ from .sessions import Session
 _CAPACITY_STEPS = 10
 
 
-@dataclass(frozen=True)
-class Leg:
+class Leg(NamedTuple):
     """A path in use, and the session that brought it."""
 
     path: BgpPath
@@ -37,18 +36,25 @@ class Signalling:
         self._announced = {(each.injector, each.to, each.prefix): each for each in snapshot.conditions.announcements}
         self._sums: dict[tuple[str, str], float | None] = {}
         self._routes: dict[str, dict[str, HopGroup]] = {}
+        self._legs: dict[tuple[str, str], list[Leg]] = {}
+        self._origins: dict[tuple[str, str], bool] = {}
 
     def legs(self, node: str, prefix: str) -> list[Leg]:
         """None for a router's own route."""
-        sessions = self._sessions.get(node, {})
-        paths = paths_in_use(self._snapshot, node, prefix)
-        return [Leg(path, sessions[path.neighbor]) for path in paths if path.neighbor in sessions and path.neighbor]
+        legs = self._legs.get((node, prefix))
+        if legs is None:
+            sessions, paths = self._sessions.get(node, {}), paths_in_use(self._snapshot, node, prefix)
+            legs = [Leg(path, sessions[path.neighbor]) for path in paths if path.neighbor in sessions and path.neighbor]
+            self._legs[node, prefix] = legs
+        return legs
 
     def mode(self, node: str) -> str:
         return config_of(self._snapshot, node).bandwidth_mode
 
     def injected(self, leg: Leg, prefix: str) -> int | None:
         """The real speed that ExaBGP was told to announce."""
+        if not (self._announced or self._intent.stand_ins):
+            return None
         if leg.sender in self._intent.stand_ins:  # Its routes are the lab's input, and no step changes them.
             return leg.path.bandwidth and leg.path.bandwidth * self._intent.ucmp.scale
         announcement = self._announced.get((leg.sender, leg.session.node, prefix))
@@ -82,8 +88,11 @@ class Signalling:
 
     def _originates(self, node: str, prefix: str) -> bool:
         """Itself, or through a controller that runs on it."""
-        own = any(path.neighbor is None for path in paths_in_use(self._snapshot, node, prefix))
-        return own or any(not leg.path.as_path and leg.session.peer in (None, node) for leg in self.legs(node, prefix))
+        if (node, prefix) not in self._origins:
+            own = any(path.neighbor is None for path in paths_in_use(self._snapshot, node, prefix))
+            fed = any(not leg.path.as_path and leg.session.peer in (None, node) for leg in self.legs(node, prefix))
+            self._origins[node, prefix] = own or fed
+        return self._origins[node, prefix]
 
     @cached_property
     def _surviving(self) -> dict[tuple[str, str], float]:

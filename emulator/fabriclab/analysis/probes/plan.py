@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from ipaddress import ip_address, ip_network
 from itertools import islice, product
 
 from ...model.fabric import NodeKind
@@ -13,8 +12,8 @@ from ...model.recording import Snapshot
 from ..forwarding.address_plan import Owner, Source, interface_prefixes
 from ..forwarding.forwarding import Forwarding
 from ..forwarding.moves import Reason
-from ..forwarding.prefixes import Address
-from ..forwarding.reachability import survey
+from ..forwarding.prefixes import Address, parse_address, parse_network
+from ..forwarding.surveyed import Surveyed, surveyed
 
 SAMPLED_PAIRS = 32
 """In each family: between endpoints, and again towards announced prefixes."""
@@ -28,10 +27,11 @@ _Pair = tuple[Source, tuple[Owner, ...], Sequence[int]]
 
 
 def small_bursts(intent: Intent, endpoints: Sequence[Endpoint], snapshot: Snapshot) -> tuple[Burst, ...]:
-    forwarding = Forwarding.of(intent, snapshot, endpoints)
+    state = surveyed(intent, snapshot, endpoints)
+    forwarding = state.forwarding
     unknown: list[_Pair] = []
     lossy: list[_Pair] = []
-    for shortfall in survey(forwarding).shortfalls:
+    for shortfall in state.reachability.shortfalls:
         for source, fate in shortfall.fates.items():
             if any(outcome.reason is Reason.UNKNOWN for outcome in fate):
                 # Classes that fare alike as far as they can be followed may still part beyond that.
@@ -46,7 +46,7 @@ def small_bursts(intent: Intent, endpoints: Sequence[Endpoint], snapshot: Snapsh
     for family, announced in product((4, 6), (False, True)):
         routes += _routes(forwarding, _sample(forwarding, family, announced))
     return tuple(
-        Burst(route, intent.probing.flows, SMALL_PACKET, patient=expected_share(forwarding, route)[1] > 0.999)
+        Burst(route, intent.probing.flows, SMALL_PACKET, patient=expected_share(state, route)[1] > 0.999)
         for route in dict.fromkeys(routes)
     )
 
@@ -83,7 +83,7 @@ def may_hash_alike(intent: Intent, snapshot: Snapshot, source: str, later: str) 
 def watched_routes(intent: Intent, endpoints: Sequence[Endpoint], snapshot: Snapshot) -> tuple[Route, ...]:
     if not (intent.probing.watch and intent.probing.flows):
         return ()
-    forwarding = Forwarding.of(intent, snapshot, endpoints)
+    forwarding = surveyed(intent, snapshot, endpoints).forwarding
     pairs = (
         (source, claim.owners, classes)
         for (start, end), family in product(intent.probing.watch, (4, 6))
@@ -95,9 +95,9 @@ def watched_routes(intent: Intent, endpoints: Sequence[Endpoint], snapshot: Snap
     return tuple(dict.fromkeys(_routes(forwarding, pairs)))
 
 
-def expected_share(forwarding: Forwarding, route: Route) -> tuple[float, float]:
+def expected_share(model: Forwarding | Surveyed, route: Route) -> tuple[float, float]:
     """The least and the most of a route's flows that arrive. They differ by what is not modelled."""
-    trace = forwarding.trace(route.source, route.address, route.source_address)
+    trace = model.trace(route.source, route.address, route.source_address)
     arrives = trace.delivered if route.listening else trace.nodes.get(route.destination, 0.0)
     return arrives, min(1.0, arrives + trace.unknown)
 
@@ -132,7 +132,7 @@ def _routes(forwarding: Forwarding, pairs: Iterable[_Pair]) -> Iterator[Route]:
             continue
         held = next((each for each in _held(forwarding, destination) if tree.class_of(each) in classes), None)
         address = held or tree.address_in(classes[0])
-        networks = [ip_network(prefix) for prefix in prefixes[source.name]]
+        networks = [parse_network(prefix) for prefix in prefixes[source.name]]
         own = (each for each in _held(forwarding, source.node) if any(each in network for network in networks))
         if address and (sender := next((each for each in own if each.version == address.version), None)):
             yield Route(source.node, str(sender), destination, str(address), listening=held is not None)
@@ -140,7 +140,7 @@ def _routes(forwarding: Forwarding, pairs: Iterable[_Pair]) -> Iterator[Route]:
 
 def _held(forwarding: Forwarding, node: str) -> Iterator[Address]:
     interfaces = (each for each in forwarding.interfaces.get(node, {}).values() if each.up)
-    return (ip_address(text) for text in interface_prefixes(interfaces) if "/" not in text)
+    return (parse_address(text) for text in interface_prefixes(interfaces) if "/" not in text)
 
 
 def _own_mtu(intent: Intent, snapshot: Snapshot, route: Route) -> int:

@@ -14,9 +14,9 @@ from ...model.bgp import BgpPath, BgpState
 from ...model.fabric import Fabric
 from ...model.recording import Snapshot
 from ..frr.config import FrrConfig, parse_config
+from ..frr.routers import DEFAULT_LOCAL_PREFERENCE, local_preference
 from .facts import Fact, node, port, prefix
 
-_DEFAULT_PREFERENCE = 100
 _THERE_AND_BACK = 2
 _BEFORE_ASNS = ("as-path", "local-as")
 
@@ -69,10 +69,10 @@ class _Speaker:
     def could_be_tempted(self) -> Iterator[str]:
         """The prefixes for which its policy could prefer a longer path than any that it has."""
         values = [line.words[-1] for line in self.config.find("set", "local-preference")]
-        weighs = any(line.after("weight") not in (None, "0") for line in self.config.statements)
-        highest = inf if weighs or not all(map(str.isdecimal, values)) else max(map(int, values), default=0)
+        unbounded = self.config.sets_weight or not all(map(str.isdecimal, values))
+        highest = inf if unbounded else max(map(int, values), default=0)
         for text, paths in self.bgp.paths.items():
-            if any(path.best and _preference(path) < max(highest, _DEFAULT_PREFERENCE) for path in paths):
+            if any(path.best and local_preference(path) < max(highest, DEFAULT_LOCAL_PREFERENCE) for path in paths):
                 yield text
 
     def passed_on(self, path: BgpPath, telling: set[int]) -> object:
@@ -109,17 +109,13 @@ def _doubt(speaker: _Speaker, paths: list[BgpPath], telling: set[int], making_se
     for path in (path for path in paths if not path.multipath):
         shortest = _shortest(path, making_sets)
         as_long = shortest <= len(best.as_path) and _shortest(best, making_sets) <= len(path.as_path)
-        if as_long and (_preference(path), path.origin) == (_preference(best), best.origin):
+        if as_long and (local_preference(path), path.origin) == (local_preference(best), best.origin):
             return "uses only some of several equally good paths"
         if path.neighbor and shortest + _THERE_AND_BACK <= len(best.as_path):
             return "prefers a detour, which its neighbours could have taken instead"
     if len({speaker.passed_on(path, telling) for path in paths if path.multipath}) > 1:
         return "passes on one of several equally good paths that differ"
     return None
-
-
-def _preference(path: BgpPath) -> int:
-    return _DEFAULT_PREFERENCE if path.local_preference is None else path.local_preference
 
 
 def _shortest(path: BgpPath, making_sets: set[int]) -> int:

@@ -69,9 +69,8 @@ class WeightCauses:
             session = sessions.get(path.neighbor or "")
             if not session or not bgp or session.neighbor.remote_asn == bgp.asn:
                 continue
-            preferred = any(line.after("weight") not in (None, "0") for line in config.statements)
             full = len(legs) >= _most_paths(config, prefix)
-            if preferred or full or not self._signalling.declared(Leg(path, session), prefix):
+            if config.sets_weight or full or not self._signalling.declared(Leg(path, session), prefix):
                 continue
             cause = f"{node} leaves an equally good path out of its multipath"
             advice = "add `bgp bestpath as-path multipath-relax`"
@@ -83,14 +82,14 @@ class WeightCauses:
         received = leg.path.bandwidth
         if received is None:
             return None
-        injected = self._signalling.injected(leg, prefix)
+        sender, injected = leg.sender, self._signalling.injected(leg, prefix)
         if injected and overflowed(injected / self._scale, received):
-            cause = f"{leg.sender} announces more than the 34.36 Gb/s that FRR can hold"
-            return Cause("bandwidth-overflow", cause, "raise `ucmp.scale`", (leg.sender,))
-        key = leg.sender, prefix, received
+            cause = f"{sender} announces more than the 34.36 Gb/s that FRR can hold"
+            return Cause("bandwidth-overflow", cause, "raise `ucmp.scale`", (sender,))
+        key = sender, prefix, received
         if key not in self._overflows:
             self._overflows[key] = None  # ends a routing loop
-            self._overflows[key] = next(self._overflows_at(leg.sender, prefix, received), None)
+            self._overflows[key] = next(self._overflows_at(sender, prefix, received), None)
         return self._overflows[key]
 
     def _overflows_at(self, sender: str, prefix: str, received: int) -> Iterator[Cause]:
