@@ -5,7 +5,6 @@ from unittest.mock import patch
 
 from fabriclab.backends.base import BackendOptions
 from fabriclab.harness.sweep import sweep_lab
-from fabriclab.model.digests import input_digests
 from fabriclab.model.lab import Lab
 from fabriclab.model.packets import Probing
 from fabriclab.model.scenario import Fail
@@ -39,8 +38,7 @@ class _Copy:
         self.script, self.unsettled, self.net, self.destroyed = script, unsettled, script.net.copy(), False
 
     def recording(self):
-        run = recording(self.script.lab.intent, self.script.net.record(name="baseline", unsettled=self.unsettled))
-        return replace(run, inputs=input_digests(self.script.lab))
+        return recording(self.script.lab.intent, self.script.net.record(name="baseline", unsettled=self.unsettled))
 
     def perform(self, step):
         assert not self.destroyed

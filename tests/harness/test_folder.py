@@ -3,8 +3,9 @@ import sys
 
 import pytest
 
+from fabriclab.harness.client import LiveLab
 from fabriclab.harness.folder import LabFolder, deployed_path
-from fabriclab.model.errors import InputError
+from fabriclab.model.errors import FabriclabError, InputError
 
 
 def test_a_folder_tells_whether_its_lab_starts_runs_or_is_stale(tmp_path):
@@ -18,6 +19,16 @@ def test_a_folder_tells_whether_its_lab_starts_runs_or_is_stale(tmp_path):
         assert seen.state() == "stale"
         with LabFolder.claim(tmp_path / "lab"):
             assert seen.state() == "starting"
+
+
+def test_a_lab_that_another_version_deployed_is_not_spoken_to(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with LabFolder.claim(deployed_path("old")) as folder:
+        folder.mark_ready()
+        LiveLab.attach("old")
+        monkeypatch.setattr("fabriclab.harness.folder.__version__", "99.0")
+        with pytest.raises(FabriclabError, match="another version of fabriclab deployed 'old'"):
+            LiveLab.attach("old")
 
 
 def test_a_folder_that_others_can_enter_is_refused(tmp_path):

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntFlag
@@ -21,6 +22,8 @@ _MS_BIND, _MS_REC, _MS_PRIVATE, _MNT_DETACH = 0x1000, 0x4000, 0x40000, 2
 _MS_RDONLY, _MS_NOSUID, _MS_NODEV, _MS_NOEXEC = 1, 2, 4, 8
 _AT_FDCWD, _AT_RECURSIVE, _MOUNT_ATTR_RDONLY = -100, 0x8000, 1
 _SYS_MOUNT_SETATTR = 442  # The same on every architecture; glibc has a wrapper only from 2.36.
+
+_OWN_NETWORK = Path("/proc/thread-self/ns/net")
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -42,12 +45,24 @@ def enter(descriptor: int, kind: Namespace) -> None:
 @contextmanager
 def in_network(descriptor: int) -> Iterator[None]:
     """Move this thread into a network namespace, and back."""
-    with Path("/proc/thread-self/ns/net").open("rb") as home:
+    with _OWN_NETWORK.open("rb") as home:
         enter(descriptor, Namespace.NETWORK)
         try:
             yield
         finally:
             enter(home.fileno(), Namespace.NETWORK)
+
+
+def open_socket(network: int, family: int, kind: int, protocol: int = 0) -> socket.socket:
+    with in_network(network):
+        return socket.socket(family, kind, protocol)
+
+
+def new_network() -> int:
+    """The descriptor of an empty network namespace, which ends when that is closed."""
+    with _OWN_NETWORK.open("rb") as own, in_network(own.fileno()):  # Only for the way back.
+        unshare(Namespace.NETWORK)
+        return os.open(_OWN_NETWORK, os.O_RDONLY)
 
 
 @contextmanager

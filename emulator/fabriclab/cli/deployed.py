@@ -20,7 +20,8 @@ from .output import console, print_json, progress
 
 if TYPE_CHECKING:
     from ..harness.client import LiveLab
-    from ..model.recording import Recording, StepRecord
+    from ..model.inventory import Inventory
+    from ..model.recording import StepRecord
 
 
 def deployed_name(lab: str, name: str | None) -> str:
@@ -41,7 +42,7 @@ def look(live: "LiveLab") -> "StepRecord":
     return live.perform(Step("current"))
 
 
-def require_settled(record: "StepRecord") -> None:
+def require_settled(record: "StepRecord | Inventory") -> None:
     if record.unsettled:
         raise FabriclabError("\n  ".join(["the lab is up, but did not settle before its deadline:", *record.unsettled]))
 
@@ -67,10 +68,10 @@ def deploy(
     loaded = load_lab(lab, overrides or ())
     name = name or loaded.name
     with LiveLab.start(loaded, BackendOptions(backend, frr, attach), deploy_as=name, progress=say) as live:
-        recording = live.recording()
-    _show_nodes(name, recording, recording.baseline, format)
-    require_settled(recording.baseline)
-    if deaths := recording.baseline.snapshot.deaths:
+        inventory = live.inventory()
+    _show_nodes(name, inventory, format)
+    require_settled(inventory)
+    if deaths := inventory.deaths:
         raise FabriclabError("\n".join(["the lab is up, but", *(f"on {node}, {log}" for node, log in deaths.items())]))
 
 
@@ -85,7 +86,8 @@ def inspect(
         return
     name = deployed_name(lab or "", name)
     with attached(name, name) as live:
-        _show_nodes(name, live.recording(), look(live), format)
+        look(live)
+        _show_nodes(name, live.inventory(), format)
 
 
 def exec(
@@ -106,13 +108,13 @@ def destroy(lab: LabArgument, name: NameOption = None) -> None:
     client.destroy(deployed_name(lab, name))
 
 
-def _show_nodes(name: str, recording: "Recording", record: "StepRecord", format: Format) -> None:
+def _show_nodes(name: str, inventory: "Inventory", format: Format) -> None:
     from ..reports.inventory import inventory_document, inventory_view
 
     if format is Format.JSON:
-        print_json({"lab": name, **inventory_document(recording, record)})
+        print_json({"lab": name, **inventory_document(inventory)})
     else:
-        console().print(inventory_view(recording, record))
+        console().print(inventory_view(inventory))
 
 
 def _show_labs(format: Format) -> None:

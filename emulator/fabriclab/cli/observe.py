@@ -17,16 +17,18 @@ def check(
 ) -> None:
     """Run the checks on a deployed lab as it is now."""
     from ..harness.probes.witness import Witness
+    from ..model.digests import input_digests
     from ..model.recording import ScenarioRecord
 
     with attached(lab, name) as live:
-        recording, record = live.recording(), look(live)
+        running, recording, record = live.lab(), live.recording(), look(live)
         # The baseline's expectations describe the lab without faults, whatever configs it has been given.
         if replace(record.snapshot.conditions, reconfigured=()) == recording.baseline.snapshot.conditions:
-            record = replace(record, step=replace(record.step, expectations=live.lab().expectations))
+            record = replace(record, step=replace(record.step, expectations=running.expectations))
         with Witness(live, recording) as witness:
             current = ScenarioRecord(record.step.name, (witness.probe(record),))
-    conclude(replace(recording, scenarios=(current,), reference_baseline=True), format, out)
+    recording = replace(recording, scenarios=(current,), reference_baseline=True, inputs=input_digests(running))
+    conclude(recording, format, out)
 
 
 def trace(

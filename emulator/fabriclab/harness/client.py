@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Self, TypeVar
+from typing import IO, TYPE_CHECKING, Self, cast
 
 from ..model.errors import FabriclabError, InputError
 from . import folder, wire
@@ -22,11 +22,10 @@ from .processes import peer_process
 
 if TYPE_CHECKING:
     from ..backends.base import BackendOptions
+    from ..model.inventory import Inventory
     from ..model.lab import Lab
     from ..model.recording import Recording, StepRecord
     from ..model.scenario import Step
-
-T = TypeVar("T")
 
 _FORWARDED_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH)
 _SHUTDOWN_S = 60
@@ -59,12 +58,11 @@ class LiveLab:
         supervisor = _early.pop() if _early else _Supervisor()
         try:
             from ..backends.registry import remove_abandoned_labs
-            from ..model.codec import encode
             from .launch import Launch
 
             _remove_abandoned_folders()
             remove_abandoned_labs()
-            supervisor.launch(encode(Launch(lab, options, str(path), deploy_as)), progress)
+            supervisor.launch(wire.pack(Launch(lab, options, str(path), deploy_as)), progress)
         except BaseException:
             supervisor.end()
             _remove_if_stale(path)
@@ -83,6 +81,9 @@ class LiveLab:
             raise FabriclabError(f"the lab {name!r} is stale: its supervisor has died; destroy it, or deploy it again")
         if state == "starting":
             raise FabriclabError(f"the lab {name!r} is still starting; wait for its deploy to return, or destroy it")
+        with suppress(FileNotFoundError), LabFolder(folder.deployed_path(name)) as lab_folder:
+            if not lab_folder.is_of_this_version():
+                raise FabriclabError(f"another version of fabriclab deployed {name!r}; destroy it, and deploy it again")
         return cls(folder.deployed_path(name))
 
     def __enter__(self) -> Self:
@@ -93,22 +94,19 @@ class LiveLab:
             self.destroy()
 
     def lab(self) -> Lab:
-        from ..model.lab import Lab
-
-        return self._fetch(Lab, "lab")
+        return cast("Lab", self._fetch("lab"))
 
     def recording(self) -> Recording:
-        """The header and the baseline, with no scenarios."""
-        from ..model.recording import Recording
+        """The header and the baseline, with no scenarios and no digests of the inputs."""
+        return cast("Recording", self._fetch("recording"))
 
-        return self._fetch(Recording, "recording")
+    def inventory(self) -> Inventory:
+        """As the last step left the lab."""
+        return cast("Inventory", self._fetch("inventory"))
 
     def perform(self, step: Step) -> StepRecord:
         """Act, wait until the lab has settled, and take a snapshot. Steps run one at a time."""
-        from ..model.codec import encode
-        from ..model.recording import StepRecord
-
-        return self._fetch(StepRecord, "perform", encode(step))
+        return cast("StepRecord", self._fetch("perform", wire.pack(step)))
 
     def exec(self, node: str, words: Sequence[str]) -> int:
         """Run a command on the caller's own standard streams, and return its status as a shell would."""
@@ -141,12 +139,10 @@ class LiveLab:
         except FileNotFoundError:
             raise FabriclabError("the lab has been destroyed") from None
 
-    def _fetch(self, kind: type[T], verb: str, payload: bytes = b"") -> T:
+    def _fetch(self, verb: str, payload: bytes = b"") -> object:
         with self._connect() as connection:
             wire.send(connection, verb, payload)
-            from ..model.codec import decode
-
-            return decode(kind, _result(wire.receive(connection)))
+            return wire.unpack(_result(wire.receive(connection)))
 
 
 def start_supervisor_early() -> None:

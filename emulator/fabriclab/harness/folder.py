@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self
 
+from .. import __version__
 from ..model.errors import FabriclabError, InputError
 
 State = Literal["running", "starting", "stale"]
@@ -84,7 +85,7 @@ class LabFolder:
         if self._lock(fcntl.LOCK_SH):
             fcntl.flock(self._folder, fcntl.LOCK_UN)
             return "stale"
-        return "running" if os.access(_READY, os.F_OK, dir_fd=self._folder) else "starting"
+        return "running" if os.access(_READY, os.F_OK, dir_fd=self._folder, follow_symlinks=False) else "starting"
 
     def listen(self) -> socket.socket:
         listener = socket.socket(socket.AF_UNIX)
@@ -102,7 +103,10 @@ class LabFolder:
         return connection
 
     def mark_ready(self) -> None:
-        os.close(os.open(_READY, os.O_CREAT | os.O_WRONLY, 0o600, dir_fd=self._folder))
+        os.symlink(__version__, _READY, dir_fd=self._folder)  # Unlike a file, a link appears whole.
+
+    def is_of_this_version(self) -> bool:
+        return os.readlink(_READY, dir_fd=self._folder) == __version__
 
     def remove(self) -> None:
         """For the holder of the lock. A file that is not ours keeps the folder there."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Self
 
 from ..backends.base import BackendOptions
+from ..model.digests import input_digests
 from ..model.errors import FabriclabError
 from ..model.lab import Lab
 from ..model.recording import Recording, ScenarioRecord, Snapshot, StepRecord
@@ -35,7 +36,9 @@ class Runner:
         self._start()
         try:
             baseline = replace(self.latest, step=replace(self.latest.step, expectations=self._lab.expectations))
-            self.recording = replace(self._header, baseline=self.witness.probe(baseline))
+            self.recording = replace(
+                self._header, baseline=self.witness.probe(baseline), inputs=input_digests(self._lab)
+            )
         except BaseException:
             self.__exit__()
             raise

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 
 from .. import __version__
 from ..backends.base import BackendOptions, RunningNode
-from ..model.digests import input_digests
 from ..model.errors import InputError
 from ..model.lab import Lab
 from ..model.recording import ConditionsEvent, Environment, Recording, Snapshot, StepRecord, Transition
@@ -40,13 +39,11 @@ class RunningLab:
         self._actions = Actions(lab, nodes, routers, injectors, physical)
         self._observer = Observer(nodes, routers, self._actions.configs)
         self._settler = Settler(lab.intent, nodes, routers, injectors, self._observer)
-        self._latest = Snapshot({})
+        self.latest = StepRecord(Step("start"), Snapshot({}))
         self._actions.perform(Restore())  # To the start, which has the lab's initial faults.
         environment = Environment(options.name, {"fabriclab": __version__, **versions, "linux": os.uname().release})
         baseline = self.perform(Step("baseline", expectations=lab.expectations))
-        self.recording = Recording(
-            lab.name, lab.intent, environment, baseline, notes=lab.notes + physical.notes, inputs=input_digests(lab)
-        )
+        self.recording = Recording(lab.name, lab.intent, environment, baseline, notes=lab.notes + physical.notes)
 
     def undo_everything(self) -> None:
         """For nodes that outlive the supervisor."""
@@ -63,21 +60,21 @@ class RunningLab:
     def perform(self, step: Step) -> StepRecord:
         if self._attached and isinstance(step.action, Apply):
             raise InputError("configs cannot be applied to containers that you deployed: they may be your own files")
-        before = {name: node.kernel for name, node in self._latest.nodes.items()}
+        before = {name: node.kernel for name, node in self.latest.snapshot.nodes.items()}
         with KernelWatch(self.networks, before) as watch:
             updates_before, starvation = self._observer.updates_sent, Starvation(self._nodes.values())
             changes = self._actions.perform(step.action) if step.action else []
             started = changes[0].time if changes else time.monotonic_ns()
             outcome = self._settler.settle(watch, starvation, self._actions.conditions, self.lab.deadline_s)
-            self._latest = outcome.snapshot
             updates = self._observer.updates_sent - updates_before
             transition = self._transition(watch, started, changes, updates, outcome) if step.action else None
-        return StepRecord(step, self._latest, transition, outcome.unsettled, starved=outcome.starved)
+        self.latest = StepRecord(step, outcome.snapshot, transition, outcome.unsettled, starved=outcome.starved)
+        return self.latest
 
     def _transition(
         self, watch: KernelWatch, started: int, changes: list[ConditionsEvent], updates: int, outcome: Outcome
     ) -> Transition:
-        dead = set(self._latest.conditions.powered_off)
+        dead = set(outcome.snapshot.conditions.powered_off)
         kernel_events = (event for event in watch.events if event.node not in dead)
         return Transition(
             started=started,

@@ -11,8 +11,8 @@ import traceback
 from concurrent.futures import Future
 from contextlib import suppress
 
-from ..model.codec import decode, encode
 from ..model.errors import FabriclabError, InputError
+from ..model.inventory import inventory_of
 from ..model.recording import StepRecord
 from ..model.scenario import Step
 from . import wire
@@ -83,17 +83,19 @@ class Server:
         running = self._running.result()
         match request.verb:
             case "lab":
-                return encode(running.lab)
+                return wire.pack(running.lab)
             case "recording":
-                return encode(running.recording)
+                return wire.pack(running.recording)
+            case "inventory":
+                return wire.pack(inventory_of(running.recording, running.latest))
             case "perform":
                 outcome: Future[StepRecord] = Future()
-                self._steps.put((decode(Step, request.payload), outcome))
-                return encode(outcome.result())
+                self._steps.put((wire.unpack(request.payload), outcome))
+                return wire.pack(outcome.result())
             case "exec":
                 node, *words = json.loads(request.payload)
                 return str(run_command(running.command(node, words), request.descriptors, connection)).encode()
             case "tool":
                 start_tool(json.loads(request.payload), request.descriptors, running.networks, running.physical.wires())
                 return b""
-        raise FabriclabError(f"this lab's supervisor does not know the request {request.verb!r}; deploy the lab again")
+        raise ValueError(f"unknown request {request.verb!r}")

@@ -19,7 +19,6 @@ from pathlib import Path
 from ..backends.capacity import shortages
 from ..backends.registry import create_backend
 from ..backends.requirement import insist
-from ..model.codec import decode
 from ..model.errors import FabriclabError
 from . import wire
 from .folder import LabFolder
@@ -101,7 +100,7 @@ def main(channel: int) -> None:
     try:
         import_module("..backends.netns.backend", __package__)  # The owner is still reading the lab.
         if frame := wire.receive(owner):
-            _supervise(owner, decode(Launch, frame.payload))
+            _supervise(owner, wire.unpack(frame.payload))
     except SystemExit:
         pass
     except Exception as error:

@@ -1,9 +1,12 @@
 """Frames between a client and a supervisor: a verb, a payload, and perhaps some descriptors."""
 
+import pickle
 import socket
 import struct
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from ..model.collector import collector_paused
 
 _HEADER = struct.Struct("=12sQ")
 _MOST_DESCRIPTORS = 3
@@ -13,6 +16,16 @@ class Frame(NamedTuple):
     verb: str
     payload: bytes
     descriptors: list[int]
+
+
+def pack(value: object) -> bytes:
+    """Pickled: both ends are one version of fabriclab run by one user, and JSON takes several times as long."""
+    return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+
+
+def unpack(payload: bytes) -> Any:
+    with collector_paused():
+        return pickle.loads(payload)
 
 
 def send(connection: socket.socket, verb: str, payload: bytes = b"", descriptors: Sequence[int] = ()) -> None:

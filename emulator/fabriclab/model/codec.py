@@ -1,4 +1,4 @@
-"""The model as JSON, for stored runs and for talking to a supervisor."""
+"""The model as JSON, for stored runs."""
 
 from functools import cache
 from typing import Any, TypeVar

@@ -1,60 +1,33 @@
 """A deployed lab's nodes, and what has been done to it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 from rich.console import Group, RenderableType
 
-from ..model.fabric import Node
-from ..model.kernel import MAIN_TABLE, RouteTable
-from ..model.recording import Conditions, Recording, Snapshot, StepRecord
+from ..model.inventory import Inventory
+from ..model.recording import Conditions
 from .terminal import plain_table
 from .text import percent
 
 
-@dataclass(frozen=True)
-class _Row:
-    name: str
-    kind: str
-    role: str | None
-    state: str
-    daemons: tuple[str, ...] = ()
-    neighbors: int = 0
-    established: int = 0
-    routes: int = 0
-
-
-def inventory_document(recording: Recording, record: StepRecord) -> dict[str, object]:
+def inventory_document(inventory: Inventory) -> dict[str, object]:
     return {
-        "backend": recording.environment.backend,
-        "versions": recording.environment.versions,
-        "settled": not record.unsettled,
-        "nodes": [asdict(_row(node, record.snapshot)) for node in recording.intent.fabric.nodes.values()],
-        "faults": _faults(record.snapshot.conditions),
+        "backend": inventory.environment.backend,
+        "versions": inventory.environment.versions,
+        "settled": not inventory.unsettled,
+        "nodes": [asdict(node) for node in inventory.nodes],
+        "faults": _faults(inventory.conditions),
     }
 
 
-def inventory_view(recording: Recording, record: StepRecord) -> RenderableType:
+def inventory_view(inventory: Inventory) -> RenderableType:
     table = plain_table("Node", "Role", "State", "Daemons", numbers=("Neighbours up", "Routes"))
-    for row in (_row(node, record.snapshot) for node in recording.intent.fabric.nodes.values()):
-        neighbors = f"{row.established}/{row.neighbors}" if row.neighbors else ""
-        table.add_row(row.name, row.role or row.kind, row.state, " ".join(row.daemons), neighbors, str(row.routes))
-    return Group(table, *_faults(record.snapshot.conditions))
-
-
-def _row(node: Node, snapshot: Snapshot) -> _Row:
-    if (state := snapshot.nodes.get(node.name)) is None:
-        return _Row(node.name, node.kind, node.role, "unobserved" if node.name in snapshot.unobserved else "off")
-    neighbors = state.router.bgp.neighbors if state.router and state.router.bgp else ()
-    return _Row(
-        node.name,
-        node.kind,
-        node.role,
-        "daemon died" if node.name in snapshot.deaths else "running",
-        state.router.daemons if state.router else (),
-        len(neighbors),
-        sum(neighbor.established for neighbor in neighbors),
-        len(state.kernel.tables.get(MAIN_TABLE, RouteTable()).prefixes),
-    )
+    for node in inventory.nodes:
+        neighbors = f"{node.established}/{node.neighbors}" if node.neighbors else ""
+        table.add_row(
+            node.name, node.role or node.kind, node.state, " ".join(node.daemons), neighbors, str(node.routes)
+        )
+    return Group(table, *_faults(inventory.conditions))
 
 
 def _faults(conditions: Conditions) -> list[str]:

@@ -1,39 +1,36 @@
 """Joining nodes with veth pairs."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
-
-from pyroute2 import IPRoute, NetlinkError
 
 from ...model.errors import FabriclabError
 from ...model.fabric import Link, Port
-from ..linux import in_network
+from .. import netlink
+from ..netlink import Netlink, attribute, u32
 from .node import NetnsNode
 
 _LOOPBACK = 1
 _FIRST_INDEX = 1000  # Clear of the interfaces that a kernel puts into every namespace.
+_VETH_INFO_PEER = 1
 
 
 def wire(links: Sequence[Link], nodes: Mapping[str, NetnsNode]) -> None:
     # The kernel delays carrier events by up to a second when both ends of a veth have the same index.
     indexes = {port: index for index, port in enumerate((p for link in links for p in link.ports), _FIRST_INDEX)}
 
-    def end(port: Port, mtu: int) -> dict[str, Any]:
+    def end(port: Port, mtu: int) -> bytes:
         # A fixed address gives the same link-local next hops in every run.
-        address = f"aa:c1:ab:{indexes[port].to_bytes(3).hex(':')}"
-        network = nodes[port.node].network
-        return {"ifname": port.interface, "index": indexes[port], "address": address, "mtu": mtu, "net_ns_fd": network}
+        address = attribute(netlink.IFLA_ADDRESS, b"\xaa\xc1\xab" + indexes[port].to_bytes(3))
+        return attribute(netlink.IFLA_IFNAME, port.interface) + address + u32(netlink.IFLA_MTU, mtu)
 
-    with IPRoute() as netlink:
-        for link in links:
-            # pyroute2's short form, `peer=`, has no place for an index.
-            far = end(link.b, link.mtu)
-            peer = {"index": far.pop("index"), "attrs": [(f"IFLA_{key.upper()}", value) for key, value in far.items()]}
-            try:
-                netlink.link("add", kind="veth", **end(link.a, link.mtu), VETH_INFO_PEER=peer)
-            except NetlinkError as error:
-                raise FabriclabError(f"cannot create the link {link}: {error.args[-1]}") from error
+    for link in links:
+        far = netlink.LINK.pack(0, 0, indexes[link.b], 0, 0) + end(link.b, link.mtu)
+        peer = attribute(_VETH_INFO_PEER, far + u32(netlink.IFLA_NET_NS_FD, nodes[link.b.node].network))
+        try:
+            with Netlink(nodes[link.a.node].network) as kernel:
+                kernel.change(netlink.new_device(indexes[link.a], "veth", end(link.a, link.mtu), peer))
+        except OSError as error:
+            raise FabriclabError(f"cannot create the link {link}: {error.strerror}") from error
     for name, node in nodes.items():
-        with in_network(node.network), IPRoute() as netlink:
+        with Netlink(node.network) as kernel:
             for index in (_LOOPBACK, *(indexes[Port(name, port)] for port in node.ports)):
-                netlink.link("set", index=index, state="up")
+                kernel.change(netlink.device_change(index, up=True))

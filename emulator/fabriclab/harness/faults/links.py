@@ -6,13 +6,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import groupby
 
 from ...backends.base import RunningNode
+from ...backends.netlink import Netlink
 from ...model.errors import FabriclabError
 from ...model.fabric import Fabric, NodeKind, Port
 from ...model.recording import Conditions, Drop
 from ..frr.daemons import Daemons, NoAnswer
 from ..frr.vtysh import vtysh
 from ..kernel import nftables
-from ..kernel.netlink import Netlink
 from ..physical.layer import PhysicalLayer
 from . import ports
 from .ports import SavedPort

@@ -10,13 +10,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from ...backends import netlink
+from ...backends.linux import new_network
+from ...backends.netlink import IFF_UP, LINK, Message, Netlink, attribute, u32
 from ...model.errors import FabriclabError
 from ...model.fabric import Port
-from ..kernel import netlink, parsing
-from ..kernel.netlink import Message, Netlink, attribute, u32
-from ..kernel.parsing import ADDRESS, HOP, IFF_UP, LINK, ROUTE, Link
+from ..kernel import parsing
+from ..kernel.parsing import ADDRESS, HOP, ROUTE, Link
 from ..kernel.sysctls import interface_sysctls, read_sysctls, write_sysctls
-from ..namespaces import new_network
 from ..physical.devices import move_to
 
 _IFLA_OPERSTATE, _IFLA_LINKMODE = 16, 17
@@ -95,7 +96,7 @@ def wake(port: Port, network: int) -> None:
 
 
 def _set_by_name(port: Port, network: int, settings: bytes, kind: int = netlink.SET_LINK) -> None:
-    request = bytes(LINK.size) + attribute(parsing.IFLA_IFNAME, port.interface) + settings
+    request = bytes(LINK.size) + attribute(netlink.IFLA_IFNAME, port.interface) + settings
     with Netlink(network) as kernel:
         kernel.change(Message(kind, netlink.ACKNOWLEDGE, request))
 
@@ -113,10 +114,10 @@ def exchange(first: SavedPort, second: SavedPort) -> None:
             stack.callback(os.close, limbo)
             _set(old.network, old.link.ifindex, move_to(limbo, old.link.ifindex))
         for old, limbo, new, settings in zip(ports, limbos, ports[::-1], sysctls[::-1], strict=True):
-            name, mac = attribute(parsing.IFLA_IFNAME, new.link.name), attribute(parsing.IFLA_ADDRESS, new.link.mac)
-            _set(limbo, old.link.ifindex, name + mac + u32(parsing.IFLA_MTU, new.link.mtu))
+            name, mac = attribute(netlink.IFLA_IFNAME, new.link.name), attribute(netlink.IFLA_ADDRESS, new.link.mac)
+            _set(limbo, old.link.ifindex, name + mac + u32(netlink.IFLA_MTU, new.link.mtu))
             _set(limbo, old.link.ifindex, move_to(new.network, new.link.ifindex))
-            _set(new.network, new.link.ifindex, u32(parsing.IFLA_MASTER, new.link.master))
+            _set(new.network, new.link.ifindex, u32(netlink.IFLA_MASTER, new.link.master))
             write_sysctls(new.network, settings)
             new.add(new.addresses)
 

@@ -3,7 +3,7 @@
 import socket
 import struct
 
-from .netlink import Netlink
+from ...backends.netlink import Netlink
 
 _NETLINK_SOCK_DIAG, _BY_FAMILY = 4, 20
 _ESTABLISHED = 1 << 1

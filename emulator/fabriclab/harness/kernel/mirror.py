@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 
+from ...backends import netlink
+from ...backends.netlink import Message
 from ...model.kernel import HopGroup, Interface, NextHop
-from . import netlink
-from .netlink import Message
 from .parsing import (
     Address,
     Hop,

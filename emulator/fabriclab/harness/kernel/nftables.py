@@ -4,7 +4,7 @@ import socket
 import struct
 from contextlib import suppress
 
-from .netlink import ACKNOWLEDGE, APPEND, CREATE, Message, Netlink, attribute, attributes, nested, text
+from ...backends.netlink import ACKNOWLEDGE, APPEND, CREATE, Message, Netlink, attribute, attributes, nested, text
 
 NETLINK_NETFILTER = 12
 _SUBSYSTEM = 10

@@ -6,10 +6,21 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from ...backends.netlink import (
+    IFF_UP,
+    IFLA_ADDRESS,
+    IFLA_IFNAME,
+    IFLA_LINKINFO,
+    IFLA_MASTER,
+    IFLA_MTU,
+    INFO_KIND,
+    LINK,
+    attributes,
+    number,
+    text,
+)
 from ...model.kernel import ENCRYPTED_PORT, Rule
-from .netlink import attributes, number, text
 
-LINK = struct.Struct("=BxHiII")
 ADDRESS = struct.Struct("=BBBBI")
 NEXTHOP = struct.Struct("=BBBxI")
 ROUTE = struct.Struct("=BBBBBBBBI")
@@ -18,8 +29,7 @@ _GROUP_MEMBER = struct.Struct("=IBBxx")
 
 IP_VERSIONS: dict[int, int] = {socket.AF_INET: 4, socket.AF_INET6: 6}
 
-IFF_UP, _IFF_RUNNING, _IFF_LOWER_UP = 0x1, 0x40, 0x10000
-IFLA_ADDRESS, IFLA_IFNAME, IFLA_MTU, IFLA_MASTER, _IFLA_LINKINFO, _IFLA_INFO_KIND = 1, 3, 4, 10, 18, 1
+_IFF_RUNNING, _IFF_LOWER_UP = 0x40, 0x10000
 _IFLA_LINK_NETNSID = 37
 _IFA_ADDRESS, _IFA_LOCAL = 1, 2
 _IFA_F_DADFAILED, _IFA_F_TENTATIVE = 0x08, 0x40
@@ -117,7 +127,7 @@ def parse_link(body: bytes) -> Link | None:
     if family != socket.AF_UNSPEC:
         return None
     found = attributes(body, LINK.size)
-    kind = text(attributes(found.get(_IFLA_LINKINFO, b"")).get(_IFLA_INFO_KIND, b""))
+    kind = text(attributes(found.get(IFLA_LINKINFO, b"")).get(INFO_KIND, b""))
     if kind == "macsec" and _IFLA_LINK_NETNSID in found:
         kind = ENCRYPTED_PORT
     return Link(

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from ...backends import netlink
+from ...backends.netlink import LINK, Netlink
 from ...model.kernel import HopGroup, KernelState, RouteTable
-from . import netlink
 from .mirror import Mirror
-from .netlink import Netlink
-from .parsing import ADDRESS, LINK, NEXTHOP, ROUTE, RouteKey, parse_rule
+from .parsing import ADDRESS, NEXTHOP, ROUTE, RouteKey, parse_rule
 from .sysctls import carrier_sysctls, steering_sysctls
 from .unmodelled import unmodelled
 

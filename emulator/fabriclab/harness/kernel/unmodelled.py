@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...backends.linux import in_network
+from ...backends.netlink import Netlink, attributes, text
 from ...model.kernel import ENCRYPTED_PORT
 from .mirror import Mirror
-from .netlink import Netlink, attributes, text
 from .nftables import firewall_tables
 
 _PLAIN_INTERFACES = {"loopback", "veth", "dummy", "bridge", "device", ENCRYPTED_PORT}

@@ -9,11 +9,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from typing import Self
 
+from ...backends import netlink
+from ...backends.linux import open_socket
 from ...model.errors import FabriclabError
 from ...model.kernel import Interface, KernelState
 from ...model.recording import InterfaceEvent, RouteEvent
-from ..namespaces import open_socket
-from . import netlink, stamper
+from . import stamper
 from .mirror import Mirror
 from .parsing import RouteKey
 from .reading import read_mirror, routes_of

@@ -2,13 +2,11 @@
 
 import struct
 
-from ..kernel import netlink
-from ..kernel.netlink import ACKNOWLEDGE, CREATE, REPLACE, Message, Netlink, attribute, nested, u32
-from ..kernel.parsing import IFF_UP, LINK, Link, parse_link
+from ...backends import netlink
+from ...backends.netlink import ACKNOWLEDGE, CREATE, IFLA_NET_NS_FD, LINK, REPLACE, Message, Netlink, attribute, u32
+from ..kernel.parsing import Link, parse_link
 
-IFLA_LINK, IFLA_NET_NS_FD, _IFLA_NEW_IFINDEX = 5, 28, 49
-_IFLA_LINKINFO, _INFO_KIND, _INFO_DATA = 18, 1, 2
-
+_IFLA_NEW_IFINDEX = 49
 _NEW_QDISC, _TCA_KIND, _TCA_OPTIONS, _NETEM_LATENCY64 = 36, 1, 2, 10
 _ROOT_QDISC = 0xFFFFFFFF
 _PACKETS_IN_FLIGHT = 1_000_000  # netem drops what exceeds this, and a fibre does not.
@@ -24,12 +22,11 @@ def list_devices(network: int) -> list[Link]:
 
 
 def add_device(network: int, ifindex: int, kind: str, settings: bytes = b"", kind_settings: bytes = b"") -> None:
-    info = nested(_IFLA_LINKINFO, attribute(_INFO_KIND, kind), nested(_INFO_DATA, kind_settings))
-    _request(network, netlink.NEW_LINK, CREATE, LINK.pack(0, 0, ifindex, 0, 0) + settings + info)
+    _request(network, netlink.new_device(ifindex, kind, settings, kind_settings))
 
 
 def set_device(network: int, ifindex: int, settings: bytes = b"", *, up: bool) -> None:
-    _request(network, netlink.SET_LINK, 0, LINK.pack(0, 0, ifindex, up, IFF_UP) + settings)
+    _request(network, netlink.device_change(ifindex, settings, up=up))
 
 
 def delay_packets(network: int, ifindex: int, delay_ms: float) -> None:
@@ -37,9 +34,9 @@ def delay_packets(network: int, ifindex: int, delay_ms: float) -> None:
     latency = attribute(_NETEM_LATENCY64, struct.pack("=q", round(delay_ms * 1e6)))
     options = struct.pack("=4xI16x", _PACKETS_IN_FLIGHT) + latency
     qdisc = struct.pack("=4xi4xI4x", ifindex, _ROOT_QDISC) + attribute(_TCA_KIND, "netem")
-    _request(network, _NEW_QDISC, CREATE | REPLACE, qdisc + attribute(_TCA_OPTIONS, options))
+    _request(network, Message(_NEW_QDISC, CREATE | REPLACE | ACKNOWLEDGE, qdisc + attribute(_TCA_OPTIONS, options)))
 
 
-def _request(network: int, kind: int, flags: int, body: bytes) -> None:
+def _request(network: int, request: Message) -> None:
     with Netlink(network) as kernel:
-        kernel.change(Message(kind, flags | ACKNOWLEDGE, body))
+        kernel.change(request)

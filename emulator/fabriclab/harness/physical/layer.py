@@ -5,12 +5,12 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 
+from ...backends.linux import new_network
+from ...backends.netlink import Netlink
 from ...model.errors import FabriclabError, InputError
 from ...model.fabric import Fabric, Link, Port
 from ...model.recording import Problem
 from ..kernel import nftables, parsing
-from ..kernel.netlink import Netlink
-from ..namespaces import new_network
 from .devices import add_device, delay_packets, list_devices
 from .key_installer import KeyInstaller
 from .macsec import KEY_BYTES, add_macsec

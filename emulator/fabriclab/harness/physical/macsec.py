@@ -4,9 +4,23 @@ import errno
 import struct
 from contextlib import suppress
 
-from ..kernel.netlink import ACKNOWLEDGE, Message, Netlink, attribute, attributes, nested, text, u32
-from ..kernel.parsing import IFLA_ADDRESS, IFLA_IFNAME, IFLA_MTU, Link
-from .devices import IFLA_LINK, IFLA_NET_NS_FD, add_device, set_device
+from ...backends.netlink import (
+    ACKNOWLEDGE,
+    IFLA_ADDRESS,
+    IFLA_IFNAME,
+    IFLA_LINK,
+    IFLA_MTU,
+    IFLA_NET_NS_FD,
+    Message,
+    Netlink,
+    attribute,
+    attributes,
+    nested,
+    text,
+    u32,
+)
+from ..kernel.parsing import Link
+from .devices import add_device, set_device
 
 KEY_BYTES = 32
 OVERHEAD = 32

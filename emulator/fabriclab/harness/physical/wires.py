@@ -12,12 +12,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from ...backends.linux import new_network, open_socket
+from ...backends.netlink import IFLA_IFNAME, IFLA_MTU, Netlink, attribute, u32
 from ...model.fabric import Port
 from ..kernel import nftables
-from ..kernel.netlink import Netlink, attribute, u32
-from ..kernel.parsing import IFLA_IFNAME, IFLA_MTU, Link
+from ..kernel.parsing import Link
 from ..kernel.sysctls import write_sysctls
-from ..namespaces import new_network, open_socket
 from .devices import list_devices, move_to, set_device
 from .macsec import OVERHEAD, add_macsec
 

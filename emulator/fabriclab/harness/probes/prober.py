@@ -1,26 +1,28 @@
-"""The process that sends probes. It answers each line of JSON with one line.
+"""The process that sends probes. It answers each pickled request with a pickled record.
 
 A request to watch is answered at once, and again, with the outcome, when an empty request ends it.
 """
 
 import fcntl
 import os
+import pickle
 import sys
-from dataclasses import dataclass
+from contextlib import suppress
 
-from ...model.codec import decode, encode
-from ...model.packets import Burst, PacketRecord, Route
-from .tool import end_with_client, networks
+from ...model.packets import PacketRecord
+from .tool import ProbeRequest, end_with_client, networks
 
 
-@dataclass(frozen=True)
-class Request:
-    bursts: tuple[Burst, ...] = ()
-    watch: tuple[Route, ...] = ()
+def _next_request() -> ProbeRequest | None:
+    with suppress(EOFError, pickle.UnpicklingError):  # A client may be killed half way through one.
+        request: ProbeRequest = pickle.load(sys.stdin.buffer)
+        return request
+    return None
 
 
 def _answer(record: PacketRecord) -> None:
-    print(encode(record).decode(), flush=True)
+    pickle.dump(record, sys.stdout.buffer)
+    sys.stdout.buffer.flush()
 
 
 def main(delay_s: float) -> None:
@@ -32,13 +34,12 @@ def main(delay_s: float) -> None:
     # Two commands on one lab take turns, because each needs the RoCE port.
     fcntl.flock(os.open(f"/proc/self/fd/{networks()[min(networks())]}", os.O_RDONLY), fcntl.LOCK_EX)
     receivers = Receivers()
-    while (line := sys.stdin.buffer.readline()).endswith(b"\n"):  # A client may be killed half way through one.
-        request = decode(Request, line)
+    while request := _next_request():
         if request.watch:
             streams = send_streams(
                 request.watch, receivers, delay_s, lambda: _answer(PacketRecord()), sys.stdin.fileno()
             )
-            if sys.stdin.buffer.readline():
+            if _next_request():
                 _answer(PacketRecord(streams=streams))
         else:
             _answer(PacketRecord(bursts=send_bursts(request.bursts, receivers, delay_s)))

@@ -5,16 +5,24 @@ import os
 import signal
 import socket
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, BinaryIO
 
-from ..namespaces import open_socket
+from ...backends.linux import open_socket
+from ...model.packets import Burst, Route
 
 if TYPE_CHECKING:
     from ..client import LiveLab
 
 ALL_PROTOCOLS = 0x0003
 _RECEIVE_BUFFER = 8 * 2**20
+
+
+@dataclass(frozen=True)
+class ProbeRequest:
+    bursts: tuple[Burst, ...] = ()
+    watch: tuple[Route, ...] = ()
 
 
 def start_tool(live: "LiveLab", module: str, arguments: Sequence[str] = ()) -> tuple[BinaryIO, BinaryIO]:

@@ -1,19 +1,19 @@
 """Adding what real packets did to the record of a step."""
 
+import pickle
 from dataclasses import replace
 from functools import cached_property
 from typing import BinaryIO, Self
 
 from ...analysis.endpoints import endpoints
 from ...analysis.probes.plan import forwarded_bursts, full_size_bursts, small_bursts, watched_routes
-from ...model.codec import decode, encode
 from ...model.errors import FabriclabError
 from ...model.packets import Burst, BurstOutcome, PacketRecord, StreamOutcome
 from ...model.recording import Recording, Snapshot, StepRecord
 from ...model.scenario import Step
 from ..client import LiveLab
 from . import prober
-from .tool import start_tool
+from .tool import ProbeRequest, start_tool
 
 
 class Witness:
@@ -38,13 +38,13 @@ class Witness:
         routes = watched_routes(self._intent, self._endpoints, before) if step.action else ()
         if not routes:
             return self.probe(self._live.perform(step))
-        self._ask(prober.Request(watch=routes))
+        self._ask(ProbeRequest(watch=routes))
         try:
             record = self._live.perform(step)
         except BaseException:
             self.close()
             raise
-        return self.probe(record, self._ask(prober.Request()).streams)
+        return self.probe(record, self._ask(ProbeRequest()).streams)
 
     def probe(self, record: StepRecord, streams: tuple[StreamOutcome, ...] = ()) -> StepRecord:
         if record.unsettled or not self._intent.probing.flows:
@@ -55,17 +55,18 @@ class Witness:
         return replace(record, packets=PacketRecord(small + full_size, streams, forwarded))
 
     def send(self, bursts: tuple[Burst, ...]) -> tuple[BurstOutcome, ...]:
-        return self._ask(prober.Request(bursts)).bursts if bursts else ()
+        return self._ask(ProbeRequest(bursts)).bursts if bursts else ()
 
     @cached_property
     def _pipes(self) -> tuple[BinaryIO, BinaryIO]:
         return start_tool(self._live, prober.__name__, [str(self._intent.fabric.path_delay_ms / 1000)])
 
-    def _ask(self, request: prober.Request) -> PacketRecord:
+    def _ask(self, request: ProbeRequest) -> PacketRecord:
         requests, answers = self._pipes
         try:
-            requests.write(encode(request) + b"\n")
-            return decode(PacketRecord, answers.readline())
-        except (OSError, ValueError) as error:
+            requests.write(pickle.dumps(request))
+            record: PacketRecord = pickle.load(answers)
+        except (OSError, EOFError, pickle.UnpicklingError) as error:
             self.close()
             raise FabriclabError("the process that sends probe packets ended; its error is above") from error
+        return record

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
-from ..namespaces import open_socket
+from .linux import open_socket
 
 NEW_LINK, DELETE_LINK, GET_LINK, SET_LINK = 16, 17, 18, 19
 NEW_ADDRESS, DELETE_ADDRESS, GET_ADDRESS = 20, 21, 22
@@ -22,6 +22,11 @@ _MOST_DUMPS = 100
 _ERROR, _DONE = 2, 3
 _NESTED = 0x8000
 _TYPE_MASK = 0x3FFF
+
+LINK = struct.Struct("=BxHiII")
+IFF_UP = 0x1
+IFLA_ADDRESS, IFLA_IFNAME, IFLA_MTU, IFLA_LINK, IFLA_MASTER, IFLA_LINKINFO, IFLA_NET_NS_FD = 1, 3, 4, 5, 10, 18, 28
+INFO_KIND, _INFO_DATA = 1, 2
 
 _HEADER = struct.Struct("=IHHII")
 _ATTRIBUTE = struct.Struct("=HH")
@@ -65,6 +70,15 @@ def u32(kind: int, value: int) -> bytes:
 
 def nested(kind: int, *members: bytes) -> bytes:
     return attribute(kind | _NESTED, b"".join(members))
+
+
+def new_device(ifindex: int, kind: str, settings: bytes, kind_settings: bytes) -> Message:
+    info = nested(IFLA_LINKINFO, attribute(INFO_KIND, kind), nested(_INFO_DATA, kind_settings))
+    return Message(NEW_LINK, CREATE | ACKNOWLEDGE, LINK.pack(0, 0, ifindex, 0, 0) + settings + info)
+
+
+def device_change(ifindex: int, settings: bytes = b"", *, up: bool) -> Message:
+    return Message(SET_LINK, ACKNOWLEDGE, LINK.pack(0, 0, ifindex, up, IFF_UP) + settings)
 
 
 def number(value: bytes) -> int:
