@@ -111,3 +111,10 @@ def test_both_families_are_one_finding():
     net = BgpNet("bag far", aggregates=tuple(Aggregate("bag", whole, (part,), ("far",)) for whole, part in pairs))
     verdict = check(net.send("bag", "far", ALL, "fd00::/16").context())
     assert_findings(verdict, ("failure aggregate-not-withdrawn", f"{ALL} and fd00::/16"))
+
+
+def test_an_aggregate_on_a_router_without_bgp_is_missing():
+    net = BgpNet("bag far", aggregates=(Aggregate("bag", ALL, (A,), ("far",)),)).stop_bgpd("bag")
+    assert_findings(check(net.condition(crashed=(("bag", "bgpd"),)).context()))
+    net.condition(crashed=()).state("bag", config="hostname bag\n")
+    assert_findings(check(net.context()), ("failure aggregate-missing", "no BGP session"))

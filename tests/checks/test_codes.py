@@ -9,7 +9,9 @@ from fabriclab.analysis.forwarding.moves import Reason
 from fabriclab.model.codes import WaivableCode
 
 MANUAL = Path(__file__).parents[2] / "docs/checks.md"
-ROW = re.compile(r"^\| (?:`([a-z]+)` \| )?((?:`[a-z-]+`(?:, )?)+) \| (?:failure|error|warning|\[varies)", re.MULTILINE)
+ROW = re.compile(
+    r"^\| (?:`([a-z]+)` \| )?((?:`[a-z0-9-]+`(?:, )?)+) \| (?:failure|error|warning|\[varies)", re.MULTILINE
+)
 
 
 def test_the_manual_lists_each_code():

@@ -30,7 +30,7 @@ CASES = {
     ),
     "braces stay text": (with_problem(pair(), "failed-exec", "echo {x}", "a"), [("warning failed-exec", "echo {x}")]),
     "bgpd off": (pair().stop_bgpd("b"), [("failure daemon-not-running", "b: bgpd is not running", "b/frr.conf:1")]),
-    "bgpd killed on purpose": (pair().stop_bgpd("b").condition(crashed=(("b", "bgpd"),)), []),
+    "bgpd killed on purpose": (BgpNet("a b", "a c").stop_bgpd("b").condition(crashed=(("b", "bgpd"),)), []),
     "BFD without bfdd": (pair().configure("a", "neighbor b bfd"), [("failure daemon-not-running", "bfdd=yes")]),
     "a protocol that settling does not know": (
         pair().configure("a", "router rip").state("a", daemons=("zebra", "bgpd", "ripd")),

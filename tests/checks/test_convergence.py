@@ -72,8 +72,9 @@ def test_a_budget_never_passes_on_what_was_not_seen():
         drained(clos()).context(budget, lost_events=("spine1",)),
         drained(clos().kernel("spine2", unmodelled=("a firewall",))).context(budget),
         clos().context(clos(), budget=budget),
+        drained(clos(endpoints=())).context(budget),
     ]
-    assert [codes(convergence.check(context)) for context in contexts] == [["unmeasured"]] * 3
+    assert [codes(convergence.check(context)) for context in contexts] == [["unmeasured"]] * 4
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,10 @@ def firewalled():
     return fabric().kernel("spine2", unmodelled=("a firewall rule",))
 
 
+def by_interface():
+    return fabric().route("spine1", P, "b@", protocol="static")
+
+
 NOT_JUDGED = "error expectation-not-judged"
 
 CASES = [
@@ -48,6 +52,11 @@ CASES = [
     (fabric(), HasRoute("a", P, present=False, as_path=(9,)), None),
     (fabric(), HasRoute("a", P, present=False), ("failure expected-no-route", "spine1 and spine2")),
     (fabric().stop_bgpd("a"), HasRoute("a", P, present=False), (NOT_JUDGED, "no BGP table")),
+    (fabric(), HasRoute("a", P, present=False, via="b"), (NOT_JUDGED, "b is not a neighbour of a")),
+    (fabric(), HasRoute("a", "10.9.0.0/24", present=False, via="spine1"), None),
+    (fabric(), HasRoute("a", P, present=False, via="a"), None),
+    (by_interface(), HasRoute("spine1", P, present=False, via="b"), ("failure expected-no-route", "static")),
+    (by_interface(), HasRoute("spine1", P, present=False, via="a"), None),
     (fabric(), Advertises("b", P, "spine1"), None),
     (fabric(), Advertises("b", P, "spine2"), ("failure expected-advertised",)),
     (fabric(), Advertises("b", P, "spine2", present=False), None),

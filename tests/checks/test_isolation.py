@@ -30,3 +30,13 @@ def test_a_firewall_proves_nothing():
     net = isolated().route("leaf2", "::/0", "spine1").kernel("spine1", unmodelled=("a firewall",))
     (finding,) = isolation.check(net.context()).findings
     assert (finding.code, finding.severity) == ("unmodelled", Severity.ERROR)
+
+
+def test_a_pair_between_which_no_traffic_could_be_followed_is_not_isolated():
+    net = clos(3, isolated=(("leaf1", "leaf2"),)).endpoint("leaf1", "10.1.1.0/24").endpoint("leaf2", "fd00:2::/64")
+    (finding,) = isolation.check(net.context()).findings
+    assert (finding.code, finding.severity, finding.nodes) == (
+        "expectation-not-judged",
+        Severity.ERROR,
+        ("leaf1", "leaf2"),
+    )

@@ -7,6 +7,7 @@ from fabriclab.model.intent import Waiver
 from fabriclab.model.recording import Transition
 from fabriclab.model.result import Severity, Status
 from fabriclab.reports.text import distinct_findings
+from tests.bgp_builders import BgpNet
 from tests.builders import Net, clos, recording
 from tests.checks.test_aggregation import ALL, A, lacking_a
 
@@ -90,3 +91,29 @@ def test_a_lab_that_a_starved_machine_left_half_converged_is_an_error_and_no_fai
     record = clos().unroute("spine1", RACK).record(unsettled=("spine1: bgpd is busy",))
     result = run(clos(), replace(record, starved=True))
     assert (result.status, list(findings(result))) == (Status.ERROR, ["starved"])
+
+
+def as_it_stands(net, baseline=None):
+    return judge(replace(recording(net.intent(), baseline or net.record(), net.record()), reference_baseline=True))
+
+
+def test_a_deployed_lab_with_nothing_to_check_does_not_pass_either():
+    result = as_it_stands(Net("a b").router("a", "hostname a\n"))
+    assert (result.status, list(findings(result))) == (Status.ERROR, ["nothing-to-check"])
+
+
+def test_neighbours_that_need_not_be_up_are_nothing_to_check():
+    net = BgpNet("a b").down("a", "b").neighbor("a", "b", shutdown=True)
+    result = run(net)
+    assert (result.status, set(findings(result))) == (Status.ERROR, {"neighbor-shutdown", "nothing-to-check"})
+    assert {check.name: check.status for check in result.scenarios[0].steps[0].checks}["sessions"] is Status.SKIPPED
+
+
+def test_a_host_that_the_reference_baseline_missed_does_not_drop_out_of_the_intent():
+    net = Net(*(f"host{number} bridge" for number in (1, 2, 3)))
+    for number in (1, 2):
+        net.address(f"host{number}", "bridge", f"10.0.0.{number}/24")
+    net.address("host3", "bridge", "10.9.9.9/24")
+    assert as_it_stands(net).status is Status.FAILED
+    result = as_it_stands(net, replace(net.record(), snapshot=net.snapshot(unobserved={"host3": "timed out"})))
+    assert (result.status, findings(result)["unobserved"].nodes) == (Status.ERROR, ("host3",))

@@ -146,3 +146,14 @@ def test_large_packets_go_only_where_the_small_ones_arrived():
     net = two_tiers(probing=Probing(watch=(("a", "z"),)))
     assert watched_routes(net.intent(), net.intent().endpoints, net.snapshot()) == (ROUTE,)
     assert [burst.size for burst in full_size_bursts(net.intent(), net.snapshot(), [outcome(), outcome(3)])] == [1500]
+
+
+def test_a_required_mtu_is_held_against_the_links_although_no_packet_was_sent():
+    net = two_tiers(probing=Probing(flows=0, mtu=1500))
+    assert (found(verdict(net)), verdict(net).checked) == ([], 5)
+    assert found(verdict(net.interface("c", "z", mtu=1400))) == [("small-mtu", "failure", ("c",))]
+
+
+@pytest.mark.parametrize(("destination", "expected"), [("z", []), ("b", [("unmeasured", "error", ("a", "b"))])])
+def test_a_watched_pair_must_have_addresses_for_a_stream(destination, expected):
+    assert found(packets.check(two_tiers(probing=Probing(watch=(("a", destination),))).context())) == expected

@@ -7,7 +7,7 @@ from ipaddress import ip_network
 from ..analysis.frr.contributors import Contributors, Holding, is_demoted
 from ..analysis.frr.routers import advertised, bgp_of, cite, config_of, valid_paths
 from ..model.intent import Aggregate
-from ..model.kernel import MAIN_TABLE
+from ..model.recording import Snapshot
 from ..model.result import Finding, Severity
 from ..model.wording import counted, listed
 from .base import StepContext, Verdict
@@ -146,8 +146,7 @@ def _uncovered(context: StepContext, members: list[_Member]) -> Iterator[_Fault]
 
 
 def _forwards(context: StepContext, node: str, prefix: str) -> bool:
-    table = context.snapshot.nodes[node].kernel.tables.get(MAIN_TABLE)
-    groups = [group for found, group in table.routes() if found == prefix] if table else []
+    groups = context.snapshot.nodes[node].kernel.routes_to(prefix)
     return bool(groups) and groups[0].type == "unicast"
 
 
@@ -180,10 +179,15 @@ def _unheard(context: StepContext, planes: dict[str, list[_Member]]) -> Iterator
         aggregate = member.aggregate
         sessions = [s for s in context.sessions[aggregate.node].values() if s.peer in aggregate.towards]
         silent = not sessions or (not member.sent and all(session.neighbor.established for session in sessions))
-        if silent and bgp_of(context.snapshot, aggregate.node) and not context.snapshot.conditions.rewired:
+        if silent and not _out_of_action(context.snapshot, aggregate.node) and not context.snapshot.conditions.rewired:
             message = f"{aggregate.node} does not advertise {aggregate.prefix} to {listed(aggregate.towards)}"
             cause = "it has no BGP session with them in that family"
             yield Finding("aggregate-missing", Severity.FAILURE, (aggregate.node,), message, cause=cause)
+
+
+def _out_of_action(snapshot: Snapshot, node: str) -> bool:
+    """Off, unobserved, or without the bgpd that its config needs: a fault, or another check's finding."""
+    return node not in snapshot.nodes or (not bgp_of(snapshot, node) and bool(config_of(snapshot, node).bgp.statements))
 
 
 def _findings(faults: list[_Fault]) -> Iterator[Finding]:

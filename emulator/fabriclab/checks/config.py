@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from ..analysis.endpoints import MANAGEMENT_INTERFACE, host_addresses
 from ..analysis.frr.config import Statement, parse_config
 from ..model.fabric import NodeKind
-from ..model.kernel import MAIN_TABLE
 from ..model.recording import NodeState, Problem
 from ..model.result import Finding, Severity
 from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 from .config_lines import Remark, remarks
 from .session_adjacencies import expected_adjacencies
+from .sessions import judged_sessions
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ _NOTHING_TO_CHECK = Finding(
     "nothing-to-check",
     Severity.ERROR,
     (),
-    "no router has a neighbour, and no two nodes have addresses that are meant to reach each other",
+    "no router has a neighbour that should be up, and no two nodes have addresses that are meant to reach each other",
     advice="bind the routers' configs, give the hosts addresses with exec lines, or add `expect` in a lab file",
 )
 
@@ -61,16 +61,16 @@ def _remarks(context: StepContext) -> Iterator[Remark]:
         yield from remarks(context, name)
     if context.intent.endpoints is None:
         yield from _hosts_without_addresses(context)
-    if context.is_baseline and not _has_a_purpose(context):
+    if context.previous is None and not _has_a_purpose(context):
         yield Remark(_NOTHING_TO_CHECK, "")
 
 
 def _hidden_default_route(context: StepContext, note: Problem) -> Iterator[Remark]:
     """One that is in force only because there is no management network here."""
     state = context.snapshot.nodes.get(note.node)
-    if not state or MANAGEMENT_INTERFACE in state.kernel.interfaces or MAIN_TABLE not in state.kernel.tables:
+    if not state or MANAGEMENT_INTERFACE in state.kernel.interfaces:
         return
-    if any(prefix == "0.0.0.0/0" and group.hops for prefix, group in state.kernel.tables[MAIN_TABLE].routes()):
+    if any(group.hops for group in state.kernel.routes_to("0.0.0.0/0")):
         finding = Finding(
             "management-default-route",
             Severity.WARNING,
@@ -86,7 +86,7 @@ def _has_a_purpose(context: StepContext) -> bool:
     """That its configs load does not show that a lab routes."""
     steps = (context.record, *(step for scenario in context.recording.scenarios for step in scenario.steps))
     return bool(
-        any(context.sessions.values())
+        judged_sessions(context)
         or expected_adjacencies(context)
         or context.reachability.pairs
         or context.intent.isolated

@@ -39,6 +39,8 @@ def _judge(context: StepContext, measures: Convergence, name: str, limit: float)
         yield Finding("over-budget", Severity.FAILURE, (), message)
     elif value > limit:
         yield _overrun(context, measures, name, value, limit)
+    elif name == "loss_ms" and not context.reachability.pairs:
+        yield _unmeasured("the loss budget cannot be judged, because no two endpoints are meant to reach each other")
     elif name == "loss_ms" and context.timeline and context.timeline.unknown:
         yield _unmeasured(f"the loss budget cannot be judged, because {listed(context.timeline.unknown)}")
 

@@ -13,7 +13,7 @@ from ..model.units import format_speed
 from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 from .causes.missing_route import explain
-from .expectation_routes import other_protocols, runs_no_bgp
+from .expectation_routes import interfaces_towards, other_protocols, runs_no_bgp
 
 _ROUNDING = 1e-9
 
@@ -136,6 +136,8 @@ def _has_route(context: StepContext, wanted: HasRoute) -> Finding | None:
         if senders := [_sender(context, node, path) for path, different in differences if not different]:
             message = f"{node} should not have that route to {prefix}, but has it from {listed(senders)}"
             return Finding("expected-no-route", Severity.FAILURE, (node,), message, prefixes=(prefix,))
+        if wanted.via and not _could_send(context, wanted.via, node):
+            raise _CannotJudge(f"{wanted.via} is not a neighbour of {node}, so no route could come from it")
         return None
     if any(path.valid and not different for path, different in differences):
         return None
@@ -148,6 +150,11 @@ def _has_route(context: StepContext, wanted: HasRoute) -> Finding | None:
     cause, advice = (root.cause, root.advice) if root else (None, None)
     message = f"{node} should have a route to {prefix}, and has none"
     return Finding("expected-route", Severity.FAILURE, (node,), message, (), cause, advice, (prefix,))
+
+
+def _could_send(context: StepContext, sender: str, node: str) -> bool:
+    peers = {node, *(session.peer for session in context.sessions[node].values())}
+    return sender in peers or bool(interfaces_towards(context, node, sender))
 
 
 def _differences(context: StepContext, wanted: HasRoute, path: BgpPath) -> Iterator[str]:

@@ -20,7 +20,7 @@ def check(context: StepContext) -> Verdict:
     pairs = sum(len(each.fates) for each in forbidden)
     harms = gather(context, forbidden, _unless_lost)
     findings = tuple(_leak(harm) if reason is Reason.DELIVERED else _doubt(harm) for reason, harm in harms.items())
-    findings += tuple(_not_endpoints(context))
+    findings += (*_not_endpoints(context), *_without_traffic(context, forbidden))
     return Verdict(pairs, f"every path of {counted(pairs, 'isolated pair')} of source and prefix", findings)
 
 
@@ -37,6 +37,24 @@ def _not_endpoints(context: StepContext) -> Iterator[Finding]:
             f"the isolation of {listed(names)} could not be judged",
             cause="only endpoints can be isolated, and the lab's own are its hosts that have an address",
             advice="declare `endpoints`, or expect `unreachable`",
+        )
+
+
+def _without_traffic(context: StepContext, forbidden: list[Shortfall]) -> Iterator[Finding]:
+    """Pairs that would hold only because nothing could be sent between them, in either direction."""
+    judged = {
+        frozenset((source.name, owner.name)) for each in forbidden for source in each.fates for owner in each.owners
+    }
+    node_of = {each.name: each.node for each in context.endpoints if each.node not in context.intent.stand_ins}
+    pairs = [pair for pair in context.intent.isolated if node_of.keys() >= set(pair) and frozenset(pair) not in judged]
+    if pairs:
+        yield Finding(
+            "expectation-not-judged",
+            Severity.ERROR,
+            tuple(dict.fromkeys(node_of[name] for pair in pairs for name in pair)),
+            f"the isolation of {listed(f'{first} from {second}' for first, second in pairs)} could not be judged",
+            cause="neither has a prefix of its own in a family that the other has",
+            advice="give them prefixes in one family, or remove the pair",
         )
 
 

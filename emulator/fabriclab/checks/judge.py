@@ -87,7 +87,8 @@ def _in_terms_of_traffic(aggregates: Verdict, holes: Verdict) -> Verdict:
 
 def _judge_scenario(recording: Recording, scenario: ScenarioRecord) -> Iterator[StepResult]:
     for previous, record in zip((recording.baseline, *scenario.steps), scenario.steps, strict=False):
-        yield judge_step(recording, previous, record)
+        as_it_stands = recording.reference_baseline and previous is recording.baseline and not record.transition
+        yield judge_step(recording, None if as_it_stands else previous, record)
     if scenario.error is not None:
         finding = Finding("scenario-error", Severity.ERROR, (), "the scenario did not finish", cause=scenario.error)
         yield StepResult("stopped", _if_notable("observation", Verdict(0, "the scenario stopped early", (finding,))))

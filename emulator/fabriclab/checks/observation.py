@@ -25,6 +25,9 @@ def _findings(context: StepContext) -> Iterator[Finding]:
         yield Finding(code, severity, nodes, message, cause=listed(moving, 5), advice=advice)
     absent = context.intent.fabric.nodes.keys() - snapshot.nodes.keys() - set(snapshot.conditions.powered_off)
     unobserved = dict.fromkeys(sorted(absent), "it is missing from the recording") | snapshot.unobserved
+    if context.recording.reference_baseline and context.intent.endpoints is None:
+        missed = context.baseline.unobserved.items()
+        unobserved = {node: f"at the baseline, which gives the endpoints: {why}" for node, why in missed} | unobserved
     for why in dict.fromkeys(unobserved.values()):
         nodes = tuple(node for node in unobserved if unobserved[node] == why)
         yield Finding("unobserved", Severity.ERROR, nodes, f"{listed(nodes)} could not be observed", cause=why)

@@ -9,6 +9,8 @@ from ..model.result import Finding, Severity
 from ..model.wording import counted, listed
 from .base import StepContext
 
+_SAME_MTU = "give both ends of the link the same MTU"
+
 
 def size_findings(context: StepContext, outcomes: Sequence[BurstOutcome]) -> Iterator[Finding]:
     """From packets, and from every link's MTUs, since the packets may have missed a link."""
@@ -35,9 +37,6 @@ def size_findings(context: StepContext, outcomes: Sequence[BurstOutcome]) -> Ite
         elif mtu < min(mtus.get(far, mtu), largest):
             message = f"{far} has an MTU of {mtus[far]} and {port} of {mtu}, though no probe was lost there"
             yield Finding("mtu-mismatch", Severity.WARNING, (far.node, port.node), message, advice=_SAME_MTU)
-
-
-_SAME_MTU = "give both ends of the link the same MTU"
 
 
 def _loses_anyway(context: StepContext, outcome: BurstOutcome) -> bool:

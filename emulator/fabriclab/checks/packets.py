@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..analysis.probes.plan import expected_share
+from ..analysis.probes.plan import expected_share, routes_between
 from ..analysis.probes.sampling import is_plausible
 from ..model.packets import SMALL_PACKET, BurstOutcome
 from ..model.result import Finding, Severity
@@ -16,15 +16,40 @@ from .packet_windows import compare_windows
 def check(context: StepContext) -> Verdict:
     packets = context.record.packets
     if packets is None or not (packets.bursts or packets.streams):
-        return Verdict(0, "no probes were sent")
+        return _without_packets(context)
     small = [outcome for outcome in packets.bursts if outcome.burst.size == SMALL_PACKET]
     full_size = [outcome for outcome in packets.bursts if outcome.burst.size != SMALL_PACKET]
-    parts = compare_splits(context, small, packets.forwarded), compare_windows(context, packets.streams)
+    splits, windows = compare_splits(context, small, packets.forwarded), compare_windows(context, packets.streams)
     flows = sum(outcome.burst.flows for outcome in small)
-    summary = [f"{counted(flows, 'flow')} on {counted(len(small), 'route')}", *(part.summary for part in parts)]
+    summary = [f"{counted(flows, 'flow')} on {counted(len(small), 'route')}", splits.summary, windows.summary]
     findings = [*_disagreements(context, small), *size_findings(context, full_size)]
-    findings += [finding for part in parts for finding in part.findings]
-    return Verdict(len(packets.bursts) + len(packets.streams), "; ".join(filter(None, summary)), tuple(findings))
+    findings += [*splits.findings, *windows.findings, *_unwatched(context)]
+    return Verdict(len(packets.bursts) + windows.checked, "; ".join(filter(None, summary)), tuple(findings))
+
+
+def _without_packets(context: StepContext) -> Verdict:
+    findings = (*size_findings(context, ()), *_unwatched(context))
+    if not context.intent.probing.mtu:
+        return Verdict(0, "no probes were sent", findings)
+    links = len(context.intent.fabric.links)
+    return Verdict(links, f"no probes were sent; the MTUs of {counted(links, 'link')}", findings)
+
+
+def _unwatched(context: StepContext) -> Iterator[Finding]:
+    """Said once, at the baseline: later a fault may rightly silence a stream."""
+    probing = context.intent.probing
+    if not (context.is_baseline and probing.flows):
+        return
+    for start, end in probing.watch:
+        if not routes_between(context.forwarding, start, end):
+            yield Finding(
+                "unmeasured",
+                Severity.ERROR,
+                tuple(name for name in (start, end) if name in context.intent.fabric.nodes),
+                f"no packets can be watched from {start} to {end}",
+                cause="both must be running endpoints in one family, and the source must hold an address of its own",
+                advice="correct `probes.watch`, or declare `endpoints`",
+            )
 
 
 def _disagreements(context: StepContext, outcomes: list[BurstOutcome]) -> Iterator[Finding]:

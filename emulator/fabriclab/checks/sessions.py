@@ -43,16 +43,26 @@ def check(context: StepContext) -> Verdict:
     summary = f"{up:,} of {counted(len(sessions), 'neighbour')} up" if sessions else "no router has a BGP neighbour"
     if adjacencies:
         summary += f"; {counted(len(adjacencies), 'OSPF or IS-IS interface')} checked"
-    return Verdict(len(sessions) + len(adjacencies), summary, findings)
+    return Verdict(len(judged_sessions(context)) + len(adjacencies), summary, findings)
+
+
+def judged_sessions(context: StepContext) -> list[Session]:
+    """Those that are up, or should be. One that is excused for being down shows nothing."""
+    sessions = (session for own in context.sessions.values() for session in own.values())
+    return [session for session in sessions if session.neighbor.established or not _excuse(context, session)]
+
+
+def _excuse(context: StepContext, session: Session) -> Cause | None:
+    if session.excuse:
+        return _EXCUSES[session.excuse]
+    return _SHUT_DOWN if _interface_shut_down(context, session) else None
 
 
 def _symptoms(context: StepContext, session: Session) -> Iterator[_Symptom]:
     neighbor = session.neighbor
     if not neighbor.established:
-        if session.excuse:
-            yield Severity.WARNING, "down", _EXCUSES[session.excuse]
-        elif _interface_shut_down(context, session):
-            yield Severity.WARNING, "down", _SHUT_DOWN
+        if excuse := _excuse(context, session):
+            yield Severity.WARNING, "down", excuse
         else:
             yield Severity.FAILURE, "down", why_down(context, session)
         return

@@ -91,3 +91,7 @@ class KernelState:
     """Those that steer forwarding, by their path under /proc/sys/net, such as ipv4/conf/eth1/forwarding."""
     unmodelled: tuple[str, ...] = ()
     """A phrase for each thing here that may change a packet's fate and is not recorded, such as a firewall rule."""
+
+    def routes_to(self, prefix: str) -> list[HopGroup]:
+        """The main table's routes for exactly this prefix, the lowest metric first."""
+        return [group for found, group in self.tables.get(MAIN_TABLE, RouteTable()).routes() if found == prefix]

@@ -84,15 +84,21 @@ def watched_routes(intent: Intent, endpoints: Sequence[Endpoint], snapshot: Snap
     if not (intent.probing.watch and intent.probing.flows):
         return ()
     forwarding = surveyed(intent, snapshot, endpoints).forwarding
+    routes = (route for start, end in intent.probing.watch for route in routes_between(forwarding, start, end))
+    return tuple(dict.fromkeys(routes))
+
+
+def routes_between(forwarding: Forwarding, start: str, end: str) -> list[Route]:
+    """One for each prefix. Either end is a node or an endpoint."""
     pairs = (
         (source, claim.owners, classes)
-        for (start, end), family in product(intent.probing.watch, (4, 6))
+        for family in (4, 6)
         for source in forwarding.plan.sources[family]
         if start in (source.name, source.node)
         for claim, classes in forwarding.plan.destinations[family].items()
         if any(end in (owner.name, owner.node) for owner in claim.owners)
     )
-    return tuple(dict.fromkeys(_routes(forwarding, pairs)))
+    return list(_routes(forwarding, pairs))
 
 
 def expected_share(model: Forwarding | Surveyed, route: Route) -> tuple[float, float]:
