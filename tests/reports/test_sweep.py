@@ -9,9 +9,11 @@ from typer.testing import CliRunner
 
 from fabriclab.analysis.symmetry.failures import failures
 from fabriclab.cli.app import app
+from fabriclab.cli.options import BackendName
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.errors import FabriclabError
 from fabriclab.model.result import Convergence
+from fabriclab.reports.sweep_folder import SweepFolder
 from fabriclab.reports.sweep_text import Row, footnotes, scenarios_text
 from tests.reports.test_html import seen_in_browser
 from tests.scripted_lab import Script, black_hole, raising
@@ -107,3 +109,11 @@ def test_times_from_a_starved_machine_are_marked(waited_ms, shown):
     row = Row(replace(outcome, result=replace(outcome.result, steps=(step,))))
     assert row.figures["Converged"] == shown
     assert bool(footnotes([row])) == bool(waited_ms)
+
+
+def test_a_stored_sweep_finds_its_failures_although_the_command_named_the_backend_by_an_enum(tmp_path):
+    (script := Script()).sweep()
+    environment = replace(script.baseline.environment, backend=BackendName.NETNS)
+    failure = failures(script.lab.intent, 1)[0]
+    SweepFolder(tmp_path, replace(script.baseline, environment=environment)).write(failure, script.baseline)
+    assert SweepFolder(tmp_path, script.baseline).recording(failure) == script.baseline

@@ -1,5 +1,6 @@
 """A sweep's output folder: its baseline, its plan, and a recording of each failure that was run."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import sha256
@@ -36,7 +37,8 @@ class SweepFolder:
 
     def __init__(self, path: Path, baseline: Recording) -> None:
         self.path, self._baseline = path, baseline
-        self._key = _digest(repr((baseline.inputs, baseline.environment, baseline.format_version)).encode())
+        what_ran = baseline.inputs, baseline.environment.backend, baseline.environment.versions, baseline.format_version
+        self._key = _digest(json.dumps(what_ran, sort_keys=True).encode())
 
     def begin(self, plan: SweepPlan) -> None:
         """Until the sweep ends, its reports say that nothing was run: never what an earlier sweep found."""
