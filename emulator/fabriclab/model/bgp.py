@@ -29,8 +29,10 @@ class BgpNeighbor:
         return self.state == "Established"
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class BgpPath:
+    """Never changed. Freezing it would double the time that a snapshot takes to make up to a million of them."""
+
     neighbor: str | None
     """The `BgpNeighbor.name` that sent it; none if it is the router's own."""
     valid: bool = True

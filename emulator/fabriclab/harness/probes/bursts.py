@@ -5,12 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ...model.fabric import Port
-from ...model.packets import Burst, BurstOutcome
-from .forwarded import hand_to_source
+from ...model.packets import SMALL_PACKET, Burst, BurstOutcome
 from .receivers import Receivers
 from .roce import BURST_PORTS, Sighting, open_flows, payload
 
-_BATCH = 8  # Jumbo packets that fit a default socket buffer.
+_JUMBO_BATCH, _SMALL_BATCH = 8, 32  # So many fit a default socket buffer, where a tap gets each twice.
 _NEIGHBOUR_DISCOVERY_S = 3.5  # Linux asks three times, a second apart.
 _STRAGGLERS_S = 0.02
 
@@ -28,15 +27,17 @@ class _Tally:
         return len(self._delivered) == self.burst.flows
 
     def note(self, node: str, listening: bool | None, seen: Sighting) -> None:
+        _, flow, hop_limit, interface, outgoing = seen
         if listening is None:
-            port = node, seen.interface if seen.outgoing else ""
-            if seen.outgoing:
-                self._sent_from[port].add(seen.sequence)
+            port = node, interface if outgoing else ""
+            if outgoing:
+                self._sent_from[port].add(flow)
             # Taps are read in no order, but the hop limit falls along the path.
-            place = seen.hop_limit, seen.outgoing, port
-            self._furthest[seen.sequence] = min(place, self._furthest.get(seen.sequence, place))
+            place = hop_limit, outgoing, port
+            if place <= self._furthest.get(flow, place):
+                self._furthest[flow] = place
         elif (node, listening) == (self.burst.route.destination, self.burst.route.listening):
-            self._delivered.add(seen.sequence)
+            self._delivered.add(flow)
 
     def outcome(self) -> BurstOutcome:
         lost_at = Counter(
@@ -53,19 +54,25 @@ def send_bursts(bursts: Sequence[Burst], receivers: Receivers, delay_s: float) -
     tallies = {receivers.expect(burst.route): _Tally(burst) for burst in bursts}
 
     def collect(timeout_s: float = 0) -> bool:
-        ours = [each for each in receivers.read(timeout_s) if each[2].queue_pair in tallies]
-        for node, listening, seen in ours:
-            tallies[seen.queue_pair].note(node, listening, seen)
-        return bool(ours)
+        any_seen = False
+        for node, listening, held in receivers.read(timeout_s):
+            for seen in held:
+                if tally := tallies.get(seen[0]):
+                    tally.note(node, listening, seen)
+                    any_seen = True
+        return any_seen
 
     for queue_pair, tally in tallies.items():
         route, ports = tally.burst.route, BURST_PORTS[: tally.burst.flows]
         if tally.burst.forwarded:
+            from .forwarded import hand_to_source  # Few labs need it, and scapy takes half a second to load.
+
             for _ in hand_to_source(tally.burst, queue_pair, ports):
                 collect()
             continue
-        for first in range(0, len(ports), _BATCH):
-            for number, flow in enumerate(open_flows(route, ports[first : first + _BATCH]), first):
+        batch = _SMALL_BATCH if tally.burst.size <= SMALL_PACKET else _JUMBO_BATCH
+        for first in range(0, len(ports), batch):
+            for number, flow in enumerate(open_flows(route, ports[first : first + batch]), first):
                 flow.send(payload(route, tally.burst.size, queue_pair, number))
                 flow.close()
             collect()

@@ -27,8 +27,8 @@ class Receivers:
         self._queue_pair += 1
         return self._queue_pair
 
-    def read(self, timeout_s: float = 0) -> Iterator[tuple[str, bool | None, Sighting]]:
-        """Each sighting with its node, and with `Route.listening` of its receiver; none for a tap."""
+    def read(self, timeout_s: float = 0) -> Iterator[tuple[str, bool | None, list[Sighting]]]:
+        """What each socket holds, with its node, and with `Route.listening` for a receiver; none for a tap."""
         for key, _ in self._selector.select(timeout_s):
             node, listening = key.data
-            yield from ((node, listening, each) for each in sightings(key.fileobj))  # type: ignore[arg-type]
+            yield node, listening, sightings(key.fileobj)  # type: ignore[arg-type]

@@ -3,12 +3,8 @@
 import ctypes
 import socket
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
-from typing import Any, NamedTuple
-
-from scapy.contrib.roce import BTH
 
 from ...backends.linux import in_network
 from ...model.packets import Route
@@ -18,9 +14,12 @@ ROCE_PORT = 4791
 BURST_PORTS = range(49152, 65152)
 STREAM_PORTS = range(65152, 65536)
 
-_SEND_ONLY = 0x04
+_BASE_HEADER = struct.Struct("!BxHII")
+_SEND_ONLY, _DEFAULT_PARTITION = 0x04, 0xFFFF
+_NUMBERS = struct.Struct("!4xII")
 _TRAFFIC_CLASS = 26 << 2 | 0b10  # DSCP 26 and ECN-capable, as RoCE NICs usually mark.
-_HEADERS = {socket.AF_INET: 28, socket.AF_INET6: 48}
+_IPV4_HEADERS, _IPV6_HEADERS = 28, 48  # With UDP's.
+_HEADERS = {socket.AF_INET: _IPV4_HEADERS, socket.AF_INET6: _IPV6_HEADERS}
 _ETHERTYPES = {socket.AF_INET: 0x0800, socket.AF_INET6: 0x86DD}
 _IP_MTU_DISCOVER, _IPV6_MTU_DISCOVER, _SO_ATTACH_FILTER = 10, 23, 26
 _NEVER_FRAGMENT = 3  # PMTUDISC_PROBE, which also ignores a path MTU that an earlier probe taught the source.
@@ -30,16 +29,10 @@ def family_of(route: Route) -> socket.AddressFamily:
     return socket.AF_INET6 if ":" in route.address else socket.AF_INET
 
 
-@cache
-def _template(length: int) -> bytes:
-    header = BTH(opcode=_SEND_ONLY, icrc=0)
-    return bytes(header / bytes(length - len(header)))
-
-
 def payload(route: Route, size: int, queue_pair: int, sequence: int) -> bytes:
-    """Scapy takes too long to build each packet, so the two fields that vary are patched into a template."""
-    template = _template(size - _HEADERS[family_of(route)])
-    return template[:4] + struct.pack("!II", queue_pair, sequence) + template[12:]
+    """The base transport header, then zeros, also for the checksum at the end."""
+    header = _BASE_HEADER.pack(_SEND_ONLY, _DEFAULT_PARTITION, queue_pair, sequence)
+    return header.ljust(size - _HEADERS[family_of(route)], b"\0")
 
 
 class Flow:
@@ -70,12 +63,8 @@ def open_flows(route: Route, ports: Iterable[int]) -> list[Flow]:
         return [Flow(route, port) for port in ports]
 
 
-class Sighting(NamedTuple):
-    queue_pair: int
-    sequence: int
-    hop_limit: int = 0
-    interface: str = ""
-    outgoing: bool = False
+Sighting = tuple[int, int, int, str, bool]
+"""Queue pair, sequence number, hop limit, interface, and whether it was leaving. A step has tens of thousands."""
 
 
 def open_tap(node: str) -> socket.socket:
@@ -92,24 +81,21 @@ def open_receiver(route: Route) -> socket.socket:
     return receiver
 
 
-def sightings(source: socket.socket) -> Iterator[Sighting]:
+def sightings(source: socket.socket) -> list[Sighting]:
     """What a tap or a receiver holds now."""
-    while True:
-        try:
+    found: list[Sighting] = []
+    with suppress(BlockingIOError):
+        if source.family != socket.AF_PACKET:
+            while True:
+                if len(data := source.recv(64)) >= _NUMBERS.size:
+                    queue_pair, sequence = _NUMBERS.unpack_from(data)
+                    found.append((queue_pair, sequence, 0, "", False))
+        while True:
             data, origin = source.recvfrom(64)
-        except BlockingIOError:
-            return
-        if source.family == socket.AF_PACKET:
-            yield _from_packet(data, origin)
-        elif len(data) >= 12:
-            yield Sighting(*struct.unpack_from("!II", data, 4))
-
-
-def _from_packet(data: bytes, origin: tuple[Any, ...]) -> Sighting:
-    interface, _, direction = origin[:3]
-    family, hop_limit = (socket.AF_INET, data[8]) if data[0] >> 4 == 4 else (socket.AF_INET6, data[7])
-    queue_pair, sequence = struct.unpack_from("!II", data, _HEADERS[family] + 4)
-    return Sighting(queue_pair, sequence, hop_limit, interface, direction == socket.PACKET_OUTGOING)
+            headers, hop_limit = (_IPV4_HEADERS, data[8]) if data[0] >> 4 == 4 else (_IPV6_HEADERS, data[7])
+            queue_pair, sequence = _NUMBERS.unpack_from(data, headers)
+            found.append((queue_pair, sequence, hop_limit, origin[0], origin[2] == socket.PACKET_OUTGOING))
+    return found
 
 
 def _packet_socket(node: str, ethertype: int, ports_below: int) -> socket.socket:

@@ -55,10 +55,13 @@ def send_streams(
     streams = {(queue_pair := receivers.expect(route)): _Stream(route, queue_pair) for route in routes}
 
     def collect(timeout_s: float = 0) -> bool:
-        ours = [each for each in receivers.read(timeout_s) if each[2].queue_pair in streams]
-        for node, listening, seen in ours:
-            streams[seen.queue_pair].note(node, listening, seen.sequence)
-        return bool(ours)
+        any_seen = False
+        for node, listening, held in receivers.read(timeout_s):
+            for queue_pair, sequence, *_ in held:
+                if stream := streams.get(queue_pair):
+                    stream.note(node, listening, sequence)
+                    any_seen = True
+        return any_seen
 
     for tick in count():
         next_tick = time.monotonic() + _TICK_S
