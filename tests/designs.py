@@ -1,8 +1,8 @@
 """Designs for tests, from the keys of a lab file's `fabric:` mapping."""
 
-from fabriclab.topologies.registry import family, kinds
+from fabriclab.topologies.registry import installed_families, load_family
 
-FAMILIES = {kind: family(kind) for kind in kinds()}
+FAMILIES = {kind: load_family(point) for kind, point in installed_families().items()}
 
 
 def parameters_of(kind, **keys):

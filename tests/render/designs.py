@@ -5,11 +5,11 @@ from pathlib import Path
 from fabriclab.model.topology import FRR_CONF
 from fabriclab.render.build import build
 from fabriclab.render.policy import Policy
-from fabriclab.topologies.registry import family
+from tests.designs import FAMILIES
 
 
 def design_of(kind="bag", **fabric):
-    chosen = family(kind)
+    chosen = FAMILIES[kind]
     return chosen.build("test", chosen.parameters.model_validate({"kind": kind, **fabric}))
 
 

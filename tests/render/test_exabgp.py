@@ -17,7 +17,7 @@ ROUTE = Announcement(
 def attached(config, scale=1000, **settings):
     router = NodeSpec("r1", NodeKind.ROUTER, files={FRR_CONF: NodeFile(config.encode(), "frr.conf")})
     injector = Injector("wan", ("r1",), 4200000001, (ROUTE,), **settings)
-    return attach_injector(Topology("lab", {"r1": router}, ()), injector, scale)[0].nodes
+    return attach_injector(Topology("lab", {"r1": router}, ()), injector, scale).nodes
 
 
 def router_lines(config, **settings):

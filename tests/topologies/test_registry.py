@@ -6,7 +6,7 @@ import pytest
 
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.errors import FabriclabError
-from fabriclab.topologies.registry import family
+from fabriclab.topologies.registry import installed_families, load_family
 
 MANUAL = Path(__file__).parents[2] / "docs" / "fabrics.md"
 
@@ -47,4 +47,4 @@ def test_another_package_adds_a_family(install, tmp_path):
 def test_a_broken_plug_in_is_named(install, entry_point, message):
     install(entry_point)
     with pytest.raises(FabriclabError, match=message):
-        family(entry_point.split()[0])
+        load_family(installed_families()[entry_point.split()[0]])

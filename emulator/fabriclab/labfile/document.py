@@ -8,20 +8,24 @@ from typing import Any
 from ..model.errors import InputError, Location, SettingError
 
 Key = str | int
+Places = dict[Key, int | Location]
+"""For each entry, its line in the document's file, or where else it came from."""
 
 
 class Mapping(dict[str, Any]):
     __slots__ = ("places",)
-
-    def __init__(self) -> None:
-        self.places: dict[Key, Location] = {}
+    places: Places
 
 
 class Sequence(list[Any]):
     __slots__ = ("places",)
+    places: Places
 
-    def __init__(self) -> None:
-        self.places: dict[Key, Location] = {}
+
+def mapping(entries: dict[str, Any], location: Location) -> Mapping:
+    made = Mapping(entries)
+    made.places = dict.fromkeys(entries, location)
+    return made
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,9 @@ class Place:
     def __truediv__(self, key: Key) -> "Place":
         if isinstance(self.value, Mapping | Sequence) and key in self.value.places:
             entries: Any = self.value
-            return Place(entries[key], self.value.places[key], (*self.keys, key))
+            where = self.value.places[key]
+            location = Location(self.location.file, where) if isinstance(where, int) else where
+            return Place(entries[key], location, (*self.keys, key))
         return self
 
     def below(self, *keys: Key) -> "Place":

@@ -11,12 +11,12 @@ from pydantic_core.core_schema import ModelSchema
 
 from ..model.schema import Section
 from ..render.policy import Policy
-from ..topologies.registry import family, kinds
+from ..topologies.registry import installed_families, load_family
 from .sections.lab import LabFile
 
 
 def lab_file_schema() -> dict[str, Any]:
-    parameters = [family(kind).parameters for kind in kinds()]
+    parameters = [load_family(point).parameters for point in installed_families().values()]
     models: list[type[Section]] = [LabFile, Policy, *parameters]
     references, schema = models_json_schema([(model, "validation") for model in models], schema_generator=_Described)
     top: dict[str, Any] = schema["$defs"].pop(LabFile.__name__)

@@ -9,11 +9,11 @@ from ..model.errors import InputError, SettingError
 from ..model.fabric import Fabric, Node, NodeKind
 from ..model.lab import Lab
 from ..model.spelling import suggestion
-from ..render.build import build
 from ..render.policy import Policy
-from ..topologies.registry import family, kinds
+from ..topologies.registry import installed_families, load_family
+from ..topologies.size import refuse_oversize
 from .assembly import finished_lab
-from .document import Mapping, Place
+from .document import Place
 from .folders import DiskFolder
 from .injectors import first_announcements, new_injectors
 from .names import matching_nodes
@@ -27,18 +27,21 @@ from .validation import validate
 MAX_LINKS_TO_RUN = 16_384
 
 
-def read_design(source: Source) -> tuple[Design, Policy]:
+def read_design(source: Source, to_run: bool = False) -> tuple[Design, Policy]:
     place = source.place / "fabric"
-    known = kinds()
+    known = installed_families()
     kind: Any = place.value.get("kind")
     if kind is None:
         raise place.error(f"the key 'kind' is missing; choose from {', '.join(known)}")
     if str(kind) not in known:
         raise (place / "kind").error(f"{str(kind)[:80]!r} is not a family of fabrics; {suggestion(str(kind), known)}")
-    chosen = family(str(kind))
+    chosen = load_family(known[str(kind)])
     parameters = validate(chosen.parameters, place)
     policy = validate(Policy, _policy_place(source))
     with place.blamed():
+        refuse_oversize(size := parameters.size())
+        if to_run and source.file.real is None:
+            _refuse_too_many_links(size.links, "this fabric has", place)
         return chosen.build(source.file.name, parameters), policy
 
 
@@ -55,14 +58,13 @@ def design_with_domains(source: Source) -> Design:
 
 
 def generated_lab(source: Source, folder: Path, to_run: bool = False) -> Lab:
-    design, policy = read_design(source)
+    design, policy = read_design(source, to_run)
+    from ..render.build import build  # Neither a plan nor a refusal needs Jinja.
+
     reduced = read_reduced(source, design, policy)
     running = reduced.fabric if reduced else design.fabric
-    if to_run and (links := len(running.links)) > MAX_LINKS_TO_RUN:
-        raise (source.place / ("real" if reduced else "fabric")).error(
-            f"{'this leaves' if reduced else 'this fabric has'} {links:,} links, and at most {MAX_LINKS_TO_RUN:,} "
-            "can run; `fabriclab plan` sizes it, and with a few leaves under `real` ExaBGP stands in for the others"
-        )
+    if to_run and reduced:
+        _refuse_too_many_links(len(running.links), "this leaves", source.place / "real")
     injectors = new_injectors(source.file, design.fabric.nodes | running.nodes, design.routers, source.place)
     try:
         topology, intent = build(design, policy, injectors, folder, reduced)
@@ -80,7 +82,15 @@ def generated_lab(source: Source, folder: Path, to_run: bool = False) -> Lab:
     return lab
 
 
+def _refuse_too_many_links(links: int, subject: str, place: Place) -> None:
+    if links > MAX_LINKS_TO_RUN:
+        raise place.error(
+            f"{subject} {links:,} links, and at most {MAX_LINKS_TO_RUN:,} can run; "
+            "`fabriclab plan` sizes it, and with a few leaves under `real` ExaBGP stands in for the others"
+        )
+
+
 def _policy_place(source: Source) -> Place:
     if source.file.policy:
         return source.place / "policy"
-    return Place(Mapping(), (source.place / "fabric").location, ("policy",))
+    return Place({}, (source.place / "fabric").location, ("policy",))

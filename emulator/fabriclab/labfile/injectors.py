@@ -45,7 +45,7 @@ def _new_injector(
 def with_injectors(topology: Topology, injectors: Sequence[Injector], scale: int, place: Place) -> Topology:
     for injector in injectors:
         with (place / "injectors" / injector.name).blamed():
-            topology, _ = attach_injector(topology, injector, scale)
+            topology = attach_injector(topology, injector, scale)
     return topology
 
 

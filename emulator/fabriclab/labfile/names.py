@@ -12,9 +12,8 @@ from .document import Place
 
 
 def known(what: str, name: str, names: Collection[str], place: Place) -> str:
-    if name not in names:
-        with place.blamed():
-            require_known(what, name, names)
+    with place.blamed():
+        require_known(what, name, names)
     return name
 
 

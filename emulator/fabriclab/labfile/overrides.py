@@ -40,11 +40,9 @@ def _with_value(container: Any, keys: list[str], value: Any, location: Location)
         if keys[0] not in map(str, container.places):
             raise InputError(f"{keys[0]!r} is not a position in a list of {len(container)}; the first is 0", location)
         key, rest = int(keys[0]), keys[1:]
-        copy = Sequence()
-        copy.extend(container)
+        copy = Sequence(container)
     elif isinstance(container, Mapping | None):
-        copy = Mapping()
-        copy.update(container or {})
+        copy = Mapping(container or {})
         # A key may itself hold dots, as a node's name may.
         length = next((count for count in range(len(keys), 1, -1) if ".".join(keys[:count]) in copy), 1)
         key, rest = ".".join(keys[:length]), keys[length:]

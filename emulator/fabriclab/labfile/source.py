@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..model.errors import Location
 from ..model.topology import NodeFile
-from .document import Mapping, Place
+from .document import Mapping, Place, mapping
 from .folders import text_of
 from .overrides import apply_overrides
 from .sections.lab import VERSION, LabFile
@@ -41,9 +41,7 @@ def parse_lab_file(file: NodeFile, overrides: Sequence[str] = ()) -> Source:
 def implied_lab_file(name: str, topology: Path, overrides: Sequence[str]) -> Source:
     """The lab file that a topology has when it is used by itself."""
     location = Location(str(topology))
-    top = Mapping()
-    top.update(version=VERSION, name=name, topology=topology.name)
-    top.places.update(dict.fromkeys(top, location))
+    top = mapping({"version": VERSION, "name": name, "topology": topology.name}, location)
     return _validated(apply_overrides(Place(top, location), overrides))
 
 

@@ -35,7 +35,7 @@ def validate(model: type[Model], place: Place) -> Model:
             return model.model_validate(place.value)
     except ValidationError as error:
         # A union fails once for each of its branches. The branch that got furthest is the one that the user meant.
-        problems = [(_place_of(details, place), details) for details in error.errors(include_url=False)[:100]]
+        problems = [(_place_of(details, place), details) for details in error.errors(include_url=False)]
         first = problems[0][0].keys
         related = [problem for problem in problems if problem[0].keys[: len(first)] == first]
         culprit, details = max(related, key=lambda problem: (len(problem[0].keys), problem[1]["type"] not in _EXPECTED))

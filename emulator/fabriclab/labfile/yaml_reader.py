@@ -1,13 +1,13 @@
 """YAML to a document, within limits. Scalars stay text, so that `no` and `007` are names like any other."""
 
-import gc
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
-from yaml import CBaseLoader, MarkedYAMLError, events, parse
+from yaml import CBaseLoader, MarkedYAMLError, events
 from yaml.reader import ReaderError
 
+from ..model.collector import collector_paused
 from ..model.errors import InputError, Location
 from .document import Mapping, Place, Sequence
 
@@ -16,7 +16,7 @@ MAX_DEPTH = 32
 MAX_ALIASED_VALUES = 100_000
 MAX_ALIASED_CHARACTERS = 4 * 2**20
 
-_NULLS = ("", "~", "null", "Null", "NULL")
+_NULLS = {"", "~", "null", "Null", "NULL"}
 # Only numbers that print as they were written, so that a name loses nothing by being read as one.
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 # YAML allows tabs after a list's dash and on a line without content, and libyaml does not.
@@ -25,16 +25,16 @@ _BARE_IPV6 = re.compile(r"[\[{,:] *+(::[0-9a-f:/]*+|[0-9a-f]{1,4}(?::[0-9a-f]{1,
 _PASTED_SPACE = re.compile(r"(?:^ *-?|:)\xa0", re.MULTILINE)
 _TOO_DEEP = f"this is nested deeper than the limit of {MAX_DEPTH} levels"
 _STANDARD_TAG = "tag:yaml.org,2002:"
+_TEXT_TAG = f"{_STANDARD_TAG}str"
 
 
 def read_yaml(text: str, file: str) -> Place:
     """With libyaml, as parsers in Python take some thirty times as long."""
     text = _SPACING_TABS.sub(r"\1 ", text)
     data = text.encode(errors="surrogatepass")
-    collecting = gc.isenabled()
-    gc.disable()  # A document has no cycles, and looking for some took a third of the time.
     try:
-        return Place(_Builder(parse(data, CBaseLoader), file).document(), Location(file, 1))
+        with collector_paused():
+            return Place(_Builder(CBaseLoader(data).get_event, file).document(), Location(file, 1))
     except MarkedYAMLError as error:
         raise _syntax_error(error, text, file) from error
     except ReaderError as error:
@@ -43,9 +43,6 @@ def read_yaml(text: str, file: str) -> Place:
         raise InputError(cause, Location(file, line)) from error
     except UnicodeDecodeError as error:  # a %-escape in a tag
         raise InputError(f"this is not valid YAML: {error.reason}", Location(file)) from error
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def _syntax_error(error: Any, text: str, file: str) -> InputError:
@@ -71,9 +68,11 @@ def _syntax_error(error: Any, text: str, file: str) -> InputError:
 
 
 class _Builder:
-    def __init__(self, stream: Iterator[Any], file: str) -> None:
-        self._stream = stream
-        self._location = Location(file, 1)
+    """Its cost for each value decides how soon a file over the limit is refused, so the usual cases come first."""
+
+    def __init__(self, next_event: Callable[[], Any], file: str) -> None:
+        self._next = next_event
+        self._file = file
         self._anchors: dict[str, Any] = {}
         self._values = 0
         self._aliased_values = 0
@@ -81,7 +80,7 @@ class _Builder:
 
     def document(self) -> Any:
         found = None
-        for event in self._stream:
+        for event in iter(self._next, None):
             if isinstance(event, events.NodeEvent) and (value := self._value(event, 0)) is not None:
                 if found is not None:
                     raise InputError("a second YAML document starts here; keep one to a file", self._at(event))
@@ -89,77 +88,75 @@ class _Builder:
         return found
 
     def _at(self, event: Any) -> Location:
-        if (line := event.start_mark.line + 1) != self._location.line:
-            self._location = Location(self._location.file, line)
-        return self._location
+        return Location(self._file, event.start_mark.line + 1)
 
     def _value(self, event: Any, depth: int) -> Any:
         self._values += 1
         if self._values > MAX_VALUES:
             raise InputError(f"this file is over the limit of {MAX_VALUES:,} keys and values", self._at(event))
-        if type(event) is events.ScalarEvent and not (event.tag or event.anchor):
-            return _scalar(event)
-        self._limit_depth(event, depth)
-        if isinstance(event, events.AliasEvent):
-            if event.anchor not in self._anchors:
-                cause = f"no anchor &{event.anchor} is defined above; quote text that starts with *"
-                raise InputError(cause, self._at(event))
-            self._count_expansion(self._anchors[event.anchor], event, depth)
-            return self._anchors[event.anchor]
+        kind = type(event)
+        if kind is events.AliasEvent:
+            return self._aliased(event, depth)
         if event.tag and not event.tag.startswith(_STANDARD_TAG):
             raise InputError(f"the tag {event.tag} is not supported; quote text that starts with !", self._at(event))
         value: Any
-        if isinstance(event, events.MappingStartEvent):
-            value = self._mapping(depth + 1)
-        elif isinstance(event, events.SequenceStartEvent):
-            value = self._sequence(depth + 1)
+        if kind is events.ScalarEvent:
+            value = event.value
+            if not event.style and event.tag != _TEXT_TAG:
+                value = None if value in _NULLS else int(value) if _WHOLE_NUMBER.fullmatch(value) else value
+        elif depth > MAX_DEPTH:
+            raise InputError(_TOO_DEEP, self._at(event))
         else:
-            value = _scalar(event)
+            value = self._mapping(depth + 1) if kind is events.MappingStartEvent else self._sequence(depth + 1)
         if event.anchor:
             self._anchors[event.anchor] = value
         return value
 
     def _sequence(self, depth: int) -> Sequence:
         items = Sequence()
-        while not isinstance(event := next(self._stream), events.SequenceEndEvent):
-            items.places[len(items)] = self._at(event)
+        items.places = {}
+        while type(event := self._next()) is not events.SequenceEndEvent:
+            items.places[len(items)] = event.start_mark.line + 1
             items.append(self._value(event, depth))
         return items
 
     def _mapping(self, depth: int) -> Mapping:
         entries = Mapping()
+        entries.places = {}
         merged: list[Mapping] = []
-        while not isinstance(event := next(self._stream), events.MappingEndEvent):
-            key = self._key(event, depth)
-            value = self._value(next(self._stream), depth)
+        while type(event := self._next()) is not events.MappingEndEvent:
+            if type(key := self._value(event, depth)) is not str:
+                key = self._key_text(key, event)
+            value = self._value(self._next(), depth)
             if key == "<<":
                 sources = value if isinstance(value, Sequence) else [value]
                 if not all(isinstance(source, Mapping) for source in sources):
                     raise InputError("<< takes a mapping, or a list of them", self._at(event))
                 merged += sources
             elif key in entries:
-                raise InputError(
-                    f"duplicate key {key!r}; it is also on line {entries.places[key].line}", self._at(event)
-                )
+                raise InputError(f"duplicate key {key!r}; it is also on line {entries.places[key]}", self._at(event))
             else:
-                entries[key], entries.places[key] = value, self._at(event)
+                entries[key], entries.places[key] = value, event.start_mark.line + 1
         for source in merged:
             for key in (key for key in source if key not in entries):
                 entries[key], entries.places[key] = source[key], source.places[key]
         return entries
 
-    def _key(self, event: Any, depth: int) -> str:
-        key = self._value(event, depth)
-        if isinstance(key, (Mapping, Sequence)):  # A union would be built anew for each key.
+    def _key_text(self, key: Any, event: Any) -> str:
+        if isinstance(key, Mapping | Sequence):
             raise InputError("a key must be text; quote it", self._at(event))
         return str(getattr(event, "value", "") if key is None else key)
 
-    def _limit_depth(self, event: Any, depth: int) -> None:
-        if depth > MAX_DEPTH:
-            raise InputError(_TOO_DEEP, self._at(event))
+    def _aliased(self, event: Any, depth: int) -> Any:
+        if event.anchor not in self._anchors:
+            cause = f"no anchor &{event.anchor} is defined above; quote text that starts with *"
+            raise InputError(cause, self._at(event))
+        self._count_expansion(self._anchors[event.anchor], event, depth)
+        return self._anchors[event.anchor]
 
     def _count_expansion(self, value: Any, event: Any, depth: int) -> None:
-        self._limit_depth(event, depth)
+        if depth > MAX_DEPTH:
+            raise InputError(_TOO_DEEP, self._at(event))
         self._aliased_values += 1
         self._aliased_characters += len(value) if isinstance(value, str) else 0
         if self._aliased_values > MAX_ALIASED_VALUES or self._aliased_characters > MAX_ALIASED_CHARACTERS:
@@ -168,12 +165,3 @@ class _Builder:
         if isinstance(value, Mapping | Sequence):
             for child in [*value, *value.values()] if isinstance(value, Mapping) else value:
                 self._count_expansion(child, event, depth + 1)
-
-
-def _scalar(event: Any) -> str | int | None:
-    text: str = event.value
-    if event.style or event.tag == f"{_STANDARD_TAG}str":
-        return text
-    if text in _NULLS:
-        return None
-    return int(text) if _WHOLE_NUMBER.fullmatch(text) else text

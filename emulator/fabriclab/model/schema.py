@@ -1,8 +1,9 @@
 """Building blocks for the sections of a lab file."""
 
 import re
+from functools import cache
 from ipaddress import ip_interface
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import (
     AfterValidator,
@@ -10,10 +11,12 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetCoreSchemaHandler,
     PlainSerializer,
     WithJsonSchema,
     model_validator,
 )
+from pydantic_core import CoreSchema
 
 from .spelling import suggestion
 from .units import format_duration, format_share, format_speed, parse_duration, parse_share, parse_speed
@@ -31,28 +34,53 @@ class KeyProblem(ValueError):
         self.key = key
 
 
-class Section(BaseModel):
+class FailingFast(BaseModel):
+    """Stops at the first wrong entry of a list or mapping. pydantic would keep an error for each, some 1 KiB apiece."""
+
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: type[BaseModel], handler: GetCoreSchemaHandler) -> CoreSchema:
+        schema = handler(source)
+        _fail_fast(schema)
+        return schema
+
+
+def _fail_fast(schema: Any) -> None:
+    if isinstance(schema, list):
+        for item in schema:
+            _fail_fast(item)
+    elif isinstance(schema, dict):
+        if schema.get("type") in ("list", "tuple", "dict"):
+            schema["fail_fast"] = True
+        for key in ("schema", "choices", "items_schema", "values_schema"):
+            _fail_fast(schema.get(key))
+        _fail_fast([*schema.get("fields", {}).values()])
+
+
+class Section(FailingFast):
     """A mapping that refuses unknown keys. Field docstrings become the JSON Schema's descriptions."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
+        fields = _takes_null(cls)
         for key in data:
             if key not in fields:
                 raise KeyProblem(f"unknown key {key!r}; {suggestion(str(key), fields)}", key)
         # A key whose entries are all commented out has no value, and means what leaving it out means.
-        return {
-            key: value
-            for key, value in data.items()
-            if value is not None or type(None) in getattr(fields[key].annotation, "__args__", ())
-        }
+        return {key: value for key, value in data.items() if value is not None or fields[key]}
+
+
+@cache
+def _takes_null(section: type[Section]) -> dict[str, bool]:
+    """By key."""
+    fields = section.model_fields.items()
+    return {field.alias or name: type(None) in get_args(field.annotation) for name, field in fields}
 
 
 def _prefix(text: str) -> str:

@@ -1,6 +1,6 @@
 """Reading a target, and finding what it names in a fabric."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 
 from .errors import InputError
@@ -20,10 +20,10 @@ def parse_target(words: Sequence[str]) -> Target:
     raise InputError(f"{' '.join(words)!r} is not a target; write link A[:IF] B[:IF], node N or domain D")
 
 
-def require_known(what: str, name: str, known: Iterable[str]) -> None:
+def require_known(what: str, name: str, known: Collection[str]) -> None:
     """Refuse a name that is not among the known ones, offering the nearest."""
-    names = list(known)
-    if name not in names:
+    if name not in known:
+        names = list(known)
         nearest = get_close_matches(name, names, n=1)
         advice = f"did you mean {nearest[0]!r}?" if nearest else f"known: {', '.join(names[:12]) or 'none'}"
         raise InputError(f"no {what} is called {name!r}; {advice}")
@@ -51,8 +51,8 @@ def target_links(target: Target, fabric: Fabric) -> list[tuple[Port, Port]]:
 def _ports_named(end: str, fabric: Fabric) -> list[Port]:
     node, _, interface = end.partition(":")
     require_known("node", node, fabric.nodes)
-    ports = fabric.ports_of[node]
     if not interface:
-        return ports
-    require_known(f"interface of {node}", interface, (port.interface for port in ports))
-    return [Port(node, interface)]
+        return fabric.ports_of[node]
+    if (port := Port(node, interface)) not in fabric.link_at:
+        require_known(f"interface of {node}", interface, [each.interface for each in fabric.ports_of[node]])
+    return [port]

@@ -67,7 +67,7 @@ def build(
     else:
         topology = Topology(design.name, {each.name: _node(each, templates) for each in routers}, design.fabric.links)
     for injector in injectors:
-        topology, _ = attach_injector(topology, _with_policy(injector), ucmp.scale)
+        topology = attach_injector(topology, _with_policy(injector), ucmp.scale)
     injector_nodes = {each.name: Node(each.name, NodeKind.INJECTOR) for each in injectors}
     fabric = Fabric(intent.fabric.nodes | injector_nodes, topology.links)
     nodes = {name: replace(node, sysctls=_SYSCTLS) for name, node in topology.nodes.items()}

@@ -80,8 +80,8 @@ def signalled_bandwidth(bandwidth: int, scale: int, prefix: str) -> float:
     return signalled
 
 
-def attach_injector(topology: Topology, injector: Injector, scale: int) -> tuple[Topology, dict[str, Port]]:
-    """The topology with the ExaBGP node and its links, and the new port of each attached router."""
+def attach_injector(topology: Topology, injector: Injector, scale: int) -> Topology:
+    """The topology with the ExaBGP node and its links."""
     nodes, links = dict(topology.nodes), list(topology.links)
     neighbors = []
     for number, name in enumerate(injector.attach, start=1):
@@ -100,7 +100,7 @@ def attach_injector(topology: Topology, injector: Injector, scale: int) -> tuple
         AGENT: NodeFile((IMAGES / "exabgp_agent.py").read_bytes(), f"{injector.name}/agent.py"),
     }
     nodes[injector.name] = NodeSpec(injector.name, NodeKind.INJECTOR, files=files)
-    return replace(topology, nodes=nodes, links=tuple(links)), {each.router.node: each.router for each in own}
+    return replace(topology, nodes=nodes, links=tuple(links))
 
 
 def _free_port(router: NodeSpec, links: list[Link]) -> Port:

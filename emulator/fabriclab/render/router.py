@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from ipaddress import ip_interface, ip_network
+from ipaddress import ip_network
 from typing import Literal
 
 from ..model.design import Design
@@ -42,7 +42,7 @@ class RouterView:
     def loopbacks(self) -> list[str]:
         """The first host of each prefix."""
         networks = map(ip_network, self.originates)
-        return [str(ip_interface((each[min(1, each.num_addresses - 1)], each.prefixlen))) for each in networks]
+        return [f"{each.network_address + (each.prefixlen < each.max_prefixlen)}/{each.prefixlen}" for each in networks]
 
     @property
     def capacity(self) -> int:

@@ -1,18 +1,16 @@
 """Rendering the policy library, with a user's own templates in front of it."""
 
 import traceback
-from ipaddress import ip_interface
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PrefixLoader, StrictUndefined
+from jinja2.sandbox import SandboxedEnvironment
 
 from ..model.errors import InputError, Location, SettingError
 from ..model.spelling import suggestion
 from ..model.units import format_speed
 from ..resources import POLICIES
 from .router import RouterView
-
-if TYPE_CHECKING:
-    from jinja2 import Environment
 
 
 class Templates:
@@ -60,12 +58,10 @@ def _own_templates(folder: Path, selectors: set[str]) -> set[str]:
     return set(map(str, own))
 
 
-def _environment(folder: Path | None) -> "Environment":
-    from jinja2 import ChoiceLoader, FileSystemLoader, PrefixLoader, StrictUndefined
-    from jinja2.sandbox import SandboxedEnvironment
-
+def _environment(folder: Path | None) -> Environment:
     bundled = PrefixLoader({"bundled": FileSystemLoader(POLICIES)})
-    environment = SandboxedEnvironment(
+    # The sandbox doubles the time to render, and the bundled templates alone need none.
+    environment = (SandboxedEnvironment if folder else Environment)(
         loader=ChoiceLoader([bundled, FileSystemLoader([folder] if folder else [], encoding="utf-8-sig")]),
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -74,7 +70,11 @@ def _environment(folder: Path | None) -> "Environment":
         auto_reload=False,
         optimized=False,  # Folding constants takes a fifth of the time to compile, and saves none.
     )
-    environment.filters["ip"] = lambda prefix: "ip" if ip_interface(prefix).version == 4 else "ipv6"
+    environment.filters["ip"] = lambda prefix: "ip" if _version(prefix) == 4 else "ipv6"
     environment.filters["speed"] = format_speed
-    environment.tests["ipv"] = lambda prefix, version: ip_interface(prefix).version == version
+    environment.tests["ipv"] = lambda prefix, version: _version(prefix) == version
     return environment
+
+
+def _version(prefix: str) -> int:
+    return 6 if ":" in prefix else 4

@@ -18,7 +18,7 @@ _ROLES = {"nsf": ("leaf", "spine"), "dsf": ("zone", "edge")}
 
 
 def build(name: str, fabric: Bag) -> Design:
-    draft = Draft(name, fabric, fabric.size())
+    draft = Draft(name, fabric)
     regions = {region: _add_region(draft, fabric, region) for region in fabric.regions}
     outside: defaultdict[str, list[str]] = defaultdict(list)
     for first, second, haul in fabric.region_pairs():
@@ -105,4 +105,4 @@ def _join_regions(draft: Draft, first: Planes, second: Planes, haul: LongHaul) -
     return pairs
 
 
-FAMILY = Family(Bag, build, "Backend Aggregation: regions of NSF and DSF buildings, joined by BAG planes")
+FAMILY = Family(Bag, build)

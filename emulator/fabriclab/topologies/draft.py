@@ -14,16 +14,13 @@ from ..model.spelling import suggestion
 from .addressing import FIRST_NIC_HOST, AddressPlan
 from .numbering import asns, router_ids
 from .parameters import FabricParameters, NodeOverride
-from .size import Size, refuse_oversize
 
 _DEEP_BUFFER_ROLES = ("bag", "hub", "backbone")
 _MAX_NAME_LENGTH = 60
 
 
 class Draft:
-    def __init__(self, name: str, parameters: FabricParameters, size: Size) -> None:
-        """`size` is what the family is about to add, so that too large a fabric is refused at once."""
-        refuse_oversize(size)
+    def __init__(self, name: str, parameters: FabricParameters) -> None:
         self.nodes: dict[str, Node] = {}
         self.isolated: list[tuple[str, str]] = []
         self.detours: list[tuple[str, ...]] = []

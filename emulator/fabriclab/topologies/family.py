@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..model.design import Design
-from ..model.schema import Section
+from .parameters import FabricParameters
 
 
 @dataclass(frozen=True)
 class Family:
-    parameters: type[Section]
+    parameters: type[FabricParameters]
     """The lab file's whole `fabric:` mapping, `kind` included."""
     build: Callable[[str, Any], Design]
     """Takes the lab's name and its parameters. The keys of a SettingError are relative to `fabric:`."""
-    description: str

@@ -23,7 +23,7 @@ class FatTree(CoreWiring, Racks, FabricParameters):
 
 
 def build(name: str, fabric: FatTree) -> Design:
-    draft = Draft(name, fabric, fabric.size())
+    draft = Draft(name, fabric)
     pods = []
     for number in range(1, fabric.pods + 1):
         site = Site(draft, f"pod{number}")
@@ -35,4 +35,4 @@ def build(name: str, fabric: FatTree) -> Design:
     return draft.finish()
 
 
-FAMILY = Family(FatTree, build, "Three tiers: pods of leaves and spines under cores")
+FAMILY = Family(FatTree, build)

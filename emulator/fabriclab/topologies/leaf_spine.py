@@ -45,7 +45,7 @@ class LeafSpine(Racks, FabricParameters):
 
 
 def build(name: str, fabric: LeafSpine) -> Design:
-    draft = Draft(name, fabric, fabric.size())
+    draft = Draft(name, fabric)
     site = Site(draft)
     leaves, spines = site.add_leaves(fabric.leaves), site.add_spines(fabric.spines)
     draft.connect(leaves, spines, fabric.uplinks)
@@ -64,4 +64,4 @@ def build(name: str, fabric: LeafSpine) -> Design:
     return draft.finish()
 
 
-FAMILY = Family(LeafSpine, build, "Two tiers, with optional storage leaves and a front-end boundary")
+FAMILY = Family(LeafSpine, build)

@@ -1,5 +1,6 @@
 """The keys of `fabric:` that every family has."""
 
+from abc import abstractmethod
 from ipaddress import IPv4Address, ip_network
 from typing import Annotated, Literal, Self
 
@@ -8,6 +9,7 @@ from pydantic import Field, model_validator
 from ..model.design import Hardware, IpVersion
 from ..model.schema import Asn, KeyProblem, Name, Prefix, Section, Speed
 from .bundle import GIGABIT
+from .size import Size
 
 Count = Annotated[int, Field(ge=1)]
 CountOrZero = Annotated[int, Field(ge=0)]
@@ -50,6 +52,10 @@ class FabricParameters(Section):
     """Other names, numbers and prefixes, by the node's generated name."""
     hardware: dict[Name, HardwareSection] = Field(default_factory=dict)
     """What `fabriclab plan` holds the switches to, by role."""
+
+    @abstractmethod
+    def size(self) -> Size:
+        """What the family would build, so that too large a fabric is refused at once."""
 
     @property
     def pools(self) -> dict[IpVersion, str]:

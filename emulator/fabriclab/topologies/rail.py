@@ -41,7 +41,7 @@ class Rail(CoreWiring, GpuServers, FabricParameters):
 
 
 def build(name: str, fabric: Rail) -> Design:
-    draft = Draft(name, fabric, fabric.size())
+    draft = Draft(name, fabric)
     sites = [Site(draft, f"stripe{number}") for number in range(1, fabric.stripes + 1)]
     stripes = [(site, _add_stripe(site, fabric)) for site in sites]
     if fabric.cores:
@@ -65,4 +65,4 @@ def _add_stripe(site: Site, fabric: Rail) -> list[str]:
     return leaves
 
 
-FAMILY = Family(Rail, build, "Rail-optimised stripes under shared spines, or scalable units under cores")
+FAMILY = Family(Rail, build)

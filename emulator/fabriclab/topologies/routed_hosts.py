@@ -29,7 +29,7 @@ class RoutedHosts(GpuServers, FabricParameters):
 
 
 def build(name: str, fabric: RoutedHosts) -> Design:
-    draft = Draft(name, fabric, fabric.size())
+    draft = Draft(name, fabric)
     site = Site(draft)
     leaves = site.add_leaves(2 * fabric.racks)
     draft.connect(leaves, site.add_spines(fabric.spines), fabric.uplinks)
@@ -49,4 +49,4 @@ def _add_server(draft: Draft, number: int, fabric: RoutedHosts) -> str:
     return server
 
 
-FAMILY = Family(RoutedHosts, build, "GPU servers that run FRR, each on two leaves")
+FAMILY = Family(RoutedHosts, build)

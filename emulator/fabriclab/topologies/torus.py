@@ -34,7 +34,7 @@ class Torus(FabricParameters):
 
 
 def build(name: str, fabric: Torus) -> Design:
-    draft = Draft(name, fabric, fabric.size())
+    draft = Draft(name, fabric)
     # A plan bisects the nodes in their order, and the narrowest cut crosses the longest axis.
     longest = fabric.shape.index(max(fabric.shape))
     points = sorted(product(*map(range, fabric.shape)), key=lambda point: point[longest])
@@ -46,4 +46,4 @@ def build(name: str, fabric: Torus) -> Design:
     return draft.finish()
 
 
-FAMILY = Family(Torus, build, "A wrapped 3D grid of routing GPU nodes, with no switches")
+FAMILY = Family(Torus, build)

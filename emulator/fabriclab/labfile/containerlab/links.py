@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from ...model.fabric import Link, Port
 from ...model.recording import Problem
 from ...model.spelling import suggestion
-from ...model.targets import require_known
 from ...model.topology import ExecLine
 from ..document import Place
+from ..names import known
 from .inheritance import InheritedNode
 from .schema import End, LinkDefinition
 
@@ -81,9 +81,7 @@ def _is_outside(end: End, nodes: dict[str, InheritedNode]) -> bool:
 
 
 def _claim(end: End, nodes: dict[str, InheritedNode], used: dict[Port, Place], place: Place) -> Port:
-    if end.node not in nodes:
-        with place.blamed():
-            require_known("node", end.node, nodes)
+    known("node", end.node, nodes, place)
     if end.mac and not re.fullmatch(r"[0-9A-Fa-f]{2}(:[0-9A-Fa-f]{2}){5}", end.mac):
         raise place.error(f"{end.mac!r} is not a MAC address; write it like 02:00:00:00:00:01")
     port = Port(end.node, end.interface)

@@ -1,33 +1,37 @@
 """The parts of containerlab's topology format that decide how a lab routes."""
 
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from ...model.fabric import DEFAULT_MTU
-from ...model.schema import KeyProblem, Name
+from ...model.schema import FailingFast, KeyProblem, Name
 
 Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
 
 
-class Part(BaseModel):
+class Part(FailingFast):
     """Ignores the many keys that are about containers, but not a misspelling of a key that matters."""
 
-    model_config = ConfigDict(
-        frozen=True, coerce_numbers_to_str=True, alias_generator=lambda name: name.replace("_", "-"), defer_build=True
-    )
+    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
 
     @model_validator(mode="before")
     @classmethod
     def _drop_empty_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return {} if data is None else data
-        known = [str(field.alias) for field in cls.model_fields.values()]
         for key in data:
-            if key not in known and (nearest := get_close_matches(key[:100].lower(), known, n=1, cutoff=0.75)):
-                raise KeyProblem(f"unknown key {key!r}; did you mean {nearest[0]!r}?", key)
+            if nearest := _misspelt(cls, key):
+                raise KeyProblem(f"unknown key {key!r}; did you mean {nearest!r}?", key)
         return {key: value for key, value in data.items() if value is not None}
+
+
+@lru_cache
+def _misspelt(part: type[Part], key: str) -> str | None:
+    known = [str(field.alias) for field in part.model_fields.values()]
+    return None if key in known else next(iter(get_close_matches(key[:100].lower(), known, n=1, cutoff=0.75)), None)
 
 
 class StageCommand(Part):
@@ -36,11 +40,11 @@ class StageCommand(Part):
 
 
 class Stage(Part):
-    exec: list[StageCommand] = []
+    exec: list[StageCommand] = Field(default_factory=list)
 
 
 class FrrExtras(Part):
-    daemons: list[str] = []
+    daemons: list[str] = Field(default_factory=list)
 
 
 class Extras(Part):
@@ -57,12 +61,12 @@ class Definition(Part):
     cmd: str = ""
     network_mode: str = ""
     startup_config: str = ""
-    binds: list[str] = []
-    exec: list[Text] = []
-    sysctls: dict[str, Text] = {}
-    env: dict[str, Text] = {}
-    env_files: list[str] = []
-    stages: dict[str, Stage] = {}
+    binds: list[str] = Field(default_factory=list)
+    exec: list[Text] = Field(default_factory=list)
+    sysctls: dict[str, Text] = Field(default_factory=dict)
+    env: dict[str, Text] = Field(default_factory=dict)
+    env_files: list[str] = Field(default_factory=list)
+    stages: dict[str, Stage] = Field(default_factory=dict)
     extras: Extras = Field(default_factory=Extras)
     # Real keys that would otherwise pass for misspellings.
     startup_delay: Any = None
@@ -88,17 +92,17 @@ class End(Part):
 
 class LinkDefinition(Part):
     type: str = "veth"
-    endpoints: list[End] = []
+    endpoints: list[End] = Field(default_factory=list)
     endpoint: End | None = None
     mtu: int = Field(DEFAULT_MTU, ge=68, le=65535)
 
 
 class Graph(Part):
     defaults: Definition = Field(default_factory=Definition)
-    kinds: dict[str, Definition] = {}
-    groups: dict[str, Definition] = {}
+    kinds: dict[str, Definition] = Field(default_factory=dict)
+    groups: dict[str, Definition] = Field(default_factory=dict)
     nodes: dict[str, Definition]
-    links: list[LinkDefinition] = []
+    links: list[LinkDefinition] = Field(default_factory=list)
 
 
 class TopologyFile(Part):
