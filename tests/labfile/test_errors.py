@@ -90,6 +90,8 @@ STEPS = [
 ]
 FABRICS = [
     ("fabric:\n  kind: leafspine", "did you mean 'leaf-spine'?"),
+    (f"fabric: {{kind: bag, buildings: [{'{}, ' * 65}]}}", "buildings: expected a list of at most 64"),
+    (f"fabric: {{kind: bag, long_haul: {{links: [{'1G, ' * 65}]}}}}", "links: expected a list of at most 64"),
     ("fabric: {kind: leaf-spine, leaves: 200, spines: 100}", "20,000 links, and at most 16,384 can run"),
     ("fabric: {leaves: 2}", "the key 'kind' is missing"),
     ("fabric:\n  kind: leaf-spine\n  spines: 2\n  leafs: 2", "did you mean 'leaves'?"),

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fabriclab.labfile.matrix import matrix_text, read_matrix
+from fabriclab.labfile.sheets.matrix import matrix_text, read_matrix
 from fabriclab.model.errors import InputError
 from fabriclab.model.topology import NodeFile
 
@@ -55,6 +55,7 @@ def test_a_name_of_digits_stays_a_name():
         ("from,to,peak rate,mean rate\neast,west,2G,1G", "m.csv:1: 'peak rate' and 'mean rate' could each be the rate"),
         (",west,West\neast,1G,1G", "m.csv:1: two columns are headed 'west'"),
         ("," * 2000, "m.csv:1: this row has more than the limit"),
+        pytest.param("\n" * 250_001, "m.csv: this sheet has more than the limit of 250,000 lines", id="lines"),
         ("from,to,rate\n", "holds no traffic"),
         ("", "m.csv:1: this is not a traffic matrix"),
         ("from,to,rate".encode("utf-16"), "save the file as UTF-8"),

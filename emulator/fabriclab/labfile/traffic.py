@@ -11,9 +11,9 @@ from ..model.intent import Endpoint, Intent
 from ..model.traffic import Demand, Hashing, LoadLimits, Rack, Traffic
 from .document import Place
 from .folders import Folder
-from .matrix import matrix_text, read_matrix
 from .sections.lab import LabFile
 from .sections.traffic import DemandSection, LoadSection, RackSection
+from .sheets.matrix import matrix_text, read_matrix
 
 
 def with_racks(intent: Intent, design: Design) -> Intent:

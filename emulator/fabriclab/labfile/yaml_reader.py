@@ -11,7 +11,7 @@ from ..model.collector import collector_paused
 from ..model.errors import InputError, Location
 from .document import Mapping, Place, Sequence
 
-MAX_VALUES = 250_000
+MAX_VALUES = 125_000
 MAX_DEPTH = 32
 MAX_ALIASED_VALUES = 100_000
 MAX_ALIASED_CHARACTERS = 4 * 2**20
@@ -30,7 +30,10 @@ _TEXT_TAG = f"{_STANDARD_TAG}str"
 
 def read_yaml(text: str, file: str) -> Place:
     """With libyaml, as parsers in Python take some thirty times as long."""
-    text = _SPACING_TABS.sub(r"\1 ", text)
+    if (start := f"\n{text}".find("\n%TAG")) >= 0:  # libyaml compares each of them with all the others
+        raise InputError("%TAG is not supported; remove this line", Location(file, text.count("\n", 0, start) + 1))
+    if "\t" in text:
+        text = _SPACING_TABS.sub(r"\1 ", text)
     data = text.encode(errors="surrogatepass")
     try:
         with collector_paused():
@@ -81,6 +84,7 @@ class _Builder:
     def document(self) -> Any:
         found = None
         for event in iter(self._next, None):
+            self._values += 1  # Empty documents take time too.
             if isinstance(event, events.NodeEvent) and (value := self._value(event, 0)) is not None:
                 if found is not None:
                     raise InputError("a second YAML document starts here; keep one to a file", self._at(event))

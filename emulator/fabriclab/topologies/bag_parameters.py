@@ -13,9 +13,12 @@ from .pod import Racks
 from .size import Size
 
 MAX_REGIONS = 200
+MAX_BUILDINGS = 64
+MAX_LISTED_PLANES = 64
 
 BundleByPlane = Annotated[
     tuple[Bundle, ...],
+    Field(min_length=1, max_length=MAX_LISTED_PLANES),
     BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
     WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}, "examples": ["800G + 400G"]}),
 ]
@@ -32,6 +35,9 @@ class Building(Racks):
     """The links between a spine and each BAG switch of its plane."""
     distance_m: Metres = 500
     """The length of those links, in metres."""
+
+
+Buildings = Annotated[tuple[Building, ...], Field(max_length=MAX_BUILDINGS)]
 
 
 class LongHaul(Section):
@@ -56,7 +62,7 @@ class LongHaul(Section):
 class Region(Section):
     """What a region has in place of the fabric's own values."""
 
-    buildings: tuple[Building, ...] | None = None
+    buildings: Buildings | None = None
     switches_per_plane: Count | None = None
     long_haul: LongHaul | None = None
     """Its links to the hub or, without a hub, to each region listed before it."""
@@ -85,7 +91,7 @@ class Bag(FabricParameters):
     """A list of names, or a mapping from each name to what is particular to that region."""
     planes: Count = 2
     switches_per_plane: Count = 1
-    buildings: tuple[Building, ...] = Field(default_factory=lambda: (Building(),))
+    buildings: Buildings = Field(default_factory=lambda: (Building(),))
     """The buildings of each region."""
     long_haul: LongHaul = Field(default_factory=LongHaul)
     backup_links: Bundle | None = (400 * GIGABIT,)

@@ -319,3 +319,7 @@ def test_a_topology_is_known_by_its_text_whatever_its_name(tmp_path):
     write(tmp_path, {"topo.yaml": "\ufeff" + TOPOLOGY.replace("\n", "\r\n") + "# {{ .comment }}"})
     lab = load_lab(str(tmp_path / "topo.yaml"))
     assert (lab.intent, lab.topology.nodes["leaf1"]) == (clean.intent, clean.topology.nodes["leaf1"])
+
+
+def test_the_limit_on_variables(tmp_path):
+    assert "limit of 50,000 `$` signs" in refusal(load_topology, tmp_path, f"{TOPOLOGY}# {'$A' * 50_001}").cause

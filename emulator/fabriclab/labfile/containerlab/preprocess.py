@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 from ...model.errors import InputError, Location
 
+MAX_VARIABLES = 50_000
+
 _VARIABLE = re.compile(
     r"\$\$|\$(?!_\b)(?P<bare>[A-Za-z_]\w*)"
     r"|\$\{(?P<name>[A-Za-z_]\w*+)(?:(?P<operator>:?[-=+])(?P<word>(?:[^}\n$]|\$\{\w++\}|\$(?!\{))*+))?\}"
@@ -20,6 +22,11 @@ def refuse_template(text: str, file: str) -> None:
             "`containerlab deploy --dry-run --export-rendered FILE`, and use that file",
             Location(file, text.count("\n", 0, match.start()) + 1),
         )
+
+
+def refuse_too_many_variables(text: str, file: str) -> None:
+    if text.count("$") > MAX_VARIABLES:
+        raise InputError(f"this topology has more than the limit of {MAX_VARIABLES:,} `$` signs", Location(file))
 
 
 def substitute(text: str, environment: Mapping[str, str]) -> str:

@@ -19,10 +19,10 @@ from .kinds import FRR_KINDS, refuse_vendor_kind
 from .links import read_links
 from .management import keepers
 from .nodes import node_spec
-from .preprocess import refuse_template, substitute
+from .preprocess import refuse_template, refuse_too_many_variables, substitute
 from .schema import TopologyFile
 
-MAX_NODES = 20_000
+MAX_NODES = 10_000
 MAX_SETTINGS = 1_000_000
 MAX_BOUND_BYTES = 128 * 2**20
 
@@ -31,6 +31,7 @@ def read_topology(file: NodeFile, folder: Folder) -> tuple[Topology, tuple[Probl
     """The topology, and notes on what was left out. `folder` is the one that holds the file."""
     text = text_of(file)
     refuse_template(text, file.source)
+    refuse_too_many_variables(text, file.source)
     document = read_yaml(substitute(text, os.environ), file.source)
     listed = document.below("topology", "nodes")
     if isinstance(listed.value, dict) and len(listed.value) > MAX_NODES:

@@ -2,12 +2,16 @@
 
 from difflib import get_close_matches
 from functools import lru_cache
+from itertools import islice
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from ...model.fabric import DEFAULT_MTU
 from ...model.schema import FailingFast, KeyProblem, Name
+
+# More than containerlab has in any one mapping. Each unknown key takes a while to compare.
+_KEYS_SPELL_CHECKED = 200
 
 Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
 
@@ -22,7 +26,7 @@ class Part(FailingFast):
     def _drop_empty_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return {} if data is None else data
-        for key in data:
+        for key in islice(data, _KEYS_SPELL_CHECKED):
             if nearest := _misspelt(cls, key):
                 raise KeyProblem(f"unknown key {key!r}; did you mean {nearest!r}?", key)
         return {key: value for key, value in data.items() if value is not None}

@@ -1,38 +1,26 @@
 """A traffic matrix as a spreadsheet saves it: a row for each pair, or a grid with sources down the side."""
 
-import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
-from ..model.errors import InputError, Location
-from ..model.spelling import suggestion
-from ..model.topology import NodeFile
-from ..model.units import format_speed
-from .folders import text_of
-from .matrix_rates import Rates, unit_in
+from ...model.errors import InputError, Location
+from ...model.spelling import suggestion
+from ...model.topology import NodeFile
+from ...model.units import format_speed
+from ..folders import text_of
+from .rates import Rates, unit_in
+from .rows import DELIMITERS, ROWS_ABOVE_HEADINGS, Row, read_rows
 
 Cells = tuple[tuple[str, str, int], ...]
 
-_DELIMITERS = ",;\t|"
-_ROWS_ABOVE_HEADINGS = 50
-_MAX_COLUMNS = 2000
 _SOURCE = {"from", "source", "src", "sender", "origin"}
 _DESTINATION = {"to", "destination", "dst", "dest", "target", "receiver"}
 _RATE = {"rate", "demand", "traffic", "load", "bandwidth", "speed", "throughput"}
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A|$)")  # not a column headed #, nor an error such as #REF!
 _NOT_TRAFFIC = re.compile(r"(grand |sub)?totals?:?|sum|notes?|comments?|remarks?", re.IGNORECASE)
-
-
-class _Row(NamedTuple):
-    location: Location
-    cells: list[str]
-
-    def at(self, column: int) -> str:
-        return self.cells[column] if column < len(self.cells) else ""
 
 
 class _Entry(NamedTuple):
@@ -45,7 +33,7 @@ class _Entry(NamedTuple):
 def read_matrix(file: NodeFile, names: Collection[str]) -> Cells:
     """Rows for the same pair add up."""
     text = text_of(file)
-    for delimiter in _DELIMITERS:
+    for delimiter in DELIMITERS:
         sheet = _Sheet(text, delimiter, file.source, names)
         if cells := sheet.read():
             return cells
@@ -67,42 +55,30 @@ class _Sheet:
 
     def read(self) -> Cells | None:
         """None if no row makes sense as headings under this delimiter. What is above the headings is a title."""
-        rows = self._rows()
+        rows = (row for row in read_rows(self._text, self._delimiter, self._file) if not _COMMENT.match(row.cells[0]))
         titles: list[str] = []
-        for row in islice(rows, _ROWS_ABOVE_HEADINGS):
+        for row in islice(rows, ROWS_ABOVE_HEADINGS):
             if columns := _list_columns(row):
                 return self._cells(self._listed(rows, row, columns), unit_in([row.cells[columns[2]], *titles]))
             if self._is_pair(row):
-                return self._cells(self._listed(iter([row, *rows]), None, (0, 1, 2)), unit_in(titles))
+                return self._cells(self._listed(chain([row], rows), None, (0, 1, 2)), unit_in(titles))
             if (side := self._grid_side(row)) is not None:
                 return self._cells(self._grid(rows, row, side), unit_in([row.cells[side], *titles]))
             titles.insert(0, " ".join(row.cells))
         return None
 
-    def _rows(self) -> Iterator[_Row]:
-        reader = csv.reader(io.StringIO(self._text), delimiter=self._delimiter, skipinitialspace=True)
-        try:
-            for cells in reader:
-                row = _Row(Location(self._file, reader.line_num), [cell.strip() for cell in cells])
-                if len(cells) > _MAX_COLUMNS:
-                    raise InputError(f"this row has more than the limit of {_MAX_COLUMNS:,} columns", row.location)
-                if any(row.cells) and not _COMMENT.match(row.cells[0]):
-                    yield row
-        except csv.Error as error:
-            raise InputError(f"this is not valid CSV: {error}", Location(self._file, reader.line_num)) from error
-
-    def _is_pair(self, row: _Row) -> bool:
+    def _is_pair(self, row: Row) -> bool:
         """A list may come without headings."""
         return all(row.cells[:2]) and row.at(2)[:1].isdigit() and not self._knows(row.at(2))
 
-    def _grid_side(self, row: _Row) -> int | None:
+    def _grid_side(self, row: Row) -> int | None:
         """The column that names the sources, if this row names the destinations."""
         first = next(column for column, cell in enumerate(row.cells) if cell)
         side = max(0, first - 1) if self._knows(row.cells[first]) else first
         headings = [cell for cell in row.cells[side + 1 :] if cell and not self._is_remark(cell)]
         return side if headings and 2 * sum(map(self._knows, headings)) >= len(headings) else None
 
-    def _listed(self, rows: Iterator[_Row], headings: _Row | None, columns: Sequence[int]) -> Iterator[_Entry]:
+    def _listed(self, rows: Iterator[Row], headings: Row | None, columns: Sequence[int]) -> Iterator[_Entry]:
         width = max(column for column, cell in enumerate(headings.cells) if cell) + 1 if headings else 3
         for row in rows:
             source, destination, rate = map(row.at, columns)
@@ -114,7 +90,7 @@ class _Sheet:
                 raise InputError("this row lacks a source, a destination or a rate; fill in every cell", row.location)
             yield _Entry(row.location, self._name(source, row), self._name(destination, row), rate)
 
-    def _grid(self, rows: Iterator[_Row], headings: _Row, side: int) -> Iterator[_Entry]:
+    def _grid(self, rows: Iterator[Row], headings: Row, side: int) -> Iterator[_Entry]:
         tops = {
             column: self._name(cell, headings)
             for column, cell in enumerate(headings.cells)
@@ -151,7 +127,7 @@ class _Sheet:
     def _knows(self, cell: str) -> bool:
         return cell.lower() in self._names
 
-    def _name(self, cell: str, row: _Row) -> str:
+    def _name(self, cell: str, row: Row) -> str:
         if not cell:
             raise InputError("this row names no source; fill in every row, without merged cells", row.location)
         if not self._knows(cell):
@@ -162,16 +138,16 @@ class _Sheet:
     def _is_remark(self, cell: str) -> bool:
         return bool(_NOT_TRAFFIC.fullmatch(cell)) and not self._knows(cell)
 
-    def _is_summary(self, row: _Row) -> bool:
+    def _is_summary(self, row: Row) -> bool:
         return self._is_remark(next(filter(None, row.cells)))
 
-    def _is_caption(self, row: _Row) -> bool:
+    def _is_caption(self, row: Row) -> bool:
         """A footnote: one cell of words. A row with other separators is one cell too, but it begins with a name."""
         first, *others = filter(None, row.cells)
         return not others and " " in first and not self._knows(re.split(r"[\s,;|]", first)[0])
 
 
-def _list_columns(row: _Row) -> tuple[int, int, int] | None:
+def _list_columns(row: Row) -> tuple[int, int, int] | None:
     """Those of the source, the destination and the rate, if this row holds their headings."""
     words = [set(_words(cell)) for cell in row.cells]
     sources = [column for column, each in enumerate(words) if each & _SOURCE and not each & _DESTINATION]
@@ -191,6 +167,6 @@ def _words(heading: str) -> list[str]:
     return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading[:80]).lower())
 
 
-def _refuse_overhang(row: _Row, width: int) -> None:
+def _refuse_overhang(row: Row, width: int) -> None:
     if extra := next(filter(None, row.cells[width:]), None):
         raise InputError(f"{extra[:80]!r} is under no heading; put a number that has a comma in quotes", row.location)
