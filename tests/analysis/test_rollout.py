@@ -1,8 +1,13 @@
+from dataclasses import replace
+
 import pytest
 
 from fabriclab.analysis.rollout import plan_rollout
+from fabriclab.checks import black_holes
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.errors import InputError
+from fabriclab.model.intent import Endpoint
+from tests.builders import clos, codes
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +33,38 @@ def test_half_way_only_what_both_labs_intend_is_demanded():
     assert (rolled_out.intent, rolled_out.expectations) == (after.intent, after.expectations)
     assert rolled_back.intent is None
     assert lab.intent.aggregates == before.intent.aggregates
+
+
+def judged_half_way(rename, net, before=None, after=None):
+    """The codes of lost traffic in a state, between two labs that differ from its intent in some fields."""
+    fields = {"endpoints": net.intent().endpoints}
+    labs = (
+        replace(lab, intent=replace(lab.intent, **fields | (own or {})))
+        for lab, own in zip(rename, (before, after), strict=True)
+    )
+    lab, scenario = plan_rollout(*labs, [], "tier", drain=False)
+    intent = replace(scenario.steps[0].intent or lab.intent, fabric=net.fabric)
+    return codes(black_holes.check(net.context(intent=intent)))
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [{"name": "renamed"}, {"prefixes": ("10.1.2.0/23",)}, {"prefixes": ("10.1.2.0/25",)}],
+    ids=["renamed", "widened", "narrowed"],
+)
+def test_addresses_that_both_labs_serve_must_be_reached_half_way(rename, changed):
+    net = clos()
+    after = net.endpoints["leaf1"], replace(Endpoint("leaf2", "leaf2", ("10.1.2.0/24",)), **changed)
+    assert judged_half_way(rename, net, after={"endpoints": after}) == []
+    assert judged_half_way(rename, net.unroute("spine1", "10.1.2.0/24"), after={"endpoints": after}) == ["no-route"]
+
+
+@pytest.mark.parametrize("side", ["before", "after"])
+def test_a_pair_that_only_one_lab_isolates_need_not_be_reached_half_way(rename, side):
+    net = clos(3).unroute("leaf1", "10.1.2.0/24")
+    isolating = {side: {"isolated": (("leaf1", "leaf2"),)}}
+    assert judged_half_way(rename, net, **isolating) == []
+    assert judged_half_way(rename, net.unroute("leaf3", "10.1.2.0/24"), **isolating) == ["no-route"]
 
 
 @pytest.mark.parametrize(("drain", "counts"), [(False, [1, 2, 1, 1]), (True, [0, 0, 1, 0, 0, 2, 0, 0, 1, 0, 0, 1])])

@@ -3,6 +3,7 @@ import pytest
 from fabriclab.checks.expectations import check
 from fabriclab.model.expectation import Advertises, HasRoute, Reach, Split
 from fabriclab.model.intent import Ucmp
+from fabriclab.model.kernel import LOCAL_TABLE, MAIN_TABLE, Rule
 from tests.bgp_builders import BgpNet, G, M, assert_findings
 
 P = "10.2.0.0/24"
@@ -27,6 +28,16 @@ def by_interface():
     return fabric().route("spine1", P, "b@", protocol="static")
 
 
+def half_blocked(blocked):
+    """spine1, the only way to b, discards what comes from a part of a's rack."""
+    rules = Rule(4, 0, table=LOCAL_TABLE), Rule(4, 9, "blackhole", source=blocked), Rule(4, 32766, table=MAIN_TABLE)
+    return fabric().route("a", P, "spine1").kernel("spine1", rules=rules)
+
+
+def spine_inside_the_rack():
+    return fabric().route("a", P, "spine1").address("spine1", "lo", "10.2.0.99/32")
+
+
 NOT_JUDGED = "error expectation-not-judged"
 
 CASES = [
@@ -39,6 +50,15 @@ CASES = [
     (fabric().power_off("a"), Reach("a", "b"), ("failure expected-reachable", "powered off")),
     (fabric(), Reach("a", "spine1", reachable=False), (NOT_JUDGED, "no address")),
     (firewalled(), Reach("a", "b"), (NOT_JUDGED, "not modelled")),
+    (
+        half_blocked("10.1.0.0/24").endpoint("a", "10.1.0.0/24", "10.3.0.0/24"),
+        Reach("a", "b", reachable=False),
+        ("failure expected-unreachable",),
+    ),
+    (half_blocked("10.1.0.128/25"), Reach("a", "b"), ("failure expected-reachable", "dropped at spine1")),
+    (half_blocked("10.1.0.0/24"), Reach("a", "b", reachable=False), None),
+    (spine_inside_the_rack(), Reach("a", "spine1", reachable=False), ("failure expected-unreachable", "100%")),
+    (fabric(), Split("a", "192.0.2.1", {"spine1": 0}), (NOT_JUDGED, "leaves a")),
     (fabric(), Split("a", "b", {"spine1": 0.76, "spine2": 0.24}), None),
     (fabric(), Split("a", "b", {"spine1": 0.5}), ("failure expected-split", "spine1 carries 75% in place of 50%")),
     (fabric(), HasRoute("a", P, via="spine1", as_path=(1, 2), communities=("1:1",), med=5, bandwidth=400 * G), None),
@@ -51,6 +71,7 @@ CASES = [
     (fabric().path("b", P, "spine1", False, valid=False), HasRoute("b", P), ("failure expected-route", "next hop")),
     (fabric(), HasRoute("a", P, present=False, as_path=(9,)), None),
     (fabric(), HasRoute("a", P, present=False), ("failure expected-no-route", "spine1 and spine2")),
+    (fabric(), HasRoute("a", P, present=False, communities=("65535:65281",)), ("failure expected-no-route",)),
     (fabric().stop_bgpd("a"), HasRoute("a", P, present=False), (NOT_JUDGED, "no BGP table")),
     (fabric(), HasRoute("a", P, present=False, via="b"), (NOT_JUDGED, "b is not a neighbour of a")),
     (fabric(), HasRoute("a", "10.9.0.0/24", present=False, via="spine1"), None),

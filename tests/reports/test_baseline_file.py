@@ -27,6 +27,7 @@ step sweep: node spine1
   fits 0bps
   failure no-route nodes=spine2 prefixes=10.1.2.0/24
   warning partition nodes=leaf1
+  waived loop
   unreached 10.1.2.0/24 lost=50% from=leaf1
 
 end
@@ -67,7 +68,7 @@ def test_the_text_does_not_follow_the_order_of_observation():
         ("*66", "*0", "x:9: this line is damaged"),
         ("10.1.10.0/24", "10.1.1000.0/24", "x:11: this line is damaged"),
         ("route leaf1 fd00", "route leaf9 fd00", "x:12: this line is damaged"),
-        ("\nend\n", "", "x:21: the file is cut short"),
+        ("\nend\n", "", "x:22: the file is cut short"),
         ("step baseline\n  fits 1.6T", "", "cut short"),
     ],
 )

@@ -43,6 +43,13 @@ def test_junit_has_a_unique_case_for_each_check_of_each_step():
     assert "<b>[bold]x[/]" in failure.text
 
 
+def test_junit_is_not_green_for_a_run_that_checked_nothing():
+    idle = RunResult("lab", (ScenarioResult("baseline", (step("baseline", Status.SKIPPED),)),))
+    root = ElementTree.fromstring(junit_xml(idle))
+    assert (idle.status, root.get("errors")) == ("error", "1")
+    assert root.find(".//error").get("message") == "every check was skipped"
+
+
 def test_markdown_keeps_users_text_as_text():
     text = summary_markdown(failing_run())
     assert text.startswith("## lab failed")

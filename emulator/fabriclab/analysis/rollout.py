@@ -8,12 +8,13 @@ from itertools import groupby
 from ..model.errors import InputError
 from ..model.expectation import Expectation
 from ..model.fabric import Node
-from ..model.intent import Intent, Ucmp
+from ..model.intent import Intent
 from ..model.lab import Lab
 from ..model.scenario import Apply, Drain, Restore, Scenario, Step, Target
 from ..model.targets import require_known
 from ..model.topology import NodeFile
 from .changes import frr_configs, require_only_configs_differ
+from .shared_intent import shared_intent
 
 GROUPINGS = ("node", "role", "tier", "plane", "pod", "region")
 
@@ -31,7 +32,7 @@ def plan_rollout(before: Lab, after: Lab, selectors: Sequence[str], grouping: st
     stages = _stages(changed, selectors, grouping, before.intent)
     domains = before.intent.domains | (_as_domains(stages) if drain else {})
     lab = replace(before, intent=replace(before.intent, domains=domains))
-    interim = _shared_intent(lab.intent, after.intent)
+    interim = shared_intent(lab.intent, after.intent)
     shared = tuple(each for each in before.expectations if each in after.expectations)
     steps = [
         *_ending_as(after, [*_steps("apply", stages, new, drain, shared)], interim),
@@ -100,24 +101,3 @@ def _steps(
 def _ending_as(lab: Lab, steps: list[Step], interim: Intent) -> list[Step]:
     last = replace(steps[-1], intent=lab.intent, expectations=lab.expectations)
     return [*(replace(step, intent=interim) for step in steps[:-1]), last]
-
-
-def _shared_intent(before: Intent, after: Intent) -> Intent:
-    """What must hold half way: whatever both labs mean to hold."""
-    endpoints = before.endpoints
-    if endpoints is not None and after.endpoints is not None:
-        later = {(each.name, each.node, prefix) for each in after.endpoints for prefix in each.prefixes}
-        kept = (
-            replace(each, prefixes=tuple(p for p in each.prefixes if (each.name, each.node, p) in later))
-            for each in endpoints
-        )
-        endpoints = tuple(each for each in kept if each.prefixes)
-    return replace(
-        before,
-        endpoints=endpoints,
-        isolated=tuple(pair for pair in before.isolated if pair in after.isolated or pair[::-1] in after.isolated),
-        aggregates=tuple(each for each in before.aggregates if each in after.aggregates),
-        ucmp=before.ucmp if before.ucmp == after.ucmp else Ucmp(),
-        detours=tuple(dict.fromkeys(before.detours + after.detours)),
-        waivers=tuple(dict.fromkeys(before.waivers + after.waivers)),
-    )

@@ -17,6 +17,10 @@ from ..model.recording import Recording, Snapshot, StepRecord
 from ..model.result import Convergence, Finding
 
 
+class CannotJudge(Exception):
+    """Why an assertion would hold or fail only for want of something to look at."""
+
+
 @dataclass(frozen=True)
 class Verdict:
     """The judge gives it a status: that of its gravest finding, else passed, or skipped if nothing was checked."""

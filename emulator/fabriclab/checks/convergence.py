@@ -5,9 +5,8 @@ from dataclasses import asdict
 from math import inf
 
 from ..model.result import Convergence, Finding, Loss, Severity
-from ..model.wording import counted, listed
+from ..model.wording import counted, listed, percent
 from .base import StepContext, Verdict
-from .harm import percent
 from .session_drops import dropped_unasked
 
 _PHRASES = {

@@ -1,19 +1,109 @@
-"""Routes that OSPF, IS-IS, a static route or an `exec` line gave a router, which its BGP table does not show."""
+"""Expectations about the routes that a router has, from BGP or another source, and those that it sends."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ..analysis.cabling import Cabling
-from ..analysis.frr.routers import config_of, router_of
-from ..model.expectation import HasRoute
+from ..analysis.frr.bandwidth import same_bandwidth
+from ..analysis.frr.communities import has_community
+from ..analysis.frr.routers import advertised, bgp_of, config_of, local_preference, router_of
+from ..model.bgp import BgpPath, BgpState
+from ..model.expectation import Advertises, HasRoute
 from ..model.kernel import HopGroup
-from .base import StepContext
+from ..model.result import Finding, Severity
+from ..model.units import format_speed
+from ..model.wording import listed
+from .base import CannotJudge, StepContext
+from .causes.missing_route import explain
+
+
+def has_route(context: StepContext, wanted: HasRoute) -> Finding | None:
+    node, prefix = wanted.node, wanted.prefix
+    if protocols := _other_protocols(context, wanted):
+        message = f"{node} should not have that route to {prefix}, but has it from {listed(protocols)}"
+        return (
+            None
+            if wanted.present
+            else Finding("expected-no-route", Severity.FAILURE, (node,), message, prefixes=(prefix,))
+        )
+    held = () if _runs_no_bgp(context, wanted) else _bgp(context, node).paths.get(prefix, ())
+    paths = [path for path in held if path.valid or path.neighbor]
+    differences = [(path, list(_differences(context, wanted, path))) for path in paths]
+    if not wanted.present:
+        if senders := [_sender(context, node, path) for path, different in differences if not different]:
+            message = f"{node} should not have that route to {prefix}, but has it from {listed(senders)}"
+            return Finding("expected-no-route", Severity.FAILURE, (node,), message, prefixes=(prefix,))
+        if wanted.via and not _could_send(context, wanted.via, node):
+            raise CannotJudge(f"{wanted.via} is not a neighbour of {node}, so no route could come from it")
+        return None
+    if any(path.valid and not different for path, different in differences):
+        return None
+    if paths:
+        path, different = min(differences, key=lambda each: len(each[1]))
+        nearest = f"the nearest, from {_sender(context, node, path)}, has {listed(different) or 'no usable next hop'}"
+        message = f"{node} has no path to {prefix} as expected: {nearest}"
+        return Finding("expected-route", Severity.FAILURE, (node,), message, prefixes=(prefix,))
+    root = explain(context, node, prefix)
+    cause, advice = (root.cause, root.advice) if root else (None, None)
+    message = f"{node} should have a route to {prefix}, and has none"
+    return Finding("expected-route", Severity.FAILURE, (node,), message, (), cause, advice, (prefix,))
+
+
+def _could_send(context: StepContext, sender: str, node: str) -> bool:
+    peers = {node, *(session.peer for session in context.sessions[node].values())}
+    return sender in peers or bool(_interfaces_towards(context, node, sender))
+
+
+def _differences(context: StepContext, wanted: HasRoute, path: BgpPath) -> Iterator[str]:
+    for name, expected, found in (
+        ("neighbour", wanted.via, _sender(context, wanted.node, path)),
+        ("AS path", wanted.as_path, path.as_path),
+        ("local preference", wanted.local_preference, local_preference(path)),
+        ("MED", wanted.med, path.med or 0),
+    ):
+        if expected is not None and expected != found:
+            yield f"{name} {found}, not {expected}"
+    if missing := [community for community in wanted.communities if not has_community(path.communities, community)]:
+        yield f"no community {listed(missing)}"
+    scale = context.intent.ucmp.scale
+    if wanted.bandwidth is not None and path.bandwidth is None:
+        yield "no link bandwidth"
+    elif wanted.bandwidth is not None and not same_bandwidth(wanted.bandwidth / scale, path.bandwidth or 0):
+        yield f"bandwidth {format_speed((path.bandwidth or 0) * scale)}, not {format_speed(wanted.bandwidth)}"
+
+
+def _sender(context: StepContext, node: str, path: BgpPath) -> str:
+    session = context.sessions[node].get(path.neighbor or "")
+    return (session.peer or session.neighbor.name) if session else node
+
+
+def advertises(context: StepContext, wanted: Advertises) -> Finding | None:
+    node, prefix = wanted.node, wanted.prefix
+    _bgp(context, node)
+    sessions = [session for session in context.sessions[node].values() if session.peer == wanted.to]
+    if not sessions:
+        raise CannotJudge(f"{node} has no BGP session with {wanted.to}")
+    if any(prefix in advertised(context.snapshot, session) for session in sessions) == wanted.present:
+        return None
+    if not wanted.present:
+        message = f"{node} should not advertise {prefix} to {wanted.to}, but does"
+        return Finding("expected-not-advertised", Severity.FAILURE, (node, wanted.to), message, prefixes=(prefix,))
+    message = f"{node} should advertise {prefix} to {wanted.to}, but does not"
+    cause = None if any(session.neighbor.established for session in sessions) else "their session is down"
+    return Finding("expected-advertised", Severity.FAILURE, (node, wanted.to), message, (), cause, prefixes=(prefix,))
+
+
+def _bgp(context: StepContext, node: str) -> BgpState:
+    if bgp := bgp_of(context.snapshot, node):
+        return bgp
+    raise CannotJudge(f"{node} has no BGP table to look in")
 
 
 def _names_bgp_attributes(wanted: HasRoute) -> bool:
     return replace(wanted, via=None) != HasRoute(wanted.node, wanted.prefix, wanted.present)
 
 
-def other_protocols(context: StepContext, wanted: HasRoute) -> list[str]:
+def _other_protocols(context: StepContext, wanted: HasRoute) -> list[str]:
     """Those, apart from BGP, whose route in the kernel fits."""
     state = context.snapshot.nodes.get(wanted.node)
     if not state or _names_bgp_attributes(wanted):
@@ -30,18 +120,18 @@ def _leads_to(context: StepContext, node: str, group: HopGroup, via: str) -> boo
     """By a gateway that the neighbour holds, or by a route that only names the interface towards it."""
     far = context.snapshot.nodes.get(via)
     held = {a.partition("/")[0] for each in far.kernel.interfaces.values() for a in each.addresses} if far else ()
-    towards = () if group.protocol == "kernel" else interfaces_towards(context, node, via)
+    towards = () if group.protocol == "kernel" else _interfaces_towards(context, node, via)
     return any(hop.gateway in held if hop.gateway else hop.interface in towards for hop in group.hops)
 
 
-def interfaces_towards(context: StepContext, node: str, other: str) -> list[str]:
+def _interfaces_towards(context: StepContext, node: str, other: str) -> list[str]:
     """Those of a node that are cabled to another, directly or through bridges."""
     cabling = Cabling(context.intent.fabric, context.snapshot.conditions)
     ports = context.intent.fabric.ports_of[node]
     return [port.interface for port in ports if any(far.node == other for far in cabling.segment(port))]
 
 
-def runs_no_bgp(context: StepContext, wanted: HasRoute) -> bool:
+def _runs_no_bgp(context: StepContext, wanted: HasRoute) -> bool:
     """Whether the kernel's table is all there is to look in."""
     router = router_of(context.snapshot, wanted.node)
     return (

@@ -10,7 +10,7 @@ from ..analysis.forwarding.paths import path_to
 from ..analysis.forwarding.reachability import Shortfall
 from ..model.fabric import NodeKind
 from ..model.result import Finding, Severity
-from ..model.wording import counted, listed
+from ..model.wording import counted, listed, percent
 from .base import StepContext, Verdict
 from .causes.cause import Cause
 
@@ -115,10 +115,3 @@ def surveyed(context: StepContext, findings: Iterable[Finding]) -> Verdict:
     if not pairs:
         return Verdict(0, "no two endpoints are meant to reach each other")
     return Verdict(pairs, f"every path of {counted(pairs, 'pair')} of source and prefix", tuple(findings))
-
-
-def percent(share: float) -> str:
-    """Never 0% for something, nor 100% for less than all."""
-    if 0.9995 <= share < 1 - 1e-9:
-        return "over 99.9%"
-    return "under 0.1%" if share < 0.001 else f"{share * 100:.1f}".removesuffix(".0") + "%"

@@ -80,6 +80,8 @@ class Outcome:
     """The highest load that fits, where traffic is declared."""
     doubts: tuple[str, ...] = ()
     """Why it was not seen whole and at rest."""
+    waived: tuple[str, ...] = ()
+    """The codes of the findings that a waiver covers. They are not failures, and not mended either."""
 
 
 @dataclass(frozen=True)

@@ -123,6 +123,8 @@ class Intent:
     """Limits at the baseline and on every step."""
     reduction: Reduction | None = None
     """Set where the lab is less than its design. A stand-in's endpoints only receive."""
+    undecided: tuple[tuple[str, str], ...] = ()
+    """Pairs of endpoint names that may reach each other or not, as while a rollout changes their isolation."""
 
     @property
     def stand_ins(self) -> Collection[str]:

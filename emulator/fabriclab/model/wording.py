@@ -17,6 +17,13 @@ def listed(names: Iterable[object], limit: int = 3) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 
+def percent(share: float) -> str:
+    """Never 0% for something, nor 100% for less than all."""
+    if 0.9995 <= share < 1 - 1e-9:
+        return "over 99.9%"
+    return "under 0.1%" if 0 < share < 0.001 else f"{share * 100:.1f}".removesuffix(".0") + "%"
+
+
 def coverage(reduction: Reduction) -> str:
     total = reduction.real_routers + len(reduction.stand_in_for)
     bundled = ", with their parallel links bundled" if total == reduction.real_routers else ""

@@ -98,6 +98,7 @@ def _step(title: str, outcome: Outcome) -> Iterator[str]:
         yield f"  fits {format_speed(outcome.throughput)}"
     findings = ((f"  {each.severity} {each.code}", each.nodes, each.prefixes) for each in outcome.failures)
     yield from sorted({_line(head, nodes=sorted(nodes), prefixes=prefixes) for head, nodes, prefixes in findings})
+    yield from (f"  waived {code}" for code in outcome.waived)
     for prefix in sorted(outcome.unreached, key=prefix_order):
         losses = outcome.unreached[prefix]
         for lost in sorted(set(losses.values())):
@@ -199,6 +200,8 @@ class _Reader:
                 prefixes = tuple(map(_checked, fields.names("prefixes")))
                 finding = Finding(code, Severity(severity), fields.names("nodes"), "", prefixes=prefixes)
                 steps[title] = replace(steps[title], failures=(*steps[title].failures, finding))
+            case ["waived", code]:
+                steps[title] = replace(steps[title], waived=(*steps[title].waived, code))
             case ["unreached", prefix]:
                 losses = dict.fromkeys(fields.names("from"), int(fields.pop("lost").removesuffix("%")))
                 steps[title].unreached.setdefault(_checked(prefix), {}).update(losses)

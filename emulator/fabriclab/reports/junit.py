@@ -3,7 +3,7 @@
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ..model.result import CheckResult, RunResult, Severity, Status
+from ..model.result import CheckResult, RunResult, Severity, Status, worst
 from .text import finding_text, step_titles
 
 _OUTCOMES = {
@@ -22,6 +22,11 @@ def junit_xml(result: RunResult) -> str:
         for title, step in step_titles(scenario):
             for check in step.checks:
                 _describe(SubElement(suite, "testcase", classname=name, name=f"{title}: {check.name}"), check)
+        _count(suite)
+    if worst(scenario.status for scenario in result.scenarios) is Status.SKIPPED:
+        suite = SubElement(suites, "testsuite", name=result.lab)
+        idle = CheckResult("observation", Status.ERROR, (), "every check was skipped")
+        _describe(SubElement(suite, "testcase", classname=result.lab, name=idle.name), idle)
         _count(suite)
     _count(suites)
     indent(suites)

@@ -6,7 +6,7 @@ from heapq import nlargest
 from ipaddress import ip_network
 
 from ..model.result import Convergence, Finding, Loss, RunResult, ScenarioResult, Severity, StepResult
-from ..model.wording import counted, coverage, listed
+from ..model.wording import counted, coverage, listed, percent
 
 BASELINE = "baseline"
 _FORESEEN = ("neighbor-down-by-fault", "partition", "traffic-cut-off")
@@ -14,10 +14,6 @@ _FORESEEN = ("neighbor-down-by-fault", "partition", "traffic-cut-off")
 
 def duration(milliseconds: float) -> str:
     return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:.2f} s"
-
-
-def percent(share: float) -> str:
-    return f"{share * 100:.3g}%"
 
 
 def is_foreseen(finding: Finding) -> bool:

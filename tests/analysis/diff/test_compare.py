@@ -5,6 +5,8 @@ import pytest
 from fabriclab.analysis.diff.behaviour import with_sweep
 from fabriclab.analysis.diff.declarations import parse_declaration
 from fabriclab.model.errors import InputError
+from fabriclab.model.expectation import HasRoute, Reach
+from fabriclab.model.intent import Waiver
 from fabriclab.model.result import CheckResult, Finding, ScenarioResult, Severity, Status, StepResult
 from fabriclab.model.sweep import Failure, Outcome, SweepPlan, SweepResult
 from fabriclab.model.targets import parse_target
@@ -64,6 +66,36 @@ def test_lost_reachability_is_a_regression_and_its_repair_is_not():
     repaired = diff_of(black_holed(), fabric())
     assert repaired.status == "passed"
     assert {change.kind for change in repaired.changes} == {"reachable", "mended", "added"}
+
+
+def test_a_failure_that_is_waived_is_not_mended_and_excuses_nothing():
+    unwanted = {"expectations": (HasRoute("leaf1", RACK2, present=False),)}
+    after = filtered()
+    after.intent_fields["waivers"] = (Waiver("expected-no-route", "known"),)
+    diff = diff_of(side(fabric(), **unwanted), side(after, **unwanted))
+    assert outline(diff) == {"spine1": ["regression paths leaf1"]}
+
+
+def test_wrong_weights_are_not_mended_by_losing_a_path():
+    skewed = relearn(fabric(), "leaf1", RACK2, "spine1*25", "spine2*75")
+    assert outline(diff_of(skewed, filtered()))["spine1"][0] == "regression paths leaf1"
+    assert diff_of(skewed, fabric().configure("leaf1", " timers bgp 1 3")).status == "passed"
+
+
+def test_a_broken_expectation_does_not_hide_another_from_the_same_node():
+    def expecting(*unreachable):
+        return side(fabric(3), expectations=tuple(Reach("leaf1", name, reachable=False) for name in unreachable))
+
+    assert diff_of(expecting("leaf2"), expecting("leaf2")).status == "passed"
+    assert diff_of(expecting("leaf2"), expecting("leaf2", "leaf3")).status == "failed"
+
+
+def test_a_failure_is_new_where_its_node_and_its_prefix_were_only_known_apart():
+    def holding(*routes):
+        return side(fabric(), expectations=tuple(HasRoute(*route, present=False) for route in routes))
+
+    known = ("spine1", RACK1), ("spine2", RACK2)
+    assert diff_of(holding(*known), holding(*known, ("spine1", RACK2))).status == "failed"
 
 
 def test_a_repair_does_not_excuse_a_lost_default_route():
@@ -159,6 +191,14 @@ def test_a_swept_failure_that_now_partitions_is_a_regression_unless_it_is_new():
     assert diff_of(swept(spine1=None), swept(spine1=None, leaf1=parted)).causes == ()
     assert diff_of(swept(spine1=None), swept(spine1=Finding("x", Severity.ERROR, (), "not run"))).status == "error"
     assert outline(diff_of(swept(spine1=None), fabric())) == {"": ["regression untried"]}
+
+
+def test_a_domain_that_is_no_longer_swept_is_a_regression():
+    after = swept(spine1=None)
+    before = replace(after, steps=after.steps | {"sweep: domain hall": after.steps["sweep: node spine1"]})
+    assert [(each.kind, each.steps) for each in diff_of(before, after).changes] == [
+        ("untried", ("sweep: domain hall",))
+    ]
 
 
 def test_swept_failures_that_fail_alike_are_one_change():

@@ -169,8 +169,10 @@ def test_a_trace_refuses_bad_arguments(node, address, words):
 
 
 def test_a_prefix_is_traced_class_by_class():
-    traces = clos().route("spine1", "10.1.2.200/32", type="blackhole").context().forwarding.traces("leaf1", RACK)
-    assert {address: each.delivered for address, each in traces.items()} == {
+    forwarding = clos().route("spine1", "10.1.2.200/32", type="blackhole").context().forwarding
+    assert {
+        address: forwarding.trace("leaf1", address).delivered for address, _ in forwarding.flows("leaf1", RACK)
+    } == {
         "10.1.2.1": 1,
         "10.1.2.2": 1,
         "10.1.2.200": 0.5,

@@ -56,14 +56,20 @@ def with_sweep(behaviour: Behaviour, sweep: SweepResult) -> Behaviour:
         loads = filter(None, (step.load for step in results[each.inferred_from or each.failure.name].steps))
         lowest = min(loads, key=lambda load: load.throughput, default=None)
         failures = tuple(dict.fromkeys(replace(finding, prefixes=()) for finding in grave))
-        steps[f"{SWEEP}: {each.failure.name}"] = Outcome(failures, {}, _throughput(lowest), _doubts(findings))
+        outcome = Outcome(failures, {}, _throughput(lowest), _doubts(findings), _waived(findings))
+        steps[f"{SWEEP}: {each.failure.name}"] = outcome
     return replace(behaviour, steps=steps, sweep_depth=sweep.plan.depth)
 
 
 def _outcome(recording: Recording, step: StepResult, snapshot: Snapshot | None) -> Outcome:
-    failures = tuple(finding for finding in _findings(step) if finding.severity is Severity.FAILURE)
+    findings = _findings(step)
+    failures = tuple(finding for finding in findings if finding.severity is Severity.FAILURE)
     unreached = _unreached(recording, snapshot) if snapshot else {}
-    return Outcome(failures, unreached, _throughput(step.load), _doubts(_findings(step)))
+    return Outcome(failures, unreached, _throughput(step.load), _doubts(findings), _waived(findings))
+
+
+def _waived(findings: list[Finding]) -> tuple[str, ...]:
+    return tuple(sorted({finding.code for finding in findings if finding.waived is not None}))
 
 
 def _throughput(load: Load | None) -> int | None:

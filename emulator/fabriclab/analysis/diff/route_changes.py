@@ -14,6 +14,8 @@ _NO_ROUTE = "no route"
 _DEFAULTS = {"length": "0", "preference": "100", "med": "0", "origin": "igp"}
 _NAMES = {"length": "AS-path length", "preference": "local preference", "med": "MED"}
 _FOLLOWS_CAPACITY = ("bandwidth",)
+# These also go away when a route is left with one next hop, which is no repair.
+_ABOUT_WEIGHTS = ("wrong-weights", "missing-bandwidth", "bandwidth-overflow", "bandwidth-ignored")
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,11 @@ def route_changes(before: Behaviour, after: Behaviour, others: Sequence[Change])
     grown = {prefix for _, prefix, each in found if each.kind is Kind.PATHS and each.growth}
     grown -= {prefix for _, prefix, each in found if each.kind in (Kind.PATHS, Kind.WITHDRAWN) and not each.growth}
     mended = _mended_prefixes(before, others)
+    rerouted = _mended_prefixes(before, [each for each in others if each.before not in _ABOUT_WEIGHTS])
     survives_more = any(each.kind is Kind.MENDED and each.steps != (BASELINE_STEP,) for each in others)
     for node, prefix, each in found:
-        mends = (each.kind is not Kind.ATTRIBUTES or each.ripple) and comparer.forwards_any(node, prefix, mended)
+        excusing = mended if each.ripple else set() if each.kind is Kind.ATTRIBUTES else rerouted
+        mends = comparer.forwards_any(node, prefix, excusing)
         is_backup = survives_more and each.kind is Kind.LEAKED and each.ripple
         harmless = each.growth or (each.ripple and prefix in grown) or mends or is_backup
         kind = Kind.ADDED if harmless and each.kind is Kind.LEAKED else each.kind

@@ -33,8 +33,10 @@ def _untried(before: Behaviour, after: Behaviour) -> Iterator[str]:
     if after.sweep_depth < before.sweep_depth:
         yield SWEEP
     for title in before.steps:
-        if title not in after.steps and not is_swept(title) and not title.endswith(": restore"):
-            yield title
+        if title not in after.steps and not title.endswith(": restore"):
+            is_domain = title.startswith(f"{SWEEP}: domain ") and " + " not in title
+            if not is_swept(title) or (is_domain and after.sweep_depth):
+                yield title
 
 
 def scenario_of(title: str) -> str:
@@ -49,9 +51,9 @@ def failure_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:
                 was = "not tried" if not old else "failed otherwise" if _failed(old) else "passed"
                 yield _of_finding(Kind.FAILURE, Rating.REGRESSION, finding, was, finding.code, title)
         if old and not new.doubts:
-            still = {(finding.code, node) for finding in new.failures for node in finding.nodes or ("",)}
+            still = {place for finding in new.failures for place in _places(finding)}
             for finding in old.failures:
-                if not any((finding.code, node) in still for node in finding.nodes or ("",)):
+                if finding.code not in new.waived and still.isdisjoint(_places(finding)):
                     now = "fails otherwise" if _failed(new) else "passed"
                     yield _of_finding(Kind.MENDED, Rating.HARMLESS, finding, finding.code, now, title)
 
@@ -70,12 +72,18 @@ def _of_finding(kind: Kind, rating: Rating, finding: Finding, before: str, after
 
 
 def _beyond(new: Outcome, old: Outcome) -> Iterator[Finding]:
-    """The failures with a code, a node or a prefix that the old ones lack."""
+    """The failures with a new code, a new node for their code, or a new prefix for their code and node."""
+    known: dict[tuple[str, str], set[str]] = {}
+    for finding in old.failures:
+        for place in _places(finding):
+            known.setdefault(place, set()).update(finding.prefixes)
     for finding in new.failures:
-        alike = [each for each in old.failures if each.code == finding.code]
-        names = {name for each in alike for name in (*each.nodes, *each.prefixes)}
-        if not alike or not names.issuperset((*finding.nodes, *finding.prefixes)):
+        if not all(place in known and known[place].issuperset(finding.prefixes) for place in _places(finding)):
             yield finding
+
+
+def _places(finding: Finding) -> list[tuple[str, str]]:
+    return [(finding.code, node) for node in finding.nodes or ("",)]
 
 
 def _load(old: Outcome, new: Outcome, title: str, slack: float) -> Iterator[Change]:

@@ -65,10 +65,8 @@ class AddressPlan:
         self.tree = PrefixTree({*internal, *owned, *announced, *further, *_routed_prefixes(kernels)})
         self._selectors = {rule.source for kernel in kernels for rule in kernel.rules if rule.source}
         self.claims = self._inherit(self._claims(announcements, intent), {self.tree.number_of[p] for p in internal})
-        self._isolated_from: dict[str, set[str]] = {}
-        for first, second in intent.isolated:
-            self._isolated_from.setdefault(first, set()).add(second)
-            self._isolated_from.setdefault(second, set()).add(first)
+        self._isolated_from = _partners(intent.isolated)
+        self._excused_from = _partners(intent.isolated + intent.undecided)
 
     @cached_property
     def destinations(self) -> dict[int, dict[Claim, list[int]]]:
@@ -103,8 +101,9 @@ class AddressPlan:
         return list(dict.fromkeys(found))
 
     def excused(self, owners: tuple[Owner, ...]) -> set[str]:
-        """The endpoints that need not reach these owners: they themselves, and those isolated from them all."""
-        return {owner.name for owner in owners if owner.announced_to is None} | self.forbidden(owners)
+        """The endpoints that need not reach these owners: they themselves, and those that may be apart from all."""
+        apart = set.intersection(*(self._excused_from.get(owner.name, set()) for owner in owners))
+        return {owner.name for owner in owners if owner.announced_to is None} | apart
 
     def forbidden(self, owners: tuple[Owner, ...]) -> set[str]:
         """The endpoints that must not reach these owners."""
@@ -139,6 +138,14 @@ class AddressPlan:
             claim = own.get(number)
             claims.append(claim if claim and (claim.intended or not outer or not outer.intended) else outer)
         return claims
+
+
+def _partners(pairs: Iterable[tuple[str, str]]) -> dict[str, set[str]]:
+    partners: dict[str, set[str]] = {}
+    for first, second in pairs:
+        partners.setdefault(first, set()).add(second)
+        partners.setdefault(second, set()).add(first)
+    return partners
 
 
 def _attached(node: str, fabric: Fabric) -> Iterator[str]:

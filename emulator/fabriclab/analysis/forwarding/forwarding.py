@@ -46,17 +46,15 @@ class Forwarding:
         Policy rules see the source address; by default, the node's first as an endpoint or on an interface.
         """
         parsed = ip_address(address)
-        own = (prefix for endpoint in self.plan.endpoints if endpoint.node == node for prefix in endpoint.prefixes)
-        held = (text for text in interface_prefixes(self.interfaces.get(node, {}).values()) if "/" not in text)
-        candidates = (source,) if source else (*own, *(text for text in held if not ip_address(text).is_loopback))
-        prefix = next((text for text in candidates if (":" in text) == (parsed.version == 6)), None)
-        selectors = self.plan.selectors_across(prefix)[0] if prefix else frozenset()
-        return follow(self.flow(self.plan.tree.class_of(parsed), selectors), self.origin(node))
+        selectors = self.plan.selectors_across(source) if source else self._selectors_of(node, parsed.version)
+        return follow(self.flow(self.plan.tree.class_of(parsed), selectors[0]), self.origin(node))
 
-    def traces(self, node: str, prefix: str) -> dict[str, Trace]:
-        """A trace to one address of each class in a prefix, which together stand for all of its addresses."""
-        addresses = map(str, self.plan.tree.addresses_across(ip_network(prefix, strict=False)))
-        return {address: self.trace(node, address) for address in addresses}
+    def flows(self, node: str, prefix: str) -> Iterator[tuple[str, Flow]]:
+        """All traffic from a node to a prefix: to an address of each class, from each kind of source address."""
+        network = ip_network(prefix, strict=False)
+        for address in self.plan.tree.addresses_across(network):
+            for selectors in self._selectors_of(node, network.version):
+                yield str(address), self.flow(self.plan.tree.class_of(address), selectors)
 
     def flow(self, number: int, selectors: frozenset[str]) -> Flow:
         return Flow(lambda stop: self.move(stop, number, selectors))
@@ -99,6 +97,15 @@ class Forwarding:
         self._moves[node].clear()
         self._landings[node].clear()
         self._segments[node].clear()
+
+    def _selectors_of(self, node: str, family: int) -> list[frozenset[str]]:
+        """How policy rules can see the addresses of a node's endpoints, or else those on its interfaces."""
+        own = [prefix for endpoint in self.plan.endpoints if endpoint.node == node for prefix in endpoint.prefixes]
+        held = (text for text in interface_prefixes(self.interfaces.get(node, {}).values()) if "/" not in text)
+        for texts in (own, (text for text in held if not ip_address(text).is_loopback)):
+            if sources := [text for text in texts if (":" in text) == (family == 6)]:
+                return list(dict.fromkeys(each for text in sources for each in self.plan.selectors_across(text)))
+        return [frozenset()]
 
     def _refusal(self, stop: Stop, family: int) -> Move | None:
         """What ends a packet's way before its address is looked at."""

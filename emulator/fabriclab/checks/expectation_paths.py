@@ -1,0 +1,133 @@
+"""Expectations about where traffic goes: from every address of the source, to every address of the destination."""
+
+from ipaddress import ip_network
+from typing import NamedTuple
+
+from ..analysis.endpoints import host_addresses
+from ..analysis.forwarding.moves import Fate, Reason
+from ..analysis.forwarding.paths import follow
+from ..model.expectation import Reach, Split
+from ..model.result import Finding, Severity, Trace
+from ..model.wording import listed, percent
+from .base import CannotJudge, StepContext
+from .causes.missing_route import explain
+
+_ROUNDING = 1e-9
+# A node that has the address answers, even where the address is meant to be another's.
+_ARRIVALS = (Reason.DELIVERED, Reason.MISDELIVERED)
+
+
+class _Traffic(NamedTuple):
+    prefix: str
+    address: str
+    """It stands for its class of addresses in the prefix."""
+    fate: Fate
+    trace: Trace
+
+
+def reach(context: StepContext, wanted: Reach) -> Finding | None:
+    if wanted.source in context.snapshot.conditions.powered_off:
+        message = f"{wanted.source} should reach {wanted.destination}, but is powered off"
+        return Finding("expected-reachable", Severity.FAILURE, (wanted.source,), message) if wanted.reachable else None
+    traffic = _traffic(context, wanted.source, wanted.destination)
+    finding = _lost(context, wanted, traffic) if wanted.reachable else _arrived(wanted, traffic)
+    if not finding:
+        _require_modelled(traffic)
+    return finding
+
+
+def split(context: StepContext, wanted: Split) -> Finding | None:
+    traffic = _traffic(context, wanted.source, wanted.destination)
+    _require_modelled(traffic)
+    if skewed := [(each, wrong) for each in traffic if (wrong := _wrong_shares(wanted, each.trace))]:
+        first, wrong = skewed[0]
+        message = f"of the traffic from {wanted.source} to {first.address}, {listed(wrong.values())}"
+        prefixes = _prefixes([each for each, _ in skewed])
+        return Finding("expected-split", Severity.FAILURE, (wanted.source, *wrong), message, prefixes=prefixes)
+    if not any(each.trace.links for each in traffic):
+        raise CannotJudge(f"no traffic to {wanted.destination} leaves {wanted.source}")
+    return None
+
+
+def _lost(context: StepContext, wanted: Reach, traffic: list[_Traffic]) -> Finding | None:
+    if not (hurt := [each for each in traffic if each.trace.looped + sum(each.trace.dropped.values()) > 0]):
+        return None
+    source, address, trace = wanted.source, hurt[0].address, hurt[0].trace
+    lost = trace.looped + sum(trace.dropped.values())
+    where = f"is dropped at {listed(trace.dropped)}" if trace.dropped else "loops"
+    cause = next(filter(None, (explain(context, node, address) for node in trace.dropped)), None)
+    return Finding(
+        "expected-reachable",
+        Severity.FAILURE,
+        (source, *(node for node in trace.dropped if node != source)),
+        f"{source} should reach {wanted.destination}, but {percent(lost)} of its traffic to {address} {where}",
+        cause=cause.cause if cause else None,
+        advice=cause.advice if cause else None,
+        prefixes=_prefixes(hurt),
+        share=lost,
+    )
+
+
+def _arrived(wanted: Reach, traffic: list[_Traffic]) -> Finding | None:
+    if not (leaks := [each for each in traffic if _arriving(each.fate) > 0]):
+        return None
+    source, first, share = wanted.source, leaks[0], _arriving(leaks[0].fate)
+    return Finding(
+        "expected-unreachable",
+        Severity.FAILURE,
+        (source,),
+        f"{source} should not reach {wanted.destination}, but {percent(share)} of its traffic to {first.address} arrives",
+        next((path.nodes for path in first.trace.paths if path.outcome in _ARRIVALS), ()),
+        prefixes=_prefixes(leaks),
+        share=share,
+    )
+
+
+def _arriving(fate: Fate) -> float:
+    return sum(share for outcome, share in fate.items() if outcome.reason in _ARRIVALS)
+
+
+def _wrong_shares(wanted: Split, trace: Trace) -> dict[str, str]:
+    return {
+        node: f"{node} carries {percent(trace.nodes.get(node, 0))} in place of {percent(share)}"
+        for node, share in wanted.shares.items()
+        if abs(trace.nodes.get(node, 0) - share) > wanted.tolerance + _ROUNDING
+    }
+
+
+def _prefixes(traffic: list[_Traffic]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(each.prefix for each in traffic))
+
+
+def _traffic(context: StepContext, source: str, destination: str) -> list[_Traffic]:
+    if source not in context.snapshot.nodes:
+        raise CannotJudge(f"{source} is off or was not observed")
+    try:
+        prefixes = [str(ip_network(destination, strict=False))]
+    except ValueError:
+        families = {":" in prefix for prefix in _prefixes_of(context, source)} or {False, True}
+        prefixes = [prefix for prefix in _prefixes_of(context, destination) if (":" in prefix) in families]
+    if not prefixes:
+        raise CannotJudge(f"{destination} has no address in a family that {source} has")
+    origin = context.forwarding.origin(source)
+    return [
+        _Traffic(prefix, address, flow.fate(origin), follow(flow, origin))
+        for prefix in prefixes
+        for address, flow in context.forwarding.flows(source, prefix)
+    ]
+
+
+def _prefixes_of(context: StepContext, name: str) -> list[str]:
+    """Of the endpoint with that name, or else of the node's endpoints, or else of the node's own addresses."""
+    named = [each for each in context.endpoints if each.name == name]
+    if endpoints := named or [each for each in context.endpoints if each.node == name]:
+        return [prefix for endpoint in endpoints for prefix in endpoint.prefixes]
+    state = context.baseline.nodes.get(name)
+    addresses = host_addresses(name, state, context.intent.fabric) if state else []
+    return [str(ip_network(address.ip)) for address in addresses]
+
+
+def _require_modelled(traffic: list[_Traffic]) -> None:
+    for each in traffic:
+        if share := each.trace.unknown:
+            raise CannotJudge(f"{percent(share)} of the traffic to {each.address} meets something not modelled")
