@@ -17,6 +17,7 @@ from .injectors import Injectors
 from .kernel.watch import KernelWatch
 from .observer import Observer
 from .physical.layer import PhysicalLayer
+from .settling.lull import await_lull
 from .settling.settler import Outcome, Settler
 from .settling.starvation import Starvation
 
@@ -42,6 +43,7 @@ class RunningLab:
         self.latest = StepRecord(Step("start"), Snapshot({}))
         self._actions.perform(Restore())  # To the start, which has the lab's initial faults.
         environment = Environment(options.name, {"fabriclab": __version__, **versions, "linux": os.uname().release})
+        await_lull(routers.values(), lab.deadline_s)
         baseline = self.perform(Step("baseline", expectations=lab.expectations))
         self.recording = Recording(lab.name, lab.intent, environment, baseline, notes=lab.notes + physical.notes)
 
