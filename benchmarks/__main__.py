@@ -6,6 +6,7 @@ import os
 import platform
 import re
 import sys
+from functools import partial
 from pathlib import Path
 
 import fabriclab
@@ -15,6 +16,7 @@ from .measuring import Row, output_of
 
 BENCHMARKS = {
     "deploy": deploy.rows,
+    **{name: partial(deploy.peer_rows, name) for name in deploy.PEERS},
     "cycle": cycle.rows,
     "commands": commands.rows,
     "analysis": analysis.rows,

@@ -5,6 +5,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from fabriclab.backends.containerlab.requirements import to_deploy
@@ -16,32 +17,41 @@ from .measuring import Cost, Row, bare, deployed, leaf_spine, peer, repeats, typ
 from .peers import pss_mib
 
 SPINES = 4
+PEERS = ("munet", "docker", "containerlab")
 
 
 def rows() -> Iterator[Row]:
-    ours = typical(cost(16) for _ in range(repeats(16)))
-    yield from against_bare(16, ours, 1.5)
-    for name in ("docker", "munet", "containerlab"):
-        if lacking := lack(name):
-            yield Row(f"deploy 16 x 4, against {name}", None, "s", lacking, target=0.5)
-        else:
-            theirs = peer(name, 16, SPINES)
-            yield Row(f"deploy 16 x 4, against {name}", ours.seconds, "s", name, theirs.seconds, 0.5)
-            yield Row("memory a router", ours.mib_per_router, "MiB", name, theirs.mib_per_router, None)
+    yield from against_bare(16, 1.5)
 
 
 def large_rows() -> Iterator[Row]:
-    yield from against_bare(248, cost(248), 2)
+    yield from against_bare(248, 2)
 
 
-def against_bare(leaves: int, ours: Cost, target: float) -> Iterator[Row]:
-    theirs = bare(leaves, SPINES)
+def peer_rows(name: str) -> Iterator[Row]:
+    if lacking := lack(name):
+        yield Row(f"deploy 16 x 4, against {name}", None, "s", lacking, target=0.5)
+    else:
+        ours, theirs = typical_cost(16, "dual"), peer(name, 16, SPINES)
+        yield Row(f"deploy 16 x 4, against {name}", ours.seconds, "s", name, theirs.seconds, 0.5)
+        yield Row("memory a router", ours.mib_per_router, "MiB", name, theirs.mib_per_router, None)
+
+
+def against_bare(leaves: int, target: float) -> Iterator[Row]:
+    ours, theirs = typical_cost(leaves, "dual"), bare(leaves, SPINES)
     yield Row(f"deploy {leaves} x {SPINES}", ours.seconds, "s", "bare", theirs.seconds, target)
     yield Row(f"memory a router, {leaves} x {SPINES}", ours.mib_per_router, "MiB", "bare", theirs.mib_per_router, 1.5)
+    alike = typical_cost(leaves, "ipv4")
+    yield Row(f"deploy {leaves} x {SPINES}, IPv4 alone as in bare", alike.seconds, "s", "bare", theirs.seconds, None)
 
 
-def cost(leaves: int) -> Cost:
-    with leaf_spine(leaves, SPINES) as lab, deployed(lab) as seconds:
+@cache
+def typical_cost(leaves: int, ip: str) -> Cost:
+    return typical(cost(leaves, ip) for _ in range(repeats(leaves)))
+
+
+def cost(leaves: int, ip: str) -> Cost:
+    with leaf_spine(leaves, SPINES, ip) as lab, deployed(lab) as seconds:
         with LabFolder(deployed_path(lab_name(str(lab)))) as folder, folder.connect() as connection:
             supervisor = peer_process(connection)
         return Cost(seconds, pss_mib(family(supervisor)) / (leaves + SPINES))

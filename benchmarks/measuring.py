@@ -62,12 +62,13 @@ def _bare(leaves: int, spines: int) -> Cost:
 
 
 @contextmanager
-def leaf_spine(leaves: int = 16, spines: int = 4) -> Iterator[Path]:
+def leaf_spine(leaves: int = 16, spines: int = 4, ip: str = "dual") -> Iterator[Path]:
     """The smallest lab file for that fabric, with a name that no deployed lab has."""
     with TemporaryDirectory(prefix="bench-") as folder:
-        fabric = {"kind": "leaf-spine", "leaves": leaves, "spines": spines}
+        fabric = {"kind": "leaf-spine", "leaves": leaves, "spines": spines, "ip": ip}
         file = Path(folder, "lab.yml")
-        file.write_text(json.dumps({"version": 1, "name": file.parent.name.replace("_", "0"), "fabric": fabric}))
+        name = file.parent.name.replace("_", "0")
+        file.write_text(json.dumps({"version": 1, "name": name, "fabric": fabric}))
         yield file
 
 

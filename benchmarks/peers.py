@@ -21,7 +21,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-PATIENCE_S = 500
+PATIENCE_S = 240
 START_FRR = "/usr/lib/frr/frrinit.sh start; sleep inf"
 CONTAINER_SYSCTLS = {"net.ipv6.conf.all.forwarding": "1", "net.ipv6.conf.all.disable_ipv6": "0"}
 CLONE_NEWNET = 0x40000000
