@@ -57,6 +57,7 @@ def test_every_field_of_the_intent_has_a_place_in_the_file(tmp_path):
     assert [each.name for each in fields(Intent) if getattr(intent, each.name) == getattr(bare, each.name)] == [
         "fabric",
         "reduction",  # It rules out `traffic`, so test_reduced.py has it.
+        "undecided",  # Only a rollout sets it, between two labs.
     ]
 
 

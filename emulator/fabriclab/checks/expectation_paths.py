@@ -72,11 +72,12 @@ def _arrived(wanted: Reach, traffic: list[_Traffic]) -> Finding | None:
     if not (leaks := [each for each in traffic if _arriving(each.fate) > 0]):
         return None
     source, first, share = wanted.source, leaks[0], _arriving(leaks[0].fate)
+    arrives = f"{percent(share)} of its traffic to {first.address} arrives"
     return Finding(
         "expected-unreachable",
         Severity.FAILURE,
         (source,),
-        f"{source} should not reach {wanted.destination}, but {percent(share)} of its traffic to {first.address} arrives",
+        f"{source} should not reach {wanted.destination}, but {arrives}",
         next((path.nodes for path in first.trace.paths if path.outcome in _ARRIVALS), ()),
         prefixes=_prefixes(leaks),
         share=share,

@@ -39,7 +39,7 @@ class _Speaker:
 
     def peerings_with(self, router: str | None) -> list[Peering]:
         if router is not None:
-            require_known(f"router of {self._name}", router, (each.router.node for each in self._peerings))
+            require_known(f"router of {self._name}", router, [each.router.node for each in self._peerings])
         return [each for each in self._peerings if router in (None, each.router.node)]
 
     def routes_for(self, announcements: Iterable[Announcement]) -> Routes:
@@ -113,7 +113,7 @@ class Injectors:
     def withdraw(self, action: Withdraw) -> None:
         speaker = self._speaker(action.injector)
         keys = [(peering, action.prefix) for peering in speaker.peerings_with(action.to)]
-        announced = (prefix for peering, prefix in speaker.wanted if action.to in (None, peering.router.node))
+        announced = [prefix for peering, prefix in speaker.wanted if action.to in (None, peering.router.node)]
         require_known(f"prefix that {action.injector} announces", action.prefix, announced)
         for key in keys:
             speaker.wanted.pop(key, None)

@@ -6,8 +6,8 @@ from rich.console import Group, RenderableType
 
 from ..model.inventory import Inventory
 from ..model.recording import Conditions
+from ..model.wording import percent
 from .terminal import plain_table
-from .text import percent
 
 
 def inventory_document(inventory: Inventory) -> dict[str, object]:

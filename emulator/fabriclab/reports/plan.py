@@ -10,9 +10,8 @@ from ..analysis.plan.capacity import DomainLoss, Pair, RegionPair, Tier
 from ..analysis.plan.paths import PathLength
 from ..analysis.plan.sizing import Plan
 from ..model.units import format_speed
-from ..model.wording import counted
+from ..model.wording import counted, percent
 from .terminal import plain_table
-from .text import percent
 
 
 def plan_document(plan: Plan) -> dict[str, object]:

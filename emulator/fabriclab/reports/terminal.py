@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..model.result import Finding, RunResult, ScenarioResult, Severity, Status, StepResult, Trace
+from ..model.wording import percent
 from . import load
 from .text import (
     convergence_text,
@@ -16,7 +17,6 @@ from .text import (
     gravest_losses,
     is_foreseen,
     loss_text,
-    percent,
     places_text,
     starved_text,
     step_titles,
