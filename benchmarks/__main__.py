@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import fabriclab
+from fabriclab.model.errors import FabriclabError
 
 from . import analysis, commands, cycle, deploy, largest, sweep
 from .measuring import Row, output_of
@@ -70,7 +71,7 @@ def main() -> int:
             for row in BENCHMARKS[name]():
                 show(row)
                 status = max(status, row.missed)
-        except RuntimeError as error:
+        except (RuntimeError, FabriclabError) as error:
             print(error, file=sys.stderr)
             show(Row(name, None, "", "it failed", target=None))
             status = 2

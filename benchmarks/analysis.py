@@ -1,7 +1,8 @@
 """Time and memory of the all-paths checks on a synthetic three-tier fabric, without aggregation.
 
 At full size there are 1,000 routers, each with all of 10,000 prefixes, and 32-way ECMP at leaves and spines.
-Each case runs in a process of its own, whose peak memory includes the recording.
+A leaf's prefixes are all routed alike, as its racks would be, so there are 488 distinct ways through the fabric.
+Each case runs in a process of its own, whose peak memory includes the recording: kernel tables, built and not read.
 """
 
 import random
@@ -87,7 +88,7 @@ def run(routers: int, case: str) -> tuple[float, float]:
     seconds = time.process_time() - started
     found = [(finding.code, finding.nodes) for verdict in verdicts for finding in verdict.findings]
     if found != ([("forwarding-off", (BROKEN[case],))] if case in BROKEN else []):
-        raise SystemExit(f"wrong verdict where {case}: {found}")
+        raise RuntimeError(f"wrong verdict where {case}: {found}")
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 

@@ -13,7 +13,7 @@ from fabriclab.harness.folder import LabFolder, deployed_path
 from fabriclab.harness.processes import peer_process
 from fabriclab.labfile.name import lab_name
 
-from .measuring import Cost, Row, bare, deployed, leaf_spine, peer, repeats, typical
+from .measuring import Cost, Row, bare, deployed, leaf_spine, peer, repeats, timed, typical
 from .peers import pss_mib
 
 SPINES = 4
@@ -54,7 +54,9 @@ def cost(leaves: int, ip: str) -> Cost:
     with leaf_spine(leaves, SPINES, ip) as lab, deployed(lab) as seconds:
         with LabFolder(deployed_path(lab_name(str(lab)))) as folder, folder.connect() as connection:
             supervisor = peer_process(connection)
-        return Cost(seconds, pss_mib(family(supervisor)) / (leaves + SPINES))
+        memory = pss_mib(family(supervisor))
+        timed("check", lab)  # `deploy` also succeeds where a lab settles without its routes; the baselines do not.
+        return Cost(seconds, memory / (leaves + SPINES))
 
 
 def family(first: int) -> list[Path]:

@@ -1,7 +1,8 @@
 import pytest
 
-from benchmarks.__main__ import cells
+from benchmarks.__main__ import BENCHMARKS, cells, main
 from benchmarks.measuring import Row
+from fabriclab.model.errors import FabriclabError
 
 
 @pytest.mark.parametrize(
@@ -15,3 +16,15 @@ from benchmarks.measuring import Row
 )
 def test_a_row_shows_its_ratio_and_whether_it_met_its_target(row, expected):
     assert cells(row)[1:] == expected
+
+
+def test_a_lab_that_cannot_start_is_not_taken_for_a_missed_target(monkeypatch, capsys):
+    def refused():
+        raise FabriclabError("memory: the lab needs more")
+
+    monkeypatch.setitem(BENCHMARKS, "cycle", refused)
+    monkeypatch.setattr("sys.argv", ["benchmarks", "cycle"])
+    monkeypatch.setattr("benchmarks.__main__.machine", str)
+    monkeypatch.setattr("compileall.compile_dir", lambda *_, **__: None)
+    assert main() == 2
+    assert "| cycle |  | it failed |" in capsys.readouterr().out
