@@ -62,13 +62,19 @@ class Deployment:
 
     def _containerlab(self, *words: str) -> tuple[int, str]:
         # It dies with us, or it would go on making containers after the clean-up.
-        launcher = ["setpriv", "--pdeathsig=KILL", "env", "CLAB_VERSION_CHECK=disable"]
+        launcher = ["setpriv", "--pdeathsig=KILL", *without_user_options()]
         try:
             return processes.run(
                 [*launcher, "containerlab", *words, "--log-level=error", "-t", str(self._file)], _SECONDS
             )
         except TimeoutError:
             return 1, f"it did not end within {_SECONDS:g} s"
+
+
+def without_user_options() -> list[str]:
+    """A launcher. containerlab reads any option from the environment, such as another lab's name or `destroy --all`."""
+    options = (name for name in os.environ if name.startswith("CLAB_") and name != "CLAB_TIMEOUT")
+    return ["env", *(f"--unset={name}" for name in options), "CLAB_VERSION_CHECK=disable"]
 
 
 def remove_abandoned_labs() -> None:

@@ -1,29 +1,35 @@
 """Asking the Docker engine."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import docker
 from docker.errors import DockerException, ImageNotFound
+from requests import RequestException
 
 from ...model.errors import FabriclabError
 
 OUR_IMAGE_LABEL = "fabriclab.image"
+_DEFAULT_HOST = "unix:///var/run/docker.sock"
 _TIMEOUT_SECONDS = 600
 
 
 @contextmanager
 def engine() -> Iterator[docker.DockerClient]:
-    """The one that DOCKER_HOST names, as for containerlab."""
+    """The one that DOCKER_HOST names, as for containerlab, which knows nothing of Docker's contexts."""
+    environment = os.environ | {"DOCKER_HOST": os.environ.get("DOCKER_HOST") or _DEFAULT_HOST}
     try:
-        client = docker.from_env(timeout=_TIMEOUT_SECONDS)
+        client = docker.from_env(timeout=_TIMEOUT_SECONDS, environment=environment)
     except DockerException as error:
         raise FabriclabError(f"the Docker engine does not answer: {error}") from error
     try:
         yield client
     except DockerException as error:
         raise FabriclabError(f"Docker: {getattr(error, 'explanation', None) or error}") from error
+    except RequestException as error:
+        raise FabriclabError(f"the Docker engine stopped answering: {error}") from error
     finally:
         client.close()
 

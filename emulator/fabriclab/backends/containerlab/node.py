@@ -16,7 +16,7 @@ from ..linux import Namespace
 from ..network_state import bridge_ports, clear_network, starting_sysctls, write_sysctls
 from ..node import Node
 
-_DOCKER_EXEC = 'if [ -t 0 ] && [ -t 1 ]; then set -- -t "$@"; fi; exec docker exec -i "$@"'
+_DOCKER_EXEC = 'if [ -t 0 ] && [ -t 1 ]; then set -- -t "$@"; fi; exec docker --context default exec -i "$@"'
 _STARTING_SECONDS = 30.0
 _WATCHFRR_SOCKET, _HIDDEN_SOCKET = "run/frr/watchfrr.vty", "run/frr/watchfrr.paused"
 
@@ -28,6 +28,17 @@ class ContainerNode(Node):
             raise FabriclabError(f"the container {container.name} is {container.status}; see `docker logs`")
         self._id = str(container.id)
         self._first = Path(f"/proc/{container.attrs['State']['Pid']}")
+        # The engine counts processes where it runs. Here, that number may be anyone's.
+        if not (processes.is_running(self._first) and self._id in (self._first / "cgroup").read_text()):
+            raise FabriclabError(
+                f"the container {container.name} has no process here; "
+                "run fabriclab on the Docker engine's own machine, in its PID namespace"
+            )
+        if (self._first / "ns/net").samefile("/proc/self/ns/net"):
+            raise FabriclabError(
+                f"the container {container.name} uses this machine's network, which a fault would change; "
+                "run the lab without --attach"
+            )
         self.network = os.open(self._first / "ns/net", os.O_RDONLY)
 
     @property

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ...model.errors import FabriclabError
 from ..requirement import Requirement
+from .deployment import without_user_options
 from .engine import engine, is_our_image
 
 _OLDEST = (0, 78)  # The first with `privileged: false`.
@@ -50,8 +51,8 @@ def _containerlab() -> Requirement:
     advice = "install containerlab 0.78 or later: https://containerlab.dev/install/"
     if not shutil.which("containerlab"):
         return Requirement("containerlab", "not installed", advice)
-    environment = os.environ | {"CLAB_VERSION_CHECK": "disable"}
-    said = subprocess.run(["containerlab", "version"], capture_output=True, text=True, env=environment, check=False)
+    command = [*without_user_options(), "containerlab", "version"]
+    said = subprocess.run(command, capture_output=True, text=True, check=False)
     if not (version := re.search(r"version: *((\d+)\.(\d+)\S*)", said.stdout)):
         return Requirement("containerlab", "does not tell its version", advice)
     return Requirement("containerlab", version[1], None if (int(version[2]), int(version[3])) >= _OLDEST else advice)
