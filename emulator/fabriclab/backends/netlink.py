@@ -5,6 +5,7 @@ import os
 import socket
 import struct
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, Self
 
 from .linux import open_socket
@@ -26,7 +27,7 @@ _TYPE_MASK = 0x3FFF
 LINK = struct.Struct("=BxHiII")
 IFF_UP = 0x1
 IFLA_ADDRESS, IFLA_IFNAME, IFLA_MTU, IFLA_LINK, IFLA_MASTER, IFLA_LINKINFO, IFLA_NET_NS_FD = 1, 3, 4, 5, 10, 18, 28
-INFO_KIND, _INFO_DATA = 1, 2
+INFO_KIND, INFO_DATA = 1, 2
 
 _HEADER = struct.Struct("=IHHII")
 _ATTRIBUTE = struct.Struct("=HH")
@@ -73,7 +74,7 @@ def nested(kind: int, *members: bytes) -> bytes:
 
 
 def new_device(ifindex: int, kind: str, settings: bytes, kind_settings: bytes) -> Message:
-    info = nested(IFLA_LINKINFO, attribute(INFO_KIND, kind), nested(_INFO_DATA, kind_settings))
+    info = nested(IFLA_LINKINFO, attribute(INFO_KIND, kind), nested(INFO_DATA, kind_settings))
     return Message(NEW_LINK, CREATE | ACKNOWLEDGE, LINK.pack(0, 0, ifindex, 0, 0) + settings + info)
 
 
@@ -87,6 +88,16 @@ def number(value: bytes) -> int:
 
 def text(value: bytes) -> str:
     return value.rstrip(b"\0").decode(errors="replace")
+
+
+@contextmanager
+def if_supported() -> Iterator[None]:
+    """Skips what the kernel was built without. Any other failure must not look like an empty listing."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EPROTONOSUPPORT, errno.EOPNOTSUPP, errno.EINVAL):
+            raise
 
 
 class Netlink:

@@ -89,7 +89,9 @@ def clear_network(network: int, ports: Collection[str]) -> None:
         for address in list(netlink.get_addr()):
             own = address.get("local") or address.get("address")
             if address["index"] not in foreign and not _is_automatic(own):
-                _delete(netlink.addr, index=address["index"], address=own, prefixlen=address["prefixlen"])
+                # With a peer, `address` is the peer's, and IPv4 wants both.
+                ends = {"local": own, "address": address.get("address")}
+                _delete(netlink.addr, index=address["index"], prefixlen=address["prefixlen"], **ends)
         for family in (socket.AF_INET, socket.AF_INET6):
             _clear_routing(netlink, family, foreign)
 
@@ -97,7 +99,7 @@ def clear_network(network: int, ports: Collection[str]) -> None:
 def _clear_routing(netlink: Any, family: int, foreign: Collection[int]) -> None:
     for route in list(netlink.get_routes(family=family)):
         if route["proto"] != _KERNEL and route.get("oif") not in foreign:
-            keys = ("family", "table", "dst", "dst_len", "priority", "proto", "scope", "type")
+            keys = ("family", "table", "dst", "dst_len", "src", "src_len", "tos", "priority", "proto", "scope", "type")
             _delete(netlink.route, **{key: route.get(key) for key in keys if route.get(key) is not None})
     for rule in list(netlink.get_rules(family=family)):
         if rule.get("protocol") != _KERNEL:

@@ -1,13 +1,16 @@
 """Exercises for the kernel observer, on a real kernel. Each runs as a program, in a network namespace of its own."""
 
+import errno
 import os
 import random
+import resource
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+from fabriclab.backends.network_state import clear_network
 from fabriclab.harness.kernel.reading import read_kernel, read_mirror
 from fabriclab.harness.kernel.watch import KernelWatch
 from fabriclab.harness.processes import children
@@ -135,6 +138,45 @@ def reading():
         "a tc filter on p1",
         "firewall rules in the table guard",
     }
+
+
+def filtering():
+    ip("link set lo up", *(line for n in PORTS for line in cable(n)), "link add br0 up type bridge")
+    ip("link set p1 master br0", "link set p2 master br0")
+    subprocess.run(["tc", "qdisc", "add", "dev", "p1", "root", "pfifo", "limit", "10"], check=True)
+    assert read_kernel(NETWORK).state.unmodelled == ()
+    ip("link set p2 type bridge_slave isolated on", "link set br0 type bridge stp_state 1")
+    subprocess.run(["tc", "qdisc", "add", "dev", "p3", "root", "pfifo", "limit", "0"], check=True)
+    assert set(read_kernel(NETWORK).state.unmodelled) == {
+        "the port-isolated veth interface p2",
+        "the spanning-tree bridge interface br0",
+        "packet loss by pfifo on p3",
+    }
+
+
+def short_of_descriptors():
+    ip("link set lo up")
+    whole, outcomes = read_kernel(NETWORK), []
+    for limit in range(NETWORK + 1, NETWORK + 8):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (limit, NETWORK + 8))
+        try:
+            outcomes.append(read_kernel(NETWORK) == whole)
+        except OSError as error:
+            outcomes.append(errno.errorcode[error.errno])
+    assert set(outcomes) == {"EMFILE", True}, outcomes
+
+
+def clearing():
+    ip("link set lo up")
+    clean = read_kernel(NETWORK).state
+    ip(
+        "address add 10.1.0.1 peer 10.1.0.2/32 dev lo",
+        "address add fd01::1 peer fd01::2/128 dev lo",
+        "route add blackhole 10.2.0.0/16 tos 0x10",
+        "route add blackhole fd02::/32 from fd03::/32",
+    )
+    clear_network(NETWORK, [])
+    assert (left := read_kernel(NETWORK).state) == clean, (left.interfaces, left.tables, left.unmodelled)
 
 
 if __name__ == "__main__":

@@ -27,3 +27,15 @@ def test_a_stalled_reader_shows_as_lateness_and_as_an_overflow():
 def test_routes_rules_and_what_is_not_modelled_are_read():
     require(shutil.which("nft"), "nft")
     exercise("reading")
+
+
+def test_bridges_and_queues_that_hold_frames_back_are_not_modelled():
+    exercise("filtering")
+
+
+def test_a_reading_is_whole_or_fails():
+    exercise("short_of_descriptors")
+
+
+def test_a_reboot_forgets_addresses_with_peers_and_selective_routes():
+    exercise("clearing")

@@ -2,9 +2,19 @@
 
 import socket
 import struct
-from contextlib import suppress
 
-from ...backends.netlink import ACKNOWLEDGE, APPEND, CREATE, Message, Netlink, attribute, attributes, nested, text
+from ...backends.netlink import (
+    ACKNOWLEDGE,
+    APPEND,
+    CREATE,
+    Message,
+    Netlink,
+    attribute,
+    attributes,
+    if_supported,
+    nested,
+    text,
+)
 
 NETLINK_NETFILTER = 12
 _SUBSYSTEM = 10
@@ -61,7 +71,7 @@ def pass_packets(kernel: Netlink, interface: str, *, outgoing: bool) -> None:
 def firewall_tables(network: int) -> list[str]:
     """Tables, other than ours, that have a rule or that drop by default."""
     found = []
-    with suppress(OSError), Netlink(network, NETLINK_NETFILTER) as kernel:  # No nftables: no such firewall.
+    with if_supported(), Netlink(network, NETLINK_NETFILTER) as kernel:
         chains = [attributes(chain.body, 4) for chain in kernel.dump(_GET_CHAIN, bytes(4))]
         found += [chain for chain in chains if chain.get(_CHAIN_POLICY) == struct.pack("!I", _DROP)]
         found += [attributes(rule.body, 4) for rule in kernel.dump(_GET_RULE, bytes(4))]

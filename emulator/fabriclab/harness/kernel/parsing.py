@@ -13,6 +13,7 @@ from ...backends.netlink import (
     IFLA_LINKINFO,
     IFLA_MASTER,
     IFLA_MTU,
+    INFO_DATA,
     INFO_KIND,
     LINK,
     attributes,
@@ -30,10 +31,14 @@ _GROUP_MEMBER = struct.Struct("=IBBxx")
 IP_VERSIONS: dict[int, int] = {socket.AF_INET: 4, socket.AF_INET6: 6}
 
 _IFF_RUNNING, _IFF_LOWER_UP = 0x40, 0x10000
-_IFLA_LINK_NETNSID = 37
+_IFLA_LINK_NETNSID, _IFLA_XDP, _XDP_ATTACHED = 37, 43, 2
+_INFO_MASTER_KIND, _INFO_PORT_DATA = 4, 5
+_BRIDGE_FEATURES = {5: "spanning-tree", 7: "VLAN-aware"}
+_BRIDGE_PORT_FEATURES = {33: "port-isolated", 39: "port-locked"}
 _IFA_ADDRESS, _IFA_LOCAL = 1, 2
 _IFA_F_DADFAILED, _IFA_F_TENTATIVE = 0x08, 0x40
-_NHA_ID, _NHA_GROUP, _NHA_OIF, _NHA_GATEWAY, _NHA_ENCAP = 1, 2, 5, 6, 8
+_NHA_ID, _NHA_GROUP, _NHA_OIF, _NHA_GATEWAY, _NHA_ENCAP, _NHA_OP_FLAGS = 1, 2, 5, 6, 8, 14
+_WIDE_WEIGHTS = 1 << 31
 _RTA_DST, _RTA_OIF, _RTA_GATEWAY, _RTA_PRIORITY, RTA_MULTIPATH, _RTA_TABLE = 1, 4, 5, 6, 9, 15
 _RTA_VIA, _RTA_ENCAP, _RTA_NH_ID = 18, 22, 30
 _RTNH_F_DEAD, _RTM_F_CLONED = 0x1, 0x200
@@ -127,7 +132,8 @@ def parse_link(body: bytes) -> Link | None:
     if family != socket.AF_UNSPEC:
         return None
     found = attributes(body, LINK.size)
-    kind = text(attributes(found.get(IFLA_LINKINFO, b"")).get(INFO_KIND, b""))
+    info = attributes(found.get(IFLA_LINKINFO, b""))
+    kind = text(info.get(INFO_KIND, b"")) or ("loopback" if index == 1 else "device")
     if kind == "macsec" and _IFLA_LINK_NETNSID in found:
         kind = ENCRYPTED_PORT
     return Link(
@@ -137,10 +143,25 @@ def parse_link(body: bytes) -> Link | None:
         carrier=bool(flags & _IFF_LOWER_UP),
         running=bool(flags & _IFF_RUNNING),
         mtu=number(found[IFLA_MTU]),
-        kind=kind or ("loopback" if index == 1 else "device"),
+        kind=" ".join((*_filtering(kind, found, info), kind)),
         master=number(found[IFLA_MASTER]) if IFLA_MASTER in found else 0,
         mac=found.get(IFLA_ADDRESS, b""),
     )
+
+
+def _filtering(kind: str, found: dict[int, bytes], info: dict[int, bytes]) -> Iterator[str]:
+    """What makes an interface pass fewer frames than a plain one, and so makes it another kind."""
+    if any(attributes(found.get(_IFLA_XDP, b"")).get(_XDP_ATTACHED, b"")):
+        yield "BPF-filtered"
+    if kind == "bridge":
+        yield from _switched_on(_BRIDGE_FEATURES, info.get(INFO_DATA, b""))
+    if text(info.get(_INFO_MASTER_KIND, b"")) == "bridge":
+        yield from _switched_on(_BRIDGE_PORT_FEATURES, info.get(_INFO_PORT_DATA, b""))
+
+
+def _switched_on(features: dict[int, str], packed: bytes) -> list[str]:
+    settings = attributes(packed)
+    return [name for feature, name in features.items() if any(settings.get(feature, b""))]
 
 
 def parse_address(body: bytes) -> Address | None:
@@ -154,11 +175,14 @@ def parse_address(body: bytes) -> Address | None:
 
 def parse_nexthop(body: bytes) -> tuple[int, NexthopObject]:
     found = attributes(body, NEXTHOP.size)
+    # Before Linux 6.12 a weight has no high byte, and some kernels leave rubbish in its place.
+    scale = 256 if number(found.get(_NHA_OP_FLAGS, bytes(4))) & _WIDE_WEIGHTS else 0
     members = _GROUP_MEMBER.iter_unpack(found.get(_NHA_GROUP, b""))
     hop = None
     if _NHA_OIF in found:
         hop = Hop(number(found[_NHA_OIF]), _address(found.get(_NHA_GATEWAY, b"")), encapsulated=_NHA_ENCAP in found)
-    return number(found[_NHA_ID]), NexthopObject(hop, tuple((id_, (high << 8) + low + 1) for id_, low, high in members))
+    weights = tuple((member, high * scale + low + 1) for member, low, high in members)
+    return number(found[_NHA_ID]), NexthopObject(hop, weights)
 
 
 def parse_route(body: bytes) -> tuple[RouteKey, Route] | None:

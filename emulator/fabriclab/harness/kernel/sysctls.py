@@ -1,5 +1,6 @@
 """The sysctls of a network namespace, by their path under /proc/sys/net."""
 
+import errno
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -7,6 +8,7 @@ from contextlib import suppress
 from ...backends.linux import in_network
 
 _ROOT = "/proc/sys/net/"
+_NOT_SHOWN = (errno.ENOENT, errno.EACCES, errno.EPERM, errno.EIO)  # The last is from a `stable_secret` that is not set.
 _GLOBAL = (
     "ipv4/ip_forward",
     "ipv4/fib_multipath_hash_policy",
@@ -34,12 +36,15 @@ def read_sysctls(network: int, paths: Iterable[str]) -> dict[str, str]:
     values = {}
     with in_network(network):
         for path in paths:
-            with suppress(OSError):
+            try:
                 descriptor = os.open(_ROOT + path, os.O_RDONLY)
                 try:
                     values[path] = os.read(descriptor, 256).decode().strip()
                 finally:
                     os.close(descriptor)
+            except OSError as error:
+                if error.errno not in _NOT_SHOWN:
+                    raise
     return values
 
 

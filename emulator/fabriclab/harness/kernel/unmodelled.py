@@ -6,16 +6,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...backends.linux import in_network
-from ...backends.netlink import Netlink, attributes, text
+from ...backends.netlink import Netlink, attributes, if_supported, text
 from ...model.kernel import ENCRYPTED_PORT
 from .mirror import Mirror
 from .nftables import firewall_tables
 
 _PLAIN_INTERFACES = {"loopback", "veth", "dummy", "bridge", "device", ENCRYPTED_PORT}
 
-_GET_QDISC, _GET_FILTER, _TCA_KIND = 38, 46, 1
+_GET_QDISC, _GET_FILTER, _TCA_KIND, _TCA_OPTIONS = 38, 46, 1, 2
 _TC = struct.Struct("=BxxxiIII")
 _CLSACT_HOOKS = (0xFFFFFFF2, 0xFFFFFFF3)
+_NETEM = struct.Struct("=4xII12x")
+_NETEM_CORRUPT, _NETEM_LOSS_MODEL = 4, 5
 
 _NETLINK_XFRM, _GET_XFRM_POLICY = 6, 21
 
@@ -43,7 +45,7 @@ def _firewalls(network: int) -> Iterator[str]:
     yield from (f"firewall rules in the table {table}" for table in firewall_tables(network))
     for listing in ("ip_tables_names", "ip6_tables_names"):
         tables = []
-        with in_network(network), suppress(OSError):
+        with in_network(network), suppress(FileNotFoundError, PermissionError):
             tables = Path("/proc/thread-self/net", listing).read_text().split()
         yield from (f"the legacy iptables table {table}" for table in tables)
 
@@ -59,16 +61,20 @@ def _traffic_control(network: int, mirror: Mirror) -> Iterator[str]:
             parents = _CLSACT_HOOKS if kind == "clsact" else (handle,)
             if any(kernel.dump(_GET_FILTER, _TC.pack(0, index, 0, parent, 0)) for parent in parents):
                 yield f"a tc filter on {name}"
-            if kind == "netem" and _netem_loses(settings):
-                yield f"packet loss by netem on {name}"
+            if queue_loses(kind, settings.get(_TCA_OPTIONS, b"")):
+                yield f"packet loss by {kind} on {name}"
 
 
-def _netem_loses(settings: dict[int, bytes]) -> bool:
-    _, _, loss = struct.unpack_from("=III", settings[_TCA_KIND + 1])
-    return bool(loss)
+def queue_loses(kind: str, options: bytes) -> bool:
+    """Whether it loses packets even when it is empty."""
+    if kind != "netem":
+        return kind in ("blackhole", "plug") or (kind in ("pfifo", "bfifo") and not any(options))
+    limit, loss = _NETEM.unpack_from(options)
+    further = attributes(options, _NETEM.size)
+    return bool(loss or not limit or _NETEM_LOSS_MODEL in further or any(further.get(_NETEM_CORRUPT, b"")[:4]))
 
 
 def _ipsec(network: int) -> Iterator[str]:
-    with suppress(OSError), Netlink(network, _NETLINK_XFRM) as kernel:
+    with if_supported(), Netlink(network, _NETLINK_XFRM) as kernel:
         if kernel.dump(_GET_XFRM_POLICY, b""):
             yield "an IPsec policy"
