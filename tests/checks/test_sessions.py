@@ -134,6 +134,12 @@ def test_drops_are_not_judged_on_a_lab_whose_history_is_unknown():
     assert_findings(check(StepContext(run, baseline, now)))
 
 
+def test_a_drop_is_reported_in_a_sweep_whose_baseline_is_the_state_just_before():
+    baseline, step = fabric().record(), flapped().record(action=flap("spine2"))
+    run = replace(recording(fabric().intent(), baseline, step), reference_baseline=True)
+    assert_findings(check(StepContext(run, baseline, step)), ("warning neighbor-flapped", "leaf:spine1"))
+
+
 def test_the_drops_of_an_earlier_scenario_are_not_blamed_on_the_next():
     baseline, first, second = fabric().record(), flapped().record(action=flap("spine1")), flapped().record()
     scenarios = (ScenarioRecord("first", (first,)), ScenarioRecord("second", (second,)))

@@ -35,8 +35,8 @@ def dropped_unasked(context: StepContext) -> list[Session]:
 def _record_before(context: StepContext) -> StepRecord | None:
     """FRR's counters run on from one scenario into the next, so the baseline's will not always do."""
     recording = context.recording
-    if recording.reference_baseline:
-        return None  # what was done to the lab since is not recorded
+    if recording.reference_baseline and context.record.step.action is None:
+        return None  # A deployed lab is checked as it stands, and what was done to it is not recorded.
     if context.previous is not recording.baseline:
         return context.previous
     records = [recording.baseline, *(record for scenario in recording.scenarios for record in scenario.steps)]
