@@ -12,7 +12,7 @@ import shlex
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .analysis.forwarding.trace import trace
 from .backends.base import BackendOptions
@@ -22,8 +22,9 @@ from .labfile.load import command_step, load_lab
 from .model import lab as model
 from .model.errors import FabriclabError, InputError
 from .model.result import Convergence, Finding, Loss, Severity, Status, StepResult, Trace, TracedPath, worst
-from .model.scenario import Step
+from .model.scenario import Apply, Step
 from .model.targets import require_known
+from .model.topology import NodeFile
 from .reports.text import finding_text, step_titles
 
 __all__ = [
@@ -75,6 +76,7 @@ class Lab:
 
     def __init__(self, lab: model.Lab, runner: Runner) -> None:
         self._lab, self._runner = lab, runner
+        self._applied: dict[str, NodeFile] = {}
 
     @property
     def baseline(self) -> Outcome:
@@ -117,7 +119,10 @@ class Lab:
 
     def check(self, *expectations: Mapping[str, object]) -> Outcome:
         """Check the lab as it is now, also against expectations written as in a lab file."""
-        return self._step(name="check", expect=expectations) if expectations else self._perform(Step("check"))
+        step = self._read(name="check", expect=expectations) if expectations else Step("check")
+        now, start = self._runner.latest.snapshot, self._runner.recording.baseline.snapshot
+        standing = self._lab.expectations_under(now.conditions, start.conditions)
+        return self._perform(replace(step, expectations=standing + step.expectations))
 
     def trace(self, node: str, address: str) -> Trace:
         """Where traffic goes, as of the latest step."""
@@ -129,11 +134,18 @@ class Lab:
         return self._runner.live.run(node, command)
 
     def _step(self, **keys: object) -> Outcome:
-        return self._perform(command_step(self._lab, json.loads(_as_json(keys))))
+        return self._perform(self._read(**keys))
+
+    def _read(self, **keys: object) -> Step:
+        reconfigured = self._runner.latest.snapshot.conditions.reconfigured
+        in_force = {node: config for node, config in self._applied.items() if node in reconfigured}
+        return command_step(self._lab, json.loads(_as_json(keys)), in_force)
 
     def _perform(self, step: Step) -> Outcome:
-        previous = self._runner.latest
-        return _outcome(step.name, judge_step(self._runner.recording, previous, self._runner.perform(step)))
+        previous, record = self._runner.latest, self._runner.perform(step)
+        if isinstance(step.action, Apply):
+            self._applied |= step.action.configs
+        return _outcome(step.name, judge_step(self._runner.recording, previous, record))
 
 
 @contextmanager
@@ -155,7 +167,7 @@ def start(
 
 def _as_json(value: object) -> str:
     """Tuples become lists, and paths and addresses text, as a lab file would have them."""
-    return json.dumps(value, default=str)
+    return json.dumps(value, default=str, ensure_ascii=False)  # YAML does not read JSON's surrogate pairs.
 
 
 def _outcome(name: str, *steps: StepResult) -> Outcome:

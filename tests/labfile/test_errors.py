@@ -93,6 +93,8 @@ FABRICS = [
     (f"fabric: {{kind: bag, buildings: [{'{}, ' * 65}]}}", "buildings: expected a list of at most 64"),
     (f"fabric: {{kind: bag, long_haul: {{links: [{'1G, ' * 65}]}}}}", "links: expected a list of at most 64"),
     ("fabric: {kind: leaf-spine, leaves: 200, spines: 100}", "20,000 links, and at most 16,384 can run"),
+    ("fabric: {kind: leaf-spine, front_end: {routers: 33}}", "routers: should be less than or equal to 32"),
+    ("fabric: {kind: bag, regions: [1, '1']}", "a region is listed twice"),
     ("fabric: {leaves: 2}", "the key 'kind' is missing"),
     ("fabric:\n  kind: leaf-spine\n  spines: 2\n  leafs: 2", "did you mean 'leaves'?"),
     ("fabric: {kind: bag}\ntopology: sample.clab.yml", "not both"),

@@ -158,6 +158,15 @@ def test_names_that_look_like_other_things(tmp_path):
     assert (intent.domains, intent.fabric.nodes["007"].role) == ({"on": ("no", "007", "12")}, "1.10")
 
 
+def test_regions_may_have_numbers_for_names(tmp_path):
+    lab = load_text(tmp_path, "", "fabric={kind: bag, regions: [1, 007]}", head=FABRIC_HEAD)
+    assert {node.region for node in lab.intent.fabric.nodes.values()} == {"1", "007"}
+
+
+def test_a_step_with_a_blank_name_is_named_by_its_action(tmp_path):
+    assert steps_of(tmp_path, "{drain: node spine1, name: ' '}")[0].name == "drain node spine1"
+
+
 def test_a_section_whose_entries_are_commented_out_is_empty(tmp_path):
     assert load_text(tmp_path, "scenarios:\n#  a:\nexpect:\n") == load_text(tmp_path, "")
 

@@ -48,6 +48,18 @@ def test_scenarios_are_run_by_name_and_the_message_names_the_step(fabriclab):
         lab.run("sund")
 
 
+def test_actions_are_held_to_the_lab_file_and_appended_lines_add_up(fabriclab):
+    expect = [{"no_route": {"at": "spine1", "prefix": "192.0.2.0/24"}}]
+    lab = fabriclab("leaf-spine", SMALL | {"expect": expect, "budget": {"routes": 0}, "description": "\N{ROCKET}"})
+    first = lab.apply({"spine1": {"append": "ip route 192.0.2.0/24 blackhole"}})
+    assert [finding.code for finding in first.findings] == ["over-budget"]
+    assert lab.apply({"spine1": {"append": "ip route 198.51.100.0/24 blackhole"}}, budget={"routes": 1})
+    assert [finding.code for finding in lab.check().findings] == ["expected-no-route"]
+    lab.restore()
+    assert lab.apply({"spine1": {"append": "ip route 203.0.113.0/24 blackhole"}}, budget={"routes": 1})
+    assert lab.check()
+
+
 def test_the_fixture_fails_a_test_whose_baseline_is_broken(fabriclab):
     expect = [{"unreachable": {"from": "leaf1", "to": "leaf2"}}]
     with pytest.raises(AssertionError, match="baseline: failed"):

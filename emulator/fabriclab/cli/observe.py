@@ -22,9 +22,8 @@ def check(
 
     with attached(lab, name) as live:
         running, recording, record = live.lab(), live.recording(), look(live)
-        # The baseline's expectations describe the lab without faults, whatever configs it has been given.
-        if replace(record.snapshot.conditions, reconfigured=()) == recording.baseline.snapshot.conditions:
-            record = replace(record, step=replace(record.step, expectations=running.expectations))
+        expected = running.expectations_under(record.snapshot.conditions, recording.baseline.snapshot.conditions)
+        record = replace(record, step=replace(record.step, expectations=expected))
         with Witness(live, recording) as witness:
             current = ScenarioRecord(record.step.name, (witness.probe(record),))
     recording = replace(recording, scenarios=(current,), reference_baseline=True, inputs=input_digests(running))

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from ..model.errors import InputError
 from .diff import conclude_diff
 from .options import (
     AttachOption,
@@ -36,6 +37,8 @@ def run(
     out: OutOption = None,
 ) -> None:
     """Deploy a lab, check its baseline, run each scenario, report, and destroy it."""
+    if name and not keep:
+        raise InputError("--name names a lab that stays up; add --keep")
     say = progress()
     from ..harness.client import start_supervisor_early
 

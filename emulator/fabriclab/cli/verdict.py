@@ -14,7 +14,7 @@ from .output import console, print_json, tell
 if TYPE_CHECKING:
     from ..model.diff import Diff
     from ..model.recording import Recording
-    from ..model.result import RunResult, Status
+    from ..model.result import RunResult
     from ..model.sweep import SweepResult
 
 Result = TypeVar("Result", "RunResult", "SweepResult", "Diff")
@@ -53,10 +53,4 @@ def finish(
             print_json(document(result))
         else:
             console().print(view(result))
-    exit_on(status)
-
-
-def exit_on(status: "Status") -> NoReturn:
-    from ..model.result import Status
-
     raise typer.Exit({Status.PASSED: 0, Status.FAILED: 1}.get(status, 2))

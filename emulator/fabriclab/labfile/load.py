@@ -3,7 +3,7 @@
 The renderer is imported only where a lab needs it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from ..model.design import Design
 from ..model.errors import InputError, Location
 from ..model.lab import Lab
 from ..model.scenario import Step
+from ..model.topology import NodeFile
 from .assembly import lab_around, lab_at_path
 from .containerlab.reader import read_topology
 from .document import Place
@@ -51,10 +52,14 @@ def load_design(reference: str, overrides: Sequence[str] = ()) -> Design:
     return design_with_domains(source)
 
 
-def command_step(lab: Lab, step: dict[str, object]) -> Step:
-    """A command's action, given as the mapping that a scenario's step would be. Paths are from the current folder."""
+def command_step(lab: Lab, step: dict[str, object], applied: Mapping[str, NodeFile] | None = None) -> Step:
+    """A command's action, given as the mapping that a scenario's step would be. Paths are from the current folder.
+
+    `applied` has the configs that earlier steps put in force, which this one may append to.
+    """
+    stage = Stage(lab.topology, lab.intent, DiskFolder(Path()))
     try:
-        return read_step(Place(step, Location("")), Stage(lab.topology, lab.intent, DiskFolder(Path())))
+        return read_step(Place(step, Location("")), stage, lab.budget, applied or {})
     except InputError as error:
         raise InputError(error.cause, error.location if error.location != Location("") else None) from error
 

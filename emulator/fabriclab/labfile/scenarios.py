@@ -1,5 +1,6 @@
 """From a lab file's scenarios to the model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ..model.expectation import Budget
@@ -42,9 +43,11 @@ def read_scenarios(file: LabFile, stage: Stage, place: Place) -> tuple[Scenario,
     return tuple(scenarios)
 
 
-def read_step(place: Place, stage: Stage) -> Step:
+def read_step(place: Place, stage: Stage, budget: Budget, applied: Mapping[str, NodeFile]) -> Step:
     """A step by itself. It may withdraw anything, since what was announced before it is not known here."""
-    return _StepReader(stage, Budget(), follows_routes=False).step(validate(StepSection, place), place)
+    reader = _StepReader(stage, budget, follows_routes=False)
+    reader.configs.update(applied)
+    return reader.step(validate(StepSection, place), place)
 
 
 class _StepReader:
@@ -57,7 +60,7 @@ class _StepReader:
         self._return_to_start()
 
     def _return_to_start(self) -> None:
-        self._configs: dict[str, NodeFile] = {}
+        self.configs: dict[str, NodeFile] = {}
         self._announced = [(route.injector, route.prefix) for route in self._stage.intent.announcements]
 
     def step(self, section: StepSection, place: Place) -> Step:
@@ -67,7 +70,7 @@ class _StepReader:
         if action is None and given(section.budget):
             raise (place / "budget").error("a step that only looks has nothing to measure; move this to an action")
         return Step(
-            " ".join((section.name or _describe(action)).split()),
+            " ".join((section.name or "").split()) or _describe(action),
             action,
             read_expectations(section.expect, self._stage.intent, place / "expect"),
             replace(self._budget, **given(section.budget)) if action else Budget(),
@@ -87,7 +90,7 @@ class _StepReader:
             return self._withdraw(section.withdraw, place / "withdraw")
         if section.apply is not None:
             configs = {name: self._config(name, new, place / "apply" / name) for name, new in section.apply.items()}
-            self._configs |= configs
+            self.configs |= configs
             return Apply(configs)
         return read_fault(section, self._stage.intent, place)
 
@@ -117,7 +120,7 @@ class _StepReader:
             with place.blamed():
                 new = cleaned(self._stage.folder.read(change))
             return with_injector_lines(new, first, self._stage.topology) if first else new
-        config = self._configs.get(router) or first
+        config = self.configs.get(router) or first
         if config is None:
             raise place.error(f"{router} has no frr.conf to append to; give the path of a whole one")
         return appended(config, change.append.encode())

@@ -11,6 +11,7 @@ from ..model.intent import Endpoint, Intent
 from ..model.traffic import Demand, Hashing, LoadLimits, Rack, Traffic
 from .document import Place
 from .folders import Folder
+from .intent_reader import given
 from .sections.lab import LabFile
 from .sections.traffic import DemandSection, LoadSection, RackSection
 from .sheets.matrix import matrix_text, read_matrix
@@ -41,7 +42,7 @@ def with_traffic(intent: Intent, file: LabFile, folder: Folder, place: Place) ->
     for name, rack in section.racks.items():
         with place.below("traffic", "racks", name).blamed():
             for endpoint in groups.members([name]):
-                racks[endpoint] = replace(racks.get(endpoint, Rack()), **_set(rack))
+                racks[endpoint] = replace(racks.get(endpoint, Rack()), **given(rack))
     groups = Groups(replace(intent, traffic=Traffic(racks=racks)), endpoints)
     demands = tuple(
         _demand(name, each, groups, folder, place.below("traffic", "demands", name))
@@ -83,7 +84,3 @@ def _demand(name: str, section: DemandSection, groups: Groups, folder: Folder, p
     with place.blamed():
         senders(demand, groups)
     return demand
-
-
-def _set(section: RackSection) -> dict[str, Any]:
-    return {key: getattr(section, key) for key in section.model_fields_set}

@@ -1,10 +1,10 @@
 """A lab that is ready to run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .expectation import Budget, Expectation
 from .intent import Intent
-from .recording import Problem
+from .recording import Conditions, Problem
 from .scenario import Drain, Fail, Scenario
 from .topology import Topology
 
@@ -25,4 +25,8 @@ class Lab:
     """What the reader left out, such as a node without links."""
     description: str = ""
     budget: Budget = Budget()
-    """For steps that no scenario lists, such as those of a sweep or a rollout."""
+    """For steps that no scenario lists, such as those of a command, a sweep or a rollout."""
+
+    def expectations_under(self, now: Conditions, start: Conditions) -> tuple[Expectation, ...]:
+        """The baseline's describe the lab without further faults, whatever configs it has been given."""
+        return self.expectations if replace(now, reconfigured=()) == start else ()

@@ -8,7 +8,6 @@ from ipaddress import ip_network
 from ..model.result import Convergence, Finding, Loss, RunResult, ScenarioResult, Severity, StepResult
 from ..model.wording import counted, coverage, listed, percent
 
-BASELINE = "baseline"
 _FORESEEN = ("neighbor-down-by-fault", "partition", "traffic-cut-off")
 
 

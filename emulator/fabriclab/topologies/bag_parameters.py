@@ -69,10 +69,10 @@ class Region(Section):
 
 
 def _regions_by_name(value: Any) -> Any:
-    if isinstance(value, list) and all(isinstance(name, str) for name in value):
-        if len(set(value)) < len(value):
+    if isinstance(value, list) and all(isinstance(name, str | int) for name in value):
+        if len(set(map(str, value))) < len(value):
             raise ValueError("a region is listed twice")
-        return {name: {} for name in value}
+        return {str(name): {} for name in value}
     if isinstance(value, dict):
         return {name: {} if region is None else region for name, region in value.items()}
     return value

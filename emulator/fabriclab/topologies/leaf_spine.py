@@ -1,7 +1,9 @@
 """Two tiers: every leaf meets every spine. Storage and a front-end boundary can sit beside the GPU leaves."""
 
 from itertools import product
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from ..model.design import Design
 from ..model.schema import Section, Speed
@@ -11,6 +13,8 @@ from .family import Family
 from .parameters import Count, FabricParameters
 from .pod import Racks, Site, fill_racks
 from .size import Size
+
+MAX_FRONT_END_ROUTERS = 32  # Each makes an isolated pair with every leaf.
 
 
 class Storage(Section):
@@ -22,7 +26,7 @@ class Storage(Section):
 
 
 class FrontEnd(Section):
-    routers: Count = 1
+    routers: Annotated[Count, Field(le=MAX_FRONT_END_ROUTERS)] = 1
     uplinks: Bundle = (100 * GIGABIT,)
     """The links between each boundary router and each spine."""
 
