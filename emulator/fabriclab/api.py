@@ -131,7 +131,7 @@ class Lab:
     def exec(self, node: str, command: Sequence[str]) -> subprocess.CompletedProcess[str]:
         if isinstance(command, str):
             raise InputError(f"give the command as a list of words, such as {shlex.split(command)}")
-        return self._runner.live.run(node, command)
+        return self._runner.live.run(node, list(map(str, command)))
 
     def _step(self, **keys: object) -> Outcome:
         return self._perform(self._read(**keys))

@@ -81,6 +81,7 @@ def test_a_budget_never_passes_on_what_was_not_seen():
     ("budget", "waited_ms", "code"),
     [
         (Budget(convergence_ms=50), 60, "unmeasured"),
+        (Budget(convergence_ms=1), 60, "unmeasured"),
         (Budget(convergence_ms=50), 40, "over-budget"),
         (Budget(loss_ms=0), 500, "over-budget"),
         (Budget(routes=1), 500, "over-budget"),

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -44,6 +45,14 @@ def test_two_stored_runs_and_their_folder_rebuilt(tmp_path):
     reports["summary.md"].write_text("mine")
     done = fabriclab("report", "out", status=1)
     assert "edited by someone else" in done.stderr and "1 regression" in done.stdout
+
+
+def test_a_baseline_file_is_written_through_a_link_and_never_over_a_script():
+    Path("update.sh").write_text("fabriclab baseline lab.yml real.baseline\n")
+    assert "left alone" in fabriclab("baseline", "old", "update.sh", status=2).stderr
+    Path("link.baseline").symlink_to("real.baseline")
+    fabriclab("baseline", "old", "link.baseline")
+    assert Path("link.baseline").is_symlink() and Path("real.baseline").read_text().endswith("\nend\n")
 
 
 def test_a_baseline_file_is_written_and_compared():

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from fabriclab.checks.judge import judge
+from fabriclab.cli.output import show, tell
+from fabriclab.reports.markdown import escaped
 from fabriclab.reports.stored_run import store_run
 from tests.builders import clos, recording
 from tests.live.cli import COMMAND
@@ -52,3 +54,10 @@ def test_a_reader_that_leaves_early_does_not_change_the_verdict(tmp_path):
 def test_an_error_that_cannot_be_shown_is_still_no_failed_check(tmp_path):
     with Path("/dev/full").open("w") as full:
         assert report(tmp_path, stderr=full).returncode == 2
+
+
+def test_an_escape_sequence_in_users_text_steers_no_terminal(capsys):
+    show(text := "a\x1b[2Jb")
+    tell(text)
+    assert capsys.readouterr() == ("a\ufffd[2Jb\n",) * 2
+    assert escaped(text) == "a\ufffd&#91;2Jb"

@@ -1,4 +1,4 @@
-# Every later release must open this file, and the recording beside it.
+# Every later release must open this file, and what is stored beside it.
 version: 1
 name: kept
 description: A generated lab with weights, an injector, traffic, a fault, a drain and a mistake.

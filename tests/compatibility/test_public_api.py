@@ -6,7 +6,12 @@ import re
 from enum import Enum
 from pathlib import Path
 
+import pytest
+
 from fabriclab import api, pytest_plugin
+from fabriclab.render.peering import Group, Neighbor
+from fabriclab.render.router import RouterView
+from fabriclab.resources import POLICIES
 
 PROMISED = Path(__file__).with_name("public-api.txt").read_text().splitlines()
 MANUAL = Path(__file__).parents[2] / "docs/python.md"
@@ -43,6 +48,27 @@ def interface():
 
 def test_the_interface_is_the_one_that_was_promised():
     assert list(interface()) == PROMISED
+
+
+@pytest.mark.parametrize(
+    ("kind", "names"),
+    [
+        (
+            RouterView,
+            "name role asn router_id state region pod originates neighbors transit reflects scope blocks echoes "
+            "controlled has_injector isolated_from added loopbacks capacity groups relations",
+        ),
+        (Neighbor, "interface node group"),
+        (Group, "direction speed long_haul summarised relation name restates_bandwidth"),
+    ],
+)
+def test_users_templates_keep_what_they_are_told_about_a_router(kind, names):
+    assert not set(names.split()) - {*dir(kind), *(field.name for field in dataclasses.fields(kind))}
+
+
+def test_users_templates_keep_their_names():
+    names = "aggregation bandwidth bfd bgp communities controller daemons exabgp.conf filters frr.conf injector"
+    assert not {*names.split(), "isolation", "preference"} - {path.stem for path in POLICIES.glob("*.j2")}
 
 
 def test_the_manual_names_all_of_it():

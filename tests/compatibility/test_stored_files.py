@@ -35,6 +35,22 @@ def test_the_stored_run_is_judged_as_it_was(tmp_path):
     assert (tmp_path / "report.html").exists()
 
 
+def test_the_baseline_file_still_describes_the_stored_run(tmp_path):
+    shutil.copy(HERE / RECORDING, tmp_path)
+    assert document("diff", HERE / "lab.baseline", tmp_path)["causes"] == []
+
+
+def test_the_stored_sweep_is_judged_as_it_was(tmp_path):
+    scenarios = document("report", HERE / "sweep", "--out", tmp_path)["scenarios"]
+    assert [each["status"] for each in scenarios] == ["passed"] * 9
+
+
+def test_the_stored_diff_is_judged_as_it_was(tmp_path):
+    (cause,) = document("report", HERE / "diff", "--out", tmp_path, status=1)["causes"]
+    assert (cause["nodes"], cause["rating"]) == (["spine2"], "regression")
+    assert [change["kind"] for change in cause["changes"]] == ["unreachable", "failure", "leaked"]
+
+
 def facts(value, place=()):
     if isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):

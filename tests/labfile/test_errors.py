@@ -141,6 +141,7 @@ def test_a_renderer_s_complaint_gets_the_line_of_its_setting(tmp_path):
         ("policy={aggregation: {mode: statik}}", "did you mean 'static'?"),
         ("fabric.leaves=many", "expected a whole number"),
         ("fabric.leaves", "write --set dotted.key=value"),
+        ("budget.loss=", "the value is missing"),
         ("fabric.leaves.count=3", "single value"),
         ("fabric.leaves=[3", "not valid YAML"),
         ("start.1.drain=node leaf1", "not a position in a list of 1"),
@@ -165,6 +166,12 @@ def test_a_wrong_override_is_blamed_and_not_the_file(tmp_path, override, words):
 def test_unreadable_files(tmp_path, content, words):
     write(tmp_path, {"lab.yml": content})
     assert words in str(refusal(load_lab, str(tmp_path / "lab.yml")))
+
+
+def test_appended_lines_that_add_up_without_end_are_refused(tmp_path):
+    steps = ["{apply: {leaf1: {append: '! " + "x" * 2000 + "'}}}"] * 300
+    error = refusal(load_text, tmp_path, f"scenarios: {{long: {{steps: [{', '.join(steps)}]}}}}", head=FABRIC_HEAD)
+    assert "more than the limit of 64 MiB of configs" in error.cause
 
 
 @pytest.mark.parametrize(

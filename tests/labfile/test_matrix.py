@@ -26,6 +26,8 @@ def read(text):
         "# by hand\nsrc\tdst\trate\neast\twest\t1T\neast\twest\t200G\nwest\teast\t2.5E+00 G\n007\teast\t0\nAs of May\n",
         "All rates in Gbps\n,east,west,Total\neast,x,1200,1200\nwest,2.5,-,2.5\nTotal,2.5,1200,\n",
         ";from \\ to (Gbps);east;west\n;east;;1\u00a0200\n;west;2,50;\n",
+        "400 Gbps fabric (Mbps)\nid,from,to,rate\n#1,east,west,1200000\n#2,west,east,2500\n",
+        '"a\nnote";from;to;rate\n"big,\n19"" too";east;west;1.2T\n;west;east;2.5G\n',
         "to \\ from,east,west\neast,,2.5G\nwest,1.2T\n",
     ],
 )
@@ -56,6 +58,13 @@ def test_a_name_of_digits_stays_a_name():
         (",west,West\neast,1G,1G", "m.csv:1: two columns are headed 'west'"),
         ("," * 2000, "m.csv:1: this row has more than the limit"),
         pytest.param("\n" * 250_001, "m.csv: this sheet has more than the limit of 250,000 lines", id="lines"),
+        (
+            'from,to,rate,note\neast,west,1G,"19 inch\nwest,east,9G,big\n',
+            "m.csv:2: a quote in this row is never",
+        ),
+        ('from,to,rate,note\neast,west,1G,"19 inch\nwest,east,9G,"big"\n', "m.csv:2: a quote in this row is never"),
+        ("In Gbps\nfrom,to,rate (TB/day)\neast,west,4", "m.csv:3: .* has no unit"),
+        ("In Gbps\nfrom,to,rate,unit\neast,west,4,Tbps", "m.csv:3: .* has no unit"),
         ("from,to,rate\n", "holds no traffic"),
         ("", "m.csv:1: this is not a traffic matrix"),
         ("from,to,rate".encode("utf-16"), "save the file as UTF-8"),

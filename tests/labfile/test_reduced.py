@@ -56,10 +56,13 @@ def step(text):
         ("policy: {states: {east-pod2: drained}}", "policy.states: this applies to east-pod2-leaf1"),
         ("policy: {templates: own}", "policy.templates: this applies to east-pod1-leaf3"),
         ("policy: {add: {east-bag1: interface eth3}}", "east-bag1:eth3, which the reduced lab has merged"),
+        ("policy: {add: {bag: route-map ACROSS-AGG-LONG-800G-OUT deny 1}}", "ACROSS-AGG-LONG-800G is named after a"),
+        ("policy: {templates: named}", "the peer group DOWN-400G is named after a speed"),
+        (step("apply: {east-bag1: {append: route-map DOWN-1.6T-OUT deny 1}}"), "DOWN-1.6T is named after a speed"),
     ],
 )
 def test_what_a_stand_in_cannot_show_is_refused(tmp_path, body, cause):
-    write(tmp_path, {"own/leaf/preference.j2": ""})
+    write(tmp_path, {"own/leaf/preference.j2": "", "named/bag/preference.j2": "route-map DOWN-400G-OUT deny 1"})
     error = refusal(load_text, tmp_path, body, head=REGIONS)
     assert cause in error.cause
     assert error.location.line == 4 + len(body.splitlines())

@@ -39,6 +39,7 @@ def _doubling(levels):
     ("text", "line", "words"),
     [
         ("a: 1\nb: 2\na: 3", 3, "duplicate key 'a'; it is also on line 1"),
+        ("<<: {a: 1}\n<<: {a: 2}", 2, "duplicate key '<<'"),
         ("a:\n\tb: 1", 2, "indent with spaces"),
         ("a: [1, 2\nb: 3", 2, "from line 1"),
         ("a: 1\n---\nb: 2", 3, "second YAML document"),

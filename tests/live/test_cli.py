@@ -87,7 +87,8 @@ def test_exabgp_changes_and_withdraws_a_route_and_survives_its_link(lab):
 def test_an_exabgp_that_dies_unasked_is_reported_with_its_log(lab):
     fabriclab("exec", lab, "wan", "--", "sh", "-c", "kill -KILL $(cat /run/exabgp.pid)")
     (current,) = invoke("check", lab, status=1)["scenarios"]
-    invoke("fail", lab, "node", "wan")
+    for words in (["trace", lab, "leaf1", "203.0.113.9"], ["fail", lab, "node", "wan"]):
+        assert "on wan, exabgp died" in fabriclab(*words, status=2).stderr
     (death,) = checks_of(current)["observation"]["findings"]
     assert (death["code"], death["nodes"]) == ("daemon-died", ["wan"])
     assert death["cause"].startswith("exabgp died\n") and "connected to" in death["cause"]

@@ -1,5 +1,6 @@
 """What holds for any fabric that the built-in families can make."""
 
+import json
 from collections import defaultdict
 from ipaddress import ip_address, ip_network
 from itertools import pairwise
@@ -8,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fabriclab.model.errors import SettingError
+from fabriclab.labfile.load import load_design
+from fabriclab.model.errors import InputError
 from fabriclab.topologies.size import Size
 from tests.designs import design_of, neighbours, parameters_of
 
@@ -137,5 +139,5 @@ def assert_summaries_cover_only_their_own(design):
     ],
 )
 def test_too_large_a_fabric_is_refused_before_it_is_built(kind, keys, message):
-    with pytest.raises(SettingError, match=message):
-        design_of(kind, **keys)
+    with pytest.raises(InputError, match=message):
+        load_design("leaf-spine", [f"fabric={json.dumps({'kind': kind, **keys})}"])

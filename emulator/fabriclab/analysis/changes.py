@@ -16,7 +16,7 @@ def changed_configs(running: Lab, now: Snapshot, wanted: Lab) -> Step:
         if (state := now.nodes.get(name)) is None
         or (state.router and config.content.decode(errors="replace") != state.router.config)
     }
-    return Step("apply " + (" ".join(configs) or "(nothing differs)"), Apply(configs))
+    return Step("apply " + (" ".join(configs) or "(nothing differs)"), Apply(configs), budget=running.budget)
 
 
 def frr_configs(topology: Topology) -> dict[str, NodeFile]:

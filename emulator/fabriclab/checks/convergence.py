@@ -71,7 +71,8 @@ def _doubt(context: StepContext, measures: Convergence, excess_ms: float, limit:
         return f"events were stamped up to {_amount('_ms', measures.lateness_ms)} late"
     waited_ms = context.record.transition.waited_ms if context.record.transition else 0.0
     waited = f"routers waited {waited_ms:,.0f} ms for a processor"
-    if limit and excess_ms <= measures.lateness_ms + waited_ms:
+    # A change passes through a chain of daemons, so where waits matter at all, they add up to more than was counted.
+    if limit and excess_ms < inf and (measures.starved_ms or excess_ms <= measures.lateness_ms + waited_ms):
         return waited
     return f"{waited}, and a session dropped unasked" if measures.starved_ms and dropped_unasked(context) else None
 

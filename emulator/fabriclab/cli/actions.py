@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..model.errors import InputError
-from .deployed import attached, look, require_settled
+from .deployed import attached, look, require_sound
 from .options import Format, FormatOption, LabArgument, NameOption, SetOption, TargetArgument
-from .output import console, print_json
+from .output import print_json, show
 
 if TYPE_CHECKING:
     from ..model.lab import Lab
@@ -144,5 +144,5 @@ def _act(lab: str, name: str | None, format: Format, step_for: Callable[["Lab", 
     if format is Format.JSON:
         print_json({"lab": recording.lab, **step_document(result)})
     else:
-        console().print(step_view(result))
-    require_settled(record)
+        show(step_view(result))
+    require_sound(record.unsettled, record.snapshot.deaths)

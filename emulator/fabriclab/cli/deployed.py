@@ -1,5 +1,6 @@
 """The life of a lab that stays up: `deploy`, `inspect`, `exec` and `destroy`."""
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -16,7 +17,7 @@ from .options import (
     NameOption,
     SetOption,
 )
-from .output import console, print_json, progress
+from .output import print_json, progress, show
 
 if TYPE_CHECKING:
     from ..harness.client import LiveLab
@@ -42,9 +43,11 @@ def look(live: "LiveLab") -> "StepRecord":
     return live.perform(Step("current"))
 
 
-def require_settled(record: "StepRecord | Inventory") -> None:
-    if record.unsettled:
-        raise FabriclabError("\n  ".join(["the lab is up, but did not settle before its deadline:", *record.unsettled]))
+def require_sound(unsettled: Sequence[str], deaths: Mapping[str, str]) -> None:
+    if unsettled:
+        raise FabriclabError("\n  ".join(["the lab is up, but did not settle before its deadline:", *unsettled]))
+    if deaths:
+        raise FabriclabError("\n".join(["the lab is up, but", *(f"on {node}, {log}" for node, log in deaths.items())]))
 
 
 def deploy(
@@ -70,9 +73,7 @@ def deploy(
     with LiveLab.start(loaded, BackendOptions(backend, frr, attach), deploy_as=name, progress=say) as live:
         inventory = live.inventory()
     _show_nodes(name, inventory, format)
-    require_settled(inventory)
-    if deaths := inventory.deaths:
-        raise FabriclabError("\n".join(["the lab is up, but", *(f"on {node}, {log}" for node, log in deaths.items())]))
+    require_sound(inventory.unsettled, inventory.deaths)
 
 
 def inspect(
@@ -114,7 +115,7 @@ def _show_nodes(name: str, inventory: "Inventory", format: Format) -> None:
     if format is Format.JSON:
         print_json({"lab": name, **inventory_document(inventory)})
     else:
-        console().print(inventory_view(inventory))
+        show(inventory_view(inventory))
 
 
 def _show_labs(format: Format) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from .options import BackendName, BackendOption, Format, FormatOption, FrrOption
-from .output import console, print_json
+from .output import print_json, show
 
 if TYPE_CHECKING:
     from ..backends.requirement import Requirement
@@ -46,4 +46,4 @@ def _print_table(requirements: list["Requirement"]) -> None:
     table = Table.grid(padding=(0, 2))
     for each in requirements:
         table.add_row(marks[_status(each)], each.name, each.found + (f"\ntry: {each.advice}" if each.advice else ""))
-    console().print(table)
+    show(table)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from .options import Format, FormatOption, LabArgument, SetOption
-from .output import console, print_json
+from .output import print_json, show
 
 
 def generate(
@@ -40,7 +40,7 @@ def labs(format: FormatOption = Format.TABLE) -> None:
     table = plain_table("Lab", "What it is")
     for row in bundled.items():
         table.add_row(*row)
-    console().print(table)
+    show(table)
 
 
 def schema() -> None:

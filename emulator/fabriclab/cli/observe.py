@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from .deployed import attached, look, require_settled
+from .deployed import attached, look, require_sound
 from .options import Format, FormatOption, LabArgument, NameOption, OutOption
-from .output import console, print_json, progress
+from .output import print_json, progress, show
 from .verdict import conclude
 
 
@@ -47,8 +47,8 @@ def trace(
     if format is Format.JSON:
         print_json(asdict(traced))
     else:
-        console().print(trace_view(traced))
-    require_settled(record)
+        show(trace_view(traced))
+    require_sound(record.unsettled, record.snapshot.deaths)
 
 
 def capture(

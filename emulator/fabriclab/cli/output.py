@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, TextIO
 
 from .. import FORMAT_VERSION
 from ..model.errors import FabriclabError
+from ..model.printable import printable
 
 if TYPE_CHECKING:
-    from rich.console import Console
+    from rich.console import RenderableType
 
 _PIPED_WIDTH = 160
 
@@ -25,12 +26,14 @@ class _Piped(io.StringIO):
         return len(text)
 
 
-def console() -> "Console":
-    """Standard output. Markup is off, so that users' text stays text."""
+def show(view: "RenderableType") -> None:
+    """On standard output. Markup is off, so that users' text stays text."""
     from rich.console import Console
+    from rich.segment import Segments
 
     file, width = (None, None) if sys.stdout.isatty() else (_Piped(), _PIPED_WIDTH)
-    return Console(file=file, width=width, markup=False, emoji=False, highlight=False)
+    console = Console(file=file, width=width, markup=False, emoji=False, highlight=False)
+    console.print(Segments(segment._replace(text=printable(segment.text)) for segment in console.render(view)))
 
 
 def print_json(document: Mapping[str, object]) -> None:
@@ -50,7 +53,7 @@ def _write(text: str) -> None:
 def tell(text: str) -> None:
     """A line on standard error. If that is full or closed, the work goes on and its status stands."""
     try:
-        print(text, file=sys.stderr, flush=True)
+        print(printable(text), file=sys.stderr, flush=True)
     except OSError:
         _discard(sys.stderr)
 

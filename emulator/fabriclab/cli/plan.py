@@ -3,7 +3,7 @@
 import typer
 
 from .options import Format, FormatOption, LabArgument, SetOption
-from .output import console, print_json
+from .output import print_json, show
 
 
 def plan(lab: LabArgument, overrides: SetOption = None, output_format: FormatOption = Format.TABLE) -> None:
@@ -18,6 +18,6 @@ def plan(lab: LabArgument, overrides: SetOption = None, output_format: FormatOpt
     if output_format is Format.JSON:
         print_json(plan_document(result))
     else:
-        console().print(plan_tables(result))
+        show(plan_tables(result))
     if result.broken_rules:
         raise typer.Exit(1)

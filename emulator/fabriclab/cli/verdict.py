@@ -9,9 +9,11 @@ import typer
 
 from ..model.errors import FabriclabError
 from .options import Format
-from .output import console, print_json, tell
+from .output import print_json, show, tell
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
+
     from ..model.diff import Diff
     from ..model.recording import Recording
     from ..model.result import RunResult
@@ -35,7 +37,7 @@ def finish(
     result: Result,
     format: Format,
     document: Callable[[Result], dict[str, object]],
-    view: Callable[[Result], object],
+    view: Callable[[Result], "RenderableType"],
     store: Callable[[], None] | None,
 ) -> NoReturn:
     """A folder that cannot be written must not cost the user the verdict."""
@@ -52,5 +54,5 @@ def finish(
         if format is Format.JSON:
             print_json(document(result))
         else:
-            console().print(view(result))
+            show(view(result))
     raise typer.Exit({Status.PASSED: 0, Status.FAILED: 1}.get(status, 2))

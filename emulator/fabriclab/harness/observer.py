@@ -40,17 +40,24 @@ class Observer:
         snapshot = Snapshot({}, conditions)
         self.testing_addresses = {}
         for name, daemons in self._prepared(name for name in self._nodes if name not in conditions.powered_off):
-            node = self._nodes[name]
             try:
                 snapshot.nodes[name] = self._read(name, daemons)
             except NoAnswer as error:
                 snapshot.unobserved[name] = error.cause
             except OSError as error:
                 snapshot.unobserved[name] = f"its kernel cannot be read: {error}"
-            dead = (daemon for daemon, alive in node.daemons().items() if not alive)
-            if unasked := [daemon for daemon in dead if (name, daemon) not in conditions.crashed]:
-                snapshot.deaths[name] = "\n".join(f"{daemon} died\n{node.log(daemon)}".strip() for daemon in unasked)
+        snapshot.deaths.update(self.deaths(conditions))
         return snapshot
+
+    def deaths(self, conditions: Conditions) -> dict[str, str]:
+        """The logs of the daemons that are dead although no fault has ended them, by node."""
+        deaths = {}
+        for name, node in self._nodes.items():
+            daemons = {} if name in conditions.powered_off else node.daemons()
+            dead = (daemon for daemon, alive in daemons.items() if not alive)
+            if unasked := [daemon for daemon in dead if (name, daemon) not in conditions.crashed]:
+                deaths[name] = "\n".join(f"{daemon} died\n{node.log(daemon)}".strip() for daemon in unasked)
+        return deaths
 
     def _prepared(self, names: Iterable[str]) -> Iterator[tuple[str, dict[str, bool]]]:
         """Each node with its daemons. While one is read, the next routers write their answers on other processors."""

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from .. import __version__
 from ..backends.base import BackendOptions, RunningNode
@@ -64,13 +65,15 @@ class RunningLab:
             raise InputError("configs cannot be applied to containers that you deployed: they may be your own files")
         before = {name: node.kernel for name, node in self.latest.snapshot.nodes.items()}
         with KernelWatch(self.networks, before) as watch:
+            died_before = self._observer.deaths(self._actions.conditions)  # A fault on their node would hide them.
             updates_before, starvation = self._observer.updates_sent, Starvation(self._nodes.values())
             changes = self._actions.perform(step.action) if step.action else []
             started = changes[0].time if changes else time.monotonic_ns()
             outcome = self._settler.settle(watch, starvation, self._actions.conditions, self.lab.deadline_s)
             updates = self._observer.updates_sent - updates_before
             transition = self._transition(watch, started, changes, updates, outcome) if step.action else None
-        self.latest = StepRecord(step, outcome.snapshot, transition, outcome.unsettled, starved=outcome.starved)
+        snapshot = replace(outcome.snapshot, deaths=died_before | outcome.snapshot.deaths)
+        self.latest = StepRecord(step, snapshot, transition, outcome.unsettled, starved=outcome.starved)
         return self.latest
 
     def _transition(

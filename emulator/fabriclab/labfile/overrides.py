@@ -16,6 +16,8 @@ def apply_overrides(document: Place, overrides: Iterable[str]) -> Place:
         keys = path.strip().split(".")
         if not equals or not all(keys) or len(keys) > MAX_DEPTH:
             raise InputError("write --set dotted.key=value, such as --set fabric.leaves=8", location)
+        if not text.strip():  # As an unset shell variable leaves it.
+            raise InputError("the value is missing; to remove the key, write null", location)
         try:
             value = _relocated(read_yaml(text, location.file).value, location)
         except InputError as error:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from ..model.design import Design
 from ..model.fabric import Port
@@ -10,9 +11,11 @@ from ..model.scenario import Apply
 from ..model.topology import FRR_CONF
 from ..render.policy import Policy
 from ..render.reduction.reduced import Reduced, reduce
+from .document import Place
 from .names import known, matching_nodes
 from .sections.lab import LabFile
 from .source import Source
+from .unshown import REGROUPED, refuse_renamed_group
 
 
 def read_reduced(source: Source, design: Design, policy: Policy) -> Reduced | None:
@@ -56,5 +59,14 @@ def refuse_lost_interfaces(lab: Lab, design: Design, source: Source) -> None:
         for word in re.findall(rb"\beth[0-9]+\b", config.content):
             if (port := Port(name, word.decode())) in design.fabric.link_at and port not in lab.intent.fabric.link_at:
                 raise (source.place / key).error(
-                    f"a config names {port}, which the reduced lab has merged into a bundle; use its peer group"
+                    f"a config names {port}, which the reduced lab has merged into a bundle; {REGROUPED}"
                 )
+
+
+def refuse_renamed_groups(policy: Policy, folder: Path, place: Place) -> None:
+    texts = [(text, place / "add" / name) for name, text in policy.add.items()]
+    templates = sorted((folder / policy.templates).rglob("[!.]*.j2")) if policy.templates else []
+    texts += ((path.read_text("utf-8", "replace"), place / "templates") for path in templates)
+    for text, where in texts:
+        with where.blamed():
+            refuse_renamed_group(text)

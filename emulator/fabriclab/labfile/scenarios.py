@@ -18,7 +18,10 @@ from .names import known, known_router
 from .sections.lab import LabFile
 from .sections.scenarios import AnnounceSection, AppendSection, StepSection, WithdrawSection
 from .traffic import read_limits
+from .unshown import refuse_renamed_group
 from .validation import validate
+
+MAX_APPLIED_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -31,15 +34,20 @@ class Stage:
 
 
 def read_scenarios(file: LabFile, stage: Stage, place: Place) -> tuple[Scenario, ...]:
-    scenarios = []
+    scenarios, applied_bytes = [], 0
     for name, section in file.scenarios.items():
         if name in ("baseline", "current"):
             raise (place / name).error(f"reports keep the name {name} for the lab outside any scenario; choose another")
         reader = _StepReader(stage, Budget(**given(file.budget) | given(section.budget)))
-        steps = tuple(reader.step(step, place / name / "steps" / index) for index, step in enumerate(section.steps))
-        limits = read_limits(section.load, stage.intent, place / name / "load")
-        steps = tuple(replace(step, load=step.load.over(limits)) for step in steps)
-        scenarios.append(Scenario(name, steps, section.description))
+        limits, steps = read_limits(section.load, stage.intent, place / name / "load"), []
+        for index, written in enumerate(section.steps):
+            step = reader.step(written, here := place / name / "steps" / index)
+            steps.append(replace(step, load=step.load.over(limits)))
+            if isinstance(step.action, Apply):
+                applied_bytes += sum(len(config.content) for config in step.action.configs.values())
+            if applied_bytes > MAX_APPLIED_BYTES:
+                raise here.error(f"the steps apply more than the limit of {MAX_APPLIED_BYTES // 2**20} MiB of configs")
+        scenarios.append(Scenario(name, tuple(steps), section.description))
     return tuple(scenarios)
 
 
@@ -123,6 +131,9 @@ class _StepReader:
         config = self.configs.get(router) or first
         if config is None:
             raise place.error(f"{router} has no frr.conf to append to; give the path of a whole one")
+        if self._stage.intent.reduction:
+            with place.blamed():
+                refuse_renamed_group(change.append)
         return appended(config, change.append.encode())
 
 

@@ -6,6 +6,7 @@ from ..model.errors import InputError
 from ..model.intent import Intent
 from ..model.reduction import Reduction
 from ..model.scenario import Target
+from ..render.peering import NAME_WITH_SPEED
 from .document import Place
 from .sections.expectations import BudgetSection, ExpectationSection, PathSection, SplitSection
 from .sections.intent import PairSection
@@ -15,6 +16,13 @@ _FAULT = "a stand-in cannot show a fault or a drain"
 _SENDER = "a stand-in sends no traffic"
 _TABLE = "a stand-in has no routing table"
 _ADVICE = "name its leaves under `real`"
+REGROUPED = "use the FROM- and TO- route-maps, or a template that loops over `router.groups`"
+
+
+def refuse_renamed_group(frr_text: str) -> None:
+    """FRR accepts a route-map that nothing calls, and it would do nothing."""
+    if name := NAME_WITH_SPEED.search(frr_text):
+        raise InputError(f"the peer group {name[0]} is named after a speed, which a reduced lab changes; {REGROUPED}")
 
 
 def refuse_unshown_target(target: Target, intent: Intent) -> None:

@@ -136,6 +136,8 @@ class _Builder:
                 sources = value if isinstance(value, Sequence) else [value]
                 if not all(isinstance(source, Mapping) for source in sources):
                     raise InputError("<< takes a mapping, or a list of them", self._at(event))
+                if merged:
+                    raise InputError("duplicate key '<<'; merge several as <<: [*first, *second]", self._at(event))
                 merged += sources
             elif key in entries:
                 raise InputError(f"duplicate key {key!r}; it is also on line {entries.places[key]}", self._at(event))

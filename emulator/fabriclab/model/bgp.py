@@ -22,7 +22,6 @@ class BgpNeighbor:
     last_reset: str = ""
     drops: int = 0
     updates_sent: int = 0
-    updates_received: int = 0
 
     @property
     def established(self) -> bool:

@@ -15,6 +15,8 @@ from .packets import PacketRecord
 from .scenario import Step
 
 RECORDING_VERSION = 1
+HARMLESS_WAIT_SHARE = 0.2
+"""Of the time that a step takes. Routers that wait longer for a processor are starved."""
 
 
 @dataclass(frozen=True)

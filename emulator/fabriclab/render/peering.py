@@ -1,5 +1,6 @@
 """What each of a router's neighbours is to it. Neighbours that get the same policy share a peer group."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,6 +8,7 @@ from ..model.fabric import Fabric, Link, Node
 from ..model.units import format_speed
 
 Direction = Literal["up", "down", "across", "backup", "mesh"]
+NAME_WITH_SPEED = re.compile(r"\b(?:UP|DOWN|ACROSS|BACKUP|MESH)(?:-AGG)?(?:-LONG)?-[0-9.]+[KMGTP]\b")
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from .folder import replace_file
 VERSION = 1
 MAX_BYTES = 64 * 2**20
 _MAGIC = "fabriclab baseline"
+_HEADER = re.compile(f"{_MAGIC} ([0-9]{{1,9}})")
 _ATTRIBUTES = ("length", "preference", "med", "origin", "bandwidth", "communities")
 _REWRITE = "write it again with `fabriclab baseline`"
 
@@ -35,13 +36,14 @@ def _starts_as_one(path: Path) -> bool:
     with suppress(OSError):
         if path.is_file():
             with path.open(encoding="utf-8-sig", errors="replace") as stream:
-                return stream.read(len(_MAGIC)) == _MAGIC
+                return bool(_HEADER.fullmatch(" ".join(stream.readline(80).split())))
     return False
 
 
 def write_baseline(path: Path, behaviour: Behaviour) -> None:
+    require_replaceable(path)
     try:
-        replace_file(path, baseline_text(behaviour).encode())
+        replace_file(path.resolve(), baseline_text(behaviour).encode())
     except OSError as error:
         raise FabriclabError(f"cannot write {path}: {error.strerror}") from error
 
@@ -120,7 +122,7 @@ def read_baseline(path: Path) -> Behaviour:
 def parse_baseline(text: str, file: str) -> Behaviour:
     lines = [(number, line.split()) for number, line in enumerate(text.splitlines(), 1)]
     lines = [(number, words) for number, words in lines if words and not words[0].startswith("#")]
-    header = re.fullmatch(f"{_MAGIC} ([0-9]{{1,9}})", " ".join(lines[0][1]) if lines else "")
+    header = _HEADER.fullmatch(" ".join(lines[0][1]) if lines else "")
     if not header:
         raise InputError(f"it does not start with `{_MAGIC} {VERSION}`; {_REWRITE}", Location(file, 1))
     if int(header[1]) > VERSION:

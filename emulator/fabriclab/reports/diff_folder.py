@@ -7,7 +7,7 @@ from ..model.diff import COMPARISON_VERSION, Comparison, Diff
 from .diff_formats import diff_document, diff_junit, diff_markdown
 from .folder import require_writable, write_files
 from .html.diff_page import diff_page
-from .stored_run import REPORTS, packed, read_stored
+from .stored_run import RECORDING, REPORTS, packed, read_stored
 
 COMPARISON = "diff.json.gz"
 _FILES = (COMPARISON, *REPORTS)
@@ -25,7 +25,9 @@ def store_diff(folder: Path, diff: Diff) -> None:
 
 def holds_diff(folder: Path) -> bool:
     """Where a run has used the folder too, the later one counts."""
-    stored = sorted(folder.glob("*.json.gz"), key=lambda path: path.stat().st_mtime_ns)
+    stored = sorted(
+        filter(Path.exists, (folder / RECORDING, folder / COMPARISON)), key=lambda path: path.stat().st_mtime_ns
+    )
     return bool(stored) and stored[-1].name == COMPARISON
 
 

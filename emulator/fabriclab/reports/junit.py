@@ -1,8 +1,8 @@
 """A result as JUnit XML: a suite for each scenario, and a case for each check of each step."""
 
-import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from ..model.printable import printable
 from ..model.result import CheckResult, RunResult, Severity, Status, worst
 from .text import finding_text, step_titles
 
@@ -11,7 +11,6 @@ _OUTCOMES = {
     Status.ERROR: ("error", "errors"),
     Status.SKIPPED: ("skipped",) * 2,
 }
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def junit_xml(result: RunResult) -> str:
@@ -30,7 +29,7 @@ def junit_xml(result: RunResult) -> str:
         _count(suite)
     _count(suites)
     indent(suites)
-    return _NOT_XML.sub("\ufffd", tostring(suites, encoding="unicode", xml_declaration=True)) + "\n"
+    return printable(tostring(suites, encoding="unicode", xml_declaration=True)) + "\n"
 
 
 def _describe(case: Element, check: CheckResult) -> None:

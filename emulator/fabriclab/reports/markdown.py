@@ -2,17 +2,19 @@
 
 import re
 
+from ..model.printable import printable
 from ..model.result import Finding, RunResult, Severity, StepResult
 from ..model.wording import counted
 from .text import distinct_findings, duration, finding_details, is_foreseen, places_text, step_titles, verdict_text
 
 _FINDINGS_SHOWN = 20
 _STEPS_SHOWN = 100
+_MARKUP = re.compile(r"[\\`*_\[\]<|&~$@#]|^>|:(?=//)|(?<=www)\.")
 
 
 def escaped(text: str) -> str:
     """Users' text on one line, with no markup, link or mention left in it."""
-    plain = re.sub(r"[\\`*_\[\]<|&~$@#]|^>|:(?=//)", lambda match: f"&#{ord(match[0])};", " ".join(text.split()))
+    plain = _MARKUP.sub(lambda match: f"&#{ord(match[0])};", printable(" ".join(text.split())))
     # Mentions and issue numbers are found after rendering, so only a zero-width space stops them.
     return re.sub("&#(64|35);", r"\g<0>&#8203;", plain)
 

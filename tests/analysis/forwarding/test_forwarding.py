@@ -259,6 +259,14 @@ def test_segments(change, expected):
     assert ends(change(lan()), "host1", "10.0.3.13") == expected
 
 
+def test_what_is_not_modelled_on_a_node_that_only_switches_leaves_delivery_unknown():
+    net = Net("host1 switch", "switch host2").interface("switch", "br0", kind="bridge")
+    for number in (1, 2):
+        net.interface("switch", f"host{number}", master="br0").address(f"host{number}", "switch", f"10.0.0.{number}/24")
+    assert ends(net, "host1", "10.0.0.2") == {"delivered host2": 1}
+    assert ends(net.kernel("switch", unmodelled=("a firewall",)), "host1", "10.0.0.2") == {"unknown host1": 1}
+
+
 def test_a_ring_of_bridges_is_not_modelled():
     assert ends(lan("bridge:a bridge2:a", "bridge:b bridge2:b"), "host1", "10.0.3.13") == {"unknown host1": 1}
 

@@ -109,6 +109,7 @@ def test_everything_that_was_assumed_or_left_out_is_said(tmp_path):
         (HEADINGS + "leaf1,swp1,spine1,Ethernet0,400", "csv:2: '400' has no unit"),
         ("from;to;speed\nleaf1:swp1;spine1:Ethernet0;1.600G", "csv:2: '1.600G' could have a decimal mark or"),
         (HEADINGS + "a,eth1,b,eth1", "no device in"),
+        (HEADINGS + 'leaf1,swp1,spine1,"Ethernet0\n' + CABLE, "csv:2: a quote in this row is never closed"),
         (HEADINGS, "lists no cables"),
         ("what,where\nleaf1,here", "no row has headings for both ends"),
         ((HEADINGS + CABLE).encode("utf-16"), "save the sheet as 'CSV UTF-8'"),

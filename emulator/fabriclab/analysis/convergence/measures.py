@@ -3,19 +3,19 @@
 from collections.abc import Iterable, Iterator
 
 from ...model.kernel import HopGroup, Interface
-from ...model.recording import ConditionsEvent, InterfaceEvent, RouteEvent, Snapshot, Transition
+from ...model.recording import HARMLESS_WAIT_SHARE, ConditionsEvent, InterfaceEvent, RouteEvent, Snapshot, Transition
 from ...model.result import Convergence, Loss
 
 _NOT_DAEMONS = ("kernel", "boot", "ra", "redirect")
 # Routers that react at once wait a little for each other on any machine.
-_HARMLESS_WAIT_MS, _HARMLESS_WAIT_SHARE = 50, 0.2
+_HARMLESS_WAIT_MS = 50
 
 
 def measure(before: Snapshot, transition: Transition, losses: tuple[Loss, ...]) -> Convergence:
     changes = list(_route_changes(before, transition))
     times = [(event.time - transition.started) / 1e6 for event, _ in changes]
     convergence_ms = max(times, default=0.0)
-    starved = transition.waited_ms > max(_HARMLESS_WAIT_MS, _HARMLESS_WAIT_SHARE * convergence_ms)
+    starved = transition.waited_ms > max(_HARMLESS_WAIT_MS, HARMLESS_WAIT_SHARE * convergence_ms)
     return Convergence(
         convergence_ms=convergence_ms,
         detection_ms=next((time for time, (_, by_daemon) in zip(times, changes, strict=True) if by_daemon), None),

@@ -97,7 +97,7 @@ class Replay(Forwarding):
         change.nodes |= switched | self._near(ports)
         for node in switched & set(new.powered_off) & self.fibs.keys():
             self._erase(node, self._blank[node])
-        self.conditions, self.wiring = new, Wiring(self.fabric, new, self.interfaces)
+        self.conditions, self.wiring = new, Wiring(self.fabric, new, self.interfaces, self.unmodelled)
         change.nodes |= self._near(ports)
 
     def _erase(self, node: str, blank: KernelState) -> None:

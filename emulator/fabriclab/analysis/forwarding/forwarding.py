@@ -30,7 +30,8 @@ class Forwarding:
         self.fibs = {name: Fib(plan.tree, kernel) for name, kernel in kernels.items()}
         self.interfaces = {name: dict(kernel.interfaces) for name, kernel in kernels.items()}
         self.conditions = snapshot.conditions
-        self.wiring = Wiring(fabric, self.conditions, self.interfaces)
+        self.unmodelled = {name: kernel.unmodelled for name, kernel in kernels.items()}
+        self.wiring = Wiring(fabric, self.conditions, self.interfaces, self.unmodelled)
         self._admissions = {name: Admission(fabric.nodes[name].kind, kernel) for name, kernel in kernels.items()}
         self._moves: dict[str, dict[tuple[int, int], Move]] = {name: {} for name in fabric.nodes}
         self._segments: dict[str, dict[str, Segment]] = {name: {} for name in fabric.nodes}

@@ -35,10 +35,15 @@ class Segment:
 
 class Wiring:
     def __init__(
-        self, fabric: Fabric, conditions: Conditions, interfaces: Mapping[str, Mapping[str, Interface]]
+        self,
+        fabric: Fabric,
+        conditions: Conditions,
+        interfaces: Mapping[str, Mapping[str, Interface]],
+        unmodelled: Mapping[str, tuple[str, ...]],
     ) -> None:
         self._fabric = fabric
         self._interfaces = interfaces
+        self._unmodelled = unmodelled
         self._down = set(conditions.down)
         self._powered_off = set(conditions.powered_off)
         self.peer_of = Cabling(fabric, conditions).peer_of
@@ -131,6 +136,8 @@ class Wiring:
             segment.unknown.append(f"bridges form a ring through {node}")
             return
         segment.bridges.add((node, bridge))
+        if unmodelled := self._unmodelled.get(node):
+            segment.unknown.append(f"{node} has {', '.join(unmodelled)}")
         for name, interface in self._interfaces.get(node, {}).items():
             if interface.master == bridge and Port(node, name) not in self.peer_of and interface.kind != "dummy":
                 segment.unknown.append(

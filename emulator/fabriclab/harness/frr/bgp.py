@@ -49,7 +49,6 @@ def parse_neighbor(name: str, entry: Json) -> BgpNeighbor:
         last_reset=": ".join(entry[key] for key in ("lastResetDueTo", "lastNotificationReason") if entry.get(key)),
         drops=entry["connectionsDropped"],
         updates_sent=entry["messageStats"]["updatesSent"],
-        updates_received=entry["messageStats"]["updatesRecv"],
     )
 
 

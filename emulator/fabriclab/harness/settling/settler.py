@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...backends.base import RunningNode
 from ...model.intent import Intent
-from ...model.recording import Conditions, RouteEvent, Snapshot
+from ...model.recording import HARMLESS_WAIT_SHARE, Conditions, RouteEvent, Snapshot
 from ..frr.daemons import Daemons, NoAnswer
 from ..injectors import Injectors
 from ..kernel.watch import KernelWatch
@@ -84,7 +84,8 @@ class Settler:
                 waited_s = self._starvation.longest_s
                 deadline.await_timers(now - started, look.detecting)
                 if deadline.has_passed(now - started, waited_s):
-                    return self._give_up(new_look(), moving)._replace(starved=waited_s > (now - started) / 2)
+                    starved = waited_s > (now - started) * HARMLESS_WAIT_SHARE
+                    return self._give_up(new_look(), moving)._replace(starved=starved)
                 # Polling takes about half of one core, at most, from the routers.
                 time.sleep(min(max(_SHORTEST_PAUSE_S, now - began), _LONGEST_PAUSE_S))
             else:

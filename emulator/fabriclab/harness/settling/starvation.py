@@ -6,7 +6,7 @@ from contextlib import suppress
 from ...backends.base import RunningNode
 from ...backends.processes import read_start
 
-_DAEMONS = ("zebra", "bgpd", "bfdd", "ospfd", "ospf6d", "isisd")
+_PID_FILES = (*(f"frr/{daemon}.pid" for daemon in ("zebra", "bgpd", "bfdd", "ospfd", "ospf6d", "isisd")), "exabgp.pid")
 _OWN_ACCOUNT = "/proc/thread-self/schedstat"
 
 
@@ -38,9 +38,9 @@ class Starvation:
 
 def _accounts(node: RunningNode) -> Iterator[str]:
     root = node.root
-    for daemon in _DAEMONS:
+    for file in _PID_FILES:
         with suppress(OSError, ValueError):
-            yield f"{root}/proc/{int(read_start(f'{root}/run/frr/{daemon}.pid'))}/schedstat"
+            yield f"{root}/proc/{int(read_start(f'{root}/run/{file}'))}/schedstat"
 
 
 def _waited_s(account: str) -> float:

@@ -12,14 +12,13 @@ from ...model.topology import NodeFile
 from ...model.units import format_speed
 from ..folders import text_of
 from .rates import Rates, unit_in
-from .rows import DELIMITERS, ROWS_ABOVE_HEADINGS, Row, read_rows
+from .rows import COMMENT, DELIMITERS, ROWS_ABOVE_HEADINGS, Row, read_rows
 
 Cells = tuple[tuple[str, str, int], ...]
 
 _SOURCE = {"from", "source", "src", "sender", "origin"}
 _DESTINATION = {"to", "destination", "dst", "dest", "target", "receiver"}
 _RATE = {"rate", "demand", "traffic", "load", "bandwidth", "speed", "throughput"}
-_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A|$)")  # not a column headed #, nor an error such as #REF!
 _NOT_TRAFFIC = re.compile(r"(grand |sub)?totals?:?|sum|notes?|comments?|remarks?", re.IGNORECASE)
 
 
@@ -55,21 +54,22 @@ class _Sheet:
 
     def read(self) -> Cells | None:
         """None if no row makes sense as headings under this delimiter. What is above the headings is a title."""
-        rows = (row for row in read_rows(self._text, self._delimiter, self._file) if not _COMMENT.match(row.cells[0]))
+        rows = (row for row in read_rows(self._text, self._delimiter, self._file) if not COMMENT.match(row.cells[0]))
         titles: list[str] = []
         for row in islice(rows, ROWS_ABOVE_HEADINGS):
             if columns := _list_columns(row):
-                return self._cells(self._listed(rows, row, columns), unit_in([row.cells[columns[2]], *titles]))
+                return self._cells(self._listed(rows, row, columns), _unit(row, columns[2], titles))
             if self._is_pair(row):
                 return self._cells(self._listed(chain([row], rows), None, (0, 1, 2)), unit_in(titles))
             if (side := self._grid_side(row)) is not None:
-                return self._cells(self._grid(rows, row, side), unit_in([row.cells[side], *titles]))
+                return self._cells(self._grid(rows, row, side), _unit(row, side, titles))
             titles.insert(0, " ".join(row.cells))
         return None
 
     def _is_pair(self, row: Row) -> bool:
         """A list may come without headings."""
-        return all(row.cells[:2]) and row.at(2)[:1].isdigit() and not self._knows(row.at(2))
+        named = self._knows(row.at(0)) or self._knows(row.at(1))
+        return named and all(row.cells[:2]) and row.at(2)[:1].isdigit() and not self._knows(row.at(2))
 
     def _grid_side(self, row: Row) -> int | None:
         """The column that names the sources, if this row names the destinations."""
@@ -161,6 +161,13 @@ def _list_columns(row: Row) -> tuple[int, int, int] | None:
             both = " and ".join(repr(row.cells[column][:40]) for column in columns[:2])
             raise InputError(f"{both} could each be the {what}; keep one, or rename the other", row.location)
     return sources[0], destinations[0], rates[0]
+
+
+def _unit(headings: Row, column: int, titles: list[str]) -> str | None:
+    """A title's unit does not count where the headings speak of another, as `rate (TB/day)` or a `unit` column does."""
+    heading = headings.cells[column]
+    has_own = re.search(r"[(\[]", heading) or any({"unit", "units"} & set(_words(cell)) for cell in headings.cells)
+    return unit_in([heading] if has_own else [heading, *titles])
 
 
 def _words(heading: str) -> list[str]:

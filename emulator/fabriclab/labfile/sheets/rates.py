@@ -7,7 +7,9 @@ from decimal import Decimal
 from ...model.units import parse_speed
 
 _NOTHING = ("", "-", "\N{EN DASH}", "\N{EM DASH}")
-_UNIT = re.compile(r"(?<![a-z0-9])[kmgtp]?(?:bps|b/s|bits?/s)(?![a-z])|(?<=[(\[])[kmgtp](?:b|bit)?(?=[)\]])", re.I)
+_UNIT = re.compile(
+    r"(?<![a-z0-9])(?<![0-9] )[kmgtp]?(?:bps|b/s|bits?/s)(?![a-z])|(?<=[(\[])[kmgtp](?:b|bit)?(?=[)\]])", re.I
+)
 _CELL = re.compile(r"\+?([0-9.,][0-9.,'\N{RIGHT SINGLE QUOTATION MARK}\s]{0,30})(e[+-]?[0-9]{1,2})?\s*([a-z/]*)", re.I)
 _GROUPING = re.compile(r"['\N{RIGHT SINGLE QUOTATION MARK}\s](?=[0-9]{3}(?![0-9]))")
 _NUMBERS = {
@@ -18,7 +20,7 @@ _NUMBERS = {
 
 
 def unit_in(texts: Iterable[str]) -> str | None:
-    """The first that these headings name, as in `Rate (Gbps)`."""
+    """The first that these headings name, as in `Rate (Gbps)`. That of a speed, as in `400 Gbps fabric`, is not one."""
     return next((match[0] for text in texts if (match := _UNIT.search(text[:200]))), None)
 
 

@@ -8,7 +8,7 @@ from ...model.errors import InputError, Location
 from ...model.fabric import Port
 from ...model.topology import NodeFile
 from ..sheets.rates import Rates
-from ..sheets.rows import DELIMITERS, ROWS_ABOVE_HEADINGS, Row, read_rows
+from ..sheets.rows import COMMENT, DELIMITERS, ROWS_ABOVE_HEADINGS, Row, read_rows
 from .columns import Columns, find_columns
 
 _EMPTY = ("-", "n/a")
@@ -31,7 +31,7 @@ def read_cables(file: NodeFile, is_router: Callable[[str], bool], notes: list[st
     for row in rows:
         location, cells = row
         filled = [cell for cell in cells if cell]
-        if not filled or filled[0].startswith("#") or find_columns(cells) == columns:
+        if not filled or COMMENT.match(filled[0]) or find_columns(cells) == columns:
             continue
         ends = _ends(row, columns)
         if all(end.node and end.interface for end in ends):
