@@ -24,8 +24,9 @@ BENCHMARKS = {
     "sweep": sweep.rows,
     "deploy-248": deploy.large_rows,
     "largest": largest.rows,
+    "prometheus": largest.prometheus_rows,
 }
-ON_REQUEST = ("largest",)
+ON_REQUEST = ("largest", "prometheus")
 
 
 def amount(value: float, unit: str) -> str:

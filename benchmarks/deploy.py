@@ -32,7 +32,7 @@ def peer_rows(name: str) -> Iterator[Row]:
     if lacking := lack(name):
         yield Row(f"deploy 16 x 4, against {name}", None, "s", lacking, target=0.5)
     else:
-        ours, theirs = typical_cost(16, "dual"), peer(name, 16, SPINES)
+        ours, theirs = typical_cost(16, "dual"), typical(peer(name, 16, SPINES) for _ in range(repeats(16)))
         yield Row(f"deploy 16 x 4, against {name}", ours.seconds, "s", name, theirs.seconds, 0.5)
         yield Row("memory a router", ours.mib_per_router, "MiB", name, theirs.mib_per_router, None)
 

@@ -1,4 +1,4 @@
-"""500 real routers, run from start to verdict. The run must pass."""
+"""500 real routers, and a design of 100,000 GPUs in part, from start to verdict. Each run must pass."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,6 +24,10 @@ def rows() -> Iterator[Row]:
     dropped = sum(each.drops for each in neighbors(last)) - sum(each.drops for each in neighbors(first))
     yield Row(f"{len(last.nodes)} routers: a passing run, one failure", seconds, "s", "", target=None)
     yield Row("the same, neighbours lost to starvation", expired + dropped - FAILED_SESSION_ENDS, "", "limit", 0)
+
+
+def prometheus_rows() -> Iterator[Row]:
+    yield Row("fabriclab run prometheus", timed("run", "prometheus"), "s", "limit", 600, 1)
 
 
 def neighbors(snapshot: Snapshot) -> list[BgpNeighbor]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabriclab.backends.vtysh import rejected_lines
+from fabriclab.backends.vtysh import lost_refusal, rejected_lines
 
 CONFIG = """\
 ip prefix-list GOOD permit 10.0.0.0/16
@@ -85,3 +85,11 @@ def test_a_problem_quotes_the_line_and_names_the_source():
     (problem,) = rejected_lines("r1", "!\r\n oops\r\n", "r1.conf", 2, "line 2: % Unknown command[4]:  oops\r\n")
     assert (problem.kind, problem.node, problem.text) == ("rejected-line", "r1", "oops")
     assert str(problem.location) == "r1.conf:2"
+
+
+def test_a_refusal_is_taken_from_the_log_of_an_mgmtd_that_died_of_it():
+    config, output = "interface lo\n ip address 224.0.0.1/24\n", "Warning: closing connection to mgmtd because of an"
+    log = "ERROR: CFGDATA_CREATE_REQ sent to 'zebra' failed txn-id: 3 err: invalid address 224.0.0.1/24\naborting"
+    (problem,) = rejected_lines("r", config, "r.conf", 0, output + lost_refusal(output, log))
+    assert (problem.location.line, problem.cause[:15]) == (2, "invalid address")
+    assert lost_refusal("", log) == ""

@@ -112,6 +112,18 @@ def test_the_generated_files_are_the_same_reduced_lab_and_refuse_the_same(tmp_pa
     assert "no ExaBGP node" in refusal(load_lab, str(tmp_path / "out"), ["reduction.stand_ins.east-bag1={}"]).cause
 
 
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"apply": {"east-bag1": {"append": "interface eth2"}}}, "east-bag1:eth2, which the reduced lab has merged"),
+        ({"fail": "node east-bag1", "budget": {"routers": 9}}, "fewer of these than its design"),
+        ({"expect": [{"unreachable": {"from": "east-stand-in", "to": "west-pod1-leaf1"}}]}, "sends no traffic"),
+    ],
+)
+def test_a_command_is_refused_as_a_step_would_be(tmp_path, keys, cause):
+    assert cause in refusal(command_step, load_text(tmp_path, "", head=REGIONS), keys).cause
+
+
 def test_the_design_stays_whole(tmp_path):
     write(tmp_path, {"lab.yml": REGIONS})
     assert len(load_design(str(tmp_path / "lab.yml")).routers) == 24

@@ -103,12 +103,18 @@ def cluster(tmp_path):
         yield json.loads(file.read_text())["address"], workers
 
 
+def at_work(workers):
+    """Which worker gets a task is Dask's choice."""
+    return [worker for home, worker in workers.items() if any(home.glob("fabriclab-*/ready"))]
+
+
 def on_a_cluster_that_loses_a_worker(lab, address, workers):
     """A failing sweep with symmetry."""
-    home, victim = next(iter(workers.items()))
     with start_sweep(lab, "--scheduler", address) as sweep:
         assert any("11 failures" in line for line in sweep.stderr)
-        eventually(lambda: any(home.glob("fabriclab-*/ready")))
+        eventually(lambda: at_work(workers) or sweep.poll() is not None)
+        assert at_work(workers), sweep.communicate()
+        victim = at_work(workers)[0]
         assert descendants(sweep.pid) == []
         orphans = descendants(victim.pid)
         victim.kill()

@@ -97,7 +97,7 @@ def test_distance_sets_delay_and_only_bag_to_bag_links_run_macsec():
         ({"regions": {"a": {"buildings": []}, "b": None}}, "a has no buildings"),
         ({"regions": {"a": {"long_haul": {}}, "b": None}}, "set long_haul on the regions that meet a"),
         ({"long_haul": {"links": ["1G", "2G", "3G"]}}, "3 entries for 2 planes"),
-        ({"long_haul": {"links": []}}, "0 entries for 2 planes"),
+        ({"long_haul": {"links": []}}, "at least 1 item"),
     ],
 )
 def test_contradictions_are_refused(keys, message):

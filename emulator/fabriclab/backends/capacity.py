@@ -27,7 +27,7 @@ _MEMORY_FILES = {
 }
 
 
-def shortages(lab: Lab, *, in_own_group: bool, root: Path = Path("/")) -> list[Requirement]:
+def shortages(lab: Lab, *, in_own_group: bool, copies: int = 1, root: Path = Path("/")) -> list[Requirement]:
     """`in_own_group` says that the nodes are this process's descendants, and so share its limits."""
     nodes, ports = lab.topology.nodes.values(), lab.topology.interfaces
     routers = [node.name for node in nodes if node.kind is NodeKind.ROUTER]
@@ -35,13 +35,14 @@ def shortages(lab: Lab, *, in_own_group: bool, root: Path = Path("/")) -> list[R
     prefixes = 0 if lab.intent.aggregates else sum(len(each.prefixes) for each in lab.intent.endpoints or ())
     memory = sum(_ROUTER_BYTES + _PORT_BYTES * len(ports[name]) + _ROUTE_BYTES * prefixes for name in routers)
     memory += _EXABGP_BYTES * sum(EXABGP_CONF in node.files for node in nodes)
-    threads = len(nodes) + _ROUTER_THREADS * len(routers)
+    memory *= copies
+    threads = copies * (len(nodes) + _ROUTER_THREADS * len(routers))
     router_ports = [len(ports[name]) for name in routers]
     sysctls = {
-        "net.ipv6.neigh.default.gc_thresh3": _NEIGHBOUR_ENTRIES_A_PORT * sum(router_ports),
+        "net.ipv6.neigh.default.gc_thresh3": _NEIGHBOUR_ENTRIES_A_PORT * sum(router_ports) * copies,
         "net.core.optmem_max": _MULTICAST_BYTES_A_PORT * max(router_ports, default=0),
         **dict.fromkeys(("kernel.pid_max", "kernel.threads-max"), threads + _running_threads(root)),
-        **{f"user.max_{kind}_namespaces": len(nodes) + 1 for kind in _NAMESPACES},
+        **{f"user.max_{kind}_namespaces": copies * (len(nodes) + 1) for kind in _NAMESPACES},
     }
     found = [*_machine_memory(root, memory), *_sysctls(root, sysctls)]
     found += _process_limit(

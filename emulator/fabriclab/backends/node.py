@@ -18,7 +18,7 @@ from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeS
 from . import processes
 from .daemons_file import ALWAYS_ON, enabled_daemons
 from .network_state import solicit_routers
-from .vtysh import END_MARK, rejected_lines
+from .vtysh import END_MARK, lost_refusal, rejected_lines
 
 EXABGP = "exabgp"
 FRR_PROGRAMS = "usr/lib/frr"
@@ -92,6 +92,7 @@ class Node(ABC):
             options += ("--no-fork",)  # A process for each daemon would interleave their complaints.
         file = self.spec.files.get(FRR_CONF)
         status, output = self.run(["vtysh", "-f", FRR_CONF, *options])
+        output += lost_refusal(output, self._read("/tmp/mgmtd.log"))
         if END_MARK in output:  # It was refused, and bgpd would wait ten minutes for it.
             self.run(["vtysh", "-c", "configure", "-c", END_MARK])
         return rejected_lines(self.spec.name, config, file.source if file else FRR_CONF, status, output)

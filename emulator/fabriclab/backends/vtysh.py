@@ -13,6 +13,7 @@ from ..model.recording import Problem
 _NUMBERED = re.compile(r"line (?P<number>\d+): (?:% )?(?P<verdict>[A-Za-z ]+)(?:\[(?P<mode>\d+)\])?")
 _GROUP_FAILED = "% Configuration failed"
 _GROUP_MEMBER = "- "
+_LOGGED_REFUSAL = re.compile(r"failed txn-id: \d+ err: (.*)")
 _NO_NEWS = re.compile(
     r"The route-map '.*' does not exist|.*processing failure: \d+|Error type: |The following commands were|"
     r".*reset (all|this) peers? to take effect|% ?(Warning|Note)\b",
@@ -37,6 +38,12 @@ def rejected_lines(node: str, config: str, source: str, status: int, output: str
         Problem("rejected-line", node, cause, lines[number - 1] if number else "", Location(source, number))
         for number, cause in found
     ]
+
+
+def lost_refusal(output: str, mgmtd_log: str) -> str:
+    """What vtysh would have printed. mgmtd 10.3 aborts if one daemon refuses a group before another has answered."""
+    reasons = _LOGGED_REFUSAL.findall(mgmtd_log) if "closing connection to mgmtd" in output else []
+    return f"\n{_GROUP_FAILED}\n{reasons[-1]}" if reasons else ""
 
 
 def _rejections(lines: list[str], output: str) -> Iterator[_Rejection]:

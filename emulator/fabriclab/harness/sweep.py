@@ -38,7 +38,7 @@ def sweep_lab(
         prepare_folder(folder)
     if lab.budget != Budget():  # Copies slow each other down, and that would count against the lab.
         jobs = jobs or 1
-    with _copies(lab, options, progress, scheduler) as copies:
+    with _copies(lab, options, progress, scheduler, jobs) as copies:
         recording = copies.recording
         plan = plan_sweep(lab, recording.baseline, depth, symmetry)
         progress(_plan_text(plan))
@@ -52,10 +52,10 @@ def sweep_lab(
 
 
 def _copies(
-    lab: Lab, options: BackendOptions, progress: Progress, scheduler: str | None
+    lab: Lab, options: BackendOptions, progress: Progress, scheduler: str | None, jobs: int | None
 ) -> AbstractContextManager[Copies]:
     if scheduler is None:
-        return LocalCopies(lab, options, progress)
+        return LocalCopies(lab, options, progress, jobs)
     if not find_spec("distributed"):
         raise FabriclabError("--scheduler needs Dask; install fabriclab with its `dask` extra")
     from .sweep_cluster import ClusterCopies

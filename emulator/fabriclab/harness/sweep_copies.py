@@ -4,11 +4,13 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from os import sched_getaffinity
 from queue import Empty, SimpleQueue
 from typing import Protocol, Self
 
 from ..backends.base import BackendOptions
+from ..backends.capacity import shortages
 from ..model.errors import FabriclabError
 from ..model.lab import Lab
 from ..model.recording import Recording
@@ -48,8 +50,13 @@ class LocalCopies:
 
     recording: Recording
 
-    def __init__(self, lab: Lab, options: BackendOptions, progress: Progress) -> None:
+    def __init__(self, lab: Lab, options: BackendOptions, progress: Progress, jobs: int | None) -> None:
         self._lab, self._options, self._progress = lab, options, progress
+        # Copies start together, so each by itself would find room.
+        lacking = partial(shortages, lab, in_own_group=options.name == "netns")
+        if jobs and not lacking() and (short := lacking(copies=jobs)):
+            raise FabriclabError(f"{jobs} copies do not fit ({short[0].name}); lower --jobs, or {short[0].advice}")
+        self._most = next((count for count in range(_MOST_COPIES, 1, -1) if not lacking(copies=count)), 1)
         self._labs = ExitStack()
         self._idle: SimpleQueue[Runner] = SimpleQueue()
         self._stopping = False
@@ -74,7 +81,7 @@ class LocalCopies:
 
     def _worthwhile_copies(self, runs: int) -> int:
         room = _COPIES_A_CORE * len(sched_getaffinity(0)), _NODES_IN_ALL_COPIES // len(self._lab.topology.nodes)
-        return max(1, min(*room, _MOST_COPIES, runs // _RUNS_WORTH_A_COPY))
+        return max(1, min(*room, self._most, runs // _RUNS_WORTH_A_COPY))
 
     def _start(self) -> Runner:
         return self._labs.enter_context(Runner(self._lab, self._options, self._say))

@@ -17,7 +17,7 @@ from .document import Place
 from .folders import DiskFolder
 from .injectors import first_announcements, new_injectors
 from .names import matching_nodes
-from .reduced import read_reduced, refuse_lost_interfaces, refuse_renamed_groups
+from .reduced import read_reduced, refuse_unshown_policy
 from .scenarios import Stage
 from .source import Source
 from .traffic import with_racks
@@ -76,11 +76,9 @@ def generated_lab(source: Source, folder: Path, to_run: bool = False) -> Lab:
     stage = Stage(topology, with_racks(intent, design), DiskFolder(folder))
     if not reduced:
         return finished_lab(source, stage)
-    refuse_renamed_groups(policy, folder, _policy_place(source))
+    refuse_unshown_policy(policy, folder, topology, intent.fabric, _policy_place(source))
     # The reduction has already taken in the file's own domains.
-    lab = finished_lab(replace(source, file=source.file.model_copy(update={"domains": {}})), stage)
-    refuse_lost_interfaces(lab, design, source)
-    return lab
+    return finished_lab(replace(source, file=source.file.model_copy(update={"domains": {}})), stage)
 
 
 def _refuse_too_many_links(links: int, subject: str, place: Place) -> None:

@@ -5,17 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..model.design import Design
-from ..model.fabric import Port
-from ..model.lab import Lab
-from ..model.scenario import Apply
-from ..model.topology import FRR_CONF
+from ..model.fabric import Fabric, Port
+from ..model.topology import FRR_CONF, Topology
 from ..render.policy import Policy
 from ..render.reduction.reduced import Reduced, reduce
 from .document import Place
 from .names import known, matching_nodes
 from .sections.lab import LabFile
 from .source import Source
-from .unshown import REGROUPED, refuse_renamed_group
+from .unshown import refuse_lost_interface, refuse_renamed_group
 
 
 def read_reduced(source: Source, design: Design, policy: Policy) -> Reduced | None:
@@ -47,26 +45,15 @@ def _named_ports(file: LabFile) -> Iterator[Port]:
         yield from (Port(*end.split(":", 1)) for end in target.split() if ":" in end)
 
 
-def refuse_lost_interfaces(lab: Lab, design: Design, source: Source) -> None:
-    """FRR accepts settings for an interface that does not exist, and they would do nothing."""
-    configs = [
-        (name, node.files[FRR_CONF], "policy") for name, node in lab.topology.nodes.items() if name in design.routers
-    ]
-    for action in (step.action for scenario in lab.scenarios for step in scenario.steps):
-        if isinstance(action, Apply):
-            configs += ((name, config, "scenarios") for name, config in action.configs.items())
-    for name, config, key in configs:
-        for word in re.findall(rb"\beth[0-9]+\b", config.content):
-            if (port := Port(name, word.decode())) in design.fabric.link_at and port not in lab.intent.fabric.link_at:
-                raise (source.place / key).error(
-                    f"a config names {port}, which the reduced lab has merged into a bundle; {REGROUPED}"
-                )
-
-
-def refuse_renamed_groups(policy: Policy, folder: Path, place: Place) -> None:
+def refuse_unshown_policy(policy: Policy, folder: Path, topology: Topology, fabric: Fabric, place: Place) -> None:
+    """`topology` and `fabric` are the reduced lab's."""
     texts = [(text, place / "add" / name) for name, text in policy.add.items()]
     templates = sorted((folder / policy.templates).rglob("[!.]*.j2")) if policy.templates else []
     texts += ((path.read_text("utf-8", "replace"), place / "templates") for path in templates)
     for text, where in texts:
         with where.blamed():
             refuse_renamed_group(text)
+    with place.blamed():
+        for name, node in topology.nodes.items():
+            if FRR_CONF in node.files:
+                refuse_lost_interface(name, node.files[FRR_CONF].content, fabric)

@@ -18,7 +18,7 @@ from .names import known, known_router
 from .sections.lab import LabFile
 from .sections.scenarios import AnnounceSection, AppendSection, StepSection, WithdrawSection
 from .traffic import read_limits
-from .unshown import refuse_renamed_group
+from .unshown import refuse_lost_interface, refuse_renamed_group, refuse_unshown_step
 from .validation import validate
 
 MAX_APPLIED_BYTES = 64 * 2**20
@@ -72,6 +72,7 @@ class _StepReader:
         self._announced = [(route.injector, route.prefix) for route in self._stage.intent.announcements]
 
     def step(self, section: StepSection, place: Place) -> Step:
+        refuse_unshown_step(section, self._stage.intent, place)
         action = self._action(section, place)
         if action is None and not section.expect and not given(section.load):
             raise place.error("this step does nothing; write fail, drain, restore, announce, withdraw, apply or expect")
@@ -98,6 +99,9 @@ class _StepReader:
             return self._withdraw(section.withdraw, place / "withdraw")
         if section.apply is not None:
             configs = {name: self._config(name, new, place / "apply" / name) for name, new in section.apply.items()}
+            for name, config in configs.items() if self._stage.intent.reduction else ():
+                with (place / "apply" / name).blamed():
+                    refuse_lost_interface(name, config.content, self._stage.intent.fabric)
             self.configs |= configs
             return Apply(configs)
         return read_fault(section, self._stage.intent, place)

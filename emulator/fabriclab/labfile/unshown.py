@@ -1,28 +1,40 @@
 """Refusing what a reduced lab cannot show, where running it would pass for the wrong reason."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from ..model.errors import InputError
+from ..model.fabric import Fabric, Port
 from ..model.intent import Intent
 from ..model.reduction import Reduction
 from ..model.scenario import Target
+from ..model.schema import Section
 from ..render.peering import NAME_WITH_SPEED
 from .document import Place
-from .sections.expectations import BudgetSection, ExpectationSection, PathSection, SplitSection
+from .sections.expectations import ExpectationSection, PathSection, SplitSection
 from .sections.intent import PairSection
 from .sections.lab import LabFile
+from .sections.scenarios import StepSection
 
 _FAULT = "a stand-in cannot show a fault or a drain"
 _SENDER = "a stand-in sends no traffic"
 _TABLE = "a stand-in has no routing table"
 _ADVICE = "name its leaves under `real`"
-REGROUPED = "use the FROM- and TO- route-maps, or a template that loops over `router.groups`"
+_REGROUPED = "use the FROM- and TO- route-maps, or a template that loops over `router.groups`"
+_COUNTS = ("updates", "routers", "routes")
 
 
 def refuse_renamed_group(frr_text: str) -> None:
     """FRR accepts a route-map that nothing calls, and it would do nothing."""
     if name := NAME_WITH_SPEED.search(frr_text):
-        raise InputError(f"the peer group {name[0]} is named after a speed, which a reduced lab changes; {REGROUPED}")
+        raise InputError(f"the peer group {name[0]} is named after a speed, which a reduced lab changes; {_REGROUPED}")
+
+
+def refuse_lost_interface(router: str, config: bytes, fabric: Fabric) -> None:
+    """FRR accepts settings for an interface that does not exist, and they would do nothing."""
+    for word in re.findall(rb"\beth[1-9][0-9]*\b", config):
+        if (port := Port(router, word.decode())) not in fabric.link_at:
+            raise InputError(f"a config names {port}, which the reduced lab has merged or left out; {_REGROUPED}")
 
 
 def refuse_unshown_target(target: Target, intent: Intent) -> None:
@@ -36,23 +48,38 @@ def refuse_unshown_target(target: Target, intent: Intent) -> None:
 
 
 def refuse_unshown(file: LabFile, intent: Intent, place: Place) -> None:
-    """All but the targets, which commands have too."""
+    """All but the steps, which commands have too."""
     if not (reduction := intent.reduction):
         return
     if file.traffic and reduction.stand_ins:
         raise (place / "traffic").error(f"{_SENDER}, so a reduced lab would understate the load; remove one of the two")
     if file.traffic and reduction.bundles:
         raise (place / "traffic").error("a bundle hides how flows fall on its links; remove `real` to judge the load")
-    _refuse_counts(file, place)
+    _refuse_counts(file.budget, _COUNTS, place / "budget")
+    for name, scenario in file.scenarios.items():
+        _refuse_counts(scenario.budget, _COUNTS, place.below("scenarios", name, "budget"))
+    for role, sizes in file.hardware.items():
+        _refuse_counts(sizes, ("ecmp_width", "next_hop_groups"), place / "hardware" / role)
     _refuse_partial_restores(file, intent, place)
     receivers = {each.name: each.node for each in intent.endpoints or () if each.node in reduction.stand_ins}
-    for name, why, where in _named(file, place):
+    for name, where in _senders(file, place):
         if name in receivers:
-            raise where.error(f"{name} is stood in for by {receivers[name]}, and {why}; name it under `real`")
+            raise where.error(f"{name} is stood in for by {receivers[name]}, and {_SENDER}; name it under `real`")
         with where.blamed():
-            _require_real(name, reduction, why)
-    for section, where in _expectations(file, place):
-        _refuse_expectation(section, intent, reduction, where)
+            _require_real(name, reduction, _SENDER)
+    for index, expectation in enumerate(file.expect):
+        _refuse_expectation(expectation, intent, reduction, place / "expect" / index)
+
+
+def refuse_unshown_step(step: StepSection, intent: Intent, place: Place) -> None:
+    if not (reduction := intent.reduction):
+        return
+    _refuse_counts(step.budget, _COUNTS, place / "budget")
+    for router in step.apply or ():
+        with (place / "apply").blamed():
+            _require_real(router, reduction, "a stand-in has no frr.conf")
+    for index, expectation in enumerate(step.expect):
+        _refuse_expectation(expectation, intent, reduction, place / "expect" / index)
 
 
 def _require_real(name: str, reduction: Reduction, why: str) -> None:
@@ -62,14 +89,11 @@ def _require_real(name: str, reduction: Reduction, why: str) -> None:
         raise InputError(f"{name} is stood in for by {reduction.stand_in_for[name]}, and {why}; name it under `real`")
 
 
-def _refuse_counts(file: LabFile, place: Place) -> None:
+def _refuse_counts(section: Section, keys: Iterable[str], place: Place) -> None:
     """A limit on something of which the reduced lab has less would always be easier to meet."""
-    limits = [(budget, ("updates", "routers", "routes"), where) for budget, where in _budgets(file, place)]
-    sizes = [(each, ("ecmp_width", "next_hop_groups"), place / "hardware" / r) for r, each in file.hardware.items()]
-    for section, keys, where in (*limits, *sizes):
-        for key in keys:
-            if getattr(section, key) is not None:
-                raise (where / key).error("a reduced lab has fewer of these than its design, so it cannot judge this")
+    for key in keys:
+        if getattr(section, key) is not None:
+            raise (place / key).error("a reduced lab has fewer of these than its design, so it cannot judge this")
 
 
 def _refuse_partial_restores(file: LabFile, intent: Intent, place: Place) -> None:
@@ -88,31 +112,11 @@ def _refuse_partial_restores(file: LabFile, intent: Intent, place: Place) -> Non
                     )
 
 
-def _budgets(file: LabFile, place: Place) -> Iterator[tuple[BudgetSection, Place]]:
-    yield file.budget, place / "budget"
-    for name, scenario in file.scenarios.items():
-        yield scenario.budget, place.below("scenarios", name, "budget")
-        for index, step in enumerate(scenario.steps):
-            yield step.budget, place.below("scenarios", name, "steps", index, "budget")
-
-
-def _named(file: LabFile, place: Place) -> Iterator[tuple[str, str, Place]]:
-    """Each name that must be a real router's, and why."""
+def _senders(file: LabFile, place: Place) -> Iterator[tuple[str, Place]]:
     for index, pair in enumerate(file.probes.watch if file.probes else ()):
-        yield pair.source, _SENDER, place.below("probes", "watch", index, "from")
+        yield pair.source, place.below("probes", "watch", index, "from")
     for index, names in enumerate(file.isolated if file.fabric else ()):
-        yield from ((name, _SENDER, place / "isolated" / index) for name in names)
-    for name, scenario in file.scenarios.items():
-        for index, step in enumerate(scenario.steps):
-            for router in step.apply or ():
-                yield router, "a stand-in has no frr.conf", place.below("scenarios", name, "steps", index, "apply")
-
-
-def _expectations(file: LabFile, place: Place) -> Iterator[tuple[ExpectationSection, Place]]:
-    lists: list[tuple[Iterable[ExpectationSection], Place]] = [(file.expect, place)]
-    for name, scenario in file.scenarios.items():
-        lists += ((step.expect, place.below("scenarios", name, "steps", n)) for n, step in enumerate(scenario.steps))
-    return ((each, where / "expect" / index) for sections, where in lists for index, each in enumerate(sections))
+        yield from ((name, place / "isolated" / index) for name in names)
 
 
 def _refuse_expectation(section: ExpectationSection, intent: Intent, reduction: Reduction, place: Place) -> None:

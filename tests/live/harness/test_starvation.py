@@ -31,3 +31,10 @@ def test_a_lab_beyond_a_limit_is_refused_before_it_starts():
     assert done.returncode == 2
     assert "open files: the lab needs 100, and the limit is 90" in done.stderr and "ulimit -H -n" in done.stderr
     assert "starting" not in done.stderr
+
+
+def test_a_sweeps_copies_are_held_against_the_limits_together():
+    command = [sys.executable, "-m", "fabriclab", "sweep", "leaf-spine", "--jobs", "1000000"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 2 and "copies do not fit (memory); lower --jobs" in done.stderr
+    assert "starting" not in done.stderr
