@@ -16,7 +16,7 @@ _GROUP_MEMBER = "- "
 _LOGGED_REFUSAL = re.compile(r"failed txn-id: \d+ err: (.*)")
 _NO_NEWS = re.compile(
     r"The route-map '.*' does not exist|.*processing failure: \d+|Error type: |The following commands were|"
-    r".*reset (all|this) peers? to take effect|% ?(Warning|Note)\b",
+    r".*reset (all|this) peers? to take effect|% ?(Warning|Note)\b|vtysh: error reading|Warning: connecting",
     re.IGNORECASE,
 )
 _OUTSIDE_CONFIGURATION = "3"
@@ -42,7 +42,8 @@ def rejected_lines(node: str, config: str, source: str, status: int, output: str
 
 def lost_refusal(output: str, mgmtd_log: str) -> str:
     """What vtysh would have printed. mgmtd 10.3 aborts if one daemon refuses a group before another has answered."""
-    reasons = _LOGGED_REFUSAL.findall(mgmtd_log) if "closing connection to mgmtd" in output else []
+    is_lost = "closing connection to mgmtd" in output and _GROUP_FAILED not in output
+    reasons = _LOGGED_REFUSAL.findall(mgmtd_log) if is_lost else []
     return f"\n{_GROUP_FAILED}\n{reasons[-1]}" if reasons else ""
 
 
