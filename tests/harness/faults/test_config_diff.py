@@ -3,6 +3,7 @@ import pytest
 from fabriclab.harness.faults.config_diff import changes, negated
 from fabriclab.harness.faults.defaults import Defaults
 
+DELAY = "bgp route-map delay-timer "
 BGP = "router bgp 1\n neighbor G peer-group\n neighbor G remote-as external\n neighbor e1 interface peer-group G\n"
 
 
@@ -20,6 +21,7 @@ def test_layout_and_comments_change_nothing():
     ("old", "new", "expected"),
     [
         ("no ip forwarding", "", ["ip forwarding"]),
+        (DELAY + "1", f"{DELAY}0\n{DELAY}1", [DELAY + "0", DELAY + "1"]),
         (BGP + "exit\nrouter bgp\n network 10.0.0.0/8", BGP, ["router bgp 1 > no network 10.0.0.0/8"]),
         (
             BGP + " network 10.0.0.0/8",

@@ -121,6 +121,8 @@ def _topic(line: Line) -> object:
     words = line.words
     if "seq" in words[:6] and not line.context:
         return words[: words.index("seq") + 2]
+    if words[:3] == ("bgp", "route-map", "delay-timer"):
+        return words[:3]
     in_route_map = bool(line.context) and line.context[0][0] == "route-map"
     if not (in_route_map or _in_bgp(line)) or words[0] in ("no", "address-family"):
         return None
