@@ -214,6 +214,8 @@ def _output_file(daemon: str) -> str:
 
 
 def boot_all(nodes: Collection[Node], progress: Callable[[str], None]) -> None:
+    # With spines first, a leaf hears all paths to a prefix together and installs it once.
+    nodes = sorted(nodes, key=lambda node: -len(node.ports))
     pool = ThreadPoolExecutor(2 * len(os.sched_getaffinity(0)))
     try:
         for done, _ in enumerate(pool.map(_first_boot, nodes), 1):

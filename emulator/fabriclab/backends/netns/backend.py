@@ -41,7 +41,7 @@ class NetnsBackend:
         wire(topology.links, self._nodes)
         cabled({name: node.network for name, node in self._nodes.items()})
         for node in self._nodes.values():
-            node.create()
+            node.set_up_ports()
         boot_all(self._nodes.values(), progress)
         return dict(self._nodes)
 

@@ -57,16 +57,22 @@ class NetnsNode(Node):
     def power_on(self) -> None:
         clear_network(self.network, self.ports)
         write_sysctls(self.network, starting_sysctls(self.spec))
-        self.create()
+        self.set_up_ports()
         self.boot()
 
-    def create(self) -> None:
-        """Give the node its sysctls, its files and a process 1."""
+    def set_up_ports(self) -> None:
+        """Before any neighbour boots, since a sysctl may say what to do with its first packets."""
         self.problems = []
         for key, cause in write_sysctls(self.network, self.spec.sysctls).items():
             self.note(f"the sysctl {key} was not set: {cause}")
         if self.spec.kind is NodeKind.BRIDGE:
             bridge_ports(self.network, self.ports)
+
+    def boot(self) -> None:
+        self._start_first_process()
+        super().boot()
+
+    def _start_first_process(self) -> None:
         with os.fdopen(os.memfd_create("failure"), "w+") as failure:
             try:
                 with linux.new_pid_namespace():
