@@ -105,7 +105,8 @@ def cluster(tmp_path):
 
 def at_work(workers):
     """Which worker gets a task is Dask's choice."""
-    return [worker for home, worker in workers.items() if any(home.glob("fabriclab-*/ready"))]
+    ready = {lab.parent for home in workers for lab in home.glob("fabriclab-*") if (lab / "ready").is_symlink()}
+    return [workers[home] for home in sorted(ready)]
 
 
 def on_a_cluster_that_loses_a_worker(lab, address, workers):

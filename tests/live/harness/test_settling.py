@@ -159,4 +159,4 @@ def test_a_daemon_that_dies_unasked_is_reported_with_its_log(tmp_path):
         assert record.snapshot.deaths["r2"].startswith("bgpd died\n")
         assert not exits(record.snapshot, "r1", "10.2.0.0/24")
         assert list(lab.live.perform(Step("power off", Fail(target("node r2")))).snapshot.deaths) == ["r2"]
-        lab.do(Restore())
+        assert not lab.live.perform(Step("power on", Restore())).snapshot.deaths

@@ -34,7 +34,8 @@ def test_a_lab_beyond_a_limit_is_refused_before_it_starts():
 
 
 def test_a_sweeps_copies_are_held_against_the_limits_together():
-    command = [sys.executable, "-m", "fabriclab", "sweep", "leaf-spine", "--jobs", "1000000"]
+    leaves = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // (64 * 16 * 2**20) + 2
+    command = [sys.executable, "-m", "fabriclab", "sweep", "leaf-spine", "--jobs=64", f"--set=fabric.leaves={leaves}"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 2 and "copies do not fit (memory); lower --jobs" in done.stderr
     assert "starting" not in done.stderr
