@@ -84,6 +84,14 @@ def test_exabgp_changes_and_withdraws_a_route_and_survives_its_link(lab):
     assert invoke("trace", lab, "leaf1", "203.0.113.9")["dropped"] == {"leaf1": 1}
 
 
+def test_an_update_that_is_held_up_in_exabgps_socket_is_waited_for(lab):
+    outage = "tc qdisc add dev eth2 root pfifo limit 0; (sleep 2; tc qdisc del dev eth2 root) >/dev/null 2>&1 &"
+    fabriclab("exec", lab, "wan", "--", "sh", "-ec", outage)
+    step = invoke("announce", lab, "203.0.113.0/24", "--to", "spine2", "--bandwidth", "1.2T")
+    assert step["convergence"]["routes"] > 0
+    assert share_at(lab, "spine2") == pytest.approx(0.75, abs=0.01)
+
+
 def test_an_exabgp_that_dies_unasked_is_reported_with_its_log(lab):
     fabriclab("exec", lab, "wan", "--", "sh", "-c", "kill -KILL $(cat /run/exabgp.pid)")
     (current,) = invoke("check", lab, status=1)["scenarios"]

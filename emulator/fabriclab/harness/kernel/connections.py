@@ -16,11 +16,19 @@ _ONLY_KEEPALIVES = (0, 19, 38)
 
 def has_bgp_in_flight(network: int) -> bool:
     """Whether more than keepalives is unread or unacknowledged, as after a lost packet."""
+    return any(queued not in _ONLY_KEEPALIVES for _, queues in _connections(network) for queued in queues)
+
+
+def still_sending(network: int) -> set[tuple[int, int]]:
+    """The local and the remote port of each connection on which more than keepalives is unsent or unacknowledged."""
+    return {ports for ports, (_, unsent) in _connections(network) if unsent not in _ONLY_KEEPALIVES}
+
+
+def _connections(network: int) -> list[tuple[tuple[int, int], tuple[int, int]]]:
     with Netlink(network, _NETLINK_SOCK_DIAG) as kernel:
-        return any(
-            queued not in _ONLY_KEEPALIVES
+        return [
+            (ports, _QUEUES.unpack_from(connection.body))
             for family in (socket.AF_INET, socket.AF_INET6)
             for connection in kernel.dump(_BY_FAMILY, _REQUEST.pack(family, socket.IPPROTO_TCP, _ESTABLISHED))
-            if _BGP_PORT in _PORTS.unpack_from(connection.body)
-            for queued in _QUEUES.unpack_from(connection.body)
-        )
+            if _BGP_PORT in (ports := _PORTS.unpack_from(connection.body))
+        ]

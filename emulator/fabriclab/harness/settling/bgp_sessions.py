@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ...analysis.frr.sessions import Excuse, Session, sessions
 from ...model.recording import Snapshot
 from ..frr.bgp import Json
-from ..kernel.connections import has_bgp_in_flight
+from ..kernel.connections import has_bgp_in_flight, still_sending
 from ..kernel.sysctls import read_sysctls
 from .look import Look
 
@@ -33,6 +33,8 @@ class BgpSessions:
 
     def pending(self, look: Look, baseline: Snapshot | None, still_s: float) -> Iterator[str]:
         """`still_s` is how long no kernel has changed."""
+        # ExaBGP leaves Nagle's algorithm on, so what it has written may wait for bgpd's delayed acknowledgement.
+        sending = {node: still_sending(look.nodes[node].network) for node in look.running("exabgp")}
         for node in look.running("bgpd"):
             if has_bgp_in_flight(look.nodes[node].network):
                 yield f"{node}: BGP messages are on their way"
@@ -44,6 +46,8 @@ class BgpSessions:
                 if _is_doomed(look, session):
                     hold_s = look.detecting[key] = _entry(look, session)["bgpTimerHoldTimeMsecs"] // 1000
                     yield f"{described} has yet to notice a fault; its hold time is {hold_s} s"
+                elif session.peer in sending and _will_deliver(look, session, sending[session.peer]):
+                    yield f"{described} has messages from ExaBGP on their way"
             elif session.excuse in (None, Excuse.DISTURBED) and not _is_blocked(look, session):
                 attempts = self._attempts[key] = _attempts(look, session, known)
                 attempts.failed = attempts.failed or _has_failed(look, session, attempts, still_s)
@@ -59,6 +63,12 @@ def _entries(look: Look, session: Session) -> list[Json]:
     """Of both ends, where both are FRR."""
     far = [look.neighbors(session.peer)[session.mirror.name]] if session.peer and session.mirror else []
     return [_entry(look, session), *far]
+
+
+def _will_deliver(look: Look, session: Session, sending: set[tuple[int, int]]) -> bool:
+    """ExaBGP also keeps connections that bgpd has dropped, or that are cut. Nothing arrives on those."""
+    entry = _entry(look, session)
+    return session.excuse is not Excuse.CUT and (entry["portForeign"], entry["portLocal"]) in sending
 
 
 def _is_routed(session: Session) -> bool:

@@ -125,8 +125,8 @@ class Settler:
         dead = [node for node in look.routers if "exabgp" not in look.alive(node)]
         try:
             return [
+                *self._injectors.pending(dead),  # First: a route passes from ExaBGP's queue to the sockets.
                 *self._sessions.pending(look, self._baseline, still_s),
-                *self._injectors.pending(dead),
                 *self._scanners.pending(look),
                 *igp_pending(look, still_s),
                 *bfd_pending(look, still_s),
