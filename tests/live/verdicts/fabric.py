@@ -80,7 +80,7 @@ class Fabric:
         topology = {"defaults": {"kind": "linux"}, "nodes": self.nodes, "links": self.links}
         (folder / "fabric.clab.yml").write_text(yaml.safe_dump({"name": "fabric", "topology": topology}))
         if self.lab_file:
-            lab_file = {"version": 1, "topology": "fabric.clab.yml", **self.lab_file}
+            lab_file = {"version": 1, "name": "fabric", "topology": "fabric.clab.yml", **self.lab_file}
             (folder / "lab.yml").write_text(yaml.safe_dump(lab_file))
         return folder
 
