@@ -4,156 +4,209 @@ Endpoints come from what was configured, never from what routing learned, so tha
 in the intent and fails it.
 """
 
-import re
-from collections.abc import Iterable
-from ipaddress import IPv4Interface, IPv4Network, IPv6Interface, IPv6Network, ip_interface
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from threading import Lock
 
-from ..model.fabric import Fabric, NodeKind, Port
+from ..model.expectation import Expectation, Reach
+from ..model.fabric import NodeKind, Port
 from ..model.intent import Endpoint, Intent
-from ..model.recording import NodeState, Problem, RouterState, Snapshot
-from .frr.config import FrrConfig, parse_config
+from ..model.kernel import MAIN_TABLE, RouteTable
+from ..model.recording import Conditions, Snapshot
+from .forwarding.prefixes import Network, parse_network
+from .intent.addresses import MANAGEMENT_INTERFACE, Use, host_addresses, host_prefix, parse_addresses
+from .intent.origination import Originated, Origination, Scope
+from .intent.router_graph import RouterGraph, Transit
 
-Address = IPv4Interface | IPv6Interface
+_LABS_KEPT = 4
 
-MANAGEMENT_INTERFACE = "eth0"
-_DISCARDS = {"blackhole", "null0", "reject"}
-_ADDS_ADDRESS = re.compile(r"\ba(?:ddr|ddress)?\s+(?:add|replace)\s+(?:dev\s+\S+\s+)?([0-9A-Fa-f:./]+)")
+Reasons = dict[str, frozenset[str]]
+"""Sources that need not reach a prefix, by a phrase that says why."""
 
 
-def endpoints(intent: Intent, baseline: Snapshot) -> tuple[Endpoint, ...]:
-    """The declared endpoints; or else the hosts, joined by the routers where the hosts make no pair."""
+@dataclass(frozen=True)
+class DerivedEndpoint(Endpoint):
+    """A host, or a router with what it originates. It has its node's name."""
+
+    exempt: tuple[frozenset[str], ...] = ()
+    """For each prefix, the endpoints that need not reach it."""
+    behind: tuple[str, ...] = ()
+    """The prefixes that lie beyond the lab. Traffic to them is delivered once it comes to this node."""
+
+
+def endpoints(
+    intent: Intent, baseline: Snapshot, now: Conditions | None = None, expectations: Sequence[Expectation] = ()
+) -> tuple[Endpoint, ...]:
+    """The declared endpoints, or else the derived ones. Faults that hold `now` may leave more routers apart."""
     if intent.endpoints is not None:
         return intent.endpoints
-    fabric = intent.fabric
-    states = {name: baseline.nodes[name] for name in fabric.nodes if name in baseline.nodes}
-    hosts = _as_endpoints(
-        (name, host_addresses(name, state, fabric))
-        for name, state in states.items()
-        if fabric.nodes[name].kind is NodeKind.HOST
-    )
+    unreachable = tuple(each for each in expectations if isinstance(each, Reach) and not each.reachable)
+    return default_intent(intent, baseline).endpoints(now or baseline.conditions, unreachable)
+
+
+def traffic_endpoints(intent: Intent, endpoints: Sequence[Endpoint]) -> Sequence[Endpoint]:
+    """Those that stand for servers: of derived ones the hosts, and the routers only where the hosts make no pair."""
+    hosts = [each for each in endpoints if intent.fabric.nodes[each.node].kind is NodeKind.HOST]
     families = [family for host in hosts for family in {":" in prefix for prefix in host.prefixes}]
-    if len(set(families)) < len(families):
-        return hosts
-    asns = {parse_config(state.router.config).asn for state in states.values() if state.router} - {None}
-    return hosts + _as_endpoints(
-        (name, _originated_addresses(name, state, state.router, fabric, one_domain=len(asns) < 2))
-        for name, state in states.items()
-        if state.router
-    )
+    return hosts if intent.endpoints is None and len(set(families)) < len(families) else endpoints
 
 
-def host_addresses(name: str, state: NodeState, fabric: Fabric) -> list[Address]:
-    """Those that it has, and those that a failed `exec` line was to give it."""
-    present = [address for _, address in _kernel_addresses(name, state, fabric)]
-    return present + [address for problem in state.problems for address in addresses_not_added(problem)]
+class DefaultIntent:
+    def __init__(self, intent: Intent, baseline: Snapshot) -> None:
+        self._intent, self._baseline, fabric = intent, baseline, intent.fabric
+        self.graph = RouterGraph(fabric, baseline)
+        self.origination = Origination(fabric, baseline, self.graph)
+        hosts = (name for name, node in fabric.nodes.items() if node.kind is NodeKind.HOST and name in baseline.nodes)
+        self._hosts = {name: host_addresses(name, baseline.nodes[name], fabric) for name in hosts}
+        owned = {
+            name: [Originated(host_prefix(address), Scope.LAB, Use.RACK) for address in addresses]
+            for name, addresses in self._hosts.items()
+        } | self.origination.prefixes
+        self._owned = {name: {each.prefix: each for each in own} for name, own in owned.items() if own}
+        self._gateways = {name: frozenset(self.graph.gateways_of(name)) for name in self._owned}
+        serving = {
+            gateway
+            for name, own in self._owned.items()
+            if any(each.use in (Use.RACK, None) and not self._is_ipv6_loopback(name, each) for each in own.values())
+            for gateway in self._gateways[name]
+        }
+        self.transit = Transit(self.graph, serving)
+        self.endpoints = lru_cache(16)(self._endpoints)
 
+    def exemptions(self, now: Conditions, unreachable: Sequence[Reach] = ()) -> Iterator[tuple[str, str, Reasons]]:
+        """For each node and prefix, the sources that need not reach it."""
+        apart, behind = self.transit.apart(now), lru_cache(None)(self._behind)
+        for name, own in self._owned.items():
+            gateways = self._gateways[name]
+            transit = behind(frozenset(set.intersection(*(apart[each] for each in gateways)) if gateways else ()))
+            for prefix, each in own.items():
+                reasons = {
+                    "are expected to be unreachable or isolated": self._declared_apart(name, prefix, unreachable)
+                }
+                if each.scope is Scope.IGP:
+                    outside = frozenset(self.graph.configs.keys() - self.graph.domain_of.get(name, self.graph.configs))
+                    reasons["go to a prefix that only another IGP domain carries"] = behind(outside)
+                else:
+                    reasons["have a transit router at one end, and no path that BGP may use"] = transit
+                if name not in self._hosts:
+                    reasons["go from an upstream router to a loopback, or to another upstream"] = behind(
+                        self._upstreams_apart(name, each)
+                    )
+                    reasons["go from a host to a router's prefix that it does not route"] = self._without_route(prefix)
+                    reasons[""] = self._on_subnet.get(prefix, frozenset())
+                yield name, prefix, reasons
 
-def addresses_not_added(problem: Problem) -> list[Address]:
-    return parse_addresses(_ADDS_ADDRESS.findall(problem.text)) if problem.kind == "failed-exec" else []
-
-
-def parse_addresses(texts: Iterable[str]) -> list[Address]:
-    """The texts that are addresses or prefixes which another node could be meant to reach."""
-    addresses = []
-    for text in texts:
-        try:
-            address = ip_interface(text)
-        except ValueError:
-            continue
-        if not (address.ip.is_loopback or address.ip.is_link_local or address.network.prefixlen == 0):
-            addresses.append(address)
-    return addresses
-
-
-def _as_endpoints(owners: Iterable[tuple[str, list[Address]]]) -> tuple[Endpoint, ...]:
-    return tuple(
-        Endpoint(name, name, tuple(dict.fromkeys(f"{address.ip}/{address.max_prefixlen}" for address in addresses)))
-        for name, addresses in owners
-        if addresses
-    )
-
-
-def _kernel_addresses(name: str, state: NodeState, fabric: Fabric) -> list[tuple[str, Address]]:
-    return [
-        (interface.name, address)
-        for interface in state.kernel.interfaces.values()
-        if interface.name != MANAGEMENT_INTERFACE or Port(name, interface.name) in fabric.link_at
-        for address in parse_addresses(interface.addresses)
-    ]
-
-
-def _configured_addresses(config: FrrConfig) -> list[tuple[str, Address]]:
-    return [
-        (line.block[1], address)
-        for line in config.find("ip", "address") + config.find("ipv6", "address")
-        if line.within("interface") and len(line.block) > 1 and not line.vrf
-        for address in parse_addresses(line.words[2:3])
-    ]
-
-
-def _originated_addresses(
-    name: str, state: NodeState, router: RouterState, fabric: Fabric, one_domain: bool
-) -> list[Address]:
-    """An IGP's prefixes count only in a lab of one AS: between several, they are meant to stay at home."""
-    config = parse_config(router.config)
-    networks = _networks(config.bgp)
-    owned = _kernel_addresses(name, state, fabric) + _configured_addresses(config)
-    owned += [("", address) for problem in state.problems for address in addresses_not_added(problem)]
-
-    def originated(interface: str, address: Address) -> bool:
-        if Port(name, interface) in fabric.link_at and _faces_router(Port(name, interface), fabric):
-            return address.network in networks
-        return (
-            any(address.ip in network for network in networks)
-            or _redistributed(address, config, router)
-            or (one_domain and _in_igp(interface, address, config))
+    def _endpoints(self, now: Conditions, unreachable: tuple[Reach, ...]) -> tuple[Endpoint, ...]:
+        exempt: dict[str, list[frozenset[str]]] = defaultdict(list)
+        for name, _, reasons in self.exemptions(now, unreachable):
+            sets = [names for names in reasons.values() if names]
+            exempt[name].append(sets[0] if len(sets) == 1 else frozenset().union(*sets))
+        return tuple(
+            DerivedEndpoint(
+                name, name, tuple(own), tuple(exempt[name]), tuple(p for p, each in own.items() if each.use is None)
+            )
+            for name, own in self._owned.items()
         )
 
-    addresses = [address for interface, address in owned if originated(interface, address)]
-    # With no address in a prefix, it holds it with a discard route. The first address then stands for it.
-    families = {address.version for address in addresses}
-    held = (network for network in networks if network in _discarded(config) and network.version not in families)
-    return addresses + [ip_interface(str(next(iter(network.hosts())))) for network in held]
+    def _behind(self, routers: frozenset[str]) -> frozenset[str]:
+        """The endpoints that are these routers, or have no other gateway."""
+        return frozenset(name for name, own in self._gateways.items() if own and own <= routers) if routers else routers
+
+    def _is_ipv6_loopback(self, name: str, each: Originated) -> bool:
+        """A loopback is often given a whole /64."""
+        network, own = parse_network(each.prefix), self.origination.addresses.get(name, ())
+        return network.version == 6 and any(
+            assigned.interface == "lo" and network.network_address in assigned.address.network for assigned in own
+        )
+
+    def _upstreams_apart(self, name: str, each: Originated) -> frozenset[str]:
+        """A fabric keeps its loopbacks to itself, and carries no traffic between its providers."""
+        upstreams = self.origination.upstreams
+        if name in upstreams:
+            providers = frozenset(filter(self.graph.sends_default, upstreams))
+            return providers if name in providers else frozenset()
+        hidden = each.use in (Use.LOOPBACK, Use.LINK) or self._is_ipv6_loopback(name, each)
+        return frozenset(upstreams if hidden else ())
+
+    def _without_route(self, prefix: str) -> frozenset[str]:
+        """A host with no gateway at all is not among them: that is a mistake."""
+        network = parse_network(prefix)
+        return frozenset(
+            name
+            for name, routes in self._partial_routes[network.version].items()
+            if not any(route.prefixlen <= network.prefixlen and network.network_address in route for route in routes)
+        )
+
+    @cached_property
+    def _partial_routes(self) -> dict[int, dict[str, list[Network]]]:
+        """By family, the routes of each host that has a gateway, but no default route into the lab."""
+        found: dict[int, dict[str, list[Network]]] = {4: {}, 6: {}}
+        for name in self._owned.keys() - self.graph.configs.keys():
+            if name not in self._hosts and not (self._gateways[name] and len(self._intent.fabric.ports_of[name]) == 1):
+                continue
+            table = self._baseline.nodes[name].kernel.tables.get(MAIN_TABLE, RouteTable())
+            routes = [
+                (parse_network(prefix), any(hop.gateway for hop in group.hops))
+                for prefix, group in table.routes()
+                if not any(self._leaves_lab(Port(name, hop.interface)) for hop in group.hops)
+            ]
+            for family, hosts in found.items():
+                own = {network: routed for network, routed in routes if network.version == family}
+                if any(own.values()) and all(network.prefixlen for network in own):
+                    hosts[name] = list(own)
+        return found
+
+    def _leaves_lab(self, port: Port) -> bool:
+        return port.interface == MANAGEMENT_INTERFACE and port not in self._intent.fabric.link_at
+
+    @cached_property
+    def _on_subnet(self) -> dict[str, frozenset[str]]:
+        """By rack subnet, the nodes that are on it: they would ask for its absent servers themselves."""
+        held = [(name, address) for name, own in self._hosts.items() for address in own]
+        held += [(name, each.address) for name, own in self.origination.addresses.items() for each in own]
+        nodes = defaultdict(set)
+        for name, address in held:
+            if address.network.num_addresses > 1 and name not in self.graph.configs:
+                nodes[str(address.network)].add(name)
+        return {prefix: frozenset(names) for prefix, names in nodes.items()}
+
+    def _declared_apart(self, name: str, prefix: str, unreachable: Sequence[Reach]) -> frozenset[str]:
+        """What is declared of a host covers its gateway's prefixes, and the other way round."""
+        sources = set(self._isolated_from.get(name, ()))
+        for each in unreachable:
+            if each.destination in self._intent.fabric.nodes:
+                meets = name in self._with_gateways(each.destination)
+            else:
+                meets = any(parse_network(prefix).overlaps(a.network) for a in parse_addresses([each.destination]))
+            sources.update(self._with_gateways(each.source) if meets else ())
+        return frozenset(sources - self._with_gateways(name)) if sources else frozenset()
+
+    @cached_property
+    def _isolated_from(self) -> dict[str, set[str]]:
+        apart: dict[str, set[str]] = defaultdict(set)
+        for pair in (*self._intent.isolated, *self._intent.undecided):
+            for first, second in (pair, pair[::-1]):
+                for name in self._with_gateways(first):
+                    apart[name] |= self._with_gateways(second)
+        return apart
+
+    def _with_gateways(self, name: str) -> set[str]:
+        if name in self.graph.configs:
+            return {name, *self._behind(frozenset([name]))}
+        return {name, *self._gateways.get(name, ())}
 
 
-def _discarded(config: FrrConfig) -> list[IPv4Network | IPv6Network]:
-    routes = config.find("ip", "route") + config.find("ipv6", "route")
-    texts = (line.words[2] for line in routes if not line.vrf and _DISCARDS & {word.lower() for word in line.words[3:]})
-    return [address.network for address in parse_addresses(texts)]
+# Every step of a run asks again, and neither an intent nor a snapshot can be hashed.
+_recent: list[tuple[Intent, Snapshot, DefaultIntent]] = []
+_lock = Lock()
 
 
-def _faces_router(port: Port, fabric: Fabric) -> bool:
-    return fabric.nodes[fabric.peer_of[port].node].kind is not NodeKind.HOST
-
-
-def _networks(config: FrrConfig) -> list[IPv4Network | IPv6Network]:
-    """Of the `network` lines, whose length may be written as a mask."""
-    texts = (
-        f"{line.words[1]}/{line.after('mask')}" if line.after("mask") else line.words[1]
-        for line in config.find("network")
-        if len(line.words) > 1
-    )
-    return [address.network for address in parse_addresses(texts)]
-
-
-def _redistributed(address: Address, config: FrrConfig, router: RouterState) -> bool:
-    """Only bgpd can say what a route-map lets in. Without bgpd, all of it is taken as meant."""
-    lines = [line for line in config.bgp.find("redistribute", "connected") if line.ip_version == address.version]
-    if not lines or not router.bgp or not lines[-1].after("route-map"):
-        return bool(lines)
-    return any(path.neighbor is None for path in router.bgp.paths.get(str(address.network), ()))
-
-
-def _in_igp(interface: str, address: Address, config: FrrConfig) -> bool:
-    protocols = ("ospf", "rip", "isis") if address.version == 4 else ("ospf6", "ripng", "isis")
-    igp = FrrConfig(
-        tuple(line for line in config.statements if not line.vrf and any(line.within("router", p) for p in protocols))
-    )
-    ip, ospf = ("ip" if address.version == 4 else "ipv6"), protocols[0]
-    enabled = (line for line in config.statements if line.block == ("interface", interface))
-    return (
-        any(line.starts(ip, "router", "isis") or (line.starts(ip, ospf) and "area" in line.words) for line in enabled)
-        or any(address.ip in network for network in _networks(igp))
-        or any(line.starts("network", "0.0.0.0/0") for line in igp.statements)
-        or any("connected" in line.words and not line.after("route-map") for line in igp.find("redistribute"))
-    )
+def default_intent(intent: Intent, baseline: Snapshot) -> DefaultIntent:
+    with _lock:
+        found = next((each for known, snapshot, each in _recent if snapshot is baseline and known is intent), None)
+        if found is None:
+            found = DefaultIntent(intent, baseline)
+            _recent[:] = [(intent, baseline, found), *_recent][:_LABS_KEPT]
+    return found

@@ -7,6 +7,7 @@ from functools import cached_property
 from ..analysis.convergence.measures import measure
 from ..analysis.convergence.timeline import Timeline, timeline
 from ..analysis.endpoints import endpoints
+from ..analysis.forwarding.anomalies import Anomalies, find_anomalies
 from ..analysis.forwarding.forwarding import Forwarding
 from ..analysis.forwarding.reachability import Reachability
 from ..analysis.forwarding.surveyed import Surveyed, surveyed
@@ -61,7 +62,8 @@ class StepContext:
 
     @cached_property
     def endpoints(self) -> tuple[Endpoint, ...]:
-        return endpoints(self.intent, self.baseline)
+        expected = self.recording.baseline.step.expectations
+        return endpoints(self.intent, self.baseline, self.snapshot.conditions, expected)
 
     @cached_property
     def surveyed(self) -> Surveyed:
@@ -74,6 +76,10 @@ class StepContext:
     @property
     def reachability(self) -> Reachability:
         return self.surveyed.reachability
+
+    @cached_property
+    def anomalies(self) -> Anomalies:
+        return find_anomalies(self.intent, self.snapshot, self.forwarding)
 
     @cached_property
     def timeline(self) -> Timeline | None:

@@ -8,11 +8,14 @@ from ..analysis.forwarding.address_plan import Source
 from ..analysis.forwarding.moves import Outcome, Reason
 from ..analysis.forwarding.partition import Connectivity
 from ..analysis.forwarding.reachability import Shortfall
+from ..analysis.frr.routers import cite, config_of
+from ..analysis.intent.router_graph import default_lines
 from ..model.result import Finding, Severity
 from ..model.wording import listed
 from .base import StepContext, Verdict
 from .causes.cause import Cause
 from .causes.drops import STALE_AGGREGATE, DropCauses
+from .endpoints import with_derived_intent_named
 from .harm import Harm, gather, surveyed
 from .unmodelled import Probes, unmodelled_finding
 
@@ -20,11 +23,40 @@ _Partition = tuple[frozenset[str], Severity]
 
 
 def check(context: StepContext) -> Verdict:
-    return surveyed(context, _findings(context) if context.reachability.shortfalls else ())
+    causes = DropCauses(context)
+    findings = list(_findings(context, causes)) if context.reachability.shortfalls else []
+    known = {(each.code, each.nodes) for each in findings if each.severity is Severity.FAILURE}
+    if context.intent.endpoints is None:
+        findings = [with_derived_intent_named(each) for each in findings]
+    return surveyed(context, [*findings, *_partly_delivered(context, causes, known)])
 
 
-def _findings(context: StepContext) -> Iterator[Finding]:
-    causes, partitions, probes = DropCauses(context), _Partitions(context), Probes(context)
+def _partly_delivered(
+    context: StepContext, causes: DropCauses, known: set[tuple[str, tuple[str, ...]]]
+) -> Iterator[Finding]:
+    """Outside the intent. A cause that has failed the intent already is not repeated."""
+    harms = gather(context, context.anomalies.partial, lambda shortfall, _, outcome: causes.of(shortfall, outcome))
+    for root, harm in harms.items():
+        if (root.code, root.nodes or harm.places) in known:
+            continue
+        found = _black_hole(root, harm, causes)
+        cause, advice = _attracted(context, harm) or (found.cause, found.advice)
+        message = f"{found.message}, while its other paths deliver it"
+        yield replace(found, code="partly-delivered", nodes=harm.places, message=message, cause=cause, advice=advice)
+
+
+def _attracted(context: StepContext, harm: Harm) -> tuple[str, str] | None:
+    _, number, outcome = harm.example
+    node, family = outcome.node, context.forwarding.plan.tree.families[number]
+    lines = default_lines(config_of(context.snapshot, node), family)
+    if not lines or outcome.reason is not Reason.NO_ROUTE:
+        return None
+    cause = f"{node} draws the traffic with {cite(context.snapshot, node, lines[0])}, and has no route for it"
+    return cause, f"remove that line, or give {node} a route to those addresses"
+
+
+def _findings(context: StepContext, causes: DropCauses) -> Iterator[Finding]:
+    partitions, probes = _Partitions(context), Probes(context)
 
     def key_of(shortfall: Shortfall, source: Source, outcome: Outcome) -> Cause | _Partition | Severity | None:
         if outcome.reason is Reason.UNKNOWN:

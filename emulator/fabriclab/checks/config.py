@@ -3,16 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ..analysis.endpoints import MANAGEMENT_INTERFACE, host_addresses
 from ..analysis.frr.config import Statement, parse_config
-from ..model.fabric import NodeKind
+from ..analysis.intent.addresses import MANAGEMENT_INTERFACE
 from ..model.recording import NodeState, Problem
 from ..model.result import Finding, Severity
 from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 from .config_lines import Remark, remarks
-from .session_adjacencies import expected_adjacencies
-from .sessions import judged_sessions
 
 
 @dataclass(frozen=True)
@@ -34,13 +31,6 @@ _PROBLEMS = {
     "skipped": _Kind("skipped-node", Severity.WARNING, "the node was skipped"),
     "not-emulated": _Kind("not-emulated", Severity.WARNING, "{subject} is not emulated"),
 }
-_NOTHING_TO_CHECK = Finding(
-    "nothing-to-check",
-    Severity.ERROR,
-    (),
-    "no router has a neighbour that should be up, and no two nodes have addresses that are meant to reach each other",
-    advice="bind the routers' configs, give the hosts addresses with exec lines, or add `expect` in a lab file",
-)
 
 
 def check(context: StepContext) -> Verdict:
@@ -59,10 +49,6 @@ def _remarks(context: StepContext) -> Iterator[Remark]:
     for name, state in context.snapshot.nodes.items():
         yield from map(_from_problem, _first_problems(state))
         yield from remarks(context, name)
-    if context.intent.endpoints is None:
-        yield from _hosts_without_addresses(context)
-    if context.previous is None and not _has_a_purpose(context):
-        yield Remark(_NOTHING_TO_CHECK, "")
 
 
 def _hidden_default_route(context: StepContext, note: Problem) -> Iterator[Remark]:
@@ -80,18 +66,6 @@ def _hidden_default_route(context: StepContext, note: Problem) -> Iterator[Remar
             advice="make `ip route del default dev eth0` the node's first exec line",
         )
         yield Remark(finding, note.node, str(note.location or ""))
-
-
-def _has_a_purpose(context: StepContext) -> bool:
-    """That its configs load does not show that a lab routes."""
-    steps = (context.record, *(step for scenario in context.recording.scenarios for step in scenario.steps))
-    return bool(
-        judged_sessions(context)
-        or expected_adjacencies(context)
-        or context.reachability.pairs
-        or context.intent.isolated
-        or any(each.step.expectations for each in steps)
-    )
 
 
 def _first_problems(state: NodeState) -> Iterator[Problem]:
@@ -120,26 +94,6 @@ def _from_problem(problem: Problem) -> Remark:
     message = kind.message.format(text=text, subject=subject) if problem.node or not text else text
     finding = Finding(kind.code, kind.severity, (), message, cause=problem.cause, advice=kind.advice)
     return Remark(finding, problem.node, str(problem.location or ""))
-
-
-def _hosts_without_addresses(context: StepContext) -> Iterator[Remark]:
-    fabric = context.intent.fabric
-    for name, state in context.baseline.nodes.items():
-        if fabric.nodes[name].kind is not NodeKind.HOST or host_addresses(name, state, fabric):
-            continue
-        if any(interface.master for interface in state.kernel.interfaces.values()):
-            continue  # a switch built by exec lines
-        problems = (*state.problems, *context.recording.notes)
-        broken = any(each.node == name and each.text for each in problems)
-        finding = Finding(
-            "host-without-address",
-            Severity.ERROR if broken else Severity.WARNING,
-            (),
-            "the host has no address, so its traffic was not checked",
-            cause="a command that failed or was left out may have been meant to give it one" if broken else None,
-            advice="give it an address, or declare `endpoints` in a lab file",
-        )
-        yield Remark(finding, name)
 
 
 def _merged(found: list[Remark]) -> tuple[Finding, ...]:

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from ipaddress import ip_address
 
-from ..analysis.endpoints import MANAGEMENT_INTERFACE, parse_addresses
 from ..analysis.frr.config import FrrConfig, Statement, parse_config
 from ..analysis.frr.references import lines_by_daemon, references, undefined_references
 from ..analysis.frr.routers import place
+from ..analysis.intent.addresses import MANAGEMENT_INTERFACE
+from ..analysis.intent.origination import idle_networks
 from ..model.fabric import Port
 from ..model.kernel import MAIN_TABLE
 from ..model.recording import NodeState, RouterState
@@ -41,7 +42,7 @@ def remarks(context: StepContext, node: str) -> Iterator[Remark]:
     crashed = any(name == node for name, _ in context.snapshot.conditions.crashed)
     if not crashed and node not in context.snapshot.deaths:
         found += [*_without_daemon(config, router), *_not_loaded(config, router, state)]
-    if context.previous is None:
+    if context.previous is None and context.intent.endpoints is not None:
         found += _networks_without_routes(router)
     for finding, statement in found:
         yield Remark(finding, node, place(router, statement) if statement else "")
@@ -160,16 +161,6 @@ def _networks_without_routes(router: RouterState) -> _Found:
             advice="correct the prefix, or add an address or a discard route for it",
         )
         yield finding, line
-
-
-def idle_networks(router: RouterState) -> Iterator[Statement]:
-    """The `network` lines for which the router has no valid path of its own."""
-    for line in parse_config(router.config).bgp.find("network"):
-        if router.bgp and line.family[1:] in ((), ("unicast",)) and "/" in "".join(line.words[1:2]):
-            for address in parse_addresses(line.words[1:2]):
-                paths = router.bgp.paths.get(str(address.network), ())
-                if not any(path.neighbor is None and path.valid for path in paths):
-                    yield line
 
 
 def _unmodelled(config: FrrConfig, state: NodeState) -> _Found:

@@ -3,9 +3,9 @@
 from ipaddress import ip_network
 from typing import NamedTuple
 
-from ..analysis.endpoints import host_addresses
 from ..analysis.forwarding.moves import Fate, Reason
 from ..analysis.forwarding.paths import follow
+from ..analysis.intent.addresses import host_addresses
 from ..model.expectation import Reach, Split
 from ..model.result import Finding, Severity, Trace
 from ..model.wording import listed, percent

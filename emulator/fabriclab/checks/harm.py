@@ -113,5 +113,5 @@ def surveyed(context: StepContext, findings: Iterable[Finding]) -> Verdict:
     """The verdict of a check that looks at every intended pair."""
     pairs = context.reachability.pairs
     if not pairs:
-        return Verdict(0, "no two endpoints are meant to reach each other")
+        return Verdict(0, "no two endpoints are meant to reach each other", tuple(findings))
     return Verdict(pairs, f"every path of {counted(pairs, 'pair')} of source and prefix", tuple(findings))

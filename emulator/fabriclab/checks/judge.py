@@ -12,6 +12,7 @@ from . import (
     black_holes,
     config,
     convergence,
+    endpoints,
     expectations,
     hardware,
     isolation,
@@ -31,6 +32,7 @@ from .waivers import unused_waivers, waive
 CHECKS: dict[str, Check] = {
     "sessions": sessions.check,
     "config": config.check,
+    "endpoints": endpoints.check,
     "black-holes": black_holes.check,
     "loops": loops.check,
     "isolation": isolation.check,

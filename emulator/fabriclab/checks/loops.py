@@ -1,4 +1,4 @@
-"""Forwarding cycles that traffic between endpoints can enter, even those with a way out."""
+"""Forwarding cycles that traffic to any of the lab's addresses can enter, even those with a way out."""
 
 from ..analysis.forwarding.address_plan import Source
 from ..analysis.forwarding.moves import Outcome, Reason
@@ -12,7 +12,7 @@ from .harm import Harm, gather, surveyed
 
 def check(context: StepContext) -> Verdict:
     shortfalls = context.reachability.shortfalls
-    findings = [_loop(harm) for harm in gather(context, shortfalls, _cycle).values()]
+    findings = [_loop(harm) for harm in gather(context, (*shortfalls, *context.anomalies.looping), _cycle).values()]
     fates = (fate for shortfall in shortfalls for fate in shortfall.fates.values())
     if not findings and any(outcome.reason is Reason.UNKNOWN for fate in fates for outcome in fate):
         return Verdict(0, "no loop was found, but some paths are not modelled; see black-holes")

@@ -113,7 +113,7 @@ def _destinations(plan: AddressPlan) -> Iterator[tuple[str, Destination]]:
 def _unreached(recording: Recording, snapshot: Snapshot) -> dict[str, dict[str, int]]:
     """For each destination, the loss of the addresses in it that fare worst."""
     intent = recording.intent
-    forwarding = Forwarding.of(intent, snapshot, endpoints(intent, recording.baseline.snapshot))
+    forwarding = Forwarding.of(intent, snapshot, endpoints(intent, recording.baseline.snapshot, snapshot.conditions))
     plan = forwarding.plan
     unreached: dict[str, dict[str, int]] = {}
     for shortfall in survey(forwarding).shortfalls:

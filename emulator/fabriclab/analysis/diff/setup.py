@@ -10,8 +10,8 @@ from ...model.fabric import Fabric, NodeKind, Port
 from ...model.kernel import KernelState
 from ...model.recording import Conditions, RouterState, Snapshot
 from ...model.units import format_speed
-from ..endpoints import MANAGEMENT_INTERFACE
 from ..frr.config import FrrConfig, Statement, parse_config
+from ..intent.addresses import MANAGEMENT_INTERFACE
 
 _DIGEST_LENGTH = 12
 _STOCK_RULES = (0, 32766, 32767)

@@ -4,15 +4,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import ip_network
+from itertools import repeat
 from typing import NamedTuple
 
 from ...model.fabric import Fabric
 from ...model.intent import Announcement, Endpoint, Intent
 from ...model.kernel import Interface, KernelState
 from ...model.recording import Snapshot
+from ..endpoints import DerivedEndpoint
 from .prefixes import NO_PREFIX, PrefixTree
 
-_NEVER_ROUTED = ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3", "::/127", "fe80::/10", "ff00::/8")
+NEVER_ROUTED = ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3", "::/127", "fe80::/10", "ff00::/8")
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,9 @@ class Owner:
     name: str
     node: str
     announced_to: frozenset[str] | None = None
-    """The routers to which an injector or a stand-in sends the prefix; none for any other endpoint."""
+    """The routers to which an injector or a stand-in sends the prefix, or the router that has it behind itself."""
+    exempt: frozenset[str] = frozenset()
+    """The endpoints that the default intent does not ask to reach it."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class AddressPlan:
         announcements = [each for snapshot in snapshots for each in snapshot.conditions.announcements]
         interfaces = (interface for kernel in kernels for interface in kernel.interfaces.values())
         summarised = (prefix for each in intent.aggregates for prefix in (each.prefix, *each.contributors))
-        internal = {*_NEVER_ROUTED, *summarised, *interface_prefixes(interfaces)}
+        internal = {*NEVER_ROUTED, *summarised, *interface_prefixes(interfaces)}
         owned = {prefix for endpoint in endpoints for prefix in endpoint.prefixes}
         announced = (each.prefix for each in announcements)
         self.tree = PrefixTree({*internal, *owned, *announced, *further, *_routed_prefixes(kernels)})
@@ -101,9 +105,13 @@ class AddressPlan:
         return list(dict.fromkeys(found))
 
     def excused(self, owners: tuple[Owner, ...]) -> set[str]:
-        """The endpoints that need not reach these owners: they themselves, and those that may be apart from all."""
-        apart = set.intersection(*(self._excused_from.get(owner.name, set()) for owner in owners))
-        return {owner.name for owner in owners if owner.announced_to is None} | apart
+        """The endpoints that need not reach these owners: they themselves, and those exempt or apart from all."""
+        own = {owner.name for owner in owners if owner.announced_to is None or owner.node in owner.announced_to}
+        return own | self.apart(owners) | frozenset.intersection(*(owner.exempt for owner in owners))
+
+    def apart(self, owners: tuple[Owner, ...]) -> set[str]:
+        """The endpoints that are, or may be, isolated from these owners."""
+        return set.intersection(*(self._excused_from.get(owner.name, set()) for owner in owners))
 
     def forbidden(self, owners: tuple[Owner, ...]) -> set[str]:
         """The endpoints that must not reach these owners."""
@@ -113,8 +121,7 @@ class AddressPlan:
         owners: dict[tuple[bool, int], list[Owner]] = {}
         spoken_to = {name: frozenset(_attached(name, intent.fabric)) for name in self._stand_ins}
         for endpoint in self.endpoints:
-            owner = Owner(endpoint.name, endpoint.node, spoken_to.get(endpoint.node))
-            for prefix in endpoint.prefixes:
+            for prefix, owner in _owners(endpoint, spoken_to.get(endpoint.node)):
                 owners.setdefault((True, self.tree.number_of[prefix]), []).append(owner)
         routers: dict[tuple[bool, int, str], set[str]] = {}
         for each in announcements:
@@ -138,6 +145,15 @@ class AddressPlan:
             claim = own.get(number)
             claims.append(claim if claim and (claim.intended or not outer or not outer.intended) else outer)
         return claims
+
+
+def _owners(endpoint: Endpoint, spoken_to: frozenset[str] | None) -> Iterator[tuple[str, Owner]]:
+    if not isinstance(endpoint, DerivedEndpoint):
+        yield from zip(endpoint.prefixes, repeat(Owner(endpoint.name, endpoint.node, spoken_to)))
+        return
+    for prefix, exempt in zip(endpoint.prefixes, endpoint.exempt, strict=True):
+        itself = frozenset([endpoint.node]) if prefix in endpoint.behind else None
+        yield prefix, Owner(endpoint.name, endpoint.node, itself, exempt)
 
 
 def _partners(pairs: Iterable[tuple[str, str]]) -> dict[str, set[str]]:

@@ -7,15 +7,15 @@ It never returns to its own region. Servers carry no transit, and a link without
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
-from ipaddress import ip_interface
 from typing import NamedTuple
 
 from ...model.fabric import NodeKind, Port
 from ...model.intent import Intent
 from ...model.recording import Snapshot
 from ..cabling import Cabling
+from ..intent.addresses import ports_under
 from .address_plan import Owner
-from .prefixes import Address
+from .prefixes import Address, parse_interface
 
 _ROUTING_DAEMONS = ("zebra", "bgpd", "ospfd", "ospf6d", "isisd", "ripd", "ripngd")
 
@@ -48,7 +48,7 @@ class Connectivity:
         """The source nodes that have no path to any of these owners."""
         reached = 0
         for owner in owners:
-            if owner.announced_to is None:
+            if owner.announced_to is None or owner.node in owner.announced_to:
                 reached |= self._reached[owner.node]
             elif (owner.node, "exabgp") not in self._crashed:
                 for router in owner.announced_to & {node for node, _, _ in self._neighbors[owner.node]}:
@@ -63,12 +63,12 @@ class Connectivity:
     def unplugged(self, node: str, address: Address) -> bool:
         """Whether a node has an address, or its subnet, only on links that a fault has cut."""
         state = self._baseline.nodes.get(node)
-        ports = [
-            Port(node, name)
+        holders = [
+            ports_under(node, name, state, self._fabric)
             for name, interface in (state.kernel.interfaces.items() if state else ())
-            if any(address in ip_interface(text).network for text in interface.addresses)
+            if state and any(address in parse_interface(text).network for text in interface.addresses)
         ]
-        return bool(ports) and all(port in self._fabric.link_at and not self._cabling.works(port) for port in ports)
+        return bool(holders) and all(ports and not any(map(self._cabling.works, ports)) for ports in holders)
 
     def _spread(self) -> dict[str, int]:
         """For each node, a bit for each source that can get there."""

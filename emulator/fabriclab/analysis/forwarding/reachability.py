@@ -1,12 +1,13 @@
 """Every source against every intended destination: all that is not wholly delivered."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...model.collector import collector_paused
 from .address_plan import Owner, Source
 from .forwarding import Forwarding
-from .moves import ALL_DELIVERED, Fate
+from .moves import ALL_DELIVERED, Fate, Stop
 from .proof import Proof
 
 
@@ -26,29 +27,48 @@ class Reachability:
     shortfalls: tuple[Shortfall, ...]
 
 
-@collector_paused()
+class Target(NamedTuple):
+    """Classes of addresses, and the sources to leave out. Targets with the same owners leave out the same ones."""
+
+    owners: tuple[Owner, ...]
+    classes: list[int]
+    skipped: Collection[str]
+
+
 def survey(forwarding: Forwarding) -> Reachability:
-    """A source that is powered off sends nothing, and is left out."""
+    plan = forwarding.plan
+    targets = {
+        family: [Target(claim.owners, classes, plan.excused(claim.owners)) for claim, classes in claims.items()]
+        for family, claims in plan.destinations.items()
+    }
+    return survey_pairs(forwarding, plan.sources, targets)
+
+
+@collector_paused()
+def survey_pairs(
+    forwarding: Forwarding, sources: Mapping[int, list[Source]], targets: Mapping[int, list[Target]]
+) -> Reachability:
+    """Both are by family. A source that is powered off sends nothing, and is left out."""
     dead = set(forwarding.conditions.powered_off)
     surveys = []
-    for family, sources in forwarding.plan.sources.items():
+    for family in sources:
         alike: dict[frozenset[str], list[Source]] = {}
-        for source in sources:
+        for source in sources[family]:
             if source.node not in dead:
                 alike.setdefault(source.selectors, []).append(source)
-        surveys += [_survey(forwarding, family, group) for group in alike.values()]
+        surveys += [_survey(forwarding, family, group, targets[family]) for group in alike.values()]
     shortfalls = (shortfall for each in surveys for shortfall in each.shortfalls)
     return Reachability(sum(each.pairs for each in surveys), tuple(sorted(shortfalls, key=lambda each: each.classes)))
 
 
-def _survey(forwarding: Forwarding, family: int, sources: list[Source]) -> Reachability:
+def _survey(forwarding: Forwarding, family: int, sources: list[Source], targets: list[Target]) -> Reachability:
     classes: list[int] = []
-    excused = {source.name: 0 for source in sources}
-    for claim, numbers in forwarding.plan.destinations[family].items():
-        for name in forwarding.plan.excused(claim.owners) & excused.keys():
-            excused[name] |= ((1 << len(numbers)) - 1) << len(classes)
-        classes += numbers
-    wanted = {source: ((1 << len(classes)) - 1) & ~excused[source.name] for source in sources}
+    skipped = {source.name: 0 for source in sources}
+    for target in targets:
+        for name in skipped.keys() & target.skipped:
+            skipped[name] |= ((1 << len(target.classes)) - 1) << len(classes)
+        classes += target.classes
+    wanted = {source: ((1 << len(classes)) - 1) & ~skipped[source.name] for source in sources}
     pairs = sum(bits.bit_count() for bits in wanted.values())
     if not pairs:
         return Reachability(0, ())
@@ -57,21 +77,20 @@ def _survey(forwarding: Forwarding, family: int, sources: list[Source]) -> Reach
     unproven = 0
     for source, bits in wanted.items():
         unproven |= bits & ~proof.proven[origins[source]]
-    return Reachability(pairs, tuple(_shortfalls(forwarding, sources, proof, unproven)))
+    return Reachability(pairs, tuple(_shortfalls(origins, targets, proof, unproven)))
 
 
-def _shortfalls(forwarding: Forwarding, sources: list[Source], proof: Proof, unproven: int) -> Iterator[Shortfall]:
-    origins = [(source, forwarding.origin(source.node)) for source in sources]
+def _shortfalls(origins: dict[Source, Stop], targets: list[Target], proof: Proof, unproven: int) -> Iterator[Shortfall]:
+    target_of = {number: target for target in targets for number in target.classes} if unproven else {}
     for flow, classes in proof.flows(unproven):
         by_owners: dict[tuple[Owner, ...], list[int]] = {}
         for number in classes:
-            if claim := forwarding.plan.claims[number]:
-                by_owners.setdefault(claim.owners, []).append(number)
+            by_owners.setdefault(target_of[number].owners, []).append(number)
         for owners, numbers in by_owners.items():
-            excused = forwarding.plan.excused(owners)
+            skipped = target_of[numbers[0]].skipped
             fates = {
                 source: fate
-                for source, origin in origins
-                if source.name not in excused and (fate := flow.fate(origin)) is not ALL_DELIVERED
+                for source, origin in origins.items()
+                if source.name not in skipped and (fate := flow.fate(origin)) is not ALL_DELIVERED
             }
             yield Shortfall(tuple(numbers), owners, fates)

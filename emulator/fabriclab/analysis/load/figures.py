@@ -7,6 +7,7 @@ from dataclasses import replace
 from ...model.intent import Intent
 from ...model.load import LinkLoad, Load, TierLoad
 from ...model.recording import Snapshot
+from ..endpoints import traffic_endpoints
 from ..forwarding.forwarding import Forwarding
 from ..forwarding.partition import Connectivity
 from ..frr.signalling import Signalling
@@ -22,7 +23,7 @@ from .streams import equal_weights, push
 
 def place(intent: Intent, forwarding: Forwarding, snapshot: Snapshot, baseline: Snapshot) -> Placement:
     """Raises `InputError` if a demand names what did not turn out to be an endpoint."""
-    endpoints = forwarding.plan.endpoints
+    endpoints = traffic_endpoints(intent, forwarding.plan.endpoints)
     groups = Groups(intent, endpoints)
     everyone = [sender for demand in intent.traffic.demands for sender in senders(demand, groups)]
     paths = Connectivity(intent, snapshot, baseline, (endpoint.node for endpoint in endpoints))

@@ -54,8 +54,7 @@ def _graph(fabric: Fabric) -> Iterator[Fact]:
 
 def _endpoints(intent: Intent, endpoints: Sequence[Endpoint]) -> Iterator[Fact]:
     for each in endpoints:
-        rest = replace(each, name="", node="", prefixes=())
-        yield "endpoint", _endpoint(each.name), node(each.node), rest, intent.traffic.racks.get(each.name)
+        yield "endpoint", _endpoint(each.name), node(each.node), intent.traffic.racks.get(each.name)
         yield from (("serves", _endpoint(each.name), prefix(text)) for text in each.prefixes)
     for pair in intent.isolated:
         yield from (("isolated", *map(_endpoint, either)) for either in (pair, pair[::-1]))

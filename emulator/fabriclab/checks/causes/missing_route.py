@@ -7,15 +7,16 @@ that is broken explains that better than one whose policy may be doing just what
 from collections.abc import Iterator
 from ipaddress import ip_network
 
-from ...analysis.endpoints import parse_addresses
 from ...analysis.frr.config import Statement
 from ...analysis.frr.references import undefined_references
 from ...analysis.frr.routers import advertised, bgp_of, cite, config_of, router_of, valid_paths
 from ...analysis.frr.sessions import Excuse, Session
+from ...analysis.intent.addresses import parse_addresses
+from ...analysis.intent.origination import idle_networks
 from ...model.bgp import BgpPath
 from ...model.wording import listed
 from ..base import StepContext
-from ..config_lines import competing_default_route, idle_networks
+from ..config_lines import competing_default_route
 from .cause import Cause
 from .sessions import bgpd_off, family_not_activated, missing_policy, why_down
 

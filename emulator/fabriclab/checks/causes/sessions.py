@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from ipaddress import ip_address
 
-from ...analysis.endpoints import parse_addresses
 from ...analysis.frr.config import parse_asn
 from ...analysis.frr.routers import bgp_of, cite, config_of, router_of
 from ...analysis.frr.sessions import Session
+from ...analysis.intent.addresses import parse_addresses
 from ...model.fabric import NodeKind, Port
 from ...model.kernel import Interface
 from ..base import StepContext

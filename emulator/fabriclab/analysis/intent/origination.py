@@ -1,0 +1,279 @@
+"""What each router is configured to originate, and what it forgot to."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from itertools import islice
+
+from ...model.fabric import Fabric, Port
+from ...model.kernel import MAIN_TABLE, RouteTable
+from ...model.recording import RouterState, Snapshot
+from ..forwarding.prefixes import Network, PrefixTree, parse_network
+from ..frr.config import FrrConfig, Statement, parse_config
+from ..frr.routers import bgp_of, config_of
+from .addresses import (
+    Address,
+    Assigned,
+    Use,
+    host_prefix,
+    kernel_addresses,
+    parse_addresses,
+    router_addresses,
+    speaks_a_protocol,
+)
+from .router_graph import RouterGraph
+
+_IGPS = {4: ("ospf", "rip", "isis"), 6: ("ospf6", "ripng", "isis")}
+_PEERS = 32  # Enough to show what is usual.
+_ONE_PLAN_BITS = {4: 16, 6: 32}  # Addresses that share this many bits come from one numbering plan.
+
+
+class Scope(IntEnum):
+    LOCAL = 0
+    IGP = 1
+    """Meant for the routers that share its IGP."""
+    LAB = 2
+
+
+@dataclass(frozen=True)
+class Originated:
+    prefix: str
+    scope: Scope
+    use: Use | None
+    """None where the router has no address in it: the prefix lies behind the router, outside the lab."""
+
+
+class Origination:
+    def __init__(self, fabric: Fabric, snapshot: Snapshot, graph: RouterGraph) -> None:
+        self._fabric, self._snapshot, self._graph = fabric, snapshot, graph
+        self.addresses = router_addresses(fabric, snapshot)
+        with_racks = {name for name, own in self.addresses.items() if any(each.use is Use.RACK for each in own)}
+        self.upstreams = graph.upstreams(with_racks)
+        self._routers = {name: _Router(snapshot, name) for name in self.addresses}
+
+    @cached_property
+    def prefixes(self) -> dict[str, list[Originated]]:
+        """By router. A rack gives its subnet and the router's own address in it."""
+        return {name: list(dict.fromkeys((*self._attached(name), *self._behind(name)))) for name in self.addresses}
+
+    @cached_property
+    def scopes(self) -> dict[str, dict[Assigned, Scope]]:
+        """How far each address is meant to be known."""
+        stated = {name: {each: self._stated(name, each) for each in own} for name, own in self.addresses.items()}
+        racks: dict[Network, Scope] = defaultdict(lambda: Scope.LOCAL)
+        for own in stated.values():
+            for each, scope in own.items():
+                if each.use is Use.RACK and each.interface != "lo":
+                    racks[each.address.network] = max(racks[each.address.network], scope)
+
+        def meant(name: str, each: Assigned, scope: Scope) -> Scope:
+            if scope is Scope.LAB or each.use is Use.LINK or self._routers[name].is_shut(each.interface):
+                return scope
+            shared = racks[each.address.network] if each.use is Use.RACK else Scope.LOCAL
+            return max(scope, shared, self._as_peers_do(name, each, stated))
+
+        return {name: {each: meant(name, each, scope) for each, scope in own.items()} for name, own in stated.items()}
+
+    def _stated(self, name: str, each: Assigned) -> Scope:
+        router, address = self._routers[name], each.address
+        if each.use is Use.LINK:
+            return Scope.LAB if address.network in router.networks else Scope.LOCAL
+        if not speaks_a_protocol(self._snapshot, name):
+            speakers = [self._routers[other] for other in self._graph.gateways_of(name)]
+            return Scope.LAB if not speakers or any(other.stands_for(address) for other in speakers) else Scope.LOCAL
+        if any(address.ip in network for network in router.networks):
+            return Scope.LAB
+        if router.is_shut(each.interface):
+            return Scope.LOCAL
+        if router.redistributes(address.network, "connected") or router.has_own_path(host_prefix(address)):
+            return Scope.LAB
+        if not router.in_igp(each.interface, address):
+            return Scope.LOCAL
+        exporters = (self._routers[member] for member in self._graph.domain_of[name])
+        return Scope.LAB if any(other.exports(address) for other in exporters) else Scope.IGP
+
+    def _as_peers_do(self, name: str, each: Assigned, stated: dict[str, dict[Assigned, Scope]]) -> Scope:
+        """The scope that at least half of a router's peers give to their address of the same kind."""
+
+        def alike(node: str) -> list[Assigned]:
+            family = each.address.version
+            return [other for other in stated[node] if other.use is each.use and other.address.version == family]
+
+        peers = list(islice((node for node in self._graph.twins_of(name) if node in stated and alike(node)), _PEERS))
+        if not peers:
+            if stated[name][each] or not speaks_a_protocol(self._snapshot, name) or name in self.upstreams:
+                return Scope.LOCAL
+            others = (node for node in stated if node != name and node not in self.upstreams)
+            peers = list(islice(filter(alike, others), _PEERS))
+        has_another = any(stated[name][other] for other in alike(name) if other != each)
+        scopes = []
+        for peer in peers:
+            match = max(alike(peer), key=lambda other: (other.interface == each.interface, _shared_bits(other, each)))
+            related = not has_another or _shared_bits(match, each) >= _ONE_PLAN_BITS[each.address.version]
+            scopes.append(stated[peer][match] if related or each.use is Use.RACK else Scope.LOCAL)
+        return sorted(scopes)[len(scopes) // 2] if scopes else Scope.LOCAL
+
+    def _attached(self, name: str) -> Iterator[Originated]:
+        router = self._routers[name]
+        for each, scope in self.scopes[name].items():
+            if not scope:
+                continue
+            yield Originated(host_prefix(each.address), scope, each.use)
+            subnet = each.address.network
+            # A router may advertise a part of its subnet on purpose.
+            in_part = subnet not in router.networks and any(_inside(part, subnet) for part in router.static_networks)
+            if each.use is Use.RACK and speaks_a_protocol(self._snapshot, name) and not in_part:
+                yield Originated(str(subnet), scope, each.use)
+
+    def _behind(self, name: str) -> Iterator[Originated]:
+        """A summary of the lab's own addresses is left out, as is a route that leads on to another router."""
+        router, attached = self._routers[name], {each.address.network for each in self.addresses[name]}
+        for network, scope in router.routed.items():
+            if network not in attached and not self._summarises(name, network) and not self._leads_on(name, network):
+                yield Originated(str(network), scope, None)
+
+    def _summarises(self, name: str, network: Network) -> bool:
+        tree, holders = self._held
+        own, *inner = tree.within(tree.number_of[str(network)])
+        if network.num_addresses == 1:
+            return bool(holders[own])
+        return any(holders[number] - {name} for number in inner)
+
+    @cached_property
+    def _held(self) -> tuple[PrefixTree, dict[int, set[str]]]:
+        """Every address and routed prefix of the lab, with the nodes that have it."""
+        held = [(str(network), name) for name, router in self._routers.items() for network in router.routed]
+        routed = {prefix for prefix, _ in held}
+        held = [(prefix, name) for prefix, name in held if parse_network(prefix).num_addresses > 1]
+        for name, state in self._snapshot.nodes.items():
+            held += [(host_prefix(address), name) for _, address in kernel_addresses(name, state, self._fabric)]
+        tree, holders = PrefixTree({*routed, *(prefix for prefix, _ in held)}), defaultdict(set)
+        for prefix, name in held:
+            holders[tree.number_of[prefix]].add(name)
+        return tree, holders
+
+    def _leads_on(self, name: str, network: Network) -> bool:
+        table = self._routers[name].routes
+        covering = (str(network.supernet(new_prefix=length)) for length in range(network.prefixlen, -1, -1))
+        ports = (Port(name, interface) for interface in next((table[each] for each in covering if each in table), ()))
+        return any(self._graph.faces_router(port) for port in ports)
+
+
+class _Router:
+    """One router's config, and the paths that its bgpd made of it."""
+
+    def __init__(self, snapshot: Snapshot, name: str) -> None:
+        self._config, self._bgp = config_of(snapshot, name), bgp_of(snapshot, name)
+        self._kernel = snapshot.nodes[name].kernel
+        self.networks = _networks(line for line in self._config.bgp.find("network") if _is_unicast(line))
+
+    @cached_property
+    def routes(self) -> dict[str, list[str]]:
+        """The interfaces of each prefix's route."""
+        routes = reversed(list(self._kernel.tables.get(MAIN_TABLE, RouteTable()).routes()))
+        return {prefix: [hop.interface for hop in group.hops] for prefix, group in routes}
+
+    @cached_property
+    def static_networks(self) -> list[Network]:
+        return [network for network in self._statics if network in self.networks]
+
+    @cached_property
+    def routed(self) -> dict[Network, Scope]:
+        """What it originates without having an address there: static routes, and whatever else bgpd took in."""
+        routed = {network: Scope.IGP for network in self._statics if _unfiltered(self._igps[network.version], "static")}
+        stated = (each for each in self._statics if each in self.networks or self.redistributes(each, "static"))
+        paths = self._bgp.paths.items() if self._bgp else ()
+        made = (prefix for prefix, own in paths if any(p.neighbor is None and p.valid and not p.aggregate for p in own))
+        return routed | dict.fromkeys((*stated, *(each.network for each in parse_addresses(made))), Scope.LAB)
+
+    def has_own_path(self, prefix: str) -> bool:
+        return any(path.neighbor is None for path in self._bgp.paths.get(prefix, ())) if self._bgp else False
+
+    def is_shut(self, interface: str) -> bool:
+        return any(line.block == ("interface", interface) for line in self._config.find("shutdown"))
+
+    def redistributes(self, network: Network, source: str) -> bool:
+        """Only bgpd can say what a route-map lets in. Without bgpd, all of it is taken as meant."""
+        lines = [line for line in self._config.bgp.find("redistribute", source) if line.ip_version == network.version]
+        if not lines or not self._bgp or not lines[-1].after("route-map"):
+            return bool(lines)
+        return self.has_own_path(str(network))
+
+    def stands_for(self, address: Address) -> bool:
+        """Whether it originates a route for another router's address."""
+        return any(address.ip in network for network in (*self.networks, *self.routed))
+
+    def exports(self, address: Address) -> bool:
+        """Whether it passes an address of its IGP on to BGP."""
+        return any(address.ip in network for network in self.networks) or any(
+            self.redistributes(address.network, protocol) for protocol in _IGPS[address.version]
+        )
+
+    def in_igp(self, interface: str, address: Address) -> bool:
+        igp, ospf = self._igps[address.version], _IGPS[address.version][0]
+        ip = "ip" if address.version == 4 else "ipv6"
+        enabled = (line for line in self._config.find(ip) if line.block == ("interface", interface))
+        return (
+            any(
+                line.starts(ip, "router", "isis") or (line.starts(ip, ospf) and "area" in line.words)
+                for line in enabled
+            )
+            or any(address.ip in network for network in _networks(igp.find("network")))
+            or any(line.words[1:2] in (("0.0.0.0/0",), (interface,)) for line in igp.find("network"))
+            or _unfiltered(igp, "connected")
+        )
+
+    @cached_property
+    def _statics(self) -> list[Network]:
+        lines = self._config.find("ip", "route") + self._config.find("ipv6", "route")
+        texts = (line.words[2] for line in lines if len(line.words) > 3 and _in_main_table(line))
+        return [address.network for address in parse_addresses(text for text in texts if "/" in text)]
+
+    @cached_property
+    def _igps(self) -> dict[int, FrrConfig]:
+        lines = [line for line in self._config.statements if line.within("router") and not line.vrf]
+        return {
+            family: FrrConfig(tuple(line for line in lines if line.block[1:2] in [(name,) for name in names]))
+            for family, names in _IGPS.items()
+        }
+
+
+def idle_networks(router: RouterState) -> Iterator[Statement]:
+    """The `network` lines for which the router has no valid path of its own."""
+    for line in parse_config(router.config).bgp.find("network"):
+        if router.bgp and _is_unicast(line) and ("/" in line.text or line.after("mask")):
+            for network in _networks([line]):
+                if not any(path.neighbor is None and path.valid for path in router.bgp.paths.get(str(network), ())):
+                    yield line
+
+
+def _is_unicast(line: Statement) -> bool:
+    return line.family[1:] in ((), ("unicast",))
+
+
+def _in_main_table(line: Statement) -> bool:
+    return not line.vrf and line.after("vrf") in (None, "default") and not line.after("table")
+
+
+def _unfiltered(igp: FrrConfig, source: str) -> bool:
+    return any(source in line.words and not line.after("route-map") for line in igp.find("redistribute"))
+
+
+def _networks(lines: Iterable[Statement]) -> list[Network]:
+    """Of `network` lines, whose length may be written as a mask."""
+    texts = (
+        f"{line.words[1]}/{line.after('mask')}" if line.after("mask") else line.words[1]
+        for line in lines
+        if len(line.words) > 1
+    )
+    return [address.network for address in parse_addresses(texts)]
+
+
+def _inside(part: Network, whole: Network) -> bool:
+    return part.prefixlen > whole.prefixlen and part.network_address in whole
+
+
+def _shared_bits(first: Assigned, second: Assigned) -> int:
+    return first.address.max_prefixlen - (int(first.address.ip) ^ int(second.address.ip)).bit_length()
