@@ -90,6 +90,8 @@ class DefaultIntent:
                     reasons["go to a prefix that only another IGP domain carries"] = behind(outside)
                 else:
                     reasons["have a transit router at one end, and no path that BGP may use"] = transit
+                if name in self.transit.routers:
+                    reasons["go from a routed server to a switch's loopback"] = behind(self.transit.screened)
                 if name not in self._hosts:
                     reasons["go from an upstream router to a loopback, or to another upstream"] = behind(
                         self._upstreams_apart(name, each)

@@ -19,7 +19,7 @@ from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 from .causes.missing_route import explain
 
-_DECLARE = "if that is meant, declare `endpoints` or `isolated` in a lab file: this intent was derived from the configs"
+_DECLARE = "if it is meant to be so, declare `endpoints` in a lab file"
 _NOTHING_TO_CHECK = Finding(
     "nothing-to-check",
     Severity.ERROR,

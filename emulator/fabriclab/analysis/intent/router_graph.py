@@ -91,11 +91,11 @@ class RouterGraph:
             return False
         if self.sends_default(name):
             return True
-        filters = [self._outbound_filters.get(near, {}) for near in self.neighbors[name]]
+        filters = [self.outbound_filters.get(near, {}) for near in self.neighbors[name]]
         return all(each.get(name) and list(each.values()).count(each[name]) == 1 for each in filters)
 
     @cached_property
-    def _outbound_filters(self) -> dict[str, dict[str, set[str]]]:
+    def outbound_filters(self) -> dict[str, dict[str, set[str]]]:
         """By router and the router that it sends to."""
         filters: dict[str, dict[str, set[str]]] = defaultdict(dict)
         for session in sessions(self.fabric, self._snapshot):
@@ -173,6 +173,20 @@ class Transit:
                     apart[first].add(second)
                     apart[second].add(first)
         return apart
+
+    @cached_property
+    def screened(self) -> frozenset[str]:
+        """Routed servers: each of their switches filters what it sends to them, and not what it sends up."""
+
+        def screens(switch: str, server: str) -> bool:
+            filters = self._graph.outbound_filters.get(switch, {})
+            uplinks = (near for near in self._graph.neighbors[switch] if near in self.routers)
+            return bool(filters.get(server)) and sum(filters.get(near) != filters[server] for near in uplinks) > 1
+
+        switches = {name: self._graph.neighbors[name] for name in self._edges}
+        return frozenset(
+            name for name, own in switches.items() if own and own <= self.routers and all(screens(s, name) for s in own)
+        )
 
     def _carries_transit(self, name: str) -> bool:
         graph, config = self._graph, self._graph.configs[name]
