@@ -98,10 +98,10 @@ def test_a_kernel_without_seeds_is_compared_at_the_first_tier_only():
     ("small", "lost_at", "required", "expected"),
     [
         (["z:c"], "c:z", None, [("mtu-black-hole", "failure", ("c", "z"))]),
-        (["z:c", "c:z"], "c:", None, [("small-mtu", "warning", ("c",))]),
-        (["z:c", "c:z"], "c:", 1500, [("small-mtu", "failure", ("c",)), ("small-mtu", "failure", ("z",))]),
-        (["z:c"], None, None, [("mtu-mismatch", "warning", ("c", "z"))]),
-        (["z:c"], None, 1500, [("small-mtu", "failure", ("z",))]),
+        (["z:c", "c:z"], "c:", None, [("small-mtu", "failure", ("c", "z"))]),
+        (["z:c"], None, None, [("mtu-mismatch", "failure", ("c", "z"))]),
+        ([], "c:z", None, [("mtu-black-hole", "failure", ("c", "z"))]),
+        ([], "c:", 1500, [("mtu-black-hole", "failure", ("c",))]),
     ],
 )
 def test_large_packets(small, lost_at, required, expected):
@@ -151,7 +151,7 @@ def test_large_packets_go_only_where_the_small_ones_arrived():
 def test_a_required_mtu_is_held_against_the_links_although_no_packet_was_sent():
     net = two_tiers(probing=Probing(flows=0, mtu=1500))
     assert (found(verdict(net)), verdict(net).checked) == ([], 5)
-    assert found(verdict(net.interface("c", "z", mtu=1400))) == [("small-mtu", "failure", ("c",))]
+    assert ("small-mtu", "failure", ("c",)) in found(verdict(net.interface("c", "z", mtu=1400)))
 
 
 @pytest.mark.parametrize(("destination", "expected"), [("z", []), ("b", [("unmeasured", "error", ("a", "b"))])])

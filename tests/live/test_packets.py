@@ -76,16 +76,6 @@ def test_an_mtu_black_hole_is_found(lab):
     assert (step["status"], grave(step)) == ("failed", [("mtu-black-hole", ["leaf1", "spine1"])])
 
 
-def test_probes_decide_what_the_model_does_not_cover(lab):
-    lab.on_spine("sysctl -qw net.ipv4.conf.eth1.rp_filter=1")
-    symmetric = checks_of(lab.step())["black-holes"]
-    lab.on_spine("ip route add 10.0.1.1/32 via 169.254.0.1 dev eth2 onlink")
-    asymmetric = checks_of(lab.step())["black-holes"]
-    lab.on_spine("ip route del 10.0.1.1/32; sysctl -qw net.ipv4.conf.eth1.rp_filter=0")
-    assert (symmetric["status"], [each["code"] for each in symmetric["findings"]]) == ("passed", ["unmodelled"])
-    assert [(each["code"], each["severity"]) for each in asymmetric["findings"]] == [("probes-lost", "failure")]
-
-
 def test_loss_that_the_model_cannot_see_does_not_pass(lab):
     real = lab.on_spine("ip neighbour show 169.254.0.1 dev eth2").split()[2]
     point_at = "ip neighbour replace 169.254.0.1 dev eth2 lladdr {} nud permanent proto zebra".format

@@ -1,72 +1,158 @@
-"""MTU black holes: where large packets are lost and small ones are not."""
+"""Where large packets are lost and small ones are not: from the recorded MTUs, and from probes."""
 
 from collections.abc import Iterator, Sequence
 
+from ..analysis.forwarding.path_mtu import Bottleneck, Mismatch, Narrowing, PathMtus
+from ..analysis.frr.config import parse_config
 from ..analysis.probes.plan import expected_share
-from ..model.fabric import Port
+from ..model.fabric import NodeKind, Port
 from ..model.packets import BurstOutcome
 from ..model.result import Finding, Severity
 from ..model.wording import counted, listed
-from .base import StepContext
+from .base import StepContext, Verdict
 
-_SAME_MTU = "give both ends of the link the same MTU"
+_STATE_A_SIZE = "raise it, or set probes.mtu to the size that every path must carry"
 
 
-def size_findings(context: StepContext, outcomes: Sequence[BurstOutcome]) -> Iterator[Finding]:
-    """From packets, and from every link's MTUs, since the packets may have missed a link."""
+def compare_sizes(context: StepContext, outcomes: Sequence[BurstOutcome]) -> Verdict:
+    mtus = PathMtus(context.forwarding, context.snapshot)
     lost: dict[Port, list[BurstOutcome]] = {}
     # Over a link that drops a small share by chance, the small packets may only have been luckier.
     for outcome in (each for each in outcomes if each.lost_at and not _loses_anyway(context, each)):
         for port, _ in outcome.lost_at:
             lost.setdefault(port, []).append(outcome)
-    mtus = {
-        port: state.kernel.interfaces[port.interface].mtu
-        for port in context.intent.fabric.link_at
-        if (state := context.snapshot.nodes.get(port.node)) and port.interface in state.kernel.interfaces
-    }
-    for port, hit in lost.items():
-        yield _lost_on_link(context, port, hit, mtus) if port.interface else _refused(context, port.node, hit, mtus)
-    required, largest = context.intent.probing.mtu, max((each.burst.size for each in outcomes), default=0)
-    for port, mtu in mtus.items():
-        far = context.intent.fabric.peer_of[port]
-        if far in lost or Port(port.node, "") in lost:
-            continue
-        if required and mtu < required:
-            message = f"{port} has an MTU of {mtu}, and every path must carry {required} bytes"
-            yield Finding("small-mtu", Severity.FAILURE, (port.node,), message, advice=f"raise the MTU of {port}")
-        elif mtu < min(mtus.get(far, mtu), largest):
-            message = f"{far} has an MTU of {mtus[far]} and {port} of {mtu}, though no probe was lost there"
-            yield Finding("mtu-mismatch", Severity.WARNING, (far.node, port.node), message, advice=_SAME_MTU)
+    findings = [*_mismatches(context, mtus, lost), *_bottlenecks(context, mtus), *_below_required(context, mtus)]
+    failed = {node for finding in findings if finding.severity is Severity.FAILURE for node in finding.nodes}
+    named = {node for finding in findings for node in finding.nodes}
+    seen = (_lost(context, mtus, port, hit) for port, hit in lost.items())
+    findings += (
+        each for each in seen if (failed if each.severity is Severity.FAILURE else named).isdisjoint(each.nodes)
+    )
+    return Verdict(len(mtus.links), f"the MTUs of {counted(len(mtus.links), 'link')}", tuple(findings))
 
 
 def _loses_anyway(context: StepContext, outcome: BurstOutcome) -> bool:
     return expected_share(context.surveyed, outcome.burst.route)[1] < 1 - 1e-9
 
 
-def _lost_on_link(context: StepContext, port: Port, hit: list[BurstOutcome], mtus: dict[Port, int]) -> Finding:
-    far = context.intent.fabric.peer_of.get(port, port)
-    mismatch = port in mtus and far in mtus and mtus[far] < mtus[port]
+def _mismatches(context: StepContext, mtus: PathMtus, lost: dict[Port, list[BurstOutcome]]) -> Iterator[Finding]:
+    """One for each interface that drops, however many on its segment send to it."""
+    first: dict[Port, Mismatch] = {}
+    for mismatch in mtus.mismatches:
+        first.setdefault(mismatch.receiver, mismatch)
+    for sender, receiver in first.values():
+        hit = lost.get(context.forwarding.wiring.peer_of.get(receiver, sender))
+        victims = _victims(hit) if hit else f"packets of more than {mtus.mtu(receiver)} bytes"
+        yield Finding(
+            "mtu-black-hole" if hit else "mtu-mismatch",
+            Severity.FAILURE,
+            tuple(dict.fromkeys((sender.node, receiver.node))),
+            f"{victims} vanish after {sender}, while small ones arrive",
+            cause=f"{sender} has an MTU of {mtus.mtu(sender)} and {receiver} of {mtus.mtu(receiver)}, "
+            "so no sender is told",
+            advice="give both ends the same MTU",
+        )
+
+
+def _bottlenecks(context: StepContext, mtus: PathMtus) -> Iterator[Finding]:
+    """One for each link, and none for a link whose ends differ."""
+    peer_of = context.forwarding.wiring.peer_of
+    told = {mismatch.receiver for mismatch in mtus.mismatches}
+    narrow = {} if context.intent.probing.mtu else mtus.narrow
+    for found, finding in ((mtus.uneven, _uneven), (narrow, _narrow)):
+        for bottleneck, narrowing in found.items():
+            port = bottleneck.port
+            if port not in told:
+                ends = (port,) if bottleneck.setting else (port, peer_of.get(port, port))
+                told.update(ends)
+                yield finding(context, bottleneck, narrowing, tuple(dict.fromkeys(end.node for end in ends)))
+
+
+def _uneven(context: StepContext, bottleneck: Bottleneck, narrowing: Narrowing, nodes: tuple[str, ...]) -> Finding:
+    prefixes = _prefixes(context, narrowing)
+    return Finding(
+        "small-mtu",
+        Severity.FAILURE,
+        nodes,
+        f"equal-cost paths from {listed(narrowing.nodes)} to {listed(prefixes)} differ in MTU, "
+        "so only some flows can send large packets",
+        cause=f"{_described(bottleneck)}, and another path carries {narrowing.size}",
+        advice="give all of the paths the same MTU",
+        prefixes=prefixes,
+    )
+
+
+def _narrow(context: StepContext, bottleneck: Bottleneck, narrowing: Narrowing, nodes: tuple[str, ...]) -> Finding:
+    """The router tells the sender, which TCP heeds and RoCE does not. Usual on a WAN, it is a fault in a fabric."""
+    link = context.intent.fabric.link_at.get(bottleneck.port)
+    wan = link is not None and (link.long_haul or link.delay_ms > 0)
+    in_fabric = not wan and all(_in_wider_fabric(context, node, bottleneck.mtu) for node in nodes)
+    prefixes = _prefixes(context, narrowing)
+    return Finding(
+        "small-mtu",
+        Severity.FAILURE if in_fabric else Severity.WARNING,
+        nodes,
+        f"packets of {narrowing.size} bytes from {listed(narrowing.nodes)} to {listed(prefixes)} "
+        f"are refused at {bottleneck.port.node}, though both ends take that size",
+        cause=_described(bottleneck) + (", less than the data centre's links around it" if in_fabric else ""),
+        advice=_STATE_A_SIZE,
+        prefixes=prefixes,
+    )
+
+
+def _in_wider_fabric(context: StepContext, node: str, mtu: int) -> bool:
+    """Whether it is a data centre's router, with a link of a larger MTU to another router."""
+    fabric, state = context.intent.fabric, context.snapshot.nodes.get(node)
+    if not (state and state.router and parse_config(state.router.config).find("frr", "defaults", "datacenter")):
+        return False
+    ports = (port for port in fabric.ports_of[node] if fabric.nodes[fabric.peer_of[port].node].kind is NodeKind.ROUTER)
+    return any((interface := state.kernel.interfaces.get(port.interface)) and interface.mtu > mtu for port in ports)
+
+
+def _described(bottleneck: Bottleneck) -> str:
+    return f"{bottleneck.setting} {bottleneck.port} has an MTU of {bottleneck.mtu}".lstrip()
+
+
+def _prefixes(context: StepContext, narrowing: Narrowing) -> tuple[str, ...]:
+    return tuple(str(context.forwarding.plan.tree.networks[number]) for number in sorted(narrowing.classes))
+
+
+def _below_required(context: StepContext, mtus: PathMtus) -> Iterator[Finding]:
+    if not (required := context.intent.probing.mtu):
+        return
+    for node in context.snapshot.nodes:
+        for place, mtu in _limits(context, mtus, node):
+            if mtu < required:
+                message = f"{place} has an MTU of {mtu}, and every path must carry {required} bytes"
+                yield Finding("small-mtu", Severity.FAILURE, (node,), message, advice=f"raise the MTU of {place}")
+
+
+def _limits(context: StepContext, mtus: PathMtus, node: str) -> Iterator[tuple[str, int]]:
+    interfaces = context.forwarding.interfaces.get(node, {})
+    ports = [
+        interfaces[port.interface] for port in context.intent.fabric.ports_of[node] if port.interface in interfaces
+    ]
+    bridges = dict.fromkeys(interfaces[port.master] for port in ports if port.master in interfaces)
+    yield from ((f"{node}:{each.name}", each.mtu) for each in (*ports, *bridges))
+    yield from mtus.settings(node) if interfaces else ()
+
+
+def _lost(context: StepContext, mtus: PathMtus, port: Port, hit: list[BurstOutcome]) -> Finding:
+    """Probes that were lost where the MTUs show no fault."""
+    size = max(outcome.burst.size for outcome in hit)
+    small = [f"{place} ({mtu})" for place, mtu in _limits(context, mtus, port.node) if mtu < size]
+    if small and not port.interface:  # Such as from a source whose own route keeps its packets smaller.
+        message = f"{_victims(hit)} are dropped at {port.node}, while small ones arrive"
+        cause = f"the MTU of {listed(small)} is too small"
+        return Finding("small-mtu", Severity.WARNING, (port.node,), message, cause=cause, advice=_STATE_A_SIZE)
+    far = context.forwarding.wiring.peer_of.get(port, port)
+    fate = f"vanish after {port}" if port.interface else f"are dropped at {port.node}"
     return Finding(
         "mtu-black-hole",
         Severity.FAILURE,
         tuple(dict.fromkeys((port.node, far.node))),
-        f"{_victims(hit)} vanish after {port}, while small ones arrive",
-        cause=f"{port} has an MTU of {mtus[port]} and {far} of {mtus[far]}, so no sender is told" if mismatch else None,
-        advice=_SAME_MTU if mismatch else None,
-    )
-
-
-def _refused(context: StepContext, node: str, hit: list[BurstOutcome], mtus: dict[Port, int]) -> Finding:
-    """A router tells the sender, which TCP heeds and RoCE does not. So it fails only against a stated size."""
-    size = max(outcome.burst.size for outcome in hit)
-    small = [f"{port} ({mtu})" for port, mtu in mtus.items() if port.node == node and mtu < size]
-    return Finding(
-        "small-mtu" if small else "mtu-black-hole",
-        Severity.WARNING if small and not context.intent.probing.mtu else Severity.FAILURE,
-        (node,),
-        f"{_victims(hit)} are dropped at {node}, while small ones arrive",
-        cause=f"the MTU of {listed(small)} is too small" if small else None,
-        advice="raise it, or set probes.mtu to the size that every path must carry" if small else None,
+        f"{_victims(hit)} {fate}, while small ones arrive",
+        advice="no MTU explains it; look with `fabriclab capture`",
     )
 
 

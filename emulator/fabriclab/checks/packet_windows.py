@@ -35,14 +35,15 @@ def compare_windows(context: StepContext, streams: Sequence[StreamOutcome]) -> V
 
 
 def _resettled(before: Snapshot, after: Snapshot) -> str:
-    """The nodes whose sysctls or policy rules changed, at a moment that is not recorded."""
+    """The nodes whose sysctls, policy rules or ARP settings changed, at a moment that is not recorded."""
     kernels = {
         name: (node.kernel, after.nodes[name].kernel) for name, node in before.nodes.items() if name in after.nodes
     }
     return listed(
         name
         for name, (old, new) in kernels.items()
-        if old.rules != new.rules or any(new.sysctls.get(key, value) != value for key, value in old.sysctls.items())
+        if (old.rules, old.static_neighbors, old.arp_off) != (new.rules, new.static_neighbors, new.arp_off)
+        or any(new.sysctls.get(key, value) != value for key, value in old.sysctls.items())
     )
 
 

@@ -8,9 +8,10 @@ from ..model.packets import SMALL_PACKET, BurstOutcome
 from ..model.result import Finding, Severity
 from ..model.wording import counted, listed
 from .base import StepContext, Verdict
-from .packet_sizes import size_findings
+from .packet_sizes import compare_sizes
 from .packet_splits import compare_splits
 from .packet_windows import compare_windows
+from .unmodelled import filtered_sessions
 
 
 def check(context: StepContext) -> Verdict:
@@ -22,17 +23,17 @@ def check(context: StepContext) -> Verdict:
     splits, windows = compare_splits(context, small, packets.forwarded), compare_windows(context, packets.streams)
     flows = sum(outcome.burst.flows for outcome in small)
     summary = [f"{counted(flows, 'flow')} on {counted(len(small), 'route')}", splits.summary, windows.summary]
-    findings = [*_disagreements(context, small), *size_findings(context, full_size)]
-    findings += [*splits.findings, *windows.findings, *_unwatched(context)]
+    findings = [*_disagreements(context, small), *compare_sizes(context, full_size).findings]
+    findings += [*splits.findings, *windows.findings, *_unwatched(context), *filtered_sessions(context)]
     return Verdict(len(packets.bursts) + windows.checked, "; ".join(filter(None, summary)), tuple(findings))
 
 
 def _without_packets(context: StepContext) -> Verdict:
-    findings = (*size_findings(context, ()), *_unwatched(context))
+    sizes = compare_sizes(context, ())
+    findings = (*sizes.findings, *_unwatched(context), *filtered_sessions(context))
     if not context.intent.probing.mtu:
         return Verdict(0, "no probes were sent", findings)
-    links = len(context.intent.fabric.links)
-    return Verdict(links, f"no probes were sent; the MTUs of {counted(links, 'link')}", findings)
+    return Verdict(sizes.checked, f"no probes were sent; {sizes.summary}", findings)
 
 
 def _unwatched(context: StepContext) -> Iterator[Finding]:

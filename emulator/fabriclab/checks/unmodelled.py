@@ -1,9 +1,12 @@
-"""Traffic whose fate the model cannot tell. Probe packets decide it; without them it is an error."""
+"""What the model cannot judge. It is an error: probe packets can show that traffic is lost, never that all arrives."""
 
+from collections.abc import Iterator
 from ipaddress import ip_address
 
 from ..analysis.forwarding.address_plan import Source
+from ..analysis.forwarding.moves import Reason
 from ..analysis.forwarding.reachability import Shortfall
+from ..model.kernel import Scope
 from ..model.packets import SMALL_PACKET
 from ..model.result import Finding, Severity
 from ..model.wording import listed
@@ -11,31 +14,44 @@ from .base import StepContext
 from .causes.cause import Cause
 from .harm import Harm
 
-_WORDING = {
-    Severity.WARNING: ("unmodelled", "probe packets arrived"),
-    Severity.ERROR: ("unmodelled", "probe packets did not cover it"),
-    Severity.FAILURE: ("probes-lost", "probe packets were lost"),
-}
+_ADVICE = "take it out of the lab; or test it yourself with `fabriclab exec`, and waive `unmodelled` for that node"
 
 
 class Probes:
     def __init__(self, context: StepContext) -> None:
-        self._arrived: dict[tuple[str, int], bool] = {}
-        for outcome in context.record.packets.bursts if context.record.packets else ():
-            if outcome.burst.size == SMALL_PACKET and outcome.burst.flows:
-                route = outcome.burst.route
-                key = route.source, context.forwarding.plan.tree.class_of(ip_address(route.address))
-                self._arrived[key] = self._arrived.get(key, True) and outcome.delivered == outcome.burst.flows
+        outcomes = context.record.packets.bursts if context.record.packets else ()
+        self._lost = {
+            (each.burst.route.source, context.forwarding.plan.tree.class_of(ip_address(each.burst.route.address)))
+            for each in outcomes
+            if each.burst.size == SMALL_PACKET and each.delivered < each.burst.flows
+        }
 
     def severity(self, shortfall: Shortfall, source: Source) -> Severity:
-        """Each class needs probes of its own."""
-        arrived = {self._arrived.get((source.node, number)) for number in shortfall.classes}
-        if False in arrived:
-            return Severity.FAILURE
-        return Severity.ERROR if None in arrived else Severity.WARNING
+        lost = any((source.node, number) in self._lost for number in shortfall.classes)
+        return Severity.FAILURE if lost else Severity.ERROR
 
 
 def unmodelled_finding(severity: Severity, harm: Harm) -> Finding:
-    code, verdict = _WORDING[severity]
-    cause = Cause(code, listed(outcome.detail for outcome in harm.outcomes))
-    return harm.finding(cause, severity, f"{harm.traffic} cannot be followed past {listed(harm.places)}; {verdict}")
+    details = listed(outcome.detail for outcome in harm.outcomes)
+    message = f"{harm.traffic} cannot be followed past {listed(harm.places)}"
+    if severity is Severity.FAILURE:
+        cause = Cause("probes-lost", details, "see where they end with `fabriclab capture`")
+        return harm.finding(cause, severity, f"{message}; probe packets were lost")
+    return harm.finding(Cause("unmodelled", details, _ADVICE), severity, message)
+
+
+def filtered_sessions(context: StepContext) -> Iterator[Finding]:
+    """A filter may end a session long after the run. Where traffic meets it too, `black-holes` has said so."""
+    filters = {
+        name: phrases
+        for name, state in context.snapshot.nodes.items()
+        if state.router and (phrases := state.kernel.unmodelled_in((Scope.SESSIONS,)))
+    }
+    if not filters:
+        return
+    fates = (fate for shortfall in context.reachability.shortfalls for fate in shortfall.fates.values())
+    met = {outcome.node for fate in fates for outcome in fate if outcome.reason is Reason.UNKNOWN}
+    if nodes := tuple(name for name in filters if name not in met):
+        cause = listed(f"{name} has {', '.join(filters[name])}" for name in nodes)
+        message = f"the routing sessions of {listed(nodes)} pass a filter that is not modelled, and may not stay up"
+        yield Finding("unmodelled", Severity.ERROR, nodes, message, cause=cause, advice=_ADVICE)

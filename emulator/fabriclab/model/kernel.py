@@ -1,7 +1,8 @@
 """What one node's kernel holds."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 MAIN_TABLE = 254
 LOCAL_TABLE = 255
@@ -29,6 +30,8 @@ class HopGroup:
     """As `ip route` names it: unicast, local, blackhole, unreachable, prohibit, throw and so on."""
     protocol: str = "bgp"
     metric: int = 0
+    mtu: int = 0
+    """The route's own. Zero leaves it to the interface."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,33 @@ class Interface:
     """With prefix lengths, link-local ones included."""
 
 
+@dataclass(frozen=True, order=True)
+class StaticNeighbor:
+    interface: str
+    address: str
+    mac: str
+
+
+class Scope(StrEnum):
+    """What something that is not modelled can act on."""
+
+    INTERFACE = "interface"
+    """Only what is sent through one interface."""
+    TRANSIT = "transit"
+    """Only what the node forwards."""
+    TRAFFIC = "traffic"
+    """Also what it sends and receives."""
+    SESSIONS = "sessions"
+    """Also its routing sessions."""
+
+
+@dataclass(frozen=True)
+class Effect:
+    scope: Scope = Scope.TRAFFIC
+    family: int | None = None
+    """4 or 6, if it leaves the other alone."""
+
+
 @dataclass(frozen=True)
 class KernelState:
     interfaces: dict[str, Interface] = field(default_factory=dict)
@@ -91,6 +121,22 @@ class KernelState:
     """Those that steer forwarding, by their path under /proc/sys/net, such as ipv4/conf/eth1/forwarding."""
     unmodelled: tuple[str, ...] = ()
     """A phrase for each thing here that may change a packet's fate and is not recorded, such as a firewall rule."""
+    effects: dict[str, Effect] = field(default_factory=dict)
+    """By those phrases. One that is not here may act on all of the node's traffic."""
+    macs: dict[str, str] = field(default_factory=dict)
+    """By interface."""
+    static_neighbors: tuple[StaticNeighbor, ...] = ()
+    """Without those that zebra keeps for unnumbered neighbours."""
+    arp_off: tuple[str, ...] = ()
+    """The Ethernet interfaces that resolve no neighbours."""
+
+    def unmodelled_in(self, scopes: Container[Scope], family: int | None = None) -> tuple[str, ...]:
+        effects = {phrase: self.effects.get(phrase, Effect()) for phrase in self.unmodelled}
+        return tuple(
+            phrase
+            for phrase, effect in effects.items()
+            if effect.scope in scopes and (family is None or effect.family in (None, family))
+        )
 
     def routes_to(self, prefix: str) -> list[HopGroup]:
         """The main table's routes for exactly this prefix, the lowest metric first."""

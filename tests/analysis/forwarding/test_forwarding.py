@@ -125,7 +125,6 @@ CHANGES = {
         ALL,
     ),
     "a firewall": (lambda net: net.kernel("spine1", unmodelled=("a firewall",)), HALF | {"unknown spine1": 0.5}),
-    "rp_filter": (lambda net: sysctl(net, "leaf2", "ipv4/conf/spine1/rp_filter", "1"), HALF | {"unknown leaf2": 0.5}),
     "swapped cables": (
         lambda net: net.condition(
             rewired=((port("spine1:leaf2"), port("leaf1:spine2")), (port("spine2:leaf1"), port("leaf2:spine1")))

@@ -15,7 +15,7 @@ def failing(monkeypatch, code):
 @pytest.mark.parametrize("code", [errno.EPROTONOSUPPORT, errno.EINVAL])
 def test_a_kernel_without_nftables_has_no_such_firewall(monkeypatch, code):
     failing(monkeypatch, code)
-    assert nftables.firewall_tables(-1) == []
+    assert nftables.firewall_tables(-1) == {}
 
 
 @pytest.mark.parametrize("code", [errno.EBUSY, errno.ENOBUFS, errno.EPERM])

@@ -70,6 +70,8 @@ class Replay(Forwarding):
         else:
             self.fibs[event.node].replace(event.table, event.prefix, event.groups)
             change.routes.add((event.node, self.plan.tree.number_of[event.prefix]))
+            if event.node in self.filtering and ":" not in event.prefix:  # It is also the way back to some sources.
+                change.nodes.add(event.node)
 
     def _set_interface(self, event: InterfaceEvent, change: Change) -> None:
         interfaces, name = self.interfaces[event.node], event.interface.name

@@ -1,9 +1,17 @@
 """What a node's settings do to a packet that arrives on an interface."""
 
+from collections.abc import Mapping
 from functools import cache
 
 from ...model.fabric import NodeKind
-from ...model.kernel import KernelState
+from ...model.kernel import KernelState, Scope
+
+_ON_ALL = (Scope.TRAFFIC, Scope.SESSIONS)
+
+
+def ipv4_setting(sysctls: Mapping[str, str], name: str, interface: str) -> int:
+    """Of those for which Linux takes the higher of `all` and the interface's own."""
+    return max(int(sysctls.get(f"ipv4/conf/{scope}/{name}", "0")) for scope in ("all", interface))
 
 
 class Admission:
@@ -11,7 +19,13 @@ class Admission:
         self._sysctls = kernel.sysctls
         self._forwards_by_default = "1" if kind is NodeKind.ROUTER else "0"
         self._named_by_rules = {rule.incoming for rule in kernel.rules}
-        self.unmodelled = kernel.unmodelled
+        self.unmodelled = {family: kernel.unmodelled_in(_ON_ALL, family) for family in (4, 6)}
+        self.unmodelled_transit = {family: kernel.unmodelled_in((Scope.TRANSIT,), family) for family in (4, 6)}
+        self.unmodelled_bridging = kernel.unmodelled_in((*_ON_ALL, Scope.TRANSIT))
+        """With br_netfilter, bridged packets pass the firewall's forward hook."""
+        self.has_source_rules = any(rule.source or rule.incoming for rule in kernel.rules)
+        self.static_neighbors = {(each.interface, each.address): each.mac for each in kernel.static_neighbors}
+        self.macs, self.arp_off = kernel.macs, kernel.arp_off
         self.telling_interface = cache(self._telling_interface)
         self._not_forwarding: dict[int, str] = {}
 
@@ -30,8 +44,10 @@ class Admission:
         return family == 6 and self._is_set(f"ipv6/conf/{interface}/disable_ipv6")
 
     def filters_sources(self, family: int, interface: str) -> bool:
-        """Loose filtering counts too: on an interface without an IPv4 address it is as good as strict."""
-        return family == 4 and any(self._is_set(f"ipv4/conf/{name}/rp_filter") for name in ("all", interface))
+        return family == 4 and self.setting("rp_filter", interface) != 0
+
+    def setting(self, name: str, interface: str) -> int:
+        return ipv4_setting(self._sysctls, name, interface)
 
     def proxies(self, family: int, interface: str) -> bool:
         setting = "ipv4/conf/{}/proxy_arp" if family == 4 else "ipv6/conf/{}/proxy_ndp"
@@ -45,7 +61,7 @@ class Admission:
         if interface in self._named_by_rules:
             return interface
         if interface == "lo":
-            return ""
+            return interface if any(self.unmodelled_transit.values()) else ""
         if self.ignores(family, interface) or self.filters_sources(family, interface):
             return interface
         return "" if self.forwards(family, interface) else self._not_forwarding.setdefault(family, interface)

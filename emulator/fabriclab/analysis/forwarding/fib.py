@@ -61,8 +61,9 @@ class Fib:
         """A number for each class, equal where this node is sure to do the same with them."""
         signatures = np.zeros(len(classes), np.intp)
         for rule, tables in self._steps[family]:
-            if rule.destination:
-                inside = self._within(rule.destination)
+            # A reverse path is looked up from the packet's destination.
+            for prefix in filter(None, (rule.destination, rule.source)):
+                inside = self._within(prefix)
                 signatures = signatures * 2 + ((classes >= inside.start) & (classes < inside.stop))
             if any(table in self._tables for table in tables):
                 labels = self._labels(tables, classes)
@@ -127,4 +128,6 @@ def _steps(family: int, recorded: Sequence[Rule]) -> list[tuple[Rule, tuple[int,
     if family == 4 and rules == defaults:
         # Until a rule is added, IPv4 keeps both in one trie, where a longer route beats a local one.
         return [(rules[1], (LOCAL_TABLE, MAIN_TABLE)), (rules[2], (_DEFAULT_TABLE,))]
+    # `oif` matches only the packets of a socket that is bound to the interface.
+    rules = [rule for rule in rules if rule.inverted or "oif" not in rule.other_selectors]
     return [(rule, () if rule.table is None else (rule.table,)) for rule in rules]

@@ -1,12 +1,12 @@
 """What each node of a snapshot does with each class of addresses. Everything else builds on `move`."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from ipaddress import ip_address, ip_network
 
 from ...model.fabric import Fabric
 from ...model.intent import Endpoint, Intent
-from ...model.kernel import HopGroup, NextHop, Rule
+from ...model.kernel import HopGroup, Interface, NextHop, Rule
 from ...model.recording import Snapshot
 from ...model.result import Trace
 from .address_plan import AddressPlan, interface_prefixes
@@ -15,11 +15,13 @@ from .fib import DISCARD_TYPES, LOCAL_TYPES, Fib, Route
 from .flow import Flow
 from .moves import DELIVER, DELIVERED, Branch, Move, Outcome, Reason, Stop, end
 from .paths import follow
-from .prefixes import Address
-from .wiring import Neighbor, Segment, Wiring
+from .prefixes import Address, parse_address, parse_interface
+from .reverse_path import ANY_SOURCE, filtering_interfaces, objection
+from .wiring import UNNUMBERED_GATEWAY, Neighbor, Segment, Wiring
 
 # Stops are keys, and the same object is found sooner than an equal one.
 _shared_stop = lru_cache(maxsize=1 << 14)(Stop)
+_OWN_ADDRESS, _OWN_SUBNET, _NEVER = 1, 2, 8  # Values of arp_ignore.
 
 
 class Forwarding:
@@ -30,9 +32,11 @@ class Forwarding:
         self.fibs = {name: Fib(plan.tree, kernel) for name, kernel in kernels.items()}
         self.interfaces = {name: dict(kernel.interfaces) for name, kernel in kernels.items()}
         self.conditions = snapshot.conditions
-        self.unmodelled = {name: kernel.unmodelled for name, kernel in kernels.items()}
-        self.wiring = Wiring(fabric, self.conditions, self.interfaces, self.unmodelled)
         self._admissions = {name: Admission(fabric.nodes[name].kind, kernel) for name, kernel in kernels.items()}
+        self.unmodelled = {name: admission.unmodelled_bridging for name, admission in self._admissions.items()}
+        self.wiring = Wiring(fabric, self.conditions, self.interfaces, self.unmodelled)
+        self.filtering = {name for name, kernel in kernels.items() if filtering_interfaces(kernel)}
+        """The nodes with rp_filter."""
         self._moves: dict[str, dict[tuple[int, int], Move]] = {name: {} for name in fabric.nodes}
         self._segments: dict[str, dict[str, Segment]] = {name: {} for name in fabric.nodes}
         self._landings: dict[str, dict[tuple[str, str], Neighbor | Outcome]] = {name: {} for name in fabric.nodes}
@@ -69,6 +73,8 @@ class Forwarding:
         node, family = stop.node, self.plan.tree.families[number]
         if refusal := self._refusal(stop, family):
             return refusal
+        if node in self.filtering and (refusal := self._filter(stop, number, selectors)):
+            return refusal
         claim = self.plan.claims[number]
         owners = [owner for owner in claim.owners if owner.node == node] if claim else []
         if owners and any(owner.announced_to is not None for owner in owners):
@@ -84,7 +90,20 @@ class Forwarding:
             return end(Reason.FORWARDING_OFF, node, f"{node} does not forward IPv{family}")
         if route is None:
             return end(Reason.NO_ROUTE, node, "")
+        firewalls = self._admissions[node].unmodelled_transit[family]
+        if firewalls and stop.incoming != "lo" and route.group.type not in DISCARD_TYPES:
+            return end(Reason.UNKNOWN, node, f"{node} has {', '.join(firewalls)}")
         return self._follow_route(node, route, number, owned=bool(owners))
+
+    def simplified(self, stop: Stop, number: int, selectors: frozenset[str]) -> Stop | Move | None:
+        """In a family: the one move of a stop, or a stop that moves as it does whatever the source; or neither."""
+        admission = self._admissions.get(stop.node)
+        if admission is None or admission.has_source_rules:
+            return None
+        family = self.plan.tree.families[number]
+        if refusal := self._refusal(stop, family) or self._filter(stop, number, selectors):
+            return refusal
+        return stop if stop.incoming in ("", "lo") or not admission.forwards(family, stop.incoming) else Stop(stop.node)
 
     def describe_route(self, node: str, number: int, selectors: frozenset[str]) -> str:
         """Such as `leaf1's static route for 10.2.0.0/24`."""
@@ -100,13 +119,13 @@ class Forwarding:
         self._segments[node].clear()
 
     def _selectors_of(self, node: str, family: int) -> list[frozenset[str]]:
-        """How policy rules can see the addresses of a node's endpoints, or else those on its interfaces."""
-        own = [prefix for endpoint in self.plan.endpoints if endpoint.node == node for prefix in endpoint.prefixes]
-        held = (text for text in interface_prefixes(self.interfaces.get(node, {}).values()) if "/" not in text)
-        for texts in (own, (text for text in held if not ip_address(text).is_loopback)):
-            if sources := [text for text in texts if (":" in text) == (family == 6)]:
-                return list(dict.fromkeys(each for text in sources for each in self.plan.selectors_across(text)))
-        return [frozenset()]
+        """How rules and rp_filter can see the addresses of a node's endpoints, or else those on its interfaces."""
+        found = [source.selectors for source in self.plan.sources[family] if source.node == node]
+        if not found:
+            held = (text for text in interface_prefixes(self.interfaces.get(node, {}).values()) if "/" not in text)
+            usable = (each for each in map(parse_address, held) if each.version == family and not each.is_loopback)
+            found = [self.plan.selectors_across(str(address))[0] for address in usable]
+        return list(dict.fromkeys(found)) or [frozenset()]
 
     def _refusal(self, stop: Stop, family: int) -> Move | None:
         """What ends a packet's way before its address is looked at."""
@@ -116,14 +135,41 @@ class Forwarding:
         admission = self._admissions.get(node)
         if admission is None:
             return end(Reason.UNKNOWN, node, f"{node} could not be observed")
-        if admission.unmodelled:
-            return end(Reason.UNKNOWN, node, f"{node} has {', '.join(admission.unmodelled)}")
+        if unmodelled := admission.unmodelled[family]:
+            return end(Reason.UNKNOWN, node, f"{node} has {', '.join(unmodelled)}")
         if incoming in ("", "lo"):
             return None
         if admission.ignores(family, incoming):
             return end(Reason.FORWARDING_OFF, node, f"IPv6 is disabled on {node}:{incoming}")
-        if admission.filters_sources(family, incoming):
-            return end(Reason.UNKNOWN, node, f"{node} filters by reverse path (rp_filter) on {incoming}")
+        return None
+
+    def _filter(self, stop: Stop, number: int, selectors: frozenset[str]) -> Move | None:
+        """What rp_filter does with a packet, unless it lets it in."""
+        (node, incoming), tree = stop, self.plan.tree
+        admission, fib = self._admissions[node], self.fibs[node]
+        if incoming in ("", "lo") or not admission.filters_sources(tree.families[number], incoming):
+            return None
+        if ANY_SOURCE not in selectors:
+            return end(Reason.UNKNOWN, node, f"{node} has rp_filter on {incoming}, and the source has no IPv4 address")
+        # The way back is that of a reply: from the destination, and in by the interface that the packet would leave by.
+        exits: set[str] = {"lo"}
+        replying: frozenset[str] = frozenset()
+        if admission.has_source_rules:
+            replying = self.plan.selectors_across(str(self._address(number)))[0]
+            onward = fib.look_up(number, incoming, selectors)
+            if isinstance(onward, Route) and onward.group.type == "unicast":
+                exits = {hop.interface for hop in onward.group.hops if not hop.dead} or exits
+        source, mode = max(map(tree.number_of.__getitem__, selectors)), admission.setting("rp_filter", incoming)
+        interface, objections = self.interfaces[node].get(incoming, Interface(incoming)), set()
+        for name in sorted(exits):
+            back = fib.look_up(source, name, replying)
+            if isinstance(back, Rule) and (back.other_selectors or back.action not in DISCARD_TYPES):
+                return _end_by_rule(node, back)
+            objections.add(objection(mode, interface, back.group if isinstance(back, Route) else None))
+        if None not in objections:
+            return end(Reason.RP_FILTER, node, f"{node} has {min(filter(None, objections))}")
+        if len(objections) > 1:
+            return end(Reason.UNKNOWN, node, f"{node}'s policy rules make rp_filter on {incoming} differ by next hop")
         return None
 
     @staticmethod
@@ -158,7 +204,8 @@ class Forwarding:
         if (move := self._moves[node].get(key)) is None:
             hops = [hop for hop in group.hops if not hop.dead]
             total = sum(hop.weight for hop in hops)
-            move = Move(branch for hop in hops for branch in self._send(node, hop, hop.weight / total, number, owned))
+            branches = (branch for hop in hops for branch in self._send(node, hop, hop.weight / total, number, owned))
+            move = Move(branches, group.mtu)
             if not _is_connected(group):
                 self._moves[node][key] = move
         return move
@@ -185,13 +232,56 @@ class Forwarding:
         if landing is None:
             segment = self._segments[node].get(interface) or self.wiring.segment(node, interface)
             self._segments[node][interface] = segment
-            landing = self.wiring.resolve(node, interface, segment, address)
+            landing = self._resolve(node, interface, segment, address)
             if isinstance(landing, Outcome) and landing.reason is Reason.NO_NEIGHBOR:
                 for neighbor in segment.neighbors:
                     if self._admissions[neighbor.node].proxies(family, neighbor.interface):
                         landing = Outcome(Reason.UNKNOWN, node, f"{neighbor.node} may answer as a proxy for {address}")
             self._landings[node][interface, address] = landing
         return landing
+
+    def _resolve(self, node: str, interface: str, segment: Segment, address: str) -> Neighbor | Outcome:
+        mac = self._admissions[node].static_neighbors.get((interface, address))
+        if mac is None or segment.unknown or not segment.neighbors:
+            return self.wiring.resolve(
+                node, interface, segment, address, partial(self._silence, node, interface, address)
+            )
+        stray = f"{node} has a static neighbour entry for {address} on {interface}, and no neighbour there has {mac}"
+        named = (each for each in segment.neighbors if self._admissions[each.node].macs.get(each.interface) == mac)
+        return next(named, Outcome(Reason.NO_NEIGHBOR, node, stray))
+
+    def _silence(self, node: str, interface: str, address: str, holder: Neighbor) -> str | None:
+        """Why a node does not learn the MAC of a neighbour that has an address."""
+        if address == UNNUMBERED_GATEWAY:
+            return None
+        if interface in self._admissions[node].arp_off:
+            return f"{node}:{interface} has `arp off`, and no static neighbour entry for {address}"
+        admission, name = self._admissions[holder.node], holder.interface
+        if ":" in address:  # It does answer, but can address the answer only with a static entry.
+            mute = name in admission.arp_off and all(each != name for each, _ in admission.static_neighbors)
+            return f"{holder.node}:{name} has `arp off`, and no static neighbour entry" if mute else None
+        silent = f"{holder.node}:{name} does not answer ARP for {address}, because of"
+        if name in admission.arp_off:
+            return f"{silent} `arp off`"
+        ignore, target = admission.setting("arp_ignore", name), parse_address(address)
+        own = [each for each in map(parse_interface, self.interfaces[holder.node][name].addresses) if each.ip == target]
+        asking = [
+            each for each in map(parse_interface, self.interfaces[node][interface].addresses) if each.version == 4
+        ]
+        asker = next((each.ip for each in asking if target in each.network), None)
+        other_subnet = asker is not None and not any(asker in each.network for each in own)
+        if (
+            ignore == _NEVER
+            or (ignore in (_OWN_ADDRESS, _OWN_SUBNET) and not own)
+            or (ignore == _OWN_SUBNET and other_subnet)
+        ):
+            return f"{silent} arp_ignore={ignore}"
+        if asker and admission.setting("arp_filter", name):
+            replying = self.plan.selectors_across(address)[0]
+            back = self.fibs[holder.node].look_up(self.plan.tree.class_of(asker), "lo", replying)
+            if not isinstance(back, Rule) and not (back and any(hop.interface == name for hop in back.group.hops)):
+                return f"{silent} arp_filter: its route back to {asker} does not use {name}"
+        return None
 
     def _stop(self, node: str, family: int, incoming: str) -> Stop:
         admission = self._admissions.get(node)

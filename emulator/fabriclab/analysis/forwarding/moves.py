@@ -17,6 +17,7 @@ class Reason(StrEnum):
     DISCARD_ROUTE = "discard-route"
     DISCARD_RULE = "discard-rule"
     FORWARDING_OFF = "forwarding-off"
+    RP_FILTER = "rp-filter"
     LINK_DOWN = "link-down"
     NO_NEIGHBOR = "no-neighbor"
     LEFT_LAB = "left-lab"
@@ -78,9 +79,11 @@ def _shared(targets: tuple[Stop, ...]) -> tuple[tuple[Stop, ...], int]:
 class Move:
     """What a node does with some traffic. The shares of the branches add up to 1."""
 
-    __slots__ = ("branches", "ends", "onward", "targets", "way")
+    __slots__ = ("branches", "ends", "mtu", "onward", "targets", "way")
 
-    def __init__(self, branches: Iterable[Branch]) -> None:
+    def __init__(self, branches: Iterable[Branch], mtu: int = 0) -> None:
+        self.mtu = mtu
+        """That of the route, if it has one."""
         self.branches = tuple(branches)
         self.ends: Fate = {}
         self.onward: dict[Stop, float] = {}

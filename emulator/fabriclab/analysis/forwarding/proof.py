@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from operator import getitem
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +26,12 @@ class _Decisions:
     """The first is `DELIVER`."""
     chosen: NDArray[np.int32]
     """Which of them each class gets."""
-    hopeful: list[tuple[int, tuple[Stop, ...]]]
-    """For each move that loses nothing itself: its classes, and where it sends them."""
+    hopeful: list[tuple[int, Move]]
+    """Each move that loses nothing itself, with its classes."""
+
+
+# rp_filter needs a proof for each kind of source, and they differ only in where the filters drop.
+_shared: WeakKeyDictionary[Forwarding, dict[bytes, dict[Stop, _Decisions]]] = WeakKeyDictionary()
 
 
 class Proof:
@@ -45,6 +50,8 @@ class Proof:
             claim = forwarding.plan.claims[number]
             for owner in claim.owners if claim else ():
                 self._owned.setdefault(owner.node, []).append(position)
+        kept = _shared.setdefault(forwarding, {}) if forwarding.filtering else {}
+        self._plain = kept.setdefault(self._classes.tobytes(), {})
         self._decisions = self._explore(origins)
         self.proven = self._prove()
         """For each stop, a bit for each position in `classes`."""
@@ -65,15 +72,32 @@ class Proof:
             moves: Iterable[Any] = map(getitem, options, np.frombuffer(chosen, np.int32).tolist())
             yield FixedFlow(dict(zip(self._decisions, moves, strict=True))), classes
 
+    def delivering(self) -> Iterator[tuple[Stop, Move, int]]:
+        """Each move, with the classes that it surely delivers."""
+        for stop, decisions in self._decisions.items():
+            for classes, move in decisions.hopeful:
+                if classes := classes & self.proven[stop]:
+                    yield stop, move, classes
+
     def _explore(self, origins: Iterable[Stop]) -> dict[Stop, _Decisions]:
         decisions, queue = {}, list(dict.fromkeys(origins))
         seen = set(queue)
         for stop in queue:
-            decisions[stop] = self._decide(stop)
+            decisions[stop] = self._recall(stop) if self._forwarding.filtering else self._decide(stop)
             found = dict.fromkeys(target for move in decisions[stop].moves for target in move.onward)
             queue += [target for target in found if target not in seen]
             seen.update(found)
         return decisions
+
+    def _recall(self, stop: Stop) -> _Decisions:
+        plain = self._forwarding.simplified(stop, int(self._classes[0]), self._selectors)
+        if plain is None:
+            return self._decide(stop)
+        if isinstance(plain, Move):
+            return _Decisions([DELIVER, plain], np.ones(len(self._classes), np.int32), [])
+        if plain not in self._plain:
+            self._plain[plain] = self._decide(stop)
+        return self._plain[plain]
 
     def _decide(self, stop: Stop) -> _Decisions:
         """Asks the model once for each set of classes that the node cannot tell apart."""
@@ -85,9 +109,7 @@ class Proof:
         places = {DELIVER: 0}
         moves = (self._forwarding.move(stop, number, self._selectors) for number in self._classes[examples].tolist())
         chosen = np.array([places.setdefault(move, len(places)) for move in moves], np.int32)[kinds]
-        hopeful = [
-            (_pack(chosen == place), move.targets) for move, place in places.items() if move.ends.keys() <= {DELIVERED}
-        ]
+        hopeful = [(_pack(chosen == place), move) for move, place in places.items() if move.ends.keys() <= {DELIVERED}]
         return _Decisions(list(places), chosen, hopeful)
 
     def _prove(self) -> dict[Stop, int]:
@@ -97,9 +119,9 @@ class Proof:
             grew = False
             for stop in stops:
                 before = proven[stop]
-                for classes, targets in self._decisions[stop].hopeful:
+                for classes, move in self._decisions[stop].hopeful:
                     classes &= ~before
-                    for target in targets:
+                    for target in move.targets:
                         if not classes:
                             break
                         classes &= proven[target]

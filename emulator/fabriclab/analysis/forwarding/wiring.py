@@ -1,6 +1,6 @@
 """Layer 2: which neighbour receives what a node sends from an interface."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from ..cabling import Cabling
 from .moves import Outcome, Reason
 from .prefixes import Address, parse_address, parse_interface
 
-_UNNUMBERED_GATEWAY = "169.254.0.1"
+UNNUMBERED_GATEWAY = "169.254.0.1"
 _MODELLED_KINDS = ("device", "veth", "bridge", "dummy", "loopback", ENCRYPTED_PORT)
 
 
@@ -49,14 +49,23 @@ class Wiring:
         self.peer_of = Cabling(fabric, conditions).peer_of
         self.drops = {drop.port: drop.share for drop in conditions.drops}
 
-    def resolve(self, node: str, interface: str, segment: Segment, address: str) -> Neighbor | Outcome:
-        """The neighbour on an interface's segment that answers for a gateway, or for a connected address."""
+    def resolve(
+        self, node: str, interface: str, segment: Segment, address: str, silence: Callable[[Neighbor], str | None]
+    ) -> Neighbor | Outcome:
+        """The neighbour on an interface's segment that answers for a gateway, or for a connected address.
+
+        `silence` says why one that has the address does not answer.
+        """
         if segment.unknown:
             return Outcome(Reason.UNKNOWN, node, segment.unknown[0])
-        if address == _UNNUMBERED_GATEWAY and len(segment.neighbors) == 1:
+        if address == UNNUMBERED_GATEWAY and len(segment.neighbors) == 1:
             return segment.neighbors[0]
         holders = [neighbor for neighbor in segment.neighbors if self._answers(neighbor, address)]
-        if not holders and address == _UNNUMBERED_GATEWAY:
+        reasons = {holder: silence(holder) for holder in holders}
+        if holders and all(reasons.values()):
+            return Outcome(Reason.NO_NEIGHBOR, node, str(reasons[holders[0]]))
+        holders = [holder for holder in holders if not reasons[holder]]
+        if not holders and address == UNNUMBERED_GATEWAY:
             holders = [each for each in segment.neighbors if self._fabric.nodes[each.node].kind is not NodeKind.HOST]
         if len(holders) == 1:
             return holders[0]

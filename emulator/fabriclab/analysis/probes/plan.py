@@ -1,4 +1,4 @@
-"""Which packets to send. The model covers every pair; packets sample it, and cover all that it cannot judge."""
+"""Which packets to send. The model covers every pair; packets sample it, and look for loss where it cannot judge."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,6 +7,7 @@ from itertools import islice, product
 
 from ...model.fabric import NodeKind
 from ...model.intent import Endpoint, Intent
+from ...model.kernel import Interface
 from ...model.packets import HASH_SEED, SMALL_PACKET, Burst, BurstOutcome, Route
 from ...model.recording import Snapshot
 from ..forwarding.address_plan import Owner, Source, interface_prefixes
@@ -19,6 +20,8 @@ SAMPLED_PAIRS = 32
 """In each family: between endpoints, and again towards announced prefixes."""
 LOSSY_PAIRS = 16
 UNKNOWN_PAIRS = 4096
+FURTHER_SENDERS = 4
+"""A source's first pair is probed from each of its addresses, and its other pairs from so many."""
 FORWARDED_FLOWS = 2048
 _FOREIGN_SOURCE = "198.18.0.1"  # Set aside for tests. Linux does not forward IPv4 from one of its own addresses.
 
@@ -98,7 +101,10 @@ def routes_between(forwarding: Forwarding, start: str, end: str) -> list[Route]:
         for claim, classes in forwarding.plan.destinations[family].items()
         if any(end in (owner.name, owner.node) for owner in claim.owners)
     )
-    return list(_routes(forwarding, pairs))
+    routes: dict[tuple[str, str], Route] = {}
+    for route in _routes(forwarding, pairs):
+        routes.setdefault((route.source, route.address), route)
+    return list(routes.values())
 
 
 def expected_share(model: Forwarding | Surveyed, route: Route) -> tuple[float, float]:
@@ -129,9 +135,11 @@ def _sample(forwarding: Forwarding, family: int, announced: bool) -> Iterator[_P
 
 
 def _routes(forwarding: Forwarding, pairs: Iterable[_Pair]) -> Iterator[Route]:
-    """Leaves out anycast, and ends that are off or have no address to send from."""
+    """Leaves out anycast, and ends that are off or have no address of their own to send from."""
     tree = forwarding.plan.tree
     prefixes = {endpoint.name: endpoint.prefixes for endpoint in forwarding.plan.endpoints}
+    holders = Counter(text for each in forwarding.interfaces.values() for text in set(_addresses(each.values())))
+    begun: set[tuple[str, int]] = set()
     for source, owners, classes in pairs:
         destination = owners[0].node
         if len(owners) > 1 or destination not in forwarding.interfaces:
@@ -139,14 +147,22 @@ def _routes(forwarding: Forwarding, pairs: Iterable[_Pair]) -> Iterator[Route]:
         held = next((each for each in _held(forwarding, destination) if tree.class_of(each) in classes), None)
         address = held or tree.address_in(classes[0])
         networks = [parse_network(prefix) for prefix in prefixes[source.name]]
-        own = (each for each in _held(forwarding, source.node) if any(each in network for network in networks))
-        if address and (sender := next((each for each in own if each.version == address.version), None)):
+        if address is None:
+            continue
+        texts = (text for text in _addresses(forwarding.interfaces.get(source.node, {}).values()) if holders[text] == 1)
+        own = (each for each in map(parse_address, texts) if each.version == address.version)
+        senders = (each for each in own if any(each in network for network in networks))
+        for sender in islice(senders, FURTHER_SENDERS if (source.name, address.version) in begun else None):
             yield Route(source.node, str(sender), destination, str(address), listening=held is not None)
+        begun.add((source.name, address.version))
 
 
 def _held(forwarding: Forwarding, node: str) -> Iterator[Address]:
-    interfaces = (each for each in forwarding.interfaces.get(node, {}).values() if each.up)
-    return (parse_address(text) for text in interface_prefixes(interfaces) if "/" not in text)
+    return map(parse_address, _addresses(forwarding.interfaces.get(node, {}).values()))
+
+
+def _addresses(interfaces: Iterable[Interface]) -> Iterator[str]:
+    return (text for text in interface_prefixes(each for each in interfaces if each.up) if "/" not in text)
 
 
 def _own_mtu(intent: Intent, snapshot: Snapshot, route: Route) -> int:

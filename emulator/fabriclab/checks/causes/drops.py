@@ -16,8 +16,9 @@ _VISITS = 100_000
 _ADVICE = {
     Reason.DISCARD_RULE: "remove the rule, or narrow it",
     Reason.FORWARDING_OFF: "turn forwarding on: `ip forwarding` and `ipv6 forwarding` in frr.conf, or the sysctls",
+    Reason.RP_FILTER: "route the source back through that interface, or set rp_filter to 0 there and for `all`",
     Reason.LINK_DOWN: "let a routing protocol withdraw the route, or turn graceful restart off",
-    Reason.NO_NEIGHBOR: "check the addresses at both ends, and the cabling",
+    Reason.NO_NEIGHBOR: "check the addresses and ARP settings at both ends, and the cabling",
     Reason.INJECTED_DROP: "drain the link, or let BFD take it down",
     Reason.MISDELIVERED: "give the address to one node only",
 }

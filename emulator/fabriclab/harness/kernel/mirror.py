@@ -102,7 +102,7 @@ class Mirror:
     def _group(self, route: Route) -> HopGroup:
         hops = self.hops(route) if route.type in ("unicast", "local") else ()
         names = tuple(self.links[hop.ifindex].name if hop.ifindex in self.links else "" for hop in hops)
-        group = self._groups[route] = _interned_group(hops, names, route.type, route.protocol, route.metric)
+        group = self._groups[route] = _interned_group(hops, names, route.type, route.protocol, route.metric, route.mtu)
         return group
 
     def _store(self, key: RouteKey, routes: list[Route]) -> None:
@@ -215,12 +215,14 @@ def _preference(group: HopGroup) -> tuple[int, tuple[NextHop, ...]]:
 
 
 @lru_cache(maxsize=1 << 14)
-def _interned_group(hops: tuple[Hop, ...], names: tuple[str, ...], kind: str, protocol: str, metric: int) -> HopGroup:
+def _interned_group(
+    hops: tuple[Hop, ...], names: tuple[str, ...], kind: str, protocol: str, metric: int, mtu: int
+) -> HopGroup:
     named = (
         NextHop(name, hop.gateway, hop.weight if len(hops) > 1 else 1, hop.dead)
         for hop, name in zip(hops, names, strict=True)
     )
-    return HopGroup(tuple(sorted(named)), kind, protocol, metric)
+    return HopGroup(tuple(sorted(named)), kind, protocol, metric, mtu)
 
 
 def _joins_multipath(route: Route) -> bool:

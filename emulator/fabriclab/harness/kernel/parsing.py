@@ -26,21 +26,26 @@ ADDRESS = struct.Struct("=BBBBI")
 NEXTHOP = struct.Struct("=BBBxI")
 ROUTE = struct.Struct("=BBBBBBBBI")
 HOP = struct.Struct("=HBBi")
+NEIGHBOR = struct.Struct("=BxxxiHBB")
 _GROUP_MEMBER = struct.Struct("=IBBxx")
 
 IP_VERSIONS: dict[int, int] = {socket.AF_INET: 4, socket.AF_INET6: 6}
+XDP = "BPF-filtered"
 
-_IFF_RUNNING, _IFF_LOWER_UP = 0x40, 0x10000
+_IFF_RUNNING, _IFF_NOARP, _IFF_LOWER_UP = 0x40, 0x80, 0x10000
 _IFLA_LINK_NETNSID, _IFLA_XDP, _XDP_ATTACHED = 37, 43, 2
 _INFO_MASTER_KIND, _INFO_PORT_DATA = 4, 5
 _BRIDGE_FEATURES = {5: "spanning-tree", 7: "VLAN-aware"}
 _BRIDGE_PORT_FEATURES = {33: "port-isolated", 39: "port-locked"}
+_BRIDGE_PORT_FLOODS = {27: "multicast-blocking", 30: "broadcast-blocking"}
 _IFA_ADDRESS, _IFA_LOCAL = 1, 2
 _IFA_F_DADFAILED, _IFA_F_TENTATIVE = 0x08, 0x40
 _NHA_ID, _NHA_GROUP, _NHA_OIF, _NHA_GATEWAY, _NHA_ENCAP, _NHA_OP_FLAGS = 1, 2, 5, 6, 8, 14
 _WIDE_WEIGHTS = 1 << 31
 _RTA_DST, _RTA_OIF, _RTA_GATEWAY, _RTA_PRIORITY, RTA_MULTIPATH, _RTA_TABLE = 1, 4, 5, 6, 9, 15
-_RTA_VIA, _RTA_ENCAP, _RTA_NH_ID = 18, 22, 30
+_RTA_METRICS, _RTA_VIA, _RTA_ENCAP, _RTA_NH_ID = 8, 18, 22, 30
+_RTAX_MTU, _RTAX_HOPLIMIT, _RTPROT_RA = 2, 10, 9
+_NDA_DST, _NDA_LLADDR, _NDA_PROTOCOL, _NUD_PERMANENT = 1, 2, 12, 0x80
 _RTNH_F_DEAD, _RTM_F_CLONED = 0x1, 0x200
 _FRA_DST, _FRA_SRC, _FRA_IIFNAME, _FRA_PRIORITY, _FRA_SUPPRESS_PREFIXLEN, _FRA_TABLE = 1, 2, 3, 6, 14, 15
 _FIB_RULE_INVERT = 0x2
@@ -71,6 +76,7 @@ class Link(NamedTuple):
     kind: str
     master: int
     mac: bytes
+    arp: bool = True
 
 
 class Address(NamedTuple):
@@ -110,6 +116,8 @@ class Route(NamedTuple):
     nexthop_id: int
     selective: bool
     """It matches on the source address or the type of service too."""
+    mtu: int = 0
+    hop_limit: int = 0
 
 
 RouteKey = tuple[int, str]
@@ -146,17 +154,20 @@ def parse_link(body: bytes) -> Link | None:
         kind=" ".join((*_filtering(kind, found, info), kind)),
         master=number(found[IFLA_MASTER]) if IFLA_MASTER in found else 0,
         mac=found.get(IFLA_ADDRESS, b""),
+        arp=not flags & _IFF_NOARP,
     )
 
 
 def _filtering(kind: str, found: dict[int, bytes], info: dict[int, bytes]) -> Iterator[str]:
     """What makes an interface pass fewer frames than a plain one, and so makes it another kind."""
     if any(attributes(found.get(_IFLA_XDP, b"")).get(_XDP_ATTACHED, b"")):
-        yield "BPF-filtered"
+        yield XDP
     if kind == "bridge":
         yield from _switched_on(_BRIDGE_FEATURES, info.get(INFO_DATA, b""))
     if text(info.get(_INFO_MASTER_KIND, b"")) == "bridge":
         yield from _switched_on(_BRIDGE_PORT_FEATURES, info.get(_INFO_PORT_DATA, b""))
+        port = attributes(info.get(_INFO_PORT_DATA, b""))
+        yield from (name for flood, name in _BRIDGE_PORT_FLOODS.items() if port.get(flood) == b"\0")
 
 
 def _switched_on(features: dict[int, str], packed: bytes) -> list[str]:
@@ -171,6 +182,17 @@ def parse_address(body: bytes) -> Address | None:
     found = attributes(body, ADDRESS.size)
     address = _address(found.get(_IFA_LOCAL) or found[_IFA_ADDRESS])
     return Address(index, f"{address}/{length}", flags & (_IFA_F_TENTATIVE | _IFA_F_DADFAILED) == _IFA_F_TENTATIVE)
+
+
+def parse_static_neighbor(body: bytes) -> tuple[int, str, bytes] | None:
+    """An interface, an address and a MAC. None for a learnt entry, and for one of FRR's."""
+    family, index, state, _, _ = NEIGHBOR.unpack_from(body)
+    if family not in IP_VERSIONS or not state & _NUD_PERMANENT:
+        return None
+    found = attributes(body, NEIGHBOR.size)
+    if found.get(_NDA_PROTOCOL, b"\0")[0] in FRR_PROTOCOLS:
+        return None
+    return index, _address(found[_NDA_DST]), found.get(_NDA_LLADDR, b"")
 
 
 def parse_nexthop(body: bytes) -> tuple[int, NexthopObject]:
@@ -205,6 +227,8 @@ def _route(body: bytes) -> tuple[int, bytes, Route] | None:
         return None
     found = attributes(body, ROUTE.size)
     nexthop_id = number(found[_RTA_NH_ID]) if _RTA_NH_ID in found else 0
+    metrics = attributes(found.get(_RTA_METRICS, b""))
+    mtu, hop_limit = (number(metrics.get(each, bytes(4))) for each in (_RTAX_MTU, _RTAX_HOPLIMIT))
     route = Route(
         metric=number(found[_RTA_PRIORITY]) if _RTA_PRIORITY in found else 0,
         type=_ROUTE_TYPES[kind],
@@ -212,6 +236,9 @@ def _route(body: bytes) -> tuple[int, bytes, Route] | None:
         hops=_hops(found, flags) if _ROUTE_TYPES[kind] in ("unicast", "local") and not nexthop_id else (),
         nexthop_id=nexthop_id,
         selective=bool(source_length or service),
+        # An advertised MTU changes the route without an event. The interface's sysctl has it too.
+        mtu=0 if protocol == _RTPROT_RA else mtu,
+        hop_limit=hop_limit,
     )
     return number(found[_RTA_TABLE]) if _RTA_TABLE in found else table, found.get(_RTA_DST, b""), route
 

@@ -29,6 +29,13 @@ _PER_INTERFACE = (
     "ipv6/conf/{}/proxy_ndp",
     "ipv6/conf/{}/ignore_routes_with_linkdown",
 )
+# Few nodes change these, so they are recorded only where they differ from Linux's default.
+_RARE = {
+    "ipv4/ip_default_ttl": "64",
+    "ipv4/conf/{}/arp_ignore": "0",
+    "ipv4/conf/{}/arp_filter": "0",
+    "ipv6/conf/{}/hop_limit": "64",
+}
 
 
 def read_sysctls(network: int, paths: Iterable[str]) -> dict[str, str]:
@@ -60,6 +67,13 @@ def write_sysctls(network: int, values: Mapping[str, str]) -> None:
 def steering_sysctls(network: int, interfaces: Iterable[str]) -> dict[str, str]:
     per_interface = (path.format(name) for name in ("all", "default", *interfaces) for path in _PER_INTERFACE)
     return read_sysctls(network, (*_GLOBAL, *per_interface))
+
+
+def unusual_sysctls(network: int, mtus: Mapping[str, int]) -> dict[str, str]:
+    """`mtus` has each interface's own, which IPv6 follows unless it is told otherwise."""
+    usual = {path.format(name): value for name in ("all", *mtus) for path, value in _RARE.items()}
+    usual |= {f"ipv6/conf/{name}/mtu": str(mtu) for name, mtu in mtus.items()}
+    return {path: value for path, value in read_sysctls(network, usual).items() if value != usual[path]}
 
 
 def carrier_sysctls(network: int, interfaces: Iterable[str]) -> dict[str, str]:

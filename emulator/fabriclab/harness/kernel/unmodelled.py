@@ -1,36 +1,59 @@
 """What may change a packet's fate in a node, and is not in the recording."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from ...backends.linux import in_network
-from ...backends.netlink import Netlink, attributes, if_supported, text
-from ...model.kernel import ENCRYPTED_PORT
+from ...backends.netlink import Netlink, attributes, if_supported, number, text
+from ...model.kernel import ENCRYPTED_PORT, Effect, Scope
 from .mirror import Mirror
 from .nftables import firewall_tables
+from .parsing import XDP
 
 _PLAIN_INTERFACES = {"loopback", "veth", "dummy", "bridge", "device", ENCRYPTED_PORT}
+# These take no frame from a plain interface, unless it is their member.
+_SELF_CONTAINED = {
+    "vlan", "bond", "vxlan", "geneve", "gre", "gretap", "ip6gre", "ip6gretap", "ipip", "sit", "ip6tnl", "wireguard",
+    "tun", "ifb", "nlmon",
+}  # fmt: skip
+_ENOUGH_HOPS = 32
 
 _GET_QDISC, _GET_FILTER, _TCA_KIND, _TCA_OPTIONS = 38, 46, 1, 2
 _TC = struct.Struct("=BxxxiIII")
 _CLSACT_HOOKS = (0xFFFFFFF2, 0xFFFFFFF3)
 _NETEM = struct.Struct("=4xII12x")
 _NETEM_CORRUPT, _NETEM_LOSS_MODEL = 4, 5
+_TBF = struct.Struct("=8xI12xII4x")
+_TBF_PARAMETERS, _TBF_RATE64, _TICK_S, _ETHERNET_HEADER = 1, 4, 64e-9, 14
 
 _NETLINK_XFRM, _GET_XFRM_POLICY = 6, 21
 
 
-def unmodelled(network: int, mirror: Mirror) -> tuple[str, ...]:
-    found = (*_interfaces(mirror), *_routes(mirror), *_firewalls(network), *_traffic_control(network, mirror))
-    return tuple(dict.fromkeys((*found, *_ipsec(network))))
+def unmodelled(network: int, mirror: Mirror, sysctls: Mapping[str, str]) -> dict[str, Effect]:
+    filters = (*_legacy_firewalls(network), *_traffic_control(network, mirror), *_ipsec(network))
+    return {
+        **dict(_interfaces(mirror)),
+        **dict.fromkeys(_routes(mirror), Effect()),
+        **dict(_hop_limits(sysctls)),
+        **{f"firewall rules in the table {table}": effect for table, effect in firewall_tables(network).items()},
+        **dict.fromkeys(filters, Effect(Scope.SESSIONS)),
+    }
 
 
-def _interfaces(mirror: Mirror) -> Iterator[str]:
+def _interfaces(mirror: Mirror) -> Iterator[tuple[str, Effect]]:
     for link in mirror.links.values():
         if link.up and link.kind not in _PLAIN_INTERFACES:
-            yield f"the {link.kind} interface {link.name}"
+            scope = Scope.SESSIONS if link.kind.startswith(XDP) else Scope.TRAFFIC
+            effect = Effect(Scope.INTERFACE if link.kind in _SELF_CONTAINED else scope)
+            yield f"the {link.kind} interface {link.name}", effect
+
+
+def _hop_limits(sysctls: Mapping[str, str]) -> Iterator[tuple[str, Effect]]:
+    for path, value in sysctls.items():
+        if path.endswith(("/ip_default_ttl", "/hop_limit")) and "/all/" not in path and int(value) < _ENOUGH_HOPS:
+            yield f"a hop limit of {value} (net/{path})", Effect(family=4 if path.startswith("ipv4") else 6)
 
 
 def _routes(mirror: Mirror) -> Iterator[str]:
@@ -39,10 +62,11 @@ def _routes(mirror: Mirror) -> Iterator[str]:
             yield "a route that matches on source address or type of service"
         if any(hop.encapsulated for hop in mirror.hops(route)):
             yield "a route that encapsulates packets"
+        if 0 < route.hop_limit < _ENOUGH_HOPS:
+            yield f"a route with a hop limit of {route.hop_limit}"
 
 
-def _firewalls(network: int) -> Iterator[str]:
-    yield from (f"firewall rules in the table {table}" for table in firewall_tables(network))
+def _legacy_firewalls(network: int) -> Iterator[str]:
     for listing in ("ip_tables_names", "ip6_tables_names"):
         tables = []
         with in_network(network), suppress(FileNotFoundError, PermissionError):
@@ -63,15 +87,30 @@ def _traffic_control(network: int, mirror: Mirror) -> Iterator[str]:
                 yield f"a tc filter on {name}"
             if queue_loses(kind, settings.get(_TCA_OPTIONS, b"")):
                 yield f"packet loss by {kind} on {name}"
+            elif queue_refuses(kind, settings.get(_TCA_OPTIONS, b""), mirror.links[index].mtu + _ETHERNET_HEADER):
+                yield f"a {kind} queue on {name} whose burst or limit is less than a full-size packet"
 
 
 def queue_loses(kind: str, options: bytes) -> bool:
     """Whether it loses packets even when it is empty."""
     if kind != "netem":
-        return kind in ("blackhole", "plug") or (kind in ("pfifo", "bfifo") and not any(options))
+        return kind in ("blackhole", "plug", "etf", "taprio") or (kind in ("pfifo", "bfifo") and not any(options))
     limit, loss = _NETEM.unpack_from(options)
     further = attributes(options, _NETEM.size)
     return bool(loss or not limit or _NETEM_LOSS_MODEL in further or any(further.get(_NETEM_CORRUPT, b"")[:4]))
+
+
+def queue_refuses(kind: str, options: bytes, length: int) -> bool:
+    """Whether a frame of this length never fits."""
+    if kind == "bfifo":
+        return number(options) < length
+    if kind != "tbf":
+        return False
+    settings = attributes(options)
+    rate, limit, ticks = _TBF.unpack_from(settings[_TBF_PARAMETERS])
+    if _TBF_RATE64 in settings:
+        (rate,) = struct.unpack("=Q", settings[_TBF_RATE64])
+    return bool(min(limit, rate * ticks * _TICK_S) < length)
 
 
 def _ipsec(network: int) -> Iterator[str]:

@@ -1,0 +1,244 @@
+"""Where packet sizes change: between the interfaces of a segment, and along every path that delivers.
+
+Paths are searched as in the proof, with a bit for each class of addresses, once for each MTU in the lab.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+
+from ...model.fabric import NodeKind, Port
+from ...model.recording import Snapshot
+from .address_plan import Claim, Source
+from .forwarding import Forwarding
+from .moves import Branch, Move, Stop
+from .proof import Proof
+
+_UNLIMITED = 1 << 20
+
+
+class Mismatch(NamedTuple):
+    """One interface sends frames that another on its segment drops."""
+
+    sender: Port
+    receiver: Port
+
+
+class Bottleneck(NamedTuple):
+    port: Port
+    mtu: int
+    setting: str = ""
+    """What sets it, if not the port's own MTU."""
+
+
+@dataclass
+class Narrowing:
+    """The traffic that a bottleneck holds to less than its size."""
+
+    size: int = 0
+    nodes: dict[str, None] = field(default_factory=dict)
+    """Where the traffic chooses between paths, or where it starts."""
+    classes: set[int] = field(default_factory=set)
+
+
+class _Hop(NamedTuple):
+    classes: int
+    target: Stop | None
+    limit: Bottleneck | None
+
+
+class PathMtus:
+    def __init__(self, forwarding: Forwarding, snapshot: Snapshot) -> None:
+        self._forwarding, self._fabric, self._wiring = forwarding, forwarding.fabric, forwarding.wiring
+        self._kernels = {name: state.kernel for name, state in snapshot.nodes.items()}
+        self._port_limit = cache(self._limit_at)
+        self.uneven: dict[Bottleneck, Narrowing] = defaultdict(Narrowing)
+        """Those that an equal-cost path avoids."""
+        self.narrow: dict[Bottleneck, Narrowing] = defaultdict(Narrowing)
+        """Those on paths of which none carries what both of its ends take."""
+        self.links = [port for port, far in self._wiring.peer_of.items() if port < far and self._works(port, far)]
+        """One end of each that is up."""
+        self.mismatches = list(dict.fromkeys(self._mismatches()))
+        if self._may_narrow():
+            for family, sources in forwarding.plan.sources.items():
+                self._search(family, [source for source in sources if source.node in self._kernels])
+
+    def mtu(self, port: Port) -> int:
+        interface = self._forwarding.interfaces.get(port.node, {}).get(port.interface)
+        return interface.mtu if interface else self._fabric.link_at[port].mtu
+
+    def settings(self, node: str) -> Iterator[tuple[str, int]]:
+        """The MTUs that a node has apart from its interfaces' own."""
+        kernel = self._kernels[node]
+        for table in kernel.tables.values():
+            if any(group.mtu for group in table.groups):
+                yield from ((f"{node}'s route to {prefix}", group.mtu) for prefix, group in table.routes() if group.mtu)
+        for name in kernel.interfaces:
+            if mtu := kernel.sysctls.get(f"ipv6/conf/{name}/mtu"):
+                yield f"IPv6 on {node}:{name}", int(mtu)
+
+    def _works(self, *ports: Port) -> bool:
+        return all(
+            self._wiring.is_up(port.node, port.interface) if port.node in self._kernels else self._is_bridge(port.node)
+            for port in ports
+        )
+
+    def _is_bridge(self, node: str) -> bool:
+        return self._fabric.nodes[node].kind is NodeKind.BRIDGE and node not in self._forwarding.conditions.powered_off
+
+    def _routed(self, port: Port) -> Port | None:
+        """The interface by which a node itself uses a port: the port, or the bridge that it is in."""
+        if self._is_bridge(port.node):
+            return None
+        interfaces = self._forwarding.interfaces[port.node]
+        master = interfaces.get(interfaces[port.interface].master or "")
+        return Port(port.node, master.name) if master and master.kind == "bridge" else port
+
+    def _mismatches(self) -> Iterator[Mismatch]:
+        """A bridge may take more than the interfaces that it joins, but not less."""
+        bridged: dict[Port, None] = {}
+        for near in self.links:
+            ends = near, self._wiring.peer_of[near]
+            routed = tuple(map(self._routed, ends))
+            if routed != ends:
+                bridged |= dict.fromkeys(filter(None, routed))
+            elif self.mtu(ends[0]) != self.mtu(ends[1]):
+                yield Mismatch(*sorted(ends, key=self.mtu, reverse=True))
+        for sender in filter(self._has_address, bridged):
+            for neighbor in self._wiring.segment(sender.node, sender.interface).neighbors:
+                if self._has_address(receiver := Port(neighbor.node, neighbor.interface)):
+                    passed = [end for port in neighbor.ports for end in (port, self._wiring.peer_of[port])]
+                    if narrow := next(
+                        (port for port in (*passed, receiver) if self.mtu(port) < self.mtu(sender)), None
+                    ):
+                        yield Mismatch(sender, narrow)
+
+    def _has_address(self, port: Port) -> bool:
+        """A bridge without one only switches. Linux gives it a link-local address unasked."""
+        interface = self._forwarding.interfaces[port.node][port.interface]
+        return interface.kind != "bridge" or any(not each.startswith("fe80:") for each in interface.addresses)
+
+    def _may_narrow(self) -> bool:
+        """Not if all links are alike, but for narrower ones to nodes that have no other."""
+        inner: set[int] = set()
+        outer: set[int] = set()
+        for near in self.links:
+            ends = near, self._wiring.peer_of[near]
+            stub = any(len(self._fabric.ports_of[end.node]) == 1 for end in ends)
+            (outer if stub else inner).update(map(self.mtu, ends))
+        inner.update(
+            each.mtu
+            for kernel in self._kernels.values()
+            for each in kernel.interfaces.values()
+            if each.kind == "bridge"
+        )
+        has_settings = any(any(self.settings(node)) for node in self._kernels)
+        return has_settings or len(inner) > 1 or max(outer, default=0) > min(inner, default=_UNLIMITED)
+
+    def _search(self, family: int, sources: list[Source]) -> None:
+        forwarding = self._forwarding
+        claims = forwarding.plan.destinations[family]
+        classes = [number for numbers in claims.values() for number in numbers]
+        alike: dict[frozenset[str], dict[Stop, None]] = defaultdict(dict)
+        for source in sources if classes else ():
+            alike[source.selectors][forwarding.origin(source.node)] = None
+        # The owners of an anycast address may differ in what they take, and that is not the paths' doing.
+        most = _bits_by_size(claims, [min(max(self._own(each.node)) for each in claim.owners) for claim in claims])
+        least = _bits_by_size(claims, [min(min(self._own(each.node)) for each in claim.owners) for claim in claims])
+        for selectors, origins in alike.items():
+            hops: dict[Stop, list[_Hop]] = defaultdict(list)
+            for stop, move, bits in Proof(forwarding, family, classes, selectors, origins).delivering():
+                hops[stop] += (self._hop(bits, move, branch, family) for branch in move.branches)
+            for size in sorted({hop.limit.mtu for each in hops.values() for hop in each if hop.limit})[1:]:
+                search = _Search(hops, size, classes)
+                search.blame_uneven(_at_least(most, size), self.uneven)
+                senders = (origin for origin in origins if min(self._own(origin.node)) >= size)
+                search.blame_narrow(senders, _at_least(least, size), self.narrow)
+
+    def _own(self, node: str) -> list[int]:
+        return [self.mtu(port) for port in self._fabric.ports_of[node]] or [0]
+
+    def _hop(self, classes: int, move: Move, branch: Branch, family: int) -> _Hop:
+        limit = self._port_limit(branch.ports, family) if branch.ports else None
+        if limit and 0 < move.mtu < limit.mtu:
+            limit = Bottleneck(branch.ports[0], move.mtu, "the route through")
+        return _Hop(classes, branch.target if isinstance(branch.target, Stop) else None, limit)
+
+    def _limit_at(self, ports: tuple[Port, ...], family: int) -> Bottleneck:
+        routed = self._routed(ports[0]) or ports[0]
+        passed = (routed, *(end for port in ports for end in (port, self._wiring.peer_of[port])))
+        limits = [Bottleneck(port, self.mtu(port)) for port in passed]
+        if family == 6 and (mtu := self._kernels[routed.node].sysctls.get(f"ipv6/conf/{routed.interface}/mtu")):
+            limits.append(Bottleneck(routed, int(mtu), "IPv6 on"))
+        return min(limits, key=lambda limit: limit.mtu)
+
+
+class _Search:
+    """For packets of one size."""
+
+    def __init__(self, hops: dict[Stop, list[_Hop]], size: int, classes: list[int]) -> None:
+        self._hops, self._size, self._classes = hops, size, classes
+        self._carried: dict[Stop | None, int] = defaultdict(int, {None: -1})
+        """For each stop, the classes that some path from it carries."""
+        stops, grew = list(hops), True
+        while grew:
+            grew = False
+            for stop in stops:
+                bits = 0
+                for hop in hops[stop]:
+                    bits |= self._carries(hop)
+                grew |= bits != self._carried[stop]
+                self._carried[stop] = bits
+            stops.reverse()
+
+    def blame_uneven(self, wanted: int, found: dict[Bottleneck, Narrowing]) -> None:
+        for stop, hops in self._hops.items():
+            self._blame(stop.node, hops, wanted & self._carried[stop], found)
+
+    def blame_narrow(self, origins: Iterable[Stop], wanted: int, found: dict[Bottleneck, Narrowing]) -> None:
+        for origin in origins:
+            # A source that is held to less by its own route sends less.
+            self._blame(
+                origin.node,
+                list(filter(self._fits, self._hops.get(origin, ()))),
+                wanted & ~self._carried[origin],
+                found,
+            )
+
+    def _fits(self, hop: _Hop) -> bool:
+        return hop.limit is None or hop.limit.mtu >= self._size
+
+    def _carries(self, hop: _Hop) -> int:
+        return hop.classes & self._carried[hop.target] if self._fits(hop) else 0
+
+    def _blame(self, node: str, first: list[_Hop], wanted: int, found: dict[Bottleneck, Narrowing]) -> None:
+        """Follows the hops beyond which no path carries a class, each to its first bottleneck."""
+        queue = [(first, wanted)] if wanted else []
+        followed: dict[Stop, int] = defaultdict(int)
+        for hops, classes in queue:
+            for hop in hops:
+                if not (bits := classes & hop.classes & ~self._carries(hop)):
+                    continue
+                if hop.limit and not self._fits(hop):
+                    narrowing = found[hop.limit]
+                    narrowing.size = max(narrowing.size, self._size)
+                    narrowing.nodes[node] = None
+                    narrowing.classes.add(self._classes[(bits & -bits).bit_length() - 1])
+                elif hop.target and (bits := bits & ~followed[hop.target]):
+                    followed[hop.target] |= bits
+                    queue.append((self._hops[hop.target], bits))
+
+
+def _bits_by_size(claims: dict[Claim, list[int]], sizes: list[int]) -> dict[int, int]:
+    bits: dict[int, int] = defaultdict(int)
+    position = 0
+    for numbers, size in zip(claims.values(), sizes, strict=True):
+        bits[size] |= ((1 << len(numbers)) - 1) << position
+        position += len(numbers)
+    return bits
+
+
+def _at_least(bits_by_size: dict[int, int], size: int) -> int:
+    return sum(bits for each, bits in bits_by_size.items() if each >= size)
