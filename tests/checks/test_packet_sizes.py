@@ -48,6 +48,16 @@ def anycast():
     return net.route("leaf1", "10.9.9.9/32", "host1")
 
 
+def rack_on_two_leaves():
+    net = jumbo("leaf1 bridge", "leaf2 bridge")
+    for n in "12":
+        net.address(f"leaf{n}", "bridge", f"10.5.0.{n}/24")
+    for spine in range(1, 5):
+        net.route(f"spine{spine}", "10.5.0.0/24", "leaf1", "leaf2")
+    net.route("leaf3", "10.5.0.0/24", "spine1").endpoint("leaf1", "10.5.0.1/32")
+    return sized(net, 1500, "leaf1:bridge", "leaf2:bridge")
+
+
 def findings(net):
     return found(packets.check(net.context()))
 
@@ -55,6 +65,7 @@ def findings(net):
 SOUND = {
     "small hosts on a jumbo fabric": lambda: sized(with_hosts(), 1500, "host1:leaf1", "host2:leaf2"),
     "one small host": lambda: sized(with_hosts(), 1500, "host1:leaf1"),
+    "a small rack on two leaves": rack_on_two_leaves,
     "one small rack": lambda: sized(jumbo(), 1500, *(f"leaf1:spine{n}" for n in range(1, 5))),
     "anycast servers that differ": lambda: sized(anycast(), 1500, "host1:leaf1").route(
         "spine1", "10.1.3.0/24", "leaf3", mtu=9000

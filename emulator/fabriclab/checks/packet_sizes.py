@@ -43,37 +43,49 @@ def _mismatches(context: StepContext, mtus: PathMtus, lost: dict[Port, list[Burs
     for sender, receiver in first.values():
         hit = lost.get(context.forwarding.wiring.peer_of.get(receiver, sender))
         victims = _victims(hit) if hit else f"packets of more than {mtus.mtu(receiver)} bytes"
+        message = f"{victims} vanish after {sender}, while small ones arrive"
+        if receiver not in context.intent.fabric.link_at and not hit:  # A bridge takes what its port has let in.
+            message = f"{sender} and {receiver} are on one segment, and disagree about its MTU"
         yield Finding(
             "mtu-black-hole" if hit else "mtu-mismatch",
             Severity.FAILURE,
             tuple(dict.fromkeys((sender.node, receiver.node))),
-            f"{victims} vanish after {sender}, while small ones arrive",
-            cause=f"{sender} has an MTU of {mtus.mtu(sender)} and {receiver} of {mtus.mtu(receiver)}, "
-            "so no sender is told",
+            message,
+            cause=f"{sender} has an MTU of {mtus.mtu(sender)} and {receiver} of {mtus.mtu(receiver)}",
             advice="give both ends the same MTU",
         )
 
 
 def _bottlenecks(context: StepContext, mtus: PathMtus) -> Iterator[Finding]:
-    """One for each link, and none for a link whose ends differ."""
-    peer_of = context.forwarding.wiring.peer_of
+    """Each link is named once, and not at all if its ends differ."""
     told = {mismatch.receiver for mismatch in mtus.mismatches}
-    narrow = {} if context.intent.probing.mtu else mtus.narrow
-    for found, finding in ((mtus.uneven, _uneven), (narrow, _narrow)):
-        for bottleneck, narrowing in found.items():
-            port = bottleneck.port
-            if port not in told:
-                ends = (port,) if bottleneck.setting else (port, peer_of.get(port, port))
-                told.update(ends)
-                yield finding(context, bottleneck, narrowing, tuple(dict.fromkeys(end.node for end in ends)))
+    for bottleneck, narrowing in mtus.uneven.items():
+        if bottleneck.port not in told:
+            told.update(_ends(context, bottleneck))
+            yield _uneven(context, bottleneck, narrowing)
+    alike: dict[tuple[int, bool], dict[Bottleneck, Narrowing]] = {}
+    for bottleneck, narrowing in () if context.intent.probing.mtu else mtus.narrow.items():
+        if bottleneck.port not in told:
+            told.update(_ends(context, bottleneck))
+            alike.setdefault((bottleneck.mtu, _is_odd_link(context, bottleneck)), {})[bottleneck] = narrowing
+    yield from (_narrow(context, narrow, odd) for (_, odd), narrow in alike.items())
 
 
-def _uneven(context: StepContext, bottleneck: Bottleneck, narrowing: Narrowing, nodes: tuple[str, ...]) -> Finding:
+def _ends(context: StepContext, bottleneck: Bottleneck) -> tuple[Port, ...]:
+    far = context.forwarding.wiring.peer_of.get(bottleneck.port)
+    return (bottleneck.port, far) if far and not bottleneck.setting else (bottleneck.port,)
+
+
+def _nodes(context: StepContext, *bottlenecks: Bottleneck) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(end.node for each in bottlenecks for end in _ends(context, each)))
+
+
+def _uneven(context: StepContext, bottleneck: Bottleneck, narrowing: Narrowing) -> Finding:
     prefixes = _prefixes(context, narrowing)
     return Finding(
         "small-mtu",
         Severity.FAILURE,
-        nodes,
+        _nodes(context, bottleneck),
         f"equal-cost paths from {listed(narrowing.nodes)} to {listed(prefixes)} differ in MTU, "
         "so only some flows can send large packets",
         cause=f"{_described(bottleneck)}, and another path carries {narrowing.size}",
@@ -82,22 +94,27 @@ def _uneven(context: StepContext, bottleneck: Bottleneck, narrowing: Narrowing, 
     )
 
 
-def _narrow(context: StepContext, bottleneck: Bottleneck, narrowing: Narrowing, nodes: tuple[str, ...]) -> Finding:
+def _narrow(context: StepContext, narrow: dict[Bottleneck, Narrowing], odd: bool) -> Finding:
     """The router tells the sender, which TCP heeds and RoCE does not. Usual on a WAN, it is a fault in a fabric."""
-    link = context.intent.fabric.link_at.get(bottleneck.port)
-    wan = link is not None and (link.long_haul or link.delay_ms > 0)
-    in_fabric = not wan and all(_in_wider_fabric(context, node, bottleneck.mtu) for node in nodes)
-    prefixes = _prefixes(context, narrowing)
+    prefixes = _prefixes(context, *narrow.values())
+    sources = dict.fromkeys(node for each in narrow.values() for node in each.nodes)
+    places = dict.fromkeys(each.port.node for each in narrow)
     return Finding(
         "small-mtu",
-        Severity.FAILURE if in_fabric else Severity.WARNING,
-        nodes,
-        f"packets of {narrowing.size} bytes from {listed(narrowing.nodes)} to {listed(prefixes)} "
-        f"are refused at {bottleneck.port.node}, though both ends take that size",
-        cause=_described(bottleneck) + (", less than the data centre's links around it" if in_fabric else ""),
+        Severity.FAILURE if odd else Severity.WARNING,
+        _nodes(context, *narrow),
+        f"packets of {max(each.size for each in narrow.values())} bytes from {listed(sources)} to {listed(prefixes)} "
+        f"are refused at {listed(places)}, though both ends take that size",
+        cause=listed(map(_described, narrow)) + (", less than the data centre's links around it" if odd else ""),
         advice=_STATE_A_SIZE,
         prefixes=prefixes,
     )
+
+
+def _is_odd_link(context: StepContext, bottleneck: Bottleneck) -> bool:
+    link = context.intent.fabric.link_at.get(bottleneck.port)
+    wan = link is not None and (link.long_haul or link.delay_ms > 0)
+    return not wan and all(_in_wider_fabric(context, node, bottleneck.mtu) for node in _nodes(context, bottleneck))
 
 
 def _in_wider_fabric(context: StepContext, node: str, mtu: int) -> bool:
@@ -113,8 +130,9 @@ def _described(bottleneck: Bottleneck) -> str:
     return f"{bottleneck.setting} {bottleneck.port} has an MTU of {bottleneck.mtu}".lstrip()
 
 
-def _prefixes(context: StepContext, narrowing: Narrowing) -> tuple[str, ...]:
-    return tuple(str(context.forwarding.plan.tree.networks[number]) for number in sorted(narrowing.classes))
+def _prefixes(context: StepContext, *narrowings: Narrowing) -> tuple[str, ...]:
+    classes = {number for each in narrowings for number in each.classes}
+    return tuple(str(context.forwarding.plan.tree.networks[number]) for number in sorted(classes))
 
 
 def _below_required(context: StepContext, mtus: PathMtus) -> Iterator[Finding]:

@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
 from ...model.fabric import NodeKind, Port
 from ...model.recording import Snapshot
-from .address_plan import Claim, Source
+from .address_plan import Source
 from .forwarding import Forwarding
 from .moves import Branch, Move, Stop
-from .proof import Proof
+from .proof import Proof, pack
 
 _UNLIMITED = 1 << 20
 
@@ -144,9 +146,13 @@ class PathMtus:
         alike: dict[frozenset[str], dict[Stop, None]] = defaultdict(dict)
         for source in sources if classes else ():
             alike[source.selectors][forwarding.origin(source.node)] = None
-        # The owners of an anycast address may differ in what they take, and that is not the paths' doing.
-        most = _bits_by_size(claims, [min(max(self._own(each.node)) for each in claim.owners) for claim in claims])
-        least = _bits_by_size(claims, [min(min(self._own(each.node)) for each in claim.owners) for claim in claims])
+        # Two things make paths differ without fault: anycast owners that take different sizes, and the way to one
+        # router's address on a narrow subnet through another router on it.
+        shared, most, least = self._shared_subnets(), [], []
+        for claim, numbers in claims.items():
+            owners = [self._own(owner.node) for owner in claim.owners]
+            most += [min(shared.get(number, _UNLIMITED), *map(max, owners)) for number in numbers]
+            least += [min(map(min, owners))] * len(numbers)
         for selectors, origins in alike.items():
             hops: dict[Stop, list[_Hop]] = defaultdict(list)
             for stop, move, bits in Proof(forwarding, family, classes, selectors, origins).delivering():
@@ -156,6 +162,15 @@ class PathMtus:
                 search.blame_uneven(_at_least(most, size), self.uneven)
                 senders = (origin for origin in origins if min(self._own(origin.node)) >= size)
                 search.blame_narrow(senders, _at_least(least, size), self.narrow)
+
+    def _shared_subnets(self) -> dict[int, int]:
+        """The MTU of each class on a subnet that several routers are on."""
+        tree, mtus = self._forwarding.plan.tree, defaultdict(list)
+        for name, kernel in self._kernels.items():
+            for interface in kernel.interfaces.values() if self._fabric.nodes[name].kind is NodeKind.ROUTER else ():
+                for subnet in {tree.number_of[each] for each in interface.addresses if each in tree.number_of}:
+                    mtus[subnet].append(interface.mtu if interface.name != "lo" else _UNLIMITED)
+        return {number: min(each) for subnet, each in mtus.items() if len(each) > 1 for number in tree.within(subnet)}
 
     def _own(self, node: str) -> list[int]:
         return [self.mtu(port) for port in self._fabric.ports_of[node]] or [0]
@@ -231,14 +246,5 @@ class _Search:
                     queue.append((self._hops[hop.target], bits))
 
 
-def _bits_by_size(claims: dict[Claim, list[int]], sizes: list[int]) -> dict[int, int]:
-    bits: dict[int, int] = defaultdict(int)
-    position = 0
-    for numbers, size in zip(claims.values(), sizes, strict=True):
-        bits[size] |= ((1 << len(numbers)) - 1) << position
-        position += len(numbers)
-    return bits
-
-
-def _at_least(bits_by_size: dict[int, int], size: int) -> int:
-    return sum(bits for each, bits in bits_by_size.items() if each >= size)
+def _at_least(sizes: list[int], size: int) -> int:
+    return pack(np.array(sizes) >= size)

@@ -109,7 +109,7 @@ class Proof:
         places = {DELIVER: 0}
         moves = (self._forwarding.move(stop, number, self._selectors) for number in self._classes[examples].tolist())
         chosen = np.array([places.setdefault(move, len(places)) for move in moves], np.int32)[kinds]
-        hopeful = [(_pack(chosen == place), move) for move, place in places.items() if move.ends.keys() <= {DELIVERED}]
+        hopeful = [(pack(chosen == place), move) for move, place in places.items() if move.ends.keys() <= {DELIVERED}]
         return _Decisions(list(places), chosen, hopeful)
 
     def _prove(self) -> dict[Stop, int]:
@@ -137,5 +137,5 @@ class Proof:
         return np.unpackbits(packed, count=size, bitorder="little")
 
 
-def _pack(flags: NDArray[np.bool_]) -> int:
+def pack(flags: NDArray[np.bool_]) -> int:
     return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
