@@ -113,9 +113,10 @@ def static(mac):
 @pytest.mark.parametrize(
     ("node", "settings", "expected"),
     [
-        ("server", {}, "unknown host"),
-        ("server", {"sysctls": {"ipv4/conf/all/arp_ignore": "1"}}, "delivered server"),
-        ("server", {"sysctls": {"ipv4/conf/all/arp_filter": "1"}}, "delivered server"),
+        ("server", {}, "delivered server"),
+        ("server", {"sysctls": {"ipv4/conf/b/rp_filter": "1"}}, "unknown host"),
+        ("server", {"sysctls": {"ipv4/conf/b/rp_filter": "1", "ipv4/conf/all/arp_ignore": "1"}}, "delivered server"),
+        ("server", {"sysctls": {"ipv4/conf/b/rp_filter": "1", "ipv4/conf/all/arp_filter": "1"}}, "delivered server"),
         ("server", {"sysctls": {"ipv4/conf/all/arp_ignore": "8"}}, "no-neighbor host"),
         ("server", {"arp_off": ("a", "b")}, "no-neighbor host"),
         ("host", {"arp_off": ("bridge",)}, "no-neighbor host"),

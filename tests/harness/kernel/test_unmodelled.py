@@ -3,7 +3,10 @@ import struct
 import pytest
 
 from fabriclab.backends.netlink import attribute, nested
-from fabriclab.harness.kernel.unmodelled import queue_loses
+from fabriclab.harness.kernel.mirror import Mirror
+from fabriclab.harness.kernel.parsing import Link
+from fabriclab.harness.kernel.unmodelled import _interfaces, queue_loses
+from fabriclab.model.kernel import Effect, Scope
 
 
 def netem(limit=1000, loss=0, corrupt=0, model=b""):
@@ -21,3 +24,11 @@ def test_netem_loses_packets(options):
 
 def test_delay_is_not_loss():
     assert not queue_loses("netem", netem())
+
+
+@pytest.mark.parametrize(("member", "scope"), [("eth0", Scope.INTERFACE), ("eth1", Scope.TRAFFIC)])
+def test_a_management_vrf_leaves_other_traffic_alone(member, scope):
+    mirror = Mirror({})
+    for index, name, kind, master in (2, "red", "vrf", 0), (3, member, "veth", 2):
+        mirror.links[index] = Link(index, name, True, True, True, 1500, kind, master, b"")
+    assert dict(_interfaces(mirror)) == {"the vrf interface red": Effect(scope)}

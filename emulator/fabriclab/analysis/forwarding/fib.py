@@ -128,6 +128,6 @@ def _steps(family: int, recorded: Sequence[Rule]) -> list[tuple[Rule, tuple[int,
     if family == 4 and rules == defaults:
         # Until a rule is added, IPv4 keeps both in one trie, where a longer route beats a local one.
         return [(rules[1], (LOCAL_TABLE, MAIN_TABLE)), (rules[2], (_DEFAULT_TABLE,))]
-    # `oif` matches only the packets of a socket that is bound to the interface.
-    rules = [rule for rule in rules if rule.inverted or "oif" not in rule.other_selectors]
+    # `oif` matches only the packets of a socket that is bound to the interface, and `l3mdev` only those in a VRF.
+    rules = [rule for rule in rules if rule.inverted or {"oif", "l3mdev"}.isdisjoint(rule.other_selectors)]
     return [(rule, () if rule.table is None else (rule.table,)) for rule in rules]

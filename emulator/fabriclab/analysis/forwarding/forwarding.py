@@ -244,11 +244,20 @@ class Forwarding:
         mac = self._admissions[node].static_neighbors.get((interface, address))
         if mac is None or segment.unknown or not segment.neighbors:
             return self.wiring.resolve(
-                node, interface, segment, address, partial(self._silence, node, interface, address)
+                node, interface, segment, address, partial(self._answering, node, interface, address)
             )
         stray = f"{node} has a static neighbour entry for {address} on {interface}, and no neighbour there has {mac}"
         named = (each for each in segment.neighbors if self._admissions[each.node].macs.get(each.interface) == mac)
         return next(named, Outcome(Reason.NO_NEIGHBOR, node, stray))
+
+    def _answering(self, node: str, interface: str, address: str, holders: list[Neighbor]) -> list[Neighbor] | str:
+        silences = [self._silence(node, interface, address, holder) for holder in holders]
+        answering = [holder for holder, silence in zip(holders, silences, strict=True) if not silence]
+        if len(answering) < 2:
+            return answering or str(silences[0])
+        # A node answers ARP on each of its ports. Which is heard first matters only if it tells them apart.
+        alike = len({self._stop(each.node, 4, each.interface) for each in answering}) == 1
+        return answering[:1] if alike and not self.wiring.drops else answering
 
     def _silence(self, node: str, interface: str, address: str, holder: Neighbor) -> str | None:
         """Why a node does not learn the MAC of a neighbour that has an address."""

@@ -24,6 +24,10 @@ class Neighbor(NamedTuple):
     """Those that the frames leave by."""
 
 
+Answering = Callable[[list[Neighbor]], list[Neighbor] | str]
+"""Of the neighbours that have an address, those whose answer counts; or why none does."""
+
+
 @dataclass
 class Segment:
     neighbors: list[Neighbor] = field(default_factory=list)
@@ -50,21 +54,18 @@ class Wiring:
         self.drops = {drop.port: drop.share for drop in conditions.drops}
 
     def resolve(
-        self, node: str, interface: str, segment: Segment, address: str, silence: Callable[[Neighbor], str | None]
+        self, node: str, interface: str, segment: Segment, address: str, answering: Answering
     ) -> Neighbor | Outcome:
-        """The neighbour on an interface's segment that answers for a gateway, or for a connected address.
-
-        `silence` says why one that has the address does not answer.
-        """
+        """The neighbour on an interface's segment that answers for a gateway, or for a connected address."""
         if segment.unknown:
             return Outcome(Reason.UNKNOWN, node, segment.unknown[0])
         if address == UNNUMBERED_GATEWAY and len(segment.neighbors) == 1:
             return segment.neighbors[0]
         holders = [neighbor for neighbor in segment.neighbors if self._answers(neighbor, address)]
-        reasons = {holder: silence(holder) for holder in holders}
-        if holders and all(reasons.values()):
-            return Outcome(Reason.NO_NEIGHBOR, node, str(reasons[holders[0]]))
-        holders = [holder for holder in holders if not reasons[holder]]
+        if holders:
+            if isinstance(answers := answering(holders), str):
+                return Outcome(Reason.NO_NEIGHBOR, node, answers)
+            holders = answers
         if not holders and address == UNNUMBERED_GATEWAY:
             holders = [each for each in segment.neighbors if self._fabric.nodes[each.node].kind is not NodeKind.HOST]
         if len(holders) == 1:

@@ -10,7 +10,7 @@ from ...backends.netlink import Netlink, attributes, if_supported, number, text
 from ...model.kernel import ENCRYPTED_PORT, Effect, Scope
 from .mirror import Mirror
 from .nftables import firewall_tables
-from .parsing import XDP
+from .parsing import XDP, Link
 
 _PLAIN_INTERFACES = {"loopback", "veth", "dummy", "bridge", "device", ENCRYPTED_PORT}
 # These take no frame from a plain interface, unless it is their member.
@@ -46,8 +46,16 @@ def _interfaces(mirror: Mirror) -> Iterator[tuple[str, Effect]]:
     for link in mirror.links.values():
         if link.up and link.kind not in _PLAIN_INTERFACES:
             scope = Scope.SESSIONS if link.kind.startswith(XDP) else Scope.TRAFFIC
-            effect = Effect(Scope.INTERFACE if link.kind in _SELF_CONTAINED else scope)
-            yield f"the {link.kind} interface {link.name}", effect
+            apart = link.kind in _SELF_CONTAINED or _is_management_vrf(mirror, link)
+            yield f"the {link.kind} interface {link.name}", Effect(Scope.INTERFACE if apart else scope)
+
+
+def _is_management_vrf(mirror: Mirror, link: Link) -> bool:
+    if link.kind != "vrf":
+        return False
+    members = {each.name for each in mirror.links.values() if each.master == link.ifindex}
+    addresses = mirror.addresses[link.ifindex]
+    return members <= {"eth0"} and all(each.startswith(("127.", "::1/", "fe80:")) for each in addresses)
 
 
 def _hop_limits(sysctls: Mapping[str, str]) -> Iterator[tuple[str, Effect]]:
