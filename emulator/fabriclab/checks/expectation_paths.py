@@ -1,12 +1,15 @@
 """Expectations about where traffic goes: from every address of the source, to every address of the destination."""
 
-from ipaddress import ip_network
+from ipaddress import ip_address, ip_network
 from typing import NamedTuple
 
-from ..analysis.endpoints import host_addresses
-from ..analysis.forwarding.moves import Fate, Reason
+from ..analysis.endpoints import MANAGEMENT_INTERFACE, host_addresses
+from ..analysis.forwarding.fib import Route
+from ..analysis.forwarding.moves import Fate, Outcome, Reason
 from ..analysis.forwarding.paths import follow
+from ..analysis.frr.down_sessions import DownSessions
 from ..model.expectation import Reach, Split
+from ..model.fabric import NodeKind
 from ..model.result import Finding, Severity, Trace
 from ..model.wording import listed, percent
 from .base import CannotJudge, StepContext
@@ -15,6 +18,42 @@ from .causes.missing_route import explain
 _ROUNDING = 1e-9
 # A node that has the address answers, even where the address is meant to be another's.
 _ARRIVALS = (Reason.DELIVERED, Reason.MISDELIVERED)
+# Routing has done its part, and the lab has nobody there.
+_UNANSWERED = (Reason.NO_NEIGHBOR, Reason.LEFT_LAB)
+
+
+class Accidents:
+    """Losses that keep traffic from its destination in this lab, and would not in the network that it stands for."""
+
+    def __init__(self, context: StepContext) -> None:
+        self._context = context
+        self._down = DownSessions(context.snapshot, context.baseline, context.sessions)
+
+    def explain(self, outcome: Outcome, address: str) -> str | None:
+        conditions = self._context.snapshot.conditions
+        match outcome.reason:
+            case Reason.NO_NEIGHBOR:
+                return f"routing takes the traffic to {outcome.node}, where it is lost only because {outcome.detail}"
+            case Reason.LEFT_LAB if not self._leaves_by_management(outcome.node, address):
+                return f"nothing stops the traffic: {outcome.detail}"
+            case Reason.LINK_DOWN if not (conditions.down or conditions.powered_off):
+                return f"routing takes the traffic to {outcome.node}, where it is lost only because {outcome.detail}"
+            case Reason.NO_ROUTE | Reason.DISCARD_ROUTE if not self._is_discarded_by_hand(outcome, address):
+                obstacle = self._down.before_address(outcome.node, address)
+                return obstacle and f"{obstacle}, so {outcome.node} could learn no route to {address}"
+        return None
+
+    def _is_discarded_by_hand(self, outcome: Outcome, address: str) -> bool:
+        """By a discard route that a learned one would not override."""
+        origin = self._down.originated_for(address)
+        is_discard = outcome.reason is Reason.DISCARD_ROUTE
+        return is_discard and origin is not None and ip_network(outcome.detail).prefixlen >= origin.prefixlen
+
+    def _leaves_by_management(self, node: str, address: str) -> bool:
+        """A container's default route, which stands for having none."""
+        forwarding = self._context.forwarding
+        route = forwarding.fibs[node].look_up(forwarding.plan.tree.class_of(ip_address(address)), "", frozenset())
+        return isinstance(route, Route) and all(hop.interface == MANAGEMENT_INTERFACE for hop in route.group.hops)
 
 
 class _Traffic(NamedTuple):
@@ -33,7 +72,22 @@ def reach(context: StepContext, wanted: Reach) -> Finding | None:
     finding = _lost(context, wanted, traffic) if wanted.reachable else _arrived(wanted, traffic)
     if not finding:
         _require_modelled(traffic)
+    if not finding and not wanted.reachable:
+        _require_stopped(context, wanted.source, traffic)
     return finding
+
+
+def _require_stopped(context: StepContext, source: str, traffic: list[_Traffic]) -> None:
+    accidents = Accidents(context)
+    for each in traffic:
+        for outcome in each.fate:
+            if accident := accidents.explain(outcome, each.address):
+                raise CannotJudge(accident)
+    families = {":" in prefix for prefix in (*_prefixes_of(context, source), *_addresses_of(context, source))}
+    if context.intent.fabric.nodes[source].kind is NodeKind.HOST and families.isdisjoint(
+        ":" in each.address for each in traffic
+    ):
+        raise CannotJudge(f"{source} has no address from which to send to {traffic[0].address}")
 
 
 def split(context: StepContext, wanted: Split) -> Finding | None:
@@ -46,6 +100,9 @@ def split(context: StepContext, wanted: Split) -> Finding | None:
         return Finding("expected-split", Severity.FAILURE, (wanted.source, *wrong), message, prefixes=prefixes)
     if not any(each.trace.links for each in traffic):
         raise CannotJudge(f"no traffic to {wanted.destination} leaves {wanted.source}")
+    for each in traffic:
+        if not any(outcome.reason in (*_ARRIVALS, *_UNANSWERED) for outcome in each.fate):
+            raise CannotJudge(f"none of the traffic from {wanted.source} to {each.address} arrives")
     return None
 
 
@@ -123,6 +180,10 @@ def _prefixes_of(context: StepContext, name: str) -> list[str]:
     named = [each for each in context.endpoints if each.name == name]
     if endpoints := named or [each for each in context.endpoints if each.node == name]:
         return [prefix for endpoint in endpoints for prefix in endpoint.prefixes]
+    return _addresses_of(context, name)
+
+
+def _addresses_of(context: StepContext, name: str) -> list[str]:
     state = context.baseline.nodes.get(name)
     addresses = host_addresses(name, state, context.intent.fabric) if state else []
     return [str(ip_network(address.ip)) for address in addresses]

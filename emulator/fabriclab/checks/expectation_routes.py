@@ -5,9 +5,11 @@ from dataclasses import replace
 
 from ..analysis.cabling import Cabling
 from ..analysis.frr.bandwidth import same_bandwidth
-from ..analysis.frr.communities import has_community
-from ..analysis.frr.routers import advertised, bgp_of, config_of, local_preference, router_of
-from ..model.bgp import BgpPath, BgpState
+from ..analysis.frr.communities import aliases_of, shown_name, unclear_name, without_aliases
+from ..analysis.frr.down_sessions import DownSessions, carries, why_down
+from ..analysis.frr.routers import advertised, bgp_of, config_of, held_paths, local_preference, router_of, spellings
+from ..analysis.frr.sessions import Session
+from ..model.bgp import BgpPath
 from ..model.expectation import Advertises, HasRoute
 from ..model.kernel import HopGroup
 from ..model.result import Finding, Severity
@@ -26,8 +28,9 @@ def has_route(context: StepContext, wanted: HasRoute) -> Finding | None:
             if wanted.present
             else Finding("expected-no-route", Severity.FAILURE, (node,), message, prefixes=(prefix,))
         )
-    held = () if _runs_no_bgp(context, wanted) else _bgp(context, node).paths.get(prefix, ())
-    paths = [path for path in held if path.valid or path.neighbor]
+    if not _runs_no_bgp(context, wanted):
+        _require_bgp(context, node)
+    paths = [path for path in held_paths(context.snapshot, node, prefix) if path.valid or path.neighbor]
     differences = [(path, list(_differences(context, wanted, path))) for path in paths]
     if not wanted.present:
         if senders := [_sender(context, node, path) for path, different in differences if not different]:
@@ -35,6 +38,7 @@ def has_route(context: StepContext, wanted: HasRoute) -> Finding | None:
             return Finding("expected-no-route", Severity.FAILURE, (node,), message, prefixes=(prefix,))
         if wanted.via and not _could_send(context, wanted.via, node):
             raise CannotJudge(f"{wanted.via} is not a neighbour of {node}, so no route could come from it")
+        _require_an_offer(context, wanted)
         return None
     if any(path.valid and not different for path, different in differences):
         return None
@@ -47,6 +51,21 @@ def has_route(context: StepContext, wanted: HasRoute) -> Finding | None:
     cause, advice = (root.cause, root.advice) if root else (None, None)
     message = f"{node} should have a route to {prefix}, and has none"
     return Finding("expected-route", Severity.FAILURE, (node,), message, (), cause, advice, (prefix,))
+
+
+def _require_an_offer(context: StepContext, wanted: HasRoute) -> None:
+    """A route that nobody could offer says nothing of the policy that is to keep it out."""
+    down, family = DownSessions(context.snapshot, context.baseline, context.sessions), _family(wanted.prefix)
+    sessions = [each for each in context.sessions[wanted.node].values() if wanted.via in (None, each.peer)]
+    sessions = [each for each in sessions if family in each.neighbor.families]
+    if sessions and all(down.was_never_up(each, family) for each in sessions):
+        raise CannotJudge(f"{why_down(sessions[0], family)}, so no route could come over it")
+    if obstacle := down.before_prefix(wanted.via or wanted.node, wanted.prefix):
+        raise CannotJudge(f"{obstacle}, so {wanted.prefix} could not come to {wanted.node} whatever the policy")
+
+
+def _family(prefix: str) -> int:
+    return 6 if ":" in prefix else 4
 
 
 def _could_send(context: StepContext, sender: str, node: str) -> bool:
@@ -63,7 +82,11 @@ def _differences(context: StepContext, wanted: HasRoute, path: BgpPath) -> Itera
     ):
         if expected is not None and expected != found:
             yield f"{name} {found}, not {expected}"
-    if missing := [community for community in wanted.communities if not has_community(path.communities, community)]:
+    aliases = aliases_of(config_of(context.snapshot, wanted.node))
+    if alias := unclear_name(path.communities, aliases, wanted.communities):
+        raise CannotJudge(f"{wanted.node} shows a community as {alias}, and its config does not settle which that is")
+    held = without_aliases(path.communities, aliases)
+    if missing := [community for community in wanted.communities if shown_name(community) not in held]:
         yield f"no community {listed(missing)}"
     scale = context.intent.ucmp.scale
     if wanted.bandwidth is not None and path.bandwidth is None:
@@ -79,11 +102,14 @@ def _sender(context: StepContext, node: str, path: BgpPath) -> str:
 
 def advertises(context: StepContext, wanted: Advertises) -> Finding | None:
     node, prefix = wanted.node, wanted.prefix
-    _bgp(context, node)
+    _require_bgp(context, node)
     sessions = [session for session in context.sessions[node].values() if session.peer == wanted.to]
     if not sessions:
         raise CannotJudge(f"{node} has no BGP session with {wanted.to}")
-    if any(prefix in advertised(context.snapshot, session) for session in sessions) == wanted.present:
+    sent = any(each in advertised(context.snapshot, session) for session in sessions for each in spellings(prefix))
+    if not sent and not wanted.present:
+        _require_a_choice(context, wanted, sessions)
+    if sent == wanted.present:
         return None
     if not wanted.present:
         message = f"{node} should not advertise {prefix} to {wanted.to}, but does"
@@ -93,10 +119,19 @@ def advertises(context: StepContext, wanted: Advertises) -> Finding | None:
     return Finding("expected-advertised", Severity.FAILURE, (node, wanted.to), message, (), cause, prefixes=(prefix,))
 
 
-def _bgp(context: StepContext, node: str) -> BgpState:
-    if bgp := bgp_of(context.snapshot, node):
-        return bgp
-    raise CannotJudge(f"{node} has no BGP table to look in")
+def _require_a_choice(context: StepContext, wanted: Advertises, sessions: list[Session]) -> None:
+    """A router keeps a route back only if it could have had it, and could have sent it."""
+    down, family = DownSessions(context.snapshot, context.baseline, context.sessions), _family(wanted.prefix)
+    idle = [each for each in sessions if down.is_idle(each, family)]
+    if idle and not any(carries(each, family) for each in sessions):
+        raise CannotJudge(f"{why_down(idle[0], family)}, so nothing could be sent over it")
+    if obstacle := down.before_prefix(wanted.node, wanted.prefix):
+        raise CannotJudge(f"{obstacle}, so {wanted.node} has no route to {wanted.prefix} to keep back")
+
+
+def _require_bgp(context: StepContext, node: str) -> None:
+    if not bgp_of(context.snapshot, node):
+        raise CannotJudge(f"{node} has no BGP table to look in")
 
 
 def _names_bgp_attributes(wanted: HasRoute) -> bool:
@@ -110,7 +145,8 @@ def _other_protocols(context: StepContext, wanted: HasRoute) -> list[str]:
         return []
     return [
         group.protocol
-        for group in state.kernel.routes_to(wanted.prefix)
+        for prefix in spellings(wanted.prefix)
+        for group in state.kernel.routes_to(prefix)
         if group.protocol != "bgp"
         if wanted.via is None or _leads_to(context, wanted.node, group, wanted.via)
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
 from ..analysis.forwarding.address_plan import Source
 from ..analysis.forwarding.moves import Outcome, Reason
@@ -10,6 +11,7 @@ from ..model.result import Finding, Severity
 from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 from .causes.cause import Cause
+from .expectation_paths import Accidents
 from .harm import Harm, gather
 
 
@@ -20,7 +22,7 @@ def check(context: StepContext) -> Verdict:
     pairs = sum(len(each.fates) for each in forbidden)
     harms = gather(context, forbidden, _unless_lost)
     findings = tuple(_leak(harm) if reason is Reason.DELIVERED else _doubt(harm) for reason, harm in harms.items())
-    findings += (*_not_endpoints(context), *_without_traffic(context, forbidden))
+    findings += (*_not_endpoints(context), *_without_traffic(context, forbidden), *_by_accident(context, forbidden))
     return Verdict(pairs, f"every path of {counted(pairs, 'isolated pair')} of source and prefix", findings)
 
 
@@ -55,6 +57,26 @@ def _without_traffic(context: StepContext, forbidden: list[Shortfall]) -> Iterat
             f"the isolation of {listed(f'{first} from {second}' for first, second in pairs)} could not be judged",
             cause="neither has a prefix of its own in a family that the other has",
             advice="give them prefixes in one family, or remove the pair",
+        )
+
+
+def _by_accident(context: StepContext, forbidden: list[Shortfall]) -> Iterator[Finding]:
+    """Traffic that is lost, but not to anything that isolates."""
+    accidents, tree = Accidents(context), context.forwarding.plan.tree
+
+    @cache
+    def explain(outcome: Outcome, number: int) -> str | None:
+        return accidents.explain(outcome, str(tree.address_in(number)))
+
+    harms = gather(
+        context, forbidden, lambda each, _, outcome: outcome.reason if explain(outcome, *each.classes) else None
+    )
+    for harm in harms.values():
+        _, number, outcome = harm.example
+        advice = "bring up or add what is missing, so that routing policy alone has to keep them apart"
+        cause = Cause("expectation-not-judged", explain(outcome, number) or "", advice)
+        yield harm.finding(
+            cause, Severity.ERROR, f"the isolation of {harm.senders} from {harm.receivers} could not be judged"
         )
 
 

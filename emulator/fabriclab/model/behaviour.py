@@ -10,6 +10,10 @@ BASELINE_STEP = "baseline"
 SWEEP = "sweep"
 OWN = "self"
 """In place of a neighbour, for a path that the router makes itself."""
+LOOPED = "looped"
+"""In place of the AS path of a route that goes back to an AS that it came through, and that the peer ignores."""
+ANY_ASN = "*"
+"""In an AS path, where equal paths differ, so that a tie-break decides which ASN is sent on."""
 
 Attributes = dict[str, str]
 
@@ -51,6 +55,18 @@ class SetupLine:
 
 
 @dataclass(frozen=True)
+class Delivery:
+    """What decides a packet's fate at a node, beside its routes."""
+
+    addresses: dict[str, str] = field(default_factory=dict)
+    """The prefixes that it takes as its own, each with the node at the other end of its link, if it is on one."""
+    unanswered: tuple[str, ...] = ()
+    """The routes with a gateway that no neighbour has."""
+    forwards: tuple[int, ...] = ()
+    """The IP versions that it forwards from every port."""
+
+
+@dataclass(frozen=True)
 class NodeBehaviour:
     setup_digest: str
     peers: tuple[str, ...]
@@ -59,6 +75,12 @@ class NodeBehaviour:
     """By prefix; outside the main table, by `prefix@table`."""
     setup: tuple[SetupLine, ...] | None = None
     """A baseline file has only the digest."""
+    delivery: Delivery | None = None
+    """This and `sent` are none where they were not recorded."""
+    sent: dict[str, dict[str, Attributes]] | None = None
+    """What each eBGP neighbour is sent, by prefix."""
+    aliases: dict[str, str] = field(default_factory=dict)
+    """Its names for communities, which a stored side may have in place of their numbers."""
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,35 @@ class BgpPath:
     bandwidth: int | None = None
     """In bits a second, as FRR holds it: scaled, and perhaps overflowed."""
     next_hop: str | None = None
+    metrics: tuple[int, int, int] | None = None
+    """Its weight, the length that BGP gives its AS path, and the IGP's metric to its next hop; if recorded."""
+    extended_communities: tuple[str, ...] = ()
+    """Route targets and sites of origin."""
+
+
+@dataclass(frozen=True)
+class SentRoutes:
+    """Prefixes that left a router with the same attributes."""
+
+    prefixes: tuple[str, ...]
+    as_path: tuple[int, ...] = ()
+    """With the router's own ASN."""
+    origin: str = "igp"
+    med: int | None = None
+    communities: tuple[str, ...] = ()
+    """Large ones too. The well-known ones have FRR's names."""
+    extended_communities: tuple[str, ...] = ()
+    """All but the link bandwidth."""
+    bandwidth: int | None = None
+
+
+@dataclass(frozen=True)
+class AdjRibOut:
+    """What each of some eBGP neighbours was sent, as it went over the wire."""
+
+    neighbors: tuple[str, ...]
+    routes: tuple[SentRoutes, ...] | None
+    """None if some of the messages were missed. With add-path, a prefix may come several times."""
 
 
 @dataclass(frozen=True)
@@ -60,3 +89,7 @@ class BgpState:
     """By prefix, after inbound policy."""
     advertised: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The prefixes sent to each established neighbour, by its name."""
+    sent: tuple[AdjRibOut, ...] | None = None
+    """Recorded at the baseline, for the routers that may have external peers."""
+    profile: str = ""
+    """The defaults with which bgpd was started. `frr defaults` in the config overrides them."""

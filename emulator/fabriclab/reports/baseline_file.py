@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..analysis.diff.compare import prefix_order
 from ..analysis.diff.route_changes import network_of
-from ..model.behaviour import BASELINE_STEP, Attributes, Behaviour, Destination, NodeBehaviour, Outcome, Route
+from ..model.behaviour import BASELINE_STEP, Attributes, Behaviour, Delivery, Destination, NodeBehaviour, Outcome, Route
 from ..model.errors import FabriclabError, InputError, Location
 from ..model.result import Finding, Severity
 from ..model.units import format_speed, parse_speed
@@ -19,6 +19,7 @@ MAX_BYTES = 64 * 2**20
 _MAGIC = "fabriclab baseline"
 _HEADER = re.compile(f"{_MAGIC} ([0-9]{{1,9}})")
 _ATTRIBUTES = ("length", "preference", "med", "origin", "bandwidth", "communities")
+_SENT_ATTRIBUTES = ("path", "med", "origin", "bandwidth", "communities")
 _REWRITE = "write it again with `fabriclab baseline`"
 
 
@@ -87,11 +88,26 @@ def _node(name: str, node: NodeBehaviour) -> Iterator[str]:
         weighted = set(route.via.values()) != {1}
         hops = [f"{hop}*{weight}" if weighted else hop for hop, weight in route.via.items()]
         yield _line("route", name, prefix, **{"oldest-of" if route.raced else "via": hops}, spare=route.spare)
-        alike: dict[tuple[tuple[str, str], ...], list[str]] = {}
-        for sender, attributes in route.paths.items():
-            alike.setdefault(tuple(attributes.items()), []).append(sender)
-        for shared, senders in alike.items():
-            yield _line(" path", name, prefix, **{"from": senders}, **dict(shared))
+        for shared, senders in _alike(route.paths):
+            yield _line(" path", name, prefix, **{"from": senders}, **shared)
+    if delivery := node.delivery:
+        unanswered = sorted(delivery.unanswered, key=prefix_order)
+        yield _line("forwards", name, ip=map(str, delivery.forwards), unanswered=unanswered)
+        for prefix in sorted(delivery.addresses, key=prefix_order):
+            yield _line(" address", name, prefix, towards=delivery.addresses[prefix])
+    if node.sent is not None:
+        sent = sorted(node.sent.items())
+        yield _line("sends", name, to=[peer for peer, _ in sent])
+        for prefix in sorted({prefix for _, routes in sent for prefix in routes}, key=prefix_order):
+            for shared, peers in _alike({peer: routes[prefix] for peer, routes in sent if prefix in routes}):
+                yield _line(" sent", name, prefix, to=peers, **shared)
+
+
+def _alike(by_neighbor: dict[str, Attributes]) -> list[tuple[Attributes, list[str]]]:
+    alike: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    for neighbor, attributes in by_neighbor.items():
+        alike.setdefault(tuple(attributes.items()), []).append(neighbor)
+    return [(dict(shared), neighbors) for shared, neighbors in alike.items()]
 
 
 def _step(title: str, outcome: Outcome) -> Iterator[str]:
@@ -190,6 +206,18 @@ class _Reader:
             case ["path", name, prefix]:
                 attributes: Attributes = {key: fields.pop(key) for key in _ATTRIBUTES if key in fields}
                 nodes[name].routes[prefix].paths.update(dict.fromkeys(fields.names("from"), attributes))
+            case ["forwards", name]:
+                unanswered = tuple(map(_checked, fields.names("unanswered")))
+                delivery = Delivery({}, unanswered, tuple(map(int, fields.names("ip"))))
+                nodes[name] = replace(nodes[name], delivery=delivery)
+            case ["address", name, prefix] if known := nodes[name].delivery:
+                known.addresses[_checked(prefix)] = fields.pop("towards", "")
+            case ["sends", name]:
+                nodes[name] = replace(nodes[name], sent={peer: {} for peer in fields.names("to")})
+            case ["sent", name, prefix] if sent := nodes[name].sent:
+                attributes = {key: fields.pop(key) for key in _SENT_ATTRIBUTES if key in fields}
+                for peer in fields.names("to"):
+                    sent[peer][_checked(prefix)] = attributes
             case _:
                 raise ValueError(words)
 

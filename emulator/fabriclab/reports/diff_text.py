@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ..model.behaviour import BASELINE_STEP, SetupLine
+from ..model.behaviour import BASELINE_STEP, Behaviour, SetupLine
 from ..model.diff import Cause, Change, Diff, Edit, Kind, Rating
 from ..model.wording import counted, coverage, listed
 from .text import finding_details, places_text
@@ -102,8 +102,31 @@ def change_text(change: Change) -> str:
     return "\n".join([head, *(f"  {label:<8}{text}" for label, text in change_details(change))])
 
 
+def _unrecorded(diff: Diff) -> Iterator[str]:
+    comparison = diff.comparison
+    sides = comparison.before, comparison.after
+    for label, side, other in zip(comparison.labels, sides, reversed(sides), strict=True):
+        lacking = {
+            "what routers send to their eBGP neighbours": _has_sent(other)
+            and not _has_sent(side)
+            and side.nodes.keys() == other.nodes.keys(),
+            "the nodes' own addresses": _has_delivery(other) and not _has_delivery(side),
+        }
+        if parts := [part for part, lacks in lacking.items() if lacks]:
+            yield f"Not compared, because {label} does not record them: {listed(parts)}. Store that side again."
+
+
+def _has_sent(side: Behaviour) -> bool:
+    return any(node.sent is not None for node in side.nodes.values())
+
+
+def _has_delivery(side: Behaviour) -> bool:
+    return any(node.delivery for node in side.nodes.values())
+
+
 def notes(diff: Diff) -> Iterator[str]:
     yield from (f"The declaration '{text}' matched no change; remove or correct it." for text in diff.unused)
+    yield from _unrecorded(diff)
     if diff.standing:
         yield f"Both sides fail with {listed(diff.standing)}, which is no regression; `fabriclab run` has the details."
     if diff.idle_edits and not diff.doubts:

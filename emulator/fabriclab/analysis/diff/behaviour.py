@@ -14,7 +14,10 @@ from ..forwarding.address_plan import AddressPlan
 from ..forwarding.forwarding import Forwarding
 from ..forwarding.moves import lost_share
 from ..forwarding.reachability import survey
-from ..frr.routers import config_of
+from ..forwarding.wiring import Wiring
+from ..frr.communities import aliases_of
+from ..frr.routers import bgp_of, config_of
+from .delivery import delivery_of
 from .routes import RouteReader
 from .setup import digest_of, setup_of
 
@@ -22,12 +25,13 @@ from .setup import digest_of, setup_of
 def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
     intent, baseline = recording.intent, recording.baseline.snapshot
     reader = RouteReader(intent, baseline)
-    plan = AddressPlan(intent, endpoints(intent, baseline), [baseline])
+    forwarding = Forwarding.of(intent, baseline, endpoints(intent, baseline))
+    plan = forwarding.plan
     steps = {title: _outcome(recording, step, snapshot) for title, step, snapshot in _steps(recording, result)}
     behaviour = Behaviour(
         lab=recording.lab,
         frr=recording.environment.versions.get("frr", "unknown"),
-        nodes={name: _node(name, recording, reader) for name in sorted(intent.fabric.nodes)},
+        nodes={name: _node(name, recording, reader, forwarding.wiring) for name in sorted(intent.fabric.nodes)},
         sources={
             each.name: tuple(sorted({6 if ":" in prefix else 4 for prefix in each.prefixes})) for each in plan.endpoints
         },
@@ -40,10 +44,17 @@ def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
         reduction=intent.reduction,
         versions=recording.environment.versions,
     )
+    doubts = [*steps[BASELINE_STEP].doubts, *_missed_updates(baseline)]
     if not any(map(behaviour.senders_to, behaviour.destinations)):
-        doubts = *steps[BASELINE_STEP].doubts, "no two endpoints are meant to reach each other"
-        steps[BASELINE_STEP] = replace(steps[BASELINE_STEP], doubts=doubts)
+        doubts.append("no two endpoints are meant to reach each other")
+    steps[BASELINE_STEP] = replace(steps[BASELINE_STEP], doubts=tuple(doubts))
     return behaviour
+
+
+def _missed_updates(snapshot: Snapshot) -> Iterator[str]:
+    for name in snapshot.nodes:
+        if (bgp := bgp_of(snapshot, name)) and any(rib.routes is None for rib in bgp.sent or ()):
+            yield f"{name} sent BGP updates faster than they could be read; raise the sysctl net.core.rmem_max"
 
 
 def with_sweep(behaviour: Behaviour, sweep: SweepResult) -> Behaviour:
@@ -94,12 +105,20 @@ def _steps(recording: Recording, result: RunResult) -> Iterator[tuple[str, StepR
             yield " ".join(f"{scenario.name} {index + 1}: {step.name}".split()), step, snapshot
 
 
-def _node(name: str, recording: Recording, reader: RouteReader) -> NodeBehaviour:
+def _node(name: str, recording: Recording, reader: RouteReader, wiring: Wiring) -> NodeBehaviour:
     fabric, snapshot = recording.intent.fabric, recording.baseline.snapshot
     setup = setup_of(name, fabric, snapshot)
     peers = sorted({fabric.peer_of[port].node for port in fabric.ports_of[name]})
-    routes = reader.routes(name) if name in snapshot.nodes else {}
-    return NodeBehaviour(digest_of(setup, config_of(snapshot, name)), tuple(peers), routes, setup)
+    state, config = snapshot.nodes.get(name), config_of(snapshot, name)
+    return NodeBehaviour(
+        digest_of(setup, config),
+        tuple(peers),
+        reader.routes(name) if state else {},
+        setup,
+        delivery_of(name, state.kernel, fabric, wiring) if state else None,
+        reader.sent(name),
+        aliases_of(config),
+    )
 
 
 def _destinations(plan: AddressPlan) -> Iterator[tuple[str, Destination]]:

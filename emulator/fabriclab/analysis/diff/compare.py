@@ -6,6 +6,7 @@ from dataclasses import replace
 from ...model.behaviour import BASELINE_STEP, Behaviour, is_swept
 from ...model.diff import Cause, Change, Comparison, Diff, Edit, Kind, Rating
 from .declarations import parse_declaration
+from .delivery import delivery_changes
 from .origins import Origin, Origins
 from .route_changes import network_of, races, route_changes
 from .setup import edits
@@ -42,6 +43,7 @@ def _changes(before: Behaviour, after: Behaviour, edited: dict[str, Edit]) -> It
     if not before.steps[BASELINE_STEP].doubts and not after.steps[BASELINE_STEP].doubts:
         outcomes += step_changes(before, after)
         routes, raced = list(route_changes(before, after, outcomes)), list(races(before, after))
+        routes += delivery_changes(before, after)
     origins = Origins(before, after, edited, routes)
     # The same routers on the same FRR can have other routes only by chance.
     by_chance = not edited and before.frr == after.frr and bool(routes)

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
-from ...model.behaviour import BASELINE_STEP, OWN, Attributes, Behaviour, Route, node_of
+from ...model.behaviour import ANY_ASN, BASELINE_STEP, LOOPED, OWN, Attributes, Behaviour, Route, node_of
 from ...model.diff import Change, Kind, Rating
+from ..frr.communities import without_aliases
 from .routes import CONNECTED
 from .weights import same_shares, shares_text
 
 _NO_ROUTE = "no route"
 _DEFAULTS = {"length": "0", "preference": "100", "med": "0", "origin": "igp"}
-_NAMES = {"length": "AS-path length", "preference": "local preference", "med": "MED"}
+_NAMES = {"length": "AS-path length", "preference": "local preference", "med": "MED", "path": "AS path"}
 _FOLLOWS_CAPACITY = ("bandwidth",)
 # These also go away when a route is left with one next hop, which is no repair.
 _ABOUT_WEIGHTS = ("wrong-weights", "missing-bandwidth", "bandwidth-overflow", "bandwidth-ignored")
@@ -31,6 +32,8 @@ class _Difference:
     """New paths to the prefix elsewhere would explain it."""
 
 
+_Found = tuple[str, str, _Difference]
+"""With its node and prefix."""
 RouteChange = tuple[Change, tuple[str, ...]]
 """With the nodes that sent the paths concerned."""
 
@@ -39,6 +42,7 @@ def route_changes(before: Behaviour, after: Behaviour, others: Sequence[Change])
     """`others` are the changes in how steps end, which show what the change has mended."""
     comparer = _Comparer(before, after)
     found = [(node, prefix, each) for node in before.nodes if node in after.nodes for prefix, each in comparer.at(node)]
+    found += _exports(comparer, found, others)
     grown = {prefix for _, prefix, each in found if each.kind is Kind.PATHS and each.growth}
     grown -= {prefix for _, prefix, each in found if each.kind in (Kind.PATHS, Kind.WITHDRAWN) and not each.growth}
     mended = _mended_prefixes(before, others)
@@ -55,11 +59,28 @@ def route_changes(before: Behaviour, after: Behaviour, others: Sequence[Change])
         yield Change(kind, rating, (node,), (prefix,), each.before, each.after), senders
 
 
+def _exports(comparer: "_Comparer", found: Sequence[_Found], others: Sequence[Change]) -> list[_Found]:
+    """Changes in what routers send, unless the receiver's own table has shown them."""
+
+    def sort(each: _Difference) -> object:
+        return each.kind is Kind.ATTRIBUTES and (each.kind, each.ripple)
+
+    shown = {(node_of(sender), node, prefix, sort(each)) for node, prefix, each in found for sender in each.senders}
+    repaired = {
+        node for each in others if each.kind is Kind.MENDED and each.steps == (BASELINE_STEP,) for node in each.nodes
+    }
+    return [
+        (node, prefix, each)
+        for node, peer, prefix, each in comparer.exports(repaired)
+        if (node, node_of(peer), prefix, sort(each)) not in shown
+    ]
+
+
 def races(before: Behaviour, after: Behaviour) -> Iterator[Change]:
     for name in sorted(before.nodes.keys() | after.nodes.keys()):
         sides = [side.nodes[name].routes if name in side.nodes else {} for side in (before, after)]
         for prefix in sorted({prefix for routes in sides for prefix, route in routes.items() if route.raced}):
-            old, new = (_route_text(routes.get(prefix)) for routes in sides)
+            old, new = (route_text(routes.get(prefix)) for routes in sides)
             yield Change(Kind.UNSTABLE, Rating.UNSTABLE, (name,), (prefix,), old, new)
 
 
@@ -103,6 +124,21 @@ class _Comparer:
                     (prefix, each) for each in self._differences(node, prefix, old.get(prefix), new.get(prefix))
                 )
 
+    def exports(self, repaired: set[str]) -> Iterator[tuple[str, str, str, _Difference]]:
+        """By sender, receiver and prefix. A new link's session sends nothing amiss, nor does a repaired router's."""
+        for name, old in self._before.nodes.items():
+            new = self._after.nodes.get(name)
+            if not new or old.sent is None or new.sent is None:
+                continue
+            for peer in sorted(old.sent.keys() | new.sent.keys()):
+                was, now = old.sent.get(peer, {}), new.sent.get(peer, {})
+                is_new_link = node_of(peer) in new.peers and node_of(peer) not in old.peers
+                is_welcome = peer not in old.sent and (is_new_link or name in repaired)
+                for prefix in sorted(was.keys() | now.keys()) if was != now else ():
+                    growth = is_welcome or prefix in self._welcome
+                    for each in _export_differences(peer, was.get(prefix), now.get(prefix), growth):
+                        yield name, peer, prefix, each
+
     def forwards_any(self, node: str, prefix: str, destinations: set[str]) -> bool:
         """Whether it is the node's longest match for one of them, on either side."""
         tables = self._before.nodes[node].routes, self._after.nodes[node].routes
@@ -122,25 +158,41 @@ class _Comparer:
         for prefix, destination in after.destinations.items():
             if prefix not in before.destinations and (after.declared or arrivals.issuperset(destination.owners)):
                 welcome.add(prefix)
-        return welcome - {prefix for node in before.nodes.values() for prefix in node.routes}
+        welcome -= {prefix for node in before.nodes.values() for prefix in node.routes}
+        return {prefix for prefix in welcome if not self._is_carved_out(prefix)}
+
+    def _is_carved_out(self, prefix: str) -> bool:
+        """Whether it draws a part of an existing subnet away from the nodes on that subnet."""
+        nodes, network = self._after.nodes, network_of(prefix)
+        outer = {str(network.supernet(new_prefix=length)) for length in range(1, network.prefixlen)}
+        holders = {
+            name
+            for name, node in self._before.nodes.items()
+            for each in outer & node.routes.keys()
+            if CONNECTED in node.routes[each].via and name in nodes and each in nodes[name].routes
+        }
+        near = holders.union(*(nodes[name].peers for name in holders))
+        routes = (nodes[name].routes.get(prefix) for name in nodes.keys() - near)
+        return bool(holders) and any(route and OWN in route.paths for route in routes)
 
     def _differences(self, node: str, prefix: str, old: Route | None, new: Route | None) -> Iterator[_Difference]:
         if old and new:
             yield from self._next_hops(old, new)
-            yield from _attributes(old, new)
+            aliases = self._before.nodes[node].aliases | self._after.nodes[node].aliases
+            yield from _attributes(old, new, aliases)
             if self._before.ordered and self._after.ordered:
                 yield from self._spare(node, old, new)
         elif new:
             growth = prefix in self._welcome or new == Route({CONNECTED: 1})
-            yield _Difference(Kind.LEAKED, _NO_ROUTE, _route_text(new), (*new.paths, *new.via), growth)
+            yield _Difference(Kind.LEAKED, _NO_ROUTE, route_text(new), (*new.paths, *new.via), growth)
         elif old:
-            yield _Difference(Kind.WITHDRAWN, _route_text(old), _NO_ROUTE, (*old.paths, *old.via))
+            yield _Difference(Kind.WITHDRAWN, route_text(old), _NO_ROUTE, (*old.paths, *old.via))
 
     def _next_hops(self, old: Route, new: Route) -> Iterator[_Difference]:
         if old.via.keys() != new.via.keys() or old.raced != new.raced:
             growth = bool(old.via) and old.via.keys() <= new.via.keys() and not new.raced
             moved = sorted(old.via.keys() ^ new.via.keys())
-            yield _Difference(Kind.PATHS, _route_text(old), _route_text(new), tuple(moved), growth)
+            yield _Difference(Kind.PATHS, route_text(old), route_text(new), tuple(moved), growth)
         elif old.paths.keys() != new.paths.keys():
             texts = (f"heard from {', '.join(route.paths) or 'nobody'}" for route in (old, new))
             moved = sorted(old.paths.keys() ^ new.paths.keys())
@@ -161,10 +213,39 @@ class _Comparer:
             yield replace(difference, growth=peers.issuperset(map(node_of, come)), ripple=True)
 
 
-def _attributes(old: Route, new: Route) -> Iterator[_Difference]:
+def _export_differences(
+    peer: str, old: Attributes | None, new: Attributes | None, growth: bool
+) -> Iterator[_Difference]:
+    if old == new or any(side and side.get("path") == LOOPED for side in (old, new)):
+        return
+    if old is None:
+        yield _Difference(Kind.LEAKED, f"not sent to {peer}", "sent", growth=growth)
+    elif new is None:
+        yield _Difference(Kind.WITHDRAWN, f"sent to {peer}", "not sent")
+    else:
+        paths = [side.get("path", "").split(",") for side in (old, new)]
+        fits = len(paths[0]) == len(paths[1]) and all(a == b or ANY_ASN in (a, b) for a, b in zip(*paths, strict=True))
+        # With `as-set`, each further equal path adds an ASN.
+        only_ties = [asn for asn in paths[0] if asn != ANY_ASN] == [asn for asn in paths[1] if asn != ANY_ASN]
+        for name in old | new:
+            if old.get(name) != new.get(name) and not (name == "path" and fits):
+                before, after = _attribute_texts(name, old, new)
+                ripple = name in _FOLLOWS_CAPACITY or (name == "path" and only_ties)
+                yield _Difference(Kind.ATTRIBUTES, f"to {peer}: {before}", after, ripple=ripple)
+
+
+def _numeric(attributes: Attributes, aliases: dict[str, str]) -> Attributes:
+    if not aliases or "communities" not in attributes:
+        return attributes
+    return attributes | {
+        "communities": ",".join(sorted(without_aliases(attributes["communities"].split(","), aliases)))
+    }
+
+
+def _attributes(old: Route, new: Route, aliases: dict[str, str]) -> Iterator[_Difference]:
     senders: dict[tuple[str, str, str], list[str]] = {}
     for sender in sorted(old.paths.keys() & new.paths.keys()):
-        was, now = old.paths[sender], new.paths[sender]
+        was, now = (_numeric(route.paths[sender], aliases) for route in (old, new))
         for name in was | now:
             if was.get(name) != now.get(name):
                 senders.setdefault((name, *_attribute_texts(name, was, now)), []).append(sender)
@@ -177,13 +258,13 @@ def _attribute_texts(name: str, old: Attributes, new: Attributes) -> tuple[str, 
         before, after = (
             f"{_NAMES.get(name, name)} {side.get(name, _DEFAULTS.get(name, 'none'))}" for side in (old, new)
         )
-        return before, after
+        return before.replace(",", " "), after.replace(",", " ")
     was, now = (set(side[name].split(",")) if name in side else set() for side in (old, new))
     gone, come = " ".join(sorted(was - now)), " ".join(sorted(now - was))
     return f"community {gone}" if gone else "without it", f"community {come}" if come else "without it"
 
 
-def _route_text(route: Route | None) -> str:
+def route_text(route: Route | None) -> str:
     if route is None:
         return _NO_ROUTE
     if not route.via:

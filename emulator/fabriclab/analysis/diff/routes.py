@@ -7,14 +7,16 @@ compare-routerid`. Whatever differs between those equals is left out, there and 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 
-from ...model.behaviour import OWN, Attributes, Route, node_of
-from ...model.bgp import BgpPath
+from ...model.behaviour import ANY_ASN, LOOPED, OWN, Attributes, Route, node_of
+from ...model.bgp import BgpPath, SentRoutes
 from ...model.fabric import NodeKind, Port
 from ...model.intent import Intent
 from ...model.kernel import LOCAL_TABLE, MAIN_TABLE, HopGroup, NextHop
 from ...model.load import rounded_speed
 from ...model.recording import Snapshot
+from ..frr.communities import aliases_of, without_aliases
 from ..frr.routers import (
     DEFAULT_LOCAL_PREFERENCE,
     advertised,
@@ -29,6 +31,7 @@ from .setup import is_management
 
 CONNECTED = "[connected]"
 _BANDWIDTH = "bandwidth"
+_LOOPED = {"path": LOOPED}
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ class RouteReader:
         self._by_age = {name for name in speakers if not self._has(name, "bgp", "bestpath", "compare-routerid")}
         self._weighted = {name for name in self._by_age if self._sets_weights(name)}
         self._loose: dict[tuple[str, str], frozenset[str]] = {}
+        self._tied: dict[tuple[str, str], frozenset[int]] = {}
 
     @property
     def ordered(self) -> bool:
@@ -71,6 +75,60 @@ class RouteReader:
         for prefix, senders in ({} if bgp else self._sent_to(node)).items():
             routes[prefix] = Route(kernel.get(prefix, {}), {sender: {} for sender in sorted(senders)})
         return routes
+
+    def sent(self, node: str) -> dict[str, dict[str, Attributes]] | None:
+        """What a router's eBGP neighbours are sent, whatever they make of it."""
+        bgp = bgp_of(self._snapshot, node)
+        if not bgp or bgp.sent is None:
+            return None
+        asns = {neighbor.name: neighbor.remote_asn for neighbor in bgp.neighbors}
+        by_neighbor: dict[str, dict[str, Attributes]] = {}
+        for rib in bgp.sent:
+            # Of the paths that add-path sends, the shortest: which longer ones there are follows timing.
+            routes = sorted(rib.routes or (), key=lambda each: (len(each.as_path), each.as_path), reverse=True)
+            latest = {prefix: each for each in routes for prefix in each.prefixes}
+            exports = {prefix: self._export(node, prefix, each) for prefix, each in latest.items()}
+            for name in rib.neighbors:
+                by_neighbor[name] = {
+                    prefix: _LOOPED if asns.get(name) in crossed else attributes
+                    for prefix, (attributes, crossed) in exports.items()
+                }
+        sent: dict[str, dict[str, Attributes]] = {}
+        for name, prefixes in sorted(by_neighbor.items()):
+            peer = self._names.get((node, name), name)
+            is_second_session = not sent.get(peer, {}).keys().isdisjoint(prefixes)
+            sent.setdefault(f"{node_of(peer)}({name})" if is_second_session else peer, {}).update(prefixes)
+        return sent
+
+    def _export(self, node: str, prefix: str, sent: SentRoutes) -> tuple[Attributes, frozenset[int]]:
+        """With the ASNs that the route has come through, or may have."""
+        loose, tied = self._loose_at(node, prefix), self._tied_asns(node, prefix)
+        bandwidth = None if _BANDWIDTH in loose else sent.bandwidth
+        attributes = {
+            "path": ",".join(ANY_ASN if asn in tied else str(asn) for asn in sent.as_path),
+            "med": str(sent.med or ""),
+            "origin": sent.origin if sent.origin != "igp" else "",
+            _BANDWIDTH: "" if bandwidth is None else rounded_speed(bandwidth * self._scale),
+            "communities": ",".join(sorted({*sent.communities, *sent.extended_communities} - loose)),
+        }
+        learned = {asn for path in paths_in_use(self._snapshot, node, prefix) for asn in path.as_path}
+        return {name: value for name, value in attributes.items() if value}, tied | learned.intersection(sent.as_path)
+
+    def _tied_asns(self, node: str, prefix: str) -> frozenset[int]:
+        """Those that are in the AS path which a router passes on, or not, as some tie-break has it."""
+        if (node, prefix) not in self._tied:
+            self._tied[node, prefix] = frozenset()  # ends the search, should paths form a ring
+            paths = self._choice(node, prefix).paths
+            places = (set(place) for place in zip_longest(*(path.as_path for path in paths), fillvalue=0))
+            upstream = (self._tied_asns(node_of(self._sender(node, path)), prefix) for path in paths)
+            summed = (path.as_path for path in paths if path.aggregate)
+            self._tied[node, prefix] = frozenset().union(
+                *(each for each in places if len(each) > 1), *upstream, *summed
+            )
+        return self._tied[node, prefix]
+
+    def _communities(self, node: str, path: BgpPath) -> set[str]:
+        return without_aliases(path.communities, aliases_of(config_of(self._snapshot, node)))
 
     def _sent_to(self, node: str) -> dict[str, list[str]]:
         """Who sends each prefix to a speaker without a table, such as ExaBGP. A leak out of the lab shows only here."""
@@ -119,7 +177,7 @@ class RouteReader:
             "med": str(path.med or ""),
             "origin": path.origin if path.origin != "igp" else "",
             _BANDWIDTH: "" if bandwidth is None else rounded_speed(bandwidth * self._scale),
-            "communities": ",".join(sorted(set(path.communities) - loose)),
+            "communities": ",".join(sorted(self._communities(node, path) - loose)),
         }
         return {name: value for name, value in attributes.items() if value}
 
@@ -131,7 +189,8 @@ class RouteReader:
             self._loose[node, prefix] = frozenset()  # ends the search, should paths form a ring
             choice = self._choice(node, prefix)
             upstream = (self._loose_at(node_of(self._sender(node, path)), prefix) for path in choice.paths)
-            self._loose[node, prefix] = _differences(choice).union(*upstream)
+            communities = [self._communities(node, path).union(path.extended_communities) for path in choice.paths]
+            self._loose[node, prefix] = _differences(choice, communities).union(*upstream)
         return self._loose[node, prefix]
 
     def _sender(self, node: str, path: BgpPath) -> str:
@@ -173,16 +232,15 @@ class RouteReader:
         return bool(config_of(self._snapshot, node).bgp.find(*words))
 
     def _sets_weights(self, node: str) -> bool:
-        """A path's weight is not recorded, so on such a router a tie cannot be told from a preference."""
+        """Not every recording has the paths' weights, so on such a router a tie cannot be told from a preference."""
         statements = config_of(self._snapshot, node).statements
         return any(line.words[0] in ("set", "neighbor") and "weight" in line.words[1:3] for line in statements)
 
 
-def _differences(choice: _Choice) -> frozenset[str]:
+def _differences(choice: _Choice, communities: list[set[str]]) -> frozenset[str]:
     if not choice.by_age:
         return frozenset()
-    communities = [frozenset(path.communities) for path in choice.paths]
     bandwidths = {path.bandwidth for path in choice.paths}
     # FRR sends the sum over its next hops if all have a bandwidth, and otherwise the best path's own.
     unsummed = len(bandwidths) > 1 and (None in bandwidths or choice.raced)
-    return frozenset.union(*communities) - frozenset.intersection(*communities) | ({_BANDWIDTH} if unsummed else set())
+    return frozenset(set.union(*communities) - set.intersection(*communities)) | ({_BANDWIDTH} if unsummed else set())

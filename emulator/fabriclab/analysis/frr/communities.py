@@ -1,5 +1,10 @@
 """The communities that FRR shows by name, however they were written."""
 
+from collections.abc import Iterable
+from functools import lru_cache
+
+from .config import CACHED_CONFIGS, FrrConfig
+
 _NAMES = {
     "0:0": "internet",
     "65535:0": "graceful-shutdown",
@@ -19,5 +24,28 @@ _NAMES = {
 }
 
 
-def has_community(shown: tuple[str, ...], community: str) -> bool:
-    return community in shown or _NAMES.get(community) in shown
+def shown_name(community: str) -> str:
+    return _NAMES.get(community, community)
+
+
+@lru_cache(maxsize=CACHED_CONFIGS)
+def aliases_of(config: FrrConfig) -> dict[str, str]:
+    """The community, standard or large, that FRR shows as each `bgp community alias`."""
+    lines = (line.words for line in config.find("bgp", "community", "alias"))
+    return {words[4]: words[3] for words in lines if len(words) == 5 and words[3] not in _NAMES}
+
+
+def without_aliases(shown: Iterable[str], aliases: dict[str, str]) -> set[str]:
+    return {aliases.get(word, word) for word in shown}
+
+
+def unclear_name(shown: Iterable[str], aliases: dict[str, str], wanted: Iterable[str]) -> str | None:
+    """A name that may or may not stand for a wanted community: an unknown alias, or one that is also well known."""
+    names = {shown_name(community) for community in wanted}
+    for word in shown if names else ():
+        if word in _NAMES.values():
+            if word in aliases and names & {word, aliases[word]}:
+                return word
+        elif word not in aliases and not word.replace(":", "").isdecimal():
+            return word
+    return None

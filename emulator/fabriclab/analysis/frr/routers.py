@@ -1,5 +1,7 @@
 """Short ways into a snapshot's routers. Each gives nothing for a node that is off, unobserved or not a router."""
 
+from ipaddress import ip_network
+
 from ...model.bgp import BgpPath, BgpState
 from ...model.recording import RouterState, Snapshot
 from .config import FrrConfig, Statement, parse_config
@@ -21,6 +23,23 @@ def bgp_of(snapshot: Snapshot, node: str | None) -> BgpState | None:
 def config_of(snapshot: Snapshot, node: str | None) -> FrrConfig:
     router = router_of(snapshot, node)
     return parse_config(router.config if router else "")
+
+
+def spellings(prefix: str) -> list[str]:
+    """The ways in which releases of FRR, Python and the C library write a prefix. Some end IPv6 with a dotted quad."""
+    network = ip_network(prefix)
+    high, low = divmod(int(network.network_address), 2**32)
+    if network.version == 4 or high not in (0, 0xFFFF):
+        return [prefix]
+    head, quad = "::ffff:" if high else "::", ip_network(low).network_address
+    forms = f"{head}{quad}", f"{head}{low >> 16:x}:{low & 0xFFFF:x}", network.network_address
+    return list(dict.fromkeys((prefix, *(f"{form}/{network.prefixlen}" for form in forms))))
+
+
+def held_paths(snapshot: Snapshot, node: str, prefix: str) -> list[BgpPath]:
+    """All paths to a prefix that the user has named, valid or not."""
+    bgp = bgp_of(snapshot, node)
+    return [path for each in spellings(prefix) for path in bgp.paths.get(each, ())] if bgp else []
 
 
 def valid_paths(snapshot: Snapshot, node: str | None, prefix: str) -> list[BgpPath]:

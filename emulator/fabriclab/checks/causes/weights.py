@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from ...analysis.frr.bandwidth import LIMIT, overflowed, same_bandwidth, weights_fit
-from ...analysis.frr.config import FrrConfig
+from ...analysis.frr.config import FrrConfig, parse_asn
 from ...analysis.frr.routers import bgp_of, cite, config_of, local_preference, router_of, valid_paths
 from ...analysis.frr.signalling import Leg, Signalling
-from ...model.bgp import BgpPath
+from ...model.bgp import BgpPath, BgpState
 from ...model.units import format_speed
 from ...model.wording import listed
 from ..base import StepContext
@@ -60,7 +60,7 @@ class WeightCauses:
         return Cause("wrong-weights", cause, advice, (node,))
 
     def unused_path(self, node: str, prefix: str, legs: list[Leg]) -> tuple[str, Cause] | None:
-        """A neighbour whose path is as good as those in use, has a declared bandwidth, and gets no share."""
+        """A neighbour whose path is as good as those in use and gets no share, where all should get one."""
         bgp, config = bgp_of(self._snapshot, node), config_of(self._snapshot, node)
         sessions = self._context.sessions[node]
         for path in valid_paths(self._snapshot, node, prefix):
@@ -69,12 +69,18 @@ class WeightCauses:
             session = sessions.get(path.neighbor or "")
             if not session or not bgp or session.neighbor.remote_asn == bgp.asn:
                 continue
-            full = len(legs) >= _most_paths(config, prefix)
-            if config.sets_weight or full or not self._signalling.declared(Leg(path, session), prefix):
+            idle, best = Leg(path, session), next((leg for leg in legs if leg.path.best), legs[0])
+            limit = _maximum_paths(config, prefix)
+            if len(legs) >= min(limit or _WIDEST_ECMP, _WIDEST_ECMP) or _is_outranked(idle, best, bgp, config):
                 continue
-            cause = f"{node} leaves an equally good path out of its multipath"
-            advice = "add `bgp bestpath as-path multipath-relax`"
-            return Leg(path, session).sender, Cause("unused-path", cause, advice, (node,))
+            relaxed = config.bgp.find("bgp", "bestpath", "as-path", "multipath-relax")
+            if not relaxed and session.neighbor.remote_asn != best.session.neighbor.remote_asn:
+                if limit or _profile(bgp, config) == "datacenter" or self._signalling.declared(idle, prefix):
+                    return idle.sender, _not_relaxed(node, same_med=(path.med or 0) == (best.path.med or 0))
+            elif self._signalling.declared(idle, prefix):
+                cause = f"{node} leaves an equally good path out of its multipath"
+                advice = f"see why with `show bgp {'ipv6' if ':' in prefix else 'ipv4'} unicast PREFIX` on {node}"
+                return idle.sender, Cause("unused-path", cause, advice, (node,))
         return None
 
     def _overflow(self, leg: Leg, prefix: str) -> Cause | None:
@@ -145,12 +151,43 @@ class WeightCauses:
         return None
 
 
-def _most_paths(config: FrrConfig, prefix: str) -> int:
-    """How many eBGP paths a route may have."""
+def _not_relaxed(node: str, same_med: bool) -> Cause:
+    cause = f"{node} has equally good paths from different ASNs, and lacks `multipath-relax`, so it uses only one ASN's"
+    advice = "add `bgp bestpath as-path multipath-relax`; to keep a path idle, lower its local preference"
+    if not same_med:
+        cause += "; their MEDs differ, but BGP compares MEDs only between paths from one ASN"
+        advice += ", or add `bgp always-compare-med`"
+    return Cause("unused-path", cause, advice, (node,))
+
+
+def _is_outranked(idle: Leg, best: Leg, bgp: BgpState, config: FrrConfig) -> bool:
+    """Whether BGP prefers the best path by more than a tie-break, where `_rank` has them equal."""
+    members = {parse_asn(word) for line in config.bgp.find("bgp", "confederation", "peers") for word in line.words[3:]}
+    asns = idle.session.neighbor.remote_asn, best.session.neighbor.remote_asn
+    if asns[1] == bgp.asn or (asns[0] in members) != (asns[1] in members):
+        return True
+    compares_med = idle.path.as_path[:1] == best.path.as_path[:1] or config.bgp.find("bgp", "always-compare-med")
+    if compares_med and idle.path.med != best.path.med:
+        worst = config.bgp.find("bgp", "bestpath", "med")
+        if (idle.path.med or 0) != (best.path.med or 0) or any("missing-as-worst" in line.words for line in worst):
+            return True
+    if not idle.path.metrics or not best.path.metrics:
+        return config.sets_weight or len(idle.path.as_path) != len(best.path.as_path)
+    compared = slice(0, 3, 2 if config.bgp.find("bgp", "bestpath", "as-path", "ignore") else 1)
+    return idle.path.metrics[compared] != best.path.metrics[compared]
+
+
+def _profile(bgp: BgpState, config: FrrConfig) -> str:
+    lines = config.find("frr", "defaults")
+    return lines[-1].words[-1] if lines else bgp.profile
+
+
+def _maximum_paths(config: FrrConfig, prefix: str) -> int | None:
+    """How many eBGP paths a route may have, if the config says."""
     lines = (line for line in config.bgp.find("maximum-paths") if line.ip_version == (6 if ":" in prefix else 4))
     limits = [int(limit) for line in lines if (limit := "".join(line.words[1:2])).isdecimal()]
-    return min([_WIDEST_ECMP, *limits[-1:]])
+    return limits[-1] if limits else None
 
 
-def _rank(path: BgpPath) -> tuple[int, int, str, int]:
-    return local_preference(path), len(path.as_path), path.origin, path.med or 0
+def _rank(path: BgpPath) -> tuple[int, str, bool]:
+    return local_preference(path), path.origin, "llgr-stale" in path.communities

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from ...analysis.frr.config import parse_asn
@@ -14,6 +15,8 @@ Json = dict[str, Any]
 FAMILIES = {"ipv4Unicast": 4, "ipv6Unicast": 6}
 _DEFAULT_ROUTES = {4: "0.0.0.0/0", 6: "::/0"}
 _BANDWIDTH = re.compile(r"\bLB:\d+:(\d+)")
+_TARGET_OR_SITE = re.compile(r"\b(?:RT|SoO):\S+")
+_PROFILE = re.compile(rb"\0(?:-F\0?|--profile[=\0])(\w+)")
 _OWN_PEER = ("0.0.0.0", "::")
 _NEIGHBORS = "show bgp neighbors json"
 _TABLES = ("show bgp ipv4 unicast json detail", "show bgp ipv6 unicast json detail")
@@ -75,10 +78,19 @@ def read_bgp(daemons: Daemons) -> BgpState | None:
             header, listed = _header_and_paths(entry)
             if listed:
                 paths[prefix] = tuple(map(_parse_path, listed))
-            for name in header.get("advertisedTo", {}).keys() & advertised.keys():
-                advertised[name].append(prefix)
+            # With add-path on any neighbour, each path has its own list.
+            for each in (header,) if "advertisedTo" in header else listed:
+                for name in each.get("advertisedTo", _NOTHING).keys() & advertised.keys():
+                    advertised[name].append(prefix)
     sent = {name: tuple(dict.fromkeys(prefixes)) for name, prefixes in advertised.items()}
-    return BgpState(_asn(tables[0]["localAS"]), tables[0]["routerId"], neighbors, paths, sent)
+    return BgpState(
+        _asn(tables[0]["localAS"]), tables[0]["routerId"], neighbors, paths, sent, profile=_profile(daemons)
+    )
+
+
+def _profile(daemons: Daemons) -> str:
+    given = _PROFILE.findall(Path(f"/proc/{daemons.process('bgpd')}/cmdline").read_bytes())
+    return given[-1].decode() if given else ""
 
 
 def _originated_defaults(entry: Json) -> Iterator[str]:
@@ -98,7 +110,8 @@ def _parse_path(path: Json) -> BgpPath:
     best = bool(get("bestpath", _NOTHING).get("overall"))
     hops = get("nexthops") or [_NOTHING]
     used = [hop for hop in hops if hop.get("used")] or hops
-    as_path = [asn for segment in get("aspath", _NOTHING).get("segments", ()) for asn in segment["list"]]
+    aspath, extended = get("aspath", _NOTHING), get("extendedCommunity", _NOTHING).get("string")
+    as_path = [asn for segment in aspath.get("segments", ()) for asn in segment["list"]]
     return BgpPath(
         neighbor=peer.get("interface") or (None if peer["peerId"] in _OWN_PEER else peer["peerId"]),
         valid=bool(get("valid")),
@@ -111,11 +124,21 @@ def _parse_path(path: Json) -> BgpPath:
         communities=_words(get("community", _NOTHING).get("string"), get("largeCommunity", _NOTHING).get("string")),
         local_preference=get("locPrf"),
         med=get("metric"),
-        bandwidth=_bandwidth(
-            get("extendedIpv6Community", _NOTHING).get("string"), get("extendedCommunity", _NOTHING).get("string")
-        ),
+        bandwidth=_bandwidth(get("extendedIpv6Community", _NOTHING).get("string"), extended),
         next_hop=used[0].get("ip"),
+        metrics=_metrics(get("weight", 0), aspath.get("length", 0), hops[0].get("metric", 0)),
+        extended_communities=_targets_and_sites(extended),
     )
+
+
+@lru_cache(maxsize=1 << 10)
+def _metrics(weight: int, length: int, igp_metric: int) -> tuple[int, int, int]:
+    return weight, length, igp_metric
+
+
+@lru_cache(maxsize=1 << 12)
+def _targets_and_sites(communities: str | None) -> tuple[str, ...]:
+    return tuple(_TARGET_OR_SITE.findall(communities or ""))
 
 
 @lru_cache(maxsize=1 << 14)
