@@ -38,6 +38,23 @@ def spine_inside_the_rack():
     return fabric().route("a", P, "spine1").address("spine1", "lo", "10.2.0.99/32")
 
 
+def chain():
+    """b originates P, and nothing has reached a or mid."""
+    return BgpNet("a mid", "mid b").rack("a", "10.1.0.0/24").rack("b", P).path("b", P)
+
+
+def shut():
+    return chain().down("mid", "b").neighbor("b", "mid", shutdown=True)
+
+
+def aliased(*shown, alias="CUSTOMER"):
+    return chain().path("a", P, "mid", communities=shown).configure("a", f"bgp community alias 1:2:3 {alias}")
+
+
+def empty_subnet():
+    return fabric().address("spine1", "b", "10.7.0.1/24").route("a", "10.7.0.0/24", "spine1")
+
+
 NOT_JUDGED = "error expectation-not-judged"
 
 CASES = [
@@ -83,9 +100,62 @@ CASES = [
     (fabric(), Advertises("b", P, "spine2", present=False), None),
     (fabric(), Advertises("b", P, "spine1", present=False), ("failure expected-not-advertised",)),
     (fabric(), Advertises("b", P, "a", present=False), (NOT_JUDGED, "no BGP session")),
+    (chain(), HasRoute("a", P, present=False), None),
+    (chain(), Advertises("mid", P, "a", present=False), None),
+    (chain(), Reach("a", "b", reachable=False), None),
+    (shut(), HasRoute("a", P, present=False), (NOT_JUDGED, "mid with b is shut down")),
+    (shut(), HasRoute("mid", "10.9.0.0/24", present=False, via="b"), (NOT_JUDGED, "shut down")),
+    (shut(), HasRoute("a", "10.9.0.0/24", present=False), None),
+    (shut(), Advertises("b", P, "mid", present=False), (NOT_JUDGED, "nothing could be sent")),
+    (shut(), Advertises("mid", P, "a", present=False), (NOT_JUDGED, "to keep back")),
+    (shut(), Reach("a", "b", reachable=False), (NOT_JUDGED, "could learn no route")),
+    (shut().route("a", P, type="blackhole"), Reach("a", "b", reachable=False), None),
+    (shut().route("a", "10.0.0.0/8", type="blackhole"), Reach("a", "b", reachable=False), (NOT_JUDGED, "shut down")),
+    (chain().down("mid", "b").cut("mid:b"), Reach("a", "b", reachable=False), None),
+    (chain().down("mid", "b").cut("mid:b"), Advertises("b", P, "mid", present=False), None),
+    (
+        chain().neighbor("b", "mid", negotiated=(6,)),
+        Advertises("b", P, "mid", present=False),
+        (NOT_JUDGED, "not negotiated IPv4"),
+    ),
+    (chain().neighbor("b", "mid", families=(6,), negotiated=(6,)), Advertises("b", P, "mid", present=False), None),
+    (aliased("CUSTOMER"), HasRoute("a", P, communities=("1:2:3",)), None),
+    (aliased("OTHER"), HasRoute("a", P, present=False, communities=("1:1",)), (NOT_JUDGED, "as OTHER")),
+    (aliased("blackhole", alias="blackhole"), HasRoute("a", P, communities=("blackhole",)), (NOT_JUDGED,)),
+    (
+        chain().path("a", "::ffff:0.0.0.0/96", "mid"),
+        HasRoute("a", "::ffff:0:0/96", present=False),
+        ("failure expected-no-route",),
+    ),
+    (
+        chain().route("a", "::ffff:10.0.0.0/104", type="blackhole", protocol="static"),
+        HasRoute("a", "::ffff:a00:0/104", present=False),
+        ("failure expected-no-route", "static"),
+    ),
+    (empty_subnet(), Reach("a", "10.7.0.50", reachable=False), (NOT_JUDGED, "only unanswered ARP")),
+    (
+        fabric().route("a", P, "spine1").interface("b", "spine1", up=False),
+        Reach("a", "b", reachable=False),
+        (NOT_JUDGED, "b:spine1 is down"),
+    ),
+    (
+        BgpNet("host1 a").address("host1", "a", "10.1.0.10/24"),
+        Reach("host1", "fd00::1", reachable=False),
+        (NOT_JUDGED, "no address from which"),
+    ),
+    (
+        fabric().route("a", P, "spine1").unroute("spine1", P),
+        Split("a", "b", {"spine2": 0}),
+        (NOT_JUDGED, "none of the traffic"),
+    ),
 ]
 
 
 @pytest.mark.parametrize(("net", "expectation", "finding"), CASES)
 def test_expectation(net, expectation, finding):
     assert_findings(check(net.context(expectations=(expectation,))), *filter(None, [finding]))
+
+
+def test_a_step_may_shut_a_session_to_see_a_route_go():
+    expectations = HasRoute("mid", P, present=False, via="b"), Reach("a", "b", reachable=False)
+    assert_findings(check(shut().context(chain(), expectations=expectations)))

@@ -26,6 +26,12 @@ def test_a_default_route_leaks_in_one_direction_and_family():
     assert finding.path == ("leaf2", "spine1", "leaf1")
 
 
+def test_a_gateway_that_nobody_answers_for_isolates_nothing():
+    (finding,) = isolation.check(isolated().route("leaf2", "::/0", "spine1@fe80::dead").context()).findings
+    assert (finding.code, finding.severity) == ("expectation-not-judged", Severity.ERROR)
+    assert "only unanswered neighbour discovery" in finding.cause
+
+
 def test_a_firewall_proves_nothing():
     net = isolated().route("leaf2", "::/0", "spine1").kernel("spine1", unmodelled=("a firewall",))
     (finding,) = isolation.check(net.context()).findings

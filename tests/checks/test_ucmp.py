@@ -45,6 +45,15 @@ def lone_path(**fields):
     return net.learn("leaf", P, {"spine1": G}).path("leaf", P, "spine2", used=False, **{"as_path": (1,), **fields})
 
 
+def no_speeds(*config, **fields):
+    net = BgpNet("leaf spine1", "leaf spine2").path("leaf", P, "spine1", as_path=(1,), metrics=(0, 1, 0))
+    net.path("leaf", P, "spine2", used=False, **{"as_path": (2,), "metrics": (0, 1, 0), **fields})
+    return net.route("leaf", P, "spine1").configure("leaf", *config)
+
+
+DATACENTER = "frr defaults datacenter"
+
+
 def recursive(weights):
     net = BgpNet("leaf spine1", "leaf spine2")
     for n, bandwidth in ((1, 300 * M), (2, 100 * M)):
@@ -148,6 +157,15 @@ CASES = {
         lone_path().configure("leaf", "address-family ipv6 unicast", "maximum-paths 1"),
         [("failure unused-path",)],
     ),
+    "no speeds, and no sign that paths are to be shared": (no_speeds(), []),
+    "no speeds, in a datacenter": (no_speeds(DATACENTER), [("failure unused-path", "multipath-relax")]),
+    "no speeds, with maximum-paths": (no_speeds("maximum-paths 2"), [("failure unused-path",)]),
+    "a datacenter with one path": (no_speeds("maximum-paths 1", DATACENTER), []),
+    "a weight on another route": (no_speeds("neighbor X weight 5", DATACENTER), [("failure unused-path",)]),
+    "a farther next hop": (no_speeds(DATACENTER, metrics=(0, 1, 20)), []),
+    "a MED that is not compared": (no_speeds(DATACENTER, med=9), [("failure unused-path", "always-compare-med")]),
+    "a MED that is": (no_speeds("bgp always-compare-med", DATACENTER, med=9), []),
+    "a member of the confederation": (no_speeds("bgp confederation peers 65003", DATACENTER), []),
     "a path beyond maximum-paths": (lone_path().configure("leaf", "maximum-paths 1"), []),
     "a longer path left out": (lone_path(as_path=(1, 2)), []),
     "a drained path left out": (lone_path(local_preference=0), []),

@@ -33,7 +33,8 @@ class Accidents:
         conditions = self._context.snapshot.conditions
         match outcome.reason:
             case Reason.NO_NEIGHBOR:
-                return f"routing takes the traffic to {outcome.node}, where it is lost only because {outcome.detail}"
+                unanswered = "neighbour discovery" if ":" in address else "ARP"
+                return f"{outcome.node} routes the traffic for {address} on, and only unanswered {unanswered} stops it"
             case Reason.LEFT_LAB if not self._leaves_by_management(outcome.node, address):
                 return f"nothing stops the traffic: {outcome.detail}"
             case Reason.LINK_DOWN if not (conditions.down or conditions.powered_off):

@@ -10,13 +10,14 @@ from .delivery import delivery_changes
 from .origins import Origin, Origins
 from .route_changes import network_of, races, route_changes
 from .setup import edits
-from .step_changes import failure_changes, standing_failures, step_changes
+from .step_changes import failure_changes, standing_failures, step_changes, with_newer_failures
 
 
 def compare(comparison: Comparison) -> Diff:
     before, after = comparison.before, comparison.after
     declarations = [parse_declaration(text) for text in comparison.expected]
     edited = edits(before, after)
+    before = with_newer_failures(before, after, edited)
     doubts = (*(f"before: {each}" for each in before.doubts), *(f"after: {each}" for each in after.doubts))
     by_origin: dict[Origin, list[Change]] = {}
     used: set[str] = set()

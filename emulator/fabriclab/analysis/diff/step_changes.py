@@ -1,6 +1,7 @@
 """Changes in how each step ends: reachability, failures and load."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from ...model.behaviour import BASELINE_STEP, SWEEP, Behaviour, Outcome, is_swept
 from ...model.diff import Change, Kind, Rating
@@ -10,6 +11,23 @@ from ...model.result import Finding, Severity
 # Weights that two FRR releases round differently move a share or a load by about this much.
 _ROUNDING = 0.03
 _REACHED = "reached"
+# A side that records no `Delivery` was judged without looking for these in every lab.
+_NEWER_CODES = ("unused-path",)
+
+
+def with_newer_failures(before: Behaviour, after: Behaviour, edited: Collection[str]) -> Behaviour:
+    """An older side, with the failures that its checks missed on nodes which are still set up as they were."""
+    if any(node.delivery for node in before.nodes.values()) or not any(node.delivery for node in after.nodes.values()):
+        return before
+    steps = dict(before.steps)
+    for title in steps.keys() & after.steps.keys():
+        missed = (
+            finding
+            for finding in after.steps[title].failures
+            if finding.code in _NEWER_CODES and not any(node in edited for node in finding.nodes)
+        )
+        steps[title] = replace(steps[title], failures=(*steps[title].failures, *missed))
+    return replace(before, steps=steps)
 
 
 def step_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:

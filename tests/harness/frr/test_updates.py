@@ -1,0 +1,39 @@
+from fabriclab.harness.frr.updates import reassembled, sent_routes
+from fabriclab.model.bgp import SentRoutes
+
+
+def message(kind, body=b""):
+    return b"\xff" * 16 + (19 + len(body)).to_bytes(2) + bytes([kind]) + body
+
+
+def update(withdrawn="", attributes="", announced=""):
+    gone, attributes, come = map(bytes.fromhex, (withdrawn, attributes, announced))
+    return message(2, len(gone).to_bytes(2) + gone + len(attributes).to_bytes(2) + attributes + come)
+
+
+OPEN = message(1, bytes(10))
+BASIC = "40 01 01 00  50 02 0006 02 01 0000fde9"
+
+
+def test_segments_may_repeat_and_wrap_around_but_not_be_missing():
+    stream, first = OPEN + message(4), 2**32 - 5
+    head, middle, tail = (first, stream[:10]), (5, stream[10:30]), (25, stream[30:])
+    assert reassembled([head, middle, (first, stream[:15]), tail, middle]) == stream
+    assert reassembled([head, tail]) is None
+    assert reassembled([(0, message(4))]) is None
+
+
+def test_only_the_last_word_on_a_prefix_stands():
+    stream = OPEN + update("", BASIC, "18 0a0100  10 0a02  00") + update("10 0a02")
+    stream += update("", f"{BASIC} 80 04 04 00000007  c0 10 08 0004fde94c3ebc20", "00")
+    assert sent_routes(stream, set(), 4) == (
+        SentRoutes(("10.1.0.0/24",), (65001,)),
+        SentRoutes(("0.0.0.0/0",), (65001,), med=7, bandwidth=400_000_000),
+    )
+
+
+def test_with_add_path_a_prefix_stands_while_one_of_its_paths_does():
+    reach = f"80 0e 23 0002 01 10 {'00' * 16} 00  00000001 10 fd00  00000002 10 fd00"
+    stream = OPEN + update("", f"{BASIC} {reach}") + update("", "80 0f 0a 0002 01 00000001 10 fd00")
+    assert sent_routes(stream, {6}, 4) == (SentRoutes(("fd00::/16",), (65001,)),)
+    assert sent_routes(stream + update("", "80 0f 0a 0002 01 00000002 10 fd00"), {6}, 4) == ()
