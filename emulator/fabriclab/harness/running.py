@@ -14,6 +14,7 @@ from ..model.scenario import Apply, Restore, Step
 from ..model.targets import require_known
 from .faults.actions import Actions
 from .frr.daemons import Daemons
+from .frr.updates import UpdateTap
 from .injectors import Injectors
 from .kernel.watch import KernelWatch
 from .observer import Observer
@@ -31,6 +32,7 @@ class RunningLab:
         options: BackendOptions,
         versions: dict[str, str],
         physical: PhysicalLayer,
+        tap: UpdateTap,
     ) -> None:
         """Returns once the baseline has settled, or its deadline has passed."""
         self.lab, self.physical = lab, physical
@@ -46,6 +48,7 @@ class RunningLab:
         environment = Environment(options.name, {"fabriclab": __version__, **versions, "linux": os.uname().release})
         await_lull(routers.values(), lab.deadline_s)
         baseline = self.perform(Step("baseline", expectations=lab.expectations))
+        baseline = replace(baseline, snapshot=tap.finish(baseline.snapshot, routers))
         self.recording = Recording(lab.name, lab.intent, environment, baseline, notes=lab.notes + physical.notes)
 
     def undo_everything(self) -> None:

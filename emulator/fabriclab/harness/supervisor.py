@@ -11,7 +11,7 @@ import socket
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
@@ -22,6 +22,7 @@ from ..backends.requirement import insist
 from ..model.errors import FabriclabError
 from . import wire
 from .folder import LabFolder
+from .frr.updates import UpdateTap
 from .launch import Launch
 from .physical.layer import PhysicalLayer
 from .running import RunningLab
@@ -49,9 +50,15 @@ def _supervise(owner: socket.socket, launch: Launch) -> None:
         def progress(text: str) -> None:
             wire.send(owner, "progress", text.encode())
 
-        nodes = backend.start(launch.lab.topology, progress, physical.build)
+        tap = UpdateTap(launch.lab)
+
+        def cabled(networks: Mapping[str, int]) -> None:
+            physical.build(networks)
+            tap.open(networks)
+
+        nodes = backend.start(launch.lab.topology, progress, cabled)
         progress("waiting for the lab to settle")
-        running = RunningLab(launch.lab, nodes, launch.options, backend.versions(), physical)
+        running = RunningLab(launch.lab, nodes, launch.options, backend.versions(), physical, tap)
         if launch.options.attach:
             cleanup.callback(running.undo_everything)
         server.open(running)
