@@ -49,3 +49,22 @@ def missing_adjacencies(snapshot: Snapshot, expected: dict[tuple[str, Port], lis
             cause=f"their MTUs are {listed(map(str, sorted(mtus)))}" if len(mtus) > 1 else "each sends hellos",
             advice=_ADVICE,
         )
+
+
+def stuck_adjacencies(context: StepContext, expected: dict[tuple[str, Port], list[Port]]) -> Iterator[Finding]:
+    """Those that `missing_adjacencies` cannot see: beside a good neighbour on a LAN, or on a VLAN or a bridge."""
+    conditions = context.snapshot.conditions
+    if conditions.drops or conditions.crashed or conditions.rewired:
+        return
+    for name, state in context.snapshot.nodes.items():
+        for each in state.router.stuck_neighbors if state.router else ():
+            port = Port(name, each.interface)
+            if (
+                (each.protocol, port) in expected
+                and state.router
+                and not state.router.adjacencies[each.protocol][each.interface]
+            ):
+                continue
+            message = f"{each.protocol} adjacency down: {port} - {each.router_id}"
+            cause = f"the neighbour stays in {each.state}"
+            yield Finding("adjacency-down", Severity.FAILURE, (name,), message, cause=cause, advice="compare the MTUs")

@@ -1,15 +1,16 @@
 """Every neighbour that should be up is up, and able to carry routes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ..analysis.frr.routers import config_of
-from ..analysis.frr.sessions import Excuse, Session
+from ..analysis.frr.sessions import BfdSession, Excuse, Session
 from ..model.result import Finding, Severity
 from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 from .causes.cause import Cause
 from .causes.sessions import family_not_activated, missing_policy, why_down
-from .session_adjacencies import expected_adjacencies, missing_adjacencies
+from .session_adjacencies import expected_adjacencies, missing_adjacencies, stuck_adjacencies
+from .session_bfd import bfd_excuse, configured_bfd, why_bfd_down
 from .session_drops import dropped_unasked
 
 _BY_FAULT = Cause("neighbor-down-by-fault", "an injected fault")
@@ -33,17 +34,22 @@ def check(context: StepContext) -> Verdict:
             "look for a prefix limit or tight timers in the config, or a machine short of CPU",
         )
         groups.setdefault((Severity.WARNING, "dropped and came back", cause), []).append(session)
-    adjacencies = expected_adjacencies(context)
+    adjacencies, bfd = expected_adjacencies(context), configured_bfd(context)
     findings = (
         *(_finding(symptom, group) for symptom, group in groups.items()),
         *missing_adjacencies(context.snapshot, adjacencies),
+        *stuck_adjacencies(context, adjacencies),
+        *_bfd_down(context, bfd),
         *_swapped(context),
     )
     up = sum(session.neighbor.established for session in sessions)
     summary = f"{up:,} of {counted(len(sessions), 'neighbour')} up" if sessions else "no router has a BGP neighbour"
     if adjacencies:
         summary += f"; {counted(len(adjacencies), 'OSPF or IS-IS interface')} checked"
-    return Verdict(len(judged_sessions(context)) + len(adjacencies), summary, findings)
+    bfd_up = sum(session.end.status == "up" for session in bfd)
+    if bfd:
+        summary += f"; {bfd_up:,} of {counted(len(bfd), 'BFD peer')} up"
+    return Verdict(len(judged_sessions(context)) + len(adjacencies) + bfd_up, summary, findings)
 
 
 def judged_sessions(context: StepContext) -> list[Session]:
@@ -73,13 +79,24 @@ def _symptoms(context: StepContext, session: Session) -> Iterator[_Symptom]:
         yield severity, f"up without IPv{family}", family_not_activated(session.peer or neighbor.name, family)
 
 
+def _bfd_down(context: StepContext, sessions: list[BfdSession]) -> Iterator[Finding]:
+    groups: dict[_Symptom, list[BfdSession]] = {}
+    for session in (each for each in sessions if each.end.status != "up"):
+        if excuse := bfd_excuse(context, session) or (_interface_shut_down(context, session) and Excuse.SHUTDOWN):
+            symptom = Severity.WARNING, "down", _EXCUSES[excuse]
+        else:
+            symptom = Severity.FAILURE, "down", why_bfd_down(context, session)
+        groups.setdefault(symptom, []).append(session)
+    return (_finding(symptom, group, "BFD") for symptom, group in groups.items())
+
+
 def _activated_on_purpose(context: StepContext, session: Session, family: int) -> bool:
     """FRR activates IPv4 unasked, even on a session that is meant for IPv6."""
     lines = config_of(context.snapshot, session.node).neighbors.get(session.neighbor.name, ())
     return family == 6 or any(line.words[2] == "activate" and line.ip_version == 4 for line in lines)
 
 
-def _interface_shut_down(context: StepContext, session: Session) -> bool:
+def _interface_shut_down(context: StepContext, session: Session | BfdSession) -> bool:
     return any(
         line.block == ("interface", port.interface)
         for port in filter(None, (session.port, session.peer_port))
@@ -87,18 +104,18 @@ def _interface_shut_down(context: StepContext, session: Session) -> bool:
     )
 
 
-def _finding(symptom: _Symptom, group: list[Session]) -> Finding:
+def _finding(symptom: _Symptom, group: Sequence[Session | BfdSession], protocol: str = "BGP") -> Finding:
     severity, state, cause = symptom
     names = list(dict.fromkeys(map(_name, group)))
     nodes = (*cause.nodes, *(node for session in group for node in (session.node, session.peer) if node))
-    message = f"{counted(len(names), 'BGP session')} {state}: {listed(names)}"
+    message = f"{counted(len(names), f'{protocol} session')} {state}: {listed(names)}"
     return Finding(cause.code, severity, tuple(dict.fromkeys(nodes)), message, cause=cause.cause, advice=cause.advice)
 
 
-def _name(session: Session) -> str:
+def _name(session: Session | BfdSession) -> str:
     """The same from both ends."""
     if not session.peer:
-        return f"{session.node} - {session.neighbor.name}"
+        return f"{session.node} - {session.neighbor.name if isinstance(session, Session) else session.end.address}"
     return " - ".join(sorted((str(session.port or session.node), str(session.peer_port or session.peer))))
 
 

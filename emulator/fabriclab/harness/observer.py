@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 from ..backends.base import RunningNode
 from ..model.kernel import KernelState
-from ..model.recording import Conditions, NodeState, RouterState, Snapshot
+from ..model.recording import Conditions, NodeState, RouterState, Snapshot, StuckNeighbor
 from .faults.configs import Configs
+from .frr.bfd import read_bfd
 from .frr.bgp import prepare_bgp, read_bgp
 from .frr.daemons import Daemons, NoAnswer
 from .frr.igp import IGPS
@@ -87,6 +88,7 @@ class Observer:
         bgp = read_bgp(self._routers[name]) if daemons.get("bgpd") else None
         if bgp:
             self._count_updates(name, {neighbor.name: neighbor.updates_sent for neighbor in bgp.neighbors})
+        igps = {protocol: read(self._routers[name]) for daemon, (protocol, read) in IGPS.items() if daemons.get(daemon)}
         return RouterState(
             config=config.content.decode(errors="replace"),
             config_source=config.source,
@@ -94,10 +96,16 @@ class Observer:
             bgp=bgp,
             unsynced=self._unsynced(name, kernel) if daemons["zebra"] else (),
             adjacencies={
-                protocol: {port: len(each.adjacent) for port, each in read(self._routers[name]).items()}
-                for daemon, (protocol, read) in IGPS.items()
-                if daemons.get(daemon)
+                protocol: {port: len(each.adjacent) for port, each in interfaces.items()}
+                for protocol, interfaces in igps.items()
             },
+            stuck_neighbors=tuple(
+                StuckNeighbor(protocol, port, router_id, state)
+                for protocol, interfaces in igps.items()
+                for port, each in interfaces.items()
+                for router_id, state in each.exchanging.items()
+            ),
+            bfd=read_bfd(self._routers[name]) if daemons.get("bfdd") else None,
         )
 
     def _count_updates(self, name: str, sent: dict[str, int]) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from .. import __version__
@@ -13,6 +13,7 @@ from ..model.recording import ConditionsEvent, Environment, Recording, Snapshot,
 from ..model.scenario import Apply, Restore, Step
 from ..model.targets import require_known
 from .faults.actions import Actions
+from .faults.dampening import Dampening
 from .frr.daemons import Daemons
 from .injectors import Injectors
 from .kernel.watch import KernelWatch
@@ -39,13 +40,15 @@ class RunningLab:
         routers = {name: Daemons(name, node) for name, node in nodes.items()}
         injectors = Injectors(lab.topology, lab.intent, nodes)
         self._actions = Actions(lab, nodes, routers, injectors, physical)
+        self._dampening = Dampening(routers, self._actions.configs)
         self._observer = Observer(nodes, routers, self._actions.configs)
         self._settler = Settler(lab.intent, nodes, routers, injectors, self._observer)
         self.latest = StepRecord(Step("start"), Snapshot({}))
         self._actions.perform(Restore())  # To the start, which has the lab's initial faults.
         environment = Environment(options.name, {"fabriclab": __version__, **versions, "linux": os.uname().release})
         await_lull(routers.values(), lab.deadline_s)
-        baseline = self.perform(Step("baseline", expectations=lab.expectations))
+        step = Step("baseline", expectations=lab.expectations)
+        baseline = self._perform(step) if self._attached else self._perform_without_dampening(step)
         self.recording = Recording(lab.name, lab.intent, environment, baseline, notes=lab.notes + physical.notes)
 
     def undo_everything(self) -> None:
@@ -63,11 +66,25 @@ class RunningLab:
     def perform(self, step: Step) -> StepRecord:
         if self._attached and isinstance(step.action, Apply):
             raise InputError("configs cannot be applied to containers that you deployed: they may be your own files")
+        if isinstance(step.action, Restore) and step.action.target is None:
+            return self._perform_without_dampening(step)
+        return self._perform(step)
+
+    def _perform_without_dampening(self, step: Step) -> StepRecord:
+        """The start has no penalties: neither earlier ones, nor those of the way there."""
+        try:
+            return self._perform(step, self._dampening.switch_off)
+        finally:
+            self._dampening.switch_on()
+
+    def _perform(self, step: Step, prepare: Callable[[], None] = lambda: None) -> StepRecord:
         before = {name: node.kernel for name, node in self.latest.snapshot.nodes.items()}
         with KernelWatch(self.networks, before) as watch:
             died_before = self._observer.deaths(self._actions.conditions)  # A fault on their node would hide them.
             updates_before, starvation = self._observer.updates_sent, Starvation(self._nodes.values())
+            prepare()
             changes = self._actions.perform(step.action) if step.action else []
+            prepare()  # Again, for routers that the action has booted or reconfigured.
             started = changes[0].time if changes else time.monotonic_ns()
             outcome = self._settler.settle(watch, starvation, self._actions.conditions, self.lab.deadline_s)
             updates = self._observer.updates_sent - updates_before

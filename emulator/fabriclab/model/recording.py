@@ -31,6 +31,28 @@ class Problem:
     location: Location | None = None
 
 
+@dataclass(frozen=True, order=True)
+class BfdPeer:
+    """One router's end of a BFD session."""
+
+    address: str
+    status: str
+    """`up`, `init`, `down` or `shutdown`."""
+    interface: str = ""
+    local_address: str = ""
+    multihop: bool = False
+
+
+@dataclass(frozen=True, order=True)
+class StuckNeighbor:
+    """An OSPF neighbour that hears the router's hellos, and has not finished exchanging databases with it."""
+
+    protocol: str
+    interface: str
+    router_id: str
+    state: str
+
+
 @dataclass(frozen=True)
 class RouterState:
     config: str
@@ -44,6 +66,9 @@ class RouterState:
     """Prefixes that the kernel forwards otherwise than zebra believes, although zebra has nothing left to do."""
     adjacencies: dict[str, dict[str, int]] = field(default_factory=dict)
     """By protocol, such as OSPF: each interface that sends hellos, and how many neighbours it has."""
+    stuck_neighbors: tuple[StuckNeighbor, ...] = ()
+    bfd: tuple[BfdPeer, ...] | None = None
+    """None without a running bfdd, and where it was not recorded."""
 
 
 @dataclass(frozen=True)

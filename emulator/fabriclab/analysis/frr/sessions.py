@@ -1,4 +1,4 @@
-"""Which lab node each BGP neighbour is, and whether its session should be up."""
+"""Which lab node each BGP neighbour and BFD peer is, and whether its session should be up."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from ipaddress import ip_address, ip_interface
 
 from ...model.bgp import BgpNeighbor
 from ...model.fabric import Fabric, NodeKind, Port
-from ...model.recording import Conditions, Snapshot
+from ...model.recording import BfdPeer, Conditions, Snapshot
 from ..cabling import Cabling
 
 
@@ -44,6 +44,19 @@ class Session:
         return self.excuse is None
 
 
+@dataclass(frozen=True)
+class BfdSession:
+    """One router's end of a BFD session. The fields mean what those of a BGP session do."""
+
+    node: str
+    end: BfdPeer
+    peer: str | None = None
+    port: Port | None = None
+    peer_port: Port | None = None
+    mirror: BfdPeer | None = None
+    excuse: Excuse | None = None
+
+
 def sessions(fabric: Fabric, snapshot: Snapshot, baseline: Snapshot | None = None) -> list[Session]:
     """Every neighbour of every router. `baseline` gives the addresses that faults have since removed."""
     locator = _Locator(fabric, snapshot, baseline or snapshot)
@@ -59,6 +72,33 @@ def sessions(fabric: Fabric, snapshot: Snapshot, baseline: Snapshot | None = Non
     paired = [replace(each, mirror=_mirror(each, between.get((each.peer or "", each.node), []))) for each in located]
     faults = _Faults(fabric, snapshot.conditions)
     return [replace(session, excuse=faults.excuse(session)) for session in paired]
+
+
+def bfd_sessions(fabric: Fabric, snapshot: Snapshot, baseline: Snapshot | None = None) -> list[BfdSession]:
+    ends = {name: node.router.bfd for name, node in snapshot.nodes.items() if node.router and node.router.bfd}
+    if not ends:
+        return []
+    locator, faults = _Locator(fabric, snapshot, baseline or snapshot), _Faults(fabric, snapshot.conditions)
+    found = []
+    for node, end in ((node, end) for node, own in ends.items() for end in own):
+        link_local = end.interface if end.address.startswith("fe80:") else None
+        session = BfdSession(node, end, *locator.far_end(node, end.address, link_local))
+        answering = (far for far in ends.get(session.peer or "", ()) if _answers(far, session, locator))
+        session = replace(session, mirror=min(answering, key=lambda far: far.status != "up", default=None))
+        found.append(replace(session, excuse=faults.bfd_excuse(session)))
+    return found
+
+
+def _answers(far: BfdPeer, session: BfdSession, locator: "_Locator") -> bool:
+    """Whether a session of the peer's is the other end of this one."""
+    end = session.end
+    if far.multihop != end.multihop or (":" in far.address) != (":" in end.address):
+        return False
+    if session.peer_port and far.interface not in ("", session.peer_port.interface) and not far.multihop:
+        return False
+    if far.local_address not in ("", end.address):
+        return False
+    return far.address == end.local_address if end.local_address else locator.holds(session.node, far.address)
 
 
 def _mirror(session: Session, opposite: list[Session]) -> BgpNeighbor | None:
@@ -97,18 +137,25 @@ class _Locator:
     def locate(self, node: str, neighbor: BgpNeighbor) -> Session:
         if neighbor.name.startswith("127."):
             return Session(node, neighbor, node if node in self._with_exabgp else None)
-        owners = [port for port in self._owners.get(neighbor.address or neighbor.name, []) if port.node != node]
-        if neighbor.interface:
-            cables = self._cables(node, neighbor.interface)
+        return Session(node, neighbor, *self.far_end(node, neighbor.address or neighbor.name, neighbor.interface))
+
+    def far_end(self, node: str, address: str, interface: str | None) -> tuple[str | None, Port | None, Port | None]:
+        """The peer, and the two ports if they share a cable. An unnumbered neighbour has an `interface`."""
+        owners = [port for port in self._owners.get(address, []) if port.node != node]
+        if interface:
+            cables = self._cables(node, interface)
             cables = [cable for cable in cables if cable[1] in owners] or self._speakers_first(cables)
         else:
             cables = [cable for cable in self._cables(node) if cable[1] in owners]
             if not owners:
-                cables = self._cables_in_subnet(node, neighbor.address or neighbor.name)
+                cables = self._cables_in_subnet(node, address)
         if cables:
             port, far = cables[0]
-            return Session(node, neighbor, far.node, port, far)
-        return Session(node, neighbor, owners[0].node if owners else None)
+            return far.node, port, far
+        return owners[0].node if owners else None, None, None
+
+    def holds(self, node: str, address: str) -> bool:
+        return any(port.node == node for port in self._owners.get(address, ()))
 
     def _cables(self, node: str, interface: str | None = None) -> list[tuple[Port, Port]]:
         ports = [Port(node, interface)] if interface else self._fabric.ports_of[node]
@@ -130,6 +177,7 @@ class _Locator:
 
 class _Faults:
     def __init__(self, fabric: Fabric, conditions: Conditions) -> None:
+        self._fabric, self._conditions = fabric, conditions
         self._healthy = Cabling(fabric, Conditions())
         self._cabling = Cabling(fabric, conditions)
         self._without_exabgp = {node for node, name in conditions.crashed if name == "exabgp"}
@@ -155,6 +203,21 @@ class _Faults:
         if session.port and session.peer_port:
             return self._on_cable(session.port, session.peer_port)
         return self._routed(session.node, session.peer)
+
+    def bfd_excuse(self, session: BfdSession) -> Excuse | None:
+        if "shutdown" in (session.end.status, session.mirror and session.mirror.status):
+            return Excuse.SHUTDOWN
+        # An injector stands for a router outside the lab, and does not speak BFD.
+        if session.peer is None or self._fabric.nodes[session.peer].kind is NodeKind.INJECTOR:
+            return Excuse.OUTSIDE
+        if session.peer in self._conditions.powered_off or (session.peer, "bfdd") in self._conditions.crashed:
+            return Excuse.CUT
+        if session.port and session.peer_port:
+            excuse = self._on_cable(session.port, session.peer_port)
+        else:
+            excuse = self._routed(session.node, session.peer)
+        # A daemon that dies takes its BFD sessions with it.
+        return excuse or (Excuse.DISTURBED if {session.node, session.peer} & self._crashed else None)
 
     def _on_cable(self, port: Port, far: Port) -> Excuse | None:
         if far not in self._cabling.working_segment(port):

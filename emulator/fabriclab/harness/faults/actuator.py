@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ...analysis.cabling import Cabling
 from ...backends.base import RunningNode
 from ...model.fabric import Fabric, Port
 from ...model.recording import Conditions, ConditionsEvent
@@ -17,7 +18,7 @@ from ..frr.daemons import Daemons, NoAnswer
 from ..kernel.reading import read_mirror
 from ..physical.layer import PhysicalLayer
 from .configs import Configs
-from .drains import drain_neighbors, drain_node, neighbors_on
+from .drains import drain_dynamic_neighbors, drain_neighbors, drain_node, neighbors_on
 from .links import Links
 
 
@@ -36,6 +37,8 @@ class Actuator:
         self._links = Links(fabric, nodes, routers, physical)
         self._restarted: set[str] = set()
         """Routers that may have lost their drains."""
+        self._drained_addresses: dict[Port, set[str]] = {}
+        """Those seen behind each drained port. A dynamic neighbour is in no config, and may be away for a time."""
 
     def note(self, *, at: int | None = None, **changes: Any) -> None:
         self.conditions = replace(self.conditions, **changes)
@@ -161,7 +164,25 @@ class Actuator:
         for node in sorted(nodes | (restarted & set(wanted.drained_nodes))):
             if self._runs(node, "bgpd"):
                 drain_node(self._routers[node], self._configs.parsed(node), drained=node in wanted.drained_nodes)
-        for node in sorted({port.node for port in ports} | (restarted & {port.node for port in wanted.drained_ports})):
+        booted = {port for port in wanted.drained_ports if self._fabric.peer_of[port].node in restarted}
+        self._drained_addresses = {port: self._drained_addresses.get(port, set()) for port in wanted.drained_ports}
+        for node in sorted(
+            {port.node for port in ports | booted} | (restarted & {port.node for port in wanted.drained_ports})
+        ):
             if self._runs(node, "bgpd"):
-                drained = self.bgp_neighbors_on(node, [port for port in wanted.drained_ports if port.node == node])
-                drain_neighbors(self._routers[node], self._configs.parsed(node), drained)
+                self._drain_ports(node, [port for port in wanted.drained_ports if port.node == node])
+
+    def _drain_ports(self, node: str, ports: list[Port]) -> None:
+        router, config = self._routers[node], self._configs.parsed(node)
+        drain_neighbors(router, config, self.bgp_neighbors_on(node, ports))
+        for port in ports:
+            self._drained_addresses[port] |= self._addresses_behind(port)
+        drain_dynamic_neighbors(router, config, {each for port in ports for each in self._drained_addresses[port]})
+
+    def _addresses_behind(self, port: Port) -> set[str]:
+        found = self.bgp_neighbors_on(port.node, [port]) - {port.interface}
+        for far in Cabling(self._fabric, self.conditions).segment(port):
+            if far.node not in self.conditions.powered_off:
+                interface = read_mirror(self._nodes[far.node].network).interfaces()[far.interface]
+                found |= {address.partition("/")[0] for address in interface.addresses}
+        return found

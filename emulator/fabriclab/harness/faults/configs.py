@@ -41,6 +41,11 @@ class Configs:
             return tuple(at_boot)
         return (*self._applied[node][1], *(problem for problem in at_boot if problem.kind != "rejected-line"))
 
+    def rejected(self, node: str) -> set[int]:
+        """The numbers of the lines of the config in force that FRR has refused."""
+        refused = (problem.location for problem in self.problems(node) if problem.kind == "rejected-line")
+        return {location.line for location in refused if location and location.line}
+
     def forget(self, node: str) -> None:
         """It has booted from the topology's file."""
         self._applied.pop(node, None)
@@ -48,10 +53,8 @@ class Configs:
     def prepare(self, node: str, config: NodeFile) -> "Script":
         """Apart from `apply`, so that a step's clock starts when the router begins to change."""
         old = self.in_force(node)
-        refused = (problem.location for problem in self.problems(node) if problem.kind == "rejected-line")
-        rejected = {location.line for location in refused if location and location.line}
         defaults = Defaults(lambda: self._running_config(node), self._topology.nodes[node].sysctls)
-        removals, additions = changes(_text(old), _text(config), rejected, defaults.restated_by)
+        removals, additions = changes(_text(old), _text(config), self.rejected(node), defaults.restated_by)
         script = Script(config)
         for change, command in zip(removals, self._negations(node, removals), strict=True):
             script.add(command, Problem("rejected-line", node, "it could not be removed", *_origin(change, old)))

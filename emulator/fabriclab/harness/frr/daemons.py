@@ -19,7 +19,7 @@ _ROUTING_DAEMONS = ("zebra", "mgmtd", "staticd", "bgpd", "bfdd", "ospfd", "ospf6
 _IDLE_CHECKS, _IDLE_CHECK_GAP_S = 10, 0.001
 _NOT_UNDERSTOOD = (2, 3, 4)  # No such command, an ambiguous one, an incomplete one.
 _END_OF_ANSWER = bytes(3)
-_TIMER = re.compile(r"^  \(?(\w+)\)? *(.*)$", re.MULTILINE)
+_TIMER = re.compile(r"^  [(&*]*(\w+)\)* *(.*)$", re.MULTILINE)
 _TIME_LEFT = re.compile(r"(\d+):(\d\d):(\d\d\.\d+)")
 _LIST_TIMERS = ("show event timers", "show thread timers")  # FRR 9 renamed it.
 

@@ -11,6 +11,7 @@ _ISIS_HELLO = re.compile(r"Hello interval: (\d+)")
 _ISIS_NEIGHBOR = re.compile(r"^ *(\S+) +(\S+) +([123]) +(\w+) ", re.MULTILINE)
 _ISIS_LSP = re.compile(r" (0x[0-9a-f]{8}) +(0x[0-9a-f]{4}) +\d")
 _ADJACENT = ("full", "2-way", "twoway", "up")
+_EXCHANGING = ("ExStart", "Exchange", "ExChange", "Loading")
 
 
 @dataclass
@@ -23,12 +24,17 @@ class IgpInterface:
     electing: bool = False
     adjacent: set[str] = field(default_factory=set)
     forming: set[str] = field(default_factory=set)
+    exchanging: dict[str, str] = field(default_factory=dict)
+    """Those of `forming` that have begun to exchange databases, with their states."""
     unacknowledged: bool = False
     levels: set[int] = field(default_factory=set)
     """Of IS-IS, at which it has a neighbour."""
 
     def add_neighbor(self, name: str, state: str) -> None:
-        (self.adjacent if state.partition("/")[0].lower() in _ADJACENT else self.forming).add(name)
+        state = state.partition("/")[0]
+        (self.adjacent if state.lower() in _ADJACENT else self.forming).add(name)
+        if state in _EXCHANGING:
+            self.exchanging[name] = state
 
 
 def _ospf(daemons: Daemons) -> dict[str, IgpInterface]:

@@ -11,17 +11,18 @@ _REQUEST = struct.Struct("=BBxxI48x")
 _PORTS = struct.Struct("!4xHH")
 _QUEUES = struct.Struct("=56xII")
 _BGP_PORT = 179
-_ONLY_KEEPALIVES = (0, 19, 38)
+# One keepalive is shorter than any other message. Two are as long as an update that withdraws three addresses.
+_AT_MOST_A_KEEPALIVE = (0, 19)
 
 
 def has_bgp_in_flight(network: int) -> bool:
-    """Whether more than keepalives is unread or unacknowledged, as after a lost packet."""
-    return any(queued not in _ONLY_KEEPALIVES for _, queues in _connections(network) for queued in queues)
+    """Whether more than a keepalive is unread or unacknowledged, as after a lost packet."""
+    return any(queued not in _AT_MOST_A_KEEPALIVE for _, queues in _connections(network) for queued in queues)
 
 
 def still_sending(network: int) -> set[tuple[int, int]]:
-    """The local and the remote port of each connection on which more than keepalives is unsent or unacknowledged."""
-    return {ports for ports, (_, unsent) in _connections(network) if unsent not in _ONLY_KEEPALIVES}
+    """The local and the remote port of each connection on which more than a keepalive is unsent or unacknowledged."""
+    return {ports for ports, (_, unsent) in _connections(network) if unsent not in _AT_MOST_A_KEEPALIVE}
 
 
 def _connections(network: int) -> list[tuple[tuple[int, int], tuple[int, int]]]:

@@ -1,29 +1,69 @@
 """Waiting for OSPF, IS-IS and BFD to find the neighbours that are there, and to lose those that are not."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Hashable, Iterator
 
+from ...analysis.frr.sessions import BfdSession, Excuse, bfd_sessions
 from ...model.fabric import Port
-from ..frr.bgp import Json
+from ...model.recording import Snapshot
 from ..frr.igp import IGPS, IgpInterface, isis_databases
 from .look import Look
 
 # Beyond two hellos: enough for two retransmissions of a database exchange, or for a round of IS-IS CSNPs.
 _EXCHANGE_S = 12.0
 # BFD sends once a second until it is up.
-_BFD_HANDSHAKE_S = 5.0
+_BFD_HANDSHAKE_S = 10.0
 
 
-def igp_pending(look: Look, still_s: float) -> Iterator[str]:
-    """`still_s` is how long no kernel has changed. What has not formed after that many hellos never will."""
-    for daemon, (protocol, read) in IGPS.items():
-        routers = {node: read(look.routers[node]) for node in look.running(daemon)}
-        interfaces = {Port(node, name): each for node, listed in routers.items() for name, each in listed.items()}
-        for port, interface in interfaces.items():
-            look.counters[port.node, f"{protocol} neighbours on {port.interface} still change"] = interface.adjacent
-            if phrase := _adjacency(interface, _heard(look, port, interfaces), still_s):
-                yield f"{port.node}: {protocol} on {port.interface} {phrase}"
-        if daemon == "isisd" and still_s < _EXCHANGE_S:
-            yield from _isis_flooding(look, interfaces)
+class Adjacencies:
+    """What has not formed after a few hellos never will.
+
+    They count from the last change of a kernel or of the neighbours themselves, which can move on their own:
+    the election of a designated router ends after 40 s, and only then are databases exchanged.
+    """
+
+    def __init__(self) -> None:
+        self._since: dict[Hashable, tuple[object, float]] = {}
+
+    def pending(self, look: Look, baseline: Snapshot | None, still_s: float) -> Iterator[str]:
+        """`still_s` is how long no kernel has changed."""
+        yield from self._igps(look, still_s)
+        if look.running("bfdd"):
+            yield from self._bfd(look, baseline, still_s)
+
+    def _unchanged_s(self, key: Hashable, state: object) -> float:
+        now = time.monotonic()
+        if key not in self._since or self._since[key][0] != state:
+            self._since[key] = state, now
+        return now - self._since[key][1]
+
+    def _igps(self, look: Look, still_s: float) -> Iterator[str]:
+        for daemon, (protocol, read) in IGPS.items():
+            routers = {node: read(look.routers[node]) for node in look.running(daemon)}
+            interfaces = {Port(node, name): each for node, listed in routers.items() for name, each in listed.items()}
+            for port, interface in interfaces.items():
+                look.counters[port.node, f"{protocol} neighbours on {port.interface} still change"] = interface.adjacent
+                heard = _heard(look, port, interfaces)
+                states = [(each.electing, each.adjacent, each.forming) for each in (interface, *(heard or ()))]
+                if phrase := _adjacency(interface, heard, min(still_s, self._unchanged_s((protocol, port), states))):
+                    yield f"{port.node}: {protocol} on {port.interface} {phrase}"
+            if daemon == "isisd" and still_s < _EXCHANGE_S:
+                yield from _isis_flooding(look, interfaces)
+
+    def _bfd(self, look: Look, baseline: Snapshot | None, still_s: float) -> Iterator[str]:
+        for node in look.running("bfdd"):
+            look.counters[node, "BFD sessions still change"] = look.bfd(node)
+        for session in bfd_sessions(look.intent.fabric, look.outline, baseline):
+            node, end = session.node, session.end
+            key = node, end.address, end.interface, end.local_address, end.multihop
+            unchanged_s = self._unchanged_s(key, (end.status == "up", session.mirror is None))
+            if end.status == "up":
+                if not _is_heard(look, session) or (
+                    session.peer and not session.mirror and unchanged_s < _BFD_HANDSHAKE_S
+                ):
+                    yield f"{node}: BFD has yet to notice that {end.address} has gone"
+            elif min(still_s, unchanged_s) < _BFD_HANDSHAKE_S and _may_come_up(look, session):
+                yield f"{node}: BFD with {end.address} has yet to come up"
 
 
 def _heard(look: Look, port: Port, interfaces: dict[Port, IgpInterface]) -> list[IgpInterface] | None:
@@ -57,21 +97,23 @@ def _isis_flooding(look: Look, interfaces: dict[Port, IgpInterface]) -> Iterator
                 yield f"{port.node}: the IS-IS database differs from that of {far.node}"
 
 
-def bfd_pending(look: Look, still_s: float) -> Iterator[str]:
-    peers: dict[str, list[Json]] = {n: look.routers[n].json("bfdd", "show bfd peers") for n in look.running("bfdd")}
-    speakers = {Port(node, peer.get("interface", "")) for node, listed in peers.items() for peer in listed}
-    for node, listed in peers.items():
-        look.counters[node, "BFD sessions still change"] = [peer["status"] for peer in listed]
-        for peer in listed:
-            far_ends = _far_ends(look, Port(node, peer.get("interface", "")))
-            if peer["status"] == "up":
-                alive = any(far.node in peers for far in far_ends or ())
-                if not (alive or (far_ends is None and look.reaches(node, peer["peer"]))):
-                    yield f"{node}: BFD has yet to notice that {peer['peer']} has gone"
-            elif peer["status"] != "shutdown" and still_s < _BFD_HANDSHAKE_S:
-                answers = any({far, Port(far.node, "")} & speakers for far in far_ends or ())
-                if answers or (far_ends is None and look.reaches(node, peer["peer"])):
-                    yield f"{node}: BFD with {peer['peer']} has yet to come up"
+def _is_heard(look: Look, session: BfdSession) -> bool:
+    far_ends = _far_ends(look, Port(session.node, session.end.interface))
+    if far_ends is None:
+        return _is_linked(look, session)
+    return any("bfdd" in look.alive(far.node) for far in far_ends)
+
+
+def _may_come_up(look: Look, session: BfdSession) -> bool:
+    """The far end's session exists as soon as its BGP, OSPF or IS-IS neighbour does, which is waited for."""
+    return bool(session.mirror) and session.excuse in (None, Excuse.DISTURBED) and _is_linked(look, session)
+
+
+def _is_linked(look: Look, session: BfdSession) -> bool:
+    if session.excuse is Excuse.CUT:
+        return False
+    on_link = session.port or session.end.address.startswith("fe80:")
+    return bool(on_link) or look.reaches(session.node, session.end.address)
 
 
 def _far_ends(look: Look, port: Port) -> list[Port] | None:

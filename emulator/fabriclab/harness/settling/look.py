@@ -10,9 +10,11 @@ from ...backends.base import RunningNode
 from ...model.bgp import BgpState
 from ...model.intent import Intent
 from ...model.kernel import KernelState
-from ...model.recording import Conditions, NodeState, RouterState, Snapshot
+from ...model.recording import BfdPeer, Conditions, NodeState, RouterState, Snapshot
+from ..frr.bfd import read_bfd
 from ..frr.bgp import Json, parse_neighbor, read_neighbors
 from ..frr.daemons import Daemons
+from ..frr.held_routes import has_stale_paths
 from ..kernel.reading import read_kernel
 from ..kernel.watch import KernelWatch
 
@@ -28,20 +30,26 @@ class Look:
         routers: Mapping[str, Daemons],
         watch: KernelWatch,
         conditions: Conditions,
+        deadline_s: float,
     ) -> None:
         self.intent, self.routers, self.watch, self.conditions = intent, routers, watch, conditions
+        self.deadline_s = deadline_s
         self.nodes = {name: node for name, node in nodes.items() if name not in conditions.powered_off}
         self.counters: dict[tuple[str, str], object] = {}
         """By node and by what they count. Two rounds with equal counters had no work done between them."""
         self.detecting: dict[tuple[str, str], float] = {}
-        """Seconds left on the timers that have yet to find a fault, by node and by daemon or neighbour."""
+        """Seconds left on the timers that have yet to find a fault, by node and by timer or neighbour."""
+        self.beyond_deadline: dict[tuple[str, str], str] = {}
+        """Phrases for the timers that will change routes too late to be waited for, by node and by timer."""
         self._alive: dict[str, set[str]] = {}
         self._neighbors: dict[str, dict[str, Json]] = {}
         self._configs: dict[str, FrrConfig] = {}
+        self._bfd: dict[str, tuple[BfdPeer, ...]] = {}
+        self._stale: dict[str, bool] = {}
 
     def forget(self, node: str) -> None:
         """So that it is asked again."""
-        for answers in (self._alive, self._neighbors, self._configs):
+        for answers in (self._alive, self._neighbors, self._configs, self._bfd, self._stale):
             answers.pop(node, None)
 
     def alive(self, node: str) -> set[str]:
@@ -57,6 +65,16 @@ class Look:
             self._neighbors[node] = read_neighbors(self.routers[node]) if "bgpd" in self.alive(node) else {}
         return self._neighbors[node]
 
+    def bfd(self, node: str) -> tuple[BfdPeer, ...]:
+        if node not in self._bfd:
+            self._bfd[node] = read_bfd(self.routers[node]) if "bfdd" in self.alive(node) else ()
+        return self._bfd[node]
+
+    def has_stale_paths(self, node: str) -> bool:
+        if node not in self._stale:
+            self._stale[node] = has_stale_paths(self.routers[node])
+        return self._stale[node]
+
     def bgp_config(self, node: str) -> FrrConfig:
         """As bgpd holds it, with whatever was typed into vtysh."""
         if node not in self._configs:
@@ -70,7 +88,7 @@ class Look:
 
     @cached_property
     def outline(self) -> Snapshot:
-        """Interfaces and BGP neighbours, which is enough to tell who peers with whom."""
+        """Interfaces, BGP neighbours and BFD peers, which is enough to tell who peers with whom."""
         return Snapshot({name: self._outline_of(name) for name in self.nodes}, self.conditions)
 
     def reaches(self, node: str, address: str) -> bool:
@@ -87,5 +105,5 @@ class Look:
 
     def _outline_of(self, node: str) -> NodeState:
         neighbors = tuple(parse_neighbor(name, entry) for name, entry in self.neighbors(node).items())
-        router = RouterState("", "", tuple(self.alive(node)), BgpState(0, "", neighbors))
+        router = RouterState("", "", tuple(self.alive(node)), BgpState(0, "", neighbors), bfd=self.bfd(node))
         return NodeState(KernelState(self.watch.interfaces(node)), router)

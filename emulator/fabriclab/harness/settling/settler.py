@@ -14,7 +14,7 @@ from ..injectors import Injectors
 from ..kernel.watch import KernelWatch
 from ..observer import Observer
 from .activity import node_activity
-from .adjacencies import bfd_pending, igp_pending
+from .adjacencies import Adjacencies
 from .bgp_sessions import BgpSessions
 from .deadline import Deadline
 from .look import Look
@@ -49,7 +49,7 @@ class Settler:
     ) -> None:
         self._new_look = partial(Look, intent, nodes, routers)
         self._injectors, self._observer = injectors, observer
-        self._sessions, self._scanners = BgpSessions(), Scanners()
+        self._sessions, self._scanners, self._adjacencies = BgpSessions(), Scanners(), Adjacencies()
         self._baseline: Snapshot | None = None
         self._unsynced: set[tuple[str, str]] = set()
         self._delay_s = max((link.delay_ms for link in intent.fabric.links), default=0) / 1000
@@ -60,7 +60,7 @@ class Settler:
     def settle(self, watch: KernelWatch, starvation: Starvation, conditions: Conditions, deadline_s: float) -> Outcome:
         self._starvation, self._waited_s = starvation, 0.0
         starvation.find_daemons()
-        outcome = self._settle(watch, partial(self._new_look, watch, conditions), deadline_s)
+        outcome = self._settle(watch, partial(self._new_look, watch, conditions, deadline_s), deadline_s)
         self._baseline = self._baseline or outcome.snapshot
         self._unsynced = _unsynced(outcome.snapshot)
         return outcome._replace(waited_s=self._waited_s)
@@ -75,9 +75,10 @@ class Settler:
             moving = pending or (_moved_counters(quiet, look) if quiet else [])
             if quiet and not moving:
                 snapshot = self._observer.snapshot(look.conditions)
-                moving = pending = self._kernel_changes(watch) or list(self._unfinished(snapshot))
+                moving = pending = self._kernel_changes(watch) or list(self._unfinished(look, snapshot))
                 if not moving:
-                    return Outcome(snapshot, (), _lost_events(watch, snapshot, changing=set()))
+                    held = tuple(look.beyond_deadline.values())
+                    return Outcome(snapshot, held, _lost_events(watch, snapshot, changing=set()))
             quiet = None if pending else look
             if moving:
                 now = time.monotonic()
@@ -128,14 +129,16 @@ class Settler:
                 *self._injectors.pending(dead),  # First: a route passes from ExaBGP's queue to the sockets.
                 *self._sessions.pending(look, self._baseline, still_s),
                 *self._scanners.pending(look),
-                *igp_pending(look, still_s),
-                *bfd_pending(look, still_s),
+                *self._adjacencies.pending(look, self._baseline, still_s),
             ]
         except NoAnswer as error:
             return [str(error)]
 
-    def _unfinished(self, snapshot: Snapshot) -> Iterator[str]:
+    def _unfinished(self, look: Look, snapshot: Snapshot) -> Iterator[str]:
         yield from (f"{node}: {why}" for node, why in snapshot.unobserved.items())
+        for node, state in snapshot.nodes.items():
+            if state.router and (state.router.bfd or ()) != look.bfd(node):
+                yield f"{node}: BFD sessions still change"
         for node, addresses in self._observer.testing_addresses.items():
             yield f"{node}: the kernel still tests whether {addresses[0]} is unique"
         if time.monotonic() - self._last_change < _DISAGREEMENT_S:
@@ -145,6 +148,7 @@ class Settler:
     def _give_up(self, look: Look, last_seen: list[str]) -> Outcome:
         activity = [phrase for node in look.nodes for phrase in _activity(look, node)]
         moving = [*activity, *self._awaited(look), *_recent_routes(look.watch)] or last_seen
+        moving = [*moving, *look.beyond_deadline.values()]
         look.watch.advance()
         snapshot = self._observer.snapshot(look.conditions)
         changing = look.watch.advance()
