@@ -5,12 +5,14 @@ import os
 import random
 import resource
 import signal
+import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 from fabriclab.backends.network_state import clear_network
+from fabriclab.harness.kernel.connections import has_bgp_in_flight
 from fabriclab.harness.kernel.reading import read_kernel, read_mirror
 from fabriclab.harness.kernel.watch import KernelWatch
 from fabriclab.harness.processes import children
@@ -177,6 +179,17 @@ def clearing():
     )
     clear_network(NETWORK, [])
     assert (left := read_kernel(NETWORK).state) == clean, (left.interfaces, left.tables, left.unmodelled)
+
+
+def unread_update():
+    ip("link set lo up")
+    server, client = socket.create_server(("127.0.0.1", 179)), socket.create_connection(("127.0.0.1", 179))
+    with server, client, server.accept()[0] as bgpd:
+        for length, is_update in ((19, False), (38, True)):
+            client.sendall(bytes(length))
+            bgpd.recv(length, socket.MSG_PEEK | socket.MSG_WAITALL)
+            assert has_bgp_in_flight(NETWORK) is is_update
+            bgpd.recv(length)
 
 
 if __name__ == "__main__":

@@ -33,6 +33,10 @@ def test_bridges_and_queues_that_hold_frames_back_are_not_modelled():
     exercise("filtering")
 
 
+def test_an_update_as_long_as_two_keepalives_is_in_flight():
+    exercise("unread_update")
+
+
 def test_a_reading_is_whole_or_fails():
     exercise("short_of_descriptors")
 

@@ -1,0 +1,69 @@
+"""What settling makes of the daemons' answers."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from fabriclab.harness.frr.daemons import parse_timers
+from fabriclab.harness.frr.igp import IgpInterface
+from fabriclab.harness.settling import adjacencies
+from fabriclab.harness.settling.timers import pending_timers
+
+
+def bgpd(timers, stale=False, reuse_s=None):
+    suppressed = {"routes": {"10.0.0.0/24": [{"reuseTimerMsecs": reuse_s * 1000}]}} if reuse_s else {}
+    router = SimpleNamespace(timers=lambda _: parse_timers(timers), json=lambda *_: suppressed)
+    return SimpleNamespace(
+        routers={"r": router},
+        alive=lambda _: {"bgpd"},
+        has_stale_paths=lambda _: stale,
+        deadline_s=120,
+        detecting={},
+        beyond_deadline={},
+    )
+
+
+@pytest.mark.parametrize(
+    ("look", "expected"),
+    [
+        (bgpd("  (bgp_holdtime_timer)  00:00:08.000\n  bgp_reuse_timer  00:00:03.000"), []),
+        (bgpd("  &bgp_novel_timer  00:00:30.000"), ["bgpd has the timer `bgp_novel_timer` running, for another 30 s"]),
+        (bgpd("  (bgp_graceful_stale_timer_expire)  00:05:00.000"), []),
+        (
+            bgpd("  (bgp_graceful_stale_timer_expire)  00:05:00.000", stale=True),
+            ["bgpd waits for a graceful restart, for another 300 s"],
+        ),
+        (
+            bgpd("  bgp_reuse_timer  00:00:03.000", reuse_s=200),
+            ["bgpd suppresses routes by flap dampening, for another 200 s"],
+        ),
+    ],
+)
+def test_a_timer_is_waited_for_unless_it_is_known_to_be_harmless(look, expected):
+    assert list(pending_timers(look, "r")) == expected
+
+
+@pytest.mark.parametrize(("deadline_s", "waited_for"), [(120, False), (7200, True)])
+def test_routes_held_for_an_hour_are_reported_unless_the_deadline_allows_it(deadline_s, waited_for):
+    look = bgpd("  bgp_llgr_stale_timer_expire  01:00:00.000", stale=True)
+    look.deadline_s = deadline_s
+    assert bool(list(pending_timers(look, "r"))) is bool(look.detecting) is waited_for
+    assert bool(look.beyond_deadline) is not waited_for
+
+
+def test_an_exchange_that_follows_a_long_election_gets_its_own_time(monkeypatch):
+    clock, interface = SimpleNamespace(now=0.0), IgpInterface(10, electing=True)
+    monkeypatch.setattr(adjacencies, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(adjacencies, "IGPS", {"ospfd": ("OSPF", lambda _: {"eth1": interface})})
+    monkeypatch.setattr(adjacencies, "_heard", lambda *_: [interface])
+    look = SimpleNamespace(running=lambda daemon: ["r"] * (daemon == "ospfd"), routers={"r": None}, counters={})
+    waiting = adjacencies.Adjacencies()
+
+    def pending_at(now):
+        clock.now = now
+        return list(waiting.pending(look, None, still_s=now))
+
+    assert pending_at(39) == ["r: OSPF on eth1 has yet to elect a designated router"]
+    interface = IgpInterface(10, forming={"10.0.0.2"})
+    assert pending_at(40) == pending_at(70) == ["r: OSPF on eth1 has yet to form an adjacency"]
+    assert pending_at(73) == []
