@@ -11,6 +11,7 @@ from .faults.configs import Configs
 from .frr.bfd import read_bfd
 from .frr.bgp import prepare_bgp, read_bgp
 from .frr.daemons import Daemons, NoAnswer
+from .frr.held_routes import penalised_prefixes
 from .frr.igp import IGPS
 from .frr.zebra import route_updates, unsynced_prefixes
 from .kernel.reading import read_kernel
@@ -106,6 +107,7 @@ class Observer:
                 for router_id, state in each.exchanging.items()
             ),
             bfd=read_bfd(self._routers[name]) if daemons.get("bfdd") else None,
+            penalised=penalised_prefixes(self._routers[name]) if bgp and b"damp" in config.content else (),
         )
 
     def _count_updates(self, name: str, sent: dict[str, int]) -> None:

@@ -69,6 +69,8 @@ class RouterState:
     stuck_neighbors: tuple[StuckNeighbor, ...] = ()
     bfd: tuple[BfdPeer, ...] | None = None
     """None without a running bfdd, and where it was not recorded."""
+    penalised: tuple[str, ...] = ()
+    """Prefixes of which flap dampening holds a penalty against some path."""
 
 
 @dataclass(frozen=True)

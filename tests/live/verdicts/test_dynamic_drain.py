@@ -25,6 +25,7 @@ exit
 """
 SPOKE = """\
 frr defaults datacenter
+bgp route-map delay-timer 1
 router bgp 6500{n}
  bgp router-id 192.0.2.{n}
  no bgp network import-check

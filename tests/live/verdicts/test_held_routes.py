@@ -34,8 +34,9 @@ def test_dampening_is_reported_and_a_restore_forgets_its_penalties(tmp_path, frr
     routers = {"r1": r1, "r2": bgp_router(2, ["eth1", "eth2"]), "r3": bgp_router(3, ["eth1"])}
     flap = Fail(target("link r2 r3"), FaultMode.FLAP, flaps=1)
     with Driver(make_lab(tmp_path, CHAIN, routers), frr) as lab:
-        lab.do(flap)
+        assert lab.do(flap).nodes["r1"].router.penalised == ("10.3.0.0/24", "fd00:3::/64")
         lab.restore()
+        assert not lab.snapshot.nodes["r1"].router.penalised
         assert towards_r3(lab.do(flap))
         record = lab.live.perform(Step("again", flap))
         lab.snapshot = record.snapshot

@@ -79,26 +79,34 @@ def bfd_sessions(fabric: Fabric, snapshot: Snapshot, baseline: Snapshot | None =
     if not ends:
         return []
     locator, faults = _Locator(fabric, snapshot, baseline or snapshot), _Faults(fabric, snapshot.conditions)
+    located = [
+        BfdSession(node, end, *locator.far_end(node, end.address, _scope(end)))
+        for node, own in ends.items()
+        for end in own
+    ]
+    between = defaultdict(list)
+    for session in located:
+        between[session.node, session.peer].append(session.end)
     found = []
-    for node, end in ((node, end) for node, own in ends.items() for end in own):
-        link_local = end.interface if end.address.startswith("fe80:") else None
-        session = BfdSession(node, end, *locator.far_end(node, end.address, link_local))
-        answering = (far for far in ends.get(session.peer or "", ()) if _answers(far, session, locator))
-        session = replace(session, mirror=min(answering, key=lambda far: far.status != "up", default=None))
-        found.append(replace(session, excuse=faults.bfd_excuse(session)))
+    for session in located:
+        answering = (far for far in between[session.peer or "", session.node] if _answers(far, session))
+        paired = replace(session, mirror=min(answering, key=lambda far: far.status != "up", default=None))
+        found.append(replace(paired, excuse=faults.bfd_excuse(paired)))
     return found
 
 
-def _answers(far: BfdPeer, session: BfdSession, locator: "_Locator") -> bool:
-    """Whether a session of the peer's is the other end of this one."""
+def _scope(end: BfdPeer) -> str | None:
+    return end.interface if end.address.startswith("fe80:") else None
+
+
+def _answers(far: BfdPeer, session: BfdSession) -> bool:
+    """Whether one of the peer's sessions to this node is the other end of this one."""
     end = session.end
     if far.multihop != end.multihop or (":" in far.address) != (":" in end.address):
         return False
     if session.peer_port and far.interface not in ("", session.peer_port.interface) and not far.multihop:
         return False
-    if far.local_address not in ("", end.address):
-        return False
-    return far.address == end.local_address if end.local_address else locator.holds(session.node, far.address)
+    return far.local_address in ("", end.address) and end.local_address in ("", far.address)
 
 
 def _mirror(session: Session, opposite: list[Session]) -> BgpNeighbor | None:
@@ -153,9 +161,6 @@ class _Locator:
             port, far = cables[0]
             return far.node, port, far
         return owners[0].node if owners else None, None, None
-
-    def holds(self, node: str, address: str) -> bool:
-        return any(port.node == node for port in self._owners.get(address, ()))
 
     def _cables(self, node: str, interface: str | None = None) -> list[tuple[Port, Port]]:
         ports = [Port(node, interface)] if interface else self._fabric.ports_of[node]

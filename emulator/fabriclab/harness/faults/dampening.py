@@ -6,12 +6,9 @@
 from collections.abc import Iterator, Mapping
 
 from ...analysis.frr.config import Statement
-from ..frr.bgp import FAMILIES
 from ..frr.daemons import Daemons
 from ..frr.held_routes import penalised_prefixes
 from .configs import Configs
-
-_CHOOSE_AGAIN = {4: "clear bgp prefix", 6: "clear bgp ipv6 unicast prefix"}
 
 
 class Dampening:
@@ -20,11 +17,10 @@ class Dampening:
 
     def switch_off(self) -> None:
         for router, lines in self._configured():
-            penalised = {version: penalised_prefixes(router, version) for version in FAMILIES.values()}
+            penalised = penalised_prefixes(router)
             router.configure("bgpd", [each for line in lines for each in (*_context(line), f"no {line.text}")])
-            for version, prefixes in penalised.items():
-                for prefix in sorted(prefixes):  # FRR 8 does not choose their best paths again by itself.
-                    router.text("bgpd", f"{_CHOOSE_AGAIN[version]} {prefix}")
+            for prefix in penalised:  # FRR 8 does not choose their best paths again by itself.
+                router.text("bgpd", f"clear bgp {'ipv6 unicast ' if ':' in prefix else ''}prefix {prefix}")
 
     def switch_on(self) -> None:
         for router, lines in self._configured():

@@ -16,8 +16,9 @@ def suppressed_for_s(daemons: Daemons) -> list[float]:
     return [path.get("reuseTimerMsecs", 0) / 1000 for path in paths]
 
 
-def penalised_prefixes(daemons: Daemons, version: int) -> set[str]:
-    return {prefix for prefix, _ in _paths(daemons, version, "dampening flap-statistics")}
+def penalised_prefixes(daemons: Daemons) -> tuple[str, ...]:
+    paths = (path for version in FAMILIES.values() for path in _paths(daemons, version, "dampening flap-statistics"))
+    return tuple(dict.fromkeys(prefix for prefix, _ in paths))
 
 
 def _paths(daemons: Daemons, version: int, selection: str = "") -> Iterator[tuple[str, Json]]:
