@@ -79,7 +79,9 @@ class Runner:
     @property
     def is_changed(self) -> bool:
         """Whether there is anything to restore."""
-        return self.latest.snapshot.conditions != self._header.baseline.snapshot.conditions
+        now, start = self.latest.snapshot, self._header.baseline.snapshot
+        penalised = now is not start and any(node.router and node.router.penalised for node in now.nodes.values())
+        return now.conditions != start.conditions or penalised
 
     def ensure_baseline(self) -> None:
         """Start the lab afresh, unless it is as it was at the start."""

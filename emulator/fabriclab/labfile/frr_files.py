@@ -26,7 +26,7 @@ _FIRST_LINES = {
     "pimd": "ip pim",
     "pbrd": "pbr-map",
     "vrrpd": "vrrp",
-    "bfdd": r"(?:(?:neighbor \S+|ip ospf|ipv6 ospf6|isis) )?bfd",
+    "bfdd": r"(?:(?:neighbor \S+|ip ospf|ipv6 ospf6|isis|ip(?:v6)? route .*) )?bfd",
 }
 
 

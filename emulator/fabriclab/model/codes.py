@@ -4,7 +4,8 @@ from typing import Literal
 
 WaivableCode = Literal[
     "adjacency-down", "aggregate-missing", "aggregate-not-withdrawn", "as-path-loop", "bandwidth-ignored",
-    "bandwidth-overflow", "below-optimum", "config-not-loaded", "daemon-not-running", "discard-route", "discard-rule",
+    "bandwidth-overflow", "below-optimum", "bfd-down", "config-not-loaded", "daemon-not-running", "discard-route",
+    "discard-rule",
     "ecmp-too-wide", "evpn-not-modelled", "expectation-not-judged", "expected-advertised", "expected-no-route",
     "expected-not-advertised", "expected-reachable", "expected-route", "expected-split", "expected-unreachable",
     "failed-exec", "family-not-negotiated", "forwarding-off", "host-without-address", "ibgp-not-reflected",

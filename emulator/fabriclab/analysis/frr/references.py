@@ -131,3 +131,5 @@ def _daemons_needed(statement: Statement) -> Iterator[str]:
     match statement.words:
         case ("neighbor", _, "bfd", *_) | ("ip" | "ipv6", "ospf" | "ospf6", "bfd", *_) | ("isis", "bfd", *_):
             yield "bfdd"
+        case ("ip" | "ipv6", "route", _, _, *options) if "bfd" in options:
+            yield "bfdd"

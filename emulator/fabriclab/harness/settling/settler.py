@@ -26,6 +26,7 @@ _RECENT_NS = 3_000_000_000
 # Every daemon is idle by then. What still differs is a fault of FRR's, which the snapshot shows.
 _DISAGREEMENT_S = 2.0
 _ASKS_A_ROUND = 3
+_LAST_ROUNDS_APART_S = 0.5
 
 
 class Outcome(NamedTuple):
@@ -86,7 +87,7 @@ class Settler:
                 deadline.await_timers(now - started, look.detecting)
                 if deadline.has_passed(now - started, waited_s):
                     starved = waited_s > (now - started) * HARMLESS_WAIT_SHARE
-                    return self._give_up(new_look(), moving)._replace(starved=starved)
+                    return self._give_up(new_look, moving)._replace(starved=starved)
                 # Polling takes about half of one core, at most, from the routers.
                 time.sleep(min(max(_SHORTEST_PAUSE_S, now - began), _LONGEST_PAUSE_S))
             else:
@@ -145,9 +146,14 @@ class Settler:
             for node, prefix in sorted(_unsynced(snapshot) - self._unsynced):
                 yield f"{node}: zebra and the kernel differ on {prefix}"
 
-    def _give_up(self, look: Look, last_seen: list[str]) -> Outcome:
-        activity = [phrase for node in look.nodes for phrase in _activity(look, node)]
-        moving = [*activity, *self._awaited(look), *_recent_routes(look.watch)] or last_seen
+    def _give_up(self, new_look: Callable[[], Look], last_seen: list[str]) -> Outcome:
+        """Two whole rounds: an exchange of updates that never ends shows only in the counters."""
+        earlier, look = new_look(), new_look()
+        activity = [phrase for node in earlier.nodes for phrase in _activity(earlier, node)]
+        time.sleep(_LAST_ROUNDS_APART_S)
+        later = [phrase for node in look.nodes for phrase in _activity(look, node)]
+        counters = _moved_counters(earlier, look)
+        moving = [*(later or activity), *counters, *self._awaited(look), *_recent_routes(look.watch)] or last_seen
         moving = [*moving, *look.beyond_deadline.values()]
         look.watch.advance()
         snapshot = self._observer.snapshot(look.conditions)
