@@ -14,7 +14,7 @@ from ..injectors import Injectors
 from ..kernel.watch import KernelWatch
 from ..observer import Observer
 from .activity import node_activity
-from .adjacencies import bfd_pending, igp_pending
+from .adjacencies import Adjacencies
 from .bgp_sessions import BgpSessions
 from .deadline import Deadline
 from .look import Look
@@ -26,6 +26,7 @@ _RECENT_NS = 3_000_000_000
 # Every daemon is idle by then. What still differs is a fault of FRR's, which the snapshot shows.
 _DISAGREEMENT_S = 2.0
 _ASKS_A_ROUND = 3
+_LAST_ROUNDS_APART_S = 0.5
 
 
 class Outcome(NamedTuple):
@@ -49,7 +50,7 @@ class Settler:
     ) -> None:
         self._new_look = partial(Look, intent, nodes, routers)
         self._injectors, self._observer = injectors, observer
-        self._sessions, self._scanners = BgpSessions(), Scanners()
+        self._sessions, self._scanners, self._adjacencies = BgpSessions(), Scanners(), Adjacencies()
         self._baseline: Snapshot | None = None
         self._unsynced: set[tuple[str, str]] = set()
         self._delay_s = max((link.delay_ms for link in intent.fabric.links), default=0) / 1000
@@ -60,7 +61,7 @@ class Settler:
     def settle(self, watch: KernelWatch, starvation: Starvation, conditions: Conditions, deadline_s: float) -> Outcome:
         self._starvation, self._waited_s = starvation, 0.0
         starvation.find_daemons()
-        outcome = self._settle(watch, partial(self._new_look, watch, conditions), deadline_s)
+        outcome = self._settle(watch, partial(self._new_look, watch, conditions, deadline_s), deadline_s)
         self._baseline = self._baseline or outcome.snapshot
         self._unsynced = _unsynced(outcome.snapshot)
         return outcome._replace(waited_s=self._waited_s)
@@ -75,9 +76,10 @@ class Settler:
             moving = pending or (_moved_counters(quiet, look) if quiet else [])
             if quiet and not moving:
                 snapshot = self._observer.snapshot(look.conditions)
-                moving = pending = self._kernel_changes(watch) or list(self._unfinished(snapshot))
+                moving = pending = self._kernel_changes(watch) or list(self._unfinished(look, snapshot))
                 if not moving:
-                    return Outcome(snapshot, (), _lost_events(watch, snapshot, changing=set()))
+                    held = tuple(look.beyond_deadline.values())
+                    return Outcome(snapshot, held, _lost_events(watch, snapshot, changing=set()))
             quiet = None if pending else look
             if moving:
                 now = time.monotonic()
@@ -85,7 +87,7 @@ class Settler:
                 deadline.await_timers(now - started, look.detecting)
                 if deadline.has_passed(now - started, waited_s):
                     starved = waited_s > (now - started) * HARMLESS_WAIT_SHARE
-                    return self._give_up(new_look(), moving)._replace(starved=starved)
+                    return self._give_up(new_look, moving)._replace(starved=starved)
                 # Polling takes about half of one core, at most, from the routers.
                 time.sleep(min(max(_SHORTEST_PAUSE_S, now - began), _LONGEST_PAUSE_S))
             else:
@@ -128,23 +130,31 @@ class Settler:
                 *self._injectors.pending(dead),  # First: a route passes from ExaBGP's queue to the sockets.
                 *self._sessions.pending(look, self._baseline, still_s),
                 *self._scanners.pending(look),
-                *igp_pending(look, still_s),
-                *bfd_pending(look, still_s),
+                *self._adjacencies.pending(look, self._baseline, still_s),
             ]
         except NoAnswer as error:
             return [str(error)]
 
-    def _unfinished(self, snapshot: Snapshot) -> Iterator[str]:
+    def _unfinished(self, look: Look, snapshot: Snapshot) -> Iterator[str]:
         yield from (f"{node}: {why}" for node, why in snapshot.unobserved.items())
+        for node, state in snapshot.nodes.items():
+            if state.router and (state.router.bfd or ()) != look.bfd(node):
+                yield f"{node}: BFD sessions still change"
         for node, addresses in self._observer.testing_addresses.items():
             yield f"{node}: the kernel still tests whether {addresses[0]} is unique"
         if time.monotonic() - self._last_change < _DISAGREEMENT_S:
             for node, prefix in sorted(_unsynced(snapshot) - self._unsynced):
                 yield f"{node}: zebra and the kernel differ on {prefix}"
 
-    def _give_up(self, look: Look, last_seen: list[str]) -> Outcome:
-        activity = [phrase for node in look.nodes for phrase in _activity(look, node)]
-        moving = [*activity, *self._awaited(look), *_recent_routes(look.watch)] or last_seen
+    def _give_up(self, new_look: Callable[[], Look], last_seen: list[str]) -> Outcome:
+        """Two whole rounds: an exchange of updates that never ends shows only in the counters."""
+        earlier, look = new_look(), new_look()
+        activity = [phrase for node in earlier.nodes for phrase in _activity(earlier, node)]
+        time.sleep(_LAST_ROUNDS_APART_S)
+        later = [phrase for node in look.nodes for phrase in _activity(look, node)]
+        counters = _moved_counters(earlier, look)
+        moving = [*(later or activity), *counters, *self._awaited(look), *_recent_routes(look.watch)] or last_seen
+        moving = [*moving, *look.beyond_deadline.values()]
         look.watch.advance()
         snapshot = self._observer.snapshot(look.conditions)
         changing = look.watch.advance()
