@@ -19,7 +19,8 @@ Cells = tuple[tuple[str, str, int], ...]
 _SOURCE = {"from", "source", "src", "sender", "origin"}
 _DESTINATION = {"to", "destination", "dst", "dest", "target", "receiver"}
 _RATE = {"rate", "demand", "traffic", "load", "bandwidth", "speed", "throughput"}
-_NOT_TRAFFIC = re.compile(r"(grand |sub)?totals?:?|sum|notes?|comments?|remarks?", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum", re.IGNORECASE)
+_NOT_TRAFFIC = re.compile(rf"{_TOTAL.pattern}|notes?|comments?|remarks?", re.IGNORECASE)
 
 
 class _Entry(NamedTuple):
@@ -27,6 +28,8 @@ class _Entry(NamedTuple):
     source: str
     destination: str
     rate: str
+    is_total: bool
+    """Its row's label says so."""
 
 
 def read_matrix(file: NodeFile, names: Collection[str]) -> Cells:
@@ -83,12 +86,14 @@ class _Sheet:
         for row in rows:
             source, destination, rate = map(row.at, columns)
             repeated = headings and row.cells == headings.cells
-            if repeated or self._is_summary(row) or self._is_caption(row):
+            is_summary = self._has_remark_first(row) and not self._names_pair(row, columns)
+            if repeated or is_summary or self._is_caption(row):
                 continue
             _refuse_overhang(row, width)
             if not (source and destination and rate):
                 raise InputError("this row lacks a source, a destination or a rate; fill in every cell", row.location)
-            yield _Entry(row.location, self._name(source, row), self._name(destination, row), rate)
+            pair = self._name(source, row), self._name(destination, row)
+            yield _Entry(row.location, *pair, rate, self._is_total(row))
 
     def _grid(self, rows: Iterator[Row], headings: Row, side: int) -> Iterator[_Entry]:
         tops = {
@@ -101,16 +106,18 @@ class _Sheet:
         corner = _words(headings.cells[side])
         transposed = bool(corner) and corner[0] in _DESTINATION
         for row in rows:
-            if row.cells == headings.cells or self._is_summary(row) or self._is_caption(row):
+            is_summary = self._has_remark_first(row) and not self._knows(row.at(side))
+            if row.cells == headings.cells or is_summary or self._is_caption(row):
                 continue
             if stray := [cell for column, cell in enumerate(row.cells) if column > side and not headings.at(column)]:
                 _refuse_overhang(row._replace(cells=stray), 0)
-            left = self._name(row.at(side), row)
+            left, is_total = self._name(row.at(side), row), self._is_total(row)
             for column, top in tops.items():
-                yield _Entry(row.location, *((top, left) if transposed else (left, top)), row.at(column))
+                yield _Entry(row.location, *((top, left) if transposed else (left, top)), row.at(column), is_total)
 
     def _cells(self, found: Iterator[_Entry], unit: str | None) -> Cells:
         entries = list(found)
+        _refuse_subtotals(entries)
         rates = Rates({entry.rate for entry in entries}, unit, comma_separated=self._delimiter == ",")
         totals: Counter[tuple[str, str]] = Counter()
         for entry in entries:
@@ -138,8 +145,18 @@ class _Sheet:
     def _is_remark(self, cell: str) -> bool:
         return bool(_NOT_TRAFFIC.fullmatch(cell)) and not self._knows(cell)
 
-    def _is_summary(self, row: Row) -> bool:
+    def _has_remark_first(self, row: Row) -> bool:
         return self._is_remark(next(filter(None, row.cells)))
+
+    def _is_total(self, row: Row) -> bool:
+        label = next(filter(None, row.cells))
+        return bool(_TOTAL.fullmatch(label)) and not self._knows(label)
+
+    def _names_pair(self, row: Row, columns: Sequence[int]) -> bool:
+        """Also in the wrong columns, or with one name mistyped, so that the row is refused."""
+        *ends, rate = map(row.at, columns)
+        filled = rate and all(end and not self._is_remark(end) for end in ends)
+        return sum(map(self._knows, row.cells)) >= (1 if filled else 2)
 
     def _is_caption(self, row: Row) -> bool:
         """A footnote: one cell of words. A row with other separators is one cell too, but it begins with a name."""
@@ -172,6 +189,18 @@ def _unit(headings: Row, column: int, titles: list[str]) -> str | None:
 
 def _words(heading: str) -> list[str]:
     return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading[:80]).lower())
+
+
+def _refuse_subtotals(entries: Sequence[_Entry]) -> None:
+    """Adding a total to the rows that it sums would double them, and passing over it could lose traffic."""
+    rows = Counter((entry.source, entry.destination) for entry in entries)
+    for entry in entries:
+        if entry.is_total and rows[entry.source, entry.destination] > 1:
+            raise InputError(
+                f"this total for {entry.source} to {entry.destination} may repeat the pair's other rows; "
+                "delete it, or give it another label if it is further traffic",
+                entry.location,
+            )
 
 
 def _refuse_overhang(row: Row, width: int) -> None:
