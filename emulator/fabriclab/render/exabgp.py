@@ -19,6 +19,15 @@ AGENT_SOCKET = "run/exabgp-agent.sock"
 _PERMIT_ALL = "FABRICLAB-PERMIT-ALL"
 _AS_TRANS = 23456
 _LARGEST_BANDWIDTH = 8 * (2**32 - 256)  # The last 32-bit float that FRR can hold as bytes a second.
+# ExaBGP ends on a name that it does not know, and knows fewer than FRR.
+_COMMUNITY_NUMBERS = {
+    "graceful-shutdown": "65535:0",
+    "blackhole": "65535:666",
+    "no-export": "65535:65281",
+    "no-advertise": "65535:65282",
+    "local-AS": "65535:65283",
+    "no-peer": "65535:65284",
+}
 
 
 @dataclass(frozen=True)
@@ -56,8 +65,9 @@ def route_text(announcement: Announcement, peering: Peering, asn: int, scale: in
     words = [f"route {announcement.prefix} next-hop {peering.address}"]
     if announcement.as_path:
         words.append(_listed("as-path", [asn, *announcement.as_path]))
-    for keyword, colons in (("community", (0, 1)), ("large-community", (2,))):
-        if values := [value for value in announcement.communities if value.count(":") in colons]:
+    numbers = [_COMMUNITY_NUMBERS.get(value, value) for value in announcement.communities]
+    for keyword, colons in (("community", 1), ("large-community", 2)):
+        if values := [value for value in numbers if value.count(":") == colons]:
             words.append(_listed(keyword, values))
     if announcement.bandwidth is not None:
         signalled = signalled_bandwidth(announcement.bandwidth, scale, announcement.prefix)
