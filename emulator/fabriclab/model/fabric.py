@@ -49,10 +49,15 @@ class Link:
     delay_ms: float = 0.0
     macsec: bool = False
     length_m: float = 0.0
+    macs: tuple[str | None, str | None] = (None, None)
+    """Of `a` and `b`, where the topology sets them."""
 
     @property
     def ports(self) -> tuple[Port, Port]:
         return self.a, self.b
+
+    def mac_at(self, port: Port) -> str | None:
+        return self.macs[self.ports.index(port)]
 
     def __str__(self) -> str:
         return f"{self.a} {self.b}"

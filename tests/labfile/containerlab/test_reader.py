@@ -253,8 +253,8 @@ def test_a_node_without_links_is_skipped_whatever_it_is(tmp_path):
 def test_an_extended_link(tmp_path):
     ends = "[{node: x, interface: swp1, mac: '02:00:00:00:00:01'}, {node: spine1, interface: Ethernet0}]"
     topology = load_topology(tmp_path, with_node("", f"{{type: veth, mtu: 1500, endpoints: {ends}}}")).topology
-    assert topology.links[-1] == Link(Port("x", "swp1"), Port("spine1", "Ethernet0"), mtu=1500)
-    assert commands(topology.nodes["x"]) == ["ip link set dev swp1 address 02:00:00:00:00:01"]
+    macs = "02:00:00:00:00:01", None
+    assert topology.links[-1] == Link(Port("x", "swp1"), Port("spine1", "Ethernet0"), mtu=1500, macs=macs)
 
 
 @pytest.mark.parametrize(

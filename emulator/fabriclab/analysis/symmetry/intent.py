@@ -49,7 +49,9 @@ def _graph(fabric: Fabric) -> Iterator[Fact]:
             if value is not None:
                 yield label, node(name), Symbol("label", f"{label} {value}")
     for near, far in fabric.peer_of.items():
-        yield "link", node(near.node), port(near), port(far), replace(fabric.link_at[near], a=_NOWHERE, b=_NOWHERE)
+        link = fabric.link_at[near]
+        unplaced = replace(link, a=_NOWHERE, b=_NOWHERE, macs=(link.mac_at(near), link.mac_at(far)))
+        yield "link", node(near.node), port(near), port(far), unplaced
 
 
 def _endpoints(intent: Intent, endpoints: Sequence[Endpoint]) -> Iterator[Fact]:

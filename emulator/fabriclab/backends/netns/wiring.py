@@ -17,17 +17,19 @@ def wire(links: Sequence[Link], nodes: Mapping[str, NetnsNode]) -> None:
     # The kernel delays carrier events by up to a second when both ends of a veth have the same index.
     indexes = {port: index for index, port in enumerate((p for link in links for p in link.ports), _FIRST_INDEX)}
 
-    def end(port: Port, mtu: int) -> bytes:
-        # A fixed address gives the same link-local next hops in every run.
-        address = attribute(netlink.IFLA_ADDRESS, b"\xaa\xc1\xab" + indexes[port].to_bytes(3))
-        return attribute(netlink.IFLA_IFNAME, port.interface) + address + u32(netlink.IFLA_MTU, mtu)
+    def end(port: Port, link: Link) -> bytes:
+        # The link-local address is made from this one when the port comes up, and is then the same in every run.
+        pinned = link.mac_at(port)
+        mac = bytes.fromhex(pinned.replace(":", "")) if pinned else b"\xaa\xc1\xab" + indexes[port].to_bytes(3)
+        identity = attribute(netlink.IFLA_IFNAME, port.interface) + attribute(netlink.IFLA_ADDRESS, mac)
+        return identity + u32(netlink.IFLA_MTU, link.mtu)
 
     for link in links:
-        far = netlink.LINK.pack(0, 0, indexes[link.b], 0, 0) + end(link.b, link.mtu)
+        far = netlink.LINK.pack(0, 0, indexes[link.b], 0, 0) + end(link.b, link)
         peer = attribute(_VETH_INFO_PEER, far + u32(netlink.IFLA_NET_NS_FD, nodes[link.b.node].network))
         try:
             with Netlink(nodes[link.a.node].network) as kernel:
-                kernel.change(netlink.new_device(indexes[link.a], "veth", end(link.a, link.mtu), peer))
+                kernel.change(netlink.new_device(indexes[link.a], "veth", end(link.a, link), peer))
         except OSError as error:
             raise FabriclabError(f"cannot create the link {link}: {error.strerror}") from error
     for name, node in nodes.items():

@@ -22,7 +22,7 @@ _ONE_ENDED = (*OUTSIDE_NODES, "vxlan", "vxlan-stitch", "dummy")
 class Wiring:
     links: list[Link] = field(default_factory=list)
     setup: dict[str, list[ExecLine]] = field(default_factory=lambda: defaultdict(list))
-    """For each node, what makes the ports that are more or less than a plain veth."""
+    """For each node, what makes the ports that have nothing behind them."""
     notes: list[Problem] = field(default_factory=list)
     places: dict[Port, Place] = field(default_factory=dict)
 
@@ -39,9 +39,9 @@ def interface_problem(name: str) -> str | None:
     return f"{name!r} cannot name a Linux port; use at most 15 letters, digits, '-', '_' and '.'"
 
 
-def stand_in_command(interface: str) -> str:
+def stand_in_command(interface: str, mac: str | None = None) -> str:
     """Makes an interface with nothing behind it. A bridge, because some kernels lack the dummy type."""
-    return f"ip link add name {interface} up type bridge"
+    return f"ip link add name {interface}{f' address {mac}' if mac else ''} up type bridge"
 
 
 def read_links(definitions: list[LinkDefinition], nodes: dict[str, InheritedNode], place: Place) -> Wiring:
@@ -51,12 +51,10 @@ def read_links(definitions: list[LinkDefinition], nodes: dict[str, InheritedNode
         ends = [end for end in _ends(definition, here) if not _is_outside(end, nodes)]
         ports = [_claim(end, nodes, wiring.places, here) for end in ends]
         if len(ports) == 2:
-            wiring.links.append(Link(ports[0], ports[1], mtu=definition.mtu))
-        for end in ends:
-            commands = [f"ip link set dev {end.interface} address {end.mac}"] if end.mac else []
-            if len(ends) == 1:
-                commands.insert(0, stand_in_command(end.interface))
-            wiring.setup[end.node] += [ExecLine(command, here.location) for command in commands]
+            macs = ends[0].mac or None, ends[1].mac or None
+            wiring.links.append(Link(ports[0], ports[1], mtu=definition.mtu, macs=macs))
+        elif ends:
+            wiring.setup[ends[0].node].append(ExecLine(stand_in_command(ends[0].interface, ends[0].mac), here.location))
         if len(ends) == 1 and definition.type.lower() != "dummy":
             cause = f"{ends[0].interface} leads out of the lab, so nothing is behind it; attach an injector for routes"
             wiring.notes.append(Problem("not-emulated", ends[0].node, cause, location=here.location))
@@ -84,6 +82,8 @@ def _claim(end: End, nodes: dict[str, InheritedNode], used: dict[Port, Place], p
     known("node", end.node, nodes, place)
     if end.mac and not re.fullmatch(r"[0-9A-Fa-f]{2}(:[0-9A-Fa-f]{2}){5}", end.mac):
         raise place.error(f"{end.mac!r} is not a MAC address; write it like 02:00:00:00:00:01")
+    if end.mac and (int(end.mac[:2], 16) & 1 or not end.mac.strip("0:")):
+        raise place.error(f"a port cannot have {end.mac}, which is multicast or zero; begin it with 02")
     port = Port(end.node, end.interface)
     if port in used:
         raise place.error(f"{port} already has the link on line {used[port].location.line}")
