@@ -8,6 +8,7 @@ import typer
 
 from .. import __version__
 from . import actions, deployed, diff, doctor, generate, image, init, observe, plan, rollout, run, sweep
+from .verdict import VerdictCommand
 
 _VERBS: tuple[tuple[Callable[..., None], ...], ...] = (
     (run.run, sweep.sweep, diff.diff, diff.baseline, rollout.rollout, run.report),
@@ -16,10 +17,11 @@ _VERBS: tuple[tuple[Callable[..., None], ...], ...] = (
     (actions.fail, actions.drain, actions.restore, actions.announce, actions.withdraw, actions.apply),
     (doctor.doctor, image.image),
 )
+_WITH_VERDICT = (run.run, sweep.sweep, diff.diff, rollout.rollout, run.report, observe.check)
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _verb in chain(*_VERBS):
-    app.command()(_verb)
+    app.command(cls=VerdictCommand if _verb in _WITH_VERDICT else None)(_verb)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,11 +1,13 @@
 """Judging a recording, and ending a command on its verdict."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import typer
+from typer.core import TyperCommand
 
 from ..model.errors import FabriclabError
 from .options import Format
@@ -20,6 +22,41 @@ if TYPE_CHECKING:
     from ..model.sweep import SweepResult
 
 Result = TypeVar("Result", "RunResult", "SweepResult", "Diff")
+
+
+class VerdictCommand(TyperCommand):
+    """Clears `--out` before it even checks its arguments, so that no way of ending leaves an earlier verdict there."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        out, others = _split_out(args)
+        if out is not None and not ctx.resilient_parsing and "--help" not in args:
+            self._clear(Path(out), is_named=os.path.realpath(out) in map(os.path.realpath, others))
+        return super().parse_args(ctx, args)
+
+    def _clear(self, out: Path, is_named: bool) -> None:
+        """`report` and `diff` may be about to read the folder. The reports of the run that `report` reads are true."""
+        from ..reports.diff_folder import COMPARISON
+        from ..reports.folder import remove_files
+        from ..reports.stored_run import RECORDING, REPORTS
+        from ..reports.sweep_folder import PLAN
+
+        if not is_named or self.name not in ("report", "diff"):
+            remove_files(out, (*REPORTS, RECORDING, PLAN, COMPARISON))
+        elif self.name == "diff":
+            remove_files(out, REPORTS)
+
+
+def _split_out(args: list[str]) -> tuple[str | None, list[str]]:
+    """The folder that `--out` names, and the other words."""
+    out, others, words = None, [], iter(args)
+    for word in words:
+        if word == "--out":
+            out = next(words, out)
+        elif word.startswith("--out="):
+            out = word.removeprefix("--out=")
+        else:
+            others.append(word)
+    return out, others
 
 
 def conclude(recording: "Recording", format: Format, out: Path | None) -> NoReturn:

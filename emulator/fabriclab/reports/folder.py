@@ -40,6 +40,16 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
         _write_manifest(folder, digests | new)
 
 
+def remove_files(folder: Path, names: Iterable[str]) -> None:
+    """Only those that are ours. It writes nothing, so it also works on a full disk."""
+    if os.path.lexists(folder / _MANIFEST):
+        with _locked(folder):
+            digests = _read_manifest(folder)
+            for name in names:
+                if _is_ours(folder / name, digests.get(name, [])):
+                    (folder / name).unlink()
+
+
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     try:
@@ -54,8 +64,12 @@ def _locked(folder: Path) -> Iterator[None]:
         raise FabriclabError(f"cannot write to {folder}: {error.strerror}") from error
 
 
+def _is_ours(path: Path, digests: list[str]) -> bool:
+    return not path.is_symlink() and path.is_file() and _digest(path.read_bytes()) in digests
+
+
 def _require_ours(path: Path, digests: list[str]) -> None:
-    if path.is_symlink() or (path.exists() and not (path.is_file() and _digest(path.read_bytes()) in digests)):
+    if os.path.lexists(path) and not _is_ours(path, digests):
         raise FabriclabError(f"{path} was written or edited by someone else; move it, or choose another --out")
 
 
