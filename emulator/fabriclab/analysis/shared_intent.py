@@ -1,4 +1,4 @@
-"""What must hold half way from one lab to another: whatever both mean to hold."""
+"""What must hold of a lab whose intent changes while it runs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ from ..model.intent import Endpoint, Intent, Ucmp
 
 
 def shared_intent(before: Intent, after: Intent) -> Intent:
-    """Endpoints are matched by node and addresses, and keep the names that they had before."""
+    """Whatever both mean to hold. Endpoints are matched by node and addresses, and keep their earlier names."""
     endpoints = before.endpoints
     old_names: dict[str, list[str]] = {}
     if endpoints is not None and after.endpoints is not None:
@@ -31,6 +31,15 @@ def shared_intent(before: Intent, after: Intent) -> Intent:
         detours=tuple(dict.fromkeys(before.detours + after.detours)),
         waivers=tuple(dict.fromkeys(before.waivers + after.waivers)),
     )
+
+
+def either_endpoints(before: Sequence[Endpoint], after: Sequence[Endpoint]) -> tuple[Endpoint, ...]:
+    """Each with the prefixes that it has in either, so that losing an address does not take it out of the intent."""
+    merged = {each.name: each for each in before}
+    for new in after:
+        old = merged.get(new.name, new)
+        merged[new.name] = replace(old, prefixes=tuple(dict.fromkeys(old.prefixes + new.prefixes)))
+    return tuple(merged.values())
 
 
 def _overlaps(before: Sequence[Endpoint], after: Sequence[Endpoint]) -> Iterator[tuple[Endpoint, Endpoint, str]]:

@@ -1,7 +1,7 @@
 """What a check is: a pure function from one step of a recording to a verdict."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ..analysis.convergence.measures import measure
@@ -11,6 +11,7 @@ from ..analysis.forwarding.forwarding import Forwarding
 from ..analysis.forwarding.reachability import Reachability
 from ..analysis.forwarding.surveyed import Surveyed, surveyed
 from ..analysis.frr.sessions import Session, sessions
+from ..analysis.shared_intent import either_endpoints
 from ..model.intent import Endpoint, Intent
 from ..model.load import Load
 from ..model.recording import Recording, Snapshot, StepRecord
@@ -61,7 +62,13 @@ class StepContext:
 
     @cached_property
     def endpoints(self) -> tuple[Endpoint, ...]:
-        return endpoints(self.intent, self.baseline)
+        """A step that only looks, such as `check`, also has those that were added since the baseline."""
+        first = endpoints(self.intent, self.baseline)
+        if self.is_baseline or self.record.step.action or self.intent.endpoints is not None:
+            return first
+        # A node without power still counts as it was, so that a fault changes nobody else's part in the intent.
+        now = replace(self.snapshot, nodes=self.baseline.nodes | self.snapshot.nodes)
+        return either_endpoints(first, endpoints(self.intent, now))
 
     @cached_property
     def surveyed(self) -> Surveyed:
