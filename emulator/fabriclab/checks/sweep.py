@@ -7,7 +7,10 @@ from ..analysis.symmetry.observed import deciding_tie
 from ..model.recording import Recording
 from ..model.result import CheckResult, Finding, ScenarioResult, Severity, Status, StepResult
 from ..model.sweep import Failure, Outcome, SweepPlan, SweepResult, Twin
+from . import redundancy
+from .base import StepContext
 from .judge import judge, judge_baseline
+from .waivers import waive
 
 # These lists grow with the lab, and a sweep holds a result for every failure.
 LINKS_KEPT = 5
@@ -17,9 +20,24 @@ LOSSES_KEPT = 10
 def judge_failure(failure: Failure, recording: Recording) -> Outcome:
     """`recording` has this one scenario, after the baseline of the copy that ran it."""
     (result,) = judge(recording).scenarios
+    if judged := _redundancy(failure, recording):
+        first, *rest = result.steps
+        result = replace(result, steps=(replace(first, checks=(*first.checks, judged)), *rest))
     ties = (deciding_tie(step.snapshot) for step in recording.scenarios[0].steps)
     doubt = "it could not be judged in full" if has_error(result) else next(filter(None, ties), None)
     return Outcome(failure, replace(result, steps=tuple(map(_shortened, result.steps))), doubt=doubt)
+
+
+def _redundancy(failure: Failure, recording: Recording) -> CheckResult | None:
+    """No design survives every set of faults, so only the loss of one link or node is held to this."""
+    (target, *further), steps = failure.targets, recording.scenarios[0].steps
+    if further or not steps or steps[0].unsettled or not redundancy.is_single(target, recording.intent):
+        return None
+    verdict = redundancy.check(StepContext(recording, recording.baseline, steps[0]), target)
+    findings = tuple(waive(finding, recording.intent.waivers) for finding in verdict.findings)
+    failed = any(finding.severity is Severity.FAILURE for finding in findings)
+    status = Status.FAILED if failed else Status.PASSED if verdict.checked else Status.SKIPPED
+    return CheckResult("redundancy", status, findings, verdict.summary)
 
 
 def has_error(result: ScenarioResult) -> bool:
