@@ -45,6 +45,17 @@ def plan_rollout(before: Lab, after: Lab, selectors: Sequence[str], grouping: st
     return lab, Scenario("rollout", tuple(steps))
 
 
+def lab_to_boot(started: Lab, after: Lab) -> Lab:
+    """`after` under the faults and drains with which the rollout started, since those still hold in the changed lab."""
+    domains = after.intent.domains | started.intent.domains
+    return replace(after, initial=started.initial, intent=replace(after.intent, domains=domains))
+
+
+def last_stage(rollout: Scenario) -> int:
+    """The position of the step that completes the change. The way back has as many steps as the way there."""
+    return len(rollout.steps) // 2 - 1
+
+
 def _stages(changed: list[Node], selectors: Sequence[str], grouping: str, intent: Intent) -> Stages:
     require_known("grouping", grouping, GROUPINGS)
     stages: Stages = {}

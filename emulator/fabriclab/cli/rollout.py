@@ -26,11 +26,11 @@ def rollout(
     format: FormatOption = Format.TABLE,
     out: OutOption = None,
 ) -> None:
-    """Apply a change stage by stage, roll it back, and check every step."""
+    """Apply a change stage by stage, roll it back, check every step, and compare the result with a fresh boot."""
     say = progress()
     from ..analysis.rollout import plan_rollout
     from ..backends.base import BackendOptions
-    from ..harness.runner import Runner
+    from ..harness.runner import record_rollout
     from ..labfile.revision import load_lab_at
     from ..reports.stored_run import prepare_folder
 
@@ -38,6 +38,4 @@ def rollout(
     lab, scenario = plan_rollout(first, second, stage or (), by, drain)
     if out:
         prepare_folder(out)
-    with Runner(lab, BackendOptions(backend, frr), say) as runner:
-        recording = runner.run_all([scenario])
-    conclude(recording, format, out)
+    conclude(record_rollout(lab, scenario, second, BackendOptions(backend, frr), say), format, out)

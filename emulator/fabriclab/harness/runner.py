@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Self
 
+from ..analysis.rollout import lab_to_boot, last_stage
 from ..backends.base import BackendOptions
 from ..model.digests import input_digests
 from ..model.errors import FabriclabError
@@ -98,6 +99,21 @@ class Runner:
         self._header = self.live.recording()
         self.witness = Witness(self.live, self._header)
         self.latest, self._interrupted = self._header.baseline, False
+
+
+def record_rollout(lab: Lab, rollout: Scenario, after: Lab, options: BackendOptions, progress: Progress) -> Recording:
+    """One lab at a time: the rollout, and then a fresh boot of `after`, which is recorded with the last stage."""
+    with Runner(lab, options, progress) as runner:
+        record = runner.run(rollout)
+    steps, last = list(record.steps), last_stage(rollout)
+    if last < len(steps):
+        progress("booting AFTER afresh, to compare it with the changed lab")
+        try:
+            with Runner(lab_to_boot(lab, after), options, progress) as fresh:
+                steps[last] = replace(steps[last], fresh_boot=fresh.recording.baseline)
+        except FabriclabError as error:
+            record = replace(record, error=record.error or f"AFTER could not be booted afresh: {error}")
+    return replace(runner.recording, scenarios=(replace(record, steps=tuple(steps)),))
 
 
 def _routing(snapshot: Snapshot) -> dict[str, object]:

@@ -37,6 +37,11 @@ def route_facts(snapshot: Snapshot, fabric: Fabric) -> Iterator[Fact]:
 
 def deciding_tie(snapshot: Snapshot) -> str | None:
     """Where a BGP tie-break, or the order of events, may have shaped this state."""
+    return next((f"for {text}, {name} {doubt}" for name, text, doubt in deciding_ties(snapshot)), None)
+
+
+def deciding_ties(snapshot: Snapshot) -> Iterator[tuple[str, str, str]]:
+    """Each as a router, a prefix, and what the router does with it."""
     speakers = {
         name: _Speaker(state.router.bgp, parse_config(state.router.config))
         for name, state in snapshot.nodes.items()
@@ -51,8 +56,7 @@ def deciding_tie(snapshot: Snapshot) -> str | None:
         for text, paths in speaker.bgp.paths.items():
             valid = [path for path in paths if path.valid]
             if len(valid) > 1 and (doubt := _doubt(speaker, valid, telling | tempted[text], making_sets)):
-                return f"for {text}, {name} {doubt}"
-    return None
+                yield name, text, doubt
 
 
 class _Speaker:
