@@ -116,4 +116,4 @@ def test_a_host_that_the_reference_baseline_missed_does_not_drop_out_of_the_inte
     net.address("host3", "bridge", "10.9.9.9/24")
     assert as_it_stands(net).status is Status.FAILED
     result = as_it_stands(net, replace(net.record(), snapshot=net.snapshot(unobserved={"host3": "timed out"})))
-    assert (result.status, findings(result)["unobserved"].nodes) == (Status.ERROR, ("host3",))
+    assert (result.status, findings(result)["unobserved"].nodes) == (Status.FAILED, ("host3",))

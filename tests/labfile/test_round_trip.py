@@ -65,7 +65,7 @@ def test_every_field_of_the_intent_has_a_place_in_the_file(tmp_path):
     ("model", "section", "given_elsewhere"),
     [
         (Node, sections.NodeSection, {"name", "kind"}),
-        (Link, sections.LinkSection, {"a", "b", "mtu"}),
+        (Link, sections.LinkSection, {"a", "b", "mtu", "macs"}),
         (Endpoint, sections.EndpointSection, {"name"}),
         (Announcement, sections.RouteSection, {"injector"}),
         (HardwareBudget, sections.HardwareSection, {"role"}),

@@ -32,7 +32,8 @@ def require_only_configs_differ(before: Topology, after: Topology) -> None:
 
 
 def _cabling(topology: Topology) -> object:
-    return topology.nodes.keys(), {(frozenset(link.ports), link.mtu) for link in topology.links}
+    links = {(frozenset(zip(link.ports, link.macs, strict=True)), link.mtu) for link in topology.links}
+    return topology.nodes.keys(), links
 
 
 def _fixed_at_boot(node: NodeSpec) -> object:

@@ -20,6 +20,7 @@ from . import (
     observation,
     packets,
     reduction,
+    restart,
     restoration,
     sessions,
     ucmp,
@@ -59,6 +60,9 @@ def judge_step(recording: Recording, previous: StepRecord | None, record: StepRe
     context = StepContext(recording, previous, record)
     verdicts = {name: check(context) for name, check in CHECKS.items()}
     verdicts["aggregation"] = _in_terms_of_traffic(verdicts["aggregation"], verdicts["black-holes"])
+    if boot := record.fresh_boot:
+        booted = replace(recording, intent=context.intent, baseline=boot, scenarios=(), notes=())
+        verdicts["restart"] = restart.check(context, boot, judge_step(booted, None, boot), verdicts.values())
     if record.unsettled and record.starved:
         verdicts = dict.fromkeys(verdicts, Verdict(0, "the lab was still converging on a starved machine"))
     results = (_result(name, verdict, context.intent.waivers) for name, verdict in verdicts.items())

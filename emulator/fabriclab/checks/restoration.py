@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import fields
 
 from ..model.kernel import HopGroup, KernelState, NextHop
-from ..model.recording import Conditions
+from ..model.recording import Conditions, Snapshot
 from ..model.result import Finding, Severity
 from ..model.wording import counted, listed
 from .base import StepContext, Verdict
@@ -18,9 +18,19 @@ def check(context: StepContext) -> Verdict:
     before, now = context.baseline.nodes, context.snapshot.nodes
     nodes = [name for name in before if name in now]
     changes = [(name, *change) for name in nodes for change in _changes(before[name].kernel, now[name].kernel)]
+    if not context.record.step.action:
+        # An address that was added by hand has joined the intent, and the other checks judge its routes.
+        added = _addressed(context.snapshot) - _addressed(context.baseline) if changes else set()
+        changes = [change for change in changes if change[1] not in added]
     routed = sum(_has_routes(before[name].kernel) for name in nodes)
     findings = (_finding(context, changes),) if changes else ()
     return Verdict(routed, f"{counted(routed, 'node')} with routes compared", findings)
+
+
+def _addressed(snapshot: Snapshot) -> set[str]:
+    """The prefixes of the routes that come with addresses."""
+    tables = (table for node in snapshot.nodes.values() for table in node.kernel.tables.values())
+    return {prefix for table in tables for prefix, group in table.routes() if group.protocol == "kernel"}
 
 
 def _has_routes(kernel: KernelState) -> bool:

@@ -19,4 +19,5 @@ WaivableCode = Literal[
     "too-many-next-hop-groups", "too-many-routes", "traffic-cut-off", "traffic-lost", "undefined-policy", "unmeasured",
     "unmodelled", "unused-path", "vrf-not-modelled", "weights-not-judged", "wrong-as", "wrong-neighbor-address",
     "wrong-weights",
+    "differs-after-restart", "single-point-of-failure",
 ]  # fmt: skip

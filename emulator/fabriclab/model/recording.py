@@ -159,6 +159,8 @@ class StepRecord:
     packets: PacketRecord | None = None
     starved: bool = False
     """The lab waited for a processor for most of the step, so it may have been `unsettled` for that reason alone."""
+    fresh_boot: "StepRecord | None" = None
+    """At a rollout's last stage: the baseline of another copy, which was started with the configs now in force."""
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,10 @@ def _sources(node: NodeSpec) -> dict[str, str]:
 
 def _link(link: Link) -> dict[str, object]:
     mtu = {} if link.mtu == DEFAULT_MTU else {"mtu": link.mtu}
-    if any(port.node in _LINK_TYPES for port in link.ports):
-        ends = [{"node": port.node, "interface": port.interface} for port in link.ports]
+    if any(link.macs) or any(port.node in _LINK_TYPES for port in link.ports):
+        ends = [
+            {"node": port.node, "interface": port.interface, **({"mac": mac} if mac else {})}
+            for port, mac in zip(link.ports, link.macs, strict=True)
+        ]
         return {"type": "veth", "endpoints": ends, **mtu}
     return {"endpoints": tuple(map(str, link.ports)), **mtu}
