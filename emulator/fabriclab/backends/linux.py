@@ -1,6 +1,7 @@
-"""The namespace and mount calls that Python 3.11 lacks."""
+"""The system calls that Python 3.11 lacks, and those that a Python built for an old C library leaves out."""
 
 import ctypes
+import fcntl
 import os
 import socket
 from collections.abc import Iterator
@@ -21,17 +22,40 @@ class Namespace(IntFlag):
 _MS_BIND, _MS_REC, _MS_PRIVATE, _MNT_DETACH = 0x1000, 0x4000, 0x40000, 2
 _MS_RDONLY, _MS_NOSUID, _MS_NODEV, _MS_NOEXEC = 1, 2, 4, 8
 _AT_FDCWD, _AT_RECURSIVE, _MOUNT_ATTR_RDONLY = -100, 0x8000, 1
-_SYS_MOUNT_SETATTR = 442  # The same on every architecture; glibc has a wrapper only from 2.36.
+# The same on every architecture; glibc has wrappers only from 2.36.
+_SYS_PIDFD_SEND_SIGNAL, _SYS_PIDFD_OPEN, _SYS_MOUNT_SETATTR = 424, 434, 442
+_MFD_CLOEXEC, _MFD_ALLOW_SEALING, _F_ADD_SEALS, _F_SEAL_GROW = 1, 2, 1033, 4
 
 _OWN_NETWORK = Path("/proc/thread-self/ns/net")
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _check(result: int, action: str) -> None:
+def _check(result: int, action: str) -> int:
     if result < 0:
         number = ctypes.get_errno()
         raise OSError(number, f"{action}: {os.strerror(number)}")
+    return result
+
+
+def memory_file(name: str) -> int:
+    """The descriptor of an empty file that no folder lists."""
+    return _check(_libc.memfd_create(name.encode(), _MFD_CLOEXEC | _MFD_ALLOW_SEALING), "creating a file in memory")
+
+
+def forbid_growth(memory_file: int) -> None:
+    fcntl.fcntl(memory_file, _F_ADD_SEALS, _F_SEAL_GROW)
+
+
+def open_process(pid: int) -> int:
+    """A descriptor that becomes readable when the process ends."""
+    return _check(_libc.syscall(*map(ctypes.c_long, (_SYS_PIDFD_OPEN, pid, 0))), "opening a process")
+
+
+def signal_process(descriptor: int, number: int) -> None:
+    """`descriptor` is from `open_process`, or of the process's folder in any /proc."""
+    arguments = _SYS_PIDFD_SEND_SIGNAL, descriptor, number, 0, 0
+    _check(_libc.syscall(*map(ctypes.c_long, arguments)), "signalling a process")
 
 
 def unshare(kinds: Namespace) -> None:

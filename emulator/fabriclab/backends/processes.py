@@ -1,6 +1,5 @@
 """Running a command under a deadline, and handling a process through its folder in a node's own /proc."""
 
-import fcntl
 import os
 import select
 import signal
@@ -10,6 +9,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
+
+from . import linux
 
 _MOST_OUTPUT = 16 * 2**20
 _THREAD_COUNT = 17  # Its place in /proc/PID/stat, after the name.
@@ -34,14 +35,14 @@ def run(command: Sequence[str], seconds: float) -> tuple[int, str]:
 
 def _bounded_file() -> BinaryIO:
     """In memory, so a command that prints for ever must get an error instead."""
-    descriptor = os.memfd_create("output", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    descriptor = linux.memory_file("output")
     os.ftruncate(descriptor, _MOST_OUTPUT)
-    fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_GROW)
+    linux.forbid_growth(descriptor)
     return os.fdopen(descriptor, "rb", buffering=0)
 
 
 def _await_exit(pid: int, seconds: float) -> None:
-    ended = os.pidfd_open(pid)
+    ended = linux.open_process(pid)
     try:
         waiting = select.poll()
         waiting.register(ended, select.POLLIN)
@@ -82,6 +83,6 @@ def send_signal(process: Path, number: signal.Signals) -> None:
     with suppress(FileNotFoundError, ProcessLookupError):
         descriptor = os.open(process, os.O_RDONLY)
         try:
-            signal.pidfd_send_signal(descriptor, number)
+            linux.signal_process(descriptor, number)
         finally:
             os.close(descriptor)

@@ -9,7 +9,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from ..node import FRR_PROGRAMS
+from .. import processes
+from ..node import FRR_PROGRAMS, PATIENCE_SECONDS
 from ..requirement import Requirement
 
 NAMESPACES = "user namespaces"
@@ -28,8 +29,12 @@ def probe_namespaces() -> Requirement:
     if not shutil.which("unshare"):
         return Requirement(NAMESPACES, "not tried", "install unshare first")
     probe = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", "true"]
-    result = subprocess.run(probe, capture_output=True, text=True, check=False)
-    return refused_namespaces(result.stderr.strip()) if result.returncode else Requirement(NAMESPACES, "allowed")
+    try:
+        status, output = processes.run(probe, PATIENCE_SECONDS)  # As a lab runs each of its commands.
+    except OSError as error:
+        advice = "leave the sandbox that refuses this call, or start the container with --privileged"
+        return Requirement(NAMESPACES, f"no command can be run in them ({error.strerror or 'timed out'})", advice)
+    return refused_namespaces(output.strip()) if status else Requirement(NAMESPACES, "allowed")
 
 
 def refused_namespaces(error: str, sysctls: Path = Path("/proc/sys")) -> Requirement:
