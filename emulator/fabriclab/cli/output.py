@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from .. import FORMAT_VERSION
 from ..model.errors import FabriclabError
-from ..model.printable import printable
+from ..model.printable import printable, printable_values
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -37,7 +37,7 @@ def show(view: "RenderableType") -> None:
 
 
 def print_json(document: Mapping[str, object]) -> None:
-    _write(json.dumps({"format_version": FORMAT_VERSION, **document}, indent=2) + "\n")
+    _write(json.dumps({"format_version": FORMAT_VERSION, **printable_values(dict(document))}, indent=2) + "\n")
 
 
 def _write(text: str) -> None:
@@ -52,8 +52,10 @@ def _write(text: str) -> None:
 
 def tell(text: str) -> None:
     """A line on standard error. If that is full or closed, the work goes on and its status stands."""
+    from ..model.secrets import hide_quoted
+
     try:
-        print(printable(text), file=sys.stderr, flush=True)
+        print(printable(hide_quoted(text)), file=sys.stderr, flush=True)
     except OSError:
         _discard(sys.stderr)
 

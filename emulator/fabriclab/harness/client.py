@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Self, cast
 
+from ..backends.linux import memory_file
 from ..model.errors import FabriclabError, InputError
 from . import folder, wire
 from .folder import LabFolder, State
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from ..backends.base import BackendOptions
     from ..model.inventory import Inventory
     from ..model.lab import Lab
-    from ..model.recording import Recording, StepRecord
+    from ..model.recording import Recording, Snapshot, StepRecord
     from ..model.scenario import Step
 
 _FORWARDED_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH)
@@ -63,9 +64,13 @@ class LiveLab:
             _remove_abandoned_folders()
             remove_abandoned_labs()
             supervisor.launch(wire.pack(Launch(lab, options, str(path), deploy_as)), progress)
-        except BaseException:
+        except BaseException as error:
             supervisor.end()
             _remove_if_stale(path)
+            if isinstance(error, FabriclabError):
+                from ..model.redaction import Redactor
+
+                error.args = (Redactor(lab).message(str(error)),)
             raise
         if deploy_as is None:
             return cls(path, supervisor)
@@ -103,6 +108,10 @@ class LiveLab:
     def inventory(self) -> Inventory:
         """As the last step left the lab."""
         return cast("Inventory", self._fetch("inventory"))
+
+    def unredacted_snapshot(self) -> Snapshot:
+        """Of the last step, to tell exactly which configs are in force. It must not be shown or stored."""
+        return cast("Snapshot", self._fetch("snapshot"))
 
     def perform(self, step: Step) -> StepRecord:
         """Act, wait until the lab has settled, and take a snapshot. Steps run one at a time."""
@@ -243,7 +252,7 @@ def _forwarding_signals(connection: socket.socket) -> Iterator[None]:
 
 
 def _memory_file() -> IO[bytes]:
-    return os.fdopen(os.memfd_create("fabriclab"), "w+b")
+    return os.fdopen(memory_file("fabriclab"), "w+b")
 
 
 def _content(file: IO[bytes]) -> str:

@@ -1,4 +1,7 @@
-"""Answering a supervisor's clients. Steps run one at a time in the main thread; nothing else waits for them."""
+"""Answering a supervisor's clients. Steps run one at a time in the main thread; nothing else waits for them.
+
+Records and errors lose their secrets here.
+"""
 
 import gc
 import json
@@ -14,6 +17,7 @@ from contextlib import suppress
 from ..model.errors import FabriclabError, InputError
 from ..model.inventory import inventory_of
 from ..model.recording import StepRecord
+from ..model.redaction import Redactor
 from ..model.scenario import Step
 from . import wire
 from .commands import run_command, start_tool
@@ -40,12 +44,14 @@ class Server:
         self._listener = listener
         self._running: Future[RunningLab] = Future()
         self._steps: queue.SimpleQueue[tuple[Step, Future[StepRecord]]] = queue.SimpleQueue()
+        self._redactor = Redactor()
 
     def start_accepting(self) -> None:
         """A lab that is still starting can already be destroyed."""
         threading.Thread(target=self._accept, daemon=True).start()
 
     def open(self, running: RunningLab) -> None:
+        self._redactor = Redactor(running.lab)
         self._running.set_result(running)
 
     def perform_steps(self) -> None:
@@ -53,7 +59,8 @@ class Server:
         while True:
             step, outcome = self._steps.get()
             try:
-                outcome.set_result(self._running.result().perform(step))
+                self._redactor.expect(step)
+                outcome.set_result(self._redactor.record(self._running.result().perform(step)))
             except Exception as error:
                 outcome.set_exception(error)
             gc.collect()  # Under the supervisor's high threshold, a small lab would grow for thousands of steps.
@@ -70,7 +77,8 @@ class Server:
             try:
                 reply = "result", self._answer(request, connection)
             except Exception as error:
-                reply = describe_failure(error)
+                verb, message = describe_failure(error)
+                reply = verb, self._redactor.message(message.decode()).encode()
             for descriptor in request.descriptors:
                 os.close(descriptor)
             with suppress(OSError):
@@ -85,9 +93,11 @@ class Server:
             case "lab":
                 return wire.pack(running.lab)
             case "recording":
-                return wire.pack(running.recording)
+                return wire.pack(self._redactor.recording(running.recording))
             case "inventory":
-                return wire.pack(inventory_of(running.recording, running.latest))
+                return wire.pack(inventory_of(running.recording, self._redactor.record(running.latest)))
+            case "snapshot":
+                return wire.pack(running.latest.snapshot)
             case "perform":
                 outcome: Future[StepRecord] = Future()
                 self._steps.put((wire.unpack(request.payload), outcome))

@@ -4,6 +4,7 @@ from dataclasses import asdict, replace
 
 from .. import FORMAT_VERSION
 from ..model.behaviour import BASELINE_STEP
+from ..model.printable import printable_values
 from ..model.result import CheckResult, Convergence, RunResult, ScenarioResult, StepResult, worst
 from .load import load_document
 from .text import gravest_losses
@@ -65,5 +66,5 @@ def _check(results: list[CheckResult]) -> Document:
         "name": results[0].name,
         "status": status,
         "summary": next(result.summary for result in results if result.status is status),
-        "findings": [asdict(finding) for finding in findings],
+        "findings": [printable_values(asdict(finding)) for finding in findings],
     }

@@ -36,7 +36,7 @@ def _describe(case: Element, check: CheckResult) -> None:
     details = "\n".join(map(finding_text, check.findings))
     if check.status in _OUTCOMES:
         grave = (finding.message for finding in check.findings if finding.severity is not Severity.WARNING)
-        SubElement(case, _OUTCOMES[check.status][0], message=next(grave, check.summary)).text = details
+        SubElement(case, _OUTCOMES[check.status][0], message=printable(next(grave, check.summary))).text = details
     elif details:
         SubElement(case, "system-out").text = details
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from heapq import nlargest
 from ipaddress import ip_network
 
+from ..model.printable import printable
 from ..model.result import Convergence, Finding, Loss, RunResult, ScenarioResult, Severity, StepResult
 from ..model.wording import counted, coverage, listed, percent
 
@@ -33,7 +34,7 @@ def finding_details(finding: Finding) -> list[tuple[str, str]]:
 
 def finding_text(finding: Finding) -> str:
     lines = [f"{finding.code}  {finding.message}"]
-    return "\n".join(lines + [f"  {label:<8}{text}" for label, text in finding_details(finding)])
+    return printable("\n".join(lines + [f"  {label:<8}{text}" for label, text in finding_details(finding)]))
 
 
 def convergence_text(measures: Convergence) -> str:

@@ -8,15 +8,16 @@ from ...model.behaviour import Behaviour, NodeBehaviour, SetupLine
 from ...model.diff import Edit
 from ...model.fabric import Fabric, NodeKind, Port
 from ...model.kernel import KernelState
+from ...model.printable import printable
 from ...model.recording import Conditions, RouterState, Snapshot
+from ...model.secrets import hide_secrets, without_fingerprints
 from ...model.units import format_speed
 from ..endpoints import MANAGEMENT_INTERFACE
-from ..frr.config import FrrConfig, Statement, parse_config
+from ..frr.config import Statement, parse_config
 
 _DIGEST_LENGTH = 12
 _STOCK_RULES = (0, 32766, 32767)
 _HELPER_DAEMONS = {"mgmtd", "watchfrr"}  # They come with an FRR release or a backend, and route nothing.
-_SECRETS = ("password", "md5", "key-string", "authentication-key")
 
 
 def setup_of(name: str, fabric: Fabric, snapshot: Snapshot) -> tuple[SetupLine, ...]:
@@ -27,10 +28,8 @@ def setup_of(name: str, fabric: Fabric, snapshot: Snapshot) -> tuple[SetupLine, 
     return (*(_config(state.router) if state and state.router else ()), *map(SetupLine, facts))
 
 
-def digest_of(setup: Sequence[SetupLine], config: FrrConfig) -> str:
-    """It covers the secrets that the lines hide."""
-    secrets = (line.text for line in config.statements if line.text != _without_secret(line))
-    text = "\n".join((*(f"{line.block}\t{line.text}" for line in setup), *secrets))
+def digest_of(setup: Sequence[SetupLine]) -> str:
+    text = "\n".join(f"{line.block}\t{line.text}" for line in setup)
     return sha256(text.encode()).hexdigest()[:_DIGEST_LENGTH]
 
 
@@ -54,20 +53,19 @@ def _edit(name: str, before: NodeBehaviour, after: NodeBehaviour) -> Edit:
     spans = [span for span in SequenceMatcher(None, old, new, autojunk=False).get_opcodes() if span[0] != "equal"]
     removed = (line for _, start, end, _, _ in spans for line in before.setup[start:end])
     added = (line for _, _, _, start, end in spans for line in after.setup[start:end])
-    return Edit(name, tuple(removed), tuple(added))
+    return Edit(name, tuple(map(_shown, removed)), tuple(map(_shown, added)))
+
+
+def _shown(line: SetupLine) -> SetupLine:
+    """Reports are attached to pull requests. A changed secret is a line that is removed and added again."""
+    return SetupLine(*map(printable, (without_fingerprints(line.text), line.block, line.place)))
 
 
 def _config(router: RouterState) -> Iterator[SetupLine]:
-    for statement in parse_config(router.config).statements:
+    for statement in parse_config(hide_secrets(router.config, comparable=True)).statements:
         if "description" not in (statement.words[0], *statement.words[2:3]):
-            yield SetupLine(_without_secret(statement), _block(statement), f"{router.config_source}:{statement.line}")
+            yield SetupLine(statement.text, _block(statement), f"{router.config_source}:{statement.line}")
     yield SetupLine(f"daemons {' '.join(sorted(set(router.daemons) - _HELPER_DAEMONS))}")
-
-
-def _without_secret(statement: Statement) -> str:
-    """Reports are attached to pull requests."""
-    position = next((index for index, word in enumerate(statement.words) if word in _SECRETS), None)
-    return statement.text if position is None else " ".join((*statement.words[: position + 1], "(hidden)"))
 
 
 def _block(statement: Statement) -> str:

@@ -5,6 +5,7 @@ from itertools import pairwise
 from ...analysis.diff.route_changes import longest_match
 from ...model.behaviour import BASELINE_STEP, Behaviour, node_of
 from ...model.diff import Change, Diff, Kind
+from ...model.printable import printable
 from .. import diff_text
 from .layout import lay_out
 from .page import templates
@@ -14,7 +15,7 @@ from .steps import wire_name
 def diff_page(diff: Diff) -> str:
     before, after = diff.comparison.before, diff.comparison.after
     fabrics = before.fabric or after.fabric, after.fabric or before.fabric  # A baseline file has no picture.
-    return (
+    return printable(
         templates()
         .get_template("diff.html")
         .render(

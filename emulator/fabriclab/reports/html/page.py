@@ -4,6 +4,8 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ...model.digests import safe_inputs
+from ...model.printable import printable
 from ...model.recording import Recording
 from ...model.result import RunResult, Severity, Status
 from .. import load, text
@@ -19,6 +21,7 @@ def templates() -> Environment:
     )
     environment.globals.update(
         text=text,
+        safe_inputs=safe_inputs,
         load_details=load.load_details,
         fluid_model=load.MODEL,
         wire_name=wire_name,
@@ -34,7 +37,7 @@ def run_page(recording: Recording, result: RunResult, template: str = "run.html"
     steps = list(shown_steps(recording, result))
     gravest = max(steps, key=lambda step: step.result.status in (Status.FAILED, Status.ERROR))
     findings = text.distinct_findings(result)
-    return (
+    return printable(
         templates()
         .get_template(template)
         .render(

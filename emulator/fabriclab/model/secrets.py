@@ -1,0 +1,177 @@
+"""Finding the passwords and keys in a line of a config, a command or a log, and hiding them.
+
+FRR takes any abbreviation of a keyword, and a line that it rejects can hold a real password too. So this is no
+grammar of valid lines: all that follows a word which looks like a secret's keyword is hidden.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+from functools import cache, lru_cache
+from hashlib import scrypt
+
+HIDDEN = "(hidden)"
+KEY_VARIABLE = "FABRICLAB_SECRET_KEY"
+
+_MARK = re.compile(r"\(hidden(?::[0-9a-f]{4})?\)")
+_WORD = re.compile(r"""\\[nt]|([^\s'"`=:;\\]+)""")
+_LETTERED_WORD = re.compile(r"[A-Za-z][\w-]*")
+_QUOTED = re.compile(r"""(?<!\w)(['"`])(.+?)(\1(?!\w)|$)""", re.MULTILINE)
+# A login, whose secret has no keyword: in a URL, for curl, or for an RPKI cache over SSH.
+_LOGIN = re.compile(
+    r"://[^\s/:@]+:(?=\S*@)| (?:-u *|--user[ =])[^\s/:@]+:|rpki +cache +(?:ssh +)?\S+ +\d+ +(?! |source |pref)"
+)
+_COMMAND_END = re.compile(r"""['"](?:\s|$)|\s[;&|>]""")
+
+_KEYWORD = re.compile(
+    r"(.*[-_.])?(pass(phrase|code)?|pwd?|secrets?|key|token|psk|cak|md5|credentials?|enc|aead)"
+    r"|.*passw(or)?ds?|sshpass|r[ow]community6?|snmp[-_].*|createuser|tcp-m(d.*)?|(area|domain)-p.*|key-?s.*|key-"
+)
+_MISSPELT = ("password", "secret", "key-string", "authentication", "authentication-key", "area-password")
+_JOINED = re.compile(r"(password|key-string)(?![-_])(?=.{3})")
+# These choose a method, or name something that holds the secret.
+_METHODS = re.compile(
+    r"""(\s+(key-?chain\s+\S+|message-digest|null|mode|md5|text|auth-length|rfc|old-ripd|hmac-sha-256|eigrp\s+\d+
+    |algorithm|meticulous|tx|rx|[\d.]+\.\d+))*\s*""",
+    re.VERBOSE,
+)
+# After these comes a name, and a route-map may well be called `pass`.
+_NAMING = re.compile(
+    r".*-(map|list|group|name)|(key-?)?chain|neighbor|hostname|interface|vrf|view|standard|expanded|prefix|profile"
+    r"|call|dev|alias|to"
+)
+_WITHOUT_SECRETS = re.compile(
+    r"\s*(no\s+)?(match|set|route-map|router|debug|(ip|ipv6) (route|router|prefix-list)|key (chain|\d+\s*$))\b"
+)
+_COMMON = {"md5", "clear", "string", "key", "key-id", "hash-algo", "authenticate", "snp", "validate", "zebra", "auth"}
+_SHORTEST_SOUGHT = 3
+
+
+def hide_secrets(text: str, *, comparable: bool = False) -> str:
+    """Each line keeps its number. With `comparable`, equal secrets get equal marks and others do not."""
+    if not any(map(_is_suspect, set(_LETTERED_WORD.findall(text)))) and not _LOGIN.search(text):
+        return text
+    return "\n".join(_hide_line(line, comparable) for line in text.split("\n"))
+
+
+def hide_quoted(message: str) -> str:
+    """In a sentence of ours, only what it quotes is the user's."""
+    return _QUOTED.sub(lambda quote: quote[1] + hide_secrets(quote[2]) + quote[3], message)
+
+
+def secrets_in(text: str) -> Iterator[str]:
+    """The words to look for where a program repeats a secret without its keyword."""
+    if hide_secrets(text) == text:
+        return
+    for line in text.split("\n"):
+        if not is_remark(line) and (start := _secret_start(line)) is not None:
+            rest = line[start:]
+            for word in (*rest.split()[:1], *_COMMAND_END.split(rest)[0].split()):
+                yield from filter(is_worth_seeking, {word, word.strip("'\";")})
+
+
+def is_worth_seeking(word: str) -> bool:
+    return len(word) >= _SHORTEST_SOUGHT and word not in _COMMON and not has_hidden(word)
+
+
+def is_remark(line: str) -> bool:
+    words = line.split(maxsplit=3)
+    return bool(words) and (words[0][0] in "!#" or "description" in (words[0], *words[2:3]))
+
+
+def has_hidden(text: str) -> bool:
+    return bool(_MARK.search(text))
+
+
+def without_fingerprints(text: str) -> str:
+    return _MARK.sub(HIDDEN, text)
+
+
+def fingerprinted(secret: str) -> str:
+    """What stands for a secret in a stored file, so that two runs can be compared.
+
+    Whoever can compare can also test a guess. With 16 bits, one wrong guess in 65,536 fits as well as the secret,
+    so a search ends with a crowd of candidates. With a key in the environment, no guess can be tested without it.
+    """
+    return _fingerprinted(" ".join(secret.split()), os.environ.get(KEY_VARIABLE, ""))
+
+
+@cache
+def _fingerprinted(secret: str, key: str) -> str:
+    data, salt = (text.encode(errors="surrogatepass") for text in (secret, f"fabriclab secret {key}"))
+    return f"(hidden:{scrypt(data, salt=salt, n=2**11, r=8, p=1, dklen=2).hex()})"
+
+
+def _hide_line(line: str, comparable: bool) -> str:
+    if (start := _secret_start(line)) is None:
+        return line
+    if _MARK.fullmatch(line[start:].strip()):
+        return line if comparable else without_fingerprints(line)
+    return line[:start] + (fingerprinted(line[start:]) if comparable and not is_remark(line) else HIDDEN)
+
+
+@lru_cache(maxsize=2**16)
+def _secret_start(line: str) -> int | None:
+    """Where the part of the line that must be hidden begins."""
+    if _WITHOUT_SECRETS.match(line):
+        return None
+    return min((*_starts(line), *(login.end() for login in _LOGIN.finditer(line))), default=None)
+
+
+def _starts(line: str) -> Iterator[int]:
+    words = [match for match in _WORD.finditer(line) if match[1]]
+    names = ["", *(match[0].lower() for match in words), "", ""]
+    for index, match in enumerate(words):
+        before, word, *after = names[index : index + 4]
+        rest = line[match.end() :]
+        if word.endswith("chpasswd") and index:
+            yield words[1].start()  # What it reads stands before it.
+        if _NAMING.fullmatch(before) and word != "password":  # Then it is the name that was forgotten.
+            continue
+        if joined := _JOINED.match(word):
+            yield match.start() + joined.end()
+        elif _is_authentication(word, before):
+            if _METHODS.fullmatch(rest):
+                return
+            yield _after(line, match.end())
+        elif rest.strip(" \t\r'\"`;:=") and (_is_keyword(word) or _is_shortened(word, after)):
+            yield _after(line, match.end())
+
+
+def _after(line: str, end: int) -> int:
+    return len(line) - len(line[end:].lstrip(" \t=:"))
+
+
+def _is_authentication(word: str, before: str) -> bool:
+    """The word introduces either a method or a secret."""
+    if word == "a":
+        return before in ("ospf", "ospf6", "rip", "nhrp") or before.replace(".", "").isdecimal()
+    return "authentication".startswith(word)
+
+
+def _is_shortened(word: str, after: list[str]) -> bool:
+    """To so little that only the next words show it."""
+    if "message-digest-key".startswith(word) and after[0].isdecimal():
+        return after[1] in ("m", "md", "md5")
+    is_isis = "area-password".startswith(word) or "domain-password".startswith(word)
+    return is_isis and bool(after[1]) and ("clear".startswith(after[0]) or "md5".startswith(after[0]))
+
+
+@lru_cache(maxsize=2**16)
+def _is_keyword(word: str) -> bool:
+    word = word.removeprefix("--")
+    if not word or word in ("password-encryption", "nopassword"):
+        return False
+    if "password".startswith(word) or ("authentication-key".startswith(word) and word != "a"):
+        return True
+    return bool(_KEYWORD.fullmatch(word) or get_close_matches(word, _MISSPELT, 1, 0.75))
+
+
+@lru_cache(maxsize=2**16)
+def _is_suspect(word: str) -> bool:
+    """Most configs have no such word, and need no closer look."""
+    word = word.lower()
+    escaped = word[1:] if word[0] in "nt" else ""  # After a backslash.
+    is_abbreviation = word in ("c", "cl", "cle", "clea", "clear", "a", "m", "md")
+    return is_abbreviation or bool(_JOINED.match(word)) or _is_keyword(word) or _is_keyword(escaped)

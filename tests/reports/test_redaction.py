@@ -1,0 +1,98 @@
+"""Stored runs that hold secrets or control characters, and the digests of a lab that has secrets."""
+
+from dataclasses import replace
+from hashlib import sha256
+
+import pytest
+
+from fabriclab.labfile.load import load_lab
+from fabriclab.model.behaviour import SetupLine
+from fabriclab.model.diff import Comparison
+from fabriclab.model.digests import input_digests
+from fabriclab.model.errors import Location
+from fabriclab.model.recording import Problem
+from fabriclab.model.scenario import Apply, Target
+from fabriclab.model.sweep import Failure, FailureClass, SweepPlan
+from fabriclab.model.topology import NodeFile
+from fabriclab.reports.diff_folder import COMPARISON
+from fabriclab.reports.stored_run import RECORDING, packed
+from fabriclab.reports.sweep_folder import SweepFolder
+from tests.builders import recording
+from tests.diff_builders import fabric, filtered, side
+from tests.leaks import everything_in, has_controls, reports_in
+from tests.live.cli import fabriclab
+from tests.live.verdicts.fabric import Fabric
+
+DIGEST = sha256(b"a file with its secrets").hexdigest()
+CONTROLS = "\x1b[2J\x07\r\x9b\u202e"
+
+
+def run_with(line, log=""):
+    net = fabric().configure("leaf1", line)
+    record = net.record()
+    problem = Problem("rejected-line", "leaf1", f"bad value {line.split()[-1]}", line, Location("leaf1.conf", 3))
+    nodes = record.snapshot.nodes | {"leaf1": replace(record.snapshot.nodes["leaf1"], problems=(problem,))}
+    record = replace(record, snapshot=replace(record.snapshot, nodes=nodes))
+    step = replace(record.step, action=Apply({"leaf1": NodeFile(line.encode(), "new.conf")}))
+    last = replace(record, step=step, snapshot=replace(record.snapshot, deaths={"leaf2": f"exabgp died\n{log}"}))
+    return replace(recording(net.intent(), record, last), inputs={"the whole lab": DIGEST})
+
+
+def store_run(folder, run):
+    (folder / RECORDING).write_bytes(packed(run))
+
+
+def store_sweep(folder, run):
+    failure = Failure((Target("node", ("spine1",)),))
+    sweep = SweepFolder(folder, replace(run, scenarios=()))
+    line = run.baseline.snapshot.nodes["leaf1"].problems[0].text
+    sweep.begin(SweepPlan(1, (FailureClass(failure),), f"`{line}` is not understood"))
+    sweep.write(failure, replace(run, reference_baseline=True))
+
+
+def store_diff(folder, run):
+    (problem,) = run.baseline.snapshot.nodes["leaf1"].problems
+    before, after = side(fabric()), side(filtered().configure("spine1", f"route-map {CONTROLS} permit 10"))
+    node = after.nodes["spine1"]
+    node = replace(node, setup=(*node.setup, SetupLine(problem.text)), setup_digest=DIGEST[:12])
+    after = replace(after, nodes=after.nodes | {"spine1": node}, inputs=run.inputs)
+    (folder / COMPARISON).write_bytes(packed(Comparison(before, after)))
+
+
+def reported(store, run, folder):
+    store(folder, run)
+    status = 1
+    done = [fabriclab("report", folder, "--out", folder / "new", "--format", each, status=status) for each in FORMATS]
+    return "".join(each.stdout + each.stderr for each in done)
+
+
+FORMATS = ("table", "json")
+STORES = pytest.mark.parametrize("store", [store_run, store_sweep, store_diff])
+
+
+@STORES
+def test_a_stored_secret_is_not_repeated(store, tmp_path):
+    run = run_with("ip rip authentication string S3CRET", "line 4: md5-password S3CRETspeaker;\ncannot use S3CRET")
+    written = reported(store, run, tmp_path) + everything_in(tmp_path / "new")
+    assert "ip rip authentication (hidden)" in written
+    assert "S3CRET" not in written and DIGEST[:12] not in written
+
+
+@STORES
+def test_no_report_has_a_control_character(store, tmp_path):
+    written = reported(store, run_with(f"no-such {CONTROLS}line", CONTROLS), tmp_path) + reports_in(tmp_path / "new")
+    assert "no-such \ufffd" in written and not has_controls(written)
+
+
+def digests(folder, password):
+    lab = Fabric().add("leaf1", f"password {password}").exec("h1", f"login --password {password}")
+    lab.nodes["h1"] |= {"env": {"LOGIN": password}, "binds": ["word:/etc/word"]}
+    (lab.write(folder) / "word").write_text(password)
+    return input_digests(load_lab(str(folder)))
+
+
+def test_digests_tell_no_more_of_a_secret_than_its_fingerprint(tmp_path):
+    first = digests(tmp_path, "hunter375")
+    assert first == digests(tmp_path, "hunter778") != digests(tmp_path, "another")
+    plain = next(digest for name, digest in first.items() if name.endswith("leaf2.conf"))
+    assert plain == sha256((tmp_path / "leaf2.conf").read_bytes()).hexdigest()
