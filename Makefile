@@ -13,7 +13,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Where only root may make user namespaces, as on Ubuntu 24.04, labs run with sudo. No setting is changed.
 LAB_SUDO = $(if $(shell unshare --map-root-user true 2>/dev/null && echo allowed),,$(if $(SUDO),sudo -E PYTHONDONTWRITEBYTECODE=1))
 
-.PHONY: run bench test test-guest soak lint install packages
+.PHONY: run bench test test-guest test-lowest soak lint install packages
 
 run: packages .venv/installed
 	$(LAB_SUDO) $(BIN)/fabriclab run "$(LAB)"
@@ -23,6 +23,9 @@ test: install
 
 test-guest: install
 	.ci/with-guest env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest -p no:cacheprovider --confcutdir=tests/guest tests/guest
+
+test-lowest: packages
+	$(LAB_SUDO) env PYTHON=$(PYTHON) .ci/with-lowest pytest -p no:cacheprovider tests/dependencies
 
 soak: install
 	$(LAB_SUDO) $(BIN)/pytest -v -rP tests/soak

@@ -22,6 +22,7 @@ from .vtysh import END_MARK, lost_refusal, rejected_lines
 
 EXABGP = "exabgp"
 FRR_PROGRAMS = "usr/lib/frr"
+FRR_LOGS = "/var/log/frr"  # AppArmor's profiles let a daemon write logs nowhere else, even to a file that it inherits.
 EXEC_SECONDS = 30.0
 PATIENCE_SECONDS = 120.0
 _LOG_CHARACTERS = 2000
@@ -92,7 +93,7 @@ class Node(ABC):
             options += ("--no-fork",)  # A process for each daemon would interleave their complaints.
         file = self.spec.files.get(FRR_CONF)
         status, output = self.run(["vtysh", "-f", FRR_CONF, *options])
-        output += lost_refusal(output, self._read("/tmp/mgmtd.log"))
+        output += lost_refusal(output, self._read(_log_file("mgmtd")))
         if END_MARK in output:  # It was refused, and bgpd would wait ten minutes for it.
             self.run(["vtysh", "-c", "configure", "-c", END_MARK])
         return rejected_lines(self.spec.name, config, file.source if file else FRR_CONF, status, output)
@@ -114,7 +115,7 @@ class Node(ABC):
         return None
 
     def log(self, daemon: str) -> str:
-        text = self._read(f"/tmp/{daemon}.log") + self._read(_output_file(daemon))
+        text = self._read(_log_file(daemon)) + self._read(_output_file(daemon))
         return "\n".join(line[:_LOG_CHARACTERS] for line in text.strip().splitlines()[-_LOG_LINES:])
 
     def kill_daemon(self, daemon: str) -> None:
@@ -158,10 +159,9 @@ class Node(ABC):
     def _start_frr_daemon(self, daemon: str) -> str | None:
         """Return once it serves its sockets, which is when `-d` lets go, or with what it said instead."""
         descriptors = 1024 + 2 * len(self.ports)  # FRR sizes its poll tables by this, or else by the huge rlimit.
-        words = [f"/{FRR_PROGRAMS}/{daemon}", "-d", f"--log=file:/tmp/{daemon}.log", f"--limit-fds={descriptors}"]
-        status, output = self.run(
-            ["sh", "-c", f'exec "$@" >{_output_file(daemon)} 2>&1', "sh", *words, *self._frr_daemons[daemon]]
-        )
+        words = [f"/{FRR_PROGRAMS}/{daemon}", "-d", f"--log=file:{_log_file(daemon)}", f"--limit-fds={descriptors}"]
+        script = f'[ -d {FRR_LOGS} ] || install -d -o frr {FRR_LOGS}; exec "$@" >{_output_file(daemon)} 2>&1'
+        status, output = self.run(["sh", "-c", script, "sh", *words, *self._frr_daemons[daemon]])
         if status:
             said = (output + self._read(_output_file(daemon))).split("Usage:")[0]
             return f"{daemon} did not start: {' '.join(said[:_LOG_CHARACTERS].split())}"
@@ -209,8 +209,12 @@ def _pid_file(daemon: str) -> str:
     return "/run/exabgp.pid" if daemon == EXABGP else f"/run/frr/{daemon}.pid"
 
 
+def _log_file(daemon: str) -> str:
+    return f"{FRR_LOGS}/fabriclab-{daemon}.log"
+
+
 def _output_file(daemon: str) -> str:
-    return f"/tmp/{daemon}.out"
+    return "/tmp/exabgp.out" if daemon == EXABGP else f"{FRR_LOGS}/fabriclab-{daemon}.out"
 
 
 def boot_all(nodes: Collection[Node], progress: Callable[[str], None]) -> None:

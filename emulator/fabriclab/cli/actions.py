@@ -137,7 +137,7 @@ def _act(lab: str, name: str | None, format: Format, step_for: Callable[["Lab", 
 
     with attached(lab, name) as live:
         recording, before = live.recording(), look(live)
-        step = step_for(live.lab(), before.snapshot)
+        step = step_for(live.lab(), live.unredacted_snapshot())
         with Witness(live, recording) as witness:
             record = witness.perform(step, before.snapshot)
     result = judge_step(recording, before, record)

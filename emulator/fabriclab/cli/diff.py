@@ -102,10 +102,11 @@ def _side(
 ) -> "Side":
     from ..backends.base import BackendOptions
     from ..harness.sides import read_side
+    from ..model.secrets import hide_secrets
 
     side = read_side(reference, [*common, *own], BackendOptions(backend, own_frr or common_frr))
     _require_a_lab((side,), own or own_frr)
-    return replace(side, label=f"{reference} with {', '.join(own)}" if own else reference)
+    return replace(side, label=f"{reference} with {', '.join(map(hide_secrets, own))}" if own else reference)
 
 
 def _require_a_lab(sides: tuple["Side", ...], has_options: object) -> None:

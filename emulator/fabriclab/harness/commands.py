@@ -11,6 +11,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from ..backends.linux import open_process
 from . import wire
 from .processes import children
 
@@ -19,7 +20,7 @@ def run_command(command: Sequence[str], streams: Sequence[int], client: socket.s
     """Return its status as a shell would. It gets the signals that the client forwards, and ends with the client."""
     stdin, stdout, stderr = streams
     with subprocess.Popen(command, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True) as process:
-        ended = os.pidfd_open(process.pid)
+        ended = open_process(process.pid)
         waiting = select.poll()
         for source in (ended, client):
             waiting.register(source, select.POLLIN)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from ..model.diff import COMPARISON_VERSION, Comparison, Diff
+from ..model.redaction import redacted_comparison
 from .diff_formats import diff_document, diff_junit, diff_markdown
 from .folder import require_writable, write_files
 from .html.diff_page import diff_page
@@ -32,4 +33,4 @@ def holds_diff(folder: Path) -> bool:
 
 
 def read_comparison(folder: Path) -> Comparison:
-    return read_stored(folder / COMPARISON, Comparison, COMPARISON_VERSION)
+    return redacted_comparison(read_stored(folder / COMPARISON, Comparison, COMPARISON_VERSION))

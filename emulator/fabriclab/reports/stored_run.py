@@ -3,12 +3,14 @@
 import gzip
 import json
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..model.codec import T, decode, encode
+from ..model.digests import safe_inputs
 from ..model.errors import InputError, Location
 from ..model.recording import RECORDING_VERSION, Recording
+from ..model.redaction import Redactor
 from ..model.result import RunResult
 from .folder import require_writable, write_files
 from .html.page import run_page
@@ -35,12 +37,12 @@ def prepare_folder(folder: Path) -> None:
 def store_run(folder: Path, recording: Recording, result: RunResult) -> None:
     document = json.dumps(result_document(result), indent=2) + "\n"
     reports = document, junit_xml(result), summary_markdown(result), run_page(recording, result)
-    contents = packed(recording), *(text.encode() for text in reports)
+    contents = packed(replace(recording, inputs=safe_inputs(recording))), *(text.encode() for text in reports)
     write_files(folder, dict(zip(_FILES, contents, strict=True)))
 
 
 def read_recording(folder: Path) -> Recording:
-    return read_stored(folder / RECORDING, Recording, RECORDING_VERSION)
+    return Redactor().recording(read_stored(folder / RECORDING, Recording, RECORDING_VERSION))
 
 
 def packed(value: object) -> bytes:

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 
 from ..checks.sweep import doubted_twins, judge_failure, judge_sweep
 from ..model.recording import RECORDING_VERSION, Recording
+from ..model.redaction import Redactor
+from ..model.secrets import hide_quoted
 from ..model.sweep import Failure, Outcome, SweepPlan, SweepResult
 from .folder import write_files
 from .stored_run import RECORDING, packed, read_recording, read_stored
@@ -56,7 +58,7 @@ class SweepFolder:
     def recording(self, failure: Failure) -> Recording | None:
         path = self._path_of(failure)
         stored = read_stored(path, _StoredFailure, RECORDING_VERSION) if path.exists() else None
-        return stored.recording if stored and stored.key == self._key else None
+        return Redactor().recording(stored.recording) if stored and stored.key == self._key else None
 
     def outcomes(self, wanted: Iterable[Failure]) -> dict[Failure, Outcome]:
         """Of those that it holds."""
@@ -77,6 +79,7 @@ def holds_sweep(folder: Path) -> bool:
 def read_sweep(folder: Path) -> tuple[Recording, SweepResult]:
     """The baseline, and every stored failure judged again."""
     baseline, plan = read_recording(folder), _read_plan(folder).plan
+    plan = replace(plan, no_symmetry=plan.no_symmetry and hide_quoted(plan.no_symmetry))
     store = SweepFolder(folder, baseline)
     tried = store.outcomes(each.first for each in plan.classes)
     return baseline, judge_sweep(baseline, plan, tried | store.outcomes(doubted_twins(plan, tried)))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from math import ceil
 
 from ...model.behaviour import BASELINE_STEP, SWEEP, Behaviour, Destination, NodeBehaviour, Outcome
+from ...model.digests import safe_inputs
 from ...model.load import Load
 from ...model.recording import Recording, Snapshot
 from ...model.result import Finding, RunResult, Severity, StepResult
@@ -14,7 +15,6 @@ from ..forwarding.address_plan import AddressPlan
 from ..forwarding.forwarding import Forwarding
 from ..forwarding.moves import lost_share
 from ..forwarding.reachability import survey
-from ..frr.routers import config_of
 from .routes import RouteReader
 from .setup import digest_of, setup_of
 
@@ -36,7 +36,7 @@ def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
         declared=intent.endpoints is not None,
         ordered=reader.ordered,
         fabric=intent.fabric,
-        inputs=recording.inputs,
+        inputs=safe_inputs(recording),
         reduction=intent.reduction,
         versions=recording.environment.versions,
     )
@@ -99,7 +99,7 @@ def _node(name: str, recording: Recording, reader: RouteReader) -> NodeBehaviour
     setup = setup_of(name, fabric, snapshot)
     peers = sorted({fabric.peer_of[port].node for port in fabric.ports_of[name]})
     routes = reader.routes(name) if name in snapshot.nodes else {}
-    return NodeBehaviour(digest_of(setup, config_of(snapshot, name)), tuple(peers), routes, setup)
+    return NodeBehaviour(digest_of(setup), tuple(peers), routes, setup)
 
 
 def _destinations(plan: AddressPlan) -> Iterator[tuple[str, Destination]]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ...model.errors import Location
 from ...model.fabric import Port
+from ...model.secrets import hide_secrets
 from ...model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, NodeFile, NodeSpec
 from ...resources import IMAGES
 from ..frr.config import parse_asn
@@ -47,7 +48,7 @@ def _lines(file: NodeFile) -> Iterator[tuple[Location, str]]:
 
 
 def _not_understood(location: Location, line: str) -> NotUnderstood:
-    return NotUnderstood(f"{location}: `{line[:80]}` is not understood")
+    return NotUnderstood(f"{location}: `{hide_secrets(line)[:80]}` is not understood")
 
 
 def _frr_lines(file: NodeFile, ports: Ports) -> Iterator[Fact]:

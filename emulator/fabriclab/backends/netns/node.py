@@ -73,7 +73,7 @@ class NetnsNode(Node):
         super().boot()
 
     def _start_first_process(self) -> None:
-        with os.fdopen(os.memfd_create("failure"), "w+") as failure:
+        with os.fdopen(linux.memory_file("failure"), "w+") as failure:
             try:
                 with linux.new_pid_namespace():
                     self._first = subprocess.Popen(

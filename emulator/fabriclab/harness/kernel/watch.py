@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from typing import Self
 
 from ...backends import netlink
-from ...backends.linux import open_socket
+from ...backends.linux import memory_file, open_socket
 from ...model.errors import FabriclabError
 from ...model.kernel import Interface, KernelState
 from ...model.recording import InterfaceEvent, RouteEvent
@@ -78,7 +78,7 @@ class KernelWatch:
         self._by_socket: dict[int, _NodeWatch] = {}
         self._offset = 0
         with ExitStack() as resources:
-            self._frames = os.memfd_create("events")
+            self._frames = memory_file("events")
             resources.callback(os.close, self._frames)
             for name, network in networks.items():
                 listener = resources.enter_context(_subscribe(network))
