@@ -5,6 +5,7 @@ from dataclasses import replace
 from math import ceil
 
 from ...model.behaviour import BASELINE_STEP, SWEEP, Behaviour, Destination, NodeBehaviour, Outcome
+from ...model.digests import safe_inputs
 from ...model.load import Load
 from ...model.recording import Recording, Snapshot
 from ...model.result import Finding, RunResult, Severity, StepResult
@@ -40,7 +41,7 @@ def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
         declared=intent.endpoints is not None,
         ordered=reader.ordered,
         fabric=intent.fabric,
-        inputs=recording.inputs,
+        inputs=safe_inputs(recording),
         reduction=intent.reduction,
         versions=recording.environment.versions,
     )
@@ -111,7 +112,7 @@ def _node(name: str, recording: Recording, reader: RouteReader, wiring: Wiring) 
     peers = sorted({fabric.peer_of[port].node for port in fabric.ports_of[name]})
     state, config = snapshot.nodes.get(name), config_of(snapshot, name)
     return NodeBehaviour(
-        digest_of(setup, config),
+        digest_of(setup),
         tuple(peers),
         reader.routes(name) if state else {},
         setup,
