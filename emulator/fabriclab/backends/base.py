@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Protocol
 
 from ..model.recording import Problem
+from ..model.release import FrrRun
 from ..model.topology import Topology
 from .requirement import Requirement
 
+HOST_FRR = "host"
 Cabled = Callable[[Mapping[str, int]], None]
 """Takes each node's `network`."""
 
@@ -17,7 +19,7 @@ Cabled = Callable[[Mapping[str, int]], None]
 class BackendOptions:
     name: str = "netns"
     frr: str | None = None
-    """A root file system for netns, an image for containerlab."""
+    """`HOST_FRR` or a root file system for netns, an image for containerlab."""
     attach: bool = False
     """Use containers that the user deployed, and leave them running."""
 
@@ -76,6 +78,9 @@ class Backend(Protocol):
 
     def versions(self) -> dict[str, str]:
         """Of `frr`, and of `exabgp` where the lab has it."""
+
+    def frr(self) -> tuple[FrrRun, ...]:
+        """What the routers of each image run."""
 
     def stop(self) -> None:
         """Remove whatever would outlive the supervisor."""

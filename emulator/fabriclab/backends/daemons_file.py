@@ -14,6 +14,24 @@ _ASSIGNMENT = re.compile(r"""^[ \t]*(?:export[ \t]+)?(\w+)=("[^"]*"|'[^']*'|[^\s
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 # A variable that doubles itself on each line would fill the memory.
 _MAX_USES, _MAX_CHARACTERS = 16, 4096
+_PLATFORM_OPTION = re.compile(
+    r"(?:-M ?|--module[ =])(?:\w+_)?(?:snmp|fpm|fpm_\w+|cumulus_mlag|grpc|sysrepo|confd)(?:\.so)?(?::.*)?"
+    r"|--asic-offload(?:=.*)?"
+)
+
+
+def without_platform(options: list[str]) -> tuple[list[str], list[str]]:
+    """The options to start a daemon with, and those that tie it to a switch's chip or management software."""
+    kept: list[str] = []
+    platform: list[str] = []
+    words = iter(options)
+    for word in words:
+        option = [word, next(words, "")] if word in ("-M", "--module") else [word]
+        if _PLATFORM_OPTION.fullmatch(" ".join(option)):
+            platform.append(" ".join(option))
+        else:
+            kept += option
+    return kept, platform
 
 
 def enabled_daemons(text: str) -> dict[str, list[str]]:

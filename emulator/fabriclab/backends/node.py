@@ -11,19 +11,23 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from ..analysis.frr.releases import saved_by
 from ..model.errors import FabriclabError
 from ..model.fabric import NodeKind
 from ..model.recording import Problem
+from ..model.release import Choice, FrrRun
 from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeSpec
 from . import processes
-from .daemons_file import ALWAYS_ON, enabled_daemons
+from .daemons_file import ALWAYS_ON, enabled_daemons, without_platform
 from .network_state import solicit_routers
-from .vtysh import END_MARK, lost_refusal, rejected_lines
+from .vtysh import END_MARK, loading_seconds, long_lists, lost_refusal, rejected_lines
 
 EXABGP = "exabgp"
 FRR_PROGRAMS = "usr/lib/frr"
 EXEC_SECONDS = 30.0
 PATIENCE_SECONDS = 120.0
+_LONGEST_LOADING_SECONDS = 540.0  # After ten minutes, bgpd starts its sessions with the part that it has.
+_FASTER_RELEASE = "FRR 9.0 and later load long lists much faster, and `--frr ROOT` runs another release"
 _LOG_CHARACTERS = 2000
 _LOG_LINES = 30  # Enough for a backtrace.
 _EXABGP_SETTINGS = (
@@ -58,7 +62,10 @@ class Node(ABC):
 
     def boot(self) -> None:
         self.find_frr_daemons()
-        for daemon in list(self._frr_daemons):
+        for daemon, options in list(self._frr_daemons.items()):
+            self._frr_daemons[daemon], platform = without_platform(options)
+            for option in platform:
+                self.note(f"{daemon} runs without `{option}`, which only serves a switch's platform")
             if complaint := self._start_frr_daemon(daemon):
                 if daemon in ALWAYS_ON:
                     raise FabriclabError(f"{self.spec.name}: {complaint}")
@@ -90,8 +97,29 @@ class Node(ABC):
             return []
         if "mgmtd" in self._frr_daemons:
             options += ("--no-fork",)  # A process for each daemon would interleave their complaints.
+        lists = long_lists(config)
+        if not lists or "mgmtd" in self._frr_daemons:  # It came with the release that made long lists quick.
+            return self._load(config, options, PATIENCE_SECONDS)
+        if options:
+            return self._load(config, options, _LONGEST_LOADING_SECONDS)
+        if loading_seconds(lists) > _LONGEST_LOADING_SECONDS:
+            raise FabriclabError(f"{_slow_loading(self.spec.name, lists)}, which is too long; {_FASTER_RELEASE}")
+        # These releases give each line to one daemon after another. Later ones load them side by side, as we do here.
+        with ThreadPoolExecutor(len(self._frr_daemons)) as pool:
+            each = pool.map(lambda name: self._load(config, ("-d", name), _LONGEST_LOADING_SECONDS), self._frr_daemons)
+            problems = dict.fromkeys(problem for problems in each for problem in problems)
+        return sorted(problems, key=lambda problem: (problem.location and problem.location.line) or 0)
+
+    def _load(self, config: str, options: Sequence[str], seconds: float) -> list[Problem]:
         file = self.spec.files.get(FRR_CONF)
-        status, output = self.run(["vtysh", "-f", FRR_CONF, *options])
+        try:
+            status, output = processes.run(self.command(["vtysh", "-f", FRR_CONF, *options]), seconds)
+        except TimeoutError:
+            advice = "" if "mgmtd" in self._frr_daemons else f"; {_FASTER_RELEASE}"
+            raise FabriclabError(
+                f"{self.spec.name}: FRR did not load the {len(config.splitlines()):,} lines of its config within "
+                f"{seconds:g} s; shorten its longest lists, or use a less busy machine{advice}"
+            ) from None
         output += lost_refusal(output, self._read("/tmp/mgmtd.log"))
         if END_MARK in output:  # It was refused, and bgpd would wait ten minutes for it.
             self.run(["vtysh", "-c", "configure", "-c", END_MARK])
@@ -205,6 +233,16 @@ class Node(ABC):
         )
 
 
+def _bound_config(node: Node) -> str:
+    file = node.spec.files.get(FRR_CONF)
+    return file.content.decode(errors="replace") if file else ""
+
+
+def _slow_loading(node: str, lists: dict[str, int]) -> str:
+    name, length = next(iter(lists.items()))
+    return f"{node}: `{name}` has {length:,} entries, and FRR before 9.0 needs about {loading_seconds(lists):.0f} s"
+
+
 def _pid_file(daemon: str) -> str:
     return "/run/exabgp.pid" if daemon == EXABGP else f"/run/frr/{daemon}.pid"
 
@@ -216,6 +254,10 @@ def _output_file(daemon: str) -> str:
 def boot_all(nodes: Collection[Node], progress: Callable[[str], None]) -> None:
     # With spines first, a leaf hears all paths to a prefix together and installs it once.
     nodes = sorted(nodes, key=lambda node: -len(node.ports))
+    for node in nodes:
+        if lists := long_lists(_bound_config(node)):
+            progress(_slow_loading(node.spec.name, lists))
+            break
     pool = ThreadPoolExecutor(2 * len(os.sched_getaffinity(0)))
     try:
         for done, _ in enumerate(pool.map(_first_boot, nodes), 1):
@@ -230,6 +272,23 @@ def _first_boot(node: Node) -> None:
     node.boot()
     if node.spec.kind is NodeKind.ROUTER:
         solicit_routers(node.network, node.ports)
+
+
+def frr_runs(nodes: Collection[Node], choice: Callable[[str | None], Choice]) -> tuple[FrrRun, ...]:
+    """Routers that share an image run the same FRR, and so do all those that do not run their image."""
+    groups: dict[tuple[str | None, str | None], list[Node]] = {}
+    for node in nodes:
+        if node.spec.kind is NodeKind.ROUTER:
+            groups.setdefault((node.spec.image, saved_by(_bound_config(node))), []).append(node)
+    versions: dict[str | None, str] = {}
+    runs = []
+    for (image, saved), group in groups.items():
+        source = image if choice(image) == "image" else None
+        if source not in versions and (live := next((node for node in group if node.process("zebra")), None)):
+            versions[source] = live.version("zebra")
+        names = tuple(node.spec.name for node in group)
+        runs.append(FrrRun(names, image, versions.get(source, "unknown"), choice(image), saved))
+    return tuple(runs)
 
 
 def software_versions(nodes: Collection[Node]) -> dict[str, str]:

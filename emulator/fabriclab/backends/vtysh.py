@@ -5,6 +5,7 @@ others in groups, and refuses a whole group later: at an innocent line, or at th
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ..model.errors import Location
@@ -22,6 +23,9 @@ _NO_NEWS = re.compile(
 _OUTSIDE_CONFIGURATION = "3"
 END_MARK = "XFRR_end_configuration"
 _ENDED_EARLY = "an earlier `exit` outside any block has ended the configuration"
+_PREFIX_LIST_ENTRY = re.compile(r"^[ \t]*(ip(?:v6)?[ \t]+prefix-list[ \t]+\S+)", re.MULTILINE)
+_LONG_LIST = 500
+_SECONDS_FOR_A_PAIR = 7e-6
 
 _Rejection = tuple[int | None, str]
 
@@ -38,6 +42,17 @@ def rejected_lines(node: str, config: str, source: str, status: int, output: str
         Problem("rejected-line", node, cause, lines[number - 1] if number else "", Location(source, number))
         for number, cause in found
     ]
+
+
+def long_lists(config: str) -> dict[str, int]:
+    """The lengths of the prefix-lists that FRR before 9.0 is slow to load: it compares each entry with every other."""
+    lengths = Counter(" ".join(name.split()) for name in _PREFIX_LIST_ENTRY.findall(config))
+    return {name: length for name, length in lengths.most_common() if length >= _LONG_LIST}
+
+
+def loading_seconds(lists: dict[str, int]) -> float:
+    """What one daemon of those releases needs for them."""
+    return sum(_SECONDS_FOR_A_PAIR * length**2 for length in lists.values())
 
 
 def lost_refusal(output: str, mgmtd_log: str) -> str:

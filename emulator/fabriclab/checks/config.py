@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from ..analysis.endpoints import MANAGEMENT_INTERFACE, host_addresses
 from ..analysis.frr.config import Statement, parse_config
+from ..analysis.frr.references import serves_platform
 from ..model.fabric import NodeKind
 from ..model.recording import NodeState, Problem
 from ..model.result import Finding, Severity
@@ -115,10 +116,13 @@ def _belongs_to(opening: Statement, statement: Statement | None, text: str) -> b
 
 
 def _from_problem(problem: Problem) -> Remark:
+    if problem.kind == "rejected-line" and serves_platform(problem.text):
+        problem = replace(problem, kind="not-emulated", cause="it only serves a switch's platform, and not its routing")
     kind, text = _PROBLEMS[problem.kind], problem.text.strip()
     subject = f"`{text}`" if text else "part of the lab"
     message = kind.message.format(text=text, subject=subject) if problem.node or not text else text
-    finding = Finding(kind.code, kind.severity, (), message, cause=problem.cause, advice=kind.advice)
+    lines = (" ".join(text.split()),) if text and problem.node else ()
+    finding = Finding(kind.code, kind.severity, (), message, cause=problem.cause, advice=kind.advice, lines=lines)
     return Remark(finding, problem.node, str(problem.location or ""))
 
 
@@ -146,7 +150,7 @@ def _merged(found: list[Remark]) -> tuple[Finding, ...]:
     """One mistake that was copied to many nodes is one finding."""
     groups: dict[Finding, list[Remark]] = {}
     for remark in found:
-        groups.setdefault(remark.finding, []).append(remark)
+        groups.setdefault(replace(remark.finding, lines=()), []).append(remark)
     return tuple(_located(finding, group) for finding, group in groups.items())
 
 
@@ -154,4 +158,5 @@ def _located(finding: Finding, group: list[Remark]) -> Finding:
     nodes = tuple(dict.fromkeys(remark.node for remark in group if remark.node))
     places = listed(remark.place for remark in group if remark.place)
     message = f"{listed(nodes)}: {finding.message}" if nodes else finding.message
-    return replace(finding, nodes=nodes, message=f"{message} ({places})" if places else message)
+    lines = tuple(dict.fromkeys(line for remark in group for line in remark.finding.lines))
+    return replace(finding, nodes=nodes, message=f"{message} ({places})" if places else message, lines=lines)

@@ -1,12 +1,12 @@
 """Lines that FRR accepts and that still do nothing, or that do something which is not modelled."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import ip_address
 
 from ..analysis.endpoints import MANAGEMENT_INTERFACE, parse_addresses
 from ..analysis.frr.config import FrrConfig, Statement, parse_config
-from ..analysis.frr.references import lines_by_daemon, references, undefined_references
+from ..analysis.frr.references import lines_by_daemon, references, serves_platform, undefined_references
 from ..analysis.frr.routers import place
 from ..model.fabric import Port
 from ..model.kernel import MAIN_TABLE
@@ -44,7 +44,10 @@ def remarks(context: StepContext, node: str) -> Iterator[Remark]:
     if context.previous is None:
         found += _networks_without_routes(router)
     for finding, statement in found:
-        yield Remark(finding, node, place(router, statement) if statement else "")
+        if statement:
+            yield Remark(replace(finding, lines=(statement.text,)), node, place(router, statement))
+        else:
+            yield Remark(finding, node)
 
 
 def competing_default_route(context: StepContext, node: str) -> Finding | None:
@@ -123,7 +126,8 @@ def _undefined(config: FrrConfig) -> _Found:
 
 def _not_loaded(config: FrrConfig, router: RouterState, state: NodeState) -> _Found:
     """A rejected line explains a missing neighbour well enough."""
-    if "bgpd" not in router.daemons or any(problem.kind == "rejected-line" for problem in state.problems):
+    rejected = (problem.text for problem in state.problems if problem.kind == "rejected-line")
+    if "bgpd" not in router.daemons or not all(map(serves_platform, rejected)):
         return
     if router.bgp:
         loaded = {_canonical(neighbor.name) for neighbor in router.bgp.neighbors}

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ..analysis.frr.releases import releases
 from ..model.collector import collector_paused
-from ..model.intent import Waiver
 from ..model.recording import Recording, ScenarioRecord, StepRecord
 from ..model.result import CheckResult, Finding, RunResult, ScenarioResult, Severity, Status, StepResult, worst
 from . import (
@@ -26,6 +26,7 @@ from . import (
 )
 from .base import Check, StepContext, Verdict
 from .causes.drops import STALE_AGGREGATE
+from .release import ReleaseCheck
 from .waivers import unused_waivers, waive
 
 CHECKS: dict[str, Check] = {
@@ -51,7 +52,8 @@ def judge(recording: Recording) -> RunResult:
     scenarios = [ScenarioResult(each.name, tuple(_judge_scenario(recording, each))) for each in recording.scenarios]
     if not recording.reference_baseline:
         scenarios.insert(0, judge_baseline(recording, scenarios))
-    return RunResult(recording.lab, tuple(scenarios), recording.environment.versions, recording.intent.reduction)
+    versions, reduction = recording.environment.versions, recording.intent.reduction
+    return RunResult(recording.lab, tuple(scenarios), versions, reduction, releases(recording))
 
 
 @collector_paused()
@@ -61,9 +63,14 @@ def judge_step(recording: Recording, previous: StepRecord | None, record: StepRe
     verdicts["aggregation"] = _in_terms_of_traffic(verdicts["aggregation"], verdicts["black-holes"])
     if record.unsettled and record.starved:
         verdicts = dict.fromkeys(verdicts, Verdict(0, "the lab was still converging on a starved machine"))
-    results = (_result(name, verdict, context.intent.waivers) for name, verdict in verdicts.items())
+    findings = {name: [waive(each, context.intent.waivers) for each in verdicts[name].findings] for name in verdicts}
+    release = ReleaseCheck(context, findings["config"])
+    results = (
+        _result(name, replace(verdict, findings=tuple(release.reconsider(name, each) for each in findings[name])))
+        for name, verdict in verdicts.items()
+    )
     seen, reduced = (
-        _if_notable("observation", observation.check(context)),
+        _if_notable("observation", observation.check(context)) + _if_notable("release", release.verdict),
         _if_notable("reduction", reduction.check(context)),
     )
     return StepResult(record.step.name, (*seen, *results, *reduced), context.convergence, verdicts["load"].load)
@@ -96,11 +103,11 @@ def _judge_scenario(recording: Recording, scenario: ScenarioRecord) -> Iterator[
 
 def _if_notable(name: str, verdict: Verdict) -> tuple[CheckResult, ...]:
     """For what can only spoil a run. It never passes, and cannot be waived."""
-    return (_result(name, verdict, ()),) if verdict.findings else ()
+    return (_result(name, verdict),) if verdict.findings else ()
 
 
-def _result(name: str, verdict: Verdict, waivers: Sequence[Waiver]) -> CheckResult:
-    findings = tuple(waive(finding, waivers) for finding in verdict.findings)
+def _result(name: str, verdict: Verdict) -> CheckResult:
+    findings = verdict.findings
     grave = (_STATUS_OF[finding.severity] for finding in findings if finding.severity in _STATUS_OF)
     status = worst((Status.PASSED if verdict.checked else Status.SKIPPED, *grave))
     return CheckResult(name, status, findings, verdict.summary)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from ..analysis.frr.releases import releases
 from ..analysis.symmetry.observed import deciding_tie
 from ..model.recording import Recording
 from ..model.result import CheckResult, Finding, ScenarioResult, Severity, Status, StepResult
@@ -41,7 +42,9 @@ def judge_sweep(
     outcomes = sorted(unranked, key=lambda each: gravity[each.inferred_from or each.failure.name])
     baseline = judge_baseline(recording, [each.result for each in outcomes])
     versions, reduction = recording.environment.versions, recording.intent.reduction
-    return SweepResult(recording.lab, plan, baseline, tuple(outcomes), versions, stopped_by, reduction)
+    return SweepResult(
+        recording.lab, plan, baseline, tuple(outcomes), versions, stopped_by, reduction, releases(recording)
+    )
 
 
 def result_findings(result: ScenarioResult) -> list[Finding]:

@@ -2,38 +2,64 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
 from ..model.intent import Waiver
 from ..model.result import Finding, Severity
 from ..model.wording import counted, listed
 from .base import Verdict
 
+# Any line can have these, so a waiver of the code alone would hide every later typing mistake.
+_NEED_A_LINE = ("rejected-line", "failed-exec", "undefined-policy")
+
 
 def waive(finding: Finding, waivers: Sequence[Waiver]) -> Finding:
-    """A waived finding stays in the report, as a warning."""
-    waiver = next((waiver for waiver in waivers if _covers(waiver, finding)), None)
-    return replace(finding, severity=Severity.WARNING, waived=waiver.reason) if waiver else finding
+    """A waived finding stays in the report, as a warning. One about several lines needs a waiver for each."""
+    covering = [next((each for each in waivers if _covers(each, finding, line)), None) for line in _lines(finding)]
+    if not all(covering):
+        return finding
+    reasons = dict.fromkeys(waiver.reason for waiver in covering if waiver)
+    return replace(finding, severity=Severity.WARNING, waived="; ".join(reasons))
 
 
 def unused_waivers(waivers: Sequence[Waiver], findings: Iterable[Finding]) -> Verdict:
     """Given a whole run's findings. A waiver that outlives its finding would hide that finding's return."""
-    waived = [finding for finding in findings if finding.waived is not None]
-    unused = tuple(
-        Finding(
-            "unused-waiver",
-            Severity.WARNING,
-            waiver.nodes,
-            f"the waiver of {waiver.code}{f' on {listed(waiver.nodes)}' if waiver.nodes else ''} matched no finding",
-            advice="remove it, or correct its code and nodes",
-        )
-        for waiver in waivers
-        if not any(_covers(waiver, finding) for finding in waived)
-    )
+    codes = {waiver.code for waiver in waivers}
+    found = [(finding, line) for finding in findings if finding.code in codes for line in _lines(finding)]
+    unused = tuple(_unused(waiver) for waiver in waivers if not any(_covers(waiver, *each) for each in found))
     # Waivers say nothing about the lab, so they must not turn a run that checked nothing into a pass.
     return Verdict(0, f"{len(waivers) - len(unused)} of {counted(len(waivers), 'waiver')} used", unused)
 
 
-def _covers(waiver: Waiver, finding: Finding) -> bool:
-    if waiver.code != finding.code:
+def _unused(waiver: Waiver) -> Finding:
+    subject = f"the waiver of {waiver.code}{f' on {listed(waiver.nodes)}' if waiver.nodes else ''}"
+    if _lacks_line(waiver):
+        message = f"{subject} names no line, so it covers nothing"
+        advice = "add `line:` with the text of the line that you accept, in which `*` stands for any text"
+    elif waiver.line:
+        message = f"{subject} for `{waiver.line}` matched no finding"
+        advice = "remove it, or correct it: `line` must match the whole line, and `*` stands for any text"
+    else:
+        message, advice = f"{subject} matched no finding", "remove it, or correct its code and nodes"
+    return Finding("unused-waiver", Severity.WARNING, waiver.nodes, message, advice=advice)
+
+
+def _lines(finding: Finding) -> Sequence[str | None]:
+    return finding.lines or (None,)
+
+
+def _lacks_line(waiver: Waiver) -> bool:
+    """Wildcards alone name no line either."""
+    return waiver.code in _NEED_A_LINE and not any(map(str.isalnum, waiver.line or ""))
+
+
+def _covers(waiver: Waiver, finding: Finding, line: str | None) -> bool:
+    if waiver.code != finding.code or _lacks_line(waiver):
+        return False
+    if waiver.line and not (line and fnmatchcase(_spaced(line), _spaced(waiver.line).replace("[", "[[]"))):
         return False
     return not waiver.nodes or (bool(finding.nodes) and set(finding.nodes) <= set(waiver.nodes))
+
+
+def _spaced(text: str) -> str:
+    return " ".join(text.split())

@@ -41,7 +41,11 @@ SetOption = Annotated[
 BackendOption = Annotated[BackendName, typer.Option("--backend", help="What runs the nodes.")]
 FrrOption = Annotated[
     str | None,
-    typer.Option("--frr", metavar="ROOT|IMAGE", help="Another FRR: a root file system, or an image for containerlab."),
+    typer.Option(
+        "--frr",
+        metavar="ROOT|IMAGE|host",
+        help="The FRR to run: a root file system, an image for containerlab, or the machine's.",
+    ),
 ]
 NameOption = Annotated[
     str | None, typer.Option("--name", metavar="NAME", help="The deployed lab's name, if not the lab file's.")

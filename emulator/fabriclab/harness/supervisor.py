@@ -13,6 +13,7 @@ import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -52,6 +53,8 @@ def _supervise(owner: socket.socket, launch: Launch) -> None:
         nodes = backend.start(launch.lab.topology, progress, physical.build)
         progress("waiting for the lab to settle")
         running = RunningLab(launch.lab, nodes, launch.options, backend.versions(), physical)
+        environment = replace(running.recording.environment, frr=backend.frr())
+        running.recording = replace(running.recording, environment=environment)
         if launch.options.attach:
             cleanup.callback(running.undo_everything)
         server.open(running)

@@ -68,7 +68,7 @@ def with_additions(intent: Intent, file: LabFile, place: Place) -> Intent:
     hardware = {budget.role: budget for budget in intent.hardware}
     hardware |= {role: HardwareBudget(role, **given(section)) for role, section in file.hardware.items()}
     waivers = tuple(
-        Waiver(each.code, each.reason, matching_nodes(each.nodes, fabric, place / "waivers" / index / "nodes"))
+        Waiver(**given(each, nodes=matching_nodes(each.nodes, fabric, place / "waivers" / index / "nodes")))
         for index, each in enumerate(file.waivers)
     )
     return replace(

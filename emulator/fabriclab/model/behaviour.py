@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from .fabric import Fabric
 from .reduction import Reduction
+from .release import Release
 from .result import Finding
 
 BASELINE_STEP = "baseline"
@@ -104,6 +105,8 @@ class Behaviour:
     inputs: dict[str, str] = field(default_factory=dict)
     reduction: Reduction | None = None
     versions: dict[str, str] = field(default_factory=dict)
+    releases: tuple[Release, ...] = ()
+    release_warnings: tuple[str, ...] = ()
 
     @property
     def doubts(self) -> list[str]:

@@ -98,6 +98,8 @@ class Waiver:
     reason: str
     nodes: tuple[str, ...] = ()
     """Waives only findings whose nodes are all among these; every finding with the code if empty."""
+    line: str | None = None
+    """A pattern for the whole of each config or `exec` line that it covers, with `*` and `?`."""
 
 
 @dataclass(frozen=True)

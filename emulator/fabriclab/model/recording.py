@@ -12,6 +12,7 @@ from .fabric import Port
 from .intent import Announcement, Intent
 from .kernel import HopGroup, Interface, KernelState
 from .packets import PacketRecord
+from .release import FrrRun
 from .scenario import Step
 
 RECORDING_VERSION = 1
@@ -175,6 +176,7 @@ class Environment:
     backend: str
     versions: dict[str, str]
     """Of fabriclab, frr, exabgp and linux."""
+    frr: tuple[FrrRun, ...] = ()
 
 
 @dataclass(frozen=True)

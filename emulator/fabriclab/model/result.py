@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from .load import Load
 from .reduction import Reduction
+from .release import Release
 
 
 class Status(StrEnum):
@@ -43,6 +44,8 @@ class Finding:
     share: float | None = None
     waived: str | None = None
     """The user's reason, for a failure that became a warning."""
+    lines: tuple[str, ...] = ()
+    """The config or `exec` lines that it is about."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +119,7 @@ class RunResult:
     scenarios: tuple[ScenarioResult, ...]
     versions: dict[str, str] = field(default_factory=dict)
     reduction: Reduction | None = None
+    frr: tuple[Release, ...] = ()
 
     @property
     def status(self) -> Status:

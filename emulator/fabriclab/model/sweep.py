@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from .expectation import Budget
 from .reduction import Reduction
+from .release import Release
 from .result import RunResult, ScenarioResult, Status
 from .scenario import Fail, Scenario, Step, Target
 
@@ -77,12 +78,13 @@ class SweepResult:
     stopped_by: str | None = None
     """Why it ended early, where that is known."""
     reduction: Reduction | None = None
+    frr: tuple[Release, ...] = ()
 
     @property
     def as_run(self) -> RunResult:
         """The baseline, and a scenario for each failure."""
         scenarios = self.baseline, *(each.result for each in self.outcomes)
-        return RunResult(self.lab, scenarios, self.versions, reduction=self.reduction)
+        return RunResult(self.lab, scenarios, self.versions, self.reduction, self.frr)
 
     @property
     def status(self) -> Status:

@@ -43,7 +43,8 @@ def diff_document(diff: Diff) -> dict[str, object]:
 
 
 def _side(label: str, side: Behaviour) -> dict[str, object]:
-    return {"name": label, "lab": side.lab, "frr": side.frr}
+    releases = {"releases": [asdict(each) for each in side.releases], "release_warnings": side.release_warnings}
+    return {"name": label, "lab": side.lab, "frr": side.frr, **releases}
 
 
 def diff_junit(diff: Diff) -> str:
@@ -54,7 +55,7 @@ def diff_junit(diff: Diff) -> str:
         changes = ((cause, change) for cause in diff.causes for change in cause.changes if change.kind is kind)
         checks.append(_case(kind, [_as_finding(diff, cause, change) for cause, change in changes]))
     scenario = ScenarioResult("diff", (StepResult("diff", tuple(checks)),))
-    return junit_xml(RunResult(diff.comparison.after.lab, (scenario,)))
+    return junit_xml(RunResult(diff.comparison.after.lab, (scenario,), frr=diff.comparison.after.releases))
 
 
 def _case(name: str, findings: list[Finding]) -> CheckResult:

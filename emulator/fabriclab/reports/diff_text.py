@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ..model.behaviour import BASELINE_STEP, SetupLine
 from ..model.diff import Cause, Change, Diff, Edit, Kind, Rating
+from ..model.release import releases_text
 from ..model.wording import counted, coverage, listed
 from .text import finding_details, places_text
 
@@ -18,7 +19,7 @@ _ADVICE = (
 def side_names(diff: Diff) -> list[str]:
     comparison = diff.comparison
     sides = zip(comparison.labels, (comparison.before, comparison.after), strict=True)
-    return [f"{label} (FRR {side.frr})" for label, side in sides]
+    return [f"{label} ({releases_text(side.releases) or 'FRR ' + side.frr})" for label, side in sides]
 
 
 def tally_text(diff: Diff) -> str:
@@ -104,6 +105,8 @@ def change_text(change: Change) -> str:
 
 def notes(diff: Diff) -> Iterator[str]:
     yield from (f"The declaration '{text}' matched no change; remove or correct it." for text in diff.unused)
+    sides = diff.comparison.before, diff.comparison.after
+    yield from dict.fromkeys(f"{warning}." for side in sides for warning in side.release_warnings)
     if diff.standing:
         yield f"Both sides fail with {listed(diff.standing)}, which is no regression; `fabriclab run` has the details."
     if diff.idle_edits and not diff.doubts:

@@ -19,6 +19,7 @@ def result_document(result: RunResult) -> Document:
         "lab": result.lab,
         "status": result.status,
         "versions": result.versions,
+        "frr": [asdict(release) for release in result.frr],
         **({"reduction": asdict(result.reduction)} if result.reduction else {}),
         "scenarios": [scenario_document(scenario) for scenario in result.scenarios],
     }

@@ -3,6 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ..model.printable import printable
+from ..model.release import releases_text
 from ..model.result import CheckResult, RunResult, Severity, Status, worst
 from .text import finding_text, step_titles
 
@@ -18,6 +19,8 @@ def junit_xml(result: RunResult) -> str:
     for scenario in result.scenarios:
         name = f"{result.lab}.{scenario.name}"
         suite = SubElement(suites, "testsuite", name=name)
+        if result.frr:
+            SubElement(SubElement(suite, "properties"), "property", name="frr", value=releases_text(result.frr))
         for title, step in step_titles(scenario):
             for check in step.checks:
                 _describe(SubElement(suite, "testcase", classname=name, name=f"{title}: {check.name}"), check)

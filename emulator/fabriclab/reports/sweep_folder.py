@@ -38,7 +38,8 @@ class SweepFolder:
     def __init__(self, path: Path, baseline: Recording) -> None:
         self.path, self._baseline = path, baseline
         what_ran = baseline.inputs, baseline.environment.backend, baseline.environment.versions, baseline.format_version
-        self._key = _digest(json.dumps(what_ran, sort_keys=True).encode())
+        choices = sorted({run.choice for run in baseline.environment.frr})  # They decide what is an error.
+        self._key = _digest(json.dumps((*what_ran, *choices), sort_keys=True).encode())
 
     def begin(self, plan: SweepPlan) -> None:
         """Until the sweep ends, its reports say that nothing was run: never what an earlier sweep found."""

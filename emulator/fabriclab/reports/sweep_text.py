@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from ..checks.sweep import result_findings
 from ..model.load import rounded_speed
+from ..model.release import releases_text
 from ..model.result import Finding, Status
 from ..model.sweep import Failure, Outcome, SweepResult
 from ..model.wording import counted, coverage
@@ -96,10 +97,11 @@ def tally_text(result: SweepResult) -> str:
     numbers = counts(result)
     ways = (f"{numbers[way]} {way.replace('_', ' ')}" for way in ("run", "inferred", "not_run") if numbers[way])
     statuses = (f"{number} {status}" for status, number in Counter(each.status for each in result.outcomes).items())
+    frr = f"; {releases_text(result.frr)}" if result.frr else ""
     reduced = f"; {coverage(result.reduction)}, and only their failures were tried" if result.reduction else ""
     return (
         f"baseline {result.baseline.status}; {counted(numbers['failures'], 'failure')} at depth {result.plan.depth} "
-        f"({', '.join(ways)}): {', '.join(statuses)}{reduced}"
+        f"({', '.join(ways)}): {', '.join(statuses)}{reduced}{frr}"
     )
 
 

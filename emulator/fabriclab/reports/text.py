@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from heapq import nlargest
 from ipaddress import ip_network
 
+from ..model.release import releases_text
 from ..model.result import Convergence, Finding, Loss, RunResult, ScenarioResult, Severity, StepResult
 from ..model.wording import counted, coverage, listed, percent
 
@@ -103,5 +104,6 @@ def tally_text(result: RunResult) -> str:
     checks = Counter(check.status for each in result.scenarios for step in each.steps for check in step.checks)
     tally = ", ".join(f"{number} {status}" for status, number in sorted(checks.items()))
     steps = sum(len(scenario.steps) for scenario in result.scenarios)
+    frr = f"; {releases_text(result.frr)}" if result.frr else ""
     covered = f"; {coverage(result.reduction)}" if result.reduction else ""
-    return f"{counted(steps, 'step')}; checks: {tally or 'none'}{covered}"
+    return f"{counted(steps, 'step')}; checks: {tally or 'none'}{covered}{frr}"

@@ -7,7 +7,7 @@ from math import ceil
 from ...model.behaviour import BASELINE_STEP, SWEEP, Behaviour, Destination, NodeBehaviour, Outcome
 from ...model.load import Load
 from ...model.recording import Recording, Snapshot
-from ...model.result import Finding, RunResult, Severity, StepResult
+from ...model.result import Finding, RunResult, ScenarioResult, Severity, StepResult
 from ...model.sweep import SweepResult
 from ..endpoints import endpoints
 from ..forwarding.address_plan import AddressPlan
@@ -39,6 +39,8 @@ def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
         inputs=recording.inputs,
         reduction=intent.reduction,
         versions=recording.environment.versions,
+        releases=result.frr,
+        release_warnings=_release_warnings(result.scenarios),
     )
     if not any(map(behaviour.senders_to, behaviour.destinations)):
         doubts = *steps[BASELINE_STEP].doubts, "no two endpoints are meant to reach each other"
@@ -58,7 +60,14 @@ def with_sweep(behaviour: Behaviour, sweep: SweepResult) -> Behaviour:
         failures = tuple(dict.fromkeys(replace(finding, prefixes=()) for finding in grave))
         outcome = Outcome(failures, {}, _throughput(lowest), _doubts(findings), _waived(findings))
         steps[f"{SWEEP}: {each.failure.name}"] = outcome
-    return replace(behaviour, steps=steps, sweep_depth=sweep.plan.depth)
+    warnings = _release_warnings(sweep.as_run.scenarios)
+    return replace(behaviour, steps=steps, sweep_depth=sweep.plan.depth, release_warnings=warnings)
+
+
+def _release_warnings(scenarios: tuple[ScenarioResult, ...]) -> tuple[str, ...]:
+    checks = (check for each in scenarios for step in each.steps for check in step.checks if check.name == "release")
+    findings = (finding for check in checks for finding in check.findings if finding.severity is Severity.WARNING)
+    return tuple(dict.fromkeys(finding.message for finding in findings))
 
 
 def _outcome(recording: Recording, step: StepResult, snapshot: Snapshot | None) -> Outcome:
@@ -82,7 +91,8 @@ def _findings(step: StepResult) -> list[Finding]:
 
 def _doubts(findings: list[Finding]) -> tuple[str, ...]:
     doubtful = (each for each in findings if each.severity is Severity.ERROR or each.code == "unsettled")
-    return tuple(dict.fromkeys(": ".join(filter(None, (each.message, each.cause))) for each in doubtful))
+    said = ((each.message, each.cause, each.advice if each.code == "wrong-release" else None) for each in doubtful)
+    return tuple(dict.fromkeys(": ".join(filter(None, parts)) for parts in said))
 
 
 def _steps(recording: Recording, result: RunResult) -> Iterator[tuple[str, StepResult, Snapshot | None]]:

@@ -1,5 +1,6 @@
 """What the lines of a frr.conf depend on: named policy objects, and daemons."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -50,6 +51,13 @@ _DAEMONS_BY_COMMAND: dict[Words, str] = {
     ("vrrp",): "vrrpd",
     ("pbr-policy",): "pbrd",
 }
+# SNMP, the feed of routes to a switch's chip, and its logins.
+_PLATFORM_LINE = re.compile(r"(no )?(agentx|smux|fpm|bgp snmp traps|username)( |$)")
+
+
+def serves_platform(line: str) -> bool:
+    """Whether routing is the same without this line."""
+    return bool(_PLATFORM_LINE.match(" ".join(line.split())))
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from typing import Any
 
 from ...model.errors import FabriclabError, InputError
 from ...model.fabric import NodeKind
+from ...model.release import Choice, FrrRun
 from ...model.topology import IMAGE, NodeSpec, Topology
-from ..base import BackendOptions, Cabled, RunningNode
+from ..base import HOST_FRR, BackendOptions, Cabled, RunningNode
 from ..network_state import starting_sysctls
-from ..node import Node, boot_all, software_versions
+from ..node import Node, boot_all, frr_runs, software_versions
 from ..requirement import Requirement, insist
 from . import requirements
 from .deployment import Deployment
@@ -25,6 +26,10 @@ class ContainerlabBackend:
     def __init__(self, options: BackendOptions) -> None:
         if options.attach and options.frr:
             raise InputError("--frr cannot change the image of a lab that is already deployed; leave it out")
+        if options.frr == HOST_FRR:
+            raise InputError(
+                "containers cannot run the machine's FRR; leave out --backend containerlab, or give --frr an image"
+            )
         self._options = options
         self._nodes: list[Node] = []
         self._cleanup = ExitStack()
@@ -41,6 +46,12 @@ class ContainerlabBackend:
 
     def versions(self) -> dict[str, str]:
         return software_versions(self._nodes)
+
+    def frr(self) -> tuple[FrrRun, ...]:
+        def choice(image: str | None) -> Choice:
+            return "option" if self._options.frr else "default" if image in (None, IMAGE) else "image"
+
+        return frr_runs(self._nodes, choice)
 
     def stop(self) -> None:
         self._cleanup.close()

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from ...model.errors import InputError
 from ...model.fabric import NodeKind
+from ...model.release import Choice, FrrRun
 from ...model.topology import Topology
-from ..base import BackendOptions, Cabled, RunningNode
-from ..node import boot_all, software_versions
+from ..base import HOST_FRR, BackendOptions, Cabled, RunningNode
+from ..node import boot_all, frr_runs, software_versions
 from ..requirement import Requirement, insist
 from .filesystem import MACHINE
 from .isolation import isolate
@@ -21,7 +22,8 @@ class NetnsBackend:
     def __init__(self, options: BackendOptions) -> None:
         if options.attach:
             raise InputError("--attach is for a lab that containerlab deployed; add --backend containerlab")
-        self._frr_root = Path(options.frr).resolve() if options.frr else MACHINE
+        self._frr_root = Path(options.frr).resolve() if options.frr and options.frr != HOST_FRR else MACHINE
+        self._choice: Choice = "option" if options.frr else "default"
         self._nodes: dict[str, NetnsNode] = {}
 
     def requirements(self) -> list[Requirement]:
@@ -47,6 +49,9 @@ class NetnsBackend:
 
     def versions(self) -> dict[str, str]:
         return software_versions(self._nodes.values())
+
+    def frr(self) -> tuple[FrrRun, ...]:
+        return frr_runs(self._nodes.values(), lambda _: self._choice)
 
     def stop(self) -> None:
         """Nothing outlives the lab's process 1."""

@@ -82,6 +82,8 @@ class WaiverSection(Section):
     reason: str = Field(min_length=1)
     nodes: tuple[str, ...] = ()
     """Waives only findings within these nodes."""
+    line: str | None = None
+    """The config or exec line, with * and ?. rejected-line, failed-exec and undefined-policy need it."""
 
 
 class PairSection(Section):

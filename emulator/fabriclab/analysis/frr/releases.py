@@ -1,0 +1,193 @@
+"""Which release of FRR a router names, and the syntax that only some releases have.
+
+The table follows the command definitions in FRR's source at each release tag. It covers bgpd, zebra, staticd, bfdd,
+ospfd, ospf6d and isisd, without EVPN, MPLS and segment routing.
+"""
+
+import re
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from ...model.recording import Recording
+from ...model.release import FrrRun, Release
+from .config import CACHED_CONFIGS, FrrConfig, Statement
+
+Version = tuple[int, ...]
+
+# Each release in which a table here or in `release_differences` changes.
+KNOWN: tuple[Version, ...] = (
+    (7, 5, 0), *((8, minor, 0) for minor in range(6)), (8, 5, 5), (9, 0, 0), (9, 1, 0),
+    *((10, minor, 0) for minor in range(8)), (10, 3, 4), (10, 4, 3), (10, 5, 2),
+)  # fmt: skip
+OLDEST, NEWEST = min(KNOWN), max(KNOWN)
+_DOCKER_HUB_LATEST = (8, 4, 0)
+_NUMBER = re.compile(r"(?<![\d.])([2-9]|[12]\d)\.(\d{1,2})(?:\.(\d{1,2}))?(?!\d)")
+_OUR_IMAGE = re.compile(r"(.*/)?fabriclab[^/]*")
+
+
+def parse_version(text: str) -> Version | None:
+    found = _NUMBER.search(text)
+    return tuple(int(part or 0) for part in found.groups()) if found else None
+
+
+def dotted(version: Version) -> str:
+    return ".".join(map(str, version if version[2:] > (0,) else version[:2]))
+
+
+def image_release(image: str) -> str | None:
+    """From `frr:10.3.0`, `frr:v8.4.1@sha256:...` or `frr-9.1:latest`. Another program's version is not FRR's."""
+    name = image.partition("@")[0].rpartition("/")[2].lower()
+    found = _NUMBER.search(name.partition("frr")[2])
+    return found[0] if found else None
+
+
+@dataclass(frozen=True)
+class Naming:
+    """What some routers name."""
+
+    release: Release
+    """Without its nodes."""
+    ran: Version = ()
+    candidates: tuple[Version, ...] = ()
+    """The releases that it may be meant for; none where that is the one that ran, or nothing is named."""
+    exact: bool = False
+    """An image's tag says it. A `frr version` line only says which release last saved the config."""
+
+
+def releases(recording: Recording) -> tuple[Release, ...]:
+    groups: dict[Release, list[str]] = {}
+    for run in recording.environment.frr:
+        groups.setdefault(naming_of(run).release, []).extend(run.nodes)
+    return tuple(replace(release, nodes=tuple(nodes)) for release, nodes in groups.items())
+
+
+def saved_by(config: str) -> str | None:
+    """The release in its `frr version` line."""
+    line = re.search(r"^[ \t]*frr[ \t]+version[ \t]+(.*)", config, re.MULTILINE)
+    found = _NUMBER.match(line[1]) if line else None
+    return found[0] if found else None
+
+
+def naming_of(run: FrrRun) -> Naming:
+    saved = run.saved_by
+    image = run.image if run.image and not _OUR_IMAGE.fullmatch(run.image) else None
+    named = image_release(image) if image else saved
+    release = Release((), run.ran, named, image or (saved and f"frr version {saved}"), run.choice)
+    ran = parse_version(run.ran)
+    if not ran or run.choice == "image" or not release.named_by:
+        return Naming(release)
+    if version := parse_version(named or ""):
+        return Naming(release, ran, () if version == ran else (version,), exact=bool(image))
+    oldest = parse_version(saved or "") or _DOCKER_HUB_LATEST
+    return Naming(release, ran, (oldest, *(each for each in sorted(KNOWN) if each > oldest)))
+
+
+@dataclass(frozen=True)
+class Span:
+    """The releases from `since` up to, and without, `until`."""
+
+    since: Version = (0,)
+    until: Version = (99,)
+
+    def __contains__(self, version: Version) -> bool:
+        return self.since <= version < self.until
+
+    def __str__(self) -> str:
+        ends = ("from", self.since, Span.since), ("before", self.until, Span.until)
+        return " and ".join(f"{word} {dotted(end)}" for word, end, unbounded in ends if end != unbounded)
+
+
+_N = r"neighbor \S+"
+_ROUTE = r"(ip|ipv6) route .*"
+# Each pattern matches the first words of a line, after any `no`. Where several match, the line needs them all.
+_SYNTAX: dict[Span, tuple[str, ...]] = {
+    Span((8, 0)): (
+        r"bgp (bestpath peer-type|community alias|default ipv6-unicast|no-rib|send-extra-data)",
+        r"bgp suppress-(duplicates|fib-pending)",
+        rf"{_N} (advertise-map|tcp-mss|timers delayopen)",
+        r"aggregate-address .* (suppress-map|matching-MED-only)",
+        r"ip ospf (passive|bfd profile)|ipv6 ospf6 (area|bfd profile)|(isis )?fast-reroute|attached-bit",
+        r"echo (receive|transmit)-interval|zebra nexthop (proto only|resolve-via-backup)",
+    ),
+    Span((8, 1)): (
+        r"bgp (conditional-advertisement|fast-convergence|minimum-holdtime)|match alias|graceful-restart helper enable",
+        rf"{_N} disable-(addpath-rx|link-bw-encoding-ieee)",
+    ),
+    Span((8, 2)): (rf"bgp long-lived-graceful-restart|{_N} extended-optional-parameters|ip table range",),
+    Span((8, 3)): (
+        r"bgp (graceful-restart notification|hard-administrative-reset|session-dscp)",
+        r"set as-path replace|ipv6 ospf6 authentication|cryptographic-algorithm",
+    ),
+    Span((8, 4)): (rf"bgp allow-martian-nexthop|{_N} (local-role|soo)|allow-reserved-ranges|zebra nexthop-group keep",),
+    Span((8, 5)): (
+        r"bgp (bestpath aigp|(input|output)-queue-limit|tcp-keepalive)|set aigp-metric",
+        rf"{_N} (aigp|graceful-shutdown|path-attribute discard)",
+        rf"{_ROUTE} bfd|set-overload-bit on-startup|resilient buckets",
+    ),
+    Span((9, 0)): (
+        rf"{_N} (capability software-version|path-attribute treat-as-withdraw)",
+        r"router bgp (\d+\.\d+|.* as-notation)|neighbor .* (remote|local)-as \d+\.\d+",
+        r"set (extcommunity nt|max-metric|min-metric)|bgp labeled-unicast|affinity-map",
+        r"advertise-(high-metrics|passive-only)|log-pdu-drops|isis hello padding during-adjacency-formation",
+        r"(area \S+ )?flood-reduction|(ip ospf|ipv6 ospf6) graceful-restart hello-delay|socket buffer",
+        r"socket-per-interface|ip ospf network point-to-multipoint delay-reflood",
+    ),
+    Span((9, 1)): (
+        rf"bgp (default software-version-capability|default-originate timer)|{_N} addpath-tx-best-selected",
+        r"match (large-)?community \S+ any|set extended-comm-list",
+        r"set as-path (exclude (all|as-path-access-list)|replace \S+ \S+)",
+        r"ip ospf (authentication key-chain|capability opaque|prefix-suppression)",
+    ),
+    Span((10, 0)): (
+        rf"bgp enforce-first-as|{_N} (capability fqdn|oad|send-community extended rpki)|redistribute table-direct",
+        r"ipv6 ospf6 (neighbor|p2p-p2mp|network point-to-multipoint)|multicast (enable|disable)",
+    ),
+    Span((10, 1)): (
+        rf"bgp default dynamic-capability|{_N} (addpath-rx-paths-limit|extended-link-bandwidth|dampening)",
+        r"(match|set) tag untagged|ip ospf neighbor-filter|rpki cache (ssh|tcp)",
+        # Above 25,600.
+        r"set extcommunity bandwidth (?!25600\b)(25[6-9]\d\d|2[6-9]\d{3}|[3-9]\d{4}|[1-9]\d{5,8})",
+    ),
+    Span((10, 2)): (r"bgp ipv6-auto-ra|neighbor .* (remote-as auto|replace-as dual-as)|ip ospf retransmit-window",),
+    Span((10, 3)): (
+        r"match (community-limit|src-peer)|set metric (igp|aigp)|sbfd reflector|peer \S+ bfd-mode",
+        r"ip import-table \d+ mrib",
+    ),
+    Span((10, 4)): (
+        r"bgp default link-local-capability|match extcommunity(-limit| \S+ (any|exact-match))",
+        rf"{_N} (bfd strict|capability link-local|ip-transparent|send-nexthop-characteristics)",
+        r"log-session-changes|ipv6 nd nat64",
+    ),
+    Span((10, 5)): (r"set extcommunity bandwidth 0",),
+    Span((10, 6)): (
+        r"bgp bestpath use-imported-attributes|match as-path-count|use-underlays-nexthop-weight",
+        r"(bgp|neighbor) .* latest-encoding|forwarding-address-self|ipv6 import-table|memory release rate",
+    ),
+    Span((10, 7)): (
+        r"(bgp )?advertisement-delay|nexthop prefer-global|bgp suppress-fib-pending \d+|address-family link-state",
+        rf"{_N} (allowas-in route-map|(local|remote)-link-id)|{_ROUTE} (weight|metric) \d+",
+        r"ip ospf (bfd quick|dead-timer-reset|dscp)|authentication (key-chain|algorithm meticulous)",
+    ),
+    Span(until=(8, 0)): (r"(ip|ipv6) prefix-list sequence-number$",),
+    Span(until=(8, 2)): (r"set-attached-bit",),
+    Span(until=(8, 4)): (r"graceful-restart helper-only",),
+    Span(until=(9, 1)): (r"(set community|bgp community-list (standard \S+|\d\d?) .*(permit|deny))( \S+)* internet",),
+    Span(until=(10, 0)): (r"interface \S+ area",),
+    Span(until=(10, 3)): (r"bgp network import-check exact|ip multicast rpf-lookup-mode",),
+    Span(until=(10, 6)): (r"ip nht hide-backup-events",),
+}  # fmt: skip
+_PATTERNS = {span: re.compile(rf"(no )?({'|'.join(lines)})( |$)") for span, lines in _SYNTAX.items()}
+_FREE_TEXT = re.compile(rf"{_N} description ")
+
+
+@lru_cache(maxsize=2**16)
+def accepted_in(line: str) -> Span:
+    """The releases that have the words of this line. It may be wrong in other ways."""
+    spans = [] if _FREE_TEXT.match(line) else [span for span, pattern in _PATTERNS.items() if pattern.match(line)]
+    return Span(max(span.since for span in spans), min(span.until for span in spans)) if spans else Span()
+
+
+@lru_cache(maxsize=CACHED_CONFIGS)
+def versioned_lines(config: FrrConfig) -> list[Statement]:
+    """Those that not every release has."""
+    return [line for line in config.statements if accepted_in(line.text) != Span()]
