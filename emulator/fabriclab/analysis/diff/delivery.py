@@ -44,7 +44,7 @@ def _unanswered(node: str, table: RouteTable, fabric: Fabric, wiring: Wiring) ->
     def is_unanswered(group: HopGroup) -> bool:
         hops = (hop for hop in group.hops if hop.gateway and not hop.dead)
         ends = (
-            wiring.resolve(node, hop.interface, wiring.segment(node, hop.interface), hop.gateway)
+            wiring.resolve(node, hop.interface, wiring.segment(node, hop.interface), hop.gateway, list)
             for hop in hops
             if not is_management(Port(node, hop.interface), fabric)
         )
