@@ -176,10 +176,11 @@ def probed(net, delivered):
 
 @pytest.mark.parametrize(
     ("delivered", "code", "severity"),
-    [(None, "unmodelled", Severity.ERROR), (64, "unmodelled", Severity.WARNING), (63, "probes-lost", Severity.FAILURE)],
+    [(None, "unmodelled", Severity.ERROR), (64, "unmodelled", Severity.ERROR), (63, "probes-lost", Severity.FAILURE)],
 )
-def test_probes_decide_what_is_not_modelled(delivered, code, severity):
-    net = clos().kernel("spine1", sysctls={"ipv4/conf/leaf1/rp_filter": "1"})
-    (finding,) = probed(net, {"10.1.2.1": 64} | ({} if delivered is None else {"10.1.2.9": delivered}))
+def test_probes_can_fail_what_is_not_modelled_but_not_pass_it(delivered, code, severity):
+    net = clos().kernel("spine1", unmodelled=("firewall rules",))
+    findings = probed(net, {"10.1.2.1": 64} | ({} if delivered is None else {"10.1.2.9": delivered}))
+    (finding,) = (each for each in findings if "10.1.2.0/24" in each.prefixes)
     assert (finding.code, finding.severity, finding.nodes) == (code, severity, ("spine1",))
-    assert "rp_filter" in finding.cause
+    assert "firewall rules" in finding.cause

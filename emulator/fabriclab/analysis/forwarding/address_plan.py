@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from ipaddress import ip_network
 from itertools import repeat
 from typing import NamedTuple
 
@@ -12,7 +11,8 @@ from ...model.intent import Announcement, Endpoint, Intent
 from ...model.kernel import Interface, KernelState
 from ...model.recording import Snapshot
 from ..endpoints import DerivedEndpoint
-from .prefixes import NO_PREFIX, PrefixTree
+from .prefixes import NO_PREFIX, PrefixTree, parse_network
+from .reverse_path import filtered_prefixes
 
 NEVER_ROUTED = ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3", "::/127", "fe80::/10", "ff00::/8")
 
@@ -43,12 +43,12 @@ class Claim:
 
 
 class Source(NamedTuple):
-    """The addresses of an endpoint that all policy rules treat alike."""
+    """The addresses of an endpoint that all policy rules and reverse-path filters treat alike."""
 
     name: str
     node: str
     selectors: frozenset[str]
-    """The source prefixes in rules that hold these addresses."""
+    """Of the prefixes by which those tell sources apart, the ones that hold these addresses."""
 
 
 class AddressPlan:
@@ -67,7 +67,10 @@ class AddressPlan:
         owned = {prefix for endpoint in endpoints for prefix in endpoint.prefixes}
         announced = (each.prefix for each in announcements)
         self.tree = PrefixTree({*internal, *owned, *announced, *further, *_routed_prefixes(kernels)})
-        self._selectors = {rule.source for kernel in kernels for rule in kernel.rules if rule.source}
+        by_rules = {rule.source for kernel in kernels for rule in kernel.rules if rule.source}
+        self._selectors: dict[int, set[str]] = {}
+        for text in by_rules | filtered_prefixes(kernels):
+            self._selectors.setdefault(self.tree.number_of[text], set()).add(text)
         self.claims = self._inherit(self._claims(announcements, intent), {self.tree.number_of[p] for p in internal})
         self._isolated_from = _partners(intent.isolated)
         self._excused_from = _partners(intent.isolated + intent.undecided)
@@ -86,9 +89,10 @@ class AddressPlan:
         """For each family."""
         sources: dict[int, dict[Source, None]] = {4: {}, 6: {}}
         for endpoint in self.endpoints:
-            for prefix in () if endpoint.node in self._stand_ins else endpoint.prefixes:
-                for selectors in self.selectors_across(prefix):
-                    sources[6 if ":" in prefix else 4][Source(endpoint.name, endpoint.node, selectors)] = None
+            for family, found in () if endpoint.node in self._stand_ins else sources.items():
+                prefixes = [prefix for prefix in endpoint.prefixes if (":" in prefix) == (family == 6)]
+                for selectors in self._sending(endpoint.name, prefixes):
+                    found[Source(endpoint.name, endpoint.node, selectors)] = None
         return {family: list(found) for family, found in sources.items()}
 
     def same_as(self, other: "AddressPlan") -> bool:
@@ -96,13 +100,33 @@ class AddressPlan:
         return (self.tree.networks, self.claims, self.sources) == (other.tree.networks, other.claims, other.sources)
 
     def selectors_across(self, prefix: str) -> list[frozenset[str]]:
-        """Each set of the rules' source prefixes that holds some source address in a prefix."""
+        """Each set of selectors that holds some source address in a prefix."""
         if not self._selectors:
             return [frozenset()]
-        networks = {text: self.tree.networks[self.tree.number_of[text]] for text in self._selectors}
-        addresses = self.tree.addresses_across(ip_network(prefix, strict=False))
-        found = (frozenset(text for text, network in networks.items() if address in network) for address in addresses)
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(map(self._selectors_of, self._classes_across(prefix))))
+
+    def _sending(self, name: str, prefixes: list[str]) -> Iterable[frozenset[str]]:
+        """An endpoint sends from what is its own: not from another's part of its prefix, nor from anycast."""
+        if not self._selectors:
+            return [frozenset()] if prefixes else []
+        classes = [number for prefix in prefixes for number in self._classes_across(prefix)]
+        return map(self._selectors_of, [number for number in classes if self._is_own(name, number)] or classes)
+
+    def _is_own(self, name: str, number: int) -> bool:
+        if not (claim := self.claims[number]) or all(owner.name != name for owner in claim.owners):
+            return False
+        is_one_address = self.tree.networks[claim.prefix].num_addresses == 1
+        return not is_one_address or all(owner.name == name for owner in claim.owners)
+
+    def _classes_across(self, prefix: str) -> Iterator[int]:
+        return map(self.tree.class_of, self.tree.addresses_across(parse_network(prefix)))
+
+    def _selectors_of(self, number: int) -> frozenset[str]:
+        found: set[str] = set()
+        while number != NO_PREFIX:
+            found.update(self._selectors.get(number, ()))
+            number = self.tree.parents[number]
+        return frozenset(found)
 
     def excused(self, owners: tuple[Owner, ...]) -> set[str]:
         """The endpoints that need not reach these owners: they themselves, and those exempt or apart from all."""
