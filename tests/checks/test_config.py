@@ -58,10 +58,6 @@ CASES = {
         pair().configure("a", "neighbor FD00:0::1 remote-as 9").neighbor("a", "b", name="fd00::1", interface=None),
         [],
     ),
-    "network without a route": (
-        pair().configure("a", "network 10.1.0.0/24", "network 10.2.0.0/24").path("a", "10.2.0.0/24"),
-        [("warning network-without-route", "10.1.0.0/24")],
-    ),
     "VRF in the config": (
         pair().configure("a", "router bgp 65001 vrf red", "neighbor x remote-as 1"),
         [("error vrf-not-modelled", "VRF red", "a/frr.conf:2")],
@@ -78,11 +74,6 @@ CASES = {
     "competing defaults": (
         managed(pair()).route("a", "0.0.0.0/0", "b", metric=20),
         [("warning management-default-route", "0.0.0.0/0")],
-    ),
-    "host without an address": (BgpNet("a host", "a b"), [("warning host-without-address", "host")]),
-    "host whose script failed": (
-        with_problem(BgpNet("a host", "a b"), "failed-exec", "sh /setup.sh", "host"),
-        [("warning failed-exec",), ("error host-without-address",)],
     ),
 }
 

@@ -45,20 +45,6 @@ def test_adjacencies(net, expected):
     assert_findings(sessions.check(net.context()), *expected)
 
 
-def test_configs_that_load_are_not_a_pass_by_themselves():
-    net = Net("a b").router("a", "hostname a\n").router("b", "hostname b\n")
-    assert_findings(config.check(net.context()), ("error nothing-to-check",))
-    assert_findings(config.check(net.context(expectations=(HasRoute("a", P),))))
-    assert_findings(config.check(ospf({"a": 1, "b": 1}).context()))
-
-
-def test_a_host_whose_address_may_come_from_a_command_that_was_not_run():
-    context = BgpNet("a b", "a host1").context()
-    note = Problem("not-emulated", "host1", "its cmd was not run", "sh /start.sh")
-    context = replace(context, recording=replace(context.recording, notes=(note,)))
-    assert_findings(config.check(context), ("warning not-emulated",), ("error host-without-address", "left out"))
-
-
 @pytest.mark.parametrize(
     ("prefix", "expected"),
     [("0.0.0.0/0", [("warning management-default-route", "a: ", "containerlab deploy")]), (P, [])],

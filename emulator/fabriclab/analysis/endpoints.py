@@ -6,7 +6,7 @@ in the intent and fails it.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from threading import Lock
 
@@ -14,9 +14,10 @@ from ..model.expectation import Expectation, Reach
 from ..model.fabric import NodeKind, Port
 from ..model.intent import Endpoint, Intent
 from ..model.kernel import MAIN_TABLE, RouteTable
-from ..model.recording import Conditions, Snapshot
+from ..model.recording import Conditions, NodeState, Snapshot
 from .forwarding.prefixes import Network, parse_network
-from .intent.addresses import MANAGEMENT_INTERFACE, Use, host_addresses, host_prefix, parse_addresses
+from .frr.routers import config_of
+from .intent.addresses import MANAGEMENT_INTERFACE, Use, host_addresses, host_prefix, kernel_addresses, parse_addresses
 from .intent.origination import Originated, Origination, Scope
 from .intent.router_graph import RouterGraph, Transit
 
@@ -42,8 +43,61 @@ def endpoints(
     """The declared endpoints, or else the derived ones. Faults that hold `now` may leave more routers apart."""
     if intent.endpoints is not None:
         return intent.endpoints
-    unreachable = tuple(each for each in expectations if isinstance(each, Reach) and not each.reachable)
-    return default_intent(intent, baseline).endpoints(now or baseline.conditions, unreachable)
+    return default_intent(intent, baseline).endpoints(now or baseline.conditions, _unreachable(expectations))
+
+
+def endpoints_at(
+    intent: Intent, baseline: Snapshot, snapshot: Snapshot, expectations: Sequence[Expectation], grow: bool
+) -> tuple[Endpoint, ...]:
+    """Those of a later step, by which addresses may have been added and configs applied.
+
+    A prefix leaves only when a new config takes its address or static route away, never for want of origination.
+    """
+    first = endpoints(intent, baseline, snapshot.conditions, expectations)
+    if intent.endpoints is not None or snapshot is baseline or not (changed := _changed(intent, baseline, snapshot)):
+        return first
+    # The other nodes count as they were, so that a fault changes nobody's part in the intent.
+    later = DefaultIntent(intent, replace(baseline, nodes=baseline.nodes | changed))
+    second = {each.name: each for each in later.endpoints(snapshot.conditions, _unreachable(expectations))}
+    known = {each.name: each for each in first}
+    newcomers = second.keys() - known.keys()
+    merged = []
+    for name in {**known, **(second if grow else {})}:
+        old, new = _exemptions(known.get(name)), _exemptions(second.get(name))
+        if name in changed and config_of(baseline, name) != config_of(snapshot, name):
+            old = {prefix: each for prefix, each in old.items() if prefix in new or later.origination.has(name, prefix)}
+        own = (new if grow else {}) | {p: each | (new.get(p, each) & newcomers) for p, each in old.items()}
+        ends = (each for each in (known.get(name), second.get(name)) if isinstance(each, DerivedEndpoint))
+        behind = tuple(dict.fromkeys(prefix for each in ends for prefix in each.behind if prefix in own))
+        merged += [DerivedEndpoint(name, name, tuple(own), tuple(own.values()), behind)] if own else []
+    return tuple(merged)
+
+
+def _changed(intent: Intent, baseline: Snapshot, snapshot: Snapshot) -> dict[str, NodeState]:
+    """The nodes that have another config, or a new address."""
+
+    def is_changed(name: str, old: NodeState, new: NodeState) -> bool:
+        if old.router and new.router and old.router.config != new.router.config:
+            return True
+        return old.kernel.interfaces != new.kernel.interfaces and not {*kernel_addresses(name, new, intent.fabric)} <= {
+            *kernel_addresses(name, old, intent.fabric)
+        }
+
+    crashed = {node for node, _ in snapshot.conditions.crashed}
+    present = ((name, state) for name, state in snapshot.nodes.items() if name not in crashed)
+    return {
+        name: state
+        for name, state in present
+        if name not in baseline.nodes or is_changed(name, baseline.nodes[name], state)
+    }
+
+
+def _exemptions(endpoint: Endpoint | None) -> dict[str, frozenset[str]]:
+    return dict(zip(endpoint.prefixes, endpoint.exempt, strict=True)) if isinstance(endpoint, DerivedEndpoint) else {}
+
+
+def _unreachable(expectations: Sequence[Expectation]) -> tuple[Reach, ...]:
+    return tuple(each for each in expectations if isinstance(each, Reach) and not each.reachable)
 
 
 def traffic_endpoints(intent: Intent, endpoints: Sequence[Endpoint]) -> Sequence[Endpoint]:

@@ -40,7 +40,8 @@ def plan_rollout(before: Lab, after: Lab, selectors: Sequence[str], grouping: st
     ]
     # A step carries an intent only where that is not the lab's own.
     steps = [
-        replace(step, budget=after.budget, intent=None if step.intent == lab.intent else step.intent) for step in steps
+        replace(step, budget=after.budget, intent=None if step.intent == lab.intent else step.intent, staged=True)
+        for step in steps
     ]
     return lab, Scenario("rollout", tuple(steps))
 

@@ -33,15 +33,6 @@ def shared_intent(before: Intent, after: Intent) -> Intent:
     )
 
 
-def either_endpoints(before: Sequence[Endpoint], after: Sequence[Endpoint]) -> tuple[Endpoint, ...]:
-    """Each with the prefixes that it has in either, so that losing an address does not take it out of the intent."""
-    merged = {each.name: each for each in before}
-    for new in after:
-        old = merged.get(new.name, new)
-        merged[new.name] = replace(old, prefixes=tuple(dict.fromkeys(old.prefixes + new.prefixes)))
-    return tuple(merged.values())
-
-
 def _overlaps(before: Sequence[Endpoint], after: Sequence[Endpoint]) -> Iterator[tuple[Endpoint, Endpoint, str]]:
     """Each prefix that one node serves in both."""
     for old, new in product(before, after):

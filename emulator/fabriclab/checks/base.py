@@ -1,18 +1,17 @@
 """What a check is: a pure function from one step of a recording to a verdict."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from ..analysis.convergence.measures import measure
 from ..analysis.convergence.timeline import Timeline, timeline
-from ..analysis.endpoints import endpoints
+from ..analysis.endpoints import endpoints_at
 from ..analysis.forwarding.anomalies import Anomalies, find_anomalies
 from ..analysis.forwarding.forwarding import Forwarding
 from ..analysis.forwarding.reachability import Reachability
 from ..analysis.forwarding.surveyed import Surveyed, surveyed
 from ..analysis.frr.sessions import Session, sessions
-from ..analysis.shared_intent import either_endpoints
 from ..model.intent import Endpoint, Intent
 from ..model.load import Load
 from ..model.recording import Recording, Snapshot, StepRecord
@@ -63,14 +62,8 @@ class StepContext:
 
     @cached_property
     def endpoints(self) -> tuple[Endpoint, ...]:
-        """A step that only looks, such as `check`, also has those that were added since the baseline."""
         expected = self.recording.baseline.step.expectations
-        first = endpoints(self.intent, self.baseline, self.snapshot.conditions, expected)
-        if self.is_baseline or self.record.step.action or self.intent.endpoints is not None:
-            return first
-        # A node without power still counts as it was, so that a fault changes nobody else's part in the intent.
-        now = replace(self.snapshot, nodes=self.baseline.nodes | self.snapshot.nodes)
-        return either_endpoints(first, endpoints(self.intent, now, self.snapshot.conditions, expected))
+        return endpoints_at(self.intent, self.baseline, self.snapshot, expected, grow=not self.record.step.staged)
 
     @cached_property
     def surveyed(self) -> Surveyed:

@@ -99,6 +99,8 @@ class Step:
     """Those that it sets replace the intent's."""
     intent: Intent | None = None
     """What to judge the step by in place of the lab's intent, where an applied config is meant to change that."""
+    staged: bool = False
+    """It is part of a rollout, so a prefix that the change adds need not be reachable yet."""
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,13 @@ class Origination:
 
         return {name: {each: meant(name, each, scope) for each, scope in own.items()} for name, own in stated.items()}
 
+    def has(self, name: str, prefix: str) -> bool:
+        """Whether a router has an address in the prefix or a static route for it, originated or not."""
+        network = parse_network(prefix)
+        return network in self._routers[name].statics or any(
+            each.address.ip in network for each in self.addresses[name]
+        )
+
     def _stated(self, name: str, each: Assigned) -> Scope:
         router, address = self._routers[name], each.address
         if each.use is Use.LINK:
@@ -177,13 +184,13 @@ class _Router:
 
     @cached_property
     def static_networks(self) -> list[Network]:
-        return [network for network in self._statics if network in self.networks]
+        return [network for network in self.statics if network in self.networks]
 
     @cached_property
     def routed(self) -> dict[Network, Scope]:
         """What it originates without having an address there: static routes, and whatever else bgpd took in."""
-        routed = {network: Scope.IGP for network in self._statics if _unfiltered(self._igps[network.version], "static")}
-        stated = (each for each in self._statics if each in self.networks or self.redistributes(each, "static"))
+        routed = {network: Scope.IGP for network in self.statics if _unfiltered(self._igps[network.version], "static")}
+        stated = (each for each in self.statics if each in self.networks or self.redistributes(each, "static"))
         paths = self._bgp.paths.items() if self._bgp else ()
         made = (prefix for prefix, own in paths if any(p.neighbor is None and p.valid and not p.aggregate for p in own))
         return routed | dict.fromkeys((*stated, *(each.network for each in parse_addresses(made))), Scope.LAB)
@@ -226,7 +233,7 @@ class _Router:
         )
 
     @cached_property
-    def _statics(self) -> list[Network]:
+    def statics(self) -> list[Network]:
         lines = self._config.find("ip", "route") + self._config.find("ipv6", "route")
         texts = (line.words[2] for line in lines if len(line.words) > 3 and _in_main_table(line))
         return [address.network for address in parse_addresses(text for text in texts if "/" in text)]
