@@ -19,7 +19,7 @@ def looping():
 def lost_by_one_spine():
     """The declared endpoints leave the loopbacks out."""
     fabric = Fabric(loopbacks=True).exec("spine1", "ip rule add to 10.255.0.2 blackhole")
-    return fabric.declare(endpoints={"h1": "10.1.0.10/32", "h2": "10.2.0.10/32"})
+    return fabric.declare(endpoints={f"h{n}": {"prefixes": [f"10.{n}.0.10/32"]} for n in (1, 2)})
 
 
 def without_ipv6():
@@ -60,5 +60,8 @@ def test_a_mistake_does_not_pass(tmp_path, fabric, status, code, phrase):
 
 def test_spines_that_share_an_asn_pass_also_while_a_link_is_down(tmp_path):
     scenarios = {"cut": {"steps": [{"fail": "link leaf1 spine1"}]}}
-    verdict = without_hosts().declare(scenarios=scenarios).run(tmp_path)
+    fabric = without_hosts().declare(scenarios=scenarios)
+    for router in fabric.configs:  # FRR 8.4 would leave the repaired link out of its groups.
+        fabric.add(router, "no zebra nexthop kernel enable")
+    verdict = fabric.run(tmp_path)
     assert (verdict.status, verdict.findings) == (0, [])
