@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 from threading import Lock
 
 from ..model.expectation import Expectation, Reach
+from ..model.extent import Omission
 from ..model.fabric import NodeKind, Port
 from ..model.intent import Endpoint, Intent
 from ..model.kernel import MAIN_TABLE, RouteTable
@@ -23,8 +24,8 @@ from .intent.router_graph import RouterGraph, Transit
 
 _LABS_KEPT = 4
 
-Reasons = dict[str, frozenset[str]]
-"""Sources that need not reach a prefix, by a phrase that says why."""
+Reasons = dict[Omission, frozenset[str]]
+"""Sources that need not reach a prefix, by the reason."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,7 @@ class DefaultIntent:
         }
         self.transit = Transit(self.graph, serving)
         self.endpoints = lru_cache(16)(self._endpoints)
+        self.reasons = lru_cache(16)(self._reasons)
 
     def exemptions(self, now: Conditions, unreachable: Sequence[Reach] = ()) -> Iterator[tuple[str, str, Reasons]]:
         """For each node and prefix, the sources that need not reach it."""
@@ -136,27 +138,26 @@ class DefaultIntent:
             gateways = self._gateways[name]
             transit = behind(frozenset(set.intersection(*(apart[each] for each in gateways)) if gateways else ()))
             for prefix, each in own.items():
-                reasons = {
-                    "are expected to be unreachable or isolated": self._declared_apart(name, prefix, unreachable)
-                }
+                reasons = {Omission.DECLARED_APART: self._declared_apart(name, prefix, unreachable)}
                 if each.scope is Scope.IGP:
                     outside = frozenset(self.graph.configs.keys() - self.graph.domain_of.get(name, self.graph.configs))
-                    reasons["go to a prefix that only another IGP domain carries"] = behind(outside)
+                    reasons[Omission.OTHER_IGP] = behind(outside)
                 else:
-                    reasons["have a transit router at one end, and no path that BGP may use"] = transit
+                    reasons[Omission.TRANSIT] = transit
                 if name in self.transit.routers:
-                    reasons["go from a routed server to a switch's loopback"] = behind(self.transit.screened)
+                    reasons[Omission.SCREENED] = behind(self.transit.screened)
                 if name not in self._hosts:
-                    reasons["go from an upstream router to a loopback, or to another upstream"] = behind(
-                        self._upstreams_apart(name, each)
-                    )
-                    reasons["go from a host to a router's prefix that it does not route"] = self._without_route(prefix)
-                    reasons[""] = self._on_subnet.get(prefix, frozenset())
+                    reasons[Omission.UPSTREAM] = behind(self._upstreams_apart(name, each))
+                    reasons[Omission.UNROUTED] = self._without_route(prefix)
+                    reasons[Omission.OWN_SUBNET] = self._on_subnet.get(prefix, frozenset())
                 yield name, prefix, reasons
+
+    def _reasons(self, now: Conditions, unreachable: tuple[Reach, ...]) -> dict[tuple[str, str], Reasons]:
+        return {(name, prefix): reasons for name, prefix, reasons in self.exemptions(now, unreachable)}
 
     def _endpoints(self, now: Conditions, unreachable: tuple[Reach, ...]) -> tuple[Endpoint, ...]:
         exempt: dict[str, list[frozenset[str]]] = defaultdict(list)
-        for name, _, reasons in self.exemptions(now, unreachable):
+        for (name, _), reasons in self.reasons(now, unreachable).items():
             sets = [names for names in reasons.values() if names]
             exempt[name].append(sets[0] if len(sets) == 1 else frozenset().union(*sets))
         return tuple(

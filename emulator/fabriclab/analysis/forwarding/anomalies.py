@@ -30,6 +30,8 @@ class Anomalies:
     looping: tuple[Shortfall, ...]
     partial: tuple[Shortfall, ...]
     """Each fate holds only the part that is lost."""
+    originated: tuple[int, ...] = ()
+    """The prefixes that routers originate in BGP, by their numbers."""
 
 
 def find_anomalies(intent: Intent, snapshot: Snapshot, forwarding: Forwarding) -> Anomalies:
@@ -60,7 +62,7 @@ class _Search:
             if (fates := {source: fate for source, fate in each.fates.items() if any(end.cycle for end in fate)})
         )
         partial = (part for each in found.shortfalls for part in self._partial(each))
-        return Anomalies(found.pairs, tuple(looping), tuple(partial))
+        return Anomalies(found.pairs, tuple(looping), tuple(partial), tuple(self._originators))
 
     def _read_addresses(self) -> None:
         fabric, cabling = self._intent.fabric, Cabling(self._intent.fabric, self._snapshot.conditions)
