@@ -51,6 +51,16 @@ def test_routes_held_for_an_hour_are_reported_unless_the_deadline_allows_it(dead
     assert bool(look.beyond_deadline) is not waited_for
 
 
+@pytest.mark.parametrize(
+    ("function", "added_s"),
+    [("bgp_maxmed_onstartup_timer", [300]), ("bgp_update_delay_timer", [300]), ("bgp_novel_timer", [])],
+)
+def test_a_configured_wait_at_start_up_is_added_to_the_deadline(function, added_s):
+    look = bgpd(f"  {function}  00:05:00.000")
+    assert list(pending_timers(look, "r"))
+    assert list(look.detecting.values()) == added_s
+
+
 def test_an_exchange_that_follows_a_long_election_gets_its_own_time(monkeypatch):
     clock, interface = SimpleNamespace(now=0.0), IgpInterface(10, electing=True)
     monkeypatch.setattr(adjacencies, "time", SimpleNamespace(monotonic=lambda: clock.now))

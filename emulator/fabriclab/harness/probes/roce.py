@@ -1,6 +1,7 @@
 """RoCEv2-shaped flows: UDP to port 4791 with a base transport header, told apart by their source port."""
 
 import ctypes
+import errno
 import socket
 import struct
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ from .tool import ALL_PROTOCOLS, networks, node_socket
 ROCE_PORT = 4791
 BURST_PORTS = range(49152, 65152)
 STREAM_PORTS = range(65152, 65536)
+_SPARE_PORT_STRIDE = 7919  # A prime, so that every port of a range gets its turn.
 
 _BASE_HEADER = struct.Struct("!BxHII")
 _SEND_ONLY, _DEFAULT_PARTITION = 0x04, 0xFFFF
@@ -47,7 +49,17 @@ class Flow:
         else:
             self._socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_TCLASS, _TRAFFIC_CLASS)
             self._socket.setsockopt(socket.IPPROTO_IPV6, _IPV6_MTU_DISCOVER, _NEVER_FRAGMENT)
-        self._socket.bind((route.source_address, port))
+        self._bind(route.source_address, port)
+
+    def _bind(self, address: str, port: int) -> None:
+        """Or to another port of its range: bfdd takes one for each session, from 49152 up."""
+        ports = BURST_PORTS if port in BURST_PORTS else STREAM_PORTS
+        for turn in range(len(ports)):
+            try:
+                return self._socket.bind((address, ports[(ports.index(port) + turn * _SPARE_PORT_STRIDE) % len(ports)]))
+            except OSError as error:
+                if error.errno != errno.EADDRINUSE or turn == len(ports) - 1:
+                    raise
 
     def send(self, data: bytes) -> None:
         with suppress(OSError):  # The source itself refused it, which is a loss like any other.

@@ -57,6 +57,10 @@ _HARMLESS = frozenset(function for functions in _HARMLESS_TIMERS.values() for fu
 _GRACEFUL_RESTART = "waits for a graceful restart"
 _LONG_LIVED = "keeps stale routes for a long-lived graceful restart"
 _DAMPENED = "suppresses routes by flap dampening"
+_START_UP_METRIC = "still advertises its start-up metric"
+_UPDATE_DELAY = "delays its first updates"
+# Their length is configured and they end by themselves, so the lab's deadline counts from their end.
+_HOLDS = (_GRACEFUL_RESTART, _LONG_LIVED, _DAMPENED, _START_UP_METRIC, _UPDATE_DELAY)
 _PENDING_TIMERS = {
     "has queued work": "work_queue_run rib_sweep_route interface_up bgp_clearing_batch_end_event",
     "has updates to write": "bgp_generate_updgrp_packets",
@@ -64,9 +68,9 @@ _PENDING_TIMERS = {
         "bgp_config_finish bgp_config_end_timeout ospf_config_finish ospf6_config_finish isis_config_end_timeout"
     ),
     "holds back updates": (
-        "subgroup_coalesce_timer bgp_announce_route_timer_expired bgp_routeadv_timer bgp_update_delay_timer "
-        "bgp_establish_wait_timer bgp_delayopen_timer bgp_advertisement_delay_timer"
+        "subgroup_coalesce_timer bgp_announce_route_timer_expired bgp_routeadv_timer bgp_delayopen_timer"
     ),
+    _UPDATE_DELAY: "bgp_update_delay_timer bgp_establish_wait_timer bgp_advertisement_delay_timer",
     "has a policy change to apply": (
         "bgp_route_map_update_timer ospf_distribute_list_update_timer ospf6_asbr_routemap_update_timer"
     ),
@@ -75,9 +79,7 @@ _PENDING_TIMERS = {
         "zebra_gr_route_stale_delete_timer_expiry zebra_gr_delete_stale_route_table_afi ospf_gr_grace_period_expired "
         "ospf_handle_grace_timer_expiry ospf6_gr_grace_period_expired ospf6_handle_grace_timer_expiry"
     ),
-    "still advertises its start-up metric": (
-        "bgp_maxmed_onstartup_timer ospf_stub_router_timer set_overload_on_start_timer"
-    ),
+    _START_UP_METRIC: ("bgp_maxmed_onstartup_timer ospf_stub_router_timer set_overload_on_start_timer"),
     "will retry a neighbour that sent too many prefixes": "bgp_maximum_prefix_restart_timer",
     "has routes to compute": (
         "ospf_spf_calculate_schedule_worker ospf_ase_calculate_timer ospf_abr_task_timer ospf_asbr_redist_update_timer "
@@ -111,10 +113,10 @@ def pending_timers(look: Look, node: str) -> Iterator[str]:
             continue
         for meaning, left_s in _seconds_left(look, node, daemon).items():
             phrase = f"{daemon} {meaning}" + (f", for another {left_s:.0f} s" if left_s >= 2 else "")
-            if meaning in (_LONG_LIVED, _DAMPENED) and left_s > max(_LONGEST_HOLD_S, look.deadline_s):
+            if meaning in _HOLDS and meaning != _GRACEFUL_RESTART and left_s > max(_LONGEST_HOLD_S, look.deadline_s):
                 look.beyond_deadline[node, meaning] = f"{node}: {phrase}"
                 continue
-            if meaning in (_GRACEFUL_RESTART, _LONG_LIVED, _DAMPENED):
+            if meaning in _HOLDS:
                 look.detecting[node, f"{daemon} {meaning}"] = left_s
             yield phrase
 
