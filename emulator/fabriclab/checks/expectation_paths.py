@@ -3,6 +3,7 @@
 from ipaddress import ip_address, ip_network
 from typing import NamedTuple
 
+from ..analysis.endpoints import DerivedEndpoint, traffic_endpoints
 from ..analysis.forwarding.fib import Route
 from ..analysis.forwarding.moves import Fate, Outcome, Reason
 from ..analysis.forwarding.paths import follow
@@ -178,10 +179,18 @@ def _traffic(context: StepContext, source: str, destination: str) -> list[_Traff
 
 def _prefixes_of(context: StepContext, name: str) -> list[str]:
     """Of the endpoint with that name, or else of the node's endpoints, or else of the node's own addresses."""
-    named = [each for each in context.endpoints if each.name == name]
-    if endpoints := named or [each for each in context.endpoints if each.node == name]:
-        return [prefix for endpoint in endpoints for prefix in endpoint.prefixes]
-    return _addresses_of(context, name)
+    candidates = traffic_endpoints(context.intent, context.endpoints)
+    named = [each for each in candidates if each.name == name] or [each for each in candidates if each.node == name]
+    prefixes, own = [prefix for endpoint in named for prefix in endpoint.prefixes], _addresses_of(context, name)
+    if any(isinstance(each, DerivedEndpoint) for each in named):
+        # A router originates its racks' subnets, but its name means only its own addresses in them.
+        return [each for each in own if any(_holds(prefix, each) for prefix in prefixes)] or prefixes
+    return prefixes or own
+
+
+def _holds(prefix: str, address: str) -> bool:
+    network = ip_network(prefix)
+    return network.prefixlen > 0 and ip_network(address).network_address in network
 
 
 def _addresses_of(context: StepContext, name: str) -> list[str]:

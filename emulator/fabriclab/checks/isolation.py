@@ -37,7 +37,7 @@ def _not_endpoints(context: StepContext) -> Iterator[Finding]:
             Severity.ERROR,
             names,
             f"the isolation of {listed(names)} could not be judged",
-            cause="only endpoints can be isolated, and the lab's own are its hosts that have an address",
+            cause="only endpoints can be isolated: a host that has an address, or a router that originates a prefix",
             advice="declare `endpoints`, or expect `unreachable`",
         )
 

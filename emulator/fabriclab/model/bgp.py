@@ -69,6 +69,8 @@ class SentRoutes:
     extended_communities: tuple[str, ...] = ()
     """All but the link bandwidth."""
     bandwidth: int | None = None
+    next_hop: str | None = None
+    """None if it has only a link-local one."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ MAX_BYTES = 64 * 2**20
 _MAGIC = "fabriclab baseline"
 _HEADER = re.compile(f"{_MAGIC} ([0-9]{{1,9}})")
 _ATTRIBUTES = ("length", "preference", "med", "origin", "bandwidth", "communities")
-_SENT_ATTRIBUTES = ("path", "med", "origin", "bandwidth", "communities")
+_SENT_ATTRIBUTES = ("path", "med", "origin", "bandwidth", "communities", "next-hop")
 _REWRITE = "write it again with `fabriclab baseline`"
 
 

@@ -1,5 +1,8 @@
+from dataclasses import replace
+
 import pytest
 
+from fabriclab.model.behaviour import Destination
 from fabriclab.model.bgp import AdjRibOut, SentRoutes
 from fabriclab.reports.baseline_file import baseline_text, parse_baseline
 from fabriclab.reports.diff_text import notes
@@ -35,6 +38,8 @@ def as_first_written(net):
         (sending(as_path=(LEAF1, SPINE1)), ["attributes"]),
         (sending(as_path=(64999,)), ["attributes"]),
         (sending(extended_communities=("0x030b000000000001",)), ["attributes"]),
+        (sending(next_hop="192.0.2.9"), ["attributes"]),
+        (sending(next_hop="10.1.1.1"), []),
         (sending(RACK1, OTHER), ["leaked"]),
         (sending(OTHER), ["leaked", "withdrawn"]),
     ],
@@ -57,6 +62,12 @@ def test_which_of_two_equal_paths_is_sent_on_is_no_change():
         return net.bgp("leaf1", sent=(AdjRibOut(("spine1",), (SentRoutes((RACK2,), (LEAF1, asn, 9)),)),))
 
     assert diff_of(best(7), best(8)).causes == ()
+
+
+def test_the_order_in_which_add_path_sends_is_no_change():
+    routes = tuple(SentRoutes((RACK1,), (LEAF1,), communities=(each,)) for each in ("1:1", "1:2"))
+    before, after = (fabric().bgp("leaf1", sent=(AdjRibOut(("spine1",), each),)) for each in (routes, routes[::-1]))
+    assert diff_of(before, after).causes == ()
 
 
 def test_a_route_that_only_went_back_where_it_came_from_may_be_filtered():
@@ -148,3 +159,28 @@ def test_a_failure_that_was_not_looked_for_when_the_baseline_was_written_is_no_r
 def test_such_a_baseline_still_shows_a_shadow():
     after = by_default().address("leaf1", "lo", "10.9.0.129/25")
     assert outline(diff_of(as_first_written(by_default()), after)) == {"leaf1": ["regression unreachable leaf1"]}
+
+
+def by_addresses(net):
+    """A baseline whose derived intent has only each leaf's own address."""
+    old = as_first_written(net)
+    addresses = {each.replace(".0/24", ".1/32"): Destination(to.owners) for each, to in old.destinations.items()}
+    return replace(old, destinations=addresses, declared=False)
+
+
+def derived(net):
+    return replace(side(net), declared=False)
+
+
+def test_a_wider_default_intent_is_no_change_and_hides_no_loss():
+    assert diff_of(by_addresses(fabric()), derived(fabric())).causes == ()
+    broken = fabric().kernel("spine1", sysctls={"ipv4/conf/leaf1/forwarding": "0"})
+    (change,) = diff_of(by_addresses(fabric()), derived(broken)).changes
+    assert (change.kind, change.rating, change.prefixes) == ("unreachable", "regression", (RACK2,))
+
+
+def test_such_a_baseline_cannot_date_a_fault_in_an_mtu():
+    net = fabric().interface("leaf1", "spine1", mtu=1400)
+    diff = diff_of(stored(net, without=("forwards", "address", "failure")), net)
+    assert (diff.status, diff.causes) == ("error", ())
+    assert "mtu-mismatch is new; write the baseline again" in diff.doubts[0]

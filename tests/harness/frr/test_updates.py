@@ -37,3 +37,14 @@ def test_with_add_path_a_prefix_stands_while_one_of_its_paths_does():
     stream = OPEN + update("", f"{BASIC} {reach}") + update("", "80 0f 0a 0002 01 00000001 10 fd00")
     assert sent_routes(stream, {6}, 4) == (SentRoutes(("fd00::/16",), (65001,)),)
     assert sent_routes(stream + update("", "80 0f 0a 0002 01 00000002 10 fd00"), {6}, 4) == ()
+
+
+def test_the_next_hop_is_read_unless_it_is_link_local():
+    def next_hop(attributes, announced=""):
+        (routes,) = sent_routes(OPEN + update("", f"{BASIC} {attributes}", announced), set(), 4)
+        return routes.next_hop
+
+    link_local = f"fe80 {'00' * 13} 01"
+    assert next_hop("40 03 04 c0000209", "10 0a02") == "192.0.2.9"
+    assert next_hop(f"80 0e 28 0002 01 20 fd00 {'00' * 13} 09 {link_local} 00 10 fd00") == "fd00::9"
+    assert next_hop(f"80 0e 18 0001 01 10 {link_local} 00 10 0a02") is None

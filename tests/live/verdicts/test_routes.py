@@ -100,20 +100,23 @@ def test_diff_sees_what_is_sent_and_what_is_shadowed(tmp_path, frr):
         " set metric 50",
         " set origin egp",
     )
-    after = border().add("spine2", "interface lo", " ip address 10.2.0.129/25", " ipv6 address fd00:1::77/128", "exit")
+    after = border(" set ipv6 next-hop global fd00:9::9").add(
+        "spine2", "interface lo", " ip address 10.2.0.129/25", " ipv6 address fd00:1::77/128", "exit"
+    )
     after.add("spine1", "interface lo", " ip address 10.255.9.9/32", "exit")
     verdict = verdict_of("diff", before.write(tmp_path / "before"), after.write(tmp_path / "after"), *on(frr))
     changes = {
         (*change["nodes"], prefix, change["before"], change["after"])
         for cause in verdict.document["causes"]
         for change in cause["changes"]
-        if change["rating"] != "harmless"
+        if change["rating"] != "harmless" and change["before"] not in ("passed", "reached")
         for prefix in change["prefixes"]
     }
     wanted = {
         ("spine2", "10.2.0.128/25", "via leaf2", "a local address that shadows 10.2.0.0/24 of leaf2"),
         ("spine2", "fd00:1::77/128", "via leaf1", "a local address that shadows fd00:1::/64 of leaf1"),
     }
+    wanted.add(("leaf2", "fd00:2::/64", "to spine1: next hop self", "next hop fd00:9::9"))
     for node, peer, prefix, asn in (("leaf1", "up", "10.1.0.0/24", 65201), ("leaf2", "spine1", "fd00:2::/64", 65202)):
         wanted |= {
             (node, prefix, f"to {peer}: AS path {asn} 7 7", f"AS path {asn}"),
@@ -123,3 +126,9 @@ def test_diff_sees_what_is_sent_and_what_is_shadowed(tmp_path, frr):
         }
     assert changes == wanted
     assert verdict.status == 1
+
+
+def test_a_router_is_reached_at_its_own_addresses(tmp_path):
+    pairs = ("h1", "leaf1"), ("leaf1", "h1"), ("h1", "leaf2")
+    fabric = Fabric(spines=1).declare(expect=[{"reachable": {"from": a, "to": b}} for a, b in pairs])
+    assert fabric.run(tmp_path).status == 0

@@ -7,18 +7,19 @@ from ...model.behaviour import BASELINE_STEP, Behaviour, is_swept
 from ...model.diff import Cause, Change, Comparison, Diff, Edit, Kind, Rating
 from .declarations import parse_declaration
 from .delivery import delivery_changes
+from .older_baseline import brought_up_to_date
 from .origins import Origin, Origins
 from .route_changes import network_of, races, route_changes
 from .setup import edits
-from .step_changes import failure_changes, standing_failures, step_changes, with_newer_failures
+from .step_changes import failure_changes, standing_failures, step_changes
 
 
 def compare(comparison: Comparison) -> Diff:
     before, after = comparison.before, comparison.after
     declarations = [parse_declaration(text) for text in comparison.expected]
     edited = edits(before, after)
-    before = with_newer_failures(before, after, edited)
-    doubts = (*(f"before: {each}" for each in before.doubts), *(f"after: {each}" for each in after.doubts))
+    before, undated = brought_up_to_date(before, after, edited)
+    doubts = (*(f"before: {each}" for each in before.doubts), *(f"after: {each}" for each in after.doubts), *undated)
     by_origin: dict[Origin, list[Change]] = {}
     used: set[str] = set()
     for change, origin in _changes(before, after, edited):

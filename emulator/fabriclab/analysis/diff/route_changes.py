@@ -12,8 +12,14 @@ from .routes import CONNECTED
 from .weights import same_shares, shares_text
 
 _NO_ROUTE = "no route"
-_DEFAULTS = {"length": "0", "preference": "100", "med": "0", "origin": "igp"}
-_NAMES = {"length": "AS-path length", "preference": "local preference", "med": "MED", "path": "AS path"}
+_DEFAULTS = {"length": "0", "preference": "100", "med": "0", "origin": "igp", "next-hop": "self"}
+_NAMES = {
+    "length": "AS-path length",
+    "preference": "local preference",
+    "med": "MED",
+    "path": "AS path",
+    "next-hop": "next hop",
+}
 _FOLLOWS_CAPACITY = ("bandwidth",)
 # These also go away when a route is left with one next hop, which is no repair.
 _ABOUT_WEIGHTS = ("wrong-weights", "missing-bandwidth", "bandwidth-overflow", "bandwidth-ignored")

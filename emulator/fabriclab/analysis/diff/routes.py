@@ -7,6 +7,7 @@ compare-routerid`. Whatever differs between those equals is left out, there and 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import zip_longest
 
 from ...model.behaviour import ANY_ASN, LOOPED, OWN, Attributes, Route, node_of
@@ -60,6 +61,7 @@ class RouteReader:
         self._by_age = {name for name in speakers if not self._has(name, "bgp", "bestpath", "compare-routerid")}
         self._weighted = {name for name in self._by_age if self._sets_weights(name)}
         self._loose: dict[tuple[str, str], frozenset[str]] = {}
+        self._own_addresses = cache(self._addresses)
         self._tied: dict[tuple[str, str], frozenset[int]] = {}
 
     @property
@@ -85,7 +87,7 @@ class RouteReader:
         by_neighbor: dict[str, dict[str, Attributes]] = {}
         for rib in bgp.sent:
             # Of the paths that add-path sends, the shortest: which longer ones there are follows timing.
-            routes = sorted(rib.routes or (), key=lambda each: (len(each.as_path), each.as_path), reverse=True)
+            routes = sorted(rib.routes or (), key=_export_order, reverse=True)
             latest = {prefix: each for each in routes for prefix in each.prefixes}
             exports = {prefix: self._export(node, prefix, each) for prefix, each in latest.items()}
             for name in rib.neighbors:
@@ -110,9 +112,21 @@ class RouteReader:
             "origin": sent.origin if sent.origin != "igp" else "",
             _BANDWIDTH: "" if bandwidth is None else rounded_speed(bandwidth * self._scale),
             "communities": ",".join(sorted({*sent.communities, *sent.extended_communities} - loose)),
+            "next-hop": self._next_hop(node, prefix, sent.next_hop),
         }
         learned = {asn for path in paths_in_use(self._snapshot, node, prefix) for asn in path.as_path}
         return {name: value for name, value in attributes.items() if value}, tied | learned.intersection(sent.as_path)
+
+    def _next_hop(self, node: str, prefix: str, address: str | None) -> str:
+        """Empty if it is the router itself, or is passed on from an equal path that timing may have chosen."""
+        if not address or address in self._own_addresses(node):
+            return ""
+        paths = self._choice(node, prefix).paths
+        return "" if len(paths) > 1 and any(path.next_hop == address for path in paths) else address
+
+    def _addresses(self, node: str) -> set[str]:
+        interfaces = self._snapshot.nodes[node].kernel.interfaces.values()
+        return {address.partition("/")[0] for each in interfaces for address in each.addresses}
 
     def _tied_asns(self, node: str, prefix: str) -> frozenset[int]:
         """Those that are in the AS path which a router passes on, or not, as some tie-break has it."""
@@ -235,6 +249,13 @@ class RouteReader:
         """Not every recording has the paths' weights, so on such a router a tie cannot be told from a preference."""
         statements = config_of(self._snapshot, node).statements
         return any(line.words[0] in ("set", "neighbor") and "weight" in line.words[1:3] for line in statements)
+
+
+def _export_order(sent: SentRoutes) -> tuple[object, ...]:
+    """It leaves no tie for the order of the messages to decide."""
+    communities = sorted((*sent.communities, *sent.extended_communities))
+    rest = sent.med or 0, sent.origin, communities, sent.bandwidth or 0, sent.next_hop or ""
+    return len(sent.as_path), sent.as_path, *rest
 
 
 def _differences(choice: _Choice, communities: list[set[str]]) -> frozenset[str]:

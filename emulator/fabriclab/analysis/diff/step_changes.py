@@ -1,7 +1,6 @@
 """Changes in how each step ends: reachability, failures and load."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 
 from ...model.behaviour import BASELINE_STEP, SWEEP, Behaviour, Outcome, is_swept
 from ...model.diff import Change, Kind, Rating
@@ -11,23 +10,6 @@ from ...model.result import Finding, Severity
 # Weights that two FRR releases round differently move a share or a load by about this much.
 _ROUNDING = 0.03
 _REACHED = "reached"
-# A side that records no `Delivery` was judged without looking for these in every lab.
-_NEWER_CODES = ("unused-path",)
-
-
-def with_newer_failures(before: Behaviour, after: Behaviour, edited: Collection[str]) -> Behaviour:
-    """An older side, with the failures that its checks missed on nodes which are still set up as they were."""
-    if any(node.delivery for node in before.nodes.values()) or not any(node.delivery for node in after.nodes.values()):
-        return before
-    steps = dict(before.steps)
-    for title in steps.keys() & after.steps.keys():
-        missed = (
-            finding
-            for finding in after.steps[title].failures
-            if finding.code in _NEWER_CODES and not any(node in edited for node in finding.nodes)
-        )
-        steps[title] = replace(steps[title], failures=(*steps[title].failures, *missed))
-    return replace(before, steps=steps)
 
 
 def step_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:
@@ -64,7 +46,7 @@ def scenario_of(title: str) -> str:
 def failure_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:
     for title, new in after.steps.items():
         old = before.steps.get(title)
-        for finding in _beyond(new, old or Outcome()):
+        for finding in failures_beyond(new, old or Outcome()):
             if old or finding.severity is Severity.FAILURE:
                 was = "not tried" if not old else "failed otherwise" if _failed(old) else "passed"
                 yield _of_finding(Kind.FAILURE, Rating.REGRESSION, finding, was, finding.code, title)
@@ -78,7 +60,9 @@ def failure_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:
 
 def standing_failures(before: Behaviour, after: Behaviour) -> tuple[str, ...]:
     pairs = ((before.steps[title], new) for title, new in after.steps.items() if title in before.steps)
-    return tuple(sorted({each.code for old, new in pairs for each in _failed(new) if each not in _beyond(new, old)}))
+    return tuple(
+        sorted({each.code for old, new in pairs for each in _failed(new) if each not in failures_beyond(new, old)})
+    )
 
 
 def _failed(outcome: Outcome) -> list[Finding]:
@@ -89,7 +73,7 @@ def _of_finding(kind: Kind, rating: Rating, finding: Finding, before: str, after
     return Change(kind, rating, finding.nodes, finding.prefixes, before, after, (title,), finding)
 
 
-def _beyond(new: Outcome, old: Outcome) -> Iterator[Finding]:
+def failures_beyond(new: Outcome, old: Outcome) -> Iterator[Finding]:
     """The failures with a new code, a new node for their code, or a new prefix for their code and node."""
     known: dict[tuple[str, str], set[str]] = {}
     for finding in old.failures:

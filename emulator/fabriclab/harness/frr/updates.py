@@ -40,11 +40,12 @@ _FILTER = (
 )  # fmt: skip
 
 _HEADER_BYTES, _OPEN, _UPDATE = 19, 1, 2
-_ORIGIN, _AS_PATH, _MED, _COMMUNITIES, _REACH, _UNREACH, _EXTENDED, _LARGE = 1, 2, 4, 8, 14, 15, 16, 32
+_ORIGIN, _AS_PATH, _NEXT_HOP, _MED, _COMMUNITIES, _REACH, _UNREACH, _EXTENDED, _LARGE = 1, 2, 3, 4, 8, 14, 15, 16, 32
 _LONG_ATTRIBUTE = 0x10
 _ORIGINS = ("igp", "egp", "incomplete")
 _UNICAST = {b"\0\1\1": 4, b"\0\2\1": 6}
 _TARGET_AND_SITE = {2: "RT", 3: "SoO"}
+_MAPPED = bytes(10) + b"\xff\xff"
 _LINK_BANDWIDTH = (b"\x00\x04", b"\x40\x04")
 
 Connection = tuple[bytes, bytes]
@@ -78,8 +79,8 @@ class UpdateTap:
 
     def finish(self, snapshot: Snapshot, routers: Mapping[str, Daemons]) -> Snapshot:
         """The snapshot, with what each router has sent."""
-        self._stop.close()
-        if self._taps:
+        self._stop.send(b"\0")
+        if self._listener.is_alive():
             self._listener.join()
         nodes = dict(snapshot.nodes)
         for name, tap in self._taps.items():
@@ -94,7 +95,7 @@ class UpdateTap:
         return replace(snapshot, nodes=nodes)
 
     def _close(self) -> None:
-        for each in (self._stopped, *self._taps.values()):
+        for each in (self._stop, self._stopped, *self._taps.values()):
             each.close()
 
     def _listen(self) -> None:
@@ -179,21 +180,27 @@ def sent_routes(stream: bytes, with_path_ids: set[int], asn_bytes: int) -> tuple
         end = 2 + int.from_bytes(body[:2])
         start = end + 2 + int.from_bytes(body[end : end + 2])
         attributes = _attributes(body[end + 2 : start])
-        withdrawn, announced = [(4, body[2:end])], [(4, body[start:])]
+        withdrawn, announced = [(4, body[2:end])], [(4, body[start:], attributes.get(_NEXT_HOP, b""))]
         if (gone := attributes.get(_UNREACH)) and gone[:3] in _UNICAST:
             withdrawn.append((_UNICAST[gone[:3]], gone[3:]))
         if (come := attributes.get(_REACH)) and come[:3] in _UNICAST:
-            announced.append((_UNICAST[come[:3]], come[5 + come[3] :]))
+            announced.append((_UNICAST[come[:3]], come[5 + come[3] :], _global_next_hop(come[4 : 4 + come[3]])))
         for version, field in withdrawn:
             for key in _nlri(version, field, version in with_path_ids):
                 standing.pop(key, None)
         kept = tuple(attributes.get(kind, b"") for kind in (_ORIGIN, _AS_PATH, _MED, _COMMUNITIES, _LARGE, _EXTENDED))
-        for version, field in announced:
-            standing.update(dict.fromkeys(_nlri(version, field, version in with_path_ids), kept))
+        for version, field, next_hop in announced:
+            standing.update(dict.fromkeys(_nlri(version, field, version in with_path_ids), (*kept, next_hop)))
     prefixes: dict[tuple[bytes, ...], dict[str, None]] = defaultdict(dict)
     for (version, prefix, _), kept in standing.items():
         prefixes[kept][_prefix(version, prefix)] = None
     return tuple(_decoded(tuple(listed), asn_bytes, *kept) for kept, listed in prefixes.items())
+
+
+def _global_next_hop(field: bytes) -> bytes:
+    """A link-local address follows a MAC address, which changes from run to run."""
+    first = field[:16]
+    return b"" if first.startswith(b"\xfe\x80") or not any(first) else first.removeprefix(_MAPPED)
 
 
 def _updates(stream: bytes) -> Iterator[bytes]:
@@ -228,7 +235,7 @@ def _prefix(version: int, packed: bytes) -> str:
 
 
 def _decoded(prefixes: tuple[str, ...], asn_bytes: int, *attributes: bytes) -> SentRoutes:
-    origin, as_path, med, communities, large, extended = attributes
+    origin, as_path, med, communities, large, extended, next_hop = attributes
     standard = (shown_name(f"{high}:{low}") for high, low in struct.iter_unpack("!HH", communities))
     values = [value for (value,) in struct.iter_unpack("8s", extended)]
     bandwidths = [struct.unpack("!f", value[4:])[0] for value in values if value[:2] in _LINK_BANDWIDTH]
@@ -240,6 +247,7 @@ def _decoded(prefixes: tuple[str, ...], asn_bytes: int, *attributes: bytes) -> S
         communities=(*standard, *(":".join(map(str, parts)) for parts in struct.iter_unpack("!III", large))),
         extended_communities=tuple(_extended(value) for value in values if value[:2] not in _LINK_BANDWIDTH),
         bandwidth=next((int(each) * 8 for each in bandwidths if 0 <= each < float("inf")), None),
+        next_hop=str(ip_address(next_hop)) if next_hop else None,
     )
 
 

@@ -1,0 +1,81 @@
+"""A baseline file that was written when less was checked. What it never looked at has not changed for that."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from ...model.behaviour import Behaviour, Outcome, is_swept
+from ...model.result import Finding
+from ...model.wording import listed
+from .route_changes import longest_match
+from .step_changes import failures_beyond
+
+# These follow from a node's setup, whose digest the file has.
+_FROM_SETUP = (
+    "adjacency-down", "bfd-down", "duplicate-address", "network-without-route", "no-default-route", "not-originated",
+    "partly-delivered", "single-point-of-failure", "unused-path",
+)  # fmt: skip
+# These follow from settings that the digest leaves out.
+_FROM_SETTINGS = ("mtu-black-hole", "mtu-mismatch", "probes-lost", "rp-filter", "small-mtu")
+_DECLARED = ("expected-reachable", "expected-unreachable", "not-isolated", "traffic-lost")
+
+
+def brought_up_to_date(before: Behaviour, after: Behaviour, edited: Collection[str]) -> tuple[Behaviour, list[str]]:
+    """With the intent and failures of the nodes that are set up as they were, and with what remains in doubt."""
+    if _is_current(before) or not _is_current(after):
+        return before, []
+    derived = not (before.declared or after.declared)
+    before = _with_wider_intent(before, after, edited) if derived else before
+
+    def stood(finding: Finding, title: str) -> bool:
+        # A sweep has no `unreached` that would show a loss between the endpoints which the file knows.
+        if edited and (is_swept(title) or any(node in edited for node in finding.nodes)):
+            return False
+        is_loss = finding.share is not None and finding.code not in _DECLARED
+        return finding.code in (*_FROM_SETUP, *_FROM_SETTINGS) or (derived and is_loss)
+
+    steps, undated = dict(before.steps), set()
+    for title in steps.keys() & after.steps.keys():
+        missed = [each for each in failures_beyond(after.steps[title], steps[title]) if stood(each, title)]
+        steps[title] = replace(steps[title], failures=(*steps[title].failures, *missed))
+        undated.update(each.code for each in missed if each.code in _FROM_SETTINGS or before.frr != after.frr)
+    doubt = f"before: the file cannot show whether {listed(sorted(undated))} is new; write the baseline again"
+    return replace(before, steps=steps), [doubt] if undated else []
+
+
+def _is_current(side: Behaviour) -> bool:
+    return any(node.delivery for node in side.nodes.values())
+
+
+def _with_wider_intent(before: Behaviour, after: Behaviour, edited: Collection[str]) -> Behaviour:
+    """The file has a router's addresses, or none of them, where the default intent has all that it originates."""
+    successors: dict[str, str] = {}
+    for prefix, old in before.destinations.items():
+        wider = longest_match(after.destinations, prefix)
+        if wider and set(old.owners) <= set(after.destinations[wider].owners):
+            successors[prefix] = wider
+        elif any(owner in edited for owner in old.owners):
+            successors[prefix] = prefix
+    destinations = {
+        prefix: each for prefix, each in after.destinations.items() if not any(name in edited for name in each.owners)
+    }
+    for prefix, successor in successors.items():
+        if successor == prefix or successor not in destinations:
+            destinations[successor] = before.destinations[prefix]
+    sources = {name: families for name, families in before.sources.items() if name in edited}
+    sources |= {name: families for name, families in after.sources.items() if name not in edited}
+    known = {(successor, source) for prefix, successor in successors.items() for source in before.senders_to(prefix)}
+
+    def losses(old: Outcome, new: Outcome) -> dict[str, dict[str, int]]:
+        found = {
+            prefix: {source: lost for source, lost in sources.items() if (prefix, source) not in known}
+            for prefix, sources in new.unreached.items()
+        }
+        for prefix in old.unreached.keys() & successors.keys():
+            found.setdefault(successors[prefix], {}).update(old.unreached[prefix])
+        return found
+
+    steps = {
+        title: replace(old, unreached=losses(old, after.steps.get(title, Outcome())))
+        for title, old in before.steps.items()
+    }
+    return replace(before, sources=sources, destinations=destinations, steps=steps)
