@@ -55,6 +55,11 @@ def empty_subnet():
     return fabric().address("spine1", "b", "10.7.0.1/24").route("a", "10.7.0.0/24", "spine1")
 
 
+def without_gateway():
+    net = BgpNet("host a", "a b").rack("b", P).converge().unroute("host", P)
+    return net.address("host", "a", "10.1.0.10/24").address("a", "host", "10.1.0.1/24")
+
+
 NOT_JUDGED = "error expectation-not-judged"
 
 CASES = [
@@ -159,3 +164,17 @@ def test_expectation(net, expectation, finding):
 def test_a_step_may_shut_a_session_to_see_a_route_go():
     expectations = HasRoute("mid", P, present=False, via="b"), Reach("a", "b", reachable=False)
     assert_findings(check(shut().context(chain(), expectations=expectations)))
+
+
+def test_a_host_that_lacks_its_gateway_shows_nothing_about_the_routers():
+    unreachable = Reach("host", P, reachable=False)
+    (finding,) = check(without_gateway().context(expectations=(unreachable,))).findings
+    assert (finding.code, "host has no route through a" in finding.cause) == ("expectation-not-judged", True)
+    routed = without_gateway().route("host", "10.3.0.0/16", "a@10.1.0.1")
+    assert check(routed.context(expectations=(unreachable,))).findings == ()
+
+
+@pytest.mark.parametrize("shown", ["internet", "0:0"])
+def test_a_community_is_found_however_the_release_shows_it(shown):
+    unwanted = HasRoute("a", P, present=False, communities=("0:0",))
+    assert_findings(check(aliased(shown).context(expectations=(unwanted,))), "failure expected-no-route")

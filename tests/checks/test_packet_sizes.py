@@ -58,6 +58,12 @@ def rack_on_two_leaves():
     return sized(net, 1500, "leaf1:bridge", "leaf2:bridge")
 
 
+def two_borders():
+    net = jumbo().rack("leaf2", "203.0.113.0/24").rack("leaf3", "203.0.113.0/24")
+    net.route("spine1", "203.0.113.0/24", "leaf2", "leaf3").route("leaf1", "203.0.113.0/24", "spine1")
+    return sized(net, 1500, *(f"leaf3:spine{n}" for n in range(1, 5)))
+
+
 def findings(net):
     return found(packets.check(net.context()))
 
@@ -129,3 +135,7 @@ def test_each_narrow_link_is_named():
 def test_a_route_is_held_to_the_stated_size():
     net = clos(2, 1, probing=Probing(mtu=1500)).route("spine1", "10.1.2.0/24", "leaf2", mtu=1400)
     assert findings(net) == [("small-mtu", "failure", ("spine1",))]
+
+
+def test_equal_paths_to_two_routers_must_be_alike():
+    assert findings(two_borders()) == [("small-mtu", "failure", ("spine1", "leaf3"))]

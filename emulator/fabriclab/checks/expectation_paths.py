@@ -3,14 +3,15 @@
 from ipaddress import ip_address, ip_network
 from typing import NamedTuple
 
+from ..analysis.diff.setup import is_management
 from ..analysis.endpoints import DerivedEndpoint, traffic_endpoints
 from ..analysis.forwarding.fib import Route
 from ..analysis.forwarding.moves import Fate, Outcome, Reason
 from ..analysis.forwarding.paths import follow
 from ..analysis.frr.down_sessions import DownSessions
-from ..analysis.intent.addresses import MANAGEMENT_INTERFACE, host_addresses
+from ..analysis.intent.addresses import MANAGEMENT_INTERFACE, host_addresses, kernel_addresses, parse_addresses
 from ..model.expectation import Reach, Split
-from ..model.fabric import NodeKind
+from ..model.fabric import NodeKind, Port
 from ..model.result import Finding, Severity, Trace
 from ..model.wording import listed, percent
 from .base import CannotJudge, StepContext
@@ -32,6 +33,8 @@ class Accidents:
 
     def explain(self, outcome: Outcome, address: str) -> str | None:
         conditions = self._context.snapshot.conditions
+        if outcome.reason in (Reason.NO_ROUTE, Reason.LEFT_LAB) and (router := self._unused_gateway(outcome, address)):
+            return f"{outcome.node} has no route through {router}, so its traffic for {address} never comes to a router"
         match outcome.reason:
             case Reason.NO_NEIGHBOR:
                 unanswered = "neighbour discovery" if ":" in address else "ARP"
@@ -44,6 +47,32 @@ class Accidents:
                 obstacle = self._down.before_address(outcome.node, address)
                 return obstacle and f"{obstacle}, so {outcome.node} could learn no route to {address}"
         return None
+
+    def _unused_gateway(self, outcome: Outcome, address: str) -> str | None:
+        """A router on the subnet of a host that has no gateway at all in the address's family."""
+        host, fabric, forwarding = outcome.node, self._context.intent.fabric, self._context.forwarding
+        if fabric.nodes[host].kind is not NodeKind.HOST:
+            return None
+        state, version = self._context.snapshot.nodes[host], ip_address(address).version
+        hops = (
+            hop
+            for table in state.kernel.tables.values()
+            for prefix, group in table.routes()
+            if (":" in prefix) == (version == 6)
+            for hop in group.hops
+        )
+        if any(hop.gateway and not is_management(Port(host, hop.interface), fabric) for hop in hops):
+            return None
+        routers = (
+            each.node
+            for interface, own in kernel_addresses(host, state, fabric)
+            if own.version == version
+            for each in forwarding.wiring.segment(host, interface).neighbors
+            if fabric.nodes[each.node].kind is NodeKind.ROUTER
+            for held in parse_addresses(forwarding.interfaces[each.node][each.interface].addresses)
+            if held.ip in own.network
+        )
+        return next(routers, None)
 
     def _is_discarded_by_hand(self, outcome: Outcome, address: str) -> bool:
         """By a discard route that a learned one would not override."""

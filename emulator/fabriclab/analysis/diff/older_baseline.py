@@ -33,7 +33,8 @@ def brought_up_to_date(before: Behaviour, after: Behaviour, edited: Collection[s
         is_loss = finding.share is not None and finding.code not in _DECLARED
         return finding.code in (*_FROM_SETUP, *_FROM_SETTINGS) or (derived and is_loss)
 
-    steps, undated = dict(before.steps), set()
+    steps = dict(before.steps)
+    undated: set[str] = set()
     for title in steps.keys() & after.steps.keys():
         missed = [each for each in failures_beyond(after.steps[title], steps[title]) if stood(each, title)]
         steps[title] = replace(steps[title], failures=(*steps[title].failures, *missed))

@@ -146,12 +146,14 @@ class PathMtus:
         alike: dict[frozenset[str], dict[Stop, None]] = defaultdict(dict)
         for source in sources if classes else ():
             alike[source.selectors][forwarding.origin(source.node)] = None
-        # Two things make paths differ without fault: anycast owners that take different sizes, and the way to one
+        # Two things make paths differ without fault: anycast hosts that take different sizes, and the way to one
         # router's address on a narrow subnet through another router on it.
         shared, most, least = self._shared_subnets(), [], []
         for claim, numbers in claims.items():
             owners = [self._own(owner.node) for owner in claim.owners]
-            most += [min(shared.get(number, _UNLIMITED), *map(max, owners)) for number in numbers]
+            hosts = (each.node for each in claim.owners if self._fabric.nodes[each.node].kind is NodeKind.HOST)
+            taken = min([max(map(max, owners)), *(max(self._own(host)) for host in hosts)])
+            most += [min(shared.get(number, _UNLIMITED), taken) for number in numbers]
             least += [min(map(min, owners))] * len(numbers)
         for selectors, origins in alike.items():
             hops: dict[Stop, list[_Hop]] = defaultdict(list)

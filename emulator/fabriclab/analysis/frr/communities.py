@@ -36,7 +36,8 @@ def aliases_of(config: FrrConfig) -> dict[str, str]:
 
 
 def without_aliases(shown: Iterable[str], aliases: dict[str, str]) -> set[str]:
-    return {aliases.get(word, word) for word in shown}
+    """Spelled alike in every release: FRR 8.4 shows `0:0` as `internet`, and 10.3 does not."""
+    return {shown_name(aliases.get(word, word)) for word in shown}
 
 
 def unclear_name(shown: Iterable[str], aliases: dict[str, str], wanted: Iterable[str]) -> str | None:
