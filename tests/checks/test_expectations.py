@@ -177,4 +177,4 @@ def test_a_host_that_lacks_its_gateway_shows_nothing_about_the_routers():
 @pytest.mark.parametrize("shown", ["internet", "0:0"])
 def test_a_community_is_found_however_the_release_shows_it(shown):
     unwanted = HasRoute("a", P, present=False, communities=("0:0",))
-    assert_findings(check(aliased(shown).context(expectations=(unwanted,))), "failure expected-no-route")
+    assert_findings(check(aliased(shown).context(expectations=(unwanted,))), ("failure expected-no-route", "from mid"))
