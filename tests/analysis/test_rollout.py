@@ -24,6 +24,11 @@ def test_named_stages_come_first_and_the_rollback_reverses_them_all(rename):
     assert {step.budget.loss_ms for step in scenario.steps} == {0}
 
 
+def test_a_new_prefix_is_demanded_once_the_change_is_complete(rename):
+    _, scenario = plan_rollout(*rename, [], "tier", drain=False)
+    assert [step.staged for step in scenario.steps] == [True, False, True, False]
+
+
 def test_half_way_only_what_both_labs_intend_is_demanded():
     before, after = load_lab("bag", ["policy.aggregation.mode=static"]), load_lab("bag")
     lab, scenario = plan_rollout(before, after, ["region east"], "region", drain=False)

@@ -40,8 +40,7 @@ def plan_rollout(before: Lab, after: Lab, selectors: Sequence[str], grouping: st
     ]
     # A step carries an intent only where that is not the lab's own.
     steps = [
-        replace(step, budget=after.budget, intent=None if step.intent == lab.intent else step.intent, staged=True)
-        for step in steps
+        replace(step, budget=after.budget, intent=None if step.intent == lab.intent else step.intent) for step in steps
     ]
     return lab, Scenario("rollout", tuple(steps))
 
@@ -112,4 +111,4 @@ def _steps(
 
 def _ending_as(lab: Lab, steps: list[Step], interim: Intent) -> list[Step]:
     last = replace(steps[-1], intent=lab.intent, expectations=lab.expectations)
-    return [*(replace(step, intent=interim) for step in steps[:-1]), last]
+    return [*(replace(step, intent=interim, staged=True) for step in steps[:-1]), last]

@@ -45,7 +45,7 @@ def _finding(found: list[Difference]) -> Finding:
         nodes,
         f"a restart would change {listed(nodes)}: a fresh boot of these configs differs from the changed lab",
         cause=f"on {first.node}, {first.subject} is {first.changed} now, and {first.booted} after a restart{more}",
-        advice="look for a line that FRR applies only to later lines or new sessions, such as `bgp default`, "
-        "and for a removed line whose effect stays until a restart",
+        advice="look for an edited prefix-list, which needs `clear bgp * soft`; a line that FRR applies only to "
+        "later lines or new sessions, such as `bgp default`; or a removed line whose effect stays until a restart",
         prefixes=tuple(dict.fromkeys(each.prefix for each in found if each.prefix)),
     )

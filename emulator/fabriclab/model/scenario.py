@@ -100,7 +100,7 @@ class Step:
     intent: Intent | None = None
     """What to judge the step by in place of the lab's intent, where an applied config is meant to change that."""
     staged: bool = False
-    """It is part of a rollout, so a prefix that the change adds need not be reachable yet."""
+    """It is half way through a rollout, so a prefix that the change adds need not be reachable yet."""
 
 
 @dataclass(frozen=True)

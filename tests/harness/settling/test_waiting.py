@@ -6,8 +6,9 @@ import pytest
 
 from fabriclab.harness.frr.daemons import parse_timers
 from fabriclab.harness.frr.igp import IgpInterface
-from fabriclab.harness.settling import adjacencies
+from fabriclab.harness.settling import adjacencies, settler
 from fabriclab.harness.settling.timers import pending_timers
+from tests.builders import clos
 
 
 def bgpd(timers, stale=False, reuse_s=None):
@@ -77,3 +78,20 @@ def test_an_exchange_that_follows_a_long_election_gets_its_own_time(monkeypatch)
     interface = IgpInterface(10, forming={"10.0.0.2"})
     assert pending_at(40) == pending_at(70) == ["r: OSPF on eth1 has yet to form an adjacency"]
     assert pending_at(73) == []
+
+
+@pytest.mark.parametrize(("hold_s", "given_up_at"), [({}, 120), ({("r", "eth1"): 180}, 420)])
+def test_a_router_that_is_always_busy_hides_no_hold_timer_from_the_deadline(monkeypatch, hold_s, given_up_at):
+    clock = SimpleNamespace(now=0.0)
+
+    def sleep(_):
+        clock.now += 1
+
+    monkeypatch.setattr(settler, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=sleep))
+    settling = settler.Settler(clos().intent(), {}, {}, None, None)
+    settling._starvation = SimpleNamespace(longest_s=0)
+    settling._round = lambda _: ["r: bgpd has queued work"]
+    settling._awaited = lambda look: look.detecting.update(hold_s)
+    settling._give_up = lambda _, moving: settler.Outcome(None, tuple(moving), {})
+    outcome = settling._settle(None, lambda: SimpleNamespace(nodes={}, detecting={}), 120)
+    assert (outcome.unsettled, clock.now) == (("r: bgpd has queued work",), given_up_at)

@@ -86,6 +86,9 @@ class Settler:
                 waited_s = self._starvation.longest_s
                 deadline.await_timers(now - started, look.detecting)
                 if deadline.has_passed(now - started, waited_s):
+                    # Rounds end at the first busy router, and routes can churn until a hold timer finds the fault.
+                    deadline.await_timers(now - started, self._all_timers(new_look()))
+                if deadline.has_passed(now - started, waited_s):
                     starved = waited_s > (now - started) * HARMLESS_WAIT_SHARE
                     return self._give_up(new_look, moving)._replace(starved=starved)
                 # Polling takes about half of one core, at most, from the routers.
@@ -134,6 +137,12 @@ class Settler:
             ]
         except NoAnswer as error:
             return [str(error)]
+
+    def _all_timers(self, look: Look) -> Mapping[tuple[str, str], float]:
+        for node in look.nodes:
+            list(_activity(look, node))
+        self._awaited(look)
+        return look.detecting
 
     def _unfinished(self, look: Look, snapshot: Snapshot) -> Iterator[str]:
         yield from (f"{node}: {why}" for node, why in snapshot.unobserved.items())
