@@ -56,7 +56,8 @@ class Flow:
         ports = BURST_PORTS if port in BURST_PORTS else STREAM_PORTS
         for turn in range(len(ports)):
             try:
-                return self._socket.bind((address, ports[(ports.index(port) + turn * _SPARE_PORT_STRIDE) % len(ports)]))
+                self._socket.bind((address, ports[(ports.index(port) + turn * _SPARE_PORT_STRIDE) % len(ports)]))
+                return
             except OSError as error:
                 if error.errno != errno.EADDRINUSE or turn == len(ports) - 1:
                     raise
