@@ -104,3 +104,12 @@ def test_later_steps_repeat_failures_and_only_new_warnings():
     assert_findings(check(before.context(baseline=before)), ("failure rejected-line",))
     after = with_problem(pair(), "failed-exec", "new", "a")
     assert_findings(check(after.context(baseline=before)), ("warning failed-exec", "new"))
+
+
+def test_a_failed_exec_line_is_an_error_unless_the_node_booted_with_its_effect():
+    line = "ip route add default via 172.20.20.1"
+    without = with_problem(pair(), "failed-exec", line, "a")
+    assert_findings(check(without.context()), ("error failed-exec", line, "a.file:7"))
+    booted = with_problem(pair(), "failed-exec", line, "a").route("a", "0.0.0.0/0", "b@172.20.20.1")
+    assert_findings(check(booted.context()), ("warning failed-exec", line))
+    assert_findings(check(without.context(baseline=booted)))

@@ -1,6 +1,7 @@
 """The software of one node: FRR's daemons, its config, `exec` lines and ExaBGP. Both backends build on this."""
 
 import os
+import posixpath
 import re
 import shlex
 import signal
@@ -19,6 +20,7 @@ from ..model.release import Choice, FrrRun
 from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeSpec
 from . import processes
 from .daemons_file import ALWAYS_ON, enabled_daemons, without_platform
+from .exec_lines import Failure, run_exec_line
 from .network_state import solicit_routers
 from .vtysh import END_MARK, loading_seconds, long_lists, lost_refusal, rejected_lines
 
@@ -209,18 +211,20 @@ class Node(ABC):
         return answer
 
     def _run_exec_line(self, line: ExecLine) -> None:
+        def run(words: list[str]) -> tuple[int, str]:
+            return processes.run(self.command(words), EXEC_SECONDS)
+
         try:
-            status, output = processes.run(self.command(shlex.split(line.command) or ["true"]), EXEC_SECONDS)
-        except ValueError as error:
-            cause = f"it cannot be split into words: {str(error).lower()}"
+            failures = list(run_exec_line(line.command, run, self._script))
         except TimeoutError:
-            cause = f"it did not end within {EXEC_SECONDS:g} s"
-        else:
-            if not status:
-                return
-            said = output[-_LOG_CHARACTERS:].removeprefix("/usr/bin/env: ")
-            cause = " ".join(said.split()) or f"exit status {status}"
-        self.problems.append(Problem("failed-exec", self.spec.name, cause, line.command, line.location))
+            failures = [Failure(line.command, f"it did not end within {EXEC_SECONDS:g} s")]
+        for command, cause, in_script in dict.fromkeys(failures):
+            self.problems.append(Problem("failed-exec", self.spec.name, cause, command, line.location, in_script))
+
+    def _script(self, path: str) -> str:
+        """Only one that the lab binds."""
+        file = self.spec.files.get(posixpath.normpath(posixpath.join("/", path)))
+        return file.content.decode(errors="replace") if file else ""
 
     def _start_exabgp(self) -> None:
         """One that dies of its config is reported like any dead daemon, with its log."""

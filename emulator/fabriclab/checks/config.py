@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from ..analysis.exec_effects import would_have_changed
 from ..analysis.frr.config import Statement, parse_config
 from ..analysis.frr.references import serves_platform
 from ..analysis.intent.addresses import MANAGEMENT_INTERFACE
@@ -48,8 +49,23 @@ def _remarks(context: StepContext) -> Iterator[Remark]:
     for note in context.recording.notes:
         yield from _hidden_default_route(context, note) if note.kind == "management-route" else [_from_problem(note)]
     for name, state in context.snapshot.nodes.items():
-        yield from map(_from_problem, _first_problems(state))
+        for problem in _first_problems(state):
+            yield _failed_exec(context, problem) if problem.kind == "failed-exec" else _from_problem(problem)
         yield from remarks(context, name)
+
+
+def _failed_exec(context: StepContext, problem: Problem) -> Remark:
+    """It is held against the node as it first booted, because a fault may take away what made it needless."""
+    remark, booted = _from_problem(problem), context.baseline.nodes.get(problem.node)
+    state = booted if booted and problem in booted.problems else context.snapshot.nodes[problem.node]
+    finding = remark.finding
+    if problem.in_script:
+        finding = replace(finding, message=f"`{problem.text.strip()}` failed in the script of an exec line")
+    if would_have_changed(problem.text, problem.cause, state.kernel):
+        advice = "correct it; if forwarding does not depend on it, waive `failed-exec` with this `line`"
+        message = f"{finding.message}, so the node may not forward as it is meant to"
+        finding = replace(finding, severity=Severity.ERROR, message=message, advice=advice)
+    return Remark(finding, remark.node, remark.place)
 
 
 def _hidden_default_route(context: StepContext, note: Problem) -> Iterator[Remark]:

@@ -30,6 +30,8 @@ class Problem:
     text: str = ""
     """The offending line, where there is one. Of the whole lab, which has no node: what was left out."""
     location: Location | None = None
+    in_script: bool = False
+    """Whether the text is one command of a script, which the `exec` line at that location runs."""
 
 
 @dataclass(frozen=True, order=True)

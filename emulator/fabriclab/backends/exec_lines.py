@@ -1,0 +1,127 @@
+"""Running a node's `exec` line, and finding each command that failed in it.
+
+A shell goes on after a failure and exits with its last command's status. So it runs with `-x`, which prints each
+command ahead of what that command says.
+"""
+
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ..analysis.exec_effects import KERNEL_REFUSAL, KERNEL_SETTING, changes_network
+from ..analysis.shell import SHELLS, commands_in, program_of, shell_operand, words_of
+
+_CHARACTERS_KEPT = 2000
+_TRACED = re.compile(r"^\++ (.*)\n", re.MULTILINE)
+_MISSING_PROGRAM = re.compile(r": (command )?not found$", re.MULTILINE)
+_COMPLAINT = re.compile(
+    r"\berror\b|\bcannot\b|can't|no such|invalid|denied|not permitted|read-only|does not exist|"
+    r"garbage|unknown|usage:|not complete|incomplete|ambiguous|failed|bad (rule|argument)|no chain",
+    re.IGNORECASE,
+)
+_JUDGED_BY_VALUE = ("ip", "tc", "bridge", "route", "ifconfig", "sysctl")
+_SILENCED = re.compile(r"\|\|\s*(true|:)(?!\w)")
+
+
+class Failure(NamedTuple):
+    command: str
+    cause: str
+    in_script: bool = False
+
+
+def run_exec_line(
+    line: str, run: Callable[[list[str]], tuple[int, str]], read: Callable[[str], str]
+) -> Iterator[Failure]:
+    """`run` and `read` act in the node."""
+    try:
+        words = shlex.split(line) or ["true"]
+    except ValueError as error:
+        yield Failure(line, f"it cannot be split into words: {str(error).lower()}")
+        return
+    words, script = _traced(words, read)
+    status, output = run(words)
+    before, *rest = _TRACED.split(output) if script else [output]
+    if rest:
+        yield from _failures_in(script, status, before, list(zip(rest[::2], rest[1::2], strict=True)))
+    elif status or (changes_network(line) and (KERNEL_REFUSAL.search(output) or _MISSING_PROGRAM.search(output))):
+        yield Failure(line, _said(output) or f"exit status {status}")
+
+
+def _traced(words: list[str], read: Callable[[str], str]) -> tuple[list[str], str]:
+    """The command to run, and the text of its shell script if it has one."""
+    if operand := shell_operand(words):
+        script = operand[0] if operand[1] else read(operand[0])
+        options = next(number for number, word in enumerate(words) if number and not word.startswith("--"))
+        return [*words[:options], "-x", *words[options:]] if script else words, script
+    script = read(words[0]) if "/" in words[0] else ""
+    interpreter = script.partition("\n")[0][2:].split() if script.startswith("#!") else []
+    if any(program_of([word]) in SHELLS for word in interpreter):
+        # One that may not be executed must still fail.
+        start = f'[ -x "$0" ] || exec "$0"; exec {shlex.join(interpreter)} -x "$0" "$@"'
+        return ["sh", "-c", start, *words], script
+    return words, ""
+
+
+def _failures_in(script: str, status: int, before: str, steps: list[tuple[str, str]]) -> Iterator[Failure]:
+    written = commands_in(script)
+    patterns = [_pattern(command) for command in written]
+
+    def place(command: str) -> int | None:
+        spelt = " ".join(words_of(command))
+        return next((number for number, pattern in enumerate(patterns) if pattern.fullmatch(spelt)), None)
+
+    # A shell that cannot open a file says so before it prints the command, or in its place.
+    unopened = [
+        line for line in "".join([before, *(said for _, said in steps)]).splitlines() if _COMPLAINT.search(line)
+    ]
+    redirected = {
+        command: line
+        for line in unopened
+        for path in KERNEL_SETTING.findall(line)
+        for command, pattern in ((each, _pattern(each.rpartition(">")[2])) for each in written if ">" in each)
+        if pattern.fullmatch(path.rstrip(":")) and not re.search(rf"{re.escape(command)}\s*\|\|", script)
+    }
+    yield from (Failure(command, _said(line), True) for command, line in redirected.items())
+    for number, (command, said) in enumerate(steps):
+        is_last = number == len(steps) - 1
+        if not is_last and steps[number + 1][0] in ("true", ":") and _SILENCED.search(script):
+            continue
+        if any(line in said for line in redirected.values()):
+            continue
+        # The trace has the values of variables, which may be secret, and neither quotes nor redirections.
+        if (at := place(command)) is not None and program_of(words_of(command)) not in _JUDGED_BY_VALUE:
+            command = written[at]
+        complains = KERNEL_REFUSAL.search(said) or _MISSING_PROGRAM.search(said)
+        if complains or (is_last and status) or (changes_network(command) and _is_complaint(command, said)):
+            yield Failure(command, _said(said) or f"exit status {status}", True)
+    if status:
+        ran, last = {place(command) for command, _ in steps}, steps[-1][0]
+        for number in range((place(last) or 0) + 1, len(written)):
+            command = written[number]
+            if (
+                place(command) not in ran
+                and number not in ran
+                and changes_network(command)
+                and command not in redirected
+            ):
+                yield Failure(command, f"it did not run: the script ended at `{program_of(words_of(last))}`", True)
+
+
+def _is_complaint(command: str, said: str) -> bool:
+    """A script that another one calls may print anything, and vtysh works without the vtysh.conf that it asks for."""
+    program = program_of(words_of(command))
+    is_script = program in SHELLS or program.endswith((".sh", ".py")) or program.startswith("python")
+    said = re.sub(r"(?m)^(Warning|% Can't open configuration file|Configuration file).*", "", said)
+    return bool(re.search(r"(?m)^Error: |No such file" if is_script else _COMPLAINT, said))
+
+
+def _pattern(command: str) -> re.Pattern[str]:
+    """What a command may look like in the trace."""
+    plain = " ".join(words_of(re.sub(r"\s*[\d&]?[<>]+&?\s*\S+", "", command)))
+    parts = re.split(r"\$\{[^}]*\}|\$\([^)]*\)|\$[\w@*]+|\*", plain)
+    return re.compile(".*".join(map(re.escape, parts)))
+
+
+def _said(output: str) -> str:
+    return " ".join(output[-_CHARACTERS_KEPT:].removeprefix("/usr/bin/env: ").split())
