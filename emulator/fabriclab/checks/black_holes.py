@@ -76,6 +76,15 @@ def _findings(context: StepContext, causes: DropCauses) -> Iterator[Finding]:
             yield _partition(key[1], harm)
 
 
+def cut_off_pairs(context: StepContext) -> Iterator[tuple[Shortfall, Source]]:
+    """Those that are excused, because a fault has left them no path."""
+    partitions = _Partitions(context)
+    for shortfall in context.reachability.shortfalls:
+        for source in shortfall.fates:
+            if (partition := partitions.of(shortfall, source)) and partition[1] is Severity.WARNING:
+                yield shortfall, source
+
+
 class _Partitions:
     def __init__(self, context: StepContext) -> None:
         self._context = context

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ..analysis.frr.releases import releases
 from ..model.collector import collector_paused
+from ..model.extent import Extent
 from ..model.recording import Recording, ScenarioRecord, StepRecord
 from ..model.result import CheckResult, Finding, RunResult, ScenarioResult, Severity, Status, StepResult, worst
 from . import (
@@ -28,6 +29,7 @@ from . import (
 )
 from .base import Check, StepContext, Verdict
 from .causes.drops import STALE_AGGREGATE
+from .extent import extent_of
 from .release import ReleaseCheck
 from .waivers import unused_waivers, waive
 
@@ -67,7 +69,9 @@ def judge_step(recording: Recording, previous: StepRecord | None, record: StepRe
     if boot := record.fresh_boot:
         booted = replace(recording, intent=context.intent, baseline=boot, scenarios=(), notes=())
         verdicts["restart"] = restart.check(context, boot, judge_step(booted, None, boot), verdicts.values())
+    extent: Extent | None = extent_of(context, verdicts["black-holes"].findings)
     if record.unsettled and record.starved:
+        extent = None
         verdicts = dict.fromkeys(verdicts, Verdict(0, "the lab was still converging on a starved machine"))
     findings = {name: [waive(each, context.intent.waivers) for each in verdicts[name].findings] for name in verdicts}
     release = ReleaseCheck(context, findings["config"])
@@ -79,7 +83,7 @@ def judge_step(recording: Recording, previous: StepRecord | None, record: StepRe
         _if_notable("observation", observation.check(context)) + _if_notable("release", release.verdict),
         _if_notable("reduction", reduction.check(context)),
     )
-    return StepResult(record.step.name, (*seen, *results, *reduced), context.convergence, verdicts["load"].load)
+    return StepResult(record.step.name, (*seen, *results, *reduced), context.convergence, verdicts["load"].load, extent)
 
 
 def judge_baseline(recording: Recording, scenarios: Sequence[ScenarioResult]) -> ScenarioResult:

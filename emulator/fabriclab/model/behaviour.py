@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from .extent import Extent
 from .fabric import Fabric
 from .reduction import Reduction
 from .release import Release
@@ -129,6 +130,7 @@ class Behaviour:
     versions: dict[str, str] = field(default_factory=dict)
     releases: tuple[Release, ...] = ()
     release_warnings: tuple[str, ...] = ()
+    extent: Extent | None = None
 
     @property
     def doubts(self) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from .extent import Extent, overall
 from .load import Load
 from .reduction import Reduction
 from .release import Release
@@ -95,6 +96,8 @@ class StepResult:
     checks: tuple[CheckResult, ...]
     convergence: Convergence | None = None
     load: Load | None = None
+    extent: Extent | None = None
+    """None where forwarding was not judged."""
 
     @property
     def status(self) -> Status:
@@ -120,6 +123,10 @@ class RunResult:
     versions: dict[str, str] = field(default_factory=dict)
     reduction: Reduction | None = None
     frr: tuple[Release, ...] = ()
+
+    @property
+    def extent(self) -> Extent | None:
+        return overall(step.extent for scenario in self.scenarios for step in scenario.steps)
 
     @property
     def status(self) -> Status:

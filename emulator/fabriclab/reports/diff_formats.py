@@ -12,12 +12,14 @@ from .diff_text import (
     cause_title,
     change_details,
     change_text,
+    checked_text,
     edit_lines,
     notes,
     side_names,
     subject_text,
     verdict_text,
 )
+from .extent import extent_document
 from .junit import junit_xml
 from .markdown import escaped, left_out
 
@@ -45,7 +47,7 @@ def diff_document(diff: Diff) -> dict[str, object]:
 
 def _side(label: str, side: Behaviour) -> dict[str, object]:
     releases = {"releases": [asdict(each) for each in side.releases], "release_warnings": side.release_warnings}
-    return {"name": label, "lab": side.lab, "frr": side.frr, **releases}
+    return {"name": label, "lab": side.lab, "frr": side.frr, "checked": extent_document(side.extent), **releases}
 
 
 def diff_junit(diff: Diff) -> str:
@@ -56,7 +58,9 @@ def diff_junit(diff: Diff) -> str:
         changes = ((cause, change) for cause in diff.causes for change in cause.changes if change.kind is kind)
         checks.append(_case(kind, [_as_finding(diff, cause, change) for cause, change in changes]))
     scenario = ScenarioResult("diff", (StepResult("diff", tuple(checks)),))
-    return junit_xml(RunResult(diff.comparison.after.lab, (scenario,), frr=diff.comparison.after.releases))
+    return junit_xml(
+        RunResult(diff.comparison.after.lab, (scenario,), frr=diff.comparison.after.releases), checked_text(diff)
+    )
 
 
 def _case(name: str, findings: list[Finding]) -> CheckResult:
@@ -73,6 +77,7 @@ def _as_finding(diff: Diff, cause: Cause, change: Change) -> Finding:
 def diff_markdown(diff: Diff) -> str:
     before, after = map(escaped, side_names(diff))
     lines = [f"## {escaped(verdict_text(diff))}", "", f"Before: {before}. After: {after}.", ""]
+    lines += [escaped(checked_text(diff)), ""]
     lines += [f"- **error** {escaped(doubt)}" for doubt in diff.doubts[:_CHANGES_SHOWN]]
     lines += [f"- {escaped(note)}" for note in notes(diff)]
     for cause in diff.causes[:_CAUSES_SHOWN]:

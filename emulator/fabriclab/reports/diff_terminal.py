@@ -5,7 +5,16 @@ from rich.text import Text
 
 from ..model.diff import Cause, Diff, Rating
 from ..model.wording import counted
-from .diff_text import cause_title, change_details, edit_lines, notes, side_names, subject_text, verdict_text
+from .diff_text import (
+    cause_title,
+    change_details,
+    checked_text,
+    edit_lines,
+    notes,
+    side_names,
+    subject_text,
+    verdict_text,
+)
 from .terminal import COLOURS, plain_table
 
 _RATINGS = {Rating.REGRESSION: "bold red", Rating.UNSTABLE: "bold magenta", Rating.EXPECTED: "green"}
@@ -20,7 +29,7 @@ def diff_view(diff: Diff) -> RenderableType:
         parts += ["", Text(cause_title(cause, diff), "bold"), _cause(cause)]
     remarks = [*(Text(f"error: {doubt}", "magenta") for doubt in diff.doubts), *map(Text, notes(diff))]
     parts += ["", *remarks] if remarks else []
-    return Group(*parts, "", Text(verdict_text(diff), COLOURS[diff.status]))
+    return Group(*parts, "", Text(checked_text(diff)), Text(verdict_text(diff), COLOURS[diff.status]))
 
 
 def _cause(cause: Cause) -> RenderableType:

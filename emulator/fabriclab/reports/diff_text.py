@@ -7,6 +7,7 @@ from ..model.behaviour import BASELINE_STEP, Behaviour, SetupLine
 from ..model.diff import Cause, Change, Diff, Edit, Kind, Rating
 from ..model.release import releases_text
 from ..model.wording import counted, coverage, listed
+from .extent import extent_text
 from .text import finding_details, places_text
 
 _LINES_SHOWN = 8
@@ -37,6 +38,16 @@ def tally_text(diff: Diff) -> str:
     if reduction := after.reduction or diff.comparison.before.reduction:
         extent += f"; {coverage(reduction)}"
     return f"{', '.join(parts) or 'no change'} ({extent})"
+
+
+def checked_text(diff: Diff) -> str:
+    """Of the side after the change."""
+    after = diff.comparison.after
+    if after.extent:
+        return extent_text(after.extent, len(after.steps) > 1)
+    pairs = sum(len(after.senders_to(prefix)) for prefix in after.destinations)
+    origin = "declared endpoints" if after.declared else "derived from the configs"
+    return f"Checked {counted(pairs, 'pair')} ({origin}). {diff.comparison.labels[1]} does not say what was left out."
 
 
 def verdict_text(diff: Diff) -> str:

@@ -6,6 +6,7 @@ from .. import FORMAT_VERSION
 from ..model.behaviour import BASELINE_STEP
 from ..model.printable import printable_values
 from ..model.result import CheckResult, Convergence, RunResult, ScenarioResult, StepResult, worst
+from .extent import extent_document
 from .load import load_document
 from .text import gravest_losses
 
@@ -19,6 +20,7 @@ def result_document(result: RunResult) -> Document:
         "format_version": FORMAT_VERSION,
         "lab": result.lab,
         "status": result.status,
+        "checked": extent_document(result.extent),
         "versions": result.versions,
         "frr": [asdict(release) for release in result.frr],
         **({"reduction": asdict(result.reduction)} if result.reduction else {}),
@@ -30,6 +32,7 @@ def step_document(step: StepResult) -> Document:
     return {
         "name": step.name,
         "status": step.status,
+        "checked": extent_document(step.extent),
         "convergence_ms": step.convergence and step.convergence.convergence_ms,
         "convergence": step.convergence and _convergence(step.convergence),
         "load": step.load and load_document(step.load),

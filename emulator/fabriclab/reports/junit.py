@@ -1,11 +1,12 @@
 """A result as JUnit XML: a suite for each scenario, and a case for each check of each step."""
 
+from dataclasses import replace
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ..model.printable import printable
 from ..model.release import releases_text
 from ..model.result import CheckResult, RunResult, Severity, Status, worst
-from .text import finding_text, step_titles
+from .text import checked_text, finding_text, step_titles
 
 _OUTCOMES = {
     Status.FAILED: ("failure", "failures"),
@@ -14,13 +15,21 @@ _OUTCOMES = {
 }
 
 
-def junit_xml(result: RunResult) -> str:
+def junit_xml(result: RunResult, checked: str | None = None) -> str:
+    """`checked` takes the place of the line on what each scenario covers."""
     suites = Element("testsuites", name=result.lab)
+    whole = checked_text(result)
     for scenario in result.scenarios:
         name = f"{result.lab}.{scenario.name}"
         suite = SubElement(suites, "testsuite", name=name)
+        properties = SubElement(suite, "properties")
         if result.frr:
-            SubElement(SubElement(suite, "properties"), "property", name="frr", value=releases_text(result.frr))
+            SubElement(properties, "property", name="frr", value=releases_text(result.frr))
+        # A failure that a sweep inferred has no figures of its own.
+        own = replace(result, scenarios=(scenario,))
+        SubElement(
+            properties, "property", name="checked", value=checked or (checked_text(own) if own.extent else whole)
+        )
         for title, step in step_titles(scenario):
             for check in step.checks:
                 _describe(SubElement(suite, "testcase", classname=name, name=f"{title}: {check.name}"), check)

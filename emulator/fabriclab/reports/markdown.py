@@ -5,7 +5,16 @@ import re
 from ..model.printable import printable
 from ..model.result import Finding, RunResult, Severity, StepResult
 from ..model.wording import counted
-from .text import distinct_findings, duration, finding_details, is_foreseen, places_text, step_titles, verdict_text
+from .text import (
+    checked_text,
+    distinct_findings,
+    duration,
+    finding_details,
+    is_foreseen,
+    places_text,
+    step_titles,
+    verdict_text,
+)
 
 _FINDINGS_SHOWN = 20
 _STEPS_SHOWN = 100
@@ -20,7 +29,7 @@ def escaped(text: str) -> str:
 
 
 def summary_markdown(result: RunResult) -> str:
-    lines = [f"## {escaped(verdict_text(result))}", ""]
+    lines = [f"## {escaped(verdict_text(result))}", "", escaped(checked_text(result)), ""]
     findings = [each for each in distinct_findings(result).items() if not is_foreseen(each[0])]
     warnings = [each for each in findings if each[0].severity is Severity.WARNING]
     lines += _listed([each for each in findings if each[0].severity is not Severity.WARNING])

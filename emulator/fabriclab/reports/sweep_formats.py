@@ -10,12 +10,13 @@ from ..model.result import RunResult, Severity
 from ..model.sweep import Failure, SweepResult
 from ..model.wording import counted
 from . import sweep_text
+from .extent import extent_document
 from .html.page import run_page
 from .json_result import Document, result_document, scenario_document
 from .junit import junit_xml
 from .markdown import escaped, finding_lines
 from .sweep_text import Row, headings, ranked_rows, scenarios_text
-from .text import distinct_findings
+from .text import checked_text, distinct_findings
 
 Recordings = Callable[[Failure], Recording | None]
 
@@ -49,6 +50,7 @@ def sweep_document(result: SweepResult) -> Document:
     )
     return result_document(replace(result.as_run, scenarios=())) | {
         "status": result.status,
+        "checked": extent_document(result.as_run.extent),
         "sweep": {"depth": result.plan.depth, **sweep_text.counts(result), "notes": sweep_text.notes(result)},
         "scenarios": [scenario_document(result.baseline), *failures],
     }
@@ -56,7 +58,7 @@ def sweep_document(result: SweepResult) -> Document:
 
 def _markdown(result: SweepResult) -> str:
     rows = ranked_rows(result)
-    lines = [f"## {escaped(sweep_text.verdict_text(result))}", ""]
+    lines = [f"## {escaped(sweep_text.verdict_text(result))}", "", escaped(checked_text(result.as_run)), ""]
     found = distinct_findings(RunResult(result.lab, (result.baseline, *(row.outcome.result for row in rows))))
     for finding in [each for each in found if each.severity is not Severity.WARNING][:_MARKDOWN_FINDINGS]:
         lines += finding_lines(finding, found[finding])

@@ -9,7 +9,7 @@ from ..model.sweep import SweepResult
 from ..model.wording import counted
 from .sweep_text import Row, footnotes, headings, notes, ranked_rows, scenarios_text, verdict_text, worth_pasting
 from .terminal import COLOURS, checks_view, findings_view, plain_table
-from .text import distinct_findings, is_foreseen
+from .text import checked_text, distinct_findings, is_foreseen
 
 _ROWS_SHOWN = 20
 _FINDINGS_SHOWN = 8
@@ -29,7 +29,7 @@ def sweep_view(result: SweepResult) -> RenderableType:
     if rows:
         parts += ["", Text("To study the worst, paste this into the lab file:", "bold")]
         parts.append(scenarios_text(worth_pasting(rows)).rstrip())
-    return Group(*parts, "", Text(verdict_text(result), COLOURS[result.status]))
+    return Group(*parts, "", Text(checked_text(result.as_run)), Text(verdict_text(result), COLOURS[result.status]))
 
 
 def _ranking(rows: list[Row]) -> Table:

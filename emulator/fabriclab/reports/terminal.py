@@ -9,7 +9,9 @@ from rich.text import Text
 from ..model.result import Finding, RunResult, ScenarioResult, Severity, Status, StepResult, Trace
 from ..model.wording import percent
 from . import load
+from .extent import extent_text
 from .text import (
+    checked_text,
     convergence_text,
     distinct_findings,
     duration,
@@ -49,7 +51,7 @@ def result_view(result: RunResult) -> RenderableType:
         parts += ["", _steps(result)]
     parts += _load(result)
     parts += findings_view(distinct_findings(result), several_steps=len(result.scenarios) > 1)
-    return Group(*parts, "", Text(verdict_text(result), COLOURS[result.status]))
+    return Group(*parts, "", Text(checked_text(result)), Text(verdict_text(result), COLOURS[result.status]))
 
 
 def step_view(step: StepResult) -> RenderableType:
@@ -61,7 +63,7 @@ def step_view(step: StepResult) -> RenderableType:
         if more := measures.losses[_LOSSES_SHOWN:]:
             parts.append(f"  and {len(more):,} smaller losses")
     findings = distinct_findings(RunResult("", (ScenarioResult(step.name, (step,)),)))
-    return Group(*parts, *findings_view(findings, several_steps=False))
+    return Group(*parts, *findings_view(findings, several_steps=False), Text(extent_text(step.extent)))
 
 
 def trace_view(trace: Trace) -> RenderableType:

@@ -9,6 +9,7 @@ from ..model.printable import printable
 from ..model.release import releases_text
 from ..model.result import Convergence, Finding, Loss, RunResult, ScenarioResult, Severity, StepResult
 from ..model.wording import counted, coverage, listed, percent
+from .extent import extent_text
 
 _FORESEEN = ("neighbor-down-by-fault", "partition", "traffic-cut-off")
 
@@ -99,6 +100,10 @@ def places_text(titles: list[str]) -> str:
 
 def verdict_text(result: RunResult) -> str:
     return f"{result.lab} {result.status}: {tally_text(result)}"
+
+
+def checked_text(result: RunResult) -> str:
+    return extent_text(result.extent, sum(len(scenario.steps) for scenario in result.scenarios) > 1)
 
 
 def tally_text(result: RunResult) -> str:

@@ -6,6 +6,7 @@ from math import ceil
 
 from ...model.behaviour import BASELINE_STEP, SWEEP, Behaviour, Destination, NodeBehaviour, Outcome
 from ...model.digests import safe_inputs
+from ...model.extent import overall
 from ...model.load import Load
 from ...model.recording import Recording, Snapshot
 from ...model.result import Finding, RunResult, ScenarioResult, Severity, StepResult
@@ -45,6 +46,7 @@ def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
         reduction=intent.reduction,
         versions=recording.environment.versions,
         releases=result.frr,
+        extent=result.extent,
         release_warnings=_release_warnings(result.scenarios),
     )
     doubts = [*steps[BASELINE_STEP].doubts, *_missed_updates(baseline)]
@@ -73,7 +75,8 @@ def with_sweep(behaviour: Behaviour, sweep: SweepResult) -> Behaviour:
         outcome = Outcome(failures, {}, _throughput(lowest), _doubts(findings), _waived(findings))
         steps[f"{SWEEP}: {each.failure.name}"] = outcome
     warnings = _release_warnings(sweep.as_run.scenarios)
-    return replace(behaviour, steps=steps, sweep_depth=sweep.plan.depth, release_warnings=warnings)
+    extent = overall((behaviour.extent, sweep.as_run.extent))
+    return replace(behaviour, steps=steps, sweep_depth=sweep.plan.depth, release_warnings=warnings, extent=extent)
 
 
 def _release_warnings(scenarios: tuple[ScenarioResult, ...]) -> tuple[str, ...]:
