@@ -30,6 +30,7 @@ def extent_of(context: StepContext, holes: Iterable[Finding]) -> Extent:
     families, nodes = _survey_pairs(context, left_out)
     addressed = _survey_addresses(context, left_out)
     hosts = sum(context.intent.fabric.nodes[name].kind is NodeKind.HOST for name in nodes)
+    del left_out[Omission.OWN_SUBNET]  # A host and the unused addresses of its own subnet are no real pair.
     reasons = {why: left_out[why] for why in Omission if left_out[why]}
     declared = context.intent.endpoints is not None
     return Extent(

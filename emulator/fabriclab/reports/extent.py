@@ -14,7 +14,6 @@ _PAIRS = {
     Omission.SCREENED: "from routed servers to switches",
     Omission.UPSTREAM: "from upstream routers",
     Omission.UNROUTED: "from hosts that route only some prefixes",
-    Omission.OWN_SUBNET: "from hosts to unused addresses of their subnet",
 }
 
 
