@@ -108,6 +108,14 @@ def test_what_a_router_forgot_to_originate_stays_while_its_peers_originate_their
     assert derived(without(fabric(), "leaf2", line)) == derived(fabric())
 
 
+@pytest.mark.parametrize(("own", "meant"), [(None, True), ("10.255.1.1/32", True), ("10.255.9.9/32", False)])
+def test_a_router_id_is_meant_to_be_a_loopback_where_the_peers_have_one_and_the_router_has_none_of_its_own(own, meant):
+    net = fabric().interface("spine2", "lo", addresses=(own,) if own else ())
+    for m in (1, 2):
+        net.state(f"spine{m}", config=f"router bgp 65100\nbgp router-id 10.255.1.{m}\nredistribute connected\n")
+    assert ("10.255.1.2/32" in derived(net)["spine2"]) == meant
+
+
 def test_what_no_peer_originates_is_left_out():
     net = fabric()
     for n in (1, 2, 3):

@@ -42,6 +42,10 @@ MISTAKES = {
     "forgotten loopback": (
         Fabric(loopbacks=True).edit("leaf2", "  network 10.255.0.2/32\n", ""), 1, "not-originated", "declare",
     ),
+    "loopback that was never added": (
+        without_hosts().edit("leaf2", " ip address 10.255.0.2/32\n", "").edit("leaf2", "  network 10.255.0.2/32\n", ""),
+        1, "not-originated", "router ID",
+    ),
     "host without its IPv6": (
         without_ipv6(),
         1, "host-without-address", "h2",

@@ -49,6 +49,9 @@ class Origination:
     def __init__(self, fabric: Fabric, snapshot: Snapshot, graph: RouterGraph) -> None:
         self._fabric, self._snapshot, self._graph = fabric, snapshot, graph
         self.addresses = router_addresses(fabric, snapshot)
+        self.lost_loopbacks = dict(self._lost_loopbacks())
+        for name, loopback in self.lost_loopbacks.items():
+            self.addresses[name].append(loopback)
         with_racks = {name for name, own in self.addresses.items() if any(each.use is Use.RACK for each in own)}
         self.upstreams = graph.upstreams(with_racks)
         self._routers = {name: _Router(snapshot, name) for name in self.addresses}
@@ -75,6 +78,25 @@ class Origination:
             return max(scope, shared, self._as_peers_do(name, each, stated))
 
         return {name: {each: meant(name, each, scope) for each, scope in own.items()} for name, own in stated.items()}
+
+    def _lost_loopbacks(self) -> Iterator[tuple[str, Assigned]]:
+        """Where peers take their router IDs from loopbacks, a router without a loopback was meant to have its ID."""
+        ids = {
+            name: address
+            for name in self.addresses.keys() & self._graph.configs.keys()
+            for line in self._graph.configs[name].bgp.find("bgp", "router-id")
+            for address in parse_addresses(line.words[2:3])
+        }
+        loopbacks = {
+            name: {each.address.ip for each in own if each.interface == "lo" or each.use is Use.LOOPBACK}
+            for name, own in self.addresses.items()
+        }
+        taken = {address.ip for name, address in ids.items() if address.ip in loopbacks[name]}
+        for name, address in ids.items():
+            if address.ip not in taken and not any(ip.version == 4 for ip in loopbacks[name] - taken):
+                peers = [peer for peer in self._graph.twins_of(name) if peer in ids]
+                if 2 * sum(ids[peer].ip in taken for peer in peers) > len(peers):
+                    yield name, Assigned("lo", address, Use.LOOPBACK)
 
     def has(self, name: str, prefix: str) -> bool:
         """Whether a router has an address in the prefix or a static route for it, originated or not."""

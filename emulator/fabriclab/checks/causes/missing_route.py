@@ -7,6 +7,7 @@ that is broken explains that better than one whose policy may be doing just what
 from collections.abc import Iterator
 from ipaddress import ip_network
 
+from ...analysis.endpoints import default_intent
 from ...analysis.frr.config import Statement
 from ...analysis.frr.references import undefined_references
 from ...analysis.frr.routers import advertised, bgp_of, cite, config_of, router_of, valid_paths
@@ -31,6 +32,7 @@ def explain(context: StepContext, node: str, prefix: str) -> Cause | None:
         _competing_default(context, node)
         or bgpd_off(context, node)
         or _Search(context, prefix).explain(node)
+        or _lost_loopback(context, prefix)
         or (None if bgp_of(context.snapshot, node) else failed_exec(context, node))
     )
 
@@ -43,6 +45,15 @@ def failed_exec(context: StepContext, node: str) -> Cause | None:
             where = f" ({problem.location})" if problem.location else ""
             cause = f"the exec line `{problem.text}`{where} failed on {node}: {problem.cause}"
             return Cause("failed-exec", cause, "correct the line", (node,))
+    return None
+
+
+def _lost_loopback(context: StepContext, prefix: str) -> Cause | None:
+    if context.intent.endpoints is None:
+        for name, meant in default_intent(context.intent, context.baseline).origination.lost_loopbacks.items():
+            if str(meant.address) == prefix:
+                cause = f"{meant.address.ip} is {name}'s router ID; its peers have theirs on a loopback, and it has not"
+                return Cause("not-originated", cause, f"add {prefix} to `lo` on {name}", (name,))
     return None
 
 
