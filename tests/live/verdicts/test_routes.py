@@ -116,11 +116,11 @@ def test_diff_sees_what_is_sent_and_what_is_shadowed(tmp_path, frr):
         ("spine2", "10.2.0.128/25", "via leaf2", "a local address that shadows 10.2.0.0/24 of leaf2"),
         ("spine2", "fd00:1::77/128", "via leaf1", "a local address that shadows fd00:1::/64 of leaf1"),
     }
-    wanted.add(("leaf2", "fd00:2::/64", "to spine1: next hop self", "next hop fd00:9::9"))
     for node, peer, prefix, asn in (("leaf1", "up", "10.1.0.0/24", 65201), ("leaf2", "spine1", "fd00:2::/64", 65202)):
         wanted |= {
             (node, prefix, f"to {peer}: AS path {asn} 7 7", f"AS path {asn}"),
             (node, prefix, f"to {peer}: MED 50", "MED 0"),
+            (node, prefix, f"to {peer}: next hop self", "next hop fd00:9::9"),
             (node, prefix, f"to {peer}: origin egp", "origin igp"),
             (node, prefix, f"to {peer}: community 1:1 1:2:3 RT:65000:5 no-export", "without it"),
         }
