@@ -5,6 +5,9 @@ TESTS ?=
 # A lab spends about half of its time waiting for FRR's timers.
 JOBS ?= $(shell n=$$(nproc); echo $$((n < 4 ? 2 * n : 8)))
 ROWS ?=
+# Between them, these call each dependency.
+LOWEST_TESTS := tests/test_dependencies.py tests/analysis/load/test_optimum.py tests/labfile/test_round_trip.py \
+    tests/live/test_starter.py tests/live/test_policy_tests.py tests/live/test_sweep.py::test_a_scheduler_that_cannot_be_used_is_a_plain_error
 PYTHON ?= python3
 
 BIN := .venv/bin
@@ -25,7 +28,7 @@ test-guest: install
 	.ci/with-guest env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest -p no:cacheprovider --confcutdir=tests/guest tests/guest
 
 test-lowest: packages
-	$(LAB_SUDO) env PYTHON=$(PYTHON) .ci/with-lowest pytest -p no:cacheprovider tests/dependencies
+	$(LAB_SUDO) env PYTHON=$(PYTHON) .ci/with-lowest pytest -p no:cacheprovider $(LOWEST_TESTS)
 
 soak: install
 	$(LAB_SUDO) $(BIN)/pytest -v -rP tests/soak

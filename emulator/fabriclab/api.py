@@ -15,12 +15,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from .analysis.forwarding.trace import trace
+from .analysis.frr.releases import releases
 from .backends.base import BackendOptions
 from .checks.judge import judge, judge_step
 from .harness.runner import Runner
 from .labfile.load import command_step, load_lab
 from .model import lab as model
 from .model.errors import FabriclabError, InputError
+from .model.release import releases_text
 from .model.result import Convergence, Finding, Loss, Severity, Status, StepResult, Trace, TracedPath, worst
 from .model.scenario import Apply, Step
 from .model.targets import require_known
@@ -53,6 +55,8 @@ class Outcome:
     findings: tuple[Finding, ...]
     """Warnings too."""
     convergence: Convergence | None
+    frr: str = ""
+    """Which FRR ran, and which the lab names."""
 
     def __bool__(self) -> bool:
         """So that `assert lab.fail(...)` cannot pass by accident."""
@@ -60,7 +64,8 @@ class Outcome:
 
     def __str__(self) -> str:
         grave = (finding for finding in self.findings if finding.severity is not Severity.WARNING)
-        return "\n".join([f"{self.name}: {self.status}", *map(finding_text, grave)])
+        frr = f"; {self.frr}" if self.frr else ""
+        return "\n".join([f"{self.name}: {self.status}{frr}", *map(finding_text, grave)])
 
     __repr__ = __str__
 
@@ -82,7 +87,7 @@ class Lab:
     def baseline(self) -> Outcome:
         """The verdict on the lab as it started."""
         recording = self._runner.recording
-        return _outcome("baseline", judge_step(recording, None, recording.baseline))
+        return self._outcome("baseline", judge_step(recording, None, recording.baseline))
 
     def run(self, *scenarios: str) -> Outcome:
         """Run these of the lab file's scenarios, or all, each from the baseline."""
@@ -94,7 +99,7 @@ class Lab:
         result = judge(self._runner.run_all(known[name] for name in dict.fromkeys(scenarios or known)))
         steps = dict(titled for scenario in result.scenarios for titled in step_titles(scenario))
         wrong = [title for title, step in steps.items() if step.status in (Status.FAILED, Status.ERROR)]
-        return _outcome("; ".join(wrong or scenarios or known), *steps.values())
+        return self._outcome("; ".join(wrong or scenarios or known), *steps.values())
 
     def fail(self, target: str, **settings: object) -> Outcome:
         """Settings are the step's other keys, such as `mode="silent"` or `budget={"loss": "200ms"}`."""
@@ -145,7 +150,10 @@ class Lab:
         previous, record = self._runner.latest, self._runner.perform(step)
         if isinstance(step.action, Apply):
             self._applied |= step.action.configs
-        return _outcome(step.name, judge_step(self._runner.recording, previous, record))
+        return self._outcome(step.name, judge_step(self._runner.recording, previous, record))
+
+    def _outcome(self, name: str, *steps: StepResult) -> Outcome:
+        return replace(_outcome(name, *steps), frr=releases_text(releases(self._runner.recording)))
 
 
 @contextmanager

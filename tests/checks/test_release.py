@@ -7,6 +7,7 @@ import pytest
 from fabriclab.analysis.frr.releases import image_release, saved_by
 from fabriclab.checks.judge import judge
 from fabriclab.model.bgp import BgpNeighbor, BgpPath, BgpState
+from fabriclab.model.errors import Location
 from fabriclab.model.intent import Waiver
 from fabriclab.model.recording import Environment, Problem
 from fabriclab.model.release import FrrRun, releases_text
@@ -177,3 +178,27 @@ def test_lost_traffic_is_a_failure_unless_a_difference_may_have_caused_it():
     net = clos().unroute("spine1", "10.1.2.0/24").router("leaf1", "bgp network import-check exact")
     assert [each.code for each in found(judged(net, run("frr:10.2.1")), "black-holes")] == ["no-route"]
     assert [each.code for each in found(judged(net, run()), "black-holes")] == ["wrong-release"]
+
+
+def test_a_waived_block_does_not_hide_a_typing_mistake_after_it():
+    lines = "interface bond1 lacp", " lacp rate fast", "ip prefix-lst X deny any"
+    problems = [Problem("rejected-line", "leaf1", "unknown", each, Location("a", n)) for n, each in enumerate(lines, 1)]
+    net = clos(waivers=(Waiver("rejected-line", "Known.", line="interface * lacp"),))
+    net.router("leaf1", config="\n".join(lines), daemons=(*DAEMONS, "bgpd"), problems=problems)
+    assert [each.lines for each in found(judged(net), "config") if not each.waived] == [lines[2:]]
+
+
+@pytest.mark.parametrize(
+    ("address", "config", "named", "touched"),
+    [
+        ("240.0.0.1", "", "10.4.1", True),
+        ("240.0.0.1", "", "10.3.1", False),
+        ("240.0.0.1", "allow-reserved-ranges", "10.4.1", False),
+        ("24.0.0.1", "", "10.4.1", False),
+    ],
+)
+def test_a_class_e_next_hop_is_a_difference(address, config, named, touched):
+    net = clos()
+    neighbor = BgpNeighbor(address, "Established", 2, address, families=(4,), negotiated=(4,))
+    net.router("leaf1", config=config, bgp=BgpState(asn=1, router_id="1.1.1.1", neighbors=(neighbor,)))
+    assert ["240.0.0.0/4" in each.message for each in found(judged(net, run(f"frr:{named}")))] == [True] * touched

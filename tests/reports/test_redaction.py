@@ -5,12 +5,15 @@ from hashlib import sha256
 
 import pytest
 
+from fabriclab.checks.judge import judge
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.behaviour import SetupLine
 from fabriclab.model.diff import Comparison
 from fabriclab.model.digests import input_digests
 from fabriclab.model.errors import Location
+from fabriclab.model.intent import Waiver
 from fabriclab.model.recording import Problem
+from fabriclab.model.redaction import Redactor
 from fabriclab.model.scenario import Apply, Target
 from fabriclab.model.sweep import Failure, FailureClass, SweepPlan
 from fabriclab.model.topology import NodeFile
@@ -96,3 +99,26 @@ def test_digests_tell_no_more_of_a_secret_than_its_fingerprint(tmp_path):
     assert first == digests(tmp_path, "hunter778") != digests(tmp_path, "another")
     plain = next(digest for name, digest in first.items() if name.endswith("leaf2.conf"))
     assert plain == sha256((tmp_path / "leaf2.conf").read_bytes()).hexdigest()
+
+
+@pytest.mark.parametrize("pattern", ["tacacs-server key S3CRET", "tacacs-server key *", "tacacs-server *"])
+def test_a_waiver_matches_a_line_with_a_secret_and_does_not_repeat_it(pattern):
+    run = run_with("tacacs-server key S3CRET")
+    waivers = Waiver("rejected-line", "Known.", line=pattern), Waiver("failed-exec", "Old.", line="sshpass -p S3CRET2")
+    redacted = Redactor().recording(replace(run, intent=replace(run.intent, waivers=waivers)))
+    findings = [each for check in judge(redacted).scenarios[0].steps[0].checks for each in check.findings]
+    assert [each.waived for each in findings if each.code == "rejected-line"] == ["Known."]
+    assert "S3CRET" not in str(redacted)
+
+
+def test_a_fresh_boot_and_what_was_unsettled_lose_their_secrets():
+    boot = replace(run_with("password S3CRET").baseline, unsettled=("leaf1: it said S3CRET",))
+    run = run_with("no-such line")
+    assert "S3CRET" not in str(Redactor().recording(replace(run, baseline=replace(run.baseline, fresh_boot=boot))))
+
+
+@pytest.mark.parametrize("line", ["env: {PW: *S3CRET}", "env: {PW: !S3CRET }", "exec: [login --password S3CRET: a: b]"])
+def test_an_error_in_a_topology_repeats_no_secret(line, tmp_path):
+    (tmp_path / "a.clab.yml").write_text(f"name: a\ntopology:\n  nodes:\n    a:\n      {line}\n")
+    said = fabriclab("run", tmp_path, "--debug", status=2).stderr
+    assert "Traceback" in said and "a.clab.yml:5" in said and "S3CRET" not in said

@@ -31,6 +31,7 @@ EXEC_SECONDS = 30.0
 PATIENCE_SECONDS = 120.0
 _LONGEST_LOADING_SECONDS = 540.0  # After ten minutes, bgpd starts its sessions with the part that it has.
 _FASTER_RELEASE = "FRR 9.0 and later load long lists much faster, and `--frr ROOT` runs another release"
+_MISSING_MODULE = "correct the daemons file, or install the module: Debian has rpki in frr-rpki-rtrlib"
 _LOG_CHARACTERS = 2000
 _LOG_LINES = 30  # Enough for a backtrace.
 _EXABGP_SETTINGS = (
@@ -70,6 +71,8 @@ class Node(ABC):
             for option in platform:
                 self.note(f"{daemon} runs without `{option}`, which only serves a switch's platform")
             if complaint := self._start_frr_daemon(daemon):
+                if "loader error" in complaint:  # Without the daemon, a sound lab would fail.
+                    raise FabriclabError(f"{self.spec.name}: {complaint}; {_MISSING_MODULE}")
                 if daemon in ALWAYS_ON:
                     raise FabriclabError(f"{self.spec.name}: {complaint}")
                 del self._frr_daemons[daemon]  # FRR's own start script goes on without it too.

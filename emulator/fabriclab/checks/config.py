@@ -88,21 +88,25 @@ def _hidden_default_route(context: StepContext, note: Problem) -> Iterator[Remar
 def _first_problems(state: NodeState) -> Iterator[Problem]:
     """Once FRR has rejected the line that opens a block, the rejection of that block's lines is no news."""
     statements = {each.line: each for each in parse_config(state.router.config).statements} if state.router else {}
+    texts = state.router.config.split("\n") if state.router else []
     refused: Statement | None = None
     for problem in state.problems:
         line = problem.location.line if problem.kind == "rejected-line" and problem.location else None
         statement = statements.get(line or 0)
-        if refused and line and _belongs_to(refused, statement, problem.text):
+        if refused and line and _belongs_to(refused, statement, problem.text, texts):
             continue
         if statement and (statement.words == statement.block or statement.starts("address-family")):
             refused = statement
         yield problem
 
 
-def _belongs_to(opening: Statement, statement: Statement | None, text: str) -> bool:
+def _belongs_to(opening: Statement, statement: Statement | None, text: str, texts: list[str]) -> bool:
+    """A block need not end in `exit`, so only its indent tells its lines from a mistyped line after it."""
     if statement is None:
         return text.strip().startswith("exit")
-    return statement.block == opening.block and opening.family in ((), statement.family)
+    outer, inner = (len(line) - len(line.lstrip()) for line in (texts[opening.line - 1], texts[statement.line - 1]))
+    is_inside = inner > outer or bool(opening.family)
+    return is_inside and statement.block == opening.block and opening.family in ((), statement.family)
 
 
 def _from_problem(problem: Problem) -> Remark:

@@ -30,9 +30,17 @@ def _run(words: list[str]) -> None:
         app([word for word in words[:ours] if word != "--debug"] + words[ours:], prog_name="fabriclab")
     except Exception as error:
         if "--debug" in words[:ours]:
-            import traceback
-
-            tell(traceback.format_exc().rstrip())
+            tell(_traceback(error))
         unforeseen = f"{type(error).__name__}: {error}\nThis is a fault in fabriclab; --debug shows where."
         tell(f"error: {error if isinstance(error, FabriclabError) else unforeseen}")
         sys.exit(2)
+
+
+def _traceback(error: BaseException) -> str:
+    """Without the exceptions' messages, since a parser's quotes the user's text, passwords included."""
+    import traceback
+
+    cause = error.__cause__ or error.__context__
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    earlier = f"{_traceback(cause)}\n\n" if cause else ""
+    return f"{earlier}Traceback (most recent call last):\n{frames}{type(error).__name__}"

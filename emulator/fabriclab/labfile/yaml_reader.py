@@ -102,7 +102,7 @@ class _Builder:
         if kind is events.AliasEvent:
             return self._aliased(event, depth)
         if event.tag and not event.tag.startswith(_STANDARD_TAG):
-            raise InputError(f"the tag {event.tag} is not supported; quote text that starts with !", self._at(event))
+            raise InputError("tags are not supported; quote text that starts with !", self._at(event))
         value: Any
         if kind is events.ScalarEvent:
             value = event.value
@@ -155,7 +155,8 @@ class _Builder:
 
     def _aliased(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
-            cause = f"no anchor &{event.anchor} is defined above; quote text that starts with *"
+            # Neither it nor a tag is repeated: it may be a password that lacks its quotes.
+            cause = "no anchor of this name is defined above; quote text that starts with *"
             raise InputError(cause, self._at(event))
         self._count_expansion(self._anchors[event.anchor], event, depth)
         return self._anchors[event.anchor]

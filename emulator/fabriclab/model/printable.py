@@ -13,7 +13,7 @@ def printable(text: str) -> str:
 def printable_values(document: Any) -> Any:
     """JSON escapes such characters, but whoever prints one of its values would get them back."""
     if isinstance(document, dict):
-        return {key: printable_values(value) for key, value in document.items()}
+        return {printable_values(key): printable_values(value) for key, value in document.items()}
     if isinstance(document, list | tuple):
         return type(document)(map(printable_values, document))
     return printable(document) if type(document) is str else document

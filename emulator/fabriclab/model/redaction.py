@@ -11,7 +11,7 @@ from functools import cache
 
 from .behaviour import Behaviour, Outcome
 from .diff import Comparison
-from .intent import Intent
+from .intent import Intent, Waiver
 from .lab import Lab
 from .recording import NodeState, Problem, Recording, StepRecord
 from .result import Finding
@@ -81,7 +81,13 @@ class Redactor:
             unobserved={name: self.message(cause) for name, cause in record.snapshot.unobserved.items()},
             deaths={name: self._output(log) for name, log in record.snapshot.deaths.items()},
         )
-        return replace(record, step=self._step(record.step), snapshot=snapshot)
+        return replace(
+            record,
+            step=self._step(record.step),
+            snapshot=snapshot,
+            unsettled=tuple(map(self.message, record.unsettled)),
+            fresh_boot=record.fresh_boot and self.record(record.fresh_boot),
+        )
 
     def expect(self, step: Step) -> None:
         """Before it is performed, as its error may quote its configs."""
@@ -132,8 +138,15 @@ class Redactor:
         )
 
     def _intent(self, intent: Intent) -> Intent:
-        waivers = tuple(replace(each, reason=self.message(each.reason)) for each in intent.waivers)
+        waivers = tuple(map(self._waiver, intent.waivers))
         return intent if waivers == intent.waivers else replace(intent, waivers=waivers)
+
+    def _waiver(self, waiver: Waiver) -> Waiver:
+        """Its line is hidden as the line that it names is, and so still matches it. A wildcard is no secret."""
+        line = waiver.line
+        if line and hide_secrets(line).replace(HIDDEN, "*") != line:
+            line = hide_secrets(line)
+        return replace(waiver, reason=self.message(waiver.reason), line=line and self._without_known(line))
 
     def _step(self, step: Step) -> Step:
         action = step.action
@@ -217,6 +230,8 @@ def _lab_texts(lab: Lab) -> Iterator[str]:
 
 def _record_texts(record: StepRecord) -> Iterator[str]:
     yield from map(_text, _applied(record.step))
+    if record.fresh_boot:
+        yield from _record_texts(record.fresh_boot)
     for state in record.snapshot.nodes.values():
         yield from (problem.text for problem in state.problems)
         if state.router:

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from ..model.diff import COMPARISON_VERSION, Comparison, Diff
+from ..model.printable import printable_values
 from ..model.redaction import redacted_comparison
 from .diff_formats import diff_document, diff_junit, diff_markdown
 from .folder import require_writable, write_files
@@ -19,7 +20,8 @@ def prepare_diff_folder(folder: Path) -> None:
 
 
 def store_diff(folder: Path, diff: Diff) -> None:
-    reports = json.dumps(diff_document(diff), indent=2) + "\n", diff_junit(diff), diff_markdown(diff), diff_page(diff)
+    document = json.dumps(printable_values(diff_document(diff)), indent=2) + "\n"
+    reports = document, diff_junit(diff), diff_markdown(diff), diff_page(diff)
     contents = packed(diff.comparison), *(text.encode() for text in reports)
     write_files(folder, dict(zip(_FILES, contents, strict=True)))
 

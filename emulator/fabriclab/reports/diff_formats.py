@@ -6,7 +6,6 @@ from dataclasses import asdict
 from .. import FORMAT_VERSION
 from ..model.behaviour import Behaviour
 from ..model.diff import Cause, Change, Diff, Kind, Rating
-from ..model.printable import printable_values
 from ..model.result import CheckResult, Finding, RunResult, ScenarioResult, Severity, Status, StepResult, worst
 from .diff_text import (
     cause_title,
@@ -37,8 +36,8 @@ def diff_document(diff: Diff) -> dict[str, object]:
         "status": diff.status,
         "before": _side(comparison.labels[0], comparison.before),
         "after": _side(comparison.labels[1], comparison.after),
-        "causes": [{"rating": cause.rating, **printable_values(asdict(cause))} for cause in diff.causes],
-        "errors": printable_values(diff.doubts),
+        "causes": [{"rating": cause.rating, **asdict(cause)} for cause in diff.causes],
+        "errors": diff.doubts,
         "idle_edits": [asdict(edit) for edit in diff.idle_edits],
         "unused_declarations": diff.unused,
         "standing_failures": diff.standing,

@@ -4,7 +4,6 @@ from dataclasses import asdict, replace
 
 from .. import FORMAT_VERSION
 from ..model.behaviour import BASELINE_STEP
-from ..model.printable import printable_values
 from ..model.result import CheckResult, Convergence, RunResult, ScenarioResult, StepResult, worst
 from .extent import extent_document
 from .load import load_document
@@ -70,5 +69,5 @@ def _check(results: list[CheckResult]) -> Document:
         "name": results[0].name,
         "status": status,
         "summary": next(result.summary for result in results if result.status is status),
-        "findings": [printable_values(asdict(finding)) for finding in findings],
+        "findings": [asdict(finding) for finding in findings],
     }

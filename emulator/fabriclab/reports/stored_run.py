@@ -9,6 +9,7 @@ from pathlib import Path
 from ..model.codec import T, decode, encode
 from ..model.digests import safe_inputs
 from ..model.errors import InputError, Location
+from ..model.printable import printable_values
 from ..model.recording import RECORDING_VERSION, Recording
 from ..model.redaction import Redactor
 from ..model.result import RunResult
@@ -35,7 +36,7 @@ def prepare_folder(folder: Path) -> None:
 
 
 def store_run(folder: Path, recording: Recording, result: RunResult) -> None:
-    document = json.dumps(result_document(result), indent=2) + "\n"
+    document = json.dumps(printable_values(result_document(result)), indent=2) + "\n"
     reports = document, junit_xml(result), summary_markdown(result), run_page(recording, result)
     contents = packed(replace(recording, inputs=safe_inputs(recording))), *(text.encode() for text in reports)
     write_files(folder, dict(zip(_FILES, contents, strict=True)))

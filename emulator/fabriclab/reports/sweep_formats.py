@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ..checks.judge import judge
+from ..model.printable import printable_values
 from ..model.recording import Recording
 from ..model.result import RunResult, Severity
 from ..model.sweep import Failure, SweepResult
@@ -29,7 +30,7 @@ _PAGE_DETAILS = 30
 def sweep_reports(baseline: Recording, result: SweepResult, recordings: Recordings) -> dict[str, bytes]:
     by_name = sorted(result.outcomes, key=lambda each: each.failure.name)
     texts = {
-        "result.json": json.dumps(sweep_document(result), indent=2) + "\n",
+        "result.json": json.dumps(printable_values(sweep_document(result)), indent=2) + "\n",
         "junit.xml": junit_xml(replace(result, outcomes=tuple(by_name)).as_run),
         "summary.md": _markdown(result),
         "report.html": _page(baseline, result, recordings),

@@ -21,20 +21,21 @@ LINES = {
         bgp default link-local-capability; neighbor X bfd strict; bgp suppress-fib-pending 5""",
     "address-family ipv4 unicast": """
         neighbor X addpath-tx-best-selected 2; neighbor X addpath-rx-paths-limit 2; neighbor X dampening;
-        redistribute table-direct 9; neighbor X allowas-in route-map M""",
+        redistribute table-direct 9; redistribute local; neighbor X allowas-in route-map M""",
     "route-map M permit 10": """
         set as-path replace any; set aigp-metric 5; set extcommunity nt 1.1.1.1:0; set max-metric 9; set min-metric 1;
         set as-path exclude all; set as-path exclude as-path-access-list A; set as-path replace any 7;
         match community C any; match large-community L any; set extended-comm-list E delete; set tag untagged;
         match tag untagged; set extcommunity bandwidth 25600; set extcommunity bandwidth 25601;
         set extcommunity bandwidth 400000; set extcommunity bandwidth 0; match community-limit 3; match src-peer X;
-        set metric igp; set community 1:1 internet; match as-path-count 3; match extcommunity E any""",
+        set metric igp; set community 1:1 internet; match as-path-count 3; match extcommunity E any;
+        match source-protocol local; set extcommunity color 5""",
     "interface rack": """
         ip router isis A; ip ospf capability opaque; ip ospf prefix-suppression; ip ospf graceful-restart hello-delay 5;
         ip ospf neighbor-filter P; ip ospf retransmit-window 50; ip ospf authentication key-chain K;
         ip ospf network point-to-multipoint delay-reflood; ipv6 ospf6 network point-to-multipoint;
         ipv6 ospf6 p2p-p2mp config-neighbors-only; isis hello padding during-adjacency-formation; multicast enable;
-        ipv6 nd nat64""",
+        ipv6 nd nat64; ip ospf network point-to-multipoint non-broadcast""",
     "router ospf": "flood-reduction; socket buffer all 100000; no socket-per-interface; forwarding-address-self",
     "router ospf6": "interface rack area 0.0.0.0",
     "router isis A": "advertise-high-metrics; advertise-passive-only; log-pdu-drops; set-overload-bit on-startup 5",
@@ -216,3 +217,10 @@ def test_a_prefix_list_that_cannot_load_in_time_is_refused_with_advice(tmp_path)
     fabric.add("leaf1", *(f"ipv6 prefix-list HUGE deny 2001:db8:{n:x}::/48" for n in range(10_000)))
     said = fabriclab("run", fabric.write(tmp_path), status=2).stderr
     assert "`ipv6 prefix-list HUGE` has 10,000 entries" in said and "--frr ROOT" in said
+
+
+def test_a_module_that_this_frr_lacks_is_no_failure_of_the_lab(tmp_path):
+    fabric = Fabric(leaves=1, spines=1, hosts=False)
+    fabric.daemons["leaf1"] += 'bgpd_options="-M absent"\n'
+    said = fabriclab("run", fabric.write(tmp_path), status=2).stderr
+    assert "leaf1: bgpd did not start" in said and "install the module" in said

@@ -1,5 +1,6 @@
 """The defaults and known bugs that differ between releases of FRR, and how to tell that one touches a router."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
@@ -15,6 +16,7 @@ from .routers import advertised, bgp_of, cite, config_of, router_of
 from .sessions import Session
 
 _BEYOND_THE_LINK = ("ebgp-multihop", "disable-connected-check", "ttl-security")
+_CLASS_E = re.compile(r"2[45]\d(\.\d+){3}")
 _NOT_ZEBRAS = ("kernel", "boot", "ra")
 
 
@@ -157,6 +159,13 @@ def _is_outside(text: str, version: int, prefixes: set[str]) -> bool:
     return not any(str(ip_network((address, length), strict=False)) in prefixes for length in lengths)
 
 
+def _class_e_next_hop(step: RouterStep) -> Iterator[str]:
+    if not step.config.find("allow-reserved-ranges"):
+        for neighbor in (session.neighbor for session in step.sessions if session.neighbor.established):
+            if 4 in neighbor.negotiated and _CLASS_E.fullmatch(neighbor.address or ""):
+                yield f"{step.node} has the neighbour {neighbor.address}"
+
+
 def _as_set(step: RouterStep) -> Iterator[str]:
     bgp = step.config.bgp
     if not (bgp.find("bgp", "reject-as-sets") or bgp.find("no", "bgp", "reject-as-sets")):
@@ -240,6 +249,11 @@ DIFFERENCES = (
         "resolves next hops through the default route under the traditional profile (`nht resolve-via-default`)",
         _next_hop_behind_default,
         "sessions",
+    ),
+    Difference(
+        (Span(until=(10, 3, 2)),),
+        "drops a BGP route whose next hop is in 240.0.0.0/4 (`allow-reserved-ranges`)",
+        _class_e_next_hop,
     ),
     Difference((Span((10, 5)),), "neither makes nor accepts AS sets (`bgp reject-as-sets`)", _as_set),
     Difference((Span(until=(9, 1)),), "lets 0:0 in a community list match every route", _zero_community),

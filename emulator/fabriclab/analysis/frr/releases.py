@@ -17,7 +17,7 @@ Version = tuple[int, ...]
 # Each release in which a table here or in `release_differences` changes.
 KNOWN: tuple[Version, ...] = (
     (7, 5, 0), *((8, minor, 0) for minor in range(6)), (8, 5, 5), (9, 0, 0), (9, 1, 0),
-    *((10, minor, 0) for minor in range(8)), (10, 3, 4), (10, 4, 3), (10, 5, 2),
+    *((10, minor, 0) for minor in range(8)), (10, 3, 2), (10, 3, 4), (10, 4, 3), (10, 5, 2),
 )  # fmt: skip
 OLDEST, NEWEST = min(KNOWN), max(KNOWN)
 _DOCKER_HUB_LATEST = (8, 4, 0)
@@ -120,7 +120,7 @@ _SYNTAX: dict[Span, tuple[str, ...]] = {
     ),
     Span((8, 4)): (rf"bgp allow-martian-nexthop|{_N} (local-role|soo)|allow-reserved-ranges|zebra nexthop-group keep",),
     Span((8, 5)): (
-        r"bgp (bestpath aigp|(input|output)-queue-limit|tcp-keepalive)|set aigp-metric",
+        r"bgp (bestpath aigp|(input|output)-queue-limit|tcp-keepalive)|set aigp(-metric)?",
         rf"{_N} (aigp|graceful-shutdown|path-attribute discard)",
         rf"{_ROUTE} bfd|set-overload-bit on-startup|resilient buckets",
     ),
@@ -130,28 +130,33 @@ _SYNTAX: dict[Span, tuple[str, ...]] = {
         r"set (extcommunity nt|max-metric|min-metric)|bgp labeled-unicast|affinity-map",
         r"advertise-(high-metrics|passive-only)|log-pdu-drops|isis hello padding during-adjacency-formation",
         r"(area \S+ )?flood-reduction|(ip ospf|ipv6 ospf6) graceful-restart hello-delay|socket buffer",
-        r"socket-per-interface|ip ospf network point-to-multipoint delay-reflood",
+        r"socket-per-interface|ip ospf network point-to-multipoint delay-reflood|ip rip bfd|debug mgmt",
     ),
     Span((9, 1)): (
         rf"bgp (default software-version-capability|default-originate timer)|{_N} addpath-tx-best-selected",
-        r"match (large-)?community \S+ any|set extended-comm-list",
+        r"match (large-)?community \S+ any|set (extended-comm-list|extcommunity color)",
         r"set as-path (exclude (all|as-path-access-list)|replace \S+ \S+)",
         r"ip ospf (authentication key-chain|capability opaque|prefix-suppression)",
     ),
     Span((10, 0)): (
         rf"bgp enforce-first-as|{_N} (capability fqdn|oad|send-community extended rpki)|redistribute table-direct",
         r"ipv6 ospf6 (neighbor|p2p-p2mp|network point-to-multipoint)|multicast (enable|disable)",
+        r"redistribute (ipv[46] )?local|match source-protocol local|bmp monitor .* loc-rib",
     ),
     Span((10, 1)): (
         rf"bgp default dynamic-capability|{_N} (addpath-rx-paths-limit|extended-link-bandwidth|dampening)",
         r"(match|set) tag untagged|ip ospf neighbor-filter|rpki cache (ssh|tcp)",
+        r"ip ospf network point-to-multipoint non-broadcast",
         # Above 25,600.
         r"set extcommunity bandwidth (?!25600\b)(25[6-9]\d\d|2[6-9]\d{3}|[3-9]\d{4}|[1-9]\d{5,8})",
     ),
-    Span((10, 2)): (r"bgp ipv6-auto-ra|neighbor .* (remote-as auto|replace-as dual-as)|ip ospf retransmit-window",),
+    Span((10, 2)): (
+        r"bgp ipv6-auto-ra|neighbor .* (remote-as auto|replace-as dual-as)|ip ospf retransmit-window",
+        r"ip nhrp authentication",
+    ),
     Span((10, 3)): (
         r"match (community-limit|src-peer)|set metric (igp|aigp)|sbfd reflector|peer \S+ bfd-mode",
-        r"ip import-table \d+ mrib",
+        r"ip import-table \d+ mrib|bmp import-vrf-view",
     ),
     Span((10, 4)): (
         r"bgp default link-local-capability|match extcommunity(-limit| \S+ (any|exact-match))",
@@ -173,6 +178,7 @@ _SYNTAX: dict[Span, tuple[str, ...]] = {
     Span(until=(8, 4)): (r"graceful-restart helper-only",),
     Span(until=(9, 1)): (r"(set community|bgp community-list (standard \S+|\d\d?) .*(permit|deny))( \S+)* internet",),
     Span(until=(10, 0)): (r"interface \S+ area",),
+    Span(until=(10, 1)): (r"router-info area \S+",),
     Span(until=(10, 3)): (r"bgp network import-check exact|ip multicast rpf-lookup-mode",),
     Span(until=(10, 6)): (r"ip nht hide-backup-events",),
 }  # fmt: skip

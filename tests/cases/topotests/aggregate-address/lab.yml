@@ -22,6 +22,7 @@ injectors:
 waivers:
   - code: undefined-policy
     nodes: [r1]
+    line: aggregate-address * suppress-map THREE
     reason: One step is about a suppress-map that does not exist yet.
 expect:
   - route: {at: r2, prefix: 10.254.254.1/32}

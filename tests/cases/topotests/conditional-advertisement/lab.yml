@@ -16,6 +16,7 @@ injectors:
 waivers:
   - code: undefined-policy
     nodes: [r2]
+    line: neighbor * advertise-map ADV-MAP-1 *exist-map DELETED
     reason: Two cases are about a condition map that was deleted.
 expect:
   - advertised: {from: r2, to: map1-exist-filtered, prefix: 192.0.2.1/32}
