@@ -64,8 +64,7 @@ class Outcome:
 
     def __str__(self) -> str:
         grave = (finding for finding in self.findings if finding.severity is not Severity.WARNING)
-        frr = f"; {self.frr}" if self.frr else ""
-        return "\n".join([f"{self.name}: {self.status}{frr}", *map(finding_text, grave)])
+        return "\n".join([f"{self.name}: {self.status}", *map(finding_text, grave), self.frr]).rstrip()
 
     __repr__ = __str__
 

@@ -16,7 +16,8 @@ ROW = re.compile(
 
 def test_the_manual_lists_each_code():
     rows = ROW.findall(MANUAL.read_text().partition("\n## Waivers")[0])
-    listed = {code.strip("`") for check, codes in rows if check != "observation" for code in codes.split(", ")}
+    waivable = (codes for check, codes in rows if check not in ("observation", "release"))
+    listed = {code.strip("`") for codes in waivable for code in codes.split(", ")}
     assert listed == set(get_args(WaivableCode))
 
 

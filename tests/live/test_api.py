@@ -62,5 +62,5 @@ def test_actions_are_held_to_the_lab_file_and_appended_lines_add_up(fabriclab):
 
 def test_the_fixture_fails_a_test_whose_baseline_is_broken(fabriclab):
     expect = [{"unreachable": {"from": "leaf1", "to": "leaf2"}}]
-    with pytest.raises(AssertionError, match="baseline: failed"):
+    with pytest.raises(AssertionError, match=r"(?s)baseline: failed.*FRR [\d.]+ ran, and the lab names"):
         fabriclab("leaf-spine", SMALL | {"expect": expect})
