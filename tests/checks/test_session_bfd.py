@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from fabriclab.checks.sessions import check
@@ -23,6 +25,12 @@ def far_away(net):
     return net
 
 
+def stray(*lines):
+    net = pair(far=None).state("a", bfd=(BfdPeer("192.0.2.9", "down"),))
+    return net.configure("a", *lines, "bfd", "peer 192.0.2.9")
+
+
+OUTSIDE = [("warning neighbor-outside-lab", "a - 192.0.2.9")]
 BY_FAULT = [("warning neighbor-down-by-fault", "1 BFD session down")]
 CASES = {
     "up": (pair(), []),
@@ -48,10 +56,9 @@ CASES = {
         pair("down", "down").configure("b", "interface a", "shutdown"),
         [("warning neighbor-shutdown", "1 BFD session")],
     ),
-    "outside": (
-        pair(far=None).state("a", bfd=(BfdPeer("192.0.2.9", "down"),)),
-        [("warning neighbor-outside-lab", "a - 192.0.2.9")],
-    ),
+    "nobody's address": (stray("ip route 192.0.0.0/8 10.0.0.2"), [("failure bfd-down", "no node has 192.0.2.9")]),
+    "a next hop outside the lab": (stray("ip route 0.0.0.0/0 192.0.2.9"), OUTSIDE),
+    "on a port that the lab lacks": (stray("interface swp9", "ip address 192.0.2.8/31"), OUTSIDE),
     "cut": (pair("down", "init").drop("a:b"), BY_FAULT),
     "its client has crashed": (pair("down", None).condition(crashed=(("b", "ospfd"),)), BY_FAULT),
     "multihop without a route": (far_away(BgpNet("a b", "b c", "a d", "d c")), [("failure bfd-down", "a - c")]),
@@ -66,6 +73,18 @@ CASES = {
 @pytest.mark.parametrize(("net", "expected"), CASES.values(), ids=CASES)
 def test_bfd(net, expected):
     assert_findings(check(net.context()), *expected)
+
+
+@pytest.mark.parametrize(
+    ("staged", "changed", "severity"),
+    [(True, ("a",), "warning"), (True, ("a", "b"), "failure"), (True, (), "failure"), (False, ("a",), "failure")],
+)
+def test_a_rollout_may_configure_one_end_before_the_other(staged, changed, severity):
+    bgp = BgpNet("a b").down("a", "b").bgp("b", neighbors=())
+    for net, code in ((pair("down", None), "bfd-down"), (bgp, "neighbor-not-configured")):
+        context = net.condition(reconfigured=changed).context()
+        record = replace(context.record, step=replace(context.record.step, staged=staged))
+        assert_findings(check(replace(context, record=record)), (f"{severity} {code}",))
 
 
 def test_an_ospf_neighbour_in_exstart_fails_beside_a_good_one():

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from ipaddress import ip_address
 
+from ..analysis.frr.config import Statement
 from ..analysis.frr.routers import config_of, router_of
 from ..analysis.frr.sessions import BfdSession, Excuse, bfd_sessions
+from ..analysis.intent.addresses import parse_addresses
 from ..model.recording import BfdPeer
 from .base import StepContext
 from .causes.cause import Cause
@@ -44,6 +46,8 @@ def _unregistered(context: StepContext) -> Iterator[BfdSession]:
 
 def bfd_excuse(context: StepContext, session: BfdSession) -> Excuse | None:
     """A failure can also leave two routers cabled together, and without a route to each other."""
+    if session.excuse is Excuse.OUTSIDE and not session.peer and not _may_be_outside(context, session):
+        return None
     conditions = context.snapshot.conditions
     failed = conditions.down or conditions.powered_off or conditions.drops or conditions.crashed
     if session.excuse or session.port or not failed:
@@ -53,10 +57,27 @@ def bfd_excuse(context: StepContext, session: BfdSession) -> Excuse | None:
     return Excuse.CUT if any(trace.delivered < 1 - 1e-9 for trace in traces) else None
 
 
+def _may_be_outside(context: StepContext, session: BfdSession) -> bool:
+    """Whether a line beyond the `bfd` block has the address or its subnet. Otherwise the address is mistyped."""
+    lines = (line for line in config_of(context.snapshot, session.node).statements if not line.within("bfd"))
+    named = [word for line in lines for word in (line.words if line.within("interface") else _addresses(line))]
+    interfaces = context.snapshot.nodes[session.node].kernel.interfaces
+    named += (address for interface in interfaces.values() for address in interface.addresses)
+    address = ip_address(session.end.address)
+    return address.is_link_local or any(address in each.network for each in parse_addresses(named))
+
+
+def _addresses(line: Statement) -> Iterator[str]:
+    """Not prefixes: a static route or a prefix-list can cover any address."""
+    return (word for word in line.words if "/" not in word)
+
+
 def why_bfd_down(context: StepContext, session: BfdSession) -> Cause:
     """Both ends give the same cause."""
     node, end, peer = session.node, session.end, session.peer
-    assert peer
+    if not peer:
+        cause = f"no node has {end.address}, and it is no neighbour, next hop or address on a subnet of {node}"
+        return Cause("bfd-down", cause, f"correct the `peer` line on {node}, or remove it", (node,))
     if end.status == "missing":
         cause = f"bgpd on {node} has `bfd` for the neighbour, but bfdd has no session to it"
         return Cause("bfd-down", cause, f"ask FRR: {_ASK.format(node)}", (node,))

@@ -70,7 +70,7 @@ def _symptoms(context: StepContext, session: Session) -> Iterator[_Symptom]:
         if excuse := _excuse(context, session):
             yield Severity.WARNING, "down", excuse
         else:
-            yield Severity.FAILURE, "down", why_down(context, session)
+            yield _severity(context, session), "down", why_down(context, session)
         return
     if neighbor.lacks_policy:
         yield Severity.FAILURE, "up, with routes discarded", missing_policy(session.node)
@@ -85,9 +85,16 @@ def _bfd_down(context: StepContext, sessions: list[BfdSession]) -> Iterator[Find
         if excuse := bfd_excuse(context, session) or (_interface_shut_down(context, session) and Excuse.SHUTDOWN):
             symptom = Severity.WARNING, "down", _EXCUSES[excuse]
         else:
-            symptom = Severity.FAILURE, "down", why_bfd_down(context, session)
+            symptom = _severity(context, session), "down", why_bfd_down(context, session)
         groups.setdefault(symptom, []).append(session)
     return (_finding(symptom, group, "BFD") for symptom, group in groups.items())
+
+
+def _severity(context: StepContext, session: Session | BfdSession) -> Severity:
+    """A rollout adds or removes a session one end at a time. Its last stage judges what is left."""
+    changed = context.snapshot.conditions.reconfigured
+    one_end = not session.mirror and (session.node in changed) != (session.peer in changed)
+    return Severity.WARNING if context.record.step.staged and one_end else Severity.FAILURE
 
 
 def _activated_on_purpose(context: StepContext, session: Session, family: int) -> bool:

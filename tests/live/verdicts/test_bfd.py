@@ -41,7 +41,7 @@ def test_sound_bfd_passes_through_faults_and_their_repair(tmp_path, other_frr):
     fabric = protect(with_bfdd(Fabric(loopbacks=True, hosts=True)), "leaf1", "leaf2", "spine1", "spine2")
     for near, far in ((1, 2), (2, 1)):
         fabric.add(f"leaf{near}", "bfd", f" peer 10.255.0.{far} multihop local-address 10.255.0.{near}", " exit")
-    fabric.add("leaf1", " peer 192.0.2.99", " exit", " peer 10.1.0.10", "  shutdown")
+    fabric.add("leaf1", " peer 10.1.0.99", " exit", " peer 10.1.0.10", "  shutdown")
     steps = [{"fail": "link leaf1 spine1", "mode": "silent"}]
     verdict = fabric.declare(scenarios={"cut": {"steps": steps}}).run(tmp_path, "--frr", other_frr)
     assert (verdict.status, verdict.codes) == (0, [])
