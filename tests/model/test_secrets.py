@@ -69,6 +69,9 @@ sh -c 'printf "router bgp\\npassword S3CRET" | vtysh'
 sh -c 'echo root:S3CRET | chpasswd'
 env BGP_PASSWORD=S3CRET /start.sh
 tool --token=S3CRET
+A_KEY=S3CRET PW='two S3CRET' ip route add default; login --password S3CRET
+sh -c "PW=\\"two S3CRET\\"; start"
+set -e; PW=S3CRET
 curl https://admin:S3CRET@example.net/
 curl -u admin:S3CRET example.net
 ip macsec add m0 tx sa 0 pn 1 on key 01 S3CRET"""
@@ -139,3 +142,13 @@ def test_only_the_secret_of_a_command_is_sought_elsewhere():
 def test_a_message_keeps_its_own_words():
     message = "the key 'exec' of the routers' file: expected a list, found \"vtysh -c 'password {}\"; see its line"
     assert hide_quoted(message.format("S3CRET'")) == message.format("(hidden)")
+
+
+@pytest.mark.parametrize("line", ["env TOKEN={} ip route add default via 10.0.0.1", "sh -c 'PW={}; /setup.sh now'"])
+def test_the_command_after_a_secret_variable_can_still_be_judged(line):
+    assert hide_secrets(line.format("S3CRET")) == line.format("(hidden)")
+    assert set(secrets_in(line.format("S3CRET"))) == {"S3CRET"}
+
+
+def test_the_words_of_network_commands_are_not_sought():
+    assert set(secrets_in("snmp-server host 10.0.0.1 version 2c S3CRET vrf default")) == {"S3CRET"}

@@ -224,7 +224,7 @@ def _lab_texts(lab: Lab) -> Iterator[str]:
     for node in lab.topology.nodes.values():
         yield from map(_text, node.files.values())
         yield from (line.command for line in node.exec)
-        yield from (f"{name}={value}" for name, value in node.env.items())
+        yield from (f"{name}: {value}" for name, value in node.env.items())
     yield from (_text(file) for each in lab.scenarios for step in each.steps for file in _applied(step))
 
 

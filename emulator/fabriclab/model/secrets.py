@@ -22,7 +22,12 @@ _QUOTED = re.compile(r"""(?<!\w)(['"`])(.+?)(\1(?!\w)|$)""", re.MULTILINE)
 _LOGIN = re.compile(
     r"://[^\s/:@]+:(?=\S*@)| (?:-u *|--user[ =])[^\s/:@]+:|rpki +cache +(?:ssh +)?\S+ +\d+ +(?! |source |pref)"
 )
-_COMMAND_END = re.compile(r"""['"](?:\s|$)|\s[;&|>]""")
+_COMMAND_END = re.compile(r"""['"](?:\s|$)|\s[;&|>]|;\s""")
+_NEXT_COMMAND = re.compile(r";|&&|\|\|")
+# The command after `TOKEN=value` decides whether a failed line matters, so it must stay.
+_VARIABLE = re.compile(r"(?<![\w-])[A-Z_][A-Z\d_]*=$")
+_VALUE = re.compile(rf"""(?:{_MARK.pattern}|[^\s;'"\\`$()]+|'[^']*'|"[^"\\]*")(?=;?\s)""")
+_ADDRESS = re.compile(r"(\d+(\.\d+){3}|[\da-f:]*::[\da-f:]*)(/\d+)?")
 
 _KEYWORD = re.compile(
     r"(.*[-_.])?(pass(phrase|code)?|pwd?|secrets?|key|token|psk|cak|md5|credentials?|enc|aead)"
@@ -44,7 +49,12 @@ _NAMING = re.compile(
 _WITHOUT_SECRETS = re.compile(
     r"\s*(no\s+)?(match|set|route-map|router|debug|(ip|ipv6) (route|router|prefix-list)|key (chain|\d+\s*$))\b"
 )
-_COMMON = {"md5", "clear", "string", "key", "key-id", "hash-algo", "authenticate", "snp", "validate", "zebra", "auth"}
+# These may follow a secret on its line. Hiding them elsewhere would change what a command is taken to do.
+_COMMON = {
+    *("md5", "clear", "string", "key", "key-id", "hash-algo", "authenticate", "snp", "validate", "zebra", "auth"),
+    *("vtysh", "sysctl", "bridge", "iptables", "nft", "bash", "sudo", "route", "addr", "link", "add", "set", "dev"),
+    *("via", "default", "vrf", "host", "version"),
+}
 _SHORTEST_SOUGHT = 3
 
 
@@ -66,13 +76,15 @@ def secrets_in(text: str) -> Iterator[str]:
         return
     for line in text.split("\n"):
         if not is_remark(line) and (start := _secret_start(line)) is not None:
-            rest = line[start:]
+            end = _secret_end(line, start)
+            rest = line[start:end]
             for word in (*rest.split()[:1], *_COMMAND_END.split(rest)[0].split()):
                 yield from filter(is_worth_seeking, {word, word.strip("'\";")})
+            yield from secrets_in(line[end:])
 
 
 def is_worth_seeking(word: str) -> bool:
-    return len(word) >= _SHORTEST_SOUGHT and word not in _COMMON and not has_hidden(word)
+    return len(word) >= _SHORTEST_SOUGHT and not (word in _COMMON or has_hidden(word) or _ADDRESS.fullmatch(word))
 
 
 def is_remark(line: str) -> bool:
@@ -106,15 +118,24 @@ def _fingerprinted(secret: str, key: str) -> str:
 def _hide_line(line: str, comparable: bool) -> str:
     if (start := _secret_start(line)) is None:
         return line
-    if _MARK.fullmatch(line[start:].strip()):
-        return line if comparable else without_fingerprints(line)
-    return line[:start] + (fingerprinted(line[start:]) if comparable and not is_remark(line) else HIDDEN)
+    end = _secret_end(line, start)
+    secret = line[start:end]
+    if _MARK.fullmatch(secret.strip()):
+        mark = secret if comparable else without_fingerprints(secret)
+    else:
+        mark = fingerprinted(secret) if comparable and not is_remark(line) else HIDDEN
+    return line[:start] + mark + _hide_line(line[end:], comparable)
+
+
+def _secret_end(line: str, start: int) -> int:
+    value = _VALUE.match(line, start) if _VARIABLE.search(line, 0, start) and not is_remark(line) else None
+    return value.end() if value else len(line)
 
 
 @lru_cache(maxsize=2**16)
 def _secret_start(line: str) -> int | None:
     """Where the part of the line that must be hidden begins."""
-    if _WITHOUT_SECRETS.match(line):
+    if _WITHOUT_SECRETS.match(line) and not _NEXT_COMMAND.search(line):
         return None
     return min((*_starts(line), *(login.end() for login in _LOGIN.finditer(line))), default=None)
 
