@@ -69,7 +69,8 @@ def test_every_format_has_the_baseline_and_the_most_that_a_step_left_out():
     net.power_off("leaf3")
     run = recording(net.intent(), clos(3, 2).record(), net.converge().record())
     result = judge(run)
-    text = "Checked 24 pairs among 3 routers (IPv4, IPv6; declared endpoints). Left out: up to 12 pairs cut off by a fault."
+    text = "Checked 24 pairs among 3 routers (IPv4, IPv6; declared endpoints). "
+    text += "Left out: up to 12 pairs cut off by a fault."
     assert text in summary_markdown(result)
     assert text in run_page(run, result)
     assert "Left out: 12 pairs cut off by a fault." in junit_xml(result)

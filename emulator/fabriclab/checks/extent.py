@@ -62,8 +62,9 @@ def _survey_pairs(context: StepContext, left_out: Counter[Omission]) -> tuple[li
             parts = {Omission.CUT_OFF: (dead & everyone) - excused}
             # `isolation` checks the pairs that are forbidden.
             rest = excused - {owner.name for owner in claim.owners} - plan.forbidden(claim.owners)
-            for why, exempted in reasons.get((claim.owners[0].name, claim.prefix), {}).items() if rest else ():
-                parts[why] = rest & exempted
+            own = reasons.get((claim.owners[0].name, claim.prefix), {}) if rest else {}
+            for why in filter(own.get, Omission) if own else ():
+                parts[why] = rest & own[why]
                 rest -= parts[why]
             parts[Omission.DECLARED_APART] = parts.get(Omission.DECLARED_APART, set()) | rest
             for why, part in parts.items():

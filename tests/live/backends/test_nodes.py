@@ -31,6 +31,7 @@ ASSEMBLE = "sh -c 'echo ip route 10.7.0.0/16 blackhole >/etc/frr/frr.conf'"
 def file(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab with späces")
     (folder / "hello").touch(0o755)
+    (folder / "setup").touch(0o755)
     nodes = {
         "r1": router("frr.conf", exec=["ip address add 10.5.0.1/32 dev lo", "ip rule add from 10.5.0.0/16 table 5"]),
         "r2": {
@@ -40,7 +41,7 @@ def file(tmp_path_factory):
         },
         "switch": {"kind": "bridge"},
         "h1": {
-            "binds": ["hello:/usr/local/bin/hello", "hello:/scripts/hello"],
+            "binds": ["hello:/usr/local/bin/hello", "hello:/scripts/hello", "setup:/setup"],
             "env": {"GREETING": "hello there"},
             "exec": [
                 "ip route del default",
@@ -48,10 +49,12 @@ def file(tmp_path_factory):
                 "sh -c 'sleep 600 &'",
                 "touch /tmp/a;b",
                 "ip address add 10.0.0.2/24 dev eth1",
+                "/setup",
             ],
         },
     }
     files = {"frr.conf": ROUTER, "daemons": DAEMONS, "plain": "", "hello": '#!/bin/sh\necho "$GREETING"\n'}
+    files["setup"] = "#!/bin/sh\nport=eht1\nip link set $port up\nip link del gone || true\nip link set eth1 up\n"
     return write_lab(folder, nodes, ["r1:eth1 switch:p1", "h1:eth1 switch:p2", "r1:swp2 r2:eth1"], files)
 
 
@@ -99,7 +102,8 @@ def test_binds_reach_any_path_and_stay_executable(live):
 
 def test_failed_exec_lines_are_reported_and_the_rest_run_without_a_shell(live, file):
     failed = problems(live, "h1", "failed-exec")
-    assert [each.text for each in failed] == ["ip route del default", "no-such-program"]
+    assert [each.text for each in failed] == ["ip route del default", "no-such-program", "ip link set eht1 up"]
+    assert failed[2].in_script and "Cannot find device" in failed[2].cause
     assert "No such process" in failed[0].cause
     assert failed[0].text in file.read_text().splitlines()[failed[0].location.line - 1]
     assert shell(live, "h1", "ls /tmp") == "a;b"
