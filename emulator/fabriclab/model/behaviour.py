@@ -130,6 +130,8 @@ class Behaviour:
     versions: dict[str, str] = field(default_factory=dict)
     releases: tuple[Release, ...] = ()
     release_warnings: tuple[str, ...] = ()
+    older_run: bool = False
+    """It comes from a recording that has no BFD sessions, stuck OSPF neighbours or routes' own MTUs."""
     extent: Extent | None = None
 
     @property

@@ -4,6 +4,7 @@ import pytest
 
 from fabriclab.model.behaviour import Destination
 from fabriclab.model.bgp import AdjRibOut, SentRoutes
+from fabriclab.model.result import Finding, Severity
 from fabriclab.reports.baseline_file import baseline_text, parse_baseline
 from fabriclab.reports.diff_text import notes
 from tests.diff_builders import RACK1, RACK2, diff_of, fabric, outline, relearn, side
@@ -183,4 +184,15 @@ def test_such_a_baseline_cannot_date_a_fault_in_an_mtu():
     net = fabric().interface("leaf1", "spine1", mtu=1400)
     diff = diff_of(stored(net, without=("forwards", "address", "failure")), net)
     assert (diff.status, diff.causes) == ("error", ())
-    assert "mtu-mismatch is new; write the baseline again" in diff.doubts[0]
+    assert "mtu-mismatch is new; store that side again" in diff.doubts[0]
+
+
+def test_a_run_that_did_not_record_bfd_excuses_it_only_where_neither_end_changed():
+    def with_bfd_down(net):
+        now, down = side(net), Finding("bfd-down", Severity.FAILURE, ("spine1",), "")
+        return replace(now, steps={"baseline": replace(now.steps["baseline"], failures=(down,))}, older_run=False)
+
+    old = replace(side(fabric()), older_run=True)
+    assert diff_of(old, with_bfd_down(fabric())).standing == ("bfd-down",)
+    assert diff_of(old, with_bfd_down(edited(fabric()))).status == "failed"
+    assert diff_of(replace(old, older_run=False), with_bfd_down(fabric())).status == "failed"

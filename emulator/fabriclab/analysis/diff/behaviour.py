@@ -48,6 +48,7 @@ def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
         releases=result.frr,
         extent=result.extent,
         release_warnings=_release_warnings(result.scenarios),
+        older_run=not recording.environment.frr,
     )
     doubts = [*steps[BASELINE_STEP].doubts, *_missed_updates(baseline)]
     if not any(map(behaviour.senders_to, behaviour.destinations)):

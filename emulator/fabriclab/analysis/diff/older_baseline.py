@@ -1,4 +1,4 @@
-"""A baseline file that was written when less was checked. What it never looked at has not changed for that."""
+"""A baseline file or a run that was stored when less was checked. What it never looked at has not changed for that."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -11,9 +11,11 @@ from .step_changes import failures_beyond
 
 # These follow from a node's setup, whose digest the file has.
 _FROM_SETUP = (
-    "adjacency-down", "bfd-down", "duplicate-address", "network-without-route", "no-default-route", "not-originated",
-    "partly-delivered", "single-point-of-failure", "unused-path",
+    "duplicate-address", "network-without-route", "no-default-route", "not-originated", "partly-delivered",
+    "single-point-of-failure", "unused-path",
 )  # fmt: skip
+# These follow from the setup of a node and of its neighbours.
+_FROM_BOTH_ENDS = ("adjacency-down", "bfd-down")
 # These follow from settings that the digest leaves out.
 _FROM_SETTINGS = ("mtu-black-hole", "mtu-mismatch", "probes-lost", "rp-filter", "small-mtu")
 _DECLARED = ("expected-reachable", "expected-unreachable", "not-isolated", "traffic-lost")
@@ -21,30 +23,35 @@ _DECLARED = ("expected-reachable", "expected-unreachable", "not-isolated", "traf
 
 def brought_up_to_date(before: Behaviour, after: Behaviour, edited: Collection[str]) -> tuple[Behaviour, list[str]]:
     """With the intent and failures of the nodes that are set up as they were, and with what remains in doubt."""
-    if _is_current(before) or not _is_current(after):
+    is_file = _lacks_delivery(before) and not _lacks_delivery(after)
+    if not is_file and not (before.older_run and not after.older_run):
         return before, []
-    derived = not (before.declared or after.declared)
+    # A run is judged afresh, so it lacks only what was not recorded.
+    from_setup, from_settings = (_FROM_SETUP, _FROM_SETTINGS) if is_file else ((), ("small-mtu",))
+    derived = is_file and not (before.declared or after.declared)
     before = _with_wider_intent(before, after, edited) if derived else before
 
     def stood(finding: Finding, title: str) -> bool:
         # A sweep has no `unreached` that would show a loss between the endpoints which the file knows.
         if edited and (is_swept(title) or any(node in edited for node in finding.nodes)):
             return False
+        if finding.code in _FROM_BOTH_ENDS:
+            return not any(peer in edited for node in finding.nodes for peer in after.nodes[node].peers)
         is_loss = finding.share is not None and finding.code not in _DECLARED
-        return finding.code in (*_FROM_SETUP, *_FROM_SETTINGS) or (derived and is_loss)
+        return finding.code in (*from_setup, *from_settings) or (derived and is_loss)
 
     steps = dict(before.steps)
     undated: set[str] = set()
     for title in steps.keys() & after.steps.keys():
         missed = [each for each in failures_beyond(after.steps[title], steps[title]) if stood(each, title)]
         steps[title] = replace(steps[title], failures=(*steps[title].failures, *missed))
-        undated.update(each.code for each in missed if each.code in _FROM_SETTINGS or before.frr != after.frr)
-    doubt = f"before: the file cannot show whether {listed(sorted(undated))} is new; write the baseline again"
+        undated.update(each.code for each in missed if each.code in from_settings or before.frr != after.frr)
+    doubt = f"before: it cannot show whether {listed(sorted(undated))} is new; store that side again"
     return replace(before, steps=steps), [doubt] if undated else []
 
 
-def _is_current(side: Behaviour) -> bool:
-    return any(node.delivery for node in side.nodes.values())
+def _lacks_delivery(side: Behaviour) -> bool:
+    return not any(node.delivery for node in side.nodes.values())
 
 
 def _with_wider_intent(before: Behaviour, after: Behaviour, edited: Collection[str]) -> Behaviour:
