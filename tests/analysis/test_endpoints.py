@@ -123,6 +123,35 @@ def test_what_no_peer_originates_is_left_out():
     assert derived(net)["leaf2"] == RACK_B
 
 
+def managed():
+    routers = ["leaf1", "leaf2", "leaf3", "spine1", "spine2"]
+    net = fabric(*(f"{name} bridge" for name in (*routers, "host")))
+    for number, name in enumerate((*routers, "host"), 1):
+        net.address(name, "bridge", f"172.31.0.{number}/24")
+    return net
+
+
+def test_a_management_network_is_left_out_and_makes_no_neighbours():
+    assert derived(managed()) == derived(fabric())
+    assert exempt(managed(), "spine1", "10.255.1.1/32") == {"spine2"}
+
+
+@pytest.mark.parametrize("line", ["neighbor 172.31.0.2 remote-as 65004", "network 172.31.0.0/24"])
+def test_a_segment_that_routing_uses_is_no_management_network(line):
+    assert derived(managed().configure("leaf1", line))["host"] == ["172.31.0.6/32"]
+
+
+@pytest.mark.parametrize(("routes", "meant"), [("", False), ("ip route 10.255.0.0/24 172.16.0.1", True)])
+def test_with_static_routes_alone_a_loopback_counts_if_a_route_names_it(routes, meant):
+    net = routers().address("b", "lo", "10.255.0.2/32").router("a", routes).router("b")
+    assert ("10.255.0.2/32" in derived(net).get("b", ())) == meant
+
+
+def test_a_host_need_not_reach_absent_servers_on_its_own_link():
+    net = fabric("host leaf1").address("host", "leaf1", "10.9.0.10/24").address("leaf1", "host", "10.9.0.1/28")
+    assert exempt(net.configure("leaf1", "network 10.9.0.0/28"), "leaf1", "10.9.0.0/28") == {"host"}
+
+
 def test_spines_need_not_reach_each_other():
     for net in fabric(), fabric().state("spine2", config="router bgp 65101\nnetwork 10.255.1.2/32\n"):
         assert exempt(net, "spine1", "10.255.1.1/32") == {"spine2"}

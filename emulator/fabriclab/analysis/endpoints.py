@@ -18,7 +18,15 @@ from ..model.kernel import MAIN_TABLE, RouteTable
 from ..model.recording import Conditions, NodeState, Snapshot
 from .forwarding.prefixes import Network, parse_network
 from .frr.routers import config_of
-from .intent.addresses import MANAGEMENT_INTERFACE, Use, host_addresses, host_prefix, kernel_addresses, parse_addresses
+from .intent.addresses import (
+    MANAGEMENT_INTERFACE,
+    Address,
+    Use,
+    host_addresses,
+    host_prefix,
+    kernel_addresses,
+    parse_addresses,
+)
 from .intent.origination import Originated, Origination, Scope
 from .intent.router_graph import RouterGraph, Transit
 
@@ -114,7 +122,7 @@ class DefaultIntent:
         self.graph = RouterGraph(fabric, baseline)
         self.origination = Origination(fabric, baseline, self.graph)
         hosts = (name for name, node in fabric.nodes.items() if node.kind is NodeKind.HOST and name in baseline.nodes)
-        self._hosts = {name: host_addresses(name, baseline.nodes[name], fabric) for name in hosts}
+        self._hosts = {name: self._in_band_addresses(name) for name in hosts}
         owned = {
             name: [Originated(host_prefix(address), Scope.LAB, Use.RACK) for address in addresses]
             for name, addresses in self._hosts.items()
@@ -149,8 +157,14 @@ class DefaultIntent:
                 if name not in self._hosts:
                     reasons[Omission.UPSTREAM] = behind(self._upstreams_apart(name, each))
                     reasons[Omission.UNROUTED] = self._without_route(prefix)
-                    reasons[Omission.OWN_SUBNET] = self._on_subnet.get(prefix, frozenset())
+                    reasons[Omission.OWN_SUBNET] = self._on_subnet(prefix) if each.use is Use.RACK else frozenset()
                 yield name, prefix, reasons
+
+    def _in_band_addresses(self, host: str) -> list[Address]:
+        state, fabric = self._baseline.nodes[host], self._intent.fabric
+        held = kernel_addresses(host, state, fabric)
+        managed = [address for interface, address in held if Port(host, interface) in self.graph.out_of_band]
+        return [address for address in host_addresses(host, state, fabric) if address not in managed]
 
     def _reasons(self, now: Conditions, unreachable: tuple[Reach, ...]) -> dict[tuple[str, str], Reasons]:
         return {(name, prefix): reasons for name, prefix, reasons in self.exemptions(now, unreachable)}
@@ -218,16 +232,27 @@ class DefaultIntent:
     def _leaves_lab(self, port: Port) -> bool:
         return port.interface == MANAGEMENT_INTERFACE and port not in self._intent.fabric.link_at
 
+    def _on_subnet(self, prefix: str) -> frozenset[str]:
+        """The nodes that have a rack's subnet on their own link: they would ask for its absent servers themselves."""
+        network = parse_network(prefix)
+        if network.num_addresses == 1:
+            return frozenset()
+        lengths = (length for length in self._subnet_lengths if length <= network.prefixlen)
+        return frozenset().union(*(self._subnets.get(network.supernet(new_prefix=length), ()) for length in lengths))
+
     @cached_property
-    def _on_subnet(self) -> dict[str, frozenset[str]]:
-        """By rack subnet, the nodes that are on it: they would ask for its absent servers themselves."""
+    def _subnet_lengths(self) -> set[int]:
+        return {subnet.prefixlen for subnet in self._subnets}
+
+    @cached_property
+    def _subnets(self) -> dict[Network, set[str]]:
         held = [(name, address) for name, own in self._hosts.items() for address in own]
         held += [(name, each.address) for name, own in self.origination.addresses.items() for each in own]
         nodes = defaultdict(set)
         for name, address in held:
             if address.network.num_addresses > 1 and name not in self.graph.configs:
-                nodes[str(address.network)].add(name)
-        return {prefix: frozenset(names) for prefix, names in nodes.items()}
+                nodes[address.network].add(name)
+        return nodes
 
     def _declared_apart(self, name: str, prefix: str, unreachable: Sequence[Reach]) -> frozenset[str]:
         """What is declared of a host covers its gateway's prefixes, and the other way round."""

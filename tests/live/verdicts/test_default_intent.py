@@ -19,7 +19,7 @@ def looping():
 def lost_by_one_spine():
     """The declared endpoints leave the loopbacks out."""
     fabric = Fabric(loopbacks=True).exec("spine1", "ip rule add to 10.255.0.2 blackhole")
-    return fabric.declare(endpoints={f"h{n}": {"prefixes": [f"10.{n}.0.10/32"]} for n in (1, 2)})
+    return fabric.declare(endpoints={f"h{n}": {"node": f"h{n}", "prefixes": [f"10.{n}.0.10/32"]} for n in (1, 2)})
 
 
 def without_ipv6():

@@ -48,12 +48,17 @@ class Originated:
 class Origination:
     def __init__(self, fabric: Fabric, snapshot: Snapshot, graph: RouterGraph) -> None:
         self._fabric, self._snapshot, self._graph = fabric, snapshot, graph
-        self.addresses = router_addresses(fabric, snapshot)
+        self.addresses = {
+            name: [
+                each._replace(use=Use.LINK) if Port(name, each.interface) in graph.out_of_band else each for each in own
+            ]
+            for name, own in router_addresses(fabric, snapshot).items()
+        }
         self.lost_loopbacks = dict(self._lost_loopbacks())
         for name, loopback in self.lost_loopbacks.items():
             self.addresses[name].append(loopback)
-        with_racks = {name for name, own in self.addresses.items() if any(each.use is Use.RACK for each in own)}
-        self.upstreams = graph.upstreams(with_racks)
+        self._with_racks = {name for name, own in self.addresses.items() if any(each.use is Use.RACK for each in own)}
+        self.upstreams = graph.upstreams(self._with_racks)
         self._routers = {name: _Router(snapshot, name) for name in self.addresses}
 
     @cached_property
@@ -111,7 +116,10 @@ class Origination:
             return Scope.LAB if address.network in router.networks else Scope.LOCAL
         if not speaks_a_protocol(self._snapshot, name):
             speakers = [self._routers[other] for other in self._graph.gateways_of(name)]
-            return Scope.LAB if not speakers or any(other.stands_for(address) for other in speakers) else Scope.LOCAL
+            meant = (
+                any(other.stands_for(address) for other in speakers) if speakers else self._is_static_goal(name, each)
+            )
+            return Scope.LAB if meant else Scope.LOCAL
         if any(address.ip in network for network in router.networks):
             return Scope.LAB
         if router.is_shut(each.interface):
@@ -123,6 +131,13 @@ class Origination:
         exporters = (self._routers[member] for member in self._graph.domain_of[name])
         return Scope.LAB if any(other.exports(address) for other in exporters) else Scope.IGP
 
+    def _is_static_goal(self, name: str, each: Assigned) -> bool:
+        """With static routes alone, a loopback that no route names may be only a router ID, unless there is no rack."""
+        if each.use is not Use.LOOPBACK or not self._with_racks:
+            return True
+        others = (router for other, router in self._routers.items() if other != name)
+        return any(each.address.ip in network for router in others for network in router.statics)
+
     def _as_peers_do(self, name: str, each: Assigned, stated: dict[str, dict[Assigned, Scope]]) -> Scope:
         """The scope that at least half of a router's peers give to their address of the same kind."""
 
@@ -132,7 +147,8 @@ class Origination:
 
         peers = list(islice((node for node in self._graph.twins_of(name) if node in stated and alike(node)), _PEERS))
         if not peers:
-            if stated[name][each] or not speaks_a_protocol(self._snapshot, name) or name in self.upstreams:
+            behind_a_speaker = name not in self._graph.configs and self._graph.gateways_of(name)
+            if stated[name][each] or behind_a_speaker or name in self.upstreams:
                 return Scope.LOCAL
             others = (node for node in stated if node != name and node not in self.upstreams)
             peers = list(islice(filter(alike, others), _PEERS))

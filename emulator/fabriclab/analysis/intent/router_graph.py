@@ -10,7 +10,7 @@ from ..cabling import Cabling
 from ..frr.config import FrrConfig, Statement
 from ..frr.routers import config_of, router_of
 from ..frr.sessions import sessions
-from .addresses import ports_under, speaks_a_protocol
+from .addresses import parse_addresses, ports_under, speaks_a_protocol
 
 DEFAULT_ROUTES = {4: "0.0.0.0/0", 6: "::/0"}
 _FILTERS = ("route-map", "prefix-list", "filter-list", "distribute-list")
@@ -35,6 +35,31 @@ class RouterGraph:
     def gateways_of(self, node: str) -> set[str]:
         """A router is its own."""
         return {node} if node in self.configs else set(self._routers_beyond(node, self._cabling))
+
+    @cached_property
+    def out_of_band(self) -> frozenset[Port]:
+        """The ports of a management network: a segment beside the fabric, with every router on it and no routing."""
+        first = next(iter(self.configs), None)
+        if first is None or len(self.configs) < 3 or any(len(self.fabric.ports_of[name]) < 2 for name in self.configs):
+            return frozenset()
+        segments = ({port, *self._cabling.segment(port)} for port in self.fabric.ports_of[first])
+        shared = (ports for ports in segments if self.configs.keys() <= {port.node for port in ports})
+        return frozenset(port for ports in shared if not any(map(self._routes_on, ports)) for port in ports)
+
+    def _routes_on(self, port: Port) -> bool:
+        """Whether a router has a neighbour there, sends hellos there, or originates the subnet."""
+        config, router = self.configs.get(port.node), router_of(self._snapshot, port.node)
+        if not config or not router:
+            return False
+        interface = self._snapshot.nodes[port.node].kernel.interfaces.get(port.interface)
+        subnets = [address.network for address in parse_addresses(interface.addresses if interface else ())]
+        networks = (word for line in config.find("network") for word in line.words[1:2])
+        named = parse_addresses([*config.neighbors, *networks, *(router.bgp.paths if router.bgp else ())])
+        return (
+            port.interface in config.neighbors
+            or any(port.interface in each for each in router.adjacencies.values())
+            or any(each.ip in subnet for each in named for subnet in subnets)
+        )
 
     def segment_of(self, start: Port) -> set[str]:
         """The nodes that share a segment with an interface, through bridges of any kind."""
@@ -120,7 +145,8 @@ class RouterGraph:
         def onward(node: str) -> Iterator[str]:
             if node == name or (node not in self.configs and self._passes_traffic(node)):
                 for port in self.fabric.ports_of[node]:
-                    yield from (far.node for far in cabling.working_segment(port))
+                    if port not in self.out_of_band:
+                        yield from (far.node for far in cabling.working_segment(port))
 
         return (node for node in spread([name], onward) if node in self.configs and node != name)
 
