@@ -73,9 +73,11 @@ def test_each_release_accepts_the_lines_that_the_table_gives_it(tmp_path, frr):
         own = [" ".join(line.split()) for line in text.split(";")]
         fabric.add("leaf1", block, *own)
         lines += own
-    verdict = fabric.run(tmp_path, *on(frr))
+    verdict = fabric.run(tmp_path / "lab", "--out", tmp_path / "out", *on(frr))
     ran = parse_version(verdict.document["versions"]["frr"])
-    rejected = {line for each in verdict.findings if each["code"] == "rejected-line" for line in each["lines"]}
+    # From the recording, because a busy machine that misses the deadline has its checks skipped.
+    problems = read_recording(tmp_path / "out").baseline.snapshot.nodes["leaf1"].problems
+    rejected = {each.text.strip() for each in problems if each.kind == "rejected-line" and each.text}
     assert sorted(rejected ^ {line for line in lines if ran not in accepted_in(line)}) == [], rejected
 
 
