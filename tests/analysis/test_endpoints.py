@@ -116,6 +116,15 @@ def test_a_router_id_is_meant_to_be_a_loopback_where_the_peers_have_one_and_the_
     assert ("10.255.1.2/32" in derived(net)["spine2"]) == meant
 
 
+def test_a_rack_that_is_only_a_static_route_stays_too_and_a_discarded_bogon_does_not():
+    net = fabric()
+    for n in (1, 2, 3):
+        net.configure(f"leaf{n}", f"network 10.9.{n}.0/24", f"ip route 10.9.{n}.0/24 Null0")
+        net.configure(f"leaf{n}", "ip route 192.168.0.0/16 Null0")
+    found = derived(without(net, "leaf2", "network 10.9.2.0/24"))["leaf2"]
+    assert ("10.9.2.0/24" in found, "192.168.0.0/16" in found) == (True, False)
+
+
 def test_what_no_peer_originates_is_left_out():
     net = fabric()
     for n in (1, 2, 3):

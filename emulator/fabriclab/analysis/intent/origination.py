@@ -175,9 +175,28 @@ class Origination:
     def _behind(self, name: str) -> Iterator[Originated]:
         """A summary of the lab's own addresses is left out, as is a route that leads on to another router."""
         router, attached = self._routers[name], {each.address.network for each in self.addresses[name]}
-        for network, scope in router.routed.items():
+        for network, scope in (router.routed | dict(self._forgotten_statics(name))).items():
             if network not in attached and not self._summarises(name, network) and not self._leads_on(name, network):
                 yield Originated(str(network), scope, None)
+
+    def _forgotten_statics(self, name: str) -> Iterator[tuple[Network, Scope]]:
+        """A static route often stands for a rack. It is meant to be originated if the peers' of its size are."""
+
+        def size(network: Network) -> tuple[int, int]:
+            return network.version, network.prefixlen
+
+        router = self._routers[name]
+        originated = set(map(size, router.routed))
+        for network in (each for each in router.statics if size(each) not in originated):
+            peers = [self._routers[peer] for peer in self._graph.twins_of(name)[:_PEERS] if peer in self._routers]
+            alike = ([each for each in peer.statics if size(each) == size(network)] for peer in peers)
+            scopes = sorted(
+                max(peer.routed.get(each, Scope.LOCAL) for each in own)
+                for peer, own in zip(peers, alike, strict=True)
+                if own
+            )
+            if scopes and scopes[len(scopes) // 2]:
+                yield network, scopes[len(scopes) // 2]
 
     def _summarises(self, name: str, network: Network) -> bool:
         tree, holders = self._held
@@ -190,7 +209,8 @@ class Origination:
     def _held(self) -> tuple[PrefixTree, dict[int, set[str]]]:
         """Every address and routed prefix of the lab, with the nodes that have it."""
         held = [(str(network), name) for name, router in self._routers.items() for network in router.routed]
-        routed = {prefix for prefix, _ in held}
+        statics = (network for router in self._routers.values() for network in router.statics)
+        routed = {*map(str, statics), *(prefix for prefix, _ in held)}
         held = [(prefix, name) for prefix, name in held if parse_network(prefix).num_addresses > 1]
         for name, state in self._snapshot.nodes.items():
             held += [(host_prefix(address), name) for _, address in kernel_addresses(name, state, self._fabric)]
