@@ -178,6 +178,19 @@ def test_leaves_that_share_an_asn_by_mistake_must_still_reach_each_other():
     assert exempt(net, "leaf1", "10.1.0.0/24") == set()
 
 
+def test_routed_servers_whose_leaves_filter_need_not_reach_the_switches():
+    servers = {"server1": (1, 2), "server2": (1, 2), "server3": (3, 4), "server4": (3, 4)}
+    uplinks = [f"leaf{n} spine{m}" for n in range(1, 5) for m in (1, 2)]
+    net = BgpNet(*uplinks, *(f"{name} leaf{n}" for name, leaves in servers.items() for n in leaves))
+    for number, name in enumerate(net.fabric.nodes, 1):
+        net.address(name, "lo", f"10.255.0.{number}/32").configure(name, "redistribute connected")
+    for name, leaves in servers.items():
+        for n in leaves:
+            net.configure(f"leaf{n}", f"neighbor {name} route-map DOWN out")
+    assert servers.keys() <= exempt(net, "spine1", *derived(net)["spine1"])
+    assert not servers.keys() & exempt(net, "server1", *derived(net)["server1"])
+
+
 def test_a_provider_need_reach_the_racks_and_not_the_loopbacks():
     net = fabric("border spine1", "border spine2", "border provider").address("provider", "lo", "198.51.100.1/32")
     net.configure("provider", "network 198.51.100.1/32", "neighbor border default-originate")

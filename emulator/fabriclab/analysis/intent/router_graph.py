@@ -175,8 +175,11 @@ class Transit:
     def __init__(self, graph: RouterGraph, serving: Collection[str]) -> None:
         self._graph, self._serving = graph, serving
         self.routers = {name for name in graph.configs if name not in serving and self._carries_transit(name)}
+        if self.routers == graph.configs.keys():
+            self.routers -= self._servers_among_transit()
         self._bits = {name: 1 << position for position, name in enumerate(graph.configs)}
         self._edges = [name for name in graph.configs if name not in self.routers]
+        self.screened = self._screened(self._edges)
         self._heights = dict.fromkeys(graph.configs, 0) | spread(self._edges, graph.neighbors.__getitem__)
 
     def apart(self, conditions: Conditions) -> dict[str, set[str]]:
@@ -200,8 +203,7 @@ class Transit:
                     apart[second].add(first)
         return apart
 
-    @cached_property
-    def screened(self) -> frozenset[str]:
+    def _screened(self, names: Iterable[str]) -> frozenset[str]:
         """Routed servers: each of their switches filters what it sends to them, and not what it sends up."""
 
         def screens(switch: str, server: str) -> bool:
@@ -209,10 +211,17 @@ class Transit:
             uplinks = (near for near in self._graph.neighbors[switch] if near in self.routers)
             return bool(filters.get(server)) and sum(filters.get(near) != filters[server] for near in uplinks) > 1
 
-        switches = {name: self._graph.neighbors[name] for name in self._edges}
+        switches = {name: self._graph.neighbors[name] for name in names}
         return frozenset(
             name for name, own in switches.items() if own and own <= self.routers and all(screens(s, name) for s in own)
         )
+
+    def _servers_among_transit(self) -> frozenset[str]:
+        """A server on two leaves looks like a spine, but the fabric holds together without it."""
+        servers = self._screened(self.routers)
+        rest = self.routers - servers
+        joined = spread(sorted(rest)[:1], lambda name: self._graph.neighbors[name] & rest)
+        return servers if joined.keys() == rest else frozenset()
 
     def _carries_transit(self, name: str) -> bool:
         graph, config = self._graph, self._graph.configs[name]

@@ -197,6 +197,11 @@ class _Search:
                 return idle
             cause = f"{node} is attached to {subnet}, but does not originate it in BGP"
             return Cause("not-originated", cause, f"add `network {subnet}` on {node}", (node,))
+        if config_of(self._snapshot, node).find(
+            "ip" if self._network.version == 4 else "ipv6", "route", str(self._network)
+        ):
+            cause = f"{node} has a static route for {self._network}, but does not originate it in BGP"
+            return Cause("not-originated", cause, f"add `network {self._network}` on {node}", (node,))
         return None
 
     def _idle_network(self, asn: int | None) -> Cause | None:
