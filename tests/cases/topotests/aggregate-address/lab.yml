@@ -20,6 +20,8 @@ injectors:
       - {prefix: 192.168.2.2/32, reachable: false}
       - {prefix: 192.168.2.3/32, reachable: false}
 waivers:
+  - code: nothing-to-check
+    reason: The topotest asserts routes, and sends no traffic.
   - code: undefined-policy
     nodes: [r1]
     line: aggregate-address * suppress-map THREE

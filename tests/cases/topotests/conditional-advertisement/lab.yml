@@ -14,6 +14,8 @@ injectors:
       - {prefix: 192.0.2.5/32, reachable: false}
       - {prefix: 10.139.224.0/20, communities: [64671:501], reachable: false}
 waivers:
+  - code: nothing-to-check
+    reason: The topotest asserts routes, and sends no traffic.
   - code: undefined-policy
     nodes: [r2]
     line: neighbor * advertise-map ADV-MAP-1 *exist-map DELETED
