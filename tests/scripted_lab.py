@@ -4,11 +4,11 @@ from dataclasses import replace
 from unittest.mock import patch
 
 from fabriclab.backends.base import BackendOptions
-from fabriclab.harness.sweep import sweep_lab
 from fabriclab.model.lab import Lab
 from fabriclab.model.packets import Probing
 from fabriclab.model.scenario import Fail
 from fabriclab.model.topology import NodeSpec, Topology
+from fabriclab.workflows.sweep.run import sweep_lab
 from tests.builders import clos, recording
 
 

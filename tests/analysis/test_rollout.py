@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from fabriclab.analysis.rollout import plan_rollout
 from fabriclab.checks import black_holes
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.errors import InputError
 from fabriclab.model.intent import Endpoint
+from fabriclab.workflows.rollout.plan import plan_rollout
 from tests.builders import clos, codes
 
 

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from fabriclab.analysis.symmetry.failures import failures
 from fabriclab.checks import redundancy
-from fabriclab.checks.sweep import judge_failure, result_findings
 from fabriclab.model.intent import Announcement, Waiver
 from fabriclab.model.reduction import Reduction
 from fabriclab.model.result import Status
 from fabriclab.model.scenario import Target
 from fabriclab.model.targets import target_links, target_nodes
+from fabriclab.workflows.sweep.symmetry.failures import failures
+from fabriclab.workflows.sweep.verdict import judge_failure, result_findings
 from tests.builders import TIERS, Net, clos, recording
 
 CODE = "single-point-of-failure"

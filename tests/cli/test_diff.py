@@ -8,11 +8,11 @@ import pytest
 
 from fabriclab.backends.base import BackendOptions
 from fabriclab.checks.judge import judge
-from fabriclab.harness.sides import read_side
 from fabriclab.labfile.revision import load_lab_at
 from fabriclab.model.errors import InputError
 from fabriclab.model.topology import FRR_CONF
-from fabriclab.reports.stored_run import store_run
+from fabriclab.store.runs import store_run
+from fabriclab.workflows.diff.sides import read_side
 from tests.diff_builders import fabric, filtered, run_of
 from tests.live.cli import document, fabriclab
 

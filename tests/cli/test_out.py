@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from fabriclab.checks.judge import judge
 from fabriclab.cli.app import app
-from fabriclab.reports.stored_run import RECORDING, REPORTS, store_run
+from fabriclab.store.runs import RECORDING, REPORTS, store_run
 from tests.diff_builders import fabric, run_of
 from tests.scripted_lab import Script, raising
 

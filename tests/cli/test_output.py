@@ -10,7 +10,7 @@ import pytest
 from fabriclab.checks.judge import judge
 from fabriclab.cli.output import show, tell
 from fabriclab.reports.markdown import escaped
-from fabriclab.reports.stored_run import store_run
+from fabriclab.store.runs import store_run
 from tests.builders import clos, recording
 from tests.live.cli import COMMAND
 

@@ -9,7 +9,7 @@ import pytest
 
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.codec import encode
-from fabriclab.reports.stored_run import RECORDING, read_recording
+from fabriclab.store.runs import RECORDING, read_recording
 from tests.live.cli import document, fabriclab, findings_of
 
 HERE = Path(__file__).parent

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from fabriclab.checks.sweep import result_findings
 from fabriclab.model.bgp import BgpNeighbor, BgpPath, BgpState
 from fabriclab.model.errors import FabriclabError, InputError
 from fabriclab.model.result import Status
-from fabriclab.reports.sweep_folder import read_sweep
+from fabriclab.workflows.sweep.folder import read_sweep
+from fabriclab.workflows.sweep.verdict import result_findings
 from tests.scripted_lab import Script, black_hole, raising
 
 LINK = "link leaf1:spine1 spine1:leaf1"

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from fabriclab.reports.sweep_folder import read_sweep
+from fabriclab.workflows.sweep.folder import read_sweep
 from tests.live.cli import COMMAND, document, fabriclab, findings_of
 from tests.live.processes import descendants, eventually, has_ended
 

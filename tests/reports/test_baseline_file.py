@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from fabriclab.model.errors import InputError
-from fabriclab.reports.baseline_file import baseline_text, parse_baseline
+from fabriclab.workflows.diff.baseline_file import baseline_text, parse_baseline
 from tests.diff_builders import RACK2, diff_of, fabric, filtered, outline, relearn, side
 
 VERSION_1 = """\

@@ -1,7 +1,7 @@
 from xml.etree.ElementTree import fromstring
 
-from fabriclab.reports.diff_formats import diff_junit, diff_markdown
-from fabriclab.reports.html.diff_page import diff_page
+from fabriclab.workflows.diff.formats import diff_junit, diff_markdown
+from fabriclab.workflows.diff.page import diff_page
 from tests.diff_builders import diff_of, fabric, filtered
 from tests.reports.test_html import HOSTILE, seen_in_browser
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from fabriclab.model.errors import FabriclabError
-from fabriclab.reports.folder import write_files
-from fabriclab.reports.stored_run import RECORDING, prepare_folder, read_recording, store_run
+from fabriclab.store.files import write_files
+from fabriclab.store.runs import RECORDING, prepare_folder, read_recording, store_run
 from tests.builders import Net, recording
 from tests.reports.results import failing_run
 

@@ -15,11 +15,11 @@ from fabriclab.model.intent import Waiver
 from fabriclab.model.recording import Problem
 from fabriclab.model.redaction import Redactor
 from fabriclab.model.scenario import Apply, Target
-from fabriclab.model.sweep import Failure, FailureClass, SweepPlan
 from fabriclab.model.topology import NodeFile
-from fabriclab.reports.diff_folder import COMPARISON
-from fabriclab.reports.stored_run import RECORDING, packed
-from fabriclab.reports.sweep_folder import SweepFolder
+from fabriclab.store.runs import RECORDING, packed
+from fabriclab.workflows.diff.folder import COMPARISON
+from fabriclab.workflows.sweep.folder import SweepFolder
+from fabriclab.workflows.sweep.plan import Failure, FailureClass, SweepPlan
 from tests.builders import recording
 from tests.diff_builders import fabric, filtered, side
 from tests.leaks import everything_in, has_controls, reports_in

@@ -7,14 +7,14 @@ from xml.etree import ElementTree
 import pytest
 from typer.testing import CliRunner
 
-from fabriclab.analysis.symmetry.failures import failures
 from fabriclab.cli.app import app
 from fabriclab.cli.options import BackendName
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.errors import FabriclabError
 from fabriclab.model.result import Convergence
-from fabriclab.reports.sweep_folder import SweepFolder
-from fabriclab.reports.sweep_text import Row, footnotes, scenarios_text
+from fabriclab.workflows.sweep.folder import SweepFolder
+from fabriclab.workflows.sweep.symmetry.failures import failures
+from fabriclab.workflows.sweep.text import Row, footnotes, scenarios_text
 from tests.reports.test_html import seen_in_browser
 from tests.scripted_lab import Script, black_hole, raising
 

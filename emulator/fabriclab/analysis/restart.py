@@ -10,12 +10,12 @@ from ..model.intent import Intent
 from ..model.kernel import MAIN_TABLE
 from ..model.recording import Snapshot
 from ..model.wording import listed
+from ..workflows.sweep.symmetry.observed import deciding_ties
 from .diff.routes import RouteReader
 from .diff.setup import is_management
 from .diff.weights import shares_text
 from .frr.routers import bgp_of, local_preference, paths_in_use, valid_paths
 from .frr.sessions import Session, sessions
-from .symmetry.observed import deciding_ties
 
 _FIRST_HEARD = ("rip", "ripng", "babel")  # These keep the first of equal next hops.
 _ABSENT = "absent"

@@ -13,8 +13,8 @@ from .output import progress
 from .verdict import finish
 
 if TYPE_CHECKING:
-    from ..harness.sides import Side
     from ..model.diff import Comparison
+    from ..workflows.diff.sides import Side
 
 _SIDE = "A lab, a lab as `PATH@REVISION`, a stored run's folder, or a baseline file."
 
@@ -44,10 +44,10 @@ def diff(
 ) -> None:
     """Show what a change does to routing, and exit 1 on a regression."""
     say = progress()
-    from ..analysis.diff.declarations import parse_declaration
-    from ..harness.sides import observe
     from ..model.diff import Comparison
-    from ..reports.diff_folder import prepare_diff_folder
+    from ..workflows.diff.declarations import parse_declaration
+    from ..workflows.diff.folder import prepare_diff_folder
+    from ..workflows.diff.sides import observe
 
     expected = tuple(parse_declaration(text).text for text in expect or ())
     sides = (
@@ -72,9 +72,9 @@ def baseline(
 ) -> None:
     """Write what a lab does to a file that you can commit, review, and give to `diff`."""
     say = progress()
-    from ..harness.sides import observe
     from ..model.wording import listed
-    from ..reports.baseline_file import require_replaceable, write_baseline
+    from ..workflows.diff.baseline_file import require_replaceable, write_baseline
+    from ..workflows.diff.sides import observe
 
     require_replaceable(file)
     side = _side(lab, [], overrides or [], backend, None, frr)
@@ -88,10 +88,10 @@ def baseline(
 
 
 def conclude_diff(comparison: "Comparison", format: Format, out: Path | None) -> NoReturn:
-    from ..analysis.diff.compare import compare
-    from ..reports.diff_folder import store_diff
-    from ..reports.diff_formats import diff_document
-    from ..reports.diff_terminal import diff_view
+    from ..workflows.diff.compare import compare
+    from ..workflows.diff.folder import store_diff
+    from ..workflows.diff.formats import diff_document
+    from ..workflows.diff.terminal import diff_view
 
     result = compare(comparison)
     finish(result, format, diff_document, diff_view, partial(store_diff, out, result) if out else None)
@@ -101,8 +101,8 @@ def _side(
     reference: str, common: list[str], own: list[str], backend: str, common_frr: str | None, own_frr: str | None
 ) -> "Side":
     from ..backends.base import BackendOptions
-    from ..harness.sides import read_side
     from ..model.secrets import hide_secrets
+    from ..workflows.diff.sides import read_side
 
     side = read_side(reference, [*common, *own], BackendOptions(backend, own_frr or common_frr))
     _require_a_lab((side,), own or own_frr)

@@ -18,7 +18,7 @@ def generate(
 ) -> None:
     """Write a lab's containerlab topology, and every node's files."""
     from ..labfile.load import generate_files
-    from ..reports.folder import write_files
+    from ..store.files import write_files
 
     files = generate_files(lab, overrides or ())
     write_files(out, files)

@@ -28,11 +28,11 @@ def rollout(
 ) -> None:
     """Apply a change stage by stage, roll it back, check every step, and compare the result with a fresh boot."""
     say = progress()
-    from ..analysis.rollout import plan_rollout
     from ..backends.base import BackendOptions
     from ..harness.runner import record_rollout
     from ..labfile.revision import load_lab_at
-    from ..reports.stored_run import prepare_folder
+    from ..store.runs import prepare_folder
+    from ..workflows.rollout.plan import plan_rollout
 
     first, second = (load_lab_at(reference, overrides or ()) for reference in (before, after))
     lab, scenario = plan_rollout(first, second, stage or (), by, drain)

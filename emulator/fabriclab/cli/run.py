@@ -47,7 +47,7 @@ def run(
     from ..harness.runner import Runner
     from ..labfile.load import load_lab
     from ..model.targets import require_known
-    from ..reports.stored_run import prepare_folder
+    from ..store.runs import prepare_folder
 
     loaded = load_lab(lab, overrides or ())
     for wanted in scenario or ():
@@ -68,9 +68,9 @@ def report(
     out: OutOption = None,
 ) -> None:
     """Judge and report a stored run again, with no lab."""
-    from ..reports.diff_folder import holds_diff, read_comparison
-    from ..reports.stored_run import read_recording
-    from ..reports.sweep_folder import holds_sweep, read_sweep
+    from ..store.runs import read_recording
+    from ..workflows.diff.folder import holds_diff, read_comparison
+    from ..workflows.sweep.folder import holds_sweep, read_sweep
 
     if holds_diff(folder):
         conclude_diff(read_comparison(folder), format, out or folder)

@@ -12,7 +12,7 @@ from .verdict import finish
 
 if TYPE_CHECKING:
     from ..model.recording import Recording
-    from ..model.sweep import SweepResult
+    from ..workflows.sweep.plan import SweepResult
 
 _MAX_JOBS = 64
 
@@ -36,8 +36,8 @@ def sweep(
     """Try every link, node and domain failure, and rank the worst. With --out, an interrupted sweep resumes."""
     say = progress()
     from ..backends.base import BackendOptions
-    from ..harness.sweep import sweep_lab
     from ..labfile.load import load_lab
+    from ..workflows.sweep.run import sweep_lab
 
     loaded, options = load_lab(lab, overrides or ()), BackendOptions(backend, frr)
     baseline, result = sweep_lab(
@@ -49,9 +49,9 @@ def sweep(
 def conclude_sweep(
     baseline: "Recording", result: "SweepResult", format: Format, stored: Path | None, out: Path | None
 ) -> NoReturn:
-    from ..reports.sweep_folder import SweepFolder
-    from ..reports.sweep_formats import sweep_document
-    from ..reports.sweep_terminal import sweep_view
+    from ..workflows.sweep.folder import SweepFolder
+    from ..workflows.sweep.formats import sweep_document
+    from ..workflows.sweep.terminal import sweep_view
 
     store = partial(SweepFolder(stored, baseline).write_reports, result, out) if stored and out else None
     finish(result, format, sweep_document, sweep_view, store)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ..model.diff import Diff
     from ..model.recording import Recording
     from ..model.result import RunResult
-    from ..model.sweep import SweepResult
+    from ..workflows.sweep.plan import SweepResult
 
 Result = TypeVar("Result", "RunResult", "SweepResult", "Diff")
 
@@ -35,10 +35,10 @@ class VerdictCommand(TyperCommand):
 
     def _clear(self, out: Path, is_named: bool) -> None:
         """`report` and `diff` may be about to read the folder. The reports of the run that `report` reads are true."""
-        from ..reports.diff_folder import COMPARISON
-        from ..reports.folder import remove_files
-        from ..reports.stored_run import RECORDING, REPORTS
-        from ..reports.sweep_folder import PLAN
+        from ..store.files import remove_files
+        from ..store.runs import RECORDING, REPORTS
+        from ..workflows.diff.folder import COMPARISON
+        from ..workflows.sweep.folder import PLAN
 
         if not is_named or self.name not in ("report", "diff"):
             remove_files(out, (*REPORTS, RECORDING, PLAN, COMPARISON))
@@ -62,8 +62,8 @@ def _split_out(args: list[str]) -> tuple[str | None, list[str]]:
 def conclude(recording: "Recording", format: Format, out: Path | None) -> NoReturn:
     from ..checks.judge import judge
     from ..reports.json_result import result_document
-    from ..reports.stored_run import store_run
     from ..reports.terminal import result_view
+    from ..store.runs import store_run
 
     result = judge(recording)
     store = partial(store_run, out, recording, result) if out else None

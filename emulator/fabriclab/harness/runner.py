@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Self
 
-from ..analysis.rollout import lab_to_boot, last_stage
 from ..backends.base import BackendOptions
 from ..model.digests import input_digests
 from ..model.errors import FabriclabError
 from ..model.lab import Lab
 from ..model.recording import Recording, ScenarioRecord, Snapshot, StepRecord
 from ..model.scenario import Restore, Scenario, Step
+from ..workflows.rollout.plan import lab_to_boot, last_stage
 from .client import LiveLab
 from .probes.witness import Witness
 

@@ -2,14 +2,14 @@ from dataclasses import replace
 
 import pytest
 
-from fabriclab.analysis.diff.behaviour import with_sweep
-from fabriclab.analysis.diff.declarations import parse_declaration
 from fabriclab.model.errors import InputError
 from fabriclab.model.expectation import HasRoute, Reach
 from fabriclab.model.intent import Waiver
 from fabriclab.model.result import CheckResult, Finding, ScenarioResult, Severity, Status, StepResult
-from fabriclab.model.sweep import Failure, Outcome, SweepPlan, SweepResult
 from fabriclab.model.targets import parse_target
+from fabriclab.workflows.diff.behaviour import with_sweep
+from fabriclab.workflows.diff.declarations import parse_declaration
+from fabriclab.workflows.sweep.plan import Failure, Outcome, SweepPlan, SweepResult
 from tests.bgp_builders import BgpNet
 from tests.builders import Net
 from tests.diff_builders import RACK1, RACK2, diff_of, fabric, filtered, outline, relearn, side

@@ -5,8 +5,8 @@ import pytest
 from fabriclab.model.behaviour import Destination
 from fabriclab.model.bgp import AdjRibOut, SentRoutes
 from fabriclab.model.result import Finding, Severity
-from fabriclab.reports.baseline_file import baseline_text, parse_baseline
-from fabriclab.reports.diff_text import notes
+from fabriclab.workflows.diff.baseline_file import baseline_text, parse_baseline
+from fabriclab.workflows.diff.text import notes
 from tests.diff_builders import RACK1, RACK2, diff_of, fabric, outline, relearn, side
 
 LEAF1, SPINE1 = 65001, 65002

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 
-from fabriclab.analysis.symmetry.classes import plan_sweep
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.fabric import Fabric, Port
 from fabriclab.model.intent import Aggregate, Endpoint, Waiver
@@ -12,6 +11,7 @@ from fabriclab.model.kernel import MAIN_TABLE, HopGroup, KernelState, NextHop, R
 from fabriclab.model.recording import NodeState, Snapshot, StepRecord
 from fabriclab.model.scenario import Step
 from fabriclab.model.topology import FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile
+from fabriclab.workflows.sweep.symmetry.classes import plan_sweep
 
 NOTHING_SEEN = StepRecord(Step("baseline"), Snapshot({}))
 ALL_ALIKE = "leaf1 leaf2 leaf3 | spine1 spine2 spine3"

@@ -8,8 +8,6 @@ from pathlib import Path
 import pytest
 
 from fabriclab.analysis.changes import frr_configs
-from fabriclab.analysis.diff.behaviour import behaviour_of
-from fabriclab.analysis.diff.compare import compare
 from fabriclab.backends.base import BackendOptions
 from fabriclab.checks.judge import judge
 from fabriclab.harness.runner import Runner
@@ -18,7 +16,9 @@ from fabriclab.model.diff import Comparison
 from fabriclab.model.recording import ScenarioRecord, StepRecord
 from fabriclab.model.scenario import Apply, Restore, Step
 from fabriclab.model.topology import FRR_CONF
-from fabriclab.reports.diff_formats import diff_markdown
+from fabriclab.workflows.diff.behaviour import behaviour_of
+from fabriclab.workflows.diff.compare import compare
+from fabriclab.workflows.diff.formats import diff_markdown
 from tests.live.diff.edits import HARMLESS, POD_MISTAKES, REGION_MISTAKES, adding
 
 FRESH = os.environ.get("FABRICLAB_TEST_FRESH")

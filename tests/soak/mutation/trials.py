@@ -12,8 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
-from fabriclab.analysis.diff.behaviour import behaviour_of
-from fabriclab.analysis.diff.compare import compare
 from fabriclab.backends.base import BackendOptions
 from fabriclab.checks.judge import judge
 from fabriclab.harness.probes.tool import start_tool
@@ -21,7 +19,9 @@ from fabriclab.harness.runner import Runner
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.diff import Comparison
 from fabriclab.model.result import Severity, Status
-from fabriclab.reports.stored_run import RECORDING, packed, read_recording
+from fabriclab.store.runs import RECORDING, packed, read_recording
+from fabriclab.workflows.diff.behaviour import behaviour_of
+from fabriclab.workflows.diff.compare import compare
 
 from . import connections
 from .mutants import SERVICES, Mutant, read_files

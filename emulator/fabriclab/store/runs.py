@@ -1,0 +1,66 @@
+"""A run's output folder: its recording, and every report made from it."""
+
+import gzip
+import json
+import zlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..model.codec import T, decode, encode
+from ..model.digests import safe_inputs
+from ..model.errors import InputError, Location
+from ..model.printable import printable_values
+from ..model.recording import RECORDING_VERSION, Recording
+from ..model.redaction import Redactor
+from ..model.result import RunResult
+from ..reports.html.page import run_page
+from ..reports.json_result import result_document
+from ..reports.junit import junit_xml
+from ..reports.markdown import summary_markdown
+from .files import require_writable, write_files
+
+RECORDING = "recording.json.gz"
+REPORTS = ("result.json", "junit.xml", "summary.md", "report.html")
+_FILES = (RECORDING, *REPORTS)
+
+
+@dataclass(frozen=True)
+class _Versioned:
+    """What every stored file has, in any version."""
+
+    format_version: int
+
+
+def prepare_folder(folder: Path) -> None:
+    require_writable(folder, _FILES)
+
+
+def store_run(folder: Path, recording: Recording, result: RunResult) -> None:
+    document = json.dumps(printable_values(result_document(result)), indent=2) + "\n"
+    reports = document, junit_xml(result), summary_markdown(result), run_page(recording, result)
+    contents = packed(replace(recording, inputs=safe_inputs(recording))), *(text.encode() for text in reports)
+    write_files(folder, dict(zip(_FILES, contents, strict=True)))
+
+
+def read_recording(folder: Path) -> Recording:
+    return Redactor().recording(read_stored(folder / RECORDING, Recording, RECORDING_VERSION))
+
+
+def packed(value: object) -> bytes:
+    return gzip.compress(encode(value), compresslevel=3, mtime=0)
+
+
+def read_stored(path: Path, kind: type[T], newest: int) -> T:
+    try:
+        text = gzip.decompress(path.read_bytes())
+        version = decode(_Versioned, text).format_version
+        if version > newest:
+            raise InputError(
+                f"it has format version {version}, and this fabriclab reads up to {newest}; upgrade fabriclab",
+                Location(str(path)),
+            )
+        return decode(kind, text)
+    except FileNotFoundError as error:
+        raise InputError(f"{path.parent} holds no stored run; `fabriclab run LAB --out DIR` writes one") from error
+    except (OSError, EOFError, zlib.error, ValueError) as error:
+        raise InputError(f"not a whole recording: {str(error).splitlines()[0]}", Location(str(path))) from error

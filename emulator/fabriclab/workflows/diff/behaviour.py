@@ -1,0 +1,160 @@
+"""Reducing a judged run to what the lab does."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import ceil
+
+from ...analysis.diff.routes import RouteReader
+from ...analysis.diff.setup import digest_of, setup_of
+from ...analysis.endpoints import endpoints
+from ...analysis.forwarding.address_plan import AddressPlan
+from ...analysis.forwarding.forwarding import Forwarding
+from ...analysis.forwarding.moves import lost_share
+from ...analysis.forwarding.reachability import survey
+from ...analysis.forwarding.wiring import Wiring
+from ...analysis.frr.communities import aliases_of
+from ...analysis.frr.routers import bgp_of, config_of
+from ...model.behaviour import BASELINE_STEP, SWEEP, Behaviour, Destination, NodeBehaviour, Outcome
+from ...model.digests import safe_inputs
+from ...model.extent import overall
+from ...model.load import Load
+from ...model.recording import Recording, Snapshot
+from ...model.result import Finding, RunResult, ScenarioResult, Severity, StepResult
+from ..sweep.plan import SweepResult
+from .delivery import delivery_of
+
+
+def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
+    intent, baseline = recording.intent, recording.baseline.snapshot
+    reader = RouteReader(intent, baseline)
+    forwarding = Forwarding.of(intent, baseline, endpoints(intent, baseline))
+    plan = forwarding.plan
+    steps = {title: _outcome(recording, step, snapshot) for title, step, snapshot in _steps(recording, result)}
+    behaviour = Behaviour(
+        lab=recording.lab,
+        frr=recording.environment.versions.get("frr", "unknown"),
+        nodes={name: _node(name, recording, reader, forwarding.wiring) for name in sorted(intent.fabric.nodes)},
+        sources={
+            each.name: tuple(sorted({6 if ":" in prefix else 4 for prefix in each.prefixes})) for each in plan.endpoints
+        },
+        destinations=dict(_destinations(plan)),
+        steps=steps,
+        declared=intent.endpoints is not None,
+        ordered=reader.ordered,
+        fabric=intent.fabric,
+        inputs=safe_inputs(recording),
+        reduction=intent.reduction,
+        versions=recording.environment.versions,
+        releases=result.frr,
+        extent=result.extent,
+        release_warnings=_release_warnings(result.scenarios),
+        older_run=not recording.environment.frr,
+    )
+    doubts = [*steps[BASELINE_STEP].doubts, *_missed_updates(baseline)]
+    if not any(map(behaviour.senders_to, behaviour.destinations)):
+        doubts.append("no two endpoints are meant to reach each other")
+    steps[BASELINE_STEP] = replace(steps[BASELINE_STEP], doubts=tuple(doubts))
+    return behaviour
+
+
+def _missed_updates(snapshot: Snapshot) -> Iterator[str]:
+    for name in snapshot.nodes:
+        if (bgp := bgp_of(snapshot, name)) and any(rib.routes is None for rib in bgp.sent or ()):
+            yield f"{name} sent BGP updates faster than they could be read; raise the sysctl net.core.rmem_max"
+
+
+def with_sweep(behaviour: Behaviour, sweep: SweepResult) -> Behaviour:
+    """A failure that was inferred has its twin's load, and no prefixes, so none of a sweep's findings keep theirs."""
+    results = {each.failure.name: each.result for each in sweep.outcomes}
+    steps = dict(behaviour.steps)
+    for each in sorted(sweep.outcomes, key=lambda each: each.failure.name):
+        findings = [finding for step in each.result.steps for finding in _findings(step)]
+        grave = (f for f in findings if f.severity is Severity.FAILURE or (f.code == "partition" and not f.waived))
+        loads = filter(None, (step.load for step in results[each.inferred_from or each.failure.name].steps))
+        lowest = min(loads, key=lambda load: load.throughput, default=None)
+        failures = tuple(dict.fromkeys(replace(finding, prefixes=()) for finding in grave))
+        outcome = Outcome(failures, {}, _throughput(lowest), _doubts(findings), _waived(findings))
+        steps[f"{SWEEP}: {each.failure.name}"] = outcome
+    warnings = _release_warnings(sweep.as_run.scenarios)
+    extent = overall((behaviour.extent, sweep.as_run.extent))
+    return replace(behaviour, steps=steps, sweep_depth=sweep.plan.depth, release_warnings=warnings, extent=extent)
+
+
+def _release_warnings(scenarios: tuple[ScenarioResult, ...]) -> tuple[str, ...]:
+    checks = (check for each in scenarios for step in each.steps for check in step.checks if check.name == "release")
+    findings = (finding for check in checks for finding in check.findings if finding.severity is Severity.WARNING)
+    return tuple(dict.fromkeys(finding.message for finding in findings))
+
+
+def _outcome(recording: Recording, step: StepResult, snapshot: Snapshot | None) -> Outcome:
+    findings = _findings(step)
+    failures = tuple(finding for finding in findings if finding.severity is Severity.FAILURE)
+    unreached = _unreached(recording, snapshot) if snapshot else {}
+    return Outcome(failures, unreached, _throughput(step.load), _doubts(findings), _waived(findings))
+
+
+def _waived(findings: list[Finding]) -> tuple[str, ...]:
+    return tuple(sorted({finding.code for finding in findings if finding.waived is not None}))
+
+
+def _throughput(load: Load | None) -> int | None:
+    return round(float(f"{load.throughput:.4g}")) if load else None
+
+
+def _findings(step: StepResult) -> list[Finding]:
+    return list(dict.fromkeys(finding for check in step.checks for finding in check.findings))
+
+
+def _doubts(findings: list[Finding]) -> tuple[str, ...]:
+    doubtful = (each for each in findings if each.severity is Severity.ERROR or each.code == "unsettled")
+    said = ((each.message, each.cause, each.advice if each.code == "wrong-release" else None) for each in doubtful)
+    return tuple(dict.fromkeys(": ".join(filter(None, parts)) for parts in said))
+
+
+def _steps(recording: Recording, result: RunResult) -> Iterator[tuple[str, StepResult, Snapshot | None]]:
+    """The last step of a scenario that stopped early has no snapshot."""
+    yield BASELINE_STEP, result.scenarios[0].steps[0], recording.baseline.snapshot
+    for record, scenario in zip(recording.scenarios, result.scenarios[1:], strict=True):
+        for index, step in enumerate(scenario.steps):
+            snapshot = record.steps[index].snapshot if index < len(record.steps) else None
+            yield " ".join(f"{scenario.name} {index + 1}: {step.name}".split()), step, snapshot
+
+
+def _node(name: str, recording: Recording, reader: RouteReader, wiring: Wiring) -> NodeBehaviour:
+    fabric, snapshot = recording.intent.fabric, recording.baseline.snapshot
+    setup = setup_of(name, fabric, snapshot)
+    peers = sorted({fabric.peer_of[port].node for port in fabric.ports_of[name]})
+    state, config = snapshot.nodes.get(name), config_of(snapshot, name)
+    return NodeBehaviour(
+        digest_of(setup),
+        tuple(peers),
+        reader.routes(name) if state else {},
+        setup,
+        delivery_of(name, state.kernel, fabric, wiring) if state else None,
+        reader.sent(name),
+        aliases_of(config),
+    )
+
+
+def _destinations(plan: AddressPlan) -> Iterator[tuple[str, Destination]]:
+    for claims in plan.destinations.values():
+        for claim in claims:
+            owners = tuple(sorted(owner.name for owner in claim.owners))
+            isolated = tuple(sorted(plan.forbidden(claim.owners)))
+            yield str(plan.tree.networks[claim.prefix]), Destination(owners, isolated)
+
+
+def _unreached(recording: Recording, snapshot: Snapshot) -> dict[str, dict[str, int]]:
+    """For each destination, the loss of the addresses in it that fare worst."""
+    intent = recording.intent
+    forwarding = Forwarding.of(intent, snapshot, endpoints(intent, recording.baseline.snapshot, snapshot.conditions))
+    plan = forwarding.plan
+    unreached: dict[str, dict[str, int]] = {}
+    for shortfall in survey(forwarding).shortfalls:
+        claims = filter(None, (plan.claims[number] for number in shortfall.classes))
+        for prefix in sorted({str(plan.tree.networks[claim.prefix]) for claim in claims}):
+            for source, fate in shortfall.fates.items():
+                if percentage := ceil(round(lost_share(fate) * 100, 9)):
+                    losses = unreached.setdefault(prefix, {})
+                    losses[source.name] = max(percentage, losses.get(source.name, 0))
+    return unreached

@@ -1,0 +1,119 @@
+"""From two sides to their changes, grouped by cause."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from ...analysis.diff.setup import edits
+from ...model.behaviour import BASELINE_STEP, Behaviour, is_swept
+from ...model.diff import Cause, Change, Comparison, Diff, Edit, Kind, Rating
+from .declarations import parse_declaration
+from .delivery import delivery_changes
+from .older_baseline import brought_up_to_date
+from .origins import Origin, Origins
+from .route_changes import network_of, races, route_changes
+from .step_changes import failure_changes, standing_failures, step_changes
+
+
+def compare(comparison: Comparison) -> Diff:
+    before, after = comparison.before, comparison.after
+    declarations = [parse_declaration(text) for text in comparison.expected]
+    edited = edits(before, after)
+    before, undated = brought_up_to_date(before, after, edited)
+    doubts = (*(f"before: {each}" for each in before.doubts), *(f"after: {each}" for each in after.doubts), *undated)
+    by_origin: dict[Origin, list[Change]] = {}
+    used: set[str] = set()
+    for change, origin in _changes(before, after, edited):
+        matching = {each.text for each in declarations if each.matches(change, origin)}
+        used |= matching
+        is_expected = matching and change.rating is not Rating.HARMLESS
+        by_origin.setdefault(origin, []).append(replace(change, rating=Rating.EXPECTED) if is_expected else change)
+    causes = sorted(_causes(by_origin, edited), key=lambda cause: (_gravity(cause.changes[0]), cause.nodes))
+    blamed = {node for cause in causes for node in cause.nodes}
+    return Diff(
+        comparison,
+        tuple(causes),
+        doubts,
+        tuple(edit for node, edit in edited.items() if node not in blamed),
+        tuple(text for text in comparison.expected if text not in used),
+        standing_failures(before, after),
+    )
+
+
+def _changes(before: Behaviour, after: Behaviour, edited: dict[str, Edit]) -> Iterator[tuple[Change, Origin]]:
+    """The routes of a side that was not seen whole and at rest mean nothing, so only its failures are compared."""
+    outcomes, routes, raced = list(failure_changes(before, after)), [], []
+    if not before.steps[BASELINE_STEP].doubts and not after.steps[BASELINE_STEP].doubts:
+        outcomes += step_changes(before, after)
+        routes, raced = list(route_changes(before, after, outcomes)), list(races(before, after))
+        routes += delivery_changes(before, after)
+    origins = Origins(before, after, edited, routes)
+    # The same routers on the same FRR can have other routes only by chance.
+    by_chance = not edited and before.frr == after.frr and bool(routes)
+    for change, _ in routes:
+        origin = origins.of_route(change.nodes[0], change.prefixes[0])
+        yield (_unstable(change) if by_chance else change), origin
+    for change in raced:
+        yield change, origins.of_outcome(change) if change.before != change.after and edited else change.nodes
+    for change in outcomes:
+        follows_race = change.kind is Kind.LOAD and any(each.before == each.after for each in raced)
+        is_unstable = follows_race or (by_chance and change.kind not in (Kind.FAILURE, Kind.UNTRIED))
+        origin = () if change.kind is Kind.UNTRIED else origins.of_outcome(change)
+        yield (_unstable(change) if is_unstable else change), origin
+
+
+def _unstable(change: Change) -> Change:
+    return replace(change, kind=Kind.UNSTABLE, rating=Rating.UNSTABLE)
+
+
+def _causes(by_origin: dict[Origin, list[Change]], edited: dict[str, Edit]) -> Iterator[Cause]:
+    """Origins that share an edited node, or have the same edits, are one cause; so are all those without edits."""
+    groups: list[tuple[set[object], list[Origin]]] = []
+    for origin in by_origin:
+        marks = {_essence(edited[node]) for node in origin if node in edited} or {None}
+        joined = [group for group in groups if group[0] & marks]
+        groups = [group for group in groups if not group[0] & marks]
+        groups.append((marks.union(*(each for each, _ in joined)), [*(o for _, each in joined for o in each), origin]))
+    for _, origins in groups:
+        nodes = tuple(sorted({node for origin in origins for node in origin}))
+        changes = sorted(_merged(change for origin in origins for change in by_origin[origin]), key=_gravity)
+        yield Cause(nodes, tuple(edited[node] for node in nodes if node in edited), tuple(changes))
+
+
+def _essence(edit: Edit) -> object:
+    removed, added = (frozenset(line.text for line in lines) for lines in (edit.removed, edit.added))
+    return (removed, added) if removed or added else edit.node
+
+
+def _merged(changes: Iterable[Change]) -> Iterator[Change]:
+    """Changes that differ only in their prefixes, then only in their nodes, then only in their steps, become one."""
+    merged = list(_once_a_code(changes))
+    for field in ("prefixes", "nodes", "steps"):
+        groups: dict[Change, dict[str, None]] = {}
+        for change in merged:
+            key = replace(change, **{field: ()})  # type: ignore[arg-type]
+            groups.setdefault(key, {}).update(dict.fromkeys(getattr(change, field)))
+        merged = [replace(key, **{field: tuple(values)}) for key, values in groups.items()]  # type: ignore[arg-type]
+    for change in merged:
+        yield replace(change, prefixes=tuple(sorted(change.prefixes, key=prefix_order)))
+
+
+def _once_a_code(changes: Iterable[Change]) -> Iterator[Change]:
+    """One mistake spoils many of a sweep's failures alike, so the first finding stands for them all."""
+    alike: dict[object, list[Change]] = {}
+    for change in changes:
+        if change.finding and is_swept(change.steps[0]):
+            alike.setdefault((change.kind, change.rating, change.before, change.after), []).append(change)
+        else:
+            yield change
+    for group in alike.values():
+        nodes = tuple(sorted({node for each in group for node in each.nodes}))
+        yield replace(group[0], nodes=nodes, steps=tuple(dict.fromkeys(each.steps[0] for each in group)))
+
+
+def prefix_order(prefix: str) -> tuple[int, int, int, str]:
+    network = network_of(prefix)
+    return network.version, int(network.network_address), network.prefixlen, prefix
+
+
+def _gravity(change: Change) -> tuple[int, int]:
+    return list(Rating).index(change.rating), list(Kind).index(change.kind)

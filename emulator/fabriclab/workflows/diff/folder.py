@@ -1,0 +1,38 @@
+"""A diff's output folder: both sides, and every report made from them."""
+
+import json
+from pathlib import Path
+
+from ...model.diff import COMPARISON_VERSION, Comparison, Diff
+from ...model.printable import printable_values
+from ...model.redaction import redacted_comparison
+from ...store.files import require_writable, write_files
+from ...store.runs import RECORDING, REPORTS, packed, read_stored
+from .formats import diff_document, diff_junit, diff_markdown
+from .page import diff_page
+
+COMPARISON = "diff.json.gz"
+_FILES = (COMPARISON, *REPORTS)
+
+
+def prepare_diff_folder(folder: Path) -> None:
+    require_writable(folder, _FILES)
+
+
+def store_diff(folder: Path, diff: Diff) -> None:
+    document = json.dumps(printable_values(diff_document(diff)), indent=2) + "\n"
+    reports = document, diff_junit(diff), diff_markdown(diff), diff_page(diff)
+    contents = packed(diff.comparison), *(text.encode() for text in reports)
+    write_files(folder, dict(zip(_FILES, contents, strict=True)))
+
+
+def holds_diff(folder: Path) -> bool:
+    """Where a run has used the folder too, the later one counts."""
+    stored = sorted(
+        filter(Path.exists, (folder / RECORDING, folder / COMPARISON)), key=lambda path: path.stat().st_mtime_ns
+    )
+    return bool(stored) and stored[-1].name == COMPARISON
+
+
+def read_comparison(folder: Path) -> Comparison:
+    return redacted_comparison(read_stored(folder / COMPARISON, Comparison, COMPARISON_VERSION))

@@ -1,0 +1,1 @@
+"""A change, applied stage by stage."""

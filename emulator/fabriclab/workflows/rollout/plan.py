@@ -1,0 +1,114 @@
+"""A change as a scenario: its stages in order, and then back again."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from itertools import groupby
+
+from ...analysis.changes import frr_configs, require_only_configs_differ
+from ...model.errors import InputError
+from ...model.expectation import Expectation
+from ...model.fabric import Node
+from ...model.intent import Intent
+from ...model.lab import Lab
+from ...model.scenario import Apply, Drain, Restore, Scenario, Step, Target
+from ...model.targets import require_known
+from ...model.topology import NodeFile
+from .intent import shared_intent
+
+GROUPINGS = ("node", "role", "tier", "plane", "pod", "region")
+
+Stages = dict[str, tuple[str, ...]]
+"""The changed nodes of each stage, by its name, in order."""
+
+
+def plan_rollout(before: Lab, after: Lab, selectors: Sequence[str], grouping: str, drain: bool) -> tuple[Lab, Scenario]:
+    """The lab to start, and what to do to it. Nodes that no selector names follow, in stages by `grouping`."""
+    require_only_configs_differ(before.topology, after.topology)
+    old, new = frr_configs(before.topology), frr_configs(after.topology)
+    changed = [before.intent.fabric.nodes[name] for name in new if new[name].content != old[name].content]
+    if not changed:
+        raise InputError("every frr.conf is the same in both labs, so there is nothing to roll out")
+    stages = _stages(changed, selectors, grouping, before.intent)
+    domains = before.intent.domains | (_as_domains(stages) if drain else {})
+    lab = replace(before, intent=replace(before.intent, domains=domains))
+    interim = shared_intent(lab.intent, after.intent)
+    shared = tuple(each for each in before.expectations if each in after.expectations)
+    steps = [
+        *_ending_as(after, [*_steps("apply", stages, new, drain, shared)], interim),
+        *_ending_as(lab, [*_steps("roll back", dict(reversed(stages.items())), old, drain, shared)], interim),
+    ]
+    # A step carries an intent only where that is not the lab's own.
+    steps = [
+        replace(step, budget=after.budget, intent=None if step.intent == lab.intent else step.intent) for step in steps
+    ]
+    return lab, Scenario("rollout", tuple(steps))
+
+
+def lab_to_boot(started: Lab, after: Lab) -> Lab:
+    """`after` under the faults and drains with which the rollout started, since those still hold in the changed lab."""
+    domains = after.intent.domains | started.intent.domains
+    return replace(after, initial=started.initial, intent=replace(after.intent, domains=domains))
+
+
+def last_stage(rollout: Scenario) -> int:
+    """The position of the step that completes the change. The way back has as many steps as the way there."""
+    return len(rollout.steps) // 2 - 1
+
+
+def _stages(changed: list[Node], selectors: Sequence[str], grouping: str, intent: Intent) -> Stages:
+    require_known("grouping", grouping, GROUPINGS)
+    stages: Stages = {}
+    for selector in selectors:
+        members = [node for node in changed if _selects(selector, node, intent)]
+        if not members:
+            left = ", ".join(node.name for node in changed) or "none"
+            raise InputError(f"the stage {selector!r} has no changed node that an earlier one lacks; left: {left}")
+        stages[selector] = tuple(node.name for node in members)
+        changed = [node for node in changed if node not in members]
+    if lacking := [node.name for node in changed if _value(node, grouping) is None]:
+        raise InputError(f"{lacking[0]} changes and has no {grouping}; name it in a --stage, or choose another --by")
+    if grouping != "node":
+        changed.sort(key=lambda node: getattr(node, grouping))
+    for value, group in groupby(changed, key=lambda node: _value(node, grouping)):
+        stages[f"{grouping} {value}"] = tuple(node.name for node in group)
+    return stages
+
+
+def _value(node: Node, grouping: str) -> object:
+    return node.name if grouping == "node" else getattr(node, grouping)
+
+
+def _selects(selector: str, node: Node, intent: Intent) -> bool:
+    kind, *values = selector.replace(",", " ").split() or [""]
+    if kind not in (*GROUPINGS, "domain") or not values:
+        raise InputError(f"{selector!r} is not a stage; write {', '.join(GROUPINGS)} or domain, and then which")
+    if kind == "domain":
+        for name in values:
+            require_known("domain", name, intent.domains)
+        return any(node.name in intent.domains[name] for name in values)
+    own = _value(node, kind)
+    return own is not None and any(fnmatchcase(str(own), value) for value in values)
+
+
+def _as_domains(stages: Stages) -> dict[str, tuple[str, ...]]:
+    """So that one step drains a whole stage. A space keeps the names apart from any that a user can give."""
+    return {f"stage {name}": nodes for name, nodes in stages.items()}
+
+
+def _steps(
+    verb: str, stages: Stages, configs: dict[str, NodeFile], drain: bool, expectations: tuple[Expectation, ...]
+) -> Iterator[Step]:
+    """Expectations are about a fabric in full service, so they wait for the end of a drain."""
+    for (name, nodes), domain in zip(stages.items(), _as_domains(stages), strict=True):
+        steps = [Step(f"{verb} {name}", Apply({node: configs[node] for node in nodes}))]
+        if drain:
+            target = Target("domain", (domain,))
+            steps = [Step(f"drain {name}", Drain(target)), *steps, Step(f"undrain {name}", Restore(target))]
+        yield from steps[:-1]
+        yield replace(steps[-1], expectations=expectations)
+
+
+def _ending_as(lab: Lab, steps: list[Step], interim: Intent) -> list[Step]:
+    last = replace(steps[-1], intent=lab.intent, expectations=lab.expectations)
+    return [*(replace(step, intent=interim, staged=True) for step in steps[:-1]), last]

@@ -1,0 +1,1 @@
+"""Every failure of a lab, ranked."""

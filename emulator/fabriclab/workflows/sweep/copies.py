@@ -1,0 +1,103 @@
+"""Private copies of one lab, each running one scenario at a time."""
+
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from os import sched_getaffinity
+from queue import Empty, SimpleQueue
+from typing import Protocol, Self
+
+from ...backends.base import BackendOptions
+from ...backends.capacity import shortages
+from ...harness.runner import Progress, Runner
+from ...model.errors import FabriclabError
+from ...model.lab import Lab
+from ...model.recording import Recording
+from ...model.scenario import Scenario
+
+_COPIES_A_CORE = 2  # A copy spends about half of its time waiting for FRR's timers.
+_MOST_COPIES = 8
+_NODES_IN_ALL_COPIES = 200
+_RUNS_WORTH_A_COPY = 8
+
+
+class Copies(Protocol):
+    recording: Recording
+    """The first copy's header and baseline."""
+
+    def run(self, scenarios: Sequence[Scenario], jobs: int | None) -> Generator[Recording, None, None]:
+        """A recording for each scenario, as it ends. `jobs` limits how many copies run at once."""
+
+
+def record_alone(runner: Runner, scenario: Scenario) -> Recording:
+    """Its baseline is the state that this copy was in, so it can be judged without the other copies."""
+    if moving := runner.recording.baseline.unsettled:
+        raise FabriclabError(f"a further copy of the lab did not settle ({moving[0]}); try fewer --jobs")
+    runner.ensure_baseline()
+    baseline = replace(runner.latest, transition=None, packets=None)
+    scenarios = (runner.run(scenario),)
+    return replace(runner.recording, baseline=baseline, scenarios=scenarios, inputs={}, reference_baseline=True)
+
+
+class _Stopped(BaseException):
+    """Ends a copy's work at its next step."""
+
+
+class LocalCopies:
+    """The first starts at once, and others when there is work for them."""
+
+    recording: Recording
+
+    def __init__(self, lab: Lab, options: BackendOptions, progress: Progress, jobs: int | None) -> None:
+        self._lab, self._options, self._progress = lab, options, progress
+        # Copies start together, so each by itself would find room.
+        lacking = partial(shortages, lab, in_own_group=options.name == "netns")
+        if jobs and not lacking() and (short := lacking(copies=jobs)):
+            raise FabriclabError(f"{jobs} copies do not fit ({short[0].name}); lower --jobs, or {short[0].advice}")
+        self._most = next((count for count in range(_MOST_COPIES, 1, -1) if not lacking(copies=count)), 1)
+        self._labs = ExitStack()
+        self._idle: SimpleQueue[Runner] = SimpleQueue()
+        self._stopping = False
+
+    def __enter__(self) -> Self:
+        runner = self._start()
+        self.recording = runner.recording
+        self._idle.put(runner)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._labs.close()
+
+    def run(self, scenarios: Sequence[Scenario], jobs: int | None) -> Generator[Recording, None, None]:
+        with ThreadPoolExecutor(jobs or self._worthwhile_copies(len(scenarios))) as threads:
+            try:
+                for done in as_completed(threads.submit(self._record, scenario) for scenario in scenarios):
+                    yield done.result()
+            except BaseException:
+                self._stopping = True
+                raise
+
+    def _worthwhile_copies(self, runs: int) -> int:
+        room = _COPIES_A_CORE * len(sched_getaffinity(0)), _NODES_IN_ALL_COPIES // len(self._lab.topology.nodes)
+        return max(1, min(*room, self._most, runs // _RUNS_WORTH_A_COPY))
+
+    def _start(self) -> Runner:
+        return self._labs.enter_context(Runner(self._lab, self._options, self._say))
+
+    def _say(self, text: str) -> None:
+        if self._stopping:
+            raise _Stopped
+        self._progress(text)
+
+    def _record(self, scenario: Scenario) -> Recording:
+        if self._stopping:
+            raise _Stopped
+        try:
+            runner = self._idle.get_nowait()
+        except Empty:
+            runner = self._start()
+        recording = record_alone(runner, scenario)
+        self._idle.put(runner)
+        return recording

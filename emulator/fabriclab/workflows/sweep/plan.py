@@ -1,0 +1,91 @@
+"""Trying every failure of a lab: what to try, and what came of it."""
+
+from dataclasses import dataclass, field
+
+from ...model.expectation import Budget
+from ...model.reduction import Reduction
+from ...model.release import Release
+from ...model.result import RunResult, ScenarioResult, Status
+from ...model.scenario import Fail, Scenario, Step, Target
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Things that fail one after the other, and then are all down at once."""
+
+    targets: tuple[Target, ...]
+
+    @property
+    def name(self) -> str:
+        return " + ".join(map(str, self.targets))
+
+    @property
+    def step_names(self) -> list[str]:
+        return [f"fail {target}" for target in self.targets]
+
+    def scenario(self, budget: Budget) -> Scenario:
+        named = zip(self.step_names, self.targets, strict=True)
+        return Scenario(self.name, tuple(Step(name, Fail(target), budget=budget) for name, target in named))
+
+
+@dataclass(frozen=True)
+class Twin:
+    """A failure into which a verified renaming turns another."""
+
+    failure: Failure
+    renamed: dict[str, str]
+    """The nodes that the renaming moves: each in the other failure, and its counterpart in this one."""
+
+
+@dataclass(frozen=True)
+class FailureClass:
+    first: Failure
+    """The one that is run."""
+    twins: tuple[Twin, ...] = ()
+
+
+@dataclass(frozen=True)
+class SweepPlan:
+    depth: int
+    classes: tuple[FailureClass, ...]
+    no_symmetry: str | None = None
+    """Why nothing may be inferred, where that was ruled out for the whole lab."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    failure: Failure
+    result: ScenarioResult
+    was_run: bool = True
+    inferred_from: str | None = None
+    """The name of the failure that was run in its place."""
+    doubt: str | None = None
+    """Why one that was run cannot speak for its twins."""
+
+    @property
+    def status(self) -> Status:
+        return self.result.status
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    lab: str
+    plan: SweepPlan
+    baseline: ScenarioResult
+    outcomes: tuple[Outcome, ...]
+    """One for every failure of the plan, the worst first."""
+    versions: dict[str, str] = field(default_factory=dict)
+    stopped_by: str | None = None
+    """Why it ended early, where that is known."""
+    reduction: Reduction | None = None
+    frr: tuple[Release, ...] = ()
+
+    @property
+    def as_run(self) -> RunResult:
+        """The baseline, and a scenario for each failure."""
+        scenarios = self.baseline, *(each.result for each in self.outcomes)
+        return RunResult(self.lab, scenarios, self.versions, self.reduction, self.frr)
+
+    @property
+    def status(self) -> Status:
+        return self.as_run.status

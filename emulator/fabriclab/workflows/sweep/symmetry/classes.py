@@ -1,0 +1,95 @@
+"""Sorting a lab's failures into classes, of which one member is run."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from ....analysis.endpoints import endpoints
+from ....model.errors import InputError
+from ....model.expectation import Budget
+from ....model.intent import Endpoint, Intent
+from ....model.lab import Lab
+from ....model.recording import StepRecord
+from ....model.scenario import Target
+from ..plan import Failure, FailureClass, SweepPlan, Twin
+from .facts import FactSet, NotUnderstood, Renaming, Symbol
+from .failures import failures
+from .intent import intent_facts, target_symbols
+from .nodes import node_facts
+from .numbers import number_facts
+from .observed import deciding_tie, route_facts
+from .search import Search
+
+
+def plan_sweep(lab: Lab, baseline: StepRecord, depth: int, symmetry: bool) -> SweepPlan:
+    every = failures(lab.intent, depth)
+    obstacle = _obstacle(lab, baseline) if symmetry else "it was turned off"
+    renamings: list[Renaming] = []
+    if obstacle is None:
+        try:
+            search = Search(_lab_facts(lab, endpoints(lab.intent, baseline.snapshot)))
+            renamings += search.renamings(FactSet(route_facts(baseline.snapshot, lab.intent.fabric)))
+        except (NotUnderstood, InputError) as error:
+            obstacle = str(error)
+    return SweepPlan(depth, tuple(_classes(every, renamings, lab.intent)), obstacle)
+
+
+def _obstacle(lab: Lab, baseline: StepRecord) -> str | None:
+    if lab.budget != Budget():
+        return "the lab has a budget, and only a failure that is run is measured"
+    if baseline.unsettled or baseline.snapshot.unobserved:
+        return "the baseline was not seen settled"
+    tie = deciding_tie(baseline.snapshot)
+    return tie and f"at the baseline, {tie}"
+
+
+def _lab_facts(lab: Lab, served: Sequence[Endpoint]) -> FactSet:
+    facts = list(intent_facts(lab, served))
+    for name, spec in lab.topology.nodes.items():
+        facts += node_facts(spec, {end.interface: end for end in lab.intent.fabric.ports_of.get(name, ())})
+    symbols = dict.fromkeys(word for fact in facts for word in fact if type(word) is Symbol)
+    return FactSet([*facts, *number_facts(symbols)])
+
+
+def _classes(every: Sequence[Failure], renamings: Sequence[Renaming], intent: Intent) -> Iterator[FailureClass]:
+    """A twin fails its targets in the order that corresponds to the first's, so its every step corresponds too."""
+    moves = _Moves(every, renamings, intent)
+    left = set(every)
+    for first in every:
+        if first in left:
+            left.remove(first)
+            found = [Twin(first, {})]
+            for known in found:
+                for failure, nodes in moves.images(known.failure):
+                    if failure in left:
+                        left.remove(failure)
+                        found.append(Twin(failure, _composed(known.renamed, nodes)))
+            yield FailureClass(first, tuple(found[1:]))
+
+
+class _Moves:
+    """What each renaming does to targets and to nodes."""
+
+    def __init__(self, every: Sequence[Failure], renamings: Sequence[Renaming], intent: Intent) -> None:
+        singles = (failure.targets[0] for failure in every if len(failure.targets) == 1 and renamings)
+        targets = {target_symbols(target, intent): target for target in singles}
+        self._moves: list[tuple[dict[Target, Target], dict[str, str]]] = []
+        self._moving: dict[Target, list[int]] = defaultdict(list)
+        for number, renaming in enumerate(renamings):
+            images = {
+                target: targets[frozenset(renaming.get(symbol, symbol) for symbol in symbols)]
+                for symbols, target in targets.items()
+                if not renaming.keys().isdisjoint(symbols)
+            }
+            self._moves.append((images, {old.name: new.name for old, new in renaming.items() if old.kind == "node"}))
+            for target in images:
+                self._moving[target].append(number)
+
+    def images(self, failure: Failure) -> Iterator[tuple[Failure, dict[str, str]]]:
+        for number in dict.fromkeys(number for target in failure.targets for number in self._moving[target]):
+            images, nodes = self._moves[number]
+            yield Failure(tuple(images.get(target, target) for target in failure.targets)), nodes
+
+
+def _composed(first: dict[str, str], then: dict[str, str]) -> dict[str, str]:
+    both = then | {old: then.get(new, new) for old, new in first.items()}
+    return {old: new for old, new in both.items() if old != new}

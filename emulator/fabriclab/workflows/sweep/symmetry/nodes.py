@@ -1,0 +1,119 @@
+"""Facts about what each node is given: its files, commands and sysctls."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from ....analysis.frr.config import parse_asn
+from ....model.errors import Location
+from ....model.fabric import Port
+from ....model.secrets import hide_secrets
+from ....model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, NodeFile, NodeSpec
+from ....resources import IMAGES
+from . import grammar
+from .facts import Fact, NotUnderstood, Symbol, addresses, node, pinned, port
+
+_FRR_FILES = (FRR_CONF, "/etc/frr/vtysh.conf")
+# With any of these, ExaBGP sends what its config does not spell out.
+_EXABGP_SURPRISES = re.compile(r"\b(run|split|attribute)\b")
+
+Ports = dict[str, Port]
+
+
+def node_facts(spec: NodeSpec, ports: Ports) -> Iterator[Fact]:
+    me = node(spec.name)
+    yield "runs", me, repr(replace(spec, name="", files={}, exec=(), sysctls={}))
+    yield from (("sysctl", me, *_sysctl(key, ports), value) for key, value in spec.sysctls.items())
+    for number, line in enumerate(spec.exec):
+        yield "exec", me, number, *_command(line.command, ports, line.location or Location(spec.name))
+    agents = [path for path, file in spec.files.items() if file.content == (IMAGES / "exabgp_agent.py").read_bytes()]
+    for path, file in spec.files.items():
+        yield "file", me, path, file.executable
+        if path in _FRR_FILES:
+            yield from (("line", me, path, *fact) for fact in _frr_lines(file, ports))
+        elif path == FRR_DAEMONS:
+            yield "daemons", me, tuple(_daemon_settings(file))
+        elif path == EXABGP_CONF:
+            yield from map(pinned, (me, *map(port, ports.values()), *_exabgp_symbols(file, agents)))
+        elif path not in agents:
+            raise NotUnderstood(f"{file.source}, a file of {spec.name}, is not understood")
+
+
+def _lines(file: NodeFile) -> Iterator[tuple[Location, str]]:
+    for number, line in enumerate(file.content.decode(errors="replace").split("\n"), start=1):
+        if (text := " ".join(line.split())) and text[0] not in "!#":
+            yield Location(file.source, number), text
+
+
+def _not_understood(location: Location, line: str) -> NotUnderstood:
+    return NotUnderstood(f"{location}: `{hide_secrets(line)[:80]}` is not understood")
+
+
+def _frr_lines(file: NodeFile, ports: Ports) -> Iterator[Fact]:
+    """Each line with its place. Only neighbouring lines of one block, about different symbols, may change places."""
+    place, current = 0, ""
+    said: Counter[Symbol | None] = Counter()
+    for block, subject, words in _subjects(file, ports):
+        if subject is None or block != current:
+            place, current = place + 1, block
+            said.clear()
+        said[subject] += 1
+        yield place, subject, said[subject], *words
+
+
+def _subjects(file: NodeFile, ports: Ports) -> Iterator[tuple[str, Symbol | None, Fact]]:
+    interface: grammar.Reading | None = None
+    for location, line in _lines(file):
+        if interface and (reading := grammar.IN_INTERFACE.read(line, ports)):
+            yield "interface", interface.first, reading.words
+            interface = None if line == "exit" else interface
+        elif interface := grammar.INTERFACE.read(line, ports):
+            yield "interface", interface.first, interface.words
+        elif reading := grammar.ABOUT_ONE.read(line, ports):
+            yield "static" if line.startswith("ip") else "bgp", _subject(reading), reading.words
+        elif reading := grammar.IN_ORDER.read(line, ports):
+            yield "", None, reading.words
+        else:
+            raise _not_understood(location, line)
+
+
+def _subject(reading: grammar.Reading) -> Symbol | None:
+    """A peer group is none: what is said of it reaches the neighbours around it."""
+    return reading.first if reading.words[1] is reading.first else None
+
+
+def _daemon_settings(file: NodeFile) -> Iterator[str]:
+    for location, line in _lines(file):
+        if not grammar.DAEMON_SETTINGS.read(line, {}):
+            raise _not_understood(location, line)
+        yield line
+
+
+def _command(command: str, ports: Ports, location: Location) -> Fact:
+    line = " ".join(command.split())
+    if setting := re.fullmatch(r"sysctl (?:-q?w )?([\w./-]+)=(\w+)", line):
+        return "sysctl", *_sysctl(setting[1], ports), setting[2]
+    if reading := grammar.COMMANDS.read(line, ports):
+        return reading.words
+    raise _not_understood(location, line)
+
+
+def _sysctl(key: str, ports: Ports) -> tuple[Hashable, ...]:
+    """The key's first separator is its own; the other one stands for a dot in an interface's name."""
+    separator, dot = ("/", ".") if re.match(r"\w+/", key) else (".", "/")
+    names = (part.replace(dot, ".") for part in key.split(separator))
+    return tuple(port(ports[name]) if name in ports else name for name in names)
+
+
+def _exabgp_symbols(file: NodeFile, agents: list[str]) -> Iterator[Symbol]:
+    """Every word that could be an address or an ASN. Our agent only adds what it is told to, and a sweep tells none."""
+    for location, line in _lines(file):
+        if _EXABGP_SURPRISES.search(line) and not any(line.startswith(f"run python3 {path} ") for path in agents):
+            raise _not_understood(location, line)
+        for word in re.findall(r"[\w.:/]+", line):
+            if number := parse_asn(word):
+                yield Symbol("asn", str(number))
+            with suppress(ValueError):
+                yield from addresses(word)

@@ -1,0 +1,128 @@
+"""What a running lab shows of its symmetry.
+
+A renaming keeps equality and not order, and BGP settles ties by the lowest router ID, the lowest address or the
+oldest path. So one failure only speaks for another while no such tie decides anything.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+from math import inf
+
+from ....analysis.frr.config import FrrConfig, parse_config
+from ....analysis.frr.routers import DEFAULT_LOCAL_PREFERENCE, local_preference
+from ....model.bgp import BgpPath, BgpState
+from ....model.fabric import Fabric
+from ....model.recording import Snapshot
+from .facts import Fact, node, port, prefix
+
+_THERE_AND_BACK = 2
+_BEFORE_ASNS = ("as-path", "local-as")
+
+
+def route_facts(snapshot: Snapshot, fabric: Fabric) -> Iterator[Fact]:
+    """Every kernel's next hops, but for the routes that only follow from its addresses."""
+    symbol_of = cache(prefix)
+    for name, state in snapshot.nodes.items():
+        ports = {end.interface: port(end) for end in fabric.ports_of[name]}
+        for number, table in state.kernel.tables.items():
+            for text, group in table.routes():
+                if group.protocol != "kernel":
+                    route = node(name), number, symbol_of(text), group.type, group.metric
+                    yield route
+                    for hop in group.hops:
+                        yield *route, ports.get(hop.interface, hop.interface), hop.weight, hop.dead
+
+
+def deciding_tie(snapshot: Snapshot) -> str | None:
+    """Where a BGP tie-break, or the order of events, may have shaped this state."""
+    return next((f"for {text}, {name} {doubt}" for name, text, doubt in deciding_ties(snapshot)), None)
+
+
+def deciding_ties(snapshot: Snapshot) -> Iterator[tuple[str, str, str]]:
+    """Each as a router, a prefix, and what the router does with it."""
+    speakers = {
+        name: _Speaker(state.router.bgp, parse_config(state.router.config))
+        for name, state in snapshot.nodes.items()
+        if state.router and state.router.bgp
+    }
+    telling, tempted = _telling_asns(list(speakers.values())), defaultdict[str, set[int]](set)
+    for speaker in speakers.values():
+        for text in speaker.could_be_tempted():
+            tempted[text].add(speaker.bgp.asn)
+    making_sets = {speaker.bgp.asn for speaker in speakers.values() if speaker.makes_sets}
+    for name, speaker in speakers.items():
+        for text, paths in speaker.bgp.paths.items():
+            valid = [path for path in paths if path.valid]
+            if len(valid) > 1 and (doubt := _doubt(speaker, valid, telling | tempted[text], making_sets)):
+                yield name, text, doubt
+
+
+class _Speaker:
+    def __init__(self, bgp: BgpState, config: FrrConfig) -> None:
+        self.bgp, self.config = bgp, config
+        self.makes_sets = any("as-set" in line.words for line in config.find("bgp", "bestpath"))
+        self._matched = {line.words[-1] for line in config.find("match", "interface")}
+        self._inbound = {
+            name: tuple(line.words[2:] for line in lines if line.after("route-map") and line.words[-1] == "in")
+            for name, lines in (config.neighbors.items() if config.find("set", "tag") else ())
+        }
+        self._keeps_next_hops = any(neighbor.remote_asn == bgp.asn for neighbor in bgp.neighbors)
+
+    def could_be_tempted(self) -> Iterator[str]:
+        """The prefixes for which its policy could prefer a longer path than any that it has."""
+        values = [line.words[-1] for line in self.config.find("set", "local-preference")]
+        unbounded = self.config.sets_weight or not all(map(str.isdecimal, values))
+        highest = inf if unbounded else max(map(int, values), default=0)
+        for text, paths in self.bgp.paths.items():
+            if any(path.best and local_preference(path) < max(highest, DEFAULT_LOCAL_PREFERENCE) for path in paths):
+                yield text
+
+    def passed_on(self, path: BgpPath, telling: set[int]) -> object:
+        """All about a best path that could change what this router sends, or what its neighbours make of it."""
+        summed = path.bandwidth is not None and not self.config.bandwidth_mode
+        return (
+            frozenset(path.communities),
+            path.med,
+            "summed" if summed else path.bandwidth,
+            # With `as-set` it sends the ASNs of all its paths, whichever is best.
+            self.makes_sets or tuple(asn if asn in telling else None for asn in path.as_path),
+            path.neighbor in self._matched and path.neighbor,
+            self._inbound.get(path.neighbor or ""),
+            self._keeps_next_hops and path.next_hop,
+        )
+
+
+def _telling_asns(speakers: Sequence[_Speaker]) -> set[int]:
+    """Those whose presence in any path matters.
+
+    A router that refuses a path for holding its own ASN has a shorter one, unless another router put it there.
+    """
+    users = Counter(speaker.bgp.asn for speaker in speakers)
+    lines = (line for speaker in speakers for line in speaker.config.statements)
+    named = (line.text.partition(word)[2] for line in lines for word in _BEFORE_ASNS if word in line.words)
+    shared = {asn for asn, count in users.items() if count > 1}
+    return shared | {int(number) for text in named for number in re.findall("[0-9]+", text)}
+
+
+def _doubt(speaker: _Speaker, paths: list[BgpPath], telling: set[int], making_sets: set[int]) -> str | None:
+    best = next((path for path in paths if path.best), None)
+    if best is None or best.neighbor is None:
+        return None
+    for path in (path for path in paths if not path.multipath):
+        shortest = _shortest(path, making_sets)
+        as_long = shortest <= len(best.as_path) and _shortest(best, making_sets) <= len(path.as_path)
+        if as_long and (local_preference(path), path.origin) == (local_preference(best), best.origin):
+            return "uses only some of several equally good paths"
+        if path.neighbor and shortest + _THERE_AND_BACK <= len(best.as_path):
+            return "prefers a detour, which its neighbours could have taken instead"
+    if len({speaker.passed_on(path, telling) for path in paths if path.multipath}) > 1:
+        return "passes on one of several equally good paths that differ"
+    return None
+
+
+def _shortest(path: BgpPath, making_sets: set[int]) -> int:
+    """The least length that BGP may give it. A set counts as one, and a recording does not show where it starts."""
+    makers = (place for place, asn in enumerate(path.as_path[:-1], start=1) if asn in making_sets)
+    return next(makers, len(path.as_path) - 1) + 1

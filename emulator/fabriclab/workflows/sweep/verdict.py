@@ -1,0 +1,132 @@
+"""Judging a sweep: each failure that was run, those that follow from them, and which are the worst."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from ...analysis.frr.releases import releases
+from ...checks import redundancy
+from ...checks.base import StepContext
+from ...checks.judge import judge, judge_baseline
+from ...checks.waivers import waive
+from ...model.recording import Recording
+from ...model.result import CheckResult, Finding, ScenarioResult, Severity, Status, StepResult
+from .plan import Failure, Outcome, SweepPlan, SweepResult, Twin
+from .symmetry.observed import deciding_tie
+
+# These lists grow with the lab, and a sweep holds a result for every failure.
+LINKS_KEPT = 5
+LOSSES_KEPT = 10
+
+
+def judge_failure(failure: Failure, recording: Recording) -> Outcome:
+    """`recording` has this one scenario, after the baseline of the copy that ran it."""
+    (result,) = judge(recording).scenarios
+    if judged := _redundancy(failure, recording):
+        first, *rest = result.steps
+        result = replace(result, steps=(replace(first, checks=(*first.checks, judged)), *rest))
+    ties = (deciding_tie(step.snapshot) for step in recording.scenarios[0].steps)
+    doubt = "it could not be judged in full" if has_error(result) else next(filter(None, ties), None)
+    return Outcome(failure, replace(result, steps=tuple(map(_shortened, result.steps))), doubt=doubt)
+
+
+def _redundancy(failure: Failure, recording: Recording) -> CheckResult | None:
+    """No design survives every set of faults, so only the loss of one link or node is held to this."""
+    (target, *further), steps = failure.targets, recording.scenarios[0].steps
+    if further or not steps or steps[0].unsettled or not redundancy.is_single(target, recording.intent):
+        return None
+    verdict = redundancy.check(StepContext(recording, recording.baseline, steps[0]), target)
+    findings = tuple(waive(finding, recording.intent.waivers) for finding in verdict.findings)
+    failed = any(finding.severity is Severity.FAILURE for finding in findings)
+    status = Status.FAILED if failed else Status.PASSED if verdict.checked else Status.SKIPPED
+    return CheckResult("redundancy", status, findings, verdict.summary)
+
+
+def has_error(result: ScenarioResult) -> bool:
+    """Also where a failure outranks it."""
+    return any(finding.severity is Severity.ERROR for finding in result_findings(result))
+
+
+def doubted_twins(plan: SweepPlan, tried: Mapping[Failure, Outcome]) -> list[Failure]:
+    """Those that must be run after all, because the first of their class cannot speak for them."""
+    doubted = (each for each in plan.classes if each.first in tried and tried[each.first].doubt)
+    return [twin.failure for each in doubted for twin in each.twins]
+
+
+def judge_sweep(
+    recording: Recording, plan: SweepPlan, tried: Mapping[Failure, Outcome], stopped_by: str | None = None
+) -> SweepResult:
+    unranked = list(_outcomes(plan, tried, stopped_by))
+    gravity = {each.failure.name: _gravity(each) for each in unranked if not each.inferred_from}
+    outcomes = sorted(unranked, key=lambda each: gravity[each.inferred_from or each.failure.name])
+    baseline = judge_baseline(recording, [each.result for each in outcomes])
+    versions, reduction = recording.environment.versions, recording.intent.reduction
+    return SweepResult(
+        recording.lab, plan, baseline, tuple(outcomes), versions, stopped_by, reduction, releases(recording)
+    )
+
+
+def result_findings(result: ScenarioResult) -> list[Finding]:
+    """The gravest first, and then those that hurt the most traffic."""
+    findings = (finding for step in result.steps for check in step.checks for finding in check.findings)
+    return sorted(findings, key=lambda finding: (list(Severity).index(finding.severity), -_harm(finding)))
+
+
+def _outcomes(plan: SweepPlan, tried: Mapping[Failure, Outcome], stopped_by: str | None) -> Iterator[Outcome]:
+    for each in plan.classes:
+        first = tried.get(each.first) or _not_run(each.first, stopped_by)
+        yield first
+        for twin in each.twins:
+            if twin.failure in tried:
+                yield tried[twin.failure]
+            elif first.was_run and not first.doubt:
+                yield _inferred(twin, first)
+            else:
+                yield _not_run(twin.failure, stopped_by)
+
+
+def _not_run(failure: Failure, cause: str | None) -> Outcome:
+    finding = Finding("not-run", Severity.ERROR, (), "the sweep ended before it tried this failure", cause=cause)
+    step = StepResult("not run", (CheckResult("observation", Status.ERROR, (finding,), "nothing was observed"),))
+    return Outcome(failure, ScenarioResult(failure.name, (step,)), was_run=False)
+
+
+def _inferred(twin: Twin, first: Outcome) -> Outcome:
+    """It has the verdicts, with the findings' nodes renamed, and none of the measures."""
+
+    def finding(original: Finding) -> Finding:
+        nodes, path = (tuple(twin.renamed.get(name, name) for name in each) for each in (original.nodes, original.path))
+        message = f"as with {first.failure.name}, where {original.message}"
+        return replace(original, nodes=nodes, path=path, message=message, cause=None, prefixes=())
+
+    def check(original: CheckResult) -> CheckResult:
+        return replace(original, findings=tuple(map(finding, original.findings))) if original.findings else original
+
+    names = dict(zip(first.failure.step_names, twin.failure.step_names, strict=True))
+    steps = (StepResult(names.get(step.name, step.name), tuple(map(check, step.checks))) for step in first.result.steps)
+    result = ScenarioResult(twin.failure.name, tuple(steps))
+    return Outcome(twin.failure, result, was_run=False, inferred_from=first.failure.name)
+
+
+def _shortened(step: StepResult) -> StepResult:
+    measures, load = step.convergence, step.load
+    return replace(
+        step,
+        convergence=measures and replace(measures, losses=measures.losses[:LOSSES_KEPT]),
+        load=load and replace(load, links=load.links[:LINKS_KEPT]),
+    )
+
+
+def _harm(finding: Finding) -> float:
+    return (finding.share or 0.0) * len(finding.prefixes)
+
+
+def _gravity(outcome: Outcome) -> tuple[float, ...]:
+    """The worst sorts first. Of those that fail, one fault is worse than two."""
+    findings, steps = result_findings(outcome.result), outcome.result.steps
+    return (
+        -list(Status).index(outcome.status),
+        len(outcome.failure.targets) if outcome.status is Status.FAILED else 0,
+        *(-sum(_harm(each) for each in findings if each.severity is severity) for severity in Severity),
+        min((step.load.throughput for step in steps if step.load), default=0.0),
+        -max((step.convergence.loss_ms for step in steps if step.convergence), default=0.0),
+    )
