@@ -7,7 +7,7 @@ JOBS ?= $(shell n=$$(nproc); echo $$((n < 4 ? 2 * n : 8)))
 ROWS ?=
 # Between them, these call each dependency.
 LOWEST_TESTS := tests/test_dependencies.py tests/analysis/load/test_optimum.py tests/labfile/test_round_trip.py \
-    tests/live/test_starter.py tests/live/test_policy_tests.py tests/live/test_sweep.py::test_a_scheduler_that_cannot_be_used_is_a_plain_error
+    tests/live/commands/test_starter.py tests/live/importers/test_policy_tests.py tests/live/workflows/test_sweep.py::test_a_scheduler_that_cannot_be_used_is_a_plain_error
 PYTHON ?= python3
 
 BIN := .venv/bin

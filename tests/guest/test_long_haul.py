@@ -16,7 +16,7 @@ from fabriclab.model.kernel import ENCRYPTED_PORT
 from fabriclab.model.result import Status
 from fabriclab.model.scenario import Fail, FaultMode
 from tests.live.harness.labs import Driver, down_neighbors, exits, target
-from tests.live.long_haul import DELAYS_MS, long_haul_lab
+from tests.live.harness.long_haul import DELAYS_MS, long_haul_lab
 
 ENCRYPTED, PLAIN = target("link r1:eth1 r2"), target("link r1:eth2 r2")
 RACK2 = "10.2.0.0/24"

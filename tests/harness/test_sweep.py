@@ -1,4 +1,4 @@
-"""What a sweep runs, infers, stores and starts afresh. tests/live/test_sweep.py has the routers."""
+"""What a sweep runs, infers, stores and starts afresh. tests/live/workflows/test_sweep.py has the routers."""
 
 import json
 from dataclasses import replace

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.live.cli import fabriclab, findings_of
-from tests.live.long_haul import long_haul_file
+from tests.live.harness.long_haul import long_haul_file
 
 NOTE = "MACsec links were emulated in the clear, and timings are without link delay"
 SCENARIOS = """

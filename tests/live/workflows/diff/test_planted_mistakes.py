@@ -19,7 +19,7 @@ from fabriclab.model.topology import FRR_CONF
 from fabriclab.workflows.diff.behaviour import behaviour_of
 from fabriclab.workflows.diff.compare import compare
 from fabriclab.workflows.diff.formats import diff_markdown
-from tests.live.diff.edits import HARMLESS, POD_MISTAKES, REGION_MISTAKES, adding
+from tests.live.workflows.diff.edits import HARMLESS, POD_MISTAKES, REGION_MISTAKES, adding
 
 FRESH = os.environ.get("FABRICLAB_TEST_FRESH")
 
