@@ -1,4 +1,4 @@
-"""Bundles, and a stand-in's routes and decisions. tests/live/fabrics/reduction holds them to the routers that they replace."""
+"""Bundles, and a stand-in's routes and decisions. tests/live/fabrics/reduction compares them with real routers."""
 
 import importlib
 import json
