@@ -8,7 +8,7 @@ from fabriclab import checks
 from fabriclab.analysis.forwarding.moves import Reason
 from fabriclab.model.codes import WaivableCode
 
-MANUAL = Path(__file__).parents[2] / "docs/checks.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/checks.md"
 ROW = re.compile(
     r"^\| (?:`([a-z]+)` \| )?((?:`[a-z0-9-]+`(?:, )?)+) \| (?:failure|error|warning|\[varies)", re.MULTILINE
 )

@@ -8,7 +8,7 @@ from fabriclab.labfile.load import load_lab
 from fabriclab.model.errors import FabriclabError
 from fabriclab.topologies.registry import installed_families, load_family
 
-MANUAL = Path(__file__).parents[2] / "docs" / "fabrics.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/fabrics.md"
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The codes of the findings that a lab file can waive. `docs/checks.md` explains each."""
+"""The codes of the findings that a lab file can waive. `docs/reference/checks.md` explains each."""
 
 from typing import Literal
 

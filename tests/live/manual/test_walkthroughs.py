@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 DOCS = Path(__file__).parents[3] / "docs"
-WALKTHROUGHS = DOCS / "walkthroughs"
+WALKTHROUGHS = DOCS / "tasks"
 BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -23,7 +23,7 @@ def squeezed(text):
     return " ".join(text.split())
 
 
-@pytest.mark.parametrize("page", ["lab.md", "ci.md", "change.md"])
+@pytest.mark.parametrize("page", ["live-lab.md", "ci.md", "diff.md"])
 def test_the_commands_end_and_print_as_the_page_says(page, tmp_path):
     blocks, printed = BLOCK.findall((WALKTHROUGHS / page).read_text()), ""
     assert {"sh", "text"} <= {language for _, language, _ in blocks}
@@ -36,7 +36,7 @@ def test_the_commands_end_and_print_as_the_page_says(page, tmp_path):
             else:
                 assert all(squeezed(line) in squeezed(printed) for line in text.splitlines()), printed
     finally:
-        if page == "lab.md":
+        if page == "live-lab.md":
             shell("fabriclab destroy lab.yml", tmp_path)
 
 
