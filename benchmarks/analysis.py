@@ -13,7 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 from fabriclab.checks import black_holes, loops
 from fabriclab.checks.base import StepContext
-from fabriclab.model.collector import collector_paused
+from fabriclab.common.memory import collector_paused
 from fabriclab.model.fabric import Fabric, Link, Node, Port
 from fabriclab.model.intent import Endpoint, Intent
 from fabriclab.model.kernel import MAIN_TABLE, HopGroup, Interface, KernelState, NextHop, RouteTable

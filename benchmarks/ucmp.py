@@ -10,10 +10,11 @@ from collections.abc import Iterator
 
 from fabriclab.backends.base import BackendOptions
 from fabriclab.checks.judge import judge_step
+from fabriclab.common.units import rounded_speed
 from fabriclab.harness.runner import Runner
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.fabric import Link
-from fabriclab.model.load import Load, rounded_speed
+from fabriclab.model.load import Load
 from fabriclab.model.recording import StepRecord
 from fabriclab.model.scenario import Fail, Restore, Step, Target
 

@@ -1,7 +1,7 @@
 """Small fabrics with speeds and traffic, for table tests of load."""
 
 from fabriclab.checks.load import check
-from fabriclab.model.traffic import Demand, Traffic
+from fabriclab.model.load import Demand, Traffic
 from tests.bgp_builders import BgpNet, G
 from tests.builders import TIERS, link
 

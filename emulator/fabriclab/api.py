@@ -14,18 +14,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from .analysis.forwarding.trace import trace
-from .analysis.frr.releases import releases
+from .analysis.forwarding.forwarding import trace
+from .analysis.frr.releases import releases, releases_text
+from .analysis.targets import require_known
 from .backends.base import BackendOptions
 from .checks.judge import judge, judge_step
 from .harness.runner import Runner
 from .labfile.load import command_step, load_lab
 from .model import lab as model
 from .model.errors import FabriclabError, InputError
-from .model.release import releases_text
 from .model.result import Convergence, Finding, Loss, Severity, Status, StepResult, Trace, TracedPath, worst
 from .model.scenario import Apply, Step
-from .model.targets import require_known
 from .model.topology import NodeFile
 from .reports.text import finding_text, step_titles
 

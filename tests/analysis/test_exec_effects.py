@@ -1,6 +1,6 @@
 import pytest
 
-from fabriclab.analysis.exec_effects import would_have_changed
+from fabriclab.analysis.shell import would_have_changed
 from fabriclab.model.kernel import MAIN_TABLE, HopGroup, Interface, KernelState, NextHop, RouteTable
 
 GATEWAY = HopGroup((NextHop("eth1", "10.0.0.1"),))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import get_args
 
 from fabriclab import checks
-from fabriclab.analysis.forwarding.moves import Reason
+from fabriclab.analysis.forwarding.flow import Reason
 from fabriclab.model.codes import WaivableCode
 
 MANUAL = Path(__file__).parents[2] / "docs/reference/checks.md"

@@ -1,10 +1,10 @@
 import pytest
 
-from fabriclab.analysis.load import program
+from fabriclab.analysis.load import optimum as program
 from fabriclab.checks.judge import judge_step
 from fabriclab.checks.load import check
+from fabriclab.model.load import LoadLimits
 from fabriclab.model.result import Status
-from fabriclab.model.traffic import LoadLimits
 from tests.bgp_builders import G, assert_findings
 from tests.builders import clos
 from tests.load_builders import FAR, diamond, full_mesh, one_way

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from fabriclab.analysis.probes.plan import forwarded_bursts, full_size_bursts, small_bursts, watched_routes
+from fabriclab.analysis.probes import forwarded_bursts, full_size_bursts, small_bursts, watched_routes
 from fabriclab.checks import packets
 from fabriclab.checks.base import StepContext
 from fabriclab.model.kernel import MAIN_TABLE

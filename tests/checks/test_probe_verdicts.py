@@ -5,7 +5,7 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from fabriclab.analysis.probes.plan import small_bursts
+from fabriclab.analysis.probes import small_bursts
 from fabriclab.checks import packets
 from fabriclab.model.expectation import Budget
 from fabriclab.model.intent import Announcement

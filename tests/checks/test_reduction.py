@@ -7,7 +7,7 @@ import pytest
 from rich.console import Console
 
 from fabriclab.checks.judge import judge
-from fabriclab.model.reduction import Reduction
+from fabriclab.model.intent import Reduction
 from fabriclab.model.result import Severity, Status
 from fabriclab.reports.html.page import run_page
 from fabriclab.reports.json_result import result_document

@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from fabriclab.analysis.targets import target_links, target_nodes
 from fabriclab.checks import redundancy
-from fabriclab.model.intent import Announcement, Waiver
-from fabriclab.model.reduction import Reduction
+from fabriclab.model.intent import Announcement, Reduction, Waiver
 from fabriclab.model.result import Status
 from fabriclab.model.scenario import Target
-from fabriclab.model.targets import target_links, target_nodes
-from fabriclab.workflows.sweep.symmetry.failures import failures
+from fabriclab.workflows.sweep.symmetry.classes import failures
 from fabriclab.workflows.sweep.verdict import judge_failure, result_findings
 from tests.builders import TIERS, Net, clos, recording
 

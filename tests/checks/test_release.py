@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from fabriclab.analysis.frr.releases import image_release, saved_by
+from fabriclab.analysis.frr.releases import image_release, releases_text, saved_by
 from fabriclab.checks.judge import judge
 from fabriclab.model.bgp import BgpNeighbor, BgpPath, BgpState
 from fabriclab.model.errors import Location
 from fabriclab.model.intent import Waiver
-from fabriclab.model.recording import Environment, Problem
-from fabriclab.model.release import FrrRun, releases_text
+from fabriclab.model.recording import Environment, FrrRun, Problem
 from fabriclab.model.result import Severity, Status
 from tests.builders import clos, recording
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from fabriclab.checks.judge import judge
-from fabriclab.model.codec import decode, encode
+from fabriclab.common.codec import decode, encode
 from fabriclab.model.intent import Waiver
 from fabriclab.model.recording import Recording
 from fabriclab.model.result import Status

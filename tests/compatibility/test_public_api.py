@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 from fabriclab import api, pytest_plugin
-from fabriclab.render.peering import Group, Neighbor
-from fabriclab.render.router import RouterView
+from fabriclab.render.router import Group, Neighbor, RouterView
 from fabriclab.resources import POLICIES
 
 PROMISED = Path(__file__).with_name("public-api.txt").read_text().splitlines()

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from fabriclab.common.codec import encode
 from fabriclab.labfile.load import load_lab
-from fabriclab.model.codec import encode
 from fabriclab.store.runs import RECORDING, read_recording
 from tests.live.cli import document, fabriclab, findings_of
 

@@ -1,7 +1,7 @@
 import pytest
 
 from fabriclab.labfile.load import generate_files, load_lab
-from fabriclab.model.traffic import LoadLimits, Rack, Traffic
+from fabriclab.model.load import LoadLimits, Rack, Traffic
 from tests.labfile.labs import FABRIC_HEAD, load_text, refusal, write
 
 G = 10**9

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabriclab.model.secrets import KEY_VARIABLE, hide_quoted, hide_secrets, secrets_in
+from fabriclab.common.secrets import KEY_VARIABLE, hide_quoted, hide_secrets, secrets_in
 
 FRR = """\
 password S3CRET

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fabriclab.model.units import format_duration, format_share, format_speed, parse_duration, parse_share, parse_speed
+from fabriclab.common.units import format_duration, format_share, format_speed, parse_duration, parse_share, parse_speed
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from fabriclab.model.units import format_speed
+from fabriclab.common.units import format_speed
 from fabriclab.render.exabgp import bandwidth_community
 from fabriclab.resources import IMAGES, POLICIES
 from tests.labfile.labs import load_text, refusal
@@ -65,7 +65,7 @@ def test_a_pod_s_route_carries_the_bandwidth_of_all_its_links(tmp_path, policy, 
 
 
 def test_too_many_routes_for_exabgp_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("fabriclab.render.reduction.speaker.MAX_ROUTES", 7)
+    monkeypatch.setattr("fabriclab.render.stand_in.MAX_ROUTES", 7)
     body = "policy: {aggregation: {mode: none}}"
     assert "over 7 routes" in refusal(reduced, tmp_path, "{kind: fat-tree}", "[pod1]", body).cause
 

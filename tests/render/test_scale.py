@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fabriclab.common.units import parse_speed
 from fabriclab.model.errors import SettingError
 from fabriclab.model.intent import Announcement, Injector
-from fabriclab.model.units import parse_speed
 from tests.render.designs import built, config, design_of
 
 

@@ -3,7 +3,7 @@ import json
 from rich.console import Console
 
 from fabriclab.checks.judge import judge
-from fabriclab.model.traffic import Hashing
+from fabriclab.model.load import Hashing
 from fabriclab.reports.json_result import result_document
 from fabriclab.reports.terminal import result_view
 from tests.builders import recording

@@ -5,15 +5,14 @@ from hashlib import sha256
 
 import pytest
 
+from fabriclab.analysis.redaction import Redactor, input_digests
 from fabriclab.checks.judge import judge
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.behaviour import SetupLine
 from fabriclab.model.diff import Comparison
-from fabriclab.model.digests import input_digests
 from fabriclab.model.errors import Location
 from fabriclab.model.intent import Waiver
 from fabriclab.model.recording import Problem
-from fabriclab.model.redaction import Redactor
 from fabriclab.model.scenario import Apply, Target
 from fabriclab.model.topology import NodeFile
 from fabriclab.store.runs import RECORDING, packed

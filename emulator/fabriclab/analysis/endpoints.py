@@ -11,22 +11,14 @@ from functools import cached_property, lru_cache
 from threading import Lock
 
 from ..model.expectation import Expectation, Reach
-from ..model.extent import Omission
 from ..model.fabric import NodeKind, Port
 from ..model.intent import Endpoint, Intent
-from ..model.kernel import MAIN_TABLE, RouteTable
+from ..model.kernel import MAIN_TABLE, MANAGEMENT_INTERFACE, RouteTable
 from ..model.recording import Conditions, NodeState, Snapshot
+from ..model.result import Omission
 from .forwarding.prefixes import Network, parse_network
 from .frr.routers import config_of
-from .intent.addresses import (
-    MANAGEMENT_INTERFACE,
-    Address,
-    Use,
-    host_addresses,
-    host_prefix,
-    kernel_addresses,
-    parse_addresses,
-)
+from .intent.addresses import Address, Use, host_addresses, host_prefix, kernel_addresses, parse_addresses
 from .intent.origination import Originated, Origination, Scope
 from .intent.router_graph import RouterGraph, Transit
 

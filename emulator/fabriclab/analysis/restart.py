@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from ..common.text import listed
 from ..model.behaviour import Route
 from ..model.bgp import BgpPath
 from ..model.fabric import Port
 from ..model.intent import Intent
 from ..model.kernel import MAIN_TABLE
 from ..model.recording import Snapshot
-from ..model.wording import listed
 from ..workflows.sweep.symmetry.observed import deciding_ties
 from .diff.routes import RouteReader
 from .diff.setup import is_management

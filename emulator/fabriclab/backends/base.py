@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from ..model.recording import Problem
-from ..model.release import FrrRun
+from ..model.recording import FrrRun, Problem
 from ..model.topology import Topology
 from .requirement import Requirement
 

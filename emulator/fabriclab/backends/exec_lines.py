@@ -9,8 +9,16 @@ import shlex
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ..analysis.exec_effects import KERNEL_REFUSAL, KERNEL_SETTING, changes_network
-from ..analysis.shell import SHELLS, commands_in, program_of, shell_operand, words_of
+from ..analysis.shell import (
+    KERNEL_REFUSAL,
+    KERNEL_SETTING,
+    SHELLS,
+    changes_network,
+    commands_in,
+    program_of,
+    shell_operand,
+    words_of,
+)
 
 _CHARACTERS_KEPT = 2000
 _TRACED = re.compile(r"^\++ (.*)\n", re.MULTILINE)

@@ -15,8 +15,7 @@ from pathlib import Path
 from ..analysis.frr.releases import saved_by
 from ..model.errors import FabriclabError
 from ..model.fabric import NodeKind
-from ..model.recording import Problem
-from ..model.release import Choice, FrrRun
+from ..model.recording import Choice, FrrRun, Problem
 from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeSpec
 from . import processes
 from .daemons_file import ALWAYS_ON, enabled_daemons, without_platform

@@ -6,10 +6,10 @@ from ipaddress import ip_network
 
 from ..analysis.frr.contributors import Contributors, Holding, is_demoted
 from ..analysis.frr.routers import advertised, bgp_of, cite, config_of, valid_paths
+from ..common.text import counted, listed
 from ..model.intent import Aggregate
 from ..model.recording import Snapshot
 from ..model.result import Finding, Severity
-from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 
 

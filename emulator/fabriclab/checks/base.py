@@ -4,13 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..analysis.convergence.measures import measure
-from ..analysis.convergence.timeline import Timeline, timeline
+from ..analysis.convergence import Timeline, measure, timeline
 from ..analysis.endpoints import endpoints_at
 from ..analysis.forwarding.anomalies import Anomalies, find_anomalies
 from ..analysis.forwarding.forwarding import Forwarding
-from ..analysis.forwarding.reachability import Reachability
-from ..analysis.forwarding.surveyed import Surveyed, surveyed
+from ..analysis.forwarding.reachability import Reachability, Surveyed, surveyed
 from ..analysis.frr.sessions import Session, sessions
 from ..model.intent import Endpoint, Intent
 from ..model.load import Load

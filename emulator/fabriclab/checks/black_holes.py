@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
-from ..analysis.forwarding.address_plan import Source
-from ..analysis.forwarding.moves import Outcome, Reason
+from ..analysis.forwarding.flow import Outcome, Reason
 from ..analysis.forwarding.partition import Connectivity
+from ..analysis.forwarding.plan import Source
 from ..analysis.forwarding.reachability import Shortfall
 from ..analysis.frr.routers import cite, config_of
 from ..analysis.intent.router_graph import default_lines
+from ..common.text import listed
 from ..model.result import Finding, Severity
-from ..model.wording import listed
 from .base import StepContext, Verdict
 from .causes.cause import Cause
 from .causes.drops import STALE_AGGREGATE, DropCauses

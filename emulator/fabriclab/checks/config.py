@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ..analysis.exec_effects import would_have_changed
 from ..analysis.frr.config import Statement, parse_config
 from ..analysis.frr.references import serves_platform
-from ..analysis.intent.addresses import MANAGEMENT_INTERFACE
+from ..analysis.shell import would_have_changed
+from ..common.text import counted, listed
+from ..model.kernel import MANAGEMENT_INTERFACE
 from ..model.recording import NodeState, Problem
 from ..model.result import Finding, Severity
-from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 from .config_lines import Remark, remarks
 

@@ -7,10 +7,9 @@ from ipaddress import ip_address
 from ..analysis.frr.config import FrrConfig, Statement, parse_config
 from ..analysis.frr.references import lines_by_daemon, references, serves_platform, undefined_references
 from ..analysis.frr.routers import place
-from ..analysis.intent.addresses import MANAGEMENT_INTERFACE
 from ..analysis.intent.origination import idle_networks
 from ..model.fabric import Port
-from ..model.kernel import MAIN_TABLE
+from ..model.kernel import MAIN_TABLE, MANAGEMENT_INTERFACE
 from ..model.recording import NodeState, RouterState
 from ..model.result import Finding, Severity
 from .base import StepContext

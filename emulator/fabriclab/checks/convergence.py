@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from math import inf
 
+from ..common.text import counted, listed, percent
 from ..model.result import Convergence, Finding, Loss, Severity
-from ..model.wording import counted, listed, percent
 from .base import StepContext, Verdict
 from .session_drops import dropped_unasked
 

@@ -11,11 +11,11 @@ from ..analysis.frr.routers import cite, config_of
 from ..analysis.intent.addresses import Address, Use, host_addresses, kernel_addresses, ports_under
 from ..analysis.intent.origination import idle_networks
 from ..analysis.intent.router_graph import DEFAULT_ROUTES, default_lines, spread
+from ..common.text import counted, listed
 from ..model.expectation import Reach, Split
 from ..model.fabric import NodeKind, Port
 from ..model.recording import Conditions
 from ..model.result import Finding, Severity
-from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 from .causes.missing_route import explain
 

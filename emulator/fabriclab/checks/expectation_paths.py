@@ -6,14 +6,14 @@ from typing import NamedTuple
 from ..analysis.diff.setup import is_management
 from ..analysis.endpoints import DerivedEndpoint, traffic_endpoints
 from ..analysis.forwarding.fib import Route
-from ..analysis.forwarding.moves import Fate, Outcome, Reason
-from ..analysis.forwarding.paths import follow
+from ..analysis.forwarding.flow import Fate, Outcome, Reason, follow
 from ..analysis.frr.down_sessions import DownSessions
-from ..analysis.intent.addresses import MANAGEMENT_INTERFACE, host_addresses, kernel_addresses, parse_addresses
+from ..analysis.intent.addresses import host_addresses, kernel_addresses, parse_addresses
+from ..common.text import listed, percent
 from ..model.expectation import Reach, Split
 from ..model.fabric import NodeKind, Port
+from ..model.kernel import MANAGEMENT_INTERFACE
 from ..model.result import Finding, Severity, Trace
-from ..model.wording import listed, percent
 from .base import CannotJudge, StepContext
 from .causes.missing_route import explain
 

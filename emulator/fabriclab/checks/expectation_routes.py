@@ -5,16 +5,16 @@ from dataclasses import replace
 
 from ..analysis.cabling import Cabling
 from ..analysis.frr.bandwidth import same_bandwidth
-from ..analysis.frr.communities import aliases_of, shown_name, unclear_name, without_aliases
+from ..analysis.frr.config import aliases_of, shown_name, unclear_name, without_aliases
 from ..analysis.frr.down_sessions import DownSessions, carries, why_down
 from ..analysis.frr.routers import advertised, bgp_of, config_of, held_paths, local_preference, router_of, spellings
 from ..analysis.frr.sessions import Session
+from ..common.text import listed
+from ..common.units import format_speed
 from ..model.bgp import BgpPath
 from ..model.expectation import Advertises, HasRoute
 from ..model.kernel import HopGroup
 from ..model.result import Finding, Severity
-from ..model.units import format_speed
-from ..model.wording import listed
 from .base import CannotJudge, StepContext
 from .causes.missing_route import explain
 

@@ -1,8 +1,8 @@
 """What the user asserted about this step holds. An assertion that cannot be judged is an error, never a pass."""
 
+from ..common.text import counted
 from ..model.expectation import Advertises, Expectation, HasRoute, Reach, Split
 from ..model.result import Finding, Severity
-from ..model.wording import counted
 from .base import CannotJudge, StepContext, Verdict
 from .expectation_paths import reach, split
 from .expectation_routes import advertises, has_route

@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from ..analysis.endpoints import default_intent
-from ..analysis.forwarding.moves import Reason
+from ..analysis.forwarding.flow import Reason
 from ..analysis.intent.addresses import kernel_addresses, ports_under
 from ..model.expectation import Reach
-from ..model.extent import Extent, Omission
 from ..model.fabric import NodeKind
-from ..model.result import Finding
+from ..model.result import Extent, Finding, Omission
 from .base import StepContext
 from .black_holes import cut_off_pairs
 

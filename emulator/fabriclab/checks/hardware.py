@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
+from ..common.text import counted, listed
 from ..model.intent import HardwareBudget
 from ..model.kernel import LOCAL_TABLE, KernelState
 from ..model.result import Finding, Severity
-from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 
 _Groups = set[tuple[tuple[str, str, int], ...]]

@@ -4,13 +4,12 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from ..analysis.forwarding.address_plan import Owner, Source
-from ..analysis.forwarding.moves import Outcome
-from ..analysis.forwarding.paths import path_to
+from ..analysis.forwarding.flow import Outcome, path_to
+from ..analysis.forwarding.plan import Owner, Source
 from ..analysis.forwarding.reachability import Shortfall
+from ..common.text import counted, listed, percent
 from ..model.fabric import NodeKind
 from ..model.result import Finding, Severity
-from ..model.wording import counted, listed, percent
 from .base import StepContext, Verdict
 from .causes.cause import Cause
 

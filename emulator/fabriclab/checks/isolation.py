@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
-from ..analysis.forwarding.address_plan import Source
-from ..analysis.forwarding.moves import Outcome, Reason
+from ..analysis.forwarding.flow import Outcome, Reason
+from ..analysis.forwarding.plan import Source
 from ..analysis.forwarding.reachability import Shortfall
+from ..common.text import counted, listed
 from ..model.result import Finding, Severity
-from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 from .causes.cause import Cause
 from .expectation_paths import Accidents

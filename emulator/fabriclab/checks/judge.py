@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..analysis.frr.releases import releases
-from ..model.collector import collector_paused
-from ..model.extent import Extent
+from ..common.memory import collector_paused
 from ..model.recording import Recording, ScenarioRecord, StepRecord
-from ..model.result import CheckResult, Finding, RunResult, ScenarioResult, Severity, Status, StepResult, worst
+from ..model.result import CheckResult, Extent, Finding, RunResult, ScenarioResult, Severity, Status, StepResult, worst
 from . import (
     aggregation,
     black_holes,

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
+from ..analysis.forwarding.flow import Reason
 from ..analysis.forwarding.forwarding import Forwarding
-from ..analysis.forwarding.moves import Reason
-from ..analysis.frr.signalling import Signalling
+from ..analysis.frr.bandwidth import Signalling
 from ..analysis.load.figures import figures, place
 from ..analysis.load.placement import Placement
+from ..common.text import listed
+from ..common.units import rounded_speed
 from ..model.errors import InputError
-from ..model.load import Load, rounded_speed
+from ..model.load import Load, LoadLimits
 from ..model.result import Finding, Severity
-from ..model.traffic import LoadLimits
-from ..model.wording import listed
 from .base import StepContext, Verdict
 from .load_limits import limit_findings
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ..model.load import LinkLoad, Load, rounded_speed
+from ..common.units import rounded_speed
+from ..model.load import LinkLoad, Load, LoadLimits
 from ..model.result import Finding, Severity
-from ..model.traffic import LoadLimits
 
 _ROUNDING = 1e-6
 _WORTH_A_WARNING = 0.9

@@ -1,10 +1,10 @@
 """Forwarding cycles that traffic to any of the lab's addresses can enter, even those with a way out."""
 
-from ..analysis.forwarding.address_plan import Source
-from ..analysis.forwarding.moves import Outcome, Reason
+from ..analysis.forwarding.flow import Outcome, Reason
+from ..analysis.forwarding.plan import Source
 from ..analysis.forwarding.reachability import Shortfall
+from ..common.text import listed
 from ..model.result import Finding, Severity
-from ..model.wording import listed
 from .base import StepContext, Verdict
 from .causes.cause import Cause
 from .harm import Harm, gather, surveyed

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from ..common.text import listed
 from ..model.result import Finding, Severity
-from ..model.wording import listed
 from .base import StepContext, Verdict
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from ..analysis.forwarding.path_mtu import Bottleneck, Mismatch, Narrowing, PathMtus
 from ..analysis.frr.config import parse_config
-from ..analysis.probes.plan import expected_share
+from ..analysis.probes import expected_share
+from ..common.text import counted, listed
 from ..model.fabric import NodeKind, Port
 from ..model.packets import BurstOutcome
 from ..model.result import Finding, Severity
-from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 
 _STATE_A_SIZE = "raise it, or set probes.mtu to the size that every path must carry"

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ..analysis.probes.plan import may_hash_alike
-from ..analysis.probes.sampling import is_plausible
+from ..analysis.probe_statistics import is_plausible
+from ..analysis.probes import may_hash_alike
+from ..common.text import counted, listed
 from ..model.fabric import NodeKind, Port
 from ..model.packets import HASH_SEED, BurstOutcome, Route
 from ..model.result import Finding, Severity
-from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 
 _SOURCE_PORT_FIELD = 0x10

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..analysis.convergence.replay import Replay
-from ..analysis.probes.stream_loss import StreamLoss, stream_losses
+from ..analysis.convergence import Replay
+from ..analysis.probes import StreamLoss, stream_losses
+from ..common.text import counted, listed
 from ..model.packets import StreamOutcome
 from ..model.recording import Snapshot
 from ..model.result import Finding, Severity
-from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 
 TOLERANCE_MS = 25

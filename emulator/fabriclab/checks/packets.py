@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from ..analysis.probes.plan import expected_share, routes_between
-from ..analysis.probes.sampling import is_plausible
+from ..analysis.probe_statistics import is_plausible
+from ..analysis.probes import expected_share, routes_between
+from ..common.text import counted, listed
 from ..model.packets import SMALL_PACKET, BurstOutcome
 from ..model.result import Finding, Severity
-from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 from .packet_sizes import compare_sizes
 from .packet_splits import compare_splits

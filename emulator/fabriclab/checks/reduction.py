@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from ..model.reduction import Reduction, Roles
+from ..common.text import counted, listed
+from ..model.intent import Reduction, Roles
 from ..model.result import Finding, Severity
-from ..model.wording import counted, coverage, listed
 from .base import StepContext, Verdict
 
 _ROLES_SHOWN = 8
@@ -16,7 +16,7 @@ def check(context: StepContext) -> Verdict:
     reduction = context.intent.reduction
     if reduction is None or context.previous is not None:
         return Verdict(0, "")
-    return Verdict(0, coverage(reduction), tuple(_findings(context, reduction)))
+    return Verdict(0, reduction.summary, tuple(_findings(context, reduction)))
 
 
 def _findings(context: StepContext, reduction: Reduction) -> Iterator[Finding]:

@@ -5,15 +5,15 @@ from dataclasses import replace
 from functools import cache
 from ipaddress import ip_network
 
-from ..analysis.forwarding.address_plan import Owner, Source
-from ..analysis.forwarding.moves import DELIVERED, Outcome
+from ..analysis.forwarding.flow import DELIVERED, Outcome
 from ..analysis.forwarding.partition import Connectivity
+from ..analysis.forwarding.plan import Owner, Source
 from ..analysis.forwarding.reachability import Shortfall
+from ..analysis.targets import target_links
 from ..model.fabric import NodeKind, Port
 from ..model.intent import Endpoint, Intent
 from ..model.result import Finding, Severity
 from ..model.scenario import Target
-from ..model.targets import target_links
 from .base import StepContext, Verdict
 from .causes.cause import Cause
 from .harm import Harm, gather

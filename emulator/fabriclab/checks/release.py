@@ -16,8 +16,8 @@ from ..analysis.frr.releases import (
     versioned_lines,
 )
 from ..analysis.frr.routers import cite, config_of, router_of
+from ..common.text import listed
 from ..model.result import Finding, Severity
-from ..model.wording import listed
 from .base import StepContext, Verdict
 
 WRONG_RELEASE = "wrong-release"

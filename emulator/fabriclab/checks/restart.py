@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ..analysis.restart import Difference, differences
+from ..common.text import counted, listed
 from ..model.recording import StepRecord
 from ..model.result import Finding, Severity, StepResult
-from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 
 

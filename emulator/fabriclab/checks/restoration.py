@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import fields
 
+from ..common.text import counted, listed
 from ..model.kernel import HopGroup, KernelState, NextHop
 from ..model.recording import Conditions, Snapshot
 from ..model.result import Finding, Severity
-from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 
 

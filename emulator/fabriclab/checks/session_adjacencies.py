@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from ..analysis.cabling import Cabling
+from ..common.text import listed
 from ..model.fabric import Port
 from ..model.recording import Snapshot
 from ..model.result import Finding, Severity
-from ..model.wording import listed
 from .base import StepContext
 
 _ADVICE = "give both ends the same area or level, subnet, MTU, timers, network type and password"

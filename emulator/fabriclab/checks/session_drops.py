@@ -3,11 +3,11 @@
 from itertools import pairwise
 
 from ..analysis.frr.sessions import Session, sessions
+from ..analysis.targets import target_links, target_nodes
 from ..model.fabric import Port
 from ..model.intent import Intent
 from ..model.recording import StepRecord
 from ..model.scenario import Apply, Drain, Fail
-from ..model.targets import target_links, target_nodes
 from .base import StepContext
 
 

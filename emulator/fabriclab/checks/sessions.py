@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from ..analysis.frr.routers import config_of
 from ..analysis.frr.sessions import BfdSession, Excuse, Session
+from ..common.text import counted, listed
 from ..model.result import Finding, Severity
-from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 from .causes.cause import Cause
 from .causes.sessions import family_not_activated, missing_policy, why_down

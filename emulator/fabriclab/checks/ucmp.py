@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..analysis.frr.bandwidth import weights_fit
+from ..analysis.frr.bandwidth import Leg, Signalling, weights_fit
 from ..analysis.frr.routers import bgp_of
-from ..analysis.frr.signalling import Leg, Signalling
+from ..common.text import counted, listed
 from ..model.kernel import HopGroup
 from ..model.result import Finding, Severity
-from ..model.wording import counted, listed
 from .base import StepContext, Verdict
 from .causes.cause import Cause
 from .causes.weights import WeightCauses

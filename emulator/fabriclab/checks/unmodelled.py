@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from ipaddress import ip_address
 
-from ..analysis.forwarding.address_plan import Source
-from ..analysis.forwarding.moves import Reason
+from ..analysis.forwarding.flow import Reason
+from ..analysis.forwarding.plan import Source
 from ..analysis.forwarding.reachability import Shortfall
+from ..common.text import listed
 from ..model.kernel import Scope
 from ..model.packets import SMALL_PACKET
 from ..model.result import Finding, Severity
-from ..model.wording import listed
 from .base import StepContext
 from .causes.cause import Cause
 from .harm import Harm

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from ..common.text import counted, listed
 from ..model.intent import Waiver
 from ..model.result import Finding, Severity
-from ..model.wording import counted, listed
 from .base import Verdict
 
 # Any line can have these, so a waiver of the code alone would hide every later typing mistake.

@@ -20,8 +20,8 @@ from .options import (
 from .output import print_json, progress, show
 
 if TYPE_CHECKING:
+    from ..analysis.inventory import Inventory
     from ..harness.client import LiveLab
-    from ..model.inventory import Inventory
     from ..model.recording import StepRecord
 
 

@@ -72,7 +72,7 @@ def baseline(
 ) -> None:
     """Write what a lab does to a file that you can commit, review, and give to `diff`."""
     say = progress()
-    from ..model.wording import listed
+    from ..common.text import listed
     from ..workflows.diff.baseline_file import require_replaceable, write_baseline
     from ..workflows.diff.sides import observe
 
@@ -101,7 +101,7 @@ def _side(
     reference: str, common: list[str], own: list[str], backend: str, common_frr: str | None, own_frr: str | None
 ) -> "Side":
     from ..backends.base import BackendOptions
-    from ..model.secrets import hide_secrets
+    from ..common.secrets import hide_secrets
     from ..workflows.diff.sides import read_side
 
     side = read_side(reference, [*common, *own], BackendOptions(backend, own_frr or common_frr))

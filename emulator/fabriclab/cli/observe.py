@@ -16,8 +16,8 @@ def check(
     lab: LabArgument, name: NameOption = None, format: FormatOption = Format.TABLE, out: OutOption = None
 ) -> None:
     """Run the checks on a deployed lab as it is now."""
+    from ..analysis.redaction import input_digests
     from ..harness.probes.witness import Witness
-    from ..model.digests import input_digests
     from ..model.recording import ScenarioRecord
 
     with attached(lab, name) as live:
@@ -38,7 +38,7 @@ def trace(
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Show every path from a node to an address, with its share."""
-    from ..analysis.forwarding.trace import trace as trace_paths
+    from ..analysis.forwarding.forwarding import trace as trace_paths
     from ..reports.terminal import trace_view
 
     with attached(lab, name) as live:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, TextIO
 
 from .. import FORMAT_VERSION
+from ..common.text import printable, printable_values
 from ..model.errors import FabriclabError
-from ..model.printable import printable, printable_values
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -52,7 +52,7 @@ def _write(text: str) -> None:
 
 def tell(text: str) -> None:
     """A line on standard error. If that is full or closed, the work goes on and its status stands."""
-    from ..model.secrets import hide_quoted
+    from ..common.secrets import hide_quoted
 
     try:
         print(printable(hide_quoted(text)), file=sys.stderr, flush=True)

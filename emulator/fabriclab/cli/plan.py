@@ -8,9 +8,9 @@ from .output import print_json, show
 
 def plan(lab: LabArgument, overrides: SetOption = None, output_format: FormatOption = Format.TABLE) -> None:
     """Size a design and check its design rules, without starting it."""
-    from ..analysis.plan.sizing import make_plan
+    from ..analysis.sizing import make_plan
+    from ..common.memory import collector_paused
     from ..labfile.load import load_design
-    from ..model.collector import collector_paused
     from ..reports.plan import plan_document, plan_tables
 
     with collector_paused():

@@ -43,10 +43,10 @@ def run(
     from ..harness.client import start_supervisor_early
 
     start_supervisor_early()
+    from ..analysis.targets import require_known
     from ..backends.base import BackendOptions
     from ..harness.runner import Runner
     from ..labfile.load import load_lab
-    from ..model.targets import require_known
     from ..store.runs import prepare_folder
 
     loaded = load_lab(lab, overrides or ())

@@ -22,8 +22,8 @@ from .folder import LabFolder, State
 from .processes import peer_process
 
 if TYPE_CHECKING:
+    from ..analysis.inventory import Inventory
     from ..backends.base import BackendOptions
-    from ..model.inventory import Inventory
     from ..model.lab import Lab
     from ..model.recording import Recording, Snapshot, StepRecord
     from ..model.scenario import Step
@@ -68,7 +68,7 @@ class LiveLab:
             supervisor.end()
             _remove_if_stale(path)
             if isinstance(error, FabriclabError):
-                from ..model.redaction import Redactor
+                from ..analysis.redaction import Redactor
 
                 error.args = (Redactor(lab).message(str(error)),)
             raise

@@ -5,11 +5,11 @@ import socket
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from ..analysis.targets import require_known
 from ..backends.base import RunningNode
 from ..model.errors import FabriclabError
 from ..model.intent import Announcement, Intent
 from ..model.scenario import Announce, Withdraw
-from ..model.targets import require_known
 from ..model.topology import Topology
 from ..render.exabgp import AGENT, AGENT_SOCKET, Peering, injector_asn, peerings, route_text
 

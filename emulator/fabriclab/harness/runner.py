@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Self
 
+from ..analysis.redaction import input_digests
 from ..backends.base import BackendOptions
-from ..model.digests import input_digests
 from ..model.errors import FabriclabError
 from ..model.lab import Lab
 from ..model.recording import Recording, ScenarioRecord, Snapshot, StepRecord

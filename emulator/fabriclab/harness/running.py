@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from .. import __version__
+from ..analysis.targets import require_known
 from ..backends.base import BackendOptions, RunningNode
 from ..model.errors import InputError
 from ..model.lab import Lab
 from ..model.recording import ConditionsEvent, Environment, Recording, Snapshot, StepRecord, Transition
 from ..model.scenario import Apply, Restore, Step
-from ..model.targets import require_known
 from .faults.actions import Actions
 from .faults.dampening import Dampening
 from .frr.daemons import Daemons

@@ -14,10 +14,10 @@ import traceback
 from concurrent.futures import Future
 from contextlib import suppress
 
+from ..analysis.inventory import inventory_of
+from ..analysis.redaction import Redactor
 from ..model.errors import FabriclabError, InputError
-from ..model.inventory import inventory_of
 from ..model.recording import StepRecord
-from ..model.redaction import Redactor
 from ..model.scenario import Step
 from . import wire
 from .commands import run_command, start_tool

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..model.collector import collector_paused
+from ..common.memory import collector_paused
 
 _HEADER = struct.Struct("=12sQ")
 _MOST_DESCRIPTORS = 3

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core.core_schema import ModelSchema
 
-from ..model.schema import Section
+from ..common.schema import Section
 from ..render.policy import Policy
 from ..topologies.registry import installed_families, load_family
 from .sections.lab import LabFile

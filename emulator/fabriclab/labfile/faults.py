@@ -1,9 +1,9 @@
 """From a lab file's `fail` and `drain` entries to the model."""
 
+from ..analysis.targets import parse_target, target_links, target_nodes
 from ..model.fabric import NodeKind
 from ..model.intent import Intent
 from ..model.scenario import Drain, Fail, FaultMode, Target
-from ..model.targets import parse_target, target_links, target_nodes
 from .document import Place
 from .sections.scenarios import FaultSection
 from .unshown import refuse_unshown_target

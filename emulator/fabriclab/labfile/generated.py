@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..common.text import suggestion
 from ..model.design import Design
 from ..model.errors import InputError, SettingError
 from ..model.fabric import Fabric, Node, NodeKind
 from ..model.lab import Lab
-from ..model.spelling import suggestion
 from ..render.policy import Policy
 from ..topologies.registry import installed_families, load_family
 from ..topologies.size import refuse_oversize

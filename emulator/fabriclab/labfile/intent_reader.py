@@ -4,11 +4,10 @@ from dataclasses import replace
 from ipaddress import ip_network
 from typing import Any
 
+from ..common.schema import Section
 from ..model.fabric import Fabric, Node, NodeKind
-from ..model.intent import Aggregate, Endpoint, HardwareBudget, Intent, Ucmp, Waiver
+from ..model.intent import Aggregate, Endpoint, HardwareBudget, Intent, Reduction, Ucmp, Waiver, by_role
 from ..model.packets import Probing
-from ..model.reduction import Reduction, by_role
-from ..model.schema import Section
 from ..model.topology import Topology
 from .document import Place
 from .names import endpoint_names, known, known_router, matching_links, matching_nodes

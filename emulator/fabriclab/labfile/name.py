@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from ..common.text import suggestion
 from ..model.errors import InputError
-from ..model.spelling import suggestion
 from ..model.topology import NodeFile
 from ..resources import LABS
 from .containerlab.preprocess import substitute

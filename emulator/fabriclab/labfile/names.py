@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 
+from ..analysis.targets import require_known, target_links
 from ..model.errors import InputError
 from ..model.fabric import Fabric, Link, NodeKind, Port
 from ..model.intent import Intent
 from ..model.scenario import Target
-from ..model.targets import require_known, target_links
 from .document import Place
 
 

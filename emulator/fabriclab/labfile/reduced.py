@@ -8,7 +8,7 @@ from ..model.design import Design
 from ..model.fabric import Fabric, Port
 from ..model.topology import FRR_CONF, Topology
 from ..render.policy import Policy
-from ..render.reduction.reduced import Reduced, reduce
+from ..render.reduction import Reduced, reduce
 from .document import Place
 from .names import known, matching_nodes
 from .sections.lab import LabFile

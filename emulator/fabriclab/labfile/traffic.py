@@ -4,11 +4,10 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from ..analysis.load.groups import Groups
-from ..analysis.load.patterns import senders
+from ..analysis.load.demands import Groups, senders
 from ..model.design import Design, Nic
 from ..model.intent import Endpoint, Intent
-from ..model.traffic import Demand, Hashing, LoadLimits, Rack, Traffic
+from ..model.load import Demand, Hashing, LoadLimits, Rack, Traffic
 from .document import Place
 from .folders import Folder
 from .intent_reader import given

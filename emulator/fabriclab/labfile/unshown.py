@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from ..common.schema import Section
 from ..model.errors import InputError
 from ..model.fabric import Fabric, Port
-from ..model.intent import Intent
-from ..model.reduction import Reduction
+from ..model.intent import Intent, Reduction
 from ..model.scenario import Target
-from ..model.schema import Section
-from ..render.peering import NAME_WITH_SPEED
+from ..render.router import NAME_WITH_SPEED
 from .document import Place
 from .sections.expectations import ExpectationSection, PathSection, SplitSection
 from .sections.intent import PairSection

@@ -7,8 +7,8 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from ..model.schema import NAME_PATTERN, KeyProblem
-from ..model.spelling import suggestion
+from ..common.schema import NAME_PATTERN, KeyProblem
+from ..common.text import suggestion
 from .document import Place
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -4,12 +4,12 @@ from collections import defaultdict
 from dataclasses import asdict, replace
 from typing import Any
 
+from ..common.schema import Section
 from ..model.fabric import Fabric
 from ..model.intent import Intent
 from ..model.lab import Lab
 from ..model.packets import Probing
 from ..model.scenario import Apply
-from ..model.schema import Section
 from ..render.containerlab import topology_files
 from ..render.yaml_writer import yaml_text
 from .name import LAB_FILE_SUFFIX

@@ -7,7 +7,7 @@ from typing import Any
 from yaml import CBaseLoader, MarkedYAMLError, events
 from yaml.reader import ReaderError
 
-from ..model.collector import collector_paused
+from ..common.memory import collector_paused
 from ..model.errors import InputError, Location
 from .document import Mapping, Place, Sequence
 

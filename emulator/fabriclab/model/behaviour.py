@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from .extent import Extent
 from .fabric import Fabric
-from .reduction import Reduction
-from .release import Release
-from .result import Finding
+from .intent import Reduction
+from .recording import Release
+from .result import Extent, Finding
 
 BASELINE_STEP = "baseline"
 SWEEP = "sweep"

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 MAIN_TABLE = 254
 LOCAL_TABLE = 255
+MANAGEMENT_INTERFACE = "eth0"
 ENCRYPTED_PORT = "macsec-port"
 """The kind of a MACsec device whose wire is outside the node. One that a node builds for itself is not modelled."""
 

@@ -12,8 +12,40 @@ from .fabric import Port
 from .intent import Announcement, Intent
 from .kernel import HopGroup, Interface, KernelState
 from .packets import PacketRecord
-from .release import FrrRun
 from .scenario import Step
+
+Choice = Literal["default", "option", "image"]
+"""Why this FRR ran: it is what the backend has, `--frr` asked for it, or it is in the routers' own image."""
+
+
+@dataclass(frozen=True)
+class FrrRun:
+    """The routers that name FRR in one way, and the FRR that they were given."""
+
+    nodes: tuple[str, ...]
+    image: str | None
+    ran: str
+    choice: Choice = "default"
+    saved_by: str | None = None
+    """The release in the `frr version` line of the config that they booted with."""
+
+
+@dataclass(frozen=True)
+class Release:
+    """What a verdict says of the routers that name one FRR."""
+
+    nodes: tuple[str, ...]
+    ran: str
+    named: str | None = None
+    """None where nothing names a release, as with the tag `latest`."""
+    named_by: str | None = None
+    """The image, or else the `frr version` line."""
+    choice: Choice = "default"
+
+    @property
+    def name(self) -> str:
+        return self.named or (f"{self.named_by} (release unknown)" if self.named_by else "no release")
+
 
 RECORDING_VERSION = 1
 HARMLESS_WAIT_SHARE = 0.2

@@ -6,8 +6,8 @@ from typing import Literal
 
 from .expectation import Budget, Expectation
 from .intent import Announcement, Intent
+from .load import LoadLimits
 from .topology import NodeFile
-from .traffic import LoadLimits
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,11 @@ from ..model.intent import Injector, Intent, Ucmp
 from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, NodeFile, NodeSpec, Topology
 from ..resources import IMAGES, POLICIES
 from .exabgp import attach_injector
-from .peering import neighbors_of
 from .policy import Policy
-from .reduction.reduced import Reduced
-from .reduction.speaker import attach_stand_in
-from .router import RouterView, router_views
+from .reduction import Reduced
+from .router import RouterView, neighbors_of, router_views
 from .scale import CAPACITY_LEVELS, MEGABIT, check_speeds, choose_ucmp
+from .stand_in import attach_stand_in
 from .summaries import Summaries
 from .templates import Templates
 

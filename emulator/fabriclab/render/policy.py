@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from ..model.schema import Duration, KeyProblem, Name, Section, Share
+from ..common.schema import Duration, KeyProblem, Name, Section, Share
 
 
 class Aggregation(Section):

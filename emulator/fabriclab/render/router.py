@@ -1,17 +1,72 @@
-"""What the templates are told about one router."""
+"""What the templates are told about one router and its neighbours. Users' templates rely on the attribute names."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from ipaddress import ip_network
 from typing import Literal
 
+from ..common.text import suggestion
+from ..common.units import format_speed
 from ..model.design import Design
 from ..model.errors import SettingError
-from ..model.spelling import suggestion
-from .peering import Group, Neighbor
+from ..model.fabric import Fabric, Link, Node
 from .policy import Policy
 from .summaries import Block, Echo, Summaries
+
+Direction = Literal["up", "down", "across", "backup", "mesh"]
+NAME_WITH_SPEED = re.compile(r"\b(?:UP|DOWN|ACROSS|BACKUP|MESH)(?:-AGG)?(?:-LONG)?-[0-9.]+[KMGTP]\b")
+
+
+@dataclass(frozen=True)
+class Group:
+    direction: Direction
+    speed: int | None
+    long_haul: bool
+    summarised: bool
+    """Gets the router's aggregate in place of its contributors."""
+
+    @property
+    def relation(self) -> str:
+        """Names the filters, which do not depend on the speed."""
+        return self.direction.upper() + ("-AGG" if self.summarised else "")
+
+    @property
+    def name(self) -> str:
+        speed = [format_speed(self.speed)] if self.speed else []
+        return "-".join([self.relation, *(["LONG"] if self.long_haul else []), *speed])
+
+    @property
+    def restates_bandwidth(self) -> bool:
+        """Whether every route carries this link's own speed, also under the cumulative rule."""
+        return self.long_haul or self.direction == "backup"
+
+
+@dataclass(frozen=True)
+class Neighbor:
+    interface: str
+    node: str
+    group: Group
+
+
+def neighbors_of(name: str, fabric: Fabric, towards: frozenset[str]) -> list[Neighbor]:
+    neighbors = []
+    for port in fabric.ports_of[name]:
+        link, peer = fabric.link_at[port], fabric.peer_of[port].node
+        direction = _direction(fabric.nodes[name], fabric.nodes[peer], link)
+        neighbors.append(Neighbor(port.interface, peer, Group(direction, link.speed, link.long_haul, peer in towards)))
+    return neighbors
+
+
+def _direction(near: Node, far: Node, link: Link) -> Direction:
+    if link.backup:
+        return "backup"
+    if near.tier is None or far.tier is None:
+        return "mesh"
+    if near.tier == far.tier:
+        return "across"
+    return "up" if far.tier > near.tier else "down"
 
 
 @dataclass(frozen=True)

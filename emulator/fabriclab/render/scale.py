@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from math import gcd
 
+from ..common.units import format_speed
 from ..model.design import Design
 from ..model.errors import SettingError
 from ..model.fabric import Fabric
 from ..model.intent import Injector, Ucmp
-from ..model.units import format_speed
-from .peering import Neighbor
 from .policy import Policy
+from .router import Neighbor
 
 MEGABIT = 10**6
 CAPACITY_LEVELS = 10

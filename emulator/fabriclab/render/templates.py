@@ -6,9 +6,9 @@ from pathlib import Path
 from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PrefixLoader, StrictUndefined
 from jinja2.sandbox import SandboxedEnvironment
 
+from ..common.text import suggestion
+from ..common.units import format_speed
 from ..model.errors import InputError, Location, SettingError
-from ..model.spelling import suggestion
-from ..model.units import format_speed
 from ..resources import POLICIES
 from .router import RouterView
 

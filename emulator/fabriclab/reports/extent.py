@@ -2,8 +2,8 @@
 
 from dataclasses import asdict
 
-from ..model.extent import Extent, Omission
-from ..model.wording import counted, listed
+from ..common.text import counted, listed
+from ..model.result import Extent, Omission
 
 _PAIRS = {
     Omission.UNMODELLED: "whose path is not modelled",

@@ -4,9 +4,9 @@ from dataclasses import asdict
 
 from rich.console import Group, RenderableType
 
-from ..model.inventory import Inventory
+from ..analysis.inventory import Inventory
+from ..common.text import percent
 from ..model.recording import Conditions
-from ..model.wording import percent
 from .terminal import plain_table
 
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ..model.printable import printable
-from ..model.release import releases_text
+from ..analysis.frr.releases import releases_text
+from ..common.text import printable
 from ..model.result import CheckResult, RunResult, Severity, Status, worst
 from .text import checked_text, finding_text, step_titles
 

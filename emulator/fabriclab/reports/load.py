@@ -2,7 +2,8 @@
 
 from dataclasses import asdict
 
-from ..model.load import LinkLoad, Load, TierLoad, rounded_speed
+from ..common.units import rounded_speed
+from ..model.load import LinkLoad, Load, TierLoad
 
 HEADINGS = ("Busiest", "Fits", "Of optimum", "ECMP", "Slowdown")
 MODEL = "A fluid model, with no queues. ECMP is what fits with equal weights on the same next hops."

@@ -2,9 +2,8 @@
 
 import re
 
-from ..model.printable import printable
+from ..common.text import counted, printable
 from ..model.result import Finding, RunResult, Severity, StepResult
-from ..model.wording import counted
 from .text import (
     checked_text,
     distinct_findings,

@@ -6,11 +6,9 @@ from dataclasses import asdict
 from rich.console import Group, RenderableType
 from rich.table import Table
 
-from ..analysis.plan.capacity import DomainLoss, Pair, RegionPair, Tier
-from ..analysis.plan.paths import PathLength
-from ..analysis.plan.sizing import Plan
-from ..model.units import format_speed
-from ..model.wording import counted, percent
+from ..analysis.sizing import DomainLoss, Pair, PathLength, Plan, RegionPair, Tier
+from ..common.text import counted, percent
+from ..common.units import format_speed
 from .terminal import plain_table
 
 

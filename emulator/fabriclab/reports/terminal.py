@@ -6,8 +6,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from ..common.text import percent
 from ..model.result import Finding, RunResult, ScenarioResult, Severity, Status, StepResult, Trace
-from ..model.wording import percent
 from . import load
 from .extent import extent_text
 from .text import (

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from heapq import nlargest
 from ipaddress import ip_network
 
-from ..model.printable import printable
-from ..model.release import releases_text
+from ..analysis.frr.releases import releases_text
+from ..common.text import counted, listed, percent, printable
 from ..model.result import Convergence, Finding, Loss, RunResult, ScenarioResult, Severity, StepResult
-from ..model.wording import counted, coverage, listed, percent
 from .extent import extent_text
 
 _FORESEEN = ("neighbor-down-by-fault", "partition", "traffic-cut-off")
@@ -111,5 +110,5 @@ def tally_text(result: RunResult) -> str:
     tally = ", ".join(f"{number} {status}" for status, number in sorted(checks.items()))
     steps = sum(len(scenario.steps) for scenario in result.scenarios)
     frr = f"; {releases_text(result.frr)}" if result.frr else ""
-    covered = f"; {coverage(result.reduction)}" if result.reduction else ""
+    covered = f"; {result.reduction.summary}" if result.reduction else ""
     return f"{counted(steps, 'step')}; checks: {tally or 'none'}{covered}{frr}"

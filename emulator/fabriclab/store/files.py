@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..model.codec import decode
+from ..common.codec import decode
 from ..model.errors import FabriclabError
 
 # The digests of what we wrote. A file that has none of its listed digests is somebody else's, or was edited.

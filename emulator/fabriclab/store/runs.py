@@ -6,12 +6,11 @@ import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..model.codec import T, decode, encode
-from ..model.digests import safe_inputs
+from ..analysis.redaction import Redactor, safe_inputs
+from ..common.codec import T, decode, encode
+from ..common.text import printable_values
 from ..model.errors import InputError, Location
-from ..model.printable import printable_values
 from ..model.recording import RECORDING_VERSION, Recording
-from ..model.redaction import Redactor
 from ..model.result import RunResult
 from ..reports.html.page import run_page
 from ..reports.json_result import result_document

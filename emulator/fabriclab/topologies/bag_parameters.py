@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
-from ..model.schema import KeyProblem, Name, Section
-from ..model.spelling import suggestion
+from ..common.schema import KeyProblem, Name, Section
+from ..common.text import suggestion
 from .bundle import GIGABIT, Bundle
 from .parameters import Count, CountOrZero, FabricParameters, Metres
 from .pod import Racks

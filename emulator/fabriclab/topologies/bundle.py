@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, PlainSerializer, WithJsonSchema
 
-from ..model.units import format_speed, parse_speed
+from ..common.units import format_speed, parse_speed
 
 MAX_MEMBERS = 1024
 GIGABIT = 10**9

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
+from ..common.schema import Section
 from ..model.errors import SettingError
 from ..model.fabric import Node
-from ..model.schema import Section
 from .bundle import GIGABIT, Bundle
 from .draft import Draft
 from .pod import Site

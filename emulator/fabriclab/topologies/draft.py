@@ -6,11 +6,11 @@ from dataclasses import replace
 from ipaddress import ip_network
 from typing import Any, Literal
 
+from ..common.text import suggestion
 from ..model.design import Design, Hardware, Nic, NicUse, Router, Summary
 from ..model.errors import SettingError
 from ..model.fabric import Fabric, Link, Node, Port
 from ..model.intent import Endpoint
-from ..model.spelling import suggestion
 from .addressing import FIRST_NIC_HOST, AddressPlan
 from .numbering import asns, router_ids
 from .parameters import FabricParameters, NodeOverride

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from ..common.schema import Section, Speed
 from ..model.design import Design
-from ..model.schema import Section, Speed
 from .bundle import GIGABIT, Bundle
 from .draft import Draft
 from .family import Family

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from ..common.schema import Asn, KeyProblem, Name, Prefix, Section, Speed
 from ..model.design import Hardware, IpVersion
-from ..model.schema import Asn, KeyProblem, Name, Prefix, Section, Speed
 from .bundle import GIGABIT
 from .size import Size
 

@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
+from ..common.schema import KeyProblem
 from ..model.design import Design
-from ..model.schema import KeyProblem
 from .bundle import GIGABIT, Bundle
 from .cores import CoreWiring, join_pods
 from .draft import Draft

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
+from fabriclab.analysis.targets import parse_target
 from fabriclab.model.errors import InputError
 from fabriclab.model.expectation import HasRoute, Reach
 from fabriclab.model.intent import Waiver
 from fabriclab.model.result import CheckResult, Finding, ScenarioResult, Severity, Status, StepResult
-from fabriclab.model.targets import parse_target
 from fabriclab.workflows.diff.behaviour import with_sweep
 from fabriclab.workflows.diff.declarations import parse_declaration
 from fabriclab.workflows.sweep.plan import Failure, Outcome, SweepPlan, SweepResult

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fabriclab.analysis.forwarding.moves import lost_share
+from fabriclab.analysis.forwarding.flow import lost_share
 from fabriclab.analysis.forwarding.prefixes import PrefixTree
 from fabriclab.model.fabric import Port
 from fabriclab.model.kernel import LOCAL_TABLE, MAIN_TABLE

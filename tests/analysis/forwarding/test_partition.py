@@ -2,8 +2,8 @@ from itertools import pairwise
 
 import pytest
 
-from fabriclab.analysis.forwarding.address_plan import Owner
 from fabriclab.analysis.forwarding.partition import Connectivity
+from fabriclab.analysis.forwarding.plan import Owner
 from tests.builders import TIERS, Net, clos, link
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabriclab.analysis.probes.plan import small_bursts
+from fabriclab.analysis.probes import small_bursts
 from fabriclab.checks import black_holes
 from fabriclab.model.kernel import Rule, StaticNeighbor
 from tests.analysis.forwarding.test_forwarding import ALL, HALF, ends, rules

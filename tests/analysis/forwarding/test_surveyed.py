@@ -3,8 +3,8 @@ import weakref
 
 import pytest
 
-from fabriclab.analysis.forwarding import surveyed as module
-from fabriclab.analysis.forwarding.surveyed import surveyed
+from fabriclab.analysis.forwarding import reachability as module
+from fabriclab.analysis.forwarding.reachability import surveyed
 from fabriclab.model.kernel import Rule
 from tests.builders import clos
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fabriclab.model.traffic import Demand, Hashing, Rack
+from fabriclab.model.load import Demand, Hashing, Rack
 from tests.bgp_builders import G
 from tests.load_builders import FAR, diamond, full_mesh, gigabits, load_of, one_way
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fabriclab.analysis.load import program
+from fabriclab.analysis.load import optimum as program
 from fabriclab.model.fabric import Port
-from fabriclab.model.traffic import Demand
+from fabriclab.model.load import Demand
 from tests.bgp_builders import G, M
 from tests.builders import port
 from tests.load_builders import FAR, diamond, fabric, load_of, one_way

@@ -2,13 +2,12 @@ from collections import Counter
 
 import pytest
 
-from fabriclab.analysis.load import patterns
-from fabriclab.analysis.load.groups import Groups
-from fabriclab.analysis.load.patterns import senders
+from fabriclab.analysis.load import demands as patterns
+from fabriclab.analysis.load.demands import Groups, senders
 from fabriclab.model.errors import InputError
 from fabriclab.model.fabric import Fabric, Node
 from fabriclab.model.intent import Endpoint, Intent
-from fabriclab.model.traffic import Demand, Rack, Traffic
+from fabriclab.model.load import Demand, Rack, Traffic
 
 
 def groups(**racks):

@@ -2,8 +2,7 @@
 
 import pytest
 
-from fabriclab.analysis.plan.paths import PathLength
-from fabriclab.analysis.plan.sizing import make_plan
+from fabriclab.analysis.sizing import PathLength, make_plan
 from fabriclab.labfile.load import load_design
 from tests.designs import design_of
 

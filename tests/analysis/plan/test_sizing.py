@@ -2,9 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from fabriclab.analysis.plan.capacity import RegionPair, Tier
-from fabriclab.analysis.plan.paths import PathLength
-from fabriclab.analysis.plan.sizing import make_plan
+from fabriclab.analysis.sizing import PathLength, RegionPair, Tier, make_plan
 from fabriclab.model.fabric import Fabric
 from tests.designs import design_of
 

@@ -1,5 +1,4 @@
-from fabriclab.analysis.probes.loss_windows import longest_gap, loss_windows
-from fabriclab.analysis.probes.sampling import is_plausible
+from fabriclab.analysis.probe_statistics import is_plausible, longest_gap, loss_windows
 
 
 def test_windows_join_the_flows_that_lose_at_once():

@@ -1,8 +1,8 @@
 import pytest
 
 from fabriclab.model.errors import InputError
-from fabriclab.model.reduction import Reduction
-from fabriclab.workflows.sweep.symmetry.failures import failures
+from fabriclab.model.intent import Reduction
+from fabriclab.workflows.sweep.symmetry.classes import failures
 from tests.builders import Net, clos
 
 

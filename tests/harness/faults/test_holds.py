@@ -1,12 +1,12 @@
 import pytest
 
+from fabriclab.analysis.targets import parse_target
 from fabriclab.harness.faults.holds import combined, conditions_under, holds_for, without
 from fabriclab.model.errors import InputError
 from fabriclab.model.fabric import Fabric, Link, Node, Port
 from fabriclab.model.intent import Intent
 from fabriclab.model.recording import Conditions, Drop
 from fabriclab.model.scenario import Drain, Fail, FaultMode
-from fabriclab.model.targets import parse_target
 
 A1, A2, A3, B1, B2, H1 = (Port(name[0], f"e{name[1]}") for name in ("a1", "a2", "a3", "b1", "b2", "h1"))
 FABRIC = Fabric({name: Node(name) for name in "abh"}, (Link(A1, B1), Link(A2, B2), Link(A3, H1)))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.ucmp import load_of, long_haul_failures, running
-from fabriclab.analysis.probes.plan import watched_routes
+from fabriclab.analysis.probes import watched_routes
 from fabriclab.checks.judge import judge, judge_step
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.packets import SMALL_PACKET, Burst, Probing

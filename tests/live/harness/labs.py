@@ -3,12 +3,12 @@
 import json
 from dataclasses import replace
 
+from fabriclab.analysis.targets import parse_target
 from fabriclab.backends.base import BackendOptions
 from fabriclab.harness.client import LiveLab
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.kernel import MAIN_TABLE
 from fabriclab.model.scenario import Restore, Step
-from fabriclab.model.targets import parse_target
 
 
 def make_lab(folder, links, routers=None, hosts=(), bridges=(), commands=None, daemons=("bgpd",), **settings):

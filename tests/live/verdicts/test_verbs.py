@@ -1,7 +1,7 @@
 """`sweep`, `rollout` and `check` on real routers, and what a lab's links and injectors are given."""
 
 from fabriclab.api import start
-from fabriclab.model.schema import _WELL_KNOWN_COMMUNITIES
+from fabriclab.common.schema import _WELL_KNOWN_COMMUNITIES
 from tests.live.cli import findings_of
 from tests.live.verdicts.fabric import Fabric, verdict_of
 

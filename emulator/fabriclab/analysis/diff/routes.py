@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import zip_longest
 
+from ...common.units import rounded_speed
 from ...model.behaviour import ANY_ASN, LOOPED, OWN, Attributes, Route, node_of
 from ...model.bgp import BgpPath, SentRoutes
 from ...model.fabric import NodeKind, Port
 from ...model.intent import Intent
 from ...model.kernel import LOCAL_TABLE, MAIN_TABLE, HopGroup, NextHop
-from ...model.load import rounded_speed
 from ...model.recording import Snapshot
-from ..frr.communities import aliases_of, without_aliases
+from ..frr.config import aliases_of, without_aliases
 from ..frr.routers import (
     DEFAULT_LOCAL_PREFERENCE,
     advertised,

@@ -4,16 +4,15 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from hashlib import sha256
 
+from ...common.secrets import hide_secrets, without_fingerprints
+from ...common.text import printable
+from ...common.units import format_speed
 from ...model.behaviour import Behaviour, NodeBehaviour, SetupLine
 from ...model.diff import Edit
 from ...model.fabric import Fabric, NodeKind, Port
-from ...model.kernel import KernelState
-from ...model.printable import printable
+from ...model.kernel import MANAGEMENT_INTERFACE, KernelState
 from ...model.recording import Conditions, RouterState, Snapshot
-from ...model.secrets import hide_secrets, without_fingerprints
-from ...model.units import format_speed
 from ..frr.config import Statement, parse_config
-from ..intent.addresses import MANAGEMENT_INTERFACE
 
 _DIGEST_LENGTH = 12
 _STOCK_RULES = (0, 32766, 32767)

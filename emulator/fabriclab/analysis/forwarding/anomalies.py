@@ -14,9 +14,9 @@ from ..cabling import Cabling
 from ..frr.routers import bgp_of, config_of
 from ..intent.addresses import host_prefix, kernel_addresses, ports_under
 from ..intent.router_graph import DEFAULT_ROUTES, default_lines
-from .address_plan import NEVER_ROUTED, Owner, Source
+from .flow import Fate, Outcome, Reason
 from .forwarding import Forwarding
-from .moves import Fate, Outcome, Reason
+from .plan import NEVER_ROUTED, Owner, Source
 from .prefixes import NO_PREFIX
 from .reachability import Shortfall, Target, survey_pairs
 
@@ -35,10 +35,10 @@ class Anomalies:
 
 
 def find_anomalies(intent: Intent, snapshot: Snapshot, forwarding: Forwarding) -> Anomalies:
-    return _Search(intent, snapshot, forwarding).anomalies()
+    return _AnomalySearch(intent, snapshot, forwarding).anomalies()
 
 
-class _Search:
+class _AnomalySearch:
     def __init__(self, intent: Intent, snapshot: Snapshot, forwarding: Forwarding) -> None:
         self._intent, self._snapshot, self._forwarding = intent, snapshot, forwarding
         self._plan, self._tree = forwarding.plan, forwarding.plan.tree

@@ -1,14 +1,115 @@
-"""The fate of traffic to one class of addresses, from every stop, over every path.
+"""Follows traffic for one class of addresses over every path, hop by hop, to its dispositions.
 
-A flow hashes the same way each time it comes to a node, so one that comes back never leaves. The share
-that loops is therefore the share that returns to any stop, not the nothing that a random walk would leave.
+A packet hashes the same way each time it reaches a node, so a packet that returns to a node loops for ever. The share
+of traffic that loops is therefore the share that visits any hop twice. A random walk would wrongly let it escape.
 """
 
+import heapq
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator
+from enum import StrEnum
+from functools import lru_cache
+from itertools import count, islice
 from operator import mul
+from typing import NamedTuple
 
-from .moves import ALL_DELIVERED, Fate, Move, Outcome, Reason, Stop
+from ...model.fabric import Port
+from ...model.result import Trace, TracedPath
+
+
+class Reason(StrEnum):
+    DELIVERED = "delivered"
+    LOOPED = "looped"
+    UNKNOWN = "unknown"
+    NO_ROUTE = "no-route"
+    DISCARD_ROUTE = "discard-route"
+    DISCARD_RULE = "discard-rule"
+    FORWARDING_OFF = "forwarding-off"
+    RP_FILTER = "rp-filter"
+    LINK_DOWN = "link-down"
+    NO_NEIGHBOR = "no-neighbor"
+    LEFT_LAB = "left-lab"
+    INJECTED_DROP = "injected-drop"
+    MISDELIVERED = "misdelivered"
+    POWERED_OFF = "powered-off"
+
+
+class Outcome(NamedTuple):
+    """How a packet's way ends."""
+
+    reason: Reason
+    node: str = ""
+    detail: str = ""
+    """The discard route's prefix; for other reasons, a phrase that says why."""
+    cycle: tuple[str, ...] = ()
+    """The nodes among which it loops."""
+
+    @property
+    def lost(self) -> bool:
+        return self.reason not in (Reason.DELIVERED, Reason.UNKNOWN)
+
+
+DELIVERED = Outcome(Reason.DELIVERED)
+
+Fate = dict[Outcome, float]
+"""The share of some traffic that ends in each way. Fates are shared, and never changed."""
+
+ALL_DELIVERED: Fate = {DELIVERED: 1.0}
+
+
+def lost_share(fate: Fate) -> float:
+    return sum(share for outcome, share in fate.items() if outcome.lost)
+
+
+class Stop(NamedTuple):
+    """A packet at a node."""
+
+    node: str
+    incoming: str = ""
+    """Set only where the interface on which it came changes what the node does."""
+
+
+class Branch(NamedTuple):
+    share: float
+    target: Stop | Outcome
+    ports: tuple[Port, ...] = ()
+    """Those that it leaves by: the node's own, then that of each bridge on the way."""
+
+
+_ways = count()
+
+
+@lru_cache(maxsize=1 << 14)
+def _interned(targets: tuple[Stop, ...]) -> tuple[tuple[Stop, ...], int]:
+    return targets, next(_ways)
+
+
+class Move:
+    """What a node does with some traffic. The shares of the branches add up to 1."""
+
+    __slots__ = ("branches", "ends", "mtu", "onward", "targets", "way")
+
+    def __init__(self, branches: Iterable[Branch], mtu: int = 0) -> None:
+        self.mtu = mtu
+        """That of the route, if it has one."""
+        self.branches = tuple(branches)
+        self.ends: Fate = {}
+        self.onward: dict[Stop, float] = {}
+        for share, target, _ in self.branches:
+            if isinstance(target, Stop):
+                self.onward[target] = self.onward.get(target, 0.0) + share
+            else:
+                self.ends[target] = self.ends.get(target, 0.0) + share
+        self.targets, self.way = _interned(tuple(self.onward))
+        """Two moves with the same `way` have the same targets."""
+
+
+def end(reason: Reason, node: str, detail: str) -> Move:
+    return Move([Branch(1.0, Outcome(reason, node, detail))])
+
+
+DELIVER = Move([Branch(1.0, DELIVERED)])
+
 
 _STEPS_IN_A_TANGLE = 200_000
 _SHORTCUT_DEPTH = 12  # Longer than paths through a fabric. A loop runs into it, and is left to the general method.
@@ -153,3 +254,109 @@ def _blend(parts: Iterable[tuple[Fate, float]], total: Fate) -> Fate:
         for outcome, part in fate.items():
             total[outcome] = total.get(outcome, 0.0) + share * part
     return total
+
+
+_PATHS_LISTED = 256
+_STEPS_IN_A_LISTING = 20_000
+
+
+def follow(flow: Flow, start: Stop) -> Trace:
+    totals: dict[Reason, float] = defaultdict(float)
+    dropped: dict[str, float] = defaultdict(float)
+    for outcome, share in flow.fate(start).items():
+        totals[outcome.reason] += share
+        if outcome.lost and outcome.reason is not Reason.LOOPED:
+            dropped[outcome.node] += share
+    nodes: dict[str, float] = defaultdict(float)
+    ports: dict[Port, float] = defaultdict(float)
+    for stop, share in arrivals(flow, start).items():
+        nodes[stop.node] += share
+        for branch in flow.move(stop).branches:
+            for port in branch.ports:
+                ports[port] += share * branch.share
+            for port in branch.ports[1:]:
+                nodes[port.node] += share * branch.share
+    return Trace(
+        delivered=totals[Reason.DELIVERED],
+        looped=totals[Reason.LOOPED],
+        unknown=totals[Reason.UNKNOWN],
+        dropped=dict(dropped),
+        nodes={node: min(share, 1.0) for node, share in nodes.items()},
+        paths=tuple(islice(_heaviest_paths(flow, start), _PATHS_LISTED)),
+        links={str(port): share for port, share in ports.items()},
+    )
+
+
+def arrivals(flow: Flow, start: Stop) -> dict[Stop, float]:
+    """The share that comes to each stop, nearest first. Traffic that loops counts once."""
+    entering: dict[Stop, float] = {start: 1.0}
+    arrived: dict[Stop, float] = defaultdict(float)
+    for tangle in reversed(list(flow.tangles(start))):
+        for entry in [stop for stop in tangle if stop in entering]:
+            for stop, share in flow.cross(tangle, entry)[0].items():
+                arrived[stop] += entering[entry] * share
+        members = set(tangle)
+        for stop in members & arrived.keys():
+            for target, part in flow.move(stop).onward.items():
+                if target not in members:
+                    entering[target] = entering.get(target, 0.0) + arrived[stop] * part
+    return arrived
+
+
+def path_to(flow: Flow, start: Stop, outcome: Outcome) -> tuple[str, ...]:
+    """A path on which traffic from a stop ends in this way. A loop's goes once round."""
+    path = _shortest(flow, start, lambda stop: stop.node in outcome.cycle or outcome in flow.move(stop).ends)
+    while outcome.cycle and path[-1] not in path[:-1]:
+        onward = [
+            stop for stop in flow.move(path[-1]).onward if stop.node in outcome.cycle and outcome in flow.fate(stop)
+        ]
+        if not onward:
+            break
+        path.append(onward[0])
+    return tuple(stop.node for stop in path)
+
+
+def _shortest(flow: Flow, start: Stop, is_goal: Callable[[Stop], bool]) -> list[Stop]:
+    paths, queue = {start: [start]}, [start]
+    for stop in queue:
+        if is_goal(stop):
+            return paths[stop]
+        for target in flow.move(stop).onward:
+            if target not in paths:
+                paths[target] = [*paths[stop], target]
+                queue.append(target)
+    return [start]
+
+
+def _heaviest_paths(flow: Flow, start: Stop) -> Iterator[TracedPath]:
+    """Parallel links make one path. An unfinished one is ranked by the heaviest way in which it could end."""
+    promise = _heaviest_endings(flow, start)
+    ties = count(0, -1)
+    queue: list[tuple[float, int, float, tuple[Stop, ...], Reason | None]] = [(-1.0, 0, 1.0, (start,), None)]
+    for _ in range(_STEPS_IN_A_LISTING):
+        if not queue:
+            return
+        _, _, share, stops, reason = heapq.heappop(queue)
+        if reason:
+            yield TracedPath(tuple(stop.node for stop in stops), share, reason.value)
+            continue
+        move = flow.move(stops[-1])
+        steps: list[tuple[float, tuple[Stop, ...], Reason | None]] = [
+            *((part, stops, outcome.reason) for outcome, part in move.ends.items()),
+            *((part, (*stops, stop), Reason.LOOPED if stop in stops else None) for stop, part in move.onward.items()),
+        ]
+        for part, path, ending in reversed(steps):
+            best = 1.0 if ending else promise[path[-1]]
+            # Rounded, so that equal paths tie and are finished one by one, in the order of their hops.
+            heapq.heappush(queue, (-float(f"{share * part * best:.9e}"), next(ties), share * part, path, ending))
+
+
+def _heaviest_endings(flow: Flow, start: Stop) -> dict[Stop, float]:
+    """For each stop, a bound on the share of its traffic that takes any one path."""
+    best: dict[Stop, float] = {}
+    for tangle in flow.tangles(start):
+        for stop in tangle:
+            move = flow.move(stop)
+            onward = (part * (1.0 if target in tangle else best[target]) for target, part in move.onward.items())
+            best[stop] = max((*move.ends.values(), *onward))
+    return best

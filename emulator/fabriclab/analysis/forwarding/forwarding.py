@@ -1,23 +1,23 @@
-"""What each node of a snapshot does with each class of addresses. Everything else builds on `move`."""
+"""The forwarding model: what each node of a snapshot does with each class of addresses. See `Forwarding.decide`."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from ipaddress import ip_address, ip_network
 
+from ...model.errors import InputError
 from ...model.fabric import Fabric
 from ...model.intent import Endpoint, Intent
 from ...model.kernel import HopGroup, Interface, NextHop, Rule
 from ...model.recording import Snapshot
 from ...model.result import Trace
-from .address_plan import AddressPlan, interface_prefixes
-from .admission import Admission
+from ..endpoints import endpoints
+from ..targets import require_known
 from .fib import DISCARD_TYPES, LOCAL_TYPES, Fib, Route
-from .flow import Flow
-from .moves import DELIVER, DELIVERED, Branch, Move, Outcome, Reason, Stop, end
-from .paths import follow
+from .flow import DELIVER, DELIVERED, Branch, Flow, Move, Outcome, Reason, Stop, end, follow
+from .ingress import ANY_SOURCE, Admission, filtering_interfaces, objection
+from .layer2 import UNNUMBERED_GATEWAY, Neighbor, Segment, Wiring
+from .plan import AddressPlan, interface_prefixes
 from .prefixes import Address, parse_address, parse_interface
-from .reverse_path import ANY_SOURCE, filtering_interfaces, objection
-from .wiring import UNNUMBERED_GATEWAY, Neighbor, Segment, Wiring
 
 # Stops are keys, and the same object is found sooner than an equal one.
 _shared_stop = lru_cache(maxsize=1 << 14)(Stop)
@@ -311,3 +311,12 @@ def _end_by_rule(node: str, rule: Rule) -> Move:
     if rule.action in DISCARD_TYPES:
         return end(Reason.DISCARD_RULE, node, f"{name} is `{rule.action}`")
     return end(Reason.UNKNOWN, node, f"{name} is `{rule.action}`")
+
+
+def trace(intent: Intent, snapshot: Snapshot, node: str, address: str) -> Trace:
+    require_known("node", node, intent.fabric.nodes)
+    try:
+        ip_address(address)
+    except ValueError:
+        raise InputError(f"{address!r} is not an IPv4 or IPv6 address") from None
+    return Forwarding.of(intent, snapshot, endpoints(intent, snapshot)).trace(node, address)

@@ -14,7 +14,7 @@ from ...model.intent import Intent
 from ...model.recording import Snapshot
 from ..cabling import Cabling
 from ..intent.addresses import ports_under
-from .address_plan import Owner
+from .plan import Owner
 from .prefixes import Address, parse_interface
 
 _ROUTING_DAEMONS = ("zebra", "bgpd", "ospfd", "ospf6d", "isisd", "ripd", "ripngd")

@@ -13,10 +13,10 @@ import numpy as np
 
 from ...model.fabric import NodeKind, Port
 from ...model.recording import Snapshot
-from .address_plan import Source
+from .flow import Branch, Move, Stop
 from .forwarding import Forwarding
-from .moves import Branch, Move, Stop
-from .proof import Proof, pack
+from .plan import Source
+from .reachability import Proof, pack
 
 _UNLIMITED = 1 << 20
 
@@ -45,7 +45,7 @@ class Narrowing:
     classes: set[int] = field(default_factory=set)
 
 
-class _Hop(NamedTuple):
+class _Egress(NamedTuple):
     classes: int
     target: Stop | None
     limit: Bottleneck | None
@@ -156,11 +156,11 @@ class PathMtus:
             most += [min(shared.get(number, _UNLIMITED), taken) for number in numbers]
             least += [min(map(min, owners))] * len(numbers)
         for selectors, origins in alike.items():
-            hops: dict[Stop, list[_Hop]] = defaultdict(list)
+            hops: dict[Stop, list[_Egress]] = defaultdict(list)
             for stop, move, bits in Proof(forwarding, family, classes, selectors, origins).delivering():
                 hops[stop] += (self._hop(bits, move, branch, family) for branch in move.branches)
             for size in sorted({hop.limit.mtu for each in hops.values() for hop in each if hop.limit})[1:]:
-                search = _Search(hops, size, classes)
+                search = _SizeSearch(hops, size, classes)
                 search.blame_uneven(_at_least(most, size), self.uneven)
                 senders = (origin for origin in origins if min(self._own(origin.node)) >= size)
                 search.blame_narrow(senders, _at_least(least, size), self.narrow)
@@ -177,11 +177,11 @@ class PathMtus:
     def _own(self, node: str) -> list[int]:
         return [self.mtu(port) for port in self._fabric.ports_of[node]] or [0]
 
-    def _hop(self, classes: int, move: Move, branch: Branch, family: int) -> _Hop:
+    def _hop(self, classes: int, move: Move, branch: Branch, family: int) -> _Egress:
         limit = self._port_limit(branch.ports, family) if branch.ports else None
         if limit and 0 < move.mtu < limit.mtu:
             limit = Bottleneck(branch.ports[0], move.mtu, "the route through")
-        return _Hop(classes, branch.target if isinstance(branch.target, Stop) else None, limit)
+        return _Egress(classes, branch.target if isinstance(branch.target, Stop) else None, limit)
 
     def _limit_at(self, ports: tuple[Port, ...], family: int) -> Bottleneck:
         routed = self._routed(ports[0]) or ports[0]
@@ -192,10 +192,10 @@ class PathMtus:
         return min(limits, key=lambda limit: limit.mtu)
 
 
-class _Search:
+class _SizeSearch:
     """For packets of one size."""
 
-    def __init__(self, hops: dict[Stop, list[_Hop]], size: int, classes: list[int]) -> None:
+    def __init__(self, hops: dict[Stop, list[_Egress]], size: int, classes: list[int]) -> None:
         self._hops, self._size, self._classes = hops, size, classes
         self._carried: dict[Stop | None, int] = defaultdict(int, {None: -1})
         """For each stop, the classes that some path from it carries."""
@@ -224,13 +224,13 @@ class _Search:
                 found,
             )
 
-    def _fits(self, hop: _Hop) -> bool:
+    def _fits(self, hop: _Egress) -> bool:
         return hop.limit is None or hop.limit.mtu >= self._size
 
-    def _carries(self, hop: _Hop) -> int:
+    def _carries(self, hop: _Egress) -> int:
         return hop.classes & self._carried[hop.target] if self._fits(hop) else 0
 
-    def _blame(self, node: str, first: list[_Hop], wanted: int, found: dict[Bottleneck, Narrowing]) -> None:
+    def _blame(self, node: str, first: list[_Egress], wanted: int, found: dict[Bottleneck, Narrowing]) -> None:
         """Follows the hops beyond which no path carries a class, each to its first bottleneck."""
         queue = [(first, wanted)] if wanted else []
         followed: dict[Stop, int] = defaultdict(int)

@@ -1,11 +1,23 @@
-"""FRR's link-bandwidth arithmetic: how it turns bandwidths into weights, and where it overflows.
+"""BGP link bandwidth: what each path should carry under the lab's UCMP rule, and how FRR turns that into weights.
 
 Bandwidths are in bits a second.
 """
 
 import re
 from collections.abc import Sequence
-from math import floor, isclose
+from functools import cached_property
+from ipaddress import ip_address, ip_network
+from math import ceil, floor, isclose
+from typing import NamedTuple
+
+from ...model.bgp import BgpPath
+from ...model.fabric import NodeKind
+from ...model.intent import Intent
+from ...model.kernel import MAIN_TABLE, HopGroup, NextHop
+from ...model.recording import Snapshot
+from .contributors import Contributors
+from .routers import config_of, paths_in_use
+from .sessions import Session
 
 LIMIT = 8 * 2**32
 """FRR keeps a bandwidth in 32 bits of bytes a second: 34.36 Gb/s."""
@@ -59,3 +71,132 @@ def _weight_factors(bandwidths: Sequence[float], frr_version: str) -> list[float
     if release < (10, 5):
         return [254 / widest]
     return [255 / widest, 0xFFFF / widest]  # the latter with zebra's 16-bit weights
+
+
+_CAPACITY_STEPS = 10
+
+
+class Leg(NamedTuple):
+    """A path in use, and the session that brought it."""
+
+    path: BgpPath
+    session: Session
+
+    @property
+    def sender(self) -> str:
+        return self.session.peer or self.session.neighbor.name
+
+
+class Signalling:
+    def __init__(self, intent: Intent, snapshot: Snapshot, sessions: dict[str, dict[str, Session]]) -> None:
+        self._intent = intent
+        self._snapshot = snapshot
+        self._sessions = sessions
+        self._announced = {(each.injector, each.to, each.prefix): each for each in snapshot.conditions.announcements}
+        self._sums: dict[tuple[str, str], float | None] = {}
+        self._routes: dict[str, dict[str, HopGroup]] = {}
+        self._legs: dict[tuple[str, str], list[Leg]] = {}
+        self._origins: dict[tuple[str, str], bool] = {}
+
+    def legs(self, node: str, prefix: str) -> list[Leg]:
+        """None for a router's own route."""
+        legs = self._legs.get((node, prefix))
+        if legs is None:
+            sessions, paths = self._sessions.get(node, {}), paths_in_use(self._snapshot, node, prefix)
+            legs = [Leg(path, sessions[path.neighbor]) for path in paths if path.neighbor in sessions and path.neighbor]
+            self._legs[node, prefix] = legs
+        return legs
+
+    def mode(self, node: str) -> str:
+        return config_of(self._snapshot, node).bandwidth_mode
+
+    def injected(self, leg: Leg, prefix: str) -> int | None:
+        """The real speed that ExaBGP was told to announce."""
+        if not (self._announced or self._intent.stand_ins):
+            return None
+        if leg.sender in self._intent.stand_ins:  # Its routes are the lab's input, and no step changes them.
+            return leg.path.bandwidth and leg.path.bandwidth * self._intent.ucmp.scale
+        announcement = self._announced.get((leg.sender, leg.session.node, prefix))
+        return announcement.bandwidth if announcement else None
+
+    def declared(self, leg: Leg, prefix: str) -> float | None:
+        """The real speed that the rule gives the path, whatever FRR signalled. None where it gives none."""
+        rule, fabric, session = self._intent.ucmp.rule, self._intent.fabric, leg.session
+        if rule not in ("link-speed", "cumulative") or not session.peer:
+            return None
+        if fabric.nodes[session.peer].kind is NodeKind.INJECTOR:
+            return self.injected(leg, prefix)
+        if not session.port:
+            return None
+        link = fabric.link_at[session.port]
+        if link.speed and self._originates(session.peer, prefix):
+            return link.speed * self._surviving.get((session.peer, prefix), 1)
+        if rule == "link-speed" or link.long_haul or link.backup or self._turns_back(session, prefix):
+            return link.speed
+        return self._sum(session.peer, prefix)
+
+    def _turns_back(self, session: Session, prefix: str) -> bool:
+        """A backup path: the sender passes up a route that came down to it."""
+        nodes, sender = self._intent.fabric.nodes, session.peer or session.node
+
+        def above_sender(node: str | None) -> bool:
+            tier, senders = nodes[node or sender].tier, nodes[sender].tier
+            return tier is not None and senders is not None and tier > senders
+
+        return above_sender(session.node) and any(above_sender(leg.session.peer) for leg in self.legs(sender, prefix))
+
+    def _originates(self, node: str, prefix: str) -> bool:
+        """Itself, or through a controller that runs on it."""
+        if (node, prefix) not in self._origins:
+            own = any(path.neighbor is None for path in paths_in_use(self._snapshot, node, prefix))
+            fed = any(not leg.path.as_path and leg.session.peer in (None, node) for leg in self.legs(node, prefix))
+            self._origins[node, prefix] = own or fed
+        return self._origins[node, prefix]
+
+    @cached_property
+    def _surviving(self) -> dict[tuple[str, str], float]:
+        """The share of a link's speed that an aggregate carries, where its controller makes it follow capacity."""
+        contributors = Contributors(self._intent, self._snapshot, self._sessions)
+        shares = {}
+        for aggregate in self._intent.aggregates:
+            if aggregate.follows_capacity and (aggregate.node, "exabgp") not in self._snapshot.conditions.crashed:
+                capacity = contributors.holding(aggregate, lambda path: path.best or path.multipath).capacity
+                shares[aggregate.node, aggregate.prefix] = ceil(round(capacity * _CAPACITY_STEPS, 9)) / _CAPACITY_STEPS
+        return shares
+
+    def _sum(self, node: str, prefix: str) -> float | None:
+        if (node, prefix) not in self._sums:
+            self._sums[node, prefix] = None  # ends a routing loop
+            speeds = [self.declared(leg, prefix) for leg in self.legs(node, prefix)]
+            if speeds and None not in speeds:
+                self._sums[node, prefix] = sum(filter(None, speeds))
+        return self._sums[node, prefix]
+
+    def route(self, node: str, prefix: str) -> HopGroup | None:
+        """The route in force in the kernel's main table."""
+        if node not in self._routes:
+            table = self._snapshot.nodes[node].kernel.tables.get(MAIN_TABLE)
+            self._routes[node] = dict(reversed(list(table.routes()))) if table else {}
+        return self._routes[node].get(prefix)
+
+    def hops(self, leg: Leg, group: HopGroup) -> list[NextHop]:
+        """The kernel's live next hops that stand for a path. There may be several where the next hop is recursive."""
+        live = [hop for hop in group.hops if not hop.dead]
+        if direct := [hop for hop in live if hop.gateway == leg.path.next_hop and not hop.gateway.startswith("fe80:")]:
+            return direct
+        resolvers = self._resolve(leg)
+        return [
+            hop
+            for hop in live
+            if any(hop.interface == via.interface and via.gateway in ("", hop.gateway) for via in resolvers)
+        ]
+
+    def _resolve(self, leg: Leg) -> tuple[NextHop, ...]:
+        neighbor = leg.session.neighbor
+        address = ip_address(leg.path.next_hop) if leg.path.next_hop and not neighbor.interface else None
+        if address and not address.is_link_local and not address.is_unspecified:
+            for length in range(address.max_prefixlen, -1, -1):
+                if group := self.route(leg.session.node, str(ip_network((address, length), strict=False))):
+                    return group.hops
+        interface = leg.session.port.interface if leg.session.port else neighbor.interface
+        return (NextHop(interface),) if interface else ()

@@ -5,11 +5,12 @@ ospfd, ospf6d and isisd, without EVPN, MPLS and segment routing.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from ...model.recording import Recording
-from ...model.release import FrrRun, Release
+from ...common.text import listed
+from ...model.recording import FrrRun, Recording, Release
 from .config import CACHED_CONFIGS, FrrConfig, Statement
 
 Version = tuple[int, ...]
@@ -197,3 +198,11 @@ def accepted_in(line: str) -> Span:
 def versioned_lines(config: FrrConfig) -> list[Statement]:
     """Those that not every release has."""
     return [line for line in config.statements if accepted_in(line.text) != Span()]
+
+
+def releases_text(releases: Sequence[Release]) -> str:
+    """Empty for a lab without routers, and for a recording that does not say."""
+    if not releases:
+        return ""
+    named = [each for each in releases if each.named_by] or releases
+    return f"FRR {listed(each.ran for each in releases)} ran, and the lab names {listed(each.name for each in named)}"

@@ -7,6 +7,7 @@ from ipaddress import IPv4Interface, IPv6Interface
 from typing import NamedTuple
 
 from ...model.fabric import Fabric, NodeKind, Port
+from ...model.kernel import MANAGEMENT_INTERFACE
 from ...model.recording import Conditions, NodeState, Problem, Snapshot
 from ..cabling import Cabling
 from ..forwarding.prefixes import parse_interface
@@ -14,7 +15,6 @@ from ..frr.config import FrrConfig
 from ..frr.routers import config_of
 
 Address = IPv4Interface | IPv6Interface
-MANAGEMENT_INTERFACE = "eth0"
 
 _ADDS_ADDRESS = re.compile(r"\ba(?:ddr|ddress)?\s+(?:add|replace)\s+(?:dev\s+\S+\s+)?([0-9A-Fa-f:./]+)")
 

@@ -1,14 +1,212 @@
-"""The lowest peak utilisation that any split over the allowed paths could reach."""
+"""The lowest peak utilisation that any split over the allowed paths could reach, found with a linear program.
+
+The program has a variable for each destination's rate on each allowed arc, and one more for the peak.
+"""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ...model.fabric import Port
-from .allowed import Hop, commodities, usable_ports
+from ..forwarding.partition import Leg
 from .placement import Placement
-from .program import Program
 
-Routed = Mapping[str, set[Hop]]
+NodePair = tuple[str, str]
+"""From one node to a neighbour, over all the parallel links."""
+
+
+class Commodity(NamedTuple):
+    """All traffic to one node. Which source a bit came from does not matter, so sources share their variables."""
+
+    destination: str
+    supplies: dict[Leg, float]
+    arcs: list[tuple[Leg, Leg]]
+    """Those on some path from a source to the destination."""
+
+
+def usable_ports(placement: Placement) -> dict[NodePair, list[Port]]:
+    """What is drained counts only while it still carries traffic, for want of another way."""
+    conditions = placement.forwarding.conditions
+    hops: dict[NodePair, list[Port]] = defaultdict(list)
+    ends = {placement.node_of[name] for pair in placement.rates for name in pair}
+    drained_nodes, drained_ports = set(conditions.drained_nodes) - ends, set(conditions.drained_ports)
+    for port in placement.intent.fabric.link_at:
+        far = placement.far_end(port)
+        drained = {port.node, far.node} & drained_nodes or {port, far} & drained_ports
+        if placement.paths.works(port) and (not drained or port in placement.loads):
+            hops[port.node, far.node].append(port)
+    return dict(hops)
+
+
+def commodities(placement: Placement, hops: Iterable[NodePair]) -> Iterator[Commodity]:
+    graph = _Graph(placement, set(hops))
+    nodes = placement.intent.fabric.nodes
+    supplies: dict[tuple[str, bool], dict[Leg, float]] = defaultdict(lambda: defaultdict(float))
+    for pair, rate in placement.rates.items():
+        source, destination = (nodes[placement.node_of[name]] for name in pair)
+        if source != destination:
+            local = source.region is not None and source.region == destination.region
+            supplies[destination.name, local][Leg(source.name)] += rate
+    for (name, local), sources in supplies.items():
+        yield Commodity(name, sources, graph.arcs(list(sources), name, local))
+
+
+class _Graph:
+    def __init__(self, placement: Placement, hops: set[NodePair]) -> None:
+        self._paths, self._nodes, self._hops = placement.paths, placement.intent.fabric.nodes, hops
+        self._following: dict[Leg, list[Leg]] = {}
+
+    def arcs(self, sources: list[Leg], destination: str, local: bool) -> list[tuple[Leg, Leg]]:
+        """`local` traffic stays in its region."""
+        region = self._nodes[destination].region
+        before: dict[Leg, list[Leg]] = {source: [] for source in sources}
+        queue, origins = list(sources), set(sources)
+        for leg in queue:
+            if leg.node == destination or not (leg in origins or self._paths.carries_transit(leg.node)):
+                continue
+            for following in self._next(leg):
+                if local and self._nodes[following.node].region not in (None, region):
+                    continue
+                if following.node != destination and not self._paths.carries_transit(following.node):
+                    continue
+                if following not in before:
+                    before[following] = []
+                    queue.append(following)
+                before[following].append(leg)
+        useful = [leg for leg in before if leg.node == destination]
+        seen = set(useful)
+        for leg in useful:
+            useful += [earlier for earlier in before[leg] if earlier not in seen]
+            seen.update(before[leg])
+        return [(earlier, leg) for leg in useful for earlier in before[leg]]
+
+    def _next(self, leg: Leg) -> list[Leg]:
+        if leg not in self._following:
+            legs = {
+                following for following, _ in self._paths.next_legs(leg) if (leg.node, following.node) in self._hops
+            }
+            # Sorted, so that the solver breaks ties the same way in every run.
+            self._following[leg] = sorted(legs, key=str)
+        return self._following[leg]
+
+
+MAX_VARIABLES = 500_000
+MAX_UNLIKE_VARIABLES = 12_000
+"""What the solver is given, after those that are alike by symmetry have been merged."""
+_NOTHING = 1e-4
+"""Of the largest supply."""
+
+
+class NoOptimum(Exception):
+    """Says why."""
+
+
+class Program:
+    """Rates are divided by the largest supply, to suit the solver's tolerances."""
+
+    def __init__(self, commodities: Iterable[Commodity], capacities: Mapping[NodePair, float]) -> None:
+        self._columns: list[tuple[str, NodePair]] = []
+        self._rows: dict[object, int] = {}
+        """One for each hop, which limits its load; one for each commodity at each leg, which conserves it."""
+        self._entries: list[tuple[int, int, float]] = []
+        supplies: dict[object, float] = {}
+        for number, commodity in enumerate(commodities):
+            self._add(number, commodity, capacities)
+            supplies.update(((number, leg), rate) for leg, rate in commodity.supplies.items())
+        unit = max(supplies.values())
+        self._supplied = np.array([supplies.get(row, 0.0) / unit for row in self._rows])
+        self._is_link = np.array([row in capacities for row in self._rows])
+        for hop in filter(self._rows.__contains__, capacities):
+            self._enter(hop, len(self._columns), -capacities[hop] / unit)
+        if not self._is_link.any():
+            raise NoOptimum("no link on the allowed paths has a speed")
+
+    def lowest_peak(self) -> float:
+        return self._solve([0] * len(self._columns) + [1], inf)[-1]
+
+    def least_use(self, avoided: Callable[[str, NodePair], bool], peak: float) -> dict[tuple[str, NodePair], float]:
+        """What is left on the avoided hops, by destination, when they are used as little as this peak allows."""
+        costs = [int(avoided(*column)) for column in self._columns]
+        flows: dict[tuple[str, NodePair], float] = defaultdict(float)
+        for column, cost, rate in zip(self._columns, costs, self._solve([*costs, 0], peak), strict=False):
+            if cost and rate > _NOTHING:
+                flows[column] += rate
+        return flows
+
+    def _add(self, number: int, commodity: Commodity, capacities: Mapping[NodePair, float]) -> None:
+        if len(self._columns) + len(commodity.arcs) > MAX_VARIABLES:
+            raise NoOptimum(f"the linear program would have more than {MAX_VARIABLES:,} variables")
+        for column, (near, far) in enumerate(commodity.arcs, len(self._columns)):
+            hop = near.node, far.node
+            self._columns.append((commodity.destination, hop))
+            self._enter((number, near), column, 1)
+            if far.node != commodity.destination:
+                self._enter((number, far), column, -1)
+            if capacities[hop] < inf:
+                self._enter(hop, column, 1)
+        for leg in commodity.supplies:
+            if (number, leg) not in self._rows:
+                raise NoOptimum(f"{leg.node} reaches {commodity.destination} only by paths that policy does not allow")
+
+    def _enter(self, row: object, column: int, value: float) -> None:
+        self._entries.append((self._rows.setdefault(row, len(self._rows)), column, value))
+
+    def _solve(self, costs: list[int], peak: float) -> list[float]:
+        from scipy.optimize import linprog
+        from scipy.sparse import csr_array
+
+        rows, columns, values = np.array(self._entries).T
+        matrix = csr_array((values, (rows.astype(int), columns.astype(int))), shape=(len(self._rows), len(costs)))
+        most = np.array([inf] * len(self._columns) + [peak])
+        row_colours, column_colours = colours(matrix, (self._supplied, self._is_link), (costs, most))
+        kept_rows, kept_columns = (np.unique(each, return_index=True)[1] for each in (row_colours, column_colours))
+        if len(kept_columns) > MAX_UNLIKE_VARIABLES:
+            raise NoOptimum(f"the linear program would have more than {MAX_UNLIKE_VARIABLES:,} unlike variables")
+        merge = csr_array((np.ones(len(costs)), (np.arange(len(costs)), column_colours)))
+        links, balances = kept_rows[self._is_link[kept_rows]], kept_rows[~self._is_link[kept_rows]]
+        result = linprog(
+            merge.T @ np.array(costs),
+            A_ub=matrix[links] @ merge,
+            b_ub=self._supplied[links],
+            A_eq=matrix[balances] @ merge,
+            b_eq=self._supplied[balances],
+            bounds=[(0, limit) for limit in most[kept_columns]],
+            method="highs-ipm",
+        )
+        if not result.success:
+            raise NoOptimum(f"the solver stopped: {result.message}")
+        return list(map(float, result.x[column_colours]))
+
+
+Colours = NDArray[np.intp]
+
+
+def colours(matrix: Any, row_values: Sequence[Any], column_values: Sequence[Any]) -> tuple[Colours, Colours]:
+    """Of the rows and the columns of a sparse matrix. Those of one colour also agree in each of the given arrays."""
+    random = np.random.default_rng(0)
+
+    def hashed(values: Any) -> NDArray[np.uint64]:
+        distinct, numbers = np.unique(values, return_inverse=True)
+        return random.integers(2**64, size=len(distinct), dtype=np.uint64)[numbers] | np.uint64(1)
+
+    # Sums of products of random 64-bit numbers stand for multisets of coefficient and colour.
+    entries = type(matrix)((hashed(matrix.data), matrix.indices, matrix.indptr), shape=matrix.shape)
+    rows, columns = (
+        sum(hashed(np.round(np.asarray(each, float), 12)) for each in values) for values in (row_values, column_values)
+    )
+    known = 0
+    while (count := len(np.unique(rows)) + len(np.unique(columns))) > known:
+        known = count
+        rows = hashed(rows) + entries @ hashed(columns)
+        columns = hashed(columns) + entries.T @ hashed(rows)
+    return np.unique(rows, return_inverse=True)[1], np.unique(columns, return_inverse=True)[1]
+
+
+Routed = Mapping[str, set[NodePair]]
 """The hops that routing uses, by destination node."""
 
 _SAME = 1 + 1e-6
@@ -34,7 +232,7 @@ def lowest_peak_by_weights(placement: Placement, routed: Routed) -> float:
     return max(Program(narrowed, _capacities(placement, ports)).lowest_peak(), placement.nic_peak)
 
 
-def hops_needed(placement: Placement, routed: Routed, peak: float) -> list[tuple[str, Hop]]:
+def hops_needed(placement: Placement, routed: Routed, peak: float) -> list[tuple[str, NodePair]]:
     """The destinations and hops that routing does not use, but must to reach this peak. The busiest come first."""
     ports = usable_ports(placement)
     program = Program(commodities(placement, ports), _capacities(placement, ports))
@@ -42,12 +240,12 @@ def hops_needed(placement: Placement, routed: Routed, peak: float) -> list[tuple
     return sorted(flows, key=lambda key: -round(flows[key], 4))
 
 
-def _capacities(placement: Placement, ports: Mapping[Hop, Sequence[Port]]) -> dict[Hop, float]:
+def _capacities(placement: Placement, ports: Mapping[NodePair, Sequence[Port]]) -> dict[NodePair, float]:
     """A link without a speed is taken as unlimited, so that the optimum is never understated."""
     return {hop: sum(placement.speeds.get(port, float("inf")) for port in each) for hop, each in ports.items()}
 
 
-def _peak_at_the_edge(placement: Placement, capacities: Mapping[Hop, float]) -> float:
+def _peak_at_the_edge(placement: Placement, capacities: Mapping[NodePair, float]) -> float:
     """No split can do better than to fill evenly the links out of a source, or into a destination."""
     rates: dict[tuple[int, str], float] = defaultdict(float)
     room: dict[tuple[int, str], float] = defaultdict(float)

@@ -1,19 +1,177 @@
-"""Why routing carries less than the optimum: it lacks some paths, or it weights those that it has badly."""
+"""Explains why routing carries less than the optimum: it leaves some paths unused, or weights its paths badly."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from math import inf, isclose
 
+from ...common.units import rounded_speed
 from ...model.fabric import Port
 from ...model.load import Shortfall
 from ..forwarding.fib import Route
-from ..forwarding.moves import Stop
-from ..frr.signalling import Signalling
-from .allowed import Hop
-from .optimum import hops_needed, lowest_peak_by_weights
-from .placement import Placement
-from .program import NoOptimum
-from .streams import Stream, carried
-from .weights import NOTABLE, Weights
+from ..forwarding.flow import Branch, Stop
+from ..frr.bandwidth import Signalling
+from .optimum import NodePair, NoOptimum, hops_needed, lowest_peak_by_weights
+from .placement import Placement, Stream, carried, kernel_weights, push
+
+NOTABLE = 1.02
+"""One peak must be this many times another for the difference to need explaining."""
+_HOPS_SHOWN = 8
+
+
+class Weights:
+    def __init__(self, placement: Placement, signalling: Signalling) -> None:
+        self._placement, self._signalling = placement, signalling
+        speeds = placement.speeds
+        self._busiest = max(placement.loads, key=lambda port: placement.loads[port] / speeds.get(port, inf))
+
+    def shortfalls(self, best_peak: float) -> Iterator[Shortfall]:
+        placement = self._placement
+        peak, unrounded = placement.peak(placement.loads), placement.peak(push(placement.streams, self._unrounded))
+        coarse = self._coarse() if peak > unrounded * NOTABLE else None
+        if coarse:
+            yield coarse
+        if not coarse or unrounded > best_peak * NOTABLE:
+            yield self._misled() or self._shared()
+
+    def _coarse(self) -> Shortfall | None:
+        excesses = (
+            (self._excess(rate, kernel_weights(stream, stop), self._unrounded(stream, stop), onto), stream, stop)
+            for stream, stop, rate, onto in self._choices()
+        )
+        excess, stream, stop = max(excesses, key=lambda each: each[0], default=(0, None, None))
+        if excess <= 0 or stream is None or stop is None:
+            return None
+        return Shortfall(
+            "coarse-weights",
+            stop.node,
+            f"{self._split(stream, stop)}, where the bandwidths ask for {_percents(self._unrounded(stream, stop))}: "
+            "the weights are whole numbers, and too coarse",
+            "use fewer or more alike next hops; FRR 10 has finer weights than FRR 8",
+        )
+
+    def _misled(self) -> Shortfall | None:
+        """The choice that sends most onto the busiest link, beyond what the capacity of its paths would send."""
+        worst: tuple[float, Stream, Stop, list[float]] | None = None
+        widths_of: dict[Stream, dict[Stop, list[float]]] = {}
+        for stream, stop, rate, onto in self._choices():
+            if stream not in widths_of:
+                widths_of[stream] = self._widths(stream)
+            widths = widths_of[stream][stop]
+            excess = self._excess(rate, self._unrounded(stream, stop), _shares(widths), onto)
+            if excess > (worst[0] if worst else rate * 1e-6):
+                worst = excess, stream, stop, widths
+        if worst is None:
+            return None
+        _, stream, stop, widths = worst
+        capacities = _ratio([rounded_speed(width) for width in widths])
+        if self._signalled(stream, stop) is None and _all_equal(kernel_weights(stream, stop)):
+            cause = f"{self._split(stream, stop)}: equal weights, over paths that can carry {capacities}"
+            return Shortfall("equal-weights", stop.node, cause, "signal link bandwidth, as `policy.ucmp` does")
+        return Shortfall(
+            "thin-link",
+            stop.node,
+            f"{self._split(stream, stop)}, but those paths can carry {capacities}: "
+            f"their bandwidth ignores the thin link {self._busiest_link()}",
+            "widen that link, or set a bandwidth that is no more than its speed on the routes that cross it",
+        )
+
+    def _shared(self) -> Shortfall:
+        cause = (
+            f"each route's weights fit its own paths, but take no account of other traffic on {self._busiest_link()}"
+        )
+        return Shortfall("shared-link", self._busiest.node, cause, "add capacity there, or move some of that traffic")
+
+    def _busiest_link(self) -> str:
+        link = self._placement.intent.fabric.link_at[self._busiest]
+        return f"{self._busiest} > {self._placement.far_end(self._busiest)} ({rounded_speed(link.speed or 0)})"
+
+    def _choices(self) -> Iterator[tuple[Stream, Stop, float, list[float]]]:
+        """Each stop whose branches differ in how much of their traffic meets the busiest link, with those shares."""
+        for stream in self._placement.streams:
+            arrived: dict[Stop, float] = defaultdict(float)
+            for stop, _, rate in carried(stream):
+                arrived[stop] += rate
+            meeting: dict[object, float] = {}
+            for stop in reversed(stream.stops):
+                branches = stream.branches(stop)
+                onto = [1.0 if self._busiest in each.ports else meeting.get(each.target, 0.0) for each in branches]
+                meeting[stop] = sum(branch.share * share for branch, share in zip(branches, onto, strict=True))
+                if not _all_equal(onto):
+                    yield stream, stop, arrived[stop], onto
+
+    @staticmethod
+    def _excess(rate: float, shares: Sequence[float], better: Sequence[float], onto: Sequence[float]) -> float:
+        return rate * sum((now - ideal) * part for now, ideal, part in zip(shares, better, onto, strict=True))
+
+    def _widths(self, stream: Stream) -> dict[Stop, list[float]]:
+        """What each branch could carry if this stream were alone. Parallel links share what lies behind them."""
+        links = self._placement.intent.fabric.link_at
+        widths: dict[Stop, list[float]] = {}
+        for stop in reversed(stream.stops):
+            speeds = [
+                (branch.target, min((links[port].speed or inf for port in branch.ports), default=inf))
+                for branch in stream.branches(stop)
+            ]
+            bundles: dict[object, float] = defaultdict(float)
+            for target, speed in speeds:
+                bundles[target] += speed
+            widths[stop] = [
+                speed * min(1.0, sum(widths[target]) / bundles[target]) if isinstance(target, Stop) else speed
+                for target, speed in speeds
+            ]
+        return widths
+
+    def _unrounded(self, stream: Stream, stop: Stop) -> list[float]:
+        return self._signalled(stream, stop) or kernel_weights(stream, stop)
+
+    def _signalled(self, stream: Stream, stop: Stop) -> list[float] | None:
+        """The shares that the received bandwidths ask for, if the router heeds them."""
+        branches = stream.branches(stop)
+        route = self._route(stream, stop) if len(branches) > 1 else None
+        if route is None or route.group.protocol != "bgp" or self._signalling.mode(stop.node) == "ignore":
+            return None
+        bandwidths = {
+            Port(stop.node, hop.interface): leg.path.bandwidth or 0
+            for leg in self._signalling.legs(stop.node, self._prefix(route))
+            for hop in self._signalling.hops(leg, route.group)
+        }
+        received = [bandwidths.get(branch.ports[0], 0) if branch.ports else 0 for branch in branches]
+        return _shares(received) if all(received) else None
+
+    def _route(self, stream: Stream, stop: Stop) -> Route | None:
+        route = self._placement.forwarding.fibs[stop.node].look_up(stream.number, stop.incoming, stream.selectors)
+        return route if isinstance(route, Route) else None
+
+    def _prefix(self, route: Route) -> str:
+        return str(self._placement.forwarding.plan.tree.networks[route.prefix])
+
+    def _split(self, stream: Stream, stop: Stop) -> str:
+        route = self._route(stream, stop)
+        branches = stream.branches(stop)
+        names = f"{len(branches)} next hops" if branches[_HOPS_SHOWN:] else ", ".join(map(_next_hop, branches))
+        shares = _percents(kernel_weights(stream, stop))
+        return f"{stop.node} splits {self._prefix(route) if route else stream.destination} {shares} over {names}"
+
+
+def _next_hop(branch: Branch) -> str:
+    return f"{branch.target.node} ({branch.ports[0].interface})" if branch.ports else branch.target.node
+
+
+def _shares(amounts: Sequence[float]) -> list[float]:
+    total = sum(amounts)
+    return [amount / total for amount in amounts]
+
+
+def _all_equal(values: Sequence[float]) -> bool:
+    return all(isclose(value, values[0], abs_tol=1e-9) for value in values)
+
+
+def _percents(shares: Sequence[float]) -> str:
+    return _ratio([f"{100 * share:.3g}%" for share in shares])
+
+
+def _ratio(parts: list[str]) -> str:
+    return ":".join(parts[:_HOPS_SHOWN]) + (":..." if parts[_HOPS_SHOWN:] else "")
 
 
 def shortfalls(placement: Placement, best_peak: float, signalling: Signalling) -> Iterator[Shortfall]:
@@ -32,15 +190,17 @@ def shortfalls(placement: Placement, best_peak: float, signalling: Signalling) -
         yield from Weights(placement, signalling).shortfalls(reweighted)
 
 
-def _routed_hops(placement: Placement) -> dict[str, set[Hop]]:
-    routed: dict[str, set[Hop]] = defaultdict(set)
+def _routed_hops(placement: Placement) -> dict[str, set[NodePair]]:
+    routed: dict[str, set[NodePair]] = defaultdict(set)
     for stream in placement.streams:
         ports = {port for _, branch, _ in carried(stream) for port in branch.ports}
         routed[placement.node_of[stream.destination]] |= {(port.node, placement.far_end(port).node) for port in ports}
     return routed
 
 
-def _missing_path(placement: Placement, needed: list[tuple[str, Hop]], routed: dict[str, set[Hop]]) -> Shortfall:
+def _missing_path(
+    placement: Placement, needed: list[tuple[str, NodePair]], routed: dict[str, set[NodePair]]
+) -> Shortfall:
     """Looks at where the optimum's traffic branches off from routing's."""
     passed = {destination: {near for near, _ in hops} for destination, hops in routed.items()}
     idle = [(destination, hop) for destination, hop in needed if hop[0] in passed[destination]]
@@ -63,7 +223,7 @@ def _missing_path(placement: Placement, needed: list[tuple[str, Hop]], routed: d
     return Shortfall("idle-path", near, cause, advice)
 
 
-def _funnel(placement: Placement, stream: Stream, idle: Hop) -> Shortfall | None:
+def _funnel(placement: Placement, stream: Stream, idle: NodePair) -> Shortfall | None:
     """A route that covers the one in use has the idle next hop."""
     near, far = idle
     tree, fib = placement.forwarding.plan.tree, placement.forwarding.fibs.get(near)

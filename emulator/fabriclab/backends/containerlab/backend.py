@@ -7,7 +7,7 @@ from typing import Any
 
 from ...model.errors import FabriclabError, InputError
 from ...model.fabric import NodeKind
-from ...model.release import Choice, FrrRun
+from ...model.recording import Choice, FrrRun
 from ...model.topology import IMAGE, NodeSpec, Topology
 from ..base import HOST_FRR, BackendOptions, Cabled, RunningNode
 from ..network_state import starting_sysctls

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...model.errors import InputError
 from ...model.fabric import NodeKind
-from ...model.release import Choice, FrrRun
+from ...model.recording import Choice, FrrRun
 from ...model.topology import Topology
 from ..base import HOST_FRR, BackendOptions, Cabled, RunningNode
 from ..node import boot_all, frr_runs, software_versions

@@ -2,7 +2,7 @@
 
 from ipaddress import ip_network
 
-from ...analysis.forwarding.moves import Outcome, Reason
+from ...analysis.forwarding.flow import Outcome, Reason
 from ...analysis.forwarding.reachability import Shortfall
 from ...analysis.frr.routers import bgp_of
 from ..base import StepContext

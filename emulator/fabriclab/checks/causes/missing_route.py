@@ -14,8 +14,8 @@ from ...analysis.frr.routers import advertised, bgp_of, cite, config_of, router_
 from ...analysis.frr.sessions import Excuse, Session
 from ...analysis.intent.addresses import parse_addresses
 from ...analysis.intent.origination import idle_networks
+from ...common.text import listed
 from ...model.bgp import BgpPath
-from ...model.wording import listed
 from ..base import StepContext
 from ..config_lines import competing_default_route
 from .cause import Cause

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from ...analysis.frr.bandwidth import LIMIT, overflowed, same_bandwidth, weights_fit
+from ...analysis.frr.bandwidth import LIMIT, Leg, Signalling, overflowed, same_bandwidth, weights_fit
 from ...analysis.frr.config import FrrConfig, parse_asn
 from ...analysis.frr.routers import bgp_of, cite, config_of, local_preference, router_of, valid_paths
-from ...analysis.frr.signalling import Leg, Signalling
+from ...common.text import listed
+from ...common.units import format_speed
 from ...model.bgp import BgpPath, BgpState
-from ...model.units import format_speed
-from ...model.wording import listed
 from ..base import StepContext
 from .cause import Cause
 

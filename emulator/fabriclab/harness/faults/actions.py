@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+from ...analysis.targets import require_known
 from ...backends.base import RunningNode
 from ...backends.network_state import solicit_routers
 from ...model.errors import FabriclabError, InputError
 from ...model.lab import Lab
 from ...model.recording import Conditions, ConditionsEvent
 from ...model.scenario import Action, Announce, Apply, Drain, Fail, FaultMode, Restore, Withdraw
-from ...model.targets import require_known
 from ...model.topology import NodeFile
 from ..frr.daemons import Daemons
 from ..injectors import Injectors

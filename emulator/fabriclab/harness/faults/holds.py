@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from ...analysis.targets import require_known, target_links, target_nodes
 from ...model.errors import InputError
 from ...model.fabric import Port
 from ...model.intent import Intent
 from ...model.recording import Conditions, Drop
 from ...model.scenario import Drain, Fail, FaultMode, Target
-from ...model.targets import require_known, target_links, target_nodes
 
 Kind = Literal["down", "drop", "key", "swap", "power", "crash", "drain"]
 Cable = tuple[Port, Port]

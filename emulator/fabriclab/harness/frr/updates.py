@@ -16,7 +16,7 @@ from dataclasses import replace
 from functools import lru_cache
 from ipaddress import ip_address
 
-from ...analysis.frr.communities import shown_name
+from ...analysis.frr.config import shown_name
 from ...backends.linux import open_socket
 from ...model.bgp import AdjRibOut, SentRoutes
 from ...model.fabric import NodeKind

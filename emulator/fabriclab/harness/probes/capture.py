@@ -9,9 +9,9 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
+from ...analysis.targets import require_known
 from ...model.errors import FabriclabError, InputError
 from ...model.scenario import Step
-from ...model.targets import require_known
 from ..client import LiveLab
 from .tool import ALL_PROTOCOLS, end_with_client, network_socket, networks, start_tool, wire_of
 

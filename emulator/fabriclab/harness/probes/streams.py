@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Callable, Sequence
 from itertools import count
 
-from ...analysis.probes.loss_windows import longest_gap, loss_windows
+from ...analysis.probe_statistics import longest_gap, loss_windows
 from ...model.packets import SMALL_PACKET, STREAM_FLOWS, Route, StreamOutcome
 from .receivers import Receivers
 from .roce import STREAM_PORTS, open_flows, payload

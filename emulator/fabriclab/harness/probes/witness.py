@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import BinaryIO, Self
 
 from ...analysis.endpoints import endpoints
-from ...analysis.probes.plan import forwarded_bursts, full_size_bursts, small_bursts, watched_routes
+from ...analysis.probes import forwarded_bursts, full_size_bursts, small_bursts, watched_routes
 from ...model.errors import FabriclabError
 from ...model.packets import Burst, BurstOutcome, PacketRecord, StreamOutcome
 from ...model.recording import Recording, Snapshot, StepRecord

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from ...common.text import suggestion
 from ...model.fabric import Link, Port
 from ...model.recording import Problem
-from ...model.spelling import suggestion
 from ...model.topology import ExecLine
 from ..document import Place
 from ..names import known

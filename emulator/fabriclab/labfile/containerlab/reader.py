@@ -5,10 +5,10 @@ import re
 from collections import Counter
 from dataclasses import replace
 
+from ...common.schema import NAME_PATTERN
 from ...model.errors import InputError
 from ...model.fabric import NodeKind
 from ...model.recording import Problem
-from ...model.schema import NAME_PATTERN
 from ...model.topology import NodeFile, NodeSpec, Topology
 from ..folders import Folder, text_of
 from ..frr_files import FRR_FOLDER

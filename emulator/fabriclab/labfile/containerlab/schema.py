@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
+from ...common.schema import FailingFast, KeyProblem, Name
 from ...model.fabric import DEFAULT_MTU
-from ...model.schema import FailingFast, KeyProblem, Name
 
 # More than containerlab has in any one mapping. Each unknown key takes a while to compare.
 _KEYS_SPELL_CHECKED = 200

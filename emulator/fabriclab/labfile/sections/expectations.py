@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
-from ...model.schema import Community, Duration, KeyProblem, Prefix, Section, Share, Speed
+from ...common.schema import Community, Duration, KeyProblem, Prefix, Section, Share, Speed
 from .intent import AsPath, PairSection
 
 

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
+from ...common.schema import Asn, Community, Duration, KeyProblem, Name, Prefix, Section, Share, Speed
 from ...model.codes import WaivableCode
-from ...model.schema import Asn, Community, Duration, KeyProblem, Name, Prefix, Section, Share, Speed
 
 # FRR's own names, such as those of route-maps, are any one word.
 FrrName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][!-~]*$", max_length=128)]

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from ...model.schema import Duration, KeyProblem, Name, Section
+from ...common.schema import Duration, KeyProblem, Name, Section
 from .expectations import BudgetSection, ExpectationSection
 from .intent import (
     AggregateSection,

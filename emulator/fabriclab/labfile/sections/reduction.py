@@ -2,7 +2,7 @@
 
 from pydantic import Field, NonNegativeInt
 
-from ...model.schema import Name, Section
+from ...common.schema import Name, Section
 
 
 class ReductionSection(Section):

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from ...common.schema import KeyProblem, Prefix, Section, Share
 from ...model.scenario import FaultMode
-from ...model.schema import KeyProblem, Prefix, Section, Share
 from .expectations import BudgetSection, ExpectationSection
 from .intent import RouteSection
 from .traffic import LoadSection

@@ -5,9 +5,9 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema, model_validator
 
-from ...model.schema import KeyProblem, Name, Section, Share, Speed
-from ...model.traffic import Pattern, RackUse
-from ...model.units import format_share, format_speed, parse_share, parse_speed
+from ...common.schema import KeyProblem, Name, Section, Share, Speed
+from ...common.units import format_share, format_speed, parse_share, parse_speed
+from ...model.load import Pattern, RackUse
 
 
 def _utilisation(value: object) -> float:

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
+from ...common.text import suggestion
+from ...common.units import format_speed
 from ...model.errors import InputError, Location
-from ...model.spelling import suggestion
 from ...model.topology import NodeFile
-from ...model.units import format_speed
 from ..folders import text_of
 from .rates import Rates, unit_in
 from .rows import COMMENT, DELIMITERS, ROWS_ABOVE_HEADINGS, Row, read_rows

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 
-from ...model.units import parse_speed
+from ...common.units import parse_speed
 
 _NOTHING = ("", "-", "\N{EN DASH}", "\N{EM DASH}")
 _UNIT = re.compile(

@@ -5,8 +5,8 @@ import re
 from importlib.resources import files as package_files
 from pathlib import Path
 
+from ...common.schema import NAME_PATTERN
 from ...model.errors import FabriclabError, InputError
-from ...model.schema import NAME_PATTERN
 from ...render.yaml_writer import yaml_text
 from ..name import STARTER_FILE
 

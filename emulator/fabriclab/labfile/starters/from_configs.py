@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ...common.units import format_speed
 from ...model.errors import InputError
 from ...model.fabric import Link
 from ...model.topology import FRR_CONF, FRR_DAEMONS
-from ...model.units import format_speed
 from ...render.containerlab import topology_text
 from ...render.yaml_writer import yaml_text
 from ..containerlab.links import interface_problem, stand_in_command

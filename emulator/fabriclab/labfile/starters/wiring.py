@@ -3,9 +3,9 @@
 import re
 from difflib import get_close_matches
 
+from ...common.schema import NAME_PATTERN
 from ...model.errors import InputError, Location
 from ...model.fabric import Link, Port
-from ...model.schema import NAME_PATTERN
 from ..containerlab.links import OUTSIDE_NODES, interface_problem
 from .cabling import Cable
 from .configs import RouterConfig

@@ -4,8 +4,8 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ...model.digests import safe_inputs
-from ...model.printable import printable
+from ...analysis.redaction import safe_inputs
+from ...common.text import printable
 from ...model.recording import Recording
 from ...model.result import RunResult, Severity, Status
 from .. import load, text

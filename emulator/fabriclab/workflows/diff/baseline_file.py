@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from ...common.units import format_speed, parse_speed
 from ...model.behaviour import (
     BASELINE_STEP,
     Attributes,
@@ -18,7 +19,6 @@ from ...model.behaviour import (
 )
 from ...model.errors import FabriclabError, InputError, Location
 from ...model.result import Finding, Severity
-from ...model.units import format_speed, parse_speed
 from ...store.files import replace_file
 from .compare import prefix_order
 from .route_changes import network_of

@@ -7,19 +7,18 @@ from math import ceil
 from ...analysis.diff.routes import RouteReader
 from ...analysis.diff.setup import digest_of, setup_of
 from ...analysis.endpoints import endpoints
-from ...analysis.forwarding.address_plan import AddressPlan
+from ...analysis.forwarding.flow import lost_share
 from ...analysis.forwarding.forwarding import Forwarding
-from ...analysis.forwarding.moves import lost_share
+from ...analysis.forwarding.layer2 import Wiring
+from ...analysis.forwarding.plan import AddressPlan
 from ...analysis.forwarding.reachability import survey
-from ...analysis.forwarding.wiring import Wiring
-from ...analysis.frr.communities import aliases_of
+from ...analysis.frr.config import aliases_of
 from ...analysis.frr.routers import bgp_of, config_of
+from ...analysis.redaction import safe_inputs
 from ...model.behaviour import BASELINE_STEP, SWEEP, Behaviour, Destination, NodeBehaviour, Outcome
-from ...model.digests import safe_inputs
-from ...model.extent import overall
 from ...model.load import Load
 from ...model.recording import Recording, Snapshot
-from ...model.result import Finding, RunResult, ScenarioResult, Severity, StepResult
+from ...model.result import Finding, RunResult, ScenarioResult, Severity, StepResult, overall
 from ..sweep.plan import SweepResult
 from .delivery import delivery_of
 

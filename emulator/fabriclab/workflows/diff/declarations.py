@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from ipaddress import ip_network
 
+from ...common.text import suggestion
 from ...model.diff import ROUTE_KINDS, Change, Kind
 from ...model.errors import InputError, Location
-from ...model.spelling import suggestion
 from .route_changes import covers
 from .step_changes import scenario_of
 

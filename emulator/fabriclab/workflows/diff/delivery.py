@@ -8,14 +8,14 @@ from ipaddress import ip_address
 
 from ...analysis.diff.routes import CONNECTED
 from ...analysis.diff.setup import is_management
-from ...analysis.forwarding.admission import Admission
-from ...analysis.forwarding.moves import Outcome, Reason
-from ...analysis.forwarding.wiring import Wiring
+from ...analysis.forwarding.flow import Outcome, Reason
+from ...analysis.forwarding.ingress import Admission
+from ...analysis.forwarding.layer2 import Wiring
+from ...common.text import listed
 from ...model.behaviour import Behaviour, Delivery, Route
 from ...model.diff import Change, Kind, Rating
 from ...model.fabric import Fabric, NodeKind, Port
 from ...model.kernel import LOCAL_TABLE, MAIN_TABLE, HopGroup, KernelState, RouteTable
-from ...model.wording import listed
 from .route_changes import RouteChange, covers, longest_match, network_of, route_text
 
 _EVERYTHING = {4: "0.0.0.0/0", 6: "::/0"}

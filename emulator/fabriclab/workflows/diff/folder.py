@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
+from ...analysis.redaction import redacted_comparison
+from ...common.text import printable_values
 from ...model.diff import COMPARISON_VERSION, Comparison, Diff
-from ...model.printable import printable_values
-from ...model.redaction import redacted_comparison
 from ...store.files import require_writable, write_files
 from ...store.runs import RECORDING, REPORTS, packed, read_stored
 from .formats import diff_document, diff_junit, diff_markdown

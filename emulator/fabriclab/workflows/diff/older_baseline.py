@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from ...common.text import listed
 from ...model.behaviour import Behaviour, Outcome, is_swept
 from ...model.result import Finding
-from ...model.wording import listed
 from .route_changes import longest_match
 from .step_changes import failures_beyond
 

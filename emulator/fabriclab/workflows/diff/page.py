@@ -2,9 +2,9 @@
 
 from itertools import pairwise
 
+from ...common.text import printable
 from ...model.behaviour import BASELINE_STEP, Behaviour, node_of
 from ...model.diff import Change, Diff, Kind
-from ...model.printable import printable
 from ...reports.html.layout import lay_out
 from ...reports.html.page import templates
 from ...reports.html.steps import wire_name

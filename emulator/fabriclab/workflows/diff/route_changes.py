@@ -7,7 +7,7 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from ...analysis.diff.routes import CONNECTED
 from ...analysis.diff.weights import same_shares, shares_text
-from ...analysis.frr.communities import without_aliases
+from ...analysis.frr.config import without_aliases
 from ...model.behaviour import ANY_ASN, BASELINE_STEP, LOOPED, OWN, Attributes, Behaviour, Route, node_of
 from ...model.diff import Change, Kind, Rating
 

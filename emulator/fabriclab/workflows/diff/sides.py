@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ...analysis.targets import require_known
 from ...backends.base import BackendOptions
 from ...checks.judge import judge
 from ...harness.runner import Progress, Runner
@@ -12,7 +13,6 @@ from ...labfile.revision import checked_out, split_revision
 from ...model.behaviour import BASELINE_STEP, Behaviour, is_swept
 from ...model.errors import InputError
 from ...model.lab import Lab
-from ...model.targets import require_known
 from ...store.runs import RECORDING, read_recording
 from ..sweep.folder import holds_sweep, read_sweep
 from ..sweep.run import sweep_lab

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from ...common.units import rounded_speed
 from ...model.behaviour import BASELINE_STEP, SWEEP, Behaviour, Outcome, is_swept
 from ...model.diff import Change, Kind, Rating
-from ...model.load import rounded_speed
 from ...model.result import Finding, Severity
 
 # Weights that two FRR releases round differently move a share or a load by about this much.

@@ -3,8 +3,8 @@
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from ...common.text import counted
 from ...model.diff import Cause, Diff, Rating
-from ...model.wording import counted
 from ...reports.terminal import COLOURS, plain_table
 from .text import cause_title, change_details, checked_text, edit_lines, notes, side_names, subject_text, verdict_text
 

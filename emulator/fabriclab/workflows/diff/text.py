@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from ...analysis.frr.releases import releases_text
+from ...common.text import counted, listed
 from ...model.behaviour import BASELINE_STEP, Behaviour, SetupLine
 from ...model.diff import Cause, Change, Diff, Edit, Kind, Rating
-from ...model.release import releases_text
-from ...model.wording import counted, coverage, listed
 from ...reports.extent import extent_text
 from ...reports.text import finding_details, places_text
 
@@ -36,7 +36,7 @@ def tally_text(diff: Diff) -> str:
     routes = sum(len(node.routes) for node in after.nodes.values())
     extent = f"{counted(routes, 'route')} on {counted(len(after.nodes), 'node')}, {counted(len(after.steps), 'step')}"
     if reduction := after.reduction or diff.comparison.before.reduction:
-        extent += f"; {coverage(reduction)}"
+        extent += f"; {reduction.summary}"
     return f"{', '.join(parts) or 'no change'} ({extent})"
 
 

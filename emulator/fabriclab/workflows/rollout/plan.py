@@ -6,13 +6,13 @@ from fnmatch import fnmatchcase
 from itertools import groupby
 
 from ...analysis.changes import frr_configs, require_only_configs_differ
+from ...analysis.targets import require_known
 from ...model.errors import InputError
 from ...model.expectation import Expectation
 from ...model.fabric import Node
 from ...model.intent import Intent
 from ...model.lab import Lab
 from ...model.scenario import Apply, Drain, Restore, Scenario, Step, Target
-from ...model.targets import require_known
 from ...model.topology import NodeFile
 from .intent import shared_intent
 

@@ -15,12 +15,12 @@ from distributed import Client, Future, KilledWorker, as_completed
 from distributed.comm import resolve_address
 
 from ...backends.base import BackendOptions
+from ...common.text import counted, listed
 from ...harness.runner import Progress, Runner
 from ...model.errors import FabriclabError
 from ...model.lab import Lab
 from ...model.recording import Recording
 from ...model.scenario import Scenario
-from ...model.wording import counted, listed
 from .copies import record_alone
 
 _CONNECT_S = 10

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 
+from ...analysis.redaction import Redactor
+from ...common.secrets import hide_quoted
 from ...model.recording import RECORDING_VERSION, Recording
-from ...model.redaction import Redactor
-from ...model.secrets import hide_quoted
 from ...store.files import write_files
 from ...store.runs import RECORDING, packed, read_recording, read_stored
 from .formats import sweep_reports

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ...checks.judge import judge
-from ...model.printable import printable_values
+from ...common.text import counted, printable_values
 from ...model.recording import Recording
 from ...model.result import RunResult, Severity
-from ...model.wording import counted
 from ...reports.extent import extent_document
 from ...reports.html.page import run_page
 from ...reports.json_result import Document, result_document, scenario_document

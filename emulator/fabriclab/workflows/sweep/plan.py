@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from ...model.expectation import Budget
-from ...model.reduction import Reduction
-from ...model.release import Release
+from ...model.intent import Reduction
+from ...model.recording import Release
 from ...model.result import RunResult, ScenarioResult, Status
 from ...model.scenario import Fail, Scenario, Step, Target
 

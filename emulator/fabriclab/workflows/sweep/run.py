@@ -6,18 +6,17 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ...backends.base import BackendOptions
+from ...common.text import counted
 from ...harness.runner import Progress
 from ...model.errors import FabriclabError
 from ...model.expectation import Budget
 from ...model.lab import Lab
 from ...model.recording import Recording
-from ...model.wording import counted
 from ...store.runs import prepare_folder
 from .copies import Copies, LocalCopies
 from .folder import SweepFolder
 from .plan import Failure, Outcome, SweepPlan, SweepResult
-from .symmetry.classes import plan_sweep
-from .symmetry.failures import failures
+from .symmetry.classes import failures, plan_sweep
 from .verdict import doubted_twins, has_error, judge_failure, judge_sweep
 
 

@@ -4,8 +4,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from ...common.text import counted
 from ...model.result import RunResult
-from ...model.wording import counted
 from ...reports.terminal import COLOURS, checks_view, findings_view, plain_table
 from ...reports.text import checked_text, distinct_findings, is_foreseen
 from .plan import SweepResult

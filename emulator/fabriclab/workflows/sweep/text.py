@@ -5,10 +5,10 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ...model.load import rounded_speed
-from ...model.release import releases_text
+from ...analysis.frr.releases import releases_text
+from ...common.text import counted
+from ...common.units import rounded_speed
 from ...model.result import Finding, Status
-from ...model.wording import counted, coverage
 from ...reports.text import duration
 from .plan import Failure, Outcome, SweepResult
 from .verdict import result_findings
@@ -98,7 +98,7 @@ def tally_text(result: SweepResult) -> str:
     ways = (f"{numbers[way]} {way.replace('_', ' ')}" for way in ("run", "inferred", "not_run") if numbers[way])
     statuses = (f"{number} {status}" for status, number in Counter(each.status for each in result.outcomes).items())
     frr = f"; {releases_text(result.frr)}" if result.frr else ""
-    reduced = f"; {coverage(result.reduction)}, and only their failures were tried" if result.reduction else ""
+    reduced = f"; {result.reduction.summary}, and only their failures were tried" if result.reduction else ""
     return (
         f"baseline {result.baseline.status}; {counted(numbers['failures'], 'failure')} at depth {result.plan.depth} "
         f"({', '.join(ways)}): {', '.join(statuses)}{reduced}{frr}"

@@ -1,9 +1,12 @@
-"""Sorting a lab's failures into classes, of which one member is run."""
+"""Lists the failures that a sweep tries, and sorts them into classes by symmetry. One member of each class is run."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import combinations
+from math import comb
 
 from ....analysis.endpoints import endpoints
+from ....analysis.targets import target_nodes
 from ....model.errors import InputError
 from ....model.expectation import Budget
 from ....model.intent import Endpoint, Intent
@@ -11,11 +14,8 @@ from ....model.lab import Lab
 from ....model.recording import StepRecord
 from ....model.scenario import Target
 from ..plan import Failure, FailureClass, SweepPlan, Twin
-from .facts import FactSet, NotUnderstood, Renaming, Symbol
-from .failures import failures
-from .intent import intent_facts, target_symbols
+from .facts import FactSet, NotUnderstood, Renaming, Symbol, intent_facts, node, number_facts, port, target_symbols
 from .nodes import node_facts
-from .numbers import number_facts
 from .observed import deciding_tie, route_facts
 from .search import Search
 
@@ -93,3 +93,47 @@ class _Moves:
 def _composed(first: dict[str, str], then: dict[str, str]) -> dict[str, str]:
     both = then | {old: then.get(new, new) for old, new in first.items()}
     return {old: new for old, new in both.items() if old != new}
+
+
+MAX_FAILURES = 20_000
+
+
+def failures(intent: Intent, depth: int) -> list[Failure]:
+    """Every set of up to `depth` targets, but for those in which one takes down nothing that another does not."""
+    targets = _failure_targets(intent)
+    sizes = range(1, min(depth, len(targets)) + 1)
+    total = 0
+    for size in sizes:
+        if (total := total + comb(len(targets), size)) > MAX_FAILURES:
+            advice = f"use --depth {size - 1}" if size > 1 else "sweep a smaller lab of the same shape"
+            raise InputError(
+                f"{len(targets):,} links, nodes and domains make {total:,} failures at depth {size}, "
+                f"and the limit is {MAX_FAILURES:,}; {advice}"
+            )
+    down = {target: _taken_down(target, intent) for target in targets} if depth > 1 else {}
+    return [
+        Failure(chosen)
+        for size in sizes
+        for chosen in combinations(targets, size)
+        if not any(down[one] <= down[other] or down[other] <= down[one] for one, other in combinations(chosen, 2))
+    ]
+
+
+def _failure_targets(intent: Intent) -> list[Target]:
+    """A stand-in cannot show what a fault would do to the routers that it speaks for."""
+    links = [link for link in intent.fabric.links if not any(end.node in intent.stand_ins for end in link.ports)]
+    members = Counter(tuple(sorted(end.node for end in link.ports)) for link in links)
+    return [
+        *(Target("link", (str(link.a), str(link.b))) for link in links),
+        *(Target("link", ends) for ends, count in members.items() if count > 1),
+        *(Target("node", (name,)) for name in intent.fabric.nodes if name not in intent.stand_ins),
+        *(Target("domain", (name,)) for name in intent.domains),
+    ]
+
+
+def _taken_down(target: Target, intent: Intent) -> frozenset[Symbol]:
+    if target.kind == "link":
+        return target_symbols(target, intent)
+    names, fabric = target_nodes(target, intent), intent.fabric
+    ends = (end for name in names for near in fabric.ports_of[name] for end in fabric.link_at[near].ports)
+    return frozenset((*map(node, names), *map(port, ends)))

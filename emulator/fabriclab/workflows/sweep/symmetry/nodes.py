@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ....analysis.frr.config import parse_asn
+from ....common.secrets import hide_secrets
 from ....model.errors import Location
 from ....model.fabric import Port
-from ....model.secrets import hide_secrets
 from ....model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, NodeFile, NodeSpec
 from ....resources import IMAGES
 from . import grammar

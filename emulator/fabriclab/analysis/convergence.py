@@ -1,0 +1,401 @@
+"""What happened between two snapshots: how long routing took to converge, and who lost traffic meanwhile.
+
+`Replay` applies the recorded route and interface events to the forwarding model, one instant at a time. `timeline`
+uses it to find each period of loss. Traffic that is also lost before or after the step does not count, because
+convergence did not cause that loss.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
+
+from ..model.fabric import Port
+from ..model.intent import Endpoint, Intent
+from ..model.kernel import HopGroup, Interface, KernelState
+from ..model.recording import (
+    HARMLESS_WAIT_SHARE,
+    Conditions,
+    ConditionsEvent,
+    Event,
+    InterfaceEvent,
+    NodeState,
+    RouteEvent,
+    Snapshot,
+    Transition,
+)
+from ..model.result import Convergence, Loss
+from .forwarding.fib import Fib
+from .forwarding.flow import ALL_DELIVERED, Flow, Move, Reason, Stop, lost_share
+from .forwarding.forwarding import Forwarding
+from .forwarding.layer2 import Wiring
+from .forwarding.plan import AddressPlan, Source, interface_prefixes
+from .forwarding.reachability import Reachability, survey, surveyed
+
+
+@dataclass
+class Change:
+    """Where the model may now decide otherwise than a moment ago."""
+
+    time: int
+    nodes: set[str] = field(default_factory=set)
+    """For any address."""
+    routes: set[tuple[str, int]] = field(default_factory=set)
+    """Nodes, each for the addresses in one prefix."""
+
+
+class Replay(Forwarding):
+    """Starts as the earlier snapshot. An address belongs to its owners in either snapshot."""
+
+    def __init__(
+        self, intent: Intent, endpoints: Sequence[Endpoint], before: Snapshot, transition: Transition, after: Snapshot
+    ) -> None:
+        self._transition = transition
+        self._blank = {
+            name: replace(node.kernel, interfaces={}, tables={}) for name, node in (before.nodes | after.nodes).items()
+        }
+        starting = {name: NodeState(self._blank[name]) for name in before.conditions.powered_off if name in self._blank}
+        plan = AddressPlan(intent, endpoints, [before, after], _prefixes_in(transition.events))
+        super().__init__(intent.fabric, replace(before, nodes=starting | before.nodes), plan)
+
+    def advance(self) -> Iterator[Change]:
+        """Apply the events of each instant together, and stop after each. Earlier ones count as at the start."""
+        started = self._transition.started
+        events = sorted(self._transition.events, key=lambda event: event.time)
+        for time, together in groupby(events, key=lambda event: max(event.time, started)):
+            change = Change(time)
+            for event in together:
+                self._apply(event, change)
+            for node in change.nodes:
+                self.forget_neighbors(node)
+            yield change
+
+    def _apply(self, event: Event, change: Change) -> None:
+        if isinstance(event, ConditionsEvent):
+            self._set_conditions(event.conditions, change)
+        elif event.node not in self.fibs:
+            return
+        elif isinstance(event, InterfaceEvent):
+            self._set_interface(event, change)
+        else:
+            self.fibs[event.node].replace(event.table, event.prefix, event.groups)
+            change.routes.add((event.node, self.plan.tree.number_of[event.prefix]))
+            if event.node in self.filtering and ":" not in event.prefix:  # It is also the way back to some sources.
+                change.nodes.add(event.node)
+
+    def _set_interface(self, event: InterfaceEvent, change: Change) -> None:
+        interfaces, name = self.interfaces[event.node], event.interface.name
+        port, old = Port(event.node, name), interfaces.get(name)
+        # A node answers ARP for its IPv4 addresses on all of its ports.
+        addresses = {*(old.addresses if old else ()), *event.interface.addresses}
+        alone = port in self.fabric.link_at and all(":" in address for address in addresses)
+        ports = [port] if alone else self.fabric.ports_of[event.node]
+        change.nodes |= {event.node, *self._near(ports)}
+        if event.removed:
+            interfaces.pop(name, None)
+        else:
+            interfaces[name] = event.interface
+        change.nodes |= self._near(ports)
+
+    def _set_conditions(self, new: Conditions, change: Change) -> None:
+        old = self.conditions
+        switched = set(old.powered_off) ^ set(new.powered_off)
+        ports = {
+            *(set(old.down) ^ set(new.down)),
+            *(drop.port for drop in set(old.drops) ^ set(new.drops)),
+            *(port for cable in set(old.rewired) ^ set(new.rewired) for port in cable),
+            *(port for node in switched for port in self.fabric.ports_of[node]),
+        }
+        change.nodes |= switched | self._near(ports)
+        for node in switched & set(new.powered_off) & self.fibs.keys():
+            self._erase(node, self._blank[node])
+        self.conditions, self.wiring = new, Wiring(self.fabric, new, self.interfaces, self.unmodelled)
+        change.nodes |= self._near(ports)
+
+    def _erase(self, node: str, blank: KernelState) -> None:
+        self.forget_neighbors(node)
+        self.fibs[node], self.interfaces[node] = Fib(self.plan.tree, blank), {}
+
+    def _near(self, ports: Iterable[Port]) -> set[str]:
+        return {node for port in ports for node in self.wiring.nodes_near(port)}
+
+
+def _prefixes_in(events: Sequence[Event]) -> set[str]:
+    interfaces = (event.interface for event in events if isinstance(event, InterfaceEvent))
+    return {*(event.prefix for event in events if isinstance(event, RouteEvent)), *interface_prefixes(interfaces)}
+
+
+_NOISE = 1e-12
+
+_Target = tuple[int, frozenset[str]]
+"""A class of addresses, and the rules' source prefixes that hold the senders."""
+
+
+@dataclass(frozen=True)
+class Timeline:
+    losses: tuple[Loss, ...]
+    unknown: tuple[str, ...]
+    """Why some traffic could not be followed at some time."""
+
+
+class _Symptom(NamedTuple):
+    share: float
+    looped: bool
+    nodes: tuple[str, ...]
+
+
+class _Spell(NamedTuple):
+    start: int
+    end: int
+    symptom: _Symptom
+
+
+class _LiveFlow(Flow):
+    """A flow that forgets only the fates which depend on a changed move."""
+
+    def __init__(self, decide: Callable[[Stop], Move]) -> None:
+        super().__init__(decide)
+        self._stops: dict[str, list[Stop]] = defaultdict(list)
+        self._senders: dict[Stop, set[Stop]] = defaultdict(set)
+
+    def move(self, stop: Stop) -> Move:
+        if stop not in self._moves:
+            self._stops[stop.node].append(stop)
+            self._adopt(stop, self._decide(stop))
+        return self._moves[stop]
+
+    def refresh(self, nodes: Iterable[str]) -> list[Stop]:
+        """Decide anew at some nodes, and give the stops whose fates are forgotten."""
+        changed = []
+        for stop in [stop for node in nodes for stop in self._stops.get(node, ())]:
+            old, new = self._moves[stop], self._decide(stop)
+            if new is not old and (new.onward != old.onward or new.ends != old.ends):
+                for target in old.onward:
+                    self._senders[target].discard(stop)
+                self._adopt(stop, new)
+                if not self._still_delivers(stop, old, new):
+                    changed.append(stop)
+        forgotten = []
+        while changed:
+            stop = changed.pop()
+            if self._fates.pop(stop, None) is not None:
+                forgotten.append(stop)
+                changed += self._senders[stop]
+        return forgotten
+
+    def _still_delivers(self, stop: Stop, old: Move, new: Move) -> bool:
+        """Most changes only shift traffic among good paths, and then nothing upstream needs another look."""
+        if self._fates.get(stop) is not ALL_DELIVERED or not new.ends.keys() <= ALL_DELIVERED.keys():
+            return False
+        added = [target for target in new.targets if target not in old.onward]
+        if any(self.fate(target) is not ALL_DELIVERED for target in added):
+            return False
+        return not added or self._upstream(stop).isdisjoint(added)
+
+    def _upstream(self, stop: Stop) -> set[Stop]:
+        found, ring = {stop}, {stop}
+        while ring := set().union(*(self._senders[each] for each in ring)) - found:
+            found |= ring
+        return found
+
+    def _adopt(self, stop: Stop, move: Move) -> None:
+        self._moves[stop] = move
+        for target in move.onward:
+            self._senders[target].add(stop)
+
+
+class _Watch:
+    """The sources' traffic to one class, through the transition."""
+
+    def __init__(self, replay: Replay, target: _Target, sources: list[Source], anyway: dict[str, float]) -> None:
+        self._flow = _LiveFlow(partial(replay.move, number=target[0], selectors=target[1]))
+        self._anyway = anyway
+        self._sources: dict[Stop, list[str]] = defaultdict(list)
+        for source in sources:
+            # Following traffic that is all lost anyway would be costly too: BGP's hunt for a dead node makes loops.
+            if anyway.get(source.node, 0.0) < 1 - _NOISE:
+                self._sources[replay.origin(source.node)].append(source.name)
+        self._begun = False
+        self._open: dict[Stop, tuple[int, _Symptom]] = {}
+        self.spells: dict[_Spell, list[str]] = defaultdict(list)
+        self.unknown: set[str] = set()
+
+    def update(self, time: int, nodes: set[str]) -> None:
+        stale = self._flow.refresh(nodes) if self._begun else list(self._sources)
+        self._begun = True
+        for stop in stale:
+            if stop in self._sources:
+                self._note(time, stop, self._symptom(stop))
+
+    def close(self, time: int) -> None:
+        for stop in list(self._open):
+            self._note(time, stop, None)
+
+    def _note(self, time: int, stop: Stop, symptom: _Symptom | None) -> None:
+        start, current = self._open.get(stop, (time, None))
+        if symptom == current:
+            return
+        if current:
+            self.spells[_Spell(start, time, current)] += self._sources[stop]
+            del self._open[stop]
+        if symptom:
+            self._open[stop] = time, symptom
+
+    def _symptom(self, stop: Stop) -> _Symptom | None:
+        fate = self._flow.fate(stop)
+        if fate is ALL_DELIVERED:
+            return None
+        self.unknown.update(outcome.detail for outcome in fate if outcome.reason is Reason.UNKNOWN)
+        excess = lost_share(fate) - self._anyway.get(stop.node, 0.0)
+        if excess < _NOISE:
+            return None
+        nodes = {node for outcome in fate if outcome.lost for node in outcome.cycle or (outcome.node,)}
+        return _Symptom(round(excess, 12), any(outcome.cycle for outcome in fate), tuple(sorted(nodes)))
+
+
+def timeline(
+    intent: Intent, endpoints: Sequence[Endpoint], before: Snapshot, transition: Transition, after: Snapshot
+) -> Timeline:
+    if not transition.events:
+        return Timeline((), ())
+    replay = Replay(intent, endpoints, before, transition, after)
+    anyway = _lost_anyway(_reachability(intent, snapshot, replay.plan) for snapshot in (before, after))
+    dead = {*before.conditions.powered_off, *after.conditions.powered_off}
+    watches: dict[int, list[_Watch]] = defaultdict(list)
+    for target, sources in _intended(replay, dead):
+        watches[target[0]].append(_Watch(replay, target, sources, anyway[target]))
+    for change in replay.advance():
+        for number, nodes in _touched(replay, change, watches).items():
+            for watch in watches[number]:
+                watch.update(change.time, nodes)
+    spells: dict[_Spell, dict[int, list[str]]] = defaultdict(dict)
+    for number, each in watches.items():
+        for watch in each:
+            watch.close(transition.ended)
+            for spell, names in watch.spells.items():
+                spells[spell].setdefault(number, []).extend(names)
+    unknown = {why for each in watches.values() for watch in each for why in watch.unknown}
+    losses = (loss for spell in sorted(spells) for loss in _losses(replay, transition.started, spell, spells[spell]))
+    return Timeline(tuple(losses), tuple(sorted(unknown)))
+
+
+def _reachability(intent: Intent, snapshot: Snapshot, plan: AddressPlan) -> Reachability:
+    """In the classes of this plan, which mostly are the snapshot's own."""
+    own = surveyed(intent, snapshot, plan.endpoints)
+    return own.reachability if own.forwarding.plan.same_as(plan) else survey(Forwarding(intent.fabric, snapshot, plan))
+
+
+def _lost_anyway(ends: Iterable[Reachability]) -> dict[_Target, dict[str, float]]:
+    """The most that each source's node loses in any of these states."""
+    lost: dict[_Target, dict[str, float]] = defaultdict(dict)
+    for shortfall in (shortfall for reachability in ends for shortfall in reachability.shortfalls):
+        for source, fate in shortfall.fates.items():
+            for number in shortfall.classes:
+                shares = lost[number, source.selectors]
+                shares[source.node] = max(shares.get(source.node, 0.0), lost_share(fate))
+    return lost
+
+
+def _intended(replay: Replay, dead: set[str]) -> Iterator[tuple[_Target, list[Source]]]:
+    for family, claims in replay.plan.destinations.items():
+        for claim, classes in claims.items():
+            excused = replay.plan.excused(claim.owners)
+            alike: dict[frozenset[str], list[Source]] = defaultdict(list)
+            for source in replay.plan.sources[family]:
+                if source.name not in excused and source.node not in dead:
+                    alike[source.selectors].append(source)
+            yield from (((number, selectors), sources) for number in classes for selectors, sources in alike.items())
+
+
+def _touched(replay: Replay, change: Change, watched: dict[int, list[_Watch]]) -> dict[int, set[str]]:
+    """For each watched class, the nodes that may now treat it otherwise."""
+    touched = {number: set(change.nodes) for number in watched} if change.nodes else {}
+    for node, prefix in change.routes:
+        for number in replay.plan.tree.within(prefix):
+            if number in watched:
+                touched.setdefault(number, set()).add(node)
+    return touched
+
+
+def _losses(replay: Replay, started: int, spell: _Spell, hurt: dict[int, list[str]]) -> Iterator[Loss]:
+    """One for each set of sources, so that every source of a loss did lose traffic to every destination."""
+    destinations: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for number, names in sorted(hurt.items()):
+        destinations[tuple(sorted(set(names)))].append(str(replay.plan.tree.networks[number]))
+    for sources, prefixes in destinations.items():
+        yield Loss(sources, tuple(prefixes), (spell.start - started) / 1e6, (spell.end - started) / 1e6, *spell.symptom)
+
+
+_NOT_DAEMONS = ("kernel", "boot", "ra", "redirect")
+# Routers that react at once wait a little for each other on any machine.
+_HARMLESS_WAIT_MS = 50
+
+
+def measure(before: Snapshot, transition: Transition, losses: tuple[Loss, ...]) -> Convergence:
+    changes = list(_route_changes(before, transition))
+    times = [(event.time - transition.started) / 1e6 for event, _ in changes]
+    convergence_ms = max(times, default=0.0)
+    starved = transition.waited_ms > max(_HARMLESS_WAIT_MS, HARMLESS_WAIT_SHARE * convergence_ms)
+    return Convergence(
+        convergence_ms=convergence_ms,
+        detection_ms=next((time for time, (_, by_daemon) in zip(times, changes, strict=True) if by_daemon), None),
+        loss_ms=time_losing(losses),
+        lateness_ms=transition.lateness_ms,
+        updates=transition.updates_sent,
+        routers=len({event.node for event, _ in changes}),
+        routes=len({(event.node, event.table, event.prefix) for event, _ in changes}),
+        losses=losses,
+        starved_ms=transition.waited_ms if starved else 0.0,
+    )
+
+
+def time_losing(losses: Iterable[Loss]) -> float:
+    """For how long anything at all was being lost."""
+    total = covered = 0.0
+    for loss in sorted(losses, key=lambda loss: loss.start_ms):
+        total += max(0.0, loss.end_ms - max(loss.start_ms, covered))
+        covered = max(covered, loss.end_ms)
+    return total
+
+
+def _route_changes(before: Snapshot, transition: Transition) -> Iterator[tuple[RouteEvent, bool]]:
+    """Each event since the start that changed something, and whether a routing daemon made it."""
+    tables: dict[tuple[str, int], dict[str, tuple[HopGroup, ...]]] = {}
+    interfaces = {name: dict(node.kernel.interfaces) for name, node in before.nodes.items()}
+    for event in sorted(transition.events, key=lambda event: (event.time, isinstance(event, RouteEvent))):
+        if isinstance(event, InterfaceEvent):
+            interfaces.setdefault(event.node, {})[event.interface.name] = event.interface
+        elif not isinstance(event, ConditionsEvent):
+            if (event.node, event.table) not in tables:
+                tables[event.node, event.table] = _table_routes(before, event.node, event.table)
+            routes = tables[event.node, event.table]
+            old, routes[event.prefix] = routes.get(event.prefix, ()), event.groups
+            if old != event.groups and event.time >= transition.started:
+                yield event, _by_daemon(old, event.groups, interfaces.get(event.node, {}))
+
+
+def _table_routes(snapshot: Snapshot, node: str, number: int) -> dict[str, tuple[HopGroup, ...]]:
+    routes: dict[str, tuple[HopGroup, ...]] = {}
+    if node in snapshot.nodes and (table := snapshot.nodes[node].kernel.tables.get(number)):
+        for prefix, group in table.routes():
+            routes[prefix] = (*routes.get(prefix, ()), group)
+    return routes
+
+
+def _by_daemon(old: tuple[HopGroup, ...], new: tuple[HopGroup, ...], interfaces: dict[str, Interface]) -> bool:
+    """The kernel itself flags hops as dead, and removes a route once all of its interfaces are shut down."""
+
+    def installed(groups: tuple[HopGroup, ...]) -> list[object]:
+        return [
+            (group.type, group.metric, [(hop.interface, hop.gateway, hop.weight) for hop in group.hops])
+            for group in groups
+            if group.protocol not in _NOT_DAEMONS
+            and not (group.hops and all(is_shut(hop.interface) for hop in group.hops))
+        ]
+
+    def is_shut(name: str) -> bool:
+        return name in interfaces and not interfaces[name].up
+
+    return installed(old) != installed(new)

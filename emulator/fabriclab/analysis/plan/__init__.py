@@ -1,1 +1,0 @@
-"""Sizing a design. `sizing.make_plan` is the way in."""

@@ -1,1 +1,0 @@
-"""Which probe packets to send, and what their fates show."""

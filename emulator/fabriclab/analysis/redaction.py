@@ -1,0 +1,285 @@
+"""Removes the secrets from a lab and its records, and computes digests of its inputs that give no secret away.
+
+The supervisor redacts each record before handing it over, so checks, reports and stored files never see a secret.
+Files that an older release stored with their secrets are redacted when they are read.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache
+from hashlib import sha256
+
+from ..common.codec import encode
+from ..common.secrets import (
+    HIDDEN,
+    fingerprinted,
+    has_hidden,
+    hide_quoted,
+    hide_secrets,
+    is_remark,
+    is_worth_seeking,
+    secrets_in,
+)
+from ..model.behaviour import Behaviour, Outcome
+from ..model.diff import Comparison
+from ..model.intent import Intent, Waiver
+from ..model.lab import Lab
+from ..model.recording import NodeState, Problem, Recording, StepRecord
+from ..model.result import Finding
+from ..model.scenario import Apply, Step
+from ..model.topology import NodeFile, NodeSpec
+
+# An interface, an address, a number or a path: no secret, and what explains why a command failed.
+_PLAIN_VALUE = re.compile(r".{0,5}|[\d.]+(/\d+)?|[0-9a-f]*:[0-9a-f:]*(/\d+)?|(/[\w.-]+)+")
+_ONE_WORD = re.compile(r"\s*([^\s=!#]+)\s*")
+_REMARK = re.compile(r"^[ \t]*(?:[!#]|(?:neighbor \S+ )?description ).+", re.MULTILINE)
+
+
+class Redactor:
+    """It remembers the secrets that it has met, since a log or a complaint may repeat one without its keyword."""
+
+    def __init__(self, lab: Lab | None = None) -> None:
+        self._known: set[str] = set()
+        self._read: set[str] = set()
+        self._pattern = _any_of(())
+        self._config = cache(self._hide_config)
+        nodes = lab.topology.nodes if lab else {}
+        self._names = set(nodes)
+        self._possible = _any_of({value for node in nodes.values() for value in _possible_secrets(node)} - self._names)
+        self._learn(_lab_texts(lab) if lab else ())
+
+    def lab(self, lab: Lab) -> Lab:
+        """To take digests of. It cannot be run."""
+        nodes = {name: self._node(node) for name, node in lab.topology.nodes.items()}
+        return replace(
+            lab,
+            topology=replace(lab.topology, nodes=nodes),
+            intent=self._intent(lab.intent),
+            scenarios=tuple(replace(each, steps=tuple(map(self._step, each.steps))) for each in lab.scenarios),
+            notes=tuple(map(self._problem, lab.notes)),
+        )
+
+    def recording(self, recording: Recording) -> Recording:
+        records = recording.baseline, *(record for each in recording.scenarios for record in each.steps)
+        self._learn(text for record in records for text in _record_texts(record))
+        scenarios = (
+            replace(each, steps=tuple(map(self.record, each.steps)), error=each.error and self.message(each.error))
+            for each in recording.scenarios
+        )
+        return replace(
+            recording,
+            intent=self._intent(recording.intent),
+            baseline=self.record(recording.baseline),
+            scenarios=tuple(scenarios),
+            notes=tuple(map(self._problem, recording.notes)),
+        )
+
+    def record(self, record: StepRecord) -> StepRecord:
+        self._learn(_record_texts(record))
+        snapshot = replace(
+            record.snapshot,
+            nodes={name: self._state(state) for name, state in record.snapshot.nodes.items()},
+            unobserved={name: self.message(cause) for name, cause in record.snapshot.unobserved.items()},
+            deaths={name: self._output(log) for name, log in record.snapshot.deaths.items()},
+        )
+        return replace(
+            record,
+            step=self._step(record.step),
+            snapshot=snapshot,
+            unsettled=tuple(map(self.message, record.unsettled)),
+            fresh_boot=record.fresh_boot and self.record(record.fresh_boot),
+        )
+
+    def expect(self, step: Step) -> None:
+        """Before it is performed, as its error may quote its configs."""
+        self._learn(map(_text, _applied(step)))
+
+    def message(self, text: str) -> str:
+        return self._without_known(hide_quoted(text))
+
+    def _learn(self, texts: Iterable[str]) -> None:
+        unread = set(texts) - self._read
+        self._read |= unread
+        if new := {secret for text in unread for secret in secrets_in(text)} - self._known - self._names:
+            self._known |= new
+            self._pattern = _any_of(self._known)
+
+    def _without_known(self, text: str) -> str:
+        return self._pattern.sub(HIDDEN, text)
+
+    def _line(self, text: str) -> str:
+        return self._without_known(hide_secrets(text))
+
+    def _output(self, text: str) -> str:
+        """Of a program, which has seen the node's environment and files."""
+        return self._possible.sub(HIDDEN, self._line(text))
+
+    def _hide_config(self, text: str, rejected: frozenset[int] = frozenset()) -> str:
+        """A line that FRR has accepted keeps its other words, even one that is also a password."""
+        hidden = hide_secrets(text, comparable=True)
+        if not self._known or not (rejected or _REMARK.search(hidden)):
+            return hidden
+        return "\n".join(
+            self._without_known(line) if number in rejected or is_remark(line) else line
+            for number, line in enumerate(hidden.split("\n"), start=1)
+        )
+
+    def _state(self, state: NodeState) -> NodeState:
+        router = state.router
+        if router:
+            places = (each.location for each in state.problems if each.kind == "rejected-line")
+            rejected = frozenset(place.line for place in places if place and place.line)
+            router = replace(router, config=self._config(router.config, rejected))
+        return replace(state, router=router, problems=tuple(map(self._problem, state.problems)))
+
+    def _problem(self, problem: Problem) -> Problem:
+        cause = self._output(problem.cause) if problem.kind == "failed-exec" else self.message(problem.cause)
+        return replace(
+            problem, cause=cause, text=self._line(problem.text) if problem.node else self.message(problem.text)
+        )
+
+    def _intent(self, intent: Intent) -> Intent:
+        waivers = tuple(map(self._waiver, intent.waivers))
+        return intent if waivers == intent.waivers else replace(intent, waivers=waivers)
+
+    def _waiver(self, waiver: Waiver) -> Waiver:
+        """Its line is hidden as the line that it names is, and so still matches it. A wildcard is no secret."""
+        line = waiver.line
+        if line and hide_secrets(line).replace(HIDDEN, "*") != line:
+            line = hide_secrets(line)
+        return replace(waiver, reason=self.message(waiver.reason), line=line and self._without_known(line))
+
+    def _step(self, step: Step) -> Step:
+        action = step.action
+        if isinstance(action, Apply):
+            action = replace(action, configs={name: self._file(file) for name, file in action.configs.items()})
+        return replace(step, action=action, intent=step.intent and self._intent(step.intent))
+
+    def _file(self, file: NodeFile) -> NodeFile:
+        text = _text(file)
+        hidden = fingerprinted(text) if _ONE_WORD.fullmatch(text) else self._without_known(self._config(text))
+        return file if hidden == text else replace(file, content=hidden.encode())
+
+    def _node(self, node: NodeSpec) -> NodeSpec:
+        secret = set(_possible_secrets(node))
+        return replace(
+            node,
+            files={path: self._file(file) for path, file in node.files.items()},
+            exec=tuple(replace(line, command=hide_secrets(line.command, comparable=True)) for line in node.exec),
+            env={name: fingerprinted(value) if value in secret else value for name, value in node.env.items()},
+        )
+
+
+def redacted_comparison(comparison: Comparison) -> Comparison:
+    """Where a side was stored with secrets, its digests cover them, and may only tell whether two nodes are alike."""
+    sides = comparison.before, comparison.after
+    numbers: dict[str, str] | None = {} if any(map(_has_secrets, sides)) else None
+    before, after = (_behaviour(side, numbers) for side in sides)
+    first, second = map(hide_secrets, comparison.labels)
+    return replace(comparison, before=before, after=after, labels=(first, second))
+
+
+def _has_secrets(side: Behaviour) -> bool:
+    lines = {line.text for node in side.nodes.values() for line in node.setup or ()}
+    return any(HIDDEN in line or hide_secrets(line, comparable=True) != line for line in lines)
+
+
+def _behaviour(side: Behaviour, numbers: dict[str, str] | None) -> Behaviour:
+    side = replace(side, steps={title: _outcome(outcome) for title, outcome in side.steps.items()})
+    if numbers is None:
+        return side
+    nodes = {
+        name: replace(
+            node,
+            setup_digest=numbers.setdefault(node.setup_digest, str(len(numbers))),
+            setup=node.setup
+            and tuple(replace(line, text=hide_secrets(line.text, comparable=True)) for line in node.setup),
+        )
+        for name, node in side.nodes.items()
+    }
+    return replace(side, nodes=nodes, inputs={})
+
+
+def _outcome(outcome: Outcome) -> Outcome:
+    doubts = tuple(hide_secrets(doubt) if "\n" in doubt else hide_quoted(doubt) for doubt in outcome.doubts)
+    return replace(outcome, failures=tuple(map(_finding, outcome.failures)), doubts=doubts)
+
+
+def _finding(finding: Finding) -> Finding:
+    """What FRR said of a line with a secret may repeat it."""
+    message = hide_quoted(finding.message)
+    if message != finding.message and has_hidden(message):
+        return replace(finding, message=message, cause=None)
+    return finding
+
+
+def _text(file: NodeFile) -> str:
+    return file.content.decode(errors="replace")
+
+
+def _applied(step: Step) -> Iterable[NodeFile]:
+    return step.action.configs.values() if isinstance(step.action, Apply) else ()
+
+
+def _lab_texts(lab: Lab) -> Iterator[str]:
+    for node in lab.topology.nodes.values():
+        yield from map(_text, node.files.values())
+        yield from (line.command for line in node.exec)
+        yield from (f"{name}: {value}" for name, value in node.env.items())
+    yield from (_text(file) for each in lab.scenarios for step in each.steps for file in _applied(step))
+
+
+def _record_texts(record: StepRecord) -> Iterator[str]:
+    yield from map(_text, _applied(record.step))
+    if record.fresh_boot:
+        yield from _record_texts(record.fresh_boot)
+    for state in record.snapshot.nodes.values():
+        yield from (problem.text for problem in state.problems)
+        if state.router:
+            yield state.router.config
+
+
+def _any_of(words: Iterable[str]) -> re.Pattern[str]:
+    longest_first = "|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)"
+    return re.compile(rf"(?<![A-Za-z0-9])(?:{longest_first})(?![A-Za-z0-9])")
+
+
+def _possible_secrets(node: NodeSpec) -> Iterator[str]:
+    """Those that no keyword announces: the value of a variable, and a file of one word."""
+    for name, value in node.env.items():
+        is_named_so = hide_secrets(f"{name}={value}") != f"{name}={value}"
+        if value and (is_named_so or not _PLAIN_VALUE.fullmatch(value)):
+            yield value
+    words = (_ONE_WORD.fullmatch(_text(file)) for file in node.files.values())
+    yield from (word[1] for word in words if word and is_worth_seeking(word[1]))
+
+
+_WHOLE = "the whole lab"
+_REDACTED = ", without its secrets"
+
+
+def input_digests(lab: Lab) -> dict[str, str]:
+    """The first entry covers the whole lab as it was read. A node's file has the digest that `sha256sum` gives.
+
+    With the other lines of a file at hand, its digest would confirm a guessed password. So secrets are hidden first.
+    """
+    redacted = Redactor(lab).lab(lab)
+    files = {
+        file.source + ("" if file == lab.topology.nodes[name].files[path] else _REDACTED): file.content
+        for name, node in redacted.topology.nodes.items()
+        for path, file in node.files.items()
+    }
+    contents = {_WHOLE + _REDACTED: encode(redacted), **dict(sorted(files.items()))}
+    return {name: sha256(content).hexdigest() for name, content in contents.items()}
+
+
+def safe_inputs(recording: Recording) -> dict[str, str]:
+    """None of the digests that a stored run took with its secrets in place."""
+    if _WHOLE not in recording.inputs:
+        return recording.inputs
+    records = recording.baseline, *(record for each in recording.scenarios for record in each.steps)
+    states = [state for record in records for state in record.snapshot.nodes.values()]
+    texts = {state.router.config for state in states if state.router}
+    texts.update(problem.text for state in states for problem in state.problems)
+    return {} if any(map(has_hidden, texts)) else recording.inputs

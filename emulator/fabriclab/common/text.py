@@ -1,0 +1,49 @@
+"""Text for people: counts and lists in sentences, spelling suggestions, and making users' text safe to print."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listed(names: Iterable[object], limit: int = 3) -> str:
+    """`a, b and c`, or `a, b, c and 5 more`, without repeats."""
+    words = list(dict.fromkeys(map(str, names)))
+    if len(words) > limit + 1:
+        words[limit:] = [f"{len(words) - limit:,} more"]
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+
+
+def percent(share: float) -> str:
+    """Never 0% for something, nor 100% for less than all."""
+    if 0.9995 <= share < 1 - 1e-9:
+        return "over 99.9%"
+    return "under 0.1%" if 0 < share < 0.001 else f"{share * 100:.1f}".removesuffix(".0") + "%"
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The nearest valid word, or else some of them."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    if nearest := get_close_matches(word[:100].lower(), by_lower_case, n=1):
+        return f"did you mean {by_lower_case[nearest[0]]!r}?"
+    return f"choose from {', '.join(list(by_lower_case.values())[:24])}"
+
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    return _CONTROLS.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def printable_values(document: Any) -> Any:
+    """JSON escapes such characters, but whoever prints one of its values would get them back."""
+    if isinstance(document, dict):
+        return {printable_values(key): printable_values(value) for key, value in document.items()}
+    if isinstance(document, list | tuple):
+        return type(document)(map(printable_values, document))
+    return printable(document) if type(document) is str else document

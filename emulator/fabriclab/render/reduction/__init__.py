@@ -1,1 +1,0 @@
-"""Running part of a design: ExaBGP stands in for the rest, and parallel links run as one."""
