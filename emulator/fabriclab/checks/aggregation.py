@@ -10,6 +10,7 @@ from ..common.text import counted, listed
 from ..model.intent import Aggregate
 from ..model.recording import Snapshot
 from ..model.result import Finding, Severity
+from . import registry
 from .base import StepContext, Verdict
 
 
@@ -46,6 +47,12 @@ class _Fault:
     specifics: tuple[str, ...] = ()
 
 
+CODES = (
+    "aggregate-not-withdrawn", "aggregate-missing", "stale-aggregate", "specifics-missing", "specifics-leaked",
+)  # fmt: skip
+
+
+@registry.check("aggregation", codes=CODES)
 def check(context: StepContext) -> Verdict:
     contributors = Contributors(context.intent, context.snapshot, context.sessions)
     planes: dict[str, list[_Member]] = {}

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..analysis.convergence import Timeline, measure, timeline
+from ..analysis import convergence as timeline
+from ..analysis.convergence import Timeline, measure
 from ..analysis.endpoints import endpoints_at
 from ..analysis.forwarding.anomalies import Anomalies, find_anomalies
 from ..analysis.forwarding.forwarding import Forwarding

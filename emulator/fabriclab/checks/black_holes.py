@@ -12,6 +12,7 @@ from ..analysis.frr.routers import cite, config_of
 from ..analysis.intent.router_graph import default_lines
 from ..common.text import listed
 from ..model.result import Finding, Severity
+from . import registry
 from .base import StepContext, Verdict
 from .causes.cause import Cause
 from .causes.drops import STALE_AGGREGATE, DropCauses
@@ -22,6 +23,15 @@ from .unmodelled import Probes, unmodelled_finding
 _Partition = tuple[frozenset[str], Severity]
 
 
+CODES = (
+    "stale-aggregate", "not-originated", "route-filtered", "as-path-loop", "ibgp-not-reflected", "next-hop-unreachable",
+    "kernel-out-of-sync", "no-route", "discard-route", "discard-rule", "forwarding-off", "link-down", "injected-drop",
+    "no-neighbor", "rp-filter", "misdelivered", "partition", "left-lab", "unmodelled", "probes-lost",
+    "partly-delivered",
+)  # fmt: skip
+
+
+@registry.check("black-holes", codes=CODES)
 def check(context: StepContext) -> Verdict:
     causes = DropCauses(context)
     findings = list(_findings(context, causes)) if context.reachability.shortfalls else []

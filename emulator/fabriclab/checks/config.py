@@ -10,6 +10,7 @@ from ..common.text import counted, listed
 from ..model.kernel import MANAGEMENT_INTERFACE
 from ..model.recording import NodeState, Problem
 from ..model.result import Finding, Severity
+from . import registry
 from .base import StepContext, Verdict
 from .config_lines import Remark, remarks
 
@@ -35,6 +36,14 @@ _PROBLEMS = {
 }
 
 
+CODES = (
+    "rejected-line", "daemon-not-running", "undefined-policy", "config-not-loaded", "vrf-not-modelled",
+    "evpn-not-modelled", "protocol-not-awaited", "failed-exec", "management-default-route", "skipped-node",
+    "not-emulated",
+)  # fmt: skip
+
+
+@registry.check("config", codes=CODES)
 def check(context: StepContext) -> Verdict:
     """Warnings are about how the lab was set up, so a later step repeats none of the baseline's."""
     found = list(_remarks(context))

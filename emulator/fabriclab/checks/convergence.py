@@ -6,6 +6,7 @@ from math import inf
 
 from ..common.text import counted, listed, percent
 from ..model.result import Convergence, Finding, Loss, Severity
+from . import registry
 from .base import StepContext, Verdict
 from .session_drops import dropped_unasked
 
@@ -19,6 +20,7 @@ _PHRASES = {
 }
 
 
+@registry.check("convergence", codes=["over-budget", "unmeasured"])
 def check(context: StepContext) -> Verdict:
     limits = {name: limit for name, limit in asdict(context.record.step.budget).items() if limit is not None}
     measures = context.convergence

@@ -16,6 +16,7 @@ from ..model.expectation import Reach, Split
 from ..model.fabric import NodeKind, Port
 from ..model.recording import Conditions
 from ..model.result import Finding, Severity
+from . import registry
 from .base import StepContext, Verdict
 from .causes.missing_route import explain
 
@@ -29,6 +30,12 @@ _NOTHING_TO_CHECK = Finding(
 )
 
 
+CODES = (
+    "duplicate-address", "network-without-route", "no-default-route", "host-without-address", "nothing-to-check",
+)  # fmt: skip
+
+
+@registry.check("endpoints", codes=CODES)
 def check(context: StepContext) -> Verdict:
     findings = list(_duplicate_addresses(context))
     if context.intent.endpoints is None:

@@ -3,11 +3,18 @@
 from ..common.text import counted
 from ..model.expectation import Advertises, Expectation, HasRoute, Reach, Split
 from ..model.result import Finding, Severity
+from . import registry
 from .base import CannotJudge, StepContext, Verdict
 from .expectation_paths import reach, split
 from .expectation_routes import advertises, has_route
 
+CODES = (
+    "expected-reachable", "expected-unreachable", "expected-split", "expected-route", "expected-no-route",
+    "expected-advertised", "expected-not-advertised", "expectation-not-judged",
+)  # fmt: skip
 
+
+@registry.check("expectations", codes=CODES)
 def check(context: StepContext) -> Verdict:
     expectations = context.record.step.expectations
     findings = tuple(finding for each in expectations if (finding := _judge(context, each)))

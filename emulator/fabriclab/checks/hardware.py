@@ -6,11 +6,13 @@ from ..common.text import counted, listed
 from ..model.intent import HardwareBudget
 from ..model.kernel import LOCAL_TABLE, KernelState
 from ..model.result import Finding, Severity
+from . import registry
 from .base import StepContext, Verdict
 
 _Groups = set[tuple[tuple[str, str, int], ...]]
 
 
+@registry.check("hardware", codes=["too-many-routes", "ecmp-too-wide", "too-many-next-hop-groups"])
 def check(context: StepContext) -> Verdict:
     checked = 0
     findings: list[Finding] = []

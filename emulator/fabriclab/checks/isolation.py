@@ -9,12 +9,14 @@ from ..analysis.forwarding.plan import Source
 from ..analysis.forwarding.reachability import Shortfall
 from ..common.text import counted, listed
 from ..model.result import Finding, Severity
+from . import registry
 from .base import StepContext, Verdict
 from .causes.cause import Cause
 from .expectation_paths import Accidents
 from .harm import Harm, gather
 
 
+@registry.check("isolation", codes=["not-isolated"])
 def check(context: StepContext) -> Verdict:
     if not context.intent.isolated:
         return Verdict(0, "no endpoints are declared isolated")

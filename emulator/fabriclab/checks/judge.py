@@ -7,67 +7,45 @@ from ..analysis.frr.releases import releases
 from ..common.memory import collector_paused
 from ..model.recording import Recording, ScenarioRecord, StepRecord
 from ..model.result import CheckResult, Extent, Finding, RunResult, ScenarioResult, Severity, Status, StepResult, worst
-from . import (
-    aggregation,
-    black_holes,
-    config,
-    convergence,
-    endpoints,
-    expectations,
-    hardware,
-    isolation,
-    load,
-    loops,
-    observation,
-    packets,
-    reduction,
-    restart,
-    restoration,
-    sessions,
-    ucmp,
-)
-from .base import Check, StepContext, Verdict
+from . import observation, reduction, restart
+from .base import StepContext, Verdict
 from .causes.drops import STALE_AGGREGATE
 from .extent import extent_of
+from .registry import Checks, lab_checks, load_checks
 from .release import ReleaseCheck
+from .user import run_user_check
 from .waivers import unused_waivers, waive
-
-CHECKS: dict[str, Check] = {
-    "sessions": sessions.check,
-    "config": config.check,
-    "endpoints": endpoints.check,
-    "black-holes": black_holes.check,
-    "loops": loops.check,
-    "isolation": isolation.check,
-    "ucmp": ucmp.check,
-    "aggregation": aggregation.check,
-    "load": load.check,
-    "hardware": hardware.check,
-    "expectations": expectations.check,
-    "packets": packets.check,
-    "convergence": convergence.check,
-    "restoration": restoration.check,
-}
 
 _STATUS_OF = {Severity.FAILURE: Status.FAILED, Severity.ERROR: Status.ERROR}
 
 
-def judge(recording: Recording) -> RunResult:
-    scenarios = [ScenarioResult(each.name, tuple(_judge_scenario(recording, each))) for each in recording.scenarios]
+def judge(recording: Recording, checks: Checks | None = None) -> RunResult:
+    """Without `checks`, those of fabriclab and of installed packages run."""
+    checks = checks or load_checks()
+    scenarios = [
+        ScenarioResult(each.name, tuple(_judge_scenario(recording, each, checks))) for each in recording.scenarios
+    ]
     if not recording.reference_baseline:
-        scenarios.insert(0, judge_baseline(recording, scenarios))
+        scenarios.insert(0, judge_baseline(recording, scenarios, checks))
     versions, reduction = recording.environment.versions, recording.intent.reduction
     return RunResult(recording.lab, tuple(scenarios), versions, reduction, releases(recording))
 
 
 @collector_paused()
-def judge_step(recording: Recording, previous: StepRecord | None, record: StepRecord) -> StepResult:
+def judge_step(
+    recording: Recording, previous: StepRecord | None, record: StepRecord, checks: Checks | None = None
+) -> StepResult:
+    checks = checks or load_checks()
     context = StepContext(recording, previous, record)
-    verdicts = {name: check(context) for name, check in CHECKS.items()}
+    verdicts = {check.name: check(context) for check in lab_checks()}
+    any_checked = any(verdict.checked for verdict in verdicts.values())
+    for check in checks.users:
+        verdict = run_user_check(check, context)
+        verdicts[check.name] = verdict if any_checked else replace(verdict, checked=0)
     verdicts["aggregation"] = _in_terms_of_traffic(verdicts["aggregation"], verdicts["black-holes"])
     if boot := record.fresh_boot:
         booted = replace(recording, intent=context.intent, baseline=boot, scenarios=(), notes=())
-        verdicts["restart"] = restart.check(context, boot, judge_step(booted, None, boot), verdicts.values())
+        verdicts["restart"] = restart.check(context, boot, judge_step(booted, None, boot, checks), verdicts.values())
     extent: Extent | None = extent_of(context, verdicts["black-holes"].findings)
     if record.unsettled and record.starved:
         extent = None
@@ -85,9 +63,11 @@ def judge_step(recording: Recording, previous: StepRecord | None, record: StepRe
     return StepResult(record.step.name, (*seen, *results, *reduced), context.convergence, verdicts["load"].load, extent)
 
 
-def judge_baseline(recording: Recording, scenarios: Sequence[ScenarioResult]) -> ScenarioResult:
+def judge_baseline(
+    recording: Recording, scenarios: Sequence[ScenarioResult], checks: Checks | None = None
+) -> ScenarioResult:
     """It also reports the waivers that the whole run had no use for."""
-    baseline = judge_step(recording, None, recording.baseline)
+    baseline = judge_step(recording, None, recording.baseline, checks)
     steps = [baseline, *(step for scenario in scenarios for step in scenario.steps)]
     findings = (finding for step in steps for check in step.checks for finding in check.findings)
     unused = _if_notable("waivers", unused_waivers(recording.intent.waivers, findings))
@@ -101,10 +81,10 @@ def _in_terms_of_traffic(aggregates: Verdict, holes: Verdict) -> Verdict:
     return replace(aggregates, findings=tuple(dict.fromkeys(findings)))
 
 
-def _judge_scenario(recording: Recording, scenario: ScenarioRecord) -> Iterator[StepResult]:
+def _judge_scenario(recording: Recording, scenario: ScenarioRecord, checks: Checks) -> Iterator[StepResult]:
     for previous, record in zip((recording.baseline, *scenario.steps), scenario.steps, strict=False):
         as_it_stands = recording.reference_baseline and previous is recording.baseline and not record.transition
-        yield judge_step(recording, None if as_it_stands else previous, record)
+        yield judge_step(recording, None if as_it_stands else previous, record, checks)
     if scenario.error is not None:
         finding = Finding("scenario-error", Severity.ERROR, (), "the scenario did not finish", cause=scenario.error)
         yield StepResult("stopped", _if_notable("observation", Verdict(0, "the scenario stopped early", (finding,))))

@@ -12,10 +12,16 @@ from ..common.units import rounded_speed
 from ..model.errors import InputError
 from ..model.load import Load, LoadLimits
 from ..model.result import Finding, Severity
+from . import registry
 from .base import StepContext, Verdict
 from .load_limits import limit_findings
 
+CODES = (
+    "overloaded", "too-little-bandwidth", "below-optimum", "traffic-lost", "traffic-cut-off", "load-unknown",
+)  # fmt: skip
 
+
+@registry.check("load", codes=CODES)
 def check(context: StepContext) -> Verdict:
     intent = context.intent
     if not intent.traffic.demands:

@@ -5,11 +5,13 @@ from ..analysis.forwarding.plan import Source
 from ..analysis.forwarding.reachability import Shortfall
 from ..common.text import listed
 from ..model.result import Finding, Severity
+from . import registry
 from .base import StepContext, Verdict
 from .causes.cause import Cause
 from .harm import Harm, gather, surveyed
 
 
+@registry.check("loops", codes=["loop"])
 def check(context: StepContext) -> Verdict:
     shortfalls = context.reachability.shortfalls
     findings = [_loop(harm) for harm in gather(context, (*shortfalls, *context.anomalies.looping), _cycle).values()]

@@ -4,9 +4,15 @@ from collections.abc import Iterator
 
 from ..common.text import listed
 from ..model.result import Finding, Severity
+from . import registry
 from .base import StepContext, Verdict
 
+CODES = (
+    "unsettled", "starved", "unobserved", "daemon-died", "lost-events", "scenario-error", "not-run", "broken-check",
+)  # fmt: skip
 
+
+@registry.check("observation", codes=CODES)
 def check(context: StepContext) -> Verdict:
     findings = tuple(_findings(context))
     return Verdict(0, "the lab was not seen whole and at rest" if findings else "", findings)

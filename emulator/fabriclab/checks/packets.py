@@ -7,13 +7,19 @@ from ..analysis.probes import expected_share, routes_between
 from ..common.text import counted, listed
 from ..model.packets import SMALL_PACKET, BurstOutcome
 from ..model.result import Finding, Severity
+from . import registry
 from .base import StepContext, Verdict
 from .packet_sizes import compare_sizes
 from .packet_splits import compare_splits
 from .packet_windows import compare_windows
 from .unmodelled import filtered_sessions
 
+CODES = (
+    "packets-disagree", "polarisation", "mtu-mismatch", "mtu-black-hole", "small-mtu", "unmeasured",
+)  # fmt: skip
 
+
+@registry.check("packets", codes=CODES)
 def check(context: StepContext) -> Verdict:
     packets = context.record.packets
     if packets is None or not (packets.bursts or packets.streams):

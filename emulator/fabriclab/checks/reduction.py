@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 from ..common.text import counted, listed
 from ..model.intent import Reduction, Roles
 from ..model.result import Finding, Severity
+from . import registry
 from .base import StepContext, Verdict
 
 _ROLES_SHOWN = 8
 
 
+@registry.check("reduction", codes=["stood-in", "bundled-links"])
 def check(context: StepContext) -> Verdict:
     """It speaks once in a run: on the step that has none before it."""
     reduction = context.intent.reduction

@@ -14,6 +14,7 @@ from ..model.fabric import NodeKind, Port
 from ..model.intent import Endpoint, Intent
 from ..model.result import Finding, Severity
 from ..model.scenario import Target
+from . import registry
 from .base import StepContext, Verdict
 from .causes.cause import Cause
 from .harm import Harm, gather
@@ -30,6 +31,7 @@ def is_single(target: Target, intent: Intent) -> bool:
     return not others and not (intent.reduction and near.interface.startswith("bond"))
 
 
+@registry.check("redundancy", codes=["single-point-of-failure"])
 def check(context: StepContext, target: Target) -> Verdict:
     """Of the step in which `target`, which is single, has failed."""
     reachability = context.reachability

@@ -18,6 +18,7 @@ from ..analysis.frr.releases import (
 from ..analysis.frr.routers import cite, config_of, router_of
 from ..common.text import listed
 from ..model.result import Finding, Severity
+from . import registry
 from .base import StepContext, Verdict
 
 WRONG_RELEASE = "wrong-release"
@@ -60,6 +61,11 @@ class _Touch:
         if self.changes == "weights":
             return check in _CHECKS_OF_WEIGHTS
         return check not in {"config": (), "sessions": ("config",), "routes": ("config", "sessions")}[self.changes]
+
+
+@registry.check("release", codes=[WRONG_RELEASE, "unknown-release"])
+def check(differences: "ReleaseCheck") -> Verdict:
+    return differences.verdict
 
 
 class ReleaseCheck:

@@ -7,9 +7,11 @@ from ..analysis.restart import Difference, differences
 from ..common.text import counted, listed
 from ..model.recording import StepRecord
 from ..model.result import Finding, Severity, StepResult
+from . import registry
 from .base import StepContext, Verdict
 
 
+@registry.check("restart", codes=["differs-after-restart"])
 def check(context: StepContext, boot: StepRecord, booted: StepResult, own: Iterable[Verdict]) -> Verdict:
     """`booted` is the verdict on `boot`, and `own` what the other checks say of the changed lab."""
     known = {_identity(finding) for verdict in own for finding in verdict.findings}

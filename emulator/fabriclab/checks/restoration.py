@@ -7,9 +7,11 @@ from ..common.text import counted, listed
 from ..model.kernel import HopGroup, KernelState, NextHop
 from ..model.recording import Conditions, Snapshot
 from ..model.result import Finding, Severity
+from . import registry
 from .base import StepContext, Verdict
 
 
+@registry.check("restoration", codes=["not-restored"])
 def check(context: StepContext) -> Verdict:
     if context.is_baseline:
         return Verdict(0, "this is the baseline")

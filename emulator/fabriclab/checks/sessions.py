@@ -6,6 +6,7 @@ from ..analysis.frr.routers import config_of
 from ..analysis.frr.sessions import BfdSession, Excuse, Session
 from ..common.text import counted, listed
 from ..model.result import Finding, Severity
+from . import registry
 from .base import StepContext, Verdict
 from .causes.cause import Cause
 from .causes.sessions import family_not_activated, missing_policy, why_down
@@ -21,6 +22,15 @@ _EXCUSES = {Excuse.CUT: _BY_FAULT, Excuse.DISTURBED: _BY_FAULT, Excuse.SHUTDOWN:
 _Symptom = tuple[Severity, str, Cause]
 
 
+CODES = (
+    "daemon-not-running", "wrong-as", "ipv6-disabled", "no-router-id", "interface-down", "miscabled",
+    "wrong-neighbor-address", "neighbor-not-configured", "password-mismatch", "session-down", "adjacency-down",
+    "bfd-down", "missing-policy", "family-not-negotiated", "neighbor-down-by-fault", "neighbor-shutdown",
+    "neighbor-outside-lab", "swapped-cables", "neighbor-flapped",
+)  # fmt: skip
+
+
+@registry.check("sessions", codes=CODES)
 def check(context: StepContext) -> Verdict:
     sessions = [session for own in context.sessions.values() for session in own.values()]
     groups: dict[_Symptom, list[Session]] = {}

@@ -8,6 +8,7 @@ from ..analysis.frr.routers import bgp_of
 from ..common.text import counted, listed
 from ..model.kernel import HopGroup
 from ..model.result import Finding, Severity
+from . import registry
 from .base import StepContext, Verdict
 from .causes.cause import Cause
 from .causes.weights import WeightCauses
@@ -27,6 +28,13 @@ class _Fault:
     symptom: str
 
 
+CODES = (
+    "wrong-weights", "missing-bandwidth", "bandwidth-overflow", "bandwidth-ignored", "unused-path",
+    "kernel-out-of-sync", "weights-not-judged",
+)  # fmt: skip
+
+
+@registry.check("ucmp", codes=CODES)
 def check(context: StepContext) -> Verdict:
     judge = _Judge(context)
     groups: dict[Cause, list[_Fault]] = {}

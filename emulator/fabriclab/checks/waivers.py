@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from ..common.text import counted, listed
 from ..model.intent import Waiver
 from ..model.result import Finding, Severity
+from . import registry
 from .base import Verdict
 
 # Any line can have these, so a waiver of the code alone would hide every later typing mistake.
@@ -22,6 +23,7 @@ def waive(finding: Finding, waivers: Sequence[Waiver]) -> Finding:
     return replace(finding, severity=Severity.WARNING, waived="; ".join(reasons))
 
 
+@registry.check("waivers", codes=["unused-waiver"])
 def unused_waivers(waivers: Sequence[Waiver], findings: Iterable[Finding]) -> Verdict:
     """Given a whole run's findings. A waiver that outlives its finding would hide that finding's return."""
     codes = {waiver.code for waiver in waivers}

@@ -1,0 +1,254 @@
+"""Declaring checks with `@check`, and finding those of a run: fabriclab's own, installed packages' and files'."""
+
+import ast
+import os
+import re
+import runpy
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from importlib.metadata import EntryPoint, entry_points
+from inspect import unwrap
+from pathlib import Path
+from threading import RLock
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+
+from ..common.secrets import hide_secrets
+from ..common.text import printable
+from ..model.errors import FabriclabError, InputError, Location
+
+if TYPE_CHECKING:
+    from .base import StepContext, Verdict
+
+ENTRY_POINT_GROUP = "fabriclab.checks"
+
+# fabriclab's own checks, by module and in the order of the reports.
+_OF_THE_LAB = (
+    "sessions", "config", "endpoints", "black_holes", "loops", "isolation", "ucmp", "aggregation", "load", "hardware",
+    "expectations", "packets", "convergence", "restoration",
+)  # fmt: skip
+_OF_SOME_WORKFLOWS = ("redundancy", "restart")
+_OF_THE_RUN = ("observation", "release", "reduction", "waivers")
+
+WORD = re.compile(r"(?=.{1,64}\Z)[A-Za-z0-9]+([-_.][A-Za-z0-9]+)*")
+"""The form of a check's name and of a finding's code."""
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result", covariant=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Check(Generic[Arguments, Result]):
+    """A function that `@check` has named. Calling it calls the function."""
+
+    name: str
+    codes: tuple[str, ...] | None
+    """None if it declares none, and so may give any code that is not fabriclab's own."""
+    function: Callable[Arguments, Result]
+
+    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return self.function(*args, **kwargs)
+
+    @property
+    def location(self) -> Location | None:
+        function = self.function.func if isinstance(self.function, partial) else self.function
+        code = getattr(unwrap(function), "__code__", None)
+        return Location(code.co_filename, code.co_firstlineno) if code else None
+
+
+AnyCheck = Check[..., Any]
+CheckSource = str | os.PathLike[str] | AnyCheck
+"""The path of a Python file, or a function that has `@check`."""
+
+# Set only while users' code loads, to notice a check whose Python name a later one takes over.
+_declared: ContextVar[list[AnyCheck]] = ContextVar("declared")
+_stdout_lock = RLock()
+
+
+def check(
+    name: str, *, codes: Iterable[str] | None = None
+) -> Callable[[Callable[Arguments, Result]], Check[Arguments, Result]]:
+    """Make a function of a `Step` a check. It yields the step's `failure`, `warning` and `error` findings.
+
+    With `codes`, a finding with any other code is an error, and a mistyped waiver is refused before the lab starts.
+    """
+    if not isinstance(name, str):
+        raise InputError('a check needs a name: write @check("my-check")')
+    if isinstance(codes, str):
+        raise InputError(f"`codes` takes a list: write codes=[{codes!r}]")
+    declared = None if codes is None else tuple(codes)
+    for word in (name, *(declared or ())):
+        if not isinstance(word, str) or not WORD.fullmatch(word):
+            raise InputError(f"{word!r} cannot be a check's name or code: use up to 64 letters, digits and hyphens")
+
+    def decorate(function: Callable[Arguments, Result]) -> Check[Arguments, Result]:
+        made = Check(name, declared, function)
+        _declared.get([]).append(made)
+        return made
+
+    return decorate
+
+
+@dataclass(frozen=True)
+class Checks:
+    """The checks of one run. `Checks()` has only fabriclab's own."""
+
+    users: tuple[AnyCheck, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the users' checks."""
+        return tuple(each.name for each in self.users)
+
+
+def lab_checks() -> "list[Check[[StepContext], Verdict]]":
+    """fabriclab's own checks that run on every step."""
+    return _built_in(_OF_THE_LAB)
+
+
+def built_in_checks() -> list[AnyCheck]:
+    return _built_in((*_OF_THE_LAB, *_OF_SOME_WORKFLOWS, *_OF_THE_RUN))
+
+
+def built_in_codes() -> set[str]:
+    return {code for each in built_in_checks() for code in each.codes or ()}
+
+
+def waivable_codes() -> list[str]:
+    """Of fabriclab's own codes, those about the lab. Findings about the run itself cannot be waived."""
+    return sorted({code for each in _built_in((*_OF_THE_LAB, *_OF_SOME_WORKFLOWS)) for code in each.codes or ()})
+
+
+def load_checks(sources: Iterable[CheckSource] = ()) -> Checks:
+    """fabriclab's own checks, those of installed packages, and those given. Each call runs the files afresh."""
+    if isinstance(sources, str | os.PathLike) or callable(sources):
+        raise InputError("give the checks as a list")
+    points = sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name)
+    found = [each for point in points for each in _from_entry_point(point)]
+    files: set[Path] = set()
+    for source in sources:
+        if isinstance(source, Check):
+            found.append(source)
+        elif not isinstance(source, str | os.PathLike):
+            what = getattr(source, "__name__", repr(source))
+            raise InputError(f'{what} is neither the path of a file nor a function that has @check("name")')
+        elif (path := Path(source).resolve()) not in files:
+            files.add(path)
+            found += _from_file(os.fspath(source))
+    users = tuple(dict.fromkeys(found))
+    if users:
+        _refuse_clashes(users)
+    return Checks(users)
+
+
+@contextmanager
+def printing_to_stderr() -> Iterator[None]:
+    """For users' code: standard output may be carrying JSON. The lock keeps threads from restoring each other's."""
+    with _stdout_lock, redirect_stdout(sys.stderr):
+        yield
+
+
+def describe_exception(error: BaseException) -> str:
+    """Users' code raised it, so even its `__str__` may fail."""
+    if isinstance(error, FabriclabError):
+        return str(error)
+    if isinstance(error, SyntaxError):
+        return f"{type(error).__name__}: {error.msg}"
+    return "".join(traceback.format_exception_only(error)).strip()
+
+
+def last_line_in(file: str, error: BaseException) -> Location | None:
+    """The innermost line of that file on the way to the error."""
+    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == file]
+    if isinstance(error, SyntaxError) and error.filename == file and error.lineno:
+        lines.append(error.lineno)
+    return Location(file, lines[-1]) if lines else None
+
+
+def _built_in(modules: Iterable[str]) -> list[AnyCheck]:
+    found = (each for name in modules for each in _in_namespace(vars(import_module(f".{name}", __package__))))
+    return list(dict.fromkeys(found))
+
+
+def _in_namespace(namespace: Mapping[str, object]) -> list[AnyCheck]:
+    return [value for value in namespace.values() if isinstance(value, Check)]
+
+
+def _load(load: Callable[[], Result], what: str, file: str | None = None) -> tuple[Result, list[AnyCheck]]:
+    """Run users' code, and also return each check that it declared on the way."""
+    declared: list[AnyCheck] = []
+    token = _declared.set(declared)
+    try:
+        with printing_to_stderr():
+            return load(), declared
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        location = (last_line_in(file, error) or Location(file)) if file else None
+        cause = printable(hide_secrets(describe_exception(error)))
+        raise InputError(f"{what} did not load: {cause}", location) from error
+    finally:
+        _declared.reset(token)
+
+
+def _from_file(file: str) -> list[AnyCheck]:
+    if not Path(file).is_file():
+        raise InputError("there is no such file of checks", Location(file))
+    namespace, declared = _load(partial(runpy.run_path, file, run_name="fabriclab_checks"), "the checks", file)
+    own = (each for each in declared if each.location is None or each.location.file == file)
+    found = list(dict.fromkeys((*own, *_in_namespace(namespace))))
+    for function in _undecorated(file):
+        cause = f'nothing runs the function {function.name}: put @check("name") above it, or remove it'
+        raise InputError(cause, Location(file, function.lineno))
+    if not found:
+        raise InputError('the file has no check: put @check("name") above a function of a step', Location(file))
+    return found
+
+
+def _undecorated(file: str) -> Iterator[ast.FunctionDef]:
+    """Functions that look like checks, have no decorator, and that the file never mentions again."""
+    try:
+        tree = ast.parse(Path(file).read_bytes())
+    except (SyntaxError, ValueError):
+        raise InputError("a file of checks must be Python source", Location(file)) from None
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef) and not node.decorator_list and node.name not in used:
+            methods = {each.attr for each in ast.walk(node) if isinstance(each, ast.Attribute)}
+            if [each.arg for each in node.args.args] == ["step"] or "failure" in methods:
+                yield node
+
+
+def _from_entry_point(point: EntryPoint) -> list[AnyCheck]:
+    what = f"the {ENTRY_POINT_GROUP} entry point {point.name!r} ({point.value})"
+    target, declared = _load(point.load, what)
+    if isinstance(target, Check):
+        return [target]
+    found = _in_namespace(vars(target)) if isinstance(target, ModuleType) else []
+    if not found:
+        raise InputError(f'{what} has no check: it must name a function that has @check("name"), or its module')
+    for each in declared:
+        if each not in found and each.location and each.location.file == getattr(target, "__file__", None):
+            raise InputError(
+                f"the check {each.name!r} would never run: give its function a name of its own", each.location
+            )
+    return found
+
+
+def _refuse_clashes(users: Iterable[AnyCheck]) -> None:
+    """Reports tell checks apart by name, and a waiver of a shared code would hide fabriclab's findings too."""
+    names, codes = {each.name for each in built_in_checks()}, built_in_codes()
+    seen: dict[str, AnyCheck] = {}
+    for each in users:
+        if each.name in names:
+            raise InputError(f"fabriclab has a check called {each.name!r}; choose another name", each.location)
+        if (first := seen.setdefault(each.name, each)) is not each:
+            raise InputError(f"there is already a check called {each.name!r}, at {first.location}", each.location)
+        for code in sorted(codes.intersection(each.codes or ())):
+            raise InputError(f"the code {code!r} is one of fabriclab's own; choose another", each.location)
