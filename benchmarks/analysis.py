@@ -13,12 +13,12 @@ from concurrent.futures import ProcessPoolExecutor
 
 from fabriclab.checks import black_holes, loops
 from fabriclab.checks.base import StepContext
-from fabriclab.common.memory import collector_paused
+from fabriclab.common.memory import gc_paused
 from fabriclab.model.fabric import Fabric, Link, Node, Port
 from fabriclab.model.intent import Endpoint, Intent
 from fabriclab.model.kernel import MAIN_TABLE, HopGroup, Interface, KernelState, NextHop, RouteTable
 from fabriclab.model.recording import Environment, NodeState, Recording, Snapshot, StepRecord
-from fabriclab.model.scenario import Step
+from fabriclab.model.scenario import StepSpec
 
 from .measuring import Row
 
@@ -75,7 +75,7 @@ def record(routers: int, broken: str | None) -> StepContext:
         interfaces = {port.interface: Interface(port.interface) for port in fabric.ports_of[name]}
         sysctls = {"ipv4/conf/all/forwarding": "0" if name == broken else "1"}
         nodes[name] = NodeState(KernelState(interfaces, {MAIN_TABLE: routes(fabric, node, racks, chance)}, (), sysctls))
-    step = StepRecord(Step("baseline"), Snapshot(nodes))
+    step = StepRecord(StepSpec("baseline"), Snapshot(nodes))
     return StepContext(Recording("synthetic", Intent(fabric, endpoints), Environment("none", {}), step), None, step)
 
 
@@ -83,7 +83,7 @@ def run(routers: int, case: str) -> tuple[float, float]:
     """Processor seconds, and peak GiB."""
     context = record(routers, BROKEN.get(case))
     started = time.process_time()
-    with collector_paused():  # As when a step is judged.
+    with gc_paused():  # As when a step is judged.
         verdicts = black_holes.check(context), loops.check(context)
     seconds = time.process_time() - started
     found = [(finding.code, finding.nodes) for verdict in verdicts for finding in verdict.findings]

@@ -9,7 +9,7 @@ from fabriclab.checks.judge import judge_step
 from fabriclab.harness.runner import RESTORE, Runner
 from fabriclab.labfile.load import command_step, load_lab
 from fabriclab.model.result import Status
-from fabriclab.model.scenario import Step
+from fabriclab.model.scenario import StepSpec
 
 from .measuring import Row, bare, deployed, leaf_spine, timed
 
@@ -27,7 +27,7 @@ def rows() -> Iterator[Row]:
         yield Row("the same, as three commands", by_hand, "s", "bare", bare().seconds, None)
 
 
-def cycle(runner: Runner, failure: Step) -> float:
+def cycle(runner: Runner, failure: StepSpec) -> float:
     began, before = time.monotonic(), runner.latest
     verdict = judge_step(runner.recording, before, runner.perform(failure))
     runner.latest = runner.live.perform(RESTORE)

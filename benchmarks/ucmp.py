@@ -16,7 +16,7 @@ from fabriclab.labfile.load import load_lab
 from fabriclab.model.fabric import Link
 from fabriclab.model.load import Load
 from fabriclab.model.recording import StepRecord
-from fabriclab.model.scenario import Fail, Restore, Step, Target
+from fabriclab.model.scenario import Fail, Restore, StepSpec, Target
 
 LABS = ("bag", "bag-spread")
 
@@ -36,9 +36,9 @@ def long_haul_failures(runner: Runner) -> Iterator[tuple[Link, Load]]:
     """Each link stays down until the next is asked for."""
     for link in runner.recording.intent.fabric.links:
         if link.long_haul:
-            failure = Step(f"fail {link}", Fail(Target("link", (str(link.a), str(link.b)))))
+            failure = StepSpec(f"fail {link}", Fail(Target("link", (str(link.a), str(link.b)))))
             yield link, load_of(runner, runner.perform(failure))
-            runner.perform(Step("restore", Restore()))
+            runner.perform(StepSpec("restore", Restore()))
 
 
 def measure(name: str, *overrides: str, frr: str | None) -> dict[str, Load]:

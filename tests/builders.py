@@ -33,7 +33,7 @@ from fabriclab.model.recording import (
     StepRecord,
     Transition,
 )
-from fabriclab.model.scenario import Step
+from fabriclab.model.scenario import StepSpec
 
 KINDS = {"host": NodeKind.HOST, "bridge": NodeKind.BRIDGE, "injector": NodeKind.INJECTOR}
 
@@ -187,7 +187,7 @@ class Net:
 
     def record(self, transition=None, unsettled=(), **step):
         """Other keywords are fields of the step, such as `expectations` and `budget`."""
-        return StepRecord(Step(**{"name": "step", **step}), self.snapshot(), transition, unsettled)
+        return StepRecord(StepSpec(**{"name": "step", **step}), self.snapshot(), transition, unsettled)
 
     def context(self, baseline=None, **record):
         """This state as the baseline, or as the first step after another `Net`."""

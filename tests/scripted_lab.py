@@ -4,7 +4,7 @@ from dataclasses import replace
 from unittest.mock import patch
 
 from fabriclab.backends.base import BackendOptions
-from fabriclab.model.lab import Lab
+from fabriclab.model.lab import LabSpec
 from fabriclab.model.packets import Probing
 from fabriclab.model.scenario import Fail
 from fabriclab.model.topology import NodeSpec, Topology
@@ -20,7 +20,7 @@ class Script:
         self.net, self.after, self.starting = clos(probing=Probing(flows=0)), after or {}, starting
         graph = self.net.fabric
         nodes = {name: NodeSpec(name, node.kind) for name, node in graph.nodes.items()}
-        self.lab = Lab("lab", Topology("lab", nodes, graph.links), self.net.intent())
+        self.lab = LabSpec("lab", Topology("lab", nodes, graph.links), self.net.intent())
         self.copies, self.failed = [], []
 
     def sweep(self, **options):

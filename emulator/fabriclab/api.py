@@ -24,7 +24,7 @@ from .labfile.load import command_step, load_lab
 from .model import lab as model
 from .model.errors import FabriclabError, InputError
 from .model.result import Convergence, Finding, Loss, Severity, Status, StepResult, Trace, TracedPath, worst
-from .model.scenario import Apply, Step
+from .model.scenario import Apply, StepSpec
 from .model.topology import NodeFile
 from .reports.text import finding_text, step_titles
 
@@ -77,7 +77,7 @@ class Outcome:
 class Lab:
     """A private, running copy of a lab. `start` makes one."""
 
-    def __init__(self, lab: model.Lab, runner: Runner) -> None:
+    def __init__(self, lab: model.LabSpec, runner: Runner) -> None:
         self._lab, self._runner = lab, runner
         self._applied: dict[str, NodeFile] = {}
 
@@ -122,7 +122,7 @@ class Lab:
 
     def check(self, *expectations: Mapping[str, object]) -> Outcome:
         """Check the lab as it is now, also against expectations written as in a lab file."""
-        step = self._read(name="check", expect=expectations) if expectations else Step("check")
+        step = self._read(name="check", expect=expectations) if expectations else StepSpec("check")
         now, start = self._runner.latest.snapshot, self._runner.recording.baseline.snapshot
         standing = self._lab.expectations_under(now.conditions, start.conditions)
         return self._perform(replace(step, expectations=standing + step.expectations))
@@ -139,12 +139,12 @@ class Lab:
     def _step(self, **keys: object) -> Outcome:
         return self._perform(self._read(**keys))
 
-    def _read(self, **keys: object) -> Step:
+    def _read(self, **keys: object) -> StepSpec:
         reconfigured = self._runner.latest.snapshot.conditions.reconfigured
         in_force = {node: config for node, config in self._applied.items() if node in reconfigured}
         return command_step(self._lab, json.loads(_as_json(keys)), in_force)
 
-    def _perform(self, step: Step) -> Outcome:
+    def _perform(self, step: StepSpec) -> Outcome:
         previous, record = self._runner.latest, self._runner.perform(step)
         if isinstance(step.action, Apply):
             self._applied |= step.action.configs

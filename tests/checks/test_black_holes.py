@@ -6,7 +6,7 @@ from fabriclab.checks import black_holes
 from fabriclab.checks.base import StepContext
 from fabriclab.model.intent import Aggregate, Announcement
 from fabriclab.model.kernel import LOCAL_TABLE, MAIN_TABLE, Rule
-from fabriclab.model.packets import SMALL_PACKET, Burst, BurstOutcome, PacketRecord, Route
+from fabriclab.model.packets import SMALL_PACKET, Burst, BurstResult, PacketRecord, ProbePair
 from fabriclab.model.recording import Problem
 from fabriclab.model.result import Severity
 from tests.builders import TIERS, Net, clos, codes, recording
@@ -167,7 +167,7 @@ def test_a_test_announcement_that_steals_part_of_a_rack_is_a_black_hole():
 def probed(net, delivered):
     """The findings once so many of 64 flows from leaf1 have reached each address at leaf2."""
     bursts = tuple(
-        BurstOutcome(Burst(Route("leaf1", "10.1.1.1", "leaf2", address), 64, SMALL_PACKET), count)
+        BurstResult(Burst(ProbePair("leaf1", "10.1.1.1", "leaf2", address), 64, SMALL_PACKET), count)
         for address, count in delivered.items()
     )
     record = replace(net.record(), packets=PacketRecord(bursts))

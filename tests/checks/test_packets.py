@@ -6,11 +6,11 @@ from fabriclab.analysis.probes import forwarded_bursts, full_size_bursts, small_
 from fabriclab.checks import packets
 from fabriclab.checks.base import StepContext
 from fabriclab.model.kernel import MAIN_TABLE
-from fabriclab.model.packets import SMALL_PACKET, Burst, BurstOutcome, PacketRecord, Probing, Route, StreamOutcome
+from fabriclab.model.packets import SMALL_PACKET, Burst, BurstResult, PacketRecord, ProbePair, Probing, StreamResult
 from fabriclab.model.recording import RouteEvent, Transition
 from tests.builders import Net, port
 
-ROUTE = Route("a", "10.0.1.1", "z", "10.0.2.1")
+ROUTE = ProbePair("a", "10.0.1.1", "z", "10.0.2.1")
 MS = 10**6
 HASHING = {"ipv4/fib_multipath_hash_policy": "3", "ipv4/fib_multipath_hash_fields": "55"}
 
@@ -26,7 +26,7 @@ def two_tiers(seeds=None, **intent):
 
 def outcome(delivered=1000, size=SMALL_PACKET, lost_at=(), **sent_from):
     ports = tuple((port(name.replace("_", ":")), count) for name, count in sent_from.items())
-    return BurstOutcome(Burst(ROUTE, 1000, size), delivered, ports, tuple((port(name), n) for name, n in lost_at))
+    return BurstResult(Burst(ROUTE, 1000, size), delivered, ports, tuple((port(name), n) for name, n in lost_at))
 
 
 def verdict(net, *bursts, forwarded=()):
@@ -120,7 +120,7 @@ def test_a_streams_loss_is_held_against_the_timeline(probed_ms, agrees):
         RouteEvent(100 * MS, "c", MAIN_TABLE, "10.0.2.0/24", ()),
         RouteEvent(300 * MS, "c", MAIN_TABLE, "10.0.2.0/24", (group,)),
     )
-    stream = StreamOutcome(ROUTE, 8000, 800, 0, 1000 * MS, ((100 * MS, (100 + probed_ms) * MS),), 4.0)
+    stream = StreamResult(ROUTE, 8000, 800, 0, 1000 * MS, ((100 * MS, (100 + probed_ms) * MS),), 4.0)
     context = net.context(baseline=net, transition=Transition(50 * MS, 900 * MS, events))
     record = replace(context.record, packets=PacketRecord(streams=(stream,)))
     result = packets.check(StepContext(context.recording, context.previous, record))

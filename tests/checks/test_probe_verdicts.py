@@ -9,7 +9,7 @@ from fabriclab.analysis.probes import small_bursts
 from fabriclab.checks import packets
 from fabriclab.model.expectation import Budget
 from fabriclab.model.intent import Announcement
-from fabriclab.model.packets import PacketRecord, StreamOutcome
+from fabriclab.model.packets import PacketRecord, StreamResult
 from fabriclab.model.recording import Transition
 from tests.builders import Net, clos
 from tests.checks.test_packets import MS, ROUTE, found, outcome, two_tiers, verdict
@@ -29,7 +29,7 @@ def test_every_class_of_addresses_behind_an_unmodelled_node_is_probed():
 )
 def test_one_lost_packet_spoils_a_step_that_must_lose_nothing(loss_ms, window, agrees):
     net = two_tiers()
-    stream = StreamOutcome(ROUTE, 8000, 1, 0, 1000 * MS, ((window[0] * MS, window[1] * MS),), 4.0)
+    stream = StreamResult(ROUTE, 8000, 1, 0, 1000 * MS, ((window[0] * MS, window[1] * MS),), 4.0)
     context = net.context(baseline=net, transition=Transition(50 * MS, 900 * MS), budget=Budget(loss_ms=loss_ms))
     result = packets.check(replace(context, record=replace(context.record, packets=PacketRecord(streams=(stream,)))))
     assert found(result) == ([] if agrees else [("packets-disagree", "error", ("a", "z"))])
@@ -52,7 +52,7 @@ def test_announced_prefixes_do_not_crowd_the_endpoints_out_of_the_sample():
 
 def test_windows_are_not_compared_across_a_change_of_sysctls():
     before, after = (two_tiers().kernel("c", sysctls={"ipv4/ip_forward": value}) for value in "10")
-    stream = StreamOutcome(ROUTE, 8000, 3600, 0, 1000 * MS, ((100 * MS, 1000 * MS),), 4.0)
+    stream = StreamResult(ROUTE, 8000, 3600, 0, 1000 * MS, ((100 * MS, 1000 * MS),), 4.0)
     context = after.context(baseline=before, transition=Transition(50 * MS, 900 * MS))
     result = packets.check(replace(context, record=replace(context.record, packets=PacketRecord(streams=(stream,)))))
     assert found(result) == []

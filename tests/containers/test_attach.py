@@ -7,7 +7,7 @@ from fabriclab.backends.processes import becomes_true
 from fabriclab.harness.client import LiveLab
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.errors import FabriclabError
-from fabriclab.model.scenario import Apply, Fail, FaultMode, Step, Target
+from fabriclab.model.scenario import Apply, Fail, FaultMode, StepSpec, Target
 from fabriclab.model.topology import FRR_CONF, NodeFile
 from tests.containers.labs import SMALL_LEAF_SPINE, in_docker, verdicts
 from tests.live.backends.labs import act
@@ -59,7 +59,7 @@ def test_the_users_source_files_are_never_written(containers, file):
     sources = {path: path.read_bytes() for path in (file.parent / "leaf1").iterdir()}
     config = load_lab(str(file)).topology.nodes["leaf1"].files[FRR_CONF].content
     with attach(file) as live, pytest.raises(FabriclabError, match="your own files"):
-        live.perform(Step("apply", Apply({"leaf1": NodeFile(config + b"! changed\n", "new.conf")})))
+        live.perform(StepSpec("apply", Apply({"leaf1": NodeFile(config + b"! changed\n", "new.conf")})))
     assert {path: path.read_bytes() for path in sources} == sources
 
 

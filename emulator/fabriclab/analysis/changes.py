@@ -1,13 +1,13 @@
 """What it takes to turn a running lab into another."""
 
 from ..model.errors import InputError
-from ..model.lab import Lab
+from ..model.lab import LabSpec
 from ..model.recording import Snapshot
-from ..model.scenario import Apply, Step
+from ..model.scenario import Apply, StepSpec
 from ..model.topology import FRR_CONF, NodeFile, NodeSpec, Topology
 
 
-def changed_configs(running: Lab, now: Snapshot, wanted: Lab) -> Step:
+def changed_configs(running: LabSpec, now: Snapshot, wanted: LabSpec) -> StepSpec:
     """The step that applies each of `wanted`'s frr.conf files that is not in force."""
     require_only_configs_differ(running.topology, wanted.topology)
     configs = {
@@ -16,7 +16,7 @@ def changed_configs(running: Lab, now: Snapshot, wanted: Lab) -> Step:
         if (state := now.nodes.get(name)) is None
         or (state.router and config.content.decode(errors="replace") != state.router.config)
     }
-    return Step("apply " + (" ".join(configs) or "(nothing differs)"), Apply(configs), budget=running.budget)
+    return StepSpec("apply " + (" ".join(configs) or "(nothing differs)"), Apply(configs), budget=running.budget)
 
 
 def frr_configs(topology: Topology) -> dict[str, NodeFile]:

@@ -28,15 +28,15 @@ from ..model.recording import (
 )
 from ..model.result import Convergence, Loss
 from .forwarding.fib import Fib
-from .forwarding.flow import ALL_DELIVERED, Flow, Move, Reason, Stop, lost_share
+from .forwarding.flow import ALL_DELIVERED, Decision, Flow, Hop, Reason, lost_share
 from .forwarding.forwarding import Forwarding
-from .forwarding.layer2 import Wiring
-from .forwarding.plan import AddressPlan, Source, interface_prefixes
-from .forwarding.reachability import Reachability, survey, surveyed
+from .forwarding.layer2 import Layer2
+from .forwarding.plan import ReachabilityPlan, TrafficSource, interface_prefixes
+from .forwarding.reachability import Reachability, check_reachability, data_plane
 
 
 @dataclass
-class Change:
+class FibUpdate:
     """Where the model may now decide otherwise than a moment ago."""
 
     time: int
@@ -57,22 +57,22 @@ class Replay(Forwarding):
             name: replace(node.kernel, interfaces={}, tables={}) for name, node in (before.nodes | after.nodes).items()
         }
         starting = {name: NodeState(self._blank[name]) for name in before.conditions.powered_off if name in self._blank}
-        plan = AddressPlan(intent, endpoints, [before, after], _prefixes_in(transition.events))
+        plan = ReachabilityPlan(intent, endpoints, [before, after], _prefixes_in(transition.events))
         super().__init__(intent.fabric, replace(before, nodes=starting | before.nodes), plan)
 
-    def advance(self) -> Iterator[Change]:
+    def advance(self) -> Iterator[FibUpdate]:
         """Apply the events of each instant together, and stop after each. Earlier ones count as at the start."""
         started = self._transition.started
         events = sorted(self._transition.events, key=lambda event: event.time)
         for time, together in groupby(events, key=lambda event: max(event.time, started)):
-            change = Change(time)
+            change = FibUpdate(time)
             for event in together:
                 self._apply(event, change)
             for node in change.nodes:
                 self.forget_neighbors(node)
             yield change
 
-    def _apply(self, event: Event, change: Change) -> None:
+    def _apply(self, event: Event, change: FibUpdate) -> None:
         if isinstance(event, ConditionsEvent):
             self._set_conditions(event.conditions, change)
         elif event.node not in self.fibs:
@@ -85,7 +85,7 @@ class Replay(Forwarding):
             if event.node in self.filtering and ":" not in event.prefix:  # It is also the way back to some sources.
                 change.nodes.add(event.node)
 
-    def _set_interface(self, event: InterfaceEvent, change: Change) -> None:
+    def _set_interface(self, event: InterfaceEvent, change: FibUpdate) -> None:
         interfaces, name = self.interfaces[event.node], event.interface.name
         port, old = Port(event.node, name), interfaces.get(name)
         # A node answers ARP for its IPv4 addresses on all of its ports.
@@ -99,7 +99,7 @@ class Replay(Forwarding):
             interfaces[name] = event.interface
         change.nodes |= self._near(ports)
 
-    def _set_conditions(self, new: Conditions, change: Change) -> None:
+    def _set_conditions(self, new: Conditions, change: FibUpdate) -> None:
         old = self.conditions
         switched = set(old.powered_off) ^ set(new.powered_off)
         ports = {
@@ -111,7 +111,7 @@ class Replay(Forwarding):
         change.nodes |= switched | self._near(ports)
         for node in switched & set(new.powered_off) & self.fibs.keys():
             self._erase(node, self._blank[node])
-        self.conditions, self.wiring = new, Wiring(self.fabric, new, self.interfaces, self.unmodelled)
+        self.conditions, self.layer2 = new, Layer2(self.fabric, new, self.interfaces, self.unmodelled)
         change.nodes |= self._near(ports)
 
     def _erase(self, node: str, blank: KernelState) -> None:
@@ -119,7 +119,7 @@ class Replay(Forwarding):
         self.fibs[node], self.interfaces[node] = Fib(self.plan.tree, blank), {}
 
     def _near(self, ports: Iterable[Port]) -> set[str]:
-        return {node for port in ports for node in self.wiring.nodes_near(port)}
+        return {node for port in ports for node in self.layer2.nodes_near(port)}
 
 
 def _prefixes_in(events: Sequence[Event]) -> set[str]:
@@ -155,104 +155,109 @@ class _Spell(NamedTuple):
 class _LiveFlow(Flow):
     """A flow that forgets only the fates which depend on a changed move."""
 
-    def __init__(self, decide: Callable[[Stop], Move]) -> None:
+    def __init__(self, decide: Callable[[Hop], Decision]) -> None:
         super().__init__(decide)
-        self._stops: dict[str, list[Stop]] = defaultdict(list)
-        self._senders: dict[Stop, set[Stop]] = defaultdict(set)
+        self._hops: dict[str, list[Hop]] = defaultdict(list)
+        self._senders: dict[Hop, set[Hop]] = defaultdict(set)
 
-    def move(self, stop: Stop) -> Move:
-        if stop not in self._moves:
-            self._stops[stop.node].append(stop)
-            self._adopt(stop, self._decide(stop))
-        return self._moves[stop]
+    def decision(self, hop: Hop) -> Decision:
+        if hop not in self._decisions:
+            self._hops[hop.node].append(hop)
+            self._adopt(hop, self._decide(hop))
+        return self._decisions[hop]
 
-    def refresh(self, nodes: Iterable[str]) -> list[Stop]:
+    def refresh(self, nodes: Iterable[str]) -> list[Hop]:
         """Decide anew at some nodes, and give the stops whose fates are forgotten."""
         changed = []
-        for stop in [stop for node in nodes for stop in self._stops.get(node, ())]:
-            old, new = self._moves[stop], self._decide(stop)
+        for hop in [hop for node in nodes for hop in self._hops.get(node, ())]:
+            old, new = self._decisions[hop], self._decide(hop)
             if new is not old and (new.onward != old.onward or new.ends != old.ends):
                 for target in old.onward:
-                    self._senders[target].discard(stop)
-                self._adopt(stop, new)
-                if not self._still_delivers(stop, old, new):
-                    changed.append(stop)
+                    self._senders[target].discard(hop)
+                self._adopt(hop, new)
+                if not self._still_delivers(hop, old, new):
+                    changed.append(hop)
         forgotten = []
         while changed:
-            stop = changed.pop()
-            if self._fates.pop(stop, None) is not None:
-                forgotten.append(stop)
-                changed += self._senders[stop]
+            hop = changed.pop()
+            if self._dispositions.pop(hop, None) is not None:
+                forgotten.append(hop)
+                changed += self._senders[hop]
         return forgotten
 
-    def _still_delivers(self, stop: Stop, old: Move, new: Move) -> bool:
+    def _still_delivers(self, hop: Hop, old: Decision, new: Decision) -> bool:
         """Most changes only shift traffic among good paths, and then nothing upstream needs another look."""
-        if self._fates.get(stop) is not ALL_DELIVERED or not new.ends.keys() <= ALL_DELIVERED.keys():
+        if self._dispositions.get(hop) is not ALL_DELIVERED or not new.ends.keys() <= ALL_DELIVERED.keys():
             return False
         added = [target for target in new.targets if target not in old.onward]
-        if any(self.fate(target) is not ALL_DELIVERED for target in added):
+        if any(self.dispositions(target) is not ALL_DELIVERED for target in added):
             return False
-        return not added or self._upstream(stop).isdisjoint(added)
+        return not added or self._upstream(hop).isdisjoint(added)
 
-    def _upstream(self, stop: Stop) -> set[Stop]:
-        found, ring = {stop}, {stop}
+    def _upstream(self, hop: Hop) -> set[Hop]:
+        found, ring = {hop}, {hop}
         while ring := set().union(*(self._senders[each] for each in ring)) - found:
             found |= ring
         return found
 
-    def _adopt(self, stop: Stop, move: Move) -> None:
-        self._moves[stop] = move
-        for target in move.onward:
-            self._senders[target].add(stop)
+    def _adopt(self, hop: Hop, decision: Decision) -> None:
+        self._decisions[hop] = decision
+        for target in decision.onward:
+            self._senders[target].add(hop)
 
 
 class _Watch:
     """The sources' traffic to one class, through the transition."""
 
-    def __init__(self, replay: Replay, target: _Target, sources: list[Source], anyway: dict[str, float]) -> None:
-        self._flow = _LiveFlow(partial(replay.move, number=target[0], selectors=target[1]))
+    def __init__(self, replay: Replay, target: _Target, sources: list[TrafficSource], anyway: dict[str, float]) -> None:
+        self._flow = _LiveFlow(partial(replay.decide, number=target[0], selectors=target[1]))
         self._anyway = anyway
-        self._sources: dict[Stop, list[str]] = defaultdict(list)
+        self._sources: dict[Hop, list[str]] = defaultdict(list)
         for source in sources:
             # Following traffic that is all lost anyway would be costly too: BGP's hunt for a dead node makes loops.
             if anyway.get(source.node, 0.0) < 1 - _NOISE:
                 self._sources[replay.origin(source.node)].append(source.name)
         self._begun = False
-        self._open: dict[Stop, tuple[int, _Symptom]] = {}
+        self._open: dict[Hop, tuple[int, _Symptom]] = {}
         self.spells: dict[_Spell, list[str]] = defaultdict(list)
         self.unknown: set[str] = set()
 
     def update(self, time: int, nodes: set[str]) -> None:
         stale = self._flow.refresh(nodes) if self._begun else list(self._sources)
         self._begun = True
-        for stop in stale:
-            if stop in self._sources:
-                self._note(time, stop, self._symptom(stop))
+        for hop in stale:
+            if hop in self._sources:
+                self._note(time, hop, self._symptom(hop))
 
     def close(self, time: int) -> None:
-        for stop in list(self._open):
-            self._note(time, stop, None)
+        for hop in list(self._open):
+            self._note(time, hop, None)
 
-    def _note(self, time: int, stop: Stop, symptom: _Symptom | None) -> None:
-        start, current = self._open.get(stop, (time, None))
+    def _note(self, time: int, hop: Hop, symptom: _Symptom | None) -> None:
+        start, current = self._open.get(hop, (time, None))
         if symptom == current:
             return
         if current:
-            self.spells[_Spell(start, time, current)] += self._sources[stop]
-            del self._open[stop]
+            self.spells[_Spell(start, time, current)] += self._sources[hop]
+            del self._open[hop]
         if symptom:
-            self._open[stop] = time, symptom
+            self._open[hop] = time, symptom
 
-    def _symptom(self, stop: Stop) -> _Symptom | None:
-        fate = self._flow.fate(stop)
-        if fate is ALL_DELIVERED:
+    def _symptom(self, hop: Hop) -> _Symptom | None:
+        dispositions = self._flow.dispositions(hop)
+        if dispositions is ALL_DELIVERED:
             return None
-        self.unknown.update(outcome.detail for outcome in fate if outcome.reason is Reason.UNKNOWN)
-        excess = lost_share(fate) - self._anyway.get(stop.node, 0.0)
+        self.unknown.update(disposition.detail for disposition in dispositions if disposition.reason is Reason.UNKNOWN)
+        excess = lost_share(dispositions) - self._anyway.get(hop.node, 0.0)
         if excess < _NOISE:
             return None
-        nodes = {node for outcome in fate if outcome.lost for node in outcome.cycle or (outcome.node,)}
-        return _Symptom(round(excess, 12), any(outcome.cycle for outcome in fate), tuple(sorted(nodes)))
+        nodes = {
+            node
+            for disposition in dispositions
+            if disposition.lost
+            for node in disposition.cycle or (disposition.node,)
+        }
+        return _Symptom(round(excess, 12), any(disposition.cycle for disposition in dispositions), tuple(sorted(nodes)))
 
 
 def timeline(
@@ -281,35 +286,39 @@ def timeline(
     return Timeline(tuple(losses), tuple(sorted(unknown)))
 
 
-def _reachability(intent: Intent, snapshot: Snapshot, plan: AddressPlan) -> Reachability:
+def _reachability(intent: Intent, snapshot: Snapshot, plan: ReachabilityPlan) -> Reachability:
     """In the classes of this plan, which mostly are the snapshot's own."""
-    own = surveyed(intent, snapshot, plan.endpoints)
-    return own.reachability if own.forwarding.plan.same_as(plan) else survey(Forwarding(intent.fabric, snapshot, plan))
+    own = data_plane(intent, snapshot, plan.endpoints)
+    return (
+        own.reachability
+        if own.forwarding.plan.same_as(plan)
+        else check_reachability(Forwarding(intent.fabric, snapshot, plan))
+    )
 
 
 def _lost_anyway(ends: Iterable[Reachability]) -> dict[_Target, dict[str, float]]:
     """The most that each source's node loses in any of these states."""
     lost: dict[_Target, dict[str, float]] = defaultdict(dict)
-    for shortfall in (shortfall for reachability in ends for shortfall in reachability.shortfalls):
-        for source, fate in shortfall.fates.items():
-            for number in shortfall.classes:
+    for traffic in (traffic for reachability in ends for traffic in reachability.undelivered):
+        for source, dispositions in traffic.by_source.items():
+            for number in traffic.classes:
                 shares = lost[number, source.selectors]
-                shares[source.node] = max(shares.get(source.node, 0.0), lost_share(fate))
+                shares[source.node] = max(shares.get(source.node, 0.0), lost_share(dispositions))
     return lost
 
 
-def _intended(replay: Replay, dead: set[str]) -> Iterator[tuple[_Target, list[Source]]]:
+def _intended(replay: Replay, dead: set[str]) -> Iterator[tuple[_Target, list[TrafficSource]]]:
     for family, claims in replay.plan.destinations.items():
         for claim, classes in claims.items():
             excused = replay.plan.excused(claim.owners)
-            alike: dict[frozenset[str], list[Source]] = defaultdict(list)
+            alike: dict[frozenset[str], list[TrafficSource]] = defaultdict(list)
             for source in replay.plan.sources[family]:
                 if source.name not in excused and source.node not in dead:
                     alike[source.selectors].append(source)
             yield from (((number, selectors), sources) for number in classes for selectors, sources in alike.items())
 
 
-def _touched(replay: Replay, change: Change, watched: dict[int, list[_Watch]]) -> dict[int, set[str]]:
+def _touched(replay: Replay, change: FibUpdate, watched: dict[int, list[_Watch]]) -> dict[int, set[str]]:
     """For each watched class, the nodes that may now treat it otherwise."""
     touched = {number: set(change.nodes) for number in watched} if change.nodes else {}
     for node, prefix in change.routes:

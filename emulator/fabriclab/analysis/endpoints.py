@@ -19,7 +19,7 @@ from ..model.result import Omission
 from .forwarding.prefixes import Network, parse_network
 from .frr.routers import config_of
 from .intent.addresses import Address, Use, host_addresses, host_prefix, kernel_addresses, parse_addresses
-from .intent.origination import Originated, Origination, Scope
+from .intent.origination import Originated, Origination, Visibility
 from .intent.router_graph import RouterGraph, Transit
 
 _LABS_KEPT = 4
@@ -116,7 +116,7 @@ class DefaultIntent:
         hosts = (name for name, node in fabric.nodes.items() if node.kind is NodeKind.HOST and name in baseline.nodes)
         self._hosts = {name: self._in_band_addresses(name) for name in hosts}
         owned = {
-            name: [Originated(host_prefix(address), Scope.LAB, Use.RACK) for address in addresses]
+            name: [Originated(host_prefix(address), Visibility.LAB, Use.RACK) for address in addresses]
             for name, addresses in self._hosts.items()
         } | self.origination.prefixes
         self._owned = {name: {each.prefix: each for each in own} for name, own in owned.items() if own}
@@ -139,7 +139,7 @@ class DefaultIntent:
             transit = behind(frozenset(set.intersection(*(apart[each] for each in gateways)) if gateways else ()))
             for prefix, each in own.items():
                 reasons = {Omission.DECLARED_APART: self._declared_apart(name, prefix, unreachable)}
-                if each.scope is Scope.IGP:
+                if each.scope is Visibility.IGP:
                     outside = frozenset(self.graph.configs.keys() - self.graph.domain_of.get(name, self.graph.configs))
                     reasons[Omission.OTHER_IGP] = behind(outside)
                 else:

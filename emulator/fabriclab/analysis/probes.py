@@ -12,14 +12,14 @@ from itertools import islice, product
 from ..model.fabric import NodeKind
 from ..model.intent import Endpoint, Intent
 from ..model.kernel import Interface
-from ..model.packets import HASH_SEED, SMALL_PACKET, Burst, BurstOutcome, Route, StreamOutcome
+from ..model.packets import HASH_SEED, SMALL_PACKET, Burst, BurstResult, ProbePair, StreamResult
 from ..model.recording import Snapshot
 from .convergence import Replay
 from .forwarding.flow import Reason
 from .forwarding.forwarding import Forwarding
-from .forwarding.plan import Owner, Source, interface_prefixes
+from .forwarding.plan import Owner, TrafficSource, interface_prefixes
 from .forwarding.prefixes import Address, parse_address, parse_network
-from .forwarding.reachability import Surveyed, surveyed
+from .forwarding.reachability import DataPlane, data_plane
 
 SAMPLED_PAIRS = 32
 """In each family: between endpoints, and again towards announced prefixes."""
@@ -30,22 +30,22 @@ FURTHER_SENDERS = 4
 FORWARDED_FLOWS = 2048
 _FOREIGN_SOURCE = "198.18.0.1"  # Set aside for tests. Linux does not forward IPv4 from one of its own addresses.
 
-_Candidate = tuple[Source, tuple[Owner, ...], Sequence[int]]
+_Candidate = tuple[TrafficSource, tuple[Owner, ...], Sequence[int]]
 """A source, and some classes of addresses with their owners."""
 
 
 def small_bursts(intent: Intent, endpoints: Sequence[Endpoint], snapshot: Snapshot) -> tuple[Burst, ...]:
-    state = surveyed(intent, snapshot, endpoints)
+    state = data_plane(intent, snapshot, endpoints)
     forwarding = state.forwarding
     unknown: list[_Candidate] = []
     lossy: list[_Candidate] = []
-    for shortfall in state.reachability.shortfalls:
-        for source, fate in shortfall.fates.items():
-            if any(outcome.reason is Reason.UNKNOWN for outcome in fate):
+    for traffic in state.reachability.undelivered:
+        for source, dispositions in traffic.by_source.items():
+            if any(outcome.reason is Reason.UNKNOWN for outcome in dispositions):
                 # Classes that fare alike as far as they can be followed may still part beyond that.
-                unknown += ((source, shortfall.owners, (number,)) for number in shortfall.classes)
+                unknown += ((source, traffic.owners, (number,)) for number in traffic.classes)
             else:
-                lossy.append((source, shortfall.owners, shortfall.classes))
+                lossy.append((source, traffic.owners, traffic.classes))
     routes = [
         *islice(_routes(forwarding, unknown), UNKNOWN_PAIRS),
         *islice(_routes(forwarding, lossy), LOSSY_PAIRS),
@@ -59,7 +59,7 @@ def small_bursts(intent: Intent, endpoints: Sequence[Endpoint], snapshot: Snapsh
     )
 
 
-def full_size_bursts(intent: Intent, snapshot: Snapshot, small: Iterable[BurstOutcome]) -> tuple[Burst, ...]:
+def full_size_bursts(intent: Intent, snapshot: Snapshot, small: Iterable[BurstResult]) -> tuple[Burst, ...]:
     """The largest packets that each route's two ends take, wherever all the small ones arrived."""
     return tuple(
         Burst(route, outcome.burst.flows, intent.probing.mtu or _own_mtu(intent, snapshot, route), patient=True)
@@ -68,9 +68,9 @@ def full_size_bursts(intent: Intent, snapshot: Snapshot, small: Iterable[BurstOu
     )
 
 
-def forwarded_bursts(intent: Intent, snapshot: Snapshot, small: Iterable[BurstOutcome]) -> tuple[Burst, ...]:
+def forwarded_bursts(intent: Intent, snapshot: Snapshot, small: Iterable[BurstResult]) -> tuple[Burst, ...]:
     """One through each router that spread a source's flows further, and has that source's hash seed."""
-    routes: dict[str, Route] = {}
+    routes: dict[str, ProbePair] = {}
     for outcome in small:
         route, exits = outcome.burst.route, Counter(port.node for port, _ in outcome.sent_from)
         sender = route.source_address if ":" in route.address else _FOREIGN_SOURCE
@@ -88,15 +88,15 @@ def may_hash_alike(intent: Intent, snapshot: Snapshot, source: str, later: str) 
     return first is not None and first == second and node.kind is NodeKind.ROUTER and node.tier != 0
 
 
-def watched_routes(intent: Intent, endpoints: Sequence[Endpoint], snapshot: Snapshot) -> tuple[Route, ...]:
+def watched_routes(intent: Intent, endpoints: Sequence[Endpoint], snapshot: Snapshot) -> tuple[ProbePair, ...]:
     if not (intent.probing.watch and intent.probing.flows):
         return ()
-    forwarding = surveyed(intent, snapshot, endpoints).forwarding
+    forwarding = data_plane(intent, snapshot, endpoints).forwarding
     routes = (route for start, end in intent.probing.watch for route in routes_between(forwarding, start, end))
     return tuple(dict.fromkeys(routes))
 
 
-def routes_between(forwarding: Forwarding, start: str, end: str) -> list[Route]:
+def routes_between(forwarding: Forwarding, start: str, end: str) -> list[ProbePair]:
     """One for each prefix. Either end is a node or an endpoint."""
     pairs = (
         (source, claim.owners, classes)
@@ -106,13 +106,13 @@ def routes_between(forwarding: Forwarding, start: str, end: str) -> list[Route]:
         for claim, classes in forwarding.plan.destinations[family].items()
         if any(end in (owner.name, owner.node) for owner in claim.owners)
     )
-    routes: dict[tuple[str, str], Route] = {}
+    routes: dict[tuple[str, str], ProbePair] = {}
     for route in _routes(forwarding, pairs):
         routes.setdefault((route.source, route.address), route)
     return list(routes.values())
 
 
-def expected_share(model: Forwarding | Surveyed, route: Route) -> tuple[float, float]:
+def expected_share(model: Forwarding | DataPlane, route: ProbePair) -> tuple[float, float]:
     """The least and the most of a route's flows that arrive. They differ by what is not modelled."""
     trace = model.trace(route.source, route.address, route.source_address)
     arrives = trace.delivered if route.listening else trace.nodes.get(route.destination, 0.0)
@@ -139,7 +139,7 @@ def _sample(forwarding: Forwarding, family: int, announced: bool) -> Iterator[_C
             yield source, claim.owners, classes
 
 
-def _routes(forwarding: Forwarding, pairs: Iterable[_Candidate]) -> Iterator[Route]:
+def _routes(forwarding: Forwarding, pairs: Iterable[_Candidate]) -> Iterator[ProbePair]:
     """Leaves out anycast, and ends that are off or have no address of their own to send from."""
     tree = forwarding.plan.tree
     prefixes = {endpoint.name: endpoint.prefixes for endpoint in forwarding.plan.endpoints}
@@ -158,7 +158,7 @@ def _routes(forwarding: Forwarding, pairs: Iterable[_Candidate]) -> Iterator[Rou
         own = (each for each in map(parse_address, texts) if each.version == address.version)
         senders = (each for each in own if any(each in network for network in networks))
         for sender in islice(senders, FURTHER_SENDERS if (source.name, address.version) in begun else None):
-            yield Route(source.node, str(sender), destination, str(address), listening=held is not None)
+            yield ProbePair(source.node, str(sender), destination, str(address), listening=held is not None)
         begun.add((source.name, address.version))
 
 
@@ -170,7 +170,7 @@ def _addresses(interfaces: Iterable[Interface]) -> Iterator[str]:
     return (text for text in interface_prefixes(each for each in interfaces if each.up) if "/" not in text)
 
 
-def _own_mtu(intent: Intent, snapshot: Snapshot, route: Route) -> int:
+def _own_mtu(intent: Intent, snapshot: Snapshot, route: ProbePair) -> int:
     ports = (port for node in (route.source, route.destination) for port in intent.fabric.ports_of[node])
     interfaces = (snapshot.nodes[port.node].kernel.interfaces.get(port.interface) for port in ports)
     return min(interface.mtu for interface in interfaces if interface)
@@ -183,7 +183,7 @@ _NOISE = 1e-9
 
 @dataclass(frozen=True)
 class StreamLoss:
-    stream: StreamOutcome
+    stream: StreamResult
     probed_ms: float
     certain_ms: float
     """While the tables lost so large a share that the stream must have met it."""
@@ -191,7 +191,7 @@ class StreamLoss:
     """While they lost any, or could not be followed."""
 
 
-def stream_losses(replay: Replay, started: int, streams: Sequence[StreamOutcome]) -> list[StreamLoss]:
+def stream_losses(replay: Replay, started: int, streams: Sequence[StreamResult]) -> list[StreamLoss]:
     """From the start of the action to the end of each stream. This uses the replay up."""
     history = {stream.route: [(started, expected_share(replay, stream.route))] for stream in streams}
     for change in replay.advance():
@@ -201,11 +201,11 @@ def stream_losses(replay: Replay, started: int, streams: Sequence[StreamOutcome]
     return [_loss(stream, started, history[stream.route]) for stream in streams]
 
 
-def _covers(replay: Replay, prefix: int, route: Route) -> bool:
+def _covers(replay: Replay, prefix: int, route: ProbePair) -> bool:
     return ip_address(route.address) in replay.plan.tree.networks[prefix]
 
 
-def _loss(stream: StreamOutcome, started: int, history: list[tuple[int, tuple[float, float]]]) -> StreamLoss:
+def _loss(stream: StreamResult, started: int, history: list[tuple[int, tuple[float, float]]]) -> StreamLoss:
     def milliseconds(periods: Sequence[tuple[int, int]]) -> float:
         return sum(max(0, min(end, stream.ended) - max(start, started)) for start, end in periods) / 1e6
 

@@ -24,10 +24,10 @@ from ..common.secrets import (
 from ..model.behaviour import Behaviour, Outcome
 from ..model.diff import Comparison
 from ..model.intent import Intent, Waiver
-from ..model.lab import Lab
+from ..model.lab import LabSpec
 from ..model.recording import NodeState, Problem, Recording, StepRecord
 from ..model.result import Finding
-from ..model.scenario import Apply, Step
+from ..model.scenario import Apply, StepSpec
 from ..model.topology import NodeFile, NodeSpec
 
 # An interface, an address, a number or a path: no secret, and what explains why a command failed.
@@ -39,7 +39,7 @@ _REMARK = re.compile(r"^[ \t]*(?:[!#]|(?:neighbor \S+ )?description ).+", re.MUL
 class Redactor:
     """It remembers the secrets that it has met, since a log or a complaint may repeat one without its keyword."""
 
-    def __init__(self, lab: Lab | None = None) -> None:
+    def __init__(self, lab: LabSpec | None = None) -> None:
         self._known: set[str] = set()
         self._read: set[str] = set()
         self._pattern = _any_of(())
@@ -49,7 +49,7 @@ class Redactor:
         self._possible = _any_of({value for node in nodes.values() for value in _possible_secrets(node)} - self._names)
         self._learn(_lab_texts(lab) if lab else ())
 
-    def lab(self, lab: Lab) -> Lab:
+    def lab(self, lab: LabSpec) -> LabSpec:
         """To take digests of. It cannot be run."""
         nodes = {name: self._node(node) for name, node in lab.topology.nodes.items()}
         return replace(
@@ -91,7 +91,7 @@ class Redactor:
             fresh_boot=record.fresh_boot and self.record(record.fresh_boot),
         )
 
-    def expect(self, step: Step) -> None:
+    def expect(self, step: StepSpec) -> None:
         """Before it is performed, as its error may quote its configs."""
         self._learn(map(_text, _applied(step)))
 
@@ -150,7 +150,7 @@ class Redactor:
             line = hide_secrets(line)
         return replace(waiver, reason=self.message(waiver.reason), line=line and self._without_known(line))
 
-    def _step(self, step: Step) -> Step:
+    def _step(self, step: StepSpec) -> StepSpec:
         action = step.action
         if isinstance(action, Apply):
             action = replace(action, configs={name: self._file(file) for name, file in action.configs.items()})
@@ -218,11 +218,11 @@ def _text(file: NodeFile) -> str:
     return file.content.decode(errors="replace")
 
 
-def _applied(step: Step) -> Iterable[NodeFile]:
+def _applied(step: StepSpec) -> Iterable[NodeFile]:
     return step.action.configs.values() if isinstance(step.action, Apply) else ()
 
 
-def _lab_texts(lab: Lab) -> Iterator[str]:
+def _lab_texts(lab: LabSpec) -> Iterator[str]:
     for node in lab.topology.nodes.values():
         yield from map(_text, node.files.values())
         yield from (line.command for line in node.exec)
@@ -259,7 +259,7 @@ _WHOLE = "the whole lab"
 _REDACTED = ", without its secrets"
 
 
-def input_digests(lab: Lab) -> dict[str, str]:
+def input_digests(lab: LabSpec) -> dict[str, str]:
     """The first entry covers the whole lab as it was read. A node's file has the digest that `sha256sum` gives.
 
     With the other lines of a file at hand, its digest would confirm a guessed password. So secrets are hidden first.

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..model.fabric import NodeKind
-from ..model.lab import Lab
+from ..model.lab import LabSpec
 from ..model.topology import EXABGP_CONF
 from .requirement import Requirement
 
@@ -27,7 +27,7 @@ _MEMORY_FILES = {
 }
 
 
-def shortages(lab: Lab, *, in_own_group: bool, copies: int = 1, root: Path = Path("/")) -> list[Requirement]:
+def shortages(lab: LabSpec, *, in_own_group: bool, copies: int = 1, root: Path = Path("/")) -> list[Requirement]:
     """`in_own_group` says that the nodes are this process's descendants, and so share its limits."""
     nodes, ports = lab.topology.nodes.values(), lab.topology.interfaces
     routers = [node.name for node in nodes if node.kind is NodeKind.ROUTER]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from ipaddress import ip_network
 
-from ..analysis.frr.contributors import Contributors, Holding, is_demoted
+from ..analysis.frr.contributors import Contributors, LiveContributors, is_demoted
 from ..analysis.frr.routers import advertised, bgp_of, cite, config_of, valid_paths
 from ..common.text import counted, listed
 from ..model.intent import Aggregate
@@ -20,8 +20,8 @@ class _Member:
 
     aggregate: Aggregate
     condition: str
-    least: Holding
-    most: Holding
+    least: LiveContributors
+    most: LiveContributors
     sent: list[tuple[str, frozenset[str]]]
     """For each working session with a node in `towards`: that node, and the prefixes sent to it."""
 
@@ -80,8 +80,8 @@ def _member(context: StepContext, contributors: Contributors, aggregate: Aggrega
     ]
     # Without its controller, a router falls back on the one condition that FRR can test alone.
     uncounted = aggregate.condition in ("count", "capacity") and (node, "exabgp") in snapshot.conditions.crashed
-    least = contributors.holding(aggregate, lambda path: not is_demoted(path) and not path.stale)
-    most = contributors.holding(aggregate, lambda path: True)
+    least = contributors.live(aggregate, lambda path: not is_demoted(path) and not path.stale)
+    most = contributors.live(aggregate, lambda path: True)
     return _Member(aggregate, "all" if uncounted else aggregate.condition, least, most, sent)
 
 
@@ -115,7 +115,7 @@ def _condition(context: StepContext, member: _Member) -> Iterator[_Fault]:
         yield _Fault("aggregate-missing", aggregate, message, _state(member, member.least), advice)
 
 
-def _state(member: _Member, holding: Holding) -> str:
+def _state(member: _Member, holding: LiveContributors) -> str:
     aggregate = member.aggregate
     if member.condition == "capacity":
         return f"it has {holding.capacity:.0%} of its capacity, and the condition is {aggregate.threshold or 0:.0%}"

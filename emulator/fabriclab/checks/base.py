@@ -9,7 +9,7 @@ from ..analysis.convergence import Timeline, measure
 from ..analysis.endpoints import endpoints_at
 from ..analysis.forwarding.anomalies import Anomalies, find_anomalies
 from ..analysis.forwarding.forwarding import Forwarding
-from ..analysis.forwarding.reachability import Reachability, Surveyed, surveyed
+from ..analysis.forwarding.reachability import DataPlane, Reachability, data_plane
 from ..analysis.frr.sessions import Session, sessions
 from ..model.intent import Endpoint, Intent
 from ..model.load import Load
@@ -65,16 +65,16 @@ class StepContext:
         return endpoints_at(self.intent, self.baseline, self.snapshot, expected, grow=not self.record.step.staged)
 
     @cached_property
-    def surveyed(self) -> Surveyed:
-        return surveyed(self.intent, self.snapshot, self.endpoints)
+    def data_plane(self) -> DataPlane:
+        return data_plane(self.intent, self.snapshot, self.endpoints)
 
     @property
     def forwarding(self) -> Forwarding:
-        return self.surveyed.forwarding
+        return self.data_plane.forwarding
 
     @property
     def reachability(self) -> Reachability:
-        return self.surveyed.reachability
+        return self.data_plane.reachability
 
     @cached_property
     def anomalies(self) -> Anomalies:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
-from ..analysis.forwarding.flow import Outcome, Reason
+from ..analysis.forwarding.flow import Disposition, Reason
 from ..analysis.forwarding.partition import Connectivity
-from ..analysis.forwarding.plan import Source
-from ..analysis.forwarding.reachability import Shortfall
+from ..analysis.forwarding.plan import TrafficSource
+from ..analysis.forwarding.reachability import Undelivered
 from ..analysis.frr.routers import cite, config_of
 from ..analysis.intent.router_graph import default_lines
 from ..common.text import listed
@@ -34,7 +34,7 @@ CODES = (
 @registry.check("black-holes", codes=CODES)
 def check(context: StepContext) -> Verdict:
     causes = DropCauses(context)
-    findings = list(_findings(context, causes)) if context.reachability.shortfalls else []
+    findings = list(_findings(context, causes)) if context.reachability.undelivered else []
     known = {(each.code, each.nodes) for each in findings if each.severity is Severity.FAILURE}
     if context.intent.endpoints is None:
         findings = [with_derived_intent_named(each) for each in findings]
@@ -68,7 +68,9 @@ def _attracted(context: StepContext, harm: Harm) -> tuple[str, str] | None:
 def _findings(context: StepContext, causes: DropCauses) -> Iterator[Finding]:
     partitions, probes = _Partitions(context), Probes(context)
 
-    def key_of(shortfall: Shortfall, source: Source, outcome: Outcome) -> Cause | _Partition | Severity | None:
+    def key_of(
+        shortfall: Undelivered, source: TrafficSource, outcome: Disposition
+    ) -> Cause | _Partition | Severity | None:
         if outcome.reason is Reason.UNKNOWN:
             partition = partitions.of(shortfall, source)
             # What is not modelled cannot mend a cut, but may be the very thing that joins two nodes.
@@ -77,7 +79,7 @@ def _findings(context: StepContext, causes: DropCauses) -> Iterator[Finding]:
             return None
         return partitions.of(shortfall, source) or causes.of(shortfall, outcome)
 
-    for key, harm in gather(context, context.reachability.shortfalls, key_of).items():
+    for key, harm in gather(context, context.reachability.undelivered, key_of).items():
         if isinstance(key, Cause):
             yield _black_hole(key, harm, causes)
         elif isinstance(key, Severity):
@@ -86,11 +88,11 @@ def _findings(context: StepContext, causes: DropCauses) -> Iterator[Finding]:
             yield _partition(key[1], harm)
 
 
-def cut_off_pairs(context: StepContext) -> Iterator[tuple[Shortfall, Source]]:
+def cut_off_pairs(context: StepContext) -> Iterator[tuple[Undelivered, TrafficSource]]:
     """Those that are excused, because a fault has left them no path."""
     partitions = _Partitions(context)
-    for shortfall in context.reachability.shortfalls:
-        for source in shortfall.fates:
+    for shortfall in context.reachability.undelivered:
+        for source in shortfall.by_source:
             if (partition := partitions.of(shortfall, source)) and partition[1] is Severity.WARNING:
                 yield shortfall, source
 
@@ -101,14 +103,14 @@ class _Partitions:
         self._connectivity = cache(self._connectivity_at)
         self._cut_off = cache(self._cut_off_from)
 
-    def of(self, shortfall: Shortfall, source: Source) -> _Partition | None:
+    def of(self, shortfall: Undelivered, source: TrafficSource) -> _Partition | None:
         """The sources that share this one's plight, and how grave it is: no fault excuses what was always so."""
         cut_off = self._cut_off(shortfall, False)
         if source.node not in cut_off:
             return None
         return cut_off, Severity.FAILURE if source.node in self._cut_off(shortfall, True) else Severity.WARNING
 
-    def _cut_off_from(self, shortfall: Shortfall, at_baseline: bool) -> frozenset[str]:
+    def _cut_off_from(self, shortfall: Undelivered, at_baseline: bool) -> frozenset[str]:
         connectivity, tree = self._connectivity(at_baseline), self._context.forwarding.plan.tree
         addresses = list(filter(None, map(tree.address_in, shortfall.classes)))
         owners = (

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from ..analysis.diff.setup import is_management
 from ..analysis.endpoints import DerivedEndpoint, traffic_endpoints
-from ..analysis.forwarding.fib import Route
-from ..analysis.forwarding.flow import Fate, Outcome, Reason, follow
+from ..analysis.forwarding.fib import FibEntry
+from ..analysis.forwarding.flow import Disposition, Dispositions, Reason, follow
 from ..analysis.frr.down_sessions import DownSessions
 from ..analysis.intent.addresses import host_addresses, kernel_addresses, parse_addresses
 from ..common.text import listed, percent
@@ -31,7 +31,7 @@ class Accidents:
         self._context = context
         self._down = DownSessions(context.snapshot, context.baseline, context.sessions)
 
-    def explain(self, outcome: Outcome, address: str) -> str | None:
+    def explain(self, outcome: Disposition, address: str) -> str | None:
         conditions = self._context.snapshot.conditions
         if outcome.reason in (Reason.NO_ROUTE, Reason.LEFT_LAB) and (router := self._unused_gateway(outcome, address)):
             return f"{outcome.node} has no route through {router}, so its traffic for {address} never comes to a router"
@@ -48,7 +48,7 @@ class Accidents:
                 return obstacle and f"{obstacle}, so {outcome.node} could learn no route to {address}"
         return None
 
-    def _unused_gateway(self, outcome: Outcome, address: str) -> str | None:
+    def _unused_gateway(self, outcome: Disposition, address: str) -> str | None:
         """A router on the subnet of a host that has no gateway at all in the address's family."""
         host, fabric, forwarding = outcome.node, self._context.intent.fabric, self._context.forwarding
         if fabric.nodes[host].kind is not NodeKind.HOST:
@@ -67,14 +67,14 @@ class Accidents:
             each.node
             for interface, own in kernel_addresses(host, state, fabric)
             if own.version == version
-            for each in forwarding.wiring.segment(host, interface).neighbors
+            for each in forwarding.layer2.segment(host, interface).neighbors
             if fabric.nodes[each.node].kind is NodeKind.ROUTER
             for held in parse_addresses(forwarding.interfaces[each.node][each.interface].addresses)
             if held.ip in own.network
         )
         return next(routers, None)
 
-    def _is_discarded_by_hand(self, outcome: Outcome, address: str) -> bool:
+    def _is_discarded_by_hand(self, outcome: Disposition, address: str) -> bool:
         """By a discard route that a learned one would not override."""
         origin = self._down.originated_for(address)
         is_discard = outcome.reason is Reason.DISCARD_ROUTE
@@ -84,14 +84,14 @@ class Accidents:
         """A container's default route, which stands for having none."""
         forwarding = self._context.forwarding
         route = forwarding.fibs[node].look_up(forwarding.plan.tree.class_of(ip_address(address)), "", frozenset())
-        return isinstance(route, Route) and all(hop.interface == MANAGEMENT_INTERFACE for hop in route.group.hops)
+        return isinstance(route, FibEntry) and all(hop.interface == MANAGEMENT_INTERFACE for hop in route.group.hops)
 
 
 class _Traffic(NamedTuple):
     prefix: str
     address: str
     """It stands for its class of addresses in the prefix."""
-    fate: Fate
+    fate: Dispositions
     trace: Trace
 
 
@@ -172,7 +172,7 @@ def _arrived(wanted: Reach, traffic: list[_Traffic]) -> Finding | None:
     )
 
 
-def _arriving(fate: Fate) -> float:
+def _arriving(fate: Dispositions) -> float:
     return sum(share for outcome, share in fate.items() if outcome.reason in _ARRIVALS)
 
 
@@ -200,7 +200,7 @@ def _traffic(context: StepContext, source: str, destination: str) -> list[_Traff
         raise CannotJudge(f"{destination} has no address in a family that {source} has")
     origin = context.forwarding.origin(source)
     return [
-        _Traffic(prefix, address, flow.fate(origin), follow(flow, origin))
+        _Traffic(prefix, address, flow.dispositions(origin), follow(flow, origin))
         for prefix in prefixes
         for address, flow in context.forwarding.flows(source, prefix)
     ]

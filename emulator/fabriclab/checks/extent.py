@@ -8,18 +8,18 @@ from ..analysis.forwarding.flow import Reason
 from ..analysis.intent.addresses import kernel_addresses, ports_under
 from ..model.expectation import Reach
 from ..model.fabric import NodeKind
-from ..model.result import Extent, Finding, Omission
+from ..model.result import Coverage, Finding, Omission
 from .base import StepContext
 from .black_holes import cut_off_pairs
 
 
-def extent_of(context: StepContext, holes: Iterable[Finding]) -> Extent:
+def extent_of(context: StepContext, holes: Iterable[Finding]) -> Coverage:
     """`holes` has the findings of `black-holes`, which tell whether anything is cut off."""
     cut_off = set(cut_off_pairs(context)) if any(each.code == "partition" for each in holes) else set()
     unknown = {
         (shortfall, source)
-        for shortfall in context.reachability.shortfalls
-        for source, fate in shortfall.fates.items()
+        for shortfall in context.reachability.undelivered
+        for source, fate in shortfall.by_source.items()
         if any(outcome.reason is Reason.UNKNOWN for outcome in fate)
     }
     left_out = Counter(_nodes_left_out(context))
@@ -32,7 +32,7 @@ def extent_of(context: StepContext, holes: Iterable[Finding]) -> Extent:
     del left_out[Omission.OWN_SUBNET]  # A host and the unused addresses of its own subnet are no real pair.
     reasons = {why: left_out[why] for why in Omission if left_out[why]}
     declared = context.intent.endpoints is not None
-    return Extent(
+    return Coverage(
         pairs, hosts, len(nodes) - hosts, (*families,), declared, reasons, (*sorted(addressed - {*families}),)
     )
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from ..analysis.forwarding.flow import Outcome, path_to
-from ..analysis.forwarding.plan import Owner, Source
-from ..analysis.forwarding.reachability import Shortfall
+from ..analysis.forwarding.flow import Disposition, path_to
+from ..analysis.forwarding.plan import Owner, TrafficSource
+from ..analysis.forwarding.reachability import Undelivered
 from ..common.text import counted, listed, percent
 from ..model.fabric import NodeKind
 from ..model.result import Finding, Severity
@@ -19,12 +19,12 @@ Key = TypeVar("Key", bound=Hashable)
 @dataclass(eq=False)
 class Harm:
     context: StepContext
-    example: tuple[Source, int, Outcome]
+    example: tuple[TrafficSource, int, Disposition]
     """The source and class that are hurt most, and how."""
     most: float = 0.0
     least: float = 1.0
-    sources: dict[Source, None] = field(default_factory=dict)
-    outcomes: dict[Outcome, None] = field(default_factory=dict)
+    sources: dict[TrafficSource, None] = field(default_factory=dict)
+    outcomes: dict[Disposition, None] = field(default_factory=dict)
     classes: set[int] = field(default_factory=set)
     owners: dict[Owner, None] = field(default_factory=dict)
 
@@ -82,14 +82,16 @@ class Harm:
 
 
 def gather(
-    context: StepContext, shortfalls: Iterable[Shortfall], key_of: Callable[[Shortfall, Source, Outcome], Key | None]
+    context: StepContext,
+    shortfalls: Iterable[Undelivered],
+    key_of: Callable[[Undelivered, TrafficSource, Disposition], Key | None],
 ) -> dict[Key, Harm]:
     """The harm under each key. Outcomes without a key are left out."""
     harms: dict[Key, Harm] = {}
     for shortfall in shortfalls:
         touched: set[Harm] = set()
-        for source, fate in shortfall.fates.items():
-            hurt: dict[Harm, tuple[float, Outcome]] = {}
+        for source, fate in shortfall.by_source.items():
+            hurt: dict[Harm, tuple[float, Disposition]] = {}
             for outcome, share in fate.items():
                 if (key := key_of(shortfall, source, outcome)) is not None:
                     if (harm := harms.get(key)) is None:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
-from ..analysis.forwarding.flow import Outcome, Reason
-from ..analysis.forwarding.plan import Source
-from ..analysis.forwarding.reachability import Shortfall
+from ..analysis.forwarding.flow import Disposition, Reason
+from ..analysis.forwarding.plan import TrafficSource
+from ..analysis.forwarding.reachability import Undelivered
 from ..common.text import counted, listed
 from ..model.result import Finding, Severity
 from . import registry
@@ -21,7 +21,7 @@ def check(context: StepContext) -> Verdict:
     if not context.intent.isolated:
         return Verdict(0, "no endpoints are declared isolated")
     forbidden = list(_forbidden_traffic(context))
-    pairs = sum(len(each.fates) for each in forbidden)
+    pairs = sum(len(each.by_source) for each in forbidden)
     harms = gather(context, forbidden, _unless_lost)
     findings = tuple(_leak(harm) if reason is Reason.DELIVERED else _doubt(harm) for reason, harm in harms.items())
     findings += (*_not_endpoints(context), *_without_traffic(context, forbidden), *_by_accident(context, forbidden))
@@ -44,10 +44,10 @@ def _not_endpoints(context: StepContext) -> Iterator[Finding]:
         )
 
 
-def _without_traffic(context: StepContext, forbidden: list[Shortfall]) -> Iterator[Finding]:
+def _without_traffic(context: StepContext, forbidden: list[Undelivered]) -> Iterator[Finding]:
     """Pairs that would hold only because nothing could be sent between them, in either direction."""
     judged = {
-        frozenset((source.name, owner.name)) for each in forbidden for source in each.fates for owner in each.owners
+        frozenset((source.name, owner.name)) for each in forbidden for source in each.by_source for owner in each.owners
     }
     node_of = {each.name: each.node for each in context.endpoints if each.node not in context.intent.stand_ins}
     pairs = [pair for pair in context.intent.isolated if node_of.keys() >= set(pair) and frozenset(pair) not in judged]
@@ -62,12 +62,12 @@ def _without_traffic(context: StepContext, forbidden: list[Shortfall]) -> Iterat
         )
 
 
-def _by_accident(context: StepContext, forbidden: list[Shortfall]) -> Iterator[Finding]:
+def _by_accident(context: StepContext, forbidden: list[Undelivered]) -> Iterator[Finding]:
     """Traffic that is lost, but not to anything that isolates."""
     accidents, tree = Accidents(context), context.forwarding.plan.tree
 
     @cache
-    def explain(outcome: Outcome, number: int) -> str | None:
+    def explain(outcome: Disposition, number: int) -> str | None:
         return accidents.explain(outcome, str(tree.address_in(number)))
 
     harms = gather(
@@ -82,7 +82,7 @@ def _by_accident(context: StepContext, forbidden: list[Shortfall]) -> Iterator[F
         )
 
 
-def _forbidden_traffic(context: StepContext) -> Iterator[Shortfall]:
+def _forbidden_traffic(context: StepContext) -> Iterator[Undelivered]:
     forwarding, plan = context.forwarding, context.forwarding.plan
     for family, claims in plan.destinations.items():
         for claim, classes in claims.items():
@@ -90,11 +90,13 @@ def _forbidden_traffic(context: StepContext) -> Iterator[Shortfall]:
             sources = [source for source in plan.sources[family] if source.name in forbidden]
             for number in classes if sources else ():
                 flows = {source.selectors: forwarding.flow(number, source.selectors) for source in sources}
-                fates = {source: flows[source.selectors].fate(forwarding.origin(source.node)) for source in sources}
-                yield Shortfall((number,), claim.owners, fates)
+                fates = {
+                    source: flows[source.selectors].dispositions(forwarding.origin(source.node)) for source in sources
+                }
+                yield Undelivered((number,), claim.owners, fates)
 
 
-def _unless_lost(shortfall: Shortfall, source: Source, outcome: Outcome) -> Reason | None:
+def _unless_lost(shortfall: Undelivered, source: TrafficSource, outcome: Disposition) -> Reason | None:
     return None if outcome.lost else outcome.reason
 
 

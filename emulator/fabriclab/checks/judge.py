@@ -4,9 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..analysis.frr.releases import releases
-from ..common.memory import collector_paused
+from ..common.memory import gc_paused
 from ..model.recording import Recording, ScenarioRecord, StepRecord
-from ..model.result import CheckResult, Extent, Finding, RunResult, ScenarioResult, Severity, Status, StepResult, worst
+from ..model.result import (
+    CheckResult,
+    Coverage,
+    Finding,
+    RunResult,
+    ScenarioResult,
+    Severity,
+    Status,
+    StepResult,
+    worst,
+)
 from . import observation, reduction, restart
 from .base import StepContext, Verdict
 from .causes.drops import STALE_AGGREGATE
@@ -31,7 +41,7 @@ def judge(recording: Recording, checks: Checks | None = None) -> RunResult:
     return RunResult(recording.lab, tuple(scenarios), versions, reduction, releases(recording))
 
 
-@collector_paused()
+@gc_paused()
 def judge_step(
     recording: Recording, previous: StepRecord | None, record: StepRecord, checks: Checks | None = None
 ) -> StepResult:
@@ -46,7 +56,7 @@ def judge_step(
     if boot := record.fresh_boot:
         booted = replace(recording, intent=context.intent, baseline=boot, scenarios=(), notes=())
         verdicts["restart"] = restart.check(context, boot, judge_step(booted, None, boot, checks), verdicts.values())
-    extent: Extent | None = extent_of(context, verdicts["black-holes"].findings)
+    extent: Coverage | None = extent_of(context, verdicts["black-holes"].findings)
     if record.unsettled and record.starved:
         extent = None
         verdicts = dict.fromkeys(verdicts, Verdict(0, "the lab was still converging on a starved machine"))

@@ -1,8 +1,8 @@
 """Forwarding cycles that traffic to any of the lab's addresses can enter, even those with a way out."""
 
-from ..analysis.forwarding.flow import Outcome, Reason
-from ..analysis.forwarding.plan import Source
-from ..analysis.forwarding.reachability import Shortfall
+from ..analysis.forwarding.flow import Disposition, Reason
+from ..analysis.forwarding.plan import TrafficSource
+from ..analysis.forwarding.reachability import Undelivered
 from ..common.text import listed
 from ..model.result import Finding, Severity
 from . import registry
@@ -13,15 +13,15 @@ from .harm import Harm, gather, surveyed
 
 @registry.check("loops", codes=["loop"])
 def check(context: StepContext) -> Verdict:
-    shortfalls = context.reachability.shortfalls
+    shortfalls = context.reachability.undelivered
     findings = [_loop(harm) for harm in gather(context, (*shortfalls, *context.anomalies.looping), _cycle).values()]
-    fates = (fate for shortfall in shortfalls for fate in shortfall.fates.values())
+    fates = (fate for shortfall in shortfalls for fate in shortfall.by_source.values())
     if not findings and any(outcome.reason is Reason.UNKNOWN for fate in fates for outcome in fate):
         return Verdict(0, "no loop was found, but some paths are not modelled; see black-holes")
     return surveyed(context, findings)
 
 
-def _cycle(shortfall: Shortfall, source: Source, outcome: Outcome) -> tuple[str, ...] | None:
+def _cycle(shortfall: Undelivered, source: TrafficSource, outcome: Disposition) -> tuple[str, ...] | None:
     return outcome.cycle or None
 
 

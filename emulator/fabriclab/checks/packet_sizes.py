@@ -7,16 +7,16 @@ from ..analysis.frr.config import parse_config
 from ..analysis.probes import expected_share
 from ..common.text import counted, listed
 from ..model.fabric import NodeKind, Port
-from ..model.packets import BurstOutcome
+from ..model.packets import BurstResult
 from ..model.result import Finding, Severity
 from .base import StepContext, Verdict
 
 _STATE_A_SIZE = "raise it, or set probes.mtu to the size that every path must carry"
 
 
-def compare_sizes(context: StepContext, outcomes: Sequence[BurstOutcome]) -> Verdict:
+def compare_sizes(context: StepContext, outcomes: Sequence[BurstResult]) -> Verdict:
     mtus = PathMtus(context.forwarding, context.snapshot)
-    lost: dict[Port, list[BurstOutcome]] = {}
+    lost: dict[Port, list[BurstResult]] = {}
     # Over a link that drops a small share by chance, the small packets may only have been luckier.
     for outcome in (each for each in outcomes if each.lost_at and not _loses_anyway(context, each)):
         for port, _ in outcome.lost_at:
@@ -31,17 +31,17 @@ def compare_sizes(context: StepContext, outcomes: Sequence[BurstOutcome]) -> Ver
     return Verdict(len(mtus.links), f"the MTUs of {counted(len(mtus.links), 'link')}", tuple(findings))
 
 
-def _loses_anyway(context: StepContext, outcome: BurstOutcome) -> bool:
-    return expected_share(context.surveyed, outcome.burst.route)[1] < 1 - 1e-9
+def _loses_anyway(context: StepContext, outcome: BurstResult) -> bool:
+    return expected_share(context.data_plane, outcome.burst.route)[1] < 1 - 1e-9
 
 
-def _mismatches(context: StepContext, mtus: PathMtus, lost: dict[Port, list[BurstOutcome]]) -> Iterator[Finding]:
+def _mismatches(context: StepContext, mtus: PathMtus, lost: dict[Port, list[BurstResult]]) -> Iterator[Finding]:
     """One for each interface that drops, however many on its segment send to it."""
     first: dict[Port, Mismatch] = {}
     for mismatch in mtus.mismatches:
         first.setdefault(mismatch.receiver, mismatch)
     for sender, receiver in first.values():
-        hit = lost.get(context.forwarding.wiring.peer_of.get(receiver, sender))
+        hit = lost.get(context.forwarding.layer2.peer_of.get(receiver, sender))
         victims = _victims(hit) if hit else f"packets of more than {mtus.mtu(receiver)} bytes"
         message = f"{victims} vanish after {sender}, while small ones arrive"
         if receiver not in context.intent.fabric.link_at and not hit:  # A bridge takes what its port has let in.
@@ -72,7 +72,7 @@ def _bottlenecks(context: StepContext, mtus: PathMtus) -> Iterator[Finding]:
 
 
 def _ends(context: StepContext, bottleneck: Bottleneck) -> tuple[Port, ...]:
-    far = context.forwarding.wiring.peer_of.get(bottleneck.port)
+    far = context.forwarding.layer2.peer_of.get(bottleneck.port)
     return (bottleneck.port, far) if far and not bottleneck.setting else (bottleneck.port,)
 
 
@@ -155,7 +155,7 @@ def _limits(context: StepContext, mtus: PathMtus, node: str) -> Iterator[tuple[s
     yield from mtus.settings(node) if interfaces else ()
 
 
-def _lost(context: StepContext, mtus: PathMtus, port: Port, hit: list[BurstOutcome]) -> Finding:
+def _lost(context: StepContext, mtus: PathMtus, port: Port, hit: list[BurstResult]) -> Finding:
     """Probes that were lost where the MTUs show no fault."""
     size = max(outcome.burst.size for outcome in hit)
     small = [f"{place} ({mtu})" for place, mtu in _limits(context, mtus, port.node) if mtu < size]
@@ -163,7 +163,7 @@ def _lost(context: StepContext, mtus: PathMtus, port: Port, hit: list[BurstOutco
         message = f"{_victims(hit)} are dropped at {port.node}, while small ones arrive"
         cause = f"the MTU of {listed(small)} is too small"
         return Finding("small-mtu", Severity.WARNING, (port.node,), message, cause=cause, advice=_STATE_A_SIZE)
-    far = context.forwarding.wiring.peer_of.get(port, port)
+    far = context.forwarding.layer2.peer_of.get(port, port)
     fate = f"vanish after {port}" if port.interface else f"are dropped at {port.node}"
     return Finding(
         "mtu-black-hole",
@@ -174,7 +174,7 @@ def _lost(context: StepContext, mtus: PathMtus, port: Port, hit: list[BurstOutco
     )
 
 
-def _victims(hit: list[BurstOutcome]) -> str:
+def _victims(hit: list[BurstResult]) -> str:
     (first, *others) = hit
     route, more = first.burst.route, f" (and on {counted(len(others), 'more route')})" if others else ""
     return f"packets of {first.burst.size} bytes from {route.source} to {route.address}{more}"

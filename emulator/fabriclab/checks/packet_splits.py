@@ -7,7 +7,7 @@ from ..analysis.probe_statistics import is_plausible
 from ..analysis.probes import may_hash_alike
 from ..common.text import counted, listed
 from ..model.fabric import NodeKind, Port
-from ..model.packets import HASH_SEED, BurstOutcome, Route
+from ..model.packets import HASH_SEED, BurstResult, ProbePair
 from ..model.result import Finding, Severity
 from .base import StepContext, Verdict
 
@@ -20,7 +20,7 @@ class _Split:
     """One node's choice between next hops for one route."""
 
     node: str
-    route: Route
+    route: ProbePair
     shares: dict[str, float]
     flows: dict[str, int]
     earlier: tuple[str, ...]
@@ -33,9 +33,7 @@ class _Split:
         return all(is_plausible(self.flows.get(each, 0), total, self.shares.get(each, 0.0)) for each in interfaces)
 
 
-def compare_splits(
-    context: StepContext, outcomes: Sequence[BurstOutcome], forwarded: Sequence[BurstOutcome]
-) -> Verdict:
+def compare_splits(context: StepContext, outcomes: Sequence[BurstResult], forwarded: Sequence[BurstResult]) -> Verdict:
     compared, excuses = 0, set()
     findings: dict[str, Finding] = {}
     doubts: dict[str, Finding] = {}
@@ -58,9 +56,9 @@ def compare_splits(
     return Verdict(compared, "; ".join(summary), tuple((doubts | findings).values()))
 
 
-def _splits(context: StepContext, outcome: BurstOutcome) -> Iterator[_Split]:
+def _splits(context: StepContext, outcome: BurstResult) -> Iterator[_Split]:
     route = outcome.burst.route
-    trace = context.surveyed.trace(route.source, route.address, route.source_address)
+    trace = context.data_plane.trace(route.source, route.address, route.source_address)
     if trace.looped or trace.unknown:
         return
     shares: dict[str, dict[str, float]] = {}
@@ -74,7 +72,7 @@ def _splits(context: StepContext, outcome: BurstOutcome) -> Iterator[_Split]:
     senders: dict[str, set[str]] = {}
     for node, ports in shares.items():
         for interface in ports:
-            if far := context.forwarding.wiring.peer_of.get(Port(node, interface)):
+            if far := context.forwarding.layer2.peer_of.get(Port(node, interface)):
                 senders.setdefault(far.node, set()).add(node)
     for node, counts in flows.items():
         routed = {name: share for name, share in shares.get(node, {}).items() if _is_routed(context, Port(node, name))}

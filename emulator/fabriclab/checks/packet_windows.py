@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..analysis.convergence import Replay
 from ..analysis.probes import StreamLoss, stream_losses
 from ..common.text import counted, listed
-from ..model.packets import StreamOutcome
+from ..model.packets import StreamResult
 from ..model.recording import Snapshot
 from ..model.result import Finding, Severity
 from .base import StepContext, Verdict
@@ -15,7 +15,7 @@ TOLERANCE_MS = 25
 TOLERANCE_SHARE = 0.2
 
 
-def compare_windows(context: StepContext, streams: Sequence[StreamOutcome]) -> Verdict:
+def compare_windows(context: StepContext, streams: Sequence[StreamResult]) -> Verdict:
     transition, previous = context.record.transition, context.previous
     # A source without power sends nothing, though the prober's sockets outlive it.
     streams = [stream for stream in streams if stream.route.source in context.snapshot.nodes]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..analysis.probe_statistics import is_plausible
 from ..analysis.probes import expected_share, routes_between
 from ..common.text import counted, listed
-from ..model.packets import SMALL_PACKET, BurstOutcome
+from ..model.packets import SMALL_PACKET, BurstResult
 from ..model.result import Finding, Severity
 from . import registry
 from .base import StepContext, Verdict
@@ -59,10 +59,10 @@ def _unwatched(context: StepContext) -> Iterator[Finding]:
             )
 
 
-def _disagreements(context: StepContext, outcomes: list[BurstOutcome]) -> Iterator[Finding]:
-    by_place: dict[tuple[str, ...], list[tuple[BurstOutcome, float]]] = {}
+def _disagreements(context: StepContext, outcomes: list[BurstResult]) -> Iterator[Finding]:
+    by_place: dict[tuple[str, ...], list[tuple[BurstResult, float]]] = {}
     for outcome in outcomes:
-        least, most = expected_share(context.surveyed, outcome.burst.route)
+        least, most = expected_share(context.data_plane, outcome.burst.route)
         nearest = min(max(outcome.delivered / outcome.burst.flows, least), most)
         if not is_plausible(outcome.delivered, outcome.burst.flows, nearest):
             places = tuple(dict.fromkeys(port.node for port, _ in outcome.lost_at))

@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import cache
 from ipaddress import ip_network
 
-from ..analysis.forwarding.flow import DELIVERED, Outcome
+from ..analysis.forwarding.flow import DELIVERED, Disposition
 from ..analysis.forwarding.partition import Connectivity
-from ..analysis.forwarding.plan import Owner, Source
-from ..analysis.forwarding.reachability import Shortfall
+from ..analysis.forwarding.plan import Owner, TrafficSource
+from ..analysis.forwarding.reachability import Undelivered
 from ..analysis.targets import target_links
 from ..model.fabric import NodeKind, Port
 from ..model.intent import Endpoint, Intent
@@ -35,7 +35,7 @@ def is_single(target: Target, intent: Intent) -> bool:
 def check(context: StepContext, target: Target) -> Verdict:
     """Of the step in which `target`, which is single, has failed."""
     reachability = context.reachability
-    harms = gather(context, reachability.shortfalls, _Cut(context, target).key_of) if reachability.shortfalls else {}
+    harms = gather(context, reachability.undelivered, _Cut(context, target).key_of) if reachability.undelivered else {}
     findings = tuple(_finding(target, harm) for harm in harms.values())
     return Verdict(reachability.pairs, f"who is cut off by the loss of {target}", findings)
 
@@ -55,11 +55,11 @@ class _Cut:
         self._victims = cache(self._victims_of)
         self._cabled: dict[str, set[str]] = {}
 
-    def key_of(self, shortfall: Shortfall, source: Source, _: Outcome) -> str | None:
-        is_cut = DELIVERED not in shortfall.fates[source] and source.node in self._victims(shortfall)
+    def key_of(self, shortfall: Undelivered, source: TrafficSource, _: Disposition) -> str | None:
+        is_cut = DELIVERED not in shortfall.by_source[source] and source.node in self._victims(shortfall)
         return _CODE if is_cut else None
 
-    def _victims_of(self, shortfall: Shortfall) -> set[str]:
+    def _victims_of(self, shortfall: Undelivered) -> set[str]:
         """The sources that had a path to an owner which is not attached, and now have none."""
         addresses = list(filter(None, map(self._context.forwarding.plan.tree.address_in, shortfall.classes)))
         owners = [

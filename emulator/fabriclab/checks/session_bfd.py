@@ -5,7 +5,7 @@ from ipaddress import ip_address
 
 from ..analysis.frr.config import Statement
 from ..analysis.frr.routers import config_of, router_of
-from ..analysis.frr.sessions import BfdSession, Excuse, bfd_sessions
+from ..analysis.frr.sessions import BfdSession, DownReason, bfd_sessions
 from ..analysis.intent.addresses import parse_addresses
 from ..model.recording import BfdPeer
 from .base import StepContext
@@ -41,20 +41,20 @@ def _unregistered(context: StepContext) -> Iterator[BfdSession]:
             wanted = any(line.words[2] == "bfd" for line in config.neighbors.get(name, ()))
             if wanted and each.neighbor.established and (address := each.neighbor.address) and address not in known:
                 end = BfdPeer(address, "missing")
-                yield BfdSession(node, end, each.peer, each.port, each.peer_port, excuse=each.excuse)
+                yield BfdSession(node, end, each.peer, each.port, each.peer_port, down_reason=each.down_reason)
 
 
-def bfd_excuse(context: StepContext, session: BfdSession) -> Excuse | None:
+def bfd_excuse(context: StepContext, session: BfdSession) -> DownReason | None:
     """A failure can also leave two routers cabled together, and without a route to each other."""
-    if session.excuse is Excuse.OUTSIDE and not session.peer and not _may_be_outside(context, session):
+    if session.down_reason is DownReason.OUTSIDE and not session.peer and not _may_be_outside(context, session):
         return None
     conditions = context.snapshot.conditions
     failed = conditions.down or conditions.powered_off or conditions.drops or conditions.crashed
-    if session.excuse or session.port or not failed:
-        return session.excuse
+    if session.down_reason or session.port or not failed:
+        return session.down_reason
     ends = [(session.node, session.end), (session.peer, session.mirror)]
     traces = (context.forwarding.trace(node, end.address) for node, end in ends if node and end and end.multihop)
-    return Excuse.CUT if any(trace.delivered < 1 - 1e-9 for trace in traces) else None
+    return DownReason.CUT if any(trace.delivered < 1 - 1e-9 for trace in traces) else None
 
 
 def _may_be_outside(context: StepContext, session: BfdSession) -> bool:

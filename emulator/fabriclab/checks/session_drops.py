@@ -18,7 +18,7 @@ def dropped_unasked(context: StepContext) -> list[Session]:
     touched = _touched(context.intent, before, context.record)
     earlier = sessions(context.intent.fabric, before.snapshot, context.baseline)
     # A session that is not on one cable can be cut by a fault anywhere.
-    disturbed = bool(touched) or any(session.excuse for session in earlier if session.port)
+    disturbed = bool(touched) or any(session.down_reason for session in earlier if session.port)
     return [
         now
         for then in earlier

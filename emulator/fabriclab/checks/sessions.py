@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ..analysis.frr.routers import config_of
-from ..analysis.frr.sessions import BfdSession, Excuse, Session
+from ..analysis.frr.sessions import BfdSession, DownReason, Session
 from ..common.text import counted, listed
 from ..model.result import Finding, Severity
 from . import registry
@@ -17,7 +17,12 @@ from .session_drops import dropped_unasked
 _BY_FAULT = Cause("neighbor-down-by-fault", "an injected fault")
 _SHUT_DOWN = Cause("neighbor-shutdown", "a configured shutdown")
 _OUTSIDE = Cause("neighbor-outside-lab", "no node of the lab is that neighbour")
-_EXCUSES = {Excuse.CUT: _BY_FAULT, Excuse.DISTURBED: _BY_FAULT, Excuse.SHUTDOWN: _SHUT_DOWN, Excuse.OUTSIDE: _OUTSIDE}
+_EXCUSES = {
+    DownReason.CUT: _BY_FAULT,
+    DownReason.DISTURBED: _BY_FAULT,
+    DownReason.SHUTDOWN: _SHUT_DOWN,
+    DownReason.OUTSIDE: _OUTSIDE,
+}
 
 _Symptom = tuple[Severity, str, Cause]
 
@@ -69,8 +74,8 @@ def judged_sessions(context: StepContext) -> list[Session]:
 
 
 def _excuse(context: StepContext, session: Session) -> Cause | None:
-    if session.excuse:
-        return _EXCUSES[session.excuse]
+    if session.down_reason:
+        return _EXCUSES[session.down_reason]
     return _SHUT_DOWN if _interface_shut_down(context, session) else None
 
 
@@ -92,7 +97,7 @@ def _symptoms(context: StepContext, session: Session) -> Iterator[_Symptom]:
 def _bfd_down(context: StepContext, sessions: list[BfdSession]) -> Iterator[Finding]:
     groups: dict[_Symptom, list[BfdSession]] = {}
     for session in (each for each in sessions if each.end.status != "up"):
-        if excuse := bfd_excuse(context, session) or (_interface_shut_down(context, session) and Excuse.SHUTDOWN):
+        if excuse := bfd_excuse(context, session) or (_interface_shut_down(context, session) and DownReason.SHUTDOWN):
             symptom = Severity.WARNING, "down", _EXCUSES[excuse]
         else:
             symptom = _severity(context, session), "down", why_bfd_down(context, session)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..analysis.frr.bandwidth import Leg, Signalling, weights_fit
+from ..analysis.frr.bandwidth import Signalling, UsedPath, weights_fit
 from ..analysis.frr.routers import bgp_of
 from ..common.text import counted, listed
 from ..model.kernel import HopGroup
@@ -86,7 +86,7 @@ class _Judge:
             return _Fault(unused[1], node, prefix, f"sends none of its traffic for {prefix} to {unused[0]}")
         return skew
 
-    def _weights(self, node: str, prefix: str, legs: list[Leg], group: HopGroup) -> _Fault | None:
+    def _weights(self, node: str, prefix: str, legs: list[UsedPath], group: HopGroup) -> _Fault | None:
         wanted = self._wanted(node, prefix, legs)
         # Most of a router's routes share their group, and with it this verdict.
         case = node, id(group), *wanted, *[(path.neighbor, path.next_hop) for path, _ in legs]
@@ -112,7 +112,7 @@ class _Judge:
         symptom = f"splits its traffic for {prefix} {actual} over {listed(names)}, and should split it {ideal}"
         return _Fault(self._causes.wrong_weights(node, prefix, legs, weights), node, prefix, symptom)
 
-    def _wanted(self, node: str, prefix: str, legs: list[Leg]) -> list[float]:
+    def _wanted(self, node: str, prefix: str, legs: list[UsedPath]) -> list[float]:
         """Bandwidths in the ratio that the weights should have. All zeros ask for equal weights."""
         declared = [self._signalling.declared(leg, prefix) for leg in legs]
         if None not in declared:
@@ -124,7 +124,7 @@ class _Judge:
         return [bandwidth or 0 for bandwidth in received]
 
     def _recursive(
-        self, node: str, prefix: str, legs: list[Leg], wanted: list[float], group: HopGroup
+        self, node: str, prefix: str, legs: list[UsedPath], wanted: list[float], group: HopGroup
     ) -> _Fault | None:
         weights = [hop.weight for hop in group.hops]
         if len(set(wanted)) == 1 or len(weights) == 1:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from ipaddress import ip_address
 
 from ..analysis.forwarding.flow import Reason
-from ..analysis.forwarding.plan import Source
-from ..analysis.forwarding.reachability import Shortfall
+from ..analysis.forwarding.plan import TrafficSource
+from ..analysis.forwarding.reachability import Undelivered
 from ..common.text import listed
 from ..model.kernel import Scope
 from ..model.packets import SMALL_PACKET
@@ -26,7 +26,7 @@ class Probes:
             if each.burst.size == SMALL_PACKET and each.delivered < each.burst.flows
         }
 
-    def severity(self, shortfall: Shortfall, source: Source) -> Severity:
+    def severity(self, shortfall: Undelivered, source: TrafficSource) -> Severity:
         lost = any((source.node, number) in self._lost for number in shortfall.classes)
         return Severity.FAILURE if lost else Severity.ERROR
 
@@ -49,7 +49,7 @@ def filtered_sessions(context: StepContext) -> Iterator[Finding]:
     }
     if not filters:
         return
-    fates = (fate for shortfall in context.reachability.shortfalls for fate in shortfall.fates.values())
+    fates = (fate for shortfall in context.reachability.undelivered for fate in shortfall.by_source.values())
     met = {outcome.node for fate in fates for outcome in fate if outcome.reason is Reason.UNKNOWN}
     if nodes := tuple(name for name in filters if name not in met):
         cause = listed(f"{name} has {', '.join(filters[name])}" for name in nodes)

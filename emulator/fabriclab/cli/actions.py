@@ -11,9 +11,9 @@ from .options import Format, FormatOption, LabArgument, NameOption, SetOption, T
 from .output import print_json, show
 
 if TYPE_CHECKING:
-    from ..model.lab import Lab
+    from ..model.lab import LabSpec
     from ..model.recording import Snapshot
-    from ..model.scenario import Step
+    from ..model.scenario import StepSpec
 
 PrefixArgument = Annotated[str, typer.Argument(metavar="PREFIX")]
 InjectorOption = Annotated[str | None, typer.Option(metavar="NODE", help="The ExaBGP node, if there are several.")]
@@ -123,13 +123,13 @@ def _given(**settings: object) -> dict[str, object]:
     return {key: value for key, value in settings.items() if value is not None}
 
 
-def _as_written(step: dict[str, object]) -> Callable[["Lab", "Snapshot"], "Step"]:
+def _as_written(step: dict[str, object]) -> Callable[["LabSpec", "Snapshot"], "StepSpec"]:
     from ..labfile.load import command_step
 
     return lambda running, _: command_step(running, step)
 
 
-def _act(lab: str, name: str | None, format: Format, step_for: Callable[["Lab", "Snapshot"], "Step"]) -> None:
+def _act(lab: str, name: str | None, format: Format, step_for: Callable[["LabSpec", "Snapshot"], "StepSpec"]) -> None:
     from ..checks.judge import judge_step
     from ..harness.probes.witness import Witness
     from ..reports.json_result import step_document

@@ -38,9 +38,9 @@ def attached(lab: str, name: str | None) -> "LiveLab":
 
 
 def look(live: "LiveLab") -> "StepRecord":
-    from ..model.scenario import Step
+    from ..model.scenario import StepSpec
 
-    return live.perform(Step("current"))
+    return live.perform(StepSpec("current"))
 
 
 def require_sound(unsettled: Sequence[str], deaths: Mapping[str, str]) -> None:

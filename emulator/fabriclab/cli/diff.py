@@ -110,7 +110,7 @@ def _side(
 
 
 def _require_a_lab(sides: tuple["Side", ...], has_options: object) -> None:
-    from ..model.lab import Lab
+    from ..model.lab import LabSpec
 
-    if has_options and not any(isinstance(side.content, Lab) for side in sides):
+    if has_options and not any(isinstance(side.content, LabSpec) for side in sides):
         raise InputError(f"{sides[0].label} has already run, so --set and --frr cannot change it")

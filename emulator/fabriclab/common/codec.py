@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter
 
-from .memory import collector_paused
+from .memory import gc_paused
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ def encode(value: object) -> bytes:
 
 def decode(kind: type[T], data: bytes) -> T:
     key: Any = kind
-    with collector_paused():
+    with gc_paused():
         value: T | None = _adapter(key).validate_json(data)
     if value is None:
         raise ValueError(f"expected a {kind.__name__}, found null")

@@ -24,9 +24,9 @@ from .processes import peer_process
 if TYPE_CHECKING:
     from ..analysis.inventory import Inventory
     from ..backends.base import BackendOptions
-    from ..model.lab import Lab
+    from ..model.lab import LabSpec
     from ..model.recording import Recording, Snapshot, StepRecord
-    from ..model.scenario import Step
+    from ..model.scenario import StepSpec
 
 _FORWARDED_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH)
 _SHUTDOWN_S = 60
@@ -45,7 +45,7 @@ class LiveLab:
     @classmethod
     def start(
         cls,
-        lab: Lab,
+        lab: LabSpec,
         options: BackendOptions,
         *,
         deploy_as: str | None = None,
@@ -98,8 +98,8 @@ class LiveLab:
         if self._supervisor:
             self.destroy()
 
-    def lab(self) -> Lab:
-        return cast("Lab", self._fetch("lab"))
+    def lab(self) -> LabSpec:
+        return cast("LabSpec", self._fetch("lab"))
 
     def recording(self) -> Recording:
         """The header and the baseline, with no scenarios and no digests of the inputs."""
@@ -113,7 +113,7 @@ class LiveLab:
         """Of the last step, to tell exactly which configs are in force. It must not be shown or stored."""
         return cast("Snapshot", self._fetch("snapshot"))
 
-    def perform(self, step: Step) -> StepRecord:
+    def perform(self, step: StepSpec) -> StepRecord:
         """Act, wait until the lab has settled, and take a snapshot. Steps run one at a time."""
         return cast("StepRecord", self._fetch("perform", wire.pack(step)))
 

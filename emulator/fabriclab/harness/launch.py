@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from ..backends.base import BackendOptions
-from ..model.lab import Lab
+from ..model.lab import LabSpec
 
 
 @dataclass(frozen=True)
 class Launch:
-    lab: Lab
+    lab: LabSpec
     options: BackendOptions
     folder: str
     deploy_as: str | None

@@ -7,16 +7,16 @@ from typing import Self
 from ..analysis.redaction import input_digests
 from ..backends.base import BackendOptions
 from ..model.errors import FabriclabError
-from ..model.lab import Lab
+from ..model.lab import LabSpec
 from ..model.recording import Recording, ScenarioRecord, Snapshot, StepRecord
-from ..model.scenario import Restore, Scenario, Step
+from ..model.scenario import Restore, Scenario, StepSpec
 from ..workflows.rollout.plan import lab_to_boot, last_stage
 from .client import LiveLab
 from .probes.witness import Witness
 
 Progress = Callable[[str], None]
 
-RESTORE = Step("restore", Restore(hurried=True))
+RESTORE = StepSpec("restore", Restore(hurried=True))
 
 
 class Runner:
@@ -29,7 +29,7 @@ class Runner:
     witness: Witness
     """A lab's probers take turns, so a second one would wait for this one to end."""
 
-    def __init__(self, lab: Lab, options: BackendOptions, progress: Progress, deploy_as: str | None = None) -> None:
+    def __init__(self, lab: LabSpec, options: BackendOptions, progress: Progress, deploy_as: str | None = None) -> None:
         self._lab, self._options, self._progress, self._deploy_as = lab, options, progress, deploy_as
         self._interrupted = False
 
@@ -69,7 +69,7 @@ class Runner:
             return ScenarioRecord(scenario.name, tuple(records), str(error))
         return ScenarioRecord(scenario.name, tuple(records))
 
-    def perform(self, step: Step) -> StepRecord:
+    def perform(self, step: StepSpec) -> StepRecord:
         try:
             self.latest = self.witness.perform(step, self.latest.snapshot)
         except BaseException:
@@ -103,7 +103,9 @@ class Runner:
         self.latest, self._interrupted = self._header.baseline, False
 
 
-def record_rollout(lab: Lab, rollout: Scenario, after: Lab, options: BackendOptions, progress: Progress) -> Recording:
+def record_rollout(
+    lab: LabSpec, rollout: Scenario, after: LabSpec, options: BackendOptions, progress: Progress
+) -> Recording:
     """One lab at a time: the rollout, and then a fresh boot of `after`, which is recorded with the last stage."""
     with Runner(lab, options, progress) as runner:
         record = runner.run(rollout)

@@ -9,9 +9,9 @@ from .. import __version__
 from ..analysis.targets import require_known
 from ..backends.base import BackendOptions, RunningNode
 from ..model.errors import InputError
-from ..model.lab import Lab
+from ..model.lab import LabSpec
 from ..model.recording import ConditionsEvent, Environment, Recording, Snapshot, StepRecord, Transition
-from ..model.scenario import Apply, Restore, Step
+from ..model.scenario import Apply, Restore, StepSpec
 from .faults.actions import Actions
 from .faults.dampening import Dampening
 from .frr.daemons import Daemons
@@ -28,7 +28,7 @@ from .settling.starvation import Starvation
 class RunningLab:
     def __init__(
         self,
-        lab: Lab,
+        lab: LabSpec,
         nodes: Mapping[str, RunningNode],
         options: BackendOptions,
         versions: dict[str, str],
@@ -45,11 +45,11 @@ class RunningLab:
         self._dampening = Dampening(routers, self._actions.configs)
         self._observer = Observer(nodes, routers, self._actions.configs)
         self._settler = Settler(lab.intent, nodes, routers, injectors, self._observer)
-        self.latest = StepRecord(Step("start"), Snapshot({}))
+        self.latest = StepRecord(StepSpec("start"), Snapshot({}))
         self._actions.perform(Restore())  # To the start, which has the lab's initial faults.
         environment = Environment(options.name, {"fabriclab": __version__, **versions, "linux": os.uname().release})
         await_lull(routers.values(), lab.deadline_s)
-        step = Step("baseline", expectations=lab.expectations)
+        step = StepSpec("baseline", expectations=lab.expectations)
         baseline = self._perform(step) if self._attached else self._perform_without_dampening(step)
         baseline = replace(baseline, snapshot=tap.finish(baseline.snapshot, routers))
         self.recording = Recording(lab.name, lab.intent, environment, baseline, notes=lab.notes + physical.notes)
@@ -66,21 +66,21 @@ class RunningLab:
             raise InputError("there is no command to run")
         return self._nodes[node].command(words)
 
-    def perform(self, step: Step) -> StepRecord:
+    def perform(self, step: StepSpec) -> StepRecord:
         if self._attached and isinstance(step.action, Apply):
             raise InputError("configs cannot be applied to containers that you deployed: they may be your own files")
         if isinstance(step.action, Restore) and step.action.target is None:
             return self._perform_without_dampening(step)
         return self._perform(step)
 
-    def _perform_without_dampening(self, step: Step) -> StepRecord:
+    def _perform_without_dampening(self, step: StepSpec) -> StepRecord:
         """The start has no penalties: neither earlier ones, nor those of the way there."""
         try:
             return self._perform(step, self._dampening.switch_off)
         finally:
             self._dampening.switch_on()
 
-    def _perform(self, step: Step, prepare: Callable[[], None] = lambda: None) -> StepRecord:
+    def _perform(self, step: StepSpec, prepare: Callable[[], None] = lambda: None) -> StepRecord:
         before = {name: node.kernel for name, node in self.latest.snapshot.nodes.items()}
         with KernelWatch(self.networks, before) as watch:
             died_before = self._observer.deaths(self._actions.conditions)  # A fault on their node would hide them.

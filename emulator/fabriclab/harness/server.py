@@ -18,7 +18,7 @@ from ..analysis.inventory import inventory_of
 from ..analysis.redaction import Redactor
 from ..model.errors import FabriclabError, InputError
 from ..model.recording import StepRecord
-from ..model.scenario import Step
+from ..model.scenario import StepSpec
 from . import wire
 from .commands import run_command, start_tool
 from .running import RunningLab
@@ -43,7 +43,7 @@ class Server:
     def __init__(self, listener: socket.socket) -> None:
         self._listener = listener
         self._running: Future[RunningLab] = Future()
-        self._steps: queue.SimpleQueue[tuple[Step, Future[StepRecord]]] = queue.SimpleQueue()
+        self._steps: queue.SimpleQueue[tuple[StepSpec, Future[StepRecord]]] = queue.SimpleQueue()
         self._redactor = Redactor()
 
     def start_accepting(self) -> None:

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..common.memory import collector_paused
+from ..common.memory import gc_paused
 
 _HEADER = struct.Struct("=12sQ")
 _MOST_DESCRIPTORS = 3
@@ -24,7 +24,7 @@ def pack(value: object) -> bytes:
 
 
 def unpack(payload: bytes) -> Any:
-    with collector_paused():
+    with gc_paused():
         return pickle.loads(payload)
 
 

@@ -1,10 +1,10 @@
-"""Putting a `Lab` together from a lab file and its topology."""
+"""Putting a `LabSpec` together from a lab file and its topology."""
 
 from dataclasses import replace
 
 from ..model.expectation import Budget
 from ..model.fabric import NodeKind
-from ..model.lab import Lab
+from ..model.lab import LabSpec
 from ..model.recording import Problem
 from ..model.topology import Topology
 from .containerlab.reader import read_topology
@@ -19,14 +19,14 @@ from .traffic import with_traffic
 from .unshown import refuse_unshown
 
 
-def lab_at_path(source: Source, path: str, folder: Folder) -> Lab:
+def lab_at_path(source: Source, path: str, folder: Folder) -> LabSpec:
     """The lab of a file whose `topology` is `path`."""
     with (source.place / "topology").blamed():
         file = folder.read(path)
     return lab_around(source, *read_topology(file, folder.beside(path)), folder)
 
 
-def lab_around(source: Source, plain: Topology, notes: tuple[Problem, ...], folder: Folder) -> Lab:
+def lab_around(source: Source, plain: Topology, notes: tuple[Problem, ...], folder: Folder) -> LabSpec:
     file, place = source.file, source.place
     scale = declared_ucmp(file).scale
     routers = [name for name, spec in plain.nodes.items() if spec.kind is NodeKind.ROUTER]
@@ -38,12 +38,12 @@ def lab_around(source: Source, plain: Topology, notes: tuple[Problem, ...], fold
     return replace(finished_lab(source, Stage(topology, intent, folder)), notes=notes)
 
 
-def finished_lab(source: Source, stage: Stage) -> Lab:
+def finished_lab(source: Source, stage: Stage) -> LabSpec:
     """Adds what both forms of lab file have."""
     file, place = source.file, source.place
     refuse_unshown(file, stage.intent, place)
     intent = with_traffic(with_additions(stage.intent, file, place), file, stage.folder, place)
-    return Lab(
+    return LabSpec(
         file.name,
         stage.topology,
         intent,

@@ -8,7 +8,7 @@ from ..common.text import suggestion
 from ..model.design import Design
 from ..model.errors import InputError, SettingError
 from ..model.fabric import Fabric, Node, NodeKind
-from ..model.lab import Lab
+from ..model.lab import LabSpec
 from ..render.policy import Policy
 from ..topologies.registry import installed_families, load_family
 from ..topologies.size import refuse_oversize
@@ -57,7 +57,7 @@ def design_with_domains(source: Source) -> Design:
     return replace(design, domains=design.domains | own)
 
 
-def generated_lab(source: Source, folder: Path, to_run: bool = False) -> Lab:
+def generated_lab(source: Source, folder: Path, to_run: bool = False) -> LabSpec:
     design, policy = read_design(source, to_run)
     from ..render.build import build  # Neither a plan nor a refusal needs Jinja.
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from ..model.design import Design
 from ..model.errors import InputError, Location
-from ..model.lab import Lab
-from ..model.scenario import Step
+from ..model.lab import LabSpec
+from ..model.scenario import StepSpec
 from ..model.topology import NodeFile
 from .assembly import lab_around, lab_at_path
 from .containerlab.reader import read_topology
@@ -23,7 +23,7 @@ from .source import Source, implied_lab_file, is_topology, parse_lab_file
 from .yaml_reader import read_yaml
 
 
-def load_lab(reference: str, overrides: Sequence[str] = ()) -> Lab:
+def load_lab(reference: str, overrides: Sequence[str] = ()) -> LabSpec:
     """A generated lab is read back from the text that `generate_files` gives, so that text is what runs."""
     lab, source = _read(find_lab(reference), overrides, to_run=True)
     if source.file.fabric is None:
@@ -52,7 +52,7 @@ def load_design(reference: str, overrides: Sequence[str] = ()) -> Design:
     return design_with_domains(source)
 
 
-def command_step(lab: Lab, step: dict[str, object], applied: Mapping[str, NodeFile] | None = None) -> Step:
+def command_step(lab: LabSpec, step: dict[str, object], applied: Mapping[str, NodeFile] | None = None) -> StepSpec:
     """A command's action, given as the mapping that a scenario's step would be. Paths are from the current folder.
 
     `applied` has the configs that earlier steps put in force, which this one may append to.
@@ -76,7 +76,7 @@ def json_schema() -> dict[str, Any]:
     return lab_file_schema()
 
 
-def _read(path: Path, overrides: Sequence[str], to_run: bool = False) -> tuple[Lab, Source]:
+def _read(path: Path, overrides: Sequence[str], to_run: bool = False) -> tuple[LabSpec, Source]:
     file, folder = read_path(path), DiskFolder(path.parent)
     if is_topology(file):
         topology, notes = read_topology(file, folder)

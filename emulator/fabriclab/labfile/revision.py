@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..model.errors import InputError
-from ..model.lab import Lab
+from ..model.lab import LabSpec
 from .load import load_lab
 from .name import find_lab, read_path
 from .source import is_topology, parse_lab_file
@@ -27,7 +27,7 @@ class Checkout:
         """With `REVISION:` in place of the temporary folder."""
         return text.replace(f"{self.root}/", f"{self.revision}:")
 
-    def load(self, overrides: Sequence[str]) -> Lab:
+    def load(self, overrides: Sequence[str]) -> LabSpec:
         lab = load_lab(str(self.path), overrides)
         bound = (Path(file.source) for node in lab.topology.nodes.values() for file in node.files.values())
         for source in (*bound, *self._template_folders(overrides)):
@@ -47,7 +47,7 @@ class Checkout:
         return [Path(str(folder))] if folder else []
 
 
-def load_lab_at(reference: str, overrides: Sequence[str]) -> Lab:
+def load_lab_at(reference: str, overrides: Sequence[str]) -> LabSpec:
     if not (at := split_revision(reference)):
         return load_lab(reference, overrides)
     with checked_out(*at) as checkout:

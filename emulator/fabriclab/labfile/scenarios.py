@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from ..model.expectation import Budget
 from ..model.intent import Intent
-from ..model.scenario import Action, Announce, Apply, Drain, Fail, FaultMode, Restore, Scenario, Step, Withdraw
+from ..model.scenario import Action, Announce, Apply, Drain, Fail, FaultMode, Restore, Scenario, StepSpec, Withdraw
 from ..model.topology import FRR_CONF, NodeFile, Topology
 from .document import Place
 from .expectations import read_expectations
@@ -51,7 +51,7 @@ def read_scenarios(file: LabFile, stage: Stage, place: Place) -> tuple[Scenario,
     return tuple(scenarios)
 
 
-def read_step(place: Place, stage: Stage, budget: Budget, applied: Mapping[str, NodeFile]) -> Step:
+def read_step(place: Place, stage: Stage, budget: Budget, applied: Mapping[str, NodeFile]) -> StepSpec:
     """A step by itself. It may withdraw anything, since what was announced before it is not known here."""
     reader = _StepReader(stage, budget, follows_routes=False)
     reader.configs.update(applied)
@@ -71,14 +71,14 @@ class _StepReader:
         self.configs: dict[str, NodeFile] = {}
         self._announced = [(route.injector, route.prefix) for route in self._stage.intent.announcements]
 
-    def step(self, section: StepSection, place: Place) -> Step:
+    def step(self, section: StepSection, place: Place) -> StepSpec:
         refuse_unshown_step(section, self._stage.intent, place)
         action = self._action(section, place)
         if action is None and not section.expect and not given(section.load):
             raise place.error("this step does nothing; write fail, drain, restore, announce, withdraw, apply or expect")
         if action is None and given(section.budget):
             raise (place / "budget").error("a step that only looks has nothing to measure; move this to an action")
-        return Step(
+        return StepSpec(
             " ".join((section.name or "").split()) or _describe(action),
             action,
             read_expectations(section.expect, self._stage.intent, place / "expect"),

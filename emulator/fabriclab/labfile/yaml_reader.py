@@ -7,7 +7,7 @@ from typing import Any
 from yaml import CBaseLoader, MarkedYAMLError, events
 from yaml.reader import ReaderError
 
-from ..common.memory import collector_paused
+from ..common.memory import gc_paused
 from ..model.errors import InputError, Location
 from .document import Mapping, Place, Sequence
 
@@ -36,7 +36,7 @@ def read_yaml(text: str, file: str) -> Place:
         text = _SPACING_TABS.sub(r"\1 ", text)
     data = text.encode(errors="surrogatepass")
     try:
-        with collector_paused():
+        with gc_paused():
             return Place(_Builder(CBaseLoader(data).get_event, file).document(), Location(file, 1))
     except MarkedYAMLError as error:
         raise _syntax_error(error, text, file) from error

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from .fabric import Fabric
 from .intent import Reduction
 from .recording import Release
-from .result import Extent, Finding
+from .result import Coverage, Finding
 
 BASELINE_STEP = "baseline"
 SWEEP = "sweep"
@@ -131,7 +131,7 @@ class Behaviour:
     release_warnings: tuple[str, ...] = ()
     older_run: bool = False
     """It comes from a recording that has no BFD sessions, stuck OSPF neighbours or routes' own MTUs."""
-    extent: Extent | None = None
+    extent: Coverage | None = None
 
     @property
     def doubts(self) -> list[str]:

@@ -10,7 +10,7 @@ from .topology import Topology
 
 
 @dataclass(frozen=True)
-class Lab:
+class LabSpec:
     name: str
     topology: Topology
     intent: Intent

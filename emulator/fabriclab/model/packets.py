@@ -22,7 +22,7 @@ class Probing:
 
 
 @dataclass(frozen=True)
-class Route:
+class ProbePair:
     """The two ends of some probe flows, which differ in their UDP source port."""
 
     source: str
@@ -37,7 +37,7 @@ class Route:
 class Burst:
     """One packet for each flow, through a settled lab."""
 
-    route: Route
+    route: ProbePair
     flows: int
     size: int
     patient: bool = False
@@ -47,7 +47,7 @@ class Burst:
 
 
 @dataclass(frozen=True)
-class BurstOutcome:
+class BurstResult:
     burst: Burst
     delivered: int
     sent_from: tuple[tuple[Port, int], ...] = ()
@@ -57,10 +57,10 @@ class BurstOutcome:
 
 
 @dataclass(frozen=True)
-class StreamOutcome:
+class StreamResult:
     """Packets sent without pause while a step ran. Times are on the recording's clock."""
 
-    route: Route
+    route: ProbePair
     sent: int
     lost: int
     started: int
@@ -73,7 +73,7 @@ class StreamOutcome:
 
 @dataclass(frozen=True)
 class PacketRecord:
-    bursts: tuple[BurstOutcome, ...] = ()
-    streams: tuple[StreamOutcome, ...] = ()
-    forwarded: tuple[BurstOutcome, ...] = ()
+    bursts: tuple[BurstResult, ...] = ()
+    streams: tuple[StreamResult, ...] = ()
+    forwarded: tuple[BurstResult, ...] = ()
     """These only test for polarisation: where they went counts, and not whether they arrived."""

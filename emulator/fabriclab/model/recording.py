@@ -12,7 +12,7 @@ from .fabric import Port
 from .intent import Announcement, Intent
 from .kernel import HopGroup, Interface, KernelState
 from .packets import PacketRecord
-from .scenario import Step
+from .scenario import StepSpec
 
 Choice = Literal["default", "option", "image"]
 """Why this FRR ran: it is what the backend has, `--frr` asked for it, or it is in the routers' own image."""
@@ -212,7 +212,7 @@ class Transition:
 
 @dataclass(frozen=True)
 class StepRecord:
-    step: Step
+    step: StepSpec
     snapshot: Snapshot
     transition: Transition | None = None
     """None where nothing was done: at the baseline, and in a step that only looks."""

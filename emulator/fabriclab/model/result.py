@@ -29,7 +29,7 @@ class Omission(StrEnum):
 
 
 @dataclass(frozen=True)
-class Extent:
+class Coverage:
     pairs: int
     """Of a source and a prefix that it must reach."""
     hosts: int
@@ -43,7 +43,7 @@ class Extent:
     """Those in which the lab has addresses, and no pair."""
 
 
-def overall(extents: Iterable[Extent | None]) -> Extent | None:
+def overall_coverage(extents: Iterable[Coverage | None]) -> Coverage | None:
     """The first step's, with the most that any one step left out for each reason."""
     known = [each for each in extents if each]
     if not known:
@@ -138,7 +138,7 @@ class StepResult:
     checks: tuple[CheckResult, ...]
     convergence: Convergence | None = None
     load: Load | None = None
-    extent: Extent | None = None
+    extent: Coverage | None = None
     """None where forwarding was not judged."""
 
     @property
@@ -167,8 +167,8 @@ class RunResult:
     frr: tuple[Release, ...] = ()
 
     @property
-    def extent(self) -> Extent | None:
-        return overall(step.extent for scenario in self.scenarios for step in scenario.steps)
+    def extent(self) -> Coverage | None:
+        return overall_coverage(step.extent for scenario in self.scenarios for step in scenario.steps)
 
     @property
     def status(self) -> Status:

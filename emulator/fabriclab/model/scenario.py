@@ -89,7 +89,7 @@ Action = Fail | Drain | Restore | Announce | Withdraw | Apply
 
 
 @dataclass(frozen=True)
-class Step:
+class StepSpec:
     name: str
     action: Action | None = None
     """None for a step that only looks."""
@@ -106,5 +106,5 @@ class Step:
 @dataclass(frozen=True)
 class Scenario:
     name: str
-    steps: tuple[Step, ...]
+    steps: tuple[StepSpec, ...]
     description: str = ""

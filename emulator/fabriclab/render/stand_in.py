@@ -20,7 +20,7 @@ _RACK, _POD, _ECHO = "65000:1", "65000:2", "65000:6"
 
 
 @dataclass(frozen=True)
-class Route:
+class StandInRoute:
     prefix: str
     as_path: tuple[int, ...]
     communities: tuple[str, ...]
@@ -32,33 +32,35 @@ class Route:
     """What becomes of it otherwise."""
 
 
-class Routes:
+class StandInRoutes:
     def __init__(self, routers: Mapping[str, RouterView], cumulative: bool) -> None:
         """`routers` are those of the whole design."""
         self._routers, self._cumulative = routers, cumulative
 
-    def heard_by(self, router: str, members: frozenset[str]) -> list[Route]:
+    def heard_by(self, router: str, members: frozenset[str]) -> list[StandInRoute]:
         """One path for each prefix: the one that the router would pass on, with the bandwidth of them all."""
         links = Counter(
             (each.node, each.group.speed or 0) for each in self._routers[router].neighbors if each.node in members
         )
-        paths: dict[str, Route] = {}
+        paths: dict[str, StandInRoute] = {}
         for name, speed in sorted(links, key=lambda link: _router_id(self._routers[link[0]])):
             for route in self._sent(self._routers[name], speed):
                 first = paths.get(route.prefix) or replace(route, bandwidth=0)
                 paths[route.prefix] = replace(first, bandwidth=first.bandwidth + route.bandwidth * links[name, speed])
         return list(paths.values())
 
-    def _sent(self, sender: RouterView, speed: int) -> Iterator[Route]:
+    def _sent(self, sender: RouterView, speed: int) -> Iterator[StandInRoute]:
         """Upward, over one link."""
-        yield from (Route(each, (sender.asn,), _communities(_RACK, sender), speed) for each in sender.originates)
+        yield from (StandInRoute(each, (sender.asn,), _communities(_RACK, sender), speed) for each in sender.originates)
         for echo in sender.echoes:
-            yield Route(str(echo.pod.signal), (sender.asn,), (_ECHO,), speed, echo.region.signal, "withheld")
+            yield StandInRoute(str(echo.pod.signal), (sender.asn,), (_ECHO,), speed, echo.region.signal, "withheld")
         below = [each for each in sender.neighbors if each.group.direction == "down"]
         if sender.blocks:
             alarms = {echo.pod.prefix: echo.region.signal for echo in self._routers[below[0].node].echoes}
             for block in sender.blocks:
-                yield Route(block.prefix, (sender.asn,), _communities(_POD, sender), speed, alarms.get(block.prefix))
+                yield StandInRoute(
+                    block.prefix, (sender.asn,), _communities(_POD, sender), speed, alarms.get(block.prefix)
+                )
             return
         sums: Counter[str] = Counter()
         for each in below:
@@ -89,7 +91,7 @@ def attach_stand_in(topology: Topology, stand_in: StandIn, routers: Mapping[str,
     name, members = stand_in.node.name, frozenset(stand_in.members)
     nodes, own = dict(topology.nodes), peerings(name, topology.links)
     config = [f"process agent {{\n  run python3 {_PROGRAM} {_ROUTES_FILE};\n  encoder json;\n}}\n"]
-    script = _script(stand_in, own, Routes(routers, ucmp.rule == "cumulative"), ucmp)
+    script = _script(stand_in, own, StandInRoutes(routers, ucmp.rule == "cumulative"), ucmp)
     for peering in own:
         router = routers[peering.router.node]
         first = routers[next(each.node for each in router.neighbors if each.node in members)]
@@ -127,9 +129,9 @@ def _with_session(router: NodeSpec, asn: int, peering: Peering, stand_in: str, a
     return replace(router, files={**router.files, FRR_CONF: replace(config, content=content)})
 
 
-def _script(stand_in: StandIn, own: list[Peering], routes: Routes, ucmp: Ucmp) -> dict[str, Any]:
+def _script(stand_in: StandIn, own: list[Peering], routes: StandInRoutes, ucmp: Ucmp) -> dict[str, Any]:
     """What stand_in.py reads: the commands to start with, and those for each alarm."""
-    receivers: dict[Route, list[str]] = defaultdict(list)
+    receivers: dict[StandInRoute, list[str]] = defaultdict(list)
     count = 0
     for peering in own:
         heard = routes.heard_by(peering.router.node, frozenset(stand_in.members))
@@ -154,7 +156,7 @@ def _script(stand_in: StandIn, own: list[Peering], routes: Routes, ucmp: Ucmp) -
     return {"address": _ADDRESS, "links": links, "start": start, "alarms": alarms}
 
 
-def _route_text(route: Route, ucmp: Ucmp) -> str:
+def _route_text(route: StandInRoute, ucmp: Ucmp) -> str:
     text = (
         f"route {route.prefix} next-hop {_ADDRESS} as-path [ {' '.join(map(str, route.as_path))} ] "
         f"community [ {' '.join(route.communities)} ]"

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from ..common.text import counted, listed
-from ..model.result import Extent, Omission
+from ..model.result import Coverage, Omission
 
 _PAIRS = {
     Omission.UNMODELLED: "whose path is not modelled",
@@ -17,7 +17,7 @@ _PAIRS = {
 }
 
 
-def extent_text(extent: Extent | None, several_steps: bool = False) -> str:
+def extent_text(extent: Coverage | None, several_steps: bool = False) -> str:
     if extent is None:
         return "Checked no forwarding."
     nodes = [counted(number, noun) for noun, number in (("host", extent.hosts), ("router", extent.routers)) if number]
@@ -31,7 +31,7 @@ def extent_text(extent: Extent | None, several_steps: bool = False) -> str:
     return f"Checked {checked}. Left out: {', '.join(omitted) or 'nothing'}."
 
 
-def extent_document(extent: Extent | None) -> dict[str, object] | None:
+def extent_document(extent: Coverage | None) -> dict[str, object] | None:
     return asdict(extent) if extent else None
 
 

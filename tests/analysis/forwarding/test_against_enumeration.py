@@ -127,8 +127,8 @@ def test_the_survey_misses_no_address(listed):
     context = net.context()
     lost = {
         (source.node, number): lost_share(fate)
-        for shortfall in context.reachability.shortfalls
-        for source, fate in shortfall.fates.items()
+        for shortfall in context.reachability.undelivered
+        for source, fate in shortfall.by_source.items()
         for number in shortfall.classes
     }
     class_of = context.forwarding.plan.tree.class_of

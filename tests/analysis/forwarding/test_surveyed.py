@@ -4,7 +4,7 @@ import weakref
 import pytest
 
 from fabriclab.analysis.forwarding import reachability as module
-from fabriclab.analysis.forwarding.reachability import surveyed
+from fabriclab.analysis.forwarding.reachability import data_plane
 from fabriclab.model.kernel import Rule
 from tests.builders import clos
 
@@ -12,7 +12,7 @@ RACK = "10.1.2.0/24"
 
 
 def state_of(net):
-    return surveyed(net.intent(), net.snapshot(), tuple(net.endpoints.values()))
+    return data_plane(net.intent(), net.snapshot(), tuple(net.endpoints.values()))
 
 
 def test_equal_states_share_one_model():
@@ -31,8 +31,8 @@ def test_equal_states_share_one_model():
     ],
 )
 def test_a_state_that_differs_does_not_get_a_healthy_ones_verdict(change):
-    assert not state_of(clos()).reachability.shortfalls
-    assert state_of(change(clos())).reachability.shortfalls
+    assert not state_of(clos()).reachability.undelivered
+    assert state_of(change(clos())).reachability.undelivered
 
 
 def test_old_states_are_let_go():

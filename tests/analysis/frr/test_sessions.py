@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from fabriclab.analysis.frr.sessions import Excuse, sessions
+from fabriclab.analysis.frr.sessions import DownReason, sessions
 from fabriclab.model.bgp import BgpNeighbor, BgpState
 from fabriclab.model.fabric import Fabric, Link, Node, NodeKind, Port
 from fabriclab.model.kernel import Interface, KernelState
@@ -60,41 +60,41 @@ def test_a_neighbour_is_found_in_the_lab(name, peer, ports):
 
 @pytest.mark.parametrize("name", ["eth9", "203.0.113.1", "127.0.0.1"])
 def test_a_neighbour_may_be_outside_the_lab(name):
-    assert only_session("a", name).excuse is Excuse.OUTSIDE
+    assert only_session("a", name).down_reason is DownReason.OUTSIDE
 
 
 @pytest.mark.parametrize(
     ("node", "name", "conditions", "excuse"),
     [
-        ("a", "eth1", Conditions(down=(A1, B1)), Excuse.CUT),
+        ("a", "eth1", Conditions(down=(A1, B1)), DownReason.CUT),
         ("a", "eth1", Conditions(down=(A2, B2)), None),
-        ("a", "eth1", Conditions(drops=(Drop(B1),)), Excuse.CUT),
-        ("a", "eth1", Conditions(drops=(Drop(B1, 0.1),)), Excuse.DISTURBED),
-        ("a", "eth1", Conditions(crashed=(("b", "bgpd"),)), Excuse.CUT),
+        ("a", "eth1", Conditions(drops=(Drop(B1),)), DownReason.CUT),
+        ("a", "eth1", Conditions(drops=(Drop(B1, 0.1),)), DownReason.DISTURBED),
+        ("a", "eth1", Conditions(crashed=(("b", "bgpd"),)), DownReason.CUT),
         ("a", "eth1", Conditions(crashed=(("b", "staticd"),)), None),
         ("a", "eth1", Conditions(crashed=(("b", "exabgp"),)), None),
         ("a", "eth1", Conditions(drained_nodes=("b",)), None),
-        ("a", "10.0.3.3", Conditions(down=(S2, C1)), Excuse.CUT),
-        ("a", "192.0.2.2", Conditions(powered_off=("b",)), Excuse.CUT),
+        ("a", "10.0.3.3", Conditions(down=(S2, C1)), DownReason.CUT),
+        ("a", "192.0.2.2", Conditions(powered_off=("b",)), DownReason.CUT),
         ("b", "192.0.2.3", Conditions(down=(A1, B1)), None),
-        ("b", "192.0.2.3", Conditions(powered_off=("a",)), Excuse.CUT),
+        ("b", "192.0.2.3", Conditions(powered_off=("a",)), DownReason.CUT),
     ],
 )
 def test_only_a_fault_in_its_way_excuses_a_session(node, name, conditions, excuse):
-    assert only_session(node, name, conditions).excuse is excuse
+    assert only_session(node, name, conditions).down_reason is excuse
 
 
 def test_a_swapped_cable_leads_to_another_port():
     session = only_session("a", "eth1", Conditions(rewired=((A1, B2), (A2, B1))))
-    assert (session.peer_port, session.excuse) == (B2, Excuse.DISTURBED)
+    assert (session.peer_port, session.down_reason) == (B2, DownReason.DISTURBED)
 
 
 def test_a_shutdown_at_the_far_end_excuses_that_cable_alone():
     ends = {"a": [neighbor("eth1"), neighbor("eth2")], "b": [neighbor("eth1"), neighbor("eth2", shutdown=True)]}
-    found = [(each.mirror.name, each.excuse) for each in sessions(FABRIC, snapshot(ends)) if each.node == "a"]
-    assert found == [("eth1", None), ("eth2", Excuse.SHUTDOWN)]
+    found = [(each.mirror.name, each.down_reason) for each in sessions(FABRIC, snapshot(ends)) if each.node == "a"]
+    assert found == [("eth1", None), ("eth2", DownReason.SHUTDOWN)]
 
 
 def test_an_exabgp_on_the_router_itself_should_be_up_until_it_is_crashed():
     assert only_session("a", "127.0.0.2", daemons=("bgpd", "exabgp")).should_be_up
-    assert only_session("a", "127.0.0.2", Conditions(crashed=(("a", "exabgp"),))).excuse is Excuse.CUT
+    assert only_session("a", "127.0.0.2", Conditions(crashed=(("a", "exabgp"),))).down_reason is DownReason.CUT

@@ -9,11 +9,11 @@ from fabriclab.model.fabric import Fabric, Port
 from fabriclab.model.intent import Aggregate, Endpoint, Waiver
 from fabriclab.model.kernel import MAIN_TABLE, HopGroup, KernelState, NextHop, RouteTable
 from fabriclab.model.recording import NodeState, Snapshot, StepRecord
-from fabriclab.model.scenario import Step
+from fabriclab.model.scenario import StepSpec
 from fabriclab.model.topology import FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile
 from fabriclab.workflows.sweep.symmetry.classes import plan_sweep
 
-NOTHING_SEEN = StepRecord(Step("baseline"), Snapshot({}))
+NOTHING_SEEN = StepRecord(StepSpec("baseline"), Snapshot({}))
 ALL_ALIKE = "leaf1 leaf2 leaf3 | spine1 spine2 spine3"
 LEAF2_APART = "leaf1 leaf3 | leaf2 | spine1 spine2 spine3"
 SPINE2_APART = "leaf1 leaf2 leaf3 | spine1 spine3 | spine2"

@@ -5,7 +5,7 @@ import json
 from fabriclab.backends.base import BackendOptions
 from fabriclab.harness.client import LiveLab
 from fabriclab.labfile.load import load_lab
-from fabriclab.model.scenario import Step
+from fabriclab.model.scenario import StepSpec
 
 
 def write_lab(folder, nodes, links, files, name="backend"):
@@ -33,7 +33,7 @@ def shell(live, node, script):
 
 
 def act(live, action):
-    record = live.perform(Step("step", action))
+    record = live.perform(StepSpec("step", action))
     assert not record.unsettled
     return record.snapshot
 

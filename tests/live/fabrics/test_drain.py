@@ -8,7 +8,7 @@ from fabriclab.checks.base import StepContext
 from fabriclab.harness.client import LiveLab
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.expectation import Budget
-from fabriclab.model.scenario import Drain, Fail, Restore, Step, Target
+from fabriclab.model.scenario import Drain, Fail, Restore, StepSpec, Target
 
 PLANE = Target("domain", ("east-plane1",))
 
@@ -20,8 +20,8 @@ def lab():
 
 
 def perform(lab, action):
-    previous = lab.perform(Step("restore", Restore()))
-    record = lab.perform(Step("out of service", action, budget=Budget(loss_ms=0)))
+    previous = lab.perform(StepSpec("restore", Restore()))
+    record = lab.perform(StepSpec("out of service", action, budget=Budget(loss_ms=0)))
     assert not previous.unsettled + record.unsettled
     return StepContext(lab.recording(), previous, record)
 
@@ -40,7 +40,7 @@ def test_draining_a_plane_loses_nothing(lab):
 
 def test_powering_a_plane_off_loses_something(lab):
     context = perform(lab, Fail(PLANE))
-    assert context.reachability.shortfalls == ()
+    assert context.reachability.undelivered == ()
     assert context.convergence.loss_ms > 0
     assert any("west-pod1-leaf1" in loss.sources and "west-bag1" in loss.nodes for loss in context.convergence.losses)
     assert convergence.check(context).findings

@@ -11,7 +11,7 @@ from fabriclab.analysis.forwarding.forwarding import Forwarding
 from fabriclab.backends.base import BackendOptions
 from fabriclab.harness.client import LiveLab
 from fabriclab.labfile.load import load_lab
-from fabriclab.model.scenario import Step
+from fabriclab.model.scenario import StepSpec
 
 PORTS = range(1, 7)
 """The router's eth1 leads to n1, and so on. Traffic comes from n1 and n2."""
@@ -55,7 +55,7 @@ def lab(tmp_path_factory):
 
 
 def model(lab):
-    return Forwarding.of(lab.recording().intent, lab.perform(Step("look")).snapshot, ())
+    return Forwarding.of(lab.recording().intent, lab.perform(StepSpec("look")).snapshot, ())
 
 
 def look_up(family, port, destination, flow=1):

@@ -13,7 +13,7 @@ from fabriclab.checks.judge import judge, judge_step
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.packets import SMALL_PACKET, Burst, Probing
 from fabriclab.model.result import Status
-from fabriclab.model.scenario import Fail, Step, Target
+from fabriclab.model.scenario import Fail, StepSpec, Target
 from tests.live.cases import failures_of
 from tests.live.cli import checks_of, document
 from tests.machine import require
@@ -111,7 +111,7 @@ def test_a_switch_that_loses_one_of_four_uplinks_gets_three_fifteenths(frr, tmp_
                 yield hops[down.interface] / sum(hops.values())
 
         assert list(weights(runner.recording.baseline)) == [1 / 4] * 2
-        record = runner.perform(Step("fail", Fail(Target("link", (str(uplink), "near-bag1")))))
+        record = runner.perform(StepSpec("fail", Fail(Target("link", (str(uplink), "near-bag1")))))
         assert list(weights(record)) == pytest.approx([3 / 15] * 2, abs=0.01)
         outcomes = send(runner, routes_between(runner, [(leaf, "far-pod1-leaf1")]))
         assert sum(dict(each.sent_from)[down] for each in outcomes) / FLOWS == pytest.approx(3 / 15, abs=0.02)
@@ -182,7 +182,7 @@ def test_equal_hash_seeds_polarise_the_later_tier(tmp_path, ip):
     def findings_once_alike(seed, *nodes):
         for node in nodes:
             runner.live.run(node, ["sh", "-c", f"echo {seed} > {SEED}"]).check_returncode()
-        return findings(runner.perform(Step("look")))
+        return findings(runner.perform(StepSpec("look")))
 
     with running(written(tmp_path, THREE_CHOICES), f"fabric.ip={ip}", "probes.flows=512") as runner:
         assert findings(runner.recording.baseline) == set()

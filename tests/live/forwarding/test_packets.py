@@ -9,7 +9,7 @@ from fabriclab.checks.judge import judge_step
 from fabriclab.harness.client import LiveLab
 from fabriclab.harness.probes.witness import Witness
 from fabriclab.labfile.load import command_step, load_lab
-from fabriclab.model.scenario import Step
+from fabriclab.model.scenario import StepSpec
 from fabriclab.reports.json_result import step_document
 from tests.live.cli import checks_of, findings_of, invoke
 
@@ -31,8 +31,8 @@ class Probed:
         self.witness = Witness(live, self._recording)
 
     def step(self, **keys):
-        before = self._live.perform(Step("look"))
-        step = command_step(self._live.lab(), keys) if keys else Step("check")
+        before = self._live.perform(StepSpec("look"))
+        step = command_step(self._live.lab(), keys) if keys else StepSpec("check")
         return step_document(judge_step(self._recording, before, self.witness.perform(step, before.snapshot)))
 
     def on_spine(self, line):

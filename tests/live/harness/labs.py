@@ -8,7 +8,7 @@ from fabriclab.backends.base import BackendOptions
 from fabriclab.harness.client import LiveLab
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.kernel import MAIN_TABLE
-from fabriclab.model.scenario import Restore, Step
+from fabriclab.model.scenario import Restore, StepSpec
 
 
 def make_lab(folder, links, routers=None, hosts=(), bridges=(), commands=None, daemons=("bgpd",), **settings):
@@ -102,7 +102,7 @@ class Driver:
         self.live.destroy()
 
     def do(self, action):
-        before, record = self.snapshot, self.live.perform(Step("step", action))
+        before, record = self.snapshot, self.live.perform(StepSpec("step", action))
         self.snapshot, self.transition = record.snapshot, record.transition
         assert not record.unsettled
         assert not record.snapshot.unobserved and not record.snapshot.deaths
@@ -125,7 +125,7 @@ class Driver:
             assert snapshot.nodes[name].problems == node.problems
 
     def look(self):
-        record = self.live.perform(Step("look"))
+        record = self.live.perform(StepSpec("look"))
         self.snapshot = record.snapshot
         return record
 

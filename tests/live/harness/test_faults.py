@@ -7,7 +7,7 @@ import pytest
 from fabriclab.model.errors import InputError
 from fabriclab.model.fabric import Port
 from fabriclab.model.recording import Drop
-from fabriclab.model.scenario import Apply, Drain, Fail, FaultMode, Restore, Step
+from fabriclab.model.scenario import Apply, Drain, Fail, FaultMode, Restore, StepSpec
 from fabriclab.model.topology import NodeFile
 from tests.live.harness.labs import Driver, bgp_router, down_neighbors, exits, make_lab, routes, target
 
@@ -262,7 +262,7 @@ def test_an_applied_config_leaves_a_drain_in_place(lab):
 )
 def test_an_impossible_action_is_refused_and_changes_nothing(shared_lab, action, message):
     with pytest.raises(InputError, match=message):
-        shared_lab.live.perform(Step("step", action))
+        shared_lab.live.perform(StepSpec("step", action))
     assert shared_lab.look().snapshot.conditions == shared_lab.baseline.conditions
 
 

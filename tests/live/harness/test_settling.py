@@ -1,6 +1,6 @@
 """A snapshot is taken neither before the last change, nor at the deadline for the sake of a hopeless neighbour."""
 
-from fabriclab.model.scenario import Apply, Fail, FaultMode, Restore, Step
+from fabriclab.model.scenario import Apply, Fail, FaultMode, Restore, StepSpec
 from fabriclab.model.topology import NodeFile
 from tests.live.harness.labs import Driver, bgp_router, down_neighbors, exits, make_lab, target
 
@@ -136,7 +136,7 @@ def test_a_lab_that_never_settles_comes_back_naming_what_moves(tmp_path):
     with Driver(make_lab(tmp_path, CHAIN[:1], routers, deadline_s=5)) as lab:
         assert lab.first.unsettled
         assert all(phrase.startswith(("r1: ", "r2: ")) for phrase in lab.first.unsettled)
-        phrases = lab.live.perform(Step("again", Restore())).unsettled
+        phrases = lab.live.perform(StepSpec("again", Restore())).unsettled
         assert any("r1: bgpd will retry a neighbour that sent too many prefixes" in each for each in phrases)
 
 
@@ -158,5 +158,5 @@ def test_a_daemon_that_dies_unasked_is_reported_with_its_log(tmp_path):
         assert list(record.snapshot.deaths) == ["r2"]
         assert record.snapshot.deaths["r2"].startswith("bgpd died\n")
         assert not exits(record.snapshot, "r1", "10.2.0.0/24")
-        assert list(lab.live.perform(Step("power off", Fail(target("node r2")))).snapshot.deaths) == ["r2"]
-        assert not lab.live.perform(Step("power on", Restore())).snapshot.deaths
+        assert list(lab.live.perform(StepSpec("power off", Fail(target("node r2")))).snapshot.deaths) == ["r2"]
+        assert not lab.live.perform(StepSpec("power on", Restore())).snapshot.deaths

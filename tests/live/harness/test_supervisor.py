@@ -13,7 +13,7 @@ import pytest
 from fabriclab.backends.base import BackendOptions
 from fabriclab.harness.client import LiveLab, deployed_labs, destroy
 from fabriclab.model.errors import FabriclabError, InputError
-from fabriclab.model.scenario import Fail, FaultMode, Restore, Step
+from fabriclab.model.scenario import Fail, FaultMode, Restore, StepSpec
 from tests.live.harness.labs import bgp_router, make_lab, target
 from tests.live.processes import descendants, eventually, has_ended
 
@@ -59,7 +59,7 @@ def test_two_copies_of_a_lab_run_side_by_side(tmp_path, home):
     with LiveLab.start(lab, BackendOptions()) as first, LiveLab.start(lab, BackendOptions()) as second:
         assert [stat.S_IMODE(folder.stat().st_mode) for folder in home.iterdir()] == [0o700, 0o700]
         assert first.lab() == lab and deployed_labs() == {}
-        first.perform(Step("cut", Fail(target("link a b"))))
+        first.perform(StepSpec("cut", Fail(target("link a b"))))
         assert "NO-CARRIER" in first.run("b", ["ip", "link", "show", "eth1"]).stdout
         assert "LOWER_UP" in second.run("b", ["ip", "link", "show", "eth1"]).stdout
     with pytest.raises(FabriclabError, match="has been destroyed"):
@@ -145,7 +145,7 @@ def read_until(terminal, text):
 
 def test_a_command_does_not_wait_behind_a_step(tmp_path):
     with ThreadPoolExecutor() as pool, LiveLab.start(small_lab(tmp_path), BackendOptions()) as live:
-        step = pool.submit(live.perform, Step("endless", Fail(target("link a b"), FaultMode.FLAP, flaps=1000)))
+        step = pool.submit(live.perform, StepSpec("endless", Fail(target("link a b"), FaultMode.FLAP, flaps=1000)))
         eventually(lambda: "NO-CARRIER" in live.run("b", ["ip", "link", "show", "eth1"]).stdout)
         assert not step.done()
     with pytest.raises(FabriclabError, match="ended before it answered"):
@@ -159,7 +159,7 @@ def test_steps_leave_no_descriptor_or_process_behind(tmp_path):
 
     def cycle():
         for action in (Fail(target("node a")), Restore(), Fail(target("link a b"), FaultMode.SILENT), Restore()):
-            live.perform(Step("step", action))
+            live.perform(StepSpec("step", action))
         live.run("a", ["true"])
 
     others = descendants(os.getpid())

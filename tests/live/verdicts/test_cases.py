@@ -10,7 +10,7 @@ from fabriclab.checks.judge import judge_step
 from fabriclab.harness.client import LiveLab
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.result import Status
-from fabriclab.model.scenario import Fail, Step, Target
+from fabriclab.model.scenario import Fail, StepSpec, Target
 from tests.live.cases import CASES, failures_of, findings_of, text_of
 
 EXIT_STATUS = {Status.PASSED: 0, Status.FAILED: 1, Status.ERROR: 2}
@@ -34,7 +34,7 @@ def test_case(name, frr):
         recording = live.recording()
         last = recording.baseline
         for ends in expected.get("fail_links", ()):
-            last = live.perform(Step("fail", Fail(Target("link", tuple(ends)))))
+            last = live.perform(StepSpec("fail", Fail(Target("link", tuple(ends)))))
     step = judge_step(recording, None, last)
 
     assert failures_of(step) == FAILURES.get(name, [])

@@ -1,6 +1,6 @@
 """Routes that bgpd holds on to, or holds back, long after the last message."""
 
-from fabriclab.model.scenario import Fail, FaultMode, Step
+from fabriclab.model.scenario import Fail, FaultMode, StepSpec
 from tests.live.harness.labs import Driver, bgp_router, exits, make_lab, target
 
 CHAIN = ["r1:eth1 r2:eth1", "r2:eth2 r3:eth1"]
@@ -38,7 +38,7 @@ def test_dampening_is_reported_and_a_restore_forgets_its_penalties(tmp_path, frr
         lab.restore()
         assert not lab.snapshot.nodes["r1"].router.penalised
         assert towards_r3(lab.do(flap))
-        record = lab.live.perform(Step("again", flap))
+        record = lab.live.perform(StepSpec("again", flap))
         lab.snapshot = record.snapshot
         assert not towards_r3(record.snapshot)
         assert [each.partition(", for")[0] for each in record.unsettled] == [

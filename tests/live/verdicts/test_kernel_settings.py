@@ -8,7 +8,7 @@ from fabriclab.harness.client import LiveLab
 from fabriclab.harness.probes.witness import Witness
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.result import Severity
-from fabriclab.model.scenario import Step
+from fabriclab.model.scenario import StepSpec
 from tests.live.verdicts.fabric import Fabric
 
 
@@ -134,7 +134,7 @@ def verdict_after(tmp_path_factory):
                 shell(node, line)
             shell("h1", "ip -4 neighbour flush all")
             shell("leaf2", "ip neighbour flush dev rack")
-            record = witness.probe(live.perform(Step("check")))
+            record = witness.probe(live.perform(StepSpec("check")))
             for node, _, undo in reversed(changes):
                 shell(node, undo)
             checks = (each for each in judge_step(recording, None, record).checks if each.name != "restoration")

@@ -14,11 +14,11 @@ from ..cabling import Cabling
 from ..frr.routers import bgp_of, config_of
 from ..intent.addresses import host_prefix, kernel_addresses, ports_under
 from ..intent.router_graph import DEFAULT_ROUTES, default_lines
-from .flow import Fate, Outcome, Reason
+from .flow import Disposition, Dispositions, Reason
 from .forwarding import Forwarding
-from .plan import NEVER_ROUTED, Owner, Source
+from .plan import NEVER_ROUTED, Owner, TrafficSource
 from .prefixes import NO_PREFIX
-from .reachability import Shortfall, Target, survey_pairs
+from .reachability import Destination, Undelivered, check_pairs
 
 # How traffic ends at the router that originates its prefix, where the lab has nobody with the address.
 _ARRIVED = (Reason.DISCARD_ROUTE, Reason.LEFT_LAB, Reason.NO_NEIGHBOR)
@@ -27,8 +27,8 @@ _ARRIVED = (Reason.DISCARD_ROUTE, Reason.LEFT_LAB, Reason.NO_NEIGHBOR)
 @dataclass(frozen=True)
 class Anomalies:
     pairs: int
-    looping: tuple[Shortfall, ...]
-    partial: tuple[Shortfall, ...]
+    looping: tuple[Undelivered, ...]
+    partial: tuple[Undelivered, ...]
     """Each fate holds only the part that is lost."""
     originated: tuple[int, ...] = ()
     """The prefixes that routers originate in BGP, by their numbers."""
@@ -55,19 +55,25 @@ class _AnomalySearch:
             self._origin_of.append(number if number in self._originators else outer)
 
     def anomalies(self) -> Anomalies:
-        found = survey_pairs(self._forwarding, self._sources, {family: self._targets(family) for family in (4, 6)})
+        found = check_pairs(self._forwarding, self._sources, {family: self._targets(family) for family in (4, 6)})
         looping = (
-            replace(each, fates=fates)
-            for each in found.shortfalls
-            if (fates := {source: fate for source, fate in each.fates.items() if any(end.cycle for end in fate)})
+            replace(each, by_source=results)
+            for each in found.undelivered
+            if (
+                results := {
+                    source: dispositions
+                    for source, dispositions in each.by_source.items()
+                    if any(end.cycle for end in dispositions)
+                }
+            )
         )
-        partial = (part for each in found.shortfalls for part in self._partial(each))
+        partial = (part for each in found.undelivered for part in self._partial(each))
         return Anomalies(found.pairs, tuple(looping), tuple(partial), tuple(self._originators))
 
     def _read_addresses(self) -> None:
         fabric, cabling = self._intent.fabric, Cabling(self._intent.fabric, self._snapshot.conditions)
         sending = {(source.node, family) for family, sources in self._sources.items() for source in sources}
-        further: dict[tuple[int, Source], None] = {}
+        further: dict[tuple[int, TrafficSource], None] = {}
         for name, state in self._snapshot.nodes.items():
             if fabric.nodes[name].kind not in (NodeKind.ROUTER, NodeKind.HOST):
                 continue
@@ -76,11 +82,11 @@ class _AnomalySearch:
                 kinds = {fabric.nodes[end.node].kind for port in ports for end in (port, *cabling.segment(port))}
                 if ports and NodeKind.HOST not in kinds and address.network.num_addresses > 1:
                     self._links.update(self._tree.within(self._tree.number_of[str(address)]))
-                if self._forwarding.wiring.is_up(name, interface):
+                if self._forwarding.layer2.is_up(name, interface):
                     self._holders[self._tree.class_of(address.ip)][name] = None
                     if (name, address.version) not in sending:
                         for selectors in self._plan.selectors_across(host_prefix(address)):
-                            further[address.version, Source(name, name, selectors)] = None
+                            further[address.version, TrafficSource(name, name, selectors)] = None
         for family, source in further:
             self._sources[family].append(source)
 
@@ -95,7 +101,7 @@ class _AnomalySearch:
                     originators[self._tree.number_of[prefix]][name] = None
         return originators
 
-    def _targets(self, family: int) -> list[Target]:
+    def _targets(self, family: int) -> list[Destination]:
         plan, everyone = self._plan, {source.name for source in self._sources[family]}
         endpoints = {source.name for source in plan.sources[family]}
         classes: dict[tuple[tuple[Owner, ...], bool], list[int]] = defaultdict(list)
@@ -111,31 +117,41 @@ class _AnomalySearch:
             own = {owner.name for owner in owners}
             skipped = own | (endpoints - plan.excused(owners) if intended else set())
             if not everyone <= skipped:
-                targets.append(Target(owners, [n for n in numbers if self._tree.address_in(n) is not None], skipped))
+                targets.append(
+                    Destination(owners, [n for n in numbers if self._tree.address_in(n) is not None], skipped)
+                )
         return targets
 
-    def _partial(self, shortfall: Shortfall) -> Iterator[Shortfall]:
-        apart = self._plan.apart(shortfall.owners)
+    def _partial(self, traffic: Undelivered) -> Iterator[Undelivered]:
+        apart = self._plan.apart(traffic.owners)
         alike: dict[frozenset[str], list[int]] = defaultdict(list)
-        for number in shortfall.classes:
+        for number in traffic.classes:
             origin = self._origin_of[number]
             # Traffic on its way elsewhere may pass a link between routers that nobody advertises.
             if number not in self._links or origin in self._links:
                 ends = () if number in self._holders else self._originators.get(origin, ())
                 alike[frozenset(ends)].append(number)
         for originators, numbers in alike.items():
-            fates = {source: _lost_in_part(fate, originators) for source, fate in shortfall.fates.items()}
-            if fates := {source: fate for source, fate in fates.items() if fate and source.name not in apart}:
-                yield Shortfall(tuple(numbers), shortfall.owners, fates)
+            results = {
+                source: _lost_in_part(dispositions, originators) for source, dispositions in traffic.by_source.items()
+            }
+            if results := {
+                source: dispositions
+                for source, dispositions in results.items()
+                if dispositions and source.name not in apart
+            }:
+                yield Undelivered(tuple(numbers), traffic.owners, results)
 
 
-def _lost_in_part(fate: Fate, originators: frozenset[str]) -> Fate:
-    def arrives(end: Outcome) -> bool:
+def _lost_in_part(dispositions: Dispositions, originators: frozenset[str]) -> Dispositions:
+    def arrives(end: Disposition) -> bool:
         return end.reason is Reason.DELIVERED or (end.node in originators and end.reason in _ARRIVED)
 
-    if not any(map(arrives, fate)):
+    if not any(map(arrives, dispositions)):
         return {}
     reported_apart = (Reason.LOOPED, Reason.INJECTED_DROP)
     return {
-        end: share for end, share in fate.items() if end.lost and not arrives(end) and end.reason not in reported_apart
+        end: share
+        for end, share in dispositions.items()
+        if end.lost and not arrives(end) and end.reason not in reported_apart
     }

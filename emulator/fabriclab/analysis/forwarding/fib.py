@@ -18,7 +18,7 @@ _DEFAULT_RULES = {
 _NO_GROUP = -1
 
 
-class Route(NamedTuple):
+class FibEntry(NamedTuple):
     prefix: int
     group: HopGroup
 
@@ -38,7 +38,7 @@ class Fib:
         self._tables[table][self._tree.number_of[prefix]] = len(self._groups) if usable else _NO_GROUP
         self._groups += sorted(usable, key=lambda group: group.metric)[:1]
 
-    def look_up(self, number: int, incoming: str, selectors: frozenset[str]) -> Route | Rule | None:
+    def look_up(self, number: int, incoming: str, selectors: frozenset[str]) -> FibEntry | Rule | None:
         """The route for a class; or the rule that ends the search because it discards or is not modelled."""
         for rule, tables in self._steps[self._tree.families[number]]:
             matches = (
@@ -85,11 +85,11 @@ class Fib:
         by_prefix = np.array([*(group.type in DISCARD_TYPES for group in self._groups), False])[matched]
         return np.where(by_group, 3 * (matched + 1), np.where(by_prefix, 3 * matches + 1, 3 * classes + 2))
 
-    def _longest_match(self, tables: tuple[int, ...], number: int) -> Route | None:
+    def _longest_match(self, tables: tuple[int, ...], number: int) -> FibEntry | None:
         while number != NO_PREFIX:
             for table in tables:
                 if table in self._tables and (group := self._tables[table].item(number)) != _NO_GROUP:
-                    return Route(number, self._groups[group])
+                    return FibEntry(number, self._groups[group])
             number = self._tree.parents[number]
         return None
 

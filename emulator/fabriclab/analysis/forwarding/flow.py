@@ -34,7 +34,7 @@ class Reason(StrEnum):
     POWERED_OFF = "powered-off"
 
 
-class Outcome(NamedTuple):
+class Disposition(NamedTuple):
     """How a packet's way ends."""
 
     reason: Reason
@@ -49,19 +49,19 @@ class Outcome(NamedTuple):
         return self.reason not in (Reason.DELIVERED, Reason.UNKNOWN)
 
 
-DELIVERED = Outcome(Reason.DELIVERED)
+DELIVERED = Disposition(Reason.DELIVERED)
 
-Fate = dict[Outcome, float]
+Dispositions = dict[Disposition, float]
 """The share of some traffic that ends in each way. Fates are shared, and never changed."""
 
-ALL_DELIVERED: Fate = {DELIVERED: 1.0}
+ALL_DELIVERED: Dispositions = {DELIVERED: 1.0}
 
 
-def lost_share(fate: Fate) -> float:
-    return sum(share for outcome, share in fate.items() if outcome.lost)
+def lost_share(dispositions: Dispositions) -> float:
+    return sum(share for disposition, share in dispositions.items() if disposition.lost)
 
 
-class Stop(NamedTuple):
+class Hop(NamedTuple):
     """A packet at a node."""
 
     node: str
@@ -71,7 +71,7 @@ class Stop(NamedTuple):
 
 class Branch(NamedTuple):
     share: float
-    target: Stop | Outcome
+    target: Hop | Disposition
     ports: tuple[Port, ...] = ()
     """Those that it leaves by: the node's own, then that of each bridge on the way."""
 
@@ -80,11 +80,11 @@ _ways = count()
 
 
 @lru_cache(maxsize=1 << 14)
-def _interned(targets: tuple[Stop, ...]) -> tuple[tuple[Stop, ...], int]:
+def _interned(targets: tuple[Hop, ...]) -> tuple[tuple[Hop, ...], int]:
     return targets, next(_ways)
 
 
-class Move:
+class Decision:
     """What a node does with some traffic. The shares of the branches add up to 1."""
 
     __slots__ = ("branches", "ends", "mtu", "onward", "targets", "way")
@@ -93,10 +93,10 @@ class Move:
         self.mtu = mtu
         """That of the route, if it has one."""
         self.branches = tuple(branches)
-        self.ends: Fate = {}
-        self.onward: dict[Stop, float] = {}
+        self.ends: Dispositions = {}
+        self.onward: dict[Hop, float] = {}
         for share, target, _ in self.branches:
-            if isinstance(target, Stop):
+            if isinstance(target, Hop):
                 self.onward[target] = self.onward.get(target, 0.0) + share
             else:
                 self.ends[target] = self.ends.get(target, 0.0) + share
@@ -104,85 +104,85 @@ class Move:
         """Two moves with the same `way` have the same targets."""
 
 
-def end(reason: Reason, node: str, detail: str) -> Move:
-    return Move([Branch(1.0, Outcome(reason, node, detail))])
+def end(reason: Reason, node: str, detail: str) -> Decision:
+    return Decision([Branch(1.0, Disposition(reason, node, detail))])
 
 
-DELIVER = Move([Branch(1.0, DELIVERED)])
+DELIVER = Decision([Branch(1.0, DELIVERED)])
 
 
-_STEPS_IN_A_TANGLE = 200_000
+_STEPS_IN_A_COMPONENT = 200_000
 _SHORTCUT_DEPTH = 12  # Longer than paths through a fabric. A loop runs into it, and is left to the general method.
 
-_Columns = dict[Outcome, list[float]]
+_Columns = dict[Disposition, list[float]]
 """For each outcome, its share of the traffic at each of several stops."""
 
 
 class Flow:
-    def __init__(self, decide: Callable[[Stop], Move]) -> None:
+    def __init__(self, decide: Callable[[Hop], Decision]) -> None:
         self._decide = decide
-        self._moves: dict[Stop, Move] = {}
-        self._fates: dict[Stop, Fate] = {}
+        self._decisions: dict[Hop, Decision] = {}
+        self._dispositions: dict[Hop, Dispositions] = {}
 
-    def move(self, stop: Stop) -> Move:
-        move = self._moves.get(stop)
-        if move is None:
-            move = self._moves[stop] = self._decide(stop)
-        return move
+    def decision(self, hop: Hop) -> Decision:
+        decision = self._decisions.get(hop)
+        if decision is None:
+            decision = self._decisions[hop] = self._decide(hop)
+        return decision
 
-    def fate(self, start: Stop) -> Fate:
-        if start in self._fates:
-            return self._fates[start]
+    def dispositions(self, start: Hop) -> Dispositions:
+        if start in self._dispositions:
+            return self._dispositions[start]
         # Most sources send only to stops that an earlier source has been through.
-        ready = self.move(start).onward.keys() <= self._fates.keys()
-        for tangle in [[start]] if ready else self.tangles(start, self._fates):
-            if len(tangle) == 1 and tangle[0] not in self._moves[tangle[0]].onward:
-                self._fates[tangle[0]] = self._fate_outside_loops(self._moves[tangle[0]])
+        ready = self.decision(start).onward.keys() <= self._dispositions.keys()
+        for component in [[start]] if ready else self.components(start, self._dispositions):
+            if len(component) == 1 and component[0] not in self._decisions[component[0]].onward:
+                self._dispositions[component[0]] = self._outside_loops(self._decisions[component[0]])
             else:
-                self._fates.update({stop: self._fate_in_tangle(tangle, stop) for stop in tangle})
-        return self._fates[start]
+                self._dispositions.update({hop: self._in_component(component, hop) for hop in component})
+        return self._dispositions[start]
 
-    def tangles(self, start: Stop, known: Container[Stop] = ()) -> Iterator[list[Stop]]:
+    def components(self, start: Hop, known: Container[Hop] = ()) -> Iterator[list[Hop]]:
         """The sets of stops that can all reach each other, each after those that it leads to (Tarjan's algorithm)."""
         order, lowest, unplaced = {start: 0}, {start: 0}, [start]
-        trail = [(start, iter(self.move(start).targets))]
+        trail = [(start, iter(self.decision(start).targets))]
         while trail:
-            stop, targets = trail[-1]
+            hop, targets = trail[-1]
             for target in targets:
                 if target in known:
                     continue
                 if target not in order:
                     order[target] = lowest[target] = len(order)
                     unplaced.append(target)
-                    trail.append((target, iter(self.move(target).targets)))
+                    trail.append((target, iter(self.decision(target).targets)))
                     break
                 if target in lowest:
-                    lowest[stop] = min(lowest[stop], order[target])
+                    lowest[hop] = min(lowest[hop], order[target])
             else:
                 trail.pop()
-                if lowest[stop] < order[stop]:
-                    lowest[trail[-1][0]] = min(lowest[trail[-1][0]], lowest[stop])
+                if lowest[hop] < order[hop]:
+                    lowest[trail[-1][0]] = min(lowest[trail[-1][0]], lowest[hop])
                     continue
-                first = unplaced.index(stop)
-                tangle, unplaced[first:] = unplaced[first:], []
-                for member in tangle:
+                first = unplaced.index(hop)
+                component, unplaced[first:] = unplaced[first:], []
+                for member in component:
                     del lowest[member]
-                yield tangle
+                yield component
 
-    def cross(self, tangle: list[Stop], entry: Stop) -> tuple[dict[Stop, float], float]:
+    def cross(self, component: list[Hop], entry: Hop) -> tuple[dict[Hop, float], float]:
         """Of the traffic that enters a tangle at a stop: the share that comes to each stop, and the share that loops.
 
         Loop-free paths can be too many to count. Past a limit, all that is still inside counts as looping.
         """
-        bits = {stop: 1 << position for position, stop in enumerate(tangle)}
-        visits: dict[Stop, float] = defaultdict(float)
+        bits = {hop: 1 << position for position, hop in enumerate(component)}
+        visits: dict[Hop, float] = defaultdict(float)
         looped, steps = 0.0, 0
         front = {(entry, bits[entry]): 1.0}
-        while front and steps <= _STEPS_IN_A_TANGLE // len(tangle):
-            following: dict[tuple[Stop, int], float] = defaultdict(float)
-            for (stop, passed), share in front.items():
-                visits[stop] += share
-                for target, part in self._moves[stop].onward.items():
+        while front and steps <= _STEPS_IN_A_COMPONENT // len(component):
+            following: dict[tuple[Hop, int], float] = defaultdict(float)
+            for (hop, passed), share in front.items():
+                visits[hop] += share
+                for target, part in self._decisions[hop].onward.items():
                     bit = bits.get(target, 0)
                     steps += bool(bit)
                     if passed & bit:
@@ -192,22 +192,24 @@ class Flow:
             front = following
         return visits, looped + sum(front.values())
 
-    def _fate_outside_loops(self, move: Move) -> Fate:
-        fates = list(map(self._fates.__getitem__, move.targets))
-        if fates and not move.ends and fates.count(fates[0]) == len(fates):
-            return fates[0]
-        total = _blend(zip(fates, move.onward.values(), strict=True), dict(move.ends))
+    def _outside_loops(self, decision: Decision) -> Dispositions:
+        results = list(map(self._dispositions.__getitem__, decision.targets))
+        if results and not decision.ends and results.count(results[0]) == len(results):
+            return results[0]
+        total = _blend(zip(results, decision.onward.values(), strict=True), dict(decision.ends))
         return ALL_DELIVERED if total.keys() == ALL_DELIVERED.keys() else total
 
-    def _fate_in_tangle(self, tangle: list[Stop], entry: Stop) -> Fate:
-        visits, looped = self.cross(tangle, entry)
-        members, cycle = set(tangle), tuple(sorted({stop.node for stop in tangle}))
+    def _in_component(self, component: list[Hop], entry: Hop) -> Dispositions:
+        visits, looped = self.cross(component, entry)
+        members, cycle = set(component), tuple(sorted({hop.node for hop in component}))
         parts = []
-        for stop, share in visits.items():
-            move = self._moves[stop]
-            parts.append((move.ends, share))
-            parts += [(self._fates[out], share * part) for out, part in move.onward.items() if out not in members]
-        return _blend(parts, {Outcome(Reason.LOOPED, cycle[0], cycle=cycle): looped})
+        for hop, share in visits.items():
+            decision = self._decisions[hop]
+            parts.append((decision.ends, share))
+            parts += [
+                (self._dispositions[out], share * part) for out, part in decision.onward.items() if out not in members
+            ]
+        return _blend(parts, {Disposition(Reason.LOOPED, cycle[0], cycle=cycle): looped})
 
 
 class FixedFlow(Flow):
@@ -217,42 +219,42 @@ class FixedFlow(Flow):
     beyond them is then gathered once.
     """
 
-    def __init__(self, moves: dict[Stop, Move]) -> None:
-        super().__init__(moves.__getitem__)
-        self._moves = moves
+    def __init__(self, decisions: dict[Hop, Decision]) -> None:
+        super().__init__(decisions.__getitem__)
+        self._decisions = decisions
         self._beyond: dict[int, _Columns] = {}
 
-    def fate(self, start: Stop, depth: int = _SHORTCUT_DEPTH) -> Fate:
-        if fate := self._fates.get(start):
-            return fate
-        move = self._moves[start]
-        if (columns := self._beyond.get(move.way)) is None:
+    def dispositions(self, start: Hop, depth: int = _SHORTCUT_DEPTH) -> Dispositions:
+        if dispositions := self._dispositions.get(start):
+            return dispositions
+        decision = self._decisions[start]
+        if (columns := self._beyond.get(decision.way)) is None:
             if not depth:
-                return super().fate(start)
-            fates = [self.fate(target, depth - 1) for target in move.targets]
-            if start in self._fates:  # It is in a loop, or was reached from one.
-                return self._fates[start]
-            columns = self._beyond[move.way] = _by_outcome(fates)
-        total, shares = move.ends.copy(), move.onward.values()
-        for outcome, parts in columns.items():
-            total[outcome] = sum(map(mul, shares, parts), total.get(outcome, 0.0))
-        fate = self._fates[start] = ALL_DELIVERED if total.keys() == ALL_DELIVERED.keys() else total
-        return fate
+                return super().dispositions(start)
+            results = [self.dispositions(target, depth - 1) for target in decision.targets]
+            if start in self._dispositions:  # It is in a loop, or was reached from one.
+                return self._dispositions[start]
+            columns = self._beyond[decision.way] = _by_disposition(results)
+        total, shares = decision.ends.copy(), decision.onward.values()
+        for disposition, parts in columns.items():
+            total[disposition] = sum(map(mul, shares, parts), total.get(disposition, 0.0))
+        dispositions = self._dispositions[start] = ALL_DELIVERED if total.keys() == ALL_DELIVERED.keys() else total
+        return dispositions
 
 
-def _by_outcome(fates: list[Fate]) -> _Columns:
-    columns: _Columns = defaultdict(lambda: [0.0] * len(fates))
-    for position, fate in enumerate(fates):
-        for outcome, part in fate.items():
-            columns[outcome][position] = part
+def _by_disposition(results: list[Dispositions]) -> _Columns:
+    columns: _Columns = defaultdict(lambda: [0.0] * len(results))
+    for position, dispositions in enumerate(results):
+        for disposition, part in dispositions.items():
+            columns[disposition][position] = part
     return columns
 
 
-def _blend(parts: Iterable[tuple[Fate, float]], total: Fate) -> Fate:
+def _blend(parts: Iterable[tuple[Dispositions, float]], total: Dispositions) -> Dispositions:
     """Adds a share of each fate to the total."""
-    for fate, share in parts:
-        for outcome, part in fate.items():
-            total[outcome] = total.get(outcome, 0.0) + share * part
+    for dispositions, share in parts:
+        for disposition, part in dispositions.items():
+            total[disposition] = total.get(disposition, 0.0) + share * part
     return total
 
 
@@ -260,18 +262,18 @@ _PATHS_LISTED = 256
 _STEPS_IN_A_LISTING = 20_000
 
 
-def follow(flow: Flow, start: Stop) -> Trace:
+def follow(flow: Flow, start: Hop) -> Trace:
     totals: dict[Reason, float] = defaultdict(float)
     dropped: dict[str, float] = defaultdict(float)
-    for outcome, share in flow.fate(start).items():
-        totals[outcome.reason] += share
-        if outcome.lost and outcome.reason is not Reason.LOOPED:
-            dropped[outcome.node] += share
+    for disposition, share in flow.dispositions(start).items():
+        totals[disposition.reason] += share
+        if disposition.lost and disposition.reason is not Reason.LOOPED:
+            dropped[disposition.node] += share
     nodes: dict[str, float] = defaultdict(float)
     ports: dict[Port, float] = defaultdict(float)
-    for stop, share in arrivals(flow, start).items():
-        nodes[stop.node] += share
-        for branch in flow.move(stop).branches:
+    for hop, share in arrivals(flow, start).items():
+        nodes[hop.node] += share
+        for branch in flow.decision(hop).branches:
             for port in branch.ports:
                 ports[port] += share * branch.share
             for port in branch.ports[1:]:
@@ -287,63 +289,65 @@ def follow(flow: Flow, start: Stop) -> Trace:
     )
 
 
-def arrivals(flow: Flow, start: Stop) -> dict[Stop, float]:
+def arrivals(flow: Flow, start: Hop) -> dict[Hop, float]:
     """The share that comes to each stop, nearest first. Traffic that loops counts once."""
-    entering: dict[Stop, float] = {start: 1.0}
-    arrived: dict[Stop, float] = defaultdict(float)
-    for tangle in reversed(list(flow.tangles(start))):
-        for entry in [stop for stop in tangle if stop in entering]:
-            for stop, share in flow.cross(tangle, entry)[0].items():
-                arrived[stop] += entering[entry] * share
-        members = set(tangle)
-        for stop in members & arrived.keys():
-            for target, part in flow.move(stop).onward.items():
+    entering: dict[Hop, float] = {start: 1.0}
+    arrived: dict[Hop, float] = defaultdict(float)
+    for component in reversed(list(flow.components(start))):
+        for entry in [hop for hop in component if hop in entering]:
+            for hop, share in flow.cross(component, entry)[0].items():
+                arrived[hop] += entering[entry] * share
+        members = set(component)
+        for hop in members & arrived.keys():
+            for target, part in flow.decision(hop).onward.items():
                 if target not in members:
-                    entering[target] = entering.get(target, 0.0) + arrived[stop] * part
+                    entering[target] = entering.get(target, 0.0) + arrived[hop] * part
     return arrived
 
 
-def path_to(flow: Flow, start: Stop, outcome: Outcome) -> tuple[str, ...]:
+def path_to(flow: Flow, start: Hop, disposition: Disposition) -> tuple[str, ...]:
     """A path on which traffic from a stop ends in this way. A loop's goes once round."""
-    path = _shortest(flow, start, lambda stop: stop.node in outcome.cycle or outcome in flow.move(stop).ends)
-    while outcome.cycle and path[-1] not in path[:-1]:
+    path = _shortest(flow, start, lambda hop: hop.node in disposition.cycle or disposition in flow.decision(hop).ends)
+    while disposition.cycle and path[-1] not in path[:-1]:
         onward = [
-            stop for stop in flow.move(path[-1]).onward if stop.node in outcome.cycle and outcome in flow.fate(stop)
+            hop
+            for hop in flow.decision(path[-1]).onward
+            if hop.node in disposition.cycle and disposition in flow.dispositions(hop)
         ]
         if not onward:
             break
         path.append(onward[0])
-    return tuple(stop.node for stop in path)
+    return tuple(hop.node for hop in path)
 
 
-def _shortest(flow: Flow, start: Stop, is_goal: Callable[[Stop], bool]) -> list[Stop]:
+def _shortest(flow: Flow, start: Hop, is_goal: Callable[[Hop], bool]) -> list[Hop]:
     paths, queue = {start: [start]}, [start]
-    for stop in queue:
-        if is_goal(stop):
-            return paths[stop]
-        for target in flow.move(stop).onward:
+    for hop in queue:
+        if is_goal(hop):
+            return paths[hop]
+        for target in flow.decision(hop).onward:
             if target not in paths:
-                paths[target] = [*paths[stop], target]
+                paths[target] = [*paths[hop], target]
                 queue.append(target)
     return [start]
 
 
-def _heaviest_paths(flow: Flow, start: Stop) -> Iterator[TracedPath]:
+def _heaviest_paths(flow: Flow, start: Hop) -> Iterator[TracedPath]:
     """Parallel links make one path. An unfinished one is ranked by the heaviest way in which it could end."""
     promise = _heaviest_endings(flow, start)
     ties = count(0, -1)
-    queue: list[tuple[float, int, float, tuple[Stop, ...], Reason | None]] = [(-1.0, 0, 1.0, (start,), None)]
+    queue: list[tuple[float, int, float, tuple[Hop, ...], Reason | None]] = [(-1.0, 0, 1.0, (start,), None)]
     for _ in range(_STEPS_IN_A_LISTING):
         if not queue:
             return
-        _, _, share, stops, reason = heapq.heappop(queue)
+        _, _, share, hops, reason = heapq.heappop(queue)
         if reason:
-            yield TracedPath(tuple(stop.node for stop in stops), share, reason.value)
+            yield TracedPath(tuple(hop.node for hop in hops), share, reason.value)
             continue
-        move = flow.move(stops[-1])
-        steps: list[tuple[float, tuple[Stop, ...], Reason | None]] = [
-            *((part, stops, outcome.reason) for outcome, part in move.ends.items()),
-            *((part, (*stops, stop), Reason.LOOPED if stop in stops else None) for stop, part in move.onward.items()),
+        decision = flow.decision(hops[-1])
+        steps: list[tuple[float, tuple[Hop, ...], Reason | None]] = [
+            *((part, hops, disposition.reason) for disposition, part in decision.ends.items()),
+            *((part, (*hops, hop), Reason.LOOPED if hop in hops else None) for hop, part in decision.onward.items()),
         ]
         for part, path, ending in reversed(steps):
             best = 1.0 if ending else promise[path[-1]]
@@ -351,12 +355,12 @@ def _heaviest_paths(flow: Flow, start: Stop) -> Iterator[TracedPath]:
             heapq.heappush(queue, (-float(f"{share * part * best:.9e}"), next(ties), share * part, path, ending))
 
 
-def _heaviest_endings(flow: Flow, start: Stop) -> dict[Stop, float]:
+def _heaviest_endings(flow: Flow, start: Hop) -> dict[Hop, float]:
     """For each stop, a bound on the share of its traffic that takes any one path."""
-    best: dict[Stop, float] = {}
-    for tangle in flow.tangles(start):
-        for stop in tangle:
-            move = flow.move(stop)
-            onward = (part * (1.0 if target in tangle else best[target]) for target, part in move.onward.items())
-            best[stop] = max((*move.ends.values(), *onward))
+    best: dict[Hop, float] = {}
+    for component in flow.components(start):
+        for hop in component:
+            decision = flow.decision(hop)
+            onward = (part * (1.0 if target in component else best[target]) for target, part in decision.onward.items())
+            best[hop] = max((*decision.ends.values(), *onward))
     return best

@@ -12,38 +12,40 @@ from ...model.recording import Snapshot
 from ...model.result import Trace
 from ..endpoints import endpoints
 from ..targets import require_known
-from .fib import DISCARD_TYPES, LOCAL_TYPES, Fib, Route
-from .flow import DELIVER, DELIVERED, Branch, Flow, Move, Outcome, Reason, Stop, end, follow
-from .ingress import ANY_SOURCE, Admission, filtering_interfaces, objection
-from .layer2 import UNNUMBERED_GATEWAY, Neighbor, Segment, Wiring
-from .plan import AddressPlan, interface_prefixes
+from .fib import DISCARD_TYPES, LOCAL_TYPES, Fib, FibEntry
+from .flow import DELIVER, DELIVERED, Branch, Decision, Disposition, Flow, Hop, Reason, end, follow
+from .ingress import ANY_SOURCE, IngressSettings, filtering_interfaces, objection
+from .layer2 import UNNUMBERED_GATEWAY, Layer2, Segment, SegmentNeighbor
+from .plan import ReachabilityPlan, interface_prefixes
 from .prefixes import Address, parse_address, parse_interface
 
 # Stops are keys, and the same object is found sooner than an equal one.
-_shared_stop = lru_cache(maxsize=1 << 14)(Stop)
+_shared_hop = lru_cache(maxsize=1 << 14)(Hop)
 _OWN_ADDRESS, _OWN_SUBNET, _NEVER = 1, 2, 8  # Values of arp_ignore.
 
 
 class Forwarding:
-    def __init__(self, fabric: Fabric, snapshot: Snapshot, plan: AddressPlan) -> None:
+    def __init__(self, fabric: Fabric, snapshot: Snapshot, plan: ReachabilityPlan) -> None:
         self.plan = plan
         self.fabric = fabric
         kernels = {name: node.kernel for name, node in snapshot.nodes.items()}
         self.fibs = {name: Fib(plan.tree, kernel) for name, kernel in kernels.items()}
         self.interfaces = {name: dict(kernel.interfaces) for name, kernel in kernels.items()}
         self.conditions = snapshot.conditions
-        self._admissions = {name: Admission(fabric.nodes[name].kind, kernel) for name, kernel in kernels.items()}
-        self.unmodelled = {name: admission.unmodelled_bridging for name, admission in self._admissions.items()}
-        self.wiring = Wiring(fabric, self.conditions, self.interfaces, self.unmodelled)
+        self._ingress = {name: IngressSettings(fabric.nodes[name].kind, kernel) for name, kernel in kernels.items()}
+        self.unmodelled = {name: ingress.unmodelled_bridging for name, ingress in self._ingress.items()}
+        self.layer2 = Layer2(fabric, self.conditions, self.interfaces, self.unmodelled)
         self.filtering = {name for name, kernel in kernels.items() if filtering_interfaces(kernel)}
         """The nodes with rp_filter."""
-        self._moves: dict[str, dict[tuple[int, int], Move]] = {name: {} for name in fabric.nodes}
+        self._decisions: dict[str, dict[tuple[int, int], Decision]] = {name: {} for name in fabric.nodes}
         self._segments: dict[str, dict[str, Segment]] = {name: {} for name in fabric.nodes}
-        self._landings: dict[str, dict[tuple[str, str], Neighbor | Outcome]] = {name: {} for name in fabric.nodes}
+        self._landings: dict[str, dict[tuple[str, str], SegmentNeighbor | Disposition]] = {
+            name: {} for name in fabric.nodes
+        }
 
     @staticmethod
     def of(intent: Intent, snapshot: Snapshot, endpoints: Sequence[Endpoint]) -> "Forwarding":
-        return Forwarding(intent.fabric, snapshot, AddressPlan(intent, endpoints, [snapshot]))
+        return Forwarding(intent.fabric, snapshot, ReachabilityPlan(intent, endpoints, [snapshot]))
 
     def trace(self, node: str, address: str, source: str | None = None) -> Trace:
         """Where traffic from a node to an address goes, and what share of it passes each node and link.
@@ -62,59 +64,59 @@ class Forwarding:
                 yield str(address), self.flow(self.plan.tree.class_of(address), selectors)
 
     def flow(self, number: int, selectors: frozenset[str]) -> Flow:
-        return Flow(lambda stop: self.move(stop, number, selectors))
+        return Flow(lambda hop: self.decide(hop, number, selectors))
 
-    def origin(self, node: str) -> Stop:
+    def origin(self, node: str) -> Hop:
         """Where a node's own traffic starts."""
-        return self._stop(node, 4, "lo")
+        return self._hop(node, 4, "lo")
 
-    def move(self, stop: Stop, number: int, selectors: frozenset[str]) -> Move:
+    def decide(self, hop: Hop, number: int, selectors: frozenset[str]) -> Decision:
         """What happens at a stop to the class with this number, from sources that these rule prefixes hold."""
-        node, family = stop.node, self.plan.tree.families[number]
-        if refusal := self._refusal(stop, family):
+        node, family = hop.node, self.plan.tree.families[number]
+        if refusal := self._refusal(hop, family):
             return refusal
-        if node in self.filtering and (refusal := self._filter(stop, number, selectors)):
+        if node in self.filtering and (refusal := self._filter(hop, number, selectors)):
             return refusal
         claim = self.plan.claims[number]
         owners = [owner for owner in claim.owners if owner.node == node] if claim else []
         if owners and any(owner.announced_to is not None for owner in owners):
             return DELIVER
-        route = self.fibs[node].look_up(number, stop.incoming, selectors)
+        route = self.fibs[node].look_up(number, hop.incoming, selectors)
         if isinstance(route, Rule):
             return _end_by_rule(node, route)
         if route and route.group.type in LOCAL_TYPES:
             return self._keep(node, number)
         if route and owners and claim and route.prefix == claim.prefix and self._holds(route.group):
             return DELIVER
-        if stop.incoming not in ("", "lo") and not self._admissions[node].forwards(family, stop.incoming):
+        if hop.incoming not in ("", "lo") and not self._ingress[node].forwards(family, hop.incoming):
             return end(Reason.FORWARDING_OFF, node, f"{node} does not forward IPv{family}")
         if route is None:
             return end(Reason.NO_ROUTE, node, "")
-        firewalls = self._admissions[node].unmodelled_transit[family]
-        if firewalls and stop.incoming != "lo" and route.group.type not in DISCARD_TYPES:
+        firewalls = self._ingress[node].unmodelled_transit[family]
+        if firewalls and hop.incoming != "lo" and route.group.type not in DISCARD_TYPES:
             return end(Reason.UNKNOWN, node, f"{node} has {', '.join(firewalls)}")
         return self._follow_route(node, route, number, owned=bool(owners))
 
-    def simplified(self, stop: Stop, number: int, selectors: frozenset[str]) -> Stop | Move | None:
+    def simplified(self, hop: Hop, number: int, selectors: frozenset[str]) -> Hop | Decision | None:
         """In a family: the one move of a stop, or a stop that moves as it does whatever the source; or neither."""
-        admission = self._admissions.get(stop.node)
-        if admission is None or admission.has_source_rules:
+        ingress = self._ingress.get(hop.node)
+        if ingress is None or ingress.has_source_rules:
             return None
         family = self.plan.tree.families[number]
-        if refusal := self._refusal(stop, family) or self._filter(stop, number, selectors):
+        if refusal := self._refusal(hop, family) or self._filter(hop, number, selectors):
             return refusal
-        return stop if stop.incoming in ("", "lo") or not admission.forwards(family, stop.incoming) else Stop(stop.node)
+        return hop if hop.incoming in ("", "lo") or not ingress.forwards(family, hop.incoming) else Hop(hop.node)
 
     def describe_route(self, node: str, number: int, selectors: frozenset[str]) -> str:
         """Such as `leaf1's static route for 10.2.0.0/24`."""
         route = self.fibs[node].look_up(number, "", selectors)
-        if not isinstance(route, Route):
+        if not isinstance(route, FibEntry):
             return f"{node}'s policy rules"
         return f"{node}'s {route.group.protocol} route for {self.plan.tree.networks[route.prefix]}"
 
     def forget_neighbors(self, node: str) -> None:
         """Resolve a node's next hops anew, after the wiring has changed."""
-        self._moves[node].clear()
+        self._decisions[node].clear()
         self._landings[node].clear()
         self._segments[node].clear()
 
@@ -127,45 +129,45 @@ class Forwarding:
             found = [self.plan.selectors_across(str(address))[0] for address in usable]
         return list(dict.fromkeys(found)) or [frozenset()]
 
-    def _refusal(self, stop: Stop, family: int) -> Move | None:
+    def _refusal(self, hop: Hop, family: int) -> Decision | None:
         """What ends a packet's way before its address is looked at."""
-        node, incoming = stop
+        node, incoming = hop
         if node in self.conditions.powered_off:
             return end(Reason.POWERED_OFF, node, f"{node} is powered off")
-        admission = self._admissions.get(node)
-        if admission is None:
+        ingress = self._ingress.get(node)
+        if ingress is None:
             return end(Reason.UNKNOWN, node, f"{node} could not be observed")
-        if unmodelled := admission.unmodelled[family]:
+        if unmodelled := ingress.unmodelled[family]:
             return end(Reason.UNKNOWN, node, f"{node} has {', '.join(unmodelled)}")
         if incoming in ("", "lo"):
             return None
-        if admission.ignores(family, incoming):
+        if ingress.ignores(family, incoming):
             return end(Reason.FORWARDING_OFF, node, f"IPv6 is disabled on {node}:{incoming}")
         return None
 
-    def _filter(self, stop: Stop, number: int, selectors: frozenset[str]) -> Move | None:
+    def _filter(self, hop: Hop, number: int, selectors: frozenset[str]) -> Decision | None:
         """What rp_filter does with a packet, unless it lets it in."""
-        (node, incoming), tree = stop, self.plan.tree
-        admission, fib = self._admissions[node], self.fibs[node]
-        if incoming in ("", "lo") or not admission.filters_sources(tree.families[number], incoming):
+        (node, incoming), tree = hop, self.plan.tree
+        ingress, fib = self._ingress[node], self.fibs[node]
+        if incoming in ("", "lo") or not ingress.filters_sources(tree.families[number], incoming):
             return None
         if ANY_SOURCE not in selectors:
             return end(Reason.UNKNOWN, node, f"{node} has rp_filter on {incoming}, and the source has no IPv4 address")
         # The way back is that of a reply: from the destination, and in by the interface that the packet would leave by.
         exits: set[str] = {"lo"}
         replying: frozenset[str] = frozenset()
-        if admission.has_source_rules:
+        if ingress.has_source_rules:
             replying = self.plan.selectors_across(str(self._address(number)))[0]
             onward = fib.look_up(number, incoming, selectors)
-            if isinstance(onward, Route) and onward.group.type == "unicast":
-                exits = {hop.interface for hop in onward.group.hops if not hop.dead} or exits
-        source, mode = max(map(tree.number_of.__getitem__, selectors)), admission.setting("rp_filter", incoming)
+            if isinstance(onward, FibEntry) and onward.group.type == "unicast":
+                exits = {next_hop.interface for next_hop in onward.group.hops if not next_hop.dead} or exits
+        source, mode = max(map(tree.number_of.__getitem__, selectors)), ingress.setting("rp_filter", incoming)
         interface, objections = self.interfaces[node].get(incoming, Interface(incoming)), set()
         for name in sorted(exits):
             back = fib.look_up(source, name, replying)
             if isinstance(back, Rule) and (back.other_selectors or back.action not in DISCARD_TYPES):
                 return _end_by_rule(node, back)
-            objections.add(objection(mode, interface, back.group if isinstance(back, Route) else None))
+            objections.add(objection(mode, interface, back.group if isinstance(back, FibEntry) else None))
         if None not in objections:
             return end(Reason.RP_FILTER, node, f"{node} has {min(filter(None, objections))}")
         if len(objections) > 1:
@@ -175,9 +177,9 @@ class Forwarding:
     @staticmethod
     def _holds(group: HopGroup) -> bool:
         """Whether a route for its own prefix keeps the traffic at the owner."""
-        return group.type in DISCARD_TYPES or [hop.interface for hop in group.hops] == ["lo"]
+        return group.type in DISCARD_TYPES or [next_hop.interface for next_hop in group.hops] == ["lo"]
 
-    def _keep(self, node: str, number: int) -> Move:
+    def _keep(self, node: str, number: int) -> Decision:
         """A local address is the right one at an owner, or on a subnet that an owner serves."""
         claim, address = self.plan.claims[number], self._address(number)
         owners = {owner.node for owner in claim.owners} if claim else {node}
@@ -186,14 +188,14 @@ class Forwarding:
         return end(Reason.MISDELIVERED, node, f"{node} has {self.plan.tree.networks[number]} as its own")
 
     def _beside(self, node: str, address: Address) -> set[str]:
-        return set(self.wiring.subnet_neighbors(node, address))
+        return set(self.layer2.subnet_neighbors(node, address))
 
     def _serves(self, owner: str, number: int) -> bool:
         """Whether the owner reaches the address as a neighbour's, and does not have it itself."""
         route = self.fibs[owner].look_up(number, "", frozenset())
-        return isinstance(route, Route) and _is_connected(route.group)
+        return isinstance(route, FibEntry) and _is_connected(route.group)
 
-    def _follow_route(self, node: str, route: Route, number: int, owned: bool) -> Move:
+    def _follow_route(self, node: str, route: FibEntry, number: int, owned: bool) -> Decision:
         group, family = route.group, self.plan.tree.families[number]
         if group.type in DISCARD_TYPES:
             return end(Reason.DISCARD_ROUTE, node, str(self.plan.tree.networks[route.prefix]))
@@ -201,78 +203,86 @@ class Forwarding:
             return end(Reason.UNKNOWN, node, f"{node} has a {group.type} route that names no usable next hop")
         # A group lives as long as its table, so its identity is a safe key, and far cheaper than its hash.
         key = id(group), family
-        if (move := self._moves[node].get(key)) is None:
-            hops = [hop for hop in group.hops if not hop.dead]
-            total = sum(hop.weight for hop in hops)
-            branches = (branch for hop in hops for branch in self._send(node, hop, hop.weight / total, number, owned))
-            move = Move(branches, group.mtu)
+        if (decision := self._decisions[node].get(key)) is None:
+            next_hops = [next_hop for next_hop in group.hops if not next_hop.dead]
+            total = sum(next_hop.weight for next_hop in next_hops)
+            branches = (
+                branch
+                for next_hop in next_hops
+                for branch in self._send(node, next_hop, next_hop.weight / total, number, owned)
+            )
+            decision = Decision(branches, group.mtu)
             if not _is_connected(group):
-                self._moves[node][key] = move
-        return move
+                self._decisions[node][key] = decision
+        return decision
 
-    def _send(self, node: str, hop: NextHop, share: float, number: int, owned: bool) -> Iterator[Branch]:
+    def _send(self, node: str, next_hop: NextHop, share: float, number: int, owned: bool) -> Iterator[Branch]:
         family = self.plan.tree.families[number]
-        landing = self._landing(node, hop.interface, hop.gateway or str(self._address(number)), family)
-        if isinstance(landing, Outcome):
+        landing = self._landing(node, next_hop.interface, next_hop.gateway or str(self._address(number)), family)
+        if isinstance(landing, Disposition):
             # The owner's subnet stands for a rack: an address that no lab node has is a server's.
-            in_rack = owned and not hop.gateway and landing.reason is not Reason.UNKNOWN
-            yield Branch(share, DELIVERED if in_rack and self.wiring.is_up(node, hop.interface) else landing)
+            in_rack = owned and not next_hop.gateway and landing.reason is not Reason.UNKNOWN
+            yield Branch(share, DELIVERED if in_rack and self.layer2.is_up(node, next_hop.interface) else landing)
             return
-        for crossed, port in enumerate(landing.ports if self.wiring.drops else (), 1):
-            far = self.wiring.peer_of[port]
-            if dropped := self.wiring.drops.get(far):
-                outcome = Outcome(Reason.INJECTED_DROP, node, f"the link from {port} to {far} drops packets")
-                yield Branch(share * dropped, outcome, landing.ports[:crossed])
+        for crossed, port in enumerate(landing.ports if self.layer2.drops else (), 1):
+            far = self.layer2.peer_of[port]
+            if dropped := self.layer2.drops.get(far):
+                disposition = Disposition(Reason.INJECTED_DROP, node, f"the link from {port} to {far} drops packets")
+                yield Branch(share * dropped, disposition, landing.ports[:crossed])
                 share *= 1 - dropped
         if share > 0:
-            yield Branch(share, self._stop(landing.node, family, landing.interface), landing.ports)
+            yield Branch(share, self._hop(landing.node, family, landing.interface), landing.ports)
 
-    def _landing(self, node: str, interface: str, address: str, family: int) -> Neighbor | Outcome:
+    def _landing(self, node: str, interface: str, address: str, family: int) -> SegmentNeighbor | Disposition:
         landing = self._landings[node].get((interface, address))
         if landing is None:
-            segment = self._segments[node].get(interface) or self.wiring.segment(node, interface)
+            segment = self._segments[node].get(interface) or self.layer2.segment(node, interface)
             self._segments[node][interface] = segment
             landing = self._resolve(node, interface, segment, address)
-            if isinstance(landing, Outcome) and landing.reason is Reason.NO_NEIGHBOR:
+            if isinstance(landing, Disposition) and landing.reason is Reason.NO_NEIGHBOR:
                 for neighbor in segment.neighbors:
-                    if self._admissions[neighbor.node].proxies(family, neighbor.interface):
-                        landing = Outcome(Reason.UNKNOWN, node, f"{neighbor.node} may answer as a proxy for {address}")
+                    if self._ingress[neighbor.node].proxies(family, neighbor.interface):
+                        landing = Disposition(
+                            Reason.UNKNOWN, node, f"{neighbor.node} may answer as a proxy for {address}"
+                        )
             self._landings[node][interface, address] = landing
         return landing
 
-    def _resolve(self, node: str, interface: str, segment: Segment, address: str) -> Neighbor | Outcome:
-        mac = self._admissions[node].static_neighbors.get((interface, address))
+    def _resolve(self, node: str, interface: str, segment: Segment, address: str) -> SegmentNeighbor | Disposition:
+        mac = self._ingress[node].static_neighbors.get((interface, address))
         if mac is None or segment.unknown or not segment.neighbors:
-            return self.wiring.resolve(
+            return self.layer2.resolve(
                 node, interface, segment, address, partial(self._answering, node, interface, address)
             )
         stray = f"{node} has a static neighbour entry for {address} on {interface}, and no neighbour there has {mac}"
-        named = (each for each in segment.neighbors if self._admissions[each.node].macs.get(each.interface) == mac)
-        return next(named, Outcome(Reason.NO_NEIGHBOR, node, stray))
+        named = (each for each in segment.neighbors if self._ingress[each.node].macs.get(each.interface) == mac)
+        return next(named, Disposition(Reason.NO_NEIGHBOR, node, stray))
 
-    def _answering(self, node: str, interface: str, address: str, holders: list[Neighbor]) -> list[Neighbor] | str:
+    def _answering(
+        self, node: str, interface: str, address: str, holders: list[SegmentNeighbor]
+    ) -> list[SegmentNeighbor] | str:
         silences = [self._silence(node, interface, address, holder) for holder in holders]
         answering = [holder for holder, silence in zip(holders, silences, strict=True) if not silence]
         if len(answering) < 2:
             return answering or str(silences[0])
         # A node answers ARP on each of its ports. Which is heard first matters only if it tells them apart.
-        alike = len({self._stop(each.node, 4, each.interface) for each in answering}) == 1
-        return answering[:1] if alike and not self.wiring.drops else answering
+        alike = len({self._hop(each.node, 4, each.interface) for each in answering}) == 1
+        return answering[:1] if alike and not self.layer2.drops else answering
 
-    def _silence(self, node: str, interface: str, address: str, holder: Neighbor) -> str | None:
+    def _silence(self, node: str, interface: str, address: str, holder: SegmentNeighbor) -> str | None:
         """Why a node does not learn the MAC of a neighbour that has an address."""
         if address == UNNUMBERED_GATEWAY:
             return None
-        if interface in self._admissions[node].arp_off:
+        if interface in self._ingress[node].arp_off:
             return f"{node}:{interface} has `arp off`, and no static neighbour entry for {address}"
-        admission, name = self._admissions[holder.node], holder.interface
+        ingress, name = self._ingress[holder.node], holder.interface
         if ":" in address:  # It does answer, but can address the answer only with a static entry.
-            mute = name in admission.arp_off and all(each != name for each, _ in admission.static_neighbors)
+            mute = name in ingress.arp_off and all(each != name for each, _ in ingress.static_neighbors)
             return f"{holder.node}:{name} has `arp off`, and no static neighbour entry" if mute else None
         silent = f"{holder.node}:{name} does not answer ARP for {address}, because of"
-        if name in admission.arp_off:
+        if name in ingress.arp_off:
             return f"{silent} `arp off`"
-        ignore, target = admission.setting("arp_ignore", name), parse_address(address)
+        ignore, target = ingress.setting("arp_ignore", name), parse_address(address)
         own = [each for each in map(parse_interface, self.interfaces[holder.node][name].addresses) if each.ip == target]
         asking = [
             each for each in map(parse_interface, self.interfaces[node][interface].addresses) if each.version == 4
@@ -285,26 +295,28 @@ class Forwarding:
             or (ignore == _OWN_SUBNET and other_subnet)
         ):
             return f"{silent} arp_ignore={ignore}"
-        if asker and admission.setting("arp_filter", name):
+        if asker and ingress.setting("arp_filter", name):
             replying = self.plan.selectors_across(address)[0]
             back = self.fibs[holder.node].look_up(self.plan.tree.class_of(asker), "lo", replying)
-            if not isinstance(back, Rule) and not (back and any(hop.interface == name for hop in back.group.hops)):
+            if not isinstance(back, Rule) and not (
+                back and any(next_hop.interface == name for next_hop in back.group.hops)
+            ):
                 return f"{silent} arp_filter: its route back to {asker} does not use {name}"
         return None
 
-    def _stop(self, node: str, family: int, incoming: str) -> Stop:
-        admission = self._admissions.get(node)
-        return _shared_stop(node, admission.telling_interface(family, incoming) if admission else "")
+    def _hop(self, node: str, family: int, incoming: str) -> Hop:
+        ingress = self._ingress.get(node)
+        return _shared_hop(node, ingress.telling_interface(family, incoming) if ingress else "")
 
     def _address(self, number: int) -> Address:
         return self.plan.tree.address_in(number) or self.plan.tree.networks[number].network_address
 
 
 def _is_connected(group: HopGroup) -> bool:
-    return group.type == "unicast" and any(not hop.gateway for hop in group.hops)
+    return group.type == "unicast" and any(not next_hop.gateway for next_hop in group.hops)
 
 
-def _end_by_rule(node: str, rule: Rule) -> Move:
+def _end_by_rule(node: str, rule: Rule) -> Decision:
     name = f"{node}'s IPv{rule.family} policy rule {rule.priority}"
     if rule.other_selectors:
         return end(Reason.UNKNOWN, node, f"{name} selects on {', '.join(rule.other_selectors)}")

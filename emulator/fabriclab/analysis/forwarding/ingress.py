@@ -18,7 +18,7 @@ def ipv4_setting(sysctls: Mapping[str, str], name: str, interface: str) -> int:
     return max(int(sysctls.get(f"ipv4/conf/{scope}/{name}", "0")) for scope in ("all", interface))
 
 
-class Admission:
+class IngressSettings:
     def __init__(self, kind: NodeKind, kernel: KernelState) -> None:
         self._sysctls = kernel.sysctls
         self._forwards_by_default = "1" if kind is NodeKind.ROUTER else "0"

@@ -8,14 +8,14 @@ from ...model.fabric import Fabric, NodeKind, Port
 from ...model.kernel import ENCRYPTED_PORT, Interface
 from ...model.recording import Conditions
 from ..cabling import Cabling
-from .flow import Outcome, Reason
+from .flow import Disposition, Reason
 from .prefixes import Address, parse_address, parse_interface
 
 UNNUMBERED_GATEWAY = "169.254.0.1"
 _MODELLED_KINDS = ("device", "veth", "bridge", "dummy", "loopback", ENCRYPTED_PORT)
 
 
-class Neighbor(NamedTuple):
+class SegmentNeighbor(NamedTuple):
     """An interface that frames can reach."""
 
     node: str
@@ -24,20 +24,20 @@ class Neighbor(NamedTuple):
     """Those that the frames leave by."""
 
 
-Answering = Callable[[list[Neighbor]], list[Neighbor] | str]
+Answering = Callable[[list[SegmentNeighbor]], list[SegmentNeighbor] | str]
 """Of the neighbours that have an address, those whose answer counts; or why none does."""
 
 
 @dataclass
 class Segment:
-    neighbors: list[Neighbor] = field(default_factory=list)
+    neighbors: list[SegmentNeighbor] = field(default_factory=list)
     cuts: list[str] = field(default_factory=list)
     """Why frames get no further, at each place where they should."""
     unknown: list[str] = field(default_factory=list)
     bridges: set[tuple[str, str]] = field(default_factory=set)
 
 
-class Wiring:
+class Layer2:
     def __init__(
         self,
         fabric: Fabric,
@@ -55,16 +55,16 @@ class Wiring:
 
     def resolve(
         self, node: str, interface: str, segment: Segment, address: str, answering: Answering
-    ) -> Neighbor | Outcome:
+    ) -> SegmentNeighbor | Disposition:
         """The neighbour on an interface's segment that answers for a gateway, or for a connected address."""
         if segment.unknown:
-            return Outcome(Reason.UNKNOWN, node, segment.unknown[0])
+            return Disposition(Reason.UNKNOWN, node, segment.unknown[0])
         if address == UNNUMBERED_GATEWAY and len(segment.neighbors) == 1:
             return segment.neighbors[0]
         holders = [neighbor for neighbor in segment.neighbors if self._answers(neighbor, address)]
         if holders:
             if isinstance(answers := answering(holders), str):
-                return Outcome(Reason.NO_NEIGHBOR, node, answers)
+                return Disposition(Reason.NO_NEIGHBOR, node, answers)
             holders = answers
         if not holders and address == UNNUMBERED_GATEWAY:
             holders = [each for each in segment.neighbors if self._fabric.nodes[each.node].kind is not NodeKind.HOST]
@@ -72,12 +72,12 @@ class Wiring:
             return holders[0]
         if holders:
             names = " and ".join(holder.node for holder in holders)
-            return Outcome(Reason.UNKNOWN, node, f"{names} may each answer {node}:{interface} for {address}")
+            return Disposition(Reason.UNKNOWN, node, f"{names} may each answer {node}:{interface} for {address}")
         if segment.cuts:
-            return Outcome(Reason.LINK_DOWN, node, segment.cuts[0])
+            return Disposition(Reason.LINK_DOWN, node, segment.cuts[0])
         if self._interfaces[node][interface].kind in ("veth", "device") and Port(node, interface) not in self.peer_of:
-            return Outcome(Reason.LEFT_LAB, node, f"{node} sends it out of the lab, through {interface}")
-        return Outcome(Reason.NO_NEIGHBOR, node, f"no neighbour of {node}:{interface} has {address}")
+            return Disposition(Reason.LEFT_LAB, node, f"{node} sends it out of the lab, through {interface}")
+        return Disposition(Reason.NO_NEIGHBOR, node, f"no neighbour of {node}:{interface} has {address}")
 
     def segment(self, node: str, interface: str) -> Segment:
         segment = Segment()
@@ -134,11 +134,11 @@ class Wiring:
         ports = (*ports, near)
         bridge = self._bridge_of(far)
         if bridge is None:
-            segment.neighbors.append(Neighbor(far.node, far.interface, ports))
+            segment.neighbors.append(SegmentNeighbor(far.node, far.interface, ports))
         elif self._fabric.nodes[far.node].kind is NodeKind.BRIDGE:
             self._flood(far.node, bridge, far.interface, ports, segment)
         elif self._passes(far.node, bridge, segment):
-            segment.neighbors.append(Neighbor(far.node, bridge, ports))
+            segment.neighbors.append(SegmentNeighbor(far.node, bridge, ports))
             self._flood(far.node, bridge, far.interface, ports, segment)
 
     def _flood(self, node: str, bridge: str, incoming: str, ports: tuple[Port, ...], segment: Segment) -> None:
@@ -166,7 +166,7 @@ class Wiring:
     def _members(self, node: str, bridge: str) -> list[Port]:
         return [port for port in self._fabric.ports_of[node] if self._bridge_of(port) == bridge]
 
-    def _answers(self, neighbor: Neighbor, text: str) -> bool:
+    def _answers(self, neighbor: SegmentNeighbor, text: str) -> bool:
         """ARP is answered for any local address; neighbour discovery only for the interface's own."""
         interfaces = self._interfaces[neighbor.node]
         if any(held.partition("/")[0] == text for held in interfaces[neighbor.interface].addresses):

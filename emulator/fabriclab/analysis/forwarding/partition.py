@@ -20,7 +20,7 @@ from .prefixes import Address, parse_interface
 _ROUTING_DAEMONS = ("zebra", "bgpd", "ospfd", "ospf6d", "isisd", "ripd", "ripngd")
 
 
-class Leg(NamedTuple):
+class PathState(NamedTuple):
     node: str
     descending: bool = False
     backup_used: bool = False
@@ -72,44 +72,46 @@ class Connectivity:
 
     def _spread(self) -> dict[str, int]:
         """For each node, a bit for each source that can get there."""
-        at = defaultdict(int, {Leg(node): bit for node, bit in self._bits.items()})
-        queue = deque(leg for leg in at if leg.node not in self._out)
+        at = defaultdict(int, {PathState(node): bit for node, bit in self._bits.items()})
+        queue = deque(position for position in at if position.node not in self._out)
         waiting = set(queue)
         while queue:
-            leg = queue.popleft()
-            waiting.remove(leg)
-            senders = at[leg] if self.carries_transit(leg.node) else at[leg] & self._bits.get(leg.node, 0)
-            for following, barred in self.next_legs(leg) if senders else ():
+            position = queue.popleft()
+            waiting.remove(position)
+            senders = (
+                at[position] if self.carries_transit(position.node) else at[position] & self._bits.get(position.node, 0)
+            )
+            for following, barred in self.next_states(position) if senders else ():
                 if senders & ~barred & ~at[following]:
                     at[following] |= senders & ~barred
                     if following not in waiting:
                         waiting.add(following)
                         queue.append(following)
         reached: dict[str, int] = defaultdict(int)
-        for leg, senders in at.items():
-            reached[leg.node] |= senders
+        for position, senders in at.items():
+            reached[position.node] |= senders
         return reached
 
-    def next_legs(self, leg: Leg) -> Iterator[tuple[Leg, int]]:
+    def next_states(self, position: PathState) -> Iterator[tuple[PathState, int]]:
         """Each with the sources that may not take it."""
-        here = self._fabric.nodes[leg.node]
-        for node, long_haul, backup in self._neighbors[leg.node]:
+        here = self._fabric.nodes[position.node]
+        for node, long_haul, backup in self._neighbors[position.node]:
             there = self._fabric.nodes[node]
-            if leg.detour is not None and there.tier and node not in self._detours[leg.detour]:
+            if position.detour is not None and there.tier and node not in self._detours[position.detour]:
                 continue
             barred = self._regions[there.region] if long_haul and there.region not in (None, here.region) else 0
-            backup_used = leg.backup_used and not long_haul
+            backup_used = position.backup_used and not long_haul
             if backup:
-                if not leg.backup_used:
-                    yield Leg(node, leg.descending, True, leg.detour), barred
-            elif here.tier is None or there.tier is None or (there.tier > here.tier and not leg.descending):
-                yield Leg(node, leg.descending, backup_used, leg.detour), barred
-            elif there.tier < here.tier or not leg.descending:
-                yield Leg(node, True, backup_used, leg.detour), barred
-            elif there.tier > here.tier and leg.detour is None:
+                if not position.backup_used:
+                    yield PathState(node, position.descending, True, position.detour), barred
+            elif here.tier is None or there.tier is None or (there.tier > here.tier and not position.descending):
+                yield PathState(node, position.descending, backup_used, position.detour), barred
+            elif there.tier < here.tier or not position.descending:
+                yield PathState(node, True, backup_used, position.detour), barred
+            elif there.tier > here.tier and position.detour is None:
                 for number, group in enumerate(self._detours):
-                    if leg.node in group and node in group:
-                        yield Leg(node, True, backup_used, number), barred
+                    if position.node in group and node in group:
+                        yield PathState(node, True, backup_used, number), barred
 
     def carries_transit(self, name: str) -> bool:
         node = self._fabric.nodes[name]

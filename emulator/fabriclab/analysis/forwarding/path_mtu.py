@@ -13,9 +13,9 @@ import numpy as np
 
 from ...model.fabric import NodeKind, Port
 from ...model.recording import Snapshot
-from .flow import Branch, Move, Stop
+from .flow import Branch, Decision, Hop
 from .forwarding import Forwarding
-from .plan import Source
+from .plan import TrafficSource
 from .reachability import Proof, pack
 
 _UNLIMITED = 1 << 20
@@ -47,20 +47,20 @@ class Narrowing:
 
 class _Egress(NamedTuple):
     classes: int
-    target: Stop | None
+    target: Hop | None
     limit: Bottleneck | None
 
 
 class PathMtus:
     def __init__(self, forwarding: Forwarding, snapshot: Snapshot) -> None:
-        self._forwarding, self._fabric, self._wiring = forwarding, forwarding.fabric, forwarding.wiring
+        self._forwarding, self._fabric, self._layer2 = forwarding, forwarding.fabric, forwarding.layer2
         self._kernels = {name: state.kernel for name, state in snapshot.nodes.items()}
         self._port_limit = cache(self._limit_at)
         self.uneven: dict[Bottleneck, Narrowing] = defaultdict(Narrowing)
         """Those that an equal-cost path avoids."""
         self.narrow: dict[Bottleneck, Narrowing] = defaultdict(Narrowing)
         """Those on paths of which none carries what both of its ends take."""
-        self.links = [port for port, far in self._wiring.peer_of.items() if port < far and self._works(port, far)]
+        self.links = [port for port, far in self._layer2.peer_of.items() if port < far and self._works(port, far)]
         """One end of each that is up."""
         self.mismatches = list(dict.fromkeys(self._mismatches()))
         if self._may_narrow():
@@ -83,7 +83,7 @@ class PathMtus:
 
     def _works(self, *ports: Port) -> bool:
         return all(
-            self._wiring.is_up(port.node, port.interface) if port.node in self._kernels else self._is_bridge(port.node)
+            self._layer2.is_up(port.node, port.interface) if port.node in self._kernels else self._is_bridge(port.node)
             for port in ports
         )
 
@@ -102,16 +102,16 @@ class PathMtus:
         """A bridge may take more than the interfaces that it joins, but not less."""
         bridged: dict[Port, None] = {}
         for near in self.links:
-            ends = near, self._wiring.peer_of[near]
+            ends = near, self._layer2.peer_of[near]
             routed = tuple(map(self._routed, ends))
             if routed != ends:
                 bridged |= dict.fromkeys(filter(None, routed))
             elif self.mtu(ends[0]) != self.mtu(ends[1]):
                 yield Mismatch(*sorted(ends, key=self.mtu, reverse=True))
         for sender in filter(self._has_address, bridged):
-            for neighbor in self._wiring.segment(sender.node, sender.interface).neighbors:
+            for neighbor in self._layer2.segment(sender.node, sender.interface).neighbors:
                 if self._has_address(receiver := Port(neighbor.node, neighbor.interface)):
-                    passed = [end for port in neighbor.ports for end in (port, self._wiring.peer_of[port])]
+                    passed = [end for port in neighbor.ports for end in (port, self._layer2.peer_of[port])]
                     if narrow := next(
                         (port for port in (*passed, receiver) if self.mtu(port) < self.mtu(sender)), None
                     ):
@@ -127,7 +127,7 @@ class PathMtus:
         inner: set[int] = set()
         outer: set[int] = set()
         for near in self.links:
-            ends = near, self._wiring.peer_of[near]
+            ends = near, self._layer2.peer_of[near]
             stub = any(len(self._fabric.ports_of[end.node]) == 1 for end in ends)
             (outer if stub else inner).update(map(self.mtu, ends))
         inner.update(
@@ -139,11 +139,11 @@ class PathMtus:
         has_settings = any(any(self.settings(node)) for node in self._kernels)
         return has_settings or len(inner) > 1 or max(outer, default=0) > min(inner, default=_UNLIMITED)
 
-    def _search(self, family: int, sources: list[Source]) -> None:
+    def _search(self, family: int, sources: list[TrafficSource]) -> None:
         forwarding = self._forwarding
         claims = forwarding.plan.destinations[family]
         classes = [number for numbers in claims.values() for number in numbers]
-        alike: dict[frozenset[str], dict[Stop, None]] = defaultdict(dict)
+        alike: dict[frozenset[str], dict[Hop, None]] = defaultdict(dict)
         for source in sources if classes else ():
             alike[source.selectors][forwarding.origin(source.node)] = None
         # Two things make paths differ without fault: anycast hosts that take different sizes, and the way to one
@@ -156,11 +156,11 @@ class PathMtus:
             most += [min(shared.get(number, _UNLIMITED), taken) for number in numbers]
             least += [min(map(min, owners))] * len(numbers)
         for selectors, origins in alike.items():
-            hops: dict[Stop, list[_Egress]] = defaultdict(list)
-            for stop, move, bits in Proof(forwarding, family, classes, selectors, origins).delivering():
-                hops[stop] += (self._hop(bits, move, branch, family) for branch in move.branches)
-            for size in sorted({hop.limit.mtu for each in hops.values() for hop in each if hop.limit})[1:]:
-                search = _SizeSearch(hops, size, classes)
+            egresses: dict[Hop, list[_Egress]] = defaultdict(list)
+            for hop, decision, bits in Proof(forwarding, family, classes, selectors, origins).delivering():
+                egresses[hop] += (self._egress(bits, decision, branch, family) for branch in decision.branches)
+            for size in sorted({egress.limit.mtu for each in egresses.values() for egress in each if egress.limit})[1:]:
+                search = _SizeSearch(egresses, size, classes)
                 search.blame_uneven(_at_least(most, size), self.uneven)
                 senders = (origin for origin in origins if min(self._own(origin.node)) >= size)
                 search.blame_narrow(senders, _at_least(least, size), self.narrow)
@@ -177,15 +177,15 @@ class PathMtus:
     def _own(self, node: str) -> list[int]:
         return [self.mtu(port) for port in self._fabric.ports_of[node]] or [0]
 
-    def _hop(self, classes: int, move: Move, branch: Branch, family: int) -> _Egress:
+    def _egress(self, classes: int, decision: Decision, branch: Branch, family: int) -> _Egress:
         limit = self._port_limit(branch.ports, family) if branch.ports else None
-        if limit and 0 < move.mtu < limit.mtu:
-            limit = Bottleneck(branch.ports[0], move.mtu, "the route through")
-        return _Egress(classes, branch.target if isinstance(branch.target, Stop) else None, limit)
+        if limit and 0 < decision.mtu < limit.mtu:
+            limit = Bottleneck(branch.ports[0], decision.mtu, "the route through")
+        return _Egress(classes, branch.target if isinstance(branch.target, Hop) else None, limit)
 
     def _limit_at(self, ports: tuple[Port, ...], family: int) -> Bottleneck:
         routed = self._routed(ports[0]) or ports[0]
-        passed = (routed, *(end for port in ports for end in (port, self._wiring.peer_of[port])))
+        passed = (routed, *(end for port in ports for end in (port, self._layer2.peer_of[port])))
         limits = [Bottleneck(port, self.mtu(port)) for port in passed]
         if family == 6 and (mtu := self._kernels[routed.node].sysctls.get(f"ipv6/conf/{routed.interface}/mtu")):
             limits.append(Bottleneck(routed, int(mtu), "IPv6 on"))
@@ -195,57 +195,57 @@ class PathMtus:
 class _SizeSearch:
     """For packets of one size."""
 
-    def __init__(self, hops: dict[Stop, list[_Egress]], size: int, classes: list[int]) -> None:
-        self._hops, self._size, self._classes = hops, size, classes
-        self._carried: dict[Stop | None, int] = defaultdict(int, {None: -1})
+    def __init__(self, egresses: dict[Hop, list[_Egress]], size: int, classes: list[int]) -> None:
+        self._egresses, self._size, self._classes = egresses, size, classes
+        self._carried: dict[Hop | None, int] = defaultdict(int, {None: -1})
         """For each stop, the classes that some path from it carries."""
-        stops, grew = list(hops), True
+        hops, grew = list(egresses), True
         while grew:
             grew = False
-            for stop in stops:
+            for hop in hops:
                 bits = 0
-                for hop in hops[stop]:
-                    bits |= self._carries(hop)
-                grew |= bits != self._carried[stop]
-                self._carried[stop] = bits
-            stops.reverse()
+                for egress in egresses[hop]:
+                    bits |= self._carries(egress)
+                grew |= bits != self._carried[hop]
+                self._carried[hop] = bits
+            hops.reverse()
 
     def blame_uneven(self, wanted: int, found: dict[Bottleneck, Narrowing]) -> None:
-        for stop, hops in self._hops.items():
-            self._blame(stop.node, hops, wanted & self._carried[stop], found)
+        for hop, egresses in self._egresses.items():
+            self._blame(hop.node, egresses, wanted & self._carried[hop], found)
 
-    def blame_narrow(self, origins: Iterable[Stop], wanted: int, found: dict[Bottleneck, Narrowing]) -> None:
+    def blame_narrow(self, origins: Iterable[Hop], wanted: int, found: dict[Bottleneck, Narrowing]) -> None:
         for origin in origins:
             # A source that is held to less by its own route sends less.
             self._blame(
                 origin.node,
-                list(filter(self._fits, self._hops.get(origin, ()))),
+                list(filter(self._fits, self._egresses.get(origin, ()))),
                 wanted & ~self._carried[origin],
                 found,
             )
 
-    def _fits(self, hop: _Egress) -> bool:
-        return hop.limit is None or hop.limit.mtu >= self._size
+    def _fits(self, egress: _Egress) -> bool:
+        return egress.limit is None or egress.limit.mtu >= self._size
 
-    def _carries(self, hop: _Egress) -> int:
-        return hop.classes & self._carried[hop.target] if self._fits(hop) else 0
+    def _carries(self, egress: _Egress) -> int:
+        return egress.classes & self._carried[egress.target] if self._fits(egress) else 0
 
     def _blame(self, node: str, first: list[_Egress], wanted: int, found: dict[Bottleneck, Narrowing]) -> None:
         """Follows the hops beyond which no path carries a class, each to its first bottleneck."""
         queue = [(first, wanted)] if wanted else []
-        followed: dict[Stop, int] = defaultdict(int)
-        for hops, classes in queue:
-            for hop in hops:
-                if not (bits := classes & hop.classes & ~self._carries(hop)):
+        followed: dict[Hop, int] = defaultdict(int)
+        for egresses, classes in queue:
+            for egress in egresses:
+                if not (bits := classes & egress.classes & ~self._carries(egress)):
                     continue
-                if hop.limit and not self._fits(hop):
-                    narrowing = found[hop.limit]
+                if egress.limit and not self._fits(egress):
+                    narrowing = found[egress.limit]
                     narrowing.size = max(narrowing.size, self._size)
                     narrowing.nodes[node] = None
                     narrowing.classes.add(self._classes[(bits & -bits).bit_length() - 1])
-                elif hop.target and (bits := bits & ~followed[hop.target]):
-                    followed[hop.target] |= bits
-                    queue.append((self._hops[hop.target], bits))
+                elif egress.target and (bits := bits & ~followed[egress.target]):
+                    followed[egress.target] |= bits
+                    queue.append((self._egresses[egress.target], bits))
 
 
 def _at_least(sizes: list[int], size: int) -> int:

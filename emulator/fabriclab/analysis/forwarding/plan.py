@@ -42,7 +42,7 @@ class Claim:
         return all(owner.announced_to is not None for owner in self.owners)
 
 
-class Source(NamedTuple):
+class TrafficSource(NamedTuple):
     """The addresses of an endpoint that all policy rules and reverse-path filters treat alike."""
 
     name: str
@@ -51,7 +51,7 @@ class Source(NamedTuple):
     """Of the prefixes by which those tell sources apart, the ones that hold these addresses."""
 
 
-class AddressPlan:
+class ReachabilityPlan:
     """The classes of addresses in some snapshots, and the claim on each: that of the longest owned prefix."""
 
     def __init__(
@@ -85,17 +85,17 @@ class AddressPlan:
         return destinations
 
     @cached_property
-    def sources(self) -> dict[int, list[Source]]:
+    def sources(self) -> dict[int, list[TrafficSource]]:
         """For each family."""
-        sources: dict[int, dict[Source, None]] = {4: {}, 6: {}}
+        sources: dict[int, dict[TrafficSource, None]] = {4: {}, 6: {}}
         for endpoint in self.endpoints:
             for family, found in () if endpoint.node in self._stand_ins else sources.items():
                 prefixes = [prefix for prefix in endpoint.prefixes if (":" in prefix) == (family == 6)]
                 for selectors in self._sending(endpoint.name, prefixes):
-                    found[Source(endpoint.name, endpoint.node, selectors)] = None
+                    found[TrafficSource(endpoint.name, endpoint.node, selectors)] = None
         return {family: list(found) for family, found in sources.items()}
 
-    def same_as(self, other: "AddressPlan") -> bool:
+    def same_as(self, other: "ReachabilityPlan") -> bool:
         """Whether another plan of the same intent numbers its classes alike, with the same claims and sources."""
         return (self.tree.networks, self.claims, self.sources) == (other.tree.networks, other.claims, other.sources)
 

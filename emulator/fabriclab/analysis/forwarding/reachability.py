@@ -16,27 +16,27 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from ...common.memory import collector_paused
+from ...common.memory import gc_paused
 from ...model.intent import Endpoint, Intent
 from ...model.recording import Snapshot
-from .flow import ALL_DELIVERED, DELIVER, DELIVERED, Fate, FixedFlow, Flow, Move, Stop
+from .flow import ALL_DELIVERED, DELIVER, DELIVERED, Decision, Dispositions, FixedFlow, Flow, Hop
 from .forwarding import Forwarding
-from .plan import Owner, Source
+from .plan import Owner, TrafficSource
 from .prefixes import Indexes
 
 
 @dataclass(frozen=True)
-class _Decisions:
-    moves: list[Move]
+class _DecisionTable:
+    decisions: list[Decision]
     """The first is `DELIVER`."""
     chosen: NDArray[np.int32]
     """Which of them each class gets."""
-    hopeful: list[tuple[int, Move]]
+    hopeful: list[tuple[int, Decision]]
     """Each move that loses nothing itself, with its classes."""
 
 
 # rp_filter needs a proof for each kind of source, and they differ only in where the filters drop.
-_decision_cache: WeakKeyDictionary[Forwarding, dict[bytes, dict[Stop, _Decisions]]] = WeakKeyDictionary()
+_decision_cache: WeakKeyDictionary[Forwarding, dict[bytes, dict[Hop, _DecisionTable]]] = WeakKeyDictionary()
 
 
 class Proof:
@@ -46,7 +46,7 @@ class Proof:
         family: int,
         classes: list[int],
         selectors: frozenset[str],
-        origins: Iterable[Stop],
+        origins: Iterable[Hop],
     ) -> None:
         self._forwarding, self._family, self._selectors = forwarding, family, selectors
         self._classes: Indexes = np.array(classes)
@@ -57,7 +57,7 @@ class Proof:
                 self._owned.setdefault(owner.node, []).append(position)
         kept = _decision_cache.setdefault(forwarding, {}) if forwarding.filtering else {}
         self._plain = kept.setdefault(self._classes.tobytes(), {})
-        self._decisions = self._explore(origins)
+        self._tables = self._explore(origins)
         self.proven = self._prove()
         """For each stop, a bit for each position in `classes`."""
 
@@ -66,74 +66,80 @@ class Proof:
         if not wanted:
             return
         positions = np.flatnonzero(self._unpack(wanted))
-        choices = np.empty((len(self._decisions), len(positions)), np.int32)
-        for row, (stop, decisions) in zip(choices, self._decisions.items(), strict=True):
-            row[:] = np.where(self._unpack(self.proven[stop]), 0, decisions.chosen)[positions]
+        choices = np.empty((len(self._tables), len(positions)), np.int32)
+        for row, (hop, table) in zip(choices, self._tables.items(), strict=True):
+            row[:] = np.where(self._unpack(self.proven[hop]), 0, table.chosen)[positions]
         alike: dict[bytes, list[int]] = {}
         for column, position in zip(choices.T, positions, strict=True):
             alike.setdefault(column.tobytes(), []).append(int(self._classes[position]))
-        options = [decisions.moves for decisions in self._decisions.values()]
+        options = [table.decisions for table in self._tables.values()]
         for chosen, classes in alike.items():
-            moves: Iterable[Any] = map(getitem, options, np.frombuffer(chosen, np.int32).tolist())
-            yield FixedFlow(dict(zip(self._decisions, moves, strict=True))), classes
+            decisions: Iterable[Any] = map(getitem, options, np.frombuffer(chosen, np.int32).tolist())
+            yield FixedFlow(dict(zip(self._tables, decisions, strict=True))), classes
 
-    def delivering(self) -> Iterator[tuple[Stop, Move, int]]:
+    def delivering(self) -> Iterator[tuple[Hop, Decision, int]]:
         """Each move, with the classes that it surely delivers."""
-        for stop, decisions in self._decisions.items():
-            for classes, move in decisions.hopeful:
-                if classes := classes & self.proven[stop]:
-                    yield stop, move, classes
+        for hop, table in self._tables.items():
+            for classes, decision in table.hopeful:
+                if classes := classes & self.proven[hop]:
+                    yield hop, decision, classes
 
-    def _explore(self, origins: Iterable[Stop]) -> dict[Stop, _Decisions]:
-        decisions, queue = {}, list(dict.fromkeys(origins))
+    def _explore(self, origins: Iterable[Hop]) -> dict[Hop, _DecisionTable]:
+        table, queue = {}, list(dict.fromkeys(origins))
         seen = set(queue)
-        for stop in queue:
-            decisions[stop] = self._recall(stop) if self._forwarding.filtering else self._decide(stop)
-            found = dict.fromkeys(target for move in decisions[stop].moves for target in move.onward)
+        for hop in queue:
+            table[hop] = self._recall(hop) if self._forwarding.filtering else self._decide(hop)
+            found = dict.fromkeys(target for decision in table[hop].decisions for target in decision.onward)
             queue += [target for target in found if target not in seen]
             seen.update(found)
-        return decisions
+        return table
 
-    def _recall(self, stop: Stop) -> _Decisions:
-        plain = self._forwarding.simplified(stop, int(self._classes[0]), self._selectors)
+    def _recall(self, hop: Hop) -> _DecisionTable:
+        plain = self._forwarding.simplified(hop, int(self._classes[0]), self._selectors)
         if plain is None:
-            return self._decide(stop)
-        if isinstance(plain, Move):
-            return _Decisions([DELIVER, plain], np.ones(len(self._classes), np.int32), [])
+            return self._decide(hop)
+        if isinstance(plain, Decision):
+            return _DecisionTable([DELIVER, plain], np.ones(len(self._classes), np.int32), [])
         if plain not in self._plain:
-            self._plain[plain] = self._decide(stop)
+            self._plain[plain] = self._decide(hop)
         return self._plain[plain]
 
-    def _decide(self, stop: Stop) -> _Decisions:
+    def _decide(self, hop: Hop) -> _DecisionTable:
         """Asks the model once for each set of classes that the node cannot tell apart."""
-        fib = self._forwarding.fibs.get(stop.node)
+        fib = self._forwarding.fibs.get(hop.node)
         signatures = fib.signatures(self._family, self._classes) if fib else np.zeros_like(self._classes)
-        owned = np.array(self._owned.get(stop.node, []), np.intp)
+        owned = np.array(self._owned.get(hop.node, []), np.intp)
         signatures[owned] = -1 - owned
         _, examples, kinds = np.unique(signatures, return_index=True, return_inverse=True)
         places = {DELIVER: 0}
-        moves = (self._forwarding.move(stop, number, self._selectors) for number in self._classes[examples].tolist())
-        chosen = np.array([places.setdefault(move, len(places)) for move in moves], np.int32)[kinds]
-        hopeful = [(pack(chosen == place), move) for move, place in places.items() if move.ends.keys() <= {DELIVERED}]
-        return _Decisions(list(places), chosen, hopeful)
+        decisions = (
+            self._forwarding.decide(hop, number, self._selectors) for number in self._classes[examples].tolist()
+        )
+        chosen = np.array([places.setdefault(decision, len(places)) for decision in decisions], np.int32)[kinds]
+        hopeful = [
+            (pack(chosen == place), decision)
+            for decision, place in places.items()
+            if decision.ends.keys() <= {DELIVERED}
+        ]
+        return _DecisionTable(list(places), chosen, hopeful)
 
-    def _prove(self) -> dict[Stop, int]:
-        proven = dict.fromkeys(self._decisions, 0)
-        stops, grew = list(self._decisions), True
+    def _prove(self) -> dict[Hop, int]:
+        proven = dict.fromkeys(self._tables, 0)
+        hops, grew = list(self._tables), True
         while grew:
             grew = False
-            for stop in stops:
-                before = proven[stop]
-                for classes, move in self._decisions[stop].hopeful:
+            for hop in hops:
+                before = proven[hop]
+                for classes, decision in self._tables[hop].hopeful:
                     classes &= ~before
-                    for target in move.targets:
+                    for target in decision.targets:
                         if not classes:
                             break
                         classes &= proven[target]
-                    proven[stop] |= classes
-                grew |= proven[stop] != before
+                    proven[hop] |= classes
+                grew |= proven[hop] != before
             # Paths run both ways through the order in which the stops were found.
-            stops.reverse()
+            hops.reverse()
         return proven
 
     def _unpack(self, bits: int) -> NDArray[np.uint8]:
@@ -147,22 +153,22 @@ def pack(flags: NDArray[np.bool_]) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Shortfall:
+class Undelivered:
     """Classes of addresses that have the same owners and fare alike, and the sources that do not fully reach them."""
 
     classes: tuple[int, ...]
     owners: tuple[Owner, ...]
-    fates: dict[Source, Fate]
+    by_source: dict[TrafficSource, Dispositions]
 
 
 @dataclass(frozen=True)
 class Reachability:
     pairs: int
     """How many pairs of a source and a class were examined."""
-    shortfalls: tuple[Shortfall, ...]
+    undelivered: tuple[Undelivered, ...]
 
 
-class Target(NamedTuple):
+class Destination(NamedTuple):
     """Classes of addresses, and the sources to leave out. Targets with the same owners leave out the same ones."""
 
     owners: tuple[Owner, ...]
@@ -170,33 +176,35 @@ class Target(NamedTuple):
     skipped: Collection[str]
 
 
-def survey(forwarding: Forwarding) -> Reachability:
+def check_reachability(forwarding: Forwarding) -> Reachability:
     plan = forwarding.plan
     targets = {
-        family: [Target(claim.owners, classes, plan.excused(claim.owners)) for claim, classes in claims.items()]
+        family: [Destination(claim.owners, classes, plan.excused(claim.owners)) for claim, classes in claims.items()]
         for family, claims in plan.destinations.items()
     }
-    return survey_pairs(forwarding, plan.sources, targets)
+    return check_pairs(forwarding, plan.sources, targets)
 
 
-@collector_paused()
-def survey_pairs(
-    forwarding: Forwarding, sources: Mapping[int, list[Source]], targets: Mapping[int, list[Target]]
+@gc_paused()
+def check_pairs(
+    forwarding: Forwarding, sources: Mapping[int, list[TrafficSource]], targets: Mapping[int, list[Destination]]
 ) -> Reachability:
     """Both are by family. A source that is powered off sends nothing, and is left out."""
     dead = set(forwarding.conditions.powered_off)
     surveys = []
     for family in sources:
-        alike: dict[frozenset[str], list[Source]] = {}
+        alike: dict[frozenset[str], list[TrafficSource]] = {}
         for source in sources[family]:
             if source.node not in dead:
                 alike.setdefault(source.selectors, []).append(source)
-        surveys += [_survey(forwarding, family, group, targets[family]) for group in alike.values()]
-    shortfalls = (shortfall for each in surveys for shortfall in each.shortfalls)
-    return Reachability(sum(each.pairs for each in surveys), tuple(sorted(shortfalls, key=lambda each: each.classes)))
+        surveys += [_check_sources(forwarding, family, group, targets[family]) for group in alike.values()]
+    undelivered = (traffic for each in surveys for traffic in each.undelivered)
+    return Reachability(sum(each.pairs for each in surveys), tuple(sorted(undelivered, key=lambda each: each.classes)))
 
 
-def _survey(forwarding: Forwarding, family: int, sources: list[Source], targets: list[Target]) -> Reachability:
+def _check_sources(
+    forwarding: Forwarding, family: int, sources: list[TrafficSource], targets: list[Destination]
+) -> Reachability:
     classes: list[int] = []
     skipped = {source.name: 0 for source in sources}
     for target in targets:
@@ -212,10 +220,12 @@ def _survey(forwarding: Forwarding, family: int, sources: list[Source], targets:
     unproven = 0
     for source, bits in wanted.items():
         unproven |= bits & ~proof.proven[origins[source]]
-    return Reachability(pairs, tuple(_shortfalls(origins, targets, proof, unproven)))
+    return Reachability(pairs, tuple(_undelivered(origins, targets, proof, unproven)))
 
 
-def _shortfalls(origins: dict[Source, Stop], targets: list[Target], proof: Proof, unproven: int) -> Iterator[Shortfall]:
+def _undelivered(
+    origins: dict[TrafficSource, Hop], targets: list[Destination], proof: Proof, unproven: int
+) -> Iterator[Undelivered]:
     target_of = {number: target for target in targets for number in target.classes} if unproven else {}
     for flow, classes in proof.flows(unproven):
         by_owners: dict[tuple[Owner, ...], list[int]] = {}
@@ -223,12 +233,12 @@ def _shortfalls(origins: dict[Source, Stop], targets: list[Target], proof: Proof
             by_owners.setdefault(target_of[number].owners, []).append(number)
         for owners, numbers in by_owners.items():
             skipped = target_of[numbers[0]].skipped
-            fates = {
-                source: fate
+            results = {
+                source: dispositions
                 for source, origin in origins.items()
-                if source.name not in skipped and (fate := flow.fate(origin)) is not ALL_DELIVERED
+                if source.name not in skipped and (dispositions := flow.dispositions(origin)) is not ALL_DELIVERED
             }
-            yield Shortfall(tuple(numbers), owners, fates)
+            yield Undelivered(tuple(numbers), owners, results)
 
 
 _STATES_KEPT = 16
@@ -236,7 +246,7 @@ _ROUTES_KEPT = 200_000
 _TRACES_KEPT = 256
 
 
-class Surveyed:
+class DataPlane:
     """A forwarding model, and what has been worked out from it. It is shared, so none of it may be changed."""
 
     def __init__(self, forwarding: Forwarding) -> None:
@@ -245,7 +255,7 @@ class Surveyed:
 
     @cached_property
     def reachability(self) -> Reachability:
-        return survey(self.forwarding)
+        return check_reachability(self.forwarding)
 
     @property
     def size(self) -> int:
@@ -254,17 +264,17 @@ class Surveyed:
 
 
 # States cannot be hashed, so they are searched for, the latest first.
-_recent: list[tuple[object, Surveyed]] = []
+_recent: list[tuple[object, DataPlane]] = []
 _lock = Lock()
 
 
-def surveyed(intent: Intent, snapshot: Snapshot, endpoints: Sequence[Endpoint]) -> Surveyed:
+def data_plane(intent: Intent, snapshot: Snapshot, endpoints: Sequence[Endpoint]) -> DataPlane:
     """The same object for equal states, while they are recent."""
     kernels = [(name, node.kernel) for name, node in snapshot.nodes.items()]
     state = snapshot.conditions, kernels, intent, tuple(endpoints)
     with _lock:
         place = next((place for place, (known, _) in enumerate(_recent) if known == state), None)
-        found = Surveyed(Forwarding.of(intent, snapshot, endpoints)) if place is None else _recent.pop(place)[1]
+        found = DataPlane(Forwarding.of(intent, snapshot, endpoints)) if place is None else _recent.pop(place)[1]
         _recent.insert(0, (state, found))
         while len(_recent) > _STATES_KEPT or sum(each.size for _, each in _recent) > _ROUTES_KEPT:
             _recent.pop()

@@ -76,7 +76,7 @@ def _weight_factors(bandwidths: Sequence[float], frr_version: str) -> list[float
 _CAPACITY_STEPS = 10
 
 
-class Leg(NamedTuple):
+class UsedPath(NamedTuple):
     """A path in use, and the session that brought it."""
 
     path: BgpPath
@@ -95,22 +95,24 @@ class Signalling:
         self._announced = {(each.injector, each.to, each.prefix): each for each in snapshot.conditions.announcements}
         self._sums: dict[tuple[str, str], float | None] = {}
         self._routes: dict[str, dict[str, HopGroup]] = {}
-        self._legs: dict[tuple[str, str], list[Leg]] = {}
+        self._legs: dict[tuple[str, str], list[UsedPath]] = {}
         self._origins: dict[tuple[str, str], bool] = {}
 
-    def legs(self, node: str, prefix: str) -> list[Leg]:
+    def legs(self, node: str, prefix: str) -> list[UsedPath]:
         """None for a router's own route."""
         legs = self._legs.get((node, prefix))
         if legs is None:
             sessions, paths = self._sessions.get(node, {}), paths_in_use(self._snapshot, node, prefix)
-            legs = [Leg(path, sessions[path.neighbor]) for path in paths if path.neighbor in sessions and path.neighbor]
+            legs = [
+                UsedPath(path, sessions[path.neighbor]) for path in paths if path.neighbor in sessions and path.neighbor
+            ]
             self._legs[node, prefix] = legs
         return legs
 
     def mode(self, node: str) -> str:
         return config_of(self._snapshot, node).bandwidth_mode
 
-    def injected(self, leg: Leg, prefix: str) -> int | None:
+    def injected(self, leg: UsedPath, prefix: str) -> int | None:
         """The real speed that ExaBGP was told to announce."""
         if not (self._announced or self._intent.stand_ins):
             return None
@@ -119,7 +121,7 @@ class Signalling:
         announcement = self._announced.get((leg.sender, leg.session.node, prefix))
         return announcement.bandwidth if announcement else None
 
-    def declared(self, leg: Leg, prefix: str) -> float | None:
+    def declared(self, leg: UsedPath, prefix: str) -> float | None:
         """The real speed that the rule gives the path, whatever FRR signalled. None where it gives none."""
         rule, fabric, session = self._intent.ucmp.rule, self._intent.fabric, leg.session
         if rule not in ("link-speed", "cumulative") or not session.peer:
@@ -160,7 +162,7 @@ class Signalling:
         shares = {}
         for aggregate in self._intent.aggregates:
             if aggregate.follows_capacity and (aggregate.node, "exabgp") not in self._snapshot.conditions.crashed:
-                capacity = contributors.holding(aggregate, lambda path: path.best or path.multipath).capacity
+                capacity = contributors.live(aggregate, lambda path: path.best or path.multipath).capacity
                 shares[aggregate.node, aggregate.prefix] = ceil(round(capacity * _CAPACITY_STEPS, 9)) / _CAPACITY_STEPS
         return shares
 
@@ -179,7 +181,7 @@ class Signalling:
             self._routes[node] = dict(reversed(list(table.routes()))) if table else {}
         return self._routes[node].get(prefix)
 
-    def hops(self, leg: Leg, group: HopGroup) -> list[NextHop]:
+    def hops(self, leg: UsedPath, group: HopGroup) -> list[NextHop]:
         """The kernel's live next hops that stand for a path. There may be several where the next hop is recursive."""
         live = [hop for hop in group.hops if not hop.dead]
         if direct := [hop for hop in live if hop.gateway == leg.path.next_hop and not hop.gateway.startswith("fe80:")]:
@@ -191,7 +193,7 @@ class Signalling:
             if any(hop.interface == via.interface and via.gateway in ("", hop.gateway) for via in resolvers)
         ]
 
-    def _resolve(self, leg: Leg) -> tuple[NextHop, ...]:
+    def _resolve(self, leg: UsedPath) -> tuple[NextHop, ...]:
         neighbor = leg.session.neighbor
         address = ip_address(leg.path.next_hop) if leg.path.next_hop and not neighbor.interface else None
         if address and not address.is_link_local and not address.is_unspecified:

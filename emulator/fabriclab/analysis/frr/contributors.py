@@ -15,7 +15,7 @@ _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class Holding:
+class LiveContributors:
     contributors: tuple[str, ...]
     capacity: float
     """The share, by speed, of the router's links downward that bring a contributor."""
@@ -41,7 +41,7 @@ class Contributors:
         self._snapshot = snapshot
         self._sessions = sessions
 
-    def holding(self, aggregate: Aggregate, counts: Callable[[BgpPath], bool]) -> Holding:
+    def live(self, aggregate: Aggregate, counts: Callable[[BgpPath], bool]) -> LiveContributors:
         """From the direct paths that `counts` accepts."""
         sessions = self._sessions[aggregate.node]
         direct = [
@@ -57,7 +57,7 @@ class Contributors:
             if port in live or self._is_downlink(port, aggregate)
         }
         capacity = sum(speed for port, speed in speeds.items() if port in live) / (sum(speeds.values()) or 1)
-        return Holding(tuple(dict.fromkeys(prefix for prefix, _ in direct)), capacity)
+        return LiveContributors(tuple(dict.fromkeys(prefix for prefix, _ in direct)), capacity)
 
     def _is_downlink(self, port: Port, aggregate: Aggregate) -> bool:
         far = self._fabric.nodes[self._fabric.peer_of[port].node]

@@ -7,9 +7,9 @@ from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 
 from ...model.recording import Snapshot
 from .routers import bgp_of, held_paths
-from .sessions import Excuse, Session
+from .sessions import DownReason, Session
 
-_FAULTS = (Excuse.CUT, Excuse.DISTURBED)
+_FAULTS = (DownReason.CUT, DownReason.DISTURBED)
 
 
 def carries(session: Session, family: int) -> bool:
@@ -20,7 +20,7 @@ def why_down(session: Session, family: int) -> str:
     subject = f"the session of {session.node} with {session.peer or session.neighbor.name}"
     if session.neighbor.established:
         return f"{subject} has not negotiated IPv{family}"
-    return f"{subject} is {'shut down' if session.excuse is Excuse.SHUTDOWN else 'down'}"
+    return f"{subject} is {'shut down' if session.down_reason is DownReason.SHUTDOWN else 'down'}"
 
 
 class DownSessions:
@@ -31,7 +31,9 @@ class DownSessions:
 
     def is_idle(self, session: Session, family: int) -> bool:
         """Whether it is set up for the family and carries nothing, although no injected fault explains that."""
-        return family in session.neighbor.families and not carries(session, family) and session.excuse not in _FAULTS
+        return (
+            family in session.neighbor.families and not carries(session, family) and session.down_reason not in _FAULTS
+        )
 
     def was_never_up(self, session: Session, family: int) -> bool:
         """Whether it is idle, and not by a step's doing: a step may shut a session to see a route go."""

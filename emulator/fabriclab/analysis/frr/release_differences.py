@@ -54,7 +54,7 @@ class RouterStep:
 
 
 @dataclass(frozen=True)
-class Difference:
+class ReleaseDifference:
     spans: tuple[Span, ...]
     behaviour: str
     """What those releases do, and the others do not."""
@@ -239,35 +239,39 @@ def _weighted_paths(step: RouterStep) -> Iterator[BgpPath]:
 
 
 DIFFERENCES = (
-    Difference(
+    ReleaseDifference(
         (Span((10, 0)),),
         "drops an eBGP route whose AS path does not begin with the neighbour's AS (`enforce-first-as`)",
         _foreign_first_as,
     ),
-    Difference(
+    ReleaseDifference(
         (Span((9, 1)),),
         "resolves next hops through the default route under the traditional profile (`nht resolve-via-default`)",
         _next_hop_behind_default,
         "sessions",
     ),
-    Difference(
+    ReleaseDifference(
         (Span(until=(10, 3, 2)),),
         "drops a BGP route whose next hop is in 240.0.0.0/4 (`allow-reserved-ranges`)",
         _class_e_next_hop,
     ),
-    Difference((Span((10, 5)),), "neither makes nor accepts AS sets (`bgp reject-as-sets`)", _as_set),
-    Difference((Span(until=(9, 1)),), "lets 0:0 in a community list match every route", _zero_community),
-    Difference(
+    ReleaseDifference((Span((10, 5)),), "neither makes nor accepts AS sets (`bgp reject-as-sets`)", _as_set),
+    ReleaseDifference((Span(until=(9, 1)),), "lets 0:0 in a community list match every route", _zero_community),
+    ReleaseDifference(
         (Span((8, 3)),),
         "keeps a restarting neighbour's routes when its hold timer expires (`bgp graceful-restart notification`)",
         _restart_after_silence,
     ),
-    Difference((Span(until=(8, 5, 5)),), "leaves a repaired link out of the kernel's next-hop groups", _repaired_link),
-    Difference(
+    ReleaseDifference(
+        (Span(until=(8, 5, 5)),), "leaves a repaired link out of the kernel's next-hop groups", _repaired_link
+    ),
+    ReleaseDifference(
         (Span((10, 3), (10, 3, 4)), Span((10, 4), (10, 4, 3)), Span((10, 5), (10, 5, 2))),
         "leaves a non-transitive link bandwidth out of the weights",
         _non_transitive_bandwidth,
         "weights",
     ),
-    Difference((Span(until=(10, 2)),), "loses the weights of recursive next hops", _recursive_weights, "weights"),
+    ReleaseDifference(
+        (Span(until=(10, 2)),), "loses the weights of recursive next hops", _recursive_weights, "weights"
+    ),
 )

@@ -11,7 +11,7 @@ from ...model.recording import BfdPeer, Conditions, Snapshot
 from ..cabling import Cabling
 
 
-class Excuse(StrEnum):
+class DownReason(StrEnum):
     """Why a session need not be up."""
 
     SHUTDOWN = "shutdown"
@@ -37,11 +37,11 @@ class Session:
     peer_port: Port | None = None
     mirror: BgpNeighbor | None = None
     """The peer's own entry for this session, if it runs bgpd and has one."""
-    excuse: Excuse | None = None
+    down_reason: DownReason | None = None
 
     @property
     def should_be_up(self) -> bool:
-        return self.excuse is None
+        return self.down_reason is None
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class BfdSession:
     port: Port | None = None
     peer_port: Port | None = None
     mirror: BfdPeer | None = None
-    excuse: Excuse | None = None
+    down_reason: DownReason | None = None
 
 
 def sessions(fabric: Fabric, snapshot: Snapshot, baseline: Snapshot | None = None) -> list[Session]:
@@ -71,7 +71,7 @@ def sessions(fabric: Fabric, snapshot: Snapshot, baseline: Snapshot | None = Non
         between[session.node, session.peer].append(session)
     paired = [replace(each, mirror=_mirror(each, between.get((each.peer or "", each.node), []))) for each in located]
     faults = _Faults(fabric, snapshot.conditions)
-    return [replace(session, excuse=faults.excuse(session)) for session in paired]
+    return [replace(session, down_reason=faults.down_reason(session)) for session in paired]
 
 
 def bfd_sessions(fabric: Fabric, snapshot: Snapshot, baseline: Snapshot | None = None) -> list[BfdSession]:
@@ -91,7 +91,7 @@ def bfd_sessions(fabric: Fabric, snapshot: Snapshot, baseline: Snapshot | None =
     for session in located:
         answering = (far for far in between[session.peer or "", session.node] if _answers(far, session))
         paired = replace(session, mirror=min(answering, key=lambda far: far.status != "up", default=None))
-        found.append(replace(paired, excuse=faults.bfd_excuse(paired)))
+        found.append(replace(paired, down_reason=faults.bfd_down_reason(paired)))
     return found
 
 
@@ -196,43 +196,43 @@ class _Faults:
         self._lossy = {drop.port for drop in conditions.drops if drop.share < 1}
         self._moved = {port for cable in conditions.rewired for port in cable}
 
-    def excuse(self, session: Session) -> Excuse | None:
+    def down_reason(self, session: Session) -> DownReason | None:
         if session.neighbor.shutdown or (session.mirror and session.mirror.shutdown):
-            return Excuse.SHUTDOWN
+            return DownReason.SHUTDOWN
         if session.peer is None:
-            return Excuse.OUTSIDE
+            return DownReason.OUTSIDE
         if session.peer == session.node:
-            return Excuse.CUT if session.node in self._without_exabgp else None
+            return DownReason.CUT if session.node in self._without_exabgp else None
         if session.peer in self._silent:
-            return Excuse.CUT
+            return DownReason.CUT
         if session.port and session.peer_port:
             return self._on_cable(session.port, session.peer_port)
         return self._routed(session.node, session.peer)
 
-    def bfd_excuse(self, session: BfdSession) -> Excuse | None:
+    def bfd_down_reason(self, session: BfdSession) -> DownReason | None:
         if "shutdown" in (session.end.status, session.mirror and session.mirror.status):
-            return Excuse.SHUTDOWN
+            return DownReason.SHUTDOWN
         # An injector stands for a router outside the lab, and does not speak BFD.
         if session.peer is None or self._fabric.nodes[session.peer].kind is NodeKind.INJECTOR:
-            return Excuse.OUTSIDE
+            return DownReason.OUTSIDE
         if session.peer in self._conditions.powered_off or (session.peer, "bfdd") in self._conditions.crashed:
-            return Excuse.CUT
+            return DownReason.CUT
         if session.port and session.peer_port:
-            excuse = self._on_cable(session.port, session.peer_port)
+            down_reason = self._on_cable(session.port, session.peer_port)
         else:
-            excuse = self._routed(session.node, session.peer)
+            down_reason = self._routed(session.node, session.peer)
         # A daemon that dies takes its BFD sessions with it.
-        return excuse or (Excuse.DISTURBED if {session.node, session.peer} & self._crashed else None)
+        return down_reason or (DownReason.DISTURBED if {session.node, session.peer} & self._crashed else None)
 
-    def _on_cable(self, port: Port, far: Port) -> Excuse | None:
+    def _on_cable(self, port: Port, far: Port) -> DownReason | None:
         if far not in self._cabling.working_segment(port):
-            return Excuse.CUT
+            return DownReason.CUT
         ends = {port, far, self._cabling.peer_of[port], self._cabling.peer_of[far]}
         disturbed = ends & self._lossy or ends & self._moved or {port.node, far.node} & self._impaired
-        return Excuse.DISTURBED if disturbed else None
+        return DownReason.DISTURBED if disturbed else None
 
-    def _routed(self, node: str, peer: str) -> Excuse | None:
+    def _routed(self, node: str, peer: str) -> DownReason | None:
         if not self._cabling.joined(node, peer) and self._healthy.joined(node, peer):
             # A router can go on forwarding after one of its daemons has crashed.
-            return Excuse.DISTURBED if self._crashed else Excuse.CUT
-        return Excuse.DISTURBED if self._lossy or self._moved or {node, peer} & self._crashed else None
+            return DownReason.DISTURBED if self._crashed else DownReason.CUT
+        return DownReason.DISTURBED if self._lossy or self._moved or {node, peer} & self._crashed else None

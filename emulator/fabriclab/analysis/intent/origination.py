@@ -30,7 +30,7 @@ _PEERS = 32  # Enough to show what is usual.
 _ONE_PLAN_BITS = {4: 16, 6: 32}  # Addresses that share this many bits come from one numbering plan.
 
 
-class Scope(IntEnum):
+class Visibility(IntEnum):
     LOCAL = 0
     IGP = 1
     """Meant for the routers that share its IGP."""
@@ -40,7 +40,7 @@ class Scope(IntEnum):
 @dataclass(frozen=True)
 class Originated:
     prefix: str
-    scope: Scope
+    scope: Visibility
     use: Use | None
     """None where the router has no address in it: the prefix lies behind the router, outside the lab."""
 
@@ -67,19 +67,19 @@ class Origination:
         return {name: list(dict.fromkeys((*self._attached(name), *self._behind(name)))) for name in self.addresses}
 
     @cached_property
-    def scopes(self) -> dict[str, dict[Assigned, Scope]]:
+    def scopes(self) -> dict[str, dict[Assigned, Visibility]]:
         """How far each address is meant to be known."""
         stated = {name: {each: self._stated(name, each) for each in own} for name, own in self.addresses.items()}
-        racks: dict[Network, Scope] = defaultdict(lambda: Scope.LOCAL)
+        racks: dict[Network, Visibility] = defaultdict(lambda: Visibility.LOCAL)
         for own in stated.values():
             for each, scope in own.items():
                 if each.use is Use.RACK and each.interface != "lo":
                     racks[each.address.network] = max(racks[each.address.network], scope)
 
-        def meant(name: str, each: Assigned, scope: Scope) -> Scope:
-            if scope is Scope.LAB or each.use is Use.LINK or self._routers[name].is_shut(each.interface):
+        def meant(name: str, each: Assigned, scope: Visibility) -> Visibility:
+            if scope is Visibility.LAB or each.use is Use.LINK or self._routers[name].is_shut(each.interface):
                 return scope
-            shared = racks[each.address.network] if each.use is Use.RACK else Scope.LOCAL
+            shared = racks[each.address.network] if each.use is Use.RACK else Visibility.LOCAL
             return max(scope, shared, self._as_peers_do(name, each, stated))
 
         return {name: {each: meant(name, each, scope) for each, scope in own.items()} for name, own in stated.items()}
@@ -110,26 +110,26 @@ class Origination:
             each.address.ip in network for each in self.addresses[name]
         )
 
-    def _stated(self, name: str, each: Assigned) -> Scope:
+    def _stated(self, name: str, each: Assigned) -> Visibility:
         router, address = self._routers[name], each.address
         if each.use is Use.LINK:
-            return Scope.LAB if address.network in router.networks else Scope.LOCAL
+            return Visibility.LAB if address.network in router.networks else Visibility.LOCAL
         if not speaks_a_protocol(self._snapshot, name):
             speakers = [self._routers[other] for other in self._graph.gateways_of(name)]
             meant = (
                 any(other.stands_for(address) for other in speakers) if speakers else self._is_static_goal(name, each)
             )
-            return Scope.LAB if meant else Scope.LOCAL
+            return Visibility.LAB if meant else Visibility.LOCAL
         if any(address.ip in network for network in router.networks):
-            return Scope.LAB
+            return Visibility.LAB
         if router.is_shut(each.interface):
-            return Scope.LOCAL
+            return Visibility.LOCAL
         if router.redistributes(address.network, "connected") or router.has_own_path(host_prefix(address)):
-            return Scope.LAB
+            return Visibility.LAB
         if not router.in_igp(each.interface, address):
-            return Scope.LOCAL
+            return Visibility.LOCAL
         exporters = (self._routers[member] for member in self._graph.domain_of[name])
-        return Scope.LAB if any(other.exports(address) for other in exporters) else Scope.IGP
+        return Visibility.LAB if any(other.exports(address) for other in exporters) else Visibility.IGP
 
     def _is_static_goal(self, name: str, each: Assigned) -> bool:
         """With static routes alone, a loopback that no route names may be only a router ID, unless there is no rack."""
@@ -138,7 +138,7 @@ class Origination:
         others = (router for other, router in self._routers.items() if other != name)
         return any(each.address.ip in network for router in others for network in router.statics)
 
-    def _as_peers_do(self, name: str, each: Assigned, stated: dict[str, dict[Assigned, Scope]]) -> Scope:
+    def _as_peers_do(self, name: str, each: Assigned, stated: dict[str, dict[Assigned, Visibility]]) -> Visibility:
         """The scope that at least half of a router's peers give to their address of the same kind."""
 
         def alike(node: str) -> list[Assigned]:
@@ -149,7 +149,7 @@ class Origination:
         if not peers:
             behind_a_speaker = name not in self._graph.configs and self._graph.gateways_of(name)
             if stated[name][each] or behind_a_speaker or name in self.upstreams:
-                return Scope.LOCAL
+                return Visibility.LOCAL
             others = (node for node in stated if node != name and node not in self.upstreams)
             peers = list(islice(filter(alike, others), _PEERS))
         has_another = any(stated[name][other] for other in alike(name) if other != each)
@@ -157,8 +157,8 @@ class Origination:
         for peer in peers:
             match = max(alike(peer), key=lambda other: (other.interface == each.interface, _shared_bits(other, each)))
             related = not has_another or _shared_bits(match, each) >= _ONE_PLAN_BITS[each.address.version]
-            scopes.append(stated[peer][match] if related or each.use is Use.RACK else Scope.LOCAL)
-        return sorted(scopes)[len(scopes) // 2] if scopes else Scope.LOCAL
+            scopes.append(stated[peer][match] if related or each.use is Use.RACK else Visibility.LOCAL)
+        return sorted(scopes)[len(scopes) // 2] if scopes else Visibility.LOCAL
 
     def _attached(self, name: str) -> Iterator[Originated]:
         router = self._routers[name]
@@ -179,7 +179,7 @@ class Origination:
             if network not in attached and not self._summarises(name, network) and not self._leads_on(name, network):
                 yield Originated(str(network), scope, None)
 
-    def _forgotten_statics(self, name: str) -> Iterator[tuple[Network, Scope]]:
+    def _forgotten_statics(self, name: str) -> Iterator[tuple[Network, Visibility]]:
         """A static route often stands for a rack. It is meant to be originated if the peers' of its size are."""
 
         def size(network: Network) -> tuple[int, int]:
@@ -191,7 +191,7 @@ class Origination:
             peers = [self._routers[peer] for peer in self._graph.twins_of(name)[:_PEERS] if peer in self._routers]
             alike = ([each for each in peer.statics if size(each) == size(network)] for peer in peers)
             scopes = sorted(
-                max(peer.routed.get(each, Scope.LOCAL) for each in own)
+                max(peer.routed.get(each, Visibility.LOCAL) for each in own)
                 for peer, own in zip(peers, alike, strict=True)
                 if own
             )
@@ -245,13 +245,15 @@ class _Router:
         return [network for network in self.statics if network in self.networks]
 
     @cached_property
-    def routed(self) -> dict[Network, Scope]:
+    def routed(self) -> dict[Network, Visibility]:
         """What it originates without having an address there: static routes, and whatever else bgpd took in."""
-        routed = {network: Scope.IGP for network in self.statics if _unfiltered(self._igps[network.version], "static")}
+        routed = {
+            network: Visibility.IGP for network in self.statics if _unfiltered(self._igps[network.version], "static")
+        }
         stated = (each for each in self.statics if each in self.networks or self.redistributes(each, "static"))
         paths = self._bgp.paths.items() if self._bgp else ()
         made = (prefix for prefix, own in paths if any(p.neighbor is None and p.valid and not p.aggregate for p in own))
-        return routed | dict.fromkeys((*stated, *(each.network for each in parse_addresses(made))), Scope.LAB)
+        return routed | dict.fromkeys((*stated, *(each.network for each in parse_addresses(made))), Visibility.LAB)
 
     def has_own_path(self, prefix: str) -> bool:
         return any(path.neighbor is None for path in self._bgp.paths.get(prefix, ())) if self._bgp else False

@@ -12,7 +12,7 @@ from ...model.intent import Intent
 from ...model.load import Collisions, Hashing, LinkLoad, Load, TierLoad
 from ...model.recording import Snapshot
 from ..endpoints import traffic_endpoints
-from ..forwarding.flow import Stop
+from ..forwarding.flow import Hop
 from ..forwarding.forwarding import Forwarding
 from ..forwarding.partition import Connectivity
 from ..frr.bandwidth import Signalling
@@ -93,12 +93,12 @@ def collisions(placement: Placement, hashing: Hashing) -> Collisions:
     return Collisions(hashing.flows_per_gpu, hashing.trials, least, median, p95, most, overloaded)
 
 
-def _flow_counts(placement: Placement, per_gpu: int) -> dict[tuple[Stream, float], Counter[Stop]]:
+def _flow_counts(placement: Placement, per_gpu: int) -> dict[tuple[Stream, float], Counter[Hop]]:
     """How many flows of each rate enter each stream at each stop.
 
     Destinations are dealt out evenly, and each sender starts further on, so that only the hashing is left to chance.
     """
-    flows: dict[tuple[Stream, float], Counter[Stop]] = defaultdict(Counter)
+    flows: dict[tuple[Stream, float], Counter[Hop]] = defaultdict(Counter)
     for position, sender in enumerate(placement.senders):
         count = sender.gpus * per_gpu
         dealt = (position + 0.5) / len(placement.senders)
@@ -114,13 +114,13 @@ def _flow_counts(placement: Placement, per_gpu: int) -> dict[tuple[Stream, float
 
 
 def _scatter(
-    stream: Stream, starts: Counter[Stop], trials: int, random: np.random.Generator
+    stream: Stream, starts: Counter[Hop], trials: int, random: np.random.Generator
 ) -> Iterator[tuple[Port, _Counts]]:
-    waiting = {stop: np.full(trials, count, np.int64) for stop, count in starts.items()}
-    for stop in stream.stops:
-        if stop in waiting:
-            chosen = random.multinomial(waiting.pop(stop), kernel_weights(stream, stop))
-            for branch, flows in zip(stream.branches(stop), chosen.T, strict=True):
+    waiting = {hop: np.full(trials, count, np.int64) for hop, count in starts.items()}
+    for hop in stream.hops:
+        if hop in waiting:
+            chosen = random.multinomial(waiting.pop(hop), kernel_weights(stream, hop))
+            for branch, flows in zip(stream.branches(hop), chosen.T, strict=True):
                 yield from ((port, flows) for port in branch.ports)
-                if isinstance(branch.target, Stop):
+                if isinstance(branch.target, Hop):
                     waiting[branch.target] = waiting.get(branch.target, 0) + flows

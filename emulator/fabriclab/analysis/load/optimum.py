@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...model.fabric import Port
-from ..forwarding.partition import Leg
+from ..forwarding.partition import PathState
 from .placement import Placement
 
 NodePair = tuple[str, str]
@@ -23,52 +23,52 @@ class Commodity(NamedTuple):
     """All traffic to one node. Which source a bit came from does not matter, so sources share their variables."""
 
     destination: str
-    supplies: dict[Leg, float]
-    arcs: list[tuple[Leg, Leg]]
+    supplies: dict[PathState, float]
+    arcs: list[tuple[PathState, PathState]]
     """Those on some path from a source to the destination."""
 
 
 def usable_ports(placement: Placement) -> dict[NodePair, list[Port]]:
     """What is drained counts only while it still carries traffic, for want of another way."""
     conditions = placement.forwarding.conditions
-    hops: dict[NodePair, list[Port]] = defaultdict(list)
+    node_pairs: dict[NodePair, list[Port]] = defaultdict(list)
     ends = {placement.node_of[name] for pair in placement.rates for name in pair}
     drained_nodes, drained_ports = set(conditions.drained_nodes) - ends, set(conditions.drained_ports)
     for port in placement.intent.fabric.link_at:
         far = placement.far_end(port)
         drained = {port.node, far.node} & drained_nodes or {port, far} & drained_ports
         if placement.paths.works(port) and (not drained or port in placement.loads):
-            hops[port.node, far.node].append(port)
-    return dict(hops)
+            node_pairs[port.node, far.node].append(port)
+    return dict(node_pairs)
 
 
-def commodities(placement: Placement, hops: Iterable[NodePair]) -> Iterator[Commodity]:
-    graph = _Graph(placement, set(hops))
+def commodities(placement: Placement, node_pairs: Iterable[NodePair]) -> Iterator[Commodity]:
+    graph = _Graph(placement, set(node_pairs))
     nodes = placement.intent.fabric.nodes
-    supplies: dict[tuple[str, bool], dict[Leg, float]] = defaultdict(lambda: defaultdict(float))
+    supplies: dict[tuple[str, bool], dict[PathState, float]] = defaultdict(lambda: defaultdict(float))
     for pair, rate in placement.rates.items():
         source, destination = (nodes[placement.node_of[name]] for name in pair)
         if source != destination:
             local = source.region is not None and source.region == destination.region
-            supplies[destination.name, local][Leg(source.name)] += rate
+            supplies[destination.name, local][PathState(source.name)] += rate
     for (name, local), sources in supplies.items():
         yield Commodity(name, sources, graph.arcs(list(sources), name, local))
 
 
 class _Graph:
-    def __init__(self, placement: Placement, hops: set[NodePair]) -> None:
-        self._paths, self._nodes, self._hops = placement.paths, placement.intent.fabric.nodes, hops
-        self._following: dict[Leg, list[Leg]] = {}
+    def __init__(self, placement: Placement, node_pairs: set[NodePair]) -> None:
+        self._paths, self._nodes, self._node_pairs = placement.paths, placement.intent.fabric.nodes, node_pairs
+        self._following: dict[PathState, list[PathState]] = {}
 
-    def arcs(self, sources: list[Leg], destination: str, local: bool) -> list[tuple[Leg, Leg]]:
+    def arcs(self, sources: list[PathState], destination: str, local: bool) -> list[tuple[PathState, PathState]]:
         """`local` traffic stays in its region."""
         region = self._nodes[destination].region
-        before: dict[Leg, list[Leg]] = {source: [] for source in sources}
+        before: dict[PathState, list[PathState]] = {source: [] for source in sources}
         queue, origins = list(sources), set(sources)
-        for leg in queue:
-            if leg.node == destination or not (leg in origins or self._paths.carries_transit(leg.node)):
+        for position in queue:
+            if position.node == destination or not (position in origins or self._paths.carries_transit(position.node)):
                 continue
-            for following in self._next(leg):
+            for following in self._next(position):
                 if local and self._nodes[following.node].region not in (None, region):
                     continue
                 if following.node != destination and not self._paths.carries_transit(following.node):
@@ -76,22 +76,24 @@ class _Graph:
                 if following not in before:
                     before[following] = []
                     queue.append(following)
-                before[following].append(leg)
-        useful = [leg for leg in before if leg.node == destination]
+                before[following].append(position)
+        useful = [position for position in before if position.node == destination]
         seen = set(useful)
-        for leg in useful:
-            useful += [earlier for earlier in before[leg] if earlier not in seen]
-            seen.update(before[leg])
-        return [(earlier, leg) for leg in useful for earlier in before[leg]]
+        for position in useful:
+            useful += [earlier for earlier in before[position] if earlier not in seen]
+            seen.update(before[position])
+        return [(earlier, position) for position in useful for earlier in before[position]]
 
-    def _next(self, leg: Leg) -> list[Leg]:
-        if leg not in self._following:
-            legs = {
-                following for following, _ in self._paths.next_legs(leg) if (leg.node, following.node) in self._hops
+    def _next(self, position: PathState) -> list[PathState]:
+        if position not in self._following:
+            positions = {
+                following
+                for following, _ in self._paths.next_states(position)
+                if (position.node, following.node) in self._node_pairs
             }
             # Sorted, so that the solver breaks ties the same way in every run.
-            self._following[leg] = sorted(legs, key=str)
-        return self._following[leg]
+            self._following[position] = sorted(positions, key=str)
+        return self._following[position]
 
 
 MAX_VARIABLES = 500_000
@@ -116,12 +118,12 @@ class Program:
         supplies: dict[object, float] = {}
         for number, commodity in enumerate(commodities):
             self._add(number, commodity, capacities)
-            supplies.update(((number, leg), rate) for leg, rate in commodity.supplies.items())
+            supplies.update(((number, position), rate) for position, rate in commodity.supplies.items())
         unit = max(supplies.values())
         self._supplied = np.array([supplies.get(row, 0.0) / unit for row in self._rows])
         self._is_link = np.array([row in capacities for row in self._rows])
-        for hop in filter(self._rows.__contains__, capacities):
-            self._enter(hop, len(self._columns), -capacities[hop] / unit)
+        for node_pair in filter(self._rows.__contains__, capacities):
+            self._enter(node_pair, len(self._columns), -capacities[node_pair] / unit)
         if not self._is_link.any():
             raise NoOptimum("no link on the allowed paths has a speed")
 
@@ -141,16 +143,18 @@ class Program:
         if len(self._columns) + len(commodity.arcs) > MAX_VARIABLES:
             raise NoOptimum(f"the linear program would have more than {MAX_VARIABLES:,} variables")
         for column, (near, far) in enumerate(commodity.arcs, len(self._columns)):
-            hop = near.node, far.node
-            self._columns.append((commodity.destination, hop))
+            node_pair = near.node, far.node
+            self._columns.append((commodity.destination, node_pair))
             self._enter((number, near), column, 1)
             if far.node != commodity.destination:
                 self._enter((number, far), column, -1)
-            if capacities[hop] < inf:
-                self._enter(hop, column, 1)
-        for leg in commodity.supplies:
-            if (number, leg) not in self._rows:
-                raise NoOptimum(f"{leg.node} reaches {commodity.destination} only by paths that policy does not allow")
+            if capacities[node_pair] < inf:
+                self._enter(node_pair, column, 1)
+        for position in commodity.supplies:
+            if (number, position) not in self._rows:
+                raise NoOptimum(
+                    f"{position.node} reaches {commodity.destination} only by paths that policy does not allow"
+                )
 
     def _enter(self, row: object, column: int, value: float) -> None:
         self._entries.append((self._rows.setdefault(row, len(self._rows)), column, value))
@@ -224,7 +228,10 @@ def lowest_peak(placement: Placement) -> float:
 
 def lowest_peak_by_weights(placement: Placement, routed: Routed) -> float:
     """The same, over only the links that routing now uses for each destination."""
-    ports = {hop: [port for port in each if port in placement.loads] for hop, each in usable_ports(placement).items()}
+    ports = {
+        node_pair: [port for port in each if port in placement.loads]
+        for node_pair, each in usable_ports(placement).items()
+    }
     narrowed = (
         each._replace(arcs=[arc for arc in each.arcs if (arc[0].node, arc[1].node) in routed[each.destination]])
         for each in commodities(placement, ports)
@@ -232,17 +239,19 @@ def lowest_peak_by_weights(placement: Placement, routed: Routed) -> float:
     return max(Program(narrowed, _capacities(placement, ports)).lowest_peak(), placement.nic_peak)
 
 
-def hops_needed(placement: Placement, routed: Routed, peak: float) -> list[tuple[str, NodePair]]:
+def node_pairs_needed(placement: Placement, routed: Routed, peak: float) -> list[tuple[str, NodePair]]:
     """The destinations and hops that routing does not use, but must to reach this peak. The busiest come first."""
     ports = usable_ports(placement)
     program = Program(commodities(placement, ports), _capacities(placement, ports))
-    flows = program.least_use(lambda destination, hop: hop not in routed[destination], peak * _SAME)
+    flows = program.least_use(lambda destination, node_pair: node_pair not in routed[destination], peak * _SAME)
     return sorted(flows, key=lambda key: -round(flows[key], 4))
 
 
 def _capacities(placement: Placement, ports: Mapping[NodePair, Sequence[Port]]) -> dict[NodePair, float]:
     """A link without a speed is taken as unlimited, so that the optimum is never understated."""
-    return {hop: sum(placement.speeds.get(port, float("inf")) for port in each) for hop, each in ports.items()}
+    return {
+        node_pair: sum(placement.speeds.get(port, float("inf")) for port in each) for node_pair, each in ports.items()
+    }
 
 
 def _peak_at_the_edge(placement: Placement, capacities: Mapping[NodePair, float]) -> float:
@@ -253,7 +262,7 @@ def _peak_at_the_edge(placement: Placement, capacities: Mapping[NodePair, float]
         nodes = [placement.node_of[name] for name in pair]
         for end in enumerate(nodes) if nodes[0] != nodes[1] else ():
             rates[end] += rate
-    for hop, capacity in capacities.items():
-        for end in enumerate(hop):
+    for node_pair, capacity in capacities.items():
+        for end in enumerate(node_pair):
             room[end] += capacity
     return max((rate / room[end] for end, rate in rates.items() if room[end]), default=0.0)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...model.fabric import Port
 from ...model.intent import Intent
 from ...model.load import LinkLoad
-from ..forwarding.flow import ALL_DELIVERED, Branch, Flow, Outcome, Reason, Stop
+from ..forwarding.flow import ALL_DELIVERED, Branch, Disposition, Flow, Hop, Reason
 from ..forwarding.forwarding import Forwarding
 from ..forwarding.partition import Connectivity
 from ..forwarding.plan import Owner
@@ -27,43 +27,43 @@ class Stream:
     number: int
     selectors: frozenset[str]
     flow: Flow
-    entering: dict[Stop, float] = field(default_factory=lambda: defaultdict(float))
+    entering: dict[Hop, float] = field(default_factory=lambda: defaultdict(float))
 
     @cached_property
-    def stops(self) -> list[Stop]:
+    def hops(self) -> list[Hop]:
         """Each before those that it leads to."""
-        seen: dict[Stop, None] = {}
+        seen: dict[Hop, None] = {}
         for start in self.entering:
             if start not in seen:
-                seen.update((stop, None) for tangle in self.flow.tangles(start, seen) for stop in tangle)
+                seen.update((hop, None) for component in self.flow.components(start, seen) for hop in component)
         return list(reversed(seen))
 
-    def branches(self, stop: Stop) -> tuple[Branch, ...]:
-        return self.flow.move(stop).branches
+    def branches(self, hop: Hop) -> tuple[Branch, ...]:
+        return self.flow.decision(hop).branches
 
 
-Weighting = Callable[[Stream, Stop], Sequence[float]]
+Weighting = Callable[[Stream, Hop], Sequence[float]]
 """The share of each of a stop's branches."""
 
 
-def kernel_weights(stream: Stream, stop: Stop) -> list[float]:
-    return [branch.share for branch in stream.branches(stop)]
+def kernel_weights(stream: Stream, hop: Hop) -> list[float]:
+    return [branch.share for branch in stream.branches(hop)]
 
 
-def equal_weights(stream: Stream, stop: Stop) -> list[float]:
-    count = len(stream.branches(stop))
+def equal_weights(stream: Stream, hop: Hop) -> list[float]:
+    count = len(stream.branches(hop))
     return [1 / count] * count
 
 
-def carried(stream: Stream, weighting: Weighting = kernel_weights) -> Iterator[tuple[Stop, Branch, float]]:
+def carried(stream: Stream, weighting: Weighting = kernel_weights) -> Iterator[tuple[Hop, Branch, float]]:
     """Each branch on the stream's way, with the rate that takes it."""
     arrived = defaultdict(float, stream.entering)
-    for stop in stream.stops:
-        for branch, share in zip(stream.branches(stop), weighting(stream, stop), strict=True):
-            rate = arrived[stop] * share
-            if isinstance(branch.target, Stop):
+    for hop in stream.hops:
+        for branch, share in zip(stream.branches(hop), weighting(stream, hop), strict=True):
+            rate = arrived[hop] * share
+            if isinstance(branch.target, Hop):
                 arrived[branch.target] += rate
-            yield stop, branch, rate
+            yield hop, branch, rate
 
 
 def push(streams: Iterable[Stream], weighting: Weighting = kernel_weights) -> PortLoads:
@@ -83,7 +83,7 @@ class Strand(NamedTuple):
     """The part of a pair's traffic that belongs to one stream."""
 
     stream: Stream
-    start: Stop
+    start: Hop
     share: float
 
 
@@ -99,7 +99,7 @@ class Placement:
         """Of the pairs that have a path."""
         self.strands: dict[Pair, list[Strand]] = {}
         self.cut_off: dict[Pair, float] = {}
-        self.lost: dict[Outcome, float] = defaultdict(float)
+        self.lost: dict[Disposition, float] = defaultdict(float)
         self.unknown: dict[str, None] = {}
         """Why some load cannot be computed."""
         self._families = (family, 4 if family == 6 else 6)
@@ -158,7 +158,7 @@ class Placement:
         return 0.0 if self.lost else self.fitting(self.peak(self.loads))
 
     def far_end(self, port: Port) -> Port:
-        return self.forwarding.wiring.peer_of[port]
+        return self.forwarding.layer2.peer_of[port]
 
     def _place(self, pair: Pair, rate: float) -> None:
         source, destination = pair
@@ -168,18 +168,20 @@ class Placement:
         strands = [] if source == destination else list(self._strands(source, destination))
         if source != destination and not strands:
             self.unknown[f"{source} and {destination} have no IP version in common"] = None
-        fates = [strand.stream.flow.fate(strand.start) for strand in strands]
-        if any(fate.keys() != ALL_DELIVERED.keys() for fate in fates) and self._partitioned(source, destination):
+        results = [strand.stream.flow.dispositions(strand.start) for strand in strands]
+        if any(dispositions.keys() != ALL_DELIVERED.keys() for dispositions in results) and self._partitioned(
+            source, destination
+        ):
             self.cut_off[pair] = rate
             return
         self.rates[pair], self.strands[pair] = rate, strands
-        for strand, fate in zip(strands, fates, strict=True):
-            for outcome, share in fate.items():
-                if outcome.lost:
-                    self.lost[outcome] += rate * strand.share * share
-                elif outcome.reason is Reason.UNKNOWN:
-                    self.unknown[outcome.detail] = None
-            if not any(outcome.reason is Reason.LOOPED for outcome in fate):
+        for strand, dispositions in zip(strands, results, strict=True):
+            for disposition, share in dispositions.items():
+                if disposition.lost:
+                    self.lost[disposition] += rate * strand.share * share
+                elif disposition.reason is Reason.UNKNOWN:
+                    self.unknown[disposition.detail] = None
+            if not any(disposition.reason is Reason.LOOPED for disposition in dispositions):
                 strand.stream.entering[strand.start] += rate * strand.share
 
     def _partitioned(self, source: str, destination: str) -> bool:

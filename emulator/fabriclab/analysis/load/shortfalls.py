@@ -7,10 +7,10 @@ from math import inf, isclose
 from ...common.units import rounded_speed
 from ...model.fabric import Port
 from ...model.load import Shortfall
-from ..forwarding.fib import Route
-from ..forwarding.flow import Branch, Stop
+from ..forwarding.fib import FibEntry
+from ..forwarding.flow import Branch, Hop
 from ..frr.bandwidth import Signalling
-from .optimum import NodePair, NoOptimum, hops_needed, lowest_peak_by_weights
+from .optimum import NodePair, NoOptimum, lowest_peak_by_weights, node_pairs_needed
 from .placement import Placement, Stream, carried, kernel_weights, push
 
 NOTABLE = 1.02
@@ -35,42 +35,42 @@ class Weights:
 
     def _coarse(self) -> Shortfall | None:
         excesses = (
-            (self._excess(rate, kernel_weights(stream, stop), self._unrounded(stream, stop), onto), stream, stop)
-            for stream, stop, rate, onto in self._choices()
+            (self._excess(rate, kernel_weights(stream, hop), self._unrounded(stream, hop), onto), stream, hop)
+            for stream, hop, rate, onto in self._choices()
         )
-        excess, stream, stop = max(excesses, key=lambda each: each[0], default=(0, None, None))
-        if excess <= 0 or stream is None or stop is None:
+        excess, stream, hop = max(excesses, key=lambda each: each[0], default=(0, None, None))
+        if excess <= 0 or stream is None or hop is None:
             return None
         return Shortfall(
             "coarse-weights",
-            stop.node,
-            f"{self._split(stream, stop)}, where the bandwidths ask for {_percents(self._unrounded(stream, stop))}: "
+            hop.node,
+            f"{self._split(stream, hop)}, where the bandwidths ask for {_percents(self._unrounded(stream, hop))}: "
             "the weights are whole numbers, and too coarse",
             "use fewer or more alike next hops; FRR 10 has finer weights than FRR 8",
         )
 
     def _misled(self) -> Shortfall | None:
         """The choice that sends most onto the busiest link, beyond what the capacity of its paths would send."""
-        worst: tuple[float, Stream, Stop, list[float]] | None = None
-        widths_of: dict[Stream, dict[Stop, list[float]]] = {}
-        for stream, stop, rate, onto in self._choices():
+        worst: tuple[float, Stream, Hop, list[float]] | None = None
+        widths_of: dict[Stream, dict[Hop, list[float]]] = {}
+        for stream, hop, rate, onto in self._choices():
             if stream not in widths_of:
                 widths_of[stream] = self._widths(stream)
-            widths = widths_of[stream][stop]
-            excess = self._excess(rate, self._unrounded(stream, stop), _shares(widths), onto)
+            widths = widths_of[stream][hop]
+            excess = self._excess(rate, self._unrounded(stream, hop), _shares(widths), onto)
             if excess > (worst[0] if worst else rate * 1e-6):
-                worst = excess, stream, stop, widths
+                worst = excess, stream, hop, widths
         if worst is None:
             return None
-        _, stream, stop, widths = worst
+        _, stream, hop, widths = worst
         capacities = _ratio([rounded_speed(width) for width in widths])
-        if self._signalled(stream, stop) is None and _all_equal(kernel_weights(stream, stop)):
-            cause = f"{self._split(stream, stop)}: equal weights, over paths that can carry {capacities}"
-            return Shortfall("equal-weights", stop.node, cause, "signal link bandwidth, as `policy.ucmp` does")
+        if self._signalled(stream, hop) is None and _all_equal(kernel_weights(stream, hop)):
+            cause = f"{self._split(stream, hop)}: equal weights, over paths that can carry {capacities}"
+            return Shortfall("equal-weights", hop.node, cause, "signal link bandwidth, as `policy.ucmp` does")
         return Shortfall(
             "thin-link",
-            stop.node,
-            f"{self._split(stream, stop)}, but those paths can carry {capacities}: "
+            hop.node,
+            f"{self._split(stream, hop)}, but those paths can carry {capacities}: "
             f"their bandwidth ignores the thin link {self._busiest_link()}",
             "widen that link, or set a bandwidth that is no more than its speed on the routes that cross it",
         )
@@ -85,72 +85,72 @@ class Weights:
         link = self._placement.intent.fabric.link_at[self._busiest]
         return f"{self._busiest} > {self._placement.far_end(self._busiest)} ({rounded_speed(link.speed or 0)})"
 
-    def _choices(self) -> Iterator[tuple[Stream, Stop, float, list[float]]]:
+    def _choices(self) -> Iterator[tuple[Stream, Hop, float, list[float]]]:
         """Each stop whose branches differ in how much of their traffic meets the busiest link, with those shares."""
         for stream in self._placement.streams:
-            arrived: dict[Stop, float] = defaultdict(float)
-            for stop, _, rate in carried(stream):
-                arrived[stop] += rate
+            arrived: dict[Hop, float] = defaultdict(float)
+            for hop, _, rate in carried(stream):
+                arrived[hop] += rate
             meeting: dict[object, float] = {}
-            for stop in reversed(stream.stops):
-                branches = stream.branches(stop)
+            for hop in reversed(stream.hops):
+                branches = stream.branches(hop)
                 onto = [1.0 if self._busiest in each.ports else meeting.get(each.target, 0.0) for each in branches]
-                meeting[stop] = sum(branch.share * share for branch, share in zip(branches, onto, strict=True))
+                meeting[hop] = sum(branch.share * share for branch, share in zip(branches, onto, strict=True))
                 if not _all_equal(onto):
-                    yield stream, stop, arrived[stop], onto
+                    yield stream, hop, arrived[hop], onto
 
     @staticmethod
     def _excess(rate: float, shares: Sequence[float], better: Sequence[float], onto: Sequence[float]) -> float:
         return rate * sum((now - ideal) * part for now, ideal, part in zip(shares, better, onto, strict=True))
 
-    def _widths(self, stream: Stream) -> dict[Stop, list[float]]:
+    def _widths(self, stream: Stream) -> dict[Hop, list[float]]:
         """What each branch could carry if this stream were alone. Parallel links share what lies behind them."""
         links = self._placement.intent.fabric.link_at
-        widths: dict[Stop, list[float]] = {}
-        for stop in reversed(stream.stops):
+        widths: dict[Hop, list[float]] = {}
+        for hop in reversed(stream.hops):
             speeds = [
                 (branch.target, min((links[port].speed or inf for port in branch.ports), default=inf))
-                for branch in stream.branches(stop)
+                for branch in stream.branches(hop)
             ]
             bundles: dict[object, float] = defaultdict(float)
             for target, speed in speeds:
                 bundles[target] += speed
-            widths[stop] = [
-                speed * min(1.0, sum(widths[target]) / bundles[target]) if isinstance(target, Stop) else speed
+            widths[hop] = [
+                speed * min(1.0, sum(widths[target]) / bundles[target]) if isinstance(target, Hop) else speed
                 for target, speed in speeds
             ]
         return widths
 
-    def _unrounded(self, stream: Stream, stop: Stop) -> list[float]:
-        return self._signalled(stream, stop) or kernel_weights(stream, stop)
+    def _unrounded(self, stream: Stream, hop: Hop) -> list[float]:
+        return self._signalled(stream, hop) or kernel_weights(stream, hop)
 
-    def _signalled(self, stream: Stream, stop: Stop) -> list[float] | None:
+    def _signalled(self, stream: Stream, hop: Hop) -> list[float] | None:
         """The shares that the received bandwidths ask for, if the router heeds them."""
-        branches = stream.branches(stop)
-        route = self._route(stream, stop) if len(branches) > 1 else None
-        if route is None or route.group.protocol != "bgp" or self._signalling.mode(stop.node) == "ignore":
+        branches = stream.branches(hop)
+        route = self._route(stream, hop) if len(branches) > 1 else None
+        if route is None or route.group.protocol != "bgp" or self._signalling.mode(hop.node) == "ignore":
             return None
         bandwidths = {
-            Port(stop.node, hop.interface): leg.path.bandwidth or 0
-            for leg in self._signalling.legs(stop.node, self._prefix(route))
-            for hop in self._signalling.hops(leg, route.group)
+            Port(hop.node, next_hop.interface): leg.path.bandwidth or 0
+            for leg in self._signalling.legs(hop.node, self._prefix(route))
+            for next_hop in self._signalling.hops(leg, route.group)
         }
         received = [bandwidths.get(branch.ports[0], 0) if branch.ports else 0 for branch in branches]
         return _shares(received) if all(received) else None
 
-    def _route(self, stream: Stream, stop: Stop) -> Route | None:
-        route = self._placement.forwarding.fibs[stop.node].look_up(stream.number, stop.incoming, stream.selectors)
-        return route if isinstance(route, Route) else None
+    def _route(self, stream: Stream, hop: Hop) -> FibEntry | None:
+        route = self._placement.forwarding.fibs[hop.node].look_up(stream.number, hop.incoming, stream.selectors)
+        return route if isinstance(route, FibEntry) else None
 
-    def _prefix(self, route: Route) -> str:
+    def _prefix(self, route: FibEntry) -> str:
         return str(self._placement.forwarding.plan.tree.networks[route.prefix])
 
-    def _split(self, stream: Stream, stop: Stop) -> str:
-        route = self._route(stream, stop)
-        branches = stream.branches(stop)
+    def _split(self, stream: Stream, hop: Hop) -> str:
+        route = self._route(stream, hop)
+        branches = stream.branches(hop)
         names = f"{len(branches)} next hops" if branches[_HOPS_SHOWN:] else ", ".join(map(_next_hop, branches))
-        shares = _percents(kernel_weights(stream, stop))
-        return f"{stop.node} splits {self._prefix(route) if route else stream.destination} {shares} over {names}"
+        shares = _percents(kernel_weights(stream, hop))
+        return f"{hop.node} splits {self._prefix(route) if route else stream.destination} {shares} over {names}"
 
 
 def _next_hop(branch: Branch) -> str:
@@ -178,10 +178,10 @@ def shortfalls(placement: Placement, best_peak: float, signalling: Signalling) -
     peak = placement.peak(placement.loads)
     if peak <= best_peak * NOTABLE:
         return
-    routed = _routed_hops(placement)
+    routed = _routed_pairs(placement)
     try:
         reweighted = lowest_peak_by_weights(placement, routed)
-        needed = hops_needed(placement, routed, best_peak) if reweighted > best_peak * NOTABLE else None
+        needed = node_pairs_needed(placement, routed, best_peak) if reweighted > best_peak * NOTABLE else None
     except NoOptimum:  # routing has left the allowed paths
         reweighted, needed = best_peak, None
     if needed is not None:
@@ -190,7 +190,7 @@ def shortfalls(placement: Placement, best_peak: float, signalling: Signalling) -
         yield from Weights(placement, signalling).shortfalls(reweighted)
 
 
-def _routed_hops(placement: Placement) -> dict[str, set[NodePair]]:
+def _routed_pairs(placement: Placement) -> dict[str, set[NodePair]]:
     routed: dict[str, set[NodePair]] = defaultdict(set)
     for stream in placement.streams:
         ports = {port for _, branch, _ in carried(stream) for port in branch.ports}
@@ -202,11 +202,11 @@ def _missing_path(
     placement: Placement, needed: list[tuple[str, NodePair]], routed: dict[str, set[NodePair]]
 ) -> Shortfall:
     """Looks at where the optimum's traffic branches off from routing's."""
-    passed = {destination: {near for near, _ in hops} for destination, hops in routed.items()}
-    idle = [(destination, hop) for destination, hop in needed if hop[0] in passed[destination]]
-    for destination, hop in idle:
+    passed = {destination: {near for near, _ in pairs} for destination, pairs in routed.items()}
+    idle = [(destination, pair) for destination, pair in needed if pair[0] in passed[destination]]
+    for destination, pair in idle:
         for stream in placement.streams:
-            if placement.node_of[stream.destination] == destination and (found := _funnel(placement, stream, hop)):
+            if placement.node_of[stream.destination] == destination and (found := _funnel(placement, stream, pair)):
                 return found
     if idle:
         destination, (near, far) = idle[0]
@@ -216,7 +216,7 @@ def _missing_path(
             port
             for port in placement.speeds
             if port not in placement.loads
-            and any((port.node, placement.far_end(port).node) in hops for hops in routed.values())
+            and any((port.node, placement.far_end(port).node) in pairs for pairs in routed.values())
         )
         near, cause = port.node, f"{port} carries nothing, although a link beside it does"
     advice = "BGP shares traffic only among equal paths: compare their preference and length, or add capacity"
@@ -227,18 +227,18 @@ def _funnel(placement: Placement, stream: Stream, idle: NodePair) -> Shortfall |
     """A route that covers the one in use has the idle next hop."""
     near, far = idle
     tree, fib = placement.forwarding.plan.tree, placement.forwarding.fibs.get(near)
-    stop = next((each for each in stream.stops if each.node == near), None)
-    route = fib.look_up(stream.number, "", stream.selectors) if fib and stop else None
-    if not (fib and stop and isinstance(route, Route) and tree.networks[route.prefix].prefixlen):
+    hop = next((each for each in stream.hops if each.node == near), None)
+    route = fib.look_up(stream.number, "", stream.selectors) if fib and hop else None
+    if not (fib and hop and isinstance(route, FibEntry) and tree.networks[route.prefix].prefixlen):
         return None
     wider = fib.look_up(tree.parents[route.prefix], "", stream.selectors)
-    if not isinstance(wider, Route):
+    if not isinstance(wider, FibEntry):
         return None
-    peers = placement.forwarding.wiring.peer_of
-    if not any((end := peers.get(Port(near, hop.interface))) and end.node == far for hop in wider.group.hops):
+    peers = placement.forwarding.layer2.peer_of
+    if not any((end := peers.get(Port(near, each.interface))) and end.node == far for each in wider.group.hops):
         return None
     specific, aggregate = tree.networks[route.prefix], tree.networks[wider.prefix]
-    used = " and ".join(dict.fromkeys(b.target.node for b in stream.branches(stop) if isinstance(b.target, Stop)))
+    used = " and ".join(dict.fromkeys(b.target.node for b in stream.branches(hop) if isinstance(b.target, Hop)))
     return Shortfall(
         "funnelled",
         near,

@@ -2,8 +2,8 @@
 
 from ipaddress import ip_network
 
-from ...analysis.forwarding.flow import Outcome, Reason
-from ...analysis.forwarding.reachability import Shortfall
+from ...analysis.forwarding.flow import Disposition, Reason
+from ...analysis.forwarding.reachability import Undelivered
 from ...analysis.frr.routers import bgp_of
 from ..base import StepContext
 from .cause import Cause
@@ -28,9 +28,9 @@ class DropCauses:
     def __init__(self, context: StepContext) -> None:
         self._context = context
         self._searches_left = _VISITS // len(context.intent.fabric.nodes)
-        self._known: dict[tuple[Outcome, int], Cause] = {}
+        self._known: dict[tuple[Disposition, int], Cause] = {}
 
-    def of(self, shortfall: Shortfall, outcome: Outcome) -> Cause:
+    def of(self, shortfall: Undelivered, outcome: Disposition) -> Cause:
         key = outcome, shortfall.classes[0]
         if key not in self._known:
             self._known[key] = self._find(*key)
@@ -46,7 +46,7 @@ class DropCauses:
                 return outer
         return None
 
-    def _find(self, outcome: Outcome, number: int) -> Cause:
+    def _find(self, outcome: Disposition, number: int) -> Cause:
         node, plan = outcome.node, self._context.forwarding.plan
         claim = plan.claims[number]
         owned = plan.tree.networks[claim.prefix if claim else number]

@@ -11,7 +11,7 @@ from ...analysis.endpoints import default_intent
 from ...analysis.frr.config import Statement
 from ...analysis.frr.references import undefined_references
 from ...analysis.frr.routers import advertised, bgp_of, cite, config_of, router_of, valid_paths
-from ...analysis.frr.sessions import Excuse, Session
+from ...analysis.frr.sessions import DownReason, Session
 from ...analysis.intent.addresses import parse_addresses
 from ...analysis.intent.origination import idle_networks
 from ...common.text import listed
@@ -91,7 +91,7 @@ class _Search:
         lacking, seen, border = [start], {start}, []
         for node in lacking:
             for peer, session in self._sessions_of(node):
-                if session.excuse is Excuse.CUT:
+                if session.down_reason is DownReason.CUT:
                     continue
                 if self._held(peer) or self._owns_without_bgp(peer):
                     border.append(session)
@@ -114,7 +114,7 @@ class _Search:
     def _broken(self, session: Session) -> Cause | None:
         neighbor, peer, family = session.neighbor, session.peer or "", self._network.version
         if not neighbor.established:
-            if session.excuse is Excuse.SHUTDOWN:
+            if session.down_reason is DownReason.SHUTDOWN:
                 cause = f"the session between {session.node} and {peer} is shut down"
                 return Cause("neighbor-shutdown", cause, "remove the `shutdown`", (session.node, peer))
             return why_down(self._context, session) if session.should_be_up else None

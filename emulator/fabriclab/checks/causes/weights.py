@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...analysis.frr.bandwidth import LIMIT, Leg, Signalling, overflowed, same_bandwidth, weights_fit
+from ...analysis.frr.bandwidth import LIMIT, Signalling, UsedPath, overflowed, same_bandwidth, weights_fit
 from ...analysis.frr.config import FrrConfig, parse_asn
 from ...analysis.frr.routers import bgp_of, cite, config_of, local_preference, router_of, valid_paths
 from ...common.text import listed
@@ -25,7 +25,7 @@ class WeightCauses:
         self._scale = context.intent.ucmp.scale
         self._overflows: dict[tuple[str, str, int | None], Cause | None] = {}
 
-    def bad_signal(self, node: str, prefix: str, legs: list[Leg]) -> Cause | None:
+    def bad_signal(self, node: str, prefix: str, legs: list[UsedPath]) -> Cause | None:
         """A value that overflowed or is missing. It is a fault even where the weights come out right."""
         mode = self._signalling.mode(node)
         if mode == "ignore":
@@ -39,7 +39,7 @@ class WeightCauses:
         missing, first = self._missing(silent), self._wrong_signal(silent, prefix, set())
         return first if first and first.code == missing.code and first.nodes[0] not in missing.nodes else missing
 
-    def wrong_weights(self, node: str, prefix: str, legs: list[Leg], weights: list[int]) -> Cause:
+    def wrong_weights(self, node: str, prefix: str, legs: list[UsedPath], weights: list[int]) -> Cause:
         router = router_of(self._snapshot, node)
         if router and prefix in router.unsynced:
             cause = f"FRR on {node} shows next hops as installed that the kernel does not hold that way"
@@ -58,7 +58,7 @@ class WeightCauses:
         advice = "set the bandwidth on the sender: an inbound `set extcommunity bandwidth` changes only what is shown"
         return Cause("wrong-weights", cause, advice, (node,))
 
-    def unused_path(self, node: str, prefix: str, legs: list[Leg]) -> tuple[str, Cause] | None:
+    def unused_path(self, node: str, prefix: str, legs: list[UsedPath]) -> tuple[str, Cause] | None:
         """A neighbour whose path is as good as those in use and gets no share, where all should get one."""
         bgp, config = bgp_of(self._snapshot, node), config_of(self._snapshot, node)
         sessions = self._context.sessions[node]
@@ -68,7 +68,7 @@ class WeightCauses:
             session = sessions.get(path.neighbor or "")
             if not session or not bgp or session.neighbor.remote_asn == bgp.asn:
                 continue
-            idle, best = Leg(path, session), next((leg for leg in legs if leg.path.best), legs[0])
+            idle, best = UsedPath(path, session), next((leg for leg in legs if leg.path.best), legs[0])
             limit = _maximum_paths(config, prefix)
             if len(legs) >= min(limit or _WIDEST_ECMP, _WIDEST_ECMP) or _is_outranked(idle, best, bgp, config):
                 continue
@@ -82,7 +82,7 @@ class WeightCauses:
                 return idle.sender, Cause("unused-path", cause, advice, (node,))
         return None
 
-    def _overflow(self, leg: Leg, prefix: str) -> Cause | None:
+    def _overflow(self, leg: UsedPath, prefix: str) -> Cause | None:
         """Followed upstream, because routers pass an overflowed value on, alone or in their sums."""
         received = leg.path.bandwidth
         if received is None:
@@ -111,7 +111,7 @@ class WeightCauses:
             cause = f"the bandwidths of {sender}'s paths add up to more than the 34.36 Gb/s that FRR can pass on"
             yield Cause("bandwidth-overflow", cause, _SCALE_ADVICE, (sender,))
 
-    def _missing(self, legs: list[Leg]) -> Cause:
+    def _missing(self, legs: list[UsedPath]) -> Cause:
         senders = tuple(sorted({leg.sender for leg in legs}))
         return Cause(
             "missing-bandwidth",
@@ -132,7 +132,7 @@ class WeightCauses:
             (node,),
         )
 
-    def _wrong_signal(self, legs: list[Leg], prefix: str, seen: set[str]) -> Cause | None:
+    def _wrong_signal(self, legs: list[UsedPath], prefix: str, seen: set[str]) -> Cause | None:
         for leg in legs:
             declared = self._signalling.declared(leg, prefix)
             if declared is None or same_bandwidth(declared / self._scale, leg.path.bandwidth or 0):
@@ -159,7 +159,7 @@ def _not_relaxed(node: str, same_med: bool) -> Cause:
     return Cause("unused-path", cause, advice, (node,))
 
 
-def _is_outranked(idle: Leg, best: Leg, bgp: BgpState, config: FrrConfig) -> bool:
+def _is_outranked(idle: UsedPath, best: UsedPath, bgp: BgpState, config: FrrConfig) -> bool:
     """Whether BGP prefers the best path by more than a tie-break, where `_rank` has them equal."""
     members = {parse_asn(word) for line in config.bgp.find("bgp", "confederation", "peers") for word in line.words[3:]}
     asns = idle.session.neighbor.remote_asn, best.session.neighbor.remote_asn

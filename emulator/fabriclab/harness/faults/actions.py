@@ -8,7 +8,7 @@ from ...analysis.targets import require_known
 from ...backends.base import RunningNode
 from ...backends.network_state import solicit_routers
 from ...model.errors import FabriclabError, InputError
-from ...model.lab import Lab
+from ...model.lab import LabSpec
 from ...model.recording import Conditions, ConditionsEvent
 from ...model.scenario import Action, Announce, Apply, Drain, Fail, FaultMode, Restore, Withdraw
 from ...model.topology import NodeFile
@@ -26,7 +26,7 @@ _PASSING = (FaultMode.FLAP, FaultMode.RESTART)
 class Actions:
     def __init__(
         self,
-        lab: Lab,
+        lab: LabSpec,
         nodes: Mapping[str, RunningNode],
         routers: Mapping[str, Daemons],
         injectors: Injectors,

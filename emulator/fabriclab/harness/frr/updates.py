@@ -20,7 +20,7 @@ from ...analysis.frr.config import shown_name
 from ...backends.linux import open_socket
 from ...model.bgp import AdjRibOut, SentRoutes
 from ...model.fabric import NodeKind
-from ...model.lab import Lab
+from ...model.lab import LabSpec
 from ...model.recording import Snapshot
 from .bgp import FAMILIES, Json, families, read_neighbors
 from .daemons import Daemons
@@ -61,7 +61,7 @@ class UpdateTap:
     In any other lab, every other AS may be somebody else's.
     """
 
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, lab: LabSpec) -> None:
         fabric = lab.intent.fabric
         injectors = {name for name, node in fabric.nodes.items() if node.kind is NodeKind.INJECTOR}
         injectors -= set(lab.intent.stand_ins)

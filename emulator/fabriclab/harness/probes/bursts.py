@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ...model.fabric import Port
-from ...model.packets import SMALL_PACKET, Burst, BurstOutcome
+from ...model.packets import SMALL_PACKET, Burst, BurstResult
 from .receivers import Receivers
 from .roce import BURST_PORTS, Sighting, open_flows, payload
 
@@ -39,17 +39,17 @@ class _Tally:
         elif (node, listening) == (self.burst.route.destination, self.burst.route.listening):
             self._delivered.add(flow)
 
-    def outcome(self) -> BurstOutcome:
+    def outcome(self) -> BurstResult:
         lost_at = Counter(
             Port(*self._furthest[flow][2]) if flow in self._furthest else Port(self.burst.route.source, "")
             for flow in range(self.burst.flows)
             if flow not in self._delivered
         )
         sent_from = sorted((Port(*port), len(flows)) for port, flows in self._sent_from.items())
-        return BurstOutcome(self.burst, len(self._delivered), tuple(sent_from), tuple(sorted(lost_at.items())))
+        return BurstResult(self.burst, len(self._delivered), tuple(sent_from), tuple(sorted(lost_at.items())))
 
 
-def send_bursts(bursts: Sequence[Burst], receivers: Receivers, delay_s: float) -> tuple[BurstOutcome, ...]:
+def send_bursts(bursts: Sequence[Burst], receivers: Receivers, delay_s: float) -> tuple[BurstResult, ...]:
     """`delay_s` is the longest that the lab's links can hold a packet back."""
     tallies = {receivers.expect(burst.route): _Tally(burst) for burst in bursts}
 

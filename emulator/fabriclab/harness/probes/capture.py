@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ...analysis.targets import require_known
 from ...model.errors import FabriclabError, InputError
-from ...model.scenario import Step
+from ...model.scenario import StepSpec
 from ..client import LiveLab
 from .tool import ALL_PROTOCOLS, end_with_client, network_socket, networks, start_tool, wire_of
 
@@ -34,7 +34,7 @@ def capture_packets(
     node, _, interface = port.partition(":")
     if wire and not interface:
         raise InputError(f"--wire needs one interface, as {node}:IF")
-    nodes = live.perform(Step("current")).snapshot.nodes
+    nodes = live.perform(StepSpec("current")).snapshot.nodes
     require_known("running node", node, nodes)
     if interface:
         require_known(f"interface of {node}", interface, nodes[node].kernel.interfaces)

@@ -3,7 +3,7 @@
 import selectors
 from collections.abc import Iterator
 
-from ...model.packets import Route
+from ...model.packets import ProbePair
 from .roce import Sighting, open_receiver, open_tap, sightings
 from .tool import networks
 
@@ -18,7 +18,7 @@ class Receivers:
         for node in networks():
             self._selector.register(open_tap(node), selectors.EVENT_READ, (node, None))
 
-    def expect(self, route: Route) -> int:
+    def expect(self, route: ProbePair) -> int:
         """A queue pair number for the route's packets, which no earlier packet still on its way can have."""
         destination = route.destination, route.address, route.listening
         if destination not in self._destinations:
@@ -28,7 +28,7 @@ class Receivers:
         return self._queue_pair
 
     def read(self, timeout_s: float = 0) -> Iterator[tuple[str, bool | None, list[Sighting]]]:
-        """What each socket holds, with its node, and with `Route.listening` for a receiver; none for a tap."""
+        """What each socket holds, with its node, and with `ProbePair.listening` for a receiver; none for a tap."""
         for key, _ in self._selector.select(timeout_s):
             node, listening = key.data
             yield node, listening, sightings(key.fileobj)  # type: ignore[arg-type]

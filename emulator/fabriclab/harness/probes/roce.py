@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from ...backends.linux import in_network
-from ...model.packets import Route
+from ...model.packets import ProbePair
 from .tool import ALL_PROTOCOLS, networks, node_socket
 
 ROCE_PORT = 4791
@@ -27,11 +27,11 @@ _IP_MTU_DISCOVER, _IPV6_MTU_DISCOVER, _SO_ATTACH_FILTER = 10, 23, 26
 _NEVER_FRAGMENT = 3  # PMTUDISC_PROBE, which also ignores a path MTU that an earlier probe taught the source.
 
 
-def family_of(route: Route) -> socket.AddressFamily:
+def family_of(route: ProbePair) -> socket.AddressFamily:
     return socket.AF_INET6 if ":" in route.address else socket.AF_INET
 
 
-def payload(route: Route, size: int, queue_pair: int, sequence: int) -> bytes:
+def payload(route: ProbePair, size: int, queue_pair: int, sequence: int) -> bytes:
     """The base transport header, then zeros, also for the checksum at the end."""
     header = _BASE_HEADER.pack(_SEND_ONLY, _DEFAULT_PARTITION, queue_pair, sequence)
     return header.ljust(size - _HEADERS[family_of(route)], b"\0")
@@ -40,7 +40,7 @@ def payload(route: Route, size: int, queue_pair: int, sequence: int) -> bytes:
 class Flow:
     """An unconnected socket, because the kernel hashes a connected one's packets in another way. See `open_flows`."""
 
-    def __init__(self, route: Route, port: int) -> None:
+    def __init__(self, route: ProbePair, port: int) -> None:
         self._destination = route.address, ROCE_PORT
         self._socket = socket.socket(family_of(route), socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         if family_of(route) == socket.AF_INET:
@@ -70,7 +70,7 @@ class Flow:
         self._socket.close()
 
 
-def open_flows(route: Route, ports: Iterable[int]) -> list[Flow]:
+def open_flows(route: ProbePair, ports: Iterable[int]) -> list[Flow]:
     """Several at once, because entering the source's namespace costs more than a socket does."""
     with in_network(networks()[route.source]):
         return [Flow(route, port) for port in ports]
@@ -85,7 +85,7 @@ def open_tap(node: str) -> socket.socket:
     return _packet_socket(node, ALL_PROTOCOLS, BURST_PORTS.stop)
 
 
-def open_receiver(route: Route) -> socket.socket:
+def open_receiver(route: ProbePair) -> socket.socket:
     family = family_of(route)
     if not route.listening:  # Unlike a tap, a socket for one protocol comes after an injected drop.
         return _packet_socket(route.destination, _ETHERTYPES[family], STREAM_PORTS.stop)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from itertools import count
 
 from ...analysis.probe_statistics import longest_gap, loss_windows
-from ...model.packets import SMALL_PACKET, STREAM_FLOWS, Route, StreamOutcome
+from ...model.packets import SMALL_PACKET, STREAM_FLOWS, ProbePair, StreamResult
 from .receivers import Receivers
 from .roce import STREAM_PORTS, open_flows, payload
 
@@ -17,7 +17,7 @@ _STRAGGLERS_S = 0.02
 
 
 class _Stream:
-    def __init__(self, route: Route, queue_pair: int) -> None:
+    def __init__(self, route: ProbePair, queue_pair: int) -> None:
         self._route, self._queue_pair = route, queue_pair
         self._flows = open_flows(route, STREAM_PORTS[:STREAM_FLOWS])
         self._times = array("q")
@@ -34,10 +34,10 @@ class _Stream:
         if (node, listening) == (self._route.destination, self._route.listening):
             self._arrived[sequence] = True
 
-    def finish(self) -> StreamOutcome:
+    def finish(self) -> StreamResult:
         for flow in self._flows:
             flow.close()
-        return StreamOutcome(
+        return StreamResult(
             self._route,
             sent=len(self._times),
             lost=self._arrived.count(False),
@@ -49,8 +49,8 @@ class _Stream:
 
 
 def send_streams(
-    routes: Sequence[Route], receivers: Receivers, delay_s: float, flowing: Callable[[], None], stop: int
-) -> tuple[StreamOutcome, ...]:
+    routes: Sequence[ProbePair], receivers: Receivers, delay_s: float, flowing: Callable[[], None], stop: int
+) -> tuple[StreamResult, ...]:
     """Calls `flowing` once every flow has sent, and goes on until the descriptor `stop` is readable."""
     streams = {(queue_pair := receivers.expect(route)): _Stream(route, queue_pair) for route in routes}
 

@@ -10,7 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING, BinaryIO
 
 from ...backends.linux import open_socket
-from ...model.packets import Burst, Route
+from ...model.packets import Burst, ProbePair
 
 if TYPE_CHECKING:
     from ..client import LiveLab
@@ -22,7 +22,7 @@ _RECEIVE_BUFFER = 8 * 2**20
 @dataclass(frozen=True)
 class ProbeRequest:
     bursts: tuple[Burst, ...] = ()
-    watch: tuple[Route, ...] = ()
+    watch: tuple[ProbePair, ...] = ()
 
 
 def start_tool(live: "LiveLab", module: str, arguments: Sequence[str] = ()) -> tuple[BinaryIO, BinaryIO]:

@@ -8,9 +8,9 @@ from typing import BinaryIO, Self
 from ...analysis.endpoints import endpoints
 from ...analysis.probes import forwarded_bursts, full_size_bursts, small_bursts, watched_routes
 from ...model.errors import FabriclabError
-from ...model.packets import Burst, BurstOutcome, PacketRecord, StreamOutcome
+from ...model.packets import Burst, BurstResult, PacketRecord, StreamResult
 from ...model.recording import Recording, Snapshot, StepRecord
-from ...model.scenario import Step
+from ...model.scenario import StepSpec
 from ..client import LiveLab
 from . import prober
 from .tool import ProbeRequest, start_tool
@@ -33,7 +33,7 @@ class Witness:
         for pipe in self.__dict__.pop("_pipes", ()):
             pipe.close()
 
-    def perform(self, step: Step, before: Snapshot) -> StepRecord:
+    def perform(self, step: StepSpec, before: Snapshot) -> StepRecord:
         """The step, with packets flowing on the watched routes, and then probed."""
         routes = watched_routes(self._intent, self._endpoints, before) if step.action else ()
         if not routes:
@@ -46,7 +46,7 @@ class Witness:
             raise
         return self.probe(record, self._ask(ProbeRequest()).streams)
 
-    def probe(self, record: StepRecord, streams: tuple[StreamOutcome, ...] = ()) -> StepRecord:
+    def probe(self, record: StepRecord, streams: tuple[StreamResult, ...] = ()) -> StepRecord:
         if record.unsettled or not self._intent.probing.flows:
             return record
         small = self.send(small_bursts(self._intent, self._endpoints, record.snapshot))
@@ -54,7 +54,7 @@ class Witness:
         forwarded = self.send(forwarded_bursts(self._intent, record.snapshot, small))
         return replace(record, packets=PacketRecord(small + full_size, streams, forwarded))
 
-    def send(self, bursts: tuple[Burst, ...]) -> tuple[BurstOutcome, ...]:
+    def send(self, bursts: tuple[Burst, ...]) -> tuple[BurstResult, ...]:
         return self._ask(ProbeRequest(bursts)).bursts if bursts else ()
 
     @cached_property

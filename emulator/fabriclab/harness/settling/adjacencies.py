@@ -3,7 +3,7 @@
 import time
 from collections.abc import Hashable, Iterator
 
-from ...analysis.frr.sessions import BfdSession, Excuse, bfd_sessions
+from ...analysis.frr.sessions import BfdSession, DownReason, bfd_sessions
 from ...model.fabric import Port
 from ...model.recording import Snapshot
 from ..frr.igp import IGPS, IgpInterface, isis_databases
@@ -106,11 +106,11 @@ def _is_heard(look: Look, session: BfdSession) -> bool:
 
 def _may_come_up(look: Look, session: BfdSession) -> bool:
     """The far end's session exists as soon as its BGP, OSPF or IS-IS neighbour does, which is waited for."""
-    return bool(session.mirror) and session.excuse in (None, Excuse.DISTURBED) and _is_linked(look, session)
+    return bool(session.mirror) and session.down_reason in (None, DownReason.DISTURBED) and _is_linked(look, session)
 
 
 def _is_linked(look: Look, session: BfdSession) -> bool:
-    if session.excuse is Excuse.CUT:
+    if session.down_reason is DownReason.CUT:
         return False
     on_link = session.port or session.end.address.startswith("fe80:")
     return bool(on_link) or look.reaches(session.node, session.end.address)

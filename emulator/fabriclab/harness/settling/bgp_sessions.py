@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...analysis.frr.sessions import Excuse, Session, sessions
+from ...analysis.frr.sessions import DownReason, Session, sessions
 from ...model.recording import Snapshot
 from ..frr.bgp import Json
 from ..kernel.connections import has_bgp_in_flight, still_sending
@@ -48,7 +48,7 @@ class BgpSessions:
                     yield f"{described} has yet to notice a fault; its hold time is {hold_s} s"
                 elif session.peer in sending and _will_deliver(look, session, sending[session.peer]):
                     yield f"{described} has messages from ExaBGP on their way"
-            elif session.excuse in (None, Excuse.DISTURBED) and not _is_blocked(look, session):
+            elif session.down_reason in (None, DownReason.DISTURBED) and not _is_blocked(look, session):
                 attempts = self._attempts[key] = _attempts(look, session, known)
                 attempts.failed = attempts.failed or _has_failed(look, session, attempts, still_s)
                 if not attempts.failed or (session.mirror and session.mirror.established):
@@ -68,7 +68,7 @@ def _entries(look: Look, session: Session) -> list[Json]:
 def _will_deliver(look: Look, session: Session, sending: set[tuple[int, int]]) -> bool:
     """ExaBGP also keeps connections that bgpd has dropped, or that are cut. Nothing arrives on those."""
     entry = _entry(look, session)
-    return session.excuse is not Excuse.CUT and (entry["portForeign"], entry["portLocal"]) in sending
+    return session.down_reason is not DownReason.CUT and (entry["portForeign"], entry["portLocal"]) in sending
 
 
 def _is_routed(session: Session) -> bool:
@@ -79,7 +79,7 @@ def _is_doomed(look: Look, session: Session) -> bool:
     entry = _entry(look, session)
     if not entry["bgpTimerHoldTimeMsecs"] and "peerBfdInfo" not in entry:
         return False
-    if session.excuse in (Excuse.CUT, Excuse.SHUTDOWN):
+    if session.down_reason in (DownReason.CUT, DownReason.SHUTDOWN):
         return True
     if not (session.peer and _is_routed(session)):
         return False
@@ -135,7 +135,7 @@ def _notifications(look: Look, session: Session) -> int:
 def _attempts(look: Look, session: Session, known: _Attempts | None) -> _Attempts:
     nodes = [node for node in (session.node, session.peer) if node and "bgpd" in look.alive(node)]
     routers = [(look.routers[node].process("bgpd"), look.bgp_config(node)) for node in nodes]
-    ends = routers, session.peer, session.peer_port, session.excuse, session.neighbor.drops
+    ends = routers, session.peer, session.peer_port, session.down_reason, session.neighbor.drops
     return known if known and known.ends == ends else _Attempts(ends, _notifications(look, session))
 
 

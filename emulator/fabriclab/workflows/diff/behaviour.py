@@ -9,16 +9,16 @@ from ...analysis.diff.setup import digest_of, setup_of
 from ...analysis.endpoints import endpoints
 from ...analysis.forwarding.flow import lost_share
 from ...analysis.forwarding.forwarding import Forwarding
-from ...analysis.forwarding.layer2 import Wiring
-from ...analysis.forwarding.plan import AddressPlan
-from ...analysis.forwarding.reachability import survey
+from ...analysis.forwarding.layer2 import Layer2
+from ...analysis.forwarding.plan import ReachabilityPlan
+from ...analysis.forwarding.reachability import check_reachability
 from ...analysis.frr.config import aliases_of
 from ...analysis.frr.routers import bgp_of, config_of
 from ...analysis.redaction import safe_inputs
 from ...model.behaviour import BASELINE_STEP, SWEEP, Behaviour, Destination, NodeBehaviour, Outcome
 from ...model.load import Load
 from ...model.recording import Recording, Snapshot
-from ...model.result import Finding, RunResult, ScenarioResult, Severity, StepResult, overall
+from ...model.result import Finding, RunResult, ScenarioResult, Severity, StepResult, overall_coverage
 from ..sweep.plan import SweepResult
 from .delivery import delivery_of
 
@@ -32,7 +32,7 @@ def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
     behaviour = Behaviour(
         lab=recording.lab,
         frr=recording.environment.versions.get("frr", "unknown"),
-        nodes={name: _node(name, recording, reader, forwarding.wiring) for name in sorted(intent.fabric.nodes)},
+        nodes={name: _node(name, recording, reader, forwarding.layer2) for name in sorted(intent.fabric.nodes)},
         sources={
             each.name: tuple(sorted({6 if ":" in prefix else 4 for prefix in each.prefixes})) for each in plan.endpoints
         },
@@ -75,7 +75,7 @@ def with_sweep(behaviour: Behaviour, sweep: SweepResult) -> Behaviour:
         outcome = Outcome(failures, {}, _throughput(lowest), _doubts(findings), _waived(findings))
         steps[f"{SWEEP}: {each.failure.name}"] = outcome
     warnings = _release_warnings(sweep.as_run.scenarios)
-    extent = overall((behaviour.extent, sweep.as_run.extent))
+    extent = overall_coverage((behaviour.extent, sweep.as_run.extent))
     return replace(behaviour, steps=steps, sweep_depth=sweep.plan.depth, release_warnings=warnings, extent=extent)
 
 
@@ -119,7 +119,7 @@ def _steps(recording: Recording, result: RunResult) -> Iterator[tuple[str, StepR
             yield " ".join(f"{scenario.name} {index + 1}: {step.name}".split()), step, snapshot
 
 
-def _node(name: str, recording: Recording, reader: RouteReader, wiring: Wiring) -> NodeBehaviour:
+def _node(name: str, recording: Recording, reader: RouteReader, wiring: Layer2) -> NodeBehaviour:
     fabric, snapshot = recording.intent.fabric, recording.baseline.snapshot
     setup = setup_of(name, fabric, snapshot)
     peers = sorted({fabric.peer_of[port].node for port in fabric.ports_of[name]})
@@ -135,7 +135,7 @@ def _node(name: str, recording: Recording, reader: RouteReader, wiring: Wiring) 
     )
 
 
-def _destinations(plan: AddressPlan) -> Iterator[tuple[str, Destination]]:
+def _destinations(plan: ReachabilityPlan) -> Iterator[tuple[str, Destination]]:
     for claims in plan.destinations.values():
         for claim in claims:
             owners = tuple(sorted(owner.name for owner in claim.owners))
@@ -149,10 +149,10 @@ def _unreached(recording: Recording, snapshot: Snapshot) -> dict[str, dict[str, 
     forwarding = Forwarding.of(intent, snapshot, endpoints(intent, recording.baseline.snapshot, snapshot.conditions))
     plan = forwarding.plan
     unreached: dict[str, dict[str, int]] = {}
-    for shortfall in survey(forwarding).shortfalls:
+    for shortfall in check_reachability(forwarding).undelivered:
         claims = filter(None, (plan.claims[number] for number in shortfall.classes))
         for prefix in sorted({str(plan.tree.networks[claim.prefix]) for claim in claims}):
-            for source, fate in shortfall.fates.items():
+            for source, fate in shortfall.by_source.items():
                 if percentage := ceil(round(lost_share(fate) * 100, 9)):
                     losses = unreached.setdefault(prefix, {})
                     losses[source.name] = max(percentage, losses.get(source.name, 0))

@@ -8,9 +8,9 @@ from ipaddress import ip_address
 
 from ...analysis.diff.routes import CONNECTED
 from ...analysis.diff.setup import is_management
-from ...analysis.forwarding.flow import Outcome, Reason
-from ...analysis.forwarding.ingress import Admission
-from ...analysis.forwarding.layer2 import Wiring
+from ...analysis.forwarding.flow import Disposition, Reason
+from ...analysis.forwarding.ingress import IngressSettings
+from ...analysis.forwarding.layer2 import Layer2
 from ...common.text import listed
 from ...model.behaviour import Behaviour, Delivery, Route
 from ...model.diff import Change, Kind, Rating
@@ -21,8 +21,8 @@ from .route_changes import RouteChange, covers, longest_match, network_of, route
 _EVERYTHING = {4: "0.0.0.0/0", 6: "::/0"}
 
 
-def delivery_of(node: str, kernel: KernelState, fabric: Fabric, wiring: Wiring) -> Delivery:
-    admission, ports = Admission(fabric.nodes[node].kind, kernel), fabric.ports_of[node]
+def delivery_of(node: str, kernel: KernelState, fabric: Fabric, wiring: Layer2) -> Delivery:
+    admission, ports = IngressSettings(fabric.nodes[node].kind, kernel), fabric.ports_of[node]
     is_router = fabric.nodes[node].kind is NodeKind.ROUTER
     return Delivery(
         dict(_addresses(node, kernel, fabric)),
@@ -40,7 +40,7 @@ def _addresses(node: str, kernel: KernelState, fabric: Fabric) -> Iterator[tuple
             yield prefix, fabric.peer_of[port].node if port in fabric.peer_of else ""
 
 
-def _unanswered(node: str, table: RouteTable, fabric: Fabric, wiring: Wiring) -> tuple[str, ...]:
+def _unanswered(node: str, table: RouteTable, fabric: Fabric, wiring: Layer2) -> tuple[str, ...]:
     def is_unanswered(group: HopGroup) -> bool:
         hops = (hop for hop in group.hops if hop.gateway and not hop.dead)
         ends = (
@@ -48,7 +48,7 @@ def _unanswered(node: str, table: RouteTable, fabric: Fabric, wiring: Wiring) ->
             for hop in hops
             if not is_management(Port(node, hop.interface), fabric)
         )
-        return any(isinstance(end, Outcome) and end.reason is Reason.NO_NEIGHBOR for end in ends)
+        return any(isinstance(end, Disposition) and end.reason is Reason.NO_NEIGHBOR for end in ends)
 
     verdicts = [is_unanswered(group) for group in table.groups]
     in_force = dict(zip(reversed(table.prefixes), reversed(table.group_indexes), strict=True))

@@ -12,7 +12,7 @@ from ...labfile.load import load_lab
 from ...labfile.revision import checked_out, split_revision
 from ...model.behaviour import BASELINE_STEP, Behaviour, is_swept
 from ...model.errors import InputError
-from ...model.lab import Lab
+from ...model.lab import LabSpec
 from ...store.runs import RECORDING, read_recording
 from ..sweep.folder import holds_sweep, read_sweep
 from ..sweep.run import sweep_lab
@@ -25,12 +25,12 @@ from .step_changes import scenario_of
 @dataclass(frozen=True)
 class Side:
     label: str
-    content: Lab | Behaviour
+    content: LabSpec | Behaviour
     options: BackendOptions
 
     @property
     def scenarios(self) -> list[str]:
-        if isinstance(self.content, Lab):
+        if isinstance(self.content, LabSpec):
             return [BASELINE_STEP, *(each.name for each in self.content.scenarios)]
         return [scenario_of(title) for title in self.content.steps if not is_swept(title)]
 
@@ -53,7 +53,7 @@ def observe(sides: Sequence[Side], scenarios: Sequence[str], depth: int, progres
     depth = depth or (0 if scenarios else max(stored, default=0))
     behaviours = []
     for side in sides:
-        if isinstance(side.content, Lab):
+        if isinstance(side.content, LabSpec):
             progress(f"running {side.label}")
             behaviours.append(_run(side.content, side.options, scenarios, depth, progress))
         else:
@@ -80,7 +80,7 @@ def _stored(reference: str) -> Behaviour | None:
     return behaviour_of(recording, judge(recording))
 
 
-def _run(lab: Lab, options: BackendOptions, scenarios: Sequence[str], depth: int, progress: Progress) -> Behaviour:
+def _run(lab: LabSpec, options: BackendOptions, scenarios: Sequence[str], depth: int, progress: Progress) -> Behaviour:
     with Runner(lab, options, progress) as runner:
         recording = runner.run_all(each for each in lab.scenarios if not scenarios or each.name in scenarios)
     behaviour = behaviour_of(recording, judge(recording))

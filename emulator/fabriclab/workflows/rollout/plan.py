@@ -11,8 +11,8 @@ from ...model.errors import InputError
 from ...model.expectation import Expectation
 from ...model.fabric import Node
 from ...model.intent import Intent
-from ...model.lab import Lab
-from ...model.scenario import Apply, Drain, Restore, Scenario, Step, Target
+from ...model.lab import LabSpec
+from ...model.scenario import Apply, Drain, Restore, Scenario, StepSpec, Target
 from ...model.topology import NodeFile
 from .intent import shared_intent
 
@@ -22,7 +22,9 @@ Stages = dict[str, tuple[str, ...]]
 """The changed nodes of each stage, by its name, in order."""
 
 
-def plan_rollout(before: Lab, after: Lab, selectors: Sequence[str], grouping: str, drain: bool) -> tuple[Lab, Scenario]:
+def plan_rollout(
+    before: LabSpec, after: LabSpec, selectors: Sequence[str], grouping: str, drain: bool
+) -> tuple[LabSpec, Scenario]:
     """The lab to start, and what to do to it. Nodes that no selector names follow, in stages by `grouping`."""
     require_only_configs_differ(before.topology, after.topology)
     old, new = frr_configs(before.topology), frr_configs(after.topology)
@@ -45,7 +47,7 @@ def plan_rollout(before: Lab, after: Lab, selectors: Sequence[str], grouping: st
     return lab, Scenario("rollout", tuple(steps))
 
 
-def lab_to_boot(started: Lab, after: Lab) -> Lab:
+def lab_to_boot(started: LabSpec, after: LabSpec) -> LabSpec:
     """`after` under the faults and drains with which the rollout started, since those still hold in the changed lab."""
     domains = after.intent.domains | started.intent.domains
     return replace(after, initial=started.initial, intent=replace(after.intent, domains=domains))
@@ -98,17 +100,17 @@ def _as_domains(stages: Stages) -> dict[str, tuple[str, ...]]:
 
 def _steps(
     verb: str, stages: Stages, configs: dict[str, NodeFile], drain: bool, expectations: tuple[Expectation, ...]
-) -> Iterator[Step]:
+) -> Iterator[StepSpec]:
     """Expectations are about a fabric in full service, so they wait for the end of a drain."""
     for (name, nodes), domain in zip(stages.items(), _as_domains(stages), strict=True):
-        steps = [Step(f"{verb} {name}", Apply({node: configs[node] for node in nodes}))]
+        steps = [StepSpec(f"{verb} {name}", Apply({node: configs[node] for node in nodes}))]
         if drain:
             target = Target("domain", (domain,))
-            steps = [Step(f"drain {name}", Drain(target)), *steps, Step(f"undrain {name}", Restore(target))]
+            steps = [StepSpec(f"drain {name}", Drain(target)), *steps, StepSpec(f"undrain {name}", Restore(target))]
         yield from steps[:-1]
         yield replace(steps[-1], expectations=expectations)
 
 
-def _ending_as(lab: Lab, steps: list[Step], interim: Intent) -> list[Step]:
+def _ending_as(lab: LabSpec, steps: list[StepSpec], interim: Intent) -> list[StepSpec]:
     last = replace(steps[-1], intent=lab.intent, expectations=lab.expectations)
     return [*(replace(step, intent=interim, staged=True) for step in steps[:-1]), last]

@@ -18,7 +18,7 @@ from ...backends.base import BackendOptions
 from ...common.text import counted, listed
 from ...harness.runner import Progress, Runner
 from ...model.errors import FabriclabError
-from ...model.lab import Lab
+from ...model.lab import LabSpec
 from ...model.recording import Recording
 from ...model.scenario import Scenario
 from .copies import record_alone
@@ -33,7 +33,7 @@ class ClusterCopies:
 
     recording: Recording
 
-    def __init__(self, lab: Lab, options: BackendOptions, progress: Progress, scheduler: str) -> None:
+    def __init__(self, lab: LabSpec, options: BackendOptions, progress: Progress, scheduler: str) -> None:
         self._lab, self._options, self._progress, self._scheduler = lab, options, progress, scheduler
 
     def __enter__(self) -> Self:
@@ -85,11 +85,11 @@ class ClusterCopies:
             raise FabriclabError(f"cannot use the Dask cluster at {self._scheduler}: {error}") from error
 
 
-def _baseline(lab: Lab, options: BackendOptions) -> Recording:
+def _baseline(lab: LabSpec, options: BackendOptions) -> Recording:
     with Runner(lab, options, lambda _: None) as runner:
         return runner.recording
 
 
-def _run(lab: Lab, options: BackendOptions, scenarios: Sequence[Scenario]) -> list[Recording]:
+def _run(lab: LabSpec, options: BackendOptions, scenarios: Sequence[Scenario]) -> list[Recording]:
     with Runner(lab, options, lambda _: None) as runner:
         return [record_alone(runner, scenario) for scenario in scenarios]

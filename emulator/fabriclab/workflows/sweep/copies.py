@@ -13,7 +13,7 @@ from ...backends.base import BackendOptions
 from ...backends.capacity import shortages
 from ...harness.runner import Progress, Runner
 from ...model.errors import FabriclabError
-from ...model.lab import Lab
+from ...model.lab import LabSpec
 from ...model.recording import Recording
 from ...model.scenario import Scenario
 
@@ -50,7 +50,7 @@ class LocalCopies:
 
     recording: Recording
 
-    def __init__(self, lab: Lab, options: BackendOptions, progress: Progress, jobs: int | None) -> None:
+    def __init__(self, lab: LabSpec, options: BackendOptions, progress: Progress, jobs: int | None) -> None:
         self._lab, self._options, self._progress = lab, options, progress
         # Copies start together, so each by itself would find room.
         lacking = partial(shortages, lab, in_own_group=options.name == "netns")

@@ -6,7 +6,7 @@ from ...model.expectation import Budget
 from ...model.intent import Reduction
 from ...model.recording import Release
 from ...model.result import RunResult, ScenarioResult, Status
-from ...model.scenario import Fail, Scenario, Step, Target
+from ...model.scenario import Fail, Scenario, StepSpec, Target
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Failure:
 
     def scenario(self, budget: Budget) -> Scenario:
         named = zip(self.step_names, self.targets, strict=True)
-        return Scenario(self.name, tuple(Step(name, Fail(target), budget=budget) for name, target in named))
+        return Scenario(self.name, tuple(StepSpec(name, Fail(target), budget=budget) for name, target in named))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from ...common.text import counted
 from ...harness.runner import Progress
 from ...model.errors import FabriclabError
 from ...model.expectation import Budget
-from ...model.lab import Lab
+from ...model.lab import LabSpec
 from ...model.recording import Recording
 from ...store.runs import prepare_folder
 from .copies import Copies, LocalCopies
@@ -21,7 +21,7 @@ from .verdict import doubted_twins, has_error, judge_failure, judge_sweep
 
 
 def sweep_lab(
-    lab: Lab,
+    lab: LabSpec,
     options: BackendOptions,
     progress: Progress,
     *,
@@ -51,7 +51,7 @@ def sweep_lab(
 
 
 def _copies(
-    lab: Lab, options: BackendOptions, progress: Progress, scheduler: str | None, jobs: int | None
+    lab: LabSpec, options: BackendOptions, progress: Progress, scheduler: str | None, jobs: int | None
 ) -> AbstractContextManager[Copies]:
     if scheduler is None:
         return LocalCopies(lab, options, progress, jobs)

@@ -14,7 +14,7 @@ from fabriclab.harness.runner import Runner
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.diff import Comparison
 from fabriclab.model.recording import ScenarioRecord, StepRecord
-from fabriclab.model.scenario import Apply, Restore, Step
+from fabriclab.model.scenario import Apply, Restore, StepSpec
 from fabriclab.model.topology import FRR_CONF
 from fabriclab.workflows.diff.behaviour import behaviour_of
 from fabriclab.workflows.diff.compare import compare
@@ -59,13 +59,13 @@ class Bench:
     def reconfigured(self, configs, scenarios):
         changed = {name: file for name, file in configs.items() if file != self.applied[name]}
         self.applied = configs
-        applied = self.runner.perform(Step("apply", Apply(changed)))
+        applied = self.runner.perform(StepSpec("apply", Apply(changed)))
         baseline = StepRecord(self.before.baseline.step, applied.snapshot, unsettled=applied.unsettled)
         records = []
         for scenario in scenarios:
             (step,) = scenario.steps
             records.append(ScenarioRecord(scenario.name, (self.runner.perform(step),)))
-            self.runner.perform(Step("restore", Restore(step.action.target)))
+            self.runner.perform(StepSpec("restore", Restore(step.action.target)))
         return replace(self.before, baseline=baseline, scenarios=tuple(records))
 
 

@@ -10,7 +10,7 @@ from ....analysis.targets import target_nodes
 from ....model.errors import InputError
 from ....model.expectation import Budget
 from ....model.intent import Endpoint, Intent
-from ....model.lab import Lab
+from ....model.lab import LabSpec
 from ....model.recording import StepRecord
 from ....model.scenario import Target
 from ..plan import Failure, FailureClass, SweepPlan, Twin
@@ -20,7 +20,7 @@ from .observed import deciding_tie, route_facts
 from .search import Search
 
 
-def plan_sweep(lab: Lab, baseline: StepRecord, depth: int, symmetry: bool) -> SweepPlan:
+def plan_sweep(lab: LabSpec, baseline: StepRecord, depth: int, symmetry: bool) -> SweepPlan:
     every = failures(lab.intent, depth)
     obstacle = _obstacle(lab, baseline) if symmetry else "it was turned off"
     renamings: list[Renaming] = []
@@ -33,7 +33,7 @@ def plan_sweep(lab: Lab, baseline: StepRecord, depth: int, symmetry: bool) -> Sw
     return SweepPlan(depth, tuple(_classes(every, renamings, lab.intent)), obstacle)
 
 
-def _obstacle(lab: Lab, baseline: StepRecord) -> str | None:
+def _obstacle(lab: LabSpec, baseline: StepRecord) -> str | None:
     if lab.budget != Budget():
         return "the lab has a budget, and only a failure that is run is measured"
     if baseline.unsettled or baseline.snapshot.unobserved:
@@ -42,7 +42,7 @@ def _obstacle(lab: Lab, baseline: StepRecord) -> str | None:
     return tie and f"at the baseline, {tie}"
 
 
-def _lab_facts(lab: Lab, served: Sequence[Endpoint]) -> FactSet:
+def _lab_facts(lab: LabSpec, served: Sequence[Endpoint]) -> FactSet:
     facts = list(intent_facts(lab, served))
     for name, spec in lab.topology.nodes.items():
         facts += node_facts(spec, {end.interface: end for end in lab.intent.fabric.ports_of.get(name, ())})

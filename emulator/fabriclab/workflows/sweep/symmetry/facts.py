@@ -13,7 +13,7 @@ from ....analysis.load.demands import Groups, senders
 from ....analysis.targets import target_links, target_nodes
 from ....model.fabric import Fabric, Port
 from ....model.intent import Endpoint, Intent
-from ....model.lab import Lab
+from ....model.lab import LabSpec
 from ....model.scenario import Fail, Target
 
 Kind = Literal["node", "port", "domain", "endpoint", "label", "group", "asn", "prefix"]
@@ -131,7 +131,7 @@ _SAME_FOR_ALL = {"ucmp", "hardware", "load"}
 _NOWHERE = Port("", "")
 
 
-def intent_facts(lab: Lab, endpoints: Sequence[Endpoint]) -> Iterator[Fact]:
+def intent_facts(lab: LabSpec, endpoints: Sequence[Endpoint]) -> Iterator[Fact]:
     intent, plain = lab.intent, Intent(lab.intent.fabric)
     for name in {field.name for field in fields(intent)} - _READ_HERE - _SAME_FOR_ALL:
         if getattr(intent, name) != getattr(plain, name):
@@ -202,7 +202,7 @@ def _traffic(intent: Intent, endpoints: Sequence[Endpoint]) -> Iterator[Fact]:
     return (("sends", *flow, count) for flow, count in flows.items())
 
 
-def _singled_out(lab: Lab, endpoints: Sequence[Endpoint]) -> Iterator[Symbol]:
+def _singled_out(lab: LabSpec, endpoints: Sequence[Endpoint]) -> Iterator[Symbol]:
     intent = lab.intent
     yield from map(node, intent.stand_ins)
     for route in intent.announcements:

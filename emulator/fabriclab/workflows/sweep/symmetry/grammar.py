@@ -25,7 +25,7 @@ _CAPTURED = {
 }
 
 
-class Reading(NamedTuple):
+class ParsedLine(NamedTuple):
     words: tuple[Hashable, ...]
     first: Symbol | None
     """The first symbol among them."""
@@ -39,14 +39,14 @@ class Grammar:
     def _expressions(self) -> list[tuple[re.Pattern[str], list[str]]]:
         return [_compile(pattern) for pattern in self._patterns]
 
-    def read(self, line: str, ports: dict[str, Port]) -> Reading | None:
+    def read(self, line: str, ports: dict[str, Port]) -> ParsedLine | None:
         for expression, kinds in self._expressions:
             if match := expression.fullmatch(line):
                 try:
                     words = tuple(_words(match, kinds, ports))
                 except ValueError:
                     continue
-                return Reading(words, next((word for word in words if isinstance(word, Symbol)), None))
+                return ParsedLine(words, next((word for word in words if isinstance(word, Symbol)), None))
         return None
 
 

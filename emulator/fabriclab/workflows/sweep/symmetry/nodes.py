@@ -64,24 +64,24 @@ def _frr_lines(file: NodeFile, ports: Ports) -> Iterator[Fact]:
 
 
 def _subjects(file: NodeFile, ports: Ports) -> Iterator[tuple[str, Symbol | None, Fact]]:
-    interface: grammar.Reading | None = None
+    interface: grammar.ParsedLine | None = None
     for location, line in _lines(file):
-        if interface and (reading := grammar.IN_INTERFACE.read(line, ports)):
-            yield "interface", interface.first, reading.words
+        if interface and (parsed := grammar.IN_INTERFACE.read(line, ports)):
+            yield "interface", interface.first, parsed.words
             interface = None if line == "exit" else interface
         elif interface := grammar.INTERFACE.read(line, ports):
             yield "interface", interface.first, interface.words
-        elif reading := grammar.ABOUT_ONE.read(line, ports):
-            yield "static" if line.startswith("ip") else "bgp", _subject(reading), reading.words
-        elif reading := grammar.IN_ORDER.read(line, ports):
-            yield "", None, reading.words
+        elif parsed := grammar.ABOUT_ONE.read(line, ports):
+            yield "static" if line.startswith("ip") else "bgp", _subject(parsed), parsed.words
+        elif parsed := grammar.IN_ORDER.read(line, ports):
+            yield "", None, parsed.words
         else:
             raise _not_understood(location, line)
 
 
-def _subject(reading: grammar.Reading) -> Symbol | None:
+def _subject(parsed: grammar.ParsedLine) -> Symbol | None:
     """A peer group is none: what is said of it reaches the neighbours around it."""
-    return reading.first if reading.words[1] is reading.first else None
+    return parsed.first if parsed.words[1] is parsed.first else None
 
 
 def _daemon_settings(file: NodeFile) -> Iterator[str]:
@@ -95,8 +95,8 @@ def _command(command: str, ports: Ports, location: Location) -> Fact:
     line = " ".join(command.split())
     if setting := re.fullmatch(r"sysctl (?:-q?w )?([\w./-]+)=(\w+)", line):
         return "sysctl", *_sysctl(setting[1], ports), setting[2]
-    if reading := grammar.COMMANDS.read(line, ports):
-        return reading.words
+    if parsed := grammar.COMMANDS.read(line, ports):
+        return parsed.words
     raise _not_understood(location, line)
 
 

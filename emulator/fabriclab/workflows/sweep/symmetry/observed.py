@@ -43,7 +43,7 @@ def deciding_tie(snapshot: Snapshot) -> str | None:
 def deciding_ties(snapshot: Snapshot) -> Iterator[tuple[str, str, str]]:
     """Each as a router, a prefix, and what the router does with it."""
     speakers = {
-        name: _Speaker(state.router.bgp, parse_config(state.router.config))
+        name: _BgpRouter(state.router.bgp, parse_config(state.router.config))
         for name, state in snapshot.nodes.items()
         if state.router and state.router.bgp
     }
@@ -59,7 +59,7 @@ def deciding_ties(snapshot: Snapshot) -> Iterator[tuple[str, str, str]]:
                 yield name, text, doubt
 
 
-class _Speaker:
+class _BgpRouter:
     def __init__(self, bgp: BgpState, config: FrrConfig) -> None:
         self.bgp, self.config = bgp, config
         self.makes_sets = any("as-set" in line.words for line in config.find("bgp", "bestpath"))
@@ -94,7 +94,7 @@ class _Speaker:
         )
 
 
-def _telling_asns(speakers: Sequence[_Speaker]) -> set[int]:
+def _telling_asns(speakers: Sequence[_BgpRouter]) -> set[int]:
     """Those whose presence in any path matters.
 
     A router that refuses a path for holding its own ASN has a shorter one, unless another router put it there.
@@ -106,7 +106,7 @@ def _telling_asns(speakers: Sequence[_Speaker]) -> set[int]:
     return shared | {int(number) for text in named for number in re.findall("[0-9]+", text)}
 
 
-def _doubt(speaker: _Speaker, paths: list[BgpPath], telling: set[int], making_sets: set[int]) -> str | None:
+def _doubt(speaker: _BgpRouter, paths: list[BgpPath], telling: set[int], making_sets: set[int]) -> str | None:
     best = next((path for path in paths if path.best), None)
     if best is None or best.neighbor is None:
         return None
