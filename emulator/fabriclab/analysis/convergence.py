@@ -1,6 +1,6 @@
 """What happened between two snapshots: how long routing took to converge, and who lost traffic meanwhile.
 
-`Replay` applies the recorded route and interface events to the forwarding model, one instant at a time. `timeline`
+`Replay` applies the recorded route and interface events to the forwarding model, one instant at a time. `loss_timeline`
 uses it to find each period of loss. Traffic that is also lost before or after the step does not count, because
 convergence did not cause that loss.
 """
@@ -260,7 +260,7 @@ class _Watch:
         return _Symptom(round(excess, 12), any(disposition.cycle for disposition in dispositions), tuple(sorted(nodes)))
 
 
-def timeline(
+def loss_timeline(
     intent: Intent, endpoints: Sequence[Endpoint], before: Snapshot, transition: Transition, after: Snapshot
 ) -> Timeline:
     if not transition.events:

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..analysis import convergence as timeline
-from ..analysis.convergence import Timeline, measure
+from ..analysis.convergence import Timeline, loss_timeline, measure
 from ..analysis.endpoints import endpoints_at
 from ..analysis.forwarding.anomalies import Anomalies, find_anomalies
 from ..analysis.forwarding.forwarding import Forwarding
@@ -86,7 +85,7 @@ class StepContext:
         transition = self.record.transition
         if self.previous is None or transition is None or transition.lost_events:
             return None
-        return timeline(self.intent, self.endpoints, self.previous.snapshot, transition, self.snapshot)
+        return loss_timeline(self.intent, self.endpoints, self.previous.snapshot, transition, self.snapshot)
 
     @cached_property
     def convergence(self) -> Convergence | None:
