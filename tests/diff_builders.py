@@ -1,10 +1,9 @@
 """Diffs between states of a small eBGP fabric: leaf1 and leaf2, each under spine1 and spine2."""
 
 from fabriclab.checks.judge import judge
-from fabriclab.model.behaviour import Behaviour
-from fabriclab.model.diff import Comparison
 from fabriclab.workflows.diff.behaviour import behaviour_of
 from fabriclab.workflows.diff.compare import compare
+from fabriclab.workflows.diff.model import Behaviour, Comparison
 from tests.bgp_builders import BgpNet
 from tests.builders import TIERS, recording
 

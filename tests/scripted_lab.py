@@ -8,7 +8,7 @@ from fabriclab.model.lab import LabSpec
 from fabriclab.model.packets import Probing
 from fabriclab.model.scenario import Fail
 from fabriclab.model.topology import NodeSpec, Topology
-from fabriclab.workflows.sweep.run import sweep_lab
+from fabriclab.workflows.sweep.workflow import sweep_lab
 from tests.builders import clos, recording
 
 

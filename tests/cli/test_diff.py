@@ -12,7 +12,7 @@ from fabriclab.labfile.revision import load_lab_at
 from fabriclab.model.errors import InputError
 from fabriclab.model.topology import FRR_CONF
 from fabriclab.store.runs import store_run
-from fabriclab.workflows.diff.sides import read_side
+from fabriclab.workflows.diff.workflow import read_side
 from tests.diff_builders import fabric, filtered, run_of
 from tests.live.cli import document, fabriclab
 

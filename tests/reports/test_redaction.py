@@ -8,8 +8,6 @@ import pytest
 from fabriclab.analysis.redaction import Redactor, input_digests
 from fabriclab.checks.judge import judge
 from fabriclab.labfile.load import load_lab
-from fabriclab.model.behaviour import SetupLine
-from fabriclab.model.diff import Comparison
 from fabriclab.model.errors import Location
 from fabriclab.model.intent import Waiver
 from fabriclab.model.recording import Problem
@@ -17,6 +15,7 @@ from fabriclab.model.scenario import Apply, Target
 from fabriclab.model.topology import NodeFile
 from fabriclab.store.runs import RECORDING, packed
 from fabriclab.workflows.diff.folder import COMPARISON
+from fabriclab.workflows.diff.model import Comparison, SetupLine
 from fabriclab.workflows.sweep.folder import SweepFolder
 from fabriclab.workflows.sweep.plan import Failure, FailureClass, SweepPlan
 from tests.builders import recording

@@ -21,12 +21,9 @@ from ..common.secrets import (
     is_worth_seeking,
     secrets_in,
 )
-from ..model.behaviour import Behaviour, Outcome
-from ..model.diff import Comparison
 from ..model.intent import Intent, Waiver
 from ..model.lab import LabSpec
 from ..model.recording import NodeState, Problem, Recording, StepRecord
-from ..model.result import Finding
 from ..model.scenario import Apply, StepSpec
 from ..model.topology import NodeFile, NodeSpec
 
@@ -169,49 +166,6 @@ class Redactor:
             exec=tuple(replace(line, command=hide_secrets(line.command, comparable=True)) for line in node.exec),
             env={name: fingerprinted(value) if value in secret else value for name, value in node.env.items()},
         )
-
-
-def redacted_comparison(comparison: Comparison) -> Comparison:
-    """Where a side was stored with secrets, its digests cover them, and may only tell whether two nodes are alike."""
-    sides = comparison.before, comparison.after
-    numbers: dict[str, str] | None = {} if any(map(_has_secrets, sides)) else None
-    before, after = (_behaviour(side, numbers) for side in sides)
-    first, second = map(hide_secrets, comparison.labels)
-    return replace(comparison, before=before, after=after, labels=(first, second))
-
-
-def _has_secrets(side: Behaviour) -> bool:
-    lines = {line.text for node in side.nodes.values() for line in node.setup or ()}
-    return any(HIDDEN in line or hide_secrets(line, comparable=True) != line for line in lines)
-
-
-def _behaviour(side: Behaviour, numbers: dict[str, str] | None) -> Behaviour:
-    side = replace(side, steps={title: _outcome(outcome) for title, outcome in side.steps.items()})
-    if numbers is None:
-        return side
-    nodes = {
-        name: replace(
-            node,
-            setup_digest=numbers.setdefault(node.setup_digest, str(len(numbers))),
-            setup=node.setup
-            and tuple(replace(line, text=hide_secrets(line.text, comparable=True)) for line in node.setup),
-        )
-        for name, node in side.nodes.items()
-    }
-    return replace(side, nodes=nodes, inputs={})
-
-
-def _outcome(outcome: Outcome) -> Outcome:
-    doubts = tuple(hide_secrets(doubt) if "\n" in doubt else hide_quoted(doubt) for doubt in outcome.doubts)
-    return replace(outcome, failures=tuple(map(_finding, outcome.failures)), doubts=doubts)
-
-
-def _finding(finding: Finding) -> Finding:
-    """What FRR said of a line with a secret may repeat it."""
-    message = hide_quoted(finding.message)
-    if message != finding.message and has_hidden(message):
-        return replace(finding, message=message, cause=None)
-    return finding
 
 
 def _text(file: NodeFile) -> str:

@@ -4,18 +4,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from ..common.text import listed
-from ..model.behaviour import Route
 from ..model.bgp import BgpPath
 from ..model.fabric import Port
 from ..model.intent import Intent
 from ..model.kernel import MAIN_TABLE
 from ..model.recording import Snapshot
-from ..workflows.sweep.symmetry.observed import deciding_ties
-from .diff.routes import RouteReader
-from .diff.setup import is_management
-from .diff.weights import shares_text
 from .frr.routers import bgp_of, local_preference, paths_in_use, valid_paths
 from .frr.sessions import Session, sessions
+from .frr.ties import deciding_ties
+from .intent.addresses import is_management
+from .route_summary import RouteReader, RouteSummary, shares_text
 
 _FIRST_HEARD = ("rip", "ripng", "babel")  # These keep the first of equal next hops.
 _ABSENT = "absent"
@@ -43,8 +41,8 @@ def differences(intent: Intent, changed: Snapshot, booted: Snapshot) -> list[Dif
     known = {(each.node, each.prefix) for each in routes}
     for session in sessions(intent.fabric, changed):
         routes += (each for each in _paths(session, changed, booted) if (each.node, each.prefix) not in known)
-    raced = _raced(changed, booted) if routes else set()
-    return found + [each for each in routes if each.prefix not in raced]
+    oldest_wins = _decided_by_age(changed, booted) if routes else set()
+    return found + [each for each in routes if each.prefix not in oldest_wins]
 
 
 def _unequal(changed: Mapping[str, str], booted: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
@@ -91,7 +89,7 @@ def _protocols(snapshot: Snapshot, node: str) -> dict[str, str]:
     return {prefix: group.protocol for prefix, group in reversed([*table.routes()])} if table else {}
 
 
-def _route_text(route: Route | None) -> str:
+def _route_text(route: RouteSummary | None) -> str:
     if route is None:
         return _ABSENT
     hops = shares_text(route.via) if len(set(route.via.values())) > 1 else ", ".join(route.via)
@@ -99,7 +97,7 @@ def _route_text(route: Route | None) -> str:
         f"{sender} ({', '.join(map(' '.join, attributes.items()))})" if attributes else sender
         for sender, attributes in route.paths.items()
     )
-    via = f"via {'the oldest of ' if route.raced else ''}{hops}" if hops else "not installed"
+    via = f"via {'the oldest of ' if route.oldest_wins else ''}{hops}" if hops else "not installed"
     return f"{via} with BGP paths from {', '.join(paths)}" if route.paths else via
 
 
@@ -130,13 +128,13 @@ def _choice(snapshot: Snapshot, node: str | None, prefix: str) -> set[BgpPath]:
     return {replace(path, next_hop=None) for path in paths_in_use(snapshot, node, prefix)}
 
 
-def _raced(changed: Snapshot, booted: Snapshot) -> set[str]:
+def _decided_by_age(changed: Snapshot, booted: Snapshot) -> set[str]:
     """The prefixes for which a tie that can shape other routers' routes went one way in each lab."""
-    raced = set()
+    oldest_wins = set()
     first, second = ({(node, prefix) for node, prefix, _ in deciding_ties(side)} for side in (changed, booted))
     for node, prefix in first & second:
         sides = [valid_paths(side, node, prefix) for side in (changed, booted)]
         winners = {path.neighbor for paths in sides for path in paths if path.best}
         if len(winners) > 1 and all(winners <= {path.neighbor for path in paths} for paths in sides):
-            raced.add(prefix)
-    return raced
+            oldest_wins.add(prefix)
+    return oldest_wins

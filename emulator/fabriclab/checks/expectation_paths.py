@@ -3,12 +3,11 @@
 from ipaddress import ip_address, ip_network
 from typing import NamedTuple
 
-from ..analysis.diff.setup import is_management
 from ..analysis.endpoints import DerivedEndpoint, traffic_endpoints
 from ..analysis.forwarding.fib import FibEntry
 from ..analysis.forwarding.flow import Disposition, Dispositions, Reason, follow
 from ..analysis.frr.down_sessions import DownSessions
-from ..analysis.intent.addresses import host_addresses, kernel_addresses, parse_addresses
+from ..analysis.intent.addresses import host_addresses, is_management, kernel_addresses, parse_addresses
 from ..common.text import listed, percent
 from ..model.expectation import Reach, Split
 from ..model.fabric import NodeKind, Port

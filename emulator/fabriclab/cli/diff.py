@@ -13,8 +13,8 @@ from .output import progress
 from .verdict import finish
 
 if TYPE_CHECKING:
-    from ..model.diff import Comparison
-    from ..workflows.diff.sides import Side
+    from ..workflows.diff.model import Comparison
+    from ..workflows.diff.workflow import Side
 
 _SIDE = "A lab, a lab as `PATH@REVISION`, a stored run's folder, or a baseline file."
 
@@ -44,10 +44,10 @@ def diff(
 ) -> None:
     """Show what a change does to routing, and exit 1 on a regression."""
     say = progress()
-    from ..model.diff import Comparison
-    from ..workflows.diff.declarations import parse_declaration
+    from ..workflows.diff.compare import parse_declaration
     from ..workflows.diff.folder import prepare_diff_folder
-    from ..workflows.diff.sides import observe
+    from ..workflows.diff.model import Comparison
+    from ..workflows.diff.workflow import observe
 
     expected = tuple(parse_declaration(text).text for text in expect or ())
     sides = (
@@ -74,13 +74,13 @@ def baseline(
     say = progress()
     from ..common.text import listed
     from ..workflows.diff.baseline_file import require_replaceable, write_baseline
-    from ..workflows.diff.sides import observe
+    from ..workflows.diff.workflow import observe
 
     require_replaceable(file)
     side = _side(lab, [], overrides or [], backend, None, frr)
     (behaviour,) = observe([replace(side, label=lab)], scenario or (), sweep, say)
-    if behaviour.doubts:
-        raise FabriclabError(f"{file} was not written: {behaviour.doubts[0]}")
+    if behaviour.errors:
+        raise FabriclabError(f"{file} was not written: {behaviour.errors[0]}")
     write_baseline(file, behaviour)
     failures = [each for step in behaviour.steps.values() for each in step.failures if each.severity == "failure"]
     known = f"; it records {listed(each.code for each in failures)} as known" if failures else ""
@@ -102,7 +102,7 @@ def _side(
 ) -> "Side":
     from ..backends.base import BackendOptions
     from ..common.secrets import hide_secrets
-    from ..workflows.diff.sides import read_side
+    from ..workflows.diff.workflow import read_side
 
     side = read_side(reference, [*common, *own], BackendOptions(backend, own_frr or common_frr))
     _require_a_lab((side,), own or own_frr)

@@ -37,7 +37,7 @@ def sweep(
     say = progress()
     from ..backends.base import BackendOptions
     from ..labfile.load import load_lab
-    from ..workflows.sweep.run import sweep_lab
+    from ..workflows.sweep.workflow import sweep_lab
 
     loaded, options = load_lab(lab, overrides or ()), BackendOptions(backend, frr)
     baseline, result = sweep_lab(

@@ -16,9 +16,9 @@ from .output import print_json, show, tell
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from ..model.diff import Diff
     from ..model.recording import Recording
     from ..model.result import RunResult
+    from ..workflows.diff.model import Diff
     from ..workflows.sweep.plan import SweepResult
 
 Result = TypeVar("Result", "RunResult", "SweepResult", "Diff")

@@ -1,4 +1,4 @@
-"""The model as JSON, for stored runs."""
+"""The model as JSON, for stored runs. A field that was renamed keeps its stored key in `metadata={"alias": ...}`."""
 
 from functools import cache
 from typing import Any, TypeVar
@@ -21,7 +21,7 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 def encode(value: object) -> bytes:
     """JSON for one of the model's dataclasses."""
     kind: Any = type(value)
-    return _adapter(kind).dump_json(value)
+    return _adapter(kind).dump_json(value, by_alias=True)
 
 
 def decode(kind: type[T], data: bytes) -> T:

@@ -52,6 +52,10 @@ def overall_coverage(extents: Iterable[Coverage | None]) -> Coverage | None:
     return replace(known[0], left_out={why: number for why, number in most.items() if number})
 
 
+BASELINE = "baseline"
+"""The name of the scenario, and of its one step, that stands for the lab as it started."""
+
+
 class Status(StrEnum):
     """In rising order of gravity."""
 

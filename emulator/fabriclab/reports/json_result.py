@@ -3,8 +3,7 @@
 from dataclasses import asdict, replace
 
 from .. import FORMAT_VERSION
-from ..model.behaviour import BASELINE_STEP
-from ..model.result import CheckResult, Convergence, RunResult, ScenarioResult, StepResult, worst
+from ..model.result import BASELINE, CheckResult, Convergence, RunResult, ScenarioResult, StepResult, worst
 from .extent import extent_document
 from .load import load_document
 from .text import gravest_losses
@@ -52,7 +51,7 @@ def scenario_document(scenario: ScenarioResult) -> Document:
         "convergence_ms": max(times, default=None),
         "load": load_document(min(loads, key=lambda load: load.throughput)) if loads else None,
         "checks": [_check(results) for results in by_name.values()],
-        "steps": [] if scenario.name == BASELINE_STEP else [step_document(step) for step in scenario.steps],
+        "steps": [] if scenario.name == BASELINE else [step_document(step) for step in scenario.steps],
     }
 
 

@@ -17,11 +17,11 @@ from fabriclab.checks.judge import judge
 from fabriclab.harness.probes.tool import start_tool
 from fabriclab.harness.runner import Runner
 from fabriclab.labfile.load import load_lab
-from fabriclab.model.diff import Comparison
 from fabriclab.model.result import Severity, Status
 from fabriclab.store.runs import RECORDING, packed, read_recording
 from fabriclab.workflows.diff.behaviour import behaviour_of
 from fabriclab.workflows.diff.compare import compare
+from fabriclab.workflows.diff.model import Comparison
 
 from . import connections
 from .mutants import SERVICES, Mutant, read_files

@@ -126,3 +126,7 @@ def _gateways(config: FrrConfig) -> list[Address]:
     """BGP neighbours, and the next hops of static routes."""
     routes = config.find("ip", "route") + config.find("ipv6", "route")
     return parse_addresses([*config.neighbors, *(word for line in routes for word in line.words[3:4])])
+
+
+def is_management(port: Port, fabric: Fabric) -> bool:
+    return port.interface == MANAGEMENT_INTERFACE and port not in fabric.link_at

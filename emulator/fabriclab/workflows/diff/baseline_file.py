@@ -6,21 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from ...analysis.route_summary import Attributes, RouteSummary
 from ...common.units import format_speed, parse_speed
-from ...model.behaviour import (
-    BASELINE_STEP,
-    Attributes,
-    Behaviour,
-    Delivery,
-    Destination,
-    NodeBehaviour,
-    Outcome,
-    Route,
-)
 from ...model.errors import FabriclabError, InputError, Location
 from ...model.result import Finding, Severity
 from ...store.files import replace_file
 from .compare import prefix_order
+from .model import BASELINE_STEP, Behaviour, Delivery, Destination, NodeBehaviour, StepBehaviour
 from .route_changes import network_of
 
 VERSION = 1
@@ -96,7 +88,7 @@ def _node(name: str, node: NodeBehaviour) -> Iterator[str]:
         route = node.routes[prefix]
         weighted = set(route.via.values()) != {1}
         hops = [f"{hop}*{weight}" if weighted else hop for hop, weight in route.via.items()]
-        yield _line("route", name, prefix, **{"oldest-of" if route.raced else "via": hops}, spare=route.spare)
+        yield _line("route", name, prefix, **{"oldest-of" if route.oldest_wins else "via": hops}, spare=route.spare)
         for shared, senders in _alike(route.paths):
             yield _line(" path", name, prefix, **{"from": senders}, **shared)
     if delivery := node.delivery:
@@ -119,7 +111,7 @@ def _alike(by_neighbor: dict[str, Attributes]) -> list[tuple[Attributes, list[st
     return [(dict(shared), neighbors) for shared, neighbors in alike.items()]
 
 
-def _step(title: str, outcome: Outcome) -> Iterator[str]:
+def _step(title: str, outcome: StepBehaviour) -> Iterator[str]:
     yield f"step {title}"
     if outcome.throughput is not None:
         yield f"  fits {format_speed(outcome.throughput)}"
@@ -181,7 +173,7 @@ class _Reader:
     def read(self, words: list[str]) -> None:
         if words[0] == "step" and words[1:]:
             self._title = " ".join(words[1:])
-            self.behaviour.steps[self._title] = Outcome()
+            self.behaviour.steps[self._title] = StepBehaviour()
             return
         fields = _Fields(word.split("=", 1) for word in words if "=" in word)
         positional = [word for word in words if "=" not in word]
@@ -209,9 +201,9 @@ class _Reader:
             case ["node", name]:
                 nodes[name] = NodeBehaviour(fields.pop("setup"), fields.names("peers"))
             case ["route", name, prefix]:
-                raced = "oldest-of" in fields
-                via = dict(map(_weighted, fields.names("oldest-of" if raced else "via")))
-                nodes[name].routes[_checked(prefix)] = Route(via, {}, fields.names("spare"), raced)
+                oldest_wins = "oldest-of" in fields
+                via = dict(map(_weighted, fields.names("oldest-of" if oldest_wins else "via")))
+                nodes[name].routes[_checked(prefix)] = RouteSummary(via, {}, fields.names("spare"), oldest_wins)
             case ["path", name, prefix]:
                 attributes: Attributes = {key: fields.pop(key) for key in _ATTRIBUTES if key in fields}
                 nodes[name].routes[prefix].paths.update(dict.fromkeys(fields.names("from"), attributes))

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import ceil
 
-from ...analysis.diff.routes import RouteReader
-from ...analysis.diff.setup import digest_of, setup_of
 from ...analysis.endpoints import endpoints
 from ...analysis.forwarding.flow import lost_share
 from ...analysis.forwarding.forwarding import Forwarding
@@ -15,12 +13,14 @@ from ...analysis.forwarding.reachability import check_reachability
 from ...analysis.frr.config import aliases_of
 from ...analysis.frr.routers import bgp_of, config_of
 from ...analysis.redaction import safe_inputs
-from ...model.behaviour import BASELINE_STEP, SWEEP, Behaviour, Destination, NodeBehaviour, Outcome
+from ...analysis.route_summary import RouteReader
 from ...model.load import Load
 from ...model.recording import Recording, Snapshot
 from ...model.result import Finding, RunResult, ScenarioResult, Severity, StepResult, overall_coverage
 from ..sweep.plan import SweepResult
 from .delivery import delivery_of
+from .model import BASELINE_STEP, SWEEP, Behaviour, Destination, NodeBehaviour, StepBehaviour
+from .setup import digest_of, setup_of
 
 
 def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
@@ -49,10 +49,10 @@ def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
         release_warnings=_release_warnings(result.scenarios),
         older_run=not recording.environment.frr,
     )
-    doubts = [*steps[BASELINE_STEP].doubts, *_missed_updates(baseline)]
+    errors = [*steps[BASELINE_STEP].errors, *_missed_updates(baseline)]
     if not any(map(behaviour.senders_to, behaviour.destinations)):
-        doubts.append("no two endpoints are meant to reach each other")
-    steps[BASELINE_STEP] = replace(steps[BASELINE_STEP], doubts=tuple(doubts))
+        errors.append("no two endpoints are meant to reach each other")
+    steps[BASELINE_STEP] = replace(steps[BASELINE_STEP], errors=tuple(errors))
     return behaviour
 
 
@@ -72,7 +72,7 @@ def with_sweep(behaviour: Behaviour, sweep: SweepResult) -> Behaviour:
         loads = filter(None, (step.load for step in results[each.inferred_from or each.failure.name].steps))
         lowest = min(loads, key=lambda load: load.throughput, default=None)
         failures = tuple(dict.fromkeys(replace(finding, prefixes=()) for finding in grave))
-        outcome = Outcome(failures, {}, _throughput(lowest), _doubts(findings), _waived(findings))
+        outcome = StepBehaviour(failures, {}, _throughput(lowest), _errors(findings), _waived(findings))
         steps[f"{SWEEP}: {each.failure.name}"] = outcome
     warnings = _release_warnings(sweep.as_run.scenarios)
     extent = overall_coverage((behaviour.extent, sweep.as_run.extent))
@@ -85,11 +85,11 @@ def _release_warnings(scenarios: tuple[ScenarioResult, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(finding.message for finding in findings))
 
 
-def _outcome(recording: Recording, step: StepResult, snapshot: Snapshot | None) -> Outcome:
+def _outcome(recording: Recording, step: StepResult, snapshot: Snapshot | None) -> StepBehaviour:
     findings = _findings(step)
     failures = tuple(finding for finding in findings if finding.severity is Severity.FAILURE)
     unreached = _unreached(recording, snapshot) if snapshot else {}
-    return Outcome(failures, unreached, _throughput(step.load), _doubts(findings), _waived(findings))
+    return StepBehaviour(failures, unreached, _throughput(step.load), _errors(findings), _waived(findings))
 
 
 def _waived(findings: list[Finding]) -> tuple[str, ...]:
@@ -104,9 +104,9 @@ def _findings(step: StepResult) -> list[Finding]:
     return list(dict.fromkeys(finding for check in step.checks for finding in check.findings))
 
 
-def _doubts(findings: list[Finding]) -> tuple[str, ...]:
-    doubtful = (each for each in findings if each.severity is Severity.ERROR or each.code == "unsettled")
-    said = ((each.message, each.cause, each.advice if each.code == "wrong-release" else None) for each in doubtful)
+def _errors(findings: list[Finding]) -> tuple[str, ...]:
+    grave = (each for each in findings if each.severity is Severity.ERROR or each.code == "unsettled")
+    said = ((each.message, each.cause, each.advice if each.code == "wrong-release" else None) for each in grave)
     return tuple(dict.fromkeys(": ".join(filter(None, parts)) for parts in said))
 
 

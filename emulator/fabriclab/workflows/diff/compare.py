@@ -1,17 +1,58 @@
-"""From two sides to their changes, grouped by cause."""
+"""From before and after to their changes, grouped by cause and matched with those that the user expects."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from ipaddress import ip_network
 
-from ...analysis.diff.setup import edits
-from ...model.behaviour import BASELINE_STEP, Behaviour, is_swept
-from ...model.diff import Cause, Change, Comparison, Diff, Edit, Kind, Rating
-from .declarations import parse_declaration
+from ...common.text import suggestion
+from ...model.errors import InputError, Location
 from .delivery import delivery_changes
-from .older_baseline import brought_up_to_date
+from .model import BASELINE_STEP, ROUTE_KINDS, Behaviour, Cause, Change, Comparison, Diff, Edit, Kind, Rating, is_swept
+from .older_files import brought_up_to_date
 from .origins import Origin, Origins
-from .route_changes import network_of, races, route_changes
-from .step_changes import failure_changes, standing_failures, step_changes
+from .route_changes import covers, network_of, oldest_path_changes, route_changes
+from .setup import edits
+from .step_changes import failure_changes, scenario_of, standing_failures, step_changes
+
+_KINDS = {kind.value: (kind,) for kind in Kind} | {"routes": ROUTE_KINDS}
+
+
+@dataclass(frozen=True)
+class Declaration:
+    text: str
+    kinds: tuple[Kind, ...]
+    names: tuple[str, ...]
+    prefixes: tuple[str, ...]
+
+    def matches(self, change: Change, origin: tuple[str, ...]) -> bool:
+        code = (change.finding.code,) if change.finding else ()
+        subjects = origin, change.nodes, tuple(map(scenario_of, change.steps)), code
+        return (
+            change.kind in self.kinds
+            and (not self.names or any(names and self._has_names(names) for names in subjects))
+            and (not self.prefixes or (bool(change.prefixes) and self._has_prefixes(change.prefixes)))
+        )
+
+    def _has_names(self, names: Iterable[str]) -> bool:
+        return all(any(fnmatchcase(name, pattern) for pattern in self.names) for name in names)
+
+    def _has_prefixes(self, prefixes: Iterable[str]) -> bool:
+        return all(any(covers(outer, prefix) for outer in self.prefixes) for prefix in prefixes)
+
+
+def parse_declaration(text: str) -> Declaration:
+    location = Location(f"--expect {text!r}")
+    kind, *words = text.replace(",", " ").split() or [""]
+    if kind not in _KINDS:
+        raise InputError(f"{kind!r} is not a kind of change; {suggestion(kind, _KINDS)}", location)
+    prefixes = tuple(word for word in words if "/" in word)
+    for prefix in prefixes:
+        try:
+            ip_network(prefix)
+        except ValueError as error:
+            raise InputError(str(error), location) from error
+    return Declaration(text, _KINDS[kind], tuple(word for word in words if "/" not in word), prefixes)
 
 
 def compare(comparison: Comparison) -> Diff:
@@ -19,7 +60,7 @@ def compare(comparison: Comparison) -> Diff:
     declarations = [parse_declaration(text) for text in comparison.expected]
     edited = edits(before, after)
     before, undated = brought_up_to_date(before, after, edited)
-    doubts = (*(f"before: {each}" for each in before.doubts), *(f"after: {each}" for each in after.doubts), *undated)
+    errors = (*(f"before: {each}" for each in before.errors), *(f"after: {each}" for each in after.errors), *undated)
     by_origin: dict[Origin, list[Change]] = {}
     used: set[str] = set()
     for change, origin in _changes(before, after, edited):
@@ -32,7 +73,7 @@ def compare(comparison: Comparison) -> Diff:
     return Diff(
         comparison,
         tuple(causes),
-        doubts,
+        errors,
         tuple(edit for node, edit in edited.items() if node not in blamed),
         tuple(text for text in comparison.expected if text not in used),
         standing_failures(before, after),
@@ -41,10 +82,10 @@ def compare(comparison: Comparison) -> Diff:
 
 def _changes(before: Behaviour, after: Behaviour, edited: dict[str, Edit]) -> Iterator[tuple[Change, Origin]]:
     """The routes of a side that was not seen whole and at rest mean nothing, so only its failures are compared."""
-    outcomes, routes, raced = list(failure_changes(before, after)), [], []
-    if not before.steps[BASELINE_STEP].doubts and not after.steps[BASELINE_STEP].doubts:
+    outcomes, routes, oldest_wins = list(failure_changes(before, after)), [], []
+    if not before.steps[BASELINE_STEP].errors and not after.steps[BASELINE_STEP].errors:
         outcomes += step_changes(before, after)
-        routes, raced = list(route_changes(before, after, outcomes)), list(races(before, after))
+        routes, oldest_wins = list(route_changes(before, after, outcomes)), list(oldest_path_changes(before, after))
         routes += delivery_changes(before, after)
     origins = Origins(before, after, edited, routes)
     # The same routers on the same FRR can have other routes only by chance.
@@ -52,11 +93,11 @@ def _changes(before: Behaviour, after: Behaviour, edited: dict[str, Edit]) -> It
     for change, _ in routes:
         origin = origins.of_route(change.nodes[0], change.prefixes[0])
         yield (_unstable(change) if by_chance else change), origin
-    for change in raced:
+    for change in oldest_wins:
         yield change, origins.of_outcome(change) if change.before != change.after and edited else change.nodes
     for change in outcomes:
-        follows_race = change.kind is Kind.LOAD and any(each.before == each.after for each in raced)
-        is_unstable = follows_race or (by_chance and change.kind not in (Kind.FAILURE, Kind.UNTRIED))
+        follows_age = change.kind is Kind.LOAD and any(each.before == each.after for each in oldest_wins)
+        is_unstable = follows_age or (by_chance and change.kind not in (Kind.FAILURE, Kind.UNTRIED))
         origin = () if change.kind is Kind.UNTRIED else origins.of_outcome(change)
         yield (_unstable(change) if is_unstable else change), origin
 

@@ -6,16 +6,15 @@ These changes lose traffic to prefixes that need not be any endpoint's, so reach
 from collections.abc import Iterator
 from ipaddress import ip_address
 
-from ...analysis.diff.routes import CONNECTED
-from ...analysis.diff.setup import is_management
 from ...analysis.forwarding.flow import Disposition, Reason
 from ...analysis.forwarding.ingress import IngressSettings
 from ...analysis.forwarding.layer2 import Layer2
+from ...analysis.intent.addresses import is_management
+from ...analysis.route_summary import CONNECTED, RouteSummary
 from ...common.text import listed
-from ...model.behaviour import Behaviour, Delivery, Route
-from ...model.diff import Change, Kind, Rating
 from ...model.fabric import Fabric, NodeKind, Port
 from ...model.kernel import LOCAL_TABLE, MAIN_TABLE, HopGroup, KernelState, RouteTable
+from .model import Behaviour, Change, Delivery, Kind, Rating
 from .route_changes import RouteChange, covers, longest_match, network_of, route_text
 
 _EVERYTHING = {4: "0.0.0.0/0", 6: "::/0"}
@@ -65,7 +64,7 @@ def delivery_changes(before: Behaviour, after: Behaviour) -> Iterator[RouteChang
 
 
 def _losses(
-    old: Delivery, new: Delivery, routes: dict[str, Route], new_routes: dict[str, Route]
+    old: Delivery, new: Delivery, routes: dict[str, RouteSummary], new_routes: dict[str, RouteSummary]
 ) -> Iterator[tuple[Kind, str, str, str]]:
     for prefix, towards in old.addresses.items():
         subnet = longest_match(routes, prefix) if new.addresses.get(prefix) != towards else None
@@ -132,7 +131,7 @@ def _is_subnet(prefix: str) -> bool:
     return "@" not in prefix and network_of(prefix).prefixlen > 0
 
 
-def _passes_on(route: Route) -> bool:
+def _passes_on(route: RouteSummary) -> bool:
     return any(not hop.startswith("[") for hop in route.via)
 
 

@@ -3,12 +3,12 @@
 import json
 from pathlib import Path
 
-from ...analysis.redaction import redacted_comparison
 from ...common.text import printable_values
-from ...model.diff import COMPARISON_VERSION, Comparison, Diff
 from ...store.files import require_writable, write_files
 from ...store.runs import RECORDING, REPORTS, packed, read_stored
 from .formats import diff_document, diff_junit, diff_markdown
+from .model import COMPARISON_VERSION, Comparison, Diff
+from .older_files import redacted_comparison
 from .page import diff_page
 
 COMPARISON = "diff.json.gz"

@@ -4,12 +4,11 @@ import re
 from dataclasses import asdict
 
 from ... import FORMAT_VERSION
-from ...model.behaviour import Behaviour
-from ...model.diff import Cause, Change, Diff, Kind, Rating
 from ...model.result import CheckResult, Finding, RunResult, ScenarioResult, Severity, Status, StepResult, worst
 from ...reports.extent import extent_document
 from ...reports.junit import junit_xml
 from ...reports.markdown import escaped, left_out
+from .model import Behaviour, Cause, Change, Diff, Kind, Rating
 from .text import (
     cause_title,
     change_details,
@@ -37,7 +36,7 @@ def diff_document(diff: Diff) -> dict[str, object]:
         "before": _side(comparison.labels[0], comparison.before),
         "after": _side(comparison.labels[1], comparison.after),
         "causes": [{"rating": cause.rating, **asdict(cause)} for cause in diff.causes],
-        "errors": diff.doubts,
+        "errors": diff.errors,
         "idle_edits": [asdict(edit) for edit in diff.idle_edits],
         "unused_declarations": diff.unused,
         "standing_failures": diff.standing,
@@ -51,8 +50,8 @@ def _side(label: str, side: Behaviour) -> dict[str, object]:
 
 def diff_junit(diff: Diff) -> str:
     """The same cases every time: one for each kind of change, and one for whether both sides were seen."""
-    doubts = [Finding("incomplete", Severity.ERROR, (), doubt) for doubt in diff.doubts]
-    checks = [_case("observation", doubts + [Finding("note", Severity.WARNING, (), note) for note in notes(diff)])]
+    errors = [Finding("incomplete", Severity.ERROR, (), error) for error in diff.errors]
+    checks = [_case("observation", errors + [Finding("note", Severity.WARNING, (), note) for note in notes(diff)])]
     for kind in Kind:
         changes = ((cause, change) for cause in diff.causes for change in cause.changes if change.kind is kind)
         checks.append(_case(kind, [_as_finding(diff, cause, change) for cause, change in changes]))
@@ -77,7 +76,7 @@ def diff_markdown(diff: Diff) -> str:
     before, after = map(escaped, side_names(diff))
     lines = [f"## {escaped(verdict_text(diff))}", "", f"Before: {before}. After: {after}.", ""]
     lines += [escaped(checked_text(diff)), ""]
-    lines += [f"- **error** {escaped(doubt)}" for doubt in diff.doubts[:_CHANGES_SHOWN]]
+    lines += [f"- **error** {escaped(error)}" for error in diff.errors[:_CHANGES_SHOWN]]
     lines += [f"- {escaped(note)}" for note in notes(diff)]
     for cause in diff.causes[:_CAUSES_SHOWN]:
         lines += ["", f"### {escaped(cause_title(cause, diff))}", "", *_fenced_edits(cause)]

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
-from ...model.behaviour import Behaviour, node_of
-from ...model.diff import Change, Kind, Rating
+from ...analysis.route_summary import node_of
+from .model import Behaviour, Change, Kind, Rating
 from .route_changes import RouteChange, covers
 
 Origin = tuple[str, ...]
@@ -90,7 +90,7 @@ class Origins:
         return {node for node in (here, *senders) if node in self._edited}
 
     def _sole_suspects(self) -> Iterator[str]:
-        """The edited nodes to which some trail leads without doubt."""
+        """The edited nodes to which some trail leads without error."""
         for changed in self._senders.values():
             for here, senders in changed.items():
                 unchanged = [sender for sender in senders if sender not in changed]

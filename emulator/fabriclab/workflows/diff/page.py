@@ -2,13 +2,13 @@
 
 from itertools import pairwise
 
+from ...analysis.route_summary import node_of
 from ...common.text import printable
-from ...model.behaviour import BASELINE_STEP, Behaviour, node_of
-from ...model.diff import Change, Diff, Kind
 from ...reports.html.layout import lay_out
 from ...reports.html.page import templates
 from ...reports.html.steps import wire_name
 from . import text as diff_text
+from .model import BASELINE_STEP, Behaviour, Change, Diff, Kind
 from .route_changes import longest_match
 
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
-from ...analysis.diff.routes import CONNECTED
-from ...analysis.diff.weights import same_shares, shares_text
 from ...analysis.frr.config import without_aliases
-from ...model.behaviour import ANY_ASN, BASELINE_STEP, LOOPED, OWN, Attributes, Behaviour, Route, node_of
-from ...model.diff import Change, Kind, Rating
+from ...analysis.route_summary import ANY_ASN, CONNECTED, LOOPED, OWN, Attributes, RouteSummary, node_of, shares_text
+from .model import BASELINE_STEP, Behaviour, Change, Kind, Rating
 
 _NO_ROUTE = "no route"
 _DEFAULTS = {"length": "0", "preference": "100", "med": "0", "origin": "igp", "next-hop": "self"}
@@ -82,10 +81,10 @@ def _exports(comparer: "_Comparer", found: Sequence[_Found], others: Sequence[Ch
     ]
 
 
-def races(before: Behaviour, after: Behaviour) -> Iterator[Change]:
+def oldest_path_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:
     for name in sorted(before.nodes.keys() | after.nodes.keys()):
         sides = [side.nodes[name].routes if name in side.nodes else {} for side in (before, after)]
-        for prefix in sorted({prefix for routes in sides for prefix, route in routes.items() if route.raced}):
+        for prefix in sorted({prefix for routes in sides for prefix, route in routes.items() if route.oldest_wins}):
             old, new = (route_text(routes.get(prefix)) for routes in sides)
             yield Change(Kind.UNSTABLE, Rating.UNSTABLE, (name,), (prefix,), old, new)
 
@@ -181,7 +180,9 @@ class _Comparer:
         routes = (nodes[name].routes.get(prefix) for name in nodes.keys() - near)
         return bool(holders) and any(route and OWN in route.paths for route in routes)
 
-    def _differences(self, node: str, prefix: str, old: Route | None, new: Route | None) -> Iterator[_Difference]:
+    def _differences(
+        self, node: str, prefix: str, old: RouteSummary | None, new: RouteSummary | None
+    ) -> Iterator[_Difference]:
         if old and new:
             yield from self._next_hops(old, new)
             aliases = self._before.nodes[node].aliases | self._after.nodes[node].aliases
@@ -189,14 +190,14 @@ class _Comparer:
             if self._before.ordered and self._after.ordered:
                 yield from self._spare(node, old, new)
         elif new:
-            growth = prefix in self._welcome or new == Route({CONNECTED: 1})
+            growth = prefix in self._welcome or new == RouteSummary({CONNECTED: 1})
             yield _Difference(Kind.LEAKED, _NO_ROUTE, route_text(new), (*new.paths, *new.via), growth)
         elif old:
             yield _Difference(Kind.WITHDRAWN, route_text(old), _NO_ROUTE, (*old.paths, *old.via))
 
-    def _next_hops(self, old: Route, new: Route) -> Iterator[_Difference]:
-        if old.via.keys() != new.via.keys() or old.raced != new.raced:
-            growth = bool(old.via) and old.via.keys() <= new.via.keys() and not new.raced
+    def _next_hops(self, old: RouteSummary, new: RouteSummary) -> Iterator[_Difference]:
+        if old.via.keys() != new.via.keys() or old.oldest_wins != new.oldest_wins:
+            growth = bool(old.via) and old.via.keys() <= new.via.keys() and not new.oldest_wins
             moved = sorted(old.via.keys() ^ new.via.keys())
             yield _Difference(Kind.PATHS, route_text(old), route_text(new), tuple(moved), growth)
         elif old.paths.keys() != new.paths.keys():
@@ -210,7 +211,7 @@ class _Comparer:
             moved = [name for name, attributes in old.paths.items() if attributes != new.paths[name]]
             yield _Difference(Kind.WEIGHTS, shares_text(old.via), shares_text(new.via), tuple(moved), ripple=True)
 
-    def _spare(self, node: str, old: Route, new: Route) -> Iterator[_Difference]:
+    def _spare(self, node: str, old: RouteSummary, new: RouteSummary) -> Iterator[_Difference]:
         if gone := sorted(set(old.spare) - new.senders):
             yield _Difference(Kind.WITHDRAWN, f"a spare path from {', '.join(gone)}", "none", tuple(gone))
         if come := sorted(set(new.spare) - old.senders):
@@ -248,7 +249,7 @@ def _numeric(attributes: Attributes, aliases: dict[str, str]) -> Attributes:
     }
 
 
-def _attributes(old: Route, new: Route, aliases: dict[str, str]) -> Iterator[_Difference]:
+def _attributes(old: RouteSummary, new: RouteSummary, aliases: dict[str, str]) -> Iterator[_Difference]:
     senders: dict[tuple[str, str, str], list[str]] = {}
     for sender in sorted(old.paths.keys() & new.paths.keys()):
         was, now = (_numeric(route.paths[sender], aliases) for route in (old, new))
@@ -270,9 +271,35 @@ def _attribute_texts(name: str, old: Attributes, new: Attributes) -> tuple[str, 
     return f"community {gone}" if gone else "without it", f"community {come}" if come else "without it"
 
 
-def route_text(route: Route | None) -> str:
+def route_text(route: RouteSummary | None) -> str:
     if route is None:
         return _NO_ROUTE
     if not route.via:
         return f"in BGP only, from {', '.join(route.paths)}" if route.paths else "in BGP only"
-    return f"{'the oldest of' if route.raced else 'via'} {', '.join(route.via)}".replace("via [", "[")
+    return f"{'the oldest of' if route.oldest_wins else 'via'} {', '.join(route.via)}".replace("via [", "[")
+
+
+_PERCENT = 100
+_WIDEST = 254
+
+
+def same_shares(first: Sequence[int], second: Sequence[int], rounded: bool) -> bool:
+    """With `rounded`: whether some set of bandwidths gives both, as each FRR release rounds down to its own scale."""
+    if _shares(first) == _shares(second):
+        return True
+    pairs = list(zip(_before_rounding(first), _before_rounding(second), strict=True))
+    least = max(theirs[0] / ours[1] for ours, theirs in pairs)
+    return rounded and all(least * ours[0] <= theirs[1] for ours, theirs in pairs)
+
+
+def _shares(weights: Sequence[int]) -> list[Fraction]:
+    return [Fraction(weight, sum(weights)) for weight in weights]
+
+
+def _before_rounding(weights: Sequence[int]) -> list[tuple[Fraction, Fraction]]:
+    """The least and the most that each weight can stand for. FRR gives no path less than 1."""
+    if len(set(weights)) == 1:
+        weights = [max(1, _PERCENT // len(weights))] * len(weights)
+    elif max(weights) < _WIDEST and abs(sum(weights) - _PERCENT) > len(weights):
+        return [(Fraction(weight), Fraction(weight)) for weight in weights]  # on neither of FRR's scales
+    return [(Fraction(weight if weight > 1 else 0), Fraction(weight + 1)) for weight in weights]

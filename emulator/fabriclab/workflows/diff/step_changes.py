@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from ...common.units import rounded_speed
-from ...model.behaviour import BASELINE_STEP, SWEEP, Behaviour, Outcome, is_swept
-from ...model.diff import Change, Kind, Rating
 from ...model.result import Finding, Severity
+from .model import BASELINE_STEP, SWEEP, Behaviour, Change, Kind, Rating, StepBehaviour, is_swept
 
 # Weights that two FRR releases round differently move a share or a load by about this much.
 _ROUNDING = 0.03
@@ -18,7 +17,7 @@ def step_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:
     known = {(change.nodes, change.prefixes, change.after) for change in at_baseline}
     yield from at_baseline
     for title, new in after.steps.items():
-        if not (old := before.steps.get(title)) or old.doubts or new.doubts:
+        if not (old := before.steps.get(title)) or old.errors or new.errors:
             continue
         yield from _load(old, new, title, slack)
         if title != BASELINE_STEP:
@@ -46,11 +45,11 @@ def scenario_of(title: str) -> str:
 def failure_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:
     for title, new in after.steps.items():
         old = before.steps.get(title)
-        for finding in failures_beyond(new, old or Outcome()):
+        for finding in failures_beyond(new, old or StepBehaviour()):
             if old or finding.severity is Severity.FAILURE:
                 was = "not tried" if not old else "failed otherwise" if _failed(old) else "passed"
                 yield _of_finding(Kind.FAILURE, Rating.REGRESSION, finding, was, finding.code, title)
-        if old and not new.doubts:
+        if old and not new.errors:
             still = {place for finding in new.failures for place in _places(finding)}
             for finding in old.failures:
                 if finding.code not in new.waived and still.isdisjoint(_places(finding)):
@@ -65,7 +64,7 @@ def standing_failures(before: Behaviour, after: Behaviour) -> tuple[str, ...]:
     )
 
 
-def _failed(outcome: Outcome) -> list[Finding]:
+def _failed(outcome: StepBehaviour) -> list[Finding]:
     return [finding for finding in outcome.failures if finding.severity is Severity.FAILURE]
 
 
@@ -73,7 +72,7 @@ def _of_finding(kind: Kind, rating: Rating, finding: Finding, before: str, after
     return Change(kind, rating, finding.nodes, finding.prefixes, before, after, (title,), finding)
 
 
-def failures_beyond(new: Outcome, old: Outcome) -> Iterator[Finding]:
+def failures_beyond(new: StepBehaviour, old: StepBehaviour) -> Iterator[Finding]:
     """The failures with a new code, a new node for their code, or a new prefix for their code and node."""
     known: dict[tuple[str, str], set[str]] = {}
     for finding in old.failures:
@@ -88,7 +87,7 @@ def _places(finding: Finding) -> list[tuple[str, str]]:
     return [(finding.code, node) for node in finding.nodes or ("",)]
 
 
-def _load(old: Outcome, new: Outcome, title: str, slack: float) -> Iterator[Change]:
+def _load(old: StepBehaviour, new: StepBehaviour, title: str, slack: float) -> Iterator[Change]:
     was, now = old.throughput, new.throughput
     if was is not None and (now is None or abs(now - was) > slack * was):
         rating = Rating.HARMLESS if now and now > was else Rating.REGRESSION

@@ -4,8 +4,8 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from ...common.text import counted
-from ...model.diff import Cause, Diff, Rating
 from ...reports.terminal import COLOURS, plain_table
+from .model import Cause, Diff, Rating
 from .text import cause_title, change_details, checked_text, edit_lines, notes, side_names, subject_text, verdict_text
 
 _RATINGS = {Rating.REGRESSION: "bold red", Rating.UNSTABLE: "bold magenta", Rating.EXPECTED: "green"}
@@ -18,7 +18,7 @@ def diff_view(diff: Diff) -> RenderableType:
     parts: list[RenderableType] = [f"before  {before}", f"after   {after}"]
     for cause in diff.causes:
         parts += ["", Text(cause_title(cause, diff), "bold"), _cause(cause)]
-    remarks = [*(Text(f"error: {doubt}", "magenta") for doubt in diff.doubts), *map(Text, notes(diff))]
+    remarks = [*(Text(f"error: {error}", "magenta") for error in diff.errors), *map(Text, notes(diff))]
     parts += ["", *remarks] if remarks else []
     return Group(*parts, "", Text(checked_text(diff)), Text(verdict_text(diff), COLOURS[diff.status]))
 

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 
 from ...analysis.frr.releases import releases_text
 from ...common.text import counted, listed
-from ...model.behaviour import BASELINE_STEP, Behaviour, SetupLine
-from ...model.diff import Cause, Change, Diff, Edit, Kind, Rating
 from ...reports.extent import extent_text
 from ...reports.text import finding_details, places_text
+from .model import BASELINE_STEP, Behaviour, Cause, Change, Diff, Edit, Kind, Rating, SetupLine
 
 _LINES_SHOWN = 8
 _EDITS_SHOWN = 4
@@ -30,7 +29,7 @@ def tally_text(diff: Diff) -> str:
         for rating in Rating
         if ratings[rating]
     ]
-    if diff.doubts:
+    if diff.errors:
         return ", ".join([*parts, "the comparison is incomplete"])
     after = diff.comparison.after
     routes = sum(len(node.routes) for node in after.nodes.values())
@@ -143,5 +142,5 @@ def notes(diff: Diff) -> Iterator[str]:
     yield from dict.fromkeys(f"{warning}." for side in sides for warning in side.release_warnings)
     if diff.standing:
         yield f"Both sides fail with {listed(diff.standing)}, which is no regression; `fabriclab run` has the details."
-    if diff.idle_edits and not diff.doubts:
+    if diff.idle_edits and not diff.errors:
         yield f"No change was traced to the edits on {listed(edit.node for edit in diff.idle_edits)}."

@@ -12,8 +12,8 @@ from ...model.recording import RECORDING_VERSION, Recording
 from ...store.files import write_files
 from ...store.runs import RECORDING, packed, read_recording, read_stored
 from .formats import sweep_reports
-from .plan import Failure, Outcome, SweepPlan, SweepResult
-from .verdict import doubted_twins, judge_failure, judge_sweep
+from .plan import Failure, FailureResult, SweepPlan, SweepResult
+from .verdict import judge_failure, judge_sweep, twins_to_run
 
 PLAN = "sweep.json.gz"
 _FAILURES = "failures"
@@ -61,7 +61,7 @@ class SweepFolder:
         stored = read_stored(path, _StoredFailure, RECORDING_VERSION) if path.exists() else None
         return Redactor().recording(stored.recording) if stored and stored.key == self._key else None
 
-    def outcomes(self, wanted: Iterable[Failure]) -> dict[Failure, Outcome]:
+    def outcomes(self, wanted: Iterable[Failure]) -> dict[Failure, FailureResult]:
         """Of those that it holds."""
         return {failure: judge_failure(failure, found) for failure in wanted if (found := self.recording(failure))}
 
@@ -83,7 +83,7 @@ def read_sweep(folder: Path) -> tuple[Recording, SweepResult]:
     plan = replace(plan, no_symmetry=plan.no_symmetry and hide_quoted(plan.no_symmetry))
     store = SweepFolder(folder, baseline)
     tried = store.outcomes(each.first for each in plan.classes)
-    return baseline, judge_sweep(baseline, plan, tried | store.outcomes(doubted_twins(plan, tried)))
+    return baseline, judge_sweep(baseline, plan, tried | store.outcomes(twins_to_run(plan, tried)))
 
 
 def _read_plan(folder: Path) -> _StoredPlan:

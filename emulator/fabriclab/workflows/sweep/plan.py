@@ -53,13 +53,13 @@ class SweepPlan:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FailureResult:
     failure: Failure
     result: ScenarioResult
     was_run: bool = True
     inferred_from: str | None = None
     """The name of the failure that was run in its place."""
-    doubt: str | None = None
+    unrepresentative: str | None = None
     """Why one that was run cannot speak for its twins."""
 
     @property
@@ -72,7 +72,7 @@ class SweepResult:
     lab: str
     plan: SweepPlan
     baseline: ScenarioResult
-    outcomes: tuple[Outcome, ...]
+    outcomes: tuple[FailureResult, ...]
     """One for every failure of the plan, the worst first."""
     versions: dict[str, str] = field(default_factory=dict)
     stopped_by: str | None = None

@@ -10,7 +10,7 @@ from ...common.text import counted
 from ...common.units import rounded_speed
 from ...model.result import Finding, Status
 from ...reports.text import duration
-from .plan import Failure, Outcome, SweepResult
+from .plan import Failure, FailureResult, SweepResult
 from .verdict import result_findings
 
 _LONGEST_NAME = 60
@@ -21,7 +21,7 @@ _SCENARIOS_SHOWN = 5
 class Row:
     """A failure that was run, and those that were inferred from it."""
 
-    outcome: Outcome
+    outcome: FailureResult
     inferred: list[Failure] = field(default_factory=list)
 
     @property
@@ -126,8 +126,8 @@ def _symmetry_notes(result: SweepResult) -> list[str]:
     if result.plan.no_symmetry:
         return [f"Symmetry was not used: {result.plan.no_symmetry}."]
     with_twins = {each.first for each in result.plan.classes if each.twins}
-    doubted = [each for each in result.outcomes if each.doubt and each.failure in with_twins]
-    shown = [f"Those like {each.failure.name} were run as well: {each.doubt}." for each in doubted[:3]]
+    unproven = [each for each in result.outcomes if each.unrepresentative and each.failure in with_twins]
+    shown = [f"Those like {each.failure.name} were run as well: {each.unrepresentative}." for each in unproven[:3]]
     return shown + (
-        [f"So were those of {counted(len(doubted) - 3, 'more class', 'more classes')}."] * bool(doubted[3:])
+        [f"So were those of {counted(len(unproven) - 3, 'more class', 'more classes')}."] * bool(unproven[3:])
     )

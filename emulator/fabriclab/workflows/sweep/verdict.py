@@ -4,29 +4,31 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from ...analysis.frr.releases import releases
+from ...analysis.frr.ties import deciding_tie
 from ...checks import redundancy
 from ...checks.base import StepContext
 from ...checks.judge import judge, judge_baseline
 from ...checks.waivers import waive
 from ...model.recording import Recording
 from ...model.result import CheckResult, Finding, ScenarioResult, Severity, Status, StepResult
-from .plan import Failure, Outcome, SweepPlan, SweepResult, Twin
-from .symmetry.observed import deciding_tie
+from .plan import Failure, FailureResult, SweepPlan, SweepResult, Twin
 
 # These lists grow with the lab, and a sweep holds a result for every failure.
 LINKS_KEPT = 5
 LOSSES_KEPT = 10
 
 
-def judge_failure(failure: Failure, recording: Recording) -> Outcome:
+def judge_failure(failure: Failure, recording: Recording) -> FailureResult:
     """`recording` has this one scenario, after the baseline of the copy that ran it."""
     (result,) = judge(recording).scenarios
     if judged := _redundancy(failure, recording):
         first, *rest = result.steps
         result = replace(result, steps=(replace(first, checks=(*first.checks, judged)), *rest))
     ties = (deciding_tie(step.snapshot) for step in recording.scenarios[0].steps)
-    doubt = "it could not be judged in full" if has_error(result) else next(filter(None, ties), None)
-    return Outcome(failure, replace(result, steps=tuple(map(_shortened, result.steps))), doubt=doubt)
+    unrepresentative = "it could not be judged in full" if has_error(result) else next(filter(None, ties), None)
+    return FailureResult(
+        failure, replace(result, steps=tuple(map(_shortened, result.steps))), unrepresentative=unrepresentative
+    )
 
 
 def _redundancy(failure: Failure, recording: Recording) -> CheckResult | None:
@@ -46,14 +48,14 @@ def has_error(result: ScenarioResult) -> bool:
     return any(finding.severity is Severity.ERROR for finding in result_findings(result))
 
 
-def doubted_twins(plan: SweepPlan, tried: Mapping[Failure, Outcome]) -> list[Failure]:
+def twins_to_run(plan: SweepPlan, tried: Mapping[Failure, FailureResult]) -> list[Failure]:
     """Those that must be run after all, because the first of their class cannot speak for them."""
-    doubted = (each for each in plan.classes if each.first in tried and tried[each.first].doubt)
-    return [twin.failure for each in doubted for twin in each.twins]
+    unproven = (each for each in plan.classes if each.first in tried and tried[each.first].unrepresentative)
+    return [twin.failure for each in unproven for twin in each.twins]
 
 
 def judge_sweep(
-    recording: Recording, plan: SweepPlan, tried: Mapping[Failure, Outcome], stopped_by: str | None = None
+    recording: Recording, plan: SweepPlan, tried: Mapping[Failure, FailureResult], stopped_by: str | None = None
 ) -> SweepResult:
     unranked = list(_outcomes(plan, tried, stopped_by))
     gravity = {each.failure.name: _gravity(each) for each in unranked if not each.inferred_from}
@@ -71,26 +73,28 @@ def result_findings(result: ScenarioResult) -> list[Finding]:
     return sorted(findings, key=lambda finding: (list(Severity).index(finding.severity), -_harm(finding)))
 
 
-def _outcomes(plan: SweepPlan, tried: Mapping[Failure, Outcome], stopped_by: str | None) -> Iterator[Outcome]:
+def _outcomes(
+    plan: SweepPlan, tried: Mapping[Failure, FailureResult], stopped_by: str | None
+) -> Iterator[FailureResult]:
     for each in plan.classes:
         first = tried.get(each.first) or _not_run(each.first, stopped_by)
         yield first
         for twin in each.twins:
             if twin.failure in tried:
                 yield tried[twin.failure]
-            elif first.was_run and not first.doubt:
+            elif first.was_run and not first.unrepresentative:
                 yield _inferred(twin, first)
             else:
                 yield _not_run(twin.failure, stopped_by)
 
 
-def _not_run(failure: Failure, cause: str | None) -> Outcome:
+def _not_run(failure: Failure, cause: str | None) -> FailureResult:
     finding = Finding("not-run", Severity.ERROR, (), "the sweep ended before it tried this failure", cause=cause)
     step = StepResult("not run", (CheckResult("observation", Status.ERROR, (finding,), "nothing was observed"),))
-    return Outcome(failure, ScenarioResult(failure.name, (step,)), was_run=False)
+    return FailureResult(failure, ScenarioResult(failure.name, (step,)), was_run=False)
 
 
-def _inferred(twin: Twin, first: Outcome) -> Outcome:
+def _inferred(twin: Twin, first: FailureResult) -> FailureResult:
     """It has the verdicts, with the findings' nodes renamed, and none of the measures."""
 
     def finding(original: Finding) -> Finding:
@@ -104,7 +108,7 @@ def _inferred(twin: Twin, first: Outcome) -> Outcome:
     names = dict(zip(first.failure.step_names, twin.failure.step_names, strict=True))
     steps = (StepResult(names.get(step.name, step.name), tuple(map(check, step.checks))) for step in first.result.steps)
     result = ScenarioResult(twin.failure.name, tuple(steps))
-    return Outcome(twin.failure, result, was_run=False, inferred_from=first.failure.name)
+    return FailureResult(twin.failure, result, was_run=False, inferred_from=first.failure.name)
 
 
 def _shortened(step: StepResult) -> StepResult:
@@ -120,7 +124,7 @@ def _harm(finding: Finding) -> float:
     return (finding.share or 0.0) * len(finding.prefixes)
 
 
-def _gravity(outcome: Outcome) -> tuple[float, ...]:
+def _gravity(outcome: FailureResult) -> tuple[float, ...]:
     """The worst sorts first. Of those that fail, one fault is worse than two."""
     findings, steps = result_findings(outcome.result), outcome.result.steps
     return (

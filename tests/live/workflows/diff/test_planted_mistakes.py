@@ -12,13 +12,13 @@ from fabriclab.backends.base import BackendOptions
 from fabriclab.checks.judge import judge
 from fabriclab.harness.runner import Runner
 from fabriclab.labfile.load import load_lab
-from fabriclab.model.diff import Comparison
 from fabriclab.model.recording import ScenarioRecord, StepRecord
 from fabriclab.model.scenario import Apply, Restore, StepSpec
 from fabriclab.model.topology import FRR_CONF
 from fabriclab.workflows.diff.behaviour import behaviour_of
 from fabriclab.workflows.diff.compare import compare
 from fabriclab.workflows.diff.formats import diff_markdown
+from fabriclab.workflows.diff.model import Comparison
 from tests.live.workflows.diff.edits import HARMLESS, POD_MISTAKES, REGION_MISTAKES, adding
 
 FRESH = os.environ.get("FABRICLAB_TEST_FRESH")
@@ -83,7 +83,7 @@ def assert_caught(diff, mistake):
         for change in cause.changes
         if change.rating == "regression"
     }
-    assert diff.status == "failed" and not diff.doubts and mistake.shows in regressions, diff_markdown(diff)
+    assert diff.status == "failed" and not diff.errors and mistake.shows in regressions, diff_markdown(diff)
     assert [cause.nodes for cause in diff.causes] == [(mistake.node,)], diff_markdown(diff)
     (edit,) = diff.causes[0].edits
     assert all(line.place.startswith(f"{mistake.node}/frr.conf:") for line in (*edit.removed, *edit.added))

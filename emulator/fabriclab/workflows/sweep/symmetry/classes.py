@@ -6,6 +6,7 @@ from itertools import combinations
 from math import comb
 
 from ....analysis.endpoints import endpoints
+from ....analysis.frr.ties import deciding_tie
 from ....analysis.targets import target_nodes
 from ....model.errors import InputError
 from ....model.expectation import Budget
@@ -14,9 +15,19 @@ from ....model.lab import LabSpec
 from ....model.recording import StepRecord
 from ....model.scenario import Target
 from ..plan import Failure, FailureClass, SweepPlan, Twin
-from .facts import FactSet, NotUnderstood, Renaming, Symbol, intent_facts, node, number_facts, port, target_symbols
+from .facts import (
+    FactSet,
+    NotUnderstood,
+    Renaming,
+    Symbol,
+    intent_facts,
+    node,
+    number_facts,
+    port,
+    route_facts,
+    target_symbols,
+)
 from .nodes import node_facts
-from .observed import deciding_tie, route_facts
 from .search import Search
 
 

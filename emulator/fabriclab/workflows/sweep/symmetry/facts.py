@@ -6,6 +6,7 @@ A renaming of the symbols that leaves the set unchanged is a symmetry of the lab
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import fields, replace
+from functools import cache
 from ipaddress import IPv4Network, IPv6Network, ip_interface, ip_network
 from typing import Literal, NamedTuple
 
@@ -14,6 +15,7 @@ from ....analysis.targets import target_links, target_nodes
 from ....model.fabric import Fabric, Port
 from ....model.intent import Endpoint, Intent
 from ....model.lab import LabSpec
+from ....model.recording import Snapshot
 from ....model.scenario import Fail, Target
 
 Kind = Literal["node", "port", "domain", "endpoint", "label", "group", "asn", "prefix"]
@@ -215,3 +217,17 @@ def _singled_out(lab: LabSpec, endpoints: Sequence[Endpoint]) -> Iterator[Symbol
         for target in filter(None, (action.target, other)):
             links = target.kind == "link"
             yield from target_symbols(target, intent) if links else map(node, target_nodes(target, intent))
+
+
+def route_facts(snapshot: Snapshot, fabric: Fabric) -> Iterator[Fact]:
+    """Every kernel's next hops, but for the routes that only follow from its addresses."""
+    symbol_of = cache(prefix)
+    for name, state in snapshot.nodes.items():
+        ports = {end.interface: port(end) for end in fabric.ports_of[name]}
+        for number, table in state.kernel.tables.items():
+            for text, hops in table.routes():
+                if hops.protocol != "kernel":
+                    route = node(name), number, symbol_of(text), hops.type, hops.metric
+                    yield route
+                    for hop in hops.hops:
+                        yield *route, ports.get(hop.interface, hop.interface), hop.weight, hop.dead

@@ -10,15 +10,15 @@ from ...checks.judge import judge
 from ...harness.runner import Progress, Runner
 from ...labfile.load import load_lab
 from ...labfile.revision import checked_out, split_revision
-from ...model.behaviour import BASELINE_STEP, Behaviour, is_swept
 from ...model.errors import InputError
 from ...model.lab import LabSpec
 from ...store.runs import RECORDING, read_recording
 from ..sweep.folder import holds_sweep, read_sweep
-from ..sweep.run import sweep_lab
+from ..sweep.workflow import sweep_lab
 from .baseline_file import is_baseline_file, read_baseline
 from .behaviour import behaviour_of, with_sweep
 from .folder import holds_diff
+from .model import BASELINE_STEP, Behaviour, is_swept
 from .step_changes import scenario_of
 
 

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from hashlib import sha256
 
+from ...analysis.frr.config import Statement, parse_config
+from ...analysis.intent.addresses import is_management
 from ...common.secrets import hide_secrets, without_fingerprints
 from ...common.text import printable
 from ...common.units import format_speed
-from ...model.behaviour import Behaviour, NodeBehaviour, SetupLine
-from ...model.diff import Edit
 from ...model.fabric import Fabric, NodeKind, Port
-from ...model.kernel import MANAGEMENT_INTERFACE, KernelState
+from ...model.kernel import KernelState
 from ...model.recording import Conditions, RouterState, Snapshot
-from ..frr.config import Statement, parse_config
+from .model import Behaviour, Edit, NodeBehaviour, SetupLine
 
 _DIGEST_LENGTH = 12
 _STOCK_RULES = (0, 32766, 32767)
@@ -118,7 +118,3 @@ def _kernel(name: str, kernel: KernelState, fabric: Fabric) -> list[str]:
         switches = ("ipv4/ip_forward", "ipv4/conf/all/forwarding", "ipv6/conf/all/forwarding")
         facts += (f"sysctl {switch} 0" for switch in switches if kernel.sysctls.get(switch) == "0")
     return sorted(facts)
-
-
-def is_management(port: Port, fabric: Fabric) -> bool:
-    return port.interface == MANAGEMENT_INTERFACE and port not in fabric.link_at

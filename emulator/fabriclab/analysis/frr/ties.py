@@ -1,43 +1,26 @@
-"""What a running lab shows of its symmetry.
+"""Where a BGP tie-break shapes routes.
 
-A renaming keeps equality and not order, and BGP settles ties by the lowest router ID, the lowest address or the
-oldest path. So one failure only speaks for another while no such tie decides anything.
+BGP settles ties by the lowest router ID, the lowest address or the oldest path. Where that decides anything, two boots
+of one lab can differ, and so can two failures that are otherwise alike.
 """
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
 from math import inf
 
-from ....analysis.frr.config import FrrConfig, parse_config
-from ....analysis.frr.routers import DEFAULT_LOCAL_PREFERENCE, local_preference
-from ....model.bgp import BgpPath, BgpState
-from ....model.fabric import Fabric
-from ....model.recording import Snapshot
-from .facts import Fact, node, port, prefix
+from ...model.bgp import BgpPath, BgpState
+from ...model.recording import Snapshot
+from .config import FrrConfig, parse_config
+from .routers import DEFAULT_LOCAL_PREFERENCE, local_preference
 
 _THERE_AND_BACK = 2
 _BEFORE_ASNS = ("as-path", "local-as")
 
 
-def route_facts(snapshot: Snapshot, fabric: Fabric) -> Iterator[Fact]:
-    """Every kernel's next hops, but for the routes that only follow from its addresses."""
-    symbol_of = cache(prefix)
-    for name, state in snapshot.nodes.items():
-        ports = {end.interface: port(end) for end in fabric.ports_of[name]}
-        for number, table in state.kernel.tables.items():
-            for text, group in table.routes():
-                if group.protocol != "kernel":
-                    route = node(name), number, symbol_of(text), group.type, group.metric
-                    yield route
-                    for hop in group.hops:
-                        yield *route, ports.get(hop.interface, hop.interface), hop.weight, hop.dead
-
-
 def deciding_tie(snapshot: Snapshot) -> str | None:
     """Where a BGP tie-break, or the order of events, may have shaped this state."""
-    return next((f"for {text}, {name} {doubt}" for name, text, doubt in deciding_ties(snapshot)), None)
+    return next((f"for {text}, {name} {tie}" for name, text, tie in deciding_ties(snapshot)), None)
 
 
 def deciding_ties(snapshot: Snapshot) -> Iterator[tuple[str, str, str]]:
@@ -55,8 +38,8 @@ def deciding_ties(snapshot: Snapshot) -> Iterator[tuple[str, str, str]]:
     for name, speaker in speakers.items():
         for text, paths in speaker.bgp.paths.items():
             valid = [path for path in paths if path.valid]
-            if len(valid) > 1 and (doubt := _doubt(speaker, valid, telling | tempted[text], making_sets)):
-                yield name, text, doubt
+            if len(valid) > 1 and (tie := _deciding(speaker, valid, telling | tempted[text], making_sets)):
+                yield name, text, tie
 
 
 class _BgpRouter:
@@ -106,7 +89,7 @@ def _telling_asns(speakers: Sequence[_BgpRouter]) -> set[int]:
     return shared | {int(number) for text in named for number in re.findall("[0-9]+", text)}
 
 
-def _doubt(speaker: _BgpRouter, paths: list[BgpPath], telling: set[int], making_sets: set[int]) -> str | None:
+def _deciding(speaker: _BgpRouter, paths: list[BgpPath], telling: set[int], making_sets: set[int]) -> str | None:
     best = next((path for path in paths if path.best), None)
     if best is None or best.neighbor is None:
         return None

@@ -6,19 +6,18 @@ compare-routerid`. Whatever differs between those equals is left out, there and 
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import zip_longest
 
-from ...common.units import rounded_speed
-from ...model.behaviour import ANY_ASN, LOOPED, OWN, Attributes, Route, node_of
-from ...model.bgp import BgpPath, SentRoutes
-from ...model.fabric import NodeKind, Port
-from ...model.intent import Intent
-from ...model.kernel import LOCAL_TABLE, MAIN_TABLE, HopGroup, NextHop
-from ...model.recording import Snapshot
-from ..frr.config import aliases_of, without_aliases
-from ..frr.routers import (
+from ..common.units import rounded_speed
+from ..model.bgp import BgpPath, SentRoutes
+from ..model.fabric import NodeKind, Port
+from ..model.intent import Intent
+from ..model.kernel import LOCAL_TABLE, MAIN_TABLE, HopGroup, NextHop
+from ..model.recording import Snapshot
+from .frr.config import aliases_of, without_aliases
+from .frr.routers import (
     DEFAULT_LOCAL_PREFERENCE,
     advertised,
     bgp_of,
@@ -27,12 +26,47 @@ from ..frr.routers import (
     paths_in_use,
     valid_paths,
 )
-from ..frr.sessions import Session, sessions
-from .setup import is_management
+from .frr.sessions import Session, sessions
+from .intent.addresses import is_management
 
 CONNECTED = "[connected]"
+OWN = "self"
+"""In place of a neighbour, for a path that the router makes itself."""
+LOOPED = "looped"
+"""In place of the AS path of a route that goes back to an AS that it came through, and that the peer ignores."""
+ANY_ASN = "*"
+"""In an AS path, where equal paths differ, so that a tie-break decides which ASN is sent on."""
 _BANDWIDTH = "bandwidth"
 _LOOPED = {"path": LOOPED}
+
+Attributes = dict[str, str]
+
+
+@dataclass(frozen=True)
+class RouteSummary:
+    """One node's view of one prefix. A neighbour is its node's name, with `(interface)` if links run in parallel."""
+
+    via: dict[str, int] = field(default_factory=dict)
+    """The kernel's next hops with their weights, all 1 where equal; or a word such as `[blackhole]`."""
+    paths: dict[str, Attributes] = field(default_factory=dict)
+    """The BGP paths in use, by neighbour."""
+    spare: tuple[str, ...] = ()
+    """Neighbours whose paths are valid and not in use."""
+    oldest_wins: bool = field(default=False, metadata={"alias": "raced"})
+    """BGP uses only the oldest of equal paths. `via` and `paths` then hold every candidate."""
+
+    @property
+    def senders(self) -> set[str]:
+        return {*self.paths, *self.spare}
+
+
+def node_of(neighbor: str) -> str:
+    return neighbor.partition("(")[0]
+
+
+def shares_text(via: dict[str, int]) -> str:
+    total = sum(via.values())
+    return ", ".join(f"{hop} {weight / total * 100:.3g}%" for hop, weight in via.items())
 
 
 @dataclass(frozen=True)
@@ -41,7 +75,7 @@ class _Choice:
 
     paths: list[BgpPath]
     by_age: bool
-    raced: bool
+    oldest_wins: bool
 
 
 class RouteReader:
@@ -68,14 +102,14 @@ class RouteReader:
     def ordered(self) -> bool:
         return not self._by_age
 
-    def routes(self, node: str) -> dict[str, Route]:
+    def routes(self, node: str) -> dict[str, RouteSummary]:
         kernel, bgp = dict(self._kernel_routes(node)), bgp_of(self._snapshot, node)
-        routes = {prefix: Route(via) for prefix, via in kernel.items()}
+        routes = {prefix: RouteSummary(via) for prefix, via in kernel.items()}
         for prefix in bgp.paths if bgp else ():
             if (choice := self._choice(node, prefix)).paths:
                 routes[prefix] = self._route(node, prefix, choice, kernel.get(prefix, {}))
         for prefix, senders in ({} if bgp else self._sent_to(node)).items():
-            routes[prefix] = Route(kernel.get(prefix, {}), {sender: {} for sender in sorted(senders)})
+            routes[prefix] = RouteSummary(kernel.get(prefix, {}), {sender: {} for sender in sorted(senders)})
         return routes
 
     def sent(self, node: str) -> dict[str, dict[str, Attributes]] | None:
@@ -152,14 +186,14 @@ class RouteReader:
                 senders[prefix].append(self._far_end(session.peer_port) or session.node)
         return senders
 
-    def _route(self, node: str, prefix: str, choice: _Choice, via: dict[str, int]) -> Route:
+    def _route(self, node: str, prefix: str, choice: _Choice, via: dict[str, int]) -> RouteSummary:
         paths = {self._sender(node, path): self._attributes(node, prefix, path) for path in choice.paths}
         held = valid_paths(self._snapshot, node, prefix) if self.ordered else []
         spare = {self._sender(node, path) for path in held} - paths.keys()
         # Where the kernel prefers another protocol's route, the tie decides nothing.
-        raced = choice.raced and bool(via) and all(self._is_bgp_hop(hop, paths) for hop in via)
-        via = dict.fromkeys(sorted(paths), 1) if raced else via
-        return Route(via, dict(sorted(paths.items())), tuple(sorted(spare)), raced)
+        oldest_wins = choice.oldest_wins and bool(via) and all(self._is_bgp_hop(hop, paths) for hop in via)
+        via = dict.fromkeys(sorted(paths), 1) if oldest_wins else via
+        return RouteSummary(via, dict(sorted(paths.items())), tuple(sorted(spare)), oldest_wins)
 
     def _is_bgp_hop(self, hop: str, paths: dict[str, Attributes]) -> bool:
         return hop in paths or (node_of(hop) not in self._fabric.nodes and not hop.startswith("["))
@@ -167,10 +201,10 @@ class RouteReader:
     def _choice(self, node: str, prefix: str) -> _Choice:
         used = paths_in_use(self._snapshot, node, prefix)
         if node not in self._by_age or not used or (node, used[0].neighbor) not in self._external:
-            return _Choice(used, by_age=False, raced=False)
+            return _Choice(used, by_age=False, oldest_wins=False)
         held = [] if node in self._weighted else valid_paths(self._snapshot, node, prefix)
         tied = [path for path in held if path not in used and self._ties(node, path, used)]
-        return _Choice(used + tied, by_age=True, raced=bool(tied))
+        return _Choice(used + tied, by_age=True, oldest_wins=bool(tied))
 
     def _ties(self, node: str, path: BgpPath, used: list[BgpPath]) -> bool:
         def rank(each: BgpPath) -> object:
@@ -263,5 +297,5 @@ def _differences(choice: _Choice, communities: list[set[str]]) -> frozenset[str]
         return frozenset()
     bandwidths = {path.bandwidth for path in choice.paths}
     # FRR sends the sum over its next hops if all have a bandwidth, and otherwise the best path's own.
-    unsummed = len(bandwidths) > 1 and (None in bandwidths or choice.raced)
+    unsummed = len(bandwidths) > 1 and (None in bandwidths or choice.oldest_wins)
     return frozenset(set.union(*communities) - set.intersection(*communities)) | ({_BANDWIDTH} if unsummed else set())

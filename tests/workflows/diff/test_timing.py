@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fabriclab.analysis.diff.weights import same_shares
+from fabriclab.workflows.diff.route_changes import same_shares
 from tests.diff_builders import RACK2, diff_of, fabric, outline, relearn
 
 

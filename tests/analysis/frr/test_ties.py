@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabriclab.workflows.sweep.symmetry.observed import deciding_tie
+from fabriclab.analysis.frr.ties import deciding_tie
 from tests.bgp_builders import BgpNet
 
 PREFIX = "10.9.0.0/24"

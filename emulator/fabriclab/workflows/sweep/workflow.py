@@ -15,9 +15,9 @@ from ...model.recording import Recording
 from ...store.runs import prepare_folder
 from .copies import Copies, LocalCopies
 from .folder import SweepFolder
-from .plan import Failure, Outcome, SweepPlan, SweepResult
+from .plan import Failure, FailureResult, SweepPlan, SweepResult
 from .symmetry.classes import failures, plan_sweep
-from .verdict import doubted_twins, has_error, judge_failure, judge_sweep
+from .verdict import has_error, judge_failure, judge_sweep, twins_to_run
 
 
 def sweep_lab(
@@ -46,7 +46,7 @@ def sweep_lab(
             store.begin(plan)
         trials = _Trials(copies, jobs, lab.budget, store, progress)
         trials.run([each.first for each in plan.classes])
-        trials.run(doubted_twins(plan, trials.tried))
+        trials.run(twins_to_run(plan, trials.tried))
     return recording, judge_sweep(recording, plan, trials.tried, trials.stopped_by)
 
 
@@ -69,7 +69,7 @@ class _Trials:
         self, copies: Copies, jobs: int | None, budget: Budget, store: SweepFolder | None, progress: Progress
     ) -> None:
         self._copies, self._jobs, self._budget, self._store, self._progress = copies, jobs, budget, store, progress
-        self.tried: dict[Failure, Outcome] = {}
+        self.tried: dict[Failure, FailureResult] = {}
         self.stopped_by = "the baseline did not settle" if copies.recording.baseline.unsettled else None
 
     def run(self, wanted: Sequence[Failure]) -> None:

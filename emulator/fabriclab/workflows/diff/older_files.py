@@ -1,11 +1,12 @@
-"""A baseline file or a run that was stored when less was checked. What it never looked at has not changed for that."""
+"""Baseline files, runs and diffs that an earlier release stored, when less was checked and secrets were kept."""
 
 from collections.abc import Collection
 from dataclasses import replace
 
+from ...common.secrets import HIDDEN, has_hidden, hide_quoted, hide_secrets
 from ...common.text import listed
-from ...model.behaviour import Behaviour, Outcome, is_swept
 from ...model.result import Finding
+from .model import Behaviour, Comparison, StepBehaviour, is_swept
 from .route_changes import longest_match
 from .step_changes import failures_beyond
 
@@ -22,7 +23,7 @@ _DECLARED = ("expected-reachable", "expected-unreachable", "not-isolated", "traf
 
 
 def brought_up_to_date(before: Behaviour, after: Behaviour, edited: Collection[str]) -> tuple[Behaviour, list[str]]:
-    """With the intent and failures of the nodes that are set up as they were, and with what remains in doubt."""
+    """With the intent and failures of the nodes that are set up as they were, and with what it cannot show."""
     is_file = _lacks_delivery(before) and not _lacks_delivery(after)
     if not is_file and not (before.older_run and not after.older_run):
         return before, []
@@ -46,8 +47,8 @@ def brought_up_to_date(before: Behaviour, after: Behaviour, edited: Collection[s
         missed = [each for each in failures_beyond(after.steps[title], steps[title]) if stood(each, title)]
         steps[title] = replace(steps[title], failures=(*steps[title].failures, *missed))
         undated.update(each.code for each in missed if each.code in from_settings or before.frr != after.frr)
-    doubt = f"before: it cannot show whether {listed(sorted(undated))} is new; store that side again"
-    return replace(before, steps=steps), [doubt] if undated else []
+    error = f"before: it cannot show whether {listed(sorted(undated))} is new; store that side again"
+    return replace(before, steps=steps), [error] if undated else []
 
 
 def _lacks_delivery(side: Behaviour) -> bool:
@@ -73,7 +74,7 @@ def _with_wider_intent(before: Behaviour, after: Behaviour, edited: Collection[s
     sources |= {name: families for name, families in after.sources.items() if name not in edited}
     known = {(successor, source) for prefix, successor in successors.items() for source in before.senders_to(prefix)}
 
-    def losses(old: Outcome, new: Outcome) -> dict[str, dict[str, int]]:
+    def losses(old: StepBehaviour, new: StepBehaviour) -> dict[str, dict[str, int]]:
         found = {
             prefix: {source: lost for source, lost in sources.items() if (prefix, source) not in known}
             for prefix, sources in new.unreached.items()
@@ -83,7 +84,50 @@ def _with_wider_intent(before: Behaviour, after: Behaviour, edited: Collection[s
         return found
 
     steps = {
-        title: replace(old, unreached=losses(old, after.steps.get(title, Outcome())))
+        title: replace(old, unreached=losses(old, after.steps.get(title, StepBehaviour())))
         for title, old in before.steps.items()
     }
     return replace(before, sources=sources, destinations=destinations, steps=steps)
+
+
+def redacted_comparison(comparison: Comparison) -> Comparison:
+    """Where a side was stored with secrets, its digests cover them, and may only tell whether two nodes are alike."""
+    sides = comparison.before, comparison.after
+    numbers: dict[str, str] | None = {} if any(map(_has_secrets, sides)) else None
+    before, after = (_behaviour(side, numbers) for side in sides)
+    first, second = map(hide_secrets, comparison.labels)
+    return replace(comparison, before=before, after=after, labels=(first, second))
+
+
+def _has_secrets(side: Behaviour) -> bool:
+    lines = {line.text for node in side.nodes.values() for line in node.setup or ()}
+    return any(HIDDEN in line or hide_secrets(line, comparable=True) != line for line in lines)
+
+
+def _behaviour(side: Behaviour, numbers: dict[str, str] | None) -> Behaviour:
+    side = replace(side, steps={title: _outcome(outcome) for title, outcome in side.steps.items()})
+    if numbers is None:
+        return side
+    nodes = {
+        name: replace(
+            node,
+            setup_digest=numbers.setdefault(node.setup_digest, str(len(numbers))),
+            setup=node.setup
+            and tuple(replace(line, text=hide_secrets(line.text, comparable=True)) for line in node.setup),
+        )
+        for name, node in side.nodes.items()
+    }
+    return replace(side, nodes=nodes, inputs={})
+
+
+def _outcome(outcome: StepBehaviour) -> StepBehaviour:
+    errors = tuple(hide_secrets(error) if "\n" in error else hide_quoted(error) for error in outcome.errors)
+    return replace(outcome, failures=tuple(map(_finding, outcome.failures)), errors=errors)
+
+
+def _finding(finding: Finding) -> Finding:
+    """What FRR said of a line with a secret may repeat it."""
+    message = hide_quoted(finding.message)
+    if message != finding.message and has_hidden(message):
+        return replace(finding, message=message, cause=None)
+    return finding

@@ -1,49 +1,21 @@
-"""What a lab does, without anything that depends on timing. It is one side of a diff, and a baseline file's content."""
+"""What a lab does, apart from anything that depends on timing, and how a change alters that."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 
-from .fabric import Fabric
-from .intent import Reduction
-from .recording import Release
-from .result import Coverage, Finding
+from ...analysis.route_summary import Attributes, RouteSummary
+from ...model.fabric import Fabric
+from ...model.intent import Reduction
+from ...model.recording import Release
+from ...model.result import BASELINE, Coverage, Finding, Status
 
-BASELINE_STEP = "baseline"
+BASELINE_STEP = BASELINE
 SWEEP = "sweep"
-OWN = "self"
-"""In place of a neighbour, for a path that the router makes itself."""
-LOOPED = "looped"
-"""In place of the AS path of a route that goes back to an AS that it came through, and that the peer ignores."""
-ANY_ASN = "*"
-"""In an AS path, where equal paths differ, so that a tie-break decides which ASN is sent on."""
-
-Attributes = dict[str, str]
-
-
-@dataclass(frozen=True)
-class Route:
-    """One node's view of one prefix. A neighbour is its node's name, with `(interface)` if links run in parallel."""
-
-    via: dict[str, int] = field(default_factory=dict)
-    """The kernel's next hops with their weights, all 1 where equal; or a word such as `[blackhole]`."""
-    paths: dict[str, Attributes] = field(default_factory=dict)
-    """The BGP paths in use, by neighbour."""
-    spare: tuple[str, ...] = ()
-    """Neighbours whose paths are valid and not in use."""
-    raced: bool = False
-    """BGP uses only the oldest of equal paths. `via` and `paths` then hold every candidate."""
-
-    @property
-    def senders(self) -> set[str]:
-        return {*self.paths, *self.spare}
 
 
 def is_swept(title: str) -> bool:
     """Whether a step is one of a sweep's. A scenario may be called `sweep` too."""
     return title.startswith(f"{SWEEP}: ")
-
-
-def node_of(neighbor: str) -> str:
-    return neighbor.partition("(")[0]
 
 
 @dataclass(frozen=True)
@@ -72,7 +44,7 @@ class NodeBehaviour:
     setup_digest: str
     peers: tuple[str, ...]
     """The nodes that it is cabled to."""
-    routes: dict[str, Route] = field(default_factory=dict)
+    routes: dict[str, RouteSummary] = field(default_factory=dict)
     """By prefix; outside the main table, by `prefix@table`."""
     setup: tuple[SetupLine, ...] | None = None
     """A baseline file has only the digest."""
@@ -92,7 +64,7 @@ class Destination:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StepBehaviour:
     """How one step ended."""
 
     failures: tuple[Finding, ...] = ()
@@ -101,7 +73,7 @@ class Outcome:
     """The percentage lost, by destination and source."""
     throughput: int | None = None
     """The highest load that fits, where traffic is declared."""
-    doubts: tuple[str, ...] = ()
+    errors: tuple[str, ...] = field(default=(), metadata={"alias": "doubts"})
     """Why it was not seen whole and at rest."""
     waived: tuple[str, ...] = ()
     """The codes of the findings that a waiver covers. They are not failures, and not mended either."""
@@ -115,7 +87,7 @@ class Behaviour:
     sources: dict[str, tuple[int, ...]]
     """Each endpoint's address families."""
     destinations: dict[str, Destination]
-    steps: dict[str, Outcome]
+    steps: dict[str, StepBehaviour]
     """By title: `baseline`, `SCENARIO N: STEP` or `sweep: FAILURE`."""
     declared: bool = True
     """Whether the lab declares its endpoints."""
@@ -134,8 +106,8 @@ class Behaviour:
     extent: Coverage | None = None
 
     @property
-    def doubts(self) -> list[str]:
-        return [f"in {title}, {doubt}" for title, step in self.steps.items() for doubt in step.doubts]
+    def errors(self) -> list[str]:
+        return [f"in {title}, {error}" for title, step in self.steps.items() for error in step.errors]
 
     def senders_to(self, prefix: str) -> set[str]:
         """The sources that are meant to reach a prefix."""
@@ -144,3 +116,108 @@ class Behaviour:
         family = 6 if ":" in prefix else 4
         able = {name for name, families in self.sources.items() if family in families}
         return able - {*destination.owners, *destination.isolated}
+
+
+COMPARISON_VERSION = 1
+
+
+class Kind(StrEnum):
+    """The gravest first."""
+
+    UNREACHABLE = "unreachable"
+    FAILURE = "failure"
+    REACHABLE = "reachable"
+    LEAKED = "leaked"
+    WITHDRAWN = "withdrawn"
+    PATHS = "paths"
+    WEIGHTS = "weights"
+    ATTRIBUTES = "attributes"
+    LOAD = "load"
+    UNTRIED = "untried"
+    UNSTABLE = "unstable"
+    MENDED = "mended"
+    ADDED = "added"
+
+
+ROUTE_KINDS = (Kind.LEAKED, Kind.WITHDRAWN, Kind.PATHS, Kind.WEIGHTS, Kind.ATTRIBUTES, Kind.ADDED)
+
+
+class Rating(StrEnum):
+    """The gravest first."""
+
+    REGRESSION = "regression"
+    UNSTABLE = "unstable"
+    EXPECTED = "expected"
+    HARMLESS = "harmless"
+
+
+@dataclass(frozen=True)
+class Change:
+    """One difference, which holds for each of its nodes, prefixes and steps."""
+
+    kind: Kind
+    rating: Rating
+    nodes: tuple[str, ...]
+    """Where it shows: the routers, the sources that lose or gain a destination, or the nodes of a finding."""
+    prefixes: tuple[str, ...]
+    before: str
+    after: str
+    steps: tuple[str, ...] = (BASELINE_STEP,)
+    finding: Finding | None = None
+
+
+@dataclass(frozen=True)
+class Edit:
+    node: str
+    removed: tuple[SetupLine, ...] = ()
+    added: tuple[SetupLine, ...] = ()
+    """Both are empty where only a secret differs, or a side is a baseline file."""
+
+
+@dataclass(frozen=True)
+class Cause:
+    nodes: tuple[str, ...]
+    """Where its changes start."""
+    edits: tuple[Edit, ...]
+    """Empty if no node is set up differently."""
+    changes: tuple[Change, ...]
+
+    @property
+    def rating(self) -> Rating:
+        return min((change.rating for change in self.changes), key=list(Rating).index)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """All that a diff is made from. `--out` stores it."""
+
+    before: Behaviour
+    after: Behaviour
+    labels: tuple[str, str] = ("before", "after")
+    expected: tuple[str, ...] = ()
+    """The user's declarations, as typed."""
+    format_version: int = COMPARISON_VERSION
+
+
+@dataclass(frozen=True)
+class Diff:
+    comparison: Comparison
+    causes: tuple[Cause, ...] = ()
+    errors: tuple[str, ...] = ()
+    idle_edits: tuple[Edit, ...] = ()
+    """Those to which no change was traced."""
+    unused: tuple[str, ...] = ()
+    """Declarations that matched nothing."""
+    standing: tuple[str, ...] = ()
+    """The codes of failures that both sides have."""
+
+    @property
+    def changes(self) -> list[Change]:
+        return [change for cause in self.causes for change in cause.changes]
+
+    @property
+    def status(self) -> Status:
+        ratings = {change.rating for change in self.changes}
+        if Rating.REGRESSION in ratings:
+            return Status.FAILED
+        return Status.ERROR if self.errors or Rating.UNSTABLE in ratings else Status.PASSED

@@ -8,8 +8,8 @@ from fabriclab.model.expectation import HasRoute, Reach
 from fabriclab.model.intent import Waiver
 from fabriclab.model.result import CheckResult, Finding, ScenarioResult, Severity, Status, StepResult
 from fabriclab.workflows.diff.behaviour import with_sweep
-from fabriclab.workflows.diff.declarations import parse_declaration
-from fabriclab.workflows.sweep.plan import Failure, Outcome, SweepPlan, SweepResult
+from fabriclab.workflows.diff.compare import parse_declaration
+from fabriclab.workflows.sweep.plan import Failure, FailureResult, SweepPlan, SweepResult
 from tests.bgp_builders import BgpNet
 from tests.builders import Net
 from tests.diff_builders import RACK1, RACK2, diff_of, fabric, filtered, outline, relearn, side
@@ -181,7 +181,7 @@ def swept(**findings):
     outcomes = []
     for node, finding in findings.items():
         step = StepResult("fail", (CheckResult("check", Status.PASSED, (finding,) if finding else ()),))
-        outcomes.append(Outcome(Failure((parse_target(["node", node]),)), ScenarioResult(node, (step,))))
+        outcomes.append(FailureResult(Failure((parse_target(["node", node]),)), ScenarioResult(node, (step,))))
     return with_sweep(side(fabric()), SweepResult("lab", SweepPlan(1, ()), ScenarioResult("", ()), tuple(outcomes)))
 
 
@@ -240,7 +240,7 @@ def test_a_side_that_was_not_seen_never_passes():
     blind = fabric()
     blind.snapshot = lambda whole=blind.snapshot: whole(unobserved={"spine1": "no answer"})
     assert diff_of(blind, blind).status == "error"
-    assert diff_of(Net("a b"), Net("a b")).doubts[-1].endswith("no two endpoints are meant to reach each other")
+    assert diff_of(Net("a b"), Net("a b")).errors[-1].endswith("no two endpoints are meant to reach each other")
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from fabriclab.model.behaviour import Destination
 from fabriclab.model.bgp import AdjRibOut, SentRoutes
 from fabriclab.model.result import Finding, Severity
 from fabriclab.workflows.diff.baseline_file import baseline_text, parse_baseline
+from fabriclab.workflows.diff.model import Destination
 from fabriclab.workflows.diff.text import notes
 from tests.diff_builders import RACK1, RACK2, diff_of, fabric, outline, relearn, side
 
@@ -78,7 +78,7 @@ def test_a_route_that_only_went_back_where_it_came_from_may_be_filtered():
 
 def test_missed_updates_leave_the_comparison_incomplete():
     diff = diff_of(sending(), fabric().bgp("leaf1", sent=(AdjRibOut(("spine1",), None),)))
-    assert (diff.status, diff.causes) == ("error", ()) and "rmem_max" in diff.doubts[0]
+    assert (diff.status, diff.causes) == ("error", ()) and "rmem_max" in diff.errors[0]
 
 
 def numbered():
@@ -184,7 +184,7 @@ def test_such_a_baseline_cannot_date_a_fault_in_an_mtu():
     net = fabric().interface("leaf1", "spine1", mtu=1400)
     diff = diff_of(stored(net, without=("forwards", "address", "failure")), net)
     assert (diff.status, diff.causes) == ("error", ())
-    assert "mtu-mismatch is new; store that side again" in diff.doubts[0]
+    assert "mtu-mismatch is new; store that side again" in diff.errors[0]
 
 
 def test_a_run_that_did_not_record_bfd_excuses_it_only_where_neither_end_changed():

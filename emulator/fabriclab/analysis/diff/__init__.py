@@ -1,1 +1,0 @@
-"""Comparing what two labs do."""
