@@ -11,7 +11,7 @@ from pathlib import Path
 from fabriclab.backends.containerlab.requirements import to_deploy
 from fabriclab.harness.folder import LabFolder, deployed_path
 from fabriclab.harness.processes import peer_process
-from fabriclab.labfile.name import lab_name
+from fabriclab.labfile.locate import lab_name
 
 from .measuring import Cost, Row, bare, deployed, leaf_spine, peer, repeats, timed, typical
 from .peers import pss_mib

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabriclab.labfile.folders import MAX_FILE_BYTES
+from fabriclab.inputs.folders import MAX_FILE_BYTES
 from fabriclab.labfile.load import load_design, load_lab
 from tests.labfile.labs import FABRIC_HEAD, HEAD, INJECTOR, load_text, refusal, write
 

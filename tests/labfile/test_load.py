@@ -8,9 +8,9 @@ import jsonschema
 import pytest
 from yaml import CSafeLoader, load
 
+from fabriclab.labfile.lab import LabFile
 from fabriclab.labfile.load import bundled_labs, command_step, json_schema, load_design, load_lab
-from fabriclab.labfile.name import bundled_paths, lab_name
-from fabriclab.labfile.sections.lab import LabFile
+from fabriclab.labfile.locate import bundled_paths, lab_name
 from fabriclab.model.expectation import Advertises, Budget, HasRoute, Reach, Split
 from fabriclab.model.fabric import NodeKind
 from fabriclab.model.intent import Announcement, Ucmp
@@ -195,7 +195,7 @@ def test_an_existing_path_wins_over_a_bundled_lab(tmp_path, monkeypatch):
 
 def test_a_lab_s_name_is_found_without_the_heavy_libraries(tmp_path):
     write(tmp_path, {"lab.yml": "\ufeffversion: 1\r\nname: '007' # mine\r\n"})
-    program = "import sys; from fabriclab.labfile.name import lab_name; print(lab_name(sys.argv[1]), *sys.modules)"
+    program = "import sys; from fabriclab.labfile.locate import lab_name; print(lab_name(sys.argv[1]), *sys.modules)"
     words = subprocess.check_output([sys.executable, "-c", program, tmp_path / "lab.yml"], text=True).split()
     assert words[0] == "007"
     assert not {"pydantic", "jinja2"}.intersection(words)

@@ -8,12 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fabriclab.inputs.document import read_yaml
+from fabriclab.inputs.folders import read_path
+from fabriclab.labfile import intent as sections
 from fabriclab.labfile.generated import generated_lab
+from fabriclab.labfile.injectors import RouteSection
+from fabriclab.labfile.lab import parse_lab_file
 from fabriclab.labfile.load import generate_files, load_lab
-from fabriclab.labfile.name import find_lab, read_path
-from fabriclab.labfile.sections import intent as sections
-from fabriclab.labfile.source import parse_lab_file
-from fabriclab.labfile.yaml_reader import read_yaml
+from fabriclab.labfile.locate import find_lab
 from fabriclab.model.errors import InputError
 from fabriclab.model.fabric import Link, Node
 from fabriclab.model.intent import Aggregate, Announcement, Endpoint, HardwareBudget, Intent, Ucmp, Waiver
@@ -67,7 +69,7 @@ def test_every_field_of_the_intent_has_a_place_in_the_file(tmp_path):
         (Node, sections.NodeSection, {"name", "kind"}),
         (Link, sections.LinkSection, {"a", "b", "mtu", "macs"}),
         (Endpoint, sections.EndpointSection, {"name"}),
-        (Announcement, sections.RouteSection, {"injector"}),
+        (Announcement, RouteSection, {"injector"}),
         (HardwareBudget, sections.HardwareSection, {"role"}),
         (Aggregate, sections.AggregateSection, set()),
         (Ucmp, sections.UcmpSection, set()),

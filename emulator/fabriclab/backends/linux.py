@@ -9,16 +9,6 @@ from contextlib import contextmanager
 from enum import IntFlag
 from pathlib import Path
 
-
-class Namespace(IntFlag):
-    MOUNT = 0x00020000
-    UTS = 0x04000000
-    IPC = 0x08000000
-    USER = 0x10000000
-    PID = 0x20000000
-    NETWORK = 0x40000000
-
-
 _MS_BIND, _MS_REC, _MS_PRIVATE, _MNT_DETACH = 0x1000, 0x4000, 0x40000, 2
 _MS_RDONLY, _MS_NOSUID, _MS_NODEV, _MS_NOEXEC = 1, 2, 4, 8
 _AT_FDCWD, _AT_RECURSIVE, _MOUNT_ATTR_RDONLY = -100, 0x8000, 1
@@ -29,6 +19,15 @@ _MFD_CLOEXEC, _MFD_ALLOW_SEALING, _F_ADD_SEALS, _F_SEAL_GROW = 1, 2, 1033, 4
 _OWN_NETWORK = Path("/proc/thread-self/ns/net")
 
 _libc = ctypes.CDLL(None, use_errno=True)
+
+
+class Namespace(IntFlag):
+    MOUNT = 0x00020000
+    UTS = 0x04000000
+    IPC = 0x08000000
+    USER = 0x10000000
+    PID = 0x20000000
+    NETWORK = 0x40000000
 
 
 def _check(result: int, action: str) -> int:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def deployed_name(lab: str, name: str | None) -> str:
-    from ..labfile.name import lab_name
+    from ..labfile.locate import lab_name
 
     return name or lab_name(lab)
 

@@ -24,9 +24,8 @@ def init(
     out: OutOption = None,
 ) -> None:
     """Write a starter lab file, or make a lab from configs and a cabling sheet."""
-    from ..labfile.name import STARTER_FILE
-    from ..labfile.starters.files import checked_name, example_lab, write_new
-    from ..labfile.starters.from_configs import lab_from_configs
+    from ..labfile.locate import STARTER_FILE
+    from ..labfile.starter import checked_name, example_lab, lab_from_configs, write_new
 
     folder = out or Path()
     if from_configs and links:

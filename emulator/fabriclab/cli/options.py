@@ -19,7 +19,7 @@ class BackendName(StrEnum):
 
 def _complete_lab(incomplete: str) -> list[str]:
     """With no offer from us, the shell completes a path."""
-    from ..labfile.name import bundled_paths
+    from ..labfile.locate import bundled_paths
 
     bundled = [name for name in bundled_paths() if name.startswith(incomplete)]
     return bundled and bundled + sorted(path.name for path in Path().glob(f"{incomplete}*.y*ml"))

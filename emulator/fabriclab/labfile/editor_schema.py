@@ -12,7 +12,7 @@ from pydantic_core.core_schema import ModelSchema
 from ..common.schema import Section
 from ..render.policy import Policy
 from ..topologies.registry import installed_families, load_family
-from .sections.lab import LabFile
+from .lab import LabFile
 
 
 def lab_file_schema() -> dict[str, Any]:

@@ -1,33 +1,39 @@
-"""A lab file's `fabric` and `policy`, handed to the families and the renderer."""
+"""A lab file's `fabric` and `policy`, handed to the families and the renderer.
 
+A lab file's `real`, and what else in the file decides how its fabric is reduced.
+"""
+
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..common.text import suggestion
+from ..inputs.document import Place
+from ..inputs.folders import DiskFolder
+from ..inputs.validation import known, validate
 from ..model.design import Design
 from ..model.errors import InputError, SettingError
-from ..model.fabric import Fabric, Node, NodeKind
+from ..model.fabric import Fabric, Node, NodeKind, Port
 from ..model.lab import LabSpec
+from ..model.topology import FRR_CONF, Topology
 from ..render.policy import Policy
+from ..render.reduction import Reduced, reduce
 from ..topologies.registry import installed_families, load_family
 from ..topologies.size import refuse_oversize
-from .assembly import finished_lab
-from .document import Place
-from .folders import DiskFolder
 from .injectors import first_announcements, new_injectors
-from .names import matching_nodes
-from .reduced import read_reduced, refuse_unshown_policy
-from .scenarios import Stage
-from .source import Source
+from .intent import matching_nodes
+from .lab import LabFile, ParsedLabFile, finished_lab
+from .reduction import refuse_lost_interface, refuse_renamed_group
+from .scenarios import StepContext
 from .traffic import with_racks
-from .validation import validate
 
 # Keeps the generated files within the limits of the reader that reads them back.
 MAX_LINKS_TO_RUN = 16_384
 
 
-def read_design(source: Source, to_run: bool = False) -> tuple[Design, Policy]:
+def read_design(source: ParsedLabFile, to_run: bool = False) -> tuple[Design, Policy]:
     place = source.place / "fabric"
     known = installed_families()
     kind: Any = place.value.get("kind")
@@ -45,7 +51,7 @@ def read_design(source: Source, to_run: bool = False) -> tuple[Design, Policy]:
         return chosen.build(source.file.name, parameters), policy
 
 
-def design_with_domains(source: Source) -> Design:
+def design_with_domains(source: ParsedLabFile) -> Design:
     """The family's failure domains, and the file's own without their injectors."""
     design, place = read_design(source)[0], source.place / "domains"
     routers = design.fabric.nodes
@@ -57,11 +63,11 @@ def design_with_domains(source: Source) -> Design:
     return replace(design, domains=design.domains | own)
 
 
-def generated_lab(source: Source, folder: Path, to_run: bool = False) -> LabSpec:
+def generated_lab(source: ParsedLabFile, folder: Path, to_run: bool = False) -> LabSpec:
     design, policy = read_design(source, to_run)
     from ..render.build import build  # Neither a plan nor a refusal needs Jinja.
 
-    reduced = read_reduced(source, design, policy)
+    reduced = _read_reduced(source, design, policy)
     running = reduced.fabric if reduced else design.fabric
     if to_run and reduced:
         _refuse_too_many_links(len(running.links), "this leaves", source.place / "real")
@@ -73,12 +79,12 @@ def generated_lab(source: Source, folder: Path, to_run: bool = False) -> LabSpec
         with (_policy_place(source) if about_policy else source.place / "injectors").blamed():
             raise
     first_announcements(source.file, topology, intent.ucmp.scale, source.place)
-    stage = Stage(topology, with_racks(intent, design), DiskFolder(folder))
+    context = StepContext(topology, with_racks(intent, design), DiskFolder(folder))
     if not reduced:
-        return finished_lab(source, stage)
-    refuse_unshown_policy(policy, folder, topology, intent.fabric, _policy_place(source))
+        return finished_lab(source, context)
+    _refuse_policy_if_reduced(policy, folder, topology, intent.fabric, _policy_place(source))
     # The reduction has already taken in the file's own domains.
-    return finished_lab(replace(source, file=source.file.model_copy(update={"domains": {}})), stage)
+    return finished_lab(replace(source, file=source.file.model_copy(update={"domains": {}})), context)
 
 
 def _refuse_too_many_links(links: int, subject: str, place: Place) -> None:
@@ -89,7 +95,50 @@ def _refuse_too_many_links(links: int, subject: str, place: Place) -> None:
         )
 
 
-def _policy_place(source: Source) -> Place:
+def _policy_place(source: ParsedLabFile) -> Place:
     if source.file.policy:
         return source.place / "policy"
     return Place({}, (source.place / "fabric").location, ("policy",))
+
+
+def _read_reduced(source: ParsedLabFile, design: Design, policy: Policy) -> Reduced | None:
+    """Patterns are matched against the whole design, so that none of them quietly means less."""
+    file, place, fabric = source.file, source.place, design.fabric
+    if file.real is None:
+        return None
+    own = {name: matching_nodes(nodes, fabric, place / "domains" / name) for name, nodes in file.domains.items()}
+    domains = design.domains | own
+    chosen: set[str] = set()
+    for index, name in enumerate(file.real):
+        if not re.search(r"[*?]", name):
+            known("node or domain", name, [*domains, *fabric.nodes], place / "real" / index)
+        chosen.update(domains.get(name) or matching_nodes([name], fabric, place / "real" / index))
+    with (place / "real").blamed():
+        reduced = reduce(design, policy, chosen, set(_named_ports(file)), domains)
+    absent = reduced.reduction.stand_in_for
+    for injector, section in file.injectors.items():
+        for name in filter(absent.__contains__, section.attach):
+            where = place.below("injectors", injector, "attach")
+            raise where.error(f"{name} is stood in for by {absent[name]}; name it under `real`")
+    return reduced
+
+
+def _named_ports(file: LabFile) -> Iterator[Port]:
+    steps = [step for scenario in file.scenarios.values() for step in scenario.steps]
+    faults = (text for each in (*file.start, *steps) for text in (each.fail, each.drain, each.swap_with))
+    for target in filter(None, (*faults, *(step.restore for step in steps))):
+        yield from (Port(*end.split(":", 1)) for end in target.split() if ":" in end)
+
+
+def _refuse_policy_if_reduced(policy: Policy, folder: Path, topology: Topology, fabric: Fabric, place: Place) -> None:
+    """`topology` and `fabric` are the reduced lab's."""
+    texts = [(text, place / "add" / name) for name, text in policy.add.items()]
+    templates = sorted((folder / policy.templates).rglob("[!.]*.j2")) if policy.templates else []
+    texts += ((path.read_text("utf-8", "replace"), place / "templates") for path in templates)
+    for text, where in texts:
+        with where.blamed():
+            refuse_renamed_group(text)
+    with place.blamed():
+        for name, node in topology.nodes.items():
+            if FRR_CONF in node.files:
+                refuse_lost_interface(name, node.files[FRR_CONF].content, fabric)

@@ -1,20 +1,57 @@
 """A lab file's injectors, and the routes that it gives them."""
 
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Annotated
 
+from pydantic import Field
+
+from ..common.schema import Asn, Community, Prefix, Section, Speed
+from ..importers.frr_files import appended
+from ..inputs.document import Place
+from ..inputs.validation import given, known
 from ..model.fabric import NodeKind
 from ..model.intent import Announcement, Injector
 from ..model.topology import NodeFile, Topology
 from ..render.exabgp import AGENT, attach_injector, peerings, signalled_bandwidth
-from .document import Place
-from .frr_files import appended
-from .intent_reader import given
-from .names import known
-from .sections.intent import InjectorSection, RouteSection
-from .sections.lab import LabFile
+from .intent import AsPath
+
+if TYPE_CHECKING:
+    from .lab import LabFile
 
 
-def new_injectors(file: LabFile, nodes: Collection[str], routers: Collection[str], place: Place) -> list[Injector]:
+# FRR's own names, such as those of route-maps, are any one word.
+FrrName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][!-~]*$", max_length=128)]
+
+
+class RouteSection(Section):
+    prefix: Prefix
+    to: str | None = None
+    """One attached router. All of them unless set."""
+    bandwidth: Speed | None = None
+    """The real speed, before scaling."""
+    as_path: AsPath = ()
+    """What follows the injector's own ASN."""
+    communities: tuple[Community, ...] = Field((), max_length=200)
+    reachable: bool = True
+    """Whether endpoints must reach it."""
+
+
+class InjectorSection(Section):
+    """An ExaBGP node. Without attach and asn, one that is already in the topology."""
+
+    attach: tuple[str, ...] = ()
+    """The routers that get a link to it, and an unnumbered eBGP neighbour."""
+    asn: Asn | None = None
+    announce: tuple[RouteSection, ...] = ()
+    peer_group: FrrName | None = None
+    """A peer group of the attached routers, which the new neighbour joins."""
+    route_map_in: FrrName | None = None
+    """A route-map of the attached routers, for routes from the injector."""
+    route_map_out: FrrName | None = None
+    """A route-map of the attached routers, for routes to the injector."""
+
+
+def new_injectors(file: "LabFile", nodes: Collection[str], routers: Collection[str], place: Place) -> list[Injector]:
     """Those that the file adds to the lab, as against those that it only gives routes."""
     return [
         _new_injector(name, section, nodes, routers, place / "injectors" / name)
@@ -60,7 +97,7 @@ def with_injector_lines(new: NodeFile, first: NodeFile, topology: Topology) -> N
     return appended(new, first.content[min(starts) :])
 
 
-def first_announcements(file: LabFile, topology: Topology, scale: int, place: Place) -> tuple[Announcement, ...]:
+def first_announcements(file: "LabFile", topology: Topology, scale: int, place: Place) -> tuple[Announcement, ...]:
     return tuple(
         checked_announcement(name, route, topology, scale, place / "injectors" / name / "announce" / index)
         for name, section in file.injectors.items()

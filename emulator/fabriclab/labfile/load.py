@@ -8,19 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..importers.containerlab.reader import read_topology
+from ..inputs.document import Place, read_yaml
+from ..inputs.folders import DiskFolder, MemoryFolder, read_path, text_of
 from ..model.design import Design
 from ..model.errors import InputError, Location
 from ..model.lab import LabSpec
 from ..model.scenario import StepSpec
 from ..model.topology import NodeFile
-from .assembly import lab_around, lab_at_path
-from .containerlab.reader import read_topology
-from .document import Place
-from .folders import DiskFolder, MemoryFolder, text_of
-from .name import LAB_FILE_SUFFIX, bundled_paths, find_lab, read_path
-from .scenarios import Stage, read_step
-from .source import Source, implied_lab_file, is_topology, parse_lab_file
-from .yaml_reader import read_yaml
+from .lab import ParsedLabFile, implied_lab_file, is_topology, lab_around, lab_at_path, parse_lab_file
+from .locate import LAB_FILE_SUFFIX, bundled_paths, find_lab
+from .scenarios import StepContext, read_step
 
 
 def load_lab(reference: str, overrides: Sequence[str] = ()) -> LabSpec:
@@ -57,9 +55,9 @@ def command_step(lab: LabSpec, step: dict[str, object], applied: Mapping[str, No
 
     `applied` has the configs that earlier steps put in force, which this one may append to.
     """
-    stage = Stage(lab.topology, lab.intent, DiskFolder(Path()))
+    context = StepContext(lab.topology, lab.intent, DiskFolder(Path()))
     try:
-        return read_step(Place(step, Location("")), stage, lab.budget, applied or {})
+        return read_step(Place(step, Location("")), context, lab.budget, applied or {})
     except InputError as error:
         raise InputError(error.cause, error.location if error.location != Location("") else None) from error
 
@@ -76,7 +74,7 @@ def json_schema() -> dict[str, Any]:
     return lab_file_schema()
 
 
-def _read(path: Path, overrides: Sequence[str], to_run: bool = False) -> tuple[LabSpec, Source]:
+def _read(path: Path, overrides: Sequence[str], to_run: bool = False) -> tuple[LabSpec, ParsedLabFile]:
     file, folder = read_path(path), DiskFolder(path.parent)
     if is_topology(file):
         topology, notes = read_topology(file, folder)

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ..inputs.folders import read_path
 from ..model.errors import InputError
 from ..model.lab import LabSpec
+from .lab import is_topology, parse_lab_file
 from .load import load_lab
-from .name import find_lab, read_path
-from .source import is_topology, parse_lab_file
+from .locate import find_lab
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,5 @@
 from fabriclab.checks.judge import judge
-from fabriclab.labfile.starters.files import example_lab, write_new
+from fabriclab.labfile.starter import example_lab, write_new
 from tests.live.cases import record
 
 

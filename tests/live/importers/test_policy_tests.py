@@ -3,8 +3,7 @@
 import pytest
 
 from fabriclab.checks.judge import judge
-from fabriclab.labfile.starters.files import write_new
-from fabriclab.labfile.starters.from_configs import lab_from_configs
+from fabriclab.labfile.starter import lab_from_configs, write_new
 from tests.labfile.labs import write
 from tests.live.cases import failures_of, record
 

@@ -18,6 +18,8 @@ from .defaults import Defaults
 _TO_TOP_LEVEL = ("line vty", "exit")
 _SCRIPT = "/tmp/fabriclab-apply.conf"
 
+_UNNAMED = NodeFile(b"", FRR_CONF)
+
 
 class Configs:
     def __init__(self, topology: Topology, nodes: Mapping[str, RunningNode]) -> None:
@@ -132,9 +134,6 @@ class Script:
             else:
                 found.append(replace(complaint, location=Location(self.config.source)))
         return found
-
-
-_UNNAMED = NodeFile(b"", FRR_CONF)
 
 
 def _text(config: NodeFile) -> str:

@@ -1,7 +1,7 @@
 """What a router was configured with when it booted."""
 
 from ...backends.base import RunningNode
-from ...labfile.frr_files import appended, runs_vtysh
+from ...importers.frr_files import appended, runs_vtysh
 from ...model.errors import FabriclabError
 from ...model.topology import FRR_CONF, NodeFile, NodeSpec
 from .vtysh import vtysh

@@ -64,6 +64,9 @@ _RULE_SELECTORS = {
     23: "sport", 24: "dport", 25: "dscp", 26: "flowlabel",
 }  # fmt: skip
 
+RouteKey = tuple[int, str]
+"""A table and a prefix."""
+
 
 class Link(NamedTuple):
     ifindex: int
@@ -118,10 +121,6 @@ class Route(NamedTuple):
     """It matches on the source address or the type of service too."""
     mtu: int = 0
     hop_limit: int = 0
-
-
-RouteKey = tuple[int, str]
-"""A table and a prefix."""
 
 
 @lru_cache(maxsize=1 << 16)

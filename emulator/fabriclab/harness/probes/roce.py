@@ -26,6 +26,9 @@ _ETHERTYPES = {socket.AF_INET: 0x0800, socket.AF_INET6: 0x86DD}
 _IP_MTU_DISCOVER, _IPV6_MTU_DISCOVER, _SO_ATTACH_FILTER = 10, 23, 26
 _NEVER_FRAGMENT = 3  # PMTUDISC_PROBE, which also ignores a path MTU that an earlier probe taught the source.
 
+Sighting = tuple[int, int, int, str, bool]
+"""Queue pair, sequence number, hop limit, interface, and whether it was leaving. A step has tens of thousands."""
+
 
 def family_of(route: ProbePair) -> socket.AddressFamily:
     return socket.AF_INET6 if ":" in route.address else socket.AF_INET
@@ -74,10 +77,6 @@ def open_flows(route: ProbePair, ports: Iterable[int]) -> list[Flow]:
     """Several at once, because entering the source's namespace costs more than a socket does."""
     with in_network(networks()[route.source]):
         return [Flow(route, port) for port in ports]
-
-
-Sighting = tuple[int, int, int, str, bool]
-"""Queue pair, sequence number, hop limit, interface, and whether it was leaving. A step has tens of thousands."""
 
 
 def open_tap(node: str) -> socket.socket:

@@ -1,0 +1,1 @@
+"""Reading users' files safely, whatever their format: size limits, YAML, CSV, and errors that name the line."""

@@ -1,0 +1,195 @@
+"""The top of a lab file.
+
+A lab file, read and held to the schema.
+
+Putting a `LabSpec` together from a lab file and its topology.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from ..common.schema import Duration, KeyProblem, Name, Section
+from ..importers.containerlab.reader import read_topology
+from ..inputs.document import LocatedDict, Place, apply_overrides, located_dict, read_yaml
+from ..inputs.folders import Folder, text_of
+from ..inputs.validation import given, validate
+from ..model.errors import Location
+from ..model.expectation import Budget
+from ..model.fabric import NodeKind
+from ..model.lab import LabSpec
+from ..model.recording import Problem
+from ..model.topology import NodeFile, Topology
+from .expectations import BudgetSection, ExpectationSection, read_expectations
+from .injectors import InjectorSection, first_announcements, new_injectors, with_injectors
+from .intent import (
+    AggregateSection,
+    EndpointSection,
+    HardwareSection,
+    LinkSection,
+    NodeSection,
+    ProbesSection,
+    ReductionSection,
+    UcmpSection,
+    WaiverSection,
+    declared_ucmp,
+    topology_intent,
+    with_additions,
+)
+from .reduction import refuse_if_reduced
+from .scenarios import FaultSection, ScenarioSection, StepContext, read_scenarios, read_start
+from .traffic import LoadSection, TrafficSection, with_traffic
+
+VERSION = 1
+_WORKED_OUT_BY_A_FABRIC = ("nodes", "links", "ucmp", "endpoints", "aggregates", "detours", "reduction")
+
+Nodes = Annotated[tuple[str, ...], Field(min_length=1)]
+
+_INLINE_TOPOLOGY = re.compile(r"""(?:^|[{,]) *["']?topology["']? *:[ \t]*(?:#.*)?(?:$|\{)""", re.MULTILINE)
+
+
+class LabFile(Section):
+    """A fabriclab lab: what to run, what it is meant to do, and what to try on it."""
+
+    version: Annotated[Literal[1], BeforeValidator(lambda value: VERSION if value == str(VERSION) else value)]
+    name: Name
+    description: str = ""
+    fabric: dict[str, Any] | None = None
+    """The family of fabric to generate, and its size."""
+    policy: dict[str, Any] = Field(default_factory=dict)
+    """The routing policy of a generated fabric."""
+    real: Nodes | None = None
+    """The leaves and pods of a generated fabric that run. ExaBGP stands in for the others, and bundles collapse."""
+    topology: str | None = None
+    """The path of a containerlab topology, in place of a fabric."""
+    nodes: dict[str, NodeSection] = Field(default_factory=dict)
+    """By name. * and ? match parts of names, and later entries override earlier ones."""
+    links: dict[str, LinkSection] = Field(default_factory=dict)
+    """By their ends, as `A[:IF] B[:IF]`. * and ? match parts of names, and later entries override earlier ones."""
+    ucmp: UcmpSection | None = None
+    endpoints: dict[Name, EndpointSection] | None = None
+    """Every pair must reach each other. Unless set: the hosts, or else the routers that originate prefixes."""
+    isolated: tuple[tuple[str, str], ...] = ()
+    """Pairs of endpoints that must not reach each other."""
+    aggregates: tuple[AggregateSection, ...] = ()
+    domains: dict[Name, Nodes] = Field(default_factory=dict)
+    """The nodes of each failure domain."""
+    detours: tuple[Nodes, ...] = ()
+    """Groups of nodes within which a backup path may go down and up again, once."""
+    reduction: ReductionSection | None = None
+    """What the topology leaves out of the design that it was generated from."""
+    hardware: dict[Name, HardwareSection] = Field(default_factory=dict)
+    """Table sizes, by role."""
+    injectors: dict[Name, InjectorSection] = Field(default_factory=dict)
+    probes: ProbesSection | None = None
+    traffic: TrafficSection | None = None
+    """What the fabric must carry."""
+    load: LoadSection = Field(default_factory=LoadSection)
+    """Limits on how it is carried, at the baseline and on every step."""
+    waivers: tuple[WaiverSection, ...] = ()
+    """Failures to show as warnings."""
+    deadline_ms: Annotated[Duration, Field(gt=0)] = Field(120_000.0, alias="deadline")
+    """How long the start, and each step, may take to settle."""
+    budget: BudgetSection = Field(default_factory=BudgetSection)
+    """Limits on every step."""
+    start: tuple[FaultSection, ...] = ()
+    """Faults and drains that are part of the baseline."""
+    expect: tuple[ExpectationSection, ...] = ()
+    """What must hold at the baseline."""
+    scenarios: dict[Name, ScenarioSection] = Field(default_factory=dict)
+    """Each starts from the baseline."""
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if self.fabric is None and self.topology is None:
+            raise ValueError("a lab needs either `fabric`, to generate one, or `topology`, the path of your own")
+        if self.fabric is not None and self.topology is not None:
+            raise KeyProblem("a lab has either `fabric` or `topology`, not both", "topology")
+        if self.topology is not None and self.policy:
+            raise KeyProblem("policy goes with `fabric`; the routers of a topology have their own configs", "policy")
+        if self.topology is not None and self.real:
+            raise KeyProblem("real goes with `fabric`; every node of a topology runs", "real")
+        for key in _WORKED_OUT_BY_A_FABRIC:
+            if self.fabric is not None and getattr(self, key):
+                raise KeyProblem(f"{key} goes with `topology`; a fabric works this out for itself", key)
+        return self
+
+
+@dataclass(frozen=True)
+class ParsedLabFile:
+    file: LabFile
+    place: Place
+
+
+def is_topology(file: NodeFile) -> bool:
+    """Told from the text, because a topology may be a template and not yet YAML."""
+    text = text_of(file)
+    if re.search(r"^(version|fabric) *:", text, re.MULTILINE):
+        return False
+    return ".clab." in Path(file.source).name or bool(_INLINE_TOPOLOGY.search(text))
+
+
+def parse_lab_file(file: NodeFile, overrides: Sequence[str] = ()) -> ParsedLabFile:
+    document = read_yaml(text_of(file), file.source)
+    if not isinstance(document.value, LocatedDict):
+        raise document.error("this is not a lab file or a containerlab topology; `fabriclab init` writes a lab file")
+    return _validated(apply_overrides(document, overrides))
+
+
+def implied_lab_file(name: str, topology: Path, overrides: Sequence[str]) -> ParsedLabFile:
+    """The lab file that a topology has when it is used by itself."""
+    location = Location(str(topology))
+    top = located_dict({"version": VERSION, "name": name, "topology": topology.name}, location)
+    return _validated(apply_overrides(Place(top, location), overrides))
+
+
+def _validated(document: Place) -> ParsedLabFile:
+    version = document / "version"
+    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", str(version.value)) and float(version.value) > VERSION:
+        raise version.error(
+            f"this file is of version {version.value}, and this fabriclab reads version {VERSION}; upgrade fabriclab"
+        )
+    if "version" not in document.value and not any(key.lower().startswith("ver") for key in document.value):
+        raise document.error(f"the key 'version' is missing; start the file with `version: {VERSION}`")
+    return ParsedLabFile(validate(LabFile, document), document)
+
+
+def lab_at_path(source: ParsedLabFile, path: str, folder: Folder) -> LabSpec:
+    """The lab of a file whose `topology` is `path`."""
+    with (source.place / "topology").blamed():
+        file = folder.read(path)
+    return lab_around(source, *read_topology(file, folder.beside(path)), folder)
+
+
+def lab_around(source: ParsedLabFile, plain: Topology, notes: tuple[Problem, ...], folder: Folder) -> LabSpec:
+    file, place = source.file, source.place
+    scale = declared_ucmp(file).scale
+    routers = [name for name, spec in plain.nodes.items() if spec.kind is NodeKind.ROUTER]
+    injectors = new_injectors(file, plain.nodes, routers, place)
+    topology = with_injectors(plain, injectors, scale, place)
+    intent = replace(
+        topology_intent(file, topology, place), announcements=first_announcements(file, topology, scale, place)
+    )
+    return replace(finished_lab(source, StepContext(topology, intent, folder)), notes=notes)
+
+
+def finished_lab(source: ParsedLabFile, context: StepContext) -> LabSpec:
+    """Adds what both forms of lab file have."""
+    file, place = source.file, source.place
+    refuse_if_reduced(file, context.intent, place)
+    intent = with_traffic(with_additions(context.intent, file, place), file, context.folder, place)
+    return LabSpec(
+        file.name,
+        context.topology,
+        intent,
+        initial=read_start(file.start, intent, place / "start"),
+        expectations=read_expectations(file.expect, intent, place / "expect"),
+        scenarios=read_scenarios(file, replace(context, intent=intent), place / "scenarios"),
+        deadline_s=file.deadline_ms / 1000,
+        description=file.description,
+        budget=Budget(**given(file.budget)),
+    )

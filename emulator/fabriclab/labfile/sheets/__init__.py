@@ -1,1 +1,0 @@
-"""Reading CSV files as spreadsheets save them."""
