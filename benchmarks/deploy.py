@@ -8,9 +8,9 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from fabriclab.backends.containerlab.requirements import to_deploy
+from fabriclab.backends.containerlab.backend import to_deploy
+from fabriclab.backends.processes import peer_process
 from fabriclab.harness.folder import LabFolder, deployed_path
-from fabriclab.harness.processes import peer_process
 from fabriclab.labfile.locate import lab_name
 
 from .measuring import Cost, Row, bare, deployed, leaf_spine, peer, repeats, timed, typical

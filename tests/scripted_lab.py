@@ -24,7 +24,7 @@ class Script:
         self.copies, self.failed = [], []
 
     def sweep(self, **options):
-        with patch("fabriclab.harness.runner.LiveLab.start", self._start):
+        with patch("fabriclab.harness.runner.SupervisorClient.start", self._start):
             self.baseline, result = sweep_lab(self.lab, BackendOptions(), lambda _: None, **{"jobs": 1} | options)
         return result
 

@@ -1,6 +1,6 @@
 import pytest
 
-from fabriclab.backends.daemons_file import enabled_daemons
+from fabriclab.backends.frr import enabled_daemons
 
 ALWAYS = ["mgmtd", "zebra", "staticd"]
 

@@ -1,7 +1,7 @@
 import pytest
 
-from fabriclab.backends.netns.requirements import refused_namespaces
-from fabriclab.backends.requirement import Requirement, insist
+from fabriclab.backends.base import Requirement, insist
+from fabriclab.backends.netns.backend import refused_namespaces
 from fabriclab.model.errors import FabriclabError
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabriclab.backends.vtysh import lost_refusal, rejected_lines
+from fabriclab.backends.frr import lost_refusal, rejected_lines
 
 CONFIG = """\
 ip prefix-list GOOD permit 10.0.0.0/16

@@ -46,7 +46,7 @@ def containerlab():
 
 @pytest.fixture(scope="session")
 def containerlab_deploys(containerlab):
-    from fabriclab.backends.containerlab.requirements import to_deploy
+    from fabriclab.backends.containerlab.backend import to_deploy
 
     lacking = [each.found for each in to_deploy() if each.blocks]
     _need(not lacking, f"containerlab cannot deploy here: {', '.join(lacking)}")

@@ -4,7 +4,7 @@ import pytest
 
 from fabriclab.backends.base import BackendOptions
 from fabriclab.backends.processes import becomes_true
-from fabriclab.harness.client import LiveLab
+from fabriclab.harness.client import SupervisorClient
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.errors import FabriclabError
 from fabriclab.model.scenario import Apply, Fail, FaultMode, StepSpec, Target
@@ -30,7 +30,7 @@ def containers(client, image, file):
 
 
 def attach(file):
-    return LiveLab.start(load_lab(str(file)), BackendOptions("containerlab", attach=True))
+    return SupervisorClient.start(load_lab(str(file)), BackendOptions("containerlab", attach=True))
 
 
 def paths_from_leaf2(containers):

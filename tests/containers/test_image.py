@@ -1,7 +1,7 @@
 import io
 
+from fabriclab.backends import create_backend
 from fabriclab.backends.base import BackendOptions
-from fabriclab.backends.registry import create_backend
 from tests.live.cli import fabriclab
 
 

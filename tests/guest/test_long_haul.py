@@ -11,7 +11,7 @@ import pytest
 
 from fabriclab.checks.judge import judge_step
 from fabriclab.harness.probes.capture import capture_packets
-from fabriclab.harness.probes.witness import Witness
+from fabriclab.harness.probes.client import ProbeClient
 from fabriclab.model.kernel import ENCRYPTED_PORT
 from fabriclab.model.result import Status
 from fabriclab.model.scenario import Fail, FaultMode
@@ -33,8 +33,8 @@ def lab(tmp_path_factory):
 def judged(lab):
     """Probes the lab as it stands, of which this is the record, and returns its checks by name."""
     recording = lab.live.recording()
-    with Witness(lab.live, recording) as witness:
-        yield lambda record: {check.name: check for check in judge_step(recording, None, witness.probe(record)).checks}
+    with ProbeClient(lab.live, recording) as probes:
+        yield lambda record: {check.name: check for check in judge_step(recording, None, probes.probe(record)).checks}
 
 
 def codes(checks):

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from fabriclab.harness.client import LiveLab
+from fabriclab.harness.client import SupervisorClient
 from fabriclab.harness.folder import LabFolder, deployed_path
 from fabriclab.model.errors import FabriclabError, InputError
 
@@ -25,10 +25,10 @@ def test_a_lab_that_another_version_deployed_is_not_spoken_to(tmp_path, monkeypa
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     with LabFolder.claim(deployed_path("old")) as folder:
         folder.mark_ready()
-        LiveLab.attach("old")
+        SupervisorClient.attach("old")
         monkeypatch.setattr("fabriclab.harness.folder.__version__", "99.0")
         with pytest.raises(FabriclabError, match="another version of fabriclab deployed 'old'"):
-            LiveLab.attach("old")
+            SupervisorClient.attach("old")
 
 
 def test_a_folder_that_others_can_enter_is_refused(tmp_path):

@@ -1,17 +1,49 @@
-"""What a backend gives the harness. Backends live in the supervisor's process."""
+"""What a backend needs from the machine. `doctor` lists these, and a lab that cannot start quotes them.
 
-from collections.abc import Callable, Mapping, Sequence
+What a backend gives the harness. Backends live in the supervisor's process.
+"""
+
+import importlib.util
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from ..model.errors import FabriclabError
 from ..model.recording import FrrRun, Problem
 from ..model.topology import Topology
-from .requirement import Requirement
 
 HOST_FRR = "host"
 Cabled = Callable[[Mapping[str, int]], None]
 """Takes each node's `network`."""
+
+
+@dataclass(frozen=True)
+class Requirement:
+    name: str
+    found: str
+    advice: str | None = None
+    """How to mend it; none where it is met."""
+    optional: bool = False
+    """Labs start without it."""
+
+    @property
+    def blocks(self) -> bool:
+        return self.advice is not None and not self.optional
+
+
+def insist(requirements: Iterable[Requirement]) -> None:
+    lacking = [each for each in requirements if each.blocks]
+    if lacking:
+        raise FabriclabError("\n".join(f"{each.name}: {each.found}\n  try: {each.advice}" for each in lacking))
+
+
+def exabgp_package() -> Path:
+    """It is pure Python, so nodes and images borrow the copy that was installed with fabriclab."""
+    package = importlib.util.find_spec("exabgp")
+    if not (package and package.origin):
+        raise FabriclabError("ExaBGP is missing from this Python environment; install fabriclab again")
+    return Path(package.origin).parent
 
 
 @dataclass(frozen=True)

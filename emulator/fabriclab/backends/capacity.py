@@ -12,7 +12,7 @@ from pathlib import Path
 from ..model.fabric import NodeKind
 from ..model.lab import LabSpec
 from ..model.topology import EXABGP_CONF
-from .requirement import Requirement
+from .base import Requirement
 
 _MIB = 2**20
 _ROUTER_BYTES, _EXABGP_BYTES, _PORT_BYTES, _ROUTE_BYTES = 16 * _MIB, 30 * _MIB, 700 * 1024, 4096

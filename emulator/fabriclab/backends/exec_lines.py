@@ -32,7 +32,7 @@ _JUDGED_BY_VALUE = ("ip", "tc", "bridge", "route", "ifconfig", "sysctl")
 _SILENCED = re.compile(r"\|\|\s*(true|:)(?!\w)")
 
 
-class Failure(NamedTuple):
+class ExecFailure(NamedTuple):
     command: str
     cause: str
     in_script: bool = False
@@ -40,12 +40,12 @@ class Failure(NamedTuple):
 
 def run_exec_line(
     line: str, run: Callable[[list[str]], tuple[int, str]], read: Callable[[str], str]
-) -> Iterator[Failure]:
+) -> Iterator[ExecFailure]:
     """`run` and `read` act in the node."""
     try:
         words = shlex.split(line) or ["true"]
     except ValueError as error:
-        yield Failure(line, f"it cannot be split into words: {str(error).lower()}")
+        yield ExecFailure(line, f"it cannot be split into words: {str(error).lower()}")
         return
     words, script = _traced(words, read)
     status, output = run(words)
@@ -53,7 +53,7 @@ def run_exec_line(
     if rest:
         yield from _failures_in(script, status, before, list(zip(rest[::2], rest[1::2], strict=True)))
     elif status or (changes_network(line) and (KERNEL_REFUSAL.search(output) or _MISSING_PROGRAM.search(output))):
-        yield Failure(line, _said(output) or f"exit status {status}")
+        yield ExecFailure(line, _said(output) or f"exit status {status}")
 
 
 def _traced(words: list[str], read: Callable[[str], str]) -> tuple[list[str], str]:
@@ -71,7 +71,7 @@ def _traced(words: list[str], read: Callable[[str], str]) -> tuple[list[str], st
     return words, ""
 
 
-def _failures_in(script: str, status: int, before: str, steps: list[tuple[str, str]]) -> Iterator[Failure]:
+def _failures_in(script: str, status: int, before: str, steps: list[tuple[str, str]]) -> Iterator[ExecFailure]:
     written = commands_in(script)
     patterns = [_pattern(command) for command in written]
 
@@ -90,7 +90,7 @@ def _failures_in(script: str, status: int, before: str, steps: list[tuple[str, s
         for command, pattern in ((each, _pattern(each.rpartition(">")[2])) for each in written if ">" in each)
         if pattern.fullmatch(path.rstrip(":")) and not re.search(rf"{re.escape(command)}\s*\|\|", script)
     }
-    yield from (Failure(command, _said(line), True) for command, line in redirected.items())
+    yield from (ExecFailure(command, _said(line), True) for command, line in redirected.items())
     for number, (command, said) in enumerate(steps):
         is_last = number == len(steps) - 1
         if not is_last and steps[number + 1][0] in ("true", ":") and _SILENCED.search(script):
@@ -102,7 +102,7 @@ def _failures_in(script: str, status: int, before: str, steps: list[tuple[str, s
             command = written[at]
         complains = KERNEL_REFUSAL.search(said) or _MISSING_PROGRAM.search(said)
         if complains or (is_last and status) or (changes_network(command) and _is_complaint(command, said)):
-            yield Failure(command, _said(said) or f"exit status {status}", True)
+            yield ExecFailure(command, _said(said) or f"exit status {status}", True)
     if status:
         ran, last = {place(command) for command, _ in steps}, steps[-1][0]
         for number in range((place(last) or 0) + 1, len(written)):
@@ -113,7 +113,7 @@ def _failures_in(script: str, status: int, before: str, steps: list[tuple[str, s
                 and changes_network(command)
                 and command not in redirected
             ):
-                yield Failure(command, f"it did not run: the script ended at `{program_of(words_of(last))}`", True)
+                yield ExecFailure(command, f"it did not run: the script ended at `{program_of(words_of(last))}`", True)
 
 
 def _is_complaint(command: str, said: str) -> bool:

@@ -18,10 +18,18 @@ from ..model.fabric import NodeKind
 from ..model.recording import Choice, FrrRun, Problem
 from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeSpec
 from . import processes
-from .daemons_file import ALWAYS_ON, enabled_daemons, without_platform
-from .exec_lines import Failure, run_exec_line
+from .exec_lines import ExecFailure, run_exec_line
+from .frr import (
+    ALWAYS_ON,
+    END_MARK,
+    enabled_daemons,
+    loading_seconds,
+    long_lists,
+    lost_refusal,
+    rejected_lines,
+    without_platform,
+)
 from .network_state import solicit_routers
-from .vtysh import END_MARK, loading_seconds, long_lists, lost_refusal, rejected_lines
 
 EXABGP = "exabgp"
 FRR_PROGRAMS = "usr/lib/frr"
@@ -42,7 +50,7 @@ _EXABGP_SETTINGS = (
 )
 
 
-class Node(ABC):
+class BaseNode(ABC):
     """Daemons are found by their PID files, so one that somebody else started is seen as well."""
 
     network: int
@@ -219,7 +227,7 @@ class Node(ABC):
         try:
             failures = list(run_exec_line(line.command, run, self._script))
         except TimeoutError:
-            failures = [Failure(line.command, f"it did not end within {EXEC_SECONDS:g} s")]
+            failures = [ExecFailure(line.command, f"it did not end within {EXEC_SECONDS:g} s")]
         for command, cause, in_script in dict.fromkeys(failures):
             self.problems.append(Problem("failed-exec", self.spec.name, cause, command, line.location, in_script))
 
@@ -239,7 +247,7 @@ class Node(ABC):
         )
 
 
-def _bound_config(node: Node) -> str:
+def _bound_config(node: BaseNode) -> str:
     file = node.spec.files.get(FRR_CONF)
     return file.content.decode(errors="replace") if file else ""
 
@@ -261,7 +269,7 @@ def _output_file(daemon: str) -> str:
     return "/tmp/exabgp.out" if daemon == EXABGP else f"{FRR_LOGS}/fabriclab-{daemon}.out"
 
 
-def boot_all(nodes: Collection[Node], progress: Callable[[str], None]) -> None:
+def boot_all(nodes: Collection[BaseNode], progress: Callable[[str], None]) -> None:
     # With spines first, a leaf hears all paths to a prefix together and installs it once.
     nodes = sorted(nodes, key=lambda node: -len(node.ports))
     for node in nodes:
@@ -277,16 +285,16 @@ def boot_all(nodes: Collection[Node], progress: Callable[[str], None]) -> None:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _first_boot(node: Node) -> None:
+def _first_boot(node: BaseNode) -> None:
     """A later boot is a step whose time is measured, so it is not hurried."""
     node.boot()
     if node.spec.kind is NodeKind.ROUTER:
         solicit_routers(node.network, node.ports)
 
 
-def frr_runs(nodes: Collection[Node], choice: Callable[[str | None], Choice]) -> tuple[FrrRun, ...]:
+def frr_runs(nodes: Collection[BaseNode], choice: Callable[[str | None], Choice]) -> tuple[FrrRun, ...]:
     """Routers that share an image run the same FRR, and so do all those that do not run their image."""
-    groups: dict[tuple[str | None, str | None], list[Node]] = {}
+    groups: dict[tuple[str | None, str | None], list[BaseNode]] = {}
     for node in nodes:
         if node.spec.kind is NodeKind.ROUTER:
             groups.setdefault((node.spec.image, saved_by(_bound_config(node))), []).append(node)
@@ -301,7 +309,7 @@ def frr_runs(nodes: Collection[Node], choice: Callable[[str | None], Choice]) ->
     return tuple(runs)
 
 
-def software_versions(nodes: Collection[Node]) -> dict[str, str]:
+def software_versions(nodes: Collection[BaseNode]) -> dict[str, str]:
     versions = {}
     for name, daemon in (("frr", "zebra"), (EXABGP, EXABGP)):
         if node := next((node for node in nodes if node.daemons().get(daemon)), None):

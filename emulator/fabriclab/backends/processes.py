@@ -1,8 +1,13 @@
-"""Running a command under a deadline, and handling a process through its folder in a node's own /proc."""
+"""Running a command under a deadline, and handling a process through its folder in a node's own /proc.
+
+What /proc and a socket say about a process.
+"""
 
 import os
 import select
 import signal
+import socket
+import struct
 import subprocess
 import time
 from collections.abc import Callable, Sequence
@@ -14,6 +19,8 @@ from . import linux
 
 _MOST_OUTPUT = 16 * 2**20
 _THREAD_COUNT = 17  # Its place in /proc/PID/stat, after the name.
+
+_CREDENTIALS = struct.Struct("=iII")
 
 
 def run(command: Sequence[str], seconds: float) -> tuple[int, str]:
@@ -86,3 +93,29 @@ def send_signal(process: Path, number: signal.Signals) -> None:
             linux.signal_process(descriptor, number)
         finally:
             os.close(descriptor)
+
+
+def peer_process(connection: socket.socket) -> int:
+    """The process that listens at the other end of a Unix socket."""
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    return int(_CREDENTIALS.unpack(credentials)[0])
+
+
+def threads(process: int) -> list[str]:
+    """The /proc folder of each; none once the process has gone."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return [entry.path for entry in os.scandir(f"/proc/{process}/task")]
+    return []
+
+
+def is_waiting(thread: str) -> bool:
+    """Whether it sleeps until something happens, or has ended. One that is starved of the processor does not."""
+    with suppress(FileNotFoundError, ProcessLookupError), open(f"{thread}/stat", "rb", buffering=0) as status:  # noqa: PTH123
+        return status.read(128).rpartition(b") ")[2][:1] in b"SZX"
+    return True
+
+
+def children(process: int) -> list[int]:
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return [int(child) for child in Path(f"/proc/{process}/task/{process}/children").read_text().split()]
+    return []

@@ -131,15 +131,15 @@ def _as_written(step: dict[str, object]) -> Callable[["LabSpec", "Snapshot"], "S
 
 def _act(lab: str, name: str | None, format: Format, step_for: Callable[["LabSpec", "Snapshot"], "StepSpec"]) -> None:
     from ..checks.judge import judge_step
-    from ..harness.probes.witness import Witness
+    from ..harness.probes.client import ProbeClient
     from ..reports.json_result import step_document
     from ..reports.terminal import step_view
 
     with attached(lab, name) as live:
         recording, before = live.recording(), look(live)
         step = step_for(live.lab(), live.unredacted_snapshot())
-        with Witness(live, recording) as witness:
-            record = witness.perform(step, before.snapshot)
+        with ProbeClient(live, recording) as probes:
+            record = probes.perform(step, before.snapshot)
     result = judge_step(recording, before, record)
     if format is Format.JSON:
         print_json({"lab": recording.lab, **step_document(result)})

@@ -21,7 +21,7 @@ from .output import print_json, progress, show
 
 if TYPE_CHECKING:
     from ..analysis.inventory import Inventory
-    from ..harness.client import LiveLab
+    from ..harness.client import SupervisorClient
     from ..model.recording import StepRecord
 
 
@@ -31,13 +31,13 @@ def deployed_name(lab: str, name: str | None) -> str:
     return name or lab_name(lab)
 
 
-def attached(lab: str, name: str | None) -> "LiveLab":
-    from ..harness.client import LiveLab
+def attached(lab: str, name: str | None) -> "SupervisorClient":
+    from ..harness.client import SupervisorClient
 
-    return LiveLab.attach(deployed_name(lab, name))
+    return SupervisorClient.attach(deployed_name(lab, name))
 
 
-def look(live: "LiveLab") -> "StepRecord":
+def look(live: "SupervisorClient") -> "StepRecord":
     from ..model.scenario import StepSpec
 
     return live.perform(StepSpec("current"))
@@ -65,12 +65,12 @@ def deploy(
 
     start_supervisor_early()
     from ..backends.base import BackendOptions
-    from ..harness.client import LiveLab
+    from ..harness.client import SupervisorClient
     from ..labfile.load import load_lab
 
     loaded = load_lab(lab, overrides or ())
     name = name or loaded.name
-    with LiveLab.start(loaded, BackendOptions(backend, frr, attach), deploy_as=name, progress=say) as live:
+    with SupervisorClient.start(loaded, BackendOptions(backend, frr, attach), deploy_as=name, progress=say) as live:
         inventory = live.inventory()
     _show_nodes(name, inventory, format)
     require_sound(inventory.unsettled, inventory.deaths)

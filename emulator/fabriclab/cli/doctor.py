@@ -8,15 +8,15 @@ from .options import BackendName, BackendOption, Format, FormatOption, FrrOption
 from .output import print_json, show
 
 if TYPE_CHECKING:
-    from ..backends.requirement import Requirement
+    from ..backends.base import Requirement
 
 
 def doctor(
     backend: BackendOption = BackendName.NETNS, frr: FrrOption = None, format: FormatOption = Format.TABLE
 ) -> None:
     """Show what this machine lacks to run labs, and how to mend it."""
+    from ..backends import create_backend
     from ..backends.base import BackendOptions
-    from ..backends.registry import create_backend
 
     requirements = create_backend(BackendOptions(backend, frr)).requirements()
     ready = not any(each.blocks for each in requirements)

@@ -17,15 +17,15 @@ def check(
 ) -> None:
     """Run the checks on a deployed lab as it is now."""
     from ..analysis.redaction import input_digests
-    from ..harness.probes.witness import Witness
+    from ..harness.probes.client import ProbeClient
     from ..model.recording import ScenarioRecord
 
     with attached(lab, name) as live:
         running, recording, record = live.lab(), live.recording(), look(live)
         expected = running.expectations_under(record.snapshot.conditions, recording.baseline.snapshot.conditions)
         record = replace(record, step=replace(record.step, expectations=expected))
-        with Witness(live, recording) as witness:
-            current = ScenarioRecord(record.step.name, (witness.probe(record),))
+        with ProbeClient(live, recording) as probes:
+            current = ScenarioRecord(record.step.name, (probes.probe(record),))
     recording = replace(recording, scenarios=(current,), reference_baseline=True, inputs=input_digests(running))
     conclude(recording, format, out)
 

@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Self, cast
 
 from ..backends.linux import memory_file
+from ..backends.processes import peer_process
 from ..model.errors import FabriclabError, InputError
-from . import folder, wire
+from . import folder, protocol
 from .folder import LabFolder, State
-from .processes import peer_process
 
 if TYPE_CHECKING:
     from ..analysis.inventory import Inventory
@@ -32,13 +32,13 @@ _FORWARDED_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH)
 _SHUTDOWN_S = 60
 _POLL_S = 0.01
 
-_early: list[_Supervisor] = []
+_early: list[_SupervisorProcess] = []
 
 
-class LiveLab:
+class SupervisorClient:
     """Leaving it as a context destroys a private lab, and only disconnects from a deployed one."""
 
-    def __init__(self, path: Path, supervisor: _Supervisor | None = None) -> None:
+    def __init__(self, path: Path, supervisor: _SupervisorProcess | None = None) -> None:
         self._path = path
         self._supervisor = supervisor
 
@@ -56,14 +56,13 @@ class LiveLab:
         With `deploy_as` the lab has that name and outlives its owner. Otherwise it is a private copy.
         """
         path = folder.private_path() if deploy_as is None else folder.deployed_path(deploy_as)
-        supervisor = _early.pop() if _early else _Supervisor()
+        supervisor = _early.pop() if _early else _SupervisorProcess()
         try:
-            from ..backends.registry import remove_abandoned_labs
-            from .launch import Launch
+            from ..backends.containerlab.deployment import remove_abandoned_labs
 
             _remove_abandoned_folders()
             remove_abandoned_labs()
-            supervisor.launch(wire.pack(Launch(lab, options, str(path), deploy_as)), progress)
+            supervisor.launch(protocol.pack(protocol.Launch(lab, options, str(path), deploy_as)), progress)
         except BaseException as error:
             supervisor.end()
             _remove_if_stale(path)
@@ -115,7 +114,7 @@ class LiveLab:
 
     def perform(self, step: StepSpec) -> StepRecord:
         """Act, wait until the lab has settled, and take a snapshot. Steps run one at a time."""
-        return cast("StepRecord", self._fetch("perform", wire.pack(step)))
+        return cast("StepRecord", self._fetch("perform", protocol.pack(step)))
 
     def exec(self, node: str, words: Sequence[str]) -> int:
         """Run a command on the caller's own standard streams, and return its status as a shell would."""
@@ -132,8 +131,8 @@ class LiveLab:
     def start_tool(self, module: str, arguments: Sequence[str], stdin: int, stdout: int) -> None:
         """Start a Python module beside the supervisor. FABRICLAB_NETWORKS gives it each node's network namespace."""
         with self._connect() as connection:
-            wire.send(connection, "tool", json.dumps([module, *arguments]).encode(), (stdin, stdout, 2))
-            _result(wire.receive(connection))
+            protocol.send(connection, "tool", json.dumps([module, *arguments]).encode(), (stdin, stdout, 2))
+            _result(protocol.receive(connection))
 
     def destroy(self) -> None:
         """Return once nothing of the lab is left."""
@@ -150,18 +149,18 @@ class LiveLab:
 
     def _fetch(self, verb: str, payload: bytes = b"") -> object:
         with self._connect() as connection:
-            wire.send(connection, verb, payload)
-            return wire.unpack(_result(wire.receive(connection)))
+            protocol.send(connection, verb, payload)
+            return protocol.unpack(_result(protocol.receive(connection)))
 
 
 def start_supervisor_early() -> None:
     """For the next lab, so that it imports its modules while the caller reads the lab. It ends with the caller."""
-    _early.append(_Supervisor())
+    _early.append(_SupervisorProcess())
 
 
 def deployed_labs() -> dict[str, State]:
     """This user's, by name. The containers of labs whose supervisors were killed are removed on the way."""
-    from ..backends.registry import remove_abandoned_labs
+    from ..backends.containerlab.deployment import remove_abandoned_labs
 
     remove_abandoned_labs()
     states = {name: _state(path) for name, path in folder.paths(deployed=True).items()}
@@ -170,7 +169,7 @@ def deployed_labs() -> dict[str, State]:
 
 def destroy(name: str) -> None:
     """End a deployed lab, whether it runs, is still starting or is stale."""
-    from ..backends.registry import remove_abandoned_labs
+    from ..backends.containerlab.deployment import remove_abandoned_labs
 
     if _state(folder.deployed_path(name)) is None:
         raise InputError(_not_deployed(name))  # Listing the deployed labs removes abandoned ones.
@@ -178,7 +177,7 @@ def destroy(name: str) -> None:
     remove_abandoned_labs()
 
 
-class _Supervisor:
+class _SupervisorProcess:
     """The owner's end of a supervisor, which ends when this channel closes unless it was detached."""
 
     def __init__(self) -> None:
@@ -196,15 +195,15 @@ class _Supervisor:
 
     def launch(self, request: bytes, progress: Callable[[str], None]) -> None:
         with suppress(BrokenPipeError):
-            wire.send(self._channel, "launch", request)
-        while (frame := wire.receive(self._channel)) and frame.verb == "progress":
+            protocol.send(self._channel, "launch", request)
+        while (frame := protocol.receive(self._channel)) and frame.verb == "progress":
             progress(frame.payload.decode())
         if frame is None:
             raise FabriclabError(f"the lab's supervisor ended while it started\n{_content(self._output)}".strip())
         _result(frame)
 
     def detach(self) -> None:
-        wire.send(self._channel, "detach")
+        protocol.send(self._channel, "detach")
         self._close()
         threading.Thread(target=self._process.wait, daemon=True).start()
 
@@ -223,7 +222,7 @@ class _Supervisor:
         self._output.close()
 
 
-def _result(frame: wire.Frame | None) -> bytes:
+def _result(frame: protocol.Frame | None) -> bytes:
     if frame is None:
         raise FabriclabError("the lab ended before it answered")
     if frame.verb != "result":
@@ -232,8 +231,8 @@ def _result(frame: wire.Frame | None) -> bytes:
 
 
 def _execute(connection: socket.socket, node: str, words: Sequence[str], streams: Sequence[int]) -> int:
-    wire.send(connection, "exec", json.dumps([node, *words]).encode(), streams)
-    return int(_result(wire.receive(connection)))
+    protocol.send(connection, "exec", json.dumps([node, *words]).encode(), streams)
+    return int(_result(protocol.receive(connection)))
 
 
 @contextmanager
@@ -242,7 +241,7 @@ def _forwarding_signals(connection: socket.socket) -> Iterator[None]:
 
     def forward(number: int, _: object) -> None:
         with suppress(OSError):
-            wire.send(connection, "signal", str(number).encode())
+            protocol.send(connection, "signal", str(number).encode())
 
     with ExitStack() as handlers:
         if threading.current_thread() is threading.main_thread():
@@ -293,5 +292,5 @@ def _destroy(path: Path) -> None:
             elif supervisor is None:
                 with suppress(FabriclabError, ConnectionError), lab_folder.connect() as connection:
                     supervisor = peer_process(connection)
-                    wire.send(connection, "destroy")
+                    protocol.send(connection, "destroy")
             time.sleep(_POLL_S)

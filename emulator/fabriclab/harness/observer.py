@@ -8,11 +8,9 @@ from ..backends.base import RunningNode
 from ..model.kernel import KernelState
 from ..model.recording import Conditions, NodeState, RouterState, Snapshot, StuckNeighbor
 from .faults.configs import Configs
-from .frr.bfd import read_bfd
-from .frr.bgp import prepare_bgp, read_bgp
+from .frr.adjacencies import IGPS, read_bfd
+from .frr.bgp import penalised_prefixes, prepare_bgp, read_bgp
 from .frr.daemons import Daemons, NoAnswer
-from .frr.held_routes import penalised_prefixes
-from .frr.igp import IGPS
 from .frr.zebra import route_updates, unsynced_prefixes
 from .kernel.reading import read_kernel
 

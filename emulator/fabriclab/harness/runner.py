@@ -11,8 +11,8 @@ from ..model.lab import LabSpec
 from ..model.recording import Recording, ScenarioRecord, Snapshot, StepRecord
 from ..model.scenario import Restore, Scenario, StepSpec
 from ..workflows.rollout.plan import lab_to_boot, last_stage
-from .client import LiveLab
-from .probes.witness import Witness
+from .client import SupervisorClient
+from .probes.client import ProbeClient
 
 Progress = Callable[[str], None]
 
@@ -22,11 +22,11 @@ RESTORE = StepSpec("restore", Restore(hurried=True))
 class Runner:
     """Owns a running lab. Where a scenario leaves it different from its baseline, the next gets a fresh one."""
 
-    live: LiveLab
+    live: SupervisorClient
     recording: Recording
     """The header and the baseline."""
     latest: StepRecord
-    witness: Witness
+    probes: ProbeClient
     """A lab's probers take turns, so a second one would wait for this one to end."""
 
     def __init__(self, lab: LabSpec, options: BackendOptions, progress: Progress, deploy_as: str | None = None) -> None:
@@ -38,7 +38,7 @@ class Runner:
         try:
             baseline = replace(self.latest, step=replace(self.latest.step, expectations=self._lab.expectations))
             self.recording = replace(
-                self._header, baseline=self.witness.probe(baseline), inputs=input_digests(self._lab)
+                self._header, baseline=self.probes.probe(baseline), inputs=input_digests(self._lab)
             )
         except BaseException:
             self.__exit__()
@@ -46,7 +46,7 @@ class Runner:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.witness.close()
+        self.probes.close()
         self.live.__exit__(None, None, None)
 
     def run_all(self, scenarios: Iterable[Scenario]) -> Recording:
@@ -71,7 +71,7 @@ class Runner:
 
     def perform(self, step: StepSpec) -> StepRecord:
         try:
-            self.latest = self.witness.perform(step, self.latest.snapshot)
+            self.latest = self.probes.perform(step, self.latest.snapshot)
         except BaseException:
             self._interrupted = True  # Part of the action may hold.
             raise
@@ -90,16 +90,16 @@ class Runner:
         alike = _routing(now) == _routing(start)
         if self._interrupted or self.is_changed or self.latest.unsettled or now.deaths or not alike:
             self._progress("the lab is not back at its baseline; starting it afresh")
-            self.witness.close()
+            self.probes.close()
             self.live.destroy()
             self._start()
             if moving := self.latest.unsettled:
                 raise FabriclabError(f"a fresh copy of the lab did not settle ({moving[0]})")
 
     def _start(self) -> None:
-        self.live = LiveLab.start(self._lab, self._options, deploy_as=self._deploy_as, progress=self._progress)
+        self.live = SupervisorClient.start(self._lab, self._options, deploy_as=self._deploy_as, progress=self._progress)
         self._header = self.live.recording()
-        self.witness = Witness(self.live, self._header)
+        self.probes = ProbeClient(self.live, self._header)
         self.latest, self._interrupted = self._header.baseline, False
 
 

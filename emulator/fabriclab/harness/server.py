@@ -1,27 +1,34 @@
 """Answering a supervisor's clients. Steps run one at a time in the main thread; nothing else waits for them.
 
 Records and errors lose their secrets here.
+
+Running a client's command on the client's own standard streams.
 """
 
 import gc
 import json
 import os
 import queue
+import select
 import signal
 import socket
+import subprocess
+import sys
 import threading
 import traceback
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 
 from ..analysis.inventory import inventory_of
 from ..analysis.redaction import Redactor
+from ..backends.linux import open_process
+from ..backends.processes import children
 from ..model.errors import FabriclabError, InputError
 from ..model.recording import StepRecord
 from ..model.scenario import StepSpec
-from . import wire
-from .commands import run_command, start_tool
-from .running import RunningLab
+from . import protocol
+from .recorder import StepRecorder
 
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
@@ -42,7 +49,7 @@ def describe_failure(error: Exception) -> tuple[str, bytes]:
 class Server:
     def __init__(self, listener: socket.socket) -> None:
         self._listener = listener
-        self._running: Future[RunningLab] = Future()
+        self._recorder: Future[StepRecorder] = Future()
         self._steps: queue.SimpleQueue[tuple[StepSpec, Future[StepRecord]]] = queue.SimpleQueue()
         self._redactor = Redactor()
 
@@ -50,9 +57,9 @@ class Server:
         """A lab that is still starting can already be destroyed."""
         threading.Thread(target=self._accept, daemon=True).start()
 
-    def open(self, running: RunningLab) -> None:
-        self._redactor = Redactor(running.lab)
-        self._running.set_result(running)
+    def open(self, recorder: StepRecorder) -> None:
+        self._redactor = Redactor(recorder.lab)
+        self._recorder.set_result(recorder)
 
     def perform_steps(self) -> None:
         gc.freeze()  # Modules and the baseline stay for good, so the collections below need not look at them.
@@ -60,7 +67,7 @@ class Server:
             step, outcome = self._steps.get()
             try:
                 self._redactor.expect(step)
-                outcome.set_result(self._redactor.record(self._running.result().perform(step)))
+                outcome.set_result(self._redactor.record(self._recorder.result().perform(step)))
             except Exception as error:
                 outcome.set_exception(error)
             gc.collect()  # Under the supervisor's high threshold, a small lab would grow for thousands of steps.
@@ -72,7 +79,7 @@ class Server:
 
     def _serve(self, connection: socket.socket) -> None:
         with connection:
-            if (request := wire.receive(connection)) is None:
+            if (request := protocol.receive(connection)) is None:
                 return
             try:
                 reply = "result", self._answer(request, connection)
@@ -82,30 +89,73 @@ class Server:
             for descriptor in request.descriptors:
                 os.close(descriptor)
             with suppress(OSError):
-                wire.send(connection, *reply)
+                protocol.send(connection, *reply)
 
-    def _answer(self, request: wire.Frame, connection: socket.socket) -> bytes:
+    def _answer(self, request: protocol.Frame, connection: socket.socket) -> bytes:
         if request.verb == "destroy":
             end_supervisor()
             return b""
-        running = self._running.result()
+        recorder = self._recorder.result()
         match request.verb:
             case "lab":
-                return wire.pack(running.lab)
+                return protocol.pack(recorder.lab)
             case "recording":
-                return wire.pack(self._redactor.recording(running.recording))
+                return protocol.pack(self._redactor.recording(recorder.recording))
             case "inventory":
-                return wire.pack(inventory_of(running.recording, self._redactor.record(running.latest)))
+                return protocol.pack(inventory_of(recorder.recording, self._redactor.record(recorder.latest)))
             case "snapshot":
-                return wire.pack(running.latest.snapshot)
+                return protocol.pack(recorder.latest.snapshot)
             case "perform":
                 outcome: Future[StepRecord] = Future()
-                self._steps.put((wire.unpack(request.payload), outcome))
-                return wire.pack(outcome.result())
+                self._steps.put((protocol.unpack(request.payload), outcome))
+                return protocol.pack(outcome.result())
             case "exec":
                 node, *words = json.loads(request.payload)
-                return str(run_command(running.command(node, words), request.descriptors, connection)).encode()
+                return str(run_command(recorder.command(node, words), request.descriptors, connection)).encode()
             case "tool":
-                start_tool(json.loads(request.payload), request.descriptors, running.networks, running.physical.wires())
+                start_tool(
+                    json.loads(request.payload), request.descriptors, recorder.networks, recorder.physical.wires()
+                )
                 return b""
         raise ValueError(f"unknown request {request.verb!r}")
+
+
+def run_command(command: Sequence[str], streams: Sequence[int], client: socket.socket) -> int:
+    """Return its status as a shell would. It gets the signals that the client forwards, and ends with the client."""
+    stdin, stdout, stderr = streams
+    with subprocess.Popen(command, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True) as process:
+        ended = open_process(process.pid)
+        waiting = select.poll()
+        for source in (ended, client):
+            waiting.register(source, select.POLLIN)
+        while ended not in dict(waiting.poll()):
+            if (frame := protocol.receive(client)) is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                break
+            _signal_command(process.pid, int(frame.payload))
+        os.close(ended)
+    return process.returncode if process.returncode >= 0 else 128 - process.returncode
+
+
+def _signal_command(wrapper: int, number: int) -> None:
+    """As a terminal would, but sparing the program that entered the node, whose end would cut the command off."""
+    family = children(wrapper) or [wrapper]
+    for process in family:
+        family += children(process)
+        with suppress(ProcessLookupError):
+            os.kill(process, number)
+
+
+def start_tool(
+    arguments: Sequence[str], streams: Sequence[int], networks: Mapping[str, int], wires: Mapping[str, tuple[int, str]]
+) -> None:
+    stdin, stdout, stderr = streams
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", *arguments],
+        stdin=stdin,
+        stdout=stdout,
+        stderr=stderr,
+        pass_fds=[*networks.values(), *{network for network, _ in wires.values()}],
+        env=os.environ | {"FABRICLAB_NETWORKS": json.dumps(networks), "FABRICLAB_WIRES": json.dumps(wires)},
+    )
+    threading.Thread(target=process.wait, daemon=True).start()

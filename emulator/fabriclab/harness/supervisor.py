@@ -1,6 +1,6 @@
 """The process that owns one lab: its namespaces, its observers and its faults.
 
-`LiveLab.start` executes it afresh, with one argument: the descriptor of a channel to its owner.
+`SupervisorClient.start` executes it afresh, with one argument: the descriptor of a channel to its owner.
 """
 
 import gc
@@ -17,16 +17,16 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
+from ..backends import create_backend
+from ..backends.base import insist
 from ..backends.capacity import shortages
-from ..backends.registry import create_backend
-from ..backends.requirement import insist
 from ..model.errors import FabriclabError
-from . import wire
+from . import protocol
 from .folder import LabFolder
 from .frr.updates import UpdateTap
-from .launch import Launch
 from .physical.layer import PhysicalLayer
-from .running import RunningLab
+from .protocol import Launch
+from .recorder import StepRecorder
 from .server import ENDING_SIGNALS, Server, describe_failure, end_supervisor
 
 
@@ -49,7 +49,7 @@ def _supervise(owner: socket.socket, launch: Launch) -> None:
         server.start_accepting()
 
         def progress(text: str) -> None:
-            wire.send(owner, "progress", text.encode())
+            protocol.send(owner, "progress", text.encode())
 
         tap = UpdateTap(launch.lab)
 
@@ -59,15 +59,15 @@ def _supervise(owner: socket.socket, launch: Launch) -> None:
 
         nodes = backend.start(launch.lab.topology, progress, cabled)
         progress("waiting for the lab to settle")
-        running = RunningLab(launch.lab, nodes, launch.options, backend.versions(), physical, tap)
-        environment = replace(running.recording.environment, frr=backend.frr())
-        running.recording = replace(running.recording, environment=environment)
+        recorder = StepRecorder(launch.lab, nodes, launch.options, backend.versions(), physical, tap)
+        environment = replace(recorder.recording.environment, frr=backend.frr())
+        recorder.recording = replace(recorder.recording, environment=environment)
         if launch.options.attach:
-            cleanup.callback(running.undo_everything)
-        server.open(running)
+            cleanup.callback(recorder.undo_everything)
+        server.open(recorder)
         with _explaining_folder(launch):
             folder.mark_ready()
-        wire.send(owner, "result")
+        protocol.send(owner, "result")
         server.perform_steps()
 
 
@@ -86,7 +86,7 @@ def _explaining_folder(launch: Launch) -> Iterator[None]:
 
 
 def _end_with_owner(owner: socket.socket) -> None:
-    if wire.receive(owner) is None:  # The only other thing that an owner says is "detach".
+    if protocol.receive(owner) is None:  # The only other thing that an owner says is "detach".
         end_supervisor()
 
 
@@ -109,14 +109,14 @@ def main(channel: int) -> None:
     owner.set_inheritable(False)
     try:
         import_module("..backends.netns.backend", __package__)  # The owner is still reading the lab.
-        if frame := wire.receive(owner):
-            _supervise(owner, wire.unpack(frame.payload))
+        if frame := protocol.receive(owner):
+            _supervise(owner, protocol.unpack(frame.payload))
     except SystemExit:
         pass
     except Exception as error:
         traceback.print_exc()
         with suppress(OSError):
-            wire.send(owner, *describe_failure(error))
+            protocol.send(owner, *describe_failure(error))
     os._exit(0)  # Threads may be waiting for commands that end only with this process.
 
 

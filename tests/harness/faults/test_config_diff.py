@@ -1,14 +1,13 @@
 import pytest
 
-from fabriclab.harness.faults.config_diff import changes, negated
-from fabriclab.harness.faults.defaults import Defaults
+from fabriclab.harness.faults.config_diff import FrrDefaults, changes, negated
 
 DELAY = "bgp route-map delay-timer "
 BGP = "router bgp 1\n neighbor G peer-group\n neighbor G remote-as external\n neighbor e1 interface peer-group G\n"
 
 
 def commands(old, new, rejected=(), running="", sysctls=None):
-    removals, additions = changes(old, new, rejected, Defaults(lambda: running, sysctls or {}).restated_by)
+    removals, additions = changes(old, new, rejected, FrrDefaults(lambda: running, sysctls or {}).restated_by)
     lines = [(line.context, negated(line.words)) for line, _ in removals] + [line for line, _ in additions]
     return [" > ".join(" ".join(words) for words in (*context, own)) for context, own in lines]
 

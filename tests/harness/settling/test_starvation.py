@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from fabriclab.analysis.convergence import measure
-from fabriclab.harness.settling.starvation import Starvation
+from fabriclab.harness.settling.deadline import Starvation
 from fabriclab.model.kernel import MAIN_TABLE, HopGroup
 from fabriclab.model.recording import RouteEvent, Snapshot, Transition
 

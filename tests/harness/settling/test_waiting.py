@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from fabriclab.harness.frr.adjacencies import IgpInterface
 from fabriclab.harness.frr.daemons import parse_timers
-from fabriclab.harness.frr.igp import IgpInterface
 from fabriclab.harness.settling import adjacencies, settler
 from fabriclab.harness.settling.timers import pending_timers
 from tests.builders import clos
@@ -25,7 +25,7 @@ def bgpd(timers, stale=False, reuse_s=None):
 
 
 @pytest.mark.parametrize(
-    ("look", "expected"),
+    ("poll", "expected"),
     [
         (bgpd("  (bgp_holdtime_timer)  00:00:08.000\n  bgp_reuse_timer  00:00:03.000"), []),
         (bgpd("  &bgp_novel_timer  00:00:30.000"), ["bgpd has the timer `bgp_novel_timer` running, for another 30 s"]),
@@ -40,16 +40,16 @@ def bgpd(timers, stale=False, reuse_s=None):
         ),
     ],
 )
-def test_a_timer_is_waited_for_unless_it_is_known_to_be_harmless(look, expected):
-    assert list(pending_timers(look, "r")) == expected
+def test_a_timer_is_waited_for_unless_it_is_known_to_be_harmless(poll, expected):
+    assert list(pending_timers(poll, "r")) == expected
 
 
 @pytest.mark.parametrize(("deadline_s", "waited_for"), [(120, False), (7200, True)])
 def test_routes_held_for_an_hour_are_reported_unless_the_deadline_allows_it(deadline_s, waited_for):
-    look = bgpd("  bgp_llgr_stale_timer_expire  01:00:00.000", stale=True)
-    look.deadline_s = deadline_s
-    assert bool(list(pending_timers(look, "r"))) is bool(look.detecting) is waited_for
-    assert bool(look.beyond_deadline) is not waited_for
+    poll = bgpd("  bgp_llgr_stale_timer_expire  01:00:00.000", stale=True)
+    poll.deadline_s = deadline_s
+    assert bool(list(pending_timers(poll, "r"))) is bool(poll.detecting) is waited_for
+    assert bool(poll.beyond_deadline) is not waited_for
 
 
 @pytest.mark.parametrize(
@@ -57,9 +57,9 @@ def test_routes_held_for_an_hour_are_reported_unless_the_deadline_allows_it(dead
     [("bgp_maxmed_onstartup_timer", [300]), ("bgp_update_delay_timer", [300]), ("bgp_novel_timer", [])],
 )
 def test_a_configured_wait_at_start_up_is_added_to_the_deadline(function, added_s):
-    look = bgpd(f"  {function}  00:05:00.000")
-    assert list(pending_timers(look, "r"))
-    assert list(look.detecting.values()) == added_s
+    poll = bgpd(f"  {function}  00:05:00.000")
+    assert list(pending_timers(poll, "r"))
+    assert list(poll.detecting.values()) == added_s
 
 
 def test_an_exchange_that_follows_a_long_election_gets_its_own_time(monkeypatch):
@@ -67,12 +67,12 @@ def test_an_exchange_that_follows_a_long_election_gets_its_own_time(monkeypatch)
     monkeypatch.setattr(adjacencies, "time", SimpleNamespace(monotonic=lambda: clock.now))
     monkeypatch.setattr(adjacencies, "IGPS", {"ospfd": ("OSPF", lambda _: {"eth1": interface})})
     monkeypatch.setattr(adjacencies, "_heard", lambda *_: [interface])
-    look = SimpleNamespace(running=lambda daemon: ["r"] * (daemon == "ospfd"), routers={"r": None}, counters={})
+    poll = SimpleNamespace(running=lambda daemon: ["r"] * (daemon == "ospfd"), routers={"r": None}, counters={})
     waiting = adjacencies.Adjacencies()
 
     def pending_at(now):
         clock.now = now
-        return list(waiting.pending(look, None, still_s=now))
+        return list(waiting.pending(poll, None, quiet_s=now))
 
     assert pending_at(39) == ["r: OSPF on eth1 has yet to elect a designated router"]
     interface = IgpInterface(10, forming={"10.0.0.2"})
@@ -91,7 +91,7 @@ def test_a_router_that_is_always_busy_hides_no_hold_timer_from_the_deadline(monk
     settling = settler.Settler(clos().intent(), {}, {}, None, None)
     settling._starvation = SimpleNamespace(longest_s=0)
     settling._round = lambda _: ["r: bgpd has queued work"]
-    settling._awaited = lambda look: look.detecting.update(hold_s)
-    settling._give_up = lambda _, moving: settler.Outcome(None, tuple(moving), {})
+    settling._awaited = lambda poll: poll.detecting.update(hold_s)
+    settling._give_up = lambda _, moving: settler.Settlement(None, tuple(moving), {})
     outcome = settling._settle(None, lambda: SimpleNamespace(nodes={}, detecting={}), 120)
     assert (outcome.unsettled, clock.now) == (("r: bgpd has queued work",), given_up_at)

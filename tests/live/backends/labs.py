@@ -3,7 +3,7 @@
 import json
 
 from fabriclab.backends.base import BackendOptions
-from fabriclab.harness.client import LiveLab
+from fabriclab.harness.client import SupervisorClient
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.scenario import StepSpec
 
@@ -23,7 +23,7 @@ def router(config, daemons="daemons", binds=(), **settings):
 
 
 def start(file, **options):
-    return LiveLab.start(load_lab(str(file)), BackendOptions(**options))
+    return SupervisorClient.start(load_lab(str(file)), BackendOptions(**options))
 
 
 def shell(live, node, script):

@@ -89,7 +89,7 @@ def test_nothing_outlives_the_process_that_owns_the_namespaces(tmp_path, number)
     script = f"""
 import os, signal
 from fabriclab.backends.base import BackendOptions
-from fabriclab.backends.registry import create_backend
+from fabriclab.backends import create_backend
 from fabriclab.labfile.load import load_lab
 signal.signal(signal.SIGINT, signal.SIG_DFL)
 topology, backend = load_lab({str(file)!r}).topology, create_backend(BackendOptions())

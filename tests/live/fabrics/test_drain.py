@@ -5,7 +5,7 @@ import pytest
 from fabriclab.backends.base import BackendOptions
 from fabriclab.checks import convergence
 from fabriclab.checks.base import StepContext
-from fabriclab.harness.client import LiveLab
+from fabriclab.harness.client import SupervisorClient
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.expectation import Budget
 from fabriclab.model.scenario import Drain, Fail, Restore, StepSpec, Target
@@ -15,7 +15,7 @@ PLANE = Target("domain", ("east-plane1",))
 
 @pytest.fixture(scope="module")
 def lab():
-    with LiveLab.start(load_lab("bag"), BackendOptions()) as lab:
+    with SupervisorClient.start(load_lab("bag"), BackendOptions()) as lab:
         yield lab
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from fabriclab.analysis.forwarding.forwarding import Forwarding
 from fabriclab.backends.base import BackendOptions
-from fabriclab.harness.client import LiveLab
+from fabriclab.harness.client import SupervisorClient
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.scenario import StepSpec
 
@@ -43,7 +43,7 @@ def lab(tmp_path_factory):
     path.write_text(json.dumps({"name": "star", "topology": {"nodes": nodes, "links": links}}))
     path.with_name("daemons").write_text("zebra=yes\n")
     path.with_name("frr.conf").write_text("ip forwarding\nipv6 forwarding\n")
-    with LiveLab.start(load_lab(str(path)), BackendOptions()) as lab:
+    with SupervisorClient.start(load_lab(str(path)), BackendOptions()) as lab:
         settings = ("ipv4.fib_multipath_hash_policy", "ipv6.fib_multipath_hash_policy")
         shell(lab, "r", [f"echo 1 > /proc/sys/net/{name.replace('.', '/')}" for name in settings])
         for port in PORTS:

@@ -6,8 +6,8 @@ import pytest
 
 from fabriclab.backends.base import BackendOptions
 from fabriclab.checks.judge import judge_step
-from fabriclab.harness.client import LiveLab
-from fabriclab.harness.probes.witness import Witness
+from fabriclab.harness.client import SupervisorClient
+from fabriclab.harness.probes.client import ProbeClient
 from fabriclab.labfile.load import command_step, load_lab
 from fabriclab.model.scenario import StepSpec
 from fabriclab.reports.json_result import step_document
@@ -28,12 +28,12 @@ class Probed:
 
     def __init__(self, live):
         self._live, self._recording = live, live.recording()
-        self.witness = Witness(live, self._recording)
+        self.probes = ProbeClient(live, self._recording)
 
     def step(self, **keys):
         before = self._live.perform(StepSpec("look"))
         step = command_step(self._live.lab(), keys) if keys else StepSpec("check")
-        return step_document(judge_step(self._recording, before, self.witness.perform(step, before.snapshot)))
+        return step_document(judge_step(self._recording, before, self.probes.perform(step, before.snapshot)))
 
     def on_spine(self, line):
         done = self._live.run("spine1", ["sh", "-c", line])
@@ -45,7 +45,7 @@ class Probed:
 def lab(tmp_path_factory):
     path = tmp_path_factory.mktemp("packets") / "lab.yml"
     path.write_text(LAB)
-    live = LiveLab.start(load_lab(str(path)), BackendOptions(), deploy_as=NAME)
+    live = SupervisorClient.start(load_lab(str(path)), BackendOptions(), deploy_as=NAME)
     yield Probed(live)
     live.destroy()
 
@@ -80,7 +80,7 @@ def test_loss_that_the_model_cannot_see_does_not_pass(lab):
     real = lab.on_spine("ip neighbour show 169.254.0.1 dev eth2").split()[2]
     point_at = "ip neighbour replace 169.254.0.1 dev eth2 lladdr {} nud permanent proto zebra".format
     lab.on_spine(point_at("02:00:00:00:00:99"))
-    lab.witness.close()  # Probers take turns.
+    lab.probes.close()  # Probers take turns.
     (current,) = invoke("check", NAME, status=2)["scenarios"]
     lab.on_spine(point_at(real))
     assert grave(current) == [("packets-disagree", ["leaf2"])]

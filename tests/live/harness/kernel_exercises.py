@@ -12,10 +12,9 @@ import time
 from pathlib import Path
 
 from fabriclab.backends.network_state import clear_network
-from fabriclab.harness.kernel.connections import has_bgp_in_flight
-from fabriclab.harness.kernel.reading import read_kernel, read_mirror
-from fabriclab.harness.kernel.watch import KernelWatch
-from fabriclab.harness.processes import children
+from fabriclab.backends.processes import children
+from fabriclab.harness.kernel.monitor import FibMonitor
+from fabriclab.harness.kernel.reading import has_bgp_in_flight, read_fib, read_kernel
 from fabriclab.model.kernel import HopGroup, NextHop, Rule
 
 NETWORK = os.open("/proc/self/ns/net", os.O_RDONLY)
@@ -38,7 +37,7 @@ def cable(n):
 def wait_for_the_kernel(watch):
     """It acts on a carrier, and makes link-local addresses, in its own time."""
     while True:
-        links = read_mirror(NETWORK).links.values()
+        links = read_fib(NETWORK).links.values()
         reading = read_kernel(NETWORK)
         if not watch.advance() and not reading.testing_addresses and all(e.running == e.carrier for e in links):
             return reading.state
@@ -77,7 +76,7 @@ def replay(seed):
         for scope in ("all", "default"):
             Path(f"/proc/sys/net/{family}/conf/{scope}/ignore_routes_with_linkdown").write_text(str(int(seed) % 2))
     chance, history = random.Random(seed), []
-    with KernelWatch({"node": NETWORK}, {}) as watch:
+    with FibMonitor({"node": NETWORK}, {}) as watch:
         for _ in range(150):
             history += (random_change(chance),)
             for line in history[-1]:
@@ -89,7 +88,7 @@ def replay(seed):
 
 def overflow():
     ip("link set lo up")
-    with KernelWatch({"node": NETWORK}, {}) as watch:
+    with FibMonitor({"node": NETWORK}, {}) as watch:
         (stamper,) = children(os.getpid())
         os.kill(stamper, signal.SIGSTOP)
         began = time.monotonic_ns()

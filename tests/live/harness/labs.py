@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fabriclab.analysis.targets import parse_target
 from fabriclab.backends.base import BackendOptions
-from fabriclab.harness.client import LiveLab
+from fabriclab.harness.client import SupervisorClient
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.kernel import MAIN_TABLE
 from fabriclab.model.scenario import Restore, StepSpec
@@ -91,7 +91,7 @@ def replayed(before, events, node):
 
 class Driver:
     def __init__(self, lab, frr=None):
-        self.live = LiveLab.start(lab, BackendOptions(frr=frr))
+        self.live = SupervisorClient.start(lab, BackendOptions(frr=frr))
         self.first = self.live.recording().baseline
         self.baseline = self.snapshot = self.first.snapshot
 

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fabriclab.backends.base import BackendOptions
-from fabriclab.harness.client import LiveLab, deployed_labs, destroy
+from fabriclab.harness.client import SupervisorClient, deployed_labs, destroy
 from fabriclab.model.errors import FabriclabError, InputError
 from fabriclab.model.scenario import Fail, FaultMode, Restore, StepSpec
 from tests.live.harness.labs import bgp_router, make_lab, target
@@ -20,15 +20,20 @@ from tests.live.processes import descendants, eventually, has_ended
 OWNER = """
 import sys, time
 from fabriclab.backends.base import BackendOptions
-from fabriclab.harness.client import LiveLab
+from fabriclab.harness.client import SupervisorClient
 from fabriclab.labfile.load import load_lab
 
 say = lambda text: print(text, flush=True)
-LiveLab.start(load_lab(sys.argv[1]), BackendOptions(), deploy_as=sys.argv[2] or None, progress=say)
+SupervisorClient.start(load_lab(sys.argv[1]), BackendOptions(), deploy_as=sys.argv[2] or None, progress=say)
 say("ready")
 sys.stdin.read()
 """
-EXEC = "import sys; from fabriclab.harness.client import LiveLab; sys.exit(LiveLab.attach('x').exec('a', sys.argv[1:]))"
+EXEC = """
+import sys
+from fabriclab.harness.client import SupervisorClient
+
+sys.exit(SupervisorClient.attach("x").exec("a", sys.argv[1:]))
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +61,10 @@ def start_owner(tmp_path, name, until):
 
 def test_two_copies_of_a_lab_run_side_by_side(tmp_path, home):
     lab = small_lab(tmp_path)
-    with LiveLab.start(lab, BackendOptions()) as first, LiveLab.start(lab, BackendOptions()) as second:
+    with (
+        SupervisorClient.start(lab, BackendOptions()) as first,
+        SupervisorClient.start(lab, BackendOptions()) as second,
+    ):
         assert [stat.S_IMODE(folder.stat().st_mode) for folder in home.iterdir()] == [0o700, 0o700]
         assert first.lab() == lab and deployed_labs() == {}
         first.perform(StepSpec("cut", Fail(target("link a b"))))
@@ -82,20 +90,20 @@ def test_a_deployed_lab_outlives_its_owner_and_is_stale_once_its_supervisor_is_k
     with start_owner(tmp_path, "x", "ready") as owner:
         processes = descendants(owner.pid)
     assert deployed_labs() == {"x": "running"}
-    with LiveLab.attach("x") as live:
+    with SupervisorClient.attach("x") as live:
         assert live.run("a", ["hostname"]).stdout == "a\n"
     with pytest.raises(FabriclabError, match="'x' is already deployed"):
-        LiveLab.start(lab, BackendOptions(), deploy_as="x")
+        SupervisorClient.start(lab, BackendOptions(), deploy_as="x")
     assert deployed_labs() == {"x": "running"}
 
     os.kill(processes[0], signal.SIGKILL)
     eventually(lambda: all(map(has_ended, processes)))
     assert deployed_labs() == {"x": "stale"}
     with pytest.raises(FabriclabError, match="stale"):
-        LiveLab.attach("x")
+        SupervisorClient.attach("x")
     destroy("x")
     with pytest.raises(InputError, match="no lab called 'x' is deployed"):
-        LiveLab.attach("x")
+        SupervisorClient.attach("x")
 
 
 def test_a_half_started_lab_is_recognised_and_can_be_destroyed(tmp_path):
@@ -103,14 +111,14 @@ def test_a_half_started_lab_is_recognised_and_can_be_destroyed(tmp_path):
     with start_owner(tmp_path, "x", "starting") as owner:
         assert deployed_labs() == {"x": "starting"}
         with pytest.raises(FabriclabError, match="still starting"):
-            LiveLab.attach("x")
+            SupervisorClient.attach("x")
         destroy("x")
         assert deployed_labs() == {}
         assert owner.wait() == 1
 
 
 def test_commands_run_on_the_callers_own_streams(tmp_path):
-    live = LiveLab.start(small_lab(tmp_path), BackendOptions(), deploy_as="x")
+    live = SupervisorClient.start(small_lab(tmp_path), BackendOptions(), deploy_as="x")
     command = [sys.executable, "-c", EXEC]
     done = subprocess.run([*command, "sh", "-c", "cat; echo two >&2; exit 7"], input=b"one", capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (7, b"one", b"two\n")
@@ -144,7 +152,7 @@ def read_until(terminal, text):
 
 
 def test_a_command_does_not_wait_behind_a_step(tmp_path):
-    with ThreadPoolExecutor() as pool, LiveLab.start(small_lab(tmp_path), BackendOptions()) as live:
+    with ThreadPoolExecutor() as pool, SupervisorClient.start(small_lab(tmp_path), BackendOptions()) as live:
         step = pool.submit(live.perform, StepSpec("endless", Fail(target("link a b"), FaultMode.FLAP, flaps=1000)))
         eventually(lambda: "NO-CARRIER" in live.run("b", ["ip", "link", "show", "eth1"]).stdout)
         assert not step.done()
@@ -163,7 +171,7 @@ def test_steps_leave_no_descriptor_or_process_behind(tmp_path):
         live.run("a", ["true"])
 
     others = descendants(os.getpid())
-    with LiveLab.start(small_lab(tmp_path), BackendOptions()) as live:
+    with SupervisorClient.start(small_lab(tmp_path), BackendOptions()) as live:
         cycle()
         processes, descriptors = in_use()
         cycle()
@@ -173,4 +181,4 @@ def test_steps_leave_no_descriptor_or_process_behind(tmp_path):
 
 def test_a_lab_that_cannot_start_says_why(tmp_path):
     with pytest.raises(InputError, match="no backend named 'vm'"):
-        LiveLab.start(small_lab(tmp_path), BackendOptions(name="vm"))
+        SupervisorClient.start(small_lab(tmp_path), BackendOptions(name="vm"))

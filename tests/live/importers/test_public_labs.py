@@ -8,7 +8,7 @@ import pytest
 
 from fabriclab.backends.base import BackendOptions
 from fabriclab.checks.judge import judge
-from fabriclab.harness.client import LiveLab
+from fabriclab.harness.client import SupervisorClient
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.errors import InputError
 from tests.live.cases import failures_of
@@ -24,7 +24,7 @@ def test_neighbors_and_pings_are_as_observed(shared, name):
     folder = shared / "public-labs" / name
     observed = json.loads((folder / "observed.json").read_text())
     (topology,) = folder.rglob("*.clab.y*ml")
-    with LiveLab.start(load_lab(str(topology)), BackendOptions()) as lab, ThreadPoolExecutor(4) as pool:
+    with SupervisorClient.start(load_lab(str(topology)), BackendOptions()) as lab, ThreadPoolExecutor(4) as pool:
         recording = lab.recording()
         pings = list(pool.map(lambda ping: ping | {"answers": answers(lab, ping)}, observed["pings"]))
     routers = [node.router for node in recording.baseline.snapshot.nodes.values() if node.router]

@@ -7,7 +7,7 @@ import pytest
 from fabriclab.analysis.forwarding.forwarding import trace
 from fabriclab.backends.base import BackendOptions
 from fabriclab.checks.judge import judge_step
-from fabriclab.harness.client import LiveLab
+from fabriclab.harness.client import SupervisorClient
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.result import Status
 from fabriclab.model.scenario import Fail, StepSpec, Target
@@ -30,7 +30,7 @@ FAILURES = {
 def test_case(name, frr):
     expected = json.loads((CASES / name / "expect.json").read_text())
     lab = load_lab(str(CASES / name / "lab.clab.yml"))
-    with LiveLab.start(lab, BackendOptions(frr=frr), progress=lambda message: None) as live:
+    with SupervisorClient.start(lab, BackendOptions(frr=frr), progress=lambda message: None) as live:
         recording = live.recording()
         last = recording.baseline
         for ends in expected.get("fail_links", ()):

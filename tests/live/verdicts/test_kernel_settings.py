@@ -4,8 +4,8 @@ import pytest
 
 from fabriclab.backends.base import BackendOptions
 from fabriclab.checks.judge import judge_step
-from fabriclab.harness.client import LiveLab
-from fabriclab.harness.probes.witness import Witness
+from fabriclab.harness.client import SupervisorClient
+from fabriclab.harness.probes.client import ProbeClient
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.result import Severity
 from fabriclab.model.scenario import StepSpec
@@ -121,7 +121,7 @@ UNPROVEN = {
 @pytest.fixture(scope="module")
 def verdict_after(tmp_path_factory):
     folder = Fabric().write(tmp_path_factory.mktemp("settings"))
-    with LiveLab.start(load_lab(str(folder)), BackendOptions()) as live:
+    with SupervisorClient.start(load_lab(str(folder)), BackendOptions()) as live:
         recording = live.recording()
         far = next(each for each in recording.baseline.snapshot.nodes["leaf2"].kernel.interfaces["eth1"].addresses)
 
@@ -134,14 +134,14 @@ def verdict_after(tmp_path_factory):
                 shell(node, line)
             shell("h1", "ip -4 neighbour flush all")
             shell("leaf2", "ip neighbour flush dev rack")
-            record = witness.probe(live.perform(StepSpec("check")))
+            record = probes.probe(live.perform(StepSpec("check")))
             for node, _, undo in reversed(changes):
                 shell(node, undo)
             checks = (each for each in judge_step(recording, None, record).checks if each.name != "restoration")
             grave = [each for check in checks for each in check.findings if each.severity is not Severity.WARNING]
             return grave, any(each.delivered < each.burst.flows for each in record.packets.bursts)
 
-        with Witness(live, recording) as witness:
+        with ProbeClient(live, recording) as probes:
             yield verdict
 
 

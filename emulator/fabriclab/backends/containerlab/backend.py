@@ -1,25 +1,33 @@
-"""Running a topology in containers."""
+"""Running a topology in containers.
 
+What the containerlab backend needs from the machine.
+"""
+
+import os
+import re
+import shutil
+import subprocess
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ...model.errors import FabriclabError, InputError
 from ...model.fabric import NodeKind
 from ...model.recording import Choice, FrrRun
 from ...model.topology import IMAGE, NodeSpec, Topology
-from ..base import HOST_FRR, BackendOptions, Cabled, RunningNode
+from ..base import HOST_FRR, BackendOptions, Cabled, Requirement, RunningNode, insist
 from ..network_state import starting_sysctls
-from ..node import Node, boot_all, frr_runs, software_versions
-from ..requirement import Requirement, insist
-from . import requirements
-from .deployment import Deployment
+from ..node import BaseNode, boot_all, frr_runs, software_versions
+from .deployment import Deployment, without_user_options
 from .engine import engine, is_our_image, lab_containers
 from .node import AttachedNode, DeployedNode
 
 # The shell reaps orphans while it waits.
 IDLE_ENTRYPOINT = "sh -c 'while :; do sleep 2147483647 & wait; done'"
+
+_OLDEST = (0, 78)  # The first with `privileged: false`.
 
 
 class ContainerlabBackend:
@@ -31,15 +39,15 @@ class ContainerlabBackend:
                 "containers cannot run the machine's FRR; leave out --backend containerlab, or give --frr an image"
             )
         self._options = options
-        self._nodes: list[Node] = []
+        self._nodes: list[BaseNode] = []
         self._cleanup = ExitStack()
 
     def requirements(self) -> list[Requirement]:
-        return [*requirements.to_attach(), *requirements.to_deploy(), requirements.image(self._options.frr or IMAGE)]
+        return [*to_attach(), *to_deploy(), _image_requirement(self._options.frr or IMAGE)]
 
     def isolate(self) -> None:
         """The engine isolates the nodes. The supervisor needs the machine's own namespaces to reach them."""
-        insist(requirements.to_attach() + ([] if self._options.attach else requirements.to_deploy()))
+        insist(to_attach() + ([] if self._options.attach else to_deploy()))
 
     def start(self, topology: Topology, progress: Callable[[str], None], cabled: Cabled) -> dict[str, RunningNode]:
         return self._attach(topology, progress) if self._options.attach else self._deploy(topology, progress, cabled)
@@ -59,7 +67,7 @@ class ContainerlabBackend:
     def _deploy(self, topology: Topology, progress: Callable[[str], None], cabled: Cabled) -> dict[str, RunningNode]:
         idle = idle_topology(topology, self._options.frr, self._own_image())
         if any(node.image == IMAGE for node in idle.nodes.values()):
-            insist([replace(requirements.image(IMAGE), optional=False)])
+            insist([replace(_image_requirement(IMAGE), optional=False)])
         deployment = Deployment.create()
         self._cleanup.callback(deployment.destroy)
         progress(f"containerlab is deploying {len(topology.nodes)} nodes as {deployment.name}")
@@ -128,3 +136,46 @@ def _containers(lab: str, topology: Topology) -> dict[str, Any]:
             "a bridge, or an injector that a lab file adds, needs a run without --attach"
         )
     return containers
+
+
+def to_attach() -> list[Requirement]:
+    advice = "run fabriclab with sudo: it enters the containers' network namespaces"
+    root = Requirement("root", "no", advice) if os.geteuid() else Requirement("root", "yes")
+    return [root, _engine()]
+
+
+def to_deploy() -> list[Requirement]:
+    modules = Requirement("kernel modules", "supported")
+    if not Path("/proc/modules").exists():
+        found = "this kernel has no /proc/modules, without which containerlab does not deploy"
+        modules = Requirement(modules.name, found, "use the netns backend, or a distribution's kernel")
+    return [_containerlab(), modules]
+
+
+def _image_requirement(name: str) -> Requirement:
+    """Optional, as a user's own lab names its own images."""
+    with suppress(FabriclabError), engine() as client:
+        if is_our_image(client, name):
+            return Requirement("image", name)
+    return Requirement("image", f"{name} is not built", "`fabriclab image`", optional=True)
+
+
+def _engine() -> Requirement:
+    if not shutil.which("docker"):
+        return Requirement("Docker", "not installed", "`sudo apt-get install docker.io`")
+    try:
+        with engine() as client:
+            return Requirement("Docker", client.version()["Version"])
+    except FabriclabError:
+        return Requirement("Docker", "the engine does not answer", "start it, or set DOCKER_HOST to its socket")
+
+
+def _containerlab() -> Requirement:
+    advice = "install containerlab 0.78 or later: https://containerlab.dev/install/"
+    if not shutil.which("containerlab"):
+        return Requirement("containerlab", "not installed", advice)
+    command = [*without_user_options(), "containerlab", "version"]
+    said = subprocess.run(command, capture_output=True, text=True, check=False)
+    if not (version := re.search(r"version: *((\d+)\.(\d+)\S*)", said.stdout)):
+        return Requirement("containerlab", "does not tell its version", advice)
+    return Requirement("containerlab", version[1], None if (int(version[2]), int(version[3])) >= _OLDEST else advice)

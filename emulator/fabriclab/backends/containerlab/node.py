@@ -14,14 +14,14 @@ from ...model.topology import NodeSpec
 from .. import linux, processes
 from ..linux import Namespace
 from ..network_state import bridge_ports, clear_network, starting_sysctls, write_sysctls
-from ..node import Node
+from ..node import BaseNode
 
 _DOCKER_EXEC = 'if [ -t 0 ] && [ -t 1 ]; then set -- -t "$@"; fi; exec docker --context default exec -i "$@"'
 _STARTING_SECONDS = 30.0
 _WATCHFRR_SOCKET, _HIDDEN_SOCKET = "run/frr/watchfrr.vty", "run/frr/watchfrr.paused"
 
 
-class ContainerNode(Node):
+class ContainerNode(BaseNode):
     def __init__(self, spec: NodeSpec, ports: Sequence[str], container: Any) -> None:
         super().__init__(spec, ports)
         if container.status != "running":

@@ -1,21 +1,41 @@
-"""Starting a topology on namespaces."""
+"""Starting a topology on namespaces.
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+Joining nodes with veth pairs.
+
+What the embedded backend needs from the machine.
+"""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ...model.errors import InputError
-from ...model.fabric import NodeKind
+from ...model.errors import FabriclabError, InputError
+from ...model.fabric import Link, NodeKind, Port
 from ...model.recording import Choice, FrrRun
 from ...model.topology import Topology
-from ..base import HOST_FRR, BackendOptions, Cabled, RunningNode
-from ..node import boot_all, frr_runs, software_versions
-from ..requirement import Requirement, insist
+from .. import netlink, processes
+from ..base import HOST_FRR, BackendOptions, Cabled, Requirement, RunningNode, insist
+from ..netlink import Netlink, attribute, u32
+from ..node import FRR_PROGRAMS, PATIENCE_SECONDS, boot_all, frr_runs, software_versions
 from .filesystem import MACHINE
 from .isolation import isolate
 from .node import NetnsNode
-from .requirements import installed_software, probe_namespaces, refused_namespaces
-from .wiring import wire
+
+_LOOPBACK = 1
+_FIRST_INDEX = 1000  # Clear of the interfaces that a kernel puts into every namespace.
+_VETH_INFO_PEER = 1
+
+NAMESPACES = "user namespaces"
+_OLDEST_LINUX, _OLDEST_FRR = (5, 12), (8, 4)
+_PROGRAMS = {"nsenter": "util-linux", "unshare": "util-linux", "ip": "iproute2"}
+SEARCH_PATH = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
+_AS_ROOT = "or run fabriclab with sudo"
 
 
 class NetnsBackend:
@@ -63,3 +83,99 @@ def _explaining_refusal() -> Iterator[None]:
         yield
     except OSError as error:
         insist([refused_namespaces(error.strerror or str(error))])
+
+
+def wire(links: Sequence[Link], nodes: Mapping[str, NetnsNode]) -> None:
+    # The kernel delays carrier events by up to a second when both ends of a veth have the same index.
+    indexes = {port: index for index, port in enumerate((p for link in links for p in link.ports), _FIRST_INDEX)}
+
+    def end(port: Port, link: Link) -> bytes:
+        # The link-local address is made from this one when the port comes up, and is then the same in every run.
+        pinned = link.mac_at(port)
+        mac = bytes.fromhex(pinned.replace(":", "")) if pinned else b"\xaa\xc1\xab" + indexes[port].to_bytes(3)
+        identity = attribute(netlink.IFLA_IFNAME, port.interface) + attribute(netlink.IFLA_ADDRESS, mac)
+        return identity + u32(netlink.IFLA_MTU, link.mtu)
+
+    for link in links:
+        far = netlink.LINK.pack(0, 0, indexes[link.b], 0, 0) + end(link.b, link)
+        peer = attribute(_VETH_INFO_PEER, far + u32(netlink.IFLA_NET_NS_FD, nodes[link.b.node].network))
+        try:
+            with Netlink(nodes[link.a.node].network) as kernel:
+                kernel.change(netlink.new_device(indexes[link.a], "veth", end(link.a, link), peer))
+        except OSError as error:
+            raise FabriclabError(f"cannot create the link {link}: {error.strerror}") from error
+    for name, node in nodes.items():
+        with Netlink(node.network) as kernel:
+            for index in (_LOOPBACK, *(indexes[Port(name, port)] for port in node.ports)):
+                kernel.change(netlink.device_change(index, up=True))
+
+
+def installed_software(frr_root: Path) -> list[Requirement]:
+    """What can be told without starting anything."""
+    return [_linux(), *map(_program, _PROGRAMS), _frr(frr_root)]
+
+
+def probe_namespaces() -> Requirement:
+    if not shutil.which("unshare"):
+        return Requirement(NAMESPACES, "not tried", "install unshare first")
+    probe = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", "true"]
+    try:
+        status, output = processes.run(probe, PATIENCE_SECONDS)  # As a lab runs each of its commands.
+    except OSError as error:
+        advice = "leave the sandbox that refuses this call, or start the container with --privileged"
+        return Requirement(NAMESPACES, f"no command can be run in them ({error.strerror or 'timed out'})", advice)
+    return refused_namespaces(output.strip()) if status else Requirement(NAMESPACES, "allowed")
+
+
+def refused_namespaces(error: str, sysctls: Path = Path("/proc/sys")) -> Requirement:
+    """Name the setting behind a refusal."""
+
+    def holds(key: str, value: str) -> bool:
+        with suppress(OSError):
+            return (sysctls / key.replace(".", "/")).read_text().strip() == value
+        return False
+
+    def refused(cause: str, advice: str) -> Requirement:
+        return Requirement(NAMESPACES, f"{cause} ({error})", advice)
+
+    for key in (f"user.max_{kind}_namespaces" for kind in ("user", "net", "mnt", "pid")):
+        if holds(key, "0"):
+            return refused(f"{key} is 0", f"`sudo sysctl -w {key}=15000`")
+    if "No space left" in error:
+        return refused("too many are in use", "raise user.max_user_namespaces and user.max_net_namespaces with sysctl")
+    if holds(key := "kernel.unprivileged_userns_clone", "0"):
+        return refused("only root may make them", f"`sudo sysctl -w {key}=1`, {_AS_ROOT}")
+    if holds(key := "kernel.apparmor_restrict_unprivileged_userns", "1"):
+        profile = f"give {Path(sys.executable).resolve()} an AppArmor profile with the rule `userns,`"
+        return refused("AppArmor restricts them", f"`sudo sysctl -w {key}=0`, or {profile}, {_AS_ROOT}")
+    return refused(
+        "refused, as they are inside a container or a chroot",
+        "leave the chroot, or start the container with --privileged",
+    )
+
+
+def _linux() -> Requirement:
+    release = platform.release()
+    return Requirement("Linux", release, None if _numbers(release) >= _OLDEST_LINUX else "use Linux 5.12 or later")
+
+
+def _program(name: str) -> Requirement:
+    path = shutil.which(name, path=SEARCH_PATH)
+    return Requirement(name, path or "not installed", None if path else f"`sudo apt-get install {_PROGRAMS[name]}`")
+
+
+def _frr(root: Path) -> Requirement:
+    folder = root / FRR_PROGRAMS
+    if not (folder / "zebra").exists():
+        advice = "give --frr the top of a root file system that has FRR installed"
+        return Requirement("FRR", f"not in {folder}", "`sudo apt-get install frr`" if root == Path("/") else advice)
+    if root != Path("/"):
+        return Requirement("FRR", str(folder))  # Its programs run only inside it.
+    said = subprocess.run([folder / "zebra", "-v"], capture_output=True, text=True, check=False).stdout
+    version = said.partition("\n")[0].removeprefix("zebra version ")
+    advice = "install FRR 8.4 or later, or give --frr a root file system that has it"
+    return Requirement("FRR", version or "does not run", None if _numbers(version) >= _OLDEST_FRR else advice)
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))

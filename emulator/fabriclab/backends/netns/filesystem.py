@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...model.topology import EXABGP_CONF, NodeSpec
 from .. import linux
-from ..requirement import exabgp_package
+from ..base import exabgp_package
 
 MACHINE = Path("/")
 _STAGE = Path("/dev/shm")  # Any folder would do: it is covered only in the node's mount namespace.

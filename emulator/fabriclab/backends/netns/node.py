@@ -17,14 +17,14 @@ from ...model.topology import NodeSpec
 from .. import linux
 from ..linux import Namespace
 from ..network_state import bridge_ports, clear_network, starting_sysctls, write_sysctls
-from ..node import Node
+from ..node import BaseNode
 from . import filesystem
 from .isolation import adopt_orphans
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
-class NetnsNode(Node):
+class NetnsNode(BaseNode):
     def __init__(self, spec: NodeSpec, ports: Sequence[str], system: Path) -> None:
         super().__init__(spec, ports)
         self._system = system

@@ -15,9 +15,9 @@ from ...model.topology import NodeFile
 from ..frr.daemons import Daemons
 from ..injectors import Injectors
 from ..physical.layer import PhysicalLayer
+from .active import ActiveFault, combined, conditions_under, faults_of, without
 from .actuator import Actuator
 from .configs import Configs
-from .holds import Hold, combined, conditions_under, holds_for, without
 
 FLAP_HALF_PERIOD_S = 0.5
 _PASSING = (FaultMode.FLAP, FaultMode.RESTART)
@@ -36,12 +36,12 @@ class Actions:
         self._intent, self._nodes, self._injectors, self._physical = lab.intent, nodes, injectors, physical
         self._daemons = {name: list(node.daemons()) for name, node in nodes.items()}
         self._actuator = Actuator(lab.intent.fabric, nodes, routers, self.configs, physical)
-        self._holds: list[Hold] = []
+        self._active: list[ActiveFault] = []
         self._applied: dict[str, NodeFile] = {}
-        self._initial: list[Hold] = []
+        self._initial: list[ActiveFault] = []
         for action in lab.initial:
             if not (isinstance(action, Fail) and action.mode in _PASSING):
-                self._initial = combined(self._initial, self._holds_for(action))
+                self._initial = combined(self._initial, self._faults_of(action))
 
     @property
     def conditions(self) -> Conditions:
@@ -52,11 +52,11 @@ class Actions:
         self._actuator.events = []
         match action:
             case Fail(mode=FaultMode.FLAP):
-                self._flap(self._holds_for(action), action.flaps)
+                self._flap(self._faults_of(action), action.flaps)
             case Fail(mode=FaultMode.RESTART):
-                self._restart(self._holds_for(action))
+                self._restart(self._faults_of(action))
             case Fail() | Drain():
-                self._reach(combined(self._holds, self._holds_for(action)), self._applied)
+                self._reach(combined(self._active, self._faults_of(action)), self._applied)
             case Restore(target=None):
                 before = self.conditions
                 self._reach(self._initial, {})
@@ -64,7 +64,7 @@ class Actions:
                     self._solicit_after(before)
                 self._inject(self._injectors.reset)
             case Restore(target=target) if target:
-                self._reach(without(self._holds, target, self._intent), self._applied)
+                self._reach(without(self._active, target, self._intent), self._applied)
             case Apply():
                 self._apply(action.configs)
             case Announce():
@@ -76,53 +76,53 @@ class Actions:
     def undo_everything(self) -> None:
         self._reach([], {})
 
-    def _holds_for(self, action: Fail | Drain) -> list[Hold]:
-        holds = holds_for(action, self._intent, self._daemons)
-        if isinstance(action, Drain) and not any(map(self._has_bgp, holds)):
+    def _faults_of(self, action: Fail | Drain) -> list[ActiveFault]:
+        faults = faults_of(action, self._intent, self._daemons)
+        if isinstance(action, Drain) and not any(map(self._has_bgp, faults)):
             raise InputError(f"{action.target} has no BGP session to drain")
         if isinstance(action, Fail) and action.mode is FaultMode.KEY_MISMATCH:
             self._physical.require_keys()
-        return holds
+        return faults
 
-    def _has_bgp(self, drain: Hold) -> bool:
+    def _has_bgp(self, drain: ActiveFault) -> bool:
         if drain.node:
             return self.configs.parsed(drain.node).asn is not None
         return any(self._actuator.bgp_neighbors_on(port.node, [port]) for port in drain.ports)
 
-    def _reach(self, holds: list[Hold], applied: dict[str, NodeFile]) -> None:
+    def _reach(self, faults: list[ActiveFault], applied: dict[str, NodeFile]) -> None:
         """All of it, or as far as possible none of it."""
         try:
-            self._actuator.reach(conditions_under(holds, self.conditions), applied)
+            self._actuator.reach(conditions_under(faults, self.conditions), applied)
         except (FabriclabError, OSError):
             with suppress(FabriclabError, OSError):
-                self._actuator.reach(conditions_under(self._holds, self.conditions), self._applied)
+                self._actuator.reach(conditions_under(self._active, self.conditions), self._applied)
             raise
-        self._holds, self._applied = holds, applied
+        self._active, self._applied = faults, applied
 
     def _solicit_after(self, faults: Conditions) -> None:
         ports = (port for node in faults.powered_off for port in self._intent.fabric.ports_of[node])
         for port in {*faults.down, *ports}:
             solicit_routers(self._nodes[port.node].network, [port.interface])
 
-    def _flap(self, down: list[Hold], flaps: int) -> None:
-        before = self._holds
-        for count, holds in enumerate([combined(before, down), before] * flaps):
+    def _flap(self, down: list[ActiveFault], flaps: int) -> None:
+        before = self._active
+        for count, faults in enumerate([combined(before, down), before] * flaps):
             if count:
                 time.sleep(FLAP_HALF_PERIOD_S)
-            self._reach(holds, self._applied)
+            self._reach(faults, self._applied)
 
-    def _restart(self, crashes: list[Hold]) -> None:
+    def _restart(self, crashes: list[ActiveFault]) -> None:
         """It also brings back a daemon that had crashed."""
-        restarted = {(hold.node, hold.daemon) for hold in crashes}
-        self._reach(combined(self._holds, crashes), self._applied)
-        self._reach([hold for hold in self._holds if (hold.node, hold.daemon) not in restarted], self._applied)
+        restarted = {(fault.node, fault.daemon) for fault in crashes}
+        self._reach(combined(self._active, crashes), self._applied)
+        self._reach([fault for fault in self._active if (fault.node, fault.daemon) not in restarted], self._applied)
 
     def _apply(self, configs: dict[str, NodeFile]) -> None:
         for node, config in configs.items():
             require_known("router", node, self.configs.original)
             self.configs.require_applicable(node, config)
         wanted = self._applied | configs
-        self._reach(self._holds, {node: new for node, new in wanted.items() if new != self.configs.original[node]})
+        self._reach(self._active, {node: new for node, new in wanted.items() if new != self.configs.original[node]})
 
     def _inject(self, change: Callable[[], None]) -> None:
         began = time.monotonic_ns()

@@ -15,7 +15,7 @@ from ...model.fabric import Fabric, Port
 from ...model.recording import Conditions, ConditionsEvent
 from ...model.topology import NodeFile
 from ..frr.daemons import Daemons, NoAnswer
-from ..kernel.reading import read_mirror
+from ..kernel.reading import read_fib
 from ..physical.layer import PhysicalLayer
 from .configs import Configs
 from .drains import drain_dynamic_neighbors, drain_neighbors, drain_node, neighbors_on
@@ -59,7 +59,7 @@ class Actuator:
     def bgp_neighbors_on(self, node: str, ports: list[Port]) -> set[str]:
         if not ports or not self._runs(node, "bgpd"):
             return set()
-        interfaces = read_mirror(self._nodes[node].network).interfaces()
+        interfaces = read_fib(self._nodes[node].network).interfaces()
         return neighbors_on(self._routers[node], [interfaces[port.interface] for port in ports])
 
     def _runs(self, node: str, daemon: str) -> bool:
@@ -183,6 +183,6 @@ class Actuator:
         found = self.bgp_neighbors_on(port.node, [port]) - {port.interface}
         for far in Cabling(self._fabric, self.conditions).segment(port):
             if far.node not in self.conditions.powered_off:
-                interface = read_mirror(self._nodes[far.node].network).interfaces()[far.interface]
+                interface = read_fib(self._nodes[far.node].network).interfaces()[far.interface]
                 found |= {address.partition("/")[0] for address in interface.addresses}
         return found

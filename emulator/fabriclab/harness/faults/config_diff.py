@@ -2,9 +2,13 @@
 
 Two files are compared, and not a file with the running config: FRR respells lines, and lists settings that no file
 made. So a line that has not changed is never touched, and neither is a drain.
+
+Lines that only say what holds anyway. Negating one, such as `no shutdown`, would leave the default for good.
 """
 
-from collections.abc import Callable, Collection, Iterator
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from ...analysis.frr.config import Words, parse_config
@@ -15,8 +19,21 @@ _FILTERS = ("route-map", "prefix-list", "filter-list", "distribute-list")
 _BFD_SETTINGS = ("detect-", "receive-", "transmit-", "echo", "passive-", "minimum-", "shutdown", "label")
 _DEFINES_NEIGHBOR = ("remote-as", "interface", "peer-group")
 
+# On by default in some profile, release or peer group. FRR shows each as it was written, or not at all.
+_MAY_BE_DEFAULT = re.compile(
+    r"bgp (default (ipv4-unicast|show-(nexthop-)?hostname)|ebgp-requires-policy|network import-check"
+    r"|log-neighbor-changes|deterministic-med|client-to-client reflection|fast-external-failover|suppress-duplicates"
+    r"|enforce-first-as|hard-administrative-reset|graceful-restart notification)"
+    r"|neighbor \S+ (activate|send-community.*|capability extended-nexthop|enforce-first-as)"
+    r"|zebra nexthop kernel enable|ipv6 nd suppress-ra|link-detect"
+)
+_FORWARDING = {
+    "ip forwarding": ("net.ipv4.ip_forward", "1"),
+    "ipv6 forwarding": ("net.ipv6.conf.all.forwarding", "0"),
+}
 
-class Line(NamedTuple):
+
+class ConfigLine(NamedTuple):
     context: tuple[Words, ...]
     """The lines that open the blocks around it, from the outside in."""
     words: Words
@@ -29,15 +46,15 @@ class Line(NamedTuple):
         return (self.context[:1], (*family, "unicast")[:2]) if family else self.context
 
 
-class Change(NamedTuple):
-    line: Line
+class NumberedLine(NamedTuple):
+    line: ConfigLine
     number: int
     """In the old file for a removal, and in the new one for an addition."""
 
 
 def changes(
-    old: str, new: str, rejected: Collection[int], is_default: Callable[[Line], bool]
-) -> tuple[list[Change], list[Change]]:
+    old: str, new: str, rejected: Collection[int], is_default: Callable[[ConfigLine], bool]
+) -> tuple[list[NumberedLine], list[NumberedLine]]:
     """What to remove, in order, and then what to add. `rejected` are the old lines that never took effect."""
     before = [change for change in lines_in(old) if change.number not in rejected]
     after = list(lines_in(new))
@@ -56,14 +73,14 @@ def changes(
     lost = _lost_neighbors([line for line, _ in removals], [line for line, _ in before])
     additions = [each for each in after if each.line not in kept or each.line in again or _neighbor(each.line) in lost]
     additions = [each for each in additions if not _is_done(each.line, removals)]
-    return [Change(*each) for each in dict(reversed(removals)).items()], additions
+    return [NumberedLine(*each) for each in dict(reversed(removals)).items()], additions
 
 
 def negated(words: Words) -> Words:
     return words[1:] if words[0] == "no" else ("no", *words)
 
 
-def lines_in(text: str) -> Iterator[Change]:
+def lines_in(text: str) -> Iterator[NumberedLine]:
     bfd: tuple[Words, ...] = ()
     config = parse_config(text)
     # Without its ASN it opens the same instance, so it is no block of its own that could be removed.
@@ -87,16 +104,16 @@ def lines_in(text: str) -> Iterator[Change]:
             context = bfd
         else:
             bfd = ()
-        yield Change(Line(context, words), statement.line)
+        yield NumberedLine(ConfigLine(context, words), statement.line)
 
 
-def _can_go(line: Line) -> bool:
+def _can_go(line: ConfigLine) -> bool:
     return line.words[0] not in ("frr", "address-family") and (
         bool(line.context) or line.words[0] not in _PERMANENT_BLOCKS
     )
 
 
-def _is_done(addition: Line, removals: list[Change]) -> bool:
+def _is_done(addition: ConfigLine, removals: list[NumberedLine]) -> bool:
     """Whether it is a `no` for a line that is being removed. FRR may refuse to remove that twice."""
     words = addition.words[1:]
     return addition.words[0] == "no" and any(
@@ -104,7 +121,7 @@ def _is_done(addition: Line, removals: list[Change]) -> bool:
     )
 
 
-def _contested(before: list[Line], after: list[Line], kept: set[Line]) -> set[Line]:
+def _contested(before: list[ConfigLine], after: list[ConfigLine], kept: set[ConfigLine]) -> set[ConfigLine]:
     """Unchanged lines to enter again. Of two that set one thing the later wins, and removing it clears the thing."""
     changed = {_topic(line) for line in before if line not in kept}
     again = set()
@@ -116,7 +133,7 @@ def _contested(before: list[Line], after: list[Line], kept: set[Line]) -> set[Li
     return again
 
 
-def _topic(line: Line) -> object:
+def _topic(line: ConfigLine) -> object:
     """Equal for lines that may override each other. Only those that FRR accepts twice, unlike some of an IGP's."""
     words = line.words
     if "seq" in words[:6] and not line.context:
@@ -130,7 +147,7 @@ def _topic(line: Line) -> object:
     return _setting(line) or (line.place, words[:length])
 
 
-def _setting(line: Line) -> object:
+def _setting(line: ConfigLine) -> object:
     """What a line sets, where another value simply replaces it. Removing it first would leave a gap."""
     match line.words:
         case ("neighbor", name, kind, _, ("in" | "out") as way) if kind in _FILTERS:
@@ -142,28 +159,28 @@ def _setting(line: Line) -> object:
     return None
 
 
-def _replaces(new: Line | None, old: Line) -> bool:
+def _replaces(new: ConfigLine | None, old: ConfigLine) -> bool:
     """`redistribute` keeps an option that the new line leaves out."""
     options = {"metric", "route-map"} if old.words[0] == "redistribute" else set()
     return new is not None and options & set(old.words) <= set(new.words)
 
 
-def _in_bgp(line: Line) -> bool:
+def _in_bgp(line: ConfigLine) -> bool:
     return bool(line.context) and line.context[0][:2] == ("router", "bgp")
 
 
-def _unnumbered_list(line: Line) -> Words | None:
+def _unnumbered_list(line: ConfigLine) -> Words | None:
     """The name of the list that a line belongs to, if only the line's place in the file gives its order."""
     verdict = next((index for index, word in enumerate(line.words) if word in ("permit", "deny")), None)
     is_list = not line.context and any(word in _LISTS for word in line.words[:3])
     return line.words[:verdict] if is_list and verdict and "seq" not in line.words else None
 
 
-def _reordered_lists(before: list[Change], after: list[Change]) -> set[Words]:
+def _reordered_lists(before: list[NumberedLine], after: list[NumberedLine]) -> set[Words]:
     """Those that must be entered anew, as FRR can only append to them."""
 
-    def entries(lines: list[Change]) -> dict[Words, list[Line]]:
-        found: dict[Words, list[Line]] = {}
+    def entries(lines: list[NumberedLine]) -> dict[Words, list[ConfigLine]]:
+        found: dict[Words, list[ConfigLine]] = {}
         for line, _ in lines:
             if name := _unnumbered_list(line):
                 found.setdefault(name, []).append(line)
@@ -177,13 +194,36 @@ def _reordered_lists(before: list[Change], after: list[Change]) -> set[Words]:
     }
 
 
-def _neighbor(line: Line) -> str | None:
+def _neighbor(line: ConfigLine) -> str | None:
     words = line.words[1:] if line.words[0] == "no" else line.words
     return words[1] if words[0] == "neighbor" and len(words) > 2 else None
 
 
-def _lost_neighbors(removals: list[Line], before: list[Line]) -> set[str]:
+def _lost_neighbors(removals: list[ConfigLine], before: list[ConfigLine]) -> set[str]:
     """Removing the line that defines a neighbour removes all of its settings, and those of a group's members."""
     lost = {name for line in removals if (name := _neighbor(line)) and line.words[2] in _DEFINES_NEIGHBOR}
     members = (line for line in before if line.words[-2:-1] == ("peer-group",) and line.words[-1] in lost)
     return lost | {name for line in members if (name := _neighbor(line))}
+
+
+class FrrDefaults:
+    """FRR's defaults vary, so it is asked: a running config leaves them out."""
+
+    def __init__(self, running_config: Callable[[], str], sysctls: Mapping[str, str]) -> None:
+        self._running_config, self._sysctls = running_config, sysctls
+
+    def restated_by(self, line: ConfigLine) -> bool:
+        text, negative = " ".join(line.words), line.words[0] == "no"
+        if sysctl := _FORWARDING.get(text.removeprefix("no ")):
+            return (self._sysctls.get(*sysctl) == "0") == negative
+        return bool(negative or _MAY_BE_DEFAULT.fullmatch(text)) and _subject(line) not in self._shown
+
+    @cached_property
+    def _shown(self) -> set[object]:
+        return {_subject(line) for line, _ in lines_in(self._running_config())}
+
+
+def _subject(line: ConfigLine) -> object:
+    """Without a neighbour's values, which FRR respells: `send-community both` is shown as two lines."""
+    length = line.words.index("neighbor") + 3 if "neighbor" in line.words[:2] else None
+    return line.place, line.words[:length]

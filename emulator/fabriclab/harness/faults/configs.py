@@ -1,18 +1,25 @@
-"""The frr.conf that each router has now, and changing it while the router runs."""
+"""The frr.conf that each router has now, and changing it while the router runs.
 
-from collections.abc import Mapping, Sequence
+What a router was configured with when it booted.
+
+Forgetting flap dampening's penalties, so that no scenario pays for the flaps of an earlier one.
+
+`clear ip bgp dampening` leaves out IPv6, and does not work in FRR 10.3. Switching dampening off drops every penalty.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ...analysis.frr.config import FrrConfig, parse_config
+from ...analysis.frr.config import FrrConfig, Statement, parse_config
 from ...backends.base import RunningNode
-from ...backends.vtysh import rejected_lines
+from ...backends.frr import rejected_lines
+from ...importers.frr_files import appended, runs_vtysh
 from ...model.errors import FabriclabError, InputError, Location
 from ...model.recording import Problem
-from ...model.topology import FRR_CONF, NodeFile, Topology
-from ..frr.configured import first_config
-from ..frr.vtysh import vtysh, write_file
-from .config_diff import Change, Line, changes, negated
-from .defaults import Defaults
+from ...model.topology import FRR_CONF, NodeFile, NodeSpec, Topology
+from ..frr.bgp import penalised_prefixes
+from ..frr.daemons import Daemons, vtysh, write_file
+from .config_diff import ConfigLine, FrrDefaults, NumberedLine, changes, negated
 
 # A bare `exit` could end the whole script, and vtysh ignores `end`. This block can be entered from any other.
 _TO_TOP_LEVEL = ("line vty", "exit")
@@ -55,7 +62,7 @@ class Configs:
     def prepare(self, node: str, config: NodeFile) -> "Script":
         """Apart from `apply`, so that a step's clock starts when the router begins to change."""
         old = self.in_force(node)
-        defaults = Defaults(lambda: self._running_config(node), self._topology.nodes[node].sysctls)
+        defaults = FrrDefaults(lambda: self._running_config(node), self._topology.nodes[node].sysctls)
         removals, additions = changes(_text(old), _text(config), self.rejected(node), defaults.restated_by)
         script = Script(config)
         for change, command in zip(removals, self._negations(node, removals), strict=True):
@@ -80,7 +87,7 @@ class Configs:
             raise FabriclabError(f"{node} does not show its running config: {output.strip()}")
         return output
 
-    def _negations(self, node: str, removals: Sequence[Change]) -> list[Line]:
+    def _negations(self, node: str, removals: Sequence[NumberedLine]) -> list[ConfigLine]:
         """Many commands are undone without their last words. A dry run tells which."""
         commands = [line._replace(words=negated(line.words)) for line, _ in removals]
         while commands:
@@ -115,7 +122,7 @@ class Script:
     def text(self) -> str:
         return "".join(f"{line}\n" for line in self._lines)
 
-    def add(self, line: Line, refusal: Problem | None) -> int:
+    def add(self, line: ConfigLine, refusal: Problem | None) -> int:
         """Returns its line number."""
         if line.context != self._context:
             self._lines += [*_TO_TOP_LEVEL, *(" ".join(words) for words in line.context)]
@@ -145,10 +152,57 @@ def _profile(config: NodeFile) -> str:
     return lines[-1].words[-1] if lines else "traditional"
 
 
-def _origin(change: Change, config: NodeFile) -> tuple[str, Location]:
+def _origin(change: NumberedLine, config: NodeFile) -> tuple[str, Location]:
     return " ".join(change.line.words), Location(config.source, change.number)
 
 
-def _shortened(command: Line) -> Line:
+def _shortened(command: ConfigLine) -> ConfigLine:
     shortest = 4 if command.words[1:2] == ("neighbor",) else 2  # `no neighbor X` would remove all of X.
     return command._replace(words=command.words[:-1]) if len(command.words) > shortest else command
+
+
+def first_config(spec: NodeSpec, node: RunningNode) -> NodeFile:
+    """Its frr.conf, which `exec` lines may have changed, followed by FRR's own account if they ran vtysh."""
+    path = node.root / FRR_CONF.lstrip("/")
+    config = spec.files.get(FRR_CONF, NodeFile(b"", FRR_CONF))
+    if path.is_file():
+        config = NodeFile(path.read_bytes(), config.source)
+    if not runs_vtysh(spec.files, spec.exec):
+        return config
+    status, output = vtysh(node, "-c", "show running-config")
+    if status:
+        raise FabriclabError(f"{spec.name}: cannot read its running config: {output.strip()}")
+    return appended(config, output.partition("Current configuration:")[2].encode())
+
+
+class Dampening:
+    def __init__(self, routers: Mapping[str, Daemons], configs: Configs) -> None:
+        self._routers, self._configs = routers, configs
+
+    def switch_off(self) -> None:
+        for router, lines in self._configured():
+            penalised = penalised_prefixes(router)
+            router.configure("bgpd", [each for line in lines for each in (*_context(line), f"no {line.text}")])
+            for prefix in penalised:  # FRR 8 does not choose their best paths again by itself.
+                router.text("bgpd", f"clear bgp {'ipv6 unicast ' if ':' in prefix else ''}prefix {prefix}")
+
+    def switch_on(self) -> None:
+        for router, lines in self._configured():
+            router.configure("bgpd", [each for line in lines for each in (*_context(line), line.text)])
+
+    def _configured(self) -> Iterator[tuple[Daemons, list[Statement]]]:
+        for node in self._configs.original:
+            if b"damp" not in self._configs.in_force(node).content or "bgpd" not in self._routers[node].alive():
+                continue
+            rejected = self._configs.rejected(node)
+            statements = self._configs.parsed(node).bgp.statements
+            if lines := [line for line in statements if _is_dampening(line) and line.line not in rejected]:
+                yield self._routers[node], lines
+
+
+def _is_dampening(line: Statement) -> bool:
+    return line.starts("bgp", "dampening") or (line.starts("neighbor") and line.words[2:3] == ("dampening",))
+
+
+def _context(line: Statement) -> list[str]:
+    return [" ".join(line.block), " ".join(("address-family", *(line.family or ("ipv4", "unicast"))))]

@@ -10,8 +10,7 @@ from ...backends.netlink import Netlink
 from ...model.errors import FabriclabError
 from ...model.fabric import Fabric, NodeKind, Port
 from ...model.recording import Conditions, Drop
-from ..frr.daemons import Daemons, NoAnswer
-from ..frr.vtysh import vtysh
+from ..frr.daemons import Daemons, NoAnswer, vtysh
 from ..kernel import nftables
 from ..physical.layer import PhysicalLayer
 from . import ports

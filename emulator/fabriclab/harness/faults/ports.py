@@ -16,7 +16,7 @@ from ...backends.netlink import IFF_UP, LINK, Message, Netlink, attribute, u32
 from ...model.errors import FabriclabError
 from ...model.fabric import Port
 from ..kernel import parsing
-from ..kernel.parsing import ADDRESS, HOP, ROUTE, Link
+from ..kernel.parsing import ADDRESS, HOP, ROUTE, Device
 from ..kernel.sysctls import interface_sysctls, read_sysctls, write_sysctls
 from ..physical.devices import move_to
 
@@ -32,7 +32,7 @@ _HARMLESS = (errno.EEXIST, errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH
 class SavedPort:
     port: Port
     network: int
-    link: Link
+    link: Device
     addresses: list[Message]
     routes: list[Message]
 
@@ -127,7 +127,7 @@ def _set(network: int, ifindex: int, settings: bytes) -> None:
         kernel.change(Message(netlink.SET_LINK, netlink.ACKNOWLEDGE, LINK.pack(0, 0, ifindex, 0, 0) + settings))
 
 
-def _is_set_by_hand(message: Message, link: Link) -> bool:
+def _is_set_by_hand(message: Message, link: Device) -> bool:
     address = parsing.parse_address(message.body)
     return bool(address and address.ifindex == link.ifindex and not (address.link_local and "ff:fe" in address.text))
 
@@ -137,7 +137,7 @@ def _is_static(route: Message) -> bool:
     return protocol in _BY_HAND
 
 
-def _goes_through(route: Message, link: Link) -> bool:
+def _goes_through(route: Message, link: Device) -> bool:
     parsed = parsing.parse_route(route.body)
     return bool(parsed and any(hop.ifindex == link.ifindex for hop in parsed[1].hops))
 

@@ -1,17 +1,21 @@
-"""Commands to one router's daemons. Each keeps a socket open: a vtysh for every query would take 100 times longer."""
+"""Commands to one router's daemons. Each keeps a socket open: a vtysh for every query would take 100 times longer.
+
+Configuring a router through vtysh, which knows which daemon each line is for.
+"""
 
 import json
 import re
 import select
 import socket
+import subprocess
 import time
 from collections.abc import Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ...backends.base import RunningNode
+from ...backends.processes import is_waiting, peer_process, threads
 from ...model.errors import FabriclabError
-from ..processes import is_waiting, peer_process, threads
 
 _ANSWER_TIMEOUT_S = 30
 _HUNG_TIMEOUT_S = 2
@@ -22,6 +26,8 @@ _END_OF_ANSWER = bytes(3)
 _TIMER = re.compile(r"^  [(&*]*(\w+)\)* *(.*)$", re.MULTILINE)
 _TIME_LEFT = re.compile(r"(\d+):(\d\d):(\d\d\.\d+)")
 _LIST_TIMERS = ("show event timers", "show thread timers")  # FRR 9 renamed it.
+
+_TIMEOUT_S = 120
 
 
 class NoAnswer(FabriclabError):
@@ -178,3 +184,25 @@ def _answer(connection: socket.socket) -> tuple[int, str]:
             raise ConnectionResetError("it closed the connection")
         answer += chunk
     return answer[-1], answer[:-4].decode(errors="replace")
+
+
+def vtysh(node: RunningNode, *arguments: str) -> tuple[int, str]:
+    """Its status, and both of its streams in the order written."""
+    return _run(node, ["vtysh", *arguments], b"")
+
+
+def write_file(node: RunningNode, path: str, content: bytes) -> None:
+    """From inside the node, where a symbolic link means what it should."""
+    status, output = _run(node, ["sh", "-c", 'cat >"$0"', path], content)
+    if status:
+        raise FabriclabError(f"cannot write a router's {path}: {output.strip()}")
+
+
+def _run(node: RunningNode, words: list[str], data: bytes) -> tuple[int, str]:
+    try:
+        done = subprocess.run(
+            node.command(words), input=data, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=_TIMEOUT_S
+        )
+    except subprocess.TimeoutExpired:
+        raise FabriclabError(f"{words[0]} did not end within {_TIMEOUT_S} s") from None
+    return done.returncode, done.stdout.decode(errors="replace")

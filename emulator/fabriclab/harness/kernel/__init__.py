@@ -1,1 +1,1 @@
-"""Reading the kernels of a lab's nodes, at one moment and over time."""
+"""KernelReading the kernels of a lab's nodes, at one moment and over time."""

@@ -68,7 +68,7 @@ RouteKey = tuple[int, str]
 """A table and a prefix."""
 
 
-class Link(NamedTuple):
+class Device(NamedTuple):
     ifindex: int
     name: str
     up: bool
@@ -82,7 +82,7 @@ class Link(NamedTuple):
     arp: bool = True
 
 
-class Address(NamedTuple):
+class InterfaceAddress(NamedTuple):
     ifindex: int
     text: str
     tentative: bool
@@ -96,7 +96,7 @@ class Address(NamedTuple):
         return self.text.startswith("fe80:")
 
 
-class Hop(NamedTuple):
+class FibHop(NamedTuple):
     ifindex: int
     gateway: str
     weight: int = 1
@@ -107,15 +107,15 @@ class Hop(NamedTuple):
 class NexthopObject(NamedTuple):
     """A single hop, a group of other objects with their weights, or neither for a black hole."""
 
-    hop: Hop | None
+    hop: FibHop | None
     members: tuple[tuple[int, int], ...]
 
 
-class Route(NamedTuple):
+class FibEntry(NamedTuple):
     metric: int
     type: str
     protocol: str
-    hops: tuple[Hop, ...]
+    hops: tuple[FibHop, ...]
     nexthop_id: int
     selective: bool
     """It matches on the source address or the type of service too."""
@@ -133,7 +133,7 @@ def _prefix(version: int, packed: bytes, length: int) -> str:
     return f"{_address(packed or bytes(4 if version == 4 else 16))}/{length}"
 
 
-def parse_link(body: bytes) -> Link | None:
+def parse_link(body: bytes) -> Device | None:
     """None for a bridge's news about one of its ports."""
     family, _, index, flags, _ = LINK.unpack_from(body)
     if family != socket.AF_UNSPEC:
@@ -143,7 +143,7 @@ def parse_link(body: bytes) -> Link | None:
     kind = text(info.get(INFO_KIND, b"")) or ("loopback" if index == 1 else "device")
     if kind == "macsec" and _IFLA_LINK_NETNSID in found:
         kind = ENCRYPTED_PORT
-    return Link(
+    return Device(
         ifindex=index,
         name=text(found[IFLA_IFNAME]),
         up=bool(flags & IFF_UP),
@@ -174,13 +174,15 @@ def _switched_on(features: dict[int, str], packed: bytes) -> list[str]:
     return [name for feature, name in features.items() if any(settings.get(feature, b""))]
 
 
-def parse_address(body: bytes) -> Address | None:
+def parse_address(body: bytes) -> InterfaceAddress | None:
     family, length, flags, _, index = ADDRESS.unpack_from(body)
     if family not in IP_VERSIONS:
         return None
     found = attributes(body, ADDRESS.size)
     address = _address(found.get(_IFA_LOCAL) or found[_IFA_ADDRESS])
-    return Address(index, f"{address}/{length}", flags & (_IFA_F_TENTATIVE | _IFA_F_DADFAILED) == _IFA_F_TENTATIVE)
+    return InterfaceAddress(
+        index, f"{address}/{length}", flags & (_IFA_F_TENTATIVE | _IFA_F_DADFAILED) == _IFA_F_TENTATIVE
+    )
 
 
 def parse_static_neighbor(body: bytes) -> tuple[int, str, bytes] | None:
@@ -201,12 +203,12 @@ def parse_nexthop(body: bytes) -> tuple[int, NexthopObject]:
     members = _GROUP_MEMBER.iter_unpack(found.get(_NHA_GROUP, b""))
     hop = None
     if _NHA_OIF in found:
-        hop = Hop(number(found[_NHA_OIF]), _address(found.get(_NHA_GATEWAY, b"")), encapsulated=_NHA_ENCAP in found)
+        hop = FibHop(number(found[_NHA_OIF]), _address(found.get(_NHA_GATEWAY, b"")), encapsulated=_NHA_ENCAP in found)
     weights = tuple((member, high * scale + low + 1) for member, low, high in members)
     return number(found[_NHA_ID]), NexthopObject(hop, weights)
 
 
-def parse_route(body: bytes) -> tuple[RouteKey, Route] | None:
+def parse_route(body: bytes) -> tuple[RouteKey, FibEntry] | None:
     """None for what carries no unicast traffic between nodes, and for cached exceptions."""
     destination = b""
     # Most routes differ only in their destination, which the kernel puts second. The rest is parsed once.
@@ -220,7 +222,7 @@ def parse_route(body: bytes) -> tuple[RouteKey, Route] | None:
 
 
 @lru_cache(maxsize=1 << 15)
-def _route(body: bytes) -> tuple[int, bytes, Route] | None:
+def _route(body: bytes) -> tuple[int, bytes, FibEntry] | None:
     family, _, source_length, service, table, protocol, _, kind, flags = ROUTE.unpack_from(body)
     if family not in IP_VERSIONS or kind not in _ROUTE_TYPES or flags & _RTM_F_CLONED:
         return None
@@ -228,7 +230,7 @@ def _route(body: bytes) -> tuple[int, bytes, Route] | None:
     nexthop_id = number(found[_RTA_NH_ID]) if _RTA_NH_ID in found else 0
     metrics = attributes(found.get(_RTA_METRICS, b""))
     mtu, hop_limit = (number(metrics.get(each, bytes(4))) for each in (_RTAX_MTU, _RTAX_HOPLIMIT))
-    route = Route(
+    route = FibEntry(
         metric=number(found[_RTA_PRIORITY]) if _RTA_PRIORITY in found else 0,
         type=_ROUTE_TYPES[kind],
         protocol=_PROTOCOLS.get(protocol) or str(protocol),
@@ -242,13 +244,13 @@ def _route(body: bytes) -> tuple[int, bytes, Route] | None:
     return number(found[_RTA_TABLE]) if _RTA_TABLE in found else table, found.get(_RTA_DST, b""), route
 
 
-def _hops(found: dict[int, bytes], flags: int) -> tuple[Hop, ...]:
+def _hops(found: dict[int, bytes], flags: int) -> tuple[FibHop, ...]:
     if RTA_MULTIPATH in found:
         return _multipath(found[RTA_MULTIPATH])
     return (_hop(number(found[_RTA_OIF]), found, 1, flags),) if _RTA_OIF in found else ()
 
 
-def _multipath(packed: bytes) -> tuple[Hop, ...]:
+def _multipath(packed: bytes) -> tuple[FibHop, ...]:
     return tuple(
         _hop(index, attributes(rest), extra_weight + 1, flags)
         for flags, extra_weight, index, rest in split_hops(packed)
@@ -264,9 +266,9 @@ def split_hops(packed: bytes) -> Iterator[tuple[int, int, int, bytes]]:
         offset += (length + 3) & ~3
 
 
-def _hop(index: int, found: dict[int, bytes], weight: int, flags: int) -> Hop:
+def _hop(index: int, found: dict[int, bytes], weight: int, flags: int) -> FibHop:
     gateway = found.get(_RTA_GATEWAY) or found.get(_RTA_VIA, b"")[2:]
-    return Hop(index, _address(gateway), weight, bool(flags & _RTNH_F_DEAD), _RTA_ENCAP in found)
+    return FibHop(index, _address(gateway), weight, bool(flags & _RTNH_F_DEAD), _RTA_ENCAP in found)
 
 
 def parse_rule(body: bytes) -> Rule | None:

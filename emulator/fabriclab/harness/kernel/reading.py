@@ -1,5 +1,10 @@
-"""One node's kernel, as it is now."""
+"""One node's kernel, as it is now.
 
+What a node's kernel still holds of its BGP sessions' streams.
+"""
+
+import socket
+import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -7,7 +12,7 @@ from dataclasses import dataclass
 from ...backends import netlink
 from ...backends.netlink import LINK, Netlink
 from ...model.kernel import HopGroup, KernelState, RouteTable, StaticNeighbor
-from .mirror import Mirror
+from .fib import Fib
 from .parsing import ADDRESS, NEIGHBOR, NEXTHOP, ROUTE, RouteKey, parse_rule, parse_static_neighbor
 from .sysctls import carrier_sysctls, steering_sysctls, unusual_sysctls
 from .unmodelled import unmodelled
@@ -16,44 +21,53 @@ Routes = dict[RouteKey, tuple[HopGroup, ...]]
 
 _GET_NEIGHBOR = 30
 
+_NETLINK_SOCK_DIAG, _BY_FAMILY = 4, 20
+_ESTABLISHED = 1 << 1
+_REQUEST = struct.Struct("=BBxxI48x")
+_PORTS = struct.Struct("!4xHH")
+_QUEUES = struct.Struct("=56xII")
+_BGP_PORT = 179
+# One keepalive is shorter than any other message. Two are as long as an update that withdraws three addresses.
+_AT_MOST_A_KEEPALIVE = (0, 19)
+
 
 @dataclass(frozen=True)
-class Reading:
+class KernelReading:
     state: KernelState
     testing_addresses: tuple[str, ...]
     """Those that wait for duplicate address detection, which sends no event until it ends."""
 
 
-def read_mirror(network: int, sysctls: Callable[[int, Iterable[str]], dict[str, str]] = carrier_sysctls) -> Mirror:
+def read_fib(network: int, sysctls: Callable[[int, Iterable[str]], dict[str, str]] = carrier_sysctls) -> Fib:
     with Netlink(network) as kernel:
-        mirror = Mirror({})
-        mirror.load(kernel.dump(netlink.GET_LINK, bytes(LINK.size)))
-        mirror.sysctls = sysctls(network, [link.name for link in mirror.links.values()])
-        mirror.load(kernel.dump(netlink.GET_ADDRESS, bytes(ADDRESS.size)))
-        mirror.load(kernel.dump(netlink.GET_NEXTHOP, bytes(NEXTHOP.size)))
-        mirror.load(kernel.dump(netlink.GET_ROUTE, bytes(ROUTE.size)))
-    return mirror
+        fib = Fib({})
+        fib.load(kernel.dump(netlink.GET_LINK, bytes(LINK.size)))
+        fib.sysctls = sysctls(network, [link.name for link in fib.links.values()])
+        fib.load(kernel.dump(netlink.GET_ADDRESS, bytes(ADDRESS.size)))
+        fib.load(kernel.dump(netlink.GET_NEXTHOP, bytes(NEXTHOP.size)))
+        fib.load(kernel.dump(netlink.GET_ROUTE, bytes(ROUTE.size)))
+    return fib
 
 
-def read_kernel(network: int) -> Reading:
-    mirror = read_mirror(network, steering_sysctls)
+def read_kernel(network: int) -> KernelReading:
+    fib = read_fib(network, steering_sysctls)
     with Netlink(network) as kernel:
         rules = [parse_rule(message.body) for message in kernel.dump(netlink.GET_RULE, bytes(ROUTE.size))]
         entries = [parse_static_neighbor(message.body) for message in kernel.dump(_GET_NEIGHBOR, bytes(NEIGHBOR.size))]
-    links = mirror.links
+    links = fib.links
     ethernet = [link for link in links.values() if link.kind not in ("loopback", "dummy")]
     neighbors = (
         StaticNeighbor(links[index].name, address, mac.hex(":"))
         for index, address, mac in filter(None, entries)
         if index in links
     )
-    sysctls = {**mirror.sysctls, **unusual_sysctls(network, {link.name: link.mtu for link in ethernet})}
-    found = unmodelled(network, mirror, sysctls)
+    sysctls = {**fib.sysctls, **unusual_sysctls(network, {link.name: link.mtu for link in ethernet})}
+    found = unmodelled(network, fib, sysctls)
     tables: dict[int, list[tuple[str, HopGroup]]] = defaultdict(list)
-    for table, prefix in mirror.routes:
-        tables[table] += [(prefix, group) for group in mirror.groups((table, prefix))]
+    for table, prefix in fib.routes:
+        tables[table] += [(prefix, group) for group in fib.groups((table, prefix))]
     state = KernelState(
-        interfaces=mirror.interfaces(),
+        interfaces=fib.interfaces(),
         tables={table: RouteTable.of(routes) for table, routes in sorted(tables.items())},
         rules=tuple(rule for rule in rules if rule),
         sysctls=sysctls,
@@ -63,8 +77,8 @@ def read_kernel(network: int) -> Reading:
         static_neighbors=tuple(sorted(neighbors)),
         arp_off=tuple(link.name for link in ethernet if not link.arp),
     )
-    live = (mirror.addresses[link.ifindex] for link in mirror.links.values() if link.carrier)
-    return Reading(state, tuple(each.text for addresses in live for each in addresses.values() if each.tentative))
+    live = (fib.addresses[link.ifindex] for link in fib.links.values() if link.carrier)
+    return KernelReading(state, tuple(each.text for addresses in live for each in addresses.values() if each.tentative))
 
 
 def routes_of(state: KernelState) -> Routes:
@@ -73,3 +87,23 @@ def routes_of(state: KernelState) -> Routes:
         for prefix, group in listed.routes():
             routes[table, prefix] = (*routes.get((table, prefix), ()), group)
     return routes
+
+
+def has_bgp_in_flight(network: int) -> bool:
+    """Whether more than a keepalive is unread or unacknowledged, as after a lost packet."""
+    return any(queued not in _AT_MOST_A_KEEPALIVE for _, queues in _connections(network) for queued in queues)
+
+
+def still_sending(network: int) -> set[tuple[int, int]]:
+    """The local and the remote port of each connection on which more than a keepalive is unsent or unacknowledged."""
+    return {ports for ports, (_, unsent) in _connections(network) if unsent not in _AT_MOST_A_KEEPALIVE}
+
+
+def _connections(network: int) -> list[tuple[tuple[int, int], tuple[int, int]]]:
+    with Netlink(network, _NETLINK_SOCK_DIAG) as kernel:
+        return [
+            (ports, _QUEUES.unpack_from(connection.body))
+            for family in (socket.AF_INET, socket.AF_INET6)
+            for connection in kernel.dump(_BY_FAMILY, _REQUEST.pack(family, socket.IPPROTO_TCP, _ESTABLISHED))
+            if _BGP_PORT in (ports := _PORTS.unpack_from(connection.body))
+        ]

@@ -8,9 +8,9 @@ from pathlib import Path
 from ...backends.linux import in_network
 from ...backends.netlink import Netlink, attributes, if_supported, number, text
 from ...model.kernel import ENCRYPTED_PORT, Effect, Scope
-from .mirror import Mirror
+from .fib import Fib
 from .nftables import firewall_tables
-from .parsing import XDP, Link
+from .parsing import XDP, Device
 
 _PLAIN_INTERFACES = {"loopback", "veth", "dummy", "bridge", "device", ENCRYPTED_PORT}
 # These take no frame from a plain interface, unless it is their member.
@@ -31,30 +31,30 @@ _TBF_PARAMETERS, _TBF_RATE64, _TICK_S, _ETHERNET_HEADER = 1, 4, 64e-9, 14
 _NETLINK_XFRM, _GET_XFRM_POLICY = 6, 21
 
 
-def unmodelled(network: int, mirror: Mirror, sysctls: Mapping[str, str]) -> dict[str, Effect]:
-    filters = (*_legacy_firewalls(network), *_traffic_control(network, mirror), *_ipsec(network))
+def unmodelled(network: int, fib: Fib, sysctls: Mapping[str, str]) -> dict[str, Effect]:
+    filters = (*_legacy_firewalls(network), *_traffic_control(network, fib), *_ipsec(network))
     return {
-        **dict(_interfaces(mirror)),
-        **dict.fromkeys(_routes(mirror), Effect()),
+        **dict(_interfaces(fib)),
+        **dict.fromkeys(_routes(fib), Effect()),
         **dict(_hop_limits(sysctls)),
         **{f"firewall rules in the table {table}": effect for table, effect in firewall_tables(network).items()},
         **dict.fromkeys(filters, Effect(Scope.SESSIONS)),
     }
 
 
-def _interfaces(mirror: Mirror) -> Iterator[tuple[str, Effect]]:
-    for link in mirror.links.values():
+def _interfaces(fib: Fib) -> Iterator[tuple[str, Effect]]:
+    for link in fib.links.values():
         if link.up and link.kind not in _PLAIN_INTERFACES:
             scope = Scope.SESSIONS if link.kind.startswith(XDP) else Scope.TRAFFIC
-            apart = link.kind in _SELF_CONTAINED or _is_management_vrf(mirror, link)
+            apart = link.kind in _SELF_CONTAINED or _is_management_vrf(fib, link)
             yield f"the {link.kind} interface {link.name}", Effect(Scope.INTERFACE if apart else scope)
 
 
-def _is_management_vrf(mirror: Mirror, link: Link) -> bool:
+def _is_management_vrf(fib: Fib, link: Device) -> bool:
     if link.kind != "vrf":
         return False
-    members = {each.name for each in mirror.links.values() if each.master == link.ifindex}
-    addresses = mirror.addresses[link.ifindex]
+    members = {each.name for each in fib.links.values() if each.master == link.ifindex}
+    addresses = fib.addresses[link.ifindex]
     return members <= {"eth0"} and all(each.startswith(("127.", "::1/", "fe80:")) for each in addresses)
 
 
@@ -64,11 +64,11 @@ def _hop_limits(sysctls: Mapping[str, str]) -> Iterator[tuple[str, Effect]]:
             yield f"a hop limit of {value} (net/{path})", Effect(family=4 if path.startswith("ipv4") else 6)
 
 
-def _routes(mirror: Mirror) -> Iterator[str]:
-    for route in {route for routes in mirror.routes.values() for route in routes}:
+def _routes(fib: Fib) -> Iterator[str]:
+    for route in {route for routes in fib.routes.values() for route in routes}:
         if route.selective:
             yield "a route that matches on source address or type of service"
-        if any(hop.encapsulated for hop in mirror.hops(route)):
+        if any(hop.encapsulated for hop in fib.hops(route)):
             yield "a route that encapsulates packets"
         if 0 < route.hop_limit < _ENOUGH_HOPS:
             yield f"a route with a hop limit of {route.hop_limit}"
@@ -82,20 +82,20 @@ def _legacy_firewalls(network: int) -> Iterator[str]:
         yield from (f"the legacy iptables table {table}" for table in tables)
 
 
-def _traffic_control(network: int, mirror: Mirror) -> Iterator[str]:
+def _traffic_control(network: int, fib: Fib) -> Iterator[str]:
     with Netlink(network) as kernel:
         for qdisc in kernel.dump(_GET_QDISC, bytes(_TC.size)):
             _, index, handle, _, _ = _TC.unpack_from(qdisc.body)
-            if not handle or index not in mirror.links:  # The kernel's defaults have no handle.
+            if not handle or index not in fib.links:  # The kernel's defaults have no handle.
                 continue
             settings = attributes(qdisc.body, _TC.size)
-            kind, name = text(settings[_TCA_KIND]), mirror.links[index].name
+            kind, name = text(settings[_TCA_KIND]), fib.links[index].name
             parents = _CLSACT_HOOKS if kind == "clsact" else (handle,)
             if any(kernel.dump(_GET_FILTER, _TC.pack(0, index, 0, parent, 0)) for parent in parents):
                 yield f"a tc filter on {name}"
             if queue_loses(kind, settings.get(_TCA_OPTIONS, b"")):
                 yield f"packet loss by {kind} on {name}"
-            elif queue_refuses(kind, settings.get(_TCA_OPTIONS, b""), mirror.links[index].mtu + _ETHERNET_HEADER):
+            elif queue_refuses(kind, settings.get(_TCA_OPTIONS, b""), fib.links[index].mtu + _ETHERNET_HEADER):
                 yield f"a {kind} queue on {name} whose burst or limit is less than a full-size packet"
 
 

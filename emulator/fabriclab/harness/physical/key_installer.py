@@ -10,8 +10,8 @@ import socket
 import subprocess
 import sys
 
-from .. import wire
-from .macsec import set_key
+from .. import protocol
+from .devices import set_key
 
 
 class KeyInstaller:
@@ -22,8 +22,8 @@ class KeyInstaller:
             self._process = subprocess.Popen([sys.executable, "-P", "-m", __name__], stdin=its_end.fileno(), cwd="/")
 
     def set_key(self, network: int, ifindex: int, key: bytes, sender: int | None) -> None:
-        wire.send(self._channel, "key", json.dumps([ifindex, key.hex(), sender]).encode(), [network])
-        answer = wire.receive(self._channel)
+        protocol.send(self._channel, "key", json.dumps([ifindex, key.hex(), sender]).encode(), [network])
+        answer = protocol.receive(self._channel)
         if code := int(answer.payload) if answer else errno.EPIPE:
             raise OSError(code, os.strerror(code))
 
@@ -32,7 +32,7 @@ class KeyInstaller:
 
 
 def main(channel: socket.socket) -> None:
-    while request := wire.receive(channel):
+    while request := protocol.receive(channel):
         (network,), (ifindex, key, sender) = request.descriptors, json.loads(request.payload)
         code = 0
         try:
@@ -40,7 +40,7 @@ def main(channel: socket.socket) -> None:
         except OSError as error:
             code = error.errno or errno.EIO
         os.close(network)
-        wire.send(channel, "result", str(code).encode())
+        protocol.send(channel, "result", str(code).encode())
 
 
 if __name__ == "__main__":

@@ -1,23 +1,122 @@
-"""Giving links the MACsec and the delay that they declare, or saying why they go without."""
+"""The veth ends under encrypted ports.
+
+They lie in a namespace of their own, so that no node can see one or send on it in the clear. Linux does not pass
+a MACsec device's state down to its wire, so that is done here: shutting a port cuts the far end's carrier, and its
+MTU limits what it receives, as on any other link.
+
+Giving links the MACsec and the delay that they declare, or saying why they go without.
+"""
 
 import errno
 import os
+import selectors
+import socket
+import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 
-from ...backends.linux import new_network
-from ...backends.netlink import Netlink
+from ...backends.linux import new_network, open_socket
+from ...backends.netlink import IFLA_IFNAME, IFLA_MTU, Netlink, attribute, u32
 from ...model.errors import FabriclabError, InputError
 from ...model.fabric import Fabric, Link, Port
 from ...model.recording import Problem
 from ..kernel import nftables, parsing
-from .devices import add_device, delay_packets, list_devices
+from ..kernel.parsing import Device
+from ..kernel.sysctls import write_sysctls
+from .devices import KEY_BYTES, OVERHEAD, add_device, add_macsec, delay_packets, list_devices, move_to, set_device
 from .key_installer import KeyInstaller
-from .macsec import KEY_BYTES, add_macsec
-from .wires import Wires
+
+# The kernel delays carrier events by up to a second where a device has the index of the one below it.
+_FIRST_INDEX = 1_000_000
+_LARGEST_MTU = 65535
+_LINK_EVENTS = 1
 
 _ATTACHED = "containers that you deployed are left as they are"
 _NEEDS_ROOT = "Linux takes MACsec keys only from root"
+
+
+@dataclass
+class Wire:
+    ifindex: int
+    """Also the identifier of the MACsec channel on which it sends."""
+    up: bool = False
+    mtu: int = 0
+
+    @property
+    def name(self) -> str:
+        return f"wire{self.ifindex}"
+
+
+class Wires:
+    def __init__(self, networks: Mapping[str, int]) -> None:
+        self.network = new_network()
+        self.under: dict[Port, Wire] = {}
+        self._networks = networks
+        self._port_indexes: dict[Port, int] = {}
+        self._lock = threading.Lock()
+        self._events = selectors.DefaultSelector()
+        self._heard: set[str] = set()
+        write_sysctls(self.network, {"ipv6/conf/default/disable_ipv6": "1"})
+
+    def add(self, port: Port, device: Device) -> Wire:
+        """Take a port's veth end away, and leave a MACsec device without keys in its place."""
+        wire, network = Wire(_FIRST_INDEX + len(self.under)), self._networks[port.node]
+        identity = attribute(IFLA_IFNAME, wire.name) + u32(IFLA_MTU, _LARGEST_MTU)
+        set_device(network, device.ifindex, move_to(self.network, wire.ifindex) + identity, up=False)
+        add_macsec(self.network, wire.ifindex, network, device, wire.ifindex)
+        self.under[port], self._port_indexes[port] = wire, device.ifindex
+        return wire
+
+    def follow(self, ports: Iterable[Port]) -> None:
+        """Make the wires of those that have one match them now."""
+        with self._lock:
+            for port in ports:
+                if wire := self.under.get(port):
+                    devices = {each.ifindex: each for each in list_devices(self._networks[port.node])}
+                    self._match(wire, devices.get(self._port_indexes[port]))
+
+    def keep_following(self) -> None:
+        """Also whatever a config or a command does to a port."""
+        self._listen()
+        self.follow(self.under)
+        threading.Thread(target=self._follow_events, daemon=True).start()
+
+    @contextmanager
+    def exchanging(self, devices: Mapping[Port, Device]) -> Iterator[None]:
+        """While the devices of two ports change places, each with its wire."""
+        with self._lock:
+            yield
+            wires = [self.under.pop(port, None) for port in devices]
+            for (port, device), wire in zip(devices.items(), reversed(wires), strict=True):
+                if wire:
+                    self.under[port], self._port_indexes[port] = wire, device.ifindex
+            self._listen()
+
+    def _match(self, wire: Wire, device: Device | None) -> None:
+        if device and device.mtu != wire.mtu:
+            with Netlink(self.network, nftables.NETLINK_NETFILTER) as kernel:
+                nftables.drop_longer_packets(kernel, wire.name, device.mtu + OVERHEAD)
+            wire.mtu = device.mtu
+        if (up := bool(device and device.up)) != wire.up:
+            set_device(self.network, wire.ifindex, up=up)
+            wire.up = up
+
+    def _listen(self) -> None:
+        for node in {port.node for port in self.under} - self._heard:
+            listener = open_socket(self._networks[node], socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
+            listener.bind((0, _LINK_EVENTS))
+            self._events.register(listener, selectors.EVENT_READ, (listener, node))
+            self._heard.add(node)
+
+    def _follow_events(self) -> None:
+        while True:
+            for key, _ in self._events.select():
+                listener, node = key.data
+                with suppress(OSError):  # None is left, or some were lost. Only the present state matters.
+                    while listener.recv(1, socket.MSG_DONTWAIT):
+                        pass
+                self.follow(port for port in self.under if port.node == node)
 
 
 class PhysicalLayer:
@@ -76,7 +175,7 @@ class PhysicalLayer:
             self._wires.follow(ports)
 
     @contextmanager
-    def exchanging(self, devices: Mapping[Port, parsing.Link]) -> Iterator[None]:
+    def exchanging(self, devices: Mapping[Port, parsing.Device]) -> Iterator[None]:
         """While two ports change cables. Encryption and delay stay with the cable."""
         with self._wires.exchanging(devices) if self._wires else nullcontext():
             yield
@@ -119,7 +218,7 @@ class PhysicalLayer:
             else:
                 delay_packets(self._networks[port.node], self._device(port).ifindex, delay_ms)
 
-    def _device(self, port: Port) -> parsing.Link:
+    def _device(self, port: Port) -> parsing.Device:
         for device in list_devices(self._networks[port.node]):
             if device.name == port.interface:
                 return device

@@ -12,7 +12,7 @@ from pathlib import Path
 from ...analysis.targets import require_known
 from ...model.errors import FabriclabError, InputError
 from ...model.scenario import StepSpec
-from ..client import LiveLab
+from ..client import SupervisorClient
 from .tool import ALL_PROTOCOLS, end_with_client, network_socket, networks, start_tool, wire_of
 
 _PCAP_HEADER_BYTES = 24
@@ -21,7 +21,7 @@ _TIMEVAL = struct.Struct("ll")
 
 
 def capture_packets(
-    live: LiveLab,
+    live: SupervisorClient,
     port: str,
     file: Path | None,
     count: int | None,

@@ -13,7 +13,7 @@ from ...backends.linux import open_socket
 from ...model.packets import Burst, ProbePair
 
 if TYPE_CHECKING:
-    from ..client import LiveLab
+    from ..client import SupervisorClient
 
 ALL_PROTOCOLS = 0x0003
 _RECEIVE_BUFFER = 8 * 2**20
@@ -25,7 +25,7 @@ class ProbeRequest:
     watch: tuple[ProbePair, ...] = ()
 
 
-def start_tool(live: "LiveLab", module: str, arguments: Sequence[str] = ()) -> tuple[BinaryIO, BinaryIO]:
+def start_tool(live: "SupervisorClient", module: str, arguments: Sequence[str] = ()) -> tuple[BinaryIO, BinaryIO]:
     """Its standard input and output. It ends when its input is closed."""
     (its_input, requests), (answers, its_output) = os.pipe(), os.pipe()
     pipes = os.fdopen(requests, "wb", buffering=0), os.fdopen(answers, "rb")

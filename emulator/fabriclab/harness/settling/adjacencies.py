@@ -6,8 +6,8 @@ from collections.abc import Hashable, Iterator
 from ...analysis.frr.sessions import BfdSession, DownReason, bfd_sessions
 from ...model.fabric import Port
 from ...model.recording import Snapshot
-from ..frr.igp import IGPS, IgpInterface, isis_databases
-from .look import Look
+from ..frr.adjacencies import IGPS, IgpInterface, isis_databases
+from .poll import Poll
 
 # Beyond two hellos: enough for two retransmissions of a database exchange, or for a round of IS-IS CSNPs.
 _EXCHANGE_S = 12.0
@@ -25,11 +25,11 @@ class Adjacencies:
     def __init__(self) -> None:
         self._since: dict[Hashable, tuple[object, float]] = {}
 
-    def pending(self, look: Look, baseline: Snapshot | None, still_s: float) -> Iterator[str]:
-        """`still_s` is how long no kernel has changed."""
-        yield from self._igps(look, still_s)
-        if look.running("bfdd"):
-            yield from self._bfd(look, baseline, still_s)
+    def pending(self, poll: Poll, baseline: Snapshot | None, quiet_s: float) -> Iterator[str]:
+        """`quiet_s` is how long no kernel has changed."""
+        yield from self._igps(poll, quiet_s)
+        if poll.running("bfdd"):
+            yield from self._bfd(poll, baseline, quiet_s)
 
     def _unchanged_s(self, key: Hashable, state: object) -> float:
         now = time.monotonic()
@@ -37,41 +37,41 @@ class Adjacencies:
             self._since[key] = state, now
         return now - self._since[key][1]
 
-    def _igps(self, look: Look, still_s: float) -> Iterator[str]:
+    def _igps(self, poll: Poll, quiet_s: float) -> Iterator[str]:
         for daemon, (protocol, read) in IGPS.items():
-            routers = {node: read(look.routers[node]) for node in look.running(daemon)}
+            routers = {node: read(poll.routers[node]) for node in poll.running(daemon)}
             interfaces = {Port(node, name): each for node, listed in routers.items() for name, each in listed.items()}
             for port, interface in interfaces.items():
-                look.counters[port.node, f"{protocol} neighbours on {port.interface} still change"] = interface.adjacent
-                heard = _heard(look, port, interfaces)
+                poll.counters[port.node, f"{protocol} neighbours on {port.interface} still change"] = interface.adjacent
+                heard = _heard(poll, port, interfaces)
                 states = [(each.electing, each.adjacent, each.forming) for each in (interface, *(heard or ()))]
-                if phrase := _adjacency(interface, heard, min(still_s, self._unchanged_s((protocol, port), states))):
+                if phrase := _adjacency(interface, heard, min(quiet_s, self._unchanged_s((protocol, port), states))):
                     yield f"{port.node}: {protocol} on {port.interface} {phrase}"
-            if daemon == "isisd" and still_s < _EXCHANGE_S:
-                yield from _isis_flooding(look, interfaces)
+            if daemon == "isisd" and quiet_s < _EXCHANGE_S:
+                yield from _isis_flooding(poll, interfaces)
 
-    def _bfd(self, look: Look, baseline: Snapshot | None, still_s: float) -> Iterator[str]:
-        for node in look.running("bfdd"):
-            look.counters[node, "BFD sessions still change"] = look.bfd(node)
-        for session in bfd_sessions(look.intent.fabric, look.outline, baseline):
+    def _bfd(self, poll: Poll, baseline: Snapshot | None, quiet_s: float) -> Iterator[str]:
+        for node in poll.running("bfdd"):
+            poll.counters[node, "BFD sessions still change"] = poll.bfd(node)
+        for session in bfd_sessions(poll.intent.fabric, poll.outline, baseline):
             node, end = session.node, session.end
             key = node, end.address, end.interface, end.local_address, end.multihop
             unchanged_s = self._unchanged_s(key, (end.status == "up", session.mirror is None))
             if end.status == "up":
-                if not _is_heard(look, session) or (
+                if not _is_heard(poll, session) or (
                     session.peer and not session.mirror and unchanged_s < _BFD_HANDSHAKE_S
                 ):
                     yield f"{node}: BFD has yet to notice that {end.address} has gone"
-            elif min(still_s, unchanged_s) < _BFD_HANDSHAKE_S and _may_come_up(look, session):
+            elif min(quiet_s, unchanged_s) < _BFD_HANDSHAKE_S and _may_come_up(poll, session):
                 yield f"{node}: BFD with {end.address} has yet to come up"
 
 
-def _heard(look: Look, port: Port, interfaces: dict[Port, IgpInterface]) -> list[IgpInterface] | None:
-    far_ends = _far_ends(look, port)
+def _heard(poll: Poll, port: Port, interfaces: dict[Port, IgpInterface]) -> list[IgpInterface] | None:
+    far_ends = _far_ends(poll, port)
     return None if far_ends is None else [interfaces[far] for far in far_ends if far in interfaces]
 
 
-def _adjacency(interface: IgpInterface, heard: list[IgpInterface] | None, still_s: float) -> str | None:
+def _adjacency(interface: IgpInterface, heard: list[IgpInterface] | None, quiet_s: float) -> str | None:
     if heard is not None and len(interface.adjacent) > len(heard):
         return "has yet to notice that a neighbour has gone"
     if interface.unacknowledged:
@@ -81,55 +81,55 @@ def _adjacency(interface: IgpInterface, heard: list[IgpInterface] | None, still_
         return "has yet to elect a designated router"
     incomplete = len(interface.adjacent) < possible or (interface.forming and (possible or heard is None))
     unheard = heard is None and not interface.adjacent
-    if (incomplete or unheard) and still_s < 2 * interface.hello_s + _EXCHANGE_S:
+    if (incomplete or unheard) and quiet_s < 2 * interface.hello_s + _EXCHANGE_S:
         return "has yet to form an adjacency"
     return None
 
 
-def _isis_flooding(look: Look, interfaces: dict[Port, IgpInterface]) -> Iterator[str]:
-    databases = {node: dict(isis_databases(look.routers[node])) for node in look.running("isisd")}
+def _isis_flooding(poll: Poll, interfaces: dict[Port, IgpInterface]) -> Iterator[str]:
+    databases = {node: dict(isis_databases(poll.routers[node])) for node in poll.running("isisd")}
     for node, database in databases.items():
-        look.counters[node, "the IS-IS database still changes"] = database
+        poll.counters[node, "the IS-IS database still changes"] = database
     for port, interface in interfaces.items():
-        for far in _far_ends(look, port) or ():
+        for far in _far_ends(poll, port) or ():
             levels = interface.levels & interfaces[far].levels if far in interfaces else set()
             if any(databases[port.node].get(level) != databases[far.node].get(level) for level in levels):
                 yield f"{port.node}: the IS-IS database differs from that of {far.node}"
 
 
-def _is_heard(look: Look, session: BfdSession) -> bool:
-    far_ends = _far_ends(look, Port(session.node, session.end.interface))
+def _is_heard(poll: Poll, session: BfdSession) -> bool:
+    far_ends = _far_ends(poll, Port(session.node, session.end.interface))
     if far_ends is None:
-        return _is_linked(look, session)
-    return any("bfdd" in look.alive(far.node) for far in far_ends)
+        return _is_linked(poll, session)
+    return any("bfdd" in poll.alive(far.node) for far in far_ends)
 
 
-def _may_come_up(look: Look, session: BfdSession) -> bool:
+def _may_come_up(poll: Poll, session: BfdSession) -> bool:
     """The far end's session exists as soon as its BGP, OSPF or IS-IS neighbour does, which is waited for."""
-    return bool(session.mirror) and session.down_reason in (None, DownReason.DISTURBED) and _is_linked(look, session)
+    return bool(session.mirror) and session.down_reason in (None, DownReason.DISTURBED) and _is_linked(poll, session)
 
 
-def _is_linked(look: Look, session: BfdSession) -> bool:
+def _is_linked(poll: Poll, session: BfdSession) -> bool:
     if session.down_reason is DownReason.CUT:
         return False
     on_link = session.port or session.end.address.startswith("fe80:")
-    return bool(on_link) or look.reaches(session.node, session.end.address)
+    return bool(on_link) or poll.reaches(session.node, session.end.address)
 
 
-def _far_ends(look: Look, port: Port) -> list[Port] | None:
+def _far_ends(poll: Poll, port: Port) -> list[Port] | None:
     """The interfaces that one can exchange packets with. None if it is no cabled port, nor a bridge of such ports."""
-    interfaces = look.watch.interfaces(port.node)
+    interfaces = poll.monitor.interfaces(port.node)
     cabled = [
         own
-        for own in look.intent.fabric.ports_of[port.node]
+        for own in poll.intent.fabric.ports_of[port.node]
         if own.interface in interfaces and port.interface in (own.interface, interfaces[own.interface].master)
     ]
     if not cabled:
         return [] if port.interface in interfaces and interfaces[port.interface].kind == "dummy" else None
     found = []
-    for far in (far for own in cabled for far in look.cabling.working_segment(own)):
-        master = getattr(look.watch.interfaces(far.node).get(far.interface), "master", None)
-        if master and "zebra" not in look.alive(far.node):
+    for far in (far for own in cabled for far in poll.cabling.working_segment(own)):
+        master = getattr(poll.monitor.interfaces(far.node).get(far.interface), "master", None)
+        if master and "zebra" not in poll.alive(far.node):
             return None  # A host that acts as a switch hides who is behind it.
         found.append(Port(far.node, master or far.interface))
     return found

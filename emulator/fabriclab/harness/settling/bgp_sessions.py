@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from ...analysis.frr.sessions import DownReason, Session, sessions
 from ...model.recording import Snapshot
 from ..frr.bgp import Json
-from ..kernel.connections import has_bgp_in_flight, still_sending
+from ..kernel.reading import has_bgp_in_flight, still_sending
 from ..kernel.sysctls import read_sysctls
-from .look import Look
+from .poll import Poll
 
 # Longer than the 10 s between router advertisements, and between the datacenter profile's connection attempts.
 ATTEMPT_S = 11.0
@@ -31,43 +31,43 @@ class BgpSessions:
     def __init__(self) -> None:
         self._attempts: dict[tuple[str, str], _Attempts] = {}
 
-    def pending(self, look: Look, baseline: Snapshot | None, still_s: float) -> Iterator[str]:
-        """`still_s` is how long no kernel has changed."""
+    def pending(self, poll: Poll, baseline: Snapshot | None, quiet_s: float) -> Iterator[str]:
+        """`quiet_s` is how long no kernel has changed."""
         # ExaBGP leaves Nagle's algorithm on, so what it has written may wait for bgpd's delayed acknowledgement.
-        sending = {node: still_sending(look.nodes[node].network) for node in look.running("exabgp")}
-        for node in look.running("bgpd"):
-            if has_bgp_in_flight(look.nodes[node].network):
+        sending = {node: still_sending(poll.nodes[node].network) for node in poll.running("exabgp")}
+        for node in poll.running("bgpd"):
+            if has_bgp_in_flight(poll.nodes[node].network):
                 yield f"{node}: BGP messages are on their way"
-        for session in sessions(look.intent.fabric, look.outline, baseline):
+        for session in sessions(poll.intent.fabric, poll.outline, baseline):
             key = session.node, session.neighbor.name
             described = f"{session.node}: the BGP session with {session.peer} ({session.neighbor.name})"
             known = self._attempts.pop(key, None)
             if session.neighbor.established:
-                if _is_doomed(look, session):
-                    hold_s = look.detecting[key] = _entry(look, session)["bgpTimerHoldTimeMsecs"] // 1000
+                if _is_doomed(poll, session):
+                    hold_s = poll.detecting[key] = _entry(poll, session)["bgpTimerHoldTimeMsecs"] // 1000
                     yield f"{described} has yet to notice a fault; its hold time is {hold_s} s"
-                elif session.peer in sending and _will_deliver(look, session, sending[session.peer]):
+                elif session.peer in sending and _will_deliver(poll, session, sending[session.peer]):
                     yield f"{described} has messages from ExaBGP on their way"
-            elif session.down_reason in (None, DownReason.DISTURBED) and not _is_blocked(look, session):
-                attempts = self._attempts[key] = _attempts(look, session, known)
-                attempts.failed = attempts.failed or _has_failed(look, session, attempts, still_s)
+            elif session.down_reason in (None, DownReason.DISTURBED) and not _is_blocked(poll, session):
+                attempts = self._attempts[key] = _attempts(poll, session, known)
+                attempts.failed = attempts.failed or _has_failed(poll, session, attempts, quiet_s)
                 if not attempts.failed or (session.mirror and session.mirror.established):
                     yield f"{described} is {session.neighbor.state}: {session.neighbor.last_reset}".rstrip(": ")
 
 
-def _entry(look: Look, session: Session) -> Json:
-    return look.neighbors(session.node)[session.neighbor.name]
+def _entry(poll: Poll, session: Session) -> Json:
+    return poll.neighbors(session.node)[session.neighbor.name]
 
 
-def _entries(look: Look, session: Session) -> list[Json]:
+def _entries(poll: Poll, session: Session) -> list[Json]:
     """Of both ends, where both are FRR."""
-    far = [look.neighbors(session.peer)[session.mirror.name]] if session.peer and session.mirror else []
-    return [_entry(look, session), *far]
+    far = [poll.neighbors(session.peer)[session.mirror.name]] if session.peer and session.mirror else []
+    return [_entry(poll, session), *far]
 
 
-def _will_deliver(look: Look, session: Session, sending: set[tuple[int, int]]) -> bool:
+def _will_deliver(poll: Poll, session: Session, sending: set[tuple[int, int]]) -> bool:
     """ExaBGP also keeps connections that bgpd has dropped, or that are cut. Nothing arrives on those."""
-    entry = _entry(look, session)
+    entry = _entry(poll, session)
     return session.down_reason is not DownReason.CUT and (entry["portForeign"], entry["portLocal"]) in sending
 
 
@@ -75,80 +75,80 @@ def _is_routed(session: Session) -> bool:
     return session.port is None and session.peer not in (None, session.node) and not session.neighbor.interface
 
 
-def _is_doomed(look: Look, session: Session) -> bool:
-    entry = _entry(look, session)
+def _is_doomed(poll: Poll, session: Session) -> bool:
+    entry = _entry(poll, session)
     if not entry["bgpTimerHoldTimeMsecs"] and "peerBfdInfo" not in entry:
         return False
     if session.down_reason in (DownReason.CUT, DownReason.SHUTDOWN):
         return True
     if not (session.peer and _is_routed(session)):
         return False
-    return not (look.reaches(session.node, session.neighbor.name) and look.reaches(session.peer, entry["hostLocal"]))
+    return not (poll.reaches(session.node, session.neighbor.name) and poll.reaches(session.peer, entry["hostLocal"]))
 
 
-def _is_blocked(look: Look, session: Session) -> bool:
+def _is_blocked(poll: Poll, session: Session) -> bool:
     """Whether something that can be seen now rules the session out."""
     assert session.peer
-    entries = _entries(look, session)
+    entries = _entries(poll, session)
     if any(entry["localRouterId"] == "0.0.0.0" or not entry.get("addressFamilyInfo") for entry in entries):
         return True
     if any(entry.get("prefixesConfigExceedMax") for entry in entries):
         return True
-    if any("bgpd" in alive and "zebra" not in alive for alive in map(look.alive, (session.node, session.peer))):
+    if any("bgpd" in alive and "zebra" not in alive for alive in map(poll.alive, (session.node, session.peer))):
         return True
     if session.port and session.peer_port:
-        ends = [look.watch.interfaces(port.node).get(port.interface) for port in (session.port, session.peer_port)]
-        if not all(end and end.carrier for end in ends) or (session.neighbor.interface and _lacks_ipv6(look, session)):
+        ends = [poll.monitor.interfaces(port.node).get(port.interface) for port in (session.port, session.peer_port)]
+        if not all(end and end.carrier for end in ends) or (session.neighbor.interface and _lacks_ipv6(poll, session)):
             return True
-    if _is_routed(session) and not look.reaches(session.node, session.neighbor.name):
+    if _is_routed(session) and not poll.reaches(session.node, session.neighbor.name):
         return True
     if session.mirror:
-        return _settings_clash(look, session)
-    listens = "bgpd" in look.alive(session.peer) and look.bgp_config(session.peer).find("bgp", "listen", "range")
-    return not listens and "exabgp" not in look.alive(session.peer)
+        return _settings_clash(poll, session)
+    listens = "bgpd" in poll.alive(session.peer) and poll.bgp_config(session.peer).find("bgp", "listen", "range")
+    return not listens and "exabgp" not in poll.alive(session.peer)
 
 
-def _lacks_ipv6(look: Look, session: Session) -> bool:
+def _lacks_ipv6(poll: Poll, session: Session) -> bool:
     """An unnumbered session needs link-local addresses, unless it runs over an IPv4 point-to-point subnet."""
     if session.neighbor.address and ":" not in session.neighbor.address:
         return False
     return any(
-        read_sysctls(look.nodes[port.node].network, [path]).get(path) != "0"
+        read_sysctls(poll.nodes[port.node].network, [path]).get(path) != "0"
         for port in (session.port, session.peer_port)
         if port and (path := f"ipv6/conf/{port.interface}/disable_ipv6")
     )
 
 
-def _settings_clash(look: Look, session: Session) -> bool:
+def _settings_clash(poll: Poll, session: Session) -> bool:
     assert session.peer and session.mirror
     ends = (session.node, session.neighbor.name), (session.peer, session.mirror.name)
-    passive = [look.bgp_config(node).neighbor_setting(name, "passive") for node, name in ends]
-    passwords = [look.bgp_config(node).neighbor_setting(name, "password") for node, name in ends]
+    passive = [poll.bgp_config(node).neighbor_setting(name, "passive") for node, name in ends]
+    passwords = [poll.bgp_config(node).neighbor_setting(name, "password") for node, name in ends]
     return all(passive) or len({line and line.after("password") for line in passwords}) > 1
 
 
-def _notifications(look: Look, session: Session) -> int:
-    stats = [entry["messageStats"] for entry in _entries(look, session)]
+def _notifications(poll: Poll, session: Session) -> int:
+    stats = [entry["messageStats"] for entry in _entries(poll, session)]
     return sum(each["notificationsSent"] + each["notificationsRecv"] for each in stats)
 
 
-def _attempts(look: Look, session: Session, known: _Attempts | None) -> _Attempts:
-    nodes = [node for node in (session.node, session.peer) if node and "bgpd" in look.alive(node)]
-    routers = [(look.routers[node].process("bgpd"), look.bgp_config(node)) for node in nodes]
+def _attempts(poll: Poll, session: Session, known: _Attempts | None) -> _Attempts:
+    nodes = [node for node in (session.node, session.peer) if node and "bgpd" in poll.alive(node)]
+    routers = [(poll.routers[node].process("bgpd"), poll.bgp_config(node)) for node in nodes]
     ends = routers, session.peer, session.peer_port, session.down_reason, session.neighbor.drops
-    return known if known and known.ends == ends else _Attempts(ends, _notifications(look, session))
+    return known if known and known.ends == ends else _Attempts(ends, _notifications(poll, session))
 
 
-def _has_failed(look: Look, session: Session, attempts: _Attempts, still_s: float) -> bool:
+def _has_failed(poll: Poll, session: Session, attempts: _Attempts, quiet_s: float) -> bool:
     """Whether one end has just refused the other's OPEN, or a fresh attempt in a still lab has come to nothing."""
-    entries = _entries(look, session)
+    entries = _entries(poll, session)
     refused = any(entry.get("lastErrorCodeSubcode", "").startswith(_OPEN_ERROR) for entry in entries)
-    if refused and _notifications(look, session) > attempts.notifications:
+    if refused and _notifications(poll, session) > attempts.notifications:
         return True
-    if still_s < ATTEMPT_S or any(entry["bgpState"] in _HANDSHAKE for entry in entries):
+    if quiet_s < ATTEMPT_S or any(entry["bgpState"] in _HANDSHAKE for entry in entries):
         return False
     if attempts.prompted is None:
         # FRR's own next attempt may be two minutes away.
-        look.routers[session.node].text("bgpd", f"clear bgp {session.neighbor.name}")
+        poll.routers[session.node].text("bgpd", f"clear bgp {session.neighbor.name}")
         attempts.prompted = time.monotonic()
     return time.monotonic() - attempts.prompted > ATTEMPT_S

@@ -1,25 +1,34 @@
-"""A lab has settled when two rounds find nothing pending and equal counters, and zebra agrees with the kernel."""
+"""A lab has settled when two rounds find nothing pending and equal counters, and zebra agrees with the kernel.
 
+Work that a node has in hand: threads that want to run, timers that will change routes, and queued messages.
+
+Keeping out of the way of routers that have just booted. This saves work, and proves nothing.
+"""
+
+import socket
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 from ...backends.base import RunningNode
+from ...model.fabric import Port
 from ...model.intent import Intent
 from ...model.recording import HARMLESS_WAIT_SHARE, Conditions, RouteEvent, Snapshot
+from ..frr.bgp import families
 from ..frr.daemons import Daemons, NoAnswer
+from ..frr.zebra import route_updates
 from ..injectors import Injectors
-from ..kernel.watch import KernelWatch
+from ..kernel.monitor import FibMonitor
+from ..kernel.parsing import Device
 from ..observer import Observer
-from .activity import node_activity
 from .adjacencies import Adjacencies
 from .bgp_sessions import BgpSessions
-from .deadline import Deadline
-from .look import Look
-from .scanner import Scanners
-from .starvation import Starvation
+from .deadline import Deadline, Starvation
+from .poll import Poll
+from .timers import Scanners, pending_timers
 
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 1.0
 _RECENT_NS = 3_000_000_000
@@ -28,8 +37,13 @@ _DISAGREEMENT_S = 2.0
 _ASKS_A_ROUND = 3
 _LAST_ROUNDS_APART_S = 0.5
 
+_CONTROLLER_SOCKET = "run/fabriclab/idle.sock"
+_CONTROLLER_TIMEOUT_S = 30
 
-class Outcome(NamedTuple):
+_PAUSE_S = 0.05
+
+
+class Settlement(NamedTuple):
     snapshot: Snapshot
     unsettled: tuple[str, ...]
     lost_events: dict[str, str]
@@ -48,7 +62,7 @@ class Settler:
         injectors: Injectors,
         observer: Observer,
     ) -> None:
-        self._new_look = partial(Look, intent, nodes, routers)
+        self._new_poll = partial(Poll, intent, nodes, routers)
         self._injectors, self._observer = injectors, observer
         self._sessions, self._scanners, self._adjacencies = BgpSessions(), Scanners(), Adjacencies()
         self._baseline: Snapshot | None = None
@@ -58,96 +72,98 @@ class Settler:
         self._last_change = self._waited_s = 0.0
         self._starvation = Starvation(())
 
-    def settle(self, watch: KernelWatch, starvation: Starvation, conditions: Conditions, deadline_s: float) -> Outcome:
+    def settle(
+        self, monitor: FibMonitor, starvation: Starvation, conditions: Conditions, deadline_s: float
+    ) -> Settlement:
         self._starvation, self._waited_s = starvation, 0.0
         starvation.find_daemons()
-        outcome = self._settle(watch, partial(self._new_look, watch, conditions, deadline_s), deadline_s)
+        outcome = self._settle(monitor, partial(self._new_poll, monitor, conditions, deadline_s), deadline_s)
         self._baseline = self._baseline or outcome.snapshot
         self._unsynced = _unsynced(outcome.snapshot)
         return outcome._replace(waited_s=self._waited_s)
 
-    def _settle(self, watch: KernelWatch, new_look: Callable[[], Look], deadline_s: float) -> Outcome:
+    def _settle(self, monitor: FibMonitor, new_poll: Callable[[], Poll], deadline_s: float) -> Settlement:
         started = self._last_change = time.monotonic()
-        quiet: Look | None = None
+        quiet: Poll | None = None
         deadline = Deadline(deadline_s)
         while True:
-            began, look = time.monotonic(), new_look()
-            pending = self._round(look)
-            moving = pending or (_moved_counters(quiet, look) if quiet else [])
+            began, poll = time.monotonic(), new_poll()
+            pending = self._round(poll)
+            moving = pending or (_moved_counters(quiet, poll) if quiet else [])
             if quiet and not moving:
-                snapshot = self._observer.snapshot(look.conditions)
-                moving = pending = self._kernel_changes(watch) or list(self._unfinished(look, snapshot))
+                snapshot = self._observer.snapshot(poll.conditions)
+                moving = pending = self._kernel_changes(monitor) or list(self._unfinished(poll, snapshot))
                 if not moving:
-                    held = tuple(look.beyond_deadline.values())
-                    return Outcome(snapshot, held, _lost_events(watch, snapshot, changing=set()))
-            quiet = None if pending else look
+                    held = tuple(poll.beyond_deadline.values())
+                    return Settlement(snapshot, held, _lost_events(monitor, snapshot, changing=set()))
+            quiet = None if pending else poll
             if moving:
                 now = time.monotonic()
                 waited_s = self._starvation.longest_s
-                deadline.await_timers(now - started, look.detecting)
+                deadline.await_timers(now - started, poll.detecting)
                 if deadline.has_passed(now - started, waited_s):
                     # Rounds end at the first busy router, and routes can churn until a hold timer finds the fault.
-                    deadline.await_timers(now - started, self._all_timers(new_look()))
+                    deadline.await_timers(now - started, self._all_timers(new_poll()))
                 if deadline.has_passed(now - started, waited_s):
                     starved = waited_s > (now - started) * HARMLESS_WAIT_SHARE
-                    return self._give_up(new_look, moving)._replace(starved=starved)
+                    return self._give_up(new_poll, moving)._replace(starved=starved)
                 # Polling takes about half of one core, at most, from the routers.
                 time.sleep(min(max(_SHORTEST_PAUSE_S, now - began), _LONGEST_PAUSE_S))
             else:
                 time.sleep(self._delay_s)  # What is still on a long link arrives before the second round.
 
-    def _round(self, look: Look) -> list[str]:
+    def _round(self, poll: Poll) -> list[str]:
         """Stops at the first sign of work, so that a busy lab is asked little."""
         return (
-            self._kernel_changes(look.watch)
-            or self._first_activity(look)
-            or self._awaited(look)
-            or self._kernel_changes(look.watch)
+            self._kernel_changes(poll.monitor)
+            or self._first_activity(poll)
+            or self._awaited(poll)
+            or self._kernel_changes(poll.monitor)
         )
 
-    def _kernel_changes(self, watch: KernelWatch) -> list[str]:
-        changed = watch.advance()
+    def _kernel_changes(self, monitor: FibMonitor) -> list[str]:
+        changed = monitor.advance()
         self._starvation.sample()
         if changed:
             self._last_change, self._waited_s = time.monotonic(), self._starvation.routers_s
         return [f"{node}: its kernel still changes" for node in sorted(changed)]
 
-    def _first_activity(self, look: Look) -> list[str]:
+    def _first_activity(self, poll: Poll) -> list[str]:
         """A node is asked again before the round is dropped: in a large lab, some node always handles a keepalive."""
-        for node in sorted(look.nodes, key=lambda name: name != self._last_busy):
+        for node in sorted(poll.nodes, key=lambda name: name != self._last_busy):
             for _ in range(1 if node == self._last_busy else _ASKS_A_ROUND):
-                look.forget(node)
-                if not (found := list(islice(_activity(look, node), 1))):
+                poll.forget(node)
+                if not (found := list(islice(_activity(poll, node), 1))):
                     break
             if found:
                 self._last_busy = node
                 return found
         return []
 
-    def _awaited(self, look: Look) -> list[str]:
+    def _awaited(self, poll: Poll) -> list[str]:
         """What is bound to happen, although every daemon is idle."""
-        still_s = time.monotonic() - self._last_change
-        dead = [node for node in look.routers if "exabgp" not in look.alive(node)]
+        quiet_s = time.monotonic() - self._last_change
+        dead = [node for node in poll.routers if "exabgp" not in poll.alive(node)]
         try:
             return [
                 *self._injectors.pending(dead),  # First: a route passes from ExaBGP's queue to the sockets.
-                *self._sessions.pending(look, self._baseline, still_s),
-                *self._scanners.pending(look),
-                *self._adjacencies.pending(look, self._baseline, still_s),
+                *self._sessions.pending(poll, self._baseline, quiet_s),
+                *self._scanners.pending(poll),
+                *self._adjacencies.pending(poll, self._baseline, quiet_s),
             ]
         except NoAnswer as error:
             return [str(error)]
 
-    def _all_timers(self, look: Look) -> Mapping[tuple[str, str], float]:
-        for node in look.nodes:
-            list(_activity(look, node))
-        self._awaited(look)
-        return look.detecting
+    def _all_timers(self, poll: Poll) -> Mapping[tuple[str, str], float]:
+        for node in poll.nodes:
+            list(_activity(poll, node))
+        self._awaited(poll)
+        return poll.detecting
 
-    def _unfinished(self, look: Look, snapshot: Snapshot) -> Iterator[str]:
+    def _unfinished(self, poll: Poll, snapshot: Snapshot) -> Iterator[str]:
         yield from (f"{node}: {why}" for node, why in snapshot.unobserved.items())
         for node, state in snapshot.nodes.items():
-            if state.router and (state.router.bfd or ()) != look.bfd(node):
+            if state.router and (state.router.bfd or ()) != poll.bfd(node):
                 yield f"{node}: BFD sessions still change"
         for node, addresses in self._observer.testing_addresses.items():
             yield f"{node}: the kernel still tests whether {addresses[0]} is unique"
@@ -155,29 +171,29 @@ class Settler:
             for node, prefix in sorted(_unsynced(snapshot) - self._unsynced):
                 yield f"{node}: zebra and the kernel differ on {prefix}"
 
-    def _give_up(self, new_look: Callable[[], Look], last_seen: list[str]) -> Outcome:
+    def _give_up(self, new_poll: Callable[[], Poll], last_seen: list[str]) -> Settlement:
         """Two whole rounds: an exchange of updates that never ends shows only in the counters."""
-        earlier, look = new_look(), new_look()
+        earlier, poll = new_poll(), new_poll()
         activity = [phrase for node in earlier.nodes for phrase in _activity(earlier, node)]
         time.sleep(_LAST_ROUNDS_APART_S)
-        later = [phrase for node in look.nodes for phrase in _activity(look, node)]
-        counters = _moved_counters(earlier, look)
-        moving = [*(later or activity), *counters, *self._awaited(look), *_recent_routes(look.watch)] or last_seen
-        moving = [*moving, *look.beyond_deadline.values()]
-        look.watch.advance()
-        snapshot = self._observer.snapshot(look.conditions)
-        changing = look.watch.advance()
-        return Outcome(snapshot, tuple(dict.fromkeys(moving)), _lost_events(look.watch, snapshot, changing))
+        later = [phrase for node in poll.nodes for phrase in _activity(poll, node)]
+        counters = _moved_counters(earlier, poll)
+        moving = [*(later or activity), *counters, *self._awaited(poll), *_recent_routes(poll.monitor)] or last_seen
+        moving = [*moving, *poll.beyond_deadline.values()]
+        poll.monitor.advance()
+        snapshot = self._observer.snapshot(poll.conditions)
+        changing = poll.monitor.advance()
+        return Settlement(snapshot, tuple(dict.fromkeys(moving)), _lost_events(poll.monitor, snapshot, changing))
 
 
-def _activity(look: Look, node: str) -> Iterator[str]:
+def _activity(poll: Poll, node: str) -> Iterator[str]:
     try:
-        yield from (f"{node}: {phrase}" for phrase in node_activity(look, node))
+        yield from (f"{node}: {phrase}" for phrase in node_activity(poll, node))
     except NoAnswer as error:
         yield str(error)
 
 
-def _moved_counters(earlier: Look, later: Look) -> list[str]:
+def _moved_counters(earlier: Poll, later: Poll) -> list[str]:
     return [": ".join(key) for key, count in later.counters.items() if earlier.counters.get(key) != count]
 
 
@@ -185,20 +201,82 @@ def _unsynced(snapshot: Snapshot) -> set[tuple[str, str]]:
     return {(name, prefix) for name, node in snapshot.nodes.items() if node.router for prefix in node.router.unsynced}
 
 
-def _recent_routes(watch: KernelWatch) -> Iterator[str]:
+def _recent_routes(monitor: FibMonitor) -> Iterator[str]:
     since = time.monotonic_ns() - _RECENT_NS
     latest = {
-        event.node: event.prefix for event in watch.events if isinstance(event, RouteEvent) and event.time > since
+        event.node: event.prefix for event in monitor.events if isinstance(event, RouteEvent) and event.time > since
     }
     return (f"{node}: routes still change, such as {prefix}" for node, prefix in sorted(latest.items()))
 
 
-def _lost_events(watch: KernelWatch, snapshot: Snapshot, changing: set[str]) -> dict[str, str]:
+def _lost_events(monitor: FibMonitor, snapshot: Snapshot, changing: set[str]) -> dict[str, str]:
     """`changing` names the nodes that changed while they were read, whose events go on past the snapshot."""
     lost = {}
     for name, node in snapshot.nodes.items():
-        if name in watch.overflowed:
+        if name in monitor.overflowed:
             lost[name] = "events came faster than they could be read; raise the sysctl net.core.rmem_max"
-        elif name not in changing and (differences := watch.differences(name, node.kernel)):
+        elif name not in changing and (differences := monitor.differences(name, node.kernel)):
             lost[name] = f"its events do not explain the state of {', '.join(differences[:5])}"
     return lost
+
+
+def node_activity(poll: Poll, node: str) -> Iterator[str]:
+    yield from _carriers(poll, node)
+    daemons = poll.alive(node)
+    if busy := poll.routers[node].busy(daemons):
+        yield f"{busy} is busy"
+    yield from pending_timers(poll, node)
+    if "zebra" in daemons:
+        poll.counters[node, "zebra still changes routes"] = route_updates(poll.routers[node])
+    if "bgpd" in daemons:
+        yield from _bgp_messages(poll, node)
+    if "exabgp" in daemons:
+        yield from _controller(poll, node)
+
+
+def _carriers(poll: Poll, node: str) -> Iterator[str]:
+    """The kernel tells FRR about a carrier in its own time."""
+    for port in poll.intent.fabric.ports_of[node]:
+        near, far = _link(poll, port), _link(poll, poll.cabling.peer_of[port])
+        if near and far and not near.running == near.carrier == (near.up and far.up):
+            yield f"the carrier of {port.interface} is changing"
+
+
+def _link(poll: Poll, port: Port) -> Device | None:
+    return poll.monitor.fib(port.node).link_named(port.interface)
+
+
+def _bgp_messages(poll: Poll, node: str) -> Iterator[str]:
+    for name, entry in poll.neighbors(node).items():
+        stats = entry["messageStats"]
+        counts = [stats[f"{kind}{way}"] for kind in ("updates", "routeRefresh") for way in ("Sent", "Recv")]
+        poll.counters[node, f"BGP updates still pass to or from {name}"] = counts, entry["connectionsEstablished"]
+        unsent = any(settings.get("packetQueueLength") for settings in families(entry).values())
+        # A router with many neighbours always has some keepalive queued. If it is an update, a counter will move.
+        if entry["bgpState"] == "Clearing" or stats["depthInq"] > 1 or stats["depthOutq"] > 1 or unsent:
+            yield f"bgpd has messages queued for {name}"
+
+
+def _controller(poll: Poll, node: str) -> Iterator[str]:
+    """An aggregation controller answers with what it still has to do, or with an empty line."""
+    with socket.socket(socket.AF_UNIX) as controller:
+        controller.settimeout(_CONTROLLER_TIMEOUT_S)
+        try:
+            controller.connect(str(poll.nodes[node].root / _CONTROLLER_SOCKET))
+            with controller.makefile() as answer:
+                line = answer.readline()
+        except FileNotFoundError:
+            return
+        except OSError:
+            line = ""
+    if line != "\n":
+        yield line.strip() or "the aggregation controller does not answer"
+
+
+def wait_until_idle(routers: Iterable[Daemons], patience_s: float) -> None:
+    """Return once each has been idle for a moment. A large lab rewrites its tables many times before then."""
+    end = time.monotonic() + patience_s
+    for router in routers:
+        with suppress(NoAnswer):
+            while router.busy(router.alive()) and time.monotonic() < end:
+                time.sleep(_PAUSE_S)

@@ -1,15 +1,23 @@
 """FRR's pending timers. Each is waited for, unless it is known to change no route.
 
 The names are those of the functions that FRR 8.4 to 10.7 schedule.
+
+Waiting for bgpd's conditional-advertisement scanner, unless it would change nothing.
+
+A scan evaluates the condition, and then sends or withdraws what the advertise-map selects. Once it has
+withdrawn, bgpd keeps those routes back by itself. Once it has advertised, bgpd's ordinary outbound policy
+takes over again for any route that changes, until the next scan.
 """
 
 import re
+import time
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, partial
 
-from ..frr.bgp import families
-from ..frr.daemons import Timer
-from ..frr.held_routes import suppressed_for_s
-from .look import Look
+from ..frr.bgp import Json, families, suppressed_for_s
+from ..frr.daemons import Daemons, NoAnswer, Timer
+from .poll import Poll
 
 _TIMED_DAEMONS = ("zebra", "bgpd", "ospfd", "ospf6d", "isisd", "staticd", "bfdd", "mgmtd")
 _ZEBRA_POLICY = re.compile(r"^ *ip(v6)? (protocol|nht|import-table) .*route-map", re.MULTILINE)
@@ -60,7 +68,7 @@ _DAMPENED = "suppresses routes by flap dampening"
 _START_UP_METRIC = "still advertises its start-up metric"
 _UPDATE_DELAY = "delays its first updates"
 # Their length is configured and they end by themselves, so the lab's deadline counts from their end.
-_HOLDS = (_GRACEFUL_RESTART, _LONG_LIVED, _DAMPENED, _START_UP_METRIC, _UPDATE_DELAY)
+_HOLD_DOWNS = (_GRACEFUL_RESTART, _LONG_LIVED, _DAMPENED, _START_UP_METRIC, _UPDATE_DELAY)
 _PENDING_TIMERS = {
     "has queued work": "work_queue_run rib_sweep_route interface_up bgp_clearing_batch_end_event",
     "has updates to write": "bgp_generate_updgrp_packets",
@@ -106,50 +114,111 @@ _LSP_TIMERS = ("lsp_refresh", "lsp_l1_refresh_pseudo", "lsp_l2_refresh_pseudo")
 _LSP_GENERATION = re.compile(r"lsp-gen-interval (?:level-\d )?(\d+)")
 _DEFAULT_LSP_GENERATION_S = 30
 
+_SHORTEST_PERIOD_S = 5
 
-def pending_timers(look: Look, node: str) -> Iterator[str]:
+
+def pending_timers(poll: Poll, node: str) -> Iterator[str]:
     for daemon in _TIMED_DAEMONS:
-        if daemon not in look.alive(node):
+        if daemon not in poll.alive(node):
             continue
-        for meaning, left_s in _seconds_left(look, node, daemon).items():
+        for meaning, left_s in _seconds_left(poll, node, daemon).items():
             phrase = f"{daemon} {meaning}" + (f", for another {left_s:.0f} s" if left_s >= 2 else "")
-            if meaning in _HOLDS and meaning != _GRACEFUL_RESTART and left_s > max(_LONGEST_HOLD_S, look.deadline_s):
-                look.beyond_deadline[node, meaning] = f"{node}: {phrase}"
+            if (
+                meaning in _HOLD_DOWNS
+                and meaning != _GRACEFUL_RESTART
+                and left_s > max(_LONGEST_HOLD_S, poll.deadline_s)
+            ):
+                poll.beyond_deadline[node, meaning] = f"{node}: {phrase}"
                 continue
-            if meaning in _HOLDS:
-                look.detecting[node, f"{daemon} {meaning}"] = left_s
+            if meaning in _HOLD_DOWNS:
+                poll.detecting[node, f"{daemon} {meaning}"] = left_s
             yield phrase
 
 
-def _seconds_left(look: Look, node: str, daemon: str) -> dict[str, float]:
+def _seconds_left(poll: Poll, node: str, daemon: str) -> dict[str, float]:
     """Until the last timer of each meaning."""
-    timers = [timer for timer in look.routers[node].timers(daemon) if timer.function not in _HARMLESS]
+    timers = [timer for timer in poll.routers[node].timers(daemon) if timer.function not in _HARMLESS]
     pending = {}
     for timer in sorted(timers, key=lambda timer: timer.seconds_left):
-        if timer.function != _REUSE_TIMER and (meaning := _meaning(look, node, timer)):
+        if timer.function != _REUSE_TIMER and (meaning := _meaning(poll, node, timer)):
             pending[meaning] = timer.seconds_left
     # It ticks for as long as dampening is on, so the routes tell what it will do.
-    if any(timer.function == _REUSE_TIMER for timer in timers) and (waits := suppressed_for_s(look.routers[node])):
+    if any(timer.function == _REUSE_TIMER for timer in timers) and (waits := suppressed_for_s(poll.routers[node])):
         pending[_DAMPENED] = max(waits)
     return pending
 
 
-def _meaning(look: Look, node: str, timer: Timer) -> str | None:
+def _meaning(poll: Poll, node: str, timer: Timer) -> str | None:
     """None where the timer is harmless as the router now stands."""
     if timer.function in _STALE_PATH_TIMERS:
-        return _STALE_PATH_TIMERS[timer.function] if look.has_stale_paths(node) else None
+        return _STALE_PATH_TIMERS[timer.function] if poll.has_stale_paths(node) else None
     if timer.function in _LSP_TIMERS:
-        intervals = _LSP_GENERATION.findall(look.routers[node].running_config("isisd"))
+        intervals = _LSP_GENERATION.findall(poll.routers[node].running_config("isisd"))
         longest = max([_DEFAULT_LSP_GENERATION_S, *map(int, intervals)])
         return "has an LSP to generate" if timer.seconds_left <= longest else None
     if timer.function == "zebra_route_map_update_timer":
         # zebra hears of every route-map, and mostly uses none. From FRR 10 on, mgmtd holds its config.
-        configs = (look.routers[node].running_config(each) for each in ("zebra", "mgmtd") if each in look.alive(node))
+        configs = (poll.routers[node].running_config(each) for each in ("zebra", "mgmtd") if each in poll.alive(node))
         return "has a policy change to apply" if any(map(_ZEBRA_POLICY.search, configs)) else None
     if timer.function == "zclient_connect":
-        return "has yet to reach zebra" if "zebra" in look.alive(node) else None
+        return "has yet to reach zebra" if "zebra" in poll.alive(node) else None
     if timer.function == "update_group_refresh_default_originate_route_map":
         # FRR 8 starts it after every change, even where no default route has a condition.
-        settings = (each for entry in look.neighbors(node).values() for each in families(entry).values())
+        settings = (each for entry in poll.neighbors(node).values() for each in families(entry).values())
         return "has a conditional default route to review" if any("defaultRouteMap" in s for s in settings) else None
     return _MEANING.get(timer.function, f"has the timer `{timer.function}` running")
+
+
+@dataclass
+class _Wait:
+    inputs: object
+    scan_due: float | None
+    """When the first scan after the inputs were seen is due; none once it has run."""
+
+
+class Scanners:
+    def __init__(self) -> None:
+        self._waits: dict[str, _Wait] = {}
+
+    def pending(self, poll: Poll) -> Iterator[str]:
+        for node in poll.running("bgpd"):
+            inputs = list(_inputs(poll, node))
+            if not inputs:
+                self._waits.pop(node, None)
+                continue
+            due = _next_scan(poll.routers[node])
+            wait = self._waits.get(node)
+            if wait is None or wait.inputs != inputs:
+                wait = self._waits[node] = _Wait(inputs, due)
+            if wait.scan_due is None or due is None or due > wait.scan_due + _SHORTEST_PERIOD_S / 2:
+                wait.scan_due = None
+            else:
+                yield f"{node}: the conditional advertisement scanner has yet to run"
+
+
+def _next_scan(daemons: Daemons) -> float | None:
+    asked = time.monotonic()
+    timers = daemons.timers("bgpd")
+    if time.monotonic() - asked > _SHORTEST_PERIOD_S / 4:
+        raise NoAnswer(daemons.name, "bgpd answers too slowly to tell when it scans")
+    return min((asked + left for function, left in timers if function == "bgp_conditional_adv_timer"), default=None)
+
+
+def _inputs(poll: Poll, node: str) -> Iterator[object]:
+    """All that a scan depends on, for each neighbour and family where one could change something."""
+    matching = cache(partial(_matching_paths, poll.routers[node]))
+    for name, entry in poll.neighbors(node).items():
+        for version, settings in families(entry).items():
+            if entry["bgpState"] != "Established" or not (maps := settings.get("advertiseMap")):
+                continue
+            holds = bool(matching(version, maps["conditionMap"])) == (maps["condition"] == "EXIST")
+            if holds or maps["advertiseStatus"] != "Withdraw":
+                paths = matching(version, maps["advertiseMap"])
+                in_use = [path for path in paths if path.get("bestpath") or path.get("multipath")]
+                resends = entry["connectionsEstablished"], entry["messageStats"]["routeRefreshRecv"]
+                yield name, version, holds, in_use, resends, poll.routers[node].process("bgpd"), poll.bgp_config(node)
+
+
+def _matching_paths(daemons: Daemons, version: int, route_map: str) -> list[Json]:
+    table = daemons.json("bgpd", f"show bgp ipv{version} unicast route-map {route_map}")
+    return [path for paths in table.get("routes", {}).values() for path in paths]

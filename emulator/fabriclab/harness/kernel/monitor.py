@@ -14,10 +14,10 @@ from ...backends.linux import memory_file, open_socket
 from ...model.errors import FabriclabError
 from ...model.kernel import Interface, KernelState
 from ...model.recording import InterfaceEvent, RouteEvent
-from . import stamper
-from .mirror import Mirror
+from . import timestamper
+from .fib import Fib
 from .parsing import RouteKey
-from .reading import read_mirror, routes_of
+from .reading import read_fib, routes_of
 
 KernelEvent = RouteEvent | InterfaceEvent
 
@@ -29,26 +29,26 @@ _BUFFER_BYTES = 1 << 26  # The kernel cuts this down to net.core.rmem_max.
 _INTERFACE_NEWS = (netlink.NEW_LINK, netlink.DELETE_LINK, netlink.NEW_ADDRESS, netlink.DELETE_ADDRESS)
 
 
-class _NodeWatch:
-    """Turns one node's messages into the events that take its last snapshot to what its mirror holds."""
+class _NodeMonitor:
+    """Turns one node's messages into the events that take its last snapshot to what its fib holds."""
 
     def __init__(self, name: str, network: int, before: KernelState) -> None:
         self.name = name
         self.network = network
-        self.mirror = read_mirror(network)
+        self.fib = read_fib(network)
         self.routes = routes_of(before)
         self.interfaces = dict(before.interfaces)
 
     def catch_up(self, stamp: int) -> list[KernelEvent]:
-        return [*self._interface_events(stamp), *self._route_events(stamp, {**self.routes, **self.mirror.routes})]
+        return [*self._interface_events(stamp), *self._route_events(stamp, {**self.routes, **self.fib.routes})]
 
     def follow(self, stamp: int, message: netlink.Message) -> list[KernelEvent]:
-        changed = self.mirror.apply(message)
+        changed = self.fib.apply(message)
         interface_events = self._interface_events(stamp) if message.kind in _INTERFACE_NEWS else []
         return [*interface_events, *self._route_events(stamp, changed)]
 
     def _interface_events(self, stamp: int) -> list[InterfaceEvent]:
-        before, self.interfaces = self.interfaces, self.mirror.interfaces()
+        before, self.interfaces = self.interfaces, self.fib.interfaces()
         removed = (old for name, old in before.items() if name not in self.interfaces)
         changed = (new for name, new in self.interfaces.items() if before.get(name) != new)
         return [
@@ -58,7 +58,7 @@ class _NodeWatch:
 
     def _route_events(self, stamp: int, keys: Iterable[RouteKey]) -> Iterator[RouteEvent]:
         for key in keys:
-            groups = self.mirror.groups(key)
+            groups = self.fib.groups(key)
             if groups != self.routes.get(key, ()):
                 yield RouteEvent(stamp, self.name, *key, groups)
             if groups:
@@ -67,25 +67,25 @@ class _NodeWatch:
                 self.routes.pop(key, None)
 
 
-class KernelWatch:
+class FibMonitor:
     """Listens from its making until it is closed. Between steps nothing listens, so an idle lab does not grow."""
 
     def __init__(self, networks: Mapping[str, int], before: Mapping[str, KernelState]) -> None:
         self.events: list[KernelEvent] = []
         self.lateness_ns = 0
         self.overflowed: set[str] = set()
-        self._nodes: dict[str, _NodeWatch] = {}
-        self._by_socket: dict[int, _NodeWatch] = {}
+        self._nodes: dict[str, _NodeMonitor] = {}
+        self._by_socket: dict[int, _NodeMonitor] = {}
         self._offset = 0
         with ExitStack() as resources:
             self._frames = memory_file("events")
             resources.callback(os.close, self._frames)
             for name, network in networks.items():
                 listener = resources.enter_context(_subscribe(network))
-                node = _NodeWatch(name, network, before.get(name, KernelState()))
+                node = _NodeMonitor(name, network, before.get(name, KernelState()))
                 self._nodes[name] = self._by_socket[listener.fileno()] = node
                 self.events += node.catch_up(time.monotonic_ns())
-            self._stamper = resources.enter_context(_start_stamper(self._frames, *self._by_socket))
+            self._timestamper = resources.enter_context(_start_timestamper(self._frames, *self._by_socket))
             self.advance()
             self._resources = resources.pop_all()
 
@@ -95,8 +95,8 @@ class KernelWatch:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def mirror(self, node: str) -> Mirror:
-        return self._nodes[node].mirror
+    def fib(self, node: str) -> Fib:
+        return self._nodes[node].fib
 
     def interfaces(self, node: str) -> dict[str, Interface]:
         return self._nodes[node].interfaces
@@ -113,7 +113,7 @@ class KernelWatch:
                     self.lateness_ns = max(self.lateness_ns, stamp - earliest)
         for node in overflowed:
             self.overflowed.add(node.name)
-            node.mirror = read_mirror(node.network)
+            node.fib = read_fib(node.network)
             self.events += node.catch_up(time.monotonic_ns())
         return {event.node for event in self.events[known:]}
 
@@ -123,15 +123,15 @@ class KernelWatch:
         interfaces = {name for name, _ in watched.interfaces.items() ^ state.interfaces.items()}
         return sorted(interfaces | {prefix for (_, prefix), _ in watched.routes.items() ^ routes_of(state).items()})
 
-    def _new_frames(self) -> Iterator[tuple[_NodeWatch, int, int, bytes]]:
-        assert self._stamper.stdin and self._stamper.stdout
-        self._stamper.stdin.write(b".")
-        if not self._stamper.stdout.read(1):
+    def _new_frames(self) -> Iterator[tuple[_NodeMonitor, int, int, bytes]]:
+        assert self._timestamper.stdin and self._timestamper.stdout
+        self._timestamper.stdin.write(b".")
+        if not self._timestamper.stdout.read(1):
             raise FabriclabError("the process that stamps kernel events has died")
         frames = os.pread(self._frames, os.fstat(self._frames).st_size - self._offset, self._offset)
         position = 0
-        while (start := position + stamper.FRAME.size) <= len(frames):
-            source, stamp, earliest, length = stamper.FRAME.unpack_from(frames, position)
+        while (start := position + timestamper.FRAME.size) <= len(frames):
+            source, stamp, earliest, length = timestamper.FRAME.unpack_from(frames, position)
             if start + length > len(frames):
                 break
             yield self._by_socket[source], stamp, earliest, frames[start : start + length]
@@ -146,6 +146,6 @@ def _subscribe(network: int) -> socket.socket:
     return listener
 
 
-def _start_stamper(*descriptors: int) -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-I", "-S", stamper.__file__, *map(str, descriptors)]
+def _start_timestamper(*descriptors: int) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-I", "-S", timestamper.__file__, *map(str, descriptors)]
     return subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=descriptors)

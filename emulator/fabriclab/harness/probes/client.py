@@ -11,15 +11,14 @@ from ...model.errors import FabriclabError
 from ...model.packets import Burst, BurstResult, PacketRecord, StreamResult
 from ...model.recording import Recording, Snapshot, StepRecord
 from ...model.scenario import StepSpec
-from ..client import LiveLab
-from . import prober
+from ..client import SupervisorClient
 from .tool import ProbeRequest, start_tool
 
 
-class Witness:
+class ProbeClient:
     """The prober starts when it is first needed."""
 
-    def __init__(self, live: LiveLab, recording: Recording) -> None:
+    def __init__(self, live: SupervisorClient, recording: Recording) -> None:
         self._live, self._intent = live, recording.intent
         self._endpoints = endpoints(recording.intent, recording.baseline.snapshot)
 
@@ -59,7 +58,7 @@ class Witness:
 
     @cached_property
     def _pipes(self) -> tuple[BinaryIO, BinaryIO]:
-        return start_tool(self._live, prober.__name__, [str(self._intent.fabric.path_delay_ms / 1000)])
+        return start_tool(self._live, f"{__package__}.sender", [str(self._intent.fabric.path_delay_ms / 1000)])
 
     def _ask(self, request: ProbeRequest) -> PacketRecord:
         requests, answers = self._pipes

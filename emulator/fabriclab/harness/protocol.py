@@ -1,12 +1,20 @@
-"""Frames between a client and a supervisor: a verb, a payload, and perhaps some descriptors."""
+"""Frames between a client and a supervisor: a verb, a payload, and perhaps some descriptors.
+
+What an owner tells the supervisor that it has just started.
+"""
 
 import pickle
 import socket
 import struct
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..common.memory import gc_paused
+
+if TYPE_CHECKING:
+    from ..backends.base import BackendOptions
+    from ..model.lab import LabSpec
+
 
 _HEADER = struct.Struct("=12sQ")
 _MOST_DESCRIPTORS = 3
@@ -50,3 +58,12 @@ def receive(connection: socket.socket) -> Frame | None:
     except ConnectionResetError:
         return None
     return Frame(verb.rstrip(b"\0").decode(), b"".join(chunks), descriptors)
+
+
+class Launch(NamedTuple):
+    """The first request to a new supervisor: which lab to start, and how."""
+
+    lab: "LabSpec"
+    options: "BackendOptions"
+    folder: str
+    deploy_as: str | None

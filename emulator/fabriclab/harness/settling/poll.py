@@ -11,28 +11,27 @@ from ...model.bgp import BgpState
 from ...model.intent import Intent
 from ...model.kernel import KernelState
 from ...model.recording import BfdPeer, Conditions, NodeState, RouterState, Snapshot
-from ..frr.bfd import read_bfd
-from ..frr.bgp import Json, parse_neighbor, read_neighbors
+from ..frr.adjacencies import read_bfd
+from ..frr.bgp import Json, has_stale_paths, parse_neighbor, read_neighbors
 from ..frr.daemons import Daemons
-from ..frr.held_routes import has_stale_paths
+from ..kernel.monitor import FibMonitor
 from ..kernel.reading import read_kernel
-from ..kernel.watch import KernelWatch
 
 if TYPE_CHECKING:
     from ...analysis.forwarding.forwarding import Forwarding
 
 
-class Look:
+class Poll:
     def __init__(
         self,
         intent: Intent,
         nodes: Mapping[str, RunningNode],
         routers: Mapping[str, Daemons],
-        watch: KernelWatch,
+        monitor: FibMonitor,
         conditions: Conditions,
         deadline_s: float,
     ) -> None:
-        self.intent, self.routers, self.watch, self.conditions = intent, routers, watch, conditions
+        self.intent, self.routers, self.monitor, self.conditions = intent, routers, monitor, conditions
         self.deadline_s = deadline_s
         self.nodes = {name: node for name, node in nodes.items() if name not in conditions.powered_off}
         self.counters: dict[tuple[str, str], object] = {}
@@ -106,4 +105,4 @@ class Look:
     def _outline_of(self, node: str) -> NodeState:
         neighbors = tuple(parse_neighbor(name, entry) for name, entry in self.neighbors(node).items())
         router = RouterState("", "", tuple(self.alive(node)), BgpState(0, "", neighbors), bfd=self.bfd(node))
-        return NodeState(KernelState(self.watch.interfaces(node)), router)
+        return NodeState(KernelState(self.monitor.interfaces(node)), router)

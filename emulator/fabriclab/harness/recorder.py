@@ -13,19 +13,18 @@ from ..model.lab import LabSpec
 from ..model.recording import ConditionsEvent, Environment, Recording, Snapshot, StepRecord, Transition
 from ..model.scenario import Apply, Restore, StepSpec
 from .faults.actions import Actions
-from .faults.dampening import Dampening
+from .faults.configs import Dampening
 from .frr.daemons import Daemons
 from .frr.updates import UpdateTap
 from .injectors import Injectors
-from .kernel.watch import KernelWatch
+from .kernel.monitor import FibMonitor
 from .observer import Observer
 from .physical.layer import PhysicalLayer
-from .settling.lull import await_lull
-from .settling.settler import Outcome, Settler
-from .settling.starvation import Starvation
+from .settling.deadline import Starvation
+from .settling.settler import Settlement, Settler, wait_until_idle
 
 
-class RunningLab:
+class StepRecorder:
     def __init__(
         self,
         lab: LabSpec,
@@ -48,7 +47,7 @@ class RunningLab:
         self.latest = StepRecord(StepSpec("start"), Snapshot({}))
         self._actions.perform(Restore())  # To the start, which has the lab's initial faults.
         environment = Environment(options.name, {"fabriclab": __version__, **versions, "linux": os.uname().release})
-        await_lull(routers.values(), lab.deadline_s)
+        wait_until_idle(routers.values(), lab.deadline_s)
         step = StepSpec("baseline", expectations=lab.expectations)
         baseline = self._perform(step) if self._attached else self._perform_without_dampening(step)
         baseline = replace(baseline, snapshot=tap.finish(baseline.snapshot, routers))
@@ -82,32 +81,32 @@ class RunningLab:
 
     def _perform(self, step: StepSpec, prepare: Callable[[], None] = lambda: None) -> StepRecord:
         before = {name: node.kernel for name, node in self.latest.snapshot.nodes.items()}
-        with KernelWatch(self.networks, before) as watch:
+        with FibMonitor(self.networks, before) as monitor:
             died_before = self._observer.deaths(self._actions.conditions)  # A fault on their node would hide them.
             updates_before, starvation = self._observer.updates_sent, Starvation(self._nodes.values())
             prepare()
             changes = self._actions.perform(step.action) if step.action else []
             prepare()  # Again, for routers that the action has booted or reconfigured.
             started = changes[0].time if changes else time.monotonic_ns()
-            outcome = self._settler.settle(watch, starvation, self._actions.conditions, self.lab.deadline_s)
+            settlement = self._settler.settle(monitor, starvation, self._actions.conditions, self.lab.deadline_s)
             updates = self._observer.updates_sent - updates_before
-            transition = self._transition(watch, started, changes, updates, outcome) if step.action else None
-        snapshot = replace(outcome.snapshot, deaths=died_before | outcome.snapshot.deaths)
-        self.latest = StepRecord(step, snapshot, transition, outcome.unsettled, starved=outcome.starved)
+            transition = self._transition(monitor, started, changes, updates, settlement) if step.action else None
+        snapshot = replace(settlement.snapshot, deaths=died_before | settlement.snapshot.deaths)
+        self.latest = StepRecord(step, snapshot, transition, settlement.unsettled, starved=settlement.starved)
         return self.latest
 
     def _transition(
-        self, watch: KernelWatch, started: int, changes: list[ConditionsEvent], updates: int, outcome: Outcome
+        self, monitor: FibMonitor, started: int, changes: list[ConditionsEvent], updates: int, settlement: Settlement
     ) -> Transition:
-        dead = set(outcome.snapshot.conditions.powered_off)
-        kernel_events = (event for event in watch.events if event.node not in dead)
+        dead = set(settlement.snapshot.conditions.powered_off)
+        kernel_events = (event for event in monitor.events if event.node not in dead)
         return Transition(
             started=started,
             ended=time.monotonic_ns(),
             events=tuple(sorted((*changes, *kernel_events), key=lambda event: event.time)),
             updates_sent=updates,
-            lateness_ms=watch.lateness_ns / 1e6,
-            lost_events=tuple(outcome.lost_events),
-            lost_causes=tuple(f"{node}: {cause}" for node, cause in outcome.lost_events.items()),
-            waited_ms=outcome.waited_s * 1000,
+            lateness_ms=monitor.lateness_ns / 1e6,
+            lost_events=tuple(settlement.lost_events),
+            lost_causes=tuple(f"{node}: {cause}" for node, cause in settlement.lost_events.items()),
+            waited_ms=settlement.waited_s * 1000,
         )

@@ -12,11 +12,11 @@ from ...backends import netlink
 from ...backends.netlink import Message
 from ...model.kernel import HopGroup, Interface, NextHop
 from .parsing import (
-    Address,
-    Hop,
-    Link,
+    Device,
+    FibEntry,
+    FibHop,
+    InterfaceAddress,
     NexthopObject,
-    Route,
     RouteKey,
     parse_address,
     parse_link,
@@ -26,15 +26,15 @@ from .parsing import (
 from .sysctls import skips_hops_without_carrier
 
 
-class Mirror:
+class Fib:
     def __init__(self, sysctls: Mapping[str, str]) -> None:
-        self.links: dict[int, Link] = {}
-        self.addresses: dict[int, dict[str, Address]] = defaultdict(dict)
-        self.routes: dict[RouteKey, list[Route]] = {}
+        self.links: dict[int, Device] = {}
+        self.addresses: dict[int, dict[str, InterfaceAddress]] = defaultdict(dict)
+        self.routes: dict[RouteKey, list[FibEntry]] = {}
         self._nexthops: dict[int, NexthopObject] = {}
         self.sysctls = sysctls
         self._lost_ipv4: set[int] = set()
-        self._groups: dict[Route, HopGroup] = {}
+        self._groups: dict[FibEntry, HopGroup] = {}
         """True until a link or a nexthop object changes."""
 
     def load(self, dump: Iterable[Message]) -> None:
@@ -76,13 +76,13 @@ class Mirror:
         groups = [known(route) or self._group(route) for route in self.routes.get(key, ()) if not route.selective]
         return tuple(sorted(groups, key=_preference) if len(groups) > 1 else groups)
 
-    def link_named(self, name: str) -> Link | None:
+    def link_named(self, name: str) -> Device | None:
         return next((link for link in self.links.values() if link.name == name), None)
 
     def interfaces(self) -> dict[str, Interface]:
         return {link.name: self.interface(link) for link in self.links.values()}
 
-    def interface(self, link: Link) -> Interface:
+    def interface(self, link: Device) -> Interface:
         master = self.links.get(link.master)
         # A link-local address is announced only once it has proved to be unique.
         usable = (
@@ -92,26 +92,26 @@ class Mirror:
             link.name, link.up, link.carrier, link.mtu, link.kind, master and master.name, tuple(sorted(usable))
         )
 
-    def hops(self, route: Route) -> tuple[Hop, ...]:
+    def hops(self, route: FibEntry) -> tuple[FibHop, ...]:
         nexthop = self._nexthops.get(route.nexthop_id)
         if nexthop is None:
             return route.hops
         members = [(self._nexthops.get(member), weight) for member, weight in nexthop.members] or [(nexthop, 1)]
         return tuple(member.hop._replace(weight=weight) for member, weight in members if member and member.hop)
 
-    def _group(self, route: Route) -> HopGroup:
+    def _group(self, route: FibEntry) -> HopGroup:
         hops = self.hops(route) if route.type in ("unicast", "local") else ()
         names = tuple(self.links[hop.ifindex].name if hop.ifindex in self.links else "" for hop in hops)
         group = self._groups[route] = _interned_group(hops, names, route.type, route.protocol, route.metric, route.mtu)
         return group
 
-    def _store(self, key: RouteKey, routes: list[Route]) -> None:
+    def _store(self, key: RouteKey, routes: list[FibEntry]) -> None:
         if routes:
             self.routes[key] = routes
         else:
             self.routes.pop(key, None)
 
-    def _link_changed(self, link: Link) -> list[RouteKey]:
+    def _link_changed(self, link: Device) -> list[RouteKey]:
         before = self.links.get(link.ifindex)
         self.links[link.ifindex] = link
         if before is None or before == link:
@@ -123,8 +123,8 @@ class Mirror:
             changed += self._remove_nexthops(self._nexthops_on(link.ifindex))
         return changed if before.name == link.name else [*changed, *self.routes]
 
-    def _link_removed(self, link: Link) -> list[RouteKey]:
-        def without_link(version: int, route: Route) -> Route | None:
+    def _link_removed(self, link: Device) -> list[RouteKey]:
+        def without_link(version: int, route: FibEntry) -> FibEntry | None:
             hops = tuple(hop for hop in route.hops if hop.ifindex != link.ifindex)
             return route._replace(hops=hops) if hops and version == 6 else None
 
@@ -133,14 +133,14 @@ class Mirror:
         self.addresses.pop(link.ifindex, None)
         return changed
 
-    def _address_added(self, address: Address) -> list[RouteKey]:
+    def _address_added(self, address: InterfaceAddress) -> list[RouteKey]:
         self.addresses[address.ifindex][address.text] = address
         if not (address.ipv4 and address.ifindex in self._lost_ipv4):
             return []
         self._lost_ipv4.remove(address.ifindex)
         return self._refresh_hops(address.ifindex)
 
-    def _address_removed(self, address: Address) -> list[RouteKey]:
+    def _address_removed(self, address: InterfaceAddress) -> list[RouteKey]:
         remaining = self.addresses[address.ifindex]
         remaining.pop(address.text, None)
         if not address.ipv4 or any(each.ipv4 for each in remaining.values()):
@@ -149,7 +149,7 @@ class Mirror:
         return self._refresh_hops(address.ifindex)
 
     def _refresh_hops(self, ifindex: int) -> list[RouteKey]:
-        def refreshed(version: int, route: Route) -> Route | None:
+        def refreshed(version: int, route: FibEntry) -> FibEntry | None:
             if route.type != "unicast":
                 return route
             if all(self._disabled(version, hop.ifindex) for hop in route.hops):
@@ -165,7 +165,7 @@ class Mirror:
         link = self.links.get(ifindex)
         return not (link and link.up) or (version == 4 and ifindex in self._lost_ipv4)
 
-    def _rewrite(self, ifindex: int, change: Callable[[int, Route], Route | None]) -> list[RouteKey]:
+    def _rewrite(self, ifindex: int, change: Callable[[int, FibEntry], FibEntry | None]) -> list[RouteKey]:
         """Change or remove each route that has a hop on an interface."""
         rewrite = lru_cache(maxsize=None)(
             lambda version, route: change(version, route) if any(h.ifindex == ifindex for h in route.hops) else route
@@ -216,7 +216,7 @@ def _preference(group: HopGroup) -> tuple[int, tuple[NextHop, ...]]:
 
 @lru_cache(maxsize=1 << 14)
 def _interned_group(
-    hops: tuple[Hop, ...], names: tuple[str, ...], kind: str, protocol: str, metric: int, mtu: int
+    hops: tuple[FibHop, ...], names: tuple[str, ...], kind: str, protocol: str, metric: int, mtu: int
 ) -> HopGroup:
     named = (
         NextHop(name, hop.gateway, hop.weight if len(hops) > 1 else 1, hop.dead)
@@ -225,16 +225,16 @@ def _interned_group(
     return HopGroup(tuple(sorted(named)), kind, protocol, metric, mtu)
 
 
-def _joins_multipath(route: Route) -> bool:
+def _joins_multipath(route: FibEntry) -> bool:
     """IPv6 merges the routes of one metric that have gateways, unless router advertisements made them."""
     return route.protocol != "ra" and any(hop.gateway for hop in route.hops)
 
 
-def _identity(route: Route) -> tuple[object, ...]:
+def _identity(route: FibEntry) -> tuple[object, ...]:
     return route.metric, route.selective, route.nexthop_id, {(hop.ifindex, hop.gateway) for hop in route.hops}
 
 
-def _added(key: RouteKey, present: list[Route], new: Route, flags: int) -> list[Route]:
+def _added(key: RouteKey, present: list[FibEntry], new: FibEntry, flags: int) -> list[FibEntry]:
     rivals = [route for route in present if (route.metric, route.selective) == (new.metric, new.selective)]
     replaced = [route for route in rivals if _identity(route) == _identity(new)]
     if ip_version(key) == 6:
@@ -248,7 +248,7 @@ def _added(key: RouteKey, present: list[Route], new: Route, flags: int) -> list[
     return [*present, new] if flags & netlink.APPEND or ip_version(key) == 6 else [new, *present]
 
 
-def _less(present: list[Route], removed: Route) -> list[Route]:
+def _less(present: list[FibEntry], removed: FibEntry) -> list[FibEntry]:
     """IPv6 lists only the hops that it removed."""
     gone = {(hop.ifindex, hop.gateway) for hop in removed.hops}
     remaining = []

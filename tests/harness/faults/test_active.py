@@ -1,7 +1,7 @@
 import pytest
 
 from fabriclab.analysis.targets import parse_target
-from fabriclab.harness.faults.holds import combined, conditions_under, holds_for, without
+from fabriclab.harness.faults.active import combined, conditions_under, faults_of, without
 from fabriclab.model.errors import InputError
 from fabriclab.model.fabric import Fabric, Link, Node, Port
 from fabriclab.model.intent import Intent
@@ -20,13 +20,13 @@ def target(words):
 
 def after(*steps):
     """Each step is an action, or the words of a target to restore."""
-    holds = []
+    faults = []
     for step in steps:
         is_restore = isinstance(step, str)
-        holds = (
-            without(holds, target(step), INTENT) if is_restore else combined(holds, holds_for(step, INTENT, DAEMONS))
+        faults = (
+            without(faults, target(step), INTENT) if is_restore else combined(faults, faults_of(step, INTENT, DAEMONS))
         )
-    return conditions_under(holds, Conditions())
+    return conditions_under(faults, Conditions())
 
 
 def test_restoring_a_domain_leaves_what_another_holds_and_restoring_a_node_does_not():

@@ -1,9 +1,13 @@
-"""The interfaces and neighbours of OSPF and IS-IS, in one shape."""
+"""The interfaces and neighbours of OSPF and IS-IS, in one shape.
+
+bfdd's sessions: those of its own config, and those that BGP, OSPF, IS-IS and static routes have asked for.
+"""
 
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from ...model.recording import BfdPeer
 from .daemons import Daemons
 
 _ISIS_INTERFACE = re.compile(r"Interface: (\S+), State: Up, Active(.*?)(?=Interface:|\Z)", re.DOTALL)
@@ -97,3 +101,12 @@ IGPS: dict[str, tuple[str, Callable[[Daemons], dict[str, IgpInterface]]]] = {
     "isisd": ("IS-IS", _isis),
 }
 """Each daemon's protocol, and how to read its interfaces."""
+
+
+def read_bfd(daemons: Daemons) -> tuple[BfdPeer, ...]:
+    peers = (
+        BfdPeer(each["peer"], each["status"], each.get("interface", ""), each.get("local", ""), each["multihop"])
+        for each in daemons.json("bfdd", "show bfd peers")
+        if each.get("vrf", "default") == "default"
+    )
+    return tuple(sorted(peers))

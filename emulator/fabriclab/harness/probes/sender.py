@@ -1,0 +1,224 @@
+"""Sending one packet for each flow through a settled lab, and following each to its end.
+
+Packets that a node receives on its loopback and forwards, as a leaf does those of its servers.
+
+Sending packets without pause while a step runs, to find when they are lost.
+
+The process that sends probes. It answers each pickled request with a pickled record.
+
+A request to watch is answered at once, and again, with the outcome, when an empty request ends it.
+"""
+
+import fcntl
+import os
+import pickle
+import select
+import socket
+import struct
+import sys
+import time
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import count
+
+from ...analysis.probe_statistics import longest_gap, loss_windows
+from ...model.fabric import Port
+from ...model.packets import SMALL_PACKET, STREAM_FLOWS, Burst, BurstResult, PacketRecord, ProbePair, StreamResult
+from .roce import BURST_PORTS, ROCE_PORT, STREAM_PORTS, Receivers, Sighting, family_of, open_flows, payload
+from .tool import ProbeRequest, end_with_client, networks, node_socket
+
+_JUMBO_BATCH, _SMALL_BATCH = 8, 32  # So many fit a default socket buffer, where a tap gets each twice.
+_NEIGHBOUR_DISCOVERY_S = 3.5  # Linux asks three times, a second apart.
+_STRAGGLERS_S = 0.02
+
+_LOOPBACK_MAC = "00:00:00:00:00:00"
+
+_TICK_S = 0.001
+_PACKETS_A_TICK = 8  # So each flow sends every 4 ms.
+
+
+class _Tally:
+    def __init__(self, burst: Burst) -> None:
+        self.burst = burst
+        self._delivered: set[int] = set()
+        # Plain tuples and not `Port`s, because a step has tens of thousands of sightings.
+        self._sent_from: dict[tuple[str, str], set[int]] = defaultdict(set)
+        self._furthest: dict[int, tuple[int, bool, tuple[str, str]]] = {}
+
+    @property
+    def complete(self) -> bool:
+        return len(self._delivered) == self.burst.flows
+
+    def note(self, node: str, listening: bool | None, seen: Sighting) -> None:
+        _, flow, hop_limit, interface, outgoing = seen
+        if listening is None:
+            port = node, interface if outgoing else ""
+            if outgoing:
+                self._sent_from[port].add(flow)
+            # Taps are read in no order, but the hop limit falls along the path.
+            place = hop_limit, outgoing, port
+            if place <= self._furthest.get(flow, place):
+                self._furthest[flow] = place
+        elif (node, listening) == (self.burst.route.destination, self.burst.route.listening):
+            self._delivered.add(flow)
+
+    def outcome(self) -> BurstResult:
+        lost_at = Counter(
+            Port(*self._furthest[flow][2]) if flow in self._furthest else Port(self.burst.route.source, "")
+            for flow in range(self.burst.flows)
+            if flow not in self._delivered
+        )
+        sent_from = sorted((Port(*port), len(flows)) for port, flows in self._sent_from.items())
+        return BurstResult(self.burst, len(self._delivered), tuple(sent_from), tuple(sorted(lost_at.items())))
+
+
+def send_bursts(bursts: Sequence[Burst], receivers: Receivers, delay_s: float) -> tuple[BurstResult, ...]:
+    """`delay_s` is the longest that the lab's links can hold a packet back."""
+    tallies = {receivers.expect(burst.route): _Tally(burst) for burst in bursts}
+
+    def collect(timeout_s: float = 0) -> bool:
+        any_seen = False
+        for node, listening, held in receivers.read(timeout_s):
+            for seen in held:
+                if tally := tallies.get(seen[0]):
+                    tally.note(node, listening, seen)
+                    any_seen = True
+        return any_seen
+
+    for queue_pair, tally in tallies.items():
+        route, ports = tally.burst.route, BURST_PORTS[: tally.burst.flows]
+        if tally.burst.forwarded:
+            for _ in hand_to_source(tally.burst, queue_pair, ports):
+                collect()
+            continue
+        batch = _SMALL_BATCH if tally.burst.size <= SMALL_PACKET else _JUMBO_BATCH
+        for first in range(0, len(ports), batch):
+            for number, flow in enumerate(open_flows(route, ports[first : first + batch]), first):
+                flow.send(payload(route, tally.burst.size, queue_pair, number))
+                flow.close()
+            collect()
+    deadline = time.monotonic() + delay_s + _NEIGHBOUR_DISCOVERY_S
+    while time.monotonic() < deadline and (missing := [each for each in tallies.values() if not each.complete]):
+        if not collect(delay_s + _STRAGGLERS_S) and not any(each.burst.patient for each in missing):
+            break
+    collect()
+    return tuple(tally.outcome() for tally in tallies.values())
+
+
+def hand_to_source(burst: Burst, queue_pair: int, ports: Iterable[int]) -> Iterator[None]:
+    """Send packets into the source's loopback, so that it forwards them as a leaf does those of its servers.
+
+    It yields after each packet, so that the caller can empty the taps.
+    """
+    # Few labs need scapy, and it takes half a second to load.
+    from scapy.layers.inet import IP, UDP
+    from scapy.layers.inet6 import IPv6
+    from scapy.layers.l2 import Ether
+
+    route = burst.route
+    network = (IP if family_of(route) == socket.AF_INET else IPv6)(src=route.source_address, dst=route.address)
+    # No router reads the UDP checksum, so one header serves every source port.
+    headers = Ether(src=_LOOPBACK_MAC, dst=_LOOPBACK_MAC) / network / UDP(dport=ROCE_PORT, chksum=0)
+    frame, end = bytes(headers / payload(route, burst.size, 0, 0)), len(headers)
+    before_port, after_port = frame[: end - 8], frame[end - 6 : end]
+    with node_socket(route.source, socket.AF_PACKET, socket.SOCK_RAW) as sender:
+        for number, port in enumerate(ports):
+            packet = before_port + struct.pack("!H", port) + after_port + payload(route, burst.size, queue_pair, number)
+            with suppress(OSError):  # A loopback that is down; the check then says that nothing got there.
+                sender.sendto(packet, ("lo", headers.type))
+            yield
+
+
+class _Stream:
+    def __init__(self, route: ProbePair, queue_pair: int) -> None:
+        self._route, self._queue_pair = route, queue_pair
+        self._flows = open_flows(route, STREAM_PORTS[:STREAM_FLOWS])
+        self._times = array("q")
+        self._arrived = bytearray()
+
+    def send(self) -> None:
+        for _ in range(_PACKETS_A_TICK):
+            sequence = len(self._times)
+            self._times.append(time.monotonic_ns())
+            self._arrived.append(False)
+            self._flows[sequence % STREAM_FLOWS].send(payload(self._route, SMALL_PACKET, self._queue_pair, sequence))
+
+    def note(self, node: str, listening: bool | None, sequence: int) -> None:
+        if (node, listening) == (self._route.destination, self._route.listening):
+            self._arrived[sequence] = True
+
+    def finish(self) -> StreamResult:
+        for flow in self._flows:
+            flow.close()
+        return StreamResult(
+            self._route,
+            sent=len(self._times),
+            lost=self._arrived.count(False),
+            started=self._times[0],
+            ended=self._times[-1],
+            windows=loss_windows(self._times, self._arrived, STREAM_FLOWS),
+            resolution_ms=longest_gap(self._times, STREAM_FLOWS) / 1e6,
+        )
+
+
+def send_streams(
+    routes: Sequence[ProbePair], receivers: Receivers, delay_s: float, flowing: Callable[[], None], stop: int
+) -> tuple[StreamResult, ...]:
+    """Calls `flowing` once every flow has sent, and goes on until the descriptor `stop` is readable."""
+    streams = {(queue_pair := receivers.expect(route)): _Stream(route, queue_pair) for route in routes}
+
+    def collect(timeout_s: float = 0) -> bool:
+        any_seen = False
+        for node, listening, held in receivers.read(timeout_s):
+            for queue_pair, sequence, *_ in held:
+                if stream := streams.get(queue_pair):
+                    stream.note(node, listening, sequence)
+                    any_seen = True
+        return any_seen
+
+    for tick in count():
+        next_tick = time.monotonic() + _TICK_S
+        for stream in streams.values():
+            stream.send()
+        collect()
+        if tick == STREAM_FLOWS // _PACKETS_A_TICK:
+            flowing()
+        if select.select([stop], [], [], max(0, next_tick - time.monotonic()))[0]:
+            break
+    while collect(delay_s + _STRAGGLERS_S):
+        pass
+    return tuple(stream.finish() for stream in streams.values())
+
+
+def _next_request() -> ProbeRequest | None:
+    with suppress(EOFError, pickle.UnpicklingError):  # A client may be killed half way through one.
+        request: ProbeRequest = pickle.load(sys.stdin.buffer)
+        return request
+    return None
+
+
+def _answer(record: PacketRecord) -> None:
+    pickle.dump(record, sys.stdout.buffer)
+    sys.stdout.buffer.flush()
+
+
+def main(delay_s: float) -> None:
+    end_with_client()
+    # Two commands on one lab take turns, because each needs the RoCE port.
+    fcntl.flock(os.open(f"/proc/self/fd/{networks()[min(networks())]}", os.O_RDONLY), fcntl.LOCK_EX)
+    receivers = Receivers()
+    while request := _next_request():
+        if request.watch:
+            streams = send_streams(
+                request.watch, receivers, delay_s, lambda: _answer(PacketRecord()), sys.stdin.fileno()
+            )
+            if _next_request():
+                _answer(PacketRecord(streams=streams))
+        else:
+            _answer(PacketRecord(bursts=send_bursts(request.bursts, receivers, delay_s)))
+
+
+if __name__ == "__main__":
+    main(float(sys.argv[1]))
