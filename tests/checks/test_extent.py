@@ -5,11 +5,12 @@ import json
 import pytest
 
 from fabriclab.checks.judge import judge, judge_step
-from fabriclab.reports.extent import extent_text
+from fabriclab.reports.document import as_markdown
 from fabriclab.reports.html.page import run_page
-from fabriclab.reports.json_result import result_document
+from fabriclab.reports.json_result import result_json
 from fabriclab.reports.junit import junit_xml
-from fabriclab.reports.markdown import summary_markdown
+from fabriclab.reports.text import extent_text
+from fabriclab.reports.views import result_view
 from tests.bgp_builders import BgpNet
 from tests.builders import clos, recording
 
@@ -71,8 +72,8 @@ def test_every_format_has_the_baseline_and_the_most_that_a_step_left_out():
     result = judge(run)
     text = "Checked 24 pairs among 3 routers (IPv4, IPv6; declared endpoints). "
     text += "Left out: up to 12 pairs cut off by a fault."
-    assert text in summary_markdown(result)
+    assert text in as_markdown(result_view(result))
     assert text in run_page(run, result)
     assert "Left out: 12 pairs cut off by a fault." in junit_xml(result)
-    checked = json.loads(json.dumps(result_document(result)))["checked"]
+    checked = json.loads(json.dumps(result_json(result)))["checked"]
     assert (checked["pairs"], checked["families"], checked["left_out"]) == (24, [4, 6], {"pairs-cut-off": 12})

@@ -1,19 +1,18 @@
 """A stand-in's racks are destinations and never sources, and every format says what was not real."""
 
-import io
 import json
 
 import pytest
-from rich.console import Console
 
 from fabriclab.checks.judge import judge
 from fabriclab.model.intent import Reduction
 from fabriclab.model.result import Severity, Status
+from fabriclab.reports.document import as_markdown
 from fabriclab.reports.html.page import run_page
-from fabriclab.reports.json_result import result_document
-from fabriclab.reports.markdown import summary_markdown
-from fabriclab.reports.terminal import result_view
+from fabriclab.reports.json_result import result_json
+from fabriclab.reports.views import result_view
 from tests.builders import Net, recording
+from tests.reports.results import on_screen
 
 REDUCTION = Reduction({"leaf": ("leaf1",), "spine": ("spine1",)}, {"injector": {"leaf": ("leaf2", "leaf3")}}, 1, 4)
 
@@ -42,13 +41,12 @@ def test_traffic_that_does_not_reach_a_stand_in_is_a_black_hole():
 
 
 def terminal(_, result):
-    Console(file=(text := io.StringIO()), width=400).print(result_view(result))
-    return text.getvalue()
+    return on_screen(result_view(result), width=400)
 
 
 @pytest.mark.parametrize(
     "render",
-    [terminal, run_page, lambda _, result: summary_markdown(result), lambda _, r: json.dumps(result_document(r))],
+    [terminal, run_page, lambda _, result: as_markdown(result_view(result)), lambda _, r: json.dumps(result_json(r))],
     ids=["terminal", "html", "markdown", "json"],
 )
 def test_every_format_states_what_was_real(render):
@@ -63,6 +61,6 @@ def test_every_format_states_what_was_real(render):
 
 def test_json_names_every_router():
     net = reduced_net()
-    document = json.loads(json.dumps(result_document(judge(recording(net.intent(), net.record())))))
+    document = json.loads(json.dumps(result_json(judge(recording(net.intent(), net.record())))))
     assert document["reduction"]["real"] == {"leaf": ["leaf1"], "spine": ["spine1"]}
     assert document["reduction"]["stand_ins"] == {"injector": {"leaf": ["leaf2", "leaf3"]}}

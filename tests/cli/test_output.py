@@ -9,7 +9,7 @@ import pytest
 
 from fabriclab.checks.judge import judge
 from fabriclab.cli.output import show, tell
-from fabriclab.reports.markdown import escaped
+from fabriclab.reports.document import Document, escaped
 from fabriclab.store.runs import store_run
 from tests.builders import clos, recording
 from tests.live.cli import COMMAND
@@ -57,7 +57,7 @@ def test_an_error_that_cannot_be_shown_is_still_no_failed_check(tmp_path):
 
 
 def test_an_escape_sequence_in_users_text_steers_no_terminal(capsys):
-    show(text := "a\x1b[2Jb")
+    show(Document([], scope=[text := "a\x1b[2Jb"]))
     tell(text)
     assert capsys.readouterr() == ("a\ufffd[2Jb\n",) * 2
     assert escaped(text) == "a\ufffd&#91;2Jb"

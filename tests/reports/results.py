@@ -1,3 +1,7 @@
+import io
+
+from rich.console import Console
+
 from fabriclab.model.result import (
     CheckResult,
     Convergence,
@@ -8,6 +12,7 @@ from fabriclab.model.result import (
     Status,
     StepResult,
 )
+from fabriclab.reports.document import for_terminal
 
 HOSTILE = "<b>[bold]x[/] | `y` @team \x07 & more"
 
@@ -21,6 +26,11 @@ BLACK_HOLE = Finding(
     advice="withdraw it",
 )
 PARTITION = Finding("partition", Severity.WARNING, ("leaf2",), "leaf2 is cut off")
+
+
+def on_screen(document, verbose=False, width=160):
+    Console(file=(screen := io.StringIO()), width=width).print(for_terminal(document, verbose))
+    return screen.getvalue()
 
 
 def step(name, status=Status.PASSED, findings=(), milliseconds=None):

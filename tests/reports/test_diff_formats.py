@@ -1,7 +1,7 @@
 from xml.etree.ElementTree import fromstring
 
-from fabriclab.workflows.diff.formats import diff_junit, diff_markdown
-from fabriclab.workflows.diff.page import diff_page
+from fabriclab.reports.document import as_markdown
+from fabriclab.workflows.diff.views import diff_junit, diff_page, diff_view
 from tests.diff_builders import diff_of, fabric, filtered
 from tests.reports.test_html import HOSTILE, seen_in_browser
 
@@ -30,8 +30,8 @@ def test_junit_has_the_same_cases_whatever_changed():
 
 
 def test_a_config_line_cannot_leave_its_markdown_fence():
-    text = diff_markdown(diff_of(fabric(), filtered().configure("spine1", " ``` @everyone")))
-    assert "````diff\n@@ spine1\n+ neighbor leaf1 filter-list X out" in text
+    text = as_markdown(diff_view(diff_of(fabric(), filtered().configure("spine1", " ``` @everyone"))))
+    assert "````diff\n@ spine1\n+ neighbor leaf1 filter-list X out" in text
     assert "| **regression** | paths | 10.1.2.0/24 on leaf1 | via spine1, spine2 | via spine2 |" in text
 
 

@@ -1,20 +1,17 @@
-import io
 import json
 from dataclasses import replace
 from xml.etree import ElementTree
 
-from rich.console import Console
-
 from fabriclab.model.result import RunResult, ScenarioResult, Severity, Status
-from fabriclab.reports.json_result import result_document
+from fabriclab.reports.document import as_markdown
+from fabriclab.reports.json_result import result_json
 from fabriclab.reports.junit import junit_xml
-from fabriclab.reports.markdown import summary_markdown
-from fabriclab.reports.terminal import result_view
-from tests.reports.results import BLACK_HOLE, failing_run, step
+from fabriclab.reports.views import result_view
+from tests.reports.results import BLACK_HOLE, failing_run, on_screen, step
 
 
 def test_json_shows_the_worst_of_a_scenarios_steps():
-    document = json.loads(json.dumps(result_document(failing_run())))
+    document = json.loads(json.dumps(result_json(failing_run())))
     baseline, pod = document["scenarios"]
     assert (document["format_version"], document["lab"], document["status"]) == (1, "lab", "failed")
     assert (baseline["status"], baseline["convergence_ms"], baseline["steps"]) == ("passed", None, [])
@@ -30,7 +27,7 @@ def test_json_shows_the_worst_of_a_scenarios_steps():
 
 def test_a_run_that_checked_nothing_is_an_error():
     result = RunResult("lab", (ScenarioResult("baseline", (step("baseline", Status.SKIPPED),)),))
-    assert result_document(result)["status"] == "error"
+    assert result_json(result)["status"] == "error"
 
 
 def test_junit_has_a_unique_case_for_each_check_of_each_step():
@@ -51,29 +48,28 @@ def test_junit_is_not_green_for_a_run_that_checked_nothing():
 
 
 def test_markdown_keeps_users_text_as_text():
-    text = summary_markdown(failing_run())
+    text = as_markdown(result_view(failing_run()))
     assert text.startswith("## lab failed")
     assert text.count("50% of traffic") == 1
     assert not any(markup in text for markup in ("<b>", "@team", "`y`", " | `"))
-    assert "&#64;&#8203;team" in text and "leaf1 > bag1" in text and "cut off" not in text
+    assert "&#64;&#8203;team" in text and "leaf1 > bag1" in text
+    assert text.index("50% of traffic") < text.index("<details><summary>1 expected warning") < text.index("cut off")
     assert "| pod 3: restore | passed | 1.20 s | 20 ms | 2 | 3 |" in text
 
 
-def test_markdown_folds_warnings_away_and_stays_within_a_comments_size():
+def test_markdown_puts_failures_first_and_stays_within_a_comments_size():
     many = [replace(BLACK_HOLE, message=f"{n} " * 60, severity=each) for n in range(500) for each in Severity]
     steps = tuple(step(f"step {n}", Status.FAILED, (finding,), 1.0) for n, finding in enumerate(many))
-    text = summary_markdown(RunResult("lab", (ScenarioResult("many", steps),)))
-    shown, folded = text.split("<details><summary>500 warnings</summary>")
-    assert "**warning**" not in shown and "**failure**" not in folded and "980 more findings" in shown
+    text = as_markdown(result_view(RunResult("lab", (ScenarioResult("many", steps),))))
+    assert text.count("**failure**") == 20 and "981 more findings" in text
+    assert text.rindex("**failure**") < text.index("**warning**")
     assert len(text) < 65536
 
 
 def test_the_terminal_shows_each_finding_once_and_ends_with_the_verdict():
-    screen = io.StringIO()
-    Console(file=screen, markup=False, width=160).print(result_view(failing_run()))
-    text = screen.getvalue()
+    text = on_screen(result_view(failing_run()))
     assert text.count("50% of traffic") == 1
     assert "leaf1 > bag1" in text
     assert "<b>[bold]x[/]" in text
-    assert "pod 1: fail, and 1 more step" in text
+    assert "pod 1: fail; pod 2: fail" in text
     assert text.splitlines()[-1] == "lab failed: 4 steps; checks: 2 failed, 2 passed, 4 skipped"

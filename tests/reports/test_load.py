@@ -1,13 +1,12 @@
 import json
 
-from rich.console import Console
-
 from fabriclab.checks.judge import judge
 from fabriclab.model.load import Hashing
-from fabriclab.reports.json_result import result_document
-from fabriclab.reports.terminal import result_view
+from fabriclab.reports.json_result import result_json
+from fabriclab.reports.views import result_view
 from tests.builders import recording
 from tests.load_builders import diamond
+from tests.reports.results import on_screen
 
 
 def result():
@@ -17,7 +16,7 @@ def result():
 
 
 def test_json_has_every_link_of_every_step_and_a_scenarios_worst():
-    baseline, scenario = json.loads(json.dumps(result_document(result())))["scenarios"]
+    baseline, scenario = json.loads(json.dumps(result_json(result())))["scenarios"]
     load = baseline["load"]
     busiest = {"from": "leaf1:spine2", "to": "spine2:leaf1", "capacity_gbps": 400, "load_gbps": 200, "utilisation": 0.5}
     assert load["bottleneck"] == load["links"][0] == busiest
@@ -28,9 +27,8 @@ def test_json_has_every_link_of_every_step_and_a_scenarios_worst():
 
 
 def test_the_terminal_shows_the_figures_and_says_what_model_they_come_from():
-    console = Console(width=200, record=True)
-    console.print(result_view(result()))
-    text = " ".join(console.export_text().split())
+    assert "Slowdown" not in on_screen(result_view(result()))
+    text = " ".join(on_screen(result_view(result()), verbose=True).split())
     assert "50% 800G 66.7% 800G 1.00x scenario 1: cut 100% 400G 100% 400G 2.00x A fluid model, with no queues" in text
     assert "bottleneck leaf1:spine2 > spine2:leaf1: 200G on 400G" in text
     assert "collisions worst link least" in text

@@ -14,7 +14,7 @@ from fabriclab.model.errors import FabriclabError
 from fabriclab.model.result import Convergence
 from fabriclab.workflows.sweep.folder import SweepFolder
 from fabriclab.workflows.sweep.symmetry.classes import failures
-from fabriclab.workflows.sweep.text import Row, footnotes, scenarios_text
+from fabriclab.workflows.sweep.views import Row, footnotes, scenarios_text
 from tests.reports.test_html import seen_in_browser
 from tests.scripted_lab import Script, black_hole, raising
 

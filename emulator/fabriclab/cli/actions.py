@@ -132,8 +132,8 @@ def _as_written(step: dict[str, object]) -> Callable[["LabSpec", "Snapshot"], "S
 def _act(lab: str, name: str | None, format: Format, step_for: Callable[["LabSpec", "Snapshot"], "StepSpec"]) -> None:
     from ..checks.judge import judge_step
     from ..harness.probes.client import ProbeClient
-    from ..reports.json_result import step_document
-    from ..reports.terminal import step_view
+    from ..reports.json_result import step_json
+    from ..reports.views import step_view
 
     with attached(lab, name) as live:
         recording, before = live.recording(), look(live)
@@ -142,7 +142,7 @@ def _act(lab: str, name: str | None, format: Format, step_for: Callable[["LabSpe
             record = probes.perform(step, before.snapshot)
     result = judge_step(recording, before, record)
     if format is Format.JSON:
-        print_json({"lab": recording.lab, **step_document(result)})
+        print_json({"lab": recording.lab, **step_json(result)})
     else:
         show(step_view(result))
     require_sound(record.unsettled, record.snapshot.deaths)

@@ -110,10 +110,11 @@ def destroy(lab: LabArgument, name: NameOption = None) -> None:
 
 
 def _show_nodes(name: str, inventory: "Inventory", format: Format) -> None:
-    from ..reports.inventory import inventory_document, inventory_view
+    from ..reports.json_result import inventory_json
+    from ..reports.views import inventory_view
 
     if format is Format.JSON:
-        print_json({"lab": name, **inventory_document(inventory)})
+        print_json({"lab": name, **inventory_json(inventory)})
     else:
         show(inventory_view(inventory))
 

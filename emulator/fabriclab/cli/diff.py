@@ -90,11 +90,10 @@ def baseline(
 def conclude_diff(comparison: "Comparison", format: Format, out: Path | None) -> NoReturn:
     from ..workflows.diff.compare import compare
     from ..workflows.diff.folder import store_diff
-    from ..workflows.diff.formats import diff_document
-    from ..workflows.diff.terminal import diff_view
+    from ..workflows.diff.views import diff_json, diff_view
 
     result = compare(comparison)
-    finish(result, format, diff_document, diff_view, partial(store_diff, out, result) if out else None)
+    finish(result, format, diff_json, diff_view, partial(store_diff, out, result) if out else None)
 
 
 def _side(

@@ -39,11 +39,11 @@ def _status(requirement: "Requirement") -> str:
 
 
 def _print_table(requirements: list["Requirement"]) -> None:
-    from rich.table import Table
-    from rich.text import Text
+    from ..reports.document import Cells, Document, Styled, Table, Tone, columns
 
-    marks = {"passed": Text("ok", "green"), "skipped": Text("optional", "yellow"), "failed": Text("missing", "red")}
-    table = Table.grid(padding=(0, 2))
-    for each in requirements:
-        table.add_row(marks[_status(each)], each.name, each.found + (f"\ntry: {each.advice}" if each.advice else ""))
-    show(table)
+    marks = {"passed": ("ok", Tone.GOOD), "skipped": ("optional", Tone.WARNING), "failed": ("missing", Tone.BAD)}
+    rows: list[Cells] = [
+        (Styled(*marks[_status(each)]), each.name, each.found + (f"\ntry: {each.advice}" if each.advice else ""))
+        for each in requirements
+    ]
+    show(Document([Table(columns("", "", ""), rows)]))

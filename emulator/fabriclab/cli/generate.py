@@ -31,16 +31,13 @@ def generate(
 def labs(format: FormatOption = Format.TABLE) -> None:
     """List the bundled labs."""
     from ..labfile.load import bundled_labs
-    from ..reports.terminal import plain_table
+    from ..reports.document import Document, Table, columns
 
     bundled = bundled_labs()
     if format is Format.JSON:
         print_json({"labs": [{"name": name, "description": text} for name, text in bundled.items()]})
         return
-    table = plain_table("Lab", "What it is")
-    for row in bundled.items():
-        table.add_row(*row)
-    show(table)
+    show(Document([Table(columns("Lab", "What it is"), list(bundled.items()))]))
 
 
 def schema() -> None:

@@ -39,7 +39,7 @@ def trace(
 ) -> None:
     """Show every path from a node to an address, with its share."""
     from ..analysis.forwarding.forwarding import trace as trace_paths
-    from ..reports.terminal import trace_view
+    from ..reports.views import trace_view
 
     with attached(lab, name) as live:
         intent, record = live.recording().intent, look(live)

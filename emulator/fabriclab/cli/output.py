@@ -13,7 +13,7 @@ from ..common.text import printable, printable_values
 from ..model.errors import FabriclabError
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
+    from ..reports.document import Document
 
 _PIPED_WIDTH = 160
 
@@ -26,14 +26,17 @@ class _Piped(io.StringIO):
         return len(text)
 
 
-def show(view: "RenderableType") -> None:
-    """On standard output. Markup is off, so that users' text stays text."""
+def show(document: "Document", verbose: bool = False) -> None:
+    """On standard output."""
     from rich.console import Console
     from rich.segment import Segments
 
+    from ..reports.document import for_terminal
+
     file, width = (None, None) if sys.stdout.isatty() else (_Piped(), _PIPED_WIDTH)
-    console = Console(file=file, width=width, markup=False, emoji=False, highlight=False)
-    console.print(Segments(segment._replace(text=printable(segment.text)) for segment in console.render(view)))
+    console = Console(file=file, width=width)
+    segments = console.render(for_terminal(document, verbose))
+    console.print(Segments(segment._replace(text=printable(segment.text)) for segment in segments))
 
 
 def print_json(document: Mapping[str, object]) -> None:

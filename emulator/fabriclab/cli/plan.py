@@ -11,13 +11,13 @@ def plan(lab: LabArgument, overrides: SetOption = None, output_format: FormatOpt
     from ..analysis.sizing import make_plan
     from ..common.memory import gc_paused
     from ..labfile.load import load_design
-    from ..reports.plan import plan_document, plan_tables
+    from ..reports.plan import plan_json, plan_view
 
     with gc_paused():
         result = make_plan(load_design(lab, overrides or ()))
     if output_format is Format.JSON:
-        print_json(plan_document(result))
+        print_json(plan_json(result))
     else:
-        show(plan_tables(result))
+        show(plan_view(result))
     if result.broken_rules:
         raise typer.Exit(1)

@@ -50,8 +50,7 @@ def conclude_sweep(
     baseline: "Recording", result: "SweepResult", format: Format, stored: Path | None, out: Path | None
 ) -> NoReturn:
     from ..workflows.sweep.folder import SweepFolder
-    from ..workflows.sweep.formats import sweep_document
-    from ..workflows.sweep.terminal import sweep_view
+    from ..workflows.sweep.views import sweep_json, sweep_view
 
     store = partial(SweepFolder(stored, baseline).write_reports, result, out) if stored and out else None
-    finish(result, format, sweep_document, sweep_view, store)
+    finish(result, format, sweep_json, sweep_view, store)

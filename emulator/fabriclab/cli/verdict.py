@@ -14,10 +14,9 @@ from .options import Format
 from .output import print_json, show, tell
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
-
     from ..model.recording import Recording
     from ..model.result import RunResult
+    from ..reports.document import Document
     from ..workflows.diff.model import Diff
     from ..workflows.sweep.plan import SweepResult
 
@@ -61,20 +60,20 @@ def _split_out(args: list[str]) -> tuple[str | None, list[str]]:
 
 def conclude(recording: "Recording", format: Format, out: Path | None) -> NoReturn:
     from ..checks.judge import judge
-    from ..reports.json_result import result_document
-    from ..reports.terminal import result_view
+    from ..reports.json_result import result_json
+    from ..reports.views import result_view
     from ..store.runs import store_run
 
     result = judge(recording)
     store = partial(store_run, out, recording, result) if out else None
-    finish(result, format, result_document, result_view, store)
+    finish(result, format, result_json, result_view, store)
 
 
 def finish(
     result: Result,
     format: Format,
     document: Callable[[Result], dict[str, object]],
-    view: Callable[[Result], "RenderableType"],
+    view: Callable[[Result], "Document"],
     store: Callable[[], None] | None,
 ) -> NoReturn:
     """A folder that cannot be written must not cost the user the verdict."""

@@ -76,6 +76,10 @@ class Severity(StrEnum):
     WARNING = "warning"
 
 
+# As warnings, these say no more than what an injected fault did.
+_CAUSED_BY_FAULTS = ("neighbor-down-by-fault", "partition", "traffic-cut-off")
+
+
 @dataclass(frozen=True)
 class Finding:
     """Who is hurt, where, why, and what to try. Findings with one cause are one finding."""
@@ -93,6 +97,16 @@ class Finding:
     """The user's reason, for a failure that became a warning."""
     lines: tuple[str, ...] = ()
     """The config or `exec` lines that it is about."""
+
+    @property
+    def is_expected(self) -> bool:
+        """Whether it is a warning that an injected fault is bound to cause."""
+        return self.severity is Severity.WARNING and self.waived is None and self.code in _CAUSED_BY_FAULTS
+
+    @property
+    def is_open_warning(self) -> bool:
+        """Whether it is a warning that is neither waived nor expected."""
+        return self.severity is Severity.WARNING and self.waived is None and not self.is_expected
 
 
 @dataclass(frozen=True)
@@ -149,6 +163,12 @@ class StepResult:
     def status(self) -> Status:
         return worst(check.status for check in self.checks)
 
+    @property
+    def findings(self) -> list[Finding]:
+        """Each once, the gravest first."""
+        distinct = dict.fromkeys(finding for check in self.checks for finding in check.findings)
+        return sorted(distinct, key=lambda finding: list(Severity).index(finding.severity))
+
 
 @dataclass(frozen=True)
 class ScenarioResult:
@@ -175,10 +195,12 @@ class RunResult:
         return overall_coverage(step.extent for scenario in self.scenarios for step in scenario.steps)
 
     @property
+    def checked_nothing(self) -> bool:
+        return all(scenario.status is Status.SKIPPED for scenario in self.scenarios)
+
+    @property
     def status(self) -> Status:
-        """A run in which nothing was checked is an error."""
-        status = worst(scenario.status for scenario in self.scenarios)
-        return Status.ERROR if status is Status.SKIPPED else status
+        return Status.ERROR if self.checked_nothing else worst(scenario.status for scenario in self.scenarios)
 
 
 @dataclass(frozen=True)

@@ -3,42 +3,42 @@
 from dataclasses import asdict, replace
 
 from .. import FORMAT_VERSION
-from ..model.result import BASELINE, CheckResult, Convergence, RunResult, ScenarioResult, StepResult, worst
-from .extent import extent_document
-from .load import load_document
-from .text import gravest_losses
+from ..analysis.inventory import Inventory
+from ..model.load import LinkLoad, Load, TierLoad
+from ..model.result import BASELINE, CheckResult, Convergence, Coverage, RunResult, ScenarioResult, StepResult, worst
+from .text import fault_lines, gravest_losses
 
-Document = dict[str, object]
+Json = dict[str, object]
 
 _LOSSES_LISTED = 100
 
 
-def result_document(result: RunResult) -> Document:
+def result_json(result: RunResult) -> Json:
     return {
         "format_version": FORMAT_VERSION,
         "lab": result.lab,
         "status": result.status,
-        "checked": extent_document(result.extent),
+        "checked": extent_json(result.extent),
         "versions": result.versions,
         "frr": [asdict(release) for release in result.frr],
         **({"reduction": asdict(result.reduction)} if result.reduction else {}),
-        "scenarios": [scenario_document(scenario) for scenario in result.scenarios],
+        "scenarios": [scenario_json(scenario) for scenario in result.scenarios],
     }
 
 
-def step_document(step: StepResult) -> Document:
+def step_json(step: StepResult) -> Json:
     return {
         "name": step.name,
         "status": step.status,
-        "checked": extent_document(step.extent),
+        "checked": extent_json(step.extent),
         "convergence_ms": step.convergence and step.convergence.convergence_ms,
         "convergence": step.convergence and _convergence(step.convergence),
-        "load": step.load and load_document(step.load),
+        "load": step.load and load_json(step.load),
         "checks": [_check([check]) for check in step.checks],
     }
 
 
-def scenario_document(scenario: ScenarioResult) -> Document:
+def scenario_json(scenario: ScenarioResult) -> Json:
     by_name: dict[str, list[CheckResult]] = {}
     for step in scenario.steps:
         for check in step.checks:
@@ -49,18 +49,18 @@ def scenario_document(scenario: ScenarioResult) -> Document:
         "name": scenario.name,
         "status": scenario.status,
         "convergence_ms": max(times, default=None),
-        "load": load_document(min(loads, key=lambda load: load.throughput)) if loads else None,
+        "load": load_json(min(loads, key=lambda load: load.throughput)) if loads else None,
         "checks": [_check(results) for results in by_name.values()],
-        "steps": [] if scenario.name == BASELINE else [step_document(step) for step in scenario.steps],
+        "steps": [] if scenario.name == BASELINE else [step_json(step) for step in scenario.steps],
     }
 
 
-def _convergence(measures: Convergence) -> Document:
+def _convergence(measures: Convergence) -> Json:
     shortened = replace(measures, losses=gravest_losses(measures.losses, _LOSSES_LISTED))
     return asdict(shortened) | {"loss_count": len(measures.losses)}
 
 
-def _check(results: list[CheckResult]) -> Document:
+def _check(results: list[CheckResult]) -> Json:
     """The worst of one check's results, with the findings of them all."""
     status = worst(result.status for result in results)
     findings = dict.fromkeys(finding for result in results for finding in result.findings)
@@ -70,3 +70,52 @@ def _check(results: list[CheckResult]) -> Document:
         "summary": next(result.summary for result in results if result.status is status),
         "findings": [asdict(finding) for finding in findings],
     }
+
+
+def extent_json(extent: Coverage | None) -> Json | None:
+    return asdict(extent) if extent else None
+
+
+def inventory_json(inventory: Inventory) -> Json:
+    return {
+        "backend": inventory.environment.backend,
+        "versions": inventory.environment.versions,
+        "settled": not inventory.unsettled,
+        "nodes": [asdict(node) for node in inventory.nodes],
+        "faults": fault_lines(inventory.conditions),
+    }
+
+
+def load_json(load: Load) -> Json:
+    collisions = load.collisions
+    return {
+        "model": "fluid",
+        "offered_gbps": _gbps(load.offered),
+        "cut_off_gbps": _gbps(load.cut_off),
+        "lost_gbps": _gbps(load.lost),
+        "throughput_gbps": _gbps(load.throughput),
+        "optimum_gbps": load.optimum and _gbps(load.optimum),
+        "no_optimum": load.no_optimum,
+        "ecmp_gbps": load.ecmp and _gbps(load.ecmp),
+        "of_optimum": load.of_optimum and round(load.of_optimum, 6),
+        "slowdown": load.slowdown and round(load.slowdown, 6),
+        "bottleneck": load.bottleneck and _usage(load.bottleneck, load.bottleneck.speed),
+        "shortfalls": [asdict(shortfall) for shortfall in load.shortfalls],
+        "collisions": collisions and {key: round(value, 6) for key, value in asdict(collisions).items()},
+        "tiers": [_usage(tier, tier.capacity) for tier in load.tiers],
+        "links": [_usage(link, link.speed) for link in load.links],
+    }
+
+
+def _usage(usage: LinkLoad | TierLoad, capacity: int) -> Json:
+    return {
+        "from": usage.source,
+        "to": usage.target,
+        "capacity_gbps": _gbps(capacity),
+        "load_gbps": _gbps(usage.load),
+        "utilisation": round(usage.utilisation, 6),
+    }
+
+
+def _gbps(rate: float) -> float:
+    return round(rate / 10**9, 6)

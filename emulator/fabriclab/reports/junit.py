@@ -1,58 +1,68 @@
-"""A result as JUnit XML: a suite for each scenario, and a case for each check of each step."""
+"""JUnit XML. A run has a suite for each scenario, and a case for each check of each step."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ..analysis.frr.releases import releases_text
 from ..common.text import printable
-from ..model.result import CheckResult, RunResult, Severity, Status, worst
+from ..model.result import CheckResult, RunResult, Severity, Status
 from .text import checked_text, finding_text, step_titles
 
-_OUTCOMES = {
-    Status.FAILED: ("failure", "failures"),
-    Status.ERROR: ("error", "errors"),
-    Status.SKIPPED: ("skipped",) * 2,
-}
+_TAGS = {Status.FAILED: "failure", Status.ERROR: "error", Status.SKIPPED: "skipped"}
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def junit_xml(result: RunResult, checked: str | None = None) -> str:
-    """`checked` takes the place of the line on what each scenario covers."""
-    suites = Element("testsuites", name=result.lab)
+@dataclass(frozen=True)
+class Case:
+    name: str
+    status: Status
+    message: str = ""
+    details: str = ""
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    cases: Sequence[Case]
+    properties: Mapping[str, str] = field(default_factory=dict)
+
+
+def suites_xml(name: str, suites: Iterable[Suite]) -> str:
+    root = Element("testsuites", name=name)
+    for suite in suites:
+        element = SubElement(root, "testsuite", name=suite.name)
+        if known := {key: value for key, value in suite.properties.items() if value}:
+            SubElement(element, "properties").extend(Element("property", name=key, value=known[key]) for key in known)
+        for case in suite.cases:
+            child = SubElement(element, "testcase", classname=suite.name, name=case.name)
+            if case.status in _TAGS:
+                SubElement(child, _TAGS[case.status], message=printable(case.message)).text = case.details
+            elif case.details:
+                SubElement(child, "system-out").text = case.details
+    for parent in (*root, root):
+        parent.attrib |= {key: str(len(parent.findall(f".//{tag}"))) for key, tag in _COUNTED.items()}
+    indent(root)
+    return printable(tostring(root, encoding="unicode", xml_declaration=True)) + "\n"
+
+
+def junit_xml(result: RunResult) -> str:
+    return suites_xml(result.lab, _suites(result))
+
+
+def _suites(result: RunResult) -> Iterator[Suite]:
     whole = checked_text(result)
     for scenario in result.scenarios:
-        name = f"{result.lab}.{scenario.name}"
-        suite = SubElement(suites, "testsuite", name=name)
-        properties = SubElement(suite, "properties")
-        if result.frr:
-            SubElement(properties, "property", name="frr", value=releases_text(result.frr))
-        # A failure that a sweep inferred has no figures of its own.
         own = replace(result, scenarios=(scenario,))
-        SubElement(
-            properties, "property", name="checked", value=checked or (checked_text(own) if own.extent else whole)
-        )
-        for title, step in step_titles(scenario):
-            for check in step.checks:
-                _describe(SubElement(suite, "testcase", classname=name, name=f"{title}: {check.name}"), check)
-        _count(suite)
-    if worst(scenario.status for scenario in result.scenarios) is Status.SKIPPED:
-        suite = SubElement(suites, "testsuite", name=result.lab)
-        idle = CheckResult("observation", Status.ERROR, (), "every check was skipped")
-        _describe(SubElement(suite, "testcase", classname=result.lab, name=idle.name), idle)
-        _count(suite)
-    _count(suites)
-    indent(suites)
-    return printable(tostring(suites, encoding="unicode", xml_declaration=True)) + "\n"
+        # A failure that a sweep inferred has no figures of its own.
+        properties = {"frr": releases_text(result.frr), "checked": checked_text(own) if own.extent else whole}
+        cases = [_case(title, check) for title, step in step_titles(scenario) for check in step.checks]
+        yield Suite(f"{result.lab}.{scenario.name}", cases, properties)
+    if result.checked_nothing:
+        yield Suite(result.lab, [Case("observation", Status.ERROR, "every check was skipped")])
 
 
-def _describe(case: Element, check: CheckResult) -> None:
+def _case(title: str, check: CheckResult) -> Case:
+    grave = (finding.message for finding in check.findings if finding.severity is not Severity.WARNING)
     details = "\n".join(map(finding_text, check.findings))
-    if check.status in _OUTCOMES:
-        grave = (finding.message for finding in check.findings if finding.severity is not Severity.WARNING)
-        SubElement(case, _OUTCOMES[check.status][0], message=printable(next(grave, check.summary))).text = details
-    elif details:
-        SubElement(case, "system-out").text = details
-
-
-def _count(element: Element) -> None:
-    for tag, attribute in (("testcase", "tests"), *_OUTCOMES.values()):
-        element.set(attribute, str(len(element.findall(f".//{tag}"))))
+    return Case(f"{title}: {check.name}", check.status, next(grave, check.summary), details)

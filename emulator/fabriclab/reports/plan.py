@@ -3,16 +3,14 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
-from rich.console import Group, RenderableType
-from rich.table import Table
-
 from ..analysis.sizing import DomainLoss, Pair, PathLength, Plan, RegionPair, Tier
 from ..common.text import counted, percent
 from ..common.units import format_speed
-from .terminal import plain_table
+from .document import Document, Fields, Table, columns
+from .json_result import Json
 
 
-def plan_document(plan: Plan) -> dict[str, object]:
+def plan_json(plan: Plan) -> Json:
     return {
         "lab": plan.name,
         "switches": plan.switches,
@@ -26,19 +24,18 @@ def plan_document(plan: Plan) -> dict[str, object]:
         "longest_path": plan.longest_path and asdict(plan.longest_path),
         "longest_rail_path": plan.longest_rail_path and asdict(plan.longest_rail_path),
         "ports": [asdict(role) for role in plan.ports],
-        "domains": [_loss_document(loss) for loss in plan.domains],
+        "domains": [_loss_json(loss) for loss in plan.domains],
         "memory_mib": plan.memory_mib,
         "broken_rules": [asdict(rule) for rule in plan.broken_rules],
     }
 
 
-def plan_tables(plan: Plan) -> RenderableType:
-    tables = (_capacity_table(plan), _ports_table(plan), _domains_table(plan))
-    parts: list[RenderableType] = [_overview(plan)]
-    for table in tables:
-        parts += ["", table] if table.row_count else []
+def plan_view(plan: Plan) -> Document:
     rules = [f"{rule.code}  {rule.message}" for rule in plan.broken_rules]
-    return Group(*parts, "", *rules, f"{plan.name} breaks {counted(len(rules), 'design rule')}")
+    return Document(
+        [_overview(plan), _capacity_table(plan), _ports_table(plan), _domains_table(plan)],
+        scope=[*rules, f"{plan.name} breaks {counted(len(rules), 'design rule')}"],
+    )
 
 
 def _gbps(capacity: int) -> float:
@@ -46,11 +43,11 @@ def _gbps(capacity: int) -> float:
     return capacity / 10**9 if rest else whole
 
 
-def _load(layer: Tier | RegionPair) -> dict[str, object]:
+def _load(layer: Tier | RegionPair) -> Json:
     return {"capacity_gbps": _gbps(layer.capacity), "oversubscription": layer.oversubscription}
 
 
-def _loss_document(loss: DomainLoss) -> dict[str, object]:
+def _loss_json(loss: DomainLoss) -> Json:
     return {
         "name": loss.domain,
         "gpus": loss.gpus,
@@ -62,16 +59,17 @@ def _loss_document(loss: DomainLoss) -> dict[str, object]:
     }
 
 
-def _overview(plan: Plan) -> Table:
-    table = Table.grid(padding=(0, 2))
-    table.add_row("Switches", f"{plan.switches:,}, with {counted(plan.links, 'link')} between them")
-    table.add_row("Servers", f"{plan.servers:,}, with {counted(plan.server_links, 'link')}")
-    table.add_row("GPUs", f"{plan.gpus:,}")
-    table.add_row("Bisection", format_speed(plan.bisection))
+def _overview(plan: Plan) -> Fields:
     rail = f"; within a rail, {_path(plan.longest_rail_path)}" * (plan.longest_rail_path != plan.longest_path)
-    table.add_row("Longest path", _path(plan.longest_path) + rail)
-    table.add_row("Memory to emulate", f"about {plan.memory_mib / 1024:.1f} GiB")
-    return table
+    fields = {
+        "Switches": f"{plan.switches:,}, with {counted(plan.links, 'link')} between them",
+        "Servers": f"{plan.servers:,}, with {counted(plan.server_links, 'link')}",
+        "GPUs": f"{plan.gpus:,}",
+        "Bisection": format_speed(plan.bisection),
+        "Longest path": _path(plan.longest_path) + rail,
+        "Memory to emulate": f"about {plan.memory_mib / 1024:.1f} GiB",
+    }
+    return Fields(list(fields.items()))
 
 
 def _path(length: PathLength | None) -> str:
@@ -81,12 +79,10 @@ def _path(length: PathLength | None) -> str:
 
 
 def _capacity_table(plan: Plan) -> Table:
-    table = plain_table("Between", numbers=("Capacity", "Oversubscription"))
-    for tier in plan.tiers:
-        table.add_row(_joined((tier.lower, tier.upper)), format_speed(tier.capacity), _ratio(tier.oversubscription))
-    for pair in plan.region_pairs:
-        table.add_row(_joined(pair.regions), format_speed(pair.capacity), _ratio(pair.oversubscription))
-    return table
+    layers: list[tuple[Pair, Tier | RegionPair]] = [((tier.lower, tier.upper), tier) for tier in plan.tiers]
+    layers += [(pair.regions, pair) for pair in plan.region_pairs]
+    rows = [(_joined(ends), format_speed(layer.capacity), _ratio(layer.oversubscription)) for ends, layer in layers]
+    return Table(columns("Between", numeric=("Capacity", "Oversubscription")), rows)
 
 
 def _joined(pair: Pair) -> str:
@@ -100,10 +96,8 @@ def _ratio(value: float | None) -> str:
 
 
 def _ports_table(plan: Plan) -> Table:
-    table = plain_table("Role", numbers=("Nodes", "Most ports used", "Ports"))
-    for role in plan.ports:
-        table.add_row(role.role, f"{role.nodes:,}", f"{role.most_used:,}", f"{role.available or ''}")
-    return table
+    rows = [(role.role, f"{role.nodes:,}", f"{role.most_used:,}", f"{role.available or ''}") for role in plan.ports]
+    return Table(columns("Role", numeric=("Nodes", "Most ports used", "Ports")), rows)
 
 
 def _domains_table(plan: Plan) -> Table:
@@ -114,10 +108,11 @@ def _domains_table(plan: Plan) -> Table:
     for loss in plan.domains:
         left = ", ".join([*_reduced(loss.tiers, tiers), *_reduced(loss.region_pairs, pairs)])
         alike.setdefault((left, loss.gpus), []).append(loss.domain)
-    table = plain_table("After losing", "Capacity left", numbers=("GPUs left",))
-    for (left, gpus), domains in alike.items():
-        table.add_row(domains[0] + f" (and {len(domains) - 1} alike)" * bool(domains[1:]), left, f"{gpus:,}")
-    return table
+    rows = [
+        (domains[0] + f" (and {len(domains) - 1} alike)" * bool(domains[1:]), left, f"{gpus:,}")
+        for (left, gpus), domains in alike.items()
+    ]
+    return Table(columns("After losing", "Capacity left", numeric=("GPUs left",)), rows)
 
 
 def _reduced(left: Mapping[Pair, int], whole: Mapping[Pair, int]) -> Iterable[str]:

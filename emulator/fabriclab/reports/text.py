@@ -1,25 +1,44 @@
 """The wording that every format shares."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from heapq import nlargest
 from ipaddress import ip_network
 
 from ..analysis.frr.releases import releases_text
 from ..common.text import counted, listed, percent, printable
-from ..model.result import Convergence, Finding, Loss, RunResult, ScenarioResult, Severity, StepResult
-from .extent import extent_text
+from ..common.units import rounded_speed
+from ..model.load import Load
+from ..model.recording import Conditions, Release
+from ..model.result import (
+    Convergence,
+    Coverage,
+    Finding,
+    Loss,
+    Omission,
+    RunResult,
+    ScenarioResult,
+    Severity,
+    StepResult,
+)
 
-_FORESEEN = ("neighbor-down-by-fault", "partition", "traffic-cut-off")
+LOAD_HEADINGS = ("Busiest", "Fits", "Of optimum", "ECMP", "Slowdown")
+LOAD_MODEL = "A fluid model, with no queues. ECMP is what fits with equal weights on the same next hops."
+_PLACES_NAMED = 4
+_PAIRS = {
+    Omission.UNMODELLED: "whose path is not modelled",
+    Omission.CUT_OFF: "cut off by a fault",
+    Omission.DECLARED_APART: "that the lab keeps apart",
+    Omission.OTHER_IGP: "between IGP domains",
+    Omission.TRANSIT: "to or from transit routers",
+    Omission.SCREENED: "from routed servers to switches",
+    Omission.UPSTREAM: "from upstream routers",
+    Omission.UNROUTED: "from hosts that route only some prefixes",
+}
 
 
 def duration(milliseconds: float) -> str:
     return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:.2f} s"
-
-
-def is_foreseen(finding: Finding) -> bool:
-    """Whether it only says what an injected fault did."""
-    return finding.severity is Severity.WARNING and not finding.waived and finding.code in _FORESEEN
 
 
 def finding_details(finding: Finding) -> list[tuple[str, str]]:
@@ -83,22 +102,29 @@ def step_titles(scenario: ScenarioResult) -> Iterator[tuple[str, StepResult]]:
         yield step.name if says_all else f"{scenario.name} {number}: {step.name}", step
 
 
+def titled_steps(result: RunResult) -> list[tuple[str, StepResult]]:
+    return [titled for scenario in result.scenarios for titled in step_titles(scenario)]
+
+
 def distinct_findings(result: RunResult) -> dict[Finding, list[str]]:
     """Each finding once, the gravest first, with the steps in which it appears."""
     places: dict[Finding, list[str]] = {}
-    for scenario in result.scenarios:
-        for title, step in step_titles(scenario):
-            for finding in dict.fromkeys(finding for check in step.checks for finding in check.findings):
-                places.setdefault(finding, []).append(title)
+    for title, step in titled_steps(result):
+        for finding in step.findings:
+            places.setdefault(finding, []).append(title)
     return dict(sorted(places.items(), key=lambda item: list(Severity).index(item[0].severity)))
 
 
-def places_text(titles: list[str]) -> str:
-    return titles[0] + (f", and {counted(len(titles) - 1, 'more step')}" if titles[1:] else "")
+def places_text(titles: Sequence[str], steps: int | None = None) -> str:
+    """In which of all the `steps` something appears. Titles can hold commas."""
+    if len(titles) == steps:
+        return "every step"
+    more = titles[_PLACES_NAMED:]
+    return "; ".join([*titles[:_PLACES_NAMED], *([f"and {counted(len(more), 'more step')}"] if more else [])])
 
 
-def verdict_text(result: RunResult) -> str:
-    return f"{result.lab} {result.status}: {tally_text(result)}"
+def frr_text(releases: Sequence[Release]) -> str:
+    return f"{releases_text(releases)}." if releases else ""
 
 
 def checked_text(result: RunResult) -> str:
@@ -109,6 +135,83 @@ def tally_text(result: RunResult) -> str:
     checks = Counter(check.status for each in result.scenarios for step in each.steps for check in step.checks)
     tally = ", ".join(f"{number} {status}" for status, number in sorted(checks.items()))
     steps = sum(len(scenario.steps) for scenario in result.scenarios)
-    frr = f"; {releases_text(result.frr)}" if result.frr else ""
     covered = f"; {result.reduction.summary}" if result.reduction else ""
-    return f"{counted(steps, 'step')}; checks: {tally or 'none'}{covered}{frr}"
+    return f"{counted(steps, 'step')}; checks: {tally or 'none'}{covered}"
+
+
+def extent_text(extent: Coverage | None, several_steps: bool = False) -> str:
+    if extent is None:
+        return "Checked no forwarding."
+    nodes = [counted(number, noun) for noun, number in (("host", extent.hosts), ("router", extent.routers)) if number]
+    origin = "declared endpoints" if extent.declared else "derived from the configs"
+    checked = f"no pairs ({origin})"
+    if extent.families:
+        families = ", ".join(f"IPv{family}" for family in extent.families)
+        checked = f"{counted(extent.pairs, 'pair')} among {listed(nodes)} ({families}; {origin})"
+    omitted = [_omission(why, number, extent.declared, several_steps) for why, number in extent.left_out.items()]
+    omitted += [f"all of IPv{family}" for family in extent.idle_families]
+    return f"Checked {checked}. Left out: {', '.join(omitted) or 'nothing'}."
+
+
+def _omission(why: Omission, number: int, declared: bool, several_steps: bool) -> str:
+    unasked = f"not {'declared' if declared else 'originated'}"
+    match why:
+        case Omission.NODES:
+            return f"{counted(number, 'node')} not run or not read"
+        case Omission.HOSTS:
+            return f"{counted(number, 'host')} {unasked if declared else 'without an address'}"
+        case Omission.PREFIXES:
+            return f"{counted(number, 'originated prefix', 'originated prefixes')} with no endpoint"
+        case Omission.ADDRESSES:
+            return f"{counted(number, 'address', 'addresses')} {unasked}"
+        case Omission.LINKS:
+            return counted(number, "link subnet")
+    return f"{'up to ' * (several_steps and why is Omission.CUT_OFF)}{counted(number, 'pair')} {_PAIRS[why]}"
+
+
+def load_cells(load: Load) -> tuple[str, ...]:
+    """One for each of `LOAD_HEADINGS`."""
+    return (
+        _utilisation(load.bottleneck.utilisation) if load.bottleneck else "",
+        rounded_speed(load.throughput),
+        _utilisation(load.of_optimum) if load.of_optimum else "",
+        rounded_speed(load.ecmp) if load.ecmp else "",
+        f"{load.slowdown:.2f}x" if load.slowdown else "",
+    )
+
+
+def load_details(load: Load) -> list[tuple[str, str]]:
+    """Labelled lines about one step."""
+    details = [("offered", rounded_speed(load.offered))]
+    if link := load.bottleneck:
+        details.append(("bottleneck", f"{link}: {rounded_speed(link.load)} on {rounded_speed(link.speed)}"))
+    if load.tiers:
+        tiers = (f"{tier.source} > {tier.target} {_utilisation(tier.utilisation)}" for tier in load.tiers)
+        details.append(("tiers", ", ".join(tiers)))
+    if load.no_optimum:
+        details.append(("no optimum", load.no_optimum))
+    details += [(shortfall.code, shortfall.cause) for shortfall in load.shortfalls]
+    if trials := load.collisions:
+        spread = {"least": trials.least, "median": trials.median, "95th percentile": trials.p95, "most": trials.most}
+        text = ", ".join(f"{name} {_utilisation(value)}" for name, value in spread.items())
+        setting = f"flows a GPU: {trials.flows_per_gpu}; trials: {trials.trials}"
+        details.append(("collisions", f"worst link {text}; over 100% in {_utilisation(trials.overloaded)} ({setting})"))
+    return details
+
+
+def _utilisation(share: float) -> str:
+    return f"{round(share * 100, 1):g}%"
+
+
+def fault_lines(conditions: Conditions) -> list[str]:
+    kinds = {
+        "powered off": conditions.powered_off,
+        "down": conditions.down,
+        "dropping": [f"{percent(drop.share)} into {drop.port}" for drop in conditions.drops if not drop.wrong_key],
+        "MACsec key mismatch": [drop.port for drop in conditions.drops if drop.wrong_key],
+        "rewired": [f"{a} to {b}" for a, b in conditions.rewired],
+        "crashed": [f"{daemon} on {node}" for node, daemon in conditions.crashed],
+        "drained": [*conditions.drained_nodes, *conditions.drained_ports],
+        "reconfigured": conditions.reconfigured,
+    }
+    return [f"{kind}: {', '.join(map(str, things))}" for kind, things in kinds.items() if things]

@@ -1,21 +1,16 @@
 """A run's output folder: its recording, and every report made from it."""
 
 import gzip
-import json
 import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..analysis.redaction import Redactor, safe_inputs
 from ..common.codec import T, decode, encode
-from ..common.text import printable_values
 from ..model.errors import InputError, Location
 from ..model.recording import RECORDING_VERSION, Recording
 from ..model.result import RunResult
-from ..reports.html.page import run_page
-from ..reports.json_result import result_document
-from ..reports.junit import junit_xml
-from ..reports.markdown import summary_markdown
+from ..reports.views import run_reports
 from .files import require_writable, write_files
 
 RECORDING = "recording.json.gz"
@@ -35,10 +30,8 @@ def prepare_folder(folder: Path) -> None:
 
 
 def store_run(folder: Path, recording: Recording, result: RunResult) -> None:
-    document = json.dumps(printable_values(result_document(result)), indent=2) + "\n"
-    reports = document, junit_xml(result), summary_markdown(result), run_page(recording, result)
-    contents = packed(replace(recording, inputs=safe_inputs(recording))), *(text.encode() for text in reports)
-    write_files(folder, dict(zip(_FILES, contents, strict=True)))
+    stored = packed(replace(recording, inputs=safe_inputs(recording)))
+    write_files(folder, {RECORDING: stored, **run_reports(recording, result)})
 
 
 def read_recording(folder: Path) -> Recording:

@@ -10,7 +10,7 @@ from fabriclab.harness.client import SupervisorClient
 from fabriclab.harness.probes.client import ProbeClient
 from fabriclab.labfile.load import command_step, load_lab
 from fabriclab.model.scenario import StepSpec
-from fabriclab.reports.json_result import step_document
+from fabriclab.reports.json_result import step_json
 from tests.live.cli import checks_of, findings_of, invoke
 
 NAME = f"packets-{os.getpid()}"
@@ -33,7 +33,7 @@ class Probed:
     def step(self, **keys):
         before = self._live.perform(StepSpec("look"))
         step = command_step(self._live.lab(), keys) if keys else StepSpec("check")
-        return step_document(judge_step(self._recording, before, self.probes.perform(step, before.snapshot)))
+        return step_json(judge_step(self._recording, before, self.probes.perform(step, before.snapshot)))
 
     def on_spine(self, line):
         done = self._live.run("spine1", ["sh", "-c", line])

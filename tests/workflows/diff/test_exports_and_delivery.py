@@ -6,7 +6,7 @@ from fabriclab.model.bgp import AdjRibOut, SentRoutes
 from fabriclab.model.result import Finding, Severity
 from fabriclab.workflows.diff.baseline_file import baseline_text, parse_baseline
 from fabriclab.workflows.diff.model import Destination
-from fabriclab.workflows.diff.text import notes
+from fabriclab.workflows.diff.views import notes
 from tests.diff_builders import RACK1, RACK2, diff_of, fabric, outline, relearn, side
 
 LEAF1, SPINE1 = 65001, 65002

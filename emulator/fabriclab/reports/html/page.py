@@ -1,16 +1,32 @@
 """Rendering the page. Everything is inline, and every value is escaped."""
 
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ...analysis.redaction import safe_inputs
 from ...common.text import printable
-from ...model.recording import Recording
-from ...model.result import RunResult, Severity, Status
-from .. import load, text
-from .layout import lay_out
-from .steps import CHART_HEIGHT, CHART_WIDTH, chart_span, loss_outline, shown_steps, wire_name
+from ...model.fabric import Fabric
+from ...model.load import Load
+from ...model.recording import Conditions, Recording
+from ...model.result import Convergence, Finding, RunResult, Severity, Status, StepResult
+from .. import text
+from .layout import lay_out, node_pair
+
+CHART_WIDTH, CHART_HEIGHT = 640, 100
+_FATES = {"black-holes": "dropped here", "loops": "loops here", "isolation": "arrives here"}
+
+
+@dataclass(frozen=True)
+class ShownStep:
+    title: str
+    result: StepResult
+    marks: dict[str, object]
+    """What the page's script paints on the picture. A wire is named by its two nodes and a space."""
 
 
 @cache
@@ -22,8 +38,6 @@ def templates() -> Environment:
     environment.globals.update(
         text=text,
         safe_inputs=safe_inputs,
-        load_details=load.load_details,
-        fluid_model=load.MODEL,
         wire_name=wire_name,
         loss_outline=loss_outline,
         chart_span=chart_span,
@@ -51,3 +65,85 @@ def run_page(recording: Recording, result: RunResult, template: str = "run.html"
             **values,
         )
     )
+
+
+def shown_steps(recording: Recording, result: RunResult) -> Iterator[ShownStep]:
+    records = {scenario.name: scenario.steps for scenario in recording.scenarios}
+    for scenario in result.scenarios:
+        conditions = [record.snapshot.conditions for record in records.get(scenario.name, [recording.baseline])]
+        for number, (title, step) in enumerate(text.step_titles(scenario)):
+            # A scenario that stopped early has a last step that was never recorded.
+            now = conditions[number] if number < len(conditions) else Conditions()
+            marks = _faults(now, recording.intent.fabric) | {
+                "utilisation": _utilisation(step.load),
+                "findings": [_trail(finding, step) for finding in step.findings],
+            }
+            yield ShownStep(title, step, marks)
+
+
+def wire_name(first: str, second: str) -> str:
+    return " ".join(node_pair(first, second))
+
+
+def _faults(conditions: Conditions, fabric: Fabric) -> dict[str, object]:
+    broken = {
+        *conditions.down,
+        *(drop.port for drop in conditions.drops),
+        *(p for pair in conditions.rewired for p in pair),
+    }
+    members = Counter(wire_name(link.a.node, link.b.node) for link in fabric.links)
+    failed = Counter(
+        wire_name(link.a.node, link.b.node)
+        for link in fabric.links
+        if any(port in broken or port.node in conditions.powered_off for port in link.ports)
+    )
+    cut = ((port.node, fabric.peer_of[port].node) for port in broken if port in fabric.peer_of)
+    return {
+        "cut": sorted({wire_name(*ends) for ends in cut if set(ends).isdisjoint(conditions.powered_off)}),
+        "nodes": dict.fromkeys((*conditions.drained_nodes, *conditions.reconfigured), "changed")
+        | dict.fromkeys((*conditions.powered_off, *(node for node, _ in conditions.crashed)), "dead"),
+        "wires": {wire_name(port.node, fabric.peer_of[port].node): "changed" for port in conditions.drained_ports}
+        | {wire: "dead" if count == members[wire] else "damaged" for wire, count in failed.items()},
+    }
+
+
+def _utilisation(load: Load | None) -> dict[str, float]:
+    """Of each wire's busiest member, in its busier direction."""
+    busiest: dict[str, float] = {}
+    for link in load.links if load else ():
+        wire = wire_name(link.source.partition(":")[0], link.target.partition(":")[0])
+        busiest[wire] = max(busiest.get(wire, 0.0), round(link.utilisation, 3))
+    return busiest
+
+
+def _trail(finding: Finding, step: StepResult) -> dict[str, object]:
+    fates = (_FATES[check.name] for check in step.checks if check.name in _FATES and finding in check.findings)
+    return {
+        "nodes": finding.nodes,
+        "grave": finding.severity is not Severity.WARNING,
+        "path": finding.path,
+        "wires": [wire_name(*hop) for hop in pairwise(finding.path)],
+        "end": next(fates, "") if finding.path and finding.severity is not Severity.ERROR else "",
+    }
+
+
+def loss_outline(measures: Convergence) -> str:
+    """An SVG polygon of the largest share that any pair was losing, from the action to the end of convergence."""
+    span = chart_span(measures)
+    times = sorted({time for loss in measures.losses for time in (loss.start_ms, loss.end_ms)})
+    columns = sorted({round(time / span * CHART_WIDTH) for time in times})
+    heights = dict.fromkeys(columns, 0.0)
+    for loss in measures.losses:
+        first, last = (round(time / span * CHART_WIDTH) for time in (loss.start_ms, loss.end_ms))
+        for column in (each for each in columns if first <= each < last or each == first):
+            heights[column] = max(heights[column], loss.share)
+    points, level = [f"0,{CHART_HEIGHT}"], float(CHART_HEIGHT)
+    for column, share in heights.items():
+        points.append(f"{column},{level:.1f}")
+        level = CHART_HEIGHT * (1 - share)
+        points.append(f"{column},{level:.1f}")
+    return " ".join([*points, f"{max(columns, default=0)},{CHART_HEIGHT}"])
+
+
+def chart_span(measures: Convergence) -> float:
+    return max(measures.convergence_ms, 1.0, *(loss.end_ms for loss in measures.losses))

@@ -1,15 +1,12 @@
 """A diff's output folder: both sides, and every report made from them."""
 
-import json
 from pathlib import Path
 
-from ...common.text import printable_values
 from ...store.files import require_writable, write_files
 from ...store.runs import RECORDING, REPORTS, packed, read_stored
-from .formats import diff_document, diff_junit, diff_markdown
 from .model import COMPARISON_VERSION, Comparison, Diff
 from .older_files import redacted_comparison
-from .page import diff_page
+from .views import diff_reports
 
 COMPARISON = "diff.json.gz"
 _FILES = (COMPARISON, *REPORTS)
@@ -20,10 +17,7 @@ def prepare_diff_folder(folder: Path) -> None:
 
 
 def store_diff(folder: Path, diff: Diff) -> None:
-    document = json.dumps(printable_values(diff_document(diff)), indent=2) + "\n"
-    reports = document, diff_junit(diff), diff_markdown(diff), diff_page(diff)
-    contents = packed(diff.comparison), *(text.encode() for text in reports)
-    write_files(folder, dict(zip(_FILES, contents, strict=True)))
+    write_files(folder, {COMPARISON: packed(diff.comparison), **diff_reports(diff)})
 
 
 def holds_diff(folder: Path) -> bool:

@@ -7,7 +7,7 @@ from ...analysis.route_summary import Attributes, RouteSummary
 from ...model.fabric import Fabric
 from ...model.intent import Reduction
 from ...model.recording import Release
-from ...model.result import BASELINE, Coverage, Finding, Status
+from ...model.result import BASELINE, Coverage, Finding, Status, worst
 
 BASELINE_STEP = BASELINE
 SWEEP = "sweep"
@@ -150,6 +150,10 @@ class Rating(StrEnum):
     EXPECTED = "expected"
     HARMLESS = "harmless"
 
+    @property
+    def status(self) -> Status:
+        return {Rating.REGRESSION: Status.FAILED, Rating.UNSTABLE: Status.ERROR}.get(self, Status.PASSED)
+
 
 @dataclass(frozen=True)
 class Change:
@@ -198,6 +202,23 @@ class Comparison:
     """The user's declarations, as typed."""
     format_version: int = COMPARISON_VERSION
 
+    @property
+    def unrecorded(self) -> list[tuple[str, list[str]]]:
+        """Each side's label, and what it lacks that the other has, as one stored by an older release can."""
+        lacking = _lacking(self.before, self.after), _lacking(self.after, self.before)
+        return [(label, parts) for label, parts in zip(self.labels, lacking, strict=True) if parts]
+
+
+def _lacking(side: Behaviour, other: Behaviour) -> list[str]:
+    has_sent, other_sent = (any(node.sent is not None for node in each.nodes.values()) for each in (side, other))
+    has_own, other_own = (any(node.delivery for node in each.nodes.values()) for each in (side, other))
+    same_nodes = side.nodes.keys() == other.nodes.keys()
+    parts = {
+        "what routers send to their eBGP neighbours": other_sent and not has_sent and same_nodes,
+        "the nodes' own addresses": other_own and not has_own,
+    }
+    return [part for part, lacks in parts.items() if lacks]
+
 
 @dataclass(frozen=True)
 class Diff:
@@ -217,7 +238,5 @@ class Diff:
 
     @property
     def status(self) -> Status:
-        ratings = {change.rating for change in self.changes}
-        if Rating.REGRESSION in ratings:
-            return Status.FAILED
-        return Status.ERROR if self.errors or Rating.UNSTABLE in ratings else Status.PASSED
+        observed = Status.ERROR if self.errors else Status.PASSED
+        return worst([observed, *(change.rating.status for change in self.changes)])

@@ -7,13 +7,15 @@ from hashlib import sha256
 from pathlib import Path
 
 from ...analysis.redaction import Redactor
+from ...checks.judge import judge
 from ...common.secrets import hide_quoted
-from ...model.recording import RECORDING_VERSION, Recording
+from ...model.recording import RECORDING_VERSION, Recording, ScenarioRecord
+from ...model.result import ScenarioResult
 from ...store.files import write_files
 from ...store.runs import RECORDING, packed, read_recording, read_stored
-from .formats import sweep_reports
 from .plan import Failure, FailureResult, SweepPlan, SweepResult
 from .verdict import judge_failure, judge_sweep, twins_to_run
+from .views import sweep_reports
 
 PLAN = "sweep.json.gz"
 _FAILURES = "failures"
@@ -46,11 +48,11 @@ class SweepFolder:
     def begin(self, plan: SweepPlan) -> None:
         """Until the sweep ends, its reports say that nothing was run: never what an earlier sweep found."""
         baseline = packed(self._baseline)
-        reports = sweep_reports(self._baseline, judge_sweep(self._baseline, plan, {}), self.recording)
+        reports = sweep_reports(self._baseline, judge_sweep(self._baseline, plan, {}), self._in_full)
         write_files(self.path, {**reports, PLAN: packed(_StoredPlan(_digest(baseline), plan)), RECORDING: baseline})
 
     def write_reports(self, result: SweepResult, out: Path) -> None:
-        write_files(out, sweep_reports(self._baseline, result, self.recording))
+        write_files(out, sweep_reports(self._baseline, result, self._in_full))
 
     def write(self, failure: Failure, recording: Recording) -> None:
         path = self._path_of(failure)
@@ -64,6 +66,10 @@ class SweepFolder:
     def outcomes(self, wanted: Iterable[Failure]) -> dict[Failure, FailureResult]:
         """Of those that it holds."""
         return {failure: judge_failure(failure, found) for failure in wanted if (found := self.recording(failure))}
+
+    def _in_full(self, failure: Failure) -> tuple[ScenarioRecord, ScenarioResult] | None:
+        recording = self.recording(failure)
+        return (recording.scenarios[0], judge(recording).scenarios[0]) if recording else None
 
     def _path_of(self, failure: Failure) -> Path:
         """Spread over subfolders, because each write also rewrites its folder's list of digests."""

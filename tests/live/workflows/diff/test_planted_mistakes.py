@@ -15,10 +15,11 @@ from fabriclab.labfile.load import load_lab
 from fabriclab.model.recording import ScenarioRecord, StepRecord
 from fabriclab.model.scenario import Apply, Restore, StepSpec
 from fabriclab.model.topology import FRR_CONF
+from fabriclab.reports.document import as_markdown
 from fabriclab.workflows.diff.behaviour import behaviour_of
 from fabriclab.workflows.diff.compare import compare
-from fabriclab.workflows.diff.formats import diff_markdown
 from fabriclab.workflows.diff.model import Comparison
+from fabriclab.workflows.diff.views import diff_view
 from tests.live.workflows.diff.edits import HARMLESS, POD_MISTAKES, REGION_MISTAKES, adding
 
 FRESH = os.environ.get("FABRICLAB_TEST_FRESH")
@@ -83,8 +84,8 @@ def assert_caught(diff, mistake):
         for change in cause.changes
         if change.rating == "regression"
     }
-    assert diff.status == "failed" and not diff.errors and mistake.shows in regressions, diff_markdown(diff)
-    assert [cause.nodes for cause in diff.causes] == [(mistake.node,)], diff_markdown(diff)
+    assert diff.status == "failed" and not diff.errors and mistake.shows in regressions, as_markdown(diff_view(diff))
+    assert [cause.nodes for cause in diff.causes] == [(mistake.node,)], as_markdown(diff_view(diff))
     (edit,) = diff.causes[0].edits
     assert all(line.place.startswith(f"{mistake.node}/frr.conf:") for line in (*edit.removed, *edit.added))
     assert edit.removed or edit.added
@@ -105,7 +106,7 @@ def regions():
 class TestPod:
     def test_harmless_edits_raise_nothing(self, pod):
         diff = pod.diff(*HARMLESS.values())
-        assert (diff.status, diff.causes, diff.standing) == ("passed", (), ()), diff_markdown(diff)
+        assert (diff.status, diff.causes, diff.standing) == ("passed", (), ()), as_markdown(diff_view(diff))
 
     @pytest.mark.parametrize("name", POD_MISTAKES)
     def test_a_mistake_is_traced_to_its_node(self, pod, name):

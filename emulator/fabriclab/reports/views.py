@@ -1,0 +1,203 @@
+"""The documents of a run, a step, a trace and a deployed lab, and the parts that workflows share."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from ..analysis.inventory import Inventory
+from ..common.text import percent, printable_values
+from ..model.recording import Recording
+from ..model.result import Finding, RunResult, Severity, Status, StepResult, Trace, worst
+from . import text
+from .document import (
+    Block,
+    Cells,
+    Column,
+    Detail,
+    Document,
+    Entry,
+    Fields,
+    Findings,
+    Heading,
+    Paragraph,
+    Styled,
+    Table,
+    Tone,
+    as_markdown,
+    columns,
+)
+from .html.page import run_page
+from .json_result import Json, result_json
+from .junit import junit_xml
+
+TONES: dict[Status | Severity, Tone] = {
+    Status.PASSED: Tone.GOOD,
+    Status.FAILED: Tone.BAD,
+    Status.ERROR: Tone.ERROR,
+    Status.SKIPPED: Tone.QUIET,
+    Severity.FAILURE: Tone.BAD,
+    Severity.ERROR: Tone.ERROR,
+    Severity.WARNING: Tone.WARNING,
+}
+_LOSSES_SHOWN = 8
+_CHECK_LABELS = {Status.FAILED: "Failed checks", Status.ERROR: "Errors in", Status.PASSED: "Passed checks"}
+
+
+def report_files(data: Json, junit: str, document: Document, page: str) -> dict[str, bytes]:
+    """The reports that `--out` writes, by file name."""
+    texts = {
+        "result.json": json.dumps(printable_values(data), indent=2) + "\n",
+        "junit.xml": junit,
+        "summary.md": as_markdown(document),
+        "report.html": page,
+    }
+    return {name: content.encode() for name, content in texts.items()}
+
+
+def run_reports(recording: Recording, result: RunResult) -> dict[str, bytes]:
+    return report_files(result_json(result), junit_xml(result), result_view(result), run_page(recording, result))
+
+
+def result_view(result: RunResult) -> Document:
+    steps = text.titled_steps(result)
+    return Document(
+        overview=[_steps_table(steps), *checks_blocks(steps), *_load_blocks(steps), versions_block(result.versions)],
+        body=findings_blocks(text.distinct_findings(result), len(steps)),
+        scope=scope_lines(result),
+        verdict=Styled(f"{result.lab} {result.status}: {text.tally_text(result)}", TONES[result.status]),
+    )
+
+
+def step_view(step: StepResult, earlier: Collection[Finding] = ()) -> Document:
+    """What one action did to a deployed lab. `earlier` are the findings that the lab had before it."""
+    known = {(finding.code, finding.nodes, finding.message) for finding in earlier}
+    found: dict[Finding, list[str]] = {finding: [] for finding in step.findings}
+    old = [each for each in found if each.is_open_warning and (each.code, each.nodes, each.message) in known]
+    new = {finding: places for finding, places in found.items() if finding not in old}
+    overview: list[Block] = []
+    if measures := step.convergence:
+        losses = [f"  {text.loss_text(loss)}" for loss in text.gravest_losses(measures.losses, _LOSSES_SHOWN)]
+        losses += [f"  and {len(more):,} smaller losses"] if (more := measures.losses[_LOSSES_SHOWN:]) else []
+        overview.append(Paragraph([f"{step.name}: {text.convergence_text(measures)}", *losses]))
+    return Document(
+        overview=[*overview, Detail(len(step.checks), "check", [_checks_table(step.name, step)])],
+        body=[*findings_blocks(new, 1), Detail(len(old), "earlier warning", [Findings([*map(_entry, old)])])],
+        scope=[text.extent_text(step.extent)],
+        verdict=Styled(f"{step.name}: {step.status}", TONES[step.status]),
+    )
+
+
+def trace_view(trace: Trace) -> Document:
+    rows = [(percent(path.share), path.outcome, " > ".join(path.nodes)) for path in trace.paths]
+    totals = {"delivered": trace.delivered, "looped": trace.looped, "not modelled": trace.unknown}
+    totals |= {f"dropped at {node}": share for node, share in trace.dropped.items()}
+    shown = sum(path.share for path in trace.paths)
+    notes = [f"The paths above carry {percent(shown)} of the traffic."] if shown < 0.9995 else []
+    summary = ", ".join(f"{percent(share)} {what}" for what, share in totals.items() if share)
+    return Document([Table(columns("Share", "Outcome", "Path"), rows)], scope=[*notes, summary])
+
+
+def inventory_view(inventory: Inventory) -> Document:
+    rows = [
+        (
+            *(node.name, node.role or node.kind, node.state, " ".join(node.daemons)),
+            *(f"{node.established}/{node.neighbors}" if node.neighbors else "", str(node.routes)),
+        )
+        for node in inventory.nodes
+    ]
+    table = Table(columns("Node", "Role", "State", "Daemons", numeric=("Neighbours up", "Routes")), rows)
+    return Document([table], scope=text.fault_lines(inventory.conditions))
+
+
+def styled(value: Status | Severity) -> Styled:
+    return Styled(value, TONES[value])
+
+
+def scope_lines(result: RunResult) -> list[str]:
+    return [text.checked_text(result), *filter(None, [text.frr_text(result.frr)])]
+
+
+def versions_block(versions: Mapping[str, str]) -> Detail:
+    return Detail(1 if versions else 0, "table", [Fields(list(versions.items()))], "Versions")
+
+
+def findings_blocks(found: Mapping[Finding, list[str]], steps: int) -> list[Block]:
+    """`found` has each finding's steps, and `steps` is how many there are in all. Only warnings can be detail."""
+    shown: list[Entry] = []
+    repeated: list[Entry] = []
+    waived: list[Entry] = []
+    expected: list[tuple[str, str, str]] = []
+    first_seen: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    for finding, titles in found.items():
+        places = text.places_text(titles, steps) if steps > 1 else ""
+        if finding.is_expected:
+            expected.append((finding.code, finding.message, places))
+        elif finding.severity is not Severity.WARNING:
+            shown.append(_entry(finding, places))
+        elif not finding.is_open_warning:
+            waived.append(_entry(finding, places))
+        else:
+            # A warning whose figures move from step to step is still one warning.
+            is_first = first_seen.setdefault((finding.code, finding.nodes), titles[:1]) == titles[:1]
+            (shown if is_first else repeated).append(_entry(finding, places))
+    by_faults = Table(columns("Warning", "Caused by the fault itself", "In"), expected, noun="expected warning")
+    return [
+        Findings(shown),
+        Detail(len(repeated), "repeated warning", [Findings(repeated)]),
+        Detail(len(waived), "waived finding", [Findings(waived)]),
+        Detail(len(expected), "expected warning", [by_faults]),
+    ]
+
+
+def _entry(finding: Finding, places: str = "") -> Entry:
+    details = [*text.finding_details(finding), *([("in", places)] if places else [])]
+    return Entry(styled(finding.severity), finding.code, finding.message, details)
+
+
+def checks_blocks(steps: Sequence[tuple[str, StepResult]]) -> Iterator[Block]:
+    """Every check that judged anything, by name. The first step's checks and the skipped ones are detail."""
+    statuses: dict[str, Status] = {}
+    skipped: dict[tuple[str, str], list[str]] = {}
+    for title, step in steps:
+        for check in step.checks:
+            statuses[check.name] = worst((check.status, statuses.get(check.name, check.status)))
+            if check.status is Status.SKIPPED:
+                skipped.setdefault((check.name, check.summary), []).append(title)
+    names = {status: [name for name in statuses if statuses[name] is status] for status in _CHECK_LABELS}
+    yield Fields([(label, ", ".join(names[status])) for status, label in _CHECK_LABELS.items() if names[status]])
+    yield Detail(1, "table", [_checks_table(*steps[0], with_skipped=False)], "Checks of the first step")
+    rows = [(*why, text.places_text(titles, len(steps)) if steps[1:] else "") for why, titles in skipped.items()]
+    count = sum(map(len, skipped.values()))
+    yield Detail(count, "skipped check", [Table(columns("Skipped check", "Why", "In"), rows)])
+
+
+def _checks_table(title: str, step: StepResult, with_skipped: bool = True) -> Table:
+    checks = (check for check in step.checks if with_skipped or check.status is not Status.SKIPPED)
+    rows = [(check.name, styled(check.status), check.summary) for check in checks]
+    return Table(columns(f"Check ({title})", "Status", ""), rows, noun="check")
+
+
+def _steps_table(steps: Sequence[tuple[str, StepResult]]) -> Table:
+    rows: list[Cells] = []
+    for title, step in steps:
+        figures = [""] * 6
+        if measures := step.convergence:
+            mark = "*" if measures.starved_ms else ""
+            figures = [text.duration(time) + mark for time in (measures.convergence_ms, measures.loss_ms)]
+            figures += map(str, (measures.routers, measures.routes, measures.updates))
+            figures.append(text.duration(measures.lateness_ms))
+        rows.append((title, styled(step.status), *figures))
+    starved = max((step.convergence.starved_ms for _, step in steps if step.convergence), default=0)
+    details = (
+        Column(heading, numeric=True, detail=True) for heading in ("Routers", "Routes", "Updates", "Stamps late")
+    )
+    headings = [Column("Step", clipped=True), *columns("Status", numeric=("Converged", "Loss")), *details]
+    return Table(headings, rows, [f"* These {text.starved_text(starved)}."] if starved else [], noun="step")
+
+
+def _load_blocks(steps: Sequence[tuple[str, StepResult]]) -> Iterator[Block]:
+    """Each step whose load differs from the first one's, and the details of the first."""
+    if loads := [(title, step.load) for title, step in steps if step.load]:
+        first_title, first = loads[0]
+        rows = [(title, *text.load_cells(load)) for title, load in loads if load is first or load != first]
+        table = Table(columns("Load", numeric=text.LOAD_HEADINGS), rows, [text.LOAD_MODEL], noun="step")
+        yield Detail(2, "table", [table, Heading(f"Load ({first_title})"), Fields(text.load_details(first))], "Load")
