@@ -1,4 +1,4 @@
-"""Which ports can exchange packets, given what has been done to the lab."""
+"""Which ports can exchange packets, given the active faults."""
 
 from collections.abc import Iterator
 
@@ -26,7 +26,7 @@ class Cabling:
         return list(self._beyond(port, {port.node}, working=False))
 
     def working_segment(self, port: Port) -> list[Port]:
-        """Those of them with which it can exchange packets."""
+        """The ports on this one's segment with which it can exchange packets now."""
         return list(self._beyond(port, {port.node}, working=True))
 
     def joined(self, first: str, second: str) -> bool:

@@ -37,17 +37,17 @@ from .forwarding.reachability import Reachability, check_reachability, data_plan
 
 @dataclass
 class FibUpdate:
-    """Where the model may now decide otherwise than a moment ago."""
+    """The nodes and prefixes whose forwarding may have changed at one instant."""
 
     time: int
     nodes: set[str] = field(default_factory=set)
-    """For any address."""
+    """Nodes whose forwarding may have changed for any address."""
     routes: set[tuple[str, int]] = field(default_factory=set)
-    """Nodes, each for the addresses in one prefix."""
+    """Pairs of a node and the number of a prefix whose route changed there."""
 
 
 class Replay(Forwarding):
-    """Starts as the earlier snapshot. An address belongs to its owners in either snapshot."""
+    """A forwarding model that starts at the earlier snapshot. Address owners are taken from both snapshots."""
 
     def __init__(
         self, intent: Intent, endpoints: Sequence[Endpoint], before: Snapshot, transition: Transition, after: Snapshot
@@ -61,7 +61,7 @@ class Replay(Forwarding):
         super().__init__(intent.fabric, replace(before, nodes=starting | before.nodes), plan)
 
     def advance(self) -> Iterator[FibUpdate]:
-        """Apply the events of each instant together, and stop after each. Earlier ones count as at the start."""
+        """Applies the events one instant at a time, yielding after each. Earlier events count as at the start."""
         started = self._transition.started
         events = sorted(self._transition.events, key=lambda event: event.time)
         for time, together in groupby(events, key=lambda event: max(event.time, started)):
@@ -82,7 +82,7 @@ class Replay(Forwarding):
         else:
             self.fibs[event.node].replace(event.table, event.prefix, event.groups)
             change.routes.add((event.node, self.plan.tree.number_of[event.prefix]))
-            if event.node in self.filtering and ":" not in event.prefix:  # It is also the way back to some sources.
+            if event.node in self.filtering and ":" not in event.prefix:  # rp_filter uses it for sources too.
                 change.nodes.add(event.node)
 
     def _set_interface(self, event: InterfaceEvent, change: FibUpdate) -> None:
@@ -129,8 +129,8 @@ def _prefixes_in(events: Sequence[Event]) -> set[str]:
 
 _NOISE = 1e-12
 
-_Target = tuple[int, frozenset[str]]
-"""A class of addresses, and the rules' source prefixes that hold the senders."""
+_TrafficKey = tuple[int, frozenset[str]]
+"""The number of an address class, and the source prefixes of policy rules that match the senders."""
 
 
 @dataclass(frozen=True)
@@ -140,20 +140,20 @@ class Timeline:
     """Why some traffic could not be followed at some time."""
 
 
-class _Symptom(NamedTuple):
+class _LossState(NamedTuple):
     share: float
     looped: bool
     nodes: tuple[str, ...]
 
 
-class _Spell(NamedTuple):
+class _LossPeriod(NamedTuple):
     start: int
     end: int
-    symptom: _Symptom
+    loss_state: _LossState
 
 
 class _LiveFlow(Flow):
-    """A flow that forgets only the fates which depend on a changed move."""
+    """A flow that is updated in place. It recomputes only the dispositions that depend on a changed decision."""
 
     def __init__(self, decide: Callable[[Hop], Decision]) -> None:
         super().__init__(decide)
@@ -167,7 +167,7 @@ class _LiveFlow(Flow):
         return self._decisions[hop]
 
     def refresh(self, nodes: Iterable[str]) -> list[Hop]:
-        """Decide anew at some nodes, and give the stops whose fates are forgotten."""
+        """Recomputes the decisions at some nodes, and returns the hops whose dispositions are now out of date."""
         changed = []
         for hop in [hop for node in nodes for hop in self._hops.get(node, ())]:
             old, new = self._decisions[hop], self._decide(hop)
@@ -186,7 +186,7 @@ class _LiveFlow(Flow):
         return forgotten
 
     def _still_delivers(self, hop: Hop, old: Decision, new: Decision) -> bool:
-        """Most changes only shift traffic among good paths, and then nothing upstream needs another look."""
+        """Most changes only move traffic between good paths, and then nothing upstream needs recomputing."""
         if self._dispositions.get(hop) is not ALL_DELIVERED or not new.ends.keys() <= ALL_DELIVERED.keys():
             return False
         added = [target for target in new.targets if target not in old.onward]
@@ -206,20 +206,22 @@ class _LiveFlow(Flow):
             self._senders[target].add(hop)
 
 
-class _Watch:
-    """The sources' traffic to one class, through the transition."""
+class _LossTracker:
+    """Tracks the periods of loss from some sources to one address class."""
 
-    def __init__(self, replay: Replay, target: _Target, sources: list[TrafficSource], anyway: dict[str, float]) -> None:
+    def __init__(
+        self, replay: Replay, target: _TrafficKey, sources: list[TrafficSource], settled_loss: dict[str, float]
+    ) -> None:
         self._flow = _LiveFlow(partial(replay.decide, number=target[0], selectors=target[1]))
-        self._anyway = anyway
+        self._settled_loss = settled_loss
         self._sources: dict[Hop, list[str]] = defaultdict(list)
         for source in sources:
-            # Following traffic that is all lost anyway would be costly too: BGP's hunt for a dead node makes loops.
-            if anyway.get(source.node, 0.0) < 1 - _NOISE:
+            # Skip traffic that is all lost anyway. BGP's path hunting for a dead node makes it costly to follow.
+            if settled_loss.get(source.node, 0.0) < 1 - _NOISE:
                 self._sources[replay.origin(source.node)].append(source.name)
         self._begun = False
-        self._open: dict[Hop, tuple[int, _Symptom]] = {}
-        self.spells: dict[_Spell, list[str]] = defaultdict(list)
+        self._open: dict[Hop, tuple[int, _LossState]] = {}
+        self.periods: dict[_LossPeriod, list[str]] = defaultdict(list)
         self.unknown: set[str] = set()
 
     def update(self, time: int, nodes: set[str]) -> None:
@@ -227,28 +229,28 @@ class _Watch:
         self._begun = True
         for hop in stale:
             if hop in self._sources:
-                self._note(time, hop, self._symptom(hop))
+                self._note(time, hop, self._loss_state(hop))
 
     def close(self, time: int) -> None:
         for hop in list(self._open):
             self._note(time, hop, None)
 
-    def _note(self, time: int, hop: Hop, symptom: _Symptom | None) -> None:
+    def _note(self, time: int, hop: Hop, loss_state: _LossState | None) -> None:
         start, current = self._open.get(hop, (time, None))
-        if symptom == current:
+        if loss_state == current:
             return
         if current:
-            self.spells[_Spell(start, time, current)] += self._sources[hop]
+            self.periods[_LossPeriod(start, time, current)] += self._sources[hop]
             del self._open[hop]
-        if symptom:
-            self._open[hop] = time, symptom
+        if loss_state:
+            self._open[hop] = time, loss_state
 
-    def _symptom(self, hop: Hop) -> _Symptom | None:
+    def _loss_state(self, hop: Hop) -> _LossState | None:
         dispositions = self._flow.dispositions(hop)
         if dispositions is ALL_DELIVERED:
             return None
         self.unknown.update(disposition.detail for disposition in dispositions if disposition.reason is Reason.UNKNOWN)
-        excess = lost_share(dispositions) - self._anyway.get(hop.node, 0.0)
+        excess = lost_share(dispositions) - self._settled_loss.get(hop.node, 0.0)
         if excess < _NOISE:
             return None
         nodes = {
@@ -257,7 +259,9 @@ class _Watch:
             if disposition.lost
             for node in disposition.cycle or (disposition.node,)
         }
-        return _Symptom(round(excess, 12), any(disposition.cycle for disposition in dispositions), tuple(sorted(nodes)))
+        return _LossState(
+            round(excess, 12), any(disposition.cycle for disposition in dispositions), tuple(sorted(nodes))
+        )
 
 
 def loss_timeline(
@@ -266,28 +270,30 @@ def loss_timeline(
     if not transition.events:
         return Timeline((), ())
     replay = Replay(intent, endpoints, before, transition, after)
-    anyway = _lost_anyway(_reachability(intent, snapshot, replay.plan) for snapshot in (before, after))
+    settled_loss = _settled_losses(_reachability(intent, snapshot, replay.plan) for snapshot in (before, after))
     dead = {*before.conditions.powered_off, *after.conditions.powered_off}
-    watches: dict[int, list[_Watch]] = defaultdict(list)
+    trackers: dict[int, list[_LossTracker]] = defaultdict(list)
     for target, sources in _intended(replay, dead):
-        watches[target[0]].append(_Watch(replay, target, sources, anyway[target]))
+        trackers[target[0]].append(_LossTracker(replay, target, sources, settled_loss[target]))
     for change in replay.advance():
-        for number, nodes in _touched(replay, change, watches).items():
-            for watch in watches[number]:
-                watch.update(change.time, nodes)
-    spells: dict[_Spell, dict[int, list[str]]] = defaultdict(dict)
-    for number, each in watches.items():
-        for watch in each:
-            watch.close(transition.ended)
-            for spell, names in watch.spells.items():
-                spells[spell].setdefault(number, []).extend(names)
-    unknown = {why for each in watches.values() for watch in each for why in watch.unknown}
-    losses = (loss for spell in sorted(spells) for loss in _losses(replay, transition.started, spell, spells[spell]))
+        for number, nodes in _touched(replay, change, trackers).items():
+            for tracker in trackers[number]:
+                tracker.update(change.time, nodes)
+    periods: dict[_LossPeriod, dict[int, list[str]]] = defaultdict(dict)
+    for number, each in trackers.items():
+        for tracker in each:
+            tracker.close(transition.ended)
+            for period, names in tracker.periods.items():
+                periods[period].setdefault(number, []).extend(names)
+    unknown = {why for each in trackers.values() for tracker in each for why in tracker.unknown}
+    losses = (
+        loss for period in sorted(periods) for loss in _losses(replay, transition.started, period, periods[period])
+    )
     return Timeline(tuple(losses), tuple(sorted(unknown)))
 
 
 def _reachability(intent: Intent, snapshot: Snapshot, plan: ReachabilityPlan) -> Reachability:
-    """In the classes of this plan, which mostly are the snapshot's own."""
+    """The snapshot's reachability in the address classes of `plan`. The cached result is used if they match."""
     own = data_plane(intent, snapshot, plan.endpoints)
     return (
         own.reachability
@@ -296,9 +302,9 @@ def _reachability(intent: Intent, snapshot: Snapshot, plan: ReachabilityPlan) ->
     )
 
 
-def _lost_anyway(ends: Iterable[Reachability]) -> dict[_Target, dict[str, float]]:
-    """The most that each source's node loses in any of these states."""
-    lost: dict[_Target, dict[str, float]] = defaultdict(dict)
+def _settled_losses(ends: Iterable[Reachability]) -> dict[_TrafficKey, dict[str, float]]:
+    """The largest share that each source node loses in any of these settled states."""
+    lost: dict[_TrafficKey, dict[str, float]] = defaultdict(dict)
     for traffic in (traffic for reachability in ends for traffic in reachability.undelivered):
         for source, dispositions in traffic.by_source.items():
             for number in traffic.classes:
@@ -307,7 +313,7 @@ def _lost_anyway(ends: Iterable[Reachability]) -> dict[_Target, dict[str, float]
     return lost
 
 
-def _intended(replay: Replay, dead: set[str]) -> Iterator[tuple[_Target, list[TrafficSource]]]:
+def _intended(replay: Replay, dead: set[str]) -> Iterator[tuple[_TrafficKey, list[TrafficSource]]]:
     for family, claims in replay.plan.destinations.items():
         for claim, classes in claims.items():
             excused = replay.plan.excused(claim.owners)
@@ -318,8 +324,8 @@ def _intended(replay: Replay, dead: set[str]) -> Iterator[tuple[_Target, list[Tr
             yield from (((number, selectors), sources) for number in classes for selectors, sources in alike.items())
 
 
-def _touched(replay: Replay, change: FibUpdate, watched: dict[int, list[_Watch]]) -> dict[int, set[str]]:
-    """For each watched class, the nodes that may now treat it otherwise."""
+def _touched(replay: Replay, change: FibUpdate, watched: dict[int, list[_LossTracker]]) -> dict[int, set[str]]:
+    """For each watched address class, the nodes whose decision may have changed."""
     touched = {number: set(change.nodes) for number in watched} if change.nodes else {}
     for node, prefix in change.routes:
         for number in replay.plan.tree.within(prefix):
@@ -328,13 +334,15 @@ def _touched(replay: Replay, change: FibUpdate, watched: dict[int, list[_Watch]]
     return touched
 
 
-def _losses(replay: Replay, started: int, spell: _Spell, hurt: dict[int, list[str]]) -> Iterator[Loss]:
-    """One for each set of sources, so that every source of a loss did lose traffic to every destination."""
+def _losses(replay: Replay, started: int, period: _LossPeriod, hurt: dict[int, list[str]]) -> Iterator[Loss]:
+    """Groups the losses by set of sources, so that each listed source did lose traffic to each listed destination."""
     destinations: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for number, names in sorted(hurt.items()):
         destinations[tuple(sorted(set(names)))].append(str(replay.plan.tree.networks[number]))
     for sources, prefixes in destinations.items():
-        yield Loss(sources, tuple(prefixes), (spell.start - started) / 1e6, (spell.end - started) / 1e6, *spell.symptom)
+        yield Loss(
+            sources, tuple(prefixes), (period.start - started) / 1e6, (period.end - started) / 1e6, *period.loss_state
+        )
 
 
 _NOT_DAEMONS = ("kernel", "boot", "ra", "redirect")
@@ -361,7 +369,7 @@ def measure(before: Snapshot, transition: Transition, losses: tuple[Loss, ...]) 
 
 
 def time_losing(losses: Iterable[Loss]) -> float:
-    """For how long anything at all was being lost."""
+    """The total time during which any traffic was being lost."""
     total = covered = 0.0
     for loss in sorted(losses, key=lambda loss: loss.start_ms):
         total += max(0.0, loss.end_ms - max(loss.start_ms, covered))
@@ -394,7 +402,7 @@ def _table_routes(snapshot: Snapshot, node: str, number: int) -> dict[str, tuple
 
 
 def _by_daemon(old: tuple[HopGroup, ...], new: tuple[HopGroup, ...], interfaces: dict[str, Interface]) -> bool:
-    """The kernel itself flags hops as dead, and removes a route once all of its interfaces are shut down."""
+    """Whether a daemon made the change. The kernel itself marks next hops dead, and drops routes on shut interfaces."""
 
     def installed(groups: tuple[HopGroup, ...]) -> list[object]:
         return [

@@ -1,7 +1,7 @@
-"""Who must reach whom in a lab that does not say.
+"""Derives who must reach whom in a lab that declares no endpoints.
 
-Endpoints come from what was configured, never from what routing learned, so that a broken node stays
-in the intent and fails it.
+Endpoints come from what was configured, never from what routing learned. A broken node therefore stays in the intent,
+and fails it.
 """
 
 from collections import defaultdict
@@ -41,7 +41,7 @@ class DerivedEndpoint(Endpoint):
 def endpoints(
     intent: Intent, baseline: Snapshot, now: Conditions | None = None, expectations: Sequence[Expectation] = ()
 ) -> tuple[Endpoint, ...]:
-    """The declared endpoints, or else the derived ones. Faults that hold `now` may leave more routers apart."""
+    """The declared endpoints, or else the derived ones. The faults in `now` may exempt more pairs of routers."""
     if intent.endpoints is not None:
         return intent.endpoints
     return default_intent(intent, baseline).endpoints(now or baseline.conditions, _unreachable(expectations))
@@ -50,9 +50,10 @@ def endpoints(
 def endpoints_at(
     intent: Intent, baseline: Snapshot, snapshot: Snapshot, expectations: Sequence[Expectation], grow: bool
 ) -> tuple[Endpoint, ...]:
-    """Those of a later step, by which addresses may have been added and configs applied.
+    """The endpoints at a later step, when addresses may have been added and configs applied.
 
-    A prefix leaves only when a new config takes its address or static route away, never for want of origination.
+    A prefix is dropped only if a new config removes its address or static route, not if it is merely no longer
+    originated.
     """
     first = endpoints(intent, baseline, snapshot.conditions, expectations)
     if intent.endpoints is not None or snapshot is baseline or not (changed := _changed(intent, baseline, snapshot)):
@@ -102,13 +103,15 @@ def _unreachable(expectations: Sequence[Expectation]) -> tuple[Reach, ...]:
 
 
 def traffic_endpoints(intent: Intent, endpoints: Sequence[Endpoint]) -> Sequence[Endpoint]:
-    """Those that stand for servers: of derived ones the hosts, and the routers only where the hosts make no pair."""
+    """The endpoints that represent servers. Of derived endpoints these are the hosts, if any two share a family."""
     hosts = [each for each in endpoints if intent.fabric.nodes[each.node].kind is NodeKind.HOST]
     families = [family for host in hosts for family in {":" in prefix for prefix in host.prefixes}]
     return hosts if intent.endpoints is None and len(set(families)) < len(families) else endpoints
 
 
 class DefaultIntent:
+    """The endpoints that the baseline implies, and the pairs among them that need not reach each other."""
+
     def __init__(self, intent: Intent, baseline: Snapshot) -> None:
         self._intent, self._baseline, fabric = intent, baseline, intent.fabric
         self.graph = RouterGraph(fabric, baseline)
@@ -178,14 +181,14 @@ class DefaultIntent:
         return frozenset(name for name, own in self._gateways.items() if own and own <= routers) if routers else routers
 
     def _is_ipv6_loopback(self, name: str, each: Originated) -> bool:
-        """A loopback is often given a whole /64."""
+        """Whether the prefix is an IPv6 loopback, which is often given a whole /64 and so looks like a rack."""
         network, own = parse_network(each.prefix), self.origination.addresses.get(name, ())
         return network.version == 6 and any(
             assigned.interface == "lo" and network.network_address in assigned.address.network for assigned in own
         )
 
     def _upstreams_apart(self, name: str, each: Originated) -> frozenset[str]:
-        """A fabric keeps its loopbacks to itself, and carries no traffic between its providers."""
+        """The providers that need not reach a prefix: a fabric hides its loopbacks, and gives providers no transit."""
         upstreams = self.origination.upstreams
         if name in upstreams:
             providers = frozenset(filter(self.graph.sends_default, upstreams))
@@ -194,7 +197,9 @@ class DefaultIntent:
         return frozenset(upstreams if hidden else ())
 
     def _without_route(self, prefix: str) -> frozenset[str]:
-        """A host with no gateway at all is not among them: that is a mistake."""
+        """The hosts whose routes do not cover the prefix. A host with no gateway at all is a mistake, and is not
+        listed.
+        """
         network = parse_network(prefix)
         return frozenset(
             name
@@ -225,7 +230,7 @@ class DefaultIntent:
         return port.interface == MANAGEMENT_INTERFACE and port not in self._intent.fabric.link_at
 
     def _on_subnet(self, prefix: str) -> frozenset[str]:
-        """The nodes that have a rack's subnet on their own link: they would ask for its absent servers themselves."""
+        """The nodes that are on a rack's subnet. They would send ARP for its servers, which the lab does not have."""
         network = parse_network(prefix)
         if network.num_addresses == 1:
             return frozenset()
@@ -247,7 +252,7 @@ class DefaultIntent:
         return nodes
 
     def _declared_apart(self, name: str, prefix: str, unreachable: Sequence[Reach]) -> frozenset[str]:
-        """What is declared of a host covers its gateway's prefixes, and the other way round."""
+        """The sources declared unable to reach a prefix. A declaration covers both a host and its gateway."""
         sources = set(self._isolated_from.get(name, ()))
         for each in unreachable:
             if each.destination in self._intent.fabric.nodes:

@@ -13,7 +13,7 @@ _ROUNDING = 1e-9
 
 
 def loss_windows(times: Sequence[int], arrived: Sequence[int], flows: int) -> tuple[tuple[int, int], ...]:
-    """The periods in which some flow lost every packet that it sent."""
+    """The periods in which some flow lost every packet that it sent. Packet `n` belongs to flow `n % flows`."""
     windows: list[tuple[int, int]] = []
     for start, end in sorted(
         run for flow in range(flows) for run in _lost_runs(times[flow::flows], arrived[flow::flows])
@@ -26,8 +26,8 @@ def loss_windows(times: Sequence[int], arrived: Sequence[int], flows: int) -> tu
 
 
 def _lost_runs(times: Sequence[int], arrived: Sequence[int]) -> Iterator[tuple[int, int]]:
-    for fate, run in groupby(range(len(times)), key=arrived.__getitem__):
-        if not fate:
+    for delivered, run in groupby(range(len(times)), key=arrived.__getitem__):
+        if not delivered:
             packets = list(run)
             yield times[packets[0]], times[packets[-1]]
 

@@ -22,11 +22,11 @@ from .forwarding.prefixes import Address, parse_address, parse_network
 from .forwarding.reachability import DataPlane, data_plane
 
 SAMPLED_PAIRS = 32
-"""In each family: between endpoints, and again towards announced prefixes."""
+"""How many pairs to probe in each address family: between endpoints, and again towards announced prefixes."""
 LOSSY_PAIRS = 16
 UNKNOWN_PAIRS = 4096
 FURTHER_SENDERS = 4
-"""A source's first pair is probed from each of its addresses, and its other pairs from so many."""
+"""A source's first pair is probed from each of its addresses, and its other pairs from at most this many."""
 FORWARDED_FLOWS = 2048
 _FOREIGN_SOURCE = "198.18.0.1"  # Set aside for tests. Linux does not forward IPv4 from one of its own addresses.
 
@@ -42,17 +42,17 @@ def small_bursts(intent: Intent, endpoints: Sequence[Endpoint], snapshot: Snapsh
     for traffic in state.reachability.undelivered:
         for source, dispositions in traffic.by_source.items():
             if any(outcome.reason is Reason.UNKNOWN for outcome in dispositions):
-                # Classes that fare alike as far as they can be followed may still part beyond that.
+                # Classes that look alike as far as the model can follow them may still diverge beyond that.
                 unknown += ((source, traffic.owners, (number,)) for number in traffic.classes)
             else:
                 lossy.append((source, traffic.owners, traffic.classes))
     routes = [
-        *islice(_routes(forwarding, unknown), UNKNOWN_PAIRS),
-        *islice(_routes(forwarding, lossy), LOSSY_PAIRS),
+        *islice(_probe_pairs(forwarding, unknown), UNKNOWN_PAIRS),
+        *islice(_probe_pairs(forwarding, lossy), LOSSY_PAIRS),
     ]
     # Announced prefixes are sampled apart, as there may be enough of them to crowd the endpoints out.
     for family, announced in product((4, 6), (False, True)):
-        routes += _routes(forwarding, _sample(forwarding, family, announced))
+        routes += _probe_pairs(forwarding, _sample(forwarding, family, announced))
     return tuple(
         Burst(route, intent.probing.flows, SMALL_PACKET, patient=expected_share(state, route)[1] > 0.999)
         for route in dict.fromkeys(routes)
@@ -60,7 +60,7 @@ def small_bursts(intent: Intent, endpoints: Sequence[Endpoint], snapshot: Snapsh
 
 
 def full_size_bursts(intent: Intent, snapshot: Snapshot, small: Iterable[BurstResult]) -> tuple[Burst, ...]:
-    """The largest packets that each route's two ends take, wherever all the small ones arrived."""
+    """Bursts of the largest packets that both ends accept, for each pair whose small packets all arrived."""
     return tuple(
         Burst(route, outcome.burst.flows, intent.probing.mtu or _own_mtu(intent, snapshot, route), patient=True)
         for outcome in small
@@ -69,7 +69,7 @@ def full_size_bursts(intent: Intent, snapshot: Snapshot, small: Iterable[BurstRe
 
 
 def forwarded_bursts(intent: Intent, snapshot: Snapshot, small: Iterable[BurstResult]) -> tuple[Burst, ...]:
-    """One through each router that spread a source's flows further, and has that source's hash seed."""
+    """Bursts that test for polarisation: one for each router that splits a source's flows again with its hash seed."""
     routes: dict[str, ProbePair] = {}
     for outcome in small:
         route, exits = outcome.burst.route, Counter(port.node for port, _ in outcome.sent_from)
@@ -81,7 +81,10 @@ def forwarded_bursts(intent: Intent, snapshot: Snapshot, small: Iterable[BurstRe
 
 
 def may_hash_alike(intent: Intent, snapshot: Snapshot, source: str, later: str) -> bool:
-    """They have one seed, and the source also forwards. Its own packets, which Linux hashes otherwise, hide that."""
+    """Whether two routers may polarise traffic: they share a hash seed, and the first also forwards.
+
+    The first router's own packets would not show it, because Linux hashes those differently.
+    """
     states = (snapshot.nodes.get(each) for each in (source, later))
     first, second = (state.kernel.sysctls.get(HASH_SEED) if state else None for state in states)
     node = intent.fabric.nodes[source]
@@ -97,7 +100,7 @@ def watched_routes(intent: Intent, endpoints: Sequence[Endpoint], snapshot: Snap
 
 
 def routes_between(forwarding: Forwarding, start: str, end: str) -> list[ProbePair]:
-    """One for each prefix. Either end is a node or an endpoint."""
+    """One probe pair for each prefix. Either end is a node or an endpoint."""
     pairs = (
         (source, claim.owners, classes)
         for family in (4, 6)
@@ -107,20 +110,20 @@ def routes_between(forwarding: Forwarding, start: str, end: str) -> list[ProbePa
         if any(end in (owner.name, owner.node) for owner in claim.owners)
     )
     routes: dict[tuple[str, str], ProbePair] = {}
-    for route in _routes(forwarding, pairs):
+    for route in _probe_pairs(forwarding, pairs):
         routes.setdefault((route.source, route.address), route)
     return list(routes.values())
 
 
 def expected_share(model: Forwarding | DataPlane, route: ProbePair) -> tuple[float, float]:
-    """The least and the most of a route's flows that arrive. They differ by what is not modelled."""
+    """The smallest and largest share of a pair's flows that may arrive. They differ by what is not modelled."""
     trace = model.trace(route.source, route.address, route.source_address)
     arrives = trace.delivered if route.listening else trace.nodes.get(route.destination, 0.0)
     return arrives, min(1.0, arrives + trace.unknown)
 
 
 def _sample(forwarding: Forwarding, family: int, announced: bool) -> Iterator[_Candidate]:
-    """Every pair of a small lab. Otherwise endpoints far apart in the list, which are mostly far apart in the lab."""
+    """Every pair of a small lab. In a large lab, endpoints far apart in the list, and so probably in the fabric."""
     sources = forwarding.plan.sources[family]
     claims = [each for each in forwarding.plan.destinations[family].items() if each[0].announced == announced]
     if len(sources) * (len(claims) - (not announced)) <= SAMPLED_PAIRS:
@@ -139,8 +142,8 @@ def _sample(forwarding: Forwarding, family: int, announced: bool) -> Iterator[_C
             yield source, claim.owners, classes
 
 
-def _routes(forwarding: Forwarding, pairs: Iterable[_Candidate]) -> Iterator[ProbePair]:
-    """Leaves out anycast, and ends that are off or have no address of their own to send from."""
+def _probe_pairs(forwarding: Forwarding, pairs: Iterable[_Candidate]) -> Iterator[ProbePair]:
+    """Chooses addresses for each pair. Skips anycast, nodes that are off, and sources with no address of their own."""
     tree = forwarding.plan.tree
     prefixes = {endpoint.name: endpoint.prefixes for endpoint in forwarding.plan.endpoints}
     holders = Counter(text for each in forwarding.interfaces.values() for text in set(_addresses(each.values())))
@@ -183,16 +186,18 @@ _NOISE = 1e-9
 
 @dataclass(frozen=True)
 class StreamLoss:
+    """How long a watched stream lost packets: as probed, and as the replayed FIBs predict."""
+
     stream: StreamResult
     probed_ms: float
     certain_ms: float
-    """While the tables lost so large a share that the stream must have met it."""
+    """The time for which the FIBs lost so large a share that the stream must have seen it."""
     possible_ms: float
-    """While they lost any, or could not be followed."""
+    """The time for which the FIBs lost any share, or could not be followed."""
 
 
 def stream_losses(replay: Replay, started: int, streams: Sequence[StreamResult]) -> list[StreamLoss]:
-    """From the start of the action to the end of each stream. This uses the replay up."""
+    """Compares each stream with the replay, from the start of the action. The replay cannot be used again."""
     history = {stream.route: [(started, expected_share(replay, stream.route))] for stream in streams}
     for change in replay.advance():
         for route, shares in history.items():

@@ -34,7 +34,7 @@ _REMARK = re.compile(r"^[ \t]*(?:[!#]|(?:neighbor \S+ )?description ).+", re.MUL
 
 
 class Redactor:
-    """It remembers the secrets that it has met, since a log or a complaint may repeat one without its keyword."""
+    """Remembers each secret that it has seen, because a log or an error may repeat one without its keyword."""
 
     def __init__(self, lab: LabSpec | None = None) -> None:
         self._known: set[str] = set()
@@ -47,7 +47,7 @@ class Redactor:
         self._learn(_lab_texts(lab) if lab else ())
 
     def lab(self, lab: LabSpec) -> LabSpec:
-        """To take digests of. It cannot be run."""
+        """The lab without its secrets, for computing digests. It cannot be run."""
         nodes = {name: self._node(node) for name, node in lab.topology.nodes.items()}
         return replace(
             lab,
@@ -89,7 +89,7 @@ class Redactor:
         )
 
     def expect(self, step: StepSpec) -> None:
-        """Before it is performed, as its error may quote its configs."""
+        """Learns a step's secrets before it is performed, because an error may quote its configs."""
         self._learn(map(_text, _applied(step)))
 
     def message(self, text: str) -> str:
@@ -109,11 +109,11 @@ class Redactor:
         return self._without_known(hide_secrets(text))
 
     def _output(self, text: str) -> str:
-        """Of a program, which has seen the node's environment and files."""
+        """Hides secrets in the output of a program, which may also repeat the node's environment and files."""
         return self._possible.sub(HIDDEN, self._line(text))
 
     def _hide_config(self, text: str, rejected: frozenset[int] = frozenset()) -> str:
-        """A line that FRR has accepted keeps its other words, even one that is also a password."""
+        """Hides a config's secrets. In a line that FRR accepted, other words stay even if they equal a password."""
         hidden = hide_secrets(text, comparable=True)
         if not self._known or not (rejected or _REMARK.search(hidden)):
             return hidden
@@ -141,7 +141,7 @@ class Redactor:
         return intent if waivers == intent.waivers else replace(intent, waivers=waivers)
 
     def _waiver(self, waiver: Waiver) -> Waiver:
-        """Its line is hidden as the line that it names is, and so still matches it. A wildcard is no secret."""
+        """Hides the waiver's pattern in the same way as the config line, so that it still matches. Wildcards stay."""
         line = waiver.line
         if line and hide_secrets(line).replace(HIDDEN, "*") != line:
             line = hide_secrets(line)
@@ -200,7 +200,7 @@ def _any_of(words: Iterable[str]) -> re.Pattern[str]:
 
 
 def _possible_secrets(node: NodeSpec) -> Iterator[str]:
-    """Those that no keyword announces: the value of a variable, and a file of one word."""
+    """Values that may be secrets although no keyword says so: environment variables, and files of one word."""
     for name, value in node.env.items():
         is_named_so = hide_secrets(f"{name}={value}") != f"{name}={value}"
         if value and (is_named_so or not _PLAIN_VALUE.fullmatch(value)):
@@ -229,7 +229,7 @@ def input_digests(lab: LabSpec) -> dict[str, str]:
 
 
 def safe_inputs(recording: Recording) -> dict[str, str]:
-    """None of the digests that a stored run took with its secrets in place."""
+    """The recording's input digests, or none if an older release computed them with the secrets in place."""
     if _WHOLE not in recording.inputs:
         return recording.inputs
     records = recording.baseline, *(record for each in recording.scenarios for record in each.steps)

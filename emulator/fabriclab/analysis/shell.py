@@ -17,7 +17,7 @@ _COMMAND = re.compile(r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|\$\([^()]*\)|[<>]&|&>
 
 
 def words_of(command: str) -> Words:
-    """From the program on: without `sudo`, assignments and the shell's keywords."""
+    """The program and its arguments, without `sudo`, variable assignments and shell keywords."""
     try:
         words = shlex.split(command)
     except ValueError:
@@ -38,7 +38,7 @@ def commands_in(script: str) -> list[str]:
 
 
 def shell_operand(words: Sequence[str]) -> tuple[str, bool] | None:
-    """What a shell is told to run, and whether that is a script's text and not its path."""
+    """The script that a shell is told to run, and whether it is inline text rather than a path."""
     if program_of(words) not in SHELLS:
         return None
     inline = False
@@ -51,7 +51,7 @@ def shell_operand(words: Sequence[str]) -> tuple[str, bool] | None:
 
 
 KERNEL_REFUSAL = re.compile(r"RTNETLINK answers|Cannot find device|SIOC[A-Z]+:")
-"""What only a program that configures the network prints."""
+"""Error messages that only a program that configures the network prints."""
 KERNEL_SETTING = re.compile(r"/proc/sys/net/\S+|/sys/class/net/\S+")
 
 _IPROUTE = ("ip", "tc", "bridge")
@@ -77,7 +77,7 @@ _ROUTE_TYPES = ("blackhole", "unreachable", "prohibit")
 
 
 def changes_network(command: str) -> bool:
-    """Whether it is meant to change forwarding, or is a script that may."""
+    """Whether the command is meant to change forwarding, or is a script that might."""
     words = words_of(command)
     program, arguments = program_of(words), words[1:]
     text = " ".join(arguments)
@@ -115,7 +115,7 @@ def changes_network(command: str) -> bool:
 
 
 def would_have_changed(command: str, complaint: str, kernel: KernelState) -> bool:
-    """`kernel` is the node's once it has booted, so a later line may have made up for this one."""
+    """Whether the failure matters. `kernel` is the state after boot, as a later line may have done the same job."""
     words = words_of(command)
     program = program_of(words)
     if not changes_network(command):
@@ -145,7 +145,7 @@ def _is_script(words: Words) -> bool:
 
 
 def _mistyped(words: Words) -> bool:
-    """As in `ipp addr add` and `ipaddr add`."""
+    """Whether it looks like a mistyped network command, such as `ipp addr add` or `ipaddr add`."""
     if program_of(words) in ("echo", "printf", "logger"):
         return False
     return bool(_LIKE_IP.match(" ".join(words[1:])) or _LIKE_IP.match(" ".join(words).removeprefix("ip")))
@@ -166,7 +166,7 @@ def _changes_with_iproute(arguments: Words) -> bool:
 
 
 def _only_for_management(words: Words) -> bool:
-    """It tunes or clears the interface of containerlab's management network."""
+    """Whether the command only tunes or clears the interface of containerlab's management network."""
     ports = set(re.findall(r"\beth\d+\b", " ".join(words)))
     gives = program_of(words) == "ifconfig" and "down" not in words
     gives |= program_of(words) in ("ip", "route") and not {"add", "a", "replace", "change"}.isdisjoint(words[1:])

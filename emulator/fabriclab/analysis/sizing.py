@@ -38,7 +38,7 @@ class RegionPair:
 class DomainLoss:
     domain: str
     gpus: int
-    """Those whose leaf, or own router, still has power."""
+    """The GPUs whose leaf, or whose own router, still has power."""
     tiers: dict[Pair, int]
     region_pairs: dict[Pair, int]
 
@@ -71,14 +71,14 @@ class _Layer:
 
 
 class Capacities:
-    """Backup links count for nothing here: they carry no traffic while all is well."""
+    """The capacities of a design. Backup links are left out, because they carry no traffic without a fault."""
 
     def __init__(self, design: Design) -> None:
         self.between: Counter[Pair] = Counter()
-        """By the two nodes, in the order in which the links have them."""
+        """The capacity between each two nodes, in the order in which their links name them."""
         self.down: Counter[str] = Counter()
         self.up: Counter[str] = Counter()
-        """To a higher tier, or to an equal in another region."""
+        """Each node's capacity to a higher tier, or to its own tier in another region."""
         self._nodes = design.fabric.nodes
         self._gpus = Counter(gpu.node for gpu in design.gpus)
         self._from_own_region: Counter[str] = Counter()
@@ -258,7 +258,7 @@ class BrokenRule:
 
 
 def ports_used(design: Design) -> dict[str, int]:
-    """By node. Links of one speed share ports by breakout, and a link faster than a port takes several."""
+    """The number of ports that each node needs. Slower links share a port by breakout; a faster link takes several."""
     ends: Counter[tuple[str, int | None]] = Counter(
         (nic.node, nic.speed) for nic in design.nics if nic.server != nic.node
     )
@@ -374,7 +374,7 @@ class Plan:
     name: str
     switches: int
     links: int
-    """Between switches."""
+    """The links between switches."""
     servers: int
     server_links: int
     gpus: int

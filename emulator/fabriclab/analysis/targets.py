@@ -1,4 +1,4 @@
-"""Reading a target, and finding what it names in a fabric."""
+"""Parses the target of a fault, such as `link leaf1 spine1`, and finds its nodes or links in a fabric."""
 
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches

@@ -72,7 +72,7 @@ def _unjudged(key: str, reason: str | None) -> Finding:
 
 
 def _ends(link: LinkLoad) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(end.partition(":")[0] for end in (link.source, link.target)))
+    return tuple(dict.fromkeys(link.ends))
 
 
 def _causes(load: Load) -> str | None:

@@ -73,7 +73,7 @@ class _Judge:
         self.checked = 0
 
     def route(self, node: str, prefix: str) -> _Fault | None:
-        legs = self._signalling.legs(node, prefix)
+        legs = self._signalling.used_paths(node, prefix)
         group = self._signalling.route(node, prefix)
         if not legs or not group or group.protocol != "bgp" or group.type != "unicast":
             return None

@@ -1,4 +1,4 @@
-"""The model as JSON, for stored runs. A field that was renamed keeps its stored key in `metadata={"alias": ...}`."""
+"""Converts dataclasses to and from JSON, for stored runs."""
 
 from functools import cache
 from typing import Any, TypeVar

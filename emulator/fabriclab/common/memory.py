@@ -1,4 +1,4 @@
-"""Python's cycle collector, which costs more than the work itself where millions of objects are made and kept."""
+"""Pauses Python's garbage collector, which costs more than the work itself when millions of objects are built."""
 
 import gc
 from collections.abc import Iterator

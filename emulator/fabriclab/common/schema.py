@@ -78,7 +78,7 @@ class Section(FailingFast):
 
 @cache
 def _takes_null(section: type[Section]) -> dict[str, bool]:
-    """By key."""
+    """For each key of the section, whether null is a valid value."""
     fields = section.model_fields.items()
     return {field.alias or name: type(None) in get_args(field.annotation) for name, field in fields}
 

@@ -1,7 +1,7 @@
-"""Finding the passwords and keys in a line of a config, a command or a log, and hiding them.
+"""Finds and hides the passwords and keys in a line of a config, a command or a log.
 
-FRR takes any abbreviation of a keyword, and a line that it rejects can hold a real password too. So this is no
-grammar of valid lines: all that follows a word which looks like a secret's keyword is hidden.
+FRR accepts any abbreviation of a keyword, and a line that it rejects can still hold a real password. So this does not
+parse valid lines. It hides everything after a word that looks like the keyword of a secret.
 """
 
 import os
@@ -59,19 +59,19 @@ _SHORTEST_SOUGHT = 3
 
 
 def hide_secrets(text: str, *, comparable: bool = False) -> str:
-    """Each line keeps its number. With `comparable`, equal secrets get equal marks and others do not."""
+    """Hides secrets without changing line numbers. With `comparable`, each secret is replaced by its fingerprint."""
     if not any(map(_is_suspect, set(_LETTERED_WORD.findall(text)))) and not _LOGIN.search(text):
         return text
     return "\n".join(_hide_line(line, comparable) for line in text.split("\n"))
 
 
 def hide_quoted(message: str) -> str:
-    """In a sentence of ours, only what it quotes is the user's."""
+    """Hides secrets in one of our own messages, where only the quoted parts come from the user."""
     return _QUOTED.sub(lambda quote: quote[1] + hide_secrets(quote[2]) + quote[3], message)
 
 
 def secrets_in(text: str) -> Iterator[str]:
-    """The words to look for where a program repeats a secret without its keyword."""
+    """The secrets in the text, so that they can be found when a program repeats one without its keyword."""
     if hide_secrets(text) == text:
         return
     for line in text.split("\n"):
@@ -101,10 +101,11 @@ def without_fingerprints(text: str) -> str:
 
 
 def fingerprinted(secret: str) -> str:
-    """What stands for a secret in a stored file, so that two runs can be compared.
+    """A short hash that replaces a secret in a stored file, so that two runs can be compared.
 
-    Whoever can compare can also test a guess. With 16 bits, one wrong guess in 65,536 fits as well as the secret,
-    so a search ends with a crowd of candidates. With a key in the environment, no guess can be tested without it.
+    Anyone who can compare hashes can also test guesses. The hash has only 16 bits, so one wrong guess in 65,536 also
+    matches, and a search cannot single out the secret. If the environment sets a key, guesses cannot be tested without
+    it.
     """
     return _fingerprinted(" ".join(secret.split()), os.environ.get(KEY_VARIABLE, ""))
 
@@ -147,8 +148,8 @@ def _starts(line: str) -> Iterator[int]:
         before, word, *after = names[index : index + 4]
         rest = line[match.end() :]
         if word.endswith("chpasswd") and index:
-            yield words[1].start()  # What it reads stands before it.
-        if _NAMING.fullmatch(before) and word != "password":  # Then it is the name that was forgotten.
+            yield words[1].start()  # Its input, with the password, comes earlier in the line.
+        if _NAMING.fullmatch(before) and word != "password":  # Before `password`, the name was forgotten.
             continue
         if joined := _JOINED.match(word):
             yield match.start() + joined.end()
@@ -172,7 +173,7 @@ def _is_authentication(word: str, before: str) -> bool:
 
 
 def _is_shortened(word: str, after: list[str]) -> bool:
-    """To so little that only the next words show it."""
+    """Whether the word is a keyword abbreviated so far that only the following words identify it."""
     if "message-digest-key".startswith(word) and after[0].isdecimal():
         return after[1] in ("m", "md", "md5")
     is_isis = "area-password".startswith(word) or "domain-password".startswith(word)
@@ -191,7 +192,7 @@ def _is_keyword(word: str) -> bool:
 
 @lru_cache(maxsize=2**16)
 def _is_suspect(word: str) -> bool:
-    """Most configs have no such word, and need no closer look."""
+    """A quick first test. Most configs have no suspect word, and are not examined line by line."""
     word = word.lower()
     escaped = word[1:] if word[0] in "nt" else ""  # After a backslash.
     is_abbreviation = word in ("c", "cl", "cle", "clea", "clear", "a", "m", "md")

@@ -19,14 +19,14 @@ def listed(names: Iterable[object], limit: int = 3) -> str:
 
 
 def percent(share: float) -> str:
-    """Never 0% for something, nor 100% for less than all."""
+    """Formats a share. A tiny share is never rounded to 0%, nor a nearly whole one to 100%."""
     if 0.9995 <= share < 1 - 1e-9:
         return "over 99.9%"
     return "under 0.1%" if 0 < share < 0.001 else f"{share * 100:.1f}".removesuffix(".0") + "%"
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """The nearest valid word, or else some of them."""
+    """Suggests the nearest valid word, or lists some valid words if none is near."""
     by_lower_case = {choice.lower(): choice for choice in choices}
     if nearest := get_close_matches(word[:100].lower(), by_lower_case, n=1):
         return f"did you mean {by_lower_case[nearest[0]]!r}?"
@@ -37,11 +37,12 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 
 
 def printable(text: str) -> str:
+    """Replaces the characters that control a terminal, reorder a line, or are forbidden in XML."""
     return _CONTROLS.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 def printable_values(document: Any) -> Any:
-    """JSON escapes such characters, but whoever prints one of its values would get them back."""
+    """Applies `printable` to a JSON document. JSON would escape those characters, but a reader gets them back."""
     if isinstance(document, dict):
         return {printable_values(key): printable_values(value) for key, value in document.items()}
     if isinstance(document, list | tuple):

@@ -1,4 +1,4 @@
-"""What one router's bgpd says. It explains the kernel's state and never stands in for it."""
+"""What one router's bgpd reports. It explains the kernel's routes, but forwarding is judged from the kernel alone."""
 
 from dataclasses import dataclass, field
 
@@ -14,11 +14,11 @@ class BgpNeighbor:
     """Set for an unnumbered neighbour."""
     shutdown: bool = False
     families: tuple[int, ...] = ()
-    """Those activated on this side: 4 and 6."""
+    """The address families, 4 and 6, that this side activated."""
     negotiated: tuple[int, ...] = ()
-    """Those that both sides activated."""
+    """The address families that both sides activated."""
     lacks_policy: tuple[str, ...] = ()
-    """`in` and `out`, where FRR discards updates because eBGP requires a policy."""
+    """The directions, `in` or `out`, in which FRR discards updates because eBGP requires a policy."""
     last_reset: str = ""
     drops: int = 0
     updates_sent: int = 0
@@ -30,14 +30,17 @@ class BgpNeighbor:
 
 @dataclass(unsafe_hash=True)
 class BgpPath:
-    """Never changed. Freezing it would double the time that a snapshot takes to make up to a million of them."""
+    """One path in the BGP RIB.
+
+    Treat it as read-only. It is not frozen because that would double the time to build a million of them.
+    """
 
     neighbor: str | None
-    """The `BgpNeighbor.name` that sent it; none if it is the router's own."""
+    """The `BgpNeighbor.name` that sent the path, or None if the router originates it."""
     valid: bool = True
     best: bool = False
     multipath: bool = False
-    """In use: the best path or one of its equals."""
+    """Whether the path is in use: it is the best path, or equal to it."""
     aggregate: bool = False
     """Made here by `aggregate-address`."""
     stale: bool = False
@@ -47,10 +50,10 @@ class BgpPath:
     local_preference: int | None = None
     med: int | None = None
     bandwidth: int | None = None
-    """In bits a second, as FRR holds it: scaled, and perhaps overflowed."""
+    """The link bandwidth in bits a second, as FRR holds it: scaled down, and perhaps overflowed."""
     next_hop: str | None = None
     metrics: tuple[int, int, int] | None = None
-    """Its weight, the length that BGP gives its AS path, and the IGP's metric to its next hop; if recorded."""
+    """The weight, the AS path length as BGP counts it, and the IGP metric to the next hop, if recorded."""
     extended_communities: tuple[str, ...] = ()
     """Route targets and sites of origin."""
 
@@ -61,21 +64,21 @@ class SentRoutes:
 
     prefixes: tuple[str, ...]
     as_path: tuple[int, ...] = ()
-    """With the router's own ASN."""
+    """Includes the router's own ASN."""
     origin: str = "igp"
     med: int | None = None
     communities: tuple[str, ...] = ()
-    """Large ones too. The well-known ones have FRR's names."""
+    """Standard and large communities. The well-known ones have FRR's names."""
     extended_communities: tuple[str, ...] = ()
-    """All but the link bandwidth."""
+    """All extended communities except the link bandwidth."""
     bandwidth: int | None = None
     next_hop: str | None = None
-    """None if it has only a link-local one."""
+    """None if the next hop is only a link-local address."""
 
 
 @dataclass(frozen=True)
 class AdjRibOut:
-    """What each of some eBGP neighbours was sent, as it went over the wire."""
+    """The routes that a group of eBGP neighbours was sent, as captured on the wire."""
 
     neighbors: tuple[str, ...]
     routes: tuple[SentRoutes, ...] | None
@@ -88,7 +91,7 @@ class BgpState:
     router_id: str
     neighbors: tuple[BgpNeighbor, ...] = ()
     paths: dict[str, tuple[BgpPath, ...]] = field(default_factory=dict)
-    """By prefix, after inbound policy."""
+    """The RIB: the paths for each prefix, after inbound policy."""
     advertised: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The prefixes sent to each established neighbour, by its name."""
     sent: tuple[AdjRibOut, ...] | None = None

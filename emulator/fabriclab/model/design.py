@@ -1,4 +1,4 @@
-"""What a family of fabrics builds: the input of both the routing policy and the plan."""
+"""What a family of fabrics builds. Both the routing policy and `fabriclab plan` start from it."""
 
 from dataclasses import dataclass, field
 from ipaddress import ip_network
@@ -29,7 +29,7 @@ class Summary:
     contributors: tuple[str, ...]
     towards: tuple[str, ...]
     scope: Literal["pod", "region"]
-    """A pod's prefix stands for its racks, and outlives any one of them. A region's stands for its pods."""
+    """A pod's prefix summarises its racks, and stays when one of them fails. A region's prefix summarises its pods."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +44,7 @@ class Nic:
     speed: int
     prefixes: tuple[str, ...]
     host: int
-    """Its offset within each of `prefixes`."""
+    """The offset of its address within each of `prefixes`."""
     use: NicUse = "gpu"
 
     @property
@@ -54,7 +54,7 @@ class Nic:
 
 @dataclass(frozen=True)
 class Hardware:
-    """What the switches of one role can take. A plan holds the design to the limits that are set."""
+    """The limits of the switches of one role. `fabriclab plan` checks the design against those that are set."""
 
     ports: int | None = None
     port_speed: int | None = None
@@ -85,7 +85,7 @@ class Design:
     """Groups of nodes within which a backup path may go down and up again, once."""
     nics: tuple[Nic, ...] = ()
     hardware: dict[str, Hardware] = field(default_factory=dict)
-    """By role."""
+    """The switch hardware of each role."""
 
     @property
     def gpus(self) -> tuple[Nic, ...]:

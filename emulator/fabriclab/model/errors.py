@@ -13,7 +13,7 @@ class Location:
 
 
 class FabriclabError(Exception):
-    """Something could not run."""
+    """A command could not run."""
 
 
 class InputError(FabriclabError):
@@ -26,7 +26,7 @@ class InputError(FabriclabError):
 
 
 class SettingError(InputError):
-    """A lab-file value is wrong. Whoever read the file turns `keys` into a line number."""
+    """A value in the lab file is wrong. The code that read the file turns `keys` into a line number."""
 
     def __init__(self, cause: str, *keys: str | int) -> None:
         super().__init__(cause)

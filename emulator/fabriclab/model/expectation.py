@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Budget:
-    """Limits on one step's convergence. Unset ones are reported and never fail."""
+    """Limits on one step's convergence. A figure without a limit is reported, and never fails."""
 
     convergence_ms: float | None = None
     detection_ms: float | None = None

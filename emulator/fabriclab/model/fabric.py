@@ -5,7 +5,7 @@ from enum import StrEnum
 from functools import cached_property
 
 DEFAULT_MTU = 9500  # containerlab's default for a veth
-_DELAYED_HOPS = 4  # No path that policy allows crosses more long links.
+_DELAYED_HOPS = 4  # No path that policy allows crosses more delayed links than this.
 
 
 class NodeKind(StrEnum):
@@ -43,14 +43,14 @@ class Link:
     speed: int | None = None
     mtu: int = DEFAULT_MTU
     long_haul: bool = False
-    """Joins two regions. Routes that cross it carry its own speed, also under the cumulative rule."""
+    """The link joins two regions. Routes that cross it carry its speed, even under the cumulative UCMP rule."""
     backup: bool = False
-    """Carries only signals and scoped backup paths."""
+    """The link carries only aggregation signals and backup paths."""
     delay_ms: float = 0.0
     macsec: bool = False
     length_m: float = 0.0
     macs: tuple[str | None, str | None] = (None, None)
-    """Of `a` and `b`, where the topology sets them."""
+    """The MAC addresses of `a` and `b`, where the topology sets them."""
 
     @property
     def ports(self) -> tuple[Port, Port]:
@@ -78,7 +78,7 @@ class Fabric:
 
     @cached_property
     def path_delay_ms(self) -> float:
-        """The longest that links can hold a packet back."""
+        """An upper bound on the delay that links add to any one path."""
         return sum(sorted(link.delay_ms for link in self.links)[-_DELAYED_HOPS:])
 
     @cached_property

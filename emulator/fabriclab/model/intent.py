@@ -24,19 +24,21 @@ def by_role(nodes: Iterable[Node]) -> Roles:
 
 @dataclass(frozen=True)
 class Reduction:
+    """What a reduced lab leaves out of its design."""
+
     real: Roles
     stand_ins: dict[str, Roles]
-    """For each ExaBGP node, the routers that it speaks for."""
+    """For each stand-in, which is an ExaBGP node, the routers that it replaces."""
     bundles: int = 0
-    """How many links between real routers stand for several."""
+    """How many links between real routers each replace several parallel links."""
     bundled_links: int = 0
-    """How many those stand for."""
+    """How many links of the design those bundles replace."""
     split_domains: tuple[str, ...] = ()
-    """The design's failure domains whose loss would be a fault inside a stand-in."""
+    """The failure domains that cannot be failed, because a stand-in hides some of their members."""
 
     @cached_property
     def stand_in_for(self) -> dict[str, str]:
-        """By the name of a router that does not run."""
+        """For each router that does not run, the name of its stand-in."""
         groups = ((name, routers) for name, roles in self.stand_ins.items() for routers in roles.values())
         return {router: name for name, routers in groups for router in routers}
 
@@ -67,11 +69,11 @@ class Announcement:
     injector: str
     prefix: str
     to: str | None = None
-    """One attached router; all of them if none."""
+    """The attached router that gets the route. If None, all of them do."""
     bandwidth: int | None = None
     """The real speed, before scaling."""
     as_path: tuple[int, ...] = ()
-    """What follows the injector's own ASN."""
+    """The ASNs that follow the injector's own."""
     communities: tuple[str, ...] = ()
     reachable: bool = True
     """Whether endpoints must reach it. Traffic counts as delivered once it arrives at the injector."""
@@ -86,7 +88,7 @@ class Injector:
     asn: int
     announcements: tuple[Announcement, ...] = ()
     peer_group: str | None = None
-    """This and the route-maps exist on each attached router, and are put on the injector's neighbour."""
+    """The peer group of the injector's session. It and the route-maps must exist on each attached router."""
     route_map_in: str | None = None
     route_map_out: str | None = None
 
@@ -100,22 +102,30 @@ class Aggregate:
     contributors: tuple[str, ...]
     towards: tuple[str, ...]
     condition: Literal["any", "all", "count", "capacity"] = "all"
-    """On the contributors that `node` has directly, not by a backup path. A static aggregate has `any`."""
+    """When the aggregate is advertised. Only contributors that `node` learns directly count, not backup paths.
+
+    A static aggregate has the condition `any`.
+    """
     threshold: float | None = None
     """The least number of contributors for `count`; the least fraction of their link capacity for `capacity`."""
     follows_capacity: bool = False
-    """Its bandwidth is the link's speed times the fraction of that capacity left, rounded up to tenths."""
+    """Whether its bandwidth is the link's speed times the share of capacity that is left, rounded up to tenths."""
 
 
 @dataclass(frozen=True)
 class Ucmp:
     """How next hops should be weighted.
 
-    Under `link-speed`, a route carries the speed of the link that it last crossed. Under `cumulative`, it
-    does so only as it leaves the router that originates it (an aggregate too), crosses a long-haul or backup
-    link, or goes back up as a backup path; every other router passes on the sum over its own next hops. Under
-    both, a route from ExaBGP arrives with its announced bandwidth. `none` asks for equal weights. `received`
-    declares nothing, so weights are held against the communities that arrived.
+    `link-speed`: a route carries the speed of the last link that it crossed.
+
+    `cumulative`: a router passes on the sum of its own next hops' bandwidths. A route carries the link's speed instead
+    when it leaves its originator, crosses a long-haul or backup link, or goes back up as a backup path.
+
+    Under both rules, a route from ExaBGP arrives with its announced bandwidth.
+
+    `none`: weights must be equal.
+
+    `received`: the lab declares no rule, so weights are compared with the bandwidth communities that arrived.
     """
 
     rule: Literal["link-speed", "cumulative", "none", "received"] = "received"
@@ -138,9 +148,9 @@ class Waiver:
     code: str
     reason: str
     nodes: tuple[str, ...] = ()
-    """Waives only findings whose nodes are all among these; every finding with the code if empty."""
+    """The waiver covers a finding only if all its nodes are listed here. An empty list covers any nodes."""
     line: str | None = None
-    """A pattern for the whole of each config or `exec` line that it covers, with `*` and `?`."""
+    """A pattern, with `*` and `?`, that must match the whole of each config or `exec` line in the finding."""
 
 
 @dataclass(frozen=True)
@@ -165,9 +175,9 @@ class Intent:
     load: LoadLimits = field(default_factory=LoadLimits)
     """Limits at the baseline and on every step."""
     reduction: Reduction | None = None
-    """Set where the lab is less than its design. A stand-in's endpoints only receive."""
+    """Set if only part of the design runs. The endpoints of a stand-in receive traffic, and send none."""
     undecided: tuple[tuple[str, str], ...] = ()
-    """Pairs of endpoint names that may reach each other or not, as while a rollout changes their isolation."""
+    """Pairs of endpoints that need neither reach nor be isolated from each other, as in the middle of a rollout."""
 
     @property
     def stand_ins(self) -> Collection[str]:

@@ -1,4 +1,4 @@
-"""What one node's kernel holds."""
+"""What one node's kernel holds: its FIB, policy rules, interfaces and settings."""
 
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ MAIN_TABLE = 254
 LOCAL_TABLE = 255
 MANAGEMENT_INTERFACE = "eth0"
 ENCRYPTED_PORT = "macsec-port"
-"""The kind of a MACsec device whose wire is outside the node. One that a node builds for itself is not modelled."""
+"""The interface kind of a MACsec port that the lab set up. A MACsec device that a node creates is not modelled."""
 
 
 @dataclass(frozen=True, order=True)
@@ -32,7 +32,7 @@ class HopGroup:
     protocol: str = "bgp"
     metric: int = 0
     mtu: int = 0
-    """The route's own. Zero leaves it to the interface."""
+    """The route's own MTU. Zero means that the interface's MTU applies."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class RouteTable:
     """The routes of one table in both families, in columns so that a million of them stay small."""
 
     prefixes: tuple[str, ...] = ()
-    """Always with a length. One repeats where it has routes of several metrics."""
+    """Each has a prefix length. A prefix appears once for each metric at which it has a route."""
     group_indexes: tuple[int, ...] = ()
     groups: tuple[HopGroup, ...] = ()
 
@@ -63,7 +63,7 @@ class Rule:
     """4 or 6."""
     priority: int
     action: str = "lookup"
-    """Or blackhole, unreachable, prohibit, goto, nop."""
+    """One of lookup, blackhole, unreachable, prohibit, goto and nop."""
     table: int | None = None
     source: str | None = None
     destination: str | None = None
@@ -93,41 +93,41 @@ class StaticNeighbor:
 
 
 class Scope(StrEnum):
-    """What something that is not modelled can act on."""
+    """Which traffic an unmodelled feature, such as a firewall rule, can affect."""
 
     INTERFACE = "interface"
     """Only what is sent through one interface."""
     TRANSIT = "transit"
     """Only what the node forwards."""
     TRAFFIC = "traffic"
-    """Also what it sends and receives."""
+    """What the node forwards, sends and receives."""
     SESSIONS = "sessions"
-    """Also its routing sessions."""
+    """All of the node's traffic, including its routing sessions."""
 
 
 @dataclass(frozen=True)
 class Effect:
     scope: Scope = Scope.TRAFFIC
     family: int | None = None
-    """4 or 6, if it leaves the other alone."""
+    """4 or 6 if only that address family is affected."""
 
 
 @dataclass(frozen=True)
 class KernelState:
     interfaces: dict[str, Interface] = field(default_factory=dict)
     tables: dict[int, RouteTable] = field(default_factory=dict)
-    """Without link-local, multicast and broadcast routes."""
+    """The routing tables by number, without link-local, multicast and broadcast routes."""
     rules: tuple[Rule, ...] = ()
     sysctls: dict[str, str] = field(default_factory=dict)
-    """Those that steer forwarding, by their path under /proc/sys/net, such as ipv4/conf/eth1/forwarding."""
+    """The sysctls that affect forwarding, by their path under /proc/sys/net, such as ipv4/conf/eth1/forwarding."""
     unmodelled: tuple[str, ...] = ()
-    """A phrase for each thing here that may change a packet's fate and is not recorded, such as a firewall rule."""
+    """A description of each feature that may affect packets but is not modelled, such as a firewall rule."""
     effects: dict[str, Effect] = field(default_factory=dict)
-    """By those phrases. One that is not here may act on all of the node's traffic."""
+    """The effect of each entry of `unmodelled`. An entry that is missing here may affect all of the node's traffic."""
     macs: dict[str, str] = field(default_factory=dict)
-    """By interface."""
+    """The MAC address of each interface."""
     static_neighbors: tuple[StaticNeighbor, ...] = ()
-    """Without those that zebra keeps for unnumbered neighbours."""
+    """Static ARP and ND entries, except those that zebra keeps for unnumbered neighbours."""
     arp_off: tuple[str, ...] = ()
     """The Ethernet interfaces that resolve no neighbours."""
 

@@ -22,11 +22,11 @@ class LabSpec:
     deadline_s: float = 120.0
     """How long each step may take to settle."""
     notes: tuple[Problem, ...] = ()
-    """What the reader left out, such as a node without links."""
+    """What was left out when the lab file was read, such as a node without links."""
     description: str = ""
     budget: Budget = Budget()
-    """For steps that no scenario lists, such as those of a command, a sweep or a rollout."""
+    """The limits for steps that no scenario lists, such as those of a command, a sweep or a rollout."""
 
     def expectations_under(self, now: Conditions, start: Conditions) -> tuple[Expectation, ...]:
-        """The baseline's describe the lab without further faults, whatever configs it has been given."""
+        """The baseline's expectations apply while no further fault is active, even after configs were applied."""
         return self.expectations if replace(now, reconfigured=()) == start else ()

@@ -18,9 +18,9 @@ class Rack:
     nics: int = 1
     """How many of each server's NICs are cabled here. Each GPU has its own."""
     rail: int = 1
-    """The rail of the first of them. The others take the next rails."""
+    """The rail of the first NIC. The other NICs take the following rails."""
     speed: int | None = None
-    """Of each NIC."""
+    """The speed of each NIC."""
     use: RackUse = "gpu"
 
     @property
@@ -30,7 +30,7 @@ class Rack:
 
 @dataclass(frozen=True)
 class Demand:
-    """A pattern among groups of endpoints, or else a matrix."""
+    """Some traffic: either a pattern among groups of endpoints, or a matrix."""
 
     name: str
     pattern: Pattern | None = None
@@ -38,9 +38,9 @@ class Demand:
     """Each names an endpoint, node, domain, region, pod or role, or is a pattern of endpoint names."""
     destinations: tuple[str, ...] = ()
     rate: int | None = None
-    """What each GPU sends. Without this or a total, its NIC's speed."""
+    """The rate of each GPU. If neither this nor `total` is set, each GPU sends at its NIC's speed."""
     total: int | None = None
-    """What all send together."""
+    """The rate of all GPUs together."""
     cells: tuple[tuple[str, str, int], ...] = ()
     """A matrix: a source, a destination, and the total rate between them."""
 
@@ -57,15 +57,15 @@ class Hashing:
 @dataclass(frozen=True)
 class Traffic:
     demands: tuple[Demand, ...] = ()
-    """All flow at once."""
+    """All demands flow at the same time."""
     racks: dict[str, Rack] = field(default_factory=dict)
-    """By endpoint. One without a rack counts as a single GPU."""
+    """The rack behind each endpoint. An endpoint without a rack counts as a single GPU."""
     collisions: Hashing | None = None
 
 
 @dataclass(frozen=True)
 class LoadLimits:
-    """Unset ones are reported and never fail."""
+    """Limits on the load. A figure without a limit is reported, and never fails."""
 
     max_utilisation: float | None = None
     min_bandwidth: float | None = None
@@ -73,7 +73,7 @@ class LoadLimits:
     min_of_optimum: float | None = None
 
     def over(self, general: "LoadLimits") -> "LoadLimits":
-        """These limits, and the general ones that they leave unset."""
+        """These limits, with any unset one taken from `general`."""
         return LoadLimits(**vars(general) | {key: value for key, value in vars(self).items() if value is not None})
 
 
@@ -82,11 +82,13 @@ class LinkLoad:
     """One direction of a link."""
 
     source: str
-    """`node:interface`; or `endpoint:nic`, for the busiest NIC of a rack, whose other end is the bare node."""
+    """`node:interface`, or `endpoint:nic` for the busiest NIC of a rack. The other end of a NIC is a bare node name."""
     target: str
     speed: int
     load: float
-    """What is offered to it, which may be more than it can carry."""
+    """The rate offered to the link, which may be more than it can carry."""
+    ends: tuple[str, str]
+    """The names of the nodes, or of the endpoint for a NIC, at `source` and `target`."""
 
     @property
     def utilisation(self) -> float:
@@ -138,20 +140,20 @@ class Collisions:
 class Load:
     offered: float
     cut_off: float
-    """Offered between endpoints that are powered off or partitioned. The figures below leave it out."""
+    """The rate offered between endpoints that are powered off or partitioned. The figures below leave it out."""
     lost: float
-    """Dropped or looping, although a path is left."""
+    """The rate that is dropped or loops, although a path exists."""
     throughput: float
-    """The highest load that fits: all demands scaled alike until a link is full. Zero if any is lost."""
+    """The total rate when all demands are scaled equally until one link is full. Zero if any traffic is lost."""
     links: tuple[LinkLoad, ...] = ()
     """Every working link and every NIC in use, the busiest first."""
     tiers: tuple[TierLoad, ...] = ()
     slowdown: float | None = None
-    """How many times as long as at the baseline a synchronised step communicates. None unless all arrives in both."""
+    """How many times longer a training step communicates than at the baseline. None if either loses traffic."""
     optimum: float | None = None
     """The throughput of the best split over the paths that policy allows."""
     no_optimum: str | None = None
-    """Why there is none."""
+    """Why the optimum could not be computed."""
     ecmp: float | None = None
     """The throughput of the same next hops with equal weights."""
     shortfalls: tuple[Shortfall, ...] = ()

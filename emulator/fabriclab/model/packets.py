@@ -14,7 +14,7 @@ class Probing:
     """How a lab is probed."""
 
     flows: int = 64
-    """For each probed pair of endpoints and each family. Zero sends no packets at all."""
+    """How many flows to send for each probed pair and address family. Zero turns probes off."""
     mtu: int | None = None
     """A packet size that every path must carry. Without one, the endpoints' own interfaces set the size."""
     watch: tuple[tuple[str, str], ...] = ()
@@ -30,20 +30,20 @@ class ProbePair:
     destination: str
     address: str
     listening: bool = True
-    """The destination holds the address, so a socket there must receive it. Otherwise arriving is enough."""
+    """Whether the destination has the address, so that a socket must receive the probe. If not, arrival is enough."""
 
 
 @dataclass(frozen=True)
 class Burst:
-    """One packet for each flow, through a settled lab."""
+    """One packet for each flow, sent through a settled lab."""
 
     route: ProbePair
     flows: int
     size: int
     patient: bool = False
-    """Every packet should arrive, so missing ones are given the time that neighbour discovery may take."""
+    """Every packet is expected to arrive, so wait for late ones for as long as neighbour discovery may take."""
     forwarded: bool = False
-    """The source receives the packets and forwards them, and does not send them itself."""
+    """The packets are injected into the source, which forwards them instead of originating them."""
 
 
 @dataclass(frozen=True)
@@ -76,4 +76,4 @@ class PacketRecord:
     bursts: tuple[BurstResult, ...] = ()
     streams: tuple[StreamResult, ...] = ()
     forwarded: tuple[BurstResult, ...] = ()
-    """These only test for polarisation: where they went counts, and not whether they arrived."""
+    """Bursts that test for hash polarisation. Only their paths matter, not whether they arrived."""

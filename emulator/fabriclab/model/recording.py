@@ -15,12 +15,12 @@ from .packets import PacketRecord
 from .scenario import StepSpec
 
 Choice = Literal["default", "option", "image"]
-"""Why this FRR ran: it is what the backend has, `--frr` asked for it, or it is in the routers' own image."""
+"""Why this FRR ran: it is the backend's default, `--frr` asked for it, or it came with the routers' own image."""
 
 
 @dataclass(frozen=True)
 class FrrRun:
-    """The routers that name FRR in one way, and the FRR that they were given."""
+    """A group of routers that ask for the same FRR, and the FRR that they ran."""
 
     nodes: tuple[str, ...]
     image: str | None
@@ -32,14 +32,14 @@ class FrrRun:
 
 @dataclass(frozen=True)
 class Release:
-    """What a verdict says of the routers that name one FRR."""
+    """For a group of routers, the FRR release that ran and the release that the lab names."""
 
     nodes: tuple[str, ...]
     ran: str
     named: str | None = None
     """None where nothing names a release, as with the tag `latest`."""
     named_by: str | None = None
-    """The image, or else the `frr version` line."""
+    """What names the release: the image, or else the `frr version` line."""
     choice: Choice = "default"
 
     @property
@@ -49,7 +49,7 @@ class Release:
 
 RECORDING_VERSION = 1
 HARMLESS_WAIT_SHARE = 0.2
-"""Of the time that a step takes. Routers that wait longer for a processor are starved."""
+"""Routers count as starved if they wait for a processor for more than this share of a step."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Problem:
     node: str
     cause: str
     text: str = ""
-    """The offending line, where there is one. Of the whole lab, which has no node: what was left out."""
+    """The offending line, if any. For a problem of the whole lab, which has no node, it says what was left out."""
     location: Location | None = None
     in_script: bool = False
     """Whether the text is one command of a script, which the `exec` line at that location runs."""
@@ -94,18 +94,18 @@ class RouterState:
     """The frr.conf in force, as the user wrote it."""
     config_source: str
     daemons: tuple[str, ...] = ()
-    """Those that run now."""
+    """The daemons that are running."""
     bgp: BgpState | None = None
     """None without a running bgpd or a BGP instance."""
     unsynced: tuple[str, ...] = ()
-    """Prefixes that the kernel forwards otherwise than zebra believes, although zebra has nothing left to do."""
+    """Prefixes whose kernel route differs from zebra's, although zebra has no work left."""
     adjacencies: dict[str, dict[str, int]] = field(default_factory=dict)
     """By protocol, such as OSPF: each interface that sends hellos, and how many neighbours it has."""
     stuck_neighbors: tuple[StuckNeighbor, ...] = ()
     bfd: tuple[BfdPeer, ...] | None = None
     """None without a running bfdd, and where it was not recorded."""
     penalised: tuple[str, ...] = ()
-    """Prefixes of which flap dampening holds a penalty against some path."""
+    """Prefixes that have a path with a flap-dampening penalty."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class Drop:
 
 @dataclass(frozen=True)
 class Conditions:
-    """What has been done to the lab on purpose, and still holds."""
+    """The active faults, drains, applied configs and announcements."""
 
     powered_off: tuple[str, ...] = ()
     down: tuple[Port, ...] = ()
@@ -136,28 +136,28 @@ class Conditions:
     rewired: tuple[tuple[Port, Port], ...] = ()
     """Cables as they now run, where that differs from the fabric."""
     crashed: tuple[tuple[str, str], ...] = ()
-    """Node and daemon."""
+    """Each killed daemon, as a node name and a daemon name."""
     drained_nodes: tuple[str, ...] = ()
     drained_ports: tuple[Port, ...] = ()
     reconfigured: tuple[str, ...] = ()
     announcements: tuple[Announcement, ...] = ()
-    """All that the injectors now send, each with its `to` filled in."""
+    """Every route that the injectors now announce, each with its `to` filled in."""
 
 
 @dataclass(frozen=True)
 class Snapshot:
     nodes: dict[str, NodeState]
-    """A node is here, or powered off, or unobserved."""
+    """The state of every node that is neither powered off nor unobserved."""
     conditions: Conditions = Conditions()
     unobserved: dict[str, str] = field(default_factory=dict)
-    """Why each such node could not be read."""
+    """For each node that could not be read, the reason."""
     deaths: dict[str, str] = field(default_factory=dict)
-    """For each node on which a daemon died unasked: which one, and the end of its log."""
+    """For each node on which a daemon died by itself: the daemon's name and the end of its log."""
 
 
 @dataclass(frozen=True)
 class RouteEvent:
-    """A prefix's routes changed. Changes that the kernel makes without a message are here too."""
+    """A prefix's routes changed. This includes changes that the kernel makes without a netlink message."""
 
     time: int
     node: str
@@ -189,10 +189,10 @@ Event = RouteEvent | InterfaceEvent | ConditionsEvent
 
 @dataclass(frozen=True)
 class Transition:
-    """The way from the previous snapshot to the next: replaying `events` on the one gives the other.
+    """The events between two snapshots: replaying them on the first snapshot gives the second.
 
-    Events before `started` are not the action's doing: they bring the previous snapshot up to date. A node
-    that was powered off starts empty.
+    Events before `started` were not caused by the action. They bring the first snapshot up to date. A node that was
+    powered off starts with no routes.
     """
 
     started: int
@@ -205,7 +205,7 @@ class Transition:
     lost_events: tuple[str, ...] = ()
     """Nodes whose events overflowed, or did not replay to the snapshot."""
     lost_causes: tuple[str, ...] = ()
-    """For each of them: its name, a colon, and which of the two it was."""
+    """For each of those nodes, a sentence that says which of the two happened."""
     waited_ms: float = 0.0
     """How long routers waited for a processor before the last change. The times may be too long by that much."""
 
@@ -215,12 +215,12 @@ class StepRecord:
     step: StepSpec
     snapshot: Snapshot
     transition: Transition | None = None
-    """None where nothing was done: at the baseline, and in a step that only looks."""
+    """None if the step had no action, as at the baseline."""
     unsettled: tuple[str, ...] = ()
     """What still moved at the deadline, each phrase starting with its node's name and a colon."""
     packets: PacketRecord | None = None
     starved: bool = False
-    """The lab waited for a processor for most of the step, so it may have been `unsettled` for that reason alone."""
+    """The lab waited for a processor for most of the step, which may be the only reason that it did not settle."""
     fresh_boot: "StepRecord | None" = None
     """At a rollout's last stage: the baseline of another copy, which was started with the configs now in force."""
 
@@ -229,7 +229,7 @@ class StepRecord:
 class ScenarioRecord:
     name: str
     steps: tuple[StepRecord, ...]
-    """The first starts from the baseline's state."""
+    """The first step starts from the baseline's state."""
     error: str | None = None
     """Why the scenario stopped early."""
 
@@ -238,7 +238,7 @@ class ScenarioRecord:
 class Environment:
     backend: str
     versions: dict[str, str]
-    """Of fabriclab, frr, exabgp and linux."""
+    """The versions of fabriclab, FRR, ExaBGP and Linux."""
     frr: tuple[FrrRun, ...] = ()
 
 

@@ -10,7 +10,7 @@ from .recording import Release
 
 
 class Omission(StrEnum):
-    """Why something was not checked. The first word of each says what is counted."""
+    """Why something was not checked. The first word of each value says what is counted."""
 
     UNMODELLED = "pairs-unmodelled"
     CUT_OFF = "pairs-cut-off"
@@ -30,21 +30,23 @@ class Omission(StrEnum):
 
 @dataclass(frozen=True)
 class Coverage:
+    """How much of a lab's forwarding a verdict covers."""
+
     pairs: int
-    """Of a source and a prefix that it must reach."""
+    """How many pairs of a source and a destination prefix were checked."""
     hosts: int
     routers: int
     families: tuple[int, ...]
-    """Those that have pairs: 4, 6 or both."""
+    """The address families that have pairs: 4, 6 or both."""
     declared: bool
     """Whether the lab declares its endpoints."""
     left_out: dict[Omission, int] = field(default_factory=dict)
     idle_families: tuple[int, ...] = ()
-    """Those in which the lab has addresses, and no pair."""
+    """The address families in which the lab has addresses, but no pair to check."""
 
 
 def overall_coverage(extents: Iterable[Coverage | None]) -> Coverage | None:
-    """The first step's, with the most that any one step left out for each reason."""
+    """The first step's coverage, with the largest number that any step left out for each reason."""
     known = [each for each in extents if each]
     if not known:
         return None
@@ -57,7 +59,7 @@ BASELINE = "baseline"
 
 
 class Status(StrEnum):
-    """In rising order of gravity."""
+    """From the least serious to the most."""
 
     SKIPPED = "skipped"
     PASSED = "passed"
@@ -96,7 +98,7 @@ class Finding:
     waived: str | None = None
     """The user's reason, for a failure that became a warning."""
     lines: tuple[str, ...] = ()
-    """The config or `exec` lines that it is about."""
+    """The config or `exec` lines that the finding is about."""
 
     @property
     def is_expected(self) -> bool:
@@ -129,7 +131,7 @@ class Loss:
     share: float
     looped: bool
     nodes: tuple[str, ...]
-    """Where it was dropped or looped."""
+    """The nodes that dropped or looped the traffic."""
 
 
 @dataclass(frozen=True)
@@ -137,9 +139,9 @@ class Convergence:
     """One step's measures. Times count from the action."""
 
     convergence_ms: float
-    """Until the last change to any kernel's forwarding."""
+    """The time until the last change to any FIB."""
     detection_ms: float | None
-    """Until the first route that a routing daemon changed; none if there was none."""
+    """The time until a routing daemon first changed a route, or None if none did."""
     loss_ms: float
     lateness_ms: float
     updates: int
@@ -147,7 +149,7 @@ class Convergence:
     routes: int
     losses: tuple[Loss, ...] = ()
     starved_ms: float = 0.0
-    """Not 0 where the machine was starved, which makes the times unreliable: how long routers waited for a CPU."""
+    """How long routers waited for a processor, if that was long enough to make the times unreliable. Otherwise 0."""
 
 
 @dataclass(frozen=True)

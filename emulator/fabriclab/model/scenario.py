@@ -58,7 +58,7 @@ class Drain:
 @dataclass(frozen=True)
 class Restore:
     target: Target | None = None
-    """With none, the lab returns to its start: faults, drains, announcements and applied configs."""
+    """If None, the lab returns to its start: faults, drains, announcements and applied configs are all undone."""
     hurried: bool = False
     """Unnumbered neighbours are prompted to find each other, so the step takes less than FRR's own time."""
     kind: Literal["restore"] = "restore"
@@ -90,17 +90,19 @@ Action = Fail | Drain | Restore | Announce | Withdraw | Apply
 
 @dataclass(frozen=True)
 class StepSpec:
+    """One step to perform: an action, and what must hold afterwards."""
+
     name: str
     action: Action | None = None
-    """None for a step that only looks."""
+    """None for a step that only checks the lab."""
     expectations: tuple[Expectation, ...] = ()
     budget: Budget = Budget()
     load: LoadLimits = field(default_factory=LoadLimits)
-    """Those that it sets replace the intent's."""
+    """Load limits for this step. Each one that is set replaces the lab's."""
     intent: Intent | None = None
-    """What to judge the step by in place of the lab's intent, where an applied config is meant to change that."""
+    """The intent for this step, if an applied config is meant to change the lab's intent."""
     staged: bool = False
-    """It is half way through a rollout, so a prefix that the change adds need not be reachable yet."""
+    """The step is in the middle of a rollout, so a prefix that the change adds need not be reachable yet."""
 
 
 @dataclass(frozen=True)

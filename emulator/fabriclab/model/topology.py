@@ -10,7 +10,7 @@ FRR_CONF = "/etc/frr/frr.conf"
 FRR_DAEMONS = "/etc/frr/daemons"
 EXABGP_CONF = "/etc/exabgp/exabgp.conf"
 IMAGE = "fabriclab:latest"
-"""What `fabriclab image` builds, and generated topologies name."""
+"""The image that `fabriclab image` builds, and that generated topologies use."""
 
 
 @dataclass(frozen=True)

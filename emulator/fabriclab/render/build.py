@@ -1,4 +1,4 @@
-"""From a design and a policy to the topology that runs and the intent that it is held to."""
+"""Turns a design and a policy into the topology that runs, and the intent that it is checked against."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -41,9 +41,10 @@ _SYSCTLS = {
 def build(
     design: Design, policy: Policy, injectors: Sequence[Injector], folder: Path, reduced: Reduced | None = None
 ) -> tuple[Topology, Intent]:
-    """`folder` holds the lab file. A `SettingError`'s keys are relative to `policy:`.
+    """Builds the topology and the intent. `folder` holds the lab file.
 
-    A reduced lab has the numbers and the scale of its whole design, and is refused where that would be.
+    A `SettingError`'s keys are relative to `policy:`. A reduced lab keeps the numbering and the bandwidth scale of its
+    whole design, and is refused if the whole design would be.
     """
     summaries = Summaries(design, policy.aggregation)
     neighbors = {name: neighbors_of(name, design.fabric, summaries.towards(name)) for name in design.routers}

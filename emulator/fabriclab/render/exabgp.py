@@ -114,7 +114,7 @@ def attach_injector(topology: Topology, injector: Injector, scale: int) -> Topol
 
 
 def _free_port(router: NodeSpec, links: list[Link]) -> Port:
-    """A port that has no cable may still have a policy, which the injector would silently get."""
+    """A port that no link or file of the router mentions. An uncabled port may have a policy in the config."""
     texts = [*(file.content for file in router.files.values()), *(line.command.encode() for line in router.exec)]
     used = {name.decode() for text in texts for name in re.findall(rb"\beth[0-9]+", text)}
     used |= {port.interface for link in links for port in link.ports if port.node == router.name}
@@ -132,7 +132,7 @@ def _config_of(router: NodeSpec) -> FrrConfig:
 
 
 def _route_maps(injector: Injector, config: FrrConfig) -> dict[str, str]:
-    """By direction. Where FRR demands a policy and the user names none, one that permits everything."""
+    """The route-map for each direction. If FRR requires a policy and the user names none, one that permits all."""
     named = {"in": injector.route_map_in, "out": injector.route_map_out}
     by_default = not config.find("frr", "defaults", "datacenter") and not config.bgp.find(
         "no", "bgp", "ebgp-requires-policy"
@@ -183,7 +183,7 @@ def _neighbor_text(injector: Injector, peering: Peering, router_asn: int, scale:
 def neighbor_text(
     peering: Peering, address: str, router_id: str, asn: int, router_asn: int, api: str, routes: Sequence[str] = ()
 ) -> str:
-    """`api` is what the process called `agent` is told."""
+    """One `neighbor` block of exabgp.conf. `api` lists the messages that the `agent` process receives."""
     lines = [
         f"# {peering.router}",
         f"neighbor {peering.router_address} {{",

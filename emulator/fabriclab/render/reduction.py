@@ -22,11 +22,11 @@ class StandIn:
     node: Node
     members: tuple[str, ...]
     routers: frozenset[str]
-    """The real routers that it meets. Each pod or leaf among its members meets all of them."""
+    """The real routers that it connects to. Each pod or leaf among its members connects to all of them."""
 
 
 def choose_stand_ins(design: Design, chosen: Collection[str]) -> list[StandIn]:
-    """One for all the pods, or all the leaves, that meet the same real routers."""
+    """One stand-in for all the absent pods, or all the absent leaves, that connect to the same real routers."""
     fabric = design.fabric
     real_pods = {fabric.nodes[name].pod for name in chosen} | {None}
     units: dict[tuple[str | None, str | None], list[Node]] = defaultdict(list)
@@ -77,10 +77,10 @@ Bundle = list[Link]
 
 
 def bundles_of(fabric: Fabric, absent: Collection[str], apart: Collection[Port], rule: str | None) -> list[Bundle]:
-    """The links between real routers, grouped as they are to run. A link with a port in `apart` stays by itself.
+    """Groups the links between real routers into bundles. A link with a port in `apart` stays by itself.
 
-    Only like links join. Where a route does not take its weight from the link that it crosses, each link counts
-    once, so all bundles at that level of a pod must have equally many members.
+    Only identical links are bundled. If a route does not take its weight from the link that it crosses, each link
+    counts once. All bundles at that level of a pod must then have the same number of members.
     """
     levels: dict[Hashable, dict[Hashable, Bundle]] = defaultdict(lambda: defaultdict(list))
     for link in fabric.links:
@@ -111,7 +111,7 @@ def collapsed(bundle: Bundle) -> Link:
 
 
 def stand_in_links(fabric: Fabric, stand_in: StandIn) -> Iterator[Link]:
-    """One from each of its routers, in place of all that router's links to its members."""
+    """One link from each of a stand-in's routers, replacing all that router's links to the stand-in's members."""
     members = set(stand_in.members)
     for number, router in enumerate((name for name in fabric.nodes if name in stand_in.routers), start=1):
         ports = [port for port in fabric.ports_of[router] if fabric.peer_of[port].node in members]
@@ -120,7 +120,7 @@ def stand_in_links(fabric: Fabric, stand_in: StandIn) -> Iterator[Link]:
 
 
 def _bond(first: Port) -> Port:
-    """Under a name of its own, so that nobody takes it for its first member."""
+    """The port of a bundle. It has a name of its own, so that it is not mistaken for its first member."""
     return Port(first.node, f"bond{first.interface.removeprefix('eth')}")
 
 
@@ -134,7 +134,7 @@ class Reduced:
     stand_ins: list[StandIn]
     reduction: Reduction
     domains: dict[str, tuple[str, ...]]
-    """Those whose loss the lab can show, with their real routers."""
+    """The failure domains that the reduced lab can fail, each with its real routers."""
 
     def intent(self, whole: Intent) -> Intent:
         """What remains of the design's intent."""

@@ -21,15 +21,17 @@ NAME_WITH_SPEED = re.compile(r"\b(?:UP|DOWN|ACROSS|BACKUP|MESH)(?:-AGG)?(?:-LONG
 
 @dataclass(frozen=True)
 class Group:
+    """A peer group. Neighbours that get the same policy share one."""
+
     direction: Direction
     speed: int | None
     long_haul: bool
     summarised: bool
-    """Gets the router's aggregate in place of its contributors."""
+    """Whether the neighbours get the router's aggregate in place of its contributors."""
 
     @property
     def relation(self) -> str:
-        """Names the filters, which do not depend on the speed."""
+        """The name used for the group's filters, which do not depend on the speed."""
         return self.direction.upper() + ("-AGG" if self.summarised else "")
 
     @property
@@ -83,7 +85,7 @@ class RouterView:
     neighbors: list[Neighbor]
     transit: bool
     reflects: bool
-    """Offers its spines a backup path to the other racks of its pod."""
+    """Whether it offers its spines a backup path to the other racks of its pod."""
     scope: Literal["pod", "region"] | None
     blocks: list[Block]
     """The aggregates that it originates."""
@@ -101,7 +103,7 @@ class RouterView:
 
     @property
     def capacity(self) -> int:
-        """The speed of its links to what its aggregates stand for."""
+        """The total speed of its links towards the contributors of its aggregates."""
         groups = (neighbor.group for neighbor in self.neighbors)
         return sum(group.speed or 0 for group in groups if group.direction == "down" and not group.summarised)
 

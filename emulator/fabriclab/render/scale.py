@@ -39,7 +39,7 @@ def choose_ucmp(design: Design, policy: Policy, neighbors: Neighbors, injectors:
 
 
 def check_speeds(fabric: Fabric, ucmp: Ucmp) -> None:
-    """For links that are sums of the design's."""
+    """Checks that FRR can signal the speeds of a reduced lab, whose links are sums of the design's."""
     fastest, most = max((link.speed or 0 for link in fabric.links), default=0), _LARGEST_IN_A_ROUTE_MAP * ucmp.scale
     if ucmp.rule != "none" and fastest > most:
         raise SettingError(
@@ -87,7 +87,7 @@ def _check_sums(
 def _origins(
     design: Design, policy: Policy, neighbors: Neighbors, injectors: Sequence[Injector]
 ) -> Iterator[tuple[str, dict[str, int | None], bool]]:
-    """One prefix of each shape, and what its first routers hold for it: nothing if they originate it."""
+    """One prefix for each shape of origin, with its bandwidth at its first routers: None if they originate it."""
     origins: dict[str, list[str]] = defaultdict(list)
     for name, router in design.routers.items():
         if router.originates:

@@ -29,7 +29,7 @@ class StandInRoute:
     alarm: str | None = None
     """While the stand-in hears this prefix, the route is ORIGIN incomplete."""
     quiet: Literal["sent", "withheld"] = "sent"
-    """What becomes of it otherwise."""
+    """Whether the route is sent while the alarm is not heard."""
 
 
 class StandInRoutes:
@@ -50,7 +50,7 @@ class StandInRoutes:
         return list(paths.values())
 
     def _sent(self, sender: RouterView, speed: int) -> Iterator[StandInRoute]:
-        """Upward, over one link."""
+        """The routes that a router would send upward over one link, under the bundled policy."""
         yield from (StandInRoute(each, (sender.asn,), _communities(_RACK, sender), speed) for each in sender.originates)
         for echo in sender.echoes:
             yield StandInRoute(str(echo.pod.signal), (sender.asn,), (_ECHO,), speed, echo.region.signal, "withheld")
@@ -79,7 +79,7 @@ def _router_id(router: RouterView) -> list[int]:
 
 
 MAX_ROUTES = 50_000
-"""Of one stand-in, over all its sessions. ExaBGP sends a few thousand a second."""
+"""The most routes for one stand-in, over all its sessions. ExaBGP sends a few thousand a second."""
 _PROGRAM, _ROUTES_FILE = "/etc/exabgp/stand_in.py", "/etc/exabgp/routes.json"
 # The same on every link, so that one command can give a route to many neighbours.
 _ADDRESS = "fe80::2"
@@ -108,7 +108,7 @@ def attach_stand_in(topology: Topology, stand_in: StandIn, routers: Mapping[str,
 
 
 def _with_session(router: NodeSpec, asn: int, peering: Peering, stand_in: str, alarms: Collection[str]) -> NodeSpec:
-    """The policy has already made the stand-in a neighbour like those that it speaks for."""
+    """Adds the stand-in's session settings. The policy has already made it a neighbour like those that it replaces."""
     port, config, wanted = peering.router.interface, router.files[FRR_CONF], f"TO-STAND-IN-{peering.router.interface}"
     lines = [f"! {stand_in}: ExaBGP", "! It is sent only the alarm, because ExaBGP reads slowly."]
     for ip, version in (("ip", 4), ("ipv6", 6)):

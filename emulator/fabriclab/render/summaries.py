@@ -61,7 +61,7 @@ class Summaries:
         return [self._blocks[summary.prefix] for summary in self._by_node[node]]
 
     def echoes(self, node: str) -> list[Echo]:
-        """Those of the pods whose spines are this node's neighbours from above."""
+        """The echoes that a leaf announces: those of the pods whose spines are its neighbours."""
         fabric = self._design.fabric
         peers = dict.fromkeys(fabric.peer_of[port].node for port in fabric.ports_of[node])
         pods = [each.prefix for peer in peers for each in self._by_node[peer] if node not in each.towards]
@@ -82,7 +82,7 @@ class Summaries:
         return aggregates
 
     def _require_detours(self, aggregates: tuple[Aggregate, ...]) -> None:
-        """A node that keeps its aggregate without a pod must be able to tell, or to use, a node that has it."""
+        """A node that keeps its aggregate after losing a pod needs a backup link to a node that still has the pod."""
         backed = {port.node for link in self._design.fabric.links if link.backup for port in link.ports}
         senders = Counter(each.prefix for each in aggregates)
         for each in aggregates:

@@ -1,1 +1,1 @@
-"""What the kernels do with every packet. `forwarding.Forwarding` is the way in."""
+"""What the kernels do with every packet. Start reading at `forwarding.Forwarding`."""

@@ -1,4 +1,4 @@
-"""Traffic outside the intent that is wrong in any lab: it loops, or only some of its paths deliver it.
+"""Finds traffic that no intent covers, but that is wrong in any lab: it loops, or only some paths deliver it.
 
 This covers every address that a node holds or originates, from every node that has an address.
 """
@@ -20,7 +20,7 @@ from .plan import NEVER_ROUTED, Owner, TrafficSource
 from .prefixes import NO_PREFIX
 from .reachability import Destination, Undelivered, check_pairs
 
-# How traffic ends at the router that originates its prefix, where the lab has nobody with the address.
+# Drops that count as arrival at the router that originates a prefix, when no lab node has the address.
 _ARRIVED = (Reason.DISCARD_ROUTE, Reason.LEFT_LAB, Reason.NO_NEIGHBOR)
 
 
@@ -29,7 +29,7 @@ class Anomalies:
     pairs: int
     looping: tuple[Undelivered, ...]
     partial: tuple[Undelivered, ...]
-    """Each fate holds only the part that is lost."""
+    """Traffic that only some paths deliver. Its dispositions list only the part that is lost."""
     originated: tuple[int, ...] = ()
     """The prefixes that routers originate in BGP, by their numbers."""
 

@@ -19,6 +19,8 @@ _NO_GROUP = -1
 
 
 class FibEntry(NamedTuple):
+    """The route that a look-up found. `prefix` is its number in the `PrefixTree`."""
+
     prefix: int
     group: HopGroup
 
@@ -39,7 +41,7 @@ class Fib:
         self._groups += sorted(usable, key=lambda group: group.metric)[:1]
 
     def look_up(self, number: int, incoming: str, selectors: frozenset[str]) -> FibEntry | Rule | None:
-        """The route for a class; or the rule that ends the search because it discards or is not modelled."""
+        """The route for an address class, or the rule that ends the search because it discards or is not modelled."""
         for rule, tables in self._steps[self._tree.families[number]]:
             matches = (
                 (rule.source is None or rule.source in selectors)
@@ -58,7 +60,7 @@ class Fib:
         return None
 
     def signatures(self, family: int, classes: Indexes) -> Indexes:
-        """A number for each class, equal where this node is sure to do the same with them."""
+        """A number for each address class. Classes with equal numbers are sure to be forwarded alike by this node."""
         signatures = np.zeros(len(classes), np.intp)
         for rule, tables in self._steps[family]:
             # A reverse path is looked up from the packet's destination.
@@ -73,7 +75,7 @@ class Fib:
         return signatures
 
     def _labels(self, tables: tuple[int, ...], classes: Indexes) -> Indexes:
-        """By group for a route through gateways, by prefix for a discard route, and else by the class itself."""
+        """Labels each class by its next-hop group, by its prefix for a discard route, and otherwise by itself."""
         groups = np.full(len(self._tree), _NO_GROUP)
         for table in reversed(tables):
             if table in self._tables:
@@ -122,7 +124,7 @@ def _through_gateways(group: HopGroup) -> bool:
 
 
 def _steps(family: int, recorded: Sequence[Rule]) -> list[tuple[Rule, tuple[int, ...]]]:
-    """Each rule, with the tables that it searches as one."""
+    """Each policy rule in order, with the tables that it searches together."""
     defaults = [Rule(family, priority, table=table) for priority, table in _DEFAULT_RULES[family]]
     rules = sorted((rule for rule in recorded if rule.family == family), key=lambda rule: rule.priority) or defaults
     if family == 4 and rules == defaults:

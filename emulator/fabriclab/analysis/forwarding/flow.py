@@ -35,7 +35,7 @@ class Reason(StrEnum):
 
 
 class Disposition(NamedTuple):
-    """How a packet's way ends."""
+    """How a packet's path ends: delivered, looped, dropped for a reason, or unknown."""
 
     reason: Reason
     node: str = ""
@@ -52,7 +52,7 @@ class Disposition(NamedTuple):
 DELIVERED = Disposition(Reason.DELIVERED)
 
 Dispositions = dict[Disposition, float]
-"""The share of some traffic that ends in each way. Fates are shared, and never changed."""
+"""The share of some traffic that ends in each disposition. These dictionaries are shared, so never change one."""
 
 ALL_DELIVERED: Dispositions = {DELIVERED: 1.0}
 
@@ -62,36 +62,38 @@ def lost_share(dispositions: Dispositions) -> float:
 
 
 class Hop(NamedTuple):
-    """A packet at a node."""
+    """A packet's position: a node, and perhaps the interface on which it arrived."""
 
     node: str
     incoming: str = ""
-    """Set only where the interface on which it came changes what the node does."""
+    """Set only if the incoming interface changes what the node does."""
 
 
 class Branch(NamedTuple):
+    """The share of a decision's traffic that takes one next hop, or that ends in one disposition."""
+
     share: float
     target: Hop | Disposition
     ports: tuple[Port, ...] = ()
-    """Those that it leaves by: the node's own, then that of each bridge on the way."""
+    """The ports that it leaves by: the node's own, then that of each bridge on the way."""
 
 
-_ways = count()
+_target_ids = count()
 
 
 @lru_cache(maxsize=1 << 14)
 def _interned(targets: tuple[Hop, ...]) -> tuple[tuple[Hop, ...], int]:
-    return targets, next(_ways)
+    return targets, next(_target_ids)
 
 
 class Decision:
-    """What a node does with some traffic. The shares of the branches add up to 1."""
+    """The forwarding decision at one hop for one address class. The shares of its branches add up to 1."""
 
     __slots__ = ("branches", "ends", "mtu", "onward", "targets", "way")
 
     def __init__(self, branches: Iterable[Branch], mtu: int = 0) -> None:
         self.mtu = mtu
-        """That of the route, if it has one."""
+        """The route's own MTU, or 0 if it has none."""
         self.branches = tuple(branches)
         self.ends: Dispositions = {}
         self.onward: dict[Hop, float] = {}
@@ -100,11 +102,12 @@ class Decision:
                 self.onward[target] = self.onward.get(target, 0.0) + share
             else:
                 self.ends[target] = self.ends.get(target, 0.0) + share
-        self.targets, self.way = _interned(tuple(self.onward))
-        """Two moves with the same `way` have the same targets."""
+        self.targets, self.targets_id = _interned(tuple(self.onward))
+        """Decisions with the same `targets_id` have the same targets."""
 
 
 def end(reason: Reason, node: str, detail: str) -> Decision:
+    """The decision that ends all traffic at a node, for one reason."""
     return Decision([Branch(1.0, Disposition(reason, node, detail))])
 
 
@@ -115,10 +118,12 @@ _STEPS_IN_A_COMPONENT = 200_000
 _SHORTCUT_DEPTH = 12  # Longer than paths through a fabric. A loop runs into it, and is left to the general method.
 
 _Columns = dict[Disposition, list[float]]
-"""For each outcome, its share of the traffic at each of several stops."""
+"""For each disposition, its share of the traffic at each of several hops."""
 
 
 class Flow:
+    """The traffic to one address class. Decisions and dispositions are computed on demand, and cached."""
+
     def __init__(self, decide: Callable[[Hop], Decision]) -> None:
         self._decide = decide
         self._decisions: dict[Hop, Decision] = {}
@@ -133,7 +138,7 @@ class Flow:
     def dispositions(self, start: Hop) -> Dispositions:
         if start in self._dispositions:
             return self._dispositions[start]
-        # Most sources send only to stops that an earlier source has been through.
+        # Most sources send only to hops that an earlier source has been through.
         ready = self.decision(start).onward.keys() <= self._dispositions.keys()
         for component in [[start]] if ready else self.components(start, self._dispositions):
             if len(component) == 1 and component[0] not in self._decisions[component[0]].onward:
@@ -143,7 +148,7 @@ class Flow:
         return self._dispositions[start]
 
     def components(self, start: Hop, known: Container[Hop] = ()) -> Iterator[list[Hop]]:
-        """The sets of stops that can all reach each other, each after those that it leads to (Tarjan's algorithm)."""
+        """The strongly connected components of the hops, downstream ones first (Tarjan's algorithm)."""
         order, lowest, unplaced = {start: 0}, {start: 0}, [start]
         trail = [(start, iter(self.decision(start).targets))]
         while trail:
@@ -170,9 +175,10 @@ class Flow:
                 yield component
 
     def cross(self, component: list[Hop], entry: Hop) -> tuple[dict[Hop, float], float]:
-        """Of the traffic that enters a tangle at a stop: the share that comes to each stop, and the share that loops.
+        """For traffic that enters a component at one hop: the share that visits each hop, and the share that loops.
 
-        Loop-free paths can be too many to count. Past a limit, all that is still inside counts as looping.
+        There can be too many loop-free paths to count. Past a limit, all traffic that is still inside counts as
+        looping.
         """
         bits = {hop: 1 << position for position, hop in enumerate(component)}
         visits: dict[Hop, float] = defaultdict(float)
@@ -213,10 +219,10 @@ class Flow:
 
 
 class FixedFlow(Flow):
-    """A flow whose moves are all known and never change.
+    """A flow whose decisions are all known in advance.
 
-    Many stops send to the same ones, as the leaves of a pod do, and differ only in their weights. What lies
-    beyond them is then gathered once.
+    Many hops have the same targets and differ only in their weights, as the leaves of a pod do. The dispositions beyond
+    those targets are collected once.
     """
 
     def __init__(self, decisions: dict[Hop, Decision]) -> None:
@@ -228,13 +234,13 @@ class FixedFlow(Flow):
         if dispositions := self._dispositions.get(start):
             return dispositions
         decision = self._decisions[start]
-        if (columns := self._beyond.get(decision.way)) is None:
+        if (columns := self._beyond.get(decision.targets_id)) is None:
             if not depth:
                 return super().dispositions(start)
             results = [self.dispositions(target, depth - 1) for target in decision.targets]
             if start in self._dispositions:  # It is in a loop, or was reached from one.
                 return self._dispositions[start]
-            columns = self._beyond[decision.way] = _by_disposition(results)
+            columns = self._beyond[decision.targets_id] = _by_disposition(results)
         total, shares = decision.ends.copy(), decision.onward.values()
         for disposition, parts in columns.items():
             total[disposition] = sum(map(mul, shares, parts), total.get(disposition, 0.0))
@@ -251,7 +257,7 @@ def _by_disposition(results: list[Dispositions]) -> _Columns:
 
 
 def _blend(parts: Iterable[tuple[Dispositions, float]], total: Dispositions) -> Dispositions:
-    """Adds a share of each fate to the total."""
+    """Adds each set of dispositions to the total, weighted by its share."""
     for dispositions, share in parts:
         for disposition, part in dispositions.items():
             total[disposition] = total.get(disposition, 0.0) + share * part
@@ -263,6 +269,7 @@ _STEPS_IN_A_LISTING = 20_000
 
 
 def follow(flow: Flow, start: Hop) -> Trace:
+    """Traces the traffic from one hop: its share at each node and link, and its heaviest paths."""
     totals: dict[Reason, float] = defaultdict(float)
     dropped: dict[str, float] = defaultdict(float)
     for disposition, share in flow.dispositions(start).items():
@@ -290,7 +297,7 @@ def follow(flow: Flow, start: Hop) -> Trace:
 
 
 def arrivals(flow: Flow, start: Hop) -> dict[Hop, float]:
-    """The share that comes to each stop, nearest first. Traffic that loops counts once."""
+    """The share of the traffic that visits each hop, nearest first. Traffic that loops counts once."""
     entering: dict[Hop, float] = {start: 1.0}
     arrived: dict[Hop, float] = defaultdict(float)
     for component in reversed(list(flow.components(start))):
@@ -306,7 +313,7 @@ def arrivals(flow: Flow, start: Hop) -> dict[Hop, float]:
 
 
 def path_to(flow: Flow, start: Hop, disposition: Disposition) -> tuple[str, ...]:
-    """A path on which traffic from a stop ends in this way. A loop's goes once round."""
+    """One path from a hop to this disposition. The path of a loop goes round it once."""
     path = _shortest(flow, start, lambda hop: hop.node in disposition.cycle or disposition in flow.decision(hop).ends)
     while disposition.cycle and path[-1] not in path[:-1]:
         onward = [
@@ -333,8 +340,8 @@ def _shortest(flow: Flow, start: Hop, is_goal: Callable[[Hop], bool]) -> list[Ho
 
 
 def _heaviest_paths(flow: Flow, start: Hop) -> Iterator[TracedPath]:
-    """Parallel links make one path. An unfinished one is ranked by the heaviest way in which it could end."""
-    promise = _heaviest_endings(flow, start)
+    """The paths by falling share. Parallel links count as one path. A partial path is ranked by its best ending."""
+    bounds = _heaviest_endings(flow, start)
     ties = count(0, -1)
     queue: list[tuple[float, int, float, tuple[Hop, ...], Reason | None]] = [(-1.0, 0, 1.0, (start,), None)]
     for _ in range(_STEPS_IN_A_LISTING):
@@ -350,13 +357,13 @@ def _heaviest_paths(flow: Flow, start: Hop) -> Iterator[TracedPath]:
             *((part, (*hops, hop), Reason.LOOPED if hop in hops else None) for hop, part in decision.onward.items()),
         ]
         for part, path, ending in reversed(steps):
-            best = 1.0 if ending else promise[path[-1]]
+            best = 1.0 if ending else bounds[path[-1]]
             # Rounded, so that equal paths tie and are finished one by one, in the order of their hops.
             heapq.heappush(queue, (-float(f"{share * part * best:.9e}"), next(ties), share * part, path, ending))
 
 
 def _heaviest_endings(flow: Flow, start: Hop) -> dict[Hop, float]:
-    """For each stop, a bound on the share of its traffic that takes any one path."""
+    """For each hop, an upper bound on the share of its traffic that takes any one path."""
     best: dict[Hop, float] = {}
     for component in flow.components(start):
         for hop in component:

@@ -14,12 +14,12 @@ from ..endpoints import endpoints
 from ..targets import require_known
 from .fib import DISCARD_TYPES, LOCAL_TYPES, Fib, FibEntry
 from .flow import DELIVER, DELIVERED, Branch, Decision, Disposition, Flow, Hop, Reason, end, follow
-from .ingress import ANY_SOURCE, IngressSettings, filtering_interfaces, objection
+from .ingress import ANY_SOURCE, IngressSettings, filtering_interfaces, rp_filter_drop
 from .layer2 import UNNUMBERED_GATEWAY, Layer2, Segment, SegmentNeighbor
 from .plan import ReachabilityPlan, interface_prefixes
 from .prefixes import Address, parse_address, parse_interface
 
-# Stops are keys, and the same object is found sooner than an equal one.
+# Hops are dictionary keys, and a look-up finds the same object faster than an equal one.
 _shared_hop = lru_cache(maxsize=1 << 14)(Hop)
 _OWN_ADDRESS, _OWN_SUBNET, _NEVER = 1, 2, 8  # Values of arp_ignore.
 
@@ -39,7 +39,7 @@ class Forwarding:
         """The nodes with rp_filter."""
         self._decisions: dict[str, dict[tuple[int, int], Decision]] = {name: {} for name in fabric.nodes}
         self._segments: dict[str, dict[str, Segment]] = {name: {} for name in fabric.nodes}
-        self._landings: dict[str, dict[tuple[str, str], SegmentNeighbor | Disposition]] = {
+        self._neighbors: dict[str, dict[tuple[str, str], SegmentNeighbor | Disposition]] = {
             name: {} for name in fabric.nodes
         }
 
@@ -57,7 +57,7 @@ class Forwarding:
         return follow(self.flow(self.plan.tree.class_of(parsed), selectors[0]), self.origin(node))
 
     def flows(self, node: str, prefix: str) -> Iterator[tuple[str, Flow]]:
-        """All traffic from a node to a prefix: to an address of each class, from each kind of source address."""
+        """The flows from a node to a prefix: one for each address class in it, and each kind of source address."""
         network = ip_network(prefix, strict=False)
         for address in self.plan.tree.addresses_across(network):
             for selectors in self._selectors_of(node, network.version):
@@ -71,11 +71,14 @@ class Forwarding:
         return self._hop(node, 4, "lo")
 
     def decide(self, hop: Hop, number: int, selectors: frozenset[str]) -> Decision:
-        """What happens at a stop to the class with this number, from sources that these rule prefixes hold."""
+        """The forwarding decision at one hop for one class of destination addresses.
+
+        `number` is the address class. `selectors` are the source prefixes of policy rules that match the sender.
+        """
         node, family = hop.node, self.plan.tree.families[number]
         if refusal := self._refusal(hop, family):
             return refusal
-        if node in self.filtering and (refusal := self._filter(hop, number, selectors)):
+        if node in self.filtering and (refusal := self._rp_filter(hop, number, selectors)):
             return refusal
         claim = self.plan.claims[number]
         owners = [owner for owner in claim.owners if owner.node == node] if claim else []
@@ -85,8 +88,8 @@ class Forwarding:
         if isinstance(route, Rule):
             return _end_by_rule(node, route)
         if route and route.group.type in LOCAL_TYPES:
-            return self._keep(node, number)
-        if route and owners and claim and route.prefix == claim.prefix and self._holds(route.group):
+            return self._deliver_locally(node, number)
+        if route and owners and claim and route.prefix == claim.prefix and self._stays_at_owner(route.group):
             return DELIVER
         if hop.incoming not in ("", "lo") and not self._ingress[node].forwards(family, hop.incoming):
             return end(Reason.FORWARDING_OFF, node, f"{node} does not forward IPv{family}")
@@ -98,30 +101,34 @@ class Forwarding:
         return self._follow_route(node, route, number, owned=bool(owners))
 
     def simplified(self, hop: Hop, number: int, selectors: frozenset[str]) -> Hop | Decision | None:
-        """In a family: the one move of a stop, or a stop that moves as it does whatever the source; or neither."""
+        """Simplifies a hop so that proofs for different sources can share work.
+
+        Returns a decision if the hop refuses the whole address family, or a hop that decides in the same way for any
+        source. Returns None if the source matters.
+        """
         ingress = self._ingress.get(hop.node)
         if ingress is None or ingress.has_source_rules:
             return None
         family = self.plan.tree.families[number]
-        if refusal := self._refusal(hop, family) or self._filter(hop, number, selectors):
+        if refusal := self._refusal(hop, family) or self._rp_filter(hop, number, selectors):
             return refusal
         return hop if hop.incoming in ("", "lo") or not ingress.forwards(family, hop.incoming) else Hop(hop.node)
 
     def describe_route(self, node: str, number: int, selectors: frozenset[str]) -> str:
-        """Such as `leaf1's static route for 10.2.0.0/24`."""
+        """Names the route that a node uses, such as `leaf1's static route for 10.2.0.0/24`."""
         route = self.fibs[node].look_up(number, "", selectors)
         if not isinstance(route, FibEntry):
             return f"{node}'s policy rules"
         return f"{node}'s {route.group.protocol} route for {self.plan.tree.networks[route.prefix]}"
 
     def forget_neighbors(self, node: str) -> None:
-        """Resolve a node's next hops anew, after the wiring has changed."""
+        """Drops a node's resolved next hops, after a change to its links."""
         self._decisions[node].clear()
-        self._landings[node].clear()
+        self._neighbors[node].clear()
         self._segments[node].clear()
 
     def _selectors_of(self, node: str, family: int) -> list[frozenset[str]]:
-        """How rules and rp_filter can see the addresses of a node's endpoints, or else those on its interfaces."""
+        """The source selectors that match a node's endpoints, or else the addresses on its interfaces."""
         found = [source.selectors for source in self.plan.sources[family] if source.node == node]
         if not found:
             held = (text for text in interface_prefixes(self.interfaces.get(node, {}).values()) if "/" not in text)
@@ -130,7 +137,7 @@ class Forwarding:
         return list(dict.fromkeys(found)) or [frozenset()]
 
     def _refusal(self, hop: Hop, family: int) -> Decision | None:
-        """What ends a packet's way before its address is looked at."""
+        """The decision that ends a packet before its destination is looked up, if there is one."""
         node, incoming = hop
         if node in self.conditions.powered_off:
             return end(Reason.POWERED_OFF, node, f"{node} is powered off")
@@ -145,15 +152,15 @@ class Forwarding:
             return end(Reason.FORWARDING_OFF, node, f"IPv6 is disabled on {node}:{incoming}")
         return None
 
-    def _filter(self, hop: Hop, number: int, selectors: frozenset[str]) -> Decision | None:
-        """What rp_filter does with a packet, unless it lets it in."""
+    def _rp_filter(self, hop: Hop, number: int, selectors: frozenset[str]) -> Decision | None:
+        """The decision that rp_filter forces on a packet, or None if it lets the packet in."""
         (node, incoming), tree = hop, self.plan.tree
         ingress, fib = self._ingress[node], self.fibs[node]
         if incoming in ("", "lo") or not ingress.filters_sources(tree.families[number], incoming):
             return None
         if ANY_SOURCE not in selectors:
             return end(Reason.UNKNOWN, node, f"{node} has rp_filter on {incoming}, and the source has no IPv4 address")
-        # The way back is that of a reply: from the destination, and in by the interface that the packet would leave by.
+        # The reverse look-up is for a reply: from the destination, arriving on the packet's outgoing interface.
         exits: set[str] = {"lo"}
         replying: frozenset[str] = frozenset()
         if ingress.has_source_rules:
@@ -162,36 +169,36 @@ class Forwarding:
             if isinstance(onward, FibEntry) and onward.group.type == "unicast":
                 exits = {next_hop.interface for next_hop in onward.group.hops if not next_hop.dead} or exits
         source, mode = max(map(tree.number_of.__getitem__, selectors)), ingress.setting("rp_filter", incoming)
-        interface, objections = self.interfaces[node].get(incoming, Interface(incoming)), set()
+        interface, drops = self.interfaces[node].get(incoming, Interface(incoming)), set()
         for name in sorted(exits):
             back = fib.look_up(source, name, replying)
             if isinstance(back, Rule) and (back.other_selectors or back.action not in DISCARD_TYPES):
                 return _end_by_rule(node, back)
-            objections.add(objection(mode, interface, back.group if isinstance(back, FibEntry) else None))
-        if None not in objections:
-            return end(Reason.RP_FILTER, node, f"{node} has {min(filter(None, objections))}")
-        if len(objections) > 1:
+            drops.add(rp_filter_drop(mode, interface, back.group if isinstance(back, FibEntry) else None))
+        if None not in drops:
+            return end(Reason.RP_FILTER, node, f"{node} has {min(filter(None, drops))}")
+        if len(drops) > 1:
             return end(Reason.UNKNOWN, node, f"{node}'s policy rules make rp_filter on {incoming} differ by next hop")
         return None
 
     @staticmethod
-    def _holds(group: HopGroup) -> bool:
-        """Whether a route for its own prefix keeps the traffic at the owner."""
+    def _stays_at_owner(group: HopGroup) -> bool:
+        """Whether an owner's route for its own prefix counts as delivery: it discards, or points at the loopback."""
         return group.type in DISCARD_TYPES or [next_hop.interface for next_hop in group.hops] == ["lo"]
 
-    def _keep(self, node: str, number: int) -> Decision:
-        """A local address is the right one at an owner, or on a subnet that an owner serves."""
+    def _deliver_locally(self, node: str, number: int) -> Decision:
+        """The decision for a local address. It is delivered at an owner, or on a subnet that an owner serves."""
         claim, address = self.plan.claims[number], self._address(number)
         owners = {owner.node for owner in claim.owners} if claim else {node}
-        if node in owners or any(self._serves(each, number) for each in owners & self._beside(node, address)):
+        if node in owners or any(self._serves(each, number) for each in owners & self._subnet_neighbors(node, address)):
             return DELIVER
         return end(Reason.MISDELIVERED, node, f"{node} has {self.plan.tree.networks[number]} as its own")
 
-    def _beside(self, node: str, address: Address) -> set[str]:
+    def _subnet_neighbors(self, node: str, address: Address) -> set[str]:
         return set(self.layer2.subnet_neighbors(node, address))
 
     def _serves(self, owner: str, number: int) -> bool:
-        """Whether the owner reaches the address as a neighbour's, and does not have it itself."""
+        """Whether the owner has a connected route to the address, and so is its gateway."""
         route = self.fibs[owner].look_up(number, "", frozenset())
         return isinstance(route, FibEntry) and _is_connected(route.group)
 
@@ -218,35 +225,35 @@ class Forwarding:
 
     def _send(self, node: str, next_hop: NextHop, share: float, number: int, owned: bool) -> Iterator[Branch]:
         family = self.plan.tree.families[number]
-        landing = self._landing(node, next_hop.interface, next_hop.gateway or str(self._address(number)), family)
-        if isinstance(landing, Disposition):
-            # The owner's subnet stands for a rack: an address that no lab node has is a server's.
-            in_rack = owned and not next_hop.gateway and landing.reason is not Reason.UNKNOWN
-            yield Branch(share, DELIVERED if in_rack and self.layer2.is_up(node, next_hop.interface) else landing)
+        receiver = self._neighbor_for(node, next_hop.interface, next_hop.gateway or str(self._address(number)), family)
+        if isinstance(receiver, Disposition):
+            # The owner's subnet represents a rack, so an address that no lab node has belongs to a server.
+            in_rack = owned and not next_hop.gateway and receiver.reason is not Reason.UNKNOWN
+            yield Branch(share, DELIVERED if in_rack and self.layer2.is_up(node, next_hop.interface) else receiver)
             return
-        for crossed, port in enumerate(landing.ports if self.layer2.drops else (), 1):
+        for crossed, port in enumerate(receiver.ports if self.layer2.drops else (), 1):
             far = self.layer2.peer_of[port]
             if dropped := self.layer2.drops.get(far):
                 disposition = Disposition(Reason.INJECTED_DROP, node, f"the link from {port} to {far} drops packets")
-                yield Branch(share * dropped, disposition, landing.ports[:crossed])
+                yield Branch(share * dropped, disposition, receiver.ports[:crossed])
                 share *= 1 - dropped
         if share > 0:
-            yield Branch(share, self._hop(landing.node, family, landing.interface), landing.ports)
+            yield Branch(share, self._hop(receiver.node, family, receiver.interface), receiver.ports)
 
-    def _landing(self, node: str, interface: str, address: str, family: int) -> SegmentNeighbor | Disposition:
-        landing = self._landings[node].get((interface, address))
-        if landing is None:
+    def _neighbor_for(self, node: str, interface: str, address: str, family: int) -> SegmentNeighbor | Disposition:
+        receiver = self._neighbors[node].get((interface, address))
+        if receiver is None:
             segment = self._segments[node].get(interface) or self.layer2.segment(node, interface)
             self._segments[node][interface] = segment
-            landing = self._resolve(node, interface, segment, address)
-            if isinstance(landing, Disposition) and landing.reason is Reason.NO_NEIGHBOR:
+            receiver = self._resolve(node, interface, segment, address)
+            if isinstance(receiver, Disposition) and receiver.reason is Reason.NO_NEIGHBOR:
                 for neighbor in segment.neighbors:
                     if self._ingress[neighbor.node].proxies(family, neighbor.interface):
-                        landing = Disposition(
+                        receiver = Disposition(
                             Reason.UNKNOWN, node, f"{neighbor.node} may answer as a proxy for {address}"
                         )
-            self._landings[node][interface, address] = landing
-        return landing
+            self._neighbors[node][interface, address] = receiver
+        return receiver
 
     def _resolve(self, node: str, interface: str, segment: Segment, address: str) -> SegmentNeighbor | Disposition:
         mac = self._ingress[node].static_neighbors.get((interface, address))
@@ -261,15 +268,16 @@ class Forwarding:
     def _answering(
         self, node: str, interface: str, address: str, holders: list[SegmentNeighbor]
     ) -> list[SegmentNeighbor] | str:
-        silences = [self._silence(node, interface, address, holder) for holder in holders]
-        answering = [holder for holder, silence in zip(holders, silences, strict=True) if not silence]
+        """The neighbours with the address that answer ARP or ND for it, or the reason that none does."""
+        reasons = [self._why_no_answer(node, interface, address, holder) for holder in holders]
+        answering = [holder for holder, reason in zip(holders, reasons, strict=True) if not reason]
         if len(answering) < 2:
-            return answering or str(silences[0])
+            return answering or str(reasons[0])
         # A node answers ARP on each of its ports. Which is heard first matters only if it tells them apart.
         alike = len({self._hop(each.node, 4, each.interface) for each in answering}) == 1
         return answering[:1] if alike and not self.layer2.drops else answering
 
-    def _silence(self, node: str, interface: str, address: str, holder: SegmentNeighbor) -> str | None:
+    def _why_no_answer(self, node: str, interface: str, address: str, holder: SegmentNeighbor) -> str | None:
         """Why a node does not learn the MAC of a neighbour that has an address."""
         if address == UNNUMBERED_GATEWAY:
             return None
@@ -306,7 +314,7 @@ class Forwarding:
 
     def _hop(self, node: str, family: int, incoming: str) -> Hop:
         ingress = self._ingress.get(node)
-        return _shared_hop(node, ingress.telling_interface(family, incoming) if ingress else "")
+        return _shared_hop(node, ingress.significant_interface(family, incoming) if ingress else "")
 
     def _address(self, number: int) -> Address:
         return self.plan.tree.address_in(number) or self.plan.tree.networks[number].network_address
@@ -326,6 +334,7 @@ def _end_by_rule(node: str, rule: Rule) -> Decision:
 
 
 def trace(intent: Intent, snapshot: Snapshot, node: str, address: str) -> Trace:
+    """Traces one address. To trace many in one snapshot, keep a `Forwarding` and call its `trace`."""
     require_known("node", node, intent.fabric.nodes)
     try:
         ip_address(address)

@@ -14,7 +14,7 @@ _ON_ALL = (Scope.TRAFFIC, Scope.SESSIONS)
 
 
 def ipv4_setting(sysctls: Mapping[str, str], name: str, interface: str) -> int:
-    """Of those for which Linux takes the higher of `all` and the interface's own."""
+    """The value of a setting for which Linux uses the higher of `all` and the interface's own."""
     return max(int(sysctls.get(f"ipv4/conf/{scope}/{name}", "0")) for scope in ("all", interface))
 
 
@@ -30,7 +30,7 @@ class IngressSettings:
         self.has_source_rules = any(rule.source or rule.incoming for rule in kernel.rules)
         self.static_neighbors = {(each.interface, each.address): each.mac for each in kernel.static_neighbors}
         self.macs, self.arp_off = kernel.macs, kernel.arp_off
-        self.telling_interface = cache(self._telling_interface)
+        self.significant_interface = cache(self._significant_interface)
         self._not_forwarding: dict[int, str] = {}
 
     def forwards(self, family: int, interface: str) -> bool:
@@ -57,10 +57,11 @@ class IngressSettings:
         setting = "ipv4/conf/{}/proxy_arp" if family == 4 else "ipv6/conf/{}/proxy_ndp"
         return any(self._is_set(setting.format(name)) for name in ("all", interface))
 
-    def _telling_interface(self, family: int, interface: str) -> str:
-        """Empty if a packet from this interface is simply looked up. The node's own come from `lo`.
+    def _significant_interface(self, family: int, interface: str) -> str:
+        """The interface name to keep in a `Hop`, or "" if the incoming interface makes no difference.
 
-        One stands for all those that only do not forward, so that their traffic is followed together.
+        The node's own packets come from `lo`. All interfaces whose only peculiarity is that they do not forward share
+        one name, so that their traffic is followed once.
         """
         if interface in self._named_by_rules:
             return interface
@@ -79,13 +80,13 @@ _STRICT = 1
 _SET_BY_HAND = ("kernel", "boot", "dhcp")
 
 
-def objection(mode: int, interface: Interface, back: HopGroup | None) -> str | None:
-    """Why a packet that came on an interface is dropped, given the route back to its source."""
+def rp_filter_drop(mode: int, interface: Interface, back: HopGroup | None) -> str | None:
+    """Why rp_filter drops a packet that arrived on an interface, given the route back to its source; or None."""
     name = interface.name
     setting = f"{'strict' if mode == _STRICT else 'loose'} rp_filter on {name}"
     if back is None or back.type not in ("unicast", *LOCAL_TYPES):
         return f"{setting}, and no route back to the source"
-    # Dead next hops count too. A source that is the node's own address is no matter of rp_filter's.
+    # Dead next hops count too. rp_filter does not judge a source that is the node's own address.
     if back.type in LOCAL_TYPES or any(hop.interface == name for hop in back.hops):
         return None
     if mode == _STRICT:
@@ -96,7 +97,7 @@ def objection(mode: int, interface: Interface, back: HopGroup | None) -> str | N
 
 
 def filtering_interfaces(kernel: KernelState) -> dict[str, int]:
-    """With the mode of each."""
+    """The interfaces that have rp_filter on, each with its mode."""
     if all(value == "0" for path, value in kernel.sysctls.items() if path.endswith("/rp_filter")):
         return {}
     modes = {name: ipv4_setting(kernel.sysctls, "rp_filter", name) for name in kernel.interfaces if name != "lo"}
@@ -104,7 +105,7 @@ def filtering_interfaces(kernel: KernelState) -> dict[str, int]:
 
 
 def filtered_prefixes(kernels: Iterable[KernelState]) -> set[str]:
-    """The prefixes by which the filters tell sources apart. The longest that holds a source stands for it."""
+    """The prefixes by which rp_filter tells sources apart. A source is represented by the longest that contains it."""
     prefixes: set[str] = set()
     for kernel in kernels:
         if modes := filtering_interfaces(kernel):
@@ -118,9 +119,9 @@ def filtered_prefixes(kernels: Iterable[KernelState]) -> set[str]:
 
 
 def _treats_all_alike(kernel: KernelState, modes: dict[str, int], groups: set[HopGroup]) -> bool:
-    """As the usual host does. Sources need not be followed one by one for it, which keeps a lab of many fast."""
+    """Whether the filter treats every source alike, as on most hosts. Its sources then need not be told apart."""
     interfaces = [(mode, kernel.interfaces[name]) for name, mode in modes.items()]
-    verdicts = {tuple(objection(mode, interface, group) for mode, interface in interfaces) for group in groups}
+    verdicts = {tuple(rp_filter_drop(mode, interface, group) for mode, interface in interfaces) for group in groups}
     return (
         len(verdicts) == 1
         and bool(kernel.routes_to(ANY_SOURCE))

@@ -21,18 +21,20 @@ class SegmentNeighbor(NamedTuple):
     node: str
     interface: str
     ports: tuple[Port, ...]
-    """Those that the frames leave by."""
+    """The ports that the frames leave by on their way to it."""
 
 
 Answering = Callable[[list[SegmentNeighbor]], list[SegmentNeighbor] | str]
-"""Of the neighbours that have an address, those whose answer counts; or why none does."""
+"""Given the neighbours that have an address, returns those that answer for it, or the reason that none does."""
 
 
 @dataclass
 class Segment:
+    """Everything that a broadcast from one interface reaches."""
+
     neighbors: list[SegmentNeighbor] = field(default_factory=list)
     cuts: list[str] = field(default_factory=list)
-    """Why frames get no further, at each place where they should."""
+    """For each place where frames are stopped, the reason."""
     unknown: list[str] = field(default_factory=list)
     bridges: set[tuple[str, str]] = field(default_factory=set)
 
@@ -112,7 +114,7 @@ class Layer2:
         return nodes
 
     def _passes(self, node: str, name: str, segment: Segment) -> bool:
-        """Whether frames get through an interface. If not, the segment is told why."""
+        """Whether frames get through an interface. If not, the reason is added to the segment."""
         if node in self._powered_off:
             segment.cuts.append(f"{node} is powered off")
         elif node not in self._interfaces:

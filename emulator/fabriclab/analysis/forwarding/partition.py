@@ -1,4 +1,4 @@
-"""Whether any path is left that routing is meant to use. If none is, lost traffic is no fault of routing.
+"""Tells whether faults have left any path that routing may use. If not, lost traffic is no fault of routing.
 
 A path goes up the tiers, crosses at most one link between equals, and comes down. It may cross one backup
 link in each region, and may go down and up again once inside the detour group that holds its destination.
@@ -21,6 +21,8 @@ _ROUTING_DAEMONS = ("zebra", "bgpd", "ospfd", "ospf6d", "isisd", "ripd", "ripngd
 
 
 class PathState(NamedTuple):
+    """A node on a path, and what the path has already done that limits where it may go next."""
+
     node: str
     descending: bool = False
     backup_used: bool = False
@@ -93,7 +95,7 @@ class Connectivity:
         return reached
 
     def next_states(self, position: PathState) -> Iterator[tuple[PathState, int]]:
-        """Each with the sources that may not take it."""
+        """The states that a path may enter next, each with a bit for every source that may not enter it."""
         here = self._fabric.nodes[position.node]
         for node, long_haul, backup in self._neighbors[position.node]:
             there = self._fabric.nodes[node]
@@ -129,7 +131,7 @@ class Connectivity:
         return links
 
     def _always_down(self, port: Port) -> bool:
-        """Down from the start, such as by a configured shutdown. One shut down by a later config is no excuse."""
+        """Whether a port was already down at the baseline. A port that a later config shuts down excuses no loss."""
         return _is_down(self._snapshot, port) and _is_down(self._baseline, port)
 
 

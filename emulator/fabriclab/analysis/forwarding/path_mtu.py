@@ -1,6 +1,6 @@
-"""Where packet sizes change: between the interfaces of a segment, and along every path that delivers.
+"""Finds MTU problems: mismatches between the interfaces of a segment, and bottlenecks on paths that deliver.
 
-Paths are searched as in the proof, with a bit for each class of addresses, once for each MTU in the lab.
+Paths are searched as in `reachability`, with a bit for each address class, once for each MTU in the lab.
 """
 
 from collections import defaultdict
@@ -32,12 +32,12 @@ class Bottleneck(NamedTuple):
     port: Port
     mtu: int
     setting: str = ""
-    """What sets it, if not the port's own MTU."""
+    """What sets the limit, if it is not the port's own MTU."""
 
 
 @dataclass
 class Narrowing:
-    """The traffic that a bottleneck holds to less than its size."""
+    """The traffic whose packets are too large for a bottleneck."""
 
     size: int = 0
     nodes: dict[str, None] = field(default_factory=dict)
@@ -57,11 +57,11 @@ class PathMtus:
         self._kernels = {name: state.kernel for name, state in snapshot.nodes.items()}
         self._port_limit = cache(self._limit_at)
         self.uneven: dict[Bottleneck, Narrowing] = defaultdict(Narrowing)
-        """Those that an equal-cost path avoids."""
+        """The bottlenecks that an equal-cost path avoids."""
         self.narrow: dict[Bottleneck, Narrowing] = defaultdict(Narrowing)
-        """Those on paths of which none carries what both of its ends take."""
+        """The bottlenecks that no path avoids, although both endpoints accept larger packets."""
         self.links = [port for port, far in self._layer2.peer_of.items() if port < far and self._works(port, far)]
-        """One end of each that is up."""
+        """One end of each link that is up."""
         self.mismatches = list(dict.fromkeys(self._mismatches()))
         if self._may_narrow():
             for family, sources in forwarding.plan.sources.items():
@@ -99,7 +99,7 @@ class PathMtus:
         return Port(port.node, master.name) if master and master.kind == "bridge" else port
 
     def _mismatches(self) -> Iterator[Mismatch]:
-        """A bridge may take more than the interfaces that it joins, but not less."""
+        """The MTU mismatches on each segment. A bridge may have a larger MTU than its members, but not a smaller."""
         bridged: dict[Port, None] = {}
         for near in self.links:
             ends = near, self._layer2.peer_of[near]
@@ -118,12 +118,12 @@ class PathMtus:
                         yield Mismatch(sender, narrow)
 
     def _has_address(self, port: Port) -> bool:
-        """A bridge without one only switches. Linux gives it a link-local address unasked."""
+        """Whether a port has an address. A bridge with only its automatic link-local address merely switches."""
         interface = self._forwarding.interfaces[port.node][port.interface]
         return interface.kind != "bridge" or any(not each.startswith("fe80:") for each in interface.addresses)
 
     def _may_narrow(self) -> bool:
-        """Not if all links are alike, but for narrower ones to nodes that have no other."""
+        """Whether any path can have a bottleneck. None can if all links have one MTU, or only stub links have less."""
         inner: set[int] = set()
         outer: set[int] = set()
         for near in self.links:
@@ -193,12 +193,12 @@ class PathMtus:
 
 
 class _SizeSearch:
-    """For packets of one size."""
+    """Finds the paths that carry packets of one size, and the bottlenecks on the others."""
 
     def __init__(self, egresses: dict[Hop, list[_Egress]], size: int, classes: list[int]) -> None:
         self._egresses, self._size, self._classes = egresses, size, classes
         self._carried: dict[Hop | None, int] = defaultdict(int, {None: -1})
-        """For each stop, the classes that some path from it carries."""
+        """For each hop, the address classes that some path from it carries at this size."""
         hops, grew = list(egresses), True
         while grew:
             grew = False
@@ -231,7 +231,7 @@ class _SizeSearch:
         return egress.classes & self._carried[egress.target] if self._fits(egress) else 0
 
     def _blame(self, node: str, first: list[_Egress], wanted: int, found: dict[Bottleneck, Narrowing]) -> None:
-        """Follows the hops beyond which no path carries a class, each to its first bottleneck."""
+        """Follows the traffic that no path can carry to its first bottleneck, and records that in `found`."""
         queue = [(first, wanted)] if wanted else []
         followed: dict[Hop, int] = defaultdict(int)
         for egresses, classes in queue:

@@ -1,4 +1,4 @@
-"""Which node each address is meant to reach."""
+"""Which node each address is meant to reach, and from which sources."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,9 +24,9 @@ class Owner:
     name: str
     node: str
     announced_to: frozenset[str] | None = None
-    """The routers to which an injector or a stand-in sends the prefix, or the router that has it behind itself."""
+    """Set if the prefix lies beyond the lab: the routers to which it is announced, or the router that it is behind."""
     exempt: frozenset[str] = frozenset()
-    """The endpoints that the default intent does not ask to reach it."""
+    """The endpoints that need not reach it, under the derived intent."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,11 @@ class TrafficSource(NamedTuple):
     name: str
     node: str
     selectors: frozenset[str]
-    """Of the prefixes by which those tell sources apart, the ones that hold these addresses."""
+    """The source prefixes of policy rules and reverse-path filters that contain these addresses."""
 
 
 class ReachabilityPlan:
-    """The classes of addresses in some snapshots, and the claim on each: that of the longest owned prefix."""
+    """The address classes of some snapshots. Each class belongs to the owners of the longest owned prefix over it."""
 
     def __init__(
         self, intent: Intent, endpoints: Sequence[Endpoint], snapshots: Sequence[Snapshot], further: Iterable[str] = ()
@@ -77,7 +77,7 @@ class ReachabilityPlan:
 
     @cached_property
     def destinations(self) -> dict[int, dict[Claim, list[int]]]:
-        """For each family, the classes under each claim that endpoints are meant to reach."""
+        """By address family, the claims that endpoints must reach, each with its address classes."""
         destinations: dict[int, dict[Claim, list[int]]] = {4: {}, 6: {}}
         for number, claim in enumerate(self.claims):
             if claim and claim.intended and self.tree.address_in(number) is not None:
@@ -86,7 +86,7 @@ class ReachabilityPlan:
 
     @cached_property
     def sources(self) -> dict[int, list[TrafficSource]]:
-        """For each family."""
+        """The sources of traffic, by address family."""
         sources: dict[int, dict[TrafficSource, None]] = {4: {}, 6: {}}
         for endpoint in self.endpoints:
             for family, found in () if endpoint.node in self._stand_ins else sources.items():
@@ -100,13 +100,13 @@ class ReachabilityPlan:
         return (self.tree.networks, self.claims, self.sources) == (other.tree.networks, other.claims, other.sources)
 
     def selectors_across(self, prefix: str) -> list[frozenset[str]]:
-        """Each set of selectors that holds some source address in a prefix."""
+        """The distinct sets of source selectors that match the addresses in a prefix."""
         if not self._selectors:
             return [frozenset()]
         return list(dict.fromkeys(map(self._selectors_of, self._classes_across(prefix))))
 
     def _sending(self, name: str, prefixes: list[str]) -> Iterable[frozenset[str]]:
-        """An endpoint sends from what is its own: not from another's part of its prefix, nor from anycast."""
+        """The selectors of an endpoint's own addresses. It sends neither from anycast nor from another's subnet."""
         if not self._selectors:
             return [frozenset()] if prefixes else []
         classes = [number for prefix in prefixes for number in self._classes_across(prefix)]
@@ -129,7 +129,7 @@ class ReachabilityPlan:
         return frozenset(found)
 
     def excused(self, owners: tuple[Owner, ...]) -> set[str]:
-        """The endpoints that need not reach these owners: they themselves, and those exempt or apart from all."""
+        """The endpoints that need not reach these owners: the owners, and those exempt or isolated from all of them."""
         own = {owner.name for owner in owners if owner.announced_to is None or owner.node in owner.announced_to}
         return own | self.apart(owners) | frozenset.intersection(*(owner.exempt for owner in owners))
 

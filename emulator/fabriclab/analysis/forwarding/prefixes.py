@@ -65,7 +65,7 @@ class PrefixTree:
         return [address for address in found if address is not None]
 
     def address_in(self, number: int) -> Address | None:
-        """An address of the class; none if longer prefixes cover it all."""
+        """An address of the class, or None if longer prefixes cover all of its prefix."""
         return self._first_outside(self.networks[number], self.within(number)[1:])
 
     def longest_matches(self, present: NDArray[np.bool_]) -> Indexes:
@@ -82,7 +82,7 @@ class PrefixTree:
             child = self._ends[child]
 
     def _first_outside(self, network: Network, inner: range) -> Address | None:
-        """The network's own address is the last choice, since no host would have it."""
+        """An address in the network that no inner prefix covers. The network address is the last choice."""
         first, number = int(network.network_address), inner.start
         candidate = first + 1
         while number < inner.stop and int(self.networks[number].network_address) <= candidate:

@@ -28,11 +28,11 @@ from .prefixes import Indexes
 @dataclass(frozen=True)
 class _DecisionTable:
     decisions: list[Decision]
-    """The first is `DELIVER`."""
+    """The distinct decisions at one hop. The first is always `DELIVER`."""
     chosen: NDArray[np.int32]
-    """Which of them each class gets."""
-    hopeful: list[tuple[int, Decision]]
-    """Each move that loses nothing itself, with its classes."""
+    """For each address class, the index of its decision."""
+    lossless: list[tuple[int, Decision]]
+    """Each decision that drops nothing itself, with a bit for each class that gets it."""
 
 
 # rp_filter needs a proof for each kind of source, and they differ only in where the filters drop.
@@ -40,6 +40,8 @@ _decision_cache: WeakKeyDictionary[Forwarding, dict[bytes, dict[Hop, _DecisionTa
 
 
 class Proof:
+    """Which address classes each hop is sure to deliver, for sources with the same selectors."""
+
     def __init__(
         self,
         forwarding: Forwarding,
@@ -59,10 +61,10 @@ class Proof:
         self._plain = kept.setdefault(self._classes.tobytes(), {})
         self._tables = self._explore(origins)
         self.proven = self._prove()
-        """For each stop, a bit for each position in `classes`."""
+        """For each hop, a bit for each of `classes` that it is sure to deliver."""
 
     def flows(self, wanted: int) -> Iterator[tuple[Flow, list[int]]]:
-        """The flows of the classes whose bits are set, each with all the classes that it stands for."""
+        """The distinct flows of the classes whose bits are set, each with the classes that share it."""
         if not wanted:
             return
         positions = np.flatnonzero(self._unpack(wanted))
@@ -78,9 +80,9 @@ class Proof:
             yield FixedFlow(dict(zip(self._tables, decisions, strict=True))), classes
 
     def delivering(self) -> Iterator[tuple[Hop, Decision, int]]:
-        """Each move, with the classes that it surely delivers."""
+        """Each hop and decision, with the classes that it is sure to deliver."""
         for hop, table in self._tables.items():
-            for classes, decision in table.hopeful:
+            for classes, decision in table.lossless:
                 if classes := classes & self.proven[hop]:
                     yield hop, decision, classes
 
@@ -116,12 +118,12 @@ class Proof:
             self._forwarding.decide(hop, number, self._selectors) for number in self._classes[examples].tolist()
         )
         chosen = np.array([places.setdefault(decision, len(places)) for decision in decisions], np.int32)[kinds]
-        hopeful = [
+        lossless = [
             (pack(chosen == place), decision)
             for decision, place in places.items()
             if decision.ends.keys() <= {DELIVERED}
         ]
-        return _DecisionTable(list(places), chosen, hopeful)
+        return _DecisionTable(list(places), chosen, lossless)
 
     def _prove(self) -> dict[Hop, int]:
         proven = dict.fromkeys(self._tables, 0)
@@ -130,7 +132,7 @@ class Proof:
             grew = False
             for hop in hops:
                 before = proven[hop]
-                for classes, decision in self._tables[hop].hopeful:
+                for classes, decision in self._tables[hop].lossless:
                     classes &= ~before
                     for target in decision.targets:
                         if not classes:
@@ -138,7 +140,7 @@ class Proof:
                         classes &= proven[target]
                     proven[hop] |= classes
                 grew |= proven[hop] != before
-            # Paths run both ways through the order in which the stops were found.
+            # Paths run both ways through the list of hops, so alternate its order.
             hops.reverse()
         return proven
 
@@ -154,7 +156,7 @@ def pack(flags: NDArray[np.bool_]) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Undelivered:
-    """Classes of addresses that have the same owners and fare alike, and the sources that do not fully reach them."""
+    """Traffic that is not fully delivered: address classes with the same owners, and each source's dispositions."""
 
     classes: tuple[int, ...]
     owners: tuple[Owner, ...]
@@ -169,7 +171,7 @@ class Reachability:
 
 
 class Destination(NamedTuple):
-    """Classes of addresses, and the sources to leave out. Targets with the same owners leave out the same ones."""
+    """Address classes to check, and the sources to skip. Destinations with the same owners skip the same sources."""
 
     owners: tuple[Owner, ...]
     classes: list[int]
@@ -189,17 +191,17 @@ def check_reachability(forwarding: Forwarding) -> Reachability:
 def check_pairs(
     forwarding: Forwarding, sources: Mapping[int, list[TrafficSource]], targets: Mapping[int, list[Destination]]
 ) -> Reachability:
-    """Both are by family. A source that is powered off sends nothing, and is left out."""
+    """Checks each source against each destination of its address family. Sources that are powered off are skipped."""
     dead = set(forwarding.conditions.powered_off)
-    surveys = []
+    groups = []
     for family in sources:
         alike: dict[frozenset[str], list[TrafficSource]] = {}
         for source in sources[family]:
             if source.node not in dead:
                 alike.setdefault(source.selectors, []).append(source)
-        surveys += [_check_sources(forwarding, family, group, targets[family]) for group in alike.values()]
-    undelivered = (traffic for each in surveys for traffic in each.undelivered)
-    return Reachability(sum(each.pairs for each in surveys), tuple(sorted(undelivered, key=lambda each: each.classes)))
+        groups += [_check_sources(forwarding, family, group, targets[family]) for group in alike.values()]
+    undelivered = (traffic for each in groups for traffic in each.undelivered)
+    return Reachability(sum(each.pairs for each in groups), tuple(sorted(undelivered, key=lambda each: each.classes)))
 
 
 def _check_sources(
@@ -247,7 +249,7 @@ _TRACES_KEPT = 256
 
 
 class DataPlane:
-    """A forwarding model, and what has been worked out from it. It is shared, so none of it may be changed."""
+    """A forwarding model with its cached results. It is shared, so never change any part of it."""
 
     def __init__(self, forwarding: Forwarding) -> None:
         self.forwarding = forwarding
@@ -269,7 +271,11 @@ _lock = Lock()
 
 
 def data_plane(intent: Intent, snapshot: Snapshot, endpoints: Sequence[Endpoint]) -> DataPlane:
-    """The same object for equal states, while they are recent."""
+    """The data plane of a snapshot. Equal snapshots that were seen recently share one object.
+
+    A step's state is needed to plan its probes, to judge it, and at one end of two timelines. Every restoration also
+    returns to the baseline's state.
+    """
     kernels = [(name, node.kernel) for name, node in snapshot.nodes.items()]
     state = snapshot.conditions, kernels, intent, tuple(endpoints)
     with _lock:

@@ -1,1 +1,1 @@
-"""What FRR was told and what it says: configs, sessions, paths and their bandwidths."""
+"""FRR's side of a snapshot: configs, sessions, BGP paths and their bandwidths."""

@@ -32,7 +32,7 @@ def same_bandwidth(first: float, second: float) -> bool:
 
 
 def overflowed(sent: float, received: int) -> bool:
-    """Whether `received` is what 32 bits leave of `sent`: wrapped, capped, or capped and then read as zero."""
+    """Whether `received` is `sent` after a 32-bit overflow: wrapped, capped, or capped and then read as zero."""
     error = sent * _FLOAT_ERROR
     if sent + error < LIMIT or abs(sent - received) <= error:
         return False
@@ -88,6 +88,8 @@ class UsedPath(NamedTuple):
 
 
 class Signalling:
+    """The BGP paths that each router uses, and the bandwidth that the lab's UCMP rule gives each of them."""
+
     def __init__(self, intent: Intent, snapshot: Snapshot, sessions: dict[str, dict[str, Session]]) -> None:
         self._intent = intent
         self._snapshot = snapshot
@@ -95,39 +97,39 @@ class Signalling:
         self._announced = {(each.injector, each.to, each.prefix): each for each in snapshot.conditions.announcements}
         self._sums: dict[tuple[str, str], float | None] = {}
         self._routes: dict[str, dict[str, HopGroup]] = {}
-        self._legs: dict[tuple[str, str], list[UsedPath]] = {}
+        self._used_paths: dict[tuple[str, str], list[UsedPath]] = {}
         self._origins: dict[tuple[str, str], bool] = {}
 
-    def legs(self, node: str, prefix: str) -> list[UsedPath]:
-        """None for a router's own route."""
-        legs = self._legs.get((node, prefix))
-        if legs is None:
+    def used_paths(self, node: str, prefix: str) -> list[UsedPath]:
+        """The paths in use for a prefix. The list is empty for a route that the router originates."""
+        used_paths = self._used_paths.get((node, prefix))
+        if used_paths is None:
             sessions, paths = self._sessions.get(node, {}), paths_in_use(self._snapshot, node, prefix)
-            legs = [
+            used_paths = [
                 UsedPath(path, sessions[path.neighbor]) for path in paths if path.neighbor in sessions and path.neighbor
             ]
-            self._legs[node, prefix] = legs
-        return legs
+            self._used_paths[node, prefix] = used_paths
+        return used_paths
 
     def mode(self, node: str) -> str:
         return config_of(self._snapshot, node).bandwidth_mode
 
-    def injected(self, leg: UsedPath, prefix: str) -> int | None:
+    def injected(self, used: UsedPath, prefix: str) -> int | None:
         """The real speed that ExaBGP was told to announce."""
         if not (self._announced or self._intent.stand_ins):
             return None
-        if leg.sender in self._intent.stand_ins:  # Its routes are the lab's input, and no step changes them.
-            return leg.path.bandwidth and leg.path.bandwidth * self._intent.ucmp.scale
-        announcement = self._announced.get((leg.sender, leg.session.node, prefix))
+        if used.sender in self._intent.stand_ins:  # Its routes are the lab's input, and no step changes them.
+            return used.path.bandwidth and used.path.bandwidth * self._intent.ucmp.scale
+        announcement = self._announced.get((used.sender, used.session.node, prefix))
         return announcement.bandwidth if announcement else None
 
-    def declared(self, leg: UsedPath, prefix: str) -> float | None:
-        """The real speed that the rule gives the path, whatever FRR signalled. None where it gives none."""
-        rule, fabric, session = self._intent.ucmp.rule, self._intent.fabric, leg.session
+    def declared(self, used: UsedPath, prefix: str) -> float | None:
+        """The unscaled speed that the rule gives the path, whatever FRR signalled. None if the rule gives none."""
+        rule, fabric, session = self._intent.ucmp.rule, self._intent.fabric, used.session
         if rule not in ("link-speed", "cumulative") or not session.peer:
             return None
         if fabric.nodes[session.peer].kind is NodeKind.INJECTOR:
-            return self.injected(leg, prefix)
+            return self.injected(used, prefix)
         if not session.port:
             return None
         link = fabric.link_at[session.port]
@@ -138,20 +140,24 @@ class Signalling:
         return self._sum(session.peer, prefix)
 
     def _turns_back(self, session: Session, prefix: str) -> bool:
-        """A backup path: the sender passes up a route that came down to it."""
+        """Whether this is a backup path, on which the sender passes up a route that it learned from above."""
         nodes, sender = self._intent.fabric.nodes, session.peer or session.node
 
         def above_sender(node: str | None) -> bool:
             tier, senders = nodes[node or sender].tier, nodes[sender].tier
             return tier is not None and senders is not None and tier > senders
 
-        return above_sender(session.node) and any(above_sender(leg.session.peer) for leg in self.legs(sender, prefix))
+        return above_sender(session.node) and any(
+            above_sender(used.session.peer) for used in self.used_paths(sender, prefix)
+        )
 
     def _originates(self, node: str, prefix: str) -> bool:
-        """Itself, or through a controller that runs on it."""
+        """Whether a router originates the prefix, itself or through a controller that runs on it."""
         if (node, prefix) not in self._origins:
             own = any(path.neighbor is None for path in paths_in_use(self._snapshot, node, prefix))
-            fed = any(not leg.path.as_path and leg.session.peer in (None, node) for leg in self.legs(node, prefix))
+            fed = any(
+                not used.path.as_path and used.session.peer in (None, node) for used in self.used_paths(node, prefix)
+            )
             self._origins[node, prefix] = own or fed
         return self._origins[node, prefix]
 
@@ -169,7 +175,7 @@ class Signalling:
     def _sum(self, node: str, prefix: str) -> float | None:
         if (node, prefix) not in self._sums:
             self._sums[node, prefix] = None  # ends a routing loop
-            speeds = [self.declared(leg, prefix) for leg in self.legs(node, prefix)]
+            speeds = [self.declared(used, prefix) for used in self.used_paths(node, prefix)]
             if speeds and None not in speeds:
                 self._sums[node, prefix] = sum(filter(None, speeds))
         return self._sums[node, prefix]
@@ -181,24 +187,24 @@ class Signalling:
             self._routes[node] = dict(reversed(list(table.routes()))) if table else {}
         return self._routes[node].get(prefix)
 
-    def hops(self, leg: UsedPath, group: HopGroup) -> list[NextHop]:
-        """The kernel's live next hops that stand for a path. There may be several where the next hop is recursive."""
+    def hops(self, used: UsedPath, group: HopGroup) -> list[NextHop]:
+        """The kernel's live next hops for a BGP path. A recursive next hop may resolve to several."""
         live = [hop for hop in group.hops if not hop.dead]
-        if direct := [hop for hop in live if hop.gateway == leg.path.next_hop and not hop.gateway.startswith("fe80:")]:
+        if direct := [hop for hop in live if hop.gateway == used.path.next_hop and not hop.gateway.startswith("fe80:")]:
             return direct
-        resolvers = self._resolve(leg)
+        resolvers = self._resolve(used)
         return [
             hop
             for hop in live
             if any(hop.interface == via.interface and via.gateway in ("", hop.gateway) for via in resolvers)
         ]
 
-    def _resolve(self, leg: UsedPath) -> tuple[NextHop, ...]:
-        neighbor = leg.session.neighbor
-        address = ip_address(leg.path.next_hop) if leg.path.next_hop and not neighbor.interface else None
+    def _resolve(self, used: UsedPath) -> tuple[NextHop, ...]:
+        neighbor = used.session.neighbor
+        address = ip_address(used.path.next_hop) if used.path.next_hop and not neighbor.interface else None
         if address and not address.is_link_local and not address.is_unspecified:
             for length in range(address.max_prefixlen, -1, -1):
-                if group := self.route(leg.session.node, str(ip_network((address, length), strict=False))):
+                if group := self.route(used.session.node, str(ip_network((address, length), strict=False))):
                     return group.hops
-        interface = leg.session.port.interface if leg.session.port else neighbor.interface
+        interface = used.session.port.interface if used.session.port else neighbor.interface
         return (NextHop(interface),) if interface else ()

@@ -53,13 +53,13 @@ class Statement:
 
     @property
     def ip_version(self) -> int:
-        """Of a BGP line. Outside an address family, FRR takes it for IPv4."""
+        """The IP version of a BGP line. Outside an address family, FRR assumes IPv4."""
         return 6 if self.family[:1] == ("ipv6",) else 4
 
 
 @dataclass(frozen=True, eq=False)
 class FrrConfig:
-    """Compared by identity, which makes it a cheap key for what is worked out from it at every step."""
+    """A parsed frr.conf. It is compared by identity, which makes it a cheap cache key."""
 
     statements: tuple[Statement, ...]
 
@@ -76,7 +76,7 @@ class FrrConfig:
 
     @cached_property
     def sets_weight(self) -> bool:
-        """BGP's own weight, which outranks every attribute of a path."""
+        """Whether the config sets a BGP weight, which outranks every attribute of a path."""
         return any(line.after("weight") not in (None, "0") for line in self.statements)
 
     @cached_property
@@ -91,7 +91,7 @@ class FrrConfig:
 
     @cached_property
     def neighbors(self) -> dict[str, list[Statement]]:
-        """The lines of each BGP neighbour, then those of its peer group; the last first, since it wins."""
+        """Each BGP neighbour's own lines, then those of its peer group. Later lines come first, because they win."""
         lines: dict[str, list[Statement]] = {}
         for statement in reversed(self.bgp.find("neighbor")):
             if len(statement.words) > 2:
@@ -121,14 +121,14 @@ class FrrConfig:
 
 
 def parse_asn(text: str) -> int | None:
-    """Plain or dotted; none for anything else, such as `external`."""
+    """Parses a plain or dotted ASN. Returns None for anything else, such as `external`."""
     high, _, low = text.rpartition(".")
     return int(high or 0) * 65536 + int(low) if (high + low).isdecimal() and low else None
 
 
 @lru_cache(maxsize=CACHED_CONFIGS)
 def parse_config(text: str) -> FrrConfig:
-    """The lines in force: not those that a later `no` takes back."""
+    """Parses a config, leaving out the lines that a later `no` undoes."""
     kept: list[Statement] = []
     for statement in _statements(text):
         if statement.words[0] == "no" and len(statement.words) > 1:
@@ -202,23 +202,24 @@ _COMMUNITY_NAMES = {
 
 
 def shown_name(community: str) -> str:
+    """The name by which FRR shows a well-known community, or else the community itself."""
     return _COMMUNITY_NAMES.get(community, community)
 
 
 @lru_cache(maxsize=CACHED_CONFIGS)
 def aliases_of(config: FrrConfig) -> dict[str, str]:
-    """The community, standard or large, that FRR shows as each `bgp community alias`."""
+    """For each `bgp community alias`, the standard or large community that it names."""
     lines = (line.words for line in config.find("bgp", "community", "alias"))
     return {words[4]: words[3] for words in lines if len(words) == 5 and words[3] not in _COMMUNITY_NAMES}
 
 
 def without_aliases(shown: Iterable[str], aliases: dict[str, str]) -> set[str]:
-    """Spelled alike in every release: FRR 8.4 shows `0:0` as `internet`, and 10.3 does not."""
+    """Communities without aliases, spelled alike for all releases: FRR 8.4 shows `0:0` as `internet`, 10.3 does not."""
     return {shown_name(aliases.get(word, word)) for word in shown}
 
 
 def unclear_name(shown: Iterable[str], aliases: dict[str, str], wanted: Iterable[str]) -> str | None:
-    """A name that may or may not stand for a wanted community: an unknown alias, or one that is also well known."""
+    """A shown name that might be a wanted community: an unknown alias, or an alias that is also a well-known name."""
     names = {shown_name(community) for community in wanted}
     for word in shown if names else ():
         if word in _COMMUNITY_NAMES.values():

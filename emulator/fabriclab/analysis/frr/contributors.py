@@ -1,4 +1,4 @@
-"""Which of an aggregate's contributors its router really has: not by a sentinel, a signal or a backup path."""
+"""Which of an aggregate's contributors its router has a real route to, rather than a sentinel or a backup path."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ _ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class LiveContributors:
+    """The contributors that an aggregating router learns directly."""
+
     contributors: tuple[str, ...]
     capacity: float
     """The share, by speed, of the router's links downward that bring a contributor."""
@@ -31,7 +33,7 @@ class LiveContributors:
 
 
 def is_demoted(path: BgpPath) -> bool:
-    """Drained, or otherwise made a path of last resort."""
+    """Whether a path is drained, or otherwise made a last resort."""
     return local_preference(path) < DEFAULT_LOCAL_PREFERENCE or "graceful-shutdown" in path.communities
 
 
@@ -42,7 +44,7 @@ class Contributors:
         self._sessions = sessions
 
     def live(self, aggregate: Aggregate, counts: Callable[[BgpPath], bool]) -> LiveContributors:
-        """From the direct paths that `counts` accepts."""
+        """The contributors that the router has through direct paths that `counts` accepts."""
         sessions = self._sessions[aggregate.node]
         direct = [
             (prefix, path)
@@ -81,7 +83,7 @@ class Contributors:
         return not onward or any(self._direct(session.peer, prefix, each, ()) for each in onward)
 
     def _really_originates(self, node: str, prefix: str) -> bool:
-        """A sentinel is a discard route that was redistributed."""
+        """Whether the router really has the prefix. A redistributed discard route is only a sentinel."""
         if config_of(self._snapshot, node).bgp.find("network", prefix):
             return True
         tables = self._snapshot.nodes[node].kernel.tables

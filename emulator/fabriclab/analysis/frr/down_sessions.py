@@ -1,4 +1,4 @@
-"""Whether a route is absent only because a BGP session is down, which shows nothing about policy."""
+"""Tells whether a route is missing only because a BGP session is down, which proves nothing about policy."""
 
 from collections import deque
 from collections.abc import Collection, Mapping
@@ -30,26 +30,26 @@ class DownSessions:
         self._longest: dict[str, IPv4Network | IPv6Network | None] = {}
 
     def is_idle(self, session: Session, family: int) -> bool:
-        """Whether it is set up for the family and carries nothing, although no injected fault explains that."""
+        """Whether a session is configured for the family but does not carry it, and no injected fault explains that."""
         return (
             family in session.neighbor.families and not carries(session, family) and session.down_reason not in _FAULTS
         )
 
     def was_never_up(self, session: Session, family: int) -> bool:
-        """Whether it is idle, and not by a step's doing: a step may shut a session to see a route go."""
+        """Whether a session is idle now and was not up at the baseline. A step may shut a session on purpose."""
         bgp = bgp_of(self._baseline, session.node)
         before = (each for each in (bgp.neighbors if bgp else ()) if each.name == session.neighbor.name)
         was_up = any(each.established and family in each.negotiated for each in before)
         return self.is_idle(session, family) and not was_up
 
     def before_prefix(self, node: str, prefix: str) -> str | None:
-        """Why no router that has the prefix could have offered it to the node."""
+        """Names the down session that keeps a prefix from the node, if every router that has it is cut off by one."""
         holders = {name for name in self._snapshot.nodes if held_paths(self._snapshot, name, prefix)}
         holders |= {each.injector for each in self._snapshot.conditions.announcements if each.prefix == prefix}
         return self._between(node, holders, ip_network(prefix).version)
 
     def before_address(self, node: str, address: str) -> str | None:
-        """Likewise for the longest prefix that is originated for an address."""
+        """Like `before_prefix`, for the longest originated prefix that contains an address."""
         network = self.originated_for(address)
         return self._between(node, self._originators[network], network.version) if network else None
 
@@ -90,7 +90,7 @@ class DownSessions:
         return None if None in obstacles else next((why_down(each, family) for each in obstacles if each), None)
 
     def _ways_from(self, node: str, family: int) -> dict[str, Session | None]:
-        """For each node that sessions lead to: the first that was never up on the way, if no way avoids those."""
+        """For each node that sessions lead to, the first never-up session on the way. None if a way avoids them all."""
         ways: dict[str, Session | None] = {}
         queue: deque[tuple[str, Session | None]] = deque([(node, None)])
         while queue:

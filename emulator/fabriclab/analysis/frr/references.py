@@ -86,7 +86,7 @@ def undefined_references(config: FrrConfig) -> list[Reference]:
 
 @lru_cache(maxsize=CACHED_CONFIGS)
 def lines_by_daemon(config: FrrConfig) -> dict[str, list[Statement]]:
-    """The lines that do nothing without each daemon. vtysh drops them without a word."""
+    """For each daemon, the lines that need it. If the daemon is not running, vtysh drops them silently."""
     lines: dict[str, list[Statement]] = {}
     for statement in config.statements:
         for daemon in _daemons_needed(statement):
@@ -95,7 +95,7 @@ def lines_by_daemon(config: FrrConfig) -> dict[str, list[Statement]]:
 
 
 def _is_command(statement: Statement) -> bool:
-    """Not free text, and not a line that undoes another."""
+    """Whether a line is a command, rather than free text or the `no` form of another line."""
     return statement.words[0] not in ("no", "banner") and not {"description", "remark"} & {*statement.words[:4]}
 
 

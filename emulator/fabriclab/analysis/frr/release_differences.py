@@ -1,4 +1,4 @@
-"""The defaults and known bugs that differ between releases of FRR, and how to tell that one touches a router."""
+"""The defaults and known bugs that differ between FRR releases, and how to tell that one affects a router."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -60,7 +60,7 @@ class ReleaseDifference:
     """What those releases do, and the others do not."""
     evidence: Callable[[RouterStep], Iterator[str]]
     changes: Literal["sessions", "routes", "weights"] = "routes"
-    """Each of these also changes the ones after it."""
+    """What it can change. Changed sessions also change routes, and changed routes also change weights."""
 
     def holds_in(self, version: Version) -> bool:
         return any(version in span for span in self.spans)
@@ -86,7 +86,7 @@ def _foreign_first_as(step: RouterStep) -> Iterator[str]:
 
 
 def _sets(config: FrrConfig, neighbor: str, keyword: str) -> bool:
-    """Either way."""
+    """Whether the config turns a neighbour's setting either on or off."""
     names = {neighbor, *(line.after("peer-group") for line in config.neighbors.get(neighbor, ()))}
     lines = (*config.bgp.find("neighbor"), *config.bgp.find("no", "neighbor"))
     return any(line.words[-1] == keyword and line.after("neighbor") in names for line in lines)
@@ -97,7 +97,7 @@ def _filters_inbound(config: FrrConfig, neighbor: str) -> bool:
 
 
 def _sent_without_own_as(snapshot: Snapshot, session: Session) -> Iterator[str]:
-    """From the sender's side, for where the receiver has dropped or rewritten the paths."""
+    """Looks for the evidence at the sender, because the receiver may have dropped or rewritten the paths."""
     bgp = bgp_of(snapshot, session.peer)
     if not (bgp and session.peer and session.mirror):
         return
@@ -126,7 +126,7 @@ def _next_hop_behind_default(step: RouterStep) -> Iterator[str]:
 
 
 def _tracked_addresses(step: RouterStep, word: str, default: str) -> set[str]:
-    """Those that zebra resolves through other routes. The default route cannot be resolved through itself."""
+    """The addresses that zebra resolves recursively. The default route cannot be resolved through itself."""
     config, bgp = step.config, bgp_of(step.snapshot, step.node)
     distant = {
         neighbor.name
@@ -230,7 +230,7 @@ def _recursive_weights(step: RouterStep) -> Iterator[str]:
 
 
 def _weighted_paths(step: RouterStep) -> Iterator[BgpPath]:
-    """Those of routes whose paths in use have unequal bandwidths."""
+    """The paths in use of those routes whose paths have unequal bandwidths."""
     if step.config.bandwidth_mode != "ignore":
         for paths in step.paths.values():
             used = [path for path in paths if path.best or path.multipath]

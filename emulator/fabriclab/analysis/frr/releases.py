@@ -36,7 +36,7 @@ def dotted(version: Version) -> str:
 
 
 def image_release(image: str) -> str | None:
-    """From `frr:10.3.0`, `frr:v8.4.1@sha256:...` or `frr-9.1:latest`. Another program's version is not FRR's."""
+    """The FRR release in an image name such as `frr:10.3.0`, `frr:v8.4.1@sha256:...` or `frr-9.1:latest`."""
     name = image.partition("@")[0].rpartition("/")[2].lower()
     found = _NUMBER.search(name.partition("frr")[2])
     return found[0] if found else None
@@ -44,15 +44,15 @@ def image_release(image: str) -> str | None:
 
 @dataclass(frozen=True)
 class Naming:
-    """What some routers name."""
+    """The FRR release that a group of routers asks for, compared with the one that ran."""
 
     release: Release
-    """Without its nodes."""
+    """Its `nodes` are left empty."""
     ran: Version = ()
     candidates: tuple[Version, ...] = ()
-    """The releases that it may be meant for; none where that is the one that ran, or nothing is named."""
+    """The releases that the config may be meant for. Empty if that is the one that ran, or if none is named."""
     exact: bool = False
-    """An image's tag says it. A `frr version` line only says which release last saved the config."""
+    """Whether an image's tag names the release. A `frr version` line only says which release saved the config."""
 
 
 def releases(recording: Recording) -> tuple[Release, ...]:
@@ -85,7 +85,7 @@ def naming_of(run: FrrRun) -> Naming:
 
 @dataclass(frozen=True)
 class Span:
-    """The releases from `since` up to, and without, `until`."""
+    """The releases from `since` up to, but not including, `until`."""
 
     since: Version = (0,)
     until: Version = (99,)
@@ -189,14 +189,14 @@ _FREE_TEXT = re.compile(rf"{_N} description ")
 
 @lru_cache(maxsize=2**16)
 def accepted_in(line: str) -> Span:
-    """The releases that have the words of this line. It may be wrong in other ways."""
+    """The releases that know the keywords of this line. The line may still be wrong in other ways."""
     spans = [] if _FREE_TEXT.match(line) else [span for span, pattern in _PATTERNS.items() if pattern.match(line)]
     return Span(max(span.since for span in spans), min(span.until for span in spans)) if spans else Span()
 
 
 @lru_cache(maxsize=CACHED_CONFIGS)
 def versioned_lines(config: FrrConfig) -> list[Statement]:
-    """Those that not every release has."""
+    """The lines that some releases do not accept."""
     return [line for line in config.statements if accepted_in(line.text) != Span()]
 
 

@@ -1,4 +1,4 @@
-"""Short ways into a snapshot's routers. Each gives nothing for a node that is off, unobserved or not a router."""
+"""Accessors for a snapshot's routers. They return nothing for a node that is off, unobserved or not a router."""
 
 from ipaddress import ip_network
 

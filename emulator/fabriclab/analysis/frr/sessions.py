@@ -15,7 +15,7 @@ class DownReason(StrEnum):
     """Why a session need not be up."""
 
     SHUTDOWN = "shutdown"
-    """Either end is configured so."""
+    """One of its ends is configured as shut down."""
     OUTSIDE = "outside"
     """No node of the lab is that neighbour."""
     CUT = "cut"
@@ -58,7 +58,7 @@ class BfdSession:
 
 
 def sessions(fabric: Fabric, snapshot: Snapshot, baseline: Snapshot | None = None) -> list[Session]:
-    """Every neighbour of every router. `baseline` gives the addresses that faults have since removed."""
+    """The session of every BGP neighbour of every router. `baseline` gives addresses that faults have removed."""
     locator = _Locator(fabric, snapshot, baseline or snapshot)
     located = [
         locator.locate(name, neighbor)
@@ -170,7 +170,7 @@ class _Locator:
         return sorted(cables, key=lambda cable: self._fabric.nodes[cable[1].node].kind is NodeKind.HOST)
 
     def _cables_in_subnet(self, node: str, address: str) -> list[tuple[Port, Port]]:
-        """A mistyped address on a cable to a router is not a neighbour outside the lab."""
+        """The cables to routers whose subnet has the address, which is then a typo and not an outside neighbour."""
         return [
             (port, far)
             for port, far in self._cables(node)

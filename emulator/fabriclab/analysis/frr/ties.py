@@ -19,26 +19,26 @@ _BEFORE_ASNS = ("as-path", "local-as")
 
 
 def deciding_tie(snapshot: Snapshot) -> str | None:
-    """Where a BGP tie-break, or the order of events, may have shaped this state."""
+    """Describes one place where a BGP tie-break, or the order of events, may have shaped this state."""
     return next((f"for {text}, {name} {tie}" for name, text, tie in deciding_ties(snapshot)), None)
 
 
 def deciding_ties(snapshot: Snapshot) -> Iterator[tuple[str, str, str]]:
-    """Each as a router, a prefix, and what the router does with it."""
+    """Every such place, as a router, a prefix, and what the router does with the prefix."""
     speakers = {
         name: _BgpRouter(state.router.bgp, parse_config(state.router.config))
         for name, state in snapshot.nodes.items()
         if state.router and state.router.bgp
     }
-    telling, tempted = _telling_asns(list(speakers.values())), defaultdict[str, set[int]](set)
+    significant, prefer_longer = _significant_asns(list(speakers.values())), defaultdict[str, set[int]](set)
     for speaker in speakers.values():
-        for text in speaker.could_be_tempted():
-            tempted[text].add(speaker.bgp.asn)
+        for text in speaker.may_prefer_longer():
+            prefer_longer[text].add(speaker.bgp.asn)
     making_sets = {speaker.bgp.asn for speaker in speakers.values() if speaker.makes_sets}
     for name, speaker in speakers.items():
         for text, paths in speaker.bgp.paths.items():
             valid = [path for path in paths if path.valid]
-            if len(valid) > 1 and (tie := _deciding(speaker, valid, telling | tempted[text], making_sets)):
+            if len(valid) > 1 and (tie := _deciding(speaker, valid, significant | prefer_longer[text], making_sets)):
                 yield name, text, tie
 
 
@@ -53,7 +53,7 @@ class _BgpRouter:
         }
         self._keeps_next_hops = any(neighbor.remote_asn == bgp.asn for neighbor in bgp.neighbors)
 
-    def could_be_tempted(self) -> Iterator[str]:
+    def may_prefer_longer(self) -> Iterator[str]:
         """The prefixes for which its policy could prefer a longer path than any that it has."""
         values = [line.words[-1] for line in self.config.find("set", "local-preference")]
         unbounded = self.config.sets_weight or not all(map(str.isdecimal, values))
@@ -62,23 +62,23 @@ class _BgpRouter:
             if any(path.best and local_preference(path) < max(highest, DEFAULT_LOCAL_PREFERENCE) for path in paths):
                 yield text
 
-    def passed_on(self, path: BgpPath, telling: set[int]) -> object:
-        """All about a best path that could change what this router sends, or what its neighbours make of it."""
+    def passed_on(self, path: BgpPath, significant: set[int]) -> object:
+        """The attributes of a best path that can change what this router sends, or how neighbours treat it."""
         summed = path.bandwidth is not None and not self.config.bandwidth_mode
         return (
             frozenset(path.communities),
             path.med,
             "summed" if summed else path.bandwidth,
             # With `as-set` it sends the ASNs of all its paths, whichever is best.
-            self.makes_sets or tuple(asn if asn in telling else None for asn in path.as_path),
+            self.makes_sets or tuple(asn if asn in significant else None for asn in path.as_path),
             path.neighbor in self._matched and path.neighbor,
             self._inbound.get(path.neighbor or ""),
             self._keeps_next_hops and path.next_hop,
         )
 
 
-def _telling_asns(speakers: Sequence[_BgpRouter]) -> set[int]:
-    """Those whose presence in any path matters.
+def _significant_asns(speakers: Sequence[_BgpRouter]) -> set[int]:
+    """The ASNs whose presence in an AS path can change a routing decision.
 
     A router that refuses a path for holding its own ASN has a shorter one, unless another router put it there.
     """
@@ -89,7 +89,7 @@ def _telling_asns(speakers: Sequence[_BgpRouter]) -> set[int]:
     return shared | {int(number) for text in named for number in re.findall("[0-9]+", text)}
 
 
-def _deciding(speaker: _BgpRouter, paths: list[BgpPath], telling: set[int], making_sets: set[int]) -> str | None:
+def _deciding(speaker: _BgpRouter, paths: list[BgpPath], significant: set[int], making_sets: set[int]) -> str | None:
     best = next((path for path in paths if path.best), None)
     if best is None or best.neighbor is None:
         return None
@@ -100,7 +100,7 @@ def _deciding(speaker: _BgpRouter, paths: list[BgpPath], telling: set[int], maki
             return "uses only some of several equally good paths"
         if path.neighbor and shortest + _THERE_AND_BACK <= len(best.as_path):
             return "prefers a detour, which its neighbours could have taken instead"
-    if len({speaker.passed_on(path, telling) for path in paths if path.multipath}) > 1:
+    if len({speaker.passed_on(path, significant) for path in paths if path.multipath}) > 1:
         return "passes on one of several equally good paths that differ"
     return None
 

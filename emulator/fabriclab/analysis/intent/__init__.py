@@ -1,1 +1,1 @@
-"""The intent of a lab that declares none. `analysis.endpoints` is the way in."""
+"""Derives the intent of a lab that declares none. Start reading at `analysis.endpoints`."""

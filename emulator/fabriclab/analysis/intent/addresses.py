@@ -34,7 +34,7 @@ class Assigned(NamedTuple):
 
 
 def parse_addresses(texts: Iterable[str]) -> list[Address]:
-    """The texts that are addresses or prefixes which another node could be meant to reach."""
+    """Parses the texts that are routable addresses or prefixes, and skips the rest."""
     addresses = []
     for text in texts:
         try:
@@ -51,7 +51,7 @@ def host_prefix(address: Address) -> str:
 
 
 def kernel_addresses(name: str, state: NodeState, fabric: Fabric) -> list[tuple[str, Address]]:
-    """Each with its interface. The management network is left out."""
+    """A node's addresses, each with its interface. The management network is left out."""
     return [
         (interface.name, address)
         for interface in state.kernel.interfaces.values()
@@ -61,7 +61,7 @@ def kernel_addresses(name: str, state: NodeState, fabric: Fabric) -> list[tuple[
 
 
 def host_addresses(name: str, state: NodeState, fabric: Fabric) -> list[Address]:
-    """Those that it has, and those that a failed `exec` line was to give it."""
+    """The addresses that a host has, and those that a failed `exec` line should have given it."""
     present = [address for _, address in kernel_addresses(name, state, fabric)]
     return present + [address for problem in state.problems for address in _not_added(problem)]
 
@@ -77,11 +77,11 @@ def speaks_a_protocol(snapshot: Snapshot, node: str) -> bool:
 
 
 def router_addresses(fabric: Fabric, snapshot: Snapshot) -> dict[str, list[Assigned]]:
-    """Those that each router has, and those that its config or a failed `exec` line was to give it."""
+    """The addresses that each router has, and those that its config or a failed `exec` line should have given it."""
     cabling = Cabling(fabric, Conditions())
 
     def serves(node: str) -> bool:
-        """Labs often run their servers from the FRR image."""
+        """Whether a node is a server. Labs often run their servers from the FRR image."""
         kind, stub = fabric.nodes[node].kind, len(fabric.ports_of[node]) == 1
         return kind is NodeKind.HOST or (kind is NodeKind.ROUTER and stub and not speaks_a_protocol(snapshot, node))
 

@@ -31,6 +31,8 @@ _ONE_PLAN_BITS = {4: 16, 6: 32}  # Addresses that share this many bits come from
 
 
 class Visibility(IntEnum):
+    """How far through the lab an address is meant to be advertised."""
+
     LOCAL = 0
     IGP = 1
     """Meant for the routers that share its IGP."""
@@ -63,7 +65,7 @@ class Origination:
 
     @cached_property
     def prefixes(self) -> dict[str, list[Originated]]:
-        """By router. A rack gives its subnet and the router's own address in it."""
+        """The prefixes of each router. A rack contributes its subnet and the router's own address in it."""
         return {name: list(dict.fromkeys((*self._attached(name), *self._behind(name)))) for name in self.addresses}
 
     @cached_property
@@ -85,7 +87,7 @@ class Origination:
         return {name: {each: meant(name, each, scope) for each, scope in own.items()} for name, own in stated.items()}
 
     def _lost_loopbacks(self) -> Iterator[tuple[str, Assigned]]:
-        """Where peers take their router IDs from loopbacks, a router without a loopback was meant to have its ID."""
+        """Finds missing loopbacks: if a router's peers use loopbacks as router IDs, its own ID should be one too."""
         ids = {
             name: address
             for name in self.addresses.keys() & self._graph.configs.keys()
@@ -132,14 +134,17 @@ class Origination:
         return Visibility.LAB if any(other.exports(address) for other in exporters) else Visibility.IGP
 
     def _is_static_goal(self, name: str, each: Assigned) -> bool:
-        """With static routes alone, a loopback that no route names may be only a router ID, unless there is no rack."""
+        """In a lab with only static routes, whether an address must be reachable.
+
+        A loopback that no static route covers may be just a router ID. It counts only if the lab has no racks.
+        """
         if each.use is not Use.LOOPBACK or not self._with_racks:
             return True
         others = (router for other, router in self._routers.items() if other != name)
         return any(each.address.ip in network for router in others for network in router.statics)
 
     def _as_peers_do(self, name: str, each: Assigned, stated: dict[str, dict[Assigned, Visibility]]) -> Visibility:
-        """The scope that at least half of a router's peers give to their address of the same kind."""
+        """The visibility that at least half of a router's peers give to their address of the same kind."""
 
         def alike(node: str) -> list[Assigned]:
             family = each.address.version
@@ -173,14 +178,14 @@ class Origination:
                 yield Originated(str(subnet), scope, each.use)
 
     def _behind(self, name: str) -> Iterator[Originated]:
-        """A summary of the lab's own addresses is left out, as is a route that leads on to another router."""
+        """The prefixes that lie behind a router, except summaries of lab addresses and routes to other routers."""
         router, attached = self._routers[name], {each.address.network for each in self.addresses[name]}
         for network, scope in (router.routed | dict(self._forgotten_statics(name))).items():
             if network not in attached and not self._summarises(name, network) and not self._leads_on(name, network):
                 yield Originated(str(network), scope, None)
 
     def _forgotten_statics(self, name: str) -> Iterator[tuple[Network, Visibility]]:
-        """A static route often stands for a rack. It is meant to be originated if the peers' of its size are."""
+        """Static routes that should be originated, because the router's peers originate theirs of the same length."""
 
         def size(network: Network) -> tuple[int, int]:
             return network.version, network.prefixlen
@@ -246,7 +251,7 @@ class _Router:
 
     @cached_property
     def routed(self) -> dict[Network, Visibility]:
-        """What it originates without having an address there: static routes, and whatever else bgpd took in."""
+        """The prefixes that it originates without having an address in them, such as static routes."""
         routed = {
             network: Visibility.IGP for network in self.statics if _unfiltered(self._igps[network.version], "static")
         }
@@ -262,7 +267,7 @@ class _Router:
         return any(line.block == ("interface", interface) for line in self._config.find("shutdown"))
 
     def redistributes(self, network: Network, source: str) -> bool:
-        """Only bgpd can say what a route-map lets in. Without bgpd, all of it is taken as meant."""
+        """Whether BGP redistributes a network. Only bgpd knows what a route-map permits; without bgpd, assume all."""
         lines = [line for line in self._config.bgp.find("redistribute", source) if line.ip_version == network.version]
         if not lines or not self._bgp or not lines[-1].after("route-map"):
             return bool(lines)
@@ -329,7 +334,7 @@ def _unfiltered(igp: FrrConfig, source: str) -> bool:
 
 
 def _networks(lines: Iterable[Statement]) -> list[Network]:
-    """Of `network` lines, whose length may be written as a mask."""
+    """The prefixes of `network` lines, whose length may be written as a mask."""
     texts = (
         f"{line.words[1]}/{line.after('mask')}" if line.after("mask") else line.words[1]
         for line in lines

@@ -19,7 +19,7 @@ Neighbors = dict[str, set[str]]
 
 
 class RouterGraph:
-    """Its routers are those that speak a routing protocol. Any other node stands behind its gateways."""
+    """The graph of the nodes that run a routing protocol. Every other node is placed behind its gateways."""
 
     def __init__(self, fabric: Fabric, snapshot: Snapshot) -> None:
         self.fabric, self._snapshot = fabric, snapshot
@@ -33,7 +33,7 @@ class RouterGraph:
         return {name: set() if name in out else set(self._routers_beyond(name, cabling)) - out for name in self.configs}
 
     def gateways_of(self, node: str) -> set[str]:
-        """A router is its own."""
+        """The routers through which a node reaches the lab. A router is its own gateway."""
         return {node} if node in self.configs else set(self._routers_beyond(node, self._cabling))
 
     @cached_property
@@ -121,7 +121,7 @@ class RouterGraph:
 
     @cached_property
     def outbound_filters(self) -> dict[str, dict[str, set[str]]]:
-        """By router and the router that it sends to."""
+        """The names of the outbound filters, by sending router and then by receiving router."""
         filters: dict[str, dict[str, set[str]]] = defaultdict(dict)
         for session in sessions(self.fabric, self._snapshot):
             lines = config_of(self._snapshot, session.node).neighbors.get(session.neighbor.name, ())
@@ -140,7 +140,7 @@ class RouterGraph:
         return self.fabric.nodes[name].role or frozenset(self.neighbors.get(name) or [name])
 
     def _routers_beyond(self, name: str, cabling: Cabling) -> Iterator[str]:
-        """Through switches, and through routers that have only static routes."""
+        """A node's adjacent routers, looking through switches and through routers that have only static routes."""
 
         def onward(node: str) -> Iterator[str]:
             if node == name or (node not in self.configs and self._passes_traffic(node)):
@@ -156,7 +156,7 @@ class RouterGraph:
         return bridged or self.fabric.nodes[node].kind is NodeKind.ROUTER
 
     def _igp_neighbors(self, name: str) -> Iterator[str]:
-        """Between two ASes an IGP is meant to stay at home, unless it is seen to cross."""
+        """The neighbours that share a router's IGP. One in another AS counts only if an adjacency is seen."""
         router, asn = router_of(self._snapshot, name), self.configs[name].asn
         by_protocol = router.adjacencies.values() if router else ()
         ports = (Port(name, interface) for each in by_protocol for interface, count in each.items() if count)
@@ -167,7 +167,7 @@ class RouterGraph:
 
 
 class Transit:
-    """The pairs of routers that a sound design leaves apart, where one of them only carries other routers' traffic.
+    """Finds the pairs of routers that need not reach each other, because one of them only carries transit.
 
     Spines that share an ASN refuse each other's loopbacks, and a path between two spines may not dip through a leaf.
     """
@@ -183,7 +183,7 @@ class Transit:
         self._heights = dict.fromkeys(graph.configs, 0) | spread(self._edges, graph.neighbors.__getitem__)
 
     def apart(self, conditions: Conditions) -> dict[str, set[str]]:
-        """For each router, those that it need not reach. A pair with no cables left is not among them."""
+        """For each router, the routers that it need not reach. Pairs that faults have partitioned are not listed."""
         apart: dict[str, set[str]] = defaultdict(set)
         if not self.routers:
             return apart
@@ -204,7 +204,7 @@ class Transit:
         return apart
 
     def _screened(self, names: Iterable[str]) -> frozenset[str]:
-        """Routed servers: each of their switches filters what it sends to them, and not what it sends up."""
+        """The routed servers among these nodes. Their switches filter routes to them differently than to uplinks."""
 
         def screens(switch: str, server: str) -> bool:
             filters = self._graph.outbound_filters.get(switch, {})
@@ -217,7 +217,7 @@ class Transit:
         )
 
     def _servers_among_transit(self) -> frozenset[str]:
-        """A server on two leaves looks like a spine, but the fabric holds together without it."""
+        """Routed servers with two leaves look like spines, but the fabric stays connected without them."""
         servers = self._screened(self.routers)
         rest = self.routers - servers
         joined = spread(sorted(rest)[:1], lambda name: self._graph.neighbors[name] & rest)

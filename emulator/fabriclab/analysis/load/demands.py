@@ -14,6 +14,8 @@ _SINGLE_GPU = Rack()
 
 
 class Groups:
+    """Resolves the names in a demand, such as a pod, a role or a pattern, to endpoints."""
+
     def __init__(self, intent: Intent, endpoints: Sequence[Endpoint]) -> None:
         self._racks = intent.traffic.racks
         self._nodes = {endpoint.name: intent.fabric.nodes[endpoint.node] for endpoint in endpoints}
@@ -35,7 +37,7 @@ class Groups:
         return self._racks.get(endpoint, _SINGLE_GPU)
 
     def members(self, names: Iterable[str], use: RackUse = "gpu") -> list[str]:
-        """Of each group, the racks with this use, if it has any: a region's GPUs, and not its front end."""
+        """The endpoints of the named groups. A group that has racks with this use contributes only those."""
         found: list[str] = []
         for name in names:
             matches = self._matches(name)
@@ -69,16 +71,16 @@ MAX_PAIRS = 1_000_000
 
 
 class Sender(NamedTuple):
-    """Some GPUs of one endpoint that all do the same."""
+    """Some GPUs of one endpoint that all send the same traffic."""
 
     endpoint: str
     gpus: int
     shares: dict[str, float]
-    """Of what they send, by destination. Their own endpoint's share stays in the rack."""
+    """The share of their traffic for each destination. The share for their own endpoint stays in the rack."""
     rate: float = 0.0
-    """What they send together."""
+    """Their total rate."""
     converging: bool = False
-    """It is all for one NIC of the destination, and not spread over the rack."""
+    """Whether all of it goes to one NIC of the destination, rather than being spread over the rack."""
 
 
 def senders(demand: Demand, groups: Groups) -> list[Sender]:

@@ -23,7 +23,7 @@ from .shortfalls import shortfalls
 
 
 def place(intent: Intent, forwarding: Forwarding, snapshot: Snapshot, baseline: Snapshot) -> Placement:
-    """Raises `InputError` if a demand names what did not turn out to be an endpoint."""
+    """Routes the lab's declared traffic. Raises `InputError` if a demand names something that is not an endpoint."""
     endpoints = traffic_endpoints(intent, forwarding.plan.endpoints)
     groups = Groups(intent, endpoints)
     everyone = [sender for demand in intent.traffic.demands for sender in senders(demand, groups)]
@@ -56,11 +56,12 @@ def figures(placement: Placement, baseline: Placement, signalling: Signalling) -
 def _links(placement: Placement) -> Iterator[LinkLoad]:
     for port, link in placement.intent.fabric.link_at.items():
         if link.speed and (port in placement.speeds or port in placement.loads):
-            yield LinkLoad(str(port), str(placement.far_end(port)), link.speed, placement.loads.get(port, 0.0))
+            far = placement.far_end(port)
+            yield LinkLoad(str(port), str(far), link.speed, placement.loads.get(port, 0.0), (port.node, far.node))
 
 
 def _tiers(placement: Placement) -> Iterator[TierLoad]:
-    """Backup links are left out while they are idle."""
+    """The load between each pair of roles or regions. Idle backup links are left out."""
     fabric = placement.intent.fabric
     capacities: dict[tuple[str, str], int] = defaultdict(int)
     loads: dict[tuple[str, str], float] = defaultdict(float)
@@ -79,6 +80,7 @@ _Counts = NDArray[np.int64]
 
 
 def collisions(placement: Placement, hashing: Hashing) -> Collisions:
+    """Estimates hash collisions with seeded trials, in which each whole flow picks a next hop by the weights."""
     random = np.random.default_rng(hashing.seed)
     loads: dict[Port, NDArray[np.float64]] = defaultdict(lambda: np.zeros(hashing.trials))
     for (stream, rate), starts in _flow_counts(placement, hashing.flows_per_gpu).items():
@@ -94,7 +96,7 @@ def collisions(placement: Placement, hashing: Hashing) -> Collisions:
 
 
 def _flow_counts(placement: Placement, per_gpu: int) -> dict[tuple[Stream, float], Counter[Hop]]:
-    """How many flows of each rate enter each stream at each stop.
+    """How many flows of each rate enter each stream at each hop.
 
     Destinations are dealt out evenly, and each sender starts further on, so that only the hashing is left to chance.
     """
@@ -103,12 +105,12 @@ def _flow_counts(placement: Placement, per_gpu: int) -> dict[tuple[Stream, float
         count = sender.gpus * per_gpu
         dealt = (position + 0.5) / len(placement.senders)
         for destination, share in sender.shares.items():
-            strands = placement.strands.get((sender.endpoint, destination))
-            for strand in strands or ():
-                before, dealt = dealt, dealt + count * share * strand.share
+            parts = placement.parts.get((sender.endpoint, destination))
+            for part in parts or ():
+                before, dealt = dealt, dealt + count * share * part.share
                 if number := int(dealt) - int(before):
-                    flows[strand.stream, sender.rate / count][strand.start] += number
-            if not strands:
+                    flows[part.stream, sender.rate / count][part.start] += number
+            if not parts:
                 dealt += count * share
     return flows
 

@@ -16,20 +16,20 @@ from ..forwarding.partition import PathState
 from .placement import Placement
 
 NodePair = tuple[str, str]
-"""From one node to a neighbour, over all the parallel links."""
+"""A node and a neighbour, standing for all the parallel links from the one to the other."""
 
 
 class Commodity(NamedTuple):
-    """All traffic to one node. Which source a bit came from does not matter, so sources share their variables."""
+    """All traffic to one node. Its origin does not matter to the optimum, so sources share their variables."""
 
     destination: str
     supplies: dict[PathState, float]
     arcs: list[tuple[PathState, PathState]]
-    """Those on some path from a source to the destination."""
+    """The arcs that lie on an allowed path from a source to the destination."""
 
 
 def usable_ports(placement: Placement) -> dict[NodePair, list[Port]]:
-    """What is drained counts only while it still carries traffic, for want of another way."""
+    """The working ports between each pair of nodes. A drained port counts only if it still carries traffic."""
     conditions = placement.forwarding.conditions
     node_pairs: dict[NodePair, list[Port]] = defaultdict(list)
     ends = {placement.node_of[name] for pair in placement.rates for name in pair}
@@ -61,7 +61,7 @@ class _Graph:
         self._following: dict[PathState, list[PathState]] = {}
 
     def arcs(self, sources: list[PathState], destination: str, local: bool) -> list[tuple[PathState, PathState]]:
-        """`local` traffic stays in its region."""
+        """The arcs on allowed paths from the sources to the destination. `local` traffic stays in its region."""
         region = self._nodes[destination].region
         before: dict[PathState, list[PathState]] = {source: [] for source in sources}
         queue, origins = list(sources), set(sources)
@@ -98,22 +98,22 @@ class _Graph:
 
 MAX_VARIABLES = 500_000
 MAX_UNLIKE_VARIABLES = 12_000
-"""What the solver is given, after those that are alike by symmetry have been merged."""
+"""The limit on the variables that remain after symmetric ones have been merged."""
 _NOTHING = 1e-4
-"""Of the largest supply."""
+"""A rate below this share of the largest supply counts as zero."""
 
 
 class NoOptimum(Exception):
-    """Says why."""
+    """The optimum cannot be computed. The message says why."""
 
 
 class Program:
-    """Rates are divided by the largest supply, to suit the solver's tolerances."""
+    """The linear program. Rates are divided by the largest supply, to suit the solver's tolerances."""
 
     def __init__(self, commodities: Iterable[Commodity], capacities: Mapping[NodePair, float]) -> None:
         self._columns: list[tuple[str, NodePair]] = []
         self._rows: dict[object, int] = {}
-        """One for each hop, which limits its load; one for each commodity at each leg, which conserves it."""
+        """One row limits the load of each node pair, and one conserves each commodity at each path state."""
         self._entries: list[tuple[int, int, float]] = []
         supplies: dict[object, float] = {}
         for number, commodity in enumerate(commodities):
@@ -131,7 +131,7 @@ class Program:
         return self._solve([0] * len(self._columns) + [1], inf)[-1]
 
     def least_use(self, avoided: Callable[[str, NodePair], bool], peak: float) -> dict[tuple[str, NodePair], float]:
-        """What is left on the avoided hops, by destination, when they are used as little as this peak allows."""
+        """Minimises the use of the avoided node pairs under this peak, and returns the rates that remain on them."""
         costs = [int(avoided(*column)) for column in self._columns]
         flows: dict[tuple[str, NodePair], float] = defaultdict(float)
         for column, cost, rate in zip(self._columns, costs, self._solve([*costs, 0], peak), strict=False):
@@ -190,7 +190,12 @@ Colours = NDArray[np.intp]
 
 
 def colours(matrix: Any, row_values: Sequence[Any], column_values: Sequence[Any]) -> tuple[Colours, Colours]:
-    """Of the rows and the columns of a sparse matrix. Those of one colour also agree in each of the given arrays."""
+    """Colours the rows and columns of a sparse matrix by symmetry, so that the program can be shrunk exactly.
+
+    Rows or columns of one colour have the same coefficients towards every other colour, and agree in the given arrays.
+    Averaging a solution over each colour keeps it feasible and as cheap, so one variable for each colour is enough. A
+    fabric with a few faults is still mostly symmetric, so its program shrinks greatly.
+    """
     random = np.random.default_rng(0)
 
     def hashed(values: Any) -> NDArray[np.uint64]:
@@ -211,7 +216,7 @@ def colours(matrix: Any, row_values: Sequence[Any], column_values: Sequence[Any]
 
 
 Routed = Mapping[str, set[NodePair]]
-"""The hops that routing uses, by destination node."""
+"""The node pairs that routing uses, by destination node."""
 
 _SAME = 1 + 1e-6
 
@@ -227,7 +232,7 @@ def lowest_peak(placement: Placement) -> float:
 
 
 def lowest_peak_by_weights(placement: Placement, routed: Routed) -> float:
-    """The same, over only the links that routing now uses for each destination."""
+    """Like `lowest_peak`, but using only the links that routing now uses for each destination."""
     ports = {
         node_pair: [port for port in each if port in placement.loads]
         for node_pair, each in usable_ports(placement).items()
@@ -240,7 +245,7 @@ def lowest_peak_by_weights(placement: Placement, routed: Routed) -> float:
 
 
 def node_pairs_needed(placement: Placement, routed: Routed, peak: float) -> list[tuple[str, NodePair]]:
-    """The destinations and hops that routing does not use, but must to reach this peak. The busiest come first."""
+    """The unused node pairs that routing would need to reach this peak, by destination. The busiest come first."""
     ports = usable_ports(placement)
     program = Program(commodities(placement, ports), _capacities(placement, ports))
     flows = program.least_use(lambda destination, node_pair: node_pair not in routed[destination], peak * _SAME)
@@ -255,7 +260,7 @@ def _capacities(placement: Placement, ports: Mapping[NodePair, Sequence[Port]]) 
 
 
 def _peak_at_the_edge(placement: Placement, capacities: Mapping[NodePair, float]) -> float:
-    """No split can do better than to fill evenly the links out of a source, or into a destination."""
+    """A lower bound on the peak: the links out of a source, or into a destination, filled evenly."""
     rates: dict[tuple[int, str], float] = defaultdict(float)
     room: dict[tuple[int, str], float] = defaultdict(float)
     for pair, rate in placement.rates.items():

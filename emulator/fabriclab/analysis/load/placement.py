@@ -21,7 +21,7 @@ PortLoads = dict[Port, float]
 
 @dataclass(eq=False)
 class Stream:
-    """From any number of sources that the routers treat alike. None of it loops."""
+    """Traffic to one address class, from any number of sources that the routers treat alike. None of it loops."""
 
     destination: str
     number: int
@@ -31,7 +31,7 @@ class Stream:
 
     @cached_property
     def hops(self) -> list[Hop]:
-        """Each before those that it leads to."""
+        """The hops that the stream passes, upstream ones first."""
         seen: dict[Hop, None] = {}
         for start in self.entering:
             if start not in seen:
@@ -43,7 +43,7 @@ class Stream:
 
 
 Weighting = Callable[[Stream, Hop], Sequence[float]]
-"""The share of each of a stop's branches."""
+"""Returns the share of each branch at a hop."""
 
 
 def kernel_weights(stream: Stream, hop: Hop) -> list[float]:
@@ -67,6 +67,7 @@ def carried(stream: Stream, weighting: Weighting = kernel_weights) -> Iterator[t
 
 
 def push(streams: Iterable[Stream], weighting: Weighting = kernel_weights) -> PortLoads:
+    """Adds up the load that the streams put on each port."""
     loads: PortLoads = defaultdict(float)
     for stream in streams:
         for _, branch, rate in carried(stream, weighting):
@@ -79,7 +80,7 @@ Pair = tuple[str, str]
 """A source and a destination."""
 
 
-class Strand(NamedTuple):
+class StreamShare(NamedTuple):
     """The part of a pair's traffic that belongs to one stream."""
 
     stream: Stream
@@ -88,7 +89,7 @@ class Strand(NamedTuple):
 
 
 class Placement:
-    """Each pair uses the preferred IP version if both have it, and otherwise the other."""
+    """Where the traffic goes. Each pair uses the IP version `family` if both ends have it, and otherwise the other."""
 
     def __init__(
         self, intent: Intent, forwarding: Forwarding, paths: Connectivity, senders: Sequence[Sender], family: int
@@ -96,8 +97,8 @@ class Placement:
         self.intent, self.forwarding, self.paths, self.senders = intent, forwarding, paths, senders
         self.node_of = {endpoint.name: endpoint.node for endpoint in forwarding.plan.endpoints}
         self.rates: dict[Pair, float] = {}
-        """Of the pairs that have a path."""
-        self.strands: dict[Pair, list[Strand]] = {}
+        """The rate of each pair that has a path."""
+        self.parts: dict[Pair, list[StreamShare]] = {}
         self.cut_off: dict[Pair, float] = {}
         self.lost: dict[Disposition, float] = defaultdict(float)
         self.unknown: dict[str, None] = {}
@@ -116,7 +117,7 @@ class Placement:
 
     @cached_property
     def speeds(self) -> dict[Port, int]:
-        """Of each working port that has one."""
+        """The speed of each working port that has one."""
         links = self.intent.fabric.link_at.items()
         return {port: link.speed for port, link in links if link.speed and self.paths.works(port)}
 
@@ -135,9 +136,11 @@ class Placement:
         links = []
         for name, rack in racks.items():
             if rack.speed and name in sent:
-                links.append(LinkLoad(f"{name}:nic", self.node_of[name], rack.speed, sent[name] / rack.size))
+                node = self.node_of[name]
+                links.append(LinkLoad(f"{name}:nic", node, rack.speed, sent[name] / rack.size, (name, node)))
             if rack.speed and name in received:
-                links.append(LinkLoad(self.node_of[name], f"{name}:nic", rack.speed, received[name]))
+                node = self.node_of[name]
+                links.append(LinkLoad(node, f"{name}:nic", rack.speed, received[name], (node, name)))
         return links
 
     @cached_property
@@ -145,7 +148,7 @@ class Placement:
         return max((nic.utilisation for nic in self.nics), default=0.0)
 
     def peak(self, loads: PortLoads) -> float:
-        """The highest utilisation, were these the loads of the links."""
+        """The highest utilisation of any link or NIC under these loads."""
         links = self.intent.fabric.link_at
         return max((self.nic_peak, *(load / speed for port, load in loads.items() if (speed := links[port].speed))))
 
@@ -165,29 +168,29 @@ class Placement:
         if self.node_of[source] in self.forwarding.conditions.powered_off:
             self.cut_off[pair] = rate
             return
-        strands = [] if source == destination else list(self._strands(source, destination))
-        if source != destination and not strands:
+        parts = [] if source == destination else list(self._parts(source, destination))
+        if source != destination and not parts:
             self.unknown[f"{source} and {destination} have no IP version in common"] = None
-        results = [strand.stream.flow.dispositions(strand.start) for strand in strands]
+        results = [part.stream.flow.dispositions(part.start) for part in parts]
         if any(dispositions.keys() != ALL_DELIVERED.keys() for dispositions in results) and self._partitioned(
             source, destination
         ):
             self.cut_off[pair] = rate
             return
-        self.rates[pair], self.strands[pair] = rate, strands
-        for strand, dispositions in zip(strands, results, strict=True):
+        self.rates[pair], self.parts[pair] = rate, parts
+        for part, dispositions in zip(parts, results, strict=True):
             for disposition, share in dispositions.items():
                 if disposition.lost:
-                    self.lost[disposition] += rate * strand.share * share
+                    self.lost[disposition] += rate * part.share * share
                 elif disposition.reason is Reason.UNKNOWN:
                     self.unknown[disposition.detail] = None
             if not any(disposition.reason is Reason.LOOPED for disposition in dispositions):
-                strand.stream.entering[strand.start] += rate * strand.share
+                part.stream.entering[part.start] += rate * part.share
 
     def _partitioned(self, source: str, destination: str) -> bool:
         return self.node_of[source] in self.paths.cut_off([Owner(destination, self.node_of[destination])])
 
-    def _strands(self, source: str, destination: str) -> Iterator[Strand]:
+    def _parts(self, source: str, destination: str) -> Iterator[StreamShare]:
         start = self.forwarding.origin(self.node_of[source])
         for family in self._families:
             origins, classes = self._selectors.get((source, family), []), self._classes.get((destination, family), {})
@@ -196,7 +199,7 @@ class Placement:
                     key = destination, number, selectors
                     if key not in self._streams:
                         self._streams[key] = Stream(*key, self.forwarding.flow(number, selectors))
-                    yield Strand(self._streams[key], start, share / len(origins))
+                    yield StreamShare(self._streams[key], start, share / len(origins))
             if origins and classes:
                 return
 
@@ -228,7 +231,7 @@ class Placement:
 def worse_placement(
     intent: Intent, forwarding: Forwarding, paths: Connectivity, senders: Sequence[Sender]
 ) -> Placement:
-    """Weights can differ between IPv4 and IPv6, and a job may use either."""
+    """The worse of the IPv4 and IPv6 placements. Their weights can differ, and a job may use either."""
     families = [family for family, sources in forwarding.plan.sources.items() if sources]
     placements = (Placement(intent, forwarding, paths, senders, family) for family in families)
     return max(placements, key=_harm)

@@ -19,6 +19,8 @@ _HOPS_SHOWN = 8
 
 
 class Weights:
+    """Finds what is wrong with the weights that steer traffic onto the busiest link."""
+
     def __init__(self, placement: Placement, signalling: Signalling) -> None:
         self._placement, self._signalling = placement, signalling
         speeds = placement.speeds
@@ -50,7 +52,7 @@ class Weights:
         )
 
     def _misled(self) -> Shortfall | None:
-        """The choice that sends most onto the busiest link, beyond what the capacity of its paths would send."""
+        """Blames the split that sends the most onto the busiest link, compared with a split by path capacity."""
         worst: tuple[float, Stream, Hop, list[float]] | None = None
         widths_of: dict[Stream, dict[Hop, list[float]]] = {}
         for stream, hop, rate, onto in self._choices():
@@ -86,7 +88,7 @@ class Weights:
         return f"{self._busiest} > {self._placement.far_end(self._busiest)} ({rounded_speed(link.speed or 0)})"
 
     def _choices(self) -> Iterator[tuple[Stream, Hop, float, list[float]]]:
-        """Each stop whose branches differ in how much of their traffic meets the busiest link, with those shares."""
+        """Each hop whose branches send different shares over the busiest link, with those shares."""
         for stream in self._placement.streams:
             arrived: dict[Hop, float] = defaultdict(float)
             for hop, _, rate in carried(stream):
@@ -131,9 +133,9 @@ class Weights:
         if route is None or route.group.protocol != "bgp" or self._signalling.mode(hop.node) == "ignore":
             return None
         bandwidths = {
-            Port(hop.node, next_hop.interface): leg.path.bandwidth or 0
-            for leg in self._signalling.legs(hop.node, self._prefix(route))
-            for next_hop in self._signalling.hops(leg, route.group)
+            Port(hop.node, next_hop.interface): used.path.bandwidth or 0
+            for used in self._signalling.used_paths(hop.node, self._prefix(route))
+            for next_hop in self._signalling.hops(used, route.group)
         }
         received = [bandwidths.get(branch.ports[0], 0) if branch.ports else 0 for branch in branches]
         return _shares(received) if all(received) else None
@@ -201,7 +203,7 @@ def _routed_pairs(placement: Placement) -> dict[str, set[NodePair]]:
 def _missing_path(
     placement: Placement, needed: list[tuple[str, NodePair]], routed: dict[str, set[NodePair]]
 ) -> Shortfall:
-    """Looks at where the optimum's traffic branches off from routing's."""
+    """Names an unused path, at a node where the optimum's traffic branches off from routing's."""
     passed = {destination: {near for near, _ in pairs} for destination, pairs in routed.items()}
     idle = [(destination, pair) for destination, pair in needed if pair[0] in passed[destination]]
     for destination, pair in idle:
@@ -224,7 +226,7 @@ def _missing_path(
 
 
 def _funnel(placement: Placement, stream: Stream, idle: NodePair) -> Shortfall | None:
-    """A route that covers the one in use has the idle next hop."""
+    """Detects a more specific route that draws traffic away from a next hop that only its aggregate has."""
     near, far = idle
     tree, fib = placement.forwarding.plan.tree, placement.forwarding.fibs.get(near)
     hop = next((each for each in stream.hops if each.node == near), None)

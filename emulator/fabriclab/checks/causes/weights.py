@@ -103,7 +103,7 @@ class WeightCauses:
                 setting = cite(self._snapshot, sender, line)
                 cause = f"{setting} on {sender} is over the 34.36 Gb/s that FRR can hold, and wraps around"
                 yield Cause("bandwidth-overflow", cause, _SCALE_ADVICE, (sender,))
-        inputs = self._signalling.legs(sender, prefix)
+        inputs = self._signalling.used_paths(sender, prefix)
         total = sum(leg.path.bandwidth or 0 for leg in inputs)
         if overflowed(total, received) or (total < LIMIT and same_bandwidth(total, received)):
             yield from filter(None, (self._overflow(leg, prefix) for leg in inputs))
@@ -137,7 +137,7 @@ class WeightCauses:
             declared = self._signalling.declared(leg, prefix)
             if declared is None or same_bandwidth(declared / self._scale, leg.path.bandwidth or 0):
                 continue
-            inputs = [] if leg.sender in seen else self._signalling.legs(leg.sender, prefix)
+            inputs = [] if leg.sender in seen else self._signalling.used_paths(leg.sender, prefix)
             summed = inputs and declared == sum(self._signalling.declared(each, prefix) or 0 for each in inputs)
             if summed and (cause := self._wrong_signal(inputs, prefix, seen | {leg.sender})):
                 return cause

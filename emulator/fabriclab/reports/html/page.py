@@ -111,7 +111,7 @@ def _utilisation(load: Load | None) -> dict[str, float]:
     """Of each wire's busiest member, in its busier direction."""
     busiest: dict[str, float] = {}
     for link in load.links if load else ():
-        wire = wire_name(link.source.partition(":")[0], link.target.partition(":")[0])
+        wire = wire_name(*link.ends)
         busiest[wire] = max(busiest.get(wire, 0.0), round(link.utilisation, 3))
     return busiest
 

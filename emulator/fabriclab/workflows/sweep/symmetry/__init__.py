@@ -1,1 +1,1 @@
-"""Which failures are the same but for names. `classes.plan_sweep` is the way in."""
+"""Finds the failures that differ only in names, so that one can be run for all. Start at `classes.plan_sweep`."""

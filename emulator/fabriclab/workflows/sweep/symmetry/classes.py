@@ -62,28 +62,28 @@ def _lab_facts(lab: LabSpec, served: Sequence[Endpoint]) -> FactSet:
 
 
 def _classes(every: Sequence[Failure], renamings: Sequence[Renaming], intent: Intent) -> Iterator[FailureClass]:
-    """A twin fails its targets in the order that corresponds to the first's, so its every step corresponds too."""
-    moves = _Moves(every, renamings, intent)
+    """Groups the failures into classes. A twin lists its targets in the order that matches the first member's."""
+    permutations = _Permutations(every, renamings, intent)
     left = set(every)
     for first in every:
         if first in left:
             left.remove(first)
             found = [Twin(first, {})]
             for known in found:
-                for failure, nodes in moves.images(known.failure):
+                for failure, nodes in permutations.images(known.failure):
                     if failure in left:
                         left.remove(failure)
                         found.append(Twin(failure, _composed(known.renamed, nodes)))
             yield FailureClass(first, tuple(found[1:]))
 
 
-class _Moves:
+class _Permutations:
     """What each renaming does to targets and to nodes."""
 
     def __init__(self, every: Sequence[Failure], renamings: Sequence[Renaming], intent: Intent) -> None:
         singles = (failure.targets[0] for failure in every if len(failure.targets) == 1 and renamings)
         targets = {target_symbols(target, intent): target for target in singles}
-        self._moves: list[tuple[dict[Target, Target], dict[str, str]]] = []
+        self._permutations: list[tuple[dict[Target, Target], dict[str, str]]] = []
         self._moving: dict[Target, list[int]] = defaultdict(list)
         for number, renaming in enumerate(renamings):
             images = {
@@ -91,13 +91,15 @@ class _Moves:
                 for symbols, target in targets.items()
                 if not renaming.keys().isdisjoint(symbols)
             }
-            self._moves.append((images, {old.name: new.name for old, new in renaming.items() if old.kind == "node"}))
+            self._permutations.append(
+                (images, {old.name: new.name for old, new in renaming.items() if old.kind == "node"})
+            )
             for target in images:
                 self._moving[target].append(number)
 
     def images(self, failure: Failure) -> Iterator[tuple[Failure, dict[str, str]]]:
         for number in dict.fromkeys(number for target in failure.targets for number in self._moving[target]):
-            images, nodes = self._moves[number]
+            images, nodes = self._permutations[number]
             yield Failure(tuple(images.get(target, target) for target in failure.targets)), nodes
 
 
@@ -110,7 +112,7 @@ MAX_FAILURES = 20_000
 
 
 def failures(intent: Intent, depth: int) -> list[Failure]:
-    """Every set of up to `depth` targets, but for those in which one takes down nothing that another does not."""
+    """Every set of up to `depth` targets, except sets in which one target already takes down all of another."""
     targets = _failure_targets(intent)
     sizes = range(1, min(depth, len(targets)) + 1)
     total = 0
@@ -131,7 +133,7 @@ def failures(intent: Intent, depth: int) -> list[Failure]:
 
 
 def _failure_targets(intent: Intent) -> list[Target]:
-    """A stand-in cannot show what a fault would do to the routers that it speaks for."""
+    """Every link, bundle, node and domain, except at stand-ins, which cannot show what a fault would do."""
     links = [link for link in intent.fabric.links if not any(end.node in intent.stand_ins for end in link.ports)]
     members = Counter(tuple(sorted(end.node for end in link.ports)) for link in links)
     return [

@@ -29,14 +29,14 @@ class Symbol(NamedTuple):
 
 
 Fact = tuple[Hashable, ...]
-"""Whatever in it is not a `Symbol` must stay as it is."""
+"""A statement about symbols. A renaming changes only its `Symbol` words."""
 
 Renaming = dict[Symbol, Symbol]
-"""Only what it moves."""
+"""Lists only the symbols that change."""
 
 
 class NotUnderstood(Exception):
-    """Text that might tell any two routes or neighbours apart, for all that we know."""
+    """The lab has text that we cannot parse, and which might treat any two routes or neighbours differently."""
 
 
 class FactSet:
@@ -49,7 +49,7 @@ class FactSet:
                     self.about.setdefault(word, []).append(fact)
 
     def kept_by(self, renaming: Renaming) -> bool:
-        """Whether it is one to one, keeps kinds, and turns every fact into a fact."""
+        """Whether a renaming is a symmetry: it is one to one, keeps kinds, and turns every fact into a fact."""
         return (
             renaming.keys() == set(renaming.values())
             and all(old.kind == new.kind for old, new in renaming.items())
@@ -74,16 +74,17 @@ def prefix(text: str) -> Symbol:
 
 
 def addresses(text: str) -> tuple[Symbol, Symbol]:
-    """Both that 10.0.0.1/24 stands for. Raises ValueError for other text."""
+    """The address and the subnet in a text such as 10.0.0.1/24. Raises ValueError for other text."""
     return prefix(text.partition("/")[0]), prefix(text)
 
 
 def pinned(symbol: Symbol) -> Fact:
+    """A fact that stops a symbol from being renamed."""
     return "pinned", symbol, symbol.name
 
 
 def group(name: str, about: Fact, members: Iterable[Symbol]) -> list[Fact]:
-    """A set without a name of its own, and what is said about it. `name` only has to be unique."""
+    """Facts about an unnamed set and its members. `name` only has to be unique."""
     symbol = Symbol("group", name)
     return [(*about, symbol), *(("member", symbol, member) for member in members)]
 
@@ -98,6 +99,7 @@ _RESERVED_ASNS = (0, 23456, 65535, 2**32 - 1)
 
 
 def number_facts(symbols: Iterable[Symbol]) -> Iterator[Fact]:
+    """What a router can tell from a prefix or an ASN alone, such as that it is reserved."""
     prefixes = set(map(prefix, _SPECIAL))
     yield from map(pinned, sorted(prefixes))
     for symbol in symbols:
@@ -110,7 +112,7 @@ def number_facts(symbols: Iterable[Symbol]) -> Iterator[Fact]:
 
 
 def _nesting(networks: list[IPv4Network | IPv6Network]) -> Iterator[Fact]:
-    """Lengths, and what lies in what, are all that a prefix-list, an aggregate or a look-up can see."""
+    """Each prefix's length and parent, which are all that a prefix-list, an aggregate or a look-up can see."""
     around: list[IPv4Network | IPv6Network] = []
     for network in sorted(networks, key=lambda each: (each.version, int(each.network_address), each.prefixlen)):
         while around and network.network_address not in around[-1]:
@@ -193,7 +195,7 @@ def _aggregates(intent: Intent) -> Iterator[Fact]:
 
 
 def _traffic(intent: Intent, endpoints: Sequence[Endpoint]) -> Iterator[Fact]:
-    """Who sends what to whom, since a pattern can tell endpoints apart that look alike: a ring has an order."""
+    """Facts about who sends what to whom. A pattern can tell alike endpoints apart, as the order of a ring does."""
     groups = Groups(intent, endpoints)
     flows = Counter(
         (demand.name, _endpoint(each.endpoint), _endpoint(name), share, each.gpus, each.rate, each.converging)

@@ -52,7 +52,7 @@ def _not_understood(location: Location, line: str) -> NotUnderstood:
 
 
 def _frr_lines(file: NodeFile, ports: Ports) -> Iterator[Fact]:
-    """Each line with its place. Only neighbouring lines of one block, about different symbols, may change places."""
+    """Each line with its position. Adjacent lines of one block may swap places if they are about different symbols."""
     place, current = 0, ""
     said: Counter[Symbol | None] = Counter()
     for block, subject, words in _subjects(file, ports):
@@ -80,7 +80,7 @@ def _subjects(file: NodeFile, ports: Ports) -> Iterator[tuple[str, Symbol | None
 
 
 def _subject(parsed: grammar.ParsedLine) -> Symbol | None:
-    """A peer group is none: what is said of it reaches the neighbours around it."""
+    """The neighbour or prefix that a line is about. A peer group's line has none, as it affects many neighbours."""
     return parsed.first if parsed.words[1] is parsed.first else None
 
 
@@ -101,14 +101,14 @@ def _command(command: str, ports: Ports, location: Location) -> Fact:
 
 
 def _sysctl(key: str, ports: Ports) -> tuple[Hashable, ...]:
-    """The key's first separator is its own; the other one stands for a dot in an interface's name."""
+    """Splits a sysctl key. If it is separated by dots, a slash means a dot in an interface name, and vice versa."""
     separator, dot = ("/", ".") if re.match(r"\w+/", key) else (".", "/")
     names = (part.replace(dot, ".") for part in key.split(separator))
     return tuple(port(ports[name]) if name in ports else name for name in names)
 
 
 def _exabgp_symbols(file: NodeFile, agents: list[str]) -> Iterator[Symbol]:
-    """Every word that could be an address or an ASN. Our agent only adds what it is told to, and a sweep tells none."""
+    """Every word that could be an address or an ASN. Our agent announces nothing more during a sweep."""
     for location, line in _lines(file):
         if _EXABGP_SURPRISES.search(line) and not any(line.startswith(f"run python3 {path} ") for path in agents):
             raise _not_understood(location, line)

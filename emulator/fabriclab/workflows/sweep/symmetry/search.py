@@ -19,7 +19,7 @@ _KINDS = get_args(Kind)
 _CAN_FAIL = ("node", "port", "domain")
 _CHOSEN = np.uint64(0x9E3779B97F4A7C15)
 _TRIES = 4
-"""How many unlike symbols of its colour each is compared with, which bounds the search where colours mislead."""
+"""How many other symbols of its colour each symbol is tried against. This bounds a search that colours mislead."""
 
 
 class Search:
@@ -38,7 +38,7 @@ class Search:
         self._colours = self._refined(np.array([_KINDS.index(symbol.kind) for symbol in self._symbols], np.uint64))
 
     def renamings(self, observed: FactSet) -> Iterator[Renaming]:
-        """Enough to lead from each node, port and domain to those like it. Each keeps `observed` as well."""
+        """Enough renamings to map each node, port and domain to all its equivalents. Each also preserves `observed`."""
         orbits = {symbol: [symbol] for symbol in self._symbols}
         earlier: dict[int, list[int]] = defaultdict(list)
         for number, symbol in enumerate(self._symbols):
@@ -53,7 +53,7 @@ class Search:
             alike.append(number)
 
     def _proposals(self, source: int, image: int) -> Iterator[Renaming]:
-        """Single out pair after pair. Each time, guess that the other symbols that must move keep their order."""
+        """Proposes renamings that map `source` to `image`, fixing one more pair of symbols for each proposal."""
         before = after = self._colours
         while True:
             before, after = self._singled_out(before, source), self._singled_out(after, image)
