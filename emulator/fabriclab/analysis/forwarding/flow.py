@@ -89,7 +89,7 @@ def _interned(targets: tuple[Hop, ...]) -> tuple[tuple[Hop, ...], int]:
 class Decision:
     """The forwarding decision at one hop for one address class. The shares of its branches add up to 1."""
 
-    __slots__ = ("branches", "ends", "mtu", "onward", "targets", "way")
+    __slots__ = ("branches", "ends", "mtu", "onward", "targets", "targets_id")
 
     def __init__(self, branches: Iterable[Branch], mtu: int = 0) -> None:
         self.mtu = mtu
