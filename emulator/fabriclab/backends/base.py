@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from ..common.progress import Progress
 from ..model.errors import FabriclabError
 from ..model.recording import FrrRun, Problem
 from ..model.topology import Topology
@@ -101,7 +102,7 @@ class Backend(Protocol):
         Afterwards the machine's files may be read-only, except through descriptors opened before.
         """
 
-    def start(self, topology: Topology, progress: Callable[[str], None], cabled: Cabled) -> dict[str, RunningNode]:
+    def start(self, topology: Topology, progress: Progress, cabled: Cabled) -> dict[str, RunningNode]:
         """Return once links are up, `exec` lines have run, and every daemon has loaded its config.
 
         It calls `cabled` between making the links and booting the nodes, unless it only attaches.

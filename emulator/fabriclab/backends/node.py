@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..analysis.frr.releases import saved_by
+from ..common.progress import Count, Progress
 from ..model.errors import FabriclabError
 from ..model.fabric import NodeKind
 from ..model.recording import Choice, FrrRun, Problem
@@ -269,7 +270,7 @@ def _output_file(daemon: str) -> str:
     return "/tmp/exabgp.out" if daemon == EXABGP else f"{FRR_LOGS}/fabriclab-{daemon}.out"
 
 
-def boot_all(nodes: Collection[BaseNode], progress: Callable[[str], None]) -> None:
+def boot_all(nodes: Collection[BaseNode], progress: Progress) -> None:
     # With spines first, a leaf hears all paths to a prefix together and installs it once.
     nodes = sorted(nodes, key=lambda node: -len(node.ports))
     for node in nodes:
@@ -279,6 +280,7 @@ def boot_all(nodes: Collection[BaseNode], progress: Callable[[str], None]) -> No
     pool = ThreadPoolExecutor(2 * len(os.sched_getaffinity(0)))
     try:
         for done, _ in enumerate(pool.map(_first_boot, nodes), 1):
+            progress(Count(done, len(nodes), "nodes"))
             if done % 50 == 0:
                 progress(f"started {done} of {len(nodes)} nodes")
     finally:

@@ -5,14 +5,18 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
 from .. import FORMAT_VERSION
+from ..common.progress import Count, Progress
 from ..common.text import printable, printable_values
 from ..model.errors import FabriclabError
 
 if TYPE_CHECKING:
+    import rich.progress
+
     from ..reports.document import Document
 
 _PIPED_WIDTH = 160
@@ -68,7 +72,67 @@ def _discard(stream: TextIO) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def progress() -> Callable[[str], None]:
-    """A function that prints a line of progress, with the seconds since this call."""
+def progress() -> Progress:
+    """Prints each sentence on a line, with the seconds since this call."""
     start = time.monotonic()
-    return lambda text: tell(f"{time.monotonic() - start:6.1f}s  {text}")
+    return lambda update: tell(f"{time.monotonic() - start:6.1f}s  {update}") if isinstance(update, str) else None
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A bar that is gone when the block ends, however it ends; or lines, where standard error is no terminal."""
+    if not sys.stderr.isatty() or not (bar := _bar()).console.is_interactive:
+        yield progress()
+        return
+    from ..common.secrets import hide_quoted
+
+    task = bar.add_task("", total=None, count="")
+
+    def draw(update: str | Count) -> None:
+        if isinstance(update, Count):
+            count = f"{update.done}/{update.total} {update.unit}"
+            bar.update(task, completed=update.done, total=update.total, count=count)
+        else:
+            bar.update(task, description=" ".join(printable(hide_quoted(update)).split()))
+            _on_terminal(bar.refresh)
+
+    try:
+        _on_terminal(bar.start)
+        _on_terminal(bar.console.show_cursor)  # A command that is killed could not bring it back.
+        yield draw
+    finally:
+        _on_terminal(bar.stop)
+
+
+def _bar() -> "rich.progress.Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, ProgressColumn, Task, TextColumn
+    from rich.table import Column
+    from rich.text import Text
+
+    class Elapsed(ProgressColumn):
+        """Rich's own clock stops when a count is full, and the next count may be of something else."""
+
+        def render(self, task: Task) -> Text:
+            return Text(f"{task.get_time() - (task.start_time or 0):4.0f}s", "dim")
+
+    sentence = Column(no_wrap=True, overflow="ellipsis", ratio=1)
+    return Progress(
+        Elapsed(),
+        BarColumn(bar_width=20),
+        TextColumn("{task.fields[count]}", markup=False),
+        TextColumn("{task.description}", markup=False, table_column=sentence),
+        console=Console(file=sys.stderr, markup=False, emoji=False, highlight=False),
+        refresh_per_second=4,
+        transient=True,
+        redirect_stdout=False,
+        expand=True,
+    )
+
+
+def _on_terminal(action: Callable[[], object]) -> None:
+    """If the terminal has gone, the work goes on and its status stands."""
+    try:
+        action()
+    except OSError:
+        _discard(sys.stderr)

@@ -10,13 +10,14 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Self, cast
 
 from ..backends.linux import memory_file
 from ..backends.processes import peer_process
+from ..common.progress import Count, Progress
 from ..model.errors import FabriclabError, InputError
 from . import folder, protocol
 from .folder import LabFolder, State
@@ -49,7 +50,7 @@ class SupervisorClient:
         options: BackendOptions,
         *,
         deploy_as: str | None = None,
-        progress: Callable[[str], None] = lambda _: None,
+        progress: Progress = lambda _: None,
     ) -> Self:
         """Return once the baseline has settled, or its deadline has passed.
 
@@ -193,11 +194,12 @@ class _SupervisorProcess:
                 start_new_session=True,  # Ctrl-C, and a kill of the owner's group, must leave it time to clean up.
             )
 
-    def launch(self, request: bytes, progress: Callable[[str], None]) -> None:
+    def launch(self, request: bytes, progress: Progress) -> None:
         with suppress(BrokenPipeError):
             protocol.send(self._channel, "launch", request)
         while (frame := protocol.receive(self._channel)) and frame.verb == "progress":
-            progress(frame.payload.decode())
+            update = json.loads(frame.payload)
+            progress(update if isinstance(update, str) else Count(*update))
         if frame is None:
             raise FabriclabError(f"the lab's supervisor ended while it started\n{_content(self._output)}".strip())
         _result(frame)

@@ -1,11 +1,12 @@
 """Running scenarios on a lab, each from its baseline."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Self
 
 from ..analysis.redaction import input_digests
 from ..backends.base import BackendOptions
+from ..common.progress import Count, Progress
 from ..model.errors import FabriclabError
 from ..model.lab import LabSpec
 from ..model.recording import Recording, ScenarioRecord, Snapshot, StepRecord
@@ -13,8 +14,6 @@ from ..model.scenario import Restore, Scenario, StepSpec
 from ..workflows.rollout.plan import lab_to_boot, last_stage
 from .client import SupervisorClient
 from .probes.client import ProbeClient
-
-Progress = Callable[[str], None]
 
 RESTORE = StepSpec("restore", Restore(hurried=True))
 
@@ -50,16 +49,25 @@ class Runner:
         self.live.__exit__(None, None, None)
 
     def run_all(self, scenarios: Iterable[Scenario]) -> Recording:
-        return replace(self.recording, scenarios=tuple(map(self.run, scenarios)))
+        scenarios, records, done = list(scenarios), [], 0
+        total = sum(len(scenario.steps) for scenario in scenarios)
+        for scenario in scenarios:
+            records.append(self.run(scenario, done, total))
+            done += len(scenario.steps)
+        return replace(self.recording, scenarios=tuple(records))
 
-    def run(self, scenario: Scenario) -> ScenarioRecord:
-        """The scenario's steps, and a last one that restores the lab unless they have."""
+    def run(self, scenario: Scenario, done: int = 0, total: int = 0) -> ScenarioRecord:
+        """The scenario's steps, and a last one that restores the lab unless they have.
+
+        `done` and `total` count the steps of a longer run that it is part of.
+        """
         if self.recording.baseline.unsettled:
             return ScenarioRecord(scenario.name, (), "it was not run, because the baseline did not settle")
         records: list[StepRecord] = []
         try:
             self.ensure_baseline()
-            for step in (*scenario.steps, RESTORE):
+            for number, step in enumerate((*scenario.steps, RESTORE), done):
+                self._progress(Count(number, total or len(scenario.steps), "steps"))
                 if step is not RESTORE or self.is_changed:
                     self._progress(f"{scenario.name}: {step.name}")
                     records.append(self.perform(step))

@@ -4,6 +4,7 @@
 """
 
 import gc
+import json
 import os
 import resource
 import signal
@@ -20,6 +21,7 @@ from pathlib import Path
 from ..backends import create_backend
 from ..backends.base import insist
 from ..backends.capacity import shortages
+from ..common.progress import Count
 from ..model.errors import FabriclabError
 from . import protocol
 from .folder import LabFolder
@@ -48,8 +50,8 @@ def _supervise(owner: socket.socket, launch: Launch) -> None:
         threading.Thread(target=_end_with_owner, args=[owner], daemon=True).start()
         server.start_accepting()
 
-        def progress(text: str) -> None:
-            protocol.send(owner, "progress", text.encode())
+        def progress(update: str | Count) -> None:
+            protocol.send(owner, "progress", json.dumps(update).encode())
 
         tap = UpdateTap(launch.lab)
 

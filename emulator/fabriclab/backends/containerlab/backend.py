@@ -7,12 +7,12 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ...common.progress import Progress
 from ...model.errors import FabriclabError, InputError
 from ...model.fabric import NodeKind
 from ...model.recording import Choice, FrrRun
@@ -49,7 +49,7 @@ class ContainerlabBackend:
         """The engine isolates the nodes. The supervisor needs the machine's own namespaces to reach them."""
         insist(to_attach() + ([] if self._options.attach else to_deploy()))
 
-    def start(self, topology: Topology, progress: Callable[[str], None], cabled: Cabled) -> dict[str, RunningNode]:
+    def start(self, topology: Topology, progress: Progress, cabled: Cabled) -> dict[str, RunningNode]:
         return self._attach(topology, progress) if self._options.attach else self._deploy(topology, progress, cabled)
 
     def versions(self) -> dict[str, str]:
@@ -64,7 +64,7 @@ class ContainerlabBackend:
     def stop(self) -> None:
         self._cleanup.close()
 
-    def _deploy(self, topology: Topology, progress: Callable[[str], None], cabled: Cabled) -> dict[str, RunningNode]:
+    def _deploy(self, topology: Topology, progress: Progress, cabled: Cabled) -> dict[str, RunningNode]:
         idle = idle_topology(topology, self._options.frr, self._own_image())
         if any(node.image == IMAGE for node in idle.nodes.values()):
             insist([replace(_image_requirement(IMAGE), optional=False)])
@@ -84,7 +84,7 @@ class ContainerlabBackend:
         self._nodes += nodes
         return {node.spec.name: node for node in nodes}
 
-    def _attach(self, topology: Topology, progress: Callable[[str], None]) -> dict[str, RunningNode]:
+    def _attach(self, topology: Topology, progress: Progress) -> dict[str, RunningNode]:
         progress(f"attaching to the containers of {topology.name}")
         containers = _containers(topology.name, topology)
         nodes = [

@@ -11,10 +11,11 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ...common.progress import Progress
 from ...model.errors import FabriclabError, InputError
 from ...model.fabric import Link, NodeKind, Port
 from ...model.recording import Choice, FrrRun
@@ -54,7 +55,7 @@ class NetnsBackend:
         with _explaining_refusal():
             isolate()
 
-    def start(self, topology: Topology, progress: Callable[[str], None], cabled: Cabled) -> dict[str, RunningNode]:
+    def start(self, topology: Topology, progress: Progress, cabled: Cabled) -> dict[str, RunningNode]:
         progress(f"starting {len(topology.nodes)} nodes and {len(topology.links)} links")
         with _explaining_refusal():
             for name, spec in topology.nodes.items():

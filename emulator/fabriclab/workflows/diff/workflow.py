@@ -7,7 +7,8 @@ from pathlib import Path
 from ...analysis.targets import require_known
 from ...backends.base import BackendOptions
 from ...checks.judge import judge
-from ...harness.runner import Progress, Runner
+from ...common.progress import Progress
+from ...harness.runner import Runner
 from ...labfile.load import load_lab
 from ...labfile.revision import checked_out, split_revision
 from ...model.errors import InputError

@@ -15,8 +15,9 @@ from distributed import Client, Future, KilledWorker, as_completed
 from distributed.comm import resolve_address
 
 from ...backends.base import BackendOptions
+from ...common.progress import Progress
 from ...common.text import counted, listed
-from ...harness.runner import Progress, Runner
+from ...harness.runner import Runner
 from ...model.errors import FabriclabError
 from ...model.lab import LabSpec
 from ...model.recording import Recording

@@ -11,7 +11,8 @@ from typing import Protocol, Self
 
 from ...backends.base import BackendOptions
 from ...backends.capacity import shortages
-from ...harness.runner import Progress, Runner
+from ...common.progress import Count, Progress
+from ...harness.runner import Runner
 from ...model.errors import FabriclabError
 from ...model.lab import LabSpec
 from ...model.recording import Recording
@@ -86,10 +87,12 @@ class LocalCopies:
     def _start(self) -> Runner:
         return self._labs.enter_context(Runner(self._lab, self._options, self._say))
 
-    def _say(self, text: str) -> None:
+    def _say(self, update: str | Count) -> None:
+        """The sweep counts failures, so each copy's own counts are left out."""
         if self._stopping:
             raise _Stopped
-        self._progress(text)
+        if isinstance(update, str):
+            self._progress(update)
 
     def _record(self, scenario: Scenario) -> Recording:
         if self._stopping:

@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ...backends.base import BackendOptions
+from ...common.progress import Count, Progress
 from ...common.text import counted
-from ...harness.runner import Progress
 from ...model.errors import FabriclabError
 from ...model.expectation import Budget
 from ...model.lab import LabSpec
@@ -78,6 +78,7 @@ class _Trials:
         if self.stopped_by or not waiting:
             return
         total = len(self.tried) + len(waiting)
+        self._progress(Count(len(self.tried), total, "failures"))
         scenarios = [failure.scenario(self._budget) for failure in waiting.values()]
         try:
             with closing(self._copies.run(scenarios, self._jobs)) as recordings:
@@ -86,6 +87,7 @@ class _Trials:
                     if self._store:
                         self._store.write(failure, recording)
                     self.tried[failure] = judge_failure(failure, recording)
+                    self._progress(Count(len(self.tried), total, "failures"))
                     self._progress(f"{len(self.tried)} of {total}: {failure.name} {self.tried[failure].status}")
         except FabriclabError as error:
             self.stopped_by = str(error)
