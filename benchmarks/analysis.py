@@ -43,7 +43,7 @@ def three_tiers(routers: int) -> Fabric:
 
 
 def routes(fabric: Fabric, node: Node, racks: dict[str, Node], chance: random.Random) -> RouteTable:
-    """Down to the prefix's leaf or pod where there is a link to it, and else up."""
+    """A router sends traffic down if it has a link to the prefix's leaf or pod, and otherwise up."""
     peers = [fabric.nodes[port.interface] for port in fabric.ports_of[node.name]]
     above = [peer for peer in peers if peer.tier > node.tier]
     ways = {"own": [node]} | {number: above for number in range(WEIGHTINGS) if above}
@@ -80,7 +80,7 @@ def record(routers: int, broken: str | None) -> StepContext:
 
 
 def run(routers: int, case: str) -> tuple[float, float]:
-    """Processor seconds, and peak GiB."""
+    """Return the processor time in seconds, and the peak memory in GiB."""
     context = record(routers, BROKEN.get(case))
     started = time.process_time()
     with gc_paused():  # As when a step is judged.

@@ -1,4 +1,4 @@
-"""`deploy` until settled, and memory a router, against FRR started without fabriclab."""
+"""The time from `deploy` to a settled lab, and the memory per router, compared with FRR started without fabriclab."""
 
 import os
 import shutil
@@ -60,7 +60,7 @@ def cost(leaves: int, ip: str) -> Cost:
 
 
 def family(first: int) -> list[Path]:
-    """A process and all that descend from it: of the supervisor, the whole lab."""
+    """A process and all its descendants. For a supervisor, that is the whole lab."""
     children = defaultdict(list)
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
@@ -72,7 +72,7 @@ def family(first: int) -> list[Path]:
 
 
 def lack(name: str) -> str | None:
-    """Why a peer cannot run here."""
+    """Say why another tool cannot be measured on this machine, if it cannot."""
     if not shutil.which(name):
         return f"{name} is not installed"
     if os.geteuid():

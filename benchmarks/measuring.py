@@ -24,7 +24,7 @@ class Row:
     """None if it could not be measured here."""
     unit: str
     against: str
-    """What `reference` is; or why nothing was measured."""
+    """Says what `reference` is, or why nothing was measured."""
     reference: float = 1.0
     target: float | None = 1.0
     """The most that `value / reference` may be."""
@@ -52,7 +52,7 @@ def peer(name: str, leaves: int, spines: int) -> Cost:
 
 
 def bare(leaves: int = 16, spines: int = 4) -> Cost:
-    """Measured once in a run, whichever rows ask for it."""
+    """The bare FRR baseline. It is measured only once, however many rows use it."""
     return _bare(leaves, spines)
 
 
@@ -74,7 +74,7 @@ def leaf_spine(leaves: int = 16, spines: int = 4, ip: str = "dual") -> Iterator[
 
 @contextmanager
 def deployed(lab: Path) -> Iterator[float]:
-    """Gives the seconds that `deploy` took."""
+    """Deploy a lab, and yield the seconds that `deploy` took."""
     try:
         yield timed("deploy", lab)
     finally:

@@ -33,7 +33,7 @@ def load_of(runner: Runner, record: StepRecord) -> Load:
 
 
 def long_haul_failures(runner: Runner) -> Iterator[tuple[Link, Load]]:
-    """Each link stays down until the next is asked for."""
+    """Fail each long-haul link in turn. A link stays down until the caller asks for the next result."""
     for link in runner.recording.intent.fabric.links:
         if link.long_haul:
             failure = StepSpec(f"fail {link}", Fail(Target("link", (str(link.a), str(link.b)))))

@@ -1,6 +1,6 @@
 import pytest
 
-from fabriclab.backends.base import Requirement, insist
+from fabriclab.backends.base import Requirement, require_all
 from fabriclab.backends.netns.backend import refused_namespaces
 from fabriclab.model.errors import FabriclabError
 
@@ -24,7 +24,7 @@ def test_a_refusal_is_traced_to_its_setting(tmp_path, setting, value, found, adv
 
 def test_only_what_is_needed_stops_a_lab():
     with pytest.raises(FabriclabError) as error:
-        insist(
+        require_all(
             [Requirement("a", "1.0"), Requirement("b", "no", "get b", optional=True), Requirement("c", "no", "get c")]
         )
     assert str(error.value) == "c: no\n  try: get c"

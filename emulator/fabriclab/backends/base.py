@@ -1,6 +1,6 @@
-"""What a backend needs from the machine. `doctor` lists these, and a lab that cannot start quotes them.
+"""The interface between the harness and a backend, and what a backend needs from the machine.
 
-What a backend gives the harness. Backends live in the supervisor's process.
+A backend runs in the supervisor's process. `fabriclab doctor` lists its requirements.
 """
 
 import importlib.util
@@ -16,7 +16,7 @@ from ..model.topology import Topology
 
 HOST_FRR = "host"
 Cabled = Callable[[Mapping[str, int]], None]
-"""Takes each node's `network`."""
+"""Called once the links exist, with the descriptor of each node's network namespace."""
 
 
 @dataclass(frozen=True)
@@ -24,23 +24,23 @@ class Requirement:
     name: str
     found: str
     advice: str | None = None
-    """How to mend it; none where it is met."""
+    """What the user should do about it. None if the requirement is met."""
     optional: bool = False
-    """Labs start without it."""
+    """True if labs can start without it."""
 
     @property
     def blocks(self) -> bool:
         return self.advice is not None and not self.optional
 
 
-def insist(requirements: Iterable[Requirement]) -> None:
+def require_all(requirements: Iterable[Requirement]) -> None:
     lacking = [each for each in requirements if each.blocks]
     if lacking:
         raise FabriclabError("\n".join(f"{each.name}: {each.found}\n  try: {each.advice}" for each in lacking))
 
 
 def exabgp_package() -> Path:
-    """It is pure Python, so nodes and images borrow the copy that was installed with fabriclab."""
+    """The folder of the installed ExaBGP package. It is pure Python, so nodes and images can use this copy."""
     package = importlib.util.find_spec("exabgp")
     if not (package and package.origin):
         raise FabriclabError("ExaBGP is missing from this Python environment; install fabriclab again")
@@ -59,11 +59,11 @@ class BackendOptions:
 class RunningNode(Protocol):
     @property
     def network(self) -> int:
-        """A descriptor of its network namespace, which outlives a power cycle."""
+        """A descriptor of the node's network namespace. It stays valid through a power cycle."""
 
     @property
     def root(self) -> Path:
-        """Its file system as the supervisor sees it. FRR's sockets are in `run/frr` below it."""
+        """The node's file system as the supervisor sees it. FRR's sockets are in `run/frr` below it."""
 
     @property
     def problems(self) -> Sequence[Problem]:
@@ -76,13 +76,13 @@ class RunningNode(Protocol):
         """Each daemon that the node should run (`exabgp` too), and whether it is alive."""
 
     def log(self, daemon: str) -> str:
-        """The end of a daemon's output."""
+        """The last lines of a daemon's output."""
 
     def kill_daemon(self, daemon: str) -> None:
-        """Return once it is gone. Nothing starts it again unasked."""
+        """Kill a daemon, and wait until it is gone. Nothing restarts it automatically."""
 
     def start_daemon(self, daemon: str) -> None:
-        """Return once it has loaded the node's present config file."""
+        """Start a daemon, and wait until it has loaded the node's current config file."""
 
     def power_off(self) -> None:
         """End every process at once. The harness takes the links down."""
@@ -93,7 +93,7 @@ class RunningNode(Protocol):
 
 class Backend(Protocol):
     def requirements(self) -> list[Requirement]:
-        """What it needs from this machine, met or not."""
+        """Everything that the backend needs from this machine, whether it is met or not."""
 
     def isolate(self) -> None:
         """Enter the lab's own namespaces, before the supervisor starts any thread.
@@ -109,10 +109,10 @@ class Backend(Protocol):
         """
 
     def versions(self) -> dict[str, str]:
-        """Of `frr`, and of `exabgp` where the lab has it."""
+        """The version of `frr`, and of `exabgp` if the lab runs it."""
 
     def frr(self) -> tuple[FrrRun, ...]:
-        """What the routers of each image run."""
+        """Which FRR release runs on the routers of each image."""
 
     def stop(self) -> None:
         """Remove whatever would outlive the supervisor."""

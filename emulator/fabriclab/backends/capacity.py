@@ -28,7 +28,10 @@ _MEMORY_FILES = {
 
 
 def shortages(lab: LabSpec, *, in_own_group: bool, copies: int = 1, root: Path = Path("/")) -> list[Requirement]:
-    """`in_own_group` says that the nodes are this process's descendants, and so share its limits."""
+    """The limits that the lab would exceed.
+
+    `in_own_group` means that the nodes are descendants of this process, and so share its cgroup limits.
+    """
     nodes, ports = lab.topology.nodes.values(), lab.topology.interfaces
     routers = [node.name for node in nodes if node.kind is NodeKind.ROUTER]
     # Where aggregates hide prefixes, the size of the tables is not known beforehand.
@@ -82,7 +85,7 @@ def _group_threads(root: Path, needed: int) -> Iterator[Requirement]:
 
 
 def _groups(root: Path, controller: str) -> Iterator[Path]:
-    """Our cgroup and those above it. Version 2 has one tree, whose controller has no name."""
+    """Our cgroup and its ancestors. For cgroup v2, `controller` is the empty string."""
     for line in _text(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if controller in controllers.split(","):
@@ -99,7 +102,7 @@ def _sysctls(root: Path, needs: dict[str, int]) -> Iterator[Requirement]:
 
 
 def _process_limit(kind: int, option: str, name: str, needed: int) -> Iterator[Requirement]:
-    """The supervisor raises its own limits as far as the hard ones."""
+    """Only the hard limit matters, because the supervisor raises its soft limits to it."""
     limit = resource.getrlimit(kind)[1]
     if 0 <= limit < needed:
         advice = f"raise the hard limit, `ulimit -H {option}`, to {2 * needed} in /etc/security/limits.conf"
@@ -112,7 +115,7 @@ def _running_threads(root: Path) -> int:
 
 
 def _text(file: Path) -> str:
-    """Empty where this kernel, or this namespace, does not show it."""
+    """The file's text, or an empty string if this kernel or namespace does not show the file."""
     with suppress(OSError):
         return file.read_text()
     return ""

@@ -23,12 +23,12 @@ from ..analysis.shell import (
 _CHARACTERS_KEPT = 2000
 _TRACED = re.compile(r"^\++ (.*)\n", re.MULTILINE)
 _MISSING_PROGRAM = re.compile(r": (command )?not found$", re.MULTILINE)
-_COMPLAINT = re.compile(
+_ERROR_WORDS = re.compile(
     r"\berror\b|\bcannot\b|can't|no such|invalid|denied|not permitted|read-only|does not exist|"
     r"garbage|unknown|usage:|not complete|incomplete|ambiguous|failed|bad (rule|argument)|no chain",
     re.IGNORECASE,
 )
-_JUDGED_BY_VALUE = ("ip", "tc", "bridge", "route", "ifconfig", "sysctl")
+_SHOWN_WITH_VALUES = ("ip", "tc", "bridge", "route", "ifconfig", "sysctl")
 _SILENCED = re.compile(r"\|\|\s*(true|:)(?!\w)")
 
 
@@ -41,7 +41,7 @@ class ExecFailure(NamedTuple):
 def run_exec_line(
     line: str, run: Callable[[list[str]], tuple[int, str]], read: Callable[[str], str]
 ) -> Iterator[ExecFailure]:
-    """`run` and `read` act in the node."""
+    """Run one line, and yield its failed commands. `run` runs a command in the node, and `read` reads a file there."""
     try:
         words = shlex.split(line) or ["true"]
     except ValueError as error:
@@ -53,7 +53,7 @@ def run_exec_line(
     if rest:
         yield from _failures_in(script, status, before, list(zip(rest[::2], rest[1::2], strict=True)))
     elif status or (changes_network(line) and (KERNEL_REFUSAL.search(output) or _MISSING_PROGRAM.search(output))):
-        yield ExecFailure(line, _said(output) or f"exit status {status}")
+        yield ExecFailure(line, _one_line(output) or f"exit status {status}")
 
 
 def _traced(words: list[str], read: Callable[[str], str]) -> tuple[list[str], str]:
@@ -81,7 +81,7 @@ def _failures_in(script: str, status: int, before: str, steps: list[tuple[str, s
 
     # A shell that cannot open a file says so before it prints the command, or in its place.
     unopened = [
-        line for line in "".join([before, *(said for _, said in steps)]).splitlines() if _COMPLAINT.search(line)
+        line for line in "".join([before, *(said for _, said in steps)]).splitlines() if _ERROR_WORDS.search(line)
     ]
     redirected = {
         command: line
@@ -90,7 +90,7 @@ def _failures_in(script: str, status: int, before: str, steps: list[tuple[str, s
         for command, pattern in ((each, _pattern(each.rpartition(">")[2])) for each in written if ">" in each)
         if pattern.fullmatch(path.rstrip(":")) and not re.search(rf"{re.escape(command)}\s*\|\|", script)
     }
-    yield from (ExecFailure(command, _said(line), True) for command, line in redirected.items())
+    yield from (ExecFailure(command, _one_line(line), True) for command, line in redirected.items())
     for number, (command, said) in enumerate(steps):
         is_last = number == len(steps) - 1
         if not is_last and steps[number + 1][0] in ("true", ":") and _SILENCED.search(script):
@@ -98,11 +98,11 @@ def _failures_in(script: str, status: int, before: str, steps: list[tuple[str, s
         if any(line in said for line in redirected.values()):
             continue
         # The trace has the values of variables, which may be secret, and neither quotes nor redirections.
-        if (at := place(command)) is not None and program_of(words_of(command)) not in _JUDGED_BY_VALUE:
+        if (at := place(command)) is not None and program_of(words_of(command)) not in _SHOWN_WITH_VALUES:
             command = written[at]
         complains = KERNEL_REFUSAL.search(said) or _MISSING_PROGRAM.search(said)
         if complains or (is_last and status) or (changes_network(command) and _is_complaint(command, said)):
-            yield ExecFailure(command, _said(said) or f"exit status {status}", True)
+            yield ExecFailure(command, _one_line(said) or f"exit status {status}", True)
     if status:
         ran, last = {place(command) for command, _ in steps}, steps[-1][0]
         for number in range((place(last) or 0) + 1, len(written)):
@@ -117,19 +117,22 @@ def _failures_in(script: str, status: int, before: str, steps: list[tuple[str, s
 
 
 def _is_complaint(command: str, said: str) -> bool:
-    """A script that another one calls may print anything, and vtysh works without the vtysh.conf that it asks for."""
+    """Whether a command's output reports an error.
+
+    A nested script may print anything, so only clear errors count. vtysh's warning about vtysh.conf is harmless.
+    """
     program = program_of(words_of(command))
     is_script = program in SHELLS or program.endswith((".sh", ".py")) or program.startswith("python")
     said = re.sub(r"(?m)^(Warning|% Can't open configuration file|Configuration file).*", "", said)
-    return bool(re.search(r"(?m)^Error: |No such file" if is_script else _COMPLAINT, said))
+    return bool(re.search(r"(?m)^Error: |No such file" if is_script else _ERROR_WORDS, said))
 
 
 def _pattern(command: str) -> re.Pattern[str]:
-    """What a command may look like in the trace."""
+    """A pattern that matches a script's command as `sh -x` prints it."""
     plain = " ".join(words_of(re.sub(r"\s*[\d&]?[<>]+&?\s*\S+", "", command)))
     parts = re.split(r"\$\{[^}]*\}|\$\([^)]*\)|\$[\w@*]+|\*", plain)
     return re.compile(".*".join(map(re.escape, parts)))
 
 
-def _said(output: str) -> str:
+def _one_line(output: str) -> str:
     return " ".join(output[-_CHARACTERS_KEPT:].removeprefix("/usr/bin/env: ").split())

@@ -1,9 +1,9 @@
-"""Reading /etc/frr/daemons. It is shell code, so it is parsed and never run.
+"""Starting FRR: which daemons the daemons file enables, and which config lines vtysh rejects.
 
-Turning what vtysh prints while it loads a config into problems, each with its line.
+The daemons file is shell code. It is parsed, and never run.
 
-vtysh numbers the lines that it cannot parse, and those that a daemon refuses at once. FRR commits
-others in groups, and refuses a whole group later: at an innocent line, or at the end and with status 0.
+vtysh gives a line number for a line that it cannot parse, or that a daemon refuses at once. FRR commits other lines in
+groups. It reports a refused group later, either at an unrelated line or at the end and with exit status 0.
 """
 
 import re
@@ -15,7 +15,7 @@ from ..model.errors import Location
 from ..model.recording import Problem
 
 # In starting order: a daemon that finds mgmtd or zebra missing only tries again after a pause.
-FRR_DAEMONS = (
+_DAEMONS = (
     *("mgmtd", "zebra", "staticd", "bfdd", "bgpd", "ripd", "ripngd", "ospfd", "ospf6d", "isisd", "babeld"),
     *("pimd", "pim6d", "ldpd", "nhrpd", "eigrpd", "sharpd", "pbrd", "fabricd", "vrrpd", "pathd"),
 )
@@ -34,7 +34,7 @@ _NUMBERED = re.compile(r"line (?P<number>\d+): (?:% )?(?P<verdict>[A-Za-z ]+)(?:
 _GROUP_FAILED = "% Configuration failed"
 _GROUP_MEMBER = "- "
 _LOGGED_REFUSAL = re.compile(r"failed txn-id: \d+ err: (.*)")
-_NO_NEWS = re.compile(
+_HARMLESS_OUTPUT = re.compile(
     r"The route-map '.*' does not exist|.*processing failure: \d+|Error type: |The following commands were|"
     r".*reset (all|this) peers? to take effect|% ?(Warning|Note)\b|vtysh: error reading|Warning: connecting",
     re.IGNORECASE,
@@ -50,7 +50,7 @@ _Rejection = tuple[int | None, str]
 
 
 def without_platform(options: list[str]) -> tuple[list[str], list[str]]:
-    """The options to start a daemon with, and those that tie it to a switch's chip or management software."""
+    """Split a daemon's options into those to use, and those that need a switch's chip or management software."""
     kept: list[str] = []
     platform: list[str] = []
     words = iter(options)
@@ -71,7 +71,7 @@ def enabled_daemons(text: str) -> dict[str, list[str]]:
         common += ["-F", profile]
     return {
         daemon: common + _words(settings.get(f"{daemon}_options", ""))
-        for daemon in FRR_DAEMONS
+        for daemon in _DAEMONS
         if daemon in ALWAYS_ON or settings.get(daemon, "") not in ("", "no", "0")
     }
 
@@ -93,7 +93,7 @@ def _words(options: str) -> list[str]:
 
 
 def rejected_lines(node: str, config: str, source: str, status: int, output: str) -> list[Problem]:
-    """`output` is both of vtysh's streams, in the order written."""
+    """Turn vtysh's complaints into problems. `output` has its stdout and stderr, in the order written."""
     lines = [line.strip() for line in config.split("\n")]
     found = list(dict.fromkeys(_rejections(lines, output)))
     if END_MARK in output and all(cause != _ENDED_EARLY for _, cause in found):
@@ -107,18 +107,21 @@ def rejected_lines(node: str, config: str, source: str, status: int, output: str
 
 
 def long_lists(config: str) -> dict[str, int]:
-    """The lengths of the prefix-lists that FRR before 9.0 is slow to load: it compares each entry with every other."""
+    """The length of each long prefix-list. FRR before 9.0 loads these in quadratic time."""
     lengths = Counter(" ".join(name.split()) for name in _PREFIX_LIST_ENTRY.findall(config))
     return {name: length for name, length in lengths.most_common() if length >= _LONG_LIST}
 
 
 def loading_seconds(lists: dict[str, int]) -> float:
-    """What one daemon of those releases needs for them."""
+    """An estimate of how long one daemon of FRR before 9.0 takes to load these lists."""
     return sum(_SECONDS_FOR_A_PAIR * length**2 for length in lists.values())
 
 
 def lost_refusal(output: str, mgmtd_log: str) -> str:
-    """What vtysh would have printed. mgmtd 10.3 aborts if one daemon refuses a group before another has answered."""
+    """Recover a refusal from mgmtd's log, in the form that vtysh would have printed.
+
+    mgmtd 10.3 aborts if one daemon refuses a group of lines before another daemon has answered.
+    """
     is_lost = "closing connection to mgmtd" in output and _GROUP_FAILED not in output
     reasons = _LOGGED_REFUSAL.findall(mgmtd_log) if is_lost else []
     return f"\n{_GROUP_FAILED}\n{reasons[-1]}" if reasons else ""
@@ -134,7 +137,7 @@ def _rejections(lines: list[str], output: str) -> Iterator[_Rejection]:
         elif text.startswith(_GROUP_FAILED):
             yield from _unnumbered(lines, said)
             said = [text]
-        elif text and not _NO_NEWS.match(text) and END_MARK not in text:
+        elif text and not _HARMLESS_OUTPUT.match(text) and END_MARK not in text:
             said.append(text)
     yield from _unnumbered(lines, said)
 
@@ -169,7 +172,10 @@ def _unnumbered(lines: Sequence[str], said: Sequence[str]) -> Iterator[_Rejectio
 
 
 def _likeliest_line(lines: Sequence[str], reason: str, members: set[str]) -> int | None:
-    """The line that shares most with FRR's message. Without a list of suspects, it must share a value."""
+    """Guess which line FRR refused: the one that shares the most words with its message.
+
+    If FRR did not list the group's lines in `members`, the line must share a value, such as an address.
+    """
     words = set(re.findall(r"[\w./:-]*\w", reason))
     values = {word for word in words if not word.isalpha()}
     scores = {}

@@ -38,7 +38,7 @@ def _check(result: int, action: str) -> int:
 
 
 def memory_file(name: str) -> int:
-    """The descriptor of an empty file that no folder lists."""
+    """Create an empty file in memory, and return its descriptor."""
     return _check(_libc.memfd_create(name.encode(), _MFD_CLOEXEC | _MFD_ALLOW_SEALING), "creating a file in memory")
 
 
@@ -52,7 +52,7 @@ def open_process(pid: int) -> int:
 
 
 def signal_process(descriptor: int, number: int) -> None:
-    """`descriptor` is from `open_process`, or of the process's folder in any /proc."""
+    """Send a signal. `descriptor` is from `open_process`, or is the process's open folder in any /proc."""
     arguments = _SYS_PIDFD_SEND_SIGNAL, descriptor, number, 0, 0
     _check(_libc.syscall(*map(ctypes.c_long, arguments)), "signalling a process")
 
@@ -82,7 +82,7 @@ def open_socket(network: int, family: int, kind: int, protocol: int = 0) -> sock
 
 
 def new_network() -> int:
-    """The descriptor of an empty network namespace, which ends when that is closed."""
+    """Create a network namespace and return its descriptor. Closing the descriptor removes the namespace."""
     with _OWN_NETWORK.open("rb") as own, in_network(own.fileno()):  # Only for the way back.
         unshare(Namespace.NETWORK)
         return os.open(_OWN_NETWORK, os.O_RDONLY)
@@ -143,7 +143,7 @@ def _change_mount(target: Path, to_set: int, to_clear: int, *, recursive: bool) 
 
 
 def change_root(root: Path) -> None:
-    """Unlike chroot, this leaves no way back: the old tree is unmounted."""
+    """Make `root` the root directory. Unlike chroot, this unmounts the old tree, so there is no way back."""
     os.chdir(root)
     _check(_libc.pivot_root(b".", b"."), "changing the root")
     _check(_libc.umount2(b".", _MNT_DETACH), "detaching the old root")

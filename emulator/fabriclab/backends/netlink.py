@@ -92,7 +92,7 @@ def text(value: bytes) -> str:
 
 @contextmanager
 def if_supported() -> Iterator[None]:
-    """Skips what the kernel was built without. Any other failure must not look like an empty listing."""
+    """Ignore the error for a feature that the kernel lacks. Other errors must not pass for an empty listing."""
     try:
         yield
     except OSError as error:
@@ -113,7 +113,7 @@ class Netlink:
         self._socket.close()
 
     def dump(self, kind: int, selector: bytes) -> list[Message]:
-        """The kernel flags a listing that changed meanwhile, and may so have gaps. It must be asked again."""
+        """List the kernel's objects of one kind. Ask again if they changed meanwhile, as the list may have gaps."""
         for _ in range(_MOST_DUMPS):
             self._socket.send(Message(kind, _DUMP, selector).pack())
             replies = self._replies()
@@ -122,14 +122,14 @@ class Netlink:
         raise OSError(errno.EBUSY, "it changes faster than it can be listed")
 
     def change(self, *requests: Message) -> None:
-        """Send them as one batch, and wait for those that ask to be acknowledged."""
+        """Send the requests as one batch, and wait for the acknowledgements that they ask for."""
         self._socket.send(b"".join(request.pack() for request in requests))
         for request in requests:
             if request.flags & ACKNOWLEDGE:
                 self._replies()
 
     def _replies(self) -> list[Message]:
-        """With the one that ends them."""
+        """Read replies up to and including the final one."""
         replies: list[Message] = []
         while True:
             for message in messages(self._socket.recv(_DATAGRAM_BYTES)):

@@ -19,7 +19,7 @@ _ROUTER_SOLICITATION, _ALL_ROUTERS = bytes([133]) + bytes(7), "ff02::2"
 
 
 def starting_sysctls(node: NodeSpec) -> dict[str, str]:
-    """Set before the node's own. A new namespace would otherwise inherit some of these from the machine."""
+    """The sysctls that we set before the node's own. A new namespace would inherit some of them from the machine."""
     sysctls = {"net.ipv4.ip_forward": "1"}
     for scope in ("all", "default"):
         sysctls[f"net.ipv4.conf.{scope}.rp_filter"] = "0"
@@ -34,7 +34,7 @@ def starting_sysctls(node: NodeSpec) -> dict[str, str]:
 
 
 def write_sysctls(network: int, sysctls: Mapping[str, str]) -> dict[str, str]:
-    """Returns the cause for each that could not be set."""
+    """Set the sysctls, and return the cause of each failure by key."""
     failures = {}
     with in_network(network):
         for key, value in sysctls.items():

@@ -36,7 +36,7 @@ EXABGP = "exabgp"
 FRR_PROGRAMS = "usr/lib/frr"
 FRR_LOGS = "/var/log/frr"  # AppArmor's profiles let a daemon write logs nowhere else, even to a file that it inherits.
 EXEC_SECONDS = 30.0
-PATIENCE_SECONDS = 120.0
+COMMAND_TIMEOUT_S = 120.0
 _LONGEST_LOADING_SECONDS = 540.0  # After ten minutes, bgpd starts its sessions with the part that it has.
 _FASTER_RELEASE = "FRR 9.0 and later load long lists much faster, and `--frr ROOT` runs another release"
 _MISSING_MODULE = "correct the daemons file, or install the module: Debian has rpki in frr-rpki-rtrlib"
@@ -52,7 +52,7 @@ _EXABGP_SETTINGS = (
 
 
 class BaseNode(ABC):
-    """Daemons are found by their PID files, so one that somebody else started is seen as well."""
+    """A node's software. Daemons are found by their PID files, so one that a user started is seen too."""
 
     network: int
 
@@ -112,8 +112,8 @@ class BaseNode(ABC):
         if "mgmtd" in self._frr_daemons:
             options += ("--no-fork",)  # A process for each daemon would interleave their complaints.
         lists = long_lists(config)
-        if not lists or "mgmtd" in self._frr_daemons:  # It came with the release that made long lists quick.
-            return self._load(config, options, PATIENCE_SECONDS)
+        if not lists or "mgmtd" in self._frr_daemons:  # mgmtd came with FRR 9.0, which loads long lists quickly.
+            return self._load(config, options, COMMAND_TIMEOUT_S)
         if options:
             return self._load(config, options, _LONGEST_LOADING_SECONDS)
         if loading_seconds(lists) > _LONGEST_LOADING_SECONDS:
@@ -135,7 +135,7 @@ class BaseNode(ABC):
                 f"{seconds:g} s; shorten its longest lists, or use a less busy machine{advice}"
             ) from None
         output += lost_refusal(output, self._read(_log_file("mgmtd")))
-        if END_MARK in output:  # It was refused, and bgpd would wait ten minutes for it.
+        if END_MARK in output:  # vtysh refused the end mark, and bgpd would wait ten minutes for it.
             self.run(["vtysh", "-c", "configure", "-c", END_MARK])
         return rejected_lines(self.spec.name, config, file.source if file else FRR_CONF, status, output)
 
@@ -183,22 +183,22 @@ class BaseNode(ABC):
 
     def run(self, words: Sequence[str]) -> tuple[int, str]:
         try:
-            return processes.run(self.command(words), PATIENCE_SECONDS)
+            return processes.run(self.command(words), COMMAND_TIMEOUT_S)
         except TimeoutError:
             raise FabriclabError(
-                f"{self.spec.name}: `{shlex.join(words)}` did not end within {PATIENCE_SECONDS:g} s"
+                f"{self.spec.name}: `{shlex.join(words)}` did not end within {COMMAND_TIMEOUT_S:g} s"
             ) from None
 
     def _wait_until(self, condition: Callable[[], object], failure: str) -> None:
-        if not processes.becomes_true(condition, PATIENCE_SECONDS):
-            raise FabriclabError(f"{self.spec.name}: {failure} within {PATIENCE_SECONDS:g} s")
+        if not processes.becomes_true(condition, COMMAND_TIMEOUT_S):
+            raise FabriclabError(f"{self.spec.name}: {failure} within {COMMAND_TIMEOUT_S:g} s")
 
     def _read(self, path: str) -> str:
         file = self.root / path.lstrip("/")
         return file.read_bytes().decode(errors="replace") if file.is_file() else ""
 
     def _start_frr_daemon(self, daemon: str) -> str | None:
-        """Return once it serves its sockets, which is when `-d` lets go, or with what it said instead."""
+        """Start a daemon and wait until its sockets are ready. Return its error message if it fails."""
         descriptors = 1024 + 2 * len(self.ports)  # FRR sizes its poll tables by this, or else by the huge rlimit.
         words = [f"/{FRR_PROGRAMS}/{daemon}", "-d", f"--log=file:{_log_file(daemon)}", f"--limit-fds={descriptors}"]
         script = f'[ -d {FRR_LOGS} ] || install -d -o frr {FRR_LOGS}; exec "$@" >{_output_file(daemon)} 2>&1'
@@ -214,7 +214,7 @@ class BaseNode(ABC):
     def _mgmtd_clients(self) -> bytes:
         answer = b""
         with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
-            connection.settimeout(PATIENCE_SECONDS)
+            connection.settimeout(COMMAND_TIMEOUT_S)
             connection.connect(str(self.root / "run/frr/mgmtd.vty"))
             connection.sendall(b"show mgmt backend-adapter all\0")
             while b"\0" not in answer and (more := connection.recv(65536)):
@@ -233,12 +233,12 @@ class BaseNode(ABC):
             self.problems.append(Problem("failed-exec", self.spec.name, cause, command, line.location, in_script))
 
     def _script(self, path: str) -> str:
-        """Only one that the lab binds."""
+        """The text of a script that the lab binds into the node, or an empty string for any other path."""
         file = self.spec.files.get(posixpath.normpath(posixpath.join("/", path)))
         return file.content.decode(errors="replace") if file else ""
 
     def _start_exabgp(self) -> None:
-        """One that dies of its config is reported like any dead daemon, with its log."""
+        """Start ExaBGP. If its config kills it, it is reported later like any dead daemon, with its log."""
         output = _output_file(EXABGP)
         program = ["env", *_EXABGP_SETTINGS, *self.exabgp_program(), "server", EXABGP_CONF]
         self.run(["sh", "-c", f': >{output}; "$@" >{output} 2>&1 & echo $! >{_pid_file(EXABGP)}', "sh", *program])
@@ -288,14 +288,14 @@ def boot_all(nodes: Collection[BaseNode], progress: Progress) -> None:
 
 
 def _first_boot(node: BaseNode) -> None:
-    """A later boot is a step whose time is measured, so it is not hurried."""
+    """Boot a node and speed up neighbour discovery. Later boots are not sped up, because their time is measured."""
     node.boot()
     if node.spec.kind is NodeKind.ROUTER:
         solicit_routers(node.network, node.ports)
 
 
 def frr_runs(nodes: Collection[BaseNode], choice: Callable[[str | None], Choice]) -> tuple[FrrRun, ...]:
-    """Routers that share an image run the same FRR, and so do all those that do not run their image."""
+    """Group the routers by image, and find which FRR release each group runs."""
     groups: dict[tuple[str | None, str | None], list[BaseNode]] = {}
     for node in nodes:
         if node.spec.kind is NodeKind.ROUTER:

@@ -1,7 +1,4 @@
-"""Running a command under a deadline, and handling a process through its folder in a node's own /proc.
-
-What /proc and a socket say about a process.
-"""
+"""Running a command with a time limit, and inspecting or signalling processes through /proc."""
 
 import os
 import select
@@ -24,7 +21,7 @@ _CREDENTIALS = struct.Struct("=iII")
 
 
 def run(command: Sequence[str], seconds: float) -> tuple[int, str]:
-    """Exit status, and both streams as they were written. Raises TimeoutError once it has ended the command."""
+    """Return the exit status and the merged output. Kill the command and raise TimeoutError if it is too slow."""
     # Not a pipe, which would stay open in a child that the command leaves running.
     with _bounded_file() as output:
         process = subprocess.Popen(
@@ -41,7 +38,7 @@ def run(command: Sequence[str], seconds: float) -> tuple[int, str]:
 
 
 def _bounded_file() -> BinaryIO:
-    """In memory, so a command that prints for ever must get an error instead."""
+    """An output file in memory. Its size is limited, so a command that prints for ever gets an error."""
     descriptor = linux.memory_file("output")
     os.ftruncate(descriptor, _MOST_OUTPUT)
     linux.forbid_growth(descriptor)
@@ -69,7 +66,7 @@ def becomes_true(condition: Callable[[], object], seconds: float) -> bool:
 
 
 def read_start(path: str) -> bytes:
-    """Of a small file. Settling reads thousands in a round, for which `open` is several times too slow."""
+    """Read the first 1 KiB of a file. Settling reads thousands in a round, and `open` is several times slower."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     try:
         return os.read(descriptor, 1024)
@@ -78,7 +75,7 @@ def read_start(path: str) -> bytes:
 
 
 def is_running(process: Path | str) -> bool:
-    """A process has let go of its sockets only when its last thread has ended."""
+    """Whether any thread of the process is alive. Its sockets stay open until the last thread ends."""
     try:
         fields = read_start(f"{process}/stat").rpartition(b")")[2].split()
     except OSError:
@@ -102,14 +99,14 @@ def peer_process(connection: socket.socket) -> int:
 
 
 def threads(process: int) -> list[str]:
-    """The /proc folder of each; none once the process has gone."""
+    """The /proc folder of each thread, or an empty list if the process has gone."""
     with suppress(FileNotFoundError, ProcessLookupError):
         return [entry.path for entry in os.scandir(f"/proc/{process}/task")]
     return []
 
 
 def is_waiting(thread: str) -> bool:
-    """Whether it sleeps until something happens, or has ended. One that is starved of the processor does not."""
+    """Whether a thread is asleep or has ended. A thread that is queueing for a processor is neither."""
     with suppress(FileNotFoundError, ProcessLookupError), open(f"{thread}/stat", "rb", buffering=0) as status:  # noqa: PTH123
         return status.read(128).rpartition(b") ")[2][:1] in b"SZX"
     return True

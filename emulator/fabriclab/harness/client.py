@@ -1,4 +1,7 @@
-"""A handle on a running lab. It imports little until it must, so that `exec` feels instant."""
+"""The supervisor's client, through which commands use a running lab.
+
+Heavy modules are imported only where they are needed, so that `fabriclab exec` starts quickly.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +40,7 @@ _early: list[_SupervisorProcess] = []
 
 
 class SupervisorClient:
-    """Leaving it as a context destroys a private lab, and only disconnects from a deployed one."""
+    """A connection to one lab. Leaving its `with` block destroys a private lab, and leaves a deployed one running."""
 
     def __init__(self, path: Path, supervisor: _SupervisorProcess | None = None) -> None:
         self._path = path
@@ -106,11 +109,11 @@ class SupervisorClient:
         return cast("Recording", self._fetch("recording"))
 
     def inventory(self) -> Inventory:
-        """As the last step left the lab."""
+        """The lab's inventory after the last step."""
         return cast("Inventory", self._fetch("inventory"))
 
     def unredacted_snapshot(self) -> Snapshot:
-        """Of the last step, to tell exactly which configs are in force. It must not be shown or stored."""
+        """The last snapshot with its secrets, to tell exactly which configs are in force. Never show or store it."""
         return cast("Snapshot", self._fetch("snapshot"))
 
     def perform(self, step: StepSpec) -> StepRecord:
@@ -136,7 +139,7 @@ class SupervisorClient:
             _result(protocol.receive(connection))
 
     def destroy(self) -> None:
-        """Return once nothing of the lab is left."""
+        """Destroy the lab, and wait until nothing of it is left."""
         if self._supervisor:
             self._supervisor.end()
         _destroy(self._path)
@@ -155,12 +158,12 @@ class SupervisorClient:
 
 
 def start_supervisor_early() -> None:
-    """For the next lab, so that it imports its modules while the caller reads the lab. It ends with the caller."""
+    """Start the next lab's supervisor now, so that it imports its modules while the caller reads the lab file."""
     _early.append(_SupervisorProcess())
 
 
 def deployed_labs() -> dict[str, State]:
-    """This user's, by name. The containers of labs whose supervisors were killed are removed on the way."""
+    """The state of each of this user's deployed labs. This also removes containers that lost their supervisor."""
     from ..backends.containerlab.deployment import remove_abandoned_labs
 
     remove_abandoned_labs()
@@ -179,7 +182,7 @@ def destroy(name: str) -> None:
 
 
 class _SupervisorProcess:
-    """The owner's end of a supervisor, which ends when this channel closes unless it was detached."""
+    """A supervisor that we started. It ends when our channel to it closes, unless it was detached."""
 
     def __init__(self) -> None:
         self._channel, theirs = socket.socketpair()
@@ -239,7 +242,7 @@ def _execute(connection: socket.socket, node: str, words: Sequence[str], streams
 
 @contextmanager
 def _forwarding_signals(connection: socket.socket) -> Iterator[None]:
-    """The terminal signals the caller, and not the command."""
+    """Pass signals such as Ctrl-C on to the command, because the terminal sends them only to us."""
 
     def forward(number: int, _: object) -> None:
         with suppress(OSError):
@@ -276,7 +279,7 @@ def _remove_if_stale(path: Path) -> None:
 
 
 def _remove_abandoned_folders() -> None:
-    """Those of private labs whose supervisors were themselves killed."""
+    """Remove the folders of private labs whose supervisors were killed."""
     for path in folder.paths(deployed=False).values():
         _remove_if_stale(path)
 

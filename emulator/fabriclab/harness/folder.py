@@ -18,7 +18,7 @@ _LONGEST_NAME = 200
 
 
 def _home() -> Path:
-    """Not `tempfile`'s choice, which moves elsewhere when the disk is full, and would lose the deployed labs."""
+    """Where lab folders are kept. `tempfile` would pick another place when the disk is full, and lose the labs."""
     return Path(os.environ.get("TMPDIR") or "/tmp").absolute()
 
 
@@ -37,14 +37,14 @@ def private_path() -> Path:
 
 
 def paths(*, deployed: bool) -> dict[str, Path]:
-    """Of this user's labs, by name."""
+    """The folders of this user's labs, by name."""
     prefix = _prefix(deployed)
     found = sorted(_home().glob(prefix + "*"))
     return {path.name.removeprefix(prefix): path for path in found}
 
 
 class LabFolder:
-    """Held by descriptors, which still work where the lab's own view of the machine is read-only."""
+    """A lab's folder. It is used through descriptors, which stay writable after the supervisor isolates itself."""
 
     def __init__(self, path: Path) -> None:
         self._name = path.name
@@ -65,7 +65,7 @@ class LabFolder:
                 if folder.state() != "stale":
                     folder.close()
                     raise BlockingIOError
-                # Waiting could take for ever behind a rival, so a mere onlooker's lock means another turn.
+                # Never wait for the lock: another supervisor would keep it. If a client has it for a moment, retry.
                 if folder._lock(fcntl.LOCK_EX) and os.fstat(folder._folder).st_nlink:
                     folder._empty()
                     return folder
@@ -109,7 +109,7 @@ class LabFolder:
         return os.readlink(_READY, dir_fd=self._folder) == __version__
 
     def remove(self) -> None:
-        """For the holder of the lock. A file that is not ours keeps the folder there."""
+        """Remove the folder, unless it has a file that is not ours. The caller must hold the lock."""
         self._empty()
         if os.fstat(self._folder).st_nlink:
             with suppress(OSError):
@@ -124,7 +124,7 @@ class LabFolder:
 
     @property
     def _socket_path(self) -> str:
-        """A socket's path is limited to 107 bytes, however long the folder's own is."""
+        """A short path to the socket, because a socket's path is limited to 107 bytes."""
         return f"/proc/self/fd/{self._folder}/{_SOCKET}"
 
     def _lock(self, kind: int) -> bool:

@@ -19,7 +19,7 @@ _ROUTERS_AHEAD = 2
 
 @dataclass
 class _Remembered:
-    """Of one router, from the last snapshot."""
+    """What the observer remembers of one router from the last snapshot."""
 
     bgpd: int = 0
     updates_sent: dict[str, int] = field(default_factory=dict)
@@ -30,15 +30,15 @@ class _Remembered:
 class Observer:
     def __init__(self, nodes: Mapping[str, RunningNode], routers: Mapping[str, Daemons], configs: Configs) -> None:
         self.updates_sent = 0
-        """By all routers up to the last snapshot, across restarts."""
-        self.testing_addresses: dict[str, tuple[str, ...]] = {}
-        """Of the last snapshot, by node."""
+        """BGP updates sent by all routers up to the last snapshot, counted across restarts."""
+        self.tentative_addresses: dict[str, tuple[str, ...]] = {}
+        """For each node, the addresses that were in duplicate address detection at the last snapshot."""
         self._nodes, self._routers, self._configs = nodes, routers, configs
         self._remembered = {name: _Remembered() for name in nodes}
 
     def snapshot(self, conditions: Conditions) -> Snapshot:
         snapshot = Snapshot({}, conditions)
-        self.testing_addresses = {}
+        self.tentative_addresses = {}
         for name, daemons in self._prepared(name for name in self._nodes if name not in conditions.powered_off):
             try:
                 snapshot.nodes[name] = self._read(name, daemons)
@@ -50,17 +50,17 @@ class Observer:
         return snapshot
 
     def deaths(self, conditions: Conditions) -> dict[str, str]:
-        """The logs of the daemons that are dead although no fault has ended them, by node."""
+        """For each node, the logs of daemons that have died without a fault killing them."""
         deaths = {}
         for name, node in self._nodes.items():
             daemons = {} if name in conditions.powered_off else node.daemons()
             dead = (daemon for daemon, alive in daemons.items() if not alive)
-            if unasked := [daemon for daemon in dead if (name, daemon) not in conditions.crashed]:
-                deaths[name] = "\n".join(f"{daemon} died\n{node.log(daemon)}".strip() for daemon in unasked)
+            if unexpected := [daemon for daemon in dead if (name, daemon) not in conditions.crashed]:
+                deaths[name] = "\n".join(f"{daemon} died\n{node.log(daemon)}".strip() for daemon in unexpected)
         return deaths
 
     def _prepared(self, names: Iterable[str]) -> Iterator[tuple[str, dict[str, bool]]]:
-        """Each node with its daemons. While one is read, the next routers write their answers on other processors."""
+        """Yield each node with its daemons. While one is read, the next routers prepare their answers."""
         waiting: deque[tuple[str, dict[str, bool]]] = deque()
         try:
             for name in names:
@@ -76,8 +76,8 @@ class Observer:
 
     def _read(self, name: str, daemons: dict[str, bool]) -> NodeState:
         reading = read_kernel(self._nodes[name].network)
-        if reading.testing_addresses:
-            self.testing_addresses[name] = reading.testing_addresses
+        if reading.tentative_addresses:
+            self.tentative_addresses[name] = reading.tentative_addresses
         return NodeState(reading.state, self._read_router(name, daemons, reading.state), self._configs.problems(name))
 
     def _read_router(self, name: str, daemons: dict[str, bool], kernel: KernelState) -> RouterState | None:
@@ -116,7 +116,10 @@ class Observer:
         last.bgpd, last.updates_sent = bgpd, sent
 
     def _unsynced(self, name: str, kernel: KernelState) -> tuple[str, ...]:
-        """Zebra's table is large, and is read only where it or the kernel has changed."""
+        """The prefixes on which zebra and the kernel differ.
+
+        Zebra's table is large, so it is read only after a change.
+        """
         last, compared = self._remembered[name], (kernel, route_updates(self._routers[name]))
         if compared != last.compared or last.unsynced:
             last.unsynced, last.compared = unsynced_prefixes(self._routers[name], kernel), compared

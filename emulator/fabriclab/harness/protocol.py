@@ -1,7 +1,4 @@
-"""Frames between a client and a supervisor: a verb, a payload, and perhaps some descriptors.
-
-What an owner tells the supervisor that it has just started.
-"""
+"""The messages between a client and a supervisor. Each frame has a verb, a payload and up to three descriptors."""
 
 import pickle
 import socket
@@ -27,7 +24,7 @@ class Frame(NamedTuple):
 
 
 def pack(value: object) -> bytes:
-    """Pickled: both ends are one version of fabriclab run by one user, and JSON takes several times as long."""
+    """Pickle a value. That is safe, as one user runs the same version at both ends, and far faster than JSON."""
     return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
 
 
@@ -43,7 +40,7 @@ def send(connection: socket.socket, verb: str, payload: bytes = b"", descriptors
 
 
 def receive(connection: socket.socket) -> Frame | None:
-    """None once the other side has gone."""
+    """Receive a frame, or return None if the other side has gone."""
     try:
         header, descriptors, _, _ = socket.recv_fds(connection, _HEADER.size, _MOST_DESCRIPTORS)
         if not header:

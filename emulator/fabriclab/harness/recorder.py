@@ -1,4 +1,4 @@
-"""A started lab, as its supervisor sees it: each step acts, settles and records."""
+"""Recording steps inside the supervisor: perform the action, wait until the lab settles, and take a snapshot."""
 
 import os
 import time
@@ -34,7 +34,7 @@ class StepRecorder:
         physical: PhysicalLayer,
         tap: UpdateTap,
     ) -> None:
-        """Returns once the baseline has settled, or its deadline has passed."""
+        """Record the baseline. This returns once the lab has settled, or its deadline has passed."""
         self.lab, self.physical = lab, physical
         self.networks = {name: node.network for name, node in nodes.items()}
         self._nodes, self._attached = nodes, options.attach
@@ -54,7 +54,7 @@ class StepRecorder:
         self.recording = Recording(lab.name, lab.intent, environment, baseline, notes=lab.notes + physical.notes)
 
     def undo_everything(self) -> None:
-        """For nodes that outlive the supervisor."""
+        """Undo all faults and drains, for attached nodes that outlive the supervisor."""
         self._actions.undo_everything()
 
     def command(self, node: str, words: Sequence[str]) -> list[str]:
@@ -73,7 +73,7 @@ class StepRecorder:
         return self._perform(step)
 
     def _perform_without_dampening(self, step: StepSpec) -> StepRecord:
-        """The start has no penalties: neither earlier ones, nor those of the way there."""
+        """Return to the baseline with no flap dampening penalties, either from earlier steps or from this one."""
         try:
             return self._perform(step, self._dampening.switch_off)
         finally:

@@ -1,8 +1,6 @@
-"""Answering a supervisor's clients. Steps run one at a time in the main thread; nothing else waits for them.
+"""Answering a supervisor's clients. Secrets are removed from records and errors here.
 
-Records and errors lose their secrets here.
-
-Running a client's command on the client's own standard streams.
+Steps run one at a time in the main thread. Other requests, such as `exec`, do not wait for them.
 """
 
 import gc
@@ -34,7 +32,7 @@ ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 def end_supervisor() -> None:
-    """From any thread. A signal reaches the main thread even in the middle of a step."""
+    """End the supervisor from any thread. A signal reaches the main thread even in the middle of a step."""
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
 
@@ -54,7 +52,7 @@ class Server:
         self._redactor = Redactor()
 
     def start_accepting(self) -> None:
-        """A lab that is still starting can already be destroyed."""
+        """Accept clients already, so that a lab that is still starting can be destroyed."""
         threading.Thread(target=self._accept, daemon=True).start()
 
     def open(self, recorder: StepRecorder) -> None:
@@ -70,7 +68,7 @@ class Server:
                 outcome.set_result(self._redactor.record(self._recorder.result().perform(step)))
             except Exception as error:
                 outcome.set_exception(error)
-            gc.collect()  # Under the supervisor's high threshold, a small lab would grow for thousands of steps.
+            gc.collect()  # The supervisor's threshold is so high that garbage would pile up for thousands of steps.
 
     def _accept(self) -> None:
         while True:
@@ -121,7 +119,10 @@ class Server:
 
 
 def run_command(command: Sequence[str], streams: Sequence[int], client: socket.socket) -> int:
-    """Return its status as a shell would. It gets the signals that the client forwards, and ends with the client."""
+    """Run a command on the client's own standard streams, and return its status as a shell would.
+
+    The command gets the signals that the client forwards, and is killed if the client goes.
+    """
     stdin, stdout, stderr = streams
     with subprocess.Popen(command, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True) as process:
         ended = open_process(process.pid)
@@ -138,7 +139,7 @@ def run_command(command: Sequence[str], streams: Sequence[int], client: socket.s
 
 
 def _signal_command(wrapper: int, number: int) -> None:
-    """As a terminal would, but sparing the program that entered the node, whose end would cut the command off."""
+    """Signal a command and its descendants. The wrapper that entered the node is spared, as the command needs it."""
     family = children(wrapper) or [wrapper]
     for process in family:
         family += children(process)

@@ -19,7 +19,7 @@ from importlib import import_module
 from pathlib import Path
 
 from ..backends import create_backend
-from ..backends.base import insist
+from ..backends.base import require_all
 from ..backends.capacity import shortages
 from ..common.progress import Count
 from ..model.errors import FabriclabError
@@ -40,7 +40,7 @@ def _supervise(owner: socket.socket, launch: Launch) -> None:
             cleanup.callback(folder.remove)
             server = Server(folder.listen())
         if not launch.options.attach:
-            insist(shortages(launch.lab, in_own_group=launch.options.name == "netns"))
+            require_all(shortages(launch.lab, in_own_group=launch.options.name == "netns"))
         physical = PhysicalLayer(launch.lab.intent.fabric)
         backend.isolate()
         cleanup.callback(backend.stop)

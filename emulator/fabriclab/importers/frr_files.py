@@ -1,4 +1,4 @@
-"""A router's files under /etc/frr, as people save them and where they leave some out."""
+"""Tidying a router's files under /etc/frr, and supplying those that users leave out."""
 
 import codecs
 import posixpath
@@ -31,7 +31,7 @@ _FIRST_LINES = {
 
 
 def cleaned(file: NodeFile) -> NodeFile:
-    """Without what Windows editors add, which FRR would take for part of a command."""
+    """Remove the byte order mark and Windows line endings, which FRR would take for part of a command."""
     if b"\0" in file.content:
         raise InputError("this is not UTF-8 text; save the file as UTF-8", Location(file.source, 1))
     content = file.content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -45,7 +45,7 @@ def appended(config: NodeFile, lines: bytes) -> NodeFile:
 
 
 def integrated(files: dict[str, NodeFile]) -> dict[str, NodeFile]:
-    """Without an frr.conf each daemon reads a file of its own, and tells nobody what it rejects. These become one."""
+    """Merge per-daemon config files into one frr.conf. A daemon that reads its own file reports no rejected lines."""
     own = [
         path for name in ("zebra", "mgmtd", "staticd", *_FIRST_LINES) if (path := f"{FRR_FOLDER}/{name}.conf") in files
     ]

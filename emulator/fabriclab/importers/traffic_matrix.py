@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..common.text import suggestion
 from ..common.units import format_speed
 from ..inputs.folders import text_of
-from ..inputs.sheets import COMMENT, DELIMITERS, ROWS_ABOVE_HEADINGS, Rates, Row, read_rows, unit_in
+from ..inputs.sheets import COMMENT, DELIMITERS, ROWS_ABOVE_HEADINGS, Rates, SheetRow, read_rows, unit_in
 from ..model.errors import InputError, Location
 from ..model.topology import NodeFile
 
@@ -28,11 +28,11 @@ class _Entry(NamedTuple):
     destination: str
     rate: str
     is_total: bool
-    """Its row's label says so."""
+    """True if the row's label says that it is a total."""
 
 
 def read_matrix(file: NodeFile, names: Collection[str]) -> Cells:
-    """Rows for the same pair add up."""
+    """Read a matrix whose sources and destinations are among `names`. Rows for the same pair add up."""
     text = text_of(file)
     for delimiter in DELIMITERS:
         sheet = _Sheet(text, delimiter, file.source, names)
@@ -55,7 +55,7 @@ class _Sheet:
         self._names = {name.lower(): name for name in names} | {name: name for name in names}
 
     def read(self) -> Cells | None:
-        """None if no row makes sense as headings under this delimiter. What is above the headings is a title."""
+        """Read the sheet, or return None if no row looks like headings with this delimiter. Earlier rows are titles."""
         rows = (row for row in read_rows(self._text, self._delimiter, self._file) if not COMMENT.match(row.cells[0]))
         titles: list[str] = []
         for row in islice(rows, ROWS_ABOVE_HEADINGS):
@@ -68,19 +68,19 @@ class _Sheet:
             titles.insert(0, " ".join(row.cells))
         return None
 
-    def _is_pair(self, row: Row) -> bool:
-        """A list may come without headings."""
+    def _is_pair(self, row: SheetRow) -> bool:
+        """Whether a row is a source, a destination and a rate. A list of such rows needs no headings."""
         named = self._knows(row.at(0)) or self._knows(row.at(1))
         return named and all(row.cells[:2]) and row.at(2)[:1].isdigit() and not self._knows(row.at(2))
 
-    def _grid_side(self, row: Row) -> int | None:
+    def _grid_side(self, row: SheetRow) -> int | None:
         """The column that names the sources, if this row names the destinations."""
         first = next(column for column, cell in enumerate(row.cells) if cell)
         side = max(0, first - 1) if self._knows(row.cells[first]) else first
         headings = [cell for cell in row.cells[side + 1 :] if cell and not self._is_remark(cell)]
         return side if headings and 2 * sum(map(self._knows, headings)) >= len(headings) else None
 
-    def _listed(self, rows: Iterator[Row], headings: Row | None, columns: Sequence[int]) -> Iterator[_Entry]:
+    def _listed(self, rows: Iterator[SheetRow], headings: SheetRow | None, columns: Sequence[int]) -> Iterator[_Entry]:
         width = max(column for column, cell in enumerate(headings.cells) if cell) + 1 if headings else 3
         for row in rows:
             source, destination, rate = map(row.at, columns)
@@ -88,13 +88,13 @@ class _Sheet:
             is_summary = self._has_remark_first(row) and not self._names_pair(row, columns)
             if repeated or is_summary or self._is_caption(row):
                 continue
-            _refuse_overhang(row, width)
+            _refuse_extra_cells(row, width)
             if not (source and destination and rate):
                 raise InputError("this row lacks a source, a destination or a rate; fill in every cell", row.location)
             pair = self._name(source, row), self._name(destination, row)
             yield _Entry(row.location, *pair, rate, self._is_total(row))
 
-    def _grid(self, rows: Iterator[Row], headings: Row, side: int) -> Iterator[_Entry]:
+    def _grid(self, rows: Iterator[SheetRow], headings: SheetRow, side: int) -> Iterator[_Entry]:
         tops = {
             column: self._name(cell, headings)
             for column, cell in enumerate(headings.cells)
@@ -109,7 +109,7 @@ class _Sheet:
             if row.cells == headings.cells or is_summary or self._is_caption(row):
                 continue
             if stray := [cell for column, cell in enumerate(row.cells) if column > side and not headings.at(column)]:
-                _refuse_overhang(row._replace(cells=stray), 0)
+                _refuse_extra_cells(row._replace(cells=stray), 0)
             left, is_total = self._name(row.at(side), row), self._is_total(row)
             for column, top in tops.items():
                 yield _Entry(row.location, *((top, left) if transposed else (left, top)), row.at(column), is_total)
@@ -133,7 +133,7 @@ class _Sheet:
     def _knows(self, cell: str) -> bool:
         return cell.lower() in self._names
 
-    def _name(self, cell: str, row: Row) -> str:
+    def _name(self, cell: str, row: SheetRow) -> str:
         if not cell:
             raise InputError("this row names no source; fill in every row, without merged cells", row.location)
         if not self._knows(cell):
@@ -144,27 +144,27 @@ class _Sheet:
     def _is_remark(self, cell: str) -> bool:
         return bool(_NOT_TRAFFIC.fullmatch(cell)) and not self._knows(cell)
 
-    def _has_remark_first(self, row: Row) -> bool:
+    def _has_remark_first(self, row: SheetRow) -> bool:
         return self._is_remark(next(filter(None, row.cells)))
 
-    def _is_total(self, row: Row) -> bool:
+    def _is_total(self, row: SheetRow) -> bool:
         label = next(filter(None, row.cells))
         return bool(_TOTAL.fullmatch(label)) and not self._knows(label)
 
-    def _names_pair(self, row: Row, columns: Sequence[int]) -> bool:
-        """Also in the wrong columns, or with one name mistyped, so that the row is refused."""
+    def _names_pair(self, row: SheetRow, columns: Sequence[int]) -> bool:
+        """Whether a row seems to name a pair, even misplaced or mistyped. Such a row is refused and not skipped."""
         *ends, rate = map(row.at, columns)
         filled = rate and all(end and not self._is_remark(end) for end in ends)
         return sum(map(self._knows, row.cells)) >= (1 if filled else 2)
 
-    def _is_caption(self, row: Row) -> bool:
-        """A footnote: one cell of words. A row with other separators is one cell too, but it begins with a name."""
+    def _is_caption(self, row: SheetRow) -> bool:
+        """Whether a row is a footnote: one cell of words that does not begin with an endpoint's name."""
         first, *others = filter(None, row.cells)
         return not others and " " in first and not self._knows(re.split(r"[\s,;|]", first)[0])
 
 
-def _list_columns(row: Row) -> tuple[int, int, int] | None:
-    """Those of the source, the destination and the rate, if this row holds their headings."""
+def _list_columns(row: SheetRow) -> tuple[int, int, int] | None:
+    """The columns of the source, the destination and the rate, if this row has their headings."""
     words = [set(_words(cell)) for cell in row.cells]
     sources = [column for column, each in enumerate(words) if each & _SOURCE and not each & _DESTINATION]
     destinations = [column for column, each in enumerate(words) if each & _DESTINATION and not each & _SOURCE]
@@ -179,8 +179,8 @@ def _list_columns(row: Row) -> tuple[int, int, int] | None:
     return sources[0], destinations[0], rates[0]
 
 
-def _unit(headings: Row, column: int, titles: list[str]) -> str | None:
-    """A title's unit does not count where the headings speak of another, as `rate (TB/day)` or a `unit` column does."""
+def _unit(headings: SheetRow, column: int, titles: list[str]) -> str | None:
+    """The unit of the rates. A title's unit is not used if the headings give their own, as `rate (TB/day)` does."""
     heading = headings.cells[column]
     has_own = re.search(r"[(\[]", heading) or any({"unit", "units"} & set(_words(cell)) for cell in headings.cells)
     return unit_in([heading] if has_own else [heading, *titles])
@@ -191,7 +191,10 @@ def _words(heading: str) -> list[str]:
 
 
 def _refuse_subtotals(entries: Sequence[_Entry]) -> None:
-    """Adding a total to the rows that it sums would double them, and passing over it could lose traffic."""
+    """Refuse a total beside other rows for its pair.
+
+    Adding it could double traffic, and skipping it could lose some.
+    """
     rows = Counter((entry.source, entry.destination) for entry in entries)
     for entry in entries:
         if entry.is_total and rows[entry.source, entry.destination] > 1:
@@ -202,6 +205,6 @@ def _refuse_subtotals(entries: Sequence[_Entry]) -> None:
             )
 
 
-def _refuse_overhang(row: Row, width: int) -> None:
+def _refuse_extra_cells(row: SheetRow, width: int) -> None:
     if extra := next(filter(None, row.cells[width:]), None):
         raise InputError(f"{extra[:80]!r} is under no heading; put a number that has a comma in quotes", row.location)

@@ -1,8 +1,7 @@
-"""Plain data that remembers the line of each entry, so that any error can name it.
+"""YAML documents that remember the line of each entry, so that any error can name it.
 
-YAML to a document, within limits. Scalars stay text, so that `no` and `007` are names like any other.
-
-`--set dotted.key=value`.
+Documents are read within size limits, and `--set` options can change them. Scalars stay text, so that `no` and `007`
+are names like any other.
 """
 
 import re
@@ -82,7 +81,7 @@ class Place:
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
-        """Give this position to errors that have none."""
+        """Attach this position to any input error raised inside the block that has no position yet."""
         try:
             yield
         except SettingError as error:
@@ -94,7 +93,7 @@ class Place:
 
 
 def read_yaml(text: str, file: str) -> Place:
-    """With libyaml, as parsers in Python take some thirty times as long."""
+    """Parse YAML with libyaml, because parsers written in Python take about thirty times as long."""
     if (start := f"\n{text}".find("\n%TAG")) >= 0:  # libyaml compares each of them with all the others
         raise InputError("%TAG is not supported; remove this line", Location(file, text.count("\n", 0, start) + 1))
     if "\t" in text:
@@ -136,7 +135,7 @@ def _syntax_error(error: Any, text: str, file: str) -> InputError:
 
 
 class _Builder:
-    """Its cost for each value decides how soon a file over the limit is refused, so the usual cases come first."""
+    """Builds a document from parser events. Common cases come first, so that a huge file is refused quickly."""
 
     def __init__(self, next_event: Callable[[], Any], file: str) -> None:
         self._next = next_event
@@ -265,7 +264,7 @@ def _relocated(value: Any, location: Location) -> Any:
 
 
 def _with_value(container: Any, keys: list[str], value: Any, location: Location) -> Any:
-    """A changed copy, because an alias may share the original."""
+    """Return a copy with the value set. The original must not change, because a YAML alias may share it."""
     key: Key
     copy: Any
     if isinstance(container, LocatedList):

@@ -1,6 +1,6 @@
-"""A sheet's text as rows of cells, within limits.
+"""Reading CSV files as spreadsheets save them, within size limits.
 
-The rates in a spreadsheet's cells, whose unit may be in a heading and whose numbers follow its locale.
+A rate's unit may be in a heading, and its decimal mark depends on the spreadsheet's locale.
 """
 
 import csv
@@ -30,10 +30,10 @@ _NUMBERS = {
     ".": re.compile(r"([0-9]*|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?"),
     ",": re.compile(r"([0-9]*|[1-9][0-9]{0,2}(\.[0-9]{3})+)(,[0-9]+)?"),
 }
-"""By decimal mark."""
+"""The pattern of a number, for each decimal mark."""
 
 
-class Row(NamedTuple):
+class SheetRow(NamedTuple):
     location: Location
     cells: list[str]
 
@@ -41,8 +41,8 @@ class Row(NamedTuple):
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
 
-def read_rows(text: str, delimiter: str, file: str) -> Iterator[Row]:
-    """Those that are not empty."""
+def read_rows(text: str, delimiter: str, file: str) -> Iterator[SheetRow]:
+    """Yield the rows that are not empty."""
     if max(map(text.count, "\r\n")) > MAX_LINES:
         raise InputError(f"this sheet has more than the limit of {MAX_LINES:,} lines", Location(file))
     lines, start = io.StringIO(text, newline=None).readlines(), 0
@@ -56,13 +56,13 @@ def read_rows(text: str, delimiter: str, file: str) -> Iterator[Row]:
                 cause = f"this row has more than the limit of {MAX_COLUMNS:,} columns"
                 raise InputError(cause, Location(file, reader.line_num))
             if "".join(cells).strip():
-                yield Row(Location(file, reader.line_num), [cell.strip() for cell in cells])
+                yield SheetRow(Location(file, reader.line_num), [cell.strip() for cell in cells])
     except csv.Error as error:
         raise InputError(f"this is not valid CSV: {error}", Location(file, reader.line_num)) from error
 
 
 def _require_closed_quotes(lines: list[str], location: Location) -> None:
-    """An open one would swallow the rows below. The delimiter may yet be a wrong guess, so any will do."""
+    """Refuse an unclosed quote, which would swallow the rows below. Any delimiter counts, as ours may be wrong."""
     try:
         list(csv.reader((line.translate(_AS_COMMAS) for line in lines), skipinitialspace=True, strict=True))
     except csv.Error as error:
@@ -70,13 +70,16 @@ def _require_closed_quotes(lines: list[str], location: Location) -> None:
 
 
 def unit_in(texts: Iterable[str]) -> str | None:
-    """The first that these headings name, as in `Rate (Gbps)`. That of a speed, as in `400 Gbps fabric`, is not one."""
+    """The first unit that these headings name, as in `Rate (Gbps)`. A speed, as in `400 Gbps fabric`, is ignored."""
     return next((match[0] for text in texts if (match := _UNIT.search(text[:200]))), None)
 
 
 class Rates:
     def __init__(self, cells: Iterable[str], unit: str | None, comma_separated: bool) -> None:
-        """`1,200` reads two ways. The other cells decide; failing that, a comma-separated file has decimal points."""
+        """Work out the decimal mark from all the cells, because `1,200` alone can be read in two ways.
+
+        If the cells do not decide it, a comma-separated file has decimal points.
+        """
         self._unit = unit
         self._read: dict[str, int] = {}
         matches = filter(None, map(_CELL.fullmatch, cells))
@@ -109,5 +112,5 @@ def _digits(text: str) -> str:
 
 
 def _marks(digits: str) -> list[str]:
-    """The decimal marks under which this is a number."""
+    """The decimal marks with which this text is a valid number."""
     return [mark for mark, pattern in _NUMBERS.items() if pattern.fullmatch(digits)]

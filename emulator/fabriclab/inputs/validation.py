@@ -1,4 +1,4 @@
-"""Holding a document to a pydantic model, and saying what is wrong in the user's terms."""
+"""Validating a document against a pydantic model, with errors in the user's terms."""
 
 import re
 from collections.abc import Collection
@@ -89,5 +89,5 @@ def known(what: str, name: str, names: Collection[str], place: Place) -> str:
 
 
 def given(section: Section, **resolved: Any) -> dict[str, Any]:
-    """The fields that the file sets, and those that the caller has worked out."""
+    """The fields that the file sets in a section, overridden by the values in `resolved`."""
     return {name: value for name, value in section if name in section.model_fields_set} | resolved

@@ -37,7 +37,7 @@ def lab_file_schema() -> dict[str, Any]:
 
 
 class _Described(GenerateJsonSchema):
-    """pydantic's `use_attribute_docstrings` would parse the source of every section each time that a command starts."""
+    """Adds the fields' docstrings. pydantic's `use_attribute_docstrings` would slow the start of every command."""
 
     def model_schema(self, schema: ModelSchema) -> JsonSchemaValue:
         described, model = super().model_schema(schema), schema["cls"]

@@ -1,7 +1,4 @@
-"""Sections that assert something about a settled lab, or limit the way there.
-
-From a lab file's `expect` lists to the model.
-"""
+"""A lab file's `expect` lists and `budget` sections."""
 
 from collections.abc import Iterable
 from ipaddress import ip_interface

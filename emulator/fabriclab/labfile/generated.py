@@ -1,7 +1,4 @@
-"""A lab file's `fabric` and `policy`, handed to the families and the renderer.
-
-A lab file's `real`, and what else in the file decides how its fabric is reduced.
-"""
+"""A lab file's `fabric`, `policy` and `real`, from which a family and the renderer generate the lab."""
 
 import re
 from collections.abc import Iterator
@@ -24,9 +21,9 @@ from ..topologies.registry import installed_families, load_family
 from ..topologies.size import refuse_oversize
 from .injectors import first_announcements, new_injectors
 from .intent import matching_nodes
-from .lab import LabFile, ParsedLabFile, finished_lab
+from .lab import LabFile, ParsedLabFile, assemble_lab
 from .reduction import refuse_lost_interface, refuse_renamed_group
-from .scenarios import StepContext
+from .scenarios import ScenarioContext
 from .traffic import with_racks
 
 # Keeps the generated files within the limits of the reader that reads them back.
@@ -52,7 +49,7 @@ def read_design(source: ParsedLabFile, to_run: bool = False) -> tuple[Design, Po
 
 
 def design_with_domains(source: ParsedLabFile) -> Design:
-    """The family's failure domains, and the file's own without their injectors."""
+    """The design, with the file's failure domains added to the family's. Injectors are left out of them."""
     design, place = read_design(source)[0], source.place / "domains"
     routers = design.fabric.nodes
     everyone = Fabric({name: Node(name, NodeKind.INJECTOR) for name in source.file.injectors} | dict(routers), ())
@@ -79,12 +76,12 @@ def generated_lab(source: ParsedLabFile, folder: Path, to_run: bool = False) -> 
         with (_policy_place(source) if about_policy else source.place / "injectors").blamed():
             raise
     first_announcements(source.file, topology, intent.ucmp.scale, source.place)
-    context = StepContext(topology, with_racks(intent, design), DiskFolder(folder))
+    context = ScenarioContext(topology, with_racks(intent, design), DiskFolder(folder))
     if not reduced:
-        return finished_lab(source, context)
+        return assemble_lab(source, context)
     _refuse_policy_if_reduced(policy, folder, topology, intent.fabric, _policy_place(source))
     # The reduction has already taken in the file's own domains.
-    return finished_lab(replace(source, file=source.file.model_copy(update={"domains": {}})), context)
+    return assemble_lab(replace(source, file=source.file.model_copy(update={"domains": {}})), context)
 
 
 def _refuse_too_many_links(links: int, subject: str, place: Place) -> None:
@@ -102,7 +99,7 @@ def _policy_place(source: ParsedLabFile) -> Place:
 
 
 def _read_reduced(source: ParsedLabFile, design: Design, policy: Policy) -> Reduced | None:
-    """Patterns are matched against the whole design, so that none of them quietly means less."""
+    """Reduce the design to the `real` nodes. Patterns match against the whole design, so none quietly matches less."""
     file, place, fabric = source.file, source.place, design.fabric
     if file.real is None:
         return None
@@ -131,7 +128,7 @@ def _named_ports(file: LabFile) -> Iterator[Port]:
 
 
 def _refuse_policy_if_reduced(policy: Policy, folder: Path, topology: Topology, fabric: Fabric, place: Place) -> None:
-    """`topology` and `fabric` are the reduced lab's."""
+    """Refuse policy text that would do nothing in the reduced lab. `topology` and `fabric` are the reduced ones."""
     texts = [(text, place / "add" / name) for name, text in policy.add.items()]
     templates = sorted((folder / policy.templates).rglob("[!.]*.j2")) if policy.templates else []
     texts += ((path.read_text("utf-8", "replace"), place / "templates") for path in templates)

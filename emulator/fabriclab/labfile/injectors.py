@@ -52,7 +52,7 @@ class InjectorSection(Section):
 
 
 def new_injectors(file: "LabFile", nodes: Collection[str], routers: Collection[str], place: Place) -> list[Injector]:
-    """Those that the file adds to the lab, as against those that it only gives routes."""
+    """The injectors that the file adds to the lab. An entry with only `announce` refers to an existing node."""
     return [
         _new_injector(name, section, nodes, routers, place / "injectors" / name)
         for name, section in file.injectors.items()
@@ -87,7 +87,7 @@ def with_injectors(topology: Topology, injectors: Sequence[Injector], scale: int
 
 
 def with_injector_lines(new: NodeFile, first: NodeFile, topology: Topology) -> NodeFile:
-    """A router's new config, with the lines that attaching injectors added to the end of its first."""
+    """Append to a router's new config the lines that were added to its first config for the injectors."""
     headings = [
         f"! {name}: ExaBGP\n".encode() for name, spec in topology.nodes.items() if spec.kind is NodeKind.INJECTOR
     ]

@@ -1,11 +1,4 @@
-"""Sections that say what a lab is meant to do.
-
-The section that says what a reduced topology leaves out.
-
-From a lab file's sections to an `Intent`.
-
-Holding the names in a lab file to the lab that they describe.
-"""
+"""The sections of a lab file that say what the lab is meant to do, and reading them into an `Intent`."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -134,7 +127,7 @@ class ReductionSection(Section):
 
 
 def topology_intent(file: "LabFile", topology: Topology, place: Place) -> Intent:
-    """What a lab file says about a topology, and a generated fabric works out for itself."""
+    """Read the sections that only a `topology` lab has. A generated fabric works these out for itself."""
     fabric = _described_fabric(file, topology, place)
     endpoints = None
     if file.endpoints is not None:
@@ -164,8 +157,8 @@ def declared_ucmp(file: "LabFile") -> Ucmp:
     return Ucmp(file.ucmp.rule or default.rule, file.ucmp.scale) if file.ucmp else default
 
 
-def with_additions(intent: Intent, file: "LabFile", place: Place) -> Intent:
-    """Adds the sections that both forms of lab file have."""
+def with_shared_sections(intent: Intent, file: "LabFile", place: Place) -> Intent:
+    """Add the sections that both `fabric` and `topology` labs have."""
     fabric = intent.fabric
     endpoints = endpoint_names(intent)
     for index, pair in enumerate(file.isolated):
@@ -235,7 +228,7 @@ def known_router(name: str, fabric: Fabric, place: Place) -> str:
 
 
 def endpoint_names(intent: Intent) -> list[str]:
-    """Endpoints that are not declared take the names of their nodes."""
+    """The names of the endpoints. If none are declared, any node's name may be one."""
     return list(intent.fabric.nodes) if intent.endpoints is None else [each.name for each in intent.endpoints]
 
 

@@ -1,9 +1,4 @@
-"""The top of a lab file.
-
-A lab file, read and held to the schema.
-
-Putting a `LabSpec` together from a lab file and its topology.
-"""
+"""The top level of a lab file: its schema, parsing it, and assembling a `LabSpec` from its sections."""
 
 import re
 from collections.abc import Sequence
@@ -38,10 +33,10 @@ from .intent import (
     WaiverSection,
     declared_ucmp,
     topology_intent,
-    with_additions,
+    with_shared_sections,
 )
 from .reduction import refuse_if_reduced
-from .scenarios import FaultSection, ScenarioSection, StepContext, read_scenarios, read_start
+from .scenarios import FaultSection, ScenarioContext, ScenarioSection, read_scenarios, read_start
 from .traffic import LoadSection, TrafficSection, with_traffic
 
 VERSION = 1
@@ -126,7 +121,7 @@ class ParsedLabFile:
 
 
 def is_topology(file: NodeFile) -> bool:
-    """Told from the text, because a topology may be a template and not yet YAML."""
+    """Whether a file is a containerlab topology. This reads the text, as a template may not be valid YAML."""
     text = text_of(file)
     if re.search(r"^(version|fabric) *:", text, re.MULTILINE):
         return False
@@ -159,13 +154,13 @@ def _validated(document: Place) -> ParsedLabFile:
 
 
 def lab_at_path(source: ParsedLabFile, path: str, folder: Folder) -> LabSpec:
-    """The lab of a file whose `topology` is `path`."""
+    """Assemble the lab of a file whose `topology` is `path`."""
     with (source.place / "topology").blamed():
         file = folder.read(path)
-    return lab_around(source, *read_topology(file, folder.beside(path)), folder)
+    return lab_with_topology(source, *read_topology(file, folder.beside(path)), folder)
 
 
-def lab_around(source: ParsedLabFile, plain: Topology, notes: tuple[Problem, ...], folder: Folder) -> LabSpec:
+def lab_with_topology(source: ParsedLabFile, plain: Topology, notes: tuple[Problem, ...], folder: Folder) -> LabSpec:
     file, place = source.file, source.place
     scale = declared_ucmp(file).scale
     routers = [name for name, spec in plain.nodes.items() if spec.kind is NodeKind.ROUTER]
@@ -174,14 +169,14 @@ def lab_around(source: ParsedLabFile, plain: Topology, notes: tuple[Problem, ...
     intent = replace(
         topology_intent(file, topology, place), announcements=first_announcements(file, topology, scale, place)
     )
-    return replace(finished_lab(source, StepContext(topology, intent, folder)), notes=notes)
+    return replace(assemble_lab(source, ScenarioContext(topology, intent, folder)), notes=notes)
 
 
-def finished_lab(source: ParsedLabFile, context: StepContext) -> LabSpec:
-    """Adds what both forms of lab file have."""
+def assemble_lab(source: ParsedLabFile, context: ScenarioContext) -> LabSpec:
+    """Assemble the lab, adding the sections that both `fabric` and `topology` labs have."""
     file, place = source.file, source.place
     refuse_if_reduced(file, context.intent, place)
-    intent = with_traffic(with_additions(context.intent, file, place), file, context.folder, place)
+    intent = with_traffic(with_shared_sections(context.intent, file, place), file, context.folder, place)
     return LabSpec(
         file.name,
         context.topology,

@@ -1,6 +1,6 @@
-"""The way in: from a command's LAB argument and its `--set` options to a lab, its design or its files.
+"""Loading a lab, its design or its generated files from a command's LAB argument and `--set` options.
 
-The renderer is imported only where a lab needs it.
+The renderer is imported only for a lab that needs it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,13 +16,13 @@ from ..model.errors import InputError, Location
 from ..model.lab import LabSpec
 from ..model.scenario import StepSpec
 from ..model.topology import NodeFile
-from .lab import ParsedLabFile, implied_lab_file, is_topology, lab_around, lab_at_path, parse_lab_file
+from .lab import ParsedLabFile, implied_lab_file, is_topology, lab_at_path, lab_with_topology, parse_lab_file
 from .locate import LAB_FILE_SUFFIX, bundled_paths, find_lab
-from .scenarios import StepContext, read_step
+from .scenarios import ScenarioContext, read_step
 
 
 def load_lab(reference: str, overrides: Sequence[str] = ()) -> LabSpec:
-    """A generated lab is read back from the text that `generate_files` gives, so that text is what runs."""
+    """Load a lab. A generated lab is written out and read back, so it runs exactly what `generate` would write."""
     lab, source = _read(find_lab(reference), overrides, to_run=True)
     if source.file.fabric is None:
         return lab
@@ -51,11 +51,11 @@ def load_design(reference: str, overrides: Sequence[str] = ()) -> Design:
 
 
 def command_step(lab: LabSpec, step: dict[str, object], applied: Mapping[str, NodeFile] | None = None) -> StepSpec:
-    """A command's action, given as the mapping that a scenario's step would be. Paths are from the current folder.
+    """Read a command's action, given as the mapping of a scenario's step. Paths start at the current folder.
 
-    `applied` has the configs that earlier steps put in force, which this one may append to.
+    `applied` has the configs that earlier steps put in force, which this step may append to.
     """
-    context = StepContext(lab.topology, lab.intent, DiskFolder(Path()))
+    context = ScenarioContext(lab.topology, lab.intent, DiskFolder(Path()))
     try:
         return read_step(Place(step, Location("")), context, lab.budget, applied or {})
     except InputError as error:
@@ -63,7 +63,7 @@ def command_step(lab: LabSpec, step: dict[str, object], applied: Mapping[str, No
 
 
 def bundled_labs() -> dict[str, str]:
-    """Each one's name and description."""
+    """The description of each bundled lab, by name."""
     documents = {name: read_yaml(text_of(read_path(path)), str(path)) for name, path in bundled_paths().items()}
     return {name: " ".join(document.value.get("description", "").split()) for name, document in documents.items()}
 
@@ -81,7 +81,7 @@ def _read(path: Path, overrides: Sequence[str], to_run: bool = False) -> tuple[L
         source = implied_lab_file(topology.name, path, overrides)
         if source.file.topology != path.name:
             raise (source.place / "topology").error("name the other topology in place of this one")
-        return lab_around(source, topology, notes, folder), source
+        return lab_with_topology(source, topology, notes, folder), source
     source = parse_lab_file(file, overrides)
     if source.file.topology is not None:
         return lab_at_path(source, source.file.topology, folder), source

@@ -1,4 +1,4 @@
-"""What a command's LAB argument names. `exec` uses this, so it imports nothing heavy."""
+"""Finding the lab that a command's LAB argument names. `exec` uses this, so it imports nothing heavy."""
 
 import os
 import re
@@ -15,7 +15,7 @@ STARTER_FILE = "lab.yml"
 
 
 def lab_name(reference: str) -> str:
-    """The name in a lab's file. Anything that is not a lab's path is itself a name."""
+    """The name that a lab's file gives it. An argument that is not a path is taken for the name itself."""
     if not os.path.isfile(reference) and not _labs_in(Path(reference)):  # noqa: PTH113  Path raises on a long name
         return reference
     from ..inputs.document import read_yaml

@@ -1,4 +1,4 @@
-"""Refusing what a reduced lab cannot show, where running it would pass for the wrong reason."""
+"""Refusing the parts of a lab file that a reduced lab cannot test, because they would pass for the wrong reason."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -28,13 +28,13 @@ _COUNTS = ("updates", "routers", "routes")
 
 
 def refuse_renamed_group(frr_text: str) -> None:
-    """FRR accepts a route-map that nothing calls, and it would do nothing."""
+    """Refuse a peer group name that the reduction changes. FRR would accept the text, and it would do nothing."""
     if name := NAME_WITH_SPEED.search(frr_text):
         raise InputError(f"the peer group {name[0]} is named after a speed, which a reduced lab changes; {_REGROUPED}")
 
 
 def refuse_lost_interface(router: str, config: bytes, fabric: Fabric) -> None:
-    """FRR accepts settings for an interface that does not exist, and they would do nothing."""
+    """Refuse an interface that the reduction removed. FRR would accept its settings, and they would do nothing."""
     for word in re.findall(rb"\beth[1-9][0-9]*\b", config):
         if (port := Port(router, word.decode())) not in fabric.link_at:
             raise InputError(f"a config names {port}, which the reduced lab has merged or left out; {_REGROUPED}")
@@ -51,7 +51,7 @@ def refuse_target_if_reduced(target: Target, intent: Intent) -> None:
 
 
 def refuse_if_reduced(file: "LabFile", intent: Intent, place: Place) -> None:
-    """All but the steps, which commands have too."""
+    """Check everything but the steps. Those are checked one by one, because commands have steps too."""
     if not (reduction := intent.reduction):
         return
     if file.traffic and reduction.stand_ins:
@@ -93,14 +93,14 @@ def _require_real(name: str, reduction: Reduction, why: str) -> None:
 
 
 def _refuse_counts(section: Section, keys: Iterable[str], place: Place) -> None:
-    """A limit on something of which the reduced lab has less would always be easier to meet."""
+    """Refuse limits on counts. A reduced lab has fewer of everything, so it would meet them too easily."""
     for key in keys:
         if getattr(section, key) is not None:
             raise (place / key).error("a reduced lab has fewer of these than its design, so it cannot judge this")
 
 
 def _refuse_partial_restores(file: "LabFile", intent: Intent, place: Place) -> None:
-    """A domain's stood-in members are lost only through their real neighbours, and would return with one of them."""
+    """Refuse to restore one node of a failed domain, if that would also bring back members that are stood in for."""
     fabric = intent.fabric
     bordering = {fabric.peer_of[port].node for name in intent.stand_ins for port in fabric.ports_of[name]}
     for name, scenario in file.scenarios.items():

@@ -19,13 +19,13 @@ from .locate import find_lab
 @dataclass(frozen=True)
 class Checkout:
     path: Path
-    """What the reference names, in a temporary copy of the whole revision."""
+    """The lab or file, inside a temporary copy of the whole revision."""
     root: Path
     revision: str
     work_tree: Path
 
     def named(self, text: str) -> str:
-        """With `REVISION:` in place of the temporary folder."""
+        """Replace the temporary folder in a path or a message with `REVISION:`."""
         return text.replace(f"{self.root}/", f"{self.revision}:")
 
     def load(self, overrides: Sequence[str]) -> LabSpec:
@@ -56,7 +56,7 @@ def load_lab_at(reference: str, overrides: Sequence[str]) -> LabSpec:
 
 
 def split_revision(reference: str) -> tuple[str, str] | None:
-    """An existing path wins. Both a path and a revision, such as `main@{1}`, may hold an `@`."""
+    """Split PATH@REVISION, unless the whole text is an existing path. Either part may contain `@`, as in `main@{1}`."""
     if "@" not in reference or os.path.lexists(reference):
         return None
     cuts = [index for index, letter in enumerate(reference) if letter == "@"]

@@ -1,9 +1,4 @@
-"""Sections that say what to do to a lab.
-
-From a lab file's scenarios to the model.
-
-From a lab file's `fail` and `drain` entries to the model.
-"""
+"""A lab file's `scenarios` and `start`: the faults, drains and other actions to perform on the lab."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -115,7 +110,7 @@ class AppendSection(Section):
 
 
 class StepSection(FaultSection):
-    """One action, after which the lab settles and is checked. A step with only expect just looks."""
+    """One action, after which the lab settles and is checked. A step with only expect changes nothing."""
 
     name: str | None = None
     restore: str | None = None
@@ -137,7 +132,7 @@ class ScenarioSection(Section):
 
 
 @dataclass(frozen=True)
-class StepContext:
+class ScenarioContext:
     """The lab that scenarios act on."""
 
     topology: Topology
@@ -145,7 +140,7 @@ class StepContext:
     folder: Folder
 
 
-def read_scenarios(file: "LabFile", context: StepContext, place: Place) -> tuple[Scenario, ...]:
+def read_scenarios(file: "LabFile", context: ScenarioContext, place: Place) -> tuple[Scenario, ...]:
     scenarios, applied_bytes = [], 0
     for name, section in file.scenarios.items():
         if name in ("baseline", "current"):
@@ -163,8 +158,8 @@ def read_scenarios(file: "LabFile", context: StepContext, place: Place) -> tuple
     return tuple(scenarios)
 
 
-def read_step(place: Place, context: StepContext, budget: Budget, applied: Mapping[str, NodeFile]) -> StepSpec:
-    """A step by itself. It may withdraw anything, since what was announced before it is not known here."""
+def read_step(place: Place, context: ScenarioContext, budget: Budget, applied: Mapping[str, NodeFile]) -> StepSpec:
+    """Read a single step. It may withdraw any prefix, because earlier announcements are not known here."""
     reader = _StepReader(context, budget, follows_routes=False)
     reader.configs.update(applied)
     return reader.step(validate(StepSection, place), place)
@@ -173,7 +168,7 @@ def read_step(place: Place, context: StepContext, budget: Budget, applied: Mappi
 class _StepReader:
     """Reads one scenario's steps in order, following what they have announced and configured."""
 
-    def __init__(self, context: StepContext, budget: Budget, follows_routes: bool = True) -> None:
+    def __init__(self, context: ScenarioContext, budget: Budget, follows_routes: bool = True) -> None:
         self._follows_routes = follows_routes
         self._context = context
         self._budget = budget
@@ -287,7 +282,7 @@ def read_fault(section: FaultSection, intent: Intent, place: Place) -> Fail | Dr
     target = read_target(section.fail, intent, place / "fail")
     other = None if section.swap_with is None else read_target(section.swap_with, intent, place / "swap_with")
     fault = Fail(target, section.mode, section.loss, section.one_way, section.flaps, other, section.daemon)
-    if problem := _misfit(fault, intent):
+    if problem := _mode_problem(fault, intent):
         raise (place / "mode").error(problem)
     return fault
 
@@ -304,7 +299,7 @@ def read_start(sections: tuple[FaultSection, ...], intent: Intent, place: Place)
     return tuple(faults)
 
 
-def _misfit(fault: Fail, intent: Intent) -> str | None:
+def _mode_problem(fault: Fail, intent: Intent) -> str | None:
     fabric, target = intent.fabric, fault.target
     if fault.mode in (_NODE_MODES if target.kind == "link" else _LINK_MODES):
         return f"{fault.mode} does not apply to a {target.kind}"

@@ -1,4 +1,4 @@
-"""Writing a new lab's files, and never over anything."""
+"""What `fabriclab init` writes: an example lab, or one made from routers' configs and a cabling sheet."""
 
 import os
 import re
@@ -50,7 +50,7 @@ def _lab_text(name: str, links: list[Link]) -> bytes:
 
 
 def write_new(files: dict[str, bytes], folder: Path) -> None:
-    """All of the files, or none."""
+    """Write all of the files or none of them, and never overwrite a file."""
     if taken := [name for name in files if os.path.lexists(folder / name)]:
         raise InputError(f"{folder / taken[-1]} already exists; move it away, or choose another folder with --out")
     written = []

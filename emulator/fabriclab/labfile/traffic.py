@@ -1,7 +1,4 @@
-"""Sections that say what traffic a lab must carry, and how well.
-
-Between a lab file's `traffic` and `load`, and the model.
-"""
+"""A lab file's `traffic` and `load`: what traffic the lab must carry, and how well."""
 
 import re
 from collections import defaultdict
@@ -33,7 +30,7 @@ GroupNames = Annotated[
 
 
 def _utilisation(value: object) -> float:
-    """Offered load can be more than a link's speed."""
+    """Parse a utilisation. It may be over 100%, because offered load can exceed a link's speed."""
     percent = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)\s*%", str(value).strip())
     return float(f"{percent[1]}e-2") if percent else parse_share(str(value))
 
@@ -134,7 +131,7 @@ class TrafficSection(Section):
 
 
 def with_racks(intent: Intent, design: Design) -> Intent:
-    """A design names each endpoint after its node."""
+    """Add the servers behind each endpoint, from the design's NICs. A design names each endpoint after its node."""
     by_node: dict[str, list[Nic]] = defaultdict(list)
     for nic in design.nics:
         by_node[nic.node].append(nic)
@@ -146,7 +143,7 @@ def with_racks(intent: Intent, design: Design) -> Intent:
 
 
 def with_traffic(intent: Intent, file: "LabFile", folder: Folder, place: Place) -> Intent:
-    """`intent` may bring a fabric's racks, which matter only if there is traffic."""
+    """Add the file's traffic and load limits. Racks that `intent` already has are kept only if there is traffic."""
     section = file.traffic
     if section is None:
         read_limits(file.load, replace(intent, traffic=Traffic()), place / "load")
@@ -177,7 +174,7 @@ def read_limits(section: LoadSection, intent: Intent, place: Place) -> LoadLimit
 
 
 def written_traffic(name: str, traffic: Traffic, written: dict[str, Any]) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """The section as it was written, with every rack spelt out, and the copies of its matrices that it points at."""
+    """The `traffic` section to write, with every rack spelt out, and the matrix files that it refers to."""
     if not traffic.demands:
         return {}, {}
     demands, files = dict(written["demands"]), {}

@@ -1,4 +1,4 @@
-"""A lab as files: its topology, and a lab file that points at it and holds the whole intent."""
+"""Writing a lab as files: its topology, and a lab file that refers to it and has the whole intent."""
 
 from collections import defaultdict
 from dataclasses import asdict, replace
@@ -72,7 +72,7 @@ def intent_sections(intent: Intent) -> dict[str, Any]:
 
 
 def _keys(section: type[Section], value: object) -> dict[str, Any]:
-    """A model object as the section whose fields have the same names, without the defaults."""
+    """Dump a model object through the section that has the same field names, leaving out defaults."""
     fields = {name: getattr(value, name) for name in section.model_fields}
     return section.model_construct(**fields).model_dump(mode="json", by_alias=True, exclude_defaults=True)
 

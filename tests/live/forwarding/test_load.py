@@ -1,4 +1,4 @@
-"""Load on real routers, with the kernel's weights, its interface counters and real packets as witnesses."""
+"""Load on real routers, with the kernel's weights, its interface counters and real packets as evidence."""
 
 from collections import Counter
 from dataclasses import replace

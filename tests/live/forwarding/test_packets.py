@@ -1,4 +1,4 @@
-"""Real packets as a second witness: they agree with the model, and catch what it cannot see."""
+"""Probe packets agree with the model, and catch what it cannot see."""
 
 import os
 

@@ -39,7 +39,7 @@ def wait_for_the_kernel(watch):
     while True:
         links = read_fib(NETWORK).links.values()
         reading = read_kernel(NETWORK)
-        if not watch.advance() and not reading.testing_addresses and all(e.running == e.carrier for e in links):
+        if not watch.advance() and not reading.tentative_addresses and all(e.running == e.carrier for e in links):
             return reading.state
 
 

@@ -1,7 +1,4 @@
-"""Running a topology in containers.
-
-What the containerlab backend needs from the machine.
-"""
+"""The containerlab backend: running a topology in containers, and checking that the machine can."""
 
 import os
 import re
@@ -17,7 +14,7 @@ from ...model.errors import FabriclabError, InputError
 from ...model.fabric import NodeKind
 from ...model.recording import Choice, FrrRun
 from ...model.topology import IMAGE, NodeSpec, Topology
-from ..base import HOST_FRR, BackendOptions, Cabled, Requirement, RunningNode, insist
+from ..base import HOST_FRR, BackendOptions, Cabled, Requirement, RunningNode, require_all
 from ..network_state import starting_sysctls
 from ..node import BaseNode, boot_all, frr_runs, software_versions
 from .deployment import Deployment, without_user_options
@@ -46,8 +43,11 @@ class ContainerlabBackend:
         return [*to_attach(), *to_deploy(), _image_requirement(self._options.frr or IMAGE)]
 
     def isolate(self) -> None:
-        """The engine isolates the nodes. The supervisor needs the machine's own namespaces to reach them."""
-        insist(to_attach() + ([] if self._options.attach else to_deploy()))
+        """Only check the requirements.
+
+        Docker isolates the nodes, and the supervisor must stay outside to reach them.
+        """
+        require_all(to_attach() + ([] if self._options.attach else to_deploy()))
 
     def start(self, topology: Topology, progress: Progress, cabled: Cabled) -> dict[str, RunningNode]:
         return self._attach(topology, progress) if self._options.attach else self._deploy(topology, progress, cabled)
@@ -67,7 +67,7 @@ class ContainerlabBackend:
     def _deploy(self, topology: Topology, progress: Progress, cabled: Cabled) -> dict[str, RunningNode]:
         idle = idle_topology(topology, self._options.frr, self._own_image())
         if any(node.image == IMAGE for node in idle.nodes.values()):
-            insist([replace(_image_requirement(IMAGE), optional=False)])
+            require_all([replace(_image_requirement(IMAGE), optional=False)])
         deployment = Deployment.create()
         self._cleanup.callback(deployment.destroy)
         progress(f"containerlab is deploying {len(topology.nodes)} nodes as {deployment.name}")
@@ -104,11 +104,15 @@ class ContainerlabBackend:
 
 
 def idle_topology(topology: Topology, frr_image: str | None, own_image: str) -> Topology:
-    """Containers that run nothing yet. containerlab would start FRR before its links, and only log a failed line."""
+    """The topology with containers that run nothing yet.
+
+    We boot the nodes ourselves, because containerlab would start FRR before the links exist, and would only log an
+    `exec` line that fails.
+    """
 
     def idle(node: NodeSpec) -> NodeSpec:
         image = own_image if node.image in (None, IMAGE) else node.image
-        # Docker refuses to start with a sysctl that the kernel lacks. Only those that new ports inherit cannot wait.
+        # Docker refuses to start with a sysctl that the kernel lacks. So set only those that new ports inherit.
         inherited = {
             key: value for key, value in (starting_sysctls(node) | node.sysctls).items() if ".conf.default." in key
         }
@@ -153,7 +157,7 @@ def to_deploy() -> list[Requirement]:
 
 
 def _image_requirement(name: str) -> Requirement:
-    """Optional, as a user's own lab names its own images."""
+    """Our image is optional, because a user's own lab names its own images."""
     with suppress(FabriclabError), engine() as client:
         if is_our_image(client, name):
             return Requirement("image", name)

@@ -72,7 +72,10 @@ class Deployment:
 
 
 def without_user_options() -> list[str]:
-    """A launcher. containerlab reads any option from the environment, such as another lab's name or `destroy --all`."""
+    """A command prefix that clears the user's CLAB_* variables.
+
+    containerlab reads any option from the environment, such as another lab's name or `destroy --all`.
+    """
     options = (name for name in os.environ if name.startswith("CLAB_") and name != "CLAB_TIMEOUT")
     return ["env", *(f"--unset={name}" for name in options), "CLAB_VERSION_CHECK=disable"]
 
@@ -87,7 +90,7 @@ def remove_abandoned_labs() -> None:
 
 
 def _lock(folder: Path) -> int:
-    """Raises BlockingIOError if the lab has a live owner."""
+    """Lock a lab's folder. Raise BlockingIOError if its supervisor is still alive."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,4 +1,4 @@
-"""Asking the Docker engine."""
+"""Access to the Docker engine."""
 
 import os
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _TIMEOUT_SECONDS = 600
 
 @contextmanager
 def engine() -> Iterator[docker.DockerClient]:
-    """The one that DOCKER_HOST names, as for containerlab, which knows nothing of Docker's contexts."""
+    """Connect to the engine that DOCKER_HOST names. Like containerlab, ignore Docker's contexts."""
     environment = os.environ | {"DOCKER_HOST": os.environ.get("DOCKER_HOST") or _DEFAULT_HOST}
     try:
         client = docker.from_env(timeout=_TIMEOUT_SECONDS, environment=environment)
@@ -35,13 +35,13 @@ def engine() -> Iterator[docker.DockerClient]:
 
 
 def lab_containers(client: docker.DockerClient, lab: str) -> dict[str, Any]:
-    """By node name, running or not."""
+    """A lab's containers by node name, whether they are running or not."""
     found = client.containers.list(all=True, filters={"label": f"containerlab={lab}"}, ignore_removed=True)
     return {container.labels["clab-node-name"]: container for container in found}
 
 
 def is_our_image(client: docker.DockerClient, image: str) -> bool:
-    """Whether it is here, and `fabriclab image` built it."""
+    """Whether the image is on this machine and was built by `fabriclab image`."""
     try:
         return OUR_IMAGE_LABEL in client.images.get(image).labels
     except ImageNotFound:

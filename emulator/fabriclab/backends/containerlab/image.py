@@ -1,7 +1,4 @@
-"""Building the FRR and ExaBGP image.
-
-A copy of our own Python that runs in any root file system. ExaBGP needs one, and FRR's package brings none.
-"""
+"""Building the container image that has FRR and ExaBGP."""
 
 import os
 import re
@@ -34,7 +31,7 @@ exec {home}/shared/{loader} --library-path {home}/shared {home}/python3 "$@"
 
 
 def build_image(frr: str, tag: str, progress: Callable[[str], None]) -> None:
-    """`frr` is a root file system or an image."""
+    """Build the image on top of `frr`, which is a root file system or another image."""
     with engine() as client, _base(client, frr, progress) as base, tempfile.TemporaryDirectory() as context:
         shutil.copytree(IMAGES, context, dirs_exist_ok=True)
         added = Path(context, "added")
@@ -76,7 +73,11 @@ def _base(client: docker.DockerClient, frr: str, progress: Callable[[str], None]
 
 
 def copy_interpreter(root: Path) -> None:
-    """As `python3` below `root`, with this machine's C library and loader."""
+    """Install a copy of our own Python as `python3` below `root`.
+
+    ExaBGP needs Python, and FRR's package does not bring one. The copy has this machine's C library and loader, so it
+    runs in any root file system.
+    """
     home = root / "opt/fabriclab/python"
     library = home / sys.platlibdir / f"python{sysconfig.get_python_version()}"
     shutil.copytree(sysconfig.get_path("stdlib"), library, ignore=_UNUSED)

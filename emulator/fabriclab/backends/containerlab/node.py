@@ -50,7 +50,7 @@ class ContainerNode(BaseNode):
 
 
 class DeployedNode(ContainerNode):
-    """One of our own, whose container idles until it is booted."""
+    """A node that fabriclab deployed. Its container is idle until `boot` is called."""
 
     def boot(self) -> None:
         self.problems = []
@@ -72,7 +72,7 @@ class DeployedNode(ContainerNode):
         self.boot()
 
     def allow_network_sysctls(self) -> None:
-        """FRR and `exec` lines set them, and Docker allows that only in a privileged container."""
+        """Make net.* sysctls writable. FRR and `exec` lines set them, and Docker only lets privileged containers."""
 
         def allow() -> None:
             linux.bind(Path("/proc/sys/net"), Path("/proc/sys/net"))
@@ -98,7 +98,7 @@ class DeployedNode(ContainerNode):
 
 
 class AttachedNode(ContainerNode):
-    """One that the user deployed. Its files are the user's own, and its first processes keep the container alive."""
+    """A node that the user deployed. We leave its files alone, and the processes that keep its container alive."""
 
     def __init__(self, spec: NodeSpec, ports: Sequence[str], container: Any) -> None:
         super().__init__(spec, ports, container)
@@ -128,7 +128,7 @@ class AttachedNode(ContainerNode):
         self.boot()
 
     def release(self) -> None:
-        """Leave running whatever was running."""
+        """Start again whatever our faults have stopped."""
         if self._off:
             self.power_on()
         for daemon, alive in self.daemons().items():
@@ -140,7 +140,7 @@ class AttachedNode(ContainerNode):
             processes.send_signal(watchfrr, signal.SIGCONT)
 
     def _pause_watchfrr(self) -> None:
-        """It would restart what a fault has killed, and the container may end without it."""
+        """Pause watchfrr, which would restart what a fault kills. Killing it could end the container."""
         if watchfrr := self.process("watchfrr"):
             processes.send_signal(watchfrr, signal.SIGSTOP)
             with suppress(FileNotFoundError):  # vtysh would wait for its answer for ever.

@@ -1,9 +1,4 @@
-"""Starting a topology on namespaces.
-
-Joining nodes with veth pairs.
-
-What the embedded backend needs from the machine.
-"""
+"""The netns backend: starting a topology in namespaces joined by veth pairs, and checking that the machine can."""
 
 import os
 import platform
@@ -21,9 +16,9 @@ from ...model.fabric import Link, NodeKind, Port
 from ...model.recording import Choice, FrrRun
 from ...model.topology import Topology
 from .. import netlink, processes
-from ..base import HOST_FRR, BackendOptions, Cabled, Requirement, RunningNode, insist
+from ..base import HOST_FRR, BackendOptions, Cabled, Requirement, RunningNode, require_all
 from ..netlink import Netlink, attribute, u32
-from ..node import FRR_PROGRAMS, PATIENCE_SECONDS, boot_all, frr_runs, software_versions
+from ..node import COMMAND_TIMEOUT_S, FRR_PROGRAMS, boot_all, frr_runs, software_versions
 from .filesystem import MACHINE
 from .isolation import isolate
 from .node import NetnsNode
@@ -51,7 +46,7 @@ class NetnsBackend:
         return [*installed_software(self._frr_root), probe_namespaces()]
 
     def isolate(self) -> None:
-        insist(installed_software(self._frr_root))
+        require_all(installed_software(self._frr_root))
         with _explaining_refusal():
             isolate()
 
@@ -61,7 +56,7 @@ class NetnsBackend:
             for name, spec in topology.nodes.items():
                 system = self._frr_root if spec.kind is NodeKind.ROUTER else MACHINE
                 self._nodes[name] = NetnsNode(spec, topology.interfaces[name], system)
-        wire(topology.links, self._nodes)
+        _create_links(topology.links, self._nodes)
         cabled({name: node.network for name, node in self._nodes.items()})
         for node in self._nodes.values():
             node.set_up_ports()
@@ -75,7 +70,7 @@ class NetnsBackend:
         return frr_runs(self._nodes.values(), lambda _: self._choice)
 
     def stop(self) -> None:
-        """Nothing outlives the lab's process 1."""
+        """There is nothing to remove: the whole lab ends with its process 1."""
 
 
 @contextmanager
@@ -83,10 +78,10 @@ def _explaining_refusal() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        insist([refused_namespaces(error.strerror or str(error))])
+        require_all([refused_namespaces(error.strerror or str(error))])
 
 
-def wire(links: Sequence[Link], nodes: Mapping[str, NetnsNode]) -> None:
+def _create_links(links: Sequence[Link], nodes: Mapping[str, NetnsNode]) -> None:
     # The kernel delays carrier events by up to a second when both ends of a veth have the same index.
     indexes = {port: index for index, port in enumerate((p for link in links for p in link.ports), _FIRST_INDEX)}
 
@@ -112,7 +107,7 @@ def wire(links: Sequence[Link], nodes: Mapping[str, NetnsNode]) -> None:
 
 
 def installed_software(frr_root: Path) -> list[Requirement]:
-    """What can be told without starting anything."""
+    """The requirements that can be checked without creating a namespace."""
     return [_linux(), *map(_program, _PROGRAMS), _frr(frr_root)]
 
 
@@ -121,7 +116,7 @@ def probe_namespaces() -> Requirement:
         return Requirement(NAMESPACES, "not tried", "install unshare first")
     probe = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", "true"]
     try:
-        status, output = processes.run(probe, PATIENCE_SECONDS)  # As a lab runs each of its commands.
+        status, output = processes.run(probe, COMMAND_TIMEOUT_S)  # As a lab runs each of its commands.
     except OSError as error:
         advice = "leave the sandbox that refuses this call, or start the container with --privileged"
         return Requirement(NAMESPACES, f"no command can be run in them ({error.strerror or 'timed out'})", advice)
@@ -129,9 +124,9 @@ def probe_namespaces() -> Requirement:
 
 
 def refused_namespaces(error: str, sysctls: Path = Path("/proc/sys")) -> Requirement:
-    """Name the setting behind a refusal."""
+    """Find the setting that made the kernel refuse to create namespaces."""
 
-    def holds(key: str, value: str) -> bool:
+    def is_set(key: str, value: str) -> bool:
         with suppress(OSError):
             return (sysctls / key.replace(".", "/")).read_text().strip() == value
         return False
@@ -140,13 +135,13 @@ def refused_namespaces(error: str, sysctls: Path = Path("/proc/sys")) -> Require
         return Requirement(NAMESPACES, f"{cause} ({error})", advice)
 
     for key in (f"user.max_{kind}_namespaces" for kind in ("user", "net", "mnt", "pid")):
-        if holds(key, "0"):
+        if is_set(key, "0"):
             return refused(f"{key} is 0", f"`sudo sysctl -w {key}=15000`")
     if "No space left" in error:
         return refused("too many are in use", "raise user.max_user_namespaces and user.max_net_namespaces with sysctl")
-    if holds(key := "kernel.unprivileged_userns_clone", "0"):
+    if is_set(key := "kernel.unprivileged_userns_clone", "0"):
         return refused("only root may make them", f"`sudo sysctl -w {key}=1`, {_AS_ROOT}")
-    if holds(key := "kernel.apparmor_restrict_unprivileged_userns", "1"):
+    if is_set(key := "kernel.apparmor_restrict_unprivileged_userns", "1"):
         profile = f"give {Path(sys.executable).resolve()} an AppArmor profile with the rule `userns,`"
         return refused("AppArmor restricts them", f"`sudo sysctl -w {key}=0`, or {profile}, {_AS_ROOT}")
     return refused(

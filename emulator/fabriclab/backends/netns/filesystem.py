@@ -50,7 +50,7 @@ _MACHINE_VIEW = "/run/python/machine"
 
 
 def enter_node_root(node: NodeSpec, system: Path) -> None:
-    """Call it in the node's process 1, in a mount namespace of its own."""
+    """Build the node's file system and enter it. Call this in the node's process 1, in its own mount namespace."""
     linux.mount("tmpfs", _STAGE, "mode=755,size=512m")
     for folder in _PRIVATE:
         (_STAGE / folder).mkdir(parents=True)
@@ -62,7 +62,7 @@ def enter_node_root(node: NodeSpec, system: Path) -> None:
         _write(_STAGE / path, text.encode())
     _mount_kernel_views()
     _mount_system(system, _STAGE)
-    _furnish_etc(system)
+    _populate_etc(system)
     if EXABGP_CONF in node.files:
         _mount_python(system)
     linux.change_root(_STAGE)
@@ -71,7 +71,7 @@ def enter_node_root(node: NodeSpec, system: Path) -> None:
 
 
 def python_launcher(system: Path) -> list[str]:
-    """The words after which `python3` is our own interpreter, in a node that runs ExaBGP."""
+    """A command prefix that makes `python3` mean our own interpreter, in a node that runs ExaBGP."""
     chroot = [] if system == MACHINE else ["chroot", _MACHINE_VIEW]
     path = f"{_PYTHON}/bin:/usr/sbin:/usr/bin:/sbin:/bin"
     return [*chroot, "env", f"PATH={path}", f"PYTHONPATH={_PYTHON}/packages"]
@@ -84,7 +84,7 @@ def _write(path: Path, content: bytes, *, executable: bool = False) -> None:
 
 
 def _bind(source: Path, target: Path) -> None:
-    """The machine's mounts are read-only in the supervisor, and a bind inherits that."""
+    """Bind-mount a path. The mount is read-only, because the supervisor's view of the machine is."""
     if source.is_dir():
         target.mkdir(parents=True, exist_ok=True)
     elif not target.exists():
@@ -110,7 +110,7 @@ def _mount_system(system: Path, root: Path) -> None:
             _bind(system / name, root / name)
 
 
-def _furnish_etc(system: Path) -> None:
+def _populate_etc(system: Path) -> None:
     for name in _BOUND_FROM_ETC:
         if (system / "etc" / name).exists():
             _bind(system / "etc" / name, _STAGE / "etc" / name)
@@ -120,7 +120,7 @@ def _furnish_etc(system: Path) -> None:
 
 
 def _mount_python(system: Path) -> None:
-    """Our own interpreter and ExaBGP, wherever they are installed."""
+    """Make our own interpreter and ExaBGP visible in the node, wherever they are installed."""
     python = _STAGE / _PYTHON.lstrip("/")
     _bind(exabgp_package(), python / "packages/exabgp")
     (python / "bin").mkdir()

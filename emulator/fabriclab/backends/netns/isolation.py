@@ -60,7 +60,10 @@ def _make_namespaces(caller: socket.socket) -> subprocess.Popen[bytes]:
 
 
 def _map_ids(maker: int) -> int:
-    """Returns an error number. Root keeps every ID, as it may have to read an installation in someone's home."""
+    """Map the lab's user and group IDs, and return an errno or 0.
+
+    Root keeps every ID, because it may have to read an installation in another user's home.
+    """
     try:
         if os.geteuid():
             Path(f"/proc/{maker}/setgroups").write_text("deny")
@@ -74,7 +77,7 @@ def _map_ids(maker: int) -> int:
 
 
 def _wait_for(child: int) -> int:
-    """Pass signals on until it ends, and return its status as a shell would."""
+    """Forward signals to the child until it ends, and return its status as a shell would."""
     for number in _FORWARDED:
         signal.signal(number, lambda received, _: os.kill(child, received))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _FORWARDED)

@@ -61,7 +61,7 @@ class NetnsNode(BaseNode):
         self.boot()
 
     def set_up_ports(self) -> None:
-        """Before any neighbour boots, since a sysctl may say what to do with its first packets."""
+        """Apply the node's sysctls. Call this before any neighbour boots, as they may affect its first packets."""
         self.problems = []
         for key, cause in write_sysctls(self.network, self.spec.sysctls).items():
             self.note(f"the sysctl {key} was not set: {cause}")

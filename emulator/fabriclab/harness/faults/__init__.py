@@ -1,1 +1,1 @@
-"""Doing things to a running lab, and undoing them exactly."""
+"""Applying faults, drains and config changes to a running lab, and undoing them exactly."""

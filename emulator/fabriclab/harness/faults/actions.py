@@ -1,4 +1,4 @@
-"""What each action of a step does to a lab."""
+"""Performing a step's action: working out which faults are active after it, and applying the difference."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -20,7 +20,7 @@ from .actuator import Actuator
 from .configs import Configs
 
 FLAP_HALF_PERIOD_S = 0.5
-_PASSING = (FaultMode.FLAP, FaultMode.RESTART)
+_TRANSIENT_MODES = (FaultMode.FLAP, FaultMode.RESTART)
 
 
 class Actions:
@@ -40,7 +40,7 @@ class Actions:
         self._applied: dict[str, NodeFile] = {}
         self._initial: list[ActiveFault] = []
         for action in lab.initial:
-            if not (isinstance(action, Fail) and action.mode in _PASSING):
+            if not (isinstance(action, Fail) and action.mode in _TRANSIENT_MODES):
                 self._initial = combined(self._initial, self._faults_of(action))
 
     @property
@@ -48,7 +48,7 @@ class Actions:
         return self._actuator.conditions
 
     def perform(self, action: Action) -> list[ConditionsEvent]:
-        """Returns each change of the conditions, at the moment that it took effect."""
+        """Perform an action, and return each change of the lab's conditions with the time when it took effect."""
         self._actuator.events = []
         match action:
             case Fail(mode=FaultMode.FLAP):
@@ -90,7 +90,7 @@ class Actions:
         return any(self._actuator.bgp_neighbors_on(port.node, [port]) for port in drain.ports)
 
     def _reach(self, faults: list[ActiveFault], applied: dict[str, NodeFile]) -> None:
-        """All of it, or as far as possible none of it."""
+        """Make exactly these faults and configs active. On an error, try to go back to the previous ones."""
         try:
             self._actuator.reach(conditions_under(faults, self.conditions), applied)
         except (FabriclabError, OSError):
@@ -112,7 +112,7 @@ class Actions:
             self._reach(faults, self._applied)
 
     def _restart(self, crashes: list[ActiveFault]) -> None:
-        """It also brings back a daemon that had crashed."""
+        """Kill the daemons and start them again. This also brings back a daemon that had crashed earlier."""
         restarted = {(fault.node, fault.daemon) for fault in crashes}
         self._reach(combined(self._active, crashes), self._applied)
         self._reach([fault for fault in self._active if (fault.node, fault.daemon) not in restarted], self._applied)

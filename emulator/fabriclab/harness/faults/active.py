@@ -1,6 +1,6 @@
-"""The faults and drains in force, one for each thing that they fault.
+"""The active faults and drains, with one entry for each node or link that they affect.
 
-Two faults may fault the same node or link. It is free again once neither does.
+Two faults may affect the same node or link. It comes back only when both are restored.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -25,13 +25,13 @@ class ActiveFault:
     cause: Target
     node: str | None = None
     ports: tuple[Port, ...] = ()
-    """A link's ends; for a drop, the sender first; for a swap, those of one link and then those of the other."""
+    """The two ends of the link. A drop has the sender first. A swap has the ends of both links."""
     share: float = 1.0
     daemon: str = ""
 
 
 def faults_of(action: Fail | Drain, intent: Intent, daemons: Mapping[str, Iterable[str]]) -> list[ActiveFault]:
-    """`daemons` are those that each node should run."""
+    """The faults that an action makes active. `daemons` lists the daemons that each node should run."""
     target = action.target
     if isinstance(action, Drain):
         if target.kind == "link":
@@ -54,7 +54,10 @@ def faults_of(action: Fail | Drain, intent: Intent, daemons: Mapping[str, Iterab
 
 
 def combined(faults: Sequence[ActiveFault], new: Sequence[ActiveFault]) -> list[ActiveFault]:
-    """A link is named by the ends that it has in the topology, which a swap has parted."""
+    """Add new faults to the active ones.
+
+    A swapped cable can have no other fault, because a link is named by its ends, and the swap has changed them.
+    """
     merged = [*(fault for fault in faults if fault not in new), *new]
     for swap in (fault for fault in merged if fault.kind == "swap"):
         for other in merged:
@@ -64,7 +67,7 @@ def combined(faults: Sequence[ActiveFault], new: Sequence[ActiveFault]) -> list[
 
 
 def without(faults: Sequence[ActiveFault], target: Target, intent: Intent) -> list[ActiveFault]:
-    """What is left once a target is restored. Restoring a domain leaves what another domain faults."""
+    """The faults that stay active when a target is restored. Restoring a domain leaves another domain's faults."""
     if target.kind == "link":
         ports = {port for cable in _cables(target, intent) for port in cable}
         return [fault for fault in faults if ports.isdisjoint(fault.ports)]
@@ -75,7 +78,7 @@ def without(faults: Sequence[ActiveFault], target: Target, intent: Intent) -> li
 
 
 def conditions_under(faults: Sequence[ActiveFault], rest: Conditions) -> Conditions:
-    """`rest` gives what faults do not decide."""
+    """The lab's conditions under these faults. Fields that faults do not affect are copied from `rest`."""
 
     def of(kind: _Kind) -> list[ActiveFault]:
         return [fault for fault in faults if fault.kind == kind]
@@ -96,7 +99,7 @@ def conditions_under(faults: Sequence[ActiveFault], rest: Conditions) -> Conditi
 
 
 def _cables(target: Target, intent: Intent) -> list[_Ends]:
-    """Of a node or a domain, all that it has."""
+    """The cables of a link target, or all the cables of a node or a domain."""
     fabric = intent.fabric
     if target.kind == "link":
         return target_links(target, fabric)

@@ -1,4 +1,4 @@
-"""Taking a lab from the conditions that it is under to other ones, noting when each change takes effect."""
+"""Changing a lab's ports, power, daemons and drains, and recording when each change takes effect."""
 
 import os
 import signal
@@ -38,14 +38,17 @@ class Actuator:
         self._restarted: set[str] = set()
         """Routers that may have lost their drains."""
         self._drained_addresses: dict[Port, set[str]] = {}
-        """Those seen behind each drained port. A dynamic neighbour is in no config, and may be away for a time."""
+        """The addresses seen behind each drained port. No config lists a dynamic neighbour, and it may be down."""
 
     def note(self, *, at: int | None = None, **changes: Any) -> None:
         self.conditions = replace(self.conditions, **changes)
         self.events.append(ConditionsEvent(at or time.monotonic_ns(), self.conditions))
 
     def reach(self, wanted: Conditions, configs: Mapping[str, NodeFile]) -> None:
-        """`configs` are those that differ from the topology's. Cables are mended before what needs them."""
+        """Bring the lab to the wanted conditions, mending cables before whatever needs them.
+
+        `configs` has the routers whose frr.conf should differ from the topology's.
+        """
         self._set_drops(wanted)
         self._rewire(wanted)
         self._power_off(wanted)
@@ -83,7 +86,7 @@ class Actuator:
                 self._links.swap(pair[0], pair[1], partial(self.note, rewired=rewired))
 
     def _power_off(self, wanted: Conditions) -> None:
-        """The daemons are stopped first and killed last, so that they neither react nor close their sessions."""
+        """Cut the power. Daemons are frozen first and killed last, so they neither react nor close their sessions."""
         dying = [node for node in wanted.powered_off if node not in self.conditions.powered_off]
         ports = self._links.prepare(port for node in dying for port in self._fabric.ports_of[node])
         for node in dying:
@@ -121,7 +124,7 @@ class Actuator:
 
     def _set_crashes(self, wanted: Conditions) -> None:
         if set(wanted.crashed) - set(self.conditions.crashed):
-            # zebra dates routes in whole seconds of this clock, and never removes a stale one from the crash's own.
+            # zebra dates routes in whole seconds, and never removes a stale route from the second of the crash.
             time.sleep(1 - time.monotonic() % 1)
         for node, daemon in sorted(set(wanted.crashed) ^ set(self.conditions.crashed)):
             self.note(crashed=tuple(sorted(set(self.conditions.crashed) ^ {(node, daemon)})))
@@ -133,7 +136,7 @@ class Actuator:
                 self._start_daemon(node, daemon)
 
     def _start_daemon(self, name: str, daemon: str) -> None:
-        """bgpd never gives its routes to a new zebra. So with zebra all of FRR starts again, as under watchfrr."""
+        """Start a daemon. For zebra, restart all of FRR as watchfrr does: bgpd never gives a new zebra its routes."""
         node = self._nodes[name]
         running = (each for each, alive in node.daemons().items() if alive and each not in ("exabgp", daemon))
         dependants = list(running) if daemon == "zebra" else []

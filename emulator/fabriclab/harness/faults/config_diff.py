@@ -1,9 +1,7 @@
 """The commands that take a running router from one frr.conf to another.
 
-Two files are compared, and not a file with the running config: FRR respells lines, and lists settings that no file
-made. So a line that has not changed is never touched, and neither is a drain.
-
-Lines that only say what holds anyway. Negating one, such as `no shutdown`, would leave the default for good.
+The old file is compared with the new file, and not with the running config. FRR respells lines there, and lists
+settings that no file made. So an unchanged line is never touched, and neither is a drain.
 """
 
 import re
@@ -40,7 +38,7 @@ class ConfigLine(NamedTuple):
 
     @property
     def place(self) -> object:
-        """The same however the context is written. Outside an address family, BGP lines are for IPv4."""
+        """The line's block in a normal form. A BGP line outside any address family belongs to IPv4 unicast."""
         families = (block[1:] for block in self.context[1:] if block[0] == "address-family")
         family = next(families, ("ipv4",)) if _in_bgp(self) else ()
         return (self.context[:1], (*family, "unicast")[:2]) if family else self.context
@@ -49,30 +47,30 @@ class ConfigLine(NamedTuple):
 class NumberedLine(NamedTuple):
     line: ConfigLine
     number: int
-    """In the old file for a removal, and in the new one for an addition."""
+    """The line number: in the old file for a removal, and in the new file for an addition."""
 
 
 def changes(
     old: str, new: str, rejected: Collection[int], is_default: Callable[[ConfigLine], bool]
 ) -> tuple[list[NumberedLine], list[NumberedLine]]:
-    """What to remove, in order, and then what to add. `rejected` are the old lines that never took effect."""
+    """The lines to remove, in order, and the lines to add. `rejected` numbers the old lines that FRR refused."""
     before = [change for change in lines_in(old) if change.number not in rejected]
     after = list(lines_in(new))
     reordered = _reordered_lists(before, after)
     kept = {line for line, _ in before if _unnumbered_list(line) not in reordered} & {line for line, _ in after}
-    again = _contested([line for line, _ in before], [line for line, _ in after], kept)
+    again = _lines_to_reenter([line for line, _ in before], [line for line, _ in after], kept)
     replacing = {_setting(line): line for line, _ in after if (line not in kept or line in again) and _setting(line)}
     gone = [
         each
         for each in before
         if each.line not in kept and not _replaces(replacing.get(_setting(each.line)), each.line)
     ]
-    removals = [each for each in gone if _can_go(each.line) and not is_default(each.line)]
+    removals = [each for each in gone if _is_removable(each.line) and not is_default(each.line)]
     blocks = {(*line.context, line.words) for line, _ in removals}
     removals = [each for each in removals if not any(each.line.context[:n] in blocks for n in (1, 2))]
     lost = _lost_neighbors([line for line, _ in removals], [line for line, _ in before])
     additions = [each for each in after if each.line not in kept or each.line in again or _neighbor(each.line) in lost]
-    additions = [each for each in additions if not _is_done(each.line, removals)]
+    additions = [each for each in additions if not _repeats_removal(each.line, removals)]
     return [NumberedLine(*each) for each in dict(reversed(removals)).items()], additions
 
 
@@ -107,22 +105,25 @@ def lines_in(text: str) -> Iterator[NumberedLine]:
         yield NumberedLine(ConfigLine(context, words), statement.line)
 
 
-def _can_go(line: ConfigLine) -> bool:
+def _is_removable(line: ConfigLine) -> bool:
     return line.words[0] not in ("frr", "address-family") and (
         bool(line.context) or line.words[0] not in _PERMANENT_BLOCKS
     )
 
 
-def _is_done(addition: ConfigLine, removals: list[NumberedLine]) -> bool:
-    """Whether it is a `no` for a line that is being removed. FRR may refuse to remove that twice."""
+def _repeats_removal(addition: ConfigLine, removals: list[NumberedLine]) -> bool:
+    """Whether an added line is the `no` form of a line that is being removed. FRR may refuse to remove it twice."""
     words = addition.words[1:]
     return addition.words[0] == "no" and any(
         line.place == addition.place and line.words[: len(words)] == words for line, _ in removals
     )
 
 
-def _contested(before: list[ConfigLine], after: list[ConfigLine], kept: set[ConfigLine]) -> set[ConfigLine]:
-    """Unchanged lines to enter again. Of two that set one thing the later wins, and removing it clears the thing."""
+def _lines_to_reenter(before: list[ConfigLine], after: list[ConfigLine], kept: set[ConfigLine]) -> set[ConfigLine]:
+    """The unchanged lines that must be entered again.
+
+    When two lines set the same thing, the later one wins, and removing either one clears the setting.
+    """
     changed = {_topic(line) for line in before if line not in kept}
     again = set()
     for line in after:
@@ -134,7 +135,10 @@ def _contested(before: list[ConfigLine], after: list[ConfigLine], kept: set[Conf
 
 
 def _topic(line: ConfigLine) -> object:
-    """Equal for lines that may override each other. Only those that FRR accepts twice, unlike some of an IGP's."""
+    """A key that is equal for lines that may override each other.
+
+    It is None for lines that FRR may refuse to take twice, such as some of an IGP's.
+    """
     words = line.words
     if "seq" in words[:6] and not line.context:
         return words[: words.index("seq") + 2]
@@ -148,7 +152,7 @@ def _topic(line: ConfigLine) -> object:
 
 
 def _setting(line: ConfigLine) -> object:
-    """What a line sets, where another value simply replaces it. Removing it first would leave a gap."""
+    """The setting that a line makes, if a new value simply replaces the old. Removing it first would leave a gap."""
     match line.words:
         case ("neighbor", name, kind, _, ("in" | "out") as way) if kind in _FILTERS:
             return line.context, name, kind, way
@@ -160,7 +164,7 @@ def _setting(line: ConfigLine) -> object:
 
 
 def _replaces(new: ConfigLine | None, old: ConfigLine) -> bool:
-    """`redistribute` keeps an option that the new line leaves out."""
+    """Whether the new line fully replaces the old. `redistribute` keeps an option that the new line leaves out."""
     options = {"metric", "route-map"} if old.words[0] == "redistribute" else set()
     return new is not None and options & set(old.words) <= set(new.words)
 
@@ -170,14 +174,14 @@ def _in_bgp(line: ConfigLine) -> bool:
 
 
 def _unnumbered_list(line: ConfigLine) -> Words | None:
-    """The name of the list that a line belongs to, if only the line's place in the file gives its order."""
+    """The name of the line's prefix-list or other list, if the entry has no sequence number."""
     verdict = next((index for index, word in enumerate(line.words) if word in ("permit", "deny")), None)
     is_list = not line.context and any(word in _LISTS for word in line.words[:3])
     return line.words[:verdict] if is_list and verdict and "seq" not in line.words else None
 
 
 def _reordered_lists(before: list[NumberedLine], after: list[NumberedLine]) -> set[Words]:
-    """Those that must be entered anew, as FRR can only append to them."""
+    """The unnumbered lists that must be entered again from the start, because FRR can only append to them."""
 
     def entries(lines: list[NumberedLine]) -> dict[Words, list[ConfigLine]]:
         found: dict[Words, list[ConfigLine]] = {}
@@ -200,14 +204,18 @@ def _neighbor(line: ConfigLine) -> str | None:
 
 
 def _lost_neighbors(removals: list[ConfigLine], before: list[ConfigLine]) -> set[str]:
-    """Removing the line that defines a neighbour removes all of its settings, and those of a group's members."""
+    """The neighbours that the removals delete. FRR drops all their settings, and those of a peer group's members."""
     lost = {name for line in removals if (name := _neighbor(line)) and line.words[2] in _DEFINES_NEIGHBOR}
     members = (line for line in before if line.words[-2:-1] == ("peer-group",) and line.words[-1] in lost)
     return lost | {name for line in members if (name := _neighbor(line))}
 
 
 class FrrDefaults:
-    """FRR's defaults vary, so it is asked: a running config leaves them out."""
+    """Recognises config lines that only restate a default.
+
+    Such a line must not be negated when it is removed: negating `no shutdown` would shut the port down. The defaults
+    vary between releases, so they are found from the running config, which leaves them out.
+    """
 
     def __init__(self, running_config: Callable[[], str], sysctls: Mapping[str, str]) -> None:
         self._running_config, self._sysctls = running_config, sysctls
@@ -224,6 +232,6 @@ class FrrDefaults:
 
 
 def _subject(line: ConfigLine) -> object:
-    """Without a neighbour's values, which FRR respells: `send-community both` is shown as two lines."""
+    """What a line is about, without a neighbour's values. FRR shows `send-community both` as two lines."""
     length = line.words.index("neighbor") + 3 if "neighbor" in line.words[:2] else None
     return line.place, line.words[:length]

@@ -1,11 +1,4 @@
-"""The frr.conf that each router has now, and changing it while the router runs.
-
-What a router was configured with when it booted.
-
-Forgetting flap dampening's penalties, so that no scenario pays for the flaps of an earlier one.
-
-`clear ip bgp dampening` leaves out IPv6, and does not work in FRR 10.3. Switching dampening off drops every penalty.
-"""
+"""The frr.conf that each router has now, and changing its config while it runs."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -56,11 +49,11 @@ class Configs:
         return {location.line for location in refused if location and location.line}
 
     def forget(self, node: str) -> None:
-        """It has booted from the topology's file."""
+        """Forget the applied config, because the router has booted from the topology's file again."""
         self._applied.pop(node, None)
 
     def prepare(self, node: str, config: NodeFile) -> "Script":
-        """Apart from `apply`, so that a step's clock starts when the router begins to change."""
+        """Work out the commands. This is separate from `apply`, so that it does not count in a step's time."""
         old = self.in_force(node)
         defaults = FrrDefaults(lambda: self._running_config(node), self._topology.nodes[node].sysctls)
         removals, additions = changes(_text(old), _text(config), self.rejected(node), defaults.restated_by)
@@ -88,7 +81,7 @@ class Configs:
         return output
 
     def _negations(self, node: str, removals: Sequence[NumberedLine]) -> list[ConfigLine]:
-        """Many commands are undone without their last words. A dry run tells which."""
+        """The `no` form of each removed line. Many must leave out their last words, and a dry run shows which."""
         commands = [line._replace(words=negated(line.words)) for line, _ in removals]
         while commands:
             script = Script(_UNNAMED)
@@ -123,7 +116,7 @@ class Script:
         return "".join(f"{line}\n" for line in self._lines)
 
     def add(self, line: ConfigLine, refusal: Problem | None) -> int:
-        """Returns its line number."""
+        """Add a command, and return its line number in the script."""
         if line.context != self._context:
             self._lines += [*_TO_TOP_LEVEL, *(" ".join(words) for words in line.context)]
         self._lines.append(" ".join(line.words))
@@ -132,7 +125,7 @@ class Script:
         return len(self._lines)
 
     def problems(self, complaints: list[Problem]) -> list[Problem]:
-        """From what vtysh said of this script, to what it means for the user's file."""
+        """Translate vtysh's complaints about this script into problems at lines of the user's file."""
         found = []
         for complaint in complaints:
             number = complaint.location.line if complaint.location else None
@@ -162,7 +155,10 @@ def _shortened(command: ConfigLine) -> ConfigLine:
 
 
 def first_config(spec: NodeSpec, node: RunningNode) -> NodeFile:
-    """Its frr.conf, which `exec` lines may have changed, followed by FRR's own account if they ran vtysh."""
+    """The config that a router booted with.
+
+    This is its frr.conf, which `exec` lines may have edited. If they ran vtysh, the running config is appended.
+    """
     path = node.root / FRR_CONF.lstrip("/")
     config = spec.files.get(FRR_CONF, NodeFile(b"", FRR_CONF))
     if path.is_file():
@@ -176,6 +172,11 @@ def first_config(spec: NodeSpec, node: RunningNode) -> NodeFile:
 
 
 class Dampening:
+    """Clears flap dampening's penalties, so that no scenario pays for the flaps of an earlier one.
+
+    `clear ip bgp dampening` skips IPv6, and does not work in FRR 10.3. Switching dampening off drops every penalty.
+    """
+
     def __init__(self, routers: Mapping[str, Daemons], configs: Configs) -> None:
         self._routers, self._configs = routers, configs
 

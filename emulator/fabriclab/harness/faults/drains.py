@@ -22,7 +22,7 @@ _GRACEFUL_SHUTDOWN = "bgp graceful-shutdown"
 
 
 def drain_node(daemons: Daemons, config: FrrConfig, *, drained: bool) -> None:
-    """A config that asks for graceful shutdown itself is left as it is."""
+    """Drain or undrain a whole router. A router whose own config has graceful shutdown is left alone."""
     if config.asn is not None and not config.find(*_GRACEFUL_SHUTDOWN.split()):
         daemons.configure("bgpd", [f"router bgp {config.asn}", f"{'' if drained else 'no '}{_GRACEFUL_SHUTDOWN}"])
 
@@ -33,7 +33,7 @@ def neighbors_on(daemons: Daemons, interfaces: Collection[Interface]) -> set[str
 
 
 def drain_neighbors(daemons: Daemons, config: FrrConfig, drained: Collection[str]) -> None:
-    """Drain exactly these, and give every other neighbour its own policy back."""
+    """Drain exactly these neighbours, and give every other neighbour its own policy back."""
     lines: list[str] = []
     old_wrappers: set[str] = set()
     wrappers: dict[str, str | None] = {}
@@ -65,7 +65,7 @@ def drain_neighbors(daemons: Daemons, config: FrrConfig, drained: Collection[str
 
 
 def drain_dynamic_neighbors(daemons: Daemons, config: FrrConfig, addresses: Collection[str]) -> None:
-    """Drain exactly those that connect from these addresses, now or later."""
+    """Drain exactly the dynamic neighbours that connect from these addresses, now or later."""
     running = parse_config(daemons.running_config("bgpd"))
     ranges: dict[str, list[str]] = {}
     for line in running.bgp.find("bgp", "listen", "range"):
@@ -96,7 +96,7 @@ def drain_dynamic_neighbors(daemons: Daemons, config: FrrConfig, addresses: Coll
 
 
 def _wrapper(name: str, original: str | None, peers: Collection[str] = ()) -> Iterator[str]:
-    """With `peers`, the routes of any other neighbour pass as the original leaves them."""
+    """A route-map that calls the original and then marks routes as drained. With `peers`, it marks only theirs."""
     drain = ("set community graceful-shutdown additive", "set local-preference 0")
     if original:
         yield from (f"route-map {name} permit 10", f"call {original}", "on-match next")
@@ -106,14 +106,14 @@ def _wrapper(name: str, original: str | None, peers: Collection[str] = ()) -> It
 
 
 def _group_filters(config: FrrConfig, group: str, version: int) -> dict[str, str]:
-    """The names of its inbound ones, by kind."""
+    """The names of a peer group's inbound filters, by kind of filter."""
     lines = (line for line in config.bgp.find("neighbor", group) if line.family[1:] in ((), ("unicast",)))
     inbound = (line.words for line in lines if line.ip_version == version and line.words[-1] == "in")
     return {words[2]: words[3] for words in inbound if words[2] in _INBOUND_FILTERS}
 
 
 def _group_lacks_policy(running: FrrConfig, group: str, version: int) -> bool:
-    """From the config, since none of its neighbours need be connected."""
+    """Whether RFC 8212 blocks the group's routes. This reads the config, as no neighbour may be connected."""
     by_default = not running.find("frr", "defaults", "datacenter") and not running.bgp.find(
         "no", "bgp", "ebgp-requires-policy"
     )

@@ -35,7 +35,7 @@ class Links:
         return dead | {port for port in conditions.down if self._rank(port) <= self._rank(self._fabric.peer_of[port])}
 
     def prepare(self, chosen: Iterable[Port]) -> list[SavedPort]:
-        """Read what shutting them down will lose. It is apart from `shut` so that a fault takes effect at once."""
+        """Save what shutting the ports down will lose. This is separate from `shut`, so that a fault acts at once."""
         by_node = groupby(sorted(set(chosen) - set(self._shut)), key=lambda port: port.node)
         return [saved for node, own in by_node for saved in ports.read_ports(own, self._nodes[node].network)]
 
@@ -88,7 +88,7 @@ class Links:
             self.shut(saved)
 
     def swap(self, first: Port, second: Port, unplugging: Callable[[], None]) -> None:
-        """Calls `unplugging` as the cables are pulled, which is after the slow preparations."""
+        """Swap the cables of two ports. `unplugging` is called when they are pulled, after the slow preparations."""
         already_shut = set(self._shut)
         for port in (first, second):
             self._pin_in_zebra(port)

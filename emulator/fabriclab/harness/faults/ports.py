@@ -24,7 +24,7 @@ _IFLA_OPERSTATE, _IFLA_LINKMODE = 16, 17
 _DORMANT, _RUNNING, _MODE_DEFAULT, _MODE_DORMANT = b"\5", b"\6", b"\0", b"\1"
 _RTNH_F_ONLINK = 0x4
 _BY_HAND = (3, 4)  # The route protocols `boot` and `static`.
-# It is there already, or it also needs another port that is still down, whose return will bring it back.
+# The route or address exists already, or it needs another port that is still down and will restore it later.
 _HARMLESS = (errno.EEXIST, errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ENODEV, errno.EINVAL)
 
 
@@ -44,7 +44,7 @@ class SavedPort:
         write_sysctls(self.network, before)
 
     def bring_back(self) -> None:
-        """Its other addresses were kept, and may have been reconfigured meanwhile."""
+        """Restore the port's link-local addresses and static routes. The kernel kept its other addresses."""
         self.add([each for each in self.addresses if (a := parsing.parse_address(each.body)) and a.link_local])
         if self.link.up:
             self.set_up(True)
@@ -67,7 +67,7 @@ class SavedPort:
 
 
 def read_ports(ports: Iterable[Port], network: int) -> Iterator[SavedPort]:
-    """Of one node."""
+    """Save the state of some ports of one node."""
     with Netlink(network) as kernel:
         listed = (parsing.parse_link(each.body) for each in kernel.dump(netlink.GET_LINK, bytes(LINK.size)))
         links = {link.name: link for link in listed if link}
@@ -82,12 +82,12 @@ def read_ports(ports: Iterable[Port], network: int) -> Iterator[SavedPort]:
 
 
 def hold_dormant(port: Port, network: int) -> None:
-    """Whatever its carrier does, the port does not count as running."""
+    """Keep a port from counting as running, whatever its carrier does."""
     _set_by_name(port, network, attribute(_IFLA_OPERSTATE, _DORMANT) + attribute(_IFLA_LINKMODE, _MODE_DORMANT))
 
 
 def report_carrier(port: Port, network: int) -> None:
-    """Asking about a port makes a recent kernel send its pending event at once."""
+    """Ask about a port, which makes a recent kernel send its pending carrier event at once."""
     _set_by_name(port, network, b"", netlink.GET_LINK)
 
 
@@ -109,14 +109,14 @@ def exchange(first: SavedPort, second: SavedPort) -> None:
     ports = first, second
     sysctls = [interface_sysctls(each.network, each.port.interface) for each in ports]
     with ExitStack() as stack:
-        limbos = [new_network() for _ in ports]
-        for old, limbo in zip(ports, limbos, strict=True):
-            stack.callback(os.close, limbo)
-            _set(old.network, old.link.ifindex, move_to(limbo, old.link.ifindex))
-        for old, limbo, new, settings in zip(ports, limbos, ports[::-1], sysctls[::-1], strict=True):
+        spare_networks = [new_network() for _ in ports]
+        for old, spare in zip(ports, spare_networks, strict=True):
+            stack.callback(os.close, spare)
+            _set(old.network, old.link.ifindex, move_to(spare, old.link.ifindex))
+        for old, spare, new, settings in zip(ports, spare_networks, ports[::-1], sysctls[::-1], strict=True):
             name, mac = attribute(netlink.IFLA_IFNAME, new.link.name), attribute(netlink.IFLA_ADDRESS, new.link.mac)
-            _set(limbo, old.link.ifindex, name + mac + u32(netlink.IFLA_MTU, new.link.mtu))
-            _set(limbo, old.link.ifindex, move_to(new.network, new.link.ifindex))
+            _set(spare, old.link.ifindex, name + mac + u32(netlink.IFLA_MTU, new.link.mtu))
+            _set(spare, old.link.ifindex, move_to(new.network, new.link.ifindex))
             _set(new.network, new.link.ifindex, u32(netlink.IFLA_MASTER, new.link.master))
             write_sysctls(new.network, settings)
             new.add(new.addresses)
@@ -143,7 +143,7 @@ def _goes_through(route: Message, link: Device) -> bool:
 
 
 def _as_requested(route: Message) -> Message:
-    """The kernel lists flags, such as `linkdown`, that it refuses in a request."""
+    """Turn a listed route into a request. The kernel lists flags, such as `linkdown`, that it refuses in one."""
     *header, flags = ROUTE.unpack_from(route.body)
     found = netlink.attributes(route.body, ROUTE.size)
     if parsing.RTA_MULTIPATH in found:

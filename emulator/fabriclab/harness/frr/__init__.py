@@ -1,1 +1,1 @@
-"""Asking FRR's daemons, over their own sockets."""
+"""Reading the state of FRR's daemons over their own sockets."""

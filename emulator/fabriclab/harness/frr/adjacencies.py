@@ -1,7 +1,4 @@
-"""The interfaces and neighbours of OSPF and IS-IS, in one shape.
-
-bfdd's sessions: those of its own config, and those that BGP, OSPF, IS-IS and static routes have asked for.
-"""
+"""Reading OSPF and IS-IS interfaces and neighbours, in one form for both, and BFD sessions."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -20,19 +17,19 @@ _EXCHANGING = ("ExStart", "Exchange", "ExChange", "Loading")
 
 @dataclass
 class IgpInterface:
-    """One that sends hellos."""
+    """An interface on which an IGP sends hellos."""
 
     hello_s: float
     terms: tuple[object, ...] = ()
-    """What a neighbour must agree on."""
+    """The settings that a neighbour must agree on, such as the area and the timers."""
     electing: bool = False
     adjacent: set[str] = field(default_factory=set)
     forming: set[str] = field(default_factory=set)
     exchanging: dict[str, str] = field(default_factory=dict)
-    """Those of `forming` that have begun to exchange databases, with their states."""
+    """The neighbours in `forming` that have begun to exchange databases, with their states."""
     unacknowledged: bool = False
     levels: set[int] = field(default_factory=set)
-    """Of IS-IS, at which it has a neighbour."""
+    """The IS-IS levels at which the interface has a neighbour."""
 
     def add_neighbor(self, name: str, state: str) -> None:
         state = state.partition("/")[0]

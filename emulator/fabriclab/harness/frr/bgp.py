@@ -1,7 +1,4 @@
-"""bgpd's JSON, in the shapes of FRR 8 to 10.
-
-The paths that bgpd keeps as stale, or holds back by flap dampening.
-"""
+"""Reading BGP neighbours and paths from bgpd's JSON, in the forms of FRR 8 to 10."""
 
 import re
 from collections.abc import Iterator
@@ -63,7 +60,7 @@ def lacks_policy(settings: Json, way: str) -> bool:
 
 
 def prepare_bgp(daemons: Daemons) -> None:
-    """Have bgpd write what `read_bgp` will ask for."""
+    """Send the queries of `read_bgp` in advance, so that bgpd prepares its answers meanwhile."""
     for command in (*_TABLES, _NEIGHBORS):
         daemons.ask_ahead("bgpd", command)
 
@@ -108,7 +105,7 @@ def _header_and_paths(entry: Json | list[Json]) -> tuple[Json, list[Json]]:
 
 
 def _parse_path(path: Json) -> BgpPath:
-    """Called for each of up to a million paths, so it leaves what it can to the cached functions below."""
+    """This runs for up to a million paths, so it leaves as much as it can to the cached functions below."""
     get, peer = path.get, path["peer"]
     best = bool(get("bestpath", _NOTHING).get("overall"))
     hops = get("nexthops") or [_NOTHING]
@@ -170,7 +167,7 @@ def has_stale_paths(daemons: Daemons) -> bool:
 
 
 def suppressed_for_s(daemons: Daemons) -> list[float]:
-    """Of each path that its neighbour announces and dampening suppresses: bgpd's estimate of when it is used again."""
+    """For each path that flap dampening suppresses, bgpd's estimate of the seconds until it is used again."""
     paths = (path for version in FAMILIES.values() for _, path in _paths(daemons, version, "dampening dampened-paths"))
     return [path.get("reuseTimerMsecs", 0) / 1000 for path in paths]
 

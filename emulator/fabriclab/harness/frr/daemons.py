@@ -1,6 +1,7 @@
-"""Commands to one router's daemons. Each keeps a socket open: a vtysh for every query would take 100 times longer.
+"""Sending commands to one router's daemons.
 
-Configuring a router through vtysh, which knows which daemon each line is for.
+Queries use a socket that stays open to each daemon, because starting vtysh for each would take 100 times longer. Config
+changes that may concern several daemons use vtysh, which knows which daemon each line is for.
 """
 
 import json
@@ -50,7 +51,7 @@ class Daemons:
         self._sockets: dict[str, socket.socket] = {}
         self._asked_ahead: dict[tuple[str, str], socket.socket] = {}
         self._hung: set[str] = set()
-        """Those that have let a question time out. They get little time to greet, until they do."""
+        """The daemons that have let a query time out. They get a short timeout until they answer again."""
         self._timers_command = _LIST_TIMERS[0]
 
     def alive(self) -> set[str]:
@@ -60,9 +61,10 @@ class Daemons:
         return peer_process(self._connection(daemon))
 
     def busy(self, alive: Collection[str]) -> str | None:
-        """One of them that wants to run.
+        """The name of a daemon that has work to do, or None.
 
-        A message wakes the thread that reads it. So when all sleep, none is on its way, however starved the machine.
+        A message wakes the thread that reads it. So if all threads are asleep, no message is waiting to be read,
+        however busy the machine is.
         """
         owners = {thread: name for name in _ROUTING_DAEMONS if name in alive for thread in threads(self.process(name))}
         for _ in range(_IDLE_CHECKS):
@@ -73,16 +75,16 @@ class Daemons:
         return busy
 
     def ask_ahead(self, daemon: str, command: str) -> None:
-        """The daemon works on its answer meanwhile, and the next such question takes it."""
+        """Send a query without waiting. The next call with the same command takes its answer."""
         connection = socket.socket(socket.AF_UNIX)
         connection.settimeout(_HUNG_TIMEOUT_S if daemon in self._hung else _ANSWER_TIMEOUT_S)
         self._asked_ahead[daemon, command] = connection
-        with suppress(OSError):  # The question then fails as any other.
+        with suppress(OSError):  # The error then shows when the answer is read.
             connection.connect(self._socket_path(daemon))
             connection.sendall(command.encode() + b"\0")
 
     def drop_answers(self) -> None:
-        """Those asked for ahead and not taken, which would grow stale."""
+        """Discard unused answers to `ask_ahead`, which would go stale."""
         while self._asked_ahead:
             self._asked_ahead.popitem()[1].close()
 
@@ -90,7 +92,7 @@ class Daemons:
         return self._ask(daemon, command)[1]
 
     def json(self, daemon: str, command: str) -> Any:
-        """Empty where the protocol is not configured, of which some daemons complain in plain text."""
+        """A command's JSON output. It is empty if the protocol is not configured, which some daemons say in text."""
         status, answer = self._ask(daemon, f"{command} json" if " json" not in command else command)
         if status in _NOT_UNDERSTOOD:
             raise NoAnswer(self.name, f"{daemon} does not know the command `{command}`")
@@ -166,7 +168,7 @@ def _seconds_left(shown: str) -> float:
 
 
 def _has_closed(connection: socket.socket) -> bool:
-    """A daemon never speaks unasked, so anything to read is the end of its stream."""
+    """Whether the daemon has closed the socket. It never writes unasked, so a readable socket means the end."""
     readable = select.poll()
     readable.register(connection, select.POLLIN)
     return bool(readable.poll(0))
@@ -187,12 +189,12 @@ def _answer(connection: socket.socket) -> tuple[int, str]:
 
 
 def vtysh(node: RunningNode, *arguments: str) -> tuple[int, str]:
-    """Its status, and both of its streams in the order written."""
+    """Run vtysh in a node. Return its exit status, and its stdout and stderr in the order written."""
     return _run(node, ["vtysh", *arguments], b"")
 
 
 def write_file(node: RunningNode, path: str, content: bytes) -> None:
-    """From inside the node, where a symbolic link means what it should."""
+    """Write a file from inside the node, so that symbolic links resolve within the node."""
     status, output = _run(node, ["sh", "-c", 'cat >"$0"', path], content)
     if status:
         raise FabriclabError(f"cannot write a router's {path}: {output.strip()}")

@@ -51,7 +51,7 @@ _LINK_BANDWIDTH = (b"\x00\x04", b"\x40\x04")
 Connection = tuple[bytes, bytes]
 """The two addresses and the two ports, as the packet has them."""
 Segments = list[tuple[int, bytes]]
-"""With their sequence numbers, in the order in which they were sent."""
+"""TCP segments with their sequence numbers, in the order in which they were sent."""
 
 
 class UpdateTap:
@@ -78,7 +78,7 @@ class UpdateTap:
         self._listener.start()
 
     def finish(self, snapshot: Snapshot, routers: Mapping[str, Daemons]) -> Snapshot:
-        """The snapshot, with what each router has sent."""
+        """Stop listening, and add the routes that each router has sent to the snapshot."""
         self._stop.send(b"\0")
         if self._listener.is_alive():
             self._listener.join()
@@ -130,7 +130,7 @@ def _open_tap(network: int) -> socket.socket:
 
 
 def _ribs_out(entries: dict[str, Json], sent: Mapping[Connection, Segments]) -> Iterator[AdjRibOut]:
-    """The members of FRR's update subgroups are sent the same, so one is read for all."""
+    """What each eBGP neighbour was sent. Members of an update subgroup get the same, so only one is decoded."""
     alike: dict[object, list[str]] = defaultdict(list)
     for name, entry in entries.items():
         if entry["bgpState"] == "Established" and not entry.get("nbrInternalLink"):
@@ -148,7 +148,7 @@ def _connection(entry: Json) -> Connection:
 
 
 def _path_id_families(entry: Json) -> set[int]:
-    """Those in which it sends with add-path."""
+    """The address families in which the router sends path IDs (add-path) to this neighbour."""
     offers = entry.get("neighborCapabilities", {}).get("addPath", {})
     return {
         version
@@ -164,7 +164,7 @@ def _asn_bytes(entry: Json) -> int:
 
 
 def reassembled(segments: Segments) -> bytes | None:
-    """None unless it is whole, from the OPEN message on."""
+    """Reassemble a TCP stream. Return None if it has a gap, or does not start with the OPEN message."""
     stream = bytearray()
     for offset, data in sorted(((number - segments[0][0]) % 2**32, data) for number, data in segments):
         if offset > len(stream):
@@ -174,7 +174,7 @@ def reassembled(segments: Segments) -> bytes | None:
 
 
 def sent_routes(stream: bytes, with_path_ids: set[int], asn_bytes: int) -> tuple[SentRoutes, ...]:
-    """The unicast routes that stand after all the messages of one direction of a session."""
+    """The unicast routes that remain announced after all the messages in one direction of a session."""
     standing: dict[tuple[int, bytes, bytes], tuple[bytes, ...]] = {}
     for body in _updates(stream):
         end = 2 + int.from_bytes(body[:2])
@@ -198,7 +198,7 @@ def sent_routes(stream: bytes, with_path_ids: set[int], asn_bytes: int) -> tuple
 
 
 def _global_next_hop(field: bytes) -> bytes:
-    """A link-local address follows a MAC address, which changes from run to run."""
+    """The global next hop, if any. A link-local one is left out, as it depends on a MAC address that can change."""
     first = field[:16]
     return b"" if first.startswith(b"\xfe\x80") or not any(first) else first.removeprefix(_MAPPED)
 

@@ -1,4 +1,4 @@
-"""What zebra has sent to the kernel, and whether the kernel has it."""
+"""Comparing the routes that zebra has selected with the kernel's."""
 
 import re
 
@@ -18,7 +18,7 @@ def route_updates(daemons: Daemons) -> str:
 
 
 def unsynced_prefixes(daemons: Daemons, kernel: KernelState) -> tuple[str, ...]:
-    """Those that leave by other interfaces than zebra has selected, or that only one of the two has."""
+    """The prefixes that only one of zebra and the kernel has, or that they send out of different interfaces."""
     selected = selected_routes(daemons.text("zebra", "show ip route") + daemons.text("zebra", "show ipv6 route"))
     matched, stray = set(), set()
     for prefix, group in kernel.tables.get(MAIN_TABLE, RouteTable()).routes():

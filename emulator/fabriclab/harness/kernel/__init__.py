@@ -1,1 +1,1 @@
-"""KernelReading the kernels of a lab's nodes, at one moment and over time."""
+"""Reading the nodes' kernels: their state at one moment, and every change during a step."""

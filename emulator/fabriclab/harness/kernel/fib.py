@@ -1,7 +1,7 @@
-"""A copy of one kernel's interfaces and routes, kept true by its messages.
+"""A copy of one kernel's interfaces and FIB, kept up to date from its netlink messages.
 
-The kernel sends no message for the routes and next hops that it changes because a link, an address or a
-nexthop object went away or came back. Those changes are derived here.
+When a link, an address or a nexthop object goes or comes back, the kernel changes routes and next hops without sending
+a message. Those changes are worked out here.
 """
 
 from collections import defaultdict
@@ -13,9 +13,9 @@ from ...backends.netlink import Message
 from ...model.kernel import HopGroup, Interface, NextHop
 from .parsing import (
     Device,
-    FibEntry,
-    FibHop,
     InterfaceAddress,
+    NetlinkHop,
+    NetlinkRoute,
     NexthopObject,
     RouteKey,
     parse_address,
@@ -26,19 +26,19 @@ from .parsing import (
 from .sysctls import skips_hops_without_carrier
 
 
-class Fib:
+class FibReplica:
     def __init__(self, sysctls: Mapping[str, str]) -> None:
         self.links: dict[int, Device] = {}
         self.addresses: dict[int, dict[str, InterfaceAddress]] = defaultdict(dict)
-        self.routes: dict[RouteKey, list[FibEntry]] = {}
+        self.routes: dict[RouteKey, list[NetlinkRoute]] = {}
         self._nexthops: dict[int, NexthopObject] = {}
         self.sysctls = sysctls
         self._lost_ipv4: set[int] = set()
-        self._groups: dict[FibEntry, HopGroup] = {}
-        """True until a link or a nexthop object changes."""
+        self._groups: dict[NetlinkRoute, HopGroup] = {}
+        """A cache, which is valid until a link or a nexthop object changes."""
 
     def load(self, dump: Iterable[Message]) -> None:
-        """Take what the kernel lists as it stands, and derive nothing."""
+        """Load a netlink dump exactly as the kernel lists it."""
         for kind, _, body in dump:
             if kind == netlink.NEW_ROUTE and (parsed := parse_route(body)):
                 self.routes.setdefault(parsed[0], []).append(parsed[1])
@@ -55,7 +55,12 @@ class Fib:
         if kind in (netlink.NEW_ROUTE, netlink.DELETE_ROUTE) and (parsed := parse_route(body)):
             key, route = parsed
             present = self.routes.get(key, [])
-            self._store(key, _added(key, present, route, flags) if kind == netlink.NEW_ROUTE else _less(present, route))
+            self._store(
+                key,
+                _after_addition(key, present, route, flags)
+                if kind == netlink.NEW_ROUTE
+                else _after_removal(present, route),
+            )
             return [key]
         self._groups.clear()
         if kind in (netlink.NEW_LINK, netlink.DELETE_LINK) and (link := parse_link(body)):
@@ -92,20 +97,20 @@ class Fib:
             link.name, link.up, link.carrier, link.mtu, link.kind, master and master.name, tuple(sorted(usable))
         )
 
-    def hops(self, route: FibEntry) -> tuple[FibHop, ...]:
+    def hops(self, route: NetlinkRoute) -> tuple[NetlinkHop, ...]:
         nexthop = self._nexthops.get(route.nexthop_id)
         if nexthop is None:
             return route.hops
         members = [(self._nexthops.get(member), weight) for member, weight in nexthop.members] or [(nexthop, 1)]
         return tuple(member.hop._replace(weight=weight) for member, weight in members if member and member.hop)
 
-    def _group(self, route: FibEntry) -> HopGroup:
+    def _group(self, route: NetlinkRoute) -> HopGroup:
         hops = self.hops(route) if route.type in ("unicast", "local") else ()
         names = tuple(self.links[hop.ifindex].name if hop.ifindex in self.links else "" for hop in hops)
         group = self._groups[route] = _interned_group(hops, names, route.type, route.protocol, route.metric, route.mtu)
         return group
 
-    def _store(self, key: RouteKey, routes: list[FibEntry]) -> None:
+    def _store(self, key: RouteKey, routes: list[NetlinkRoute]) -> None:
         if routes:
             self.routes[key] = routes
         else:
@@ -124,7 +129,7 @@ class Fib:
         return changed if before.name == link.name else [*changed, *self.routes]
 
     def _link_removed(self, link: Device) -> list[RouteKey]:
-        def without_link(version: int, route: FibEntry) -> FibEntry | None:
+        def without_link(version: int, route: NetlinkRoute) -> NetlinkRoute | None:
             hops = tuple(hop for hop in route.hops if hop.ifindex != link.ifindex)
             return route._replace(hops=hops) if hops and version == 6 else None
 
@@ -149,7 +154,7 @@ class Fib:
         return self._refresh_hops(address.ifindex)
 
     def _refresh_hops(self, ifindex: int) -> list[RouteKey]:
-        def refreshed(version: int, route: FibEntry) -> FibEntry | None:
+        def refreshed(version: int, route: NetlinkRoute) -> NetlinkRoute | None:
             if route.type != "unicast":
                 return route
             if all(self._disabled(version, hop.ifindex) for hop in route.hops):
@@ -165,7 +170,7 @@ class Fib:
         link = self.links.get(ifindex)
         return not (link and link.up) or (version == 4 and ifindex in self._lost_ipv4)
 
-    def _rewrite(self, ifindex: int, change: Callable[[int, FibEntry], FibEntry | None]) -> list[RouteKey]:
+    def _rewrite(self, ifindex: int, change: Callable[[int, NetlinkRoute], NetlinkRoute | None]) -> list[RouteKey]:
         """Change or remove each route that has a hop on an interface."""
         rewrite = lru_cache(maxsize=None)(
             lambda version, route: change(version, route) if any(h.ifindex == ifindex for h in route.hops) else route
@@ -189,7 +194,7 @@ class Fib:
         return [key for key, routes in self.routes.items() if any(route.nexthop_id in used for route in routes)]
 
     def _remove_nexthops(self, identifiers: set[int]) -> list[RouteKey]:
-        """Groups lose them, a group that loses all goes too, and so do the routes that are left with nothing."""
+        """Remove nexthop objects as the kernel does: from their groups, with emptied groups and with their routes."""
         if not identifiers:
             return []
         users, gone = self._users_of(identifiers), set(identifiers)
@@ -210,13 +215,13 @@ def ip_version(key: RouteKey) -> int:
 
 
 def _preference(group: HopGroup) -> tuple[int, tuple[NextHop, ...]]:
-    """Of one metric, the kernel uses the first. Advertised default routers have no order but that of their arrival."""
+    """A sort key. Within a metric the kernel's order stays, but routes from router advertisements get a fixed one."""
     return group.metric, group.hops if group.protocol == "ra" else ()
 
 
 @lru_cache(maxsize=1 << 14)
 def _interned_group(
-    hops: tuple[FibHop, ...], names: tuple[str, ...], kind: str, protocol: str, metric: int, mtu: int
+    hops: tuple[NetlinkHop, ...], names: tuple[str, ...], kind: str, protocol: str, metric: int, mtu: int
 ) -> HopGroup:
     named = (
         NextHop(name, hop.gateway, hop.weight if len(hops) > 1 else 1, hop.dead)
@@ -225,31 +230,31 @@ def _interned_group(
     return HopGroup(tuple(sorted(named)), kind, protocol, metric, mtu)
 
 
-def _joins_multipath(route: FibEntry) -> bool:
+def _joins_multipath(route: NetlinkRoute) -> bool:
     """IPv6 merges the routes of one metric that have gateways, unless router advertisements made them."""
     return route.protocol != "ra" and any(hop.gateway for hop in route.hops)
 
 
-def _identity(route: FibEntry) -> tuple[object, ...]:
+def _identity(route: NetlinkRoute) -> tuple[object, ...]:
     return route.metric, route.selective, route.nexthop_id, {(hop.ifindex, hop.gateway) for hop in route.hops}
 
 
-def _added(key: RouteKey, present: list[FibEntry], new: FibEntry, flags: int) -> list[FibEntry]:
-    rivals = [route for route in present if (route.metric, route.selective) == (new.metric, new.selective)]
-    replaced = [route for route in rivals if _identity(route) == _identity(new)]
+def _after_addition(key: RouteKey, present: list[NetlinkRoute], new: NetlinkRoute, flags: int) -> list[NetlinkRoute]:
+    same_metric = [route for route in present if (route.metric, route.selective) == (new.metric, new.selective)]
+    replaced = [route for route in same_metric if _identity(route) == _identity(new)]
     if ip_version(key) == 6:
-        alike = [route for route in rivals if _joins_multipath(route) == _joins_multipath(new)]
+        alike = [route for route in same_metric if _joins_multipath(route) == _joins_multipath(new)]
         if flags & netlink.REPLACE or _joins_multipath(new):  # The message lists the whole resulting set.
             replaced += alike
     if flags & netlink.REPLACE:
-        replaced += rivals
+        replaced += same_metric
     if replaced:
         return [new if route is replaced[0] else route for route in present]
     return [*present, new] if flags & netlink.APPEND or ip_version(key) == 6 else [new, *present]
 
 
-def _less(present: list[FibEntry], removed: FibEntry) -> list[FibEntry]:
-    """IPv6 lists only the hops that it removed."""
+def _after_removal(present: list[NetlinkRoute], removed: NetlinkRoute) -> list[NetlinkRoute]:
+    """The routes that remain after a deletion. For IPv6, the message lists only the next hops that were removed."""
     gone = {(hop.ifindex, hop.gateway) for hop in removed.hops}
     remaining = []
     for route in present:

@@ -1,4 +1,4 @@
-"""Every change to every node's forwarding during one step, on one clock."""
+"""The FIB monitor, which records every change to every node's forwarding during one step, on one clock."""
 
 import os
 import socket
@@ -15,7 +15,7 @@ from ...model.errors import FabriclabError
 from ...model.kernel import Interface, KernelState
 from ...model.recording import InterfaceEvent, RouteEvent
 from . import timestamper
-from .fib import Fib
+from .fib import FibReplica
 from .parsing import RouteKey
 from .reading import read_fib, routes_of
 
@@ -26,11 +26,11 @@ _GROUPS = sum(
     1 << group - 1 for group in (_LINKS, _IPV4_ADDRESSES, _IPV4_ROUTES, _IPV6_ADDRESSES, _IPV6_ROUTES, _NEXTHOPS)
 )
 _BUFFER_BYTES = 1 << 26  # The kernel cuts this down to net.core.rmem_max.
-_INTERFACE_NEWS = (netlink.NEW_LINK, netlink.DELETE_LINK, netlink.NEW_ADDRESS, netlink.DELETE_ADDRESS)
+_INTERFACE_MESSAGES = (netlink.NEW_LINK, netlink.DELETE_LINK, netlink.NEW_ADDRESS, netlink.DELETE_ADDRESS)
 
 
 class _NodeMonitor:
-    """Turns one node's messages into the events that take its last snapshot to what its fib holds."""
+    """Turns one node's netlink messages into route and interface events, starting from its last snapshot."""
 
     def __init__(self, name: str, network: int, before: KernelState) -> None:
         self.name = name
@@ -39,28 +39,28 @@ class _NodeMonitor:
         self.routes = routes_of(before)
         self.interfaces = dict(before.interfaces)
 
-    def catch_up(self, stamp: int) -> list[KernelEvent]:
-        return [*self._interface_events(stamp), *self._route_events(stamp, {**self.routes, **self.fib.routes})]
+    def catch_up(self, timestamp: int) -> list[KernelEvent]:
+        return [*self._interface_events(timestamp), *self._route_events(timestamp, {**self.routes, **self.fib.routes})]
 
-    def follow(self, stamp: int, message: netlink.Message) -> list[KernelEvent]:
+    def follow(self, timestamp: int, message: netlink.Message) -> list[KernelEvent]:
         changed = self.fib.apply(message)
-        interface_events = self._interface_events(stamp) if message.kind in _INTERFACE_NEWS else []
-        return [*interface_events, *self._route_events(stamp, changed)]
+        interface_events = self._interface_events(timestamp) if message.kind in _INTERFACE_MESSAGES else []
+        return [*interface_events, *self._route_events(timestamp, changed)]
 
-    def _interface_events(self, stamp: int) -> list[InterfaceEvent]:
+    def _interface_events(self, timestamp: int) -> list[InterfaceEvent]:
         before, self.interfaces = self.interfaces, self.fib.interfaces()
         removed = (old for name, old in before.items() if name not in self.interfaces)
         changed = (new for name, new in self.interfaces.items() if before.get(name) != new)
         return [
-            *(InterfaceEvent(stamp, self.name, interface, removed=True) for interface in removed),
-            *(InterfaceEvent(stamp, self.name, interface) for interface in changed),
+            *(InterfaceEvent(timestamp, self.name, interface, removed=True) for interface in removed),
+            *(InterfaceEvent(timestamp, self.name, interface) for interface in changed),
         ]
 
-    def _route_events(self, stamp: int, keys: Iterable[RouteKey]) -> Iterator[RouteEvent]:
+    def _route_events(self, timestamp: int, keys: Iterable[RouteKey]) -> Iterator[RouteEvent]:
         for key in keys:
             groups = self.fib.groups(key)
             if groups != self.routes.get(key, ()):
-                yield RouteEvent(stamp, self.name, *key, groups)
+                yield RouteEvent(timestamp, self.name, *key, groups)
             if groups:
                 self.routes[key] = groups
             else:
@@ -68,7 +68,7 @@ class _NodeMonitor:
 
 
 class FibMonitor:
-    """Listens from its making until it is closed. Between steps nothing listens, so an idle lab does not grow."""
+    """Listens from its creation until it is closed. Nothing listens between steps, so an idle lab does not grow."""
 
     def __init__(self, networks: Mapping[str, int], before: Mapping[str, KernelState]) -> None:
         self.events: list[KernelEvent] = []
@@ -95,22 +95,22 @@ class FibMonitor:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def fib(self, node: str) -> Fib:
+    def fib(self, node: str) -> FibReplica:
         return self._nodes[node].fib
 
     def interfaces(self, node: str) -> dict[str, Interface]:
         return self._nodes[node].interfaces
 
     def advance(self) -> set[str]:
-        """Take in all that has happened so far, and return the nodes on which something changed."""
+        """Process all messages so far, and return the nodes on which something changed."""
         known, overflowed = len(self.events), set()
-        for node, stamp, earliest, datagram in self._new_frames():
+        for node, timestamp, earliest, datagram in self._new_frames():
             if not datagram:
                 overflowed.add(node)
             for message in netlink.messages(datagram):
-                if events := node.follow(stamp, message):
+                if events := node.follow(timestamp, message):
                     self.events += events
-                    self.lateness_ns = max(self.lateness_ns, stamp - earliest)
+                    self.lateness_ns = max(self.lateness_ns, timestamp - earliest)
         for node in overflowed:
             self.overflowed.add(node.name)
             node.fib = read_fib(node.network)
@@ -118,7 +118,7 @@ class FibMonitor:
         return {event.node for event in self.events[known:]}
 
     def differences(self, node: str, state: KernelState) -> list[str]:
-        """The interfaces and prefixes on which the events, played on the previous snapshot, and a reading differ."""
+        """The interfaces and prefixes whose state, according to the events, differs from a fresh reading."""
         watched = self._nodes[node]
         interfaces = {name for name, _ in watched.interfaces.items() ^ state.interfaces.items()}
         return sorted(interfaces | {prefix for (_, prefix), _ in watched.routes.items() ^ routes_of(state).items()})
@@ -131,10 +131,10 @@ class FibMonitor:
         frames = os.pread(self._frames, os.fstat(self._frames).st_size - self._offset, self._offset)
         position = 0
         while (start := position + timestamper.FRAME.size) <= len(frames):
-            source, stamp, earliest, length = timestamper.FRAME.unpack_from(frames, position)
+            source, timestamp, earliest, length = timestamper.FRAME.unpack_from(frames, position)
             if start + length > len(frames):
                 break
-            yield self._by_socket[source], stamp, earliest, frames[start : start + length]
+            yield self._by_socket[source], timestamp, earliest, frames[start : start + length]
             position = start + length
         self._offset += position
 

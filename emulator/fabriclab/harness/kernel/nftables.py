@@ -40,17 +40,17 @@ _ACCEPT = 1  # Verdicts below zero only move between rules and chains.
 
 
 def drop_packets(kernel: Netlink, interface: str, share: float, *, outgoing: bool) -> None:
-    """Drop that share of an interface's packets, each by chance."""
+    """Drop a share of an interface's packets at random."""
     _drop_where(kernel, interface, outgoing, _META_RANDOM, _AT_MOST, round(share * 0xFFFFFFFF))
 
 
 def drop_longer_packets(kernel: Netlink, interface: str, length: int) -> None:
-    """Of those that arrive, counted without their Ethernet header."""
+    """Drop arriving packets that are longer than `length`, not counting the Ethernet header."""
     _drop_where(kernel, interface, False, _META_LENGTH, _MORE_THAN, length)
 
 
 def _drop_where(kernel: Netlink, interface: str, outgoing: bool, figure: int, comparison: int, bound: int) -> None:
-    """It replaces an earlier rule for the same interface and direction."""
+    """Add a drop rule, replacing any earlier one for the same interface and direction."""
     table, chain = attribute(_TABLE, _table_name(interface, outgoing)), "loss"
     hook = nested(_CHAIN_HOOK, _number(1, _EGRESS if outgoing else _INGRESS), _number(2, 0), attribute(3, interface))
     in_place = _number(1, _FIRST_REGISTER), _number(2, _FIRST_REGISTER)
@@ -71,7 +71,7 @@ def _drop_where(kernel: Netlink, interface: str, outgoing: bool, figure: int, co
 
 
 def pass_packets(kernel: Netlink, interface: str, *, outgoing: bool) -> None:
-    """Undo `drop_packets`. Adding the table first makes this hold even if something else has removed it."""
+    """Undo `drop_packets`. The table is added first, so this works even if something else has removed it."""
     table = attribute(_TABLE, _table_name(interface, outgoing))
     _commit(kernel, _change(_NEW_TABLE, CREATE, table), _change(_DELETE_TABLE, 0, table))
 
@@ -102,7 +102,7 @@ def firewall_tables(network: int) -> dict[str, Effect]:
 
 
 def _effect(places: set[tuple[int, bytes]]) -> Effect:
-    """Of rules at these hooks, each with its family."""
+    """Which traffic is affected by rules at these hooks. Each place is a family and a hook."""
     transit = all(family in _IP_FAMILIES and hook == _FORWARD_HOOK for family, hook in places)
     versions = {_IP_FAMILIES.get(family) for family, _ in places}
     return Effect(Scope.TRANSIT if transit else Scope.SESSIONS, versions.pop() if len(versions) == 1 else None)
@@ -123,7 +123,7 @@ def _is_harmless(expression: str, settings: dict[int, bytes]) -> bool:
 
 
 def _elements(packed: bytes) -> Iterator[bytes]:
-    """Of a list, whose attributes all have one type."""
+    """The elements of a netlink list, whose attributes all have the same type."""
     while packed:
         (length,) = struct.unpack_from("=H", packed)
         yield packed[4:length]

@@ -1,4 +1,4 @@
-"""The kernel's messages about links, addresses, next hops, routes and rules."""
+"""Parsing the kernel's netlink messages about links, addresses, next hops, routes and rules."""
 
 import socket
 import struct
@@ -74,7 +74,7 @@ class Device(NamedTuple):
     up: bool
     carrier: bool
     running: bool
-    """The kernel has acted on the carrier, which it may do up to a second late."""
+    """True once the kernel has acted on the carrier, which it may do up to a second late."""
     mtu: int
     kind: str
     master: int
@@ -96,7 +96,7 @@ class InterfaceAddress(NamedTuple):
         return self.text.startswith("fe80:")
 
 
-class FibHop(NamedTuple):
+class NetlinkHop(NamedTuple):
     ifindex: int
     gateway: str
     weight: int = 1
@@ -107,18 +107,18 @@ class FibHop(NamedTuple):
 class NexthopObject(NamedTuple):
     """A single hop, a group of other objects with their weights, or neither for a black hole."""
 
-    hop: FibHop | None
+    hop: NetlinkHop | None
     members: tuple[tuple[int, int], ...]
 
 
-class FibEntry(NamedTuple):
+class NetlinkRoute(NamedTuple):
     metric: int
     type: str
     protocol: str
-    hops: tuple[FibHop, ...]
+    hops: tuple[NetlinkHop, ...]
     nexthop_id: int
     selective: bool
-    """It matches on the source address or the type of service too."""
+    """True if the route also matches on the source address or the type of service."""
     mtu: int = 0
     hop_limit: int = 0
 
@@ -134,7 +134,7 @@ def _prefix(version: int, packed: bytes, length: int) -> str:
 
 
 def parse_link(body: bytes) -> Device | None:
-    """None for a bridge's news about one of its ports."""
+    """Parse a link message. Return None for a bridge's message about one of its ports."""
     family, _, index, flags, _ = LINK.unpack_from(body)
     if family != socket.AF_UNSPEC:
         return None
@@ -158,7 +158,7 @@ def parse_link(body: bytes) -> Device | None:
 
 
 def _filtering(kind: str, found: dict[int, bytes], info: dict[int, bytes]) -> Iterator[str]:
-    """What makes an interface pass fewer frames than a plain one, and so makes it another kind."""
+    """The features that make an interface pass fewer frames than a plain one. They become part of its kind."""
     if any(attributes(found.get(_IFLA_XDP, b"")).get(_XDP_ATTACHED, b"")):
         yield XDP
     if kind == "bridge":
@@ -186,7 +186,7 @@ def parse_address(body: bytes) -> InterfaceAddress | None:
 
 
 def parse_static_neighbor(body: bytes) -> tuple[int, str, bytes] | None:
-    """An interface, an address and a MAC. None for a learnt entry, and for one of FRR's."""
+    """Return the interface, address and MAC of a static neighbour, or None for a learnt one or one of FRR's."""
     family, index, state, _, _ = NEIGHBOR.unpack_from(body)
     if family not in IP_VERSIONS or not state & _NUD_PERMANENT:
         return None
@@ -203,13 +203,15 @@ def parse_nexthop(body: bytes) -> tuple[int, NexthopObject]:
     members = _GROUP_MEMBER.iter_unpack(found.get(_NHA_GROUP, b""))
     hop = None
     if _NHA_OIF in found:
-        hop = FibHop(number(found[_NHA_OIF]), _address(found.get(_NHA_GATEWAY, b"")), encapsulated=_NHA_ENCAP in found)
+        hop = NetlinkHop(
+            number(found[_NHA_OIF]), _address(found.get(_NHA_GATEWAY, b"")), encapsulated=_NHA_ENCAP in found
+        )
     weights = tuple((member, high * scale + low + 1) for member, low, high in members)
     return number(found[_NHA_ID]), NexthopObject(hop, weights)
 
 
-def parse_route(body: bytes) -> tuple[RouteKey, FibEntry] | None:
-    """None for what carries no unicast traffic between nodes, and for cached exceptions."""
+def parse_route(body: bytes) -> tuple[RouteKey, NetlinkRoute] | None:
+    """Parse a route message. Return None for link-local and multicast routes, and for cached exceptions."""
     destination = b""
     # Most routes differ only in their destination, which the kernel puts second. The rest is parsed once.
     if end := _DESTINATION_ENDS.get(body[_SECOND_ATTRIBUTE : _SECOND_ATTRIBUTE + 4]):
@@ -222,7 +224,7 @@ def parse_route(body: bytes) -> tuple[RouteKey, FibEntry] | None:
 
 
 @lru_cache(maxsize=1 << 15)
-def _route(body: bytes) -> tuple[int, bytes, FibEntry] | None:
+def _route(body: bytes) -> tuple[int, bytes, NetlinkRoute] | None:
     family, _, source_length, service, table, protocol, _, kind, flags = ROUTE.unpack_from(body)
     if family not in IP_VERSIONS or kind not in _ROUTE_TYPES or flags & _RTM_F_CLONED:
         return None
@@ -230,7 +232,7 @@ def _route(body: bytes) -> tuple[int, bytes, FibEntry] | None:
     nexthop_id = number(found[_RTA_NH_ID]) if _RTA_NH_ID in found else 0
     metrics = attributes(found.get(_RTA_METRICS, b""))
     mtu, hop_limit = (number(metrics.get(each, bytes(4))) for each in (_RTAX_MTU, _RTAX_HOPLIMIT))
-    route = FibEntry(
+    route = NetlinkRoute(
         metric=number(found[_RTA_PRIORITY]) if _RTA_PRIORITY in found else 0,
         type=_ROUTE_TYPES[kind],
         protocol=_PROTOCOLS.get(protocol) or str(protocol),
@@ -244,13 +246,13 @@ def _route(body: bytes) -> tuple[int, bytes, FibEntry] | None:
     return number(found[_RTA_TABLE]) if _RTA_TABLE in found else table, found.get(_RTA_DST, b""), route
 
 
-def _hops(found: dict[int, bytes], flags: int) -> tuple[FibHop, ...]:
+def _hops(found: dict[int, bytes], flags: int) -> tuple[NetlinkHop, ...]:
     if RTA_MULTIPATH in found:
         return _multipath(found[RTA_MULTIPATH])
     return (_hop(number(found[_RTA_OIF]), found, 1, flags),) if _RTA_OIF in found else ()
 
 
-def _multipath(packed: bytes) -> tuple[FibHop, ...]:
+def _multipath(packed: bytes) -> tuple[NetlinkHop, ...]:
     return tuple(
         _hop(index, attributes(rest), extra_weight + 1, flags)
         for flags, extra_weight, index, rest in split_hops(packed)
@@ -266,9 +268,9 @@ def split_hops(packed: bytes) -> Iterator[tuple[int, int, int, bytes]]:
         offset += (length + 3) & ~3
 
 
-def _hop(index: int, found: dict[int, bytes], weight: int, flags: int) -> FibHop:
+def _hop(index: int, found: dict[int, bytes], weight: int, flags: int) -> NetlinkHop:
     gateway = found.get(_RTA_GATEWAY) or found.get(_RTA_VIA, b"")[2:]
-    return FibHop(index, _address(gateway), weight, bool(flags & _RTNH_F_DEAD), _RTA_ENCAP in found)
+    return NetlinkHop(index, _address(gateway), weight, bool(flags & _RTNH_F_DEAD), _RTA_ENCAP in found)
 
 
 def parse_rule(body: bytes) -> Rule | None:

@@ -1,7 +1,4 @@
-"""One node's kernel, as it is now.
-
-What a node's kernel still holds of its BGP sessions' streams.
-"""
+"""Reading one node's kernel as it is now: its forwarding state, and the queues of its BGP connections."""
 
 import socket
 import struct
@@ -12,7 +9,7 @@ from dataclasses import dataclass
 from ...backends import netlink
 from ...backends.netlink import LINK, Netlink
 from ...model.kernel import HopGroup, KernelState, RouteTable, StaticNeighbor
-from .fib import Fib
+from .fib import FibReplica
 from .parsing import ADDRESS, NEIGHBOR, NEXTHOP, ROUTE, RouteKey, parse_rule, parse_static_neighbor
 from .sysctls import carrier_sysctls, steering_sysctls, unusual_sysctls
 from .unmodelled import unmodelled
@@ -34,13 +31,13 @@ _AT_MOST_A_KEEPALIVE = (0, 19)
 @dataclass(frozen=True)
 class KernelReading:
     state: KernelState
-    testing_addresses: tuple[str, ...]
-    """Those that wait for duplicate address detection, which sends no event until it ends."""
+    tentative_addresses: tuple[str, ...]
+    """The addresses that wait for duplicate address detection, which sends no event until it ends."""
 
 
-def read_fib(network: int, sysctls: Callable[[int, Iterable[str]], dict[str, str]] = carrier_sysctls) -> Fib:
+def read_fib(network: int, sysctls: Callable[[int, Iterable[str]], dict[str, str]] = carrier_sysctls) -> FibReplica:
     with Netlink(network) as kernel:
-        fib = Fib({})
+        fib = FibReplica({})
         fib.load(kernel.dump(netlink.GET_LINK, bytes(LINK.size)))
         fib.sysctls = sysctls(network, [link.name for link in fib.links.values()])
         fib.load(kernel.dump(netlink.GET_ADDRESS, bytes(ADDRESS.size)))

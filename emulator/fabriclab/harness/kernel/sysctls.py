@@ -1,4 +1,4 @@
-"""The sysctls of a network namespace, by their path under /proc/sys/net."""
+"""Reading and writing the sysctls of a network namespace, by their path under /proc/sys/net."""
 
 import errno
 import os
@@ -39,7 +39,7 @@ _RARE = {
 
 
 def read_sysctls(network: int, paths: Iterable[str]) -> dict[str, str]:
-    """Without those that this kernel lacks or will not show."""
+    """Read sysctls, leaving out any that this kernel lacks or will not show."""
     values = {}
     with in_network(network):
         for path in paths:
@@ -70,14 +70,14 @@ def steering_sysctls(network: int, interfaces: Iterable[str]) -> dict[str, str]:
 
 
 def unusual_sysctls(network: int, mtus: Mapping[str, int]) -> dict[str, str]:
-    """`mtus` has each interface's own, which IPv6 follows unless it is told otherwise."""
+    """The rarely changed sysctls that differ from their default. An IPv6 MTU defaults to the interface's, in `mtus`."""
     usual = {path.format(name): value for name in ("all", *mtus) for path, value in _RARE.items()}
     usual |= {f"ipv6/conf/{name}/mtu": str(mtu) for name, mtu in mtus.items()}
     return {path: value for path, value in read_sysctls(network, usual).items() if value != usual[path]}
 
 
 def carrier_sysctls(network: int, interfaces: Iterable[str]) -> dict[str, str]:
-    """Those that `skips_hops_without_carrier` needs."""
+    """The sysctls that `skips_hops_without_carrier` needs."""
     names = ("all", *interfaces)
     return read_sysctls(network, (path.format(name) for name in names for path in _PER_INTERFACE if "linkdown" in path))
 

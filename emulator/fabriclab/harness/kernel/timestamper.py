@@ -1,8 +1,8 @@
-"""A program that puts a time on netlink events, which carry none.
+"""A program that timestamps netlink events, which carry no time of their own.
 
-It is a process of its own, and parses nothing, so that no other work makes it late. Its arguments are
-descriptors: a file to append frames to, then the sockets. Each byte on its input is answered once all
-that had arrived by then is in the file.
+It is a separate process and parses nothing, so that no other work can delay it. Its arguments are descriptors: first a
+file to append frames to, then the sockets. It answers each byte on its standard input once all earlier events are in
+the file.
 """
 
 import errno
@@ -13,7 +13,7 @@ import sys
 import time
 
 FRAME = struct.Struct("=iqqI")
-"""The socket, the stamp, the earliest that the event can have happened, and its length: 0 for an overflow."""
+"""The socket, the timestamp, the earliest possible time of the event, and its length (0 for an overflow)."""
 
 _TICK_S = 0.001
 _DATAGRAM_BYTES = 1 << 16

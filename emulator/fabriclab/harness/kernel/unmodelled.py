@@ -1,4 +1,4 @@
-"""What may change a packet's fate in a node, and is not in the recording."""
+"""Finding features of a node that can drop or redirect packets, and that the forwarding model does not cover."""
 
 import struct
 from collections.abc import Iterator, Mapping
@@ -8,7 +8,7 @@ from pathlib import Path
 from ...backends.linux import in_network
 from ...backends.netlink import Netlink, attributes, if_supported, number, text
 from ...model.kernel import ENCRYPTED_PORT, Effect, Scope
-from .fib import Fib
+from .fib import FibReplica
 from .nftables import firewall_tables
 from .parsing import XDP, Device
 
@@ -31,7 +31,7 @@ _TBF_PARAMETERS, _TBF_RATE64, _TICK_S, _ETHERNET_HEADER = 1, 4, 64e-9, 14
 _NETLINK_XFRM, _GET_XFRM_POLICY = 6, 21
 
 
-def unmodelled(network: int, fib: Fib, sysctls: Mapping[str, str]) -> dict[str, Effect]:
+def unmodelled(network: int, fib: FibReplica, sysctls: Mapping[str, str]) -> dict[str, Effect]:
     filters = (*_legacy_firewalls(network), *_traffic_control(network, fib), *_ipsec(network))
     return {
         **dict(_interfaces(fib)),
@@ -42,7 +42,7 @@ def unmodelled(network: int, fib: Fib, sysctls: Mapping[str, str]) -> dict[str, 
     }
 
 
-def _interfaces(fib: Fib) -> Iterator[tuple[str, Effect]]:
+def _interfaces(fib: FibReplica) -> Iterator[tuple[str, Effect]]:
     for link in fib.links.values():
         if link.up and link.kind not in _PLAIN_INTERFACES:
             scope = Scope.SESSIONS if link.kind.startswith(XDP) else Scope.TRAFFIC
@@ -50,7 +50,7 @@ def _interfaces(fib: Fib) -> Iterator[tuple[str, Effect]]:
             yield f"the {link.kind} interface {link.name}", Effect(Scope.INTERFACE if apart else scope)
 
 
-def _is_management_vrf(fib: Fib, link: Device) -> bool:
+def _is_management_vrf(fib: FibReplica, link: Device) -> bool:
     if link.kind != "vrf":
         return False
     members = {each.name for each in fib.links.values() if each.master == link.ifindex}
@@ -64,7 +64,7 @@ def _hop_limits(sysctls: Mapping[str, str]) -> Iterator[tuple[str, Effect]]:
             yield f"a hop limit of {value} (net/{path})", Effect(family=4 if path.startswith("ipv4") else 6)
 
 
-def _routes(fib: Fib) -> Iterator[str]:
+def _routes(fib: FibReplica) -> Iterator[str]:
     for route in {route for routes in fib.routes.values() for route in routes}:
         if route.selective:
             yield "a route that matches on source address or type of service"
@@ -82,7 +82,7 @@ def _legacy_firewalls(network: int) -> Iterator[str]:
         yield from (f"the legacy iptables table {table}" for table in tables)
 
 
-def _traffic_control(network: int, fib: Fib) -> Iterator[str]:
+def _traffic_control(network: int, fib: FibReplica) -> Iterator[str]:
     with Netlink(network) as kernel:
         for qdisc in kernel.dump(_GET_QDISC, bytes(_TC.size)):
             _, index, handle, _, _ = _TC.unpack_from(qdisc.body)
@@ -100,7 +100,7 @@ def _traffic_control(network: int, fib: Fib) -> Iterator[str]:
 
 
 def queue_loses(kind: str, options: bytes) -> bool:
-    """Whether it loses packets even when it is empty."""
+    """Whether a queueing discipline loses packets even when its queue is empty."""
     if kind != "netem":
         return kind in ("blackhole", "plug", "etf", "taprio") or (kind in ("pfifo", "bfifo") and not any(options))
     limit, loss = _NETEM.unpack_from(options)
@@ -109,7 +109,7 @@ def queue_loses(kind: str, options: bytes) -> bool:
 
 
 def queue_refuses(kind: str, options: bytes, length: int) -> bool:
-    """Whether a frame of this length never fits."""
+    """Whether a frame of this length can never fit in the queue."""
     if kind == "bfifo":
         return number(options) < length
     if kind != "tbf":

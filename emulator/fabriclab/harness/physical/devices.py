@@ -1,6 +1,6 @@
-"""The requests that make and change a link's devices.
+"""Netlink requests that create and change a link's devices: veth, netem and MACsec.
 
-MACsec devices and their keys: GCM-AES-256, with one static key in each direction.
+MACsec uses GCM-AES-256, with one static key in each direction.
 """
 
 import errno
@@ -66,7 +66,7 @@ def set_device(network: int, ifindex: int, settings: bytes = b"", *, up: bool) -
 
 
 def delay_packets(network: int, ifindex: int, delay_ms: float) -> None:
-    """Hold back all that a device sends."""
+    """Delay every packet that a device sends."""
     latency = attribute(_NETEM_LATENCY64, struct.pack("=q", round(delay_ms * 1e6)))
     options = struct.pack("=4xI16x", _PACKETS_IN_FLIGHT) + latency
     qdisc = struct.pack("=4xi4xI4x", ifindex, _ROOT_QDISC) + attribute(_TCA_KIND, "netem")
@@ -88,7 +88,7 @@ def add_macsec(wires: int, wire: int, network: int, port: Device, channel: int) 
 
 
 def set_key(network: int, ifindex: int, key: bytes, sender: int | None) -> None:
-    """Replace the key for what comes from the channel `sender`, or without one, for what the device sends."""
+    """Replace a MACsec key: the receiving key for the channel `sender`, or the sending key if `sender` is None."""
     add, delete, update = _SENDING if sender is None else _RECEIVING
     channel = b"" if sender is None else nested(_CHANNEL, _channel_id(_CHANNEL_SCI, sender))
     with Netlink(network, _NETLINK_GENERIC) as kernel:

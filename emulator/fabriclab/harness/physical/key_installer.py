@@ -1,6 +1,6 @@
 """The process that installs MACsec keys, and does nothing else.
 
-Linux takes keys only from the machine's own root, which a supervisor stops being when it isolates itself.
+Linux accepts keys only from the machine's real root user, and a supervisor gives that up when it isolates itself.
 """
 
 import errno

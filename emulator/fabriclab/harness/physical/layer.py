@@ -1,10 +1,8 @@
-"""The veth ends under encrypted ports.
+"""Giving links the MACsec and the delay that they declare, or saying why the machine cannot.
 
-They lie in a namespace of their own, so that no node can see one or send on it in the clear. Linux does not pass
-a MACsec device's state down to its wire, so that is done here: shutting a port cuts the far end's carrier, and its
-MTU limits what it receives, as on any other link.
-
-Giving links the MACsec and the delay that they declare, or saying why they go without.
+An encrypted port is a MACsec device on top of a veth end, which we call its wire. The wires are in a separate
+namespace, so that no node can send on one in the clear. Linux does not pass a MACsec device's state down to its wire,
+so `Wires` does that: shutting a port cuts the far end's carrier, and a port's MTU limits what it receives.
 """
 
 import errno
@@ -37,7 +35,7 @@ _NEEDS_ROOT = "Linux takes MACsec keys only from root"
 
 
 @dataclass
-class Wire:
+class MacsecWire:
     ifindex: int
     """Also the identifier of the MACsec channel on which it sends."""
     up: bool = False
@@ -51,17 +49,17 @@ class Wire:
 class Wires:
     def __init__(self, networks: Mapping[str, int]) -> None:
         self.network = new_network()
-        self.under: dict[Port, Wire] = {}
+        self.under: dict[Port, MacsecWire] = {}
         self._networks = networks
         self._port_indexes: dict[Port, int] = {}
         self._lock = threading.Lock()
         self._events = selectors.DefaultSelector()
-        self._heard: set[str] = set()
+        self._listening_to: set[str] = set()
         write_sysctls(self.network, {"ipv6/conf/default/disable_ipv6": "1"})
 
-    def add(self, port: Port, device: Device) -> Wire:
+    def add(self, port: Port, device: Device) -> MacsecWire:
         """Take a port's veth end away, and leave a MACsec device without keys in its place."""
-        wire, network = Wire(_FIRST_INDEX + len(self.under)), self._networks[port.node]
+        wire, network = MacsecWire(_FIRST_INDEX + len(self.under)), self._networks[port.node]
         identity = attribute(IFLA_IFNAME, wire.name) + u32(IFLA_MTU, _LARGEST_MTU)
         set_device(network, device.ifindex, move_to(self.network, wire.ifindex) + identity, up=False)
         add_macsec(self.network, wire.ifindex, network, device, wire.ifindex)
@@ -69,7 +67,7 @@ class Wires:
         return wire
 
     def follow(self, ports: Iterable[Port]) -> None:
-        """Make the wires of those that have one match them now."""
+        """Copy the state of these ports to their wires now. Ports without a wire are skipped."""
         with self._lock:
             for port in ports:
                 if wire := self.under.get(port):
@@ -77,14 +75,14 @@ class Wires:
                     self._match(wire, devices.get(self._port_indexes[port]))
 
     def keep_following(self) -> None:
-        """Also whatever a config or a command does to a port."""
+        """Start a thread that keeps the wires in step with whatever a config or a command does to a port."""
         self._listen()
         self.follow(self.under)
         threading.Thread(target=self._follow_events, daemon=True).start()
 
     @contextmanager
     def exchanging(self, devices: Mapping[Port, Device]) -> Iterator[None]:
-        """While the devices of two ports change places, each with its wire."""
+        """Wrap a swap of two ports' devices. Each wire moves with its device."""
         with self._lock:
             yield
             wires = [self.under.pop(port, None) for port in devices]
@@ -93,7 +91,7 @@ class Wires:
                     self.under[port], self._port_indexes[port] = wire, device.ifindex
             self._listen()
 
-    def _match(self, wire: Wire, device: Device | None) -> None:
+    def _match(self, wire: MacsecWire, device: Device | None) -> None:
         if device and device.mtu != wire.mtu:
             with Netlink(self.network, nftables.NETLINK_NETFILTER) as kernel:
                 nftables.drop_longer_packets(kernel, wire.name, device.mtu + OVERHEAD)
@@ -103,11 +101,11 @@ class Wires:
             wire.up = up
 
     def _listen(self) -> None:
-        for node in {port.node for port in self.under} - self._heard:
+        for node in {port.node for port in self.under} - self._listening_to:
             listener = open_socket(self._networks[node], socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
             listener.bind((0, _LINK_EVENTS))
             self._events.register(listener, selectors.EVENT_READ, (listener, node))
-            self._heard.add(node)
+            self._listening_to.add(node)
 
     def _follow_events(self) -> None:
         while True:
@@ -134,7 +132,7 @@ class PhysicalLayer:
         self._why_undelayed = _ATTACHED if self._delays else None
 
     def build(self, networks: Mapping[str, int]) -> None:
-        """Once the links exist, and before any node boots."""
+        """Add MACsec and delay. Call this once the links exist, and before any node boots."""
         self._networks = networks
         self._why_clear = self._obstacle_to_macsec() if self._encrypted else None
         if self._encrypted and not self._why_clear:
@@ -154,7 +152,7 @@ class PhysicalLayer:
 
     @property
     def notes(self) -> tuple[Problem, ...]:
-        """One at most, because most machines lack both."""
+        """What was not emulated. MACsec and delay share one note, because most machines lack both."""
         gaps = {
             "MACsec links were emulated in the clear": self._why_clear,
             "timings are without link delay": self._why_undelayed,
@@ -164,7 +162,7 @@ class PhysicalLayer:
         return (Problem("not-emulated", "", cause, text),) if text else ()
 
     def wires(self) -> dict[str, tuple[int, str]]:
-        """For each encrypted port, the namespace and the interface where its frames are as they travel."""
+        """For each encrypted port, the namespace and the interface on which its encrypted frames can be captured."""
         if not self._wires:
             return {}
         return {str(port): (self._wires.network, wire.name) for port, wire in self._wires.under.items()}
@@ -176,7 +174,7 @@ class PhysicalLayer:
 
     @contextmanager
     def exchanging(self, devices: Mapping[Port, parsing.Device]) -> Iterator[None]:
-        """While two ports change cables. Encryption and delay stay with the cable."""
+        """Wrap a swap of two ports' cables. Encryption and delay stay with the cable."""
         with self._wires.exchanging(devices) if self._wires else nullcontext():
             yield
         if not self._why_undelayed:
@@ -192,7 +190,10 @@ class PhysicalLayer:
             )
 
     def set_key_into(self, port: Port, *, wrong: bool) -> None:
-        """For the frames that go to a port. Whichever way they go, it is the link's second end that changes."""
+        """Set a right or a wrong key for the frames that go to a port.
+
+        The key always changes at the link's second end.
+        """
         link = self._fabric.link_at[port]
         self._set_key(link.b, os.urandom(KEY_BYTES) if wrong else self._keys[link], receiving=port == link.b)
 
@@ -225,7 +226,7 @@ class PhysicalLayer:
         raise FabriclabError(f"the interface {port} no longer exists")
 
     def _obstacle_to_macsec(self) -> str | None:
-        """Tried on a spare veth, so that no link is left half done."""
+        """Say why MACsec cannot be used, if it cannot. It is tried on a spare veth, so no link is left half done."""
         network, index, obstacle = new_network(), 100, "this kernel has no MACsec"
         try:
             add_device(network, index, "veth")

@@ -1,1 +1,1 @@
-"""Real packets, as a second witness beside the forwarding model. They are sent by processes of their own."""
+"""Probe packets, which test the forwarding model's answers with real traffic, and packet captures."""

@@ -1,4 +1,4 @@
-"""Capturing a node's packets as a pcap. `capture_packets` is the client's side, and `main` the lab's."""
+"""Capturing a node's packets as a pcap. `capture_packets` runs in the client, and `main` inside the lab."""
 
 import select
 import socket
@@ -30,7 +30,7 @@ def capture_packets(
     *,
     wire: bool = False,
 ) -> None:
-    """To standard output without a file. Ctrl-C ends it cleanly."""
+    """Capture to a file, or to standard output if there is none. Ctrl-C ends the capture cleanly."""
     node, _, interface = port.partition(":")
     if wire and not interface:
         raise InputError(f"--wire needs one interface, as {node}:IF")

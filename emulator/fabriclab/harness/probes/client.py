@@ -1,4 +1,4 @@
-"""Adding what real packets did to the record of a step."""
+"""Probing a lab, and adding the results to a step's record."""
 
 import pickle
 from dataclasses import replace
@@ -16,7 +16,7 @@ from .tool import ProbeRequest, start_tool
 
 
 class ProbeClient:
-    """The prober starts when it is first needed."""
+    """Talks to the process that sends probes inside the lab. That process starts when it is first needed."""
 
     def __init__(self, live: SupervisorClient, recording: Recording) -> None:
         self._live, self._intent = live, recording.intent
@@ -33,7 +33,7 @@ class ProbeClient:
             pipe.close()
 
     def perform(self, step: StepSpec, before: Snapshot) -> StepRecord:
-        """The step, with packets flowing on the watched routes, and then probed."""
+        """Perform a step while packets flow between the watched pairs, and then probe the settled lab."""
         routes = watched_routes(self._intent, self._endpoints, before) if step.action else ()
         if not routes:
             return self.probe(self._live.perform(step))

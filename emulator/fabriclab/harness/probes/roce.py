@@ -1,6 +1,6 @@
-"""RoCEv2-shaped flows: UDP to port 4791 with a base transport header, told apart by their source port.
+"""The sockets that send and receive probes.
 
-The sockets on which probes are watched for.
+A probe looks like RoCEv2: UDP to port 4791 with a base transport header. Flows differ in their source port.
 """
 
 import ctypes
@@ -30,8 +30,8 @@ _ETHERTYPES = {socket.AF_INET: 0x0800, socket.AF_INET6: 0x86DD}
 _IP_MTU_DISCOVER, _IPV6_MTU_DISCOVER, _SO_ATTACH_FILTER = 10, 23, 26
 _NEVER_FRAGMENT = 3  # PMTUDISC_PROBE, which also ignores a path MTU that an earlier probe taught the source.
 
-Sighting = tuple[int, int, int, str, bool]
-"""Queue pair, sequence number, hop limit, interface, and whether it was leaving. A step has tens of thousands."""
+SeenPacket = tuple[int, int, int, str, bool]
+"""A packet seen at a node: queue pair, sequence number, hop limit, interface, and whether it was leaving."""
 
 
 def family_of(route: ProbePair) -> socket.AddressFamily:
@@ -39,13 +39,13 @@ def family_of(route: ProbePair) -> socket.AddressFamily:
 
 
 def payload(route: ProbePair, size: int, queue_pair: int, sequence: int) -> bytes:
-    """The base transport header, then zeros, also for the checksum at the end."""
+    """A base transport header, padded with zeros so that the packet has this size."""
     header = _BASE_HEADER.pack(_SEND_ONLY, _DEFAULT_PARTITION, queue_pair, sequence)
     return header.ljust(size - _HEADERS[family_of(route)], b"\0")
 
 
-class Flow:
-    """An unconnected socket, because the kernel hashes a connected one's packets in another way. See `open_flows`."""
+class FlowSocket:
+    """The socket of one flow. It stays unconnected, because the kernel hashes a connected socket differently."""
 
     def __init__(self, route: ProbePair, port: int) -> None:
         self._destination = route.address, ROCE_PORT
@@ -59,7 +59,7 @@ class Flow:
         self._bind(route.source_address, port)
 
     def _bind(self, address: str, port: int) -> None:
-        """Or to another port of its range: bfdd takes one for each session, from 49152 up."""
+        """Bind to `port`, or to another port of its range if it is taken. bfdd takes ports from 49152 up."""
         ports = BURST_PORTS if port in BURST_PORTS else STREAM_PORTS
         for turn in range(len(ports)):
             try:
@@ -77,14 +77,14 @@ class Flow:
         self._socket.close()
 
 
-def open_flows(route: ProbePair, ports: Iterable[int]) -> list[Flow]:
-    """Several at once, because entering the source's namespace costs more than a socket does."""
+def open_flows(route: ProbePair, ports: Iterable[int]) -> list[FlowSocket]:
+    """Open several flows at once, because entering the source's namespace costs more than opening a socket."""
     with in_network(networks()[route.source]):
-        return [Flow(route, port) for port in ports]
+        return [FlowSocket(route, port) for port in ports]
 
 
 def open_tap(node: str) -> socket.socket:
-    """Sees the packets of bursts as they enter and leave a node."""
+    """Open a socket that sees the packets of bursts as they enter and leave a node."""
     return _packet_socket(node, ALL_PROTOCOLS, BURST_PORTS.stop)
 
 
@@ -97,9 +97,9 @@ def open_receiver(route: ProbePair) -> socket.socket:
     return receiver
 
 
-def sightings(source: socket.socket) -> list[Sighting]:
-    """What a tap or a receiver holds now."""
-    found: list[Sighting] = []
+def read_packets(source: socket.socket) -> list[SeenPacket]:
+    """Read all the packets that are waiting in a tap or a receiver."""
+    found: list[SeenPacket] = []
     with suppress(BlockingIOError):
         if source.family != socket.AF_PACKET:
             while True:
@@ -128,7 +128,7 @@ def _packet_socket(node: str, ethertype: int, ports_below: int) -> socket.socket
 
 
 def _probe_filter(ports_below: int) -> list[tuple[int, int, int, int]]:
-    """Classic BPF, by hand so that users need no libpcap. Jumps count the instructions to skip."""
+    """A classic BPF filter for probes, written by hand so that libpcap is not needed. Jumps are relative."""
     load_half, load_byte, set_offset, load_half_at, jump_equal, jump_least, jump, end = (
         0x28,
         0x30,
@@ -161,7 +161,7 @@ def _probe_filter(ports_below: int) -> list[tuple[int, int, int, int]]:
 
 
 class Receivers:
-    """Kept open from step to step, because the kernel takes some 10 ms to close a packet socket."""
+    """The taps and receivers. They stay open between steps, because closing a packet socket takes about 10 ms."""
 
     def __init__(self) -> None:
         self._selector = selectors.DefaultSelector()
@@ -171,7 +171,10 @@ class Receivers:
             self._selector.register(open_tap(node), selectors.EVENT_READ, (node, None))
 
     def expect(self, route: ProbePair) -> int:
-        """A queue pair number for the route's packets, which no earlier packet still on its way can have."""
+        """Prepare to receive a pair's packets.
+
+        Return a new queue pair number, which sets them apart from older ones.
+        """
         destination = route.destination, route.address, route.listening
         if destination not in self._destinations:
             self._destinations.add(destination)
@@ -179,8 +182,8 @@ class Receivers:
         self._queue_pair += 1
         return self._queue_pair
 
-    def read(self, timeout_s: float = 0) -> Iterator[tuple[str, bool | None, list[Sighting]]]:
-        """What each socket holds, with its node, and with `ProbePair.listening` for a receiver; none for a tap."""
+    def read(self, timeout_s: float = 0) -> Iterator[tuple[str, bool | None, list[SeenPacket]]]:
+        """Yield each socket's node, its `ProbePair.listening` (None for a tap), and the packets that it has seen."""
         for key, _ in self._selector.select(timeout_s):
             node, listening = key.data
-            yield node, listening, sightings(key.fileobj)  # type: ignore[arg-type]
+            yield node, listening, read_packets(key.fileobj)  # type: ignore[arg-type]

@@ -1,12 +1,9 @@
-"""Sending one packet for each flow through a settled lab, and following each to its end.
+"""The process that sends probes inside a lab. It answers each pickled request with a pickled record.
 
-Packets that a node receives on its loopback and forwards, as a leaf does those of its servers.
+A burst sends one packet for each flow through a settled lab, and follows each packet to its end.
 
-Sending packets without pause while a step runs, to find when they are lost.
-
-The process that sends probes. It answers each pickled request with a pickled record.
-
-A request to watch is answered at once, and again, with the outcome, when an empty request ends it.
+A stream sends without pause while a step runs, to find when packets are lost. A request for streams is answered twice:
+once when they flow, and again with the result when an empty request ends them.
 """
 
 import fcntl
@@ -26,7 +23,7 @@ from itertools import count
 from ...analysis.probe_statistics import longest_gap, loss_windows
 from ...model.fabric import Port
 from ...model.packets import SMALL_PACKET, STREAM_FLOWS, Burst, BurstResult, PacketRecord, ProbePair, StreamResult
-from .roce import BURST_PORTS, ROCE_PORT, STREAM_PORTS, Receivers, Sighting, family_of, open_flows, payload
+from .roce import BURST_PORTS, ROCE_PORT, STREAM_PORTS, Receivers, SeenPacket, family_of, open_flows, payload
 from .tool import ProbeRequest, end_with_client, networks, node_socket
 
 _JUMBO_BATCH, _SMALL_BATCH = 8, 32  # So many fit a default socket buffer, where a tap gets each twice.
@@ -43,7 +40,7 @@ class _Tally:
     def __init__(self, burst: Burst) -> None:
         self.burst = burst
         self._delivered: set[int] = set()
-        # Plain tuples and not `Port`s, because a step has tens of thousands of sightings.
+        # Plain tuples and not `Port`s, because a step has tens of thousands of packets.
         self._sent_from: dict[tuple[str, str], set[int]] = defaultdict(set)
         self._furthest: dict[int, tuple[int, bool, tuple[str, str]]] = {}
 
@@ -51,7 +48,7 @@ class _Tally:
     def complete(self) -> bool:
         return len(self._delivered) == self.burst.flows
 
-    def note(self, node: str, listening: bool | None, seen: Sighting) -> None:
+    def note(self, node: str, listening: bool | None, seen: SeenPacket) -> None:
         _, flow, hop_limit, interface, outgoing = seen
         if listening is None:
             port = node, interface if outgoing else ""
@@ -75,13 +72,13 @@ class _Tally:
 
 
 def send_bursts(bursts: Sequence[Burst], receivers: Receivers, delay_s: float) -> tuple[BurstResult, ...]:
-    """`delay_s` is the longest that the lab's links can hold a packet back."""
+    """Send the bursts, and report what arrived. `delay_s` is the longest delay that the lab's links can add."""
     tallies = {receivers.expect(burst.route): _Tally(burst) for burst in bursts}
 
     def collect(timeout_s: float = 0) -> bool:
         any_seen = False
-        for node, listening, held in receivers.read(timeout_s):
-            for seen in held:
+        for node, listening, packets in receivers.read(timeout_s):
+            for seen in packets:
                 if tally := tallies.get(seen[0]):
                     tally.note(node, listening, seen)
                     any_seen = True
@@ -90,7 +87,7 @@ def send_bursts(bursts: Sequence[Burst], receivers: Receivers, delay_s: float) -
     for queue_pair, tally in tallies.items():
         route, ports = tally.burst.route, BURST_PORTS[: tally.burst.flows]
         if tally.burst.forwarded:
-            for _ in hand_to_source(tally.burst, queue_pair, ports):
+            for _ in _send_through_loopback(tally.burst, queue_pair, ports):
                 collect()
             continue
         batch = _SMALL_BATCH if tally.burst.size <= SMALL_PACKET else _JUMBO_BATCH
@@ -107,7 +104,7 @@ def send_bursts(bursts: Sequence[Burst], receivers: Receivers, delay_s: float) -
     return tuple(tally.outcome() for tally in tallies.values())
 
 
-def hand_to_source(burst: Burst, queue_pair: int, ports: Iterable[int]) -> Iterator[None]:
+def _send_through_loopback(burst: Burst, queue_pair: int, ports: Iterable[int]) -> Iterator[None]:
     """Send packets into the source's loopback, so that it forwards them as a leaf does those of its servers.
 
     It yields after each packet, so that the caller can empty the taps.
@@ -166,13 +163,13 @@ class _Stream:
 def send_streams(
     routes: Sequence[ProbePair], receivers: Receivers, delay_s: float, flowing: Callable[[], None], stop: int
 ) -> tuple[StreamResult, ...]:
-    """Calls `flowing` once every flow has sent, and goes on until the descriptor `stop` is readable."""
+    """Send until the descriptor `stop` is readable. Call `flowing` once every flow has sent a packet."""
     streams = {(queue_pair := receivers.expect(route)): _Stream(route, queue_pair) for route in routes}
 
     def collect(timeout_s: float = 0) -> bool:
         any_seen = False
-        for node, listening, held in receivers.read(timeout_s):
-            for queue_pair, sequence, *_ in held:
+        for node, listening, packets in receivers.read(timeout_s):
+            for queue_pair, sequence, *_ in packets:
                 if stream := streams.get(queue_pair):
                     stream.note(node, listening, sequence)
                     any_seen = True

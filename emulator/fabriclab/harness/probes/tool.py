@@ -26,7 +26,7 @@ class ProbeRequest:
 
 
 def start_tool(live: "SupervisorClient", module: str, arguments: Sequence[str] = ()) -> tuple[BinaryIO, BinaryIO]:
-    """Its standard input and output. It ends when its input is closed."""
+    """Start a tool, and return its standard input and output. The tool ends when its input is closed."""
     (its_input, requests), (answers, its_output) = os.pipe(), os.pipe()
     pipes = os.fdopen(requests, "wb", buffering=0), os.fdopen(answers, "rb")
     try:

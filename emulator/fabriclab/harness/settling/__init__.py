@@ -1,1 +1,1 @@
-"""Telling, from evidence and not from a quiet period, that a lab has stopped moving."""
+"""Deciding that a lab has converged, from the state of its daemons and not from a period of silence."""

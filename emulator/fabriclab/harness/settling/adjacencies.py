@@ -16,9 +16,9 @@ _BFD_HANDSHAKE_S = 10.0
 
 
 class Adjacencies:
-    """What has not formed after a few hellos never will.
+    """Decides which adjacencies to wait for. One that has not formed after a few hellos never will.
 
-    They count from the last change of a kernel or of the neighbours themselves, which can move on their own:
+    The hellos count from the last change of a kernel or of the neighbours. Neighbours can change with no kernel change:
     the election of a designated router ends after 40 s, and only then are databases exchanged.
     """
 
@@ -26,7 +26,7 @@ class Adjacencies:
         self._since: dict[Hashable, tuple[object, float]] = {}
 
     def pending(self, poll: Poll, baseline: Snapshot | None, quiet_s: float) -> Iterator[str]:
-        """`quiet_s` is how long no kernel has changed."""
+        """Describe each adjacency that is still changing. `quiet_s` is the time since any kernel last changed."""
         yield from self._igps(poll, quiet_s)
         if poll.running("bfdd"):
             yield from self._bfd(poll, baseline, quiet_s)
@@ -45,8 +45,10 @@ class Adjacencies:
                 poll.counters[port.node, f"{protocol} neighbours on {port.interface} still change"] = interface.adjacent
                 heard = _heard(poll, port, interfaces)
                 states = [(each.electing, each.adjacent, each.forming) for each in (interface, *(heard or ()))]
-                if phrase := _adjacency(interface, heard, min(quiet_s, self._unchanged_s((protocol, port), states))):
-                    yield f"{port.node}: {protocol} on {port.interface} {phrase}"
+                if description := _adjacency(
+                    interface, heard, min(quiet_s, self._unchanged_s((protocol, port), states))
+                ):
+                    yield f"{port.node}: {protocol} on {port.interface} {description}"
             if daemon == "isisd" and quiet_s < _EXCHANGE_S:
                 yield from _isis_flooding(poll, interfaces)
 
@@ -105,7 +107,7 @@ def _is_heard(poll: Poll, session: BfdSession) -> bool:
 
 
 def _may_come_up(poll: Poll, session: BfdSession) -> bool:
-    """The far end's session exists as soon as its BGP, OSPF or IS-IS neighbour does, which is waited for."""
+    """Whether a BFD session can still come up. The far end creates its session once its routing neighbour is up."""
     return bool(session.mirror) and session.down_reason in (None, DownReason.DISTURBED) and _is_linked(poll, session)
 
 
@@ -117,7 +119,7 @@ def _is_linked(poll: Poll, session: BfdSession) -> bool:
 
 
 def _far_ends(poll: Poll, port: Port) -> list[Port] | None:
-    """The interfaces that one can exchange packets with. None if it is no cabled port, nor a bridge of such ports."""
+    """The interfaces that a port can exchange packets with, or None if the cabling does not tell."""
     interfaces = poll.monitor.interfaces(port.node)
     cabled = [
         own

@@ -19,7 +19,7 @@ _HANDSHAKE = ("OpenSent", "OpenConfirm")
 
 @dataclass
 class _Attempts:
-    """What is known of a session that is down. It holds from step to step, until either end changes."""
+    """What is known about a session that is down. It is kept from step to step, until either end changes."""
 
     ends: object
     notifications: int
@@ -32,7 +32,7 @@ class BgpSessions:
         self._attempts: dict[tuple[str, str], _Attempts] = {}
 
     def pending(self, poll: Poll, baseline: Snapshot | None, quiet_s: float) -> Iterator[str]:
-        """`quiet_s` is how long no kernel has changed."""
+        """Describe each session that is still changing. `quiet_s` is the time since any kernel last changed."""
         # ExaBGP leaves Nagle's algorithm on, so what it has written may wait for bgpd's delayed acknowledgement.
         sending = {node: still_sending(poll.nodes[node].network) for node in poll.running("exabgp")}
         for node in poll.running("bgpd"):
@@ -43,7 +43,7 @@ class BgpSessions:
             described = f"{session.node}: the BGP session with {session.peer} ({session.neighbor.name})"
             known = self._attempts.pop(key, None)
             if session.neighbor.established:
-                if _is_doomed(poll, session):
+                if _will_time_out(poll, session):
                     hold_s = poll.detecting[key] = _entry(poll, session)["bgpTimerHoldTimeMsecs"] // 1000
                     yield f"{described} has yet to notice a fault; its hold time is {hold_s} s"
                 elif session.peer in sending and _will_deliver(poll, session, sending[session.peer]):
@@ -60,13 +60,13 @@ def _entry(poll: Poll, session: Session) -> Json:
 
 
 def _entries(poll: Poll, session: Session) -> list[Json]:
-    """Of both ends, where both are FRR."""
+    """bgpd's JSON for the session at this end, and at the far end if that is FRR too."""
     far = [poll.neighbors(session.peer)[session.mirror.name]] if session.peer and session.mirror else []
     return [_entry(poll, session), *far]
 
 
 def _will_deliver(poll: Poll, session: Session, sending: set[tuple[int, int]]) -> bool:
-    """ExaBGP also keeps connections that bgpd has dropped, or that are cut. Nothing arrives on those."""
+    """Whether ExaBGP has data on its way. Nothing arrives on a connection that is cut, or that bgpd has dropped."""
     entry = _entry(poll, session)
     return session.down_reason is not DownReason.CUT and (entry["portForeign"], entry["portLocal"]) in sending
 
@@ -75,7 +75,7 @@ def _is_routed(session: Session) -> bool:
     return session.port is None and session.peer not in (None, session.node) and not session.neighbor.interface
 
 
-def _is_doomed(poll: Poll, session: Session) -> bool:
+def _will_time_out(poll: Poll, session: Session) -> bool:
     entry = _entry(poll, session)
     if not entry["bgpTimerHoldTimeMsecs"] and "peerBfdInfo" not in entry:
         return False
@@ -87,7 +87,7 @@ def _is_doomed(poll: Poll, session: Session) -> bool:
 
 
 def _is_blocked(poll: Poll, session: Session) -> bool:
-    """Whether something that can be seen now rules the session out."""
+    """Whether the current state of the two routers rules the session out."""
     assert session.peer
     entries = _entries(poll, session)
     if any(entry["localRouterId"] == "0.0.0.0" or not entry.get("addressFamilyInfo") for entry in entries):
@@ -140,7 +140,7 @@ def _attempts(poll: Poll, session: Session, known: _Attempts | None) -> _Attempt
 
 
 def _has_failed(poll: Poll, session: Session, attempts: _Attempts, quiet_s: float) -> bool:
-    """Whether one end has just refused the other's OPEN, or a fresh attempt in a still lab has come to nothing."""
+    """Whether one end has just refused the other's OPEN, or a new attempt in a quiet lab has timed out."""
     entries = _entries(poll, session)
     refused = any(entry.get("lastErrorCodeSubcode", "").startswith(_OPEN_ERROR) for entry in entries)
     if refused and _notifications(poll, session) > attempts.notifications:

@@ -1,6 +1,6 @@
-"""When to give up on a lab that still moves. Times are seconds since settling began.
+"""When to give up on a lab that does not settle. Times are in seconds since settling began.
 
-How long a lab's routers have waited for a processor, by the scheduler's own accounts.
+A busy machine is not the lab's fault, so the deadline allows for the time that routers waited for a processor.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,7 +12,7 @@ from ...backends.processes import read_start
 _MOST_DEADLINES = 5
 
 _PID_FILES = (*(f"frr/{daemon}.pid" for daemon in ("zebra", "bgpd", "bfdd", "ospfd", "ospf6d", "isisd")), "exabgp.pid")
-_OWN_ACCOUNT = "/proc/thread-self/schedstat"
+_OWN_SCHEDSTAT = "/proc/thread-self/schedstat"
 
 
 class Deadline:
@@ -21,7 +21,10 @@ class Deadline:
         self._due: dict[tuple[str, str], float] = {}
 
     def await_timers(self, now_s: float, seconds_left: Mapping[tuple[str, str], float]) -> None:
-        """The lab gets its time after they run out. Each counts once, or a flapping session would never be given up."""
+        """Start the deadline only when these timers run out.
+
+        Each timer counts once, or a session that keeps flapping would put the deadline off for ever.
+        """
         for timer, left in seconds_left.items():
             self._due.setdefault(timer, now_s + left)
 
@@ -32,24 +35,24 @@ class Deadline:
 
 
 class Starvation:
-    """Counts from its making, in the thread that made it."""
+    """Measures the time spent waiting for a processor, from the scheduler's accounts, starting now."""
 
     def __init__(self, nodes: Iterable[RunningNode]) -> None:
         self.routers_s = 0.0
-        """From each sample to the next, the longest wait of any one daemon: a change is as late as its slowest."""
+        """The routers' wait. Each sample adds the longest wait of any daemon, as the slowest one delays a change."""
         self._nodes = list(nodes)
-        self._own_start_s = _waited_s(_OWN_ACCOUNT)
+        self._own_start_s = _waited_s(_OWN_SCHEDSTAT)
         self._waited: dict[str, float] = {}
         self.find_daemons()
 
     @property
     def longest_s(self) -> float:
-        """The routers' wait, or that of the thread that questions them."""
-        return max(self.routers_s, _waited_s(_OWN_ACCOUNT) - self._own_start_s)
+        """The routers' wait, or that of the thread that polls them, whichever is longer."""
+        return max(self.routers_s, _waited_s(_OWN_SCHEDSTAT) - self._own_start_s)
 
     def find_daemons(self) -> None:
-        """Again after an action, which may have started some."""
-        accounts = (account for node in self._nodes for account in _accounts(node))
+        """Find the daemons to measure. Call this again after an action, which may have started some."""
+        accounts = (account for node in self._nodes for account in _schedstat_files(node))
         self._waited = {account: _waited_s(account) for account in accounts} | self._waited
 
     def sample(self) -> None:
@@ -57,7 +60,7 @@ class Starvation:
         self.routers_s += max([0.0, *(waited - before[account] for account, waited in self._waited.items())])
 
 
-def _accounts(node: RunningNode) -> Iterator[str]:
+def _schedstat_files(node: RunningNode) -> Iterator[str]:
     root = node.root
     for file in _PID_FILES:
         with suppress(OSError, ValueError):
@@ -65,7 +68,7 @@ def _accounts(node: RunningNode) -> Iterator[str]:
 
 
 def _waited_s(account: str) -> float:
-    """0 once the process has gone."""
+    """The total time that a process has waited for a processor, or 0 if it has gone."""
     with suppress(OSError):
         return int(read_start(account).split()[1]) / 1e9
     return 0.0

@@ -1,4 +1,4 @@
-"""One round of questions to a lab. Each is asked at most once, and only if its answer is needed."""
+"""One round of polling a lab. Each query is sent at most once, and only if its answer is needed."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -35,11 +35,11 @@ class Poll:
         self.deadline_s = deadline_s
         self.nodes = {name: node for name, node in nodes.items() if name not in conditions.powered_off}
         self.counters: dict[tuple[str, str], object] = {}
-        """By node and by what they count. Two rounds with equal counters had no work done between them."""
+        """Activity counters, by node and description. If two rounds have equal counters, no work was done between."""
         self.detecting: dict[tuple[str, str], float] = {}
-        """Seconds left on the timers that have yet to find a fault, by node and by timer or neighbour."""
+        """Seconds left on each timer that has yet to detect a fault, by node and by timer or neighbour."""
         self.beyond_deadline: dict[tuple[str, str], str] = {}
-        """Phrases for the timers that will change routes too late to be waited for, by node and by timer."""
+        """A description of each timer that will change routes too late to be waited for, by node and timer."""
         self._alive: dict[str, set[str]] = {}
         self._neighbors: dict[str, dict[str, Json]] = {}
         self._configs: dict[str, FrrConfig] = {}
@@ -47,7 +47,7 @@ class Poll:
         self._stale: dict[str, bool] = {}
 
     def forget(self, node: str) -> None:
-        """So that it is asked again."""
+        """Forget a node's answers, so that it is asked again."""
         for answers in (self._alive, self._neighbors, self._configs, self._bfd, self._stale):
             answers.pop(node, None)
 
@@ -75,7 +75,7 @@ class Poll:
         return self._stale[node]
 
     def bgp_config(self, node: str) -> FrrConfig:
-        """As bgpd holds it, with whatever was typed into vtysh."""
+        """bgpd's running config, which includes anything typed into vtysh."""
         if node not in self._configs:
             text = self.routers[node].running_config("bgpd") if "bgpd" in self.alive(node) else ""
             self._configs[node] = parse_config(text)
@@ -87,11 +87,11 @@ class Poll:
 
     @cached_property
     def outline(self) -> Snapshot:
-        """Interfaces, BGP neighbours and BFD peers, which is enough to tell who peers with whom."""
+        """A partial snapshot with only interfaces, BGP neighbours and BFD peers, to tell who peers with whom."""
         return Snapshot({name: self._outline_of(name) for name in self.nodes}, self.conditions)
 
     def reaches(self, node: str, address: str) -> bool:
-        """Whether any packet may get there, by the kernels' tables."""
+        """Whether any packet from the node may reach the address, according to the kernels' tables."""
         result = self._forwarding.trace(node, address)
         return result.delivered + result.unknown > 0
 

@@ -1,8 +1,7 @@
-"""A lab has settled when two rounds find nothing pending and equal counters, and zebra agrees with the kernel.
+"""Waiting until a lab has settled.
 
-Work that a node has in hand: threads that want to run, timers that will change routes, and queued messages.
-
-Keeping out of the way of routers that have just booted. This saves work, and proves nothing.
+A lab has settled when two rounds of polling find no pending work and equal counters, and zebra agrees with the kernel.
+Pending work is a thread that wants to run, a timer that will change routes, or a queued message.
 """
 
 import socket
@@ -32,7 +31,7 @@ from .timers import Scanners, pending_timers
 
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 1.0
 _RECENT_NS = 3_000_000_000
-# Every daemon is idle by then. What still differs is a fault of FRR's, which the snapshot shows.
+# How long zebra and the kernel may differ once every daemon is idle. After that, the snapshot records the difference.
 _DISAGREEMENT_S = 2.0
 _ASKS_A_ROUND = 3
 _LAST_ROUNDS_APART_S = 0.5
@@ -47,9 +46,9 @@ class Settlement(NamedTuple):
     snapshot: Snapshot
     unsettled: tuple[str, ...]
     lost_events: dict[str, str]
-    """Why, for each node that lost some."""
+    """For each node whose kernel events are incomplete, the reason."""
     waited_s: float = 0.0
-    """For how long routers waited for a processor, up to the last change."""
+    """How long the routers waited for a processor, up to the last change."""
     starved: bool = False
 
 
@@ -113,7 +112,7 @@ class Settler:
                 time.sleep(self._delay_s)  # What is still on a long link arrives before the second round.
 
     def _round(self, poll: Poll) -> list[str]:
-        """Stops at the first sign of work, so that a busy lab is asked little."""
+        """Poll the lab once. Stop at the first sign of work, so that a busy lab is disturbed little."""
         return (
             self._kernel_changes(poll.monitor)
             or self._first_activity(poll)
@@ -129,7 +128,7 @@ class Settler:
         return [f"{node}: its kernel still changes" for node in sorted(changed)]
 
     def _first_activity(self, poll: Poll) -> list[str]:
-        """A node is asked again before the round is dropped: in a large lab, some node always handles a keepalive."""
+        """Find a node with pending work. A busy node is asked again, as some node is always handling a keepalive."""
         for node in sorted(poll.nodes, key=lambda name: name != self._last_busy):
             for _ in range(1 if node == self._last_busy else _ASKS_A_ROUND):
                 poll.forget(node)
@@ -141,7 +140,7 @@ class Settler:
         return []
 
     def _awaited(self, poll: Poll) -> list[str]:
-        """What is bound to happen, although every daemon is idle."""
+        """The changes that are still bound to happen, although every daemon is idle."""
         quiet_s = time.monotonic() - self._last_change
         dead = [node for node in poll.routers if "exabgp" not in poll.alive(node)]
         try:
@@ -165,18 +164,18 @@ class Settler:
         for node, state in snapshot.nodes.items():
             if state.router and (state.router.bfd or ()) != poll.bfd(node):
                 yield f"{node}: BFD sessions still change"
-        for node, addresses in self._observer.testing_addresses.items():
+        for node, addresses in self._observer.tentative_addresses.items():
             yield f"{node}: the kernel still tests whether {addresses[0]} is unique"
         if time.monotonic() - self._last_change < _DISAGREEMENT_S:
             for node, prefix in sorted(_unsynced(snapshot) - self._unsynced):
                 yield f"{node}: zebra and the kernel differ on {prefix}"
 
     def _give_up(self, new_poll: Callable[[], Poll], last_seen: list[str]) -> Settlement:
-        """Two whole rounds: an exchange of updates that never ends shows only in the counters."""
+        """Report what still changes. This takes two full rounds, as endless updates show only in the counters."""
         earlier, poll = new_poll(), new_poll()
-        activity = [phrase for node in earlier.nodes for phrase in _activity(earlier, node)]
+        activity = [description for node in earlier.nodes for description in _activity(earlier, node)]
         time.sleep(_LAST_ROUNDS_APART_S)
-        later = [phrase for node in poll.nodes for phrase in _activity(poll, node)]
+        later = [description for node in poll.nodes for description in _activity(poll, node)]
         counters = _moved_counters(earlier, poll)
         moving = [*(later or activity), *counters, *self._awaited(poll), *_recent_routes(poll.monitor)] or last_seen
         moving = [*moving, *poll.beyond_deadline.values()]
@@ -188,7 +187,7 @@ class Settler:
 
 def _activity(poll: Poll, node: str) -> Iterator[str]:
     try:
-        yield from (f"{node}: {phrase}" for phrase in node_activity(poll, node))
+        yield from (f"{node}: {description}" for description in node_activity(poll, node))
     except NoAnswer as error:
         yield str(error)
 
@@ -210,7 +209,10 @@ def _recent_routes(monitor: FibMonitor) -> Iterator[str]:
 
 
 def _lost_events(monitor: FibMonitor, snapshot: Snapshot, changing: set[str]) -> dict[str, str]:
-    """`changing` names the nodes that changed while they were read, whose events go on past the snapshot."""
+    """The nodes whose events are incomplete, with the reason.
+
+    The nodes in `changing` changed while they were read, so their events need not match the snapshot.
+    """
     lost = {}
     for name, node in snapshot.nodes.items():
         if name in monitor.overflowed:
@@ -235,7 +237,7 @@ def node_activity(poll: Poll, node: str) -> Iterator[str]:
 
 
 def _carriers(poll: Poll, node: str) -> Iterator[str]:
-    """The kernel tells FRR about a carrier in its own time."""
+    """Describe each carrier change that the kernel has not yet reported to FRR."""
     for port in poll.intent.fabric.ports_of[node]:
         near, far = _link(poll, port), _link(poll, poll.cabling.peer_of[port])
         if near and far and not near.running == near.carrier == (near.up and far.up):
@@ -258,7 +260,7 @@ def _bgp_messages(poll: Poll, node: str) -> Iterator[str]:
 
 
 def _controller(poll: Poll, node: str) -> Iterator[str]:
-    """An aggregation controller answers with what it still has to do, or with an empty line."""
+    """Ask a node's aggregation controller what it still has to do. It answers with an empty line if it is idle."""
     with socket.socket(socket.AF_UNIX) as controller:
         controller.settimeout(_CONTROLLER_TIMEOUT_S)
         try:
@@ -274,7 +276,10 @@ def _controller(poll: Poll, node: str) -> Iterator[str]:
 
 
 def wait_until_idle(routers: Iterable[Daemons], patience_s: float) -> None:
-    """Return once each has been idle for a moment. A large lab rewrites its tables many times before then."""
+    """Wait until each router has been idle for a moment after booting.
+
+    This only saves work, because a large lab rewrites its tables many times before then. It proves nothing.
+    """
     end = time.monotonic() + patience_s
     for router in routers:
         with suppress(NoAnswer):

@@ -1,12 +1,6 @@
-"""FRR's pending timers. Each is waited for, unless it is known to change no route.
+"""FRR's pending timers. Each one is waited for, unless it is known to change no route.
 
-The names are those of the functions that FRR 8.4 to 10.7 schedule.
-
-Waiting for bgpd's conditional-advertisement scanner, unless it would change nothing.
-
-A scan evaluates the condition, and then sends or withdraws what the advertise-map selects. Once it has
-withdrawn, bgpd keeps those routes back by itself. Once it has advertised, bgpd's ordinary outbound policy
-takes over again for any route that changes, until the next scan.
+Timers are named after the functions that FRR 8.4 to 10.7 schedule.
 """
 
 import re
@@ -67,7 +61,7 @@ _LONG_LIVED = "keeps stale routes for a long-lived graceful restart"
 _DAMPENED = "suppresses routes by flap dampening"
 _START_UP_METRIC = "still advertises its start-up metric"
 _UPDATE_DELAY = "delays its first updates"
-# Their length is configured and they end by themselves, so the lab's deadline counts from their end.
+# These timers have a configured length and end by themselves, so the lab's deadline counts from their end.
 _HOLD_DOWNS = (_GRACEFUL_RESTART, _LONG_LIVED, _DAMPENED, _START_UP_METRIC, _UPDATE_DELAY)
 _PENDING_TIMERS = {
     "has queued work": "work_queue_run rib_sweep_route interface_up bgp_clearing_batch_end_event",
@@ -97,7 +91,7 @@ _PENDING_TIMERS = {
     ),
     "has link states to flood": "ospf6_lsupdate_send_neighbor",
 }
-_MEANING = {function: meaning for meaning, functions in _PENDING_TIMERS.items() for function in functions.split()}
+_TIMER_WORK = {function: meaning for meaning, functions in _PENDING_TIMERS.items() for function in functions.split()}
 
 # These run on after the last stale path has been replaced, and then have nothing to remove.
 _STALE_PATH_TIMERS = {
@@ -122,21 +116,21 @@ def pending_timers(poll: Poll, node: str) -> Iterator[str]:
         if daemon not in poll.alive(node):
             continue
         for meaning, left_s in _seconds_left(poll, node, daemon).items():
-            phrase = f"{daemon} {meaning}" + (f", for another {left_s:.0f} s" if left_s >= 2 else "")
+            description = f"{daemon} {meaning}" + (f", for another {left_s:.0f} s" if left_s >= 2 else "")
             if (
                 meaning in _HOLD_DOWNS
                 and meaning != _GRACEFUL_RESTART
                 and left_s > max(_LONGEST_HOLD_S, poll.deadline_s)
             ):
-                poll.beyond_deadline[node, meaning] = f"{node}: {phrase}"
+                poll.beyond_deadline[node, meaning] = f"{node}: {description}"
                 continue
             if meaning in _HOLD_DOWNS:
                 poll.detecting[node, f"{daemon} {meaning}"] = left_s
-            yield phrase
+            yield description
 
 
 def _seconds_left(poll: Poll, node: str, daemon: str) -> dict[str, float]:
-    """Until the last timer of each meaning."""
+    """For each kind of pending work, the seconds until its last timer runs out."""
     timers = [timer for timer in poll.routers[node].timers(daemon) if timer.function not in _HARMLESS]
     pending = {}
     for timer in sorted(timers, key=lambda timer: timer.seconds_left):
@@ -149,7 +143,7 @@ def _seconds_left(poll: Poll, node: str, daemon: str) -> dict[str, float]:
 
 
 def _meaning(poll: Poll, node: str, timer: Timer) -> str | None:
-    """None where the timer is harmless as the router now stands."""
+    """Describe the work that a timer stands for, or return None if it can change no route now."""
     if timer.function in _STALE_PATH_TIMERS:
         return _STALE_PATH_TIMERS[timer.function] if poll.has_stale_paths(node) else None
     if timer.function in _LSP_TIMERS:
@@ -166,17 +160,24 @@ def _meaning(poll: Poll, node: str, timer: Timer) -> str | None:
         # FRR 8 starts it after every change, even where no default route has a condition.
         settings = (each for entry in poll.neighbors(node).values() for each in families(entry).values())
         return "has a conditional default route to review" if any("defaultRouteMap" in s for s in settings) else None
-    return _MEANING.get(timer.function, f"has the timer `{timer.function}` running")
+    return _TIMER_WORK.get(timer.function, f"has the timer `{timer.function}` running")
 
 
 @dataclass
 class _Wait:
     inputs: object
     scan_due: float | None
-    """When the first scan after the inputs were seen is due; none once it has run."""
+    """When the first scan after these inputs is due, or None once it has run."""
 
 
 class Scanners:
+    """Waits for bgpd's conditional-advertisement scanner, unless a scan would change nothing.
+
+    A scan evaluates the condition, and then sends or withdraws what the advertise-map selects. After a withdrawal,
+    bgpd keeps those routes back by itself. After an advertisement, bgpd's ordinary outbound policy takes over again
+    for any route that changes, until the next scan.
+    """
+
     def __init__(self) -> None:
         self._waits: dict[str, _Wait] = {}
 
@@ -205,18 +206,26 @@ def _next_scan(daemons: Daemons) -> float | None:
 
 
 def _inputs(poll: Poll, node: str) -> Iterator[object]:
-    """All that a scan depends on, for each neighbour and family where one could change something."""
+    """Everything that a scan depends on, for each neighbour and family where a scan could change something."""
     matching = cache(partial(_matching_paths, poll.routers[node]))
     for name, entry in poll.neighbors(node).items():
         for version, settings in families(entry).items():
             if entry["bgpState"] != "Established" or not (maps := settings.get("advertiseMap")):
                 continue
-            holds = bool(matching(version, maps["conditionMap"])) == (maps["condition"] == "EXIST")
-            if holds or maps["advertiseStatus"] != "Withdraw":
+            condition_met = bool(matching(version, maps["conditionMap"])) == (maps["condition"] == "EXIST")
+            if condition_met or maps["advertiseStatus"] != "Withdraw":
                 paths = matching(version, maps["advertiseMap"])
                 in_use = [path for path in paths if path.get("bestpath") or path.get("multipath")]
                 resends = entry["connectionsEstablished"], entry["messageStats"]["routeRefreshRecv"]
-                yield name, version, holds, in_use, resends, poll.routers[node].process("bgpd"), poll.bgp_config(node)
+                yield (
+                    name,
+                    version,
+                    condition_met,
+                    in_use,
+                    resends,
+                    poll.routers[node].process("bgpd"),
+                    poll.bgp_config(node),
+                )
 
 
 def _matching_paths(daemons: Daemons, version: int, route_map: str) -> list[Json]:

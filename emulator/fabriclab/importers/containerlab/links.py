@@ -1,4 +1,4 @@
-"""A topology's links, brief and extended."""
+"""Reading a topology's links, in containerlab's brief and extended formats."""
 
 import re
 from collections import defaultdict
@@ -21,7 +21,7 @@ _ONE_ENDED = (*OUTSIDE_NODES, "vxlan", "vxlan-stitch", "dummy")
 class Wiring:
     links: list[Link] = field(default_factory=list)
     setup: dict[str, list[ExecLine]] = field(default_factory=lambda: defaultdict(list))
-    """For each node, what makes the ports that have nothing behind them."""
+    """For each node, the commands that create its ports that have no link in the lab."""
     notes: list[Problem] = field(default_factory=list)
     places: dict[Port, Place] = field(default_factory=dict)
 
@@ -39,7 +39,7 @@ def interface_problem(name: str) -> str | None:
 
 
 def stand_in_command(interface: str, mac: str | None = None) -> str:
-    """Makes an interface with nothing behind it. A bridge, because some kernels lack the dummy type."""
+    """The command that creates an unconnected interface. It makes a bridge, as some kernels lack the dummy type."""
     return f"ip link add name {interface}{f' address {mac}' if mac else ''} up type bridge"
 
 

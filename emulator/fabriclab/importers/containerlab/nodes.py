@@ -1,12 +1,7 @@
-"""From a node's settings to what a backend starts.
+"""Turning a containerlab node into one that a backend can start.
 
-What a node is: a router, a host, an injector, or something that only its own image could run.
-
-A node's binds, read as copies.
-
-`exec` lines that switch FRR's daemons on and start it, in an image where they are off.
-
-The default route that containerlab's management network gives each node, and that nodes lack here.
+This copies the node's binds, collects its `exec` lines, and decides whether it is a router, a host or an injector. A
+node that only its own image could run is refused.
 """
 
 import posixpath
@@ -251,12 +246,12 @@ def _is_routing_file(path: str) -> bool:
 
 
 def without_start(lines: list[ExecLine]) -> list[ExecLine]:
-    """The backend starts FRR. Its own script would add watchfrr, which brings back what a fault has killed."""
+    """Drop the lines that start FRR. The backend does that, without watchfrr, which would undo a crash fault."""
     return [line for line in lines if not re.fullmatch(_STARTS_FRR, " ".join(line.command.split()))]
 
 
 def edited_daemons_file(node: str, files: dict[str, NodeFile], lines: list[ExecLine]) -> dict[str, NodeFile]:
-    """What these commands would make of the image's own, if they then start FRR."""
+    """The daemons file that `exec` lines would make by editing the image's own, if they then start FRR."""
     commands = commands_run(files, lines).decode(errors="replace")
     edits = "\n".join(line for line in commands.splitlines() if FRR_DAEMONS in line)
     if FRR_DAEMONS in files or not edits or not re.search(_STARTS_FRR, " ".join(commands.split())):
@@ -265,7 +260,10 @@ def edited_daemons_file(node: str, files: dict[str, NodeFile], lines: list[ExecL
 
 
 def with_stand_in_route(files: dict[str, NodeFile], lines: list[ExecLine]) -> list[ExecLine]:
-    """`ip route change default`, or `ip route del default && ...`, would otherwise never set the lab's own."""
+    """Add a default route for `exec` lines that expect the one from containerlab's management network.
+
+    Without it, `ip route change default` or `ip route del default && ...` would never set the lab's own route.
+    """
     for index, line in enumerate(lines):
         commands = commands_run(files, [line])
         if first := _ANY_DEFAULT.search(commands):
@@ -277,7 +275,7 @@ def with_stand_in_route(files: dict[str, NodeFile], lines: list[ExecLine]) -> li
 
 
 def management_route_notes(nodes: Mapping[str, InheritedNode], specs: Collection[NodeSpec]) -> Iterator[Problem]:
-    """In a lab with default routes of its own, the nodes on which the management network's would stay."""
+    """Note each node that would keep the management network's default route, if the lab has its own default routes."""
     commands = {spec.name: commands_run(spec.files, spec.exec) for spec in specs}
     configs = (spec.files[FRR_CONF].content for spec in specs if FRR_CONF in spec.files)
     managed = [

@@ -1,4 +1,4 @@
-"""A topology file to a `Topology`."""
+"""Reading a containerlab topology file into a `Topology`."""
 
 import os
 import re

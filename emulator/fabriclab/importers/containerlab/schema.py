@@ -1,6 +1,6 @@
 """The parts of containerlab's topology format that decide how a lab routes.
 
-A node's settings after its group, its kind and the defaults have had their say.
+A node inherits settings from its group, its kind and the defaults. `InheritedNode` combines them.
 """
 
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else val
 
 
 class TopologySection(FailingFast):
-    """Ignores the many keys that are about containers, but not a misspelling of a key that matters."""
+    """A section of a topology. Unknown keys are ignored, unless they look like a misspelling of a key that we use."""
 
     model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
 
@@ -133,7 +133,7 @@ class InheritedNode:
     lab: str
     kind: str
     layers: tuple[tuple[NodeDefinition, Place], ...]
-    """From the defaults to the node itself."""
+    """The definitions that apply to the node, from the defaults to its own. Later ones win."""
 
     @property
     def place(self) -> Place:

@@ -1,14 +1,11 @@
-"""Telling from a cabling sheet's headings which column holds what.
-
-A cabling sheet, as a spreadsheet saves it.
-"""
+"""Reading a cabling sheet as a spreadsheet saves it. The headings say which column holds what."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from ...inputs.sheets import COMMENT, DELIMITERS, ROWS_ABOVE_HEADINGS, Rates, Row, read_rows
+from ...inputs.sheets import COMMENT, DELIMITERS, ROWS_ABOVE_HEADINGS, Rates, SheetRow, read_rows
 from ...model.errors import InputError, Location
 from ...model.fabric import Port
 from ...model.topology import NodeFile
@@ -29,14 +26,14 @@ _EMPTY = ("-", "n/a")
 class Columns:
     devices: tuple[int, ...]
     ports: tuple[int, ...]
-    """Empty where each device's cell is DEVICE:PORT."""
+    """Empty if each device's cell has the form DEVICE:PORT."""
     speed: int | None = None
     speed_unit: str = ""
-    """For speeds that are bare numbers, where the heading gives one."""
+    """The unit that the heading gives, for speeds that are bare numbers."""
 
 
 def find_columns(headings: Sequence[str]) -> Columns | None:
-    """None unless this row names both ends of a cable."""
+    """Read a row as headings. Return None unless it names both ends of a cable."""
     words = [_words(heading) for heading in headings]
     about_ends = [
         index for index, cell in enumerate(words) if cell and {*cell} <= _NEAR | _FAR | _DEVICE | _PORT | _FILLER
@@ -93,8 +90,8 @@ def read_cables(file: NodeFile, is_router: Callable[[str], bool], notes: list[st
     return cables
 
 
-def _table(text: str, file: str, is_router: Callable[[str], bool]) -> tuple[Columns, list[Row], str]:
-    """The delimiter is the one under which some row makes sense, and what is above that row is a title."""
+def _table(text: str, file: str, is_router: Callable[[str], bool]) -> tuple[Columns, list[SheetRow], str]:
+    """Find the columns, the rows and the delimiter. Rows above the headings are taken for a title."""
     for delimiter in DELIMITERS:
         rows = _rows(text, delimiter, file)
         for row in islice(rows, ROWS_ABOVE_HEADINGS):
@@ -111,12 +108,12 @@ def _table(text: str, file: str, is_router: Callable[[str], bool]) -> tuple[Colu
     )
 
 
-def _rows(text: str, delimiter: str, file: str) -> Iterator[Row]:
+def _rows(text: str, delimiter: str, file: str) -> Iterator[SheetRow]:
     for location, cells in read_rows(text, delimiter, file):
-        yield Row(location, ["" if cell.lower() in _EMPTY else cell for cell in cells])
+        yield SheetRow(location, ["" if cell.lower() in _EMPTY else cell for cell in cells])
 
 
-def _ends(row: Row, columns: Columns) -> tuple[Port, ...]:
+def _ends(row: SheetRow, columns: Columns) -> tuple[Port, ...]:
     if columns.ports:
         pairs = zip(columns.devices, columns.ports, strict=True)
         return tuple(Port(row.at(device), row.at(port)) for device, port in pairs)

@@ -1,4 +1,4 @@
-"""A folder of routers' configs."""
+"""Reading a folder of FRR configs."""
 
 import os
 import re
@@ -26,7 +26,7 @@ class RouterConfig:
 
     @property
     def aliases(self) -> set[str]:
-        """What a cabling sheet may call it, in lower case."""
+        """The names that a cabling sheet may use for this router, in lower case."""
         hostnames = [line.words[-1] for line in self.parsed.find("hostname") if not line.block]
         return {name.lower() for name in (self.name, *hostnames)}
 
@@ -55,7 +55,7 @@ class RouterConfig:
 
 
 def read_configs(folder: Path) -> dict[str, RouterConfig]:
-    """`ROUTER/frr.conf`, `ROUTER/etc/frr/frr.conf` or `ROUTER.conf`."""
+    """Read each `ROUTER/frr.conf`, `ROUTER/etc/frr/frr.conf` or `ROUTER.conf` in a folder."""
     if not os.path.isdir(folder):  # noqa: PTH112  Path.is_dir raises on a name that is too long
         raise InputError(f"{folder} is not a folder")
     configs: dict[str, RouterConfig] = {}

@@ -1,6 +1,6 @@
-"""A lab made from routers' configs and a cabling sheet. It binds the configs where they are, so edits take effect.
+"""Making a containerlab topology from routers' configs and a cabling sheet.
 
-Matching a cabling sheet's devices and ports with the routers' configs.
+The topology binds the configs where they are, so later edits to them take effect.
 """
 
 import os
@@ -105,7 +105,7 @@ def _bind_source(path: Path, out: Path) -> str:
 
 
 class Devices:
-    """Sheets vary in letter case, and may use a router's host name, with or without its domain."""
+    """Matches a sheet's device names with routers, in any letter case, or by host name with or without its domain."""
 
     def __init__(self, configs: dict[str, RouterConfig]) -> None:
         self._configs = configs
@@ -140,7 +140,7 @@ class Devices:
 
 
 def links_of(cables: list[Cable], devices: Devices) -> list[Link]:
-    """A cable that is listed from each of its ends is one link."""
+    """Turn cables into links. A cable that is listed once from each end is one link."""
     links = []
     used: dict[Port, tuple[Port, Cable]] = {}
     for cable in cables:
