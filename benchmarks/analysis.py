@@ -11,8 +11,8 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 
-from fabriclab.checks import black_holes, loops
-from fabriclab.checks.base import StepContext
+from fabriclab.checks.context import StepContext
+from fabriclab.checks.forwarding import check_black_holes, check_loops
 from fabriclab.common.memory import gc_paused
 from fabriclab.model.fabric import Fabric, Link, Node, Port
 from fabriclab.model.intent import Endpoint, Intent
@@ -84,7 +84,7 @@ def run(routers: int, case: str) -> tuple[float, float]:
     context = record(routers, BROKEN.get(case))
     started = time.process_time()
     with gc_paused():  # As when a step is judged.
-        verdicts = black_holes.check(context), loops.check(context)
+        verdicts = check_black_holes(context), check_loops(context)
     seconds = time.process_time() - started
     found = [(finding.code, finding.nodes) for verdict in verdicts for finding in verdict.findings]
     if found != ([("forwarding-off", (BROKEN[case],))] if case in BROKEN else []):

@@ -18,7 +18,7 @@ from fabriclab.analysis.convergence import Replay
 from fabriclab.analysis.endpoints import endpoints
 from fabriclab.analysis.probes import StreamLoss, stream_losses
 from fabriclab.backends.base import BackendOptions
-from fabriclab.checks.packet_windows import TOLERANCE_MS, TOLERANCE_SHARE
+from fabriclab.checks.packets import TOLERANCE_MS, TOLERANCE_SHARE
 from fabriclab.harness.runner import RESTORE, Runner
 from fabriclab.labfile.load import command_step, load_lab
 

@@ -13,7 +13,7 @@ import copy
 from dataclasses import replace
 from ipaddress import ip_interface, ip_network
 
-from fabriclab.checks.base import StepContext
+from fabriclab.checks.context import StepContext
 from fabriclab.model.expectation import Budget
 from fabriclab.model.fabric import Fabric, Link, Node, NodeKind, Port
 from fabriclab.model.intent import Endpoint, Intent

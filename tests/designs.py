@@ -1,6 +1,6 @@
 """Designs for tests, from the keys of a lab file's `fabric:` mapping."""
 
-from fabriclab.topologies.registry import installed_families, load_family
+from fabriclab.topologies.family import installed_families, load_family
 
 FAMILIES = {kind: load_family(point) for kind, point in installed_families().items()}
 

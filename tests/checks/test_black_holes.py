@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from fabriclab.checks import black_holes
-from fabriclab.checks.base import StepContext
+from fabriclab.checks.context import StepContext
+from fabriclab.checks.forwarding import check_black_holes
 from fabriclab.model.intent import Aggregate, Announcement
 from fabriclab.model.kernel import LOCAL_TABLE, MAIN_TABLE, Rule
 from fabriclab.model.packets import SMALL_PACKET, Burst, BurstResult, PacketRecord, ProbePair
@@ -15,17 +15,17 @@ RACK = "10.1.2.0/24"
 
 
 def findings(net, baseline=None):
-    return black_holes.check(net.context(baseline)).findings
+    return check_black_holes(net.context(baseline)).findings
 
 
 def test_a_healthy_fabric_passes():
-    verdict = black_holes.check(clos(3).context())
+    verdict = check_black_holes(clos(3).context())
     assert verdict.findings == ()
     assert verdict.checked == 3 * 2 * 4  # Each rack has two classes in each family: its router, and the rest.
 
 
 def test_one_endpoint_is_nothing_to_check():
-    assert black_holes.check(Net("a b").rack("a", RACK).context()).checked == 0
+    assert check_black_holes(Net("a b").rack("a", RACK).context()).checked == 0
 
 
 DROPS = {
@@ -117,7 +117,7 @@ def test_a_partition_at_the_baseline_fails_and_goes_on_failing():
 
 def test_a_partition_does_not_excuse_a_black_hole_beside_it():
     net = clos(3).power_off("leaf3").converge().unroute("spine1", RACK)
-    assert codes(black_holes.check(net.context(clos(3)))) == ["no-route", "partition"]
+    assert codes(check_black_holes(net.context(clos(3)))) == ["no-route", "partition"]
 
 
 def test_an_address_on_a_failed_link_is_cut_off_though_its_node_is_not():
@@ -148,7 +148,7 @@ def test_anycast_is_delivered_at_any_owner():
 @pytest.mark.parametrize(("reachable", "expected"), [(True, ["no-route"]), (False, [])])
 def test_an_announced_prefix_must_be_reached_unless_it_says_otherwise(reachable, expected):
     net = clos(2, 2, "spine1 injector", announcements=(Announcement("injector", "9.0.0.0/8", reachable=reachable),))
-    assert codes(black_holes.check(net.context())) == expected
+    assert codes(check_black_holes(net.context())) == expected
 
 
 def test_an_announced_default_does_not_claim_the_lab_s_own_addresses():
@@ -171,7 +171,7 @@ def probed(net, delivered):
         for address, count in delivered.items()
     )
     record = replace(net.record(), packets=PacketRecord(bursts))
-    return black_holes.check(StepContext(recording(net.intent(), record), None, record)).findings
+    return check_black_holes(StepContext(recording(net.intent(), record), None, record)).findings
 
 
 @pytest.mark.parametrize(

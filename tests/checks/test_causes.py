@@ -1,7 +1,7 @@
 import pytest
 
-from fabriclab.checks import black_holes
-from fabriclab.checks.causes.missing_route import explain
+from fabriclab.checks.causes.routes import explain
+from fabriclab.checks.forwarding import check_black_holes
 from fabriclab.model.recording import Problem
 from tests.bgp_builders import BgpNet
 
@@ -101,4 +101,4 @@ def test_no_cause_is_made_up():
 def test_an_aggregate_is_not_blamed_for_a_prefix_that_nobody_originates():
     net = unoriginated().endpoint("origin", P).rack("source", "10.1.0.0/24").route("source", "10.2.0.0/16", "middle")
     net.path("middle", "10.2.0.0/16", aggregate=True).route("middle", "10.2.0.0/16", type="blackhole")
-    assert [each.code for each in black_holes.check(net.context()).findings if P in each.prefixes] == ["not-originated"]
+    assert [each.code for each in check_black_holes(net.context()).findings if P in each.prefixes] == ["not-originated"]

@@ -4,7 +4,7 @@ import pytest
 
 from fabriclab.analysis.probes import forwarded_bursts, full_size_bursts, small_bursts, watched_routes
 from fabriclab.checks import packets
-from fabriclab.checks.base import StepContext
+from fabriclab.checks.context import StepContext
 from fabriclab.model.kernel import MAIN_TABLE
 from fabriclab.model.packets import SMALL_PACKET, Burst, BurstResult, PacketRecord, ProbePair, Probing, StreamResult
 from fabriclab.model.recording import RouteEvent, Transition

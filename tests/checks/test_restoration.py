@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from fabriclab.checks import restoration
+from fabriclab.checks.restoration import check_restoration
 from fabriclab.model.kernel import Rule
 from tests.builders import clos
 
@@ -10,12 +10,12 @@ RACK = "10.1.2.0/24"
 
 
 def check(net):
-    return restoration.check(net.context(clos()))
+    return check_restoration(net.context(clos()))
 
 
 def test_it_waits_until_every_fault_is_undone():
     assert check(clos().cut("leaf1:spine1").converge()).checked == 0
-    assert restoration.check(clos().context()).checked == 0
+    assert check_restoration(clos().context()).checked == 0
 
 
 def test_equal_forwarding_passes_though_a_link_local_gateway_changed():

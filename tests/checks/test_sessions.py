@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from fabriclab.checks.base import StepContext
+from fabriclab.checks.context import StepContext
 from fabriclab.checks.sessions import check
 from fabriclab.model.recording import ScenarioRecord
 from fabriclab.model.scenario import Fail, FaultMode, Target

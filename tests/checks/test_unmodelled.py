@@ -2,7 +2,8 @@
 
 import pytest
 
-from fabriclab.checks import black_holes, packets
+from fabriclab.checks import packets
+from fabriclab.checks.forwarding import check_black_holes
 from fabriclab.model.kernel import Effect, Scope
 from tests.builders import clos
 
@@ -21,7 +22,7 @@ def having(net, node, *effect):
     ],
 )
 def test_the_traffic_that_is_in_doubt(node, effect, prefixes):
-    findings = black_holes.check(having(clos(), node, *effect).context()).findings
+    findings = check_black_holes(having(clos(), node, *effect).context()).findings
     assert {prefix for each in findings for prefix in each.prefixes} == prefixes
     assert all((each.code, each.severity) == ("unmodelled", "error") and "waive" in each.advice for each in findings)
 

@@ -1,5 +1,6 @@
 import pytest
 
+from fabriclab.checks.registry import Checks
 from fabriclab.checks.waivers import unused_waivers, waive
 from fabriclab.model.intent import Waiver
 from fabriclab.model.result import Finding, Severity
@@ -21,7 +22,9 @@ def test_a_waiver_covers_neither_another_code_nor_another_node(waiver):
 
 def test_a_waiver_that_matched_nothing_is_a_warning():
     waivers = [Waiver("wrong-as", "Known."), Waiver("loop", "Mended since.", ("a",))]
-    assert_findings(unused_waivers(waivers, [waive(FINDING, waivers)]), ("warning unused-waiver", "loop on a"))
+    assert_findings(
+        unused_waivers(waivers, [waive(FINDING, waivers)], Checks()), ("warning unused-waiver", "loop on a")
+    )
 
 
 def about(code, *lines):
@@ -33,7 +36,7 @@ def about(code, *lines):
 def test_a_waiver_that_must_name_a_line_covers_nothing_without_one(code, line):
     waivers, finding = [Waiver(code, "Known.", line=line)], about(code, "vendor knob")
     assert waive(finding, waivers) == finding
-    assert_findings(unused_waivers(waivers, [finding]), ("warning unused-waiver", "names no line"))
+    assert_findings(unused_waivers(waivers, [finding], Checks()), ("warning unused-waiver", "names no line"))
 
 
 @pytest.mark.parametrize(

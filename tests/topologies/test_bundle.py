@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fabriclab.topologies.bundle import GIGABIT, format_bundle, parse_bundle
+from fabriclab.topologies.parameters import GIGABIT, format_bundle, parse_bundle
 
 
 @pytest.mark.parametrize(

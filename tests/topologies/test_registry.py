@@ -6,7 +6,7 @@ import pytest
 
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.errors import FabriclabError
-from fabriclab.topologies.registry import installed_families, load_family
+from fabriclab.topologies.family import installed_families, load_family
 
 MANUAL = Path(__file__).parents[2] / "docs/reference/fabrics.md"
 

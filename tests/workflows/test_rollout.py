@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from fabriclab.checks import black_holes
+from fabriclab.checks.forwarding import check_black_holes
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.errors import InputError
 from fabriclab.model.intent import Endpoint
@@ -49,7 +49,7 @@ def judged_half_way(rename, net, before=None, after=None):
     )
     lab, scenario = plan_rollout(*labs, [], "tier", drain=False)
     intent = replace(scenario.steps[0].intent or lab.intent, fabric=net.fabric)
-    return codes(black_holes.check(net.context(intent=intent)))
+    return codes(check_black_holes(net.context(intent=intent)))
 
 
 @pytest.mark.parametrize(

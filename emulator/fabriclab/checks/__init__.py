@@ -1,1 +1,1 @@
-"""One file a check. Each judges a recording, and none touches a lab."""
+"""The checks. Each is a pure function of one step of a recording, and declares its codes with `@check`."""

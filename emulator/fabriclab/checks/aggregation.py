@@ -1,4 +1,4 @@
-"""Each aggregate is advertised exactly while its condition holds, and its specifics only when they are needed."""
+"""`aggregation`: each aggregate is advertised exactly while its condition holds, and specifics only when needed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,8 +10,13 @@ from ..common.text import counted, listed
 from ..model.intent import Aggregate
 from ..model.recording import Snapshot
 from ..model.result import Finding, Severity
-from . import registry
-from .base import StepContext, Verdict
+from . import forwarding, registry
+from .causes.routes import STALE_AGGREGATE
+from .context import StepContext, Verdict
+
+_CODES = (
+    "aggregate-not-withdrawn", "aggregate-missing", "stale-aggregate", "specifics-missing", "specifics-leaked",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class _Member:
 
 
 @dataclass(frozen=True)
-class _Fault:
+class _Violation:
     code: str
     aggregate: Aggregate
     message: str
@@ -47,27 +52,31 @@ class _Fault:
     specifics: tuple[str, ...] = ()
 
 
-CODES = (
-    "aggregate-not-withdrawn", "aggregate-missing", "stale-aggregate", "specifics-missing", "specifics-leaked",
-)  # fmt: skip
-
-
-@registry.check("aggregation", codes=CODES)
+@registry.check("aggregation", codes=_CODES)
 def check(context: StepContext) -> Verdict:
     contributors = Contributors(context.intent, context.snapshot, context.sessions)
     planes: dict[str, list[_Member]] = {}
     for aggregate in context.intent.aggregates:
         planes.setdefault(aggregate.prefix, []).append(_member(context, contributors, aggregate))
     damaged = [prefix for prefix, members in planes.items() if not all(_healthy(context, each) for each in members)]
-    faults: list[_Fault] = []
+    violations: list[_Violation] = []
     for prefix, members in planes.items():
-        faults += (fault for member in members for fault in _condition(context, member))
-        faults += _uncovered(context, members)
+        violations += (violation for member in members for violation in _condition(context, member))
+        violations += _unreachable_contributors(context, members)
         if prefix not in damaged:
-            faults += (fault for member in members for fault in _leaks(context, member, damaged))
+            violations += (violation for member in members for violation in _leaks(context, member, damaged))
     checked = sum(bool(member.sent) for members in planes.values() for member in members)
     summary = f"{counted(checked, 'aggregate')} against their conditions" if planes else "no aggregate is declared"
-    return Verdict(checked, summary, (*_findings(faults), *_unheard(context, planes)))
+    findings = _with_dropped_traffic(context, [*_findings(violations), *_without_session(context, planes)])
+    return Verdict(checked, summary, tuple(dict.fromkeys(findings)))
+
+
+def _with_dropped_traffic(context: StepContext, findings: list[Finding]) -> Iterator[Finding]:
+    """A stale aggregate also fails `black-holes`. Both give that check's finding, which says whose traffic is lost."""
+    for finding in findings:
+        holes = context.verdict_of(forwarding.check_black_holes).findings if finding.code == STALE_AGGREGATE else ()
+        same = [each for each in holes if (each.code, each.nodes) == (finding.code, finding.nodes)]
+        yield same[-1] if same else finding
 
 
 def _member(context: StepContext, contributors: Contributors, aggregate: Aggregate) -> _Member:
@@ -96,7 +105,7 @@ def _healthy(context: StepContext, member: _Member) -> bool:
     )
 
 
-def _condition(context: StepContext, member: _Member) -> Iterator[_Fault]:
+def _condition(context: StepContext, member: _Member) -> Iterator[_Violation]:
     aggregate, node = member.aggregate, member.aggregate.node
     if (peers := member.sends(aggregate.prefix)) and not member.most.satisfies(aggregate, member.condition):
         advice = "make the aggregate depend on each contributor, as the policy library does with sentinel routes"
@@ -105,14 +114,14 @@ def _condition(context: StepContext, member: _Member) -> Iterator[_Fault]:
                 advice = f"{cite(context.snapshot, node, line)} holds while ANY listed prefix exists; {advice}"
                 break
         message = f"{node} still advertises {{}} to {listed(peers)}"
-        yield _Fault("aggregate-not-withdrawn", aggregate, message, _state(member, member.most), advice)
+        yield _Violation("aggregate-not-withdrawn", aggregate, message, _state(member, member.most), advice)
     if (peers := member.withholds(aggregate.prefix)) and member.least.satisfies(aggregate, member.condition):
         made = valid_paths(context.snapshot, node, aggregate.prefix)
         advice = "look at its outbound policy, and for a sentinel route that is still in use"
         if not made:
             advice = "it is not in the router's BGP table: look at its `aggregate-address` line"
         message = f"{node} does not advertise {{}} to {listed(peers)}"
-        yield _Fault("aggregate-missing", aggregate, message, _state(member, member.least), advice)
+        yield _Violation("aggregate-missing", aggregate, message, _state(member, member.least), advice)
 
 
 def _state(member: _Member, holding: LiveContributors) -> str:
@@ -124,7 +133,7 @@ def _state(member: _Member, holding: LiveContributors) -> str:
     return f"{has}, and the condition is {needed}"
 
 
-def _uncovered(context: StepContext, members: list[_Member]) -> Iterator[_Fault]:
+def _unreachable_contributors(context: StepContext, members: list[_Member]) -> Iterator[_Violation]:
     """Every contributor that some plane has must be reached through an aggregate that works, or be advertised."""
     prefix = members[0].aggregate.prefix
     senders = [member for member in members if member.sends(prefix)]
@@ -141,7 +150,7 @@ def _uncovered(context: StepContext, members: list[_Member]) -> Iterator[_Fault]
             message = f"{node} advertises {{}}, and draws traffic that it cannot deliver"
             cause = "it lacks a contributor and has no detour, and the planes that have it do not advertise it"
             advice = "policy.aggregation.mode: conditional"
-            yield _Fault("stale-aggregate", member.aggregate, message, cause, advice, tuple(dropped))
+            yield _Violation("stale-aggregate", member.aggregate, message, cause, advice, tuple(dropped))
     if senders or any(member.least.satisfies(member.aggregate, member.condition) for member in members):
         return
     for member in members:
@@ -149,7 +158,7 @@ def _uncovered(context: StepContext, members: list[_Member]) -> Iterator[_Fault]
             message = f"{member.aggregate.node} hides the contributors that it still has of {{}}"
             cause = "no plane advertises the aggregate, so nothing leads to them"
             advice = "advertise the specifics while the aggregate is withdrawn"
-            yield _Fault("specifics-missing", member.aggregate, message, cause, advice, tuple(withheld))
+            yield _Violation("specifics-missing", member.aggregate, message, cause, advice, tuple(withheld))
 
 
 def _forwards(context: StepContext, node: str, prefix: str) -> bool:
@@ -157,7 +166,7 @@ def _forwards(context: StepContext, node: str, prefix: str) -> bool:
     return bool(groups) and groups[0].type == "unicast"
 
 
-def _leaks(context: StepContext, member: _Member, damaged: list[str]) -> Iterator[_Fault]:
+def _leaks(context: StepContext, member: _Member, damaged: list[str]) -> Iterator[_Violation]:
     """A damaged aggregate inside this one may need its own specifics to be seen, and so may an injected route."""
     aggregate = member.aggregate
     injected = {each.prefix for each in context.snapshot.conditions.announcements} - set(aggregate.contributors)
@@ -172,7 +181,7 @@ def _leaks(context: StepContext, member: _Member, damaged: list[str]) -> Iterato
         message = f"{aggregate.node} advertises specifics of {{}} to {peers}"
         cause = "every plane has every contributor, so the aggregate alone would do"
         advice = "filter them outbound, or use `summary-only`"
-        yield _Fault("specifics-leaked", aggregate, message, cause, advice, tuple(specifics))
+        yield _Violation("specifics-leaked", aggregate, message, cause, advice, tuple(specifics))
 
 
 def _inside(prefix: str, outer: str) -> bool:
@@ -180,7 +189,7 @@ def _inside(prefix: str, outer: str) -> bool:
     return inner.prefixlen > around.prefixlen and inner.network_address in around
 
 
-def _unheard(context: StepContext, planes: dict[str, list[_Member]]) -> Iterator[Finding]:
+def _without_session(context: StepContext, planes: dict[str, list[_Member]]) -> Iterator[Finding]:
     """An aggregate that is declared towards a node that is no neighbour would otherwise never be judged."""
     for member in (member for members in planes.values() for member in members):
         aggregate = member.aggregate
@@ -197,14 +206,14 @@ def _out_of_action(snapshot: Snapshot, node: str) -> bool:
     return node not in snapshot.nodes or (not bgp_of(snapshot, node) and bool(config_of(snapshot, node).bgp.statements))
 
 
-def _findings(faults: list[_Fault]) -> Iterator[Finding]:
-    groups: dict[tuple[str, str], list[_Fault]] = {}
-    for fault in faults:
-        groups.setdefault((fault.message, fault.cause), []).append(fault)
+def _findings(violations: list[_Violation]) -> Iterator[Finding]:
+    groups: dict[tuple[str, str], list[_Violation]] = {}
+    for violation in violations:
+        groups.setdefault((violation.message, violation.cause), []).append(violation)
     for group in groups.values():
         first = group[0]
-        aggregates = [fault.aggregate.prefix for fault in group]
-        specifics = [prefix for fault in group for prefix in fault.specifics]
+        aggregates = [violation.aggregate.prefix for violation in group]
+        specifics = [prefix for violation in group for prefix in violation.specifics]
         yield Finding(
             first.code,
             Severity.FAILURE,

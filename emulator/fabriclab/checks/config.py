@@ -1,18 +1,40 @@
-"""Every line that the user wrote took effect, and whatever is not modelled is said."""
+"""`config`: every config and exec line took effect, and anything that is not modelled is reported."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from ipaddress import ip_address
 
-from ..analysis.frr.config import Statement, parse_config
-from ..analysis.frr.references import serves_platform
+from ..analysis.frr.config import FrrConfig, Statement, parse_config
+from ..analysis.frr.references import lines_by_daemon, references, serves_platform, undefined_references
+from ..analysis.frr.routers import place
+from ..analysis.intent.origination import idle_networks
 from ..analysis.shell import would_have_changed
 from ..common.text import counted, listed
-from ..model.kernel import MANAGEMENT_INTERFACE
-from ..model.recording import NodeState, Problem
+from ..model.fabric import Port
+from ..model.kernel import MAIN_TABLE, MANAGEMENT_INTERFACE
+from ..model.recording import NodeState, Problem, RouterState
 from ..model.result import Finding, Severity
 from . import registry
-from .base import StepContext, Verdict
-from .config_lines import Remark, remarks
+from .context import StepContext, Verdict
+
+_CODES = (
+    "rejected-line", "daemon-not-running", "undefined-policy", "config-not-loaded", "vrf-not-modelled",
+    "evpn-not-modelled", "protocol-not-awaited", "failed-exec", "management-default-route", "skipped-node",
+    "not-emulated",
+)  # fmt: skip
+_MANAGEMENT_VRFS = ("mgmt", "management")
+_NOT_AWAITED = ("ripd", "ripngd", "babeld", "eigrpd", "fabricd", "ldpd", "vrrpd")
+_DEFAULT_ROUTES = ("0.0.0.0/0", "::/0")
+_Found = Iterator[tuple[Finding, Statement | None]]
+
+
+@dataclass(frozen=True)
+class _NodeFinding:
+    """A finding about one node, worded without the node, so that those of many nodes can be merged."""
+
+    finding: Finding
+    node: str
+    place: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,48 +58,41 @@ _PROBLEMS = {
 }
 
 
-CODES = (
-    "rejected-line", "daemon-not-running", "undefined-policy", "config-not-loaded", "vrf-not-modelled",
-    "evpn-not-modelled", "protocol-not-awaited", "failed-exec", "management-default-route", "skipped-node",
-    "not-emulated",
-)  # fmt: skip
-
-
-@registry.check("config", codes=CODES)
+@registry.check("config", codes=_CODES)
 def check(context: StepContext) -> Verdict:
     """Warnings are about how the lab was set up, so a later step repeats none of the baseline's."""
-    found = list(_remarks(context))
+    found = list(_node_findings(context))
     if context.previous and not context.recording.reference_baseline:
-        known = set(_remarks(StepContext(context.recording, None, context.recording.baseline)))
-        found = [remark for remark in found if remark.finding.severity is not Severity.WARNING or remark not in known]
+        known = set(_node_findings(StepContext(context.recording, None, context.recording.baseline)))
+        found = [entry for entry in found if entry.finding.severity is not Severity.WARNING or entry not in known]
     routers = sum(state.router is not None for state in context.snapshot.nodes.values())
     return Verdict(routers, counted(routers, "FRR config") if routers else "no node runs FRR", _merged(found))
 
 
-def _remarks(context: StepContext) -> Iterator[Remark]:
+def _node_findings(context: StepContext) -> Iterator[_NodeFinding]:
     for note in context.recording.notes:
         yield from _hidden_default_route(context, note) if note.kind == "management-route" else [_from_problem(note)]
     for name, state in context.snapshot.nodes.items():
         for problem in _first_problems(state):
             yield _failed_exec(context, problem) if problem.kind == "failed-exec" else _from_problem(problem)
-        yield from remarks(context, name)
+        yield from _config_findings(context, name)
 
 
-def _failed_exec(context: StepContext, problem: Problem) -> Remark:
+def _failed_exec(context: StepContext, problem: Problem) -> _NodeFinding:
     """It is held against the node as it first booted, because a fault may take away what made it needless."""
-    remark, booted = _from_problem(problem), context.baseline.nodes.get(problem.node)
+    entry, booted = _from_problem(problem), context.baseline.nodes.get(problem.node)
     state = booted if booted and problem in booted.problems else context.snapshot.nodes[problem.node]
-    finding = remark.finding
+    finding = entry.finding
     if problem.in_script:
         finding = replace(finding, message=f"`{problem.text.strip()}` failed in the script of an exec line")
     if would_have_changed(problem.text, problem.cause, state.kernel):
         advice = "correct it; if forwarding does not depend on it, waive `failed-exec` with this `line`"
         message = f"{finding.message}, so the node may not forward as it is meant to"
         finding = replace(finding, severity=Severity.ERROR, message=message, advice=advice)
-    return Remark(finding, remark.node, remark.place)
+    return _NodeFinding(finding, entry.node, entry.place)
 
 
-def _hidden_default_route(context: StepContext, note: Problem) -> Iterator[Remark]:
+def _hidden_default_route(context: StepContext, note: Problem) -> Iterator[_NodeFinding]:
     """One that is in force only because there is no management network here."""
     state = context.snapshot.nodes.get(note.node)
     if not state or MANAGEMENT_INTERFACE in state.kernel.interfaces:
@@ -91,7 +106,7 @@ def _hidden_default_route(context: StepContext, note: Problem) -> Iterator[Remar
             cause=note.cause,
             advice="make `ip route del default dev eth0` the node's first exec line",
         )
-        yield Remark(finding, note.node, str(note.location or ""))
+        yield _NodeFinding(finding, note.node, str(note.location or ""))
 
 
 def _first_problems(state: NodeState) -> Iterator[Problem]:
@@ -118,7 +133,7 @@ def _belongs_to(opening: Statement, statement: Statement | None, text: str, text
     return is_inside and statement.block == opening.block and opening.family in ((), statement.family)
 
 
-def _from_problem(problem: Problem) -> Remark:
+def _from_problem(problem: Problem) -> _NodeFinding:
     if problem.kind == "rejected-line" and serves_platform(problem.text):
         problem = replace(problem, kind="not-emulated", cause="it only serves a switch's platform, and not its routing")
     kind, text = _PROBLEMS[problem.kind], problem.text.strip()
@@ -126,20 +141,174 @@ def _from_problem(problem: Problem) -> Remark:
     message = kind.message.format(text=text, subject=subject) if problem.node or not text else text
     lines = (" ".join(text.split()),) if text and problem.node else ()
     finding = Finding(kind.code, kind.severity, (), message, cause=problem.cause, advice=kind.advice, lines=lines)
-    return Remark(finding, problem.node, str(problem.location or ""))
+    return _NodeFinding(finding, problem.node, str(problem.location or ""))
 
 
-def _merged(found: list[Remark]) -> tuple[Finding, ...]:
+def _merged(found: list[_NodeFinding]) -> tuple[Finding, ...]:
     """One mistake that was copied to many nodes is one finding."""
-    groups: dict[Finding, list[Remark]] = {}
-    for remark in found:
-        groups.setdefault(replace(remark.finding, lines=()), []).append(remark)
+    groups: dict[Finding, list[_NodeFinding]] = {}
+    for entry in found:
+        groups.setdefault(replace(entry.finding, lines=()), []).append(entry)
     return tuple(_located(finding, group) for finding, group in groups.items())
 
 
-def _located(finding: Finding, group: list[Remark]) -> Finding:
-    nodes = tuple(dict.fromkeys(remark.node for remark in group if remark.node))
-    places = listed(remark.place for remark in group if remark.place)
+def _located(finding: Finding, group: list[_NodeFinding]) -> Finding:
+    nodes = tuple(dict.fromkeys(entry.node for entry in group if entry.node))
+    places = listed(entry.place for entry in group if entry.place)
     message = f"{listed(nodes)}: {finding.message}" if nodes else finding.message
-    lines = tuple(dict.fromkeys(line for remark in group for line in remark.finding.lines))
+    lines = tuple(dict.fromkeys(line for entry in group for line in entry.finding.lines))
     return replace(finding, nodes=nodes, message=f"{message} ({places})" if places else message, lines=lines)
+
+
+def _config_findings(context: StepContext, node: str) -> Iterator[_NodeFinding]:
+    state = context.snapshot.nodes[node]
+    if finding := competing_default_route(context, node):
+        yield _NodeFinding(finding, node)
+    if not (router := state.router):
+        return
+    config = parse_config(router.config)
+    found = [*_undefined(config), *_unmodelled(config, state), *_not_awaited(config, router)]
+    crashed = any(name == node for name, _ in context.snapshot.conditions.crashed)
+    if not crashed and node not in context.snapshot.deaths:
+        found += [*_without_daemon(config, router), *_not_loaded(config, router, state)]
+    if context.previous is None and context.intent.endpoints is not None:
+        found += _networks_without_routes(router)
+    for finding, statement in found:
+        if statement:
+            yield _NodeFinding(replace(finding, lines=(statement.text,)), node, place(router, statement))
+        else:
+            yield _NodeFinding(finding, node)
+
+
+def competing_default_route(context: StepContext, node: str) -> Finding | None:
+    """The management network's default route is in force on a node that was given one of its own."""
+    state = context.snapshot.nodes[node]
+    if MANAGEMENT_INTERFACE not in state.kernel.interfaces or MAIN_TABLE not in state.kernel.tables:
+        return None
+    if Port(node, MANAGEMENT_INTERFACE) in context.intent.fabric.link_at:
+        return None
+    for prefix in _DEFAULT_ROUTES:
+        groups = [group for found, group in state.kernel.tables[MAIN_TABLE].routes() if found == prefix]
+        managed = groups and any(hop.interface == MANAGEMENT_INTERFACE for hop in groups[0].hops)
+        if managed and (len(groups) > 1 or _offered_default(state, prefix)):
+            return Finding(
+                "management-default-route",
+                Severity.WARNING,
+                (),
+                f"the lab's default route {prefix} loses to the management network's, on {MANAGEMENT_INTERFACE}",
+                advice="use `ip route replace default`, or run `ip route del default` first",
+            )
+    return None
+
+
+def _offered_default(state: NodeState, prefix: str) -> bool:
+    failed = [problem.text for problem in state.problems if problem.kind == "failed-exec"]
+    if any(" add default " in text and (":" in text) == (":" in prefix) for text in failed):
+        return True
+    router = state.router
+    if not router:
+        return False
+    static = any(line.words[1:3] == ("route", prefix) for line in parse_config(router.config).statements)
+    return static or any(path.neighbor for path in (router.bgp.paths.get(prefix, ()) if router.bgp else ()))
+
+
+def _without_daemon(config: FrrConfig, router: RouterState) -> _Found:
+    for daemon, lines in lines_by_daemon(config).items():
+        if daemon not in router.daemons:
+            message = f"{daemon} is not running, so FRR ignores `{lines[0].text}` and every other line for it"
+            advice = f"set {daemon}=yes in the node's daemons file"
+            yield Finding("daemon-not-running", Severity.FAILURE, (), message, advice=advice), lines[0]
+
+
+def _not_awaited(config: FrrConfig, router: RouterState) -> _Found:
+    for daemon, lines in lines_by_daemon(config).items():
+        if daemon in _NOT_AWAITED and daemon in router.daemons:
+            finding = Finding(
+                "protocol-not-awaited",
+                Severity.ERROR,
+                (),
+                f"fabriclab cannot tell when {daemon} has converged, so it may have judged the lab too early",
+                advice="waive protocol-not-awaited to accept that",
+            )
+            yield finding, lines[0]
+
+
+def _undefined(config: FrrConfig) -> _Found:
+    used_maps = {reference.name for reference in references(config) if reference.kind == "route-map"}
+    for reference in undefined_references(config):
+        line = reference.statement
+        idle = line.within("route-map") and line.block[1] not in used_maps
+        effect = "an undefined list matches nothing"
+        if "advertise-map" in line.words:
+            effect = "FRR then advertises as if there were no condition"
+        elif reference.kind == "route-map":
+            effect = "an undefined route-map permits nothing"
+        finding = Finding(
+            "undefined-policy",
+            Severity.WARNING if idle else Severity.FAILURE,
+            (),
+            f"{reference.kind} {reference.name} is used but never defined",
+            cause=f"it does no harm yet, because nothing uses route-map {line.block[1]}" if idle else effect,
+            advice=f"define `{reference.kind} {reference.name}`, or correct the name",
+        )
+        yield finding, line
+
+
+def _not_loaded(config: FrrConfig, router: RouterState, state: NodeState) -> _Found:
+    """A rejected line explains a missing neighbour well enough."""
+    rejected = (problem.text for problem in state.problems if problem.kind == "rejected-line")
+    if "bgpd" not in router.daemons or not all(map(serves_platform, rejected)):
+        return
+    if router.bgp:
+        loaded = {_canonical(neighbor.name) for neighbor in router.bgp.neighbors}
+        lost = [lines[0] for name, lines in config.neighbors.items() if _canonical(name) not in loaded]
+    else:
+        lost = list(config.bgp.statements)
+    if lost:
+        finding = Finding(
+            "config-not-loaded",
+            Severity.FAILURE,
+            (),
+            f"bgpd runs without `{lost[0].text}`",
+            cause="the config was loaded before bgpd was ready, which varies from start to start, or has changed since",
+            advice="load the config only once every daemon answers, as FRR's own start-up does",
+        )
+        yield finding, lost[0]
+
+
+def _canonical(neighbor: str) -> str:
+    try:
+        return str(ip_address(neighbor))
+    except ValueError:
+        return neighbor
+
+
+def _networks_without_routes(router: RouterState) -> _Found:
+    for line in idle_networks(router):
+        finding = Finding(
+            "network-without-route",
+            Severity.WARNING,
+            (),
+            f"`{line.text}` originates nothing",
+            cause="the router has no route for exactly that prefix",
+            advice="correct the prefix, or add an address or a discard route for it",
+        )
+        yield finding, line
+
+
+def _unmodelled(config: FrrConfig, state: NodeState) -> _Found:
+    vrfs: dict[str, Statement | None] = {
+        interface.name: None for interface in state.kernel.interfaces.values() if interface.kind == "vrf"
+    }
+    vrfs.update({line.vrf: line for line in reversed(config.statements) if line.vrf})
+    for name, line in vrfs.items():
+        harmless = name.lower() in _MANAGEMENT_VRFS
+        message = f"VRF {name} is not modelled: its neighbours and routes were not checked"
+        yield _not_modelled("vrf-not-modelled", Severity.WARNING if harmless else Severity.ERROR, message), line
+    for line in config.find("address-family", "l2vpn", "evpn")[:1]:
+        message = "EVPN is not modelled: its routes and tunnels were not checked"
+        yield _not_modelled("evpn-not-modelled", Severity.ERROR, message), line
+
+
+def _not_modelled(code: str, severity: Severity, message: str) -> Finding:
+    return Finding(code, severity, (), message, advice=f"waive {code} to accept a verdict on the default VRF alone")

@@ -1,4 +1,4 @@
-"""A step's convergence against its budget."""
+"""`convergence`: a step's convergence time, loss and churn stay within its budget."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -7,8 +7,8 @@ from math import inf
 from ..common.text import counted, listed, percent
 from ..model.result import Convergence, Finding, Loss, Severity
 from . import registry
-from .base import StepContext, Verdict
-from .session_drops import dropped_unasked
+from .context import StepContext, Verdict
+from .sessions import flapped_sessions
 
 _PHRASES = {
     "convergence_ms": "convergence took {}",
@@ -48,8 +48,8 @@ def _judge(context: StepContext, measures: Convergence, name: str, limit: float)
 
 def _overrun(context: StepContext, measures: Convergence, name: str, value: float, limit: float) -> Finding:
     message = f"{_PHRASES[name].format(_amount(name, value))}; the budget is {_amount(name, limit)}"
-    if doubt := _doubt(context, measures, value - limit if name.endswith("_ms") else inf, limit):
-        return _unmeasured(f"{message}, but {doubt}", "run it on a quieter machine")
+    if reason := _why_unreliable(context, measures, value - limit if name.endswith("_ms") else inf, limit):
+        return _unmeasured(f"{message}, but {reason}", "run it on a quieter machine")
     if name != "loss_ms":
         return Finding("over-budget", Severity.FAILURE, (), message)
     worst = max(measures.losses, key=lambda loss: loss.share * (loss.end_ms - loss.start_ms))
@@ -67,7 +67,7 @@ def _overrun(context: StepContext, measures: Convergence, name: str, value: floa
     )
 
 
-def _doubt(context: StepContext, measures: Convergence, excess_ms: float, limit: float) -> str | None:
+def _why_unreliable(context: StepContext, measures: Convergence, excess_ms: float, limit: float) -> str | None:
     """Why the machine may be to blame. Waiting lengthens a loss, but does not make one where none is allowed."""
     if excess_ms <= measures.lateness_ms:
         return f"events were stamped up to {_amount('_ms', measures.lateness_ms)} late"
@@ -76,7 +76,7 @@ def _doubt(context: StepContext, measures: Convergence, excess_ms: float, limit:
     # A change passes through a chain of daemons, so where waits matter at all, they add up to more than was counted.
     if limit and excess_ms < inf and (measures.starved_ms or excess_ms <= measures.lateness_ms + waited_ms):
         return waited
-    return f"{waited}, and a session dropped unasked" if measures.starved_ms and dropped_unasked(context) else None
+    return f"{waited}, and a session dropped unasked" if measures.starved_ms and flapped_sessions(context) else None
 
 
 def _describe(loss: Loss) -> str:

@@ -1,4 +1,4 @@
-"""Mistakes that would take traffic out of what is checked, or that give one address to two places."""
+"""`endpoints`: no mistake removes traffic from what is checked, or gives one address to two places."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,8 +17,8 @@ from ..model.fabric import NodeKind, Port
 from ..model.recording import Conditions
 from ..model.result import Finding, Severity
 from . import registry
-from .base import StepContext, Verdict
-from .causes.missing_route import explain
+from .causes.routes import explain
+from .context import StepContext, Verdict
 
 _DECLARE = "if it is meant to be so, declare `endpoints` in a lab file"
 _NOTHING_TO_CHECK = Finding(
@@ -30,12 +30,12 @@ _NOTHING_TO_CHECK = Finding(
 )
 
 
-CODES = (
+_CODES = (
     "duplicate-address", "network-without-route", "no-default-route", "host-without-address", "nothing-to-check",
 )  # fmt: skip
 
 
-@registry.check("endpoints", codes=CODES)
+@registry.check("endpoints", codes=_CODES)
 def check(context: StepContext) -> Verdict:
     findings = list(_duplicate_addresses(context))
     if context.intent.endpoints is None:
@@ -51,7 +51,7 @@ def check(context: StepContext) -> Verdict:
     return Verdict(count if context.reachability.pairs else 0, f"{counted(count, 'endpoint')}, {origin}", (*findings,))
 
 
-def with_derived_intent_named(finding: Finding) -> Finding:
+def suggesting_endpoints(finding: Finding) -> Finding:
     if finding.severity is not Severity.FAILURE:
         return finding
     return replace(finding, advice=f"{finding.advice}; {_DECLARE}" if finding.advice else _DECLARE)
@@ -141,7 +141,7 @@ def _idle_networks(context: StepContext) -> Iterator[Finding]:
                 cause="the router has no route for exactly that prefix",
                 advice="correct the prefix, or add an address or a discard route for it",
             )
-            yield with_derived_intent_named(finding)
+            yield suggesting_endpoints(finding)
 
 
 def _missing_defaults(context: StepContext, derived: DefaultIntent) -> Iterator[Finding]:
@@ -168,7 +168,7 @@ def _missing_defaults(context: StepContext, derived: DefaultIntent) -> Iterator[
                 advice=(root and root.advice) or "look at the filters between them",
                 prefixes=(prefix,),
             )
-            yield with_derived_intent_named(finding)
+            yield suggesting_endpoints(finding)
 
 
 def _recipients(context: StepContext, sender: str, family: int) -> set[str]:

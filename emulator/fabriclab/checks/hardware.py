@@ -1,4 +1,4 @@
-"""Each router's forwarding table fits the hardware of its role."""
+"""`hardware`: each router's forwarding table fits the hardware of its role."""
 
 from collections.abc import Callable, Iterator
 
@@ -7,7 +7,7 @@ from ..model.intent import HardwareBudget
 from ..model.kernel import LOCAL_TABLE, KernelState
 from ..model.result import Finding, Severity
 from . import registry
-from .base import StepContext, Verdict
+from .context import StepContext, Verdict
 
 _Groups = set[tuple[tuple[str, str, int], ...]]
 

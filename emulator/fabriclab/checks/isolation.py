@@ -1,4 +1,4 @@
-"""Endpoints that must not reach each other."""
+"""`isolation`: endpoints that are declared isolated do not reach each other."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,10 +10,9 @@ from ..analysis.forwarding.reachability import Undelivered
 from ..common.text import counted, listed
 from ..model.result import Finding, Severity
 from . import registry
-from .base import StepContext, Verdict
-from .causes.cause import Cause
-from .expectation_paths import Accidents
-from .harm import Harm, gather
+from .affected_traffic import AffectedTraffic, group_traffic
+from .context import Cause, StepContext, Verdict
+from .expectations import AccidentalLosses
 
 
 @registry.check("isolation", codes=["not-isolated"])
@@ -22,8 +21,10 @@ def check(context: StepContext) -> Verdict:
         return Verdict(0, "no endpoints are declared isolated")
     forbidden = list(_forbidden_traffic(context))
     pairs = sum(len(each.by_source) for each in forbidden)
-    harms = gather(context, forbidden, _unless_lost)
-    findings = tuple(_leak(harm) if reason is Reason.DELIVERED else _doubt(harm) for reason, harm in harms.items())
+    groups = group_traffic(context, forbidden, _unless_lost)
+    findings = tuple(
+        _leak(affected) if reason is Reason.DELIVERED else _unmodelled(affected) for reason, affected in groups.items()
+    )
     findings += (*_not_endpoints(context), *_without_traffic(context, forbidden), *_by_accident(context, forbidden))
     return Verdict(pairs, f"every path of {counted(pairs, 'isolated pair')} of source and prefix", findings)
 
@@ -64,21 +65,21 @@ def _without_traffic(context: StepContext, forbidden: list[Undelivered]) -> Iter
 
 def _by_accident(context: StepContext, forbidden: list[Undelivered]) -> Iterator[Finding]:
     """Traffic that is lost, but not to anything that isolates."""
-    accidents, tree = Accidents(context), context.forwarding.plan.tree
+    accidental, tree = AccidentalLosses(context), context.forwarding.plan.tree
 
     @cache
     def explain(outcome: Disposition, number: int) -> str | None:
-        return accidents.explain(outcome, str(tree.address_in(number)))
+        return accidental.explain(outcome, str(tree.address_in(number)))
 
-    harms = gather(
+    groups = group_traffic(
         context, forbidden, lambda each, _, outcome: outcome.reason if explain(outcome, *each.classes) else None
     )
-    for harm in harms.values():
-        _, number, outcome = harm.example
+    for affected in groups.values():
+        _, number, outcome = affected.example
         advice = "bring up or add what is missing, so that routing policy alone has to keep them apart"
         cause = Cause("expectation-not-judged", explain(outcome, number) or "", advice)
-        yield harm.finding(
-            cause, Severity.ERROR, f"the isolation of {harm.senders} from {harm.receivers} could not be judged"
+        yield affected.finding(
+            cause, Severity.ERROR, f"the isolation of {affected.senders} from {affected.receivers} could not be judged"
         )
 
 
@@ -100,15 +101,15 @@ def _unless_lost(shortfall: Undelivered, source: TrafficSource, outcome: Disposi
     return None if outcome.lost else outcome.reason
 
 
-def _leak(harm: Harm) -> Finding:
+def _leak(affected: AffectedTraffic) -> Finding:
     advice = "filter each side's prefixes from the other, aggregates and default routes too"
     cause = Cause("not-isolated", "they are declared isolated, but routes lead from one to the other", advice)
-    finding = harm.finding(cause, Severity.FAILURE, f"{harm.traffic} is delivered")
-    ends = {source.node for source in harm.sources} | {owner.node for owner in harm.owners}
+    finding = affected.finding(cause, Severity.FAILURE, f"{affected.description} is delivered")
+    ends = {source.node for source in affected.sources} | {owner.node for owner in affected.owners}
     return replace(finding, nodes=tuple(sorted(ends)))
 
 
-def _doubt(harm: Harm) -> Finding:
-    cause = Cause("unmodelled", listed(outcome.detail for outcome in harm.outcomes))
-    message = f"{harm.traffic} must not arrive, and cannot be followed past {listed(harm.places)}"
-    return harm.finding(cause, Severity.ERROR, message)
+def _unmodelled(affected: AffectedTraffic) -> Finding:
+    cause = Cause("unmodelled", listed(outcome.detail for outcome in affected.outcomes))
+    message = f"{affected.description} must not arrive, and cannot be followed past {listed(affected.places)}"
+    return affected.finding(cause, Severity.ERROR, message)

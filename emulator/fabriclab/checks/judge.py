@@ -8,7 +8,6 @@ from ..common.memory import gc_paused
 from ..model.recording import Recording, ScenarioRecord, StepRecord
 from ..model.result import (
     CheckResult,
-    Coverage,
     Finding,
     RunResult,
     ScenarioResult,
@@ -17,14 +16,14 @@ from ..model.result import (
     StepResult,
     worst,
 )
-from . import observation, reduction, restart
-from .base import StepContext, Verdict
-from .causes.drops import STALE_AGGREGATE
-from .extent import extent_of
+from .context import StepContext, Verdict
+from .coverage import coverage_of
+from .observation import check_observation, check_reduction
 from .registry import Checks, lab_checks, load_checks
-from .release import ReleaseCheck
+from .release import ReleaseDifferences, check_release
+from .restart import check_restart
 from .user import run_user_check
-from .waivers import unused_waivers, waive
+from .waivers import unused_waivers, waived
 
 _STATUS_OF = {Severity.FAILURE: Status.FAILED, Severity.ERROR: Status.ERROR}
 
@@ -45,50 +44,52 @@ def judge(recording: Recording, checks: Checks | None = None) -> RunResult:
 def judge_step(
     recording: Recording, previous: StepRecord | None, record: StepRecord, checks: Checks | None = None
 ) -> StepResult:
-    checks = checks or load_checks()
     context = StepContext(recording, previous, record)
-    verdicts = {check.name: check(context) for check in lab_checks()}
-    any_checked = any(verdict.checked for verdict in verdicts.values())
-    for check in checks.users:
-        verdict = run_user_check(check, context)
-        verdicts[check.name] = verdict if any_checked else replace(verdict, checked=0)
-    verdicts["aggregation"] = _in_terms_of_traffic(verdicts["aggregation"], verdicts["black-holes"])
-    if boot := record.fresh_boot:
-        booted = replace(recording, intent=context.intent, baseline=boot, scenarios=(), notes=())
-        verdicts["restart"] = restart.check(context, boot, judge_step(booted, None, boot, checks), verdicts.values())
-    extent: Coverage | None = extent_of(context, verdicts["black-holes"].findings)
-    if record.unsettled and record.starved:
-        extent = None
+    # A lab that was still converging only because the machine was busy says nothing about its configs.
+    starved = bool(record.unsettled) and record.starved
+    verdicts = _verdicts(context, checks or load_checks())
+    if starved:
         verdicts = dict.fromkeys(verdicts, Verdict(0, "the lab was still converging on a starved machine"))
-    findings = {name: [waive(each, context.intent.waivers) for each in verdicts[name].findings] for name in verdicts}
-    release = ReleaseCheck(context, findings["config"])
+    verdicts = {name: waived(verdict, context.intent.waivers) for name, verdict in verdicts.items()}
+    release = ReleaseDifferences(context, verdicts["config"].findings)
     results = (
-        _result(name, replace(verdict, findings=tuple(release.reconsider(name, each) for each in findings[name])))
-        for name, verdict in verdicts.items()
+        *_if_any_finding(check_observation.name, check_observation(context)),
+        *_if_any_finding(check_release.name, check_release(release)),
+        *(check_result(name, release.reconsidered(name, verdict)) for name, verdict in verdicts.items()),
+        *_if_any_finding(check_reduction.name, check_reduction(context)),
     )
-    seen, reduced = (
-        _if_notable("observation", observation.check(context)) + _if_notable("release", release.verdict),
-        _if_notable("reduction", reduction.check(context)),
-    )
-    return StepResult(record.step.name, (*seen, *results, *reduced), context.convergence, verdicts["load"].load, extent)
+    coverage = None if starved else coverage_of(context)
+    return StepResult(record.step.name, results, context.convergence, verdicts["load"].load, coverage)
 
 
 def judge_baseline(
     recording: Recording, scenarios: Sequence[ScenarioResult], checks: Checks | None = None
 ) -> ScenarioResult:
-    """It also reports the waivers that the whole run had no use for."""
+    """The baseline's result also lists the waivers that matched nothing in the whole run."""
+    checks = checks or load_checks()
     baseline = judge_step(recording, None, recording.baseline, checks)
     steps = [baseline, *(step for scenario in scenarios for step in scenario.steps)]
     findings = (finding for step in steps for check in step.checks for finding in check.findings)
-    unused = _if_notable("waivers", unused_waivers(recording.intent.waivers, findings))
+    unused = _if_any_finding(unused_waivers.name, unused_waivers(recording.intent.waivers, findings, checks))
     return ScenarioResult("baseline", (replace(baseline, checks=(*baseline.checks, *unused)),))
 
 
-def _in_terms_of_traffic(aggregates: Verdict, holes: Verdict) -> Verdict:
-    """A stale aggregate fails both checks with one finding: the one that says whose traffic it drops."""
-    harm = {finding.nodes: finding for finding in holes.findings if finding.code == STALE_AGGREGATE}
-    findings = (harm.get(each.nodes, each) if each.code == STALE_AGGREGATE else each for each in aggregates.findings)
-    return replace(aggregates, findings=tuple(dict.fromkeys(findings)))
+def check_result(name: str, verdict: Verdict) -> CheckResult:
+    """The status is that of the worst finding. Without one it is passed, or skipped if nothing was examined."""
+    statuses = (_STATUS_OF[finding.severity] for finding in verdict.findings if finding.severity in _STATUS_OF)
+    status = worst((Status.PASSED if verdict.checked else Status.SKIPPED, *statuses))
+    return CheckResult(name, status, verdict.findings, verdict.summary)
+
+
+def _verdicts(context: StepContext, checks: Checks) -> dict[str, Verdict]:
+    verdicts = {check.name: context.verdict_of(check) for check in lab_checks()}
+    any_checked = any(verdict.checked for verdict in verdicts.values())
+    verdicts |= {check.name: run_user_check(check, context, may_pass=any_checked) for check in checks.users}
+    if boot := context.record.fresh_boot:
+        booted = replace(context.recording, intent=context.intent, baseline=boot, scenarios=(), notes=())
+        after_restart = judge_step(booted, None, boot, checks)
+        verdicts[check_restart.name] = check_restart(context, boot, after_restart, verdicts.values())
+    return verdicts
 
 
 def _judge_scenario(recording: Recording, scenario: ScenarioRecord, checks: Checks) -> Iterator[StepResult]:
@@ -97,16 +98,11 @@ def _judge_scenario(recording: Recording, scenario: ScenarioRecord, checks: Chec
         yield judge_step(recording, None if as_it_stands else previous, record, checks)
     if scenario.error is not None:
         finding = Finding("scenario-error", Severity.ERROR, (), "the scenario did not finish", cause=scenario.error)
-        yield StepResult("stopped", _if_notable("observation", Verdict(0, "the scenario stopped early", (finding,))))
+        yield StepResult(
+            "stopped", _if_any_finding("observation", Verdict(0, "the scenario stopped early", (finding,)))
+        )
 
 
-def _if_notable(name: str, verdict: Verdict) -> tuple[CheckResult, ...]:
-    """For what can only spoil a run. It never passes, and cannot be waived."""
-    return (_result(name, verdict),) if verdict.findings else ()
-
-
-def _result(name: str, verdict: Verdict) -> CheckResult:
-    findings = verdict.findings
-    grave = (_STATUS_OF[finding.severity] for finding in findings if finding.severity in _STATUS_OF)
-    status = worst((Status.PASSED if verdict.checked else Status.SKIPPED, *grave))
-    return CheckResult(name, status, findings, verdict.summary)
+def _if_any_finding(name: str, verdict: Verdict) -> tuple[CheckResult, ...]:
+    """For checks of the run and not of the lab. They are listed only when they find something, and are never waived."""
+    return (check_result(name, verdict),) if verdict.findings else ()

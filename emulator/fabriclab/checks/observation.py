@@ -1,19 +1,22 @@
-"""Whether a step was seen whole and at rest. Other checks mean little where it was not."""
+"""`observation` and `reduction`: what a run could not see. They only add findings, and never pass."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
-from ..common.text import listed
+from ..common.text import counted, listed
+from ..model.intent import Reduction, Roles
 from ..model.result import Finding, Severity
 from . import registry
-from .base import StepContext, Verdict
+from .context import StepContext, Verdict
 
-CODES = (
+_OBSERVATION_CODES = (
     "unsettled", "starved", "unobserved", "daemon-died", "lost-events", "scenario-error", "not-run", "broken-check",
 )  # fmt: skip
+_ROLES_SHOWN = 8
 
 
-@registry.check("observation", codes=CODES)
-def check(context: StepContext) -> Verdict:
+@registry.check("observation", codes=_OBSERVATION_CODES)
+def check_observation(context: StepContext) -> Verdict:
     findings = tuple(_findings(context))
     return Verdict(0, "the lab was not seen whole and at rest" if findings else "", findings)
 
@@ -43,3 +46,44 @@ def _findings(context: StepContext) -> Iterator[Finding]:
     if transition and (nodes := transition.lost_events):
         message = f"kernel events were lost on {listed(nodes)}, so convergence was not measured"
         yield Finding("lost-events", Severity.ERROR, nodes, message, cause="; ".join(transition.lost_causes) or None)
+
+
+@registry.check("reduction", codes=["stood-in", "bundled-links"])
+def check_reduction(context: StepContext) -> Verdict:
+    """It speaks once in a run: on the step that has none before it."""
+    reduction = context.intent.reduction
+    if reduction is None or context.previous is not None:
+        return Verdict(0, "")
+    return Verdict(0, reduction.summary, tuple(_reduction_findings(context, reduction)))
+
+
+def _reduction_findings(context: StepContext, reduction: Reduction) -> Iterator[Finding]:
+    if reduction.stand_ins:
+        senders = (each.node for each in context.endpoints if each.node not in reduction.stand_ins)
+        yield Finding(
+            "stood-in",
+            Severity.WARNING,
+            tuple(reduction.stand_ins),
+            f"FRR ran on {_by_role([reduction.real])}; ExaBGP stood in for {_by_role(reduction.stand_ins.values())}",
+            cause=f"traffic was sent only from {listed(senders, _ROLES_SHOWN)}, and counts as delivered once it "
+            "reaches a stand-in; a stand-in only announces routes and echoes the aggregation alarm, so the configs, "
+            "forwarding, backup paths and convergence of the routers that it speaks for were not checked",
+            advice="name them under `real` to run them",
+        )
+    if reduction.bundles:
+        yield Finding(
+            "bundled-links",
+            Severity.WARNING,
+            (),
+            f"{reduction.bundled_links:,} parallel links ran as {reduction.bundles:,} with their summed speeds",
+            cause="a bundle is one session and one next hop, and fails as a whole; ECMP width, the rounding of its "
+            "members' weights and sums of bandwidth after a step were not checked",
+        )
+
+
+def _by_role(groups: Iterable[Roles]) -> str:
+    counts: Counter[str] = Counter()
+    for roles in groups:
+        counts.update({role: len(names) for role, names in roles.items()})
+    roles_text = ", ".join(f"{count:,} {role}" for role, count in counts.items())
+    return f"{counted(counts.total(), 'router')} ({roles_text})"

@@ -1,4 +1,4 @@
-"""A single point of failure: one link or node whose loss cuts off endpoints other than those attached to it."""
+"""`redundancy`: the loss of one link or node cuts off no endpoints but those attached to it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,9 +15,8 @@ from ..model.intent import Endpoint, Intent
 from ..model.result import Finding, Severity
 from ..model.scenario import Target
 from . import registry
-from .base import StepContext, Verdict
-from .causes.cause import Cause
-from .harm import Harm, gather
+from .affected_traffic import AffectedTraffic, group_traffic
+from .context import Cause, StepContext, Verdict
 
 _CODE = "single-point-of-failure"
 _LINK_SUBNET = 4  # Addresses in a /30.
@@ -35,8 +34,12 @@ def is_single(target: Target, intent: Intent) -> bool:
 def check(context: StepContext, target: Target) -> Verdict:
     """Of the step in which `target`, which is single, has failed."""
     reachability = context.reachability
-    harms = gather(context, reachability.undelivered, _Cut(context, target).key_of) if reachability.undelivered else {}
-    findings = tuple(_finding(target, harm) for harm in harms.values())
+    groups = (
+        group_traffic(context, reachability.undelivered, _Cut(context, target).key_of)
+        if reachability.undelivered
+        else {}
+    )
+    findings = tuple(_finding(target, affected) for affected in groups.values())
     return Verdict(reachability.pairs, f"who is cut off by the loss of {target}", findings)
 
 
@@ -114,13 +117,13 @@ class _Cut:
         return name not in self._context.intent.stand_ins and (node.kind is not NodeKind.ROUTER or node.tier == 0)
 
 
-def _finding(target: Target, harm: Harm) -> Finding:
+def _finding(target: Target, affected: AffectedTraffic) -> Finding:
     nodes = tuple(dict.fromkeys(name.partition(":")[0] for name in target.names))
     advice = f"add a path that avoids it, or waive {_CODE} with `nodes: [{', '.join(nodes)}]`"
-    fabric = harm.context.intent.fabric
-    routers = (fabric.nodes[source.node] for source in harm.sources)
+    fabric = affected.context.intent.fabric
+    routers = (fabric.nodes[source.node] for source in affected.sources)
     if any(each.kind is NodeKind.ROUTER and each.tier is None for each in routers):
         advice += "; if a router that is cut off is a server, give it `tier: 0` under `nodes`"
     cause = Cause(_CODE, f"every path that routing may use between them crosses {target}", advice, nodes)
-    message = f"{target} is a single point of failure: without it, {harm.senders} cannot reach {harm.receivers}"
-    return replace(harm.finding(cause, Severity.FAILURE, message), path=())
+    message = f"{target} is a single point of failure: without it, {affected.senders} cannot reach {affected.receivers}"
+    return replace(affected.finding(cause, Severity.FAILURE, message), path=())

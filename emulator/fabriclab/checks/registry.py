@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from inspect import unwrap
+from itertools import takewhile
 from pathlib import Path
 from threading import RLock
 from types import ModuleType
@@ -24,19 +25,19 @@ from ..common.text import printable
 from ..model.errors import FabriclabError, InputError, Location
 
 if TYPE_CHECKING:
-    from .base import StepContext, Verdict
+    from .context import StepContext, Verdict
 
 ENTRY_POINT_GROUP = "fabriclab.checks"
 
-# fabriclab's own checks, by module and in the order of the reports.
-_OF_THE_LAB = (
-    "sessions", "config", "endpoints", "black_holes", "loops", "isolation", "ucmp", "aggregation", "load", "hardware",
+# The modules with fabriclab's own checks, in the order of the reports.
+_EVERY_STEP = (
+    "sessions", "config", "endpoints", "forwarding", "isolation", "ucmp", "aggregation", "load", "hardware",
     "expectations", "packets", "convergence", "restoration",
 )  # fmt: skip
-_OF_SOME_WORKFLOWS = ("redundancy", "restart")
-_OF_THE_RUN = ("observation", "release", "reduction", "waivers")
+_SOME_WORKFLOWS = ("redundancy", "restart")
+_ABOUT_THE_RUN = ("observation", "release", "waivers")
 
-WORD = re.compile(r"(?=.{1,64}\Z)[A-Za-z0-9]+([-_.][A-Za-z0-9]+)*")
+WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 """The form of a check's name and of a finding's code."""
 
 Arguments = ParamSpec("Arguments")
@@ -109,20 +110,32 @@ class Checks:
 
 def lab_checks() -> "list[Check[[StepContext], Verdict]]":
     """fabriclab's own checks that run on every step."""
-    return _built_in(_OF_THE_LAB)
+    return _built_in(_EVERY_STEP)
 
 
 def built_in_checks() -> list[AnyCheck]:
-    return _built_in((*_OF_THE_LAB, *_OF_SOME_WORKFLOWS, *_OF_THE_RUN))
+    return _built_in((*_EVERY_STEP, *_SOME_WORKFLOWS, *_ABOUT_THE_RUN))
 
 
-def built_in_codes() -> set[str]:
-    return {code for each in built_in_checks() for code in each.codes or ()}
+@lru_cache(maxsize=1024)
+def built_in_code_like(code: str) -> str | None:
+    """The code of fabriclab's own that this is, or that it is one typing slip away from."""
+    codes = sorted({each for built_in in built_in_checks() for each in built_in.codes or ()})
+    word = code.lower().replace("_", "-")
+    return word if word in codes else next((each for each in codes if _one_slip_apart(word, each)), None)
+
+
+def code_clash(code: str) -> str | None:
+    """Why a user's check cannot have this code: its waiver would hide our findings, or look like a typing mistake."""
+    if (ours := built_in_code_like(code)) is None:
+        return None
+    relation = "one of fabriclab's own" if ours == code else f"too like fabriclab's own {ours!r}"
+    return f"the code {code!r} is {relation}; choose another"
 
 
 def waivable_codes() -> list[str]:
     """Of fabriclab's own codes, those about the lab. Findings about the run itself cannot be waived."""
-    return sorted({code for each in _built_in((*_OF_THE_LAB, *_OF_SOME_WORKFLOWS)) for code in each.codes or ()})
+    return sorted({code for each in _built_in((*_EVERY_STEP, *_SOME_WORKFLOWS)) for code in each.codes or ()})
 
 
 def load_checks(sources: Iterable[CheckSource] = ()) -> Checks:
@@ -169,6 +182,13 @@ def last_line_in(file: str, error: BaseException) -> Location | None:
     if isinstance(error, SyntaxError) and error.filename == file and error.lineno:
         lines.append(error.lineno)
     return Location(file, lines[-1]) if lines else None
+
+
+def _one_slip_apart(first: str, second: str) -> bool:
+    """One letter was added, dropped or changed, or two neighbours were swapped."""
+    same = len(list(takewhile(bool, map(str.__eq__, first, second))))
+    a, b = first[same:], second[same:]
+    return a[1:] in (b, b[1:]) or a == b[1:] or a == b[1::-1] + b[2:]
 
 
 def _built_in(modules: Iterable[str]) -> list[AnyCheck]:
@@ -242,13 +262,12 @@ def _from_entry_point(point: EntryPoint) -> list[AnyCheck]:
 
 
 def _refuse_clashes(users: Iterable[AnyCheck]) -> None:
-    """Reports tell checks apart by name, and a waiver of a shared code would hide fabriclab's findings too."""
-    names, codes = {each.name for each in built_in_checks()}, built_in_codes()
+    names = {each.name for each in built_in_checks()}
     seen: dict[str, AnyCheck] = {}
     for each in users:
         if each.name in names:
             raise InputError(f"fabriclab has a check called {each.name!r}; choose another name", each.location)
         if (first := seen.setdefault(each.name, each)) is not each:
             raise InputError(f"there is already a check called {each.name!r}, at {first.location}", each.location)
-        for code in sorted(codes.intersection(each.codes or ())):
-            raise InputError(f"the code {code!r} is one of fabriclab's own; choose another", each.location)
+        for clash in filter(None, map(code_clash, each.codes or ())):
+            raise InputError(clash, each.location)

@@ -1,4 +1,4 @@
-"""Whether the FRR that ran can speak for the release that the lab names."""
+"""`release`: whether the FRR that ran behaves as the release that the lab names would."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,19 +19,19 @@ from ..analysis.frr.routers import cite, config_of, router_of
 from ..common.text import listed
 from ..model.result import Finding, Severity
 from . import registry
-from .base import StepContext, Verdict
+from .context import StepContext, Verdict
 
 WRONG_RELEASE = "wrong-release"
 _CHECKS_OF_WEIGHTS = ("ucmp", "load", "packets", "expectations", "restoration")
-_NEVER_FRRS_DOING = (
+_SAME_ON_EVERY_RELEASE = (
     *("forwarding-off", "ipv6-disabled", "miscabled", "swapped-cables"),
     *("mtu-black-hole", "mtu-mismatch", "small-mtu", "failed-exec", "rejected-line"),
 )
 
 
 @dataclass(frozen=True)
-class _Touch:
-    """A difference between the two releases, which the lab meets."""
+class _Difference:
+    """A known difference between the two releases that affects this lab."""
 
     naming: Naming
     difference: str
@@ -56,7 +56,7 @@ class _Touch:
         )
 
     def may_cause(self, check: str, finding: Finding) -> bool:
-        if finding.code in _NEVER_FRRS_DOING:
+        if finding.code in _SAME_ON_EVERY_RELEASE:
             return False
         if self.changes == "weights":
             return check in _CHECKS_OF_WEIGHTS
@@ -64,46 +64,49 @@ class _Touch:
 
 
 @registry.check("release", codes=[WRONG_RELEASE, "unknown-release"])
-def check(differences: "ReleaseCheck") -> Verdict:
+def check_release(differences: "ReleaseDifferences") -> Verdict:
     return differences.verdict
 
 
-class ReleaseCheck:
-    """One step's differences. `config` has the config check's findings, after waivers."""
+class ReleaseDifferences:
+    """The differences between the two releases that affect one step. `config` is that check's waived findings."""
 
     def __init__(self, context: StepContext, config: Sequence[Finding]) -> None:
         self._context = context
         namings = {run: naming_of(run) for run in context.recording.environment.frr}
         self._namings = {run: naming for run, naming in namings.items() if naming.candidates}
         self._rejected = [each for each in config if each.code == "rejected-line" and each.waived is None]
-        self._touches: dict[_Touch, dict[str, str]] = {}
+        self._met: dict[_Difference, dict[str, str]] = {}
         for run, naming in self._namings.items():
             for node in run.nodes:
-                for touch, evidence in self._touching(naming, node, parse_version(run.saved_by or "")):
-                    self._touches.setdefault(touch, {}).setdefault(node, evidence)
+                for met, evidence in self._met_by(naming, node, parse_version(run.saved_by or "")):
+                    self._met.setdefault(met, {}).setdefault(node, evidence)
 
     @property
     def verdict(self) -> Verdict:
-        findings = [_finding(touch, evidence) for touch, evidence in self._touches.items()]
-        return Verdict(0, "another FRR ran than the lab names", (*findings, *self._beyond_the_table()))
+        findings = [_finding(met, evidence) for met, evidence in self._met.items()]
+        return Verdict(0, "another FRR ran than the lab names", (*findings, *self._unknown_releases()))
 
-    def reconsider(self, check: str, finding: Finding) -> Finding:
-        """A failure that the other release may not have is no verdict on the lab."""
+    def reconsidered(self, check: str, verdict: Verdict) -> Verdict:
+        """A failure that might not happen on the lab's own release becomes an error."""
+        return replace(verdict, findings=tuple(self._reconsidered(check, each) for each in verdict.findings))
+
+    def _reconsidered(self, check: str, finding: Finding) -> Finding:
         if finding.severity is not Severity.FAILURE:
             return finding
-        touches = [touch for touch in self._touches if touch.is_error]
+        candidates = [met for met in self._met if met.is_error]
         if finding.code == "rejected-line":
-            touches = [touch for touch in touches if touch.rejected and touch.rejected == finding.lines]
-            if not {node for touch in touches for node in self._touches[touch]}.issuperset(finding.nodes):
+            candidates = [met for met in candidates if met.rejected and met.rejected == finding.lines]
+            if not {node for met in candidates for node in self._met[met]}.issuperset(finding.nodes):
                 return finding
         else:
-            touches = [touch for touch in touches if touch.may_cause(check, finding)]
-        if not touches:
+            candidates = [met for met in candidates if met.may_cause(check, finding)]
+        if not candidates:
             return finding
-        cause = f"this may not happen on the release that the lab names: {touches[0].difference}"
-        return replace(finding, code=WRONG_RELEASE, severity=Severity.ERROR, cause=cause, advice=touches[0].advice)
+        cause = f"this may not happen on the release that the lab names: {candidates[0].difference}"
+        return replace(finding, code=WRONG_RELEASE, severity=Severity.ERROR, cause=cause, advice=candidates[0].advice)
 
-    def _touching(self, naming: Naming, node: str, saved_by: Version | None) -> Iterator[tuple[_Touch, str]]:
+    def _met_by(self, naming: Naming, node: str, saved_by: Version | None) -> Iterator[tuple[_Difference, str]]:
         context, ran = self._context, naming.ran
         if not router_of(context.snapshot, node):
             return
@@ -115,47 +118,47 @@ class ReleaseCheck:
                 step = RouterStep(node, context.snapshot, previous, context.sessions[node].values(), holds, saved_by)
                 if evidence := next(difference.evidence(step), None):
                     text = f"FRR {', or '.join(map(str, difference.spans))} {difference.behaviour}"
-                    yield _Touch(naming, text, difference.changes), evidence
+                    yield _Difference(naming, text, difference.changes), evidence
 
-    def _syntax(self, naming: Naming, node: str) -> Iterator[tuple[_Touch, str]]:
+    def _syntax(self, naming: Naming, node: str) -> Iterator[tuple[_Difference, str]]:
         snapshot, ran = self._context.snapshot, naming.ran
 
         def is_missing_here(line: str) -> bool:
             return ran not in accepted_in(line) and any(each in accepted_in(line) for each in naming.candidates)
 
-        def touch(line: str, *rejected: str) -> _Touch:
-            return _Touch(naming, f"only FRR {accepted_in(line)} has the command `{line}`", "config", rejected)
+        def met(line: str, *rejected: str) -> _Difference:
+            return _Difference(naming, f"only FRR {accepted_in(line)} has the command `{line}`", "config", rejected)
 
         for text in (text for finding in self._rejected if node in finding.nodes for text in finding.lines):
             if is_missing_here(text):
-                yield touch(text, text), f"FRR {naming.release.ran} rejected it"
+                yield met(text, text), f"FRR {naming.release.ran} rejected it"
         problems = snapshot.nodes[node].problems
         rejected = {tuple(problem.text.split()) for problem in problems if problem.kind == "rejected-line"}
         for line in (line for line in versioned_lines(config_of(snapshot, node)) if line.words not in rejected):
             if is_missing_here(line.text):  # An older release takes a static route's `weight` for an interface.
-                yield touch(line.text), f"FRR {naming.release.ran} gives {cite(snapshot, node, line)} another meaning"
+                yield met(line.text), f"FRR {naming.release.ran} gives {cite(snapshot, node, line)} another meaning"
             elif naming.exact and ran in accepted_in(line.text) and naming.candidates[0] not in accepted_in(line.text):
-                yield touch(line.text), f"FRR {naming.release.named} would not accept {cite(snapshot, node, line)}"
+                yield met(line.text), f"FRR {naming.release.named} would not accept {cite(snapshot, node, line)}"
 
-    def _beyond_the_table(self) -> Iterator[Finding]:
+    def _unknown_releases(self) -> Iterator[Finding]:
         for run, naming in self._namings.items() if self._context.previous is None else ():
             pair = naming.ran[:2], naming.candidates[0][:2]
             if pair[0] != pair[1] and not OLDEST[:2] <= min(pair) <= max(pair) <= NEWEST[:2]:
                 cause = f"fabriclab knows how releases differ only from {dotted(OLDEST)} to {dotted(NEWEST)}"
-                advice = _Touch(naming, "", "").advice
+                advice = _Difference(naming, "", "").advice
                 yield Finding(
                     "unknown-release", Severity.WARNING, run.nodes, _pair(naming, run.nodes), (), cause, advice
                 )
 
 
-def _finding(touch: _Touch, evidence: dict[str, str]) -> Finding:
+def _finding(met: _Difference, evidence: dict[str, str]) -> Finding:
     return Finding(
         WRONG_RELEASE,
-        Severity.ERROR if touch.is_error else Severity.WARNING,
+        Severity.ERROR if met.is_error else Severity.WARNING,
         tuple(evidence),
-        f"{_pair(touch.naming, list(evidence))}, and {touch.difference}",
+        f"{_pair(met.naming, list(evidence))}, and {met.difference}",
         cause=next(iter(evidence.values())),
-        advice=touch.advice,
+        advice=met.advice,
     )
 
 

@@ -1,4 +1,4 @@
-"""A lab that was changed while it ran must equal a fresh boot of its configs, or its next restart changes it."""
+"""`restart`: a lab that was changed while it ran equals a fresh boot of the same configs."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -8,16 +8,16 @@ from ..common.text import counted, listed
 from ..model.recording import StepRecord
 from ..model.result import Finding, Severity, StepResult
 from . import registry
-from .base import StepContext, Verdict
+from .context import StepContext, Verdict
 
 
 @registry.check("restart", codes=["differs-after-restart"])
-def check(context: StepContext, boot: StepRecord, booted: StepResult, own: Iterable[Verdict]) -> Verdict:
+def check_restart(context: StepContext, boot: StepRecord, booted: StepResult, own: Iterable[Verdict]) -> Verdict:
     """`booted` is the verdict on `boot`, and `own` what the other checks say of the changed lab."""
     known = {_identity(finding) for verdict in own for finding in verdict.findings}
     findings = [
         replace(finding, message=f"after a restart, {finding.message}")
-        for finding in _grave(booted)
+        for finding in _failures_and_errors(booted)
         if _identity(finding) not in known
     ]
     if boot.unsettled or context.record.unsettled:
@@ -28,7 +28,7 @@ def check(context: StepContext, boot: StepRecord, booted: StepResult, own: Itera
     return Verdict(nodes, f"{counted(nodes, 'node')} compared with a fresh boot", tuple(findings))
 
 
-def _grave(result: StepResult) -> Iterator[Finding]:
+def _failures_and_errors(result: StepResult) -> Iterator[Finding]:
     """Waived ones too, so that their waivers count as used."""
     findings = dict.fromkeys(finding for check in result.checks for finding in check.findings)
     return (each for each in findings if each.severity is not Severity.WARNING or each.waived is not None)

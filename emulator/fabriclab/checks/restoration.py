@@ -1,4 +1,4 @@
-"""Once everything that was done to a lab is undone, it must forward as it did at the baseline."""
+"""`restoration`: once every fault is undone, the lab forwards as it did at the baseline."""
 
 from collections.abc import Iterator
 from dataclasses import fields
@@ -8,11 +8,11 @@ from ..model.kernel import HopGroup, KernelState, NextHop
 from ..model.recording import Conditions, Snapshot
 from ..model.result import Finding, Severity
 from . import registry
-from .base import StepContext, Verdict
+from .context import StepContext, Verdict
 
 
 @registry.check("restoration", codes=["not-restored"])
-def check(context: StepContext) -> Verdict:
+def check_restoration(context: StepContext) -> Verdict:
     if context.is_baseline:
         return Verdict(0, "this is the baseline")
     if _unordered(context.snapshot.conditions) != _unordered(context.baseline.conditions):

@@ -1,23 +1,29 @@
-"""Every neighbour that should be up is up, and able to carry routes."""
+"""`sessions`: every BGP, OSPF, IS-IS and BFD neighbour that should be up is up, and can carry routes."""
 
 from collections.abc import Iterator, Sequence
+from ipaddress import ip_address
+from itertools import pairwise
 
-from ..analysis.frr.routers import config_of
-from ..analysis.frr.sessions import BfdSession, DownReason, Session
+from ..analysis.cabling import Cabling
+from ..analysis.frr.config import Statement
+from ..analysis.frr.routers import config_of, router_of
+from ..analysis.frr.sessions import BfdSession, DownReason, Session, bfd_sessions, sessions
+from ..analysis.intent.addresses import parse_addresses
+from ..analysis.targets import target_links, target_nodes
 from ..common.text import counted, listed
+from ..model.fabric import Port
+from ..model.intent import Intent
+from ..model.recording import BfdPeer, Snapshot, StepRecord
 from ..model.result import Finding, Severity
+from ..model.scenario import Apply, Drain, Fail
 from . import registry
-from .base import StepContext, Verdict
-from .causes.cause import Cause
 from .causes.sessions import family_not_activated, missing_policy, why_down
-from .session_adjacencies import expected_adjacencies, missing_adjacencies, stuck_adjacencies
-from .session_bfd import bfd_excuse, configured_bfd, why_bfd_down
-from .session_drops import dropped_unasked
+from .context import Cause, StepContext, Verdict
 
 _BY_FAULT = Cause("neighbor-down-by-fault", "an injected fault")
 _SHUT_DOWN = Cause("neighbor-shutdown", "a configured shutdown")
 _OUTSIDE = Cause("neighbor-outside-lab", "no node of the lab is that neighbour")
-_EXCUSES = {
+_EXPECTED_DOWN = {
     DownReason.CUT: _BY_FAULT,
     DownReason.DISTURBED: _BY_FAULT,
     DownReason.SHUTDOWN: _SHUT_DOWN,
@@ -27,33 +33,35 @@ _EXCUSES = {
 _Symptom = tuple[Severity, str, Cause]
 
 
-CODES = (
+_CODES = (
     "daemon-not-running", "wrong-as", "ipv6-disabled", "no-router-id", "interface-down", "miscabled",
     "wrong-neighbor-address", "neighbor-not-configured", "password-mismatch", "session-down", "adjacency-down",
     "bfd-down", "missing-policy", "family-not-negotiated", "neighbor-down-by-fault", "neighbor-shutdown",
     "neighbor-outside-lab", "swapped-cables", "neighbor-flapped",
 )  # fmt: skip
+_ADVICE = "give both ends the same area or level, subnet, MTU, timers, network type and password"
+_ASK = "fabriclab exec LAB {} -- vtysh -c 'show bfd peers'"
 
 
-@registry.check("sessions", codes=CODES)
+@registry.check("sessions", codes=_CODES)
 def check(context: StepContext) -> Verdict:
     sessions = [session for own in context.sessions.values() for session in own.values()]
     groups: dict[_Symptom, list[Session]] = {}
     for session in sessions:
         for symptom in _symptoms(context, session):
             groups.setdefault(symptom, []).append(session)
-    for session in dropped_unasked(context):
+    for session in flapped_sessions(context):
         cause = Cause(
             "neighbor-flapped",
             "no fault touched it, so the step's timings may include its recovery",
             "look for a prefix limit or tight timers in the config, or a machine short of CPU",
         )
         groups.setdefault((Severity.WARNING, "dropped and came back", cause), []).append(session)
-    adjacencies, bfd = expected_adjacencies(context), configured_bfd(context)
+    adjacencies, bfd = _expected_adjacencies(context), _configured_bfd(context)
     findings = (
         *(_finding(symptom, group) for symptom, group in groups.items()),
-        *missing_adjacencies(context.snapshot, adjacencies),
-        *stuck_adjacencies(context, adjacencies),
+        *_missing_adjacencies(context.snapshot, adjacencies),
+        *_stuck_adjacencies(context, adjacencies),
         *_bfd_down(context, bfd),
         *_swapped(context),
     )
@@ -64,25 +72,25 @@ def check(context: StepContext) -> Verdict:
     bfd_up = sum(session.end.status == "up" for session in bfd)
     if bfd:
         summary += f"; {bfd_up:,} of {counted(len(bfd), 'BFD peer')} up"
-    return Verdict(len(judged_sessions(context)) + len(adjacencies) + bfd_up, summary, findings)
+    return Verdict(len(_judged_sessions(context)) + len(adjacencies) + bfd_up, summary, findings)
 
 
-def judged_sessions(context: StepContext) -> list[Session]:
+def _judged_sessions(context: StepContext) -> list[Session]:
     """Those that are up, or should be. One that is excused for being down shows nothing."""
     sessions = (session for own in context.sessions.values() for session in own.values())
-    return [session for session in sessions if session.neighbor.established or not _excuse(context, session)]
+    return [session for session in sessions if session.neighbor.established or not _expected_down(context, session)]
 
 
-def _excuse(context: StepContext, session: Session) -> Cause | None:
+def _expected_down(context: StepContext, session: Session) -> Cause | None:
     if session.down_reason:
-        return _EXCUSES[session.down_reason]
+        return _EXPECTED_DOWN[session.down_reason]
     return _SHUT_DOWN if _interface_shut_down(context, session) else None
 
 
 def _symptoms(context: StepContext, session: Session) -> Iterator[_Symptom]:
     neighbor = session.neighbor
     if not neighbor.established:
-        if excuse := _excuse(context, session):
+        if excuse := _expected_down(context, session):
             yield Severity.WARNING, "down", excuse
         else:
             yield _severity(context, session), "down", why_down(context, session)
@@ -97,10 +105,12 @@ def _symptoms(context: StepContext, session: Session) -> Iterator[_Symptom]:
 def _bfd_down(context: StepContext, sessions: list[BfdSession]) -> Iterator[Finding]:
     groups: dict[_Symptom, list[BfdSession]] = {}
     for session in (each for each in sessions if each.end.status != "up"):
-        if excuse := bfd_excuse(context, session) or (_interface_shut_down(context, session) and DownReason.SHUTDOWN):
-            symptom = Severity.WARNING, "down", _EXCUSES[excuse]
+        if excuse := _bfd_down_reason(context, session) or (
+            _interface_shut_down(context, session) and DownReason.SHUTDOWN
+        ):
+            symptom = Severity.WARNING, "down", _EXPECTED_DOWN[excuse]
         else:
-            symptom = _severity(context, session), "down", why_bfd_down(context, session)
+            symptom = _severity(context, session), "down", _why_bfd_down(context, session)
         groups.setdefault(symptom, []).append(session)
     return (_finding(symptom, group, "BFD") for symptom, group in groups.items())
 
@@ -159,4 +169,204 @@ def _swapped(context: StepContext) -> Iterator[Finding]:
         f"swapped cables now join {listed(f'{a} to {b}' for a, b in cables)}",
         cause=f"BGP did not notice, and came up on {listed(up)}" if up else "BGP refused the wrong neighbours",
         advice="name each neighbour's AS in place of `remote-as external`, to refuse the wrong one" if up else None,
+    )
+
+
+def flapped_sessions(context: StepContext) -> list[Session]:
+    before = _record_before(context)
+    if not before:
+        return []
+    touched = _touched(context.intent, before, context.record)
+    earlier = sessions(context.intent.fabric, before.snapshot, context.baseline)
+    # A session that is not on one cable can be cut by a fault anywhere.
+    disturbed = bool(touched) or any(session.down_reason for session in earlier if session.port)
+    return [
+        now
+        for then in earlier
+        if (now := context.sessions[then.node].get(then.neighbor.name))
+        and now.neighbor.established
+        and now.neighbor.drops > then.neighbor.drops
+        and then.should_be_up
+        and now.should_be_up
+        and not {now.node, now.peer, now.port, now.peer_port} & touched
+        and (now.port or not disturbed)
+    ]
+
+
+def _record_before(context: StepContext) -> StepRecord | None:
+    """FRR's counters run on from one scenario into the next, so the baseline's will not always do."""
+    recording = context.recording
+    if recording.reference_baseline and context.record.step.action is None:
+        return None  # A deployed lab is checked as it stands, and what was done to it is not recorded.
+    if context.previous is not recording.baseline:
+        return context.previous
+    records = [recording.baseline, *(record for scenario in recording.scenarios for record in scenario.steps)]
+    return next((before for before, record in pairwise(records) if record is context.record), None)
+
+
+def _touched(intent: Intent, before: StepRecord, record: StepRecord) -> set[str | Port]:
+    """What the step acted on, and what an undo since the record before may have acted on."""
+    conditions = before.snapshot.conditions
+    touched: set[str | Port] = {*conditions.reconfigured, *conditions.drained_nodes, *conditions.drained_ports}
+    touched.update(node for node, _ in conditions.crashed)
+    touched.update(record.snapshot.deaths)
+    action = record.step.action
+    if isinstance(action, Apply):
+        touched.update(action.configs)
+    if isinstance(action, Fail | Drain) and action.target.kind == "link":
+        touched.update(port for link in target_links(action.target, intent.fabric) for port in link)
+    elif isinstance(action, Fail | Drain):
+        touched.update(target_nodes(action.target, intent))
+    return touched
+
+
+def _expected_adjacencies(context: StepContext) -> dict[tuple[str, Port], list[Port]]:
+    """For a protocol on a port, the ports whose hellos reach it. Faults short of a cut excuse their nodes."""
+    snapshot, conditions = context.snapshot, context.snapshot.conditions
+    cabling = Cabling(context.intent.fabric, conditions)
+    disturbed = {node for node, _ in conditions.crashed} | {port.node for cable in conditions.rewired for port in cable}
+    disturbed |= {port.node for drop in conditions.drops for port in (drop.port, *cabling.segment(drop.port))}
+    speakers = {
+        (protocol, port): None
+        for name, state in snapshot.nodes.items()
+        if state.router and name not in disturbed
+        for protocol, interfaces in state.router.adjacencies.items()
+        for port in context.intent.fabric.ports_of[name]
+        if port.interface in interfaces
+    }
+    return {
+        (protocol, port): heard
+        for protocol, port in speakers
+        if (heard := [far for far in cabling.working_segment(port) if (protocol, far) in speakers])
+    }
+
+
+def _missing_adjacencies(snapshot: Snapshot, expected: dict[tuple[str, Port], list[Port]]) -> Iterator[Finding]:
+    segments = {
+        (protocol, tuple(sorted((port, *heard), key=str))): None
+        for (protocol, port), heard in expected.items()
+        if (router := snapshot.nodes[port.node].router) and not router.adjacencies[protocol][port.interface]
+    }
+    for protocol, ports in segments:
+        mtus = {snapshot.nodes[port.node].kernel.interfaces[port.interface].mtu for port in ports}
+        yield Finding(
+            "adjacency-down",
+            Severity.FAILURE,
+            tuple(dict.fromkeys(port.node for port in ports)),
+            f"{protocol} adjacency down: {' - '.join(map(str, ports))}",
+            cause=f"their MTUs are {listed(map(str, sorted(mtus)))}" if len(mtus) > 1 else "each sends hellos",
+            advice=_ADVICE,
+        )
+
+
+def _stuck_adjacencies(context: StepContext, expected: dict[tuple[str, Port], list[Port]]) -> Iterator[Finding]:
+    """Those that `_missing_adjacencies` cannot see: beside a good neighbour on a LAN, or on a VLAN or a bridge."""
+    conditions = context.snapshot.conditions
+    if conditions.drops or conditions.crashed or conditions.rewired:
+        return
+    for name, state in context.snapshot.nodes.items():
+        for each in state.router.stuck_neighbors if state.router else ():
+            port = Port(name, each.interface)
+            if (
+                (each.protocol, port) in expected
+                and state.router
+                and not state.router.adjacencies[each.protocol][each.interface]
+            ):
+                continue
+            message = f"{each.protocol} adjacency down: {port} - {each.router_id}"
+            cause = f"the neighbour stays in {each.state}"
+            yield Finding("adjacency-down", Severity.FAILURE, (name,), message, cause=cause, advice="compare the MTUs")
+
+
+def _configured_bfd(context: StepContext) -> list[BfdSession]:
+    """Those that bfdd has, and those that BGP should have asked it for. One whose BGP session is down is left to it."""
+    found = bfd_sessions(context.intent.fabric, context.snapshot, context.baseline)
+    return [*(session for session in found if not _follows_bgp(context, session)), *_unregistered(context)]
+
+
+def _follows_bgp(context: StepContext, session: BfdSession) -> bool:
+    end = session.end
+    if end.status == "up":
+        return False
+    return ip_address(end.address).is_unspecified or any(
+        not each.neighbor.established
+        and each.neighbor.address == end.address
+        and (not each.neighbor.interface or end.interface in ("", each.neighbor.interface))
+        for each in context.sessions[session.node].values()
+    )
+
+
+def _unregistered(context: StepContext) -> Iterator[BfdSession]:
+    for node, own in context.sessions.items():
+        if not (router := router_of(context.snapshot, node)) or router.bfd is None:
+            continue
+        known, config = {end.address for end in router.bfd}, config_of(context.snapshot, node)
+        for name, each in own.items():
+            wanted = any(line.words[2] == "bfd" for line in config.neighbors.get(name, ()))
+            if wanted and each.neighbor.established and (address := each.neighbor.address) and address not in known:
+                end = BfdPeer(address, "missing")
+                yield BfdSession(node, end, each.peer, each.port, each.peer_port, down_reason=each.down_reason)
+
+
+def _bfd_down_reason(context: StepContext, session: BfdSession) -> DownReason | None:
+    """A failure can also leave two routers cabled together, and without a route to each other."""
+    if session.down_reason is DownReason.OUTSIDE and not session.peer and not _may_be_outside(context, session):
+        return None
+    conditions = context.snapshot.conditions
+    failed = conditions.down or conditions.powered_off or conditions.drops or conditions.crashed
+    if session.down_reason or session.port or not failed:
+        return session.down_reason
+    ends = [(session.node, session.end), (session.peer, session.mirror)]
+    traces = (context.forwarding.trace(node, end.address) for node, end in ends if node and end and end.multihop)
+    return DownReason.CUT if any(trace.delivered < 1 - 1e-9 for trace in traces) else None
+
+
+def _may_be_outside(context: StepContext, session: BfdSession) -> bool:
+    """Whether a line beyond the `bfd` block has the address or its subnet. Otherwise the address is mistyped."""
+    lines = (line for line in config_of(context.snapshot, session.node).statements if not line.within("bfd"))
+    named = [word for line in lines for word in (line.words if line.within("interface") else _addresses_in(line))]
+    interfaces = context.snapshot.nodes[session.node].kernel.interfaces
+    named += (address for interface in interfaces.values() for address in interface.addresses)
+    address = ip_address(session.end.address)
+    return address.is_link_local or any(address in each.network for each in parse_addresses(named))
+
+
+def _addresses_in(line: Statement) -> Iterator[str]:
+    """Not prefixes: a static route or a prefix-list can cover any address."""
+    return (word for word in line.words if "/" not in word)
+
+
+def _why_bfd_down(context: StepContext, session: BfdSession) -> Cause:
+    """Both ends give the same cause."""
+    node, end, peer = session.node, session.end, session.peer
+    if not peer:
+        cause = f"no node has {end.address}, and it is no neighbour, next hop or address on a subnet of {node}"
+        return Cause("bfd-down", cause, f"correct the `peer` line on {node}, or remove it", (node,))
+    if end.status == "missing":
+        cause = f"bgpd on {node} has `bfd` for the neighbour, but bfdd has no session to it"
+        return Cause("bfd-down", cause, f"ask FRR: {_ASK.format(node)}", (node,))
+    router = router_of(context.snapshot, peer)
+    if peer in context.snapshot.nodes and not (router and "bfdd" in router.daemons):
+        advice = f"set bfdd=yes in {peer}'s daemons file, and configure BFD there, or " if router else ""
+        return Cause("bfd-down", f"{peer} does not run bfdd", f"{advice}remove BFD on {node}", (peer,))
+    first, second = sorted((node, peer))
+    if session.mirror:
+        advice = f"look for two passive ends, a minimum TTL, a filter or a missing route: {_ASK.format(first)}"
+        return Cause("bfd-down", f"{first} and {second} both have the session, and it has not come up", advice)
+    if _differs_in_hops(context, session):
+        advice = "give both ends the same `multihop`, `ebgp-multihop` and `update-source` settings"
+        return Cause("bfd-down", f"one of {first} and {second} runs multihop BFD, and the other single-hop", advice)
+    return Cause(
+        "bfd-down",
+        f"{node} sends BFD to {end.address}, but {peer} has no BFD session from that address to {node}",
+        f"configure BFD on {peer} too, correct the addresses, or remove it on {node}",
+        (peer,),
+    )
+
+
+def _differs_in_hops(context: StepContext, session: BfdSession) -> bool:
+    end, router = session.end, router_of(context.snapshot, session.peer)
+    return any(
+        far.multihop != end.multihop and (far.address == end.local_address or far.local_address == end.address)
+        for far in (router.bfd or () if router else ())
     )

@@ -1,4 +1,4 @@
-"""The kernel weights each route's next hops as the lab's rule says, or else as the communities that arrived say."""
+"""`ucmp`: the kernel's next-hop weights follow the lab's rule, or else the bandwidth communities received."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,57 +9,58 @@ from ..common.text import counted, listed
 from ..model.kernel import HopGroup
 from ..model.result import Finding, Severity
 from . import registry
-from .base import StepContext, Verdict
-from .causes.cause import Cause
 from .causes.weights import WeightCauses
+from .context import Cause, StepContext, Verdict
 
 _UNJUDGED = Cause(
     "weights-not-judged",
     "its paths resolve through shared or several next hops, so a weight cannot be matched to a path",
     "check the shares with a `split` expectation",
 )
+_CODES = (
+    "wrong-weights", "missing-bandwidth", "bandwidth-overflow", "bandwidth-ignored", "unused-path",
+    "kernel-out-of-sync", "weights-not-judged",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
-class _Fault:
+class _Violation:
     cause: Cause
     node: str
     prefix: str
     symptom: str
 
 
-CODES = (
-    "wrong-weights", "missing-bandwidth", "bandwidth-overflow", "bandwidth-ignored", "unused-path",
-    "kernel-out-of-sync", "weights-not-judged",
-)  # fmt: skip
-
-
-@registry.check("ucmp", codes=CODES)
+@registry.check("ucmp", codes=_CODES)
 def check(context: StepContext) -> Verdict:
     judge = _Judge(context)
-    groups: dict[Cause, list[_Fault]] = {}
+    groups: dict[Cause, list[_Violation]] = {}
     for node in context.snapshot.nodes:
         bgp = bgp_of(context.snapshot, node)
         for prefix in bgp.paths if bgp else ():
-            if fault := judge.route(node, prefix):
-                groups.setdefault(fault.cause, []).append(fault)
+            if violation := judge.route(node, prefix):
+                groups.setdefault(violation.cause, []).append(violation)
     basis = {"received": "the communities received", "none": "equal weights"}.get(context.intent.ucmp.rule)
     summary = f"{counted(judge.checked, 'multipath route')} against {basis or f'the {context.intent.ucmp.rule} rule'}"
-    findings = tuple(_finding(cause, faults) for cause, faults in groups.items())
+    findings = tuple(_finding(cause, violations) for cause, violations in groups.items())
     return Verdict(judge.checked, summary if judge.checked else "no BGP route has several paths", findings)
 
 
-def _finding(cause: Cause, faults: list[_Fault]) -> Finding:
-    first = max(faults, key=lambda fault: "%" in fault.symptom)  # a skewed split shows the harm best
-    others = f" ({len(faults):,} routes in all, on {listed(fault.node for fault in faults)})" if faults[1:] else ""
+def _finding(cause: Cause, violations: list[_Violation]) -> Finding:
+    first = max(violations, key=lambda violation: "%" in violation.symptom)  # a skewed split is the clearest example
+    others = (
+        f" ({len(violations):,} routes in all, on {listed(violation.node for violation in violations)})"
+        if violations[1:]
+        else ""
+    )
     return Finding(
         cause.code,
         Severity.WARNING if cause is _UNJUDGED else Severity.FAILURE,
-        tuple(dict.fromkeys((*cause.nodes, *(fault.node for fault in faults)))),
+        tuple(dict.fromkeys((*cause.nodes, *(violation.node for violation in violations)))),
         f"{first.node} {first.symptom}{others}",
         cause=cause.cause,
         advice=cause.advice,
-        prefixes=tuple(dict.fromkeys(fault.prefix for fault in faults)),
+        prefixes=tuple(dict.fromkeys(violation.prefix for violation in violations)),
     )
 
 
@@ -72,7 +73,7 @@ class _Judge:
         self._fitting: set[object] = set()
         self.checked = 0
 
-    def route(self, node: str, prefix: str) -> _Fault | None:
+    def route(self, node: str, prefix: str) -> _Violation | None:
         legs = self._signalling.used_paths(node, prefix)
         group = self._signalling.route(node, prefix)
         if not legs or not group or group.protocol != "bgp" or group.type != "unicast":
@@ -81,12 +82,12 @@ class _Judge:
         skew = self._weights(node, prefix, legs, group) if len(legs) > 1 else None
         if self._rule != "none" and (cause := self._causes.bad_signal(node, prefix, legs)):
             symptom = f"cannot weight its paths to {prefix} by their true bandwidths"
-            return _Fault(cause, node, prefix, skew.symptom if skew else symptom)
+            return _Violation(cause, node, prefix, skew.symptom if skew else symptom)
         if not skew and (unused := self._causes.unused_path(node, prefix, legs)):
-            return _Fault(unused[1], node, prefix, f"sends none of its traffic for {prefix} to {unused[0]}")
+            return _Violation(unused[1], node, prefix, f"sends none of its traffic for {prefix} to {unused[0]}")
         return skew
 
-    def _weights(self, node: str, prefix: str, legs: list[UsedPath], group: HopGroup) -> _Fault | None:
+    def _weights(self, node: str, prefix: str, legs: list[UsedPath], group: HopGroup) -> _Violation | None:
         wanted = self._wanted(node, prefix, legs)
         # Most of a router's routes share their group, and with it this verdict.
         case = node, id(group), *wanted, *[(path.neighbor, path.next_hop) for path, _ in legs]
@@ -110,7 +111,7 @@ class _Judge:
         actual = _shares([*weights, *(hop.weight for hop in extra)])
         ideal = _shares([*(wanted if any(wanted) else [1] * len(wanted)), *(0 for _ in extra)])
         symptom = f"splits its traffic for {prefix} {actual} over {listed(names)}, and should split it {ideal}"
-        return _Fault(self._causes.wrong_weights(node, prefix, legs, weights), node, prefix, symptom)
+        return _Violation(self._causes.wrong_weights(node, prefix, legs, weights), node, prefix, symptom)
 
     def _wanted(self, node: str, prefix: str, legs: list[UsedPath]) -> list[float]:
         """Bandwidths in the ratio that the weights should have. All zeros ask for equal weights."""
@@ -125,14 +126,14 @@ class _Judge:
 
     def _recursive(
         self, node: str, prefix: str, legs: list[UsedPath], wanted: list[float], group: HopGroup
-    ) -> _Fault | None:
+    ) -> _Violation | None:
         weights = [hop.weight for hop in group.hops]
         if len(set(wanted)) == 1 or len(weights) == 1:
             return None
         if len(set(weights)) > 1:
-            return _Fault(_UNJUDGED, node, prefix, f"has weights for {prefix} that were not judged")
+            return _Violation(_UNJUDGED, node, prefix, f"has weights for {prefix} that were not judged")
         symptom = f"weights its next hops for {prefix} equally, and should split the traffic {_shares(wanted)}"
-        return _Fault(self._causes.wrong_weights(node, prefix, legs, weights), node, prefix, symptom)
+        return _Violation(self._causes.wrong_weights(node, prefix, legs, weights), node, prefix, symptom)
 
 
 def _shares(amounts: Sequence[float]) -> str:

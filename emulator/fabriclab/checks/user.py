@@ -8,15 +8,19 @@ from ..common.secrets import hide_secrets
 from ..common.text import printable, suggestion
 from ..model.errors import InputError
 from ..model.result import Finding, Severity
-from .base import StepContext, Verdict
-from .registry import WORD, AnyCheck, built_in_codes, describe_exception, last_line_in, printing_to_stderr
+from .context import StepContext, Verdict
+from .registry import WORD, AnyCheck, code_clash, describe_exception, last_line_in, printing_to_stderr
 from .step import Step, findings_made
 
 BROKEN_CHECK = "broken-check"
 
 
-def run_user_check(check: AnyCheck, context: StepContext) -> Verdict:
-    """Each check gets a view of its own, so nothing that it does to the view reaches another check."""
+def run_user_check(check: AnyCheck, context: StepContext, *, may_pass: bool) -> Verdict:
+    """Each check gets a view of its own, so nothing that it does to the view reaches another check.
+
+    `may_pass` is false where fabriclab's own checks had nothing to examine. A user's check that finds nothing in such
+    a lab must not turn it into a pass.
+    """
     step = Step(context.recording, context.previous, context.record)
     findings: list[Finding] = []
     try:
@@ -28,18 +32,19 @@ def run_user_check(check: AnyCheck, context: StepContext) -> Verdict:
     except BaseException as error:
         findings.append(_broken(check, error))
         return Verdict(0, "the check did not finish", _cleaned(findings))
-    return Verdict(1, "your own check", _cleaned(findings))
+    summary = "your own check" if may_pass else "your own check, on a lab with nothing else to check"
+    return Verdict(int(may_pass), summary, _cleaned(findings))
 
 
 def _findings(check: AnyCheck, step: Step) -> Iterator[Finding]:
-    made, reserved = findings_made(step), built_in_codes()
+    made = findings_made(step)
     identities: set[int] = set()
     yielded: set[Severity] = set()
     for finding in _results(check(step)):
         identities.update(map(id, made[len(identities) :]))
         if not isinstance(finding, Finding) or id(finding) not in identities:
             raise InputError(f"it yielded {_kind_of(finding)} that step.failure, warning or error did not make")
-        _require_own_code(check, finding.code, reserved)
+        _require_own_code(check, finding.code)
         yielded.add(finding.severity)
         yield finding
     forgotten = [each for each in made if each.severity is not Severity.WARNING]
@@ -62,11 +67,11 @@ def _kind_of(value: object) -> str:
     return repr(value) if value is None or isinstance(value, bool) else f"a value of type {type(value).__name__}"
 
 
-def _require_own_code(check: AnyCheck, code: str, reserved: set[str]) -> None:
+def _require_own_code(check: AnyCheck, code: str) -> None:
     if not WORD.fullmatch(code):
         raise InputError(f"{code[:80]!r} cannot be a code: give up to 64 letters, digits and hyphens, then the message")
-    if code in reserved:
-        raise InputError(f"the code {code!r} is one of fabriclab's own; choose another")
+    if clash := code_clash(code):
+        raise InputError(clash)
     if check.codes is not None and code not in check.codes:
         advice = suggestion(code, check.codes) if check.codes else "add it"
         raise InputError(f"the code {code!r} is not among the `codes` that it declares; {advice}")

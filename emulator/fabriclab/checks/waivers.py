@@ -2,16 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 from ..common.text import counted, listed
+from ..model.errors import InputError
 from ..model.intent import Waiver
 from ..model.result import Finding, Severity
 from . import registry
-from .base import Verdict
+from .context import Verdict
 
 # Any line can have these, so a waiver of the code alone would hide every later typing mistake.
 _NEED_A_LINE = ("rejected-line", "failed-exec", "undefined-policy")
+
+
+def waived(verdict: Verdict, waivers: Sequence[Waiver]) -> Verdict:
+    return replace(verdict, findings=tuple(waive(finding, waivers) for finding in verdict.findings))
 
 
 def waive(finding: Finding, waivers: Sequence[Waiver]) -> Finding:
@@ -23,18 +29,38 @@ def waive(finding: Finding, waivers: Sequence[Waiver]) -> Finding:
     return replace(finding, severity=Severity.WARNING, waived="; ".join(reasons))
 
 
-@registry.check("waivers", codes=["unused-waiver"])
-def unused_waivers(waivers: Sequence[Waiver], findings: Iterable[Finding]) -> Verdict:
+@registry.check("waivers", codes=["unused-waiver", "unknown-waiver"])
+def unused_waivers(waivers: Sequence[Waiver], findings: Iterable[Finding], checks: registry.Checks) -> Verdict:
     """Given a whole run's findings. A waiver that outlives its finding would hide that finding's return."""
     codes = {waiver.code for waiver in waivers}
     found = [(finding, line) for finding in findings if finding.code in codes for line in _lines(finding)]
-    unused = tuple(_unused(waiver) for waiver in waivers if not any(_covers(waiver, *each) for each in found))
+    unused = tuple(_unused(waiver, checks) for waiver in waivers if not any(_covers(waiver, *each) for each in found))
     # Waivers say nothing about the lab, so they must not turn a run that checked nothing into a pass.
     return Verdict(0, f"{len(waivers) - len(unused)} of {counted(len(waivers), 'waiver')} used", unused)
 
 
-def _unused(waiver: Waiver) -> Finding:
+def require_known_codes(waivers: Iterable[Waiver], checks: registry.Checks) -> None:
+    """For a command to call before it starts the lab. A lab file alone cannot tell a user's code from a mistake."""
+    for waiver in waivers:
+        if problem := _unknown_code(waiver.code, checks):
+            raise InputError("; ".join(problem), waiver.location)
+
+
+def _unknown_code(code: str, checks: registry.Checks) -> tuple[str, str] | None:
+    """What is wrong, and what to try. While a user's check declares no codes, any code may be one of its own."""
+    known = [*registry.waivable_codes(), *(each for check in checks.users for each in check.codes or ())]
+    if code in known or any(check.codes is None for check in checks.users):
+        return None
+    guess = "".join(f"; otherwise, did you mean {each!r}?" for each in get_close_matches(code, known, n=1))
+    return f"no check has the code {code!r}", f"if it is from a check of your own, load that with --check{guess}"
+
+
+def _unused(waiver: Waiver, checks: registry.Checks) -> Finding:
+    if problem := _unknown_code(waiver.code, checks):
+        message = f"{problem[0]}, which is waived{f' at {waiver.location}' if waiver.location else ''}"
+        return Finding("unknown-waiver", Severity.ERROR, (), message, advice=problem[1])
     subject = f"the waiver of {waiver.code}{f' on {listed(waiver.nodes)}' if waiver.nodes else ''}"
+    subject += f" ({waiver.location})" if waiver.location else ""
     if _lacks_line(waiver):
         message = f"{subject} names no line, so it covers nothing"
         advice = "add `line:` with the text of the line that you accept, in which `*` stands for any text"

@@ -11,7 +11,7 @@ from pydantic_core.core_schema import ModelSchema
 
 from ..common.schema import Section
 from ..render.policy import Policy
-from ..topologies.registry import installed_families, load_family
+from ..topologies.family import installed_families, load_family
 from .lab import LabFile
 
 

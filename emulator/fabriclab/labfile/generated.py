@@ -17,7 +17,7 @@ from ..model.lab import LabSpec
 from ..model.topology import FRR_CONF, Topology
 from ..render.policy import Policy
 from ..render.reduction import Reduced, reduce
-from ..topologies.registry import installed_families, load_family
+from ..topologies.family import installed_families, load_family
 from ..topologies.size import refuse_oversize
 from .injectors import first_announcements, new_injectors
 from .intent import matching_nodes

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from ..analysis.targets import target_links
+from ..checks.registry import WORD, built_in_code_like, waivable_codes
 from ..common.schema import Asn, Duration, KeyProblem, Name, Prefix, Section, Share, Speed
+from ..common.text import suggestion
 from ..inputs.document import Place
 from ..inputs.validation import given, known
-from ..model.codes import WaivableCode
 from ..model.errors import InputError
 from ..model.fabric import Fabric, Link, Node, NodeKind, Port
 from ..model.intent import Aggregate, Endpoint, HardwareBudget, Intent, Reduction, Ucmp, Waiver, by_role
@@ -91,9 +92,14 @@ class HardwareSection(Section):
     next_hop_groups: PositiveInt | None = None
 
 
+def _offer_codes(schema: dict[str, Any]) -> None:
+    """An editor completes fabriclab's own codes, and also accepts a user's."""
+    schema["anyOf"] = [{"enum": waivable_codes()}, {"pattern": f"^{WORD.pattern}$"}]
+
+
 class WaiverSection(Section):
-    code: WaivableCode
-    """The finding's code."""
+    code: str = Field(json_schema_extra=_offer_codes)
+    """The finding's code: one of fabriclab's, or one of a check of your own."""
     reason: str = Field(min_length=1)
     nodes: tuple[str, ...] = ()
     """Waives only findings within these nodes."""
@@ -171,10 +177,7 @@ def with_shared_sections(intent: Intent, file: "LabFile", place: Place) -> Inten
     domains = {name: matching_nodes(nodes, fabric, place / "domains" / name) for name, nodes in file.domains.items()}
     hardware = {budget.role: budget for budget in intent.hardware}
     hardware |= {role: HardwareBudget(role, **given(section)) for role, section in file.hardware.items()}
-    waivers = tuple(
-        Waiver(**given(each, nodes=matching_nodes(each.nodes, fabric, place / "waivers" / index / "nodes")))
-        for index, each in enumerate(file.waivers)
-    )
+    waivers = tuple(_waiver(each, fabric, place / "waivers" / index) for index, each in enumerate(file.waivers))
     return replace(
         intent,
         isolated=intent.isolated + file.isolated,
@@ -183,6 +186,18 @@ def with_shared_sections(intent: Intent, file: "LabFile", place: Place) -> Inten
         waivers=intent.waivers + waivers,
         probing=_probing(file.probes, intent, place / "probes") if file.probes else intent.probing,
     )
+
+
+def _waiver(section: WaiverSection, fabric: Fabric, place: Place) -> Waiver:
+    """A code that is nothing like fabriclab's own may be a user's. It is verified once the checks are loaded."""
+    code, at_code = section.code, place / "code"
+    ours, waivable = built_in_code_like(code), waivable_codes()
+    if ours and ours not in waivable:
+        raise at_code.error(f"{ours} cannot be waived: it is about the run itself, and not about the lab")
+    if ours not in (None, code) or not WORD.fullmatch(code):
+        raise at_code.error(f"no check has the code {code[:80]!r}; {suggestion(ours or code, waivable)}")
+    waiver = Waiver(**given(section, nodes=matching_nodes(section.nodes, fabric, place / "nodes")))
+    return waiver if ours else replace(waiver, location=at_code.location)
 
 
 def _described_fabric(file: "LabFile", topology: Topology, place: Place) -> Fabric:

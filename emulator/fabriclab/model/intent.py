@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Literal
 
 from ..common.text import counted
+from .errors import Location
 from .fabric import Fabric, Node
 from .load import LoadLimits, Traffic
 from .packets import Probing
@@ -151,6 +152,8 @@ class Waiver:
     """The waiver covers a finding only if all its nodes are listed here. An empty list covers any nodes."""
     line: str | None = None
     """A pattern, with `*` and `?`, that must match the whole of each config or `exec` line in the finding."""
+    location: Location | None = field(default=None, compare=False)
+    """Only for a code that is not fabriclab's own, which cannot be verified until the users' checks are loaded."""
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""One file a family of fabrics."""
+"""Families of fabrics, one a file, and the parts that they are built from."""

@@ -11,8 +11,7 @@ from ..model.design import Design, Hardware, Nic, NicUse, Router, Summary
 from ..model.errors import SettingError
 from ..model.fabric import Fabric, Link, Node, Port
 from ..model.intent import Endpoint
-from .addressing import FIRST_NIC_HOST, AddressPlan
-from .numbering import asns, router_ids
+from .addressing import FIRST_NIC_HOST, AddressPlan, asns, router_ids
 from .parameters import FabricParameters, NodeOverride
 
 _DEEP_BUFFER_ROLES = ("bag", "hub", "backbone")

@@ -3,11 +3,10 @@
 from typing import Literal
 
 from ..model.design import Design
-from .cores import CoreWiring, join_pods
 from .draft import Draft
 from .family import Family
 from .parameters import Count, FabricParameters
-from .pod import Racks, Site, fill_racks
+from .pod import CoreWiring, Racks, Site, fill_racks, join_pods
 from .size import Size
 
 

@@ -7,10 +7,9 @@ from pydantic import Field
 
 from ..common.schema import Section, Speed
 from ..model.design import Design
-from .bundle import GIGABIT, Bundle
 from .draft import Draft
 from .family import Family
-from .parameters import Count, FabricParameters
+from .parameters import GIGABIT, Bundle, Count, FabricParameters
 from .pod import Racks, Site, fill_racks
 from .size import Size
 

@@ -6,12 +6,10 @@ from pydantic import model_validator
 
 from ..common.schema import KeyProblem
 from ..model.design import Design
-from .bundle import GIGABIT, Bundle
-from .cores import CoreWiring, join_pods
 from .draft import Draft
 from .family import Family
-from .parameters import Count, CountOrZero, FabricParameters, GpuServers
-from .pod import Site
+from .parameters import GIGABIT, Bundle, Count, CountOrZero, FabricParameters, GpuServers
+from .pod import CoreWiring, Site, join_pods
 from .size import Size
 
 

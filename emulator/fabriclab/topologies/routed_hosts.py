@@ -4,10 +4,9 @@ from typing import Literal
 
 from ..model.design import Design
 from ..model.fabric import Node
-from .bundle import GIGABIT, Bundle
 from .draft import Draft
 from .family import Family
-from .parameters import Count, FabricParameters, GpuServers
+from .parameters import GIGABIT, Bundle, Count, FabricParameters, GpuServers
 from .pod import Site
 from .size import Size
 

@@ -8,10 +8,9 @@ from pydantic import Field
 
 from ..model.design import Design
 from ..model.fabric import Node
-from .bundle import GIGABIT, Bundle
 from .draft import Draft
 from .family import Family
-from .parameters import FabricParameters
+from .parameters import GIGABIT, Bundle, FabricParameters
 from .size import Size
 
 Ring = Annotated[int, Field(ge=2)]

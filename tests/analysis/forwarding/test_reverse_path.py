@@ -3,7 +3,7 @@
 import pytest
 
 from fabriclab.analysis.probes import small_bursts
-from fabriclab.checks import black_holes
+from fabriclab.checks.forwarding import check_black_holes
 from fabriclab.model.kernel import Rule, StaticNeighbor
 from tests.analysis.forwarding.test_forwarding import ALL, HALF, ends, rules
 from tests.builders import Net, Story, clos
@@ -61,7 +61,7 @@ def test_rp_filter(name):
 def test_each_source_address_has_its_own_way_back():
     net = filtering(clos().route("leaf2", "10.1.1.128/25", "spine1"), all=1)
     assert (ends(net, source="10.1.1.1"), ends(net, source="10.1.1.200")) == (ALL, DROPPED)
-    (finding,) = black_holes.check(net.context()).findings
+    (finding,) = check_black_holes(net.context()).findings
     assert (finding.code, finding.nodes, finding.share) == ("rp-filter", ("leaf2",), 0.5)
     assert "strict rp_filter on spine2" in finding.cause
 
@@ -75,7 +75,7 @@ def test_nothing_is_sent_from_a_shared_address():
         net.address(f"leaf{n}", "lo", "10.0.0.9/32")
     for node in net.routes:
         filtering(net, node, all=1)
-    assert black_holes.check(net.context()).findings == ()
+    assert check_black_holes(net.context()).findings == ()
     senders = {each.route.source_address for each in small_bursts(net.intent(), net.intent().endpoints, net.snapshot())}
     assert senders == {"10.1.1.1", "10.1.1.2", "10.1.2.1", "10.1.3.1"}
 

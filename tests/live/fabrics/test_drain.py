@@ -4,7 +4,7 @@ import pytest
 
 from fabriclab.backends.base import BackendOptions
 from fabriclab.checks import convergence
-from fabriclab.checks.base import StepContext
+from fabriclab.checks.context import StepContext
 from fabriclab.harness.client import SupervisorClient
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.expectation import Budget

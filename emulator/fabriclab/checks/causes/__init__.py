@@ -1,1 +1,1 @@
-"""Why a symptom arises. Checks find symptoms, and ask here."""
+"""Root causes. A check finds a symptom, and asks these modules why it happened."""

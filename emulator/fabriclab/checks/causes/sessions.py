@@ -9,8 +9,7 @@ from ...analysis.frr.sessions import Session
 from ...analysis.intent.addresses import parse_addresses
 from ...model.fabric import NodeKind, Port
 from ...model.kernel import Interface
-from ..base import StepContext
-from .cause import Cause
+from ..context import Cause, StepContext
 
 
 def why_down(context: StepContext, session: Session) -> Cause:

@@ -1,4 +1,4 @@
-"""Why a route's weights are wrong: the first router on the route's way whose signal is."""
+"""Why a route's weights are wrong. It blames the first router that signalled a wrong bandwidth for the route."""
 
 from collections.abc import Iterator
 
@@ -8,8 +8,7 @@ from ...analysis.frr.routers import bgp_of, cite, config_of, local_preference, r
 from ...common.text import listed
 from ...common.units import format_speed
 from ...model.bgp import BgpPath, BgpState
-from ..base import StepContext
-from .cause import Cause
+from ..context import Cause, StepContext
 
 _MEGABIT = 10**6
 _SCALE_ADVICE = "scale every bandwidth down, so that each value and each sum stays below 34.36 Gb/s"

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ...analysis.frr.releases import releases
 from ...analysis.frr.ties import deciding_tie
 from ...checks import redundancy
-from ...checks.base import StepContext
+from ...checks.context import StepContext
 from ...checks.judge import judge, judge_baseline
 from ...checks.waivers import waive
 from ...model.recording import Recording

@@ -1,7 +1,7 @@
-"""What a check is: a pure function from one step of a recording to a verdict."""
+"""What fabriclab's own checks take and return: a step with its shared analyses, and a verdict."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..analysis.convergence import Timeline, loss_timeline, measure
@@ -41,6 +41,13 @@ class StepContext:
     previous: StepRecord | None
     """None at the baseline, and for a lab that is checked as it stands."""
     record: StepRecord
+    _verdicts: dict[object, Verdict] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def verdict_of(self, check: Callable[["StepContext"], Verdict]) -> Verdict:
+        """Before waivers. A check may build on another's findings, and each runs only once."""
+        if check not in self._verdicts:
+            self._verdicts[check] = check(self)
+        return self._verdicts[check]
 
     @property
     def intent(self) -> Intent:
@@ -102,4 +109,12 @@ class StepContext:
         return by_node
 
 
-Check = Callable[[StepContext], Verdict]
+@dataclass(frozen=True)
+class Cause:
+    """Symptoms with an equal cause become one finding, so its text names no symptom."""
+
+    code: str
+    cause: str
+    advice: str | None = None
+    nodes: tuple[str, ...] = ()
+    """The culprits."""

@@ -1,4 +1,4 @@
-"""Where large packets are lost and small ones are not: from the recorded MTUs, and from probes."""
+"""The part of `packets` that finds where large packets are lost and small ones are not."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +9,7 @@ from ..common.text import counted, listed
 from ..model.fabric import NodeKind, Port
 from ..model.packets import BurstResult
 from ..model.result import Finding, Severity
-from .base import StepContext, Verdict
+from .context import StepContext, Verdict
 
 _STATE_A_SIZE = "raise it, or set probes.mtu to the size that every path must carry"
 

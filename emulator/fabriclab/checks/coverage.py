@@ -1,20 +1,20 @@
-"""What one step's checks of forwarding covered, and what they left out."""
+"""What a verdict covers: how many pairs were checked in one step, and what was left out."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from ..analysis.endpoints import default_intent
 from ..analysis.forwarding.flow import Reason
 from ..analysis.intent.addresses import kernel_addresses, ports_under
 from ..model.expectation import Reach
 from ..model.fabric import NodeKind
-from ..model.result import Coverage, Finding, Omission
-from .base import StepContext
-from .black_holes import cut_off_pairs
+from ..model.result import Coverage, Omission
+from .context import StepContext
+from .forwarding import check_black_holes, cut_off_pairs
 
 
-def extent_of(context: StepContext, holes: Iterable[Finding]) -> Coverage:
-    """`holes` has the findings of `black-holes`, which tell whether anything is cut off."""
+def coverage_of(context: StepContext) -> Coverage:
+    holes = context.verdict_of(check_black_holes).findings
     cut_off = set(cut_off_pairs(context)) if any(each.code == "partition" for each in holes) else set()
     unknown = {
         (shortfall, source)
@@ -26,8 +26,8 @@ def extent_of(context: StepContext, holes: Iterable[Finding]) -> Coverage:
     left_out[Omission.CUT_OFF] = sum(len(shortfall.classes) for shortfall, _ in cut_off)
     left_out[Omission.UNMODELLED] = sum(len(shortfall.classes) for shortfall, _ in unknown - cut_off)
     pairs = context.reachability.pairs - left_out[Omission.CUT_OFF] - left_out[Omission.UNMODELLED]
-    families, nodes = _survey_pairs(context, left_out)
-    addressed = _survey_addresses(context, left_out)
+    families, nodes = _count_pairs(context, left_out)
+    addressed = _count_addresses(context, left_out)
     hosts = sum(context.intent.fabric.nodes[name].kind is NodeKind.HOST for name in nodes)
     del left_out[Omission.OWN_SUBNET]  # A host and the unused addresses of its own subnet are no real pair.
     reasons = {why: left_out[why] for why in Omission if left_out[why]}
@@ -37,7 +37,7 @@ def extent_of(context: StepContext, holes: Iterable[Finding]) -> Coverage:
     )
 
 
-def _survey_pairs(context: StepContext, left_out: Counter[Omission]) -> tuple[list[int], set[str]]:
+def _count_pairs(context: StepContext, left_out: Counter[Omission]) -> tuple[list[int], set[str]]:
     """The families and nodes that have pairs. Counts the pairs that are exempt, or whose source has no power."""
     intent, plan, now = context.intent, context.forwarding.plan, context.snapshot.conditions
     unreachable = tuple(
@@ -83,7 +83,7 @@ def _nodes_left_out(context: StepContext) -> Iterator[Omission]:
             yield from [Omission.HOSTS] * bool(not is_switch or kernel_addresses(name, state, fabric))
 
 
-def _survey_addresses(context: StepContext, left_out: Counter[Omission]) -> set[int]:
+def _count_addresses(context: StepContext, left_out: Counter[Omission]) -> set[int]:
     """The families that have addresses. Counts the addresses and originated prefixes that nobody has to reach."""
     fabric, plan = context.intent.fabric, context.forwarding.plan
     with_endpoint = {each.node for each in context.endpoints}

@@ -1,4 +1,4 @@
-"""Gathering the traffic that one cause hurts, and saying who that is."""
+"""Grouping lost or leaked traffic by its cause, and describing each group in a finding."""
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
@@ -10,14 +10,13 @@ from ..analysis.forwarding.reachability import Undelivered
 from ..common.text import counted, listed, percent
 from ..model.fabric import NodeKind
 from ..model.result import Finding, Severity
-from .base import StepContext, Verdict
-from .causes.cause import Cause
+from .context import Cause, StepContext, Verdict
 
 Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(eq=False)
-class Harm:
+class AffectedTraffic:
     context: StepContext
     example: tuple[TrafficSource, int, Disposition]
     """The source and class that are hurt most, and how."""
@@ -34,7 +33,7 @@ class Harm:
         return tuple(sorted({node for outcome in self.outcomes for node in outcome.cycle or (outcome.node,)}))
 
     @property
-    def traffic(self) -> str:
+    def description(self) -> str:
         """Such as `50% of traffic from 8 racks to 10.1.2.0/24 (east-pod2)`."""
         most = percent(self.most)
         share = most if percent(self.least) == most else f"up to {most}"
@@ -81,36 +80,36 @@ class Harm:
         return Finding(cause.code, severity, nodes, message, path, cause.cause, cause.advice, self.prefixes, share)
 
 
-def gather(
+def group_traffic(
     context: StepContext,
     shortfalls: Iterable[Undelivered],
     key_of: Callable[[Undelivered, TrafficSource, Disposition], Key | None],
-) -> dict[Key, Harm]:
-    """The harm under each key. Outcomes without a key are left out."""
-    harms: dict[Key, Harm] = {}
+) -> dict[Key, AffectedTraffic]:
+    """The affected under each key. Outcomes without a key are left out."""
+    groups: dict[Key, AffectedTraffic] = {}
     for shortfall in shortfalls:
-        touched: set[Harm] = set()
+        touched: set[AffectedTraffic] = set()
         for source, fate in shortfall.by_source.items():
-            hurt: dict[Harm, tuple[float, Disposition]] = {}
+            hurt: dict[AffectedTraffic, tuple[float, Disposition]] = {}
             for outcome, share in fate.items():
                 if (key := key_of(shortfall, source, outcome)) is not None:
-                    if (harm := harms.get(key)) is None:
-                        harm = harms[key] = Harm(context, (source, shortfall.classes[0], outcome))
-                    harm.outcomes[outcome] = None
-                    hurt[harm] = share + (hurt[harm][0] if harm in hurt else 0), outcome
-            for harm, (share, outcome) in hurt.items():
-                if share > harm.most + 1e-9 or not harm.most:
-                    harm.example = source, shortfall.classes[0], outcome
-                harm.most, harm.least = max(harm.most, share), min(harm.least, share)
-                harm.sources[source] = None
+                    if (affected := groups.get(key)) is None:
+                        affected = groups[key] = AffectedTraffic(context, (source, shortfall.classes[0], outcome))
+                    affected.outcomes[outcome] = None
+                    hurt[affected] = share + (hurt[affected][0] if affected in hurt else 0), outcome
+            for affected, (share, outcome) in hurt.items():
+                if share > affected.most + 1e-9 or not affected.most:
+                    affected.example = source, shortfall.classes[0], outcome
+                affected.most, affected.least = max(affected.most, share), min(affected.least, share)
+                affected.sources[source] = None
             touched.update(hurt)
-        for harm in touched:
-            harm.classes.update(shortfall.classes)
-            harm.owners.update(dict.fromkeys(shortfall.owners))
-    return harms
+        for affected in touched:
+            affected.classes.update(shortfall.classes)
+            affected.owners.update(dict.fromkeys(shortfall.owners))
+    return groups
 
 
-def surveyed(context: StepContext, findings: Iterable[Finding]) -> Verdict:
+def pairs_verdict(context: StepContext, findings: Iterable[Finding]) -> Verdict:
     """The verdict of a check that looks at every intended pair."""
     pairs = context.reachability.pairs
     if not pairs:

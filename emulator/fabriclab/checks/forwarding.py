@@ -1,0 +1,217 @@
+"""`black-holes` and `loops`: traffic between endpoints is delivered on every path, and no traffic circles."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from ipaddress import ip_address
+
+from ..analysis.forwarding.flow import Disposition, Reason
+from ..analysis.forwarding.partition import Connectivity
+from ..analysis.forwarding.plan import TrafficSource
+from ..analysis.forwarding.reachability import Undelivered
+from ..analysis.frr.routers import cite, config_of
+from ..analysis.intent.router_graph import default_lines
+from ..common.text import listed
+from ..model.kernel import Scope
+from ..model.packets import SMALL_PACKET
+from ..model.result import Finding, Severity
+from . import registry
+from .affected_traffic import AffectedTraffic, group_traffic, pairs_verdict
+from .causes.routes import STALE_AGGREGATE, DropCauses
+from .context import Cause, StepContext, Verdict
+from .endpoints import suggesting_endpoints
+
+_Partition = tuple[frozenset[str], Severity]
+
+
+_BLACK_HOLE_CODES = (
+    "stale-aggregate", "not-originated", "route-filtered", "as-path-loop", "ibgp-not-reflected", "next-hop-unreachable",
+    "kernel-out-of-sync", "no-route", "discard-route", "discard-rule", "forwarding-off", "link-down", "injected-drop",
+    "no-neighbor", "rp-filter", "misdelivered", "partition", "left-lab", "unmodelled", "probes-lost",
+    "partly-delivered",
+)  # fmt: skip
+_ADVICE = "take it out of the lab; or test it yourself with `fabriclab exec`, and waive `unmodelled` for that node"
+
+
+@registry.check("black-holes", codes=_BLACK_HOLE_CODES)
+def check_black_holes(context: StepContext) -> Verdict:
+    causes = DropCauses(context)
+    findings = list(_findings(context, causes)) if context.reachability.undelivered else []
+    known = {(each.code, each.nodes) for each in findings if each.severity is Severity.FAILURE}
+    if context.intent.endpoints is None:
+        findings = [suggesting_endpoints(each) for each in findings]
+    return pairs_verdict(context, [*findings, *_partly_delivered(context, causes, known)])
+
+
+def _partly_delivered(
+    context: StepContext, causes: DropCauses, known: set[tuple[str, tuple[str, ...]]]
+) -> Iterator[Finding]:
+    """Outside the intent. A cause that has failed the intent already is not repeated."""
+    groups = group_traffic(
+        context, context.anomalies.partial, lambda shortfall, _, outcome: causes.of(shortfall, outcome)
+    )
+    for root, affected in groups.items():
+        if (root.code, root.nodes or affected.places) in known:
+            continue
+        found = _black_hole(root, affected, causes)
+        cause, advice = _drawn_by_default_route(context, affected) or (found.cause, found.advice)
+        message = f"{found.message}, while its other paths deliver it"
+        yield replace(
+            found, code="partly-delivered", nodes=affected.places, message=message, cause=cause, advice=advice
+        )
+
+
+def _drawn_by_default_route(context: StepContext, affected: AffectedTraffic) -> tuple[str, str] | None:
+    _, number, outcome = affected.example
+    node, family = outcome.node, context.forwarding.plan.tree.families[number]
+    lines = default_lines(config_of(context.snapshot, node), family)
+    if not lines or outcome.reason is not Reason.NO_ROUTE:
+        return None
+    cause = f"{node} draws the traffic with {cite(context.snapshot, node, lines[0])}, and has no route for it"
+    return cause, f"remove that line, or give {node} a route to those addresses"
+
+
+def _findings(context: StepContext, causes: DropCauses) -> Iterator[Finding]:
+    partitions, probes = _Partitions(context), Probes(context)
+
+    def key_of(
+        shortfall: Undelivered, source: TrafficSource, outcome: Disposition
+    ) -> Cause | _Partition | Severity | None:
+        if outcome.reason is Reason.UNKNOWN:
+            partition = partitions.of(shortfall, source)
+            # What is not modelled cannot mend a cut, but may be the very thing that joins two nodes.
+            return partition if partition and partition[1] is Severity.WARNING else probes.severity(shortfall, source)
+        if not outcome.lost or outcome.reason is Reason.LOOPED:
+            return None
+        return partitions.of(shortfall, source) or causes.of(shortfall, outcome)
+
+    for key, affected in group_traffic(context, context.reachability.undelivered, key_of).items():
+        if isinstance(key, Cause):
+            yield _black_hole(key, affected, causes)
+        elif isinstance(key, Severity):
+            yield _unmodelled_finding(key, affected)
+        else:
+            yield _partition(key[1], affected)
+
+
+def cut_off_pairs(context: StepContext) -> Iterator[tuple[Undelivered, TrafficSource]]:
+    """Those that are excused, because a fault has left them no path."""
+    partitions = _Partitions(context)
+    for shortfall in context.reachability.undelivered:
+        for source in shortfall.by_source:
+            if (partition := partitions.of(shortfall, source)) and partition[1] is Severity.WARNING:
+                yield shortfall, source
+
+
+class _Partitions:
+    def __init__(self, context: StepContext) -> None:
+        self._context = context
+        self._connectivity = cache(self._connectivity_at)
+        self._cut_off = cache(self._cut_off_from)
+
+    def of(self, shortfall: Undelivered, source: TrafficSource) -> _Partition | None:
+        """The sources that share this one's plight, and how grave it is: no fault excuses what was always so."""
+        cut_off = self._cut_off(shortfall, False)
+        if source.node not in cut_off:
+            return None
+        return cut_off, Severity.FAILURE if source.node in self._cut_off(shortfall, True) else Severity.WARNING
+
+    def _cut_off_from(self, shortfall: Undelivered, at_baseline: bool) -> frozenset[str]:
+        connectivity, tree = self._connectivity(at_baseline), self._context.forwarding.plan.tree
+        addresses = list(filter(None, map(tree.address_in, shortfall.classes)))
+        owners = (
+            owner for owner in shortfall.owners if not all(connectivity.unplugged(owner.node, a) for a in addresses)
+        )
+        return frozenset(connectivity.cut_off(owners) - set(self._context.snapshot.conditions.powered_off))
+
+    def _connectivity_at(self, at_baseline: bool) -> Connectivity:
+        context = self._context
+        snapshot = context.baseline if at_baseline else context.snapshot
+        return Connectivity(context.intent, snapshot, context.baseline, (each.node for each in context.endpoints))
+
+
+def _black_hole(cause: Cause, affected: AffectedTraffic, causes: DropCauses) -> Finding:
+    if cause.code == STALE_AGGREGATE:
+        (node,), prefixes = cause.nodes, affected.prefixes
+        aggregates = listed(filter(None, (causes.aggregate_over(node, prefix) for prefix in prefixes)))
+        text = f"{node} advertises {aggregates or 'an aggregate'} but has no route to {listed(prefixes)}"
+        cause = replace(cause, cause=text)
+    return affected.finding(cause, Severity.FAILURE, f"{affected.description} is dropped at {listed(affected.places)}")
+
+
+def _partition(severity: Severity, affected: AffectedTraffic) -> Finding:
+    owners = sorted({owner.node for owner in affected.owners})
+    sources = sorted({source.node for source in affected.sources})
+    if set(owners) <= set(affected.context.snapshot.conditions.powered_off):
+        cause = Cause("partition", f"{listed(owners)} lost power", None, tuple(owners))
+    else:
+        advice = "add a link, or declare the pair isolated" if severity is Severity.FAILURE else None
+        smaller_side = min(owners, sources, key=len)
+        cause = Cause("partition", "no path that routing may use is left between them", advice, tuple(smaller_side))
+    finding = affected.finding(cause, severity, f"{affected.senders} cannot reach {affected.receivers}")
+    return replace(finding, path=())
+
+
+@registry.check("loops", codes=["loop"])
+def check_loops(context: StepContext) -> Verdict:
+    shortfalls = context.reachability.undelivered
+    findings = [
+        _loop(affected)
+        for affected in group_traffic(context, (*shortfalls, *context.anomalies.looping), _cycle).values()
+    ]
+    fates = (fate for shortfall in shortfalls for fate in shortfall.by_source.values())
+    if not findings and any(outcome.reason is Reason.UNKNOWN for fate in fates for outcome in fate):
+        return Verdict(0, "no loop was found, but some paths are not modelled; see black-holes")
+    return pairs_verdict(context, findings)
+
+
+def _cycle(shortfall: Undelivered, source: TrafficSource, outcome: Disposition) -> tuple[str, ...] | None:
+    return outcome.cycle or None
+
+
+def _loop(affected: AffectedTraffic) -> Finding:
+    source, number, outcome = affected.example
+    routes = (affected.context.forwarding.describe_route(node, number, source.selectors) for node in outcome.cycle)
+    advice = "correct one of these routes, or back a shorter prefix with a discard route"
+    cause = Cause("loop", f"it follows {listed(routes)}", advice)
+    return affected.finding(cause, Severity.FAILURE, f"{affected.description} loops between {listed(affected.places)}")
+
+
+class Probes:
+    def __init__(self, context: StepContext) -> None:
+        outcomes = context.record.packets.bursts if context.record.packets else ()
+        self._lost = {
+            (each.burst.route.source, context.forwarding.plan.tree.class_of(ip_address(each.burst.route.address)))
+            for each in outcomes
+            if each.burst.size == SMALL_PACKET and each.delivered < each.burst.flows
+        }
+
+    def severity(self, shortfall: Undelivered, source: TrafficSource) -> Severity:
+        lost = any((source.node, number) in self._lost for number in shortfall.classes)
+        return Severity.FAILURE if lost else Severity.ERROR
+
+
+def _unmodelled_finding(severity: Severity, affected: AffectedTraffic) -> Finding:
+    details = listed(outcome.detail for outcome in affected.outcomes)
+    message = f"{affected.description} cannot be followed past {listed(affected.places)}"
+    if severity is Severity.FAILURE:
+        cause = Cause("probes-lost", details, "see where they end with `fabriclab capture`")
+        return affected.finding(cause, severity, f"{message}; probe packets were lost")
+    return affected.finding(Cause("unmodelled", details, _ADVICE), severity, message)
+
+
+def filtered_sessions(context: StepContext) -> Iterator[Finding]:
+    """A filter may end a session long after the run. Where traffic meets it too, `black-holes` has said so."""
+    filters = {
+        name: phrases
+        for name, state in context.snapshot.nodes.items()
+        if state.router and (phrases := state.kernel.unmodelled_in((Scope.SESSIONS,)))
+    }
+    if not filters:
+        return
+    fates = (fate for shortfall in context.reachability.undelivered for fate in shortfall.by_source.values())
+    met = {outcome.node for fate in fates for outcome in fate if outcome.reason is Reason.UNKNOWN}
+    if nodes := tuple(name for name in filters if name not in met):
+        cause = listed(f"{name} has {', '.join(filters[name])}" for name in nodes)
+        message = f"the routing sessions of {listed(nodes)} pass a filter that is not modelled, and may not stay up"
+        yield Finding("unmodelled", Severity.ERROR, nodes, message, cause=cause, advice=_ADVICE)
