@@ -61,7 +61,7 @@ def test_markdown_puts_failures_first_and_stays_within_a_comments_size():
     many = [replace(BLACK_HOLE, message=f"{n} " * 60, severity=each) for n in range(500) for each in Severity]
     steps = tuple(step(f"step {n}", Status.FAILED, (finding,), 1.0) for n, finding in enumerate(many))
     text = as_markdown(result_view(RunResult("lab", (ScenarioResult("many", steps),))))
-    assert text.count("**failure**") == 20 and "981 more findings" in text
+    assert text.count("**failure**") == 20 and "980 more findings" in text
     assert text.rindex("**failure**") < text.index("**warning**")
     assert len(text) < 65536
 

@@ -120,29 +120,33 @@ def versions_block(versions: Mapping[str, str]) -> Detail:
     return Detail(1 if versions else 0, "table", [Fields(list(versions.items()))], "Versions")
 
 
-def findings_blocks(found: Mapping[Finding, list[str]], steps: int) -> list[Block]:
+def findings_blocks(found: Mapping[Finding, list[str]], steps: int, most_warnings: int | None = None) -> list[Block]:
     """`found` has each finding's steps, and `steps` is how many there are in all. Only warnings can be detail."""
-    shown: list[Entry] = []
+    grave: list[Entry] = []
+    warnings: list[Entry] = []
     repeated: list[Entry] = []
     waived: list[Entry] = []
-    expected: list[tuple[str, str, str]] = []
-    first_seen: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    expected: list[Cells] = []
+    first_step: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for finding, titles in found.items():
         places = text.places_text(titles, steps) if steps > 1 else ""
-        if finding.is_expected:
+        if finding.severity is not Severity.WARNING:
+            grave.append(_entry(finding, places))
+        elif finding.is_expected:
             expected.append((finding.code, finding.message, places))
-        elif finding.severity is not Severity.WARNING:
-            shown.append(_entry(finding, places))
         elif not finding.is_open_warning:
             waived.append(_entry(finding, places))
         else:
             # A warning whose figures move from step to step is still one warning.
-            is_first = first_seen.setdefault((finding.code, finding.nodes), titles[:1]) == titles[:1]
-            (shown if is_first else repeated).append(_entry(finding, places))
+            is_first = first_step.setdefault((finding.code, finding.nodes), titles[:1]) == titles[:1]
+            (warnings if is_first else repeated).append(_entry(finding, places))
+    shown = warnings[:most_warnings]
+    further = warnings[len(shown) :] + repeated
     by_faults = Table(columns("Warning", "Caused by the fault itself", "In"), expected, noun="expected warning")
     return [
+        Findings(grave),
         Findings(shown),
-        Detail(len(repeated), "repeated warning", [Findings(repeated)]),
+        Detail(len(further), "more warning", [Findings(further)]),
         Detail(len(waived), "waived finding", [Findings(waived)]),
         Detail(len(expected), "expected warning", [by_faults]),
     ]

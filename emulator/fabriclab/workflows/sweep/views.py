@@ -25,6 +25,7 @@ InFull = Callable[[Failure], tuple[ScenarioRecord, ScenarioResult] | None]
 _LONGEST_NAME = 60
 _SCENARIOS_SHOWN = 5
 _PASSED_ROWS_SHOWN = 10
+_WARNINGS_SHOWN = 8
 _PAGE_ROWS = 500
 _PAGE_DETAILS = 30
 
@@ -77,7 +78,7 @@ def sweep_view(result: SweepResult) -> Document:
     checks = checks_blocks(steps)
     return Document(
         overview=[_ranking(rows), Paragraph(notes(result)), *checks, versions_block(result.versions)],
-        body=[*findings_blocks(distinct_findings(run), len(steps)), *_to_paste(rows)],
+        body=[*findings_blocks(distinct_findings(run), len(steps), _WARNINGS_SHOWN), *_to_paste(rows)],
         scope=scope_lines(result.as_run),
         verdict=Styled(f"{result.lab} {result.status}: {tally_text(result)}", TONES[result.status]),
     )
