@@ -16,13 +16,18 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Where only root may make user namespaces, as on Ubuntu 24.04, labs run with sudo. No setting is changed.
 LAB_SUDO = $(if $(shell unshare --map-root-user true 2>/dev/null && echo allowed),,$(if $(SUDO),sudo -E PYTHONDONTWRITEBYTECODE=1))
 
-.PHONY: run bench test test-guest test-lowest soak lint install packages
+.PHONY: run bench test test-quick test-guest test-lowest soak lint install packages
 
 run: packages .venv/installed
 	$(LAB_SUDO) $(BIN)/fabriclab run "$(LAB)"
 
 test: install
 	$(LAB_SUDO) $(BIN)/pytest -n $(JOBS) --dist loadfile --no-loadscope-reorder $(TESTS)
+
+# The tests that start no router. They need neither FRR nor root.
+test-quick: .venv/installed-dev
+	@$(BIN)/python -m compileall -q emulator
+	$(BIN)/pytest -n auto --dist worksteal --ignore=tests/live --ignore=tests/containers --ignore=tests/guest $(TESTS)
 
 test-guest: install
 	.ci/with-guest env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest -p no:cacheprovider --confcutdir=tests/guest tests/guest

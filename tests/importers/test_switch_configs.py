@@ -1,5 +1,3 @@
-from contextlib import suppress
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,10 +18,14 @@ CABLE = "leaf1,swp1,spine1,Ethernet0,400G\n"
 LINK = Link(Port("leaf1", "swp1"), Port("spine1", "Ethernet0"), 400 * 10**9)
 
 
-def made(folder, sheet=HEADINGS + CABLE, configs=()):
+def imported(folder, sheet, configs=()):
     write(folder / "mes $configs é", CONFIGS | dict(configs))
     write(folder, {"links.csv": sheet})
-    files, notes = lab_from_configs("007", folder / "mes $configs é", folder / "links.csv", folder / "lab")
+    return lab_from_configs("007", folder / "mes $configs é", folder / "links.csv", folder / "lab")
+
+
+def made(folder, sheet=HEADINGS + CABLE, configs=()):
+    files, notes = imported(folder, sheet, configs)
     write_new(files, folder / "lab")
     return load_lab(str(folder / "lab")), notes
 
@@ -125,9 +127,12 @@ _PIECES = st.sampled_from([*',;:"\n\t .-#é', "leaf1", "spine1", "no", "007", "s
 @given(st.integers(0, len(CABLE)), st.integers(0, 9), st.lists(_PIECES, max_size=6))
 def test_a_mangled_sheet_is_refused_or_gives_a_lab_that_loads(tmp_path_factory, start, length, pieces):
     folder = tmp_path_factory.mktemp("sheet")
-    with suppress(InputError):
-        made(folder, HEADINGS + CABLE[:start] + "".join(pieces) + CABLE[start + length :])
-    if (folder / "lab").exists():
+    try:
+        files, _ = imported(folder, HEADINGS + CABLE[:start] + "".join(pieces) + CABLE[start + length :])
+    except InputError as error:
+        assert "links.csv" in str(error)
+    else:
+        write_new(files, folder / "lab")
         assert load_lab(str(folder / "lab")).topology.links
 
 

@@ -1,5 +1,3 @@
-from contextlib import suppress
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -86,5 +84,9 @@ PIECES = [*',;\t\n"#. -', "east", "west", "from", "to", "Gbps", "1", "200", "G",
 
 @given(st.sampled_from(["", "from,to,Gbps\neast,west,", "Gbps;east;west\neast;"]), st.lists(st.sampled_from(PIECES)))
 def test_any_text_gives_rates_or_an_input_error(head, pieces):
-    with suppress(InputError):
-        assert all(rate > 0 for _, _, rate in read(head + "".join(pieces)))
+    try:
+        cells = read(head + "".join(pieces))
+    except InputError as error:
+        assert error.location.file == "m.csv" and error.cause
+    else:
+        assert cells and all(rate > 0 for _, _, rate in cells)

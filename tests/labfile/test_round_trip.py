@@ -1,6 +1,5 @@
 """What `generate` writes reads back as the same lab, and no damage to a file gives anything but an input error."""
 
-from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
 
@@ -16,13 +15,13 @@ from fabriclab.labfile.injectors import RouteSection
 from fabriclab.labfile.lab import parse_lab_file
 from fabriclab.labfile.load import generate_files, load_lab
 from fabriclab.labfile.locate import find_lab
-from fabriclab.model.errors import InputError
+from fabriclab.model.errors import InputError, Location
 from fabriclab.model.fabric import Link, Node
 from fabriclab.model.intent import Aggregate, Announcement, Endpoint, HardwareBudget, Intent, Ucmp, Waiver
 from fabriclab.model.packets import Probing
 from fabriclab.model.scenario import Apply
 from fabriclab.render.yaml_writer import yaml_text
-from tests.labfile.labs import FABRIC_HEAD, INJECTOR, TOPOLOGY, load_text, sample_files, write
+from tests.labfile.labs import FABRIC_HEAD, INJECTOR, TOPOLOGY, load_text, refusal, sample_files, write
 
 VERSION_1 = Path(__file__).with_name("version-1.lab.yml").read_text()
 FABRIC = f"{FABRIC_HEAD}policy: {{aggregation: {{mode: none}}}}\n{INJECTOR}start: [drain: node spine1]\n"
@@ -142,7 +141,7 @@ def test_any_valid_lab_file_survives(tmp_path_factory, content):
 
 
 _SPLINTERS = st.sampled_from([*"[]{}:,-&*!|>'\"%@#?$\\ \n\t\0", "<<", "---\n", "{{", "é", "9" * 5000, "null"])
-_WRONG_VALUES = st.sampled_from([None, "", "x", "*", "\0", "a b", "/", -1, 0, 10**18, [], [[]], ["x"], {}, {"x": None}])
+_ODD_VALUES = st.sampled_from([None, "", "x", "*", "\0", "a b", "/", -1, 0, 10**18, [], [[]], ["x"], {}, {"x": None}])
 DAMAGED = pytest.mark.parametrize(
     ("name", "text"),
     [("lab.yml", VERSION_1), ("lab.yml", FABRIC), ("sample.clab.yml", TOPOLOGY)],
@@ -150,35 +149,67 @@ DAMAGED = pytest.mark.parametrize(
 )
 
 
-def loads_or_is_refused(folder, name, text):
-    write(folder, sample_files() | {name: text})
-    try:
-        load_lab(str(folder / name))
-    except InputError as error:
-        assert error.location and error.cause
-
-
-@DAMAGED
-@given(data=st.data())
-def test_mangled_text_is_an_input_error(tmp_path_factory, name, text, data):
-    for _ in range(data.draw(st.integers(1, 3))):
-        start = data.draw(st.integers(0, len(text)))
-        text = text[:start] + data.draw(_SPLINTERS) + text[start + data.draw(st.integers(0, 12)) :]
-    loads_or_is_refused(tmp_path_factory.mktemp("text"), name, text)
+def load_damaged(folder, name, text):
+    write(folder, {name: text})
+    return load_lab(str(folder / name))
 
 
 def _slots(container):
+    """Every key of every mapping and every position of every list, with its container."""
     for key in container.places:
         yield container, key
-        with suppress(AttributeError):
+        if isinstance(container[key], dict | list):
             yield from _slots(container[key])
 
 
 @DAMAGED
+@pytest.mark.parametrize("junk", ["]", "```", "@x", "\0"])
+def test_mangled_text_is_an_input_error(tmp_path, name, text, junk):
+    write(tmp_path, sample_files())
+    lines = text.splitlines()
+    for index in range(len(lines) + 1):
+        error = refusal(load_damaged, tmp_path, name, "\n".join([*lines[:index], junk, *lines[index:]]))
+        assert error.location == Location(str(tmp_path / name), index + 1), error
+
+
+@DAMAGED
+def test_a_value_of_the_wrong_shape_is_an_input_error(tmp_path, name, text):
+    write(tmp_path, sample_files())
+    content = read_yaml(text, name).value
+    assert load_damaged(tmp_path, name, yaml_text(content)).topology.links
+    for container, key in list(_slots(content)):
+        sound = container[key]
+        container[key] = {"x": [["x"]]} if isinstance(sound, list) else [["x"]]
+        error = refusal(load_damaged, tmp_path, name, yaml_text(content))
+        assert error.location.file == str(tmp_path / name) and error.location.line, (key, error)
+        container[key] = sound
+
+
+def assert_no_crash(folder, name, text):
+    """Random damage may leave a valid file. Any exception other than an input error fails the test."""
+    write(folder, sample_files())
+    try:
+        lab = load_damaged(folder, name, text)
+    except InputError as error:
+        assert error.location and error.cause
+    else:
+        assert {port.node for link in lab.topology.links for port in link.ports} == set(lab.topology.nodes)
+
+
+@DAMAGED
 @given(data=st.data())
-def test_a_value_of_the_wrong_shape_is_an_input_error(tmp_path_factory, name, text, data):
+def test_random_text_never_crashes_the_reader(tmp_path_factory, name, text, data):
+    for _ in range(data.draw(st.integers(1, 3))):
+        start = data.draw(st.integers(0, len(text)))
+        text = text[:start] + data.draw(_SPLINTERS) + text[start + data.draw(st.integers(0, 12)) :]
+    assert_no_crash(tmp_path_factory.mktemp("text"), name, text)
+
+
+@DAMAGED
+@given(data=st.data())
+def test_a_random_value_never_crashes_the_reader(tmp_path_factory, name, text, data):
     content = read_yaml(text, name).value
     slots = list(_slots(content))
     container, key = slots[data.draw(st.integers(0, len(slots) - 1))]
-    container[key] = data.draw(_WRONG_VALUES)
-    loads_or_is_refused(tmp_path_factory.mktemp("shape"), name, yaml_text(content))
+    container[key] = data.draw(_ODD_VALUES)
+    assert_no_crash(tmp_path_factory.mktemp("value"), name, yaml_text(content))
