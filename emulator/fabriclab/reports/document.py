@@ -131,6 +131,7 @@ def _filled_columns(table: Table) -> list[int]:
 
 # The terminal
 
+_CODE = re.compile(r"\S{0,24}")
 _DIFF_SIGNS = {"-": "red", "+": "green", "@": "dim"}
 
 
@@ -189,9 +190,12 @@ class _Screen:
         shown = [index for index in _filled_columns(table) if self._verbose or not table.columns[index].detail]
         headed = any(column.heading for column in table.columns)
         drawn = rich.table.Table(box=None, pad_edge=False, show_header=headed, header_style="bold")
-        for column in (table.columns[index] for index in shown):
+        for index in shown:
+            column = table.columns[index]
+            # A narrow terminal folds the sentences, and keeps figures and codes whole.
+            whole = column.numeric or all(_CODE.fullmatch(_text(row[index]).plain) for row in rows)
             justify: rich.console.JustifyMethod = "right" if column.numeric else "left"
-            drawn.add_column(Text(column.heading), justify=justify, no_wrap=column.numeric, overflow="fold")
+            drawn.add_column(Text(column.heading), justify=justify, no_wrap=whole, overflow="fold")
         for row in rows:
             drawn.add_row(*(_text(row[index], table.columns[index].clipped and not self._verbose) for index in shown))
         yield Group(drawn, *(Text(note, "dim") for note in table.notes))

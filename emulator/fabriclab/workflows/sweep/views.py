@@ -10,7 +10,7 @@ from ...common.text import counted
 from ...common.units import rounded_speed
 from ...model.recording import Recording, ScenarioRecord
 from ...model.result import Finding, RunResult, ScenarioResult, Status
-from ...reports.document import Block, Cells, Code, Detail, Document, Heading, Paragraph, Styled, Table, columns
+from ...reports.document import Block, Cells, Code, Column, Detail, Document, Heading, Paragraph, Styled, Table, columns
 from ...reports.html.page import run_page
 from ...reports.json_result import Json, extent_json, result_json, scenario_json
 from ...reports.junit import junit_xml
@@ -92,7 +92,8 @@ def _ranking(rows: list[Row]) -> Table:
         for row in rows
     ]
     shown = sum(row.outcome.status in (Status.FAILED, Status.ERROR) for row in rows) + _PASSED_ROWS_SHOWN
-    names = columns("Failure, the worst first", "Status", "Finding", numeric=figures)
+    names = columns("Failure, the worst first", "Status", "Finding")
+    names += [Column(heading, numeric=True, detail=heading == "Converged") for heading in figures]
     return Table(names, cells, footnotes(rows), noun="ranked failure", detail_from=shown)
 
 
