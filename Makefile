@@ -27,7 +27,8 @@ test: install
 # The tests that start no router. They need neither FRR nor root.
 test-quick: .venv/installed-dev
 	@$(BIN)/python -m compileall -q emulator
-	$(BIN)/pytest -n auto --dist worksteal --ignore=tests/live --ignore=tests/containers --ignore=tests/guest $(TESTS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal \
+	    --ignore=tests/live --ignore=tests/containers --ignore=tests/guest $(TESTS)
 
 test-guest: install
 	.ci/with-guest env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest -p no:cacheprovider --confcutdir=tests/guest tests/guest

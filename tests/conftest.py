@@ -1,7 +1,9 @@
+import gc
 import os
 import signal
 from pathlib import Path
 
+import jinja2
 import pytest
 from hypothesis import settings
 
@@ -16,6 +18,39 @@ def pytest_collection_modifyitems(items):
     """Tests that start routers go first, so that the quick ones fill the gaps at the end of a parallel run."""
     live = Path(__file__).with_name("live")
     items.sort(key=lambda item: live not in item.path.parents)
+
+
+def pytest_collection_finish():
+    """Keep the cycle collector from scanning the modules and the collected tests again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
+class _CompiledTemplates(jinja2.BytecodeCache):
+    def __init__(self):
+        self._code = {}
+
+    def load_bytecode(self, bucket):
+        bucket.code = self._code.get(self._key(bucket))
+
+    def dump_bytecode(self, bucket):
+        self._code[self._key(bucket)] = bucket.code
+
+    def _key(self, bucket):
+        return type(bucket.environment), bucket.key, bucket.checksum
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compile_templates_once():
+    """Each generated lab has its own Jinja environment, and compiling the templates is most of a small lab's cost."""
+    cache, create = _CompiledTemplates(), jinja2.Environment.__init__
+
+    def create_with_cache(environment, *arguments, **options):
+        create(environment, *arguments, **{"bytecode_cache": cache, **options})
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(jinja2.Environment, "__init__", create_with_cache)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,7 @@ from fabriclab.model.topology import FRR_CONF
 from fabriclab.store.runs import store_run
 from fabriclab.workflows.diff.workflow import read_side
 from tests.diff_builders import fabric, filtered, run_of
-from tests.live.cli import document, fabriclab
+from tests.forked_cli import document, fabriclab
 
 LAB = "version: 1\nname: small\nfabric: {kind: leaf-spine, leaves: %s}\n"
 

@@ -10,7 +10,8 @@ import pytest
 from fabriclab.common.codec import encode
 from fabriclab.labfile.load import load_lab
 from fabriclab.store.runs import RECORDING, read_recording
-from tests.live.cli import document, fabriclab, findings_of
+from tests.forked_cli import document, fabriclab
+from tests.live.cli import findings_of
 
 HERE = Path(__file__).parent
 

@@ -20,8 +20,8 @@ from fabriclab.workflows.sweep.folder import SweepFolder
 from fabriclab.workflows.sweep.plan import Failure, FailureClass, SweepPlan
 from tests.builders import recording
 from tests.diff_builders import fabric, filtered, side
+from tests.forked_cli import fabriclab
 from tests.leaks import everything_in, has_controls, reports_in
-from tests.live.cli import fabriclab
 from tests.live.verdicts.fabric import Fabric
 
 DIGEST = sha256(b"a file with its secrets").hexdigest()
