@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from tests.labfile.starters.test_from_configs import made
 
 from fabriclab.backends.processes import becomes_true, peer_process
 from fabriclab.harness.folder import LabFolder, deployed_path
@@ -17,6 +16,7 @@ from fabriclab.model.fabric import NodeKind
 from fabriclab.model.topology import NodeSpec
 from fabriclab.render.containerlab import topology_files
 from tests.containers.labs import SMALL_BAG, SMALL_LEAF_SPINE, verdicts
+from tests.importers.test_switch_configs import made
 from tests.labfile.labs import write
 from tests.live.cli import COMMAND, document, fabriclab
 from tests.render.test_containerlab import AWKWARD

@@ -121,10 +121,10 @@ def test_a_failed_link_and_a_dead_node_cut_the_carrier(lab):
 
 def test_a_port_that_its_node_shuts_cuts_the_carrier(lab):
     lab.run("r1", "vtysh -c configure -c 'interface eth1' -c shutdown")
-    record = lab.look()
+    record = lab.observe()
     assert not record.unsettled and not carrier(record.snapshot, "r2")
     lab.run("r1", "vtysh -c configure -c 'interface eth1' -c 'no shutdown'")
-    assert exits(lab.look().snapshot, "r1", RACK2) == {"eth1", "eth2"}
+    assert exits(lab.observe().snapshot, "r1", RACK2) == {"eth1", "eth2"}
 
 
 def test_encryption_and_delay_stay_with_a_swapped_cable(lab):
@@ -138,9 +138,9 @@ def test_encryption_and_delay_stay_with_a_swapped_cable(lab):
 
 def test_probes_find_an_mtu_black_hole_on_an_encrypted_link(lab, judged):
     lab.run("r2", "ip link set eth1 mtu 9400")
-    assert "mtu-black-hole" in codes(judged(lab.look()))
+    assert "mtu-black-hole" in codes(judged(lab.observe()))
 
 
 def test_macsec_that_a_node_builds_for_itself_is_not_modelled(lab):
     lab.run("r1", "ip link add link eth2 name own up type macsec")
-    assert lab.look().snapshot.nodes["r1"].kernel.unmodelled == ("the macsec interface own",)
+    assert lab.observe().snapshot.nodes["r1"].kernel.unmodelled == ("the macsec interface own",)

@@ -69,10 +69,10 @@ def test_every_field_of_the_intent_has_a_place_in_the_file(tmp_path):
         (Link, sections.LinkSection, {"a", "b", "mtu", "macs"}),
         (Endpoint, sections.EndpointSection, {"name"}),
         (Announcement, RouteSection, {"injector"}),
-        (HardwareBudget, sections.HardwareSection, {"role"}),
+        (HardwareBudget, sections.HardwareBudgetSection, {"role"}),
         (Aggregate, sections.AggregateSection, set()),
         (Ucmp, sections.UcmpSection, set()),
-        (Waiver, sections.WaiverSection, set()),
+        (Waiver, sections.WaiverSection, {"location"}),
         (Probing, sections.ProbesSection, set()),
     ],
 )

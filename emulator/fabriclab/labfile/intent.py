@@ -84,7 +84,7 @@ class AggregateSection(Section):
         return self
 
 
-class HardwareSection(Section):
+class HardwareBudgetSection(Section):
     """What the forwarding chip of each router with a role can hold, both families together."""
 
     routes: PositiveInt | None = None

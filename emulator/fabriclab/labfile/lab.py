@@ -24,7 +24,7 @@ from .injectors import InjectorSection, first_announcements, new_injectors, with
 from .intent import (
     AggregateSection,
     EndpointSection,
-    HardwareSection,
+    HardwareBudgetSection,
     LinkSection,
     NodeSection,
     ProbesSection,
@@ -77,7 +77,7 @@ class LabFile(Section):
     """Groups of nodes within which a backup path may go down and up again, once."""
     reduction: ReductionSection | None = None
     """What the topology leaves out of the design that it was generated from."""
-    hardware: dict[Name, HardwareSection] = Field(default_factory=dict)
+    hardware: dict[Name, HardwareBudgetSection] = Field(default_factory=dict)
     """Table sizes, by role."""
     injectors: dict[Name, InjectorSection] = Field(default_factory=dict)
     probes: ProbesSection | None = None

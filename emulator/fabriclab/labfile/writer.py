@@ -16,7 +16,7 @@ from .injectors import RouteSection
 from .intent import (
     AggregateSection,
     EndpointSection,
-    HardwareSection,
+    HardwareBudgetSection,
     LinkSection,
     NodeSection,
     ReductionSection,
@@ -58,7 +58,7 @@ def intent_sections(intent: Intent) -> dict[str, Any]:
         "ucmp": asdict(intent.ucmp),
         "probes": _probes(intent.probing),
         "waivers": [_keys(WaiverSection, waiver) for waiver in intent.waivers],
-        "hardware": {budget.role: _keys(HardwareSection, budget) for budget in intent.hardware},
+        "hardware": {budget.role: _keys(HardwareBudgetSection, budget) for budget in intent.hardware},
         "endpoints": None if endpoints is None else {each.name: _keys(EndpointSection, each) for each in endpoints},
         "isolated": intent.isolated,
         "aggregates": [_keys(AggregateSection, aggregate) for aggregate in intent.aggregates],

@@ -89,13 +89,13 @@ def replay(seed):
 def overflow():
     ip("link set lo up")
     with FibMonitor({"node": NETWORK}, {}) as watch:
-        (stamper,) = children(os.getpid())
-        os.kill(stamper, signal.SIGSTOP)
+        (timestamper,) = children(os.getpid())
+        os.kill(timestamper, signal.SIGSTOP)
         began = time.monotonic_ns()
         capacity = 2 * min(int(Path("/proc/sys/net/core/rmem_max").read_text()), 1 << 26) // 500
         ip(*(f"route add blackhole 10.{n >> 16}.{n >> 8 & 255}.{n & 255}" for n in range(capacity)))
         stopped_for = time.monotonic_ns() - began
-        os.kill(stamper, signal.SIGCONT)
+        os.kill(timestamper, signal.SIGCONT)
         watch.advance()
         assert watch.overflowed == {"node"}
         assert watch.lateness_ns >= stopped_for

@@ -124,8 +124,8 @@ class Driver:
             assert snapshot.nodes[name].kernel == node.kernel, name
             assert snapshot.nodes[name].problems == node.problems
 
-    def look(self):
-        record = self.live.perform(StepSpec("look"))
+    def observe(self):
+        record = self.live.perform(StepSpec("observe"))
         self.snapshot = record.snapshot
         return record
 

@@ -263,7 +263,7 @@ def test_an_applied_config_leaves_a_drain_in_place(lab):
 def test_an_impossible_action_is_refused_and_changes_nothing(shared_lab, action, message):
     with pytest.raises(InputError, match=message):
         shared_lab.live.perform(StepSpec("step", action))
-    assert shared_lab.look().snapshot.conditions == shared_lab.baseline.conditions
+    assert shared_lab.observe().snapshot.conditions == shared_lab.baseline.conditions
 
 
 def test_what_differs_on_frr_10_with_nexthop_objects_and_initial_faults(tmp_path, other_frr):

@@ -144,7 +144,7 @@ def test_timers_that_have_yet_to_find_a_fault_are_added_to_the_deadline(tmp_path
     graceful = " bgp graceful-restart\n bgp graceful-restart restart-time 7\n bgp graceful-restart rib-stale-time 7"
     routers = {"r1": bgp_router(1, ["eth1"]), "r2": bgp_router(2, ["eth1"], bgp=graceful)}
     with Driver(make_lab(tmp_path, CHAIN[:1], routers, deadline_s=5)) as lab:
-        assert exits(lab.look().snapshot, "r1", "10.2.0.0/24")
+        assert exits(lab.observe().snapshot, "r1", "10.2.0.0/24")
         snapshot = lab.do(Fail(target("node r2"), FaultMode.CRASH))
         assert not exits(snapshot, "r1", "10.2.0.0/24") and not exits(snapshot, "r2", "10.1.0.0/24")
 
@@ -153,7 +153,7 @@ def test_a_daemon_that_dies_unasked_is_reported_with_its_log(tmp_path):
     routers = {f"r{number}": bgp_router(number, ["eth1"]) for number in (1, 2)}
     with Driver(make_lab(tmp_path, CHAIN[:1], routers)) as lab:
         lab.run("r2", "kill -SEGV $(cat /run/frr/bgpd.pid)")
-        record = lab.look()
+        record = lab.observe()
         assert not record.unsettled
         assert list(record.snapshot.deaths) == ["r2"]
         assert record.snapshot.deaths["r2"].startswith("bgpd died\n")
