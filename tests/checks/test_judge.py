@@ -4,7 +4,7 @@ import pytest
 
 from fabriclab.checks.judge import judge
 from fabriclab.model.intent import Waiver
-from fabriclab.model.recording import Transition
+from fabriclab.model.recording import Activity, Transition
 from fabriclab.model.result import Severity, Status
 from fabriclab.reports.text import distinct_findings
 from tests.bgp_builders import BgpNet
@@ -45,7 +45,7 @@ def seen(**flaws):
         (seen(unobserved={"spine1": "timed out"}), "unobserved", Status.ERROR),
         (seen(deaths={"spine1": "bgpd: aborted"}), "daemon-died", Status.ERROR),
         (clos().record(Transition(0, 1, lost_events=("spine1",))), "lost-events", Status.ERROR),
-        (clos().record(unsettled=("spine1: 3 updates are queued",)), "unsettled", Status.FAILED),
+        (clos().record(unsettled=(Activity("spine1", "3 updates are queued"),)), "unsettled", Status.FAILED),
     ],
 )
 def test_what_was_not_seen_at_rest_never_passes_even_with_a_waiver(record, code, status):
@@ -88,7 +88,7 @@ def test_a_stale_aggregate_fails_two_checks_with_one_finding():
 
 
 def test_a_lab_that_a_starved_machine_left_half_converged_is_an_error_and_no_failure():
-    record = clos().unroute("spine1", RACK).record(unsettled=("spine1: bgpd is busy",))
+    record = clos().unroute("spine1", RACK).record(unsettled=(Activity("spine1", "bgpd is busy"),))
     result = run(clos(), replace(record, starved=True))
     assert (result.status, list(findings(result))) == (Status.ERROR, ["starved"])
 

@@ -7,7 +7,7 @@ import pytest
 from fabriclab.checks.judge import judge
 from fabriclab.common.codec import decode, encode
 from fabriclab.model.intent import Waiver
-from fabriclab.model.recording import Recording
+from fabriclab.model.recording import Activity, Recording
 from fabriclab.model.result import Status
 from tests.bgp_builders import BgpNet
 from tests.builders import recording
@@ -63,7 +63,7 @@ def test_what_the_changed_lab_fails_too_is_said_once():
 
 
 def test_a_boot_that_does_not_settle_is_not_compared_and_does_not_pass():
-    check = judged(fabric(), fabric().route("leaf1", RACK, "spine1"), unsettled=("leaf1: routes change",))
+    check = judged(fabric(), fabric().route("leaf1", RACK, "spine1"), unsettled=(Activity("leaf1", "routes change"),))
     assert (check.status, codes(check)) == (Status.FAILED, ["unsettled"])
 
 

@@ -10,6 +10,7 @@ from fabriclab.backends.base import BackendOptions
 from fabriclab.checks.judge import judge
 from fabriclab.labfile.revision import load_lab_at
 from fabriclab.model.errors import InputError
+from fabriclab.model.recording import Activity
 from fabriclab.model.topology import FRR_CONF
 from fabriclab.store.runs import store_run
 from fabriclab.workflows.diff.workflow import read_side
@@ -22,7 +23,11 @@ LAB = "version: 1\nname: small\nfabric: {kind: leaf-spine, leaves: %s}\n"
 @pytest.fixture(autouse=True)
 def stored(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    runs = {"old": run_of(fabric()), "new": run_of(filtered()), "moving": run_of(fabric(), unsettled=("leaf1: busy",))}
+    runs = {
+        "old": run_of(fabric()),
+        "new": run_of(filtered()),
+        "moving": run_of(fabric(), unsettled=(Activity("leaf1", "busy"),)),
+    }
     for name, run in runs.items():
         store_run(tmp_path / name, run, judge(run))
 

@@ -10,7 +10,7 @@ from fabriclab.checks.judge import judge
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.errors import Location
 from fabriclab.model.intent import Waiver
-from fabriclab.model.recording import Problem
+from fabriclab.model.recording import Activity, Problem
 from fabriclab.model.scenario import Apply, Target
 from fabriclab.model.topology import NodeFile
 from fabriclab.store.runs import RECORDING, packed
@@ -110,7 +110,7 @@ def test_a_waiver_matches_a_line_with_a_secret_and_does_not_repeat_it(pattern):
 
 
 def test_a_fresh_boot_and_what_was_unsettled_lose_their_secrets():
-    boot = replace(run_with("password S3CRET").baseline, unsettled=("leaf1: it said S3CRET",))
+    boot = replace(run_with("password S3CRET").baseline, unsettled=(Activity("leaf1", "it said S3CRET"),))
     run = run_with("no-such line")
     assert "S3CRET" not in str(Redactor().recording(replace(run, baseline=replace(run.baseline, fresh_boot=boot))))
 

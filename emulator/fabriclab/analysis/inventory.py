@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..model.fabric import Node
 from ..model.kernel import MAIN_TABLE, RouteTable
-from ..model.recording import Conditions, Environment, Recording, Snapshot, StepRecord
+from ..model.recording import Activity, Conditions, Environment, Recording, Snapshot, StepRecord
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Inventory:
     environment: Environment
     nodes: tuple[NodeSummary, ...]
     conditions: Conditions
-    unsettled: tuple[str, ...]
+    unsettled: tuple[Activity, ...]
     deaths: dict[str, str]
 
 

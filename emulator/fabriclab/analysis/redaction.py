@@ -84,7 +84,7 @@ class Redactor:
             record,
             step=self._step(record.step),
             snapshot=snapshot,
-            unsettled=tuple(map(self.message, record.unsettled)),
+            unsettled=tuple(replace(each, description=self.message(each.description)) for each in record.unsettled),
             fresh_boot=record.fresh_boot and self.record(record.fresh_boot),
         )
 

@@ -24,7 +24,7 @@ def check_observation(context: StepContext) -> Verdict:
 def _findings(context: StepContext) -> Iterator[Finding]:
     snapshot, transition = context.snapshot, context.record.transition
     if moving := context.record.unsettled:
-        nodes = tuple(dict.fromkeys(phrase.partition(":")[0] for phrase in moving))
+        nodes = tuple(dict.fromkeys(activity.node for activity in moving))
         advice = "raise the lab's deadline if it is only slow"
         message = f"the lab did not settle in time, on {listed(nodes)}"
         code, severity = "unsettled", Severity.FAILURE

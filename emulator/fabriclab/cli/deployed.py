@@ -43,9 +43,11 @@ def look(live: "SupervisorClient") -> "StepRecord":
     return live.perform(StepSpec("current"))
 
 
-def require_sound(unsettled: Sequence[str], deaths: Mapping[str, str]) -> None:
+def require_sound(unsettled: Sequence[object], deaths: Mapping[str, str]) -> None:
     if unsettled:
-        raise FabriclabError("\n  ".join(["the lab is up, but did not settle before its deadline:", *unsettled]))
+        raise FabriclabError(
+            "\n  ".join(["the lab is up, but did not settle before its deadline:", *map(str, unsettled)])
+        )
     if deaths:
         raise FabriclabError("\n".join(["the lab is up, but", *(f"on {node}, {log}" for node, log in deaths.items())]))
 

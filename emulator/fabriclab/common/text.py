@@ -1,9 +1,10 @@
 """Text for people: counts and lists in sentences, spelling suggestions, and making users' text safe to print."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, Self
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
@@ -48,3 +49,18 @@ def printable_values(document: Any) -> Any:
     if isinstance(document, list | tuple):
         return type(document)(map(printable_values, document))
     return printable(document) if type(document) is str else document
+
+
+class StoredAsText(ABC):
+    """A value that stored files hold as one string: `str` writes it, and `from_text` reads it."""
+
+    @classmethod
+    @abstractmethod
+    def from_text(cls, text: str) -> Self: ...
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+        from pydantic_core import core_schema
+
+        written = core_schema.to_string_ser_schema()
+        return core_schema.no_info_after_validator_function(cls.from_text, handler(str), serialization=written)

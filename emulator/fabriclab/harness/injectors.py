@@ -9,6 +9,7 @@ from ..analysis.targets import require_known
 from ..backends.base import RunningNode
 from ..model.errors import FabriclabError
 from ..model.intent import Announcement, Intent
+from ..model.recording import Activity
 from ..model.scenario import Announce, Withdraw
 from ..model.topology import Topology
 from ..render.exabgp import AGENT, AGENT_SOCKET, Peering, injector_asn, peerings, route_text
@@ -51,7 +52,7 @@ class _Speaker:
         self._commands({}, routes)  # Refuses a bandwidth that cannot be signalled, before anything changes.
         return routes
 
-    def synchronise(self) -> list[str]:
+    def synchronise(self) -> list[Activity]:
         """Tell ExaBGP what it does not know yet, and return what is still pending."""
         try:
             answer = self._ask([])
@@ -61,11 +62,11 @@ class _Speaker:
                 answer = self._ask(commands)
                 self._told = dict(self.wanted)
         except (OSError, json.JSONDecodeError):
-            return [f"{self._name}: ExaBGP does not answer"]
+            return [Activity(self._name, "ExaBGP does not answer")]
         if not answer.accepted:
             raise FabriclabError(f"ExaBGP on {self._name} refused a route:\n{self._node.log('exabgp')}")
         return [
-            f"{self._name}: ExaBGP has routes to send to {peering.router.node}"
+            Activity(self._name, f"ExaBGP has routes to send to {peering.router.node}")
             for peering in self._peerings
             if peering.router_address in answer.unsent
         ]
@@ -124,10 +125,10 @@ class Injectors:
             speaker.wanted = dict(speaker.configured)
             speaker.synchronise()
 
-    def pending(self, skip: Collection[str]) -> list[str]:
+    def pending(self, skip: Collection[str]) -> list[Activity]:
         """What ExaBGP has not sent yet. `skip` names the injectors that are dead on purpose."""
         alive = (speaker for name, speaker in self._speakers.items() if name not in skip)
-        return [phrase for speaker in alive for phrase in speaker.synchronise()]
+        return [activity for speaker in alive for activity in speaker.synchronise()]
 
     def _speaker(self, name: str) -> _Speaker:
         require_known("injector", name, self._speakers)

@@ -4,8 +4,9 @@ Times are nanoseconds on one monotonic clock.
 """
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
+from ..common.text import StoredAsText
 from .bgp import BgpState
 from .errors import Location
 from .fabric import Port
@@ -211,13 +212,29 @@ class Transition:
 
 
 @dataclass(frozen=True)
+class Activity(StoredAsText):
+    """Something that a node is still doing, and that keeps the lab from settling."""
+
+    node: str
+    description: str
+
+    def __str__(self) -> str:
+        return f"{self.node}: {self.description}"
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
+        node, _, description = text.partition(": ")
+        return cls(node, description)
+
+
+@dataclass(frozen=True)
 class StepRecord:
     step: StepSpec
     snapshot: Snapshot
     transition: Transition | None = None
     """None if the step had no action, as at the baseline."""
-    unsettled: tuple[str, ...] = ()
-    """What still moved at the deadline, each phrase starting with its node's name and a colon."""
+    unsettled: tuple[Activity, ...] = ()
+    """What was still going on at the deadline. Empty if the lab settled."""
     packets: PacketRecord | None = None
     starved: bool = False
     """The lab waited for a processor for most of the step, which may be the only reason that it did not settle."""

@@ -8,6 +8,7 @@ from fabriclab.harness.frr.adjacencies import IgpInterface
 from fabriclab.harness.frr.daemons import parse_timers
 from fabriclab.harness.settling import adjacencies, settler
 from fabriclab.harness.settling.timers import pending_timers
+from fabriclab.model.recording import Activity
 from tests.builders import clos
 
 
@@ -74,9 +75,9 @@ def test_an_exchange_that_follows_a_long_election_gets_its_own_time(monkeypatch)
         clock.now = now
         return list(waiting.pending(poll, None, quiet_s=now))
 
-    assert pending_at(39) == ["r: OSPF on eth1 has yet to elect a designated router"]
+    assert pending_at(39) == [Activity("r", "OSPF on eth1 has yet to elect a designated router")]
     interface = IgpInterface(10, forming={"10.0.0.2"})
-    assert pending_at(40) == pending_at(70) == ["r: OSPF on eth1 has yet to form an adjacency"]
+    assert pending_at(40) == pending_at(70) == [Activity("r", "OSPF on eth1 has yet to form an adjacency")]
     assert pending_at(73) == []
 
 
@@ -90,8 +91,8 @@ def test_a_router_that_is_always_busy_hides_no_hold_timer_from_the_deadline(monk
     monkeypatch.setattr(settler, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=sleep))
     settling = settler.Settler(clos().intent(), {}, {}, None, None)
     settling._starvation = SimpleNamespace(longest_s=0)
-    settling._round = lambda _: ["r: bgpd has queued work"]
+    settling._round = lambda _: [Activity("r", "bgpd has queued work")]
     settling._awaited = lambda poll: poll.detecting.update(hold_s)
     settling._give_up = lambda _, moving: settler.Settlement(None, tuple(moving), {})
     outcome = settling._settle(None, lambda: SimpleNamespace(nodes={}, detecting={}), 120)
-    assert (outcome.unsettled, clock.now) == (("r: bgpd has queued work",), given_up_at)
+    assert (outcome.unsettled, clock.now) == ((Activity("r", "bgpd has queued work"),), given_up_at)

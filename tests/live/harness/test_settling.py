@@ -135,8 +135,8 @@ def test_a_lab_that_never_settles_comes_back_naming_what_moves(tmp_path):
     routers = {"r1": limited, "r2": bgp_router(2, ["eth1"], ipv4="  network 10.22.0.0/24\n  network 10.23.0.0/24")}
     with Driver(make_lab(tmp_path, CHAIN[:1], routers, deadline_s=5)) as lab:
         assert lab.first.unsettled
-        assert all(phrase.startswith(("r1: ", "r2: ")) for phrase in lab.first.unsettled)
-        phrases = lab.live.perform(StepSpec("again", Restore())).unsettled
+        assert all(each.node in ("r1", "r2") for each in lab.first.unsettled)
+        phrases = list(map(str, lab.live.perform(StepSpec("again", Restore())).unsettled))
         assert any("r1: bgpd will retry a neighbour that sent too many prefixes" in each for each in phrases)
 
 

@@ -41,7 +41,7 @@ def test_dampening_is_reported_and_a_restore_forgets_its_penalties(tmp_path, frr
         record = lab.live.perform(StepSpec("again", flap))
         lab.snapshot = record.snapshot
         assert not towards_r3(record.snapshot)
-        assert [each.partition(", for")[0] for each in record.unsettled] == [
+        assert [str(each).partition(", for")[0] for each in record.unsettled] == [
             "r1: bgpd suppresses routes by flap dampening"
         ]
         lab.restore()

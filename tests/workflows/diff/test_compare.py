@@ -6,6 +6,7 @@ from fabriclab.analysis.targets import parse_target
 from fabriclab.model.errors import InputError
 from fabriclab.model.expectation import HasRoute, Reach
 from fabriclab.model.intent import Waiver
+from fabriclab.model.recording import Activity
 from fabriclab.model.result import CheckResult, Finding, ScenarioResult, Severity, Status, StepResult
 from fabriclab.workflows.diff.behaviour import with_sweep
 from fabriclab.workflows.diff.compare import parse_declaration
@@ -233,7 +234,7 @@ def test_load(fits, frr, ratings):
 
 
 def test_a_side_that_was_not_seen_never_passes():
-    moving = side(fabric(), unsettled=("leaf1: routes change",))
+    moving = side(fabric(), unsettled=(Activity("leaf1", "routes change"),))
     assert diff_of(moving, moving).status == diff_of(moving, fabric()).status == "error"
     assert diff_of(fabric(), moving).status == "failed"
     assert diff_of(fabric(), moving, "failure").status == "error"

@@ -8,7 +8,7 @@ from fabriclab.labfile.load import load_lab
 from fabriclab.model.fabric import Fabric, Port
 from fabriclab.model.intent import Aggregate, Endpoint, Waiver
 from fabriclab.model.kernel import MAIN_TABLE, HopGroup, KernelState, NextHop, RouteTable
-from fabriclab.model.recording import NodeState, Snapshot, StepRecord
+from fabriclab.model.recording import Activity, NodeState, Snapshot, StepRecord
 from fabriclab.model.scenario import StepSpec
 from fabriclab.model.topology import FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile
 from fabriclab.workflows.sweep.symmetry.classes import plan_sweep
@@ -282,7 +282,11 @@ def test_other_reasons_to_infer_nothing(lab, change, reason):
 
 
 @pytest.mark.parametrize(
-    "fields", [{"unsettled": ("leaf1: routes still change",)}, {"snapshot": Snapshot({}, unobserved={"leaf1": "gone"})}]
+    "fields",
+    [
+        {"unsettled": (Activity("leaf1", "routes still change"),)},
+        {"snapshot": Snapshot({}, unobserved={"leaf1": "gone"})},
+    ],
 )
 def test_nothing_is_inferred_from_a_baseline_that_was_not_seen_whole(lab, fields):
     plan = plan_of(lab, baseline=replace(NOTHING_SEEN, **fields))

@@ -7,6 +7,7 @@ import pytest
 
 from fabriclab.model.bgp import BgpNeighbor, BgpPath, BgpState
 from fabriclab.model.errors import FabriclabError, InputError
+from fabriclab.model.recording import Activity
 from fabriclab.model.result import Status
 from fabriclab.workflows.sweep.folder import read_sweep
 from fabriclab.workflows.sweep.verdict import result_findings
@@ -70,7 +71,8 @@ def test_a_lab_that_does_not_return_is_reported_and_replaced(moment, event, code
 
 @pytest.mark.parametrize(("copy", "run", "reason"), [(0, 0, "the baseline"), (1, 1, "a fresh copy of the lab")])
 def test_a_lab_that_does_not_settle_stops_the_sweep_and_what_was_found_stands(copy, run, reason):
-    script = Script({f"restore {LINK}": black_hole}, lambda number: ("leaf1: routes change",) * (number >= copy))
+    busy = (Activity("leaf1", "routes change"),)
+    script = Script({f"restore {LINK}": black_hole}, lambda number: busy * (number >= copy))
     result = script.sweep(symmetry=False)
     assert result.stopped_by.startswith(f"{reason} did not settle")
     assert result.status is Status.FAILED

@@ -36,7 +36,7 @@ class NoAnswer(FabriclabError):
 
     def __init__(self, node: str, cause: str) -> None:
         super().__init__(f"{node}: {cause}")
-        self.cause = cause
+        self.node, self.cause = node, cause
 
 
 class Timer(NamedTuple):

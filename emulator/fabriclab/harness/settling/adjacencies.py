@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 
 from ...analysis.frr.sessions import BfdSession, DownReason, bfd_sessions
 from ...model.fabric import Port
-from ...model.recording import Snapshot
+from ...model.recording import Activity, Snapshot
 from ..frr.adjacencies import IGPS, IgpInterface, isis_databases
 from .poll import Poll
 
@@ -25,7 +25,7 @@ class Adjacencies:
     def __init__(self) -> None:
         self._since: dict[Hashable, tuple[object, float]] = {}
 
-    def pending(self, poll: Poll, baseline: Snapshot | None, quiet_s: float) -> Iterator[str]:
+    def pending(self, poll: Poll, baseline: Snapshot | None, quiet_s: float) -> Iterator[Activity]:
         """Describe each adjacency that is still changing. `quiet_s` is the time since any kernel last changed."""
         yield from self._igps(poll, quiet_s)
         if poll.running("bfdd"):
@@ -37,7 +37,7 @@ class Adjacencies:
             self._since[key] = state, now
         return now - self._since[key][1]
 
-    def _igps(self, poll: Poll, quiet_s: float) -> Iterator[str]:
+    def _igps(self, poll: Poll, quiet_s: float) -> Iterator[Activity]:
         for daemon, (protocol, read) in IGPS.items():
             routers = {node: read(poll.routers[node]) for node in poll.running(daemon)}
             interfaces = {Port(node, name): each for node, listed in routers.items() for name, each in listed.items()}
@@ -48,11 +48,11 @@ class Adjacencies:
                 if description := _adjacency(
                     interface, heard, min(quiet_s, self._unchanged_s((protocol, port), states))
                 ):
-                    yield f"{port.node}: {protocol} on {port.interface} {description}"
+                    yield Activity(port.node, f"{protocol} on {port.interface} {description}")
             if daemon == "isisd" and quiet_s < _EXCHANGE_S:
                 yield from _isis_flooding(poll, interfaces)
 
-    def _bfd(self, poll: Poll, baseline: Snapshot | None, quiet_s: float) -> Iterator[str]:
+    def _bfd(self, poll: Poll, baseline: Snapshot | None, quiet_s: float) -> Iterator[Activity]:
         for node in poll.running("bfdd"):
             poll.counters[node, "BFD sessions still change"] = poll.bfd(node)
         for session in bfd_sessions(poll.intent.fabric, poll.outline, baseline):
@@ -63,9 +63,9 @@ class Adjacencies:
                 if not _is_heard(poll, session) or (
                     session.peer and not session.mirror and unchanged_s < _BFD_HANDSHAKE_S
                 ):
-                    yield f"{node}: BFD has yet to notice that {end.address} has gone"
+                    yield Activity(node, f"BFD has yet to notice that {end.address} has gone")
             elif min(quiet_s, unchanged_s) < _BFD_HANDSHAKE_S and _may_come_up(poll, session):
-                yield f"{node}: BFD with {end.address} has yet to come up"
+                yield Activity(node, f"BFD with {end.address} has yet to come up")
 
 
 def _heard(poll: Poll, port: Port, interfaces: dict[Port, IgpInterface]) -> list[IgpInterface] | None:
@@ -88,7 +88,7 @@ def _adjacency(interface: IgpInterface, heard: list[IgpInterface] | None, quiet_
     return None
 
 
-def _isis_flooding(poll: Poll, interfaces: dict[Port, IgpInterface]) -> Iterator[str]:
+def _isis_flooding(poll: Poll, interfaces: dict[Port, IgpInterface]) -> Iterator[Activity]:
     databases = {node: dict(isis_databases(poll.routers[node])) for node in poll.running("isisd")}
     for node, database in databases.items():
         poll.counters[node, "the IS-IS database still changes"] = database
@@ -96,7 +96,7 @@ def _isis_flooding(poll: Poll, interfaces: dict[Port, IgpInterface]) -> Iterator
         for far in _far_ends(poll, port) or ():
             levels = interface.levels & interfaces[far].levels if far in interfaces else set()
             if any(databases[port.node].get(level) != databases[far.node].get(level) for level in levels):
-                yield f"{port.node}: the IS-IS database differs from that of {far.node}"
+                yield Activity(port.node, f"the IS-IS database differs from that of {far.node}")
 
 
 def _is_heard(poll: Poll, session: BfdSession) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...analysis.frr.sessions import DownReason, Session, sessions
-from ...model.recording import Snapshot
+from ...model.recording import Activity, Snapshot
 from ..frr.bgp import Json
 from ..kernel.reading import has_bgp_in_flight, still_sending
 from ..kernel.sysctls import read_sysctls
@@ -31,28 +31,29 @@ class BgpSessions:
     def __init__(self) -> None:
         self._attempts: dict[tuple[str, str], _Attempts] = {}
 
-    def pending(self, poll: Poll, baseline: Snapshot | None, quiet_s: float) -> Iterator[str]:
+    def pending(self, poll: Poll, baseline: Snapshot | None, quiet_s: float) -> Iterator[Activity]:
         """Describe each session that is still changing. `quiet_s` is the time since any kernel last changed."""
         # ExaBGP leaves Nagle's algorithm on, so what it has written may wait for bgpd's delayed acknowledgement.
         sending = {node: still_sending(poll.nodes[node].network) for node in poll.running("exabgp")}
         for node in poll.running("bgpd"):
             if has_bgp_in_flight(poll.nodes[node].network):
-                yield f"{node}: BGP messages are on their way"
+                yield Activity(node, "BGP messages are on their way")
         for session in sessions(poll.intent.fabric, poll.outline, baseline):
             key = session.node, session.neighbor.name
-            described = f"{session.node}: the BGP session with {session.peer} ({session.neighbor.name})"
+            described = f"the BGP session with {session.peer} ({session.neighbor.name})"
             known = self._attempts.pop(key, None)
             if session.neighbor.established:
                 if _will_time_out(poll, session):
                     hold_s = poll.detecting[key] = _entry(poll, session)["bgpTimerHoldTimeMsecs"] // 1000
-                    yield f"{described} has yet to notice a fault; its hold time is {hold_s} s"
+                    yield Activity(session.node, f"{described} has yet to notice a fault; its hold time is {hold_s} s")
                 elif session.peer in sending and _will_deliver(poll, session, sending[session.peer]):
-                    yield f"{described} has messages from ExaBGP on their way"
+                    yield Activity(session.node, f"{described} has messages from ExaBGP on their way")
             elif session.down_reason in (None, DownReason.DISTURBED) and not _is_blocked(poll, session):
                 attempts = self._attempts[key] = _attempts(poll, session, known)
                 attempts.failed = attempts.failed or _has_failed(poll, session, attempts, quiet_s)
                 if not attempts.failed or (session.mirror and session.mirror.established):
-                    yield f"{described} is {session.neighbor.state}: {session.neighbor.last_reset}".rstrip(": ")
+                    state = f"{session.neighbor.state}: {session.neighbor.last_reset}".rstrip(": ")
+                    yield Activity(session.node, f"{described} is {state}")
 
 
 def _entry(poll: Poll, session: Session) -> Json:

@@ -10,7 +10,7 @@ from ...backends.base import RunningNode
 from ...model.bgp import BgpState
 from ...model.intent import Intent
 from ...model.kernel import KernelState
-from ...model.recording import BfdPeer, Conditions, NodeState, RouterState, Snapshot
+from ...model.recording import Activity, BfdPeer, Conditions, NodeState, RouterState, Snapshot
 from ..frr.adjacencies import read_bfd
 from ..frr.bgp import Json, has_stale_paths, parse_neighbor, read_neighbors
 from ..frr.daemons import Daemons
@@ -38,7 +38,7 @@ class Poll:
         """Activity counters, by node and description. If two rounds have equal counters, no work was done between."""
         self.detecting: dict[tuple[str, str], float] = {}
         """Seconds left on each timer that has yet to detect a fault, by node and by timer or neighbour."""
-        self.beyond_deadline: dict[tuple[str, str], str] = {}
+        self.beyond_deadline: dict[tuple[str, str], Activity] = {}
         """A description of each timer that will change routes too late to be waited for, by node and timer."""
         self._alive: dict[str, set[str]] = {}
         self._neighbors: dict[str, dict[str, Json]] = {}

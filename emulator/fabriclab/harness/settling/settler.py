@@ -15,7 +15,7 @@ from typing import NamedTuple
 from ...backends.base import RunningNode
 from ...model.fabric import Port
 from ...model.intent import Intent
-from ...model.recording import HARMLESS_WAIT_SHARE, Conditions, RouteEvent, Snapshot
+from ...model.recording import HARMLESS_WAIT_SHARE, Activity, Conditions, RouteEvent, Snapshot
 from ..frr.bgp import families
 from ..frr.daemons import Daemons, NoAnswer
 from ..frr.zebra import route_updates
@@ -44,7 +44,7 @@ _PAUSE_S = 0.05
 
 class Settlement(NamedTuple):
     snapshot: Snapshot
-    unsettled: tuple[str, ...]
+    unsettled: tuple[Activity, ...]
     lost_events: dict[str, str]
     """For each node whose kernel events are incomplete, the reason."""
     waited_s: float = 0.0
@@ -111,7 +111,7 @@ class Settler:
             else:
                 time.sleep(self._delay_s)  # What is still on a long link arrives before the second round.
 
-    def _round(self, poll: Poll) -> list[str]:
+    def _round(self, poll: Poll) -> list[Activity]:
         """Poll the lab once. Stop at the first sign of work, so that a busy lab is disturbed little."""
         return (
             self._kernel_changes(poll.monitor)
@@ -120,14 +120,14 @@ class Settler:
             or self._kernel_changes(poll.monitor)
         )
 
-    def _kernel_changes(self, monitor: FibMonitor) -> list[str]:
+    def _kernel_changes(self, monitor: FibMonitor) -> list[Activity]:
         changed = monitor.advance()
         self._starvation.sample()
         if changed:
             self._last_change, self._waited_s = time.monotonic(), self._starvation.routers_s
-        return [f"{node}: its kernel still changes" for node in sorted(changed)]
+        return [Activity(node, "its kernel still changes") for node in sorted(changed)]
 
-    def _first_activity(self, poll: Poll) -> list[str]:
+    def _first_activity(self, poll: Poll) -> list[Activity]:
         """Find a node with pending work. A busy node is asked again, as some node is always handling a keepalive."""
         for node in sorted(poll.nodes, key=lambda name: name != self._last_busy):
             for _ in range(1 if node == self._last_busy else _ASKS_A_ROUND):
@@ -139,7 +139,7 @@ class Settler:
                 return found
         return []
 
-    def _awaited(self, poll: Poll) -> list[str]:
+    def _awaited(self, poll: Poll) -> list[Activity]:
         """The changes that are still bound to happen, although every daemon is idle."""
         quiet_s = time.monotonic() - self._last_change
         dead = [node for node in poll.routers if "exabgp" not in poll.alive(node)]
@@ -151,7 +151,7 @@ class Settler:
                 *self._adjacencies.pending(poll, self._baseline, quiet_s),
             ]
         except NoAnswer as error:
-            return [str(error)]
+            return [Activity(error.node, error.cause)]
 
     def _all_timers(self, poll: Poll) -> Mapping[tuple[str, str], float]:
         for node in poll.nodes:
@@ -159,18 +159,18 @@ class Settler:
         self._awaited(poll)
         return poll.detecting
 
-    def _unfinished(self, poll: Poll, snapshot: Snapshot) -> Iterator[str]:
-        yield from (f"{node}: {why}" for node, why in snapshot.unobserved.items())
+    def _unfinished(self, poll: Poll, snapshot: Snapshot) -> Iterator[Activity]:
+        yield from (Activity(node, why) for node, why in snapshot.unobserved.items())
         for node, state in snapshot.nodes.items():
             if state.router and (state.router.bfd or ()) != poll.bfd(node):
-                yield f"{node}: BFD sessions still change"
+                yield Activity(node, "BFD sessions still change")
         for node, addresses in self._observer.tentative_addresses.items():
-            yield f"{node}: the kernel still tests whether {addresses[0]} is unique"
+            yield Activity(node, f"the kernel still tests whether {addresses[0]} is unique")
         if time.monotonic() - self._last_change < _DISAGREEMENT_S:
             for node, prefix in sorted(_unsynced(snapshot) - self._unsynced):
-                yield f"{node}: zebra and the kernel differ on {prefix}"
+                yield Activity(node, f"zebra and the kernel differ on {prefix}")
 
-    def _give_up(self, new_poll: Callable[[], Poll], last_seen: list[str]) -> Settlement:
+    def _give_up(self, new_poll: Callable[[], Poll], last_seen: list[Activity]) -> Settlement:
         """Report what still changes. This takes two full rounds, as endless updates show only in the counters."""
         earlier, poll = new_poll(), new_poll()
         activity = [description for node in earlier.nodes for description in _activity(earlier, node)]
@@ -185,27 +185,27 @@ class Settler:
         return Settlement(snapshot, tuple(dict.fromkeys(moving)), _lost_events(poll.monitor, snapshot, changing))
 
 
-def _activity(poll: Poll, node: str) -> Iterator[str]:
+def _activity(poll: Poll, node: str) -> Iterator[Activity]:
     try:
-        yield from (f"{node}: {description}" for description in node_activity(poll, node))
+        yield from (Activity(node, description) for description in node_activity(poll, node))
     except NoAnswer as error:
-        yield str(error)
+        yield Activity(error.node, error.cause)
 
 
-def _moved_counters(earlier: Poll, later: Poll) -> list[str]:
-    return [": ".join(key) for key, count in later.counters.items() if earlier.counters.get(key) != count]
+def _moved_counters(earlier: Poll, later: Poll) -> list[Activity]:
+    return [Activity(*key) for key, count in later.counters.items() if earlier.counters.get(key) != count]
 
 
 def _unsynced(snapshot: Snapshot) -> set[tuple[str, str]]:
     return {(name, prefix) for name, node in snapshot.nodes.items() if node.router for prefix in node.router.unsynced}
 
 
-def _recent_routes(monitor: FibMonitor) -> Iterator[str]:
+def _recent_routes(monitor: FibMonitor) -> Iterator[Activity]:
     since = time.monotonic_ns() - _RECENT_NS
     latest = {
         event.node: event.prefix for event in monitor.events if isinstance(event, RouteEvent) and event.time > since
     }
-    return (f"{node}: routes still change, such as {prefix}" for node, prefix in sorted(latest.items()))
+    return (Activity(node, f"routes still change, such as {prefix}") for node, prefix in sorted(latest.items()))
 
 
 def _lost_events(monitor: FibMonitor, snapshot: Snapshot, changing: set[str]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 
+from ...model.recording import Activity
 from ..frr.bgp import Json, families, suppressed_for_s
 from ..frr.daemons import Daemons, NoAnswer, Timer
 from .poll import Poll
@@ -122,7 +123,7 @@ def pending_timers(poll: Poll, node: str) -> Iterator[str]:
                 and meaning != _GRACEFUL_RESTART
                 and left_s > max(_LONGEST_HOLD_S, poll.deadline_s)
             ):
-                poll.beyond_deadline[node, meaning] = f"{node}: {description}"
+                poll.beyond_deadline[node, meaning] = Activity(node, description)
                 continue
             if meaning in _HOLD_DOWNS:
                 poll.detecting[node, f"{daemon} {meaning}"] = left_s
@@ -181,7 +182,7 @@ class Scanners:
     def __init__(self) -> None:
         self._waits: dict[str, _Wait] = {}
 
-    def pending(self, poll: Poll) -> Iterator[str]:
+    def pending(self, poll: Poll) -> Iterator[Activity]:
         for node in poll.running("bgpd"):
             inputs = list(_inputs(poll, node))
             if not inputs:
@@ -194,7 +195,7 @@ class Scanners:
             if wait.scan_due is None or due is None or due > wait.scan_due + _SHORTEST_PERIOD_S / 2:
                 wait.scan_due = None
             else:
-                yield f"{node}: the conditional advertisement scanner has yet to run"
+                yield Activity(node, "the conditional advertisement scanner has yet to run")
 
 
 def _next_scan(daemons: Daemons) -> float | None:
