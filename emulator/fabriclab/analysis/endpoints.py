@@ -18,7 +18,7 @@ from ..model.recording import Conditions, NodeState, Snapshot
 from ..model.result import Omission
 from .forwarding.prefixes import Network, parse_network
 from .frr.routers import config_of
-from .intent.addresses import Address, Use, host_addresses, host_prefix, kernel_addresses, parse_addresses
+from .intent.addresses import InterfaceAddress, Use, host_addresses, host_prefix, kernel_addresses, parse_addresses
 from .intent.origination import Originated, Origination, Visibility
 from .intent.router_graph import RouterGraph, Transit
 
@@ -155,7 +155,7 @@ class DefaultIntent:
                     reasons[Omission.OWN_SUBNET] = self._on_subnet(prefix) if each.use is Use.RACK else frozenset()
                 yield name, prefix, reasons
 
-    def _in_band_addresses(self, host: str) -> list[Address]:
+    def _in_band_addresses(self, host: str) -> list[InterfaceAddress]:
         state, fabric = self._baseline.nodes[host], self._intent.fabric
         held = kernel_addresses(host, state, fabric)
         managed = [address for interface, address in held if Port(host, interface) in self.graph.out_of_band]

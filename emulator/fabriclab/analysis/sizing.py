@@ -14,7 +14,7 @@ from ..model.design import Design, Hardware
 from ..model.fabric import Fabric
 
 SERVER = "server"
-Pair = tuple[str, str]
+NamePair = tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Tier:
 
 @dataclass(frozen=True)
 class RegionPair:
-    regions: Pair
+    regions: NamePair
     capacity: int
     oversubscription: float | None
     """The smaller of the regions' capacities from their own pods, divided by this pair's."""
@@ -39,8 +39,8 @@ class DomainLoss:
     domain: str
     gpus: int
     """The GPUs whose leaf, or whose own router, still has power."""
-    tiers: dict[Pair, int]
-    region_pairs: dict[Pair, int]
+    tiers: dict[NamePair, int]
+    region_pairs: dict[NamePair, int]
 
 
 class _Layer:
@@ -74,7 +74,7 @@ class Capacities:
     """The capacities of a design. Backup links are left out, because they carry no traffic without a fault."""
 
     def __init__(self, design: Design) -> None:
-        self.between: Counter[Pair] = Counter()
+        self.between: Counter[NamePair] = Counter()
         """The capacity between each two nodes, in the order in which their links name them."""
         self.down: Counter[str] = Counter()
         self.up: Counter[str] = Counter()
@@ -83,7 +83,7 @@ class Capacities:
         self._gpus = Counter(gpu.node for gpu in design.gpus)
         self._from_own_region: Counter[str] = Counter()
         self._tiers: defaultdict[tuple[int, int, str, str], _Layer] = defaultdict(_Layer)
-        self._region_pairs: defaultdict[Pair, _Layer] = defaultdict(_Layer)
+        self._region_pairs: defaultdict[NamePair, _Layer] = defaultdict(_Layer)
         for nic in design.nics:
             if nic.server != nic.node:
                 self.down[nic.node] += nic.speed
@@ -160,7 +160,7 @@ def server_nodes(design: Design) -> set[str]:
     return {nic.node for nic in design.nics if nic.server == nic.node}
 
 
-def longest_paths(design: Design, joined: Collection[Pair]) -> tuple[PathLength | None, PathLength | None]:
+def longest_paths(design: Design, joined: Collection[NamePair]) -> tuple[PathLength | None, PathLength | None]:
     """The longest shortest path between two GPUs, and between two of one rail. None if some have no path."""
     rails: defaultdict[int, set[str]] = defaultdict(set)
     for gpu in design.gpus:
@@ -187,7 +187,7 @@ def _length(hops: int | None, design: Design, servers: set[str]) -> PathLength |
 class _BreadthFirst:
     """Breadth-first from every source at once: each node holds a bit for each source that has reached it."""
 
-    def __init__(self, design: Design, joined: Collection[Pair], sources: set[str]) -> None:
+    def __init__(self, design: Design, joined: Collection[NamePair], sources: set[str]) -> None:
         self._bit = {node: 1 << index for index, node in enumerate(sources)}
         self._reached = {node: self._bit.get(node, 0) for node in design.fabric.nodes}
         self._no_transit = {
@@ -218,7 +218,7 @@ class _BreadthFirst:
         return self._reached != before
 
 
-def bisection(design: Design, between: Mapping[Pair, int]) -> int:
+def bisection(design: Design, between: Mapping[NamePair, int]) -> int:
     """The most that the first half of the GPUs, in the order of their nodes, can send to the second half."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import maximum_flow

@@ -8,7 +8,7 @@ from itertools import combinations
 from ..analysis.endpoints import DefaultIntent, default_intent
 from ..analysis.forwarding.prefixes import Network, parse_network
 from ..analysis.frr.routers import cite, config_of
-from ..analysis.intent.addresses import Address, Use, host_addresses, kernel_addresses, ports_under
+from ..analysis.intent.addresses import InterfaceAddress, Use, host_addresses, kernel_addresses, ports_under
 from ..analysis.intent.origination import idle_networks
 from ..analysis.intent.router_graph import DEFAULT_ROUTES, default_lines, spread
 from ..common.text import counted, listed
@@ -103,7 +103,7 @@ def _declares(context: StepContext, node: str, network: Network) -> bool:
 
 def _duplicate_subnets(derived: DefaultIntent) -> Iterator[Finding]:
     """Two gateways may serve one rack. Two racks with one subnet each get a part of the traffic for both."""
-    gateways: dict[Network, dict[Port, Address]] = defaultdict(dict)
+    gateways: dict[Network, dict[Port, InterfaceAddress]] = defaultdict(dict)
     for name, own in derived.origination.scopes.items():
         for each, scope in own.items():
             if scope and each.use is Use.RACK and each.interface != "lo":

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
-from ..analysis.sizing import DomainLoss, Pair, PathLength, Plan, RegionPair, Tier
+from ..analysis.sizing import DomainLoss, NamePair, PathLength, Plan, RegionPair, Tier
 from ..common.text import counted, percent
 from ..common.units import format_speed
 from .document import Document, Fields, Table, columns
@@ -79,13 +79,13 @@ def _path(length: PathLength | None) -> str:
 
 
 def _capacity_table(plan: Plan) -> Table:
-    layers: list[tuple[Pair, Tier | RegionPair]] = [((tier.lower, tier.upper), tier) for tier in plan.tiers]
+    layers: list[tuple[NamePair, Tier | RegionPair]] = [((tier.lower, tier.upper), tier) for tier in plan.tiers]
     layers += [(pair.regions, pair) for pair in plan.region_pairs]
     rows = [(_joined(ends), format_speed(layer.capacity), _ratio(layer.oversubscription)) for ends, layer in layers]
     return Table(columns("Between", numeric=("Capacity", "Oversubscription")), rows)
 
 
-def _joined(pair: Pair) -> str:
+def _joined(pair: NamePair) -> str:
     return " - ".join(pair)
 
 
@@ -115,5 +115,5 @@ def _domains_table(plan: Plan) -> Table:
     return Table(columns("After losing", "Capacity left", numeric=("GPUs left",)), rows)
 
 
-def _reduced(left: Mapping[Pair, int], whole: Mapping[Pair, int]) -> Iterable[str]:
+def _reduced(left: Mapping[NamePair, int], whole: Mapping[NamePair, int]) -> Iterable[str]:
     return (f"{_joined(pair)} {percent(left[pair] / whole[pair])}" for pair in left if left[pair] < whole[pair])

@@ -14,7 +14,7 @@ from ..forwarding.prefixes import parse_interface
 from ..frr.config import FrrConfig
 from ..frr.routers import config_of
 
-Address = IPv4Interface | IPv6Interface
+InterfaceAddress = IPv4Interface | IPv6Interface
 
 _ADDS_ADDRESS = re.compile(r"\ba(?:ddr|ddress)?\s+(?:add|replace)\s+(?:dev\s+\S+\s+)?([0-9A-Fa-f:./]+)")
 
@@ -29,11 +29,11 @@ class Use(StrEnum):
 
 class Assigned(NamedTuple):
     interface: str
-    address: Address
+    address: InterfaceAddress
     use: Use
 
 
-def parse_addresses(texts: Iterable[str]) -> list[Address]:
+def parse_addresses(texts: Iterable[str]) -> list[InterfaceAddress]:
     """Parses the texts that are routable addresses or prefixes, and skips the rest."""
     addresses = []
     for text in texts:
@@ -46,11 +46,11 @@ def parse_addresses(texts: Iterable[str]) -> list[Address]:
     return addresses
 
 
-def host_prefix(address: Address) -> str:
+def host_prefix(address: InterfaceAddress) -> str:
     return f"{address.ip}/{address.max_prefixlen}"
 
 
-def kernel_addresses(name: str, state: NodeState, fabric: Fabric) -> list[tuple[str, Address]]:
+def kernel_addresses(name: str, state: NodeState, fabric: Fabric) -> list[tuple[str, InterfaceAddress]]:
     """A node's addresses, each with its interface. The management network is left out."""
     return [
         (interface.name, address)
@@ -60,7 +60,7 @@ def kernel_addresses(name: str, state: NodeState, fabric: Fabric) -> list[tuple[
     ]
 
 
-def host_addresses(name: str, state: NodeState, fabric: Fabric) -> list[Address]:
+def host_addresses(name: str, state: NodeState, fabric: Fabric) -> list[InterfaceAddress]:
     """The addresses that a host has, and those that a failed `exec` line should have given it."""
     present = [address for _, address in kernel_addresses(name, state, fabric)]
     return present + [address for problem in state.problems for address in _not_added(problem)]
@@ -109,11 +109,11 @@ def router_addresses(fabric: Fabric, snapshot: Snapshot) -> dict[str, list[Assig
     return {name: list(assigned(name, snapshot.nodes[name])) for name in routers if name in snapshot.nodes}
 
 
-def _not_added(problem: Problem) -> list[Address]:
+def _not_added(problem: Problem) -> list[InterfaceAddress]:
     return parse_addresses(_ADDS_ADDRESS.findall(problem.text)) if problem.kind == "failed-exec" else []
 
 
-def _configured(config: FrrConfig) -> list[tuple[str, Address]]:
+def _configured(config: FrrConfig) -> list[tuple[str, InterfaceAddress]]:
     return [
         (line.block[1], address)
         for line in config.find("ip", "address") + config.find("ipv6", "address")
@@ -122,7 +122,7 @@ def _configured(config: FrrConfig) -> list[tuple[str, Address]]:
     ]
 
 
-def _gateways(config: FrrConfig) -> list[Address]:
+def _gateways(config: FrrConfig) -> list[InterfaceAddress]:
     """BGP neighbours, and the next hops of static routes."""
     routes = config.find("ip", "route") + config.find("ipv6", "route")
     return parse_addresses([*config.neighbors, *(word for line in routes for word in line.words[3:4])])

@@ -14,8 +14,8 @@ from ..forwarding.prefixes import Network, PrefixTree, parse_network
 from ..frr.config import FrrConfig, Statement, parse_config
 from ..frr.routers import bgp_of, config_of
 from .addresses import (
-    Address,
     Assigned,
+    InterfaceAddress,
     Use,
     host_prefix,
     kernel_addresses,
@@ -273,17 +273,17 @@ class _Router:
             return bool(lines)
         return self.has_own_path(str(network))
 
-    def stands_for(self, address: Address) -> bool:
+    def stands_for(self, address: InterfaceAddress) -> bool:
         """Whether it originates a route for another router's address."""
         return any(address.ip in network for network in (*self.networks, *self.routed))
 
-    def exports(self, address: Address) -> bool:
+    def exports(self, address: InterfaceAddress) -> bool:
         """Whether it passes an address of its IGP on to BGP."""
         return any(address.ip in network for network in self.networks) or any(
             self.redistributes(address.network, protocol) for protocol in _IGPS[address.version]
         )
 
-    def in_igp(self, interface: str, address: Address) -> bool:
+    def in_igp(self, interface: str, address: InterfaceAddress) -> bool:
         igp, ospf = self._igps[address.version], _IGPS[address.version][0]
         ip = "ip" if address.version == 4 else "ipv6"
         enabled = (line for line in self._config.find(ip) if line.block == ("interface", interface))

@@ -15,7 +15,7 @@ from .addresses import parse_addresses, ports_under, speaks_a_protocol
 DEFAULT_ROUTES = {4: "0.0.0.0/0", 6: "::/0"}
 _FILTERS = ("route-map", "prefix-list", "filter-list", "distribute-list")
 
-Neighbors = dict[str, set[str]]
+Adjacency = dict[str, set[str]]
 
 
 class RouterGraph:
@@ -27,7 +27,7 @@ class RouterGraph:
         self._cabling = Cabling(fabric, Conditions())
         self.neighbors = self.neighbors_under(Conditions())
 
-    def neighbors_under(self, conditions: Conditions) -> Neighbors:
+    def neighbors_under(self, conditions: Conditions) -> Adjacency:
         cabling = Cabling(self.fabric, conditions)
         out = {node for node, daemon in conditions.crashed if daemon in ("zebra", "bgpd")}
         return {name: set() if name in out else set(self._routers_beyond(name, cabling)) - out for name in self.configs}
@@ -250,7 +250,7 @@ class Transit:
     def _allows_own_as(self, name: str) -> bool:
         return any(line.words[2:3] == ("allowas-in",) for line in self._graph.configs[name].bgp.find("neighbor"))
 
-    def _reach(self, neighbors: Neighbors, loop_free: bool = False, valley_free: bool = False) -> dict[str, int]:
+    def _reach(self, neighbors: Adjacency, loop_free: bool = False, valley_free: bool = False) -> dict[str, int]:
         """For each router, a bit for each router that has a path to it."""
         asns = {name: config.asn for name, config in self._graph.configs.items()}
         refused = {

@@ -76,7 +76,7 @@ def push(streams: Iterable[Stream], weighting: Weighting = kernel_weights) -> Po
     return dict(loads)
 
 
-Pair = tuple[str, str]
+EndpointPair = tuple[str, str]
 """A source and a destination."""
 
 
@@ -96,10 +96,10 @@ class Placement:
     ) -> None:
         self.intent, self.forwarding, self.paths, self.senders = intent, forwarding, paths, senders
         self.node_of = {endpoint.name: endpoint.node for endpoint in forwarding.plan.endpoints}
-        self.rates: dict[Pair, float] = {}
+        self.rates: dict[EndpointPair, float] = {}
         """The rate of each pair that has a path."""
-        self.parts: dict[Pair, list[StreamShare]] = {}
-        self.cut_off: dict[Pair, float] = {}
+        self.parts: dict[EndpointPair, list[StreamShare]] = {}
+        self.cut_off: dict[EndpointPair, float] = {}
         self.lost: dict[Disposition, float] = defaultdict(float)
         self.unknown: dict[str, None] = {}
         """Why some load cannot be computed."""
@@ -163,7 +163,7 @@ class Placement:
     def far_end(self, port: Port) -> Port:
         return self.forwarding.layer2.peer_of[port]
 
-    def _place(self, pair: Pair, rate: float) -> None:
+    def _place(self, pair: EndpointPair, rate: float) -> None:
         source, destination = pair
         if self.node_of[source] in self.forwarding.conditions.powered_off:
             self.cut_off[pair] = rate
@@ -242,8 +242,8 @@ def _harm(placement: Placement) -> tuple[float, ...]:
     return lost, bool(placement.unknown), cut_off, -round(placement.throughput)
 
 
-def _pair_rates(senders: Sequence[Sender]) -> dict[Pair, float]:
-    rates: dict[Pair, float] = defaultdict(float)
+def _pair_rates(senders: Sequence[Sender]) -> dict[EndpointPair, float]:
+    rates: dict[EndpointPair, float] = defaultdict(float)
     for sender in senders:
         for destination, share in sender.shares.items():
             rates[sender.endpoint, destination] += sender.rate * share
