@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 from fabriclab.model.bgp import BgpNeighbor
 from fabriclab.model.recording import Snapshot
-from fabriclab.store.runs import read_recording
+from fabriclab.store.folder import read_recording
 
 from .measuring import Row, timed
 

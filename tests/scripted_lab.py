@@ -4,6 +4,7 @@ from dataclasses import replace
 from unittest.mock import patch
 
 from fabriclab.backends.base import BackendOptions
+from fabriclab.checks.registry import load_checks
 from fabriclab.model.lab import LabSpec
 from fabriclab.model.packets import Probing
 from fabriclab.model.scenario import Fail
@@ -23,9 +24,11 @@ class Script:
         self.lab = LabSpec("lab", Topology("lab", nodes, graph.links), self.net.intent())
         self.copies, self.failed = [], []
 
-    def sweep(self, **options):
+    def sweep(self, checks=(), **options):
         with patch("fabriclab.harness.runner.SupervisorClient.start", self._start):
-            self.baseline, result = sweep_lab(self.lab, BackendOptions(), lambda _: None, **{"jobs": 1} | options)
+            self.baseline, result = sweep_lab(
+                self.lab, BackendOptions(), lambda _: None, load_checks(checks), **{"jobs": 1} | options
+            )
         return result
 
     def _start(self, *_, **__):

@@ -6,6 +6,7 @@ import pytest
 
 from fabriclab.analysis.targets import target_links, target_nodes
 from fabriclab.checks import redundancy
+from fabriclab.checks.registry import Checks
 from fabriclab.model.intent import Announcement, Reduction, Waiver
 from fabriclab.model.result import Status
 from fabriclab.model.scenario import Target
@@ -29,7 +30,7 @@ def outcomes(net, depth=1):
                 after.power_off(name)
             steps.append(after.converge().record())
         found[failure.name] = judge_failure(
-            failure, replace(recording(intent, net.record(), *steps), reference_baseline=True)
+            failure, replace(recording(intent, net.record(), *steps), reference_baseline=True), Checks()
         )
     return found
 

@@ -6,14 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from fabriclab.backends.base import BackendOptions
-from fabriclab.checks.judge import judge
+from fabriclab.checks.registry import Checks
 from fabriclab.labfile.revision import load_lab_at
 from fabriclab.model.errors import InputError
 from fabriclab.model.recording import Activity
 from fabriclab.model.topology import FRR_CONF
-from fabriclab.store.runs import store_run
-from fabriclab.workflows.diff.workflow import read_side
+from fabriclab.workflows.base import Options, RunReport
+from fabriclab.workflows.diff.workflow import Operand, read_operand
 from tests.diff_builders import fabric, filtered, run_of
 from tests.forked_cli import document, fabriclab
 
@@ -29,7 +28,7 @@ def stored(tmp_path, monkeypatch):
         "moving": run_of(fabric(), unsettled=(Activity("leaf1", "busy"),)),
     }
     for name, run in runs.items():
-        store_run(tmp_path / name, run, judge(run))
+        RunReport(run, Checks()).store(tmp_path / name)
 
 
 def test_two_stored_runs_and_their_folder_rebuilt(tmp_path):
@@ -89,7 +88,7 @@ def git(*words):
 
 
 def lab_at(reference):
-    return read_side(reference, (), BackendOptions()).content
+    return read_operand(Operand(reference), Options()).content
 
 
 def test_a_lab_at_a_git_revision(tmp_path):

@@ -3,9 +3,10 @@
 import pytest
 from typer.testing import CliRunner
 
-from fabriclab.checks.judge import judge
+from fabriclab.checks.registry import Checks
 from fabriclab.cli.app import app
-from fabriclab.store.runs import RECORDING, REPORTS, store_run
+from fabriclab.store.folder import RECORDING, REPORTS
+from fabriclab.workflows.base import RunReport
 from tests.diff_builders import fabric, run_of
 from tests.scripted_lab import Script, raising
 
@@ -14,7 +15,7 @@ from tests.scripted_lab import Script, raising
 def out(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run = run_of(fabric())
-    store_run(tmp_path / "out", run, judge(run))
+    RunReport(run, Checks()).store(tmp_path / "out")
     return tmp_path / "out"
 
 
@@ -47,7 +48,7 @@ def test_a_refused_command_leaves_no_earlier_verdict(out, words):
 
 
 def test_nor_does_an_interrupted_one(out, monkeypatch):
-    monkeypatch.setattr("fabriclab.labfile.load.load_lab", lambda *_: raising(KeyboardInterrupt)(None))
+    monkeypatch.setattr("fabriclab.workflows.base.load_lab", lambda *_: raising(KeyboardInterrupt)(None))
     assert invoke("sweep leaf-spine --out out") != 0
     assert left(out) == set()
 

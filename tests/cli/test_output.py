@@ -7,17 +7,17 @@ from pathlib import Path
 
 import pytest
 
-from fabriclab.checks.judge import judge
+from fabriclab.checks.registry import Checks
 from fabriclab.cli.output import show, tell
 from fabriclab.reports.document import Document, escaped
-from fabriclab.store.runs import store_run
+from fabriclab.workflows.base import RunReport
 from tests.builders import clos, recording
 from tests.live.cli import COMMAND
 
 
 def stored(folder, net):
     run = recording(net.intent(), net.record())
-    store_run(folder, run, judge(run))
+    RunReport(run, Checks()).store(folder)
     return folder
 
 

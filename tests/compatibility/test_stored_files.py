@@ -9,7 +9,7 @@ import pytest
 
 from fabriclab.common.codec import encode
 from fabriclab.labfile.load import load_lab
-from fabriclab.store.runs import RECORDING, read_recording
+from fabriclab.store.folder import RECORDING, read_recording
 from tests.forked_cli import document, fabriclab
 from tests.live.cli import findings_of
 

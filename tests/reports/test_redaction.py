@@ -7,15 +7,16 @@ import pytest
 
 from fabriclab.analysis.redaction import Redactor, input_digests
 from fabriclab.checks.judge import judge
+from fabriclab.checks.registry import Checks
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.errors import Location
 from fabriclab.model.intent import Waiver
 from fabriclab.model.recording import Activity, Problem
 from fabriclab.model.scenario import Apply, Target
 from fabriclab.model.topology import NodeFile
-from fabriclab.store.runs import RECORDING, packed
-from fabriclab.workflows.diff.folder import COMPARISON
+from fabriclab.store.folder import RECORDING, packed
 from fabriclab.workflows.diff.model import Comparison, SetupLine
+from fabriclab.workflows.diff.workflow import COMPARISON
 from fabriclab.workflows.sweep.folder import SweepFolder
 from fabriclab.workflows.sweep.plan import Failure, FailureClass, SweepPlan
 from tests.builders import recording
@@ -45,7 +46,7 @@ def store_run(folder, run):
 
 def store_sweep(folder, run):
     failure = Failure((Target("node", ("spine1",)),))
-    sweep = SweepFolder(folder, replace(run, scenarios=()))
+    sweep = SweepFolder(folder, replace(run, scenarios=()), Checks())
     line = run.baseline.snapshot.nodes["leaf1"].problems[0].text
     sweep.begin(SweepPlan(1, (FailureClass(failure),), f"`{line}` is not understood"))
     sweep.write(failure, replace(run, reference_baseline=True))

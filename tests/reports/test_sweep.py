@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import pytest
 from typer.testing import CliRunner
 
+from fabriclab.checks.registry import Checks
 from fabriclab.cli.app import app
 from fabriclab.cli.options import BackendName
 from fabriclab.labfile.load import load_lab
@@ -115,5 +116,5 @@ def test_a_stored_sweep_finds_its_failures_although_the_command_named_the_backen
     (script := Script()).sweep()
     environment = replace(script.baseline.environment, backend=BackendName.NETNS)
     failure = failures(script.lab.intent, 1)[0]
-    SweepFolder(tmp_path, replace(script.baseline, environment=environment)).write(failure, script.baseline)
-    assert SweepFolder(tmp_path, script.baseline).recording(failure) == script.baseline
+    SweepFolder(tmp_path, replace(script.baseline, environment=environment), Checks()).write(failure, script.baseline)
+    assert SweepFolder(tmp_path, script.baseline, Checks()).recording(failure) == script.baseline

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from fabriclab.checks.registry import Checks
 from fabriclab.model.errors import FabriclabError
 from fabriclab.store.files import write_files
-from fabriclab.store.runs import RECORDING, prepare_folder, read_recording, store_run
+from fabriclab.store.folder import RECORDING, prepare, read_recording
+from fabriclab.workflows.base import RunReport
 from tests.builders import Net, recording
-from tests.reports.results import failing_run
 
 
 def test_our_own_files_are_replaced(tmp_path):
@@ -26,7 +27,7 @@ def test_a_file_that_someone_else_wrote_or_edited_stops_the_whole_write(tmp_path
     with pytest.raises(FabriclabError, match=r"summary\.md was written or edited by someone else"):
         write_files(tmp_path, {"new": b"", "summary.md": b"ours again"})
     with pytest.raises(FabriclabError, match="someone else"):
-        prepare_folder(tmp_path)
+        prepare(tmp_path)
     assert (tmp_path / "summary.md").read_text() == "theirs"
     assert not (tmp_path / "new").exists()
 
@@ -34,7 +35,7 @@ def test_a_file_that_someone_else_wrote_or_edited_stops_the_whole_write(tmp_path
 def test_a_folder_that_cannot_be_made_is_a_clear_error(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(FabriclabError, match=r"cannot write to .*: Not a directory"):
-        prepare_folder(tmp_path / "file/out")
+        prepare(tmp_path / "file/out")
 
 
 def test_a_write_that_fails_half_way_changes_no_file(tmp_path):
@@ -55,7 +56,7 @@ def test_writers_at_once_leave_one_whole_set(tmp_path):
 def stored(tmp_path):
     net = Net("a b").rack("a", "10.0.1.0/24").rack("b", "10.0.2.0/24").converge()
     original = recording(net.intent(), net.record())
-    store_run(tmp_path, original, failing_run())
+    RunReport(original, Checks()).store(tmp_path)
     return original
 
 

@@ -94,7 +94,7 @@ def _verdicts(context: StepContext, checks: Checks) -> dict[str, Verdict]:
 
 def _judge_scenario(recording: Recording, scenario: ScenarioRecord, checks: Checks) -> Iterator[StepResult]:
     for previous, record in zip((recording.baseline, *scenario.steps), scenario.steps, strict=False):
-        as_it_stands = recording.reference_baseline and previous is recording.baseline and not record.transition
+        as_it_stands = recording.is_spot_check and previous is recording.baseline
         yield judge_step(recording, None if as_it_stands else previous, record, checks)
     if scenario.error is not None:
         finding = Finding("scenario-error", Severity.ERROR, (), "the scenario did not finish", cause=scenario.error)

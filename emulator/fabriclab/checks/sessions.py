@@ -196,7 +196,7 @@ def flapped_sessions(context: StepContext) -> list[Session]:
 def _record_before(context: StepContext) -> StepRecord | None:
     """FRR's counters run on from one scenario into the next, so the baseline's will not always do."""
     recording = context.recording
-    if recording.reference_baseline and context.record.step.action is None:
+    if recording.is_spot_check:
         return None  # A deployed lab is checked as it stands, and what was done to it is not recorded.
     if context.previous is not recording.baseline:
         return context.previous

@@ -1,19 +1,16 @@
 """Acting on a deployed lab, in the words of scenario steps. Each verb exits 0 once the lab has settled."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..model.errors import InputError
-from .deployed import attached, look, require_sound
-from .options import Format, FormatOption, LabArgument, NameOption, SetOption, TargetArgument
+from .deployed import deployed_name, require_sound
+from .options import CheckOption, Format, FormatOption, LabArgument, NameOption, SetOption, TargetArgument
 from .output import print_json, show
 
 if TYPE_CHECKING:
-    from ..model.lab import LabSpec
-    from ..model.recording import Snapshot
-    from ..model.scenario import StepSpec
+    from ..workflows.live import JudgedStep
 
 PrefixArgument = Annotated[str, typer.Argument(metavar="PREFIX")]
 InjectorOption = Annotated[str | None, typer.Option(metavar="NODE", help="The ExaBGP node, if there are several.")]
@@ -31,6 +28,7 @@ def fail(
     swap_with: Annotated[str | None, typer.Option(metavar="'link C D'", help="The other cable of a swap.")] = None,
     daemon: Annotated[str | None, typer.Option(help="What crashes or restarts, if not bgpd.")] = None,
     name: NameOption = None,
+    checks: CheckOption = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Inject a fault, and wait for the lab to settle."""
@@ -44,24 +42,29 @@ def fail(
         swap_with=swap_with,
         daemon=daemon,
     )
-    _act(lab, name, format, _as_written({"fail": " ".join(target), **settings}))
+    _act(deployed_name(lab, name), {"fail": " ".join(target), **settings}, checks, format)
 
 
 def drain(
-    lab: LabArgument, target: TargetArgument, name: NameOption = None, format: FormatOption = Format.TABLE
+    lab: LabArgument,
+    target: TargetArgument,
+    name: NameOption = None,
+    checks: CheckOption = None,
+    format: FormatOption = Format.TABLE,
 ) -> None:
     """Move traffic away with graceful shutdown."""
-    _act(lab, name, format, _as_written({"drain": " ".join(target)}))
+    _act(deployed_name(lab, name), {"drain": " ".join(target)}, checks, format)
 
 
 def restore(
     lab: LabArgument,
     target: Annotated[list[str] | None, typer.Argument(metavar="[TARGET]", help="Without it, everything.")] = None,
     name: NameOption = None,
+    checks: CheckOption = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Undo faults and drains. Without a target, also undo announcements and applied configs."""
-    _act(lab, name, format, _as_written({"restore": " ".join(target or ["all"])}))
+    _act(deployed_name(lab, name), {"restore": " ".join(target or ["all"])}, checks, format)
 
 
 def announce(
@@ -74,12 +77,13 @@ def announce(
     injector: InjectorOption = None,
     to: ToOption = None,
     name: NameOption = None,
+    checks: CheckOption = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Have ExaBGP announce a route, or change one."""
     route = _given(prefix=prefix, bandwidth=bandwidth, communities=community, injector=injector, to=to)
     route |= {"as_path": as_path.replace(",", " ").split(), "reachable": reachable}
-    _act(lab, name, format, _as_written({"announce": route}))
+    _act(deployed_name(lab, name), {"announce": route}, checks, format)
 
 
 def withdraw(
@@ -88,10 +92,11 @@ def withdraw(
     injector: InjectorOption = None,
     to: ToOption = None,
     name: NameOption = None,
+    checks: CheckOption = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Have ExaBGP withdraw a route."""
-    _act(lab, name, format, _as_written({"withdraw": _given(prefix=prefix, injector=injector, to=to)}))
+    _act(deployed_name(lab, name), {"withdraw": _given(prefix=prefix, injector=injector, to=to)}, checks, format)
 
 
 def apply(
@@ -102,47 +107,41 @@ def apply(
     ] = None,
     overrides: SetOption = None,
     name: NameOption = None,
+    checks: CheckOption = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Apply new FRR configs to the running lab."""
     if not configs:
-        from ..analysis.changes import changed_configs
-        from ..labfile.load import load_lab
+        from ..workflows.base import Options
+        from ..workflows.live import update_deployed
 
-        wanted = load_lab(lab, overrides or ())
-        _act(lab, name, format, lambda running, now: changed_configs(running, now, wanted))
+        options = Options(overrides=overrides or (), check_sources=checks or ())
+        _show(update_deployed(deployed_name(lab, name), lab, options), format)
         return
     if overrides:
         raise InputError("--set changes the configs that LAB gives; it cannot go with NODE=FILE")
     if wrong := [config for config in configs if "=" not in config]:
         raise InputError(f"{wrong[0]!r} is not NODE=FILE")
-    _act(lab, name, format, _as_written({"apply": dict(config.split("=", 1) for config in configs)}))
+    _act(deployed_name(lab, name), {"apply": dict(config.split("=", 1) for config in configs)}, checks, format)
 
 
 def _given(**settings: object) -> dict[str, object]:
     return {key: value for key, value in settings.items() if value is not None}
 
 
-def _as_written(step: dict[str, object]) -> Callable[["LabSpec", "Snapshot"], "StepSpec"]:
-    from ..labfile.load import command_step
+def _act(name: str, step: dict[str, object], checks: list[str] | None, format: Format) -> None:
+    from ..workflows.base import Options
+    from ..workflows.live import act_on_deployed
 
-    return lambda running, _: command_step(running, step)
+    _show(act_on_deployed(name, step, Options(check_sources=checks or ())), format)
 
 
-def _act(lab: str, name: str | None, format: Format, step_for: Callable[["LabSpec", "Snapshot"], "StepSpec"]) -> None:
-    from ..checks.judge import judge_step
-    from ..harness.probes.client import ProbeClient
+def _show(done: "JudgedStep", format: Format) -> None:
     from ..reports.json_result import step_json
     from ..reports.views import step_view
 
-    with attached(lab, name) as live:
-        recording, before = live.recording(), look(live)
-        step = step_for(live.lab(), live.unredacted_snapshot())
-        with ProbeClient(live, recording) as probes:
-            record = probes.perform(step, before.snapshot)
-    result = judge_step(recording, before, record)
     if format is Format.JSON:
-        print_json({"lab": recording.lab, **step_json(result)})
+        print_json({"lab": done.recording.lab, **step_json(done.result)})
     else:
-        show(step_view(result))
-    require_sound(record.unsettled, record.snapshot.deaths)
+        show(step_view(done.result))
+    require_sound(done.record.unsettled, done.record.snapshot.deaths)

@@ -1,27 +1,38 @@
 """The verbs of the `fabriclab` command, and its own options."""
 
 from collections.abc import Callable
-from itertools import chain
 from typing import Annotated
 
 import typer
 
 from .. import __version__
-from . import actions, deployed, diff, doctor, generate, image, init, observe, plan, rollout, run, sweep
+from ..workflows.diff.command import DiffCommand, baseline, diff
+from ..workflows.rollout.command import rollout
+from ..workflows.run.command import ReportCommand, report, run
+from ..workflows.sweep.command import sweep
+from . import actions, deployed, files, machine
 from .verdict import VerdictCommand
 
-_VERBS: tuple[tuple[Callable[..., None], ...], ...] = (
-    (run.run, sweep.sweep, diff.diff, diff.baseline, rollout.rollout, run.report),
-    (init.init, generate.labs, plan.plan, generate.generate, generate.schema),
-    (deployed.deploy, deployed.inspect, deployed.exec, observe.check, observe.trace, observe.capture, deployed.destroy),
-    (actions.fail, actions.drain, actions.restore, actions.announce, actions.withdraw, actions.apply),
-    (doctor.doctor, image.image),
-)
-_WITH_VERDICT = (run.run, sweep.sweep, diff.diff, rollout.rollout, run.report, observe.check)
-
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _verb in chain(*_VERBS):
-    app.command(cls=VerdictCommand if _verb in _WITH_VERDICT else None)(_verb)
+
+
+def _add(*verbs: Callable[..., None], cls: type[VerdictCommand] | None = None) -> None:
+    for verb in verbs:
+        app.command(cls=cls)(verb)
+
+
+# In the order of `--help`.
+_add(run, sweep, cls=VerdictCommand)
+_add(diff, cls=DiffCommand)
+_add(baseline)
+_add(rollout, cls=VerdictCommand)
+_add(report, cls=ReportCommand)
+_add(files.init, files.labs, files.plan, files.generate, files.schema)
+_add(deployed.deploy, deployed.inspect, deployed.exec)
+_add(deployed.check, cls=VerdictCommand)
+_add(deployed.trace, deployed.capture, deployed.destroy)
+_add(actions.fail, actions.drain, actions.restore, actions.announce, actions.withdraw, actions.apply)
+_add(machine.doctor, machine.image)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,6 +1,8 @@
-"""The life of a lab that stays up: `deploy`, `inspect`, `exec` and `destroy`."""
+"""The verbs that start a lab which stays up, look at it, and end it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,19 +12,21 @@ from .options import (
     AttachOption,
     BackendName,
     BackendOption,
+    CheckOption,
     Format,
     FormatOption,
     FrrOption,
     LabArgument,
     NameOption,
+    OutOption,
     SetOption,
 )
 from .output import print_json, progress, show
+from .verdict import finish
 
 if TYPE_CHECKING:
     from ..analysis.inventory import Inventory
     from ..harness.client import SupervisorClient
-    from ..model.recording import StepRecord
 
 
 def deployed_name(lab: str, name: str | None) -> str:
@@ -35,12 +39,6 @@ def attached(lab: str, name: str | None) -> "SupervisorClient":
     from ..harness.client import SupervisorClient
 
     return SupervisorClient.attach(deployed_name(lab, name))
-
-
-def look(live: "SupervisorClient") -> "StepRecord":
-    from ..model.scenario import StepSpec
-
-    return live.perform(StepSpec("current"))
 
 
 def require_sound(unsettled: Sequence[object], deaths: Mapping[str, str]) -> None:
@@ -87,9 +85,11 @@ def inspect(
     if not (lab or name):
         _show_labs(format)
         return
+    from ..model.scenario import StepSpec
+
     name = deployed_name(lab or "", name)
     with attached(name, name) as live:
-        look(live)
+        live.perform(StepSpec("current"))
         _show_nodes(name, live.inventory(), format)
 
 
@@ -129,3 +129,54 @@ def _show_labs(format: Format) -> None:
         print_json({"labs": [{"name": name, "state": state} for name, state in states.items()]})
     else:
         print("\n".join(f"{name}  {state}" for name, state in states.items()) or "No lab is deployed.")
+
+
+def check(
+    lab: LabArgument,
+    name: NameOption = None,
+    checks: CheckOption = None,
+    format: FormatOption = Format.TABLE,
+    out: OutOption = None,
+) -> None:
+    """Run the checks on a deployed lab as it is now."""
+    from ..workflows.base import Options
+    from ..workflows.live import check_deployed
+
+    finish(check_deployed(deployed_name(lab, name), Options(check_sources=checks or ())), format, out)
+
+
+def trace(
+    lab: LabArgument,
+    node: Annotated[str, typer.Argument(metavar="NODE")],
+    address: Annotated[str, typer.Argument(metavar="ADDRESS")],
+    name: NameOption = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Show every path from a node to an address, with its share."""
+    from ..reports.views import trace_view
+    from ..workflows.live import trace_deployed
+
+    traced, record = trace_deployed(deployed_name(lab, name), node, address)
+    if format is Format.JSON:
+        print_json(asdict(traced))
+    else:
+        show(trace_view(traced))
+    require_sound(record.unsettled, record.snapshot.deaths)
+
+
+def capture(
+    lab: LabArgument,
+    port: Annotated[str, typer.Argument(metavar="NODE[:IF]", help="One interface, or all of a node's.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A new pcap file, or - for standard output.")],
+    count: Annotated[int | None, typer.Option(min=1, help="Stop after this many packets.")] = None,
+    seconds: Annotated[float | None, typer.Option(min=0, help="Stop after this long.")] = None,
+    wire: Annotated[
+        bool, typer.Option("--wire", help="Show a MACsec port's frames encrypted, as they travel.")
+    ] = False,
+    name: NameOption = None,
+) -> None:
+    """Write a node's packets as a pcap, until a limit or Ctrl-C."""
+    from ..harness.probes.capture import capture_packets
+
+    with attached(lab, name) as live:
+        capture_packets(live, port, None if str(file) == "-" else file, count, seconds, progress(), wire=wire)

@@ -56,3 +56,7 @@ AttachOption = Annotated[
 TargetArgument = Annotated[
     list[str], typer.Argument(metavar="TARGET", help="`link A[:IF] B[:IF]`, `node N` or `domain D`.")
 ]
+ScenarioOption = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Run only this one. Repeatable.")]
+CheckOption = Annotated[
+    list[str] | None, typer.Option("--check", metavar="FILE.py", help="Also run the checks in this file. Repeatable.")
+]

@@ -1,10 +1,8 @@
-"""Judging a recording, and ending a command on its verdict."""
+"""How a command that gives a verdict begins and ends."""
 
 import os
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
 from typer.core import TyperCommand
@@ -14,13 +12,7 @@ from .options import Format
 from .output import print_json, show, tell
 
 if TYPE_CHECKING:
-    from ..model.recording import Recording
-    from ..model.result import RunResult
-    from ..reports.document import Document
-    from ..workflows.diff.model import Diff
-    from ..workflows.sweep.plan import SweepResult
-
-Result = TypeVar("Result", "RunResult", "SweepResult", "Diff")
+    from ..workflows.base import Report
 
 
 class VerdictCommand(TyperCommand):
@@ -29,20 +21,18 @@ class VerdictCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         out, others = _split_out(args)
         if out is not None and not ctx.resilient_parsing and "--help" not in args:
-            self._clear(Path(out), is_named=os.path.realpath(out) in map(os.path.realpath, others))
+            is_input = os.path.realpath(out) in map(os.path.realpath, others)
+            (self.clear_input if is_input else self.clear)(Path(out))
         return super().parse_args(ctx, args)
 
-    def _clear(self, out: Path, is_named: bool) -> None:
-        """`report` and `diff` may be about to read the folder. The reports of the run that `report` reads are true."""
-        from ..store.files import remove_files
-        from ..store.runs import RECORDING, REPORTS
-        from ..workflows.diff.folder import COMPARISON
-        from ..workflows.sweep.folder import PLAN
+    def clear(self, out: Path) -> None:
+        from ..store.folder import clear
 
-        if not is_named or self.name not in ("report", "diff"):
-            remove_files(out, (*REPORTS, RECORDING, PLAN, COMPARISON))
-        elif self.name == "diff":
-            remove_files(out, REPORTS)
+        clear(out)
+
+    def clear_input(self, out: Path) -> None:
+        """For a folder that is also one of the arguments. A command that reads stored results keeps them."""
+        self.clear(out)
 
 
 def _split_out(args: list[str]) -> tuple[str | None, list[str]]:
@@ -58,37 +48,20 @@ def _split_out(args: list[str]) -> tuple[str | None, list[str]]:
     return out, others
 
 
-def conclude(recording: "Recording", format: Format, out: Path | None) -> NoReturn:
-    from ..checks.judge import judge
-    from ..reports.json_result import result_json
-    from ..reports.views import result_view
-    from ..store.runs import store_run
-
-    result = judge(recording)
-    store = partial(store_run, out, recording, result) if out else None
-    finish(result, format, result_json, result_view, store)
-
-
-def finish(
-    result: Result,
-    format: Format,
-    document: Callable[[Result], dict[str, object]],
-    view: Callable[[Result], "Document"],
-    store: Callable[[], None] | None,
-) -> NoReturn:
-    """A folder that cannot be written must not cost the user the verdict."""
+def finish(report: "Report", format: Format, out: Path | None) -> NoReturn:
+    """Store it, print it and exit. A folder that cannot be written must not cost the user the verdict."""
     from ..model.result import Status, worst
 
-    status = result.status
+    status = report.status
     try:
-        if store:
-            store()
+        if out:
+            report.store(out)
     except FabriclabError as error:
         tell(f"error: {error}")
         status = worst((status, Status.ERROR))
     finally:
         if format is Format.JSON:
-            print_json(document(result))
+            print_json(report.json())
         else:
-            show(view(result))
+            show(report.view())
     raise typer.Exit({Status.PASSED: 0, Status.FAILED: 1}.get(status, 2))

@@ -1,7 +1,9 @@
 """Running scenarios on a lab, each from its baseline."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from subprocess import CompletedProcess
 from typing import Self
 
 from ..analysis.redaction import input_digests
@@ -10,12 +12,12 @@ from ..common.progress import Count, Progress
 from ..model.errors import FabriclabError
 from ..model.lab import LabSpec
 from ..model.recording import Recording, ScenarioRecord, Snapshot, StepRecord
-from ..model.scenario import Restore, Scenario, StepSpec
-from ..workflows.rollout.plan import lab_to_boot, last_stage
+from ..model.scenario import Apply, Restore, Scenario, StepSpec
 from .client import SupervisorClient
 from .probes.client import ProbeClient
 
 RESTORE = StepSpec("restore", Restore(hurried=True))
+CURRENT = StepSpec("current")
 
 
 class Runner:
@@ -25,20 +27,30 @@ class Runner:
     recording: Recording
     """The header and the baseline."""
     latest: StepRecord
+    previous: StepRecord | None
+    """The record before `latest`, unless the lab is at its start."""
     probes: ProbeClient
     """A lab's probers take turns, so a second one would wait for this one to end."""
 
     def __init__(self, lab: LabSpec, options: BackendOptions, progress: Progress, deploy_as: str | None = None) -> None:
-        self._lab, self._options, self._progress, self._deploy_as = lab, options, progress, deploy_as
-        self._interrupted = False
+        self.lab, self.options, self._progress, self._deploy_as = lab, options, progress, deploy_as
+
+    @classmethod
+    @contextmanager
+    def attach(cls, name: str) -> Iterator[Self]:
+        """To a deployed lab, which stays up. `latest` is its baseline until a step or `refresh`."""
+        with SupervisorClient.attach(name) as live:
+            runner = cls(live.lab(), BackendOptions(), lambda _: None)
+            runner._use(live)
+            runner.recording = runner._header
+            with runner.probes:
+                yield runner
 
     def __enter__(self) -> Self:
         self._start()
         try:
-            baseline = replace(self.latest, step=replace(self.latest.step, expectations=self._lab.expectations))
-            self.recording = replace(
-                self._header, baseline=self.probes.probe(baseline), inputs=input_digests(self._lab)
-            )
+            baseline = replace(self.latest, step=replace(self.latest.step, expectations=self.lab.expectations))
+            self.recording = replace(self._header, baseline=self.probes.probe(baseline), inputs=input_digests(self.lab))
         except BaseException:
             self.__exit__()
             raise
@@ -78,12 +90,35 @@ class Runner:
         return ScenarioRecord(scenario.name, tuple(records))
 
     def perform(self, step: StepSpec) -> StepRecord:
+        self._edited |= isinstance(step.action, Apply)
         try:
-            self.latest = self.probes.perform(step, self.latest.snapshot)
+            self.previous, self.latest = self.latest, self.probes.perform(step, self.latest.snapshot)
         except BaseException:
             self._interrupted = True  # Part of the action may hold.
             raise
         return self.latest
+
+    def refresh(self) -> None:
+        """Take a snapshot, and send no probes."""
+        self.latest = self.live.perform(CURRENT)
+
+    def exec(self, node: str, words: Sequence[str]) -> CompletedProcess[str]:
+        self._edited = True
+        return self.live.run(node, words)
+
+    def reset(self) -> None:
+        """Return to the baseline. A command or a config can leave what no snapshot shows, so those take a fresh lab."""
+        if self._edited or self._interrupted:
+            self._restart()
+        else:
+            try:
+                if self.is_changed:
+                    self.perform(RESTORE)
+                self.refresh()
+            except FabriclabError:
+                self._interrupted = True
+            self.ensure_baseline()
+        self.previous, self.latest = None, replace(self.latest, step=self._header.baseline.step)
 
     @property
     def is_changed(self) -> bool:
@@ -98,34 +133,23 @@ class Runner:
         alike = _routing(now) == _routing(start)
         if self._interrupted or self.is_changed or self.latest.unsettled or now.deaths or not alike:
             self._progress("the lab is not back at its baseline; starting it afresh")
-            self.probes.close()
-            self.live.destroy()
-            self._start()
-            if moving := self.latest.unsettled:
-                raise FabriclabError(f"a fresh copy of the lab did not settle ({moving[0]})")
+            self._restart()
+
+    def _restart(self) -> None:
+        self.probes.close()
+        self.live.destroy()
+        self._start()
+        if moving := self.latest.unsettled:
+            raise FabriclabError(f"a fresh copy of the lab did not settle ({moving[0]})")
 
     def _start(self) -> None:
-        self.live = SupervisorClient.start(self._lab, self._options, deploy_as=self._deploy_as, progress=self._progress)
-        self._header = self.live.recording()
+        self._use(SupervisorClient.start(self.lab, self.options, deploy_as=self._deploy_as, progress=self._progress))
+
+    def _use(self, live: SupervisorClient) -> None:
+        self.live, self._header = live, live.recording()
         self.probes = ProbeClient(self.live, self._header)
-        self.latest, self._interrupted = self._header.baseline, False
-
-
-def record_rollout(
-    lab: LabSpec, rollout: Scenario, after: LabSpec, options: BackendOptions, progress: Progress
-) -> Recording:
-    """One lab at a time: the rollout, and then a fresh boot of `after`, which is recorded with the last stage."""
-    with Runner(lab, options, progress) as runner:
-        record = runner.run(rollout)
-    steps, last = list(record.steps), last_stage(rollout)
-    if last < len(steps):
-        progress("booting AFTER afresh, to compare it with the changed lab")
-        try:
-            with Runner(lab_to_boot(lab, after), options, progress) as fresh:
-                steps[last] = replace(steps[last], fresh_boot=fresh.recording.baseline)
-        except FabriclabError as error:
-            record = replace(record, error=record.error or f"AFTER could not be booted afresh: {error}")
-    return replace(runner.recording, scenarios=(replace(record, steps=tuple(steps)),))
+        self.previous, self.latest = None, self._header.baseline
+        self._interrupted = self._edited = False
 
 
 def _routing(snapshot: Snapshot) -> dict[str, object]:

@@ -270,5 +270,13 @@ class Recording:
     inputs: dict[str, str] = field(default_factory=dict)
     """The SHA-256 of what ran: the topology, the intent with its scenarios, and each node's files."""
     reference_baseline: bool = False
-    """The baseline is only there to compare with, as when `check` judges a lab as it stands."""
+    """The baseline is only there to compare with, and is not part of the verdict."""
+    checks: tuple[str, ...] = ()
+    """The names of the users' checks that judged it. It is never judged again without them."""
     format_version: int = RECORDING_VERSION
+
+    @property
+    def is_spot_check(self) -> bool:
+        """Whether it is of a deployed lab as it stood. What had been done to that lab is not recorded."""
+        steps = (record.step for scenario in self.scenarios for record in scenario.steps)
+        return self.reference_baseline and all(step.action is None for step in steps)

@@ -1,52 +1,60 @@
-"""Writing into a user's folder without harming what is there."""
+"""Writing into a user's folder without harming what is there, and the manifest that lists what we wrote."""
 
 import fcntl
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from ..common.codec import decode
-from ..model.errors import FabriclabError
+from ..model.errors import FabriclabError, InputError
 
-# The digests of what we wrote. A file that has none of its listed digests is somebody else's, or was edited.
 _MANIFEST = ".fabriclab-files.json"
+_MANIFEST_VERSION = 2
 
 Digests = dict[str, list[str]]
 
 
+@dataclass(frozen=True)
+class Manifest:
+    files: Digests = field(default_factory=dict)
+    """What we wrote. A file that has none of its listed digests is somebody else's, or was edited."""
+    kind: str | None = None
+    """The workflow whose result the folder holds."""
+    format_version: int = _MANIFEST_VERSION
+
+
 def require_writable(folder: Path, names: Iterable[str]) -> None:
-    """Fail before a long run, rather than after it."""
     with _locked(folder):
-        digests = _read_manifest(folder)
+        manifest = read_manifest(folder)
         for name in names:
-            _require_ours(folder / name, digests.get(name, []))
-        _write_manifest(folder, digests)
+            _require_ours(folder / name, manifest.files.get(name, []))
+        _write_manifest(folder, manifest)
 
 
-def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+def write_files(folder: Path, files: Mapping[str, bytes], kind: str | None = None) -> None:
     """Each file is replaced whole, and none is touched if any of them is not ours to replace, or does not fit."""
     with _locked(folder):
-        digests = _read_manifest(folder)
-        new = {name: [_digest(content)] for name, content in files.items()}
-        either = {name: digests.get(name, []) + new[name] for name in files}
+        old = read_manifest(folder)
+        new = {name: [digest(content)] for name, content in files.items()}
+        either = {name: old.files.get(name, []) + new[name] for name in files}
         for name in files:
             _require_ours(folder / name, either[name])
-        # Listing both the old and the new keeps the folder ours if we are killed half way.
-        _write_manifest(folder, digests | either)
+        # If we are killed half way, both the old and the new files are ours, and the old kind may no longer be true.
+        _write_manifest(folder, Manifest(old.files | either, old.kind if kind in (None, old.kind) else None))
         _replace_together({folder / name: content for name, content in files.items()})
-        _write_manifest(folder, digests | new)
+        _write_manifest(folder, Manifest(old.files | new, kind or old.kind))
 
 
-def remove_files(folder: Path, names: Iterable[str]) -> None:
+def remove_files(folder: Path, chosen: Callable[[str], bool]) -> None:
     """Only those that are ours. It writes nothing, so it also works on a full disk."""
     if os.path.lexists(folder / _MANIFEST):
         with _locked(folder):
-            digests = _read_manifest(folder)
-            for name in names:
-                if _is_ours(folder / name, digests.get(name, [])):
+            for name, digests in read_manifest(folder).files.items():
+                if chosen(name) and _is_ours(folder / name, digests):
                     (folder / name).unlink()
 
 
@@ -65,7 +73,7 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 def _is_ours(path: Path, digests: list[str]) -> bool:
-    return not path.is_symlink() and path.is_file() and _digest(path.read_bytes()) in digests
+    return not path.is_symlink() and path.is_file() and digest(path.read_bytes()) in digests
 
 
 def _require_ours(path: Path, digests: list[str]) -> None:
@@ -73,20 +81,31 @@ def _require_ours(path: Path, digests: list[str]) -> None:
         raise FabriclabError(f"{path} was written or edited by someone else; move it, or choose another --out")
 
 
-def _digest(content: bytes) -> str:
+def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _read_manifest(folder: Path) -> Digests:
+def read_manifest(folder: Path) -> Manifest:
     path = folder / _MANIFEST
     try:
-        return decode(Digests, path.read_bytes()) if path.exists() else {}
+        text = path.read_bytes()
+        match json.loads(text):
+            case {"format_version": int(version)} if version > _MANIFEST_VERSION:
+                raise InputError(f"{path} has format version {version}; upgrade fabriclab")
+            case {"format_version": int()}:
+                return decode(Manifest, text)
+            case _:  # Version 1 has only the digests.
+                return Manifest(decode(Digests, text))
+    except FileNotFoundError:
+        return Manifest()
+    except OSError as error:
+        raise FabriclabError(f"cannot read {path}: {error.strerror}") from error
     except ValueError as error:
         raise FabriclabError(f"{path} is damaged; empty the folder, or choose another --out") from error
 
 
-def _write_manifest(folder: Path, digests: Digests) -> None:
-    replace_file(folder / _MANIFEST, json.dumps(digests, indent=1, sort_keys=True).encode())
+def _write_manifest(folder: Path, manifest: Manifest) -> None:
+    replace_file(folder / _MANIFEST, json.dumps(asdict(manifest), indent=1, sort_keys=True).encode())
 
 
 def replace_file(path: Path, content: bytes) -> None:

@@ -3,7 +3,7 @@
 import pytest
 
 from fabriclab.analysis.frr.releases import accepted_in, parse_version
-from fabriclab.store.runs import read_recording
+from fabriclab.store.folder import read_recording
 from tests.live.cli import fabriclab, findings_of, invoke, on
 from tests.live.verdicts.fabric import Fabric
 

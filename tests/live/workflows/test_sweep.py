@@ -9,6 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from fabriclab.checks.registry import Checks
 from fabriclab.workflows.sweep.folder import read_sweep
 from tests.live.cli import COMMAND, document, fabriclab, findings_of
 from tests.live.processes import descendants, eventually, has_ended
@@ -68,7 +69,7 @@ def interrupted_and_resumed(lab, out):
         first.send_signal(signal.SIGINT)
         first.communicate()
     assert first.returncode and all(map(has_ended, processes))
-    partial = read_sweep(out)[1]
+    partial = read_sweep(out, Checks())[1]
     missing = sum(not each.was_run for each in partial.outcomes)
     assert partial.status != "passed" and 1 <= missing <= 9
 

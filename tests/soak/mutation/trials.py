@@ -18,7 +18,7 @@ from fabriclab.harness.probes.tool import start_tool
 from fabriclab.harness.runner import Runner
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.result import Severity, Status
-from fabriclab.store.runs import RECORDING, packed, read_recording
+from fabriclab.store.folder import RECORDING, packed, read_recording
 from fabriclab.workflows.diff.behaviour import behaviour_of
 from fabriclab.workflows.diff.compare import compare
 from fabriclab.workflows.diff.model import Comparison

@@ -10,6 +10,7 @@ from fabriclab.model.recording import Activity
 from fabriclab.model.result import CheckResult, Finding, ScenarioResult, Severity, Status, StepResult
 from fabriclab.workflows.diff.behaviour import with_sweep
 from fabriclab.workflows.diff.compare import parse_declaration
+from fabriclab.workflows.diff.model import StepKind
 from fabriclab.workflows.sweep.plan import Failure, FailureResult, SweepPlan, SweepResult
 from tests.bgp_builders import BgpNet
 from tests.builders import Net
@@ -196,7 +197,8 @@ def test_a_swept_failure_that_now_partitions_is_a_regression_unless_it_is_new():
 
 def test_a_domain_that_is_no_longer_swept_is_a_regression():
     after = swept(spine1=None)
-    before = replace(after, steps=after.steps | {"sweep: domain hall": after.steps["sweep: node spine1"]})
+    domain = replace(after.steps["sweep: node spine1"], kind=StepKind.SWEPT_DOMAIN)
+    before = replace(after, steps=after.steps | {"sweep: domain hall": domain})
     assert [(each.kind, each.steps) for each in diff_of(before, after).changes] == [
         ("untried", ("sweep: domain hall",))
     ]

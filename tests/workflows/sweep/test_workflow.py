@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from fabriclab.checks.registry import Checks
 from fabriclab.model.bgp import BgpNeighbor, BgpPath, BgpState
 from fabriclab.model.errors import FabriclabError, InputError
 from fabriclab.model.recording import Activity
@@ -98,14 +99,14 @@ def test_an_interrupted_sweep_does_not_pass_and_resumes_where_it_was(tmp_path):
         script.sweep(folder=tmp_path, symmetry=False)
     assert all(copy.destroyed for copy in script.copies)
     assert json.loads((tmp_path / "result.json").read_text())["status"] == "error"
-    partial = read_sweep(tmp_path)[1]
+    partial = read_sweep(tmp_path, Checks())[1]
     missing = {each.failure.name for each in partial.outcomes if not each.was_run}
     assert partial.status is Status.ERROR and "node leaf2" in missing and missing.isdisjoint(FIRSTS)
 
     script = Script()
     result = script.sweep(folder=tmp_path, symmetry=False)
     assert sorted(script.failed) == sorted(missing)
-    assert result == Script().sweep(symmetry=False) == read_sweep(tmp_path)[1]
+    assert result == Script().sweep(symmetry=False) == read_sweep(tmp_path, Checks())[1]
 
 
 def test_a_resumed_sweep_keeps_failures_and_tries_errors_again(tmp_path):

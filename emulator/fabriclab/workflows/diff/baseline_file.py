@@ -9,10 +9,11 @@ from pathlib import Path
 from ...analysis.route_summary import Attributes, RouteSummary
 from ...common.units import format_speed, parse_speed
 from ...model.errors import FabriclabError, InputError, Location
-from ...model.result import Finding, Severity
+from ...model.result import BASELINE, Finding, Severity
 from ...store.files import replace_file
 from .compare import prefix_order
-from .model import BASELINE_STEP, Behaviour, Delivery, Destination, NodeBehaviour, StepBehaviour
+from .model import Behaviour, Delivery, Destination, NodeBehaviour, StepBehaviour
+from .older_files import step_from_title
 from .route_changes import network_of
 
 VERSION = 1
@@ -71,6 +72,7 @@ def _header(behaviour: Behaviour) -> Iterator[str]:
         endpoints="declared" if behaviour.declared else "inferred",
         ties="router-id" if behaviour.ordered else "age",
         sweep=str(behaviour.sweep_depth or ""),
+        checks=sorted(behaviour.checks),
     )
 
 
@@ -153,7 +155,7 @@ def parse_baseline(text: str, file: str) -> Behaviour:
             conflict = words[0].startswith(("<<<<", "====", ">>>>"))
             cause = "a merge conflict is left here" if conflict else "this line is damaged or out of place"
             raise InputError(f"{cause}; {_REWRITE}", Location(file, number)) from error
-    if lines[-1][1] != ["end"] or not reader.behaviour.lab or BASELINE_STEP not in reader.behaviour.steps:
+    if lines[-1][1] != ["end"] or not reader.behaviour.lab or BASELINE not in reader.behaviour.steps:
         raise InputError(f"the file is cut short; {_REWRITE}", Location(file, lines[-1][0]))
     return reader.behaviour
 
@@ -173,7 +175,7 @@ class _Reader:
     def read(self, words: list[str]) -> None:
         if words[0] == "step" and words[1:]:
             self._title = " ".join(words[1:])
-            self.behaviour.steps[self._title] = StepBehaviour()
+            self.behaviour.steps[self._title] = step_from_title(self._title, StepBehaviour())
             return
         fields = _Fields(word.split("=", 1) for word in words if "=" in word)
         positional = [word for word in words if "=" not in word]
@@ -192,6 +194,7 @@ class _Reader:
                     declared={"declared": True, "inferred": False}[fields.pop("endpoints")],
                     ordered={"router-id": True, "age": False}[fields.pop("ties")],
                     sweep_depth=int(fields.pop("sweep", 0)),
+                    checks=fields.names("checks"),
                 )
             case ["source", name]:
                 self.behaviour.sources[name] = tuple(map(int, fields.names("ip")))

@@ -14,12 +14,13 @@ from ...analysis.frr.config import aliases_of
 from ...analysis.frr.routers import bgp_of, config_of
 from ...analysis.redaction import safe_inputs
 from ...analysis.route_summary import RouteReader
+from ...harness.runner import RESTORE
 from ...model.load import Load
-from ...model.recording import Recording, Snapshot
-from ...model.result import Finding, RunResult, ScenarioResult, Severity, StepResult, overall_coverage
+from ...model.recording import Recording, Snapshot, StepRecord
+from ...model.result import BASELINE, Finding, RunResult, ScenarioResult, Severity, StepResult, overall_coverage
 from ..sweep.plan import SweepResult
 from .delivery import delivery_of
-from .model import BASELINE_STEP, SWEEP, Behaviour, Destination, NodeBehaviour, StepBehaviour
+from .model import SWEEP, Behaviour, Destination, NodeBehaviour, StepBehaviour, StepKind
 from .setup import digest_of, setup_of
 
 
@@ -28,7 +29,7 @@ def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
     reader = RouteReader(intent, baseline)
     forwarding = Forwarding.of(intent, baseline, endpoints(intent, baseline))
     plan = forwarding.plan
-    steps = {title: _outcome(recording, step, snapshot) for title, step, snapshot in _steps(recording, result)}
+    steps = dict(_steps(recording, result))
     behaviour = Behaviour(
         lab=recording.lab,
         frr=recording.environment.versions.get("frr", "unknown"),
@@ -40,6 +41,7 @@ def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
         steps=steps,
         declared=intent.endpoints is not None,
         ordered=reader.ordered,
+        checks=recording.checks,
         fabric=intent.fabric,
         inputs=safe_inputs(recording),
         reduction=intent.reduction,
@@ -49,10 +51,10 @@ def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
         release_warnings=_release_warnings(result.scenarios),
         older_run=not recording.environment.frr,
     )
-    errors = [*steps[BASELINE_STEP].errors, *_missed_updates(baseline)]
+    errors = [*steps[BASELINE].errors, *_missed_updates(baseline)]
     if not any(map(behaviour.senders_to, behaviour.destinations)):
         errors.append("no two endpoints are meant to reach each other")
-    steps[BASELINE_STEP] = replace(steps[BASELINE_STEP], errors=tuple(errors))
+    steps[BASELINE] = replace(steps[BASELINE], errors=tuple(errors))
     return behaviour
 
 
@@ -72,7 +74,10 @@ def with_sweep(behaviour: Behaviour, sweep: SweepResult) -> Behaviour:
         loads = filter(None, (step.load for step in results[each.inferred_from or each.failure.name].steps))
         lowest = min(loads, key=lambda load: load.throughput, default=None)
         failures = tuple(dict.fromkeys(replace(finding, prefixes=()) for finding in grave))
-        outcome = StepBehaviour(failures, {}, _throughput(lowest), _errors(findings), _waived(findings))
+        kind = (
+            StepKind.SWEPT_DOMAIN if [target.kind for target in each.failure.targets] == ["domain"] else StepKind.SWEPT
+        )
+        outcome = StepBehaviour(failures, {}, _throughput(lowest), _errors(findings), _waived(findings), SWEEP, kind)
         steps[f"{SWEEP}: {each.failure.name}"] = outcome
     warnings = _release_warnings(sweep.as_run.scenarios)
     extent = overall_coverage((behaviour.extent, sweep.as_run.extent))
@@ -85,11 +90,14 @@ def _release_warnings(scenarios: tuple[ScenarioResult, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(finding.message for finding in findings))
 
 
-def _outcome(recording: Recording, step: StepResult, snapshot: Snapshot | None) -> StepBehaviour:
+def _step(recording: Recording, scenario: str, step: StepResult, record: StepRecord | None) -> StepBehaviour:
     findings = _findings(step)
     failures = tuple(finding for finding in findings if finding.severity is Severity.FAILURE)
-    unreached = _unreached(recording, snapshot) if snapshot else {}
-    return StepBehaviour(failures, unreached, _throughput(step.load), _errors(findings), _waived(findings))
+    unreached = _unreached(recording, record.snapshot) if record else {}
+    kind = StepKind.RESTORE if record and record.step.name == RESTORE.name else StepKind.SCENARIO
+    return StepBehaviour(
+        failures, unreached, _throughput(step.load), _errors(findings), _waived(findings), scenario, kind
+    )
 
 
 def _waived(findings: list[Finding]) -> tuple[str, ...]:
@@ -110,13 +118,15 @@ def _errors(findings: list[Finding]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(": ".join(filter(None, parts)) for parts in said))
 
 
-def _steps(recording: Recording, result: RunResult) -> Iterator[tuple[str, StepResult, Snapshot | None]]:
-    """The last step of a scenario that stopped early has no snapshot."""
-    yield BASELINE_STEP, result.scenarios[0].steps[0], recording.baseline.snapshot
-    for record, scenario in zip(recording.scenarios, result.scenarios[1:], strict=True):
-        for index, step in enumerate(scenario.steps):
-            snapshot = record.steps[index].snapshot if index < len(record.steps) else None
-            yield " ".join(f"{scenario.name} {index + 1}: {step.name}".split()), step, snapshot
+def _steps(recording: Recording, result: RunResult) -> Iterator[tuple[str, StepBehaviour]]:
+    """By title. The last step of a scenario that stopped early has no record."""
+    yield BASELINE, _step(recording, BASELINE, result.scenarios[0].steps[0], recording.baseline)
+    for records, scenario in zip(recording.scenarios, result.scenarios[1:], strict=True):
+        for number, (step, record) in enumerate(zip(scenario.steps, (*records.steps, None), strict=False), start=1):
+            yield (
+                " ".join(f"{scenario.name} {number}: {step.name}".split()),
+                _step(recording, scenario.name, step, record),
+            )
 
 
 def _node(name: str, recording: Recording, reader: RouteReader, wiring: Layer2) -> NodeBehaviour:

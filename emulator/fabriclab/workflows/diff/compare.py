@@ -1,19 +1,20 @@
 """From before and after to their changes, grouped by cause and matched with those that the user expects."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from ipaddress import ip_network
 
 from ...common.text import suggestion
 from ...model.errors import InputError, Location
+from ...model.result import BASELINE
 from .delivery import delivery_changes
-from .model import BASELINE_STEP, ROUTE_KINDS, Behaviour, Cause, Change, Comparison, Diff, Edit, Kind, Rating, is_swept
+from .model import ROUTE_KINDS, SWEEP, Behaviour, Cause, Change, Comparison, Diff, Edit, Kind, Rating
 from .older_files import brought_up_to_date
 from .origins import Origin, Origins
 from .route_changes import covers, network_of, oldest_path_changes, route_changes
 from .setup import edits
-from .step_changes import failure_changes, scenario_of, standing_failures, step_changes
+from .step_changes import failure_changes, standing_failures, step_changes
 
 _KINDS = {kind.value: (kind,) for kind in Kind} | {"routes": ROUTE_KINDS}
 
@@ -25,9 +26,9 @@ class Declaration:
     names: tuple[str, ...]
     prefixes: tuple[str, ...]
 
-    def matches(self, change: Change, origin: tuple[str, ...]) -> bool:
+    def matches(self, change: Change, origin: tuple[str, ...], scenarios: tuple[str, ...]) -> bool:
         code = (change.finding.code,) if change.finding else ()
-        subjects = origin, change.nodes, tuple(map(scenario_of, change.steps)), code
+        subjects = origin, change.nodes, scenarios, code
         return (
             change.kind in self.kinds
             and (not self.names or any(names and self._has_names(names) for names in subjects))
@@ -63,12 +64,15 @@ def compare(comparison: Comparison) -> Diff:
     errors = (*(f"before: {each}" for each in before.errors), *(f"after: {each}" for each in after.errors), *undated)
     by_origin: dict[Origin, list[Change]] = {}
     used: set[str] = set()
+    steps = before.steps | after.steps
     for change, origin in _changes(before, after, edited):
-        matching = {each.text for each in declarations if each.matches(change, origin)}
+        scenarios = tuple(steps[title].scenario if title in steps else SWEEP for title in change.steps)
+        matching = {each.text for each in declarations if each.matches(change, origin, scenarios)}
         used |= matching
         is_expected = matching and change.rating is not Rating.HARMLESS
         by_origin.setdefault(origin, []).append(replace(change, rating=Rating.EXPECTED) if is_expected else change)
-    causes = sorted(_causes(by_origin, edited), key=lambda cause: (_gravity(cause.changes[0]), cause.nodes))
+    swept = {title for title, step in steps.items() if step.is_swept}
+    causes = sorted(_causes(by_origin, edited, swept), key=lambda cause: (_gravity(cause.changes[0]), cause.nodes))
     blamed = {node for cause in causes for node in cause.nodes}
     return Diff(
         comparison,
@@ -83,7 +87,7 @@ def compare(comparison: Comparison) -> Diff:
 def _changes(before: Behaviour, after: Behaviour, edited: dict[str, Edit]) -> Iterator[tuple[Change, Origin]]:
     """The routes of a side that was not seen whole and at rest mean nothing, so only its failures are compared."""
     outcomes, routes, oldest_wins = list(failure_changes(before, after)), [], []
-    if not before.steps[BASELINE_STEP].errors and not after.steps[BASELINE_STEP].errors:
+    if not before.steps[BASELINE].errors and not after.steps[BASELINE].errors:
         outcomes += step_changes(before, after)
         routes, oldest_wins = list(route_changes(before, after, outcomes)), list(oldest_path_changes(before, after))
         routes += delivery_changes(before, after)
@@ -106,7 +110,7 @@ def _unstable(change: Change) -> Change:
     return replace(change, kind=Kind.UNSTABLE, rating=Rating.UNSTABLE)
 
 
-def _causes(by_origin: dict[Origin, list[Change]], edited: dict[str, Edit]) -> Iterator[Cause]:
+def _causes(by_origin: dict[Origin, list[Change]], edited: dict[str, Edit], swept: Collection[str]) -> Iterator[Cause]:
     """Origins that share an edited node, or have the same edits, are one cause; so are all those without edits."""
     groups: list[tuple[set[object], list[Origin]]] = []
     for origin in by_origin:
@@ -116,7 +120,7 @@ def _causes(by_origin: dict[Origin, list[Change]], edited: dict[str, Edit]) -> I
         groups.append((marks.union(*(each for each, _ in joined)), [*(o for _, each in joined for o in each), origin]))
     for _, origins in groups:
         nodes = tuple(sorted({node for origin in origins for node in origin}))
-        changes = sorted(_merged(change for origin in origins for change in by_origin[origin]), key=_gravity)
+        changes = sorted(_merged((change for origin in origins for change in by_origin[origin]), swept), key=_gravity)
         yield Cause(nodes, tuple(edited[node] for node in nodes if node in edited), tuple(changes))
 
 
@@ -125,9 +129,9 @@ def _essence(edit: Edit) -> object:
     return (removed, added) if removed or added else edit.node
 
 
-def _merged(changes: Iterable[Change]) -> Iterator[Change]:
+def _merged(changes: Iterable[Change], swept: Collection[str]) -> Iterator[Change]:
     """Changes that differ only in their prefixes, then only in their nodes, then only in their steps, become one."""
-    merged = list(_once_a_code(changes))
+    merged = list(_once_a_code(changes, swept))
     for field in ("prefixes", "nodes", "steps"):
         groups: dict[Change, dict[str, None]] = {}
         for change in merged:
@@ -138,11 +142,11 @@ def _merged(changes: Iterable[Change]) -> Iterator[Change]:
         yield replace(change, prefixes=tuple(sorted(change.prefixes, key=prefix_order)))
 
 
-def _once_a_code(changes: Iterable[Change]) -> Iterator[Change]:
+def _once_a_code(changes: Iterable[Change], swept: Collection[str]) -> Iterator[Change]:
     """One mistake spoils many of a sweep's failures alike, so the first finding stands for them all."""
     alike: dict[object, list[Change]] = {}
     for change in changes:
-        if change.finding and is_swept(change.steps[0]):
+        if change.finding and change.steps[0] in swept:
             alike.setdefault((change.kind, change.rating, change.before, change.after), []).append(change)
         else:
             yield change

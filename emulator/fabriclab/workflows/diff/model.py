@@ -9,13 +9,17 @@ from ...model.intent import Reduction
 from ...model.recording import Release
 from ...model.result import BASELINE, Coverage, Finding, Status, worst
 
-BASELINE_STEP = BASELINE
 SWEEP = "sweep"
 
 
-def is_swept(title: str) -> bool:
-    """Whether a step is one of a sweep's. A scenario may be called `sweep` too."""
-    return title.startswith(f"{SWEEP}: ")
+class StepKind(StrEnum):
+    SCENARIO = "scenario"
+    """The baseline, or a step that a scenario lists."""
+    RESTORE = "restore"
+    """The step that is added to a scenario to restore the lab."""
+    SWEPT = "swept"
+    SWEPT_DOMAIN = "swept-domain"
+    """A sweep's failure of one domain alone."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,13 @@ class StepBehaviour:
     """Why it was not seen whole and at rest."""
     waived: tuple[str, ...] = ()
     """The codes of the findings that a waiver covers. They are not failures, and not mended either."""
+    scenario: str = ""
+    """Empty where a file does not store it."""
+    kind: StepKind = StepKind.SCENARIO
+
+    @property
+    def is_swept(self) -> bool:
+        return self.kind in (StepKind.SWEPT, StepKind.SWEPT_DOMAIN)
 
 
 @dataclass(frozen=True)
@@ -94,6 +105,8 @@ class Behaviour:
     ordered: bool = True
     """Whether every router breaks ties by router ID. Otherwise spare paths follow timing, and are left out."""
     sweep_depth: int = 0
+    checks: tuple[str, ...] = ()
+    """The names of the users' checks that judged it."""
     fabric: Fabric | None = None
     """This and the fields below are for reports. A baseline file has none of them."""
     inputs: dict[str, str] = field(default_factory=dict)
@@ -166,7 +179,7 @@ class Change:
     prefixes: tuple[str, ...]
     before: str
     after: str
-    steps: tuple[str, ...] = (BASELINE_STEP,)
+    steps: tuple[str, ...] = (BASELINE,)
     finding: Finding | None = None
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ...common.secrets import HIDDEN, has_hidden, hide_quoted, hide_secrets
 from ...common.text import listed
 from ...model.result import Finding
-from .model import Behaviour, Comparison, StepBehaviour, is_swept
+from .model import SWEEP, Behaviour, Comparison, StepBehaviour, StepKind
 from .route_changes import longest_match
 from .step_changes import failures_beyond
 
@@ -34,7 +34,7 @@ def brought_up_to_date(before: Behaviour, after: Behaviour, edited: Collection[s
 
     def stood(finding: Finding, title: str) -> bool:
         # A sweep has no `unreached` that would show a loss between the endpoints which the file knows.
-        if edited and (is_swept(title) or any(node in edited for node in finding.nodes)):
+        if edited and (after.steps[title].is_swept or any(node in edited for node in finding.nodes)):
             return False
         if finding.code in _FROM_BOTH_ENDS:
             return not any(peer in edited for node in finding.nodes for peer in after.nodes[node].peers)
@@ -90,7 +90,16 @@ def _with_wider_intent(before: Behaviour, after: Behaviour, edited: Collection[s
     return replace(before, sources=sources, destinations=destinations, steps=steps)
 
 
-def redacted_comparison(comparison: Comparison) -> Comparison:
+def step_from_title(title: str, step: StepBehaviour) -> StepBehaviour:
+    """A baseline file, and a diff of version 1, say only in a step's title what kind of step it is."""
+    if title.startswith(f"{SWEEP}: "):
+        is_domain = title.startswith(f"{SWEEP}: domain ") and " + " not in title
+        return replace(step, scenario=SWEEP, kind=StepKind.SWEPT_DOMAIN if is_domain else StepKind.SWEPT)
+    kind = StepKind.RESTORE if title.endswith(": restore") else StepKind.SCENARIO
+    return replace(step, scenario=title.partition(" ")[0], kind=kind)
+
+
+def upgraded_comparison(comparison: Comparison) -> Comparison:
     """Where a side was stored with secrets, its digests cover them, and may only tell whether two nodes are alike."""
     sides = comparison.before, comparison.after
     numbers: dict[str, str] | None = {} if any(map(_has_secrets, sides)) else None
@@ -105,7 +114,8 @@ def _has_secrets(side: Behaviour) -> bool:
 
 
 def _behaviour(side: Behaviour, numbers: dict[str, str] | None) -> Behaviour:
-    side = replace(side, steps={title: _outcome(outcome) for title, outcome in side.steps.items()})
+    steps = {title: step if step.scenario else step_from_title(title, step) for title, step in side.steps.items()}
+    side = replace(side, steps={title: _outcome(step) for title, step in steps.items()})
     if numbers is None:
         return side
     nodes = {

@@ -8,7 +8,8 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from ...analysis.frr.config import without_aliases
 from ...analysis.route_summary import ANY_ASN, CONNECTED, LOOPED, OWN, Attributes, RouteSummary, node_of, shares_text
-from .model import BASELINE_STEP, Behaviour, Change, Kind, Rating
+from ...model.result import BASELINE
+from .model import Behaviour, Change, Kind, Rating
 
 _NO_ROUTE = "no route"
 _DEFAULTS = {"length": "0", "preference": "100", "med": "0", "origin": "igp", "next-hop": "self"}
@@ -52,7 +53,7 @@ def route_changes(before: Behaviour, after: Behaviour, others: Sequence[Change])
     grown -= {prefix for _, prefix, each in found if each.kind in (Kind.PATHS, Kind.WITHDRAWN) and not each.growth}
     mended = _mended_prefixes(before, others)
     rerouted = _mended_prefixes(before, [each for each in others if each.before not in _ABOUT_WEIGHTS])
-    survives_more = any(each.kind is Kind.MENDED and each.steps != (BASELINE_STEP,) for each in others)
+    survives_more = any(each.kind is Kind.MENDED and each.steps != (BASELINE,) for each in others)
     for node, prefix, each in found:
         excusing = mended if each.ripple else set() if each.kind is Kind.ATTRIBUTES else rerouted
         mends = comparer.forwards_any(node, prefix, excusing)
@@ -72,7 +73,7 @@ def _exports(comparer: "_Comparer", found: Sequence[_Found], others: Sequence[Ch
 
     shown = {(node_of(sender), node, prefix, sort(each)) for node, prefix, each in found for sender in each.senders}
     repaired = {
-        node for each in others if each.kind is Kind.MENDED and each.steps == (BASELINE_STEP,) for node in each.nodes
+        node for each in others if each.kind is Kind.MENDED and each.steps == (BASELINE,) for node in each.nodes
     }
     return [
         (node, prefix, each)
@@ -109,9 +110,9 @@ def longest_match(routes: Collection[str], prefix: str) -> str | None:
 def _mended_prefixes(before: Behaviour, others: Sequence[Change]) -> set[str]:
     mended: set[str] = set()
     for change in others:
-        if change.steps == (BASELINE_STEP,) and change.kind is Kind.MENDED:
+        if change.steps == (BASELINE,) and change.kind is Kind.MENDED:
             mended.update(change.prefixes)
-        elif change.steps == (BASELINE_STEP,) and change.kind is Kind.REACHABLE:
+        elif change.steps == (BASELINE,) and change.kind is Kind.REACHABLE:
             mended.update(prefix for prefix in change.prefixes if change.nodes[0] in before.senders_to(prefix))
     return mended
 

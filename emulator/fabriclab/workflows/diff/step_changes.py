@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ...common.units import rounded_speed
-from ...model.result import Finding, Severity
-from .model import BASELINE_STEP, SWEEP, Behaviour, Change, Kind, Rating, StepBehaviour, is_swept
+from ...model.result import BASELINE, Finding, Severity
+from .model import SWEEP, Behaviour, Change, Kind, Rating, StepBehaviour, StepKind
 
 # Weights that two FRR releases round differently move a share or a load by about this much.
 _ROUNDING = 0.03
@@ -13,14 +13,14 @@ _REACHED = "reached"
 
 def step_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:
     slack = _ROUNDING if before.frr != after.frr else 0.0
-    at_baseline = list(_reachability(before, after, BASELINE_STEP, slack))
+    at_baseline = list(_reachability(before, after, BASELINE, slack))
     known = {(change.nodes, change.prefixes, change.after) for change in at_baseline}
     yield from at_baseline
     for title, new in after.steps.items():
         if not (old := before.steps.get(title)) or old.errors or new.errors:
             continue
         yield from _load(old, new, title, slack)
-        if title != BASELINE_STEP:
+        if title != BASELINE:
             changes = _reachability(before, after, title, slack)
             yield from (change for change in changes if (change.nodes, change.prefixes, change.after) not in known)
     for title in _untried(before, after):
@@ -31,15 +31,8 @@ def _untried(before: Behaviour, after: Behaviour) -> Iterator[str]:
     """A swept failure goes with its link or node, and a scenario's closing step moves when another is added."""
     if after.sweep_depth < before.sweep_depth:
         yield SWEEP
-    for title in before.steps:
-        if title not in after.steps and not title.endswith(": restore"):
-            is_domain = title.startswith(f"{SWEEP}: domain ") and " + " not in title
-            if not is_swept(title) or (is_domain and after.sweep_depth):
-                yield title
-
-
-def scenario_of(title: str) -> str:
-    return title.split()[0].removesuffix(":")
+    lasting = (StepKind.SCENARIO, StepKind.SWEPT_DOMAIN) if after.sweep_depth else (StepKind.SCENARIO,)
+    yield from (title for title, step in before.steps.items() if title not in after.steps and step.kind in lasting)
 
 
 def failure_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:
@@ -101,7 +94,7 @@ def _fits(throughput: int) -> str:
 def _reachability(before: Behaviour, after: Behaviour, title: str, slack: float) -> Iterator[Change]:
     """Pairs that come or go with the intent are reported once, at the baseline."""
     old, new = before.steps[title].unreached, after.steps[title].unreached
-    whole = title == BASELINE_STEP
+    whole = title == BASELINE
     prefixes = before.destinations | after.destinations if whole else old | new
     for prefix in prefixes:
         meant, now_meant = before.senders_to(prefix), after.senders_to(prefix)

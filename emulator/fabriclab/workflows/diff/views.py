@@ -9,7 +9,7 @@ from ... import FORMAT_VERSION
 from ...analysis.frr.releases import releases_text
 from ...analysis.route_summary import node_of
 from ...common.text import counted, listed, printable
-from ...model.result import Status, worst
+from ...model.result import BASELINE, Finding, Severity, Status, worst
 from ...reports.document import (
     Block,
     Cells,
@@ -30,7 +30,7 @@ from ...reports.json_result import Json, extent_json
 from ...reports.junit import Case, Suite, suites_xml
 from ...reports.text import extent_text, finding_details, places_text
 from ...reports.views import TONES, report_files
-from .model import BASELINE_STEP, Behaviour, Cause, Change, Diff, Edit, Kind, Rating, SetupLine
+from .model import Behaviour, Cause, Change, Diff, Edit, Kind, Rating, SetupLine
 from .route_changes import longest_match
 
 _TONES = {
@@ -106,6 +106,18 @@ def _side(label: str, side: Behaviour) -> Json:
     return {"name": label, "lab": side.lab, "frr": side.frr, "checked": extent_json(side.extent), **releases}
 
 
+def diff_findings(diff: Diff) -> Iterator[Finding]:
+    """A regression is a failure, and a change that is expected or harmless is a warning."""
+    severities = {Rating.REGRESSION: Severity.FAILURE, Rating.UNSTABLE: Severity.ERROR}
+    yield from (Finding("incomplete", Severity.ERROR, (), error) for error in diff.errors)
+    for cause in diff.causes:
+        for change in cause.changes:
+            severity = severities.get(change.rating, Severity.WARNING)
+            code = change.finding.code if change.finding and change.kind is Kind.FAILURE else change.kind.value
+            why = cause_title(cause, diff)
+            yield Finding(code, severity, change.nodes, _change_text(change), cause=why, prefixes=change.prefixes)
+
+
 def diff_junit(diff: Diff) -> str:
     """The same cases every time: one for whether both sides were seen, and one for each kind of change."""
     after = diff.comparison.after
@@ -155,7 +167,7 @@ def _marks(change: Change, before: Behaviour, after: Behaviour) -> dict[str, obj
     wires: list[list[str]] = [[], []]
     if change.finding:
         wires[change.kind is Kind.FAILURE] = [wire_name(*hop) for hop in pairwise(change.finding.path)]
-    elif change.prefixes and change.steps == (BASELINE_STEP,):
+    elif change.prefixes and change.steps == (BASELINE,):
         wires = [_wires(side, change.nodes, change.prefixes[0]) for side in (before, after)]
     return {"nodes": change.nodes, "wires": wires}
 
@@ -256,7 +268,7 @@ def change_details(change: Change) -> list[tuple[str, str]]:
     details = finding_details(change.finding) if change.finding and change.kind is Kind.FAILURE else []
     if change.kind is Kind.UNSTABLE and "the oldest of" in change.after:
         details.append(("try", _ADVICE))
-    return details + ([("in", places_text(change.steps))] if change.steps != (BASELINE_STEP,) else [])
+    return details + ([("in", places_text(change.steps))] if change.steps != (BASELINE,) else [])
 
 
 def _change_text(change: Change) -> str:

@@ -1,1 +1,3 @@
 """Every failure of a lab, ranked."""
+
+MAX_JOBS = 64

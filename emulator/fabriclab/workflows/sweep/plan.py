@@ -8,6 +8,9 @@ from ...model.recording import Release
 from ...model.result import RunResult, ScenarioResult, Status
 from ...model.scenario import Fail, Scenario, StepSpec, Target
 
+USERS_CHECKS = "a user's check can tell any two nodes apart"
+"""Why nothing is inferred while one is loaded."""
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -50,6 +53,10 @@ class SweepPlan:
     classes: tuple[FailureClass, ...]
     no_symmetry: str | None = None
     """Why nothing may be inferred, where that was ruled out for the whole lab."""
+
+    def without_symmetry(self, why: str) -> "SweepPlan":
+        every = (failure for each in self.classes for failure in (each.first, *(twin.failure for twin in each.twins)))
+        return SweepPlan(self.depth, tuple(map(FailureClass, every)), why)
 
 
 @dataclass(frozen=True)

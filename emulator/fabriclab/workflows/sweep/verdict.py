@@ -8,6 +8,7 @@ from ...analysis.frr.ties import deciding_tie
 from ...checks import redundancy
 from ...checks.context import StepContext
 from ...checks.judge import judge, judge_baseline
+from ...checks.registry import Checks
 from ...checks.waivers import waive
 from ...model.recording import Recording
 from ...model.result import CheckResult, Finding, ScenarioResult, Severity, Status, StepResult
@@ -18,9 +19,9 @@ LINKS_KEPT = 5
 LOSSES_KEPT = 10
 
 
-def judge_failure(failure: Failure, recording: Recording) -> FailureResult:
+def judge_failure(failure: Failure, recording: Recording, checks: Checks) -> FailureResult:
     """`recording` has this one scenario, after the baseline of the copy that ran it."""
-    (result,) = judge(recording).scenarios
+    (result,) = judge(recording, checks).scenarios
     if judged := _redundancy(failure, recording):
         first, *rest = result.steps
         result = replace(result, steps=(replace(first, checks=(*first.checks, judged)), *rest))
@@ -55,12 +56,16 @@ def twins_to_run(plan: SweepPlan, tried: Mapping[Failure, FailureResult]) -> lis
 
 
 def judge_sweep(
-    recording: Recording, plan: SweepPlan, tried: Mapping[Failure, FailureResult], stopped_by: str | None = None
+    recording: Recording,
+    plan: SweepPlan,
+    tried: Mapping[Failure, FailureResult],
+    checks: Checks,
+    stopped_by: str | None = None,
 ) -> SweepResult:
     unranked = list(_outcomes(plan, tried, stopped_by))
     gravity = {each.failure.name: _gravity(each) for each in unranked if not each.inferred_from}
     outcomes = sorted(unranked, key=lambda each: gravity[each.inferred_from or each.failure.name])
-    baseline = judge_baseline(recording, [each.result for each in outcomes])
+    baseline = judge_baseline(recording, [each.result for each in outcomes], checks)
     versions, reduction = recording.environment.versions, recording.intent.reduction
     return SweepResult(
         recording.lab, plan, baseline, tuple(outcomes), versions, stopped_by, reduction, releases(recording)

@@ -1,29 +1,110 @@
 """Trying every failure of a lab."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
 from ...backends.base import BackendOptions
+from ...checks.registry import Checks
 from ...common.progress import Count, Progress
 from ...common.text import counted
-from ...model.errors import FabriclabError
+from ...model.errors import FabriclabError, InputError
 from ...model.expectation import Budget
 from ...model.lab import LabSpec
 from ...model.recording import Recording
-from ...store.runs import prepare_folder
+from ...model.result import Finding, Status
+from ...reports.document import Document
+from ...reports.json_result import Json
+from ...reports.text import distinct_findings
+from ...store.folder import RECORDING, prepare
+from ..base import Options, Report
+from . import MAX_JOBS
 from .copies import Copies, LocalCopies
-from .folder import SweepFolder
-from .plan import Failure, FailureResult, SweepPlan, SweepResult
+from .folder import PLAN, SweepFolder, read_sweep
+from .plan import USERS_CHECKS, Failure, FailureResult, SweepPlan, SweepResult
 from .symmetry.classes import failures, plan_sweep
 from .verdict import has_error, judge_failure, judge_sweep, twins_to_run
+from .views import sweep_json, sweep_view
+
+
+@dataclass(frozen=True)
+class SweepReport(Report):
+    baseline: Recording
+    result: SweepResult
+    folder: SweepFolder | None
+    """Where the failures' recordings are."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.result.lab} sweep"
+
+    @property
+    def status(self) -> Status:
+        return self.result.status
+
+    def findings(self) -> Iterable[Finding]:
+        return distinct_findings(self.result.as_run)
+
+    def json(self) -> Json:
+        return sweep_json(self.result)
+
+    def view(self) -> Document:
+        return sweep_view(self.result)
+
+    def store(self, folder: Path) -> None:
+        """Only the reports, since each failure was stored as it ended."""
+        assert self.folder, "a sweep is given its folder before it starts"
+        self.folder.write_reports(self.result, folder)
+
+    def baseline_recording(self) -> Recording:
+        return self.baseline
+
+    def whole_recording(self) -> Recording:
+        raise InputError(
+            "a sweep has failures, and no scenarios; a check that is given to it sees each failure's steps"
+        )
+
+
+def sweep(
+    lab: str,
+    options: Options,
+    *,
+    depth: int = 1,
+    symmetry: bool = True,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> SweepReport:
+    if depth < 1:
+        raise InputError(f"the depth of a sweep must be 1 or more, not {depth}")
+    if jobs is not None and not 1 <= jobs <= MAX_JOBS:
+        raise InputError(f"jobs must be from 1 to {MAX_JOBS}, not {jobs}")
+    loaded, checks, out = options.load(lab), options.checks, options.out
+    baseline, result = sweep_lab(
+        loaded,
+        options.backend_options,
+        options.progress,
+        checks,
+        depth=depth,
+        symmetry=symmetry,
+        jobs=jobs,
+        folder=out,
+        scheduler=scheduler,
+    )
+    return SweepReport(baseline, result, SweepFolder(out, baseline, checks) if out else None)
+
+
+def reopen(folder: Path, checks: Checks) -> SweepReport:
+    baseline, result = read_sweep(folder, checks)
+    return SweepReport(baseline, result, SweepFolder(folder, baseline, checks))
 
 
 def sweep_lab(
     lab: LabSpec,
     options: BackendOptions,
     progress: Progress,
+    checks: Checks,
     *,
     depth: int = 1,
     symmetry: bool = True,
@@ -33,21 +114,22 @@ def sweep_lab(
 ) -> tuple[Recording, SweepResult]:
     """The baseline, and the verdicts. Each failure is stored in `folder` as it ends, and not run if it is there."""
     failures(lab.intent, depth)  # Too many are refused before anything starts.
-    if folder:
-        prepare_folder(folder)
+    prepare(folder, RECORDING, PLAN)
     if lab.budget != Budget():  # Copies slow each other down, and that would count against the lab.
         jobs = jobs or 1
     with _copies(lab, options, progress, scheduler, jobs) as copies:
-        recording = copies.recording
-        plan = plan_sweep(lab, recording.baseline, depth, symmetry)
+        recording = replace(copies.recording, checks=checks.names)
+        plan = plan_sweep(lab, recording.baseline, depth, symmetry and not checks.users)
+        if symmetry and checks.users:
+            plan = plan.without_symmetry(USERS_CHECKS)
         progress(_plan_text(plan))
-        store = SweepFolder(folder, recording) if folder else None
+        store = SweepFolder(folder, recording, checks) if folder else None
         if store:
             store.begin(plan)
-        trials = _Trials(copies, jobs, lab.budget, store, progress)
+        trials = _Trials(copies, jobs, lab.budget, store, checks, progress)
         trials.run([each.first for each in plan.classes])
         trials.run(twins_to_run(plan, trials.tried))
-    return recording, judge_sweep(recording, plan, trials.tried, trials.stopped_by)
+    return recording, judge_sweep(recording, plan, trials.tried, checks, trials.stopped_by)
 
 
 def _copies(
@@ -66,9 +148,16 @@ class _Trials:
     """If the copies break down, what has been found until then still counts."""
 
     def __init__(
-        self, copies: Copies, jobs: int | None, budget: Budget, store: SweepFolder | None, progress: Progress
+        self,
+        copies: Copies,
+        jobs: int | None,
+        budget: Budget,
+        store: SweepFolder | None,
+        checks: Checks,
+        progress: Progress,
     ) -> None:
         self._copies, self._jobs, self._budget, self._store, self._progress = copies, jobs, budget, store, progress
+        self._checks = checks
         self.tried: dict[Failure, FailureResult] = {}
         self.stopped_by = "the baseline did not settle" if copies.recording.baseline.unsettled else None
 
@@ -86,7 +175,7 @@ class _Trials:
                     failure = waiting[recording.scenarios[0].name]
                     if self._store:
                         self._store.write(failure, recording)
-                    self.tried[failure] = judge_failure(failure, recording)
+                    self.tried[failure] = judge_failure(failure, recording, self._checks)
                     self._progress(Count(len(self.tried), total, "failures"))
                     self._progress(f"{len(self.tried)} of {total}: {failure.name} {self.tried[failure].status}")
         except FabriclabError as error:

@@ -1,11 +1,12 @@
-"""`doctor`: what this machine lacks, and how to mend it."""
+"""The verbs that prepare this machine: `doctor` and `image`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..model.topology import IMAGE
 from .options import BackendName, BackendOption, Format, FormatOption, FrrOption
-from .output import print_json, show
+from .output import print_json, progress, show
 
 if TYPE_CHECKING:
     from ..backends.base import Requirement
@@ -47,3 +48,17 @@ def _print_table(requirements: list["Requirement"]) -> None:
         for each in requirements
     ]
     show(Document([Table(columns("", "", ""), rows)]))
+
+
+def image(
+    frr: Annotated[
+        str,
+        typer.Option("--frr", metavar="ROOT|IMAGE", help="The base, which decides FRR's version."),
+    ] = "debian:trixie",
+    tag: Annotated[str, typer.Option("--tag", metavar="TAG", help="The name of the new image.")] = IMAGE,
+) -> None:
+    """Build the FRR and ExaBGP image for containerlab."""
+    from ..backends.containerlab.image import build_image
+
+    build_image(frr, tag, progress())
+    print(tag)

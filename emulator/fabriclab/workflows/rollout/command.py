@@ -1,12 +1,21 @@
-"""`rollout`."""
+"""The verb `rollout`."""
 
 from typing import Annotated
 
 import typer
 
-from .options import BackendName, BackendOption, Format, FormatOption, FrrOption, OutOption, SetOption
-from .output import progress
-from .verdict import conclude
+from ...cli.options import (
+    BackendName,
+    BackendOption,
+    CheckOption,
+    Format,
+    FormatOption,
+    FrrOption,
+    OutOption,
+    SetOption,
+)
+from ...cli.output import progress
+from ...cli.verdict import finish
 
 
 def rollout(
@@ -21,6 +30,7 @@ def rollout(
     by: Annotated[str, typer.Option(help="Stages for the rest: node, role, tier, plane, pod or region.")] = "node",
     drain: Annotated[bool, typer.Option("--drain", help="Drain each stage while it changes.")] = False,
     overrides: SetOption = None,
+    checks: CheckOption = None,
     backend: BackendOption = BackendName.NETNS,
     frr: FrrOption = None,
     format: FormatOption = Format.TABLE,
@@ -28,14 +38,10 @@ def rollout(
 ) -> None:
     """Apply a change stage by stage, roll it back, check every step, and compare the result with a fresh boot."""
     say = progress()
-    from ..backends.base import BackendOptions
-    from ..harness.runner import record_rollout
-    from ..labfile.revision import load_lab_at
-    from ..store.runs import prepare_folder
-    from ..workflows.rollout.plan import plan_rollout
+    from ..base import Options
+    from . import workflow
 
-    first, second = (load_lab_at(reference, overrides or ()) for reference in (before, after))
-    lab, scenario = plan_rollout(first, second, stage or (), by, drain)
-    if out:
-        prepare_folder(out)
-    conclude(record_rollout(lab, scenario, second, BackendOptions(backend, frr), say), format, out)
+    options = Options(
+        overrides=overrides or (), backend=backend, frr=frr, check_sources=checks or (), out=out, progress=say
+    )
+    finish(workflow.rollout(before, after, options, stages=stage or (), by=by, drain=drain), format, out)

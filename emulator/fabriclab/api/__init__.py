@@ -1,0 +1,47 @@
+"""The public Python API: what `__all__` lists here keeps working in every later release.
+
+with start("bag") as lab:
+    lab.fail("link east-bag1 west-bag1").assert_passed()
+
+assert diff("lab.yml@main", "lab.yml")
+"""
+
+from ..checks.registry import check
+from ..checks.step import BgpPath, Fault, NextHop, Route, Step
+from ..model.errors import FabriclabError, InputError
+from ..model.fabric import Link, Node, NodeKind, Port
+from ..model.result import Convergence, Finding, Loss, Severity, Status, Trace, TracedPath
+from .lab import Lab, start
+from .results import Outcome, Result
+from .workflows import diff, load, rollout, run, sweep
+
+__all__ = [
+    "BgpPath",
+    "Convergence",
+    "FabriclabError",
+    "Fault",
+    "Finding",
+    "InputError",
+    "Lab",
+    "Link",
+    "Loss",
+    "NextHop",
+    "Node",
+    "NodeKind",
+    "Outcome",
+    "Port",
+    "Result",
+    "Route",
+    "Severity",
+    "Status",
+    "Step",
+    "Trace",
+    "TracedPath",
+    "check",
+    "diff",
+    "load",
+    "rollout",
+    "run",
+    "start",
+    "sweep",
+]

@@ -1,0 +1,104 @@
+"""Verdicts: an `Outcome` for steps of a live lab, and a `Result` for a whole run, sweep, diff or rollout."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any
+
+from ..checks.step import Step
+from ..common.text import printable_values
+from ..model.recording import Recording, ScenarioRecord
+from ..model.result import Convergence, Finding, Severity, Status
+from ..reports.text import finding_text
+from ..workflows.base import Report
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The verdict on one step, or the worst of several."""
+
+    name: str
+    status: Status
+    checks: dict[str, Status]
+    findings: tuple[Finding, ...]
+    """Warnings too."""
+    convergence: Convergence | None
+    frr: str = ""
+    """Which FRR ran, and which the lab names."""
+    step: Step = field(kw_only=True, compare=False)
+    """The lab after the step. Of several steps, the first that went wrong, or else the last."""
+
+    def __bool__(self) -> bool:
+        """So that `assert lab.fail(...)` cannot pass by accident."""
+        return self.status is Status.PASSED
+
+    def __str__(self) -> str:
+        return f"{_verdict_text(self.name, self.status, self.findings)}\n{self.frr}".rstrip()
+
+    __repr__ = __str__
+
+    def assert_passed(self) -> None:
+        """Raise an `AssertionError` whose message is the findings."""
+        __tracebackhide__ = True
+        if not self:
+            raise AssertionError(str(self))
+
+
+class Result:
+    """The verdict on a run, a sweep, a diff or a rollout. It is true only if that passed."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+
+    @property
+    def status(self) -> Status:
+        return self._report.status
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Warnings too. A diff has one for each change."""
+        return tuple(self._report.findings())
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """What `--format json` prints."""
+        data: dict[str, Any] = json.loads(json.dumps(printable_values(self._report.json())))
+        return data
+
+    @cached_property
+    def baseline(self) -> Step:
+        """The lab as it started. A diff has none, and raises `InputError`."""
+        recording = self._report.baseline_recording()
+        return Step(recording, None, recording.baseline)
+
+    @cached_property
+    def scenarios(self) -> Mapping[str, tuple[Step, ...]]:
+        """Each scenario's steps, by its name. A sweep and a diff have none, and raise `InputError`."""
+        recording = self._report.whole_recording()
+        return MappingProxyType({each.name: steps_of(recording, each) for each in recording.scenarios})
+
+    def __bool__(self) -> bool:
+        return self.status is Status.PASSED
+
+    def __str__(self) -> str:
+        return _verdict_text(self._report.name, self.status, self.findings)
+
+    __repr__ = __str__
+
+    def assert_passed(self) -> None:
+        """Raise an `AssertionError` whose message is the findings."""
+        __tracebackhide__ = True
+        if not self:
+            raise AssertionError(str(self))
+
+
+def steps_of(recording: Recording, scenario: ScenarioRecord) -> tuple[Step, ...]:
+    start = None if recording.is_spot_check else recording.baseline
+    return tuple(Step(recording, *pair) for pair in zip((start, *scenario.steps), scenario.steps, strict=False))
+
+
+def _verdict_text(name: str, status: Status, findings: Iterable[Finding]) -> str:
+    grave = (finding for finding in findings if finding.severity is not Severity.WARNING)
+    return "\n".join([f"{name}: {status}", *map(finding_text, grave)])

@@ -1,0 +1,76 @@
+"""The verbs `run` and `report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...cli.options import (
+    AttachOption,
+    BackendName,
+    BackendOption,
+    CheckOption,
+    Format,
+    FormatOption,
+    FrrOption,
+    LabArgument,
+    NameOption,
+    OutOption,
+    ScenarioOption,
+    SetOption,
+)
+from ...cli.output import progress
+from ...cli.verdict import VerdictCommand, finish
+from ...model.errors import InputError
+
+
+def run(
+    lab: LabArgument,
+    scenario: ScenarioOption = None,
+    keep: Annotated[bool, typer.Option("--keep", help="Leave the lab deployed afterwards.")] = False,
+    name: NameOption = None,
+    overrides: SetOption = None,
+    checks: CheckOption = None,
+    backend: BackendOption = BackendName.NETNS,
+    frr: FrrOption = None,
+    attach: AttachOption = False,
+    format: FormatOption = Format.TABLE,
+    out: OutOption = None,
+) -> None:
+    """Deploy a lab, check its baseline, run each scenario, report, and destroy it."""
+    if name and not keep:
+        raise InputError("--name names a lab that stays up; add --keep")
+    say = progress()
+    from ...harness.client import start_supervisor_early
+
+    start_supervisor_early()
+    from ..base import Options
+    from . import workflow
+
+    options = Options(
+        overrides=overrides or (),
+        backend=backend,
+        frr=frr,
+        attach=attach,
+        check_sources=checks or (),
+        out=out,
+        progress=say,
+    )
+    finish(workflow.run(lab, options, scenarios=scenario or (), keep=keep, name=name), format, out)
+
+
+class ReportCommand(VerdictCommand):
+    def clear_input(self, out: Path) -> None:
+        """The reports of the run that it reads are true."""
+
+
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The output folder of a run, a sweep or a diff.")],
+    checks: CheckOption = None,
+    format: FormatOption = Format.TABLE,
+    out: OutOption = None,
+) -> None:
+    """Judge and report a stored run again, with no lab."""
+    from ..base import Options, open_report
+
+    finish(open_report(folder, Options(check_sources=checks or ())), format, out or folder)

@@ -1,0 +1,49 @@
+"""The verb `sweep`."""
+
+from typing import Annotated
+
+import typer
+
+from ...cli.options import (
+    BackendName,
+    BackendOption,
+    CheckOption,
+    Format,
+    FormatOption,
+    FrrOption,
+    LabArgument,
+    OutOption,
+    SetOption,
+)
+from ...cli.output import progress
+from ...cli.verdict import finish
+from . import MAX_JOBS
+
+
+def sweep(
+    lab: LabArgument,
+    depth: Annotated[int, typer.Option(metavar="K", min=1, help="Try every set of up to K failures.")] = 1,
+    no_symmetry: Annotated[bool, typer.Option("--no-symmetry", help="Run every failure, and infer none.")] = False,
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=MAX_JOBS, help="How many copies of the lab run at once.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run the copies on the workers of this Dask scheduler.")
+    ] = None,
+    overrides: SetOption = None,
+    checks: CheckOption = None,
+    backend: BackendOption = BackendName.NETNS,
+    frr: FrrOption = None,
+    format: FormatOption = Format.TABLE,
+    out: OutOption = None,
+) -> None:
+    """Try every link, node and domain failure, and rank the worst. With --out, an interrupted sweep resumes."""
+    say = progress()
+    from ..base import Options
+    from . import workflow
+
+    options = Options(
+        overrides=overrides or (), backend=backend, frr=frr, check_sources=checks or (), out=out, progress=say
+    )
+    report = workflow.sweep(lab, options, depth=depth, symmetry=not no_symmetry, jobs=jobs, scheduler=scheduler)
+    finish(report, format, out)
