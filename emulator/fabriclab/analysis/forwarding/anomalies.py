@@ -18,7 +18,7 @@ from .flow import Disposition, Dispositions, Reason
 from .forwarding import Forwarding
 from .plan import NEVER_ROUTED, Owner, TrafficSource
 from .prefixes import NO_PREFIX
-from .reachability import Destination, Undelivered, check_pairs
+from .reachability import DestinationGroup, Undelivered, check_pairs
 
 # Drops that count as arrival at the router that originates a prefix, when no lab node has the address.
 _ARRIVED = (Reason.DISCARD_ROUTE, Reason.LEFT_LAB, Reason.NO_NEIGHBOR)
@@ -101,7 +101,7 @@ class _AnomalySearch:
                     originators[self._tree.number_of[prefix]][name] = None
         return originators
 
-    def _targets(self, family: int) -> list[Destination]:
+    def _targets(self, family: int) -> list[DestinationGroup]:
         plan, everyone = self._plan, {source.name for source in self._sources[family]}
         endpoints = {source.name for source in plan.sources[family]}
         classes: dict[tuple[tuple[Owner, ...], bool], list[int]] = defaultdict(list)
@@ -118,7 +118,7 @@ class _AnomalySearch:
             skipped = own | (endpoints - plan.excused(owners) if intended else set())
             if not everyone <= skipped:
                 targets.append(
-                    Destination(owners, [n for n in numbers if self._tree.address_in(n) is not None], skipped)
+                    DestinationGroup(owners, [n for n in numbers if self._tree.address_in(n) is not None], skipped)
                 )
         return targets
 

@@ -170,7 +170,7 @@ class Reachability:
     undelivered: tuple[Undelivered, ...]
 
 
-class Destination(NamedTuple):
+class DestinationGroup(NamedTuple):
     """Address classes to check, and the sources to skip. Destinations with the same owners skip the same sources."""
 
     owners: tuple[Owner, ...]
@@ -181,7 +181,9 @@ class Destination(NamedTuple):
 def check_reachability(forwarding: Forwarding) -> Reachability:
     plan = forwarding.plan
     targets = {
-        family: [Destination(claim.owners, classes, plan.excused(claim.owners)) for claim, classes in claims.items()]
+        family: [
+            DestinationGroup(claim.owners, classes, plan.excused(claim.owners)) for claim, classes in claims.items()
+        ]
         for family, claims in plan.destinations.items()
     }
     return check_pairs(forwarding, plan.sources, targets)
@@ -189,7 +191,7 @@ def check_reachability(forwarding: Forwarding) -> Reachability:
 
 @gc_paused()
 def check_pairs(
-    forwarding: Forwarding, sources: Mapping[int, list[TrafficSource]], targets: Mapping[int, list[Destination]]
+    forwarding: Forwarding, sources: Mapping[int, list[TrafficSource]], targets: Mapping[int, list[DestinationGroup]]
 ) -> Reachability:
     """Checks each source against each destination of its address family. Sources that are powered off are skipped."""
     dead = set(forwarding.conditions.powered_off)
@@ -205,7 +207,7 @@ def check_pairs(
 
 
 def _check_sources(
-    forwarding: Forwarding, family: int, sources: list[TrafficSource], targets: list[Destination]
+    forwarding: Forwarding, family: int, sources: list[TrafficSource], targets: list[DestinationGroup]
 ) -> Reachability:
     classes: list[int] = []
     skipped = {source.name: 0 for source in sources}
@@ -226,7 +228,7 @@ def _check_sources(
 
 
 def _undelivered(
-    origins: dict[TrafficSource, Hop], targets: list[Destination], proof: Proof, unproven: int
+    origins: dict[TrafficSource, Hop], targets: list[DestinationGroup], proof: Proof, unproven: int
 ) -> Iterator[Undelivered]:
     target_of = {number: target for target in targets for number in target.classes} if unproven else {}
     for flow, classes in proof.flows(unproven):
