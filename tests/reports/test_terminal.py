@@ -1,6 +1,7 @@
 """What a terminal shows by default, what it keeps for --verbose, and what every format must have."""
 
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -22,9 +23,12 @@ from fabriclab.reports.document import (
     columns,
 )
 from fabriclab.reports.views import result_view, run_reports, step_view
+from fabriclab.store.folder import REPORTS
+from fabriclab.workflows.base import RunReport
 from fabriclab.workflows.diff.behaviour import behaviour_of
 from fabriclab.workflows.diff.views import diff_reports, diff_view
 from fabriclab.workflows.sweep.views import sweep_view
+from fabriclab.workflows.sweep.workflow import reopen
 from tests.diff_builders import RACK2, diff_of, fabric, filtered, run_of
 from tests.reports.results import BLACK_HOLE, HOSTILE, PARTITION, failing_run, on_screen, step
 from tests.scripted_lab import Script, black_hole
@@ -135,9 +139,30 @@ def test_a_users_check_is_in_every_report_of_a_run(net, words):
 
 def test_a_users_check_is_in_every_report_of_a_diff():
     runs = run_of(fabric()), run_of(filtered())
-    diff = diff_of(*(behaviour_of(run, judge(run, load_checks([two_uplinks]))) for run in runs))
+    reports = (RunReport(run, load_checks([two_uplinks])) for run in runs)
+    diff = diff_of(*(behaviour_of(each.recording, each.result) for each in reports))
     for name, text in every_format(diff_view(diff), diff_reports(diff)).items():
-        assert "too-narrow" in text and "rack 2 has one way in" in text, name
+        assert all(word in text for word in ("two-uplinks", "too-narrow", "rack 2 has one way in")), name
+
+
+def swept(folder, *checks):
+    Script().sweep(checks, folder=folder)
+    (report := reopen(folder, load_checks(checks))).store(folder)
+    return every_format(report.view(), {name: (folder / name).read_bytes() for name in REPORTS})
+
+
+def test_a_users_check_is_in_every_report_of_a_sweep(tmp_path):
+    for name, text in swept(tmp_path, two_uplinks).items():
+        assert all(word in text for word in ("two-uplinks", "too-narrow", "rack 2 has one way in")), name
+
+
+def test_every_report_of_a_sweep_says_what_was_checked_and_left_out(tmp_path):
+    texts = swept(tmp_path)
+    assert json.loads(texts.pop("result.json"))["checked"]["left_out"]["pairs-cut-off"] > 0
+    for name, text in texts.items():
+        assert re.search(r"Checked 8 pairs among 2 routers \(.*?\)\. Left out: (up to )?\d pairs cut off by a", text), (
+            name
+        )
 
 
 def test_every_report_of_a_diff_says_what_was_checked_and_left_out():

@@ -6,7 +6,16 @@ import typer
 
 from ..model.errors import InputError
 from .deployed import deployed_name, require_sound
-from .options import CheckOption, Format, FormatOption, LabArgument, NameOption, SetOption, TargetArgument
+from .options import (
+    CheckOption,
+    Format,
+    FormatOption,
+    LabArgument,
+    NameOption,
+    SetOption,
+    TargetArgument,
+    VerboseOption,
+)
 from .output import print_json, show
 
 if TYPE_CHECKING:
@@ -30,6 +39,7 @@ def fail(
     name: NameOption = None,
     checks: CheckOption = None,
     format: FormatOption = Format.TABLE,
+    verbose: VerboseOption = False,
 ) -> None:
     """Inject a fault, and wait for the lab to settle."""
     if silent and mode not in (None, "silent"):
@@ -42,7 +52,7 @@ def fail(
         swap_with=swap_with,
         daemon=daemon,
     )
-    _act(deployed_name(lab, name), {"fail": " ".join(target), **settings}, checks, format)
+    _act(deployed_name(lab, name), {"fail": " ".join(target), **settings}, checks, format, verbose)
 
 
 def drain(
@@ -51,9 +61,10 @@ def drain(
     name: NameOption = None,
     checks: CheckOption = None,
     format: FormatOption = Format.TABLE,
+    verbose: VerboseOption = False,
 ) -> None:
     """Move traffic away with graceful shutdown."""
-    _act(deployed_name(lab, name), {"drain": " ".join(target)}, checks, format)
+    _act(deployed_name(lab, name), {"drain": " ".join(target)}, checks, format, verbose)
 
 
 def restore(
@@ -62,9 +73,10 @@ def restore(
     name: NameOption = None,
     checks: CheckOption = None,
     format: FormatOption = Format.TABLE,
+    verbose: VerboseOption = False,
 ) -> None:
     """Undo faults and drains. Without a target, also undo announcements and applied configs."""
-    _act(deployed_name(lab, name), {"restore": " ".join(target or ["all"])}, checks, format)
+    _act(deployed_name(lab, name), {"restore": " ".join(target or ["all"])}, checks, format, verbose)
 
 
 def announce(
@@ -79,11 +91,12 @@ def announce(
     name: NameOption = None,
     checks: CheckOption = None,
     format: FormatOption = Format.TABLE,
+    verbose: VerboseOption = False,
 ) -> None:
     """Have ExaBGP announce a route, or change one."""
     route = _given(prefix=prefix, bandwidth=bandwidth, communities=community, injector=injector, to=to)
     route |= {"as_path": as_path.replace(",", " ").split(), "reachable": reachable}
-    _act(deployed_name(lab, name), {"announce": route}, checks, format)
+    _act(deployed_name(lab, name), {"announce": route}, checks, format, verbose)
 
 
 def withdraw(
@@ -94,9 +107,12 @@ def withdraw(
     name: NameOption = None,
     checks: CheckOption = None,
     format: FormatOption = Format.TABLE,
+    verbose: VerboseOption = False,
 ) -> None:
     """Have ExaBGP withdraw a route."""
-    _act(deployed_name(lab, name), {"withdraw": _given(prefix=prefix, injector=injector, to=to)}, checks, format)
+    _act(
+        deployed_name(lab, name), {"withdraw": _given(prefix=prefix, injector=injector, to=to)}, checks, format, verbose
+    )
 
 
 def apply(
@@ -109,6 +125,7 @@ def apply(
     name: NameOption = None,
     checks: CheckOption = None,
     format: FormatOption = Format.TABLE,
+    verbose: VerboseOption = False,
 ) -> None:
     """Apply new FRR configs to the running lab."""
     if not configs:
@@ -116,32 +133,32 @@ def apply(
         from ..workflows.live import update_deployed
 
         options = Options(overrides=overrides or (), check_sources=checks or ())
-        _show(update_deployed(deployed_name(lab, name), lab, options), format)
+        _show(update_deployed(deployed_name(lab, name), lab, options), format, verbose)
         return
     if overrides:
         raise InputError("--set changes the configs that LAB gives; it cannot go with NODE=FILE")
     if wrong := [config for config in configs if "=" not in config]:
         raise InputError(f"{wrong[0]!r} is not NODE=FILE")
-    _act(deployed_name(lab, name), {"apply": dict(config.split("=", 1) for config in configs)}, checks, format)
+    _act(deployed_name(lab, name), {"apply": dict(config.split("=", 1) for config in configs)}, checks, format, verbose)
 
 
 def _given(**settings: object) -> dict[str, object]:
     return {key: value for key, value in settings.items() if value is not None}
 
 
-def _act(name: str, step: dict[str, object], checks: list[str] | None, format: Format) -> None:
+def _act(name: str, step: dict[str, object], checks: list[str] | None, format: Format, verbose: bool) -> None:
     from ..workflows.base import Options
     from ..workflows.live import act_on_deployed
 
-    _show(act_on_deployed(name, step, Options(check_sources=checks or ())), format)
+    _show(act_on_deployed(name, step, Options(check_sources=checks or ())), format, verbose)
 
 
-def _show(done: "JudgedStep", format: Format) -> None:
+def _show(done: "JudgedStep", format: Format, verbose: bool) -> None:
     from ..reports.json_result import step_json
     from ..reports.views import step_view
 
     if format is Format.JSON:
         print_json({"lab": done.recording.lab, **step_json(done.result)})
     else:
-        show(step_view(done.result))
+        show(step_view(done.result, done.earlier_warnings()), verbose)
     require_sound(done.record.unsettled, done.record.snapshot.deaths)

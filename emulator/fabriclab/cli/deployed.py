@@ -20,8 +20,9 @@ from .options import (
     NameOption,
     OutOption,
     SetOption,
+    VerboseOption,
 )
-from .output import print_json, progress, show
+from .output import print_json, progress, progress_bar, show
 from .verdict import finish
 
 if TYPE_CHECKING:
@@ -60,7 +61,6 @@ def deploy(
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Start a lab that stays up, and return once it has settled."""
-    say = progress()
     from ..harness.client import start_supervisor_early
 
     start_supervisor_early()
@@ -70,7 +70,8 @@ def deploy(
 
     loaded = load_lab(lab, overrides or ())
     name = name or loaded.name
-    with SupervisorClient.start(loaded, BackendOptions(backend, frr, attach), deploy_as=name, progress=say) as live:
+    options = BackendOptions(backend, frr, attach)
+    with progress_bar() as bar, SupervisorClient.start(loaded, options, deploy_as=name, progress=bar) as live:
         inventory = live.inventory()
     _show_nodes(name, inventory, format)
     require_sound(inventory.unsettled, inventory.deaths)
@@ -136,13 +137,14 @@ def check(
     name: NameOption = None,
     checks: CheckOption = None,
     format: FormatOption = Format.TABLE,
+    verbose: VerboseOption = False,
     out: OutOption = None,
 ) -> None:
     """Run the checks on a deployed lab as it is now."""
     from ..workflows.base import Options
     from ..workflows.live import check_deployed
 
-    finish(check_deployed(deployed_name(lab, name), Options(check_sources=checks or ())), format, out)
+    finish(check_deployed(deployed_name(lab, name), Options(check_sources=checks or ())), format, verbose, out)
 
 
 def trace(

@@ -34,6 +34,9 @@ LabArgument = Annotated[
     ),
 ]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+VerboseOption = Annotated[
+    bool, typer.Option("--verbose", "-v", help="Also show skipped checks, accepted warnings and tables of detail.")
+]
 OutOption = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="The folder to write to.")]
 SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a lab-file value. Repeatable.")

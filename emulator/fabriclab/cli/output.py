@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
 from .. import FORMAT_VERSION
-from ..common.progress import Count, Progress
+from ..common.progress import Count, Notice, Progress
 from ..common.text import printable, printable_values
 from ..model.errors import FabriclabError
 
@@ -92,6 +92,8 @@ def progress_bar() -> Iterator[Progress]:
         if isinstance(update, Count):
             count = f"{update.done}/{update.total} {update.unit}"
             bar.update(task, completed=update.done, total=update.total, count=count)
+        elif isinstance(update, Notice):
+            tell(update)
         else:
             bar.update(task, description=" ".join(printable(hide_quoted(update)).split()))
             _on_terminal(bar.refresh)

@@ -48,7 +48,7 @@ def _split_out(args: list[str]) -> tuple[str | None, list[str]]:
     return out, others
 
 
-def finish(report: "Report", format: Format, out: Path | None) -> NoReturn:
+def finish(report: "Report", format: Format, verbose: bool, out: Path | None) -> NoReturn:
     """Store it, print it and exit. A folder that cannot be written must not cost the user the verdict."""
     from ..model.result import Status, worst
 
@@ -63,5 +63,5 @@ def finish(report: "Report", format: Format, out: Path | None) -> NoReturn:
         if format is Format.JSON:
             print_json(report.json())
         else:
-            show(report.view())
+            show(report.view(), verbose)
     raise typer.Exit({Status.PASSED: 0, Status.FAILED: 1}.get(status, 2))

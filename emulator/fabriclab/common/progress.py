@@ -11,5 +11,9 @@ class Count(NamedTuple):
     """A plural, such as `steps`."""
 
 
+class Notice(str):
+    """A sentence that the user still needs when the work has ended."""
+
+
 Progress = Callable[[str | Count], None]
 """It is given a sentence when something begins or ends, and a count when that changes. Any thread may call it."""

@@ -12,7 +12,7 @@ from ..harness.client import SupervisorClient
 from ..harness.runner import CURRENT, Runner
 from ..labfile.load import command_step
 from ..model.recording import Recording, ScenarioRecord, StepRecord
-from ..model.result import StepResult, Trace
+from ..model.result import Finding, StepResult, Trace
 from ..model.scenario import StepSpec
 from .base import Options, RunReport
 
@@ -23,10 +23,18 @@ class JudgedStep:
     previous: StepRecord | None
     record: StepRecord
     result: StepResult
+    checks: Checks
+
+    def earlier_warnings(self) -> list[Finding]:
+        """Those that the lab had before the step. Judging it again takes time, so only a warning sets that off."""
+        if not self.previous or not any(finding.is_open_warning for finding in self.result.findings):
+            return []
+        before = judge_step(self.recording, None, self.previous, self.checks)
+        return [finding for finding in before.findings if finding.is_open_warning]
 
 
 def judged(recording: Recording, previous: StepRecord | None, record: StepRecord, checks: Checks) -> JudgedStep:
-    return JudgedStep(recording, previous, record, judge_step(recording, previous, record, checks))
+    return JudgedStep(recording, previous, record, judge_step(recording, previous, record, checks), checks)
 
 
 def perform(runner: Runner, step: StepSpec, checks: Checks) -> JudgedStep:

@@ -15,8 +15,9 @@ from ...cli.options import (
     OutOption,
     ScenarioOption,
     SetOption,
+    VerboseOption,
 )
-from ...cli.output import progress
+from ...cli.output import progress_bar, tell
 from ...cli.verdict import VerdictCommand, finish
 
 _OPERAND = "A lab, a lab as `PATH@REVISION`, a stored run's folder, or a baseline file."
@@ -51,19 +52,21 @@ def diff(
     before_frr: OwnFrrOption = None,
     after_frr: OwnFrrOption = None,
     format: FormatOption = Format.TABLE,
+    verbose: VerboseOption = False,
     out: OutOption = None,
 ) -> None:
     """Show what a change does to routing, and exit 1 on a regression."""
-    say = progress()
     from ..base import Options
     from . import workflow
 
-    options = Options(
-        overrides=overrides or (), backend=backend, frr=frr, check_sources=checks or (), out=out, progress=say
-    )
-    old = workflow.Operand(before, before_set or (), before_frr)
-    new = workflow.Operand(after or before, after_set or (), after_frr)
-    finish(workflow.diff(old, new, options, expect=expect or (), scenarios=scenario or (), sweep=sweep), format, out)
+    with progress_bar() as progress:
+        options = Options(
+            overrides=overrides or (), backend=backend, frr=frr, check_sources=checks or (), out=out, progress=progress
+        )
+        old = workflow.Operand(before, before_set or (), before_frr)
+        new = workflow.Operand(after or before, after_set or (), after_frr)
+        report = workflow.diff(old, new, options, expect=expect or (), scenarios=scenario or (), sweep=sweep)
+    finish(report, format, verbose, out)
 
 
 def baseline(
@@ -77,11 +80,13 @@ def baseline(
     frr: FrrOption = None,
 ) -> None:
     """Write what a lab does to a file that you can commit, review, and give to `diff`."""
-    say = progress()
     from ...common.text import listed
     from ..base import Options
     from . import workflow
 
-    options = Options(overrides=overrides or (), backend=backend, frr=frr, check_sources=checks or (), progress=say)
-    known = workflow.baseline(lab, file, options, scenarios=scenario or (), sweep=sweep)
-    say(f"wrote {file}" + (f"; it records {listed(known)} as known" if known else ""))
+    with progress_bar() as progress:
+        options = Options(
+            overrides=overrides or (), backend=backend, frr=frr, check_sources=checks or (), progress=progress
+        )
+        known = workflow.baseline(lab, file, options, scenarios=scenario or (), sweep=sweep)
+    tell(f"wrote {file}" + (f"; it records {listed(known)} as known" if known else ""))

@@ -103,7 +103,14 @@ def diff_json(diff: Diff) -> Json:
 
 def _side(label: str, side: Behaviour) -> Json:
     releases = {"releases": [asdict(each) for each in side.releases], "release_warnings": side.release_warnings}
-    return {"name": label, "lab": side.lab, "frr": side.frr, "checked": extent_json(side.extent), **releases}
+    return {
+        "name": label,
+        "lab": side.lab,
+        "frr": side.frr,
+        "checked": extent_json(side.extent),
+        "checks": side.checks,
+        **releases,
+    }
 
 
 def diff_findings(diff: Diff) -> Iterator[Finding]:
@@ -282,6 +289,8 @@ def notes(diff: Diff) -> Iterator[str]:
         yield f"Not compared, because {label} does not record them: {listed(parts)}. Store that side again."
     sides = diff.comparison.before, diff.comparison.after
     yield from dict.fromkeys(f"{warning}." for side in sides for warning in side.release_warnings)
+    if checks := diff.comparison.after.checks:
+        yield f"Your own checks ran too: {', '.join(checks)}."
     if diff.standing:
         yield f"Both sides fail with {listed(diff.standing)}, which is no regression; `fabriclab run` has the details."
     if diff.idle_edits and not diff.errors:

@@ -13,8 +13,9 @@ from ...cli.options import (
     FrrOption,
     OutOption,
     SetOption,
+    VerboseOption,
 )
-from ...cli.output import progress
+from ...cli.output import progress_bar
 from ...cli.verdict import finish
 
 
@@ -34,14 +35,16 @@ def rollout(
     backend: BackendOption = BackendName.NETNS,
     frr: FrrOption = None,
     format: FormatOption = Format.TABLE,
+    verbose: VerboseOption = False,
     out: OutOption = None,
 ) -> None:
     """Apply a change stage by stage, roll it back, check every step, and compare the result with a fresh boot."""
-    say = progress()
     from ..base import Options
     from . import workflow
 
-    options = Options(
-        overrides=overrides or (), backend=backend, frr=frr, check_sources=checks or (), out=out, progress=say
-    )
-    finish(workflow.rollout(before, after, options, stages=stage or (), by=by, drain=drain), format, out)
+    with progress_bar() as progress:
+        options = Options(
+            overrides=overrides or (), backend=backend, frr=frr, check_sources=checks or (), out=out, progress=progress
+        )
+        report = workflow.rollout(before, after, options, stages=stage or (), by=by, drain=drain)
+    finish(report, format, verbose, out)

@@ -18,8 +18,9 @@ from ...cli.options import (
     OutOption,
     ScenarioOption,
     SetOption,
+    VerboseOption,
 )
-from ...cli.output import progress
+from ...cli.output import progress_bar
 from ...cli.verdict import VerdictCommand, finish
 from ...model.errors import InputError
 
@@ -35,28 +36,30 @@ def run(
     frr: FrrOption = None,
     attach: AttachOption = False,
     format: FormatOption = Format.TABLE,
+    verbose: VerboseOption = False,
     out: OutOption = None,
 ) -> None:
     """Deploy a lab, check its baseline, run each scenario, report, and destroy it."""
     if name and not keep:
         raise InputError("--name names a lab that stays up; add --keep")
-    say = progress()
     from ...harness.client import start_supervisor_early
 
     start_supervisor_early()
     from ..base import Options
     from . import workflow
 
-    options = Options(
-        overrides=overrides or (),
-        backend=backend,
-        frr=frr,
-        attach=attach,
-        check_sources=checks or (),
-        out=out,
-        progress=say,
-    )
-    finish(workflow.run(lab, options, scenarios=scenario or (), keep=keep, name=name), format, out)
+    with progress_bar() as progress:
+        options = Options(
+            overrides=overrides or (),
+            backend=backend,
+            frr=frr,
+            attach=attach,
+            check_sources=checks or (),
+            out=out,
+            progress=progress,
+        )
+        outcome = workflow.run(lab, options, scenarios=scenario or (), keep=keep, name=name)
+    finish(outcome, format, verbose, out)
 
 
 class ReportCommand(VerdictCommand):
@@ -68,9 +71,10 @@ def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The output folder of a run, a sweep or a diff.")],
     checks: CheckOption = None,
     format: FormatOption = Format.TABLE,
+    verbose: VerboseOption = False,
     out: OutOption = None,
 ) -> None:
     """Judge and report a stored run again, with no lab."""
     from ..base import Options, open_report
 
-    finish(open_report(folder, Options(check_sources=checks or ())), format, out or folder)
+    finish(open_report(folder, Options(check_sources=checks or ())), format, verbose, out or folder)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ...analysis.targets import require_known
 from ...checks.registry import Checks
+from ...common.progress import Notice
 from ...harness.runner import Runner
 from ...model.result import BASELINE
 from ...store import folder as store
@@ -23,7 +24,7 @@ def run(
     with Runner(loaded, options.backend_options, options.progress, deploy_as) as runner:
         recording = runner.run_all(each for each in loaded.scenarios if not scenarios or each.name in scenarios)
     if deploy_as:
-        options.progress(f"{deploy_as} is still deployed; `fabriclab destroy {deploy_as}` ends it")
+        options.progress(Notice(f"{deploy_as} is still deployed; `fabriclab destroy {deploy_as}` ends it"))
     return RunReport(recording, options.checks)
 
 

@@ -14,8 +14,9 @@ from ...cli.options import (
     LabArgument,
     OutOption,
     SetOption,
+    VerboseOption,
 )
-from ...cli.output import progress
+from ...cli.output import progress_bar
 from ...cli.verdict import finish
 from . import MAX_JOBS
 
@@ -35,15 +36,16 @@ def sweep(
     backend: BackendOption = BackendName.NETNS,
     frr: FrrOption = None,
     format: FormatOption = Format.TABLE,
+    verbose: VerboseOption = False,
     out: OutOption = None,
 ) -> None:
     """Try every link, node and domain failure, and rank the worst. With --out, an interrupted sweep resumes."""
-    say = progress()
     from ..base import Options
     from . import workflow
 
-    options = Options(
-        overrides=overrides or (), backend=backend, frr=frr, check_sources=checks or (), out=out, progress=say
-    )
-    report = workflow.sweep(lab, options, depth=depth, symmetry=not no_symmetry, jobs=jobs, scheduler=scheduler)
-    finish(report, format, out)
+    with progress_bar() as progress:
+        options = Options(
+            overrides=overrides or (), backend=backend, frr=frr, check_sources=checks or (), out=out, progress=progress
+        )
+        report = workflow.sweep(lab, options, depth=depth, symmetry=not no_symmetry, jobs=jobs, scheduler=scheduler)
+    finish(report, format, verbose, out)
