@@ -10,7 +10,9 @@ import pytest
 import yaml
 
 DOCS = Path(__file__).parents[3] / "docs"
-WALKTHROUGHS = DOCS / "tasks"
+TASKS = DOCS / "tasks"
+# The commands of ci.md are the tutorial's last two.
+PAGES = [DOCS / "tutorial.md", *(page for page in sorted(TASKS.glob("*.md")) if page.stem != "ci")]
 BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -23,20 +25,22 @@ def squeezed(text):
     return " ".join(text.split())
 
 
-@pytest.mark.parametrize("page", ["live-lab.md", "ci.md", "diff.md"])
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_commands_end_and_print_as_the_page_says(page, tmp_path):
-    blocks, printed = BLOCK.findall((WALKTHROUGHS / page).read_text()), ""
+    """A block under a file's name is that file, `sh` is run, and `text` is a part of what the last `sh` printed."""
+    blocks, printed = BLOCK.findall(page.read_text()), ""
     assert {"sh", "text"} <= {language for _, language, _ in blocks}
     try:
         for name, language, text in blocks:
             if name:
+                (tmp_path / name).parent.mkdir(exist_ok=True)
                 (tmp_path / name).write_text(text)
             elif language == "sh":
                 printed = "".join(run_line(line, tmp_path) for line in text.splitlines())
-            else:
-                assert all(squeezed(line) in squeezed(printed) for line in text.splitlines()), printed
+            elif language == "text":
+                assert [line for line in text.splitlines() if squeezed(line) not in squeezed(printed)] == [], printed
     finally:
-        if page == "live-lab.md":
+        if page.stem == "live-lab":
             shell("fabriclab destroy lab.yml", tmp_path)
 
 
@@ -56,7 +60,7 @@ def test_the_python_examples_run(tmp_path):
 
 def job_scripts(name):
     """Each runs in a shell of its own."""
-    job = yaml.safe_load((WALKTHROUGHS / name).read_text())
+    job = yaml.safe_load((TASKS / name).read_text())
     if name == "gitlab-ci.yml":
         return ["\n".join(job["routing"]["before_script"] + job["routing"]["script"])]
     return [step["run"] for step in job["jobs"]["routing"]["steps"] if "run" in step and "if" not in step]
@@ -88,4 +92,6 @@ def test_a_job_runs_both_commands_on_any_runner_and_fails_with_either(job, troub
     calls = (tmp_path / "calls").read_text()
     assert passed == (not trouble.endswith("fails"))
     assert ("sudo sysctl" in calls) == (trouble == "restricted")
-    assert "\n".join(["```sh", *calls.splitlines()[-2:], "```"]) in (WALKTHROUGHS / "ci.md").read_text()
+    commands = calls.splitlines()[-2:]
+    assert "\n".join(["```sh", *commands, "```"]) in (TASKS / "ci.md").read_text()
+    assert all(f"```sh\n{command} " in (DOCS / "tutorial.md").read_text() for command in commands)
