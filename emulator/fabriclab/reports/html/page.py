@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from ...analysis.redaction import safe_inputs
 from ...common.text import printable
@@ -30,8 +30,8 @@ class ShownStep:
 
 
 @cache
-def templates() -> Environment:
-    loader = PackageLoader(__package__, "templates")
+def _environment(package: str) -> Environment:
+    loader = ChoiceLoader([PackageLoader(each, "templates") for each in (package, __package__)])
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -46,25 +46,29 @@ def templates() -> Environment:
     return environment
 
 
-def run_page(recording: Recording, result: RunResult, template: str = "run.html", **values: object) -> str:
-    """Another template may extend `run.html`, with further values."""
+def render_page(template: str, package: str, **values: object) -> str:
+    """The template is in the folder `templates` of `package`, and can use those of a run."""
+    return printable(_environment(package).get_template(template).render(**values))
+
+
+def run_page(recording: Recording, result: RunResult) -> str:
+    return render_page("run.html", __package__, **run_values(recording, result))
+
+
+def run_values(recording: Recording, result: RunResult) -> dict[str, object]:
+    """What `run.html` needs, and so any template that extends it."""
     steps = list(shown_steps(recording, result))
     gravest = max(steps, key=lambda step: step.result.status in (Status.FAILED, Status.ERROR))
     findings = text.distinct_findings(result)
-    return printable(
-        templates()
-        .get_template(template)
-        .render(
-            recording=recording,
-            result=result,
-            steps=steps,
-            titles=[step.title for step in steps],
-            first_shown=steps.index(gravest),
-            grave={finding: titles for finding, titles in findings.items() if finding.severity is not Severity.WARNING},
-            layout=lay_out(recording.intent.fabric),
-            **values,
-        )
-    )
+    return {
+        "recording": recording,
+        "result": result,
+        "steps": steps,
+        "titles": [step.title for step in steps],
+        "first_shown": steps.index(gravest),
+        "grave": {finding: titles for finding, titles in findings.items() if finding.severity is not Severity.WARNING},
+        "layout": lay_out(recording.intent.fabric),
+    }
 
 
 def shown_steps(recording: Recording, result: RunResult) -> Iterator[ShownStep]:

@@ -8,7 +8,7 @@ from itertools import pairwise
 from ... import FORMAT_VERSION
 from ...analysis.frr.releases import releases_text
 from ...analysis.route_summary import node_of
-from ...common.text import counted, listed, printable
+from ...common.text import counted, listed
 from ...model.result import BASELINE, Finding, Severity, Status, worst
 from ...reports.document import (
     Block,
@@ -25,7 +25,7 @@ from ...reports.document import (
     columns,
 )
 from ...reports.html.layout import lay_out
-from ...reports.html.page import templates, wire_name
+from ...reports.html.page import render_page, wire_name
 from ...reports.json_result import Json, extent_json
 from ...reports.junit import Case, Suite, suites_xml
 from ...reports.text import extent_text, finding_details, places_text
@@ -150,22 +150,20 @@ def _case(diff: Diff, kind: Kind) -> Case:
 def diff_page(diff: Diff) -> str:
     before, after = diff.comparison.before, diff.comparison.after
     fabrics = before.fabric or after.fabric, after.fabric or before.fabric  # A baseline file has no picture.
-    return printable(
-        templates()
-        .get_template("diff.html")
-        .render(
-            diff=diff,
-            tally=tally_text(diff),
-            checked=checked_text(diff),
-            notes=notes(diff),
-            cause_title=cause_title,
-            edit_lines=edit_lines,
-            subject_text=subject_text,
-            change_details=change_details,
-            sides=list(zip(("Before", "After"), side_names(diff), (before, after), fabrics, strict=True)),
-            lay_out=lay_out,
-            marks=lambda change: _marks(change, before, after),
-        )
+    return render_page(
+        "diff.html",
+        __package__,
+        diff=diff,
+        tally=tally_text(diff),
+        checked=checked_text(diff),
+        notes=notes(diff),
+        cause_title=cause_title,
+        edit_lines=edit_lines,
+        subject_text=subject_text,
+        change_details=change_details,
+        sides=list(zip(("Before", "After"), side_names(diff), (before, after), fabrics, strict=True)),
+        lay_out=lay_out,
+        marks=lambda change: _marks(change, before, after),
     )
 
 

@@ -11,7 +11,7 @@ from ...common.units import rounded_speed
 from ...model.recording import Recording, ScenarioRecord
 from ...model.result import Finding, RunResult, ScenarioResult, Status
 from ...reports.document import Block, Cells, Code, Column, Detail, Document, Heading, Paragraph, Styled, Table, columns
-from ...reports.html.page import run_page
+from ...reports.html.page import render_page, run_values
 from ...reports.json_result import Json, extent_json, result_json, scenario_json
 from ...reports.junit import junit_xml
 from ...reports.text import distinct_findings, duration, titled_steps
@@ -140,10 +140,10 @@ def _page(baseline: Recording, result: SweepResult, in_full: InFull) -> str:
             steps = (replace(step, snapshot=replace(step.snapshot, nodes={}), transition=None) for step in record.steps)
             records.append(replace(record, steps=tuple(steps)))
             results.append(judged)
-    return run_page(
-        replace(baseline, scenarios=tuple(records)),
-        replace(result.as_run, scenarios=tuple(results)),
+    return render_page(
         "sweep.html",
+        __package__,
+        **run_values(replace(baseline, scenarios=tuple(records)), replace(result.as_run, scenarios=tuple(results))),
         sweep=result,
         tally=tally_text(result),
         notes=footnotes(rows) + notes(result),
