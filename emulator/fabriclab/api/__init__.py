@@ -8,9 +8,14 @@ assert diff("lab.yml@main", "lab.yml")
 
 from ..checks.registry import check
 from ..checks.step import BgpPath, Fault, NextHop, Route, Step
+from ..model.design import Design
 from ..model.errors import FabriclabError, InputError
 from ..model.fabric import Link, Node, NodeKind, Port
 from ..model.result import Convergence, Finding, Loss, Severity, Status, Trace, TracedPath
+from ..topologies.draft import Draft
+from ..topologies.family import Family
+from ..topologies.parameters import FabricParameters
+from ..topologies.size import Size
 from .lab import Lab, start
 from .results import Outcome, Result
 from .workflows import diff, load, rollout, run, sweep
@@ -18,7 +23,11 @@ from .workflows import diff, load, rollout, run, sweep
 __all__ = [
     "BgpPath",
     "Convergence",
+    "Design",
+    "Draft",
+    "FabricParameters",
     "FabriclabError",
+    "Family",
     "Fault",
     "Finding",
     "InputError",
@@ -33,6 +42,7 @@ __all__ = [
     "Result",
     "Route",
     "Severity",
+    "Size",
     "Status",
     "Step",
     "Trace",
