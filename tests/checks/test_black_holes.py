@@ -38,6 +38,11 @@ DROPS = {
     ),
     "link-down": (lambda net: net.route("leaf1", RACK, "spine1", "eth9@10.9.0.1"), "leaf1", "leaf1:eth9 is down"),
     "no-neighbor": (lambda net: net.route("spine1", RACK, "leaf2@10.9.0.1"), "spine1", "has 10.9.0.1"),
+    "left-lab": (
+        lambda net: net.interface("spine1", "eth0").route("spine1", RACK, "eth0@172.20.20.1"),
+        "spine1",
+        "eth0",
+    ),
     "injected-drop": (lambda net: net.drop("leaf2:spine1"), "spine1", "spine1:leaf2 to leaf2:spine1"),
     "misdelivered": (lambda net: net.address("spine1", "lo", "10.1.2.9/32"), "spine1", "10.1.2.9/32"),
 }
@@ -50,6 +55,18 @@ def test_each_kind_of_drop_is_named(code):
     assert (finding.code, finding.severity, finding.nodes, finding.share) == (code, Severity.FAILURE, (node,), 0.5)
     assert words in finding.cause
     assert finding.path[-1] == node
+
+
+def test_strict_rp_filter_drops_traffic_whose_way_back_differs():
+    net = clos().route("leaf2", "10.1.1.0/24", "spine1").kernel("leaf2", sysctls={"ipv4/conf/all/rp_filter": "1"})
+    assert [(each.code, each.nodes, each.share) for each in findings(net)] == [("rp-filter", ("leaf2",), 0.5)]
+
+
+def test_an_address_outside_the_intent_fails_if_only_some_paths_deliver_it():
+    address = "10.255.0.2/32"
+    net = clos().address("leaf2", "lo", address).route("leaf1", address, "spine1", "spine2")
+    (finding,) = findings(net.route("spine1", address, "leaf2"))
+    assert (finding.code, finding.nodes, finding.prefixes) == ("partly-delivered", ("spine2",), (address,))
 
 
 def test_one_lost_address_in_a_rack_is_found():

@@ -79,6 +79,12 @@ def test_the_root_cause_is_found_however_far_away(name, case):
     assert phrase in f"{cause.cause} {cause.advice}"
 
 
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ("failed-exec", "management-default-route")])
+def test_lost_traffic_takes_the_code_of_its_root_cause(name):
+    net = CASES[name][0].copy().endpoint("origin", P).rack("source", "10.1.0.0/24")
+    assert {each.code for each in check_black_holes(net.context()).findings if P in each.prefixes} == {name.split()[0]}
+
+
 def test_a_broken_session_explains_more_than_a_nearer_filter():
     net = BgpNet("source near", "source middle", "middle origin").path("near", P).path("origin", P)
     net.configure("near", "neighbor source route-map F out", *FILTER).neighbor("middle", "origin", lacks_policy=("in",))

@@ -28,6 +28,10 @@ CASES = {
         with_problem(pair(), "rejected-line", " bgp nonsense", "a", "b"),
         [("failure rejected-line", "a and b: FRR rejected `bgp nonsense`", "a.file:7 and b.file:7", "went wrong")],
     ),
+    "a command that was left out": (
+        with_problem(pair(), "not-emulated", "sh /start.sh", "a"),
+        [("warning not-emulated", "`sh /start.sh` is not emulated", "a.file:7")],
+    ),
     "braces stay text": (with_problem(pair(), "failed-exec", "echo {x}", "a"), [("warning failed-exec", "echo {x}")]),
     "bgpd off": (pair().stop_bgpd("b"), [("failure daemon-not-running", "b: bgpd is not running", "b/frr.conf:1")]),
     "bgpd killed on purpose": (BgpNet("a b", "a c").stop_bgpd("b").condition(crashed=(("b", "bgpd"),)), []),

@@ -20,7 +20,7 @@ from .context import StepContext, Verdict
 _CODES = (
     "rejected-line", "daemon-not-running", "undefined-policy", "config-not-loaded", "vrf-not-modelled",
     "evpn-not-modelled", "protocol-not-awaited", "failed-exec", "management-default-route", "skipped-node",
-    "not-emulated",
+    "not-emulated", "network-without-route",
 )  # fmt: skip
 _MANAGEMENT_VRFS = ("mgmt", "management")
 _NOT_AWAITED = ("ripd", "ripngd", "babeld", "eigrpd", "fabricd", "ldpd", "vrrpd")

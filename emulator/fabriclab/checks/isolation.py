@@ -15,7 +15,7 @@ from .context import Cause, StepContext, Verdict
 from .expectations import AccidentalLosses
 
 
-@registry.check("isolation", codes=["not-isolated"])
+@registry.check("isolation", codes=["not-isolated", "expectation-not-judged", "unmodelled"])
 def check(context: StepContext) -> Verdict:
     if not context.intent.isolated:
         return Verdict(0, "no endpoints are declared isolated")

@@ -17,7 +17,7 @@ from .forwarding import filtered_sessions
 from .mtu import compare_sizes
 
 _CODES = (
-    "packets-disagree", "polarisation", "mtu-mismatch", "mtu-black-hole", "small-mtu", "unmeasured",
+    "packets-disagree", "polarisation", "mtu-mismatch", "mtu-black-hole", "small-mtu", "unmeasured", "unmodelled",
 )  # fmt: skip
 _SOURCE_PORT_FIELD = 0x10
 _OWN_SEEDS = "give each router its own net.ipv4.fib_multipath_hash_seed"

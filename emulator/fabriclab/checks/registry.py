@@ -20,9 +20,9 @@ from threading import RLock
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
-from ..common.secrets import hide_secrets
+from ..common.secrets import hide_quoted, hide_secrets
 from ..common.text import printable
-from ..model.errors import FabriclabError, InputError, Location
+from ..model.errors import InputError, Location
 
 if TYPE_CHECKING:
     from .context import StepContext, Verdict
@@ -168,12 +168,12 @@ def printing_to_stderr() -> Iterator[None]:
 
 
 def describe_exception(error: BaseException) -> str:
-    """Users' code raised it, so even its `__str__` may fail."""
-    if isinstance(error, FabriclabError):
-        return str(error)
+    """Without secrets or control characters. Users' code raised it, so even its `__str__` may fail."""
+    if isinstance(error, InputError):
+        return printable(hide_quoted(str(error)))
     if isinstance(error, SyntaxError):
-        return f"{type(error).__name__}: {error.msg}"
-    return "".join(traceback.format_exception_only(error)).strip()
+        return printable(f"{type(error).__name__}: {error.msg}")
+    return printable(hide_secrets("".join(traceback.format_exception_only(error)).strip()))
 
 
 def last_line_in(file: str, error: BaseException) -> Location | None:
@@ -211,8 +211,7 @@ def _load(load: Callable[[], Result], what: str, file: str | None = None) -> tup
         raise
     except BaseException as error:
         location = (last_line_in(file, error) or Location(file)) if file else None
-        cause = printable(hide_secrets(describe_exception(error)))
-        raise InputError(f"{what} did not load: {cause}", location) from error
+        raise InputError(f"{what} did not load: {describe_exception(error)}", location) from error
     finally:
         _declared.reset(token)
 

@@ -30,8 +30,7 @@ def run_user_check(check: AnyCheck, context: StepContext, *, may_pass: bool) -> 
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        findings.append(_broken(check, error))
-        return Verdict(0, "the check did not finish", _cleaned(findings))
+        return Verdict(0, "the check did not finish", (*_cleaned(findings), _broken(check, error)))
     summary = "your own check" if may_pass else "your own check, on a lab with nothing else to check"
     return Verdict(int(may_pass), summary, _cleaned(findings))
 
@@ -82,7 +81,7 @@ def _broken(check: AnyCheck, error: BaseException) -> Finding:
     location = last_line_in(start.file, error) or start if start else None
     message = f"the check {check.name} did not finish{f', at {location}' if location else ''}"
     advice = "correct the check; until then, it says nothing about the lab"
-    return Finding(BROKEN_CHECK, Severity.ERROR, (), message, cause=describe_exception(error), advice=advice)
+    return Finding(BROKEN_CHECK, Severity.ERROR, (), printable(message), cause=describe_exception(error), advice=advice)
 
 
 def _cleaned(findings: list[Finding]) -> tuple[Finding, ...]:
