@@ -6,17 +6,20 @@ from collections import defaultdict
 from fabriclab.checks import judge, registry
 
 EMITTED = defaultdict(set)
+JUDGES_OWN = {"scenario-error", "broken-check"}
 
 
 def pytest_configure():
     call, result = registry.Check.__call__, judge.check_result
 
-    def noted(name, verdict):
-        EMITTED[name].update(finding.code for finding in getattr(verdict, "findings", ()))
+    def noted(name, verdict, only=None):
+        codes = {finding.code for finding in getattr(verdict, "findings", ())}
+        EMITTED[name] |= codes & only if only else codes
         return verdict
 
     registry.Check.__call__ = lambda check, *arguments: noted(check.name, call(check, *arguments))
-    judge.check_result = lambda name, verdict: result(name, noted(name, verdict))
+    # The judge itself adds these two of `observation`'s codes.
+    judge.check_result = lambda name, verdict: result(name, noted("observation", verdict, JUDGES_OWN))
 
 
 def pytest_unconfigure():

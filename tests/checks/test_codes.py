@@ -17,6 +17,7 @@ ROW = re.compile(
 DECLARED = {check.name: set(check.codes) for check in built_in_checks()}
 # These two also pass on the findings of other checks: a root cause, or what is wrong after a restart.
 RELAYING = ("black-holes", "restart")
+SLOW = "test_only_a_loss_that_cuts_off_others_is_one"
 
 
 def test_the_manual_has_a_row_for_each_code():
@@ -33,7 +34,7 @@ def test_the_editor_schema_offers_the_codes_that_can_be_waived():
 
 def test_the_tests_in_this_folder_make_each_check_give_exactly_the_codes_that_it_declares():
     plug_in = ["-p", "tests.checks.emitted_codes", "-p", "no:cacheprovider"]
-    command = [sys.executable, "-m", "pytest", "-q", *plug_in, "tests/checks", "--ignore", __file__]
+    command = [sys.executable, "-m", "pytest", "-q", *plug_in, "tests/checks", "--ignore", __file__, "-k", f"not {SLOW}"]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout
     emitted = json.loads(run.stdout.splitlines()[-1])

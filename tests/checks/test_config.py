@@ -32,6 +32,10 @@ CASES = {
         with_problem(pair(), "not-emulated", "sh /start.sh", "a"),
         [("warning not-emulated", "`sh /start.sh` is not emulated", "a.file:7")],
     ),
+    "an idle network line, with declared endpoints": (
+        pair().rack("a", "10.1.0.0/24").configure("a", "network 10.9.0.0/16"),
+        [("warning network-without-route", "`network 10.9.0.0/16` originates nothing")],
+    ),
     "braces stay text": (with_problem(pair(), "failed-exec", "echo {x}", "a"), [("warning failed-exec", "echo {x}")]),
     "bgpd off": (pair().stop_bgpd("b"), [("failure daemon-not-running", "b: bgpd is not running", "b/frr.conf:1")]),
     "bgpd killed on purpose": (BgpNet("a b", "a c").stop_bgpd("b").condition(crashed=(("b", "bgpd"),)), []),

@@ -30,8 +30,11 @@ def load_lab(reference: str, overrides: Sequence[str] = ()) -> LabSpec:
 
     folder = MemoryFolder(lab_files(lab, source))
     written = parse_lab_file(folder.read(f"{lab.name}{LAB_FILE_SUFFIX}"))
+    # A waiver keeps its line in the user's own file.
+    own = {waiver: waiver for waiver in lab.intent.waivers}
     lab = lab_at_path(written, str(written.file.topology), folder)
-    return replace(lab, topology=replace(lab.topology, source=None))
+    intent = replace(lab.intent, waivers=tuple(own.get(waiver, waiver) for waiver in lab.intent.waivers))
+    return replace(lab, topology=replace(lab.topology, source=None), intent=intent)
 
 
 def generate_files(reference: str, overrides: Sequence[str] = ()) -> dict[str, bytes]:
