@@ -19,18 +19,20 @@ Key = TypeVar("Key", bound=Hashable)
 class AffectedTraffic:
     context: StepContext
     example: tuple[TrafficSource, int, Disposition]
-    """The source and class that are hurt most, and how."""
+    """The source and address class that lose the largest share, and how that traffic ends."""
     most: float = 0.0
     least: float = 1.0
     sources: dict[TrafficSource, None] = field(default_factory=dict)
-    outcomes: dict[Disposition, None] = field(default_factory=dict)
+    dispositions: dict[Disposition, None] = field(default_factory=dict)
     classes: set[int] = field(default_factory=set)
     owners: dict[Owner, None] = field(default_factory=dict)
 
     @property
     def places(self) -> tuple[str, ...]:
         """The nodes at which the traffic ends."""
-        return tuple(sorted({node for outcome in self.outcomes for node in outcome.cycle or (outcome.node,)}))
+        return tuple(
+            sorted({node for disposition in self.dispositions for node in disposition.cycle or (disposition.node,)})
+        )
 
     @property
     def description(self) -> str:
@@ -58,7 +60,7 @@ class AffectedTraffic:
 
     @property
     def prefixes(self) -> tuple[str, ...]:
-        """An aggregate's contributor stands for the classes in it, where there are several and all are hurt."""
+        """The affected prefixes. Where every class inside a larger prefix is affected, only that prefix is named."""
         plan = self.context.forwarding.plan
         intended = {number for claims in plan.destinations.values() for each in claims.values() for number in each}
         contributors = {prefix for aggregate in self.context.intent.aggregates for prefix in aggregate.contributors}
@@ -72,9 +74,9 @@ class AffectedTraffic:
         return tuple(str(plan.tree.networks[number]) for number in sorted(named | left))
 
     def finding(self, cause: Cause, severity: Severity, message: str) -> Finding:
-        source, number, outcome = self.example
+        source, number, disposition = self.example
         forwarding = self.context.forwarding
-        path = path_to(forwarding.flow(number, source.selectors), forwarding.origin(source.node), outcome)
+        path = path_to(forwarding.flow(number, source.selectors), forwarding.origin(source.node), disposition)
         nodes = cause.nodes or self.places
         share = round(self.most, 12)
         return Finding(cause.code, severity, nodes, message, path, cause.cause, cause.advice, self.prefixes, share)
@@ -82,30 +84,30 @@ class AffectedTraffic:
 
 def group_traffic(
     context: StepContext,
-    shortfalls: Iterable[Undelivered],
+    all_undelivered: Iterable[Undelivered],
     key_of: Callable[[Undelivered, TrafficSource, Disposition], Key | None],
 ) -> dict[Key, AffectedTraffic]:
-    """The affected under each key. Outcomes without a key are left out."""
+    """Group the traffic by the key that `key_of` gives each disposition. A key of None leaves it out."""
     groups: dict[Key, AffectedTraffic] = {}
-    for shortfall in shortfalls:
+    for undelivered in all_undelivered:
         touched: set[AffectedTraffic] = set()
-        for source, fate in shortfall.by_source.items():
-            hurt: dict[AffectedTraffic, tuple[float, Disposition]] = {}
-            for outcome, share in fate.items():
-                if (key := key_of(shortfall, source, outcome)) is not None:
+        for source, shares in undelivered.by_source.items():
+            losing: dict[AffectedTraffic, tuple[float, Disposition]] = {}
+            for disposition, share in shares.items():
+                if (key := key_of(undelivered, source, disposition)) is not None:
                     if (affected := groups.get(key)) is None:
-                        affected = groups[key] = AffectedTraffic(context, (source, shortfall.classes[0], outcome))
-                    affected.outcomes[outcome] = None
-                    hurt[affected] = share + (hurt[affected][0] if affected in hurt else 0), outcome
-            for affected, (share, outcome) in hurt.items():
+                        affected = groups[key] = AffectedTraffic(context, (source, undelivered.classes[0], disposition))
+                    affected.dispositions[disposition] = None
+                    losing[affected] = share + (losing[affected][0] if affected in losing else 0), disposition
+            for affected, (share, disposition) in losing.items():
                 if share > affected.most + 1e-9 or not affected.most:
-                    affected.example = source, shortfall.classes[0], outcome
+                    affected.example = source, undelivered.classes[0], disposition
                 affected.most, affected.least = max(affected.most, share), min(affected.least, share)
                 affected.sources[source] = None
-            touched.update(hurt)
+            touched.update(losing)
         for affected in touched:
-            affected.classes.update(shortfall.classes)
-            affected.owners.update(dict.fromkeys(shortfall.owners))
+            affected.classes.update(undelivered.classes)
+            affected.owners.update(dict.fromkeys(undelivered.owners))
     return groups
 
 

@@ -21,7 +21,7 @@ _CODES = (
 
 @dataclass(frozen=True)
 class _Member:
-    """One router's part in an aggregate. Drained paths may count or not, so what it holds has two bounds."""
+    """One router that makes an aggregate. `least` leaves out its drained and stale paths, and `most` counts them."""
 
     aggregate: Aggregate
     condition: str
@@ -46,7 +46,7 @@ class _Violation:
     code: str
     aggregate: Aggregate
     message: str
-    """With `{}` for the aggregate, so that the same fault in both families becomes one finding."""
+    """It has `{}` in place of the aggregate, so that one violation in both families becomes one finding."""
     cause: str
     advice: str
     specifics: tuple[str, ...] = ()
@@ -167,7 +167,7 @@ def _forwards(context: StepContext, node: str, prefix: str) -> bool:
 
 
 def _leaks(context: StepContext, member: _Member, damaged: list[str]) -> Iterator[_Violation]:
-    """A damaged aggregate inside this one may need its own specifics to be seen, and so may an injected route."""
+    """Specifics that need not be advertised. Injected routes are exempt, and so are parts of a damaged aggregate."""
     aggregate = member.aggregate
     injected = {each.prefix for each in context.snapshot.conditions.announcements} - set(aggregate.contributors)
     excused = [prefix for prefix in damaged if _inside(prefix, aggregate.prefix)]
@@ -202,7 +202,7 @@ def _without_session(context: StepContext, planes: dict[str, list[_Member]]) -> 
 
 
 def _out_of_action(snapshot: Snapshot, node: str) -> bool:
-    """Off, unobserved, or without the bgpd that its config needs: a fault, or another check's finding."""
+    """The node is off, unobserved or lacks its bgpd. That is an injected fault, or another check reports it."""
     return node not in snapshot.nodes or (not bgp_of(snapshot, node) and bool(config_of(snapshot, node).bgp.statements))
 
 

@@ -60,7 +60,7 @@ _PROBLEMS = {
 
 @registry.check("config", codes=_CODES)
 def check(context: StepContext) -> Verdict:
-    """Warnings are about how the lab was set up, so a later step repeats none of the baseline's."""
+    """Warnings are about how the lab was set up, so later steps do not repeat the baseline's."""
     found = list(_node_findings(context))
     if context.previous and not context.recording.reference_baseline:
         known = set(_node_findings(StepContext(context.recording, None, context.recording.baseline)))
@@ -79,7 +79,7 @@ def _node_findings(context: StepContext) -> Iterator[_NodeFinding]:
 
 
 def _failed_exec(context: StepContext, problem: Problem) -> _NodeFinding:
-    """It is held against the node as it first booted, because a fault may take away what made it needless."""
+    """The line is judged against the node's state at boot. A later fault may remove what made the line unnecessary."""
     entry, booted = _from_problem(problem), context.baseline.nodes.get(problem.node)
     state = booted if booted and problem in booted.problems else context.snapshot.nodes[problem.node]
     finding = entry.finding
@@ -93,7 +93,7 @@ def _failed_exec(context: StepContext, problem: Problem) -> _NodeFinding:
 
 
 def _hidden_default_route(context: StepContext, note: Problem) -> Iterator[_NodeFinding]:
-    """One that is in force only because there is no management network here."""
+    """A default route that works here only because the lab has no management network."""
     state = context.snapshot.nodes.get(note.node)
     if not state or MANAGEMENT_INTERFACE in state.kernel.interfaces:
         return
@@ -110,7 +110,7 @@ def _hidden_default_route(context: StepContext, note: Problem) -> Iterator[_Node
 
 
 def _first_problems(state: NodeState) -> Iterator[Problem]:
-    """Once FRR has rejected the line that opens a block, the rejection of that block's lines is no news."""
+    """If FRR rejected the line that opens a block, the rejected lines inside that block are left out."""
     statements = {each.line: each for each in parse_config(state.router.config).statements} if state.router else {}
     texts = state.router.config.split("\n") if state.router else []
     refused: Statement | None = None
@@ -255,7 +255,7 @@ def _undefined(config: FrrConfig) -> _Found:
 
 
 def _not_loaded(config: FrrConfig, router: RouterState, state: NodeState) -> _Found:
-    """A rejected line explains a missing neighbour well enough."""
+    """Neighbours that bgpd lacks. If FRR rejected a line, that line is the likelier cause and is reported instead."""
     rejected = (problem.text for problem in state.problems if problem.kind == "rejected-line")
     if "bgpd" not in router.daemons or not all(map(serves_platform, rejected)):
         return

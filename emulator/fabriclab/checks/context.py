@@ -17,12 +17,12 @@ from ..model.result import Convergence, Finding
 
 
 class CannotJudge(Exception):
-    """Why an assertion would hold or fail only for want of something to look at."""
+    """An expectation would pass or fail only because something that it needs is missing. The message says what."""
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The judge gives it a status: that of its gravest finding, else passed, or skipped if nothing was checked."""
+    """What a check found in one step. The judge turns it into a status."""
 
     checked: int
     """How many things were examined."""
@@ -39,12 +39,12 @@ class StepContext:
 
     recording: Recording
     previous: StepRecord | None
-    """None at the baseline, and for a lab that is checked as it stands."""
+    """None at the baseline, and for a deployed lab that `fabriclab check` looks at."""
     record: StepRecord
     _verdicts: dict[object, Verdict] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def verdict_of(self, check: Callable[["StepContext"], Verdict]) -> Verdict:
-        """Before waivers. A check may build on another's findings, and each runs only once."""
+        """The check's verdict before waivers. It is cached, so that one check can use another's findings."""
         if check not in self._verdicts:
             self._verdicts[check] = check(self)
         return self._verdicts[check]
@@ -88,7 +88,7 @@ class StepContext:
 
     @cached_property
     def timeline(self) -> Timeline | None:
-        """None where nothing was done, or events were lost: a shorter timeline would flatter the lab."""
+        """None if the step had no action or route events were lost. A partial timeline would understate the loss."""
         transition = self.record.transition
         if self.previous is None or transition is None or transition.lost_events:
             return None
@@ -111,10 +111,10 @@ class StepContext:
 
 @dataclass(frozen=True)
 class Cause:
-    """Symptoms with an equal cause become one finding, so its text names no symptom."""
+    """A root cause. Symptoms with an equal cause become one finding, so its text must not name a symptom."""
 
     code: str
     cause: str
     advice: str | None = None
     nodes: tuple[str, ...] = ()
-    """The culprits."""
+    """The nodes to blame."""

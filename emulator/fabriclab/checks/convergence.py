@@ -68,12 +68,12 @@ def _overrun(context: StepContext, measures: Convergence, name: str, value: floa
 
 
 def _why_unreliable(context: StepContext, measures: Convergence, excess_ms: float, limit: float) -> str | None:
-    """Why the machine may be to blame. Waiting lengthens a loss, but does not make one where none is allowed."""
+    """Why a busy machine may explain the overrun. It can lengthen a loss, but cannot excuse a limit of zero."""
     if excess_ms <= measures.lateness_ms:
         return f"events were stamped up to {_amount('_ms', measures.lateness_ms)} late"
     waited_ms = context.record.transition.waited_ms if context.record.transition else 0.0
     waited = f"routers waited {waited_ms:,.0f} ms for a processor"
-    # A change passes through a chain of daemons, so where waits matter at all, they add up to more than was counted.
+    # A change passes through several daemons, so the real wait is longer than the one that was counted.
     if limit and excess_ms < inf and (measures.starved_ms or excess_ms <= measures.lateness_ms + waited_ms):
         return waited
     return f"{waited}, and a session dropped unasked" if measures.starved_ms and flapped_sessions(context) else None

@@ -17,14 +17,14 @@ def coverage_of(context: StepContext) -> Coverage:
     holes = context.verdict_of(check_black_holes).findings
     cut_off = set(cut_off_pairs(context)) if any(each.code == "partition" for each in holes) else set()
     unknown = {
-        (shortfall, source)
-        for shortfall in context.reachability.undelivered
-        for source, fate in shortfall.by_source.items()
-        if any(outcome.reason is Reason.UNKNOWN for outcome in fate)
+        (undelivered, source)
+        for undelivered in context.reachability.undelivered
+        for source, shares in undelivered.by_source.items()
+        if any(disposition.reason is Reason.UNKNOWN for disposition in shares)
     }
     left_out = Counter(_nodes_left_out(context))
-    left_out[Omission.CUT_OFF] = sum(len(shortfall.classes) for shortfall, _ in cut_off)
-    left_out[Omission.UNMODELLED] = sum(len(shortfall.classes) for shortfall, _ in unknown - cut_off)
+    left_out[Omission.CUT_OFF] = sum(len(undelivered.classes) for undelivered, _ in cut_off)
+    left_out[Omission.UNMODELLED] = sum(len(undelivered.classes) for undelivered, _ in unknown - cut_off)
     pairs = context.reachability.pairs - left_out[Omission.CUT_OFF] - left_out[Omission.UNMODELLED]
     families, nodes = _count_pairs(context, left_out)
     addressed = _count_addresses(context, left_out)

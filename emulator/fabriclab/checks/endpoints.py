@@ -70,7 +70,7 @@ def _checks_forwarding(context: StepContext) -> bool:
 
 
 def _is_undisturbed(context: StepContext) -> bool:
-    """A fault may take any route away."""
+    """Whether no fault is active. During a fault, any route may rightly be missing."""
     now = context.snapshot.conditions
     same_routes = now.announcements == context.baseline.conditions.announcements
     return same_routes and replace(now, reconfigured=(), announcements=()) == Conditions()
@@ -172,7 +172,7 @@ def _missing_defaults(context: StepContext, derived: DefaultIntent) -> Iterator[
 
 
 def _recipients(context: StepContext, sender: str, family: int) -> set[str]:
-    """Those to which a line sends a default route without a condition. A `network` line may be filtered on purpose."""
+    """The peers with an unconditional `default-originate`. One from a `network` line may be filtered on purpose."""
     config = config_of(context.snapshot, sender)
     return {
         session.peer

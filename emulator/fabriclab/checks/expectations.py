@@ -37,7 +37,7 @@ _CODES = (
 _ROUNDING = 1e-9
 # A node that has the address answers, even where the address is meant to be another's.
 _ARRIVALS = (Reason.DELIVERED, Reason.MISDELIVERED)
-# Routing has done its part, and the lab has nobody there.
+# Routing delivered the traffic, but the lab has no host at that address.
 _UNANSWERED = (Reason.NO_NEIGHBOR, Reason.LEFT_LAB)
 
 
@@ -67,32 +67,34 @@ def _judge(context: StepContext, expectation: Expectation) -> Finding | None:
 
 
 class AccidentalLosses:
-    """Losses that keep traffic from its destination in this lab, and would not in the network that it stands for."""
+    """Finds traffic that is lost to a gap in the lab, such as a missing host, and not stopped by routing policy."""
 
     def __init__(self, context: StepContext) -> None:
         self._context = context
         self._down = DownSessions(context.snapshot, context.baseline, context.sessions)
 
-    def explain(self, outcome: Disposition, address: str) -> str | None:
-        conditions = self._context.snapshot.conditions
-        if outcome.reason in (Reason.NO_ROUTE, Reason.LEFT_LAB) and (router := self._unused_gateway(outcome, address)):
-            return f"{outcome.node} has no route through {router}, so its traffic for {address} never comes to a router"
-        match outcome.reason:
+    def explain(self, disposition: Disposition, address: str) -> str | None:
+        node, conditions = disposition.node, self._context.snapshot.conditions
+        if disposition.reason in (Reason.NO_ROUTE, Reason.LEFT_LAB) and (
+            router := self._unused_gateway(disposition, address)
+        ):
+            return f"{node} has no route through {router}, so its traffic for {address} never comes to a router"
+        match disposition.reason:
             case Reason.NO_NEIGHBOR:
                 unanswered = "neighbour discovery" if ":" in address else "ARP"
-                return f"{outcome.node} routes the traffic for {address} on, and only unanswered {unanswered} stops it"
-            case Reason.LEFT_LAB if not self._leaves_by_management(outcome.node, address):
-                return f"nothing stops the traffic: {outcome.detail}"
+                return f"{node} routes the traffic for {address} on, and only unanswered {unanswered} stops it"
+            case Reason.LEFT_LAB if not self._leaves_by_management(node, address):
+                return f"nothing stops the traffic: {disposition.detail}"
             case Reason.LINK_DOWN if not (conditions.down or conditions.powered_off):
-                return f"routing takes the traffic to {outcome.node}, where it is lost only because {outcome.detail}"
-            case Reason.NO_ROUTE | Reason.DISCARD_ROUTE if not self._is_discarded_by_hand(outcome, address):
-                obstacle = self._down.before_address(outcome.node, address)
-                return obstacle and f"{obstacle}, so {outcome.node} could learn no route to {address}"
+                return f"routing takes the traffic to {node}, where it is lost only because {disposition.detail}"
+            case Reason.NO_ROUTE | Reason.DISCARD_ROUTE if not self._is_discarded_by_hand(disposition, address):
+                obstacle = self._down.before_address(node, address)
+                return obstacle and f"{obstacle}, so {node} could learn no route to {address}"
         return None
 
-    def _unused_gateway(self, outcome: Disposition, address: str) -> str | None:
+    def _unused_gateway(self, disposition: Disposition, address: str) -> str | None:
         """A router on the subnet of a host that has no gateway at all in the address's family."""
-        host, fabric, forwarding = outcome.node, self._context.intent.fabric, self._context.forwarding
+        host, fabric, forwarding = disposition.node, self._context.intent.fabric, self._context.forwarding
         if fabric.nodes[host].kind is not NodeKind.HOST:
             return None
         state, version = self._context.snapshot.nodes[host], ip_address(address).version
@@ -116,14 +118,14 @@ class AccidentalLosses:
         )
         return next(routers, None)
 
-    def _is_discarded_by_hand(self, outcome: Disposition, address: str) -> bool:
-        """By a discard route that a learned one would not override."""
+    def _is_discarded_by_hand(self, disposition: Disposition, address: str) -> bool:
+        """Whether a discard route drops the traffic, and would still do so if the route were learned."""
         origin = self._down.originated_for(address)
-        is_discard = outcome.reason is Reason.DISCARD_ROUTE
-        return is_discard and origin is not None and ip_network(outcome.detail).prefixlen >= origin.prefixlen
+        is_discard = disposition.reason is Reason.DISCARD_ROUTE
+        return is_discard and origin is not None and ip_network(disposition.detail).prefixlen >= origin.prefixlen
 
     def _leaves_by_management(self, node: str, address: str) -> bool:
-        """A container's default route, which stands for having none."""
+        """Whether the traffic takes the container's management route, which counts as having no route."""
         forwarding = self._context.forwarding
         route = forwarding.fibs[node].look_up(forwarding.plan.tree.class_of(ip_address(address)), "", frozenset())
         return isinstance(route, FibEntry) and all(hop.interface == MANAGEMENT_INTERFACE for hop in route.group.hops)
@@ -132,8 +134,8 @@ class AccidentalLosses:
 class _Traffic(NamedTuple):
     prefix: str
     address: str
-    """It stands for its class of addresses in the prefix."""
-    fate: Dispositions
+    """One address that represents its address class within the prefix."""
+    shares: Dispositions
     trace: Trace
 
 
@@ -153,8 +155,8 @@ def reach(context: StepContext, wanted: Reach) -> Finding | None:
 def _require_stopped(context: StepContext, source: str, traffic: list[_Traffic]) -> None:
     accidental = AccidentalLosses(context)
     for each in traffic:
-        for outcome in each.fate:
-            if accident := accidental.explain(outcome, each.address):
+        for disposition in each.shares:
+            if accident := accidental.explain(disposition, each.address):
                 raise CannotJudge(accident)
     families = {":" in prefix for prefix in (*_prefixes_of(context, source), *_addresses_of(context, source))}
     if context.intent.fabric.nodes[source].kind is NodeKind.HOST and families.isdisjoint(
@@ -174,15 +176,15 @@ def split(context: StepContext, wanted: Split) -> Finding | None:
     if not any(each.trace.links for each in traffic):
         raise CannotJudge(f"no traffic to {wanted.destination} leaves {wanted.source}")
     for each in traffic:
-        if not any(outcome.reason in (*_ARRIVALS, *_UNANSWERED) for outcome in each.fate):
+        if not any(disposition.reason in (*_ARRIVALS, *_UNANSWERED) for disposition in each.shares):
             raise CannotJudge(f"none of the traffic from {wanted.source} to {each.address} arrives")
     return None
 
 
 def _lost(context: StepContext, wanted: Reach, traffic: list[_Traffic]) -> Finding | None:
-    if not (hurt := [each for each in traffic if each.trace.looped + sum(each.trace.dropped.values()) > 0]):
+    if not (losing := [each for each in traffic if each.trace.looped + sum(each.trace.dropped.values()) > 0]):
         return None
-    source, address, trace = wanted.source, hurt[0].address, hurt[0].trace
+    source, address, trace = wanted.source, losing[0].address, losing[0].trace
     lost = trace.looped + sum(trace.dropped.values())
     where = f"is dropped at {listed(trace.dropped)}" if trace.dropped else "loops"
     cause = next(filter(None, (explain(context, node, address) for node in trace.dropped)), None)
@@ -193,15 +195,15 @@ def _lost(context: StepContext, wanted: Reach, traffic: list[_Traffic]) -> Findi
         f"{source} should reach {wanted.destination}, but {percent(lost)} of its traffic to {address} {where}",
         cause=cause.cause if cause else None,
         advice=cause.advice if cause else None,
-        prefixes=_prefixes(hurt),
+        prefixes=_prefixes(losing),
         share=lost,
     )
 
 
 def _arrived(wanted: Reach, traffic: list[_Traffic]) -> Finding | None:
-    if not (leaks := [each for each in traffic if _arriving(each.fate) > 0]):
+    if not (leaks := [each for each in traffic if _arriving(each.shares) > 0]):
         return None
-    source, first, share = wanted.source, leaks[0], _arriving(leaks[0].fate)
+    source, first, share = wanted.source, leaks[0], _arriving(leaks[0].shares)
     arrives = f"{percent(share)} of its traffic to {first.address} arrives"
     return Finding(
         "expected-unreachable",
@@ -214,8 +216,8 @@ def _arrived(wanted: Reach, traffic: list[_Traffic]) -> Finding | None:
     )
 
 
-def _arriving(fate: Dispositions) -> float:
-    return sum(share for outcome, share in fate.items() if outcome.reason in _ARRIVALS)
+def _arriving(shares: Dispositions) -> float:
+    return sum(share for disposition, share in shares.items() if disposition.reason in _ARRIVALS)
 
 
 def _wrong_shares(wanted: Split, trace: Trace) -> dict[str, str]:
@@ -249,7 +251,7 @@ def _traffic(context: StepContext, source: str, destination: str) -> list[_Traff
 
 
 def _prefixes_of(context: StepContext, name: str) -> list[str]:
-    """Of the endpoint with that name, or else of the node's endpoints, or else of the node's own addresses."""
+    """The prefixes that a name means: an endpoint's, or else a node's endpoints', or else the node's addresses."""
     candidates = traffic_endpoints(context.intent, context.endpoints)
     named = [each for each in candidates if each.name == name] or [each for each in candidates if each.node == name]
     prefixes, own = [prefix for endpoint in named for prefix in endpoint.prefixes], _addresses_of(context, name)
@@ -311,7 +313,7 @@ def _has_route(context: StepContext, wanted: HasRoute) -> Finding | None:
 
 
 def _require_could_receive(context: StepContext, wanted: HasRoute) -> None:
-    """A route that nobody could offer says nothing of the policy that is to keep it out."""
+    """`no_route` tests policy only if some neighbour could have sent the route."""
     down, family = DownSessions(context.snapshot, context.baseline, context.sessions), _family(wanted.prefix)
     sessions = [each for each in context.sessions[wanted.node].values() if wanted.via in (None, each.peer)]
     sessions = [each for each in sessions if family in each.neighbor.families]
@@ -377,7 +379,7 @@ def _advertises(context: StepContext, wanted: Advertises) -> Finding | None:
 
 
 def _require_could_send(context: StepContext, wanted: Advertises, sessions: list[Session]) -> None:
-    """A router keeps a route back only if it could have had it, and could have sent it."""
+    """`not_advertised` tests policy only if the router could have had the route, and could have sent it."""
     down, family = DownSessions(context.snapshot, context.baseline, context.sessions), _family(wanted.prefix)
     idle = [each for each in sessions if down.is_idle(each, family)]
     if idle and not any(carries(each, family) for each in sessions):
@@ -396,7 +398,7 @@ def _names_bgp_attributes(wanted: HasRoute) -> bool:
 
 
 def _other_protocols(context: StepContext, wanted: HasRoute) -> list[str]:
-    """Those, apart from BGP, whose route in the kernel fits."""
+    """The protocols other than BGP that have a matching route in the kernel."""
     state = context.snapshot.nodes.get(wanted.node)
     if not state or _names_bgp_attributes(wanted):
         return []
@@ -410,7 +412,7 @@ def _other_protocols(context: StepContext, wanted: HasRoute) -> list[str]:
 
 
 def _leads_to(context: StepContext, node: str, group: HopGroup, via: str) -> bool:
-    """By a gateway that the neighbour holds, or by a route that only names the interface towards it."""
+    """Whether a next hop is one of the neighbour's addresses, or an interface towards it."""
     far = context.snapshot.nodes.get(via)
     held = {a.partition("/")[0] for each in far.kernel.interfaces.values() for a in each.addresses} if far else ()
     towards = () if group.protocol == "kernel" else _interfaces_towards(context, node, via)
@@ -418,7 +420,7 @@ def _leads_to(context: StepContext, node: str, group: HopGroup, via: str) -> boo
 
 
 def _interfaces_towards(context: StepContext, node: str, other: str) -> list[str]:
-    """Those of a node that are cabled to another, directly or through bridges."""
+    """The node's interfaces that are cabled to the other node, directly or through bridges."""
     cabling = Cabling(context.intent.fabric, context.snapshot.conditions)
     ports = context.intent.fabric.ports_of[node]
     return [port.interface for port in ports if any(far.node == other for far in cabling.segment(port))]

@@ -46,9 +46,9 @@ def check_black_holes(context: StepContext) -> Verdict:
 def _partly_delivered(
     context: StepContext, causes: DropCauses, known: set[tuple[str, tuple[str, ...]]]
 ) -> Iterator[Finding]:
-    """Outside the intent. A cause that has failed the intent already is not repeated."""
+    """Addresses outside the intent that only some paths deliver. Causes that are already reported are skipped."""
     groups = group_traffic(
-        context, context.anomalies.partial, lambda shortfall, _, outcome: causes.of(shortfall, outcome)
+        context, context.anomalies.partial, lambda undelivered, _, disposition: causes.of(undelivered, disposition)
     )
     for root, affected in groups.items():
         if (root.code, root.nodes or affected.places) in known:
@@ -62,10 +62,10 @@ def _partly_delivered(
 
 
 def _drawn_by_default_route(context: StepContext, affected: AffectedTraffic) -> tuple[str, str] | None:
-    _, number, outcome = affected.example
-    node, family = outcome.node, context.forwarding.plan.tree.families[number]
+    _, number, disposition = affected.example
+    node, family = disposition.node, context.forwarding.plan.tree.families[number]
     lines = default_lines(config_of(context.snapshot, node), family)
-    if not lines or outcome.reason is not Reason.NO_ROUTE:
+    if not lines or disposition.reason is not Reason.NO_ROUTE:
         return None
     cause = f"{node} draws the traffic with {cite(context.snapshot, node, lines[0])}, and has no route for it"
     return cause, f"remove that line, or give {node} a route to those addresses"
@@ -75,15 +75,15 @@ def _findings(context: StepContext, causes: DropCauses) -> Iterator[Finding]:
     partitions, probes = _Partitions(context), Probes(context)
 
     def key_of(
-        shortfall: Undelivered, source: TrafficSource, outcome: Disposition
+        undelivered: Undelivered, source: TrafficSource, disposition: Disposition
     ) -> Cause | _Partition | Severity | None:
-        if outcome.reason is Reason.UNKNOWN:
-            partition = partitions.of(shortfall, source)
-            # What is not modelled cannot mend a cut, but may be the very thing that joins two nodes.
-            return partition if partition and partition[1] is Severity.WARNING else probes.severity(shortfall, source)
-        if not outcome.lost or outcome.reason is Reason.LOOPED:
+        if disposition.reason is Reason.UNKNOWN:
+            partition = partitions.of(undelivered, source)
+            # A feature that is not modelled cannot repair a cut cable, but it may be what joins two nodes.
+            return partition if partition and partition[1] is Severity.WARNING else probes.severity(undelivered, source)
+        if not disposition.lost or disposition.reason is Reason.LOOPED:
             return None
-        return partitions.of(shortfall, source) or causes.of(shortfall, outcome)
+        return partitions.of(undelivered, source) or causes.of(undelivered, disposition)
 
     for key, affected in group_traffic(context, context.reachability.undelivered, key_of).items():
         if isinstance(key, Cause):
@@ -95,12 +95,12 @@ def _findings(context: StepContext, causes: DropCauses) -> Iterator[Finding]:
 
 
 def cut_off_pairs(context: StepContext) -> Iterator[tuple[Undelivered, TrafficSource]]:
-    """Those that are excused, because a fault has left them no path."""
+    """The pairs that need not be delivered, because an injected fault has left them no path."""
     partitions = _Partitions(context)
-    for shortfall in context.reachability.undelivered:
-        for source in shortfall.by_source:
-            if (partition := partitions.of(shortfall, source)) and partition[1] is Severity.WARNING:
-                yield shortfall, source
+    for undelivered in context.reachability.undelivered:
+        for source in undelivered.by_source:
+            if (partition := partitions.of(undelivered, source)) and partition[1] is Severity.WARNING:
+                yield undelivered, source
 
 
 class _Partitions:
@@ -109,18 +109,18 @@ class _Partitions:
         self._connectivity = cache(self._connectivity_at)
         self._cut_off = cache(self._cut_off_from)
 
-    def of(self, shortfall: Undelivered, source: TrafficSource) -> _Partition | None:
-        """The sources that share this one's plight, and how grave it is: no fault excuses what was always so."""
-        cut_off = self._cut_off(shortfall, False)
+    def of(self, undelivered: Undelivered, source: TrafficSource) -> _Partition | None:
+        """The sources that are cut off with this one. It is a failure if they were already cut off at the baseline."""
+        cut_off = self._cut_off(undelivered, False)
         if source.node not in cut_off:
             return None
-        return cut_off, Severity.FAILURE if source.node in self._cut_off(shortfall, True) else Severity.WARNING
+        return cut_off, Severity.FAILURE if source.node in self._cut_off(undelivered, True) else Severity.WARNING
 
-    def _cut_off_from(self, shortfall: Undelivered, at_baseline: bool) -> frozenset[str]:
+    def _cut_off_from(self, undelivered: Undelivered, at_baseline: bool) -> frozenset[str]:
         connectivity, tree = self._connectivity(at_baseline), self._context.forwarding.plan.tree
-        addresses = list(filter(None, map(tree.address_in, shortfall.classes)))
+        addresses = list(filter(None, map(tree.address_in, undelivered.classes)))
         owners = (
-            owner for owner in shortfall.owners if not all(connectivity.unplugged(owner.node, a) for a in addresses)
+            owner for owner in undelivered.owners if not all(connectivity.unplugged(owner.node, a) for a in addresses)
         )
         return frozenset(connectivity.cut_off(owners) - set(self._context.snapshot.conditions.powered_off))
 
@@ -154,24 +154,24 @@ def _partition(severity: Severity, affected: AffectedTraffic) -> Finding:
 
 @registry.check("loops", codes=["loop"])
 def check_loops(context: StepContext) -> Verdict:
-    shortfalls = context.reachability.undelivered
+    all_undelivered = context.reachability.undelivered
     findings = [
         _loop(affected)
-        for affected in group_traffic(context, (*shortfalls, *context.anomalies.looping), _cycle).values()
+        for affected in group_traffic(context, (*all_undelivered, *context.anomalies.looping), _cycle).values()
     ]
-    fates = (fate for shortfall in shortfalls for fate in shortfall.by_source.values())
-    if not findings and any(outcome.reason is Reason.UNKNOWN for fate in fates for outcome in fate):
+    all_shares = (shares for undelivered in all_undelivered for shares in undelivered.by_source.values())
+    if not findings and any(disposition.reason is Reason.UNKNOWN for shares in all_shares for disposition in shares):
         return Verdict(0, "no loop was found, but some paths are not modelled; see black-holes")
     return pairs_verdict(context, findings)
 
 
-def _cycle(shortfall: Undelivered, source: TrafficSource, outcome: Disposition) -> tuple[str, ...] | None:
-    return outcome.cycle or None
+def _cycle(undelivered: Undelivered, source: TrafficSource, disposition: Disposition) -> tuple[str, ...] | None:
+    return disposition.cycle or None
 
 
 def _loop(affected: AffectedTraffic) -> Finding:
-    source, number, outcome = affected.example
-    routes = (affected.context.forwarding.describe_route(node, number, source.selectors) for node in outcome.cycle)
+    source, number, disposition = affected.example
+    routes = (affected.context.forwarding.describe_route(node, number, source.selectors) for node in disposition.cycle)
     advice = "correct one of these routes, or back a shorter prefix with a discard route"
     cause = Cause("loop", f"it follows {listed(routes)}", advice)
     return affected.finding(cause, Severity.FAILURE, f"{affected.description} loops between {listed(affected.places)}")
@@ -179,20 +179,20 @@ def _loop(affected: AffectedTraffic) -> Finding:
 
 class Probes:
     def __init__(self, context: StepContext) -> None:
-        outcomes = context.record.packets.bursts if context.record.packets else ()
+        results = context.record.packets.bursts if context.record.packets else ()
         self._lost = {
             (each.burst.route.source, context.forwarding.plan.tree.class_of(ip_address(each.burst.route.address)))
-            for each in outcomes
+            for each in results
             if each.burst.size == SMALL_PACKET and each.delivered < each.burst.flows
         }
 
-    def severity(self, shortfall: Undelivered, source: TrafficSource) -> Severity:
-        lost = any((source.node, number) in self._lost for number in shortfall.classes)
+    def severity(self, undelivered: Undelivered, source: TrafficSource) -> Severity:
+        lost = any((source.node, number) in self._lost for number in undelivered.classes)
         return Severity.FAILURE if lost else Severity.ERROR
 
 
 def _unmodelled_finding(severity: Severity, affected: AffectedTraffic) -> Finding:
-    details = listed(outcome.detail for outcome in affected.outcomes)
+    details = listed(disposition.detail for disposition in affected.dispositions)
     message = f"{affected.description} cannot be followed past {listed(affected.places)}"
     if severity is Severity.FAILURE:
         cause = Cause("probes-lost", details, "see where they end with `fabriclab capture`")
@@ -209,8 +209,10 @@ def filtered_sessions(context: StepContext) -> Iterator[Finding]:
     }
     if not filters:
         return
-    fates = (fate for shortfall in context.reachability.undelivered for fate in shortfall.by_source.values())
-    met = {outcome.node for fate in fates for outcome in fate if outcome.reason is Reason.UNKNOWN}
+    all_shares = (
+        shares for undelivered in context.reachability.undelivered for shares in undelivered.by_source.values()
+    )
+    met = {disposition.node for shares in all_shares for disposition in shares if disposition.reason is Reason.UNKNOWN}
     if nodes := tuple(name for name in filters if name not in met):
         cause = listed(f"{name} has {', '.join(filters[name])}" for name in nodes)
         message = f"the routing sessions of {listed(nodes)} pass a filter that is not modelled, and may not stay up"

@@ -46,7 +46,7 @@ def _not_endpoints(context: StepContext) -> Iterator[Finding]:
 
 
 def _without_traffic(context: StepContext, forbidden: list[Undelivered]) -> Iterator[Finding]:
-    """Pairs that would hold only because nothing could be sent between them, in either direction."""
+    """Isolated pairs that cannot be judged, because no traffic can be sent between them in either direction."""
     judged = {
         frozenset((source.name, owner.name)) for each in forbidden for source in each.by_source for owner in each.owners
     }
@@ -64,20 +64,22 @@ def _without_traffic(context: StepContext, forbidden: list[Undelivered]) -> Iter
 
 
 def _by_accident(context: StepContext, forbidden: list[Undelivered]) -> Iterator[Finding]:
-    """Traffic that is lost, but not to anything that isolates."""
+    """Isolated pairs whose traffic is lost to a gap in the lab, and not stopped by policy."""
     accidental, tree = AccidentalLosses(context), context.forwarding.plan.tree
 
     @cache
-    def explain(outcome: Disposition, number: int) -> str | None:
-        return accidental.explain(outcome, str(tree.address_in(number)))
+    def explain(disposition: Disposition, number: int) -> str | None:
+        return accidental.explain(disposition, str(tree.address_in(number)))
 
     groups = group_traffic(
-        context, forbidden, lambda each, _, outcome: outcome.reason if explain(outcome, *each.classes) else None
+        context,
+        forbidden,
+        lambda each, _, disposition: disposition.reason if explain(disposition, *each.classes) else None,
     )
     for affected in groups.values():
-        _, number, outcome = affected.example
+        _, number, disposition = affected.example
         advice = "bring up or add what is missing, so that routing policy alone has to keep them apart"
-        cause = Cause("expectation-not-judged", explain(outcome, number) or "", advice)
+        cause = Cause("expectation-not-judged", explain(disposition, number) or "", advice)
         yield affected.finding(
             cause, Severity.ERROR, f"the isolation of {affected.senders} from {affected.receivers} could not be judged"
         )
@@ -91,14 +93,14 @@ def _forbidden_traffic(context: StepContext) -> Iterator[Undelivered]:
             sources = [source for source in plan.sources[family] if source.name in forbidden]
             for number in classes if sources else ():
                 flows = {source.selectors: forwarding.flow(number, source.selectors) for source in sources}
-                fates = {
+                all_shares = {
                     source: flows[source.selectors].dispositions(forwarding.origin(source.node)) for source in sources
                 }
-                yield Undelivered((number,), claim.owners, fates)
+                yield Undelivered((number,), claim.owners, all_shares)
 
 
-def _unless_lost(shortfall: Undelivered, source: TrafficSource, outcome: Disposition) -> Reason | None:
-    return None if outcome.lost else outcome.reason
+def _unless_lost(undelivered: Undelivered, source: TrafficSource, disposition: Disposition) -> Reason | None:
+    return None if disposition.lost else disposition.reason
 
 
 def _leak(affected: AffectedTraffic) -> Finding:
@@ -110,6 +112,6 @@ def _leak(affected: AffectedTraffic) -> Finding:
 
 
 def _unmodelled(affected: AffectedTraffic) -> Finding:
-    cause = Cause("unmodelled", listed(outcome.detail for outcome in affected.outcomes))
+    cause = Cause("unmodelled", listed(disposition.detail for disposition in affected.dispositions))
     message = f"{affected.description} must not arrive, and cannot be followed past {listed(affected.places)}"
     return affected.finding(cause, Severity.ERROR, message)

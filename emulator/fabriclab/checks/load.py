@@ -41,7 +41,7 @@ def check(context: StepContext) -> Verdict:
     if load.throughput:
         whole_baseline = None if first.unknown or first.cut_off else first.throughput
         findings += _limit_findings(load, limits, whole_baseline)
-    # What is left of a job can fail a limit, but cannot show that the job fits.
+    # If part of the traffic is cut off, the rest can still break a limit, but cannot make the check pass.
     return Verdict(0 if load.cut_off else len(now.rates), _summary(load), tuple(findings), load)
 
 
@@ -57,8 +57,10 @@ def _not_computed(reasons: list[str], advice: str) -> Verdict:
 
 def _lost(placement: Placement, load: Load) -> Iterator[Finding]:
     if placement.lost:
-        nodes = tuple(dict.fromkeys(node for outcome in placement.lost for node in outcome.cycle or [outcome.node]))
-        looping = all(outcome.reason is Reason.LOOPED for outcome in placement.lost)
+        nodes = tuple(
+            dict.fromkeys(node for disposition in placement.lost for node in disposition.cycle or [disposition.node])
+        )
+        looping = all(disposition.reason is Reason.LOOPED for disposition in placement.lost)
         yield Finding(
             "traffic-lost",
             Severity.FAILURE,
@@ -71,7 +73,7 @@ def _lost(placement: Placement, load: Load) -> Iterator[Finding]:
 
 
 def _cut_off(placement: Placement, first: Placement, load: Load, limits: LoadLimits) -> Iterator[Finding]:
-    """A fault that parts endpoints is no fault of routing, and so only a warning unless it breaks a limit."""
+    """Traffic that a fault left without a path is not routing's failure. It is a warning unless it breaks a limit."""
     if not placement.cut_off:
         return
     always = any(pair in first.cut_off for pair in placement.cut_off)
@@ -87,7 +89,7 @@ def _cut_off(placement: Placement, first: Placement, load: Load, limits: LoadLim
 
 
 def _breaks_limits(placement: Placement, limits: LoadLimits) -> bool:
-    """Racks that are powered off ask for no bandwidth, but running ones that are parted have none."""
+    """Racks without power need no bandwidth. Running racks that are cut off get none, which breaks any limit."""
     off = placement.forwarding.conditions.powered_off
     parted = any(all(placement.node_of[name] not in off for name in pair) for pair in placement.cut_off)
     if parted and (limits.min_bandwidth or limits.max_utilisation is not None):

@@ -14,13 +14,13 @@ from .context import StepContext, Verdict
 _STATE_A_SIZE = "raise it, or set probes.mtu to the size that every path must carry"
 
 
-def compare_sizes(context: StepContext, outcomes: Sequence[BurstResult]) -> Verdict:
+def compare_sizes(context: StepContext, results: Sequence[BurstResult]) -> Verdict:
     mtus = PathMtus(context.forwarding, context.snapshot)
     lost: dict[Port, list[BurstResult]] = {}
-    # Over a link that drops a small share by chance, the small packets may only have been luckier.
-    for outcome in (each for each in outcomes if each.lost_at and not _loses_anyway(context, each)):
-        for port, _ in outcome.lost_at:
-            lost.setdefault(port, []).append(outcome)
+    # On a link with random loss, the small packets may have arrived only by luck.
+    for result in (each for each in results if each.lost_at and not _loses_anyway(context, each)):
+        for port, _ in result.lost_at:
+            lost.setdefault(port, []).append(result)
     findings = [*_mismatches(context, mtus, lost), *_bottlenecks(context, mtus), *_below_required(context, mtus)]
     failed = {node for finding in findings if finding.severity is Severity.FAILURE for node in finding.nodes}
     named = {node for finding in findings for node in finding.nodes}
@@ -31,19 +31,19 @@ def compare_sizes(context: StepContext, outcomes: Sequence[BurstResult]) -> Verd
     return Verdict(len(mtus.links), f"the MTUs of {counted(len(mtus.links), 'link')}", tuple(findings))
 
 
-def _loses_anyway(context: StepContext, outcome: BurstResult) -> bool:
-    return expected_share(context.data_plane, outcome.burst.route)[1] < 1 - 1e-9
+def _loses_anyway(context: StepContext, result: BurstResult) -> bool:
+    return expected_share(context.data_plane, result.burst.route)[1] < 1 - 1e-9
 
 
 def _mismatches(context: StepContext, mtus: PathMtus, lost: dict[Port, list[BurstResult]]) -> Iterator[Finding]:
-    """One for each interface that drops, however many on its segment send to it."""
+    """One finding for each interface that drops large packets, however many neighbours send to it."""
     first: dict[Port, Mismatch] = {}
     for mismatch in mtus.mismatches:
         first.setdefault(mismatch.receiver, mismatch)
     for sender, receiver in first.values():
         hit = lost.get(context.forwarding.layer2.peer_of.get(receiver, sender))
-        victims = _victims(hit) if hit else f"packets of more than {mtus.mtu(receiver)} bytes"
-        message = f"{victims} vanish after {sender}, while small ones arrive"
+        lost_packets = _victims(hit) if hit else f"packets of more than {mtus.mtu(receiver)} bytes"
+        message = f"{lost_packets} vanish after {sender}, while small ones arrive"
         if receiver not in context.intent.fabric.link_at and not hit:  # A bridge takes what its port has let in.
             message = f"{sender} and {receiver} are on one segment, and disagree about its MTU"
         yield Finding(
@@ -95,7 +95,7 @@ def _uneven(context: StepContext, bottleneck: Bottleneck, narrowing: Narrowing) 
 
 
 def _narrow(context: StepContext, narrow: dict[Bottleneck, Narrowing], odd: bool) -> Finding:
-    """The router tells the sender, which TCP heeds and RoCE does not. Usual on a WAN, it is a fault in a fabric."""
+    """Paths that are narrower than their ends. TCP adapts and RoCE does not, so this fails only inside a fabric."""
     prefixes = _prefixes(context, *narrow.values())
     sources = dict.fromkeys(node for each in narrow.values() for node in each.nodes)
     places = dict.fromkeys(each.port.node for each in narrow)
@@ -157,19 +157,19 @@ def _limits(context: StepContext, mtus: PathMtus, node: str) -> Iterator[tuple[s
 
 def _lost(context: StepContext, mtus: PathMtus, port: Port, hit: list[BurstResult]) -> Finding:
     """Probes that were lost where the MTUs show no fault."""
-    size = max(outcome.burst.size for outcome in hit)
+    size = max(result.burst.size for result in hit)
     small = [f"{place} ({mtu})" for place, mtu in _limits(context, mtus, port.node) if mtu < size]
     if small and not port.interface:  # Such as from a source whose own route keeps its packets smaller.
         message = f"{_victims(hit)} are dropped at {port.node}, while small ones arrive"
         cause = f"the MTU of {listed(small)} is too small"
         return Finding("small-mtu", Severity.WARNING, (port.node,), message, cause=cause, advice=_STATE_A_SIZE)
     far = context.forwarding.layer2.peer_of.get(port, port)
-    fate = f"vanish after {port}" if port.interface else f"are dropped at {port.node}"
+    shares = f"vanish after {port}" if port.interface else f"are dropped at {port.node}"
     return Finding(
         "mtu-black-hole",
         Severity.FAILURE,
         tuple(dict.fromkeys((port.node, far.node))),
-        f"{_victims(hit)} {fate}, while small ones arrive",
+        f"{_victims(hit)} {shares}, while small ones arrive",
         advice="no MTU explains it; look with `fabriclab capture`",
     )
 

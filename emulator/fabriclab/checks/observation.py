@@ -50,7 +50,7 @@ def _findings(context: StepContext) -> Iterator[Finding]:
 
 @registry.check("reduction", codes=["stood-in", "bundled-links"])
 def check_reduction(context: StepContext) -> Verdict:
-    """It speaks once in a run: on the step that has none before it."""
+    """What a reduced lab left out. It is reported once in a run, on the first step."""
     reduction = context.intent.reduction
     if reduction is None or context.previous is not None:
         return Verdict(0, "")

@@ -30,10 +30,10 @@ def check(context: StepContext) -> Verdict:
     packets = context.record.packets
     if packets is None or not (packets.bursts or packets.streams):
         return _without_packets(context)
-    small = [outcome for outcome in packets.bursts if outcome.burst.size == SMALL_PACKET]
-    full_size = [outcome for outcome in packets.bursts if outcome.burst.size != SMALL_PACKET]
+    small = [result for result in packets.bursts if result.burst.size == SMALL_PACKET]
+    full_size = [result for result in packets.bursts if result.burst.size != SMALL_PACKET]
     splits, windows = _compare_splits(context, small, packets.forwarded), _compare_windows(context, packets.streams)
-    flows = sum(outcome.burst.flows for outcome in small)
+    flows = sum(result.burst.flows for result in small)
     summary = [f"{counted(flows, 'flow')} on {counted(len(small), 'route')}", splits.summary, windows.summary]
     findings = [*_disagreements(context, small), *compare_sizes(context, full_size).findings]
     findings += [*splits.findings, *windows.findings, *_unwatchable_pairs(context), *filtered_sessions(context)]
@@ -49,7 +49,7 @@ def _without_packets(context: StepContext) -> Verdict:
 
 
 def _unwatchable_pairs(context: StepContext) -> Iterator[Finding]:
-    """Said once, at the baseline: later a fault may rightly silence a stream."""
+    """Reported only at the baseline. Later, a fault may rightly stop a stream."""
     probing = context.intent.probing
     if not (context.is_baseline and probing.flows):
         return
@@ -65,26 +65,26 @@ def _unwatchable_pairs(context: StepContext) -> Iterator[Finding]:
             )
 
 
-def _disagreements(context: StepContext, outcomes: list[BurstResult]) -> Iterator[Finding]:
+def _disagreements(context: StepContext, results: list[BurstResult]) -> Iterator[Finding]:
     by_place: dict[tuple[str, ...], list[tuple[BurstResult, float]]] = {}
-    for outcome in outcomes:
-        least, most = expected_share(context.data_plane, outcome.burst.route)
-        nearest = min(max(outcome.delivered / outcome.burst.flows, least), most)
-        if not is_plausible(outcome.delivered, outcome.burst.flows, nearest):
-            places = tuple(dict.fromkeys(port.node for port, _ in outcome.lost_at))
-            by_place.setdefault(places, []).append((outcome, nearest))
-    for places, ((outcome, share), *others) in by_place.items():
-        route = outcome.burst.route
+    for result in results:
+        least, most = expected_share(context.data_plane, result.burst.route)
+        nearest = min(max(result.delivered / result.burst.flows, least), most)
+        if not is_plausible(result.delivered, result.burst.flows, nearest):
+            places = tuple(dict.fromkeys(port.node for port, _ in result.lost_at))
+            by_place.setdefault(places, []).append((result, nearest))
+    for places, ((result, share), *others) in by_place.items():
+        route = result.burst.route
         yield Finding(
             "packets-disagree",
             Severity.ERROR,
             places or (route.source,),
-            f"{outcome.delivered} of {outcome.burst.flows} flows from {route.source} reached {route.address} "
+            f"{result.delivered} of {result.burst.flows} flows from {route.source} reached {route.address} "
             f"({route.destination}), where the routing tables deliver {share:.0%}"
             + (f"; {counted(len(others), 'other route')} disagreed too" if others else ""),
             cause=f"the lost packets were last seen at {listed(places)}" if places else None,
             advice="something that the model does not know acts on packets; look with `fabriclab capture`",
-            prefixes=tuple(dict.fromkeys(each.burst.route.address for each, _ in [(outcome, share), *others])),
+            prefixes=tuple(dict.fromkeys(each.burst.route.address for each, _ in [(result, share), *others])),
         )
 
 
@@ -106,11 +106,11 @@ class _Split:
         return all(is_plausible(self.flows.get(each, 0), total, self.shares.get(each, 0.0)) for each in interfaces)
 
 
-def _compare_splits(context: StepContext, outcomes: Sequence[BurstResult], forwarded: Sequence[BurstResult]) -> Verdict:
+def _compare_splits(context: StepContext, results: Sequence[BurstResult], forwarded: Sequence[BurstResult]) -> Verdict:
     compared, reasons = 0, set()
     findings: dict[str, Finding] = {}
     suspected: dict[str, Finding] = {}
-    for split in (split for outcome in outcomes for split in _splits(context, outcome)):
+    for split in (split for result in results for split in _splits(context, result)):
         if reason := _why_not_compared(context, split):
             reasons.add(reason)
             continue
@@ -119,7 +119,7 @@ def _compare_splits(context: StepContext, outcomes: Sequence[BurstResult], forwa
             findings[split.node] = _split_finding(context, split)
         elif _hashes_as_source(context, split):
             suspected.setdefault(split.node, _unseen_polarisation(split))
-    for split in (split for outcome in forwarded for split in _splits(context, outcome)):
+    for split in (split for result in forwarded for split in _splits(context, result)):
         if _hashes_as_source(context, split) and not _why_not_compared(context, split):
             suspected.pop(split.node, None)
             if not split.plausible:
@@ -129,8 +129,8 @@ def _compare_splits(context: StepContext, outcomes: Sequence[BurstResult], forwa
     return Verdict(compared, "; ".join(summary), tuple((suspected | findings).values()))
 
 
-def _splits(context: StepContext, outcome: BurstResult) -> Iterator[_Split]:
-    route = outcome.burst.route
+def _splits(context: StepContext, result: BurstResult) -> Iterator[_Split]:
+    route = result.burst.route
     trace = context.data_plane.trace(route.source, route.address, route.source_address)
     if trace.looped or trace.unknown:
         return
@@ -139,7 +139,7 @@ def _splits(context: StepContext, outcome: BurstResult) -> Iterator[_Split]:
         node, interface = text.split(":", 1)
         shares.setdefault(node, {})[interface] = share
     flows: dict[str, dict[str, int]] = {}
-    for port, count in outcome.sent_from:
+    for port, count in result.sent_from:
         if _is_routed(context, port):
             flows.setdefault(port.node, {})[port.interface] = count
     senders: dict[str, set[str]] = {}
@@ -149,14 +149,14 @@ def _splits(context: StepContext, outcome: BurstResult) -> Iterator[_Split]:
                 senders.setdefault(far.node, set()).add(node)
     for node, counts in flows.items():
         routed = {name: share for name, share in shares.get(node, {}).items() if _is_routed(context, Port(node, name))}
-        # A port without carrier draws flows that a tap never sees, so shares are of those that left.
+        # A port without carrier attracts flows that no capture sees, so shares count only the flows that left.
         if total := sum(routed.values()):
             earlier = tuple(each for each in _ancestors(node, senders) if len(shares[each]) > 1)
             yield _Split(node, route, {name: share / total for name, share in routed.items()}, counts, earlier)
 
 
 def _is_routed(context: StepContext, port: Port) -> bool:
-    """A bridge floods what it has not learnt, which is no choice of the router's."""
+    """Whether the port is a routed one. A bridge floods unknown addresses, which is not an ECMP choice."""
     fabric = context.intent.fabric
     if port not in fabric.link_at or fabric.nodes[port.node].kind is NodeKind.BRIDGE:
         return False
@@ -261,14 +261,14 @@ def _with_changed_settings(before: Snapshot, after: Snapshot) -> str:
 
 
 def _agrees(loss: StreamLoss, lag_ms: float) -> bool:
-    """Both edges of a window are blurred by late stamps, by long links and by pauses of the sender."""
+    """Whether probes and tables agree. Late timestamps, link delay and sender pauses blur both ends of a loss."""
     blur = 2 * (lag_ms + loss.stream.resolution_ms)
     tolerance = max(TOLERANCE_MS, TOLERANCE_SHARE * loss.possible_ms, blur)
     return loss.certain_ms - tolerance <= loss.probed_ms <= loss.possible_ms + tolerance
 
 
 def _lost_unpredicted(loss: StreamLoss, started: int) -> bool:
-    """The tolerance is for the edges of a window. It must not reason a loss where none is allowed."""
+    """Whether packets were lost where the tables lose none. The tolerance of `_agrees` must not hide that."""
     return not loss.possible_ms and any(end >= started for _, end in loss.stream.windows)
 
 

@@ -32,7 +32,7 @@ def is_single(target: Target, intent: Intent) -> bool:
 
 @registry.check("redundancy", codes=["single-point-of-failure"])
 def check(context: StepContext, target: Target) -> Verdict:
-    """Of the step in which `target`, which is single, has failed."""
+    """`context` is the step in which `target`, a single node or cable, has failed."""
     reachability = context.reachability
     groups = (
         group_traffic(context, reachability.undelivered, _Cut(context, target).key_of)
@@ -58,27 +58,27 @@ class _Cut:
         self._victims = cache(self._victims_of)
         self._cabled: dict[str, set[str]] = {}
 
-    def key_of(self, shortfall: Undelivered, source: TrafficSource, _: Disposition) -> str | None:
-        is_cut = DELIVERED not in shortfall.by_source[source] and source.node in self._victims(shortfall)
+    def key_of(self, undelivered: Undelivered, source: TrafficSource, _: Disposition) -> str | None:
+        is_cut = DELIVERED not in undelivered.by_source[source] and source.node in self._victims(undelivered)
         return _CODE if is_cut else None
 
-    def _victims_of(self, shortfall: Undelivered) -> set[str]:
+    def _victims_of(self, undelivered: Undelivered) -> set[str]:
         """The sources that had a path to an owner which is not attached, and now have none."""
-        addresses = list(filter(None, map(self._context.forwarding.plan.tree.address_in, shortfall.classes)))
+        addresses = list(filter(None, map(self._context.forwarding.plan.tree.address_in, undelivered.classes)))
         owners = [
             owner
-            for owner in shortfall.owners
+            for owner in undelivered.owners
             if owner.node not in self._attached and not all(self._now.unplugged(owner.node, a) for a in addresses)
         ]
         cut_off = self._now.cut_off(owners) - self._before.cut_off(owners) - self._attached
         return {source for source in cut_off if all(self._counts(source, owner) for owner in owners)}
 
     def _counts(self, source: str, owner: Owner) -> bool:
-        """Routing takes no valley to a spine's own loopback, so a spine is cut off only once no cable leads to it."""
+        """Valley-free routing may not reach a spine's loopback, so a spine is cut off only if no cable leads to it."""
         return {source, owner.node} <= self._serving or owner.node not in self._cabled_to(source)
 
     def _serves(self, endpoint: Endpoint) -> bool:
-        """Whether it is more than the addresses of a router that is only there for transit."""
+        """Whether the endpoint has servers, and is not just the addresses of a transit router."""
         node = self._fabric.nodes[endpoint.node]
         if node.kind is not NodeKind.ROUTER or node.tier in (0, 1):
             return True

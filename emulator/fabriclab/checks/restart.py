@@ -29,7 +29,7 @@ def check_restart(context: StepContext, boot: StepRecord, booted: StepResult, ow
 
 
 def _failures_and_errors(result: StepResult) -> Iterator[Finding]:
-    """Waived ones too, so that their waivers count as used."""
+    """Waived findings are included, so that their waivers count as used."""
     findings = dict.fromkeys(finding for check in result.checks for finding in check.findings)
     return (each for each in findings if each.severity is not Severity.WARNING or each.waived is not None)
 

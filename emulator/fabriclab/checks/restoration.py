@@ -36,7 +36,7 @@ def _addressed(snapshot: Snapshot) -> set[str]:
 
 
 def _has_routes(kernel: KernelState) -> bool:
-    """Beyond those that come with its addresses."""
+    """Whether it has any route beyond its connected ones."""
     return any(group.protocol != "kernel" for table in kernel.tables.values() for group in table.groups)
 
 
@@ -68,7 +68,7 @@ def _finding(context: StepContext, changes: list[tuple[str, str | None, str]]) -
 
 
 def _changes(before: KernelState, now: KernelState) -> Iterator[tuple[str | None, str]]:
-    """Each with the prefix that it concerns, if any."""
+    """Each difference as a phrase, after the prefix that it concerns, if any."""
     if before.tables != now.tables:
         old, new = _routes(before), _routes(now)
         for key in sorted(old.keys() | new.keys()):

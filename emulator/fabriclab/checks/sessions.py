@@ -76,7 +76,7 @@ def check(context: StepContext) -> Verdict:
 
 
 def _judged_sessions(context: StepContext) -> list[Session]:
-    """Those that are up, or should be. One that is excused for being down shows nothing."""
+    """The sessions that are up, or should be. One that is expected to be down proves nothing."""
     sessions = (session for own in context.sessions.values() for session in own.values())
     return [session for session in sessions if session.neighbor.established or not _expected_down(context, session)]
 
@@ -90,8 +90,8 @@ def _expected_down(context: StepContext, session: Session) -> Cause | None:
 def _symptoms(context: StepContext, session: Session) -> Iterator[_Symptom]:
     neighbor = session.neighbor
     if not neighbor.established:
-        if excuse := _expected_down(context, session):
-            yield Severity.WARNING, "down", excuse
+        if reason := _expected_down(context, session):
+            yield Severity.WARNING, "down", reason
         else:
             yield _severity(context, session), "down", why_down(context, session)
         return
@@ -105,10 +105,10 @@ def _symptoms(context: StepContext, session: Session) -> Iterator[_Symptom]:
 def _bfd_down(context: StepContext, sessions: list[BfdSession]) -> Iterator[Finding]:
     groups: dict[_Symptom, list[BfdSession]] = {}
     for session in (each for each in sessions if each.end.status != "up"):
-        if excuse := _bfd_down_reason(context, session) or (
+        if reason := _bfd_down_reason(context, session) or (
             _interface_shut_down(context, session) and DownReason.SHUTDOWN
         ):
-            symptom = Severity.WARNING, "down", _EXPECTED_DOWN[excuse]
+            symptom = Severity.WARNING, "down", _EXPECTED_DOWN[reason]
         else:
             symptom = _severity(context, session), "down", _why_bfd_down(context, session)
         groups.setdefault(symptom, []).append(session)
@@ -145,7 +145,7 @@ def _finding(symptom: _Symptom, group: Sequence[Session | BfdSession], protocol:
 
 
 def _name(session: Session | BfdSession) -> str:
-    """The same from both ends."""
+    """A name for the session that is the same from both ends."""
     if not session.peer:
         return f"{session.node} - {session.neighbor.name if isinstance(session, Session) else session.end.address}"
     return " - ".join(sorted((str(session.port or session.node), str(session.peer_port or session.peer))))
@@ -194,7 +194,7 @@ def flapped_sessions(context: StepContext) -> list[Session]:
 
 
 def _record_before(context: StepContext) -> StepRecord | None:
-    """FRR's counters run on from one scenario into the next, so the baseline's will not always do."""
+    """The record taken just before this one. FRR's drop counters carry over from one scenario to the next."""
     recording = context.recording
     if recording.is_spot_check:
         return None  # A deployed lab is checked as it stands, and what was done to it is not recorded.
@@ -205,7 +205,7 @@ def _record_before(context: StepContext) -> StepRecord | None:
 
 
 def _touched(intent: Intent, before: StepRecord, record: StepRecord) -> set[str | Port]:
-    """What the step acted on, and what an undo since the record before may have acted on."""
+    """The nodes and ports that this step acted on, or that a restore since the previous record may have."""
     conditions = before.snapshot.conditions
     touched: set[str | Port] = {*conditions.reconfigured, *conditions.drained_nodes, *conditions.drained_ports}
     touched.update(node for node, _ in conditions.crashed)
@@ -221,7 +221,7 @@ def _touched(intent: Intent, before: StepRecord, record: StepRecord) -> set[str 
 
 
 def _expected_adjacencies(context: StepContext) -> dict[tuple[str, Port], list[Port]]:
-    """For a protocol on a port, the ports whose hellos reach it. Faults short of a cut excuse their nodes."""
+    """For each protocol and port, the ports whose hellos should reach it. Nodes with an active fault are skipped."""
     snapshot, conditions = context.snapshot, context.snapshot.conditions
     cabling = Cabling(context.intent.fabric, conditions)
     disturbed = {node for node, _ in conditions.crashed} | {port.node for cable in conditions.rewired for port in cable}
@@ -260,7 +260,7 @@ def _missing_adjacencies(snapshot: Snapshot, expected: dict[tuple[str, Port], li
 
 
 def _stuck_adjacencies(context: StepContext, expected: dict[tuple[str, Port], list[Port]]) -> Iterator[Finding]:
-    """Those that `_missing_adjacencies` cannot see: beside a good neighbour on a LAN, or on a VLAN or a bridge."""
+    """Stuck neighbours that `_missing_adjacencies` misses: beside a good one on a LAN, or on a VLAN or bridge."""
     conditions = context.snapshot.conditions
     if conditions.drops or conditions.crashed or conditions.rewired:
         return
@@ -279,7 +279,7 @@ def _stuck_adjacencies(context: StepContext, expected: dict[tuple[str, Port], li
 
 
 def _configured_bfd(context: StepContext) -> list[BfdSession]:
-    """Those that bfdd has, and those that BGP should have asked it for. One whose BGP session is down is left to it."""
+    """The sessions that bfdd has, or that BGP should have asked for. Those of a down BGP session are left out."""
     found = bfd_sessions(context.intent.fabric, context.snapshot, context.baseline)
     return [*(session for session in found if not _follows_bgp(context, session)), *_unregistered(context)]
 
@@ -309,7 +309,7 @@ def _unregistered(context: StepContext) -> Iterator[BfdSession]:
 
 
 def _bfd_down_reason(context: StepContext, session: BfdSession) -> DownReason | None:
-    """A failure can also leave two routers cabled together, and without a route to each other."""
+    """Why the session may be down. A fault can also remove the route that a multihop session needs."""
     if session.down_reason is DownReason.OUTSIDE and not session.peer and not _may_be_outside(context, session):
         return None
     conditions = context.snapshot.conditions
@@ -322,7 +322,7 @@ def _bfd_down_reason(context: StepContext, session: BfdSession) -> DownReason | 
 
 
 def _may_be_outside(context: StepContext, session: BfdSession) -> bool:
-    """Whether a line beyond the `bfd` block has the address or its subnet. Otherwise the address is mistyped."""
+    """Whether the config has the address or its subnet outside the `bfd` block. If not, the address is mistyped."""
     lines = (line for line in config_of(context.snapshot, session.node).statements if not line.within("bfd"))
     named = [word for line in lines for word in (line.words if line.within("interface") else _addresses_in(line))]
     interfaces = context.snapshot.nodes[session.node].kernel.interfaces
@@ -332,7 +332,7 @@ def _may_be_outside(context: StepContext, session: BfdSession) -> bool:
 
 
 def _addresses_in(line: Statement) -> Iterator[str]:
-    """Not prefixes: a static route or a prefix-list can cover any address."""
+    """The line's words without its prefixes, because a static route or a prefix-list can cover any address."""
     return (word for word in line.words if "/" not in word)
 
 

@@ -74,58 +74,60 @@ class _Judge:
         self.checked = 0
 
     def route(self, node: str, prefix: str) -> _Violation | None:
-        legs = self._signalling.used_paths(node, prefix)
+        used_paths = self._signalling.used_paths(node, prefix)
         group = self._signalling.route(node, prefix)
-        if not legs or not group or group.protocol != "bgp" or group.type != "unicast":
+        if not used_paths or not group or group.protocol != "bgp" or group.type != "unicast":
             return None
-        self.checked += len(legs) > 1
-        skew = self._weights(node, prefix, legs, group) if len(legs) > 1 else None
-        if self._rule != "none" and (cause := self._causes.bad_signal(node, prefix, legs)):
+        self.checked += len(used_paths) > 1
+        skew = self._weights(node, prefix, used_paths, group) if len(used_paths) > 1 else None
+        if self._rule != "none" and (cause := self._causes.bad_signal(node, prefix, used_paths)):
             symptom = f"cannot weight its paths to {prefix} by their true bandwidths"
             return _Violation(cause, node, prefix, skew.symptom if skew else symptom)
-        if not skew and (unused := self._causes.unused_path(node, prefix, legs)):
+        if not skew and (unused := self._causes.unused_path(node, prefix, used_paths)):
             return _Violation(unused[1], node, prefix, f"sends none of its traffic for {prefix} to {unused[0]}")
         return skew
 
-    def _weights(self, node: str, prefix: str, legs: list[UsedPath], group: HopGroup) -> _Violation | None:
-        wanted = self._wanted(node, prefix, legs)
+    def _weights(self, node: str, prefix: str, used_paths: list[UsedPath], group: HopGroup) -> _Violation | None:
+        wanted = self._wanted(node, prefix, used_paths)
         # Most of a router's routes share their group, and with it this verdict.
-        case = node, id(group), *wanted, *[(path.neighbor, path.next_hop) for path, _ in legs]
+        case = node, id(group), *wanted, *[(path.neighbor, path.next_hop) for path, _ in used_paths]
         if case in self._fitting:
             return None
         if self._signalling.mode(node) == "skip-missing" and any(wanted):
-            legs, wanted = (
-                [leg for leg, bandwidth in zip(legs, wanted, strict=True) if bandwidth],
+            used_paths, wanted = (
+                [used for used, bandwidth in zip(used_paths, wanted, strict=True) if bandwidth],
                 [*filter(None, wanted)],
             )
-        hops = [self._signalling.hops(leg, group) for leg in legs]
+        hops = [self._signalling.hops(used, group) for used in used_paths]
         matched = [hop for own in hops for hop in own]
         if len(set(matched)) < len(matched) or any(len(own) > 1 for own in hops):
-            return self._recursive(node, prefix, legs, wanted, group)
+            return self._recursive(node, prefix, used_paths, wanted, group)
         weights = [own[0].weight if own else 0 for own in hops]
         extra = [hop for hop in group.hops if not hop.dead and hop not in matched]
         if all(weights) and not extra and (len(weights) == 1 or weights_fit(weights, wanted, self._version)):
             self._fitting.add(case)
             return None
-        names = [f"{leg.sender} ({leg.session.neighbor.name})" for leg in legs] + [hop.interface for hop in extra]
+        names = [f"{used.sender} ({used.session.neighbor.name})" for used in used_paths] + [
+            hop.interface for hop in extra
+        ]
         actual = _shares([*weights, *(hop.weight for hop in extra)])
         ideal = _shares([*(wanted if any(wanted) else [1] * len(wanted)), *(0 for _ in extra)])
         symptom = f"splits its traffic for {prefix} {actual} over {listed(names)}, and should split it {ideal}"
-        return _Violation(self._causes.wrong_weights(node, prefix, legs, weights), node, prefix, symptom)
+        return _Violation(self._causes.wrong_weights(node, prefix, used_paths, weights), node, prefix, symptom)
 
-    def _wanted(self, node: str, prefix: str, legs: list[UsedPath]) -> list[float]:
+    def _wanted(self, node: str, prefix: str, used_paths: list[UsedPath]) -> list[float]:
         """Bandwidths in the ratio that the weights should have. All zeros ask for equal weights."""
-        declared = [self._signalling.declared(leg, prefix) for leg in legs]
+        declared = [self._signalling.declared(used, prefix) for used in used_paths]
         if None not in declared:
             return [speed or 0 for speed in declared]
-        received = [leg.path.bandwidth for leg in legs]
+        received = [used.path.bandwidth for used in used_paths]
         mode = self._signalling.mode(node)
         if self._rule == "none" or mode == "ignore" or (not mode and None in received):
-            return [0] * len(legs)
+            return [0] * len(used_paths)
         return [bandwidth or 0 for bandwidth in received]
 
     def _recursive(
-        self, node: str, prefix: str, legs: list[UsedPath], wanted: list[float], group: HopGroup
+        self, node: str, prefix: str, used_paths: list[UsedPath], wanted: list[float], group: HopGroup
     ) -> _Violation | None:
         weights = [hop.weight for hop in group.hops]
         if len(set(wanted)) == 1 or len(weights) == 1:
@@ -133,7 +135,7 @@ class _Judge:
         if len(set(weights)) > 1:
             return _Violation(_UNJUDGED, node, prefix, f"has weights for {prefix} that were not judged")
         symptom = f"weights its next hops for {prefix} equally, and should split the traffic {_shares(wanted)}"
-        return _Violation(self._causes.wrong_weights(node, prefix, legs, weights), node, prefix, symptom)
+        return _Violation(self._causes.wrong_weights(node, prefix, used_paths, weights), node, prefix, symptom)
 
 
 def _shares(amounts: Sequence[float]) -> str:

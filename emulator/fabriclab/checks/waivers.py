@@ -31,7 +31,7 @@ def waive(finding: Finding, waivers: Sequence[Waiver]) -> Finding:
 
 @registry.check("waivers", codes=["unused-waiver", "unknown-waiver"])
 def unused_waivers(waivers: Sequence[Waiver], findings: Iterable[Finding], checks: registry.Checks) -> Verdict:
-    """Given a whole run's findings. A waiver that outlives its finding would hide that finding's return."""
+    """Waivers that matched none of a run's findings. A stale waiver would hide the finding if it came back."""
     codes = {waiver.code for waiver in waivers}
     found = [(finding, line) for finding in findings if finding.code in codes for line in _lines(finding)]
     unused = tuple(_unused(waiver, checks) for waiver in waivers if not any(_covers(waiver, *each) for each in found))
@@ -40,7 +40,7 @@ def unused_waivers(waivers: Sequence[Waiver], findings: Iterable[Finding], check
 
 
 def require_known_codes(waivers: Iterable[Waiver], checks: registry.Checks) -> None:
-    """For a command to call before it starts the lab. A lab file alone cannot tell a user's code from a mistake."""
+    """Refuse a mistyped waiver before the lab starts. Only the loaded checks can tell it from a user's code."""
     for waiver in waivers:
         if problem := _unknown_code(waiver.code, checks):
             raise InputError("; ".join(problem), waiver.location)
@@ -77,7 +77,7 @@ def _lines(finding: Finding) -> Sequence[str | None]:
 
 
 def _lacks_line(waiver: Waiver) -> bool:
-    """Wildcards alone name no line either."""
+    """Whether the waiver needs a `line` and has none. A pattern of wildcards alone counts as none."""
     return waiver.code in _NEED_A_LINE and not any(map(str.isalnum, waiver.line or ""))
 
 

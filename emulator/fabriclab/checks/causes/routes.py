@@ -45,8 +45,8 @@ class DropCauses:
         self._searches_left = _VISITS // len(context.intent.fabric.nodes)
         self._known: dict[tuple[Disposition, int], Cause] = {}
 
-    def of(self, shortfall: Undelivered, outcome: Disposition) -> Cause:
-        key = outcome, shortfall.classes[0]
+    def of(self, undelivered: Undelivered, disposition: Disposition) -> Cause:
+        key = disposition, undelivered.classes[0]
         if key not in self._known:
             self._known[key] = self._find(*key)
         return self._known[key]
@@ -61,29 +61,29 @@ class DropCauses:
                 return outer
         return None
 
-    def _find(self, outcome: Disposition, number: int) -> Cause:
-        node, plan = outcome.node, self._context.forwarding.plan
+    def _find(self, disposition: Disposition, number: int) -> Cause:
+        node, plan = disposition.node, self._context.forwarding.plan
         claim = plan.claims[number]
         owned = plan.tree.networks[claim.prefix if claim else number]
-        if outcome.reason is Reason.NO_NEIGHBOR and claim:
+        if disposition.reason is Reason.NO_NEIGHBOR and claim:
             owners = (owner.node for owner in claim.owners if owner.node in self._context.snapshot.nodes)
             if cause := next(filter(None, (failed_exec(self._context, owner) for owner in owners)), None):
                 return cause
-        if outcome.reason in _ADVICE:
-            return Cause(outcome.reason.value, outcome.detail, _ADVICE[outcome.reason], (node,))
-        if outcome.reason is Reason.LEFT_LAB:
-            return self._search(node, str(owned)) or Cause("left-lab", outcome.detail, None, (node,))
-        if outcome.reason is Reason.NO_ROUTE:
+        if disposition.reason in _ADVICE:
+            return Cause(disposition.reason.value, disposition.detail, _ADVICE[disposition.reason], (node,))
+        if disposition.reason is Reason.LEFT_LAB:
+            return self._search(node, str(owned)) or Cause("left-lab", disposition.detail, None, (node,))
+        if disposition.reason is Reason.NO_ROUTE:
             return self._search(node, str(owned)) or Cause("no-route", "there is no route to it there")
-        discard = Cause("discard-route", f"{node} has a discard route for {outcome.detail}", "remove it", (node,))
-        if ip_network(outcome.detail).prefixlen > owned.prefixlen:
+        discard = Cause("discard-route", f"{node} has a discard route for {disposition.detail}", "remove it", (node,))
+        if ip_network(disposition.detail).prefixlen > owned.prefixlen:
             return discard
         if self.aggregate_over(node, str(owned)):
             root = self._search(node, str(owned))
             if root and root.code == "not-originated":  # No way of aggregating would help.
                 return root
             return Cause(STALE_AGGREGATE, "", self._aggregate_advice(node), (node,))
-        return discard if outcome.detail == str(owned) else self._search(node, str(owned)) or discard
+        return discard if disposition.detail == str(owned) else self._search(node, str(owned)) or discard
 
     def _search(self, node: str, prefix: str) -> Cause | None:
         self._searches_left -= 1
@@ -171,7 +171,7 @@ class _Search:
         return lacking, border
 
     def _sessions_of(self, node: str) -> Iterator[tuple[str, Session]]:
-        """Each with the other node: the node's own, and those that only a node cabled to it has."""
+        """Each peer and its session. This includes sessions that only the node at the far end of a cable has."""
         fabric, sessions = self._context.intent.fabric, self._context.sessions
         yield from ((session.peer, session) for session in sessions[node].values() if session.peer)
         cabled = {fabric.peer_of[port].node for port in fabric.ports_of[node]}
@@ -208,7 +208,7 @@ class _Search:
         return None
 
     def _stopped(self, session: Session) -> Cause | None:
-        """The session works and the peer has the route."""
+        """Why the route does not cross a session that is up, although the peer has it."""
         held = self._held(session.peer)
         if not held or not session.peer or not session.mirror:
             return None

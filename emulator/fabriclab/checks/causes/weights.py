@@ -24,21 +24,21 @@ class WeightCauses:
         self._scale = context.intent.ucmp.scale
         self._overflows: dict[tuple[str, str, int | None], Cause | None] = {}
 
-    def bad_signal(self, node: str, prefix: str, legs: list[UsedPath]) -> Cause | None:
+    def bad_signal(self, node: str, prefix: str, used_paths: list[UsedPath]) -> Cause | None:
         """A value that overflowed or is missing. It is a fault even where the weights come out right."""
         mode = self._signalling.mode(node)
         if mode == "ignore":
             return None
-        for leg in legs:
-            if cause := self._overflow(leg, prefix):
+        for used in used_paths:
+            if cause := self._overflow(used, prefix):
                 return cause
-        silent = [leg for leg in legs if leg.path.bandwidth is None]
-        if not silent or len(silent) == len(legs) or mode:
+        silent = [used for used in used_paths if used.path.bandwidth is None]
+        if not silent or len(silent) == len(used_paths) or mode:
             return None
         missing, first = self._missing(silent), self._wrong_signal(silent, prefix, set())
         return first if first and first.code == missing.code and first.nodes[0] not in missing.nodes else missing
 
-    def wrong_weights(self, node: str, prefix: str, legs: list[UsedPath], weights: list[int]) -> Cause:
+    def wrong_weights(self, node: str, prefix: str, used_paths: list[UsedPath], weights: list[int]) -> Cause:
         router = router_of(self._snapshot, node)
         if router and prefix in router.unsynced:
             cause = f"FRR on {node} shows next hops as installed that the kernel does not hold that way"
@@ -46,30 +46,30 @@ class WeightCauses:
         if self._context.intent.ucmp.rule == "none" and all(weights):
             cause = f"{node} follows link bandwidth, and the lab's rule asks for equal weights"
             return Cause("wrong-weights", cause, "add `bgp bestpath bandwidth ignore`, or change `ucmp.rule`", (node,))
-        received = [leg.path.bandwidth or 0 for leg in legs]
+        received = [used.path.bandwidth or 0 for used in used_paths]
         version = self._context.recording.environment.versions.get("frr", "")
-        follows_bgp = len(weights) == len(legs) and all(weights) and weights_fit(weights, received, version)
+        follows_bgp = len(weights) == len(used_paths) and all(weights) and weights_fit(weights, received, version)
         if not follows_bgp and len(set(weights)) == 1:
             return self._ignored(node)
-        if (follows_bgp or not all(received)) and (cause_upstream := self._wrong_signal(legs, prefix, set())):
+        if (follows_bgp or not all(received)) and (cause_upstream := self._wrong_signal(used_paths, prefix, set())):
             return cause_upstream
         cause = f"the kernel's next hops on {node} do not follow the bandwidths that BGP shows"
         advice = "set the bandwidth on the sender: an inbound `set extcommunity bandwidth` changes only what is shown"
         return Cause("wrong-weights", cause, advice, (node,))
 
-    def unused_path(self, node: str, prefix: str, legs: list[UsedPath]) -> tuple[str, Cause] | None:
+    def unused_path(self, node: str, prefix: str, used_paths: list[UsedPath]) -> tuple[str, Cause] | None:
         """A neighbour whose path is as good as those in use and gets no share, where all should get one."""
         bgp, config = bgp_of(self._snapshot, node), config_of(self._snapshot, node)
         sessions = self._context.sessions[node]
         for path in valid_paths(self._snapshot, node, prefix):
-            if path.best or path.multipath or path.stale or _rank(path) != _rank(legs[0].path):
+            if path.best or path.multipath or path.stale or _rank(path) != _rank(used_paths[0].path):
                 continue
             session = sessions.get(path.neighbor or "")
             if not session or not bgp or session.neighbor.remote_asn == bgp.asn:
                 continue
-            idle, best = UsedPath(path, session), next((leg for leg in legs if leg.path.best), legs[0])
+            idle, best = UsedPath(path, session), next((used for used in used_paths if used.path.best), used_paths[0])
             limit = _maximum_paths(config, prefix)
-            if len(legs) >= min(limit or _WIDEST_ECMP, _WIDEST_ECMP) or _is_outranked(idle, best, bgp, config):
+            if len(used_paths) >= min(limit or _WIDEST_ECMP, _WIDEST_ECMP) or _is_outranked(idle, best, bgp, config):
                 continue
             relaxed = config.bgp.find("bgp", "bestpath", "as-path", "multipath-relax")
             if not relaxed and session.neighbor.remote_asn != best.session.neighbor.remote_asn:
@@ -81,12 +81,12 @@ class WeightCauses:
                 return idle.sender, Cause("unused-path", cause, advice, (node,))
         return None
 
-    def _overflow(self, leg: UsedPath, prefix: str) -> Cause | None:
-        """Followed upstream, because routers pass an overflowed value on, alone or in their sums."""
-        received = leg.path.bandwidth
+    def _overflow(self, used: UsedPath, prefix: str) -> Cause | None:
+        """Find where a bandwidth overflowed. Routers pass such a value on, so the search goes upstream."""
+        received = used.path.bandwidth
         if received is None:
             return None
-        sender, injected = leg.sender, self._signalling.injected(leg, prefix)
+        sender, injected = used.sender, self._signalling.injected(used, prefix)
         if injected and overflowed(injected / self._scale, received):
             cause = f"{sender} announces more than the 34.36 Gb/s that FRR can hold"
             return Cause("bandwidth-overflow", cause, "raise `ucmp.scale`", (sender,))
@@ -103,15 +103,15 @@ class WeightCauses:
                 cause = f"{setting} on {sender} is over the 34.36 Gb/s that FRR can hold, and wraps around"
                 yield Cause("bandwidth-overflow", cause, _SCALE_ADVICE, (sender,))
         inputs = self._signalling.used_paths(sender, prefix)
-        total = sum(leg.path.bandwidth or 0 for leg in inputs)
+        total = sum(used.path.bandwidth or 0 for used in inputs)
         if overflowed(total, received) or (total < LIMIT and same_bandwidth(total, received)):
-            yield from filter(None, (self._overflow(leg, prefix) for leg in inputs))
+            yield from filter(None, (self._overflow(used, prefix) for used in inputs))
         if overflowed(total, received):
             cause = f"the bandwidths of {sender}'s paths add up to more than the 34.36 Gb/s that FRR can pass on"
             yield Cause("bandwidth-overflow", cause, _SCALE_ADVICE, (sender,))
 
-    def _missing(self, legs: list[UsedPath]) -> Cause:
-        senders = tuple(sorted({leg.sender for leg in legs}))
+    def _missing(self, used_paths: list[UsedPath]) -> Cause:
+        senders = tuple(sorted({used.sender for used in used_paths}))
         return Cause(
             "missing-bandwidth",
             f"paths from {listed(senders)} lack the link-bandwidth community, so FRR cannot weight them",
@@ -131,21 +131,21 @@ class WeightCauses:
             (node,),
         )
 
-    def _wrong_signal(self, legs: list[UsedPath], prefix: str, seen: set[str]) -> Cause | None:
-        for leg in legs:
-            declared = self._signalling.declared(leg, prefix)
-            if declared is None or same_bandwidth(declared / self._scale, leg.path.bandwidth or 0):
+    def _wrong_signal(self, used_paths: list[UsedPath], prefix: str, seen: set[str]) -> Cause | None:
+        for used in used_paths:
+            declared = self._signalling.declared(used, prefix)
+            if declared is None or same_bandwidth(declared / self._scale, used.path.bandwidth or 0):
                 continue
-            inputs = [] if leg.sender in seen else self._signalling.used_paths(leg.sender, prefix)
+            inputs = [] if used.sender in seen else self._signalling.used_paths(used.sender, prefix)
             summed = inputs and declared == sum(self._signalling.declared(each, prefix) or 0 for each in inputs)
-            if summed and (cause := self._wrong_signal(inputs, prefix, seen | {leg.sender})):
+            if summed and (cause := self._wrong_signal(inputs, prefix, seen | {used.sender})):
                 return cause
-            if leg.path.bandwidth is None:
-                return self._missing([leg])
-            sent, due = format_speed(round(leg.path.bandwidth, -3)), format_speed(declared / self._scale)
-            text = f"{leg.sender} signals {sent} where the rule gives {due} ({format_speed(declared)} before scaling)"
-            advice = f"correct `set extcommunity bandwidth` on {leg.sender}, or the lab's speeds and `ucmp.scale`"
-            return Cause("wrong-weights", text, advice, (leg.sender,))
+            if used.path.bandwidth is None:
+                return self._missing([used])
+            sent, due = format_speed(round(used.path.bandwidth, -3)), format_speed(declared / self._scale)
+            text = f"{used.sender} signals {sent} where the rule gives {due} ({format_speed(declared)} before scaling)"
+            advice = f"correct `set extcommunity bandwidth` on {used.sender}, or the lab's speeds and `ucmp.scale`"
+            return Cause("wrong-weights", text, advice, (used.sender,))
         return None
 
 
