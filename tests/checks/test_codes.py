@@ -34,7 +34,18 @@ def test_the_editor_schema_offers_the_codes_that_can_be_waived():
 
 def test_the_tests_in_this_folder_make_each_check_give_exactly_the_codes_that_it_declares():
     plug_in = ["-p", "tests.checks.emitted_codes", "-p", "no:cacheprovider"]
-    command = [sys.executable, "-m", "pytest", "-q", *plug_in, "tests/checks", "--ignore", __file__, "-k", f"not {SLOW}"]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        *plug_in,
+        "tests/checks",
+        "--ignore",
+        __file__,
+        "-k",
+        f"not {SLOW}",
+    ]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout
     emitted = json.loads(run.stdout.splitlines()[-1])

@@ -14,6 +14,8 @@ from fabriclab.resources import POLICIES
 
 PROMISED = Path(__file__).with_name("public-api.txt").read_text().splitlines()
 MANUAL = Path(__file__).parents[2] / "docs/python.md"
+# Only for annotations: nothing inside them is promised.
+OPAQUE = ("Bundle", "Count", "Design")
 
 
 def signature(name, function):
@@ -41,7 +43,10 @@ def members(name, kind):
 def interface():
     for name in api.__all__:
         value = getattr(api, name)
-        yield from members(name, value) if inspect.isclass(value) else [signature(name, value)]
+        if name in OPAQUE:
+            yield f"type {name}"
+        else:
+            yield from members(name, value) if inspect.isclass(value) else [signature(name, value)]
     yield signature("fixture fabriclab", pytest_plugin.StartLab.__call__)
 
 

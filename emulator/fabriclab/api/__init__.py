@@ -9,12 +9,12 @@ assert diff("lab.yml@main", "lab.yml")
 from ..checks.registry import check
 from ..checks.step import BgpPath, Fault, NextHop, Route, Step
 from ..model.design import Design
-from ..model.errors import FabriclabError, InputError
+from ..model.errors import FabriclabError, InputError, SettingError
 from ..model.fabric import Link, Node, NodeKind, Port
 from ..model.result import Convergence, Finding, Loss, Severity, Status, Trace, TracedPath
 from ..topologies.draft import Draft
 from ..topologies.family import Family
-from ..topologies.parameters import FabricParameters
+from ..topologies.parameters import Bundle, Count, FabricParameters
 from ..topologies.size import Size
 from .lab import Lab, start
 from .results import Outcome, Result
@@ -22,7 +22,9 @@ from .workflows import diff, load, rollout, run, sweep
 
 __all__ = [
     "BgpPath",
+    "Bundle",
     "Convergence",
+    "Count",
     "Design",
     "Draft",
     "FabricParameters",
@@ -41,6 +43,7 @@ __all__ = [
     "Port",
     "Result",
     "Route",
+    "SettingError",
     "Severity",
     "Size",
     "Status",

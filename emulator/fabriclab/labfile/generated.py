@@ -11,13 +11,13 @@ from ..inputs.document import Place
 from ..inputs.folders import DiskFolder
 from ..inputs.validation import known, validate
 from ..model.design import Design
-from ..model.errors import InputError, SettingError
+from ..model.errors import FabriclabError, InputError, SettingError
 from ..model.fabric import Fabric, Node, NodeKind, Port
 from ..model.lab import LabSpec
 from ..model.topology import FRR_CONF, Topology
 from ..render.policy import Policy
 from ..render.reduction import Reduced, reduce
-from ..topologies.family import installed_families, load_family
+from ..topologies.family import installed_families, load_family, naming_family
 from ..topologies.size import refuse_oversize
 from .injectors import first_announcements, new_injectors
 from .intent import matching_nodes
@@ -41,11 +41,14 @@ def read_design(source: ParsedLabFile, to_run: bool = False) -> tuple[Design, Po
     chosen = load_family(known[str(kind)])
     parameters = validate(chosen.parameters, place)
     policy = validate(Policy, _policy_place(source))
-    with place.blamed():
+    with place.blamed(), naming_family(str(kind)):
         refuse_oversize(size := parameters.size())
         if to_run and source.file.real is None:
             _refuse_too_many_links(size.links, "this fabric has", place)
-        return chosen.build(source.file.name, parameters), policy
+        design = chosen.build(source.file.name, parameters)
+    if not isinstance(design, Design):
+        raise FabriclabError(f"the fabric kind {kind!r} built no Design; its function must return `draft.finish()`")
+    return design, policy
 
 
 def design_with_domains(source: ParsedLabFile) -> Design:

@@ -1,6 +1,7 @@
 """Backend Aggregation: planes of super-spines that join the pods of a region, and regions to each other."""
 
 from collections import defaultdict
+from functools import partial
 from itertools import chain, combinations, product
 from typing import Annotated, Any, Literal, Self
 
@@ -249,11 +250,13 @@ def _join_planes(draft: Draft, planes: Planes, speeds: tuple[int, ...], macsec: 
 def _join_regions(draft: Draft, first: Planes, second: Planes, haul: LongHaul) -> list[tuple[str, str]]:
     """Returns the pairs of switches that now meet."""
     delay_ms = round(haul.distance_km * _FIBRE_DELAY_MS_PER_KM, 6)
-    attributes = {"long_haul": True, "macsec": haul.macsec, "length_m": haul.distance_km * 1000, "delay_ms": delay_ms}
+    connect = partial(
+        draft.connect, long_haul=True, macsec=haul.macsec, length_m=haul.distance_km * 1000, delay_ms=delay_ms
+    )
     pairs: list[tuple[str, str]] = []
     for near in range(len(first)):
         for far in range(len(second)) if haul.pattern == "spread" else [near]:
-            draft.connect(first[near], second[far], haul.between(near, far), **attributes)
+            connect(first[near], second[far], haul.between(near, far))
             pairs += product(first[near], second[far])
     return pairs
 

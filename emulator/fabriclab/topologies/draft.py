@@ -4,12 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from ipaddress import ip_network
-from typing import Any, Literal
+from itertools import product
+from typing import Literal
 
 from ..common.text import suggestion
 from ..model.design import Design, Hardware, Nic, NicUse, Router, Summary
 from ..model.errors import SettingError
-from ..model.fabric import Fabric, Link, Node, Port
+from ..model.fabric import DEFAULT_MTU, Fabric, Link, Node, Port
 from ..model.intent import Endpoint
 from .addressing import FIRST_NIC_HOST, AddressPlan, asns, router_ids
 from .parameters import FabricParameters, NodeOverride
@@ -19,6 +20,8 @@ _MAX_NAME_LENGTH = 60
 
 
 class Draft:
+    """A family adds routers, links and racks to it, and returns `finish()`."""
+
     def __init__(self, name: str, parameters: FabricParameters) -> None:
         self.nodes: dict[str, Node] = {}
         self.isolated: list[tuple[str, str]] = []
@@ -36,7 +39,7 @@ class Draft:
         self._power_feeds: list[str] = []
 
     def add_router(self, node: Node, asn_group: str | None = None) -> str:
-        """Returns its name, which the lab file may have overridden. Routers of one `asn_group` share an ASN."""
+        """Returns the router's name, which the lab file may override. Routers of one `asn_group` share an ASN."""
         generated = node.name
         self._generated_names.add(generated)
         if override := self._parameters.overrides.get(generated):
@@ -53,11 +56,23 @@ class Draft:
         self._asn_groups[node.name] = f"group {asn_group}" if asn_group else node.name
         return node.name
 
-    def connect(self, first: Iterable[str], second: Sequence[str], speeds: Sequence[int], **attributes: Any) -> None:
-        """Join every node of one group to every node of the other, with a link for each speed."""
-        for a in first:
-            for b in second:
-                self._links += (Link(self._next_port(a), self._next_port(b), speed, **attributes) for speed in speeds)
+    def connect(
+        self,
+        first: Iterable[str],
+        second: Sequence[str],
+        speeds: Sequence[int],
+        *,
+        mtu: int = DEFAULT_MTU,
+        long_haul: bool = False,
+        backup: bool = False,
+        delay_ms: float = 0.0,
+        macsec: bool = False,
+        length_m: float = 0.0,
+    ) -> None:
+        """Join every node of one group to every node of the other, with a link for each speed in bits a second."""
+        for a, b, speed in product(first, second, speeds):
+            ends = self._next_port(a), self._next_port(b)
+            self._links.append(Link(*ends, speed, mtu, long_haul, backup, delay_ms, macsec, length_m))
 
     def add_rack(self, node: str) -> None:
         """Give a node a prefix of its own, which makes it an endpoint."""
@@ -68,7 +83,7 @@ class Draft:
         self._racks.setdefault(node, []).append((server, index, speed, use))
 
     def summarise(self, node: str, scope: Literal["pod", "region"], towards: Iterable[str]) -> None:
-        """Let a node stand for its pod's racks, or for its region's pods."""
+        """Make the node advertise one aggregate for its pod or its region to the nodes in `towards`."""
         self._summaries.append((node, scope, tuple(towards)))
 
     def add_domain(self, name: str, nodes: Iterable[str], *, power_feed: bool = False) -> None:
@@ -102,6 +117,8 @@ class Draft:
         )
 
     def _next_port(self, node: str) -> Port:
+        if node not in self.nodes:
+            raise SettingError(f"the family connects {node!r}, which it has not added; {suggestion(node, self.nodes)}")
         self._ports_used[node] += 1
         return Port(node, f"eth{self._ports_used[node]}")
 

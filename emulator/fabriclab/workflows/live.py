@@ -10,7 +10,7 @@ from ..checks.judge import judge_step
 from ..checks.registry import Checks
 from ..harness.client import SupervisorClient
 from ..harness.runner import CURRENT, Runner
-from ..labfile.load import command_step
+from ..labfile.load import command_step, load_lab
 from ..model.recording import Recording, ScenarioRecord, StepRecord
 from ..model.result import Finding, StepResult, Trace
 from ..model.scenario import StepSpec
@@ -64,7 +64,7 @@ def act_on_deployed(name: str, step: Mapping[str, object], options: Options) -> 
 
 def update_deployed(name: str, lab: str, options: Options) -> JudgedStep:
     """Apply each config that `lab` now gives, and that is not in force."""
-    wanted = options.load(lab)
+    wanted = load_lab(lab, options.overrides)
     return _act(name, lambda up: changed_configs(up.lab, up.live.unredacted_snapshot(), wanted), options.checks)
 
 

@@ -7,9 +7,9 @@ from ...analysis.frr.releases import releases
 from ...analysis.frr.ties import deciding_tie
 from ...checks import redundancy
 from ...checks.context import StepContext
-from ...checks.judge import judge, judge_baseline
+from ...checks.judge import check_result, judge, judge_baseline
 from ...checks.registry import Checks
-from ...checks.waivers import waive
+from ...checks.waivers import waived
 from ...model.recording import Recording
 from ...model.result import CheckResult, Finding, ScenarioResult, Severity, Status, StepResult
 from .plan import Failure, FailureResult, SweepPlan, SweepResult, Twin
@@ -38,10 +38,7 @@ def _redundancy(failure: Failure, recording: Recording) -> CheckResult | None:
     if further or not steps or steps[0].unsettled or not redundancy.is_single(target, recording.intent):
         return None
     verdict = redundancy.check(StepContext(recording, recording.baseline, steps[0]), target)
-    findings = tuple(waive(finding, recording.intent.waivers) for finding in verdict.findings)
-    failed = any(finding.severity is Severity.FAILURE for finding in findings)
-    status = Status.FAILED if failed else Status.PASSED if verdict.checked else Status.SKIPPED
-    return CheckResult("redundancy", status, findings, verdict.summary)
+    return check_result(redundancy.check.name, waived(verdict, recording.intent.waivers))
 
 
 def has_error(result: ScenarioResult) -> bool:
