@@ -79,6 +79,7 @@ def test_the_imports_that_an_earlier_manual_showed_still_work(module, names):
         ("nodes[index - 1]", "nodes[index + 1]", r"'ring' failed at .*ring_fabric.py:\d+: IndexError"),
         ("nodes[index - 1]", '"r9"', r"lab.yml:3: .*connects 'r9', which it has not added"),
         ("return draft.finish()", "return draft", "'ring' built no Design"),
+        ("return draft.finish()", "raise SystemExit(0)", "failed at .*SystemExit"),
     ],
 )
 def test_a_mistake_in_a_family_is_named(install, tmp_path, old, new, message):

@@ -39,7 +39,7 @@ def installed_families() -> dict[str, EntryPoint]:
 def load_family(point: EntryPoint) -> Family:
     try:
         found = point.load()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise FabriclabError(f"the fabric kind {point.name!r} did not load from {point.value}: {error}") from error
     if not isinstance(found, Family):
         raise FabriclabError(f"the fabric kind {point.name!r} names {point.value}, which is not a Family")
@@ -53,7 +53,7 @@ def naming_family(kind: str) -> Iterator[None]:
         yield
     except FabriclabError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         frame = next((each for each in reversed(frames[1:]) if not each.filename.startswith(_PACKAGE)), frames[-1])
         where = Location(frame.filename, frame.lineno)
