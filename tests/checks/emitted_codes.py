@@ -6,7 +6,7 @@ from collections import defaultdict
 from fabriclab.checks import judge, registry
 
 EMITTED = defaultdict(set)
-JUDGES_OWN = {"scenario-error", "broken-check"}
+JUDGES_OWN = {"scenario-error", "not-run", "broken-check"}
 
 
 def pytest_configure():
@@ -18,7 +18,7 @@ def pytest_configure():
         return verdict
 
     registry.Check.__call__ = lambda check, *arguments: noted(check.name, call(check, *arguments))
-    # The judge itself adds these two of `observation`'s codes.
+    # The judge and the sweep add these of `observation`'s codes themselves.
     judge.check_result = lambda name, verdict: result(name, noted("observation", verdict, JUDGES_OWN))
 
 

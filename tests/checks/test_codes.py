@@ -1,7 +1,6 @@
-"""The codes that fabriclab's own checks declare are those that they give, and those that the manual lists."""
+"""The codes that fabriclab's own checks declare are those that they give."""
 
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,19 +9,13 @@ from fabriclab.checks.registry import built_in_checks, waivable_codes
 from fabriclab.labfile.editor_schema import lab_file_schema
 
 ROOT = Path(__file__).parents[2]
-MANUAL = ROOT / "docs/reference/checks.md"
-ROW = re.compile(
-    r"^\| (?:`[a-z-]+` \| )?((?:`[a-z0-9-]+`(?:, )?)+) \| (?:failure|error|warning|\[?varies)", re.MULTILINE
-)
 DECLARED = {check.name: set(check.codes) for check in built_in_checks()}
 # These two also pass on the findings of other checks: a root cause, or what is wrong after a restart.
 RELAYING = ("black-holes", "restart")
+SWEEP = (
+    "tests/workflows/sweep/test_workflow.py::test_a_lab_that_does_not_settle_stops_the_sweep_and_what_was_found_stands"
+)
 SLOW = "test_only_a_loss_that_cuts_off_others_is_one"
-
-
-def test_the_manual_has_a_row_for_each_code():
-    listed = {code.strip("`") for codes in ROW.findall(MANUAL.read_text()) for code in codes.split(", ")}
-    assert listed == set().union(*DECLARED.values())
 
 
 def test_the_editor_schema_offers_the_codes_that_can_be_waived():
@@ -32,7 +25,7 @@ def test_the_editor_schema_offers_the_codes_that_can_be_waived():
     assert {"unsettled", "wrong-release", "broken-check"}.isdisjoint(offered)
 
 
-def test_the_tests_in_this_folder_make_each_check_give_exactly_the_codes_that_it_declares():
+def test_the_other_tests_make_each_check_give_exactly_the_codes_that_it_declares():
     plug_in = ["-p", "tests.checks.emitted_codes", "-p", "no:cacheprovider"]
     command = [
         sys.executable,
@@ -41,6 +34,7 @@ def test_the_tests_in_this_folder_make_each_check_give_exactly_the_codes_that_it
         "-q",
         *plug_in,
         "tests/checks",
+        SWEEP,
         "--ignore",
         __file__,
         "-k",

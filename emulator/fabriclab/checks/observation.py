@@ -10,7 +10,7 @@ from . import registry
 from .context import StepContext, Verdict
 
 _OBSERVATION_CODES = (
-    "unsettled", "starved", "unobserved", "daemon-died", "lost-events", "scenario-error", "broken-check",
+    "unsettled", "starved", "unobserved", "daemon-died", "lost-events", "scenario-error", "not-run", "broken-check",
 )  # fmt: skip
 _ROLES_SHOWN = 8
 

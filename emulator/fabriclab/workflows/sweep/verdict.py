@@ -6,7 +6,7 @@ from dataclasses import replace
 from ...analysis.frr.releases import releases
 from ...analysis.frr.ties import deciding_tie
 from ...checks import redundancy
-from ...checks.context import StepContext
+from ...checks.context import StepContext, Verdict
 from ...checks.judge import check_result, judge, judge_baseline
 from ...checks.registry import Checks
 from ...checks.waivers import waived
@@ -92,7 +92,7 @@ def _outcomes(
 
 def _not_run(failure: Failure, cause: str | None) -> FailureResult:
     finding = Finding("not-run", Severity.ERROR, (), "the sweep ended before it tried this failure", cause=cause)
-    step = StepResult("not run", (CheckResult("observation", Status.ERROR, (finding,), "nothing was observed"),))
+    step = StepResult("not run", (check_result("observation", Verdict(0, "nothing was observed", (finding,))),))
     return FailureResult(failure, ScenarioResult(failure.name, (step,)), was_run=False)
 
 
