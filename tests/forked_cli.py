@@ -17,7 +17,7 @@ from fabriclab.cli.main import main
 _FORKS = multiprocessing.get_context("forkserver")
 # A fork imports the main module again, which is pytest's.
 _FORKS.set_forkserver_preload(
-    ["pytest", "fabriclab.labfile.load", "fabriclab.cli.app", "fabriclab.checks.judge", "fabriclab.render.build"]
+    ["pytest", "fabriclab.labfile.load", "fabriclab.cli.app", "fabriclab.api", "fabriclab.render.build"]
 )
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import re
 from enum import Enum
+from functools import cached_property
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,7 @@ OPAQUE = ("Bundle", "Count", "Design")
 def signature(name, function):
     """Without the modules in which the types happen to live."""
     text = re.sub(r"\b(?:[a-z_]+\.)+(?=[A-Z])|'(?=Lab)|(?<=Lab)'", "", str(inspect.signature(function)))
+    text = re.sub(r"(checks: ).*?( = \(\))", r"\1Iterable[CheckSource]\2", text)  # Python spells the alias out.
     return name + text
 
 
@@ -36,7 +38,7 @@ def members(name, kind):
         for key, value in vars(kind).items():
             if not key.startswith("_") and inspect.isfunction(value):
                 yield signature(f"{name}.{key}", value)
-            elif not key.startswith("_") and isinstance(value, property):
+            elif not key.startswith("_") and isinstance(value, property | cached_property):
                 yield f"{name}.{key}"
 
 
@@ -50,8 +52,23 @@ def interface():
     yield signature("fixture fabriclab", pytest_plugin.StartLab.__call__)
 
 
-def test_the_interface_is_the_one_that_was_promised():
-    assert list(interface()) == PROMISED
+def test_every_name_and_signature_is_promised():
+    assert [line for line in interface() if line not in PROMISED] == []
+
+
+def is_kept_by(promised, current):
+    """A function may gain optional keywords, which may take the place of its `**keywords`."""
+    old, _, returned = promised.rpartition(") -> ")
+    old = re.sub(r", \*\*\w+: object$", "", old)
+    if not (returned and current.startswith(f"{old}, ") and current.endswith(f") -> {returned}")):
+        return promised == current
+    added = re.sub(r"\[.*?\]", "", current.removeprefix(f"{old}, ").rpartition(") -> ")[0]).split(", ")
+    return all(each == "*" or " = " in each for each in added)
+
+
+def test_every_promise_is_kept():
+    current = list(interface())
+    assert [line for line in PROMISED if not any(is_kept_by(line, each) for each in current)] == []
 
 
 @pytest.mark.parametrize(
@@ -79,6 +96,6 @@ def test_the_manual_names_all_of_it():
     code = " ".join(re.findall("`([^`\n]+)`", MANUAL.read_text()))
     names = [
         *api.__all__,
-        *(re.match(r"\w+\.(\w+)", line)[1] for line in PROMISED if line.startswith(("Lab.", "Outcome."))),
+        *(re.match(r"\w+\.(\w+)", line)[1] for line in PROMISED if line.startswith(("Lab.", "Outcome.", "Result."))),
     ]
     assert [name for name in names if not re.search(rf"\b{name}\b", code)] == []

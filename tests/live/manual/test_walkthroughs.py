@@ -51,11 +51,12 @@ def run_line(line, folder):
 
 
 def test_the_python_examples_run(tmp_path):
-    test, script = (text for _, _, text in BLOCK.findall((DOCS / "python.md").read_text()))
-    (tmp_path / "test_example.py").write_text(test)
-    (tmp_path / "example.py").write_text(script)
-    assert "1 passed" in run_line("pytest test_example.py", tmp_path)
-    assert "partition " in run_line("python example.py", tmp_path)
+    test, shared, live, stored = (text for _, _, text in BLOCK.findall((DOCS / "python.md").read_text()))
+    for name, text in {"test_example": test, "test_shared": shared, "live": live, "stored": stored}.items():
+        (tmp_path / f"{name}.py").write_text(text)
+    assert "3 passed" in run_line("pytest test_example.py test_shared.py", tmp_path)
+    assert "partition " in run_line("python live.py", tmp_path)
+    assert "'spine1'" in run_line("python stored.py", tmp_path)
 
 
 def job_scripts(name):
