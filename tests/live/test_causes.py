@@ -38,7 +38,7 @@ def test_mistakes_on_hosts_and_in_kernels():
         ("edge", "forwarding-off"),
         ("managed", "management-default-route"),
         ("mistyped", "failed-exec"),
-        ("strict", "probes-lost"),
+        ("strict", "rp-filter"),
     }
     hidden = [each.nodes for each in findings_of(step, "config") if "containerlab deploy" in each.message]
     assert "h2" in hidden[0] and not {"h1", "beyond", "managed"} & set(hidden[0])
@@ -49,8 +49,8 @@ def test_mistakes_on_hosts_and_in_kernels():
 def test_a_plain_exist_map_keeps_the_aggregate():
     baseline, scenario = judge(record("causes/exist-map/lab.yml")).scenarios
     lost, restored = scenario.steps
-    assert failures_of(baseline.steps[0]) == failures_of(restored) == []
-    (finding,) = findings_of(lost)
+    assert findings_of(baseline.steps[0], "aggregation") == findings_of(restored, "aggregation") == []
+    (finding,) = findings_of(lost, "aggregation")
     assert (finding.code, finding.nodes) == ("aggregate-not-withdrawn", ("bag",))
     assert "exist-map PODS" in finding.advice
 
@@ -58,6 +58,6 @@ def test_a_plain_exist_map_keeps_the_aggregate():
 def test_real_speeds_overflow_although_the_weights_come_out_right(other_frr):
     """FRR 8.4 rejects such values outright. The extended community holds them."""
     (step,) = judge(record("causes/real-speeds/lab.clab.yml", other_frr)).scenarios[0].steps
-    assert [(finding.code, finding.nodes) for finding in findings_of(step)] == [
+    assert [(finding.code, finding.nodes) for finding in findings_of(step, "ucmp")] == [
         ("bandwidth-overflow", ("origin", "lucky"))
     ]

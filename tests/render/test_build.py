@@ -95,7 +95,7 @@ def with_first_pod_holding(*racks):
 
 def test_a_signal_avoids_the_racks():
     topology, _ = built(with_first_pod_holding("10.1.1.128/26", "10.1.1.192/26"))
-    assert "ip route 10.1.1.127/32 10.1.255.255 " in config(topology, "east-pod1-leaf1")
+    assert "ip route 10.1.1.127/32 10.1.255.254 " in config(topology, "east-pod1-leaf1")
 
 
 def test_a_pod_without_a_spare_address_is_refused():

@@ -28,13 +28,13 @@ def controller(monkeypatch):
     ],
 )
 def test_it_announces_the_aggregate_or_the_alarm(controller, min_pods, min_capacity, bandwidths, level):
-    condition = controller.Condition(1, {"10.1.0.0/16": "10.1.255.255/32"}, 10, min_pods, min_capacity)
+    condition = controller.Condition(1, {"10.1.0.0/16": "10.1.255.254/31"}, 10, min_pods, min_capacity)
     pods = {f"10.1.{number}.0/24": bandwidth for number, bandwidth in enumerate(bandwidths)}
     announce, withdraw = condition.commands(pods | {"fd00:1:1::/48": 10})
     if level:
         assert announce.startswith("announce route 10.1.0.0/16 ")
         assert announce.endswith(f"65003:{level} ]")
-        assert withdraw.startswith("withdraw route 10.1.255.255/32 ")
+        assert withdraw.startswith("withdraw route 10.1.255.254/31 ")
     else:
-        assert announce.startswith("announce route 10.1.255.255/32 ")
+        assert announce.startswith("announce route 10.1.255.254/31 ")
         assert withdraw.startswith("withdraw route 10.1.0.0/16 ")

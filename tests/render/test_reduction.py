@@ -11,7 +11,7 @@ from fabriclab.render.exabgp import bandwidth_community
 from fabriclab.resources import IMAGES, POLICIES
 from tests.labfile.labs import load_text, refusal
 
-ALARM = "10.1.255.255/32"
+ALARM = "10.1.255.254/31"
 
 
 def reduced(folder, fabric, real="['*']", body=""):

@@ -21,7 +21,7 @@ class Block:
 
     prefix: str
     signal: str | None = None
-    """A host route in it that no contributor covers: a region's alarm, or a pod's echo."""
+    """A prefix in it that no contributor covers: a region's alarm of two addresses, or a pod's echo of one."""
     pods: tuple["Block", ...] = ()
 
     @property
@@ -31,6 +31,11 @@ class Block:
     @property
     def address(self) -> str | None:
         return self.signal and self.signal.partition("/")[0]
+
+    @property
+    def signal_hosts(self) -> list[str]:
+        """A host route for each address of the signal."""
+        return [str(ip_network(address)) for address in ip_network(self.signal)] if self.signal else []
 
 
 @dataclass(frozen=True)
@@ -119,21 +124,22 @@ class Summaries:
             for region in (summary for summary in self._by_prefix.values() if summary.scope == "region"):
                 if len(region.contributors) > _MOST_PODS:
                     raise _unfit(f"takes at most {_MOST_PODS} pods in a region, and {region.prefix} has more")
-                pods = tuple(Block(pod, _spare(self._by_prefix[pod])) for pod in region.contributors)
-                blocks |= {block.prefix: block for block in (*pods, Block(region.prefix, _spare(region), pods))}
+                pods = tuple(Block(pod, _spare(self._by_prefix[pod], 1)) for pod in region.contributors)
+                blocks |= {block.prefix: block for block in (*pods, Block(region.prefix, _spare(region, 2), pods))}
         return blocks
 
 
-def _spare(summary: Summary) -> str:
-    """The highest host route in the summary that lies outside its contributors."""
+def _spare(summary: Summary, size: Literal[1, 2]) -> str:
+    """The highest prefix of that many addresses in the summary that lies outside its contributors."""
     whole = ip_network(summary.prefix)
-    offset = whole.num_addresses - 1
+    offset = whole.num_addresses - size
     for used in sorted(map(ip_network, summary.contributors), key=lambda each: int(each[-1]), reverse=True):
-        if offset >= 0 and whole[offset] in used:
-            offset = int(used[0]) - int(whole[0]) - 1
+        if offset >= 0 and (whole[offset] in used or whole[offset + size - 1] in used):
+            offset = (int(used[0]) - int(whole[0])) // size * size - size
     if offset < 0:
-        raise _unfit(f"signals with one spare address in {summary.prefix}, which is full")
-    return f"{whole[offset]}/{whole.max_prefixlen}"
+        spare = "one spare address" if size == 1 else "two spare addresses"
+        raise _unfit(f"signals with {spare} in {summary.prefix}, which is full")
+    return f"{whole[offset]}/{whole.max_prefixlen - size + 1}"
 
 
 def _unfit(cause: str) -> SettingError:
