@@ -17,7 +17,7 @@ from ..intent.router_graph import DEFAULT_ROUTES, default_lines
 from .address_plan import NEVER_ROUTED, Owner, Source
 from .forwarding import Forwarding
 from .moves import Fate, Outcome, Reason
-from .prefixes import NO_PREFIX
+from .prefixes import NO_PREFIX, parse_network
 from .reachability import Shortfall, Target, survey_pairs
 
 # How traffic ends at the router that originates its prefix, where the lab has nobody with the address.
@@ -117,12 +117,16 @@ class _Search:
     def _partial(self, shortfall: Shortfall) -> Iterator[Shortfall]:
         apart = self._plan.apart(shortfall.owners)
         alike: dict[frozenset[str], list[int]] = defaultdict(list)
+        drops = {end for fate in shortfall.fates.values() for end in fate if end.reason is Reason.DISCARD_ROUTE}
+        discarded = {end.node: parse_network(end.detail).prefixlen for end in drops}
         for number in shortfall.classes:
             origin = self._origin_of[number]
             # Traffic on its way elsewhere may pass a link between routers that nobody advertises.
             if number not in self._links or origin in self._links:
                 ends = () if number in self._holders else self._originators.get(origin, ())
-                alike[frozenset(ends)].append(number)
+                # A router does not serve the part of its prefix that a longer discard route cuts out.
+                length = self._tree.networks[origin].prefixlen
+                alike[frozenset(node for node in ends if discarded.get(node, 0) <= length)].append(number)
         for originators, numbers in alike.items():
             fates = {source: _lost_in_part(fate, originators) for source, fate in shortfall.fates.items()}
             if fates := {source: fate for source, fate in fates.items() if fate and source.name not in apart}:
