@@ -34,6 +34,7 @@ BAD_RANGE = (
     ("status", "output", "expected"),
     [
         (0, "", []),
+        (0, "% Can't enter config; running datastore locked by another session\n", []),
         (0, "The route-map 'X' does not exist.\n", []),
         (0, "% Graceful restart configuration changed, reset all peers to take effect\n", []),
         (2, "line 4: % Unknown command[17]:  ip address 224.0.0.1/24\n", [(4, "unknown command")]),

@@ -17,7 +17,9 @@ _GROUP_MEMBER = "- "
 _LOGGED_REFUSAL = re.compile(r"failed txn-id: \d+ err: (.*)")
 _NO_NEWS = re.compile(
     r"The route-map '.*' does not exist|.*processing failure: \d+|Error type: |The following commands were|"
-    r".*reset (all|this) peers? to take effect|% ?(Warning|Note)\b|vtysh: error reading|Warning: connecting",
+    r".*reset (all|this) peers? to take effect|% ?(Warning|Note)\b|vtysh: error reading|Warning: connecting|"
+    # mgmtd holds this lock while it greets a daemon, and vtysh waits for it.
+    r"% Can't enter config; \w+ datastore locked",
     re.IGNORECASE,
 )
 _OUTSIDE_CONFIGURATION = "3"
