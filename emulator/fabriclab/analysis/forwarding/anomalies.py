@@ -17,7 +17,7 @@ from ..intent.router_graph import DEFAULT_ROUTES, default_lines
 from .flow import Disposition, Dispositions, Reason
 from .forwarding import Forwarding
 from .plan import NEVER_ROUTED, Owner, TrafficSource
-from .prefixes import NO_PREFIX
+from .prefixes import NO_PREFIX, parse_network
 from .reachability import DestinationGroup, Undelivered, check_pairs
 
 # Drops that count as arrival at the router that originates a prefix, when no lab node has the address.
@@ -125,12 +125,16 @@ class _AnomalySearch:
     def _partial(self, traffic: Undelivered) -> Iterator[Undelivered]:
         apart = self._plan.apart(traffic.owners)
         alike: dict[frozenset[str], list[int]] = defaultdict(list)
+        drops = {end for each in traffic.by_source.values() for end in each if end.reason is Reason.DISCARD_ROUTE}
+        discarded = {end.node: parse_network(end.detail).prefixlen for end in drops}
         for number in traffic.classes:
             origin = self._origin_of[number]
             # Traffic on its way elsewhere may pass a link between routers that nobody advertises.
             if number not in self._links or origin in self._links:
                 ends = () if number in self._holders else self._originators.get(origin, ())
-                alike[frozenset(ends)].append(number)
+                # A router does not serve the part of its prefix that a longer discard route cuts out.
+                length = self._tree.networks[origin].prefixlen
+                alike[frozenset(node for node in ends if discarded.get(node, 0) <= length)].append(number)
         for originators, numbers in alike.items():
             results = {
                 source: _lost_in_part(dispositions, originators) for source, dispositions in traffic.by_source.items()
