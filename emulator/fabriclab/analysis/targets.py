@@ -1,8 +1,11 @@
-"""Parses the target of a fault, such as `link leaf1 spine1`, and finds its nodes or links in a fabric."""
+"""Finds the nodes or links that a user names: by a pattern, or as the target of a fault (`link leaf1 spine1`)."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 
+from ..common.text import suggestion
 from ..model.errors import InputError
 from ..model.fabric import Fabric, Port
 from ..model.intent import Intent
@@ -27,6 +30,33 @@ def require_known(what: str, name: str, known: Collection[str]) -> None:
         nearest = get_close_matches(name, names, n=1)
         advice = f"did you mean {nearest[0]!r}?" if nearest else f"known: {', '.join(names[:12]) or 'none'}"
         raise InputError(f"no {what} is called {name!r}; {advice}")
+
+
+def is_pattern(name: str) -> bool:
+    return "*" in name or "?" in name
+
+
+def matching(pattern: str, names: Iterable[str]) -> list[str]:
+    """The names that fit a name or a pattern, in which only `*` and `?` are special."""
+    if not is_pattern(pattern):
+        return [pattern] if pattern in names else []
+    escaped = pattern.replace("[", "[[]")
+    return [name for name in names if fnmatchcase(name, escaped)]
+
+
+def require_matching(pattern: str, known: Collection[str], what: str = "node") -> list[str]:
+    """The known names that fit a name or a pattern. If none does, the error offers the nearest that would."""
+    if found := matching(pattern, known):
+        return found
+    if not is_pattern(pattern) and "[" not in pattern:
+        require_known(what, pattern, known)
+    patterns = dict.fromkeys(
+        each
+        for name in known
+        for each in (re.sub("[0-9].*", "*", name), re.sub("[0-9]+", "*", name), re.sub("[0-9]+$", "*", name))
+    )
+    hint = "only * and ? are special; " if set(pattern) & set("[]{}|^$+\\") else ""
+    raise InputError(f"no {what} matches {pattern!r}; {hint}{suggestion(pattern, patterns)}")
 
 
 def target_nodes(target: Target, intent: Intent) -> tuple[str, ...]:

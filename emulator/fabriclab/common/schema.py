@@ -2,7 +2,6 @@
 
 import re
 from functools import cache
-from ipaddress import ip_interface
 from typing import Annotated, Any, get_args
 
 from pydantic import (
@@ -18,6 +17,7 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema
 
+from .prefix_range import parse_prefix
 from .text import suggestion
 from .units import format_duration, format_share, format_speed, parse_duration, parse_share, parse_speed
 
@@ -83,18 +83,6 @@ def _takes_null(section: type[Section]) -> dict[str, bool]:
     return {field.alias or name: type(None) in get_args(field.annotation) for name, field in fields}
 
 
-def _prefix(text: str) -> str:
-    try:
-        address = ip_interface(text)
-    except ValueError:
-        address = None
-    if address is None or "/" not in text or "%" in text:
-        raise ValueError(f"{text!r} is not a prefix; write it like 10.1.0.0/16 or fd00:1::/32")
-    if address.ip != address.network.network_address:
-        raise ValueError(f"{text!r} has host bits set; did you mean {address.network}?")
-    return str(address.network)
-
-
 def _community(text: str) -> str:
     for name in _WELL_KNOWN_COMMUNITIES:
         if text.lower() == name.lower():
@@ -134,5 +122,5 @@ Share = Annotated[
 
 Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=60)]
 Asn = Annotated[int, Field(ge=1, lt=2**32)]
-Prefix = Annotated[str, AfterValidator(_prefix)]
+Prefix = Annotated[str, AfterValidator(lambda text: str(parse_prefix(text)))]
 Community = Annotated[str, AfterValidator(_community)]
