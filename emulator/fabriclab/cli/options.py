@@ -33,6 +33,20 @@ LabArgument = Annotated[
         autocompletion=_complete_lab,
     ),
 ]
+RunArgument = Annotated[
+    str,
+    typer.Argument(
+        metavar="RUN", help="A deployed lab, or the output folder of a run or a sweep.", autocompletion=_complete_lab
+    ),
+]
+StepOption = Annotated[
+    str | None,
+    typer.Option(
+        "--step",
+        metavar="STEP",
+        help="A step as reports name it, or SCENARIO:NUMBER. By default a folder's baseline, or a lab's present.",
+    ),
+]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 VerboseOption = Annotated[
     bool, typer.Option("--verbose", "-v", help="Also show skipped checks, accepted warnings and tables of detail.")

@@ -171,6 +171,13 @@ def deployed_labs() -> dict[str, State]:
     return {name: state for name, state in states.items() if state}
 
 
+def is_deployed(name: str) -> bool:
+    """Also if it is still starting, or stale."""
+    with suppress(InputError):
+        return _state(folder.deployed_path(name)) is not None
+    return False
+
+
 def destroy(name: str) -> None:
     """End a deployed lab, whether it runs, is still starting or is stale."""
     from ..backends.containerlab.deployment import remove_abandoned_labs

@@ -98,8 +98,12 @@ def _outermost(prefixes: tuple[str, ...]) -> list[str]:
 def step_titles(scenario: ScenarioResult) -> Iterator[tuple[str, StepResult]]:
     """Each step under a name that is unique in the run, and stays the same from run to run."""
     for number, step in enumerate(scenario.steps, start=1):
-        says_all = number == 1 and step.name in (scenario.name, f"fail {scenario.name}")
-        yield step.name if says_all else f"{scenario.name} {number}: {step.name}", step
+        yield step_title(scenario.name, number, step.name), step
+
+
+def step_title(scenario: str, number: int, name: str) -> str:
+    says_all = number == 1 and name in (scenario, f"fail {scenario}")
+    return name if says_all else f"{scenario} {number}: {name}"
 
 
 def titled_steps(result: RunResult) -> list[tuple[str, StepResult]]:

@@ -63,6 +63,10 @@ class SweepFolder:
         path = self._path_of(failure)
         write_files(path.parent, {path.name: packed(_StoredFailure(self._key, recording))})
 
+    def has(self, failure: Failure) -> bool:
+        """Whether it has a file for the failure, without reading it."""
+        return self._path_of(failure).exists()
+
     def recording(self, failure: Failure) -> Recording | None:
         path = self._path_of(failure)
         stored = read_stored(path, _StoredFailure, RECORDING_VERSION) if path.exists() else None
@@ -86,13 +90,17 @@ class SweepFolder:
         return self.path / _FAILURES / name[0] / f"{name[1:24]}.json.gz"
 
 
-def read_sweep(folder: Path, checks: Checks) -> tuple[Recording, SweepResult]:
-    """The baseline, and every stored failure judged again."""
-    baseline, stored = read_recording(folder), read_stored(folder / PLAN, _StoredPlan, RECORDING_VERSION)
+def read_plan(folder: Path) -> SweepPlan:
+    stored = read_stored(folder / PLAN, _StoredPlan, RECORDING_VERSION)
     if stored.baseline != digest((folder / RECORDING).read_bytes()):
         raise InputError(f"{folder / RECORDING} is not the baseline of the sweep beside it; sweep again")
+    return replace(stored.plan, no_symmetry=stored.plan.no_symmetry and hide_quoted(stored.plan.no_symmetry))
+
+
+def read_sweep(folder: Path, checks: Checks) -> tuple[Recording, SweepResult]:
+    """The baseline, and every stored failure judged again."""
+    baseline, plan = read_recording(folder), read_plan(folder)
     require_loaded(baseline.checks, checks, folder)
-    plan = replace(stored.plan, no_symmetry=stored.plan.no_symmetry and hide_quoted(stored.plan.no_symmetry))
     not_run = None
     if checks.users and any(each.twins for each in plan.classes):
         plan = plan.without_symmetry(USERS_CHECKS)

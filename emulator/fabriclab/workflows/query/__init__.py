@@ -1,0 +1,1 @@
+"""Questions to a deployed lab or a stored run."""
