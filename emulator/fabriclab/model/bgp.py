@@ -28,6 +28,26 @@ class BgpNeighbor:
         return self.state == "Established"
 
 
+@dataclass(frozen=True)
+class PathDetails:
+    """The attributes that few paths have. They are kept apart so that the others stay small."""
+
+    as_path: str | None = None
+    """As FRR shows it, where it has a set or a confederation segment: `(65001) 65010 {65020,65030}`."""
+    originator_id: str | None = None
+    cluster_list: tuple[str, ...] = ()
+    tag: int = 0
+    from_network: bool = False
+    """Made here by a `network` line. Any other path without a neighbour is redistributed, or an aggregate."""
+    dampened: bool = False
+    only_to_customer: int | None = None
+    """The ASN in the OTC attribute of RFC 9234."""
+    path_id: int = 0
+    """The add-path ID with which it was received."""
+    sent_to: tuple[str, ...] | None = None
+    """The neighbours that were sent this very path. FRR says so only while some neighbour has add-path."""
+
+
 @dataclass(unsafe_hash=True)
 class BgpPath:
     """One path in the BGP RIB.
@@ -56,6 +76,10 @@ class BgpPath:
     """The weight, the AS path length as BGP counts it, and the IGP metric to the next hop, if recorded."""
     extended_communities: tuple[str, ...] = ()
     """Route targets and sites of origin."""
+    won_by: str | None = field(default=None, compare=False)
+    """For the best path, FRR's name for the last step at which it won, such as `Local Pref`."""
+    details: PathDetails | None = field(default=None, compare=False)
+    """None if the path has none of them, or if `BgpState.has_details` is false."""
 
 
 @dataclass(frozen=True)
@@ -98,3 +122,5 @@ class BgpState:
     """Recorded at the baseline, for the routers that may have external peers."""
     profile: str = ""
     """The defaults with which bgpd was started. `frr defaults` in the config overrides them."""
+    has_details: bool = False
+    """Whether `BgpPath.details` and `BgpPath.won_by` were recorded."""

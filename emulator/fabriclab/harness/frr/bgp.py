@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...analysis.frr.config import parse_asn
-from ...model.bgp import BgpNeighbor, BgpPath, BgpState
+from ...model.bgp import BgpNeighbor, BgpPath, BgpState, PathDetails
 from .daemons import Daemons
 
 Json = dict[str, Any]
@@ -21,6 +21,9 @@ _OWN_PEER = ("0.0.0.0", "::")
 _NEIGHBORS = "show bgp neighbors json"
 _TABLES = ("show bgp ipv4 unicast json detail", "show bgp ipv6 unicast json detail")
 _NOTHING: Json = {}
+_DETAILS = frozenset(
+    ("originatorId", "clusterList", "tag", "sourced", "dampeningSuppressed", "otc", "addpathRxId", "advertisedTo")
+)
 
 
 def read_neighbors(daemons: Daemons) -> dict[str, Json]:
@@ -83,9 +86,8 @@ def read_bgp(daemons: Daemons) -> BgpState | None:
                 for name in each.get("advertisedTo", _NOTHING).keys() & advertised.keys():
                     advertised[name].append(prefix)
     sent = {name: tuple(dict.fromkeys(prefixes)) for name, prefixes in advertised.items()}
-    return BgpState(
-        _asn(tables[0]["localAS"]), tables[0]["routerId"], neighbors, paths, sent, profile=_profile(daemons)
-    )
+    asn, router_id = _asn(tables[0]["localAS"]), tables[0]["routerId"]
+    return BgpState(asn, router_id, neighbors, paths, sent, profile=_profile(daemons), has_details=True)
 
 
 def _profile(daemons: Daemons) -> str:
@@ -107,11 +109,13 @@ def _header_and_paths(entry: Json | list[Json]) -> tuple[Json, list[Json]]:
 def _parse_path(path: Json) -> BgpPath:
     """This runs for up to a million paths, so it leaves as much as it can to the cached functions below."""
     get, peer = path.get, path["peer"]
-    best = bool(get("bestpath", _NOTHING).get("overall"))
+    selection = get("bestpath", _NOTHING)
+    best = bool(selection.get("overall"))
     hops = get("nexthops") or [_NOTHING]
     used = [hop for hop in hops if hop.get("used")] or hops
     aspath, extended = get("aspath", _NOTHING), get("extendedCommunity", _NOTHING).get("string")
     as_path = [asn for segment in aspath.get("segments", ()) for asn in segment["list"]]
+    plain = len(as_path) == aspath.get("length", 0) and "{" not in aspath.get("string", "")
     return BgpPath(
         neighbor=peer.get("interface") or (None if peer["peerId"] in _OWN_PEER else peer["peerId"]),
         valid=bool(get("valid")),
@@ -128,6 +132,22 @@ def _parse_path(path: Json) -> BgpPath:
         next_hop=used[0].get("ip"),
         metrics=_metrics(get("weight", 0), aspath.get("length", 0), hops[0].get("metric", 0)),
         extended_communities=_targets_and_sites(extended),
+        won_by=selection.get("selectionReason"),
+        details=None if plain and _DETAILS.isdisjoint(path) else _details(path, plain),
+    )
+
+
+def _details(path: Json, plain_as_path: bool) -> PathDetails:
+    return PathDetails(
+        as_path=None if plain_as_path else path["aspath"]["string"],
+        originator_id=path.get("originatorId"),
+        cluster_list=tuple(path.get("clusterList", _NOTHING).get("list", ())),
+        tag=path.get("tag", 0),
+        from_network=bool(path.get("sourced") and path.get("local")),
+        dampened=bool(path.get("dampeningSuppressed")),
+        only_to_customer=path.get("otc"),
+        path_id=path.get("addpathRxId", 0),
+        sent_to=tuple(path["advertisedTo"]) if "advertisedTo" in path else None,
     )
 
 
