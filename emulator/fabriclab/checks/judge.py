@@ -17,7 +17,7 @@ from ..model.result import (
     worst,
 )
 from .context import StepContext, Verdict
-from .coverage import coverage_of
+from .extent import extent_of
 from .observation import check_observation, check_reduction
 from .registry import Checks, lab_checks, load_checks
 from .release import ReleaseDifferences, check_release
@@ -58,8 +58,8 @@ def judge_step(
         *(check_result(name, release.reconsidered(name, verdict)) for name, verdict in verdicts.items()),
         *_if_any_finding(check_reduction.name, check_reduction(context)),
     )
-    coverage = None if starved else coverage_of(context)
-    return StepResult(record.step.name, results, context.convergence, verdicts["load"].load, coverage)
+    extent = None if starved else extent_of(context)
+    return StepResult(record.step.name, results, context.convergence, verdicts["load"].load, extent)
 
 
 def judge_baseline(

@@ -29,7 +29,7 @@ class Omission(StrEnum):
 
 
 @dataclass(frozen=True)
-class Coverage:
+class Extent:
     """How much of a lab's forwarding a verdict covers."""
 
     pairs: int
@@ -45,8 +45,8 @@ class Coverage:
     """The address families in which the lab has addresses, but no pair to check."""
 
 
-def overall_coverage(extents: Iterable[Coverage | None]) -> Coverage | None:
-    """The first step's coverage, with the largest number that any step left out for each reason."""
+def overall_extent(extents: Iterable[Extent | None]) -> Extent | None:
+    """The first step's extent, with the largest number that any step left out for each reason."""
     known = [each for each in extents if each]
     if not known:
         return None
@@ -158,7 +158,7 @@ class StepResult:
     checks: tuple[CheckResult, ...]
     convergence: Convergence | None = None
     load: Load | None = None
-    extent: Coverage | None = None
+    extent: Extent | None = None
     """None where forwarding was not judged."""
 
     @property
@@ -193,8 +193,8 @@ class RunResult:
     frr: tuple[Release, ...] = ()
 
     @property
-    def extent(self) -> Coverage | None:
-        return overall_coverage(step.extent for scenario in self.scenarios for step in scenario.steps)
+    def extent(self) -> Extent | None:
+        return overall_extent(step.extent for scenario in self.scenarios for step in scenario.steps)
 
     @property
     def checked_nothing(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from .. import FORMAT_VERSION
 from ..analysis.inventory import Inventory
 from ..model.load import LinkLoad, Load, TierLoad
-from ..model.result import BASELINE, CheckResult, Convergence, Coverage, RunResult, ScenarioResult, StepResult, worst
+from ..model.result import BASELINE, CheckResult, Convergence, Extent, RunResult, ScenarioResult, StepResult, worst
 from .text import fault_lines, gravest_losses
 
 Json = dict[str, object]
@@ -72,7 +72,7 @@ def _check(results: list[CheckResult]) -> Json:
     }
 
 
-def extent_json(extent: Coverage | None) -> Json | None:
+def extent_json(extent: Extent | None) -> Json | None:
     return asdict(extent) if extent else None
 
 

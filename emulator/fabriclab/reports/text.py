@@ -12,7 +12,7 @@ from ..model.load import Load
 from ..model.recording import Conditions, Release
 from ..model.result import (
     Convergence,
-    Coverage,
+    Extent,
     Finding,
     Loss,
     Omission,
@@ -143,7 +143,7 @@ def tally_text(result: RunResult) -> str:
     return f"{counted(steps, 'step')}; checks: {tally or 'none'}{covered}"
 
 
-def extent_text(extent: Coverage | None, several_steps: bool = False) -> str:
+def extent_text(extent: Extent | None, several_steps: bool = False) -> str:
     if extent is None:
         return "Checked no forwarding."
     nodes = [counted(number, noun) for noun, number in (("host", extent.hosts), ("router", extent.routers)) if number]

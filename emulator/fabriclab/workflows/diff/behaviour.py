@@ -17,7 +17,7 @@ from ...analysis.route_summary import RouteReader
 from ...harness.runner import RESTORE
 from ...model.load import Load
 from ...model.recording import Recording, Snapshot, StepRecord
-from ...model.result import BASELINE, Finding, RunResult, ScenarioResult, Severity, StepResult, overall_coverage
+from ...model.result import BASELINE, Finding, RunResult, ScenarioResult, Severity, StepResult, overall_extent
 from ..sweep.plan import SweepResult
 from .delivery import delivery_of
 from .model import SWEEP, Behaviour, Destination, NodeBehaviour, StepBehaviour, StepKind
@@ -80,7 +80,7 @@ def with_sweep(behaviour: Behaviour, sweep: SweepResult) -> Behaviour:
         outcome = StepBehaviour(failures, {}, _throughput(lowest), _errors(findings), _waived(findings), SWEEP, kind)
         steps[f"{SWEEP}: {each.failure.name}"] = outcome
     warnings = _release_warnings(sweep.as_run.scenarios)
-    extent = overall_coverage((behaviour.extent, sweep.as_run.extent))
+    extent = overall_extent((behaviour.extent, sweep.as_run.extent))
     return replace(behaviour, steps=steps, sweep_depth=sweep.plan.depth, release_warnings=warnings, extent=extent)
 
 

@@ -7,7 +7,7 @@ from ...analysis.route_summary import Attributes, RouteSummary
 from ...model.fabric import Fabric
 from ...model.intent import Reduction
 from ...model.recording import Release
-from ...model.result import BASELINE, Coverage, Finding, Status, worst
+from ...model.result import BASELINE, Extent, Finding, Status, worst
 
 SWEEP = "sweep"
 
@@ -116,7 +116,7 @@ class Behaviour:
     release_warnings: tuple[str, ...] = ()
     older_run: bool = False
     """It comes from a recording that has no BFD sessions, stuck OSPF neighbours or routes' own MTUs."""
-    extent: Coverage | None = None
+    extent: Extent | None = None
 
     @property
     def errors(self) -> list[str]:

@@ -8,12 +8,12 @@ from ..analysis.forwarding.flow import Reason
 from ..analysis.intent.addresses import kernel_addresses, ports_under
 from ..model.expectation import Reach
 from ..model.fabric import NodeKind
-from ..model.result import Coverage, Omission
+from ..model.result import Extent, Omission
 from .context import StepContext
 from .forwarding import check_black_holes, cut_off_pairs
 
 
-def coverage_of(context: StepContext) -> Coverage:
+def extent_of(context: StepContext) -> Extent:
     holes = context.verdict_of(check_black_holes).findings
     cut_off = set(cut_off_pairs(context)) if any(each.code == "partition" for each in holes) else set()
     unknown = {
@@ -32,7 +32,7 @@ def coverage_of(context: StepContext) -> Coverage:
     del left_out[Omission.OWN_SUBNET]  # A host and the unused addresses of its own subnet are no real pair.
     reasons = {why: left_out[why] for why in Omission if left_out[why]}
     declared = context.intent.endpoints is not None
-    return Coverage(
+    return Extent(
         pairs, hosts, len(nodes) - hosts, (*families,), declared, reasons, (*sorted(addressed - {*families}),)
     )
 
