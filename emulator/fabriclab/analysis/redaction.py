@@ -23,7 +23,7 @@ from ..common.secrets import (
 )
 from ..model.intent import Intent, Waiver
 from ..model.lab import LabSpec
-from ..model.recording import NodeState, Problem, Recording, StepRecord
+from ..model.recording import NodeState, Problem, Recording, RouterState, StepRecord
 from ..model.scenario import Apply, StepSpec
 from ..model.topology import NodeFile, NodeSpec
 
@@ -128,7 +128,17 @@ class Redactor:
             places = (each.location for each in state.problems if each.kind == "rejected-line")
             rejected = frozenset(place.line for place in places if place and place.line)
             router = replace(router, config=self._config(router.config, rejected))
-        return replace(state, router=router, problems=tuple(map(self._problem, state.problems)))
+            router = self._logs(router)
+        commands = tuple(replace(line, command=self._line(line.command)) for line in state.exec)
+        return replace(state, router=router, problems=tuple(map(self._problem, state.problems)), exec=commands)
+
+    def _logs(self, router: RouterState) -> RouterState:
+        if router.uninstalled and (error := router.uninstalled.error):
+            router = replace(router, uninstalled=replace(router.uninstalled, error=self._output(error)))
+        if router.bgp and any(each.last_log for each in router.bgp.neighbors):
+            neighbors = tuple(replace(each, last_log=self._output(each.last_log)) for each in router.bgp.neighbors)
+            router = replace(router, bgp=replace(router.bgp, neighbors=neighbors))
+        return router
 
     def _problem(self, problem: Problem) -> Problem:
         cause = self._output(problem.cause) if problem.kind == "failed-exec" else self.message(problem.cause)

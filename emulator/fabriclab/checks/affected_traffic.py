@@ -79,7 +79,8 @@ class AffectedTraffic:
         path = path_to(forwarding.flow(number, source.selectors), forwarding.origin(source.node), disposition)
         nodes = cause.nodes or self.places
         share = round(self.most, 12)
-        return Finding(cause.code, severity, nodes, message, path, cause.cause, cause.advice, self.prefixes, share)
+        details = cause.cause, cause.advice, self.prefixes, share
+        return Finding(cause.code, severity, nodes, message, path, *details, locations=cause.locations)
 
 
 def group_traffic(

@@ -6,14 +6,14 @@ from ipaddress import ip_address
 
 from ..analysis.frr.config import FrrConfig, Statement, parse_config
 from ..analysis.frr.references import lines_by_daemon, references, serves_platform, undefined_references
-from ..analysis.frr.routers import place
+from ..analysis.frr.routers import place, source_line
 from ..analysis.intent.origination import idle_networks
 from ..analysis.shell import would_have_changed
 from ..common.text import counted, listed
 from ..model.fabric import Port
 from ..model.kernel import MAIN_TABLE, MANAGEMENT_INTERFACE
 from ..model.recording import NodeState, Problem, RouterState
-from ..model.result import Finding, Severity
+from ..model.result import Finding, Severity, SourceLine
 from . import registry
 from .context import StepContext, Verdict
 
@@ -141,6 +141,8 @@ def _from_problem(problem: Problem) -> _NodeFinding:
     message = kind.message.format(text=text, subject=subject) if problem.node or not text else text
     lines = (" ".join(text.split()),) if text and problem.node else ()
     finding = Finding(kind.code, kind.severity, (), message, cause=problem.cause, advice=kind.advice, lines=lines)
+    if lines and (where := problem.location) and where.line and problem.kind != "not-emulated":
+        finding = replace(finding, locations=(SourceLine(problem.node, where.file, where.line, lines[0]),))
     return _NodeFinding(finding, problem.node, str(problem.location or ""))
 
 
@@ -148,7 +150,7 @@ def _merged(found: list[_NodeFinding]) -> tuple[Finding, ...]:
     """One mistake that was copied to many nodes is one finding."""
     groups: dict[Finding, list[_NodeFinding]] = {}
     for entry in found:
-        groups.setdefault(replace(entry.finding, lines=()), []).append(entry)
+        groups.setdefault(replace(entry.finding, lines=(), locations=()), []).append(entry)
     return tuple(_located(finding, group) for finding, group in groups.items())
 
 
@@ -157,7 +159,9 @@ def _located(finding: Finding, group: list[_NodeFinding]) -> Finding:
     places = listed(entry.place for entry in group if entry.place)
     message = f"{listed(nodes)}: {finding.message}" if nodes else finding.message
     lines = tuple(dict.fromkeys(line for entry in group for line in entry.finding.lines))
-    return replace(finding, nodes=nodes, message=f"{message} ({places})" if places else message, lines=lines)
+    locations = tuple(dict.fromkeys(line for entry in group for line in entry.finding.locations))
+    message = f"{message} ({places})" if places else message
+    return replace(finding, nodes=nodes, message=message, lines=lines, locations=locations)
 
 
 def _config_findings(context: StepContext, node: str) -> Iterator[_NodeFinding]:
@@ -175,7 +179,9 @@ def _config_findings(context: StepContext, node: str) -> Iterator[_NodeFinding]:
         found += _networks_without_routes(router)
     for finding, statement in found:
         if statement:
-            yield _NodeFinding(replace(finding, lines=(statement.text,)), node, place(router, statement))
+            blamed = (source_line(context.snapshot, node, statement),)
+            located = replace(finding, lines=(statement.text,), locations=blamed)
+            yield _NodeFinding(located, node, place(router, statement))
         else:
             yield _NodeFinding(finding, node)
 

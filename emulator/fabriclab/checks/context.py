@@ -13,7 +13,7 @@ from ..analysis.frr.sessions import Session, sessions
 from ..model.intent import Endpoint, Intent
 from ..model.load import Load
 from ..model.recording import Recording, Snapshot, StepRecord
-from ..model.result import Convergence, Finding
+from ..model.result import Convergence, Finding, SourceLine
 
 
 class CannotJudge(Exception):
@@ -118,3 +118,5 @@ class Cause:
     advice: str | None = None
     nodes: tuple[str, ...] = ()
     """The nodes to blame."""
+    locations: tuple[SourceLine, ...] = ()
+    """The lines to blame. `source_line` makes one from a statement."""

@@ -166,6 +166,7 @@ def _missing_defaults(context: StepContext, derived: DefaultIntent) -> Iterator[
                 f"{sender} originates {prefix}, which does not come to {listed(nodes)}",
                 cause=root.cause if root else None,
                 advice=(root and root.advice) or "look at the filters between them",
+                locations=root.locations if root else (),
                 prefixes=(prefix,),
             )
             yield suggesting_endpoints(finding)

@@ -195,6 +195,7 @@ def _lost(context: StepContext, wanted: Reach, traffic: list[_Traffic]) -> Findi
         f"{source} should reach {wanted.destination}, but {percent(lost)} of its traffic to {address} {where}",
         cause=cause.cause if cause else None,
         advice=cause.advice if cause else None,
+        locations=cause.locations if cause else (),
         prefixes=_prefixes(losing),
         share=lost,
     )

@@ -139,9 +139,10 @@ def _interface_shut_down(context: StepContext, session: Session | BfdSession) ->
 def _finding(symptom: _Symptom, group: Sequence[Session | BfdSession], protocol: str = "BGP") -> Finding:
     severity, state, cause = symptom
     names = list(dict.fromkeys(map(_name, group)))
-    nodes = (*cause.nodes, *(node for session in group for node in (session.node, session.peer) if node))
+    ends = (node for session in group for node in (session.node, session.peer) if node)
+    nodes = tuple(dict.fromkeys((*cause.nodes, *ends)))
     message = f"{counted(len(names), f'{protocol} session')} {state}: {listed(names)}"
-    return Finding(cause.code, severity, tuple(dict.fromkeys(nodes)), message, cause=cause.cause, advice=cause.advice)
+    return Finding(cause.code, severity, nodes, message, (), cause.cause, cause.advice, locations=cause.locations)
 
 
 def _name(session: Session | BfdSession) -> str:

@@ -60,6 +60,7 @@ def _finding(cause: Cause, violations: list[_Violation]) -> Finding:
         f"{first.node} {first.symptom}{others}",
         cause=cause.cause,
         advice=cause.advice,
+        locations=cause.locations,
         prefixes=tuple(dict.fromkeys(violation.prefix for violation in violations)),
     )
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from ..backends.base import RunningNode
 from ..model.kernel import KernelState
-from ..model.recording import Conditions, NodeState, RouterState, Snapshot, StuckNeighbor
+from ..model.recording import Conditions, NodeState, RouterState, Snapshot, StuckNeighbor, Uninstalled
 from .faults.configs import Configs
 from .frr.adjacencies import IGPS, read_bfd
-from .frr.bgp import penalised_prefixes, prepare_bgp, read_bgp
+from .frr.bgp import penalised_prefixes, prepare_bgp, read_bgp, unresolved_next_hops, with_last_logs
 from .frr.daemons import Daemons, NoAnswer
-from .frr.zebra import route_updates, unsynced_prefixes
+from .frr.zebra import read_routes, route_updates, uninstalled_routes, unsynced_prefixes
 from .kernel.reading import read_kernel
 
 _ROUTERS_AHEAD = 2
@@ -25,6 +25,7 @@ class _Remembered:
     updates_sent: dict[str, int] = field(default_factory=dict)
     compared: tuple[KernelState, str] | None = None
     unsynced: tuple[str, ...] = ()
+    uninstalled: Uninstalled | None = None
 
 
 class Observer:
@@ -78,7 +79,8 @@ class Observer:
         reading = read_kernel(self._nodes[name].network)
         if reading.tentative_addresses:
             self.tentative_addresses[name] = reading.tentative_addresses
-        return NodeState(reading.state, self._read_router(name, daemons, reading.state), self._configs.problems(name))
+        router = self._read_router(name, daemons, reading.state)
+        return NodeState(reading.state, router, self._configs.problems(name), self._configs.network_commands(name))
 
     def _read_router(self, name: str, daemons: dict[str, bool], kernel: KernelState) -> RouterState | None:
         if "zebra" not in daemons:
@@ -87,13 +89,16 @@ class Observer:
         bgp = read_bgp(self._routers[name]) if daemons.get("bgpd") else None
         if bgp:
             self._count_updates(name, {neighbor.name: neighbor.updates_sent for neighbor in bgp.neighbors})
+            if not all(neighbor.established for neighbor in bgp.neighbors):
+                bgp = with_last_logs(bgp, self._nodes[name].log("bgpd"))
+        unsynced, uninstalled = self._compare(name, kernel) if daemons["zebra"] else ((), None)
         igps = {protocol: read(self._routers[name]) for daemon, (protocol, read) in IGPS.items() if daemons.get(daemon)}
         return RouterState(
             config=config.content.decode(errors="replace"),
             config_source=config.source,
             daemons=tuple(daemon for daemon, alive in daemons.items() if alive),
             bgp=bgp,
-            unsynced=self._unsynced(name, kernel) if daemons["zebra"] else (),
+            unsynced=unsynced,
             adjacencies={
                 protocol: {port: len(each.adjacent) for port, each in interfaces.items()}
                 for protocol, interfaces in igps.items()
@@ -106,6 +111,8 @@ class Observer:
             ),
             bfd=read_bfd(self._routers[name]) if daemons.get("bfdd") else None,
             penalised=penalised_prefixes(self._routers[name]) if bgp and b"damp" in config.content else (),
+            uninstalled=uninstalled,
+            unresolved=unresolved_next_hops(self._routers[name], bgp) if bgp else None,
         )
 
     def _count_updates(self, name: str, sent: dict[str, int]) -> None:
@@ -115,12 +122,14 @@ class Observer:
             self.updates_sent += count - before if count >= before else count
         last.bgpd, last.updates_sent = bgpd, sent
 
-    def _unsynced(self, name: str, kernel: KernelState) -> tuple[str, ...]:
-        """The prefixes on which zebra and the kernel differ.
+    def _compare(self, name: str, kernel: KernelState) -> tuple[tuple[str, ...], Uninstalled | None]:
+        """The prefixes on which zebra and the kernel differ, and the routes that zebra did not install.
 
         Zebra's table is large, so it is read only after a change.
         """
         last, compared = self._remembered[name], (kernel, route_updates(self._routers[name]))
         if compared != last.compared or last.unsynced:
-            last.unsynced, last.compared = unsynced_prefixes(self._routers[name], kernel), compared
-        return last.unsynced
+            table = read_routes(self._routers[name])
+            last.unsynced, last.compared = unsynced_prefixes(table, kernel), compared
+            last.uninstalled = uninstalled_routes(table, lambda: self._nodes[name].log("zebra"))
+        return last.unsynced, last.uninstalled

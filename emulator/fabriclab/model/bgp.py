@@ -22,6 +22,10 @@ class BgpNeighbor:
     last_reset: str = ""
     drops: int = 0
     updates_sent: int = 0
+    last_log: str = ""
+    """For a neighbour that is down: bgpd's last log line about it, without the time."""
+    over_limit: bool = False
+    """It is held down because it sent more prefixes than `maximum-prefix` allows."""
 
     @property
     def established(self) -> bool:

@@ -14,6 +14,7 @@ from .intent import Announcement, Intent
 from .kernel import HopGroup, Interface, KernelState
 from .packets import PacketRecord
 from .scenario import StepSpec
+from .topology import ExecLine
 
 Choice = Literal["default", "option", "image"]
 """Why this FRR ran: it is the backend's default, `--frr` asked for it, or it came with the routers' own image."""
@@ -90,6 +91,18 @@ class StuckNeighbor:
 
 
 @dataclass(frozen=True)
+class Uninstalled:
+    """The routes that zebra was given and did not put in the kernel."""
+
+    inactive: tuple[str, ...] = ()
+    """Prefixes with a route that has no usable next hop: none resolves, or zebra's route-map denies them all."""
+    refused: tuple[str, ...] = ()
+    """Prefixes whose route the kernel refused."""
+    error: str = ""
+    """The kernel's last reason for a refusal, from zebra's log."""
+
+
+@dataclass(frozen=True)
 class RouterState:
     config: str
     """The frr.conf in force, as the user wrote it."""
@@ -107,6 +120,13 @@ class RouterState:
     """None without a running bfdd, and where it was not recorded."""
     penalised: tuple[str, ...] = ()
     """Prefixes that have a path with a flap-dampening penalty."""
+    uninstalled: Uninstalled | None = None
+    """None without a running zebra, and where it was not recorded."""
+    unresolved: dict[str, bool] | None = None
+    """Each neighbour or next hop that bgpd's next-hop tracking cannot reach, and whether it must be directly connected.
+
+    None without BGP, and where it was not recorded.
+    """
 
 
 @dataclass(frozen=True)
@@ -114,6 +134,8 @@ class NodeState:
     kernel: KernelState
     router: RouterState | None = None
     problems: tuple[Problem, ...] = ()
+    exec: tuple[ExecLine, ...] = ()
+    """The topology's `exec` lines that set up the node's interfaces, addresses, routes and sysctls."""
 
 
 @dataclass(frozen=True)

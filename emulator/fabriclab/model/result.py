@@ -83,6 +83,20 @@ _CAUSED_BY_FAULTS = ("neighbor-down-by-fault", "partition", "traffic-cut-off")
 
 
 @dataclass(frozen=True)
+class SourceLine:
+    """A line of a config or of a lab's file that a finding blames."""
+
+    node: str
+    file: str
+    line: int
+    text: str
+    missing: bool = False
+    """A line is missing. This one opens the block that lacks it, or belongs to the list that does."""
+    disputed: bool = False
+    """It disagrees with another of the finding's lines, and the recording does not show which is wrong."""
+
+
+@dataclass(frozen=True)
 class Finding:
     """Who is hurt, where, why, and what to try. Findings with one cause are one finding."""
 
@@ -99,6 +113,8 @@ class Finding:
     """The user's reason, for a failure that became a warning."""
     lines: tuple[str, ...] = ()
     """The config or `exec` lines that the finding is about."""
+    locations: tuple[SourceLine, ...] = ()
+    """Where to edit. It is empty where the recording does not show that."""
 
     @property
     def is_expected(self) -> bool:

@@ -19,6 +19,7 @@ from ..model.result import (
     RunResult,
     ScenarioResult,
     Severity,
+    SourceLine,
     StepResult,
 )
 
@@ -35,6 +36,7 @@ _PAIRS = {
     Omission.UPSTREAM: "from upstream routers",
     Omission.UNROUTED: "from hosts that route only some prefixes",
 }
+_LOCATIONS_SHOWN = 6
 
 
 def duration(milliseconds: float) -> str:
@@ -43,13 +45,23 @@ def duration(milliseconds: float) -> str:
 
 def finding_details(finding: Finding) -> list[tuple[str, str]]:
     """The labelled lines below a finding's message."""
-    details = {
-        "path": " > ".join(finding.path),
-        "cause": finding.cause,
-        "try": finding.advice,
-        "waived": finding.waived,
-    }
-    return [(label, text) for label, text in details.items() if text]
+    # A finding about lines has their places in its message.
+    located = () if finding.lines else finding.locations
+    more = len(located) - _LOCATIONS_SHOWN
+    details = [
+        ("path", " > ".join(finding.path)),
+        ("cause", finding.cause),
+        *(("either" if each.disputed else "at", _location_text(each)) for each in located[:_LOCATIONS_SHOWN]),
+        ("at", counted(more, "more line") if more > 0 else None),
+        ("try", finding.advice),
+        ("waived", finding.waived),
+    ]
+    return [(label, text) for label, text in details if text]
+
+
+def _location_text(location: SourceLine) -> str:
+    what = f"a line is missing at `{location.text}`" if location.missing else f"`{location.text}`"
+    return f"{location.node}, {location.file}:{location.line}: {what}"
 
 
 def finding_text(finding: Finding) -> str:

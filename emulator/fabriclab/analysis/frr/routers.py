@@ -4,6 +4,7 @@ from ipaddress import ip_network
 
 from ...model.bgp import BgpPath, BgpState
 from ...model.recording import RouterState, Snapshot
+from ...model.result import SourceLine
 from .config import FrrConfig, Statement, parse_config
 from .sessions import Session
 
@@ -63,6 +64,14 @@ def local_preference(path: BgpPath) -> int:
 
 def place(router: RouterState, statement: Statement) -> str:
     return f"{router.config_source}:{statement.line}"
+
+
+def source_line(
+    snapshot: Snapshot, node: str, statement: Statement, *, missing: bool = False, disputed: bool = False
+) -> SourceLine:
+    router = router_of(snapshot, node)
+    file = router.config_source if router else node
+    return SourceLine(node, file, statement.line, statement.text, missing, disputed)
 
 
 def cite(snapshot: Snapshot, node: str, statement: Statement) -> str:

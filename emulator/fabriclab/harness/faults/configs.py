@@ -1,5 +1,6 @@
 """The frr.conf that each router has now, and changing its config while it runs."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from ...backends.frr import rejected_lines
 from ...importers.frr_files import appended, runs_vtysh
 from ...model.errors import FabriclabError, InputError, Location
 from ...model.recording import Problem
-from ...model.topology import FRR_CONF, NodeFile, NodeSpec, Topology
+from ...model.topology import FRR_CONF, ExecLine, NodeFile, NodeSpec, Topology
 from ..frr.bgp import penalised_prefixes
 from ..frr.daemons import Daemons, vtysh, write_file
 from .config_diff import ConfigLine, FrrDefaults, NumberedLine, changes, negated
@@ -18,6 +19,7 @@ from .config_diff import ConfigLine, FrrDefaults, NumberedLine, changes, negated
 _TO_TOP_LEVEL = ("line vty", "exit")
 _SCRIPT = "/tmp/fabriclab-apply.conf"
 
+_NETWORK_COMMAND = re.compile(r"\s*(ip +(-\w+ +)*(a|r|l|n)\w* |sysctl )")
 _UNNAMED = NodeFile(b"", FRR_CONF)
 
 
@@ -42,6 +44,10 @@ class Configs:
         if node not in self._applied:
             return tuple(at_boot)
         return (*self._applied[node][1], *(problem for problem in at_boot if problem.kind != "rejected-line"))
+
+    def network_commands(self, node: str) -> tuple[ExecLine, ...]:
+        lines = self._topology.nodes[node].exec
+        return tuple(line for line in lines if line.location and _NETWORK_COMMAND.match(line.command))
 
     def rejected(self, node: str) -> set[int]:
         """The numbers of the lines of the config in force that FRR has refused."""

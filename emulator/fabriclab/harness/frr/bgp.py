@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ _DEFAULT_ROUTES = {4: "0.0.0.0/0", 6: "::/0"}
 _BANDWIDTH = re.compile(r"\bLB:\d+:(\d+)")
 _TARGET_OR_SITE = re.compile(r"\b(?:RT|SoO):\S+")
 _PROFILE = re.compile(rb"\0(?:-F\0?|--profile[=\0])(\w+)")
+_LOG_PREFIX = re.compile(r"^.*?\[\w{5}-\w{5}\](?:\[EC \d+\])? *")
+_UNRESOLVED = re.compile(r"^ ([\da-f.:]+)\S* invalid.*((?:\n  .*)*)", re.MULTILINE)
 _OWN_PEER = ("0.0.0.0", "::")
 _NEIGHBORS = "show bgp neighbors json"
 _TABLES = ("show bgp ipv4 unicast json detail", "show bgp ipv6 unicast json detail")
@@ -55,7 +58,28 @@ def parse_neighbor(name: str, entry: Json) -> BgpNeighbor:
         last_reset=": ".join(entry[key] for key in ("lastResetDueTo", "lastNotificationReason") if entry.get(key)),
         drops=entry["connectionsDropped"],
         updates_sent=entry["messageStats"]["updatesSent"],
+        over_limit=bool(entry.get("prefixesConfigExceedMax")),
     )
+
+
+def with_last_logs(bgp: BgpState, log: str) -> BgpState:
+    lines = [_LOG_PREFIX.sub("", line) for line in reversed(log.splitlines())]
+
+    def last_log(neighbor: BgpNeighbor) -> str:
+        name = re.compile(rf"(?<![\w.:]){re.escape(neighbor.name)}(?![\w.]|:\w)")
+        return next((line for line in lines if name.search(line) and "End-of-RIB" not in line), "")
+
+    neighbors = (each if each.established else replace(each, last_log=last_log(each)) for each in bgp.neighbors)
+    return replace(bgp, neighbors=tuple(neighbors))
+
+
+def unresolved_next_hops(daemons: Daemons, bgp: BgpState) -> dict[str, bool]:
+    """bgpd is asked only if a neighbour is down or a learned path is invalid."""
+    invalid = (path for paths in bgp.paths.values() for path in paths if not path.valid and path.neighbor)
+    if all(each.established for each in bgp.neighbors) and not any(invalid):
+        return {}
+    found = _UNRESOLVED.findall(daemons.text("bgpd", "show bgp nexthop"))
+    return {address: "Must be Connected" in details for address, details in found}
 
 
 def lacks_policy(settings: Json, way: str) -> bool:

@@ -1,8 +1,10 @@
 """Comparing the routes that zebra has selected with the kernel's."""
 
 import re
+from collections.abc import Callable
 
 from ...model.kernel import MAIN_TABLE, KernelState, RouteTable
+from ...model.recording import Uninstalled
 from .daemons import Daemons
 
 _NOT_ZEBRAS = "CLK"  # The codes of connected, local and kernel routes.
@@ -10,6 +12,8 @@ _ONLY_ZEBRAS = ("bgp", "ospf", "isis")
 # The table is read as text, because zebra takes five times as long to write it as JSON.
 _SELECTED = re.compile(r"^(\w)(?:\[\d+\])?>\S? +(\S+(?: from \S+)?)(.*(?:\n  [^b\n].*)*)", re.MULTILINE)
 _HOP = re.compile(r"(?:via [\da-f.:]+|is directly connected), (?!(?:weight|src|rmapsrc|label) )([^\s,]+)([^,\n]*),")
+_UNUSED = re.compile(r"^\w(?:\[\d+\])?(?:  |[> ](r)) +(\S+/\d+)(.*(?:\n  [^b\n].*)*)", re.MULTILINE)
+_KERNEL_ERROR = re.compile(r"Extended Error: (.+)| error: (.+?), type=RTM_NEWROUTE")
 
 
 def route_updates(daemons: Daemons) -> str:
@@ -17,9 +21,13 @@ def route_updates(daemons: Daemons) -> str:
     return daemons.text("zebra", "show zebra dplane")
 
 
-def unsynced_prefixes(daemons: Daemons, kernel: KernelState) -> tuple[str, ...]:
+def read_routes(daemons: Daemons) -> str:
+    return daemons.text("zebra", "show ip route") + daemons.text("zebra", "show ipv6 route")
+
+
+def unsynced_prefixes(table: str, kernel: KernelState) -> tuple[str, ...]:
     """The prefixes that only one of zebra and the kernel has, or that they send out of different interfaces."""
-    selected = selected_routes(daemons.text("zebra", "show ip route") + daemons.text("zebra", "show ipv6 route"))
+    selected = selected_routes(table)
     matched, stray = set(), set()
     for prefix, group in kernel.tables.get(MAIN_TABLE, RouteTable()).routes():
         if selected.get(prefix) == {hop.interface for hop in group.hops if not hop.dead}:
@@ -27,6 +35,16 @@ def unsynced_prefixes(daemons: Daemons, kernel: KernelState) -> tuple[str, ...]:
         elif group.protocol in _ONLY_ZEBRAS:
             stray.add(prefix)
     return tuple(sorted(stray | (selected.keys() - matched)))
+
+
+def uninstalled_routes(table: str, read_log: Callable[[], str]) -> Uninstalled:
+    unused = _UNUSED.findall(table)
+    inactive = {prefix for _, prefix, hops in unused if all(" inactive" in hop for hop in hops.split("\n"))}
+    refused = {prefix for mark, prefix, _ in unused if mark}
+    errors = _KERNEL_ERROR.findall(read_log()) if refused else []
+    # The kernel's own words say more than the error number that follows them.
+    said = [words for words, _ in errors if words] or [number for _, number in errors]
+    return Uninstalled(tuple(sorted(inactive)), tuple(sorted(refused)), said[-1].strip() if said else "")
 
 
 def selected_routes(table: str) -> dict[str, set[str]]:
