@@ -199,6 +199,12 @@ _COMMUNITY_NAMES = {
     "65535:65283": "local-AS",
     "65535:65284": "no-peer",
 }
+_COMMUNITY_NUMBERS = {name: number for number, name in _COMMUNITY_NAMES.items()}
+
+
+def community_number(community: str) -> str:
+    """A well-known community's number, such as `65535:666`, or else the community itself."""
+    return _COMMUNITY_NUMBERS.get(community, community)
 
 
 def shown_name(community: str) -> str:
