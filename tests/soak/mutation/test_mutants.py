@@ -4,6 +4,7 @@ import pytest
 
 from tests.live.cli import fabriclab
 
+from .blame import Blame
 from .connections import FLOWS
 from .mutants import SERVICES, Mutant, all_mutants
 from .trials import summary, topology_of, trials, worked
@@ -47,6 +48,16 @@ def test_diff_catches_every_mutant_that_loses_traffic(losing):
 def test_run_catches_95_percent_of_them_with_nothing_declared(losing):
     missed = [str(each.mutant) for each in losing if not each.run]
     assert len(missed) <= 0.05 * len(losing), "\n".join(missed)
+
+
+def test_findings_name_the_edited_line_of_90_percent_of_the_caught_mutants(tried):
+    caught = [each for each in tried if each.mutant.line and each.run]
+    missed = [str(each.mutant) for each in caught if each.blame is Blame.MISSED]
+    assert len(missed) <= 0.1 * len(caught), "\n".join(missed)
+
+
+def test_no_finding_names_a_line_of_an_innocent_node(tried):
+    assert {str(each.mutant): each.accused for each in tried if each.accused} == {}
 
 
 def test_the_commands_give_the_same_verdicts(tried, keep):

@@ -24,6 +24,7 @@ from fabriclab.workflows.diff.compare import compare
 from fabriclab.workflows.diff.model import Comparison
 
 from . import connections
+from .blame import Blame, accused, blame_of
 from .mutants import SERVICES, Mutant, read_files
 
 CONNECTIONS = "connections.json"
@@ -40,6 +41,10 @@ class Trial:
     diff: int
     codes: tuple[str, ...]
     """Of `run`'s failures and errors."""
+    blame: Blame | None
+    """None for an original."""
+    accused: tuple[str, ...]
+    """The lines of innocent nodes that findings name."""
 
 
 def is_kept(mutant: Mutant, keep: Path) -> bool:
@@ -83,13 +88,16 @@ def trials(mutants: Sequence[Mutant], keep: Path) -> Iterator[Trial]:
         behaviour, now = behaviour_of(recording, result), worked(mutant, keep)
         original, before = originals.setdefault(mutant.lab, (behaviour, now))
         checks = (check for scenario in result.scenarios for step in scenario.steps for check in step.checks)
-        codes = {each.code for check in checks for each in check.findings if each.severity is not Severity.WARNING}
+        findings = [each for check in checks for each in check.findings]
+        codes = {each.code for each in findings if each.severity is not Severity.WARNING}
         yield Trial(
             mutant,
             tuple(pair for pair, count in before.items() if now.get(pair, 0) < count),
             _exit_status(result.status),
             _exit_status(compare(Comparison(original, behaviour)).status),
             tuple(sorted(codes)),
+            blame_of(mutant, findings) if mutant.line else None,
+            accused(mutant, findings) if mutant.line else (),
         )
 
 
@@ -117,7 +125,17 @@ def summary(tried: Sequence[Trial]) -> str:
     for codes in sorted({each.codes for each in alarms}):
         lines.append(f"  {', '.join(codes) or 'no finding'}")
         lines += (f"    {each.mutant}" for each in alarms if each.codes == codes)
-    return "\n".join(lines)
+    return "\n".join([*lines, "", *_blame([each for each in mutants if each.run])])
+
+
+def _blame(caught: Sequence[Trial]) -> Iterator[str]:
+    yield f"of the {len(caught)} that run does not pass"
+    for blame in Blame:
+        count = sum(each.blame is blame for each in caught)
+        yield f"  it {blame} for {count} ({count / max(len(caught), 1):.1%})"
+    yield from (f"    {each.mutant}: {', '.join(each.codes)}" for each in caught if each.blame is Blame.MISSED)
+    yield f"  it names a line of an innocent node for {sum(bool(each.accused) for each in caught)}"
+    yield from (f"    {each.mutant}: {', '.join(each.accused)}" for each in caught if each.accused)
 
 
 def _caught(statuses: Sequence[int]) -> str:
