@@ -1,10 +1,13 @@
-"""A running lab at a glance. It stays small however large the lab's tables are."""
+"""A running lab at a glance. It stays small however large the lab's routing tables are."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-from ..model.fabric import Node
-from ..model.kernel import MAIN_TABLE, RouteTable
+from ..model.fabric import Fabric, Node, Port
+from ..model.kernel import MAIN_TABLE, Interface, RouteTable
 from ..model.recording import Activity, Conditions, Environment, Recording, Snapshot, StepRecord
+from .cabling import Cabling
+from .targets import require_matching
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,20 @@ class NodeSummary:
     neighbors: int = 0
     established: int = 0
     routes: int = 0
+    addresses: dict[str, list[str]] = field(default_factory=dict)
+    """By interface, with prefix lengths. Link-local addresses, 127.0.0.1 and ::1 are left out."""
+
+
+@dataclass(frozen=True)
+class LinkSummary:
+    """A cable as it runs now."""
+
+    a: Port
+    b: Port
+    state: str
+    """`up`, `down`, `dropping`, or `unknown` if an end could not be read."""
+    speed: int | None
+    mtus: tuple[int | None, int | None]
 
 
 @dataclass(frozen=True)
@@ -26,12 +43,39 @@ class Inventory:
     conditions: Conditions
     unsettled: tuple[Activity, ...]
     deaths: dict[str, str]
+    links: tuple[LinkSummary, ...]
+
+    def matching(self, pattern: str) -> list[NodeSummary]:
+        by_name = {node.name: node for node in self.nodes}
+        return [by_name[name] for name in require_matching(pattern, by_name)]
 
 
 def inventory_of(recording: Recording, record: StepRecord) -> Inventory:
     snapshot = record.snapshot
     nodes = tuple(_summary(node, snapshot) for node in recording.intent.fabric.nodes.values())
-    return Inventory(recording.environment, nodes, snapshot.conditions, record.unsettled, snapshot.deaths)
+    links = tuple(_links(recording.intent.fabric, snapshot))
+    return Inventory(recording.environment, nodes, snapshot.conditions, record.unsettled, snapshot.deaths, links)
+
+
+def _links(fabric: Fabric, snapshot: Snapshot) -> Iterator[LinkSummary]:
+    cabling, seen = Cabling(fabric, snapshot.conditions), set[Port]()
+    dropping = {drop.port for drop in snapshot.conditions.drops}
+    for near, link in fabric.link_at.items():
+        if near in seen:
+            continue
+        ports = near, cabling.peer_of[near]
+        seen.update(ports)
+        states = [snapshot.nodes.get(port.node) for port in ports]
+        a, b = (
+            state and state.kernel.interfaces.get(port.interface) for state, port in zip(states, ports, strict=True)
+        )
+        if any(end and not (end.up and end.carrier) for end in (a, b)):
+            state = "down"
+        elif any(port.node in snapshot.unobserved for port in ports):
+            state = "unknown"
+        else:
+            state = "down" if not (a and b) else "dropping" if dropping.intersection(ports) else "up"
+        yield LinkSummary(*ports, state, link.speed, (a.mtu if a else None, b.mtu if b else None))
 
 
 def _summary(node: Node, snapshot: Snapshot) -> NodeSummary:
@@ -47,4 +91,9 @@ def _summary(node: Node, snapshot: Snapshot) -> NodeSummary:
         len(neighbors),
         sum(neighbor.established for neighbor in neighbors),
         len(state.kernel.tables.get(MAIN_TABLE, RouteTable()).prefixes),
+        {name: held for name, interface in state.kernel.interfaces.items() if (held := _routable(interface))},
     )
+
+
+def _routable(interface: Interface) -> list[str]:
+    return [each for each in interface.addresses if not each.startswith(("fe80:", "127.0.0.1/", "::1/"))]

@@ -11,7 +11,7 @@ from ..checks.step import BgpPath, Fault, NextHop, Route, Step
 from ..model.design import Design
 from ..model.errors import FabriclabError, InputError, SettingError
 from ..model.fabric import Link, Node, NodeKind, Port
-from ..model.result import Convergence, Finding, Loss, Severity, SourceLine, Status, Trace, TracedPath
+from ..model.result import Convergence, Finding, Loss, Severity, SourceLine, Status, Trace, TracedPath, TraceReason
 from ..topologies.draft import Draft
 from ..topologies.family import Family
 from ..topologies.parameters import Bundle, Count, FabricParameters
@@ -50,6 +50,7 @@ __all__ = [
     "Status",
     "Step",
     "Trace",
+    "TraceReason",
     "TracedPath",
     "check",
     "diff",

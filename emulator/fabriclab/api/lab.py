@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
-from ..analysis.forwarding.forwarding import trace
+from ..analysis.forwarding.trace import trace
 from ..analysis.frr.releases import releases, releases_text
 from ..analysis.targets import require_known
 from ..checks.registry import Checks, CheckSource
@@ -152,8 +152,9 @@ class Lab:
         self._runner.reset()
 
     def trace(self, node: str, address: str) -> Trace:
-        """Where traffic goes, as of the latest step."""
-        return trace(self._runner.recording.intent, self._runner.latest.snapshot, node, address)
+        """Where traffic to an address or a node goes, as of the latest step."""
+        recording = self._runner.recording
+        return trace(recording.intent, self._runner.latest.snapshot, node, str(address), recording.baseline.snapshot)
 
     def exec(self, node: str, command: Sequence[str]) -> subprocess.CompletedProcess[str]:
         if isinstance(command, str):

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from ipaddress import ip_address
 from types import MappingProxyType
 
 from ..analysis.endpoints import endpoints
+from ..analysis.forwarding.fib import is_usable
 from ..analysis.forwarding.forwarding import Forwarding
+from ..analysis.forwarding.trace import trace_target
+from ..analysis.route_filter import RouteFilter
 from ..analysis.targets import require_known
 from ..model.errors import InputError
 from ..model.fabric import Link, Node, Port
@@ -116,23 +118,33 @@ class Step:
         """The lab before this step's action. None at the baseline, and for a lab that is checked as it stands."""
         return self._earlier
 
-    def routes(self, node: str) -> tuple[Route, ...]:
-        """The kernel's main table in both families, which is what forwards packets."""
+    def routes(self, node: str, prefix: str | None = None) -> tuple[Route, ...]:
+        """The kernel's main table in both families, which is what forwards packets.
+
+        `prefix` chooses routes by an address (its longest match), a prefix, or a range such as `10.0.0.0/8 le 24`.
+        """
         table = self._state(node).kernel.tables.get(MAIN_TABLE, RouteTable())
         hops = [tuple(self._next_hops(node, group)) for group in table.groups]
+        chosen = None
+        if prefix is not None:
+            wanted = RouteFilter(str(prefix))
+            # A look-up passes over a route whose next hops are all dead.
+            chosen = wanted.select(each for each, group in table.routes() if wanted.range or is_usable(group))
         return tuple(
-            Route(prefix=prefix, protocol=group.protocol, type=group.type, metric=group.metric, next_hops=hops[index])
-            for (prefix, group), index in zip(table.routes(), table.group_indexes, strict=True)
+            Route(prefix=each, protocol=group.protocol, type=group.type, metric=group.metric, next_hops=hops[index])
+            for (each, group), index in zip(table.routes(), table.group_indexes, strict=True)
+            if chosen is None or each in chosen
         )
 
-    def bgp_paths(self, node: str) -> tuple[BgpPath, ...]:
-        """It also raises `InputError` if the node runs no BGP."""
+    def bgp_paths(self, node: str, prefix: str | None = None) -> tuple[BgpPath, ...]:
+        """`prefix` is as for `routes`. It also raises `InputError` if the node runs no BGP."""
         router = self._state(node).router
         if router is None or router.bgp is None:
             raise InputError(f"{node} has no BGP table in the step {self.name!r}: it runs no FRR BGP instance")
+        chosen = None if prefix is None else RouteFilter(str(prefix)).select(router.bgp.paths)
         return tuple(
             BgpPath(
-                prefix=prefix,
+                prefix=each,
                 neighbor=path.neighbor,
                 next_hop=path.next_hop,
                 valid=path.valid,
@@ -146,18 +158,16 @@ class Step:
                 med=path.med,
                 bandwidth=path.bandwidth,
             )
-            for prefix, paths in router.bgp.paths.items()
-            for path in paths
+            for each in router.bgp.paths
+            if chosen is None or each in chosen
+            for path in router.bgp.paths[each]
         )
 
     def trace(self, node: str, address: str) -> Trace:
-        """Where traffic from the node to the address goes, on every path."""
+        """Where traffic from the node to an address goes, on every path. `address` may also be a node's name."""
         self._state(node)
-        try:
-            ip_address(str(address))
-        except ValueError:
-            raise InputError(f"{address!r} is not an IPv4 or IPv6 address") from None
-        return self._forwarding.trace(node, str(address))
+        snapshots = self._record.snapshot, self._recording.baseline.snapshot
+        return trace_target(self._forwarding, self._intent, *snapshots, node, str(address))
 
     def failure(
         self,

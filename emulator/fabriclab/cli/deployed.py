@@ -1,7 +1,6 @@
 """The verbs that start a lab which stays up, look at it, and end it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,7 +21,7 @@ from .options import (
     SetOption,
     VerboseOption,
 )
-from .output import print_json, progress, progress_bar, show
+from .output import print_json, print_lines, progress, progress_bar, show, tell
 from .verdict import finish
 
 if TYPE_CHECKING:
@@ -82,7 +81,7 @@ def inspect(
     name: NameOption = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
-    """Show a deployed lab's nodes, and what has been done to it."""
+    """Show a deployed lab's nodes, links and addresses, and what has been done to it."""
     if not (lab or name):
         _show_labs(format)
         return
@@ -91,18 +90,40 @@ def inspect(
     name = deployed_name(lab or "", name)
     with attached(name, name) as live:
         live.perform(StepSpec("current"))
-        _show_nodes(name, live.inventory(), format)
+        _show_nodes(name, live.inventory(), format, in_full=True)
 
 
 def exec(
     lab: LabArgument,
-    node: Annotated[str, typer.Argument(metavar="NODE")],
+    node: Annotated[str, typer.Argument(metavar="NODE", help="A node, or a pattern such as 'leaf*'.")],
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
     name: NameOption = None,
 ) -> None:
-    """Run a command on a node, and exit with its status."""
+    """Run a command on a node, or on each that matches, and exit with the highest status."""
     with attached(lab, name) as live:
-        raise typer.Exit(live.exec(node, command))
+        raise typer.Exit(_exec_on_each(live, node, command) if {*node} & {*"*?"} else live.exec(node, command))
+
+
+def _exec_on_each(live: "SupervisorClient", pattern: str, command: Sequence[str]) -> int:
+    states = {each.name: each.state for each in live.inventory().matching(pattern)}
+    for node in (node for node, state in states.items() if state == "off"):
+        tell(f"{node}: skipped, because it has no power")
+    if not (nodes := [node for node, state in states.items() if state != "off"]):
+        raise FabriclabError(f"no node that matches {pattern!r} has power; restore one first")
+    statuses = []
+    for node, outcome in live.run_on_each(nodes, command):
+        if isinstance(outcome, FabriclabError):
+            tell(f"{node}: error: {outcome}")
+            statuses.append(2)
+            continue
+        if outcome.stdout:
+            print_lines(f"{node}: {line}" for line in outcome.stdout.splitlines())
+        for line in outcome.stderr.splitlines():
+            tell(f"{node}: {line}")
+        if outcome.returncode:
+            tell(f"{node}: exit status {outcome.returncode}")
+        statuses.append(outcome.returncode)
+    return max(statuses)
 
 
 def destroy(lab: LabArgument, name: NameOption = None) -> None:
@@ -112,14 +133,14 @@ def destroy(lab: LabArgument, name: NameOption = None) -> None:
     client.destroy(deployed_name(lab, name))
 
 
-def _show_nodes(name: str, inventory: "Inventory", format: Format) -> None:
+def _show_nodes(name: str, inventory: "Inventory", format: Format, in_full: bool = False) -> None:
     from ..reports.json_result import inventory_json
     from ..reports.views import inventory_view
 
     if format is Format.JSON:
         print_json({"lab": name, **inventory_json(inventory)})
     else:
-        show(inventory_view(inventory))
+        show(inventory_view(inventory, in_full))
 
 
 def _show_labs(format: Format) -> None:
@@ -145,25 +166,6 @@ def check(
     from ..workflows.live import check_deployed
 
     finish(check_deployed(deployed_name(lab, name), Options(check_sources=checks or ())), format, verbose, out)
-
-
-def trace(
-    lab: LabArgument,
-    node: Annotated[str, typer.Argument(metavar="NODE")],
-    address: Annotated[str, typer.Argument(metavar="ADDRESS")],
-    name: NameOption = None,
-    format: FormatOption = Format.TABLE,
-) -> None:
-    """Show every path from a node to an address, with its share."""
-    from ..reports.views import trace_view
-    from ..workflows.live import trace_deployed
-
-    traced, record = trace_deployed(deployed_name(lab, name), node, address)
-    if format is Format.JSON:
-        print_json(asdict(traced))
-    else:
-        show(trace_view(traced))
-    require_sound(record.unsettled, record.snapshot.deaths)
 
 
 def capture(

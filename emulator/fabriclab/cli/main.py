@@ -23,7 +23,7 @@ def _run(words: list[str]) -> None:
     ours = words.index("--") if "--" in words else len(words)
     try:
         match words:  # Typer's conversion of arguments would take a third of a plain `exec`'s time.
-            case ["exec", lab, node, "--", _, *_] if not (lab.startswith("-") or node.startswith("-")):
+            case ["exec", lab, node, "--", _, *_] if not (lab[:1] == "-" or node[:1] == "-" or {*node} & {*"*?"}):
                 sys.exit(attached(lab, None).exec(node, words[4:]))
         from .app import app
 

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
@@ -41,6 +41,10 @@ def show(document: "Document", verbose: bool = False) -> None:
     console = Console(file=file, width=width)
     segments = console.render(for_terminal(document, verbose))
     console.print(Segments(segment._replace(text=printable(segment.text)) for segment in segments))
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    _write(printable("\n".join(lines)) + "\n")
 
 
 def print_json(document: Mapping[str, object]) -> None:

@@ -13,7 +13,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Self, cast
@@ -35,6 +36,9 @@ if TYPE_CHECKING:
 _FORWARDED_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH)
 _SHUTDOWN_S = 60
 _POLL_S = 0.01
+_COMMANDS_AT_ONCE = 32
+
+Ran = subprocess.CompletedProcess[str]
 
 _early: list[_SupervisorProcess] = []
 
@@ -122,7 +126,7 @@ class SupervisorClient:
 
     def exec(self, node: str, words: Sequence[str]) -> int:
         """Run a command on the caller's own standard streams, and return its status as a shell would."""
-        with self._connect() as connection, _forwarding_signals(connection):
+        with self._connect() as connection, _forwarding_signals([connection]):
             return _execute(connection, node, words, (0, 1, 2))
 
     def run(self, node: str, words: Sequence[str]) -> subprocess.CompletedProcess[str]:
@@ -131,6 +135,36 @@ class SupervisorClient:
             streams = [files.enter_context(_memory_file()) for _ in range(3)]
             status = _execute(connection, node, words, [stream.fileno() for stream in streams])
             return subprocess.CompletedProcess(list(words), status, _content(streams[1]), _content(streams[2]))
+
+    def run_on_each(self, nodes: Sequence[str], words: Sequence[str]) -> Iterator[tuple[str, Ran | FabriclabError]]:
+        """Run a command with no input on several nodes at once, and yield what came of each, in order.
+
+        Ctrl-C goes to the commands that run. What they printed is still yielded, and no further one starts.
+        """
+        waiting, connections = deque(nodes), deque[socket.socket]()
+        running: deque[tuple[str, list[IO[bytes]]]] = deque()
+        with ExitStack() as files, _forwarding_signals(connections) as received:
+            while True:
+                while waiting and len(running) < _COMMANDS_AT_ONCE and not {*received} - {signal.SIGWINCH}:
+                    node, streams = waiting.popleft(), [files.enter_context(_memory_file()) for _ in range(3)]
+                    connection = files.enter_context(self._connect())
+                    _start_command(connection, node, words, [stream.fileno() for stream in streams])
+                    running.append((node, streams))
+                    connections.append(connection)
+                if not running:
+                    break
+                node, streams = running.popleft()
+                outcome: Ran | FabriclabError
+                try:
+                    status = int(_result(protocol.receive(connections[0])))
+                    outcome = Ran(list(words), status, _content(streams[1]), _content(streams[2]))
+                except FabriclabError as error:
+                    outcome = error
+                for each in (connections.popleft(), *streams):
+                    each.close()
+                yield node, outcome
+        if signal.SIGINT in received or waiting:
+            raise KeyboardInterrupt
 
     def start_tool(self, module: str, arguments: Sequence[str], stdin: int, stdout: int) -> None:
         """Start a Python module beside the supervisor. FABRICLAB_NETWORKS gives it each node's network namespace."""
@@ -243,23 +277,30 @@ def _result(frame: protocol.Frame | None) -> bytes:
 
 
 def _execute(connection: socket.socket, node: str, words: Sequence[str], streams: Sequence[int]) -> int:
-    protocol.send(connection, "exec", json.dumps([node, *words]).encode(), streams)
+    _start_command(connection, node, words, streams)
     return int(_result(protocol.receive(connection)))
 
 
+def _start_command(connection: socket.socket, node: str, words: Sequence[str], streams: Sequence[int]) -> None:
+    protocol.send(connection, "exec", json.dumps([node, *words]).encode(), streams)
+
+
 @contextmanager
-def _forwarding_signals(connection: socket.socket) -> Iterator[None]:
-    """Pass signals such as Ctrl-C on to the command, because the terminal sends them only to us."""
+def _forwarding_signals(connections: Iterable[socket.socket]) -> Iterator[list[int]]:
+    """Pass signals such as Ctrl-C on to the commands, because the terminal sends them only to us. It lists them too."""
+    received: list[int] = []
 
     def forward(number: int, _: object) -> None:
-        with suppress(OSError):
-            protocol.send(connection, "signal", str(number).encode())
+        received.append(number)
+        for connection in connections:
+            with suppress(OSError):
+                protocol.send(connection, "signal", str(number).encode())
 
     with ExitStack() as handlers:
         if threading.current_thread() is threading.main_thread():
             for number in _FORWARDED_SIGNALS:
                 handlers.callback(signal.signal, number, signal.signal(number, forward))
-        yield
+        yield received
 
 
 def _memory_file() -> IO[bytes]:

@@ -230,6 +230,17 @@ class TracedPath:
 
 
 @dataclass(frozen=True)
+class TraceReason:
+    """Why a share of the traffic is not delivered."""
+
+    node: str
+    outcome: str
+    """As in `TracedPath`."""
+    share: float
+    text: str
+
+
+@dataclass(frozen=True)
 class Trace:
     """Where traffic from one node to one address goes. `delivered`, `looped`, `unknown` and `dropped` add up to 1."""
 
@@ -242,3 +253,9 @@ class Trace:
     """The heaviest first. The list may be cut short; the shares above never are."""
     links: dict[str, float] = field(default_factory=dict)
     """The share that leaves through each port, written `node:interface`."""
+    reasons: tuple[TraceReason, ...] = ()
+    """One for each drop, loop and thing that is not modelled, the heaviest first. It is never cut short."""
+    address: str = ""
+    """The address that was traced. Of a node's addresses, the one that fares worst."""
+    addresses: dict[str, float] = field(default_factory=dict)
+    """Where the target is a node: the share that is delivered to each of its addresses."""

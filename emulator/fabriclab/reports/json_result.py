@@ -82,6 +82,14 @@ def inventory_json(inventory: Inventory) -> Json:
         "versions": inventory.environment.versions,
         "settled": not inventory.unsettled,
         "nodes": [asdict(node) for node in inventory.nodes],
+        "links": [
+            {
+                "ends": [{**asdict(port), "mtu": mtu} for port, mtu in zip((link.a, link.b), link.mtus, strict=True)],
+                "state": link.state,
+                "speed_gbps": link.speed and _gbps(link.speed),
+            }
+            for link in inventory.links
+        ],
         "faults": fault_lines(inventory.conditions),
     }
 

@@ -1,12 +1,13 @@
-"""The documents of a run, a step, a trace and a deployed lab, and the parts that workflows share."""
+"""The documents of a run, a step and a deployed lab, and the parts that workflows share."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from ..analysis.inventory import Inventory
-from ..common.text import percent, printable_values
+from ..common.text import printable_values
+from ..common.units import format_speed
 from ..model.recording import Recording
-from ..model.result import Finding, RunResult, Severity, Status, StepResult, Trace, worst
+from ..model.result import Finding, RunResult, Severity, Status, StepResult, worst
 from . import text
 from .document import (
     Block,
@@ -86,17 +87,7 @@ def step_view(step: StepResult, earlier: Collection[Finding] = ()) -> Document:
     )
 
 
-def trace_view(trace: Trace) -> Document:
-    rows = [(percent(path.share), path.outcome, " > ".join(path.nodes)) for path in trace.paths]
-    totals = {"delivered": trace.delivered, "looped": trace.looped, "not modelled": trace.unknown}
-    totals |= {f"dropped at {node}": share for node, share in trace.dropped.items()}
-    shown = sum(path.share for path in trace.paths)
-    notes = [f"The paths above carry {percent(shown)} of the traffic."] if shown < 0.9995 else []
-    summary = ", ".join(f"{percent(share)} {what}" for what, share in totals.items() if share)
-    return Document([Table(columns("Share", "Outcome", "Path"), rows)], scope=[*notes, summary])
-
-
-def inventory_view(inventory: Inventory) -> Document:
+def inventory_view(inventory: Inventory, in_full: bool = False) -> Document:
     rows = [
         (
             *(node.name, node.role or node.kind, node.state, " ".join(node.daemons)),
@@ -105,7 +96,25 @@ def inventory_view(inventory: Inventory) -> Document:
         for node in inventory.nodes
     ]
     table = Table(columns("Node", "Role", "State", "Daemons", numeric=("Neighbours up", "Routes")), rows)
-    return Document([table], scope=text.fault_lines(inventory.conditions))
+    details = [_links_table(inventory), _addresses_table(inventory)] if in_full else []
+    return Document([table, *details], scope=text.fault_lines(inventory.conditions))
+
+
+def _links_table(inventory: Inventory) -> Table:
+    rows = [
+        (
+            *(str(link.a), str(link.b), Styled(link.state, Tone.PLAIN if link.state == "up" else Tone.BAD)),
+            format_speed(link.speed) if link.speed else "",
+            "/".join(dict.fromkeys(str(mtu) for mtu in link.mtus if mtu)),
+        )
+        for link in inventory.links
+    ]
+    return Table(columns("Link from", "To", "State", numeric=("Speed", "MTU")), rows)
+
+
+def _addresses_table(inventory: Inventory) -> Table:
+    rows = [(node.name, name, " ".join(held)) for node in inventory.nodes for name, held in node.addresses.items()]
+    return Table(columns("Node", "Interface", "Addresses"), rows)
 
 
 def styled(value: Status | Severity) -> Styled:

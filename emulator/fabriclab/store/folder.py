@@ -1,21 +1,27 @@
 """An output folder: which kind of result it holds, the data that the result is made from, and its reports."""
 
 import gzip
+import re
 import zlib
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from ..analysis.redaction import Redactor, safe_inputs
 from ..common.codec import T, decode, encode
 from ..model.errors import InputError, Location
-from ..model.recording import RECORDING_VERSION, Recording
+from ..model.recording import RECORDING_VERSION, Recording, Snapshot, StepRecord
+from ..model.scenario import StepSpec
 from .files import digest, read_manifest, remove_files, require_writable, write_files
+from .members import members_of, pack, pack_members
 
 RECORDING = "recording.json.gz"
 REPORTS = ("result.json", "junit.xml", "summary.md", "report.html")
 _DATA_SUFFIX = ".json.gz"
+_EMPTY_STEP = StepRecord(StepSpec(""), Snapshot({}))
+_LAST_KEY = re.compile(rb',"format_version":(\d+)}$')
 
 
 def prepare(folder: Path | None, *data: str) -> None:
@@ -51,11 +57,56 @@ def _has_data(folder: Path, names: Iterable[str]) -> bool:
 
 
 def packed(value: object) -> bytes:
-    return gzip.compress(encode(value), compresslevel=3, mtime=0)
+    return pack(encode(value))
 
 
 def packed_recording(recording: Recording) -> bytes:
-    return packed(replace(recording, inputs=safe_inputs(recording)))
+    """Each step is a gzip member of its own, between members that hold the rest. So a query unpacks only its step."""
+    scenarios = (replace(each, steps=(_EMPTY_STEP,) * len(each.steps)) for each in recording.scenarios)
+    outline = replace(recording, baseline=_EMPTY_STEP, scenarios=tuple(scenarios), inputs=safe_inputs(recording))
+    first, *between = encode(outline).split(encode(_EMPTY_STEP))
+    members = [("", pack(first))]
+    for record, after in zip(_records(recording), between, strict=True):
+        members += [(record.step.name, packed(record)), ("", pack(after))]
+    return pack_members(members)
+
+
+def _records(recording: Recording) -> list[StepRecord]:
+    return [recording.baseline, *(record for each in recording.scenarios for record in each.steps)]
+
+
+class StoredSteps:
+    """A folder's recording, of which each step is read when it is asked for. Steps count from 0, the baseline."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / RECORDING
+        self._redactor = Redactor()
+        with _reading(self._path):
+            self._members = members_of(self._path.read_bytes())
+        self.outline = self._outline() if self._members else read_recording(folder)
+        """For its header, its scenarios and the names of their steps. A step may have nothing but its name."""
+
+    @cached_property
+    def header(self) -> Recording:
+        """The recording with its baseline, and without its scenarios."""
+        return replace(self.outline, baseline=self._read(0), scenarios=())
+
+    def record(self, position: int) -> StepRecord:
+        return self._read(position) if position else self.header.baseline
+
+    def _read(self, position: int) -> StepRecord:
+        if not self._members:
+            return _records(self.outline)[position]
+        with _reading(self._path):
+            return self._redactor.record(decode(StepRecord, self._members[2 * position + 1].content()))
+
+    def _outline(self) -> Recording:
+        with _reading(self._path):
+            text = b"".join(
+                encode(replace(_EMPTY_STEP, step=StepSpec(member.label))) if number % 2 else member.content()
+                for number, member in enumerate(self._members or ())
+            )
+            return self._redactor.recording(_decoded(self._path, text, Recording, RECORDING_VERSION))
 
 
 def read_recording(folder: Path) -> Recording:
@@ -70,15 +121,25 @@ class _Versioned:
 
 
 def read_stored(path: Path, kind: type[T], newest: int) -> T:
+    with _reading(path):
+        return _decoded(path, gzip.decompress(path.read_bytes()), kind, newest)
+
+
+def _decoded(path: Path, text: bytes, kind: type[T], newest: int) -> T:
+    last = _LAST_KEY.search(text[-64:])  # Where we write it. This saves parsing a large file twice.
+    version = int(last[1]) if last else decode(_Versioned, text).format_version
+    if version > newest:
+        raise InputError(
+            f"it has format version {version}, and this fabriclab reads up to {newest}; upgrade fabriclab",
+            Location(str(path)),
+        )
+    return decode(kind, text)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        text = gzip.decompress(path.read_bytes())
-        version = decode(_Versioned, text).format_version
-        if version > newest:
-            raise InputError(
-                f"it has format version {version}, and this fabriclab reads up to {newest}; upgrade fabriclab",
-                Location(str(path)),
-            )
-        return decode(kind, text)
+        yield
     except FileNotFoundError as error:
         raise nothing_stored(path.parent) from error
     except (OSError, EOFError, zlib.error, ValueError) as error:

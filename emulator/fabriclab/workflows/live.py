@@ -4,15 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from ..analysis.changes import changed_configs
-from ..analysis.forwarding.forwarding import trace
 from ..analysis.redaction import input_digests
 from ..checks.judge import judge_step
 from ..checks.registry import Checks
-from ..harness.client import SupervisorClient
 from ..harness.runner import CURRENT, Runner
 from ..labfile.load import command_step, load_lab
 from ..model.recording import Recording, ScenarioRecord, StepRecord
-from ..model.result import Finding, StepResult, Trace
+from ..model.result import Finding, StepResult
 from ..model.scenario import StepSpec
 from .base import Options, RunReport
 
@@ -72,10 +70,3 @@ def _act(name: str, step_for: Callable[[Runner], StepSpec], checks: Checks) -> J
     with Runner.attach(name) as runner:
         runner.refresh()
         return perform(runner, step_for(runner), checks)
-
-
-def trace_deployed(name: str, node: str, address: str) -> tuple[Trace, StepRecord]:
-    """The record says whether the lab had settled."""
-    with SupervisorClient.attach(name) as live:
-        intent, record = live.recording().intent, live.perform(CURRENT)
-    return trace(intent, record.snapshot, node, address), record

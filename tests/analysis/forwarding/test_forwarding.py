@@ -2,7 +2,7 @@ from math import perm
 
 import pytest
 
-from fabriclab.analysis.forwarding.forwarding import trace
+from fabriclab.analysis.forwarding.trace import trace
 from fabriclab.model.errors import InputError
 from fabriclab.model.intent import Announcement
 from fabriclab.model.kernel import LOCAL_TABLE, MAIN_TABLE, Rule

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from fabriclab.analysis.forwarding.forwarding import trace
+from fabriclab.analysis.forwarding.trace import trace
 from fabriclab.backends.base import BackendOptions
 from fabriclab.checks.judge import judge_step
 from fabriclab.harness.client import SupervisorClient

@@ -36,7 +36,7 @@ class Fib:
         """Give a prefix other routes, or none."""
         if table not in self._tables:
             self._tables[table] = self._load(RouteTable())
-        usable = [group for group in groups if _usable(group)]
+        usable = [group for group in groups if is_usable(group)]
         self._tables[table][self._tree.number_of[prefix]] = len(self._groups) if usable else _NO_GROUP
         self._groups += sorted(usable, key=lambda group: group.metric)[:1]
 
@@ -103,7 +103,7 @@ class Fib:
         size = len(table.prefixes)
         numbers = np.fromiter(map(self._tree.number_of.__getitem__, table.prefixes), np.intp, size)
         groups = np.fromiter(table.group_indexes, np.intp, size)
-        ranked = sorted(filter(_usable, table.groups), key=lambda group: group.metric)
+        ranked = sorted(filter(is_usable, table.groups), key=lambda group: group.metric)
         rank_of = {id(group): len(self._groups) + rank for rank, group in enumerate(ranked)}
         self._groups += ranked
         unusable = len(self._groups)
@@ -114,7 +114,7 @@ class Fib:
         return column
 
 
-def _usable(group: HopGroup) -> bool:
+def is_usable(group: HopGroup) -> bool:
     """Linux passes over a route whose hops are all dead, to the next metric or a shorter prefix."""
     return group.type != "unicast" or not group.hops or any(not hop.dead for hop in group.hops)
 

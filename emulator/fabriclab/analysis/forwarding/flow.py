@@ -13,8 +13,9 @@ from itertools import count, islice
 from operator import mul
 from typing import NamedTuple
 
+from ...common.text import listed
 from ...model.fabric import Port
-from ...model.result import Trace, TracedPath
+from ...model.result import Trace, TracedPath, TraceReason
 
 
 class Reason(StrEnum):
@@ -268,7 +269,7 @@ _PATHS_LISTED = 256
 _STEPS_IN_A_LISTING = 20_000
 
 
-def follow(flow: Flow, start: Hop) -> Trace:
+def follow(flow: Flow, start: Hop, address: str = "") -> Trace:
     """Traces the traffic from one hop: its share at each node and link, and its heaviest paths."""
     totals: dict[Reason, float] = defaultdict(float)
     dropped: dict[str, float] = defaultdict(float)
@@ -293,7 +294,21 @@ def follow(flow: Flow, start: Hop) -> Trace:
         nodes={node: min(share, 1.0) for node, share in nodes.items()},
         paths=tuple(islice(_heaviest_paths(flow, start), _PATHS_LISTED)),
         links={str(port): share for port, share in ports.items()},
+        reasons=tuple(sorted(_reasons(flow.dispositions(start), address), key=lambda each: -round(each.share, 9))),
+        address=address,
     )
+
+
+def _reasons(dispositions: Dispositions, address: str) -> Iterator[TraceReason]:
+    for (reason, node, detail, cycle), share in dispositions.items():
+        texts = {
+            Reason.NO_ROUTE: f"{node} has no route to {address}",
+            Reason.DISCARD_ROUTE: f"{node}'s best match is a discard route for {detail}",
+            Reason.LOOPED: f"it loops between {listed(cycle, limit=8)}",
+            Reason.UNKNOWN: f"it cannot be followed further: {detail}",
+        }
+        if share > 0 and reason is not Reason.DELIVERED:
+            yield TraceReason(node, reason.value, share, texts.get(reason, detail))
 
 
 def arrivals(flow: Flow, start: Hop) -> dict[Hop, float]:

@@ -4,14 +4,11 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from ipaddress import ip_address, ip_network
 
-from ...model.errors import InputError
 from ...model.fabric import Fabric
 from ...model.intent import Endpoint, Intent
 from ...model.kernel import HopGroup, Interface, NextHop, Rule
 from ...model.recording import Snapshot
 from ...model.result import Trace
-from ..endpoints import endpoints
-from ..targets import require_known
 from .fib import DISCARD_TYPES, LOCAL_TYPES, Fib, FibEntry
 from .flow import DELIVER, DELIVERED, Branch, Decision, Disposition, Flow, Hop, Reason, end, follow
 from .ingress import ANY_SOURCE, IngressSettings, filtering_interfaces, rp_filter_drop
@@ -54,7 +51,7 @@ class Forwarding:
         """
         parsed = ip_address(address)
         selectors = self.plan.selectors_across(source) if source else self._selectors_of(node, parsed.version)
-        return follow(self.flow(self.plan.tree.class_of(parsed), selectors[0]), self.origin(node))
+        return follow(self.flow(self.plan.tree.class_of(parsed), selectors[0]), self.origin(node), str(parsed))
 
     def flows(self, node: str, prefix: str) -> Iterator[tuple[str, Flow]]:
         """The flows from a node to a prefix: one for each address class in it, and each kind of source address."""
@@ -331,13 +328,3 @@ def _end_by_rule(node: str, rule: Rule) -> Decision:
     if rule.action in DISCARD_TYPES:
         return end(Reason.DISCARD_RULE, node, f"{name} is `{rule.action}`")
     return end(Reason.UNKNOWN, node, f"{name} is `{rule.action}`")
-
-
-def trace(intent: Intent, snapshot: Snapshot, node: str, address: str) -> Trace:
-    """Traces one address. To trace many in one snapshot, keep a `Forwarding` and call its `trace`."""
-    require_known("node", node, intent.fabric.nodes)
-    try:
-        ip_address(address)
-    except ValueError:
-        raise InputError(f"{address!r} is not an IPv4 or IPv6 address") from None
-    return Forwarding.of(intent, snapshot, endpoints(intent, snapshot)).trace(node, address)

@@ -11,16 +11,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache, partial
+from itertools import count
 from pathlib import Path
 from typing import Literal
 
+from ...analysis.forwarding.trace import trace
 from ...common.text import listed
 from ...harness.client import SupervisorClient, is_deployed
 from ...labfile.locate import lab_name
 from ...model.errors import InputError
 from ...model.intent import Intent
 from ...model.recording import Recording, StepRecord
-from ...model.result import BASELINE
+from ...model.result import BASELINE, Trace
 from ...model.scenario import StepSpec
 from ...reports.text import step_title
 from ...store import folder as store
@@ -46,6 +48,9 @@ class RunStep:
     @property
     def intent(self) -> Intent:
         return self.record.step.intent or self.recording.intent
+
+    def trace(self, node: str, target: str) -> Trace:
+        return trace(self.intent, self.record.snapshot, node, target, self.recording.baseline.snapshot)
 
 
 @dataclass(frozen=True)
@@ -185,18 +190,21 @@ def _stored(folder: Path) -> Run:
 
 
 def _run_entries(folder: Path) -> list[_Entry]:
-    recording = store.read_recording(folder)
-    entries = [_Entry(BASELINE, lambda: (recording, recording.baseline))]
-    for scenario in recording.scenarios:
+    stored, positions = store.StoredSteps(folder), count(1)
+
+    def load(position: int) -> _Loaded:
+        return stored.header, stored.record(position)
+
+    entries = [_Entry(BASELINE, partial(load, 0))]
+    for scenario in stored.outline.scenarios:
         for number, record in enumerate(scenario.steps, start=1):
-            load = partial(lambda record: (recording, record), record)
-            entries.append(_step_entry(scenario.name, number, record.step.name, load))
+            entries.append(_step_entry(scenario.name, number, record.step.name, partial(load, next(positions))))
         if scenario.error is not None:
-            entries.append(
-                _step_entry(scenario.name, len(scenario.steps) + 1, "stopped", entries[0].load, scenario.error)
-            )
+            number = len(scenario.steps) + 1
+            entries.append(_step_entry(scenario.name, number, "stopped", entries[0].load, scenario.error))
     # What `fabriclab check` stores is about the lab as it stood, and has the baseline only to compare with.
-    return entries[::-1] if recording.is_spot_check else entries
+    is_spot_check = stored.outline.reference_baseline and [each.title for each in entries[1:]] == [_CURRENT]
+    return entries[::-1] if is_spot_check else entries
 
 
 def _step_entry(

@@ -1,0 +1,85 @@
+"""Traces from a node to an address, or to each address of another node."""
+
+from dataclasses import replace
+from ipaddress import ip_address
+
+from ...common.text import suggestion
+from ...model.errors import InputError
+from ...model.intent import Endpoint, Intent
+from ...model.recording import Snapshot
+from ...model.result import Trace
+from ..endpoints import DerivedEndpoint, endpoints
+from ..intent.addresses import kernel_addresses
+from ..targets import require_known
+from .forwarding import Forwarding
+from .prefixes import Address, parse_network
+
+
+def trace(intent: Intent, snapshot: Snapshot, node: str, target: str, baseline: Snapshot | None = None) -> Trace:
+    """Traces one target. To trace many in one snapshot, keep a `Forwarding` and call `trace_target`."""
+    forwarding = Forwarding.of(intent, snapshot, endpoints(intent, snapshot))
+    return trace_target(forwarding, intent, snapshot, baseline or snapshot, node, target)
+
+
+def trace_target(
+    forwarding: Forwarding, intent: Intent, snapshot: Snapshot, baseline: Snapshot, node: str, target: str
+) -> Trace:
+    """Of a node's addresses it gives the one that fares worst, so that a whole delivery means that all are reached."""
+    require_known("node", node, intent.fabric.nodes)
+    if target not in intent.fabric.nodes:
+        return forwarding.trace(node, _address(target, intent))
+    traces = [
+        forwarding.trace(node, str(address))
+        for address in _addresses_of(target, node, forwarding, intent, snapshot, baseline)
+    ]
+    if not traces:
+        raise InputError(f"{target} has no address to trace to, except link-local ones; give an address")
+    worst = min(traces, key=lambda each: (round(each.delivered + each.unknown, 9), round(each.delivered, 9)))
+    return replace(worst, addresses={each.address: each.delivered for each in traces})
+
+
+def _address(text: str, intent: Intent) -> str:
+    try:
+        return str(ip_address(text))
+    except ValueError:
+        pass
+    try:
+        network = parse_network(text)
+    except ValueError:
+        looks_like_one = ":" in text or text.replace(".", "").replace("/", "").isdigit()
+        advice = "write one like 10.1.0.1 or fd00:1::1" if looks_like_one else suggestion(text, intent.fabric.nodes)
+        raise InputError(f"{text!r} is not an IPv4 or IPv6 address, and no node is called so; {advice}") from None
+    inside = network[min(1, network.num_addresses - 1)]
+    raise InputError(f"{text!r} is not an IPv4 or IPv6 address, but a prefix; did you mean {inside}?")
+
+
+def _addresses_of(
+    target: str, source: str, forwarding: Forwarding, intent: Intent, snapshot: Snapshot, baseline: Snapshot
+) -> list[Address]:
+    """An address in each prefix that the node serves. If it serves none: its loopbacks, or else its other addresses."""
+    known = snapshot if target in snapshot.nodes else baseline  # A node without power keeps its addresses.
+    held = kernel_addresses(target, known.nodes[target], intent.fabric) if target in known.nodes else []
+    served = forwarding.plan.endpoints if known is snapshot else endpoints(intent, known)
+    elsewhere = {prefix for each in served if each.node != target for prefix in each.prefixes}
+    own = [prefix for each in served if each.node == target for prefix in _meant_for(source, each)]
+    found: list[Address] = []
+    # Anycast may be delivered by another node, and so says nothing of this one.
+    for network in map(parse_network, [prefix for prefix in own if prefix not in elsewhere]):
+        inside = [address.ip for _, address in held if address.ip in network]
+        found += (inside or forwarding.plan.tree.addresses_across(network))[:1]
+    loopbacks = [address.ip for interface, address in held if interface == "lo"]
+    found = found or [each for each in loopbacks if f"{each}/{each.max_prefixlen}" not in elsewhere]
+    found = found or [address.ip for _, address in held]
+    sender = snapshot.nodes.get(source)
+    families = {address.version for _, address in kernel_addresses(source, sender, intent.fabric)} if sender else ()
+    usable = [address for address in found if address.version in families] or found
+    return sorted(dict.fromkeys(usable), key=lambda address: address.version)
+
+
+def _meant_for(source: str, endpoint: Endpoint) -> list[str]:
+    """The endpoint's prefixes in the lab that the source must reach."""
+    if not isinstance(endpoint, DerivedEndpoint):
+        return list(endpoint.prefixes)
+    pairs = zip(endpoint.prefixes, endpoint.exempt, strict=True)
+    inside = {prefix: exempt for prefix, exempt in pairs if prefix not in endpoint.behind}
+    return [prefix for prefix, exempt in inside.items() if source not in exempt] or list(inside)

@@ -1,0 +1,78 @@
+"""The verbs `routes`, `trace` and `why`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ...cli.deployed import require_sound
+from ...cli.options import Format, FormatOption, NameOption, RunArgument, StepOption
+from ...cli.output import print_json, print_lines, show, tell
+
+if TYPE_CHECKING:
+    from .runs import Run, RunStep
+
+_NodeArgument = Annotated[str, typer.Argument(metavar="NODE")]
+
+
+def routes(
+    run: RunArgument,
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[NODE] [PREFIX]",
+            help="A node or a pattern such as 'leaf*'. Then an address, a prefix, or a range such as 10.0.0.0/8 le 24.",
+        ),
+    ] = None,
+    step: StepOption = None,
+    vrf: Annotated[str, typer.Option("--vrf", metavar="VRF", help="Only the default VRF is recorded.")] = "default",
+    name: NameOption = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Show kernel routes and BGP paths."""
+    from . import views
+    from .routes import list_routes, require_default_vrf
+    from .runs import open_run
+
+    require_default_vrf(vrf)
+    opened = open_run(run, name)
+    at = opened.step(step)
+    listing = list_routes(at, words or ())
+    if format is Format.JSON:
+        print_json(views.source_json(opened, at) | views.routes_json(listing))
+    else:
+        print_lines([*views.routes_lines(listing), views.source_line(opened, at)])
+    _require_sound(opened, at)
+
+
+def trace(
+    run: RunArgument,
+    node: _NodeArgument,
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="An address or a node.")],
+    step: StepOption = None,
+    name: NameOption = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Show every path from a node to a target, with its share, and the reason for each drop."""
+    from . import views
+    from .runs import open_run
+
+    opened = open_run(run, name)
+    at = opened.step(step)
+    traced = at.trace(node, target)
+    if format is Format.JSON:
+        print_json(views.trace_json(traced) | views.source_json(opened, at))
+    else:
+        options = [*(["--step", at.title] if step else []), *(["--name", name] if name else [])]
+        show(views.trace_view(traced, views.source_line(opened, at), ["fabriclab", "why", run, *options]))
+    _require_sound(opened, at)
+
+
+def _require_sound(run: "Run", at: "RunStep") -> None:
+    """An answer about a lab that was still changing may not last. A stored step is history, so it only gets a note."""
+    unsettled, deaths = at.record.unsettled, at.record.snapshot.deaths
+    if run.source == "deployed":
+        require_sound(unsettled, deaths)
+    elif unsettled:
+        tell(f"warning: the lab had not settled in this step ({unsettled[0]})")
+    elif deaths:
+        tell(f"warning: in this step, a daemon had died on {', '.join(deaths)}")

@@ -1,0 +1,145 @@
+"""The answers to queries, as text and as JSON."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from ...common.text import counted, percent
+from ...common.units import rounded_speed
+from ...model.result import Trace
+from ...reports.document import Block, Document, Fields, Heading, Styled, Table, Tone, columns
+
+if TYPE_CHECKING:
+    from ...checks.step import BgpPath, Route
+    from .routes import NodeRoutes
+    from .runs import Run, RunStep
+
+_LINK_LOCAL = ("169.254.0.1", "fe80:", "0.0.0.0")
+_ADDRESSES_SHOWN = 12
+
+
+def source_json(run: "Run", at: "RunStep") -> dict[str, object]:
+    return {"lab": at.recording.lab, "source": run.source, "step": at.title, "settled": not at.record.unsettled}
+
+
+def source_line(run: "Run", at: "RunStep") -> str:
+    return f"From {run}, step: {at.title}"
+
+
+def routes_json(listing: Sequence["NodeRoutes"]) -> dict[str, object]:
+    def node_json(each: "NodeRoutes") -> dict[str, object]:
+        peers = each.peers or {}
+        paths = [{**vars(path), "peer": peers.get(path.neighbor or "")} for path in each.bgp_paths or ()]
+        routes = [{**vars(route), "next_hops": list(map(vars, route.next_hops))} for route in each.routes]
+        return {
+            "name": each.node,
+            "routes": None if each.unavailable else routes,
+            "bgp_paths": None if each.bgp_paths is None else paths,
+            "unavailable": each.unavailable,
+            "notes": each.notes,
+        }
+
+    return {"vrf": "default", "nodes": list(map(node_json, listing))}
+
+
+def routes_lines(listing: Sequence["NodeRoutes"]) -> Iterator[str]:
+    """Plain lines and not a `Document`, whose layout would take minutes for every route of a large lab."""
+    for each in listing:
+        if each.unavailable:
+            yield from (f"{each.node} {each.unavailable}.", "")
+            continue
+        yield f"{each.node}: {counted(len(each.routes), 'kernel route') if each.routes else 'no kernel route'}"
+        rows = (row for route in each.routes for row in _route_rows(route))
+        yield from _aligned(("Prefix", "Source", "To", "Interface", "Gateway", "Weight"), list(rows))
+        yield from (f"  {note}" for note in each.notes)
+        if each.bgp_paths is not None:
+            yield f"{each.node}: {counted(len(each.bgp_paths), 'BGP path') if each.bgp_paths else 'no BGP path'}"
+            yield from _path_lines(each.bgp_paths, each.peers or {})
+        yield ""
+
+
+def _route_rows(route: "Route") -> Iterator[tuple[str, ...]]:
+    first = route.prefix, route.protocol
+    if route.type != "unicast" or not route.next_hops:
+        yield *first, "(no live next hop)" if route.type == "unicast" else f"({route.type})", "", "", ""
+        return
+    weighted = len({hop.weight for hop in route.next_hops}) > 1
+    for number, hop in enumerate(route.next_hops):
+        to = (hop.peer or "") if hop.gateway else "(connected)"
+        weight = str(hop.weight) if weighted else ""
+        yield *(("", "") if number else first), to, hop.interface, _unless_link_local(hop.gateway), weight
+
+
+def _unless_link_local(address: str | None) -> str:
+    return "" if address is None or address == "::" or address.startswith(_LINK_LOCAL) else address
+
+
+def _path_lines(paths: Sequence["BgpPath"], peers: dict[str, str | None]) -> Iterator[str]:
+    """A path's attributes go on a line below it, so that the table fits a narrow terminal."""
+    rows = []
+    for prefix, group in groupby(paths, lambda path: path.prefix):
+        for number, path in enumerate(group):
+            status = "best" if path.best else "multipath" if path.multipath else "unused" if path.valid else "invalid"
+            peer = peers.get(path.neighbor or "")
+            sender = f"{peer} ({path.neighbor})" if peer else path.neighbor or "(local)"
+            rows.append(("" if number else prefix, status, sender, " ".join(map(str, path.as_path))))
+    lines = _aligned(("Prefix", "Status", "From", "AS path"), rows)
+    indent = " " * (lines[0].index("Status") + 2) if lines else ""
+    yield from lines[:1]
+    for line, path in zip(lines[1:], paths, strict=True):
+        yield line
+        if attributes := "; ".join(_attributes(path)):
+            yield indent + attributes
+
+
+def _attributes(path: "BgpPath") -> Iterator[str]:
+    """Those that differ from what a path has by default."""
+    if (next_hop := _unless_link_local(path.next_hop)) and next_hop != path.neighbor:
+        yield f"next hop {next_hop}"
+    if path.local_preference not in (None, 100):
+        yield f"local preference {path.local_preference}"
+    if path.med:
+        yield f"MED {path.med}"
+    if path.origin != "igp":
+        yield f"origin {path.origin}"
+    if path.bandwidth is not None:
+        yield f"bandwidth {rounded_speed(path.bandwidth)}"
+    if communities := (*path.communities, *path.extended_communities):
+        yield f"communities {' '.join(communities)}"
+
+
+def _aligned(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    """A column with no text is left out."""
+    shown = [index for index in range(len(headings)) if any(row[index] for row in rows)]
+    widths = {index: max(len(row[index]) for row in (headings, *rows)) for index in shown}
+    lines = ("".join(f"  {row[index]:{width}}" for index, width in widths.items()) for row in (headings, *rows))
+    return [line.rstrip() for line in lines] if rows else []
+
+
+def trace_json(trace: Trace) -> dict[str, object]:
+    return asdict(trace)
+
+
+def trace_view(trace: Trace, source: str, why: Sequence[str]) -> Document:
+    """`why` is the command that would explain a missing route, with `NODE` and `TARGET` left to fill in."""
+    rows = [(percent(path.share), path.outcome, " > ".join(path.nodes)) for path in trace.paths]
+    body: list[Block] = [Table(columns("Share", "Outcome", "Path"), rows)]
+    if len(trace.addresses) > 1:
+        ranked = sorted(trace.addresses.items(), key=lambda item: round(item[1], 9))
+        shares = [(address, percent(share)) for address, share in ranked[:_ADDRESSES_SHOWN]]
+        more = [f"and {len(ranked) - len(shares):,} more, which fare no worse"] if ranked[len(shares) :] else []
+        body = [Table(columns("Address", numeric=["Delivered"]), shares, more), Heading(f"To {trace.address}"), *body]
+    elif trace.addresses:
+        body.insert(0, Heading(f"To {trace.address}"))
+    reasons = [(percent(each.share), f"{each.text}.") for each in trace.reasons]
+    body += [Heading("Not delivered"), Fields(reasons)] if reasons else []
+    totals = {"delivered": trace.delivered, "looped": trace.looped, "not modelled": trace.unknown}
+    totals |= {f"dropped at {node}": share for node, share in trace.dropped.items()}
+    shown = sum(path.share for path in trace.paths)
+    notes = [f"The paths above carry {percent(shown)} of the traffic."] if shown < 0.9995 else []
+    lacking = [each.node for each in trace.reasons if each.outcome in ("no-route", "discard-route")]
+    notes += [f"For the cause: {shlex.join([*why[:3], node, trace.address, *why[3:]])}" for node in lacking[:1]]
+    summary = ", ".join(f"{percent(share)} {what}" for what, share in totals.items() if share)
+    return Document(body, scope=[Styled(source, Tone.QUIET), *notes, summary])
