@@ -11,6 +11,9 @@ fabric:
   core_wiring: planar
   ip: dual
 
+policy:
+  aggregation: {mode: none}
+
 scenarios:
   uplink:
     steps:

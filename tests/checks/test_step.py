@@ -45,8 +45,8 @@ def test_bgp_paths_have_their_prefix_and_attributes():
 def test_a_trace_follows_every_path():
     trace = step_of(clos().unroute("spine1", RACK)).trace("leaf1", "10.1.2.1")
     assert (trace.delivered, trace.dropped) == (0.5, {"spine1": 0.5})
-    with pytest.raises(InputError, match="'leaf2' is not an IPv4 or IPv6 address"):
-        step_of(clos()).trace("leaf1", "leaf2")
+    with pytest.raises(InputError, match=r"'laef2' is not an IPv4 or IPv6 address.*did you mean 'leaf2'"):
+        step_of(clos()).trace("leaf1", "laef2")
 
 
 @pytest.mark.parametrize("ask", [Step.routes, Step.bgp_paths, lambda step, node: step.trace(node, "10.1.2.1")])

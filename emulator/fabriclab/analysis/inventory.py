@@ -65,10 +65,7 @@ def _links(fabric: Fabric, snapshot: Snapshot) -> Iterator[LinkSummary]:
             continue
         ports = near, cabling.peer_of[near]
         seen.update(ports)
-        states = [snapshot.nodes.get(port.node) for port in ports]
-        a, b = (
-            state and state.kernel.interfaces.get(port.interface) for state, port in zip(states, ports, strict=True)
-        )
+        a, b = (_interface(port, snapshot) for port in ports)
         if any(end and not (end.up and end.carrier) for end in (a, b)):
             state = "down"
         elif any(port.node in snapshot.unobserved for port in ports):
@@ -76,6 +73,11 @@ def _links(fabric: Fabric, snapshot: Snapshot) -> Iterator[LinkSummary]:
         else:
             state = "down" if not (a and b) else "dropping" if dropping.intersection(ports) else "up"
         yield LinkSummary(*ports, state, link.speed, (a.mtu if a else None, b.mtu if b else None))
+
+
+def _interface(port: Port, snapshot: Snapshot) -> Interface | None:
+    state = snapshot.nodes.get(port.node)
+    return state.kernel.interfaces.get(port.interface) if state else None
 
 
 def _summary(node: Node, snapshot: Snapshot) -> NodeSummary:

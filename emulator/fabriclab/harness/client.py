@@ -160,8 +160,9 @@ class SupervisorClient:
                     outcome = Ran(list(words), status, _content(streams[1]), _content(streams[2]))
                 except FabriclabError as error:
                     outcome = error
-                for each in (connections.popleft(), *streams):
-                    each.close()
+                connections.popleft().close()
+                for stream in streams:
+                    stream.close()
                 yield node, outcome
         if signal.SIGINT in received or waiting:
             raise KeyboardInterrupt

@@ -47,12 +47,30 @@ def share_at(lab, node, address="203.0.113.9"):
 def test_inspect_and_exec(deployed):
     nodes = {node["name"]: node for node in document("inspect", deployed)["nodes"]}
     assert (nodes["spine1"]["neighbors"], nodes["spine1"]["established"]) == (3, 3)
+    assert "10.0.1.1/24" in [address for held in nodes["leaf1"]["addresses"].values() for address in held]
     assert {"name": f"cli-{os.getpid()}", "state": "running"} in document("inspect")["labs"]
     assert (
         fabriclab("exec", deployed, "leaf1", "--", "sh", "-c", "cat; hostname; exit 7", status=7, input="on ").stdout
         == "on leaf1\n"
     )
     assert "did you mean 'leaf1'" in fabriclab("exec", deployed, "leef1", "--", "true", status=2).stderr
+
+
+def test_a_pattern_runs_a_command_on_each_node_that_has_power(lab):
+    script = "hostname; echo oops >&2; test $(hostname) = leaf1 || exit 3"
+    done = fabriclab("exec", lab, "leaf?", "--", "sh", "-c", script, status=3)
+    assert done.stdout.splitlines() == ["leaf1: leaf1", "leaf2: leaf2"]
+    assert done.stderr.splitlines() == ["leaf1: oops", "leaf2: oops", "leaf2: exit status 3"]
+    assert "did you mean 'leaf*'" in fabriclab("exec", lab, "laef*", "--", "true", status=2).stderr
+    invoke("fail", lab, "node", "spine1")
+    done = fabriclab("exec", lab, "spine*", "--", "hostname")
+    assert (done.stdout, done.stderr) == ("spine2: spine2\n", "spine1: skipped, because it has no power\n")
+    assert "has power" in fabriclab("exec", lab, "spine1*", "--", "true", status=2).stderr
+    for link in invoke("inspect", lab)["links"]:
+        assert link["state"] == ("down" if "spine1" in [end["node"] for end in link["ends"]] else "up")
+    for step, peers in {"current": ["spine2"], "baseline": ["spine1", "spine2"]}.items():
+        ((route,),) = (node["routes"] for node in invoke("routes", lab, "leaf1", "10.0.2.1", "--step", step)["nodes"])
+        assert [hop["peer"] for hop in route["next_hops"]] == peers
 
 
 def test_a_fault_is_measured_shown_and_checked(lab):

@@ -14,11 +14,11 @@ RACK = "10.1.2.0/24"
 
 def step_of(net, baseline=None):
     record = net.record()
-    return Step(recording(net.intent, baseline.record() if baseline else record), None, record)
+    return Step(recording(net.intent(), baseline.record() if baseline else record), None, record)
 
 
 def stored(folder, net, *later):
-    run = recording(net.intent, net.record(), *(each.record() for each in later))
+    run = recording(net.intent(), net.record(), *(each.record() for each in later))
     store.write(folder, "run", {store.RECORDING: store.packed_recording(run)}, {})
     return folder
 
@@ -52,7 +52,7 @@ def test_routes_are_chosen_by_address_prefix_or_range(wanted, kernel, bgp):
 def test_routes_as_a_table_and_as_json(tmp_path):
     out = stored(tmp_path, routed(), routed().power_off("c"))
     lines = [
-        " ".join(line.split()) for line in fabriclab("routes", out, "a", *"10.0.0.0/8 le 26".split()).stdout.split("\n")
+        " ".join(line.split()) for line in fabriclab("routes", out, "a", *["10.0.0.0/8", "le", "26"]).stdout.split("\n")
     ]
     assert {f"{RACK} bgp b b 1", "c c 3", "10.0.0.0/8 bgp (blackhole)", "10.1.2.0/26 invalid b (b)"} <= {*lines}
     assert "communities no-export" in lines

@@ -25,7 +25,7 @@ def step(name, off):
 
 
 RUN = replace(
-    recording(clos().intent, clos().record()),
+    recording(clos().intent(), clos().record()),
     scenarios=(
         ScenarioRecord("spines", (step("fail node spine1", "spine1"), step("restore", "spine2"))),
         ScenarioRecord("leaves", (step("fail node leaf1", "leaf1"), step("restore", "leaf2")), "vtysh hung"),
@@ -113,7 +113,7 @@ def test_what_has_no_routing_tables_is_refused(reference, message):
 
 def test_a_folder_and_a_deployed_lab_of_one_name_are_told_apart():
     deploy(stored("pod"))
-    with pytest.raises(InputError, match="could mean.*\n.*--name pod\n.*pod/recording.json.gz"):
+    with pytest.raises(InputError, match=r"could mean.*\n.*--name pod\n.*pod/recording.json.gz"):
         open_run("pod")
     assert {open_run(each).source for each in ("./pod", "pod/", "pod/recording.json.gz")} == {"stored"}
     with pytest.raises(FabriclabError, match="'pod' is stale"):
@@ -132,7 +132,7 @@ def test_a_folder_with_a_lab_and_a_run_is_refused_while_the_lab_is_deployed():
     with pytest.raises(FabriclabError, match="'mine' is stale"):
         open_run("work")
     deploy("work")
-    with pytest.raises(InputError, match="--name mine\n.*--name work"):
+    with pytest.raises(InputError, match=r"--name mine\n.*--name work"):
         open_run("work")
 
 

@@ -1,5 +1,6 @@
 """The verbs `routes`, `trace` and `why`."""
 
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -60,7 +61,7 @@ def trace(
     at = opened.step(step)
     traced = at.trace(node, target)
     if format is Format.JSON:
-        print_json(views.trace_json(traced) | views.source_json(opened, at))
+        print_json(asdict(traced) | views.source_json(opened, at))
     else:
         options = [*(["--step", at.title] if step else []), *(["--name", name] if name else [])]
         show(views.trace_view(traced, views.source_line(opened, at), ["fabriclab", "why", run, *options]))

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -118,12 +117,8 @@ def _aligned(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str
     return [line.rstrip() for line in lines] if rows else []
 
 
-def trace_json(trace: Trace) -> dict[str, object]:
-    return asdict(trace)
-
-
 def trace_view(trace: Trace, source: str, why: Sequence[str]) -> Document:
-    """`why` is the command that would explain a missing route, with `NODE` and `TARGET` left to fill in."""
+    """`why` has the words of the command that would explain a missing route, without its NODE and TARGET."""
     rows = [(percent(path.share), path.outcome, " > ".join(path.nodes)) for path in trace.paths]
     body: list[Block] = [Table(columns("Share", "Outcome", "Path"), rows)]
     if len(trace.addresses) > 1:
