@@ -21,6 +21,7 @@ from .frr.routers import config_of
 from .intent.addresses import InterfaceAddress, Use, host_addresses, host_prefix, kernel_addresses, parse_addresses
 from .intent.origination import Originated, Origination, Visibility
 from .intent.router_graph import RouterGraph, Transit
+from .targets import is_pattern, matching
 
 _LABS_KEPT = 4
 
@@ -132,6 +133,7 @@ class DefaultIntent:
         }
         self.transit = Transit(self.graph, serving)
         self.endpoints = lru_cache(16)(self._endpoints)
+        self._named = lru_cache(None)(self._matching_with_gateways)
         self.reasons = lru_cache(16)(self._reasons)
 
     def exemptions(self, now: Conditions, unreachable: Sequence[Reach] = ()) -> Iterator[tuple[str, str, Reasons]]:
@@ -255,11 +257,11 @@ class DefaultIntent:
         """The sources declared unable to reach a prefix. A declaration covers both a host and its gateway."""
         sources = set(self._isolated_from.get(name, ()))
         for each in unreachable:
-            if each.destination in self._intent.fabric.nodes:
-                meets = name in self._with_gateways(each.destination)
+            if is_pattern(each.destination) or each.destination in self._intent.fabric.nodes:
+                meets = name in self._named(each.destination)
             else:
                 meets = any(parse_network(prefix).overlaps(a.network) for a in parse_addresses([each.destination]))
-            sources.update(self._with_gateways(each.source) if meets else ())
+            sources.update(self._named(each.source) if meets else ())
         return frozenset(sources - self._with_gateways(name)) if sources else frozenset()
 
     @cached_property
@@ -270,6 +272,9 @@ class DefaultIntent:
                 for name in self._with_gateways(first):
                     apart[name] |= self._with_gateways(second)
         return apart
+
+    def _matching_with_gateways(self, pattern: str) -> frozenset[str]:
+        return frozenset().union(*map(self._with_gateways, matching(pattern, self._intent.fabric.nodes)))
 
     def _with_gateways(self, name: str) -> set[str]:
         if name in self.graph.configs:

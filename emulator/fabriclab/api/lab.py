@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
 from ..analysis.forwarding.trace import trace
+from ..analysis.frr.captures import capturing_all
 from ..analysis.frr.releases import releases, releases_text
 from ..analysis.targets import require_known
 from ..checks.registry import Checks, CheckSource
@@ -220,7 +221,7 @@ class LabPool:
 
     def take(self, lab: StrPath, options: Options) -> Lab:
         """At its baseline. The files are read each time, so a lab that was edited gets a copy of its own."""
-        wanted = options.load(os.fspath(lab)), options.backend_options
+        wanted = capturing_all(options.load(os.fspath(lab))), options.backend_options
         if runner := next((each for each in self._idle if (each.lab, each.options) == wanted), None):
             self._idle.remove(runner)
             runner.reset()

@@ -12,7 +12,7 @@ from ..model.result import Finding, Severity
 from . import registry
 from .affected_traffic import AffectedTraffic, group_traffic
 from .context import Cause, StepContext, Verdict
-from .expectations import AccidentalLosses
+from .rules.traffic import AccidentalLosses
 
 
 @registry.check("isolation", codes=["not-isolated", "expectation-not-judged", "unmodelled"])

@@ -17,7 +17,7 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema
 
-from .prefix_range import parse_prefix
+from .prefix_range import parse_prefix, parse_range
 from .text import suggestion
 from .units import format_duration, format_share, format_speed, parse_duration, parse_share, parse_speed
 
@@ -123,4 +123,5 @@ Share = Annotated[
 Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=60)]
 Asn = Annotated[int, Field(ge=1, lt=2**32)]
 Prefix = Annotated[str, AfterValidator(lambda text: str(parse_prefix(text)))]
+PrefixOrRange = Annotated[str, AfterValidator(lambda text: str(parse_range(text)))]
 Community = Annotated[str, AfterValidator(_community)]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from .. import __version__
+from ..analysis.frr.captures import senders_in
 from ..analysis.targets import require_known
 from ..backends.base import BackendOptions, RunningNode
 from ..model.errors import InputError
@@ -39,6 +40,7 @@ class StepRecorder:
         self.networks = {name: node.network for name, node in nodes.items()}
         self._nodes, self._attached = nodes, options.attach
         routers = {name: Daemons(name, node) for name, node in nodes.items()}
+        self._routers, self._tap = routers, tap
         injectors = Injectors(lab.topology, lab.intent, nodes)
         self._actions = Actions(lab, nodes, routers, injectors, physical)
         self._dampening = Dampening(routers, self._actions.configs)
@@ -92,6 +94,8 @@ class StepRecorder:
             updates = self._observer.updates_sent - updates_before
             transition = self._transition(monitor, started, changes, updates, settlement) if step.action else None
         snapshot = replace(settlement.snapshot, deaths=died_before | settlement.snapshot.deaths)
+        expected = *self.lab.expectations, *step.expectations, *(step.standing or ())
+        snapshot = self._tap.add_captured(snapshot, self._routers, senders_in(expected, self.lab.intent.fabric))
         self.latest = StepRecord(step, snapshot, transition, settlement.unsettled, starved=settlement.starved)
         return self.latest
 

@@ -1,17 +1,19 @@
 """A lab file's `expect` lists and `budget` sections."""
 
-from collections.abc import Iterable
-from ipaddress import ip_interface
-from typing import Self
+from collections.abc import Collection, Iterable
+from ipaddress import ip_address, ip_interface
+from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
 
-from ..common.schema import Community, Duration, KeyProblem, Prefix, Section, Share, Speed
+from ..analysis.targets import is_pattern, require_matching
+from ..common.schema import Community, Duration, KeyProblem, PrefixOrRange, Section, Share, Speed
 from ..inputs.document import Place
-from ..inputs.validation import given, known
+from ..inputs.validation import given
 from ..model.expectation import Advertises, Expectation, HasRoute, Reach, Split
+from ..model.fabric import Fabric, NodeKind
 from ..model.intent import Intent
-from .intent import AsPath, PairSection, endpoint_names, known_router
+from .intent import AsPath, endpoint_names, known_router
 
 
 class BudgetSection(Section):
@@ -29,44 +31,114 @@ class BudgetSection(Section):
     """Routes changed."""
 
 
-class SplitSection(PairSection):
+class RuleSection(Section):
+    always: bool = False
+    """It must also hold after every step of a scenario, a sweep, a rollout or a command."""
+
+
+class TrafficSection(RuleSection):
+    source: str = Field(alias="from")
+    """A node, or a pattern with * and ?."""
+    destination: str = Field(alias="to")
+    """A node, an endpoint, a pattern for those, an address or a prefix."""
+
+
+class SplitSection(TrafficSection):
     shares: dict[str, Share] = Field(min_length=1)
-    """The share of the traffic that passes each node."""
+    """The share of the traffic that passes each node. A pattern gives it for each matching node."""
     tolerance: Share = 0.02
 
 
-class PathSection(Section):
-    """A path in a router's BGP table that has all the attributes given."""
-
-    node: str = Field(alias="at")
-    prefix: Prefix
-    via: str | None = None
-    """The neighbouring node that sent it."""
+class AttributesSection(RuleSection):
+    prefix: PrefixOrRange
+    """A prefix, or a range as in a prefix list: 10.0.0.0/8 ge 16 le 24."""
     as_path: AsPath | None = None
     communities: tuple[Community, ...] = ()
+    """The route has at least these."""
     local_preference: NonNegativeInt | None = None
     med: NonNegativeInt | None = None
     bandwidth: Speed | None = None
 
 
-class AdvertisementSection(Section):
+class PathSection(AttributesSection):
+    """A path in a router's BGP table that has all the attributes given."""
+
+    node: str = Field(alias="at")
+    """A router, or a pattern with * and ?."""
+    via: str | None = None
+    """The neighbouring node that sent it, or a pattern."""
+    learned: bool = False
+    """Leave out the router's own routes: connected, static and originated ones."""
+
+
+class RouteSection(PathSection):
+    """Every matching route has a path with all the attributes given, and keeps to the limits."""
+
+    next_hops: NonNegativeInt | None = None
+    """How many next hops the kernel's route has."""
+    min_next_hops: NonNegativeInt | None = None
+    max_next_hops: NonNegativeInt | None = None
+    max_as_path_length: NonNegativeInt | None = None
+    """A limit on every path that is in use."""
+
+    @model_validator(mode="after")
+    def _possible_counts(self) -> Self:
+        least, most = self.min_next_hops, self.max_next_hops
+        if self.next_hops is not None and (least, most) != (None, None):
+            raise KeyProblem("give either next_hops, or min_next_hops and max_next_hops", "next_hops")
+        if least is not None and most is not None and least > most:
+            raise KeyProblem(f"no route has at least {least} and at most {most} next hops", "min_next_hops")
+        return self
+
+
+def _next_hop(text: str) -> str:
+    if text == "self":
+        return text
+    try:
+        address = ip_address(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a next hop; write an address, or self") from None
+    if address.version == 6 and address.is_link_local:
+        raise ValueError("a link-local next hop changes with the MAC address; write self")
+    return str(address)
+
+
+class UpdateSection(AttributesSection):
+    """A route as a router sends it, after its outbound policy."""
+
     node: str = Field(alias="from")
+    """A router, or a pattern with * and ?."""
     to: str
-    prefix: Prefix
+    """A BGP neighbour's node, or a pattern."""
+    next_hop: Annotated[str, AfterValidator(_next_hop)] | None = None
+    """An address, or self for any address of the sender."""
+
+
+class AdvertisementSection(UpdateSection):
+    """A matching route is sent, and every one that is sent has all the attributes given."""
+
+    max_as_path_length: NonNegativeInt | None = None
 
 
 class ExpectationSection(Section):
     """One assertion."""
 
-    reachable: PairSection | None = None
+    reachable: TrafficSection | None = None
     """All traffic from a node arrives at a node, an endpoint, an address or a prefix."""
-    unreachable: PairSection | None = None
+    unreachable: TrafficSection | None = None
     """None of it does."""
     split: SplitSection | None = None
-    route: PathSection | None = None
+    route: RouteSection | None = None
     no_route: PathSection | None = None
     advertised: AdvertisementSection | None = None
-    not_advertised: AdvertisementSection | None = None
+    not_advertised: UpdateSection | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _always_inside(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "always" in data:
+            raise KeyProblem("always goes inside the expectation, as in route: {at: ..., always: true}", "always")
+        return data
 
     @model_validator(mode="after")
     def _only_one(self) -> Self:
@@ -88,25 +160,38 @@ def read_expectations(sections: Iterable[ExpectationSection], intent: Intent, pl
 
 
 def _expectation(
-    key: str, body: PairSection | PathSection | AdvertisementSection, intent: Intent, place: Place
+    key: str, body: TrafficSection | PathSection | UpdateSection, intent: Intent, place: Place
 ) -> Expectation:
-    fabric = intent.fabric
+    nodes = intent.fabric.nodes
     if isinstance(body, PathSection):
-        known_router(body.node, fabric, place / "at")
+        _check_routers(body.node, intent.fabric, place / "at")
         if body.via is not None:
-            known("node", body.via, fabric.nodes, place / "via")
+            _check_names(body.via, nodes, place / "via")
         return HasRoute(**given(body), present=key == "route")
-    if isinstance(body, AdvertisementSection):
-        known_router(body.node, fabric, place / "from")
-        known("node", body.to, fabric.nodes, place / "to")
+    if isinstance(body, UpdateSection):
+        _check_routers(body.node, intent.fabric, place / "from")
+        _check_names(body.to, nodes, place / "to")
         return Advertises(**given(body), present=key == "advertised")
-    known("node", body.source, fabric.nodes, place / "from")
+    _check_names(body.source, nodes, place / "from")
     _check_destination(body.destination, intent, place / "to")
     if isinstance(body, SplitSection):
         for node in body.shares:
-            known("node", node, fabric.nodes, place / "shares" / node)
+            _check_names(node, nodes, place / "shares" / node)
         return Split(**given(body))
     return Reach(**given(body), reachable=key == "reachable")
+
+
+def _check_names(pattern: str, names: Collection[str], place: Place, what: str = "node") -> None:
+    with place.blamed():
+        require_matching(pattern, names, what)
+
+
+def _check_routers(pattern: str, fabric: Fabric, place: Place) -> None:
+    if is_pattern(pattern) or "[" in pattern:
+        routers = [name for name, node in fabric.nodes.items() if node.kind is NodeKind.ROUTER]
+        _check_names(pattern, routers, place, "router")
+    else:
+        known_router(pattern, fabric, place)
 
 
 def _check_destination(text: str, intent: Intent, place: Place) -> None:
@@ -115,5 +200,8 @@ def _check_destination(text: str, intent: Intent, place: Place) -> None:
     except ValueError:
         names = dict.fromkeys([*intent.fabric.nodes, *endpoint_names(intent)])
         if text not in names and ("/" in text or ":" in text or text.replace(".", "").isdigit()):
-            raise place.error(f"{text!r} is not an address or a prefix") from None
-        known("node or endpoint", text, names, place)
+            first, *rest = text.split()
+            advice = f"; traffic goes to addresses, which have no length; did you mean {first!r}?"
+            is_range = not {"ge", "le"}.isdisjoint(rest)
+            raise place.error(f"{text!r} is not an address or a prefix{advice if is_range else ''}") from None
+        _check_names(text, names, place, "node or endpoint")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from ..analysis.targets import matching
 from ..common.schema import Section
 from ..inputs.document import Place
 from ..model.errors import InputError
@@ -11,8 +12,7 @@ from ..model.fabric import Fabric, Port
 from ..model.intent import Intent, Reduction
 from ..model.scenario import Target
 from ..render.router import NAME_WITH_SPEED
-from .expectations import ExpectationSection, PathSection, SplitSection
-from .intent import PairSection
+from .expectations import ExpectationSection, PathSection, RouteSection, SplitSection, TrafficSection
 
 if TYPE_CHECKING:
     from .lab import LabFile
@@ -125,18 +125,29 @@ def _senders(file: "LabFile", place: Place) -> Iterator[tuple[str, Place]]:
 def _refuse_expectation(section: ExpectationSection, intent: Intent, reduction: Reduction, place: Place) -> None:
     ((key, body),) = ((key, body) for key, body in section if body is not None)
     with (place / key).blamed():
-        if not isinstance(body, PairSection):
-            _require_real(body.node, reduction, _TABLE)
-            if not isinstance(body, PathSection):
-                _require_real(body.to, reduction, "a stand-in is sent nothing but the aggregation alarm")
-            elif body.via in reduction.stand_in_for:
-                raise InputError(f"{body.via} does not run; the neighbour is {reduction.stand_in_for[body.via]}")
-            elif body.bandwidth is not None and reduction.bundles:
-                raise InputError("a route carries another bandwidth over a bundle than over each of its links")
+        if isinstance(body, TrafficSection):
+            _require_all_real(body.source, reduction, _SENDER)
+            for pattern in body.shares if isinstance(body, SplitSection) else ():
+                for name in matching(pattern, reduction.stand_in_for):
+                    if name not in reduction.stand_ins:
+                        _require_real(name, reduction, "traffic is not followed into a stand-in")
+            endpoints = {endpoint.name for endpoint in intent.endpoints or ()}
+            for name in matching(body.destination, [*reduction.stand_in_for, *reduction.stand_ins]):
+                if name not in endpoints:
+                    _require_real(name, reduction, "only its prefixes can be named as a destination")
             return
-        _require_real(body.source, reduction, _SENDER)
-        for name in body.shares if isinstance(body, SplitSection) else ():
-            if name not in reduction.stand_ins:
-                _require_real(name, reduction, "traffic is not followed into a stand-in")
-        if all(body.destination != endpoint.name for endpoint in intent.endpoints or ()):
-            _require_real(body.destination, reduction, "only its prefixes can be named as a destination")
+        _require_all_real(body.node, reduction, _TABLE)
+        if not isinstance(body, PathSection):
+            _require_all_real(body.to, reduction, "a stand-in is sent nothing but the aggregation alarm")
+        elif absent := matching(body.via or "", reduction.stand_in_for):
+            raise InputError(f"{absent[0]} does not run; the neighbour is {reduction.stand_in_for[absent[0]]}")
+        if body.bandwidth is not None and reduction.bundles:
+            raise InputError("a route carries another bandwidth over a bundle than over each of its links")
+    if isinstance(body, RouteSection):
+        _refuse_counts(body, ("next_hops", "min_next_hops", "max_next_hops"), place / key)
+
+
+def _require_all_real(pattern: str, reduction: Reduction, why: str) -> None:
+    """A rule about every leaf must not pass on the few that run."""
+    for name in matching(pattern, [*reduction.stand_in_for, *reduction.stand_ins]):
+        _require_real(name, reduction, why)

@@ -185,10 +185,14 @@ class _StepReader:
             raise place.error("this step does nothing; write fail, drain, restore, announce, withdraw, apply or expect")
         if action is None and given(section.budget):
             raise (place / "budget").error("a step that only looks has nothing to measure; move this to an action")
+        expectations = read_expectations(section.expect, self._context.intent, place / "expect")
+        for index, each in enumerate(expectations):
+            if each.always:
+                raise (place / "expect" / index).error("always belongs in the expect at the top of the lab file")
         return StepSpec(
             " ".join((section.name or "").split()) or _describe(action),
             action,
-            read_expectations(section.expect, self._context.intent, place / "expect"),
+            expectations,
             replace(self._budget, **given(section.budget)) if action else Budget(),
             read_limits(section.load, self._context.intent, place / "load"),
         )

@@ -102,11 +102,14 @@ class SentRoutes:
     bandwidth: int | None = None
     next_hop: str | None = None
     """None if the next hop is only a link-local address."""
+    local_preference: int | None = None
+    as_path_length: int | None = field(default=None, compare=False)
+    """As BGP counts it: a set is one, and a confederation's members are none."""
 
 
 @dataclass(frozen=True)
 class AdjRibOut:
-    """The routes that a group of eBGP neighbours was sent, as captured on the wire."""
+    """The routes that a group of neighbours was sent, as captured on the wire."""
 
     neighbors: tuple[str, ...]
     routes: tuple[SentRoutes, ...] | None
@@ -124,6 +127,8 @@ class BgpState:
     """The prefixes sent to each established neighbour, by its name."""
     sent: tuple[AdjRibOut, ...] | None = None
     """Recorded at the baseline, for the routers that may have external peers."""
+    captured: tuple[AdjRibOut, ...] | None = None
+    """What each established neighbour has been sent by this step. Recorded where an expectation asks for attributes."""
     profile: str = ""
     """The defaults with which bgpd was started. `frr defaults` in the config overrides them."""
     has_details: bool = False

@@ -1,5 +1,10 @@
-"""What a user asserts about a settled lab, beyond what the checks always demand."""
+"""What a user asserts about a settled lab, beyond what the checks always demand.
 
+Wherever an expectation names a node, it may have a pattern. The `prefix` of a route may be a range. One with `always`
+must hold after every step.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -25,6 +30,7 @@ class Reach:
     destination: str
     """A node, an endpoint, an address or a prefix."""
     reachable: bool = True
+    always: bool = False
     kind: Literal["reach"] = "reach"
 
 
@@ -42,7 +48,21 @@ class HasRoute:
     local_preference: int | None = None
     med: int | None = None
     bandwidth: int | None = None
+    next_hops: int | None = None
+    """How many next hops the kernel's route has."""
+    min_next_hops: int | None = None
+    max_next_hops: int | None = None
+    max_as_path_length: int | None = None
+    learned: bool = False
+    """The router's own routes are left out."""
+    always: bool = False
     kind: Literal["route"] = "route"
+
+    @property
+    def names_attributes(self) -> bool:
+        """Whether only a BGP path can match."""
+        values = self.as_path, self.local_preference, self.med, self.bandwidth
+        return bool(self.communities) or any(value is not None for value in values)
 
 
 @dataclass(frozen=True)
@@ -53,7 +73,22 @@ class Advertises:
     prefix: str
     to: str
     present: bool = True
+    as_path: tuple[int, ...] | None = None
+    communities: tuple[str, ...] = ()
+    local_preference: int | None = None
+    med: int | None = None
+    bandwidth: int | None = None
+    next_hop: str | None = None
+    """An address, or `self`."""
+    max_as_path_length: int | None = None
+    always: bool = False
     kind: Literal["advertises"] = "advertises"
+
+    @property
+    def names_attributes(self) -> bool:
+        """Whether it can be judged only from the router's captured updates."""
+        values = self.as_path, self.local_preference, self.med, self.bandwidth, self.next_hop, self.max_as_path_length
+        return bool(self.communities) or any(value is not None for value in values)
 
 
 @dataclass(frozen=True)
@@ -64,7 +99,13 @@ class Split:
     destination: str
     shares: dict[str, float] = field(default_factory=dict)
     tolerance: float = 0.02
+    always: bool = False
     kind: Literal["split"] = "split"
 
 
 Expectation = Reach | HasRoute | Advertises | Split
+
+
+def standing(expectations: Iterable[Expectation]) -> tuple[Expectation, ...]:
+    """Those that must hold after every step."""
+    return tuple(each for each in expectations if each.always)

@@ -26,6 +26,8 @@ class LabSpec:
     description: str = ""
     budget: Budget = Budget()
     """The limits for steps that no scenario lists, such as those of a command, a sweep or a rollout."""
+    captured: tuple[str, ...] = ()
+    """Routers whose BGP updates are captured throughout, for expectations that the lab file does not have."""
 
     def expectations_under(self, now: Conditions, start: Conditions) -> tuple[Expectation, ...]:
         """The baseline's expectations apply while no further fault is active, even after configs were applied."""

@@ -103,6 +103,8 @@ class StepSpec:
     """The intent for this step, if an applied config is meant to change the lab's intent."""
     staged: bool = False
     """The step is in the middle of a rollout, so a prefix that the change adds need not be reachable yet."""
+    standing: tuple[Expectation, ...] | None = None
+    """In a rollout, the expectations that replace those of the baseline with `always`."""
 
 
 @dataclass(frozen=True)

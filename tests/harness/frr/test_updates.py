@@ -1,4 +1,4 @@
-from fabriclab.harness.frr.updates import reassembled, sent_routes
+from fabriclab.harness.frr.updates import Stream
 from fabriclab.model.bgp import SentRoutes
 
 
@@ -15,12 +15,35 @@ OPEN = message(1, bytes(10))
 BASIC = "40 01 01 00  50 02 0006 02 01 0000fde9"
 
 
+def sent_routes(data, with_path_ids, asn_bytes):
+    stream = Stream(0)
+    stream.add(0, data)
+    return stream.routes(with_path_ids, asn_bytes)
+
+
 def test_segments_may_repeat_and_wrap_around_but_not_be_missing():
-    stream, first = OPEN + message(4), 2**32 - 5
-    head, middle, tail = (first, stream[:10]), (5, stream[10:30]), (25, stream[30:])
-    assert reassembled([head, middle, (first, stream[:15]), tail, middle]) == stream
-    assert reassembled([head, tail]) is None
-    assert reassembled([(0, message(4))]) is None
+    def routes(*segments):
+        stream = Stream(segments[0][0])
+        for segment in segments:
+            stream.add(*segment)
+            stream.routes(set(), 4)
+        return stream.routes(set(), 4)
+
+    data, first = OPEN + update("", BASIC, "10 0a02"), 2**32 - 25
+    head, middle, tail = (first, data[:30]), (5, data[30:50]), (25, data[50:])
+    whole = (SentRoutes(("10.2.0.0/16",), (65001,)),)
+    assert routes(head, middle, (first, data[:35]), tail, middle) == routes(head, tail, middle) == whole
+    assert routes(head, tail) is None
+    assert routes((0, message(4))) is None
+
+
+def test_what_only_internal_neighbours_and_wide_bandwidths_carry():
+    confederation_sequence_and_set = "40 02 16  03 01 00000001  02 01 00000002  01 02 00000003 00000004"
+    bandwidth = "c0 19 14 02060000 0000000ba43b7400 0000fde9 00000000"
+    attributes = f"40 01 01 00 {confederation_sequence_and_set} 40 05 04 000000c8 {bandwidth}"
+    (sent,) = sent_routes(OPEN + update("", attributes, "10 0a02"), set(), 4)
+    assert (sent.as_path, sent.as_path_length) == ((1, 2, 3, 4), 2)
+    assert (sent.local_preference, sent.bandwidth) == (200, 400 * 10**9)
 
 
 def test_only_the_last_word_on_a_prefix_stands():

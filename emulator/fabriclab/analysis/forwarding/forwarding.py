@@ -1,6 +1,6 @@
 """The forwarding model: what each node of a snapshot does with each class of addresses. See `Forwarding.decide`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from ipaddress import ip_address, ip_network
 
@@ -53,12 +53,17 @@ class Forwarding:
         selectors = self.plan.selectors_across(source) if source else self._selectors_of(node, parsed.version)
         return follow(self.flow(self.plan.tree.class_of(parsed), selectors[0]), self.origin(node), str(parsed))
 
-    def flows(self, node: str, prefix: str) -> Iterator[tuple[str, Flow]]:
-        """The flows from a node to a prefix: one for each address class in it, and each kind of source address."""
+    def flows(
+        self, node: str, prefix: str, flow: Callable[[int, frozenset[str]], Flow] | None = None
+    ) -> Iterator[tuple[str, Flow]]:
+        """The flows from a node to a prefix: one for each address class in it, and each kind of source address.
+
+        A caller with many sources gives a cached `flow`, so that they share the work.
+        """
         network = ip_network(prefix, strict=False)
         for address in self.plan.tree.addresses_across(network):
             for selectors in self._selectors_of(node, network.version):
-                yield str(address), self.flow(self.plan.tree.class_of(address), selectors)
+                yield str(address), (flow or self.flow)(self.plan.tree.class_of(address), selectors)
 
     def flow(self, number: int, selectors: frozenset[str]) -> Flow:
         return Flow(lambda hop: self.decide(hop, number, selectors))

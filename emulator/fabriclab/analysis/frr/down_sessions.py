@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 
+from ...common.prefix_range import PrefixRange
 from ...model.recording import Snapshot
 from .routers import bgp_of, held_paths
 from .sessions import DownReason, Session
@@ -47,6 +48,16 @@ class DownSessions:
         holders = {name for name in self._snapshot.nodes if held_paths(self._snapshot, name, prefix)}
         holders |= {each.injector for each in self._snapshot.conditions.announcements if each.prefix == prefix}
         return self._between(node, holders, ip_network(prefix).version)
+
+    def before_range(self, node: str, prefixes: PrefixRange) -> tuple[str, str] | None:
+        """Like `before_prefix`, for each originated prefix in a range. Gives the session's state, and the prefix."""
+        for network, holders in self._originators.items() if self._any_never_up else ():
+            if str(network) in prefixes and (obstacle := self._between(node, holders, network.version)):
+                return obstacle, str(network)
+        return None
+
+    def originators(self, prefix: str) -> list[str]:
+        return self._originators.get(ip_network(prefix), [])
 
     def before_address(self, node: str, address: str) -> str | None:
         """Like `before_prefix`, for the longest originated prefix that contains an address."""

@@ -1,4 +1,4 @@
-"""What routers send to their eBGP neighbours, read from the UPDATE messages themselves.
+"""What routers send to their neighbours, read from the UPDATE messages themselves.
 
 bgpd cannot be asked: FRR 8.4 shows no communities of advertised routes, and no release shows what is only decided as
 the message is written, such as `local-as` and `send-community`. Listening also leaves the routers undisturbed.
@@ -10,20 +10,22 @@ import socket
 import struct
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from ipaddress import ip_address
 
+from ...analysis.frr.captures import captured_routers
 from ...analysis.frr.config import shown_name
+from ...analysis.frr.routers import bgp_of
 from ...backends.linux import open_socket
-from ...model.bgp import AdjRibOut, SentRoutes
+from ...model.bgp import AdjRibOut, BgpState, SentRoutes
 from ...model.fabric import NodeKind
 from ...model.lab import LabSpec
 from ...model.recording import Snapshot
 from .bgp import FAMILIES, Json, families, read_neighbors
-from .daemons import Daemons
+from .daemons import Daemons, NoAnswer
 
 _ALL_PROTOCOLS, _ATTACH_FILTER, _SOL_PACKET, _PACKET_STATISTICS = 3, 26, 263, 6
 _BUFFER_BYTES = 1 << 25
@@ -41,24 +43,31 @@ _FILTER = (
 
 _HEADER_BYTES, _OPEN, _UPDATE = 19, 1, 2
 _ORIGIN, _AS_PATH, _NEXT_HOP, _MED, _COMMUNITIES, _REACH, _UNREACH, _EXTENDED, _LARGE = 1, 2, 3, 4, 8, 14, 15, 16, 32
+_LOCAL_PREFERENCE, _IPV6_EXTENDED = 5, 25
+_KEPT = (_ORIGIN, _AS_PATH, _MED, _COMMUNITIES, _LARGE, _EXTENDED, _LOCAL_PREFERENCE, _IPV6_EXTENDED)
+_SET, _SEQUENCE = 1, 2
+_MARKER = b"\xff" * 16
+_MOST_EARLY = 1024
 _LONG_ATTRIBUTE = 0x10
 _ORIGINS = ("igp", "egp", "incomplete")
 _UNICAST = {b"\0\1\1": 4, b"\0\2\1": 6}
 _TARGET_AND_SITE = {2: "RT", 3: "SoO"}
 _MAPPED = bytes(10) + b"\xff\xff"
 _LINK_BANDWIDTH = (b"\x00\x04", b"\x40\x04")
+_EXTENDED_LINK_BANDWIDTH = (b"\x02\x06", b"\x42\x06")
 
 Connection = tuple[bytes, bytes]
 """The two addresses and the two ports, as the packet has them."""
-Segments = list[tuple[int, bytes]]
-"""TCP segments with their sequence numbers, in the order in which they were sent."""
+Standing = dict[tuple[int, bytes, bytes], tuple[bytes, ...]]
+"""The attributes of each announced route, by its family, prefix and path ID."""
 
 
 class UpdateTap:
-    """Listens from before the routers boot until the baseline has settled.
+    """Listens from before the routers boot until the baseline has settled, and to some routers for good.
 
     A generated fabric's only external peers are its injectors, so only the routers next to those are listened to.
-    In any other lab, every other AS may be somebody else's.
+    In any other lab, every other AS may be somebody else's. An expectation about attributes needs its routers'
+    updates at every step.
     """
 
     def __init__(self, lab: LabSpec) -> None:
@@ -67,54 +76,131 @@ class UpdateTap:
         injectors -= set(lab.intent.stand_ins)
         borders = {port.node for port, far in fabric.peer_of.items() if far.node in injectors}
         routers = (name for name, node in fabric.nodes.items() if node.kind is NodeKind.ROUTER)
-        self._routers = [name for name in routers if lab.topology.source or name in borders]
+        self._at_baseline = [name for name in routers if lab.topology.source or name in borders]
+        self._for_good = captured_routers(lab)
         self._taps: dict[str, socket.socket] = {}
-        self._sent: dict[str, dict[Connection, Segments]] = {name: defaultdict(list) for name in self._routers}
+        self._sent: dict[str, dict[Connection, Stream]] = defaultdict(dict)
+        self._lock = threading.Lock()
+        self._selector = selectors.DefaultSelector()
         self._stop, self._stopped = socket.socketpair()
-        self._listener = threading.Thread(target=self._listen, daemon=True)
 
     def open(self, networks: Mapping[str, int]) -> None:
-        self._taps = {name: _open_tap(networks[name]) for name in self._routers}
-        self._listener.start()
+        self._taps = {name: _open_tap(networks[name]) for name in {*self._at_baseline, *self._for_good}}
+        self._selector.register(self._stopped, selectors.EVENT_READ)
+        for name, tap in self._taps.items():
+            self._selector.register(tap, selectors.EVENT_READ, name)
+        threading.Thread(target=self._listen, daemon=True).start()
 
     def finish(self, snapshot: Snapshot, routers: Mapping[str, Daemons]) -> Snapshot:
-        """Stop listening, and add the routes that each router has sent to the snapshot."""
-        self._stop.send(b"\0")
-        if self._listener.is_alive():
-            self._listener.join()
-        nodes = dict(snapshot.nodes)
-        for name, tap in self._taps.items():
-            self._drain(name)
-            _, missed = struct.unpack("II", tap.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8))
-            sent, state = self._sent.pop(name), nodes.get(name)
-            if state and state.router and (bgp := state.router.bgp):
-                ribs = _ribs_out(read_neighbors(routers[name]), {} if missed else sent)
-                nodes[name] = replace(state, router=replace(state.router, bgp=replace(bgp, sent=tuple(ribs))))
+        """Add what eBGP neighbours were sent to the baseline, and stop listening where nothing more is needed."""
+        for name in self._taps.keys() & self._at_baseline:
+            if bgp := bgp_of(snapshot, name):
+                entries = read_neighbors(routers[name])
+                ribs = self._ribs_out(name, entries, _external_groups(entries))
+                snapshot = _with_bgp(snapshot, name, replace(bgp, sent=ribs))
+        with self._lock:
+            ended = [self._taps.pop(name) for name in self._taps.keys() - self._for_good]
+            for tap in ended:
+                self._selector.unregister(tap)
+            self._sent = defaultdict(dict, {name: self._sent[name] for name in self._taps})
+        if not self._taps:
+            self._stop.send(b"\0")
         # The kernel takes some milliseconds to close each.
-        threading.Thread(target=self._close, daemon=True).start()
-        return replace(snapshot, nodes=nodes)
+        threading.Thread(target=lambda: [tap.close() for tap in ended], daemon=True).start()
+        return snapshot
 
-    def _close(self) -> None:
-        for each in (self._stop, self._stopped, *self._taps.values()):
-            each.close()
+    def add_captured(self, snapshot: Snapshot, routers: Mapping[str, Daemons], wanted: Iterable[str]) -> Snapshot:
+        """Add what these routers have sent. Each neighbour is decoded alone, since each gets its own next hop."""
+        for name in self._taps.keys() & self._for_good & set(wanted):
+            if bgp := bgp_of(snapshot, name):
+                try:
+                    entries = read_neighbors(routers[name])
+                except NoAnswer:
+                    entries = {}
+                up = [(each,) for each, entry in entries.items() if entry["bgpState"] == "Established"]
+                snapshot = _with_bgp(snapshot, name, replace(bgp, captured=self._ribs_out(name, entries, up)))
+        return snapshot
+
+    def _ribs_out(self, name: str, entries: dict[str, Json], groups: list[tuple[str, ...]]) -> tuple[AdjRibOut, ...]:
+        with self._lock:
+            self._drain(name)
+            if struct.unpack("II", self._taps[name].getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8))[1]:
+                for stream in self._sent[name].values():
+                    stream.is_whole = False
+            ribs = []
+            for names in groups:
+                entry = entries[names[0]]
+                found = self._sent[name].get(_connection(entry))
+                routes = found.routes(_path_id_families(entry), _asn_bytes(entry)) if found else None
+                ribs.append(AdjRibOut(names, routes))
+            return tuple(ribs)
 
     def _listen(self) -> None:
-        with selectors.DefaultSelector() as selector:
-            selector.register(self._stopped, selectors.EVENT_READ)
-            for name, tap in self._taps.items():
-                selector.register(tap, selectors.EVENT_READ, name)
+        with self._selector, self._stop, self._stopped:
             while True:
-                for key, _ in selector.select():
+                for key, _ in self._selector.select():
                     if key.data is None:
                         return
-                    self._drain(key.data)
+                    with self._lock:
+                        if key.data in self._taps:
+                            self._drain(key.data)
 
     def _drain(self, name: str) -> None:
+        streams = self._sent[name]
         with suppress(BlockingIOError):
             while packet := self._taps[name].recv(1 << 17):
                 addresses, tcp = (packet[8:40], 40) if packet[0] >> 4 == 6 else (packet[12:20], (packet[0] & 15) * 4)
-                segment = int.from_bytes(packet[tcp + 4 : tcp + 8]), packet[tcp + (packet[tcp + 12] >> 4) * 4 :]
-                self._sent[name][addresses, packet[tcp : tcp + 4]].append(segment)
+                number, data = int.from_bytes(packet[tcp + 4 : tcp + 8]), packet[tcp + (packet[tcp + 12] >> 4) * 4 :]
+                connection = addresses, packet[tcp : tcp + 4]
+                # A later session can have the same ports as an earlier one.
+                if connection not in streams or (_starts_session(data) and number != streams[connection].first):
+                    streams[connection] = Stream(number)
+                streams[connection].add(number, data)
+
+
+def _with_bgp(snapshot: Snapshot, name: str, bgp: BgpState) -> Snapshot:
+    state = snapshot.nodes[name]
+    assert state.router
+    return replace(snapshot, nodes=snapshot.nodes | {name: replace(state, router=replace(state.router, bgp=bgp))})
+
+
+class Stream:
+    """One direction of a session. Its messages are decoded once, and only when someone asks for the routes."""
+
+    def __init__(self, first: int) -> None:
+        self.first, self.is_whole = first, True
+        self._length = 0
+        self._unread = bytearray()
+        self._early: dict[int, bytes] = {}
+        """Segments that came before their turn, by their place in the stream."""
+        self._standing: Standing = {}
+
+    def add(self, number: int, data: bytes) -> None:
+        offset = (number - self.first) % 2**32
+        self.is_whole &= bool(self._length or offset) or _starts_session(data)
+        if not self.is_whole:
+            return
+        self._early[offset] = max(data, self._early.get(offset, b""), key=len)
+        while self._early and (offset := min(self._early)) <= self._length:
+            new = self._early.pop(offset)[self._length - offset :]
+            self._unread += new
+            self._length += len(new)
+        self.is_whole = len(self._early) < _MOST_EARLY
+
+    def routes(self, with_path_ids: set[int], asn_bytes: int) -> tuple[SentRoutes, ...] | None:
+        """The unicast routes that remain announced. None if the stream has a gap, or lacks its start."""
+        if not self.is_whole or self._early:
+            return None
+        for body in _take_updates(self._unread):
+            _apply(body, self._standing, with_path_ids)
+        prefixes: dict[tuple[bytes, ...], dict[str, None]] = defaultdict(dict)
+        for (version, prefix, _), kept in self._standing.items():
+            prefixes[kept][_prefix(version, prefix)] = None
+        return tuple(_decoded(tuple(listed), asn_bytes, *kept) for kept, listed in prefixes.items())
+
+
+def _starts_session(data: bytes) -> bool:
+    return data.startswith(_MARKER) and data[_HEADER_BYTES - 1 : _HEADER_BYTES] == bytes([_OPEN])
 
 
 def _open_tap(network: int) -> socket.socket:
@@ -129,17 +215,13 @@ def _open_tap(network: int) -> socket.socket:
     return tap
 
 
-def _ribs_out(entries: dict[str, Json], sent: Mapping[Connection, Segments]) -> Iterator[AdjRibOut]:
-    """What each eBGP neighbour was sent. Members of an update subgroup get the same, so only one is decoded."""
+def _external_groups(entries: dict[str, Json]) -> list[tuple[str, ...]]:
+    """The eBGP neighbours by update subgroup. Its members get the same, so only one is decoded."""
     alike: dict[object, list[str]] = defaultdict(list)
     for name, entry in entries.items():
         if entry["bgpState"] == "Established" and not entry.get("nbrInternalLink"):
             alike[*((version, each.get("subGroupId")) for version, each in families(entry).items())].append(name)
-    for names in alike.values():
-        entry = entries[names[0]]
-        stream = reassembled(sent.get(_connection(entry), []))
-        routes = None if stream is None else sent_routes(stream, _path_id_families(entry), _asn_bytes(entry))
-        yield AdjRibOut(tuple(names), routes)
+    return list(map(tuple, alike.values()))
 
 
 def _connection(entry: Json) -> Connection:
@@ -163,38 +245,21 @@ def _asn_bytes(entry: Json) -> int:
     return 4 if entry.get("neighborCapabilities", {}).get("4byteAs") == "advertisedAndReceived" else 2
 
 
-def reassembled(segments: Segments) -> bytes | None:
-    """Reassemble a TCP stream. Return None if it has a gap, or does not start with the OPEN message."""
-    stream = bytearray()
-    for offset, data in sorted(((number - segments[0][0]) % 2**32, data) for number, data in segments):
-        if offset > len(stream):
-            return None
-        stream += data[len(stream) - offset :]
-    return bytes(stream) if stream[_HEADER_BYTES - 1 : _HEADER_BYTES] == bytes([_OPEN]) else None
-
-
-def sent_routes(stream: bytes, with_path_ids: set[int], asn_bytes: int) -> tuple[SentRoutes, ...]:
-    """The unicast routes that remain announced after all the messages in one direction of a session."""
-    standing: dict[tuple[int, bytes, bytes], tuple[bytes, ...]] = {}
-    for body in _updates(stream):
-        end = 2 + int.from_bytes(body[:2])
-        start = end + 2 + int.from_bytes(body[end : end + 2])
-        attributes = _attributes(body[end + 2 : start])
-        withdrawn, announced = [(4, body[2:end])], [(4, body[start:], attributes.get(_NEXT_HOP, b""))]
-        if (gone := attributes.get(_UNREACH)) and gone[:3] in _UNICAST:
-            withdrawn.append((_UNICAST[gone[:3]], gone[3:]))
-        if (come := attributes.get(_REACH)) and come[:3] in _UNICAST:
-            announced.append((_UNICAST[come[:3]], come[5 + come[3] :], _global_next_hop(come[4 : 4 + come[3]])))
-        for version, field in withdrawn:
-            for key in _nlri(version, field, version in with_path_ids):
-                standing.pop(key, None)
-        kept = tuple(attributes.get(kind, b"") for kind in (_ORIGIN, _AS_PATH, _MED, _COMMUNITIES, _LARGE, _EXTENDED))
-        for version, field, next_hop in announced:
-            standing.update(dict.fromkeys(_nlri(version, field, version in with_path_ids), (*kept, next_hop)))
-    prefixes: dict[tuple[bytes, ...], dict[str, None]] = defaultdict(dict)
-    for (version, prefix, _), kept in standing.items():
-        prefixes[kept][_prefix(version, prefix)] = None
-    return tuple(_decoded(tuple(listed), asn_bytes, *kept) for kept, listed in prefixes.items())
+def _apply(body: bytes, standing: Standing, with_path_ids: set[int]) -> None:
+    end = 2 + int.from_bytes(body[:2])
+    start = end + 2 + int.from_bytes(body[end : end + 2])
+    attributes = _attributes(body[end + 2 : start])
+    withdrawn, announced = [(4, body[2:end])], [(4, body[start:], attributes.get(_NEXT_HOP, b""))]
+    if (gone := attributes.get(_UNREACH)) and gone[:3] in _UNICAST:
+        withdrawn.append((_UNICAST[gone[:3]], gone[3:]))
+    if (come := attributes.get(_REACH)) and come[:3] in _UNICAST:
+        announced.append((_UNICAST[come[:3]], come[5 + come[3] :], _global_next_hop(come[4 : 4 + come[3]])))
+    for version, field in withdrawn:
+        for key in _nlri(version, field, version in with_path_ids):
+            standing.pop(key, None)
+    kept = tuple(attributes.get(kind, b"") for kind in _KEPT)
+    for version, field, next_hop in announced:
+        standing.update(dict.fromkeys(_nlri(version, field, version in with_path_ids), (*kept, next_hop)))
 
 
 def _global_next_hop(field: bytes) -> bytes:
@@ -203,12 +268,15 @@ def _global_next_hop(field: bytes) -> bytes:
     return b"" if first.startswith(b"\xfe\x80") or not any(first) else first.removeprefix(_MAPPED)
 
 
-def _updates(stream: bytes) -> Iterator[bytes]:
-    start = 0
+def _take_updates(stream: bytearray) -> list[bytes]:
+    """Removes the complete messages from the stream, and returns the bodies of the updates among them."""
+    start, bodies = 0, []
     while start + _HEADER_BYTES <= (end := start + int.from_bytes(stream[start + 16 : start + 18])) <= len(stream):
         if stream[start + _HEADER_BYTES - 1] == _UPDATE:
-            yield stream[start + _HEADER_BYTES : end]
+            bodies.append(bytes(stream[start + _HEADER_BYTES : end]))
         start = end
+    del stream[:start]
+    return bodies
 
 
 def _attributes(field: bytes) -> dict[int, bytes]:
@@ -235,27 +303,31 @@ def _prefix(version: int, packed: bytes) -> str:
 
 
 def _decoded(prefixes: tuple[str, ...], asn_bytes: int, *attributes: bytes) -> SentRoutes:
-    origin, as_path, med, communities, large, extended, next_hop = attributes
+    origin, as_path, med, communities, large, extended, local_preference, ipv6_extended, next_hop = attributes
     standard = (shown_name(f"{high}:{low}") for high, low in struct.iter_unpack("!HH", communities))
     values = [value for (value,) in struct.iter_unpack("8s", extended)]
     bandwidths = [struct.unpack("!f", value[4:])[0] for value in values if value[:2] in _LINK_BANDWIDTH]
+    wide = [value for kind, value in struct.iter_unpack("!2s2xQ8x", ipv6_extended) if kind in _EXTENDED_LINK_BANDWIDTH]
+    segments = list(_segments(as_path, asn_bytes))
     return SentRoutes(
         prefixes,
-        as_path=tuple(_asns(as_path, asn_bytes)),
+        as_path=tuple(asn for _, asns in segments for asn in asns),
         origin=_ORIGINS[origin[0]],
         med=int.from_bytes(med) if med else None,
         communities=(*standard, *(":".join(map(str, parts)) for parts in struct.iter_unpack("!III", large))),
         extended_communities=tuple(_extended(value) for value in values if value[:2] not in _LINK_BANDWIDTH),
-        bandwidth=next((int(each) * 8 for each in bandwidths if 0 <= each < float("inf")), None),
+        bandwidth=next((int(each) * 8 for each in (*wide, *bandwidths) if 0 <= each < float("inf")), None),
         next_hop=str(ip_address(next_hop)) if next_hop else None,
+        local_preference=int.from_bytes(local_preference) if local_preference else None,
+        as_path_length=sum(len(asns) if kind == _SEQUENCE else kind == _SET for kind, asns in segments),
     )
 
 
-def _asns(segments: bytes, size: int) -> Iterator[int]:
+def _segments(segments: bytes, size: int) -> Iterator[tuple[int, list[int]]]:
     at = 0
     while at < len(segments):
         start, at = at + 2, at + 2 + segments[at + 1] * size
-        yield from (int.from_bytes(segments[each : each + size]) for each in range(start, at, size))
+        yield segments[start - 2], [int.from_bytes(segments[each : each + size]) for each in range(start, at, size)]
 
 
 def _extended(value: bytes) -> str:

@@ -7,9 +7,10 @@ from ipaddress import ip_network
 from itertools import groupby, product
 
 from ...analysis.changes import frr_configs, require_only_configs_differ
+from ...analysis.frr.captures import captured_routers
 from ...analysis.targets import require_known
 from ...model.errors import InputError
-from ...model.expectation import Expectation
+from ...model.expectation import Expectation, standing
 from ...model.fabric import Node
 from ...model.intent import Endpoint, Intent, Ucmp
 from ...model.lab import LabSpec
@@ -44,7 +45,7 @@ def plan_rollout(
     steps = [
         replace(step, budget=after.budget, intent=None if step.intent == lab.intent else step.intent) for step in steps
     ]
-    return lab, Scenario("rollout", tuple(steps))
+    return replace(lab, captured=captured_routers(after)), Scenario("rollout", tuple(steps))
 
 
 def lab_to_boot(started: LabSpec, after: LabSpec) -> LabSpec:
@@ -101,14 +102,14 @@ def _as_domains(stages: Stages) -> dict[str, tuple[str, ...]]:
 def _steps(
     verb: str, stages: Stages, configs: dict[str, NodeFile], drain: bool, expectations: tuple[Expectation, ...]
 ) -> Iterator[StepSpec]:
-    """Expectations are about a fabric in full service, so they wait for the end of a drain."""
+    """Expectations are about a fabric in full service, so they wait for the end of a drain, unless `always`."""
     for (name, nodes), domain in zip(stages.items(), _as_domains(stages), strict=True):
         steps = [StepSpec(f"{verb} {name}", Apply({node: configs[node] for node in nodes}))]
         if drain:
             target = Target("domain", (domain,))
             steps = [StepSpec(f"drain {name}", Drain(target)), *steps, StepSpec(f"undrain {name}", Restore(target))]
-        yield from steps[:-1]
-        yield replace(steps[-1], expectations=expectations)
+        yield from (replace(step, standing=standing(expectations)) for step in steps[:-1])
+        yield replace(steps[-1], expectations=expectations, standing=())
 
 
 def _ending_as(lab: LabSpec, steps: list[StepSpec], interim: Intent) -> list[StepSpec]:

@@ -5,13 +5,15 @@ A renaming of the symbols that leaves the set unchanged is a symmetry of the lab
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cache
 from ipaddress import IPv4Network, IPv6Network, ip_interface, ip_network
 from typing import Literal, NamedTuple
 
 from ....analysis.load.demands import Groups, senders
-from ....analysis.targets import target_links, target_nodes
+from ....analysis.targets import matching, target_links, target_nodes
+from ....model.expectation import Advertises, Expectation, HasRoute, Reach, Split
 from ....model.fabric import Fabric, Port
 from ....model.intent import Endpoint, Intent
 from ....model.lab import LabSpec
@@ -145,6 +147,7 @@ def intent_facts(lab: LabSpec, endpoints: Sequence[Endpoint]) -> Iterator[Fact]:
     yield from _node_sets(intent)
     yield from _aggregates(intent)
     yield from _traffic(intent, endpoints)
+    yield from _expectations(lab, endpoints)
     yield from map(pinned, _singled_out(lab, endpoints))
 
 
@@ -204,6 +207,34 @@ def _traffic(intent: Intent, endpoints: Sequence[Endpoint]) -> Iterator[Fact]:
         for name, share in each.shares.items()
     )
     return (("sends", *flow, count) for flow, count in flows.items())
+
+
+def _expectations(lab: LabSpec, endpoints: Sequence[Endpoint]) -> Iterator[Fact]:
+    """What a failure is judged by: rules with `always`, and an `unreachable` that excuses derived endpoints."""
+    nodes, names = lab.intent.fabric.nodes, [each.name for each in endpoints]
+    for number, rule in enumerate(lab.expectations):
+        excuses = isinstance(rule, Reach) and not rule.reachable and lab.intent.endpoints is None
+        if not (rule.always or excuses):
+            continue
+        if _sees_tie_breaks(rule):
+            raise NotUnderstood("an expectation with `always` names a path, and a BGP tie-break can decide that")
+        if isinstance(rule, HasRoute | Advertises):
+            patterns = [rule.node, *([rule.to] if isinstance(rule, Advertises) else ())]
+            yield pinned(prefix(rule.prefix.split()[0]))
+        else:
+            patterns = [rule.source, rule.destination, *(rule.shares if isinstance(rule, Split) else ())]
+            yield from (("expected at", number, _endpoint(name)) for name in matching(rule.destination, names))
+            with suppress(ValueError):
+                yield pinned(prefix(rule.destination))
+        for place, pattern in enumerate(patterns):
+            yield from (("expected", number, place, node(name)) for name in matching(pattern, nodes))
+
+
+def _sees_tie_breaks(rule: Expectation) -> bool:
+    """Which of several equal paths a router passes on shows in the AS path, and in its neighbours' spare paths."""
+    if isinstance(rule, HasRoute):
+        return rule.via is not None or rule.names_attributes
+    return isinstance(rule, Advertises) and (rule.as_path is not None or rule.next_hop is not None)
 
 
 def _singled_out(lab: LabSpec, endpoints: Sequence[Endpoint]) -> Iterator[Symbol]:
