@@ -1,7 +1,7 @@
 """Mistakes that people make, each on a node named after it, and each named by a finding."""
 
 from fabriclab.checks.judge import judge
-from tests.live.cases import failures_of, findings_of, record, text_of
+from tests.live.cases import findings_of, record, text_of
 
 
 def culprits(step, check):
