@@ -75,6 +75,9 @@ class RunningNode(Protocol):
     def daemons(self) -> dict[str, bool]:
         """Each daemon that the node should run (`exabgp` too), and whether it is alive."""
 
+    def restarted_by_watchfrr(self) -> list[str]:
+        """The daemons that have died since we first asked, and are alive only because watchfrr replaced them."""
+
     def log(self, daemon: str) -> str:
         """The last lines of a daemon's output."""
 

@@ -60,6 +60,7 @@ class BaseNode(ABC):
         self.spec = spec
         self.ports = ports
         self.problems: list[Problem] = []
+        self._watched: dict[tuple[Path, str], Path] = {}
         self._frr_daemons: dict[str, list[str]] = {}
 
     @property
@@ -146,6 +147,13 @@ class BaseNode(ABC):
         names = [*self._frr_daemons, *([EXABGP] if EXABGP_CONF in self.spec.files else [])]
         return {daemon: self.process(daemon) is not None for daemon in names}
 
+    def restarted_by_watchfrr(self) -> list[str]:
+        # A user who restarts FRR on purpose restarts watchfrr with it.
+        if not (watchfrr := self.process("watchfrr")):
+            return []
+        alive = {daemon: process for daemon in self._frr_daemons if (process := self.process(daemon))}
+        return [name for name, now in alive.items() if self._watched.setdefault((watchfrr, name), now) != now]
+
     def process(self, daemon: str) -> Path | None:
         """A live daemon's folder in the node's own /proc."""
         root = self.root
@@ -164,6 +172,7 @@ class BaseNode(ABC):
             self.kill([process])
 
     def kill(self, doomed: Collection[Path]) -> None:
+        self._watched.clear()
         for process in doomed:
             processes.send_signal(process, signal.SIGKILL)
         self._wait_until(lambda: not any(map(processes.is_running, doomed)), "its processes did not end")

@@ -53,8 +53,9 @@ class Observer:
         """For each node, the logs of daemons that have died without a fault killing them."""
         deaths = {}
         for name, node in self._nodes.items():
-            daemons = {} if name in conditions.powered_off else node.daemons()
-            dead = (daemon for daemon, alive in daemons.items() if not alive)
+            if name in conditions.powered_off:
+                continue
+            dead = [*(daemon for daemon, alive in node.daemons().items() if not alive), *node.restarted_by_watchfrr()]
             if unexpected := [daemon for daemon in dead if (name, daemon) not in conditions.crashed]:
                 deaths[name] = "\n".join(f"{daemon} died\n{node.log(daemon)}".strip() for daemon in unexpected)
         return deaths
