@@ -22,7 +22,7 @@ def test_a_git_revision_on_one_frr_equals_the_work_tree_on_another(other_frr, tm
 
 
 def test_an_imported_lab_in_which_the_oldest_path_wins_is_unstable(tmp_path):
-    lab = shutil.copytree(HERE.parents[1] / "cases/healthy", tmp_path / "lab")
+    lab = shutil.copytree(HERE.parents[2] / "cases/healthy", tmp_path / "lab")
     for node, old, new in (("leaf1", " bgp bestpath as-path multipath-relax\n", ""), ("spine2", "65100", "65101")):
         config = lab / node / "frr.conf"
         config.write_text(config.read_text().replace(old, new))
