@@ -45,6 +45,8 @@ def step(text):
         ),
         ("expect: [no_route: {at: east-bag1, prefix: 10.0.0.0/8, bandwidth: 1T}]", "another bandwidth over a bundle"),
         ("expect: [not_advertised: {from: east-bag1, to: east-stand-in, prefix: 10.0.0.0/8}]", "is sent nothing but"),
+        ("expect: [no_route: {at: 'east-*-spine1', prefix: 10.0.0.0/8}]", "has no routing table"),
+        ("expect: [route: {at: 'east-bag*', prefix: 10.0.0.0/8, next_hops: 2}]", "fewer of these than its design"),
         ("probes: {watch: [{from: east-pod1-leaf3, to: west-pod1-leaf1}]}", "sends no traffic"),
         ("probes: {watch: [{from: east-pod2, to: west-pod1-leaf1}]}", "sends no traffic"),
         ("isolated: [[east-pod1-leaf3, west-pod1-leaf1]]", "east-pod1-leaf3 is stood in for"),

@@ -5,6 +5,7 @@ import pytest
 from fabriclab.checks.forwarding import check_black_holes
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.errors import InputError
+from fabriclab.model.expectation import HasRoute
 from fabriclab.model.intent import Endpoint
 from fabriclab.workflows.rollout.plan import plan_rollout
 from tests.builders import clos, codes
@@ -38,6 +39,14 @@ def test_half_way_only_what_both_labs_intend_is_demanded():
     assert (rolled_out.intent, rolled_out.expectations) == (after.intent, after.expectations)
     assert rolled_back.intent is None
     assert lab.intent.aggregates == before.intent.aggregates
+
+
+def test_a_standing_rule_of_both_labs_holds_through_the_drains(rename):
+    both, old, new = (HasRoute("leaf*", f"10.{number}.0.0/16", always=True) for number in range(3))
+    before = replace(rename[0], expectations=(replace(both, always=False), old))
+    _, scenario = plan_rollout(before, replace(rename[1], expectations=(both, new)), ["node *"], "node", drain=True)
+    in_force = [{*step.expectations, *step.standing} for step in scenario.steps]
+    assert in_force == [{both}, {both}, {both, new}, {both}, {both}, set(before.expectations)]
 
 
 def judged_half_way(rename, net, before=None, after=None):

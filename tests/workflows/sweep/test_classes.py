@@ -298,3 +298,24 @@ def test_the_lines_of_the_bundled_policies_are_understood(name, failures, classe
     plan = plan_of(load_lab(name))
     assert (plan.no_symmetry, sum(len(members(each)) for each in plan.classes)) == (None, failures)
     assert len(plan.classes) <= classes
+
+
+@pytest.mark.parametrize(
+    ("rule", "classes"),
+    [
+        ("route: {at: spine2, prefix: 10.0.0.0/8 le 24}", ALL_ALIKE),
+        ("route: {at: 'spine*', prefix: 10.0.0.0/8 le 24, next_hops: 1, always: true}", ALL_ALIKE),
+        ("route: {at: spine2, prefix: 10.0.0.0/8 le 24, always: true}", SPINE2_APART),
+        ("route: {at: 'spine*', prefix: 10.0.2.0/24, always: true}", LEAF2_APART),
+        ("not_advertised: {from: leaf2, to: '*2', prefix: 0.0.0.0/0 ge 25, always: true}", BOTH_APART),
+        ("reachable: {from: 'leaf*', to: 10.0.2.9, always: true}", LEAF2_APART),
+        ("split: {from: 'leaf*', to: leaf2, shares: {spine2: 33%}, always: true}", BOTH_APART),
+    ],
+)
+def test_a_standing_rule_parts_what_it_names(rule, classes):
+    assert alike(fabric(f"expect=[{rule}]")) == classes
+
+
+def test_nothing_is_inferred_under_a_standing_rule_that_sees_tie_breaks():
+    rule = "no_route: {at: 'spine*', prefix: 10.0.0.0/8 le 24, via: 'leaf*', always: true}"
+    assert "tie-break" in plan_of(fabric(f"expect=[{rule}]")).no_symmetry

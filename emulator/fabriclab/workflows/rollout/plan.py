@@ -36,7 +36,7 @@ def plan_rollout(
     domains = before.intent.domains | (_as_domains(stages) if drain else {})
     lab = replace(before, intent=replace(before.intent, domains=domains))
     interim = shared_intent(lab.intent, after.intent)
-    shared = tuple(each for each in before.expectations if each in after.expectations)
+    shared = _shared_expectations(before.expectations, after.expectations)
     steps = [
         *_ending_as(after, [*_steps("apply", stages, new, drain, shared)], interim),
         *_ending_as(lab, [*_steps("roll back", dict(reversed(stages.items())), old, drain, shared)], interim),
@@ -46,6 +46,15 @@ def plan_rollout(
         replace(step, budget=after.budget, intent=None if step.intent == lab.intent else step.intent) for step in steps
     ]
     return replace(lab, captured=captured_routers(after)), Scenario("rollout", tuple(steps))
+
+
+def _shared_expectations(before: Sequence[Expectation], after: Sequence[Expectation]) -> tuple[Expectation, ...]:
+    """Those that both labs have. One that either lab gives with `always` has it."""
+    shared = []
+    for old in before:
+        if alike := [new for new in after if replace(new, always=old.always) == old]:
+            shared.append(replace(old, always=old.always or any(new.always for new in alike)))
+    return tuple(shared)
 
 
 def lab_to_boot(started: LabSpec, after: LabSpec) -> LabSpec:
