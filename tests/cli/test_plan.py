@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -42,3 +43,24 @@ def test_too_large_a_fabric_exits_2_with_its_line(tmp_path):
     assert (result.returncode, result.stdout) == (2, "")
     assert "lab.yml:3" in result.stderr
     assert "1,000,002 routers, and the limit is 20,000" in result.stderr
+
+
+def test_an_imported_lab_says_what_is_unknown_and_its_advice_works(tmp_path):
+    (lab := tmp_path / "own.clab.yml").write_text("""
+        name: own
+        topology:
+          nodes: {leaf1: {kind: ceos}, leaf2: {kind: ceos}, spine: {kind: ceos}, h1: {kind: linux}, h2: {kind: linux}}
+          links:
+            - endpoints: [h1:eth1, leaf1:eth1]
+            - endpoints: [h2:eth1, leaf2:eth1]
+            - endpoints: [leaf1:eth2, spine:eth1]
+            - endpoints: [leaf2:eth2, spine:eth2]
+    """)
+    result = plan(str(lab), "--set", "links.leaf1 spine.speed=50G")
+    text = " ".join(result.stdout.split())
+    assert result.returncode == 0 and "tier 1 - tier 2 2 unknown, at least 50G unknown" in text
+    assert "The speed of 3 links is unknown" in text and "No design rule was checked" in text
+    advice = re.search("--set '(.*?)'", text)[1]
+    document = json.loads(plan(str(lab), "--set", advice, "--format", "json").stdout)
+    assert [(tier["capacity_gbps"], tier["oversubscription"]) for tier in document["tiers"]] == [(200, None), (200, 1)]
+    assert (document["unknown"], document["gpus"]) == ({"speeds": [], "tiers": []}, None)

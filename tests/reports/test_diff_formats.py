@@ -1,8 +1,13 @@
+from dataclasses import replace
 from xml.etree.ElementTree import fromstring
 
+from fabriclab.model.result import ScenarioResult
+from fabriclab.model.scenario import Target
 from fabriclab.reports.document import as_markdown
+from fabriclab.workflows.diff.behaviour import with_sweep
 from fabriclab.workflows.diff.views import diff_junit, diff_page, diff_view
-from tests.diff_builders import diff_of, fabric, filtered
+from fabriclab.workflows.sweep.plan import Failure, FailureResult, SweepPlan, SweepResult
+from tests.diff_builders import RACK2, diff_of, fabric, filtered, side
 from tests.reports.test_html import HOSTILE, seen_in_browser
 
 LOOK = """
@@ -43,3 +48,32 @@ def test_the_page_shows_the_paths_before_and_after(tmp_path):
         marks | {"links": ["leaf1 spine1", "leaf1 spine2", "leaf2 spine1", "leaf2 spine2"]},
         marks | {"links": ["leaf1 spine2", "leaf2 spine2"]},
     ]
+
+
+FAULTS = """
+const dead = [...document.querySelectorAll(".side")].map((side) =>
+  [...side.querySelectorAll('[data-mark="dead"]')].map((each) => each.dataset.wire ?? each.dataset.node));
+const seen = {dead, step: document.getElementById("step").textContent};
+document.body.innerHTML = "<pre id=seen></pre>";
+document.getElementById("seen").textContent = JSON.stringify(seen);
+"""
+
+
+def test_the_page_draws_the_fault_of_the_step_in_which_a_regression_shows(tmp_path):
+    def cut():
+        return fabric().cut("leaf1:spine2").converge()
+
+    before, after = side(fabric(), cut()), side(fabric(), cut().unroute("leaf1", RACK2))
+    seen = seen_in_browser(diff_page(diff_of(before, after)), FAULTS, tmp_path)
+    assert seen["dead"] == [["leaf1 spine2"]] * 2 and seen["step"].startswith("Step: scenario 1")
+    older = diff_of(replace(before, faults={}), replace(after, faults={}))
+    seen = seen_in_browser(diff_page(older), FAULTS, tmp_path)
+    assert seen["dead"] == [[], []] and "not recorded" in seen["step"]
+
+
+def test_a_swept_failure_has_its_faults_without_a_recording():
+    failure = Failure((Target("link", ("leaf1", "spine1")), Target("domain", ("feed",))))
+    outcome = FailureResult(failure, ScenarioResult("", ()))
+    sweep = SweepResult("lab", SweepPlan(2, ()), ScenarioResult("", ()), (outcome,))
+    faults = with_sweep(side(fabric(domains={"feed": ("spine2",)})), sweep).faults[f"sweep: {failure.name}"]
+    assert ([port.node for port in faults.down], faults.powered_off) == (["leaf1", "spine1"], ("spine2",))

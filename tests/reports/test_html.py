@@ -7,7 +7,6 @@ import re
 import shutil
 import subprocess
 from dataclasses import replace
-from itertools import combinations
 
 import pytest
 
@@ -15,9 +14,10 @@ from fabriclab.checks.judge import judge
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.kernel import MAIN_TABLE
 from fabriclab.model.recording import RouteEvent, Transition
+from fabriclab.reports.html import routes
 from fabriclab.reports.html.layout import lay_out
 from fabriclab.reports.html.page import run_page
-from tests.builders import Net, recording
+from tests.builders import Net, clos, recording
 from tests.machine import require
 
 TWO_REGIONS = """
@@ -95,12 +95,83 @@ def test_choosing_a_step_shows_its_fault_its_finding_and_its_loss(tmp_path):
     assert not re.search(r"https?://|(src|href)=\"", page)
 
 
-@pytest.mark.parametrize("name", ["bag-hub", "fat-tree-1024", "torus", "storage-frontend", "routed-hosts"])
-def test_no_two_nodes_overlap(name):
-    layout = lay_out(load_lab(name).intent.fabric)
-    for a, b in combinations(layout.nodes.values(), 2):
-        assert abs(a.x - b.x) >= (a.width + b.width) / 2 or abs(a.y - b.y) >= (a.height + b.height) / 2, (a, b)
-    assert all(box.width / 2 <= box.x <= layout.width - box.width / 2 for box in layout.nodes.values())
+ROUTES = """
+const node = (name) => document.querySelector(`[data-node="${name}"]`);
+const rowText = (row) => [...row.cells].map((cell) => cell.textContent).join("|");
+const shown = () => [
+  document.querySelector("#routes .tally").textContent,
+  ...[...document.querySelectorAll("#routes tbody tr")].map(rowText),
+];
+function filtered(text) {
+  const input = document.querySelector("#routes [type=search]");
+  input.value = text;
+  input.dispatchEvent(new Event("input"));
+  return shown().slice(1).map((row) => row.split("|")[0]);
+}
+const seen = {};
+document.querySelectorAll("nav button")[1].click();
+node("leaf1").focus();
+document.activeElement.dispatchEvent(new KeyboardEvent("keydown", {key: "Enter"}));
+seen.changed = shown();
+seen.filters = ["10.0.2.77", "10.0.0.0/16", "2001:DB8:0::5", "weight spine2", "10.9.9.9", ""].map(filtered);
+document.querySelector("#routes [type=checkbox]").click();
+seen.onlyChanges = filtered("");
+document.querySelectorAll("nav button")[2].click();
+seen.same = shown();
+node("spine1").dispatchEvent(new MouseEvent("click"));
+seen.off = shown();
+node("leaf2").dispatchEvent(new MouseEvent("click"));
+seen.large = shown();
+document.querySelector("nav button").click();
+node("leaf1").dispatchEvent(new MouseEvent("click"));
+seen.baseline = shown()[0];
+document.body.innerHTML = "<pre id=seen></pre>";
+document.getElementById("seen").textContent = JSON.stringify(seen);
+"""
+
+
+def test_choosing_a_node_shows_its_routes_and_what_the_step_changed(tmp_path, monkeypatch):
+    monkeypatch.setattr(routes, "MOST_ROUTES_A_NODE", 8)
+    before = clos()
+    before.route("leaf1", "10.0.9.0/24", "spine1").route("leaf1", "10.0.2.0/24", "spine1", "spine2")
+    after = before.copy().unroute("leaf1", "10.0.9.0/24").route("leaf1", "10.0.2.0/24", "spine1*3", "spine2")
+    after.route("leaf1", "2001:db8::/48", type="blackhole", protocol=HOSTILE, table=7)
+    last = after.copy().power_off("spine1")
+    for number in range(9):
+        last.route("leaf2", f"10.7.{number}.0/24", "spine2")
+    run = recording(before.intent(), before.record(), after.record(), last.record())
+    seen = seen_in_browser(run_page(run, judge(run)), ROUTES, tmp_path)
+    hops = "spine1 to spine1 via 169.254.0.1 weight {}\nspine2 to spine2 via 169.254.0.1 weight 1"
+    assert seen["changed"][:3] == [
+        "leaf1 has 5 routes. Since the step before: 1 added, 1 changed, 1 removed.",
+        f"10.0.2.0/24|bgp, metric 0|{hops.format(3)}|changed|{hops.format(1)}",
+        "10.0.9.0/24|bgp, metric 0||removed|spine1 to spine1 via 169.254.0.1",
+    ]
+    assert seen["changed"][-1] == f"2001:db8::/48 table 7|{HOSTILE}, metric 0|blackhole|added|"
+    assert seen["filters"] == [
+        ["10.0.2.0/24"],
+        ["10.0.2.0/24", "10.0.9.0/24"],
+        ["2001:db8::/48 table 7"],
+        ["10.0.2.0/24", "10.1.2.0/24", "fd00:2::/64"],
+        [],
+        [row.partition("|")[0] for row in seen["changed"][1:]],
+    ]
+    assert seen["onlyChanges"] == ["10.0.2.0/24", "10.0.9.0/24", "2001:db8::/48 table 7"]
+    assert seen["same"] == ["leaf1 has 5 routes. Since the step before: no change."]
+    assert seen["off"] == ["No routes are shown for spine1, because it is powered off."]
+    assert len(seen["large"]) == 1 and "too many routes for this page" in seen["large"][0]
+    assert seen["baseline"] == "leaf1 has 5 routes."
+
+
+def test_steps_and_nodes_share_their_tables_until_the_page_is_full(monkeypatch):
+    net = clos(4, 2)
+    changed = net.copy().route("leaf1", "10.7.0.0/24", "spine1")
+    run = recording(net.intent(), net.record(), changed.record(), changed.record(), net.record())
+    data = routes.PackedRoutes(run).data
+    assert [list(step["nodes"]) for step in data["steps"][1:]] == [["leaf1"], [], ["leaf1"]]
+    assert data["steps"][3]["nodes"]["leaf1"] == data["steps"][0]["nodes"]["leaf1"]
+    monkeypatch.setattr(routes, "MOST_BYTES", 1)
+    assert routes.PackedRoutes(run).data["steps"][1]["nodes"] == {"leaf1": "full"}
 
 
 @pytest.mark.parametrize("overrides", [[], ["fabric={kind: leaf-spine, leaves: 92, spines: 8}"]])

@@ -1,6 +1,6 @@
 """Which ports can exchange packets, given the active faults."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from ..model.fabric import Fabric, NodeKind, Port
 from ..model.recording import Conditions
@@ -51,3 +51,23 @@ class Cabling:
             for onward in self._fabric.ports_of[far.node]:
                 if onward != far:
                     yield from self._beyond(onward, passed, working)
+
+
+def neighbours_of(fabric: Fabric) -> dict[str, list[str]]:
+    """The nodes that each node is cabled to, each once."""
+    near: dict[str, dict[str, None]] = {name: {} for name in fabric.nodes}
+    for link in fabric.links:
+        near[link.a.node][link.b.node] = near[link.b.node][link.a.node] = None
+    return {name: list(nodes) for name, nodes in near.items()}
+
+
+def distances(neighbours: Mapping[str, Iterable[str]], starts: Iterable[str]) -> dict[str, int]:
+    """How many links each node that can be reached is from the nearest of `starts`."""
+    found = dict.fromkeys(starts, 0)
+    queue = list(found)
+    for name in queue:
+        for far in neighbours[name]:
+            if far not in found:
+                found[far] = found[name] + 1
+                queue.append(far)
+    return found

@@ -408,7 +408,7 @@ def make_plan(design: Design) -> Plan:
         bisection=bisection(design, capacities.between),
         longest_path=longest_path,
         longest_rail_path=longest_rail_path,
-        ports=_ports_by_role(design, ports),
+        ports=ports_by_role(design, ports),
         domains=[capacities.after_losing(domain, nodes) for domain, nodes in design.domains.items()],
         memory_mib=emulation_memory_mib(design.fabric),
         broken_rules=broken_rules(design, capacities, ports),
@@ -420,7 +420,7 @@ def emulation_memory_mib(fabric: Fabric) -> int:
     return round(_MIB_A_ROUTER * len(fabric.nodes) + _MIB_A_LINK * len(fabric.links))
 
 
-def _ports_by_role(design: Design, ports: dict[str, int]) -> list[RolePorts]:
+def ports_by_role(design: Design, ports: dict[str, int]) -> list[RolePorts]:
     by_role: defaultdict[str, list[str]] = defaultdict(list)
     for node in sorted(design.fabric.nodes.values(), key=lambda node: node.tier or 0):
         by_role[node.role or "switch"].append(node.name)

@@ -1,4 +1,4 @@
-"""The verbs that only read and write files: `init`, `labs`, `plan`, `generate` and `schema`."""
+"""The verbs that only read and write files: `init`, `labs`, `plan`, `graph`, `generate` and `schema`."""
 
 import json
 import shlex
@@ -80,16 +80,49 @@ def schema() -> None:
 
 def plan(lab: LabArgument, overrides: SetOption = None, output_format: FormatOption = Format.TABLE) -> None:
     """Size a design and check its design rules, without starting it."""
+    from ..analysis.imported_sizing import plan_imported
     from ..analysis.sizing import make_plan
     from ..common.memory import gc_paused
-    from ..labfile.load import load_design
-    from ..reports.plan import plan_json, plan_view
+    from ..labfile.load import load_cabling
+    from ..model.lab import LabSpec
+    from ..reports.plan import imported_plan_json, imported_plan_view, plan_json, plan_view
+    from ..reports.text import import_notes
 
     with gc_paused():
-        result = make_plan(load_design(lab, overrides or ()))
+        loaded = load_cabling(lab, overrides or ())
+        if isinstance(loaded, LabSpec):
+            sized = plan_imported(loaded.name, loaded.intent.fabric, loaded.intent.domains)
+            notes, broken = import_notes(loaded.notes), False
+            document, view = imported_plan_json(sized, notes), imported_plan_view(sized, notes)
+        else:
+            result = make_plan(loaded)
+            document, view, broken = plan_json(result), plan_view(result), bool(result.broken_rules)
     if output_format is Format.JSON:
-        print_json(plan_json(result))
+        print_json(document)
     else:
-        show(plan_view(result))
-    if result.broken_rules:
+        show(view)
+    if broken:
         raise typer.Exit(1)
+
+
+def graph(
+    lab: LabArgument,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .svg or .html file to write.")],
+    overrides: SetOption = None,
+) -> None:
+    """Draw a lab's topology, without starting it."""
+    from ..common.memory import gc_paused
+    from ..labfile.load import load_drawing
+    from ..reports.html.graph import graph_text
+    from ..reports.text import import_notes
+    from ..store.files import write_markup
+
+    if (suffix := out.suffix.lower()) not in (".svg", ".html"):
+        raise InputError(f"--out must name a file that ends in .svg or .html, and {out} does not")
+    with gc_paused():
+        name, fabric, problems = load_drawing(lab, overrides or ())
+        notes = import_notes(problems)
+        write_markup(out, graph_text(name, fabric, notes, as_page=suffix == ".html"))
+    for note in notes:
+        tell(f"note: {note}")
+    print(out)

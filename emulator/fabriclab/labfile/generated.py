@@ -1,6 +1,7 @@
 """A lab file's `fabric`, `policy` and `real`, from which a family and the renderer generate the lab."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from ..inputs.folders import DiskFolder
 from ..inputs.validation import known, validate
 from ..model.design import Design
 from ..model.errors import FabriclabError, InputError, SettingError
-from ..model.fabric import Fabric, Node, NodeKind, Port
+from ..model.fabric import Fabric, Link, Node, NodeKind, Port
 from ..model.lab import LabSpec
 from ..model.topology import FRR_CONF, Topology
 from ..render.policy import Policy
@@ -61,6 +62,19 @@ def design_with_domains(source: ParsedLabFile) -> Design:
         for name, patterns in source.file.domains.items()
     }
     return replace(design, domains=design.domains | own)
+
+
+def with_injector_nodes(design: Design, source: ParsedLabFile) -> Fabric:
+    """The design's fabric with the file's injectors, each on the next free ports."""
+    nodes, links = dict(design.fabric.nodes), list(design.fabric.links)
+    added: Counter[str] = Counter()
+    for injector in new_injectors(source.file, design.fabric.nodes, design.routers, source.place):
+        nodes[injector.name] = Node(injector.name, NodeKind.INJECTOR)
+        for number, router in enumerate(injector.attach, start=1):
+            added[router] += 1
+            port = Port(router, f"eth{len(design.fabric.ports_of[router]) + added[router]}")
+            links.append(Link(port, Port(injector.name, f"eth{number}")))
+    return Fabric(nodes, tuple(links))
 
 
 def generated_lab(source: ParsedLabFile, folder: Path, to_run: bool = False) -> LabSpec:

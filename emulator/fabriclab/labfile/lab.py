@@ -153,11 +153,11 @@ def _validated(document: Place) -> ParsedLabFile:
     return ParsedLabFile(validate(LabFile, document), document)
 
 
-def lab_at_path(source: ParsedLabFile, path: str, folder: Folder) -> LabSpec:
+def lab_at_path(source: ParsedLabFile, path: str, folder: Folder, to_run: bool = True) -> LabSpec:
     """Assemble the lab of a file whose `topology` is `path`."""
     with (source.place / "topology").blamed():
         file = folder.read(path)
-    return lab_with_topology(source, *read_topology(file, folder.beside(path)), folder)
+    return lab_with_topology(source, *read_topology(file, folder.beside(path), to_run), folder)
 
 
 def lab_with_topology(source: ParsedLabFile, plain: Topology, notes: tuple[Problem, ...], folder: Folder) -> LabSpec:

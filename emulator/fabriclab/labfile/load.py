@@ -13,7 +13,9 @@ from ..inputs.document import Place, read_yaml
 from ..inputs.folders import DiskFolder, MemoryFolder, read_path, text_of
 from ..model.design import Design
 from ..model.errors import InputError, Location
+from ..model.fabric import Fabric
 from ..model.lab import LabSpec
+from ..model.recording import Problem
 from ..model.scenario import StepSpec
 from ..model.topology import NodeFile
 from .lab import ParsedLabFile, implied_lab_file, is_topology, lab_at_path, lab_with_topology, parse_lab_file
@@ -49,8 +51,31 @@ def load_design(reference: str, overrides: Sequence[str] = ()) -> Design:
 
     file = read_path(find_lab(reference))
     if is_topology(file) or (source := parse_lab_file(file, overrides)).file.fabric is None:
-        raise InputError(f"{file.source} has no `fabric` section, and only a generated fabric has a design to size")
+        raise InputError(f"{file.source} has no `fabric` section, and only a generated fabric has a design")
     return design_with_domains(source)
+
+
+def load_cabling(reference: str, overrides: Sequence[str] = ()) -> Design | LabSpec:
+    """What `plan` and `graph` start from: the whole of a generated design, or an imported lab with every node.
+
+    Such a lab must not be run.
+    """
+    from .generated import design_with_domains
+
+    path = find_lab(reference)
+    if not is_topology(file := read_path(path)) and (source := parse_lab_file(file, overrides)).file.fabric is not None:
+        return design_with_domains(source)
+    return _read(path, overrides, every_node=True)[0]
+
+
+def load_drawing(reference: str, overrides: Sequence[str] = ()) -> tuple[str, Fabric, tuple[Problem, ...]]:
+    """A lab's name, all its nodes and links, and notes on those that a run would leave out."""
+    from .generated import with_injector_nodes
+
+    lab = load_cabling(reference, overrides)
+    if isinstance(lab, LabSpec):
+        return lab.name, lab.intent.fabric, lab.notes
+    return lab.name, with_injector_nodes(lab, parse_lab_file(read_path(find_lab(reference)), overrides)), ()
 
 
 def command_step(lab: LabSpec, step: dict[str, object], applied: Mapping[str, NodeFile] | None = None) -> StepSpec:
@@ -77,17 +102,19 @@ def json_schema() -> dict[str, Any]:
     return lab_file_schema()
 
 
-def _read(path: Path, overrides: Sequence[str], to_run: bool = False) -> tuple[LabSpec, ParsedLabFile]:
+def _read(
+    path: Path, overrides: Sequence[str], to_run: bool = False, every_node: bool = False
+) -> tuple[LabSpec, ParsedLabFile]:
     file, folder = read_path(path), DiskFolder(path.parent)
     if is_topology(file):
-        topology, notes = read_topology(file, folder)
+        topology, notes = read_topology(file, folder, not every_node)
         source = implied_lab_file(topology.name, path, overrides)
         if source.file.topology != path.name:
             raise (source.place / "topology").error("name the other topology in place of this one")
         return lab_with_topology(source, topology, notes, folder), source
     source = parse_lab_file(file, overrides)
     if source.file.topology is not None:
-        return lab_at_path(source, source.file.topology, folder), source
+        return lab_at_path(source, source.file.topology, folder, not every_node), source
     from .generated import generated_lab
 
     return generated_lab(source, path.parent, to_run), source

@@ -1,7 +1,8 @@
 """The wording that every format shares."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from heapq import nlargest
 from ipaddress import ip_network
 
@@ -9,7 +10,7 @@ from ..analysis.frr.releases import releases_text
 from ..common.text import counted, listed, percent, printable
 from ..common.units import rounded_speed
 from ..model.load import Load
-from ..model.recording import Conditions, Release
+from ..model.recording import Conditions, Problem, Release
 from ..model.result import (
     Convergence,
     Extent,
@@ -231,3 +232,15 @@ def fault_lines(conditions: Conditions) -> list[str]:
         "reconfigured": conditions.reconfigured,
     }
     return [f"{kind}: {', '.join(map(str, things))}" for kind, things in kinds.items() if things]
+
+
+def import_notes(problems: Iterable[Problem]) -> list[str]:
+    """One line for the nodes of which the same is said."""
+    alike: dict[tuple[str, ...], list[Problem]] = {}
+    for problem in problems:
+        parts = re.split(rf"(?<![\w-]){re.escape(problem.node)}(?![\w-])", problem.cause)
+        alike.setdefault(tuple(parts), []).append(problem)
+    return [
+        f"{first.node}: {first.cause}" + f" (likewise {listed(each.node for each in others)})" * bool(others)
+        for first, *others in alike.values()
+    ]

@@ -14,6 +14,7 @@ from ..model.errors import FabriclabError, InputError
 
 _MANIFEST = ".fabriclab-files.json"
 _MANIFEST_VERSION = 2
+_SEAL = b"<!-- Written by fabriclab. SHA-256 of the lines above: "
 
 Digests = dict[str, list[str]]
 
@@ -49,6 +50,22 @@ def write_files(folder: Path, files: Mapping[str, bytes], kind: str | None = Non
         _write_manifest(folder, Manifest(old.files | new, kind or old.kind))
 
 
+def write_markup(path: Path, text: str) -> None:
+    """Write one SVG or HTML file. Its last line has the digest of the rest, so it needs no manifest to stay ours."""
+    try:
+        if os.path.lexists(path):
+            old = b"" if path.is_symlink() or not path.is_file() else path.read_bytes()
+            if old != _sealed(old.rpartition(_SEAL)[0]):
+                raise _not_ours(path)
+        replace_file(path, _sealed(f"{text.strip()}\n".encode()))
+    except OSError as error:
+        raise FabriclabError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _sealed(content: bytes) -> bytes:
+    return content + _SEAL + f"{digest(content)} -->\n".encode()
+
+
 def remove_files(folder: Path, chosen: Callable[[str], bool]) -> None:
     """Only those that are ours. It writes nothing, so it also works on a full disk."""
     if os.path.lexists(folder / _MANIFEST):
@@ -78,7 +95,11 @@ def _is_ours(path: Path, digests: list[str]) -> bool:
 
 def _require_ours(path: Path, digests: list[str]) -> None:
     if os.path.lexists(path) and not _is_ours(path, digests):
-        raise FabriclabError(f"{path} was written or edited by someone else; move it, or choose another --out")
+        raise _not_ours(path)
+
+
+def _not_ours(path: Path) -> FabriclabError:
+    return FabriclabError(f"{path} was written or edited by someone else; move it, or choose another --out")
 
 
 def digest(content: bytes) -> str:

@@ -24,8 +24,11 @@ MAX_SETTINGS = 1_000_000
 MAX_BOUND_BYTES = 128 * 2**20
 
 
-def read_topology(file: NodeFile, folder: Folder) -> tuple[Topology, tuple[Problem, ...]]:
-    """The topology, and notes on what was left out. `folder` is the one that holds the file."""
+def read_topology(file: NodeFile, folder: Folder, to_run: bool = True) -> tuple[Topology, tuple[Problem, ...]]:
+    """The topology, and notes on what was left out. `folder` is the one that holds the file.
+
+    A topology that is only drawn or sized keeps every node: also those without links, and those that could not run.
+    """
     text = text_of(file)
     refuse_template(text, file.source)
     refuse_too_many_variables(text, file.source)
@@ -41,6 +44,11 @@ def read_topology(file: NodeFile, folder: Folder) -> tuple[Topology, tuple[Probl
     wiring = read_links(graph.links, nodes, place / "links")
     link_counts = Counter(port.node for link in wiring.links for port in link.ports)
     notes = list(wiring.notes)
+    if not to_run:
+        drawn = {
+            name: _drawn(node, link_counts[name], folder, notes) for name, node in nodes.items() if node.kind != "host"
+        }
+        return Topology(parsed.name, drawn, tuple(wiring.links), file.source), tuple(notes)
     specs: dict[str, NodeSpec] = {}
     copied = 0
     for name, node in nodes.items():
@@ -65,6 +73,19 @@ def read_topology(file: NodeFile, folder: Folder) -> tuple[Topology, tuple[Probl
         )
     notes += management_route_notes(nodes, specs.values())
     return Topology(parsed.name, specs, tuple(wiring.links), file.source), tuple(notes)
+
+
+def _drawn(node: InheritedNode, links: int, folder: Folder, notes: list[Problem]) -> NodeSpec:
+    if not links:
+        notes.append(Problem("skipped", node.name, "it has no links, so a run leaves it out"))
+    try:
+        refuse_vendor_kind(node)
+        return node_spec(node, links, folder, [])
+    except InputError as error:
+        if links:
+            cause = f"it counts as a router here, but cannot run: {error.cause}"
+            notes.append(Problem("not-emulated", node.name, cause, location=error.location))
+        return NodeSpec(node.name, NodeKind.ROUTER)
 
 
 def _refuse_shared_network(node: InheritedNode, nodes: dict[str, InheritedNode], link_counts: Counter[str]) -> None:

@@ -15,7 +15,9 @@ from ...model.load import Load
 from ...model.recording import Conditions, Recording
 from ...model.result import Convergence, Finding, RunResult, Severity, Status, StepResult
 from .. import text
-from .layout import lay_out, node_pair
+from .layout import lay_out
+from .routes import PackedRoutes
+from .wires import node_pair
 
 CHART_WIDTH, CHART_HEIGHT = 640, 100
 _FATES = {"black-holes": "dropped here", "loops": "loops here", "isolation": "arrives here"}
@@ -35,6 +37,7 @@ def _environment(package: str) -> Environment:
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals.update(
         text=text,
         safe_inputs=safe_inputs,
@@ -57,7 +60,8 @@ def run_page(recording: Recording, result: RunResult) -> str:
 
 def run_values(recording: Recording, result: RunResult) -> dict[str, object]:
     """What `run.html` needs, and so any template that extends it."""
-    steps = list(shown_steps(recording, result))
+    routes = PackedRoutes(recording)
+    steps = list(shown_steps(recording, result, routes))
     gravest = max(steps, key=lambda step: step.result.status in (Status.FAILED, Status.ERROR))
     findings = text.distinct_findings(result)
     return {
@@ -67,18 +71,21 @@ def run_values(recording: Recording, result: RunResult) -> dict[str, object]:
         "titles": [step.title for step in steps],
         "first_shown": steps.index(gravest),
         "grave": {finding: titles for finding, titles in findings.items() if finding.severity is not Severity.WARNING},
+        "routes": routes.data,
         "layout": lay_out(recording.intent.fabric),
     }
 
 
-def shown_steps(recording: Recording, result: RunResult) -> Iterator[ShownStep]:
+def shown_steps(recording: Recording, result: RunResult, routes: PackedRoutes) -> Iterator[ShownStep]:
     records = {scenario.name: scenario.steps for scenario in recording.scenarios}
     for scenario in result.scenarios:
         conditions = [record.snapshot.conditions for record in records.get(scenario.name, [recording.baseline])]
+        packed = routes.numbers.get(scenario.name, [0])
         for number, (title, step) in enumerate(text.step_titles(scenario)):
             # A scenario that stopped early has a last step that was never recorded.
             now = conditions[number] if number < len(conditions) else Conditions()
-            marks = _faults(now, recording.intent.fabric) | {
+            marks = fault_marks(now, recording.intent.fabric) | {
+                "routes": packed[number] if number < len(packed) else None,
                 "utilisation": _utilisation(step.load),
                 "findings": [_trail(finding, step) for finding in step.findings],
             }
@@ -89,7 +96,7 @@ def wire_name(first: str, second: str) -> str:
     return " ".join(node_pair(first, second))
 
 
-def _faults(conditions: Conditions, fabric: Fabric) -> dict[str, object]:
+def fault_marks(conditions: Conditions, fabric: Fabric) -> dict[str, object]:
     broken = {
         *conditions.down,
         *(drop.port for drop in conditions.drops),

@@ -14,11 +14,13 @@ from ...analysis.frr.config import aliases_of
 from ...analysis.frr.routers import bgp_of, config_of
 from ...analysis.redaction import safe_inputs
 from ...analysis.route_summary import RouteReader
+from ...analysis.targets import target_links, target_nodes
 from ...harness.runner import RESTORE
+from ...model.intent import Intent
 from ...model.load import Load
-from ...model.recording import Recording, Snapshot, StepRecord
+from ...model.recording import Conditions, Recording, Snapshot, StepRecord
 from ...model.result import BASELINE, Finding, RunResult, ScenarioResult, Severity, StepResult, overall_extent
-from ..sweep.plan import SweepResult
+from ..sweep.plan import Failure, SweepResult
 from .delivery import delivery_of
 from .model import SWEEP, Behaviour, Destination, NodeBehaviour, StepBehaviour, StepKind
 from .setup import digest_of, setup_of
@@ -29,7 +31,8 @@ def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
     reader = RouteReader(intent, baseline)
     forwarding = Forwarding.of(intent, baseline, endpoints(intent, baseline))
     plan = forwarding.plan
-    steps = dict(_steps(recording, result))
+    titled = list(_steps(recording, result))
+    steps = {title: _step(recording, scenario, step, record) for title, scenario, step, record in titled}
     behaviour = Behaviour(
         lab=recording.lab,
         frr=recording.environment.versions.get("frr", "unknown"),
@@ -49,6 +52,8 @@ def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
         releases=result.frr,
         extent=result.extent,
         release_warnings=_release_warnings(result.scenarios),
+        faults={title: replace(each.snapshot.conditions, announcements=()) for title, _, _, each in titled if each},
+        domains=intent.domains,
         older_run=not recording.environment.frr,
     )
     errors = [*steps[BASELINE].errors, *_missed_updates(baseline)]
@@ -67,7 +72,7 @@ def _missed_updates(snapshot: Snapshot) -> Iterator[str]:
 def with_sweep(behaviour: Behaviour, sweep: SweepResult) -> Behaviour:
     """A failure that was inferred has its twin's load, and no prefixes, so none of a sweep's findings keep theirs."""
     results = {each.failure.name: each.result for each in sweep.outcomes}
-    steps = dict(behaviour.steps)
+    steps, faults = dict(behaviour.steps), dict(behaviour.faults)
     for each in sorted(sweep.outcomes, key=lambda each: each.failure.name):
         findings = [finding for step in each.result.steps for finding in _findings(step)]
         grave = (f for f in findings if f.severity is Severity.FAILURE or (f.code == "partition" and not f.waived))
@@ -79,9 +84,22 @@ def with_sweep(behaviour: Behaviour, sweep: SweepResult) -> Behaviour:
         )
         outcome = StepBehaviour(failures, {}, _throughput(lowest), _errors(findings), _waived(findings), SWEEP, kind)
         steps[f"{SWEEP}: {each.failure.name}"] = outcome
+        if behaviour.fabric:
+            intent = Intent(behaviour.fabric, domains=behaviour.domains)
+            faults[f"{SWEEP}: {each.failure.name}"] = _after(each.failure, faults[BASELINE], intent)
     warnings = _release_warnings(sweep.as_run.scenarios)
     extent = overall_extent((behaviour.extent, sweep.as_run.extent))
-    return replace(behaviour, steps=steps, sweep_depth=sweep.plan.depth, release_warnings=warnings, extent=extent)
+    return replace(
+        behaviour, steps=steps, sweep_depth=sweep.plan.depth, release_warnings=warnings, extent=extent, faults=faults
+    )
+
+
+def _after(failure: Failure, start: Conditions, intent: Intent) -> Conditions:
+    """From its targets, since a failure that was inferred has no recording."""
+    links = (link for each in failure.targets if each.kind == "link" for link in target_links(each, intent.fabric))
+    nodes = (node for each in failure.targets if each.kind != "link" for node in target_nodes(each, intent))
+    down = (port for link in links for port in link)
+    return replace(start, down=(*start.down, *down), powered_off=(*start.powered_off, *nodes))
 
 
 def _release_warnings(scenarios: tuple[ScenarioResult, ...]) -> tuple[str, ...]:
@@ -118,15 +136,12 @@ def _errors(findings: list[Finding]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(": ".join(filter(None, parts)) for parts in said))
 
 
-def _steps(recording: Recording, result: RunResult) -> Iterator[tuple[str, StepBehaviour]]:
-    """By title. The last step of a scenario that stopped early has no record."""
-    yield BASELINE, _step(recording, BASELINE, result.scenarios[0].steps[0], recording.baseline)
+def _steps(recording: Recording, result: RunResult) -> Iterator[tuple[str, str, StepResult, StepRecord | None]]:
+    """Each step's title, scenario, result and record. The last step of a scenario that stopped early has no record."""
+    yield BASELINE, BASELINE, result.scenarios[0].steps[0], recording.baseline
     for records, scenario in zip(recording.scenarios, result.scenarios[1:], strict=True):
         for number, (step, record) in enumerate(zip(scenario.steps, (*records.steps, None), strict=False), start=1):
-            yield (
-                " ".join(f"{scenario.name} {number}: {step.name}".split()),
-                _step(recording, scenario.name, step, record),
-            )
+            yield " ".join(f"{scenario.name} {number}: {step.name}".split()), scenario.name, step, record
 
 
 def _node(name: str, recording: Recording, reader: RouteReader, wiring: Layer2) -> NodeBehaviour:

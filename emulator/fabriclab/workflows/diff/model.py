@@ -6,7 +6,7 @@ from enum import StrEnum
 from ...analysis.route_summary import Attributes, RouteSummary
 from ...model.fabric import Fabric
 from ...model.intent import Reduction
-from ...model.recording import Release
+from ...model.recording import Conditions, Release
 from ...model.result import BASELINE, Extent, Finding, Status, worst
 
 SWEEP = "sweep"
@@ -117,6 +117,9 @@ class Behaviour:
     older_run: bool = False
     """It comes from a recording that has no BFD sessions, stuck OSPF neighbours or routes' own MTUs."""
     extent: Extent | None = None
+    faults: dict[str, Conditions] = field(default_factory=dict)
+    """The faults and drains that are active in each step, by its title. Older diffs do not have them."""
+    domains: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def errors(self) -> list[str]:

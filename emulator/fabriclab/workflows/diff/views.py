@@ -25,7 +25,7 @@ from ...reports.document import (
     columns,
 )
 from ...reports.html.layout import lay_out
-from ...reports.html.page import render_page, wire_name
+from ...reports.html.page import fault_marks, render_page, wire_name
 from ...reports.json_result import Json, extent_json
 from ...reports.junit import Case, Suite, suites_xml
 from ...reports.text import extent_text, finding_details, places_text
@@ -162,7 +162,8 @@ def diff_page(diff: Diff) -> str:
         subject_text=subject_text,
         change_details=change_details,
         sides=list(zip(("Before", "After"), side_names(diff), (before, after), fabrics, strict=True)),
-        lay_out=lay_out,
+        layouts=[fabric and lay_out(fabric) for fabric in fabrics],
+        faults={step: _faults(step, before, after) for step in dict.fromkeys(each.steps[0] for each in diff.changes)},
         marks=lambda change: _marks(change, before, after),
     )
 
@@ -174,7 +175,16 @@ def _marks(change: Change, before: Behaviour, after: Behaviour) -> dict[str, obj
         wires[change.kind is Kind.FAILURE] = [wire_name(*hop) for hop in pairwise(change.finding.path)]
     elif change.prefixes and change.steps == (BASELINE,):
         wires = [_wires(side, change.nodes, change.prefixes[0]) for side in (before, after)]
-    return {"nodes": change.nodes, "wires": wires}
+    step, *others = change.steps
+    return {"nodes": change.nodes, "wires": wires, "step": step, "others": len(others), "rating": change.rating}
+
+
+def _faults(step: str, before: Behaviour, after: Behaviour) -> list[dict[str, object] | None]:
+    """For each side's picture. A side that lacks the step has none, and a baseline file borrows the other side's."""
+    drawn = before if before.fabric else after, after if after.fabric else before
+    return [
+        fault_marks(side.faults[step], side.fabric) if side.fabric and step in side.faults else None for side in drawn
+    ]
 
 
 def _wires(side: Behaviour, nodes: tuple[str, ...], prefix: str) -> list[str]:

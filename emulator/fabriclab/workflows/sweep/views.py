@@ -12,6 +12,7 @@ from ...model.recording import Recording, ScenarioRecord
 from ...model.result import Finding, RunResult, ScenarioResult, Status
 from ...reports.document import Block, Cells, Code, Column, Detail, Document, Heading, Paragraph, Styled, Table, columns
 from ...reports.html.page import render_page, run_values
+from ...reports.html.routes import for_the_page
 from ...reports.json_result import Json, extent_json, result_json, scenario_json
 from ...reports.junit import junit_xml
 from ...reports.text import distinct_findings, duration, titled_steps
@@ -137,7 +138,7 @@ def _page(baseline: Recording, result: SweepResult, in_full: InFull) -> str:
             last_fault = min(len(row.outcome.failure.targets), len(judged.steps)) - 1
             chosen = last_fault if judged.steps[last_fault].status is judged.status else next(grave)
             step_of[row.name] = sum(len(each.steps) for each in results) + chosen
-            steps = (replace(step, snapshot=replace(step.snapshot, nodes={}), transition=None) for step in record.steps)
+            steps = (replace(step, snapshot=for_the_page(step.snapshot), transition=None) for step in record.steps)
             records.append(replace(record, steps=tuple(steps)))
             results.append(judged)
     return render_page(

@@ -13,7 +13,7 @@ function paintLoad(utilisation) {
     const share = shares.get(name);
     wire.dataset.load = share > 1 ? "over" : share > 0 ? "used" : "";
     wire.style.setProperty("--load", Math.min(share ?? 0, 1));
-    wire.firstChild.textContent = wireTitles.get(name) + (share ? `: ${Math.round(share * 100)}%` : "");
+    wire.firstChild.textContent = wireTitles.get(name) + (share ? `, loaded to ${Math.round(share * 100)}%` : "");
   }
 }
 
@@ -36,6 +36,8 @@ function showStep(index) {
   paint(nodes, marks.nodes);
   paint(wires, marks.wires);
   paintLoad(marks.utilisation);
+  routeStep = marks.routes;
+  showRoutes();
   const withPath = marks.findings.findIndex((trail) => trail.path.length);
   showFinding(article, withPath < 0 ? marks.findings.findIndex((trail) => trail.grave) : withPath);
 }
@@ -46,5 +48,6 @@ function start(gravest) {
   for (const finding of all("[data-finding]")) {
     finding.onfocus = finding.onclick = () => showFinding(finding.closest("article"), Number(finding.dataset.finding));
   }
+  startRoutes();
   showStep(gravest);
 }

@@ -1,0 +1,108 @@
+"""The kernel routes of every node in every step, packed for the page's script.
+
+Prefixes, next hops, groups of next hops and tables are each listed once, and referred to by their number. A step lists
+only the nodes that differ from the step before it.
+"""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from sys import intern
+
+from ...model.fabric import Fabric
+from ...model.kernel import LOCAL_TABLE, HopGroup, KernelState, RouteTable
+from ...model.recording import NodeState, Recording, Snapshot
+
+MOST_ROUTES_A_NODE = 20_000
+MOST_BYTES = 3_000_000
+"""Once the routes fill about this much of the page, tables that it does not have yet are left out."""
+
+State = str | list[tuple[int, int]]
+"""A node's tables, each as its kernel's number and ours; or else why the page has none."""
+
+
+class PackedRoutes:
+    def __init__(self, recording: Recording) -> None:
+        self._fabric = recording.intent.fabric
+        self._lists: dict[str, dict[Hashable, int]] = {name: {} for name in ("prefixes", "hops", "groups", "tables")}
+        self._known: dict[RouteTable, int] = {}
+        self._bytes = 0
+        first = self._states(recording.baseline.snapshot)
+        self._steps: list[dict[str, object]] = [_step(None, first, recording.baseline.snapshot)]
+        self.numbers: dict[str, list[int]] = {}
+        """For each scenario, our numbers for its recorded steps. The baseline is 0."""
+        for scenario in recording.scenarios:
+            numbers, old = [0], first
+            for record in scenario.steps:
+                new = self._states(record.snapshot)
+                changed = {name: state for name, state in new.items() if state != old[name]}
+                self._steps.append(_step(numbers[-1], changed, record.snapshot))
+                numbers, old = [*numbers, len(self._steps) - 1], new
+            self.numbers[scenario.name] = numbers[1:]
+
+    @property
+    def data(self) -> dict[str, object]:
+        lists = {name: list(numbered) for name, numbered in self._lists.items()}
+        return {**lists, "steps": self._steps, "peers": _peers(self._fabric)}
+
+    def _states(self, snapshot: Snapshot) -> dict[str, State]:
+        return {name: self._state(name, snapshot) for name in self._fabric.nodes}
+
+    def _state(self, name: str, snapshot: Snapshot) -> State:
+        if name in snapshot.conditions.powered_off:
+            return "off"
+        if name not in snapshot.nodes:
+            return "unread"
+        tables = {n: table for n, table in sorted(snapshot.nodes[name].kernel.tables.items()) if n != LOCAL_TABLE}
+        if sum(len(table.prefixes) for table in tables.values()) > MOST_ROUTES_A_NODE:
+            return "large"
+        if self._bytes > MOST_BYTES and not all(table in self._known for table in tables.values()):
+            return "full"
+        return [(number, self._table(table)) for number, table in tables.items()]
+
+    def _table(self, table: RouteTable) -> int:
+        """A table is a flat list of triples: a first prefix, how many follow each other from there, and their group."""
+        if (known := self._known.get(table)) is not None:
+            return known
+        groups = list(map(self._group, table.groups))
+        runs: list[int] = []
+        for prefix, index in zip(table.prefixes, table.group_indexes, strict=True):
+            number = self._number("prefixes", prefix)
+            if runs and runs[-3] + runs[-2] == number and runs[-1] == groups[index]:
+                runs[-2] += 1
+            else:
+                runs += number, 1, groups[index]
+        return self._known.setdefault(table, self._number("tables", tuple(runs)))
+
+    def _group(self, group: HopGroup) -> int:
+        hops = (self._number("hops", (hop.interface, hop.gateway, hop.weight, int(hop.dead))) for hop in group.hops)
+        kind = "" if group.type == "unicast" else group.type
+        return self._number("groups", (kind, group.protocol, group.metric, group.mtu, *hops))
+
+    def _number(self, name: str, value: Hashable) -> int:
+        numbered = self._lists[name]
+        if value not in numbered:
+            numbered[value] = len(numbered)
+            self._bytes += len(repr(value))
+        return numbered[value]
+
+
+def _step(before: int | None, nodes: dict[str, State], snapshot: Snapshot) -> dict[str, object]:
+    cables = (ends for cable in snapshot.conditions.rewired for ends in (cable, cable[::-1]))
+    return {"before": before, "nodes": nodes, "rewired": {str(near): far.node for near, far in cables}}
+
+
+def _peers(fabric: Fabric) -> dict[str, dict[str, str]]:
+    return {
+        name: {port.interface: fabric.peer_of[port].node for port in ports} for name, ports in fabric.ports_of.items()
+    }
+
+
+def for_the_page(snapshot: Snapshot) -> Snapshot:
+    """Only what a page shows of it, so that those of many steps fit in memory."""
+
+    def tables(state: NodeState) -> dict[int, RouteTable]:
+        own = state.kernel.tables.items()
+        return {n: replace(t, prefixes=tuple(map(intern, t.prefixes))) for n, t in own if n != LOCAL_TABLE}
+
+    nodes = {name: NodeState(KernelState(tables=tables(state))) for name, state in snapshot.nodes.items()}
+    return replace(snapshot, nodes=nodes)
