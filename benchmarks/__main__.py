@@ -12,7 +12,7 @@ from pathlib import Path
 import fabriclab
 from fabriclab.model.errors import FabriclabError
 
-from . import analysis, commands, cycle, deploy, largest, sweep
+from . import analysis, commands, cycle, deploy, largest, sweep, why
 from .measuring import Row, output_of
 
 BENCHMARKS = {
@@ -22,6 +22,7 @@ BENCHMARKS = {
     "commands": commands.rows,
     "analysis": analysis.rows,
     "sweep": sweep.rows,
+    "why": why.rows,
     "deploy-248": deploy.large_rows,
     "largest": largest.rows,
     "prometheus": largest.prometheus_rows,

@@ -62,6 +62,7 @@ def _addresses_of(
     served = forwarding.plan.endpoints if known is snapshot else endpoints(intent, known)
     elsewhere = {prefix for each in served if each.node != target for prefix in each.prefixes}
     own = [prefix for each in served if each.node == target for prefix in _meant_for(source, each)]
+    own += [each.prefix for each in known.conditions.announcements if each.injector == target and each.reachable]
     found: list[Address] = []
     # Anycast may be delivered by another node, and so says nothing of this one.
     for network in map(parse_network, [prefix for prefix in own if prefix not in elsewhere]):

@@ -136,7 +136,10 @@ def open_run(reference: str, name: str | None = None) -> Run:
     if not os.path.isdir(reference):  # noqa: PTH112
         if "/" in reference:
             raise InputError(f"there is no folder or file {reference}")
-        return _deployed(reference)
+        try:
+            return _deployed(reference)
+        except InputError as error:
+            raise InputError(f"there is no folder {reference!r}, and {error}") from None
     return _from_folder(reference)
 
 
