@@ -18,10 +18,9 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind | None, config=_CONFIG)
 
 
-def encode(value: object) -> bytes:
-    """JSON for one of the model's dataclasses."""
-    kind: Any = type(value)
-    return _adapter(kind).dump_json(value, by_alias=True)
+def encode(value: object, kind: Any = None) -> bytes:
+    """JSON for one of the model's dataclasses, or for a container of them whose type is `kind`."""
+    return _adapter(kind or type(value)).dump_json(value, by_alias=True)
 
 
 def decode(kind: type[T], data: bytes) -> T:

@@ -6,21 +6,20 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from ..analysis.redaction import Redactor, safe_inputs
 from ..common.codec import T, decode, encode
 from ..model.errors import InputError, Location
-from ..model.recording import RECORDING_VERSION, Recording, Snapshot, StepRecord
-from ..model.scenario import StepSpec
+from ..model.recording import RECORDING_VERSION, Recording, StepRecord
 from .files import digest, read_manifest, remove_files, require_writable, write_files
-from .members import members_of, pack, pack_members
+from .members import Member, members_of, pack
+from .steps import outline_text, pack_steps, read_step, records_of
 
 RECORDING = "recording.json.gz"
 REPORTS = ("result.json", "junit.xml", "summary.md", "report.html")
 _DATA_SUFFIX = ".json.gz"
-_EMPTY_STEP = StepRecord(StepSpec(""), Snapshot({}))
 _LAST_KEY = re.compile(rb',"format_version":(\d+)}$')
 
 
@@ -61,18 +60,7 @@ def packed(value: object) -> bytes:
 
 
 def packed_recording(recording: Recording) -> bytes:
-    """Each step is a gzip member of its own, between members that hold the rest. So a query unpacks only its step."""
-    scenarios = (replace(each, steps=(_EMPTY_STEP,) * len(each.steps)) for each in recording.scenarios)
-    outline = replace(recording, baseline=_EMPTY_STEP, scenarios=tuple(scenarios), inputs=safe_inputs(recording))
-    first, *between = encode(outline).split(encode(_EMPTY_STEP))
-    members = [("", pack(first))]
-    for record, after in zip(_records(recording), between, strict=True):
-        members += [(record.step.name, packed(record)), ("", pack(after))]
-    return pack_members(members)
-
-
-def _records(recording: Recording) -> list[StepRecord]:
-    return [recording.baseline, *(record for each in recording.scenarios for record in each.steps)]
+    return pack_steps(replace(recording, inputs=safe_inputs(recording)))
 
 
 class StoredSteps:
@@ -83,7 +71,7 @@ class StoredSteps:
         self._redactor = Redactor()
         with _reading(self._path):
             self._members = members_of(self._path.read_bytes())
-        self.outline = self._outline() if self._members else read_recording(folder)
+        self.outline = self._outline(self._members) if self._members else read_recording(folder)
         """For its header, its scenarios and the names of their steps. A step may have nothing but its name."""
 
     @cached_property
@@ -96,17 +84,12 @@ class StoredSteps:
 
     def _read(self, position: int) -> StepRecord:
         if not self._members:
-            return _records(self.outline)[position]
-        with _reading(self._path):
-            return self._redactor.record(decode(StepRecord, self._members[2 * position + 1].content()))
+            return records_of(self.outline)[position]
+        return self._redactor.record(read_step(self._members, position, partial(_reading, self._path)))
 
-    def _outline(self) -> Recording:
+    def _outline(self, members: list[Member]) -> Recording:
         with _reading(self._path):
-            text = b"".join(
-                encode(replace(_EMPTY_STEP, step=StepSpec(member.label))) if number % 2 else member.content()
-                for number, member in enumerate(self._members or ())
-            )
-            return self._redactor.recording(_decoded(self._path, text, Recording, RECORDING_VERSION))
+            return self._redactor.recording(_decoded(self._path, outline_text(members), Recording, RECORDING_VERSION))
 
 
 def read_recording(folder: Path) -> Recording:

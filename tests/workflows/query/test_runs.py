@@ -14,6 +14,7 @@ from fabriclab.model.recording import ScenarioRecord
 from fabriclab.store import folder as store
 from fabriclab.store.members import members_of
 from fabriclab.workflows.query.runs import open_run
+from tests.bgp_builders import BgpNet
 from tests.builders import clos, recording
 
 STORED = Path(__file__).parents[2] / "compatibility"
@@ -24,8 +25,14 @@ def step(name, off):
     return replace(record, step=replace(record.step, name=name))
 
 
+def speaking_bgp():
+    net = BgpNet("paths b", "paths c").learn("paths", "10.1.0.0/16", {"b": 1, "c": None})
+    net.path("paths", "::/0", communities=('],"10.9.0.0/16":[',)).path("b", "0.0.0.0/0")
+    return net.configure("b", '! {"\\u0000":[]}')
+
+
 RUN = replace(
-    recording(clos().intent(), clos().record()),
+    recording(clos().intent(), speaking_bgp().record()),
     scenarios=(
         ScenarioRecord("spines", (step("fail node spine1", "spine1"), step("restore", "spine2"))),
         ScenarioRecord("leaves", (step("fail node leaf1", "leaf1"), step("restore", "leaf2")), "vtysh hung"),

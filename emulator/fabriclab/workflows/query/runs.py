@@ -222,7 +222,7 @@ def _sweep_entries(folder: Path) -> list[_Entry]:
     from ..sweep.folder import SweepFolder, read_plan
     from ..sweep.plan import Failure
 
-    baseline = store.read_recording(folder)
+    baseline = store.StoredSteps(folder).header
     failures = SweepFolder(folder, baseline, Checks())
 
     def load(failure: Failure, number: int) -> _Loaded:

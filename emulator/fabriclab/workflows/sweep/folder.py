@@ -50,7 +50,7 @@ class SweepFolder:
 
     def begin(self, plan: SweepPlan) -> None:
         """Until the sweep ends, its reports say that nothing was run: never what an earlier sweep found."""
-        baseline = packed(self._baseline)
+        baseline = store.packed_recording(self._baseline)
         reports = sweep_reports(self._baseline, judge_sweep(self._baseline, plan, {}, self._checks), self._in_full)
         store.write(
             self.path, "sweep", {PLAN: packed(_StoredPlan(digest(baseline), plan)), RECORDING: baseline}, reports
