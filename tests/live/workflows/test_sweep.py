@@ -15,6 +15,7 @@ from tests.live.cli import COMMAND, document, fabriclab, findings_of
 from tests.live.processes import descendants, eventually, has_ended
 
 SOUND = "version: 1\nname: small\nfabric: {kind: leaf-spine, leaves: 3, spines: 2}\n"
+STANDING_RULE = "expect: [advertised: {from: 'leaf*', to: 'spine*', prefix: 10.0.0.0/8 le 24, med: 0, always: true}]\n"
 # No kernel shows it until spine2 loses leaf2. Then spine2 goes on advertising that rack, and drops its traffic.
 FLOATING_DISCARD = """
 policy:
@@ -54,10 +55,11 @@ def start_sweep(lab, *words, **options):
 
 
 def test_symmetry_gives_the_verdicts_of_a_whole_sweep(tmp_path):
-    (lab := tmp_path / "lab.yml").write_text(SOUND.replace("leaves: 3", "leaves: 2"))
+    (lab := tmp_path / "lab.yml").write_text(SOUND.replace("leaves: 3", "leaves: 2") + STANDING_RULE)
     inferred, whole = document("sweep", lab), document("sweep", lab, "--no-symmetry", "--jobs", 2)
     assert (counts(inferred), counts(whole)) == ((3, 5), (8, 0))
     assert verdicts(inferred) == verdicts(whole)
+    assert {statuses["expectations"] for statuses, _ in verdicts(whole).values()} == {"passed"}
 
 
 def interrupted_and_resumed(lab, out):

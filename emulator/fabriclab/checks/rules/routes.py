@@ -168,8 +168,9 @@ class _Router:
             if path.valid and not different:
                 return None
             compared.append((path, different))
-        if not compared:
-            return f"{self._node} should have a route to {prefix} via {via}, and has none"
+        if via and via not in (senders := [self._sender(path) for path, _ in compared]):
+            has = f"has it only from {listed(senders)}" if senders else "has none"
+            return f"{self._node} should have a route to {prefix} via {via}, and {has}"
         path, different = min(compared, key=lambda each: len(each[1]))
         nearest = f"the nearest, from {self._sender(path)}, has {listed(different) or 'no usable next hop'}"
         return f"{self._node} has no path to {prefix} as expected: {nearest}"

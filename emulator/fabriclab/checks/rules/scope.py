@@ -53,6 +53,7 @@ class Scope:
     def __init__(self, context: StepContext) -> None:
         self.context, self.fabric, self.conditions = context, context.intent.fabric, context.snapshot.conditions
         self.select = cache(self._selector)
+        self.obstacle = cache(self._obstacle)
         self.cabled_to = cache(self._cabled_to)
         self.sessions_of = cache(self._sessions_by_peer)
 
@@ -118,7 +119,7 @@ class Scope:
             unobserved = node in self.context.snapshot.unobserved
             raise CannotJudge(f"{node} was not observed" if unobserved else f"{node} has no BGP table to look in")
 
-    def obstacle(self, node: str, prefix: str) -> tuple[str, str] | None:
+    def _obstacle(self, node: str, prefix: str) -> tuple[str, str] | None:
         """A down session that keeps a matching prefix from the node whatever the policy, and that prefix."""
         if not (prefixes := parse_range(prefix)).is_exact:
             return self.down.before_range(node, prefixes)

@@ -37,7 +37,7 @@ def record_alone(runner: Runner, scenario: Scenario) -> Recording:
     if moving := runner.recording.baseline.unsettled:
         raise FabriclabError(f"a further copy of the lab did not settle ({moving[0]}); try fewer --jobs")
     runner.ensure_baseline()
-    baseline = replace(runner.latest, transition=None, packets=None)
+    baseline = replace(runner.latest, step=runner.recording.baseline.step, transition=None, packets=None)
     scenarios = (runner.run(scenario),)
     return replace(runner.recording, baseline=baseline, scenarios=scenarios, inputs={}, reference_baseline=True)
 
