@@ -141,13 +141,13 @@ def test_choosing_a_node_shows_its_routes_and_what_the_step_changed(tmp_path, mo
         last.route("leaf2", f"10.7.{number}.0/24", "spine2")
     run = recording(before.intent(), before.record(), after.record(), last.record())
     seen = seen_in_browser(run_page(run, judge(run)), ROUTES, tmp_path)
-    hops = "spine1 to spine1 via 169.254.0.1 weight {}\nspine2 to spine2 via 169.254.0.1 weight 1"
+    first, second = (f"{spine} to {spine} via 169.254.0.1" for spine in ("spine1", "spine2"))
     assert seen["changed"][:3] == [
         "leaf1 has 5 routes. Since the step before: 1 added, 1 changed, 1 removed.",
-        f"10.0.2.0/24|bgp, metric 0|{hops.format(3)}|changed|{hops.format(1)}",
-        "10.0.9.0/24|bgp, metric 0||removed|spine1 to spine1 via 169.254.0.1",
+        f"10.0.2.0/24|bgp, metric 0|- {first} weight 1\n+ {first} weight 3\n  {second} weight 1|changed",
+        f"10.0.9.0/24|bgp, metric 0|- {first}|removed",
     ]
-    assert seen["changed"][-1] == f"2001:db8::/48 table 7|{HOSTILE}, metric 0|blackhole|added|"
+    assert seen["changed"][-1] == f"2001:db8::/48 table 7|{HOSTILE}, metric 0|+ blackhole|added"
     assert seen["filters"] == [
         ["10.0.2.0/24"],
         ["10.0.2.0/24", "10.0.9.0/24"],

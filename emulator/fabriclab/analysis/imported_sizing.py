@@ -190,8 +190,9 @@ class _Layers:
             known = None not in sides and self._uncertain.isdisjoint(ends)
             yield _layer(regions, links, dead, min(filter(None, sides), default=None) if known else None)
 
-    def _regions(self, link: Link) -> set[str | None]:
-        return {self._nodes[port.node].region for port in link.ports}
+    def _regions(self, link: Link) -> set[str]:
+        """A host is seldom given a region, and is in its switch's."""
+        return {region for port in link.ports if (region := self._nodes[port.node].region)}
 
     @staticmethod
     def _ends(links: list[Link]) -> set[str]:

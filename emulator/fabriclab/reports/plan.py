@@ -217,13 +217,13 @@ def _limits(plan: ImportedPlan) -> Iterator[str]:
         yield (
             f"The speed of {counted(len(plan.without_speed), 'link')} is unknown: "
             f"{listed(f'{link.a} - {link.b}' for link in plan.without_speed)}. "
-            f'Declare speeds in the lab file, as `links: {{"{ends}": {{speed: 100G}}}}`, '
+            f'Declare speeds in the lab file, such as `links: {{"{ends}": {{speed: 100G}}}}`, '
             """or give every link one with `--set 'links.* *.speed=100G'`."""
         )
     if plan.without_tier:
         yield (
             f"The tier of {listed(plan.without_tier)} is unknown, and so are capacity and oversubscription there. "
-            f'Declare tiers in the lab file, as `nodes: {{"{plan.without_tier[0]}": {{tier: 1}}}}`, or with '
+            f'Declare tiers in the lab file, such as `nodes: {{"{plan.without_tier[0]}": {{tier: 1}}}}`, or with '
             "`--set 'nodes.PATTERN.tier=1'`. Servers are tier 0, leaves 1 and spines 2."
         )
     if plan.tiers_derived:

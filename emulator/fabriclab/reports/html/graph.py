@@ -94,7 +94,8 @@ def fold(fabric: Fabric) -> Folded:
         groups[replace(node, name=node.name if alone else "")].append(node.name)
     group_of = {name: group for group, names in groups.items() for name in names}
     copies = _pods_alike(fabric, group_of)
-    names, nodes, labels = {}, {}, {}
+    names: dict[str, str] = {}
+    nodes, labels = {}, {}
     for group, members in groups.items():
         if count := copies.get((group.region, group.pod), 1):
             name = members[0] + f" and {len(members) - 1:,} more" * (len(members) > 1)

@@ -82,15 +82,22 @@ function inOrder(a, b) {
   return table(a) - table(b) || x.bits - y.bits || Number(x.value - y.value) || x.length - y.length;
 }
 
+// As in a diff: what is gone has a minus, and what is new a plus.
+function signed(old, now) {
+  const gone = old.filter((line) => !now.includes(line)).map((line) => `- ${line}`);
+  return [...gone, ...now.map((line) => `${old.includes(line) ? " " : "+"} ${line}`)];
+}
+
 function comparedRoutes(node, now, before) {
   const [lines, oldLines] = [routeStep, packed.steps[routeStep].before].map((step) => hopWriter(node, step));
   const rows = [...new Map([...(before ?? []), ...now])].map(([key, route]) => {
     const [current, old] = [now.get(key), before?.get(key)];
     const change = !before || current?.group === old?.group ? "" : !old ? "added" : !current ? "removed" : "changed";
     const source = sourceText(route.group);
-    const was = change ? [...oldLines(old), ...(old && sourceText(old.group) !== source ? [sourceText(old.group)] : [])] : [];
+    const sources = old && sourceText(old.group) !== source ? `- ${sourceText(old.group)}\n+ ${source}` : source;
+    const hops = change ? signed(oldLines(old), lines(current)) : lines(current).map((line) => `  ${line}`);
     const name = route.table === MAIN_TABLE ? route.prefix : `${route.prefix} table ${route.table}`;
-    return { table: route.table, network: parseNetwork(route.prefix), change, cells: [name, source, lines(current).join("\n"), change, was.join("\n")] };
+    return { table: route.table, network: parseNetwork(route.prefix), change, cells: [name, sources, hops.join("\n"), change] };
   });
   return rows.sort(inOrder);
 }
@@ -125,7 +132,7 @@ function showRoutes() {
 function filterRoutes() {
   const tests = routeFilter.value.toLowerCase().split(/\s+/).filter(Boolean).map((word) => {
     const network = parseNetwork(word);
-    const isGateway = (row) => `${row.cells[2]} ${row.cells[4]}`.split(/\s/).includes(word);
+    const isGateway = (row) => row.cells[2].split(/\s/).includes(word);
     return (row) => (network ? overlaps(network, row.network) || isGateway(row) : row.cells.join(" ").toLowerCase().includes(word));
   });
   const wanted = (row) => row.change || !onlyChanges.checked || onlyChanges.disabled;

@@ -45,4 +45,5 @@ function showChange(row) {
 for (const row of rows) row.onfocus = row.onclick = () => showChange(row);
 const regressions = rows.filter((row) => changeOf(row).rating === "regression");
 const gravest = regressions.length ? regressions : rows;
-if (rows.length) showChange(gravest.find((row) => changeOf(row).wires.flat().length) ?? gravest[0]);
+const hasLinks = ({ wires, step }) => wires.flat().length || faults.get(step).some((side) => Object.keys(side?.wires ?? {}).length);
+if (rows.length) showChange(gravest.find((row) => hasLinks(changeOf(row))) ?? gravest[0]);
