@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from ..analysis.cabling import Cabling
 from ..analysis.convergence import Timeline, loss_timeline, measure
 from ..analysis.endpoints import endpoints_at
 from ..analysis.forwarding.anomalies import Anomalies, find_anomalies
@@ -99,6 +100,10 @@ class StepContext:
         if self.previous and self.record.transition and self.timeline:
             return measure(self.previous.snapshot, self.record.transition, self.timeline.losses)
         return None
+
+    @cached_property
+    def cabling(self) -> Cabling:
+        return Cabling(self.intent.fabric, self.snapshot.conditions)
 
     @cached_property
     def sessions(self) -> dict[str, dict[str, Session]]:

@@ -100,7 +100,8 @@ class _Installation:
         node, result = self._node, self._zebra_policy()
         text = f"the kernel of {node} refused the route" + (f" ({error})" if error else "")
         own = {each.partition("/")[0] for port in self._kernel.interfaces.values() for each in port.addresses}
-        for line, _ in result.sets if result else ():
+        entries = [each.entry for each in result.tried if each.matched] if result else []
+        for line in (line for entry in entries for line in entry.sets.values()):
             if line.starts("set", "src") and len(line.words) == 3 and line.words[2].lower() not in own:
                 advice = f"name an address of {node} in `set src`, or add {line.words[2]} to `lo`"
                 text = f"{text}: `{line.text}` names an address that {node} does not have"

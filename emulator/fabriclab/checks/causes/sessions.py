@@ -1,15 +1,18 @@
 """Why a BGP session is down, or is up and carries nothing. Both ends of a session give the same cause."""
 
-from collections.abc import Callable
-from ipaddress import ip_address
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
-from ...analysis.frr.config import parse_asn
-from ...analysis.frr.routers import bgp_of, cite, config_of, router_of
+from ...analysis.frr.config import Statement, parse_asn
+from ...analysis.frr.routers import bgp_of, config_of, router_of
 from ...analysis.frr.sessions import Session
-from ...analysis.intent.addresses import parse_addresses
-from ...model.fabric import NodeKind, Port
-from ...model.kernel import Interface
+from ...model.scenario import Fail, FaultMode
 from ..context import Cause, StepContext
+from . import peering
+from .lines import Lines, block, config_lines, either, family_block, lacking
+from .peering import both_ends, own_lines, setting
+
+_Diagnosis = Callable[[StepContext, Session], Cause | None]
 
 
 def why_down(context: StepContext, session: Session) -> Cause:
@@ -23,12 +26,17 @@ def why_down(context: StepContext, session: Session) -> Cause:
         f"{end.node} is in {end.neighbor.state} ({end.neighbor.last_reset or 'no reason given'})" for end in ends
     )
     advice = f"ask FRR: fabriclab exec LAB {ends[0].node} -- vtysh -c 'show bgp neighbors {ends[0].neighbor.name}'"
-    return Cause("session-down", "; ".join(reports), advice, nodes)
+    return Cause("session-down", f"the cause is unknown: {'; '.join(reports)}", advice, nodes)
 
 
-def both_ends(context: StepContext, session: Session) -> list[Session]:
-    far = [context.sessions[session.peer][session.mirror.name]] if session.peer and session.mirror else []
-    return sorted([session, *far], key=lambda end: end.node)
+def last_words(context: StepContext, session: Session) -> str:
+    """FRR's last notification and last log line about a session that is down."""
+    ends = both_ends(context, session)
+    notified = [end for end in ends if "Notification" in end.neighbor.last_reset]
+    said = [f"{end.node} reports `{end.neighbor.last_reset}`" for end in notified[:1]]
+    # FRR logs a failed start of the state machine for every unnumbered neighbour.
+    logged = [end for end in ends if end.neighbor.last_log and "[FSM]" not in end.neighbor.last_log]
+    return "; ".join([*said, *(f"{end.node} logged `{end.neighbor.last_log}`" for end in logged[:1])])
 
 
 def bgpd_off(context: StepContext, node: str) -> Cause | None:
@@ -41,22 +49,65 @@ def bgpd_off(context: StepContext, node: str) -> Cause | None:
     return Cause("daemon-not-running", f"{node} has a BGP config, but does not run bgpd", advice, (node,))
 
 
-def missing_policy(node: str) -> Cause:
+def missing_policy(context: StepContext, node: str, family: int) -> Cause:
+    snapshot = context.snapshot
+    config = config_of(snapshot, node)
+    stated = config.bgp.find("bgp", "ebgp-requires-policy")
+    advice = "attach a route-map in each direction, or add `no bgp ebgp-requires-policy`"
     return Cause(
         "missing-policy",
         f"{node} has no policy for these eBGP neighbours, and FRR's traditional profile then passes no routes",
-        "attach a route-map in each direction, or add `no bgp ebgp-requires-policy`",
+        advice if stated else f"{advice}, or start the config with `frr defaults datacenter`",
         (node,),
+        (
+            *lacking(family_block(snapshot, node, family)),
+            *config_lines(snapshot, node, stated or config.find("frr", "defaults", "traditional")),
+        ),
     )
 
 
-def family_not_activated(node: str, family: int) -> Cause:
+def family_not_activated(context: StepContext, node: str, family: int) -> Cause:
+    config = config_of(context.snapshot, node)
+    turned_off = (line for line in config.bgp.find("no", "neighbor") if "activate" in line.words)
+    lines = config_lines(context.snapshot, node, (line for line in turned_off if line.ip_version == family))
     return Cause(
         "family-not-negotiated",
         f"{node} has not activated IPv{family} for its neighbour",
         f"add `neighbor ... activate` under `address-family ipv{family} unicast` on {node}",
         (node,),
+        lines or lacking(family_block(context.snapshot, node, family)),
     )
+
+
+def shutdown_lines(context: StepContext, session: Session) -> Lines:
+    return tuple(
+        line
+        for end in both_ends(context, session)
+        if end.neighbor.shutdown
+        for line in own_lines(context, end, "shutdown")
+        or config_lines(context.snapshot, end.node, config_of(context.snapshot, end.node).find("bgp", "shutdown"))
+    )
+
+
+def no_graceful_restart(context: StepContext, restarted: list[str]) -> Cause | None:
+    """Why a restart of bgpd lost traffic, if the router or a peer of it does not keep routes meanwhile."""
+    action, snapshot = context.record.step.action, context.snapshot
+    if not isinstance(action, Fail) or action.mode is not FaultMode.RESTART or action.daemon != "bgpd":
+        return None
+    for node in restarted:
+        config = config_of(snapshot, node)
+        per_neighbor = any("graceful-restart" in line.words[2:] for line in config.bgp.find("neighbor"))
+        options = {line.words[2:3] for line in config.find("bgp", "graceful-restart")}
+        lines = lacking(block(snapshot, node, "router", "bgp"))
+        if lines and () not in options and not per_neighbor:
+            text = f"{node} lacks `bgp graceful-restart`, so its routes are withdrawn while bgpd restarts"
+            advice = f"add `bgp graceful-restart` and `bgp graceful-restart preserve-fw-state` on {node}"
+            return Cause("over-budget", text, advice, (node,), lines)
+        for peer in sorted({each.peer for each in context.sessions[node].values() if each.peer}):
+            if off := config_of(snapshot, peer).find("bgp", "graceful-restart-disable"):
+                text = f"{peer} has `bgp graceful-restart-disable`, so it drops the routes of {node} at once"
+                return Cause("over-budget", text, "remove that line", (peer,), config_lines(snapshot, peer, off))
+    return None
 
 
 def _peer_bgpd_off(context: StepContext, end: Session) -> Cause | None:
@@ -68,35 +119,34 @@ def _no_router_id(context: StepContext, end: Session) -> Cause | None:
     if not bgp or bgp.router_id not in ("", "0.0.0.0"):
         return None
     cause = f"{end.node} has no router ID, and no IPv4 address to take one from"
-    return Cause("no-router-id", cause, f"add `bgp router-id A.B.C.D` on {end.node}", (end.node,))
+    lines = lacking(block(context.snapshot, end.node, "router", "bgp"))
+    return Cause("no-router-id", cause, f"add `bgp router-id A.B.C.D` on {end.node}", (end.node,), lines)
 
 
-def _unusable_interface(context: StepContext, end: Session) -> Cause | None:
-    ports = filter(None, (end.port, end.peer_port))
-    interfaces = {port: interface for port in ports if (interface := _interface(context, port))}
-    for port, interface in interfaces.items():
-        if not interface.up:
-            return Cause("interface-down", f"{port} is down", "bring the interface up", (port.node,))
-    for port, interface in interfaces.items():
-        if end.neighbor.interface and not any(address.startswith("fe80:") for address in interface.addresses):
-            cause = f"IPv6 is off on {port}, and an unnumbered neighbour needs its link-local address"
-            advice = f"set net.ipv6.conf.all.disable_ipv6 and net.ipv6.conf.{port.interface}.disable_ipv6 to 0"
-            return Cause("ipv6-disabled", cause, advice, (port.node,))
-    return None
-
-
-def _cable_to_another_node(context: StepContext, end: Session) -> Cause | None:
-    """The neighbour's address is in the subnet of a port whose cable runs elsewhere."""
-    fabric = context.intent.fabric
-    if end.neighbor.interface or end.port or not end.peer:
+def _same_router_id(context: StepContext, end: Session) -> Cause | None:
+    """Routers of different ASes may share an ID (RFC 6286), so FRR must have refused it."""
+    own, far = bgp_of(context.snapshot, end.node), bgp_of(context.snapshot, end.peer)
+    if not own or not far or not end.peer or end.peer == end.node or own.router_id != far.router_id:
         return None
-    address = ip_address(end.neighbor.address or end.neighbor.name)
-    for interface in context.snapshot.nodes[end.node].kernel.interfaces.values():
-        far = fabric.peer_of.get(Port(end.node, interface.name))
-        if far and any(address in own.network for own in parse_addresses(interface.addresses)):
-            cause = f"{end.node}:{interface.name} is cabled to {far}, but its neighbour {address} is not there"
-            return Cause("miscabled", cause, f"cable it to the port of {end.peer} that has that address", (end.node,))
-    return None
+    if own.asn != far.asn and "Bad BGP Identifier" not in last_words(context, end):
+        return None
+    nodes = tuple(sorted((end.node, end.peer)))
+    sides = (
+        config_lines(context.snapshot, node, config_of(context.snapshot, node).bgp.find("bgp", "router-id")[-1:])
+        or lacking(block(context.snapshot, node, "router", "bgp"))
+        for node in nodes
+    )
+    text = f"{' and '.join(nodes)} have the same router ID, {own.router_id}"
+    return Cause("duplicate-router-id", text, "give each its own `bgp router-id`", nodes, either(*sides))
+
+
+def _over_limit(context: StepContext, end: Session) -> Cause | None:
+    line = setting(context, end, "maximum-prefix")
+    if not line or not (end.neighbor.over_limit or "Reached received prefix count" in end.neighbor.last_reset):
+        return None
+    text = f"{end.peer or end.neighbor.name} sent {end.node} more prefixes than `{line.text}` allows"
+    advice = "raise the limit, or filter what is sent; then clear the session"
+    return Cause("prefix-limit", text, advice, (end.node,), config_lines(context.snapshot, end.node, [line]))
 
 
 def _swapped_cables(context: StepContext, end: Session) -> Cause | None:
@@ -108,71 +158,97 @@ def _swapped_cables(context: StepContext, end: Session) -> Cause | None:
         if other.port and (_configured_asn(context, other), _peer_asn(context, other)) == (found, wanted):
             first, second = sorted((end, other), key=lambda session: session.neighbor.name)
             cause = f"{first.port} runs to {first.peer} and {second.port} to {second.peer}, the reverse of the config"
-            return Cause("miscabled", cause, "swap the two cables, or the two `remote-as` lines", (end.node,))
+            lines = (*own_lines(context, first, "remote-as"), *own_lines(context, second, "remote-as"))
+            return Cause("miscabled", cause, "swap the two cables, or the two `remote-as` lines", (end.node,), lines)
     return None
 
 
-def _wrong_as(context: StepContext, end: Session) -> Cause | None:
-    line = config_of(context.snapshot, end.node).neighbor_setting(end.neighbor.name, "remote-as")
-    found = _peer_asn(context, end)
-    if not line or found is None:
+def _no_remote_as(context: StepContext, end: Session) -> Cause | None:
+    config = config_of(context.snapshot, end.node)
+    group = config.neighbor_setting(end.neighbor.name, "peer-group")
+    line = setting(context, end, "remote-as")
+    if not group or (line and line.line not in peering.rejected_lines(context, end.node)):
         return None
+    name = group.after("peer-group")
+    text = f"{end.node} has no `remote-as` in force for its neighbours in peer group {name}"
+    advice = f"add `neighbor {name} remote-as ...` after `neighbor {name} peer-group`"
+    return Cause("wrong-as", text, advice, (end.node,), lacking(block(context.snapshot, end.node, "router", "bgp")))
+
+
+def _wrong_as(context: StepContext, end: Session) -> Cause | None:
+    """Other sessions show which end is wrong, if all of them bear out one end."""
+    line, found = setting(context, end, "remote-as"), _peer_asn(context, end)
+    if not line or not end.peer or found is None or _accepts(context, end, line):
+        return None
+    text = f"{end.node} has `{line.text}`, but {end.peer} is in AS {found}"
+    expecting = config_lines(context.snapshot, end.node, [line])
+    far = context.sessions[end.peer].get(end.mirror.name) if end.mirror else None
+    stating = (far and own_lines(context, far, "local-as")) or block(context.snapshot, end.peer, "router", "bgp")[:1]
+    if line.after("remote-as") in ("internal", "external") and not _is_confirmed(context, end.node, end.peer):
+        expecting += block(context.snapshot, end.node, "router", "bgp")[:1]
+    opinions = dict(_opinions(context, end.peer, end.node))
+    if opinions and all(opinions.values()):
+        return Cause("wrong-as", text, f"write `remote-as {found}` on {end.node}", (end.node,), expecting)
+    if opinions and not any(opinions.values()):
+        text = f"{end.peer} is in AS {found}, and its neighbours expect another"
+        return Cause("wrong-as", text, f"correct the AS of {end.peer}", (end.peer,), stating)
+    advice = f"write `remote-as {found}`, or correct the AS of {end.peer}"
+    return Cause("wrong-as", text, advice, (end.node,), either(expecting, stating))
+
+
+def _accepts(context: StepContext, end: Session, line: Statement) -> bool:
+    found = _peer_asn(context, end)
     internal = found == _own_asn(context, end.node, end.neighbor.name)
     agrees = {"external": not internal, "internal": internal, "auto": True}
-    if agrees.get(line.after("remote-as") or "", _configured_asn(context, end) == found):
-        return None
-    cause = f"{end.node} has {cite(context.snapshot, end.node, line)}, but {end.peer} is in AS {found}"
-    return Cause("wrong-as", cause, f"write `remote-as {found}`, or correct the AS of {end.peer}", (end.node,))
+    return agrees.get(line.after("remote-as") or "", _configured_asn(context, end) == found)
 
 
-def _wrong_address(context: StepContext, end: Session) -> Cause | None:
-    if end.neighbor.interface or not end.peer_port:
-        return None
-    interface = _interface(context, end.peer_port)
-    address = end.neighbor.address or end.neighbor.name
-    if not interface or any(own.partition("/")[0] == address for own in interface.addresses):
-        return None
-    has = ", ".join(map(str, parse_addresses(interface.addresses))) or "no address"
-    cause = f"{end.node} looks for {address}, but {end.peer_port} has {has}"
-    return Cause("wrong-neighbor-address", cause, "correct the address at one end", (end.node,))
+def _opinions(context: StepContext, node: str, besides: str) -> Iterator[tuple[str, bool]]:
+    """For each other peer that expects a certain AS of the node, whether the node is in it."""
+    for session in context.sessions[node].values():
+        if session.peer and session.peer not in (besides, node) and session.mirror:
+            far = context.sessions[session.peer][session.mirror.name]
+            line = setting(context, far, "remote-as")
+            if line and line.after("remote-as") not in ("external", "auto"):
+                yield session.peer, _accepts(context, far, line)
 
 
-def _one_sided(context: StepContext, end: Session) -> Cause | None:
-    if end.mirror or not end.peer or end.peer == end.node or end.peer not in context.snapshot.nodes:
-        return None
-    if context.intent.fabric.nodes[end.peer].kind is NodeKind.INJECTOR:
-        return None
-    if config_of(context.snapshot, end.peer).bgp.find("bgp", "listen", "range"):
-        return None
-    cause = f"{end.peer} has no BGP neighbour for {end.port or end.node}"
-    return Cause("neighbor-not-configured", cause, f"add it on {end.peer}, or remove it on {end.node}", (end.peer,))
+def _is_confirmed(context: StepContext, node: str, besides: str) -> bool:
+    return any(agrees for _, agrees in _opinions(context, node, besides))
 
 
 def _no_common_family(context: StepContext, end: Session) -> Cause | None:
     if not end.mirror or not end.peer or not end.neighbor.families:
         return None
     common = set(end.neighbor.families) & set(end.mirror.families)
-    return None if common else family_not_activated(end.peer, end.neighbor.families[0])
+    if common:
+        return None
+    cause = family_not_activated(context, end.peer, end.neighbor.families[0])
+    if not end.mirror.families:
+        return cause
+    other = family_not_activated(context, end.node, end.mirror.families[0])
+    return replace(cause, locations=either(cause.locations, other.locations))
 
 
 def _passwords_differ(context: StepContext, end: Session) -> Cause | None:
-    lines = [
-        config_of(context.snapshot, each.node).neighbor_setting(each.neighbor.name, "password")
-        for each in both_ends(context, end)
-    ]
+    ends = both_ends(context, end)
+    lines = [setting(context, each, "password") for each in ends]
     if len({line and line.after("password") for line in lines}) < 2:
         return None
-    nodes = tuple(each.node for each in both_ends(context, end))
-    return Cause("password-mismatch", f"{' and '.join(nodes)} have different BGP passwords", "make them equal", nodes)
-
-
-def _interface(context: StepContext, port: Port) -> Interface | None:
-    state = context.snapshot.nodes.get(port.node)
-    return state.kernel.interfaces.get(port.interface) if state else None
+    nodes = tuple(each.node for each in ends)
+    sides = (
+        # The recording's fingerprint of a password is of no use to a reader.
+        tuple(replace(line, text=line.text.partition(" password ")[0] + " password ...") for line in stated)
+        or lacking(block(context.snapshot, each.node, "router", "bgp"))
+        for each in ends
+        for stated in [own_lines(context, each, "password")]
+    )
+    text = f"{' and '.join(nodes)} have different BGP passwords"
+    return Cause("password-mismatch", text, "make them equal", nodes, either(*sides))
 
 
 def _configured_asn(context: StepContext, end: Session) -> int | None:
-    line = config_of(context.snapshot, end.node).neighbor_setting(end.neighbor.name, "remote-as")
+    line = setting(context, end, "remote-as")
     return parse_asn(line.after("remote-as") or "") if line else None
 
 
@@ -188,15 +264,25 @@ def _own_asn(context: StepContext, node: str | None, neighbor: str) -> int | Non
     return None if config.bgp.find("bgp", "confederation") else config.asn
 
 
-_DIAGNOSES: tuple[Callable[[StepContext, Session], Cause | None], ...] = (
+_DIAGNOSES: tuple[_Diagnosis, ...] = (
     _peer_bgpd_off,
     _no_router_id,
-    _unusable_interface,
-    _cable_to_another_node,
+    _over_limit,
+    peering.unusable_interface,
+    peering.shared_segment,
+    peering.address_not_on_cable,
+    peering.cable_to_another_node,
     _swapped_cables,
-    _wrong_address,
+    peering.numbered_at_one_end,
+    peering.no_source_address,
+    _no_remote_as,
+    peering.one_sided,
     _wrong_as,
-    _one_sided,
+    peering.no_route_to_peer,
+    peering.both_passive,
+    peering.wrong_source,
+    peering.too_few_hops,
     _no_common_family,
     _passwords_differ,
+    _same_router_id,
 )
