@@ -5,8 +5,14 @@ from dataclasses import dataclass, replace
 from ipaddress import ip_address
 
 from ..analysis.frr.config import FrrConfig, Statement, parse_config
-from ..analysis.frr.references import lines_by_daemon, references, serves_platform, undefined_references
-from ..analysis.frr.routers import place, source_line
+from ..analysis.frr.references import (
+    lines_by_daemon,
+    misnamed_definitions,
+    references,
+    serves_platform,
+    undefined_references,
+)
+from ..analysis.frr.routers import config_of, place
 from ..analysis.intent.origination import idle_networks
 from ..analysis.shell import would_have_changed
 from ..common.text import counted, listed
@@ -15,6 +21,7 @@ from ..model.kernel import MAIN_TABLE, MANAGEMENT_INTERFACE
 from ..model.recording import NodeState, Problem, RouterState
 from ..model.result import Finding, Severity, SourceLine
 from . import registry
+from .causes.lines import block, config_lines, lacking
 from .context import StepContext, Verdict
 
 _CODES = (
@@ -25,6 +32,7 @@ _CODES = (
 _MANAGEMENT_VRFS = ("mgmt", "management")
 _NOT_AWAITED = ("ripd", "ripngd", "babeld", "eigrpd", "fabricd", "ldpd", "vrrpd")
 _DEFAULT_ROUTES = ("0.0.0.0/0", "::/0")
+_NO_SUCH_NEIGHBOR = ("peer-group or interface first", "the peer-group first", "peer-group commands first")
 _Found = Iterator[tuple[Finding, Statement | None]]
 
 
@@ -74,8 +82,29 @@ def _node_findings(context: StepContext) -> Iterator[_NodeFinding]:
         yield from _hidden_default_route(context, note) if note.kind == "management-route" else [_from_problem(note)]
     for name, state in context.snapshot.nodes.items():
         for problem in _first_problems(state):
-            yield _failed_exec(context, problem) if problem.kind == "failed-exec" else _from_problem(problem)
+            if problem.kind == "failed-exec":
+                yield _failed_exec(context, problem)
+            else:
+                yield _with_earlier_mistake(context, problem, _from_problem(problem))
         yield from _config_findings(context, name)
+
+
+def _with_earlier_mistake(context: StepContext, problem: Problem, entry: _NodeFinding) -> _NodeFinding:
+    """FRR also rejects a line that is right in itself, when a line that it depends on is wrong or missing."""
+    snapshot, node, finding = context.snapshot, problem.node, entry.finding
+    if finding.code != "rejected-line" or not finding.locations:
+        return entry
+    earlier = [each for each in config_of(snapshot, node).bgp.statements if each.line < finding.locations[0].line]
+    lines = lacking(block(snapshot, node, "router", "bgp")) if earlier else ()
+    if problem.text.strip() == "exit-address-family" and earlier:
+        opened = [each for each in earlier if each.starts("address-family")][-1:] if earlier[-1].family else []
+        lines = config_lines(snapshot, node, opened) or lines
+        advice = "open the block with `address-family`, for the family of the lines in it"
+    elif any(phrase in problem.cause for phrase in _NO_SUCH_NEIGHBOR):
+        advice = "declare that neighbour or peer group on an earlier line, or correct its name"
+    else:
+        return entry
+    return replace(entry, finding=replace(finding, advice=advice, locations=(*finding.locations, *lines)))
 
 
 def _failed_exec(context: StepContext, problem: Problem) -> _NodeFinding:
@@ -179,7 +208,8 @@ def _config_findings(context: StepContext, node: str) -> Iterator[_NodeFinding]:
         found += _networks_without_routes(router)
     for finding, statement in found:
         if statement:
-            blamed = (source_line(context.snapshot, node, statement),)
+            misnamed = misnamed_definitions(config, statement) if finding.code == "undefined-policy" else []
+            blamed = config_lines(context.snapshot, node, [statement, *misnamed])
             located = replace(finding, lines=(statement.text,), locations=blamed)
             yield _NodeFinding(located, node, place(router, statement))
         else:

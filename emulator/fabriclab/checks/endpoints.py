@@ -17,6 +17,8 @@ from ..model.fabric import NodeKind, Port
 from ..model.recording import Conditions
 from ..model.result import Finding, Severity
 from . import registry
+from .causes.addresses import colliding, meant_for
+from .causes.lines import config_lines, no_address
 from .causes.routes import explain
 from .context import StepContext, Verdict
 
@@ -43,7 +45,7 @@ def check(context: StepContext) -> Verdict:
         if _is_undisturbed(context):
             findings += (*_idle_networks(context), *_missing_defaults(context, derived))
         if context.previous is None:
-            findings += (*_duplicate_subnets(derived), *_hosts_without_addresses(context, derived))
+            findings += (*_duplicate_subnets(context, derived), *_hosts_without_addresses(context, derived))
     if context.previous is None and not _checks_forwarding(context):
         findings.append(_NOTHING_TO_CHECK)
     count = len(context.endpoints)
@@ -79,10 +81,12 @@ def _is_undisturbed(context: StepContext) -> bool:
 def _duplicate_addresses(context: StepContext) -> Iterator[Finding]:
     fabric = context.intent.fabric
     ports: dict[object, dict[str, Port]] = defaultdict(dict)
+    addresses: dict[tuple[Port, object], InterfaceAddress] = {}
     for name, state in context.snapshot.nodes.items():
         for interface, address in kernel_addresses(name, state, fabric):
             if fabric.nodes[name].kind is NodeKind.HOST and ports_under(name, interface, state, fabric):
                 ports[address.ip][name] = Port(name, interface)
+                addresses[Port(name, interface), address.ip] = address
     for ip, holders in ports.items():
         if len(holders) > 1 and not all(_declares(context, name, parse_network(str(ip))) for name in holders):
             yield Finding(
@@ -93,6 +97,7 @@ def _duplicate_addresses(context: StepContext) -> Iterator[Finding]:
                 cause="traffic and replies for one of them go to the other",
                 advice="renumber one; for anycast, put the address on `lo`, or declare it in `endpoints` for each",
                 prefixes=(str(parse_network(str(ip))),),
+                locations=colliding(context, {port: addresses[port, ip] for port in holders.values()}),
             )
 
 
@@ -101,7 +106,7 @@ def _declares(context: StepContext, node: str, network: Network) -> bool:
     return any(network.overlaps(parse_network(prefix)) for prefix in own)
 
 
-def _duplicate_subnets(derived: DefaultIntent) -> Iterator[Finding]:
+def _duplicate_subnets(context: StepContext, derived: DefaultIntent) -> Iterator[Finding]:
     """Two gateways may serve one rack. Two racks with one subnet each get a part of the traffic for both."""
     gateways: dict[Network, dict[Port, InterfaceAddress]] = defaultdict(dict)
     for name, own in derived.origination.scopes.items():
@@ -127,19 +132,23 @@ def _duplicate_subnets(derived: DefaultIntent) -> Iterator[Finding]:
             cause="traffic for the servers behind one of them also goes to the other",
             advice="renumber one; for anycast, put the prefix on `lo`, or declare it in `endpoints` for each",
             prefixes=(str(subnet),),
+            locations=colliding(context, ports),
         )
 
 
 def _idle_networks(context: StepContext) -> Iterator[Finding]:
     for name, state in context.snapshot.nodes.items():
         for line in idle_networks(state.router) if state.router else ():
+            nearest = meant_for(context, name, line.words[1]) if "/" in line.words[1] else None
+            seen, lines = nearest or ("", ())
             finding = Finding(
                 "network-without-route",
                 Severity.FAILURE,
                 (name,),
                 f"{name}: {cite(context.snapshot, name, line)} originates nothing",
-                cause="the router has no route for exactly that prefix",
+                cause="the router has no route for exactly that prefix" + (f": {seen}" if seen else ""),
                 advice="correct the prefix, or add an address or a discard route for it",
+                locations=(*config_lines(context.snapshot, name, [line]), *lines),
             )
             yield suggesting_endpoints(finding)
 
@@ -217,4 +226,6 @@ def _hosts_without_addresses(context: StepContext, derived: DefaultIntent) -> It
     for (severity, what, why), names in groups.items():
         message = f"{listed(names)}: the host has no {what}, so that traffic was not checked"
         advice = "give it one, or declare `endpoints` in a lab file"
-        yield Finding("host-without-address", severity, tuple(names), message, cause=why, advice=advice)
+        ports = (port for name in names for port in fabric.ports_of[name][:1] if severity is Severity.FAILURE)
+        lines = tuple(line for port in ports for line in no_address(baseline, port))
+        yield Finding("host-without-address", severity, tuple(names), message, (), why, advice, locations=lines)

@@ -28,7 +28,7 @@ _BLACK_HOLE_CODES = (
     "stale-aggregate", "not-originated", "route-filtered", "as-path-loop", "ibgp-not-reflected", "next-hop-unreachable",
     "kernel-out-of-sync", "no-route", "discard-route", "discard-rule", "forwarding-off", "link-down", "injected-drop",
     "no-neighbor", "rp-filter", "misdelivered", "partition", "left-lab", "unmodelled", "probes-lost",
-    "partly-delivered",
+    "partly-delivered", "not-installed", "kernel-refused",
 )  # fmt: skip
 _ADVICE = "take it out of the lab; or test it yourself with `fabriclab exec`, and waive `unmodelled` for that node"
 

@@ -9,6 +9,7 @@ from ..common.text import counted, listed
 from ..model.fabric import NodeKind, Port
 from ..model.packets import BurstResult
 from ..model.result import Finding, Severity
+from .causes.addresses import mtu_lines
 from .context import StepContext, Verdict
 
 _STATE_A_SIZE = "raise it, or set probes.mtu to the size that every path must carry"
@@ -53,6 +54,7 @@ def _mismatches(context: StepContext, mtus: PathMtus, lost: dict[Port, list[Burs
             message,
             cause=f"{sender} has an MTU of {mtus.mtu(sender)} and {receiver} of {mtus.mtu(receiver)}",
             advice="give both ends the same MTU",
+            locations=mtu_lines(context.snapshot, sender, receiver),
         )
 
 

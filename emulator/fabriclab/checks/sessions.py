@@ -1,6 +1,7 @@
 """`sessions`: every BGP, OSPF, IS-IS and BFD neighbour that should be up is up, and can carry routes."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from ipaddress import ip_address
 from itertools import pairwise
 
@@ -13,11 +14,13 @@ from ..analysis.targets import target_links, target_nodes
 from ..common.text import counted, listed
 from ..model.fabric import Port
 from ..model.intent import Intent
-from ..model.recording import BfdPeer, Snapshot, StepRecord
+from ..model.recording import BfdPeer, StepRecord
 from ..model.result import Finding, Severity
 from ..model.scenario import Apply, Drain, Fail
 from . import registry
-from .causes.sessions import family_not_activated, missing_policy, why_down
+from .causes.igp import why_no_adjacency
+from .causes.lines import Lines, block, config_lines, either, lacking
+from .causes.sessions import family_not_activated, last_words, missing_policy, why_down
 from .context import Cause, StepContext, Verdict
 
 _BY_FAULT = Cause("neighbor-down-by-fault", "an injected fault")
@@ -37,7 +40,8 @@ _CODES = (
     "daemon-not-running", "wrong-as", "ipv6-disabled", "no-router-id", "interface-down", "miscabled",
     "wrong-neighbor-address", "neighbor-not-configured", "password-mismatch", "session-down", "adjacency-down",
     "bfd-down", "missing-policy", "family-not-negotiated", "neighbor-down-by-fault", "neighbor-shutdown",
-    "neighbor-outside-lab", "swapped-cables", "neighbor-flapped",
+    "neighbor-outside-lab", "swapped-cables", "neighbor-flapped", "shared-segment", "wrong-source",
+    "peer-unreachable", "both-passive", "listen-limit", "ttl-too-low", "prefix-limit", "duplicate-router-id",
 )  # fmt: skip
 _ADVICE = "give both ends the same area or level, subnet, MTU, timers, network type and password"
 _ASK = "fabriclab exec LAB {} -- vtysh -c 'show bfd peers'"
@@ -59,8 +63,8 @@ def check(context: StepContext) -> Verdict:
         groups.setdefault((Severity.WARNING, "dropped and came back", cause), []).append(session)
     adjacencies, bfd = _expected_adjacencies(context), _configured_bfd(context)
     findings = (
-        *(_finding(symptom, group) for symptom, group in groups.items()),
-        *_missing_adjacencies(context.snapshot, adjacencies),
+        *(_quoting_frr(context, _finding(symptom, group), group[0]) for symptom, group in groups.items()),
+        *_missing_adjacencies(context, adjacencies),
         *_stuck_adjacencies(context, adjacencies),
         *_bfd_down(context, bfd),
         *_swapped(context),
@@ -96,10 +100,19 @@ def _symptoms(context: StepContext, session: Session) -> Iterator[_Symptom]:
             yield _severity(context, session), "down", why_down(context, session)
         return
     if neighbor.lacks_policy:
-        yield Severity.FAILURE, "up, with routes discarded", missing_policy(session.node)
+        yield (
+            Severity.FAILURE,
+            "up, with routes discarded",
+            missing_policy(context, session.node, min(neighbor.negotiated, default=4)),
+        )
     for family in sorted(set(neighbor.families) - set(neighbor.negotiated)):
         severity = Severity.FAILURE if _activated_on_purpose(context, session, family) else Severity.WARNING
-        yield severity, f"up without IPv{family}", family_not_activated(session.peer or neighbor.name, family)
+        cause = family_not_activated(context, session.peer or neighbor.name, family)
+        yield (
+            severity,
+            f"up without IPv{family}",
+            cause if severity is Severity.FAILURE else replace(cause, locations=()),
+        )
 
 
 def _bfd_down(context: StepContext, sessions: list[BfdSession]) -> Iterator[Finding]:
@@ -143,6 +156,12 @@ def _finding(symptom: _Symptom, group: Sequence[Session | BfdSession], protocol:
     nodes = tuple(dict.fromkeys((*cause.nodes, *ends)))
     message = f"{counted(len(names), f'{protocol} session')} {state}: {listed(names)}"
     return Finding(cause.code, severity, nodes, message, (), cause.cause, cause.advice, locations=cause.locations)
+
+
+def _quoting_frr(context: StepContext, finding: Finding, session: Session) -> Finding:
+    is_down = finding.severity is Severity.FAILURE and not session.neighbor.established
+    said = last_words(context, session) if is_down else ""
+    return replace(finding, cause=f"{finding.cause}; {said}") if said else finding
 
 
 def _name(session: Session | BfdSession) -> str:
@@ -242,7 +261,8 @@ def _expected_adjacencies(context: StepContext) -> dict[tuple[str, Port], list[P
     }
 
 
-def _missing_adjacencies(snapshot: Snapshot, expected: dict[tuple[str, Port], list[Port]]) -> Iterator[Finding]:
+def _missing_adjacencies(context: StepContext, expected: dict[tuple[str, Port], list[Port]]) -> Iterator[Finding]:
+    snapshot = context.snapshot
     segments = {
         (protocol, tuple(sorted((port, *heard), key=str))): None
         for (protocol, port), heard in expected.items()
@@ -250,13 +270,16 @@ def _missing_adjacencies(snapshot: Snapshot, expected: dict[tuple[str, Port], li
     }
     for protocol, ports in segments:
         mtus = {snapshot.nodes[port.node].kernel.interfaces[port.interface].mtu for port in ports}
+        seen = f"their MTUs are {listed(map(str, sorted(mtus)))}" if len(mtus) > 1 else "each sends hellos"
+        cause = why_no_adjacency(context, protocol, ports[0], ports[1]) if len(ports) == 2 else None
         yield Finding(
             "adjacency-down",
             Severity.FAILURE,
             tuple(dict.fromkeys(port.node for port in ports)),
             f"{protocol} adjacency down: {' - '.join(map(str, ports))}",
-            cause=f"their MTUs are {listed(map(str, sorted(mtus)))}" if len(mtus) > 1 else "each sends hellos",
-            advice=_ADVICE,
+            cause=cause.cause if cause else seen,
+            advice=cause.advice if cause else _ADVICE,
+            locations=cause.locations if cause else (),
         )
 
 
@@ -342,7 +365,9 @@ def _why_bfd_down(context: StepContext, session: BfdSession) -> Cause:
     node, end, peer = session.node, session.end, session.peer
     if not peer:
         cause = f"no node has {end.address}, and it is no neighbour, next hop or address on a subnet of {node}"
-        return Cause("bfd-down", cause, f"correct the `peer` line on {node}, or remove it", (node,))
+        return Cause(
+            "bfd-down", cause, f"correct the `peer` line on {node}, or remove it", (node,), _bfd_lines(context, session)
+        )
     if end.status == "missing":
         cause = f"bgpd on {node} has `bfd` for the neighbour, but bfdd has no session to it"
         return Cause("bfd-down", cause, f"ask FRR: {_ASK.format(node)}", (node,))
@@ -362,7 +387,23 @@ def _why_bfd_down(context: StepContext, session: BfdSession) -> Cause:
         f"{node} sends BFD to {end.address}, but {peer} has no BFD session from that address to {node}",
         f"configure BFD on {peer} too, correct the addresses, or remove it on {node}",
         (peer,),
+        either(_bfd_lines(context, session), _bfd_place(context, peer, session)),
     )
+
+
+def _bfd_lines(context: StepContext, session: BfdSession) -> Lines:
+    """The lines that ask for the session."""
+    config, end = config_of(context.snapshot, session.node), session.end
+    names = [name for name, each in context.sessions[session.node].items() if each.neighbor.address == end.address]
+    names = [name for name in names if not end.address.startswith("fe80:") or name in (end.interface, end.address)]
+    asking = (*config.find("peer", end.address), *(config.neighbor_setting(name, "bfd") for name in names))
+    return config_lines(context.snapshot, session.node, asking)
+
+
+def _bfd_place(context: StepContext, peer: str, session: BfdSession) -> Lines:
+    """The block of the peer in which the other end of the session belongs."""
+    static = config_of(context.snapshot, session.node).find("peer", session.end.address)
+    return lacking(block(context.snapshot, peer, *(("bfd",) if static else ("router", "bgp"))))
 
 
 def _differs_in_hops(context: StepContext, session: BfdSession) -> bool:

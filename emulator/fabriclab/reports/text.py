@@ -46,8 +46,8 @@ def duration(milliseconds: float) -> str:
 
 def finding_details(finding: Finding) -> list[tuple[str, str]]:
     """The labelled lines below a finding's message."""
-    # A finding about lines has their places in its message.
-    located = () if finding.lines else finding.locations
+    # The message has the places of the lines that a finding is about.
+    located = [each for each in finding.locations if each.text not in finding.lines or each.missing]
     more = len(located) - _LOCATIONS_SHOWN
     details = [
         ("path", " > ".join(finding.path)),

@@ -79,7 +79,7 @@ def boot(mutant: Mutant, keep: Path) -> None:
 
 def trials(mutants: Sequence[Mutant], keep: Path) -> Iterator[Trial]:
     """Each lab's original comes before its mutants. Only what `keep` lacks is booted."""
-    originals = {}
+    originals, warned = {}, {}
     for mutant in dict.fromkeys([*map(Mutant, sorted({mutant.lab for mutant in mutants})), *mutants]):
         if not is_kept(mutant, keep):
             boot(mutant, keep)
@@ -90,6 +90,8 @@ def trials(mutants: Sequence[Mutant], keep: Path) -> Iterator[Trial]:
         checks = (check for scenario in result.scenarios for step in scenario.steps for check in step.checks)
         findings = [each for check in checks for each in check.findings]
         codes = {each.code for each in findings if each.severity is not Severity.WARNING}
+        usual = warned.setdefault(mutant.lab, {each.code for each in findings})
+        findings = [each for each in findings if each.code not in usual or each.severity is not Severity.WARNING]
         yield Trial(
             mutant,
             tuple(pair for pair, count in before.items() if now.get(pair, 0) < count),

@@ -9,10 +9,11 @@ from ipaddress import ip_address, ip_network
 from ...model.bgp import BgpPath
 from ...model.kernel import MAIN_TABLE, HopGroup, KernelState, RouteTable
 from ...model.recording import RouterState, Snapshot
+from ...model.result import SourceLine
 from ..frr.config import FrrConfig, Statement, parse_config
 from ..frr.policy import Ending, PolicyResult, PolicyRoute, apply_route_map
 from ..frr.routers import router_of
-from .model import ConfigLine, Event, Hop
+from .model import Event, Hop
 
 _NEVER_INSTALLED = "255"
 
@@ -209,5 +210,5 @@ def _deciding(result: PolicyResult) -> list[Statement]:
     return [*last, *filter(None, [result.applied_by])]
 
 
-def _lines(node: str, router: RouterState, lines: Iterable[Statement]) -> tuple[ConfigLine, ...]:
-    return tuple(ConfigLine(node, router.config_source, line.line, line.text) for line in lines)
+def _lines(node: str, router: RouterState, lines: Iterable[Statement]) -> tuple[SourceLine, ...]:
+    return tuple(SourceLine(node, router.config_source, line.line, line.text) for line in lines)

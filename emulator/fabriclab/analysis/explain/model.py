@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from ...model.result import SourceLine
+
 
 class Event(StrEnum):
     """What happened to a route at one router."""
@@ -26,17 +28,6 @@ class Event(StrEnum):
 
 
 @dataclass(frozen=True)
-class ConfigLine:
-    node: str
-    file: str
-    line: int
-    text: str
-
-    def __str__(self) -> str:
-        return f"`{self.text}` ({self.file}:{self.line})"
-
-
-@dataclass(frozen=True)
 class Change:
     """An attribute that differs between the two ends of a session."""
 
@@ -52,11 +43,11 @@ class Hop:
     node: str
     event: Event
     text: str
-    """A whole sentence, which cites the lines. It does not name the prefix, unless the cause is special to it."""
+    """A sentence that names the node, and cites the lines."""
     prefix: str = ""
     peer: str | None = None
     """The node to which the route was sent, or from which it came."""
-    lines: tuple[ConfigLine, ...] = ()
+    lines: tuple[SourceLine, ...] = ()
     """The lines that decided, the most telling first. For a missing line, the block that lacks it."""
     changes: tuple[Change, ...] = ()
     advice: str | None = None

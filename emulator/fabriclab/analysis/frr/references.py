@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import lru_cache
 from itertools import pairwise
 
@@ -82,6 +83,18 @@ def references(config: FrrConfig) -> list[Reference]:
 def undefined_references(config: FrrConfig) -> list[Reference]:
     defined = {definition for statement in config.statements if (definition := _definition(statement))}
     return [reference for reference in references(config) if (reference.kind, reference.name) not in defined]
+
+
+def misnamed_definitions(config: FrrConfig, using: Statement) -> list[Statement]:
+    """For a line that uses an undefined name: the first line of an unused definition with nearly that name."""
+    used = {(each.kind, each.name) for each in references(config)}
+    unused = {key: line for line in reversed(config.statements) if (key := _definition(line)) and key not in used}
+    return [
+        unused[each.kind, name]
+        for each in undefined_references(config)
+        if each.statement == using
+        for name in get_close_matches(each.name, [name for kind, name in unused if kind == each.kind], n=1)
+    ]
 
 
 @lru_cache(maxsize=CACHED_CONFIGS)

@@ -43,16 +43,31 @@ def facing(context: StepContext, port: Port) -> list[Port]:
 
 def misplaced(context: StepContext, node: str, address: str) -> Cause | None:
     """An address of the node is on one interface, while its subnet is at the end of another that has no address."""
-    snapshot = context.snapshot
-    for port, own in holders(context, node, address):
-        if _shares_subnet(context, port, own):
-            continue
+    for held, own in holders(context, node, address):
         for bare in context.intent.fabric.ports_of[node]:
-            if bare != port and not addresses_of(snapshot, bare, own.version) and _shares_subnet(context, bare, own):
-                cause = f"{node} has {own} on {port.interface}, but that subnet is on the cable of {bare.interface}"
-                advice = f"put the address on {bare.interface}, or move the cable"
-                return Cause("miscabled", cause, advice, (node,), address_lines(snapshot, port, own, with_block=True))
+            if cause := _belongs_on(context, bare, held, own):
+                return cause
     return None
+
+
+def given_to_another(context: StepContext, bare: Port, family: int) -> Cause | None:
+    """Like `misplaced`, from the port that has no address. The config may also name an interface that is not there."""
+    snapshot, node = context.snapshot, bare.node
+    lines = config_of(snapshot, node).find("ip" if family == 4 else "ipv6", "address")
+    stated = [(each.block[1], own) for each in lines if each.block[1:] for own in parse_addresses(each.words[2:3])]
+    own = (*kernel_addresses(node, snapshot.nodes[node], context.intent.fabric), *stated)
+    causes = (_belongs_on(context, bare, Port(node, name), each) for name, each in own if each.version == family)
+    return next(filter(None, causes), None)
+
+
+def _belongs_on(context: StepContext, bare: Port, held: Port, own: InterfaceAddress) -> Cause | None:
+    if bare == held or addresses_of(context.snapshot, bare, own.version):
+        return None
+    if _shares_subnet(context, held, own) or not _shares_subnet(context, bare, own):
+        return None
+    text = f"{held.node} has {own} on {held.interface}, but that subnet is on the cable of {bare.interface}"
+    lines = address_lines(context.snapshot, held, own, with_block=True)
+    return Cause("miscabled", text, f"put the address on {bare.interface}, or move the cable", (held.node,), lines)
 
 
 def _shares_subnet(context: StepContext, port: Port, own: InterfaceAddress) -> bool:
@@ -65,9 +80,12 @@ def not_on_link(context: StepContext, port: Port, address: str, wanted_by: Lines
     snapshot, wanted, ends = context.snapshot, ip_address(address), facing(context, port)
     near = addresses_of(snapshot, port, wanted.version)
     covering = [each for each in near if wanted in each.network]
-    suspects = [*((port.node, str(each.ip)) for each in covering), *((far.node, address) for far in ends)]
-    if cause := next(filter(None, (misplaced(context, *each) for each in suspects)), None):
-        return replace(cause, code="miscabled" if code == "wrong-neighbor-address" else code)
+    moved = (
+        *(misplaced(context, port.node, str(each.ip)) for each in covering),
+        *(given_to_another(context, each, wanted.version) for each in (port, *ends)),
+    )
+    if found := next(filter(None, moved), None):
+        return replace(found, code="miscabled" if code == "wrong-neighbor-address" else code)
     if len(ends) != 1:
         return None
     (far,) = ends
@@ -147,7 +165,7 @@ def _wrong_subnet(context: StepContext, port: Port, own: InterfaceAddress, numbe
     return None
 
 
-def unusable_static(context: StepContext, node: str, prefix: str) -> Cause | None:
+def unusable_static(context: StepContext, node: str, prefix: str, shortest: int = 0) -> Cause | None:
     """A static route that covers the prefix is in the node's config, and not in its kernel."""
     snapshot, network = context.snapshot, ip_network(prefix)
     config = config_of(snapshot, node)
@@ -155,7 +173,11 @@ def unusable_static(context: StepContext, node: str, prefix: str) -> Cause | Non
         return None
     for covering, line in route_lines(snapshot, node, network.version):
         gateways = parse_addresses(line.text.split()[3:4])
-        if not gateways or network.network_address not in ip_network(covering):
+        if (
+            not gateways
+            or ip_network(covering).prefixlen < shortest
+            or network.network_address not in ip_network(covering)
+        ):
             continue
         if snapshot.nodes[node].kernel.routes_to(covering) or not _is_undisturbed(snapshot, node):
             continue
@@ -179,7 +201,9 @@ def _is_undisturbed(snapshot: Snapshot, node: str) -> bool:
 def _ports_towards(context: StepContext, node: str, gateway: InterfaceAddress) -> Iterator[Port]:
     for port in context.intent.fabric.ports_of[node]:
         ends = (port, *facing(context, port))
-        if any(gateway.ip in each.network for end in ends for each in addresses_of(context.snapshot, end, gateway.version)):
+        if any(
+            gateway.ip in each.network for end in ends for each in addresses_of(context.snapshot, end, gateway.version)
+        ):
             yield port
 
 
@@ -238,14 +262,20 @@ def meant_for(context: StepContext, node: str, prefix: str) -> tuple[str, Lines]
         if address.network != network:
             return f"{port.interface} has {address}", address_lines(snapshot, port, address)
         if not interface.up:
-            shut = (each for each in config_of(snapshot, node).find("shutdown") if each.within("interface", port.interface))
+            shut = (
+                each for each in config_of(snapshot, node).find("shutdown") if each.within("interface", port.interface)
+            )
             lines = config_lines(snapshot, node, shut) or lacking(exec_lines(snapshot, node, port.interface))
             return f"{port.interface} is down", lines
         return None
     is_host = network.num_addresses == 1
     for port, address in own:
         originated = bgp and any(path.neighbor is None for path in bgp.paths.get(str(address.network), ()))
-        if address.network.prefixlen == network.prefixlen and not originated and not _shares_subnet(context, port, address):
+        if (
+            address.network.prefixlen == network.prefixlen
+            and not originated
+            and not _shares_subnet(context, port, address)
+        ):
             return f"{port.interface} has {address}", address_lines(snapshot, port, address)
     for name, interface in state.kernel.interfaces.items():
         port = Port(node, name)

@@ -8,7 +8,7 @@ from ...analysis.intent.addresses import InterfaceAddress, parse_addresses
 from ...model.fabric import Port
 from ...model.recording import Snapshot
 from ..context import Cause, StepContext
-from .addresses import addresses_of, facing, holders, misplaced, mtu_lines
+from .addresses import addresses_of, facing, given_to_another, holders, mtu_lines
 from .lines import Lines, address_lines, block, config_lines, either, lacking, no_address
 
 _COMMANDS = {"OSPF": ("ip", "ospf"), "OSPFv3": ("ipv6", "ospf6")}
@@ -38,7 +38,8 @@ def why_no_adjacency(context: StepContext, protocol: str, first: Port, second: P
         values: list[object] = [" ".join(line.words[3:]) or "on" if line else _DEFAULTS.get(keyword) for line in found]
         if values[0] != values[1]:
             sides = (
-                config_lines(snapshot, port.node, [line]) or lacking(block(snapshot, port.node, "interface", port.interface))
+                config_lines(snapshot, port.node, [line])
+                or lacking(block(snapshot, port.node, "interface", port.interface))
                 for port, line in zip(ports, found, strict=True)
             )
             if keyword in _KEYS:
@@ -48,7 +49,9 @@ def why_no_adjacency(context: StepContext, protocol: str, first: Port, second: P
     mtus: list[object] = [snapshot.nodes[port.node].kernel.interfaces[port.interface].mtu for port in ports]
     if mtus[0] != mtus[1]:
         text = f"their MTUs are {mtus[0]} and {mtus[1]}"
-        return Cause("adjacency-down", text, "make the two equal", (first.node, second.node), mtu_lines(snapshot, *ports))
+        return Cause(
+            "adjacency-down", text, "make the two equal", (first.node, second.node), mtu_lines(snapshot, *ports)
+        )
     return None
 
 
@@ -69,7 +72,9 @@ def _setting(snapshot: Snapshot, port: Port, protocol: str, keyword: str) -> Sta
     return next((line for line in reversed(lines) if line.within("interface", port.interface)), None)
 
 
-def _area_line(snapshot: Snapshot, port: Port, protocol: str, address: InterfaceAddress | None = None) -> Statement | None:
+def _area_line(
+    snapshot: Snapshot, port: Port, protocol: str, address: InterfaceAddress | None = None
+) -> Statement | None:
     """The line that puts an interface in an area."""
     if line := _setting(snapshot, port, protocol, "area"):
         return line
@@ -145,15 +150,17 @@ def _silent(context: StepContext, port: Port, far: Port) -> Cause | None:
     snapshot, node = context.snapshot, port.node
     text = f"{far} sends OSPF hellos, and {port} does not"
     if not addresses_of(snapshot, port, 4):
-        every = (each for name in snapshot.nodes[node].kernel.interfaces for each in addresses_of(snapshot, Port(node, name), 4))
-        moved = next(filter(None, (misplaced(context, node, str(each.ip)) for each in every)), None)
+        moved = given_to_another(context, port, 4)
         lines = no_address(snapshot, port)
         return moved or Cause("adjacency-down", f"{text}: it has no address", "give it one", (node,), lines)
     if not _area_line(snapshot, port, "OSPF"):
         advice = f"add a `network` line that covers {addresses_of(snapshot, port, 4)[0].ip} on {node}"
         return Cause("adjacency-down", f"{text}: it is in no area", advice, (node,), _ospf_networks(snapshot, node))
     passive = config_of(snapshot, node).find("passive-interface")
-    named = [_setting(snapshot, port, "OSPF", "passive"), *(x for x in passive if {port.interface, "default"} & {*x.words})]
+    named = [
+        _setting(snapshot, port, "OSPF", "passive"),
+        *(x for x in passive if {port.interface, "default"} & {*x.words}),
+    ]
     if lines := config_lines(snapshot, node, named):
         return Cause("adjacency-down", f"{text}: it is passive", "remove that line", (node,), lines)
     return None

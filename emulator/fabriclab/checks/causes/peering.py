@@ -1,11 +1,11 @@
 """Why the TCP connection of a BGP session is not made: its interfaces, addresses, routes, hops and who connects."""
 
 from dataclasses import replace
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 
 from ...analysis.explain.fib import longest_route, unresolved
 from ...analysis.frr.config import Statement, parse_asn
-from ...analysis.frr.routers import bgp_of, config_of, held_paths, router_of
+from ...analysis.frr.routers import bgp_of, config_of, router_of
 from ...analysis.frr.sessions import Session
 from ...analysis.intent.addresses import InterfaceAddress, kernel_addresses, parse_addresses
 from ...common.text import listed
@@ -123,7 +123,7 @@ def address_not_on_cable(context: StepContext, end: Session) -> Cause | None:
             return None
     elif not _interface(context, end.peer_port):
         return None
-    elif not facing(context, end.port) == [end.peer_port]:
+    elif facing(context, end.port) != [end.peer_port]:
         text = f"{end.node} looks for {address}, but {end.peer_port} has {listed(map(str, theirs)) or 'no address'}"
         return Cause("wrong-neighbor-address", text, "correct the address at one end", (end.node,))
     return not_on_link(context, end.port, address, _declaration(context, end), "wrong-neighbor-address")
@@ -293,13 +293,21 @@ def both_listen(context: StepContext, node: str, prefix: str) -> Cause | None:
     near = {far.node for port in fabric.ports_of[node] for far in context.cabling.working_segment(port)}
     for peer in sorted(near & snapshot.nodes.keys()):
         pair = ((node, peer), (peer, node))
-        if not held_paths(snapshot, peer, prefix) or any(s.peer == b for a, b in pair for s in context.sessions[a].values()):
+        if not _has_route(context, peer, prefix) or any(
+            s.peer == b for a, b in pair for s in context.sessions[a].values()
+        ):
             continue
         first, second = sorted((node, peer))
         if lines := either(listens(first, second), listens(second, first)):
             text = f"{first} and {second} have only a `bgp listen range` for each other, so neither connects"
             return Cause("both-passive", text, "name the other as a `neighbor` on one of them", (first, second), lines)
     return None
+
+
+def _has_route(context: StepContext, node: str, prefix: str) -> bool:
+    bgp, network = bgp_of(context.snapshot, node), ip_network(prefix)
+    covering = (str(network.supernet(new_prefix=length)) for length in range(network.prefixlen + 1))
+    return bool(bgp) and any(bgp and each in bgp.paths for each in covering)
 
 
 def no_route_to_peer(context: StepContext, end: Session) -> Cause | None:
@@ -337,7 +345,9 @@ def too_few_hops(context: StepContext, end: Session) -> Cause | None:
         text = f"{end.node} has `{secured.text}`, and {far.node} does not send with a TTL of 255"
         theirs = own_lines(context, far, "ebgp-multihop") or _bgp_lacks_a_line(context, far.node)
         lines = either(own_lines(context, end, "ttl-security"), theirs)
-        return Cause("ttl-too-low", text, "set `ttl-security hops` at both ends, or at neither", (end.node, far.node), lines)
+        return Cause(
+            "ttl-too-low", text, "set `ttl-security hops` at both ends, or at neither", (end.node, far.node), lines
+        )
     if not (address := _address(end)) or not (external or secured):
         return None
     trace = context.forwarding.trace(end.node, address)

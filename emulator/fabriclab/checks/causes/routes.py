@@ -20,6 +20,7 @@ from ...common.text import listed
 from ...model.bgp import BgpPath
 from ..config import competing_default_route
 from ..context import Cause, StepContext
+from .outside_bgp import after_bgp, before_bgp, with_lines
 from .sessions import bgpd_off, family_not_activated, missing_policy, why_down
 
 STALE_AGGREGATE = "stale-aggregate"
@@ -48,7 +49,7 @@ class DropCauses:
     def of(self, undelivered: Undelivered, disposition: Disposition) -> Cause:
         key = disposition, undelivered.classes[0]
         if key not in self._known:
-            self._known[key] = self._find(*key)
+            self._known[key] = with_lines(self._context, self._find(*key), *key)
         return self._known[key]
 
     def aggregate_over(self, node: str, prefix: str) -> str | None:
@@ -101,9 +102,11 @@ def explain(context: StepContext, node: str, prefix: str) -> Cause | None:
     return (
         _competing_default(context, node)
         or bgpd_off(context, node)
+        or before_bgp(context, node, prefix)
         or _Search(context, prefix).explain(node)
         or _lost_loopback(context, prefix)
         or (None if bgp_of(context.snapshot, node) else failed_exec(context, node))
+        or after_bgp(context, node, prefix)
     )
 
 
@@ -191,11 +194,11 @@ class _Search:
         if not session.mirror:
             return None
         if family not in neighbor.negotiated:
-            return family_not_activated(peer if family in neighbor.families else session.node, family)
+            return family_not_activated(self._context, peer if family in neighbor.families else session.node, family)
         if "out" in session.mirror.lacks_policy:
-            return missing_policy(peer)
+            return missing_policy(self._context, peer, family)
         if "in" in neighbor.lacks_policy:
-            return missing_policy(session.node)
+            return missing_policy(self._context, session.node, family)
         return self._undefined(peer, session.mirror.name, "out") or self._undefined(session.node, neighbor.name, "in")
 
     def _undefined(self, node: str, neighbor: str, direction: str) -> Cause | None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ...analysis.frr.config import Statement, parse_asn
 from ...analysis.frr.routers import bgp_of, config_of, router_of
 from ...analysis.frr.sessions import Session
+from ...analysis.targets import target_nodes
 from ...model.scenario import Fail, FaultMode
 from ..context import Cause, StepContext
 from . import peering
@@ -89,12 +90,12 @@ def shutdown_lines(context: StepContext, session: Session) -> Lines:
     )
 
 
-def no_graceful_restart(context: StepContext, restarted: list[str]) -> Cause | None:
+def no_graceful_restart(context: StepContext) -> Cause | None:
     """Why a restart of bgpd lost traffic, if the router or a peer of it does not keep routes meanwhile."""
     action, snapshot = context.record.step.action, context.snapshot
     if not isinstance(action, Fail) or action.mode is not FaultMode.RESTART or action.daemon != "bgpd":
         return None
-    for node in restarted:
+    for node in target_nodes(action.target, context.intent):
         config = config_of(snapshot, node)
         per_neighbor = any("graceful-restart" in line.words[2:] for line in config.bgp.find("neighbor"))
         options = {line.words[2:3] for line in config.find("bgp", "graceful-restart")}
