@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from fabriclab.model.bgp import BgpNeighbor, BgpPath, BgpState
 from fabriclab.model.fabric import NodeKind
+from fabriclab.reports.text import finding_text
 from tests.builders import Net
 
 M, G = 10**6, 10**9
@@ -14,7 +15,7 @@ def assert_findings(verdict, *expected):
     assert [f"{finding.severity} {finding.code}" for finding in verdict.findings] == [each[0] for each in expected]
     for finding, (_, *phrases) in zip(verdict.findings, expected, strict=True):
         for phrase in phrases:
-            assert phrase in f"{finding.message} | {finding.cause} | {finding.advice}"
+            assert phrase in finding_text(finding)
 
 
 class BgpNet(Net):

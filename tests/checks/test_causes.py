@@ -47,7 +47,7 @@ CASES = {
         "origin",
         "bgpd=yes",
     ),
-    "wrong-as": (chain().down("middle", "origin").configure("middle", "neighbor origin remote-as 9"), "middle", ":2"),
+    "wrong-as": (chain().down("middle", "origin").configure("middle", "neighbor origin remote-as 9"), "middle", "as 9"),
     "neighbor-shutdown": (
         chain().down("middle", "origin").neighbor("origin", "middle", shutdown=True),
         "middle",

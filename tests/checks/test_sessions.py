@@ -4,6 +4,7 @@ import pytest
 
 from fabriclab.checks.context import StepContext
 from fabriclab.checks.sessions import check
+from fabriclab.model.bgp import BgpNeighbor
 from fabriclab.model.recording import ScenarioRecord
 from fabriclab.model.scenario import Fail, FaultMode, Target
 from tests.bgp_builders import BgpNet, assert_findings
@@ -30,7 +31,102 @@ def miscabled():
     return net.interface("spine2", "eth9", addresses=("10.0.0.2/24",))
 
 
+def routed(leaf=(), spine=()):
+    """The two peer between their loopbacks, and have routes to them."""
+    net = numbered("10.0.0.2").address("leaf", "lo", "10.9.0.1/32").address("spine1", "lo", "10.9.0.2/32")
+    net.neighbor("leaf", "10.0.0.2", name="10.9.0.2", address="10.9.0.2")
+    net.neighbor("spine1", "10.0.0.1", name="10.9.0.1", address="10.9.0.1")
+    net.route("leaf", "10.9.0.2/32", "spine1@10.0.0.2").route("spine1", "10.9.0.1/32", "leaf@10.0.0.1")
+    net.configure("leaf", "neighbor 10.9.0.2 remote-as 65002", *(f"neighbor 10.9.0.2 {each}" for each in leaf))
+    return net.configure(
+        "spine1", "neighbor 10.9.0.1 remote-as 65001", *(f"neighbor 10.9.0.1 {each}" for each in spine)
+    )
+
+
+def listening(*lines):
+    net = numbered("10.0.0.2").configure("leaf", "neighbor 10.0.0.2 remote-as 65002")
+    return net.bgp("spine1", neighbors=()).configure("spine1", *lines)
+
+
+def on_one_segment():
+    net = BgpNet("a bridge", "b bridge", "c bridge")
+    for name in "abc":
+        net.bgp(name, neighbors=(BgpNeighbor("bridge", "Idle", interface="bridge"),))
+        net.configure(name, "neighbor bridge interface remote-as external")
+    return net
+
+
+def hub(*expected):
+    """Each spoke expects an AS of the hub, which is in 65001."""
+    net = BgpNet("hub a", "hub b", "hub c")
+    for name, asn in zip("abc", expected, strict=True):
+        net.configure(name, f"neighbor hub interface remote-as {asn}")
+        if asn != 65001:
+            net.down("hub", name)
+    return net
+
+
+SOURCED = ["update-source lo"]
+
 CASES = {
+    "one spoke expects another AS": (hub(7, 65001, 65001), [("failure wrong-as", "at      a, a/frr.conf:2")]),
+    "every spoke expects another AS": (hub(7, 7, 7), [("failure wrong-as", "at      hub, hub/frr.conf:1")]),
+    "no update-source": (routed(), [("failure wrong-source", "leaf connects from 10.0.0.1", "update-source 10.9.0.1")]),
+    "one update-source is enough": (routed(SOURCED), [("failure session-down", "unknown")]),
+    "the end with an update-source is passive": (
+        routed([*SOURCED, "passive"]),
+        [("failure wrong-source", "at      spine1, spine1/frr.conf:1: a line is missing")],
+    ),
+    "an update-source that is not there": (
+        routed(["update-source dummy0"]),
+        [("failure wrong-source", "leaf/frr.conf:3", "has no dummy0")],
+    ),
+    "passive at both ends": (
+        routed(["passive"], ["passive"]),
+        [("failure both-passive", "either  leaf, leaf/frr.conf:3", "either  spine1, spine1/frr.conf:3")],
+    ),
+    "ttl-security at one end": (
+        routed([*SOURCED, "ttl-security hops 2"], [*SOURCED, "ebgp-multihop 2"]),
+        [("failure ttl-too-low", "leaf/frr.conf:4", "spine1/frr.conf:4")],
+    ),
+    "no multihop": (
+        routed(SOURCED, SOURCED).state("leaf", unresolved={"10.9.0.2": True}),
+        [("failure peer-unreachable", "ebgp-multihop", "leaf/frr.conf:2")],
+    ),
+    "no route to the peer": (
+        routed(SOURCED, SOURCED).unroute("leaf", "10.9.0.2/32"),
+        [("failure peer-unreachable", "leaf has no route to its neighbour 10.9.0.2")],
+    ),
+    "outside the listen range": (
+        listening("bgp listen range 10.0.1.0/24 peer-group G"),
+        [("failure neighbor-not-configured", "10.0.0.1, which is in no listen range of spine1")],
+    ),
+    "the listen limit": (
+        listening("bgp listen range 10.0.0.0/24 peer-group G", "bgp listen limit 1").bgp(
+            "spine1", neighbors=(BgpNeighbor("10.0.0.7", "Established", address="10.0.0.7"),)
+        ),
+        [("failure listen-limit", "spine1/frr.conf:3")],
+    ),
+    "unnumbered on a shared segment": (on_one_segment(), [("failure shared-segment", "a:bridge, b:bridge and c")]),
+    "too many prefixes": (
+        broken().configure("leaf", "neighbor spine1 maximum-prefix 1").neighbor("leaf", "spine1", over_limit=True),
+        [("failure prefix-limit", "leaf/frr.conf:2")],
+    ),
+    "a prefix limit that was not reached": (
+        broken().configure("leaf", "neighbor spine1 maximum-prefix 1"),
+        [("failure session-down",)],
+    ),
+    "one router ID": (
+        broken()
+        .bgp("spine1", router_id="192.0.2.1")
+        .neighbor("leaf", "spine1", last_reset="BGP Notification send: OPEN Message Error/Bad BGP Identifier"),
+        [("failure duplicate-router-id", "192.0.2.1", "leaf reports `BGP Notification send")],
+    ),
+    "two ASes may share a router ID": (broken().bgp("spine1", router_id="192.0.2.1"), [("failure session-down",)]),
+    "the last log line": (
+        broken().neighbor("spine1", "leaf", last_log="leaf [Error] reset by peer"),
+        [("failure session-down", "spine1 logged `leaf [Error] reset by peer`")],
+    ),
     "healthy": (fabric(), []),
     "no known cause": (
         broken().neighbor("leaf", "spine1", last_reset="Hold Timer Expired"),

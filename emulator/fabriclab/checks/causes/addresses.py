@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from ipaddress import ip_address, ip_network
 
+from ...analysis.explain.fib import longest_route
 from ...analysis.forwarding.fib import FibEntry
 from ...analysis.forwarding.flow import Disposition, Reason
 from ...analysis.frr.routers import bgp_of, config_of
@@ -142,7 +143,8 @@ def no_neighbor(context: StepContext, disposition: Disposition, number: int) -> 
         if hop.gateway:
             lines = route_lines(snapshot, node, tree.families[number])
             wanted_by = tuple(line for _, line in lines if hop.gateway in line.text.split())
-            return not_on_link(context, port, address, wanted_by, "no-neighbor")
+            cause = not_on_link(context, port, address, wanted_by, "no-neighbor")
+            return replace(cause, nodes=(node,)) if cause and cause.locations else None
         for own in addresses_of(snapshot, port, tree.families[number]):
             if ip_address(address) in own.network:
                 return _wrong_subnet(context, port, own, number)
@@ -216,6 +218,8 @@ def no_static_route(context: StepContext, node: str, prefix: str) -> Cause | Non
     if any(network.network_address in ip_network(covering) for covering, _ in routes):
         return None
     lines = lacking(tuple(line for _, line in routes) or exec_lines(snapshot, node))
+    if not lines or longest_route(snapshot.nodes[node].kernel, str(network.network_address)):
+        return None
     cause = f"{node} runs no routing protocol, and has no static route that covers the destination"
     return Cause("no-route", cause, f"add a route on {node}, or widen one", (node,), lines)
 

@@ -46,7 +46,7 @@ def why_no_adjacency(context: StepContext, protocol: str, first: Port, second: P
                 text = f"{first} and {second} differ in `{keyword}`"
                 return Cause("adjacency-down", text, "make the two equal", (first.node, second.node), either(*sides))
             return differ(f"`{keyword}`", values, either(*sides))
-    mtus: list[object] = [snapshot.nodes[port.node].kernel.interfaces[port.interface].mtu for port in ports]
+    mtus = sorted(snapshot.nodes[port.node].kernel.interfaces[port.interface].mtu for port in ports)
     if mtus[0] != mtus[1]:
         text = f"their MTUs are {mtus[0]} and {mtus[1]}"
         return Cause(
