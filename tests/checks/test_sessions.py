@@ -102,8 +102,8 @@ CASES = {
         [("failure neighbor-not-configured", "10.0.0.1, which is in no listen range of spine1")],
     ),
     "the listen limit": (
-        listening("bgp listen range 10.0.0.0/24 peer-group G", "bgp listen limit 1").bgp(
-            "spine1", neighbors=(BgpNeighbor("10.0.0.7", "Established", address="10.0.0.7"),)
+        listening("bgp listen range 10.0.0.0/16 peer-group G", "bgp listen limit 1").bgp(
+            "spine1", neighbors=(BgpNeighbor("10.0.1.7", "Established", address="10.0.1.7"),)
         ),
         [("failure listen-limit", "spine1/frr.conf:3")],
     ),
