@@ -50,9 +50,11 @@ def advertisement_cases(scope: Scope, rule: Advertises) -> Iterator[Case]:
 
 def _peers(scope: Scope, rule: Advertises, node: str, receivers: Sequence[str]) -> list[str]:
     """The pairs that count: those with a session at either end, and those whose cable suggests that one is missing."""
-    peers, cabled = scope.peers(node), scope.cabled_to(node)
-    if rule.present or peers.isdisjoint(receivers):
-        peers = peers | {name for name in cabled if scope.kind(name) in (NodeKind.ROUTER, NodeKind.INJECTOR)}
+    peers = scope.peers(node)
+    if peers.isdisjoint(receivers):
+        peers = {name for name in scope.cabled_to(node) if scope.kind(name) in (NodeKind.ROUTER, NodeKind.INJECTOR)}
+    elif rule.present:
+        peers = scope.likely_peers(node)
     return [name for name in receivers if name in peers]
 
 

@@ -12,7 +12,7 @@ from ...common.prefix_range import parse_range
 from ...common.text import counted, listed
 from ...model.bgp import BgpPath
 from ...model.expectation import HasRoute
-from ...model.fabric import NodeKind, Port
+from ...model.fabric import Port
 from ...model.kernel import MAIN_TABLE, HopGroup, RouteTable
 from ...model.recording import Snapshot
 from ...model.result import Finding, Severity
@@ -141,8 +141,9 @@ class _Router:
         if not is_pattern(via):
             could_send = via == node or via in cabled or via in scope.peers(node)
             return [via] if could_send or self._rule.present or self._leads_anywhere_to(via) else []
-        speakers = {name for name in cabled if scope.kind(name) is not NodeKind.HOST or not self._rule.present}
-        return matching(via, sorted((scope.peers(node) | speakers) - {node}))
+        senders = scope.likely_peers(node) if self._rule.present else set()
+        found = matching(via, sorted(senders - {node}))
+        return found or matching(via, sorted((scope.peers(node) | cabled) - {node}))
 
     def _leads_anywhere_to(self, via: str) -> bool:
         return any(self._other_protocols(prefix, via) for prefix in self._kernel)

@@ -114,6 +114,11 @@ class Scope:
         """The nodes with which a node has a BGP session at either end, or had one at the baseline."""
         return self._peers.get(node, set())
 
+    def likely_peers(self, node: str) -> set[str]:
+        """The peers, and the speakers at the far end of a cable. Those on a LAN may rightly use a reflector."""
+        far = (self.fabric.peer_of[port].node for port in self.fabric.ports_of[node])
+        return self.peers(node) | {name for name in far if self.kind(name) in (NodeKind.ROUTER, NodeKind.INJECTOR)}
+
     def require_bgp(self, node: str) -> None:
         if not bgp_of(self.context.snapshot, node):
             unobserved = node in self.context.snapshot.unobserved

@@ -106,7 +106,7 @@ class UpdateTap:
         if not self._taps:
             self._stop.send(b"\0")
         # The kernel takes some milliseconds to close each.
-        threading.Thread(target=lambda: [tap.close() for tap in ended], daemon=True).start()
+        threading.Thread(target=_close, args=[ended], daemon=True).start()
         return snapshot
 
     def add_captured(self, snapshot: Snapshot, routers: Mapping[str, Daemons], wanted: Iterable[str]) -> Snapshot:
@@ -121,7 +121,9 @@ class UpdateTap:
                 snapshot = _with_bgp(snapshot, name, replace(bgp, captured=self._ribs_out(name, entries, up)))
         return snapshot
 
-    def _ribs_out(self, name: str, entries: dict[str, Json], groups: list[tuple[str, ...]]) -> tuple[AdjRibOut, ...]:
+    def _ribs_out(
+        self, name: str, entries: dict[str, Json], groups: Iterable[tuple[str, ...]]
+    ) -> tuple[AdjRibOut, ...]:
         with self._lock:
             self._drain(name)
             if struct.unpack("II", self._taps[name].getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8))[1]:
@@ -156,6 +158,11 @@ class UpdateTap:
                 if connection not in streams or (_starts_session(data) and number != streams[connection].first):
                     streams[connection] = Stream(number)
                 streams[connection].add(number, data)
+
+
+def _close(taps: Iterable[socket.socket]) -> None:
+    for tap in taps:
+        tap.close()
 
 
 def _with_bgp(snapshot: Snapshot, name: str, bgp: BgpState) -> Snapshot:
