@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, TypeVar, cast
 
 from ..analysis.cabling import Cabling
 from ..analysis.convergence import Timeline, loss_timeline, measure
@@ -15,6 +16,8 @@ from ..model.intent import Endpoint, Intent
 from ..model.load import Load
 from ..model.recording import Recording, Snapshot, StepRecord
 from ..model.result import Convergence, Finding, SourceLine
+
+_T = TypeVar("_T")
 
 
 class CannotJudge(Exception):
@@ -43,6 +46,13 @@ class StepContext:
     """None at the baseline, and for a deployed lab that `fabriclab check` looks at."""
     record: StepRecord
     _verdicts: dict[object, Verdict] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _shared: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def shared(self, make: Callable[["StepContext"], _T]) -> _T:
+        """An analysis that lives in another module. It is made once for the step."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        return cast(_T, self._shared[make])
 
     def verdict_of(self, check: Callable[["StepContext"], Verdict]) -> Verdict:
         """The check's verdict before waivers. It is cached, so that one check can use another's findings."""

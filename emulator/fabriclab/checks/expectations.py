@@ -6,11 +6,21 @@ cases that fail become one finding.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from ipaddress import ip_network
 
+from ..analysis.explain.questions import (
+    why_bypassed,
+    why_changed,
+    why_few_next_hops,
+    why_missing,
+    why_not_sent,
+    why_unwanted,
+)
 from ..common.text import counted, listed
 from ..model.expectation import Advertises, Expectation, HasRoute, Reach, Split, standing
 from ..model.result import Finding, Severity
 from . import registry
+from .causes.explained import route_causes
 from .causes.routes import explain
 from .context import CannotJudge, Cause, StepContext, Verdict
 from .rules.advertisements import advertisement_cases
@@ -42,8 +52,27 @@ def _in_force(context: StepContext) -> tuple[Expectation, ...]:
 
 
 def _cause(context: StepContext, question: Question) -> Cause | None:
-    """The one place that asks why a route is missing or unwanted."""
-    return explain(context, question.node, question.target) if question.wanted and question.to is None else None
+    """The one place that asks why a route is missing, unwanted, changed or unused."""
+    if question.is_traffic:
+        return explain(context, question.node, question.target)
+    causes, node, prefix = route_causes(context), question.node, str(ip_network(question.target, strict=False))
+    explainer, via, to = causes.explainer, question.via, question.to
+    if node not in context.snapshot.nodes:
+        return None
+    if question.carriers:
+        hop = why_bypassed(explainer, question.carriers, node, prefix)
+    elif question.too_few_next_hops:
+        hop = why_few_next_hops(explainer, node, prefix)
+    elif question.attributes:
+        hop = why_changed(explainer.plane, node, question.target, question.attributes, via, to)
+    elif not question.wanted:
+        hop = why_unwanted(explainer.plane, node, question.target, via, to)
+    elif to:
+        hop = why_not_sent(explainer, node, to, prefix)
+    elif not (hop := why_missing(explainer, node, prefix, via)):
+        return None if via else explain(context, node, prefix)
+    # Each expectation is a finding of its own, so its cause keeps its own words.
+    return Cause(hop.code or "", hop.text, hop.advice, hop.blamed, hop.lines) if hop else None
 
 
 def _judge(scope: Scope, rule: Expectation) -> list[Finding] | None:

@@ -9,15 +9,13 @@ from ..analysis.forwarding.flow import Disposition, Reason
 from ..analysis.forwarding.partition import Connectivity
 from ..analysis.forwarding.plan import TrafficSource
 from ..analysis.forwarding.reachability import Undelivered
-from ..analysis.frr.routers import cite, config_of
-from ..analysis.intent.router_graph import default_lines
 from ..common.text import listed
 from ..model.kernel import Scope
 from ..model.packets import SMALL_PACKET
 from ..model.result import Finding, Severity
 from . import registry
 from .affected_traffic import AffectedTraffic, group_traffic, pairs_verdict
-from .causes.routes import STALE_AGGREGATE, DropCauses
+from .causes.routes import STALE_AGGREGATE, DropCauses, drawn_by_default
 from .context import Cause, StepContext, Verdict
 from .endpoints import suggesting_endpoints
 
@@ -26,6 +24,7 @@ _Partition = tuple[frozenset[str], Severity]
 
 _BLACK_HOLE_CODES = (
     "stale-aggregate", "not-originated", "route-filtered", "as-path-loop", "ibgp-not-reflected", "next-hop-unreachable",
+    "reflection-loop",
     "kernel-out-of-sync", "no-route", "discard-route", "discard-rule", "forwarding-off", "link-down", "injected-drop",
     "no-neighbor", "rp-filter", "misdelivered", "partition", "left-lab", "unmodelled", "probes-lost",
     "partly-delivered", "not-installed", "kernel-refused",
@@ -54,21 +53,16 @@ def _partly_delivered(
         if (root.code, root.nodes or affected.places) in known:
             continue
         found = _black_hole(root, affected, causes)
-        cause, advice = _drawn_by_default_route(context, affected) or (found.cause, found.advice)
+        if drawn := _drawn_by_default_route(context, affected):
+            found = replace(found, cause=drawn.cause, advice=drawn.advice, locations=drawn.locations)
         message = f"{found.message}, while its other paths deliver it"
-        yield replace(
-            found, code="partly-delivered", nodes=affected.places, message=message, cause=cause, advice=advice
-        )
+        yield replace(found, code="partly-delivered", nodes=affected.places, message=message)
 
 
-def _drawn_by_default_route(context: StepContext, affected: AffectedTraffic) -> tuple[str, str] | None:
+def _drawn_by_default_route(context: StepContext, affected: AffectedTraffic) -> Cause | None:
     _, number, disposition = affected.example
     node, family = disposition.node, context.forwarding.plan.tree.families[number]
-    lines = default_lines(config_of(context.snapshot, node), family)
-    if not lines or disposition.reason is not Reason.NO_ROUTE:
-        return None
-    cause = f"{node} draws the traffic with {cite(context.snapshot, node, lines[0])}, and has no route for it"
-    return cause, f"remove that line, or give {node} a route to those addresses"
+    return drawn_by_default(context, node, family) if disposition.reason is Reason.NO_ROUTE else None
 
 
 def _findings(context: StepContext, causes: DropCauses) -> Iterator[Finding]:

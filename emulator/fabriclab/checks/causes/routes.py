@@ -1,32 +1,22 @@
-"""Why traffic is dropped at a node, and why that node lacks the route.
+"""Why traffic is dropped at a node. Where the node lacks a route, the engine in analysis/explain says why."""
 
-A missing route stopped at some session between the routers that have it and those that lack it. A broken session
-is blamed before a filter, because the filter may be doing what its author meant.
-"""
-
-from collections.abc import Iterator
 from ipaddress import ip_network
 
 from ...analysis.endpoints import default_intent
+from ...analysis.explain.control_plane import DEFAULT_ROUTES, length_of, version_of
+from ...analysis.explain.losses import Loss
 from ...analysis.forwarding.flow import Disposition, Reason
 from ...analysis.forwarding.reachability import Undelivered
-from ...analysis.frr.config import Statement
-from ...analysis.frr.references import undefined_references
-from ...analysis.frr.routers import advertised, bgp_of, cite, config_of, router_of, valid_paths
-from ...analysis.frr.sessions import DownReason, Session
-from ...analysis.intent.addresses import parse_addresses
-from ...analysis.intent.origination import idle_networks
-from ...common.text import listed
-from ...model.bgp import BgpPath
+from ...analysis.frr.routers import bgp_of
+from ...analysis.intent.router_graph import default_lines
 from ..config import competing_default_route
 from ..context import Cause, StepContext
+from .explained import route_causes
 from .outside_bgp import after_bgp, before_bgp, with_lines
-from .sessions import bgpd_off, family_not_activated, missing_policy, why_down
+from .sessions import bgpd_off
 
 STALE_AGGREGATE = "stale-aggregate"
 
-# Each search for a root cause may visit every router. Beyond this many visits, a drop is reported without one.
-_VISITS = 100_000
 _ADVICE = {
     Reason.DISCARD_RULE: "remove the rule, or narrow it",
     Reason.FORWARDING_OFF: "turn forwarding on: `ip forwarding` and `ipv6 forwarding` in frr.conf, or the sysctls",
@@ -36,14 +26,15 @@ _ADVICE = {
     Reason.INJECTED_DROP: "drain the link, or let BFD take it down",
     Reason.MISDELIVERED: "give the address to one node only",
 }
-_FILTERS = ("route-map", "prefix-list", "filter-list", "distribute-list")
+_NO_ROUTE = Cause(
+    "no-route", "there is no route to it there", "look further with `fabriclab why RUN NODE ADDRESS` on that node"
+)
 _ALREADY_THERE = ("File exists", "already assigned")
 
 
 class DropCauses:
     def __init__(self, context: StepContext) -> None:
         self._context = context
-        self._searches_left = _VISITS // len(context.intent.fabric.nodes)
         self._known: dict[tuple[Disposition, int], Cause] = {}
 
     def of(self, undelivered: Undelivered, disposition: Disposition) -> Cause:
@@ -73,22 +64,30 @@ class DropCauses:
         if disposition.reason in _ADVICE:
             return Cause(disposition.reason.value, disposition.detail, _ADVICE[disposition.reason], (node,))
         if disposition.reason is Reason.LEFT_LAB:
-            return self._search(node, str(owned)) or Cause("left-lab", disposition.detail, None, (node,))
+            return explain(self._context, node, str(owned)) or Cause("left-lab", disposition.detail, None, (node,))
         if disposition.reason is Reason.NO_ROUTE:
-            return self._search(node, str(owned)) or Cause("no-route", "there is no route to it there")
+            return explain(self._context, node, str(owned)) or _NO_ROUTE
         discard = Cause("discard-route", f"{node} has a discard route for {disposition.detail}", "remove it", (node,))
         if ip_network(disposition.detail).prefixlen > owned.prefixlen:
             return discard
+        longer = length_of(disposition.detail) + 1
         if self.aggregate_over(node, str(owned)):
-            root = self._search(node, str(owned))
-            if root and root.code == "not-originated":  # No way of aggregating would help.
-                return root
-            return Cause(STALE_AGGREGATE, "", self._aggregate_advice(node), (node,))
-        return discard if disposition.detail == str(owned) else self._search(node, str(owned)) or discard
+            return self._behind_aggregate(node, str(owned), longer)
+        if disposition.detail == str(owned):
+            return _outranking(self._context, node, str(owned)) or discard
+        return explain(self._context, node, str(owned), longer) or discard
 
-    def _search(self, node: str, prefix: str) -> Cause | None:
-        self._searches_left -= 1
-        return explain(self._context, node, prefix) if self._searches_left >= 0 else None
+    def _behind_aggregate(self, node: str, prefix: str, shortest: int) -> Cause:
+        """The aggregate is to blame if a fault took the route. If a config did, no way of aggregating would help."""
+        context = self._context
+        loss = _loss(context, node, prefix, min(shortest, length_of(prefix)))
+        declared = any(each.node == node for each in context.intent.aggregates)
+        if loss and loss.hop.known and (loss.hop.code == "not-originated" or not (declared or loss.on_detour)):
+            return route_causes(context).cause(loss.hop)
+        plane = route_causes(context).explainer.plane
+        lines = plane.config(node).bgp.find("aggregate-address", self.aggregate_over(node, prefix) or "")
+        located = () if declared else plane.lines(node, *lines)
+        return Cause(STALE_AGGREGATE, "", self._aggregate_advice(node), (node,), located)
 
     def _aggregate_advice(self, node: str) -> str:
         if any(each.node == node and each.condition == "any" for each in self._context.intent.aggregates):
@@ -96,18 +95,55 @@ class DropCauses:
         return f"advertise the aggregate only while {node} has all of its parts, or give {node} a backup path"
 
 
-def explain(context: StepContext, node: str, prefix: str) -> Cause | None:
+def explain(context: StepContext, node: str, prefix: str, shortest: int = 0) -> Cause | None:
+    """Why a node has no route to a prefix that is at least `shortest` bits long."""
     if node not in context.snapshot.nodes:
         return None
     return (
         _competing_default(context, node)
         or bgpd_off(context, node)
         or before_bgp(context, node, prefix)
-        or _Search(context, prefix).explain(node)
+        or _lost_in_bgp(context, node, str(ip_network(prefix, strict=False)), shortest)
         or _lost_loopback(context, prefix)
         or (None if bgp_of(context.snapshot, node) else failed_exec(context, node))
         or after_bgp(context, node, prefix)
     )
+
+
+def _loss(context: StepContext, node: str, prefix: str, shortest: int) -> Loss | None:
+    return next(iter(route_causes(context).explainer.lost(node, prefix, shortest)), None)
+
+
+def _lost_in_bgp(context: StepContext, node: str, prefix: str, shortest: int) -> Cause | None:
+    loss = _loss(context, node, prefix, shortest)
+    taken_by_fault = loss.on_detour if loss else not context.is_baseline
+    if taken_by_fault and not shortest and (drawn := drawn_by_default(context, node, version_of(prefix))):
+        return drawn
+    return route_causes(context).cause(loss.hop) if loss else None
+
+
+def drawn_by_default(context: StepContext, node: str, version: int) -> Cause | None:
+    """The node sends a default route, and so is sent traffic for which it has no route."""
+    plane = route_causes(context).explainer.plane
+    lines = default_lines(plane.config(node), version)
+    if not lines or not any(DEFAULT_ROUTES[version] in plane.advertised(node, name) for name in plane.sessions[node]):
+        return None
+    cause = f"{node} draws the traffic with {plane.cite(node, lines[0])}, and has no route for it"
+    advice = f"make that default route depend on {node}'s way out, or give {node} a route to those addresses"
+    if "default-originate" in lines[0].words:
+        condition = "correct its route-map" if lines[0].after("route-map") else "add a `route-map` to that line"
+        advice = f"{condition}, so that it needs {node}'s way out; or give {node} a route to those addresses"
+    return Cause("no-route", cause, advice, (node,), plane.lines(node, lines[0]))
+
+
+def _outranking(context: StepContext, node: str, prefix: str) -> Cause | None:
+    """A discard route for the very prefix, with its line if it is a static one."""
+    plane = route_causes(context).explainer.plane
+    for line in plane.config(node).find("ip" if version_of(prefix) == 4 else "ipv6", "route", prefix):
+        if {"blackhole", "reject", "null0"} & {word.lower() for word in line.words}:
+            cause = f"{node} has a discard route for {prefix}, from {plane.cite(node, line)}"
+            return Cause("discard-route", cause, "remove it", (node,), plane.lines(node, line))
+    return None
 
 
 def failed_exec(context: StepContext, node: str) -> Cause | None:
@@ -133,172 +169,3 @@ def _lost_loopback(context: StepContext, prefix: str) -> Cause | None:
 def _competing_default(context: StepContext, node: str) -> Cause | None:
     finding = competing_default_route(context, node)
     return Cause(finding.code, f"on {node}, {finding.message}", finding.advice, (node,)) if finding else None
-
-
-class _Search:
-    def __init__(self, context: StepContext, prefix: str) -> None:
-        self._context = context
-        self._snapshot = context.snapshot
-        self._network = ip_network(prefix, strict=False)
-        self._covering = [str(self._network.supernet(new_prefix=n)) for n in range(self._network.prefixlen, 0, -1)]
-
-    def explain(self, node: str) -> Cause | None:
-        if self._held(node):
-            return self._not_installed(node)
-        lacking, border = self._walk(node)
-        broken = (self._broken(session) for session in border)
-        unoriginated = (self._not_originated(name) for name in lacking if bgp_of(self._snapshot, name))
-        stopped = (self._stopped(session) for session in border if session.neighbor.established)
-        return next((cause for causes in (broken, unoriginated, stopped) for cause in causes if cause), None)
-
-    def _held(self, node: str | None) -> tuple[str, BgpPath] | None:
-        """The longest BGP route that leads to the prefix. A router's own aggregate leads nowhere."""
-        for prefix in self._covering:
-            for path in valid_paths(self._snapshot, node, prefix):
-                if path.best and not path.aggregate and not (path.neighbor is None and path.local_preference == 0):
-                    return prefix, path
-        return None
-
-    def _walk(self, start: str) -> tuple[list[str], list[Session]]:
-        """The routers around `start` that lack the route, and their sessions to those that have it; nearest first."""
-        lacking, seen, border = [start], {start}, []
-        for node in lacking:
-            for peer, session in self._sessions_of(node):
-                if session.down_reason is DownReason.CUT:
-                    continue
-                if self._held(peer) or self._owns_without_bgp(peer):
-                    border.append(session)
-                elif peer not in seen and peer in self._snapshot.nodes:
-                    seen.add(peer)
-                    lacking.append(peer)
-        return lacking, border
-
-    def _sessions_of(self, node: str) -> Iterator[tuple[str, Session]]:
-        """Each peer and its session. This includes sessions that only the node at the far end of a cable has."""
-        fabric, sessions = self._context.intent.fabric, self._context.sessions
-        yield from ((session.peer, session) for session in sessions[node].values() if session.peer)
-        cabled = {fabric.peer_of[port].node for port in fabric.ports_of[node]}
-        for peer in sorted(cabled - {session.peer for session in sessions[node].values()}):
-            yield from ((peer, session) for session in sessions[peer].values() if session.peer == node)
-
-    def _owns_without_bgp(self, node: str) -> bool:
-        return bool(router_of(self._snapshot, node)) and not bgp_of(self._snapshot, node) and any(self._subnets(node))
-
-    def _broken(self, session: Session) -> Cause | None:
-        neighbor, peer, family = session.neighbor, session.peer or "", self._network.version
-        if not neighbor.established:
-            if session.down_reason is DownReason.SHUTDOWN:
-                cause = f"the session between {session.node} and {peer} is shut down"
-                return Cause("neighbor-shutdown", cause, "remove the `shutdown`", (session.node, peer))
-            return why_down(self._context, session) if session.should_be_up else None
-        if not session.mirror:
-            return None
-        if family not in neighbor.negotiated:
-            return family_not_activated(self._context, peer if family in neighbor.families else session.node, family)
-        if "out" in session.mirror.lacks_policy:
-            return missing_policy(self._context, peer, family)
-        if "in" in neighbor.lacks_policy:
-            return missing_policy(self._context, session.node, family)
-        return self._undefined(peer, session.mirror.name, "out") or self._undefined(session.node, neighbor.name, "in")
-
-    def _undefined(self, node: str, neighbor: str, direction: str) -> Cause | None:
-        for line in self._filters(node, neighbor, direction):
-            for reference in undefined_references(config_of(self._snapshot, node)):
-                if reference.statement == line or reference.statement.within("route-map", line.words[3]):
-                    used = cite(self._snapshot, node, reference.statement)
-                    cause = f"{node} has {used}, but never defines {reference.kind} {reference.name}"
-                    return Cause("undefined-policy", cause, "define it, or correct the name", (node,))
-        return None
-
-    def _stopped(self, session: Session) -> Cause | None:
-        """Why the route does not cross a session that is up, although the peer has it."""
-        held = self._held(session.peer)
-        if not held or not session.peer or not session.mirror:
-            return None
-        prefix, path = held
-        sender = self._context.sessions[session.peer][session.mirror.name]
-        if prefix in advertised(self._snapshot, sender):
-            return self._refused(session, prefix, path)
-        return self._not_sent(sender, path)
-
-    def _not_sent(self, session: Session, path: BgpPath) -> Cause | None:
-        node = session.node
-        source = self._context.sessions[node].get(path.neighbor or "")
-        if source and self._internal(source) and self._internal(session):
-            config = config_of(self._snapshot, node)
-            if not any(config.neighbor_setting(s.neighbor.name, "route-reflector-client") for s in (source, session)):
-                cause = f"{node} learned the route by iBGP, and passes it to no other iBGP neighbour"
-                return Cause(
-                    "ibgp-not-reflected", cause, f"make {node} a route reflector, or mesh the routers", (node,)
-                )
-        return self._filtered(session, "out")
-
-    def _refused(self, session: Session, prefix: str, path: BgpPath) -> Cause | None:
-        node, bgp = session.node, bgp_of(self._snapshot, session.node)
-        if not bgp:
-            return None
-        if any(own.neighbor == session.neighbor.name and not own.valid for own in bgp.paths.get(prefix, ())):
-            cause = f"{node} has the route from {session.peer}, but no route to its next hop"
-            advice = f"add `next-hop-self` on {session.peer}, or carry the next hop in the IGP"
-            return Cause("next-hop-unreachable", cause, advice, (node,))
-        allowed = config_of(self._snapshot, node).neighbor_setting(session.neighbor.name, "allowas-in")
-        if bgp.asn in path.as_path and not allowed:
-            members = self._members(bgp.asn)
-            cause = f"AS {bgp.asn} ({listed(members)}) refuses a route that has already passed through it"
-            return Cause("as-path-loop", cause, "give the routers different ASNs, or use `allowas-in`", members)
-        return self._filtered(session, "in")
-
-    def _filtered(self, session: Session, direction: str) -> Cause | None:
-        for line in self._filters(session.node, session.neighbor.name, direction)[:1]:
-            cause = f"{session.node} filters the route with {cite(self._snapshot, session.node, line)}"
-            return Cause("route-filtered", cause, f"permit the prefix in {line.words[3]}", (session.node,))
-        return None
-
-    def _filters(self, node: str, neighbor: str, direction: str) -> list[Statement]:
-        return [
-            line
-            for line in config_of(self._snapshot, node).neighbors.get(neighbor, ())
-            if line.words[2] in _FILTERS and line.words[4:] == (direction,) and line.ip_version == self._network.version
-        ]
-
-    def _internal(self, session: Session) -> bool:
-        return session.neighbor.remote_asn == config_of(self._snapshot, session.node).asn
-
-    def _not_originated(self, node: str) -> Cause | None:
-        for subnet in self._subnets(node):
-            if idle := self._idle_network(config_of(self._snapshot, node).asn):
-                return idle
-            cause = f"{node} is attached to {subnet}, but does not originate it in BGP"
-            return Cause("not-originated", cause, f"add `network {subnet}` on {node}", (node,))
-        if config_of(self._snapshot, node).find(
-            "ip" if self._network.version == 4 else "ipv6", "route", str(self._network)
-        ):
-            cause = f"{node} has a static route for {self._network}, but does not originate it in BGP"
-            return Cause("not-originated", cause, f"add `network {self._network}` on {node}", (node,))
-        return None
-
-    def _idle_network(self, asn: int | None) -> Cause | None:
-        """A line in the owner's AS that was meant to cover the prefix."""
-        for node in self._members(asn):
-            router = router_of(self._snapshot, node)
-            for line in idle_networks(router) if router else ():
-                if self._network.network_address in ip_network(line.words[1], strict=False):
-                    cause = f"{cite(self._snapshot, node, line)} originates nothing, since {node} has no such route"
-                    return Cause("network-without-route", cause, f"add a discard route for it on {node}", (node,))
-        return None
-
-    def _members(self, asn: int | None) -> tuple[str, ...]:
-        return tuple(node for node in self._snapshot.nodes if config_of(self._snapshot, node).asn == asn)
-
-    def _subnets(self, node: str) -> Iterator[str]:
-        for interface in self._snapshot.nodes[node].kernel.interfaces.values():
-            for address in parse_addresses(interface.addresses):
-                if interface.carrier and self._network.network_address in address.network:
-                    yield str(address.network)
-
-    def _not_installed(self, node: str) -> Cause | None:
-        router, held = router_of(self._snapshot, node), self._held(node)
-        if not router or not held or held[0] not in router.unsynced:
-            return None
-        cause = f"FRR on {node} shows the route as installed, but the kernel does not hold it that way"
-        return Cause("kernel-out-of-sync", cause, "add `no zebra nexthop kernel enable`", (node,))

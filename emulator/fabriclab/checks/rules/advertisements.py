@@ -19,7 +19,7 @@ from ...model.expectation import Advertises
 from ...model.fabric import NodeKind
 from ...model.result import Finding, Severity
 from ..context import CannotJudge
-from .scope import Case, Question, Scope, Violation, differences, family_of
+from .scope import Case, Question, Scope, Violation, attributes_of, differences, family_of
 
 _NOT_CAPTURED = (
     "the attributes that {node} sends were not recorded; they are for a router that an expectation of the lab file "
@@ -99,7 +99,9 @@ class _Pair:
         first, *rest = (prefix for prefix in sent if prefix in wrong)
         message = f"{node} advertises {first} to {peer} with {listed(wrong[first])}"
         message += f" ({counted(len(rest), 'more route')} too: {listed(rest)})" if rest else ""
-        return self._broken("expected-advertised", message, [first, *rest])
+        attributes = attributes_of(wrong[first])
+        asked = [Question(node, first, to=peer, attributes=attributes)] if attributes else []
+        return self._broken("expected-advertised", message, [first, *rest], asked)
 
     def withholds(self) -> Violation | None:
         rule, node, peer = self._rule, self._node, self._peer

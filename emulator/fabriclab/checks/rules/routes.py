@@ -17,7 +17,7 @@ from ...model.kernel import MAIN_TABLE, HopGroup, RouteTable
 from ...model.recording import Snapshot
 from ...model.result import Finding, Severity
 from ..context import CannotJudge
-from .scope import Case, Question, Scope, Violation, differences, family_of
+from .scope import Case, Question, Scope, Violation, attributes_of, differences, family_of
 
 _ROUTING_PROTOCOLS = ("bgp", "ospf", "isis", "openfabric", "rip", "ripng", "eigrp", "babel")
 _OWN_ROUTES = "the range has the router's own routes too; `learned: true` leaves them out"
@@ -66,7 +66,9 @@ class _Router:
         first, *rest = wrong
         more = f" ({counted(len(rest), 'more route')} of {node} too: {listed(rest)})" if rest else ""
         is_own = not self._is_exact and _is_own(self._paths.get(first, ()), self._kernel.get(first, ()))
-        return self._broken(wrong[first] + more, list(wrong), advice=_OWN_ROUTES if is_own else None)
+        return self._broken(
+            wrong[first] + more, list(wrong), [*self._questions(first)], advice=_OWN_ROUTES if is_own else None
+        )
 
     def lacks_routes(self) -> Violation | None:
         rule, node, neighbors = self._rule, self._node, self._neighbors
@@ -90,7 +92,8 @@ class _Router:
         has = f"has it from {listed(found[first])}" if self._is_exact else f"has {first} from {listed(found[first])}"
         message = f"{node} should not have {'that' if self._is_exact else 'a'} route to {rule.prefix}, but {has}"
         message += f" (and {listed(rest)})" if rest and not self._is_exact else ""
-        return self._broken(message, list(found), [Question(node, first, wanted=False)])
+        sender = next((each for each in found[first] if each in self._context.sessions), None)
+        return self._broken(message, list(found), [Question(node, first, wanted=False, via=sender)])
 
     def _broken(
         self, message: str, prefixes: list[str], asked: Sequence[Question] = (), advice: str | None = None
@@ -154,6 +157,23 @@ class _Router:
         if not scope.excuses(self._rule.via or "", self._rule):
             return self._neighbors
         return [name for name in self._neighbors if not scope.is_cut_from(self._node, name, self._family)]
+
+    def _questions(self, prefix: str) -> Iterator[Question]:
+        node, rule = self._node, self._rule
+        senders: Sequence[str | None] = self._live_neighbors if rule.via else [None]
+        for via in (each for each in senders if self._path_problem(prefix, each)):
+            paths = [path for path in self._paths.get(prefix, ()) if path.valid and via in (None, self._sender(path))]
+            nearest = min(paths, key=lambda path: len([*self._differences(path)]), default=None)
+            if not nearest:
+                yield Question(node, prefix, via=via)
+            elif attributes := attributes_of(self._differences(nearest)):
+                yield Question(node, prefix, via=self._sender(nearest), attributes=attributes)
+            return
+        hops = [hop for group in self._kernel.get(prefix, ())[:1] for hop in group.hops if not hop.dead]
+        if self._length_problem(prefix):
+            yield Question(node, prefix, attributes=("as_path",))
+        elif len(hops) < (rule.next_hops or rule.min_next_hops or 0):
+            yield Question(node, prefix, too_few_next_hops=True)
 
     def _problem(self, prefix: str) -> str | None:
         senders: Sequence[str | None] = self._live_neighbors if self._rule.via else [None]

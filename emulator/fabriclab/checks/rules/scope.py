@@ -18,6 +18,14 @@ from ...model.fabric import NodeKind, Port
 from ...model.result import Finding
 from ..context import CannotJudge, StepContext
 
+_ATTRIBUTES = {
+    "AS path": "as_path",
+    "local preference": "local_preference",
+    "MED": "med",
+    "next hop": "next_hop",
+    "community": "communities",
+}
+
 
 class Question(NamedTuple):
     """What the cause of a violation has to explain."""
@@ -29,6 +37,15 @@ class Question(NamedTuple):
     """Whether the route is missing. Otherwise it is there, and should not be."""
     to: str | None = None
     """The neighbour, if this is about what the node advertises."""
+    via: str | None = None
+    """The neighbour, if this is about the path from it."""
+    attributes: tuple[str, ...] = ()
+    """The route is there, and these attributes of it are wrong."""
+    is_traffic: bool = False
+    """Any route that covers the target would do."""
+    too_few_next_hops: bool = False
+    carriers: tuple[str, ...] = ()
+    """The nodes that carry the traffic to the target, if the question is why `node` is not among them."""
 
 
 @dataclass(frozen=True)
@@ -206,6 +223,11 @@ def differences(*values: tuple[str, object, object]) -> Iterator[str]:
     for name, expected, found in values:
         if expected is not None and expected != found:
             yield f"no {name}" if found is None else f"{name} {_shown(found)}, not {_shown(expected)}"
+
+
+def attributes_of(different: Iterable[str]) -> tuple[str, ...]:
+    """The attributes, as the engine calls them, that some differences are about."""
+    return tuple(dict.fromkeys(key for each in different for name, key in _ATTRIBUTES.items() if name in each))
 
 
 def _shown(value: object) -> str:

@@ -222,7 +222,10 @@ class TrafficRule:
             first, wrong = skewed[0]
             message = f"of the traffic from {source} to {first.address}, {listed(wrong.values())}"
             prefixes = _prefixes([each for each, _ in skewed])
-            return Violation(Finding("expected-split", Severity.FAILURE, (source, *wrong), message, prefixes=prefixes))
+            finding = Finding("expected-split", Severity.FAILURE, (source, *wrong), message, prefixes=prefixes)
+            carriers = tuple(node for node, share in first.trace.nodes.items() if share)
+            bypassed = (node for node in wrong if node not in carriers)
+            return Violation(finding, tuple(Question(node, first.address, carriers=carriers) for node in bypassed))
         if not any(each.trace.links for each in traffic):
             raise CannotJudge(f"no traffic to {destination} leaves {source}")
         for each in traffic:
@@ -263,7 +266,7 @@ def _lost(source: str, destination: str, traffic: list[_Traffic]) -> Violation |
         prefixes=_prefixes(losing),
         share=lost,
     )
-    return Violation(finding, tuple(Question(node, address) for node in dropping))
+    return Violation(finding, tuple(Question(node, address, is_traffic=True) for node in dropping))
 
 
 def _arrived(source: str, destination: str, traffic: list[_Traffic]) -> Violation | None:

@@ -1,0 +1,295 @@
+"""Finds where a route was lost: at a session between the routers that have it and those that lack it.
+
+Several sessions may keep a route out, and most of them are meant to. The one to blame is, in this order: one that is
+broken; one that carried the route at the baseline; one from which the route would have gone on to the router that
+needs it; and one on the shortest way from the origin.
+"""
+
+import heapq
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import count
+
+from ...model.bgp import BgpPath
+from ..frr.policy import PolicyResult
+from ..frr.routers import router_of
+from ..frr.sessions import DownReason, Session
+from .control_plane import ControlPlane, HeldRoute, covering, disputed, length_of, nodes_of, version_of
+from .crossing import Crossing
+from .model import Hop
+from .origination import idle_origin, not_originated, unmade_aggregate
+from .policy_text import wanted_instead
+from .prediction import Obstacle, predict_receiving, predict_sending
+from .trail import Stage, originated_default
+
+WhyBroken = Callable[[Session, int], Hop | None]
+"""Why a session carries no routes of an IP version. None if it does, or if a fault is bound to keep it down."""
+
+_NEAREST_SESSIONS = 12
+_PREDICTED_CROSSINGS = 200
+# A large lab may lose thousands of routes at each router. After this much work, a router's loss is looked for only at
+# the sessions that explained its earlier ones; and after the second amount, it is not looked for.
+_THOROUGH_WORK, _ALL_WORK = 300_000, 900_000
+_CROSSING_WORK = 25
+_BY_DESIGN = (Obstacle.SUPPRESSED, Obstacle.AS_LOOP, Obstacle.SENDER_LOOP, Obstacle.NOT_REFLECTED)
+
+
+@dataclass(frozen=True)
+class Loss:
+    hop: Hop
+    stages: tuple[Stage, ...] = ()
+    """The route's way to the last router that has it."""
+    on_detour: bool = False
+    """The session did not carry the route at the baseline either, so it may be meant to stop it."""
+
+
+@dataclass(frozen=True)
+class _Border:
+    """A session from a router that has the route to one that lacks it."""
+
+    holder: str
+    lacking: str
+    session: Session
+    """Usually the lacking router's end. It is the holder's where only that one is configured."""
+
+
+class Losses:
+    def __init__(self, plane: ControlPlane, baseline: ControlPlane | None, why_broken: WhyBroken) -> None:
+        self.plane, self._baseline, self._why_broken = plane, baseline, why_broken
+        self._work = 0
+        self._blamed: dict[str, list[_Border]] = {}
+        self._unoriginated: dict[str, Hop | None] = {}
+
+    def find(self, node: str, destination: str, *, shortest: int = 0, every: bool = False) -> list[Loss]:
+        """Why `node` has no route to the destination that is at least `shortest` bits long, the likeliest first."""
+        plane = self.plane
+        prefixes = [each for each in covering(destination) if each in plane.known_prefixes]
+        prefixes = [each for each in prefixes if length_of(each) >= shortest]
+        if self._work > _ALL_WORK and not every:
+            return []
+        if self._work > _THOROUGH_WORK and not every and (known := self._as_before(node, destination, prefixes)):
+            return [known]
+        if destination not in self._unoriginated:
+            self._work += len(plane.speakers)
+            self._unoriginated[destination] = not_originated(plane, destination)
+        if hop := self._unoriginated[destination]:
+            return [Loss(hop)]
+        losses = _Search(self, node, destination, prefixes).losses(every)
+        if not losses and (hop := next(filter(None, (idle_origin(plane, each) for each in prefixes)), None)):
+            return [Loss(hop)]
+        return losses or ([Loss(hop)] if (hop := idle_origin(plane, destination)) else [])
+
+    def _as_before(self, node: str, destination: str, prefixes: list[str]) -> Loss | None:
+        for border in self._blamed.get(node, ()):
+            self._work += 1
+            offered = self.offered(border, destination, prefixes)
+            if offered and not self.leading(border.lacking, destination, prefixes):
+                if hop := self.broken(border, destination):
+                    return Loss(hop)
+                if crossing := self.crossing(border, offered[0]):
+                    return Loss(crossing.loss(), on_detour=self.is_detour(border, prefixes))
+        return None
+
+    def remember(self, node: str, border: _Border) -> None:
+        self._blamed[node] = [border, *(each for each in self._blamed.get(node, ()) if each != border)][:3]
+
+    def spend(self, work: int) -> None:
+        self._work += work
+
+    def leading(self, node: str, destination: str, prefixes: list[str]) -> list[str]:
+        """The node's BGP routes that lead to the destination. A discard route of its own leads nowhere."""
+        found = []
+        for prefix in prefixes:
+            best = self.plane.best(node, prefix)
+            if not best or (not best.neighbor and best.local_preference == 0):
+                continue
+            route = self.plane.longest_match(node, destination) if best.aggregate else None
+            if not best.aggregate or found or (route and route[1].hops and length_of(route[0]) > length_of(prefix)):
+                found.append(prefix)
+        return found
+
+    def offered(self, border: _Border, destination: str, prefixes: list[str]) -> list[str]:
+        """What the holder could send, with what it is most plainly meant to send first."""
+        plane, own = self.plane, self.sender_end(border)
+        found = self.leading(border.holder, destination, prefixes)
+        defaults = [each for each in prefixes[-1:] if own and originated_default(plane, own, each)]
+        aggregates = [each for each in found if (best := plane.best(border.holder, each)) and best.aggregate]
+        return list(dict.fromkeys((*defaults, *aggregates, *found)))
+
+    def sender_end(self, border: _Border) -> Session | None:
+        return border.session if border.session.node == border.holder else self.plane.far_end(border.session)
+
+    def broken(self, border: _Border, destination: str) -> Hop | None:
+        return self._why_broken(border.session, version_of(destination))
+
+    def crossing(self, border: _Border, prefix: str) -> Crossing | None:
+        own = self.sender_end(border)
+        self._work += _CROSSING_WORK
+        return Crossing(self.plane, own, prefix) if own and own.neighbor.established else None
+
+    def carried_before(self, border: _Border, prefixes: list[str]) -> bool:
+        paths = (
+            (path for each in prefixes for path in self._baseline.paths(border.lacking, each)) if self._baseline else ()
+        )
+        return any(path.multipath and path.neighbor == border.session.neighbor.name for path in paths)
+
+    def is_detour(self, border: _Border, prefixes: list[str]) -> bool:
+        return self._baseline is not None and not self.carried_before(border, prefixes)
+
+
+class _Search:
+    def __init__(self, losses: Losses, node: str, destination: str, prefixes: list[str]) -> None:
+        self._losses, self._plane = losses, losses.plane
+        self._node, self._destination, self._prefixes = node, destination, prefixes
+        specific = [each for each in prefixes if length_of(each)]
+        held = any(self._plane.best(name, each) for each in specific for name in self._plane.speakers)
+        # A default route only takes the traffic to another router, so it counts where there is nothing longer.
+        self._telling = specific if held else prefixes
+        self._distance = {node: 0}
+        self._borders = list(self._walk())
+
+    def _walk(self) -> Iterator[_Border]:
+        """Spreads over the routers that lack the route, and gives their sessions to those that have it."""
+        plane, lacking, holds = self._plane, [self._node], dict[str, bool]()
+        for node in lacking:
+            self._losses.spend(len(plane.peers(node)))
+            for peer, session in plane.peers(node):
+                if session.down_reason is DownReason.CUT or peer == self._node:
+                    continue
+                if peer not in holds:
+                    holds[peer] = self._has_route(peer)
+                border = _Border(peer, node, session)
+                if holds[peer] or self._withholds_default(border):
+                    yield border
+                if not holds[peer] and peer not in self._distance and peer in plane.snapshot.nodes:
+                    self._distance[peer] = self._distance[node] + 1
+                    lacking.append(peer)
+
+    def _has_route(self, node: str) -> bool:
+        plane = self._plane
+        if plane.bgp(node):
+            return bool(self._losses.leading(node, self._destination, self._telling))
+        attached = (owner for subnet in covering(self._destination) for owner, _ in plane.attached.get(subnet, ()))
+        return bool(router_of(plane.snapshot, node)) and node in attached
+
+    def _withholds_default(self, border: _Border) -> bool:
+        """Whether the lacking router is meant to get a default route on this session, and has none from it."""
+        if not self._prefixes or length_of(default := self._prefixes[-1]) or self._plane.best(border.lacking, default):
+            return False
+        own = self._losses.sender_end(border)
+        return bool(own and originated_default(self._plane, own, default))
+
+    def losses(self, every: bool) -> list[Loss]:
+        losses, destination, found = self._losses, self._destination, []
+        for border in self._borders:
+            if hop := losses.broken(border, destination):
+                losses.remember(self._node, border)
+                held = losses.leading(border.holder, destination, self._prefixes)
+                crossing = held and (own := losses.sender_end(border)) and Crossing(self._plane, own, held[0])
+                found.append(Loss(hop, tuple(crossing.stages()) if crossing else ()))
+                if not every or len(found) >= _NEAREST_SESSIONS:
+                    return found
+        ranked = sorted(self._candidates(), key=lambda each: each[0])
+        for _, border, crossing, blocked in ranked if every else ranked[:1]:
+            if not found:
+                losses.remember(self._node, border)
+            loss = self._meant_instead(border, crossing, blocked) or Loss(crossing.loss(), tuple(crossing.stages()))
+            found.append(replace(loss, on_detour=losses.is_detour(border, self._prefixes)))
+        return found
+
+    def _candidates(self) -> Iterator[tuple[tuple[int, ...], _Border, Crossing, "_Blocked | None"]]:
+        losses, plane = self._losses, self._plane
+
+        def length(border: _Border) -> int:
+            paths = filter(None, (plane.best(border.holder, each) for each in self._prefixes))
+            return self._distance[border.lacking] + next((_hops_from_origin(path) for path in paths), 0)
+
+        for border in sorted(self._borders, key=length)[:_NEAREST_SESSIONS]:
+            before = losses.carried_before(border, self._prefixes)
+            for order, prefix in enumerate(losses.offered(border, self._destination, self._prefixes)[:3]):
+                crossing = losses.crossing(border, prefix)
+                if not crossing or not crossing.sending or plane.best(border.lacking, prefix):
+                    continue
+                stop = crossing.obstacle
+                blocked = self._blocked_onward(border, crossing)
+                policy = stop.policy if stop else None
+                undefined = policy and crossing.loss().code == "undefined-policy"
+                by_design = bool(stop and stop.obstacle in _BY_DESIGN)
+                rank = not undefined, not before, bool(blocked), length(border), order, by_design
+                yield rank, border, crossing, blocked
+
+    def _blocked_onward(self, border: _Border, crossing: Crossing) -> "_Blocked | None":
+        """Predicts the route's way on, had it crossed. None if it would have come to the router that needs it."""
+        plane, own = self._plane, self._losses.sender_end(border)
+        far = plane.far_end(own) if own else None
+        if not far or not crossing.sending:
+            return None
+        blocked = _Blocked()
+        arrived = crossing.receiving or predict_receiving(plane, far, crossing.sending.held)
+        if not crossing.was_sent and arrived.obstacle not in (None, Obstacle.FIRST_AS) and not arrived.is_unknown:
+            return _Blocked(far, arrived.policy)
+        order, reached = count(), {border.lacking}
+        waiting: list[tuple[int, int, str, HeldRoute]] = [(0, 0, border.lacking, arrived.held)]
+        left = _PREDICTED_CROSSINGS
+        while waiting:
+            *_, node, held = heapq.heappop(waiting)
+            if node == self._node or left <= 0:
+                return None
+            onward = [each for each in plane.sessions[node].values() if each.peer in self._distance]
+            for session in sorted(onward, key=lambda each: self._distance[each.peer or ""]):
+                far = plane.far_end(session)
+                if not far or far.node in reached or not session.neighbor.established or self._node in reached:
+                    continue
+                left -= 1
+                self._losses.spend(_CROSSING_WORK // 2)
+                sent = predict_sending(plane, session, held)
+                got = sent if sent.obstacle else predict_receiving(plane, far, sent.held)
+                if got.obstacle and not got.is_unknown:
+                    blocked = blocked if blocked.policy else _Blocked(session if got is sent else far, got.policy)
+                else:
+                    reached.add(far.node)
+                    heapq.heappush(waiting, (self._distance[far.node], next(order), far.node, got.held))
+        return blocked
+
+    def _meant_instead(self, border: _Border, crossing: Crossing, blocked: "_Blocked | None") -> Loss | None:
+        """A filter that permits only a shorter prefix is as meant, if that prefix is what went missing."""
+        plane, stop = self._plane, crossing.obstacle
+        own = self._losses.sender_end(border)
+        here = _Blocked(own and (plane.far_end(own) if crossing.was_sent else own), stop and stop.policy)
+        for place in (here, blocked):
+            if not place or not place.session or not place.policy or not place.policy.applied_by:
+                continue
+            inbound = place.policy.applied_by.words[-1] == "in"
+            sender = (place.session.peer if inbound else None) or place.session.node
+            for prefix, line in wanted_instead(place.policy):
+                if plane.best(sender, prefix) or length_of(prefix) >= length_of(self._destination):
+                    continue
+                if any(plane.best(name, prefix) for name in plane.speakers):
+                    found = self._losses.find(sender, prefix, shortest=length_of(prefix))
+                    return found[0] if found else None
+                if hop := idle_origin(plane, prefix):
+                    return Loss(hop)
+                made, filtered = unmade_aggregate(plane, sender, prefix), crossing.loss()
+                filtering = place.session.node
+                lines = disputed(*filtered.lines, *plane.lines(filtering, line), *made.lines)
+                text = (
+                    f"{filtered.text}; {filtering} permits {prefix} with {plane.cite(filtering, line)}, but {made.text}"
+                )
+                advice = f"{filtered.advice}; or, to send {prefix} in its place, {made.advice}"
+                hop = replace(filtered, text=text, lines=lines, advice=advice, blamed=nodes_of(lines))
+                return Loss(hop, tuple(crossing.stages()))
+        return None
+
+
+@dataclass(frozen=True)
+class _Blocked:
+    """Where a route would be stopped, and by which policy."""
+
+    session: Session | None = None
+    policy: PolicyResult | None = None
+
+
+def _hops_from_origin(path: BgpPath) -> int:
+    """An estimate that needs no walk along the path."""
+    reflected = len(path.details.cluster_list) if path.details else 0
+    return max(len(set(path.as_path)), bool(path.neighbor)) + reflected

@@ -1,0 +1,69 @@
+"""The engine that explains routes, as the checks and `fabriclab why` use it."""
+
+from dataclasses import replace
+from functools import cache
+
+from ...analysis.explain.control_plane import ControlPlane
+from ...analysis.explain.engine import Explainer
+from ...analysis.explain.model import Event, Explanation, Hop
+from ...analysis.frr.sessions import DownReason, Session
+from ..context import Cause, StepContext
+from .sessions import family_not_activated, missing_policy, why_down
+
+
+class RouteCauses:
+    """One step's engine. Hops that blame one line give one cause, in the words of the first of them."""
+
+    def __init__(self, context: StepContext) -> None:
+        self._context = context
+        release = context.recording.environment.versions.get("frr", "")
+        plane = ControlPlane(context.intent.fabric, context.snapshot, context.sessions, release)
+        baseline = None if context.is_baseline else ControlPlane(context.intent.fabric, context.baseline, {}, release)
+        self._causes: dict[object, Cause] = {}
+        self._of_sessions: dict[Hop, Cause] = {}
+        broken = cache(self._why_broken)
+        self.explainer = Explainer(plane, baseline, lambda end, version: broken(end.node, end.neighbor.name, version))
+
+    def cause(self, hop: Hop) -> Cause:
+        if hop in self._of_sessions:
+            return self._of_sessions[hop]
+        nodes = hop.blamed or (hop.node,)
+        places = {(line.node, line.line) for line in (hop.lines if len(nodes) > 1 else hop.lines[:1])}
+        key = hop.code, frozenset(nodes), frozenset(places) or hop.text
+        return self._causes.setdefault(key, Cause(hop.code or "no-route", hop.text, hop.advice, nodes, hop.lines))
+
+    def _why_broken(self, node: str, neighbor: str, version: int) -> Hop | None:
+        session = self._context.sessions[node][neighbor]
+        cause = _why_broken(self._context, session, version)
+        if not cause:
+            return None
+        hop = Hop(node, Event.SESSION_DOWN, cause.cause, peer=session.peer, lines=cause.locations, advice=cause.advice)
+        hop = replace(hop, code=cause.code, blamed=cause.nodes)
+        self._of_sessions[hop] = cause
+        return hop
+
+
+def route_causes(context: StepContext) -> RouteCauses:
+    return context.shared(RouteCauses)
+
+
+def explain_route(context: StepContext, node: str, target: str) -> Explanation:
+    """Why a node has the route that it has to an address, a prefix or a node; or why it has none."""
+    return route_causes(context).explainer.explain(node, target)
+
+
+def _why_broken(context: StepContext, session: Session, family: int) -> Cause | None:
+    """Why a session carries no routes of a family at all."""
+    neighbor, peer = session.neighbor, session.peer or ""
+    if not neighbor.established:
+        if session.down_reason is DownReason.SHUTDOWN:
+            cause = f"the session between {session.node} and {peer} is shut down"
+            return Cause("neighbor-shutdown", cause, "remove the `shutdown`", (session.node, peer))
+        return why_down(context, session) if session.should_be_up else None
+    if not session.mirror:
+        return None
+    if family not in neighbor.negotiated:
+        return family_not_activated(context, peer if family in neighbor.families else session.node, family)
+    if "out" in session.mirror.lacks_policy:
+        return missing_policy(context, peer, family)
+    return missing_policy(context, session.node, family) if "in" in neighbor.lacks_policy else None
