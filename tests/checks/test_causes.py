@@ -26,6 +26,25 @@ def ibgp():
     return net.neighbor("middle", "source", remote_asn=65002).neighbor("middle", "origin", remote_asn=65002)
 
 
+def in_one_as(net):
+    for node in ("source", "middle", "origin"):
+        net.bgp(node, asn=65002)
+        for neighbor in net.routers[node].bgp.neighbors:
+            net.neighbor(node, neighbor.name, remote_asn=65002)
+    return net
+
+
+def kept_next_hop():
+    net = in_one_as(unoriginated().path("origin", P, next_hop="10.9.0.1").send("origin", "middle", P))
+    return net.path("middle", P, "origin", used=False, valid=False, next_hop="10.9.0.1")
+
+
+def shared_cluster():
+    net = in_one_as(sent().path("middle", P, "origin").send("middle", "source", P))
+    net.configure("middle", "bgp cluster-id 0.0.0.1", "neighbor origin route-reflector-client")
+    return net.configure("source", "bgp cluster-id 1")
+
+
 def unaddressed():
     net = BgpNet("source middle").state("source", config="", bgp=None)
     net.problems["source"] = (Problem("failed-exec", "source", "invalid gateway", "ip route add default via 10.9.9.9"),)
@@ -63,7 +82,8 @@ CASES = {
     ),
     "route-filtered out": (chain().configure("origin", "neighbor middle route-map F out", *FILTER), "origin", ":2"),
     "as-path-loop": (sent().forget("origin", P).path("origin", P, as_path=(65002,)), "middle", "AS 65002"),
-    "next-hop-unreachable": (sent().path("middle", P, "origin", used=False, valid=False), "middle", "next-hop-self"),
+    "next-hop-unreachable": (kept_next_hop(), "origin", "next-hop-self"),
+    "reflection-loop": (shared_cluster(), "source", "bgp cluster-id 1"),
     "ibgp-not-reflected": (ibgp(), "middle", "route reflector"),
     "kernel-out-of-sync": (chain().path("source", P, "middle").state("source", unsynced=(P,)), "source", "kernel"),
     "failed-exec": (unaddressed(), "source", "invalid gateway"),
@@ -101,7 +121,19 @@ def test_a_broken_router_is_blamed_only_if_the_route_could_have_come_through_it(
 
 
 def test_no_cause_is_made_up():
-    assert explain(chain().context(), "source", P) is None
+    cause = explain(chain().context(), "source", P)
+    assert cause.cause.startswith("the cause is unknown: origin has the route") and not cause.locations
+    assert f"fabriclab why RUN middle {P}" in cause.advice
+
+
+def test_a_filter_is_not_blamed_for_a_route_that_frr_sent_or_that_it_permits():
+    denying = sent().configure("origin", "neighbor middle route-map F out", *FILTER)
+    permitting = chain().configure("origin", "neighbor middle route-map F out", "route-map F permit 1")
+    unreadable = chain().configure("origin", "neighbor middle route-map F out", *FILTER[:1], "match probability 5")
+    for net in (denying, permitting, unreadable):
+        cause = explain(net.context(), "source", P)
+        assert cause.cause.startswith("the cause is unknown") and not cause.locations
+    assert "cannot evaluate `match probability 5`" in cause.cause
 
 
 def test_an_aggregate_is_not_blamed_for_a_prefix_that_nobody_originates():
