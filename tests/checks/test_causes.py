@@ -1,6 +1,6 @@
 import pytest
 
-from fabriclab.checks.causes.routes import explain
+from fabriclab.checks.causes.drops import explain
 from fabriclab.checks.forwarding import check_black_holes
 from fabriclab.model.recording import Problem
 from tests.bgp_builders import BgpNet

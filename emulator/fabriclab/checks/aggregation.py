@@ -11,7 +11,7 @@ from ..model.intent import Aggregate
 from ..model.recording import Snapshot
 from ..model.result import Finding, Severity
 from . import forwarding, registry
-from .causes.routes import STALE_AGGREGATE
+from .causes.drops import STALE_AGGREGATE
 from .context import StepContext, Verdict
 
 _CODES = (

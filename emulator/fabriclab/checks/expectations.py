@@ -20,8 +20,8 @@ from ..common.text import counted, listed
 from ..model.expectation import Advertises, Expectation, HasRoute, Reach, Split, standing
 from ..model.result import Finding, Severity
 from . import registry
+from .causes.drops import explain
 from .causes.explained import route_causes
-from .causes.routes import explain
 from .context import CannotJudge, Cause, StepContext, Verdict
 from .rules.advertisements import advertisement_cases
 from .rules.routes import route_cases

@@ -15,7 +15,7 @@ from ..model.packets import SMALL_PACKET
 from ..model.result import Finding, Severity
 from . import registry
 from .affected_traffic import AffectedTraffic, group_traffic, pairs_verdict
-from .causes.routes import STALE_AGGREGATE, DropCauses, drawn_by_default
+from .causes.drops import STALE_AGGREGATE, DropCauses, drawn_by_default
 from .context import Cause, StepContext, Verdict
 from .endpoints import suggesting_endpoints
 
