@@ -21,6 +21,7 @@ from ..common.secrets import (
     is_worth_seeking,
     secrets_in,
 )
+from ..model.coverage import PolicyCounters
 from ..model.intent import Intent, Waiver
 from ..model.lab import LabSpec
 from ..model.recording import NodeState, Problem, Recording, RouterState, StepRecord
@@ -39,6 +40,8 @@ class Redactor:
     def __init__(self, lab: LabSpec | None = None) -> None:
         self._known: set[str] = set()
         self._read: set[str] = set()
+        self._rejected: dict[str, frozenset[int]] = {}
+        """The lines of each config that FRR rejected. Counters quote a config after it has been replaced."""
         self._pattern = _any_of(())
         self._config = cache(self._hide_config)
         nodes = lab.topology.nodes if lab else {}
@@ -86,6 +89,7 @@ class Redactor:
             snapshot=snapshot,
             unsettled=tuple(replace(each, description=self.message(each.description)) for each in record.unsettled),
             fresh_boot=record.fresh_boot and self.record(record.fresh_boot),
+            counters=record.counters and self._counters(record.counters),
         )
 
     def expect(self, step: StepSpec) -> None:
@@ -127,6 +131,8 @@ class Redactor:
         if router:
             places = (each.location for each in state.problems if each.kind == "rejected-line")
             rejected = frozenset(place.line for place in places if place and place.line)
+            if rejected:
+                self._rejected[router.config] = rejected
             router = replace(router, config=self._config(router.config, rejected))
             router = self._logs(router)
         commands = tuple(replace(line, command=self._line(line.command)) for line in state.exec)
@@ -139,6 +145,16 @@ class Redactor:
             neighbors = tuple(replace(each, last_log=self._output(each.last_log)) for each in router.bgp.neighbors)
             router = replace(router, bgp=replace(router.bgp, neighbors=neighbors))
         return router
+
+    def _counters(self, counters: PolicyCounters) -> PolicyCounters:
+        configs = (
+            replace(each, config=self._earlier_config(each.config)) if each.config else each
+            for each in counters.configs
+        )
+        return replace(counters, configs=tuple(configs))
+
+    def _earlier_config(self, text: str) -> str:
+        return self._config(text, self._rejected.get(text, frozenset()))
 
     def _problem(self, problem: Problem) -> Problem:
         cause = self._output(problem.cause) if problem.kind == "failed-exec" else self.message(problem.cause)
@@ -196,6 +212,7 @@ def _lab_texts(lab: LabSpec) -> Iterator[str]:
 
 def _record_texts(record: StepRecord) -> Iterator[str]:
     yield from map(_text, _applied(record.step))
+    yield from (each.config for each in record.counters.configs if each.config) if record.counters else ()
     if record.fresh_boot:
         yield from _record_texts(record.fresh_boot)
     for state in record.snapshot.nodes.values():

@@ -7,8 +7,10 @@ from dataclasses import replace
 
 from .. import __version__
 from ..analysis.frr.captures import senders_in
+from ..analysis.frr.routers import router_of
 from ..analysis.targets import require_known
 from ..backends.base import BackendOptions, RunningNode
+from ..model.coverage import PolicyCounters
 from ..model.errors import InputError
 from ..model.lab import LabSpec
 from ..model.recording import ConditionsEvent, Environment, Recording, Snapshot, StepRecord, Transition
@@ -47,6 +49,7 @@ class StepRecorder:
         self._observer = Observer(nodes, routers, self._actions.configs)
         self._settler = Settler(lab.intent, nodes, routers, injectors, self._observer)
         self.latest = StepRecord(StepSpec("start"), Snapshot({}))
+        self._actions_performed = 0
         self._actions.perform(Restore())  # To the start, which has the lab's initial faults.
         environment = Environment(options.name, {"fabriclab": __version__, **versions, "linux": os.uname().release})
         wait_until_idle(routers.values(), lab.deadline_s)
@@ -87,6 +90,7 @@ class StepRecorder:
             died_before = self._observer.deaths(self._actions.conditions)  # A fault on their node would hide them.
             updates_before, starvation = self._observer.updates_sent, Starvation(self._nodes.values())
             prepare()
+            self._actions_performed += step.action is not None
             changes = self._actions.perform(step.action) if step.action else []
             prepare()  # Again, for routers that the action has booted or reconfigured.
             started = changes[0].time if changes else time.monotonic_ns()
@@ -96,8 +100,21 @@ class StepRecorder:
         snapshot = replace(settlement.snapshot, deaths=died_before | settlement.snapshot.deaths)
         expected = *self.lab.expectations, *step.expectations, *(step.standing or ())
         snapshot = self._tap.add_captured(snapshot, self._routers, senders_in(expected, self.lab.intent.fabric))
-        self.latest = StepRecord(step, snapshot, transition, settlement.unsettled, starved=settlement.starved)
+        counters = self._policy_counters(snapshot)
+        self.latest = StepRecord(
+            step, snapshot, transition, settlement.unsettled, starved=settlement.starved, counters=counters
+        )
         return self.latest
+
+    def _policy_counters(self, snapshot: Snapshot) -> PolicyCounters:
+        reader, shown = self._actions.counters, {}
+        for node in self._actions.configs.original:
+            reader.expect(node, config := self._actions.configs.in_force(node))
+            if node not in snapshot.conditions.powered_off:
+                reader.read(node, config)
+            if router_of(snapshot, node):
+                shown[node] = config
+        return PolicyCounters(reader.totals(shown), self._actions_performed)
 
     def _transition(
         self, monitor: FibMonitor, started: int, changes: list[ConditionsEvent], updates: int, settlement: Settlement

@@ -1,6 +1,6 @@
 """Running scenarios on a lab, each from its baseline."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from subprocess import CompletedProcess
@@ -59,6 +59,11 @@ class Runner:
     def __exit__(self, *_: object) -> None:
         self.probes.close()
         self.live.__exit__(None, None, None)
+
+    def run_named(self, names: Collection[str]) -> Recording:
+        """On a lab that has just started: these of the lab file's scenarios, or all if none is named."""
+        chosen = tuple(each for each in self.lab.scenarios if not names or each.name in names)
+        return replace(self.run_all(chosen), all_scenarios=len(chosen) == len(self.lab.scenarios))
 
     def run_all(self, scenarios: Iterable[Scenario]) -> Recording:
         scenarios, records, done = list(scenarios), [], 0

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ..model.errors import InputError, Location
-from ..model.topology import FRR_CONF, ExecLine, NodeFile
+from ..model.topology import FRR_CONF, ExecLine, FilePart, NodeFile
 
 FRR_FOLDER = "/etc/frr"
 FORWARDING = {"net.ipv4.ip_forward": "1", "net.ipv6.conf.all.forwarding": "1"}
@@ -38,10 +38,13 @@ def cleaned(file: NodeFile) -> NodeFile:
     return replace(file, content=content)
 
 
-def appended(config: NodeFile, lines: bytes) -> NodeFile:
+def appended(config: NodeFile, lines: bytes, source: FilePart | str) -> NodeFile:
+    """`source` is the file that the lines are, or says where they come from."""
     # Nothing after `end` is read as configuration.
     head = re.sub(rb"(?m)^end[ \t]*$", b"!", config.content).rstrip()
-    return replace(config, content=b"%b\n%b\n" % (head, lines.rstrip()))
+    part = FilePart(1, source, is_file=False) if isinstance(source, str) else source
+    parts = *config.all_parts, replace(part, start=head.count(b"\n") + 2)
+    return replace(config, content=b"%b\n%b\n" % (head, lines.rstrip()), parts=parts)
 
 
 def integrated(files: dict[str, NodeFile]) -> dict[str, NodeFile]:
@@ -53,7 +56,8 @@ def integrated(files: dict[str, NodeFile]) -> dict[str, NodeFile]:
         return files
     first, *others = (files[path] for path in own)
     for other in others:
-        first = replace(appended(first, other.content), source=f"{first.source}+{posixpath.basename(other.source)}")
+        joined = appended(first, other.content, other.all_parts[0])
+        first = replace(joined, source=f"{first.source}+{posixpath.basename(other.source)}")
     return {path: file for path, file in files.items() if path not in own} | {FRR_CONF: first}
 
 

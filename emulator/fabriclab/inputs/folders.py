@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ..model.errors import InputError, Location
-from ..model.topology import NodeFile
+from ..model.topology import FilePart, NodeFile
 
 MAX_FILE_BYTES = 4 * 2**20
 
@@ -42,7 +42,9 @@ class DiskFolder:
             raise InputError(f"cannot read {name}: {getattr(error, 'strerror', error)}") from error
         if len(content) > MAX_FILE_BYTES:
             raise InputError(f"{name} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
-        return NodeFile(content, name, executable=bool(mode & stat.S_IXUSR))
+        tracked = _repository_path(file)
+        parts = (FilePart(1, name, tracked),) if tracked else ()
+        return NodeFile(content, name, executable=bool(mode & stat.S_IXUSR), parts=parts)
 
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(self._locate(path))  # noqa: PTH112  Path.is_dir raises on a name that is too long
@@ -59,6 +61,13 @@ class DiskFolder:
 
     def _locate(self, path: str) -> Path:
         return Path.home() / path[2:] if path.startswith("~/") else self.root / path
+
+
+def _repository_path(file: Path) -> str | None:
+    """The path by which a code host knows the file."""
+    real = file.resolve()
+    top = next((folder for folder in real.parents if os.path.lexists(folder / ".git")), None)
+    return real.relative_to(top).as_posix() if top else None
 
 
 @dataclass(frozen=True)

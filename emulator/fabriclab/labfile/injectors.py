@@ -94,7 +94,7 @@ def with_injector_lines(new: NodeFile, first: NodeFile, topology: Topology) -> N
     starts = [first.content.index(heading) for heading in headings if heading in first.content]
     if not starts or any(heading in new.content for heading in headings):
         return new
-    return appended(new, first.content[min(starts) :])
+    return appended(new, first.content[min(starts) :], "lines added for the injectors")
 
 
 def first_announcements(file: "LabFile", topology: Topology, scale: int, place: Place) -> tuple[Announcement, ...]:

@@ -97,6 +97,11 @@ def _offer_codes(schema: dict[str, Any]) -> None:
     schema["anyOf"] = [{"enum": waivable_codes()}, {"pattern": f"^{WORD.pattern}$"}]
 
 
+class CoverageSection(Section):
+    minimum: Share
+    """The least share of route-map entries and list entries that a route must match."""
+
+
 class WaiverSection(Section):
     code: str = Field(json_schema_extra=_offer_codes)
     """The finding's code: one of fabriclab's, or one of a check of your own."""
@@ -184,6 +189,7 @@ def with_shared_sections(intent: Intent, file: "LabFile", place: Place) -> Inten
         domains=intent.domains | domains,
         hardware=tuple(hardware.values()),
         waivers=intent.waivers + waivers,
+        min_coverage=file.coverage.minimum if file.coverage else None,
         probing=_probing(file.probes, intent, place / "probes") if file.probes else intent.probing,
     )
 

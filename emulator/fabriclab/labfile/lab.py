@@ -23,6 +23,7 @@ from .expectations import BudgetSection, ExpectationSection, read_expectations
 from .injectors import InjectorSection, first_announcements, new_injectors, with_injectors
 from .intent import (
     AggregateSection,
+    CoverageSection,
     EndpointSection,
     HardwareBudgetSection,
     LinkSection,
@@ -85,6 +86,8 @@ class LabFile(Section):
     """What the fabric must carry."""
     load: LoadSection = Field(default_factory=LoadSection)
     """Limits on how it is carried, at the baseline and on every step."""
+    coverage: CoverageSection | None = None
+    """How much of the routing policy a run of all scenarios must exercise."""
     waivers: tuple[WaiverSection, ...] = ()
     """Failures to show as warnings."""
     deadline_ms: Annotated[Duration, Field(gt=0)] = Field(120_000.0, alias="deadline")

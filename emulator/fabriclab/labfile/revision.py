@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from ..inputs.folders import read_path
 from ..model.errors import InputError
 from ..model.lab import LabSpec
+from ..model.topology import NodeFile
 from .lab import is_topology, parse_lab_file
 from .load import load_lab
 from .locate import find_lab
@@ -37,10 +38,15 @@ class Checkout:
                 cause = f"the lab at {self.revision} reads {real} from the work tree, so a change to it would not show"
                 raise InputError(f"{cause}; name it by a relative path")
         nodes = {
-            name: replace(node, files={at: replace(f, source=self.named(f.source)) for at, f in node.files.items()})
+            name: replace(node, files={at: self._renamed(file) for at, file in node.files.items()})
             for name, node in lab.topology.nodes.items()
         }
         return replace(lab, topology=replace(lab.topology, nodes=nodes))
+
+    def _renamed(self, file: NodeFile) -> NodeFile:
+        """Its lines need not be those of the work tree, so it has no path there."""
+        parts = (replace(part, source=self.named(part.source), repository_path=None) for part in file.parts)
+        return replace(file, source=self.named(file.source), parts=tuple(parts))
 
     def _template_folders(self, overrides: Sequence[str]) -> list[Path]:
         file = read_path(find_lab(str(self.path)))

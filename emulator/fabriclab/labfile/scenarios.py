@@ -249,7 +249,8 @@ class _StepReader:
         if self._context.intent.reduction:
             with place.blamed():
                 refuse_renamed_group(change.append)
-        return appended(config, change.append.encode())
+        source = f"lines appended at {place.location}" if place.location.file else f"lines appended to {router}"
+        return appended(config, change.append.encode(), source)
 
 
 def _describe(action: Action | None) -> str:

@@ -40,7 +40,7 @@ def lab_files(lab: LabSpec, source: ParsedLabFile) -> dict[str, bytes]:
         "name": lab.name,
         "description": lab.description,
         "topology": f"{lab.name}.clab.yml",
-        **{key: written.get(key) for key in ("deadline", "budget", "load", "start", "expect", "scenarios")},
+        **{key: written.get(key) for key in ("deadline", "budget", "load", "coverage", "start", "expect", "scenarios")},
         "traffic": traffic,
         **intent_sections(lab.intent),
     }

@@ -181,6 +181,8 @@ class Intent:
     """Set if only part of the design runs. The endpoints of a stand-in receive traffic, and send none."""
     undecided: tuple[tuple[str, str], ...] = ()
     """Pairs of endpoints that need neither reach nor be isolated from each other, as in the middle of a rollout."""
+    min_coverage: float | None = None
+    """The least share of route-map entries and list entries that a route must match in a run."""
 
     @property
     def stand_ins(self) -> Collection[str]:

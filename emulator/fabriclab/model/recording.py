@@ -8,6 +8,7 @@ from typing import Literal, Self
 
 from ..common.text import StoredAsText
 from .bgp import BgpState
+from .coverage import PolicyCounters
 from .errors import Location
 from .fabric import Port
 from .intent import Announcement, Intent
@@ -262,6 +263,8 @@ class StepRecord:
     """The lab waited for a processor for most of the step, which may be the only reason that it did not settle."""
     fresh_boot: "StepRecord | None" = None
     """At a rollout's last stage: the baseline of another copy, which was started with the configs now in force."""
+    counters: PolicyCounters | None = None
+    """None where they were not recorded."""
 
 
 @dataclass(frozen=True)
@@ -295,6 +298,8 @@ class Recording:
     """The baseline is only there to compare with, and is not part of the verdict."""
     checks: tuple[str, ...] = ()
     """The names of the users' checks that judged it. It is never judged again without them."""
+    all_scenarios: bool = False
+    """Whether it is of a lab that was started to run each scenario of its lab file, and nothing else."""
     format_version: int = RECORDING_VERSION
 
     @property

@@ -14,11 +14,27 @@ IMAGE = "fabriclab:latest"
 
 
 @dataclass(frozen=True)
+class FilePart:
+    """Where the lines of a file come from, from the line `start` on."""
+
+    start: int
+    source: str
+    repository_path: str | None = None
+    is_file: bool = True
+
+
+@dataclass(frozen=True)
 class NodeFile:
     content: bytes
     source: str
     """The name that the user knows it by, for messages."""
     executable: bool = False
+    parts: tuple[FilePart, ...] = field(default=(), compare=False)
+    """Empty where `source` says it all: for one whole file that is in no git repository."""
+
+    @property
+    def all_parts(self) -> tuple[FilePart, ...]:
+        return self.parts or (FilePart(1, self.source),)
 
 
 @dataclass(frozen=True)

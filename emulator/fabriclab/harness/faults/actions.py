@@ -12,6 +12,7 @@ from ...model.lab import LabSpec
 from ...model.recording import Conditions, ConditionsEvent
 from ...model.scenario import Action, Announce, Apply, Drain, Fail, FaultMode, Restore, Withdraw
 from ...model.topology import NodeFile
+from ..frr.counters import CounterReader
 from ..frr.daemons import Daemons
 from ..injectors import Injectors
 from ..physical.layer import PhysicalLayer
@@ -32,7 +33,8 @@ class Actions:
         injectors: Injectors,
         physical: PhysicalLayer,
     ) -> None:
-        self.configs = Configs(lab.topology, nodes)
+        self.counters = CounterReader(routers)
+        self.configs = Configs(lab.topology, nodes, self.counters)
         self._intent, self._nodes, self._injectors, self._physical = lab.intent, nodes, injectors, physical
         self._daemons = {name: list(node.daemons()) for name, node in nodes.items()}
         self._actuator = Actuator(lab.intent.fabric, nodes, routers, self.configs, physical)

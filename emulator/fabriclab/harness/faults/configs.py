@@ -12,6 +12,7 @@ from ...model.errors import FabriclabError, InputError, Location
 from ...model.recording import Problem
 from ...model.topology import FRR_CONF, ExecLine, NodeFile, NodeSpec, Topology
 from ..frr.bgp import penalised_prefixes
+from ..frr.counters import CounterReader
 from ..frr.daemons import Daemons, vtysh, write_file
 from .config_diff import ConfigLine, FrrDefaults, NumberedLine, changes, negated
 
@@ -24,8 +25,8 @@ _UNNAMED = NodeFile(b"", FRR_CONF)
 
 
 class Configs:
-    def __init__(self, topology: Topology, nodes: Mapping[str, RunningNode]) -> None:
-        self._topology, self._nodes = topology, nodes
+    def __init__(self, topology: Topology, nodes: Mapping[str, RunningNode], counters: CounterReader) -> None:
+        self._topology, self._nodes, self._counters = topology, nodes, counters
         self.original = {
             name: first_config(spec, nodes[name])
             for name, spec in topology.nodes.items()
@@ -73,7 +74,8 @@ class Configs:
         return script
 
     def apply(self, node: str, script: "Script") -> None:
-        self._applied[node] = script.config, script.problems(self._vtysh(node, script))
+        with self._counters.changing(node, self.in_force(node), script.config):
+            self._applied[node] = script.config, script.problems(self._vtysh(node, script))
 
     def require_applicable(self, node: str, config: NodeFile) -> None:
         if _profile(config) != _profile(self.original[node]):
@@ -168,13 +170,14 @@ def first_config(spec: NodeSpec, node: RunningNode) -> NodeFile:
     path = node.root / FRR_CONF.lstrip("/")
     config = spec.files.get(FRR_CONF, NodeFile(b"", FRR_CONF))
     if path.is_file():
-        config = NodeFile(path.read_bytes(), config.source)
+        config = replace(config, content=path.read_bytes())
     if not runs_vtysh(spec.files, spec.exec):
         return config
     status, output = vtysh(node, "-c", "show running-config")
     if status:
         raise FabriclabError(f"{spec.name}: cannot read its running config: {output.strip()}")
-    return appended(config, output.partition("Current configuration:")[2].encode())
+    running = output.partition("Current configuration:")[2]
+    return appended(config, running.encode(), f"the running config of {spec.name}")
 
 
 class Dampening:

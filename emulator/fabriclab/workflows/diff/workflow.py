@@ -192,7 +192,7 @@ def _observe(operands: Sequence[_Loaded], scenarios: Sequence[str], depth: int, 
 
 def _run(lab: LabSpec, backend: BackendOptions, scenarios: Sequence[str], depth: int, options: Options) -> Behaviour:
     with Runner(lab, backend, options.progress) as runner:
-        recording = runner.run_all(each for each in lab.scenarios if not scenarios or each.name in scenarios)
+        recording = runner.run_named(scenarios)
     behaviour = _judged(recording, options.checks)
     if not depth:
         return behaviour

@@ -22,7 +22,7 @@ def run(
     store.prepare(options.out, store.RECORDING)
     deploy_as = (name or loaded.name) if keep else None
     with Runner(loaded, options.backend_options, options.progress, deploy_as) as runner:
-        recording = runner.run_all(each for each in loaded.scenarios if not scenarios or each.name in scenarios)
+        recording = runner.run_named(scenarios)
     if deploy_as:
         options.progress(Notice(f"{deploy_as} is still deployed; `fabriclab destroy {deploy_as}` ends it"))
     return RunReport(recording, options.checks)

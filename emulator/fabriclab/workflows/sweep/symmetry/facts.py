@@ -133,7 +133,7 @@ def _nesting(networks: list[IPv4Network | IPv6Network]) -> Iterator[Fact]:
 
 _READ_HERE = {"fabric", "endpoints", "isolated", "announcements", "aggregates", "domains", "detours", "waivers"}
 _READ_HERE |= {"probing", "traffic", "reduction"}
-_SAME_FOR_ALL = {"ucmp", "hardware", "load"}
+_SAME_FOR_ALL = {"ucmp", "hardware", "load", "min_coverage"}
 _NOWHERE = Port("", "")
 
 

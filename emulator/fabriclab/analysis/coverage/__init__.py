@@ -1,0 +1,1 @@
+"""Which route-map entries and list entries a route matched."""

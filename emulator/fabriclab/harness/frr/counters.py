@@ -1,0 +1,142 @@
+"""Reading FRR's route-map and prefix-list counters, and adding them up for each config that a router has had.
+
+Each daemon has its own counters. They start at zero when it starts, and an edit of an entry may or may not keep them.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from ...analysis.coverage.entries import PolicyUse, policy_use
+from ...model.coverage import ConfigCounters
+from ...model.topology import NodeFile
+from .daemons import Daemons, NoAnswer
+
+_OTHER_DAEMONS = {"zebra", "ospfd", "ospf6d", "isisd", "fabricd", "ripd", "ripngd", "eigrpd", "babeld", "pimd", "pim6d"}
+# The text is the same in every release, and quicker to make than the JSON.
+_ROUTE_MAP = re.compile(
+    r"^route-map: (\S+) Invoked: .*Optimization: (\w+)|^ (permit|deny), sequence (\d+) Invoked (\d+)", re.MULTILINE
+)
+_PREFIX_LIST = re.compile(
+    r"^(?:\w+: )?(ip(?:v6)? prefix-list \S+):$|^   (seq \d+ [^(\n]+) \(hit count: (\d+)", re.MULTILINE
+)
+_CLEAR = ("clear route-map counters", "clear ip prefix-list", "clear ipv6 prefix-list")
+
+
+def parse_route_maps(answer: str) -> tuple[Counter[str], set[str]]:
+    """The counts of `show route-map`, and the route-maps whose optimisation is off."""
+    counts, unoptimised, name = Counter[str](), set(), ""
+    for heading, optimisation, action, sequence, count in _ROUTE_MAP.findall(answer):
+        name = heading or name
+        if optimisation == "disabled":
+            unoptimised.add(name)
+        elif count not in ("", "0"):
+            counts[f"route-map {name} {action} {sequence}"] = int(count)
+    return counts, unoptimised
+
+
+def parse_prefix_lists(answer: str) -> Counter[str]:
+    """The counts of `show ip prefix-list detail`."""
+    counts, name = Counter[str](), ""
+    for heading, entry, count in _PREFIX_LIST.findall(answer):
+        name = heading or name
+        if count not in ("", "0"):
+            counts[f"{name} {entry}"] = int(count)
+    return counts
+
+
+@dataclass
+class _Totals:
+    counts: dict[str, Counter[str]] = field(default_factory=dict)
+    unoptimised: set[str] = field(default_factory=set)
+    unread: set[str] = field(default_factory=set)
+
+
+class CounterReader:
+    def __init__(self, routers: Mapping[str, Daemons]) -> None:
+        self._routers = routers
+        self._totals: dict[tuple[str, NodeFile], _Totals] = {}
+        self._last: dict[tuple[str, str], tuple[int, Counter[str]]] = {}
+        """For each node and daemon, its process and what it showed."""
+
+    def read(self, node: str, config: NodeFile) -> None:
+        """Credit the config with what the router has counted since the last reading."""
+        for daemon in self._daemons(node, _use(config)):
+            self._read(node, daemon, config)
+
+    @contextmanager
+    def changing(self, node: str, old: NodeFile, new: NodeFile) -> Iterator[None]:
+        """Keeps the counts of two configs apart, while the block goes from one to the other."""
+        before, after = _use(old), _use(new)
+        self.read(node, old)
+        for daemon in self._daemons(node, before):
+            with suppress(NoAnswer):
+                for command in _CLEAR:
+                    self._routers[node].text(daemon, command)
+                self._last.pop((node, daemon), None)
+        yield
+        # An update that arrives meanwhile meets a route-map that is half edited. These two daemons run every route
+        # through an edited route-map again after a delay, and only that counts.
+        edited = before.edited_route_maps(after)
+        for daemon in {"bgpd", "zebra"}.intersection(self._daemons(node, after)) if edited else ():
+            self._read(node, daemon, new, ignored=edited)
+
+    def totals(self, shown: Mapping[str, NodeFile]) -> tuple[ConfigCounters, ...]:
+        """`shown` has the configs that a snapshot holds. Their text is not repeated."""
+        return tuple(
+            ConfigCounters(
+                node,
+                None if shown.get(node) == config else _text(config),
+                config.all_parts,
+                {daemon: dict(counts) for daemon, counts in totals.counts.items() if counts},
+                tuple(sorted(totals.unoptimised)),
+                tuple(sorted(totals.unread)),
+            )
+            for (node, config), totals in self._totals.items()
+        )
+
+    def expect(self, node: str, config: NodeFile) -> None:
+        """List a config even if no daemon is ever asked about it, as on a router that is off."""
+        if _use(config).entries:
+            self._totals.setdefault((node, config), _Totals())
+
+    def _daemons(self, node: str, use: PolicyUse) -> list[str]:
+        """Every daemon is given every route-map. Only those that may use one are asked."""
+        if not use.counted_kinds:
+            return []
+        return sorted(self._routers[node].alive() & {"bgpd", *(_OTHER_DAEMONS if use.is_used_outside_bgp else ())})
+
+    def _read(self, node: str, daemon: str, config: NodeFile, ignored: frozenset[str] = frozenset()) -> None:
+        router, totals = self._routers[node], self._totals.setdefault((node, config), _Totals())
+        now = Counter[str]()
+        try:
+            process = router.process(daemon)
+            for kind in _use(config).counted_kinds:
+                if kind == "route-map":
+                    counts, unoptimised = parse_route_maps(router.text(daemon, "show route-map"))
+                    totals.unoptimised |= unoptimised
+                else:
+                    counts = parse_prefix_lists(router.text(daemon, f"show {kind} detail"))
+                now.update(counts)
+        except NoAnswer:
+            totals.unread.add(daemon)
+            return
+        totals.unread.discard(daemon)
+        last_process, last = self._last.get((node, daemon), (process, Counter[str]()))
+        self._last[node, daemon] = process, now
+        total = totals.counts.setdefault(daemon, Counter())
+        for line, count in now.items():
+            kind, name = line.split()[:2]
+            restarted = process != last_process or count < last[line]
+            if (gain := count if restarted else count - last[line]) and not (kind == "route-map" and name in ignored):
+                total[line] += gain
+
+
+def _text(config: NodeFile) -> str:
+    return config.content.decode(errors="replace")
+
+
+def _use(config: NodeFile) -> PolicyUse:
+    return policy_use(_text(config))
