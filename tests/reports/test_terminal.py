@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from fabriclab.analysis.coverage.tally import coverage_of
 from fabriclab.checks.judge import judge
 from fabriclab.checks.registry import check, load_checks
 from fabriclab.model.result import Finding, RunResult, ScenarioResult, Severity, Status
@@ -133,7 +134,7 @@ def every_format(document, files):
 @pytest.mark.parametrize(("net", "words"), [(fabric, []), (filtered, ["too-narrow", "rack 2 has one way in"])])
 def test_a_users_check_is_in_every_report_of_a_run(net, words):
     result = judge(run := run_of(net()), load_checks([two_uplinks]))
-    for name, text in every_format(result_view(result), run_reports(run, result)).items():
+    for name, text in every_format(result_view(result), run_reports(run, result, coverage_of(run))).items():
         assert all(word in text for word in ("two-uplinks", *words)), name
 
 

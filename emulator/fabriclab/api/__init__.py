@@ -8,6 +8,7 @@ assert diff("lab.yml@main", "lab.yml")
 
 from ..checks.registry import check
 from ..checks.step import BgpPath, Fault, NextHop, Route, Step
+from ..model.coverage import Coverage, Matched, PolicyEntry
 from ..model.design import Design
 from ..model.errors import FabriclabError, InputError, SettingError
 from ..model.fabric import Link, Node, NodeKind, Port
@@ -18,13 +19,14 @@ from ..topologies.parameters import Bundle, Count, FabricParameters
 from ..topologies.size import Size
 from .lab import Lab, start
 from .results import Outcome, Result
-from .workflows import diff, load, rollout, run, sweep
+from .workflows import coverage, diff, load, rollout, run, sweep
 
 __all__ = [
     "BgpPath",
     "Bundle",
     "Convergence",
     "Count",
+    "Coverage",
     "Design",
     "Draft",
     "FabricParameters",
@@ -36,10 +38,12 @@ __all__ = [
     "Lab",
     "Link",
     "Loss",
+    "Matched",
     "NextHop",
     "Node",
     "NodeKind",
     "Outcome",
+    "PolicyEntry",
     "Port",
     "Result",
     "Route",
@@ -53,6 +57,7 @@ __all__ = [
     "TraceReason",
     "TracedPath",
     "check",
+    "coverage",
     "diff",
     "load",
     "rollout",

@@ -9,8 +9,11 @@ from typing import Any
 
 from ..checks.step import Step
 from ..common.text import printable_values
+from ..model.coverage import Coverage
+from ..model.errors import InputError
 from ..model.recording import Recording, ScenarioRecord
 from ..model.result import Convergence, Finding, Severity, Status
+from ..reports.coverage import NOT_RECORDED
 from ..reports.text import finding_text
 from ..workflows.base import Report
 
@@ -78,6 +81,14 @@ class Result:
         """Each scenario's steps, by its name. A sweep and a diff have none, and raise `InputError`."""
         recording = self._report.whole_recording()
         return MappingProxyType({each.name: steps_of(recording, each) for each in recording.scenarios})
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        """Which route-map entries and list entries a route matched in any step. A diff raises `InputError`."""
+        coverage = self._report.coverage()
+        if not coverage.recorded:
+            raise InputError(f"{self._report.name} {NOT_RECORDED}")
+        return coverage
 
     def __bool__(self) -> bool:
         return self.status is Status.PASSED

@@ -1,4 +1,4 @@
-"""The commands `run`, `sweep`, `diff`, `rollout` and `report` as functions. A keyword is the option of that name."""
+"""The commands that take a lab or a stored run, as functions. A keyword is the option of that name."""
 
 import json
 import os
@@ -6,11 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ..checks.registry import CheckSource
+from ..model.coverage import Coverage
 from ..model.errors import InputError
 from ..store.folder import clear
 from ..workflows.base import Options, Report, open_report
 from ..workflows.diff import workflow as diff_workflow
 from ..workflows.diff.workflow import Operand
+from ..workflows.query.coverage import run_coverage
+from ..workflows.query.runs import open_run
 from ..workflows.rollout import workflow as rollout_workflow
 from ..workflows.run import workflow as run_workflow
 from ..workflows.sweep import workflow as sweep_workflow
@@ -107,6 +110,11 @@ def rollout(
     old, new = os.fspath(before), os.fspath(after)
     report = rollout_workflow.rollout(old, new, options, stages=_list("stages", stages), by=by, drain=drain)
     return _stored(report, options)
+
+
+def coverage(run: StrPath) -> Coverage:
+    """Which route-map entries and list entries a route matched, in a deployed lab or an output folder."""
+    return run_coverage(open_run(os.fspath(run)))
 
 
 def load(folder: StrPath, *, checks: Iterable[CheckSource] = (), out: StrPath | None = None) -> Result:

@@ -17,6 +17,7 @@ from ..model.result import (
     worst,
 )
 from .context import StepContext, Verdict
+from .coverage import check_coverage
 from .extent import extent_of
 from .observation import check_observation, check_reduction
 from .registry import Checks, lab_checks, load_checks
@@ -65,13 +66,22 @@ def judge_step(
 def judge_baseline(
     recording: Recording, scenarios: Sequence[ScenarioResult], checks: Checks | None = None
 ) -> ScenarioResult:
-    """The baseline's result also lists the waivers that matched nothing in the whole run."""
+    """The baseline's result also has the verdicts on the whole run: on its waivers, and on its coverage."""
     checks = checks or load_checks()
     baseline = judge_step(recording, None, recording.baseline, checks)
     steps = [baseline, *(step for scenario in scenarios for step in scenario.steps)]
     findings = (finding for step in steps for check in step.checks for finding in check.findings)
     unused = _if_any_finding(unused_waivers.name, unused_waivers(recording.intent.waivers, findings, checks))
-    return ScenarioResult("baseline", (replace(baseline, checks=(*baseline.checks, *unused)),))
+    coverage = _coverage(recording, any_checked=any(step.status is not Status.SKIPPED for step in steps))
+    return ScenarioResult("baseline", (replace(baseline, checks=(*baseline.checks, *unused, *coverage)),))
+
+
+def _coverage(recording: Recording, any_checked: bool) -> tuple[CheckResult, ...]:
+    """Enough coverage says nothing about routing, so it never makes a pass of a run that checked nothing."""
+    if recording.intent.min_coverage is None:
+        return ()
+    verdict = check_coverage(recording, recording.intent.min_coverage)
+    return (check_result(check_coverage.name, verdict if any_checked else replace(verdict, checked=0)),)
 
 
 def check_result(name: str, verdict: Verdict) -> CheckResult:

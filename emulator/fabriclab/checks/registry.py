@@ -35,7 +35,7 @@ _EVERY_STEP = (
     "expectations", "packets", "convergence", "restoration",
 )  # fmt: skip
 _SOME_WORKFLOWS = ("redundancy", "restart")
-_ABOUT_THE_RUN = ("observation", "release", "waivers")
+_ABOUT_THE_RUN = ("observation", "release", "waivers", "coverage")
 
 WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 """The form of a check's name and of a finding's code."""

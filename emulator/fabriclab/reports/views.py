@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from ..analysis.inventory import Inventory
 from ..common.text import printable_values
 from ..common.units import format_speed
+from ..model.coverage import Coverage
 from ..model.recording import Recording
 from ..model.result import Finding, RunResult, Severity, Status, StepResult, worst
 from . import text
+from .coverage import lcov_files
 from .document import (
     Block,
     Cells,
@@ -54,8 +56,9 @@ def report_files(data: Json, junit: str, document: Document, page: str) -> dict[
     return {name: content.encode() for name, content in texts.items()}
 
 
-def run_reports(recording: Recording, result: RunResult) -> dict[str, bytes]:
-    return report_files(result_json(result), junit_xml(result), result_view(result), run_page(recording, result))
+def run_reports(recording: Recording, result: RunResult, coverage: Coverage) -> dict[str, bytes]:
+    page = run_page(recording, result, coverage)
+    return report_files(result_json(result), junit_xml(result), result_view(result), page) | lcov_files(coverage)
 
 
 def result_view(result: RunResult) -> Document:
@@ -122,7 +125,9 @@ def styled(value: Status | Severity) -> Styled:
 
 
 def scope_lines(result: RunResult) -> list[str]:
-    return [text.checked_text(result), *filter(None, [text.frr_text(result.frr)])]
+    first = (check for scenario in result.scenarios[:1] for step in scenario.steps for check in step.checks)
+    coverage = (f"Coverage: {each.summary}." for each in first if each.name == "coverage" and not each.findings)
+    return [text.checked_text(result), *coverage, *filter(None, [text.frr_text(result.frr)])]
 
 
 def versions_block(versions: Mapping[str, str]) -> Detail:

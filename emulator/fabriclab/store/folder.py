@@ -18,7 +18,7 @@ from .members import Member, members_of, pack
 from .steps import outline_text, pack_steps, read_step, records_of
 
 RECORDING = "recording.json.gz"
-REPORTS = ("result.json", "junit.xml", "summary.md", "report.html")
+REPORTS = ("result.json", "junit.xml", "summary.md", "report.html", "coverage.lcov")
 _DATA_SUFFIX = ".json.gz"
 _LAST_KEY = re.compile(rb',"format_version":(\d+)}$')
 

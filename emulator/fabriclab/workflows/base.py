@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
 
+from ..analysis.coverage.tally import coverage_of
 from ..backends.base import BackendOptions
 from ..checks.judge import judge
 from ..checks.registry import Checks, CheckSource, load_checks
@@ -15,6 +16,7 @@ from ..checks.waivers import require_known_codes
 from ..common.progress import Progress
 from ..common.text import listed
 from ..labfile.load import load_lab
+from ..model.coverage import Coverage
 from ..model.errors import InputError
 from ..model.lab import LabSpec
 from ..model.recording import Recording
@@ -79,6 +81,9 @@ class Report(ABC):
     @abstractmethod
     def store(self, folder: Path) -> None: ...
 
+    def coverage(self) -> Coverage:
+        return coverage_of(self.whole_recording())
+
     def baseline_recording(self) -> Recording:
         """A recording whose baseline is the lab's."""
         return self.whole_recording()
@@ -119,7 +124,7 @@ class RunReport(Report):
 
     def store(self, folder: Path) -> None:
         data = {store.RECORDING: store.packed_recording(self.recording)}
-        store.write(folder, "run", data, run_reports(self.recording, self.result))
+        store.write(folder, "run", data, run_reports(self.recording, self.result, self.coverage()))
 
     def whole_recording(self) -> Recording:
         return self.recording

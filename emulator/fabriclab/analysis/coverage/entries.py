@@ -71,7 +71,7 @@ class PolicyUse:
             known.setdefault(reference.statement.line, []).append((reference.kind, reference.name))
         for use in self._lines():
             line = use.statement
-            guessed = (name for word in line.words[1:] for name in by_word.get(word, ()) if _may_name(line, name[0]))
+            guessed = (name for word in line.words[1:] for name in by_word.get(word, ()) if _may_name(line, *name))
             for name in dict.fromkeys(known.get(line.line) or guessed):
                 if name in uses:
                     uses[name].append(use)
@@ -123,6 +123,10 @@ class PolicyUse:
             below[top] = frozenset(seen)
         return below
 
+    def guards_logins(self, name: Name) -> bool:
+        """Whether a list only says who may reach the vty. No route is meant to meet it."""
+        return bool(lines := self.attachments[name]) and all("access-class" in line.words for line in lines)
+
     @cached_property
     def is_used_outside_bgp(self) -> bool:
         return any(not line.within("router", "bgp") for line in self.reach)
@@ -149,11 +153,14 @@ class PolicyUse:
         return {name: frozenset(whole[line] for line in lines) for name, lines in self.attachments.items()}
 
 
-def _may_name(line: Statement, kind: str) -> bool:
+def _may_name(line: Statement, kind: str, name: str) -> bool:
+    """A number, and the name of a neighbour or an interface, stand in many lines that are about something else."""
     if kind == ROUTE_MAP:
         return any(word.endswith("map") for word in line.words)
+    if not (name.isdecimal() or line.words == line.block or line.within("router", "bgp") or line.within(ROUTE_MAP)):
+        return not line.starts("hostname") and (kind in PREFIX_LISTS.values() or kind in ACCESS_LISTS.values())
     if kind in ACCESS_LISTS.values():
-        return not _ACCESS_WORDS.isdisjoint(line.words) and "prefix-list" not in line.words or line.starts("distance")
+        return (not _ACCESS_WORDS.isdisjoint(line.words) and "prefix-list" not in line.words) or line.starts("distance")
     return any("list" in word or "filter" in word or word == "prefix" for word in line.words)
 
 

@@ -7,7 +7,8 @@ advertised and counted. A list is blind where some route that met it is not know
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
-from ipaddress import ip_network
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from typing import NamedTuple
 
 from ...model.bgp import BgpPath, BgpState
 from ...model.fabric import Fabric, NodeKind
@@ -20,6 +21,8 @@ from ..frr.sessions import Session, sessions
 from .counters import Proof
 from .entries import ROUTE_MAP, Key, Name, PolicyUse, key_of, policy_use
 
+_Network = IPv4Network | IPv6Network
+
 _FILTERS = ("distribute-list", "prefix-list", "filter-list", "route-map")
 _BY_PREFIX = (*PREFIX_LISTS.values(), *ACCESS_LISTS.values())
 _KEPT_BACK = {"no-export", "no-advertise", "local-AS", "llgr-stale"}
@@ -29,8 +32,8 @@ _DELETIONS = {
 }
 _COMMUNITIES = frozenset({"communities", "large_communities", "extended_communities"})
 _REWRITES_AS_PATH = ("local-as", "remove-private-AS", "as-override", "attribute-unchanged", "route-server-client")
-_CHOOSES_ROUTES = ("advertise-map", "unsuppress-map", "addpath-tx-all-paths", "addpath-tx-bestpath-per-AS",
-                   "addpath-tx-best-selected")  # fmt: skip
+_BYPASSES_POLICY = ("advertise-map", "unsuppress-map")
+_CHOOSES_ROUTES = (*_BYPASSES_POLICY, "addpath-tx-all-paths", "addpath-tx-bestpath-per-AS", "addpath-tx-best-selected")
 
 
 @dataclass
@@ -44,11 +47,19 @@ def is_replayed(line: Statement) -> bool:
     return in_bgp and line.starts("neighbor") and line.words[2] in (*_FILTERS, "advertise-map")
 
 
-def replay(
-    fabric: Fabric, snapshot: Snapshot, baseline: Snapshot, wanted: Mapping[str, set[Name]], counted: Mapping[str, Proof]
-) -> dict[str, Replayed]:
-    """`wanted` has each router's lists and route-maps that are in question, and `counted` what its bgpd counted."""
-    return _Step(fabric, snapshot, baseline, counted).replay(wanted) if wanted else {}
+class Known(NamedTuple):
+    """What is known of a router's policy before its routes are looked at."""
+
+    counted: Proof
+    """What bgpd's counters prove."""
+    wanted: set[Name]
+    """The route-maps and lists that are still in question."""
+    misread: set[Name]
+    """Those that FRR may not apply as they are written."""
+
+
+def replay(fabric: Fabric, snapshot: Snapshot, baseline: Snapshot, known: Mapping[str, Known]) -> dict[str, Replayed]:
+    return _Step(fabric, snapshot, baseline, known).replay() if any(each.wanted for each in known.values()) else {}
 
 
 class _PrefixClasses(dict[str, object]):
@@ -78,8 +89,8 @@ class _Filters:
 
 
 class _Router:
-    def __init__(self, config: str, bgp: BgpState, counted: Proof) -> None:
-        self.policy, self.bgp, self._counted = policy_use(config), bgp, counted
+    def __init__(self, config: str, bgp: BgpState, known: Known) -> None:
+        self.policy, self.bgp, self.known = policy_use(config), bgp, known
         self.config = self.policy.config
         self.found = Replayed()
         self._filters: dict[object, _Filters] = {}
@@ -105,7 +116,7 @@ class _Router:
         if (key, details) not in self._routes:
             shown = without_aliases(path.communities, aliases_of(self.config))
             large = frozenset(each for each in shown if each.count(":") == 2)
-            as_path = details and details.as_path or " ".join(map(str, path.as_path))
+            as_path = (details and details.as_path) or " ".join(map(str, path.as_path))
             self._routes[key, details] = PolicyRoute(
                 "", as_path, frozenset(shown - large), large, frozenset(path.extended_communities), path.origin,
                 path.med, path.local_preference, tag=details.tag if details else 0, unknown=frozenset({"weight"}),
@@ -123,7 +134,9 @@ class _Router:
     def apply(self, filters: _Filters, prefix: str, route: PolicyRoute) -> PolicyResult:
         key = filters, self.classes(filters.names)[prefix], route
         if key not in self._results:
-            self._results[key] = apply_filters(self.config, filters.neighbor, filters.way, replace(route, prefix=prefix))
+            self._results[key] = apply_filters(
+                self.config, filters.neighbor, filters.way, replace(route, prefix=prefix)
+            )
         return self._results[key]
 
     def note(self, result: PolicyResult, route: PolicyRoute, names: frozenset[Name], certain: bool) -> None:
@@ -133,8 +146,9 @@ class _Router:
         self._noted.add(key)
         self._results.setdefault(key, result)  # Its identity is a key, so it has to stay.
         matched = {key_of(each.entry) for each in result.tried if each.matched}
-        certain = certain and matched <= self._counted.possible
-        if result.permitted is None:
+        misread = not names.isdisjoint(self.known.misread)
+        certain = certain and matched <= self.known.counted.possible and not misread
+        if result.permitted is None or misread:
             self.found.blind |= names
         self._keep(matched, certain)
         self._keep(_deciding(result.lists), certain)
@@ -171,13 +185,13 @@ class _Router:
         return any(each != own and each.version == own.version and each.overlaps(own) for each in self._summaries)
 
     @cached_property
-    def _summaries(self) -> list:  # type: ignore[type-arg]
+    def _summaries(self) -> list[_Network]:
         lines = self.config.bgp.find("aggregate-address")
         words = (line.words[1:3] for line in lines if {"summary-only", "suppress-map"} & {*line.words})
         return [network for each in words if (network := _network(each))]
 
 
-def _network(words: tuple[str, ...]):  # type: ignore[no-untyped-def]
+def _network(words: tuple[str, ...]) -> _Network | None:
     try:
         return ip_network(words[0] if "/" in words[0] else "/".join(words), strict=False)
     except ValueError:
@@ -191,8 +205,8 @@ def _deciding(clauses: Iterable[Clause]) -> Iterator[Key]:
 
 
 class _Step:
-    def __init__(self, fabric: Fabric, snapshot: Snapshot, baseline: Snapshot, counted: Mapping[str, Proof]) -> None:
-        self._fabric, self._snapshot, self._counted = fabric, snapshot, counted
+    def __init__(self, fabric: Fabric, snapshot: Snapshot, baseline: Snapshot, known: Mapping[str, Known]) -> None:
+        self._fabric, self._snapshot, self._known = fabric, snapshot, known
         self._sessions: dict[str, dict[str, Session]] = {}
         for each in sessions(fabric, snapshot, baseline):
             self._sessions.setdefault(each.node, {})[each.neighbor.name] = each
@@ -201,12 +215,13 @@ class _Step:
 
     def _read(self, node: str) -> _Router | None:
         state = router_of(self._snapshot, node)
-        return _Router(state.config, state.bgp, self._counted.get(node, Proof())) if state and state.bgp else None
+        known = self._known.get(node) or Known(Proof(), set(), set())
+        return _Router(state.config, state.bgp, known) if state and state.bgp else None
 
-    def replay(self, wanted: Mapping[str, set[Name]]) -> dict[str, Replayed]:
+    def replay(self) -> dict[str, Replayed]:
         found = {}
-        for node, names in wanted.items():
-            if router := self._router(node):
+        for node, (_, names, _) in self._known.items():
+            if names and (router := self._router(node)):
                 self._own_routes(router, names)
                 for session in self._sessions.get(node, {}).values():
                     for version in session.neighbor.negotiated if session.neighbor.established else ():
@@ -286,6 +301,7 @@ class _Step:
             router.found.blind |= filters.names
         name, version = session.neighbor.name, filters.version
         may_loop = router.setting(name, version, ("allowas-in",))
+        internal = session.neighbor.remote_asn == router.bgp.asn
         own_asn, held = str(router.bgp.asn), router.bgp.paths
         for prefix, route in routes:
             accepted = any(path.neighbor == name for path in held.get(prefix, ()))
@@ -294,7 +310,7 @@ class _Step:
             if looped and not may_loop and "as_path" not in route.unknown:
                 continue
             result = router.apply(filters, prefix, route)
-            met = accepted or not (looped or "as_path" in route.unknown or session.neighbor.remote_asn == router.bgp.asn)
+            met = accepted or not (looped or internal or "as_path" in route.unknown)
             agrees = result.permitted is None or result.permitted == accepted
             router.note(result, route, filters.names, certain=met and agrees)
 
@@ -311,13 +327,14 @@ class _Step:
             announced = {each.injector for each in self._snapshot.conditions.announcements}
             return [], bool(node and node.kind is NodeKind.INJECTOR and node.name in announced)
         name, version = session.mirror.name, filters.version
-        if sender.setting(name, version, _CHOOSES_ROUTES[:2]):
+        outbound = sender.filters(name, version, "out")
+        if sender.setting(name, version, _BYPASSES_POLICY) or outbound.names & sender.known.misread:
             return [], False
-        results, classes = self._after_policy(sender, sender.filters(name, version, "out")), router.classes(filters.names)
+        results, classes = self._after_policy(sender, outbound), router.classes(filters.names)
         prefixes = [each for each in sender.bgp.advertised.get(name, ()) if (":" in each) == is_ipv6]
         defaults = sender.setting(name, version, ["default-originate"])
         known = [each for each in prefixes if each in results and not (defaults and each.endswith("/0"))]
-        kinds = dict(zip(zip(map(id, map(results.get, known)), map(classes.__getitem__, known), strict=True), known, strict=True))
+        kinds = {(id(results[prefix]), classes[prefix]): prefix for prefix in known}
         on_wire = _Wire(sender, name, version, session, self._snapshot, rewritten)
         routes = [(prefix, on_wire(results[prefix].route)) for prefix in kinds.values() if results[prefix].permitted]
         whole = len(known) == len(prefixes) and len(routes) == len(kinds)

@@ -1,6 +1,6 @@
 """Adding up what the steps of a run show about each route-map entry and list entry."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from ..frr.policy_lists import ACCESS_LISTS, PREFIX_LISTS
 from ..frr.routers import router_of
 from .counters import Proof, proofs
 from .entries import ROUTE_MAP, Key, Name, Place, PolicyUse, key_of, places, policy_use
-from .routes import Replayed, is_replayed, replay
+from .routes import Known, Replayed, is_replayed, replay
 
 _COUNTED = (ROUTE_MAP, *PREFIX_LISTS.values())
 _BEST_FIRST = (Matched.YES, Matched.UNKNOWN, Matched.NO)
@@ -38,8 +38,8 @@ class _Config:
     """Entries of uncounted lists that a counted route-map entry cannot have matched without."""
     replayed: Replayed = field(default_factory=Replayed)
     unread: bool = False
-    misread: bool = False
-    """FRR may not do what the config says: it rejected a line, or a route-map has no optimisation."""
+    misread: set[Name] = field(default_factory=set)
+    """What FRR may not apply as it is written: it rejected a line, or a route-map has no optimisation."""
     last: ConfigCounters | None = None
     in_bgpd: Proof = field(default_factory=Proof)
     """What the last reading of bgpd's counters proves."""
@@ -50,7 +50,7 @@ class _Config:
         by_daemon = proofs(self.policy, counters)
         self.last, self.in_bgpd = counters, by_daemon.get("bgpd", Proof())
         self.unread |= bool(counters.unread)
-        self.misread |= bool(counters.unoptimised)
+        self.misread.update((ROUTE_MAP, name) for name in counters.unoptimised)
         for daemon, proof in by_daemon.items():
             self.counted.add(proof)
             self.implied.update(self._implied(daemon, proof))
@@ -71,9 +71,9 @@ class _Config:
     def _settled(self, key: Key) -> _Answer | None:
         """The answer, unless only routes can give it."""
         policy, name = self.policy, key[:2]
-        if key in self.counted.certain or (key in self.implied and not self.misread):
+        if key in self.counted.certain or (key in self.implied and name not in self.misread):
             return _Answer(Matched.YES, "counters")
-        if key in self.replayed.certain and not self.misread:
+        if key in self.replayed.certain:
             return _Answer(Matched.YES, "routes")
         if not policy.attachments[name]:
             return _Answer(Matched.NO, "config", f"nothing uses {key.name}")
@@ -97,7 +97,7 @@ class _Config:
         lacking = "FRR counts tries here, and not matches" if key.kind == ROUTE_MAP else "FRR has no counter for it"
         if line := next((each for each in self.policy.attachments[name] if not is_replayed(each)), None):
             return _unmeasured(f"{lacking}, and the routes that meet `{line.text}` are not recorded")
-        if self.misread or name in self.replayed.blind or key in self.replayed.possible:
+        if name in self.replayed.blind or key in self.replayed.possible:
             return _unmeasured(f"{lacking}, and the recorded routes do not show whether one matched")
         if self._is_suspect(key):
             return _unmeasured(f"{lacking}, and its list permitted a route that no step recorded")
@@ -116,8 +116,9 @@ class _Config:
 class CoverageTally:
     """It keeps little of a step, so a sweep can give it each failure in turn."""
 
-    def __init__(self, header: Recording) -> None:
-        self._lab, self._minimum = header.lab, header.intent.min_coverage
+    def __init__(self) -> None:
+        self._lab = ""
+        self._minimum: float | None = None
         self._configs: dict[str, dict[tuple[str, tuple[FilePart, ...]], _Config]] = {}
         self._recorded = True
         self._actions_seen = self._actions = 0
@@ -127,6 +128,7 @@ class CoverageTally:
             self.add_step(recording, record)
 
     def add_step(self, recording: Recording, record: StepRecord) -> None:
+        self._lab, self._minimum = recording.lab, recording.intent.min_coverage
         if record.counters is None:
             self._recorded = False
             return
@@ -141,21 +143,22 @@ class CoverageTally:
             config.count(counters)
             if counters.config is None:
                 in_force[counters.node] = config
-                config.misread |= _has_rejected_policy(record, counters.node)
+                if _has_rejected_policy(record, counters.node):
+                    config.misread.update(config.policy.uses)
         self._replay(recording, record, in_force)
         if record.fresh_boot:
             self.add_step(replace(recording, baseline=record.fresh_boot), record.fresh_boot)
 
     def _replay(self, recording: Recording, record: StepRecord, in_force: dict[str, _Config]) -> None:
-        wanted = {node: names for node, config in in_force.items() if (names := config.open_names())}
-        counted = {node: config.in_bgpd for node, config in in_force.items()}
-        found = replay(recording.intent.fabric, record.snapshot, recording.baseline.snapshot, wanted, counted)
+        known = {node: Known(each.in_bgpd, each.open_names(), each.misread) for node, each in in_force.items()}
+        found = replay(recording.intent.fabric, record.snapshot, recording.baseline.snapshot, known)
         for node, replayed in found.items():
             # In a lab that has not settled, a route that was sent need not have arrived.
             in_force[node].replayed.add(Proof(set(), replayed.possible) if record.unsettled else replayed)
             in_force[node].replayed.blind |= replayed.blind
 
-    def coverage(self, notes: Iterable[str] = ()) -> Coverage:
+    def coverage(self, steps_left_out: int = 0) -> Coverage:
+        """`steps_left_out` were inferred by symmetry, or were not reached."""
         if not self._recorded:
             return Coverage(self._lab, (), self._minimum, recorded=False)
         found: dict[tuple[str, int, str], tuple[Key, Place, list[tuple[str, _Answer]]]] = {}
@@ -164,7 +167,11 @@ class CoverageTally:
                 file = place.part.repository_path or place.part.source
                 found.setdefault((file, place.line, place.text), (key, place, []))[2].append((node, answer))
         entries = sorted((_entry(*each) for each in found.values()), key=lambda each: (each.file, each.line))
-        return Coverage(self._lab, tuple(entries), self._minimum, tuple(notes))
+        note = (
+            "Some steps were not run, because a sweep inferred them by symmetry or the run stopped early. "
+            "An entry that only they would match counts as unmatched."
+        )
+        return Coverage(self._lab, tuple(entries), self._minimum, (note,) if steps_left_out else ())
 
     def _answers(
         self, configs: dict[tuple[str, tuple[FilePart, ...]], _Config]
@@ -178,6 +185,8 @@ class CoverageTally:
         latest = {first.source: version for first, _, version in placed}
         for (policy, own), (first, where, version) in zip(answers, placed, strict=True):
             for key, place in where.items():
+                if policy.guards_logins(key[:2]):
+                    continue
                 if place.part == first and version != latest[first.source]:
                     place = place._replace(part=FilePart(1, f"an earlier version of {first.source}", is_file=False))
                 yield key, place, _carried_over(key, policy, own[key], answers)
@@ -226,7 +235,6 @@ def _entry(key: Key, place: Place, answers: list[tuple[str, _Answer]]) -> Policy
 
 
 def coverage_of(recording: Recording) -> Coverage:
-    tally = CoverageTally(recording)
+    tally = CoverageTally()
     tally.add(recording)
-    stopped = (f"The scenario {each.name} stopped early." for each in recording.scenarios if each.error is not None)
-    return tally.coverage(stopped)
+    return tally.coverage(sum(each.error is not None for each in recording.scenarios))

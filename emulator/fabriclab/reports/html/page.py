@@ -10,11 +10,13 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from ...analysis.redaction import safe_inputs
 from ...common.text import printable
+from ...model.coverage import Coverage
 from ...model.fabric import Fabric
 from ...model.load import Load
 from ...model.recording import Conditions, Recording
 from ...model.result import Convergence, Finding, RunResult, Severity, Status, StepResult
 from .. import text
+from .coverage import coverage_values
 from .layout import lay_out
 from .routes import PackedRoutes
 from .wires import node_pair
@@ -54,8 +56,8 @@ def render_page(template: str, package: str, **values: object) -> str:
     return printable(_environment(package).get_template(template).render(**values))
 
 
-def run_page(recording: Recording, result: RunResult) -> str:
-    return render_page("run.html", __package__, **run_values(recording, result))
+def run_page(recording: Recording, result: RunResult, coverage: Coverage | None = None) -> str:
+    return render_page("run.html", __package__, **run_values(recording, result), **coverage_values(coverage))
 
 
 def run_values(recording: Recording, result: RunResult) -> dict[str, object]:

@@ -1,6 +1,7 @@
-"""The verbs `routes`, `trace` and `why`."""
+"""The verbs `routes`, `trace`, `why` and `coverage`."""
 
 from dataclasses import asdict
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -66,6 +67,32 @@ def trace(
         options = [*(["--step", at.title] if step else []), *(["--name", name] if name else [])]
         show(views.trace_view(traced, views.source_line(opened, at), ["fabriclab", "why", run, *options]))
     _require_sound(opened, at)
+
+
+class CoverageFormat(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    LCOV = "lcov"
+
+
+def coverage(
+    run: RunArgument,
+    name: NameOption = None,
+    format: Annotated[CoverageFormat, typer.Option("--format", help="How to print it.")] = CoverageFormat.TABLE,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Also list the entries that matched.")] = False,
+) -> None:
+    """List the route-map entries and list entries that no route matched in any step."""
+    from ...reports.coverage import coverage_json, coverage_view, lcov
+    from .coverage import run_coverage
+    from .runs import open_run
+
+    found = run_coverage(open_run(run, name))
+    if format is CoverageFormat.TABLE:
+        show(coverage_view(found), verbose)
+    elif format is CoverageFormat.JSON:
+        print_json(coverage_json(found))
+    else:
+        print_lines(lcov(found).splitlines())
 
 
 def _require_sound(run: "Run", at: "RunStep") -> None:

@@ -85,6 +85,10 @@ class Run:
             raise InputError(f"{self} has no recording of {entry.title!r}: {entry.absent}")
         return RunStep(entry.title, *entry.load())
 
+    @property
+    def steps_not_recorded(self) -> int:
+        return sum(bool(each.absent) for each in self._entries)
+
     def steps(self) -> Iterator[RunStep]:
         """Every step that was recorded, the default one first."""
         for entry in (each for each in self._entries if not each.absent):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ...analysis.coverage.tally import CoverageTally
 from ...analysis.redaction import Redactor
 from ...checks.judge import judge
 from ...checks.registry import Checks
@@ -17,7 +18,7 @@ from ...store.files import digest, write_files
 from ...store.folder import RECORDING, packed, read_recording, read_stored
 from ..base import require_loaded
 from .plan import USERS_CHECKS, Failure, FailureResult, SweepPlan, SweepResult
-from .verdict import judge_failure, judge_sweep, twins_to_run
+from .verdict import judge_failure, judge_sweep, twins_to_run, with_coverage
 from .views import sweep_reports
 
 PLAN = "sweep.json.gz"
@@ -72,13 +73,14 @@ class SweepFolder:
         stored = read_stored(path, _StoredFailure, RECORDING_VERSION) if path.exists() else None
         return Redactor().recording(stored.recording) if stored and stored.key == self._key else None
 
-    def outcomes(self, wanted: Iterable[Failure]) -> dict[Failure, FailureResult]:
-        """Of those that it holds."""
-        return {
-            failure: judge_failure(failure, found, self._checks)
-            for failure in wanted
-            if (found := self.recording(failure))
-        }
+    def outcomes(self, wanted: Iterable[Failure], tally: CoverageTally) -> dict[Failure, FailureResult]:
+        """Of those that it holds, which are also added to the tally."""
+        outcomes = {}
+        for failure in wanted:
+            if found := self.recording(failure):
+                outcomes[failure] = judge_failure(failure, found, self._checks)
+                tally.add(found)
+        return outcomes
 
     def _in_full(self, failure: Failure) -> tuple[ScenarioRecord, ScenarioResult] | None:
         recording = self.recording(failure)
@@ -106,5 +108,8 @@ def read_sweep(folder: Path, checks: Checks) -> tuple[Recording, SweepResult]:
         plan = plan.without_symmetry(USERS_CHECKS)
         not_run = f"the sweep inferred it by symmetry, but {USERS_CHECKS}; sweep again with the check"
     failures = SweepFolder(folder, baseline, checks)
-    tried = failures.outcomes(each.first for each in plan.classes)
-    return baseline, judge_sweep(baseline, plan, tried | failures.outcomes(twins_to_run(plan, tried)), checks, not_run)
+    tally = CoverageTally()
+    tally.add(baseline)
+    tried = failures.outcomes((each.first for each in plan.classes), tally)
+    tried |= failures.outcomes(twins_to_run(plan, tried), tally)
+    return baseline, with_coverage(judge_sweep(baseline, plan, tried, checks, not_run), tally)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ...model.coverage import Coverage
 from ...model.expectation import Budget
 from ...model.intent import Reduction
 from ...model.recording import Release
@@ -86,6 +87,8 @@ class SweepResult:
     """Why it ended early, where that is known."""
     reduction: Reduction | None = None
     frr: tuple[Release, ...] = ()
+    coverage: Coverage | None = None
+    """None until the sweep has ended."""
 
     @property
     def as_run(self) -> RunResult:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from ...analysis.coverage.tally import CoverageTally
 from ...analysis.frr.releases import releases
 from ...analysis.frr.ties import deciding_tie
 from ...checks import redundancy
@@ -67,6 +68,11 @@ def judge_sweep(
     return SweepResult(
         recording.lab, plan, baseline, tuple(outcomes), versions, stopped_by, reduction, releases(recording)
     )
+
+
+def with_coverage(result: SweepResult, tally: CoverageTally) -> SweepResult:
+    """`tally` has the baseline, and each failure that was run."""
+    return replace(result, coverage=tally.coverage(sum(not each.was_run for each in result.outcomes)))
 
 
 def result_findings(result: ScenarioResult) -> list[Finding]:

@@ -10,7 +10,9 @@ from ...common.text import counted
 from ...common.units import rounded_speed
 from ...model.recording import Recording, ScenarioRecord
 from ...model.result import Finding, RunResult, ScenarioResult, Status
+from ...reports.coverage import lcov_files
 from ...reports.document import Block, Cells, Code, Column, Detail, Document, Heading, Paragraph, Styled, Table, columns
+from ...reports.html.coverage import coverage_values
 from ...reports.html.page import render_page, run_values
 from ...reports.html.routes import for_the_page
 from ...reports.json_result import Json, extent_json, result_json, scenario_json
@@ -69,7 +71,8 @@ class Row:
 def sweep_reports(baseline: Recording, result: SweepResult, in_full: InFull) -> dict[str, bytes]:
     by_name = sorted(result.outcomes, key=lambda each: each.failure.name)
     junit = junit_xml(replace(result, outcomes=tuple(by_name)).as_run)
-    return report_files(sweep_json(result), junit, sweep_view(result), _page(baseline, result, in_full))
+    files = report_files(sweep_json(result), junit, sweep_view(result), _page(baseline, result, in_full))
+    return files | (lcov_files(result.coverage) if result.coverage else {})
 
 
 def sweep_view(result: SweepResult) -> Document:
@@ -145,6 +148,7 @@ def _page(baseline: Recording, result: SweepResult, in_full: InFull) -> str:
         "sweep.html",
         __package__,
         **run_values(replace(baseline, scenarios=tuple(records)), replace(result.as_run, scenarios=tuple(results))),
+        **coverage_values(result.coverage),
         sweep=result,
         tally=tally_text(result),
         notes=footnotes(rows) + notes(result),

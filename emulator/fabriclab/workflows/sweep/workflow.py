@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
+from ...analysis.coverage.tally import CoverageTally
 from ...backends.base import BackendOptions
 from ...checks.registry import Checks
 from ...common.progress import Count, Progress
 from ...common.text import counted
+from ...model.coverage import Coverage
 from ...model.errors import FabriclabError, InputError
 from ...model.expectation import Budget
 from ...model.lab import LabSpec
@@ -25,7 +27,7 @@ from .copies import Copies, LocalCopies
 from .folder import PLAN, SweepFolder, read_sweep
 from .plan import USERS_CHECKS, Failure, FailureResult, SweepPlan, SweepResult
 from .symmetry.classes import failures, plan_sweep
-from .verdict import has_error, judge_failure, judge_sweep, twins_to_run
+from .verdict import has_error, judge_failure, judge_sweep, twins_to_run, with_coverage
 from .views import sweep_json, sweep_view
 
 
@@ -57,6 +59,10 @@ class SweepReport(Report):
         """Only the reports, since each failure was stored as it ended."""
         assert self.folder, "a sweep is given its folder before it starts"
         self.folder.write_reports(self.result, folder)
+
+    def coverage(self) -> Coverage:
+        assert self.result.coverage, "a report is of a sweep that has ended"
+        return self.result.coverage
 
     def baseline_recording(self) -> Recording:
         return self.baseline
@@ -129,7 +135,8 @@ def sweep_lab(
         trials = _Trials(copies, jobs, lab.budget, store, checks, progress)
         trials.run([each.first for each in plan.classes])
         trials.run(twins_to_run(plan, trials.tried))
-    return recording, judge_sweep(recording, plan, trials.tried, checks, trials.stopped_by)
+    result = judge_sweep(recording, plan, trials.tried, checks, trials.stopped_by)
+    return recording, with_coverage(result, trials.tally)
 
 
 def _copies(
@@ -158,6 +165,8 @@ class _Trials:
     ) -> None:
         self._copies, self._jobs, self._budget, self._store, self._progress = copies, jobs, budget, store, progress
         self._checks = checks
+        self.tally = CoverageTally()
+        self.tally.add(copies.recording)
         self.tried: dict[Failure, FailureResult] = {}
         self.stopped_by = "the baseline did not settle" if copies.recording.baseline.unsettled else None
 
@@ -176,13 +185,14 @@ class _Trials:
                     if self._store:
                         self._store.write(failure, recording)
                     self.tried[failure] = judge_failure(failure, recording, self._checks)
+                    self.tally.add(recording)
                     self._progress(Count(len(self.tried), total, "failures"))
                     self._progress(f"{len(self.tried)} of {total}: {failure.name} {self.tried[failure].status}")
         except FabriclabError as error:
             self.stopped_by = str(error)
 
     def _resume(self, wanted: Sequence[Failure]) -> None:
-        stored = self._store.outcomes(wanted) if self._store else {}
+        stored = self._store.outcomes(wanted, self.tally) if self._store else {}
         if whole := {failure: outcome for failure, outcome in stored.items() if not has_error(outcome.result)}:
             self._progress(f"resuming: {counted(len(whole), 'failure')} already stored")
             self.tried |= whole
