@@ -18,7 +18,8 @@ from .members import Member, members_of, pack
 from .steps import outline_text, pack_steps, read_step, records_of
 
 RECORDING = "recording.json.gz"
-REPORTS = ("result.json", "junit.xml", "summary.md", "report.html", "coverage.lcov")
+REPORTS = ("result.json", "junit.xml", "summary.md", "report.html")
+_ALL_REPORTS = (*REPORTS, "coverage.lcov")  # Only a lab with a policy has the last.
 _DATA_SUFFIX = ".json.gz"
 _LAST_KEY = re.compile(rb',"format_version":(\d+)}$')
 
@@ -26,13 +27,13 @@ _LAST_KEY = re.compile(rb',"format_version":(\d+)}$')
 def prepare(folder: Path | None, *data: str) -> None:
     """Fail before a long run if its reports or these files could not be written afterwards."""
     if folder:
-        require_writable(folder, (*data, *REPORTS))
+        require_writable(folder, (*data, *_ALL_REPORTS))
 
 
 def clear(folder: Path, *, keep_data: bool = False) -> None:
     """Remove an earlier verdict. Subfolders stay, so that a sweep can resume."""
     remove_files(
-        folder, lambda name: name in REPORTS or (not keep_data and name.endswith(_DATA_SUFFIX) and "/" not in name)
+        folder, lambda name: name in _ALL_REPORTS or (not keep_data and name.endswith(_DATA_SUFFIX) and "/" not in name)
     )
 
 
