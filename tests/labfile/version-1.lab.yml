@@ -50,6 +50,7 @@ traffic:
     rack1: {servers: 4, nics: 2, rail: 3, speed: 400G, use: gpu}
   collisions: {flows_per_gpu: 4, trials: 50, seed: 7}
 load: {max_utilisation: 120%, min_bandwidth: 50%, min_of_optimum: 95%}
+coverage: {minimum: 80%}
 waivers:
   - {code: rejected-line, nodes: [leaf1], reason: Production runs a newer FRR.}
 budget: {convergence: 2s, detection: 500ms, loss: 0, updates: 400, routers: 12, routes: 100}
