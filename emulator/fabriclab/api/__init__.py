@@ -6,6 +6,7 @@ with start("bag") as lab:
 assert diff("lab.yml@main", "lab.yml")
 """
 
+from ..analysis.explain.model import Change, Event, Explanation, Hop
 from ..checks.registry import check
 from ..checks.step import BgpPath, Fault, NextHop, Route, Step
 from ..model.coverage import Coverage, Matched, PolicyEntry
@@ -24,16 +25,20 @@ from .workflows import coverage, diff, load, rollout, run, sweep
 __all__ = [
     "BgpPath",
     "Bundle",
+    "Change",
     "Convergence",
     "Count",
     "Coverage",
     "Design",
     "Draft",
+    "Event",
+    "Explanation",
     "FabricParameters",
     "FabriclabError",
     "Family",
     "Fault",
     "Finding",
+    "Hop",
     "InputError",
     "Lab",
     "Link",

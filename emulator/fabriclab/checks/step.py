@@ -6,6 +6,7 @@ from functools import cached_property
 from types import MappingProxyType
 
 from ..analysis.endpoints import endpoints
+from ..analysis.explain.model import Explanation
 from ..analysis.forwarding.fib import is_usable
 from ..analysis.forwarding.forwarding import Forwarding
 from ..analysis.forwarding.trace import trace_target
@@ -17,6 +18,8 @@ from ..model.intent import Intent
 from ..model.kernel import MAIN_TABLE, HopGroup, RouteTable
 from ..model.recording import NodeState, Recording, Snapshot, StepRecord
 from ..model.result import Finding, Severity, Trace
+from .causes.explained import explain_route
+from .context import StepContext
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,6 +172,11 @@ class Step:
         snapshots = self._record.snapshot, self._recording.baseline.snapshot
         return trace_target(self._forwarding, self._intent, *snapshots, node, str(address))
 
+    def why(self, node: str, target: str) -> Explanation:
+        """Why the node has the route that it has to an address, a prefix or a node; or why it has none."""
+        self._state(node)
+        return explain_route(self._context, node, str(target))
+
     def failure(
         self,
         code: str,
@@ -241,6 +249,10 @@ class Step:
         earlier = Step(self._recording, None, self._previous)
         earlier._findings, earlier._is_earlier = self._findings, True
         return earlier
+
+    @cached_property
+    def _context(self) -> StepContext:
+        return StepContext(self._recording, self._previous, self._record)
 
     @cached_property
     def _forwarding(self) -> Forwarding:

@@ -7,7 +7,7 @@ import typer
 
 from .. import __version__
 from ..workflows.diff.command import DiffCommand, baseline, diff
-from ..workflows.query.command import coverage, routes, trace
+from ..workflows.query.command import coverage, routes, trace, why
 from ..workflows.rollout.command import rollout
 from ..workflows.run.command import ReportCommand, report, run
 from ..workflows.sweep.command import sweep
@@ -31,7 +31,7 @@ _add(report, cls=ReportCommand)
 _add(files.init, files.labs, files.plan, files.graph, files.generate, files.schema)
 _add(deployed.deploy, deployed.inspect, deployed.exec)
 _add(deployed.check, cls=VerdictCommand)
-_add(routes, trace, coverage)
+_add(routes, trace, why, coverage)
 _add(deployed.capture, deployed.destroy)
 _add(actions.fail, actions.drain, actions.restore, actions.announce, actions.withdraw, actions.apply)
 _add(machine.doctor, machine.image)

@@ -95,6 +95,31 @@ def coverage(
         print_lines(lcov(found).splitlines())
 
 
+def why(
+    run: RunArgument,
+    node: _NodeArgument,
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="An address, a prefix or a node.")],
+    step: StepOption = None,
+    name: NameOption = None,
+    format: FormatOption = Format.TABLE,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Also show changed attributes, and every other path.")
+    ] = False,
+) -> None:
+    """Explain why a node has the route that it has, or none, hop by hop from the origin."""
+    from . import views
+    from .runs import open_run
+
+    opened = open_run(run, name)
+    at = opened.step(step)
+    explanation = at.why(node, target)
+    if format is Format.JSON:
+        print_json(views.source_json(opened, at) | asdict(explanation))
+    else:
+        show(views.why_view(explanation, views.source_line(opened, at), verbose), verbose)
+    _require_sound(opened, at)
+
+
 def _require_sound(run: "Run", at: "RunStep") -> None:
     """An answer about a lab that was still changing may not last. A stored step is history, so it only gets a note."""
     unsettled, deaths = at.record.unsettled, at.record.snapshot.deaths

@@ -15,7 +15,10 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
+from ...analysis.explain.model import Explanation
 from ...analysis.forwarding.trace import trace
+from ...checks.causes.explained import explain_route
+from ...checks.context import StepContext
 from ...common.text import listed
 from ...harness.client import SupervisorClient, is_deployed
 from ...labfile.locate import lab_name
@@ -51,6 +54,9 @@ class RunStep:
 
     def trace(self, node: str, target: str) -> Trace:
         return trace(self.intent, self.record.snapshot, node, target, self.recording.baseline.snapshot)
+
+    def why(self, node: str, target: str) -> Explanation:
+        return explain_route(StepContext(self.recording, None, self.record), node, target)
 
 
 @dataclass(frozen=True)

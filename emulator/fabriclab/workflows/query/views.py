@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from ...common.text import counted, percent
+from ...analysis.explain.model import Explanation, Hop
+from ...common.text import counted, listed, percent
 from ...common.units import rounded_speed
 from ...model.result import Trace
-from ...reports.document import Block, Document, Fields, Heading, Styled, Table, Tone, columns
+from ...reports.document import Block, Detail, Document, Fields, Heading, Styled, Table, Tone, columns
 
 if TYPE_CHECKING:
     from ...checks.step import BgpPath, Route
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _LINK_LOCAL = ("169.254.0.1", "fe80:", "0.0.0.0")
 _ADDRESSES_SHOWN = 12
+_OTHERS_SHOWN = 6
 
 
 def source_json(run: "Run", at: "RunStep") -> dict[str, object]:
@@ -138,3 +140,37 @@ def trace_view(trace: Trace, source: str, why: Sequence[str]) -> Document:
     notes += [f"For the cause: {shlex.join([*why[:3], node, trace.address, *why[3:]])}" for node in lacking[:1]]
     summary = ", ".join(f"{percent(share)} {what}" for what, share in totals.items() if share)
     return Document(body, scope=[Styled(source, Tone.QUIET), *notes, summary])
+
+
+def why_view(explanation: Explanation, source: str, verbose: bool) -> Document:
+    """A terminal is read from the bottom, so the answer and its cause come last."""
+    hops, others, cause = explanation.hops, explanation.others, explanation.cause
+    body: list[Block] = []
+    if hops:
+        body += [Heading(f"The way of {hops[0].prefix or explanation.destination}"), _hops_block(hops, verbose)]
+    if others:
+        shown = others if verbose else others[:_OTHERS_SHOWN]
+        body += [Heading("Other paths"), _hops_block(shown, verbose, hops[0].prefix if hops else "")]
+        body.append(Detail(len(others) - len(shown), "more path", []))
+    answer = [("Answer", f"{explanation.summary}.")]
+    if cause:
+        answer.append(("Cause", f"{cause.text}."))
+        answer += [
+            ("Lacks a line" if each.missing else "Line", f"{each.file}:{each.line}: {each.text.strip()}")
+            for each in cause.lines
+        ]
+        answer += [("Try", f"{cause.advice}.")] if cause.advice else []
+    if explanation.other_destinations:
+        answer.append(("Also ask", f"{explanation.target} also has {listed(explanation.other_destinations)}."))
+    return Document([*body, Fields(answer)], scope=[Styled(source, Tone.QUIET)])
+
+
+def _hops_block(hops: Sequence[Hop], verbose: bool, about: str | None = None) -> Fields:
+    """A hop says which prefix it is about, if that is not the one before."""
+    about = hops[0].prefix if about is None else about
+    pairs = []
+    for hop in hops:
+        prefix = f"{hop.prefix}: " if hop.prefix not in (about, "") and hop.prefix not in hop.text else ""
+        changes = [f"{each.attribute}: {each.before} > {each.after}" for each in hop.changes if verbose]
+        pairs.append((hop.event.value, "\n  ".join([f"{prefix}{hop.text}.", *changes])))
+    return Fields(pairs)
