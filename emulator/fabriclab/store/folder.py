@@ -14,8 +14,8 @@ from ..common.codec import T, decode, encode
 from ..model.errors import InputError, Location
 from ..model.recording import RECORDING_VERSION, Recording, StepRecord
 from .files import digest, read_manifest, remove_files, require_writable, write_files
-from .members import Member, members_of, pack
-from .steps import outline_text, pack_steps, read_step, records_of
+from .members import Member, pack
+from .steps import outline_text, pack_steps, read_step, records_of, step_members
 
 RECORDING = "recording.json.gz"
 REPORTS = ("result.json", "junit.xml", "summary.md", "report.html")
@@ -71,7 +71,7 @@ class StoredSteps:
         self._path = folder / RECORDING
         self._redactor = Redactor()
         with _reading(self._path):
-            self._members = members_of(self._path.read_bytes())
+            self._members = step_members(self._path.read_bytes())
         self.outline = self._outline(self._members) if self._members else read_recording(folder)
         """For its header, its scenarios and the names of their steps. A step may have nothing but its name."""
 

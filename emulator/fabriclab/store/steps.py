@@ -15,7 +15,7 @@ from ..common.codec import decode, encode
 from ..model.bgp import BgpPath
 from ..model.recording import NodeState, Recording, Snapshot, StepRecord
 from ..model.scenario import StepSpec
-from .members import Member, pack, pack_members
+from .members import Member, members_of, pack, pack_members
 
 # A member's label is one of these. Two of them are followed by a name.
 _OUTLINE, _STEP, _TABLE, _REST_OF_STEP = "o", "s", "t", "r"
@@ -40,11 +40,11 @@ def pack_steps(recording: Recording) -> bytes:
     first, *rest = encode(replace(recording, baseline=_NO_STEP, scenarios=tuple(scenarios))).split(encode(_NO_STEP))
     members = [(_OUTLINE, pack(first))]
     for record, after in zip(records_of(recording), rest, strict=True):
-        members += [*_step_members(record), (_OUTLINE, pack(after))]
+        members += [*_members_for(record), (_OUTLINE, pack(after))]
     return pack_members(members)
 
 
-def _step_members(record: StepRecord) -> Iterator[tuple[str, bytes]]:
+def _members_for(record: StepRecord) -> Iterator[tuple[str, bytes]]:
     routers = ((name, state.router) for name, state in record.snapshot.nodes.items())
     tables = {name: router.bgp.paths for name, router in routers if router and router.bgp}
     first, *rest = encode(_with_tables(record, dict.fromkeys(tables, _NO_TABLE))).split(encode(_NO_TABLE, _Table))
@@ -62,6 +62,12 @@ def _with_tables(record: StepRecord, tables: Mapping[str, _Table]) -> StepRecord
 
     nodes = {name: filled(name, state) for name, state in record.snapshot.nodes.items()}
     return replace(record, snapshot=replace(record.snapshot, nodes=nodes))
+
+
+def step_members(file: bytes) -> list[Member] | None:
+    """None if the file is not laid out in this way, and so must be read whole."""
+    members = members_of(file)
+    return members if members and members[0].label == _OUTLINE else None
 
 
 def outline_text(members: Sequence[Member]) -> bytes:

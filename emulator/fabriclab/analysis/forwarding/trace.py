@@ -1,5 +1,6 @@
 """Traces from a node to an address, or to each address of another node."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from ipaddress import ip_address
 
@@ -34,8 +35,12 @@ def trace_target(
     ]
     if not traces:
         raise InputError(f"{target} has no address to trace to, except link-local ones; give an address")
-    worst = min(traces, key=lambda each: (round(each.delivered + each.unknown, 9), round(each.delivered, 9)))
-    return replace(worst, addresses={each.address: each.delivered for each in traces})
+    return replace(worst_trace(traces), addresses={each.address: each.delivered for each in traces})
+
+
+def worst_trace(traces: Iterable[Trace]) -> Trace:
+    """The one that loses most, and then the one of which least is known to arrive. Of equals, the first."""
+    return min(traces, key=lambda each: (round(each.delivered + each.unknown, 9), round(each.delivered, 9)))
 
 
 def _address(text: str, intent: Intent) -> str:

@@ -42,7 +42,7 @@ def routes(
     if format is Format.JSON:
         print_json(views.source_json(opened, at) | views.routes_json(listing))
     else:
-        print_lines([*views.routes_lines(listing), views.source_line(opened, at)])
+        print_lines([*views.routes_lines(listing), *views.source_lines(opened, at)])
     _require_sound(opened, at)
 
 
@@ -56,16 +56,18 @@ def trace(
 ) -> None:
     """Show every path from a node to a target, with its share, and the reason for each drop."""
     from . import views
+    from .answers import Answers
     from .runs import open_run
 
     opened = open_run(run, name)
     at = opened.step(step)
-    traced = at.trace(node, target)
+    answers = Answers(at)
+    traced = answers.trace(node, target)
+    causes = answers.causes_of(traced)
     if format is Format.JSON:
-        print_json(asdict(traced) | views.source_json(opened, at))
+        print_json(asdict(traced) | {"causes": list(map(asdict, causes))} | views.source_json(opened, at))
     else:
-        options = [*(["--step", at.title] if step else []), *(["--name", name] if name else [])]
-        show(views.trace_view(traced, views.source_line(opened, at), ["fabriclab", "why", run, *options]))
+        show(views.trace_view(traced, causes, views.source_lines(opened, at)))
     _require_sound(opened, at)
 
 
@@ -108,15 +110,16 @@ def why(
 ) -> None:
     """Explain why a node has the route that it has, or none, hop by hop from the origin."""
     from . import views
+    from .answers import Answers
     from .runs import open_run
 
     opened = open_run(run, name)
     at = opened.step(step)
-    explanation = at.why(node, target)
+    answer = Answers(at).why(node, target)
     if format is Format.JSON:
-        print_json(views.source_json(opened, at) | asdict(explanation))
+        print_json(views.source_json(opened, at) | views.why_json(answer))
     else:
-        show(views.why_view(explanation, views.source_line(opened, at), verbose), verbose)
+        show(views.why_view(answer, views.source_lines(opened, at), verbose), verbose)
     _require_sound(opened, at)
 
 

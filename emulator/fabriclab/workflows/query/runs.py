@@ -15,17 +15,13 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
-from ...analysis.explain.model import Explanation
-from ...analysis.forwarding.trace import trace
-from ...checks.causes.explained import explain_route
-from ...checks.context import StepContext
 from ...common.text import listed
 from ...harness.client import SupervisorClient, is_deployed
 from ...labfile.locate import lab_name
 from ...model.errors import InputError
 from ...model.intent import Intent
 from ...model.recording import Recording, StepRecord
-from ...model.result import BASELINE, Trace
+from ...model.result import BASELINE
 from ...model.scenario import StepSpec
 from ...reports.text import step_title
 from ...store import folder as store
@@ -51,12 +47,6 @@ class RunStep:
     @property
     def intent(self) -> Intent:
         return self.record.step.intent or self.recording.intent
-
-    def trace(self, node: str, target: str) -> Trace:
-        return trace(self.intent, self.record.snapshot, node, target, self.recording.baseline.snapshot)
-
-    def why(self, node: str, target: str) -> Explanation:
-        return explain_route(StepContext(self.recording, None, self.record), node, target)
 
 
 @dataclass(frozen=True)

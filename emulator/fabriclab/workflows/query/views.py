@@ -1,18 +1,20 @@
 """The answers to queries, as text and as JSON."""
 
-import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from ...analysis.explain.model import Explanation, Hop
+from ...analysis.explain.model import Event, Hop
 from ...common.text import counted, listed, percent
 from ...common.units import rounded_speed
 from ...model.result import Trace
 from ...reports.document import Block, Detail, Document, Fields, Heading, Styled, Table, Tone, columns
+from ...reports.text import fault_lines
 
 if TYPE_CHECKING:
     from ...checks.step import BgpPath, Route
+    from .answers import Why
     from .routes import NodeRoutes
     from .runs import Run, RunStep
 
@@ -22,11 +24,18 @@ _OTHERS_SHOWN = 6
 
 
 def source_json(run: "Run", at: "RunStep") -> dict[str, object]:
-    return {"lab": at.recording.lab, "source": run.source, "step": at.title, "settled": not at.record.unsettled}
+    return {
+        "lab": at.recording.lab,
+        "source": run.source,
+        "step": at.title,
+        "settled": not at.record.unsettled,
+        "faults": fault_lines(at.record.snapshot.conditions),
+    }
 
 
-def source_line(run: "Run", at: "RunStep") -> str:
-    return f"From {run}, step: {at.title}"
+def source_lines(run: "Run", at: "RunStep") -> list[str]:
+    faults = "; ".join(fault_lines(at.record.snapshot.conditions))
+    return [*([f"In force: {faults}"] if faults else []), f"From {run}, step: {at.title}"]
 
 
 def routes_json(listing: Sequence["NodeRoutes"]) -> dict[str, object]:
@@ -119,8 +128,7 @@ def _aligned(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str
     return [line.rstrip() for line in lines] if rows else []
 
 
-def trace_view(trace: Trace, source: str, why: Sequence[str]) -> Document:
-    """`why` has the words of the command that would explain a missing route, without its NODE and TARGET."""
+def trace_view(trace: Trace, causes: Sequence[Hop], source: Sequence[str]) -> Document:
     rows = [(percent(path.share), path.outcome, " > ".join(path.nodes)) for path in trace.paths]
     body: list[Block] = [Table(columns("Share", "Outcome", "Path"), rows)]
     if len(trace.addresses) > 1:
@@ -132,37 +140,62 @@ def trace_view(trace: Trace, source: str, why: Sequence[str]) -> Document:
         body.insert(0, Heading(f"To {trace.address}"))
     reasons = [(percent(each.share), f"{each.text}.") for each in trace.reasons]
     body += [Heading("Not delivered"), Fields(reasons)] if reasons else []
+    body += [Fields(list(_cause_fields(cause))) for cause in causes]
     totals = {"delivered": trace.delivered, "looped": trace.looped, "not modelled": trace.unknown}
     totals |= {f"dropped at {node}": share for node, share in trace.dropped.items()}
     shown = sum(path.share for path in trace.paths)
     notes = [f"The paths above carry {percent(shown)} of the traffic."] if shown < 0.9995 else []
-    lacking = [each.node for each in trace.reasons if each.outcome in ("no-route", "discard-route")]
-    notes += [f"For the cause: {shlex.join([*why[:3], node, trace.address, *why[3:]])}" for node in lacking[:1]]
     summary = ", ".join(f"{percent(share)} {what}" for what, share in totals.items() if share)
-    return Document(body, scope=[Styled(source, Tone.QUIET), *notes, summary])
+    return Document(body, scope=[*_quiet(source), *notes, summary])
 
 
-def why_view(explanation: Explanation, source: str, verbose: bool) -> Document:
+def why_json(answer: "Why") -> dict[str, object]:
+    trace = answer.trace
+    traffic = trace and {
+        "address": trace.address,
+        "delivered": trace.delivered,
+        "reasons": list(map(asdict, trace.reasons)),
+        "causes": list(map(asdict, answer.causes)),
+    }
+    return asdict(answer.explanation) | {"traffic": traffic}
+
+
+def why_view(answer: "Why", source: Sequence[str], verbose: bool) -> Document:
     """A terminal is read from the bottom, so the answer and its cause come last."""
-    hops, others, cause = explanation.hops, explanation.others, explanation.cause
+    explanation, trace = answer.explanation, answer.trace
+    hops, cause = explanation.hops, explanation.cause
     body: list[Block] = []
-    if hops:
-        body += [Heading(f"The way of {hops[0].prefix or explanation.destination}"), _hops_block(hops, verbose)]
-    if others:
-        shown = others if verbose else others[:_OTHERS_SHOWN]
+    if way := [hop for hop in hops if hop is not cause]:
+        body += [Heading(f"The way of {way[0].prefix or explanation.destination}"), _hops_block(way, verbose)]
+    # The answer names the paths that are used beside the best one.
+    others = [hop for hop in explanation.others if verbose or hop.event is not Event.MULTIPATH]
+    if shown := others if verbose else others[:_OTHERS_SHOWN]:
         body += [Heading("Other paths"), _hops_block(shown, verbose, hops[0].prefix if hops else "")]
-        body.append(Detail(len(others) - len(shown), "more path", []))
-    answer = [("Answer", f"{explanation.summary}.")]
-    if cause:
-        answer.append(("Cause", f"{cause.text}."))
-        answer += [
-            ("Lacks a line" if each.missing else "Line", f"{each.file}:{each.line}: {each.text.strip()}")
-            for each in cause.lines
-        ]
-        answer += [("Try", f"{cause.advice}.")] if cause.advice else []
+    body.append(Detail(len(others) - len(shown), "more path", []))
+    fields = [("Answer", f"{explanation.summary}."), *(_cause_fields(cause) if cause else ())]
+    if trace and trace.reasons:
+        lost = [f"{percent(each.share)}: {each.text}." for each in trace.reasons[:_OTHERS_SHOWN]]
+        lost += ["`fabriclab trace` has the rest."] if trace.reasons[_OTHERS_SHOWN:] else []
+        fields.append(("Traffic", "\n".join([f"{percent(trace.delivered)} arrives at {trace.address}.", *lost])))
+        fields += (field for each in answer.causes for field in _cause_fields(each))
+    elif trace:
+        fields.append(("Traffic", "All of it is delivered."))
     if explanation.other_destinations:
-        answer.append(("Also ask", f"{explanation.target} also has {listed(explanation.other_destinations)}."))
-    return Document([*body, Fields(answer)], scope=[Styled(source, Tone.QUIET)])
+        fields.append(("Also", f"{explanation.target} also has {listed(explanation.other_destinations)}."))
+    return Document([*body, Fields(fields)], scope=_quiet(source))
+
+
+def _cause_fields(cause: Hop) -> Iterator[tuple[str, str]]:
+    yield "Cause", f"{cause.text}."
+    for each in cause.lines:
+        if f"{each.file}:{each.line}" not in cause.text:
+            yield "Block" if each.missing else "Line", f"`{each.text.strip()}` ({each.file}:{each.line})"
+    if cause.advice:
+        yield "Try", f"{cause.advice}."
+
+
+def _quiet(lines: Sequence[str]) -> list[Styled]:
+    return [Styled(line, Tone.QUIET) for line in lines]
 
 
 def _hops_block(hops: Sequence[Hop], verbose: bool, about: str | None = None) -> Fields:
