@@ -71,6 +71,8 @@ def test_a_pattern_runs_a_command_on_each_node_that_has_power(lab):
     for step, peers in {"current": ["spine2"], "baseline": ["spine1", "spine2"]}.items():
         ((route,),) = (node["routes"] for node in invoke("routes", lab, "leaf1", "10.0.2.1", "--step", step)["nodes"])
         assert [hop["peer"] for hop in route["next_hops"]] == peers
+    senders = [hop["node"] for hop in invoke("why", lab, "leaf1", "leaf2")["hops"] if hop["event"] == "sent"]
+    assert senders == ["leaf2", "spine2"]
 
 
 def test_a_fault_is_measured_shown_and_checked(lab):

@@ -107,3 +107,30 @@ def test_a_trace_gives_the_reason_for_each_drop(tmp_path):
     ]
     assert (traced["source"], traced["step"], traced["delivered"]) == ("stored", "baseline", 0.25)
     assert "spine1 has no route to 10.1.2.1" in fabriclab("trace", tmp_path, "leaf1", "leaf2").stdout
+
+
+def filtering():
+    """c originates the rack, b denies it, and a sends everything to b."""
+    net = BgpNet("a b", "b c").rack("c", RACK).rack("a", "10.1.1.0/24").route("a", "0.0.0.0/0", "b", protocol="static")
+    net.configure("c", " address-family ipv4 unicast", f"  network {RACK}").path("c", RACK).send("c", "b", RACK)
+    return net.configure("b", " address-family ipv4 unicast", "  neighbor c route-map IN in", "route-map IN deny 10")
+
+
+def test_why_names_the_line_in_the_table_in_json_and_in_python(tmp_path):
+    out, explanation = stored(tmp_path, filtering()), step_of(filtering()).why("b", RACK)
+    assert (explanation.route, explanation.cause.event, explanation.hops[0].node) == (None, "denied", "c")
+    assert "route-map IN deny 10" in [line.text for line in explanation.cause.lines]
+    answer = document("why", out, "b", RACK)
+    assert (answer["cause"]["text"], answer["traffic"]) == (explanation.cause.text, None)
+    printed = " ".join(fabriclab("why", out, "b", "c").stdout.split())
+    assert printed.index(f"`network {RACK}`") < printed.index("Answer b has no route") < printed.index("IN deny 10")
+
+
+def test_a_route_that_leads_to_a_drop_is_not_taken_for_the_whole_answer(tmp_path):
+    out = stored(tmp_path, filtering())
+    answer = document("why", out, "a", "c")
+    assert (answer["route"], answer["cause"], answer["traffic"]["delivered"]) == ("0.0.0.0/0", None, 0)
+    assert [cause["node"] for cause in answer["traffic"]["causes"]] == ["b"]
+    assert document("trace", out, "a", "c")["causes"] == answer["traffic"]["causes"]
+    for verb in ("why", "trace"):
+        assert "route-map IN deny 10" in " ".join(fabriclab(verb, out, "a", "c").stdout.split())

@@ -186,10 +186,11 @@ def why_view(answer: "Why", source: Sequence[str], verbose: bool) -> Document:
 
 
 def _cause_fields(cause: Hop) -> Iterator[tuple[str, str]]:
-    yield "Cause", f"{cause.text}."
+    yield "Cause", cause.text.replace("; ", ";\n") + "."
     for each in cause.lines:
-        if f"{each.file}:{each.line}" not in cause.text:
-            yield "Block" if each.missing else "Line", f"`{each.text.strip()}` ({each.file}:{each.line})"
+        if f"({each.file}:{each.line})" not in cause.text:
+            lack = "a line is missing near " if each.missing else ""
+            yield "Line", f"{lack}`{each.text.strip()}` ({each.file}:{each.line})"
     if cause.advice:
         yield "Try", f"{cause.advice}."
 
