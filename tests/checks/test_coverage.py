@@ -1,16 +1,20 @@
 """What counters and recorded routes prove about each entry of a policy, and the minimum that a lab demands."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
+from fabriclab import api
 from fabriclab.analysis.coverage.tally import coverage_of
 from fabriclab.checks.judge import judge
+from fabriclab.checks.registry import Checks
 from fabriclab.importers.frr_files import appended
 from fabriclab.model.coverage import ConfigCounters, PolicyCounters
 from fabriclab.model.topology import FilePart, NodeFile
 from fabriclab.reports.coverage import lcov
 from fabriclab.reports.views import run_reports
+from fabriclab.workflows.base import RunReport
 from tests.bgp_builders import BgpNet
 from tests.builders import recording
 
@@ -70,6 +74,7 @@ ONE_PERMIT = "bgp community-list standard C permit 1:1; route-map M permit 10; m
         (ONE_PERMIT, {"M permit 10": 1}, {"daemon": "zebra"}, "?Y"),
         (ONE_PERMIT, {}, {}, "nn"),
         (f"bgp community-list standard C permit 2:2; {ONE_PERMIT}", {"M permit 10": 1}, {}, "??Y"),
+        ("access-list 10 permit any; route-map M permit 10; match tag 10", {"M permit 10": 1}, {}, "nY"),
         ("route-map FABRICLAB-PERMIT-ALL permit 10; route-map M permit 10", {}, {}, "n"),
         ("access-list VTY permit any; route-map M permit 10; line vty; access-class VTY", {}, {}, "n"),
     ],
@@ -212,3 +217,12 @@ def test_the_page_shows_names_as_text_and_says_when_there_are_no_counters():
     files = run_reports(old, judge(old), coverage_of(old))
     assert b"holds no policy counters" in files["report.html"]
     assert "coverage.lcov" not in files
+
+
+def test_a_stored_run_gives_the_same_coverage_and_an_older_one_says_that_it_has_none(tmp_path):
+    run = run_of(net_with(IN, PLAIN), counters(counts={"M permit 20": 1}))
+    RunReport(run, Checks()).store(tmp_path)
+    assert api.coverage(tmp_path) == api.load(tmp_path).coverage == coverage_of(run)
+    for older in ("run", "sweep"):
+        with pytest.raises(api.InputError, match="holds no policy counters"):
+            api.coverage(Path(__file__).parents[1] / "compatibility/with-manifests" / older)

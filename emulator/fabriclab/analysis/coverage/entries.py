@@ -13,7 +13,6 @@ from ..frr.references import references
 
 ROUTE_MAP = "route-map"
 _OURS = "FABRICLAB-"
-_ACCESS_WORDS = {"distribute-list", "access-list", "access-class", "export-list", "import-list", "offset-list", "match"}
 
 Name = tuple[str, str]
 """The kind and the name of a route-map or a list."""
@@ -155,13 +154,16 @@ class PolicyUse:
 
 def _may_name(line: Statement, kind: str, name: str) -> bool:
     """A number, and the name of a neighbour or an interface, stand in many lines that are about something else."""
+    is_access_list = kind in ACCESS_LISTS.values()
     if kind == ROUTE_MAP:
         return any(word.endswith("map") for word in line.words)
-    if not (name.isdecimal() or line.words == line.block or line.within("router", "bgp") or line.within(ROUTE_MAP)):
-        return not line.starts("hostname") and (kind in PREFIX_LISTS.values() or kind in ACCESS_LISTS.values())
-    if kind in ACCESS_LISTS.values():
-        return (not _ACCESS_WORDS.isdisjoint(line.words) and "prefix-list" not in line.words) or line.starts("distance")
-    return any("list" in word or "filter" in word or word == "prefix" for word in line.words)
+    if line.starts("match") and line.within(ROUTE_MAP):
+        return is_access_list and line.words[2:] in (("next-hop", name), ("route-source", name))
+    if line.starts("distance") or any("list" in word or word == "access-class" for word in line.words):
+        return True
+    elsewhere = line.words == line.block or line.starts("hostname") or line.block[:2] == ("router", "bgp")
+    is_for_prefixes = is_access_list or kind in PREFIX_LISTS.values()
+    return is_for_prefixes and not (name.isdecimal() or elsewhere or line.within(ROUTE_MAP))
 
 
 def _meaning(entry: MapEntry | ListEntry) -> object:

@@ -205,4 +205,8 @@ def _narrowed(behaviour: Behaviour, scenarios: Sequence[str], depth: int) -> Beh
         for title, step in behaviour.steps.items()
         if (depth if step.is_swept else step.scenario in (BASELINE, *scenarios))
     }
+    if any(not step.is_swept for title, step in behaviour.steps.items() if title not in steps):
+        # A lab that runs only these scenarios is not held to its minimum coverage, so a stored one must not be.
+        failures = tuple(each for each in steps[BASELINE].failures if each.code != "low-coverage")
+        steps[BASELINE] = replace(steps[BASELINE], failures=failures)
     return replace(behaviour, steps=steps, sweep_depth=behaviour.sweep_depth if depth else 0)
