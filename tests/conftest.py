@@ -7,11 +7,17 @@ import jinja2
 import pytest
 from hypothesis import settings
 
+from tests.checks.emitted_codes import EmittedCodes
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
 # A shell starts a background job with SIGINT ignored, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(EmittedCodes())
 
 
 def pytest_collection_modifyitems(items):
