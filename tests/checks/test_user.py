@@ -103,6 +103,7 @@ BROKEN = {
     "asks for a mistyped node": (lambda step: list(step.routes("laef1")), "did you mean 'leaf1'"),
     "blames a mistyped node": (lambda step: [step.warning("a", "b", nodes=["laef1"])], "did you mean 'leaf1'"),
     "gives nodes as text": (lambda step: [step.warning("a", "b", nodes="leaf1")], "take a list"),
+    "gives text as a prefix": (lambda step: [step.warning("a", "b", prefixes=["default"])], "takes addresses"),
     "swaps code and message": (lambda step: [step.warning("too narrow", "a")], "cannot be a code"),
     "uses our code": (lambda step: [step.warning("loop", "a")], "'loop' is one of fabriclab's own"),
     "changes the lab": (changes_the_lab, "TypeError"),
@@ -166,12 +167,45 @@ def test_secrets_and_control_characters_are_taken_out_of_its_text():
     text = "\x1b[2J neighbor a password hunter2"
 
     def leaky(step):
-        yield step.failure("odd", text, cause=text, advice=text, prefixes=[text])
+        yield step.failure("odd", text, cause=text, advice=text)
         raise ValueError(text)
 
     findings = run(leaky)[1]["mine"].findings
-    assert repr(findings).count("\ufffd[2J neighbor a password (hidden)") == 5
+    assert repr(findings).count("\ufffd[2J neighbor a password (hidden)") == 4
     assert "hunter2" not in repr(findings)
+
+
+def message_of(text):
+    return run(lambda step: [step.failure("odd", text)])[1]["mine"].findings[0].message
+
+
+def test_a_sentence_about_a_password_stays_whole():
+    port = clos().intent().fabric.links[0].a
+    sentences = [
+        f"leaf1 has no password on {port.interface}",
+        f"the key of {port} is shorter than 12 characters.",
+        "leaf1 has no password, so anyone can reach it",
+        "10.1.2.0/24 does not pass the filter on spine1 (to 10.0.0.1)",
+        "authentication is missing between leaf1 and spine1",
+    ]
+    assert list(map(message_of, sentences)) == sentences
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("the password is hunter2", "the password is (hidden)"),
+        ("the password on leaf1 is 'tiger lily', which is weak", "the password on leaf1 is (hidden) which is weak"),
+        ("no password on leaf1, expected 123456", "no password on leaf1, expected (hidden)"),
+        ("wrong password, found on:hunter2", "wrong password, found (hidden)"),
+        ("password: hunter2 on leaf1", "password: (hidden)"),
+        ("password 'on the other side'", "password (hidden)"),
+        ("password leaf1", "password (hidden)"),
+        ("the key is in https://admin:hunter2@example.com", "the key is in (hidden)"),
+    ],
+)
+def test_a_secret_is_hidden_anywhere_after_its_keyword(text, shown):
+    assert message_of(text) == shown
 
 
 @pytest.mark.parametrize("codes", [None, ["too-narrow"]])

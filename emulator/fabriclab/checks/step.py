@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 from types import MappingProxyType
 
 from ..analysis.endpoints import endpoints
@@ -214,7 +214,7 @@ class Step:
         for name in names:
             require_known("node", name, self.nodes)
         cause, advice = (None if text is None else str(text) for text in (cause, advice))
-        finding = Finding(str(code), severity, names, str(message), (), cause, advice, tuple(map(str, prefixes)))
+        finding = Finding(str(code), severity, names, str(message), (), cause, advice, tuple(map(_prefix, prefixes)))
         self._findings.append(finding)
         return finding
 
@@ -261,6 +261,18 @@ class Step:
             far = self._peers.get(Port(node, hop.interface))
             peer = far.node if far else None
             yield NextHop(interface=hop.interface, gateway=hop.gateway or None, weight=hop.weight, peer=peer)
+
+
+def _prefix(value: object) -> str:
+    """A diff sorts and matches prefixes, and a baseline file must read them back."""
+    text = str(value)
+    try:
+        ip_network(text, strict=False)
+    except ValueError:
+        raise InputError(
+            "`prefixes` takes addresses and prefixes, such as 10.0.2.0/24; put other text in the message"
+        ) from None
+    return text
 
 
 def findings_made(step: Step) -> list[Finding]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from inspect import iscoroutine
 
-from ..common.secrets import hide_secrets
+from ..common.prose import hide_in_prose
 from ..common.text import printable, suggestion
 from ..model.errors import InputError
 from ..model.result import Finding, Severity
@@ -30,9 +30,9 @@ def run_user_check(check: AnyCheck, context: StepContext, *, may_pass: bool) -> 
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        return Verdict(0, "the check did not finish", (*_cleaned(findings), _broken(check, error)))
+        return Verdict(0, "the check did not finish", (*_cleaned(findings, step), _broken(check, error)))
     summary = "your own check" if may_pass else "your own check, on a lab with nothing else to check"
-    return Verdict(int(may_pass), summary, _cleaned(findings))
+    return Verdict(int(may_pass), summary, _cleaned(findings, step))
 
 
 def _findings(check: AnyCheck, step: Step) -> Iterator[Finding]:
@@ -84,11 +84,15 @@ def _broken(check: AnyCheck, error: BaseException) -> Finding:
     return Finding(BROKEN_CHECK, Severity.ERROR, (), printable(message), cause=describe_exception(error), advice=advice)
 
 
-def _cleaned(findings: list[Finding]) -> tuple[Finding, ...]:
+def _cleaned(findings: list[Finding], step: Step) -> tuple[Finding, ...]:
     """The recording has no secrets, but a check can read files and the environment."""
+    if not findings:
+        return ()
+    ports = (port for link in step.links for port in link.ports)
+    names = {*step.nodes, *(name for port in ports for name in (port.interface, str(port)))}
 
     def clean(text: str) -> str:
-        return printable(hide_secrets(text))
+        return printable(hide_in_prose(text, names))
 
     return tuple(
         replace(
@@ -96,7 +100,6 @@ def _cleaned(findings: list[Finding]) -> tuple[Finding, ...]:
             message=clean(each.message),
             cause=each.cause and clean(each.cause),
             advice=each.advice and clean(each.advice),
-            prefixes=tuple(map(clean, each.prefixes)),
         )
         for each in dict.fromkeys(findings)
     )

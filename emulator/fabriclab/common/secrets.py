@@ -27,7 +27,7 @@ _NEXT_COMMAND = re.compile(r";|&&|\|\|")
 # The command after `TOKEN=value` decides whether a failed line matters, so it must stay.
 _VARIABLE = re.compile(r"(?<![\w-])[A-Z_][A-Z\d_]*=$")
 _VALUE = re.compile(rf"""(?:{_MARK.pattern}|[^\s;'"\\`$()]+|'[^']*'|"[^"\\]*")(?=;?\s)""")
-_ADDRESS = re.compile(r"(\d+(\.\d+){3}|[\da-f:]*::[\da-f:]*)(/\d+)?")
+ADDRESS = re.compile(r"(\d+(\.\d+){3}|[\da-f:]*::[\da-f:]*)(/\d+)?")
 
 _KEYWORD = re.compile(
     r"(.*[-_.])?(pass(phrase|code)?|pwd?|secrets?|key|token|psk|cak|md5|credentials?|enc|aead)"
@@ -75,7 +75,7 @@ def secrets_in(text: str) -> Iterator[str]:
     if hide_secrets(text) == text:
         return
     for line in text.split("\n"):
-        if not is_remark(line) and (start := _secret_start(line)) is not None:
+        if not is_remark(line) and (start := secret_start(line)) is not None:
             end = _secret_end(line, start)
             rest = line[start:end]
             for word in (*rest.split()[:1], *_COMMAND_END.split(rest)[0].split()):
@@ -84,7 +84,7 @@ def secrets_in(text: str) -> Iterator[str]:
 
 
 def is_worth_seeking(word: str) -> bool:
-    return len(word) >= _SHORTEST_SOUGHT and not (word in _COMMON or has_hidden(word) or _ADDRESS.fullmatch(word))
+    return len(word) >= _SHORTEST_SOUGHT and not (word in _COMMON or has_hidden(word) or ADDRESS.fullmatch(word))
 
 
 def is_remark(line: str) -> bool:
@@ -117,7 +117,7 @@ def _fingerprinted(secret: str, key: str) -> str:
 
 
 def _hide_line(line: str, comparable: bool) -> str:
-    if (start := _secret_start(line)) is None:
+    if (start := secret_start(line)) is None:
         return line
     end = _secret_end(line, start)
     secret = line[start:end]
@@ -134,7 +134,7 @@ def _secret_end(line: str, start: int) -> int:
 
 
 @lru_cache(maxsize=2**16)
-def _secret_start(line: str) -> int | None:
+def secret_start(line: str) -> int | None:
     """Where the part of the line that must be hidden begins."""
     if _WITHOUT_SECRETS.match(line) and not _NEXT_COMMAND.search(line):
         return None
