@@ -32,7 +32,8 @@ def install(write, tmp_path, monkeypatch):
         monkeypatch.syspath_prepend(tmp_path)
 
     yield install
-    sys.modules.pop("site_checks", None)
+    for name in [name for name in sys.modules if name.startswith(("site_checks", "site_rules"))]:
+        del sys.modules[name]
 
 
 def test_checks_come_from_packages_then_files_and_functions(install, write):
@@ -127,5 +128,15 @@ def test_what_is_no_file_and_no_check_is_refused(tmp_path):
 )
 def test_a_broken_package_is_named_and_never_skipped(install, entry_point, text, message):
     install(entry_point, text)
-    with pytest.raises(InputError, match=message):
-        load_checks()
+    for _ in range(2):  # The second load finds the module already imported.
+        with pytest.raises(InputError, match=message):
+            load_checks()
+
+
+def test_a_package_brings_the_checks_of_the_modules_that_it_imports(install, tmp_path):
+    install("site_rules", "")
+    (tmp_path / "site_rules").mkdir()
+    (tmp_path / "site_rules/__init__.py").write_text("from . import more\nfrom .first import one\n")
+    for name, word in (("first", "one"), ("more", "two")):
+        (tmp_path / f"site_rules/{name}.py").write_text("from fabriclab.api import check\n" + ONE.replace("one", word))
+    assert load_checks().names == ("one", "two")

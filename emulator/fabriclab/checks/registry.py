@@ -1,13 +1,14 @@
 """Declaring checks with `@check`, and finding those of a run: fabriclab's own, installed packages' and files'."""
 
 import ast
+import ctypes
 import os
 import re
 import runpy
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -19,6 +20,7 @@ from pathlib import Path
 from threading import RLock
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+from weakref import WeakKeyDictionary
 
 from ..common.secrets import hide_quoted, hide_secrets
 from ..common.text import printable
@@ -69,7 +71,10 @@ CheckSource = str | os.PathLike[str] | AnyCheck
 
 # Set only while users' code loads, to notice a check whose Python name a later one takes over.
 _declared: ContextVar[list[AnyCheck]] = ContextVar("declared")
+# A module runs only once in a process, so a later load would not see what it declared.
+_declared_on_import: WeakKeyDictionary[ModuleType, list[AnyCheck]] = WeakKeyDictionary()
 _stdout_lock = RLock()
+_libc = ctypes.CDLL(None)
 
 
 def check(
@@ -125,6 +130,10 @@ def built_in_code_like(code: str) -> str | None:
     return word if word in codes else next((each for each in codes if _one_slip_apart(word, each)), None)
 
 
+def is_users_code(code: str) -> bool:
+    return built_in_code_like(code) is None
+
+
 def code_clash(code: str) -> str | None:
     """Why a user's check cannot have this code: its waiver would hide our findings, or look like a typing mistake."""
     if (ours := built_in_code_like(code)) is None:
@@ -162,9 +171,27 @@ def load_checks(sources: Iterable[CheckSource] = ()) -> Checks:
 
 @contextmanager
 def printing_to_stderr() -> Iterator[None]:
-    """For users' code: standard output may be carrying JSON. The lock keeps threads from restoring each other's."""
-    with _stdout_lock, redirect_stdout(sys.stderr):
+    """For users' code: standard output may be carrying JSON. The lock keeps threads from restoring each other's.
+
+    The descriptor is redirected too, because child processes and C libraries write to it directly.
+    """
+    with _stdout_lock, redirect_stdout(sys.stderr), ExitStack() as undo:
+        _flush_stdout()
+        with suppress(OSError):  # Either stream may be closed.
+            saved = os.dup(1)
+            undo.callback(os.close, saved)
+            undo.callback(os.dup2, saved, 1)
+            undo.callback(_flush_stdout)
+            os.dup2(2, 1)
         yield
+
+
+def _flush_stdout() -> None:
+    """Python and the C library each have a buffer, which goes to wherever the descriptor points when it is flushed."""
+    if sys.__stdout__:
+        with suppress(OSError, ValueError):
+            sys.__stdout__.flush()
+    _libc.fflush(None)
 
 
 def describe_exception(error: BaseException) -> str:
@@ -249,15 +276,25 @@ def _from_entry_point(point: EntryPoint) -> list[AnyCheck]:
     target, declared = _load(point.load, what)
     if isinstance(target, Check):
         return [target]
-    found = _in_namespace(vars(target)) if isinstance(target, ModuleType) else []
+    modules = list(_with_submodules(target)) if isinstance(target, ModuleType) else []
+    found = [each for module in modules for each in _in_namespace(vars(module))]
     if not found:
         raise InputError(f'{what} has no check: it must name a function that has @check("name"), or its module')
-    for each in declared:
-        if each not in found and each.location and each.location.file == getattr(target, "__file__", None):
+    files = {getattr(module, "__file__", None) for module in modules}
+    for each in _declared_on_import.setdefault(modules[0], declared):
+        if each not in found and each.location and each.location.file in files:
             raise InputError(
                 f"the check {each.name!r} would never run: give its function a name of its own", each.location
             )
     return found
+
+
+def _with_submodules(package: ModuleType) -> Iterator[ModuleType]:
+    """Those that have been imported, also where a function has taken over the submodule's name in the package."""
+    yield package
+    yield from (
+        module for name, module in sorted(sys.modules.items()) if module and name.startswith(f"{package.__name__}.")
+    )
 
 
 def _refuse_clashes(users: Iterable[AnyCheck]) -> None:
