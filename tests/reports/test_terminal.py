@@ -59,6 +59,20 @@ def test_an_open_warning_is_shown_once_also_where_its_figures_move():
     assert "1 more warning" in brief and moved.message in on_screen(document, verbose=True)
 
 
+@pytest.mark.parametrize("subjects", [("10.0.2.0/24", "10.0.3.0/24"), ("swp1", "swp2"), ("2001:db8::1", "2002:db8::1")])
+def test_a_later_warning_about_something_else_on_the_same_node_is_shown(subjects):
+    steps = [(replace(FLAPPED, message=f"{subject} is odd"),) for subject in subjects]
+    assert on_screen(result_view(run_with(*steps))).count("is odd") == 2
+
+
+@pytest.mark.parametrize(
+    ("message", "listed"), [("it is narrow", True), ("leaf10 is far", True), ("at leaf1:swp1.", False)]
+)
+def test_a_finding_lists_its_nodes_if_its_text_names_none(message, listed):
+    brief = on_screen(result_view(run_with((replace(FLAPPED, message=message),))))
+    assert ("nodes   leaf1" in brief) == listed
+
+
 @pytest.mark.parametrize("severity", [Severity.FAILURE, Severity.ERROR])
 def test_no_failure_or_error_is_hidden_whatever_its_code_and_however_many(severity):
     found = [(replace(PARTITION, severity=severity, message=f"<{n}>"),) for n in range(150)]

@@ -1,5 +1,6 @@
 """The wording that every format shares."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from heapq import nlargest
@@ -25,6 +26,7 @@ from ..model.result import (
 LOAD_HEADINGS = ("Busiest", "Fits", "Of optimum", "ECMP", "Slowdown")
 LOAD_MODEL = "A fluid model, with no queues. ECMP is what fits with equal weights on the same next hops."
 _PLACES_NAMED = 4
+_NAME = re.compile(r"[\w-]+(?:\.[\w-]+)*")
 _PAIRS = {
     Omission.UNMODELLED: "whose path is not modelled",
     Omission.CUT_OFF: "cut off by a fault",
@@ -43,7 +45,10 @@ def duration(milliseconds: float) -> str:
 
 def finding_details(finding: Finding) -> list[tuple[str, str]]:
     """The labelled lines below a finding's message."""
+    words = set(_NAME.findall(" ".join((finding.message, finding.cause or "", *finding.path))))
     details = {
+        # A user's check may give its nodes only as data.
+        "nodes": listed(finding.nodes) if finding.nodes and words.isdisjoint(finding.nodes) else None,
         "path": " > ".join(finding.path),
         "cause": finding.cause,
         "try": finding.advice,

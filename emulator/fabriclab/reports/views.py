@@ -1,6 +1,7 @@
 """The documents of a run, a step, a trace and a deployed lab, and the parts that workflows share."""
 
 import json
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from ..analysis.inventory import Inventory
@@ -39,6 +40,8 @@ TONES: dict[Status | Severity, Tone] = {
     Severity.WARNING: Tone.WARNING,
 }
 _LOSSES_SHOWN = 8
+# A number that is no part of a name or an address, or a plural ending, which may come and go with it.
+_FIGURE = re.compile(r"(?<![\w.:/-])\d[\d,]*(\.\d+)?(?![\d:/]|\.\d)|s\b")
 _CHECK_LABELS = {Status.FAILED: "Failed checks", Status.ERROR: "Errors in", Status.PASSED: "Passed checks"}
 
 
@@ -127,7 +130,7 @@ def findings_blocks(found: Mapping[Finding, list[str]], steps: int, most_warning
     repeated: list[Entry] = []
     waived: list[Entry] = []
     expected: list[Cells] = []
-    first_step: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    first_step: dict[object, list[str]] = {}
     for finding, titles in found.items():
         places = text.places_text(titles, steps) if steps > 1 else ""
         if finding.severity is not Severity.WARNING:
@@ -138,7 +141,8 @@ def findings_blocks(found: Mapping[Finding, list[str]], steps: int, most_warning
             waived.append(_entry(finding, places))
         else:
             # A warning whose figures move from step to step is still one warning.
-            is_first = first_step.setdefault((finding.code, finding.nodes), titles[:1]) == titles[:1]
+            subject = finding.code, finding.nodes, finding.prefixes, _FIGURE.sub("", finding.message)
+            is_first = first_step.setdefault(subject, titles[:1]) == titles[:1]
             (warnings if is_first else repeated).append(_entry(finding, places))
     shown = warnings[:most_warnings]
     further = warnings[len(shown) :] + repeated
