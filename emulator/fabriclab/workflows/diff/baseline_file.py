@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import quote_plus, unquote_plus
 
 from ...analysis.route_summary import Attributes, RouteSummary
 from ...common.units import format_speed, parse_speed
@@ -15,6 +16,7 @@ from .compare import prefix_order
 from .model import Behaviour, Delivery, Destination, NodeBehaviour, StepBehaviour
 from .older_files import step_from_title
 from .route_changes import network_of
+from .step_changes import is_known_by_message
 
 VERSION = 1
 MAX_BYTES = 64 * 2**20
@@ -117,14 +119,19 @@ def _step(title: str, outcome: StepBehaviour) -> Iterator[str]:
     yield f"step {title}"
     if outcome.throughput is not None:
         yield f"  fits {format_speed(outcome.throughput)}"
-    findings = ((f"  {each.severity} {each.code}", each.nodes, each.prefixes) for each in outcome.failures)
-    yield from sorted({_line(head, nodes=sorted(nodes), prefixes=prefixes) for head, nodes, prefixes in findings})
+    yield from sorted(set(map(_finding, outcome.failures)))
     yield from (f"  waived {code}" for code in outcome.waived)
     for prefix in sorted(outcome.unreached, key=prefix_order):
         losses = outcome.unreached[prefix]
         for lost in sorted(set(losses.values())):
             sources = sorted(source for source in losses if losses[source] == lost)
             yield _line("  unreached", prefix, lost=f"{lost}%", **{"from": sources})
+
+
+def _finding(finding: Finding) -> str:
+    message = quote_plus(finding.message, safe="/:,()'") if is_known_by_message(finding) else ""
+    head = f"  {finding.severity} {finding.code}"
+    return _line(head, nodes=sorted(finding.nodes), prefixes=finding.prefixes, message=message)
 
 
 def read_baseline(path: Path) -> Behaviour:
@@ -232,7 +239,8 @@ class _Reader:
                 steps[title] = replace(steps[title], throughput=parse_speed(speed))
             case ["failure" | "warning" as severity, code]:
                 prefixes = tuple(map(_checked, fields.names("prefixes")))
-                finding = Finding(code, Severity(severity), fields.names("nodes"), "", prefixes=prefixes)
+                message = unquote_plus(fields.pop("message", ""))
+                finding = Finding(code, Severity(severity), fields.names("nodes"), message, prefixes=prefixes)
                 steps[title] = replace(steps[title], failures=(*steps[title].failures, finding))
             case ["waived", code]:
                 steps[title] = replace(steps[title], waived=(*steps[title].waived, code))

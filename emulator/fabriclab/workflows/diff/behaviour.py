@@ -14,6 +14,7 @@ from ...analysis.frr.config import aliases_of
 from ...analysis.frr.routers import bgp_of, config_of
 from ...analysis.redaction import safe_inputs
 from ...analysis.route_summary import RouteReader
+from ...checks.registry import is_users_code
 from ...harness.runner import RESTORE
 from ...model.load import Load
 from ...model.recording import Recording, Snapshot, StepRecord
@@ -65,7 +66,10 @@ def _missed_updates(snapshot: Snapshot) -> Iterator[str]:
 
 
 def with_sweep(behaviour: Behaviour, sweep: SweepResult) -> Behaviour:
-    """A failure that was inferred has its twin's load, and no prefixes, so none of a sweep's findings keep theirs."""
+    """A failure that was inferred has its twin's load, and no prefixes, so none of our findings keep theirs.
+
+    A user's findings do, because nothing is inferred while a user's check is loaded.
+    """
     results = {each.failure.name: each.result for each in sweep.outcomes}
     steps = dict(behaviour.steps)
     for each in sorted(sweep.outcomes, key=lambda each: each.failure.name):
@@ -73,7 +77,7 @@ def with_sweep(behaviour: Behaviour, sweep: SweepResult) -> Behaviour:
         grave = (f for f in findings if f.severity is Severity.FAILURE or (f.code == "partition" and not f.waived))
         loads = filter(None, (step.load for step in results[each.inferred_from or each.failure.name].steps))
         lowest = min(loads, key=lambda load: load.throughput, default=None)
-        failures = tuple(dict.fromkeys(replace(finding, prefixes=()) for finding in grave))
+        failures = tuple(dict.fromkeys(f if is_users_code(f.code) else replace(f, prefixes=()) for f in grave))
         kind = (
             StepKind.SWEPT_DOMAIN if [target.kind for target in each.failure.targets] == ["domain"] else StepKind.SWEPT
         )

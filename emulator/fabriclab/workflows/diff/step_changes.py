@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ...checks.registry import is_users_code
 from ...common.units import rounded_speed
 from ...model.result import BASELINE, Finding, Severity
 from .model import SWEEP, Behaviour, Change, Kind, Rating, StepBehaviour, StepKind
@@ -66,14 +67,23 @@ def _of_finding(kind: Kind, rating: Rating, finding: Finding, before: str, after
 
 
 def failures_beyond(new: StepBehaviour, old: StepBehaviour) -> Iterator[Finding]:
-    """The failures with a new code, a new node for their code, or a new prefix for their code and node."""
+    """The failures with a new code, a new node for their code, or a new subject for their code and node."""
     known: dict[tuple[str, str], set[str]] = {}
     for finding in old.failures:
         for place in _places(finding):
-            known.setdefault(place, set()).update(finding.prefixes)
+            known.setdefault(place, set()).update(_subjects(finding))
     for finding in new.failures:
-        if not all(place in known and known[place].issuperset(finding.prefixes) for place in _places(finding)):
+        if not all(place in known and known[place].issuperset(_subjects(finding)) for place in _places(finding)):
             yield finding
+
+
+def is_known_by_message(finding: Finding) -> bool:
+    """Where a user's finding lists no prefixes, only its message tells it from another on the same nodes."""
+    return not finding.prefixes and is_users_code(finding.code)
+
+
+def _subjects(finding: Finding) -> tuple[str, ...]:
+    return (finding.message,) if is_known_by_message(finding) else finding.prefixes
 
 
 def _places(finding: Finding) -> list[tuple[str, str]]:
