@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -85,6 +86,40 @@ def test_a_diff_counts_a_checks_new_failure():
     assert api.load("out").data == result.data
 
 
+@pytest.mark.parametrize("before", ["wide", "lab.baseline"])
+def test_a_diff_counts_a_further_failure_with_the_same_code_and_node(before):
+    Path("three.py").write_text(
+        CHECK.replace("< 2", "< 3").replace("is too narrow", "has {len(route.next_hops)}, 100% + x=y")
+    )
+    fabriclab("baseline", "wide", "lab.baseline", "--check", "three.py")
+    same = api.diff(before, "wide", checks=["three.py"])
+    assert same and same.data["standing_failures"] == ["too-narrow"]
+    assert failures(api.diff(before, "narrow", expect=["paths"], checks=["three.py"])) == {"too-narrow"}
+
+
+def test_nothing_that_a_check_writes_gets_into_the_json():
+    noise = """
+import ctypes, os, subprocess, sys
+
+def talk():
+    subprocess.run(["echo", "child"])
+    os.write(1, b"descriptor")
+    ctypes.CDLL(None).printf(b"library")
+    print("original", file=sys.__stdout__)
+
+talk()
+
+@check("talkative")
+def talkative(step):
+    talk()
+    return []
+"""
+    Path("noisy.py").write_text(CHECK + noise)
+    done = fabriclab("report", "wide", "--check", "noisy.py", "--format", "json")
+    assert json.loads(done.stdout)["status"] == "passed"
+    assert [done.stderr.count(word) for word in ("child", "descriptor", "library", "original")] == [2] * 4
+
+
 def test_a_diff_has_no_steps_and_takes_no_further_check():
     api.diff("wide", out="out").assert_passed()
     for name in ("baseline", "scenarios"):
@@ -124,11 +159,17 @@ def test_a_sweep_infers_nothing_for_a_check_and_resumes_with_it(tmp_path):
         api.load("out")
 
 
-def test_a_stored_sweep_has_a_baseline_and_no_scenarios(tmp_path):
-    Script().sweep(folder=tmp_path / "out")
-    assert "leaf1" in api.load("out").baseline.nodes
-    with pytest.raises(api.InputError, match="no scenarios"):
-        _ = api.load("out").scenarios
+def test_a_stored_sweep_has_the_steps_of_each_failure_that_it_ran(tmp_path):
+    script = Script()
+    script.sweep(folder=tmp_path / "out")
+    stored = api.load("out")
+    assert "leaf1" in stored.baseline.nodes
+    assert sorted(stored.scenarios) == sorted(script.failed) and "node leaf2" not in stored.scenarios
+    step = stored.scenarios["node leaf1"][0]
+    assert (step.name, step.powered_off, step.previous.powered_off) == ("fail node leaf1", {"leaf1"}, set())
+    shutil.rmtree("out/failures")
+    with pytest.raises(api.InputError, match="no longer holds the failure 'node leaf1'"):
+        stored.scenarios["node leaf1"]
 
 
 @pytest.mark.parametrize(

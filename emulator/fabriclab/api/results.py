@@ -1,10 +1,9 @@
 """Verdicts: an `Outcome` for steps of a live lab, and a `Result` for a whole run, sweep, diff or rollout."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from types import MappingProxyType
 from typing import Any
 
 from ..checks.step import Step
@@ -75,9 +74,8 @@ class Result:
 
     @cached_property
     def scenarios(self) -> Mapping[str, tuple[Step, ...]]:
-        """Each scenario's steps, by its name. A sweep and a diff have none, and raise `InputError`."""
-        recording = self._report.whole_recording()
-        return MappingProxyType({each.name: steps_of(recording, each) for each in recording.scenarios})
+        """The steps of each scenario, or of each failure that a sweep ran, by name. A diff raises `InputError`."""
+        return _Scenarios(self._report)
 
     def __bool__(self) -> bool:
         return self.status is Status.PASSED
@@ -92,6 +90,28 @@ class Result:
         __tracebackhide__ = True
         if not self:
             raise AssertionError(str(self))
+
+
+class _Scenarios(Mapping[str, tuple[Step, ...]]):
+    """Each is read when it is asked for, because a sweep's recordings may not all fit in memory."""
+
+    def __init__(self, report: Report) -> None:
+        self._report, self._names = report, dict.fromkeys(report.scenario_names())
+
+    def __getitem__(self, name: str) -> tuple[Step, ...]:
+        if name not in self._names:
+            raise KeyError(name)
+        recording = self._report.recording_with(name)
+        return steps_of(recording, next(each for each in recording.scenarios if each.name == name))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __repr__(self) -> str:
+        return f"<Scenarios {list(self._names)}>"
 
 
 def steps_of(recording: Recording, scenario: ScenarioRecord) -> tuple[Step, ...]:

@@ -83,6 +83,13 @@ class Report(ABC):
         """A recording whose baseline is the lab's."""
         return self.whole_recording()
 
+    def scenario_names(self) -> Sequence[str]:
+        return [each.name for each in self.whole_recording().scenarios]
+
+    def recording_with(self, scenario: str) -> Recording:
+        """A recording that has this one of `scenario_names`."""
+        return self.whole_recording()
+
     @abstractmethod
     def whole_recording(self) -> Recording:
         """It raises `InputError` where no one recording has every step."""

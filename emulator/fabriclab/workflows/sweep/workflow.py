@@ -61,10 +61,20 @@ class SweepReport(Report):
     def baseline_recording(self) -> Recording:
         return self.baseline
 
+    def scenario_names(self) -> Sequence[str]:
+        """The failures that were run, the worst first."""
+        if not self.folder:
+            raise InputError("a sweep keeps the steps of its failures only in a folder; give it `out`")
+        return [each.failure.name for each in self.result.outcomes if each.was_run]
+
+    def recording_with(self, scenario: str) -> Recording:
+        failure = next(each.failure for each in self.result.outcomes if each.failure.name == scenario)
+        if not (recording := self.folder and self.folder.recording(failure)):
+            raise InputError(f"the sweep's folder no longer holds the failure {scenario!r}")
+        return recording
+
     def whole_recording(self) -> Recording:
-        raise InputError(
-            "a sweep has failures, and no scenarios; a check that is given to it sees each failure's steps"
-        )
+        raise InputError("a sweep has a recording for each failure, and none of the whole")
 
 
 def sweep(
