@@ -27,6 +27,7 @@ from ..model.result import (
 LOAD_HEADINGS = ("Busiest", "Fits", "Of optimum", "ECMP", "Slowdown")
 LOAD_MODEL = "A fluid model, with no queues. ECMP is what fits with equal weights on the same next hops."
 _PLACES_NAMED = 4
+_NAME = re.compile(r"[\w-]+(?:\.[\w-]+)*")
 _PAIRS = {
     Omission.UNMODELLED: "whose path is not modelled",
     Omission.CUT_OFF: "cut off by a fault",
@@ -49,7 +50,10 @@ def finding_details(finding: Finding) -> list[tuple[str, str]]:
     # The message has the places of the lines that a finding is about.
     located = [each for each in finding.locations if each.text not in finding.lines or each.missing]
     more = len(located) - _LOCATIONS_SHOWN
+    words = set(_NAME.findall(" ".join((finding.message, finding.cause or "", *finding.path))))
     details = [
+        # A user's check may give its nodes only as data.
+        ("nodes", listed(finding.nodes) if finding.nodes and words.isdisjoint(finding.nodes) else None),
         ("path", " > ".join(finding.path)),
         ("cause", finding.cause),
         *(("either" if each.disputed else "at", _location_text(each)) for each in located[:_LOCATIONS_SHOWN]),

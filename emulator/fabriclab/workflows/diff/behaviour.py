@@ -15,6 +15,7 @@ from ...analysis.frr.routers import bgp_of, config_of
 from ...analysis.redaction import safe_inputs
 from ...analysis.route_summary import RouteReader
 from ...analysis.targets import target_links, target_nodes
+from ...checks.registry import is_users_code
 from ...harness.runner import RESTORE
 from ...model.intent import Intent
 from ...model.load import Load
@@ -70,7 +71,10 @@ def _missed_updates(snapshot: Snapshot) -> Iterator[str]:
 
 
 def with_sweep(behaviour: Behaviour, sweep: SweepResult) -> Behaviour:
-    """A failure that was inferred has its twin's load, and no prefixes, so none of a sweep's findings keep theirs."""
+    """A failure that was inferred has its twin's load, and no prefixes, so none of our findings keep theirs.
+
+    A user's findings do, because nothing is inferred while a user's check is loaded.
+    """
     results = {each.failure.name: each.result for each in sweep.outcomes}
     steps, faults = dict(behaviour.steps), dict(behaviour.faults)
     for each in sorted(sweep.outcomes, key=lambda each: each.failure.name):
@@ -78,7 +82,7 @@ def with_sweep(behaviour: Behaviour, sweep: SweepResult) -> Behaviour:
         grave = (f for f in findings if f.severity is Severity.FAILURE or (f.code == "partition" and not f.waived))
         loads = filter(None, (step.load for step in results[each.inferred_from or each.failure.name].steps))
         lowest = min(loads, key=lambda load: load.throughput, default=None)
-        failures = tuple(dict.fromkeys(replace(finding, prefixes=()) for finding in grave))
+        failures = tuple(dict.fromkeys(f if is_users_code(f.code) else replace(f, prefixes=()) for f in grave))
         kind = (
             StepKind.SWEPT_DOMAIN if [target.kind for target in each.failure.targets] == ["domain"] else StepKind.SWEPT
         )
