@@ -35,7 +35,7 @@ class Crossing:
     """One prefix on one established session. `session` is the sender's end."""
 
     def __init__(self, plane: ControlPlane, session: Session, prefix: str, path: BgpPath | None = None) -> None:
-        self._plane, self._session, self._prefix, self._version = plane, session, prefix, version_of(prefix)
+        self._plane, self._session, self.prefix, self._version = plane, session, prefix, version_of(prefix)
         self._sender, self._receiver = session.node, session.peer or session.neighbor.name
         self._far, self._default = plane.far_end(session), originated_default(plane, session, prefix)
         self._path = path or plane.best(session.node, prefix)
@@ -59,11 +59,11 @@ class Crossing:
         """The route's way to the sender."""
         if self._default:
             return [Stage(self._sender, None, self._default)]
-        return trail(self._plane, self._sender, self._prefix, self._path) if self._path else []
+        return trail(self._plane, self._sender, self.prefix, self._path) if self._path else []
 
     def loss(self) -> Hop:
         hop = self._not_accepted() if self.was_sent else self._not_sent()
-        return replace(hop, prefix=self._prefix, peer=self._sender if hop.node != self._sender else self._receiver)
+        return replace(hop, prefix=self.prefix, peer=self._sender if hop.node != self._sender else self._receiver)
 
     def _hop(self, text: str, advice: str, lines: tuple[SourceLine, ...], code: str = "route-filtered") -> Hop:
         node, event = (self._receiver, Event.DENIED) if self.was_sent else (self._sender, Event.NOT_SENT)
@@ -78,7 +78,7 @@ class Crossing:
         clause = unknown_clause(prediction.policy) if prediction and prediction.policy else None
         why = f"fabriclab cannot evaluate `{clause.text}` for it" if clause else "the configs do not say why"
         hop = self._hop(
-            f"the cause is unknown: {text}, and {why}", look_further(receiver, self._prefix), (), "no-route"
+            f"the cause is unknown: {text}, and {why}", look_further(receiver, self.prefix), (), "no-route"
         )
         return replace(hop, known=False)
 
@@ -186,9 +186,9 @@ class Crossing:
 
     def _not_accepted(self) -> Hop:
         plane, node, stop, far = self._plane, self._receiver, self.obstacle, self._far
-        for path in plane.paths(node, self._prefix) if far else ():
+        for path in plane.paths(node, self.prefix) if far else ():
             if far and path.neighbor == far.neighbor.name and (not path.valid or details_of(path).dampened):
-                return unusable(plane, node, self._prefix, path)
+                return unusable(plane, node, self.prefix, path)
         if not stop or not far or not self.sending:
             return self._unknown()
         opening = f"{node} refuses the route from {self._sender}"

@@ -40,7 +40,7 @@ class Loss:
     stages: tuple[Stage, ...] = ()
     """The route's way to the last router that has it."""
     on_detour: bool = False
-    """The session did not carry the route at the baseline either, so it may be meant to stop it."""
+    """At the baseline the route came another way, so this session may be meant to stop it."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Losses:
                 if hop := self.broken(border, destination):
                     return Loss(hop)
                 if crossing := self.crossing(border, offered[0]):
-                    return Loss(crossing.loss(), on_detour=self.is_detour(border, prefixes))
+                    return Loss(crossing.loss(), on_detour=self.is_detour(node, border, offered[0]))
         return None
 
     def remember(self, node: str, border: _Border) -> None:
@@ -127,14 +127,13 @@ class Losses:
         self._work += _CROSSING_WORK
         return Crossing(self.plane, own, prefix) if own and own.neighbor.established else None
 
-    def carried_before(self, border: _Border, prefixes: list[str]) -> bool:
-        paths = (
-            (path for each in prefixes for path in self._baseline.paths(border.lacking, each)) if self._baseline else ()
-        )
+    def carried_before(self, border: _Border, prefix: str) -> bool:
+        paths = self._baseline.paths(border.lacking, prefix) if self._baseline else ()
         return any(path.multipath and path.neighbor == border.session.neighbor.name for path in paths)
 
-    def is_detour(self, border: _Border, prefixes: list[str]) -> bool:
-        return self._baseline is not None and not self.carried_before(border, prefixes)
+    def is_detour(self, node: str, border: _Border, prefix: str) -> bool:
+        had_it = bool(self._baseline and self._baseline.best(node, prefix))
+        return had_it and not self.carried_before(border, prefix)
 
 
 class _Search:
@@ -194,7 +193,7 @@ class _Search:
             if not found:
                 losses.remember(self._node, border)
             loss = self._meant_instead(border, crossing, blocked) or Loss(crossing.loss(), tuple(crossing.stages()))
-            found.append(replace(loss, on_detour=losses.is_detour(border, self._prefixes)))
+            found.append(replace(loss, on_detour=losses.is_detour(self._node, border, crossing.prefix)))
         return found
 
     def _candidates(self) -> Iterator[tuple[tuple[int, ...], _Border, Crossing, "_Blocked | None"]]:
@@ -205,7 +204,6 @@ class _Search:
             return self._distance[border.lacking] + next((_hops_from_origin(path) for path in paths), 0)
 
         for border in sorted(self._borders, key=length)[:_NEAREST_SESSIONS]:
-            before = losses.carried_before(border, self._prefixes)
             for order, prefix in enumerate(losses.offered(border, self._destination, self._prefixes)[:3]):
                 crossing = losses.crossing(border, prefix)
                 if not crossing or not crossing.sending or plane.best(border.lacking, prefix):
@@ -214,6 +212,7 @@ class _Search:
                 blocked = self._blocked_onward(border, crossing)
                 policy = stop.policy if stop else None
                 undefined = policy and crossing.loss().code == "undefined-policy"
+                before = losses.carried_before(border, prefix)
                 by_design = bool(stop and stop.obstacle in _BY_DESIGN)
                 rank = not undefined, not before, bool(blocked), length(border), order, by_design
                 yield rank, border, crossing, blocked
