@@ -1,9 +1,11 @@
 """`aggregation`: each aggregate is advertised exactly while its condition holds, and specifics only when needed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import ip_network
 
+from ..analysis.explain.model import Hop
+from ..analysis.explain.questions import why_not_sent, why_unwanted
 from ..analysis.frr.contributors import Contributors, LiveContributors, is_demoted
 from ..analysis.frr.routers import advertised, bgp_of, cite, config_of, valid_paths
 from ..common.text import counted, listed
@@ -12,6 +14,7 @@ from ..model.recording import Snapshot
 from ..model.result import Finding, Severity
 from . import forwarding, registry
 from .causes.drops import STALE_AGGREGATE
+from .causes.explained import route_causes
 from .context import StepContext, Verdict
 
 _CODES = (
@@ -50,6 +53,12 @@ class _Violation:
     cause: str
     advice: str
     specifics: tuple[str, ...] = ()
+    hop: Hop | None = None
+    """The line that decided. The finding shows that of its first violation."""
+
+
+def _explained(violation: _Violation, hop: Hop | None) -> _Violation:
+    return replace(violation, hop=hop, advice=hop.advice or violation.advice) if hop and hop.lines else violation
 
 
 @registry.check("aggregation", codes=_CODES)
@@ -114,14 +123,17 @@ def _condition(context: StepContext, member: _Member) -> Iterator[_Violation]:
                 advice = f"{cite(context.snapshot, node, line)} holds while ANY listed prefix exists; {advice}"
                 break
         message = f"{node} still advertises {{}} to {listed(peers)}"
-        yield _Violation("aggregate-not-withdrawn", aggregate, message, _state(member, member.most), advice)
+        hop = why_unwanted(route_causes(context).explainer.plane, node, aggregate.prefix, to=peers[0])
+        violation = _Violation("aggregate-not-withdrawn", aggregate, message, _state(member, member.most), advice)
+        yield replace(_explained(violation, hop), advice=advice)
     if (peers := member.withholds(aggregate.prefix)) and member.least.satisfies(aggregate, member.condition):
         made = valid_paths(context.snapshot, node, aggregate.prefix)
         advice = "look at its outbound policy, and for a sentinel route that is still in use"
         if not made:
             advice = "it is not in the router's BGP table: look at its `aggregate-address` line"
-        message = f"{node} does not advertise {{}} to {listed(peers)}"
-        yield _Violation("aggregate-missing", aggregate, message, _state(member, member.least), advice)
+        message, cause = f"{node} does not advertise {{}} to {listed(peers)}", _state(member, member.least)
+        hop = why_not_sent(route_causes(context).explainer, node, peers[0], aggregate.prefix)
+        yield _explained(_Violation("aggregate-missing", aggregate, message, cause, advice), hop)
 
 
 def _state(member: _Member, holding: LiveContributors) -> str:
@@ -158,7 +170,10 @@ def _unreachable_contributors(context: StepContext, members: list[_Member]) -> I
             message = f"{member.aggregate.node} hides the contributors that it still has of {{}}"
             cause = "no plane advertises the aggregate, so nothing leads to them"
             advice = "advertise the specifics while the aggregate is withdrawn"
-            yield _Violation("specifics-missing", member.aggregate, message, cause, advice, tuple(withheld))
+            peer = member.withholds(withheld[0])[0]
+            hop = why_not_sent(route_causes(context).explainer, member.aggregate.node, peer, withheld[0])
+            violation = _Violation("specifics-missing", member.aggregate, message, cause, advice, tuple(withheld))
+            yield replace(_explained(violation, hop), advice=advice)
 
 
 def _forwards(context: StepContext, node: str, prefix: str) -> bool:
@@ -181,7 +196,10 @@ def _leaks(context: StepContext, member: _Member, damaged: list[str]) -> Iterato
         message = f"{aggregate.node} advertises specifics of {{}} to {peers}"
         cause = "every plane has every contributor, so the aggregate alone would do"
         advice = "filter them outbound, or use `summary-only`"
-        yield _Violation("specifics-leaked", aggregate, message, cause, advice, tuple(specifics))
+        peer = member.sends(specifics[0])[0]
+        hop = why_unwanted(route_causes(context).explainer.plane, aggregate.node, specifics[0], to=peer)
+        violation = _Violation("specifics-leaked", aggregate, message, cause, advice, tuple(specifics))
+        yield replace(_explained(violation, hop), advice=advice)
 
 
 def _inside(prefix: str, outer: str) -> bool:
@@ -219,7 +237,8 @@ def _findings(violations: list[_Violation]) -> Iterator[Finding]:
             Severity.FAILURE,
             (first.aggregate.node,),
             first.message.replace("{}", listed(aggregates)) + (f": {listed(specifics)}" if specifics else ""),
-            cause=first.cause,
+            cause=f"{first.cause}; {first.hop.text}" if first.hop else first.cause,
+            locations=first.hop.lines if first.hop else (),
             advice=first.advice,
             prefixes=(*aggregates, *specifics),
         )

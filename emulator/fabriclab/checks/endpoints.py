@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from ..analysis.endpoints import DefaultIntent, default_intent
+from ..analysis.explain.origination import why_idle
 from ..analysis.forwarding.prefixes import Network, parse_network
 from ..analysis.frr.routers import cite, config_of
 from ..analysis.intent.addresses import InterfaceAddress, Use, host_addresses, kernel_addresses, ports_under
@@ -19,6 +20,7 @@ from ..model.result import Finding, Severity
 from . import registry
 from .causes.addresses import colliding, meant_for
 from .causes.drops import explain
+from .causes.explained import route_causes
 from .causes.lines import config_lines, no_address
 from .context import StepContext, Verdict
 
@@ -150,6 +152,9 @@ def _idle_networks(context: StepContext) -> Iterator[Finding]:
                 advice="correct the prefix, or add an address or a discard route for it",
                 locations=(*config_lines(context.snapshot, name, [line]), *lines),
             )
+            hop = why_idle(route_causes(context).explainer.plane, name, line) if line.after("route-map") else None
+            if hop and hop.code != finding.code:
+                finding = replace(finding, cause=hop.text, advice=hop.advice, locations=hop.lines)
             yield suggesting_endpoints(finding)
 
 

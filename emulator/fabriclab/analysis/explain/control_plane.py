@@ -64,6 +64,14 @@ def covering(prefix: str) -> tuple[str, ...]:
     return tuple(each for text in outer for each in (spellings(text) if text.startswith("::") else (text,)))
 
 
+@lru_cache(maxsize=1 << 14)
+def written_prefix(line: Statement) -> str | None:
+    """The prefix of a `network` or `aggregate-address` line, whose length may be written as a mask."""
+    words = [word for word in line.words[1:4] if word != "mask"]
+    text = "/".join(words[:2]) if words and "/" not in words[0] else "".join(words[:1])
+    return next((str(address.network) for address in parse_addresses([text]) if "/" in text), None)
+
+
 def details_of(path: BgpPath) -> PathDetails:
     return path.details or _NO_DETAILS
 
@@ -133,6 +141,17 @@ class ControlPlane:
             for interface in state.kernel.interfaces.values():
                 for address in parse_addresses(interface.addresses) if interface.carrier else ():
                     found[str(address.network)].append((name, interface.name))
+        return dict(found)
+
+    @cached_property
+    def stated(self) -> dict[str, list[tuple[str, Statement]]]:
+        """For each prefix, the `network` and `aggregate-address` lines for it, with their nodes."""
+        found = defaultdict(list)
+        for node in self.speakers:
+            bgp = self.config(node).bgp
+            for line in (*bgp.find("network"), *bgp.find("aggregate-address")):
+                if line.family[1:] in ((), ("unicast",)) and (prefix := written_prefix(line)):
+                    found[prefix].append((node, line))
         return dict(found)
 
     def bgp(self, node: str | None) -> BgpState | None:

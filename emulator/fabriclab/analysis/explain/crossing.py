@@ -14,9 +14,9 @@ from ..frr.config import Statement
 from ..frr.policy import route_maps
 from ..frr.sessions import Session
 from . import fib
-from .control_plane import ControlPlane, Peering, details_of, disputed, nodes_of, version_of
+from .control_plane import DEFAULT_ROUTES, ControlPlane, Peering, details_of, disputed, nodes_of, version_of
 from .model import Event, Hop
-from .policy_text import denial, setting_any, unknown_clause
+from .policy_text import denial, names_nothing_like_it, setting_any, unknown_clause
 from .prediction import Obstacle, Prediction, predict_receiving, predict_sending, rib_matches
 from .trail import Setter, Stage, originated_default, send_default, setters, trail
 
@@ -77,9 +77,7 @@ class Crossing:
         prediction = self.receiving if self.was_sent and self.receiving else self.sending
         clause = unknown_clause(prediction.policy) if prediction and prediction.policy else None
         why = f"fabriclab cannot evaluate `{clause.text}` for it" if clause else "the configs do not say why"
-        hop = self._hop(
-            f"the cause is unknown: {text}, and {why}", look_further(receiver, self.prefix), (), "no-route"
-        )
+        hop = self._hop(f"the cause is unknown: {text}, and {why}", look_further(receiver, self.prefix), (), "no-route")
         return replace(hop, known=False)
 
     def _not_sent(self) -> Hop:
@@ -94,7 +92,7 @@ class Crossing:
             case Obstacle.POLICY if stop.policy:
                 action = f"{node} suppresses the route with {cited}, and" if stop.line else node
                 opening = f"{action} filters the route to {self._receiver}"
-                return denial(plane, node, Event.NOT_SENT, opening, stop.policy, self.stages())
+                return self._or_default(denial(plane, node, Event.NOT_SENT, opening, stop.policy, self.stages()), stop)
             case Obstacle.SUPPRESSED:
                 advice = "send the aggregate to that neighbour, or let the route through with `unsuppress-map`"
                 return self._hop(f"{opening}, since {cited} suppresses it", advice, lines)
@@ -116,6 +114,18 @@ class Crossing:
             case Obstacle.AS_SET:
                 return self._as_set(node, cited, lines)
         return self._unknown()
+
+    def _or_default(self, hop: Hop, stop: Prediction) -> Hop:
+        """A filter that names nothing like a learned route may be meant to go with a default route."""
+        plane, node, default = self._plane, self._sender, DEFAULT_ROUTES[self._version]
+        sends_one = default in plane.advertised(node, self._session.neighbor.name)
+        if not stop.held.source or not stop.policy or not names_nothing_like_it(stop.policy) or sends_one:
+            return hop
+        if hop.code != "route-filtered" or hop.blamed != (node,) or self.prefix == default:
+            return hop
+        advice = f"{hop.advice}; or send a default route in its place, with `default-originate`"
+        lines = (*hop.lines, *plane.block(node, self._version))
+        return replace(hop, text=f"{hop.text}; nor does {node} send a default route", lines=lines, advice=advice)
 
     def _over_limit(self, opening: str) -> Hop:
         plane, node = self._plane, self._sender

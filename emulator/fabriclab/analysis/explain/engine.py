@@ -219,7 +219,9 @@ def changes_between(plane: ControlPlane, before: Stage, stage: Stage, prefix: st
     )
     old, new = (replace(each, local_preference=_preference(each)) for each in (old, new))
     for attribute, name in ATTRIBUTE_NAMES.items():
-        unset = attribute in ("weight", "tag") and not getattr(new, attribute)
+        # A router's own path has no next hop, and weights and tags never leave their router.
+        unset = not getattr(old, attribute) if attribute == "next_hop" else False
+        unset = unset or (attribute in ("weight", "tag") and not getattr(new, attribute))
         if shown(old, attribute) != shown(new, attribute) and not unset:
             yield Change(name, shown(old, attribute), shown(new, attribute))
 

@@ -14,13 +14,14 @@ from ...model.bgp import BgpPath
 from ..frr.policy import PolicyResult
 from ..frr.routers import router_of
 from ..frr.sessions import DownReason, Session
+from ..intent.router_graph import default_lines
 from .control_plane import ControlPlane, HeldRoute, covering, disputed, length_of, nodes_of, version_of
 from .crossing import Crossing
 from .model import Hop
 from .origination import idle_origin, not_originated, unmade_aggregate
-from .policy_text import wanted_instead
+from .policy_text import denies_by_omission, wanted_instead
 from .prediction import Obstacle, predict_receiving, predict_sending
-from .trail import Stage, originated_default
+from .trail import Stage, originated_default, trail
 
 WhyBroken = Callable[[Session, int], Hop | None]
 """Why a session carries no routes of an IP version. None if it does, or if a fault is bound to keep it down."""
@@ -58,7 +59,7 @@ class Losses:
         self.plane, self._baseline, self._why_broken = plane, baseline, why_broken
         self._work = 0
         self._blamed: dict[str, list[_Border]] = {}
-        self._unoriginated: dict[str, Hop | None] = {}
+        self._unoriginated: dict[tuple[str, int], Hop | None] = {}
 
     def find(self, node: str, destination: str, *, shortest: int = 0, every: bool = False) -> list[Loss]:
         """Why `node` has no route to the destination that is at least `shortest` bits long, the likeliest first."""
@@ -69,15 +70,26 @@ class Losses:
             return []
         if self._work > _THOROUGH_WORK and not every and (known := self._as_before(node, destination, prefixes)):
             return [known]
-        if destination not in self._unoriginated:
+        if (destination, shortest) not in self._unoriginated:
             self._work += len(plane.speakers)
-            self._unoriginated[destination] = not_originated(plane, destination)
-        if hop := self._unoriginated[destination]:
+            self._unoriginated[destination, shortest] = self._never_made(destination, prefixes)
+        if hop := self._unoriginated[destination, shortest]:
             return [Loss(hop)]
-        losses = _Search(self, node, destination, prefixes).losses(every)
-        if not losses and (hop := next(filter(None, (idle_origin(plane, each) for each in prefixes)), None)):
-            return [Loss(hop)]
-        return losses or ([Loss(hop)] if (hop := idle_origin(plane, destination)) else [])
+        return _Search(self, node, destination, prefixes).losses(every) or self._idle(destination, shortest)
+
+    def _never_made(self, destination: str, prefixes: list[str]) -> Hop | None:
+        plane = self.plane
+        if hop := not_originated(plane, destination):
+            return hop
+        if any(plane.best(name, each) for each in prefixes if length_of(each) for name in plane.speakers):
+            return None
+        # An aggregate may lack its parts only because of a loss elsewhere, so it counts where it is itself asked for.
+        meant = (destination, *(each for each in prefixes if length_of(each))) if length_of(destination) else ()
+        return next(filter(None, (idle_origin(plane, each) for each in meant)), None)
+
+    def _idle(self, destination: str, shortest: int) -> list[Loss]:
+        around = (each for each in covering(destination) if length_of(each) >= shortest)
+        return [Loss(hop) for each in around if (hop := idle_origin(self.plane, each))][:1]
 
     def _as_before(self, node: str, destination: str, prefixes: list[str]) -> Loss | None:
         for border in self._blamed.get(node, ()):
@@ -145,6 +157,8 @@ class _Search:
         # A default route only takes the traffic to another router, so it counts where there is nothing longer.
         self._telling = specific if held else prefixes
         self._distance = {node: 0}
+        self._served: dict[str, bool] = {}
+        """For routers that have only a default route, whether it leads to one that has the route."""
         self._borders = list(self._walk())
 
     def _walk(self) -> Iterator[_Border]:
@@ -172,11 +186,16 @@ class _Search:
         return bool(router_of(plane.snapshot, node)) and node in attached
 
     def _withholds_default(self, border: _Border) -> bool:
-        """Whether the lacking router is meant to get a default route on this session, and has none from it."""
+        """Whether the lacking router has no default route, and could have one on this session that would serve."""
         if not self._prefixes or length_of(default := self._prefixes[-1]) or self._plane.best(border.lacking, default):
             return False
         own = self._losses.sender_end(border)
-        return bool(own and originated_default(self._plane, own, default))
+        if own and originated_default(self._plane, own, default):
+            return True
+        if border.holder not in self._served and (path := self._plane.best(border.holder, default)):
+            upstream = trail(self._plane, border.holder, default, path)[:-1]
+            self._served[border.holder] = any(self._has_route(stage.node) for stage in upstream)
+        return self._served.get(border.holder, False)
 
     def losses(self, every: bool) -> list[Loss]:
         losses, destination, found = self._losses, self._destination, []
@@ -204,18 +223,33 @@ class _Search:
             return self._distance[border.lacking] + next((_hops_from_origin(path) for path in paths), 0)
 
         for border in sorted(self._borders, key=length)[:_NEAREST_SESSIONS]:
-            for order, prefix in enumerate(losses.offered(border, self._destination, self._prefixes)[:3]):
-                crossing = losses.crossing(border, prefix)
-                if not crossing or not crossing.sending or plane.best(border.lacking, prefix):
-                    continue
+            for order, crossing in enumerate(self._crossings(border)):
                 stop = crossing.obstacle
                 blocked = self._blocked_onward(border, crossing)
                 policy = stop.policy if stop else None
                 undefined = policy and crossing.loss().code == "undefined-policy"
-                before = losses.carried_before(border, prefix)
+                before = losses.carried_before(border, crossing.prefix)
                 by_design = bool(stop and stop.obstacle in _BY_DESIGN)
                 rank = not undefined, not before, bool(blocked), length(border), order, by_design
                 yield rank, border, crossing, blocked
+
+    def _crossings(self, border: _Border) -> list[Crossing]:
+        """The routes that do not cross. A default route comes first only if the others seem meant to stay."""
+        offered = self._losses.offered(border, self._destination, self._prefixes)[:3]
+        missing = (prefix for prefix in offered if not self._plane.best(border.lacking, prefix))
+        found = [each for prefix in missing if (each := self._losses.crossing(border, prefix)) and each.sending]
+        # A route that came from the lacking router is of no use to it.
+        found = [each for each in found if all(stage.node != border.lacking for stage in each.stages())]
+        stops = (each.obstacle for each in found if length_of(each.prefix))
+        meant = all(
+            stop
+            and (
+                stop.obstacle is Obstacle.SUPPRESSED
+                or (stop.obstacle is Obstacle.POLICY and stop.policy and denies_by_omission(stop.policy))
+            )
+            for stop in stops
+        )
+        return sorted(found, key=lambda each: bool(length_of(each.prefix)) == meant)
 
     def _blocked_onward(self, border: _Border, crossing: Crossing) -> "_Blocked | None":
         """Predicts the route's way on, had it crossed. None if it would have come to the router that needs it."""
@@ -268,14 +302,17 @@ class _Search:
                     return found[0] if found else None
                 if hop := idle_origin(plane, prefix):
                     return Loss(hop)
-                made, filtered = unmade_aggregate(plane, sender, prefix), crossing.loss()
-                filtering = place.session.node
-                lines = disputed(*filtered.lines, *plane.lines(filtering, line), *made.lines)
-                text = (
-                    f"{filtered.text}; {filtering} permits {prefix} with {plane.cite(filtering, line)}, but {made.text}"
-                )
-                advice = f"{filtered.advice}; or, to send {prefix} in its place, {made.advice}"
-                hop = replace(filtered, text=text, lines=lines, advice=advice, blamed=nodes_of(lines))
+                if not length_of(prefix) and default_lines(plane.config(sender), version_of(prefix)):
+                    continue
+                made, filtering = unmade_aggregate(plane, sender, prefix), place.session.node
+                wanted = f"{filtering} permits {prefix} with {plane.cite(filtering, line)}, but {made.text}"
+                lines = (*made.lines, *plane.lines(filtering, line))
+                hop = replace(made, text=wanted, advice=f"{made.advice}, or permit the longer prefixes on {filtering}")
+                if place is here:
+                    hop = crossing.loss()
+                    advice = f"{hop.advice}; or, to send {prefix} in its place, {made.advice}"
+                    hop, lines = replace(hop, text=f"{hop.text}; {made.text}", advice=advice), (*hop.lines, *lines)
+                hop = replace(hop, lines=disputed(*lines), blamed=nodes_of(lines))
                 return Loss(hop, tuple(crossing.stages()))
         return None
 

@@ -9,11 +9,10 @@ from ...model.result import SourceLine
 from ..frr.config import Statement
 from ..frr.policy import PolicyRoute, apply_route_map
 from ..frr.policy_lists import prefix_numbers
-from .control_plane import ControlPlane, covering, covers, details_of, length_of, version_of
+from .control_plane import ControlPlane, covering, covers, length_of, version_of, written_prefix
 from .crossing import look_further
 from .model import Event, Hop
 from .policy_text import denial, permission, unknown_clause
-from .prediction import written_prefix
 from .trail import Stage, local_route, redistribution
 
 
@@ -78,7 +77,7 @@ def why_not_originated(plane: ControlPlane, node: str, prefix: str) -> Hop:
     networks = [line for line in config.bgp.find("network") if line.ip_version == version]
     exact = next((line for line in reversed(networks) if written_prefix(line) == prefix), None)
     if exact and any(not path.neighbor and not path.valid for path in plane.paths(node, prefix)):
-        return _idle_network(plane, node, exact)
+        return why_idle(plane, node, exact)
     if line := exact or redistribution(plane, node, route):
         return _filtered(plane, node, line, PolicyRoute(prefix, med=0) if exact else route)
     if idle := _nearest_idle(plane, node, networks, prefix):
@@ -150,18 +149,22 @@ def _idle_network(plane: ControlPlane, node: str, line: Statement, has: str | No
 
 def idle_origin(plane: ControlPlane, prefix: str) -> Hop | None:
     """Why a `network` or `aggregate-address` line for exactly this prefix has made no route."""
-    for node in plane.speakers:
-        bgp = plane.config(node).bgp
-        for line in _idle(plane, node, [*bgp.find("network"), *bgp.find("aggregate-address")]):
-            if written_prefix(line) != prefix:
-                continue
-            if line.starts("aggregate-address"):
-                return replace(_idle_aggregate(plane, node, line, prefix), prefix=prefix)
-            invalid = any(details_of(path).from_network or not path.neighbor for path in plane.paths(node, prefix))
-            if invalid or prefix not in plane.kernel_routes(node):
-                return replace(_idle_network(plane, node, line), prefix=prefix)
-            return replace(_filtered(plane, node, line, PolicyRoute(prefix, med=0)), prefix=prefix)
-    return None
+    stated = plane.stated.get(prefix)
+    if not stated or not all(any(_idle(plane, node, [line])) for node, line in stated):
+        return None
+    node, line = stated[0]
+    is_aggregate = line.starts("aggregate-address")
+    return replace(
+        _idle_aggregate(plane, node, line, prefix) if is_aggregate else why_idle(plane, node, line), prefix=prefix
+    )
+
+
+def why_idle(plane: ControlPlane, node: str, line: Statement) -> Hop:
+    """Why a `network` line has made no valid path. Without a route for the prefix, FRR keeps an invalid one."""
+    prefix = written_prefix(line) or ""
+    if line.after("route-map") and all(path.neighbor for path in plane.paths(node, prefix)):
+        return _filtered(plane, node, line, PolicyRoute(prefix, med=0))
+    return _idle_network(plane, node, line)
 
 
 def _idle_aggregate(plane: ControlPlane, node: str, line: Statement, prefix: str) -> Hop:

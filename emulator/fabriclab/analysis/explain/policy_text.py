@@ -27,6 +27,7 @@ ATTRIBUTE_NAMES = {
 }
 _MARKS = ("communities", "large_communities", "extended_communities")
 _NEAR_MISSES = 3
+_ALIKE_BITS = 8
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,20 @@ def denial(
     through = "".join(f", through {plane.cite(node, call)}" for call in result.calls[:3])
     lines = (*wording.lines, *plane.lines(node, *result.calls, result.applied_by))
     text, advice = f"{opening}{applied}{through}: {wording.text}", wording.advice
-    if wording.code == "route-filtered" and (other := _other_side(plane, node, result, _deciding(result), stages)):
+    if wording.code == "undefined-policy":
+        # It is one mistake, wherever the policy is applied.
+        return Hop(
+            node,
+            event,
+            f"{opening}: {wording.text}",
+            result.route.prefix,
+            None,
+            wording.lines,
+            (),
+            advice,
+            wording.code,
+        )
+    if other := _other_side(plane, node, result, _deciding(result), stages):
         text, lines, advice = f"{text}; {other.text}", (*lines, *other.lines), f"{advice}; or {other.advice}"
     lines = disputed(*lines)
     return Hop(node, event, text, result.route.prefix, None, lines, (), advice, wording.code, nodes_of(lines))
@@ -140,6 +154,19 @@ def _nearest(clause: Clause, route: PolicyRoute) -> tuple[int, ListEntry | None]
 
     nearest = max([each for each in entries if each.permits] or entries, key=likeness, default=None)
     return likeness(nearest) if nearest else 0, nearest
+
+
+def denies_by_omission(result: PolicyResult) -> bool:
+    """Whether a route is denied with all the others that the policy does not name."""
+    decisive = [each for each in _deciding(result) if each.matched or each.entry]
+    return all(each.entry and each.entry.value[0] in ("any", "0.0.0.0/0", "::/0", ".*") for each in decisive)
+
+
+def names_nothing_like_it(result: PolicyResult) -> bool:
+    """Whether a route is denied only because it lies far from every prefix that the policy permits."""
+    clauses = _deciding(result)
+    unlisted = all(each.attribute == "prefix" and not each.entry and not each.matched for each in clauses)
+    return bool(clauses) and unlisted and all(_nearest(each, result.route)[0] < _ALIKE_BITS for each in clauses)
 
 
 def wanted_instead(result: PolicyResult) -> Iterator[tuple[str, Statement]]:

@@ -7,8 +7,7 @@ from enum import Enum, auto
 from ..frr.config import Statement
 from ..frr.policy import PolicyResult, PolicyRoute, apply_filters, apply_route_map
 from ..frr.sessions import Session
-from ..intent.addresses import parse_addresses
-from .control_plane import ControlPlane, HeldRoute, Peering, covers, length_of
+from .control_plane import ControlPlane, HeldRoute, Peering, covers, length_of, written_prefix
 
 _FIRST_AS_ENFORCED_FROM = 10
 _PRIVATE_ASNS = (range(64512, 65536), range(4_200_000_000, 2**32))
@@ -102,13 +101,6 @@ def suppressed_by(plane: ControlPlane, node: str, route: PolicyRoute) -> Stateme
             if "summary-only" in line.words or (name and apply_route_map(plane.config(node), name, route).permitted):
                 return line
     return None
-
-
-def written_prefix(line: Statement) -> str | None:
-    """The prefix of a `network` or `aggregate-address` line, whose length may be written as a mask."""
-    words = [word for word in line.words[1:4] if word != "mask"]
-    text = "/".join(words[:2]) if words and "/" not in words[0] else "".join(words[:1])
-    return next((str(address.network) for address in parse_addresses([text]) if "/" in text), None)
 
 
 def condition_holds(plane: ControlPlane, node: str, line: Statement, version: int) -> bool | None:

@@ -7,13 +7,23 @@ from ...common.text import listed
 from ...model.bgp import BgpPath
 from ...model.result import SourceLine
 from ..frr.sessions import Session
-from .control_plane import ControlPlane, covering, covers, details_of, disputed, length_of, nodes_of, version_of
+from .control_plane import (
+    ControlPlane,
+    covering,
+    covers,
+    details_of,
+    disputed,
+    length_of,
+    nodes_of,
+    version_of,
+    written_prefix,
+)
 from .crossing import Crossing, look_further, unusable
 from .engine import Explainer, is_as_predicted
 from .model import Event, Hop
 from .origination import originated, unmade_aggregate, why_not_originated
 from .policy_text import ATTRIBUTE_NAMES, failed_denial, permission
-from .prediction import Prediction, written_prefix
+from .prediction import Prediction
 from .selection import selection
 from .trail import Stage, setters, trail
 

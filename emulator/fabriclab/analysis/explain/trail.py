@@ -8,8 +8,8 @@ from ...model.kernel import HopGroup
 from ..frr.config import Statement
 from ..frr.policy import PolicyResult, PolicyRoute, apply_route_map
 from ..frr.sessions import Session
-from .control_plane import ControlPlane, HeldRoute, details_of, length_of, protocol_of, version_of
-from .prediction import Prediction, predict_receiving, predict_sending, written_prefix
+from .control_plane import ControlPlane, HeldRoute, details_of, length_of, protocol_of, version_of, written_prefix
+from .prediction import Prediction, predict_receiving, predict_sending
 
 
 @dataclass(frozen=True)

@@ -358,6 +358,8 @@ def _match(config: FrrConfig, line: Statement, route: PolicyRoute) -> Clause:
         case (word, name, *mode) if word in _COMMUNITY_KINDS and mode in ([], ["exact-match"], ["any"]):
             kind, attribute = _COMMUNITY_KINDS[word]
             return _by_list(config, line, kind, name, route, attribute, "".join(mode))
+        case ("metric", "0"):  # FRR refuses this line, and some releases do not say which line they refused.
+            return Clause(line, None)
         case ("metric" | "local-preference" | "tag" as word, number) if number.isdecimal():
             value = getattr(route, _NUMBERS[word])
             return by_value(_NUMBERS[word], (value or 0) == int(number), value is not None or word == "metric")

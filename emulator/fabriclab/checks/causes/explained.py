@@ -1,11 +1,13 @@
 """The engine that explains routes, as the checks and `fabriclab why` use it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
 from ...analysis.explain.control_plane import ControlPlane
 from ...analysis.explain.engine import Explainer
 from ...analysis.explain.model import Event, Explanation, Hop
+from ...analysis.frr.references import undefined_references
 from ...analysis.frr.sessions import DownReason, Session
 from ..context import Cause, StepContext
 from .sessions import family_not_activated, missing_policy, why_down
@@ -29,7 +31,9 @@ class RouteCauses:
             return self._of_sessions[hop]
         nodes = hop.blamed or (hop.node,)
         places = {(line.node, line.line) for line in (hop.lines if len(nodes) > 1 else hop.lines[:1])}
-        key = hop.code, frozenset(nodes), frozenset(places) or hop.text
+        key: object = hop.code, frozenset(nodes), frozenset(places) or hop.text
+        if hop.code == "undefined-policy":  # Several lines may use the one name.
+            key = hop.code, frozenset(nodes), frozenset(_undefined_names(self.explainer.plane, hop)) or hop.text
         return self._causes.setdefault(key, Cause(hop.code or "no-route", hop.text, hop.advice, nodes, hop.lines))
 
     def _why_broken(self, node: str, neighbor: str, version: int) -> Hop | None:
@@ -41,6 +45,12 @@ class RouteCauses:
         hop = replace(hop, code=cause.code, blamed=cause.nodes)
         self._of_sessions[hop] = cause
         return hop
+
+
+def _undefined_names(plane: ControlPlane, hop: Hop) -> Iterator[tuple[str, str]]:
+    numbers = {line.line for line in hop.lines}
+    references = undefined_references(plane.config(hop.node))
+    return ((each.kind, each.name) for each in references if each.statement.line in numbers)
 
 
 def route_causes(context: StepContext) -> RouteCauses:

@@ -1,14 +1,18 @@
 """Why a route's weights are wrong. It blames the first router that signalled a wrong bandwidth for the route."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from ...analysis.explain import fib
+from ...analysis.explain.selection import selection
 from ...analysis.frr.bandwidth import LIMIT, Signalling, UsedPath, overflowed, same_bandwidth, weights_fit
 from ...analysis.frr.config import FrrConfig, parse_asn
-from ...analysis.frr.routers import bgp_of, cite, config_of, local_preference, router_of, valid_paths
+from ...analysis.frr.routers import bgp_of, cite, config_of, local_preference, source_line, valid_paths
 from ...common.text import listed
 from ...common.units import format_speed
 from ...model.bgp import BgpPath, BgpState
 from ..context import Cause, StepContext
+from .explained import route_causes
 
 _MEGABIT = 10**6
 _SCALE_ADVICE = "scale every bandwidth down, so that each value and each sum stays below 34.36 Gb/s"
@@ -39,10 +43,8 @@ class WeightCauses:
         return first if first and first.code == missing.code and first.nodes[0] not in missing.nodes else missing
 
     def wrong_weights(self, node: str, prefix: str, used_paths: list[UsedPath], weights: list[int]) -> Cause:
-        router = router_of(self._snapshot, node)
-        if router and prefix in router.unsynced:
-            cause = f"FRR on {node} shows next hops as installed that the kernel does not hold that way"
-            return Cause("kernel-out-of-sync", cause, "add `no zebra nexthop kernel enable`", (node,))
+        if hop := fib.not_installed(self._snapshot, node, prefix):
+            return route_causes(self._context).cause(replace(hop, code="kernel-out-of-sync"))
         if self._context.intent.ucmp.rule == "none" and all(weights):
             cause = f"{node} follows link bandwidth, and the lab's rule asks for equal weights"
             return Cause("wrong-weights", cause, "add `bgp bestpath bandwidth ignore`, or change `ucmp.rule`", (node,))
@@ -74,12 +76,16 @@ class WeightCauses:
             relaxed = config.bgp.find("bgp", "bestpath", "as-path", "multipath-relax")
             if not relaxed and session.neighbor.remote_asn != best.session.neighbor.remote_asn:
                 if limit or _profile(bgp, config) == "datacenter" or self._signalling.declared(idle, prefix):
-                    return idle.sender, _not_relaxed(node, same_med=(path.med or 0) == (best.path.med or 0))
+                    return idle.sender, self._not_relaxed(node, same_med=(path.med or 0) == (best.path.med or 0))
             elif self._signalling.declared(idle, prefix):
-                cause = f"{node} leaves an equally good path out of its multipath"
-                advice = f"see why with `show bgp {'ipv6' if ':' in prefix else 'ipv4'} unicast PREFIX` on {node}"
-                return idle.sender, Cause("unused-path", cause, advice, (node,))
+                causes = route_causes(self._context)
+                hop = selection(causes.explainer.plane, node, prefix, path)
+                return idle.sender, causes.cause(replace(hop, code="unused-path"))
         return None
+
+    def _not_relaxed(self, node: str, same_med: bool) -> Cause:
+        cause = _not_relaxed(node, same_med)
+        return replace(cause, locations=route_causes(self._context).explainer.plane.block(node))
 
     def _overflow(self, used: UsedPath, prefix: str) -> Cause | None:
         """Find where a bandwidth overflowed. Routers pass such a value on, so the search goes upstream."""
@@ -101,7 +107,8 @@ class WeightCauses:
             if overflowed(int(line.words[3]) * _MEGABIT, received):
                 setting = cite(self._snapshot, sender, line)
                 cause = f"{setting} on {sender} is over the 34.36 Gb/s that FRR can hold, and wraps around"
-                yield Cause("bandwidth-overflow", cause, _SCALE_ADVICE, (sender,))
+                located = (source_line(self._snapshot, sender, line),)
+                yield Cause("bandwidth-overflow", cause, _SCALE_ADVICE, (sender,), located)
         inputs = self._signalling.used_paths(sender, prefix)
         total = sum(used.path.bandwidth or 0 for used in inputs)
         if overflowed(total, received) or (total < LIMIT and same_bandwidth(total, received)):
@@ -122,7 +129,8 @@ class WeightCauses:
     def _ignored(self, node: str) -> Cause:
         for line in config_of(self._snapshot, node).bgp.find("bgp", "bestpath", "bandwidth", "ignore"):
             cause = f"{node} has {cite(self._snapshot, node, line)}"
-            return Cause("bandwidth-ignored", cause, "remove the line, or set `ucmp.rule` to none", (node,))
+            located = (source_line(self._snapshot, node, line),)
+            return Cause("bandwidth-ignored", cause, "remove the line, or set `ucmp.rule` to none", (node,), located)
         return Cause(
             "bandwidth-ignored",
             f"BGP on {node} shows link bandwidths, but the kernel has equal weights",
