@@ -20,7 +20,8 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 def encode(value: object, kind: Any = None) -> bytes:
     """JSON for one of the model's dataclasses, or for a container of them whose type is `kind`."""
-    return _adapter(kind or type(value)).dump_json(value, by_alias=True)
+    key: Any = kind or type(value)
+    return _adapter(key).dump_json(value, by_alias=True)
 
 
 def decode(kind: type[T], data: bytes) -> T:

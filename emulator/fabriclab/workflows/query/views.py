@@ -205,6 +205,7 @@ def _hops_block(hops: Sequence[Hop], verbose: bool, about: str | None = None) ->
     pairs = []
     for hop in hops:
         prefix = f"{hop.prefix}: " if hop.prefix not in (about, "") and hop.prefix not in hop.text else ""
-        changes = [f"{each.attribute}: {each.before} > {each.after}" for each in hop.changes if verbose]
-        pairs.append((hop.event.value, "\n  ".join([f"{prefix}{hop.text}.", *changes])))
+        details = [f"{each.attribute}: {each.before} > {each.after}" for each in hop.changes if verbose]
+        details += [f"Try: {hop.advice}."] if hop.advice and (verbose or hop.event is Event.SESSION_DOWN) else []
+        pairs.append((hop.event.value, "\n  ".join([f"{prefix}{hop.text}.", *details])))
     return Fields(pairs)
