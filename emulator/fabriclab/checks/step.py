@@ -19,7 +19,7 @@ from ..model.intent import Intent
 from ..model.kernel import MAIN_TABLE, HopGroup, RouteTable
 from ..model.recording import NodeState, Recording, Snapshot, StepRecord
 from ..model.result import Finding, Severity, Trace
-from .causes.explained import explain_route
+from .causes import queries
 from .context import StepContext
 
 
@@ -176,7 +176,7 @@ class Step:
     def why(self, node: str, target: str) -> Explanation:
         """Why the node has the route that it has to an address, a prefix or a node; or why it has none."""
         self._state(node)
-        return explain_route(self._context, node, str(target))
+        return queries.why(self._context, node, str(target))
 
     def failure(
         self,

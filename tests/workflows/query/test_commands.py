@@ -134,3 +134,8 @@ def test_a_route_that_leads_to_a_drop_is_not_taken_for_the_whole_answer(tmp_path
     assert document("trace", out, "a", "c")["causes"] == answer["traffic"]["causes"]
     for verb in ("why", "trace"):
         assert "route-map IN deny 10" in " ".join(fabriclab(verb, out, "a", "c").stdout.split())
+
+
+def test_a_cause_outside_bgp_is_the_one_that_a_finding_gives():
+    cause = step_of(filtering().stop_bgpd("b")).why("b", "c").cause
+    assert (cause.code, cause.blamed) == ("daemon-not-running", ("b",))

@@ -25,6 +25,8 @@ class Event(StrEnum):
     """The path is as good as the best one, and is not used."""
     INSTALLED = "installed"
     NOT_INSTALLED = "not-installed"
+    NO_ROUTE = "no-route"
+    """The router has no route, and the cause is not on the route's way through BGP."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from ...analysis.forwarding.flow import Reason
 from ...analysis.forwarding.forwarding import Forwarding
 from ...analysis.forwarding.prefixes import parse_network
 from ...analysis.forwarding.trace import trace_target, worst_trace
-from ...checks.causes.explained import explain_route
+from ...checks.causes.queries import why, why_dropped
 from ...checks.context import StepContext
 from ...model.result import Trace
 from .runs import RunStep
@@ -38,11 +38,11 @@ class Answers:
     def causes_of(self, trace: Trace) -> tuple[Hop, ...]:
         """For the nodes that drop the most for want of a route. Nodes that share a cause give it once."""
         lacking = [each.node for each in trace.reasons if each.outcome in (Reason.NO_ROUTE, Reason.DISCARD_ROUTE)]
-        found = (explain_route(self._context, node, trace.address).cause for node in lacking[:_DROPS_EXPLAINED])
+        found = (why_dropped(self._context, node, trace.address) for node in lacking[:_DROPS_EXPLAINED])
         return tuple(dict.fromkeys(filter(None, found)))
 
     def why(self, node: str, target: str) -> Why:
-        explanation = explain_route(self._context, node, target)
+        explanation = why(self._context, node, target)
         if explanation.route is None or explanation.cause:
             return Why(explanation)
         destinations = map(parse_network, (explanation.destination, *explanation.other_destinations))
