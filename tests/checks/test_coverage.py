@@ -220,7 +220,9 @@ def test_the_page_shows_names_as_text_and_says_when_there_are_no_counters():
 
 
 def test_a_stored_run_gives_the_same_coverage_and_an_older_one_says_that_it_has_none(tmp_path):
-    run = run_of(net_with(IN, PLAIN), counters(counts={"M permit 20": 1}))
+    first, later = (run_of(net_with(IN, PLAIN), counters(counts={entry: 1})) for entry in ("M permit 20", "M deny 10"))
+    run = recording(first.intent, first.baseline, later.baseline, first.baseline)
+    assert statuses(run) == "YY"
     RunReport(run, Checks()).store(tmp_path)
     assert api.coverage(tmp_path) == api.load(tmp_path).coverage == coverage_of(run)
     for older in ("run", "sweep"):

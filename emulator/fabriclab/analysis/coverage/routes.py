@@ -4,7 +4,7 @@ A match is certain only where the route is known to have met the policy, and whe
 advertised and counted. A list is blind where some route that met it is not known.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
 from ipaddress import IPv4Network, IPv6Network, ip_network
@@ -15,7 +15,14 @@ from ...model.fabric import Fabric, NodeKind
 from ...model.recording import Snapshot
 from ..frr.config import Statement, aliases_of, shown_name, without_aliases
 from ..frr.policy import Clause, PolicyResult, PolicyRoute, apply_filters, apply_route_map, neighbor_line
-from ..frr.policy_lists import ACCESS_LISTS, COMMUNITY_LIST, LARGE_COMMUNITY_LIST, PREFIX_LISTS, PolicyList
+from ..frr.policy_lists import (
+    ACCESS_LISTS,
+    AS_PATH_LIST,
+    COMMUNITY_LIST,
+    LARGE_COMMUNITY_LIST,
+    PREFIX_LISTS,
+    PolicyList,
+)
 from ..frr.routers import router_of
 from ..frr.sessions import Session, sessions
 from .counters import Proof
@@ -78,6 +85,13 @@ def _prefix_classes(policy: PolicyUse, names: frozenset[Name]) -> _PrefixClasses
     return _PrefixClasses(policy.lists[name] for name in names if name[0] in _BY_PREFIX)
 
 
+@lru_cache(maxsize=1 << 10)
+def _as_path_classes(policy: PolicyUse) -> Callable[[str], object]:
+    """The same for AS paths."""
+    lists = [each for each in policy.lists.values() if each.kind == AS_PATH_LIST]
+    return cache(lambda as_path: tuple((entry := each.answer(as_path).entry) and entry.sequence for each in lists))
+
+
 @dataclass(frozen=True, eq=False)
 class _Filters:
     """A neighbour's policy for one family and direction. Neighbours with the same policy share one."""
@@ -86,6 +100,7 @@ class _Filters:
     way: str
     version: int
     names: frozenset[Name]
+    classes: _PrefixClasses
 
 
 class _Router:
@@ -97,6 +112,8 @@ class _Router:
         self._results: dict[object, PolicyResult] = {}
         self._noted: set[object] = set()
         self._routes: dict[object, PolicyRoute] = {}
+        self._as_path_class = _as_path_classes(self.policy)
+        self.sets_as_path = bool(self.config.find("set", "as-path"))
 
     def setting(self, neighbor: str, version: int, keywords: Iterable[str]) -> bool:
         own = self.config.neighbors.get(neighbor, ())
@@ -107,7 +124,7 @@ class _Router:
         lines = [line for word in _FILTERS if (line := neighbor_line(self.config, neighbor, version, word, way))]
         names = frozenset(name for line in lines for name in self.policy.reach.get(line, ()))
         key = way, version, *(line.words[2:] for line in lines)
-        return self._filters.setdefault(key, _Filters(neighbor, way, version, names))
+        return self._filters.setdefault(key, _Filters(neighbor, way, version, names, self.classes(names)))
 
     def route(self, path: BgpPath) -> PolicyRoute:
         """The path as a policy sees it, without its prefix. Equal routes are one object."""
@@ -132,7 +149,10 @@ class _Router:
         return _prefix_classes(self.policy, names)
 
     def apply(self, filters: _Filters, prefix: str, route: PolicyRoute) -> PolicyResult:
-        key = filters, self.classes(filters.names)[prefix], route
+        """Routes that the policy cannot tell apart share a result. So its route may have another's AS path."""
+        attributes = route.communities, route.large_communities, route.extended_communities, route.origin, route.med
+        as_path = route.as_path if self.sets_as_path else self._as_path_class(route.as_path)
+        key = filters, filters.classes[prefix], as_path, attributes, route.local_preference, route.tag, route.unknown
         if key not in self._results:
             self._results[key] = apply_filters(
                 self.config, filters.neighbor, filters.way, replace(route, prefix=prefix)
@@ -330,13 +350,21 @@ class _Step:
         outbound = sender.filters(name, version, "out")
         if sender.setting(name, version, _BYPASSES_POLICY) or outbound.names & sender.known.misread:
             return [], False
-        results, classes = self._after_policy(sender, outbound), router.classes(filters.names)
+        results = self._after_policy(sender, outbound)
         prefixes = [each for each in sender.bgp.advertised.get(name, ()) if (":" in each) == is_ipv6]
         defaults = sender.setting(name, version, ["default-originate"])
         known = [each for each in prefixes if each in results and not (defaults and each.endswith("/0"))]
-        kinds = {(id(results[prefix]), classes[prefix]): prefix for prefix in known}
+        as_paths = {
+            prefix: (results[prefix].route if sender.sets_as_path else sender.best[prefix][1]).as_path
+            for prefix in known
+        }
+        kinds = {(id(results[prefix]), as_paths[prefix], filters.classes[prefix]): prefix for prefix in known}
         on_wire = _Wire(sender, name, version, session, self._snapshot, rewritten)
-        routes = [(prefix, on_wire(results[prefix].route)) for prefix in kinds.values() if results[prefix].permitted]
+        routes = [
+            (prefix, on_wire(results[prefix].route, as_paths[prefix]))
+            for prefix in kinds.values()
+            if results[prefix].permitted
+        ]
         whole = len(known) == len(prefixes) and len(routes) == len(kinds)
         return routes, whole and not sender.setting(name, version, _CHOOSES_ROUTES)
 
@@ -369,15 +397,12 @@ class _Wire:
         if sender.setting(neighbor, version, ["graceful-shutdown"]):
             self._unknown.add("communities")
 
-    def __call__(self, route: PolicyRoute) -> PolicyRoute:
-        return replace(
-            route,
-            prefix="",
-            as_path=f"{self._first} {route.as_path}".strip(),
-            communities=route.communities | self._added,
-            next_hop=None,
+    def __call__(self, route: PolicyRoute, as_path: str) -> PolicyRoute:
+        return PolicyRoute(
+            "", f"{self._first} {as_path}".strip(), route.communities | self._added, route.large_communities,
+            route.extended_communities, route.origin, route.med, route.local_preference,
             unknown=route.unknown | self._unknown,
-        )
+        )  # fmt: skip
 
 
 def _is_redistributed(path: BgpPath) -> bool:

@@ -8,7 +8,7 @@ from ...model.coverage import ConfigCounters, Coverage, Evidence, Matched, Polic
 from ...model.recording import Recording, StepRecord
 from ...model.topology import FilePart
 from ..frr.policy_lists import ACCESS_LISTS, PREFIX_LISTS
-from ..frr.routers import router_of
+from ..frr.routers import bgp_of, router_of
 from .counters import Proof, proofs
 from .entries import ROUTE_MAP, Key, Name, Place, PolicyUse, key_of, places, policy_use
 from .routes import Known, Replayed, is_replayed, replay
@@ -121,6 +121,7 @@ class CoverageTally:
         self._minimum: float | None = None
         self._configs: dict[str, dict[tuple[str, tuple[FilePart, ...]], _Config]] = {}
         self._recorded = True
+        self._first_routes: object = None
         self._actions_seen = self._actions = 0
 
     def add(self, recording: Recording) -> None:
@@ -150,6 +151,11 @@ class CoverageTally:
             self.add_step(replace(recording, baseline=record.fresh_boot), record.fresh_boot)
 
     def _replay(self, recording: Recording, record: StepRecord, in_force: dict[str, _Config]) -> None:
+        # Many steps only return to the first one's routes.
+        routes = record.snapshot.conditions, {node: _routes(record, node, each) for node, each in in_force.items()}
+        if routes == self._first_routes:
+            return
+        self._first_routes = self._first_routes or (None if record.unsettled else routes)
         known = {node: Known(each.in_bgpd, each.open_names(), each.misread) for node, each in in_force.items()}
         found = replay(recording.intent.fabric, record.snapshot, recording.baseline.snapshot, known)
         for node, replayed in found.items():
@@ -190,6 +196,11 @@ class CoverageTally:
                 if place.part == first and version != latest[first.source]:
                     place = place._replace(part=FilePart(1, f"an earlier version of {first.source}", is_file=False))
                 yield key, place, _carried_over(key, policy, own[key], answers)
+
+
+def _routes(record: StepRecord, node: str, config: _Config) -> object:
+    bgp = bgp_of(record.snapshot, node)
+    return id(config), bgp and (bgp.paths, bgp.advertised)
 
 
 def _has_rejected_policy(record: StepRecord, node: str) -> bool:

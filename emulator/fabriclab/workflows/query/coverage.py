@@ -9,14 +9,13 @@ from .runs import Run
 
 def run_coverage(run: Run) -> Coverage:
     """Of every step that was recorded."""
-    tally, added = CoverageTally(), set()
+    tally, repaired = CoverageTally(), set()
     for step in run.steps():
-        if run.source == "deployed":
-            tally.add_step(step.recording, step.record)
-        elif (names := tuple(each.name for each in step.recording.scenarios)) not in added:
-            # A sweep's recording of a failure also has the repair, which no query can name as a step.
-            tally.add(step.recording)
-            added.add(names)
+        tally.add_step(step.recording, step.record)
+        # A sweep's recording of a failure ends with the repair, which no query can name as a step.
+        for scenario in (each for each in step.recording.scenarios if each.steps and each.name not in repaired):
+            repaired.add(scenario.name)
+            tally.add_step(step.recording, scenario.steps[-1])
     coverage = tally.coverage(run.steps_not_recorded)
     if not coverage.recorded:
         raise InputError(f"{run} {NOT_RECORDED}")
