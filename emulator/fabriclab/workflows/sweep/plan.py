@@ -88,7 +88,7 @@ class SweepResult:
     reduction: Reduction | None = None
     frr: tuple[Release, ...] = ()
     coverage: Coverage | None = None
-    """None until the sweep has ended."""
+    """None until the sweep has ended, and for one that is not stored."""
 
     @property
     def as_run(self) -> RunResult:

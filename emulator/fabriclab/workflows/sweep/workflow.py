@@ -61,7 +61,8 @@ class SweepReport(Report):
         self.folder.write_reports(self.result, folder)
 
     def coverage(self) -> Coverage:
-        assert self.result.coverage, "a report is of a sweep that has ended"
+        if self.result.coverage is None:
+            raise InputError("a sweep works out its coverage only if it is stored; give it `out`")
         return self.result.coverage
 
     def baseline_recording(self) -> Recording:
@@ -146,7 +147,7 @@ def sweep_lab(
         trials.run([each.first for each in plan.classes])
         trials.run(twins_to_run(plan, trials.tried))
     result = judge_sweep(recording, plan, trials.tried, checks, trials.stopped_by)
-    return recording, with_coverage(result, trials.tally)
+    return recording, with_coverage(result, trials.tally) if store else result
 
 
 def _copies(
@@ -176,7 +177,9 @@ class _Trials:
         self._copies, self._jobs, self._budget, self._store, self._progress = copies, jobs, budget, store, progress
         self._checks = checks
         self.tally = CoverageTally()
-        self.tally.add(copies.recording)
+        """Kept only for a sweep that is stored, since replaying every failure's routes takes time."""
+        if store:
+            self.tally.add(copies.recording)
         self.tried: dict[Failure, FailureResult] = {}
         self.stopped_by = "the baseline did not settle" if copies.recording.baseline.unsettled else None
 
@@ -194,8 +197,8 @@ class _Trials:
                     failure = waiting[recording.scenarios[0].name]
                     if self._store:
                         self._store.write(failure, recording)
+                        self.tally.add(recording)
                     self.tried[failure] = judge_failure(failure, recording, self._checks)
-                    self.tally.add(recording)
                     self._progress(Count(len(self.tried), total, "failures"))
                     self._progress(f"{len(self.tried)} of {total}: {failure.name} {self.tried[failure].status}")
         except FabriclabError as error:
