@@ -87,8 +87,8 @@ class SweepResult:
     """Why it ended early, where that is known."""
     reduction: Reduction | None = None
     frr: tuple[Release, ...] = ()
-    coverage: Coverage | None = None
-    """None until the sweep has ended, and for one that is not stored."""
+    coverage: Coverage | None = field(default=None, compare=False)
+    """None until the sweep has ended, and for one that is not stored. It is no part of the verdict."""
 
     @property
     def as_run(self) -> RunResult:
