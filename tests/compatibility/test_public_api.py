@@ -14,7 +14,7 @@ from fabriclab.render.router import Group, Neighbor, RouterView
 from fabriclab.resources import POLICIES
 
 PROMISED = Path(__file__).with_name("public-api.txt").read_text().splitlines()
-MANUAL = Path(__file__).parents[2] / "docs/python.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/python.md"
 # Only for annotations: nothing inside them is promised.
 OPAQUE = ("Bundle", "Count", "Design")
 

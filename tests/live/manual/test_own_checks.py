@@ -11,7 +11,7 @@ import pytest
 from fabriclab.api import load
 from tests.live.cli import checks_of, document, fabriclab
 
-PAGE = (Path(__file__).parents[3] / "docs/own-checks.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/tasks/own-checks.md").read_text()
 
 
 def blocks(language):

@@ -12,7 +12,7 @@ import yaml
 DOCS = Path(__file__).parents[3] / "docs"
 TASKS = DOCS / "tasks"
 # The commands of ci.md are the tutorial's last two.
-PAGES = [DOCS / "tutorial.md", *(page for page in sorted(TASKS.glob("*.md")) if page.stem != "ci")]
+PAGES = [DOCS / "tutorial.md", *(page for page in sorted(TASKS.glob("*.md")) if page.stem not in ("ci", "own-checks"))]
 BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -51,7 +51,7 @@ def run_line(line, folder):
 
 
 def test_the_python_examples_run(tmp_path):
-    test, shared, live, stored = (text for _, _, text in BLOCK.findall((DOCS / "python.md").read_text()))
+    test, shared, live, stored = (text for _, _, text in BLOCK.findall((DOCS / "reference/python.md").read_text()))
     for name, text in {"test_example": test, "test_shared": shared, "live": live, "stored": stored}.items():
         (tmp_path / f"{name}.py").write_text(text)
     assert "3 passed" in run_line("pytest test_example.py test_shared.py", tmp_path)
