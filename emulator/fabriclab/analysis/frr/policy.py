@@ -7,7 +7,7 @@ failed. A `set` that it does not know makes the attributes that it may change un
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 from .config import CACHED_CONFIGS, FrrConfig, Statement, Words, community_number, parse_asn
@@ -258,8 +258,7 @@ class _Run:
                 continue
             if not entry.permits:
                 return end(False, Ending.ENTRY)
-            for line in entry.sets.values():
-                self._set(line)
+            self._apply_sets(entry)
             # A call of a route-map that is not defined is skipped.
             if entry.call and entry.call.words[1] in maps:
                 called = self.through(entry.call.words[1], (*calls, entry.call))
@@ -277,19 +276,32 @@ class _Run:
         self._tried.append(TriedEntry(entry, matched, clauses))
         return matched
 
-    def _set(self, line: Statement) -> None:
-        word, route = line.words[1], self._route
-        if word in _UNREAD_SETS or line.words[1:3] == ("extcommunity", "bandwidth"):
-            return
-        attributes = {_SET_ATTRIBUTES[word]} if word in _SET_ATTRIBUTES else set(_SET_ATTRIBUTES.values())
-        self._sets += ((line, attribute) for attribute in sorted(attributes))
+    def _apply_sets(self, entry: MapEntry) -> None:
+        lines = [line for line in entry.sets.values() if _attributes_set(line)]
+        sets = [(line, attribute) for line in lines for attribute in _attributes_set(line)]
+        self._sets += sets
+        before, self._route = self._route, reduce(self._with_set, lines, self._route)
+        # FRR may apply two lines for one attribute in either order, depending on how the config was loaded.
+        if len(attributes := {attribute for _, attribute in sets}) < len(sets):
+            other = reduce(self._with_set, reversed(lines), before)
+            unsure = {name for name in attributes if getattr(other, name) != getattr(self._route, name)}
+            self._route = replace(self._route, unknown=self._route.unknown | other.unknown | unsure)
+
+    def _with_set(self, route: PolicyRoute, line: Statement) -> PolicyRoute:
+        attributes = _attributes_set(line)
         try:
             value, from_scratch = _new_value(self._config, line.words[1:], route)
         except (ValueError, IndexError):
-            self._route = replace(route, unknown=route.unknown | attributes)
-        else:
-            unknown = route.unknown - attributes if from_scratch else route.unknown
-            self._route = replace(route, unknown=unknown, **{_SET_ATTRIBUTES[word]: value})
+            return replace(route, unknown=route.unknown.union(attributes))
+        unknown = route.unknown.difference(attributes) if from_scratch else route.unknown
+        return replace(route, unknown=unknown, **{attributes[0]: value})
+
+
+def _attributes_set(line: Statement) -> list[str]:
+    word = line.words[1]
+    if word in _UNREAD_SETS or line.words[1:3] == ("extcommunity", "bandwidth"):
+        return []
+    return [_SET_ATTRIBUTES[word]] if word in _SET_ATTRIBUTES else sorted(set(_SET_ATTRIBUTES.values()))
 
 
 def _new_value(config: FrrConfig, words: Words, route: PolicyRoute) -> tuple[Any, bool]:
