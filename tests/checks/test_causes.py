@@ -140,3 +140,19 @@ def test_an_aggregate_is_not_blamed_for_a_prefix_that_nobody_originates():
     net = unoriginated().endpoint("origin", P).rack("source", "10.1.0.0/24").route("source", "10.2.0.0/16", "middle")
     net.path("middle", "10.2.0.0/16", aggregate=True).route("middle", "10.2.0.0/16", type="blackhole")
     assert [each.code for each in check_black_holes(net.context()).findings if P in each.prefixes] == ["not-originated"]
+
+
+@pytest.mark.parametrize("thorough_work", [10**6, 0], ids=["small lab", "large lab"])
+def test_routes_that_one_line_stops_have_one_cause_and_others_their_own(monkeypatch, thorough_work):
+    monkeypatch.setattr("fabriclab.analysis.explain.losses._THOROUGH_WORK", thorough_work)
+    prefixes = [f"10.2.{number}.0/24" for number in range(4)]
+    net = BgpNet("a origin", "b origin", "behind a")
+    for prefix in prefixes:
+        net.path("origin", prefix)
+    net.configure("origin", "neighbor a route-map F out", "neighbor b route-map F out", *FILTER)
+    context = net.configure("origin", f"ip prefix-list L deny {prefixes[2]}", "route-map F deny 2").context()
+    causes = {explain(context, node, prefix) for prefix in prefixes for node in ("a", "b", "behind")}
+    assert [cause.locations[0].text for cause in causes] == ["route-map F deny 2"]
+    context = net.configure("origin", "route-map F deny 0", "match ip address A", f"access-list A permit {P}").context()
+    lines = [explain(context, "a", prefix).locations[0].text for prefix in reversed(prefixes)]
+    assert lines == [*["route-map F deny 2"] * 3, "route-map F deny 0"]

@@ -172,7 +172,7 @@ def _missing_defaults(context: StepContext, derived: DefaultIntent) -> Iterator[
                     lacking.setdefault(name, sender)
         for sender in dict.fromkeys(lacking.values()):
             nodes = tuple(sorted(name for name in lacking if lacking[name] == sender))
-            root = explain(context, nodes[0], prefix)
+            root = explain(context, nodes[0], prefix, always=True)
             finding = Finding(
                 "no-default-route",
                 Severity.FAILURE,

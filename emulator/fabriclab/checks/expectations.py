@@ -54,7 +54,7 @@ def _in_force(context: StepContext) -> tuple[Expectation, ...]:
 def _cause(context: StepContext, question: Question) -> Cause | None:
     """The one place that asks why a route is missing, unwanted, changed or unused."""
     if question.is_traffic:
-        return explain(context, question.node, question.target)
+        return explain(context, question.node, question.target, always=True)
     causes, node, prefix = route_causes(context), question.node, str(ip_network(question.target, strict=False))
     explainer, via, to = causes.explainer, question.via, question.to
     if node not in context.snapshot.nodes:
@@ -70,7 +70,7 @@ def _cause(context: StepContext, question: Question) -> Cause | None:
     elif to:
         hop = why_not_sent(explainer, node, to, prefix)
     elif not (hop := why_missing(explainer, node, prefix, via)):
-        return None if via else explain(context, node, prefix)
+        return None if via else explain(context, node, prefix, always=True)
     # Each expectation is a finding of its own, so its cause keeps its own words.
     return Cause(hop.code or "", hop.text, hop.advice, hop.blamed, hop.lines) if hop else None
 

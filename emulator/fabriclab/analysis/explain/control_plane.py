@@ -95,6 +95,7 @@ class ControlPlane:
         self.advertised = cache(self._advertised)
         self.kernel_routes = cache(self._kernel_routes)
         self.peers = cache(self._peers)
+        self._settings = cache(self._setting)
         self._confederation = cache(self._confederation_of)
         self.conditions: dict[tuple[str, str, int], bool | None] = {}
         """Whether a route-map permits any path of a RIB, by node, route-map and IP version, once that is known."""
@@ -216,7 +217,10 @@ class ControlPlane:
         return neighbor.name
 
     def setting(self, session: Session, version: int, keyword: str, way: str = "") -> Statement | None:
-        return neighbor_line(self.config(session.node), self.neighbor_name(session), version, keyword, way)
+        return self._settings(session.node, self.neighbor_name(session), version, keyword, way)
+
+    def _setting(self, node: str, neighbor: str, version: int, keyword: str, way: str) -> Statement | None:
+        return neighbor_line(self.config(node), neighbor, version, keyword, way)
 
     def turned_off(self, session: Session, keyword: str, version: int = 4) -> Iterator[Statement]:
         """The `no neighbor` lines for a setting, the neighbour's own and its peer group's."""

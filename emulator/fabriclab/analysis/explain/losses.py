@@ -6,7 +6,7 @@ needs it; and one on the shortest way from the origin.
 """
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -17,9 +17,9 @@ from ..frr.sessions import DownReason, Session
 from ..intent.router_graph import default_lines
 from .control_plane import ControlPlane, HeldRoute, covering, disputed, length_of, nodes_of, version_of
 from .crossing import Crossing
-from .model import Hop
+from .model import Event, Hop
 from .origination import idle_origin, not_originated, unmade_aggregate
-from .policy_text import denies_by_omission, wanted_instead
+from .policy_text import denies_by_omission, uses_undefined_name, wanted_instead
 from .prediction import Obstacle, predict_receiving, predict_sending
 from .trail import Stage, originated_default, trail
 
@@ -28,10 +28,10 @@ WhyBroken = Callable[[Session, int], Hop | None]
 
 _NEAREST_SESSIONS = 12
 _PREDICTED_CROSSINGS = 200
-# A large lab may lose thousands of routes at each router. After this much work, a router's loss is looked for only at
-# the sessions that explained its earlier ones; and after the second amount, it is not looked for.
-_THOROUGH_WORK, _ALL_WORK = 300_000, 900_000
-_CROSSING_WORK = 25
+# Work is counted in sessions visited. A large lab may lose thousands of routes at each router, so after the first
+# amount an earlier answer is used wherever it still holds; and after the second, findings ask no more.
+_THOROUGH_WORK, _ALL_WORK = 60_000, 600_000
+_QUESTION_WORK, _CROSSING_WORK = 5, 25
 _BY_DESIGN = (Obstacle.SUPPRESSED, Obstacle.AS_LOOP, Obstacle.SENDER_LOOP, Obstacle.NOT_REFLECTED)
 
 
@@ -58,24 +58,33 @@ class Losses:
     def __init__(self, plane: ControlPlane, baseline: ControlPlane | None, why_broken: WhyBroken) -> None:
         self.plane, self._baseline, self._why_broken = plane, baseline, why_broken
         self._work = 0
-        self._blamed: dict[str, list[_Border]] = {}
+        self._blamed: dict[str, list[tuple[_Border, object, Loss]]] = {}
+        self._regions: dict[tuple[str, int], tuple[Container[str], Loss | None]] = {}
         self._unoriginated: dict[tuple[str, int], Hop | None] = {}
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self._work > _ALL_WORK
 
     def find(self, node: str, destination: str, *, shortest: int = 0, every: bool = False) -> list[Loss]:
         """Why `node` has no route to the destination that is at least `shortest` bits long, the likeliest first."""
         plane = self.plane
         prefixes = [each for each in covering(destination) if each in plane.known_prefixes]
         prefixes = [each for each in prefixes if length_of(each) >= shortest]
-        if self._work > _ALL_WORK and not every:
-            return []
-        if self._work > _THOROUGH_WORK and not every and (known := self._as_before(node, destination, prefixes)):
-            return [known]
+        self._work += _QUESTION_WORK
+        if self._work > _THOROUGH_WORK and not every:
+            region, loss = self._regions.get((destination, len(prefixes)), ((), None))
+            if node in region or (loss := self._as_before(node, destination, prefixes)):
+                return [loss] if loss else []
         if (destination, shortest) not in self._unoriginated:
             self._work += len(plane.speakers)
             self._unoriginated[destination, shortest] = self._never_made(destination, prefixes)
         if hop := self._unoriginated[destination, shortest]:
             return [Loss(hop)]
-        return _Search(self, node, destination, prefixes).losses(every) or self._idle(destination, shortest)
+        search = _Search(self, node, destination, prefixes)
+        found = search.losses(every) or self._idle(destination, shortest)
+        self._regions[destination, len(prefixes)] = search.region, next(iter(found), None)
+        return found
 
     def _never_made(self, destination: str, prefixes: list[str]) -> Hop | None:
         plane = self.plane
@@ -92,18 +101,22 @@ class Losses:
         return [Loss(hop) for each in around if (hop := idle_origin(self.plane, each))][:1]
 
     def _as_before(self, node: str, destination: str, prefixes: list[str]) -> Loss | None:
-        for border in self._blamed.get(node, ()):
-            self._work += 1
+        """The loss of one of the node's last routes, if this route is stopped there in the same way."""
+        for border, outcome, loss in self._blamed.get(node, ()):
             offered = self.offered(border, destination, prefixes)
-            if offered and not self.leading(border.lacking, destination, prefixes):
-                if hop := self.broken(border, destination):
-                    return Loss(hop)
-                if crossing := self.crossing(border, offered[0]):
-                    return Loss(crossing.loss(), on_detour=self.is_detour(node, border, offered[0]))
+            if len(offered) == 1 and not self.leading(border.lacking, destination, prefixes):
+                if broken := self.broken(border, destination):
+                    return Loss(broken)
+                crossing = self.crossing(border, offered[0])
+                if crossing and outcome and _outcome(crossing) == outcome:
+                    return replace(loss, on_detour=self.is_detour(node, border, offered[0]))
         return None
 
-    def remember(self, node: str, border: _Border) -> None:
-        self._blamed[node] = [border, *(each for each in self._blamed.get(node, ()) if each != border)][:3]
+    def remember(self, node: str, border: _Border, loss: Loss, crossing: Crossing | None = None) -> None:
+        """A loss that also names another router's lines depends on the route's way, so it is not used again."""
+        alone = crossing and loss.hop.event in (Event.NOT_SENT, Event.DENIED) and loss.hop.blamed == (loss.hop.node,)
+        outcome = _outcome(crossing) if crossing and alone else None
+        self._blamed[node] = [(border, outcome, loss), *self._blamed.get(node, ())][:2]
 
     def spend(self, work: int) -> None:
         self._work += work
@@ -161,6 +174,11 @@ class _Search:
         """For routers that have only a default route, whether it leads to one that has the route."""
         self._borders = list(self._walk())
 
+    @property
+    def region(self) -> Container[str]:
+        """The routers around the first one that also lack the route."""
+        return self._distance
+
     def _walk(self) -> Iterator[_Border]:
         """Spreads over the routers that lack the route, and gives their sessions to those that have it."""
         plane, lacking, holds = self._plane, [self._node], dict[str, bool]()
@@ -201,7 +219,7 @@ class _Search:
         losses, destination, found = self._losses, self._destination, []
         for border in self._borders:
             if hop := losses.broken(border, destination):
-                losses.remember(self._node, border)
+                losses.remember(self._node, border, Loss(hop))
                 held = losses.leading(border.holder, destination, self._prefixes)
                 crossing = held and (own := losses.sender_end(border)) and Crossing(self._plane, own, held[0])
                 found.append(Loss(hop, tuple(crossing.stages()) if crossing else ()))
@@ -209,9 +227,9 @@ class _Search:
                     return found
         ranked = sorted(self._candidates(), key=lambda each: each[0])
         for _, border, crossing, blocked in ranked if every else ranked[:1]:
-            if not found:
-                losses.remember(self._node, border)
             loss = self._meant_instead(border, crossing, blocked) or Loss(crossing.loss(), tuple(crossing.stages()))
+            if not found:
+                losses.remember(self._node, border, loss, crossing)
             found.append(replace(loss, on_detour=losses.is_detour(self._node, border, crossing.prefix)))
         return found
 
@@ -227,7 +245,7 @@ class _Search:
                 stop = crossing.obstacle
                 blocked = self._blocked_onward(border, crossing)
                 policy = stop.policy if stop else None
-                undefined = policy and crossing.loss().code == "undefined-policy"
+                undefined = policy and uses_undefined_name(policy)
                 before = losses.carried_before(border, crossing.prefix)
                 by_design = bool(stop and stop.obstacle in _BY_DESIGN)
                 rank = not undefined, not before, bool(blocked), length(border), order, by_design
@@ -239,7 +257,7 @@ class _Search:
         missing = (prefix for prefix in offered if not self._plane.best(border.lacking, prefix))
         found = [each for prefix in missing if (each := self._losses.crossing(border, prefix)) and each.sending]
         # A route that came from the lacking router is of no use to it.
-        found = [each for each in found if all(stage.node != border.lacking for stage in each.stages())]
+        found = [each for each in found if not self._came_from(border, each)]
         stops = (each.obstacle for each in found if length_of(each.prefix))
         meant = all(
             stop
@@ -250,6 +268,10 @@ class _Search:
             for stop in stops
         )
         return sorted(found, key=lambda each: bool(length_of(each.prefix)) == meant)
+
+    def _came_from(self, border: _Border, crossing: Crossing) -> bool:
+        could_have = not length_of(crossing.prefix) or self._plane.paths(border.lacking, crossing.prefix)
+        return bool(could_have) and any(stage.node == border.lacking for stage in crossing.stages())
 
     def _blocked_onward(self, border: _Border, crossing: Crossing) -> "_Blocked | None":
         """Predicts the route's way on, had it crossed. None if it would have come to the router that needs it."""
@@ -329,3 +351,12 @@ def _hops_from_origin(path: BgpPath) -> int:
     """An estimate that needs no walk along the path."""
     reflected = len(path.details.cluster_list) if path.details else 0
     return max(len(set(path.as_path)), bool(path.neighbor)) + reflected
+
+
+def _outcome(crossing: Crossing) -> object:
+    """What is equal for two routes that the same rules stop in the same way."""
+    stop = crossing.obstacle
+    policy = stop.policy if stop else None
+    clauses = (*policy.lists, *(clause for each in policy.tried for clause in each.clauses)) if policy else ()
+    answers = [(each.statement, each.matched, each.entry) for each in clauses]
+    return stop and (crossing.was_sent, stop.obstacle, stop.line, stop.detail, policy and policy.applied_by, answers)

@@ -156,6 +156,10 @@ def _nearest(clause: Clause, route: PolicyRoute) -> tuple[int, ListEntry | None]
     return likeness(nearest) if nearest else 0, nearest
 
 
+def uses_undefined_name(result: PolicyResult) -> bool:
+    return result.ending is Ending.UNDEFINED or any(clause.is_undefined for clause in _deciding(result))
+
+
 def denies_by_omission(result: PolicyResult) -> bool:
     """Whether a route is denied with all the others that the policy does not name."""
     decisive = [each for each in _deciding(result) if each.matched or each.entry]

@@ -1,5 +1,7 @@
 """Why traffic is dropped at a node. Where the node lacks a route, the engine in analysis/explain says why."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from ipaddress import ip_network
 
 from ...analysis.endpoints import default_intent
@@ -80,7 +82,8 @@ class DropCauses:
     def _behind_aggregate(self, node: str, prefix: str, shortest: int) -> Cause:
         """The aggregate is to blame if a fault took the route. If a config did, no way of aggregating would help."""
         context = self._context
-        loss = _loss(context, node, prefix, min(shortest, length_of(prefix)))
+        exhausted = route_causes(context).explainer.losses.is_exhausted
+        loss = None if exhausted else _loss(context, node, prefix, min(shortest, length_of(prefix)))
         declared = any(each.node == node for each in context.intent.aggregates)
         if loss and loss.hop.known and (loss.hop.code == "not-originated" or not (declared or loss.on_detour)):
             return route_causes(context).cause(loss.hop)
@@ -95,12 +98,15 @@ class DropCauses:
         return f"advertise the aggregate only while {node} has all of its parts, or give {node} a backup path"
 
 
-def explain(context: StepContext, node: str, prefix: str, shortest: int = 0) -> Cause | None:
-    """Why a node has no route to a prefix that is at least `shortest` bits long."""
-    if node not in context.snapshot.nodes:
+def explain(context: StepContext, node: str, prefix: str, shortest: int = 0, *, always: bool = False) -> Cause | None:
+    """Why a node has no route to a prefix that is at least `shortest` bits long.
+
+    Once the step's work is used up, there is an answer only with `always`.
+    """
+    if node not in context.snapshot.nodes or (route_causes(context).explainer.losses.is_exhausted and not always):
         return None
     return (
-        _competing_default(context, node)
+        context.shared(_competing_defaults)(node)
         or bgpd_off(context, node)
         or before_bgp(context, node, prefix)
         or _lost_in_bgp(context, node, str(ip_network(prefix, strict=False)), shortest)
@@ -164,6 +170,10 @@ def _lost_loopback(context: StepContext, prefix: str) -> Cause | None:
                 cause = f"{meant.address.ip} is {name}'s router ID; its peers have theirs on a loopback, and it has not"
                 return Cause("not-originated", cause, f"add {prefix} to `lo` on {name}", (name,))
     return None
+
+
+def _competing_defaults(context: StepContext) -> Callable[[str], Cause | None]:
+    return cache(partial(_competing_default, context))
 
 
 def _competing_default(context: StepContext, node: str) -> Cause | None:
