@@ -51,6 +51,11 @@ def test_a_policy_permits_denies_or_is_unknown(lines, permitted):
     assert decide(lines).permitted is permitted
 
 
+def test_a_neighbour_from_a_listen_range_has_the_policy_of_its_peer_group():
+    config = parse_config((ATTACHED + "route-map M deny 1").replace(";", "\n"))
+    assert apply_filters(config, "G", "in", ROUTE).permitted is False
+
+
 def test_an_attribute_that_was_not_recorded_is_not_taken_for_its_default():
     lines = "route-map M permit 1; match tag 7"
     assert decide(lines).permitted is False

@@ -190,8 +190,12 @@ def apply_route_map(config: FrrConfig, name: str, route: PolicyRoute, by: Statem
 
 
 def neighbor_line(config: FrrConfig, neighbor: str, version: int, keyword: str, way: str = "") -> Statement | None:
-    """A neighbour's setting for one family's unicast routes: its own line, or else its peer group's."""
-    for line in config.neighbors.get(neighbor, ()):
+    """A neighbour's setting for one family's unicast routes: its own line, or else its peer group's.
+
+    A neighbour from a listen range has no lines of its own, and goes by the name of its peer group.
+    """
+    lines = config.neighbors.get(neighbor) or reversed(config.bgp.find("neighbor", neighbor))
+    for line in (each for each in lines if len(each.words) > 2):
         unicast = line.family[1:] in ((), ("unicast",))
         if line.words[2] == keyword and line.ip_version == version and unicast and way in ("", line.words[-1]):
             return None if _is_overridden(config, neighbor, line) else line
