@@ -244,7 +244,9 @@ class Crossing:
         text = f"{opening}: its AS path, {stop.held.route.as_path}, already has AS {asn}"
         text += f", more often than {plane.cite(node, stop.line)} allows" if stop.line else ""
         text += f"; {listed([*([f'{node} has {plane.cite(node, own)}'] if own else []), *sources])}"
-        return self._hop(text.removesuffix("; "), advice, lines, "as-path-loop")
+        hop = self._hop(text.removesuffix("; "), advice, lines, "as-path-loop")
+        # Routers that share an ASN refuse each other's routes, and the finding must not depend on which came first.
+        return replace(hop, blamed=tuple(sorted(hop.blamed)))
 
     def _asn_line(self, node: str, asn: str, session: Session | None = None) -> Statement | None:
         """The line that gives a router an ASN."""

@@ -165,6 +165,8 @@ def _as_sent(plane: ControlPlane, session: Session, held: HeldRoute, policy: Pol
     if source and is_reflection(plane, source, session):
         if not plane.option(node, "bgp", "route-reflector", "allow-outbound-policy"):
             route, sets = held.route, []
+        if not held.originator_id:  # FRR's first reflector also gives a route a MED, if it has none.
+            route = replace(route, med=route.med or 0)
         far = plane.bgp(source.peer)
         held = replace(
             held,
