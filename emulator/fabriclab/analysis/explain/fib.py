@@ -87,7 +87,7 @@ class _Installation:
             return self._refused(zebra.error)
         if self._prefix in self._router.unsynced:
             return self._out_of_sync(routes)
-        if zebra and self._prefix in zebra.inactive and (denied := self._denied_by_zebra()):
+        if zebra and self._prefix in zebra.inactive and (denied := self._denied_by_zebra() or self._not_recursive()):
             return denied
         if routes:
             return self._outranked(routes[0])
@@ -124,6 +124,25 @@ class _Installation:
         text = f"`{result.applied_by.text}` on {self._node} keeps the route out of the kernel: {_denial(result)}"
         return self._hop(text, f"permit the prefix in {result.map_name}", _deciding(result))
 
+    def _not_recursive(self) -> Hop | None:
+        """A session that the peer opens comes up without multihop, but zebra then wants a connected next hop."""
+        name, next_hop = self._best.neighbor or "", self._best.next_hop
+        route = longest_route(self._kernel, next_hop) if next_hop else None
+        if not route or not any(hop.gateway for hop in route[1].hops) or self._is_internal():
+            return None
+        allowing = ("ebgp-multihop", "ttl-security", "disable-connected-check")
+        if any(self._config.neighbor_setting(name, word) for word in allowing):
+            return None
+        if self._config.find("bgp", "disable-ebgp-connected-route-check"):
+            return None
+        text = f"the next hop {next_hop} is not on a subnet of {self._node}, as single-hop eBGP needs"
+        lines = filter(None, [self._config.neighbor_setting(name, "remote-as")])
+        return self._hop(text, f"add `neighbor {name} ebgp-multihop` on {self._node}", lines)
+
+    def _is_internal(self) -> bool:
+        neighbors = self._router.bgp.neighbors if self._router.bgp else ()
+        return any(each.name == self._best.neighbor and each.remote_asn == self._config.asn for each in neighbors)
+
     def _outranked(self, winner: HopGroup) -> Hop:
         kind = {"kernel": "connected", "boot": "kernel"}.get(winner.protocol, winner.protocol)
         text = f"{self._node} prefers its {kind} route for the same prefix, which has a lower distance than BGP's"
@@ -142,9 +161,7 @@ class _Installation:
                 text = f"`{line.text}` on {node} keeps the route from zebra: {_denial(result)}"
                 return self._hop(text, f"permit the prefix in {result.map_name}", _deciding(result))
         for line in [line for line in self._bgp if line.starts("distance", "bgp") and len(line.words) == 5][-1:]:
-            neighbors = self._router.bgp.neighbors if self._router.bgp else ()
-            asns = (each.remote_asn for each in neighbors if each.name == self._best.neighbor)
-            if line.words[3 if self._config.asn in asns else 2] == _NEVER_INSTALLED:
+            if line.words[3 if self._is_internal() else 2] == _NEVER_INSTALLED:
                 text = f"`{line.text}` on {node} gives the route a distance of 255, which is never installed"
                 return self._hop(text, "use a distance below 255", [line])
         return None

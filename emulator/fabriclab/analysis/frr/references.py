@@ -86,15 +86,22 @@ def undefined_references(config: FrrConfig) -> list[Reference]:
 
 
 def misnamed_definitions(config: FrrConfig, using: Statement) -> list[Statement]:
-    """For a line that uses an undefined name: the first line of an unused definition with nearly that name."""
+    """For a line that uses an undefined name: the first line of what may have been meant to define it.
+
+    That is an unused definition with nearly that name, or clauses that stand apart from the route-map above them.
+    """
     used = {(each.kind, each.name) for each in references(config)}
     unused = {key: line for line in reversed(config.statements) if (key := _definition(line)) and key not in used}
-    return [
+    undefined = [each for each in undefined_references(config) if each.statement == using]
+    found = [
         unused[each.kind, name]
-        for each in undefined_references(config)
-        if each.statement == using
+        for each in undefined
         for name in get_close_matches(each.name, [name for kind, name in unused if kind == each.kind], n=1)
     ]
+    if found or not any(each.kind == "route-map" for each in undefined):
+        return found
+    clauses = (pair for pair in pairwise(config.statements) if pair[1].words[0] in ("match", "set"))
+    return [line for before, line in clauses if line.line > before.line + 1 and before.words != before.block][:1]
 
 
 @lru_cache(maxsize=CACHED_CONFIGS)

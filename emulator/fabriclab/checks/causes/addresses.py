@@ -218,7 +218,8 @@ def no_static_route(context: StepContext, node: str, prefix: str) -> Cause | Non
     if any(network.network_address in ip_network(covering) for covering, _ in routes):
         return None
     lines = lacking(tuple(line for _, line in routes) or exec_lines(snapshot, node))
-    if not lines or longest_route(snapshot.nodes[node].kernel, str(network.network_address)):
+    is_configured = bool(lines or config_of(snapshot, node).statements)
+    if not is_configured or longest_route(snapshot.nodes[node].kernel, str(network.network_address)):
         return None
     cause = f"{node} runs no routing protocol, and has no static route that covers the destination"
     return Cause("no-route", cause, f"add a route on {node}, or widen one", (node,), lines)

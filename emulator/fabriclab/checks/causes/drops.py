@@ -11,10 +11,12 @@ from ...analysis.forwarding.flow import Disposition, Reason
 from ...analysis.forwarding.reachability import Undelivered
 from ...analysis.frr.routers import bgp_of
 from ...analysis.intent.router_graph import default_lines
+from ...model.fabric import Port
 from ..config import competing_default_route
 from ..context import Cause, StepContext
 from .explained import route_causes
-from .outside_bgp import after_bgp, before_bgp, with_lines
+from .lines import exec_lines, no_address
+from .outside_bgp import after_bgp, before_bgp, beside_bgp, with_lines
 from .sessions import bgpd_off
 
 STALE_AGGREGATE = "stale-aggregate"
@@ -105,14 +107,15 @@ def explain(context: StepContext, node: str, prefix: str, shortest: int = 0, *, 
     """
     if node not in context.snapshot.nodes or (route_causes(context).explainer.losses.is_exhausted and not always):
         return None
+    network = str(ip_network(prefix, strict=False))
     return (
         context.shared(_competing_defaults)(node)
         or bgpd_off(context, node)
-        or before_bgp(context, node, prefix)
-        or _lost_in_bgp(context, node, str(ip_network(prefix, strict=False)), shortest)
+        or before_bgp(context, node, network)
+        or beside_bgp(context, node, network, _lost_in_bgp(context, node, network, shortest))
         or _lost_loopback(context, prefix)
         or (None if bgp_of(context.snapshot, node) else failed_exec(context, node))
-        or after_bgp(context, node, prefix)
+        or after_bgp(context, node, network)
     )
 
 
@@ -159,7 +162,8 @@ def failed_exec(context: StepContext, node: str) -> Cause | None:
         if problem.kind == "failed-exec" and {"add", "replace"} & set(problem.text.split()) and not needless:
             where = f" ({problem.location})" if problem.location else ""
             cause = f"the exec line `{problem.text}`{where} failed on {node}: {problem.cause}"
-            return Cause("failed-exec", cause, "correct the line", (node,))
+            lines = tuple(each for each in exec_lines(context.snapshot, node) if each.text == problem.text)
+            return Cause("failed-exec", cause, "correct the line", (node,), lines)
     return None
 
 
@@ -168,7 +172,8 @@ def _lost_loopback(context: StepContext, prefix: str) -> Cause | None:
         for name, meant in default_intent(context.intent, context.baseline).origination.lost_loopbacks.items():
             if str(meant.address) == prefix:
                 cause = f"{meant.address.ip} is {name}'s router ID; its peers have theirs on a loopback, and it has not"
-                return Cause("not-originated", cause, f"add {prefix} to `lo` on {name}", (name,))
+                lines = no_address(context.snapshot, Port(name, "lo"))
+                return Cause("not-originated", cause, f"add {prefix} to `lo` on {name}", (name,), lines)
     return None
 
 

@@ -89,6 +89,10 @@ def _area_line(
     return max(covering, key=lambda line: int(line.words[1].partition("/")[2] or 0), default=None)
 
 
+def is_in_ospf(snapshot: Snapshot, port: Port, address: InterfaceAddress) -> bool:
+    return address.version == 4 and _area_line(snapshot, port, "OSPF", address) is not None
+
+
 def _area_number(line: Statement) -> str:
     area = line.after("area") or ""
     return str(int(ip_address(area))) if parse_addresses([area]) and "." in area else area.replace("0.0.0.0", "0")
