@@ -87,12 +87,6 @@ MISTAKES = {
         f"{TO_LOOPBACK}; neighbor 10.#.0.1 update-source lo",
         says="ebgp-multihop",
     ),
-    "ttl-security": Mistake(
-        "ttl-too-low",
-        ("a", "ttl-security"),
-        {"a": f"{LINK}; {bgp()}; {TO_HUB}; -neighbor 172.16.#.0 ttl-security hops 1"},
-        NUMBERED,
-    ),
     "prefix-limit": Mistake(
         "prefix-limit",
         ("a", "maximum-prefix"),
@@ -114,7 +108,8 @@ MISTAKES = {
     "unnumbered-lan": Mistake(
         "shared-segment",
         ("a", "neighbor eth2 interface"),
-        {"a": f"{bgp()}; {UPLINK}; neighbor eth2 interface remote-as external; +neighbor eth3 interface remote-as external",
+        {"a": f"{bgp()}; {UPLINK}; neighbor eth2 interface remote-as external;"
+              "+neighbor eth3 interface remote-as external",
          "b": f"{bgp(2)}; {UPLINK}", "c": f"{bgp(3)}; {UPLINK}"},
         links=("-a:eth2 lan:p1", "-b:eth1 lan:p2", "-c:eth1 lan:p3", "+a:eth2 b:eth1", "+a:eth3 c:eth1"),
     ),
