@@ -52,7 +52,7 @@ def test_run_catches_95_percent_of_them_with_nothing_declared(losing):
 
 def test_findings_name_the_edited_line_of_90_percent_of_the_caught_mutants(tried):
     caught = [each for each in tried if each.mutant.line and each.run]
-    missed = [str(each.mutant) for each in caught if each.blame is Blame.MISSED]
+    missed = [str(each.mutant) for each in caught if each.blame not in (Blame.NAMED, Blame.DISPUTED)]
     assert len(missed) <= 0.1 * len(caught), "\n".join(missed)
 
 

@@ -10,7 +10,7 @@ from ...analysis.explain.model import Event, Explanation, Hop
 from ...analysis.frr.references import undefined_references
 from ...analysis.frr.sessions import DownReason, Session
 from ..context import Cause, StepContext
-from .sessions import family_not_activated, missing_policy, why_down
+from .sessions import family_not_activated, missing_policy, shutdown_lines, why_down
 
 
 class RouteCauses:
@@ -68,7 +68,13 @@ def _why_broken(context: StepContext, session: Session, family: int) -> Cause | 
     if not neighbor.established:
         if session.down_reason is DownReason.SHUTDOWN:
             cause = f"the session between {session.node} and {peer} is shut down"
-            return Cause("neighbor-shutdown", cause, "remove the `shutdown`", (session.node, peer))
+            return Cause(
+                "neighbor-shutdown",
+                cause,
+                "remove the `shutdown`",
+                (session.node, peer),
+                shutdown_lines(context, session),
+            )
         return why_down(context, session) if session.should_be_up else None
     if not session.mirror:
         return None
