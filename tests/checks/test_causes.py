@@ -156,3 +156,17 @@ def test_routes_that_one_line_stops_have_one_cause_and_others_their_own(monkeypa
     context = net.configure("origin", "route-map F deny 0", "match ip address A", f"access-list A permit {P}").context()
     lines = [explain(context, "a", prefix).locations[0].text for prefix in reversed(prefixes)]
     assert lines == [*["route-map F deny 2"] * 3, "route-map F deny 0"]
+
+
+def test_ipv6_routes_on_an_ipv4_session_need_an_ipv6_address_at_its_source():
+    def cause(*more_addresses):
+        net = chain().down("middle", "origin")
+        for node, peer, own, far in (("middle", "origin", 0, 1), ("origin", "middle", 1, 0)):
+            fields = {"name": f"10.9.0.{far}", "address": f"10.9.0.{far}", "interface": None}
+            net.neighbor(node, peer, last_reset="BGP Notification send: Cease/Unspecific", **fields)
+            net.interface(node, peer, addresses=(f"10.9.0.{own}/31", *more_addresses))
+            net.route(node, "10.9.0.0/31", peer, protocol="kernel")
+        return explain(net.context(), "source", P).cause
+
+    assert "middle is to send IPv6 routes on its IPv4 session with 10.9.0.1" in cause()
+    assert cause("fe80::1/64").startswith("the cause is unknown")

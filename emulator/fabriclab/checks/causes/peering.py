@@ -75,6 +75,26 @@ def unusable_interface(context: StepContext, end: Session) -> Cause | None:
     return None
 
 
+def no_ipv6_next_hop(context: StepContext, end: Session) -> Cause | None:
+    """FRR 10 ends an IPv4 session that is to carry IPv6 routes, if its source interface has no IPv6 address."""
+    address, source = _address(end), setting(context, end, "update-source")
+    both_want_ipv6 = end.mirror and 6 in end.neighbor.families and 6 in end.mirror.families
+    if not address or ":" in address or not both_want_ipv6 or "Cease/Unspecifi" not in end.neighbor.last_reset:
+        return None
+    named = source.words[-1] if source else end.port and end.port.interface
+    for interface in context.snapshot.nodes[end.node].kernel.interfaces.values():
+        own = {each.partition("/")[0] for each in interface.addresses} - {"::1"}
+        if named in (interface.name, *own) and not any(":" in each for each in own):
+            text = (
+                f"{end.node} is to send IPv6 routes on its IPv4 session with {address}, but {interface.name}, where "
+                "that session starts, has no IPv6 address to give as their next hop; FRR then ends the session"
+            )
+            advice = f"give {interface.name} an IPv6 address that the neighbour can reach, or peer over IPv6 for IPv6"
+            lines = lacking(block(context.snapshot, end.node, "interface", interface.name))
+            return Cause("session-down", text, advice, (end.node,), lines or own_lines(context, end, "update-source"))
+    return None
+
+
 def shared_segment(context: StepContext, end: Session) -> Cause | None:
     if not end.port or not end.neighbor.interface:
         return None

@@ -284,6 +284,7 @@ _DIAGNOSES: tuple[_Diagnosis, ...] = (
     peering.wrong_source,
     peering.too_few_hops,
     _no_common_family,
+    peering.no_ipv6_next_hop,
     _passwords_differ,
     _same_router_id,
 )
