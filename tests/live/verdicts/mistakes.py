@@ -204,7 +204,7 @@ MISTAKES = {
         "over-budget",
         ("a", "router bgp"),
         {"a": f"{LINK}; {bgp()}; +bgp graceful-restart; +bgp graceful-restart preserve-fw-state; {TO_HUB}"},
-        NUMBERED,
+        f"{NUMBERED}; +bgp graceful-restart; +bgp graceful-restart preserve-fw-state",
         says="graceful-restart",
         lab={"scenarios": {"restart": {"budget": {"loss": "0ms"}, "steps": [{"fail": "node @-a", "mode": "restart"}]}}},
     ),
