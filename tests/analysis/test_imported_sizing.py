@@ -6,7 +6,7 @@ import pytest
 
 from fabriclab.analysis.imported_sizing import plan_imported
 from fabriclab.analysis.sizing import PathLength, make_plan
-from fabriclab.labfile.load import load_design
+from fabriclab.labfile.load import load_cabling
 from fabriclab.model.fabric import Fabric, Link, Node, NodeKind, Port
 
 G = 10**9
@@ -63,7 +63,7 @@ def test_what_a_domain_leaves_is_known_if_the_unknown_links_go_with_it():
 
 @pytest.mark.parametrize("name", ["routed-hosts", "bag-hub"])
 def test_a_generated_fabrics_cabling_gives_the_same_figures(name):
-    design = load_design(name)
+    design = load_cabling(name)
     if name == "bag-hub":  # Its servers are not nodes.
         design = replace(design, nics=())
     generated, imported = make_plan(design), plan_imported(name, design.fabric, {})

@@ -3,14 +3,14 @@
 import pytest
 
 from fabriclab.analysis.sizing import PathLength, make_plan
-from fabriclab.labfile.load import load_design
+from fabriclab.labfile.load import load_cabling
 from tests.designs import design_of
 
 G, T, P = 10**9, 10**12, 10**15
 
 
 def plan_of(lab, *overrides):
-    return make_plan(load_design(lab, overrides))
+    return make_plan(load_cabling(lab, overrides))
 
 
 def ratios(plan):
@@ -67,7 +67,7 @@ def test_the_stripes_table(uplinks, servers, server_gbps, spine_gbps, oversubscr
 
 
 def test_stripes_is_ipv6_only_and_its_variant_has_64_links_a_stripe():
-    assert load_design("stripes").ip_versions == (6,)
+    assert load_cabling("stripes").ip_versions == (6,)
     plan = plan_of("stripes", "fabric.uplinks=2 x 200G")
     assert (plan.links, ratios(plan)) == (2 * 64, [None, 1])
 

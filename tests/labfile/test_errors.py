@@ -3,7 +3,7 @@
 import pytest
 
 from fabriclab.inputs.folders import MAX_FILE_BYTES
-from fabriclab.labfile.load import load_design, load_lab
+from fabriclab.labfile.load import load_lab
 from tests.labfile.labs import FABRIC_HEAD, HEAD, INJECTOR, load_text, refusal, write
 
 AGGREGATE = "aggregates:\n- {node: spine1, prefix: 10.0.0.0/8, towards: [leaf1],\n   contributors: "
@@ -199,9 +199,3 @@ def test_appended_lines_that_add_up_without_end_are_refused(tmp_path):
 def test_a_wrong_reference(tmp_path, monkeypatch, reference, words):
     monkeypatch.chdir(tmp_path)
     assert words in str(refusal(load_lab, reference))
-
-
-def test_only_a_fabric_has_a_design(tmp_path):
-    load_text(tmp_path, "")
-    assert "no `fabric` section" in str(refusal(load_design, str(tmp_path / "lab.yml")))
-    assert "no `fabric` section" in str(refusal(load_design, str(tmp_path / "sample.clab.yml")))

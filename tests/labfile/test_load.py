@@ -9,7 +9,7 @@ import pytest
 from yaml import CSafeLoader, load
 
 from fabriclab.labfile.lab import LabFile
-from fabriclab.labfile.load import bundled_labs, command_step, json_schema, load_design, load_lab
+from fabriclab.labfile.load import bundled_labs, command_step, json_schema, load_cabling, load_lab
 from fabriclab.labfile.locate import bundled_paths, lab_name
 from fabriclab.model.expectation import Advertises, Budget, HasRoute, Reach, Split
 from fabriclab.model.fabric import NodeKind
@@ -180,7 +180,7 @@ def test_an_override_changes_one_use_of_an_anchor(tmp_path):
 def test_overrides_reach_a_fabric_and_a_bare_topology(tmp_path):
     lab = load_text(tmp_path, "", "fabric.leaves=3", head=FABRIC_HEAD)
     assert "leaf3" in lab.topology.nodes
-    assert "leaf4" in load_design(str(tmp_path / "lab.yml"), ["fabric.leaves=4"]).routers
+    assert "leaf4" in load_cabling(str(tmp_path / "lab.yml"), ["fabric.leaves=4"]).routers
     assert load_lab(str(tmp_path / "sample.clab.yml"), ["deadline=5s"]).deadline_s == 5
 
 

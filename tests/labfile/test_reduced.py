@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabriclab.labfile.load import command_step, generate_files, load_design, load_lab
+from fabriclab.labfile.load import command_step, generate_files, load_cabling, load_lab
 from tests.labfile.labs import FABRIC_HEAD, HEAD, load_text, refusal, write
 
 REGIONS = """\
@@ -128,7 +128,7 @@ def test_a_command_is_refused_as_a_step_would_be(tmp_path, keys, cause):
 
 def test_the_design_stays_whole(tmp_path):
     write(tmp_path, {"lab.yml": REGIONS})
-    assert len(load_design(str(tmp_path / "lab.yml")).routers) == 24
+    assert len(load_cabling(str(tmp_path / "lab.yml")).routers) == 24
 
 
 def test_a_fabric_too_large_to_run_is_told_of_real(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fabriclab.labfile.load import load_design, load_drawing, load_lab
+from fabriclab.labfile.load import load_cabling, load_drawing, load_lab
 from fabriclab.model.fabric import Fabric, Link, Node, NodeKind, Port
 from fabriclab.reports.html.graph import fold, graph_text
 from fabriclab.reports.html.layout import lay_out
@@ -124,12 +124,12 @@ def test_rows_follow_the_cabling_where_no_tier_is_declared():
 
 
 def test_a_torus_is_a_grid_for_each_slice():
-    fabric = load_design("torus", ["fabric={kind: torus, x: 2, y: 2, z: 2}"]).fabric
+    fabric = load_cabling("torus", ["fabric={kind: torus, x: 2, y: 2, z: 2}"]).fabric
     assert rows(fabric) == ["node1-1-1 node2-1-1 node1-1-2 node2-1-2", "node1-2-1 node2-2-1 node1-2-2 node2-2-2"]
 
 
 def test_folding_draws_like_pods_once_and_a_miscabled_pod_by_itself():
-    fabric = load_design("superpod-4096").fabric
+    fabric = load_cabling("superpod-4096").fabric
     lost = next(link for link in fabric.links if link.a.node.startswith("stripe7-leaf"))
     folded = fold(replace(fabric, links=tuple(link for link in fabric.links if link is not lost)))
     layout = lay_out(folded.fabric, folded.labels)

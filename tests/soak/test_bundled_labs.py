@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from fabriclab.labfile.load import bundled_labs, load_design
+from fabriclab.labfile.load import bundled_labs, load_cabling
 from tests.live.cli import COMMAND, checks_of
 
 MOST_ROUTERS = 100
@@ -18,7 +18,7 @@ def outcome(*words):
 
 @pytest.mark.parametrize("lab", bundled_labs())
 def test_it_passes(lab):
-    if len(load_design(lab).routers) > MOST_ROUTERS:
+    if len(load_cabling(lab).routers) > MOST_ROUTERS:
         pytest.skip(f"it has more than {MOST_ROUTERS} routers")
     status, result = outcome("run", lab)
     assert status == 0, [each["name"] for each in result["scenarios"] if each["status"] != "passed"]

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fabriclab.labfile.load import load_design
+from fabriclab.labfile.load import load_cabling
 from fabriclab.model.errors import InputError
 from fabriclab.topologies.size import Size
 from tests.designs import design_of, neighbours, parameters_of
@@ -140,4 +140,4 @@ def assert_summaries_cover_only_their_own(design):
 )
 def test_too_large_a_fabric_is_refused_before_it_is_built(kind, keys, message):
     with pytest.raises(InputError, match=message):
-        load_design("leaf-spine", [f"fabric={json.dumps({'kind': kind, **keys})}"])
+        load_cabling("leaf-spine", [f"fabric={json.dumps({'kind': kind, **keys})}"])

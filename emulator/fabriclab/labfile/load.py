@@ -46,15 +46,6 @@ def generate_files(reference: str, overrides: Sequence[str] = ()) -> dict[str, b
     return lab_files(*_read(find_lab(reference), overrides))
 
 
-def load_design(reference: str, overrides: Sequence[str] = ()) -> Design:
-    from .generated import design_with_domains
-
-    file = read_path(find_lab(reference))
-    if is_topology(file) or (source := parse_lab_file(file, overrides)).file.fabric is None:
-        raise InputError(f"{file.source} has no `fabric` section, and only a generated fabric has a design")
-    return design_with_domains(source)
-
-
 def load_cabling(reference: str, overrides: Sequence[str] = ()) -> Design | LabSpec:
     """What `plan` and `graph` start from: the whole of a generated design, or an imported lab with every node.
 
