@@ -92,6 +92,8 @@ CASES = [
     (on_wire(TAGGED), sends(next_hop="self"), (SENT, "next hop 192.0.2.9, not self")),
     (on_wire(TAGGED), sends(max_as_path_length=1), (SENT, "length 2")),
     (on_wire(TAGGED, SentRoutes((A,))), sends(communities=("no-export",)), (SENT, "no community no-export")),
+    (on_wire(TAGGED, SentRoutes((A,))), sends(med=5), (SENT, "with add-path", "fit 1 of them")),
+    (on_wire(TAGGED, SentRoutes((A,))), sends(present=False, med=5), (NOT_SENT, "with add-path")),
     (on_wire(SentRoutes((A,))), sends(local_preference=100), (SENT, "no local preference")),
     (on_wire(TAGGED), sends(present=False, med=5), (NOT_SENT, "with those attributes")),
     (on_wire(TAGGED), sends(present=False, med=6), None),

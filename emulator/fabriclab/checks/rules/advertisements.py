@@ -100,6 +100,8 @@ class _Pair:
         message = f"{node} advertises {first} to {peer} with {listed(wrong[first])}"
         message += f" ({counted(len(rest), 'more route')} too: {listed(rest)})" if rest else ""
         attributes = attributes_of(wrong[first])
+        if cause := self._only_some_copies(first):
+            return self._broken("expected-advertised", message, [first, *rest], cause=cause)
         asked = [Question(node, first, to=peer, attributes=attributes)] if attributes else []
         return self._broken("expected-advertised", message, [first, *rest], asked)
 
@@ -117,7 +119,17 @@ class _Pair:
         message = (
             f"{node} should not advertise {what}, but {'does' if self._range.is_exact else f'sends {listed(sent)}'}"
         )
+        if rule.names_attributes and (cause := self._only_some_copies(sent[0])):
+            return self._broken("expected-not-advertised", message, sent, cause=cause)
         return self._broken("expected-not-advertised", message, sent, [Question(node, sent[0], False, peer)])
+
+    def _only_some_copies(self, prefix: str) -> str | None:
+        """An explanation follows the best path. With add-path, another may be the one that breaks the rule."""
+        fitting = [not different for each, different in self._compared() if each == prefix]
+        if len(fitting) <= len(self._sessions) or len(set(fitting)) == 1:
+            return None
+        copies = f"{len(fitting)} paths to {prefix}, and the attributes fit {sum(fitting)} of them"
+        return f"with add-path, {self._node} sends {copies}"
 
     def _longer_prefixes(self) -> Violation | None:
         """Whoever keeps a prefix from a neighbour usually means its addresses."""
