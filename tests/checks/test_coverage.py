@@ -83,6 +83,40 @@ def test_what_the_counters_prove(policy, counts, fields, expected):
     assert statuses(run_of(net_with(REDISTRIBUTED, policy), counters(counts=counts, **fields))) == expected
 
 
+TWO = "ip prefix-list P seq 5 permit 10.1.0.0/24; ip prefix-list P seq 10 permit 10.2.0.0/24"
+BOTH_HIT = {"ip prefix-list P seq 5 permit 10.1.0.0/24": 1, "ip prefix-list P seq 10 permit 10.2.0.0/24": 1}
+BY_LIST = "route-map M permit 20; match ip address prefix-list P"
+BY_OTHER_LIST = "route-map M deny 10; match ip address prefix-list Q"
+OTHER_HIT = {"M deny 10": 1, "ip prefix-list Q seq 5 permit 10.3.0.0/24": 1}
+
+
+@pytest.mark.parametrize(
+    ("policy", "counts", "expected"),
+    [
+        (f"route-map M deny 10; match tag 1; {BY_LIST}", {}, "YYnY"),
+        (f"route-map M deny 10; match tag 1; {BY_LIST}", {"M deny 10": 1}, "??YY"),
+        (f"{BY_LIST}; match tag 1", {}, "??Y"),
+        (f"{BY_LIST}; route-map M permit 30; match ip address prefix-list P; match tag 1", {}, "??Yn"),
+        (f"ip prefix-list Q seq 5 permit 10.3.0.0/24; {BY_OTHER_LIST}; {BY_LIST}", OTHER_HIT, "YYYYY"),
+    ],
+)
+def test_a_hit_is_no_proof_where_the_route_may_have_gone_another_way(policy, counts, expected):
+    counted = counters(counts={"M permit 20": 1, **BOTH_HIT, **counts})
+    assert statuses(run_of(net_with(REDISTRIBUTED, f"{TWO}; {policy}"), counted)) == expected
+
+
+def test_recorded_routes_settle_a_hit_of_a_route_that_an_earlier_entry_took():
+    policy = f"{TWO}; bgp community-list standard C permit 1:1; route-map M permit 10; match community C; {BY_LIST}"
+    net = net_with(OUT, policy).path("a", PREFIX, communities=("1:1",)).path("a", "10.2.0.0/24")
+    counted = counters(counts={"M permit 10": 1, "M permit 20": 1, **BOTH_HIT})
+    assert statuses(run_of(net.send("a", "b", PREFIX, "10.2.0.0/24"), counted)) == "nYYYY"
+
+
+def test_what_is_counted_between_steps_proves_no_match():
+    counted = counters(counts={"M deny 10": 1}, between_steps={"bgpd": {"route-map M permit 20": 3}})
+    assert statuses(run_of(net_with(REDISTRIBUTED, PLAIN), counted)) == "Y?"
+
+
 def test_evpn_routes_are_counted_at_every_entry_that_they_try():
     net = net_with(f"address-family l2vpn evpn; {IN}", PLAIN)
     assert statuses(run_of(net, counters(counts={"M deny 10": 2, "M permit 20": 2}))) == "?Y"
@@ -121,6 +155,30 @@ def test_a_route_counts_for_an_outbound_list_only_if_it_met_the_list(policy, pat
 def test_an_inbound_list_meets_what_the_neighbour_sent(sender, path, expected):
     net = net_with(IN, TAGGED).configure("b", *lines(sender)).path("b", PREFIX, **path).send("b", "a", PREFIX)
     assert statuses(run_of(net.path("a", PREFIX, "b"), counters(counts={"M permit 10": 1}))) == expected
+
+
+def filtering(*as_path):
+    return net_with("neighbor b filter-list L in", PATHS).path("b", PREFIX, as_path=as_path)
+
+
+def accepting():
+    return filtering(64601).send("b", "a", PREFIX).path("a", PREFIX, "b")
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "expected"),
+    [
+        (accepting(), accepting(), "nY"),
+        (accepting(), filtering(64600).send("b", "a", PREFIX), "YY"),
+        (filtering(64600), filtering(64600).send("b", "a", PREFIX), "Yn"),
+        (filtering(64601).send("b", "a", PREFIX).down("a", "b"), accepting(), "nY"),
+        (net_with("", PATHS).path("b", PREFIX, as_path=(64601,)).send("b", "a", PREFIX), accepting(), "nY"),
+    ],
+)
+def test_a_later_step_adds_what_has_changed(first, later, expected):
+    start, then = (run_of(net, counters()) for net in (first, later))
+    found = coverage_of(recording(start.intent, start.baseline, then.baseline)).entries
+    assert "".join(LETTERS[each.status] for each in found if each.file == "a.conf") == expected
 
 
 def test_routes_cannot_clear_a_list_where_steps_are_missing():

@@ -85,6 +85,8 @@ class StepRecorder:
             self._dampening.switch_on()
 
     def _perform(self, step: StepSpec, prepare: Callable[[], None] = lambda: None) -> StepRecord:
+        if self._attached or self.latest.counters:
+            self._count_between_steps()
         before = {name: node.kernel for name, node in self.latest.snapshot.nodes.items()}
         with FibMonitor(self.networks, before) as monitor:
             died_before = self._observer.deaths(self._actions.conditions)  # A fault on their node would hide them.
@@ -105,6 +107,12 @@ class StepRecorder:
             step, snapshot, transition, settlement.unsettled, starved=settlement.starved, counters=counters
         )
         return self.latest
+
+    def _count_between_steps(self) -> None:
+        """Some `show` commands raise FRR's counters, so what was counted while no step ran proves no match."""
+        configs = self._actions.configs
+        for node in configs.original.keys() - {*self._actions.conditions.powered_off}:
+            self._actions.counters.read(node, configs.in_force(node), between_steps=True)
 
     def _policy_counters(self, snapshot: Snapshot) -> PolicyCounters:
         reader, shown = self._actions.counters, {}

@@ -21,6 +21,8 @@ class ConfigCounters:
     """The route-maps whose optimisation is switched off."""
     unread: tuple[str, ...] = ()
     """The daemons that did not answer, and so may have counted more."""
+    between_steps: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Like `counts`, for what was counted outside any step. A user's `show` command can be the cause."""
 
 
 @dataclass(frozen=True)

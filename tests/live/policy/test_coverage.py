@@ -200,3 +200,16 @@ def test_each_entry_gets_its_status_and_the_minimum_fails_the_run(tmp_path, frr)
     assert json.loads((out / "result.json").read_text())["status"] == "failed"
     assert "SF:lab/edge.conf\nDA:7,1\nDA:9,0\n" in (out / "coverage.lcov").read_text()
     assert "route-map FROM-CUSTOMER deny 40" in (out / "report.html").read_text()
+
+
+def test_a_users_show_command_matches_nothing(tmp_path, frr):
+    core = "frr defaults datacenter\nrouter bgp 65000\n neighbor eth1 interface remote-as external\n"
+    edge = core.replace("65000", "65001") + (
+        " no bgp network import-check\n address-family ipv4 unicast\n  network 10.0.0.1/32\n"
+        "  redistribute static route-map STATIC\nroute-map STATIC permit 10\n"
+    )
+    write(tmp_path, {"edge.conf": edge, "core.conf": core, "daemons": "bgpd=yes\n", "covered.clab.yml": TOPOLOGY})
+    with api.start(tmp_path / "covered.clab.yml", frr=frr) as lab:
+        assert [each.status for each in lab.check().coverage.entries] == ["unmatched"]
+        assert "10.0.0.1/32" in lab.exec("edge", ["vtysh", "-c", "show bgp ipv4 unicast route-map STATIC"]).stdout
+        assert [each.status for each in lab.check().coverage.entries] == ["unmeasured"]

@@ -39,6 +39,9 @@ class Proof:
 def proofs(policy: PolicyUse, counters: ConfigCounters) -> dict[str, Proof]:
     """By daemon."""
     found = {daemon: _proof(policy, counts, counters.unoptimised) for daemon, counts in counters.counts.items()}
+    for daemon, idle in counters.between_steps.items():
+        both = Counter(counters.counts.get(daemon, {})) + Counter(idle)
+        found.setdefault(daemon, Proof()).possible |= _proof(policy, both, counters.unoptimised).possible
     for daemon in counters.unread:
         found.setdefault(daemon, Proof()).possible.update(policy.entries)
     return found
@@ -57,10 +60,15 @@ def _proof(policy: PolicyUse, counts: Mapping[str, int], unoptimised: tuple[str,
             # Otherwise it was counted while its config was being loaded, and it had no `match` line yet.
             if needed <= permitting and certain:
                 proof.certain.add(key_of(entry))
+    permits_hit = Counter(key[:2] for key in hits if policy.entries[key].permits)
     for key in hits:
-        if any(_can_decide(policy, key, use, proof) for use in policy.uses[key[:2]]):
-            proof.certain.add(key)
+        uses = [use for use in policy.uses[key[:2]] if not use.entry or policy.attachments[ROUTE_MAP, use.entry.name]]
+        if any(_can_decide(policy, key, use, proof) for use in uses):
             proof.possible.add(key)
+            is_only_permit = policy.entries[key].permits and permits_hit[key[:2]] == 1
+            needed = is_only_permit and any(_matched_with(use, key, proof) for use in uses)
+            if needed or all(_must_decide(policy, key, use, proof) for use in uses):
+                proof.certain.add(key)
     return proof
 
 
@@ -147,13 +155,40 @@ def _can_decide(policy: PolicyUse, key: Key, use: Use, proof: Proof) -> bool:
         return True
     if entry.permits and key_of(use.entry) not in proof.possible:
         return False
-    own = _range(key.kind, entry.value) if isinstance(entry, ListEntry) and "address" in use.statement.words else None
+    own = _own_range(policy, key, use)
     for earlier in policy.maps[use.entry.name]:
         if earlier is use.entry or earlier.onward:
             break
         if key_of(earlier) in proof.certain and (not earlier.matches or _takes_all(policy, earlier, key.kind, own)):
             return False
     return True
+
+
+def _must_decide(policy: PolicyUse, key: Key, use: Use, proof: Proof) -> bool:
+    """Whether every look-up that this entry answered at this use decided something."""
+    if not use.entry or not use.is_match:
+        return True
+    entries, own = policy.maps[use.entry.name], _own_range(policy, key, use)
+    earlier = (each for each in entries if each.sequence < use.entry.sequence and key_of(each) in proof.possible)
+    return len(use.entry.matches) == 1 and all(_takes_none(policy, each, key.kind, own) for each in earlier)
+
+
+def _matched_with(use: Use, key: Key, proof: Proof) -> bool:
+    """Whether a route-map entry matched that cannot match without a permit of this list."""
+    return use.entry is not None and key_of(use.entry) in proof.certain and key[:2] in _prefix_lists(use.entry)
+
+
+def _own_range(policy: PolicyUse, key: Key, use: Use) -> _Range | None:
+    entry = policy.entries[key]
+    return _range(key.kind, entry.value) if isinstance(entry, ListEntry) and "address" in use.statement.words else None
+
+
+def _takes_none(policy: PolicyUse, entry: MapEntry, kind: str, wanted: _Range | None) -> bool:
+    names = [name for name in _prefix_lists(entry) if name in policy.lists]
+    if not wanted or len(names) != 1:
+        return False
+    permits = (_range(kind, each.value) for each in policy.lists[names[0]].entries if each.permits)
+    return names[0][0] != kind or all(own and not own.overlaps(wanted) for own in permits)
 
 
 def _takes_all(policy: PolicyUse, entry: MapEntry, kind: str, wanted: _Range | None) -> bool:

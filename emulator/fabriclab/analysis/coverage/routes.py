@@ -4,6 +4,7 @@ A match is certain only where the route is known to have met the policy, and whe
 advertised and counted. A list is blind where some route that met it is not known.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
@@ -65,8 +66,11 @@ class Known(NamedTuple):
     """Those that FRR may not apply as they are written."""
 
 
-def replay(fabric: Fabric, snapshot: Snapshot, baseline: Snapshot, known: Mapping[str, Known]) -> dict[str, Replayed]:
-    return _Step(fabric, snapshot, baseline, known).replay() if any(each.wanted for each in known.values()) else {}
+def replay(
+    fabric: Fabric, snapshot: Snapshot, baseline: Snapshot, known: Mapping[str, Known], only: Mapping[str, set[str]]
+) -> dict[str, Replayed]:
+    """A router in `only` has just those prefixes looked at. Its other routes have been, in an earlier step."""
+    return _Step(fabric, snapshot, baseline, known, only).replay()
 
 
 class _PrefixClasses(dict[str, object]):
@@ -101,14 +105,17 @@ class _Filters:
     version: int
     names: frozenset[Name]
     classes: _PrefixClasses
+    reads_as_path: bool
 
 
 class _Router:
-    def __init__(self, config: str, bgp: BgpState, known: Known) -> None:
-        self.policy, self.bgp, self.known = policy_use(config), bgp, known
+    def __init__(self, config: str, bgp: BgpState, known: Known, only: set[str] | None) -> None:
+        self.policy, self.bgp, self.known, self.only = policy_use(config), bgp, known, only
+        self.paths = bgp.paths if only is None else {each: bgp.paths[each] for each in sorted(only & bgp.paths.keys())}
         self.config = self.policy.config
         self.found = Replayed()
         self._filters: dict[object, _Filters] = {}
+        self.filters = cache(self._filters_of)
         self._results: dict[object, PolicyResult] = {}
         self._noted: set[object] = set()
         self._routes: dict[object, PolicyRoute] = {}
@@ -120,11 +127,14 @@ class _Router:
         wanted = set(keywords)
         return any(line.words[2] in wanted and (not line.family or line.ip_version == version) for line in own)
 
-    def filters(self, neighbor: str, version: int, way: str) -> _Filters:
+    def _filters_of(self, neighbor: str, version: int, way: str) -> _Filters:
         lines = [line for word in _FILTERS if (line := neighbor_line(self.config, neighbor, version, word, way))]
         names = frozenset(name for line in lines for name in self.policy.reach.get(line, ()))
         key = way, version, *(line.words[2:] for line in lines)
-        return self._filters.setdefault(key, _Filters(neighbor, way, version, names, self.classes(names)))
+        if key not in self._filters:
+            reads_as_path = any(kind == AS_PATH_LIST for kind, _ in names)
+            self._filters[key] = _Filters(neighbor, way, version, names, self.classes(names), reads_as_path)
+        return self._filters[key]
 
     def route(self, path: BgpPath) -> PolicyRoute:
         """The path as a policy sees it, without its prefix. Equal routes are one object."""
@@ -142,7 +152,7 @@ class _Router:
 
     @cached_property
     def best(self) -> dict[str, tuple[BgpPath, PolicyRoute]]:
-        paths = ((prefix, path) for prefix, own in self.bgp.paths.items() for path in own if path.best)
+        paths = ((prefix, path) for prefix, own in self.paths.items() for path in own if path.best)
         return {prefix: (path, self.route(path)) for prefix, path in paths}
 
     def classes(self, names: frozenset[Name]) -> _PrefixClasses:
@@ -151,13 +161,16 @@ class _Router:
     def apply(self, filters: _Filters, prefix: str, route: PolicyRoute) -> PolicyResult:
         """Routes that the policy cannot tell apart share a result. So its route may have another's AS path."""
         attributes = route.communities, route.large_communities, route.extended_communities, route.origin, route.med
-        as_path = route.as_path if self.sets_as_path else self._as_path_class(route.as_path)
+        as_path = route.as_path if self.sets_as_path else filters.reads_as_path and self._as_path_class(route.as_path)
         key = filters, filters.classes[prefix], as_path, attributes, route.local_preference, route.tag, route.unknown
         if key not in self._results:
             self._results[key] = apply_filters(
                 self.config, filters.neighbor, filters.way, replace(route, prefix=prefix)
             )
         return self._results[key]
+
+    def is_proven(self, result: PolicyResult) -> bool:
+        return (id(result), True) in self._noted
 
     def note(self, result: PolicyResult, route: PolicyRoute, names: frozenset[Name], certain: bool) -> None:
         """Keep the entries that decided something for a route."""
@@ -225,18 +238,28 @@ def _deciding(clauses: Iterable[Clause]) -> Iterator[Key]:
 
 
 class _Step:
-    def __init__(self, fabric: Fabric, snapshot: Snapshot, baseline: Snapshot, known: Mapping[str, Known]) -> None:
+    def __init__(
+        self,
+        fabric: Fabric,
+        snapshot: Snapshot,
+        baseline: Snapshot,
+        known: Mapping[str, Known],
+        only: Mapping[str, set[str]],
+    ) -> None:
         self._fabric, self._snapshot, self._known = fabric, snapshot, known
         self._sessions: dict[str, dict[str, Session]] = {}
         for each in sessions(fabric, snapshot, baseline):
             self._sessions.setdefault(each.node, {})[each.neighbor.name] = each
+        # What is new at a router may be how it treats the routes that its neighbours have always sent.
+        senders = {each.peer for node, own in self._sessions.items() if node not in only for each in own.values()}
+        self._only = {node: prefixes for node, prefixes in only.items() if node not in senders}
         self._router = cache(self._read)
         self._after_policy = cache(self._outbound_results)
 
     def _read(self, node: str) -> _Router | None:
         state = router_of(self._snapshot, node)
         known = self._known.get(node) or Known(Proof(), set(), set())
-        return _Router(state.config, state.bgp, known) if state and state.bgp else None
+        return _Router(state.config, state.bgp, known, self._only.get(node)) if state and state.bgp else None
 
     def replay(self) -> dict[str, Replayed]:
         found = {}
@@ -269,7 +292,7 @@ class _Step:
         for version in (4, 6):
             lines = [line for line in router.config.bgp.find("redistribute") if line.ip_version == version]
             names = router.policy.reach.get(lines[0], frozenset()) if len(lines) == 1 else frozenset()
-            for prefix, paths in router.bgp.paths.items() if names & wanted and router.bgp.has_details else ():
+            for prefix, paths in router.paths.items() if names & wanted and router.bgp.has_details else ():
                 if (":" in prefix) == (version == 6) and any(map(_is_redistributed, paths)):
                     unknown = frozenset({"med", "tag"})
                     route = PolicyRoute(prefix, origin="incomplete", protocol=lines[0].words[1], unknown=unknown)
@@ -279,7 +302,7 @@ class _Step:
     def _scan(self, router: _Router, line: Statement, names: frozenset[Name], version: int) -> None:
         """Conditional advertisement runs the whole table through its two route-maps."""
         classes = router.classes(names)
-        paths = ((prefix, router.route(path)) for prefix, own in router.bgp.paths.items() for path in own)
+        paths = ((prefix, router.route(path)) for prefix, own in router.paths.items() for path in own)
         distinct = {(classes[prefix], route): prefix for prefix, route in paths if (":" in prefix) == (version == 6)}
         for (_, route), prefix in distinct.items():
             for name in line.words[3::2]:
@@ -298,6 +321,8 @@ class _Step:
         advertised = set(router.bgp.advertised.get(name, ()))
         held_back = router.setting(name, filters.version, ("sender-as-path-loop-detection", "local-role", "soo"))
         for prefix, result in self._after_policy(router, filters).items():
+            if router.is_proven(result):
+                continue
             path, route = router.best[prefix]
             if prefix in advertised:
                 certain = bool(result.permitted)
@@ -326,7 +351,7 @@ class _Step:
         for prefix, route in routes:
             accepted = any(path.neighbor == name for path in held.get(prefix, ()))
             # bgpd drops a route that has looped before it asks any policy.
-            looped = own_asn in route.as_path.replace(",", " ").strip("{}()").split()
+            looped = _has_looped(own_asn, route.as_path)
             if looped and not may_loop and "as_path" not in route.unknown:
                 continue
             result = router.apply(filters, prefix, route)
@@ -351,14 +376,20 @@ class _Step:
         if sender.setting(name, version, _BYPASSES_POLICY) or outbound.names & sender.known.misread:
             return [], False
         results = self._after_policy(sender, outbound)
-        prefixes = [each for each in sender.bgp.advertised.get(name, ()) if (":" in each) == is_ipv6]
+        sent = sender.bgp.advertised.get(name, ())
+        sent = sent if sender.only is None else tuple(filter(sender.only.__contains__, sent))
+        prefixes = [each for each in sent if (":" in each) == is_ipv6]
         defaults = sender.setting(name, version, ["default-originate"])
         known = [each for each in prefixes if each in results and not (defaults and each.endswith("/0"))]
         as_paths = {
             prefix: (results[prefix].route if sender.sets_as_path else sender.best[prefix][1]).as_path
             for prefix in known
         }
-        kinds = {(id(results[prefix]), as_paths[prefix], filters.classes[prefix]): prefix for prefix in known}
+        own_asn, kinds = str(router.bgp.asn), {}
+        for prefix, as_path in as_paths.items():
+            # To a policy that reads no AS path, paths differ only in whether they have looped.
+            path_kind = as_path if filters.reads_as_path else _has_looped(own_asn, as_path)
+            kinds[id(results[prefix]), path_kind, filters.classes[prefix]] = prefix
         on_wire = _Wire(sender, name, version, session, self._snapshot, rewritten)
         routes = [
             (prefix, on_wire(results[prefix].route, as_paths[prefix]))
@@ -403,6 +434,10 @@ class _Wire:
             route.extended_communities, route.origin, route.med, route.local_preference,
             unknown=route.unknown | self._unknown,
         )  # fmt: skip
+
+
+def _has_looped(asn: str, as_path: str) -> bool:
+    return asn in as_path and asn in re.findall(r"[\d.]+", as_path)
 
 
 def _is_redistributed(path: BgpPath) -> bool:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ...model.coverage import ConfigCounters, Coverage, Evidence, Matched, PolicyEntry
-from ...model.recording import Recording, StepRecord
+from ...model.recording import Recording, Snapshot, StepRecord
 from ...model.topology import FilePart
 from ..frr.policy_lists import ACCESS_LISTS, PREFIX_LISTS
-from ..frr.routers import bgp_of, router_of
+from ..frr.routers import router_of
+from .changes import changed_prefixes
 from .counters import Proof, proofs
 from .entries import ROUTE_MAP, Key, Name, Place, PolicyUse, key_of, places, policy_use
 from .routes import Known, Replayed, is_replayed, replay
@@ -78,9 +79,7 @@ class _Config:
         if not policy.attachments[name]:
             return _Answer(Matched.NO, "config", f"nothing uses {key.name}")
         if key.kind in _COUNTED:
-            if key not in self.counted.possible:
-                return _Answer(Matched.NO, "counters")
-            return None if key.kind == ROUTE_MAP else _unmeasured("a daemon's counters could not be read")
+            return None if key in self.counted.possible else _Answer(Matched.NO, "counters")
         # A permit decides nothing unless the route-map entry that asks matches.
         needs_match = policy.entries[key].permits
         for use in policy.uses[name]:
@@ -94,7 +93,7 @@ class _Config:
         name = key[:2]
         if self.unread:
             return _unmeasured("a daemon's counters could not be read")
-        lacking = "FRR counts tries here, and not matches" if key.kind == ROUTE_MAP else "FRR has no counter for it"
+        lacking = "FRR's count need not be a match" if key.kind in _COUNTED else "FRR has no counter for it"
         if line := next((each for each in self.policy.attachments[name] if not is_replayed(each)), None):
             return _unmeasured(f"{lacking}, and the routes that meet `{line.text}` are not recorded")
         if name in self.replayed.blind or key in self.replayed.possible:
@@ -121,7 +120,8 @@ class CoverageTally:
         self._minimum: float | None = None
         self._configs: dict[str, dict[tuple[str, tuple[FilePart, ...]], _Config]] = {}
         self._recorded = True
-        self._first_routes: object = None
+        self._first: tuple[Snapshot, dict[str, int]] | None = None
+        """The first settled step, and which config each router had in it."""
         self._actions_seen = self._actions = 0
 
     def add(self, recording: Recording) -> None:
@@ -151,13 +151,17 @@ class CoverageTally:
             self.add_step(replace(recording, baseline=record.fresh_boot), record.fresh_boot)
 
     def _replay(self, recording: Recording, record: StepRecord, in_force: dict[str, _Config]) -> None:
-        # Many steps only return to the first one's routes.
-        routes = record.snapshot.conditions, {node: _routes(record, node, each) for node, each in in_force.items()}
-        if routes == self._first_routes:
-            return
-        self._first_routes = self._first_routes or (None if record.unsettled else routes)
         known = {node: Known(each.in_bgpd, each.open_names(), each.misread) for node, each in in_force.items()}
-        found = replay(recording.intent.fabric, record.snapshot, recording.baseline.snapshot, known)
+        if not any(each.wanted for each in known.values()):
+            return
+        snapshot, configs, only = record.snapshot, {node: id(each) for node, each in in_force.items()}, {}
+        if self._first:
+            first, first_configs = self._first
+            only = changed_prefixes(first, snapshot)
+            only = {node: own for node, own in only.items() if configs.get(node) == first_configs.get(node)}
+        elif not record.unsettled:
+            self._first = snapshot, configs
+        found = replay(recording.intent.fabric, snapshot, recording.baseline.snapshot, known, only)
         for node, replayed in found.items():
             # In a lab that has not settled, a route that was sent need not have arrived.
             in_force[node].replayed.add(Proof(set(), replayed.possible) if record.unsettled else replayed)
@@ -196,11 +200,6 @@ class CoverageTally:
                 if place.part == first and version != latest[first.source]:
                     place = place._replace(part=FilePart(1, f"an earlier version of {first.source}", is_file=False))
                 yield key, place, _carried_over(key, policy, own[key], answers)
-
-
-def _routes(record: StepRecord, node: str, config: _Config) -> object:
-    bgp = bgp_of(record.snapshot, node)
-    return id(config), bgp and (bgp.paths, bgp.advertised)
 
 
 def _has_rejected_policy(record: StepRecord, node: str) -> bool:

@@ -50,6 +50,7 @@ def parse_prefix_lists(answer: str) -> Counter[str]:
 @dataclass
 class _Totals:
     counts: dict[str, Counter[str]] = field(default_factory=dict)
+    between_steps: dict[str, Counter[str]] = field(default_factory=dict)
     unoptimised: set[str] = field(default_factory=set)
     unread: set[str] = field(default_factory=set)
 
@@ -61,10 +62,10 @@ class CounterReader:
         self._last: dict[tuple[str, str], tuple[int, Counter[str]]] = {}
         """For each node and daemon, its process and what it showed."""
 
-    def read(self, node: str, config: NodeFile) -> None:
+    def read(self, node: str, config: NodeFile, between_steps: bool = False) -> None:
         """Credit the config with what the router has counted since the last reading."""
         for daemon in self._daemons(node, _use(config)):
-            self._read(node, daemon, config)
+            self._read(node, daemon, config, between_steps=between_steps)
 
     @contextmanager
     def changing(self, node: str, old: NodeFile, new: NodeFile) -> Iterator[None]:
@@ -93,6 +94,7 @@ class CounterReader:
                 {daemon: dict(counts) for daemon, counts in totals.counts.items() if counts},
                 tuple(sorted(totals.unoptimised)),
                 tuple(sorted(totals.unread)),
+                {daemon: dict(counts) for daemon, counts in totals.between_steps.items() if counts},
             )
             for (node, config), totals in self._totals.items()
         )
@@ -108,7 +110,14 @@ class CounterReader:
             return []
         return sorted(self._routers[node].alive() & {"bgpd", *(_OTHER_DAEMONS if use.is_used_outside_bgp else ())})
 
-    def _read(self, node: str, daemon: str, config: NodeFile, ignored: frozenset[str] = frozenset()) -> None:
+    def _read(
+        self,
+        node: str,
+        daemon: str,
+        config: NodeFile,
+        ignored: frozenset[str] = frozenset(),
+        between_steps: bool = False,
+    ) -> None:
         router, totals = self._routers[node], self._totals.setdefault((node, config), _Totals())
         now = Counter[str]()
         try:
@@ -126,7 +135,7 @@ class CounterReader:
         totals.unread.discard(daemon)
         last_process, last = self._last.get((node, daemon), (process, Counter[str]()))
         self._last[node, daemon] = process, now
-        total = totals.counts.setdefault(daemon, Counter())
+        total = (totals.between_steps if between_steps else totals.counts).setdefault(daemon, Counter())
         for line, count in now.items():
             kind, name = line.split()[:2]
             restarted = process != last_process or count < last[line]
