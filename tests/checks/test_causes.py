@@ -2,7 +2,7 @@ import pytest
 
 from fabriclab.checks.causes.drops import explain
 from fabriclab.checks.forwarding import check_black_holes
-from fabriclab.model.recording import Problem
+from fabriclab.model.recording import Problem, Uninstalled
 from tests.bgp_builders import BgpNet
 
 P = "10.2.0.0/24"
@@ -56,6 +56,13 @@ def managed():
     return net.route("source", "0.0.0.0/0", "eth0@172.20.20.1", protocol="boot")
 
 
+def chosen(*lines, **zebra):
+    """BGP on `source` has the route, and its kernel has not."""
+    net = chain().path("source", P, "middle").configure("source", *lines)
+    return net.state("source", uninstalled=Uninstalled(**zebra))
+
+
+ZEBRA_MAP = "ip protocol bgp route-map F"
 FILTER = ("route-map F permit 1", "match ip address prefix-list L", "ip prefix-list L permit 10.9.0.0/16")
 
 CASES = {
@@ -86,6 +93,14 @@ CASES = {
     "reflection-loop": (shared_cluster(), "source", "bgp cluster-id 1"),
     "ibgp-not-reflected": (ibgp(), "middle", "route reflector"),
     "kernel-out-of-sync": (chain().path("source", P, "middle").state("source", unsynced=(P,)), "source", "kernel"),
+    "not-installed table-map": (chosen("table-map F", *FILTER), "source", "`table-map F` on source keeps"),
+    "not-installed distance": (chosen("distance bgp 255 200 200"), "source", "a distance of 255"),
+    "not-installed zebra": (chosen(*FILTER, ZEBRA_MAP, inactive=(P,)), "source", f"`{ZEBRA_MAP}` on source keeps"),
+    "kernel-refused": (
+        chosen("route-map F permit 1", "set src 192.0.2.9", ZEBRA_MAP, refused=(P,), error="Invalid prefsrc address"),
+        "source",
+        "(Invalid prefsrc address): `set src 192.0.2.9` names an address that source does not have",
+    ),
     "failed-exec": (unaddressed(), "source", "invalid gateway"),
     "management-default-route": (managed(), "source", "eth0"),
 }
