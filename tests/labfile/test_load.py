@@ -235,3 +235,8 @@ def test_every_bundled_lab_has_its_file_s_name_and_a_description():
     for name, description in bundled_labs().items():
         assert description
         assert lab_name(str(bundled_paths()[name])) == name
+
+
+def test_a_mapped_next_hop_is_the_ipv4_address_that_updates_show(tmp_path):
+    rule = "{from: leaf1, to: spine1, prefix: 'fd00::/8 le 128', next_hop: '::ffff:10.0.0.1'}"
+    assert load_text(tmp_path, f"expect: [not_advertised: {rule}]").expectations[0].next_hop == "10.0.0.1"

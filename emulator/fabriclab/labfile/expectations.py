@@ -100,7 +100,7 @@ def _next_hop(text: str) -> str:
         raise ValueError(f"{text!r} is not a next hop; write an address, or self") from None
     if address.version == 6 and address.is_link_local:
         raise ValueError("a link-local next hop changes with the MAC address; write self")
-    return str(address)
+    return str(getattr(address, "ipv4_mapped", None) or address)  # As the captured updates have it.
 
 
 class UpdateSection(AttributesSection):
