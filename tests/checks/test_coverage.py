@@ -187,6 +187,13 @@ def test_routes_cannot_clear_a_list_where_steps_are_missing():
     assert statuses(run_of(net, counters(), actions=1)) == "??"
 
 
+def test_routers_whose_lists_have_the_same_names_do_not_share_results():
+    net = net_with("neighbor b filter-list L out", PATHS).path("a", PREFIX, as_path=(64600,))
+    net.configure("b", *lines("neighbor a filter-list L out; bgp as-path access-list L permit _64600_"))
+    net.path("b", PREFIX, as_path=(64600,)).send("b", "a", PREFIX)
+    assert statuses(run_of(net, counters(), counters("b", source="b.conf"))) == "YnY"
+
+
 def test_routers_that_share_a_file_share_its_lines():
     net = net_with(IN, PLAIN).configure("b", *lines(PLAIN))
     net.state("b", config=net.routers["a"].config)

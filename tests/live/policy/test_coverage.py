@@ -6,6 +6,7 @@ import subprocess
 
 from fabriclab import api
 from tests.labfile.labs import write
+from tests.live.cli import fabriclab, on
 
 EDGE = """\
 frr defaults datacenter
@@ -209,7 +210,12 @@ def test_a_users_show_command_matches_nothing(tmp_path, frr):
         "  redistribute static route-map STATIC\nroute-map STATIC permit 10\n"
     )
     write(tmp_path, {"edge.conf": edge, "core.conf": core, "daemons": "bgpd=yes\n", "covered.clab.yml": TOPOLOGY})
-    with api.start(tmp_path / "covered.clab.yml", frr=frr) as lab:
-        assert [each.status for each in lab.check().coverage.entries] == ["unmatched"]
-        assert "10.0.0.1/32" in lab.exec("edge", ["vtysh", "-c", "show bgp ipv4 unicast route-map STATIC"]).stdout
-        assert [each.status for each in lab.check().coverage.entries] == ["unmeasured"]
+    lab = tmp_path / "covered.clab.yml"
+    fabriclab("deploy", lab, *on(frr))
+    try:
+        assert [each.status for each in api.coverage(lab).entries] == ["unmatched"]
+        shown = fabriclab("exec", lab, "edge", "--", "vtysh", "-c", "show bgp ipv4 unicast route-map STATIC")
+        assert "10.0.0.1/32" in shown.stdout
+        assert [each.status for each in api.coverage(lab).entries] == ["unmeasured"]
+    finally:
+        fabriclab("destroy", lab)

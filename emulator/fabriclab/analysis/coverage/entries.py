@@ -138,6 +138,11 @@ class PolicyUse:
     def _definition(self, names: frozenset[Name]) -> object:
         return frozenset((name, self._texts[name]) for name in names)
 
+    def behaviour(self, names: frozenset[Name]) -> object:
+        """A value that is equal for two configs only if these route-maps and lists treat every route alike."""
+        entries = (entry for kind, name in sorted(names) if kind == ROUTE_MAP for entry in self.maps[name])
+        return self._definition(names), tuple(tuple(entry.sets) for entry in entries)
+
     def edited_route_maps(self, after: "PolicyUse") -> frozenset[str]:
         """Those that both configs have, and that differ in themselves or in a list or route-map that they use."""
         both = ((ROUTE_MAP, name) for name in self.maps.keys() & after.maps.keys())

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ...model.bgp import BgpPath, BgpState
 from ...model.fabric import Fabric, NodeKind
 from ...model.recording import Snapshot
-from ..frr.config import Statement, aliases_of, shown_name, without_aliases
+from ..frr.config import FrrConfig, Statement, aliases_of, shown_name, without_aliases
 from ..frr.policy import Clause, PolicyResult, PolicyRoute, apply_filters, apply_route_map, neighbor_line
 from ..frr.policy_lists import (
     ACCESS_LISTS,
@@ -86,13 +86,13 @@ class _PrefixClasses(dict[str, object]):
 
 @lru_cache(maxsize=1 << 10)
 def _prefix_classes(policy: PolicyUse, names: frozenset[Name]) -> _PrefixClasses:
-    return _PrefixClasses(policy.lists[name] for name in names if name[0] in _BY_PREFIX)
+    return _PrefixClasses(policy.lists[name] for name in sorted(names) if name[0] in _BY_PREFIX)
 
 
 @lru_cache(maxsize=1 << 10)
-def _as_path_classes(policy: PolicyUse) -> Callable[[str], object]:
+def _as_path_classes(policy: PolicyUse, names: frozenset[Name]) -> Callable[[str], object]:
     """The same for AS paths."""
-    lists = [each for each in policy.lists.values() if each.kind == AS_PATH_LIST]
+    lists = [policy.lists[name] for name in sorted(names) if name[0] == AS_PATH_LIST]
     return cache(lambda as_path: tuple((entry := each.answer(as_path).entry) and entry.sequence for each in lists))
 
 
@@ -105,7 +105,20 @@ class _Filters:
     version: int
     names: frozenset[Name]
     classes: _PrefixClasses
-    reads_as_path: bool
+    as_path_class: Callable[[str], object] | None
+    """None if no list reads the AS path."""
+    results: dict[object, PolicyResult]
+
+
+@lru_cache(maxsize=1 << 8)
+def _results_of(_policy: object) -> dict[object, PolicyResult]:
+    """Routers and steps with an equal policy share its results. So only names and numbers in them may be read."""
+    return {}
+
+
+@lru_cache(maxsize=1 << 15)
+def _filter_lines(config: FrrConfig, neighbor: str, version: int, way: str) -> tuple[Statement, ...]:
+    return tuple(line for word in _FILTERS if (line := neighbor_line(config, neighbor, version, word, way)))
 
 
 class _Router:
@@ -116,10 +129,9 @@ class _Router:
         self.found = Replayed()
         self._filters: dict[object, _Filters] = {}
         self.filters = cache(self._filters_of)
-        self._results: dict[object, PolicyResult] = {}
-        self._noted: set[object] = set()
+        self._noted: dict[object, PolicyResult] = {}
+        """A result's identity is in the key, so the result has to stay."""
         self._routes: dict[object, PolicyRoute] = {}
-        self._as_path_class = _as_path_classes(self.policy)
         self.sets_as_path = bool(self.config.find("set", "as-path"))
 
     def setting(self, neighbor: str, version: int, keywords: Iterable[str]) -> bool:
@@ -128,12 +140,12 @@ class _Router:
         return any(line.words[2] in wanted and (not line.family or line.ip_version == version) for line in own)
 
     def _filters_of(self, neighbor: str, version: int, way: str) -> _Filters:
-        lines = [line for word in _FILTERS if (line := neighbor_line(self.config, neighbor, version, word, way))]
-        names = frozenset(name for line in lines for name in self.policy.reach.get(line, ()))
-        key = way, version, *(line.words[2:] for line in lines)
-        if key not in self._filters:
-            reads_as_path = any(kind == AS_PATH_LIST for kind, _ in names)
-            self._filters[key] = _Filters(neighbor, way, version, names, self.classes(names), reads_as_path)
+        lines = _filter_lines(self.config, neighbor, version, way)
+        if (key := (way, version, *(line.words[2:] for line in lines))) not in self._filters:
+            names = frozenset(name for line in lines for name in self.policy.reach.get(line, ()))
+            as_paths = _as_path_classes(self.policy, names) if any(kind == AS_PATH_LIST for kind, _ in names) else None
+            results = _results_of((key, self.policy.behaviour(names)))
+            self._filters[key] = _Filters(neighbor, way, version, names, self.classes(names), as_paths, results)
         return self._filters[key]
 
     def route(self, path: BgpPath) -> PolicyRoute:
@@ -161,13 +173,12 @@ class _Router:
     def apply(self, filters: _Filters, prefix: str, route: PolicyRoute) -> PolicyResult:
         """Routes that the policy cannot tell apart share a result. So its route may have another's AS path."""
         attributes = route.communities, route.large_communities, route.extended_communities, route.origin, route.med
-        as_path = route.as_path if self.sets_as_path else filters.reads_as_path and self._as_path_class(route.as_path)
-        key = filters, filters.classes[prefix], as_path, attributes, route.local_preference, route.tag, route.unknown
-        if key not in self._results:
-            self._results[key] = apply_filters(
-                self.config, filters.neighbor, filters.way, replace(route, prefix=prefix)
-            )
-        return self._results[key]
+        as_path = route.as_path if self.sets_as_path else filters.as_path_class and filters.as_path_class(route.as_path)
+        key = filters.classes[prefix], as_path, attributes, route.local_preference, route.tag, route.unknown
+        if key not in filters.results:
+            own = replace(route, prefix=prefix)
+            filters.results[key] = apply_filters(self.config, filters.neighbor, filters.way, own)
+        return filters.results[key]
 
     def is_proven(self, result: PolicyResult) -> bool:
         return (id(result), True) in self._noted
@@ -176,8 +187,7 @@ class _Router:
         """Keep the entries that decided something for a route."""
         if (key := (id(result), certain)) in self._noted:
             return
-        self._noted.add(key)
-        self._results.setdefault(key, result)  # Its identity is a key, so it has to stay.
+        self._noted[key] = result
         matched = {key_of(each.entry) for each in result.tried if each.matched}
         misread = not names.isdisjoint(self.known.misread)
         certain = certain and matched <= self.known.counted.possible and not misread
@@ -388,7 +398,7 @@ class _Step:
         own_asn, kinds = str(router.bgp.asn), {}
         for prefix, as_path in as_paths.items():
             # To a policy that reads no AS path, paths differ only in whether they have looped.
-            path_kind = as_path if filters.reads_as_path else _has_looped(own_asn, as_path)
+            path_kind = as_path if filters.as_path_class else _has_looped(own_asn, as_path)
             kinds[id(results[prefix]), path_kind, filters.classes[prefix]] = prefix
         on_wire = _Wire(sender, name, version, session, self._snapshot, rewritten)
         routes = [
