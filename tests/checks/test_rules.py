@@ -170,3 +170,14 @@ def test_a_standing_rule_is_judged_on_what_a_fault_leaves(net, rule, finding):
 
     assert_findings(judged(replace(rule, always=True)), *filter(None, [finding]))
     assert judged(rule).checked == 0
+
+
+def test_losing_a_shorter_prefix_does_not_excuse_an_address_that_has_its_own_source():
+    def widened(net):
+        return net.endpoint("leaf2", "10.0.0.0/8", name="wide").path("spine1", "10.5.0.0/24")
+
+    rule, net = Reach("leaf1", "10.5.0.9", always=True), widened(without_leaf2())
+    first, step = widened(fabric()).record(expectations=(rule,)), net.record()
+    assert_findings(
+        check(StepContext(recording(net.intent(), first, step), first, step)), ("failure expected-reachable",)
+    )

@@ -57,6 +57,7 @@ SECTIONS = [
     ("expect:\n- route: {at: leaf1, prefix: 10.0.0.0/8 gt 24}", "did you mean '10.0.0.0/8 ge 25'?"),
     ("expect:\n- reachable: {from: h1, to: 10.0.0.0/8 le 24}", "did you mean '10.0.0.0/8'?"),
     ("expect:\n- route: {at: leaf1, prefix: 10.0.0.0/8, min_next_hops: 2, max_next_hops: 1}", "at least 2"),
+    ("expect:\n- advertised: {from: leaf1, to: SPINE1, prefix: 10.0.0.0/8}", "did you mean 'spine1'?"),
     ("expect:\n- no_route: {at: leaf1, prefix: 10.0.0.0/8, next_hops: 1}", "unknown key 'next_hops'"),
     ("expect:\n- advertised: {from: leaf1, to: spine1, prefix: 10.0.0.0/8, next_hop: me}", "an address, or self"),
     ("expect:\n- reachable: {from: h1, to: leaf2}\n  always: true", "always goes inside"),

@@ -27,7 +27,7 @@ def require_known(what: str, name: str, known: Collection[str]) -> None:
     """Refuse a name that is not among the known ones, offering the nearest."""
     if name not in known:
         names = list(known)
-        nearest = get_close_matches(name, names, n=1)
+        nearest = [each for each in names if each.lower() == name.lower()] or get_close_matches(name, names, n=1)
         advice = f"did you mean {nearest[0]!r}?" if nearest else f"known: {', '.join(names[:12]) or 'none'}"
         raise InputError(f"no {what} is called {name!r}; {advice}")
 

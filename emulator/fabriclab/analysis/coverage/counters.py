@@ -66,8 +66,8 @@ def _proof(policy: PolicyUse, counts: Mapping[str, int], unoptimised: tuple[str,
         if any(_can_decide(policy, key, use, proof) for use in uses):
             proof.possible.add(key)
             is_only_permit = policy.entries[key].permits and permits_hit[key[:2]] == 1
-            needed = is_only_permit and any(_matched_with(use, key, proof) for use in uses)
-            if needed or all(_must_decide(policy, key, use, proof) for use in uses):
+            is_needed = is_only_permit and any(_matched_with(use, key, proof) for use in uses)
+            if is_needed or all(_must_decide(policy, key, use, proof) for use in uses):
                 proof.certain.add(key)
     return proof
 

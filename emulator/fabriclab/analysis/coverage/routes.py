@@ -386,9 +386,9 @@ class _Step:
         if sender.setting(name, version, _BYPASSES_POLICY) or outbound.names & sender.known.misread:
             return [], False
         results = self._after_policy(sender, outbound)
-        sent = sender.bgp.advertised.get(name, ())
-        sent = sent if sender.only is None else tuple(filter(sender.only.__contains__, sent))
-        prefixes = [each for each in sent if (":" in each) == is_ipv6]
+        listed = sender.bgp.advertised.get(name, ())
+        listed = listed if sender.only is None else tuple(filter(sender.only.__contains__, listed))
+        prefixes = [each for each in listed if (":" in each) == is_ipv6]
         defaults = sender.setting(name, version, ["default-originate"])
         known = [each for each in prefixes if each in results and not (defaults and each.endswith("/0"))]
         as_paths = {

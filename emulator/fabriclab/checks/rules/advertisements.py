@@ -100,8 +100,8 @@ class _Pair:
         message = f"{node} advertises {first} to {peer} with {listed(wrong[first])}"
         message += f" ({counted(len(rest), 'more route')} too: {listed(rest)})" if rest else ""
         attributes = attributes_of(wrong[first])
-        if cause := self._only_some_copies(first):
-            return self._broken("expected-advertised", message, [first, *rest], cause=cause)
+        if copies := self._only_some_copies(first):
+            return self._broken("expected-advertised", message, [first, *rest], cause=copies)
         asked = [Question(node, first, to=peer, attributes=attributes)] if attributes else []
         return self._broken("expected-advertised", message, [first, *rest], asked)
 

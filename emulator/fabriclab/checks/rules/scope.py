@@ -110,9 +110,13 @@ class Scope:
         ports = self.cabled_to(node).get(peer, ())
         return bool(ports) and all(map(self._is_cut, ports))
 
+    def sources(self, prefix: str) -> list[str]:
+        """The nodes that originated the prefix at the baseline, or else were attached to it."""
+        return self._baseline_sessions.originators(prefix) or self._connected.get(prefix, [])
+
     def has_lost_origin(self, prefix: str) -> bool:
         """Whether a fault has removed the prefix at every node that was its source at the baseline."""
-        sources = self._baseline_sessions.originators(prefix) or self._connected.get(prefix, [])
+        sources = self.sources(prefix)
         return bool(sources) and all(self.is_silenced(node) or self.is_unplugged(node, prefix) for node in sources)
 
     def is_unplugged(self, node: str, prefix: str) -> bool:

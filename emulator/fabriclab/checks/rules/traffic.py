@@ -164,6 +164,8 @@ class TrafficRule:
             prefix = str(ip_network((parsed, length), strict=False))
             if owners := self._owners.get(prefix):
                 return all(scope.is_gone(node) or scope.is_unplugged(node, prefix) for node in owners)
+            if scope.sources(prefix) and not scope.has_lost_origin(prefix):
+                break
         return False
 
     @cached_property
