@@ -2,6 +2,7 @@
 
 import pytest
 
+from fabriclab.checks.forwarding import check_black_holes
 from fabriclab.checks.step import Step
 from fabriclab.model.errors import InputError
 from fabriclab.store import folder as store
@@ -139,3 +140,17 @@ def test_a_route_that_leads_to_a_drop_is_not_taken_for_the_whole_answer(tmp_path
 def test_a_cause_outside_bgp_is_the_one_that_a_finding_gives():
     cause = step_of(filtering().stop_bgpd("b")).why("b", "c").cause
     assert (cause.code, cause.blamed) == ("daemon-not-running", ("b",))
+
+
+@pytest.mark.parametrize("is_endpoint", [True, False], ids=["an endpoint", "another address"])
+def test_a_static_route_that_is_not_installed_comes_before_what_bgp_did(is_endpoint):
+    net = BgpNet("a b", "b host").address("b", "host", "10.1.2.1/24").rack("a", "10.1.1.0/24")
+    net = net.endpoint("b", RACK) if is_endpoint else net
+    assert step_of(net).why("a", "10.1.2.9").cause.code == "not-originated"
+    net.configure("a", f"ip route {RACK} 192.0.2.1").state("a", daemons=("zebra", "bgpd", "staticd"))
+    explanation = step_of(net).why("a", "10.1.2.9")
+    assert [line.text for line in explanation.cause.lines] == [f"ip route {RACK} 192.0.2.1"]
+    assert explanation.hops == (explanation.cause,)
+    if is_endpoint:
+        (finding,) = (each for each in check_black_holes(net.context()).findings if RACK in each.prefixes)
+        assert (finding.cause, finding.locations) == (explanation.cause.text, explanation.cause.lines)

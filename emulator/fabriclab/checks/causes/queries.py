@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ...analysis.explain.control_plane import version_of
+from ...analysis.explain.control_plane import covers, length_of, version_of
 from ...analysis.explain.model import Event, Explanation, Hop
 from ...analysis.forwarding.prefixes import parse_network
 from ..context import Cause, StepContext
@@ -13,29 +13,50 @@ from .explained import explain_route, route_causes
 def why(context: StepContext, node: str, target: str) -> Explanation:
     """Why a node has the route that it has, or none."""
     explanation = explain_route(context, node, target)
-    if explanation.route or explanation.cause or not (cause := _in_findings(context, explanation)):
+    own, cause = explanation.cause, _cause(context, explanation)
+    if cause is own:
         return explanation
-    if cause == drawn_by_default(context, node, version_of(explanation.destination)):
+    drawn = drawn_by_default(context, node, version_of(explanation.destination))
+    if cause and drawn and cause.text == drawn.cause:
         return explanation  # That says why traffic comes here, and not why the route is missing.
-    hop = _hop(node, explanation.destination, cause)
-    return replace(explanation, hops=(*explanation.hops, hop), cause=hop)
+    # The way through BGP still leads to the cause, unless the cause has another code.
+    way = explanation.hops[:-1] if own and cause and own.code == cause.code else () if own else explanation.hops
+    return replace(explanation, hops=(*way, *filter(None, [cause])), cause=cause)
 
 
 def why_dropped(context: StepContext, node: str, address: str) -> Hop | None:
     """Why traffic ends at a node that has no route for it, or only a discard route."""
-    explanation = explain_route(context, node, address)
-    cause, own = None if explanation.route else _in_findings(context, explanation), explanation.cause
-    if not cause or (own and route_causes(context).cause(own) == cause):
+    return _cause(context, explain_route(context, node, address))
+
+
+def _cause(context: StepContext, explanation: Explanation) -> Hop | None:
+    """The cause that a finding gives. Where that is the engine's, its own hop is kept, which says more."""
+    node, destination, own = explanation.node, explanation.destination, explanation.cause
+    if node not in context.snapshot.nodes:
         return own
-    return _hop(node, explanation.destination, cause)
+    wanted, shortest = _endpoint_prefix(context, destination), 0
+    if explanation.route:
+        match = route_causes(context).explainer.plane.longest_match(node, destination)
+        shortest = length_of(explanation.route) + 1
+        if not match or match[1].type == "unicast" or explanation.route == destination or shortest > length_of(wanted):
+            return own
+    cause = explain(context, node, wanted, shortest, always=True)
+    if not cause:
+        # Findings leave out that a prefix is not originated only if it was never to come by BGP.
+        return None if own and own.code == "not-originated" and wanted == destination else own
+    if own and route_causes(context).cause(own) == cause:
+        return own
+    if own and own.code == cause.code and cause.nodes == (own.blamed or (own.node,)):
+        return replace(own, text=cause.cause, lines=cause.locations, advice=cause.advice)
+    return _hop(node, destination, cause)
 
 
-def _in_findings(context: StepContext, explanation: Explanation) -> Cause | None:
-    """A finding is about the endpoint's prefix that holds the destination."""
-    wanted = parse_network(explanation.destination)
-    owned = (parse_network(prefix) for each in context.endpoints for prefix in each.prefixes)
-    holding = [each for each in owned if wanted.network_address in each and each.prefixlen <= wanted.prefixlen]
-    return explain(context, explanation.node, str(max(holding, key=lambda each: each.prefixlen))) if holding else None
+def _endpoint_prefix(context: StepContext, destination: str) -> str:
+    """A finding is about the endpoint's prefix that holds the destination, if there is one."""
+    owned = (str(parse_network(prefix)) for each in context.endpoints for prefix in each.prefixes)
+    return max(
+        (each for each in owned if length_of(each) and covers(each, destination)), key=length_of, default=destination
+    )
 
 
 def _hop(node: str, prefix: str, cause: Cause) -> Hop:
