@@ -33,3 +33,20 @@ def test_a_partition_does_not_excuse_a_loop():
 
 def test_paths_that_are_not_modelled_are_not_called_free_of_loops():
     assert check_loops(clos().kernel("spine1", unmodelled=("a tunnel",)).context()).checked == 0
+
+
+def test_a_loop_of_static_routes_names_their_lines_and_a_subnet_that_is_narrower_than_its_route():
+    def loop(protocol):
+        net = clos().route("spine1", RACK, "leaf1", protocol="static").unroute("leaf1", RACK)
+        net.route("leaf1", "0.0.0.0/0", "spine1", protocol=protocol).interface(
+            "leaf1", "lan", addresses=("10.1.2.129/25",)
+        )
+        net.router("spine1", f"ip route {RACK} leaf1\nip route 10.9.0.0/16 leaf1")
+        net.router("leaf1", "ip route 0.0.0.0/0 spine1\ninterface lan\n ip address 10.1.2.129/25")
+        return check_loops(net.context()).findings[0]
+
+    finding = loop("static")
+    assert f"leaf1:lan has 10.1.2.129/25, which is only a part of {RACK}" in finding.cause
+    lines = {(each.node, each.line, each.disputed) for each in finding.locations}
+    assert lines == {("spine1", 1, True), ("leaf1", 1, True), ("leaf1", 3, True)}
+    assert loop("bgp").locations == ()

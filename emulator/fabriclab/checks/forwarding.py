@@ -15,6 +15,7 @@ from ..model.packets import SMALL_PACKET
 from ..model.result import Finding, Severity
 from . import registry
 from .affected_traffic import AffectedTraffic, group_traffic, pairs_verdict
+from .causes.addresses import static_loop
 from .causes.drops import STALE_AGGREGATE, DropCauses, drawn_by_default
 from .context import Cause, StepContext, Verdict
 from .endpoints import suggesting_endpoints
@@ -168,6 +169,8 @@ def _loop(affected: AffectedTraffic) -> Finding:
     routes = (affected.context.forwarding.describe_route(node, number, source.selectors) for node in disposition.cycle)
     advice = "correct one of these routes, or back a shorter prefix with a discard route"
     cause = Cause("loop", f"it follows {listed(routes)}", advice)
+    if static := static_loop(affected.context, disposition.cycle, number, source.selectors):
+        cause = replace(cause, cause="; ".join(filter(None, [cause.cause, static.cause])), locations=static.locations)
     return affected.finding(cause, Severity.FAILURE, f"{affected.description} loops between {listed(affected.places)}")
 
 

@@ -1,6 +1,6 @@
 """Causes in a node's own set-up: its addresses, gateways, static routes and kernel settings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from ipaddress import ip_address, ip_network
 
@@ -16,6 +16,7 @@ from ..context import Cause, StepContext
 from .lines import Lines, address_lines, config_lines, either, exec_lines, lacking, no_address, route_lines
 
 _DISCARDS = {"blackhole", "reject", "Null0", "null0", "unreachable", "prohibit"}
+_STATIC = ("static", "boot")
 
 
 def addresses_of(snapshot: Snapshot, port: Port, family: int) -> list[InterfaceAddress]:
@@ -245,6 +246,32 @@ def setting_lines(context: StepContext, disposition: Disposition, family: int) -
             routes = route_lines(snapshot, node, family)
             return tuple(line for to, line in routes if to == disposition.detail and _DISCARDS & {*line.text.split()})
     return ()
+
+
+def static_loop(context: StepContext, cycle: Sequence[str], number: int, selectors: frozenset[str]) -> Cause | None:
+    """The lines of a loop that only static routes make. A route may also be wider than the one subnet behind it."""
+    snapshot, tree = context.snapshot, context.forwarding.plan.tree
+    routes = [context.forwarding.fibs[node].look_up(number, "", selectors) for node in cycle]
+    networks = [
+        tree.networks[each.prefix] for each in routes if isinstance(each, FibEntry) and each.group.protocol in _STATIC
+    ]
+    if len(networks) < len(cycle):
+        return None
+    sides = [
+        tuple(line for to, line in route_lines(snapshot, node, network.version) if to == str(network))
+        for node, network in zip(cycle, networks, strict=True)
+    ]
+    longest, text = max(networks, key=lambda network: network.prefixlen), ""
+    inside = [
+        (Port(node, name), own)
+        for node in cycle
+        for name, own in kernel_addresses(node, snapshot.nodes[node], context.intent.fabric)
+        if own.ip in longest and own.network.prefixlen > longest.prefixlen > 0
+    ]
+    if len(inside) == 1 and (lines := address_lines(snapshot, *inside[0])):
+        text = f"{inside[0][0]} has {inside[0][1]}, which is only a part of {longest}"
+        sides.append(lines)
+    return Cause("loop", text, None, locations=either(*sides))
 
 
 def mtu_lines(snapshot: Snapshot, *ports: Port) -> Lines:
