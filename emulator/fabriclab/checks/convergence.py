@@ -7,7 +7,7 @@ from math import inf
 from ..common.text import counted, listed, percent
 from ..model.result import Convergence, Finding, Loss, Severity
 from . import registry
-from .causes.sessions import no_graceful_restart
+from .causes.sessions import lost_in_restart
 from .context import StepContext, Verdict
 from .sessions import flapped_sessions
 
@@ -55,7 +55,7 @@ def _overrun(context: StepContext, measures: Convergence, name: str, value: floa
         return Finding("over-budget", Severity.FAILURE, (), message)
     worst = max(measures.losses, key=lambda loss: loss.share * (loss.end_ms - loss.start_ms))
     advice = "drain before the fault, detect it sooner with BFD, or give the router a backup path"
-    root = no_graceful_restart(context)
+    root = lost_in_restart(context, worst)
     return Finding(
         "over-budget",
         Severity.FAILURE,

@@ -7,6 +7,7 @@ from ...analysis.frr.config import Statement, parse_asn
 from ...analysis.frr.routers import bgp_of, config_of, router_of
 from ...analysis.frr.sessions import Session
 from ...analysis.targets import target_nodes
+from ...model.result import Loss
 from ...model.scenario import Fail, FaultMode
 from ..context import Cause, StepContext
 from . import peering
@@ -90,7 +91,7 @@ def shutdown_lines(context: StepContext, session: Session) -> Lines:
     )
 
 
-def no_graceful_restart(context: StepContext) -> Cause | None:
+def lost_in_restart(context: StepContext, loss: Loss) -> Cause | None:
     """Why a restart of bgpd lost traffic, if the router or a peer of it does not keep routes meanwhile."""
     action, snapshot = context.record.step.action, context.snapshot
     if not isinstance(action, Fail) or action.mode is not FaultMode.RESTART or action.daemon != "bgpd":
@@ -108,6 +109,10 @@ def no_graceful_restart(context: StepContext) -> Cause | None:
             if off := config_of(snapshot, peer).find("bgp", "graceful-restart-disable"):
                 text = f"{peer} has `bgp graceful-restart-disable`, so it drops the routes of {node} at once"
                 return Cause("over-budget", text, "remove that line", (peer,), config_lines(snapshot, peer, off))
+        if loss.nodes == (node,) and not loss.looped and config.find("bgp", "graceful-restart", "preserve-fw-state"):
+            text = f"in a graceful restart, FRR deletes the stale routes of {node} before it installs the new ones"
+            advice = f"give {node} a static route that covers them, or drain it before the restart"
+            return Cause("over-budget", text, advice, (node,))
     return None
 
 
