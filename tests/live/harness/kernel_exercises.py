@@ -14,7 +14,7 @@ from pathlib import Path
 from fabriclab.backends.network_state import clear_network
 from fabriclab.backends.processes import children
 from fabriclab.harness.kernel.monitor import FibMonitor
-from fabriclab.harness.kernel.reading import has_bgp_in_flight, read_fib, read_kernel
+from fabriclab.harness.kernel.reading import bgp_in_flight, read_fib, read_kernel
 from fabriclab.model.kernel import HopGroup, NextHop, Rule
 
 NETWORK = os.open("/proc/self/ns/net", os.O_RDONLY)
@@ -187,7 +187,7 @@ def unread_update():
         for length, is_update in ((19, False), (38, True)):
             client.sendall(bytes(length))
             bgpd.recv(length, socket.MSG_PEEK | socket.MSG_WAITALL)
-            assert has_bgp_in_flight(NETWORK) is is_update
+            assert bgp_in_flight(NETWORK) == ({"127.0.0.1"} if is_update else set())
             bgpd.recv(length)
 
 

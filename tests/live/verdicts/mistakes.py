@@ -24,6 +24,7 @@ TO_LOOPBACK = (
 )
 FROM_LOOPBACK = "neighbor 10.0.0.1 remote-as 65000; neighbor 10.0.0.1 timers connect 1"
 IPV4 = "address-family ipv4 unicast"
+RESTART = {"scenarios": {"restart": {"budget": {"loss": "0ms"}, "steps": [{"fail": "node @-a", "mode": "restart"}]}}}
 
 
 def bgp(router=1, asn=None):
@@ -86,6 +87,24 @@ MISTAKES = {
               "+neighbor 10.0.0.1 ebgp-multihop 2; neighbor 10.0.0.1 update-source lo"},
         f"{TO_LOOPBACK}; neighbor 10.#.0.1 update-source lo",
         says="ebgp-multihop",
+    ),
+    "ttl-security": Mistake(
+        "ttl-too-low",
+        ("a", "ttl-security"),
+        {"a": f"{LINK}; {bgp()}; {TO_HUB}; -neighbor 172.16.#.0 ttl-security hops 1"},
+        NUMBERED,
+    ),
+    "ttl-hops": Mistake(
+        "ttl-too-low",
+        ("c", "ttl-security hops 1"),
+        {"a": f"{bgp()}; {UPLINK}; neighbor eth2 interface remote-as external; neighbor 10.#.0.3 remote-as external;"
+              "neighbor 10.#.0.3 update-source lo; neighbor 10.#.0.3 ttl-security hops 2;"
+              f"{IPV4}; neighbor 10.#.0.3 route-map NONE in; route-map NONE deny 10",
+         "b": f"{bgp(2)}; {UPLINK}; neighbor eth2 interface remote-as external",
+         "c": f"{bgp(3)}; {UPLINK}; neighbor 10.#.0.1 remote-as external; neighbor 10.#.0.1 update-source lo;"
+              "-neighbor 10.#.0.1 ttl-security hops 1; +neighbor 10.#.0.1 ttl-security hops 2;"
+              f"{IPV4}; neighbor 10.#.0.1 route-map NONE in; route-map NONE deny 10"},
+        links=("a:eth2 b:eth1", "b:eth2 c:eth1"),
     ),
     "prefix-limit": Mistake(
         "prefix-limit",
@@ -203,10 +222,21 @@ MISTAKES = {
     "gr-restart": Mistake(
         "over-budget",
         ("a", "router bgp"),
-        {"a": f"{LINK}; {bgp()}; +bgp graceful-restart; +bgp graceful-restart preserve-fw-state; {TO_HUB}"},
-        f"{NUMBERED}; +bgp graceful-restart; +bgp graceful-restart preserve-fw-state",
+        # FRR deletes the restarted router's own stale routes too early, so a static route has to cover them.
+        {"a": f"{LINK}; ip route 10.0.0.0/8 172.16.#.0; {bgp()}; {TO_HUB};"
+              "+bgp graceful-restart; +bgp graceful-restart preserve-fw-state"},
+        NUMBERED,
         says="graceful-restart",
-        lab={"scenarios": {"restart": {"budget": {"loss": "0ms"}, "steps": [{"fail": "node @-a", "mode": "restart"}]}}},
+        lab=RESTART,
+    ),
+    "gr-own-routes": Mistake(
+        "over-budget",
+        ("a", ""),
+        {"a": f"{LINK}; +ip route 10.0.0.0/8 172.16.#.0; {bgp()}; {TO_HUB};"
+              "bgp graceful-restart; bgp graceful-restart preserve-fw-state"},
+        NUMBERED,
+        says="deletes the stale routes",
+        lab=RESTART,
     ),
 }  # fmt: skip
 

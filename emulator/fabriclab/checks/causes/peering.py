@@ -25,7 +25,13 @@ def both_ends(context: StepContext, session: Session) -> list[Session]:
 
 
 def setting(context: StepContext, end: Session, keyword: str) -> Statement | None:
-    return config_of(context.snapshot, end.node).neighbor_setting(end.neighbor.name, keyword)
+    """A neighbour from a listen range has the settings of the range's peer group."""
+    config = config_of(context.snapshot, end.node)
+    if end.neighbor.name in config.neighbors:
+        return config.neighbor_setting(end.neighbor.name, keyword)
+    ranges = (_range_for(context, end.node, each) for each in parse_addresses([end.neighbor.name]))
+    groups = (line.after("peer-group") or "" for line in ranges if line)
+    return next((line for group in groups for line in reversed(config.bgp.find("neighbor", group, keyword))), None)
 
 
 def own_lines(context: StepContext, end: Session, keyword: str) -> Lines:

@@ -22,6 +22,7 @@ _NETLINK_SOCK_DIAG, _BY_FAMILY = 4, 20
 _ESTABLISHED = 1 << 1
 _REQUEST = struct.Struct("=BBxxI48x")
 _PORTS = struct.Struct("!4xHH")
+_PEER_ADDRESSES = {socket.AF_INET: struct.Struct("24x4s"), socket.AF_INET6: struct.Struct("24x16s")}
 _QUEUES = struct.Struct("=56xII")
 _BGP_PORT = 179
 # One keepalive is shorter than any other message. Two are as long as an update that withdraws three addresses.
@@ -86,21 +87,23 @@ def routes_of(state: KernelState) -> Routes:
     return routes
 
 
-def has_bgp_in_flight(network: int) -> bool:
-    """Whether more than a keepalive is unread or unacknowledged, as after a lost packet."""
-    return any(queued not in _AT_MOST_A_KEEPALIVE for _, queues in _connections(network) for queued in queues)
+def bgp_in_flight(network: int) -> set[str]:
+    """The peers' addresses with which more than a keepalive is unread or unacknowledged, as after a lost packet."""
+    return {
+        peer for peer, _, queues in _connections(network) if any(each not in _AT_MOST_A_KEEPALIVE for each in queues)
+    }
 
 
 def still_sending(network: int) -> set[tuple[int, int]]:
     """The local and the remote port of each connection on which more than a keepalive is unsent or unacknowledged."""
-    return {ports for ports, (_, unsent) in _connections(network) if unsent not in _AT_MOST_A_KEEPALIVE}
+    return {ports for _, ports, (_, unsent) in _connections(network) if unsent not in _AT_MOST_A_KEEPALIVE}
 
 
-def _connections(network: int) -> list[tuple[tuple[int, int], tuple[int, int]]]:
+def _connections(network: int) -> list[tuple[str, tuple[int, int], tuple[int, int]]]:
     with Netlink(network, _NETLINK_SOCK_DIAG) as kernel:
         return [
-            (ports, _QUEUES.unpack_from(connection.body))
-            for family in (socket.AF_INET, socket.AF_INET6)
+            (socket.inet_ntop(family, *peer.unpack_from(connection.body)), ports, _QUEUES.unpack_from(connection.body))
+            for family, peer in _PEER_ADDRESSES.items()
             for connection in kernel.dump(_BY_FAMILY, _REQUEST.pack(family, socket.IPPROTO_TCP, _ESTABLISHED))
             if _BGP_PORT in (ports := _PORTS.unpack_from(connection.body))
         ]

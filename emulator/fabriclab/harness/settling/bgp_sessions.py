@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ...analysis.frr.sessions import DownReason, Session, sessions
 from ...model.recording import Activity, Snapshot
 from ..frr.bgp import Json
-from ..kernel.reading import has_bgp_in_flight, still_sending
+from ..kernel.reading import bgp_in_flight, still_sending
 from ..kernel.sysctls import read_sysctls
 from .poll import Poll
 
@@ -15,6 +15,7 @@ from .poll import Poll
 ATTEMPT_S = 11.0
 _OPEN_ERROR = "02"
 _HANDSHAKE = ("OpenSent", "OpenConfirm")
+_MAX_TTL = 255
 
 
 @dataclass
@@ -35,10 +36,14 @@ class BgpSessions:
         """Describe each session that is still changing. `quiet_s` is the time since any kernel last changed."""
         # ExaBGP leaves Nagle's algorithm on, so what it has written may wait for bgpd's delayed acknowledgement.
         sending = {node: still_sending(poll.nodes[node].network) for node in poll.running("exabgp")}
-        for node in poll.running("bgpd"):
-            if has_bgp_in_flight(poll.nodes[node].network):
-                yield Activity(node, "BGP messages are on their way")
-        for session in sessions(poll.intent.fabric, poll.outline, baseline):
+        in_flight = {node: bgp_in_flight(poll.nodes[node].network) for node in poll.running("bgpd")}
+        ends = sessions(poll.intent.fabric, poll.outline, baseline)
+        for end in ends:
+            address = end.neighbor.address or end.neighbor.name
+            if address in in_flight[end.node] and _runs_out_of_ttl(poll, end):
+                in_flight[end.node].remove(address)
+        yield from (Activity(node, "BGP messages are on their way") for node, peers in in_flight.items() if peers)
+        for session in ends:
             key = session.node, session.neighbor.name
             described = f"the BGP session with {session.peer} ({session.neighbor.name})"
             known = self._attempts.pop(key, None)
@@ -104,7 +109,7 @@ def _is_blocked(poll: Poll, session: Session) -> bool:
     if _is_routed(session) and not poll.reaches(session.node, session.neighbor.name):
         return True
     if session.mirror:
-        return _settings_clash(poll, session)
+        return _settings_clash(poll, session) or _runs_out_of_ttl(poll, session)
     listens = "bgpd" in poll.alive(session.peer) and poll.bgp_config(session.peer).find("bgp", "listen", "range")
     return not listens and "exabgp" not in poll.alive(session.peer)
 
@@ -126,6 +131,31 @@ def _settings_clash(poll: Poll, session: Session) -> bool:
     passive = [poll.bgp_config(node).neighbor_setting(name, "passive") for node, name in ends]
     passwords = [poll.bgp_config(node).neighbor_setting(name, "password") for node, name in ends]
     return all(passive) or len({line and line.after("password") for line in passwords}) > 1
+
+
+def _runs_out_of_ttl(poll: Poll, session: Session) -> bool:
+    """Whether one end's messages arrive with too low a TTL, or not at all.
+
+    bgpd's listening socket ignores the TTL settings. So TCP connects, and the handshake hangs, again and again.
+    """
+    if not session.peer or not session.mirror or (session.neighbor.established and session.mirror.established):
+        return False
+    ends = (session.node, session.neighbor.name), (session.peer, session.mirror.name)
+    for (sender, address), (receiver, name) in (ends, ends[::-1]):
+        (sent, _), (_, least) = _ttls(poll, sender, address), _ttls(poll, receiver, name)
+        hops = poll.fewest_hops(sender, address) if _is_routed(session) and not session.mirror.interface else 1
+        if sent - (hops - 1) < least:
+            return True
+    return False
+
+
+def _ttls(poll: Poll, node: str, neighbor: str) -> tuple[int, int]:
+    """The TTL with which a router sends to a neighbour, and the least that it accepts."""
+    entry, config = poll.neighbors(node)[neighbor], poll.bgp_config(node)
+    hops = entry.get("externalBgpNbrMaxHopsAway") or entry.get("internalBgpNbrMaxHopsAway") or _MAX_TTL
+    # A neighbour from a listen range has only its peer group's lines.
+    secured = any(config.bgp.find("neighbor", name, "ttl-security") for name in (neighbor, entry.get("peerGroup", "")))
+    return (_MAX_TTL, _MAX_TTL + 1 - hops) if secured else (hops, 1)
 
 
 def _notifications(poll: Poll, session: Session) -> int:

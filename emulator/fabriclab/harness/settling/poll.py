@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from math import isclose
 from typing import TYPE_CHECKING
 
 from ...analysis.cabling import Cabling
@@ -94,6 +95,13 @@ class Poll:
         """Whether any packet from the node may reach the address, according to the kernels' tables."""
         result = self._forwarding.trace(node, address)
         return result.delivered + result.unknown > 0
+
+    def fewest_hops(self, node: str, address: str) -> int:
+        """No packet from the node reaches the address in fewer hops. It is 1 unless every path is known."""
+        trace = self._forwarding.trace(node, address)
+        if trace.unknown or not isclose(sum(path.share for path in trace.paths), 1):
+            return 1
+        return min((len(path.nodes) - 1 for path in trace.paths if path.outcome == "delivered"), default=1)
 
     @cached_property
     def _forwarding(self) -> "Forwarding":
