@@ -1,8 +1,14 @@
 import pytest
 
 from fabriclab.checks.causes.drops import explain
+from fabriclab.checks.causes.explained import explain_route
+from fabriclab.checks.causes.queries import why, why_dropped
 from fabriclab.checks.forwarding import check_black_holes
+from fabriclab.checks.judge import judge_step
+from fabriclab.model.intent import Waiver
+from fabriclab.model.kernel import LOCAL_TABLE, MAIN_TABLE, Rule
 from fabriclab.model.recording import Problem, Uninstalled
+from fabriclab.model.result import Status
 from tests.bgp_builders import BgpNet
 
 P = "10.2.0.0/24"
@@ -185,3 +191,126 @@ def test_ipv6_routes_on_an_ipv4_session_need_an_ipv6_address_at_its_source():
 
     assert "middle is to send IPv6 routes on its IPv4 session with 10.9.0.1" in cause()
     assert cause("fe80::1/64").startswith("the cause is unknown")
+
+
+def lost_traffic(net, baseline=None):
+    findings = check_black_holes(net.context(baseline)).findings
+    return [each for each in findings if any(prefix.startswith("10.2.") for prefix in each.prefixes)]
+
+
+def test_prefixes_that_are_dropped_alike_keep_their_own_causes():
+    prefixes = [f"10.2.{number}.0/24" for number in range(3)]
+    net = BgpNet("source origin").rack("source", "10.1.0.0/24").rack("origin", *prefixes)
+    for prefix in prefixes:
+        net.path("origin", prefix)
+    net.configure("origin", "neighbor source prefix-list L out", f"ip prefix-list L seq 1 deny {prefixes[1]}")
+    net.configure("origin", "ip prefix-list L seq 2 deny 10.2.0.0/16 le 24")
+    found = {each.locations[0].text.split()[4]: list(each.prefixes) for each in lost_traffic(net)}
+    assert found == {"1": [prefixes[1]], "2": [prefixes[0], prefixes[2]]}
+
+
+@pytest.mark.parametrize(("waivers", "status"), [((), Status.FAILED), (("no-route",), Status.ERROR)])
+def test_a_bug_in_the_engine_costs_only_the_cause_and_never_gives_a_pass(monkeypatch, waivers, status):
+    def broken(*_, **__):
+        raise KeyError("a password")
+
+    net = BgpNet("source origin", waivers=tuple(Waiver(code, "known") for code in waivers))
+    context = net.rack("source", "10.1.0.0/24").rack("origin", P).path("origin", P).context()
+    monkeypatch.setattr("fabriclab.analysis.explain.engine.Explainer.lost", broken)
+    result = judge_step(context.recording, None, context.record)
+    findings = {each.code: each for check in result.checks for each in check.findings}
+    assert result.status is status and "no-route" in findings
+    assert findings["explanation-failed"].cause.startswith("KeyError in ") and "password" not in repr(result)
+
+
+def valley(**options):
+    """`spine` had the route from `origin`. It could have it from `leaf` too, but for a filter."""
+    net = BgpNet("spine origin", "spine leaf", "leaf other", "other origin", **options).rack("origin", P)
+    net.path("origin", P).learn("other", P, {"origin": None}).learn("leaf", P, {"other": None})
+    net.configure("leaf", "neighbor spine route-map UP out", "route-map UP deny 1")
+    return net, net.copy().learn("spine", P, {"origin": None})
+
+
+TIERS = {"origin": 1, "leaf": 1, "spine": 2, "other": 2}
+
+
+@pytest.mark.parametrize(
+    ("tiers", "fault", "phrase"),
+    [
+        (TIERS, lambda net: net.cut("spine:origin"), "the link from spine:origin to origin is down"),
+        (TIERS, lambda net: net.power_off("origin"), "origin is powered off"),
+        (None, lambda net: net.cut("spine:origin"), "route-map UP deny 1"),
+    ],
+)
+def test_a_fault_is_the_cause_unless_it_leaves_a_path_that_routing_may_use(tiers, fault, phrase):
+    net, before = valley(tiers=tiers)
+    context = fault(net).down("spine", "origin").context(before)
+    explanation = why(context, "spine", "10.2.0.9")
+    assert explanation.hops[0].text.startswith("a fault took the route that spine had")
+    assert phrase in explanation.cause.text and phrase in why_dropped(context, "spine", "10.2.0.9").text
+
+
+def test_a_default_route_that_draws_traffic_is_blamed_and_not_the_loop_that_keeps_another_default_out():
+    default = "0.0.0.0/0"
+    net = BgpNet("leaf border", "border origin", "leaf twin", "twin origin").rack("origin", P).path("origin", P)
+    net.learn("twin", P, {"origin": None})
+    for border in ("border", "twin"):
+        net.configure(border, "neighbor leaf default-originate").send(border, "leaf", default)
+    net.path("leaf", default, "twin", as_path=(65002,)).send("leaf", "border", default)
+    net.configure("twin", "neighbor leaf route-map NONE out", "route-map NONE deny 1")
+    before = net.copy().learn("border", P, {"origin": None})
+    context = net.cut("border:origin").down("border", "origin").context(before)
+    assert "default-originate" in explain(context, "border", P).cause
+
+
+@pytest.mark.parametrize(("entry", "aggregate"), [("10.0.0.0/8", True), ("10.0.0.0/8 le 16", False)])
+def test_only_an_entry_for_one_prefix_asks_for_an_aggregate(entry, aggregate):
+    net = chain().configure("origin", "neighbor middle prefix-list L out", f"ip prefix-list L permit {entry}")
+    assert ("aggregate-address" in explain(net.context(), "source", P).advice) == aggregate
+
+
+def test_a_lost_aggregate_is_explained_like_any_route():
+    net = chain().path("origin", "10.2.0.0/16", aggregate=True)
+    net.configure("origin", "neighbor middle route-map F out", "route-map F deny 1")
+    assert "route-map F deny 1" in explain_route(net.context(), "source", "10.2.0.0/16").cause.text
+    assert "no working session" not in explain_route(net.context(), "source", "10.2.9.9").summary
+
+
+def test_a_route_that_arrives_unusable_comes_before_a_filtered_aggregate():
+    net = kept_next_hop().path("origin", "10.2.0.0/16", aggregate=True)
+    net.configure("origin", "neighbor middle prefix-list L out", "ip prefix-list L permit 0.0.0.0/0 ge 24")
+    assert explain(net.context(), "middle", P).code == "next-hop-unreachable"
+
+
+def test_a_network_line_around_another_subnet_is_not_taken_for_a_mistyped_one():
+    net = unoriginated().address("origin", "middle", "10.9.1.1/24").configure("origin", "network 10.9.0.0/16")
+    assert explain(net.context(), "source", P).advice == f"add `network {P}` on origin"
+
+
+def test_a_static_route_that_is_not_active_meets_no_route_map():
+    net = BgpNet("source origin").configure("origin", "redistribute static route-map S", "route-map S deny 1")
+    assert "not active" in explain(net.configure("origin", f"ip route {P} 192.0.2.77").context(), "source", P).cause
+
+
+def test_a_confederation_leaves_local_as_out_of_the_path():
+    net = sent().configure("origin", "bgp confederation identifier 500", "neighbor middle local-as 65003")
+    cause = explain(net.configure("middle", "neighbor origin enforce-first-as").context(), "source", P)
+    assert "not 500" in cause.cause and "local-as 65003" in cause.cause
+
+
+def test_the_router_that_keeps_a_next_hop_between_members_of_a_confederation_is_named():
+    net = unoriginated().path("origin", P).neighbor("middle", "origin", address="10.9.0.1")
+    net.path("middle", P, "origin", next_hop="10.9.0.1").send("middle", "source", P)
+    net.path("source", P, "middle", used=False, valid=False, next_hop="10.9.0.1")
+    net.address("origin", "middle", "10.9.0.1/31").address("middle", "origin", "10.9.0.0/31")
+    for node in ("source", "middle", "origin"):
+        net.configure(node, "bgp confederation identifier 500", "bgp confederation peers 65001 65002 65003")
+    assert "`next-hop-self` on middle" in explain(net.context(), "source", P).advice
+
+
+def test_bgp_is_not_blamed_for_traffic_that_a_policy_rule_sends_to_a_discard_route():
+    net = chain().endpoint("origin", P).rack("source", "10.1.0.0/24")
+    net.configure("origin", "neighbor middle route-map F out", *FILTER)
+    net.route("source", "0.0.0.0/0", table=100, type="unreachable")
+    net.kernel("source", rules=(Rule(4, 0, table=LOCAL_TABLE), Rule(4, 5, table=100), Rule(4, 9, table=MAIN_TABLE)))
+    assert [(each.code, "table 100" in each.cause) for each in lost_traffic(net)] == [("discard-route", True)]

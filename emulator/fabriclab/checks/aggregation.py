@@ -15,7 +15,7 @@ from ..model.result import Finding, Severity
 from . import forwarding, registry
 from .causes.drops import STALE_AGGREGATE
 from .causes.explained import route_causes
-from .context import StepContext, Verdict
+from .context import StepContext, Verdict, explaining
 
 _CODES = (
     "aggregate-not-withdrawn", "aggregate-missing", "stale-aggregate", "specifics-missing", "specifics-leaked",
@@ -123,7 +123,7 @@ def _condition(context: StepContext, member: _Member) -> Iterator[_Violation]:
                 advice = f"{cite(context.snapshot, node, line)} holds while ANY listed prefix exists; {advice}"
                 break
         message = f"{node} still advertises {{}} to {listed(peers)}"
-        hop = why_unwanted(route_causes(context).explainer.plane, node, aggregate.prefix, to=peers[0])
+        hop = _why_sent(context, node, peers[0], aggregate.prefix)
         violation = _Violation("aggregate-not-withdrawn", aggregate, message, _state(member, member.most), advice)
         yield replace(_explained(violation, hop), advice=advice)
     if (peers := member.withholds(aggregate.prefix)) and member.least.satisfies(aggregate, member.condition):
@@ -132,8 +132,20 @@ def _condition(context: StepContext, member: _Member) -> Iterator[_Violation]:
         if not made:
             advice = "it is not in the router's BGP table: look at its `aggregate-address` line"
         message, cause = f"{node} does not advertise {{}} to {listed(peers)}", _state(member, member.least)
-        hop = why_not_sent(route_causes(context).explainer, node, peers[0], aggregate.prefix)
+        hop = _why_not_sent(context, node, peers[0], aggregate.prefix)
         yield _explained(_Violation("aggregate-missing", aggregate, message, cause, advice), hop)
+
+
+def _why_sent(context: StepContext, node: str, peer: str, prefix: str) -> Hop | None:
+    with explaining(context):
+        return why_unwanted(route_causes(context).explainer.plane, node, prefix, to=peer)
+    return None
+
+
+def _why_not_sent(context: StepContext, node: str, peer: str, prefix: str) -> Hop | None:
+    with explaining(context):
+        return why_not_sent(route_causes(context).explainer, node, peer, prefix)
+    return None
 
 
 def _state(member: _Member, holding: LiveContributors) -> str:
@@ -171,7 +183,7 @@ def _unreachable_contributors(context: StepContext, members: list[_Member]) -> I
             cause = "no plane advertises the aggregate, so nothing leads to them"
             advice = "advertise the specifics while the aggregate is withdrawn"
             peer = member.withholds(withheld[0])[0]
-            hop = why_not_sent(route_causes(context).explainer, member.aggregate.node, peer, withheld[0])
+            hop = _why_not_sent(context, member.aggregate.node, peer, withheld[0])
             violation = _Violation("specifics-missing", member.aggregate, message, cause, advice, tuple(withheld))
             yield replace(_explained(violation, hop), advice=advice)
 
@@ -197,7 +209,7 @@ def _leaks(context: StepContext, member: _Member, damaged: list[str]) -> Iterato
         cause = "every plane has every contributor, so the aggregate alone would do"
         advice = "filter them outbound, or use `summary-only`"
         peer = member.sends(specifics[0])[0]
-        hop = why_unwanted(route_causes(context).explainer.plane, aggregate.node, specifics[0], to=peer)
+        hop = _why_sent(context, aggregate.node, peer, specifics[0])
         violation = _Violation("specifics-leaked", aggregate, message, cause, advice, tuple(specifics))
         yield replace(_explained(violation, hop), advice=advice)
 

@@ -1,8 +1,11 @@
 """What fabriclab's own checks take and return: a step with its shared analyses, and a verdict."""
 
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from ..analysis.cabling import Cabling
@@ -45,6 +48,8 @@ class StepContext:
     previous: StepRecord | None
     """None at the baseline, and for a deployed lab that `fabriclab check` looks at."""
     record: StepRecord
+    explanation_errors: list[str] = field(default_factory=list, init=False, repr=False, compare=False)
+    """Each exception that `explaining` caught, and where it was raised."""
     _verdicts: dict[object, Verdict] = field(default_factory=dict, init=False, repr=False, compare=False)
     _shared: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -135,3 +140,14 @@ class Cause:
     """The nodes to blame."""
     locations: tuple[SourceLine, ...] = ()
     """The lines to blame. `source_line` makes one from a statement."""
+
+
+@contextmanager
+def explaining(context: StepContext) -> Iterator[None]:
+    """Around the search for a cause. A bug in it then costs the cause, and `observation` reports it as an error."""
+    try:
+        yield
+    except Exception as error:
+        # The exception's message is left out, since it may quote a config.
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        context.explanation_errors.append(f"{type(error).__name__} in {Path(frame.filename).name}:{frame.lineno}")

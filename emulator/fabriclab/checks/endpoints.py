@@ -22,7 +22,7 @@ from .causes.addresses import colliding, meant_for
 from .causes.drops import explain
 from .causes.explained import route_causes
 from .causes.lines import config_lines, no_address
-from .context import StepContext, Verdict
+from .context import StepContext, Verdict, explaining
 
 _DECLARE = "if it is meant to be so, declare `endpoints` in a lab file"
 _NOTHING_TO_CHECK = Finding(
@@ -152,9 +152,10 @@ def _idle_networks(context: StepContext) -> Iterator[Finding]:
                 advice="correct the prefix, or add an address or a discard route for it",
                 locations=(*config_lines(context.snapshot, name, [line]), *lines),
             )
-            hop = why_idle(route_causes(context).explainer.plane, name, line) if line.after("route-map") else None
-            if hop and hop.code != finding.code:
-                finding = replace(finding, cause=hop.text, advice=hop.advice, locations=hop.lines)
+            with explaining(context):
+                hop = why_idle(route_causes(context).explainer.plane, name, line) if line.after("route-map") else None
+                if hop and hop.code != finding.code:
+                    finding = replace(finding, cause=hop.text, advice=hop.advice, locations=hop.lines)
             yield suggesting_endpoints(finding)
 
 
@@ -172,7 +173,9 @@ def _missing_defaults(context: StepContext, derived: DefaultIntent) -> Iterator[
                     lacking.setdefault(name, sender)
         for sender in dict.fromkeys(lacking.values()):
             nodes = tuple(sorted(name for name in lacking if lacking[name] == sender))
-            root = explain(context, nodes[0], prefix, always=True)
+            root = None
+            with explaining(context):
+                root = explain(context, nodes[0], prefix, always=True)
             finding = Finding(
                 "no-default-route",
                 Severity.FAILURE,

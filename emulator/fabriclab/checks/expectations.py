@@ -22,7 +22,8 @@ from ..model.result import Finding, Severity
 from . import registry
 from .causes.drops import explain
 from .causes.explained import route_causes
-from .context import CannotJudge, Cause, StepContext, Verdict
+from .causes.faults import unless_cut_off
+from .context import CannotJudge, Cause, StepContext, Verdict, explaining
 from .rules.advertisements import advertisement_cases
 from .rules.routes import route_cases
 from .rules.scope import Case, Question, Scope, Violation
@@ -53,8 +54,15 @@ def _in_force(context: StepContext) -> tuple[Expectation, ...]:
 
 def _cause(context: StepContext, question: Question) -> Cause | None:
     """The one place that asks why a route is missing, unwanted, changed or unused."""
+    with explaining(context):
+        return _ask(context, question)
+    return None
+
+
+def _ask(context: StepContext, question: Question) -> Cause | None:
     if question.is_traffic:
-        return explain(context, question.node, question.target, always=True)
+        cause = explain(context, question.node, question.target, always=True)
+        return unless_cut_off(context, question.node, question.target, cause)
     causes, node, prefix = route_causes(context), question.node, str(ip_network(question.target, strict=False))
     explainer, via, to = causes.explainer, question.via, question.to
     if node not in context.snapshot.nodes:
@@ -69,6 +77,8 @@ def _cause(context: StepContext, question: Question) -> Cause | None:
         hop = why_unwanted(explainer.plane, node, question.target, via, to)
     elif to:
         hop = why_not_sent(explainer, node, to, prefix)
+    elif not via and (fault := unless_cut_off(context, node, prefix, None)):
+        return fault
     elif not (hop := why_missing(explainer, node, prefix, via)):
         return None if via else explain(context, node, prefix, always=True)
     # Each expectation is a finding of its own, so its cause keeps its own words.

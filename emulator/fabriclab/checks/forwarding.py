@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from ipaddress import ip_address
+from itertools import chain
 
 from ..analysis.forwarding.flow import Disposition, Reason
 from ..analysis.forwarding.partition import Connectivity
@@ -47,9 +48,10 @@ def _partly_delivered(
     context: StepContext, causes: DropCauses, known: set[tuple[str, tuple[str, ...]]]
 ) -> Iterator[Finding]:
     """Addresses outside the intent that only some paths deliver. Causes that are already reported are skipped."""
-    groups = group_traffic(
-        context, context.anomalies.partial, lambda undelivered, _, disposition: causes.of(undelivered, disposition)
+    partial = (
+        part for each in context.anomalies.partial for part in causes.split(each, chain(*each.by_source.values()))
     )
+    groups = group_traffic(context, partial, lambda undelivered, _, disposition: causes.of(undelivered, disposition))
     for root, affected in groups.items():
         if (root.code, root.nodes or affected.places) in known:
             continue
@@ -68,19 +70,24 @@ def _drawn_by_default_route(context: StepContext, affected: AffectedTraffic) -> 
 
 def _findings(context: StepContext, causes: DropCauses) -> Iterator[Finding]:
     partitions, probes = _Partitions(context), Probes(context)
+    whole: dict[Undelivered, Undelivered] = {}
+    for each in context.reachability.undelivered:
+        joined = (shares for source, shares in each.by_source.items() if not partitions.of(each, source))
+        whole |= dict.fromkeys(causes.split(each, chain.from_iterable(joined)), each)
 
     def key_of(
-        undelivered: Undelivered, source: TrafficSource, disposition: Disposition
+        part: Undelivered, source: TrafficSource, disposition: Disposition
     ) -> Cause | _Partition | Severity | None:
+        undelivered = whole[part]
         if disposition.reason is Reason.UNKNOWN:
             partition = partitions.of(undelivered, source)
             # A feature that is not modelled cannot repair a cut cable, but it may be what joins two nodes.
             return partition if partition and partition[1] is Severity.WARNING else probes.severity(undelivered, source)
         if not disposition.lost or disposition.reason is Reason.LOOPED:
             return None
-        return partitions.of(undelivered, source) or causes.of(undelivered, disposition)
+        return partitions.of(undelivered, source) or causes.of(part, disposition)
 
-    for key, affected in group_traffic(context, context.reachability.undelivered, key_of).items():
+    for key, affected in group_traffic(context, whole, key_of).items():
         if isinstance(key, Cause):
             yield _black_hole(key, affected, causes)
         elif isinstance(key, Severity):

@@ -11,6 +11,7 @@ from .context import StepContext, Verdict
 
 _OBSERVATION_CODES = (
     "unsettled", "starved", "unobserved", "daemon-died", "lost-events", "scenario-error", "not-run", "broken-check",
+    "explanation-failed",
 )  # fmt: skip
 _ROLES_SHOWN = 8
 
@@ -43,6 +44,10 @@ def _findings(context: StepContext) -> Iterator[Finding]:
     for node, death in snapshot.deaths.items():
         advice = f"in a deployed lab, `fabriclab fail LAB node {node}` and `restore` boot the node afresh"
         yield Finding("daemon-died", Severity.ERROR, (node,), f"a daemon died unasked on {node}", (), death, advice)
+    if errors := context.explanation_errors:
+        # A finding's code follows its cause, so without the cause a waiver may cover a finding that it should not.
+        message, advice = "the search for a cause did not finish", "report it: this is a fault in fabriclab"
+        yield Finding("explanation-failed", Severity.ERROR, (), message, cause=listed(errors), advice=advice)
     if transition and (nodes := transition.lost_events):
         message = f"kernel events were lost on {listed(nodes)}, so convergence was not measured"
         yield Finding("lost-events", Severity.ERROR, nodes, message, cause="; ".join(transition.lost_causes) or None)

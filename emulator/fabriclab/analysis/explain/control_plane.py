@@ -231,7 +231,7 @@ class ControlPlane:
     def names_of(self, session: Session) -> tuple[str, ...]:
         name = self.neighbor_name(session)
         line = self.config(session.node).neighbor_setting(name, "peer-group")
-        return tuple(filter(None, (name, line and line.after("peer-group"))))
+        return tuple(filter(None, (name, line.after("peer-group") if line else None)))
 
     def option(self, node: str, *words: str) -> Statement | None:
         """The last line of the node's BGP instance that starts with these words."""

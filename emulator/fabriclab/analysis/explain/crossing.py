@@ -55,6 +55,13 @@ class Crossing:
         prediction = self.receiving if self.was_sent else self.sending
         return prediction if prediction and prediction.obstacle and not prediction.is_unknown else None
 
+    @property
+    def arrived(self) -> BgpPath | None:
+        """The path that the receiver has from this session, if it cannot be used."""
+        paths = self._plane.paths(self._receiver, self.prefix)
+        heard = (path for path in paths if self._far and path.neighbor == self._far.neighbor.name)
+        return next((path for path in heard if not path.valid or details_of(path).dampened), None)
+
     def stages(self) -> list[Stage]:
         """The route's way to the sender."""
         if self._default:
@@ -196,9 +203,8 @@ class Crossing:
 
     def _not_accepted(self) -> Hop:
         plane, node, stop, far = self._plane, self._receiver, self.obstacle, self._far
-        for path in plane.paths(node, self.prefix) if far else ():
-            if far and path.neighbor == far.neighbor.name and (not path.valid or details_of(path).dampened):
-                return unusable(plane, node, self.prefix, path)
+        if path := self.arrived:
+            return unusable(plane, node, self.prefix, path)
         if not stop or not far or not self.sending:
             return self._unknown()
         opening = f"{node} refuses the route from {self._sender}"
@@ -262,6 +268,9 @@ class Crossing:
         rule = plane.cite(node, stop.line) if stop.line else "`enforce-first-as`, which is on by default in FRR 10,"
         text = f"{opening}: {rule} needs its AS path to start with AS {far.neighbor.remote_asn}, not {stop.detail}"
         lines = plane.lines(node, stop.line) or plane.block(node)
+        if plane.confederation_id(sender) and (local := plane.setting(self._session, 4, "local-as")):
+            text += f"; in a confederation, FRR leaves the ASN of {plane.cite(sender, local)} out of the AS path"
+            lines += plane.lines(sender, local)
         for line, attribute in reversed(self.sending.sets if self.sending else ()):
             if attribute == "as_path":
                 text += f"; {sender} leaves its own ASN out because of {plane.cite(sender, line)}"
@@ -276,7 +285,7 @@ class Crossing:
             return plane.cluster_id(name) if cluster else plane.speakers[name].router_id
 
         sharing = list(dict.fromkeys([node, *(each.node for each in stages if id_of(each.node) == stop.detail)]))
-        said, lines = [], []
+        said, lines = [], list[SourceLine]()
         for name in sharing:
             line = (cluster and plane.option(name, "bgp", "cluster-id")) or plane.option(name, "bgp", "router-id")
             said.append(f"{name} has {plane.cite(name, line)}" if line else f"{name} takes it from an address")
@@ -324,11 +333,14 @@ def unusable(plane: ControlPlane, node: str, prefix: str, path: BgpPath) -> Hop:
 
 
 def _kept_next_hop(plane: ControlPlane, stages: list[Stage], address: str) -> str | None:
-    """The router that took the route into iBGP with a next hop that is not its own."""
+    """The router that passed the route on inside its AS or confederation, with a next hop that is not its own."""
     for before, stage in reversed(list(pairwise(stages))):
         into, came = (plane.source_of(each.node, each.path) if each.path else None for each in (stage, before))
         if not into or plane.peering(into) is Peering.EXTERNAL:
             return None
         if not came or plane.peering(came) is Peering.EXTERNAL:
             return before.node if before.path and before.path.next_hop == address else None
+        crosses = Peering.CONFEDERATION in (plane.peering(into), plane.peering(came))
+        if crosses and before.path and before.path.next_hop == came.neighbor.address == address:
+            return before.node
     return None

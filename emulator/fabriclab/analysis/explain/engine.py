@@ -112,8 +112,10 @@ class Explainer:
         if not plane.bgp(node):
             return ", and runs no BGP"
         prefixes = [each for each in covering(destination) if each in plane.known_prefixes]
-        if holders := [name for name in plane.speakers if any(plane.best(name, each) for each in prefixes)]:
+        if holders := [name for name in plane.speakers if self.losses.leading(name, destination, prefixes)]:
             return f"; no working session leads to a router that has one ({listed(holders)})"
+        if around := [each for each in prefixes if any(plane.best(name, each) for name in plane.speakers)]:
+            return f", and BGP has only {listed(around)} around it, whose origin has no route to it"
         return ", and no router has one in BGP"
 
     def _summary(self, node: str, destination: str, prefix: str | None, group: HopGroup | None) -> str:

@@ -109,7 +109,7 @@ class Losses:
                     return Loss(broken)
                 crossing = self.crossing(border, offered[0])
                 if crossing and outcome and _outcome(crossing) == outcome:
-                    return replace(loss, on_detour=self.is_detour(node, border, offered[0]))
+                    return replace(loss, on_detour=self.is_detour(node, border, offered[0], destination))
         return None
 
     def remember(self, node: str, border: _Border, loss: Loss, crossing: Crossing | None = None) -> None:
@@ -123,13 +123,14 @@ class Losses:
 
     def leading(self, node: str, destination: str, prefixes: list[str]) -> list[str]:
         """The node's BGP routes that lead to the destination. A discard route of its own leads nowhere."""
-        found = []
+        found: list[str] = []
         for prefix in prefixes:
             best = self.plane.best(node, prefix)
             if not best or (not best.neighbor and best.local_preference == 0):
                 continue
-            route = self.plane.longest_match(node, destination) if best.aggregate else None
-            if not best.aggregate or found or (route and route[1].hops and length_of(route[0]) > length_of(prefix)):
+            leads = bool(found) or not best.aggregate or prefix == destination
+            route = None if leads else self.plane.longest_match(node, destination)
+            if leads or (route and route[1].hops and length_of(route[0]) > length_of(prefix)):
                 found.append(prefix)
         return found
 
@@ -156,8 +157,10 @@ class Losses:
         paths = self._baseline.paths(border.lacking, prefix) if self._baseline else ()
         return any(path.multipath and path.neighbor == border.session.neighbor.name for path in paths)
 
-    def is_detour(self, node: str, border: _Border, prefix: str) -> bool:
-        had_it = bool(self._baseline and self._baseline.best(node, prefix))
+    def is_detour(self, node: str, border: _Border, prefix: str, destination: str) -> bool:
+        """The prefix may be a shorter one, such as a default route, in place of the one that the node had."""
+        longer = (each for each in covering(destination) if length_of(each) >= length_of(prefix))
+        had_it = any(self._baseline.best(node, each) for each in longer) if self._baseline else False
         return had_it and not self.carried_before(border, prefix)
 
 
@@ -230,7 +233,7 @@ class _Search:
             loss = self._meant_instead(border, crossing, blocked) or Loss(crossing.loss(), tuple(crossing.stages()))
             if not found:
                 losses.remember(self._node, border, loss, crossing)
-            found.append(replace(loss, on_detour=losses.is_detour(self._node, border, crossing.prefix)))
+            found.append(replace(loss, on_detour=losses.is_detour(self._node, border, crossing.prefix, destination)))
         return found
 
     def _candidates(self) -> Iterator[tuple[tuple[int, ...], _Border, Crossing, "_Blocked | None"]]:
@@ -267,7 +270,8 @@ class _Search:
             )
             for stop in stops
         )
-        return sorted(found, key=lambda each: bool(length_of(each.prefix)) == meant)
+        # A route that arrives and cannot be used was let through on purpose, so it comes before any that is filtered.
+        return sorted(found, key=lambda each: (not each.arrived, bool(length_of(each.prefix)) == meant))
 
     def _came_from(self, border: _Border, crossing: Crossing) -> bool:
         could_have = not length_of(crossing.prefix) or self._plane.paths(border.lacking, crossing.prefix)
@@ -310,7 +314,7 @@ class _Search:
         """A filter that permits only a shorter prefix is as meant, if that prefix is what went missing."""
         plane, stop = self._plane, crossing.obstacle
         own = self._losses.sender_end(border)
-        here = _Blocked(own and (plane.far_end(own) if crossing.was_sent else own), stop and stop.policy)
+        here = _Blocked(own and (plane.far_end(own) if crossing.was_sent else own), stop.policy if stop else None)
         for place in (here, blocked):
             if not place or not place.session or not place.policy or not place.policy.applied_by:
                 continue
@@ -324,6 +328,8 @@ class _Search:
                     return found[0] if found else None
                 if hop := idle_origin(plane, prefix):
                     return Loss(hop)
+                if "le" in line.words:  # It permits a range of lengths, and so asks for no aggregate.
+                    continue
                 if not length_of(prefix) and default_lines(plane.config(sender), version_of(prefix)):
                     continue
                 made, filtering = unmade_aggregate(plane, sender, prefix), place.session.node

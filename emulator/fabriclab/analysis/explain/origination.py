@@ -96,15 +96,15 @@ def _hop(node: str, text: str, advice: str, lines: tuple[SourceLine, ...], code:
 
 
 def _filtered(plane: ControlPlane, node: str, line: Statement, route: PolicyRoute) -> Hop:
+    if route.protocol == "static" and route.prefix not in plane.kernel_routes(node):
+        statics = plane.config(node).find("ip" if route.version == 4 else "ipv6", "route", route.prefix)
+        text = f"{node} does not redistribute {plane.cite(node, statics[0])}, since that route is not active"
+        return _hop(node, text, "correct its next hop or interface", plane.lines(node, statics[0]))
     name = line.after("route-map")
     result = apply_route_map(plane.config(node), name, route, line) if name else None
     if result and result.permitted is False:
         hop = denial(plane, node, Event.NOT_ORIGINATED, f"{node} keeps the route out of BGP", result)
         return replace(hop, code="not-originated") if hop.code == "route-filtered" else hop
-    if route.protocol == "static" and route.prefix not in plane.kernel_routes(node):
-        statics = plane.config(node).find("ip" if route.version == 4 else "ipv6", "route", route.prefix)
-        text = f"{node} does not redistribute {plane.cite(node, statics[0])}, since that route is not active"
-        return _hop(node, text, "correct its next hop or interface", plane.lines(node, statics[0]))
     clause = unknown_clause(result) if result else None
     why = f"fabriclab cannot evaluate `{clause.text}` for it" if clause else "the config does not say why"
     text = f"the cause is unknown: {node} has `{line.text}` and does not originate the route, and {why}"
@@ -133,9 +133,10 @@ def _nearest_idle(plane: ControlPlane, node: str, lines: list[Statement], prefix
     # A line whose own interface is down is idle for a reason, and is no mistyped line for this prefix.
     own = {address for each in plane.snapshot.nodes[node].kernel.interfaces.values() for address in each.addresses}
     subnets = {covering(address)[0] for address in own}
-    return min(
-        (line for line in _idle(plane, node, lines) if written_prefix(line) not in subnets), key=distance, default=None
-    )
+    idle = [line for line in _idle(plane, node, lines) if written_prefix(line) not in subnets]
+    # Nor is a line around another of the router's subnets: it was written for that one.
+    fitting = (line for line in idle if _holds(line, prefix) or not any(_holds(line, each) for each in subnets))
+    return min(fitting, key=distance, default=None)
 
 
 def _idle_network(plane: ControlPlane, node: str, line: Statement, has: str | None = None) -> Hop:

@@ -211,7 +211,7 @@ def _with_own_asn(plane: ControlPlane, session: Session, route: PolicyRoute) -> 
     if path and (unchanged := _keeps(plane, session, version, "as-path")):
         return replace(route, as_path=path), [*lines, unchanged]
     added = [plane.confederation_id(session.node) or own]
-    if local and (shown := plane.local_as(session)):
+    if local and (shown := plane.local_as(session)) and not plane.confederation_id(session.node):
         lines.append(local)
         added = [shown] if "replace-as" in local.words else [shown, own]
     return replace(route, as_path=" ".join((*map(str, added), path)).strip()), lines

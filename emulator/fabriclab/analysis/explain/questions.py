@@ -128,7 +128,7 @@ def why_changed(
     stages = _stages(plane, node, prefix, via, to)
     if not stages or not attributes:
         return None
-    said, lines = [], list[SourceLine]()
+    said, lines = list[str](), list[SourceLine]()
     for attribute in attributes:
         name = ATTRIBUTE_NAMES[attribute]
         recorded = (stage for stage in stages[1:] if stage.path)

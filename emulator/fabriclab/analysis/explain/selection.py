@@ -121,7 +121,7 @@ class _Comparison:
         won, lost = pair
         if won.cost > lost.cost:
             return self._unknown(Event.LOST_SELECTION, self._opening)
-        text, lines = f"{self._opening}, on {won.name}: {won.shown} against {lost.shown}", []
+        text, lines = f"{self._opening}, on {won.name}: {won.shown} against {lost.shown}", list[SourceLine]()
         plane = self._plane
         found = [
             [

@@ -1,19 +1,23 @@
 """Why traffic is dropped at a node. Where the node lacks a route, the engine in analysis/explain says why."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cache, partial
 from ipaddress import ip_network
 
 from ...analysis.endpoints import default_intent
 from ...analysis.explain.control_plane import DEFAULT_ROUTES, length_of, version_of
 from ...analysis.explain.losses import Loss
+from ...analysis.forwarding.fib import DISCARD_TYPES
 from ...analysis.forwarding.flow import Disposition, Reason
 from ...analysis.forwarding.reachability import Undelivered
 from ...analysis.frr.routers import bgp_of
 from ...analysis.intent.router_graph import default_lines
+from ...common.text import listed
 from ...model.fabric import Port
+from ...model.kernel import LOCAL_TABLE, MAIN_TABLE, RouteTable
 from ..config import competing_default_route
-from ..context import Cause, StepContext
+from ..context import Cause, StepContext, explaining
 from .explained import route_causes
 from .lines import exec_lines, no_address
 from .outside_bgp import after_bgp, before_bgp, beside_bgp, with_lines
@@ -33,6 +37,7 @@ _ADVICE = {
 _NO_ROUTE = Cause(
     "no-route", "there is no route to it there", "look further with `fabriclab why RUN NODE ADDRESS` on that node"
 )
+_FOR_LACK_OF_A_ROUTE = (Reason.NO_ROUTE, Reason.DISCARD_ROUTE, Reason.LEFT_LAB)
 _ALREADY_THERE = ("File exists", "already assigned")
 
 
@@ -42,10 +47,34 @@ class DropCauses:
         self._known: dict[tuple[Disposition, int], Cause] = {}
 
     def of(self, undelivered: Undelivered, disposition: Disposition) -> Cause:
-        key = disposition, undelivered.classes[0]
+        return self._of_class(disposition, undelivered.classes[0])
+
+    def split(self, undelivered: Undelivered, dispositions: Iterable[Disposition]) -> list[Undelivered]:
+        """The traffic in parts with equal causes. Prefixes that are dropped alike may be lost by different lines."""
+        if len(undelivered.classes) == 1:
+            return [undelivered]
+        routed = [each for each in dict.fromkeys(dispositions) if each.reason in _FOR_LACK_OF_A_ROUTE]
+        first: dict[int, int] = {}
+        parts: dict[tuple[Cause, ...], list[int]] = {}
+        for number in undelivered.classes if routed else ():
+            example = first.setdefault(self._owned(number), number)
+            parts.setdefault(tuple(self._of_class(each, example) for each in routed), []).append(number)
+        if len(parts) < 2:
+            return [undelivered]
+        return [replace(undelivered, classes=tuple(numbers)) for numbers in parts.values()]
+
+    def _of_class(self, disposition: Disposition, number: int) -> Cause:
+        key = disposition, number
         if key not in self._known:
-            self._known[key] = with_lines(self._context, self._find(*key), *key)
+            self._known[key] = Cause(disposition.reason.value, disposition.detail or _NO_ROUTE.cause)
+            with explaining(self._context):
+                self._known[key] = with_lines(self._context, self._find(*key), *key)
         return self._known[key]
+
+    def _owned(self, number: int) -> int:
+        """The class of the endpoint's prefix that holds this one."""
+        claim = self._context.forwarding.plan.claims[number]
+        return claim.prefix if claim else number
 
     def aggregate_over(self, node: str, prefix: str) -> str | None:
         """The longest aggregate of a node that holds a prefix."""
@@ -60,7 +89,7 @@ class DropCauses:
     def _find(self, disposition: Disposition, number: int) -> Cause:
         node, plan = disposition.node, self._context.forwarding.plan
         claim = plan.claims[number]
-        owned = plan.tree.networks[claim.prefix if claim else number]
+        owned = plan.tree.networks[self._owned(number)]
         if disposition.reason is Reason.NO_NEIGHBOR and claim:
             owners = (owner.node for owner in claim.owners if owner.node in self._context.snapshot.nodes)
             if cause := next(filter(None, (failed_exec(self._context, owner) for owner in owners)), None):
@@ -71,6 +100,8 @@ class DropCauses:
             return explain(self._context, node, str(owned)) or Cause("left-lab", disposition.detail, None, (node,))
         if disposition.reason is Reason.NO_ROUTE:
             return explain(self._context, node, str(owned)) or _NO_ROUTE
+        if ruled := _by_policy_rule(self._context, node, disposition.detail):
+            return ruled
         discard = Cause("discard-route", f"{node} has a discard route for {disposition.detail}", "remove it", (node,))
         if ip_network(disposition.detail).prefixlen > owned.prefixlen:
             return discard
@@ -143,6 +174,27 @@ def drawn_by_default(context: StepContext, node: str, version: int) -> Cause | N
         condition = "correct its route-map" if lines[0].after("route-map") else "add a `route-map` to that line"
         advice = f"{condition}, so that it needs {node}'s way out; or give {node} a route to those addresses"
     return Cause("no-route", cause, advice, (node,), plane.lines(node, lines[0]))
+
+
+def _by_policy_rule(context: StepContext, node: str, prefix: str) -> Cause | None:
+    """A discard route that is not in the main table. The traffic met it whatever routes BGP has."""
+    kernel = context.snapshot.nodes[node].kernel
+    looked_up = {rule.table for rule in kernel.rules} - {MAIN_TABLE, LOCAL_TABLE}
+    ruled = [number for number in kernel.tables if number in looked_up]
+    if not ruled:
+        return None
+    discarding = {
+        number
+        for number in (*ruled, MAIN_TABLE)
+        for each, group in kernel.tables.get(number, RouteTable()).routes()
+        if each == prefix and group.type in DISCARD_TYPES
+    }
+    if not discarding or MAIN_TABLE in discarding:
+        return None
+    tables = [str(number) for number in sorted(discarding)]
+    cause = f"a policy rule on {node} looks it up in table {listed(tables)}, which has a discard route for {prefix}"
+    lines = (line for table in tables for line in exec_lines(context.snapshot, node, "rule", table))
+    return Cause("discard-route", cause, "narrow the rule, or add a route to that table", (node,), tuple(lines))
 
 
 def _outranking(context: StepContext, node: str, prefix: str) -> Cause | None:

@@ -21,6 +21,7 @@ class RouteCauses:
         release = context.recording.environment.versions.get("frr", "")
         plane = ControlPlane(context.intent.fabric, context.snapshot, context.sessions, release)
         baseline = None if context.is_baseline else ControlPlane(context.intent.fabric, context.baseline, {}, release)
+        self.baseline = baseline
         self._causes: dict[object, Cause] = {}
         self._of_sessions: dict[Hop, Cause] = {}
         broken = cache(self._why_broken)

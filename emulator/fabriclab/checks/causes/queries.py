@@ -8,16 +8,19 @@ from ...analysis.forwarding.prefixes import parse_network
 from ..context import Cause, StepContext
 from .drops import drawn_by_default, explain
 from .explained import explain_route, route_causes
+from .faults import taken_by_fault, unless_cut_off
 
 
 def why(context: StepContext, node: str, target: str) -> Explanation:
     """Why a node has the route that it has, or none."""
-    explanation = explain_route(context, node, target)
+    return _after_fault(context, _as_in_findings(context, explain_route(context, node, target)))
+
+
+def _as_in_findings(context: StepContext, explanation: Explanation) -> Explanation:
     own, cause = explanation.cause, _cause(context, explanation)
     if cause is own:
         return explanation
-    drawn = drawn_by_default(context, node, version_of(explanation.destination))
-    if cause and drawn and cause.text == drawn.cause:
+    if _is_drawn(context, explanation, cause):
         return explanation  # That says why traffic comes here, and not why the route is missing.
     # The way through BGP still leads to the cause, unless the cause has another code.
     way = explanation.hops[:-1] if own and cause and own.code == cause.code else () if own else explanation.hops
@@ -26,7 +29,30 @@ def why(context: StepContext, node: str, target: str) -> Explanation:
 
 def why_dropped(context: StepContext, node: str, address: str) -> Hop | None:
     """Why traffic ends at a node that has no route for it, or only a discard route."""
-    return _cause(context, explain_route(context, node, address))
+    explanation = explain_route(context, node, address)
+    cause = _cause(context, explanation)
+    if _is_drawn(context, explanation, cause):
+        return cause
+    return _after_fault(context, replace(explanation, cause=cause)).cause
+
+
+def _is_drawn(context: StepContext, explanation: Explanation, cause: Hop | None) -> bool:
+    drawn = drawn_by_default(context, explanation.node, version_of(explanation.destination))
+    return bool(cause and drawn and cause.text == drawn.cause)
+
+
+def _after_fault(context: StepContext, explanation: Explanation) -> Explanation:
+    """An injected fault is the cause if it left no way round. Otherwise it comes before what stops the way round."""
+    node, destination = explanation.node, explanation.destination
+    route = route_causes(context).explainer.plane.longest_match(node, destination)
+    if (route and route[1].type == "unicast") or not (fault := taken_by_fault(context, node, destination)):
+        return explanation
+    cut_off = unless_cut_off(context, node, destination, None)
+    hop = _hop(node, destination, cut_off or fault)
+    if explanation.cause and not cut_off:
+        return replace(explanation, hops=(hop, *explanation.hops))
+    others = (*filter(None, [explanation.cause]), *explanation.others)
+    return replace(explanation, hops=(hop,), others=others, cause=hop)
 
 
 def _cause(context: StepContext, explanation: Explanation) -> Hop | None:

@@ -11,7 +11,7 @@ from ...analysis.frr.routers import bgp_of, cite, config_of, local_preference, s
 from ...common.text import listed
 from ...common.units import format_speed
 from ...model.bgp import BgpPath, BgpState
-from ..context import Cause, StepContext
+from ..context import Cause, StepContext, explaining
 from .explained import route_causes
 
 _MEGABIT = 10**6
@@ -78,9 +78,11 @@ class WeightCauses:
                 if limit or _profile(bgp, config) == "datacenter" or self._signalling.declared(idle, prefix):
                     return idle.sender, self._not_relaxed(node, same_med=(path.med or 0) == (best.path.med or 0))
             elif self._signalling.declared(idle, prefix):
-                causes = route_causes(self._context)
-                hop = selection(causes.explainer.plane, node, prefix, path)
-                return idle.sender, causes.cause(replace(hop, code="unused-path"))
+                with explaining(self._context):
+                    causes = route_causes(self._context)
+                    hop = selection(causes.explainer.plane, node, prefix, path)
+                    return idle.sender, causes.cause(replace(hop, code="unused-path"))
+                return idle.sender, Cause("unused-path", "the cause is unknown", None, (node,))
         return None
 
     def _not_relaxed(self, node: str, same_med: bool) -> Cause:
