@@ -5,6 +5,7 @@ from fabriclab.checks.causes.explained import explain_route
 from fabriclab.checks.causes.queries import why, why_dropped
 from fabriclab.checks.forwarding import check_black_holes
 from fabriclab.checks.judge import judge_step
+from fabriclab.model.bgp import PathDetails
 from fabriclab.model.intent import Waiver
 from fabriclab.model.kernel import LOCAL_TABLE, MAIN_TABLE, Rule
 from fabriclab.model.recording import Problem, Uninstalled
@@ -314,3 +315,11 @@ def test_bgp_is_not_blamed_for_traffic_that_a_policy_rule_sends_to_a_discard_rou
     net.route("source", "0.0.0.0/0", table=100, type="unreachable")
     net.kernel("source", rules=(Rule(4, 0, table=LOCAL_TABLE), Rule(4, 5, table=100), Rule(4, 9, table=MAIN_TABLE)))
     assert [(each.code, "table 100" in each.cause) for each in lost_traffic(net)] == [("discard-route", True)]
+
+
+def test_next_hop_self_needs_force_for_a_reflected_route():
+    net = in_one_as(sent().path("middle", P, "origin", next_hop="10.9.0.1").send("middle", "source", P))
+    reflected = PathDetails(cluster_list=("192.0.2.2",))
+    net.path("source", P, "middle", used=False, valid=False, next_hop="10.9.0.1", details=reflected)
+    net.configure("middle", "neighbor source route-reflector-client", "neighbor source next-hop-self")
+    assert explain(net.context(), "source", P).advice.startswith("add `force` to that line on middle")

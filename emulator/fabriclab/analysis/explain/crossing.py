@@ -328,6 +328,13 @@ def unusable(plane: ControlPlane, node: str, prefix: str, path: BgpPath) -> Hop:
         text = f"no route to its next hop, {address}, which {keeper} passed on unchanged"
         advice = f"add `next-hop-self` on {keeper}, or carry the next hop in the IGP"
         return hop(text, advice, plane.block(keeper, version_of(prefix)))
+    session = plane.source_of(node, path)
+    far = plane.far_end(session) if session else None
+    line = plane.setting(far, version_of(prefix), "next-hop-self") if far and details_of(path).cluster_list else None
+    if line and line.words[-1] == "next-hop-self":
+        text = f"no route to its next hop, {address}; {plane.cite(sender, line)} does not apply to reflected routes"
+        advice = f"add `force` to that line on {sender}, or carry the next hop in the IGP"
+        return hop(text, advice, plane.lines(sender, line))
     advice = f"give {node} a route to the next hop; {look_further(node, address)}"
     return hop(f"no route to its next hop, {address}", advice, ())
 

@@ -190,5 +190,5 @@ def unmade_aggregate(plane: ControlPlane, node: str, prefix: str) -> Hop:
         text, lines = f"{text}, and {node} has {plane.cite(node, near)}", plane.lines(node, near)
         return replace(_hop(node, text, f"write `aggregate-address {prefix}` on {node}", lines), prefix=prefix)
     command = f"aggregate-address {prefix}" if length_of(prefix) else "neighbor ... default-originate"
-    text, advice = f"{text}: {node} has no `{command}`", f"add it on {node}"
+    text, advice = f"{text}: {node} has no `{command}`", f"add `{command}` on {node}"
     return replace(_hop(node, text, advice, plane.block(node, version)), prefix=prefix)

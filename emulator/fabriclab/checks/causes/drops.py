@@ -54,10 +54,12 @@ class DropCauses:
         if len(undelivered.classes) == 1:
             return [undelivered]
         routed = [each for each in dict.fromkeys(dispositions) if each.reason in _FOR_LACK_OF_A_ROUTE]
-        first: dict[int, int] = {}
+        first: dict[int | None, int] = {}
         parts: dict[tuple[Cause, ...], list[int]] = {}
         for number in undelivered.classes if routed else ():
-            example = first.setdefault(self._owned(number), number)
+            # Once the step's work is used up no cause is looked for, so the rest share one answer.
+            exhausted = route_causes(self._context).explainer.losses.is_exhausted
+            example = first.setdefault(None if exhausted else self._owned(number), number)
             parts.setdefault(tuple(self._of_class(each, example) for each in routed), []).append(number)
         if len(parts) < 2:
             return [undelivered]
