@@ -49,6 +49,7 @@ class Server:
         self._listener = listener
         self._recorder: Future[StepRecorder] = Future()
         self._steps: queue.SimpleQueue[tuple[StepSpec, Future[StepRecord]]] = queue.SimpleQueue()
+        self._woken, self._wake = os.pipe()
         self._redactor = Redactor()
 
     def start_accepting(self) -> None:
@@ -61,7 +62,12 @@ class Server:
 
     def perform_steps(self) -> None:
         gc.freeze()  # Modules and the baseline stay for good, so the collections below need not look at them.
-        while True:
+        # A wait on the queue would sleep through a signal that came just before it. The pipe remembers one.
+        os.set_blocking(self._wake, False)
+        signal.set_wakeup_fd(self._wake)
+        while os.read(self._woken, 1):
+            if self._steps.empty():
+                continue
             step, outcome = self._steps.get()
             try:
                 self._redactor.expect(step)
@@ -106,6 +112,7 @@ class Server:
             case "perform":
                 outcome: Future[StepRecord] = Future()
                 self._steps.put((protocol.unpack(request.payload), outcome))
+                os.write(self._wake, b"\0")
                 return protocol.pack(outcome.result())
             case "exec":
                 node, *words = json.loads(request.payload)
