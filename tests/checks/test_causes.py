@@ -145,6 +145,7 @@ def test_a_broken_router_is_blamed_only_if_the_route_could_have_come_through_it(
 def test_no_cause_is_made_up():
     cause = explain(chain().context(), "source", P)
     assert cause.cause.startswith("the cause is unknown: origin has the route") and not cause.locations
+    assert not cause.nodes
     assert f"fabriclab why RUN middle {P}" in cause.advice
 
 

@@ -164,7 +164,7 @@ def test_a_failure_that_is_no_longer_survived():
     survived = fabric().power_off("spine1").converge()
     edited = fabric().configure("spine2", " timers bgp 1 3")
     diff = diff_of(side(fabric(), survived), side(edited, survived.copy().forget("spine2", RACK2)))
-    assert outline(diff) == {"spine2": ["regression unreachable leaf1", "regression failure leaf2"]}
+    assert outline(diff) == {"spine2": ["regression unreachable leaf1", "regression failure spine2"]}
     assert {change.steps for change in diff.changes} == {("scenario 1: step",)}
 
 

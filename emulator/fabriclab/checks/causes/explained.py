@@ -35,6 +35,8 @@ class RouteCauses:
         key: object = hop.code, frozenset(nodes), frozenset(places) or hop.text
         if hop.code == "undefined-policy":  # Several lines may use the one name.
             key = hop.code, frozenset(nodes), frozenset(_undefined_names(self.explainer.plane, hop)) or hop.text
+        if not hop.known:  # No node is to blame, so the finding names those that drop the traffic.
+            nodes = ()
         return self._causes.setdefault(key, Cause(hop.code or "no-route", hop.text, hop.advice, nodes, hop.lines))
 
     def _why_broken(self, node: str, neighbor: str, version: int) -> Hop | None:
