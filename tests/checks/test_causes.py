@@ -1,7 +1,8 @@
 import pytest
 
+from fabriclab.analysis.explain.questions import why_unwanted
 from fabriclab.checks.causes.drops import explain
-from fabriclab.checks.causes.explained import explain_route
+from fabriclab.checks.causes.explained import explain_route, route_causes
 from fabriclab.checks.causes.queries import why, why_dropped
 from fabriclab.checks.forwarding import check_black_holes
 from fabriclab.checks.judge import judge_step
@@ -324,3 +325,11 @@ def test_next_hop_self_needs_force_for_a_reflected_route():
     net.path("source", P, "middle", used=False, valid=False, next_hop="10.9.0.1", details=reflected)
     net.configure("middle", "neighbor source route-reflector-client", "neighbor source next-hop-self")
     assert explain(net.context(), "source", P).advice.startswith("add `force` to that line on middle")
+
+
+def test_an_unwanted_aggregate_is_blamed_on_its_line_and_not_on_a_filter_for_other_routes():
+    net = chain().path("origin", "10.2.0.0/16", aggregate=True).send("origin", "middle", "10.2.0.0/16")
+    net.configure("origin", "aggregate-address 10.2.0.0/16", "neighbor middle route-map F out", "route-map F deny 1")
+    net.configure("origin", "match community C", "route-map F permit 2", "bgp community-list standard C permit 1:1")
+    hop = why_unwanted(route_causes(net.context()).explainer.plane, "origin", "10.2.0.0/16", to="middle")
+    assert [line.text for line in hop.lines] == ["aggregate-address 10.2.0.0/16", "route-map F permit 2"]

@@ -97,6 +97,8 @@ def why_unwanted(
     if not to:
         ends.append((node, f"accepts it from {before.node}", last.receiving, stages))
     said, lines, suspects = [], list[SourceLine](), list[SourceLine]()
+    # A router makes an aggregate in order to send it, so a `deny` entry that it passes was not meant for it.
+    own_aggregate = bool(before.path and before.path.aggregate)
     for name, action, predicted, earlier in ends:
         if not predicted or predicted.obstacle:
             text = f"the cause is unknown: {name} {action}, and its config does not say why"
@@ -104,7 +106,8 @@ def why_unwanted(
         permit = permission(plane, name, predicted.policy) if predicted.policy else None
         said.append(f"{name} {action}, {permit.text}" if permit and permit.text else f"{name} {action} unfiltered")
         lines += permit.lines if permit else ()
-        if predicted.policy and (missed := failed_denial(plane, name, predicted.policy, earlier)):
+        missed = failed_denial(plane, name, predicted.policy, earlier) if predicted.policy else None
+        if missed and (missed.code == "undefined-policy" or not (own_aggregate and name == before.node)):
             said.append(missed.text)
             suspects += missed.lines
     for line in plane.config(before.node).bgp.find("aggregate-address"):
@@ -115,9 +118,12 @@ def why_unwanted(
     # Where no policy is attached, either end may be the one that lacks it.
     for name in {before.node: None, node: None}.keys() - {line.node for line in lines}:
         lines += plane.block(name, version_of(prefix))
+    suspects += start.lines[:1] if own_aggregate else ()
     located = disputed(*suspects, *sorted(lines, key=lambda line: line.node != node))
     advice = f"deny it on {listed(dict.fromkeys((before.node, node))).replace(' and ', ' or ')}"
-    text = f"the route comes from {start.node}; {'; '.join(said)}"
+    advice = f"make the aggregate conditional, or {advice}" if own_aggregate else advice
+    source = start.text if own_aggregate else f"the route comes from {start.node}"
+    text = f"{source}; {'; '.join(said)}"
     return Hop(node, Event.SENT if to else Event.RECEIVED, text, prefix, lines=located, advice=advice)
 
 
