@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import pytest
 
 from fabriclab.checks import convergence
+from fabriclab.checks.context import StepContext
 from fabriclab.model.expectation import Budget
 from fabriclab.model.result import Severity
+from fabriclab.model.scenario import Fail, FaultMode, Target
 from tests.bgp_builders import BgpNet
 from tests.builders import Story, clos, codes
 
@@ -96,3 +100,33 @@ def test_nor_is_anything_once_a_starved_session_has_dropped():
     net.neighbor("a", "b", drops=1)
     context = story.context(Budget(updates=1), updates_sent=9, waited_ms=5000)
     assert codes(convergence.check(context)) == ["unmeasured"]
+
+
+GRACEFUL = "bgp graceful-restart", "bgp graceful-restart preserve-fw-state"
+
+
+@pytest.mark.parametrize(
+    ("lines", "just_started", "dropping", "code"),
+    [
+        (GRACEFUL, True, "a", "unmeasured"),
+        (GRACEFUL, False, "a", "over-budget"),
+        (GRACEFUL, True, "ab", "over-budget"),
+        (GRACEFUL[:1], True, "a", "over-budget"),
+        (GRACEFUL[1:], True, "a", "over-budget"),
+    ],
+)
+def test_a_graceful_restart_is_not_failed_for_the_youth_of_the_lab(lines, just_started, dropping, code):
+    net = BgpNet("a b").rack("a", "10.1.1.0/24").rack("b", RACK).configure("a", *lines)
+    routes = {"a": (RACK, "b"), "b": ("10.1.1.0/24", "a")}
+    for node, route in routes.items():
+        net.route(node, *route)
+    story = Story(net.neighbor("a", "b", just_started=just_started))
+    for node in dropping:
+        net.unroute(node, routes[node][0])
+    story.at(20)
+    for node in dropping:
+        net.route(node, *routes[node])
+    context = story.at(100).context(Budget(loss_ms=0))
+    step = replace(context.record.step, action=Fail(Target("node", ("a",)), FaultMode.RESTART))
+    context = StepContext(context.recording, context.recording.baseline, replace(context.record, step=step))
+    assert [finding.code for finding in convergence.check(context).findings] == [code]

@@ -7,7 +7,7 @@ from math import inf
 from ..common.text import counted, listed, percent
 from ..model.result import Convergence, Finding, Loss, Severity
 from . import registry
-from .causes.sessions import lost_in_restart
+from .causes.sessions import no_graceful_restart, restarted_too_soon
 from .context import StepContext, Verdict
 from .sessions import flapped_sessions
 
@@ -53,9 +53,15 @@ def _overrun(context: StepContext, measures: Convergence, name: str, value: floa
         return _unmeasured(f"{message}, but {reason}", "run it on a quieter machine")
     if name != "loss_ms":
         return Finding("over-budget", Severity.FAILURE, (), message)
+    if reason := restarted_too_soon(context, measures.losses):
+        advice = (
+            "deploy the lab, wait two minutes, and restart with `fabriclab fail`; or cover the routes with a static one"
+        )
+        nodes = tuple(sorted({node for loss in measures.losses for node in loss.nodes}))
+        return _unmeasured(f"{message}, but {reason}", advice, nodes)
     worst = max(measures.losses, key=lambda loss: loss.share * (loss.end_ms - loss.start_ms))
     advice = "drain before the fault, detect it sooner with BFD, or give the router a backup path"
-    root = lost_in_restart(context, worst)
+    root = no_graceful_restart(context)
     return Finding(
         "over-budget",
         Severity.FAILURE,
@@ -94,5 +100,5 @@ def _amount(name: str, value: float) -> str:
     return f"{value:,.3f}".rstrip("0").rstrip(".") + " ms" if name.endswith("_ms") else f"{value:,}"
 
 
-def _unmeasured(message: str, advice: str | None = None) -> Finding:
-    return Finding("unmeasured", Severity.ERROR, (), message, advice=advice)
+def _unmeasured(message: str, advice: str | None = None, nodes: tuple[str, ...] = ()) -> Finding:
+    return Finding("unmeasured", Severity.ERROR, nodes, message, advice=advice)

@@ -26,6 +26,8 @@ class BgpNeighbor:
     """For a neighbour that is down: bgpd's last log line about it, without the time."""
     over_limit: bool = False
     """It is held down because it sent more prefixes than `maximum-prefix` allows."""
+    just_started: bool = False
+    """Its OPEN had graceful restart's R bit, which FRR sets for the first two minutes."""
 
     @property
     def established(self) -> bool:

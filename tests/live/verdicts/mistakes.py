@@ -222,20 +222,20 @@ MISTAKES = {
     "gr-restart": Mistake(
         "over-budget",
         ("a", "router bgp"),
-        # FRR deletes the restarted router's own stale routes too early, so a static route has to cover them.
+        # In a lab this young, FRR deletes the router's own stale routes, so a static route has to cover them.
         {"a": f"{LINK}; ip route 10.0.0.0/8 172.16.#.0; {bgp()}; {TO_HUB};"
               "+bgp graceful-restart; +bgp graceful-restart preserve-fw-state"},
         NUMBERED,
         says="graceful-restart",
         lab=RESTART,
     ),
-    "gr-own-routes": Mistake(
-        "over-budget",
+    "gr-too-soon": Mistake(
+        "unmeasured",
         ("a", ""),
         {"a": f"{LINK}; +ip route 10.0.0.0/8 172.16.#.0; {bgp()}; {TO_HUB};"
               "bgp graceful-restart; bgp graceful-restart preserve-fw-state"},
         NUMBERED,
-        says="deletes the stale routes",
+        says="less than two minutes",
         lab=RESTART,
     ),
 }  # fmt: skip
@@ -275,7 +275,7 @@ def write_lab(folder, repaired, names):
 
 def findings_in(folder, repaired, names, frr):
     """The failures and errors of a whole run."""
-    result = judge(record(write_lab(folder, repaired, names), frr))
+    result = judge(record(write_lab(folder, repaired, names), frr or "host"))
     steps = (step for scenario in result.scenarios for step in scenario.steps)
     return [each for step in steps for each in step.findings if each.severity != "warning"]
 

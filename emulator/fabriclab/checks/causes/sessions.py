@@ -1,12 +1,13 @@
 """Why a BGP session is down, or is up and carries nothing. Both ends of a session give the same cause."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from ...analysis.frr.config import Statement, parse_asn
 from ...analysis.frr.routers import bgp_of, config_of, router_of
 from ...analysis.frr.sessions import Session
 from ...analysis.targets import target_nodes
+from ...common.text import listed
 from ...model.result import Loss
 from ...model.scenario import Fail, FaultMode
 from ..context import Cause, StepContext
@@ -91,12 +92,10 @@ def shutdown_lines(context: StepContext, session: Session) -> Lines:
     )
 
 
-def lost_in_restart(context: StepContext, loss: Loss) -> Cause | None:
+def no_graceful_restart(context: StepContext) -> Cause | None:
     """Why a restart of bgpd lost traffic, if the router or a peer of it does not keep routes meanwhile."""
-    action, snapshot = context.record.step.action, context.snapshot
-    if not isinstance(action, Fail) or action.mode is not FaultMode.RESTART or action.daemon != "bgpd":
-        return None
-    for node in target_nodes(action.target, context.intent):
+    snapshot = context.snapshot
+    for node in _restarted(context):
         config = config_of(snapshot, node)
         per_neighbor = any("graceful-restart" in line.words[2:] for line in config.bgp.find("neighbor"))
         options = {line.words[2:3] for line in config.find("bgp", "graceful-restart")}
@@ -109,11 +108,37 @@ def lost_in_restart(context: StepContext, loss: Loss) -> Cause | None:
             if off := config_of(snapshot, peer).find("bgp", "graceful-restart-disable"):
                 text = f"{peer} has `bgp graceful-restart-disable`, so it drops the routes of {node} at once"
                 return Cause("over-budget", text, "remove that line", (peer,), config_lines(snapshot, peer, off))
-        if loss.nodes == (node,) and not loss.looped and config.find("bgp", "graceful-restart", "preserve-fw-state"):
-            text = f"in a graceful restart, FRR deletes the stale routes of {node} before it installs the new ones"
-            advice = f"give {node} a static route that covers them, or drain it before the restart"
-            return Cause("over-budget", text, advice, (node,))
     return None
+
+
+def restarted_too_soon(context: StepContext, losses: Sequence[Loss]) -> str | None:
+    """Why a graceful restart lost traffic that it would keep in a network that has been up for a while.
+
+    FRR deletes its stale routes as soon as a neighbour says that it has just started too.
+    """
+    dropping = {node for loss in losses for node in loss.nodes}
+    if not dropping or not dropping <= set(_restarted(context)) or no_graceful_restart(context):
+        return None
+    young = []
+    for node in sorted(dropping):
+        peers = [
+            each.peer or each.neighbor.name for each in context.sessions[node].values() if each.neighbor.just_started
+        ]
+        if not peers or not config_of(context.snapshot, node).find("bgp", "graceful-restart", "preserve-fw-state"):
+            return None
+        young += peers
+    return (
+        f"{listed(dict.fromkeys(young))} had been up for less than two minutes, "
+        f"so FRR deleted the stale routes of {listed(sorted(dropping))} before it had new ones"
+    )
+
+
+def _restarted(context: StepContext) -> Sequence[str]:
+    """The nodes whose bgpd this step restarts."""
+    action = context.record.step.action
+    if not isinstance(action, Fail) or action.mode is not FaultMode.RESTART or action.daemon != "bgpd":
+        return ()
+    return tuple(target_nodes(action.target, context.intent))
 
 
 def _peer_bgpd_off(context: StepContext, end: Session) -> Cause | None:

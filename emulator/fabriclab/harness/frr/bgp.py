@@ -59,6 +59,7 @@ def parse_neighbor(name: str, entry: Json) -> BgpNeighbor:
         drops=entry["connectionsDropped"],
         updates_sent=entry["messageStats"]["updatesSent"],
         over_limit=bool(entry.get("prefixesConfigExceedMax")),
+        just_started=bool(entry.get("gracefulRestartInfo", {}).get("rBit")),
     )
 
 
