@@ -215,7 +215,8 @@ MISTAKES = {
                   "-neighbor eth2 default-originate; +neighbor eth2 default-originate route-map COND"
             for name, n in (("a", 1), ("b", 2))},
          "c": f"{bgp(3)}; {UPLINK}; neighbor eth2 interface remote-as external"},
-        f"{UNNUMBERED}; neighbor f# interface remote-as external",
+        # FRR 8.4 never puts a repaired link back into a kernel next-hop group.
+        f"no zebra nexthop kernel enable; {UNNUMBERED}; neighbor f# interface remote-as external",
         links=("hub:f# b:eth1", "a:eth2 c:eth1", "b:eth2 c:eth2"),
         lab={"scenarios": {"uplink": {"steps": [{"fail": "link @-a hub"}]}}},
     ),
