@@ -66,7 +66,8 @@ def tell(text: str) -> None:
     from ..common.secrets import hide_quoted
 
     try:
-        print(printable(hide_quoted(text)), file=sys.stderr, flush=True)
+        # One write, so that the lines of parallel copies do not run together.
+        print(f"{printable(hide_quoted(text))}\n", end="", file=sys.stderr, flush=True)
     except OSError:
         _discard(sys.stderr)
 
