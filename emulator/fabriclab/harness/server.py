@@ -29,6 +29,7 @@ from . import protocol
 from .recorder import StepRecorder
 
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_STEP_QUEUED = 0  # No signal has this number.
 
 
 def end_supervisor() -> None:
@@ -54,6 +55,10 @@ class Server:
 
     def start_accepting(self) -> None:
         """Accept clients already, so that a lab that is still starting can be destroyed."""
+        # A handler's exception is lost inside a finaliser, and a wait sleeps through a signal that came just
+        # before it. The pipe remembers the signal in both cases.
+        os.set_blocking(self._wake, False)
+        signal.set_wakeup_fd(self._wake)
         threading.Thread(target=self._accept, daemon=True).start()
 
     def open(self, recorder: StepRecorder) -> None:
@@ -61,12 +66,10 @@ class Server:
         self._recorder.set_result(recorder)
 
     def perform_steps(self) -> None:
+        """Until the supervisor is told to end."""
         gc.freeze()  # Modules and the baseline stay for good, so the collections below need not look at them.
-        # A wait on the queue would sleep through a signal that came just before it. The pipe remembers one.
-        os.set_blocking(self._wake, False)
-        signal.set_wakeup_fd(self._wake)
-        while os.read(self._woken, 1):
-            if self._steps.empty():
+        while (event := os.read(self._woken, 1)[0]) not in ENDING_SIGNALS:
+            if event != _STEP_QUEUED:
                 continue
             step, outcome = self._steps.get()
             try:
@@ -112,7 +115,7 @@ class Server:
             case "perform":
                 outcome: Future[StepRecord] = Future()
                 self._steps.put((protocol.unpack(request.payload), outcome))
-                os.write(self._wake, b"\0")
+                os.write(self._wake, bytes([_STEP_QUEUED]))
                 return protocol.pack(outcome.result())
             case "exec":
                 node, *words = json.loads(request.payload)

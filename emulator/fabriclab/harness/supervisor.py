@@ -47,8 +47,8 @@ def _supervise(owner: socket.socket, launch: Launch) -> None:
         cleanup.callback(_ignore_ending_signals)
         for number in ENDING_SIGNALS:
             signal.signal(number, _end)
-        threading.Thread(target=_end_with_owner, args=[owner], daemon=True).start()
         server.start_accepting()
+        threading.Thread(target=_end_with_owner, args=[owner], daemon=True).start()
 
         def progress(update: str | Count) -> None:
             protocol.send(owner, "progress", json.dumps(update).encode())
