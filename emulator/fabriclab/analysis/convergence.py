@@ -79,7 +79,7 @@ class Replay(Forwarding):
             return
         elif isinstance(event, InterfaceEvent):
             self._set_interface(event, change)
-        else:
+        elif isinstance(event, RouteEvent):
             self.fibs[event.node].replace(event.table, event.prefix, event.groups)
             change.routes.add((event.node, self.plan.tree.number_of[event.prefix]))
             if event.node in self.filtering and ":" not in event.prefix:  # rp_filter uses it for sources too.
@@ -384,7 +384,7 @@ def _route_changes(before: Snapshot, transition: Transition) -> Iterator[tuple[R
     for event in sorted(transition.events, key=lambda event: (event.time, isinstance(event, RouteEvent))):
         if isinstance(event, InterfaceEvent):
             interfaces.setdefault(event.node, {})[event.interface.name] = event.interface
-        elif not isinstance(event, ConditionsEvent):
+        elif isinstance(event, RouteEvent):
             if (event.node, event.table) not in tables:
                 tables[event.node, event.table] = _table_routes(before, event.node, event.table)
             routes = tables[event.node, event.table]

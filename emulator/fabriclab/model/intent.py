@@ -56,11 +56,15 @@ class Reduction:
 
 @dataclass(frozen=True)
 class Endpoint:
-    """A source and destination of traffic. Every pair must reach each other in each family that both have."""
+    """A source and destination of traffic. Those of one tenant must reach each other in each family that both have."""
 
     name: str
     node: str
     prefixes: tuple[str, ...]
+    tenant: str = field(default="", kw_only=True)
+    """Each tenant has addresses of its own. The default VRF's tenant has no name."""
+    vrf: str = field(default="", kw_only=True)
+    """The VRF of `node` in which the endpoint sends and receives."""
 
 
 @dataclass(frozen=True)

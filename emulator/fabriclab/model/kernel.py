@@ -1,8 +1,10 @@
 """What one node's kernel holds: its FIB, policy rules, interfaces and settings."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+
+from .layer2 import BridgeEntry, BridgePort, NeighborEntry, Vxlan, VxlanEntry
 
 MAIN_TABLE = 254
 LOCAL_TABLE = 255
@@ -19,6 +21,9 @@ class NextHop:
     weight: int = 1
     dead: bool = False
     """The kernel skips it. A hop that only lost its carrier is not dead, and still draws traffic."""
+    vni: int = 0
+    vtep: str = ""
+    """With `vni`, the tunnel that the route itself chooses on an `external` VXLAN device."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,21 @@ class Interface:
     master: str | None = None
     addresses: tuple[str, ...] = ()
     """With prefix lengths, link-local ones included."""
+    parent: str | None = None
+    """The device under a VLAN, a macvlan or a VXLAN device; or a veth's other end, if that is in the same node."""
+    vlan: int | None = None
+    """The ID of a VLAN interface."""
+    table: int | None = None
+    """The routing table of a VRF."""
+    bond_mode: str | None = None
+    """As `ip link` names it, such as 802.3ad."""
+    bond_active: bool | None = None
+    """For a member of a bond, whether the bond sends through it and takes its frames."""
+    vlan_aware: bool = False
+    """For a bridge."""
+    bridging: BridgePort | None = None
+    """None where a port has no VLANs and no special setting."""
+    vxlan: Vxlan | None = None
 
 
 @dataclass(frozen=True, order=True)
@@ -130,6 +150,14 @@ class KernelState:
     """Static ARP and ND entries, except those that zebra keeps for unnumbered neighbours."""
     arp_off: tuple[str, ...] = ()
     """The Ethernet interfaces that resolve no neighbours."""
+    bridge_fdb: tuple[BridgeEntry, ...] = ()
+    vxlan_fdb: tuple[VxlanEntry, ...] = ()
+    evpn_neighbors: tuple[NeighborEntry, ...] = ()
+
+    @property
+    def vrfs(self) -> dict[str, int]:
+        """The routing table of each VRF."""
+        return {name: each.table for name, each in self.interfaces.items() if each.table is not None}
 
     def unmodelled_in(self, scopes: Container[Scope], family: int | None = None) -> tuple[str, ...]:
         effects = {phrase: self.effects.get(phrase, Effect()) for phrase in self.unmodelled}
@@ -139,6 +167,17 @@ class KernelState:
             if effect.scope in scopes and (family is None or effect.family in (None, family))
         )
 
-    def routes_to(self, prefix: str) -> list[HopGroup]:
-        """The main table's routes for exactly this prefix, the lowest metric first."""
-        return [group for found, group in self.tables.get(MAIN_TABLE, RouteTable()).routes() if found == prefix]
+    def routes_to(self, prefix: str, vrf: str = "") -> list[HopGroup]:
+        """A VRF's routes for exactly this prefix, the lowest metric first. The default VRF has no name."""
+        table = self.tables.get(self.vrfs.get(vrf, 0) if vrf else MAIN_TABLE, RouteTable())
+        return [group for found, group in table.routes() if found == prefix]
+
+
+def vrf_of(interfaces: Mapping[str, Interface], name: str) -> str:
+    """The VRF that an interface is in, or is. The default VRF has no name."""
+    if (interface := interfaces.get(name)) is None:
+        return ""
+    if interface.table is not None:
+        return name
+    master = interfaces.get(interface.master) if interface.master else None
+    return master.name if master and master.table is not None else ""

@@ -13,6 +13,7 @@ from .errors import Location
 from .fabric import Port
 from .intent import Announcement, Intent
 from .kernel import HopGroup, Interface, KernelState
+from .layer2 import BridgeEntry, NeighborEntry, VxlanEntry
 from .packets import PacketRecord
 from .scenario import StepSpec
 from .topology import ExecLine
@@ -199,6 +200,21 @@ class InterfaceEvent:
     interface: Interface
     removed: bool = False
     kind: Literal["interface"] = "interface"
+    mac: str = ""
+    """Empty where it was not recorded."""
+
+
+@dataclass(frozen=True)
+class FdbEvent:
+    """One entry, of one of the three kinds, was added, replaced or removed."""
+
+    time: int
+    node: str
+    bridge: BridgeEntry | None = None
+    vxlan: VxlanEntry | None = None
+    neighbor: NeighborEntry | None = None
+    removed: bool = False
+    kind: Literal["fdb"] = "fdb"
 
 
 @dataclass(frozen=True)
@@ -208,7 +224,7 @@ class ConditionsEvent:
     kind: Literal["conditions"] = "conditions"
 
 
-Event = RouteEvent | InterfaceEvent | ConditionsEvent
+Event = RouteEvent | InterfaceEvent | FdbEvent | ConditionsEvent
 
 
 @dataclass(frozen=True)
