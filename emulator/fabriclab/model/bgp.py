@@ -28,6 +28,10 @@ class BgpNeighbor:
     """It is held down because it sent more prefixes than `maximum-prefix` allows."""
     just_started: bool = False
     """Its OPEN had graceful restart's R bit, which FRR sets for the first two minutes."""
+    evpn_activated: bool = False
+    """Whether this side activated `l2vpn evpn`."""
+    evpn_negotiated: bool = False
+    """Whether both sides did."""
 
     @property
     def established(self) -> bool:
@@ -52,6 +56,10 @@ class PathDetails:
     """The add-path ID with which it was received."""
     sent_to: tuple[str, ...] | None = None
     """The neighbours that were sent this very path. FRR says so only while some neighbour has add-path."""
+    from_vrf: str | None = None
+    """The VRF that `import vrf` took it from."""
+    from_rd: str | None = None
+    """The RD of the EVPN route that it was imported from. `BgpPath.neighbor` is then the one that sent that route."""
 
 
 @dataclass(unsafe_hash=True)

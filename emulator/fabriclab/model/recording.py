@@ -3,13 +3,14 @@
 Times are nanoseconds on one monotonic clock.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from ..common.text import StoredAsText
 from .bgp import BgpState
 from .coverage import PolicyCounters
 from .errors import Location
+from .evpn import EvpnState
 from .fabric import Port
 from .intent import Announcement, Intent
 from .kernel import HopGroup, Interface, KernelState
@@ -80,6 +81,7 @@ class BfdPeer:
     interface: str = ""
     local_address: str = ""
     multihop: bool = False
+    vrf: str = ""
 
 
 @dataclass(frozen=True, order=True)
@@ -105,6 +107,16 @@ class Uninstalled:
 
 
 @dataclass(frozen=True)
+class VrfRouting:
+    """For one VRF, what the fields of the same names in `RouterState` say of the default VRF."""
+
+    unsynced: tuple[str, ...] = ()
+    penalised: tuple[str, ...] = ()
+    uninstalled: Uninstalled | None = None
+    unresolved: dict[str, bool] | None = None
+
+
+@dataclass(frozen=True)
 class RouterState:
     config: str
     """The frr.conf in force, as the user wrote it."""
@@ -112,7 +124,7 @@ class RouterState:
     daemons: tuple[str, ...] = ()
     """The daemons that are running."""
     bgp: BgpState | None = None
-    """None without a running bgpd or a BGP instance."""
+    """The default VRF's instance. None without a running bgpd, or without that instance."""
     unsynced: tuple[str, ...] = ()
     """Prefixes whose kernel route differs from zebra's, although zebra has no work left."""
     adjacencies: dict[str, dict[str, int]] = field(default_factory=dict)
@@ -129,6 +141,24 @@ class RouterState:
 
     None without BGP, and where it was not recorded.
     """
+    vrf_bgp: dict[str, BgpState] = field(default_factory=dict)
+    """The BGP instance of each other VRF, including those that bgpd makes by itself for an L3VNI."""
+    vrf_routing: dict[str, VrfRouting] = field(default_factory=dict)
+    evpn: EvpnState | None = None
+    """None if the router has no VNI and no neighbour in the EVPN family."""
+    covers_vrfs: bool = False
+    """Whether VRFs and EVPN were recorded. Earlier releases read only the default VRF's unicast families."""
+
+    @property
+    def bgp_instances(self) -> dict[str, BgpState]:
+        """Every BGP instance, by VRF."""
+        return {"": self.bgp, **self.vrf_bgp} if self.bgp else self.vrf_bgp
+
+    def in_vrf(self, vrf: str) -> "RouterState":
+        """The router with one VRF's BGP instance and routes in the place of the default VRF's."""
+        if not vrf:
+            return self
+        return replace(self, bgp=self.vrf_bgp.get(vrf), **vars(self.vrf_routing.get(vrf, VrfRouting())))
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,13 @@ from functools import cached_property, lru_cache
 Words = tuple[str, ...]
 
 CACHED_CONFIGS = 4096
+EVPN = ("l2vpn", "evpn")
 
 _BLOCKS = {"router", "interface", "route-map", "vrf", "bfd", "line", "key", "pbr-map", "segment-routing"}
 _STATIC_ROUTES = (("ip", "route"), ("ipv6", "route"))
+_IN_VNI = {
+    (word,) for word in ("rd", "route-target", "advertise-default-gw", "advertise-svi-ip", "advertise-subnet", "autort")
+}
 _TOP_LEVEL: tuple[Words, ...] = (
     *_STATIC_ROUTES,
     *((word,) for word in ("frr", "hostname", "log", "service", "access-list", "password", "enable", "debug")),
@@ -30,6 +34,8 @@ class Statement:
     """The line that opened its block, such as `router bgp 65001`. An opening line is in its own block."""
     family: Words = ()
     """What follows `address-family`, inside one."""
+    vni: int | None = None
+    """Inside a `vni` block of the EVPN family, its number."""
 
     @property
     def text(self) -> str:
@@ -56,12 +62,29 @@ class Statement:
         """The IP version of a BGP line. Outside an address family, FRR assumes IPv4."""
         return 6 if self.family[:1] == ("ipv6",) else 4
 
+    @property
+    def in_evpn(self) -> bool:
+        return self.family == EVPN
+
 
 @dataclass(frozen=True, eq=False)
 class FrrConfig:
     """A parsed frr.conf. It is compared by identity, which makes it a cheap cache key."""
 
     statements: tuple[Statement, ...]
+    vrf: str = ""
+    """The VRF whose BGP instance `bgp`, `evpn`, `asn`, `neighbors` and the like describe."""
+
+    def in_vrf(self, vrf: str) -> "FrrConfig":
+        """The same config, answering for another VRF's BGP instance."""
+        if vrf != self.vrf and vrf not in self._views:
+            self._views[vrf] = FrrConfig(self.statements, vrf)
+            vars(self._views[vrf]).update(_by_first_word=self._by_first_word, instances=self.instances)
+        return self._views.get(vrf, self)
+
+    @cached_property
+    def _views(self) -> dict[str, "FrrConfig"]:
+        return {}
 
     def find(self, *words: str) -> list[Statement]:
         """The lines that start with these words, in any block."""
@@ -81,8 +104,33 @@ class FrrConfig:
 
     @cached_property
     def bgp(self) -> "FrrConfig":
-        """The default VRF's BGP instance, from its opening line on."""
-        return FrrConfig(tuple(line for line in self.statements if line.within("router", "bgp") and not line.vrf))
+        """The VRF's BGP instance, from its opening line on."""
+        return self.instances.get(self.vrf) or FrrConfig((), self.vrf)
+
+    @cached_property
+    def instances(self) -> dict[str, "FrrConfig"]:
+        """The lines of each BGP instance, by VRF."""
+        lines: dict[str, list[Statement]] = {}
+        for line in self.statements:
+            if line.within("router", "bgp"):
+                lines.setdefault(line.vrf or "", []).append(line)
+        return {vrf: FrrConfig(tuple(own), vrf) for vrf, own in lines.items()}
+
+    @cached_property
+    def evpn(self) -> "FrrConfig":
+        """The instance's `address-family l2vpn evpn`, with the `vni` blocks in it."""
+        return FrrConfig(tuple(line for line in self.bgp.statements if line.in_evpn), self.vrf)
+
+    @cached_property
+    def l3vnis(self) -> dict[int, Statement]:
+        """The `vni` line that gives each L3VNI to a VRF. Outside a `vrf` block, it is the default VRF's."""
+        lines = (line for line in self.find("vni") if not line.family and "".join(line.words[1:2]).isdecimal())
+        return {int(line.words[1]): line for line in lines}
+
+    def route_targets(self, way: str, vni: int | None = None) -> list[Statement]:
+        """The EVPN lines that set the instance's `import` or `export` route targets, or those of one of its L2VNIs."""
+        lines = self.evpn.find("route-target")
+        return [line for line in lines if line.vni == vni and line.words[1:2] in ((way,), ("both",))]
 
     @cached_property
     def asn(self) -> int | None:
@@ -142,17 +190,26 @@ def _takes_back(negation: Statement, earlier: Statement) -> bool:
     if words[0] in _BLOCKS and earlier.within(*words):
         return True
     whole_neighbor = words[0] == "neighbor" and len(words) == 2
-    same_family = whole_neighbor or earlier.ip_version == negation.ip_version
-    return earlier.starts(*words) and earlier.block == negation.block and same_family
+    if not earlier.starts(*words) and not (negation.in_evpn and words == ("vni", str(earlier.vni))):
+        return False
+    same_family = (earlier.ip_version, earlier.in_evpn) == (negation.ip_version, negation.in_evpn)
+    same_vni = words[0] == "vni" or earlier.vni == negation.vni
+    return earlier.block == negation.block and (whole_neighbor or (same_family and same_vni))
 
 
 def _statements(text: str) -> Iterator[Statement]:
     block: Words = ()
     family: Words = ()
+    vni: int | None = None
     for number, line in enumerate(text.split("\n"), start=1):
         words = tuple(line.split())
         if not words or words[0][0] in "!#":
             continue
+        if words[0] == "exit-vni" or (words[0] == "exit" and vni is not None):
+            vni = None
+            continue
+        if words[words[0] == "no" :][:1] not in _IN_VNI:
+            vni = int(words[1]) if family == EVPN and words[0] == "vni" and "".join(words[1:2]).isdecimal() else None
         if words[0] == "exit-address-family" or (words[0] == "exit" and family):
             family = ()
         elif words[0] in ("exit", "exit-vrf", "end"):
@@ -164,7 +221,7 @@ def _statements(text: str) -> Iterator[Statement]:
                 block, family = words, ()
             elif _leaves_block(words, block):
                 block = family = ()
-            yield Statement(number, words, block, family)
+            yield Statement(number, words, block, family, vni)
 
 
 def _opens_block(words: Words, block: Words) -> bool:

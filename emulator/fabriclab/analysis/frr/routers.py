@@ -3,6 +3,7 @@
 from ipaddress import ip_network
 
 from ...model.bgp import BgpPath, BgpState
+from ...model.evpn import EvpnState
 from ...model.recording import RouterState, Snapshot
 from ...model.result import SourceLine
 from .config import FrrConfig, Statement, parse_config
@@ -11,19 +12,24 @@ from .sessions import Session
 DEFAULT_LOCAL_PREFERENCE = 100
 
 
-def router_of(snapshot: Snapshot, node: str | None) -> RouterState | None:
+def router_of(snapshot: Snapshot, node: str | None, vrf: str = "") -> RouterState | None:
     state = snapshot.nodes.get(node or "")
-    return state.router if state else None
+    return state.router.in_vrf(vrf) if state and state.router else None
 
 
-def bgp_of(snapshot: Snapshot, node: str | None) -> BgpState | None:
+def bgp_of(snapshot: Snapshot, node: str | None, vrf: str = "") -> BgpState | None:
     router = router_of(snapshot, node)
-    return router.bgp if router else None
+    return router and (router.vrf_bgp.get(vrf) if vrf else router.bgp)
 
 
-def config_of(snapshot: Snapshot, node: str | None) -> FrrConfig:
+def evpn_of(snapshot: Snapshot, node: str | None) -> EvpnState | None:
     router = router_of(snapshot, node)
-    return parse_config(router.config if router else "")
+    return router.evpn if router else None
+
+
+def config_of(snapshot: Snapshot, node: str | None, vrf: str = "") -> FrrConfig:
+    router = router_of(snapshot, node)
+    return parse_config(router.config if router else "").in_vrf(vrf)
 
 
 def spellings(prefix: str) -> list[str]:
@@ -37,19 +43,19 @@ def spellings(prefix: str) -> list[str]:
     return list(dict.fromkeys((prefix, *(f"{form}/{network.prefixlen}" for form in forms))))
 
 
-def held_paths(snapshot: Snapshot, node: str, prefix: str) -> list[BgpPath]:
+def held_paths(snapshot: Snapshot, node: str, prefix: str, vrf: str = "") -> list[BgpPath]:
     """All paths to a prefix that the user has named, valid or not."""
-    bgp = bgp_of(snapshot, node)
+    bgp = bgp_of(snapshot, node, vrf)
     return [path for each in spellings(prefix) for path in bgp.paths.get(each, ())] if bgp else []
 
 
-def valid_paths(snapshot: Snapshot, node: str | None, prefix: str) -> list[BgpPath]:
-    bgp = bgp_of(snapshot, node)
+def valid_paths(snapshot: Snapshot, node: str | None, prefix: str, vrf: str = "") -> list[BgpPath]:
+    bgp = bgp_of(snapshot, node, vrf)
     return [path for path in bgp.paths.get(prefix, ()) if path.valid] if bgp else []
 
 
-def paths_in_use(snapshot: Snapshot, node: str | None, prefix: str) -> list[BgpPath]:
-    bgp = bgp_of(snapshot, node)
+def paths_in_use(snapshot: Snapshot, node: str | None, prefix: str, vrf: str = "") -> list[BgpPath]:
+    bgp = bgp_of(snapshot, node, vrf)
     return [path for path in bgp.paths.get(prefix, ()) if path.valid and (path.best or path.multipath)] if bgp else []
 
 
