@@ -1,4 +1,4 @@
-"""What one router's bgpd and zebra report about EVPN. It explains the kernel's tables, which alone decide forwarding."""
+"""What one router's bgpd and zebra report about EVPN. It explains the kernel's tables, which decide forwarding."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
