@@ -20,7 +20,7 @@ from .config_diff import ConfigLine, FrrDefaults, NumberedLine, changes, negated
 _TO_TOP_LEVEL = ("line vty", "exit")
 _SCRIPT = "/tmp/fabriclab-apply.conf"
 
-_NETWORK_COMMAND = re.compile(r"\s*(ip +(-\w+ +)*(a|r|l|n)\w* |sysctl )")
+_NETWORK_COMMAND = re.compile(r"\s*(ip +(-\w+ +)*(a|r|l|n)\w* |bridge |brctl |sysctl )")
 _UNNAMED = NodeFile(b"", FRR_CONF)
 
 
