@@ -13,8 +13,11 @@ from .linux import open_socket
 NEW_LINK, DELETE_LINK, GET_LINK, SET_LINK = 16, 17, 18, 19
 NEW_ADDRESS, DELETE_ADDRESS, GET_ADDRESS = 20, 21, 22
 NEW_ROUTE, DELETE_ROUTE, GET_ROUTE = 24, 25, 26
+NEW_NEIGHBOR, DELETE_NEIGHBOR, GET_NEIGHBOR = 28, 29, 30
 GET_RULE = 34
 NEW_NEXTHOP, DELETE_NEXTHOP, GET_NEXTHOP = 104, 105, 106
+NEW_VLAN, DELETE_VLAN, GET_VLAN = 112, 113, 114
+GET_TUNNEL = 122
 
 REQUEST, ACKNOWLEDGE = 0x1, 0x4
 REPLACE, CREATE, APPEND = 0x100, 0x400, 0x800
@@ -58,6 +61,15 @@ def attributes(body: bytes, offset: int = 0) -> dict[int, bytes]:
         found[kind & _TYPE_MASK] = body[offset + 4 : offset + length]
         offset += (length + 3) & ~3
     return found
+
+
+def repeated(body: bytes, offset: int, wanted: int) -> Iterator[bytes]:
+    """Each value of an attribute that appears several times."""
+    while offset < len(body):
+        length, kind = _ATTRIBUTE.unpack_from(body, offset)
+        if kind & _TYPE_MASK == wanted:
+            yield body[offset + 4 : offset + length]
+        offset += (length + 3) & ~3
 
 
 def attribute(kind: int, value: bytes | str) -> bytes:

@@ -96,6 +96,8 @@ class Interface:
     """The routing table of a VRF."""
     bond_mode: str | None = None
     """As `ip link` names it, such as 802.3ad."""
+    bond_hash: str | None = None
+    """The bond's `xmit_hash_policy`, such as layer3+4. With layer2, all flows between two MACs take one member."""
     bond_active: bool | None = None
     """For a member of a bond, whether the bond sends through it and takes its frames."""
     vlan_aware: bool = False

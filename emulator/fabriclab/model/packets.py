@@ -31,6 +31,10 @@ class ProbePair:
     address: str
     listening: bool = True
     """Whether the destination has the address, so that a socket must receive the probe. If not, arrival is enough."""
+    source_vrf: str = ""
+    """The VRF of the source that sends them."""
+    vrf: str = ""
+    """The VRF of the destination in which they must arrive."""
 
 
 @dataclass(frozen=True)

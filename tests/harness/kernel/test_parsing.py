@@ -5,7 +5,8 @@ import struct
 import pytest
 
 from fabriclab.backends.netlink import IFLA_IFNAME, IFLA_LINKINFO, IFLA_MTU, LINK, attribute, nested, u32
-from fabriclab.harness.kernel.parsing import NEXTHOP, parse_link, parse_nexthop
+from fabriclab.harness.kernel.devices import parse_link
+from fabriclab.harness.kernel.parsing import NEXTHOP, parse_nexthop
 
 
 @pytest.mark.parametrize(
@@ -17,7 +18,7 @@ def test_a_weight_has_a_high_byte_only_where_the_kernel_says_so(flags, weight):
 
 
 @pytest.mark.parametrize(
-    ("vlans", "program", "kind"), [(0, 0, "bridge"), (1, 0, "VLAN-aware bridge"), (0, 2, "BPF-filtered bridge")]
+    ("vlans", "program", "kind"), [(0, 0, "bridge"), (1, 0, "bridge"), (0, 2, "BPF-filtered bridge")]
 )
 def test_an_interface_that_filters_frames_is_of_another_kind(vlans, program, kind):
     info = nested(IFLA_LINKINFO, attribute(1, "bridge"), nested(2, attribute(7, bytes([vlans]))))

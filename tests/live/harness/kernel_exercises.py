@@ -124,7 +124,10 @@ def reading():
     assert "10.0.1.1/24" in state.interfaces["p1"].addresses and "ipv4/conf/p1/rp_filter" in state.sysctls
     assert state.unmodelled == ()
 
-    ip("link add tunnel up type vxlan id 1 dstport 4789", "route add 10.8.0.0/16 encap ip id 1 dst 10.0.1.2 dev tunnel")
+    ip(
+        "link add tunnel up type vxlan id 1 dstport 4789",
+        "route add 10.8.0.0/16 encap ip id 1 ttl 2 dst 10.0.1.2 dev tunnel",
+    )
     ip("route add fd08::/32 from fd07::/32 dev p1")
     for line in (
         "tc qdisc add dev p1 clsact",
@@ -133,7 +136,6 @@ def reading():
     ):
         subprocess.run(line.split(), check=True)
     assert set(read_kernel(NETWORK).state.unmodelled) == {
-        "the vxlan interface tunnel",
         "a route that encapsulates packets",
         "a route that matches on source address or type of service",
         "a tc filter on p1",
@@ -146,10 +148,10 @@ def filtering():
     ip("link set p1 master br0", "link set p2 master br0")
     subprocess.run(["tc", "qdisc", "add", "dev", "p1", "root", "pfifo", "limit", "10"], check=True)
     assert read_kernel(NETWORK).state.unmodelled == ()
-    ip("link set p2 type bridge_slave isolated on", "link set br0 type bridge stp_state 1")
+    ip("link set p2 type bridge_slave hairpin on", "link set br0 type bridge stp_state 1")
     subprocess.run(["tc", "qdisc", "add", "dev", "p3", "root", "pfifo", "limit", "0"], check=True)
     assert set(read_kernel(NETWORK).state.unmodelled) == {
-        "the port-isolated veth interface p2",
+        "the hairpin veth interface p2",
         "the spanning-tree bridge interface br0",
         "packet loss by pfifo on p3",
     }

@@ -16,7 +16,8 @@ from ...backends.netlink import IFF_UP, LINK, Message, Netlink, attribute, u32
 from ...model.errors import FabriclabError
 from ...model.fabric import Port
 from ..kernel import parsing
-from ..kernel.parsing import ADDRESS, HOP, ROUTE, Device
+from ..kernel.devices import Device, parse_link
+from ..kernel.parsing import ADDRESS, HOP, ROUTE
 from ..kernel.sysctls import interface_sysctls, read_sysctls, write_sysctls
 from ..physical.devices import move_to
 
@@ -69,7 +70,7 @@ class SavedPort:
 def read_ports(ports: Iterable[Port], network: int) -> Iterator[SavedPort]:
     """Save the state of some ports of one node."""
     with Netlink(network) as kernel:
-        listed = (parsing.parse_link(each.body) for each in kernel.dump(netlink.GET_LINK, bytes(LINK.size)))
+        listed = (parse_link(each.body) for each in kernel.dump(netlink.GET_LINK, bytes(LINK.size)))
         links = {link.name: link for link in listed if link}
         addresses = kernel.dump(netlink.GET_ADDRESS, bytes(ADDRESS.size))
         routes = [each for each in kernel.dump(netlink.GET_ROUTE, bytes(ROUTE.size)) if _is_static(each)]

@@ -6,23 +6,24 @@ a message. Those changes are worked out here.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 from ...backends import netlink
 from ...backends.netlink import Message
 from ...model.kernel import HopGroup, Interface, NextHop
+from .devices import ACTIVE_BACKUP, Device, parse_link, parse_port
 from .parsing import (
-    Device,
     InterfaceAddress,
     NetlinkHop,
     NetlinkRoute,
     NexthopObject,
     RouteKey,
     parse_address,
-    parse_link,
     parse_nexthop,
     parse_route,
 )
+from .switching import SwitchingReplica
 from .sysctls import skips_hops_without_carrier
 
 
@@ -32,7 +33,10 @@ class FibReplica:
         self.addresses: dict[int, dict[str, InterfaceAddress]] = defaultdict(dict)
         self.routes: dict[RouteKey, list[NetlinkRoute]] = {}
         self._nexthops: dict[int, NexthopObject] = {}
+        self.switching = SwitchingReplica(self.links, self._nexthops)
         self.sysctls = sysctls
+        self._greedy: dict[int, int] = {}
+        """The parent of each macvlan that takes frames which are not addressed to it."""
         self._lost_ipv4: set[int] = set()
         self._groups: dict[NetlinkRoute, HopGroup] = {}
         """A cache, which is valid until a link or a nexthop object changes."""
@@ -43,7 +47,7 @@ class FibReplica:
             if kind == netlink.NEW_ROUTE and (parsed := parse_route(body)):
                 self.routes.setdefault(parsed[0], []).append(parsed[1])
             elif kind == netlink.NEW_LINK and (link := parse_link(body)):
-                self.links[link.ifindex] = link
+                self._store_link(link)
             elif kind == netlink.NEW_ADDRESS and (address := parse_address(body)):
                 self.addresses[address.ifindex][address.text] = address
             elif kind == netlink.NEW_NEXTHOP:
@@ -65,6 +69,9 @@ class FibReplica:
         self._groups.clear()
         if kind in (netlink.NEW_LINK, netlink.DELETE_LINK) and (link := parse_link(body)):
             return self._link_changed(link) if kind == netlink.NEW_LINK else self._link_removed(link)
+        if kind == netlink.NEW_LINK and (port := parse_port(body)) and (link := self.links.get(port[0])):
+            self.links[link.ifindex] = link._replace(port=port[1])
+            self.switching.link_changed(link, self.links[link.ifindex])
         if kind in (netlink.NEW_ADDRESS, netlink.DELETE_ADDRESS) and (address := parse_address(body)):
             return self._address_added(address) if kind == netlink.NEW_ADDRESS else self._address_removed(address)
         if kind in (netlink.NEW_NEXTHOP, netlink.DELETE_NEXTHOP):
@@ -88,14 +95,39 @@ class FibReplica:
         return {link.name: self.interface(link) for link in self.links.values()}
 
     def interface(self, link: Device) -> Interface:
-        master = self.links.get(link.master)
+        master, parent = self.links.get(link.master), self.links.get(link.parent)
         # A link-local address is announced only once it has proved to be unique.
         usable = (
             each.text for each in self.addresses[link.ifindex].values() if not (each.tentative and each.link_local)
         )
+        vxlan = link.vxlan
+        if vxlan and vxlan.accepted is not None:
+            vxlan = replace(vxlan, accepted=self.switching.accepted(link))
         return Interface(
-            link.name, link.up, link.carrier, link.mtu, link.kind, master and master.name, tuple(sorted(usable))
+            link.name,
+            link.up,
+            link.carrier,
+            link.mtu,
+            self.kind(link),
+            master and master.name,
+            tuple(sorted(usable)),
+            parent=parent and parent.name,
+            vlan=link.vlan,
+            table=link.table,
+            bond_mode=link.bond and link.bond.mode,
+            bond_hash=link.bond and link.bond.hash_policy,
+            bond_active=_is_active(link, master),
+            vlan_aware=link.vlan_aware,
+            bridging=self.switching.bridging(link),
+            vxlan=vxlan,
         )
+
+    def kind(self, link: Device) -> str:
+        """A device's kind, with the prefixes that its bridge, its tables and the devices on top of it add."""
+        *own, driver = link.kind.split()
+        shared = ["macvlan-captured"] if link.ifindex in self._greedy.values() else []
+        prefixes = *own, *(link.port.unmodelled if link.port else ()), *self.switching.unmodelled(link), *shared
+        return " ".join((*dict.fromkeys(prefixes), driver))
 
     def hops(self, route: NetlinkRoute) -> tuple[NetlinkHop, ...]:
         nexthop = self._nexthops.get(route.nexthop_id)
@@ -116,11 +148,21 @@ class FibReplica:
         else:
             self.routes.pop(key, None)
 
+    def _store_link(self, link: Device) -> None:
+        self.links[link.ifindex] = link
+        self._greedy.pop(link.ifindex, None)
+        if link.greedy and link.up:
+            self._greedy[link.ifindex] = link.parent
+        # The first end of a veth pair is announced before it has a peer.
+        if link.driver == "veth" and (peer := self.links.get(link.parent)):
+            self.links[peer.ifindex] = peer._replace(parent=link.ifindex)
+
     def _link_changed(self, link: Device) -> list[RouteKey]:
         before = self.links.get(link.ifindex)
-        self.links[link.ifindex] = link
+        self._store_link(link)
         if before is None or before == link:
             return []
+        self.switching.link_changed(before, link)
         if link.up and not before.up:
             self._lost_ipv4.discard(link.ifindex)
         changed = self._refresh_hops(link.ifindex)
@@ -135,6 +177,8 @@ class FibReplica:
 
         changed = self._rewrite(link.ifindex, without_link) + self._remove_nexthops(self._nexthops_on(link.ifindex))
         self.links.pop(link.ifindex, None)
+        self._greedy.pop(link.ifindex, None)
+        self.switching.link_changed(link, None)
         self.addresses.pop(link.ifindex, None)
         return changed
 
@@ -203,11 +247,20 @@ class FibReplica:
             self._nexthops[group] = NexthopObject(None, members)
             if not members:
                 gone.add(group)
+        self.switching.nexthops_removed(gone)
         for identifier in gone:
             self._nexthops.pop(identifier, None)
         for key in users:
             self._store(key, [route for route in self.routes[key] if route.nexthop_id not in gone])
         return users
+
+
+def _is_active(link: Device, master: Device | None) -> bool | None:
+    """Whether a bond uses a member. An active-backup bond keeps to its choice until its link monitor objects."""
+    if not (link.member and master and master.bond):
+        return None
+    usable = master.bond.mode == ACTIVE_BACKUP or (link.member.link_up and link.up and link.carrier)
+    return link.member.selected and usable
 
 
 def ip_version(key: RouteKey) -> int:
@@ -224,7 +277,7 @@ def _interned_group(
     hops: tuple[NetlinkHop, ...], names: tuple[str, ...], kind: str, protocol: str, metric: int, mtu: int
 ) -> HopGroup:
     named = (
-        NextHop(name, hop.gateway, hop.weight if len(hops) > 1 else 1, hop.dead)
+        NextHop(name, hop.gateway, hop.weight if len(hops) > 1 else 1, hop.dead, hop.vni, hop.vtep)
         for hop, name in zip(hops, names, strict=True)
     )
     return HopGroup(tuple(sorted(named)), kind, protocol, metric, mtu)

@@ -1,4 +1,4 @@
-"""Parsing the kernel's netlink messages about links, addresses, next hops, routes and rules."""
+"""Parsing the kernel's netlink messages about addresses, next hops, routes and rules."""
 
 import socket
 import struct
@@ -6,21 +6,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from ...backends.netlink import (
-    IFF_UP,
-    IFLA_ADDRESS,
-    IFLA_IFNAME,
-    IFLA_LINKINFO,
-    IFLA_MASTER,
-    IFLA_MTU,
-    INFO_DATA,
-    INFO_KIND,
-    LINK,
-    attributes,
-    number,
-    text,
-)
-from ...model.kernel import ENCRYPTED_PORT, Rule
+from ...backends.netlink import attributes, number, text
+from ...model.kernel import Rule
 
 ADDRESS = struct.Struct("=BBBBI")
 NEXTHOP = struct.Struct("=BBBxI")
@@ -30,17 +17,15 @@ NEIGHBOR = struct.Struct("=BxxxiHBB")
 _GROUP_MEMBER = struct.Struct("=IBBxx")
 
 IP_VERSIONS: dict[int, int] = {socket.AF_INET: 4, socket.AF_INET6: 6}
-XDP = "BPF-filtered"
+ENOUGH_HOPS = 32
+"""A TTL or hop limit from which on no packet is expected to expire in a lab."""
 
-_IFF_RUNNING, _IFF_NOARP, _IFF_LOWER_UP = 0x40, 0x80, 0x10000
-_IFLA_LINK_NETNSID, _IFLA_XDP, _XDP_ATTACHED = 37, 43, 2
-_INFO_MASTER_KIND, _INFO_PORT_DATA = 4, 5
-_BRIDGE_FEATURES = {5: "spanning-tree", 7: "VLAN-aware"}
-_BRIDGE_PORT_FEATURES = {33: "port-isolated", 39: "port-locked"}
-_BRIDGE_PORT_FLOODS = {27: "multicast-blocking", 30: "broadcast-blocking"}
 _IFA_ADDRESS, _IFA_LOCAL = 1, 2
 _IFA_F_DADFAILED, _IFA_F_TENTATIVE = 0x08, 0x40
 _NHA_ID, _NHA_GROUP, _NHA_OIF, _NHA_GATEWAY, _NHA_ENCAP, _NHA_OP_FLAGS = 1, 2, 5, 6, 8, 14
+_NHA_ENCAP_TYPE, _NHA_FDB, _RTA_ENCAP_TYPE = 7, 11, 21
+_IP_TUNNELS = (struct.pack("=H", 2), struct.pack("=H", 4))
+_TUNNEL_ID, _TUNNEL_DST, _TUNNEL_SRC, _TUNNEL_TTL, _TUNNEL_OPTIONS = 1, 2, 3, 4, 8
 _WIDE_WEIGHTS = 1 << 31
 _RTA_DST, _RTA_OIF, _RTA_GATEWAY, _RTA_PRIORITY, RTA_MULTIPATH, _RTA_TABLE = 1, 4, 5, 6, 9, 15
 _RTA_METRICS, _RTA_VIA, _RTA_ENCAP, _RTA_NH_ID = 8, 18, 22, 30
@@ -68,20 +53,6 @@ RouteKey = tuple[int, str]
 """A table and a prefix."""
 
 
-class Device(NamedTuple):
-    ifindex: int
-    name: str
-    up: bool
-    carrier: bool
-    running: bool
-    """True once the kernel has acted on the carrier, which it may do up to a second late."""
-    mtu: int
-    kind: str
-    master: int
-    mac: bytes
-    arp: bool = True
-
-
 class InterfaceAddress(NamedTuple):
     ifindex: int
     text: str
@@ -102,6 +73,9 @@ class NetlinkHop(NamedTuple):
     weight: int = 1
     dead: bool = False
     encapsulated: bool = False
+    """True for an encapsulation that `vni` and `vtep` do not describe."""
+    vni: int = 0
+    vtep: str = ""
 
 
 class NexthopObject(NamedTuple):
@@ -124,54 +98,13 @@ class NetlinkRoute(NamedTuple):
 
 
 @lru_cache(maxsize=1 << 16)
-def _address(packed: bytes) -> str:
+def address_text(packed: bytes) -> str:
     return socket.inet_ntop(socket.AF_INET if len(packed) == 4 else socket.AF_INET6, packed) if packed else ""
 
 
 @lru_cache(maxsize=1 << 16)
 def _prefix(version: int, packed: bytes, length: int) -> str:
-    return f"{_address(packed or bytes(4 if version == 4 else 16))}/{length}"
-
-
-def parse_link(body: bytes) -> Device | None:
-    """Parse a link message. Return None for a bridge's message about one of its ports."""
-    family, _, index, flags, _ = LINK.unpack_from(body)
-    if family != socket.AF_UNSPEC:
-        return None
-    found = attributes(body, LINK.size)
-    info = attributes(found.get(IFLA_LINKINFO, b""))
-    kind = text(info.get(INFO_KIND, b"")) or ("loopback" if index == 1 else "device")
-    if kind == "macsec" and _IFLA_LINK_NETNSID in found:
-        kind = ENCRYPTED_PORT
-    return Device(
-        ifindex=index,
-        name=text(found[IFLA_IFNAME]),
-        up=bool(flags & IFF_UP),
-        carrier=bool(flags & _IFF_LOWER_UP),
-        running=bool(flags & _IFF_RUNNING),
-        mtu=number(found[IFLA_MTU]),
-        kind=" ".join((*_filtering(kind, found, info), kind)),
-        master=number(found[IFLA_MASTER]) if IFLA_MASTER in found else 0,
-        mac=found.get(IFLA_ADDRESS, b""),
-        arp=not flags & _IFF_NOARP,
-    )
-
-
-def _filtering(kind: str, found: dict[int, bytes], info: dict[int, bytes]) -> Iterator[str]:
-    """The features that make an interface pass fewer frames than a plain one. They become part of its kind."""
-    if any(attributes(found.get(_IFLA_XDP, b"")).get(_XDP_ATTACHED, b"")):
-        yield XDP
-    if kind == "bridge":
-        yield from _switched_on(_BRIDGE_FEATURES, info.get(INFO_DATA, b""))
-    if text(info.get(_INFO_MASTER_KIND, b"")) == "bridge":
-        yield from _switched_on(_BRIDGE_PORT_FEATURES, info.get(_INFO_PORT_DATA, b""))
-        port = attributes(info.get(_INFO_PORT_DATA, b""))
-        yield from (name for flood, name in _BRIDGE_PORT_FLOODS.items() if port.get(flood) == b"\0")
-
-
-def _switched_on(features: dict[int, str], packed: bytes) -> list[str]:
-    settings = attributes(packed)
-    return [name for feature, name in features.items() if any(settings.get(feature, b""))]
+    return f"{address_text(packed or bytes(4 if version == 4 else 16))}/{length}"
 
 
 def parse_address(body: bytes) -> InterfaceAddress | None:
@@ -179,7 +112,7 @@ def parse_address(body: bytes) -> InterfaceAddress | None:
     if family not in IP_VERSIONS:
         return None
     found = attributes(body, ADDRESS.size)
-    address = _address(found.get(_IFA_LOCAL) or found[_IFA_ADDRESS])
+    address = address_text(found.get(_IFA_LOCAL) or found[_IFA_ADDRESS])
     return InterfaceAddress(
         index, f"{address}/{length}", flags & (_IFA_F_TENTATIVE | _IFA_F_DADFAILED) == _IFA_F_TENTATIVE
     )
@@ -193,7 +126,7 @@ def parse_static_neighbor(body: bytes) -> tuple[int, str, bytes] | None:
     found = attributes(body, NEIGHBOR.size)
     if found.get(_NDA_PROTOCOL, b"\0")[0] in FRR_PROTOCOLS:
         return None
-    return index, _address(found[_NDA_DST]), found.get(_NDA_LLADDR, b"")
+    return index, address_text(found[_NDA_DST]), found.get(_NDA_LLADDR, b"")
 
 
 def parse_nexthop(body: bytes) -> tuple[int, NexthopObject]:
@@ -202,12 +135,16 @@ def parse_nexthop(body: bytes) -> tuple[int, NexthopObject]:
     scale = 256 if number(found.get(_NHA_OP_FLAGS, bytes(4))) & _WIDE_WEIGHTS else 0
     members = _GROUP_MEMBER.iter_unpack(found.get(_NHA_GROUP, b""))
     hop = None
-    if _NHA_OIF in found:
-        hop = NetlinkHop(
-            number(found[_NHA_OIF]), _address(found.get(_NHA_GATEWAY, b"")), encapsulated=_NHA_ENCAP in found
-        )
+    if _NHA_OIF in found or (_NHA_FDB in found and _NHA_GATEWAY in found):
+        hop = NetlinkHop(number(found.get(_NHA_OIF, bytes(4))), address_text(found.get(_NHA_GATEWAY, b"")))
+        if _NHA_ENCAP in found:
+            hop = _encapsulating(hop, found[_NHA_ENCAP_TYPE], found[_NHA_ENCAP])
     weights = tuple((member, high * scale + low + 1) for member, low, high in members)
     return number(found[_NHA_ID]), NexthopObject(hop, weights)
+
+
+def is_for_fdb(nexthop: bytes) -> bool:
+    return _NHA_FDB in attributes(nexthop, NEXTHOP.size)
 
 
 def parse_route(body: bytes) -> tuple[RouteKey, NetlinkRoute] | None:
@@ -270,7 +207,20 @@ def split_hops(packed: bytes) -> Iterator[tuple[int, int, int, bytes]]:
 
 def _hop(index: int, found: dict[int, bytes], weight: int, flags: int) -> NetlinkHop:
     gateway = found.get(_RTA_GATEWAY) or found.get(_RTA_VIA, b"")[2:]
-    return NetlinkHop(index, _address(gateway), weight, bool(flags & _RTNH_F_DEAD), _RTA_ENCAP in found)
+    hop = NetlinkHop(index, address_text(gateway), weight, bool(flags & _RTNH_F_DEAD))
+    return _encapsulating(hop, found[_RTA_ENCAP_TYPE], found[_RTA_ENCAP]) if _RTA_ENCAP in found else hop
+
+
+def _encapsulating(hop: NetlinkHop, kind: bytes, packed: bytes) -> NetlinkHop:
+    if kind not in _IP_TUNNELS:
+        return hop._replace(encapsulated=True)
+    tunnel = attributes(packed)
+    vtep, short_lived = tunnel[_TUNNEL_DST], 0 < tunnel[_TUNNEL_TTL][0] < ENOUGH_HOPS
+    return hop._replace(
+        encapsulated=short_lived or any(tunnel[_TUNNEL_SRC]) or _TUNNEL_OPTIONS in tunnel,
+        vni=int.from_bytes(tunnel[_TUNNEL_ID], "big"),
+        vtep=address_text(vtep) if any(vtep) else "",
+    )
 
 
 def parse_rule(body: bytes) -> Rule | None:

@@ -9,14 +9,13 @@ from dataclasses import dataclass
 from ...backends import netlink
 from ...backends.netlink import LINK, Netlink
 from ...model.kernel import HopGroup, KernelState, RouteTable, StaticNeighbor
+from ...model.layer2 import BridgeEntry, NeighborEntry, VxlanEntry
 from .fib import FibReplica
 from .parsing import ADDRESS, NEIGHBOR, NEXTHOP, ROUTE, RouteKey, parse_rule, parse_static_neighbor
 from .sysctls import carrier_sysctls, steering_sysctls, unusual_sysctls
 from .unmodelled import unmodelled
 
 Routes = dict[RouteKey, tuple[HopGroup, ...]]
-
-_GET_NEIGHBOR = 30
 
 _NETLINK_SOCK_DIAG, _BY_FAMILY = 4, 20
 _ESTABLISHED = 1 << 1
@@ -44,6 +43,7 @@ def read_fib(network: int, sysctls: Callable[[int, Iterable[str]], dict[str, str
         fib.load(kernel.dump(netlink.GET_ADDRESS, bytes(ADDRESS.size)))
         fib.load(kernel.dump(netlink.GET_NEXTHOP, bytes(NEXTHOP.size)))
         fib.load(kernel.dump(netlink.GET_ROUTE, bytes(ROUTE.size)))
+        fib.switching.read(kernel)
     return fib
 
 
@@ -51,9 +51,11 @@ def read_kernel(network: int) -> KernelReading:
     fib = read_fib(network, steering_sysctls)
     with Netlink(network) as kernel:
         rules = [parse_rule(message.body) for message in kernel.dump(netlink.GET_RULE, bytes(ROUTE.size))]
-        entries = [parse_static_neighbor(message.body) for message in kernel.dump(_GET_NEIGHBOR, bytes(NEIGHBOR.size))]
+        entries = [
+            parse_static_neighbor(message.body) for message in kernel.dump(netlink.GET_NEIGHBOR, bytes(NEIGHBOR.size))
+        ]
     links = fib.links
-    ethernet = [link for link in links.values() if link.kind not in ("loopback", "dummy")]
+    ethernet = [link for link in links.values() if link.ethernet]
     neighbors = (
         StaticNeighbor(links[index].name, address, mac.hex(":"))
         for index, address, mac in filter(None, entries)
@@ -64,6 +66,7 @@ def read_kernel(network: int) -> KernelReading:
     tables: dict[int, list[tuple[str, HopGroup]]] = defaultdict(list)
     for table, prefix in fib.routes:
         tables[table] += [(prefix, group) for group in fib.groups((table, prefix))]
+    switched = list(fib.switching.entries())
     state = KernelState(
         interfaces=fib.interfaces(),
         tables={table: RouteTable.of(routes) for table, routes in sorted(tables.items())},
@@ -74,6 +77,9 @@ def read_kernel(network: int) -> KernelReading:
         macs={link.name: link.mac.hex(":") for link in ethernet},
         static_neighbors=tuple(sorted(neighbors)),
         arp_off=tuple(link.name for link in ethernet if not link.arp),
+        bridge_fdb=tuple(sorted(each for each in switched if isinstance(each, BridgeEntry))),
+        vxlan_fdb=tuple(sorted(each for each in switched if isinstance(each, VxlanEntry))),
+        evpn_neighbors=tuple(sorted(each for each in switched if isinstance(each, NeighborEntry))),
     )
     live = (fib.addresses[link.ifindex] for link in fib.links.values() if link.carrier)
     return KernelReading(state, tuple(each.text for addresses in live for each in addresses.values() if each.tentative))

@@ -8,17 +8,16 @@ from pathlib import Path
 from ...backends.linux import in_network
 from ...backends.netlink import Netlink, attributes, if_supported, number, text
 from ...model.kernel import ENCRYPTED_PORT, Effect, Scope
+from .devices import XDP
 from .fib import FibReplica
 from .nftables import firewall_tables
-from .parsing import XDP, Device
+from .parsing import ENOUGH_HOPS
 
-_PLAIN_INTERFACES = {"loopback", "veth", "dummy", "bridge", "device", ENCRYPTED_PORT}
-# These take no frame from a plain interface, unless it is their member.
-_SELF_CONTAINED = {
-    "vlan", "bond", "vxlan", "geneve", "gre", "gretap", "ip6gre", "ip6gretap", "ipip", "sit", "ip6tnl", "wireguard",
-    "tun", "ifb", "nlmon",
+_MODELLED = {"loopback", "veth", "dummy", "bridge", "device", "vrf", "vlan", "macvlan", "bond", "vxlan", ENCRYPTED_PORT}
+# These take no frame from another interface, unless it is their member.
+_SELF_CONTAINED = _MODELLED | {
+    "geneve", "gre", "gretap", "ip6gre", "ip6gretap", "ipip", "sit", "ip6tnl", "wireguard", "tun", "ifb", "nlmon",
 }  # fmt: skip
-_ENOUGH_HOPS = 32
 
 _GET_QDISC, _GET_FILTER, _TCA_KIND, _TCA_OPTIONS = 38, 46, 1, 2
 _TC = struct.Struct("=BxxxiIII")
@@ -44,23 +43,18 @@ def unmodelled(network: int, fib: FibReplica, sysctls: Mapping[str, str]) -> dic
 
 def _interfaces(fib: FibReplica) -> Iterator[tuple[str, Effect]]:
     for link in fib.links.values():
-        if link.up and link.kind not in _PLAIN_INTERFACES:
-            scope = Scope.SESSIONS if link.kind.startswith(XDP) else Scope.TRAFFIC
-            apart = link.kind in _SELF_CONTAINED or _is_management_vrf(fib, link)
-            yield f"the {link.kind} interface {link.name}", Effect(Scope.INTERFACE if apart else scope)
-
-
-def _is_management_vrf(fib: FibReplica, link: Device) -> bool:
-    if link.kind != "vrf":
-        return False
-    members = {each.name for each in fib.links.values() if each.master == link.ifindex}
-    addresses = fib.addresses[link.ifindex]
-    return members <= {"eth0"} and all(each.startswith(("127.", "::1/", "fe80:")) for each in addresses)
+        if link.up and (kind := fib.kind(link)) not in _MODELLED:
+            scope = Scope.INTERFACE if link.driver in _SELF_CONTAINED else Scope.TRAFFIC
+            yield f"the {kind} interface {link.name}", Effect(Scope.SESSIONS if kind.startswith(XDP) else scope)
+        if link.running and link.port and not link.port.forwarding:
+            bridge = fib.links.get(link.master)
+            if bridge and bridge.up and bridge.kind in _MODELLED:
+                yield f"the bridge port {link.name}, whose state is not `forwarding`", Effect()
 
 
 def _hop_limits(sysctls: Mapping[str, str]) -> Iterator[tuple[str, Effect]]:
     for path, value in sysctls.items():
-        if path.endswith(("/ip_default_ttl", "/hop_limit")) and "/all/" not in path and int(value) < _ENOUGH_HOPS:
+        if path.endswith(("/ip_default_ttl", "/hop_limit")) and "/all/" not in path and int(value) < ENOUGH_HOPS:
             yield f"a hop limit of {value} (net/{path})", Effect(family=4 if path.startswith("ipv4") else 6)
 
 
@@ -70,7 +64,7 @@ def _routes(fib: FibReplica) -> Iterator[str]:
             yield "a route that matches on source address or type of service"
         if any(hop.encapsulated for hop in fib.hops(route)):
             yield "a route that encapsulates packets"
-        if 0 < route.hop_limit < _ENOUGH_HOPS:
+        if 0 < route.hop_limit < ENOUGH_HOPS:
             yield f"a route with a hop limit of {route.hop_limit}"
 
 

@@ -26,7 +26,7 @@ from ...backends.netlink import (
     text,
     u32,
 )
-from ..kernel.parsing import Device, parse_link
+from ..kernel.devices import Device, parse_link
 
 _IFLA_NEW_IFINDEX = 49
 _NEW_QDISC, _TCA_KIND, _TCA_OPTIONS, _NETEM_LATENCY64 = 36, 1, 2, 10

@@ -19,8 +19,8 @@ from ...backends.netlink import IFLA_IFNAME, IFLA_MTU, Netlink, attribute, u32
 from ...model.errors import FabriclabError, InputError
 from ...model.fabric import Fabric, Link, Port
 from ...model.recording import Problem
-from ..kernel import nftables, parsing
-from ..kernel.parsing import Device
+from ..kernel import nftables
+from ..kernel.devices import Device
 from ..kernel.sysctls import write_sysctls
 from .devices import KEY_BYTES, OVERHEAD, add_device, add_macsec, delay_packets, list_devices, move_to, set_device
 from .key_installer import KeyInstaller
@@ -173,7 +173,7 @@ class PhysicalLayer:
             self._wires.follow(ports)
 
     @contextmanager
-    def exchanging(self, devices: Mapping[Port, parsing.Device]) -> Iterator[None]:
+    def exchanging(self, devices: Mapping[Port, Device]) -> Iterator[None]:
         """Wrap a swap of two ports' cables. Encryption and delay stay with the cable."""
         with self._wires.exchanging(devices) if self._wires else nullcontext():
             yield
@@ -219,7 +219,7 @@ class PhysicalLayer:
             else:
                 delay_packets(self._networks[port.node], self._device(port).ifindex, delay_ms)
 
-    def _device(self, port: Port) -> parsing.Device:
+    def _device(self, port: Port) -> Device:
         for device in list_devices(self._networks[port.node]):
             if device.name == port.interface:
                 return device

@@ -20,8 +20,8 @@ from ..frr.bgp import families
 from ..frr.daemons import Daemons, NoAnswer
 from ..frr.zebra import route_updates
 from ..injectors import Injectors
+from ..kernel.devices import Device
 from ..kernel.monitor import FibMonitor
-from ..kernel.parsing import Device
 from ..observer import Observer
 from .adjacencies import Adjacencies
 from .bgp_sessions import BgpSessions
