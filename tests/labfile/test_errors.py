@@ -29,7 +29,7 @@ SECTIONS = [
     ("endpoints:\n  a: {node: leaf1, prefixes: [10.1.0.1/24]}", "did you mean 10.1.0.0/24?"),
     ("endpoints:\n  a: {node: leaf, prefixes: [10.1.0.0/24]}", "no node is called 'leaf'"),
     ("isolated:\n- [h1, h2]", "no endpoint is called 'h2'"),
-    ("isolated:\n- [h1]", "too short"),
+    ("isolated:\n- [h1]", "at least 2"),
     ("hardware:\n  leaf: {routes: 10}", "no role is called 'leaf'"),
     ("probes:\n  watch: [{from: h1, to: leaf3}]", "no node or endpoint is called 'leaf3'"),
     ("waivers:\n- {code: wrong-asn, reason: known}", "did you mean 'wrong-as'?"),

@@ -20,6 +20,7 @@ from ..model.intent import Aggregate, Endpoint, HardwareBudget, Intent, Reductio
 from ..model.packets import Probing
 from ..model.scenario import Target
 from ..model.topology import Topology
+from .isolation import with_isolation
 
 if TYPE_CHECKING:
     from .lab import LabFile
@@ -58,6 +59,10 @@ class UcmpSection(Section):
 class EndpointSection(Section):
     node: str
     prefixes: tuple[Prefix, ...] = Field(min_length=1)
+    vrf: str = ""
+    """The node's VRF that has these prefixes, or `default`. Unless set: the one that has such addresses."""
+    tenant: str = ""
+    """Endpoints must reach those of the same tenant. Unless set: the name of its VRF, or of a host's gateway's VRF."""
 
 
 class AggregateSection(Section):
@@ -168,13 +173,10 @@ def declared_ucmp(file: "LabFile") -> Ucmp:
     return Ucmp(file.ucmp.rule or default.rule, file.ucmp.scale) if file.ucmp else default
 
 
-def with_shared_sections(intent: Intent, file: "LabFile", place: Place) -> Intent:
+def with_shared_sections(intent: Intent, topology: Topology, file: "LabFile", place: Place) -> Intent:
     """Add the sections that both `fabric` and `topology` labs have."""
     fabric = intent.fabric
-    endpoints = endpoint_names(intent)
-    for index, pair in enumerate(file.isolated):
-        for name in pair:
-            known("endpoint", name, endpoints, place / "isolated" / index)
+    intent = with_isolation(intent, file.isolated, endpoint_names(intent), topology, place / "isolated")
     for role in file.hardware:
         known(
             "role", role, sorted({node.role for node in fabric.nodes.values() if node.role}), place / "hardware" / role
@@ -185,7 +187,6 @@ def with_shared_sections(intent: Intent, file: "LabFile", place: Place) -> Inten
     waivers = tuple(_waiver(each, fabric, place / "waivers" / index) for index, each in enumerate(file.waivers))
     return replace(
         intent,
-        isolated=intent.isolated + file.isolated,
         domains=intent.domains | domains,
         hardware=tuple(hardware.values()),
         waivers=intent.waivers + waivers,

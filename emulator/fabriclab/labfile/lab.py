@@ -36,6 +36,7 @@ from .intent import (
     topology_intent,
     with_shared_sections,
 )
+from .isolation import IsolatedEntry
 from .reduction import refuse_if_reduced
 from .scenarios import FaultSection, ScenarioContext, ScenarioSection, read_scenarios, read_start
 from .traffic import LoadSection, TrafficSection, with_traffic
@@ -69,8 +70,8 @@ class LabFile(Section):
     ucmp: UcmpSection | None = None
     endpoints: dict[Name, EndpointSection] | None = None
     """Every pair must reach each other. Unless set: the hosts, or else the routers that originate prefixes."""
-    isolated: tuple[tuple[str, str], ...] = ()
-    """Pairs of endpoints that must not reach each other."""
+    isolated: tuple[IsolatedEntry, ...] = ()
+    """Lists of endpoints or tenants, none of which may reach another of its list. `{tenants: all}` has every tenant."""
     aggregates: tuple[AggregateSection, ...] = ()
     domains: dict[Name, Nodes] = Field(default_factory=dict)
     """The nodes of each failure domain."""
@@ -179,7 +180,9 @@ def assemble_lab(source: ParsedLabFile, context: ScenarioContext) -> LabSpec:
     """Assemble the lab, adding the sections that both `fabric` and `topology` labs have."""
     file, place = source.file, source.place
     refuse_if_reduced(file, context.intent, place)
-    intent = with_traffic(with_shared_sections(context.intent, file, place), file, context.folder, place)
+    intent = with_traffic(
+        with_shared_sections(context.intent, context.topology, file, place), file, context.folder, place
+    )
     return LabSpec(
         file.name,
         context.topology,

@@ -119,7 +119,7 @@ def _senders(file: "LabFile", place: Place) -> Iterator[tuple[str, Place]]:
     for index, pair in enumerate(file.probes.watch if file.probes else ()):
         yield pair.source, place.below("probes", "watch", index, "from")
     for index, names in enumerate(file.isolated if file.fabric else ()):
-        yield from ((name, place / "isolated" / index) for name in names)
+        yield from ((name, place / "isolated" / index) for name in (names if isinstance(names, tuple) else ()))
 
 
 def _refuse_expectation(section: ExpectationSection, intent: Intent, reduction: Reduction, place: Place) -> None:

@@ -22,6 +22,7 @@ from .intent import (
     ReductionSection,
     WaiverSection,
 )
+from .isolation import isolated_entries
 from .lab import VERSION, ParsedLabFile
 from .locate import LAB_FILE_SUFFIX
 from .traffic import written_traffic
@@ -60,7 +61,7 @@ def intent_sections(intent: Intent) -> dict[str, Any]:
         "waivers": [_keys(WaiverSection, waiver) for waiver in intent.waivers],
         "hardware": {budget.role: _keys(HardwareBudgetSection, budget) for budget in intent.hardware},
         "endpoints": None if endpoints is None else {each.name: _keys(EndpointSection, each) for each in endpoints},
-        "isolated": intent.isolated,
+        "isolated": isolated_entries(intent),
         "aggregates": [_keys(AggregateSection, aggregate) for aggregate in intent.aggregates],
         "domains": intent.domains,
         "detours": intent.detours,

@@ -15,6 +15,18 @@ from .packets import Probing
 Roles = dict[str, tuple[str, ...]]
 """Names of routers, by role."""
 
+DEFAULT_TENANT = "default"
+ALL_TENANTS = "*"
+
+
+def tenant_label(tenant: str) -> str:
+    """A tenant or a VRF as users write it."""
+    return tenant or DEFAULT_TENANT
+
+
+def tenant_named(label: str) -> str:
+    return "" if label == DEFAULT_TENANT else label
+
 
 def by_role(nodes: Iterable[Node]) -> Roles:
     names = defaultdict(list)
@@ -64,7 +76,11 @@ class Endpoint:
     tenant: str = field(default="", kw_only=True)
     """Each tenant has addresses of its own. The default VRF's tenant has no name."""
     vrf: str = field(default="", kw_only=True)
-    """The VRF of `node` in which the endpoint sends and receives."""
+    """The VRF of `node` in which the endpoint sends and receives.
+
+    In `Intent.endpoints`, an empty tenant or VRF is one that the lab file leaves to be inferred, and `default` is one
+    that it names. `analysis.endpoints.endpoints` resolves both.
+    """
 
 
 @dataclass(frozen=True)
@@ -187,6 +203,11 @@ class Intent:
     """Pairs of endpoints that need neither reach nor be isolated from each other, as in the middle of a rollout."""
     min_coverage: float | None = None
     """The least share of route-map entries and list entries that a route must match in a run."""
+    isolated_tenants: tuple[tuple[str, ...], ...] = ()
+    """Groups of tenants. No member of a group may reach another. `(ALL_TENANTS,)` holds all, the default one too.
+
+    A name that no tenant has is an endpoint's.
+    """
 
     @property
     def stand_ins(self) -> Collection[str]:
