@@ -43,6 +43,15 @@ class DomainLoss:
     region_pairs: dict[NamePair, int]
 
 
+@dataclass(frozen=True)
+class TenantShare:
+    name: str
+    racks: int
+    gpus: int
+    vni: int
+    route_target: str
+
+
 class _Layer:
     """The links of one tier or region pair, with their capacity summed for each two nodes."""
 
@@ -387,6 +396,7 @@ class Plan:
     domains: list[DomainLoss]
     memory_mib: int
     broken_rules: list[BrokenRule]
+    tenants: list[TenantShare]
 
 
 def make_plan(design: Design) -> Plan:
@@ -412,7 +422,15 @@ def make_plan(design: Design) -> Plan:
         domains=[capacities.after_losing(domain, nodes) for domain, nodes in design.domains.items()],
         memory_mib=emulation_memory_mib(design.fabric),
         broken_rules=broken_rules(design, capacities, ports),
+        tenants=tenant_shares(design),
     )
+
+
+def tenant_shares(design: Design) -> list[TenantShare]:
+    gpus = Counter(gpu.tenant for gpu in design.gpus)
+    return [
+        TenantShare(each.name, len(each.racks), gpus[each.name], each.vni, each.route_target) for each in design.tenants
+    ]
 
 
 def emulation_memory_mib(fabric: Fabric) -> int:

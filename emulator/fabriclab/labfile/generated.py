@@ -29,6 +29,7 @@ from .traffic import with_racks
 
 # Keeps the generated files within the limits of the reader that reads them back.
 MAX_LINKS_TO_RUN = 16_384
+MAX_VRFS_TO_RUN = 4096
 
 
 def read_design(source: ParsedLabFile, to_run: bool = False) -> tuple[Design, Policy]:
@@ -49,6 +50,13 @@ def read_design(source: ParsedLabFile, to_run: bool = False) -> tuple[Design, Po
         design = chosen.build(source.file.name, parameters)
     if not isinstance(design, Design):
         raise FabriclabError(f"the fabric kind {kind!r} built no Design; its function must return `draft.finish()`")
+    if design.tenants and source.file.real is not None:
+        raise (source.place / "real").error("a stand-in ends no tunnels, so a fabric with `tenants` must run whole")
+    if to_run and (vrfs := sum(len(tenant.racks) for tenant in design.tenants)) > MAX_VRFS_TO_RUN:
+        raise (place / "tenants").error(
+            f"the routers would have {vrfs:,} VRFs between them, and at most {MAX_VRFS_TO_RUN:,} can run; "
+            "`fabriclab plan` sizes it"
+        )
     return design, policy
 
 

@@ -14,7 +14,7 @@ from ..importers.traffic_matrix import matrix_text, read_matrix
 from ..inputs.document import Place
 from ..inputs.folders import Folder
 from ..inputs.validation import given
-from ..model.design import Design, Nic
+from ..model.design import Design, Nic, tenant_endpoint
 from ..model.intent import Endpoint, Intent
 from ..model.load import Demand, Hashing, LoadLimits, Pattern, Rack, RackUse, Traffic
 
@@ -131,14 +131,14 @@ class TrafficSection(Section):
 
 
 def with_racks(intent: Intent, design: Design) -> Intent:
-    """Add the servers behind each endpoint, from the design's NICs. A design names each endpoint after its node."""
-    by_node: dict[str, list[Nic]] = defaultdict(list)
+    """Add the servers behind each endpoint, from the design's NICs."""
+    by_endpoint: dict[str, list[Nic]] = defaultdict(list)
     for nic in design.nics:
-        by_node[nic.node].append(nic)
+        by_endpoint[tenant_endpoint(nic.tenant, nic.node)].append(nic)
     racks = {}
-    for node, nics in by_node.items():
+    for name, nics in by_endpoint.items():
         servers = len({nic.server for nic in nics})
-        racks[node] = Rack(servers, len(nics) // servers, nics[0].index, nics[0].speed, nics[0].use)
+        racks[name] = Rack(servers, len(nics) // servers, nics[0].index, nics[0].speed, nics[0].use)
     return replace(intent, traffic=Traffic(racks=racks))
 
 

@@ -46,10 +46,41 @@ class Nic:
     host: int
     """The offset of its address within each of `prefixes`."""
     use: NicUse = "gpu"
+    tenant: str = ""
 
     @property
     def addresses(self) -> tuple[str, ...]:
         return tuple(str(ip_network(prefix)[self.host]) for prefix in self.prefixes)
+
+
+@dataclass(frozen=True)
+class Tenant:
+    """A VRF on each of its racks' routers, joined to the others by EVPN type-5 routes over one layer-3 VNI."""
+
+    name: str
+    """Also the name of its VRF."""
+    number: int
+    """From 1."""
+    racks: dict[str, tuple[str, ...]]
+    """Its prefixes, by the node that has the rack."""
+
+    @property
+    def vni(self) -> int:
+        return 10_000 + self.number
+
+    @property
+    def table(self) -> int:
+        return 1000 + self.number
+
+    @property
+    def route_target(self) -> str:
+        """Spelt out, because the one that FRR derives has each router's own ASN, cut to 16 bits."""
+        return f"65000:{self.vni}"
+
+
+def tenant_endpoint(tenant: str, node: str) -> str:
+    """The name of the endpoint for a tenant's part of a rack."""
+    return f"{tenant}-{node}" if tenant else node
 
 
 @dataclass(frozen=True)
@@ -86,6 +117,7 @@ class Design:
     nics: tuple[Nic, ...] = ()
     hardware: dict[str, Hardware] = field(default_factory=dict)
     """The switch hardware of each role."""
+    tenants: tuple[Tenant, ...] = ()
 
     @property
     def gpus(self) -> tuple[Nic, ...]:

@@ -7,8 +7,8 @@ from pathlib import Path, PurePath
 from ..model.design import Design
 from ..model.errors import SettingError
 from ..model.fabric import Fabric, Node, NodeKind
-from ..model.intent import Injector, Intent, Ucmp
-from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, NodeFile, NodeSpec, Topology
+from ..model.intent import ALL_TENANTS, Injector, Intent, Ucmp
+from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile, NodeSpec, Topology
 from ..resources import IMAGES, POLICIES
 from .exabgp import attach_injector
 from .policy import Policy
@@ -18,6 +18,7 @@ from .scale import CAPACITY_LEVELS, MEGABIT, check_speeds, choose_ucmp
 from .stand_in import attach_stand_in
 from .summaries import Summaries
 from .templates import Templates
+from .tenants import device_commands
 
 _SYSCTLS = {
     "net.ipv4.ip_forward": "1",
@@ -55,6 +56,7 @@ def build(
         fabric=design.fabric,
         endpoints=design.endpoints,
         isolated=design.isolated,
+        isolated_tenants=((ALL_TENANTS,),) if design.tenants else (),
         announcements=tuple(route for injector in injectors for route in injector.announcements),
         aggregates=summaries.aggregates(),
         ucmp=ucmp,
@@ -127,7 +129,8 @@ def _node(router: RouterView, templates: Templates) -> NodeSpec:
         contents["/etc/exabgp/controller.py"] = (POLICIES / "controller.py").read_bytes()
         contents["/etc/exabgp/exabgp_agent.py"] = (IMAGES / "exabgp_agent.py").read_bytes()
     files = {path: NodeFile(content, f"{router.name}/{PurePath(path).name}") for path, content in contents.items()}
-    return NodeSpec(router.name, NodeKind.ROUTER, files=files)
+    commands = tuple(map(ExecLine, device_commands(router.vrfs, router.vtep))) if router.vrfs else ()
+    return NodeSpec(router.name, NodeKind.ROUTER, files=files, exec=commands)
 
 
 def _with_policy(injector: Injector) -> Injector:

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from ipaddress import ip_network
 from typing import Literal
 
 from ..common.text import suggestion
@@ -14,6 +13,7 @@ from ..model.errors import SettingError
 from ..model.fabric import Fabric, Link, Node
 from .policy import Policy
 from .summaries import Block, Echo, Summaries
+from .tenants import Vrf, first_host, vrfs_by_node
 
 Direction = Literal["up", "down", "across", "backup", "mesh"]
 NAME_WITH_SPEED = re.compile(r"\b(?:UP|DOWN|ACROSS|BACKUP|MESH)(?:-AGG)?(?:-LONG)?-[0-9.]+[KMGTP]\b")
@@ -94,12 +94,19 @@ class RouterView:
     has_injector: bool
     isolated_from: list[str]
     added: list[str]
+    evpn: bool
+    """Whether the fabric has tenants, so that every session carries EVPN."""
+    vrfs: list[Vrf]
 
     @property
     def loopbacks(self) -> list[str]:
         """The first host of each prefix."""
-        networks = map(ip_network, self.originates)
-        return [f"{each.network_address + (each.prefixlen < each.max_prefixlen)}/{each.prefixlen}" for each in networks]
+        return list(map(first_host, self.originates))
+
+    @property
+    def vtep(self) -> str:
+        """The address at which its tunnels end: its first IPv4 loopback address."""
+        return next(address for address in self.loopbacks if "." in address).partition("/")[0]
 
     @property
     def capacity(self) -> int:
@@ -125,7 +132,7 @@ def router_views(
     pods = _numbered([(node.region, node.pod) for node in nodes if node.pod])
     detours = {name: set(group) for group in design.detours for name in group}
     states, added = _by_node(policy.states, design, "states"), _by_node(policy.add, design, "add")
-    isolated = _isolated_prefixes(design)
+    isolated, vrfs = _isolated_prefixes(design), vrfs_by_node(design)
     return [
         RouterView(
             name=node.name,
@@ -149,6 +156,8 @@ def router_views(
             has_injector=node.name in injected,
             isolated_from=isolated[node.name],
             added=added[node.name],
+            evpn=bool(design.tenants),
+            vrfs=vrfs[node.name],
         )
         for node in nodes
     ]

@@ -28,13 +28,14 @@ def plan_json(plan: Plan) -> Json:
         "domains": [_loss_json(loss) for loss in plan.domains],
         "memory_mib": plan.memory_mib,
         "broken_rules": [asdict(rule) for rule in plan.broken_rules],
+        "tenants": [asdict(tenant) for tenant in plan.tenants],
     }
 
 
 def plan_view(plan: Plan) -> Document:
     rules = [f"{rule.code}  {rule.message}" for rule in plan.broken_rules]
     return Document(
-        [_overview(plan), _capacity_table(plan), _ports_table(plan), _domains_table(plan)],
+        [_overview(plan), _capacity_table(plan), _ports_table(plan), _tenants_table(plan), _domains_table(plan)],
         scope=[*rules, f"{plan.name} breaks {counted(len(rules), 'design rule')}"],
     )
 
@@ -101,6 +102,11 @@ def _ports_table(plan: Plan | ImportedPlan) -> Table:
     return Table(columns("Role", numeric=("Nodes", "Most ports used", "Ports")), rows)
 
 
+def _tenants_table(plan: Plan) -> Table:
+    rows = [(each.name, each.route_target, str(each.vni), f"{each.racks:,}", f"{each.gpus:,}") for each in plan.tenants]
+    return Table(columns("Tenant", "Route target", numeric=("VNI", "Racks", "GPUs")), rows)
+
+
 def _domains_table(plan: Plan) -> Table:
     """Domains that leave the same behind share a row."""
     tiers = {(tier.lower, tier.upper): tier.capacity for tier in plan.tiers}
@@ -142,6 +148,7 @@ def imported_plan_json(plan: ImportedPlan, notes: Sequence[str]) -> Json:
         ],
         "memory_mib": plan.memory_mib,
         "broken_rules": [],
+        "tenants": None,
         "unknown": {"speeds": list(map(str, plan.without_speed)), "tiers": plan.without_tier},
         "notes": [*notes, *_limits(plan)],
     }

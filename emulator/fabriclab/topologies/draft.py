@@ -13,10 +13,10 @@ from ..model.errors import SettingError
 from ..model.fabric import DEFAULT_MTU, Fabric, Link, Node, Port
 from ..model.intent import Endpoint
 from .addressing import FIRST_NIC_HOST, AddressPlan, asns, router_ids
-from .parameters import FabricParameters, NodeOverride
+from .parameters import MAX_NAME_LENGTH, FabricParameters, NodeOverride
+from .tenants import with_tenants
 
 _DEEP_BUFFER_ROLES = ("bag", "hub", "backbone")
-_MAX_NAME_LENGTH = 60
 
 
 class Draft:
@@ -48,8 +48,8 @@ class Draft:
             renamed = generated if node.name != generated else self._overrides.get(node.name, ("",))[0]
             keys = ("overrides", renamed, "name") if renamed else ()
             raise SettingError(f"two nodes would be called {node.name!r}", *keys)
-        if len(node.name) > _MAX_NAME_LENGTH:
-            raise SettingError(f"the node name {node.name!r} would be longer than {_MAX_NAME_LENGTH} characters")
+        if len(node.name) > MAX_NAME_LENGTH:
+            raise SettingError(f"the node name {node.name!r} would be longer than {MAX_NAME_LENGTH} characters")
         if override:
             self._overrides[node.name] = generated, override
         self.nodes[node.name] = node
@@ -101,7 +101,7 @@ class Draft:
         originated = {node: self._originated(node, prefixes) for node, prefixes in blocks.items()}
         asn = asns(self.nodes, self._asn_groups, self._parameters.first_asn, self._overrides)
         router_id = router_ids(self.nodes, self._overrides)
-        return Design(
+        design = Design(
             name=self._name,
             fabric=Fabric(self.nodes, tuple(self._links)),
             routers={node: Router(asn[node], router_id[node], originated.get(node, ())) for node in self.nodes},
@@ -115,6 +115,7 @@ class Draft:
             nics=tuple(self._addressed_nics(blocks)),
             hardware=self._hardware(),
         )
+        return with_tenants(design, self._parameters.tenants)
 
     def _next_port(self, node: str) -> Port:
         if node not in self.nodes:

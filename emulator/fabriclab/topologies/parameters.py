@@ -2,11 +2,12 @@
 
 import re
 from abc import abstractmethod
+from collections import Counter
 from ipaddress import IPv4Address, ip_network
 from itertools import groupby
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PlainSerializer, WithJsonSchema, model_validator
 
 from ..common.schema import Asn, KeyProblem, Name, Prefix, Section, Speed
 from ..common.units import format_speed, parse_speed
@@ -14,6 +15,8 @@ from ..model.design import Hardware, IpVersion
 from .size import Size
 
 MAX_MEMBERS = 1024
+MAX_TENANTS = 1000
+MAX_NAME_LENGTH = 60
 GIGABIT = 10**9
 _TERM = re.compile(r"(?:([0-9]{1,9})\s*[x*\N{MULTIPLICATION SIGN}]\s*)?(.*)", re.IGNORECASE | re.DOTALL)
 
@@ -78,6 +81,50 @@ class HardwareSection(Section):
     """The most capacity that a switch may have downwards for each unit upwards."""
 
 
+class TenantSection(Section):
+    racks: Annotated[
+        tuple[str, ...],
+        Field(min_length=1),
+        BeforeValidator(lambda value: [value] if isinstance(value, str) else value, str | list[str]),
+    ] = ()
+    """Nodes, roles, pods, regions or domains, or names with * and ?. Unless set, every rack that has servers."""
+    ipv4_pool: Prefix | None = None
+    """Where its IPv4 prefixes come from. Tenants may name the same pool. Unless set, a part of 100.64.0.0/10."""
+    ipv6_pool: Prefix | None = None
+    """Where its IPv6 prefixes come from. Unless set, a /32 of fd01::/16."""
+
+    @model_validator(mode="after")
+    def _pools_have_their_version(self) -> Self:
+        _require_versions(self.ipv4_pool, self.ipv6_pool)
+        return self
+
+
+def _require_versions(ipv4_pool: str | None, ipv6_pool: str | None) -> None:
+    for version, pool in ((4, ipv4_pool), (6, ipv6_pool)):
+        if pool and ip_network(pool).version != version:
+            raise KeyProblem(f"{pool} is not an IPv{version} prefix", f"ipv{version}_pool")
+
+
+def _by_name(value: object) -> object:
+    """Tenants as a mapping, from any of the three ways to write them."""
+    if isinstance(value, dict):
+        return {name: {} if keys is None else keys for name, keys in value.items()}
+    if isinstance(value, list) and all(isinstance(name, str) for name in value):
+        if twice := [name for name, count in Counter(value).items() if count > 1]:
+            raise ValueError(f"{twice[0][:80]!r} is listed twice")
+        return {name: {} for name in value}
+    if re.fullmatch("[0-9]{1,9}", str(value)) and int(str(value)) <= MAX_TENANTS:
+        return {f"tenant{number + 1}": {} for number in range(int(str(value)))}
+    raise ValueError(f"write a number up to {MAX_TENANTS}, a list of names, or a mapping from names to their keys")
+
+
+Tenants = Annotated[
+    dict[str, TenantSection],
+    Field(max_length=MAX_TENANTS),
+    BeforeValidator(_by_name, NonNegativeInt | list[str] | dict[str, TenantSection | None]),
+]
+
+
 class FabricParameters(Section):
     kind: str
     ip: Literal["dual", "ipv4", "ipv6"] = "dual"
@@ -92,6 +139,8 @@ class FabricParameters(Section):
     """Other names, numbers and prefixes, by the node's generated name."""
     hardware: dict[Name, HardwareSection] = Field(default_factory=dict)
     """What `fabriclab plan` holds the switches to, by role."""
+    tenants: Tenants = Field(default_factory=dict)
+    """A number, names, or a mapping by name. Each has a VRF, joined by EVPN, and is isolated from the others."""
 
     @abstractmethod
     def size(self) -> Size:
@@ -104,9 +153,7 @@ class FabricParameters(Section):
 
     @model_validator(mode="after")
     def _pools_have_their_version(self) -> Self:
-        for version, pool in ((4, self.ipv4_pool), (6, self.ipv6_pool)):
-            if ip_network(pool).version != version:
-                raise KeyProblem(f"{pool} is not an IPv{version} prefix", f"ipv{version}_pool")
+        _require_versions(self.ipv4_pool, self.ipv6_pool)
         return self
 
 

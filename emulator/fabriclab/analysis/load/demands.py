@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -19,6 +20,9 @@ class Groups:
     def __init__(self, intent: Intent, endpoints: Sequence[Endpoint]) -> None:
         self._racks = intent.traffic.racks
         self._nodes = {endpoint.name: intent.fabric.nodes[endpoint.node] for endpoint in endpoints}
+        self._tenants = {endpoint.name: endpoint.tenant for endpoint in endpoints}
+        self._tenant: str | None = None
+        self._shared_out: dict[tuple[tuple[str, ...], RackUse], dict[str, list[str]]] = {}
         by_node: dict[str, list[str]] = defaultdict(list)
         places: dict[str, list[str]] = defaultdict(list)
         for name, node in self._nodes.items():
@@ -29,26 +33,44 @@ class Groups:
             domain: [name for node in nodes for name in by_node.get(node, ())]
             for domain, nodes in intent.domains.items()
         }
+        # The name of a node whose servers all belong to tenants means those, and not its endpoint in the underlay.
+        let_out = {each.node for each in endpoints if each.tenant and each.name in self._racks} - self._racks.keys()
         # Where a name has several meanings, the last one here wins.
-        meanings = places, domains, by_node, {name: [name] for name in self._nodes}
+        meanings = places, domains, by_node, {name: [name] for name in self._nodes if name not in let_out}
         self.by_name = {name: members for each in meanings for name, members in each.items() if members}
+
+    @property
+    def has_tenants(self) -> bool:
+        return any(self._tenants.values())
 
     def rack(self, endpoint: str) -> Rack:
         return self._racks.get(endpoint, _SINGLE_GPU)
 
     def members(self, names: Iterable[str], use: RackUse = "gpu") -> list[str]:
         """The endpoints of the named groups. A group that has racks with this use contributes only those."""
-        found: list[str] = []
-        for name in names:
-            matches = self._matches(name)
-            found += self._with_use(matches, use) or matches
-        return list(dict.fromkeys(found))
+        if self._tenant is not None:
+            return self.by_tenant(names, use).get(self._tenant, [])
+        return self._members(names, use)
+
+    def by_tenant(self, names: Iterable[str], use: RackUse = "gpu") -> dict[str, list[str]]:
+        if (key := (tuple(names), use)) not in self._shared_out:
+            found: dict[str, list[str]] = {}
+            for name in self._members(*key):
+                found.setdefault(self._tenants[name], []).append(name)
+            self._shared_out[key] = found
+        return self._shared_out[key]
+
+    def within(self, tenant: str) -> "Groups":
+        """The same groups, with only one tenant's endpoints as members."""
+        own = copy(self)
+        own._tenant = tenant
+        return own
 
     def everyone(self) -> list[str]:
         return self.members(["*"])
 
     def storage(self) -> list[str]:
-        return self._with_use(self._nodes, "storage")
+        return self._with_use(self.members(["*"], "storage"), "storage")
 
     def regions(self) -> list[list[str]]:
         regions: dict[str, list[str]] = defaultdict(list)
@@ -56,6 +78,13 @@ class Groups:
             if region := self._nodes[name].region:
                 regions[region].append(name)
         return list(regions.values())
+
+    def _members(self, names: Iterable[str], use: RackUse) -> list[str]:
+        found: list[str] = []
+        for name in names:
+            matches = self._matches(name)
+            found += self._with_use(matches, use) or matches
+        return list(dict.fromkeys(found))
 
     def _matches(self, name: str) -> list[str]:
         found = self.by_name.get(name) or [each for each in self._nodes if fnmatchcase(each, name)]
@@ -86,14 +115,16 @@ class Sender(NamedTuple):
 def senders(demand: Demand, groups: Groups) -> list[Sender]:
     found = _rated(demand, groups, demand.pattern) if demand.pattern else list(_matrix(demand, groups))
     if not any(destination != sender.endpoint for sender in found for destination in sender.shares):
-        raise InputError("none of this traffic leaves its rack; it needs at least two endpoints")
+        within = " of one tenant" * groups.has_tenants
+        raise InputError("none of this traffic leaves its rack; it needs at least two endpoints" + within)
     if sum(len(sender.shares) for sender in found) > MAX_PAIRS:
         raise _too_many_pairs()
     return found
 
 
 def _rated(demand: Demand, groups: Groups, pattern: Pattern) -> list[Sender]:
-    found = [sender for sender in _PATTERNS[pattern](demand, groups) if sender.gpus and sender.shares]
+    every = (sender for own in _tenants_in(demand, groups) for sender in _PATTERNS[pattern](demand, own))
+    found = [sender for sender in every if sender.gpus and sender.shares]
     gpus = sum(sender.gpus for sender in found)
 
     def each_gpu(endpoint: str) -> float:
@@ -103,6 +134,18 @@ def _rated(demand: Demand, groups: Groups, pattern: Pattern) -> list[Sender]:
         return rate
 
     return [sender._replace(rate=sender.gpus * each_gpu(sender.endpoint)) for sender in found]
+
+
+def _tenants_in(demand: Demand, groups: Groups) -> list[Groups]:
+    """A pattern runs once in each tenant that has both senders and receivers of it."""
+    if not groups.has_tenants:
+        return [groups]
+    use: RackUse = "storage" if demand.pattern == "checkpoint" else "gpu"
+    _members(groups, demand.sources, "from")
+    _members(groups, demand.destinations, "to", use)
+    receivers = demand.destinations or (groups.storage() if use == "storage" else ())
+    taking_part = groups.by_tenant(demand.sources or ["*"])
+    return [groups.within(each) for each in taking_part if not receivers or each in groups.by_tenant(receivers, use)]
 
 
 def _all_to_all(demand: Demand, groups: Groups) -> Iterator[Sender]:
@@ -159,8 +202,11 @@ def _matrix(demand: Demand, groups: Groups) -> Iterator[Sender]:
     parts: list[Sender] = []
     pairs = 0
     for source, destination, rate in demand.cells:
-        cell = list(_spread(groups.members([source]), groups.members([destination]), groups))
-        if (pairs := pairs + len(cell) * len(cell[0].shares)) > MAX_PAIRS:
+        near, far = groups.by_tenant([source]), groups.by_tenant([destination])
+        cell = [sender for each in near if each in far for sender in _spread(near[each], far[each], groups)]
+        if not cell:
+            raise InputError(f"{source} and {destination} have no tenant in common, and traffic stays inside a tenant")
+        if (pairs := pairs + sum(len(sender.shares) for sender in cell)) > MAX_PAIRS:
             raise _too_many_pairs()
         gpus = sum(sender.gpus for sender in cell)
         parts += [sender._replace(rate=rate * sender.gpus / gpus) for sender in cell if rate]
