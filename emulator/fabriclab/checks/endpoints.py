@@ -19,9 +19,9 @@ from ..model.recording import Conditions
 from ..model.result import Finding, Severity
 from . import registry
 from .causes.addresses import colliding, meant_for
-from .causes.drops import explain
 from .causes.explained import route_causes
 from .causes.lines import config_lines, no_address
+from .causes.missing_routes import explain
 from .context import StepContext, Verdict, explaining
 
 _DECLARE = "if it is meant to be so, declare `endpoints` in a lab file"

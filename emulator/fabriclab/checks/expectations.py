@@ -20,9 +20,9 @@ from ..common.text import counted, listed
 from ..model.expectation import Advertises, Expectation, HasRoute, Reach, Split, standing
 from ..model.result import Finding, Severity
 from . import registry
-from .causes.drops import explain
 from .causes.explained import route_causes
 from .causes.faults import unless_cut_off
+from .causes.missing_routes import explain
 from .context import CannotJudge, Cause, StepContext, Verdict, explaining
 from .rules.advertisements import advertisement_cases
 from .rules.routes import route_cases

@@ -17,7 +17,8 @@ from ..model.result import Finding, Severity
 from . import registry
 from .affected_traffic import AffectedTraffic, group_traffic, pairs_verdict
 from .causes.addresses import static_loop
-from .causes.drops import STALE_AGGREGATE, DropCauses, drawn_by_default
+from .causes.drops import STALE_AGGREGATE, DropCauses
+from .causes.missing_routes import drawn_by_default
 from .context import Cause, StepContext, Verdict
 from .endpoints import suggesting_endpoints
 

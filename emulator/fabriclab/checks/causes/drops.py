@@ -1,27 +1,21 @@
-"""Why traffic is dropped at a node. Where the node lacks a route, the engine in analysis/explain says why."""
+"""Why traffic is dropped at a node."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache, partial
 from ipaddress import ip_network
 
-from ...analysis.endpoints import default_intent
-from ...analysis.explain.control_plane import DEFAULT_ROUTES, length_of, version_of
-from ...analysis.explain.losses import Loss
+from ...analysis.explain.control_plane import length_of, version_of
 from ...analysis.forwarding.fib import DISCARD_TYPES
 from ...analysis.forwarding.flow import Disposition, Reason
 from ...analysis.forwarding.reachability import Undelivered
 from ...analysis.frr.routers import bgp_of
-from ...analysis.intent.router_graph import default_lines
 from ...common.text import listed
-from ...model.fabric import Port
 from ...model.kernel import LOCAL_TABLE, MAIN_TABLE, RouteTable
-from ..config import competing_default_route
 from ..context import Cause, StepContext, explaining
 from .explained import route_causes
-from .lines import exec_lines, no_address
-from .outside_bgp import after_bgp, before_bgp, beside_bgp, with_lines
-from .sessions import bgpd_off
+from .lines import exec_lines
+from .missing_routes import explain, failed_exec, first_loss
+from .outside_bgp import with_lines
 
 STALE_AGGREGATE = "stale-aggregate"
 
@@ -38,7 +32,6 @@ _NO_ROUTE = Cause(
     "no-route", "there is no route to it there", "look further with `fabriclab why RUN NODE ADDRESS` on that node"
 )
 _FOR_LACK_OF_A_ROUTE = (Reason.NO_ROUTE, Reason.DISCARD_ROUTE, Reason.LEFT_LAB)
-_ALREADY_THERE = ("File exists", "already assigned")
 
 
 class DropCauses:
@@ -118,7 +111,7 @@ class DropCauses:
         """The aggregate is to blame if a fault took the route. If a config did, no way of aggregating would help."""
         context = self._context
         exhausted = route_causes(context).explainer.losses.is_exhausted
-        loss = None if exhausted else _loss(context, node, prefix, min(shortest, length_of(prefix)))
+        loss = None if exhausted else first_loss(context, node, prefix, min(shortest, length_of(prefix)))
         declared = any(each.node == node for each in context.intent.aggregates)
         if loss and loss.hop.known and (loss.hop.code == "not-originated" or not (declared or loss.on_detour)):
             return route_causes(context).cause(loss.hop)
@@ -131,51 +124,6 @@ class DropCauses:
         if any(each.node == node and each.condition == "any" for each in self._context.intent.aggregates):
             return "policy.aggregation.mode: conditional"
         return f"advertise the aggregate only while {node} has all of its parts, or give {node} a backup path"
-
-
-def explain(context: StepContext, node: str, prefix: str, shortest: int = 0, *, always: bool = False) -> Cause | None:
-    """Why a node has no route to a prefix that is at least `shortest` bits long.
-
-    Once the step's work is used up, there is an answer only with `always`.
-    """
-    if node not in context.snapshot.nodes or (route_causes(context).explainer.losses.is_exhausted and not always):
-        return None
-    network = str(ip_network(prefix, strict=False))
-    return (
-        context.shared(_competing_defaults)(node)
-        or bgpd_off(context, node)
-        or before_bgp(context, node, network)
-        or beside_bgp(context, node, network, _lost_in_bgp(context, node, network, shortest))
-        or _lost_loopback(context, prefix)
-        or (None if bgp_of(context.snapshot, node) else failed_exec(context, node))
-        or after_bgp(context, node, network)
-    )
-
-
-def _loss(context: StepContext, node: str, prefix: str, shortest: int) -> Loss | None:
-    return next(iter(route_causes(context).explainer.lost(node, prefix, shortest)), None)
-
-
-def _lost_in_bgp(context: StepContext, node: str, prefix: str, shortest: int) -> Cause | None:
-    loss = _loss(context, node, prefix, shortest)
-    taken_by_fault = loss.on_detour if loss else not context.is_baseline
-    if taken_by_fault and not shortest and (drawn := drawn_by_default(context, node, version_of(prefix))):
-        return drawn
-    return route_causes(context).cause(loss.hop) if loss else None
-
-
-def drawn_by_default(context: StepContext, node: str, version: int) -> Cause | None:
-    """The node sends a default route, and so is sent traffic for which it has no route."""
-    plane = route_causes(context).explainer.plane
-    lines = default_lines(plane.config(node), version)
-    if not lines or not any(DEFAULT_ROUTES[version] in plane.advertised(node, name) for name in plane.sessions[node]):
-        return None
-    cause = f"{node} draws the traffic with {plane.cite(node, lines[0])}, and has no route for it"
-    advice = f"make that default route depend on {node}'s way out, or give {node} a route to those addresses"
-    if "default-originate" in lines[0].words:
-        condition = "correct its route-map" if lines[0].after("route-map") else "add a `route-map` to that line"
-        advice = f"{condition}, so that it needs {node}'s way out; or give {node} a route to those addresses"
-    return Cause("no-route", cause, advice, (node,), plane.lines(node, lines[0]))
 
 
 def _by_policy_rule(context: StepContext, node: str, prefix: str) -> Cause | None:
@@ -207,34 +155,3 @@ def _outranking(context: StepContext, node: str, prefix: str) -> Cause | None:
             cause = f"{node} has a discard route for {prefix}, from {plane.cite(node, line)}"
             return Cause("discard-route", cause, "remove it", (node,), plane.lines(node, line))
     return None
-
-
-def failed_exec(context: StepContext, node: str) -> Cause | None:
-    """The first `exec` line that was to add an address or a route, and failed."""
-    for problem in context.snapshot.nodes[node].problems:
-        needless = any(phrase in problem.cause for phrase in _ALREADY_THERE)
-        if problem.kind == "failed-exec" and {"add", "replace"} & set(problem.text.split()) and not needless:
-            where = f" ({problem.location})" if problem.location else ""
-            cause = f"the exec line `{problem.text}`{where} failed on {node}: {problem.cause}"
-            lines = tuple(each for each in exec_lines(context.snapshot, node) if each.text == problem.text)
-            return Cause("failed-exec", cause, "correct the line", (node,), lines)
-    return None
-
-
-def _lost_loopback(context: StepContext, prefix: str) -> Cause | None:
-    if context.intent.endpoints is None:
-        for name, meant in default_intent(context.intent, context.baseline).origination.lost_loopbacks.items():
-            if str(meant.address) == prefix:
-                cause = f"{meant.address.ip} is {name}'s router ID; its peers have theirs on a loopback, and it has not"
-                lines = no_address(context.snapshot, Port(name, "lo"))
-                return Cause("not-originated", cause, f"add {prefix} to `lo` on {name}", (name,), lines)
-    return None
-
-
-def _competing_defaults(context: StepContext) -> Callable[[str], Cause | None]:
-    return cache(partial(_competing_default, context))
-
-
-def _competing_default(context: StepContext, node: str) -> Cause | None:
-    finding = competing_default_route(context, node)
-    return Cause(finding.code, f"on {node}, {finding.message}", finding.advice, (node,)) if finding else None

@@ -10,8 +10,8 @@ from ...analysis.forwarding.plan import Owner
 from ...analysis.frr.sessions import DownReason, Session
 from ...common.text import listed
 from ..context import Cause, StepContext
-from .drops import drawn_by_default
 from .explained import route_causes
+from .missing_routes import drawn_by_default
 
 
 def taken_by_fault(context: StepContext, node: str, destination: str) -> Cause | None:

@@ -6,9 +6,9 @@ from ...analysis.explain.control_plane import covers, length_of, version_of
 from ...analysis.explain.model import Event, Explanation, Hop
 from ...analysis.forwarding.prefixes import parse_network
 from ..context import Cause, StepContext
-from .drops import drawn_by_default, explain
 from .explained import explain_route, route_causes
 from .faults import taken_by_fault, unless_cut_off
+from .missing_routes import drawn_by_default, explain
 
 
 def why(context: StepContext, node: str, target: str) -> Explanation:
