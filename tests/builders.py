@@ -17,7 +17,16 @@ from fabriclab.checks.context import StepContext
 from fabriclab.model.expectation import Budget
 from fabriclab.model.fabric import Fabric, Link, Node, NodeKind, Port
 from fabriclab.model.intent import Endpoint, Intent
-from fabriclab.model.kernel import LOCAL_TABLE, MAIN_TABLE, HopGroup, Interface, KernelState, NextHop, RouteTable
+from fabriclab.model.kernel import (
+    LOCAL_TABLE,
+    MAIN_TABLE,
+    HopGroup,
+    Interface,
+    KernelState,
+    NextHop,
+    RouteTable,
+    vrf_of,
+)
 from fabriclab.model.recording import (
     Conditions,
     ConditionsEvent,
@@ -89,15 +98,17 @@ class Net:
         parsed = ip_interface(address)
         self.interface(node, name, addresses=(*self.interfaces[node][name].addresses, address))
         here = (NextHop(name),)
+        vrf = vrf_of(self.interfaces[node], name)
+        table = vrf and self.interfaces[node][vrf].table
         local = parsed.network if name == "lo" and parsed.version == 4 else ip_network(parsed.ip)
-        self.put(node, str(local), HopGroup(here, "local", "kernel"), LOCAL_TABLE)
+        self.put(node, str(local), HopGroup(here, "local", "kernel"), table or LOCAL_TABLE)
         if local != parsed.network:
             metric = 256 if parsed.version == 6 else 0
-            self.put(node, str(parsed.network), HopGroup(here, protocol="kernel", metric=metric))
+            self.put(node, str(parsed.network), HopGroup(here, protocol="kernel", metric=metric), table or MAIN_TABLE)
         return self
 
-    def endpoint(self, node, *prefixes, name=None):
-        self.endpoints[name or node] = Endpoint(name or node, node, prefixes)
+    def endpoint(self, node, *prefixes, name=None, **fields):
+        self.endpoints[name or node] = Endpoint(name or node, node, prefixes, **fields)
         return self
 
     def rack(self, node, *prefixes):

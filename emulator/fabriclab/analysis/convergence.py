@@ -20,6 +20,7 @@ from ..model.recording import (
     Conditions,
     ConditionsEvent,
     Event,
+    FdbEvent,
     InterfaceEvent,
     NodeState,
     RouteEvent,
@@ -27,11 +28,13 @@ from ..model.recording import (
     Transition,
 )
 from ..model.result import Convergence, Loss
+from .forwarding.devices import Devices
 from .forwarding.fib import Fib
 from .forwarding.flow import ALL_DELIVERED, Decision, Flow, Hop, Reason, lost_share
 from .forwarding.forwarding import Forwarding
-from .forwarding.layer2 import Layer2
+from .forwarding.header import Header
 from .forwarding.plan import ReachabilityPlan, TrafficSource, interface_prefixes
+from .forwarding.prefixes import parse_address
 from .forwarding.reachability import Reachability, check_reachability, data_plane
 
 
@@ -54,7 +57,8 @@ class Replay(Forwarding):
     ) -> None:
         self._transition = transition
         self._blank = {
-            name: replace(node.kernel, interfaces={}, tables={}) for name, node in (before.nodes | after.nodes).items()
+            name: replace(node.kernel, interfaces={}, tables={}, bridge_fdb=(), vxlan_fdb=(), evpn_neighbors=())
+            for name, node in (before.nodes | after.nodes).items()
         }
         starting = {name: NodeState(self._blank[name]) for name in before.conditions.powered_off if name in self._blank}
         plan = ReachabilityPlan(intent, endpoints, [before, after], _prefixes_in(transition.events))
@@ -68,9 +72,17 @@ class Replay(Forwarding):
             change = FibUpdate(time)
             for event in together:
                 self._apply(event, change)
+            if self.neighbors.far_reaching and (change.nodes or self._reroutes_tunnels(change)):
+                change.nodes |= self.neighbors.far_reaching
+                self.forget_tunnels()
             for node in change.nodes:
                 self.forget_neighbors(node)
             yield change
+
+    def _reroutes_tunnels(self, change: FibUpdate) -> bool:
+        tree = self.plan.tree
+        ends = [tree.class_of(parse_address(address)) for address in self.underlay.addresses]
+        return any(end in tree.within(prefix) for prefix in {prefix for _, prefix in change.routes} for end in ends)
 
     def _apply(self, event: Event, change: FibUpdate) -> None:
         if isinstance(event, ConditionsEvent):
@@ -79,7 +91,10 @@ class Replay(Forwarding):
             return
         elif isinstance(event, InterfaceEvent):
             self._set_interface(event, change)
-        elif isinstance(event, RouteEvent):
+        elif isinstance(event, FdbEvent):
+            self.devices[event.node].set_entry(event)
+            change.nodes.add(event.node)
+        else:
             self.fibs[event.node].replace(event.table, event.prefix, event.groups)
             change.routes.add((event.node, self.plan.tree.number_of[event.prefix]))
             if event.node in self.filtering and ":" not in event.prefix:  # rp_filter uses it for sources too.
@@ -93,10 +108,9 @@ class Replay(Forwarding):
         alone = port in self.fabric.link_at and all(":" in address for address in addresses)
         ports = [port] if alone else self.fabric.ports_of[event.node]
         change.nodes |= {event.node, *self._near(ports)}
-        if event.removed:
-            interfaces.pop(name, None)
-        else:
-            interfaces[name] = event.interface
+        self.devices[event.node].set_interface(event.interface, event.mac, event.removed)
+        if event.interface.table is not None:
+            self.fibs[event.node].add_vrf(name, event.interface.table)
         change.nodes |= self._near(ports)
 
     def _set_conditions(self, new: Conditions, change: FibUpdate) -> None:
@@ -111,12 +125,13 @@ class Replay(Forwarding):
         change.nodes |= switched | self._near(ports)
         for node in switched & set(new.powered_off) & self.fibs.keys():
             self._erase(node, self._blank[node])
-        self.conditions, self.layer2 = new, Layer2(self.fabric, new, self.interfaces, self.unmodelled)
+        self.set_conditions(new)
         change.nodes |= self._near(ports)
 
     def _erase(self, node: str, blank: KernelState) -> None:
         self.forget_neighbors(node)
-        self.fibs[node], self.interfaces[node] = Fib(self.plan.tree, blank), {}
+        self.fibs[node], self.devices[node] = Fib(self.plan.tree, blank), Devices(node, blank)
+        self.interfaces[node] = self.devices[node].interfaces
 
     def _near(self, ports: Iterable[Port]) -> set[str]:
         return {node for port in ports for node in self.layer2.nodes_near(port)}
@@ -129,8 +144,8 @@ def _prefixes_in(events: Sequence[Event]) -> set[str]:
 
 _NOISE = 1e-12
 
-_TrafficKey = tuple[int, frozenset[str]]
-"""The number of an address class, and the source prefixes of policy rules that match the senders."""
+_TrafficKey = tuple[int, Header]
+"""The number of an address class, and the senders' header."""
 
 
 @dataclass(frozen=True)
@@ -212,13 +227,13 @@ class _LossTracker:
     def __init__(
         self, replay: Replay, target: _TrafficKey, sources: list[TrafficSource], settled_loss: dict[str, float]
     ) -> None:
-        self._flow = _LiveFlow(partial(replay.decide, number=target[0], selectors=target[1]))
+        self._flow = _LiveFlow(partial(replay.decide, number=target[0], header=target[1]))
         self._settled_loss = settled_loss
         self._sources: dict[Hop, list[str]] = defaultdict(list)
         for source in sources:
             # Skip traffic that is all lost anyway. BGP's path hunting for a dead node makes it costly to follow.
             if settled_loss.get(source.node, 0.0) < 1 - _NOISE:
-                self._sources[replay.origin(source.node)].append(source.name)
+                self._sources[replay.origin(source.node, source.vrf)].append(source.name)
         self._begun = False
         self._open: dict[Hop, tuple[int, _LossState]] = {}
         self.periods: dict[_LossPeriod, list[str]] = defaultdict(list)
@@ -308,20 +323,19 @@ def _settled_losses(ends: Iterable[Reachability]) -> dict[_TrafficKey, dict[str,
     for traffic in (traffic for reachability in ends for traffic in reachability.undelivered):
         for source, dispositions in traffic.by_source.items():
             for number in traffic.classes:
-                shares = lost[number, source.selectors]
+                shares = lost[number, source.header]
                 shares[source.node] = max(shares.get(source.node, 0.0), lost_share(dispositions))
     return lost
 
 
 def _intended(replay: Replay, dead: set[str]) -> Iterator[tuple[_TrafficKey, list[TrafficSource]]]:
-    for family, claims in replay.plan.destinations.items():
+    for claims in replay.plan.destinations.values():
         for claim, classes in claims.items():
-            excused = replay.plan.excused(claim.owners)
-            alike: dict[frozenset[str], list[TrafficSource]] = defaultdict(list)
-            for source in replay.plan.sources[family]:
-                if source.name not in excused and source.node not in dead:
-                    alike[source.selectors].append(source)
-            yield from (((number, selectors), sources) for number in classes for selectors, sources in alike.items())
+            alike: dict[Header, list[TrafficSource]] = defaultdict(list)
+            for source in replay.plan.senders(claim):
+                if source.node not in dead:
+                    alike[source.header].append(source)
+            yield from (((number, header), sources) for number in classes for header, sources in alike.items())
 
 
 def _touched(replay: Replay, change: FibUpdate, watched: dict[int, list[_LossTracker]]) -> dict[int, set[str]]:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from ..analysis.forwarding.flow import Disposition, path_to
+from ..analysis.forwarding.flow import Disposition
+from ..analysis.forwarding.paths import path_to
 from ..analysis.forwarding.plan import Owner, TrafficSource
 from ..analysis.forwarding.reachability import Undelivered
 from ..common.text import counted, listed, percent
@@ -76,7 +77,7 @@ class AffectedTraffic:
     def finding(self, cause: Cause, severity: Severity, message: str) -> Finding:
         source, number, disposition = self.example
         forwarding = self.context.forwarding
-        path = path_to(forwarding.flow(number, source.selectors), forwarding.origin(source.node), disposition)
+        path = path_to(forwarding.flow(number, source.header), forwarding.origin(source.node, source.vrf), disposition)
         nodes = cause.nodes or self.places
         share = round(self.most, 12)
         details = cause.cause, cause.advice, self.prefixes, share

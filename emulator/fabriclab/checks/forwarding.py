@@ -174,10 +174,13 @@ def _cycle(undelivered: Undelivered, source: TrafficSource, disposition: Disposi
 
 def _loop(affected: AffectedTraffic) -> Finding:
     source, number, disposition = affected.example
-    routes = (affected.context.forwarding.describe_route(node, number, source.selectors) for node in disposition.cycle)
+    routes = (
+        affected.context.forwarding.describe_route(node, number, source.header, disposition.vrf)
+        for node in disposition.cycle
+    )
     advice = "correct one of these routes, or back a shorter prefix with a discard route"
     cause = Cause("loop", f"it follows {listed(routes)}", advice)
-    if static := static_loop(affected.context, disposition.cycle, number, source.selectors):
+    if static := static_loop(affected.context, disposition.cycle, number, source.header.sources):
         cause = replace(cause, cause="; ".join(filter(None, [cause.cause, static.cause])), locations=static.locations)
     return affected.finding(cause, Severity.FAILURE, f"{affected.description} loops between {listed(affected.places)}")
 

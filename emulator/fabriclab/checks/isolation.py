@@ -92,9 +92,10 @@ def _forbidden_traffic(context: StepContext) -> Iterator[Undelivered]:
             forbidden = plan.forbidden(claim.owners)
             sources = [source for source in plan.sources[family] if source.name in forbidden]
             for number in classes if sources else ():
-                flows = {source.selectors: forwarding.flow(number, source.selectors) for source in sources}
+                flows = {source.header: forwarding.flow(number, source.header) for source in sources}
                 all_shares = {
-                    source: flows[source.selectors].dispositions(forwarding.origin(source.node)) for source in sources
+                    source: flows[source.header].dispositions(forwarding.origin(source.node, source.vrf))
+                    for source in sources
                 }
                 yield Undelivered((number,), claim.owners, all_shares)
 

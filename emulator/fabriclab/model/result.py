@@ -227,6 +227,19 @@ class TracedPath:
     share: float
     outcome: str
     """`delivered`, `looped`, `unknown`, or why it was dropped."""
+    tunnels: tuple[tuple[int, int, int], ...] = ()
+    """For each tunnel on the way: the positions in `nodes` at which it begins and ends, and its VNI."""
+
+
+@dataclass(frozen=True)
+class TracedTunnel:
+    source: str
+    destination: str | None
+    """The node at the far end, or None for the share that is lost in the underlay."""
+    source_address: str
+    address: str
+    vni: int
+    share: float
 
 
 @dataclass(frozen=True)
@@ -259,3 +272,6 @@ class Trace:
     """The address that was traced. Of a node's addresses, the one that fares worst."""
     addresses: dict[str, float] = field(default_factory=dict)
     """Where the target is a node: the share that is delivered to each of its addresses."""
+    vrf: str = ""
+    """The VRF in which the traffic starts. The default VRF has no name."""
+    tunnels: tuple[TracedTunnel, ...] = ()

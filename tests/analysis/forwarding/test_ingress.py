@@ -86,7 +86,7 @@ def test_hosts_with_a_default_route_need_no_proof_each():
         net.address(f"host{n}", f"leaf{n}", f"10.2.{n}.10/24").endpoint(f"host{n}", f"10.2.{n}.10/32")
         filtering(net, f"host{n}", all=1).route(f"host{n}", "0.0.0.0/0", f"leaf{n}", protocol="boot")
         net.unroute(f"host{n}", "10.1.1.0/24").unroute(f"host{n}", "10.1.2.0/24")
-    assert len({source.selectors for source in net.context().forwarding.plan.sources[4]}) == 1
+    assert len({source.header for source in net.context().forwarding.plan.sources[4]}) == 1
 
 
 def test_the_timeline_follows_the_way_back():

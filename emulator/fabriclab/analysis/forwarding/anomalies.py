@@ -16,6 +16,7 @@ from ..intent.addresses import host_prefix, kernel_addresses, ports_under
 from ..intent.router_graph import DEFAULT_ROUTES, default_lines
 from .flow import Disposition, Dispositions, Reason
 from .forwarding import Forwarding
+from .header import Header
 from .plan import NEVER_ROUTED, Owner, TrafficSource
 from .prefixes import NO_PREFIX, parse_network
 from .reachability import DestinationGroup, Undelivered, check_pairs
@@ -86,7 +87,7 @@ class _AnomalySearch:
                     self._holders[self._tree.class_of(address.ip)][name] = None
                     if (name, address.version) not in sending:
                         for selectors in self._plan.selectors_across(host_prefix(address)):
-                            further[address.version, TrafficSource(name, name, selectors)] = None
+                            further[address.version, TrafficSource(name, name, Header(selectors))] = None
         for family, source in further:
             self._sources[family].append(source)
 

@@ -1,12 +1,14 @@
 """One node's route look-up, as Linux does it: rules in order, then the longest usable prefix in a table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...model.kernel import LOCAL_TABLE, MAIN_TABLE, HopGroup, KernelState, RouteTable, Rule
-from .prefixes import NO_PREFIX, Indexes, PrefixTree
+from .prefixes import NO_PREFIX, Indexes, PrefixTree, combined
 
 DISCARD_TYPES = ("blackhole", "unreachable", "prohibit")
 LOCAL_TYPES = ("local", "anycast")
@@ -15,7 +17,10 @@ _DEFAULT_RULES = {
     4: ((0, LOCAL_TABLE), (32766, MAIN_TABLE), (32767, _DEFAULT_TABLE)),
     6: ((0, LOCAL_TABLE), (32766, MAIN_TABLE)),
 }
+_IN_A_VRF = "l3mdev"
 _NO_GROUP = -1
+_SPARSE = 32
+"""Prefixes that are fewer than the tree's by this factor, as one tenant's are, are handled one by one."""
 
 
 class FibEntry(NamedTuple):
@@ -25,29 +30,52 @@ class FibEntry(NamedTuple):
     group: HopGroup
 
 
+class _SparseColumn(dict[int, int]):
+    """A column that holds only the prefixes with a route."""
+
+    def item(self, number: int) -> int:
+        return self.get(number, _NO_GROUP)
+
+
+_Column = NDArray[np.int32] | _SparseColumn
+"""For each prefix of the tree, the group of its usable route with the lowest metric."""
+
+_Step = tuple[Rule, tuple[int, ...]]
+"""A policy rule, with the tables that it searches together."""
+
+
 class Fib:
     def __init__(self, tree: PrefixTree, kernel: KernelState) -> None:
-        self._tree = tree
+        self._tree, self._rules = tree, kernel.rules
+        self.vrfs = kernel.vrfs
         self._groups: list[HopGroup] = []
         self._tables = {number: self._load(table) for number, table in kernel.tables.items()}
-        self._steps = {family: _steps(family, kernel.rules) for family in (4, 6)}
+        self._steps: dict[tuple[int, str], list[_Step]] = {}
 
     def replace(self, table: int, prefix: str, groups: Sequence[HopGroup]) -> None:
         """Give a prefix other routes, or none."""
         if table not in self._tables:
-            self._tables[table] = self._load(RouteTable())
+            self._tables[table] = _SparseColumn()
         usable = [group for group in groups if is_usable(group)]
         self._tables[table][self._tree.number_of[prefix]] = len(self._groups) if usable else _NO_GROUP
         self._groups += sorted(usable, key=lambda group: group.metric)[:1]
 
-    def look_up(self, number: int, incoming: str, selectors: frozenset[str]) -> FibEntry | Rule | None:
+    def add_vrf(self, name: str, table: int) -> None:
+        if self.vrfs.get(name) != table:
+            self.vrfs[name] = table
+            self._steps.clear()
+
+    def look_up(self, number: int, incoming: str, sources: frozenset[str], vrf: str = "") -> FibEntry | Rule | None:
         """The route for an address class, or the rule that ends the search because it discards or is not modelled."""
-        for rule, tables in self._steps[self._tree.families[number]]:
-            matches = (
-                (rule.source is None or rule.source in selectors)
-                and (rule.incoming is None or rule.incoming == incoming)
-                and (rule.destination is None or number in self._within(rule.destination))
+        for rule, tables in self._steps_of(self._tree.families[number], vrf):
+            matches = (rule.source is None or rule.source in sources) and (
+                rule.destination is None or number in self._within(rule.destination)
             )
+            if rule.incoming is not None:
+                if matches and vrf and (rule.incoming == vrf or (rule.incoming == incoming and rule.family == 6)):
+                    # Which of the two names matches there depends on the release of Linux.
+                    return replace(rule, other_selectors=("the incoming interface in a VRF",))
+                matches &= rule.incoming == incoming
             if matches and rule.other_selectors:
                 return rule
             if matches == rule.inverted or rule.action == "nop":
@@ -59,38 +87,59 @@ class Fib:
                 return route
         return None
 
-    def signatures(self, family: int, classes: Indexes) -> Indexes:
+    def signatures(self, family: int, classes: Indexes, vrf: str = "") -> Indexes:
         """A number for each address class. Classes with equal numbers are sure to be forwarded alike by this node."""
+        steps = self._steps_of(family, vrf)
+        if len(classes) * _SPARSE < len(self._tree) and not any(
+            rule.source or rule.destination or rule.incoming for rule, _ in steps
+        ):
+            return np.array([self._label(number, vrf) for number in classes.tolist()], np.intp)
         signatures = np.zeros(len(classes), np.intp)
-        for rule, tables in self._steps[family]:
+        for rule, tables in steps:
             # A reverse path is looked up from the packet's destination.
             for prefix in filter(None, (rule.destination, rule.source)):
                 inside = self._within(prefix)
                 signatures = signatures * 2 + ((classes >= inside.start) & (classes < inside.stop))
             if any(table in self._tables for table in tables):
-                labels = self._labels(tables, classes)
-                signatures = signatures * (int(labels.max()) + 1) + labels
-            if signatures.max() > 2**31:
-                signatures = np.unique(signatures, return_inverse=True)[1]
+                signatures = combined(signatures, self._labels(tables, classes))
         return signatures
+
+    def _label(self, number: int, vrf: str) -> int:
+        route = self.look_up(number, "", frozenset(), vrf)
+        if not isinstance(route, FibEntry):
+            return 0
+        alike = self._is_shared(route.group) or route.group.type in DISCARD_TYPES
+        return 2 * route.prefix + 1 if alike else 2 * number + 2
 
     def _labels(self, tables: tuple[int, ...], classes: Indexes) -> Indexes:
         """Labels each class by its next-hop group, by its prefix for a discard route, and otherwise by itself."""
         groups = np.full(len(self._tree), _NO_GROUP)
-        for table in reversed(tables):
-            if table in self._tables:
-                groups = np.where(self._tables[table] == _NO_GROUP, groups, self._tables[table])
+        for column in (self._tables[table] for table in reversed(tables) if table in self._tables):
+            if isinstance(column, _SparseColumn):
+                present = [number for number, group in column.items() if group != _NO_GROUP]
+                groups[present] = [column[number] for number in present]
+            else:
+                groups = np.where(column == _NO_GROUP, groups, column)
         matches = self._tree.longest_matches(groups != _NO_GROUP)[classes]
         matched = np.where(matches == NO_PREFIX, _NO_GROUP, groups[matches])
-        # The last entry of each is the one that _NO_GROUP picks.
-        by_group = np.array([*map(_through_gateways, self._groups), True])[matched]
-        by_prefix = np.array([*(group.type in DISCARD_TYPES for group in self._groups), False])[matched]
+        if len(self._groups) > len(classes):
+            used, places = np.unique(matched, return_inverse=True)
+        else:
+            used, places = np.append(np.arange(len(self._groups)), _NO_GROUP), matched
+        found = [None if index == _NO_GROUP else self._groups[index] for index in used.tolist()]
+        by_group = np.array([not group or self._is_shared(group) for group in found])[places]
+        by_prefix = np.array([bool(group and group.type in DISCARD_TYPES) for group in found])[places]
         return np.where(by_group, 3 * (matched + 1), np.where(by_prefix, 3 * matches + 1, 3 * classes + 2))
 
+    def _is_shared(self, group: HopGroup) -> bool:
+        """Whether a route does the same with all of its addresses."""
+        return group.type == "unicast" and all(hop.gateway and hop.interface not in self.vrfs for hop in group.hops)
+
     def _longest_match(self, tables: tuple[int, ...], number: int) -> FibEntry | None:
+        columns = [self._tables[table] for table in tables if table in self._tables]
         while number != NO_PREFIX:
-            for table in tables:
-                if table in self._tables and (group := self._tables[table].item(number)) != _NO_GROUP:
+            for column in columns:
+                if (group := column.item(number)) != _NO_GROUP:
                     return FibEntry(number, self._groups[group])
             number = self._tree.parents[number]
         return None
@@ -98,18 +147,24 @@ class Fib:
     def _within(self, prefix: str) -> range:
         return self._tree.within(self._tree.number_of[prefix])
 
-    def _load(self, table: RouteTable) -> np.ndarray[tuple[int], np.dtype[np.int32]]:
-        """For each prefix of the tree, the group of its usable route with the lowest metric."""
-        size = len(table.prefixes)
-        numbers = np.fromiter(map(self._tree.number_of.__getitem__, table.prefixes), np.intp, size)
-        groups = np.fromiter(table.group_indexes, np.intp, size)
+    def _steps_of(self, family: int, vrf: str) -> list[_Step]:
+        if (steps := self._steps.get((family, vrf))) is None:
+            steps = self._steps[family, vrf] = _steps(family, self._rules, self.vrfs.get(vrf))
+        return steps
+
+    def _load(self, table: RouteTable) -> _Column:
+        size, numbers = len(table.prefixes), map(self._tree.number_of.__getitem__, table.prefixes)
         ranked = sorted(filter(is_usable, table.groups), key=lambda group: group.metric)
-        rank_of = {id(group): len(self._groups) + rank for rank, group in enumerate(ranked)}
+        rank_of = {id(group): rank for rank, group in enumerate(ranked, len(self._groups))}
         self._groups += ranked
         unusable = len(self._groups)
-        ranks = np.array([rank_of.get(id(group), unusable) for group in table.groups], np.int32)
+        ranks = [rank_of.get(id(group), unusable) for group in table.groups]
+        if size * _SPARSE < len(self._tree):
+            routes = sorted(zip(map(ranks.__getitem__, table.group_indexes), numbers, strict=True), reverse=True)
+            return _SparseColumn({number: rank for rank, number in routes if rank != unusable})
         column = np.full(len(self._tree), unusable, np.int32)
-        np.minimum.at(column, numbers, ranks[groups])
+        groups = np.array(ranks, np.int32)[np.fromiter(table.group_indexes, np.intp, size)]
+        np.minimum.at(column, np.fromiter(numbers, np.intp, size), groups)
         column[column == unusable] = _NO_GROUP
         return column
 
@@ -119,17 +174,19 @@ def is_usable(group: HopGroup) -> bool:
     return group.type != "unicast" or not group.hops or any(not hop.dead for hop in group.hops)
 
 
-def _through_gateways(group: HopGroup) -> bool:
-    return group.type == "unicast" and all(hop.gateway for hop in group.hops)
-
-
-def _steps(family: int, recorded: Sequence[Rule]) -> list[tuple[Rule, tuple[int, ...]]]:
-    """Each policy rule in order, with the tables that it searches together."""
+def _steps(family: int, recorded: Sequence[Rule], vrf_table: int | None) -> list[_Step]:
+    """The rules in order, for the packets of one VRF. A look-up that fails in a VRF goes on to the main table."""
     defaults = [Rule(family, priority, table=table) for priority, table in _DEFAULT_RULES[family]]
     rules = sorted((rule for rule in recorded if rule.family == family), key=lambda rule: rule.priority) or defaults
     if family == 4 and rules == defaults:
         # Until a rule is added, IPv4 keeps both in one trie, where a longer route beats a local one.
         return [(rules[1], (LOCAL_TABLE, MAIN_TABLE)), (rules[2], (_DEFAULT_TABLE,))]
-    # `oif` matches only the packets of a socket that is bound to the interface, and `l3mdev` only those in a VRF.
-    rules = [rule for rule in rules if rule.inverted or {"oif", "l3mdev"}.isdisjoint(rule.other_selectors)]
+    if vrf_table is None:
+        # `oif` matches only the packets of a socket that is bound to an interface or a VRF.
+        rules = [rule for rule in rules if rule.inverted or {"oif", _IN_A_VRF}.isdisjoint(rule.other_selectors)]
+    else:
+        rules = [
+            replace(rule, table=vrf_table, other_selectors=()) if rule.other_selectors == (_IN_A_VRF,) else rule
+            for rule in rules
+        ]
     return [(rule, () if rule.table is None else (rule.table,)) for rule in rules]

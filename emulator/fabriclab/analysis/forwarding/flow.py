@@ -4,18 +4,18 @@ A packet hashes the same way each time it reaches a node, so a packet that retur
 of traffic that loops is therefore the share that visits any hop twice. A random walk would wrongly let it escape.
 """
 
-import heapq
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator
 from enum import StrEnum
 from functools import lru_cache
-from itertools import count, islice
+from itertools import count
 from operator import mul
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ...common.text import listed
 from ...model.fabric import Port
-from ...model.result import Trace, TracedPath, TraceReason
+
+if TYPE_CHECKING:
+    from .tunnels import Crossing
 
 
 class Reason(StrEnum):
@@ -33,6 +33,9 @@ class Reason(StrEnum):
     INJECTED_DROP = "injected-drop"
     MISDELIVERED = "misdelivered"
     POWERED_OFF = "powered-off"
+    FILTERED = "filtered"
+    VLAN_DROP = "vlan-drop"
+    TUNNEL_DROP = "tunnel-drop"
 
 
 class Disposition(NamedTuple):
@@ -44,6 +47,10 @@ class Disposition(NamedTuple):
     """The discard route's prefix; for other reasons, a phrase that says why."""
     cycle: tuple[str, ...] = ()
     """The nodes among which it loops."""
+    vrf: str = ""
+    """The VRF in which the look-up ended."""
+    tunnel: str = ""
+    """For a loss in the underlay, the address of the tunnel's far end. The rest is then about the outer packet."""
 
     @property
     def lost(self) -> bool:
@@ -63,11 +70,32 @@ def lost_share(dispositions: Dispositions) -> float:
 
 
 class Hop(NamedTuple):
-    """A packet's position: a node, and perhaps the interface on which it arrived."""
+    """A packet's position: a node, its VRF, and perhaps the interface on which it arrived."""
 
     node: str
     incoming: str = ""
     """Set only if the incoming interface changes what the node does."""
+    vrf: str = ""
+
+
+class Bridged(NamedTuple):
+    """A frame's way through one bridge. A port is the bridge itself where the node sends or takes the frame."""
+
+    node: str
+    bridge: str
+    vlan: int
+    incoming: str
+    outgoing: str
+
+
+class Passage(NamedTuple):
+    """What lies between two routed hops, apart from cables."""
+
+    devices: tuple[Port, ...] = ()
+    """The bonds, bridges, VLAN interfaces and VXLAN devices."""
+    bridges: tuple[Bridged, ...] = ()
+    tunnels: tuple[tuple[int, "Crossing"], ...] = ()
+    """Each with its VNI."""
 
 
 class Branch(NamedTuple):
@@ -76,7 +104,17 @@ class Branch(NamedTuple):
     share: float
     target: Hop | Disposition
     ports: tuple[Port, ...] = ()
-    """The ports that it leaves by: the node's own, then that of each bridge on the way."""
+    """The ports that it leaves by: the node's own, then that of each bridge on the way. Not those under a tunnel."""
+    passage: Passage | None = None
+
+    @property
+    def tunnels(self) -> tuple[tuple[int, "Crossing"], ...]:
+        return self.passage.tunnels if self.passage else ()
+
+    def crossed(self) -> list[tuple[Port, float]]:
+        """Each port that it leaves by, also in the underlay, with the part of the branch's traffic that does."""
+        underlay = (each for _, crossing in self.tunnels for each in crossing.ports.items())
+        return [*((port, 1.0) for port in self.ports), *underlay]
 
 
 _target_ids = count()
@@ -98,7 +136,7 @@ class Decision:
         self.branches = tuple(branches)
         self.ends: Dispositions = {}
         self.onward: dict[Hop, float] = {}
-        for share, target, _ in self.branches:
+        for share, target, _, _ in self.branches:
             if isinstance(target, Hop):
                 self.onward[target] = self.onward.get(target, 0.0) + share
             else:
@@ -107,9 +145,9 @@ class Decision:
         """Decisions with the same `targets_id` have the same targets."""
 
 
-def end(reason: Reason, node: str, detail: str) -> Decision:
+def end(reason: Reason, node: str, detail: str, vrf: str = "") -> Decision:
     """The decision that ends all traffic at a node, for one reason."""
-    return Decision([Branch(1.0, Disposition(reason, node, detail))])
+    return Decision([Branch(1.0, Disposition(reason, node, detail, vrf=vrf))])
 
 
 DELIVER = Decision([Branch(1.0, DELIVERED)])
@@ -216,7 +254,7 @@ class Flow:
             parts += [
                 (self._dispositions[out], share * part) for out, part in decision.onward.items() if out not in members
             ]
-        return _blend(parts, {Disposition(Reason.LOOPED, cycle[0], cycle=cycle): looped})
+        return _blend(parts, {Disposition(Reason.LOOPED, cycle[0], cycle=cycle, vrf=min(component).vrf): looped})
 
 
 class FixedFlow(Flow):
@@ -265,52 +303,6 @@ def _blend(parts: Iterable[tuple[Dispositions, float]], total: Dispositions) -> 
     return total
 
 
-_PATHS_LISTED = 256
-_STEPS_IN_A_LISTING = 20_000
-
-
-def follow(flow: Flow, start: Hop, address: str = "") -> Trace:
-    """Traces the traffic from one hop: its share at each node and link, and its heaviest paths."""
-    totals: dict[Reason, float] = defaultdict(float)
-    dropped: dict[str, float] = defaultdict(float)
-    for disposition, share in flow.dispositions(start).items():
-        totals[disposition.reason] += share
-        if disposition.lost and disposition.reason is not Reason.LOOPED:
-            dropped[disposition.node] += share
-    nodes: dict[str, float] = defaultdict(float)
-    ports: dict[Port, float] = defaultdict(float)
-    for hop, share in arrivals(flow, start).items():
-        nodes[hop.node] += share
-        for branch in flow.decision(hop).branches:
-            for port in branch.ports:
-                ports[port] += share * branch.share
-            for port in branch.ports[1:]:
-                nodes[port.node] += share * branch.share
-    return Trace(
-        delivered=totals[Reason.DELIVERED],
-        looped=totals[Reason.LOOPED],
-        unknown=totals[Reason.UNKNOWN],
-        dropped=dict(dropped),
-        nodes={node: min(share, 1.0) for node, share in nodes.items()},
-        paths=tuple(islice(_heaviest_paths(flow, start), _PATHS_LISTED)),
-        links={str(port): share for port, share in ports.items()},
-        reasons=tuple(sorted(_reasons(flow.dispositions(start), address), key=lambda each: -round(each.share, 9))),
-        address=address,
-    )
-
-
-def _reasons(dispositions: Dispositions, address: str) -> Iterator[TraceReason]:
-    for (reason, node, detail, cycle), share in dispositions.items():
-        texts = {
-            Reason.NO_ROUTE: f"{node} has no route to {address}",
-            Reason.DISCARD_ROUTE: f"{node}'s best match is a discard route for {detail}",
-            Reason.LOOPED: f"it loops between {listed(cycle, limit=8)}",
-            Reason.UNKNOWN: f"it cannot be followed further: {detail}",
-        }
-        if share > 0 and reason is not Reason.DELIVERED:
-            yield TraceReason(node, reason.value, share, texts.get(reason, detail))
-
-
 def arrivals(flow: Flow, start: Hop) -> dict[Hop, float]:
     """The share of the traffic that visits each hop, nearest first. Traffic that loops counts once."""
     entering: dict[Hop, float] = {start: 1.0}
@@ -325,64 +317,3 @@ def arrivals(flow: Flow, start: Hop) -> dict[Hop, float]:
                 if target not in members:
                     entering[target] = entering.get(target, 0.0) + arrived[hop] * part
     return arrived
-
-
-def path_to(flow: Flow, start: Hop, disposition: Disposition) -> tuple[str, ...]:
-    """One path from a hop to this disposition. The path of a loop goes round it once."""
-    path = _shortest(flow, start, lambda hop: hop.node in disposition.cycle or disposition in flow.decision(hop).ends)
-    while disposition.cycle and path[-1] not in path[:-1]:
-        onward = [
-            hop
-            for hop in flow.decision(path[-1]).onward
-            if hop.node in disposition.cycle and disposition in flow.dispositions(hop)
-        ]
-        if not onward:
-            break
-        path.append(onward[0])
-    return tuple(hop.node for hop in path)
-
-
-def _shortest(flow: Flow, start: Hop, is_goal: Callable[[Hop], bool]) -> list[Hop]:
-    paths, queue = {start: [start]}, [start]
-    for hop in queue:
-        if is_goal(hop):
-            return paths[hop]
-        for target in flow.decision(hop).onward:
-            if target not in paths:
-                paths[target] = [*paths[hop], target]
-                queue.append(target)
-    return [start]
-
-
-def _heaviest_paths(flow: Flow, start: Hop) -> Iterator[TracedPath]:
-    """The paths by falling share. Parallel links count as one path. A partial path is ranked by its best ending."""
-    bounds = _heaviest_endings(flow, start)
-    ties = count(0, -1)
-    queue: list[tuple[float, int, float, tuple[Hop, ...], Reason | None]] = [(-1.0, 0, 1.0, (start,), None)]
-    for _ in range(_STEPS_IN_A_LISTING):
-        if not queue:
-            return
-        _, _, share, hops, reason = heapq.heappop(queue)
-        if reason:
-            yield TracedPath(tuple(hop.node for hop in hops), share, reason.value)
-            continue
-        decision = flow.decision(hops[-1])
-        steps: list[tuple[float, tuple[Hop, ...], Reason | None]] = [
-            *((part, hops, disposition.reason) for disposition, part in decision.ends.items()),
-            *((part, (*hops, hop), Reason.LOOPED if hop in hops else None) for hop, part in decision.onward.items()),
-        ]
-        for part, path, ending in reversed(steps):
-            best = 1.0 if ending else bounds[path[-1]]
-            # Rounded, so that equal paths tie and are finished one by one, in the order of their hops.
-            heapq.heappush(queue, (-float(f"{share * part * best:.9e}"), next(ties), share * part, path, ending))
-
-
-def _heaviest_endings(flow: Flow, start: Hop) -> dict[Hop, float]:
-    """For each hop, an upper bound on the share of its traffic that takes any one path."""
-    best: dict[Hop, float] = {}
-    for component in flow.components(start):
-        for hop in component:
-            decision = flow.decision(hop)
-            onward = (part * (1.0 if target in component else best[target]) for target, part in decision.onward.items())
-            best[hop] = max((*decision.ends.values(), *onward))
-    return best

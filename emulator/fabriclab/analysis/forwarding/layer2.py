@@ -1,18 +1,53 @@
-"""Layer 2: which neighbour receives what a node sends from an interface."""
+"""Layer 2: where a frame goes, through cables, bonds, VLANs, bridges and VXLAN tunnels.
 
-from collections.abc import Callable, Iterator, Mapping
+A frame for an unknown MAC is flooded. Once the MAC is learned, its flows are hashed over the ways that the flood found.
+So where several ways lead to a receiver, each of the shortest counts for an equal share.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from ...model.fabric import Fabric, NodeKind, Port
-from ...model.kernel import ENCRYPTED_PORT, Interface
+from ...model.kernel import Interface, vrf_of
+from ...model.layer2 import FLOOD_MAC, BridgePort, Vtep, Vxlan
 from ...model.recording import Conditions
 from ..cabling import Cabling
-from .flow import Disposition, Reason
-from .prefixes import Address, parse_address, parse_interface
+from .devices import PORT_KINDS, Devices, is_modelled
+from .flow import Bridged, Disposition, Passage, Reason
+from .prefixes import Address, parse_interface
+from .tunnels import Crossing, Underlay
 
-UNNUMBERED_GATEWAY = "169.254.0.1"
-_MODELLED_KINDS = ("device", "veth", "bridge", "dummy", "loopback", ENCRYPTED_PORT)
+BROADCAST = ""
+_NO_VLANS = BridgePort()
+# Of the places where a flood ends, these say most about why no receiver got it.
+_TELLING = (Reason.UNKNOWN, Reason.TUNNEL_DROP, Reason.LINK_DOWN, Reason.VLAN_DROP)
+
+
+class Frame(NamedTuple):
+    sender: Port
+    mac: str
+    """The destination."""
+    tags: tuple[int, ...] = ()
+    """The VLAN tags, the outermost first."""
+    vni: int = 0
+    """The VNI that it came with, or is to leave with, on a device that serves all VNIs."""
+    is_reply: bool = False
+    """It answers a broadcast, from which the devices on its way may have learned."""
+    ports: tuple[Port, ...] = ()
+    """The cabled ports that it has left by."""
+    passage: Passage = Passage()
+
+
+class Leg(NamedTuple):
+    """A share of some frames, with the interface that takes them or else why none does."""
+
+    share: float
+    end: Port | Disposition
+    ports: tuple[Port, ...] = ()
+    passage: Passage | None = None
 
 
 class SegmentNeighbor(NamedTuple):
@@ -21,22 +56,27 @@ class SegmentNeighbor(NamedTuple):
     node: str
     interface: str
     ports: tuple[Port, ...]
-    """The ports that the frames leave by on their way to it."""
-
-
-Answering = Callable[[list[SegmentNeighbor]], list[SegmentNeighbor] | str]
-"""Given the neighbours that have an address, returns those that answer for it, or the reason that none does."""
+    """The ports that the frames leave by on one of the shortest ways to it."""
+    passage: Passage | None = None
 
 
 @dataclass
 class Segment:
-    """Everything that a broadcast from one interface reaches."""
+    """Everything that a broadcast from one interface reaches. It is taken to get through a tunnel that loses it."""
 
     neighbors: list[SegmentNeighbor] = field(default_factory=list)
-    cuts: list[str] = field(default_factory=list)
-    """For each place where frames are stopped, the reason."""
-    unknown: list[str] = field(default_factory=list)
-    bridges: set[tuple[str, str]] = field(default_factory=set)
+    stops: list[Disposition] = field(default_factory=list)
+    """Each place where it is stopped, or cannot be followed."""
+    plain: bool = True
+    """Whether all frames for a neighbour take the way that the broadcast took, and arrive."""
+
+    @property
+    def unknown(self) -> Disposition | None:
+        return next((stop for stop in self.stops if stop.reason is Reason.UNKNOWN and not stop.tunnel), None)
+
+
+class _Ring(Exception):
+    """A flood has come back to a bridge."""
 
 
 class Layer2:
@@ -44,140 +84,366 @@ class Layer2:
         self,
         fabric: Fabric,
         conditions: Conditions,
-        interfaces: Mapping[str, Mapping[str, Interface]],
+        devices: Mapping[str, Devices],
         unmodelled: Mapping[str, tuple[str, ...]],
+        underlay: Underlay,
     ) -> None:
-        self._fabric = fabric
-        self._interfaces = interfaces
-        self._unmodelled = unmodelled
+        self._fabric, self._devices, self._unmodelled, self._underlay = fabric, devices, unmodelled, underlay
         self._down = set(conditions.down)
         self._powered_off = set(conditions.powered_off)
         self.peer_of = Cabling(fabric, conditions).peer_of
         self.drops = {drop.port: drop.share for drop in conditions.drops}
 
-    def resolve(
-        self, node: str, interface: str, segment: Segment, address: str, answering: Answering
-    ) -> SegmentNeighbor | Disposition:
-        """The neighbour on an interface's segment that answers for a gateway, or for a connected address."""
-        if segment.unknown:
-            return Disposition(Reason.UNKNOWN, node, segment.unknown[0])
-        if address == UNNUMBERED_GATEWAY and len(segment.neighbors) == 1:
-            return segment.neighbors[0]
-        holders = [neighbor for neighbor in segment.neighbors if self._answers(neighbor, address)]
-        if holders:
-            if isinstance(answers := answering(holders), str):
-                return Disposition(Reason.NO_NEIGHBOR, node, answers)
-            holders = answers
-        if not holders and address == UNNUMBERED_GATEWAY:
-            holders = [each for each in segment.neighbors if self._fabric.nodes[each.node].kind is not NodeKind.HOST]
-        if len(holders) == 1:
-            return holders[0]
-        if holders:
-            names = " and ".join(holder.node for holder in holders)
-            return Disposition(Reason.UNKNOWN, node, f"{names} may each answer {node}:{interface} for {address}")
-        if segment.cuts:
-            return Disposition(Reason.LINK_DOWN, node, segment.cuts[0])
-        if self._interfaces[node][interface].kind in ("veth", "device") and Port(node, interface) not in self.peer_of:
-            return Disposition(Reason.LEFT_LAB, node, f"{node} sends it out of the lab, through {interface}")
-        return Disposition(Reason.NO_NEIGHBOR, node, f"no neighbour of {node}:{interface} has {address}")
-
     def segment(self, node: str, interface: str) -> Segment:
-        segment = Segment()
-        if self._passes(node, interface, segment):
-            if self._interfaces[node][interface].kind == "bridge":
-                self._flood(node, interface, "", (), segment)
-            else:
-                self._cross(Port(node, interface), (), segment)
+        near = Port(node, interface)
+        if (far := self.peer_of.get(near)) and self._is_bare(near) and self._is_bare(far) and far not in self.drops:
+            return Segment([SegmentNeighbor(far.node, far.interface, (near,))])
+        segment, neighbors = Segment(), dict[Port, SegmentNeighbor]()
+        for _, end, ports, passage in sorted(self.send(near, BROADCAST), key=_tunnel_count):
+            if isinstance(end, Disposition):
+                segment.stops.append(end)
+            elif end != near:
+                neighbors.setdefault(end, SegmentNeighbor(end.node, end.interface, ports, passage))
+            beyond = [self.peer_of[port] for port in ports]
+            if any(port in self.drops or not self._is_plain(port.node) for port in (near, *beyond)):
+                segment.plain = False
+        segment.plain &= self._is_plain(node)
+        segment.neighbors = list(neighbors.values())
         return segment
 
+    def send(self, sender: Port, mac: str, is_reply: bool = False, vtep: Vtep | None = None) -> list[Leg]:
+        """Where the frames for one MAC go. A route may give the far end of the tunnel itself."""
+        frame = Frame(sender, mac, is_reply=is_reply)
+        try:
+            return self._transmit(sender.node, sender.interface, frame, vtep)
+        except _Ring as ring:
+            return _stopped(frame, Reason.UNKNOWN, f"bridges form a ring through {ring}")
+
     def is_up(self, node: str, name: str) -> bool:
-        interface = self._interfaces.get(node, {}).get(name)
+        interface = self._interface(node, name)
         return bool(interface and interface.up and interface.carrier) and Port(node, name) not in self._down
 
-    def subnet_neighbors(self, node: str, address: Address) -> Iterator[str]:
-        """The nodes next to the interface on which a node has this address."""
-        for interface in self._interfaces[node].values():
+    def subnet_neighbors(self, node: str, address: Address) -> Iterator[tuple[str, str]]:
+        """The nodes next to the interface on which a node has this address, each with its VRF there."""
+        for interface in self._devices[node].interfaces.values():
             if any(parse_interface(text).ip == address for text in interface.addresses):
-                yield from (neighbor.node for neighbor in self.segment(node, interface.name).neighbors)
+                for each in self.segment(node, interface.name).neighbors:
+                    yield each.node, vrf_of(self._devices[each.node].interfaces, each.interface)
 
     def nodes_near(self, port: Port) -> set[str]:
-        """Every node whose frames could pass a port, were all links up."""
+        """Every node whose frames could pass a port through cables and plain bridges, were all links up."""
         nodes, frontier = set(), [port, self.peer_of[port]]
         seen = set(frontier)
         while frontier:
             near = frontier.pop()
             nodes.add(near.node)
-            if bridge := self._bridge_of(near):
-                found = {end for member in self._members(near.node, bridge) for end in (member, self.peer_of[member])}
-                frontier += found - seen
-                seen |= found
+            found = {end for member in self._fellow_members(near) for end in (member, self.peer_of[member])}
+            frontier += found - seen
+            seen |= found
         return nodes
 
-    def _passes(self, node: str, name: str, segment: Segment) -> bool:
-        """Whether frames get through an interface. If not, the reason is added to the segment."""
-        if node in self._powered_off:
-            segment.cuts.append(f"{node} is powered off")
-        elif node not in self._interfaces:
-            if self._fabric.nodes[node].kind is NodeKind.BRIDGE:
-                return True
-            segment.unknown.append(f"{node} could not be observed")
-        elif not self.is_up(node, name):
-            segment.cuts.append(f"{node}:{name} is down")
-        elif (kind := self._interfaces[node][name].kind) not in _MODELLED_KINDS:
-            segment.unknown.append(f"{node}:{name} is a {kind} interface")
-        else:
-            return True
-        return False
-
-    def _cross(self, near: Port, ports: tuple[Port, ...], segment: Segment) -> None:
-        far = self.peer_of.get(near)
-        if far is None or not self._passes(far.node, far.interface, segment):
-            return
-        ports = (*ports, near)
-        bridge = self._bridge_of(far)
-        if bridge is None:
-            segment.neighbors.append(SegmentNeighbor(far.node, far.interface, ports))
-        elif self._fabric.nodes[far.node].kind is NodeKind.BRIDGE:
-            self._flood(far.node, bridge, far.interface, ports, segment)
-        elif self._passes(far.node, bridge, segment):
-            segment.neighbors.append(SegmentNeighbor(far.node, bridge, ports))
-            self._flood(far.node, bridge, far.interface, ports, segment)
-
-    def _flood(self, node: str, bridge: str, incoming: str, ports: tuple[Port, ...], segment: Segment) -> None:
-        if (node, bridge) in segment.bridges:
-            segment.unknown.append(f"bridges form a ring through {node}")
-            return
-        segment.bridges.add((node, bridge))
-        if unmodelled := self._unmodelled.get(node):
-            segment.unknown.append(f"{node} has {', '.join(unmodelled)}")
-        for name, interface in self._interfaces.get(node, {}).items():
-            if interface.master == bridge and Port(node, name) not in self.peer_of and interface.kind != "dummy":
-                segment.unknown.append(
-                    f"the bridge {node}:{bridge} has the port {name}, which is not a link of the lab"
-                )
-        for member in self._members(node, bridge):
-            if member.interface != incoming and self._passes(node, member.interface, segment):
-                self._cross(member, ports, segment)
-
-    def _bridge_of(self, port: Port) -> str | None:
+    def _fellow_members(self, port: Port) -> list[Port]:
         if self._fabric.nodes[port.node].kind is NodeKind.BRIDGE:
-            return port.node
-        interface = self._interfaces.get(port.node, {}).get(port.interface)
-        return interface.master if interface else None
+            return self._fabric.ports_of[port.node]
+        interface = self._interface(port.node, port.interface)
+        members = self._devices[port.node].stacking.members.get(interface.master or "", ()) if interface else ()
+        return [member for each in members if (member := Port(port.node, each.name)) in self.peer_of]
 
-    def _members(self, node: str, bridge: str) -> list[Port]:
-        return [port for port in self._fabric.ports_of[node] if self._bridge_of(port) == bridge]
+    def _interface(self, node: str, name: str) -> Interface | None:
+        devices = self._devices.get(node)
+        return devices.interfaces.get(name) if devices else None
 
-    def _answers(self, neighbor: SegmentNeighbor, text: str) -> bool:
-        """ARP is answered for any local address; neighbour discovery only for the interface's own."""
-        interfaces = self._interfaces[neighbor.node]
-        if any(held.partition("/")[0] == text for held in interfaces[neighbor.interface].addresses):
-            return True
-        if ":" in text:
-            return False
-        address = parse_address(text)
-        return any(
-            address in held.network if interface.name == "lo" else address == held.ip
-            for interface in interfaces.values()
-            for held in map(parse_interface, interface.addresses)
+    def _is_bare(self, port: Port) -> bool:
+        """Whether a port works, and keeps its frames to itself."""
+        interface = self._interface(port.node, port.interface)
+        return bool(
+            interface
+            and interface.up
+            and interface.carrier
+            and interface.kind in PORT_KINDS
+            and port.interface not in self._devices[port.node].stacking.stacked
+            and self._fabric.nodes[port.node].kind is not NodeKind.BRIDGE
+            and port.node not in self._powered_off
+            and not (self._down and port in self._down)
         )
+
+    def _is_plain(self, node: str) -> bool:
+        return node not in self._devices or self._devices[node].plain
+
+    def _stop_at(self, node: str, name: str, frame: Frame) -> list[Leg] | None:
+        """Why frames do not get through an interface, if they do not."""
+        if node in self._powered_off:
+            return _stopped(frame, Reason.LINK_DOWN, f"{node} is powered off")
+        if node not in self._devices:
+            is_switch = self._fabric.nodes[node].kind is NodeKind.BRIDGE
+            return None if is_switch else _stopped(frame, Reason.UNKNOWN, f"{node} could not be observed")
+        if not self.is_up(node, name):
+            return _stopped(frame, Reason.LINK_DOWN, f"{node}:{name} is down")
+        if not is_modelled(interface := self._devices[node].interfaces[name]):
+            return _stopped(frame, Reason.UNKNOWN, f"{node}:{name} is a {interface.kind} interface")
+        return None
+
+    def _transmit(self, node: str, name: str, frame: Frame, vtep: Vtep | None = None) -> list[Leg]:
+        if stop := self._stop_at(node, name, frame):
+            return stop
+        interface = self._interface(node, name)
+        if interface is None or (interface.kind in PORT_KINDS and not interface.parent):
+            return self._cross(Port(node, name), frame)
+        frame = _through(node, name, frame)
+        if interface.vxlan:
+            return self._encapsulate(node, interface, interface.vxlan, frame, vtep)
+        if interface.kind == "bridge":
+            return self._bridge(node, interface, interface, frame)
+        if interface.bond_mode:
+            members = [each for each in self._devices[node].stacking.members.get(name, ()) if each.bond_active]
+            ways = [self._transmit(node, each.name, frame) for each in members]
+            if not ways:
+                return _stopped(frame, Reason.LINK_DOWN, f"the bond {node}:{name} has no active member")
+            return _flooded(ways, frame) if interface.bond_mode == "broadcast" else _hashed(ways)
+        if interface.parent is None:
+            return _unreceived(frame)
+        if interface.kind == "veth":
+            return self._receive(node, interface.parent, frame)
+        tags = frame.tags if interface.vlan is None else (interface.vlan, *frame.tags)
+        return self._transmit(node, interface.parent, frame._replace(tags=tags))
+
+    def _cross(self, near: Port, frame: Frame) -> list[Leg]:
+        if (far := self.peer_of.get(near)) is None:
+            return _stopped(frame, Reason.LEFT_LAB, f"{near.node} sends it out of the lab, through {near.interface}")
+        if stop := self._stop_at(far.node, far.interface, frame):
+            return stop
+        frame = frame._replace(ports=(*frame.ports, near))
+        legs = self._receive(far.node, far.interface, frame)
+        if dropped := self.drops.get(far):
+            lost = _stopped(frame, Reason.INJECTED_DROP, f"the link from {near} to {far} drops packets")
+            return [*_scaled(lost, dropped), *_scaled(legs, 1 - dropped)]
+        return legs
+
+    def _receive(self, node: str, name: str, frame: Frame) -> list[Leg]:
+        """As in Linux, a VLAN interface takes its frames before a bridge, a bond or a macvlan sees them."""
+        if self._fabric.nodes[node].kind is NodeKind.BRIDGE:
+            frame = _entering(Bridged(node, node, 0, name, ""), frame)
+            others = (port.interface for port in self._fabric.ports_of[node] if port.interface != name)
+            return _flooded([self._transmit(node, other, frame) for other in others], frame)
+        if stop := self._stop_at(node, name, frame):
+            return stop
+        devices = self._devices[node]
+        interface, stacking = devices.interfaces[name], devices.stacking
+        if interface.kind not in PORT_KINDS or interface.parent:
+            frame = _through(node, name, frame)
+        if frame.tags and (vlan := stacking.vlans.get((name, frame.tags[0]))):
+            return self._receive(node, vlan.name, frame._replace(tags=frame.tags[1:]))
+        if (master := devices.interfaces.get(interface.master or "")) and master.kind != "vrf":
+            if stop := self._stop_at(node, master.name, frame):
+                return stop
+            if master.kind == "bridge":
+                return self._bridge(node, master, interface, _through(node, master.name, frame))
+            if not interface.bond_active:
+                return _stopped(frame, Reason.LINK_DOWN, f"{node}:{name} is not active in the bond {master.name}")
+            return self._receive(node, master.name, frame)
+        macvlans = stacking.macvlans.get(name, ())
+        ways = [self._receive(node, each.name, frame) for each in macvlans if self._wants(node, each.name, frame)]
+        if ways and frame.mac != BROADCAST:
+            return ways[0]
+        if frame.tags:
+            text = f"{node}:{name} gets frames with the tag of VLAN {frame.tags[0]}, and has no interface for that VLAN"
+            ways.append(_stopped(frame, Reason.VLAN_DROP, text, node))
+        elif self._wants(node, name, frame):
+            ways.insert(0, [Leg(1.0, Port(node, name), frame.ports, frame.passage)])
+        return _flooded(ways, frame)
+
+    def _wants(self, node: str, name: str, frame: Frame) -> bool:
+        return frame.mac in (BROADCAST, self._devices[node].mac(name))
+
+    def _bridge(self, node: str, bridge: Interface, incoming: Interface, frame: Frame) -> list[Leg]:
+        """A frame that comes from a port, or from the bridge's own interface."""
+        devices, vlan = self._devices[node], 0
+        if unmodelled := self._unmodelled.get(node):
+            return _stopped(frame, Reason.UNKNOWN, f"{node} has {', '.join(unmodelled)}")
+        if bridge.vlan_aware:
+            port = incoming.bridging or _NO_VLANS
+            mapped = next((vlan for vlan, vni in port.vnis if vni == frame.vni), port.pvid)
+            vlan, frame = frame.tags[0] if frame.tags else mapped, frame._replace(tags=frame.tags[1:])
+            if vlan not in port.vlans:
+                return _refused(node, incoming, vlan, frame)
+
+        def leave(outgoing: Interface) -> list[Leg]:
+            leaving = _entering(Bridged(node, bridge.name, vlan, incoming.name, outgoing.name), frame._replace(vni=0))
+            if bridge.vlan_aware:
+                port = outgoing.bridging or _NO_VLANS
+                if vlan not in port.vlans:
+                    return _refused(node, outgoing, vlan, leaving)
+                if vni := dict(port.vnis).get(vlan):
+                    leaving = leaving._replace(vni=vni)
+                elif vlan not in port.untagged:
+                    leaving = leaving._replace(tags=(vlan, *leaving.tags))
+            if outgoing is bridge:
+                return self._receive(node, bridge.name, leaving)
+            if _are_isolated(incoming, outgoing):
+                text = f"{incoming.name} and {outgoing.name} are isolated ports of the bridge {node}:{bridge.name}"
+                return _stopped(leaving, Reason.VLAN_DROP, text, node)
+            if outgoing.kind in PORT_KINDS and not outgoing.parent and Port(node, outgoing.name) not in self.peer_of:
+                text = f"the bridge {node}:{bridge.name} has the port {outgoing.name}, which is not a link of the lab"
+                return _stopped(leaving, Reason.UNKNOWN, text)
+            return self._transmit(node, outgoing.name, leaving)
+
+        known = devices.bridge_fdb.get((bridge.name, vlan, frame.mac))
+        if known is not None and (outgoing := devices.interfaces.get(known or bridge.name)):
+            backup = outgoing.bridging and not self.is_up(node, outgoing.name) and outgoing.bridging.backup
+            outgoing = devices.interfaces.get(backup or "", outgoing)
+            return _unreceived(frame) if outgoing is incoming else leave(outgoing)
+        ways = []
+        for each in (bridge, *devices.stacking.members.get(bridge.name, ())):
+            if each is not incoming and (not bridge.vlan_aware or vlan in (each.bridging or _NO_VLANS).vlans):
+                ways.append(legs := leave(each))
+                if each is bridge and frame.mac != BROADCAST and _leads(legs):
+                    break
+        return _flooded(ways, frame)
+
+    def _encapsulate(self, node: str, device: Interface, vxlan: Vxlan, frame: Frame, vtep: Vtep | None) -> list[Leg]:
+        devices, name = self._devices[node], f"{node}:{device.name}"
+        vni = vxlan.vni or (vtep.vni if vtep else frame.vni)
+        if not vni:
+            return _stopped(frame, Reason.TUNNEL_DROP, f"{name} serves all VNIs, and nothing maps it to one", node)
+        if vxlan.local and ":" not in vxlan.local and node not in self._holders.get(vxlan.local, ()):
+            text = f"{name} sends VNI {vni} from {vxlan.local}, which is not an address of {node}"
+            return _stopped(frame, Reason.TUNNEL_DROP, text, node)
+        key = device.name, 0 if vxlan.vni else vni
+        known = (vtep,) if vtep and not vxlan.vni else devices.vxlan_fdb.get((*key, frame.mac))
+        vteps = known or devices.vxlan_fdb.get((*key, FLOOD_MAC))
+        if not known and vxlan.learning and frame.is_reply:
+            return _stopped(frame, Reason.UNKNOWN, f"{name} may have learned the way back")
+        if not vteps:
+            return _stopped(frame, Reason.TUNNEL_DROP, f"{name} knows no remote VTEP for it in VNI {vni}", node)
+        vrf = vrf_of(devices.interfaces, device.parent or "")
+        ways = [
+            self._tunnel(node, vrf, vxlan.local, Vtep(each.address, each.vni or vni, each.port or vxlan.port), frame)
+            for each in vteps
+        ]
+        return _hashed(ways) if known else _flooded(ways, frame)
+
+    def _tunnel(self, node: str, vrf: str, local: str, vtep: Vtep, frame: Frame) -> list[Leg]:
+        crossings = self._underlay.crossings(node, vrf, local, vtep.address, vtep.port)
+        if crossings is None:
+            return _stopped(frame, Reason.UNKNOWN, f"{node} routes its tunnel to {vtep.address} into a tunnel")
+        legs: list[Leg] = []
+        for crossing in crossings:
+            inside = _tunnelled(vtep.vni, crossing, frame)
+            if crossing.loss:
+                legs.append(Leg(crossing.share, crossing.loss, inside.ports, inside.passage))
+            else:
+                legs += _scaled(self._decapsulate(crossing.end.node, crossing.end.vrf, vtep, inside), crossing.share)
+        if all(crossing.loss for crossing in crossings):
+            # To blame the underlay for the right traffic, find out where the frame would have gone.
+            inside = _tunnelled(vtep.vni, crossings[0], frame)
+            for holder in self._holders.get(vtep.address, ()):
+                legs += _scaled(self._decapsulate(holder, vrf, vtep, inside), 0.0)
+        return legs
+
+    def _decapsulate(self, node: str, vrf: str, vtep: Vtep, frame: Frame) -> list[Leg]:
+        devices = self._devices[node]
+        vxlans = devices.stacking.vxlans
+        for device in sorted((*vxlans.get(vtep.vni, ()), *vxlans.get(0, ())), key=lambda each: not each.up):
+            if device.vxlan and _takes(device.vxlan, vtep) and vrf_of(devices.interfaces, device.parent or "") == vrf:
+                if devices.mac(device.name) == self._devices[frame.sender.node].mac(frame.sender.interface):
+                    text = f"{node}:{device.name} drops VNI {vtep.vni} from {frame.sender}, which has the same MAC"
+                    return _stopped(frame, Reason.TUNNEL_DROP, text, node)
+                return self._receive(node, device.name, frame._replace(vni=0 if device.vxlan.vni else vtep.vni))
+        if unknown := [each for each in devices.interfaces.values() if "vxlan" in each.kind and not each.vxlan]:
+            return _stopped(frame, Reason.UNKNOWN, f"{node}:{unknown[0].name} is a {unknown[0].kind} interface")
+        text = f"{node} has no VXLAN device for VNI {vtep.vni} on UDP port {vtep.port}"
+        return _stopped(frame, Reason.TUNNEL_DROP, text, node)
+
+    @cached_property
+    def _holders(self) -> dict[str, list[str]]:
+        """The VTEPs that have each address."""
+        holders = defaultdict(list)
+        for node, devices in self._devices.items():
+            held = (text for each in devices.interfaces.values() for text in each.addresses)
+            for address in {text.partition("/")[0] for text in held} if devices.stacking.vxlans else ():
+                holders[address].append(node)
+        return holders
+
+    def forget_addresses(self) -> None:
+        self.__dict__.pop("_holders", None)
+
+
+def _takes(vxlan: Vxlan, vtep: Vtep) -> bool:
+    """A device for all VNIs listens in both families; any other only in that of its own address."""
+    if vxlan.vni:
+        return vxlan.port == vtep.port and (":" in vxlan.local) == (":" in vtep.address)
+    return vxlan.port == vtep.port and (vxlan.accepted is None or vtep.vni in vxlan.accepted)
+
+
+def _are_isolated(first: Interface, second: Interface) -> bool:
+    return bool(first.bridging and first.bridging.isolated and second.bridging and second.bridging.isolated)
+
+
+def _through(node: str, name: str, frame: Frame) -> Frame:
+    devices, bridges, tunnels = frame.passage
+    return frame._replace(passage=Passage((*devices, Port(node, name)), bridges, tunnels))
+
+
+def _entering(bridged: Bridged, frame: Frame) -> Frame:
+    devices, bridges, tunnels = frame.passage
+    if any(each[:3] == bridged[:3] for each in bridges):
+        raise _Ring(bridged.node)
+    return frame._replace(passage=Passage(devices, (*bridges, bridged), tunnels))
+
+
+def _tunnelled(vni: int, crossing: Crossing, frame: Frame) -> Frame:
+    devices, bridges, tunnels = frame.passage
+    return frame._replace(passage=Passage(devices, bridges, (*tunnels, (vni, crossing))))
+
+
+def _stopped(frame: Frame, reason: Reason, detail: str, node: str = "") -> list[Leg]:
+    """A loss counts at the sender, unless another node's setting causes it."""
+    return [Leg(1.0, Disposition(reason, node or frame.sender.node, detail), frame.ports, frame.passage)]
+
+
+def _unreceived(frame: Frame) -> list[Leg]:
+    if frame.mac == BROADCAST:
+        return [Leg(1.0, Disposition(Reason.NO_NEIGHBOR, frame.sender.node), frame.ports, frame.passage)]
+    return _stopped(frame, Reason.NO_NEIGHBOR, f"no neighbour of {frame.sender} has {frame.mac}")
+
+
+def _refused(node: str, port: Interface, vlan: int, frame: Frame) -> list[Leg]:
+    if not vlan and frame.vni:
+        return _stopped(frame, Reason.TUNNEL_DROP, f"{node}:{port.name} maps VNI {frame.vni} to no VLAN", node)
+    lacks = f"does not carry VLAN {vlan}" if vlan else "has no VLAN for untagged frames"
+    return _stopped(frame, Reason.VLAN_DROP, f"{node}:{port.name} {lacks}", node)
+
+
+def _scaled(legs: list[Leg], share: float) -> list[Leg]:
+    return legs if share == 1 else [Leg(leg.share * share, *leg[1:]) for leg in legs]
+
+
+def _hashed(ways: Sequence[list[Leg]]) -> list[Leg]:
+    return [leg for legs in ways for leg in _scaled(legs, 1 / len(ways))]
+
+
+def _flooded(ways: Sequence[list[Leg]], frame: Frame) -> list[Leg]:
+    if frame.mac == BROADCAST:
+        return [leg for legs in ways for leg in legs] or _unreceived(frame)
+    if leading := [legs for legs in ways if _leads(legs)]:
+        lengths = [min(_tunnel_count(leg) for leg in legs if isinstance(leg.end, Port)) for legs in leading]
+        return _hashed([legs for legs, length in zip(leading, lengths, strict=True) if length == min(lengths)])
+    if len(ways) == 1:
+        return ways[0]
+    stops = {leg.end: leg for legs in reversed(ways) for leg in legs if isinstance(leg.end, Disposition)}
+    stop = most_telling(stops)
+    return [stops[stop]._replace(share=1.0)] if stop else _unreceived(frame)
+
+
+def most_telling(stops: Iterable[Disposition]) -> Disposition | None:
+    """Of the places where a flood ends, the one that most likely keeps it from its receiver."""
+    telling = (stop for stop in stops if stop.reason in _TELLING)
+    return min(telling, key=lambda stop: _TELLING.index(stop.reason), default=None)
+
+
+def _leads(legs: list[Leg]) -> bool:
+    return any(isinstance(leg.end, Port) for leg in legs)
+
+
+def _tunnel_count(leg: Leg) -> int:
+    return len(leg.passage.tunnels) if leg.passage else 0

@@ -15,6 +15,7 @@ from ...model.fabric import NodeKind, Port
 from ...model.recording import Snapshot
 from .flow import Branch, Decision, Hop
 from .forwarding import Forwarding
+from .header import Header
 from .plan import TrafficSource
 from .reachability import Proof, pack
 
@@ -143,9 +144,9 @@ class PathMtus:
         forwarding = self._forwarding
         claims = forwarding.plan.destinations[family]
         classes = [number for numbers in claims.values() for number in numbers]
-        alike: dict[frozenset[str], dict[Hop, None]] = defaultdict(dict)
+        alike: dict[Header, dict[Hop, None]] = defaultdict(dict)
         for source in sources if classes else ():
-            alike[source.selectors][forwarding.origin(source.node)] = None
+            alike[source.header][forwarding.origin(source.node, source.vrf)] = None
         # Two things make paths differ without fault: anycast hosts that take different sizes, and the way to one
         # router's address on a narrow subnet through another router on it.
         shared, most, least = self._shared_subnets(), [], []

@@ -1,8 +1,9 @@
 """Which node each address is meant to reach, and from which sources."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import repeat
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from ...model.intent import Announcement, Endpoint, Intent
 from ...model.kernel import Interface, KernelState
 from ...model.recording import Snapshot
 from ..endpoints import DerivedEndpoint
+from .firewall import firewall_prefixes
+from .header import Header
 from .ingress import filtered_prefixes
 from .prefixes import NO_PREFIX, PrefixTree, parse_network
 
@@ -27,6 +30,8 @@ class Owner:
     """Set if the prefix lies beyond the lab: the routers to which it is announced, or the router that it is behind."""
     exempt: frozenset[str] = frozenset()
     """The endpoints that need not reach it, under the derived intent."""
+    vrf: str = ""
+    tenant: str = ""
 
 
 @dataclass(frozen=True)
@@ -38,21 +43,32 @@ class Claim:
     intended: bool = True
 
     @property
+    def tenant(self) -> str:
+        return self.owners[0].tenant
+
+    @property
     def announced(self) -> bool:
         return all(owner.announced_to is not None for owner in self.owners)
 
 
+_Owners = dict[tuple[bool, int], list[Owner]]
+"""By whether endpoints must reach a prefix, and by its number."""
+
+
 class TrafficSource(NamedTuple):
-    """The addresses of an endpoint that all policy rules and reverse-path filters treat alike."""
+    """The addresses of an endpoint that all policy rules and filters treat alike."""
 
     name: str
     node: str
-    selectors: frozenset[str]
-    """The source prefixes of policy rules and reverse-path filters that contain these addresses."""
+    header: Header
+    vrf: str = ""
 
 
 class ReachabilityPlan:
-    """The address classes of some snapshots. Each class belongs to the owners of the longest owned prefix over it."""
+    """The address classes of some snapshots.
+
+    In each tenant, a class belongs to the owners of the longest prefix over it that the tenant owns.
+    """
 
     def __init__(
         self, intent: Intent, endpoints: Sequence[Endpoint], snapshots: Sequence[Snapshot], further: Iterable[str] = ()
@@ -66,21 +82,41 @@ class ReachabilityPlan:
         internal = {*NEVER_ROUTED, *summarised, *interface_prefixes(interfaces)}
         owned = {prefix for endpoint in endpoints for prefix in endpoint.prefixes}
         announced = (each.prefix for each in announcements)
-        self.tree = PrefixTree({*internal, *owned, *announced, *further, *_routed_prefixes(kernels)})
-        by_rules = {rule.source for kernel in kernels for rule in kernel.rules if rule.source}
+        by_rules, filtered = firewall_prefixes(kernels)
+        self.tree = PrefixTree(
+            {*internal, *owned, *announced, *further, *by_rules, *filtered, *_routed_prefixes(kernels)}
+        )
+        by_rules |= {rule.source for kernel in kernels for rule in kernel.rules if rule.source}
         self._selectors: dict[int, set[str]] = {}
         for text in by_rules | filtered_prefixes(kernels):
             self._selectors.setdefault(self.tree.number_of[text], set()).add(text)
-        self.claims = self._inherit(self._claims(announcements, intent), {self.tree.number_of[p] for p in internal})
+        owners, inner = self._owners(announcements, intent), {self.tree.number_of[prefix] for prefix in internal}
+        self._claims: dict[str | None, dict[int, Claim]] = {None: self._inherit(_claims(owners), inner)}
+        by_tenant: dict[str, _Owners] = defaultdict(lambda: defaultdict(list))
+        for key, owner in ((key, owner) for key, each in owners.items() for owner in each):
+            by_tenant[owner.tenant][key].append(owner)
+        for tenant, own in by_tenant.items():
+            self._claims[tenant] = self._inherit(_claims(own), inner) if len(by_tenant) > 1 else self._claims[None]
+        self.tenants = list(by_tenant)
+        self.claims = list(map(self._claims[None].get, range(len(self.tree))))
+        """The claim on each class, were all tenants one."""
         self._isolated_from = _partners(intent.isolated)
         self._excused_from = _partners(intent.isolated + intent.undecided)
+
+    def claim(self, number: int, tenant: str | None) -> Claim | None:
+        claims = self._claims.get(tenant)
+        return claims.get(number) if claims else None
+
+    def claims_of(self, tenant: str) -> Mapping[int, Claim]:
+        """The claim on each class that a tenant owns."""
+        return self._claims.get(tenant, {})
 
     @cached_property
     def destinations(self) -> dict[int, dict[Claim, list[int]]]:
         """By address family, the claims that endpoints must reach, each with its address classes."""
         destinations: dict[int, dict[Claim, list[int]]] = {4: {}, 6: {}}
-        for number, claim in enumerate(self.claims):
-            if claim and claim.intended and self.tree.address_in(number) is not None:
+        for number, claim in (each for tenant in self.tenants for each in self._claims[tenant].items()):
+            if claim.intended and self.tree.address_in(number) is not None:
                 destinations[self.tree.families[number]].setdefault(claim, []).append(number)
         return destinations
 
@@ -91,13 +127,44 @@ class ReachabilityPlan:
         for endpoint in self.endpoints:
             for family, found in () if endpoint.node in self._stand_ins else sources.items():
                 prefixes = [prefix for prefix in endpoint.prefixes if (":" in prefix) == (family == 6)]
-                for selectors in self._sending(endpoint.name, prefixes):
-                    found[TrafficSource(endpoint.name, endpoint.node, selectors)] = None
+                for selectors in self._sending(endpoint, prefixes):
+                    header = Header(selectors, endpoint.tenant)
+                    found[TrafficSource(endpoint.name, endpoint.node, header, endpoint.vrf)] = None
         return {family: list(found) for family, found in sources.items()}
+
+    def sources_at(self, node: str, family: int) -> Sequence[TrafficSource]:
+        return self._sources_by_node.get((node, family), ())
+
+    def sources_in(self, tenant: str, family: int) -> Sequence[TrafficSource]:
+        return self._sources_by_tenant.get((tenant, family), ())
+
+    def senders(self, claim: Claim) -> list[TrafficSource]:
+        """The sources that must reach a claim."""
+        excused = self.excused(claim.owners)
+        return [
+            each for each in self.sources_in(claim.tenant, self.tree.families[claim.prefix]) if each.name not in excused
+        ]
+
+    @cached_property
+    def _sources_by_node(self) -> dict[tuple[str | None, int], list[TrafficSource]]:
+        return self._sources_by(lambda source: source.node)
+
+    @cached_property
+    def _sources_by_tenant(self) -> dict[tuple[str | None, int], list[TrafficSource]]:
+        return self._sources_by(lambda source: source.header.tenant)
+
+    def _sources_by(
+        self, key: Callable[[TrafficSource], str | None]
+    ) -> dict[tuple[str | None, int], list[TrafficSource]]:
+        found = defaultdict(list)
+        for family, sources in self.sources.items():
+            for source in sources:
+                found[key(source), family].append(source)
+        return found
 
     def same_as(self, other: "ReachabilityPlan") -> bool:
         """Whether another plan of the same intent numbers its classes alike, with the same claims and sources."""
-        return (self.tree.networks, self.claims, self.sources) == (other.tree.networks, other.claims, other.sources)
+        return (self.tree.networks, self._claims, self.sources) == (other.tree.networks, other._claims, other.sources)
 
     def selectors_across(self, prefix: str) -> list[frozenset[str]]:
         """The distinct sets of source selectors that match the addresses in a prefix."""
@@ -105,15 +172,16 @@ class ReachabilityPlan:
             return [frozenset()]
         return list(dict.fromkeys(map(self._selectors_of, self._classes_across(prefix))))
 
-    def _sending(self, name: str, prefixes: list[str]) -> Iterable[frozenset[str]]:
+    def _sending(self, endpoint: Endpoint, prefixes: list[str]) -> Iterable[frozenset[str]]:
         """The selectors of an endpoint's own addresses. It sends neither from anycast nor from another's subnet."""
         if not self._selectors:
             return [frozenset()] if prefixes else []
         classes = [number for prefix in prefixes for number in self._classes_across(prefix)]
-        return map(self._selectors_of, [number for number in classes if self._is_own(name, number)] or classes)
+        return map(self._selectors_of, [number for number in classes if self._is_own(endpoint, number)] or classes)
 
-    def _is_own(self, name: str, number: int) -> bool:
-        if not (claim := self.claims[number]) or all(owner.name != name for owner in claim.owners):
+    def _is_own(self, endpoint: Endpoint, number: int) -> bool:
+        name = endpoint.name
+        if not (claim := self.claim(number, endpoint.tenant)) or all(owner.name != name for owner in claim.owners):
             return False
         is_one_address = self.tree.networks[claim.prefix].num_addresses == 1
         return not is_one_address or all(owner.name == name for owner in claim.owners)
@@ -129,7 +197,7 @@ class ReachabilityPlan:
         return frozenset(found)
 
     def excused(self, owners: tuple[Owner, ...]) -> set[str]:
-        """The endpoints that need not reach these owners: the owners, and those exempt or isolated from all of them."""
+        """Those in their tenant that need not reach some owners: the owners, and those exempt or isolated from all."""
         own = {owner.name for owner in owners if owner.announced_to is None or owner.node in owner.announced_to}
         return own | self.apart(owners) | frozenset.intersection(*(owner.exempt for owner in owners))
 
@@ -141,11 +209,11 @@ class ReachabilityPlan:
         """The endpoints that must not reach these owners."""
         return set.intersection(*(self._isolated_from.get(owner.name, set()) for owner in owners))
 
-    def _claims(self, announcements: Sequence[Announcement], intent: Intent) -> dict[int, Claim]:
-        owners: dict[tuple[bool, int], list[Owner]] = {}
+    def _owners(self, announcements: Sequence[Announcement], intent: Intent) -> _Owners:
+        owners: _Owners = {}
         spoken_to = {name: frozenset(_attached(name, intent.fabric)) for name in self._stand_ins}
         for endpoint in self.endpoints:
-            for prefix, owner in _owners(endpoint, spoken_to.get(endpoint.node)):
+            for prefix, owner in _owners_of(endpoint, spoken_to.get(endpoint.node)):
                 owners.setdefault((True, self.tree.number_of[prefix]), []).append(owner)
         routers: dict[tuple[bool, int, str], set[str]] = {}
         for each in announcements:
@@ -153,31 +221,40 @@ class ReachabilityPlan:
             routers.setdefault(key, set()).update([each.to] if each.to else _attached(each.injector, intent.fabric))
         for (intended, number, injector), names in routers.items():
             owners.setdefault((intended, number), []).append(Owner(injector, injector, frozenset(names)))
-        # Sorted, so that an intended claim replaces one that is not.
-        return {
-            number: Claim(number, tuple(dict.fromkeys(owners[intended, number])), intended)
-            for intended, number in sorted(owners)
-        }
+        return owners
 
-    def _inherit(self, own: dict[int, Claim], internal: set[int]) -> list[Claim | None]:
+    def _inherit(self, own: dict[int, Claim], internal: set[int]) -> dict[int, Claim]:
         """An announced prefix, such as a default route, does not claim the lab's own addresses inside it."""
-        claims: list[Claim | None] = []
-        for number, parent in enumerate(self.tree.parents):
-            outer = None if parent == NO_PREFIX else claims[parent]
-            if outer and number in internal and outer.announced:
-                outer = None
-            claim = own.get(number)
-            claims.append(claim if claim and (claim.intended or not outer or not outer.intended) else outer)
+        claims: dict[int, Claim] = {}
+        covered = range(0)
+        for top in sorted(own):
+            if top in covered:
+                continue
+            for number in (covered := self.tree.within(top)):
+                outer, claim = claims.get(self.tree.parents[number]), own.get(number)
+                if outer and number in internal and outer.announced:
+                    outer = None
+                if claim := claim if claim and (claim.intended or not outer or not outer.intended) else outer:
+                    claims[number] = claim
         return claims
 
 
-def _owners(endpoint: Endpoint, spoken_to: frozenset[str] | None) -> Iterator[tuple[str, Owner]]:
+def _claims(owners: _Owners) -> dict[int, Claim]:
+    # Sorted, so that an intended claim replaces one that is not.
+    return {
+        number: Claim(number, tuple(dict.fromkeys(owners[intended, number])), intended)
+        for intended, number in sorted(owners)
+    }
+
+
+def _owners_of(endpoint: Endpoint, spoken_to: frozenset[str] | None) -> Iterator[tuple[str, Owner]]:
+    owner = partial(Owner, endpoint.name, endpoint.node, vrf=endpoint.vrf, tenant=endpoint.tenant)
     if not isinstance(endpoint, DerivedEndpoint):
-        yield from zip(endpoint.prefixes, repeat(Owner(endpoint.name, endpoint.node, spoken_to)))
+        yield from zip(endpoint.prefixes, repeat(owner(spoken_to)))
         return
     for prefix, exempt in zip(endpoint.prefixes, endpoint.exempt, strict=True):
         itself = frozenset([endpoint.node]) if prefix in endpoint.behind else None
-        yield prefix, Owner(endpoint.name, endpoint.node, itself, exempt)
+        yield prefix, owner(itself, exempt)
 
 
 def _partners(pairs: Iterable[tuple[str, str]]) -> dict[str, set[str]]:

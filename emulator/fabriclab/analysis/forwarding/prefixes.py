@@ -94,6 +94,12 @@ class PrefixTree:
         return None if taken else network.network_address
 
 
+def combined(first: Indexes, second: Indexes) -> Indexes:
+    """Labels that are equal only where both of the given ones are."""
+    labels = first * (int(second.max()) + 1) + second
+    return np.unique(labels, return_inverse=True)[1] if labels.max() > 2**31 else labels
+
+
 def _position(network: Network) -> tuple[int, int, int]:
     return network.version, int(network.network_address), network.prefixlen
 

@@ -21,6 +21,7 @@ from ...model.intent import Endpoint, Intent
 from ...model.recording import Snapshot
 from .flow import ALL_DELIVERED, DELIVER, DELIVERED, Decision, Dispositions, FixedFlow, Flow, Hop
 from .forwarding import Forwarding
+from .header import Header
 from .plan import Owner, TrafficSource
 from .prefixes import Indexes
 
@@ -36,29 +37,29 @@ class _DecisionTable:
 
 
 # rp_filter needs a proof for each kind of source, and they differ only in where the filters drop.
-_decision_cache: WeakKeyDictionary[Forwarding, dict[bytes, dict[Hop, _DecisionTable]]] = WeakKeyDictionary()
+_decision_cache: WeakKeyDictionary[Forwarding, dict[object, dict[Hop, _DecisionTable]]] = WeakKeyDictionary()
 
 
 class Proof:
-    """Which address classes each hop is sure to deliver, for sources with the same selectors."""
+    """Which address classes each hop is sure to deliver, for sources with the same header."""
 
     def __init__(
         self,
         forwarding: Forwarding,
         family: int,
         classes: list[int],
-        selectors: frozenset[str],
+        header: Header,
         origins: Iterable[Hop],
     ) -> None:
-        self._forwarding, self._family, self._selectors = forwarding, family, selectors
+        self._forwarding, self._family, self._header = forwarding, family, header
         self._classes: Indexes = np.array(classes)
         self._owned: dict[str, list[int]] = {}
         for position, number in enumerate(classes):
-            claim = forwarding.plan.claims[number]
+            claim = forwarding.plan.claim(number, header.tenant)
             for owner in claim.owners if claim else ():
                 self._owned.setdefault(owner.node, []).append(position)
         kept = _decision_cache.setdefault(forwarding, {}) if forwarding.filtering else {}
-        self._plain = kept.setdefault(self._classes.tobytes(), {})
+        self._plain = kept.setdefault((self._classes.tobytes(), header.tenant), {})
         self._tables = self._explore(origins)
         self.proven = self._prove()
         """For each hop, a bit for each of `classes` that it is sure to deliver."""
@@ -97,7 +98,7 @@ class Proof:
         return table
 
     def _recall(self, hop: Hop) -> _DecisionTable:
-        plain = self._forwarding.simplified(hop, int(self._classes[0]), self._selectors)
+        plain = self._forwarding.simplified(hop, int(self._classes[0]), self._header)
         if plain is None:
             return self._decide(hop)
         if isinstance(plain, Decision):
@@ -108,15 +109,12 @@ class Proof:
 
     def _decide(self, hop: Hop) -> _DecisionTable:
         """Asks the model once for each set of classes that the node cannot tell apart."""
-        fib = self._forwarding.fibs.get(hop.node)
-        signatures = fib.signatures(self._family, self._classes) if fib else np.zeros_like(self._classes)
+        signatures = self._forwarding.signatures(hop, self._family, self._classes)
         owned = np.array(self._owned.get(hop.node, []), np.intp)
         signatures[owned] = -1 - owned
         _, examples, kinds = np.unique(signatures, return_index=True, return_inverse=True)
         places = {DELIVER: 0}
-        decisions = (
-            self._forwarding.decide(hop, number, self._selectors) for number in self._classes[examples].tolist()
-        )
+        decisions = (self._forwarding.decide(hop, number, self._header) for number in self._classes[examples].tolist())
         chosen = np.array([places.setdefault(decision, len(places)) for decision in decisions], np.int32)[kinds]
         lossless = [
             (pack(chosen == place), decision)
@@ -176,13 +174,16 @@ class DestinationGroup(NamedTuple):
     owners: tuple[Owner, ...]
     classes: list[int]
     skipped: Collection[str]
+    tenant: str | None = ""
+    """Only the sources whose header names this tenant are checked."""
 
 
 def check_reachability(forwarding: Forwarding) -> Reachability:
     plan = forwarding.plan
     targets = {
         family: [
-            DestinationGroup(claim.owners, classes, plan.excused(claim.owners)) for claim, classes in claims.items()
+            DestinationGroup(claim.owners, classes, plan.excused(claim.owners), claim.tenant)
+            for claim, classes in claims.items()
         ]
         for family, claims in plan.destinations.items()
     }
@@ -197,11 +198,17 @@ def check_pairs(
     dead = set(forwarding.conditions.powered_off)
     groups = []
     for family in sources:
-        alike: dict[frozenset[str], list[TrafficSource]] = {}
+        alike: dict[Header, list[TrafficSource]] = {}
+        by_tenant: dict[str | None, list[DestinationGroup]] = {}
+        for target in targets[family]:
+            by_tenant.setdefault(target.tenant, []).append(target)
         for source in sources[family]:
             if source.node not in dead:
-                alike.setdefault(source.selectors, []).append(source)
-        groups += [_check_sources(forwarding, family, group, targets[family]) for group in alike.values()]
+                alike.setdefault(source.header, []).append(source)
+        groups += [
+            _check_sources(forwarding, family, group, by_tenant.get(header.tenant, []))
+            for header, group in alike.items()
+        ]
     undelivered = (traffic for each in groups for traffic in each.undelivered)
     return Reachability(sum(each.pairs for each in groups), tuple(sorted(undelivered, key=lambda each: each.classes)))
 
@@ -219,8 +226,8 @@ def _check_sources(
     pairs = sum(bits.bit_count() for bits in wanted.values())
     if not pairs:
         return Reachability(0, ())
-    origins = {source: forwarding.origin(source.node) for source in sources}
-    proof = Proof(forwarding, family, classes, sources[0].selectors, origins.values())
+    origins = {source: forwarding.origin(source.node, source.vrf) for source in sources}
+    proof = Proof(forwarding, family, classes, sources[0].header, origins.values())
     unproven = 0
     for source, bits in wanted.items():
         unproven |= bits & ~proof.proven[origins[source]]

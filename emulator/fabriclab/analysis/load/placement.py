@@ -11,8 +11,9 @@ from ...model.intent import Intent
 from ...model.load import LinkLoad
 from ..forwarding.flow import ALL_DELIVERED, Branch, Disposition, Flow, Hop, Reason
 from ..forwarding.forwarding import Forwarding
+from ..forwarding.header import Header
 from ..forwarding.partition import Connectivity
-from ..forwarding.plan import Owner
+from ..forwarding.plan import Owner, TrafficSource
 from .demands import Sender
 
 PortLoads = dict[Port, float]
@@ -25,7 +26,7 @@ class Stream:
 
     destination: str
     number: int
-    selectors: frozenset[str]
+    header: Header
     flow: Flow
     entering: dict[Hop, float] = field(default_factory=lambda: defaultdict(float))
 
@@ -71,8 +72,8 @@ def push(streams: Iterable[Stream], weighting: Weighting = kernel_weights) -> Po
     loads: PortLoads = defaultdict(float)
     for stream in streams:
         for _, branch, rate in carried(stream, weighting):
-            for port in branch.ports:
-                loads[port] += rate
+            for port, part in branch.crossed():
+                loads[port] += rate * part
     return dict(loads)
 
 
@@ -104,7 +105,7 @@ class Placement:
         self.unknown: dict[str, None] = {}
         """Why some load cannot be computed."""
         self._families = (family, 4 if family == 6 else 6)
-        self._streams: dict[tuple[str, int, frozenset[str]], Stream] = {}
+        self._streams: dict[tuple[str, int, Header], Stream] = {}
         for pair, rate in _pair_rates(senders).items():
             self._place(pair, rate)
         self.streams = [stream for stream in self._streams.values() if stream.entering]
@@ -191,25 +192,30 @@ class Placement:
         return self.node_of[source] in self.paths.cut_off([Owner(destination, self.node_of[destination])])
 
     def _parts(self, source: str, destination: str) -> Iterator[StreamShare]:
-        start = self.forwarding.origin(self.node_of[source])
+        tenant = self._tenant_of[destination]
         for family in self._families:
-            origins, classes = self._selectors.get((source, family), []), self._classes.get((destination, family), {})
-            for selectors in origins:
+            origins, classes = self._sources.get((source, family), []), self._classes.get((destination, family), {})
+            for origin in origins:
+                start = self.forwarding.origin(origin.node, origin.vrf)
                 for number, share in classes.items():
-                    key = destination, number, selectors
+                    key = destination, number, origin.header._replace(tenant=tenant)
                     if key not in self._streams:
-                        self._streams[key] = Stream(*key, self.forwarding.flow(number, selectors))
+                        self._streams[key] = Stream(*key, self.forwarding.flow(*key[1:]))
                     yield StreamShare(self._streams[key], start, share / len(origins))
             if origins and classes:
                 return
 
     @cached_property
-    def _selectors(self) -> dict[tuple[str, int], list[frozenset[str]]]:
-        selectors = defaultdict(list)
+    def _tenant_of(self) -> dict[str, str]:
+        return {endpoint.name: endpoint.tenant for endpoint in self.forwarding.plan.endpoints}
+
+    @cached_property
+    def _sources(self) -> dict[tuple[str, int], list[TrafficSource]]:
+        found = defaultdict(list)
         for family, sources in self.forwarding.plan.sources.items():
             for source in sources:
-                selectors[source.name, family].append(source.selectors)
-        return selectors
+                found[source.name, family].append(source)
+        return found
 
     @cached_property
     def _classes(self) -> dict[tuple[str, int], dict[int, float]]:

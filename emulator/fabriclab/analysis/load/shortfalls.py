@@ -141,7 +141,9 @@ class Weights:
         return _shares(received) if all(received) else None
 
     def _route(self, stream: Stream, hop: Hop) -> FibEntry | None:
-        route = self._placement.forwarding.fibs[hop.node].look_up(stream.number, hop.incoming, stream.selectors)
+        route = self._placement.forwarding.fibs[hop.node].look_up(
+            stream.number, hop.incoming, stream.header.sources, hop.vrf
+        )
         return route if isinstance(route, FibEntry) else None
 
     def _prefix(self, route: FibEntry) -> str:
@@ -230,10 +232,10 @@ def _funnel(placement: Placement, stream: Stream, idle: NodePair) -> Shortfall |
     near, far = idle
     tree, fib = placement.forwarding.plan.tree, placement.forwarding.fibs.get(near)
     hop = next((each for each in stream.hops if each.node == near), None)
-    route = fib.look_up(stream.number, "", stream.selectors) if fib and hop else None
+    route = fib.look_up(stream.number, "", stream.header.sources, hop.vrf) if fib and hop else None
     if not (fib and hop and isinstance(route, FibEntry) and tree.networks[route.prefix].prefixlen):
         return None
-    wider = fib.look_up(tree.parents[route.prefix], "", stream.selectors)
+    wider = fib.look_up(tree.parents[route.prefix], "", stream.header.sources, hop.vrf if hop else "")
     if not isinstance(wider, FibEntry):
         return None
     peers = placement.forwarding.layer2.peer_of

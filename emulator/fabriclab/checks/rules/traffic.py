@@ -7,7 +7,8 @@ from ipaddress import ip_address, ip_network
 
 from ...analysis.endpoints import DerivedEndpoint, traffic_endpoints
 from ...analysis.forwarding.fib import FibEntry
-from ...analysis.forwarding.flow import Disposition, Dispositions, Flow, Hop, Reason, follow, path_to
+from ...analysis.forwarding.flow import Disposition, Dispositions, Flow, Hop, Reason
+from ...analysis.forwarding.paths import follow, path_to
 from ...analysis.forwarding.prefixes import parse_address, parse_network
 from ...analysis.frr.down_sessions import DownSessions
 from ...analysis.intent.addresses import host_addresses, is_management, kernel_addresses, parse_addresses

@@ -7,7 +7,7 @@ from math import ceil
 from ...analysis.endpoints import endpoints
 from ...analysis.forwarding.flow import lost_share
 from ...analysis.forwarding.forwarding import Forwarding
-from ...analysis.forwarding.layer2 import Layer2
+from ...analysis.forwarding.neighbors import Neighbors
 from ...analysis.forwarding.plan import ReachabilityPlan
 from ...analysis.forwarding.reachability import check_reachability
 from ...analysis.frr.config import aliases_of
@@ -37,7 +37,7 @@ def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
     behaviour = Behaviour(
         lab=recording.lab,
         frr=recording.environment.versions.get("frr", "unknown"),
-        nodes={name: _node(name, recording, reader, forwarding.layer2) for name in sorted(intent.fabric.nodes)},
+        nodes={name: _node(name, recording, reader, forwarding.neighbors) for name in sorted(intent.fabric.nodes)},
         sources={
             each.name: tuple(sorted({6 if ":" in prefix else 4 for prefix in each.prefixes})) for each in plan.endpoints
         },
@@ -148,7 +148,7 @@ def _steps(recording: Recording, result: RunResult) -> Iterator[tuple[str, str, 
             yield " ".join(f"{scenario.name} {number}: {step.name}".split()), scenario.name, step, record
 
 
-def _node(name: str, recording: Recording, reader: RouteReader, wiring: Layer2) -> NodeBehaviour:
+def _node(name: str, recording: Recording, reader: RouteReader, wiring: Neighbors) -> NodeBehaviour:
     fabric, snapshot = recording.intent.fabric, recording.baseline.snapshot
     setup = setup_of(name, fabric, snapshot)
     peers = sorted({fabric.peer_of[port].node for port in fabric.ports_of[name]})

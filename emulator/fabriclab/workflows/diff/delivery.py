@@ -8,7 +8,7 @@ from ipaddress import ip_address
 
 from ...analysis.forwarding.flow import Disposition, Reason
 from ...analysis.forwarding.ingress import IngressSettings
-from ...analysis.forwarding.layer2 import Layer2
+from ...analysis.forwarding.neighbors import Neighbors
 from ...analysis.intent.addresses import is_management
 from ...analysis.route_summary import CONNECTED, RouteSummary
 from ...common.text import listed
@@ -20,7 +20,7 @@ from .route_changes import RouteChange, covers, longest_match, network_of, route
 _EVERYTHING = {4: "0.0.0.0/0", 6: "::/0"}
 
 
-def delivery_of(node: str, kernel: KernelState, fabric: Fabric, wiring: Layer2) -> Delivery:
+def delivery_of(node: str, kernel: KernelState, fabric: Fabric, wiring: Neighbors) -> Delivery:
     admission, ports = IngressSettings(fabric.nodes[node].kind, kernel), fabric.ports_of[node]
     is_router = fabric.nodes[node].kind is NodeKind.ROUTER
     return Delivery(
@@ -39,11 +39,11 @@ def _addresses(node: str, kernel: KernelState, fabric: Fabric) -> Iterator[tuple
             yield prefix, fabric.peer_of[port].node if port in fabric.peer_of else ""
 
 
-def _unanswered(node: str, table: RouteTable, fabric: Fabric, wiring: Layer2) -> tuple[str, ...]:
+def _unanswered(node: str, table: RouteTable, fabric: Fabric, wiring: Neighbors) -> tuple[str, ...]:
     def is_unanswered(group: HopGroup) -> bool:
         hops = (hop for hop in group.hops if hop.gateway and not hop.dead)
         ends = (
-            wiring.resolve(node, hop.interface, wiring.segment(node, hop.interface), hop.gateway, list)
+            wiring.resolve(node, hop, hop.gateway)
             for hop in hops
             if not is_management(Port(node, hop.interface), fabric)
         )

@@ -1,0 +1,205 @@
+"""ARP and neighbour discovery: which interface gets what a node sends to a next hop, and by which ways."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from ...model.fabric import Fabric, NodeKind, Port
+from ...model.kernel import NextHop, Rule, vrf_of
+from ...model.layer2 import Vtep
+from .devices import Devices
+from .fib import Fib
+from .flow import Disposition, Reason
+from .ingress import IngressSettings
+from .layer2 import Layer2, Leg, Segment, SegmentNeighbor, most_telling
+from .plan import ReachabilityPlan
+from .prefixes import parse_address, parse_interface
+
+UNNUMBERED_GATEWAY = "169.254.0.1"
+_OWN_ADDRESS, _OWN_SUBNET, _NEVER = 1, 2, 8  # Values of arp_ignore.
+
+Resolution = list[Leg] | Disposition
+"""The ways of the frames for a neighbour; or why no neighbour has the address."""
+
+
+class Neighbors:
+    def __init__(
+        self,
+        fabric: Fabric,
+        plan: ReachabilityPlan,
+        layer2: Layer2,
+        devices: Mapping[str, Devices],
+        ingress: Mapping[str, IngressSettings],
+        fibs: Mapping[str, Fib],
+    ) -> None:
+        self._fabric, self._plan, self._devices, self._ingress, self._fibs = fabric, plan, devices, ingress, fibs
+        self.layer2 = layer2
+        self.far_reaching: set[str] = set()
+        """The nodes whose frames pass more than cables and plain bridges, so that a distant change may matter."""
+        self._segments: dict[str, dict[str, Segment]] = defaultdict(dict)
+        self._resolved: dict[str, dict[tuple[str, str], Resolution]] = defaultdict(dict)
+
+    def forget(self, node: str) -> None:
+        self._segments.pop(node, None)
+        self._resolved.pop(node, None)
+
+    def resolve(self, node: str, next_hop: NextHop, address: str) -> Resolution:
+        """`address` is the gateway, or the destination itself on a connected route."""
+        interface, devices = next_hop.interface, self._devices[node]
+        if mac := devices.evpn_neighbors.get((interface, address)):
+            self.far_reaching.add(node)
+            vtep = Vtep(next_hop.vtep, next_hop.vni) if next_hop.vtep else None
+            return self.layer2.send(Port(node, interface), mac, vtep=vtep)
+        if next_hop.vtep:
+            self.far_reaching.add(node)
+            return Disposition(Reason.UNKNOWN, node, f"{node} resolves {address} through a tunnel that a route chooses")
+        resolved = self._resolved[node]
+        if (found := resolved.get((interface, address))) is None:
+            found = resolved[interface, address] = self._resolve(node, interface, address)
+        return found
+
+    def segment(self, node: str, interface: str) -> Segment:
+        if (segment := self._segments[node].get(interface)) is None:
+            segment = self._segments[node][interface] = self.layer2.segment(node, interface)
+            if not segment.plain:
+                self.far_reaching.add(node)
+        return segment
+
+    def _resolve(self, node: str, interface: str, address: str) -> Resolution:
+        segment = self.segment(node, interface)
+        if segment.stops and (unknown := segment.unknown):
+            return unknown
+        if (mac := self._devices[node].static_neighbors.get((interface, address))) and (
+            segment.neighbors or not segment.plain
+        ):
+            return self._to_static(Port(node, interface), address, mac)
+        holders = self._holders(node, interface, segment, address)
+        if isinstance(holders, str):
+            return self._unanswered(node, segment, address, Disposition(Reason.NO_NEIGHBOR, node, holders))
+        if not holders:
+            return self._unanswered(node, segment, address, _why_nobody(Port(node, interface), segment, address))
+        if len(holders) == 1 and segment.plain:
+            holder = holders[0]
+            return [Leg(1.0, Port(holder.node, holder.interface), holder.ports, holder.passage)]
+        return self._to_holders(Port(node, interface), segment, address, holders)
+
+    def _to_static(self, sender: Port, address: str, mac: str) -> Resolution:
+        legs = self.layer2.send(sender, mac)
+        if all(isinstance(leg.end, Disposition) and leg.end.reason is Reason.NO_NEIGHBOR for leg in legs):
+            entry = f"{sender.node} has a static neighbour entry for {address} on {sender.interface}"
+            return Disposition(Reason.NO_NEIGHBOR, sender.node, f"{entry}, and no neighbour there has {mac}")
+        return legs
+
+    def _to_holders(self, sender: Port, segment: Segment, address: str, holders: list[SegmentNeighbor]) -> Resolution:
+        """The first answer wins. Any of several gateways may give it, so each counts for an equal share."""
+        by_mac = defaultdict(list)
+        for holder in holders:
+            by_mac[self._devices[holder.node].mac(holder.interface)].append(Port(holder.node, holder.interface))
+        gateways = all(self._fabric.nodes[each.node].kind is NodeKind.ROUTER for each in holders)
+        if len(holders) > 1 and (segment.plain or not (gateways or len({each.node for each in holders}) == 1)):
+            names = " and ".join(holder.node for holder in holders)
+            return Disposition(Reason.UNKNOWN, sender.node, f"{names} may each answer {sender} for {address}")
+        legs = []
+        for mac, ports in by_mac.items():
+            ways = self.layer2.send(sender, mac)
+            arrives = any(leg.share and isinstance(leg.end, Port) for leg in ways)
+            if arrives and address != UNNUMBERED_GATEWAY and (lost := self._lost_answer(sender, ports)):
+                ways = [Leg(1.0, lost)]
+            legs += [leg._replace(share=leg.share / len(by_mac)) for leg in ways]
+        return legs
+
+    def _lost_answer(self, asker: Port, holders: list[Port]) -> Disposition | None:
+        """Why no answer to ARP comes back. A request is repeated, so one way that works is enough."""
+        mac = self._devices[asker.node].mac(asker.interface)
+        ends = [leg.end for holder in holders for leg in self.layer2.send(holder, mac, is_reply=True) if leg.share]
+        stops = [end for end in ends if isinstance(end, Disposition)]
+        if asker in ends:
+            return None
+        # As on a plain link, a drop that was injected in one direction leaves the other direction working.
+        if any(stop.reason in (Reason.UNKNOWN, Reason.INJECTED_DROP) for stop in stops):
+            return None
+        answer = f"the answers of {holders[0].node} to ARP and ND from {asker}"
+        if not stops:
+            return Disposition(Reason.NO_NEIGHBOR, asker.node, f"{answer} end at {ends[0]}, which has the same MAC")
+        return stops[0]
+
+    def _unanswered(self, node: str, segment: Segment, address: str, stop: Disposition) -> Disposition:
+        for neighbor in segment.neighbors if stop.reason is Reason.NO_NEIGHBOR else ():
+            if self._ingress[neighbor.node].proxies(6 if ":" in address else 4, neighbor.interface):
+                return Disposition(Reason.UNKNOWN, node, f"{neighbor.node} may answer as a proxy for {address}")
+        return stop
+
+    def _holders(self, node: str, interface: str, segment: Segment, address: str) -> list[SegmentNeighbor] | str:
+        """The neighbours that answer first for an address, or the reason that those which have it are silent."""
+        if address == UNNUMBERED_GATEWAY and len(segment.neighbors) == 1:
+            return segment.neighbors
+        holders = [neighbor for neighbor in segment.neighbors if self._has(neighbor, address)]
+        if not holders and address == UNNUMBERED_GATEWAY:
+            return [each for each in segment.neighbors if self._fabric.nodes[each.node].kind is not NodeKind.HOST]
+        reasons = [self._why_no_answer(node, interface, address, holder) for holder in holders]
+        answering = [holder for holder, reason in zip(holders, reasons, strict=True) if not reason]
+        if len(answering) < 2:
+            return answering or (str(reasons[0]) if reasons else [])
+        if not segment.plain:
+            distances = [len(each.passage.tunnels) if each.passage else 0 for each in answering]
+            nearest = [each for each, distance in zip(answering, distances, strict=True) if distance == min(distances)]
+            return [each for each in nearest if self._has_on_itself(each, address)] or nearest
+        # A node answers ARP on each of its ports. Which is heard first matters only if it tells them apart.
+        alike = {(each.node, self._ingress[each.node].significant_interface(4, each.interface)) for each in answering}
+        return answering[:1] if len(alike) == 1 else answering
+
+    def _has_on_itself(self, neighbor: SegmentNeighbor, text: str) -> bool:
+        own = self._devices[neighbor.node].interfaces[neighbor.interface].addresses
+        return any(held.partition("/")[0] == text for held in own)
+
+    def _has(self, neighbor: SegmentNeighbor, text: str) -> bool:
+        """ARP is answered for any local address of the VRF; neighbour discovery only for the interface's own."""
+        if self._has_on_itself(neighbor, text):
+            return True
+        if ":" in text:
+            return False
+        address, interfaces = parse_address(text), self._devices[neighbor.node].interfaces
+        return any(
+            vrf_of(interfaces, interface.name) == vrf_of(interfaces, neighbor.interface)
+            for interface in interfaces.values()
+            for held in map(parse_interface, interface.addresses)
+            if (address in held.network if interface.name == "lo" else address == held.ip)
+        )
+
+    def _why_no_answer(self, node: str, interface: str, address: str, holder: SegmentNeighbor) -> str | None:
+        """Why a node does not learn the MAC of a neighbour that has an address."""
+        if address == UNNUMBERED_GATEWAY:
+            return None
+        if interface in self._ingress[node].arp_off:
+            return f"{node}:{interface} has `arp off`, and no static neighbour entry for {address}"
+        ingress, devices, name = self._ingress[holder.node], self._devices[holder.node], holder.interface
+        if ":" in address:  # It does answer, but can address the answer only with a static entry.
+            mute = name in ingress.arp_off and all(each != name for each, _ in devices.static_neighbors)
+            return f"{holder.node}:{name} has `arp off`, and no static neighbour entry" if mute else None
+        silent = f"{holder.node}:{name} does not answer ARP for {address}, because of"
+        if name in ingress.arp_off:
+            return f"{silent} `arp off`"
+        ignore, target = ingress.setting("arp_ignore", name), parse_address(address)
+        own = [each for each in map(parse_interface, devices.interfaces[name].addresses) if each.ip == target]
+        asking = map(parse_interface, self._devices[node].interfaces[interface].addresses)
+        asker = next((each.ip for each in asking if each.version == 4 and target in each.network), None)
+        other_subnet = asker is not None and not any(asker in each.network for each in own)
+        if (
+            ignore == _NEVER
+            or (ignore in (_OWN_ADDRESS, _OWN_SUBNET) and not own)
+            or (ignore == _OWN_SUBNET and other_subnet)
+        ):
+            return f"{silent} arp_ignore={ignore}"
+        if asker and ingress.setting("arp_filter", name):
+            number, replying = self._plan.tree.class_of(asker), self._plan.selectors_across(address)[0]
+            back = self._fibs[holder.node].look_up(number, "lo", replying, vrf_of(devices.interfaces, name))
+            if not isinstance(back, Rule) and not (back and any(each.interface == name for each in back.group.hops)):
+                return f"{silent} arp_filter: its route back to {asker} does not use {name}"
+        return None
+
+
+def _why_nobody(sender: Port, segment: Segment, address: str) -> Disposition:
+    if stop := most_telling(segment.stops):
+        return stop
+    if len(segment.stops) == 1 and segment.stops[0].reason is Reason.LEFT_LAB:
+        return segment.stops[0]
+    return Disposition(Reason.NO_NEIGHBOR, sender.node, f"no neighbour of {sender} has {address}")

@@ -1,0 +1,208 @@
+import pytest
+
+from fabriclab.model.kernel import HopGroup, NextHop
+from fabriclab.model.layer2 import BridgeEntry, NeighborEntry
+from tests.overlay_builders import Overlay, underlay
+
+GATEWAY_MAC = "00:00:5e:00:01:01"
+
+
+def trace(net, node, address, **options):
+    return net.context().forwarding.trace(node, address, **options)
+
+
+def losses(net, node, address):
+    return {(each.outcome, each.node): round(each.share, 6) for each in trace(net, node, address).reasons}
+
+
+def stretched(leaves=2):
+    net = underlay(leaves, 2, "leaf1 host1", "leaf2 host2").l2vni(10, leaf1="host1", leaf2="host2")
+    return net.host("host1", "leaf1", "10.9.0.1/24", False).host("host2", "leaf2", "10.9.0.2/24", False)
+
+
+def two_tenants(blue="10.1"):
+    net = underlay(2, 2, *(f"leaf{number} host-{name}{number}" for name in ("red", "blue") for number in (1, 2)))
+    for vrf, vni, start in (("red", 100, "10.1"), ("blue", 200, blue)):
+        net.l3vni(vrf, vni, leaf1=f"{start}.1.0/24", leaf2=f"{start}.2.0/24")
+        for number in (1, 2):
+            net.attach(f"host-{vrf}{number}", f"leaf{number}", f"{start}.{number}.10/24", vrf)
+    return net
+
+
+def test_a_tunnel_spreads_over_the_underlay():
+    found = trace(stretched(), "host1", "10.9.0.2")
+    assert found.delivered == 1
+    assert found.nodes == {"host1": 1, "leaf1": 1, "spine1": 0.5, "spine2": 0.5, "leaf2": 1, "host2": 1}
+    assert found.links["leaf1:spine2"] == found.links["spine2:leaf2"] == 0.5
+    assert [(path.nodes, path.tunnels) for path in found.paths] == [
+        (("host1", "leaf1", spine, "leaf2", "host2"), ((1, 3, 10),)) for spine in ("spine1", "spine2")
+    ]
+    assert [(each.source, each.destination, each.vni, each.share) for each in found.tunnels] == [
+        ("leaf1", "leaf2", 10, 1)
+    ]
+
+
+@pytest.mark.parametrize("spines", [["spine2"], ["spine1", "spine2"]])
+def test_a_hole_in_the_underlay_loses_its_share(spines):
+    net = stretched()
+    for spine in spines:
+        net.route(spine, "10.0.0.2/32", type="blackhole")
+    found = trace(net, "host1", "10.9.0.2")
+    assert found.dropped == dict.fromkeys(spines, 0.5)
+    assert "in the tunnel to 10.0.0.2" in found.reasons[0].text
+    assert found.nodes.get("leaf2", 0) == found.delivered == 1 - len(spines) / 2
+
+
+@pytest.mark.parametrize(
+    ("mistake", "outcome", "node", "words"),
+    [
+        (lambda net: net.retune("leaf2", "vni10", vni=11), "tunnel-drop", "leaf2", "no VXLAN device for VNI 10"),
+        (lambda net: net.retune("leaf2", "vni10", port=8472), "tunnel-drop", "leaf2", "UDP port 4789"),
+        (lambda net: net.retune("leaf1", "vni10", local="10.0.0.9"), "tunnel-drop", "leaf1", "not an address of"),
+        (lambda net: net.kernel("leaf1", vxlan_fdb=()), "tunnel-drop", "leaf1", "no remote VTEP"),
+        (lambda net: net.kernel("leaf2", vxlan_fdb=()), "tunnel-drop", "leaf2", "no remote VTEP"),
+        (lambda net: net.interface("leaf2", "vni10", up=False), "link-down", "host1", "leaf2:vni10 is down"),
+        (lambda net: net.interface("leaf2", "vni10", master=None), "no-neighbor", "host1", "no neighbour"),
+        (lambda net: net.interface("leaf2", "vni10", vxlan=None), "unknown", "host1", "is a vxlan interface"),
+    ],
+)
+def test_mistakes_in_a_stretched_subnet(mistake, outcome, node, words):
+    (reason,) = trace(mistake(stretched()), "host1", "10.9.0.2").reasons
+    assert (reason.outcome, reason.node, reason.share) == (outcome, node, 1)
+    assert words in reason.text
+
+
+def test_a_broken_tunnel_to_a_third_leaf_harms_nobody():
+    net = stretched(3).kernel("leaf1", vxlan_fdb=()).flood("leaf1", "vni10", "leaf3", "leaf2")
+    assert trace(net.unroute("leaf1", "10.0.0.3/32"), "host1", "10.9.0.2").delivered == 1
+
+
+def test_an_evpn_entry_beats_flooding():
+    net = stretched(3).l2vni(10, leaf3="")
+    net.flood("leaf1", "vni10", "leaf3", mac=net.mac("host2", "leaf2"))
+    assert trace(net, "host1", "10.9.0.2").delivered == 0
+
+
+def test_tenants_with_the_same_addresses_stay_apart():
+    net = two_tenants()
+    for name in ("red", "blue"):
+        found = trace(net, f"host-{name}1", "10.1.2.10")
+        assert (found.delivered, found.paths[0].nodes[-1]) == (1, f"host-{name}2")
+    assert (net.context().reachability.pairs, net.context().reachability.undelivered) == (4, ())
+
+
+def test_arriving_in_another_tenant_is_not_delivery():
+    net = two_tenants().retune("leaf2", "vni100", vni=200).retune("leaf2", "vni200", vni=100)
+    net.mac("leaf2", "br200", net.mac("leaf2", "br100"))
+    assert losses(net, "host-red1", "10.1.2.10") == {("misdelivered", "host-blue2"): 1}
+
+
+@pytest.mark.parametrize("interface", ["red", "host-red2"])
+def test_a_route_leaks_through_a_vrf_or_its_port(interface):
+    net = two_tenants("10.2")
+    assert losses(net, "host-blue2", "10.1.2.10") == {("no-route", "leaf2"): 1}
+    net.route("leaf2", "10.1.2.0/24", f"{interface}@", table=net.table("leaf2", "blue"))
+    assert trace(net, "host-blue1", "10.1.2.10").delivered == 0
+    assert trace(net, "host-blue2", "10.1.2.10").paths[0].nodes == ("host-blue2", "leaf2", "host-red2")
+    assert trace(net, "host-red2", "10.2.2.10").delivered == 0
+
+
+def test_vrfs_that_leak_to_each_other_loop():
+    net = two_tenants("10.2")
+    for vrf, other in (("red", "blue"), ("blue", "red")):
+        net.route("leaf1", "10.7.0.0/16", f"{other}@", table=net.table("leaf1", vrf))
+    assert trace(net, "host-red1", "10.7.0.1").looped == 1
+
+
+def test_a_vrf_falls_through_to_the_main_table_unless_it_has_a_default():
+    net = two_tenants()
+    assert trace(net, "host-red1", "10.0.0.2").delivered == 1
+    net.route("leaf1", "0.0.0.0/0", type="unreachable", table=net.table("leaf1", "red"))
+    assert losses(net, "host-red1", "10.0.0.2") == {("discard-route", "leaf1"): 1}
+
+
+def bonded(tag=10):
+    net = Overlay("host1:a leaf1:a", "host1:b leaf1:b", "leaf1 host2").attach("host2", "leaf1", "10.2.0.10/24")
+    net.bond("host1", "bond0", "a", "b").vlan("host1", "up", "bond0", tag).host("host1", "up", "10.1.0.10/24")
+    net.bond("leaf1", "bond0", "a", "b").bridge("leaf1", "br", "bond0", vlan_aware=True)
+    net.carry("leaf1", "bond0", 10).carry("leaf1", "br", 10).vlan("leaf1", "vlan10", "br", 10)
+    return net.address("leaf1", "vlan10", "10.1.0.1/24")
+
+
+def test_a_bond_spreads_over_its_active_members():
+    net = bonded()
+    assert trace(net, "host1", "10.2.0.10").links == {"host1:a": 0.5, "host1:b": 0.5, "leaf1:host2": 1}
+    assert losses(net.cut("host1:a"), "host2", "10.1.0.10") == {("link-down", "leaf1"): 0.5}
+    net.interface("leaf1", "a", bond_active=False).interface("host1", "a", bond_active=False)
+    assert trace(net, "host2", "10.1.0.10").links == {"host2:leaf1": 1, "leaf1:b": 1}
+
+
+def test_a_wrong_tag_is_dropped_both_ways():
+    assert losses(bonded(20), "host1", "10.2.0.10") == {("vlan-drop", "leaf1"): 1}
+    assert losses(bonded(20), "host2", "10.1.0.10") == {("vlan-drop", "host1"): 1}
+
+
+def test_a_vlan_that_works_one_way_answers_no_arp():
+    net = bonded().carry("leaf1", "bond0", access=10)
+    assert losses(net, "host1", "10.2.0.10") == {("no-neighbor", "host1"): 1}
+
+
+def one_device():
+    net = underlay(2, 2, "leaf1 host1", "leaf2 host2")
+    for number, vlan, other in ((1, 10, "leaf2"), (2, 20, "leaf1")):
+        leaf, host = f"leaf{number}", f"host{number}"
+        net.bridge(leaf, "br", host, vlan_aware=True).vxlan(leaf, "vx", 0, "br").carry(leaf, host, access=vlan)
+        net.carry(leaf, "vx", vlan, vnis=[(vlan, 1000)]).flood(leaf, "vx", other, vni=1000)
+        net.host(host, leaf, f"10.9.0.{number}/24", False)
+    return net
+
+
+def test_one_device_maps_vlans_to_vnis():
+    assert trace(one_device(), "host1", "10.9.0.2").delivered == 1
+    for net in (one_device().carry("leaf2", "vx", 20), one_device().retune("leaf2", "vx", accepted=(7,))):
+        assert losses(net, "host1", "10.9.0.2") == {("tunnel-drop", "leaf2"): 1}
+
+
+def test_a_route_may_choose_the_tunnel():
+    net = two_tenants().vxlan("leaf1", "vx", 0)
+    net.entries("leaf1", "evpn_neighbors", NeighborEntry("vx", "10.0.0.2", net.mac("leaf2", "br100")))
+    hop = NextHop("vx", "10.0.0.2", vni=100, vtep="10.0.0.2")
+    net.put("leaf1", "10.1.2.0/25", HopGroup((hop,)), net.table("leaf1", "red"))
+    assert trace(net.interface("leaf1", "vni100", up=False), "host-red1", "10.1.2.10").delivered == 1
+
+
+def multihomed():
+    net = underlay(3, 2, "host1 leaf1", "host1 leaf2", "host3 leaf3", "host4 leaf1", "host5 leaf2")
+    net.bond("host1", "bond0", "leaf1", "leaf2").bond("leaf1", "bond0", "host1").bond("leaf2", "bond0", "host1")
+    net.l2vni(10, leaf1="bond0", leaf2="bond0", leaf3="host3")
+    return net.host("host1", "bond0", "10.9.0.11/24").host("host3", "leaf3", "10.9.0.13/24")
+
+
+@pytest.mark.parametrize("learned", [False, True])
+def test_a_multihomed_host_is_reached_through_both_leaves(learned):
+    net = multihomed()
+    if learned:
+        net.flood("leaf3", "vni10", "leaf1", "leaf2", mac=net.mac("host1", "bond0"))
+    found = trace(net, "host3", "10.9.0.11")
+    assert (found.delivered, found.nodes["leaf1"], found.nodes["leaf2"]) == (1, 0.5, 0.5)
+    net.cut("leaf1:host1").interface("leaf1", "bond0", carrier=False).interface("host1", "leaf1", bond_active=False)
+    assert trace(net, "host3", "10.9.0.11").delivered == (0.5 if learned else 1)
+
+
+def test_the_nearest_anycast_gateway_routes():
+    net = multihomed()
+    for leaf, host in (("leaf1", "host4"), ("leaf2", "host5")):
+        net.macvlan(leaf, "gateway", "br10", GATEWAY_MAC).address(leaf, "gateway", "10.9.0.1/24")
+        net.entries(leaf, "bridge_fdb", BridgeEntry("br10", 0, GATEWAY_MAC, "")).attach(host, leaf, "10.4.0.10/24")
+    found = trace(net, "host1", "10.4.0.10")
+    assert (found.nodes["host4"], found.nodes["host5"], found.tunnels) == (0.5, 0.5, ())
+
+
+def test_a_gateway_that_shares_its_mac_hears_no_answer_from_a_far_host():
+    net = underlay(2, 2, "leaf1 host1", "leaf2 host2").l2vni(10, leaf1="", leaf2="host2")
+    net.attach("host1", "leaf1", "10.1.0.10/24").host("host2", "leaf2", "10.9.0.2/24")
+    for leaf in ("leaf1", "leaf2"):
+        net.address(leaf, "br10", "10.9.0.1/24").mac(leaf, "br10", GATEWAY_MAC)
+    assert "same MAC" in trace(net, "host1", "10.9.0.2").reasons[0].text
+    net.entries("leaf1", "evpn_neighbors", NeighborEntry("br10", "10.9.0.2", net.mac("host2", "leaf2")))
+    assert trace(net, "host1", "10.9.0.2").delivered == 1
