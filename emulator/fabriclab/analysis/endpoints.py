@@ -4,23 +4,26 @@ Endpoints come from what was configured, never from what routing learned. A brok
 and fails it.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from threading import Lock
 
 from ..model.expectation import Expectation, Reach
-from ..model.fabric import NodeKind, Port
+from ..model.fabric import NodeKind
 from ..model.intent import Endpoint, Intent
-from ..model.kernel import MAIN_TABLE, MANAGEMENT_INTERFACE, RouteTable
 from ..model.recording import Conditions, NodeState, Snapshot
 from ..model.result import Omission
-from .forwarding.prefixes import Network, parse_network
+from .forwarding.prefixes import parse_network
 from .frr.routers import config_of
-from .intent.addresses import InterfaceAddress, Use, host_addresses, host_prefix, kernel_addresses, parse_addresses
+from .intent.addresses import Use, kernel_addresses, parse_addresses
+from .intent.devices import is_stretched
+from .intent.host_routes import HostRoutes
+from .intent.members import Member, Placement, members_of
 from .intent.origination import Originated, Origination, Visibility
 from .intent.router_graph import RouterGraph, Transit
+from .intent.tenancy import Tenancy
 from .targets import is_pattern, matching
 
 _LABS_KEPT = 4
@@ -31,7 +34,7 @@ Reasons = dict[Omission, frozenset[str]]
 
 @dataclass(frozen=True)
 class DerivedEndpoint(Endpoint):
-    """A host, or a router with what it originates. It has its node's name."""
+    """A host, or a router with what it originates. It has its node's name, or in a VRF one such as `leaf1@red`."""
 
     exempt: tuple[frozenset[str], ...] = ()
     """For each prefix, the endpoints that need not reach it."""
@@ -44,7 +47,7 @@ def endpoints(
 ) -> tuple[Endpoint, ...]:
     """The declared endpoints, or else the derived ones. The faults in `now` may exempt more pairs of routers."""
     if intent.endpoints is not None:
-        return intent.endpoints
+        return default_intent(intent, baseline).declared
     return default_intent(intent, baseline).endpoints(now or baseline.conditions, _unreachable(expectations))
 
 
@@ -65,14 +68,16 @@ def endpoints_at(
     known = {each.name: each for each in first}
     newcomers = second.keys() - known.keys()
     merged = []
-    for name in {**known, **(second if grow else {})}:
-        old, new = _exemptions(known.get(name)), _exemptions(second.get(name))
-        if name in changed and config_of(baseline, name) != config_of(snapshot, name):
-            old = {prefix: each for prefix, each in old.items() if prefix in new or later.origination.has(name, prefix)}
+    for name, endpoint in (known | {name: each for name, each in second.items() if grow and name in newcomers}).items():
+        old, new, node = _exemptions(known.get(name)), _exemptions(second.get(name)), endpoint.node
+        if node in changed and config_of(baseline, node) != config_of(snapshot, node):
+            has = partial(later.origination.has, node, endpoint.vrf)
+            old = {prefix: each for prefix, each in old.items() if prefix in new or has(prefix)}
         own = (new if grow else {}) | {p: each | (new.get(p, each) & newcomers) for p, each in old.items()}
         ends = (each for each in (known.get(name), second.get(name)) if isinstance(each, DerivedEndpoint))
         behind = tuple(dict.fromkeys(prefix for each in ends for prefix in each.behind if prefix in own))
-        merged += [DerivedEndpoint(name, name, tuple(own), tuple(own.values()), behind)] if own else []
+        home = {"tenant": endpoint.tenant, "vrf": endpoint.vrf}
+        merged += [DerivedEndpoint(name, node, tuple(own), tuple(own.values()), behind, **home)] if own else []
     return tuple(merged)
 
 
@@ -104,64 +109,135 @@ def _unreachable(expectations: Sequence[Expectation]) -> tuple[Reach, ...]:
 
 
 def traffic_endpoints(intent: Intent, endpoints: Sequence[Endpoint]) -> Sequence[Endpoint]:
-    """The endpoints that represent servers. Of derived endpoints these are the hosts, if any two share a family."""
-    hosts = [each for each in endpoints if intent.fabric.nodes[each.node].kind is NodeKind.HOST]
-    families = [family for host in hosts for family in {":" in prefix for prefix in host.prefixes}]
-    return hosts if intent.endpoints is None and len(set(families)) < len(families) else endpoints
+    """The endpoints that represent servers. Of a tenant's derived ones these are the hosts, if two share a family."""
+    if intent.endpoints is not None:
+        return endpoints
+    hosts = {each.name: each for each in endpoints if intent.fabric.nodes[each.node].kind is NodeKind.HOST}
+    families = Counter((host.tenant, family) for host in hosts.values() for family in {":" in p for p in host.prefixes})
+    with_hosts = {tenant for (tenant, _), number in families.items() if number > 1}
+    # Beside tenants, the routers' loopbacks are an underlay, and serve nobody.
+    if any(each.tenant for each in endpoints) and not any(tenant == "" for tenant, _ in families):
+        with_hosts.add("")
+    return [each for each in endpoints if each.name in hosts or each.tenant not in with_hosts]
 
 
 class DefaultIntent:
     """The endpoints that the baseline implies, and the pairs among them that need not reach each other."""
 
     def __init__(self, intent: Intent, baseline: Snapshot) -> None:
-        self._intent, self._baseline, fabric = intent, baseline, intent.fabric
-        self.graph = RouterGraph(fabric, baseline)
-        self.origination = Origination(fabric, baseline, self.graph)
-        hosts = (name for name, node in fabric.nodes.items() if node.kind is NodeKind.HOST and name in baseline.nodes)
-        self._hosts = {name: self._in_band_addresses(name) for name in hosts}
-        owned = {
-            name: [Originated(host_prefix(address), Visibility.LAB, Use.RACK) for address in addresses]
-            for name, addresses in self._hosts.items()
-        } | self.origination.prefixes
-        self._owned = {name: {each.prefix: each for each in own} for name, own in owned.items() if own}
-        self._gateways = {name: frozenset(self.graph.gateways_of(name)) for name in self._owned}
-        serving = {
-            gateway
-            for name, own in self._owned.items()
-            if any(each.use in (Use.RACK, None) and not self._is_ipv6_loopback(name, each) for each in own.values())
-            for gateway in self._gateways[name]
-        }
-        self.transit = Transit(self.graph, serving)
+        self._intent, self._baseline = intent, baseline
+        self.tenancy = Tenancy(intent.fabric, baseline)
+        self.placement = Placement(intent.fabric, baseline, self.tenancy)
         self.endpoints = lru_cache(16)(self._endpoints)
         self._named = lru_cache(None)(self._matching_with_gateways)
         self.reasons = lru_cache(16)(self._reasons)
 
+    @cached_property
+    def declared(self) -> tuple[Endpoint, ...]:
+        """The lab file's endpoints, each with its VRF and its tenant."""
+        own = self._intent.endpoints or ()
+        if self.tenancy.is_plain and not any(each.tenant or each.vrf for each in own):
+            return own
+        return tuple(map(self.placement.resolved, own))
+
+    @cached_property
+    def graph(self) -> RouterGraph:
+        return RouterGraph(self._intent.fabric, self._baseline, self.tenancy.edge)
+
+    @cached_property
+    def origination(self) -> Origination:
+        return Origination(self._intent.fabric, self._baseline, self.graph, self.tenancy)
+
+    @cached_property
+    def members(self) -> dict[str, Member]:
+        return members_of(self._intent.fabric, self._baseline, self.tenancy, self.graph, self.origination)
+
+    @cached_property
+    def transit(self) -> Transit:
+        """A router that serves tenants is a leaf, unless it is only the central gateway of stretched subnets."""
+        serving = set()
+        for name, member in self.members.items():
+            own, (node, vrf, _) = member.prefixes.values(), member.home
+            if vrf and not member.addresses:
+                racks = (each.interface for each in self.origination.in_vrfs[node, vrf] if each.use is Use.RACK)
+                serving |= {node for each in racks if not is_stretched(self._baseline.nodes[node].kernel, each)}
+            elif any(each.use in (Use.RACK, None) and not self._is_ipv6_loopback(name, each) for each in own):
+                serving |= self._gateways[name]
+        return Transit(self.graph, serving)
+
+    @cached_property
+    def _gateways(self) -> dict[str, frozenset[str]]:
+        return {name: frozenset(self.graph.gateways_of(each.home.node)) for name, each in self.members.items()}
+
+    @cached_property
+    def _tenants(self) -> dict[str, dict[str, Member]]:
+        tenants: dict[str, dict[str, Member]] = defaultdict(dict)
+        for name, member in self.members.items():
+            tenants[member.home.tenant][name] = member
+        return tenants
+
     def exemptions(self, now: Conditions, unreachable: Sequence[Reach] = ()) -> Iterator[tuple[str, str, Reasons]]:
-        """For each node and prefix, the sources that need not reach it."""
+        """For each endpoint and prefix, the sources that need not reach it."""
+        for tenant, members in self._tenants.items():
+            hosts = HostRoutes(self._intent.fabric, self._baseline, members, self.graph, self.origination)
+            by_design = self._in_tenant(members) if tenant else self._in_underlay(members, now)
+            for name, prefix, reasons in by_design:
+                reasons[Omission.DECLARED_APART] = self._declared_apart(name, prefix, unreachable)
+                if not members[name].addresses:
+                    reasons[Omission.UNROUTED] = hosts.without_route(prefix)
+                    is_rack = members[name].prefixes[prefix].use is Use.RACK
+                    reasons[Omission.OWN_SUBNET] = hosts.on_subnet(prefix) if is_rack else frozenset()
+                yield name, prefix, reasons
+
+    def _in_underlay(self, members: dict[str, Member], now: Conditions) -> Iterator[tuple[str, str, Reasons]]:
         apart, behind = self.transit.apart(now), lru_cache(None)(self._behind)
-        for name, own in self._owned.items():
+        overlay = self._overlay_hosts(members)
+        routers = frozenset(name for name, each in members.items() if overlay and not each.addresses)
+        for name, member in members.items():
             gateways = self._gateways[name]
             transit = behind(frozenset(set.intersection(*(apart[each] for each in gateways)) if gateways else ()))
-            for prefix, each in own.items():
-                reasons = {Omission.DECLARED_APART: self._declared_apart(name, prefix, unreachable)}
+            for prefix, each in member.prefixes.items():
+                reasons = {Omission.OVERLAY: routers if name in overlay else frozenset()}
                 if each.scope is Visibility.IGP:
-                    outside = frozenset(self.graph.configs.keys() - self.graph.domain_of.get(name, self.graph.configs))
-                    reasons[Omission.OTHER_IGP] = behind(outside)
+                    reasons[Omission.OTHER_IGP] = behind(self._beyond_igp(name))
                 else:
                     reasons[Omission.TRANSIT] = transit
                 if name in self.transit.routers:
                     reasons[Omission.SCREENED] = behind(self.transit.screened)
-                if name not in self._hosts:
+                if not member.addresses:
                     reasons[Omission.UPSTREAM] = behind(self._upstreams_apart(name, each))
-                    reasons[Omission.UNROUTED] = self._without_route(prefix)
-                    reasons[Omission.OWN_SUBNET] = self._on_subnet(prefix) if each.use is Use.RACK else frozenset()
+                    reasons[Omission.OVERLAY] = overlay
                 yield name, prefix, reasons
 
-    def _in_band_addresses(self, host: str) -> list[InterfaceAddress]:
-        state, fabric = self._baseline.nodes[host], self._intent.fabric
-        held = kernel_addresses(host, state, fabric)
-        managed = [address for interface, address in held if Port(host, interface) in self.graph.out_of_band]
-        return [address for address in host_addresses(host, state, fabric) if address not in managed]
+    def _in_tenant(self, members: dict[str, Member]) -> Iterator[tuple[str, str, Reasons]]:
+        everyone, graph = frozenset(members), self.graph
+        routers = {name: each for name, each in members.items() if not each.addresses}
+        originated = {
+            (name, ":" in p) for name, own in routers.items() for p, each in own.prefixes.items() if each.scope
+        }
+        silent = {ipv6: frozenset(name for name in routers if (name, ipv6) not in originated) for ipv6 in (False, True)}
+        outside = (name for name, each in routers.items() if not each.home.vrf and each.home.node in graph.configs)
+        providers = frozenset(name for name in outside if graph.sends_default(members[name].home.node))
+        for name, member in members.items():
+            for prefix, each in member.prefixes.items():
+                reasons = {Omission.UNORIGINATED: silent[":" in prefix] if each.scope else everyone}
+                if each.scope is Visibility.IGP:
+                    domain = graph.domain_of.get(member.home.node, frozenset())
+                    reasons[Omission.OTHER_IGP] = frozenset(x for x in members if not self._gateways[x] & domain)
+                if name in providers or each.use in (Use.LOOPBACK, Use.LINK):
+                    reasons[Omission.UPSTREAM] = providers
+                yield name, prefix, reasons
+
+    def _overlay_hosts(self, members: dict[str, Member]) -> frozenset[str]:
+        """The hosts on stretched subnets of the default VRF, if the underlay is told of no such subnet."""
+        stretched = self.tenancy.stretched
+        own = (each for name in self.graph.configs if stretched for each in self.origination.prefixes.get(name, ()))
+        if not stretched or any(parse_network(each.prefix) in stretched for each in own):
+            return frozenset()
+        return frozenset(name for name, each in members.items() if any(a.network in stretched for a in each.addresses))
+
+    def _beyond_igp(self, name: str) -> frozenset[str]:
+        return frozenset(self.graph.configs.keys() - self.graph.domain_of.get(name, self.graph.configs))
 
     def _reasons(self, now: Conditions, unreachable: tuple[Reach, ...]) -> dict[tuple[str, str], Reasons]:
         return {(name, prefix): reasons for name, prefix, reasons in self.exemptions(now, unreachable)}
@@ -173,14 +249,21 @@ class DefaultIntent:
             exempt[name].append(sets[0] if len(sets) == 1 else frozenset().union(*sets))
         return tuple(
             DerivedEndpoint(
-                name, name, tuple(own), tuple(exempt[name]), tuple(p for p, each in own.items() if each.use is None)
+                name,
+                member.home.node,
+                tuple(member.prefixes),
+                tuple(exempt[name]),
+                tuple(prefix for prefix, each in member.prefixes.items() if each.use is None),
+                tenant=member.home.tenant,
+                vrf=member.home.vrf,
             )
-            for name, own in self._owned.items()
+            for name, member in self.members.items()
         )
 
     def _behind(self, routers: frozenset[str]) -> frozenset[str]:
-        """The endpoints that are these routers, or have no other gateway."""
-        return frozenset(name for name, own in self._gateways.items() if own and own <= routers) if routers else routers
+        """The default tenant's endpoints that are these routers, or have no other gateway."""
+        names = self._tenants.get("", ()) if routers else ()
+        return frozenset(name for name in names if self._gateways[name] and self._gateways[name] <= routers)
 
     def _is_ipv6_loopback(self, name: str, each: Originated) -> bool:
         """Whether the prefix is an IPv6 loopback, which is often given a whole /64 and so looks like a rack."""
@@ -198,66 +281,11 @@ class DefaultIntent:
         hidden = each.use in (Use.LOOPBACK, Use.LINK) or self._is_ipv6_loopback(name, each)
         return frozenset(upstreams if hidden else ())
 
-    def _without_route(self, prefix: str) -> frozenset[str]:
-        """The hosts whose routes do not cover the prefix. A host with no gateway at all is a mistake, and is not
-        listed.
-        """
-        network = parse_network(prefix)
-        return frozenset(
-            name
-            for name, routes in self._partial_routes[network.version].items()
-            if not any(route.prefixlen <= network.prefixlen and network.network_address in route for route in routes)
-        )
-
-    @cached_property
-    def _partial_routes(self) -> dict[int, dict[str, list[Network]]]:
-        """By family, the routes of each host that has a gateway, but no default route into the lab."""
-        found: dict[int, dict[str, list[Network]]] = {4: {}, 6: {}}
-        for name in self._owned.keys() - self.graph.configs.keys():
-            if name not in self._hosts and not (self._gateways[name] and len(self._intent.fabric.ports_of[name]) == 1):
-                continue
-            table = self._baseline.nodes[name].kernel.tables.get(MAIN_TABLE, RouteTable())
-            routes = [
-                (parse_network(prefix), any(hop.gateway for hop in group.hops))
-                for prefix, group in table.routes()
-                if not any(self._leaves_lab(Port(name, hop.interface)) for hop in group.hops)
-            ]
-            for family, hosts in found.items():
-                own = {network: routed for network, routed in routes if network.version == family}
-                if any(own.values()) and all(network.prefixlen for network in own):
-                    hosts[name] = list(own)
-        return found
-
-    def _leaves_lab(self, port: Port) -> bool:
-        return port.interface == MANAGEMENT_INTERFACE and port not in self._intent.fabric.link_at
-
-    def _on_subnet(self, prefix: str) -> frozenset[str]:
-        """The nodes that are on a rack's subnet. They would send ARP for its servers, which the lab does not have."""
-        network = parse_network(prefix)
-        if network.num_addresses == 1:
-            return frozenset()
-        lengths = (length for length in self._subnet_lengths if length <= network.prefixlen)
-        return frozenset().union(*(self._subnets.get(network.supernet(new_prefix=length), ()) for length in lengths))
-
-    @cached_property
-    def _subnet_lengths(self) -> set[int]:
-        return {subnet.prefixlen for subnet in self._subnets}
-
-    @cached_property
-    def _subnets(self) -> dict[Network, set[str]]:
-        held = [(name, address) for name, own in self._hosts.items() for address in own]
-        held += [(name, each.address) for name, own in self.origination.addresses.items() for each in own]
-        nodes = defaultdict(set)
-        for name, address in held:
-            if address.network.num_addresses > 1 and name not in self.graph.configs:
-                nodes[address.network].add(name)
-        return nodes
-
     def _declared_apart(self, name: str, prefix: str, unreachable: Sequence[Reach]) -> frozenset[str]:
         """The sources declared unable to reach a prefix. A declaration covers both a host and its gateway."""
         sources = set(self._isolated_from.get(name, ()))
         for each in unreachable:
-            if is_pattern(each.destination) or each.destination in self._intent.fabric.nodes:
+            if is_pattern(each.destination) or each.destination.partition("@")[0] in self._intent.fabric.nodes:
                 meets = name in self._named(each.destination)
             else:
                 meets = any(parse_network(prefix).overlaps(a.network) for a in parse_addresses([each.destination]))
@@ -274,12 +302,31 @@ class DefaultIntent:
         return apart
 
     def _matching_with_gateways(self, pattern: str) -> frozenset[str]:
-        return frozenset().union(*map(self._with_gateways, matching(pattern, self._intent.fabric.nodes)))
+        names = matching(pattern, self.members if "@" in pattern else self._intent.fabric.nodes)
+        return frozenset().union(*map(self._with_gateways, names))
 
     def _with_gateways(self, name: str) -> set[str]:
-        if name in self.graph.configs:
+        """A router with the hosts behind it, or a host with its gateways, in each tenant that the name stands for."""
+        if name in self.graph.configs and name not in self.tenancy.outside:
             return {name, *self._behind(frozenset([name]))}
-        return {name, *self._gateways.get(name, ())}
+        found = {name}
+        for own in [name] if name in self.members else self._names_at.get(name, ()):
+            member = self.members[own]
+            gateways, tenant = self._gateways[own], self._tenants[member.home.tenant]
+            if not member.home.tenant:
+                found |= {own, *gateways}
+            elif member.addresses:
+                found |= {own, *(other for other, each in tenant.items() if each.home.node in gateways)}
+            else:
+                found |= {own, *(other for other in tenant if self._gateways[other] == {member.home.node})}
+        return found
+
+    @cached_property
+    def _names_at(self) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        for name, member in self.members.items():
+            names[member.home.node].append(name)
+        return names
 
 
 # Every step of a run asks again, and neither an intent nor a snapshot can be hashed.

@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 
 from .layer2 import BridgeEntry, BridgePort, NeighborEntry, Vxlan, VxlanEntry
 
@@ -161,6 +162,22 @@ class KernelState:
         """The routing table of each VRF."""
         return {name: each.table for name, each in self.interfaces.items() if each.table is not None}
 
+    @cached_property
+    def members(self) -> dict[str, list[Interface]]:
+        """The members of each bridge, bond and VRF that has any."""
+        return _grouped((each.master, each) for each in self.interfaces.values())
+
+    @cached_property
+    def stacked(self) -> dict[str, list[Interface]]:
+        """The VLAN interfaces and macvlans on each device that has any."""
+        return _grouped((each.parent, each) for each in self.interfaces.values() if each.kind in ("vlan", "macvlan"))
+
+    @cached_property
+    def tunnel_bridges(self) -> frozenset[str]:
+        """The bridges that have a VXLAN device."""
+        masters = (self.interfaces.get(each.master or "") for each in self.interfaces.values() if each.vxlan)
+        return frozenset(each.name for each in masters if each and each.table is None)
+
     def unmodelled_in(self, scopes: Container[Scope], family: int | None = None) -> tuple[str, ...]:
         effects = {phrase: self.effects.get(phrase, Effect()) for phrase in self.unmodelled}
         return tuple(
@@ -173,6 +190,14 @@ class KernelState:
         """A VRF's routes for exactly this prefix, the lowest metric first. The default VRF has no name."""
         table = self.tables.get(self.vrfs.get(vrf, 0) if vrf else MAIN_TABLE, RouteTable())
         return [group for found, group in table.routes() if found == prefix]
+
+
+def _grouped(interfaces: Iterable[tuple[str | None, Interface]]) -> dict[str, list[Interface]]:
+    groups: dict[str, list[Interface]] = {}
+    for name, interface in interfaces:
+        if name:
+            groups.setdefault(name, []).append(interface)
+    return groups
 
 
 def vrf_of(interfaces: Mapping[str, Interface], name: str) -> str:

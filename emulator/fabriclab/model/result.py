@@ -20,6 +20,8 @@ class Omission(StrEnum):
     UPSTREAM = "pairs-from-upstream"
     SCREENED = "pairs-from-routed-server"
     UNROUTED = "pairs-without-host-route"
+    OVERLAY = "pairs-between-overlay-and-underlay"
+    UNORIGINATED = "pairs-with-unoriginated-rack"
     OWN_SUBNET = "pairs-on-own-subnet"
     NODES = "nodes-not-seen"
     HOSTS = "hosts-without-endpoint"

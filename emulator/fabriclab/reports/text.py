@@ -37,6 +37,8 @@ _PAIRS = {
     Omission.SCREENED: "from routed servers to switches",
     Omission.UPSTREAM: "from upstream routers",
     Omission.UNROUTED: "from hosts that route only some prefixes",
+    Omission.OVERLAY: "between the overlay and the underlay",
+    Omission.UNORIGINATED: "to or from prefixes that a VRF does not originate",
 }
 _LOCATIONS_SHOWN = 6
 

@@ -1,18 +1,22 @@
 """The addresses that each node was given, and what each is for."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator
 from enum import StrEnum
+from functools import cache, lru_cache
 from ipaddress import IPv4Interface, IPv6Interface
 from typing import NamedTuple
 
 from ...model.fabric import Fabric, NodeKind, Port
+from ...model.intent import tenant_named
 from ...model.kernel import MANAGEMENT_INTERFACE
 from ...model.recording import Conditions, NodeState, Problem, Snapshot
 from ..cabling import Cabling
 from ..forwarding.prefixes import parse_interface
-from ..frr.config import FrrConfig
+from ..frr.config import CACHED_CONFIGS, FrrConfig, Statement
 from ..frr.routers import config_of
+from .devices import devices_under, is_stretched
 
 InterfaceAddress = IPv4Interface | IPv6Interface
 
@@ -31,6 +35,7 @@ class Assigned(NamedTuple):
     interface: str
     address: InterfaceAddress
     use: Use
+    vrf: str = ""
 
 
 def parse_addresses(texts: Iterable[str]) -> list[InterfaceAddress]:
@@ -66,47 +71,74 @@ def host_addresses(name: str, state: NodeState, fabric: Fabric) -> list[Interfac
     return present + [address for problem in state.problems for address in _not_added(problem)]
 
 
+def meant_addresses(name: str, snapshot: Snapshot, fabric: Fabric) -> list[tuple[str, InterfaceAddress]]:
+    """The addresses that a node has, and those that its config or a failed `exec` line should have given it."""
+    state = snapshot.nodes[name]
+    meant = kernel_addresses(name, state, fabric) + _configured(config_of(snapshot, name))
+    meant += [(_device(problem, state), address) for problem in state.problems for address in _not_added(problem)]
+    return [each for each in dict.fromkeys(meant) if not is_management(Port(name, each[0]), fabric)]
+
+
 def ports_under(name: str, interface: str, state: NodeState, fabric: Fabric) -> list[Port]:
-    """The cabled ports through which an interface sends: itself, or the members of a bridge."""
-    members = (each.name for each in state.kernel.interfaces.values() if each.master == interface)
-    return [port for each in (interface, *members) if (port := Port(name, each)) in fabric.link_at]
+    """The cabled ports through which an interface sends: itself, or those under a bridge, a bond or a VLAN."""
+    if (port := Port(name, interface)) in fabric.link_at:
+        return [port]
+    return [port for each in devices_under(state.kernel, interface) if (port := Port(name, each)) in fabric.link_at]
 
 
 def speaks_a_protocol(snapshot: Snapshot, node: str) -> bool:
     return bool(config_of(snapshot, node).find("router"))
 
 
-def router_addresses(fabric: Fabric, snapshot: Snapshot) -> dict[str, list[Assigned]]:
-    """The addresses that each router has, and those that its config or a failed `exec` line should have given it."""
+def router_addresses(
+    fabric: Fabric, snapshot: Snapshot, vrf_of: Callable[[str, str], str], servers: Container[str]
+) -> dict[str, list[Assigned]]:
+    """The addresses that each router was meant to have, in all VRFs."""
     cabling = Cabling(fabric, Conditions())
 
+    @cache
     def serves(node: str) -> bool:
         """Whether a node is a server. Labs often run their servers from the FRR image."""
-        kind, stub = fabric.nodes[node].kind, len(fabric.ports_of[node]) == 1
+        kind, stub = fabric.nodes[node].kind, len(fabric.ports_of[node]) == 1 or node in servers
         return kind is NodeKind.HOST or (kind is NodeKind.ROUTER and stub and not speaks_a_protocol(snapshot, node))
 
     def assigned(name: str, state: NodeState) -> Iterator[Assigned]:
-        config = config_of(snapshot, name)
-        meant = kernel_addresses(name, state, fabric) + _configured(config)
-        meant += [("", address) for problem in state.problems for address in _not_added(problem)]
-        gateways = _gateways(config)
-        for interface, address in dict.fromkeys(meant):
-            if interface == MANAGEMENT_INTERFACE and Port(name, interface) not in fabric.link_at:
-                continue
-            beyond = [far.node for port in ports_under(name, interface, state, fabric) for far in cabling.segment(port)]
+        gateways = _gateways(config_of(snapshot, name))
+        for interface, address in meant_addresses(name, snapshot, fabric):
+            vrf = vrf_of(name, interface)
+            # A tunnel leads to servers that no cable shows.
+            ports = [] if is_stretched(state.kernel, interface) else ports_under(name, interface, state, fabric)
+            beyond = [far.node for port in ports for far in cabling.segment(port)]
             spare_bits = address.max_prefixlen - address.network.prefixlen
             if beyond:
                 use = Use.RACK if spare_bits and (serves(name) or any(map(serves, beyond))) else Use.LINK
             elif not spare_bits:
                 use = Use.LOOPBACK
-            elif interface != "lo" and (spare_bits < 3 or any(each.ip in address.network for each in gateways)):
+            elif interface != (vrf or "lo") and (
+                spare_bits < 3 or any(each.ip in address.network for each in gateways.get(vrf, ()))
+            ):
                 use = Use.LINK  # to a router outside the lab
             else:
                 use = Use.RACK
-            yield Assigned(interface, address, use)
+            yield Assigned(interface, address, use, vrf)
 
     routers = (name for name, node in fabric.nodes.items() if node.kind is NodeKind.ROUTER)
     return {name: list(assigned(name, snapshot.nodes[name])) for name in routers if name in snapshot.nodes}
+
+
+@lru_cache(maxsize=CACHED_CONFIGS)
+def static_routes(config: FrrConfig) -> dict[str, list[Statement]]:
+    """The `ip route` and `ipv6 route` lines of each VRF."""
+    lines = defaultdict(list)
+    for line in config.find("ip", "route") + config.find("ipv6", "route"):
+        lines[line.vrf or tenant_named(line.after("vrf") or "")].append(line)
+    return dict(lines)
+
+
+def _device(problem: Problem, state: NodeState) -> str:
+    """The device that a failed command names, if the node has tenants to tell apart."""
+    found = re.search(r"\bdev\s+(\S+)", problem.text)
+    return found[1] if found and (state.kernel.vrfs or state.kernel.stacked) else ""
 
 
 def _not_added(problem: Problem) -> list[InterfaceAddress]:
@@ -117,15 +149,20 @@ def _configured(config: FrrConfig) -> list[tuple[str, InterfaceAddress]]:
     return [
         (line.block[1], address)
         for line in config.find("ip", "address") + config.find("ipv6", "address")
-        if line.within("interface") and len(line.block) > 1 and not line.vrf
+        if line.within("interface") and len(line.block) > 1
         for address in parse_addresses(line.words[2:3])
     ]
 
 
-def _gateways(config: FrrConfig) -> list[InterfaceAddress]:
-    """BGP neighbours, and the next hops of static routes."""
-    routes = config.find("ip", "route") + config.find("ipv6", "route")
-    return parse_addresses([*config.neighbors, *(word for line in routes for word in line.words[3:4])])
+def _gateways(config: FrrConfig) -> dict[str, list[InterfaceAddress]]:
+    """By VRF: BGP neighbours, and the next hops of static routes."""
+    routes = static_routes(config)
+    return {
+        vrf: parse_addresses(
+            [*config.in_vrf(vrf).neighbors, *(word for line in routes.get(vrf, ()) for word in line.words[3:4])]
+        )
+        for vrf in {*routes, *config.instances}
+    }
 
 
 def is_management(port: Port, fabric: Fabric) -> bool:

@@ -7,12 +7,13 @@ from enum import IntEnum
 from functools import cached_property
 from itertools import islice
 
+from ...model.bgp import BgpPath
 from ...model.fabric import Fabric, Port
 from ...model.kernel import MAIN_TABLE, RouteTable
 from ...model.recording import RouterState, Snapshot
 from ..forwarding.prefixes import Network, PrefixTree, parse_network
 from ..frr.config import FrrConfig, Statement, parse_config
-from ..frr.routers import bgp_of, config_of
+from ..frr.routers import config_of, router_of
 from .addresses import (
     Assigned,
     InterfaceAddress,
@@ -22,8 +23,10 @@ from .addresses import (
     parse_addresses,
     router_addresses,
     speaks_a_protocol,
+    static_routes,
 )
 from .router_graph import RouterGraph
+from .tenancy import Tenancy
 
 _IGPS = {4: ("ospf", "rip", "isis"), 6: ("ospf6", "ripng", "isis")}
 _PEERS = 32  # Enough to show what is usual.
@@ -48,20 +51,26 @@ class Originated:
 
 
 class Origination:
-    def __init__(self, fabric: Fabric, snapshot: Snapshot, graph: RouterGraph) -> None:
-        self._fabric, self._snapshot, self._graph = fabric, snapshot, graph
-        self.addresses = {
-            name: [
-                each._replace(use=Use.LINK) if Port(name, each.interface) in graph.out_of_band else each for each in own
-            ]
-            for name, own in router_addresses(fabric, snapshot).items()
-        }
+    def __init__(self, fabric: Fabric, snapshot: Snapshot, graph: RouterGraph, tenancy: Tenancy) -> None:
+        self._fabric, self._snapshot, self._graph, self._tenancy = fabric, snapshot, graph, tenancy
+        self.addresses: dict[str, list[Assigned]] = {}
+        """Those in each router's default VRF."""
+        self.in_vrfs: dict[tuple[str, str], list[Assigned]] = defaultdict(list)
+        """Those in tenants' VRFs, by router and VRF."""
+        for name, own in router_addresses(fabric, snapshot, tenancy.vrf_of, tenancy.attachments).items():
+            self.addresses[name] = []
+            for each in own:
+                if not each.vrf:
+                    managed = Port(name, each.interface) in graph.out_of_band
+                    self.addresses[name].append(each._replace(use=Use.LINK) if managed else each)
+                elif each.vrf not in tenancy.management and name not in tenancy.attachments:
+                    self.in_vrfs[name, each.vrf].append(each)
         self.lost_loopbacks = dict(self._lost_loopbacks())
         for name, loopback in self.lost_loopbacks.items():
             self.addresses[name].append(loopback)
         self._with_racks = {name for name, own in self.addresses.items() if any(each.use is Use.RACK for each in own)}
         self.upstreams = graph.upstreams(self._with_racks)
-        self._routers = {name: _Router(snapshot, name) for name in self.addresses}
+        self._routers = {name: ConfiguredRouter(snapshot, name) for name in self.addresses}
 
     @cached_property
     def prefixes(self) -> dict[str, list[Originated]]:
@@ -105,12 +114,11 @@ class Origination:
                 if 2 * sum(ids[peer].ip in taken for peer in peers) > len(peers):
                     yield name, Assigned("lo", address, Use.LOOPBACK)
 
-    def has(self, name: str, prefix: str) -> bool:
+    def has(self, name: str, vrf: str, prefix: str) -> bool:
         """Whether a router has an address in the prefix or a static route for it, originated or not."""
-        network = parse_network(prefix)
-        return network in self._routers[name].statics or any(
-            each.address.ip in network for each in self.addresses[name]
-        )
+        network, own = parse_network(prefix), self.in_vrfs.get((name, vrf), ()) if vrf else self.addresses[name]
+        router = ConfiguredRouter(self._snapshot, name, vrf) if vrf else self._routers[name]
+        return network in router.statics or any(each.address.ip in network for each in own)
 
     def _stated(self, name: str, each: Assigned) -> Visibility:
         router, address = self._routers[name], each.address
@@ -153,9 +161,9 @@ class Origination:
         peers = list(islice((node for node in self._graph.twins_of(name) if node in stated and alike(node)), _PEERS))
         if not peers:
             behind_a_speaker = name not in self._graph.configs and self._graph.gateways_of(name)
-            if stated[name][each] or behind_a_speaker or name in self.upstreams:
+            if stated[name][each] or behind_a_speaker or self._is_foreign(name):
                 return Visibility.LOCAL
-            others = (node for node in stated if node != name and node not in self.upstreams)
+            others = (node for node in stated if node != name and not self._is_foreign(node))
             peers = list(islice(filter(alike, others), _PEERS))
         has_another = any(stated[name][other] for other in alike(name) if other != each)
         scopes = []
@@ -165,16 +173,19 @@ class Origination:
             scopes.append(stated[peer][match] if related or each.use is Use.RACK else Visibility.LOCAL)
         return sorted(scopes)[len(scopes) // 2] if scopes else Visibility.LOCAL
 
+    def _is_foreign(self, name: str) -> bool:
+        return name in self.upstreams or name in self._tenancy.outside
+
     def _attached(self, name: str) -> Iterator[Originated]:
         router = self._routers[name]
         for each, scope in self.scopes[name].items():
             if not scope:
                 continue
-            yield Originated(host_prefix(each.address), scope, each.use)
             subnet = each.address.network
-            # A router may advertise a part of its subnet on purpose.
-            in_part = subnet not in router.networks and any(_inside(part, subnet) for part in router.static_networks)
-            if each.use is Use.RACK and speaks_a_protocol(self._snapshot, name) and not in_part:
+            # With an anycast gateway's MAC address, a leaf's own address in the subnet cannot be told from the others'.
+            if subnet not in self._tenancy.stretched or each.use is not Use.RACK:
+                yield Originated(host_prefix(each.address), scope, each.use)
+            if each.use is Use.RACK and speaks_a_protocol(self._snapshot, name) and not router.parts(subnet):
                 yield Originated(str(subnet), scope, each.use)
 
     def _behind(self, name: str) -> Iterator[Originated]:
@@ -218,7 +229,8 @@ class Origination:
         routed = {*map(str, statics), *(prefix for prefix, _ in held)}
         held = [(prefix, name) for prefix, name in held if parse_network(prefix).num_addresses > 1]
         for name, state in self._snapshot.nodes.items():
-            held += [(host_prefix(address), name) for _, address in kernel_addresses(name, state, self._fabric)]
+            own = kernel_addresses(name, state, self._fabric) if routed else ()
+            held += [(host_prefix(address), name) for _, address in own]
         tree, holders = PrefixTree({*routed, *(prefix for prefix, _ in held)}), defaultdict(set)
         for prefix, name in held:
             holders[tree.number_of[prefix]].add(name)
@@ -231,11 +243,15 @@ class Origination:
         return any(self._graph.faces_router(port) for port in ports)
 
 
-class _Router:
-    """One router's config, and the paths that its bgpd made of it."""
+class ConfiguredRouter:
+    """One router's config for one VRF, and the paths that its bgpd made of it."""
 
-    def __init__(self, snapshot: Snapshot, name: str) -> None:
-        self._config, self._bgp = config_of(snapshot, name), bgp_of(snapshot, name)
+    def __init__(self, snapshot: Snapshot, name: str, vrf: str = "") -> None:
+        router = router_of(snapshot, name)
+        self._config, self._bgp = (
+            config_of(snapshot, name, vrf),
+            router and (router.vrf_bgp.get(vrf) if vrf else router.bgp),
+        )
         self._kernel = snapshot.nodes[name].kernel
         self.networks = _networks(line for line in self._config.bgp.find("network") if _is_unicast(line))
 
@@ -257,11 +273,15 @@ class _Router:
         }
         stated = (each for each in self.statics if each in self.networks or self.redistributes(each, "static"))
         paths = self._bgp.paths.items() if self._bgp else ()
-        made = (prefix for prefix, own in paths if any(p.neighbor is None and p.valid and not p.aggregate for p in own))
+        made = (prefix for prefix, own in paths if any(is_own(p) and p.valid and not p.aggregate for p in own))
         return routed | dict.fromkeys((*stated, *(each.network for each in parse_addresses(made))), Visibility.LAB)
 
     def has_own_path(self, prefix: str) -> bool:
-        return any(path.neighbor is None for path in self._bgp.paths.get(prefix, ())) if self._bgp else False
+        return any(map(is_own, self._bgp.paths.get(prefix, ()))) if self._bgp else False
+
+    def parts(self, subnet: Network) -> bool:
+        """Whether it advertises a part of its subnet in place of the whole."""
+        return subnet not in self.networks and any(_inside(part, subnet) for part in self.static_networks)
 
     def is_shut(self, interface: str) -> bool:
         return any(line.block == ("interface", interface) for line in self._config.find("shutdown"))
@@ -299,13 +319,16 @@ class _Router:
 
     @cached_property
     def statics(self) -> list[Network]:
-        lines = self._config.find("ip", "route") + self._config.find("ipv6", "route")
-        texts = (line.words[2] for line in lines if len(line.words) > 3 and _in_main_table(line))
+        lines = static_routes(self._config).get(self._config.vrf, ())
+        texts = (
+            line.words[2] for line in lines if len(line.words) > 3 and not {"table", "nexthop-vrf"} & {*line.words}
+        )
         return [address.network for address in parse_addresses(text for text in texts if "/" in text)]
 
     @cached_property
     def _igps(self) -> dict[int, FrrConfig]:
-        lines = [line for line in self._config.statements if line.within("router") and not line.vrf]
+        lines = [line for line in self._config.statements if line.within("router")]
+        lines = [line for line in lines if (line.vrf or "") == self._config.vrf]
         return {
             family: FrrConfig(tuple(line for line in lines if line.block[1:2] in [(name,) for name in names]))
             for family, names in _IGPS.items()
@@ -325,8 +348,9 @@ def _is_unicast(line: Statement) -> bool:
     return line.family[1:] in ((), ("unicast",))
 
 
-def _in_main_table(line: Statement) -> bool:
-    return not line.vrf and line.after("vrf") in (None, "default") and not line.after("table")
+def is_own(path: BgpPath) -> bool:
+    """Whether the router made the path in this VRF, and neither learned nor imported it."""
+    return path.neighbor is None and not (path.details and path.details.from_vrf is not None)
 
 
 def _unfiltered(igp: FrrConfig, source: str) -> bool:

@@ -1,7 +1,7 @@
 """A lab's routers as its cables and configs arrange them: peers, IGP domains, and who only carries transit."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from functools import cached_property
 
 from ...model.fabric import Fabric, NodeKind, Port
@@ -11,6 +11,7 @@ from ..frr.config import FrrConfig, Statement
 from ..frr.routers import config_of, router_of
 from ..frr.sessions import sessions
 from .addresses import parse_addresses, ports_under, speaks_a_protocol
+from .devices import Footing, footing, footing_above, is_bridge, is_switch, members_of
 
 DEFAULT_ROUTES = {4: "0.0.0.0/0", 6: "::/0"}
 _FILTERS = ("route-map", "prefix-list", "filter-list", "distribute-list")
@@ -21,8 +22,9 @@ Adjacency = dict[str, set[str]]
 class RouterGraph:
     """The graph of the nodes that run a routing protocol. Every other node is placed behind its gateways."""
 
-    def __init__(self, fabric: Fabric, snapshot: Snapshot) -> None:
-        self.fabric, self._snapshot = fabric, snapshot
+    def __init__(self, fabric: Fabric, snapshot: Snapshot, edge: Container[Port]) -> None:
+        """No path passes the ports of `edge`, which carry only tenants' traffic."""
+        self.fabric, self._snapshot, self._edge = fabric, snapshot, edge
         self.configs = {name: config_of(snapshot, name) for name in fabric.nodes if speaks_a_protocol(snapshot, name)}
         self._cabling = Cabling(fabric, Conditions())
         self.neighbors = self.neighbors_under(Conditions())
@@ -64,16 +66,22 @@ class RouterGraph:
     def segment_of(self, start: Port) -> set[str]:
         """The nodes that share a segment with an interface, through bridges of any kind."""
         nodes, queue = set(), self._ports_under(start)
-        seen = set(queue)
+        seen, kernel = set(queue), self._snapshot.nodes[start.node].kernel
+        tag = footing(kernel, start.interface).vlan
         for port in queue:
             for far in self._cabling.segment(port):
                 nodes.add(far.node)
                 state = self._snapshot.nodes.get(far.node)
-                interface = state.kernel.interfaces.get(far.interface) if state else None
-                members = self._ports_under(Port(far.node, interface.master)) if interface and interface.master else []
+                place = footing_above(state.kernel, far.interface, tag) if state else None
+                members = self._members(far.node, place) if place else []
                 queue += [member for member in members if member not in seen]
                 seen.update(members)
         return nodes - {start.node}
+
+    def _members(self, node: str, place: Footing) -> list[Port]:
+        kernel = self._snapshot.nodes[node].kernel
+        names = members_of(kernel, place) if is_bridge(kernel.interfaces.get(place.device)) else ()
+        return [port for name in names if (port := Port(node, name)) in self.fabric.link_at]
 
     def _ports_under(self, interface: Port) -> list[Port]:
         return ports_under(interface.node, interface.interface, self._snapshot.nodes[interface.node], self.fabric)
@@ -145,14 +153,14 @@ class RouterGraph:
         def onward(node: str) -> Iterator[str]:
             if node == name or (node not in self.configs and self._passes_traffic(node)):
                 for port in self.fabric.ports_of[node]:
-                    if port not in self.out_of_band:
-                        yield from (far.node for far in cabling.working_segment(port))
+                    if port not in self.out_of_band and port not in self._edge:
+                        yield from (far.node for far in cabling.working_segment(port) if far not in self._edge)
 
         return (node for node in spread([name], onward) if node in self.configs and node != name)
 
     def _passes_traffic(self, node: str) -> bool:
         state = self._snapshot.nodes.get(node)
-        bridged = state is not None and any(each.master for each in state.kernel.interfaces.values())
+        bridged = state is not None and is_switch(state.kernel)
         return bridged or self.fabric.nodes[node].kind is NodeKind.ROUTER
 
     def _igp_neighbors(self, name: str) -> Iterator[str]:
