@@ -34,7 +34,7 @@ def with_isolation(
 ) -> Intent:
     """Names that only the running lab can confirm, such as those of VRFs that a loop makes, are left to the check."""
     pairs: list[tuple[str, str]] = []
-    groups = []
+    groups: list[tuple[str, ...]] = []
     named = {*(_tenant_names(intent, topology) if entries else ())}
     computed = {name for name in named if "$" in name}
     tenants = [*sorted(named - computed), *([DEFAULT_TENANT] if named else [])]

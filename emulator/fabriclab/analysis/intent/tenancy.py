@@ -219,8 +219,8 @@ class Tenancy:
             return Misplaced(stating[0], f"that VRF has `network {subnet}`")
         if is_stretched(kernel, port.interface) and "" not in stating:
             for vrf in lacking:
-                if other := min(holders.get(vrf, ()), default=None):
-                    return Misplaced(vrf, f"{other} has {subnet} there")
+                if vrf in holders:
+                    return Misplaced(vrf, f"{min(holders[vrf])} has {subnet} there")
         return None
 
     def _is_edge(self, port: Port) -> bool:
@@ -321,7 +321,7 @@ class Tenancy:
         found = near = at(Port(node, device.name) for node, device in devices)
         tag = footing(self._kernel(attachment.node), attachment.interface).vlan
         places = [(far.node, footing_above(self._kernel(far.node), far.interface, tag)) for far in far_ports]
-        in_vrfs = sorted({(vrf,) for node, place in places if (vrf := self._vrf_at(node, place))})
+        in_vrfs: list[Tenants] = sorted({(vrf,) for node, place in places if (vrf := self._vrf_at(node, place))})
         attachment.bridged = any(is_bridge(device) for _, device in devices)
         if not near and in_vrfs:
             found = in_vrfs
