@@ -7,6 +7,7 @@ as in `802.1ad vlan`. The forwarding model knows no such kind, so frames that pa
 import socket
 import sys
 from collections.abc import Callable, Iterator
+from enum import IntEnum
 from ipaddress import ip_address
 from typing import Any, NamedTuple
 
@@ -49,6 +50,7 @@ _VRF_TABLE = _MACVLAN_MODE = 1
 _GREEDY_MACVLANS = {8: "passthru", 16: "source-mode"}
 
 _BOND_MODE, _BOND_MIIMON, _BOND_ARP_INTERVAL, _BOND_HASH, _BOND_ALL_ACTIVE, _BOND_LACP_RATE = 1, 3, 7, 14, 17, 21
+_BOND_DELAYS = (4, 5)
 _BOND_MODES = ("balance-rr", ACTIVE_BACKUP, "balance-xor", "broadcast", LACP, "balance-tlb", "balance-alb")
 _MODELLED_BONDS = ("balance-rr", ACTIVE_BACKUP, "balance-xor", LACP)
 _BOND_HASHES = ("layer2", "layer3+4", "layer2+3", "encap2+3", "encap3+4", "vlan+srcmac")
@@ -79,15 +81,25 @@ class Bond(NamedTuple):
     mode: str
     hash_policy: str = "layer2"
     miimon_ms: int = 0
+    delay_ms: int = 0
+    """The longer of `updelay` and `downdelay`."""
     arp_interval_ms: int = 0
     fast_lacp: bool = False
+
+
+class MemberLink(IntEnum):
+    """What a bond's link monitor makes of a member."""
+
+    UP = 0
+    GOING_DOWN = 1
+    DOWN = 2
+    COMING_UP = 3
 
 
 class BondMember(NamedTuple):
     selected: bool
     """False for a backup, and for a member that LACP keeps out."""
-    link_up: bool
-    """What the bond's link monitor last saw."""
+    link: MemberLink
     actor: int = 0
     partner: int = 0
     """The LACP state bits of each end. They change without a message."""
@@ -195,7 +207,7 @@ def _port(settings: _Attributes) -> PortSettings:
 def _member(settings: _Attributes) -> BondMember:
     return BondMember(
         selected=not _integer(settings, _MEMBER_STATE),
-        link_up=not _integer(settings, _MEMBER_LINK),
+        link=MemberLink(_integer(settings, _MEMBER_LINK)),
         actor=_integer(settings, _MEMBER_ACTOR),
         partner=_integer(settings, _MEMBER_PARTNER),
     )
@@ -236,6 +248,7 @@ def _bond(settings: _Attributes) -> _Details:
         mode=dict(enumerate(_BOND_MODES)).get(mode, f"mode-{mode}"),
         hash_policy=dict(enumerate(_BOND_HASHES)).get(policy, str(policy)),
         miimon_ms=_integer(settings, _BOND_MIIMON),
+        delay_ms=max(_integer(settings, each) for each in _BOND_DELAYS),
         arp_interval_ms=_integer(settings, _BOND_ARP_INTERVAL),
         fast_lacp=bool(_integer(settings, _BOND_LACP_RATE)),
     )

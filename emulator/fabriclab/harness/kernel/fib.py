@@ -12,7 +12,7 @@ from functools import lru_cache
 from ...backends import netlink
 from ...backends.netlink import Message
 from ...model.kernel import HopGroup, Interface, NextHop
-from .devices import ACTIVE_BACKUP, Device, parse_link, parse_port
+from .devices import ACTIVE_BACKUP, Device, MemberLink, parse_link, parse_port
 from .parsing import (
     InterfaceAddress,
     NetlinkHop,
@@ -259,7 +259,7 @@ def _is_active(link: Device, master: Device | None) -> bool | None:
     """Whether a bond uses a member. An active-backup bond keeps to its choice until its link monitor objects."""
     if not (link.member and master and master.bond):
         return None
-    usable = master.bond.mode == ACTIVE_BACKUP or (link.member.link_up and link.up and link.carrier)
+    usable = master.bond.mode == ACTIVE_BACKUP or (link.member.link is MemberLink.UP and link.up and link.carrier)
     return link.member.selected and usable
 
 

@@ -10,6 +10,7 @@ from ...backends import netlink
 from ...backends.netlink import LINK, Netlink
 from ...model.kernel import HopGroup, KernelState, RouteTable, StaticNeighbor
 from ...model.layer2 import BridgeEntry, NeighborEntry, VxlanEntry
+from .devices import Device, parse_link
 from .fib import FibReplica
 from .parsing import ADDRESS, NEIGHBOR, NEXTHOP, ROUTE, RouteKey, parse_rule, parse_static_neighbor
 from .sysctls import carrier_sysctls, steering_sysctls, unusual_sysctls
@@ -45,6 +46,12 @@ def read_fib(network: int, sysctls: Callable[[int, Iterable[str]], dict[str, str
         fib.load(kernel.dump(netlink.GET_ROUTE, bytes(ROUTE.size)))
         fib.switching.read(kernel)
     return fib
+
+
+def read_devices(network: int) -> dict[int, Device]:
+    with Netlink(network) as kernel:
+        listed = (parse_link(each.body) for each in kernel.dump(netlink.GET_LINK, bytes(LINK.size)))
+    return {link.ifindex: link for link in listed if link}
 
 
 def read_kernel(network: int) -> KernelReading:

@@ -22,6 +22,8 @@ from ..frr.zebra import route_updates
 from ..injectors import Injectors
 from ..kernel.devices import Device
 from ..kernel.monitor import FibMonitor
+from ..kernel.pending import PendingDevices
+from ..kernel.reading import read_devices
 from ..observer import Observer
 from .adjacencies import Adjacencies
 from .bgp_sessions import BgpSessions
@@ -64,6 +66,7 @@ class Settler:
         self._new_poll = partial(Poll, intent, nodes, routers)
         self._injectors, self._observer = injectors, observer
         self._sessions, self._scanners, self._adjacencies = BgpSessions(), Scanners(), Adjacencies()
+        self._devices = PendingDevices()
         self._baseline: Snapshot | None = None
         self._unsynced: set[tuple[str, str]] = set()
         self._delay_s = max((link.delay_ms for link in intent.fabric.links), default=0) / 1000
@@ -146,12 +149,23 @@ class Settler:
         try:
             return [
                 *self._injectors.pending(dead),  # First: a route passes from ExaBGP's queue to the sockets.
+                *self._stacked_devices(poll),
                 *self._sessions.pending(poll, self._baseline, quiet_s),
                 *self._scanners.pending(poll),
                 *self._adjacencies.pending(poll, self._baseline, quiet_s),
             ]
         except NoAnswer as error:
             return [Activity(error.node, error.cause)]
+
+    def _stacked_devices(self, poll: Poll) -> Iterator[Activity]:
+        announced = {node: poll.monitor.fib(node).links for node in poll.nodes}
+        stacked = (node for node, links in announced.items() if any(e.master or e.parent for e in links.values()))
+        if devices := {node: read_devices(poll.nodes[node].network) for node in stacked}:
+            for port, description, seconds in self._devices.pending(
+                devices, announced, poll.cabling.peer_of, poll.conditions
+            ):
+                poll.detecting[port.node, description] = seconds
+                yield Activity(port.node, description)
 
     def _all_timers(self, poll: Poll) -> Mapping[tuple[str, str], float]:
         for node in poll.nodes:
