@@ -3,6 +3,10 @@
 import pytest
 
 from fabriclab.analysis.frr.ties import deciding_tie
+from fabriclab.model.bgp import BgpPath, BgpState, PathDetails
+from fabriclab.model.evpn import EvpnPath, EvpnRoute, EvpnState
+from fabriclab.model.kernel import KernelState
+from fabriclab.model.recording import NodeState, RouterState, Snapshot
 from tests.bgp_builders import BgpNet
 
 PREFIX = "10.9.0.0/24"
@@ -66,3 +70,37 @@ def test_what_a_tie_break_may_have_decided(case):
     net, doubt = CASES[case]
     found = deciding_tie(net.snapshot())
     assert found.startswith(f"for {PREFIX}, r {doubt}") if doubt else found is None
+
+
+def imported(vtep, **fields):
+    return BgpPath("x", as_path=(X, ORIGIN), next_hop=vtep, details=PathDetails(from_rd=f"{vtep}:1"), **fields)
+
+
+def heard(neighbor, vtep="10.0.0.1", **fields):
+    return EvpnPath(neighbor, vtep, (100,), as_path=(X if neighbor == "x" else Y, ORIGIN), **fields)
+
+
+BEST = imported("10.0.0.1", best=True, multipath=True)
+MAC = "02:00:00:00:00:01"
+
+
+@pytest.mark.parametrize(
+    ("paths", "routes", "tie"),
+    [
+        ((imported("10.0.0.1"), BEST), [EvpnRoute(5, "1:1", (heard("x", best=True), heard("y")))], None),
+        ((BEST, imported("10.0.0.2", multipath=True)), [], None),
+        ((BEST, imported("10.0.0.2")), [], SOME),
+        ((), [EvpnRoute(5, "1:1", (heard("x", best=True), heard("y", "10.0.0.2")))], DIFFER),
+        ((), [EvpnRoute(5, "1:1", (heard("x", best=True), heard("y", route_targets=("1:2",))))], DIFFER),
+        (
+            (),
+            [EvpnRoute(2, f"1:{n}", (heard("x", f"10.0.0.{n}", best=True),), mac=MAC) for n in (1, 2)],
+            "several VTEPs",
+        ),
+    ],
+)
+def test_ties_in_a_vrf_and_among_evpn_routes(paths, routes, tie):
+    bgp = {"red": BgpState(65001, "192.0.2.1", paths={PREFIX: paths})}
+    router = RouterState("", "frr.conf", vrf_bgp=bgp, evpn=EvpnState(True, tuple(routes)))
+    found = deciding_tie(Snapshot({"r": NodeState(KernelState(), router)}))
+    assert tie in found if tie else found is None

@@ -239,6 +239,100 @@ def test_one_setting_of_the_lab_file(setting, classes):
     assert alike(fabric(setting)) == classes
 
 
+def with_commands(lab, *commands, on=("leaf1", "leaf2", "leaf3")):
+    """A command may have `{n}`, the node's number."""
+    for name in on:
+        added = (ExecLine(command.replace("{n}", name[-1])) for command in commands)
+        lab = with_node(lab, name, exec=(*lab.topology.nodes[name].exec, *added))
+    return lab
+
+
+def with_command_edited(lab, name, old, new):
+    lines = lab.topology.nodes[name].exec
+    assert any(old in line.command for line in lines)
+    return with_node(lab, name, exec=tuple(ExecLine(line.command.replace(old, new)) for line in lines))
+
+
+@pytest.fixture(scope="module")
+def shared():
+    """With two tenants, and on each leaf a management VRF, a bond, VLANs and firewall rules."""
+    lab = with_commands(
+        fabric("fabric.tenants=[red, blue]"),
+        "ip link add mgmt type vrf table 5",
+        "ip link set eth0 master mgmt",
+        "ip link add bond0 type bond mode 802.3ad miimon 100",
+        "bridge vlan add dev bond0 vid 10 pvid untagged",
+        "ip link add link bond0 name vlan20 type vlan id 20",
+        "nft add table inet guard",
+        "nft 'add chain inet guard rules { type filter hook forward priority 0 ; }'",
+        "nft add rule inet guard rules ip saddr 100.65.{n}.0/24 udp dport 53 drop",
+        "iptables -A FORWARD -d 10.0.{n}.0/24 -j DROP",
+    )
+    return appended(lab, "vrf mgmt\n ip route 0.0.0.0/0 172.20.20.1\nexit-vrf", *lab.topology.nodes)
+
+
+def test_tenants_and_a_management_vrf_part_no_routers(shared):
+    assert [len(members(each)) for each in plan_of(shared).classes] == [9, 3, 3]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("id 10001", "id 10003"),
+        ("local 10.0.2.1", "local 10.0.2.2"),
+        ("master red", "master blue"),
+        ("table 1001", "table 1003"),
+        ("802.3ad", "active-backup"),
+        ("vid 10", "vid 11"),
+        ("id 20", "id 21"),
+        ("dport 53", "dport 4791"),
+        ("saddr 100.65", "saddr 100.66"),
+        ("address 02:", "address 03:"),
+    ],
+)
+def test_a_device_or_rule_that_differs_parts_its_router(shared, old, new):
+    assert alike(with_command_edited(shared, "leaf2", old, new)) == LEAF2_APART
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("vni 10001", "vni 10003"),
+        ("import 65000:10001", "import 65000:10002"),
+        ("export 65000:10001", "export 65001:10001"),
+        ("  advertise ipv6 unicast\n", ""),
+    ],
+)
+def test_an_overlay_line_that_differs_parts_its_router(shared, old, new):
+    assert alike(edited(shared, "leaf2", old, new)) == LEAF2_APART
+
+
+def test_what_every_spine_says_of_one_leaf_parts_that_leaf(shared):
+    rule = with_commands(shared, "iptables -A FORWARD -d 10.0.2.1 -p udp --dport 4789 -j DROP", on=SPINES)
+    derived = appended(shared, f"route-target import {4210000002 % 2**16}:10001", *SPINES)
+    isolated = with_intent(shared, isolated_tenants=(("red-leaf2", "blue"),))
+    assert {alike(each) for each in (rule, derived, isolated)} == {LEAF2_APART}
+
+
+def test_leaves_that_share_a_router_mac_are_not_like_the_third(shared):
+    lab = with_command_edited(shared, "leaf3", "0a:00:03:01", "0A:00:01:01")
+    assert alike(lab) == LEAF2_APART
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "nft add rule inet guard rules iifname eth1* drop",
+        "nft add rule inet guard rules ip daddr 10.0.1.0-10.0.2.9 drop",
+        "nft add rule inet guard rules iif 3 drop",
+        "iptables -A FORWARD -d 10.0.2.0/255.0.255.0 -j DROP",
+        "ip link set br0 type bridge stp_state 1",
+    ],
+)
+def test_a_command_that_could_tell_nodes_apart_unseen_stops_inference(lab, command):
+    assert "is not understood" in plan_of(with_commands(lab, command)).no_symmetry
+
+
 def test_a_router_that_forwards_otherwise_is_apart_whatever_its_config(lab):
     def routing(*hops):
         group = HopGroup(tuple(NextHop(hop, "fe80::1") for hop in hops))

@@ -7,9 +7,12 @@ of one lab can differ, and so can two failures that are otherwise alike.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 from math import inf
 
 from ...model.bgp import BgpPath, BgpState
+from ...model.evpn import MAC_IP, EvpnState
 from ...model.recording import Snapshot
 from .config import FrrConfig, parse_config
 from .routers import DEFAULT_LOCAL_PREFERENCE, local_preference
@@ -20,11 +23,12 @@ _BEFORE_ASNS = ("as-path", "local-as")
 
 def deciding_tie(snapshot: Snapshot) -> str | None:
     """Describes one place where a BGP tie-break, or the order of events, may have shaped this state."""
-    return next((f"for {text}, {name} {tie}" for name, text, tie in deciding_ties(snapshot)), None)
+    ties = chain(deciding_ties(snapshot), _overlay_ties(snapshot))
+    return next((f"for {text}, {name} {tie}" for name, text, tie in ties), None)
 
 
 def deciding_ties(snapshot: Snapshot) -> Iterator[tuple[str, str, str]]:
-    """Every such place, as a router, a prefix, and what the router does with the prefix."""
+    """Every such place in the default VRF, as a router, a prefix, and what the router does with the prefix."""
     speakers = {
         name: _BgpRouter(state.router.bgp, parse_config(state.router.config))
         for name, state in snapshot.nodes.items()
@@ -40,6 +44,54 @@ def deciding_ties(snapshot: Snapshot) -> Iterator[tuple[str, str, str]]:
             valid = [path for path in paths if path.valid]
             if len(valid) > 1 and (tie := _deciding(speaker, valid, significant | prefer_longer[text], making_sets)):
                 yield name, text, tie
+
+
+def _overlay_ties(snapshot: Snapshot) -> Iterator[tuple[str, str, str]]:
+    """The same in the other VRFs, and among EVPN routes."""
+    routers = {name: state.router for name, state in snapshot.nodes.items() if state.router}
+    if not any(router.vrf_bgp or router.evpn for router in routers.values()):
+        return
+    speakers = {
+        (name, vrf): _BgpRouter(bgp, parse_config(router.config).in_vrf(vrf))
+        for name, router in routers.items()
+        for vrf, bgp in router.bgp_instances.items()
+    }
+    significant = _significant_asns([*{(name, each.bgp.asn): each for (name, _), each in speakers.items()}.values()])
+    making_sets = {speaker.bgp.asn for speaker in speakers.values() if speaker.makes_sets}
+    for (name, vrf), speaker in speakers.items():
+        for text, paths in speaker.bgp.paths.items() if vrf else ():
+            ways = _one_for_each_tunnel(paths)
+            if len(ways) > 1 and (tie := _deciding(speaker, ways, significant, making_sets)):
+                yield name, f"{text} in VRF {vrf}", tie
+    for name, router in routers.items():
+        yield from ((name, *tie) for tie in (_evpn_ties(router.evpn, significant) if router.evpn else ()))
+
+
+def _one_for_each_tunnel(paths: Sequence[BgpPath]) -> list[BgpPath]:
+    """The valid paths. An EVPN route is imported once for each neighbour that sent it, and all copies forward alike."""
+    ways: dict[object, BgpPath] = {}
+    for number, path in enumerate(sorted(paths, key=lambda path: (not path.best, not path.multipath))):
+        if path.valid:
+            ways.setdefault(path.next_hop if path.details and path.details.from_rd else number, path)
+    return list(ways.values())
+
+
+def _evpn_ties(evpn: EvpnState, significant: set[int]) -> Iterator[tuple[str, str]]:
+    vteps: dict[object, str] = {}
+    for route in evpn.routes:
+        if not (best := next((path for path in route.paths if path.best), None)):
+            continue
+        subject = f"the EVPN route {route.prefix or route.mac or route.address or route.esi} of {route.rd}"
+        rivals = (path for path in route.paths if path.valid and len(path.as_path) == len(best.as_path))
+        seen = {
+            replace(path, neighbor=None, best=False, as_path=tuple(asn * (asn in significant) for asn in path.as_path))
+            for path in rivals
+        }
+        if best.neighbor and len(seen) > 1:
+            yield subject, "passes on one of several equally good paths that differ"
+        single_homed = route.type == MAC_IP and not best.esi
+        if single_homed and vteps.setdefault((route.mac, best.vnis[:1]), best.next_hop) != best.next_hop:
+            yield subject, "hears of one MAC address from several VTEPs"
 
 
 class _BgpRouter:

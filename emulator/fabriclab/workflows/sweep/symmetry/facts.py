@@ -4,7 +4,7 @@ A renaming of the symbols that leaves the set unchanged is a symmetry of the lab
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cache
@@ -16,11 +16,12 @@ from ....analysis.targets import matching, target_links, target_nodes
 from ....model.expectation import Advertises, Expectation, HasRoute, Reach, Split
 from ....model.fabric import Fabric, Port
 from ....model.intent import Endpoint, Intent
+from ....model.kernel import NextHop
 from ....model.lab import LabSpec
 from ....model.recording import Snapshot
 from ....model.scenario import Fail, Target
 
-Kind = Literal["node", "port", "domain", "endpoint", "label", "group", "asn", "prefix"]
+Kind = Literal["node", "port", "domain", "endpoint", "label", "group", "asn", "prefix", "mac"]
 
 
 class Symbol(NamedTuple):
@@ -80,6 +81,15 @@ def addresses(text: str) -> tuple[Symbol, Symbol]:
     return prefix(text.partition("/")[0]), prefix(text)
 
 
+def mac(text: str) -> Symbol:
+    return Symbol("mac", text.lower())
+
+
+def administrator(number: int) -> Symbol:
+    """The first half of a route target."""
+    return Symbol("label", f"route target {number}")
+
+
 def pinned(symbol: Symbol) -> Fact:
     """A fact that stops a symbol from being renamed."""
     return "pinned", symbol, symbol.name
@@ -100,8 +110,8 @@ _SPECIAL = (
 _RESERVED_ASNS = (0, 23456, 65535, 2**32 - 1)
 
 
-def number_facts(symbols: Iterable[Symbol]) -> Iterator[Fact]:
-    """What a router can tell from a prefix or an ASN alone, such as that it is reserved."""
+def number_facts(symbols: Collection[Symbol]) -> Iterator[Fact]:
+    """What a router can tell from a prefix, an ASN or a MAC address alone, such as that it is reserved."""
     prefixes = set(map(prefix, _SPECIAL))
     yield from map(pinned, sorted(prefixes))
     for symbol in symbols:
@@ -110,6 +120,11 @@ def number_facts(symbols: Iterable[Symbol]) -> Iterator[Fact]:
         elif symbol.kind == "asn":
             asn = int(symbol.name)
             yield pinned(symbol) if asn in _RESERVED_ASNS else ("asn", symbol, asn < 2**16)
+            # FRR derives a route target from the ASN's last 16 bits, and another router may name that one.
+            if (derived := administrator(asn % 2**16)) in symbols:
+                yield "derives", symbol, derived
+        elif symbol.kind == "mac" and (int(symbol.name[:2], 16) % 2 or not symbol.name.strip("0:")):
+            yield pinned(symbol)
     yield from _nesting([ip_network(symbol.name) for symbol in prefixes])
 
 
@@ -132,7 +147,7 @@ def _nesting(networks: list[IPv4Network | IPv6Network]) -> Iterator[Fact]:
 
 
 _READ_HERE = {"fabric", "endpoints", "isolated", "announcements", "aggregates", "domains", "detours", "waivers"}
-_READ_HERE |= {"probing", "traffic", "reduction"}
+_READ_HERE |= {"probing", "traffic", "reduction", "isolated_tenants"}
 _SAME_FOR_ALL = {"ucmp", "hardware", "load", "min_coverage"}
 _NOWHERE = Port("", "")
 
@@ -171,14 +186,28 @@ def _graph(fabric: Fabric) -> Iterator[Fact]:
         link = fabric.link_at[near]
         unplaced = replace(link, a=_NOWHERE, b=_NOWHERE, macs=(link.mac_at(near), link.mac_at(far)))
         yield "link", node(near.node), port(near), port(far), unplaced
+        if address := link.mac_at(near):
+            yield pinned(mac(address))
 
 
 def _endpoints(intent: Intent, endpoints: Sequence[Endpoint]) -> Iterator[Fact]:
     for each in endpoints:
-        yield "endpoint", _endpoint(each.name), node(each.node), intent.traffic.racks.get(each.name)
+        yield (
+            "endpoint",
+            _endpoint(each.name),
+            node(each.node),
+            each.tenant,
+            each.vrf,
+            intent.traffic.racks.get(each.name),
+        )
         yield from (("serves", _endpoint(each.name), prefix(text)) for text in each.prefixes)
     for pair in intent.isolated:
         yield from (("isolated", *map(_endpoint, either)) for either in (pair, pair[::-1]))
+    # Tenants keep their names. Any other name among them, or one that is no endpoint's, singles out what it may mean.
+    names = {each.name for each in endpoints}
+    others = {name for pair in intent.isolated for name in pair} - names
+    for name in sorted(others.union(*intent.isolated_tenants)):
+        yield from (pinned(_endpoint(name)), pinned(node(name.partition("@")[0])))
 
 
 def _node_sets(intent: Intent) -> Iterator[Fact]:
@@ -223,11 +252,11 @@ def _expectations(lab: LabSpec, endpoints: Sequence[Endpoint]) -> Iterator[Fact]
             yield pinned(prefix(rule.prefix.split()[0]))
         else:
             patterns = [rule.source, rule.destination, *(rule.shares if isinstance(rule, Split) else ())]
-            yield from (("expected at", number, _endpoint(name)) for name in matching(rule.destination, names))
             with suppress(ValueError):
                 yield pinned(prefix(rule.destination))
         for place, pattern in enumerate(patterns):
             yield from (("expected", number, place, node(name)) for name in matching(pattern, nodes))
+            yield from (("expected", number, place, _endpoint(name)) for name in matching(pattern, names))
 
 
 def _sees_tie_breaks(rule: Expectation) -> bool:
@@ -253,10 +282,13 @@ def _singled_out(lab: LabSpec, endpoints: Sequence[Endpoint]) -> Iterator[Symbol
 
 
 def route_facts(snapshot: Snapshot, fabric: Fabric) -> Iterator[Fact]:
-    """Every kernel's next hops, but for the routes that only follow from its addresses."""
+    """Every kernel's next hops, but for the routes that only follow from its addresses, and its bonds' members."""
     symbol_of = cache(prefix)
     for name, state in snapshot.nodes.items():
         ports = {end.interface: port(end) for end in fabric.ports_of[name]}
+        for each in state.kernel.interfaces.values():
+            if each.master:
+                yield node(name), ports.get(each.name, each.name), each.master, each.bond_active
         for number, table in state.kernel.tables.items():
             for text, hops in table.routes():
                 if hops.protocol != "kernel":
@@ -264,3 +296,11 @@ def route_facts(snapshot: Snapshot, fabric: Fabric) -> Iterator[Fact]:
                     yield route
                     for hop in hops.hops:
                         yield *route, ports.get(hop.interface, hop.interface), hop.weight, hop.dead
+                        if hop.interface not in ports and (far := _far_end(hop)):
+                            yield *route, hop.interface, symbol_of(far), hop.vni, hop.weight
+
+
+def _far_end(hop: NextHop) -> str:
+    """The VTEP or the gateway of a hop on a device such as a bridge, whose name does not say where it leads."""
+    address = (hop.vtep or hop.gateway).removeprefix("::ffff:")
+    return "" if address.startswith(("fe80:", "169.254.")) else address

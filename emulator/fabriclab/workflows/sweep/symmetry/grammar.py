@@ -1,6 +1,8 @@
 """The config lines and commands whose every use of an interface, ASN or address we know.
 
-<name> is a word that stays as it is. <port>, <peer>, <asn>, <ip> and <prefix> may be renamed. <text> is never read.
+<name> is a word that stays as it is, and <n> a number that does. So do VRFs, VNIs, VLANs and the devices without a
+cable. <port>, <peer>, <asn>, <ip>, <prefix>, <mac>, <rd> and the first half of a route target may be renamed. <text> is
+never read.
 """
 
 import re
@@ -10,11 +12,15 @@ from ipaddress import ip_network
 from typing import NamedTuple
 
 from ....model.fabric import Port
-from .facts import Symbol, addresses, port
+from .facts import Symbol, addresses, administrator, mac, port
 
 _FIXED = {"name": r"\S+", "names": r"\S+(?: \S+)*", "n": r"\d+", "action": "(?:permit|deny)", "family": "(?:ip|ipv6)"}
 _CAPTURED = {
     "port": r"\S+",
+    "device": r"[A-Za-z][\w.-]*",
+    "mac": r"(?:[\da-fA-F]{2}:){5}[\da-fA-F]{2}",
+    "rd": r"[\d.]+:\d+",
+    "targets": r"(?:[\d.]+|\*):\d+(?: (?:[\d.]+|\*):\d+)*",
     "peer": r"\S+",
     "asn": r"[1-9][0-9]*",
     "asns": r"[1-9][0-9]*(?: [1-9][0-9]*)*",
@@ -23,6 +29,10 @@ _CAPTURED = {
     "hostname": r"\S+",
     "text": ".*",
 }
+
+
+_LONGEST_OPTION = 16
+"""In words."""
 
 
 class ParsedLine(NamedTuple):
@@ -48,6 +58,26 @@ class Grammar:
                     continue
                 return ParsedLine(words, next((word for word in words if isinstance(word, Symbol)), None))
         return None
+
+
+class Command:
+    """A command whose opening words are followed by options in any order."""
+
+    def __init__(self, opening: str, *options: str) -> None:
+        self._opening, self._options = Grammar(opening), Grammar(*options)
+
+    def read(self, line: str, ports: dict[str, Port]) -> list[Hashable] | None:
+        rest, grammar = line.split(), self._opening
+        words: list[Hashable] = []
+        while rest:
+            for length in range(min(len(rest), _LONGEST_OPTION), 0, -1):
+                if parsed := grammar.read(" ".join(rest[:length]), ports):
+                    break
+            else:
+                return None
+            words += parsed.words
+            rest, grammar = rest[length:], self._options
+        return words
 
 
 def _compile(pattern: str) -> tuple[re.Pattern[str], list[str]]:
@@ -79,12 +109,28 @@ def _meaning(kind: str, text: str, ports: dict[str, Port]) -> Iterable[Hashable]
             return (Symbol("prefix", str(ip_network(text))),)
         case "ip":
             return addresses(text)
+        case "mac":
+            return (mac(text),)
+        case "rd" if "." not in text:
+            return (Symbol("label", f"rd {':'.join(str(int(half)) for half in text.split(':'))}"),)
+        case "rd" | "targets":
+            return (word for each in text.split() for word in _halves(*each.split(":")))
     if text in ports:
         return (port(ports[text]),)
     return addresses(text) if kind == "peer" and re.fullmatch(_CAPTURED["ip"], text) else (text,)
 
 
-INTERFACE = Grammar("interface <port>")
+def _halves(first: str, second: str) -> tuple[Hashable, ...]:
+    if first == "*":
+        return first, int(second)
+    return (
+        (*addresses(first), int(second))
+        if "." in first
+        else (administrator(int(first)), int(first) < 2**16, int(second))
+    )
+
+
+INTERFACE = Grammar("interface <port>( vrf <name>)?")
 
 IN_INTERFACE = Grammar(
     "<family> address <ip>",
@@ -105,10 +151,11 @@ ABOUT_ONE = Grammar(
     "neighbor <peer> (bfd( profile <name>)?|allowas-in( <n>| origin)?|ebgp-multihop( <n>)?|unsuppress-map <name>)",
     "neighbor <peer> (default-originate( route-map <name>)?|advertise-map <name> (non-)?exist-map <name>)",
     "neighbor <peer> (update-source <peer>|local-as <asn>( no-prepend( replace-as)?)?)",
+    "neighbor <peer> attribute-unchanged next-hop",
     "network <prefix>( route-map <name>)?",
     "aggregate-address <prefix>( summary-only| (route-map|suppress-map|origin) <name>)*",
-    "<family> route <prefix> <peer>( tag <n>)?( <n>)?",
-    "<family> route <prefix> <ip> <port>( tag <n>)?( <n>)?( onlink)?",
+    "<family> route <prefix> <peer>( tag <n>| <n>| (nexthop-)?vrf <name>)*",
+    "<family> route <prefix> <ip> <port>( tag <n>| <n>| onlink| (nexthop-)?vrf <name>)*",
 )
 
 IN_ORDER = Grammar(
@@ -134,15 +181,49 @@ IN_ORDER = Grammar(
     "bgp bestpath (as-path multipath-relax( (no-)?as-set)?|compare-routerid|bandwidth <name>)",
     "(bgp route-map delay-timer|bgp conditional-advertisement timer|coalesce-time|maximum-paths( ibgp)?) <n>",
     "timers bgp <n> <n>|redistribute (connected|static|kernel)( metric <n>)?( route-map <name>)?",
+    "vrf <name>|exit-vrf|router bgp <asn> vrf <name>|import vrf (route-map )?<name>",
+    "address-family l2vpn evpn|vni <n>( prefix-routes-only)?|exit-vni|advertise-(all-vni|svi-ip|default-gw)",
+    "advertise ipv[46] unicast( route-map <name>)?|default-originate ipv[46]|match evpn (route-type <name>|vni <n>)",
+    "rd <rd>|route-target (import|export|both) <targets>",
     "bfd|profile <name>|(detect-multiplier|receive-interval|transmit-interval) <n>",
 )
 
-COMMANDS = Grammar(
-    "ip (-[46] )?(a|addr|address) (add|replace) <ip> dev <port>( nodad)?",
-    "ip (-[46] )?(r|ro|route) (add|replace) (default|<prefix>|<ip>)( via <ip>)?( dev <port>)?( metric <n>)?",
-    "ip (-[46] )?(r|ro|route) (del|delete) default",
-    "ip (l|link) set (dev )?<port>( up| down| mtu <n>)+",
-    "ip (l|link) add (name )?<port> type dummy",
+COMMANDS = (
+    Command("ip (-[46] )?(a|addr|address) (add|replace) <ip> dev <port>", "nodad"),
+    Command(
+        "ip (-[46] )?(r|ro|route) (add|replace)",
+        "default|<prefix>|<ip>|via <ip>|dev <port>|metric <n>|(table|vrf) <name>|unreachable|blackhole|prohibit",
+    ),
+    Command("ip (-[46] )?(r|ro|route) (del|delete) default"),
+    Command("ip (-[46] )?rule (add|del)", "(pref|priority) <n>|(table|lookup) local|l3mdev( unreachable)?"),
+    Command(
+        "ip (l|link) (set (dev )?<device>|add (link <device> )?(name )?<device>)",
+        "up|down|mtu <n>|(master|link|name|dev|primary) <device>|nomaster|(addr|address) <mac>|addrgenmode none",
+        "type (dummy|vrf table <n>|vlan|bridge|bridge_slave|bond|vxlan|macvlan)|(id|dstport|ttl) <n>|tos <name>",
+        "local <ip>|nolearning|external|vnifilter|(learning|neigh_suppress|vlan_tunnel) (on|off)",
+        "(vlan_filtering|vlan_default_pvid|mcast_snooping|miimon|min_links) <n>|stp_state 0",
+        "(mode|lacp_rate|xmit_hash_policy) <name>",
+    ),
+    Command(
+        "bridge (vlan (add|del)|vni add|link set)",
+        "dev <device>|(vid|vni|tunnel_info id) <n>(-<n>)?|self|master|pvid|untagged",
+        "(learning|neigh_suppress|vlan_tunnel) (on|off)",
+    ),
+    Command("bridge fdb (add|replace) <mac>", "dev <device>|vlan <n>|self|local|permanent"),
+    Command("nft add table (ip|ip6|inet) <name>"),
+    Command(
+        "nft '?add chain (ip|ip6|inet) <name> <name>",
+        r"'?\{ type filter hook <name> priority (-?<n>|filter) ?;( policy (accept|drop) ?;)? \}'?",
+    ),
+    Command(
+        "nft (add|insert) rule (ip|ip6|inet) <name> <name>",
+        "ip6? [sd]addr (!= )?<ip>|[io]if(name)? (!= )?<device>|(tcp|udp) [sd]port (!= )?<n>(-<n>)?",
+        "(ip protocol|meta l4proto) (tcp|udp|icmp|icmpv6)|counter|accept|drop|reject|return|(jump|goto) <name>",
+    ),
+    Command(
+        "ip6?tables(-nft|-legacy)? -[AIPN] <name>",
+        "(! )?(-[sd] <ip>|-[io] <device>|-p (tcp|udp|icmp|icmpv6)|--[sd]port <n>(:<n>)?)|(-j )?(ACCEPT|DROP|REJECT)",
+    ),
 )
 
 DAEMON_SETTINGS = Grammar(

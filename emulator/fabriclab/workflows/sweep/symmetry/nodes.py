@@ -95,8 +95,9 @@ def _command(command: str, ports: Ports, location: Location) -> Fact:
     line = " ".join(command.split())
     if setting := re.fullmatch(r"sysctl (?:-q?w )?([\w./-]+)=(\w+)", line):
         return "sysctl", *_sysctl(setting[1], ports), setting[2]
-    if parsed := grammar.COMMANDS.read(line, ports):
-        return parsed.words
+    for known in grammar.COMMANDS:
+        if words := known.read(line, ports):
+            return tuple(words)
     raise _not_understood(location, line)
 
 
