@@ -140,3 +140,27 @@ def underlay(leaves=2, spines=2, *further, **intent):
         for spine in names[1]:
             net.route(spine, f"{vtep(leaf)}/32", leaf)
     return net.mtu(9000, *names[0], *names[1])
+
+
+def stretched(leaves=2, **intent):
+    net = underlay(leaves, 2, "leaf1 host1", "leaf2 host2", **intent).l2vni(10, leaf1="host1", leaf2="host2")
+    return net.host("host1", "leaf1", "10.9.0.1/24", False).host("host2", "leaf2", "10.9.0.2/24", False)
+
+
+def two_tenants(blue="10.1", **intent):
+    net = underlay(
+        2, 2, *(f"leaf{number} host-{name}{number}" for name in ("red", "blue") for number in (1, 2)), **intent
+    )
+    for vrf, vni, start in (("red", 100, "10.1"), ("blue", 200, blue)):
+        net.l3vni(vrf, vni, leaf1=f"{start}.1.0/24", leaf2=f"{start}.2.0/24")
+        for number in (1, 2):
+            net.attach(f"host-{vrf}{number}", f"leaf{number}", f"{start}.{number}.10/24", vrf)
+    return net
+
+
+def bonded(tag=10):
+    net = Overlay("host1:a leaf1:a", "host1:b leaf1:b", "leaf1 host2").attach("host2", "leaf1", "10.2.0.10/24")
+    net.bond("host1", "bond0", "a", "b").vlan("host1", "up", "bond0", tag).host("host1", "up", "10.1.0.10/24")
+    net.bond("leaf1", "bond0", "a", "b").bridge("leaf1", "br", "bond0", vlan_aware=True)
+    net.carry("leaf1", "bond0", 10).carry("leaf1", "br", 10).vlan("leaf1", "vlan10", "br", 10)
+    return net.address("leaf1", "vlan10", "10.1.0.1/24")

@@ -1,8 +1,8 @@
 import pytest
 
 from fabriclab.analysis.explain.questions import why_unwanted
-from fabriclab.checks.causes.missing_routes import explain
 from fabriclab.checks.causes.explained import explain_route, route_causes
+from fabriclab.checks.causes.missing_routes import explain
 from fabriclab.checks.causes.queries import why, why_dropped
 from fabriclab.checks.forwarding import check_black_holes
 from fabriclab.checks.judge import judge_step

@@ -3,18 +3,21 @@
 The model covers every pair of endpoints. Probes sample those pairs, and look for loss where the model cannot tell.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from ipaddress import ip_address
 from itertools import islice, product
+from typing import TypeVar
 
 from ..model.fabric import NodeKind
 from ..model.intent import Endpoint, Intent
-from ..model.kernel import Interface
+from ..model.kernel import Interface, vrf_of
 from ..model.packets import HASH_SEED, SMALL_PACKET, Burst, BurstResult, ProbePair, StreamResult
 from ..model.recording import Snapshot
+from ..model.result import Trace
 from .convergence import Replay
+from .forwarding.devices import has_subnet
 from .forwarding.flow import Reason
 from .forwarding.forwarding import Forwarding
 from .forwarding.plan import Owner, TrafficSource, interface_prefixes
@@ -23,6 +26,8 @@ from .forwarding.reachability import DataPlane, data_plane
 
 SAMPLED_PAIRS = 32
 """How many pairs to probe in each address family: between endpoints, and again towards announced prefixes."""
+TENANT_PAIRS = 4
+"""The least that a tenant gets of those."""
 LOSSY_PAIRS = 16
 UNKNOWN_PAIRS = 4096
 FURTHER_SENDERS = 4
@@ -30,6 +35,8 @@ FURTHER_SENDERS = 4
 FORWARDED_FLOWS = 2048
 _FOREIGN_SOURCE = "198.18.0.1"  # Set aside for tests. Linux does not forward IPv4 from one of its own addresses.
 
+_S = TypeVar("_S")
+_C = TypeVar("_C")
 _Candidate = tuple[TrafficSource, tuple[Owner, ...], Sequence[int]]
 """A source, and some classes of addresses with their owners."""
 
@@ -107,7 +114,7 @@ def routes_between(forwarding: Forwarding, start: str, end: str) -> list[ProbePa
         for source in forwarding.plan.sources[family]
         if start in (source.name, source.node)
         for claim, classes in forwarding.plan.destinations[family].items()
-        if any(end in (owner.name, owner.node) for owner in claim.owners)
+        if claim.tenant == source.header.tenant and any(end in (owner.name, owner.node) for owner in claim.owners)
     )
     routes: dict[tuple[str, str], ProbePair] = {}
     for route in _probe_pairs(forwarding, pairs):
@@ -117,66 +124,106 @@ def routes_between(forwarding: Forwarding, start: str, end: str) -> list[ProbePa
 
 def expected_share(model: Forwarding | DataPlane, route: ProbePair) -> tuple[float, float]:
     """The smallest and largest share of a pair's flows that may arrive. They differ by what is not modelled."""
-    trace = model.trace(route.source, route.address, route.source_address)
+    trace = probe_trace(model, route)
     arrives = trace.delivered if route.listening else trace.nodes.get(route.destination, 0.0)
+    if _NOISE < arrives < 1 - _NOISE and not is_hashed(model, trace):
+        return 0.0, 1.0
     return arrives, min(1.0, arrives + trace.unknown)
 
 
+def probe_trace(model: Forwarding | DataPlane, route: ProbePair) -> Trace:
+    return model.trace(route.source, route.address, route.source_address, route.source_vrf)
+
+
+def is_hashed(model: Forwarding | DataPlane, trace: Trace) -> bool:
+    """Whether Linux spreads flows as the model does. It keeps a tunnel to one path, and a bond may ignore ports."""
+    interfaces = (model.forwarding if isinstance(model, DataPlane) else model).interfaces
+    ports = (link.split(":", 1) for link in trace.links)
+    used = (interfaces.get(node, {}).get(name) for node, name in ports)
+    return not trace.tunnels and all(each is None or each.bond_active is None for each in used)
+
+
 def _sample(forwarding: Forwarding, family: int, announced: bool) -> Iterator[_Candidate]:
+    """Each tenant gets its part of the sample, so that a large one crowds out no other."""
+    plan, by_tenant = forwarding.plan, defaultdict(list)
+    for claim, classes in plan.destinations[family].items():
+        if claim.announced == announced:
+            by_tenant[claim.tenant].append((claim, classes))
+    size = max(TENANT_PAIRS, SAMPLED_PAIRS // max(1, len(by_tenant)))
+    for tenant, claims in by_tenant.items():
+        for source, (claim, classes) in _spread(plan.sources_in(tenant, family), claims, size, not announced):
+            if source.name not in plan.excused(claim.owners):
+                yield source, claim.owners, classes
+
+
+def _spread(sources: Sequence[_S], claims: Sequence[_C], size: int, own: bool) -> Iterable[tuple[_S, _C]]:
     """Every pair of a small lab. In a large lab, endpoints far apart in the list, and so probably in the fabric."""
-    sources = forwarding.plan.sources[family]
-    claims = [each for each in forwarding.plan.destinations[family].items() if each[0].announced == announced]
-    if len(sources) * (len(claims) - (not announced)) <= SAMPLED_PAIRS:
-        chosen = list(product(sources, claims))
-    else:
-        count = min(SAMPLED_PAIRS, max(len(sources), len(claims)))
-        chosen = [
-            (
-                sources[number * len(sources) // count],
-                claims[(number * len(claims) // count + len(claims) // 2) % len(claims)],
-            )
-            for number in range(count)
-        ]
-    for source, (claim, classes) in chosen:
-        if source.name not in forwarding.plan.excused(claim.owners):
-            yield source, claim.owners, classes
+    if len(sources) * (len(claims) - own) <= size:
+        return product(sources, claims)
+    count = min(size, max(len(sources), len(claims)))
+    return (
+        (
+            sources[number * len(sources) // count],
+            claims[(number * len(claims) // count + len(claims) // 2) % len(claims)],
+        )
+        for number in range(count)
+    )
 
 
 def _probe_pairs(forwarding: Forwarding, pairs: Iterable[_Candidate]) -> Iterator[ProbePair]:
     """Chooses addresses for each pair. Skips anycast, nodes that are off, and sources with no address of their own."""
-    tree = forwarding.plan.tree
-    prefixes = {endpoint.name: endpoint.prefixes for endpoint in forwarding.plan.endpoints}
-    holders = Counter(text for each in forwarding.interfaces.values() for text in set(_addresses(each.values())))
+    tree, endpoints = forwarding.plan.tree, forwarding.plan.endpoints
+    prefixes = {endpoint.name: endpoint.prefixes for endpoint in endpoints}
+    held = {node: _addresses(interfaces) for node, interfaces in forwarding.interfaces.items()}
+    tenants = defaultdict(set)
+    for endpoint in endpoints:
+        tenants[endpoint.node, endpoint.vrf].add(endpoint.tenant)
+    holders = Counter(
+        (tenant, address)
+        for node, by_vrf in held.items()
+        for vrf, addresses in by_vrf.items()
+        for tenant, address in product(tenants.get((node, vrf), [vrf]), addresses)
+    )
     begun: set[tuple[str, int]] = set()
     for source, owners, classes in pairs:
-        destination = owners[0].node
-        if len(owners) > 1 or destination not in forwarding.interfaces:
+        owner = owners[0]
+        if len(owners) > 1 or owner.node not in held:
             continue
-        held = next((each for each in _held(forwarding, destination) if tree.class_of(each) in classes), None)
-        address = held or tree.address_in(classes[0])
-        networks = [parse_network(prefix) for prefix in prefixes[source.name]]
+        inside = [each for each in held[owner.node].get(owner.vrf, ()) if tree.class_of(each) in classes]
+        own = [each for each in inside if holders[owner.tenant, each] == 1]
+        address = next(iter(own), None) if inside else tree.address_in(classes[0])
         if address is None:
             continue
-        texts = (text for text in _addresses(forwarding.interfaces.get(source.node, {}).values()) if holders[text] == 1)
-        own = (each for each in map(parse_address, texts) if each.version == address.version)
-        senders = (each for each in own if any(each in network for network in networks))
+        networks = [parse_network(prefix) for prefix in prefixes[source.name]]
+        senders = (
+            each
+            for each in held.get(source.node, {}).get(source.vrf, ())
+            if each.version == address.version and any(each in network for network in networks)
+            if holders[source.header.tenant or "", each] == 1
+        )
         for sender in islice(senders, FURTHER_SENDERS if (source.name, address.version) in begun else None):
-            yield ProbePair(source.node, str(sender), destination, str(address), listening=held is not None)
+            yield ProbePair(source.node, str(sender), owner.node, str(address), bool(inside), source.vrf, owner.vrf)
         begun.add((source.name, address.version))
 
 
-def _held(forwarding: Forwarding, node: str) -> Iterator[Address]:
-    return map(parse_address, _addresses(forwarding.interfaces.get(node, {}).values()))
-
-
-def _addresses(interfaces: Iterable[Interface]) -> Iterator[str]:
-    return (text for text in interface_prefixes(each for each in interfaces if each.up) if "/" not in text)
+def _addresses(interfaces: Mapping[str, Interface]) -> dict[str, dict[Address, None]]:
+    """The addresses in each VRF, on interfaces that are up."""
+    found: dict[str, dict[Address, None]] = defaultdict(dict)
+    for interface in (each for each in interfaces.values() if each.up):
+        texts = (text for text in interface_prefixes([interface]) if "/" not in text)
+        found[vrf_of(interfaces, interface.name)].update(dict.fromkeys(map(parse_address, texts)))
+    return found
 
 
 def _own_mtu(intent: Intent, snapshot: Snapshot, route: ProbePair) -> int:
-    ports = (port for node in (route.source, route.destination) for port in intent.fabric.ports_of[node])
-    interfaces = (snapshot.nodes[port.node].kernel.interfaces.get(port.interface) for port in ports)
-    return min(interface.mtu for interface in interfaces if interface)
+    """The least MTU of both ends' ports, and of the logical interfaces that they route through."""
+    sizes = []
+    for node, vrf in ((route.source, route.source_vrf), (route.destination, route.vrf)):
+        interfaces = snapshot.nodes[node].kernel.interfaces
+        sizes += [each.mtu for port in intent.fabric.ports_of[node] if (each := interfaces.get(port.interface))]
+        logical = (each for each in interfaces.values() if each.kind in ("bridge", "vlan", "macvlan") and each.up)
+        sizes += [each.mtu for each in logical if vrf_of(interfaces, each.name) == vrf and (vrf or has_subnet(each))]
+    return min(sizes)
 
 
 # All 32 flows of a stream miss a loss of this share once in ten million times.

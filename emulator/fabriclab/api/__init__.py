@@ -13,7 +13,18 @@ from ..model.coverage import Coverage, Matched, PolicyEntry
 from ..model.design import Design
 from ..model.errors import FabriclabError, InputError, SettingError
 from ..model.fabric import Link, Node, NodeKind, Port
-from ..model.result import Convergence, Finding, Loss, Severity, SourceLine, Status, Trace, TracedPath, TraceReason
+from ..model.result import (
+    Convergence,
+    Finding,
+    Loss,
+    Severity,
+    SourceLine,
+    Status,
+    Trace,
+    TracedPath,
+    TracedTunnel,
+    TraceReason,
+)
 from ..topologies.draft import Draft
 from ..topologies.family import Family
 from ..topologies.parameters import Bundle, Count, FabricParameters
@@ -61,6 +72,7 @@ __all__ = [
     "Trace",
     "TraceReason",
     "TracedPath",
+    "TracedTunnel",
     "check",
     "coverage",
     "diff",

@@ -152,10 +152,12 @@ class Lab:
         """Put the lab back at its baseline, by starting it afresh where undoing might not be enough."""
         self._runner.reset()
 
-    def trace(self, node: str, address: str) -> Trace:
+    def trace(self, node: str, address: str, *, vrf: str | None = None) -> Trace:
         """Where traffic to an address or a node goes, as of the latest step."""
         recording = self._runner.recording
-        return trace(recording.intent, self._runner.latest.snapshot, node, str(address), recording.baseline.snapshot)
+        return trace(
+            recording.intent, self._runner.latest.snapshot, node, str(address), recording.baseline.snapshot, vrf
+        )
 
     def exec(self, node: str, command: Sequence[str]) -> subprocess.CompletedProcess[str]:
         if isinstance(command, str):

@@ -45,7 +45,10 @@ def _mismatches(context: StepContext, mtus: PathMtus, lost: dict[Port, list[Burs
         hit = lost.get(context.forwarding.layer2.peer_of.get(receiver, sender))
         lost_packets = _victims(hit) if hit else f"packets of more than {mtus.mtu(receiver)} bytes"
         message = f"{lost_packets} vanish after {sender}, while small ones arrive"
-        if receiver not in context.intent.fabric.link_at and not hit:  # A bridge takes what its port has let in.
+        device = context.forwarding.interfaces.get(receiver.node, {}).get(receiver.interface)
+        if (
+            receiver not in context.intent.fabric.link_at and not hit and not (device and device.vxlan)
+        ):  # A bridge takes what its port has let in.
             message = f"{sender} and {receiver} are on one segment, and disagree about its MTU"
         yield Finding(
             "mtu-black-hole" if hit else "mtu-mismatch",
@@ -61,6 +64,10 @@ def _mismatches(context: StepContext, mtus: PathMtus, lost: dict[Port, list[Burs
 def _bottlenecks(context: StepContext, mtus: PathMtus) -> Iterator[Finding]:
     """Each link is named once, and not at all if its ends differ."""
     told = {mismatch.receiver for mismatch in mtus.mismatches}
+    tunnels = {each: narrowing for each, narrowing in (*mtus.uneven.items(), *mtus.narrow.items()) if each.overhead}
+    if tunnels and not context.intent.probing.mtu:
+        yield _no_room_for_tunnels(context, tunnels)
+    told.update(each.port for each in tunnels)
     for bottleneck, narrowing in mtus.uneven.items():
         if bottleneck.port not in told:
             told.update(_ends(context, bottleneck))
@@ -113,6 +120,22 @@ def _narrow(context: StepContext, narrow: dict[Bottleneck, Narrowing], odd: bool
     )
 
 
+def _no_room_for_tunnels(context: StepContext, narrow: dict[Bottleneck, Narrowing]) -> Finding:
+    prefixes, size = _prefixes(context, *narrow.values()), max(each.size for each in narrow.values())
+    sources = dict.fromkeys(node for each in narrow.values() for node in each.nodes)
+    overhead = max(each.overhead for each in narrow)
+    return Finding(
+        "small-mtu",
+        Severity.FAILURE,
+        _nodes(context, *narrow),
+        f"packets of {size} bytes from {listed(sources)} to {listed(prefixes)} do not fit the underlay",
+        cause=f"VXLAN adds {overhead} bytes, and {listed(map(_described, narrow))}",
+        advice=f"raise the underlay's MTU to {size + overhead} or more, or lower that of the hosts",
+        prefixes=prefixes,
+        locations=mtu_lines(context.snapshot, *_ends(context, next(iter(narrow)))),
+    )
+
+
 def _is_odd_link(context: StepContext, bottleneck: Bottleneck) -> bool:
     link = context.intent.fabric.link_at.get(bottleneck.port)
     wan = link is not None and (link.long_haul or link.delay_ms > 0)
@@ -129,7 +152,7 @@ def _in_wider_fabric(context: StepContext, node: str, mtu: int) -> bool:
 
 
 def _described(bottleneck: Bottleneck) -> str:
-    return f"{bottleneck.setting} {bottleneck.port} has an MTU of {bottleneck.mtu}".lstrip()
+    return f"{bottleneck.setting} {bottleneck.port} has an MTU of {bottleneck.mtu + bottleneck.overhead}".lstrip()
 
 
 def _prefixes(context: StepContext, *narrowings: Narrowing) -> tuple[str, ...]:
@@ -140,6 +163,14 @@ def _prefixes(context: StepContext, *narrowings: Narrowing) -> tuple[str, ...]:
 def _below_required(context: StepContext, mtus: PathMtus) -> Iterator[Finding]:
     if not (required := context.intent.probing.mtu):
         return
+    for each in mtus.tunnels:
+        if each.mtu < required <= each.mtu + each.overhead:
+            message = (
+                f"{_described(each)}, and every path must carry {required} bytes, to which VXLAN adds {each.overhead}"
+            )
+            yield Finding(
+                "small-mtu", Severity.FAILURE, (each.port.node,), message, advice=f"raise the MTU of {each.port}"
+            )
     for node in context.snapshot.nodes:
         for place, mtu in _limits(context, mtus, node):
             if mtu < required:
@@ -153,6 +184,9 @@ def _limits(context: StepContext, mtus: PathMtus, node: str) -> Iterator[tuple[s
         interfaces[port.interface] for port in context.intent.fabric.ports_of[node] if port.interface in interfaces
     ]
     bridges = dict.fromkeys(interfaces[port.master] for port in ports if port.master in interfaces)
+    bridges |= dict.fromkeys(
+        each for each in interfaces.values() if each.up and (each.vxlan or each.vlan or each.bond_mode)
+    )
     yield from ((f"{node}:{each.name}", each.mtu) for each in (*ports, *bridges))
     yield from mtus.settings(node) if interfaces else ()
 

@@ -5,9 +5,18 @@ from dataclasses import dataclass, replace
 
 from ..analysis.convergence import Replay
 from ..analysis.probe_statistics import is_plausible
-from ..analysis.probes import StreamLoss, expected_share, may_hash_alike, routes_between, stream_losses
+from ..analysis.probes import (
+    StreamLoss,
+    expected_share,
+    is_hashed,
+    may_hash_alike,
+    probe_trace,
+    routes_between,
+    stream_losses,
+)
 from ..common.text import counted, listed
 from ..model.fabric import NodeKind, Port
+from ..model.kernel import vrf_of
 from ..model.packets import HASH_SEED, SMALL_PACKET, BurstResult, ProbePair, StreamResult
 from ..model.recording import Snapshot
 from ..model.result import Finding, Severity
@@ -131,8 +140,8 @@ def _compare_splits(context: StepContext, results: Sequence[BurstResult], forwar
 
 def _splits(context: StepContext, result: BurstResult) -> Iterator[_Split]:
     route = result.burst.route
-    trace = context.data_plane.trace(route.source, route.address, route.source_address)
-    if trace.looped or trace.unknown:
+    trace = probe_trace(context.data_plane, route)
+    if trace.looped or trace.unknown or not is_hashed(context.data_plane, trace):
         return
     shares: dict[str, dict[str, float]] = {}
     for text, share in trace.links.items():
@@ -160,8 +169,9 @@ def _is_routed(context: StepContext, port: Port) -> bool:
     fabric = context.intent.fabric
     if port not in fabric.link_at or fabric.nodes[port.node].kind is NodeKind.BRIDGE:
         return False
-    interface = context.forwarding.interfaces.get(port.node, {}).get(port.interface)
-    return interface is not None and interface.master is None
+    interfaces = context.forwarding.interfaces.get(port.node, {})
+    interface = interfaces.get(port.interface)
+    return interface is not None and (interface.master is None or bool(vrf_of(interfaces, port.interface)))
 
 
 def _ancestors(node: str, senders: dict[str, set[str]]) -> list[str]:

@@ -2,7 +2,7 @@ import pytest
 
 from fabriclab.model.kernel import HopGroup, NextHop
 from fabriclab.model.layer2 import BridgeEntry, NeighborEntry
-from tests.overlay_builders import Overlay, underlay
+from tests.overlay_builders import bonded, stretched, two_tenants, underlay
 
 GATEWAY_MAC = "00:00:5e:00:01:01"
 
@@ -13,20 +13,6 @@ def trace(net, node, address, **options):
 
 def losses(net, node, address):
     return {(each.outcome, each.node): round(each.share, 6) for each in trace(net, node, address).reasons}
-
-
-def stretched(leaves=2):
-    net = underlay(leaves, 2, "leaf1 host1", "leaf2 host2").l2vni(10, leaf1="host1", leaf2="host2")
-    return net.host("host1", "leaf1", "10.9.0.1/24", False).host("host2", "leaf2", "10.9.0.2/24", False)
-
-
-def two_tenants(blue="10.1"):
-    net = underlay(2, 2, *(f"leaf{number} host-{name}{number}" for name in ("red", "blue") for number in (1, 2)))
-    for vrf, vni, start in (("red", 100, "10.1"), ("blue", 200, blue)):
-        net.l3vni(vrf, vni, leaf1=f"{start}.1.0/24", leaf2=f"{start}.2.0/24")
-        for number in (1, 2):
-            net.attach(f"host-{vrf}{number}", f"leaf{number}", f"{start}.{number}.10/24", vrf)
-    return net
 
 
 def test_a_tunnel_spreads_over_the_underlay():
@@ -119,14 +105,6 @@ def test_a_vrf_falls_through_to_the_main_table_unless_it_has_a_default():
     assert trace(net, "host-red1", "10.0.0.2").delivered == 1
     net.route("leaf1", "0.0.0.0/0", type="unreachable", table=net.table("leaf1", "red"))
     assert losses(net, "host-red1", "10.0.0.2") == {("discard-route", "leaf1"): 1}
-
-
-def bonded(tag=10):
-    net = Overlay("host1:a leaf1:a", "host1:b leaf1:b", "leaf1 host2").attach("host2", "leaf1", "10.2.0.10/24")
-    net.bond("host1", "bond0", "a", "b").vlan("host1", "up", "bond0", tag).host("host1", "up", "10.1.0.10/24")
-    net.bond("leaf1", "bond0", "a", "b").bridge("leaf1", "br", "bond0", vlan_aware=True)
-    net.carry("leaf1", "bond0", 10).carry("leaf1", "br", 10).vlan("leaf1", "vlan10", "br", 10)
-    return net.address("leaf1", "vlan10", "10.1.0.1/24")
 
 
 def test_a_bond_spreads_over_its_active_members():

@@ -108,6 +108,11 @@ class Devices:
             self.__dict__.pop(name, None)
 
 
+def has_subnet(interface: Interface) -> bool:
+    """Whether it has more than its automatic link-local address."""
+    return any(not each.startswith("fe80:") for each in interface.addresses)
+
+
 def is_modelled(interface: Interface) -> bool:
     """A run that an earlier release stored has the kind of such a device, but not its settings."""
     match interface.kind:

@@ -59,17 +59,21 @@ class Forwarding:
         vrf: str | None = None,
         protocol: str = "udp",
         port: int = ROCE_PORT,
+        tenant: str | None = None,
     ) -> Trace:
         """Where traffic from a node to an address goes, and what share of it passes each node and link.
 
         Rules see the source address; by default, the node's first as an endpoint or on an interface. The VRF is by
-        default the one that has the source address, or else that of the node's first endpoint.
+        default the one that has the source address, or else that of the node's first endpoint. `tenant` says whose
+        address is meant; by default, the node's own tenant's if that has it, and otherwise any tenant's.
         """
         parsed = ip_address(address)
         number = self.plan.tree.class_of(parsed)
-        vrf = self._own_vrf(node, source) if vrf is None else vrf
+        vrf = self.own_vrf(node, source) if vrf is None else vrf
         headers = self.headers_of(node, parsed.version, vrf)
         header = self._meaning(headers, number)._replace(protocol=protocol, port=port)
+        if tenant is not None:
+            header = header._replace(tenant=tenant)
         if source:
             header = header._replace(sources=self.plan.selectors_across(source)[0])
         return follow(self.flow(number, header), self.origin(node, vrf), str(parsed))
@@ -166,7 +170,7 @@ class Forwarding:
         unmodelled = {name: ingress.unmodelled_bridging for name, ingress in self._ingress.items()}
         return Layer2(self.fabric, conditions, self.devices, unmodelled, self.underlay)
 
-    def _own_vrf(self, node: str, source: str | None) -> str:
+    def own_vrf(self, node: str, source: str | None = None) -> str:
         interfaces = self.interfaces.get(node, {})
         sending = [each.vrf for family in (4, 6) for each in self.plan.sources_at(node, family)]
         holding = [

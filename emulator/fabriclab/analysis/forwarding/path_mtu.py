@@ -13,11 +13,13 @@ import numpy as np
 
 from ...model.fabric import NodeKind, Port
 from ...model.recording import Snapshot
-from .flow import Branch, Decision, Hop
+from .devices import has_subnet
+from .flow import Branch, Decision, Hop, Passage
 from .forwarding import Forwarding
 from .header import Header
-from .plan import TrafficSource
+from .plan import Claim, TrafficSource
 from .reachability import Proof, pack
+from .tunnels import Crossing
 
 _UNLIMITED = 1 << 20
 
@@ -34,6 +36,8 @@ class Bottleneck(NamedTuple):
     mtu: int
     setting: str = ""
     """What sets the limit, if it is not the port's own MTU."""
+    overhead: int = 0
+    """The bytes that a tunnel adds there. They are already taken off `mtu`."""
 
 
 @dataclass
@@ -50,6 +54,8 @@ class _Egress(NamedTuple):
     classes: int
     target: Hop | None
     limit: Bottleneck | None
+    offered: int = 0
+    """The size that the devices let into a tunnel."""
 
 
 class PathMtus:
@@ -61,12 +67,21 @@ class PathMtus:
         """The bottlenecks that an equal-cost path avoids."""
         self.narrow: dict[Bottleneck, Narrowing] = defaultdict(Narrowing)
         """The bottlenecks that no path avoids, although both endpoints accept larger packets."""
+        self.tunnels: dict[Bottleneck, None] = {}
+        """The narrowest place under each tunnel that is in use."""
+        self._under = cache(self._limit_under)
         self.links = [port for port, far in self._layer2.peer_of.items() if port < far and self._works(port, far)]
         """One end of each link that is up."""
         self.mismatches = list(dict.fromkeys(self._mismatches()))
-        if self._may_narrow():
-            for family, sources in forwarding.plan.sources.items():
-                self._search(family, [source for source in sources if source.node in self._kernels])
+        if self._may_narrow() or not all(each.plain for each in forwarding.devices.values()):
+            self._shared = self._shared_subnets()
+            by_tenant: dict[tuple[str, int], dict[Claim, list[int]]] = defaultdict(dict)
+            for family, claims in forwarding.plan.destinations.items():
+                for claim, classes in claims.items():
+                    by_tenant[claim.tenant, family][claim] = classes
+            for (tenant, family), claims in by_tenant.items():
+                sources = forwarding.plan.sources_in(tenant, family)
+                self._search(family, [source for source in sources if source.node in self._kernels], claims)
 
     def mtu(self, port: Port) -> int:
         interface = self._forwarding.interfaces.get(port.node, {}).get(port.interface)
@@ -91,37 +106,58 @@ class PathMtus:
     def _is_bridge(self, node: str) -> bool:
         return self._fabric.nodes[node].kind is NodeKind.BRIDGE and node not in self._forwarding.conditions.powered_off
 
-    def _routed(self, port: Port) -> Port | None:
-        """The interface by which a node itself uses a port: the port, or the bridge that it is in."""
-        if self._is_bridge(port.node):
-            return None
+    def _routed(self, port: Port) -> Port:
+        """The interface by which a node itself uses a port: the port, or the plain bridge that it is in."""
         interfaces = self._forwarding.interfaces[port.node]
         master = interfaces.get(interfaces[port.interface].master or "")
         return Port(port.node, master.name) if master and master.kind == "bridge" else port
 
+    def _is_switched(self, port: Port) -> bool:
+        """Whether a port, or the bond that it is in, hands frames to a bridge, a VLAN interface or a macvlan."""
+        if self._is_bridge(port.node):
+            return True
+        devices = self._forwarding.devices[port.node]
+        interface = devices.interfaces[port.interface]
+        name = interface.master if interface.bond_active is not None else interface.name
+        return name in devices.stacking.stacked
+
     def _mismatches(self) -> Iterator[Mismatch]:
         """The MTU mismatches on each segment. A bridge may have a larger MTU than its members, but not a smaller."""
-        bridged: dict[Port, None] = {}
+        direct: set[Port] = set()
         for near in self.links:
             ends = near, self._layer2.peer_of[near]
-            routed = tuple(map(self._routed, ends))
-            if routed != ends:
-                bridged |= dict.fromkeys(filter(None, routed))
-            elif self.mtu(ends[0]) != self.mtu(ends[1]):
-                yield Mismatch(*sorted(ends, key=self.mtu, reverse=True))
-        for sender in filter(self._has_address, bridged):
-            for neighbor in self._layer2.segment(sender.node, sender.interface).neighbors:
+            if not any(map(self._is_switched, ends)):
+                direct.update(ends)
+                if self.mtu(ends[0]) != self.mtu(ends[1]):
+                    yield Mismatch(*sorted(ends, key=self.mtu, reverse=True))
+        held = (Port(node, name) for node, interfaces in self._forwarding.interfaces.items() for name in interfaces)
+        for sender in (port for port in held if port not in direct and self._has_address(port)):
+            for neighbor in self._forwarding.neighbors.segment(sender.node, sender.interface).neighbors:
                 if self._has_address(receiver := Port(neighbor.node, neighbor.interface)):
-                    passed = [end for port in neighbor.ports for end in (port, self._layer2.peer_of[port])]
-                    if narrow := next(
-                        (port for port in (*passed, receiver) if self.mtu(port) < self.mtu(sender)), None
-                    ):
+                    passed = (*self._passed(neighbor.ports, neighbor.passage), receiver)
+                    if narrow := next((port for port in passed if self.mtu(port) < self.mtu(sender)), None):
                         yield Mismatch(sender, narrow)
 
+    def _passed(self, ports: tuple[Port, ...], passage: Passage | None) -> Iterator[Port]:
+        """The interfaces whose MTU a frame must fit. A bridge's own does not limit what it switches."""
+        interfaces = self._forwarding.interfaces
+        yield from (end for port in ports for end in (port, self._layer2.peer_of[port]))
+        devices = passage.devices if passage else ()
+        yield from (each for each in devices if interfaces[each.node][each.interface].kind != "bridge")
+
     def _has_address(self, port: Port) -> bool:
-        """Whether a port has an address. A bridge with only its automatic link-local address merely switches."""
-        interface = self._forwarding.interfaces[port.node][port.interface]
-        return interface.kind != "bridge" or any(not each.startswith("fe80:") for each in interface.addresses)
+        """Whether a node routes through an interface. One with only its link-local address may merely carry others."""
+        if self._is_bridge(port.node):
+            return False
+        devices = self._forwarding.devices[port.node]
+        interface = devices.interfaces[port.interface]
+        if interface.kind in ("loopback", "dummy", "vrf") or not interface.up:
+            return False
+        on_bridge = interface.parent in devices.stacking.members and not devices.interfaces[interface.parent].bond_mode
+        if (master := devices.interfaces.get(interface.master or "")) and master.kind != "vrf":
+            return False
+        merely_carries = interface.kind in ("bridge", "macvlan", "vxlan") or port.interface in devices.stacking.stacked
+        return has_subnet(interface) or not (merely_carries or on_bridge)
 
     def _may_narrow(self) -> bool:
         """Whether any path can have a bottleneck. None can if all links have one MTU, or only stub links have less."""
@@ -140,27 +176,30 @@ class PathMtus:
         has_settings = any(any(self.settings(node)) for node in self._kernels)
         return has_settings or len(inner) > 1 or max(outer, default=0) > min(inner, default=_UNLIMITED)
 
-    def _search(self, family: int, sources: list[TrafficSource]) -> None:
+    def _search(self, family: int, sources: list[TrafficSource], claims: dict[Claim, list[int]]) -> None:
         forwarding = self._forwarding
-        claims = forwarding.plan.destinations[family]
         classes = [number for numbers in claims.values() for number in numbers]
         alike: dict[Header, dict[Hop, None]] = defaultdict(dict)
         for source in sources if classes else ():
             alike[source.header][forwarding.origin(source.node, source.vrf)] = None
         # Two things make paths differ without fault: anycast hosts that take different sizes, and the way to one
         # router's address on a narrow subnet through another router on it.
-        shared, most, least = self._shared_subnets(), [], []
+        shared, most, least = self._shared, [], []
         for claim, numbers in claims.items():
             owners = [self._own(owner.node) for owner in claim.owners]
             hosts = (each.node for each in claim.owners if self._fabric.nodes[each.node].kind is NodeKind.HOST)
             taken = min([max(map(max, owners)), *(max(self._own(host)) for host in hosts)])
             most += [min(shared.get(number, _UNLIMITED), taken) for number in numbers]
             least += [min(map(min, owners))] * len(numbers)
-        for selectors, origins in alike.items():
+        for header, origins in alike.items():
             egresses: dict[Hop, list[_Egress]] = defaultdict(list)
-            for hop, decision, bits in Proof(forwarding, family, classes, selectors, origins).delivering():
-                egresses[hop] += (self._egress(bits, decision, branch, family) for branch in decision.branches)
-            for size in sorted({egress.limit.mtu for each in egresses.values() for egress in each if egress.limit})[1:]:
+            for hop, decision, bits in Proof(forwarding, family, classes, header, origins).delivering():
+                egresses[hop] += (
+                    self._egress(bits, hop.node, decision, branch, family) for branch in decision.branches
+                )
+            limited = [egress for each in egresses.values() for egress in each if egress.limit]
+            sizes = {egress.limit.mtu for egress in limited if egress.limit} | {egress.offered for egress in limited}
+            for size in sorted(sizes - {0})[1:]:
                 search = _SizeSearch(egresses, size, classes)
                 search.blame_uneven(_at_least(most, size), self.uneven)
                 senders = (origin for origin in origins if min(self._own(origin.node)) >= size)
@@ -176,21 +215,57 @@ class PathMtus:
         return {number: min(each) for subnet, each in mtus.items() if len(each) > 1 for number in tree.within(subnet)}
 
     def _own(self, node: str) -> list[int]:
-        return [self.mtu(port) for port in self._fabric.ports_of[node]] or [0]
+        """The sizes that a node sends and takes. A host's VLAN interface may take less than its port."""
+        own = (
+            self._forwarding.interfaces.get(node, {}).values() if self._fabric.nodes[node].kind is NodeKind.HOST else ()
+        )
+        stacked = [each.mtu for each in own if each.kind in ("vlan", "macvlan") and has_subnet(each)]
+        ports = (port for port in self._fabric.ports_of[node] if not (stacked and self._is_switched(port)))
+        return [*stacked, *map(self.mtu, ports)] or [0]
 
-    def _egress(self, classes: int, decision: Decision, branch: Branch, family: int) -> _Egress:
-        limit = self._port_limit(branch.ports, family) if branch.ports else None
-        if limit and 0 < decision.mtu < limit.mtu:
-            limit = Bottleneck(branch.ports[0], decision.mtu, "the route through")
-        return _Egress(classes, branch.target if isinstance(branch.target, Hop) else None, limit)
+    def _egress(self, classes: int, node: str, decision: Decision, branch: Branch, family: int) -> _Egress:
+        target = branch.target if isinstance(branch.target, Hop) else None
+        if not (branch.ports or branch.passage):
+            return _Egress(classes, target, None)
+        limit = self._limit_of(node, branch, family)
+        if 0 < decision.mtu < limit.mtu:
+            first = branch.ports[0] if branch.ports else limit.port
+            limit = Bottleneck(first, decision.mtu, "the route through")
+        under = [found for _, crossing in branch.tunnels if (found := self._under(crossing))]
+        return _Egress(classes, target, min((limit, *under), key=_size), limit.mtu if under else 0)
+
+    def _limit_of(self, node: str, branch: Branch, family: int) -> Bottleneck:
+        if branch.passage is None:
+            return self._port_limit(branch.ports, family)
+        sender = next(each for each in (*branch.passage.devices[:1], *branch.ports) if each.node == node)
+        return self._limit_along(sender, self._passed(branch.ports, branch.passage), family)
 
     def _limit_at(self, ports: tuple[Port, ...], family: int) -> Bottleneck:
-        routed = self._routed(ports[0]) or ports[0]
-        passed = (routed, *(end for port in ports for end in (port, self._layer2.peer_of[port])))
-        limits = [Bottleneck(port, self.mtu(port)) for port in passed]
-        if family == 6 and (mtu := self._kernels[routed.node].sysctls.get(f"ipv6/conf/{routed.interface}/mtu")):
-            limits.append(Bottleneck(routed, int(mtu), "IPv6 on"))
-        return min(limits, key=lambda limit: limit.mtu)
+        return self._limit_along(self._routed(ports[0]), self._passed(ports, None), family)
+
+    def _limit_along(self, sender: Port, passed: Iterable[Port], family: int) -> Bottleneck:
+        limits = [Bottleneck(port, self.mtu(port)) for port in (sender, *passed)]
+        if family == 6 and (mtu := self._kernels[sender.node].sysctls.get(f"ipv6/conf/{sender.interface}/mtu")):
+            limits.append(Bottleneck(sender, int(mtu), "IPv6 on"))
+        return min(limits, key=_size)
+
+    def _limit_under(self, crossing: Crossing) -> Bottleneck | None:
+        """The largest packet that every path under a tunnel takes. A switch does not fragment what it encapsulates."""
+        family = 6 if ":" in crossing.remote else 4
+        decisions = ((hop.node, crossing.flow.decision(hop)) for hop in crossing.hops)
+        egresses = (self._egress(0, node, each, branch, family) for node, each in decisions for branch in each.branches)
+        narrowest = min((egress.limit for egress in egresses if egress.limit), key=_size, default=None)
+        if narrowest is None:
+            return None
+        left = narrowest._replace(
+            mtu=narrowest.mtu - crossing.overhead, overhead=narrowest.overhead + crossing.overhead
+        )
+        self.tunnels[left] = None
+        return left
+
+
+def _size(bottleneck: Bottleneck) -> int:
+    return bottleneck.mtu
 
 
 class _SizeSearch:
@@ -218,12 +293,8 @@ class _SizeSearch:
     def blame_narrow(self, origins: Iterable[Hop], wanted: int, found: dict[Bottleneck, Narrowing]) -> None:
         for origin in origins:
             # A source that is held to less by its own route sends less.
-            self._blame(
-                origin.node,
-                list(filter(self._fits, self._egresses.get(origin, ()))),
-                wanted & ~self._carried[origin],
-                found,
-            )
+            sent = [each for each in self._egresses.get(origin, ()) if self._fits(each) or each.offered >= self._size]
+            self._blame(origin.node, sent, wanted & ~self._carried[origin], found)
 
     def _fits(self, egress: _Egress) -> bool:
         return egress.limit is None or egress.limit.mtu >= self._size

@@ -1,12 +1,13 @@
 """Traces from a node to an address, or to each address of another node."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from ipaddress import ip_address
 
-from ...common.text import suggestion
+from ...common.text import listed, suggestion
 from ...model.errors import InputError
 from ...model.intent import Endpoint, Intent
+from ...model.kernel import vrf_of
 from ...model.recording import Snapshot
 from ...model.result import Trace
 from ..endpoints import DerivedEndpoint, endpoints
@@ -16,22 +17,46 @@ from .forwarding import Forwarding
 from .prefixes import Address, parse_network
 
 
-def trace(intent: Intent, snapshot: Snapshot, node: str, target: str, baseline: Snapshot | None = None) -> Trace:
+def trace(
+    intent: Intent, snapshot: Snapshot, node: str, target: str, baseline: Snapshot | None = None, vrf: str | None = None
+) -> Trace:
     """Traces one target. To trace many in one snapshot, keep a `Forwarding` and call `trace_target`."""
     forwarding = Forwarding.of(intent, snapshot, endpoints(intent, snapshot))
-    return trace_target(forwarding, intent, snapshot, baseline or snapshot, node, target)
+    return trace_target(forwarding, intent, snapshot, baseline or snapshot, node, target, vrf)
 
 
 def trace_target(
-    forwarding: Forwarding, intent: Intent, snapshot: Snapshot, baseline: Snapshot, node: str, target: str
+    forwarding: Forwarding,
+    intent: Intent,
+    snapshot: Snapshot,
+    baseline: Snapshot,
+    node: str,
+    target: str,
+    vrf: str | None = None,
 ) -> Trace:
-    """Of a node's addresses it gives the one that fares worst, so that a whole delivery means that all are reached."""
+    """Of a node's addresses it gives the one that fares worst, so that a whole delivery means that all are reached.
+
+    Without a VRF, the traffic starts in the one whose tenant the target belongs to.
+    """
     require_known("node", node, intent.fabric.nodes)
+    if vrf is not None:
+        state = snapshot.nodes.get(node) or baseline.nodes.get(node)
+        require_known(f"VRF of {node}", vrf or "default", ["default", *(state.kernel.vrfs if state else ())])
+        vrf = "" if vrf == "default" else vrf
+    own = [each for each in forwarding.plan.endpoints if each.node == node and vrf in (None, each.vrf)]
     if target not in intent.fabric.nodes:
-        return forwarding.trace(node, _address(target, intent))
+        address = _address(target, intent)
+        return forwarding.trace(node, address, vrf=_vrf_towards(address, own, forwarding) if vrf is None else vrf)
+    known = snapshot if target in snapshot.nodes else baseline  # A node without power keeps its addresses.
+    served = forwarding.plan.endpoints if known is snapshot else endpoints(intent, known)
+    tenants = sorted({each.tenant for each in served if each.node == target})
+    starts = {each.tenant: each.vrf for each in own} or {vrf or "": vrf or ""}
+    tenant = next((each for each in tenants if each in starts), tenants[0] if tenants else None)
+    start = starts.get(tenant or "", min(starts.values()))
+    inside = [each for each in served if each.tenant == tenant]
     traces = [
-        forwarding.trace(node, str(address))
-        for address in _addresses_of(target, node, forwarding, intent, snapshot, baseline)
+        forwarding.trace(node, str(address), vrf=start, tenant=tenant)
+        for address in _addresses_of(target, node, inside, forwarding, intent, snapshot, known)
     ]
     if not traces:
         raise InputError(f"{target} has no address to trace to, except link-local ones; give an address")
@@ -41,6 +66,15 @@ def trace_target(
 def worst_trace(traces: Iterable[Trace]) -> Trace:
     """The one that loses most, and then the one of which least is known to arrive. Of equals, the first."""
     return min(traces, key=lambda each: (round(each.delivered + each.unknown, 9), round(each.delivered, 9)))
+
+
+def _vrf_towards(address: str, own: Sequence[Endpoint], forwarding: Forwarding) -> str | None:
+    """The VRF of the node's only endpoint whose tenant has the address. The default VRF goes before any other."""
+    number = forwarding.plan.tree.class_of(ip_address(address))
+    vrfs = sorted({each.vrf for each in own if forwarding.plan.claim(number, each.tenant)})
+    if len(vrfs) > 1 and vrfs[0]:
+        raise InputError(f"{address} is in the VRFs {listed(vrfs)} of {own[0].node}; choose one with --vrf")
+    return vrfs[0] if vrfs else None
 
 
 def _address(text: str, intent: Intent) -> str:
@@ -59,12 +93,18 @@ def _address(text: str, intent: Intent) -> str:
 
 
 def _addresses_of(
-    target: str, source: str, forwarding: Forwarding, intent: Intent, snapshot: Snapshot, baseline: Snapshot
+    target: str,
+    source: str,
+    served: Sequence[Endpoint],
+    forwarding: Forwarding,
+    intent: Intent,
+    snapshot: Snapshot,
+    known: Snapshot,
 ) -> list[Address]:
     """An address in each prefix that the node serves. If it serves none: its loopbacks, or else its other addresses."""
-    known = snapshot if target in snapshot.nodes else baseline  # A node without power keeps its addresses.
     held = kernel_addresses(target, known.nodes[target], intent.fabric) if target in known.nodes else []
-    served = forwarding.plan.endpoints if known is snapshot else endpoints(intent, known)
+    vrfs = {each.vrf for each in served if each.node == target}
+    held = [each for each in held if not vrfs or vrf_of(known.nodes[target].kernel.interfaces, each[0]) in vrfs]
     elsewhere = {prefix for each in served if each.node != target for prefix in each.prefixes}
     own = [prefix for each in served if each.node == target for prefix in _meant_for(source, each)]
     own += [each.prefix for each in known.conditions.announcements if each.injector == target and each.reachable]

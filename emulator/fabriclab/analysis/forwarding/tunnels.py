@@ -66,6 +66,10 @@ class Underlay:
         return self._known[key]
 
     @property
+    def in_use(self) -> bool:
+        return bool(self._known)
+
+    @property
     def addresses(self) -> set[str]:
         """The ends of the tunnels that have been followed."""
         return {address for key in self._known for address in key[2:4] if address}

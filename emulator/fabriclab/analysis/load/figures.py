@@ -84,7 +84,8 @@ def collisions(placement: Placement, hashing: Hashing) -> Collisions:
     random = np.random.default_rng(hashing.seed)
     loads: dict[Port, NDArray[np.float64]] = defaultdict(lambda: np.zeros(hashing.trials))
     for (stream, rate), starts in _flow_counts(placement, hashing.flows_per_gpu).items():
-        for port, flows in _scatter(stream, starts, hashing.trials, random):
+        waiting = {hop: np.full(hashing.trials, count, np.int64) for hop, count in starts.items()}
+        for port, flows in _scatter(stream, waiting, random):
             loads[port] += flows * rate
     worst = np.zeros(hashing.trials)
     for port, load in loads.items():
@@ -116,9 +117,9 @@ def _flow_counts(placement: Placement, per_gpu: int) -> dict[tuple[Stream, float
 
 
 def _scatter(
-    stream: Stream, starts: Counter[Hop], trials: int, random: np.random.Generator
+    stream: Stream, waiting: dict[Hop, _Counts], random: np.random.Generator
 ) -> Iterator[tuple[Port, _Counts]]:
-    waiting = {hop: np.full(trials, count, np.int64) for hop, count in starts.items()}
+    tunnelled: dict[Stream, dict[Hop, _Counts]] = defaultdict(dict)
     for hop in stream.hops:
         if hop in waiting:
             chosen = random.multinomial(waiting.pop(hop), kernel_weights(stream, hop))
@@ -126,3 +127,8 @@ def _scatter(
                 yield from ((port, flows) for port in branch.ports)
                 if isinstance(branch.target, Hop):
                     waiting[branch.target] = waiting.get(branch.target, 0) + flows
+                for _, crossing in branch.tunnels:
+                    entering = tunnelled[stream.underlay[crossing.flow]]
+                    entering[crossing.start] = entering.get(crossing.start, 0) + flows
+    for underlay, entering in tunnelled.items():
+        yield from _scatter(underlay, entering, random)

@@ -14,6 +14,7 @@ from ..forwarding.forwarding import Forwarding
 from ..forwarding.header import Header
 from ..forwarding.partition import Connectivity
 from ..forwarding.plan import Owner, TrafficSource
+from ..forwarding.prefixes import parse_address
 from .demands import Sender
 
 PortLoads = dict[Port, float]
@@ -29,6 +30,8 @@ class Stream:
     header: Header
     flow: Flow
     entering: dict[Hop, float] = field(default_factory=lambda: defaultdict(float))
+    underlay: dict[Flow, "Stream"] = field(default_factory=dict)
+    """What its tunnels put on the underlay is a stream of its own, for each flow of outer packets."""
 
     @cached_property
     def hops(self) -> list[Hop]:
@@ -72,8 +75,8 @@ def push(streams: Iterable[Stream], weighting: Weighting = kernel_weights) -> Po
     loads: PortLoads = defaultdict(float)
     for stream in streams:
         for _, branch, rate in carried(stream, weighting):
-            for port, part in branch.crossed():
-                loads[port] += rate * part
+            for port in branch.ports:
+                loads[port] += rate
     return dict(loads)
 
 
@@ -109,6 +112,8 @@ class Placement:
         for pair, rate in _pair_rates(senders).items():
             self._place(pair, rate)
         self.streams = [stream for stream in self._streams.values() if stream.entering]
+        for stream in self.streams:  # The list grows, as a tunnel may lie under another.
+            self.streams += self._tunnelled(stream)
         self.loads = push(self.streams)
         if not (self.loads or self.lost or self.cut_off or self.unknown):
             self.unknown["none of the traffic crosses a link"] = None
@@ -187,6 +192,15 @@ class Placement:
                     self.unknown[disposition.detail] = None
             if not any(disposition.reason is Reason.LOOPED for disposition in dispositions):
                 part.stream.entering[part.start] += rate * part.share
+
+    def _tunnelled(self, stream: Stream) -> Iterable[Stream]:
+        for _, branch, rate in carried(stream) if self.forwarding.underlay.in_use else ():
+            for _, each in branch.tunnels:
+                if each.flow not in stream.underlay:
+                    number = self.forwarding.plan.tree.class_of(parse_address(each.remote))
+                    stream.underlay[each.flow] = Stream(stream.destination, number, Header(outer=True), each.flow)
+                stream.underlay[each.flow].entering[each.start] += rate
+        return stream.underlay.values()
 
     def _partitioned(self, source: str, destination: str) -> bool:
         return self.node_of[source] in self.paths.cut_off([Owner(destination, self.node_of[destination])])

@@ -111,7 +111,7 @@ class Weights:
         widths: dict[Hop, list[float]] = {}
         for hop in reversed(stream.hops):
             speeds = [
-                (branch.target, min((links[port].speed or inf for port in branch.ports), default=inf))
+                (branch.target, min([*(links[port].speed or inf for port in branch.ports), *self._under(branch), inf]))
                 for branch in stream.branches(hop)
             ]
             bundles: dict[object, float] = defaultdict(float)
@@ -123,6 +123,12 @@ class Weights:
             ]
         return widths
 
+    def _under(self, branch: Branch) -> Iterator[float]:
+        """What each of a branch's tunnels can carry before a link of the underlay is full."""
+        links = self._placement.intent.fabric.link_at
+        for _, crossing in branch.tunnels:
+            yield min(((links[port].speed or inf) / share for port, share in crossing.ports.items()), default=inf)
+
     def _unrounded(self, stream: Stream, hop: Hop) -> list[float]:
         return self._signalled(stream, hop) or kernel_weights(stream, hop)
 
@@ -130,7 +136,7 @@ class Weights:
         """The shares that the received bandwidths ask for, if the router heeds them."""
         branches = stream.branches(hop)
         route = self._route(stream, hop) if len(branches) > 1 else None
-        if route is None or route.group.protocol != "bgp" or self._signalling.mode(hop.node) == "ignore":
+        if route is None or hop.vrf or route.group.protocol != "bgp" or self._signalling.mode(hop.node) == "ignore":
             return None
         bandwidths = {
             Port(hop.node, next_hop.interface): used.path.bandwidth or 0

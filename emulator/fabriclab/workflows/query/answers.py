@@ -31,9 +31,9 @@ class Answers:
     def __init__(self, at: RunStep) -> None:
         self._context = StepContext(at.recording, None, at.record)
 
-    def trace(self, node: str, target: str) -> Trace:
+    def trace(self, node: str, target: str, vrf: str | None = None) -> Trace:
         context = self._context
-        return trace_target(self._forwarding, context.intent, context.snapshot, context.baseline, node, target)
+        return trace_target(self._forwarding, context.intent, context.snapshot, context.baseline, node, target, vrf)
 
     def causes_of(self, trace: Trace) -> tuple[Hop, ...]:
         """For the nodes that drop the most for want of a route. Nodes that share a cause give it once."""

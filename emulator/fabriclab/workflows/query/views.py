@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ...analysis.explain.model import Event, Hop
 from ...common.text import counted, listed, percent
 from ...common.units import rounded_speed
-from ...model.result import Trace
+from ...model.result import Trace, TracedPath
 from ...reports.document import Block, Detail, Document, Fields, Heading, Styled, Table, Tone, columns
 from ...reports.text import fault_lines
 
@@ -129,7 +129,7 @@ def _aligned(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str
 
 
 def trace_view(trace: Trace, causes: Sequence[Hop], source: Sequence[str]) -> Document:
-    rows = [(percent(path.share), path.outcome, " > ".join(path.nodes)) for path in trace.paths]
+    rows = [(percent(path.share), path.outcome, _path_text(path)) for path in trace.paths]
     body: list[Block] = [Table(columns("Share", "Outcome", "Path"), rows)]
     if len(trace.addresses) > 1:
         ranked = sorted(trace.addresses.items(), key=lambda item: round(item[1], 9))
@@ -138,6 +138,17 @@ def trace_view(trace: Trace, causes: Sequence[Hop], source: Sequence[str]) -> Do
         body = [Table(columns("Address", numeric=["Delivered"]), shares, more), Heading(f"To {trace.address}"), *body]
     elif trace.addresses:
         body.insert(0, Heading(f"To {trace.address}"))
+    if trace.tunnels:
+        tunnels = [
+            (
+                percent(each.share),
+                str(each.vni),
+                f"{each.source} {each.source_address}",
+                f"{each.destination or '(lost)'} {each.address}",
+            )
+            for each in trace.tunnels
+        ]
+        body += [Heading("Tunnels"), Table(columns("Share", "VNI", "From", "To"), tunnels)]
     reasons = [(percent(each.share), f"{each.text}.") for each in trace.reasons]
     body += [Heading("Not delivered"), Fields(reasons)] if reasons else []
     body += [Fields(list(_cause_fields(cause))) for cause in causes]
@@ -145,8 +156,18 @@ def trace_view(trace: Trace, causes: Sequence[Hop], source: Sequence[str]) -> Do
     totals |= {f"dropped at {node}": share for node, share in trace.dropped.items()}
     shown = sum(path.share for path in trace.paths)
     notes = [f"The paths above carry {percent(shown)} of the traffic."] if shown < 0.9995 else []
+    notes += [f"The traffic starts in VRF {trace.vrf}."] if trace.vrf else []
     summary = ", ".join(f"{percent(share)} {what}" for what, share in totals.items() if share)
     return Document(body, scope=[*_quiet(source), *notes, summary])
+
+
+def _path_text(path: TracedPath) -> str:
+    """Such as `h1 > leaf1 [VNI 10 > spine1 > leaf2] > h2`. The brackets hold the hops of the underlay."""
+    words = list(path.nodes)
+    for first, last, vni in path.tunnels:
+        words[first] += f" [VNI {vni}"
+        words[last] += "]"
+    return " > ".join(words)
 
 
 def why_json(answer: "Why") -> dict[str, object]:
