@@ -68,7 +68,7 @@ def test_a_tenant_loads_the_underlay():
 def test_the_underlay_s_weights_are_blamed():
     load = load_of(loaded(thin=100))
     assert (load.throughput / G, round(load.optimum / G)) == (200, 400)
-    assert [(each.kind, each.node) for each in load.shortfalls] == [("equal-weights", "leaf1")]
+    assert [(each.code, each.node) for each in load.shortfalls] == [("equal-weights", "leaf1")]
 
 
 def test_each_tenant_is_probed_within_itself():
