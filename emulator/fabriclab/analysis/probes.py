@@ -128,11 +128,19 @@ def expected_share(model: Forwarding | DataPlane, route: ProbePair) -> tuple[flo
     arrives = trace.delivered if route.listening else trace.nodes.get(route.destination, 0.0)
     if _NOISE < arrives < 1 - _NOISE and not is_hashed(model, trace):
         return 0.0, 1.0
+    if any(each.reason == Reason.FILTERED and _may_pass_probes(model, route, each.node) for each in trace.reasons):
+        return 0.0, 1.0
     return arrives, min(1.0, arrives + trace.unknown)
 
 
 def probe_trace(model: Forwarding | DataPlane, route: ProbePair) -> Trace:
-    return model.trace(route.source, route.address, route.source_address, route.source_vrf)
+    return model.trace(route.source, route.address, route.source_address, route.source_vrf, "udp")
+
+
+def _may_pass_probes(model: Forwarding | DataPlane, route: ProbePair, node: str) -> bool:
+    """Probes have only a few source ports, and a tap at a rack's router sees them before most of its rules do."""
+    firewalls = (model.forwarding if isinstance(model, DataPlane) else model).firewalls
+    return firewalls[node].reads_source_ports or (node == route.destination and not route.listening)
 
 
 def is_hashed(model: Forwarding | DataPlane, trace: Trace) -> bool:

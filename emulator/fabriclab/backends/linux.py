@@ -81,6 +81,13 @@ def open_socket(network: int, family: int, kind: int, protocol: int = 0) -> sock
         return socket.socket(family, kind, protocol)
 
 
+def ask_socket(opened: socket.socket, level: int, option: int, request: bytes) -> bytes:
+    """`getsockopt` for an option that reads a request from the buffer that it answers in."""
+    buffer, size = ctypes.create_string_buffer(request, len(request)), ctypes.c_uint32(len(request))
+    _check(_libc.getsockopt(opened.fileno(), level, option, buffer, ctypes.byref(size)), "reading a socket option")
+    return buffer.raw
+
+
 def new_network() -> int:
     """Create a network namespace and return its descriptor. Closing the descriptor removes the namespace."""
     with _OWN_NETWORK.open("rb") as own, in_network(own.fileno()):  # Only for the way back.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
+from .firewall import Ruleset
 from .layer2 import BridgeEntry, BridgePort, NeighborEntry, Vxlan, VxlanEntry
 
 MAIN_TABLE = 254
@@ -116,7 +117,7 @@ class StaticNeighbor:
 
 
 class Scope(StrEnum):
-    """Which traffic an unmodelled feature, such as a firewall rule, can affect."""
+    """Which traffic an unmodelled feature, such as a tc filter, can affect."""
 
     INTERFACE = "interface"
     """Only what is sent through one interface."""
@@ -144,7 +145,7 @@ class KernelState:
     sysctls: dict[str, str] = field(default_factory=dict)
     """The sysctls that affect forwarding, by their path under /proc/sys/net, such as ipv4/conf/eth1/forwarding."""
     unmodelled: tuple[str, ...] = ()
-    """A description of each feature that may affect packets but is not modelled, such as a firewall rule."""
+    """A description of each feature that may affect packets but is not modelled, such as a tc filter."""
     effects: dict[str, Effect] = field(default_factory=dict)
     """The effect of each entry of `unmodelled`. An entry that is missing here may affect all of the node's traffic."""
     macs: dict[str, str] = field(default_factory=dict)
@@ -156,6 +157,8 @@ class KernelState:
     bridge_fdb: tuple[BridgeEntry, ...] = ()
     vxlan_fdb: tuple[VxlanEntry, ...] = ()
     evpn_neighbors: tuple[NeighborEntry, ...] = ()
+    firewall: Ruleset | None = None
+    """None if no rule can drop or change a packet. Earlier versions listed such rules in `unmodelled`."""
 
     @property
     def vrfs(self) -> dict[str, int]:

@@ -139,8 +139,8 @@ def reading():
         "a route that encapsulates packets",
         "a route that matches on source address or type of service",
         "a tc filter on p1",
-        "firewall rules in the table guard",
     }
+    assert [table.name for table in read_kernel(NETWORK).state.firewall.tables] == ["guard"]
 
 
 def filtering():

@@ -1,7 +1,7 @@
 """The forwarding model: what each node of a snapshot does with each class of addresses. See `Forwarding.decide`."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from ipaddress import ip_address, ip_network
 
 from ...model.fabric import Fabric, Port
@@ -11,9 +11,10 @@ from ...model.recording import Conditions, Snapshot
 from ...model.result import Trace
 from .devices import Devices
 from .fib import DISCARD_TYPES, LOCAL_TYPES, Fib, FibEntry
-from .firewall import Firewall, Path
+from .firewall import Firewall, Service, services
 from .flow import DELIVER, DELIVERED, Branch, Decision, Disposition, Dispositions, Flow, Hop, Reason, end
-from .header import ROCE_PORT, Header
+from .header import ROCE_PORT, Ends, Header
+from .hooks import Path
 from .ingress import ANY_SOURCE, IngressSettings, filtering_interfaces, rp_filter_drop
 from .layer2 import Layer2, Leg
 from .neighbors import Neighbors
@@ -35,7 +36,7 @@ class Forwarding:
         self.devices = {name: Devices(name, kernel) for name, kernel in kernels.items()}
         self.interfaces = {name: devices.interfaces for name, devices in self.devices.items()}
         self._ingress = {name: IngressSettings(fabric.nodes[name].kind, kernel) for name, kernel in kernels.items()}
-        firewalls = {name: Firewall(name, kernel, plan.tree) for name, kernel in kernels.items()}
+        firewalls = {name: Firewall(fabric.nodes[name], kernel, plan.tree) for name, kernel in kernels.items()}
         self.firewalls = {name: each for name, each in firewalls.items() if each.active}
         self._frame_filters = {name: each for name, each in firewalls.items() if each.filters_frames}
         self.filtering = {name for name, kernel in kernels.items() if filtering_interfaces(kernel)}
@@ -57,7 +58,7 @@ class Forwarding:
         address: str,
         source: str | None = None,
         vrf: str | None = None,
-        protocol: str = "udp",
+        protocol: str | None = None,
         port: int = ROCE_PORT,
         tenant: str | None = None,
     ) -> Trace:
@@ -66,12 +67,15 @@ class Forwarding:
         Rules see the source address; by default, the node's first as an endpoint or on an interface. The VRF is by
         default the one that has the source address, or else that of the node's first endpoint. `tenant` says whose
         address is meant; by default, the node's own tenant's if that has it, and otherwise any tenant's.
+        Without a protocol, it is the intended traffic, RoCE.
         """
         parsed = ip_address(address)
         number = self.plan.tree.class_of(parsed)
         vrf = self.own_vrf(node, source) if vrf is None else vrf
         headers = self.headers_of(node, parsed.version, vrf)
-        header = self._meaning(headers, number)._replace(protocol=protocol, port=port)
+        header = self._meaning(headers, number)
+        if protocol:
+            header = header._replace(protocol=protocol, port=port, ends=Ends.EXACT)
         if tenant is not None:
             header = header._replace(tenant=tenant)
         if source:
@@ -92,6 +96,18 @@ class Forwarding:
             tenant = self._meaning(headers, number).tenant
             for sources in dict.fromkeys(each.sources for each in headers if tenant in (each.tenant, None)):
                 yield str(address), (flow or self.flow)(number, Header(sources, tenant))
+
+    @cached_property
+    def services(self) -> list[Service]:
+        """The classes of services that the lab's firewall rules tell apart, with that of RoCE first."""
+        return services(each.kernel for each in self.firewalls.values())
+
+    def every_service(self, header: Header, protocol: str | None = None) -> list[Header]:
+        """A header for each class of services, or of one protocol's. Traffic is kept out only if all of them are."""
+        if not self.firewalls:
+            return [header]
+        chosen = (each.example(protocol) for each in self.services)
+        return [header._replace(protocol=name, port=port, ends=Ends.EXACT) for name, port in filter(None, chosen)]
 
     def flow(self, number: int, header: Header) -> Flow:
         return Flow(lambda hop: self.decide(hop, number, header))
@@ -199,10 +215,10 @@ class Forwarding:
         claim = None if header.outer else self.plan.claim(number, header.tenant)
         owners = [owner for owner in claim.owners if owner.node == node] if claim else []
         if owners and any(owner.announced_to is not None and owner.vrf == vrf for owner in owners):
-            return DELIVER
+            return self._arriving(hop, number, header, DELIVER)
         route = self.fibs[node].look_up(number, incoming, header.sources, vrf)
         if isinstance(route, Rule):
-            return _end_by_rule(node, route, vrf)
+            return self._arriving(hop, number, header, _end_by_rule(node, route, vrf))
         if route and route.group.type in LOCAL_TYPES:
             local = self._deliver_locally(node, route.group, number, claim, header)
             if node not in self.firewalls:
@@ -210,15 +226,22 @@ class Forwarding:
             return _after(self.firewalls[node].losses("input", number, header, incoming, ""), local)
         owned = {owner.vrf for owner in owners}
         if route and claim and vrf in owned and route.prefix == claim.prefix and _stays(route.group, vrf):
-            return DELIVER
+            return self._arriving(hop, number, header, DELIVER)
         if incoming not in ("", "lo") and not self._ingress[node].forwards(family, incoming):
-            return end(Reason.FORWARDING_OFF, node, f"{node} does not forward IPv{family}")
+            off = end(Reason.FORWARDING_OFF, node, f"{node} does not forward IPv{family}")
+            return self._arriving(hop, number, header, off)
         if route is None:
-            return end(Reason.NO_ROUTE, node, "", vrf)
+            return self._arriving(hop, number, header, end(Reason.NO_ROUTE, node, "", vrf))
         unmodelled = self._ingress[node].unmodelled_transit[family]
         if unmodelled and incoming != "lo" and route.group.type not in DISCARD_TYPES:
             return end(Reason.UNKNOWN, node, f"{node} has {', '.join(unmodelled)}")
         return self._follow_route(hop, route, number, header, owned, passed)
+
+    def _arriving(self, hop: Hop, number: int, header: Header, decision: Decision) -> Decision:
+        """A decision that ends at the route look-up, after the firewall rules that come before it, such as DNAT."""
+        if hop.node not in self.firewalls or hop.incoming == "lo":
+            return decision
+        return _after(self.firewalls[hop.node].losses("arrival", number, header, hop.incoming, ""), decision)
 
     def _refusal(self, hop: Hop, family: int) -> Decision | None:
         """The decision that ends a packet before its destination is looked up, if there is one."""
@@ -293,7 +316,8 @@ class Forwarding:
     ) -> Decision:
         node, group = hop.node, route.group
         if group.type in DISCARD_TYPES:
-            return end(Reason.DISCARD_ROUTE, node, str(self.plan.tree.networks[route.prefix]), hop.vrf)
+            discard = end(Reason.DISCARD_ROUTE, node, str(self.plan.tree.networks[route.prefix]), hop.vrf)
+            return self._arriving(hop, number, header, discard)
         if group.type != "unicast" or not group.hops:
             return end(Reason.UNKNOWN, node, f"{node} has a {group.type} route that names no usable next hop")
         # A group lives as long as its table, so its identity is a safe key, and far cheaper than its hash.
@@ -305,7 +329,7 @@ class Forwarding:
             for next_hop in next_hops:
                 share = next_hop.weight / total
                 if firewall:
-                    path: Path = "output" if hop.incoming == "lo" else "forward"
+                    path: Path = "leak" if passed else "output" if hop.incoming == "lo" else "forward"
                     losses = firewall.losses(path, number, header, hop.incoming, next_hop.interface)
                     share = _lose(losses, Branch(share, DELIVERED), branches)
                 if share > 0:

@@ -12,6 +12,7 @@ from ...model.kernel import HopGroup, KernelState, RouteTable, StaticNeighbor
 from ...model.layer2 import BridgeEntry, NeighborEntry, VxlanEntry
 from .devices import Device, parse_link
 from .fib import FibReplica
+from .firewall.reading import read_firewall
 from .parsing import ADDRESS, NEIGHBOR, NEXTHOP, ROUTE, RouteKey, parse_rule, parse_static_neighbor
 from .sysctls import carrier_sysctls, steering_sysctls, unusual_sysctls
 from .unmodelled import unmodelled
@@ -87,6 +88,7 @@ def read_kernel(network: int) -> KernelReading:
         bridge_fdb=tuple(sorted(each for each in switched if isinstance(each, BridgeEntry))),
         vxlan_fdb=tuple(sorted(each for each in switched if isinstance(each, VxlanEntry))),
         evpn_neighbors=tuple(sorted(each for each in switched if isinstance(each, NeighborEntry))),
+        firewall=read_firewall(network, {index: link.name for index, link in links.items()}),
     )
     live = (fib.addresses[link.ifindex] for link in fib.links.values() if link.carrier)
     return KernelReading(state, tuple(each.text for addresses in live for each in addresses.values() if each.tentative))

@@ -2,15 +2,12 @@
 
 import struct
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from pathlib import Path
 
-from ...backends.linux import in_network
 from ...backends.netlink import Netlink, attributes, if_supported, number, text
 from ...model.kernel import ENCRYPTED_PORT, Effect, Scope
 from .devices import XDP
 from .fib import FibReplica
-from .nftables import firewall_tables
+from .firewall.xtables import legacy_names
 from .parsing import ENOUGH_HOPS
 
 _MODELLED = {"loopback", "veth", "dummy", "bridge", "device", "vrf", "vlan", "macvlan", "bond", "vxlan", ENCRYPTED_PORT}
@@ -31,12 +28,12 @@ _NETLINK_XFRM, _GET_XFRM_POLICY = 6, 21
 
 
 def unmodelled(network: int, fib: FibReplica, sysctls: Mapping[str, str]) -> dict[str, Effect]:
-    filters = (*_legacy_firewalls(network), *_traffic_control(network, fib), *_ipsec(network))
+    arptables = (f"the legacy arptables table {table}" for table in legacy_names(network, "arp"))
+    filters = (*arptables, *_traffic_control(network, fib), *_ipsec(network))
     return {
         **dict(_interfaces(fib)),
         **dict.fromkeys(_routes(fib), Effect()),
         **dict(_hop_limits(sysctls)),
-        **{f"firewall rules in the table {table}": effect for table, effect in firewall_tables(network).items()},
         **dict.fromkeys(filters, Effect(Scope.SESSIONS)),
     }
 
@@ -66,14 +63,6 @@ def _routes(fib: FibReplica) -> Iterator[str]:
             yield "a route that encapsulates packets"
         if 0 < route.hop_limit < ENOUGH_HOPS:
             yield f"a route with a hop limit of {route.hop_limit}"
-
-
-def _legacy_firewalls(network: int) -> Iterator[str]:
-    for listing in ("ip_tables_names", "ip6_tables_names"):
-        tables = []
-        with in_network(network), suppress(FileNotFoundError, PermissionError):
-            tables = Path("/proc/thread-self/net", listing).read_text().split()
-        yield from (f"the legacy iptables table {table}" for table in tables)
 
 
 def _traffic_control(network: int, fib: FibReplica) -> Iterator[str]:
