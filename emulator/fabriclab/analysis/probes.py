@@ -128,7 +128,7 @@ def expected_share(model: Forwarding | DataPlane, route: ProbePair) -> tuple[flo
     arrives = trace.delivered if route.listening else trace.nodes.get(route.destination, 0.0)
     if _NOISE < arrives < 1 - _NOISE and not is_hashed(model, trace):
         return 0.0, 1.0
-    if any(each.reason == Reason.FILTERED and _may_pass_probes(model, route, each.node) for each in trace.reasons):
+    if any(each.outcome == Reason.FILTERED and _may_pass_probes(model, route, each.node) for each in trace.reasons):
         return 0.0, 1.0
     return arrives, min(1.0, arrives + trace.unknown)
 
