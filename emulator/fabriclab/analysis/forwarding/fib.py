@@ -67,7 +67,7 @@ class Fib:
 
     def look_up(self, number: int, incoming: str, sources: frozenset[str], vrf: str = "") -> FibEntry | Rule | None:
         """The route for an address class, or the rule that ends the search because it discards or is not modelled."""
-        for rule, tables in self._steps_of(self._tree.families[number], vrf):
+        for rule, tables in self.steps_of(self._tree.families[number], vrf):
             matches = (rule.source is None or rule.source in sources) and (
                 rule.destination is None or number in self._within(rule.destination)
             )
@@ -89,7 +89,7 @@ class Fib:
 
     def signatures(self, family: int, classes: Indexes, vrf: str = "") -> Indexes:
         """A number for each address class. Classes with equal numbers are sure to be forwarded alike by this node."""
-        steps = self._steps_of(family, vrf)
+        steps = self.steps_of(family, vrf)
         if len(classes) * _SPARSE < len(self._tree) and not any(
             rule.source or rule.destination or rule.incoming for rule, _ in steps
         ):
@@ -147,7 +147,7 @@ class Fib:
     def _within(self, prefix: str) -> range:
         return self._tree.within(self._tree.number_of[prefix])
 
-    def _steps_of(self, family: int, vrf: str) -> list[_Step]:
+    def steps_of(self, family: int, vrf: str) -> list[_Step]:
         if (steps := self._steps.get((family, vrf))) is None:
             steps = self._steps[family, vrf] = _steps(family, self._rules, self.vrfs.get(vrf))
         return steps

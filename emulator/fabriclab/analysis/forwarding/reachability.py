@@ -6,7 +6,7 @@ and grow, so a loop is never proved. Shares are computed only for the classes th
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from operator import getitem
 from threading import Lock
@@ -166,6 +166,8 @@ class Reachability:
     pairs: int
     """How many pairs of a source and a class were examined."""
     undelivered: tuple[Undelivered, ...]
+    visited: Mapping[tuple[Header, int], Collection[Hop]] = field(default_factory=dict, compare=False)
+    """By header and address family, every hop to which some source's traffic for some destination comes."""
 
 
 class DestinationGroup(NamedTuple):
@@ -210,7 +212,9 @@ def check_pairs(
             for header, group in alike.items()
         ]
     undelivered = (traffic for each in groups for traffic in each.undelivered)
-    return Reachability(sum(each.pairs for each in groups), tuple(sorted(undelivered, key=lambda each: each.classes)))
+    visited = {key: hops for each in groups for key, hops in each.visited.items()}
+    in_order = tuple(sorted(undelivered, key=lambda each: each.classes))
+    return Reachability(sum(each.pairs for each in groups), in_order, visited)
 
 
 def _check_sources(
@@ -231,7 +235,8 @@ def _check_sources(
     unproven = 0
     for source, bits in wanted.items():
         unproven |= bits & ~proof.proven[origins[source]]
-    return Reachability(pairs, tuple(_undelivered(origins, targets, proof, unproven)))
+    visited = {(sources[0].header, family): tuple(proof.proven)}
+    return Reachability(pairs, tuple(_undelivered(origins, targets, proof, unproven)), visited)
 
 
 def _undelivered(
