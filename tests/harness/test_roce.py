@@ -3,7 +3,8 @@ from scapy.contrib.roce import BTH
 from scapy.layers.inet import IP, UDP
 from scapy.layers.inet6 import IPv6
 
-from fabriclab.harness.probes.roce import ROCE_PORT, payload
+from fabriclab.harness.probes.roce import payload
+from fabriclab.harness.probes.tap import ROCE_PORT
 from fabriclab.model.packets import ProbePair
 
 

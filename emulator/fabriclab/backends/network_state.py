@@ -8,13 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from ..model.fabric import NodeKind
+from ..model.kernel import LOCAL_TABLE
 from ..model.topology import NodeSpec
 from .linux import in_network
+from .netlink import ACKNOWLEDGE, DELETE_NEXTHOP, GET_NEXTHOP, IFF_UP, Message, Netlink, attribute, attributes
 
 HASH_SEED = "net.ipv4.fib_multipath_hash_seed"
 _BRIDGE = "fabric-bridge"
 _FIVE_TUPLE = 0x37
 _KERNEL = 2  # RTPROT_KERNEL
+_NEXTHOP_HEADER, _NHA_ID = bytes(8), 1
 _ROUTER_SOLICITATION, _ALL_ROUTERS = bytes([133]) + bytes(7), "ff02::2"
 
 
@@ -78,8 +81,9 @@ def clear_network(network: int, ports: Collection[str]) -> None:
     from pyroute2 import IPRoute
 
     with in_network(network), IPRoute() as netlink:
-        foreign = set()
-        for link in list(netlink.get_links()):
+        foreign, links = set(), list(netlink.get_links())
+        was_up = {link.get("ifname") for link in links if link["flags"] & IFF_UP}
+        for link in links:
             if link.get("ifname") in (*ports, "lo"):
                 continue
             if link.get("link_netnsid") is None:
@@ -94,6 +98,10 @@ def clear_network(network: int, ports: Collection[str]) -> None:
                 _delete(netlink.addr, index=address["index"], prefixlen=address["prefixlen"], **ends)
         for family in (socket.AF_INET, socket.AF_INET6):
             _clear_routing(netlink, family, foreign)
+        for link in netlink.get_links():
+            if link.get("ifname") in was_up:  # A bond shuts the members that it loses.
+                netlink.link("set", index=link["index"], state="up")
+    _clear_nexthops(network)
 
 
 def _clear_routing(netlink: Any, family: int, foreign: Collection[int]) -> None:
@@ -101,9 +109,22 @@ def _clear_routing(netlink: Any, family: int, foreign: Collection[int]) -> None:
         if route["proto"] != _KERNEL and route.get("oif") not in foreign:
             keys = ("family", "table", "dst", "dst_len", "src", "src_len", "tos", "priority", "proto", "scope", "type")
             _delete(netlink.route, **{key: route.get(key) for key in keys if route.get(key) is not None})
-    for rule in list(netlink.get_rules(family=family)):
+    rules = list(netlink.get_rules(family=family))
+    for rule in rules:
         if rule.get("protocol") != _KERNEL:
             _delete(netlink.rule, family=family, **{key: rule.get(key) for key in ("priority", "table", "action")})
+    # Scripts that set up VRFs often move the rule for the local table behind the VRFs' own.
+    if not any(rule.get("protocol") == _KERNEL and rule.get("table") == LOCAL_TABLE for rule in rules):
+        netlink.rule("add", family=family, priority=0, table=LOCAL_TABLE, protocol=_KERNEL)
+
+
+def _clear_nexthops(network: int) -> None:
+    """Delete the nexthop objects that no port took along when it went down, such as those of an FDB."""
+    with Netlink(network) as kernel:
+        for listed in kernel.dump(GET_NEXTHOP, _NEXTHOP_HEADER):
+            identifier = attribute(_NHA_ID, attributes(listed.body, len(_NEXTHOP_HEADER))[_NHA_ID])
+            with suppress(FileNotFoundError):  # A group goes with its last member.
+                kernel.change(Message(DELETE_NEXTHOP, ACKNOWLEDGE, _NEXTHOP_HEADER + identifier))
 
 
 def _delete(kind: Callable[..., object], **keys: object) -> None:

@@ -1,14 +1,30 @@
 """`restoration`: once every fault is undone, the lab forwards as it did at the baseline."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Container, Iterator
 from dataclasses import fields
+from functools import cached_property
+from ipaddress import ip_interface, ip_network
 
 from ..common.text import counted, listed
-from ..model.kernel import HopGroup, KernelState, NextHop
+from ..model.kernel import HopGroup, Interface, KernelState, NextHop
+from ..model.layer2 import FLOOD_MAC, Vtep
 from ..model.recording import Conditions, Snapshot
 from ..model.result import Finding, Severity
 from . import registry
 from .context import StepContext, Verdict
+
+_SETTINGS = {
+    "kind": "kind",
+    "master": "bridge, bond or VRF",
+    "parent": "parent",
+    "vlan": "VLAN ID",
+    "table": "routing table",
+    "bond_mode": "bond mode",
+    "vlan_aware": "VLAN filtering",
+    "bridging": "VLANs or bridge port settings",
+    "vxlan": "VXLAN settings",
+}
 
 
 @registry.check("restoration", codes=["not-restored"])
@@ -19,7 +35,8 @@ def check_restoration(context: StepContext) -> Verdict:
         return Verdict(0, "the lab is not back at its baseline")
     before, now = context.baseline.nodes, context.snapshot.nodes
     nodes = [name for name in before if name in now]
-    changes = [(name, *change) for name in nodes for change in _changes(before[name].kernel, now[name].kernel)]
+    learned = _LearnedHosts(context.baseline)
+    changes = [(name, *each) for name in nodes for each in _changes(before[name].kernel, now[name].kernel, learned)]
     if not context.record.step.action:
         # An address that was added by hand has joined the intent, and the other checks judge its routes.
         added = _addressed(context.snapshot) - _addressed(context.baseline) if changes else set()
@@ -27,6 +44,38 @@ def check_restoration(context: StepContext) -> Verdict:
     routed = sum(_has_routes(before[name].kernel) for name in nodes)
     findings = (_finding(context, changes),) if changes else ()
     return Verdict(routed, f"{counted(routed, 'node')} with routes compared", findings)
+
+
+class _LearnedHosts:
+    """The host routes that EVPN makes from ARP and ND entries. They come and go with traffic."""
+
+    def __init__(self, baseline: Snapshot) -> None:
+        self._baseline = baseline
+
+    def __contains__(self, prefix: object) -> bool:
+        host = ip_network(str(prefix))
+        if host.prefixlen < host.max_prefixlen:
+            return False
+        lengths = (length for version, length in self._lengths if version == host.version)
+        return any(str(host.supernet(new_prefix=length)) in self._subnets for length in lengths)
+
+    @cached_property
+    def _subnets(self) -> set[str]:
+        """The subnets of the bridges that have a VXLAN port, and of the devices on top of those."""
+        subnets = set()
+        for interfaces in (node.kernel.interfaces for node in self._baseline.nodes.values()):
+            bridges = {each.master for each in interfaces.values() if each.vxlan}
+            for interface in interfaces.values():
+                lower = interface
+                while lower.kind in ("vlan", "macvlan") and lower.parent in interfaces:
+                    lower = interfaces[lower.parent]
+                if lower.name in bridges:
+                    subnets |= {str(ip_interface(address).network) for address in interface.addresses}
+        return subnets
+
+    @cached_property
+    def _lengths(self) -> set[tuple[int, int]]:
+        return {(subnet.version, subnet.prefixlen) for subnet in map(ip_network, self._subnets)}
 
 
 def _addressed(snapshot: Snapshot) -> set[str]:
@@ -67,16 +116,16 @@ def _finding(context: StepContext, changes: list[tuple[str, str | None, str]]) -
     )
 
 
-def _changes(before: KernelState, now: KernelState) -> Iterator[tuple[str | None, str]]:
+def _changes(before: KernelState, now: KernelState, learned: Container[str]) -> Iterator[tuple[str | None, str]]:
     """Each difference as a phrase, after the prefix that it concerns, if any."""
     if before.tables != now.tables:
-        old, new = _routes(before), _routes(now)
-        for key in sorted(old.keys() | new.keys()):
-            if old.get(key) != new.get(key):
-                yield key[0], f"{key[0]} was {old.get(key, 'not routed')} and is {new.get(key, 'not routed')}"
+        yield from _route_changes(before, now, learned)
     for name, interface in before.interfaces.items():
         if interface.carrier and not (name in now.interfaces and now.interfaces[name].carrier):
             yield None, f"{name} is still down"
+        elif name in now.interfaces and (settings := _changed_settings(interface, now.interfaces[name])):
+            yield None, f"{name} differs in its {listed(settings)}"
+    yield from ((None, phrase) for phrase in (*_bond_changes(before, now), *_tunnel_changes(before, now)))
     if before.rules != now.rules:
         yield None, "the policy rules differ"
     for name in sorted(before.sysctls.keys() & now.sysctls.keys()):
@@ -84,12 +133,74 @@ def _changes(before: KernelState, now: KernelState) -> Iterator[tuple[str | None
             yield None, f"{name} was {before.sysctls[name]} and is {now.sysctls[name]}"
 
 
-def _routes(kernel: KernelState) -> dict[tuple[str, int, int], str]:
+def _route_changes(before: KernelState, now: KernelState, learned: Container[str]) -> Iterator[tuple[str, str]]:
+    old, new = _routes(before), _routes(now)
+    vrfs = {table: f" in the VRF {name}" for name, table in before.vrfs.items()}
+    for key in sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key)):
+        prefix, table, _ = key
+        groups = old.get(key), new.get(key)
+        was, is_now = (_describe_group(group) if group else "not routed" for group in groups)
+        if was != is_now and not (all(group.protocol == "bgp" for group in groups if group) and prefix in learned):
+            yield prefix, f"{prefix}{vrfs.get(table, '')} was {was} and is {is_now}"
+
+
+def _routes(kernel: KernelState) -> dict[tuple[str, int, int], HopGroup]:
     return {
-        (prefix, number, group.metric): _describe_group(group)
+        (prefix, number, group.metric): group
         for number, table in kernel.tables.items()
         for prefix, group in table.routes()
     }
+
+
+def _changed_settings(before: Interface, now: Interface) -> list[str]:
+    return [words for name, words in _SETTINGS.items() if getattr(before, name) != getattr(now, name)]
+
+
+def _bond_changes(before: KernelState, now: KernelState) -> Iterator[str]:
+    """Only the number of members counts, because an active-backup bond keeps the one that it changed to."""
+    old, new = (
+        Counter(each.master for each in kernel.interfaces.values() if each.bond_active) for kernel in (before, now)
+    )
+    return (
+        f"{bond} used {counted(old[bond], 'member')} and uses {new[bond]}" for bond in old if old[bond] != new[bond]
+    )
+
+
+def _tunnel_changes(before: KernelState, now: KernelState) -> Iterator[str]:
+    """MAC addresses are not compared. They come and go with traffic, and a device that is made again has a new one."""
+    if (before.vxlan_fdb, before.evpn_neighbors) == (now.vxlan_fdb, now.evpn_neighbors):
+        return
+    old, new = _flood_lists(before), _flood_lists(now)
+    for place in sorted(old.keys() | new.keys()):
+        if old.get(place) != new.get(place):
+            was, is_now = _describe_vteps(old.get(place)), _describe_vteps(new.get(place))
+            yield f"{place} flooded to {was} and floods to {is_now}"
+    for interface, gateway in sorted(_unresolved_gateways(now) & _resolved_gateways(before)):
+        yield f"the next hop {gateway} on {interface} no longer has its EVPN neighbour and FDB entries"
+
+
+def _flood_lists(kernel: KernelState) -> dict[str, tuple[Vtep, ...]]:
+    floods = (entry for entry in kernel.vxlan_fdb if entry.mac == FLOOD_MAC)
+    return {f"VNI {each.vni} on {each.interface}" if each.vni else each.interface: each.vteps for each in floods}
+
+
+def _describe_vteps(vteps: tuple[Vtep, ...] | None) -> str:
+    return listed([vtep.address for vtep in vteps]) if vteps else "no VTEP"
+
+
+def _resolved_gateways(kernel: KernelState) -> set[tuple[str, str]]:
+    """The next hops that are themselves the far end of a tunnel, and that EVPN has resolved to it."""
+    vteps = {(entry.mac, vtep.address) for entry in kernel.vxlan_fdb for vtep in entry.vteps}
+    return {
+        (each.interface, each.address)
+        for each in kernel.evpn_neighbors
+        if (each.mac, each.address.removeprefix("::ffff:")) in vteps
+    }
+
+
+def _unresolved_gateways(kernel: KernelState) -> set[tuple[str, str]]:
+    hops = (hop for table in kernel.tables.values() for group in table.groups for hop in group.hops)
+    return {(hop.interface, hop.gateway) for hop in hops} - _resolved_gateways(kernel)
 
 
 def _describe_group(group: HopGroup) -> str:
@@ -102,4 +213,5 @@ def _describe_hop(hop: NextHop, weighted: bool) -> str:
     # A link-local gateway only names the neighbour on the link, and may change when that restarts.
     named = hop.gateway and not hop.gateway.startswith(("fe80:", "169.254."))
     text = f"{hop.gateway} on {hop.interface}" if named else hop.interface
+    text += f" in VNI {hop.vni} to {hop.vtep}" if hop.vtep else ""
     return text + (f" weight {hop.weight}" if weighted else "") + (" (dead)" if hop.dead else "")

@@ -68,7 +68,8 @@ def routes_between(runner, pairs):
 def send(runner, routes):
     """At least 10,000 flows, shared equally among the routes."""
     each = -(-FLOWS // len(routes))
-    outcomes = runner.probes.send(tuple(Burst(route, each, SMALL_PACKET, patient=True) for route in routes))
+    bursts = tuple(Burst(route, each, SMALL_PACKET, patient=True) for route in routes)
+    outcomes = runner.probes.send(bursts, runner.latest.snapshot)
     assert [outcome.delivered for outcome in outcomes] == [each] * len(routes)
     return outcomes
 

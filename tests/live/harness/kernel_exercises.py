@@ -16,9 +16,20 @@ from fabriclab.backends.processes import children
 from fabriclab.harness.kernel.monitor import FibMonitor
 from fabriclab.harness.kernel.reading import bgp_in_flight, read_fib, read_kernel
 from fabriclab.model.kernel import HopGroup, NextHop, Rule
+from fabriclab.model.layer2 import FLOOD_MAC
 
 NETWORK = os.open("/proc/self/ns/net", os.O_RDONLY)
 PORTS = (1, 2, 3)
+LIFETIMES = ("static", "permanent", "dynamic", "dynamic extern_learn")
+SWITCHES = [
+    "ip link add br0 up type bridge",
+    "ip link add br1 up type bridge vlan_filtering 1",
+    "ip link add red up type vrf table 10",
+    "ip link add bond0 up type bond mode balance-xor",
+    "ip link add vx1 up type vxlan id 1 dstport 4789 local 10.0.1.1 remote 10.0.1.2",
+    "ip link add vx2 up type vxlan external dstport 4790 local 10.0.1.1 nolearning",
+    "ip link add vx3 up type vxlan external vnifilter dstport 4791 local 10.0.1.1",
+]
 
 
 def ip(*lines, check=True):
@@ -84,6 +95,80 @@ def replay(seed):
                 state = wait_for_the_kernel(watch)
             assert not watch.differences("node", state), history[-6:]
         assert len(watch.events) > 200 and not watch.overflowed
+
+
+def random_switching_change(chance):
+    n, vlan, host = chance.choice(PORTS), chance.choice((10, 11, 12)), chance.randint(2, 4)
+    bridge, tunnel, port = f"br{chance.randint(0, 1)}", f"vx{n}", chance.choice((f"p{n}", f"vx{n}", "bond0"))
+    mac, vtep = f"02:00:00:00:00:0{host}", f"10.0.1.{host}"
+    anything = chance.choice((bridge, tunnel, port, f"far{n}", f"v{vlan}", "red", "mv"))
+    in_vlan, own_vni = chance.choice(("", f"vlan {vlan}")), f"src_vni {vlan}" if n > 1 else ""
+    on_or_off, verb = chance.choice(("on", "off")), chance.choice(("replace", "replace", "delete"))
+    by_evpn = chance.choice(("nud noarp extern_learn", ""))
+    return chance.choice(
+        [
+            *[SWITCHES] * 2,
+            [f"ip {line}" for line in cable(n)],
+            *[[f"ip link set {port} master {bridge}"]] * 4,
+            [f"ip link set p{n} down", f"ip link set p{n} master bond0"],
+            [f"ip link set {anything} master red"],
+            [f"ip link set {anything} nomaster"],
+            [f"ip link set {anything} down"],
+            *[[f"ip link set {anything} up"]] * 2,
+            [f"ip link delete {anything}"],
+            [f"ip link set {anything} address 02:00:00:00:01:0{host}"],
+            [
+                f"ip link set {tunnel} down",
+                f"ip link set {tunnel} name renamed",
+                f"ip link set renamed name {tunnel} up",
+            ],
+            [f"ip link add v{vlan} up link {chance.choice((bridge, port))} type vlan id {vlan}"],
+            [f"ip link add mv up link {port} type macvlan mode {chance.choice(('private', 'source'))}"],
+            [f"ip link set {bridge} type bridge vlan_filtering {chance.randint(0, 1)}"],
+            [f"ip link set {bridge} type bridge vlan_default_pvid {chance.choice((0, 1, 10))}"],
+            [f"bridge link set dev {port} {chance.choice(('isolated', 'vlan_tunnel', 'flood'))} {on_or_off}"],
+            [f"bridge link set dev p{n} backup_port {tunnel}"],
+            [f"bridge vlan add dev {port} vid {chance.choice(('10-12', f'{vlan} pvid', f'{vlan} untagged'))}"],
+            [f"bridge vlan add dev {bridge} vid {vlan} self"],
+            [f"bridge vlan delete dev {port} vid {vlan}"],
+            [
+                f"bridge link set dev {tunnel} vlan_tunnel on",
+                f"bridge vlan add dev {tunnel} vid 10-12",
+                f"bridge vlan add dev {tunnel} vid 10-11 tunnel_info id 110-111",
+            ],
+            [f"bridge vni {chance.choice(('add', 'delete'))} dev vx3 vni {vlan}"],
+            [f"bridge fdb {verb} {mac} dev {port} {in_vlan} master {chance.choice(LIFETIMES)}"],
+            [f"bridge fdb {verb} {mac} dev {tunnel} dst {vtep} {own_vni} self {chance.choice(LIFETIMES)}"],
+            [f"bridge fdb {chance.choice(('append', 'delete'))} {FLOOD_MAC} dev {tunnel} dst {vtep} {own_vni}"],
+            [
+                *(f"ip nexthop replace id {each} via 10.0.1.{each} fdb" for each in (host, 9)),
+                f"ip nexthop replace id 50 group {host}/9 fdb",
+                f"bridge fdb replace 02:00:00:00:00:50 dev {tunnel} nhid 50 {own_vni} self static",
+            ],
+            [f"ip nexthop delete id {chance.choice((host, 9, 50))}"],
+            [f"ip neighbor {verb} 10.5.0.{host} lladdr {mac} dev {bridge} {by_evpn}"],
+            [f"ip route replace 10.6.{n}.0/24 table 10 encap ip id {vlan} dst {vtep} dev {anything}"],
+        ]
+    )
+
+
+def run(line):
+    return subprocess.run(line.split(), capture_output=True, check=False).returncode == 0
+
+
+def replay_switching(seed, changes):
+    """Whatever devices this kernel lacks, their commands just fail."""
+    Path("/proc/sys/net/ipv6/conf/default/accept_dad").write_text("0")
+    ip("link set lo up", *(line for n in PORTS for line in cable(n)))
+    chance, history = random.Random(seed), []
+    with FibMonitor({"node": NETWORK}, {}) as watch:
+        for _ in range(int(changes)):
+            history += (random_switching_change(chance) if history else SWITCHES,)
+            for line in history[-1]:
+                run(line)
+            differences = watch.differences("node", state := wait_for_the_kernel(watch))
+            assert not differences, (differences, history[-4:], state.interfaces.get(differences[0]))
+        assert sum(event.kind == "fdb" for event in watch.events) > 10 and not watch.overflowed
 
 
 def overflow():

@@ -6,6 +6,7 @@ from dataclasses import replace
 from fabriclab.analysis.targets import parse_target
 from fabriclab.backends.base import BackendOptions
 from fabriclab.harness.client import SupervisorClient
+from fabriclab.harness.kernel.switching import place_of
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.kernel import MAIN_TABLE
 from fabriclab.model.scenario import Restore, StepSpec
@@ -81,12 +82,27 @@ def down_neighbors(snapshot, node):
 def replayed(before, events, node):
     tables = routes(before, node) if node in before.nodes else {}
     interfaces = dict(before.nodes[node].kernel.interfaces) if node in before.nodes else {}
-    for event in (each for each in events if each.kind != "conditions" and each.node == node):
+    for event in (each for each in events if each.kind in ("route", "interface") and each.node == node):
         if event.kind == "route":
             tables[event.table, event.prefix] = event.groups
         else:
             interfaces[event.interface.name] = None if event.removed else event.interface
     return {key: each for key, each in tables.items() if each}, {key: each for key, each in interfaces.items() if each}
+
+
+def entries(kernel):
+    return {place_of(entry): entry for entry in (*kernel.bridge_fdb, *kernel.vxlan_fdb, *kernel.evpn_neighbors)}
+
+
+def replayed_entries(before, events, node):
+    found = entries(before.nodes[node].kernel) if node in before.nodes else {}
+    for event in (each for each in events if each.kind == "fdb" and each.node == node):
+        entry = event.bridge or event.vxlan or event.neighbor
+        if event.removed:
+            del found[place_of(entry)]
+        else:
+            found[place_of(entry)] = entry
+    return found
 
 
 class Driver:
@@ -115,6 +131,7 @@ class Driver:
                 routes(self.snapshot, name),
                 node.kernel.interfaces,
             )
+            assert replayed_entries(before, self.transition.events, name) == entries(node.kernel)
         return record.snapshot
 
     def restore(self, words=None):

@@ -20,6 +20,10 @@ def test_events_replay_to_a_fresh_dump_after_each_random_change(seed):
     exercise("replay", seed)
 
 
+def test_events_replay_after_each_random_change_to_bridges_and_tunnels():
+    exercise("replay_switching", "1", "120")
+
+
 def test_a_stalled_reader_shows_as_lateness_and_as_an_overflow():
     exercise("overflow")
 

@@ -7,13 +7,14 @@ from itertools import groupby
 
 from ...backends.base import RunningNode
 from ...backends.netlink import Netlink
-from ...model.errors import FabriclabError
+from ...common.text import listed
+from ...model.errors import FabriclabError, InputError
 from ...model.fabric import Fabric, NodeKind, Port
 from ...model.recording import Conditions, Drop
 from ..frr.daemons import Daemons, NoAnswer, vtysh
 from ..kernel import nftables
 from ..physical.layer import PhysicalLayer
-from . import ports
+from . import ports, rewiring
 from .ports import SavedPort
 
 # Which end of a failed link to shut down. The other only loses its carrier, so a host keeps using it as it would.
@@ -77,7 +78,7 @@ class Links:
         own, to_shut = self._fabric.ports_of[node], self.ports_to_shut(conditions)
         self._shut_all(self._fabric.peer_of[port] for port in own if port in conditions.down)
         for port in own:
-            self._shut.pop(port).set_up(True)
+            self._shut.pop(port).own.set_up(True)
         self._physical.follow(own)
         yield
         self._shut_all(to_shut)
@@ -90,17 +91,33 @@ class Links:
     def swap(self, first: Port, second: Port, unplugging: Callable[[], None]) -> None:
         """Swap the cables of two ports. `unplugging` is called when they are pulled, after the slow preparations."""
         already_shut = set(self._shut)
-        for port in (first, second):
-            self._pin_in_zebra(port)
-        prepared = self.prepare((first, second))
+        prepared = self._ends_to_move(first, second)
+        first, second = (saved.port for saved in prepared)
+        for saved in prepared:
+            self._pin_in_zebra(saved)
         unplugging()
         for saved in prepared:
-            self.shut(saved)
-        with self._physical.exchanging({port: self._shut[port].link for port in (first, second)}):
-            ports.exchange(self._shut[first], self._shut[second])
+            if saved.port not in self._shut:
+                self.shut(saved)
+        with self._physical.exchanging({port: self._shut[port].own.link for port in (first, second)}):
+            rewiring.exchange(self._shut[first], self._shut[second])
         for port, far in ((first, self._far_end[second]), (second, self._far_end[first])):
             self._far_end[port], self._far_end[far] = far, port
         self.release(keep=already_shut)
+
+    def _ends_to_move(self, first: Port, second: Port) -> list[SavedPort]:
+        """The two ports, or else their far ends: moving either pair swaps the cables."""
+        obstacles = []
+        for ends in ((first, second), (self._far_end[first], self._far_end[second])):
+            saved = [self._shut.get(port) or self.prepare([port])[0] for port in ends]
+            found = [f"{link.name} on {each.port}" for each in saved if (link := rewiring.immovable(each))]
+            if not found:
+                return saved
+            obstacles += found
+        raise InputError(
+            f"the cables of {first} and {second} cannot be swapped, because devices that cannot be made again are "
+            f"bound to both ends: {listed(obstacles)}"
+        )
 
     def start_dropping(self, drop: Drop) -> None:
         if drop.wrong_key:
@@ -124,11 +141,12 @@ class Links:
         with self._netfilter(port) as kernel:
             nftables.pass_packets(kernel, port.interface, outgoing=outgoing)
 
-    def _pin_in_zebra(self, port: Port) -> None:
+    def _pin_in_zebra(self, saved: SavedPort) -> None:
         """zebra 10.3 crashes when an interface that sends router advertisements goes away, unless it is configured."""
-        node = self._nodes[port.node]
+        node = self._nodes[saved.port.node]
         if node.daemons().get("zebra"):
-            vtysh(node, "-c", "configure terminal", "-c", f"interface {port.interface}")
+            for device in saved.devices:
+                vtysh(node, "-c", "configure terminal", "-c", f"interface {device.link.name}")
 
     def _netfilter(self, port: Port) -> Netlink:
         return Netlink(self._nodes[port.node].network, nftables.NETLINK_NETFILTER)

@@ -1,25 +1,22 @@
 """Taking a port down, and bringing it back as it was.
 
 A veth loses its carrier only when one end is shut down, and that end then forgets things that a real loss of
-carrier would keep: link-local addresses that were set by hand, and routes that no daemon puts back.
+carrier would keep: link-local addresses that were set by hand, static neighbours, and routes that no daemon puts back.
 """
 
 import errno
-import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ...backends import netlink
-from ...backends.linux import new_network
-from ...backends.netlink import IFF_UP, LINK, Message, Netlink, attribute, u32
+from ...backends.netlink import IFF_UP, LINK, Message, Netlink, attribute
 from ...model.errors import FabriclabError
 from ...model.fabric import Port
 from ..kernel import parsing
 from ..kernel.devices import Device, parse_link
-from ..kernel.parsing import ADDRESS, HOP, ROUTE
-from ..kernel.sysctls import interface_sysctls, read_sysctls, write_sysctls
-from ..physical.devices import move_to
+from ..kernel.parsing import ADDRESS, HOP, NEIGHBOR, ROUTE
+from ..kernel.sysctls import read_sysctls, write_sysctls
 
 _IFLA_OPERSTATE, _IFLA_LINKMODE = 16, 17
 _DORMANT, _RUNNING, _MODE_DEFAULT, _MODE_DORMANT = b"\5", b"\6", b"\0", b"\1"
@@ -30,26 +27,14 @@ _HARMLESS = (errno.EEXIST, errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH
 
 
 @dataclass(frozen=True)
-class SavedPort:
-    port: Port
+class SavedDevice:
     network: int
     link: Device
+    listing: bytes
+    """The link message that describes it."""
     addresses: list[Message]
     routes: list[Message]
-
-    def shut_down(self) -> None:
-        keep = f"ipv6/conf/{self.port.interface}/keep_addr_on_down"
-        before = read_sysctls(self.network, [keep])
-        write_sysctls(self.network, {keep: "1"})
-        self.set_up(False)
-        write_sysctls(self.network, before)
-
-    def bring_back(self) -> None:
-        """Restore the port's link-local addresses and static routes. The kernel kept its other addresses."""
-        self.add([each for each in self.addresses if (a := parsing.parse_address(each.body)) and a.link_local])
-        if self.link.up:
-            self.set_up(True)
-            self.add(self.routes)
+    neighbors: list[Message]
 
     def set_up(self, up: bool) -> None:
         with Netlink(self.network) as kernel:
@@ -60,26 +45,73 @@ class SavedPort:
     def add(self, saved: list[Message]) -> None:
         with Netlink(self.network) as kernel:
             for kind, _, body in saved:
-                try:
+                with _if_possible():
                     kernel.change(Message(kind, netlink.ACKNOWLEDGE | netlink.CREATE | netlink.APPEND, body))
-                except OSError as error:
-                    if error.errno not in _HARMLESS:
-                        raise
+
+
+@dataclass(frozen=True)
+class SavedPort:
+    port: Port
+    devices: list[SavedDevice]
+    """The port, and then each device on top of it, lower ones first. VLAN interfaces go down with their parent."""
+
+    @property
+    def own(self) -> SavedDevice:
+        return self.devices[0]
+
+    def shut_down(self) -> None:
+        keep = [f"ipv6/conf/{each.link.name}/keep_addr_on_down" for each in self.devices]
+        before = read_sysctls(self.own.network, keep)
+        write_sysctls(self.own.network, dict.fromkeys(keep, "1"))
+        self.own.set_up(False)
+        write_sysctls(self.own.network, before)
+
+    def bring_back(self) -> None:
+        """Restore link-local addresses, static neighbours and static routes. The kernel kept the other addresses."""
+        for device in self.devices:
+            device.add([each for each in device.addresses if (a := parsing.parse_address(each.body)) and a.link_local])
+        if not self.own.link.up:
+            return
+        self.own.set_up(True)
+        for upper in self.devices[1:]:
+            with _if_possible():  # The kernel sets every VLAN interface up with its parent, whatever it was before.
+                upper.set_up(upper.link.up)
+        for device in self.devices:
+            device.add([*device.neighbors, *device.routes])
 
 
 def read_ports(ports: Iterable[Port], network: int) -> Iterator[SavedPort]:
     """Save the state of some ports of one node."""
     with Netlink(network) as kernel:
-        listed = (parse_link(each.body) for each in kernel.dump(netlink.GET_LINK, bytes(LINK.size)))
-        links = {link.name: link for link in listed if link}
+        listings = [each.body for each in kernel.dump(netlink.GET_LINK, bytes(LINK.size))]
         addresses = kernel.dump(netlink.GET_ADDRESS, bytes(ADDRESS.size))
         routes = [each for each in kernel.dump(netlink.GET_ROUTE, bytes(ROUTE.size)) if _is_static(each)]
-    for port in ports:
-        if (link := links.get(port.interface)) is None:
-            raise FabriclabError(f"the interface {port} no longer exists")
+        neighbors = kernel.dump(netlink.GET_NEIGHBOR, bytes(NEIGHBOR.size))
+    links = {link.name: (link, listing) for listing in listings if (link := parse_link(listing))}
+    static = [(entry[0], each) for each in neighbors if (entry := parsing.parse_static_neighbor(each.body))]
+
+    def stack(link: Device, listing: bytes) -> Iterator[SavedDevice]:
         own_addresses = [each for each in addresses if _is_set_by_hand(each, link)]
         own_routes = [_as_requested(each) for each in routes if _goes_through(each, link)]
-        yield SavedPort(port, network, link, own_addresses, own_routes)
+        own_neighbors = [each for ifindex, each in static if ifindex == link.ifindex]
+        yield SavedDevice(network, link, listing, own_addresses, own_routes, own_neighbors)
+        for upper, its_listing in links.values():
+            if upper.parent == link.ifindex and upper.driver != "veth":
+                yield from stack(upper, its_listing)
+
+    for port in ports:
+        if port.interface not in links:
+            raise FabriclabError(f"the interface {port} no longer exists")
+        yield SavedPort(port, list(stack(*links[port.interface])))
+
+
+@contextmanager
+def _if_possible() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _HARMLESS:
+            raise
 
 
 def hold_dormant(port: Port, network: int) -> None:
@@ -100,32 +132,6 @@ def _set_by_name(port: Port, network: int, settings: bytes, kind: int = netlink.
     request = bytes(LINK.size) + attribute(netlink.IFLA_IFNAME, port.interface) + settings
     with Netlink(network) as kernel:
         kernel.change(Message(kind, netlink.ACKNOWLEDGE, request))
-
-
-def exchange(first: SavedPort, second: SavedPort) -> None:
-    """Swap the cables of two ports that are shut down.
-
-    The ends of a veth cannot be parted, so the two devices change places, and each takes on the other's identity.
-    """
-    ports = first, second
-    sysctls = [interface_sysctls(each.network, each.port.interface) for each in ports]
-    with ExitStack() as stack:
-        spare_networks = [new_network() for _ in ports]
-        for old, spare in zip(ports, spare_networks, strict=True):
-            stack.callback(os.close, spare)
-            _set(old.network, old.link.ifindex, move_to(spare, old.link.ifindex))
-        for old, spare, new, settings in zip(ports, spare_networks, ports[::-1], sysctls[::-1], strict=True):
-            name, mac = attribute(netlink.IFLA_IFNAME, new.link.name), attribute(netlink.IFLA_ADDRESS, new.link.mac)
-            _set(spare, old.link.ifindex, name + mac + u32(netlink.IFLA_MTU, new.link.mtu))
-            _set(spare, old.link.ifindex, move_to(new.network, new.link.ifindex))
-            _set(new.network, new.link.ifindex, u32(netlink.IFLA_MASTER, new.link.master))
-            write_sysctls(new.network, settings)
-            new.add(new.addresses)
-
-
-def _set(network: int, ifindex: int, settings: bytes) -> None:
-    with Netlink(network) as kernel:
-        kernel.change(Message(netlink.SET_LINK, netlink.ACKNOWLEDGE, LINK.pack(0, 0, ifindex, 0, 0) + settings))
 
 
 def _is_set_by_hand(message: Message, link: Device) -> bool:

@@ -38,7 +38,7 @@ _IFLA_PROTINFO, _IFLA_LINK_NETNSID, _IFLA_XDP, _XDP_ATTACHED = 12, 37, 43, 2
 _INFO_MASTER_KIND, _INFO_PORT_DATA = 4, 5
 _DOT1Q = b"\x81\x00"
 
-_BR_STP, _BR_VLAN_FILTERING, _BR_VLAN_PROTOCOL, _BR_OPTIONS = 5, 7, 8, 46
+_BR_STP, _BR_VLAN_FILTERING, _BR_VLAN_PROTOCOL, _BR_DEFAULT_PVID, _BR_OPTIONS = 5, 7, 8, 39, 46
 _BR_OPTION_BITS = {1 << 2: "multiple-spanning-tree", 1 << 4: "shared-local-entry"}
 _PORT_STATE, _PORT_VLAN_TUNNEL, _PORT_ISOLATED, _PORT_BACKUP = 1, 29, 33, 34
 _PORT_FEATURES = {4: "hairpin", 10: "ARP-proxying", 12: "ARP-proxying", 39: "port-locked", 44: "backup-next-hop"}
@@ -54,7 +54,7 @@ _BOND_DELAYS = (4, 5)
 _BOND_MODES = ("balance-rr", ACTIVE_BACKUP, "balance-xor", "broadcast", LACP, "balance-tlb", "balance-alb")
 _MODELLED_BONDS = ("balance-rr", ACTIVE_BACKUP, "balance-xor", LACP)
 _BOND_HASHES = ("layer2", "layer3+4", "layer2+3", "encap2+3", "encap3+4", "vlan+srcmac")
-_MEMBER_STATE, _MEMBER_LINK, _MEMBER_ACTOR, _MEMBER_PARTNER = 1, 2, 7, 8
+_MEMBER_STATE, _MEMBER_LINK, _MEMBER_OWN_MAC, _MEMBER_ACTOR, _MEMBER_PARTNER = 1, 2, 4, 7, 8
 
 _VXLAN_ID, _VXLAN_LINK, _VXLAN_TTL, _VXLAN_TOS, _VXLAN_LEARNING, _VXLAN_PORT = 1, 3, 5, 6, 7, 15
 _VXLAN_REMOTES, _VXLAN_LOCALS = (2, 16), (4, 17)
@@ -100,6 +100,8 @@ class BondMember(NamedTuple):
     selected: bool
     """False for a backup, and for a member that LACP keeps out."""
     link: MemberLink
+    own_mac: bytes = b""
+    """The address that it had before the bond gave it its own."""
     actor: int = 0
     partner: int = 0
     """The LACP state bits of each end. They change without a message."""
@@ -121,6 +123,7 @@ class Device(NamedTuple):
     vlan: int | None = None
     table: int | None = None
     vlan_aware: bool = False
+    default_pvid: int = 0
     greedy: bool = False
     """For a macvlan, whether it takes frames from its parent that are not addressed to it."""
     vxlan: Vxlan | None = None
@@ -208,6 +211,7 @@ def _member(settings: _Attributes) -> BondMember:
     return BondMember(
         selected=not _integer(settings, _MEMBER_STATE),
         link=MemberLink(_integer(settings, _MEMBER_LINK)),
+        own_mac=settings.get(_MEMBER_OWN_MAC, b""),
         actor=_integer(settings, _MEMBER_ACTOR),
         partner=_integer(settings, _MEMBER_PARTNER),
     )
@@ -220,7 +224,7 @@ def _bridge(settings: _Attributes) -> _Details:
         options = number(settings.get(_BR_OPTIONS, bytes(4))[:4])
         prefixes += [name for bit, name in _BR_OPTION_BITS.items() if options & bit]
         prefixes += ["802.1ad"] if settings.get(_BR_VLAN_PROTOCOL, _DOT1Q) != _DOT1Q else []
-    return prefixes, {"vlan_aware": aware}
+    return prefixes, {"vlan_aware": aware, "default_pvid": _integer(settings, _BR_DEFAULT_PVID)}
 
 
 def _vlan(settings: _Attributes) -> _Details:

@@ -163,12 +163,20 @@ class FibReplica:
         if before is None or before == link:
             return []
         self.switching.link_changed(before, link)
+        if before.port and before.master != link.master:
+            self._forget_backup(link.ifindex)
         if link.up and not before.up:
             self._lost_ipv4.discard(link.ifindex)
         changed = self._refresh_hops(link.ifindex)
         if not (link.carrier or link.running):
             changed += self._remove_nexthops(self._nexthops_on(link.ifindex))
         return changed if before.name == link.name else [*changed, *self.routes]
+
+    def _forget_backup(self, ifindex: int) -> None:
+        """A port that leaves its bridge is no longer any other's backup."""
+        for link in list(self.links.values()):
+            if link.port and link.port.backup == ifindex:
+                self.links[link.ifindex] = link._replace(port=link.port._replace(backup=0))
 
     def _link_removed(self, link: Device) -> list[RouteKey]:
         def without_link(version: int, route: NetlinkRoute) -> NetlinkRoute | None:

@@ -91,8 +91,12 @@ class _NodeMonitor:
         if link and link.driver in SWITCHES and not self._hears_switching:
             self.hear_switching()
             return self._layer2_events(timestamp)
+        if link and before and link.default_pvid != before.default_pvid:  # Ports lose the old one in silence.
+            with netlink.Netlink(self.network) as kernel:
+                self.fib.switching.read_vlans(kernel)
         # Other devices and FDB entries refer to this one by its name, or depend on its mode.
-        if not link or (before and _referred_to(before) != _referred_to(link)):
+        left_bridge = before and link and before.port and before.master != link.master
+        if not link or left_bridge or (before and _referred_to(before) != _referred_to(link)):
             return self._layer2_events(timestamp)
         events: list[KernelEvent] = [*self._interface_events(timestamp, (link.ifindex, link.parent))]
         return events if before or not self._hears_switching else events + self._entry_events(timestamp)
@@ -241,7 +245,7 @@ def _entries_of(state: KernelState) -> dict[tuple[str, int, str], Entry]:
 
 
 def _referred_to(link: Device) -> tuple[object, ...]:
-    return link.name, link.vlan_aware, link.bond
+    return link.name, link.vlan_aware, link.default_pvid, link.bond
 
 
 def _subscribe(network: int) -> socket.socket:

@@ -66,17 +66,22 @@ class SwitchingReplica:
         """Read the tables afresh. This asks the kernel nothing if the node has no bridge and no VXLAN device."""
         if not any(link.driver in SWITCHES for link in self._links.values()):
             return
-        for table in (self._vlans, self._pvids, self._ports, self._remotes, self._macs, self._odd):
+        for table in (self._ports, self._remotes, self._macs, self._odd):
             table.clear()
+        self.read_vlans(kernel)
+        for family in (socket.AF_BRIDGE, *IP_VERSIONS):
+            for message in kernel.dump(netlink.GET_NEIGHBOR, NEIGHBOR.pack(family, 0, 0, 0, 0)):
+                self.apply_entry(message)
+        self.read_vni_filters(kernel)
+
+    def read_vlans(self, kernel: Netlink) -> None:
+        self._vlans.clear()
+        self._pvids.clear()
         self._lists_vlans = False
         with if_supported():  # Since Linux 5.6.
             for message in kernel.dump(netlink.GET_VLAN, _OF_DEVICE.pack(socket.AF_BRIDGE, 0)):
                 self.apply_vlans(message)
             self._lists_vlans = True
-        for family in (socket.AF_BRIDGE, *IP_VERSIONS):
-            for message in kernel.dump(netlink.GET_NEIGHBOR, NEIGHBOR.pack(family, 0, 0, 0, 0)):
-                self.apply_entry(message)
-        self.read_vni_filters(kernel)
 
     def read_vni_filters(self, kernel: Netlink) -> None:
         accepted: dict[int, list[int]] = defaultdict(list)
@@ -223,6 +228,14 @@ class SwitchingReplica:
         group = self._nexthops.get(remote.nexthop_id)
         members = (self._nexthops.get(member) for member, _ in group.members) if group else ()
         return [Vtep(member.hop.gateway) for member in members if member and member.hop]
+
+
+def is_static_entry(body: bytes, vlan_aware: bool) -> bool:
+    """Whether a listed FDB entry is a bridge's, is static or local, and is of the sort that the bridge uses."""
+    _, _, state, flags, _ = NEIGHBOR.unpack_from(body)
+    found = attributes(body, NEIGHBOR.size)
+    static = state & (_NUD_NOARP | _NUD_PERMANENT) and not flags & _NTF_EXT_LEARNED
+    return bool(static and _NDA_MASTER in found and (_NDA_VLAN in found) == vlan_aware)
 
 
 def place_of(entry: Entry) -> tuple[str, int, str]:

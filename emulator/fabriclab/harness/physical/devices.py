@@ -16,7 +16,6 @@ from ...backends.netlink import (
     IFLA_LINK,
     IFLA_MTU,
     IFLA_NET_NS_FD,
-    LINK,
     REPLACE,
     Message,
     Netlink,
@@ -26,7 +25,7 @@ from ...backends.netlink import (
     text,
     u32,
 )
-from ..kernel.devices import Device, parse_link
+from ..kernel.devices import Device
 
 _IFLA_NEW_IFINDEX = 49
 _NEW_QDISC, _TCA_KIND, _TCA_OPTIONS, _NETEM_LATENCY64 = 36, 1, 2, 10
@@ -50,11 +49,6 @@ _NUMBER, _ACTIVE, _PACKET_NUMBER, _KEY, _KEY_ID = 1, 2, 3, 4, 5
 
 def move_to(network: int, ifindex: int) -> bytes:
     return u32(IFLA_NET_NS_FD, network) + u32(_IFLA_NEW_IFINDEX, ifindex)
-
-
-def list_devices(network: int) -> list[Device]:
-    with Netlink(network) as kernel:
-        return [link for each in kernel.dump(netlink.GET_LINK, bytes(LINK.size)) if (link := parse_link(each.body))]
 
 
 def add_device(network: int, ifindex: int, kind: str, settings: bytes = b"", kind_settings: bytes = b"") -> None:

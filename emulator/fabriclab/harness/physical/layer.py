@@ -21,8 +21,9 @@ from ...model.fabric import Fabric, Link, Port
 from ...model.recording import Problem
 from ..kernel import nftables
 from ..kernel.devices import Device
+from ..kernel.reading import read_devices
 from ..kernel.sysctls import write_sysctls
-from .devices import KEY_BYTES, OVERHEAD, add_device, add_macsec, delay_packets, list_devices, move_to, set_device
+from .devices import KEY_BYTES, OVERHEAD, add_device, add_macsec, delay_packets, move_to, set_device
 from .key_installer import KeyInstaller
 
 # The kernel delays carrier events by up to a second where a device has the index of the one below it.
@@ -71,7 +72,7 @@ class Wires:
         with self._lock:
             for port in ports:
                 if wire := self.under.get(port):
-                    devices = {each.ifindex: each for each in list_devices(self._networks[port.node])}
+                    devices = read_devices(self._networks[port.node])
                     self._match(wire, devices.get(self._port_indexes[port]))
 
     def keep_following(self) -> None:
@@ -220,7 +221,7 @@ class PhysicalLayer:
                 delay_packets(self._networks[port.node], self._device(port).ifindex, delay_ms)
 
     def _device(self, port: Port) -> Device:
-        for device in list_devices(self._networks[port.node]):
+        for device in read_devices(self._networks[port.node]).values():
             if device.name == port.interface:
                 return device
         raise FabriclabError(f"the interface {port} no longer exists")
@@ -230,7 +231,7 @@ class PhysicalLayer:
         network, index, obstacle = new_network(), 100, "this kernel has no MACsec"
         try:
             add_device(network, index, "veth")
-            veth = next(device for device in list_devices(network) if device.ifindex == index)
+            veth = read_devices(network)[index]
             add_macsec(network, index, network, veth._replace(ifindex=index + 10, name="trial", mtu=1280), index)
             obstacle = "this kernel has no nftables, which MACsec links need"
             with Netlink(network, nftables.NETLINK_NETFILTER) as kernel:

@@ -16,8 +16,10 @@ from ..client import SupervisorClient
 from .tool import ALL_PROTOCOLS, end_with_client, network_socket, networks, start_tool, wire_of
 
 _PCAP_HEADER_BYTES = 24
-_SO_TIMESTAMP, _SOL_PACKET, _PACKET_STATISTICS = 29, 263, 6
+_SO_TIMESTAMP, _SOL_PACKET, _PACKET_STATISTICS, _PACKET_AUXDATA = 29, 263, 6, 8
 _TIMEVAL = struct.Struct("ll")
+_AUXDATA = struct.Struct("=I12xHH")
+_HAS_VLAN, _MACS_BYTES = 0x10, 12
 
 
 def capture_packets(
@@ -57,6 +59,14 @@ def capture_packets(
         raise FabriclabError(f"cannot write {file or 'the capture'}: {error.strerror}") from error
 
 
+def _with_tag(frame: bytes, details: bytes) -> bytes:
+    """Put back the VLAN tag, which Linux keeps beside a frame."""
+    status, tag, protocol = _AUXDATA.unpack(details)
+    return (
+        frame[:_MACS_BYTES] + struct.pack("!HH", protocol, tag) + frame[_MACS_BYTES:] if status & _HAS_VLAN else frame
+    )
+
+
 def main(node: str, interface: str, count: float, seconds: float, wire: bool) -> None:
     end_with_client()
     from scapy.data import DLT_EN10MB
@@ -65,6 +75,7 @@ def main(node: str, interface: str, count: float, seconds: float, wire: bool) ->
     network, interface = wire_of(node, interface) if wire else (networks()[node], interface)
     tap = network_socket(network, socket.AF_PACKET, socket.SOCK_RAW, 0 if interface else socket.htons(ALL_PROTOCOLS))
     tap.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)
+    tap.setsockopt(_SOL_PACKET, _PACKET_AUXDATA, 1)
     if interface:
         tap.bind((interface, ALL_PROTOCOLS))
     writer = RawPcapWriter(sys.stdout.buffer, linktype=DLT_EN10MB, sync=True, snaplen=2**18)
@@ -74,9 +85,10 @@ def main(node: str, interface: str, count: float, seconds: float, wire: bool) ->
         if sys.stdin in select.select([tap, sys.stdin], [], [], min(left, 3600))[0]:
             break
         with suppress(OSError):  # Nothing came, or the link is down for now.
-            packet, ((_, _, stamp),), _, _ = tap.recvmsg(2**18, socket.CMSG_SPACE(_TIMEVAL.size))
-            whole, microseconds = _TIMEVAL.unpack(stamp)
-            writer.write_packet(packet, sec=whole, usec=microseconds)
+            frame, extras, _, _ = tap.recvmsg(2**18, sum(socket.CMSG_SPACE(each.size) for each in (_TIMEVAL, _AUXDATA)))
+            by_level = {level: data for level, _, data in extras}
+            whole, microseconds = _TIMEVAL.unpack(by_level[socket.SOL_SOCKET])
+            writer.write_packet(_with_tag(frame, by_level[_SOL_PACKET]), sec=whole, usec=microseconds)
             count -= 1
     _, missed = struct.unpack("II", tap.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8))
     if missed:

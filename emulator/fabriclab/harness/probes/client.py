@@ -1,14 +1,17 @@
 """Probing a lab, and adding the results to a step's record."""
 
 import pickle
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
+from ipaddress import ip_address, ip_network
 from typing import BinaryIO, Self
 
 from ...analysis.endpoints import endpoints
 from ...analysis.probes import forwarded_bursts, full_size_bursts, small_bursts, watched_routes
 from ...model.errors import FabriclabError
-from ...model.packets import Burst, BurstResult, PacketRecord, StreamResult
+from ...model.kernel import MAIN_TABLE, KernelState, RouteTable, vrf_of
+from ...model.packets import Burst, BurstResult, PacketRecord, ProbePair, StreamResult
 from ...model.recording import Recording, Snapshot, StepRecord
 from ...model.scenario import StepSpec
 from ..client import SupervisorClient
@@ -37,7 +40,7 @@ class ProbeClient:
         routes = watched_routes(self._intent, self._endpoints, before) if step.action else ()
         if not routes:
             return self.probe(self._live.perform(step))
-        self._ask(ProbeRequest(watch=routes))
+        self._ask(ProbeRequest(watch=routes, entrances=_entrances(routes, before)))
         try:
             record = self._live.perform(step)
         except BaseException:
@@ -48,13 +51,18 @@ class ProbeClient:
     def probe(self, record: StepRecord, streams: tuple[StreamResult, ...] = ()) -> StepRecord:
         if record.unsettled or not self._intent.probing.flows:
             return record
-        small = self.send(small_bursts(self._intent, self._endpoints, record.snapshot))
-        full_size = self.send(full_size_bursts(self._intent, record.snapshot, small))
-        forwarded = self.send(forwarded_bursts(self._intent, record.snapshot, small))
+        small = self.send(small_bursts(self._intent, self._endpoints, record.snapshot), record.snapshot)
+        full_size = self.send(full_size_bursts(self._intent, record.snapshot, small), record.snapshot)
+        forwarded = self.send(forwarded_bursts(self._intent, record.snapshot, small), record.snapshot)
         return replace(record, packets=PacketRecord(small + full_size, streams, forwarded))
 
-    def send(self, bursts: tuple[Burst, ...]) -> tuple[BurstResult, ...]:
-        return self._ask(ProbeRequest(bursts)).bursts if bursts else ()
+    def send(self, bursts: tuple[Burst, ...], snapshot: Snapshot) -> tuple[BurstResult, ...]:
+        if not bursts:
+            return ()
+        interfaces = (each for node in snapshot.nodes.values() for each in node.kernel.interfaces.values())
+        switched = any(each.master or each.parent or each.vxlan for each in interfaces)
+        entrances = _entrances((burst.route for burst in bursts), snapshot)
+        return self._ask(ProbeRequest(bursts, entrances=entrances, switched=switched)).bursts
 
     @cached_property
     def _pipes(self) -> tuple[BinaryIO, BinaryIO]:
@@ -69,3 +77,30 @@ class ProbeClient:
             self.close()
             raise FabriclabError("the process that sends probe packets ended; its error is above") from error
         return record
+
+
+def _entrances(routes: Iterable[ProbePair], snapshot: Snapshot) -> dict[ProbePair, frozenset[str]]:
+    found, known = {}, dict[tuple[str, str, str], frozenset[str]]()
+    for route in routes:
+        node = snapshot.nodes.get(route.destination)
+        if node and not route.listening and node.kernel.vrfs:
+            if (key := (route.destination, route.vrf, route.address)) not in known:
+                known[key] = _interfaces_into(node.kernel, route.vrf, route.address)
+            found[route] = known[key]
+    return found
+
+
+def _interfaces_into(kernel: KernelState, vrf: str, address: str) -> frozenset[str]:
+    """The interfaces of a VRF, and those of the VRFs that leak packets for this address into it."""
+    vrfs, target = {vrf}, ip_address(address)
+    for name, number in {"": MAIN_TABLE, **kernel.vrfs}.items():
+        table = kernel.tables.get(number, RouteTable())
+        leaks = {
+            index
+            for index, group in enumerate(table.groups)
+            if name != vrf and any(vrf_of(kernel.interfaces, hop.interface) == vrf for hop in group.hops)
+        }
+        listed = zip(table.prefixes, table.group_indexes, strict=True)
+        if leaks and any(index in leaks and target in ip_network(prefix) for prefix, index in listed):
+            vrfs.add(name)
+    return frozenset(name for name in kernel.interfaces if vrf_of(kernel.interfaces, name) in vrfs)

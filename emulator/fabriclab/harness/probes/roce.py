@@ -3,35 +3,31 @@
 A probe looks like RoCEv2: UDP to port 4791 with a base transport header. Flows differ in their source port.
 """
 
-import ctypes
 import errno
 import selectors
 import socket
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
 
 from ...backends.linux import in_network
 from ...model.packets import ProbePair
-from .tool import ALL_PROTOCOLS, networks, node_socket
+from .tap import NUMBERS, ROCE_PORT, SeenPacket, Tap
+from .tool import ALL_PROTOCOLS, ProbeRequest, networks, node_socket
 
-ROCE_PORT = 4791
 BURST_PORTS = range(49152, 65152)
 STREAM_PORTS = range(65152, 65536)
 _SPARE_PORT_STRIDE = 7919  # A prime, so that every port of a range gets its turn.
 
 _BASE_HEADER = struct.Struct("!BxHII")
 _SEND_ONLY, _DEFAULT_PARTITION = 0x04, 0xFFFF
-_NUMBERS = struct.Struct("!4xII")
 _TRAFFIC_CLASS = 26 << 2 | 0b10  # DSCP 26 and ECN-capable, as RoCE NICs usually mark.
-_IPV4_HEADERS, _IPV6_HEADERS = 28, 48  # With UDP's.
-_HEADERS = {socket.AF_INET: _IPV4_HEADERS, socket.AF_INET6: _IPV6_HEADERS}
+_HEADERS = {socket.AF_INET: 28, socket.AF_INET6: 48}  # With UDP's.
 _ETHERTYPES = {socket.AF_INET: 0x0800, socket.AF_INET6: 0x86DD}
-_IP_MTU_DISCOVER, _IPV6_MTU_DISCOVER, _SO_ATTACH_FILTER = 10, 23, 26
+_IP_MTU_DISCOVER, _IPV6_MTU_DISCOVER = 10, 23
 _NEVER_FRAGMENT = 3  # PMTUDISC_PROBE, which also ignores a path MTU that an earlier probe taught the source.
-
-SeenPacket = tuple[int, int, int, str, bool]
-"""A packet seen at a node: queue pair, sequence number, hop limit, interface, and whether it was leaving."""
 
 
 def family_of(route: ProbePair) -> socket.AddressFamily:
@@ -48,7 +44,7 @@ class FlowSocket:
     """The socket of one flow. It stays unconnected, because the kernel hashes a connected socket differently."""
 
     def __init__(self, route: ProbePair, port: int) -> None:
-        self._destination = route.address, ROCE_PORT
+        self._destination, self._vrf = (route.address, ROCE_PORT), route.source_vrf
         self._socket = socket.socket(family_of(route), socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         if family_of(route) == socket.AF_INET:
             self._socket.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, _TRAFFIC_CLASS)
@@ -56,6 +52,8 @@ class FlowSocket:
         else:
             self._socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_TCLASS, _TRAFFIC_CLASS)
             self._socket.setsockopt(socket.IPPROTO_IPV6, _IPV6_MTU_DISCOVER, _NEVER_FRAGMENT)
+        if self._vrf:
+            _enter_vrf(self._socket, self._vrf)
         self._bind(route.source_address, port)
 
     def _bind(self, address: str, port: int) -> None:
@@ -70,6 +68,8 @@ class FlowSocket:
                     raise
 
     def send(self, data: bytes) -> None:
+        if self._vrf:
+            _follow_vrf(self._socket, self._vrf)
         with suppress(OSError):  # The source itself refused it, which is a loss like any other.
             self._socket.sendto(data, self._destination)
 
@@ -83,81 +83,42 @@ def open_flows(route: ProbePair, ports: Iterable[int]) -> list[FlowSocket]:
         return [FlowSocket(route, port) for port in ports]
 
 
-def open_tap(node: str) -> socket.socket:
-    """Open a socket that sees the packets of bursts as they enter and leave a node."""
-    return _packet_socket(node, ALL_PROTOCOLS, BURST_PORTS.stop)
+def _enter_vrf(opened: socket.socket, vrf: str) -> None:
+    opened.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, vrf.encode())
 
 
-def open_receiver(route: ProbePair) -> socket.socket:
-    family = family_of(route)
-    if not route.listening:  # Unlike a tap, a socket for one protocol comes after an injected drop.
-        return _packet_socket(route.destination, _ETHERTYPES[family], STREAM_PORTS.stop)
-    receiver = node_socket(route.destination, family, socket.SOCK_DGRAM)
-    receiver.bind((route.address, ROCE_PORT))
-    return receiver
+def _follow_vrf(opened: socket.socket, vrf: str) -> None:
+    """Bind to a VRF by its name again. A node that boots makes its VRFs anew, and has none for a while."""
+    with suppress(OSError):
+        _enter_vrf(opened, vrf)
 
 
-def read_packets(source: socket.socket) -> list[SeenPacket]:
-    """Read all the packets that are waiting in a tap or a receiver."""
+def _open_listener(route: ProbePair) -> socket.socket:
+    listener = node_socket(route.destination, family_of(route), socket.SOCK_DGRAM)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # The default VRF's would clash with a tenant's.
+    if route.vrf:
+        _enter_vrf(listener, route.vrf)
+    listener.bind((route.address, ROCE_PORT))
+    return listener
+
+
+def _read_listener(listener: socket.socket) -> list[SeenPacket]:
     found: list[SeenPacket] = []
     with suppress(BlockingIOError):
-        if source.family != socket.AF_PACKET:
-            while True:
-                if len(data := source.recv(64)) >= _NUMBERS.size:
-                    queue_pair, sequence = _NUMBERS.unpack_from(data)
-                    found.append((queue_pair, sequence, 0, "", False))
         while True:
-            data, origin = source.recvfrom(64)
-            headers, hop_limit = (_IPV4_HEADERS, data[8]) if data[0] >> 4 == 4 else (_IPV6_HEADERS, data[7])
-            queue_pair, sequence = _NUMBERS.unpack_from(data, headers)
-            found.append((queue_pair, sequence, hop_limit, origin[0], origin[2] == socket.PACKET_OUTGOING))
+            if len(data := listener.recv(64)) >= NUMBERS.size:
+                queue_pair, sequence = NUMBERS.unpack_from(data)
+                found.append((queue_pair, sequence, 0, "", False, 0))
     return found
 
 
-def _packet_socket(node: str, ethertype: int, ports_below: int) -> socket.socket:
-    opened = node_socket(node, socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(ethertype))
-    instructions = _probe_filter(ports_below)
-    program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in instructions))
-    opened.setsockopt(
-        socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", len(instructions), ctypes.addressof(program))
-    )
-    with suppress(BlockingIOError):
-        while True:  # What came before the filter.
-            opened.recv(1)
-    return opened
+class Catcher(NamedTuple):
+    """Which socket saw a packet."""
 
-
-def _probe_filter(ports_below: int) -> list[tuple[int, int, int, int]]:
-    """A classic BPF filter for probes, written by hand so that libpcap is not needed. Jumps are relative."""
-    load_half, load_byte, set_offset, load_half_at, jump_equal, jump_least, jump, end = (
-        0x28,
-        0x30,
-        0x01,
-        0x48,
-        0x15,
-        0x35,
-        0x05,
-        0x06,
-    )
-    ethertype = 0xFFFFF000
-    return [
-        (load_half, 0, 0, ethertype),
-        (jump_equal, 0, 3, _ETHERTYPES[socket.AF_INET]),
-        (set_offset, 0, 0, 20),
-        (load_byte, 0, 0, 9),
-        (jump, 0, 0, 3),
-        (jump_equal, 0, 9, _ETHERTYPES[socket.AF_INET6]),
-        (set_offset, 0, 0, 40),
-        (load_byte, 0, 0, 6),
-        (jump_equal, 0, 6, socket.IPPROTO_UDP),
-        (load_half_at, 0, 0, 2),
-        (jump_equal, 0, 4, ROCE_PORT),
-        (load_half_at, 0, 0, 0),
-        (jump_least, 2, 0, ports_below),
-        (load_half_at, 0, 0, 18),  # Rejects a packet too short to be ours.
-        (end, 0, 0, 64),
-        (end, 0, 0, 0),
-    ]
+    node: str
+    listening: bool | None
+    """As in `ProbePair`, or None for a tap."""
+    vrf: str = ""
 
 
 class Receivers:
@@ -165,25 +126,54 @@ class Receivers:
 
     def __init__(self) -> None:
         self._selector = selectors.DefaultSelector()
-        self._destinations: set[tuple[str, str, bool]] = set()
+        self._opened: set[tuple[Catcher, str]] = set()
+        self._in_vrfs: list[tuple[socket.socket, str]] = []
+        self._entrances: Mapping[ProbePair, Container[str]] = {}
         self._queue_pair = 0
-        for node in networks():
-            self._selector.register(open_tap(node), selectors.EVENT_READ, (node, None))
+        self._taps = {node: Tap(node, ALL_PROTOCOLS, BURST_PORTS.stop) for node in networks()}
+        for node, tap in self._taps.items():
+            self._selector.register(tap, selectors.EVENT_READ, (Catcher(node, None), tap.read))
+
+    def prepare(self, request: ProbeRequest) -> None:
+        self._entrances = request.entrances
+        self.follow_vrfs()
+        if request.switched:
+            for tap in self._taps.values():
+                tap.keep_times()
+
+    def follow_vrfs(self) -> None:
+        for listener, vrf in self._in_vrfs:
+            _follow_vrf(listener, vrf)
 
     def expect(self, route: ProbePair) -> int:
         """Prepare to receive a pair's packets.
 
         Return a new queue pair number, which sets them apart from older ones.
         """
-        destination = route.destination, route.address, route.listening
-        if destination not in self._destinations:
-            self._destinations.add(destination)
-            self._selector.register(open_receiver(route), selectors.EVENT_READ, (route.destination, route.listening))
+        catcher = _catcher_of(route)
+        key = catcher, route.address if route.listening else family_of(route).name
+        if key not in self._opened:
+            self._opened.add(key)
+            if route.listening:
+                listener = _open_listener(route)
+                self._in_vrfs += [(listener, route.vrf)] if route.vrf else []
+                self._selector.register(listener, selectors.EVENT_READ, (catcher, partial(_read_listener, listener)))
+            else:  # Unlike a tap for all protocols, one for a single protocol comes after an injected drop.
+                tap = Tap(route.destination, _ETHERTYPES[family_of(route)], STREAM_PORTS.stop, tunnels=0)
+                self._selector.register(tap, selectors.EVENT_READ, (catcher, tap.read))
         self._queue_pair += 1
         return self._queue_pair
 
-    def read(self, timeout_s: float = 0) -> Iterator[tuple[str, bool | None, list[SeenPacket]]]:
-        """Yield each socket's node, its `ProbePair.listening` (None for a tap), and the packets that it has seen."""
+    def read(self, timeout_s: float = 0) -> Iterator[tuple[Catcher, list[SeenPacket]]]:
         for key, _ in self._selector.select(timeout_s):
-            node, listening = key.data
-            yield node, listening, read_packets(key.fileobj)  # type: ignore[arg-type]
+            catcher, read = key.data
+            yield catcher, read()
+
+    def arrival(self, route: ProbePair) -> Callable[[Catcher, str], bool]:
+        """A test of whether a packet has arrived, given the socket and the interface on which it was seen."""
+        wanted, entrances = _catcher_of(route), self._entrances.get(route)
+        return lambda catcher, interface: catcher == wanted and (entrances is None or interface in entrances)
+
+
+def _catcher_of(route: ProbePair) -> Catcher:
+    return Catcher(route.destination, route.listening, route.vrf if route.listening else "")

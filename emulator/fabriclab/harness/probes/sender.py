@@ -23,7 +23,8 @@ from itertools import count
 from ...analysis.probe_statistics import longest_gap, loss_windows
 from ...model.fabric import Port
 from ...model.packets import SMALL_PACKET, STREAM_FLOWS, Burst, BurstResult, PacketRecord, ProbePair, StreamResult
-from .roce import BURST_PORTS, ROCE_PORT, STREAM_PORTS, Receivers, SeenPacket, family_of, open_flows, payload
+from .roce import BURST_PORTS, STREAM_PORTS, Catcher, Receivers, family_of, open_flows, payload
+from .tap import ROCE_PORT, SeenPacket
 from .tool import ProbeRequest, end_with_client, networks, node_socket
 
 _JUMBO_BATCH, _SMALL_BATCH = 8, 32  # So many fit a default socket buffer, where a tap gets each twice.
@@ -34,36 +35,37 @@ _LOOPBACK_MAC = "00:00:00:00:00:00"
 
 _TICK_S = 0.001
 _PACKETS_A_TICK = 8  # So each flow sends every 4 ms.
+_TICKS_BETWEEN_VRF_CHECKS = 4
 
 
 class _Tally:
-    def __init__(self, burst: Burst) -> None:
-        self.burst = burst
+    def __init__(self, burst: Burst, arrived: Callable[[Catcher, str], bool]) -> None:
+        self.burst, self._arrived = burst, arrived
         self._delivered: set[int] = set()
         # Plain tuples and not `Port`s, because a step has tens of thousands of packets.
         self._sent_from: dict[tuple[str, str], set[int]] = defaultdict(set)
-        self._furthest: dict[int, tuple[int, bool, tuple[str, str]]] = {}
+        self._furthest: dict[int, tuple[int, int, bool, tuple[str, str]]] = {}
 
     @property
     def complete(self) -> bool:
         return len(self._delivered) == self.burst.flows
 
-    def note(self, node: str, listening: bool | None, seen: SeenPacket) -> None:
-        _, flow, hop_limit, interface, outgoing = seen
-        if listening is None:
-            port = node, interface if outgoing else ""
+    def note(self, catcher: Catcher, seen: SeenPacket) -> None:
+        _, flow, hop_limit, interface, outgoing, stamp = seen
+        if catcher.listening is None:
+            port = catcher.node, interface if outgoing else ""
             if outgoing:
                 self._sent_from[port].add(flow)
-            # Taps are read in no order, but the hop limit falls along the path.
-            place = hop_limit, outgoing, port
+            # Taps are read in no order, but the hop limit falls along the path. Between routers, the time tells.
+            place = hop_limit, -stamp, outgoing, port
             if place <= self._furthest.get(flow, place):
                 self._furthest[flow] = place
-        elif (node, listening) == (self.burst.route.destination, self.burst.route.listening):
+        elif self._arrived(catcher, interface):
             self._delivered.add(flow)
 
     def outcome(self) -> BurstResult:
         lost_at = Counter(
-            Port(*self._furthest[flow][2]) if flow in self._furthest else Port(self.burst.route.source, "")
+            Port(*self._furthest[flow][-1]) if flow in self._furthest else Port(self.burst.route.source, "")
             for flow in range(self.burst.flows)
             if flow not in self._delivered
         )
@@ -73,14 +75,14 @@ class _Tally:
 
 def send_bursts(bursts: Sequence[Burst], receivers: Receivers, delay_s: float) -> tuple[BurstResult, ...]:
     """Send the bursts, and report what arrived. `delay_s` is the longest delay that the lab's links can add."""
-    tallies = {receivers.expect(burst.route): _Tally(burst) for burst in bursts}
+    tallies = {receivers.expect(burst.route): _Tally(burst, receivers.arrival(burst.route)) for burst in bursts}
 
     def collect(timeout_s: float = 0) -> bool:
         any_seen = False
-        for node, listening, packets in receivers.read(timeout_s):
+        for catcher, packets in receivers.read(timeout_s):
             for seen in packets:
                 if tally := tallies.get(seen[0]):
-                    tally.note(node, listening, seen)
+                    tally.note(catcher, seen)
                     any_seen = True
         return any_seen
 
@@ -129,8 +131,8 @@ def _send_through_loopback(burst: Burst, queue_pair: int, ports: Iterable[int]) 
 
 
 class _Stream:
-    def __init__(self, route: ProbePair, queue_pair: int) -> None:
-        self._route, self._queue_pair = route, queue_pair
+    def __init__(self, route: ProbePair, queue_pair: int, arrived: Callable[[Catcher, str], bool]) -> None:
+        self._route, self._queue_pair, self._has_arrived = route, queue_pair, arrived
         self._flows = open_flows(route, STREAM_PORTS[:STREAM_FLOWS])
         self._times = array("q")
         self._arrived = bytearray()
@@ -142,8 +144,8 @@ class _Stream:
             self._arrived.append(False)
             self._flows[sequence % STREAM_FLOWS].send(payload(self._route, SMALL_PACKET, self._queue_pair, sequence))
 
-    def note(self, node: str, listening: bool | None, sequence: int) -> None:
-        if (node, listening) == (self._route.destination, self._route.listening):
+    def note(self, catcher: Catcher, interface: str, sequence: int) -> None:
+        if self._has_arrived(catcher, interface):
             self._arrived[sequence] = True
 
     def finish(self) -> StreamResult:
@@ -164,19 +166,21 @@ def send_streams(
     routes: Sequence[ProbePair], receivers: Receivers, delay_s: float, flowing: Callable[[], None], stop: int
 ) -> tuple[StreamResult, ...]:
     """Send until the descriptor `stop` is readable. Call `flowing` once every flow has sent a packet."""
-    streams = {(queue_pair := receivers.expect(route)): _Stream(route, queue_pair) for route in routes}
+    streams = {(pair := receivers.expect(route)): _Stream(route, pair, receivers.arrival(route)) for route in routes}
 
     def collect(timeout_s: float = 0) -> bool:
         any_seen = False
-        for node, listening, packets in receivers.read(timeout_s):
-            for queue_pair, sequence, *_ in packets:
+        for catcher, packets in receivers.read(timeout_s):
+            for queue_pair, sequence, _, interface, *_ in packets:
                 if stream := streams.get(queue_pair):
-                    stream.note(node, listening, sequence)
+                    stream.note(catcher, interface, sequence)
                     any_seen = True
         return any_seen
 
     for tick in count():
         next_tick = time.monotonic() + _TICK_S
+        if tick % _TICKS_BETWEEN_VRF_CHECKS == 0:
+            receivers.follow_vrfs()
         for stream in streams.values():
             stream.send()
         collect()
@@ -207,6 +211,7 @@ def main(delay_s: float) -> None:
     fcntl.flock(os.open(f"/proc/self/fd/{networks()[min(networks())]}", os.O_RDONLY), fcntl.LOCK_EX)
     receivers = Receivers()
     while request := _next_request():
+        receivers.prepare(request)
         if request.watch:
             streams = send_streams(
                 request.watch, receivers, delay_s, lambda: _answer(PacketRecord()), sys.stdin.fileno()

@@ -5,7 +5,7 @@ import os
 import signal
 import socket
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -23,6 +23,10 @@ _RECEIVE_BUFFER = 8 * 2**20
 class ProbeRequest:
     bursts: tuple[Burst, ...] = ()
     watch: tuple[ProbePair, ...] = ()
+    entrances: dict[ProbePair, frozenset[str]] = field(default_factory=dict)
+    """For a pair that only has to reach a node with VRFs, the interfaces that lead into the right one."""
+    switched: bool = False
+    """Whether packets may pass several devices between two routers, so that the hop limit cannot order them."""
 
 
 def start_tool(live: "SupervisorClient", module: str, arguments: Sequence[str] = ()) -> tuple[BinaryIO, BinaryIO]:
