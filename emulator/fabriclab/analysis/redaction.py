@@ -21,10 +21,11 @@ from ..common.secrets import (
     is_worth_seeking,
     secrets_in,
 )
+from ..model.bgp import BgpState
 from ..model.coverage import PolicyCounters
 from ..model.intent import Intent, Waiver
 from ..model.lab import LabSpec
-from ..model.recording import NodeState, Problem, Recording, RouterState, StepRecord
+from ..model.recording import NodeState, Problem, Recording, RouterState, StepRecord, Uninstalled
 from ..model.scenario import Apply, StepSpec
 from ..model.topology import NodeFile, NodeSpec
 
@@ -139,12 +140,25 @@ class Redactor:
         return replace(state, router=router, problems=tuple(map(self._problem, state.problems)), exec=commands)
 
     def _logs(self, router: RouterState) -> RouterState:
-        if router.uninstalled and (error := router.uninstalled.error):
-            router = replace(router, uninstalled=replace(router.uninstalled, error=self._output(error)))
-        if router.bgp and any(each.last_log for each in router.bgp.neighbors):
-            neighbors = tuple(replace(each, last_log=self._output(each.last_log)) for each in router.bgp.neighbors)
-            router = replace(router, bgp=replace(router.bgp, neighbors=neighbors))
-        return router
+        return replace(
+            router,
+            uninstalled=self._uninstalled(router.uninstalled),
+            bgp=router.bgp and self._bgp(router.bgp),
+            vrf_bgp={vrf: self._bgp(each) for vrf, each in router.vrf_bgp.items()},
+            vrf_routing={
+                vrf: replace(each, uninstalled=self._uninstalled(each.uninstalled))
+                for vrf, each in router.vrf_routing.items()
+            },
+        )
+
+    def _uninstalled(self, routes: Uninstalled | None) -> Uninstalled | None:
+        return replace(routes, error=self._output(routes.error)) if routes and routes.error else routes
+
+    def _bgp(self, bgp: BgpState) -> BgpState:
+        if not any(each.last_log for each in bgp.neighbors):
+            return bgp
+        neighbors = tuple(replace(each, last_log=self._output(each.last_log)) for each in bgp.neighbors)
+        return replace(bgp, neighbors=neighbors)
 
     def _counters(self, counters: PolicyCounters) -> PolicyCounters:
         configs = (

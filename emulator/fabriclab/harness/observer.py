@@ -2,16 +2,20 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 from ..backends.base import RunningNode
+from ..model.bgp import BgpState
+from ..model.evpn import EvpnState
 from ..model.kernel import KernelState
-from ..model.recording import Conditions, NodeState, RouterState, Snapshot, StuckNeighbor, Uninstalled
+from ..model.recording import Conditions, NodeState, RouterState, Snapshot, StuckNeighbor, VrfRouting
 from .faults.configs import Configs
 from .frr.adjacencies import IGPS, read_bfd
-from .frr.bgp import penalised_prefixes, prepare_bgp, read_bgp, unresolved_next_hops, with_last_logs
+from .frr.bgp import penalised_prefixes, prepare_bgp, read_bgp, read_instances, unresolved_next_hops, with_last_logs
 from .frr.daemons import Daemons, NoAnswer
-from .frr.zebra import read_routes, route_updates, uninstalled_routes, unsynced_prefixes
+from .frr.evpn import Imports, read_evpn
+from .frr.zebra import namespace_vrfs, read_routes, route_updates, uninstalled_routes, unsynced_prefixes
 from .kernel.reading import read_kernel
 
 _ROUTERS_AHEAD = 2
@@ -22,10 +26,9 @@ class _Remembered:
     """What the observer remembers of one router from the last snapshot."""
 
     bgpd: int = 0
-    updates_sent: dict[str, int] = field(default_factory=dict)
+    updates_sent: dict[tuple[str, str], int] = field(default_factory=dict)
     compared: tuple[KernelState, str] | None = None
-    unsynced: tuple[str, ...] = ()
-    uninstalled: Uninstalled | None = None
+    routing: dict[str, VrfRouting] = field(default_factory=dict)
 
 
 class Observer:
@@ -86,20 +89,29 @@ class Observer:
     def _read_router(self, name: str, daemons: dict[str, bool], kernel: KernelState) -> RouterState | None:
         if "zebra" not in daemons:
             return None
-        config = self._configs.in_force(name)
-        bgp = read_bgp(self._routers[name]) if daemons.get("bgpd") else None
-        if bgp:
-            self._count_updates(name, {neighbor.name: neighbor.updates_sent for neighbor in bgp.neighbors})
-            if not all(neighbor.established for neighbor in bgp.neighbors):
-                bgp = with_last_logs(bgp, self._nodes[name].log("bgpd"))
-        unsynced, uninstalled = self._compare(name, kernel) if daemons["zebra"] else ((), None)
-        igps = {protocol: read(self._routers[name]) for daemon, (protocol, read) in IGPS.items() if daemons.get(daemon)}
+        router, config = self._routers[name], self._configs.in_force(name)
+        running = tuple(daemon for daemon, alive in daemons.items() if alive)
+        has_vrfs = bool(kernel.vrfs) or b"vrf" in config.content
+        instances = self._read_instances(name, has_vrfs) if "bgpd" in running else {}
+        evpn = None
+        if _has_evpn(kernel, instances) or b"vni" in config.content:
+            evpn = read_evpn(router, [daemon for daemon in running if daemon != "bgpd" or instances])
+            instances = dict(zip(instances, map(Imports(evpn).marked, instances.values()), strict=True))
+        routing = self._compare(name, kernel) if "zebra" in running else {}
+        for vrf, bgp in instances.items():
+            routing[vrf] = replace(
+                routing.get(vrf, VrfRouting()),
+                penalised=penalised_prefixes(router, vrf) if b"damp" in config.content else (),
+                unresolved=unresolved_next_hops(router, bgp, vrf, invalid_evpn=not vrf and _has_invalid_paths(evpn)),
+            )
+        default, bgp_in_default = routing.pop("", VrfRouting()), instances.pop("", None)
+        igps = {protocol: read(router, kernel.vrfs) for daemon, (protocol, read) in IGPS.items() if daemon in running}
         return RouterState(
             config=config.content.decode(errors="replace"),
             config_source=config.source,
-            daemons=tuple(daemon for daemon, alive in daemons.items() if alive),
-            bgp=bgp,
-            unsynced=unsynced,
+            daemons=running,
+            bgp=bgp_in_default,
+            unsynced=default.unsynced,
             adjacencies={
                 protocol: {port: len(each.adjacent) for port, each in interfaces.items()}
                 for protocol, interfaces in igps.items()
@@ -110,27 +122,55 @@ class Observer:
                 for port, each in interfaces.items()
                 for router_id, state in each.exchanging.items()
             ),
-            bfd=read_bfd(self._routers[name]) if daemons.get("bfdd") else None,
-            penalised=penalised_prefixes(self._routers[name]) if bgp and b"damp" in config.content else (),
-            uninstalled=uninstalled,
-            unresolved=unresolved_next_hops(self._routers[name], bgp) if bgp else None,
+            bfd=read_bfd(router) if "bfdd" in running else None,
+            penalised=default.penalised,
+            uninstalled=default.uninstalled,
+            unresolved=default.unresolved,
+            vrf_bgp=instances,
+            vrf_routing=routing,
+            evpn=evpn,
+            namespace_vrfs=namespace_vrfs(router) if has_vrfs and "zebra" in running else (),
+            covers_vrfs=True,
         )
 
-    def _count_updates(self, name: str, sent: dict[str, int]) -> None:
+    def _read_instances(self, name: str, has_vrfs: bool) -> dict[str, BgpState]:
+        router, log = self._routers[name], cache(partial(self._nodes[name].log, "bgpd"))
+        vrfs = ["", *(read_instances(router) if has_vrfs else ())]
+        instances = {vrf: bgp for vrf in vrfs if (bgp := read_bgp(router, vrf))}
+        sent = {(vrf, each.name): each.updates_sent for vrf, bgp in instances.items() for each in bgp.neighbors}
+        self._count_updates(name, sent)
+        return {
+            vrf: bgp if all(each.established for each in bgp.neighbors) else with_last_logs(bgp, log())
+            for vrf, bgp in instances.items()
+        }
+
+    def _count_updates(self, name: str, sent: dict[tuple[str, str], int]) -> None:
         last, bgpd = self._remembered[name], self._routers[name].process("bgpd")
         for neighbor, count in sent.items():
             before = last.updates_sent.get(neighbor, 0) if bgpd == last.bgpd else 0
             self.updates_sent += count - before if count >= before else count
         last.bgpd, last.updates_sent = bgpd, sent
 
-    def _compare(self, name: str, kernel: KernelState) -> tuple[tuple[str, ...], Uninstalled | None]:
-        """The prefixes on which zebra and the kernel differ, and the routes that zebra did not install.
+    def _compare(self, name: str, kernel: KernelState) -> dict[str, VrfRouting]:
+        """By VRF, the prefixes on which zebra and the kernel differ, and the routes that zebra did not install.
 
         Zebra's table is large, so it is read only after a change.
         """
         last, compared = self._remembered[name], (kernel, route_updates(self._routers[name]))
-        if compared != last.compared or last.unsynced:
-            table = read_routes(self._routers[name])
-            last.unsynced, last.compared = unsynced_prefixes(table, kernel), compared
-            last.uninstalled = uninstalled_routes(table, lambda: self._nodes[name].log("zebra"))
-        return last.unsynced, last.uninstalled
+        if compared != last.compared or any(each.unsynced for each in last.routing.values()):
+            log, routing = cache(partial(self._nodes[name].log, "zebra")), {}
+            for vrf in ("", *kernel.vrfs):
+                table = read_routes(self._routers[name], vrf)
+                unsynced = unsynced_prefixes(table, kernel, vrf)
+                routing[vrf] = VrfRouting(unsynced, uninstalled=uninstalled_routes(table, log))
+            last.compared, last.routing = compared, routing
+        return dict(last.routing)
+
+
+def _has_evpn(kernel: KernelState, instances: Mapping[str, BgpState]) -> bool:
+    activated = (each.evpn_activated for bgp in instances.values() for each in bgp.neighbors)
+    return any(activated) or any(each.vxlan for each in kernel.interfaces.values())
+
+
+def _has_invalid_paths(evpn: EvpnState | None) -> bool:
+    return evpn is not None and not all(path.valid for route in evpn.routes for path in route.paths)

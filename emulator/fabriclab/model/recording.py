@@ -146,6 +146,8 @@ class RouterState:
     vrf_routing: dict[str, VrfRouting] = field(default_factory=dict)
     evpn: EvpnState | None = None
     """None if the router has no VNI and no neighbour in the EVPN family."""
+    namespace_vrfs: tuple[str, ...] = ()
+    """The VRFs that are network namespaces and not VRF devices. Their kernel state is not read."""
     covers_vrfs: bool = False
     """Whether VRFs and EVPN were recorded. Earlier releases read only the default VRF's unicast families."""
 

@@ -1,10 +1,12 @@
 """Reading OSPF and IS-IS interfaces and neighbours, in one form for both, and BFD sessions."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from ...model.recording import BfdPeer
+from .bgp import Json
 from .daemons import Daemons
 
 _ISIS_INTERFACE = re.compile(r"Interface: (\S+), State: Up, Active(.*?)(?=Interface:|\Z)", re.DOTALL)
@@ -38,17 +40,33 @@ class IgpInterface:
             self.exchanging[name] = state
 
 
-def _ospf(daemons: Daemons) -> dict[str, IgpInterface]:
+def _ospf_listing(daemons: Daemons, vrfs: Collection[str], subject: str) -> Iterator[tuple[str, Any]]:
+    """Each interface or neighbour of every instance."""
+    shown = daemons.json("ospfd", f"show ip ospf {'vrf all ' if vrfs else ''}{subject}")
+    for instance in shown.values() if vrfs else (shown,):
+        yield from instance.get(f"{subject}s", {}).items() if isinstance(instance, dict) else ()
+
+
+def _in_each(daemons: Daemons, vrfs: Collection[str], subject: str) -> Iterator[Json]:
+    """ospf6d's answer for all VRFs at once is not one JSON document."""
+    return (daemons.json("ospf6d", f"show ipv6 ospf6 {_inside(vrf)}{subject}") for vrf in ("", *vrfs))
+
+
+def _inside(vrf: str) -> str:
+    return f"vrf {vrf} " if vrf else ""
+
+
+def _ospf(daemons: Daemons, vrfs: Collection[str]) -> dict[str, IgpInterface]:
     interfaces = {
         name: IgpInterface(
             each["timerMsecs"] / 1000,
             terms=(each["area"], each["timerMsecs"], each["timerDeadSecs"]),
             electing=each["state"] == "Waiting",
         )
-        for name, each in daemons.json("ospfd", "show ip ospf interface").get("interfaces", {}).items()
+        for name, each in _ospf_listing(daemons, vrfs, "interface")
         if each.get("state") not in (None, "Down", "Loopback") and not each.get("timerPassiveIface")
     }
-    for name, entries in daemons.json("ospfd", "show ip ospf neighbor").get("neighbors", {}).items():
+    for name, entries in _ospf_listing(daemons, vrfs, "neighbor"):
         for entry in entries:
             if interface := interfaces.get(entry["ifaceName"].rpartition(":")[0]):
                 interface.add_neighbor(name, entry["nbrState"])
@@ -56,54 +74,63 @@ def _ospf(daemons: Daemons) -> dict[str, IgpInterface]:
     return interfaces
 
 
-def _ospf6(daemons: Daemons) -> dict[str, IgpInterface]:
+def _ospf6(daemons: Daemons, vrfs: Collection[str]) -> dict[str, IgpInterface]:
     interfaces = {
         name: IgpInterface(
             each["timerIntervalsConfigHello"],
             terms=(each["areaId"], each["timerIntervalsConfigHello"], each["timerIntervalsConfigDead"]),
             electing=each["ospf6InterfaceState"] == "Waiting",
         )
-        for name, each in daemons.json("ospf6d", "show ipv6 ospf6 interface").items()
-        if each.get("attachedToArea")
+        for shown in _in_each(daemons, vrfs, "interface")
+        for name, each in shown.items()
+        if isinstance(each, dict)
+        and each.get("attachedToArea")
         and each.get("ospf6InterfaceState") not in (None, "Down", "Loopback")
         and not each.get("timerPassiveIface")
     }
-    for entry in daemons.json("ospf6d", "show ipv6 ospf6 neighbor").get("neighbors", ()):
+    for entry in (each for shown in _in_each(daemons, vrfs, "neighbor") for each in shown.get("neighbors", ())):
         if interface := interfaces.get(entry["interfaceName"]):
             interface.add_neighbor(entry["neighborId"], entry["state"])
     return interfaces
 
 
-def _isis(daemons: Daemons) -> dict[str, IgpInterface]:
+def _isis(daemons: Daemons, vrfs: Collection[str]) -> dict[str, IgpInterface]:
+    show = "show isis vrf all" if vrfs else "show isis"
     interfaces = {
         name: IgpInterface(max(map(int, _ISIS_HELLO.findall(details)), default=0))
-        for name, details in _ISIS_INTERFACE.findall(daemons.text("isisd", "show isis interface detail"))
+        for name, details in _ISIS_INTERFACE.findall(daemons.text("isisd", f"{show} interface detail"))
     }
-    for neighbor, name, level, state in _ISIS_NEIGHBOR.findall(daemons.text("isisd", "show isis neighbor")):
+    for neighbor, name, level, state in _ISIS_NEIGHBOR.findall(daemons.text("isisd", f"{show} neighbor")):
         if interface := interfaces.get(name):
             interface.add_neighbor(neighbor, state)
             interface.levels |= {each for each in (1, 2) if int(level) & each}
     return interfaces
 
 
-def isis_databases(daemons: Daemons) -> Iterator[tuple[int, list[tuple[str, str]]]]:
+def isis_databases(daemons: Daemons, vrf: str = "") -> Iterator[tuple[int, list[tuple[str, str]]]]:
     """Each level, with the sequence number and checksum of each live LSP."""
-    for section in daemons.text("isisd", "show isis database").split("IS-IS Level-")[1:]:
+    for section in daemons.text("isisd", f"show isis {_inside(vrf)}database").split("IS-IS Level-")[1:]:
         yield int(section[0]), sorted(_ISIS_LSP.findall(section))
 
 
-IGPS: dict[str, tuple[str, Callable[[Daemons], dict[str, IgpInterface]]]] = {
+IGPS: dict[str, tuple[str, Callable[[Daemons, Collection[str]], dict[str, IgpInterface]]]] = {
     "ospfd": ("OSPF", _ospf),
     "ospf6d": ("OSPFv3", _ospf6),
     "isisd": ("IS-IS", _isis),
 }
-"""Each daemon's protocol, and how to read its interfaces."""
+"""Each daemon's protocol, and how to read its interfaces, given the router's VRFs."""
 
 
 def read_bfd(daemons: Daemons) -> tuple[BfdPeer, ...]:
     peers = (
-        BfdPeer(each["peer"], each["status"], each.get("interface", ""), each.get("local", ""), each["multihop"])
+        BfdPeer(
+            each["peer"],
+            each["status"],
+            each.get("interface", ""),
+            each.get("local", ""),
+            each["multihop"],
+            "" if (vrf := each.get("vrf", "default")) == "default" else vrf,
+        )
         for each in daemons.json("bfdd", "show bfd peers")
-        if each.get("vrf", "default") == "default"
     )
     return tuple(sorted(peers))

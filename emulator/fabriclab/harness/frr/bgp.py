@@ -1,7 +1,7 @@
 """Reading BGP neighbours and paths from bgpd's JSON, in the forms of FRR 8 to 10."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -14,23 +14,35 @@ from .daemons import Daemons
 Json = dict[str, Any]
 
 FAMILIES = {"ipv4Unicast": 4, "ipv6Unicast": 6}
+EVPN_FAMILY = "l2VpnEvpn"
 _DEFAULT_ROUTES = {4: "0.0.0.0/0", 6: "::/0"}
 _BANDWIDTH = re.compile(r"\bLB:\d+:(\d+)")
 _TARGET_OR_SITE = re.compile(r"\b(?:RT|SoO):\S+")
 _PROFILE = re.compile(rb"\0(?:-F\0?|--profile[=\0])(\w+)")
 _LOG_PREFIX = re.compile(r"^.*?\[\w{5}-\w{5}\](?:\[EC \d+\])? *")
 _UNRESOLVED = re.compile(r"^ ([\da-f.:]+)\S* invalid.*((?:\n  .*)*)", re.MULTILINE)
+_STALE = re.compile(r'"stale": *true')
 _OWN_PEER = ("0.0.0.0", "::")
-_NEIGHBORS = "show bgp neighbors json"
-_TABLES = ("show bgp ipv4 unicast json detail", "show bgp ipv6 unicast json detail")
+_NEIGHBORS = "neighbors json"
+_TABLES = ("ipv4 unicast json detail", "ipv6 unicast json detail")
 _NOTHING: Json = {}
 _DETAILS = frozenset(
     ("originatorId", "clusterList", "tag", "sourced", "dampeningSuppressed", "otc", "addpathRxId", "advertisedTo")
-)
+) | {"importedFrom", "nhVrfName"}
 
 
-def read_neighbors(daemons: Daemons) -> dict[str, Json]:
-    listed = daemons.json("bgpd", _NEIGHBORS)
+def show_bgp(vrf: str, words: str) -> str:
+    return f"show bgp vrf {vrf} {words}" if vrf else f"show bgp {words}"
+
+
+def read_instances(daemons: Daemons) -> dict[str, int]:
+    """The VRFs other than the default one that have a BGP instance, each with its number of neighbours."""
+    listed = daemons.json("bgpd", "show bgp vrfs").get("vrfs", {})
+    return {name: each["numConfiguredPeers"] for name, each in listed.items() if each["type"] == "VRF"}
+
+
+def read_neighbors(daemons: Daemons, vrf: str = "") -> dict[str, Json]:
+    listed = daemons.json("bgpd", show_bgp(vrf, _NEIGHBORS))
     return {name: entry for name, entry in listed.items() if isinstance(entry, dict) and "bgpState" in entry}
 
 
@@ -45,6 +57,9 @@ def parse_neighbor(name: str, entry: Json) -> BgpNeighbor:
     offered = entry.get("neighborCapabilities", {}).get("multiprotocolExtensions", {})
     negotiated = [version for key, version in FAMILIES.items() if offered.get(key, {}).get("advertisedAndReceived")]
     in_use = [settings for version, settings in families(entry).items() if version in negotiated]
+    evpn = entry.get("addressFamilyInfo", {}).get(EVPN_FAMILY)
+    evpn_negotiated = bool(offered.get(EVPN_FAMILY, {}).get("advertisedAndReceived"))
+    in_use += [evpn] if evpn and evpn_negotiated else []
     return BgpNeighbor(
         name=name,
         state=entry["bgpState"],
@@ -60,6 +75,8 @@ def parse_neighbor(name: str, entry: Json) -> BgpNeighbor:
         updates_sent=entry["messageStats"]["updatesSent"],
         over_limit=bool(entry.get("prefixesConfigExceedMax")),
         just_started=bool(entry.get("gracefulRestartInfo", {}).get("rBit")),
+        evpn_activated=evpn is not None,
+        evpn_negotiated=evpn_negotiated,
     )
 
 
@@ -74,12 +91,12 @@ def with_last_logs(bgp: BgpState, log: str) -> BgpState:
     return replace(bgp, neighbors=tuple(neighbors))
 
 
-def unresolved_next_hops(daemons: Daemons, bgp: BgpState) -> dict[str, bool]:
+def unresolved_next_hops(daemons: Daemons, bgp: BgpState, vrf: str = "", invalid_evpn: bool = False) -> dict[str, bool]:
     """bgpd is asked only if a neighbour is down or a learned path is invalid."""
     invalid = (path for paths in bgp.paths.values() for path in paths if not path.valid and path.neighbor)
-    if all(each.established for each in bgp.neighbors) and not any(invalid):
+    if all(each.established for each in bgp.neighbors) and not (invalid_evpn or any(invalid)):
         return {}
-    found = _UNRESOLVED.findall(daemons.text("bgpd", "show bgp nexthop"))
+    found = _UNRESOLVED.findall(daemons.text("bgpd", show_bgp(vrf, "nexthop")))
     return {address: "Must be Connected" in details for address, details in found}
 
 
@@ -90,14 +107,14 @@ def lacks_policy(settings: Json, way: str) -> bool:
 def prepare_bgp(daemons: Daemons) -> None:
     """Send the queries of `read_bgp` in advance, so that bgpd prepares its answers meanwhile."""
     for command in (*_TABLES, _NEIGHBORS):
-        daemons.ask_ahead("bgpd", command)
+        daemons.ask_ahead("bgpd", show_bgp("", command))
 
 
-def read_bgp(daemons: Daemons) -> BgpState | None:
-    tables = [daemons.json("bgpd", command) for command in _TABLES]
+def read_bgp(daemons: Daemons, vrf: str = "") -> BgpState | None:
+    tables = [daemons.json("bgpd", show_bgp(vrf, command)) for command in _TABLES]
     if "localAS" not in tables[0]:
         return None
-    entries = read_neighbors(daemons)
+    entries = read_neighbors(daemons, vrf)
     neighbors = tuple(parse_neighbor(name, entry) for name, entry in entries.items())
     advertised = {each.name: list(_originated_defaults(entries[each.name])) for each in neighbors if each.established}
     paths: dict[str, tuple[BgpPath, ...]] = {}
@@ -105,7 +122,7 @@ def read_bgp(daemons: Daemons) -> BgpState | None:
         for prefix, entry in table.get("routes", {}).items():
             header, listed = _header_and_paths(entry)
             if listed:
-                paths[prefix] = tuple(map(_parse_path, listed))
+                paths[prefix] = tuple(map(parse_path, listed))
             # With add-path on any neighbour, each path has its own list.
             for each in (header,) if "advertisedTo" in header else listed:
                 for name in each.get("advertisedTo", _NOTHING).keys() & advertised.keys():
@@ -131,7 +148,7 @@ def _header_and_paths(entry: Json | list[Json]) -> tuple[Json, list[Json]]:
     return next((each for each in entry if "prefix" in each), {}), [each for each in entry if "peer" in each]
 
 
-def _parse_path(path: Json) -> BgpPath:
+def parse_path(path: Json) -> BgpPath:
     """This runs for up to a million paths, so it leaves as much as it can to the cached functions below."""
     get, peer = path.get, path["peer"]
     selection = get("bestpath", _NOTHING)
@@ -163,6 +180,7 @@ def _parse_path(path: Json) -> BgpPath:
 
 
 def _details(path: Json, plain_as_path: bool) -> PathDetails:
+    leaked = path.get("nhVrfName")
     return PathDetails(
         as_path=None if plain_as_path else path["aspath"]["string"],
         originator_id=path.get("originatorId"),
@@ -173,6 +191,8 @@ def _details(path: Json, plain_as_path: bool) -> PathDetails:
         only_to_customer=path.get("otc"),
         path_id=path.get("addpathRxId", 0),
         sent_to=tuple(path["advertisedTo"]) if "advertisedTo" in path else None,
+        from_vrf="" if leaked == "default" else leaked,
+        from_rd=None if leaked else path.get("importedFrom"),
     )
 
 
@@ -207,21 +227,23 @@ def _asn(value: int | str) -> int:
     return value if isinstance(value, int) else parse_asn(value) or 0
 
 
-def has_stale_paths(daemons: Daemons) -> bool:
-    return any(path.get("stale") for version in FAMILIES.values() for _, path in _paths(daemons, version))
+def has_stale_paths(daemons: Daemons, vrfs: Iterable[str], evpn: bool) -> bool:
+    if any(path.get("stale") for vrf in vrfs for _, path in _paths(daemons, vrf)):
+        return True
+    return evpn and bool(_STALE.search(daemons.text("bgpd", "show bgp l2vpn evpn route json")))
 
 
-def suppressed_for_s(daemons: Daemons) -> list[float]:
+def suppressed_for_s(daemons: Daemons, vrfs: Iterable[str]) -> list[float]:
     """For each path that flap dampening suppresses, bgpd's estimate of the seconds until it is used again."""
-    paths = (path for version in FAMILIES.values() for _, path in _paths(daemons, version, "dampening dampened-paths"))
+    paths = (path for vrf in vrfs for _, path in _paths(daemons, vrf, "dampening dampened-paths"))
     return [path.get("reuseTimerMsecs", 0) / 1000 for path in paths]
 
 
-def penalised_prefixes(daemons: Daemons) -> tuple[str, ...]:
-    paths = (path for version in FAMILIES.values() for path in _paths(daemons, version, "dampening flap-statistics"))
-    return tuple(dict.fromkeys(prefix for prefix, _ in paths))
+def penalised_prefixes(daemons: Daemons, vrf: str = "") -> tuple[str, ...]:
+    return tuple(dict.fromkeys(prefix for prefix, _ in _paths(daemons, vrf, "dampening flap-statistics")))
 
 
-def _paths(daemons: Daemons, version: int, selection: str = "") -> Iterator[tuple[str, Json]]:
-    table = daemons.json("bgpd", f"show bgp ipv{version} unicast {selection}".strip())
-    return ((prefix, path) for prefix, paths in table.get("routes", {}).items() for path in paths)
+def _paths(daemons: Daemons, vrf: str, selection: str = "") -> Iterator[tuple[str, Json]]:
+    for version in FAMILIES.values():
+        table = daemons.json("bgpd", show_bgp(vrf, f"ipv{version} unicast {selection}".strip()))
+        yield from ((prefix, path) for prefix, paths in table.get("routes", {}).items() for path in paths)

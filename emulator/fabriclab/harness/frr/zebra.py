@@ -13,6 +13,7 @@ _ONLY_ZEBRAS = ("bgp", "ospf", "isis")
 _SELECTED = re.compile(r"^(\w)(?:\[\d+\])?>\S? +(\S+(?: from \S+)?)(.*(?:\n  [^b\n].*)*)", re.MULTILINE)
 _HOP = re.compile(r"(?:via [\da-f.:]+|is directly connected), (?!(?:weight|src|rmapsrc|label) )([^\s,]+)([^,\n]*),")
 _UNUSED = re.compile(r"^\w(?:\[\d+\])?(?:  |[> ](r)) +(\S+/\d+)(.*(?:\n  [^b\n].*)*)", re.MULTILINE)
+_NAMESPACE = re.compile(r"^vrf (\S+) id \d+ netns ", re.MULTILINE)
 _KERNEL_ERROR = re.compile(r"Extended Error: (.+)| error: (.+?), type=RTM_NEWROUTE")
 
 
@@ -21,15 +22,21 @@ def route_updates(daemons: Daemons) -> str:
     return daemons.text("zebra", "show zebra dplane")
 
 
-def read_routes(daemons: Daemons) -> str:
-    return daemons.text("zebra", "show ip route") + daemons.text("zebra", "show ipv6 route")
+def read_routes(daemons: Daemons, vrf: str = "") -> str:
+    inside = f" vrf {vrf}" if vrf else ""
+    return daemons.text("zebra", f"show ip route{inside}") + daemons.text("zebra", f"show ipv6 route{inside}")
 
 
-def unsynced_prefixes(table: str, kernel: KernelState) -> tuple[str, ...]:
+def namespace_vrfs(daemons: Daemons) -> tuple[str, ...]:
+    """The VRFs that are network namespaces, which zebra uses in place of VRF devices if it is started with `-n`."""
+    return tuple(_NAMESPACE.findall(daemons.text("zebra", "show vrf")))
+
+
+def unsynced_prefixes(table: str, kernel: KernelState, vrf: str = "") -> tuple[str, ...]:
     """The prefixes that only one of zebra and the kernel has, or that they send out of different interfaces."""
     selected = selected_routes(table)
     matched, stray = set(), set()
-    for prefix, group in kernel.tables.get(MAIN_TABLE, RouteTable()).routes():
+    for prefix, group in kernel.tables.get(kernel.vrfs[vrf] if vrf else MAIN_TABLE, RouteTable()).routes():
         if selected.get(prefix) == {hop.interface for hop in group.hops if not hop.dead}:
             matched.add(prefix)
         elif group.protocol in _ONLY_ZEBRAS:

@@ -39,7 +39,7 @@ class Adjacencies:
 
     def _igps(self, poll: Poll, quiet_s: float) -> Iterator[Activity]:
         for daemon, (protocol, read) in IGPS.items():
-            routers = {node: read(poll.routers[node]) for node in poll.running(daemon)}
+            routers = {node: read(poll.routers[node], poll.vrfs(node)) for node in poll.running(daemon)}
             interfaces = {Port(node, name): each for node, listed in routers.items() for name, each in listed.items()}
             for port, interface in interfaces.items():
                 poll.counters[port.node, f"{protocol} neighbours on {port.interface} still change"] = interface.adjacent

@@ -60,6 +60,9 @@ class Poll:
     def running(self, daemon: str) -> list[str]:
         return [node for node in self.nodes if daemon in self.alive(node)]
 
+    def vrfs(self, node: str) -> list[str]:
+        return [name for name, each in self.monitor.interfaces(node).items() if each.table is not None]
+
     def neighbors(self, node: str) -> dict[str, Json]:
         if node not in self._neighbors:
             self._neighbors[node] = read_neighbors(self.routers[node]) if "bgpd" in self.alive(node) else {}
@@ -72,7 +75,7 @@ class Poll:
 
     def has_stale_paths(self, node: str) -> bool:
         if node not in self._stale:
-            self._stale[node] = has_stale_paths(self.routers[node])
+            self._stale[node] = has_stale_paths(self.routers[node], [""], evpn=False)
         return self._stale[node]
 
     def bgp_config(self, node: str) -> FrrConfig:

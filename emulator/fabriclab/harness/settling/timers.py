@@ -138,7 +138,9 @@ def _seconds_left(poll: Poll, node: str, daemon: str) -> dict[str, float]:
         if timer.function != _REUSE_TIMER and (meaning := _meaning(poll, node, timer)):
             pending[meaning] = timer.seconds_left
     # It ticks for as long as dampening is on, so the routes tell what it will do.
-    if any(timer.function == _REUSE_TIMER for timer in timers) and (waits := suppressed_for_s(poll.routers[node])):
+    if any(timer.function == _REUSE_TIMER for timer in timers) and (
+        waits := suppressed_for_s(poll.routers[node], [""])
+    ):
         pending[_DAMPENED] = max(waits)
     return pending
 
