@@ -1,5 +1,6 @@
 import pytest
 
+from fabriclab.analysis.forwarding.flow import DELIVERED
 from fabriclab.model.kernel import HopGroup, NextHop
 from fabriclab.model.layer2 import BridgeEntry, NeighborEntry
 from tests.overlay_builders import bonded, stretched, two_tenants, underlay
@@ -184,3 +185,38 @@ def test_a_gateway_that_shares_its_mac_hears_no_answer_from_a_far_host():
     assert "same MAC" in trace(net, "host1", "10.9.0.2").reasons[0].text
     net.entries("leaf1", "evpn_neighbors", NeighborEntry("br10", "10.9.0.2", net.mac("host2", "leaf2")))
     assert trace(net, "host1", "10.9.0.2").delivered == 1
+
+
+def three_leaves():
+    net = underlay(3, 2, *(f"leaf{number} host{number}" for number in (1, 2, 3)))
+    net.l3vni("red", 100, **{f"leaf{number}": f"10.1.{number}.0/24" for number in (1, 2, 3)})
+    for number in (1, 2, 3):
+        net.attach(f"host{number}", f"leaf{number}", f"10.1.{number}.10/24", "red")
+    return net
+
+
+@pytest.mark.parametrize("leaf", ["leaf1", "leaf2", "leaf3"])
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda net, leaf: net.retune(leaf, "vni100", vni=101),
+        lambda net, leaf: net.retune(leaf, "vni100", port=8472),
+        lambda net, leaf: net.retune(leaf, "vni100", local="10.0.0.9"),
+        lambda net, leaf: net.kernel(leaf, vxlan_fdb=net.kernel_fields[leaf]["vxlan_fdb"][:1]),
+        lambda net, leaf: net.mac(leaf, "vni100", net.mac("leaf1" if leaf == "leaf2" else "leaf2", "br100")),
+        lambda net, leaf: net.route("spine1", f"10.0.0.{leaf[-1]}/32", type="blackhole"),
+        lambda net, leaf: net.cut(f"{leaf}:spine1"),
+        lambda net, leaf: net.interface(leaf, "br100", master=None),
+    ],
+)
+def test_the_proof_shares_no_outcome_between_routes_that_differ(leaf, mistake):
+    mistake(net := three_leaves(), leaf)
+    context = net.context()
+    proved = {
+        (source.name, each.owners[0].name): pytest.approx(shares.get(DELIVERED, 0))
+        for each in context.reachability.undelivered
+        for source, shares in each.by_source.items()
+    }
+    pairs = [(f"host{near}", far) for near in (1, 2, 3) for far in (1, 2, 3) if near != far]
+    traced = {(near, f"host{far}"): trace(net, near, f"10.1.{far}.10").delivered for near, far in pairs}
+    assert proved and proved == {pair: share for pair, share in traced.items() if share < 1}

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import repeat
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...model.kernel import LOCAL_TABLE, MAIN_TABLE, HopGroup, KernelState, RouteTable, Rule
-from .prefixes import NO_PREFIX, Indexes, PrefixTree, combined
+from .prefixes import NO_PREFIX, Indexes, PrefixTree, Subtree, combined
 
 DISCARD_TYPES = ("blackhole", "unreachable", "prohibit")
 LOCAL_TYPES = ("local", "anycast")
@@ -89,13 +91,8 @@ class Fib:
 
     def signatures(self, family: int, classes: Indexes, vrf: str = "") -> Indexes:
         """A number for each address class. Classes with equal numbers are sure to be forwarded alike by this node."""
-        steps = self.steps_of(family, vrf)
-        if len(classes) * _SPARSE < len(self._tree) and not any(
-            rule.source or rule.destination or rule.incoming for rule, _ in steps
-        ):
-            return np.array([self._label(number, vrf) for number in classes.tolist()], np.intp)
         signatures = np.zeros(len(classes), np.intp)
-        for rule, tables in steps:
+        for rule, tables in self.steps_of(family, vrf):
             # A reverse path is looked up from the packet's destination.
             for prefix in filter(None, (rule.destination, rule.source)):
                 inside = self._within(prefix)
@@ -104,32 +101,45 @@ class Fib:
                 signatures = combined(signatures, self._labels(tables, classes))
         return signatures
 
-    def _label(self, number: int, vrf: str) -> int:
-        route = self.look_up(number, "", frozenset(), vrf)
-        if not isinstance(route, FibEntry):
-            return 0
-        alike = self._is_shared(route.group) or route.group.type in DISCARD_TYPES
-        return 2 * route.prefix + 1 if alike else 2 * number + 2
+    def groups_for(self, family: int, classes: Indexes, vrf: str) -> tuple[list[HopGroup | None], Indexes] | None:
+        """The distinct groups of the routes that some classes match, and the place of each class's among them.
+
+        None if a policy rule does more than to name a table.
+        """
+        found = np.full(len(classes), _NO_GROUP)
+        for rule, tables in self.steps_of(family, vrf):
+            if rule != Rule(family, rule.priority, table=rule.table):
+                return None
+            if any(table in self._tables for table in tables):
+                found = np.where(found == _NO_GROUP, self._matches(tables, classes)[1], found)
+            if found.min() != _NO_GROUP:
+                break
+        return self._distinct(found)
 
     def _labels(self, tables: tuple[int, ...], classes: Indexes) -> Indexes:
         """Labels each class by its next-hop group, by its prefix for a discard route, and otherwise by itself."""
-        groups = np.full(len(self._tree), _NO_GROUP)
-        for column in (self._tables[table] for table in reversed(tables) if table in self._tables):
-            if isinstance(column, _SparseColumn):
-                present = [number for number, group in column.items() if group != _NO_GROUP]
-                groups[present] = [column[number] for number in present]
-            else:
-                groups = np.where(column == _NO_GROUP, groups, column)
-        matches = self._tree.longest_matches(groups != _NO_GROUP)[classes]
-        matched = np.where(matches == NO_PREFIX, _NO_GROUP, groups[matches])
+        matches, matched = self._matches(tables, classes)
         if len(self._groups) > len(classes):
-            used, places = np.unique(matched, return_inverse=True)
+            groups, places = self._distinct(matched)
         else:
-            used, places = np.append(np.arange(len(self._groups)), _NO_GROUP), matched
-        found = [None if index == _NO_GROUP else self._groups[index] for index in used.tolist()]
-        by_group = np.array([not group or self._is_shared(group) for group in found])[places]
-        by_prefix = np.array([bool(group and group.type in DISCARD_TYPES) for group in found])[places]
+            groups, places = [*self._groups, None], matched
+        by_group = np.array([not group or self._is_shared(group) for group in groups])[places]
+        by_prefix = np.array([bool(group and group.type in DISCARD_TYPES) for group in groups])[places]
         return np.where(by_group, 3 * (matched + 1), np.where(by_prefix, 3 * matches + 1, 3 * classes + 2))
+
+    def _distinct(self, matched: Indexes) -> tuple[list[HopGroup | None], Indexes]:
+        used, places = np.unique(matched, return_inverse=True)
+        return [None if index == _NO_GROUP else self._groups[index] for index in used.tolist()], places
+
+    def _matches(self, tables: tuple[int, ...], classes: Indexes) -> tuple[Indexes, Indexes]:
+        """For each class, a label of the longest prefix that has a route in these tables, and that route's group."""
+        tree = self._tree.around(classes) if len(classes) * _SPARSE < len(self._tree) else self._tree
+        groups = np.full(len(tree), _NO_GROUP)
+        for column in (self._tables[table] for table in reversed(tables) if table in self._tables):
+            own = _cut(column, tree) if isinstance(tree, Subtree) else _dense(column, len(tree))
+            groups = np.where(own == _NO_GROUP, groups, own)
+        matches = tree.longest_matches(groups != _NO_GROUP)[tree.places if isinstance(tree, Subtree) else classes]
+        return matches, np.where(matches == NO_PREFIX, _NO_GROUP, groups[matches])
 
     def _is_shared(self, group: HopGroup) -> bool:
         """Whether a route does the same with all of its addresses."""
@@ -154,7 +164,7 @@ class Fib:
 
     def _load(self, table: RouteTable) -> _Column:
         size, numbers = len(table.prefixes), map(self._tree.number_of.__getitem__, table.prefixes)
-        ranked = sorted(filter(is_usable, table.groups), key=lambda group: group.metric)
+        ranked = sorted(filter(is_usable, table.groups), key=attrgetter("metric"))
         rank_of = {id(group): rank for rank, group in enumerate(ranked, len(self._groups))}
         self._groups += ranked
         unusable = len(self._groups)
@@ -169,9 +179,24 @@ class Fib:
         return column
 
 
+def _cut(column: _Column, tree: Subtree) -> NDArray[np.int32]:
+    if isinstance(column, _SparseColumn):
+        return np.fromiter(map(column.get, tree.numbers, repeat(_NO_GROUP)), np.int32, len(tree))
+    return column[tree.numbers]
+
+
+def _dense(column: _Column, size: int) -> NDArray[np.int32]:
+    if not isinstance(column, _SparseColumn):
+        return column
+    dense = np.full(size, _NO_GROUP, np.int32)
+    dense[list(column)] = list(column.values())
+    return dense
+
+
 def is_usable(group: HopGroup) -> bool:
     """Linux passes over a route whose hops are all dead, to the next metric or a shorter prefix."""
-    return group.type != "unicast" or not group.hops or any(not hop.dead for hop in group.hops)
+    hops = group.hops
+    return not hops or not hops[0].dead or group.type != "unicast" or any(not hop.dead for hop in hops)
 
 
 def _steps(family: int, recorded: Sequence[Rule], vrf_table: int | None) -> list[_Step]:

@@ -128,7 +128,7 @@ def _interned(targets: tuple[Hop, ...]) -> tuple[tuple[Hop, ...], int]:
 class Decision:
     """The forwarding decision at one hop for one address class. The shares of its branches add up to 1."""
 
-    __slots__ = ("branches", "ends", "mtu", "onward", "targets", "targets_id")
+    __slots__ = ("branches", "ends", "lossless", "mtu", "onward", "targets", "targets_id")
 
     def __init__(self, branches: Iterable[Branch], mtu: int = 0) -> None:
         self.mtu = mtu
@@ -141,6 +141,8 @@ class Decision:
                 self.onward[target] = self.onward.get(target, 0.0) + share
             else:
                 self.ends[target] = self.ends.get(target, 0.0) + share
+        self.lossless = self.ends.keys() <= ALL_DELIVERED.keys()
+        """Whether it drops nothing itself."""
         self.targets, self.targets_id = _interned(tuple(self.onward))
         """Decisions with the same `targets_id` have the same targets."""
 

@@ -21,6 +21,7 @@ from .neighbors import Neighbors
 from .paths import follow
 from .plan import Claim, ReachabilityPlan, interface_prefixes
 from .prefixes import Address, Indexes, combined, parse_address
+from .routed_vnis import RoutedVnis
 from .tunnels import Underlay
 
 # Hops are dictionary keys, and a look-up finds the same object faster than an equal one.
@@ -143,6 +144,27 @@ class Forwarding:
         for firewall in (*own, *self._frame_filters.values()):
             signatures = combined(signatures, firewall.signatures(family, classes))
         return signatures
+
+    def tunnelled(self, hop: Hop, family: int, classes: Indexes) -> list[Decision | None] | None:
+        """The decisions of a VRF for the classes that it sends into layer 3 VNIs, unless it owns them.
+
+        They are shared between hops, so their branches name neither ports nor tunnels.
+        """
+        node, incoming, vrf = hop
+        if not vrf or self._refusal(hop, family) or node in self.firewalls or self._frame_filters:
+            return None
+        ingress, arrives = self._ingress[node], incoming not in ("", "lo")
+        if arrives and (ingress.filters_sources(family, incoming) or not ingress.forwards(family, incoming)):
+            return None
+        if ingress.unmodelled_transit[family] or (found := self.fibs[node].groups_for(family, classes, vrf)) is None:
+            return None
+        groups, places = found
+        decisions = [group and self._routed_vnis.decision(node, group, family) for group in groups]
+        return list(map(decisions.__getitem__, places.tolist()))
+
+    @cached_property
+    def _routed_vnis(self) -> RoutedVnis:
+        return RoutedVnis(self.devices, self.layer2, self.underlay, self._receiver)
 
     def simplified(self, hop: Hop, number: int, header: Header) -> Hop | Decision | None:
         """Simplifies a hop so that proofs for different sources can share work.
@@ -367,9 +389,11 @@ class Forwarding:
             is_served = in_rack and legs.reason is not Reason.UNKNOWN and self.layer2.is_up(node, name)
             branches.append(Branch(share, DELIVERED if is_served else legs))
             return
+        family = self.plan.tree.families[number]
         for leg in legs:
             if part := self._unfiltered(leg, share * leg.share, number, header, branches):
-                branches.append(Branch(part, self._target(leg.end, number), leg.ports, leg.passage))
+                target = leg.end if isinstance(leg.end, Disposition) else self._receiver(leg.end, family)
+                branches.append(Branch(part, target, leg.ports, leg.passage))
 
     def _leak(self, hop: Hop, vrf: str, number: int, header: Header, passed: tuple[str, ...]) -> tuple[Branch, ...]:
         """A route through a VRF's own device looks the packet up again there, as if the node had sent it."""
@@ -389,12 +413,10 @@ class Forwarding:
                 share = _lose(losses, Branch(share, DELIVERED, leg.ports, leg.passage), branches)
         return share
 
-    def _target(self, receiver: Port | Disposition, number: int) -> Hop | Disposition:
-        if isinstance(receiver, Disposition):
-            return receiver
+    def _receiver(self, receiver: Port, family: int) -> Hop:
         node, name = receiver.node, receiver.interface
         vrf = vrf_of(self.interfaces[node], name) if self.fibs[node].vrfs else ""
-        return self._hop(node, self.plan.tree.families[number], name, vrf)
+        return self._hop(node, family, name, vrf)
 
     def _hop(self, node: str, family: int, incoming: str, vrf: str) -> Hop:
         if node in self.firewalls:

@@ -193,7 +193,9 @@ class PathMtus:
             least += [min(map(min, owners))] * len(numbers)
         for header, origins in alike.items():
             egresses: dict[Hop, list[_Egress]] = defaultdict(list)
-            for hop, decision, bits in Proof(forwarding, family, classes, header, origins).delivering():
+            for hop, decision, bits in Proof(
+                forwarding, family, classes, header, origins, with_ports=True
+            ).delivering():
                 egresses[hop] += (
                     self._egress(bits, hop.node, decision, branch, family) for branch in decision.branches
                 )

@@ -20,7 +20,43 @@ parse_network = lru_cache(maxsize=1 << 14)(partial(ip_network, strict=False))
 parse_interface = lru_cache(maxsize=1 << 16)(ip_interface)
 
 
-class PrefixTree:
+class _Nesting:
+    """Numbered prefixes, each of which comes after the one that it lies in."""
+
+    def __init__(self, parents: list[int]) -> None:
+        depths: list[int] = []
+        for parent in parents:
+            depths.append(0 if parent == NO_PREFIX else depths[parent] + 1)
+        by_depth, outer = np.array(depths), np.array(parents)
+        levels = (np.flatnonzero(by_depth == depth) for depth in range(1, max(depths) + 1))
+        self._size, self._levels = len(parents), [(level, outer[level]) for level in levels]
+
+    def __len__(self) -> int:
+        return self._size
+
+    def longest_matches(self, present: NDArray[np.bool_]) -> Indexes:
+        """For each class, the longest prefix that holds it among those present."""
+        matches = np.where(present, np.arange(len(self)), NO_PREFIX)
+        for level, parents in self._levels:
+            matches[level] = np.maximum(matches[level], matches[parents])
+        return matches
+
+
+class Subtree(_Nesting):
+    """A few classes of a large tree, such as one tenant's, and the prefixes that they lie in."""
+
+    def __init__(self, parents: list[int], classes: list[int]) -> None:
+        found, ring = set(classes), set(classes)
+        while ring := {parents[number] for number in ring} - found - {NO_PREFIX}:
+            found |= ring
+        self.numbers = sorted(found)
+        """The number that each prefix has in the whole tree."""
+        place_of = {number: place for place, number in enumerate(self.numbers)}
+        self.places: Indexes = np.array([place_of[number] for number in classes])
+        super().__init__([place_of.get(parents[number], NO_PREFIX) for number in self.numbers])
+
+
+class PrefixTree(_Nesting):
     """Prefixes of both families, numbered so that each is followed by those inside it.
 
     The addresses of a prefix that lie in no longer one are its *class*. They match the same prefixes, so
@@ -36,16 +72,16 @@ class PrefixTree:
         self.number_of = {text: numbers[network] for text, network in parsed.items()}
         self._ends = [bisect_right(self._positions, _last_position(network)) for network in self.networks]
         self.parents = [NO_PREFIX] * len(self.networks)
-        depths = [0] * len(self.networks)
         for number in range(len(self.networks)):
             for child in self._children(number):
-                self.parents[child], depths[child] = number, depths[number] + 1
-        by_depth, parents = np.array(depths), np.array(self.parents)
-        levels = (np.flatnonzero(by_depth == depth) for depth in range(1, max(depths) + 1))
-        self._levels = [(level, parents[level]) for level in levels]
+                self.parents[child] = number
+        super().__init__(self.parents)
+        self._subtree = lru_cache(maxsize=4)(
+            lambda packed: Subtree(self.parents, np.frombuffer(packed, np.intp).tolist())
+        )
 
-    def __len__(self) -> int:
-        return len(self.networks)
+    def around(self, classes: Indexes) -> Subtree:
+        return self._subtree(classes.tobytes())
 
     def within(self, number: int) -> range:
         """A prefix and all those inside it."""
@@ -67,13 +103,6 @@ class PrefixTree:
     def address_in(self, number: int) -> Address | None:
         """An address of the class, or None if longer prefixes cover all of its prefix."""
         return self._first_outside(self.networks[number], self.within(number)[1:])
-
-    def longest_matches(self, present: NDArray[np.bool_]) -> Indexes:
-        """For each class, the longest prefix that holds it among those present."""
-        matches = np.where(present, np.arange(len(self)), NO_PREFIX)
-        for level, parents in self._levels:
-            matches[level] = np.maximum(matches[level], matches[parents])
-        return matches
 
     def _children(self, number: int) -> Iterable[int]:
         child = number + 1

@@ -8,6 +8,7 @@ and grow, so a loop is never proved. Shares are computed only for the classes th
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import count
 from operator import getitem
 from threading import Lock
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from numpy.typing import NDArray
 from ...common.memory import gc_paused
 from ...model.intent import Endpoint, Intent
 from ...model.recording import Snapshot
-from .flow import ALL_DELIVERED, DELIVER, DELIVERED, Decision, Dispositions, FixedFlow, Flow, Hop
+from .flow import ALL_DELIVERED, DELIVER, Decision, Dispositions, FixedFlow, Flow, Hop
 from .forwarding import Forwarding
 from .header import Header
 from .plan import Owner, TrafficSource
@@ -50,7 +51,10 @@ class Proof:
         classes: list[int],
         header: Header,
         origins: Iterable[Hop],
+        with_ports: bool = False,
     ) -> None:
+        """Without `with_ports`, branches need not say which ports and tunnels they take."""
+        self._with_ports = with_ports
         self._forwarding, self._family, self._header = forwarding, family, header
         self._classes: Indexes = np.array(classes)
         self._owned: dict[str, list[int]] = {}
@@ -59,7 +63,7 @@ class Proof:
             for owner in claim.owners if claim else ():
                 self._owned.setdefault(owner.node, []).append(position)
         kept = _decision_cache.setdefault(forwarding, {}) if forwarding.filtering else {}
-        self._plain = kept.setdefault((self._classes.tobytes(), header.tenant), {})
+        self._plain = kept.setdefault((self._classes.tobytes(), header.tenant, with_ports), {})
         self._tables = self._explore(origins)
         self.proven = self._prove()
         """For each hop, a bit for each of `classes` that it is sure to deliver."""
@@ -109,19 +113,37 @@ class Proof:
 
     def _decide(self, hop: Hop) -> _DecisionTable:
         """Asks the model once for each set of classes that the node cannot tell apart."""
-        signatures = self._forwarding.signatures(hop, self._family, self._classes)
-        owned = np.array(self._owned.get(hop.node, []), np.intp)
+        owned = self._owned.get(hop.node, [])
+        tunnelled = None if self._with_ports else self._forwarding.tunnelled(hop, self._family, self._classes)
+        if tunnelled is not None:
+            return self._completed(hop, tunnelled, owned)
+        places = {DELIVER: 0}
+        decisions, kinds = self._by_signature(hop, self._classes, np.array(owned, np.intp))
+        chosen = np.array([places.setdefault(decision, len(places)) for decision in decisions], np.int32)[kinds]
+        lossless = [(pack(chosen == place), decision) for decision, place in places.items() if decision.lossless]
+        return _DecisionTable(list(places), chosen, lossless)
+
+    def _by_signature(self, hop: Hop, classes: Indexes, owned: Indexes) -> tuple[list[Decision], Indexes]:
+        """The decisions for some classes, and the place of each class's among them."""
+        signatures = self._forwarding.signatures(hop, self._family, classes)
         signatures[owned] = -1 - owned
         _, examples, kinds = np.unique(signatures, return_index=True, return_inverse=True)
-        places = {DELIVER: 0}
-        decisions = (self._forwarding.decide(hop, number, self._header) for number in self._classes[examples].tolist())
-        chosen = np.array([places.setdefault(decision, len(places)) for decision in decisions], np.int32)[kinds]
-        lossless = [
-            (pack(chosen == place), decision)
-            for decision, place in places.items()
-            if decision.ends.keys() <= {DELIVERED}
-        ]
-        return _DecisionTable(list(places), chosen, lossless)
+        return [self._forwarding.decide(hop, number, self._header) for number in classes[examples].tolist()], kinds
+
+    def _completed(self, hop: Hop, known: list[Decision | None], owned: list[int]) -> _DecisionTable:
+        """The table of a hop whose decisions for most classes are known."""
+        for position in owned:
+            known[position] = self._forwarding.decide(hop, int(self._classes[position]), self._header)
+        if rest := [position for position, decision in enumerate(known) if decision is None]:
+            decisions, kinds = self._by_signature(hop, self._classes[rest], np.array([], np.intp))
+            for position, kind in zip(rest, kinds.tolist(), strict=True):
+                known[position] = decisions[kind]
+        bits = {DELIVER: 0}
+        for position, decision in enumerate(filter(None, known)):
+            bits[decision] = bits.get(decision, 0) | 1 << position
+        places: dict[Decision | None, int] = dict(zip(bits, count()))
+        chosen = np.fromiter(map(places.__getitem__, known), np.int32, len(known))
+        return _DecisionTable(list(bits), chosen, [(own, each) for each, own in bits.items() if each.lossless])
 
     def _prove(self) -> dict[Hop, int]:
         proven = dict.fromkeys(self._tables, 0)
