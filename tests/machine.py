@@ -4,8 +4,17 @@ import os
 
 import pytest
 
+from fabriclab.backends.features import lacking
+from fabriclab.backends.guest.choice import installed_guests
+
 
 def require(present, what):
     """Skip without it, except in CI, where a missing tool must not look like a pass."""
     if not present:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")
+
+
+def require_kernel(*features):
+    """For a lab that needs these, such as "VRF" or "bond". `--kernel auto` then finds the kernel that has them."""
+    able = not lacking(features) or any(all(map(guest.has, features)) for guest in installed_guests())
+    require(able, f"a kernel with {', '.join(features)}; `make test` installs a guest that has most")

@@ -26,6 +26,7 @@ class StartLab(Protocol):
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("fabriclab")
     group.addoption("--fabriclab-backend", choices=["netns", "containerlab"], default="netns", help="What runs labs.")
+    group.addoption("--fabriclab-kernel", choices=["auto", "host", "guest"], default="auto", help="As --kernel.")
     group.addoption("--fabriclab-frr", help="Another FRR: a root file system, or an image for containerlab.")
 
 
@@ -66,8 +67,8 @@ def _starter(pool: "LabPool", config: pytest.Config) -> StartLab:
         checks: "Iterable[CheckSource]" = (),
     ) -> "Lab":
         __tracebackhide__ = True
-        backend, default_frr = (config.getoption(f"fabriclab_{name}") for name in ("backend", "frr"))
-        running = pool.take(lab, options_of(overrides, checks, backend, frr or default_frr))
+        backend, kernel, default_frr = (config.getoption(f"fabriclab_{name}") for name in ("backend", "kernel", "frr"))
+        running = pool.take(lab, options_of(overrides, checks, backend, kernel, frr or default_frr))
         running.baseline.assert_passed()
         return running
 

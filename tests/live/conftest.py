@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.machine import require
+from tests.machine import require, require_kernel
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -23,3 +23,9 @@ def other_frr():
 def frr(request):
     """Each value for `--frr` in turn: none, then the second version."""
     return request.getfixturevalue("other_frr") if request.param == "rootfs" else None
+
+
+@pytest.fixture(scope="session")
+def vrf_kernel():
+    """Labs can have VRFs, VLANs, bonds and VXLAN, in a guest kernel if need be."""
+    require_kernel("VRF", "VLAN", "VLAN-aware bridge", "bond", "dummy", "macvlan", "VXLAN")

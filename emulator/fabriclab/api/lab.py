@@ -202,6 +202,7 @@ def start(
     overrides: Overrides | None = None,
     *,
     backend: str = "netns",
+    kernel: str = "auto",
     frr: str | None = None,
     checks: Iterable[CheckSource] = (),
 ) -> Iterator[Lab]:
@@ -210,7 +211,7 @@ def start(
     `overrides` maps dotted keys to values, as `--set` does.
     """
     with closing(LabPool()) as pool:
-        yield pool.take(lab, options_of(overrides, checks, backend, frr))
+        yield pool.take(lab, options_of(overrides, checks, backend, kernel, frr))
 
 
 class LabPool:

@@ -31,12 +31,13 @@ def run(
     scenarios: Sequence[str] = (),
     checks: Iterable[CheckSource] = (),
     backend: str = "netns",
+    kernel: str = "auto",
     frr: str | None = None,
     attach: bool = False,
     out: StrPath | None = None,
 ) -> Result:
     """Start a lab, check its baseline, run these scenarios or all, and destroy it."""
-    options = options_of(overrides, checks, backend, frr, _cleared(out), attach=attach)
+    options = options_of(overrides, checks, backend, kernel, frr, _cleared(out), attach=attach)
     return _stored(run_workflow.run(os.fspath(lab), options, scenarios=_list("scenarios", scenarios)), options)
 
 
@@ -50,11 +51,12 @@ def sweep(
     scheduler: str | None = None,
     checks: Iterable[CheckSource] = (),
     backend: str = "netns",
+    kernel: str = "auto",
     frr: str | None = None,
     out: StrPath | None = None,
 ) -> Result:
     """Try every link, node and domain failure. With `out`, an interrupted sweep resumes."""
-    options = options_of(overrides, checks, backend, frr, _cleared(out))
+    options = options_of(overrides, checks, backend, kernel, frr, _cleared(out))
     report = sweep_workflow.sweep(
         os.fspath(lab), options, depth=depth, symmetry=symmetry, jobs=jobs, scheduler=scheduler
     )
@@ -75,12 +77,13 @@ def diff(
     after_frr: str | None = None,
     checks: Iterable[CheckSource] = (),
     backend: str = "netns",
+    kernel: str = "auto",
     frr: str | None = None,
     out: StrPath | None = None,
 ) -> Result:
     """Compare two labs, `PATH@REVISION`s, stored runs or baseline files. Without `after`, it is `before` again."""
     old, new = os.fspath(before), os.fspath(before if after is None else after)
-    options = options_of(overrides, checks, backend, frr, _cleared(out, old, new))
+    options = options_of(overrides, checks, backend, kernel, frr, _cleared(out, old, new))
     report = diff_workflow.diff(
         Operand(old, _as_set(before_overrides), before_frr),
         Operand(new, _as_set(after_overrides), after_frr),
@@ -102,11 +105,12 @@ def rollout(
     drain: bool = False,
     checks: Iterable[CheckSource] = (),
     backend: str = "netns",
+    kernel: str = "auto",
     frr: str | None = None,
     out: StrPath | None = None,
 ) -> Result:
     """Apply a change stage by stage, roll it back, check every step, and compare the result with a fresh boot."""
-    options = options_of(overrides, checks, backend, frr, _cleared(out))
+    options = options_of(overrides, checks, backend, kernel, frr, _cleared(out))
     old, new = os.fspath(before), os.fspath(after)
     report = rollout_workflow.rollout(old, new, options, stages=_list("stages", stages), by=by, drain=drain)
     return _stored(report, options)
@@ -131,11 +135,20 @@ def options_of(
     overrides: Overrides | None,
     checks: Iterable[CheckSource],
     backend: str,
+    kernel: str,
     frr: str | None,
     out: Path | None = None,
     attach: bool = False,
 ) -> Options:
-    return Options(overrides=_as_set(overrides), check_sources=checks, backend=backend, frr=frr, out=out, attach=attach)
+    return Options(
+        overrides=_as_set(overrides),
+        check_sources=checks,
+        backend=backend,
+        kernel=kernel,
+        frr=frr,
+        out=out,
+        attach=attach,
+    )
 
 
 def as_json(value: object) -> str:

@@ -54,6 +54,10 @@ class BackendOptions:
     """`HOST_FRR` or a root file system for netns, an image for containerlab."""
     attach: bool = False
     """Use containers that the user deployed, and leave them running."""
+    kernel: str = "auto"
+    """`host`, `guest`, or `auto` for a guest only where the host lacks what the lab needs."""
+    needs: tuple[str, ...] = ()
+    """Kernel features that an earlier start found the lab to need."""
 
 
 class RunningNode(Protocol):
@@ -110,6 +114,9 @@ class Backend(Protocol):
 
         It calls `cabled` between making the links and booting the nodes, unless it only attaches.
         """
+
+    def features_asked_for(self) -> set[str]:
+        """The kernel features that the nodes' `exec` lines have tried to use so far."""
 
     def versions(self) -> dict[str, str]:
         """The version of `frr`, and of `exabgp` if the lab runs it."""

@@ -4,11 +4,13 @@ The needs are low estimates, so that no lab is refused that would have run. docs
 """
 
 import os
+import re
 import resource
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from ..model.errors import InputError
 from ..model.fabric import NodeKind
 from ..model.lab import LabSpec
 from ..model.topology import EXABGP_CONF
@@ -16,6 +18,7 @@ from .base import Requirement
 
 _MIB = 2**20
 _ROUTER_BYTES, _EXABGP_BYTES, _PORT_BYTES, _ROUTE_BYTES = 16 * _MIB, 30 * _MIB, 700 * 1024, 4096
+_GUEST_BYTES, _GUEST_ROOM, _GUEST_MARGIN, _GUEST_GIB = 250 * _MIB, 2048 * _MIB, 6, "FABRICLAB_GUEST_GIB"
 _ROUTER_THREADS = 10
 _NODE_DESCRIPTORS, _OWN_DESCRIPTORS = 6, 64
 _NEIGHBOUR_ENTRIES_A_PORT = 2
@@ -34,11 +37,7 @@ def shortages(lab: LabSpec, *, in_own_group: bool, copies: int = 1, root: Path =
     """
     nodes, ports = lab.topology.nodes.values(), lab.topology.interfaces
     routers = [node.name for node in nodes if node.kind is NodeKind.ROUTER]
-    # Where aggregates hide prefixes, the size of the tables is not known beforehand.
-    prefixes = 0 if lab.intent.aggregates else sum(len(each.prefixes) for each in lab.intent.endpoints or ())
-    memory = sum(_ROUTER_BYTES + _PORT_BYTES * len(ports[name]) + _ROUTE_BYTES * prefixes for name in routers)
-    memory += _EXABGP_BYTES * sum(EXABGP_CONF in node.files for node in nodes)
-    memory *= copies
+    memory = copies * _memory(lab)
     threads = copies * (len(nodes) + _ROUTER_THREADS * len(routers))
     router_ports = [len(ports[name]) for name in routers]
     sysctls = {
@@ -55,6 +54,30 @@ def shortages(lab: LabSpec, *, in_own_group: bool, copies: int = 1, root: Path =
         found += [*_group_memory(root, memory), *_group_threads(root, threads)]
         found += _process_limit(resource.RLIMIT_NPROC, "-u", "processes", threads) if os.geteuid() else ()
     return found
+
+
+def guest_shortages(lab: LabSpec, copies: int = 1, root: Path = Path("/")) -> list[Requirement]:
+    """As `shortages`, for a lab in a guest kernel, which has limits of its own for all but memory."""
+    memory = copies * (_GUEST_BYTES + _memory(lab))
+    return [*_machine_memory(root, memory), *_group_memory(root, memory)]
+
+
+def guest_memory(lab: LabSpec) -> int:
+    """The bytes that the lab's guest may use. The machine gives up only those that the guest touches."""
+    if not (asked := os.environ.get(_GUEST_GIB)):
+        return _GUEST_ROOM + _GUEST_MARGIN * _memory(lab)
+    if not re.fullmatch(r"\d{1,4}(\.\d+)?", asked) or float(asked) < 0.1:
+        raise InputError(f"{_GUEST_GIB} is {asked!r}; give a number of GiB, such as 8")
+    return int(float(asked) * 2**30)
+
+
+def _memory(lab: LabSpec) -> int:
+    nodes, ports = lab.topology.nodes.values(), lab.topology.interfaces
+    # Where aggregates hide prefixes, the size of the tables is not known beforehand.
+    prefixes = 0 if lab.intent.aggregates else sum(len(each.prefixes) for each in lab.intent.endpoints or ())
+    routers = (node.name for node in nodes if node.kind is NodeKind.ROUTER)
+    memory = sum(_ROUTER_BYTES + _PORT_BYTES * len(ports[name]) + _ROUTE_BYTES * prefixes for name in routers)
+    return memory + _EXABGP_BYTES * sum(EXABGP_CONF in node.files for node in nodes)
 
 
 def _machine_memory(root: Path, needed: int) -> Iterator[Requirement]:

@@ -56,6 +56,11 @@ def run_exec_line(
         yield ExecFailure(line, _one_line(output) or f"exit status {status}")
 
 
+def traced_commands(output: str) -> str:
+    """The commands that a shell printed as it ran them, one to a line."""
+    return "\n".join(_TRACED.findall(output))
+
+
 def _traced(words: list[str], read: Callable[[str], str]) -> tuple[list[str], str]:
     """The command to run, and the text of its shell script if it has one."""
     if operand := shell_operand(words):

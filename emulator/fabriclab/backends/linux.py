@@ -46,6 +46,16 @@ def forbid_growth(memory_file: int) -> None:
     fcntl.fcntl(memory_file, _F_ADD_SEALS, _F_SEAL_GROW)
 
 
+def peek_at_pipe(pipe: int, size: int) -> bytes:
+    """Read from a pipe, and leave the bytes in it."""
+    copy, its_input = os.pipe()
+    try:
+        return os.read(copy, _check(_libc.tee(pipe, its_input, ctypes.c_size_t(size), 0), "copying a pipe"))
+    finally:
+        os.close(copy)
+        os.close(its_input)
+
+
 def open_process(pid: int) -> int:
     """A descriptor that becomes readable when the process ends."""
     return _check(_libc.syscall(*map(ctypes.c_long, (_SYS_PIDFD_OPEN, pid, 0))), "opening a process")

@@ -19,7 +19,8 @@ from ..model.fabric import NodeKind
 from ..model.recording import Choice, FrrRun, Problem
 from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeSpec
 from . import processes
-from .exec_lines import ExecFailure, run_exec_line
+from .exec_lines import ExecFailure, run_exec_line, traced_commands
+from .features import asked_for
 from .frr import (
     ALWAYS_ON,
     END_MARK,
@@ -61,6 +62,7 @@ class BaseNode(ABC):
         self.ports = ports
         self.problems: list[Problem] = []
         self._watched: dict[tuple[Path, str], Path] = {}
+        self._features: set[str] = set()
         self._frr_daemons: dict[str, list[str]] = {}
 
     @property
@@ -69,6 +71,13 @@ class BaseNode(ABC):
 
     @abstractmethod
     def command(self, words: Sequence[str]) -> list[str]: ...
+
+    def exec_line_command(self, words: Sequence[str]) -> list[str]:
+        return self.command(words)
+
+    def features_asked_for(self) -> set[str]:
+        """The kernel features that the node's scripts have tried to use, whether or not they showed an error."""
+        return set(self._features)
 
     def exabgp_program(self) -> list[str]:
         return ["python3", "-m", "exabgp"]
@@ -232,7 +241,9 @@ class BaseNode(ABC):
 
     def _run_exec_line(self, line: ExecLine) -> None:
         def run(words: list[str]) -> tuple[int, str]:
-            return processes.run(self.command(words), EXEC_SECONDS)
+            status, output = processes.run(self.exec_line_command(words), EXEC_SECONDS)
+            self._features |= asked_for(traced_commands(output))
+            return status, output
 
         try:
             failures = list(run_exec_line(line.command, run, self._script))

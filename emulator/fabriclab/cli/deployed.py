@@ -15,6 +15,8 @@ from .options import (
     Format,
     FormatOption,
     FrrOption,
+    KernelName,
+    KernelOption,
     LabArgument,
     NameOption,
     OutOption,
@@ -55,6 +57,7 @@ def deploy(
     name: NameOption = None,
     overrides: SetOption = None,
     backend: BackendOption = BackendName.NETNS,
+    kernel: KernelOption = KernelName.AUTO,
     frr: FrrOption = None,
     attach: AttachOption = False,
     format: FormatOption = Format.TABLE,
@@ -69,7 +72,7 @@ def deploy(
 
     loaded = load_lab(lab, overrides or ())
     name = name or loaded.name
-    options = BackendOptions(backend, frr, attach)
+    options = BackendOptions(backend, frr, attach, kernel)
     with progress_bar() as bar, SupervisorClient.start(loaded, options, deploy_as=name, progress=bar) as live:
         inventory = live.inventory()
     _show_nodes(name, inventory, format)

@@ -17,6 +17,12 @@ class BackendName(StrEnum):
     CONTAINERLAB = "containerlab"
 
 
+class KernelName(StrEnum):
+    AUTO = "auto"
+    HOST = "host"
+    GUEST = "guest"
+
+
 def _complete_lab(incomplete: str) -> list[str]:
     """With no offer from us, the shell completes a path."""
     from ..labfile.locate import bundled_paths
@@ -56,6 +62,10 @@ SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a lab-file value. Repeatable.")
 ]
 BackendOption = Annotated[BackendName, typer.Option("--backend", help="What runs the nodes.")]
+KernelOption = Annotated[
+    KernelName,
+    typer.Option("--kernel", help="Which kernel runs the lab. auto takes a guest only if the host lacks a feature."),
+]
 FrrOption = Annotated[
     str | None,
     typer.Option(

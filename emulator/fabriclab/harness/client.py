@@ -66,11 +66,15 @@ class SupervisorClient:
         path = folder.private_path() if deploy_as is None else folder.deployed_path(deploy_as)
         supervisor = _early.pop() if _early else _SupervisorProcess()
         try:
+            from dataclasses import replace
+
             from ..backends.containerlab.deployment import remove_abandoned_labs
 
             _remove_abandoned_folders()
             remove_abandoned_labs()
-            supervisor.launch(protocol.pack(protocol.Launch(lab, options, str(path), deploy_as)), progress)
+            while needs := supervisor.launch(protocol.Launch(lab, options, str(path), deploy_as), progress):
+                supervisor.end()
+                options, supervisor = replace(options, needs=needs), _SupervisorProcess()
         except BaseException as error:
             supervisor.end()
             _remove_if_stale(path)
@@ -239,15 +243,19 @@ class _SupervisorProcess:
                 start_new_session=True,  # Ctrl-C, and a kill of the owner's group, must leave it time to clean up.
             )
 
-    def launch(self, request: bytes, progress: Progress) -> None:
+    def launch(self, request: protocol.Launch, progress: Progress) -> tuple[str, ...]:
+        """Start the lab. If its scripts asked for what the kernel lacks, return all that it needs, to start again."""
         with suppress(BrokenPipeError):
-            protocol.send(self._channel, "launch", request)
+            protocol.send(self._channel, "launch", protocol.pack(request))
         while (frame := protocol.receive(self._channel)) and frame.verb == "progress":
             update = json.loads(frame.payload)
             progress(update if isinstance(update, str) else Count(*update))
         if frame is None:
             raise FabriclabError(f"the lab's supervisor ended while it started\n{_content(self._output)}".strip())
+        if frame.verb == "needs":
+            return tuple(json.loads(frame.payload))
         _result(frame)
+        return ()
 
     def detach(self) -> None:
         protocol.send(self._channel, "detach")

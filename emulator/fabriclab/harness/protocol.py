@@ -10,6 +10,7 @@ from ..common.memory import gc_paused
 
 if TYPE_CHECKING:
     from ..backends.base import BackendOptions
+    from ..backends.guest.choice import Guest
     from ..model.lab import LabSpec
 
 
@@ -64,3 +65,5 @@ class Launch(NamedTuple):
     options: "BackendOptions"
     folder: str
     deploy_as: str | None
+    guest: "Guest | None" = None
+    """The guest kernel in which the supervisor already runs."""

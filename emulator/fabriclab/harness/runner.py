@@ -34,6 +34,7 @@ class Runner:
 
     def __init__(self, lab: LabSpec, options: BackendOptions, progress: Progress, deploy_as: str | None = None) -> None:
         self.lab, self.options, self._progress, self._deploy_as = lab, options, progress, deploy_as
+        self._needs = options.needs
 
     @classmethod
     @contextmanager
@@ -148,7 +149,9 @@ class Runner:
             raise FabriclabError(f"a fresh copy of the lab did not settle ({moving[0]})")
 
     def _start(self) -> None:
-        self._use(SupervisorClient.start(self.lab, self.options, deploy_as=self._deploy_as, progress=self._progress))
+        options = replace(self.options, needs=self._needs)
+        self._use(SupervisorClient.start(self.lab, options, deploy_as=self._deploy_as, progress=self._progress))
+        self._needs = self._header.environment.needs
 
     def _use(self, live: SupervisorClient) -> None:
         self.live, self._header = live, live.recording()

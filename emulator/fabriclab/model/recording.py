@@ -330,6 +330,10 @@ class Environment:
     versions: dict[str, str]
     """The versions of fabriclab, FRR, ExaBGP and Linux."""
     frr: tuple[FrrRun, ...] = ()
+    guest: str = ""
+    """The kind of guest kernel that ran the lab, whose times these then are. Empty for the machine's own kernel."""
+    needs: tuple[str, ...] = ()
+    """In a guest: the kernel features that the lab used."""
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ class Options:
 
     overrides: Sequence[str] = ()
     backend: str = "netns"
+    kernel: str = "auto"
     frr: str | None = None
     attach: bool = False
     check_sources: Iterable[CheckSource] = ()
@@ -43,7 +44,7 @@ class Options:
 
     @property
     def backend_options(self) -> BackendOptions:
-        return BackendOptions(self.backend, self.frr, self.attach)
+        return BackendOptions(self.backend, self.frr, self.attach, self.kernel)
 
     @cached_property
     def checks(self) -> Checks:

@@ -15,6 +15,7 @@ from ...model.fabric import NodeKind
 from ...model.recording import Choice, FrrRun
 from ...model.topology import IMAGE, NodeSpec, Topology
 from ..base import HOST_FRR, BackendOptions, Cabled, Requirement, RunningNode, require_all
+from ..guest.choice import kernel_requirements
 from ..network_state import starting_sysctls
 from ..node import BaseNode, boot_all, frr_runs, software_versions
 from .deployment import Deployment, without_user_options
@@ -40,7 +41,12 @@ class ContainerlabBackend:
         self._cleanup = ExitStack()
 
     def requirements(self) -> list[Requirement]:
-        return [*to_attach(), *to_deploy(), _image_requirement(self._options.frr or IMAGE)]
+        return [
+            *to_attach(),
+            *to_deploy(),
+            _image_requirement(self._options.frr or IMAGE),
+            *kernel_requirements(with_guests=False),
+        ]
 
     def isolate(self) -> None:
         """Only check the requirements.
@@ -51,6 +57,9 @@ class ContainerlabBackend:
 
     def start(self, topology: Topology, progress: Progress, cabled: Cabled) -> dict[str, RunningNode]:
         return self._attach(topology, progress) if self._options.attach else self._deploy(topology, progress, cabled)
+
+    def features_asked_for(self) -> set[str]:
+        return {feature for node in self._nodes for feature in node.features_asked_for()}
 
     def versions(self) -> dict[str, str]:
         return software_versions(self._nodes)

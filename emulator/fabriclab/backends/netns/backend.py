@@ -1,6 +1,5 @@
 """The netns backend: starting a topology in namespaces joined by veth pairs, and checking that the machine can."""
 
-import os
 import platform
 import re
 import shutil
@@ -17,6 +16,8 @@ from ...model.recording import Choice, FrrRun
 from ...model.topology import Topology
 from .. import netlink, processes
 from ..base import HOST_FRR, BackendOptions, Cabled, Requirement, RunningNode, require_all
+from ..features import SEARCH_PATH
+from ..guest.choice import kernel_requirements
 from ..netlink import Netlink, attribute, u32
 from ..node import COMMAND_TIMEOUT_S, FRR_PROGRAMS, boot_all, frr_runs, software_versions
 from .filesystem import MACHINE
@@ -30,7 +31,6 @@ _VETH_INFO_PEER = 1
 NAMESPACES = "user namespaces"
 _OLDEST_LINUX, _OLDEST_FRR = (5, 12), (8, 4)
 _PROGRAMS = {"nsenter": "util-linux", "unshare": "util-linux", "ip": "iproute2"}
-SEARCH_PATH = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
 _AS_ROOT = "or run fabriclab with sudo"
 
 
@@ -43,7 +43,7 @@ class NetnsBackend:
         self._nodes: dict[str, NetnsNode] = {}
 
     def requirements(self) -> list[Requirement]:
-        return [*installed_software(self._frr_root), probe_namespaces()]
+        return [*installed_software(self._frr_root), probe_namespaces(), *kernel_requirements(with_guests=True)]
 
     def isolate(self) -> None:
         require_all(installed_software(self._frr_root))
@@ -62,6 +62,9 @@ class NetnsBackend:
             node.set_up_ports()
         boot_all(self._nodes.values(), progress)
         return dict(self._nodes)
+
+    def features_asked_for(self) -> set[str]:
+        return {feature for node in self._nodes.values() for feature in node.features_asked_for()}
 
     def versions(self) -> dict[str, str]:
         return software_versions(self._nodes.values())

@@ -12,6 +12,8 @@ from ...cli.options import (
     Format,
     FormatOption,
     FrrOption,
+    KernelName,
+    KernelOption,
     OutOption,
     ScenarioOption,
     SetOption,
@@ -48,6 +50,7 @@ def diff(
     after_set: OwnSetOption = None,
     checks: CheckOption = None,
     backend: BackendOption = BackendName.NETNS,
+    kernel: KernelOption = KernelName.AUTO,
     frr: FrrOption = None,
     before_frr: OwnFrrOption = None,
     after_frr: OwnFrrOption = None,
@@ -61,7 +64,13 @@ def diff(
 
     with progress_bar() as progress:
         options = Options(
-            overrides=overrides or (), backend=backend, frr=frr, check_sources=checks or (), out=out, progress=progress
+            overrides=overrides or (),
+            backend=backend,
+            kernel=kernel,
+            frr=frr,
+            check_sources=checks or (),
+            out=out,
+            progress=progress,
         )
         old = workflow.Operand(before, before_set or (), before_frr)
         new = workflow.Operand(after or before, after_set or (), after_frr)
@@ -77,6 +86,7 @@ def baseline(
     overrides: SetOption = None,
     checks: CheckOption = None,
     backend: BackendOption = BackendName.NETNS,
+    kernel: KernelOption = KernelName.AUTO,
     frr: FrrOption = None,
 ) -> None:
     """Write what a lab does to a file that you can commit, review, and give to `diff`."""
@@ -86,7 +96,12 @@ def baseline(
 
     with progress_bar() as progress:
         options = Options(
-            overrides=overrides or (), backend=backend, frr=frr, check_sources=checks or (), progress=progress
+            overrides=overrides or (),
+            backend=backend,
+            kernel=kernel,
+            frr=frr,
+            check_sources=checks or (),
+            progress=progress,
         )
         known = workflow.baseline(lab, file, options, scenarios=scenario or (), sweep=sweep)
     tell(f"wrote {file}" + (f"; it records {listed(known)} as known" if known else ""))

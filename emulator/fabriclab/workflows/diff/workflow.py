@@ -138,7 +138,9 @@ def read_operand(operand: Operand, options: Options) -> _Loaded:
             content = _stored(str(checkout.path), options.checks) or options.accept(checkout.load(overrides))
     else:
         content = _stored(reference, options.checks) or options.accept(load_lab(reference, overrides))
-    loaded = _Loaded(reference, content, BackendOptions(options.backend, operand.frr or options.frr))
+    loaded = _Loaded(
+        reference, content, BackendOptions(options.backend, operand.frr or options.frr, kernel=options.kernel)
+    )
     _require_a_lab((loaded,), operand.overrides or operand.frr)
     own = ", ".join(map(hide_secrets, operand.overrides))
     return replace(loaded, label=f"{reference} with {own}") if own else loaded

@@ -11,6 +11,8 @@ from ...cli.options import (
     Format,
     FormatOption,
     FrrOption,
+    KernelName,
+    KernelOption,
     OutOption,
     SetOption,
     VerboseOption,
@@ -33,6 +35,7 @@ def rollout(
     overrides: SetOption = None,
     checks: CheckOption = None,
     backend: BackendOption = BackendName.NETNS,
+    kernel: KernelOption = KernelName.AUTO,
     frr: FrrOption = None,
     format: FormatOption = Format.TABLE,
     verbose: VerboseOption = False,
@@ -44,7 +47,13 @@ def rollout(
 
     with progress_bar() as progress:
         options = Options(
-            overrides=overrides or (), backend=backend, frr=frr, check_sources=checks or (), out=out, progress=progress
+            overrides=overrides or (),
+            backend=backend,
+            kernel=kernel,
+            frr=frr,
+            check_sources=checks or (),
+            out=out,
+            progress=progress,
         )
         report = workflow.rollout(before, after, options, stages=stage or (), by=by, drain=drain)
     finish(report, format, verbose, out)

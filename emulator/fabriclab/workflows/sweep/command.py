@@ -11,6 +11,8 @@ from ...cli.options import (
     Format,
     FormatOption,
     FrrOption,
+    KernelName,
+    KernelOption,
     LabArgument,
     OutOption,
     SetOption,
@@ -34,6 +36,7 @@ def sweep(
     overrides: SetOption = None,
     checks: CheckOption = None,
     backend: BackendOption = BackendName.NETNS,
+    kernel: KernelOption = KernelName.AUTO,
     frr: FrrOption = None,
     format: FormatOption = Format.TABLE,
     verbose: VerboseOption = False,
@@ -45,7 +48,13 @@ def sweep(
 
     with progress_bar() as progress:
         options = Options(
-            overrides=overrides or (), backend=backend, frr=frr, check_sources=checks or (), out=out, progress=progress
+            overrides=overrides or (),
+            backend=backend,
+            kernel=kernel,
+            frr=frr,
+            check_sources=checks or (),
+            out=out,
+            progress=progress,
         )
         report = workflow.sweep(lab, options, depth=depth, symmetry=not no_symmetry, jobs=jobs, scheduler=scheduler)
     finish(report, format, verbose, out)

@@ -1,0 +1,1 @@
+"""Guest kernels, which run a lab that needs more than the machine's own kernel has."""

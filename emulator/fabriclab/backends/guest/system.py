@@ -1,0 +1,54 @@
+"""Inside a guest: setting up what an operating system would, before the lab starts."""
+
+import os
+import shlex
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from .. import linux
+
+SCRATCH = Path("/dev/scratch")
+"""The guest's only writable folder. Under /dev it hides none of the machine's files, which the lab may need."""
+
+_SYSCTLS = {
+    # A daemon that the kernel killed would look like a fault of the lab.
+    "vm/panic_on_oom": "1",
+    "net/core/fb_tunnels_only_for_init_net": "1",
+    "net/core/rmem_max": str(2**26),
+    "net/core/optmem_max": str(2**20),
+    "net/ipv4/neigh/default/gc_thresh3": str(2**17),
+    "net/ipv6/neigh/default/gc_thresh3": str(2**17),
+    "kernel/threads-max": str(2**17),
+    **{f"user/max_{kind}_namespaces": str(2**16) for kind in ("user", "net", "mnt", "pid", "uts", "ipc")},
+}
+
+
+def mount_system() -> None:
+    linux.mount("devtmpfs", Path("/dev"))
+    for kind, folder in (("devpts", Path("/dev/pts")), ("tmpfs", Path("/dev/shm")), ("tmpfs", SCRATCH)):
+        folder.mkdir()
+        linux.mount(kind, folder)
+    linux.mount_kernel_view("proc", Path("/proc"))
+    linux.mount_kernel_view("sysfs", Path("/sys"))
+
+
+def set_up_kernel(modprobe: str, modules: Path) -> None:
+    """Have the kernel load its own modules when it needs them, and lift the limits that a lab could reach."""
+    (SCRATCH / "lib/modules").mkdir(parents=True)
+    (SCRATCH / "lib/modules" / modules.name).symlink_to(modules)
+    command = [modprobe, "-C", os.devnull, "-d", str(SCRATCH)]
+    helper = SCRATCH / "modprobe"
+    helper.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+    helper.chmod(0o700)
+    Path("/proc/sys/kernel/modprobe").write_text(str(helper))
+    subprocess.run([*command, "-a", "ipv6", "veth"], check=True)
+    for key, value in _SYSCTLS.items():
+        Path("/proc/sys", key).write_text(value)
+
+
+def use_legacy_iptables(frr: str | None) -> None:
+    """Make `iptables` mean the legacy back end. Each back end is one program with many names."""
+    for system in {Path("/"), Path(frr or "/").resolve()}:
+        with suppress(FileNotFoundError):
+            linux.bind(system / "usr/sbin/xtables-legacy-multi", system / "usr/sbin/xtables-nft-multi")
