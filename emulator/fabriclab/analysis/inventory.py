@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ..model.fabric import Fabric, Node, Port
-from ..model.kernel import MAIN_TABLE, Interface, RouteTable
+from ..model.kernel import Interface
 from ..model.recording import Activity, Conditions, Environment, Recording, Snapshot, StepRecord
 from .cabling import Cabling
 from .targets import require_matching
@@ -22,6 +22,10 @@ class NodeSummary:
     routes: int = 0
     addresses: dict[str, list[str]] = field(default_factory=dict)
     """By interface, with prefix lengths. Link-local addresses, 127.0.0.1 and ::1 are left out."""
+    vrfs: dict[str, list[str]] = field(default_factory=dict)
+    """The interfaces of each VRF other than the default one."""
+    vnis: list[int] = field(default_factory=list)
+    """Those that its VXLAN devices serve."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,11 @@ def _interface(port: Port, snapshot: Snapshot) -> Interface | None:
 def _summary(node: Node, snapshot: Snapshot) -> NodeSummary:
     if (state := snapshot.nodes.get(node.name)) is None:
         return NodeSummary(node.name, node.kind, node.role, "unobserved" if node.name in snapshot.unobserved else "off")
-    neighbors = state.router.bgp.neighbors if state.router and state.router.bgp else ()
+    kernel, instances = state.kernel, state.router.bgp_instances.values() if state.router else ()
+    neighbors = [each for bgp in instances for each in bgp.neighbors]
+    vrfs: dict[str, list[str]] = {vrf: [] for vrf in kernel.vrfs}
+    for name, interface in kernel.interfaces.items():
+        vrfs.get(interface.master or "", []).append(name)
     return NodeSummary(
         node.name,
         node.kind,
@@ -92,9 +100,18 @@ def _summary(node: Node, snapshot: Snapshot) -> NodeSummary:
         state.router.daemons if state.router else (),
         len(neighbors),
         sum(neighbor.established for neighbor in neighbors),
-        len(state.kernel.tables.get(MAIN_TABLE, RouteTable()).prefixes),
+        sum(len(kernel.table_of(vrf).prefixes) for vrf in ("", *vrfs)),
         {name: held for name, interface in state.kernel.interfaces.items() if (held := _routable(interface))},
+        vrfs,
+        sorted({vni for interface in kernel.interfaces.values() for vni in _vnis(interface)}),
     )
+
+
+def _vnis(interface: Interface) -> list[int]:
+    if not (vxlan := interface.vxlan):
+        return []
+    mapped = (vni for _, vni in (interface.bridging.vnis if interface.bridging else ()))
+    return [vxlan.vni] if vxlan.vni else [*mapped, *(vxlan.accepted or ())]
 
 
 def _routable(interface: Interface) -> list[str]:

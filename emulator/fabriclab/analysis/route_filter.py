@@ -32,8 +32,14 @@ class RouteFilter:
         except ValueError as error:
             raise InputError(str(error)) from None
 
-    def select(self, prefixes: Iterable[str]) -> set[str]:
+    def select_all(self, prefixes: Iterable[str]) -> list[str]:
+        """Like `select`, but an address chooses every prefix that holds it."""
         if self.range is not None:
-            return {prefix for prefix in prefixes if prefix in self.range}
-        holding = [prefix for prefix in prefixes if self.address in parse_network(prefix)]
-        return set(sorted(holding, key=lambda prefix: parse_network(prefix).prefixlen)[-1:])
+            return [prefix for prefix in prefixes if prefix in self.range]
+        return [prefix for prefix in prefixes if self.address in parse_network(prefix)]
+
+    def select(self, prefixes: Iterable[str]) -> set[str]:
+        found = self.select_all(prefixes)
+        return set(
+            found if self.address is None else sorted(found, key=lambda each: parse_network(each).prefixlen)[-1:]
+        )

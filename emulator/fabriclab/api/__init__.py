@@ -8,7 +8,7 @@ assert diff("lab.yml@main", "lab.yml")
 
 from ..analysis.explain.model import Change, Event, Explanation, Hop
 from ..checks.registry import check
-from ..checks.step import BgpPath, Fault, NextHop, Route, Step
+from ..checks.step import BgpPath, EvpnPath, Fault, NextHop, Route, Step
 from ..model.coverage import Coverage, Matched, PolicyEntry
 from ..model.design import Design
 from ..model.errors import FabriclabError, InputError, SettingError
@@ -43,6 +43,7 @@ __all__ = [
     "Design",
     "Draft",
     "Event",
+    "EvpnPath",
     "Explanation",
     "FabricParameters",
     "FabriclabError",

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 from ..analysis.cabling import Cabling
 from ..analysis.convergence import Timeline, loss_timeline, measure
 from ..analysis.endpoints import endpoints_at
+from ..analysis.explain.scopes import SessionEnd, session_ends
 from ..analysis.forwarding.anomalies import Anomalies, find_anomalies
 from ..analysis.forwarding.forwarding import Forwarding
 from ..analysis.forwarding.reachability import DataPlane, Reachability, data_plane
@@ -119,6 +120,10 @@ class StepContext:
     @cached_property
     def cabling(self) -> Cabling:
         return Cabling(self.intent.fabric, self.snapshot.conditions)
+
+    @cached_property
+    def all_sessions(self) -> list[SessionEnd]:
+        return session_ends(self.intent.fabric, self.snapshot, self.baseline)
 
     @cached_property
     def sessions(self) -> dict[str, dict[str, Session]]:

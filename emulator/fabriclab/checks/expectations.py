@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from ipaddress import ip_network
 
+from ..analysis.explain.control_plane import length_of
 from ..analysis.explain.questions import (
     why_bypassed,
     why_changed,
@@ -16,13 +17,19 @@ from ..analysis.explain.questions import (
     why_not_sent,
     why_unwanted,
 )
+from ..analysis.explain.scopes import Instance
+from ..analysis.frr.routers import valid_paths
 from ..common.text import counted, listed
 from ..model.expectation import Advertises, Expectation, HasRoute, Reach, Split, standing
 from ..model.result import Finding, Severity
 from . import registry
+from .causes.drops import drop_cause
 from .causes.explained import route_causes
 from .causes.faults import unless_cut_off
+from .causes.imports import why_imported
 from .causes.missing_routes import explain
+from .causes.overlay import Overlay
+from .causes.tenants import Tenants
 from .context import CannotJudge, Cause, StepContext, Verdict, explaining
 from .rules.advertisements import advertisement_cases
 from .rules.routes import route_cases
@@ -60,10 +67,26 @@ def _cause(context: StepContext, question: Question) -> Cause | None:
 
 
 def _ask(context: StepContext, question: Question) -> Cause | None:
+    tenants, start = context.shared(Tenants), Instance(question.node, question.vrf)
+    node, prefix = question.node, str(ip_network(question.target, strict=False))
+    if question.drop and question.drop.is_beyond_plain_routing(context):
+        return drop_cause(context, question.drop)
     if question.is_traffic:
         cause = explain(context, question.node, question.target, always=True)
         return unless_cut_off(context, question.node, question.target, cause)
-    causes, node, prefix = route_causes(context), question.node, str(ip_network(question.target, strict=False))
+    if question.in_evpn:
+        return tenants.why_not_in_evpn(node, prefix, question.tenant)
+    scoped = tenants.context_in(start)
+    is_missing = question.wanted and not (question.attributes or question.too_few_next_hops or question.carriers)
+    if scoped is not context and is_missing and not valid_paths(scoped.snapshot, node, prefix) and not question.via:
+        return tenants.explain(start, prefix, length_of(prefix), always=True)
+    if scoped is not context and not question.wanted and (imported := why_imported(context, start, prefix)):
+        return imported
+    return _ask_the_engine(scoped, question, prefix)
+
+
+def _ask_the_engine(context: StepContext, question: Question, prefix: str) -> Cause | None:
+    causes, node = route_causes(context), question.node
     explainer, via, to = causes.explainer, question.via, question.to
     if node not in context.snapshot.nodes:
         return None
@@ -127,7 +150,9 @@ def _merged(context: StepContext, broken: list[tuple[Case, Violation]], count: i
     (case, first), *rest = broken
     finding = first.finding
     if root := next(filter(None, (_cause(context, question) for question in first.questions)), None):
-        finding = replace(finding, cause=root.cause, advice=root.advice, locations=root.locations)
+        finding = replace(
+            finding, cause=context.shared(Overlay).told(root), advice=root.advice, locations=root.locations
+        )
     if not rest:
         return finding
     others = listed(f"{each.node} to {each.other}" if each.other else each.node for each, _ in rest)

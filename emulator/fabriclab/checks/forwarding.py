@@ -19,6 +19,7 @@ from .affected_traffic import AffectedTraffic, group_traffic, pairs_verdict
 from .causes.addresses import static_loop
 from .causes.drops import STALE_AGGREGATE, DropCauses
 from .causes.missing_routes import drawn_by_default
+from .causes.overlay import Overlay
 from .context import Cause, StepContext, Verdict
 from .endpoints import suggesting_endpoints
 
@@ -30,14 +31,15 @@ _BLACK_HOLE_CODES = (
     "reflection-loop",
     "kernel-out-of-sync", "no-route", "discard-route", "discard-rule", "forwarding-off", "link-down", "injected-drop",
     "no-neighbor", "rp-filter", "misdelivered", "partition", "left-lab", "unmodelled", "probes-lost",
-    "partly-delivered", "not-installed", "kernel-refused",
+    "partly-delivered", "not-installed", "kernel-refused", "vlan-drop", "tunnel-drop", "vlan-mismatch", "wrong-bridge",
+    "bond-mismatch", "vni-mismatch", "vtep-mismatch", "wrong-vrf", "route-target-mismatch", "not-imported",
 )  # fmt: skip
 _ADVICE = "take it out of the lab; or test it yourself with `fabriclab exec`, and waive `unmodelled` for that node"
 
 
 @registry.check("black-holes", codes=_BLACK_HOLE_CODES)
 def check_black_holes(context: StepContext) -> Verdict:
-    causes = DropCauses(context)
+    causes = context.shared(DropCauses)
     findings = list(_findings(context, causes)) if context.reachability.undelivered else []
     known = {(each.code, each.nodes) for each in findings if each.severity is Severity.FAILURE}
     if context.intent.endpoints is None:
@@ -52,7 +54,7 @@ def _partly_delivered(
     partial = (
         part for each in context.anomalies.partial for part in causes.split(each, chain(*each.by_source.values()))
     )
-    groups = group_traffic(context, partial, lambda undelivered, _, disposition: causes.of(undelivered, disposition))
+    groups = group_traffic(context, partial, causes.of)
     for root, affected in groups.items():
         if (root.code, root.nodes or affected.places) in known:
             continue
@@ -66,7 +68,11 @@ def _partly_delivered(
 def _drawn_by_default_route(context: StepContext, affected: AffectedTraffic) -> Cause | None:
     _, number, disposition = affected.example
     node, family = disposition.node, context.forwarding.plan.tree.families[number]
-    return drawn_by_default(context, node, family) if disposition.reason is Reason.NO_ROUTE else None
+    return (
+        drawn_by_default(context, node, family)
+        if disposition.reason is Reason.NO_ROUTE and not disposition.vrf
+        else None
+    )
 
 
 def _findings(context: StepContext, causes: DropCauses) -> Iterator[Finding]:
@@ -86,7 +92,7 @@ def _findings(context: StepContext, causes: DropCauses) -> Iterator[Finding]:
             return partition if partition and partition[1] is Severity.WARNING else probes.severity(undelivered, source)
         if not disposition.lost or disposition.reason is Reason.LOOPED:
             return None
-        return partitions.of(undelivered, source) or causes.of(part, disposition)
+        return partitions.of(undelivered, source) or causes.of(part, source, disposition)
 
     for key, affected in group_traffic(context, whole, key_of).items():
         if isinstance(key, Cause):
@@ -139,7 +145,10 @@ def _black_hole(cause: Cause, affected: AffectedTraffic, causes: DropCauses) -> 
         aggregates = listed(filter(None, (causes.aggregate_over(node, prefix) for prefix in prefixes)))
         text = f"{node} advertises {aggregates or 'an aggregate'} but has no route to {listed(prefixes)}"
         cause = replace(cause, cause=text)
-    return affected.finding(cause, Severity.FAILURE, f"{affected.description} is dropped at {listed(affected.places)}")
+    cause = replace(cause, cause=affected.context.shared(Overlay).told(cause))
+    vrfs = sorted({each.vrf for each in affected.dispositions if each.vrf})
+    where = listed(affected.places) + (f", in VRF {listed(vrfs)}" if vrfs else "")
+    return affected.finding(cause, Severity.FAILURE, f"{affected.description} is dropped at {where}")
 
 
 def _partition(severity: Severity, affected: AffectedTraffic) -> Finding:
@@ -180,7 +189,8 @@ def _loop(affected: AffectedTraffic) -> Finding:
     )
     advice = "correct one of these routes, or back a shorter prefix with a discard route"
     cause = Cause("loop", f"it follows {listed(routes)}", advice)
-    if static := static_loop(affected.context, disposition.cycle, number, source.header.sources):
+    is_plain = not (disposition.vrf or disposition.tunnel)
+    if is_plain and (static := static_loop(affected.context, disposition.cycle, number, source.header.sources)):
         cause = replace(cause, cause="; ".join(filter(None, [cause.cause, static.cause])), locations=static.locations)
     return affected.finding(cause, Severity.FAILURE, f"{affected.description} loops between {listed(affected.places)}")
 

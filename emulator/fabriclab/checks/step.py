@@ -7,7 +7,9 @@ from ipaddress import ip_network
 from types import MappingProxyType
 
 from ..analysis.endpoints import endpoints
+from ..analysis.explain.control_plane import details_of
 from ..analysis.explain.model import Explanation
+from ..analysis.explain.scopes import internal_name, vrf_names
 from ..analysis.forwarding.fib import is_usable
 from ..analysis.forwarding.forwarding import Forwarding
 from ..analysis.forwarding.trace import trace_target
@@ -16,10 +18,11 @@ from ..analysis.targets import require_known
 from ..model.errors import InputError
 from ..model.fabric import Link, Node, Port
 from ..model.intent import Intent
-from ..model.kernel import MAIN_TABLE, HopGroup, RouteTable
+from ..model.kernel import HopGroup
 from ..model.recording import NodeState, Recording, Snapshot, StepRecord
 from ..model.result import Finding, Severity, Trace
 from .causes import queries
+from .causes.overlay import Overlay
 from .context import StepContext
 
 
@@ -35,7 +38,7 @@ class NextHop:
 
 @dataclass(frozen=True, kw_only=True)
 class Route:
-    """A route in a kernel's main table."""
+    """A route in a kernel's main table, or in a VRF's."""
 
     prefix: str
     protocol: str
@@ -45,6 +48,7 @@ class Route:
     metric: int
     next_hops: tuple[NextHop, ...]
     """Those that the kernel uses. Next hops that it has marked dead are left out."""
+    vrf: str = "default"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +71,33 @@ class BgpPath:
     med: int | None
     bandwidth: int | None
     """The link bandwidth community in bits a second, as FRR holds it."""
+    vrf: str = "default"
+    from_vrf: str | None = None
+    """The VRF that `import vrf` took the path from."""
+    from_rd: str | None = None
+    """The RD of the EVPN route that the path was imported from. `neighbor` is then the one that sent that route."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvpnPath:
+    """A path in a router's EVPN table, after inbound policy."""
+
+    type: int
+    rd: str
+    prefix: str | None
+    """A type-5 route's prefix. A host's or a VTEP's address is given as a /32 or a /128."""
+    mac: str | None
+    esi: str | None
+    neighbor: str | None
+    """None if the router originates the path."""
+    next_hop: str
+    """The VTEP that traffic is sent to."""
+    valid: bool
+    best: bool
+    vnis: tuple[int, ...]
+    route_targets: tuple[str, ...]
+    as_path: tuple[int, ...]
+    communities: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,12 +153,16 @@ class Step:
         """The lab before this step's action. None at the baseline, and for a lab that is checked as it stands."""
         return self._earlier
 
-    def routes(self, node: str, prefix: str | None = None) -> tuple[Route, ...]:
-        """The kernel's main table in both families, which is what forwards packets.
+    def vrfs(self, node: str) -> tuple[str, ...]:
+        """The names of the node's VRFs, starting with `default`."""
+        return "default", *self._state(node).kernel.vrfs
+
+    def routes(self, node: str, prefix: str | None = None, *, vrf: str = "default") -> tuple[Route, ...]:
+        """A VRF's kernel routes in both families, which are what forwards packets.
 
         `prefix` chooses routes by an address (its longest match), a prefix, or a range such as `10.0.0.0/8 le 24`.
         """
-        table = self._state(node).kernel.tables.get(MAIN_TABLE, RouteTable())
+        table = self._state(node).kernel.table_of(self._vrf(node, vrf))
         hops = [tuple(self._next_hops(node, group)) for group in table.groups]
         chosen = None
         if prefix is not None:
@@ -135,16 +170,27 @@ class Step:
             # A look-up passes over a route whose next hops are all dead.
             chosen = wanted.select(each for each, group in table.routes() if wanted.range or is_usable(group))
         return tuple(
-            Route(prefix=each, protocol=group.protocol, type=group.type, metric=group.metric, next_hops=hops[index])
+            Route(
+                prefix=each,
+                protocol=group.protocol,
+                type=group.type,
+                metric=group.metric,
+                next_hops=hops[index],
+                vrf=vrf,
+            )
             for (each, group), index in zip(table.routes(), table.group_indexes, strict=True)
             if chosen is None or each in chosen
         )
 
-    def bgp_paths(self, node: str, prefix: str | None = None) -> tuple[BgpPath, ...]:
-        """`prefix` is as for `routes`. It also raises `InputError` if the node runs no BGP."""
+    def bgp_paths(self, node: str, prefix: str | None = None, *, vrf: str = "default") -> tuple[BgpPath, ...]:
+        """`prefix` is as for `routes`. It also raises `InputError` if the node runs no BGP in that VRF."""
         router = self._state(node).router
+        if name := self._vrf(node, vrf):
+            self._require_overlay(node)
+            router = router and router.in_vrf(name)
         if router is None or router.bgp is None:
-            raise InputError(f"{node} has no BGP table in the step {self.name!r}: it runs no FRR BGP instance")
+            where = f" in VRF {name}" if name else ""
+            raise InputError(f"{node} has no BGP table in the step {self.name!r}: it runs no FRR BGP instance{where}")
         chosen = None if prefix is None else RouteFilter(str(prefix)).select(router.bgp.paths)
         return tuple(
             BgpPath(
@@ -161,22 +207,61 @@ class Step:
                 local_preference=path.local_preference,
                 med=path.med,
                 bandwidth=path.bandwidth,
+                vrf=vrf,
+                from_vrf=None if (source := details_of(path).from_vrf) is None else source or "default",
+                from_rd=details_of(path).from_rd,
             )
             for each in router.bgp.paths
             if chosen is None or each in chosen
             for path in router.bgp.paths[each]
         )
 
-    def trace(self, node: str, address: str) -> Trace:
+    def evpn_paths(self, node: str, prefix: str | None = None, *, vrf: str | None = None) -> tuple[EvpnPath, ...]:
+        """The node's EVPN table. `prefix` is as for `routes`, but an address chooses every route that holds it.
+
+        With `vrf`, only the routes that a VRF of that name made on any router, or that the node's own imports.
+        """
+        self._require_overlay(node)
+        tables = self._context.shared(Overlay).tables
+        held, wanted = tables.by_prefix(node), None if prefix is None else RouteFilter(str(prefix))
+        chosen = held if wanted is None else wanted.select_all(filter(None, held))
+        if vrf is not None:
+            require_known("VRF", vrf, vrf_names(self._record.snapshot))
+        return tuple(
+            EvpnPath(
+                type=route.type,
+                rd=route.rd,
+                prefix=each or None,
+                mac=route.mac or None,
+                esi=route.esi or path.esi or None,
+                neighbor=path.neighbor,
+                next_hop=path.next_hop,
+                valid=path.valid,
+                best=path.best,
+                vnis=path.vnis,
+                route_targets=path.route_targets,
+                as_path=path.as_path,
+                communities=path.communities,
+            )
+            for each in chosen
+            for route in held[each]
+            if vrf is None or tables.is_of(node, route, internal_name(vrf))
+            for path in route.paths
+        )
+
+    def trace(self, node: str, address: str, *, vrf: str | None = None) -> Trace:
         """Where traffic from the node to an address goes, on every path. `address` may also be a node's name."""
         self._state(node)
         snapshots = self._record.snapshot, self._recording.baseline.snapshot
-        return trace_target(self._forwarding, self._intent, *snapshots, node, str(address))
+        return trace_target(self._forwarding, self._intent, *snapshots, node, str(address), vrf)
 
-    def why(self, node: str, target: str) -> Explanation:
-        """Why the node has the route that it has to an address, a prefix or a node; or why it has none."""
+    def why(self, node: str, target: str, *, vrf: str | None = None) -> Explanation:
+        """Why the node has the route that it has to an address, a prefix or a node; or why it has none.
+
+        Without `vrf`, it looks in the one VRF that fits the target.
+        """
         self._state(node)
-        return queries.why(self._context, node, str(target))
+        return queries.why(self._context, node, str(target), vrf)
 
     def failure(
         self,
@@ -278,6 +363,15 @@ class Step:
         if node in self._intent.stand_ins:
             raise InputError(f"{node} only stands in for routers that this reduced lab does not run")
         return snapshot.nodes[node]
+
+    def _vrf(self, node: str, vrf: str) -> str:
+        require_known(f"VRF of {node}", str(vrf), self.vrfs(node))
+        return internal_name(vrf)
+
+    def _require_overlay(self, node: str) -> None:
+        router = self._state(node).router
+        if router and router.bgp and not router.covers_vrfs:
+            raise InputError("BGP in VRFs and EVPN were not recorded by the release that stored this run; run it again")
 
     def _next_hops(self, node: str, group: HopGroup) -> Iterator[NextHop]:
         for hop in (hop for hop in group.hops if not hop.dead):

@@ -1,10 +1,11 @@
 """A lab file's `expect` lists and `budget` sections."""
 
+import re
 from collections.abc import Collection, Iterable
 from ipaddress import ip_address, ip_interface
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, model_validator
 
 from ..analysis.targets import is_pattern, require_matching
 from ..common.schema import Community, Duration, KeyProblem, PrefixOrRange, Section, Share, Speed
@@ -34,6 +35,8 @@ class BudgetSection(Section):
 class RuleSection(Section):
     always: bool = False
     """It must also hold after every step of a scenario, a sweep, a rollout or a command."""
+    vrf: str | None = Field(default=None, min_length=1)
+    """The VRF of the router, or of the traffic's source: a name, `default`, or a pattern."""
 
 
 class TrafficSection(RuleSection):
@@ -49,6 +52,14 @@ class SplitSection(TrafficSection):
     tolerance: Share = 0.02
 
 
+def _route_target(value: Any) -> str:
+    if isinstance(value, int):  # YAML 1.1 reads 65001:10 as a number in base 60.
+        raise ValueError('put a route target in quotes, as in "65001:10"')
+    if not isinstance(value, str) or not (found := re.fullmatch(r"(\d+|\d+(?:\.\d+){3}):(\d+)", value)):
+        raise ValueError(f"{value!r} is not a route target; write ASN:NUMBER or ADDRESS:NUMBER, such as 65001:100")
+    return f"{'.'.join(str(int(each)) for each in found[1].split('.'))}:{int(found[2])}"
+
+
 class AttributesSection(RuleSection):
     prefix: PrefixOrRange
     """A prefix, or a range as in a prefix list: 10.0.0.0/8 ge 16 le 24."""
@@ -58,6 +69,24 @@ class AttributesSection(RuleSection):
     local_preference: NonNegativeInt | None = None
     med: NonNegativeInt | None = None
     bandwidth: Speed | None = None
+    family: Literal["unicast", "evpn"] | None = None
+    """Without it, a negative rule looks at both."""
+    route_targets: tuple[Annotated[str, BeforeValidator(_route_target)], ...] = ()
+    """The EVPN route has at least these."""
+    vni: int | None = Field(default=None, ge=1, lt=2**24)
+    """The EVPN route carries this VNI."""
+
+    _NOT_IN_EVPN: ClassVar[tuple[str, ...]] = ("local_preference", "med", "next_hops", "min_next_hops", "max_next_hops")
+
+    @model_validator(mode="after")
+    def _fits_the_family(self) -> Self:
+        of_evpn = [key for key in ("route_targets", "vni") if getattr(self, key)]
+        if of_evpn and self.family == "unicast":
+            raise KeyProblem(f"only EVPN routes have {of_evpn[0]}; leave `family` out, or write evpn", of_evpn[0])
+        for key in self._NOT_IN_EVPN if of_evpn or self.family == "evpn" else ():
+            if getattr(self, key, None) not in (None, ()):
+                raise KeyProblem(f"this rule cannot judge {key} for an EVPN route; use `route` with `vrf` alone", key)
+        return self
 
 
 class PathSection(AttributesSection):
@@ -112,6 +141,8 @@ class UpdateSection(AttributesSection):
     """A BGP neighbour's node, or a pattern."""
     next_hop: Annotated[str, AfterValidator(_next_hop)] | None = None
     """An address, or self for any address of the sender."""
+
+    _NOT_IN_EVPN = ("local_preference", "med", "as_path", "communities", "bandwidth", "next_hop", "max_as_path_length")
 
 
 class AdvertisementSection(UpdateSection):

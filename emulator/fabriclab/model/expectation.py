@@ -32,10 +32,26 @@ class Reach:
     reachable: bool = True
     always: bool = False
     kind: Literal["reach"] = "reach"
+    vrf: str | None = None
+    """The source's VRF, as users write it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _AboutRoutes:
+    vrf: str | None = None
+    """A name or a pattern, as users write it. Without one, a negative rule is about every VRF."""
+    family: Literal["unicast", "evpn"] | None = None
+    route_targets: tuple[str, ...] = ()
+    vni: int | None = None
+
+    @property
+    def is_evpn(self) -> bool:
+        """Whether only an EVPN route can match."""
+        return self.family == "evpn" or bool(self.route_targets) or self.vni is not None
 
 
 @dataclass(frozen=True)
-class HasRoute:
+class HasRoute(_AboutRoutes):
     """A router's BGP table has, or lacks, a path with the given attributes."""
 
     node: str
@@ -66,7 +82,7 @@ class HasRoute:
 
 
 @dataclass(frozen=True)
-class Advertises:
+class Advertises(_AboutRoutes):
     """A router sends, or does not send, a prefix to a neighbouring node."""
 
     node: str
@@ -101,6 +117,7 @@ class Split:
     tolerance: float = 0.02
     always: bool = False
     kind: Literal["split"] = "split"
+    vrf: str | None = None
 
 
 Expectation = Reach | HasRoute | Advertises | Split

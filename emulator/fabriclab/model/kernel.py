@@ -189,6 +189,13 @@ class KernelState:
             if effect.scope in scopes and (family is None or effect.family in (None, family))
         )
 
+    def table_of(self, vrf: str) -> RouteTable:
+        """A VRF's routes. Its table also has its own addresses, which the main table has not, so those are left out."""
+        if not vrf:
+            return self.tables.get(MAIN_TABLE, RouteTable())
+        routes = self.tables.get(self.vrfs.get(vrf, 0), RouteTable()).routes()
+        return RouteTable.of(route for route in routes if route[1].type != "local")
+
     def routes_to(self, prefix: str, vrf: str = "") -> list[HopGroup]:
         """A VRF's routes for exactly this prefix, the lowest metric first. The default VRF has no name."""
         table = self.tables.get(self.vrfs.get(vrf, 0) if vrf else MAIN_TABLE, RouteTable())

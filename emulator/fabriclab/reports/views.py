@@ -103,6 +103,8 @@ def inventory_view(inventory: Inventory, in_full: bool = False) -> Document:
     ]
     table = Table(columns("Node", "Role", "State", "Daemons", numeric=("Neighbours up", "Routes")), rows)
     details = [_links_table(inventory), _addresses_table(inventory)] if in_full else []
+    vnis = [(node.name, " ".join(map(str, node.vnis))) for node in inventory.nodes if node.vnis and in_full]
+    details += [Table(columns("Node", "VNIs"), vnis)] if vnis else []
     return Document([table, *details], scope=text.fault_lines(inventory.conditions))
 
 
@@ -120,6 +122,12 @@ def _links_table(inventory: Inventory) -> Table:
 
 def _addresses_table(inventory: Inventory) -> Table:
     rows = [(node.name, name, " ".join(held)) for node in inventory.nodes for name, held in node.addresses.items()]
+    vrfs = {
+        (node.name, name): vrf for node in inventory.nodes for vrf, own in node.vrfs.items() for name in (vrf, *own)
+    }
+    if vrfs:
+        in_vrfs = [(node, vrfs.get((node, name), ""), name, held) for node, name, held in rows]
+        return Table(columns("Node", "VRF", "Interface", "Addresses"), in_vrfs)
     return Table(columns("Node", "Interface", "Addresses"), rows)
 
 

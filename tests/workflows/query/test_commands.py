@@ -72,7 +72,7 @@ def test_routes_as_a_table_and_as_json(tmp_path):
         (["leaf1", "10.0.0.0/8 le 33"], "did you mean '10.0.0.0/8 le 32'"),
         (["10.1.2.1/24"], "did you mean 10.1.2.0/24"),
         (["leaf1", "10.1.2"], "not an address, a prefix or a range"),
-        (["--vrf", "red"], "only the default VRF is recorded"),
+        (["--vrf", "red"], "no VRF is called 'red'"),
         (["spine1"], "spine1 has no power"),
     ],
 )

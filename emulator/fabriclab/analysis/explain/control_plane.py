@@ -76,6 +76,11 @@ def details_of(path: BgpPath) -> PathDetails:
     return path.details or _NO_DETAILS
 
 
+def is_imported(path: BgpPath) -> bool:
+    """Whether a VRF took the path from EVPN or from another VRF."""
+    return path.details is not None and (path.details.from_rd is not None or path.details.from_vrf is not None)
+
+
 def as_path_of(path: BgpPath) -> str:
     return details_of(path).as_path or " ".join(map(str, path.as_path))
 
@@ -173,9 +178,12 @@ class ControlPlane:
         return self.sessions[session.peer].get(session.mirror.name) if session.peer and session.mirror else None
 
     def source_of(self, node: str, path: BgpPath) -> Session | None:
-        return self.sessions[node].get(path.neighbor or "")
+        return None if is_imported(path) else self.sessions[node].get(path.neighbor or "")
 
     def sender_of(self, node: str, path: BgpPath) -> str:
+        if is_imported(path):
+            vrf = details_of(path).from_vrf
+            return "EVPN" if vrf is None else f"VRF {vrf or 'default'}"
         session = self.source_of(node, path)
         return (session.peer or session.neighbor.name) if session else path.neighbor or node
 

@@ -76,7 +76,7 @@ class Explainer:
     def _explain(self, node: str, destination: str) -> Explanation:
         plane = self.plane
         if self._is_own(node, destination):
-            own = self._best_path(node, destination)
+            own = self.best_path(node, destination)
             return Explanation(node, "", destination, destination, f"{destination} is {node}'s own address", tuple(own))
         prefix, group = plane.longest_match(node, destination) or (None, None)
         hops, others = self._route(node, prefix, group) if prefix and group else ([], [])
@@ -135,7 +135,7 @@ class Explainer:
 
     def _route(self, node: str, prefix: str, group: HopGroup) -> tuple[list[Hop], list[Hop]]:
         plane = self.plane
-        hops, others = self._best_path(node, prefix), self.other_paths(node, prefix)
+        hops, others = self.best_path(node, prefix), self.other_paths(node, prefix)
         refused = fib.not_installed(plane.snapshot, node, prefix)
         if group.protocol == "bgp":
             what = f"it {self._ways(node, group)}" if group.hops else "a discard route for it"
@@ -148,7 +148,7 @@ class Explainer:
         installed = Hop(node, Event.INSTALLED, text, prefix, lines=lines)
         return [installed], [*hops[-2:], *filter(None, [refused]), *others]
 
-    def _best_path(self, node: str, prefix: str) -> list[Hop]:
+    def best_path(self, node: str, prefix: str) -> list[Hop]:
         best = self.plane.best(node, prefix)
         return self.along(trail(self.plane, node, prefix, best), prefix) if best else []
 

@@ -10,9 +10,9 @@ from ...model.bgp import BgpPath
 from ...model.kernel import MAIN_TABLE, HopGroup, KernelState, RouteTable
 from ...model.recording import RouterState, Snapshot
 from ...model.result import SourceLine
-from ..frr.config import FrrConfig, Statement, parse_config
+from ..frr.config import FrrConfig, Statement
 from ..frr.policy import Ending, PolicyResult, PolicyRoute, apply_route_map
-from ..frr.routers import router_of
+from ..frr.routers import router_of, statements_of
 from .model import Event, Hop
 
 _NEVER_INSTALLED = "255"
@@ -37,7 +37,7 @@ def unresolved(snapshot: Snapshot, node: str, address: str, neighbor: str) -> Ho
     route = longest_route(snapshot.nodes[node].kernel, address)
     if not route or not route[1].hops:
         return None
-    config, ip = parse_config(router.config), _ip(address)
+    config, ip = statements_of(router), _ip(address)
 
     def hop(text: str, advice: str, lines: Iterable[Statement]) -> Hop:
         located = _lines(node, router, lines)
@@ -76,7 +76,7 @@ def not_installed(snapshot: Snapshot, node: str, prefix: str) -> Hop | None:
 class _Installation:
     def __init__(self, node: str, router: RouterState, kernel: KernelState, prefix: str, best: BgpPath) -> None:
         self._node, self._router, self._kernel, self._prefix, self._best = node, router, kernel, prefix, best
-        self._config, self._ip = parse_config(router.config), _ip(prefix)
+        self._config, self._ip = statements_of(router), _ip(prefix)
         self._bgp = [line for line in self._config.bgp.statements if line.ip_version == ip_network(prefix).version]
 
     def explain(self, routes: list[HopGroup]) -> Hop:

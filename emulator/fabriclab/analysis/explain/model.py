@@ -11,6 +11,10 @@ class Event(StrEnum):
 
     ORIGINATED = "originated"
     NOT_ORIGINATED = "not-originated"
+    EXPORTED = "exported"
+    """A VRF's route became an EVPN route."""
+    IMPORTED = "imported"
+    """A VRF took the route from EVPN, or from another VRF."""
     SENT = "sent"
     NOT_SENT = "not-sent"
     SESSION_DOWN = "session-down"
@@ -79,3 +83,5 @@ class Explanation:
     """Why the node lacks a route that the lab has, or that it should have. It is also among the hops or others."""
     other_destinations: tuple[str, ...] = ()
     """The target node's other addresses."""
+    vrf: str = "default"
+    """The node's VRF that was looked in."""

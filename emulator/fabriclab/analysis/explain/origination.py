@@ -9,7 +9,7 @@ from ...model.result import SourceLine
 from ..frr.config import Statement
 from ..frr.policy import PolicyRoute, apply_route_map
 from ..frr.policy_lists import prefix_numbers
-from .control_plane import ControlPlane, covering, covers, length_of, version_of, written_prefix
+from .control_plane import ControlPlane, covering, covers, is_imported, length_of, version_of, written_prefix
 from .crossing import look_further
 from .model import Event, Hop
 from .policy_text import denial, permission, unknown_clause
@@ -20,6 +20,8 @@ def originated(plane: ControlPlane, stage: Stage, prefix: str) -> Hop:
     node, origin, path = stage.node, stage.origin, stage.path
     if not origin and path:
         sender = plane.sender_of(node, path)
+        if is_imported(path):
+            return Hop(node, Event.IMPORTED, f"{node} imports the route from {sender}", prefix)
         if path.stale:
             return Hop(sender, Event.ORIGINATED, f"{sender} sent the route before its session ended", prefix, node)
         kind = plane.fabric.nodes[sender].kind if sender in plane.fabric.nodes else None

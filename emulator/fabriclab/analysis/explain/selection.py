@@ -12,7 +12,7 @@ from ...model.bgp import BgpPath
 from ...model.result import SourceLine
 from ..frr.routers import local_preference
 from ..frr.sessions import Session
-from .control_plane import ControlPlane, Peering, as_path_of, details_of, disputed, nodes_of, version_of
+from .control_plane import ControlPlane, Peering, as_path_of, details_of, disputed, is_imported, nodes_of, version_of
 from .crossing import look_further, unusable
 from .model import Event, Hop
 from .trail import Setter, setters, trail
@@ -47,6 +47,8 @@ def selection(plane: ControlPlane, node: str, prefix: str, path: BgpPath) -> Hop
 
 
 def _name(plane: ControlPlane, node: str, path: BgpPath) -> str:
+    if is_imported(path):
+        return f"the path from {plane.sender_of(node, path)}" + (f" by {path.next_hop}" if path.neighbor else "")
     if not path.neighbor:
         return "its own path"
     twins = [each for each in plane.sessions[node].values() if each.peer == plane.sender_of(node, path)]

@@ -8,7 +8,16 @@ from ...model.kernel import HopGroup
 from ..frr.config import Statement
 from ..frr.policy import PolicyResult, PolicyRoute, apply_route_map
 from ..frr.sessions import Session
-from .control_plane import ControlPlane, HeldRoute, details_of, length_of, protocol_of, version_of, written_prefix
+from .control_plane import (
+    ControlPlane,
+    HeldRoute,
+    details_of,
+    is_imported,
+    length_of,
+    protocol_of,
+    version_of,
+    written_prefix,
+)
 from .prediction import Prediction, predict_receiving, predict_sending
 
 
@@ -42,7 +51,7 @@ class Setter:
 def trail(plane: ControlPlane, node: str, prefix: str, path: BgpPath) -> list[Stage]:
     """From the origin to `node`. It starts at the first router that was observed, if the origin was not."""
     stages: list[Stage] = []
-    while path.neighbor is not None:
+    while path.neighbor is not None or is_imported(path):
         session = plane.source_of(node, path)
         far = plane.far_end(session) if session else None
         if not session or not far or path.stale or any(each.path is path and each.node == node for each in stages):

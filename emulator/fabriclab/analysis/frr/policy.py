@@ -48,6 +48,11 @@ _UNREAD_SETS = {
     "sr-te", "table", "evpn", "l3vpn", "ipv4", "min-metric", "max-metric",
 }  # fmt: skip
 _FAMILIES = {"ip": 4, "ipv6": 6}
+_EVPN_TYPES = {
+    word: number
+    for number, name in enumerate(("ead", "macip", "multicast", "es", "prefix"), 1)
+    for word in (name, str(number))
+}
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,10 @@ class PolicyRoute:
     interface: str | None = None
     peer: tuple[str, ...] | None = None
     """The names of the neighbour that it came from: its address or interface, and its peer group."""
+    type: int | None = None
+    """The type of an EVPN route."""
+    vni: frozenset[str] = frozenset()
+    """The VNIs that an EVPN route carries."""
     unknown: frozenset[str] = frozenset()
     """The attributes whose values here mean nothing."""
 
@@ -363,6 +372,12 @@ def _match(config: FrrConfig, line: Statement, route: PolicyRoute) -> Clause:
         return Clause(line, matched if known and attribute not in route.unknown else None, attribute)
 
     match line.words[1:]:
+        case ("evpn", "route-type", name) if route.type and name in _EVPN_TYPES:
+            return by_value("type", route.type == _EVPN_TYPES[name])
+        case ("evpn", "vni", number) if route.type in (2, 5):
+            return by_value("vni", number in route.vni, route.vni)
+        case ("ip" | "ipv6", "address", "prefix-list", _) if route.type in (1, 3, 4):  # Such a route has no prefix.
+            return by_value("type", False)
         case ("ip" | "ipv6" as family, "address", "prefix-list", name):
             return _by_list(config, line, PREFIX_LISTS[_FAMILIES[family]], name, route, "prefix")
         case ("ip" | "ipv6" as family, "address", name):

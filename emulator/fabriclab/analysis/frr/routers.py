@@ -1,5 +1,6 @@
 """Accessors for a snapshot's routers. They return nothing for a node that is off, unobserved or not a router."""
 
+from dataclasses import dataclass
 from ipaddress import ip_network
 
 from ...model.bgp import BgpPath, BgpState
@@ -10,6 +11,18 @@ from .config import FrrConfig, Statement, parse_config
 from .sessions import Session
 
 DEFAULT_LOCAL_PREFERENCE = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScopedRouter(RouterState):
+    """A router as an explanation sees one part of it, such as a VRF. It is never stored."""
+
+    view: FrrConfig
+    """The lines of that part, in the place of the whole config."""
+
+
+def statements_of(router: RouterState) -> FrrConfig:
+    return router.view if isinstance(router, ScopedRouter) else parse_config(router.config)
 
 
 def router_of(snapshot: Snapshot, node: str | None, vrf: str = "") -> RouterState | None:
@@ -29,7 +42,7 @@ def evpn_of(snapshot: Snapshot, node: str | None) -> EvpnState | None:
 
 def config_of(snapshot: Snapshot, node: str | None, vrf: str = "") -> FrrConfig:
     router = router_of(snapshot, node)
-    return parse_config(router.config if router else "").in_vrf(vrf)
+    return (statements_of(router) if router else parse_config("")).in_vrf(vrf)
 
 
 def spellings(prefix: str) -> list[str]:

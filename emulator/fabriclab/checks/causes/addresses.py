@@ -11,6 +11,7 @@ from ...analysis.frr.routers import bgp_of, config_of
 from ...analysis.intent.addresses import InterfaceAddress, kernel_addresses, parse_addresses, speaks_a_protocol
 from ...common.text import listed
 from ...model.fabric import Port
+from ...model.kernel import Interface, vrf_of
 from ...model.recording import Snapshot
 from ..context import Cause, StepContext
 from .lines import Lines, address_lines, config_lines, either, exec_lines, lacking, no_address, route_lines
@@ -39,8 +40,14 @@ def facing(context: StepContext, port: Port) -> list[Port]:
     segment = context.cabling.segment(port)
     states = ((far, context.snapshot.nodes.get(far.node)) for far in segment)
     interfaces = ((far, state.kernel.interfaces.get(far.interface)) for far, state in states if state)
-    plain = [far for far, interface in interfaces if interface and not interface.master]
+    plain = [
+        far for far, interface in interfaces if interface and not _is_switched(context.snapshot, far.node, interface)
+    ]
     return plain if len(plain) == len(segment) else []
+
+
+def _is_switched(snapshot: Snapshot, node: str, interface: Interface) -> bool:
+    return bool(interface.master) and not vrf_of(snapshot.nodes[node].kernel.interfaces, interface.name)
 
 
 def misplaced(context: StepContext, node: str, address: str) -> Cause | None:
@@ -134,10 +141,10 @@ def colliding(context: StepContext, addresses: dict[Port, InterfaceAddress]) -> 
 def no_neighbor(context: StepContext, disposition: Disposition, number: int) -> Cause | None:
     """Why nobody answers for a route's gateway, or for a destination on a connected subnet."""
     node, snapshot, tree = disposition.node, context.snapshot, context.forwarding.plan.tree
-    route = context.forwarding.fibs[node].look_up(number, "lo", frozenset())
-    if not isinstance(route, FibEntry):
-        return None
-    for hop in route.group.hops:
+    # The loss does not say in which VRF it was, but it names the interface.
+    vrfs = ("", *snapshot.nodes[node].kernel.vrfs)
+    routes = (context.forwarding.fibs[node].look_up(number, "lo", frozenset(), vrf) for vrf in vrfs)
+    for hop in (hop for route in routes if isinstance(route, FibEntry) for hop in route.group.hops):
         port, address = Port(node, hop.interface), hop.gateway or str(tree.address_in(number))
         if disposition.detail != f"no neighbour of {port} has {address}":
             continue

@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from ipaddress import ip_network
+from functools import partial
+from ipaddress import ip_address, ip_network
+from typing import NamedTuple
 
 from ...analysis.explain.control_plane import length_of, version_of
+from ...analysis.explain.scopes import Instance
 from ...analysis.forwarding.fib import DISCARD_TYPES
-from ...analysis.forwarding.flow import Disposition, Reason
+from ...analysis.forwarding.flow import Disposition, Flow, Hop, Reason, arrivals
+from ...analysis.forwarding.plan import TrafficSource
 from ...analysis.forwarding.reachability import Undelivered
 from ...analysis.frr.routers import bgp_of
 from ...common.text import listed
@@ -14,8 +18,11 @@ from ...model.kernel import LOCAL_TABLE, MAIN_TABLE, RouteTable
 from ..context import Cause, StepContext, explaining
 from .explained import route_causes
 from .lines import exec_lines
-from .missing_routes import explain, failed_exec, first_loss
+from .missing_routes import failed_exec, first_loss
 from .outside_bgp import with_lines
+from .overlay import Overlay
+from .segments import Segments
+from .tenants import Tenants
 
 STALE_AGGREGATE = "stale-aggregate"
 
@@ -26,49 +33,108 @@ _ADVICE = {
     Reason.LINK_DOWN: "let a routing protocol withdraw the route, or turn graceful restart off",
     Reason.NO_NEIGHBOR: "check the addresses and ARP settings at both ends, and the cabling",
     Reason.INJECTED_DROP: "drain the link, or let BFD take it down",
+    Reason.VLAN_DROP: "compare the VLANs at both ends, with `bridge vlan show`",
+    Reason.TUNNEL_DROP: "compare the tunnel's two ends, with `ip -d link show type vxlan` and `show evpn vni`",
     Reason.MISDELIVERED: "give the address to one node only",
 }
 _NO_ROUTE = Cause(
     "no-route", "there is no route to it there", "look further with `fabriclab why RUN NODE ADDRESS` on that node"
 )
 _FOR_LACK_OF_A_ROUTE = (Reason.NO_ROUTE, Reason.DISCARD_ROUTE, Reason.LEFT_LAB)
+_BETWEEN_HOPS = (Reason.NO_NEIGHBOR, Reason.LINK_DOWN, Reason.VLAN_DROP, Reason.TUNNEL_DROP)
+# After so many, traffic that is lost in the same way shares one answer.
+_SEGMENTS_EXPLAINED = 500
+
+
+class Drop(NamedTuple):
+    """Some traffic, and one of the ways in which it is lost."""
+
+    flow: Flow
+    origin: Hop
+    address: str
+    tenant: str | None
+    end: Disposition
+
+    def is_beyond_plain_routing(self, context: StepContext) -> bool:
+        if self.end.reason in _BETWEEN_HOPS:
+            return context.shared(Segments).has_devices
+        return bool(self.end.tunnel) or context.shared(Tenants).has_vrfs
+
+
+def drop_cause(context: StepContext, drop: Drop) -> Cause | None:
+    """The cause that a finding gives, for any traffic. None if it would only restate where that ends."""
+    causes, number = context.shared(DropCauses), context.forwarding.plan.tree.class_of(ip_address(drop.address))
+    cause = causes.between_hops(drop) or causes.of_class(drop.end, number, drop.tenant)
+    return None if cause == _NO_ROUTE or (cause.cause == drop.end.detail and not cause.locations) else cause
 
 
 class DropCauses:
     def __init__(self, context: StepContext) -> None:
         self._context = context
-        self._known: dict[tuple[Disposition, int], Cause] = {}
+        self._known: dict[tuple[Disposition, int, str | None], Cause] = {}
+        self._on_segments: dict[tuple[Disposition, int, str | None], Cause | None] = {}
 
-    def of(self, undelivered: Undelivered, disposition: Disposition) -> Cause:
-        return self._of_class(disposition, undelivered.classes[0])
+    def of(self, undelivered: Undelivered, source: TrafficSource, disposition: Disposition) -> Cause:
+        key = disposition, undelivered.classes[0], _tenant_of(undelivered)
+        if disposition.reason in _BETWEEN_HOPS and self._context.shared(Segments).has_devices:
+            if len(self._on_segments) >= _SEGMENTS_EXPLAINED and key not in self._on_segments:
+                key = disposition, -1, None
+            if key not in self._on_segments:
+                forwarding, number = self._context.forwarding, undelivered.classes[0]
+                flow, origin = forwarding.flow(number, source.header), forwarding.origin(source.node, source.vrf)
+                address = forwarding.plan.tree.address_in(number) or forwarding.plan.tree.networks[number][0]
+                self._on_segments[key] = self.between_hops(Drop(flow, origin, str(address), key[2], disposition))
+            if cause := self._on_segments[key]:
+                return cause
+        return self.of_class(disposition, undelivered.classes[0], _tenant_of(undelivered))
+
+    def between_hops(self, drop: Drop) -> Cause | None:
+        """A flood ends in many places, so the cause is looked for from the last node that routed the packet."""
+        context, end = self._context, drop.end
+        if end.reason not in _BETWEEN_HOPS or not (segments := context.shared(Segments)).has_devices:
+            return None
+        with explaining(context):
+            if end.tunnel:
+                cause = segments.why_lost(end.node, end.vrf, end.tunnel) if end.node in context.snapshot.nodes else None
+                return cause and self._in_tunnel(cause, end)
+            hops = (hop for hop in arrivals(drop.flow, drop.origin) if end in drop.flow.decision(hop).ends)
+            return next(filter(None, (segments.why_lost(hop.node, hop.vrf, drop.address) for hop in hops)), None)
+        return None
+
+    def _in_tunnel(self, cause: Cause, disposition: Disposition) -> Cause:
+        self._context.shared(Overlay).vteps[cause][disposition.tunnel] = None
+        return cause
 
     def split(self, undelivered: Undelivered, dispositions: Iterable[Disposition]) -> list[Undelivered]:
         """The traffic in parts with equal causes. Prefixes that are dropped alike may be lost by different lines."""
         if len(undelivered.classes) == 1:
             return [undelivered]
         routed = [each for each in dict.fromkeys(dispositions) if each.reason in _FOR_LACK_OF_A_ROUTE]
-        first: dict[int | None, int] = {}
+        first, tenant = dict[int | None, int](), _tenant_of(undelivered)
         parts: dict[tuple[Cause, ...], list[int]] = {}
         for number in undelivered.classes if routed else ():
             # Once the step's work is used up no cause is looked for, so the rest share one answer.
             exhausted = route_causes(self._context).explainer.losses.is_exhausted
-            example = first.setdefault(None if exhausted else self._owned(number), number)
-            parts.setdefault(tuple(self._of_class(each, example) for each in routed), []).append(number)
+            example = first.setdefault(None if exhausted else self._owned(number, tenant), number)
+            parts.setdefault(tuple(self.of_class(each, example, tenant) for each in routed), []).append(number)
         if len(parts) < 2:
             return [undelivered]
         return [replace(undelivered, classes=tuple(numbers)) for numbers in parts.values()]
 
-    def _of_class(self, disposition: Disposition, number: int) -> Cause:
-        key = disposition, number
+    def of_class(self, disposition: Disposition, number: int, tenant: str | None) -> Cause:
+        if disposition.tunnel:
+            outer = self._context.forwarding.plan.tree.class_of(ip_address(disposition.tunnel))
+            return self._in_tunnel(self.of_class(disposition._replace(tunnel=""), outer, disposition.vrf), disposition)
+        key = disposition, number, tenant
         if key not in self._known:
             self._known[key] = Cause(disposition.reason.value, disposition.detail or _NO_ROUTE.cause)
             with explaining(self._context):
-                self._known[key] = with_lines(self._context, self._find(*key), *key)
+                self._known[key] = with_lines(self._context, self._find(*key), disposition, number)
         return self._known[key]
 
-    def _owned(self, number: int) -> int:
+    def _owned(self, number: int, tenant: str | None) -> int:
         """The class of the endpoint's prefix that holds this one."""
-        claim = self._context.forwarding.plan.claims[number]
+        claim = self._context.forwarding.plan.claim(number, tenant)
         return claim.prefix if claim else number
 
     def aggregate_over(self, node: str, prefix: str) -> str | None:
@@ -81,10 +147,11 @@ class DropCauses:
                 return outer
         return None
 
-    def _find(self, disposition: Disposition, number: int) -> Cause:
-        node, plan = disposition.node, self._context.forwarding.plan
-        claim = plan.claims[number]
-        owned = plan.tree.networks[self._owned(number)]
+    def _find(self, disposition: Disposition, number: int, tenant: str | None) -> Cause:
+        node, plan, tenants = disposition.node, self._context.forwarding.plan, self._context.shared(Tenants)
+        claim, start = plan.claim(number, tenant), Instance(node, disposition.vrf)
+        owned = plan.tree.networks[self._owned(number, tenant)]
+        explain = partial(tenants.explain, start, str(owned), tenant=tenant)
         if disposition.reason is Reason.NO_NEIGHBOR and claim:
             owners = (owner.node for owner in claim.owners if owner.node in self._context.snapshot.nodes)
             if cause := next(filter(None, (failed_exec(self._context, owner) for owner in owners)), None):
@@ -92,20 +159,22 @@ class DropCauses:
         if disposition.reason in _ADVICE:
             return Cause(disposition.reason.value, disposition.detail, _ADVICE[disposition.reason], (node,))
         if disposition.reason is Reason.LEFT_LAB:
-            return explain(self._context, node, str(owned)) or Cause("left-lab", disposition.detail, None, (node,))
+            return explain() or Cause("left-lab", disposition.detail, None, (node,))
         if disposition.reason is Reason.NO_ROUTE:
-            return explain(self._context, node, str(owned)) or _NO_ROUTE
-        if ruled := _by_policy_rule(self._context, node, disposition.detail):
+            return explain() or _NO_ROUTE
+        if not start.vrf and (ruled := _by_policy_rule(self._context, node, disposition.detail)):
             return ruled
-        discard = Cause("discard-route", f"{node} has a discard route for {disposition.detail}", "remove it", (node,))
+        text = f"{node} has a discard route for {disposition.detail}" + (f" in VRF {start.vrf}" if start.vrf else "")
+        discard = Cause("discard-route", text, "remove it", (node,))
         if ip_network(disposition.detail).prefixlen > owned.prefixlen:
             return discard
         longer = length_of(disposition.detail) + 1
-        if self.aggregate_over(node, str(owned)):
+        if not start.vrf and self.aggregate_over(node, str(owned)):
             return self._behind_aggregate(node, str(owned), longer)
         if disposition.detail == str(owned):
-            return _outranking(self._context, node, str(owned)) or discard
-        return explain(self._context, node, str(owned), longer) or discard
+            static = _outranking(tenants.context_in(start), node, str(owned))
+            return tenants.in_words(start, static) if static else discard
+        return explain(longer) or discard
 
     def _behind_aggregate(self, node: str, prefix: str, shortest: int) -> Cause:
         """The aggregate is to blame if a fault took the route. If a config did, no way of aggregating would help."""
@@ -124,6 +193,10 @@ class DropCauses:
         if any(each.node == node and each.condition == "any" for each in self._context.intent.aggregates):
             return "policy.aggregation.mode: conditional"
         return f"advertise the aggregate only while {node} has all of its parts, or give {node} a backup path"
+
+
+def _tenant_of(undelivered: Undelivered) -> str | None:
+    return next((owner.tenant for owner in undelivered.owners), None)
 
 
 def _by_policy_rule(context: StepContext, node: str, prefix: str) -> Cause | None:

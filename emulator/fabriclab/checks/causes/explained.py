@@ -7,6 +7,7 @@ from functools import cache
 from ...analysis.explain.control_plane import ControlPlane
 from ...analysis.explain.engine import Explainer
 from ...analysis.explain.model import Event, Explanation, Hop
+from ...analysis.explain.scopes import Views, VrfScope
 from ...analysis.frr.references import undefined_references
 from ...analysis.frr.sessions import DownReason, Session
 from ..context import Cause, StepContext
@@ -19,8 +20,11 @@ class RouteCauses:
     def __init__(self, context: StepContext) -> None:
         self._context = context
         release = context.recording.environment.versions.get("frr", "")
-        plane = ControlPlane(context.intent.fabric, context.snapshot, context.sessions, release)
-        baseline = None if context.is_baseline else ControlPlane(context.intent.fabric, context.baseline, {}, release)
+        fabric, default = context.intent.fabric, VrfScope("")
+        plane = ControlPlane(fabric, Views(context.snapshot).of(default), context.sessions, release)
+        baseline = (
+            None if context.is_baseline else ControlPlane(fabric, Views(context.baseline).of(default), {}, release)
+        )
         self.baseline = baseline
         self._causes: dict[object, Cause] = {}
         self._of_sessions: dict[Hop, Cause] = {}
@@ -41,7 +45,7 @@ class RouteCauses:
 
     def _why_broken(self, node: str, neighbor: str, version: int) -> Hop | None:
         session = self._context.sessions[node][neighbor]
-        cause = _why_broken(self._context, session, version)
+        cause = why_broken(self._context, session, version)
         if not cause:
             return None
         hop = Hop(node, Event.SESSION_DOWN, cause.cause, peer=session.peer, lines=cause.locations, advice=cause.advice)
@@ -65,7 +69,7 @@ def explain_route(context: StepContext, node: str, target: str) -> Explanation:
     return route_causes(context).explainer.explain(node, target)
 
 
-def _why_broken(context: StepContext, session: Session, family: int) -> Cause | None:
+def why_broken(context: StepContext, session: Session, family: int) -> Cause | None:
     """Why a session carries no routes of a family at all."""
     neighbor, peer = session.neighbor, session.peer or ""
     if not neighbor.established:

@@ -30,7 +30,9 @@ def either(*sides: Lines) -> Lines:
 def block(snapshot: Snapshot, node: str, *words: str) -> Lines:
     """The lines that open a block of the default VRF, such as `router bgp`."""
     found = config_of(snapshot, node).find(*words)
-    return config_lines(snapshot, node, (each for each in found if each.words == each.block and not each.vrf))
+    return config_lines(
+        snapshot, node, (each for each in found if each.block and each.starts(*each.block) and not each.vrf)
+    )
 
 
 def family_block(snapshot: Snapshot, node: str, family: int) -> Lines:
@@ -87,3 +89,17 @@ def route_lines(snapshot: Snapshot, node: str, family: int) -> list[tuple[str, S
         elif prefixes := parse_addresses(words):
             found.append((str(prefixes[0].network), line))
     return found
+
+
+def device_lines(snapshot: Snapshot, port: Port, *words: str) -> Lines:
+    """The last `exec` line that has these words and acts on a device, or else the place where one is missing."""
+    own = tuple(line for line in exec_lines(snapshot, port.node, port.interface) if _acts_on(line, port.interface))
+    fitting = tuple(line for line in own if set(words) <= set(line.text.split()))
+    return fitting[-1:] or lacking(own or exec_lines(snapshot, port.node))
+
+
+def _acts_on(line: SourceLine, device: str) -> bool:
+    """A line may also name a device as another's master or parent."""
+    words = line.text.split()
+    before = words[words.index(device) - 1]
+    return before not in ("master", "link", "vrf") and not (before == "dev" and "vxlan" in words)

@@ -90,4 +90,6 @@ def with_lines(context: StepContext, cause: Cause, disposition: Disposition, num
         return cause
     if disposition.reason is Reason.NO_NEIGHBOR:
         return no_neighbor(context, disposition, number) or cause
+    if disposition.vrf and disposition.reason is Reason.DISCARD_ROUTE:
+        return cause  # The lines that would be found are those of the default VRF.
     return replace(cause, locations=setting_lines(context, disposition, context.forwarding.plan.tree.families[number]))

@@ -19,7 +19,8 @@ from ...model.expectation import Advertises
 from ...model.fabric import NodeKind
 from ...model.result import Finding, Severity
 from ..context import CannotJudge
-from .scope import Case, Question, Scope, Violation, attributes_of, differences, family_of
+from .evpn import EvpnRule, evpn_sessions
+from .scope import Case, Question, Scope, Violation, attributes_of, differences, family_of, in_vrf
 
 _NOT_CAPTURED = (
     "the attributes that {node} sends were not recorded; they are for a router that an expectation of the lab file "
@@ -32,20 +33,47 @@ _MISSED = (
 
 
 def advertisement_cases(scope: Scope, rule: Advertises) -> Iterator[Case]:
-    has_pattern, family = is_pattern(rule.node) or is_pattern(rule.to), family_of(rule.prefix)
     receivers = matching(rule.to, scope.fabric.nodes)
     for node in scope.routers(rule.node, rule):
         if node in scope.context.snapshot.unobserved:
             yield Case(node, partial(scope.require_bgp, node))
-            continue
-        peers = _peers(scope, rule, node, receivers) if has_pattern else receivers
-        if not peers and rule.present and receivers != [node]:
-            yield Case(node, partial(_without_peer, rule, node))
-        for peer in peers:
-            pair = _Pair(scope, rule, node, peer)
-            is_cut = (rule.always or has_pattern) and scope.is_cut_from(node, peer, family)
-            if not is_cut and not pair.has_lost_its_routes():
-                yield Case(node, pair.sends if rule.present else pair.withholds, peer)
+        elif rule.vrf and not matching(rule.vrf, scope.vrf_names):
+            yield Case(node, partial(scope.without_vrf, node, rule.vrf))
+        else:
+            yield from _cases_at(scope, rule, node, receivers)
+
+
+def _cases_at(scope: Scope, rule: Advertises, node: str, receivers: list[str]) -> Iterator[Case]:
+    """A VRF's routes leave on its own sessions, and as EVPN routes on those of the default VRF."""
+    own = [] if rule.is_evpn else scope.vrfs_of(node, rule.vrf or ("default" if rule.present else "*"))
+    peers = scope.peers_by_vrf.get(node, {})
+    vrfs = [vrf for vrf in own if not peers.get(vrf, set()).isdisjoint(receivers)]
+    by_evpn = [peer for peer in receivers if rule.family != "unicast" and evpn_sessions(scope, node, peer)]
+    if rule.present and not rule.is_evpn:
+        served = {peer for vrf in vrfs for peer in peers[vrf]}
+        by_evpn = [peer for peer in by_evpn if rule.vrf not in (None, "default") and peer not in served]
+    if rule.is_evpn and (rule.present or not by_evpn):
+        by_evpn = _peers(scope, rule, node, receivers) if is_pattern(rule.node) or is_pattern(rule.to) else receivers
+    for vrf in vrfs or ([] if by_evpn else own[:1]):
+        yield from (in_vrf(case, vrf, rule) for case in _unicast_cases(scope.in_vrf(node, vrf), rule, node, receivers))
+    if not (own or by_evpn) and rule.present:
+        yield Case(node, partial(_without_peer, rule, node))
+    evpn, excuses = EvpnRule(scope, rule, node), scope.excuses(rule.node, rule) or is_pattern(rule.to)
+    for peer in by_evpn:
+        if not (excuses and scope.is_cut_from(node, peer, None)) and not evpn.has_lost_its_routes():
+            yield Case(node, partial(evpn.sends if rule.present else evpn.withholds, peer), peer)
+
+
+def _unicast_cases(scope: Scope, rule: Advertises, node: str, receivers: list[str]) -> Iterator[Case]:
+    has_pattern, family = is_pattern(rule.node) or is_pattern(rule.to), family_of(rule.prefix)
+    peers = _peers(scope, rule, node, receivers) if has_pattern else receivers
+    if not peers and rule.present and receivers != [node]:
+        yield Case(node, partial(_without_peer, rule, node))
+    for peer in peers:
+        pair = _Pair(scope, rule, node, peer)
+        is_cut = (rule.always or has_pattern) and scope.is_cut_from(node, peer, family)
+        if not is_cut and not pair.has_lost_its_routes():
+            yield Case(node, pair.sends if rule.present else pair.withholds, peer)
 
 
 def _peers(scope: Scope, rule: Advertises, node: str, receivers: Sequence[str]) -> list[str]:

@@ -1,8 +1,9 @@
-"""`route` and `no_route`: what is in a router's BGP table and in its kernel's main table."""
+"""`route` and `no_route`: what is in a VRF's BGP table and in its kernel table, or in a router's EVPN table."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
+from ...analysis.explain.control_plane import details_of, is_imported
 from ...analysis.frr.config import aliases_of, shown_name, unclear_name, without_aliases
 from ...analysis.frr.down_sessions import why_down
 from ...analysis.frr.routers import bgp_of, config_of, local_preference, router_of
@@ -16,26 +17,69 @@ from ...model.fabric import Port
 from ...model.kernel import MAIN_TABLE, HopGroup, RouteTable
 from ...model.recording import Snapshot
 from ...model.result import Finding, Severity
+from ..causes.tunnels import Tunnels
 from ..context import CannotJudge
-from .scope import Case, Question, Scope, Violation, attributes_of, differences, family_of
+from .evpn import EvpnRule, require_evpn_up
+from .scope import Case, Question, Scope, Violation, attributes_of, differences, family_of, in_vrf
 
 _ROUTING_PROTOCOLS = ("bgp", "ospf", "isis", "openfabric", "rip", "ripng", "eigrp", "babel")
 _OWN_ROUTES = "the range has the router's own routes too; `learned: true` leaves them out"
 
 
 def route_cases(scope: Scope, rule: HasRoute) -> Iterator[Case]:
-    for node in scope.routers(rule.node, rule):
-        router = _Router(scope, rule, node)
-        if not rule.present:
-            yield Case(node, router.lacks_routes)
-        elif not router.is_excused():
-            yield Case(node, router.has_routes)
+    nodes, pattern = scope.routers(rule.node, rule), rule.vrf or ("default" if rule.present else "*")
+    anywhere = any(scope.vrfs_of(node, pattern) for node in nodes)
+    for node in nodes:
+        evpn, vrfs = EvpnRule(scope, rule, node), scope.vrfs_of(node, pattern)
+        if rule.is_evpn:
+            if not evpn.has_lost_its_routes():
+                yield Case(node, evpn.has_routes if rule.present else evpn.lacks_routes)
+        elif not vrfs and not anywhere:
+            yield Case(node, partial(scope.without_vrf, node, pattern))
+        elif not vrfs and rule.present:
+            yield Case(node, partial(_without_vrf, rule, node))
+        elif vrfs:
+            cases = [in_vrf(case, vrf, rule) for vrf in vrfs for case in _unicast_cases(scope, rule, node, vrf)]
+            if (
+                not (rule.present or rule.vrf or rule.family)
+                and config_of(scope.context.snapshot, node).evpn.statements
+            ):
+                cases.append(Case(node, evpn.lacks_routes))
+            yield from [Case(node, partial(_worst, cases))] if cases else ()
+
+
+def _unicast_cases(scope: Scope, rule: HasRoute, node: str, vrf: str) -> Iterator[Case]:
+    router = _Router(scope.in_vrf(node, vrf), rule, node, vrf)
+    if not rule.present:
+        yield Case(node, router.lacks_routes)
+    elif not router.is_excused():
+        yield Case(node, router.has_routes)
+
+
+def _worst(cases: list[Case]) -> Violation | None:
+    """A node breaks a rule if one of its tables does, although another may not be fit to judge."""
+    unjudged = None
+    for case in cases:
+        try:
+            if violation := case.judge():
+                return violation
+        except CannotJudge as reason:
+            unjudged = unjudged or reason
+    if unjudged:
+        raise unjudged
+    return None
+
+
+def _without_vrf(rule: HasRoute, node: str) -> Violation:
+    message = f"{node} should have a route to {rule.prefix} in VRF {rule.vrf}, but has no such VRF"
+    return Violation(Finding("expected-route", Severity.FAILURE, (node,), message))
 
 
 class _Router:
     """One router's routes that match an expectation's prefix or range."""
 
-    def __init__(self, scope: Scope, rule: HasRoute, node: str) -> None:
+    def __init__(self, scope: Scope, rule: HasRoute, node: str, vrf: str) -> None:
+        self._vrf = vrf
         self._scope, self._context, self._rule, self._node = scope, scope.context, rule, node
         self._is_exact, self._family = parse_range(rule.prefix).is_exact, family_of(rule.prefix)
         self._paths = self._paths_in(self._context.snapshot)
@@ -49,7 +93,8 @@ class _Router:
             return False
         before = self._paths_in(self._context.baseline), self._kernel_in(self._context.baseline)
         matched = [prefix for prefix in {**before[0], **before[1]} if self._counts(prefix, *before)]
-        return self._scope.has_lost_all(self._rule.prefix, matched)
+        evpn = EvpnRule(self._scope.whole, self._rule, self._node)
+        return self._scope.has_lost_all(self._rule.prefix, matched) or (bool(self._vrf) and evpn.has_lost_its_routes())
 
     def has_routes(self) -> Violation | None:
         rule, node, prefixes = self._rule, self._node, self._prefixes()
@@ -60,7 +105,7 @@ class _Router:
         if not prefixes:
             message = f"{node} should have a route to {rule.prefix}, and has none"
             asked = [Question(node, rule.prefix)] if self._is_exact else []
-            return self._broken(message, [rule.prefix], asked)
+            return self._broken(message + self._elsewhere(), [rule.prefix], asked)
         if not (wrong := {prefix: problem for prefix in prefixes if (problem := self._problem(prefix))}):
             return None
         first, *rest = wrong
@@ -69,6 +114,13 @@ class _Router:
         return self._broken(
             wrong[first] + more, list(wrong), [*self._questions(first)], advice=_OWN_ROUTES if is_own else None
         )
+
+    def _elsewhere(self) -> str:
+        """A rule that names no VRF may have been meant for another."""
+        state = self._scope.whole.context.snapshot.nodes.get(self._node)
+        select, vrfs = self._scope.select(self._rule.prefix), state.kernel.vrfs if state and not self._rule.vrf else ()
+        having = [vrf for vrf in vrfs if state and select(state.kernel.table_of(vrf).prefixes)]
+        return f" in its default VRF (`vrf` names another, such as {listed(having)})" if having else ""
 
     def lacks_routes(self) -> Violation | None:
         rule, node, neighbors = self._rule, self._node, self._neighbors
@@ -79,7 +131,8 @@ class _Router:
             senders = [
                 self._sender(path)
                 for path in paths
-                if (path.neighbor or not rule.learned) and (not rule.via or self._sender(path) in neighbors)
+                if (path.neighbor or is_imported(path) or not rule.learned)
+                and (not rule.via or self._sender(path) in neighbors)
                 if prefix not in found and not any(self._differences(path))
             ]
             found |= {prefix: senders} if senders else {}
@@ -142,11 +195,11 @@ class _Router:
             return []
         cabled = scope.cabled_to(node).keys()
         if not is_pattern(via):
-            could_send = via == node or via in cabled or via in scope.peers(node)
+            could_send = via == node or via in cabled or via in scope.whole.all_peers(node)
             return [via] if could_send or self._rule.present or self._leads_anywhere_to(via) else []
         senders = scope.likely_peers(node) if self._rule.present else set()
         found = matching(via, sorted(senders - {node}))
-        return found or matching(via, sorted((scope.peers(node) | cabled) - {node}))
+        return found or matching(via, sorted((scope.whole.all_peers(node) | cabled) - {node}))
 
     def _leads_anywhere_to(self, via: str) -> bool:
         return any(self._other_protocols(prefix, via) for prefix in self._kernel)
@@ -241,7 +294,10 @@ class _Router:
         yield from self._scope.bandwidth_differences(rule, path.bandwidth)
 
     def _sender(self, path: BgpPath) -> str:
-        session = self._context.sessions[self._node].get(path.neighbor or "")
+        whole, details = self._scope.whole, details_of(path)
+        scope = whole if details.from_rd else self._scope
+        scope = scope if details.from_vrf is None else whole.in_vrf(self._node, details.from_vrf)
+        session = scope.context.sessions[self._node].get(path.neighbor or "")
         return (session.peer or session.neighbor.name) if session else self._node
 
     def _unwanted_protocols(self, prefix: str) -> list[str]:
@@ -274,6 +330,8 @@ class _Router:
         """`no_route` tests policy only if the route could have come: from anywhere, or from each that `via` names."""
         scope, node, family = self._scope, self._node, self._family
         senders: Sequence[str | None] = self._neighbors or [None]
+        if self._vrf and scope.whole.context.shared(Tunnels).l3vni(node, self._vrf):
+            require_evpn_up(scope.whole, node)
         for via in senders:
             sessions = scope.sessions_of(node).get(via, []) if via else list(self._context.sessions[node].values())
             sessions = [each for each in sessions if family in each.neighbor.families]
@@ -287,4 +345,4 @@ def _is_own(paths: Sequence[BgpPath], groups: Sequence[HopGroup]) -> bool:
     """Whether a route is connected, static, or originated by the router."""
     if groups and groups[0].protocol != "bgp":
         return groups[0].protocol not in _ROUTING_PROTOCOLS
-    return any(path.best and path.neighbor is None for path in paths)
+    return any(path.best and path.neighbor is None and not is_imported(path) for path in paths)

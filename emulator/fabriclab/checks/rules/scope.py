@@ -1,21 +1,26 @@
 """What every kind of expectation shares: its cases, and what an injected fault takes out of them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from ...analysis.cabling import Cabling
+from ...analysis.explain.evpn import EvpnTables
+from ...analysis.explain.scopes import Instance, internal_name, vrf_names
 from ...analysis.frr.bandwidth import same_bandwidth
 from ...analysis.frr.down_sessions import DownSessions
 from ...analysis.frr.routers import bgp_of, spellings
 from ...analysis.frr.sessions import DownReason, Session, sessions
 from ...analysis.targets import is_pattern, matching
 from ...common.prefix_range import parse_range
+from ...common.text import suggestion
 from ...common.units import format_speed
 from ...model.expectation import Advertises, Expectation, HasRoute
 from ...model.fabric import NodeKind, Port
 from ...model.result import Finding
+from ..causes.drops import Drop
+from ..causes.tenants import Tenants
 from ..context import CannotJudge, StepContext
 
 _ATTRIBUTES = {
@@ -46,6 +51,13 @@ class Question(NamedTuple):
     too_few_next_hops: bool = False
     carriers: tuple[str, ...] = ()
     """The nodes that carry the traffic to the target, if the question is why `node` is not among them."""
+    vrf: str = ""
+    tenant: str | None = None
+    """Whose addresses the target means, where that is known."""
+    in_evpn: bool = False
+    """The route is missing from the node's EVPN table."""
+    drop: Drop | None = None
+    """The traffic that ends at the node."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +79,10 @@ class Case(NamedTuple):
 class Scope:
     """One step, as all of its expectations see it."""
 
-    def __init__(self, context: StepContext) -> None:
+    def __init__(self, context: StepContext, whole: "Scope | None" = None) -> None:
+        self.whole = whole or self
+        """The step with all of its VRFs, where this is one VRF's view of it."""
+        self._inner: dict[int, Scope] = {id(context): self}
         self.context, self.fabric, self.conditions = context, context.intent.fabric, context.snapshot.conditions
         self.select = cache(self._selector)
         self.obstacle = cache(self._obstacle)
@@ -78,6 +93,39 @@ class Scope:
         """The matching routers, without those that a fault excuses."""
         found = (name for name in matching(pattern, self.fabric.nodes) if self.kind(name) is NodeKind.ROUTER)
         return [name for name in found if not (self.excuses(pattern, rule) and self.is_silenced(name))]
+
+    @cached_property
+    def vrf_names(self) -> list[str]:
+        return list(dict.fromkeys((*vrf_names(self.context.snapshot), *vrf_names(self.context.baseline))))
+
+    def known_vrfs(self, pattern: str) -> list[str]:
+        """The VRFs of any node that match. A mistyped name must not make a rule empty."""
+        if not (found := matching(pattern, self.vrf_names)):
+            raise CannotJudge(f"no node has a VRF {pattern!r}; {suggestion(pattern, self.vrf_names)}")
+        return found
+
+    def vrfs_of(self, node: str, pattern: str) -> list[str]:
+        """The node's VRFs that match. One that a fault has hidden is known from the baseline."""
+        state = self.context.snapshot.nodes.get(node) or self.context.baseline.nodes.get(node)
+        return [internal_name(each) for each in matching(pattern, ["default", *(state.kernel.vrfs if state else ())])]
+
+    def without_vrf(self, node: str, pattern: str) -> NoReturn:
+        self.known_vrfs(pattern)
+        raise CannotJudge(f"{node} has no VRF {pattern!r}")
+
+    def in_vrf(self, node: str, vrf: str) -> "Scope":
+        context = self.context.shared(Tenants).context_in(Instance(node, vrf))
+        if id(context) not in self._inner:
+            self._inner[id(context)] = Scope(context, self)
+        return self._inner[id(context)]
+
+    @cached_property
+    def evpn_before(self) -> EvpnTables:
+        return EvpnTables(self.context.baseline)
+
+    def has_lost_in(self, node: str, vrf: str, prefix: str) -> bool:
+        """Whether a fault has removed a prefix that one VRF had."""
+        return self.is_silenced(node) or self.in_vrf(node, vrf).is_unplugged(node, prefix)
 
     def kind(self, node: str) -> NodeKind:
         return self.fabric.nodes[node].kind
@@ -99,12 +147,14 @@ class Scope:
         ports = self.fabric.ports_of[node]
         return self.kind(node) is not NodeKind.ROUTER and bool(ports) and all(map(self._is_cut, ports))
 
-    def is_cut_from(self, node: str, peer: str, family: int) -> bool:
-        """Whether a fault has taken down the sessions, or else the cables, between two nodes."""
+    def is_cut_from(self, node: str, peer: str, family: int | None) -> bool:
+        """Whether a fault has taken down the sessions, or else the cables, between two nodes. None is EVPN."""
         both = [*self.sessions_of(node).get(peer, ()), *self.sessions_of(peer).get(node, ())]
         if self.is_silenced(peer) or self.is_silenced(node):
             return True
-        if both := [each for each in both if family in each.neighbor.families]:
+        if both := [
+            each for each in both if (family in each.neighbor.families if family else each.neighbor.evpn_activated)
+        ]:
             faulty = any(each.down_reason in (DownReason.CUT, DownReason.DISTURBED) for each in both)
             return faulty and not any(each.neighbor.established for each in both)
         ports = self.cabled_to(node).get(peer, ())
@@ -134,6 +184,19 @@ class Scope:
     def peers(self, node: str) -> set[str]:
         """The nodes with which a node has a BGP session at either end, or had one at the baseline."""
         return self._peers.get(node, set())
+
+    def all_peers(self, node: str) -> set[str]:
+        """Like `peers`, in any of the node's VRFs."""
+        return self.peers(node) | {peer for peers in self.peers_by_vrf.get(node, {}).values() for peer in peers}
+
+    @cached_property
+    def peers_by_vrf(self) -> dict[str, dict[str, set[str]]]:
+        """For each node and VRF, the nodes with which it has a session at either end."""
+        found: dict[str, dict[str, set[str]]] = {}
+        for each in (each for each in self.context.all_sessions if each.peer):
+            found.setdefault(each.node, {}).setdefault(each.vrf, set()).add(each.peer or "")
+            found.setdefault(each.peer or "", {}).setdefault(each.peer_vrf, set()).add(each.node)
+        return found
 
     def likely_peers(self, node: str) -> set[str]:
         """The peers, and the speakers at the far end of a cable. Those on a LAN may rightly use a reflector."""
@@ -216,6 +279,24 @@ class Scope:
         prefixes = parse_range(prefix)
         fits = set(spellings(prefix)).__contains__ if prefixes.is_exact else cache(prefixes.__contains__)
         return lambda candidates: list(filter(fits, candidates))
+
+
+def in_vrf(case: Case, vrf: str, rule: Expectation) -> Case:
+    """The case, with its VRF named in whatever it says."""
+
+    def judge() -> Violation | None:
+        try:
+            violation = case.judge()
+        except CannotJudge as reason:
+            raise CannotJudge(f"in VRF {vrf}, {reason}") from None
+        if not violation:
+            return None
+        finding = replace(violation.finding, message=f"in VRF {vrf}, {violation.finding.message}")
+        if rule.vrf is None and not finding.advice:
+            finding = replace(finding, advice="if only the default VRF is meant, add `vrf: default`")
+        return Violation(finding, tuple(each._replace(vrf=vrf) for each in violation.questions))
+
+    return case._replace(judge=judge) if vrf else case
 
 
 def family_of(prefix: str) -> int:

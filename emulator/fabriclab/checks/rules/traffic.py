@@ -8,16 +8,19 @@ from ipaddress import ip_address, ip_network
 from ...analysis.endpoints import DerivedEndpoint, traffic_endpoints
 from ...analysis.forwarding.fib import FibEntry
 from ...analysis.forwarding.flow import Disposition, Dispositions, Flow, Hop, Reason
+from ...analysis.forwarding.header import Header
 from ...analysis.forwarding.paths import follow, path_to
 from ...analysis.forwarding.prefixes import parse_address, parse_network
 from ...analysis.frr.down_sessions import DownSessions
-from ...analysis.intent.addresses import host_addresses, is_management, kernel_addresses, parse_addresses
+from ...analysis.intent.addresses import host_addresses, host_prefix, is_management, kernel_addresses, parse_addresses
 from ...analysis.targets import is_pattern, matching
 from ...common.text import listed, percent
 from ...model.expectation import Reach, Split
 from ...model.fabric import NodeKind, Port
-from ...model.kernel import MANAGEMENT_INTERFACE
+from ...model.intent import Endpoint
+from ...model.kernel import MANAGEMENT_INTERFACE, vrf_of
 from ...model.result import Finding, Severity, Trace
+from ..causes.drops import Drop
 from ..context import CannotJudge, StepContext
 from .scope import Case, Question, Scope, Violation
 
@@ -27,6 +30,9 @@ _ROUNDING = 1e-9
 _ARRIVALS = (Reason.DELIVERED, Reason.MISDELIVERED)
 # Routing delivered the traffic, but the lab has no host at that address.
 _UNANSWERED = (Reason.NO_NEIGHBOR, Reason.LEFT_LAB)
+
+_Target = tuple[str, str | None]
+"""A prefix, and the tenant whose it is if that is known."""
 
 
 class AccidentalLosses:
@@ -101,10 +107,16 @@ class _Traffic:
     """One address that represents its address class within the prefix."""
     flow: Flow
     origin: Hop
+    tenant: str | None
+    """Whose address it is meant to be. None if that is any tenant's."""
 
     @property
     def shares(self) -> Dispositions:
         return self.flow.dispositions(self.origin)
+
+    @property
+    def inside(self) -> str:
+        return f" in VRF {self.origin.vrf}" if self.origin.vrf else ""
 
     @cached_property
     def trace(self) -> Trace:
@@ -189,7 +201,7 @@ class TrafficRule:
             off = Violation(Finding("expected-reachable", Severity.FAILURE, (source,), message))
             return off if rule.reachable else None
         traffic = self._traffic(source, destination)
-        violation = (_lost if rule.reachable else _arrived)(source, destination, traffic)
+        violation = (_lost if rule.reachable else self._arrived)(source, destination, traffic)
         if not violation:
             _require_modelled(traffic)
         # The baseline has shown that policy stops the traffic. A fault may well stop it sooner.
@@ -197,13 +209,33 @@ class TrafficRule:
             self._require_stopped(source, traffic)
         return violation
 
+    def _arrived(self, source: str, destination: str, traffic: list[_Traffic]) -> Violation | None:
+        ends = (
+            (each, {end: share for end, share in each.shares.items() if share and self._arrives(each, end)})
+            for each in traffic
+        )
+        return _arrived(source, destination, [each for each in ends if each[1]])
+
+    def _arrives(self, traffic: _Traffic, end: Disposition) -> bool:
+        return end.reason in _ARRIVALS and not self._is_of_another_tenant(traffic, end)
+
+    def _is_of_another_tenant(self, traffic: _Traffic, end: Disposition) -> bool:
+        """Whether the traffic ends in another tenant, which has the same address for a host of its own."""
+        plan = self._context.forwarding.plan
+        if traffic.tenant is None or len(plan.tenants) < 2:
+            return False
+        there = {each.tenant for each in self._endpoints_on.get(end.node, ()) if each.vrf == end.vrf} or {end.vrf}
+        return end.reason is Reason.MISDELIVERED and traffic.tenant not in there
+
     def _require_stopped(self, source: str, traffic: list[_Traffic]) -> None:
         for each in traffic:
             for disposition in each.shares:
                 if accident := self._accidental.explain(disposition, each.address):
                     raise CannotJudge(accident)
         if self._scope.kind(source) is NodeKind.HOST:
-            families = {":" in prefix for prefix in (*self._prefixes_of(source), *_addresses_of(self._context, source))}
+            families = {
+                ":" in prefix for prefix in (*dict(self._prefixes_of(source)), *_addresses_of(self._context, source))
+            }
             if families.isdisjoint(":" in each.address for each in traffic):
                 raise CannotJudge(f"{source} has no address from which to send to {traffic[0].address}")
 
@@ -239,20 +271,57 @@ class TrafficRule:
     def _traffic(self, source: str, destination: str) -> list[_Traffic]:
         if source not in self._context.snapshot.nodes:
             raise CannotJudge(f"{source} is off or was not observed")
+        targets: list[_Target]
         try:
-            prefixes = [str(ip_network(destination, strict=False))]
+            targets = [(str(ip_network(destination, strict=False)), None)]
         except ValueError:
-            families = {":" in prefix for prefix in self._prefixes_of(source)} or {False, True}
-            prefixes = [prefix for prefix in self._prefixes_of(destination) if (":" in prefix) in families]
-        if not prefixes:
+            families = {":" in prefix for prefix, _ in self._prefixes_of(source)} or {False, True}
+            targets = [each for each in self._prefixes_of(destination) if (":" in each[0]) in families]
+        if not targets:
             raise CannotJudge(f"{destination} has no address in a family that {source} has")
-        forwarding = self._context.forwarding
         return [
-            _Traffic(prefix, address, flow, forwarding.origin(source))
-            for prefix in prefixes
-            for address, flow in forwarding.flows(source, prefix, self._flow)
-            if not (self._is_under_fault and self._is_excused(address))
+            each
+            for vrf, prefix, tenant in self._pairs(source, targets)
+            for each in self._traffic_in(source, vrf, prefix, tenant)
+            if not (self._is_under_fault and self._is_excused(each.address))
         ]
+
+    def _pairs(self, source: str, targets: list[_Target]) -> list[tuple[str, str, str | None]]:
+        """Each VRF that the source sends in, with each prefix that it is to reach from there, or not to reach."""
+        rule, scope = self._rule, self._scope
+        sending = {each.vrf: each.tenant for each in self._endpoints_on.get(source, ())}
+        vrfs = scope.vrfs_of(source, rule.vrf or "*")
+        if rule.vrf and not vrfs:  # A host is in its tenant's VRF, although its own kernel has none.
+            vrfs = [vrf for vrf, tenant in sending.items() if matching(rule.vrf, [tenant or "default"])]
+        if rule.vrf and not vrfs:
+            scope.without_vrf(source, rule.vrf)
+        pairs = [(vrf, *target) for target in targets for vrf in vrfs]
+        if isinstance(rule, Reach) and not rule.reachable:
+            return pairs
+        if alike := [each for each in pairs if each[2] is not None and each[2] == sending.get(each[0], each[0])]:
+            # A node that serves several tenants stands for its addresses in the source's own.
+            return alike
+        first = min(sending, default="")
+        return pairs if rule.vrf else [each for each in pairs if each[0] == (first if first in vrfs else "")]
+
+    @cached_property
+    def _endpoints_on(self) -> dict[str, list[Endpoint]]:
+        found: dict[str, list[Endpoint]] = {}
+        for each in self._context.endpoints:
+            found.setdefault(each.node, []).append(each)
+        return found
+
+    def _traffic_in(self, source: str, vrf: str, prefix: str, tenant: str | None) -> Iterator[_Traffic]:
+        forwarding, network = self._context.forwarding, ip_network(prefix)
+        plan, headers = forwarding.plan, forwarding.headers_of(source, network.version, vrf)
+        for address in plan.tree.addresses_across(network):
+            number = plan.tree.class_of(address)
+            # A bare address is that of the source's own tenant, if that has it.
+            own = next((each.tenant for each in headers if plan.claim(number, each.tenant)), None)
+            meant = own if tenant is None else tenant
+            for sources in dict.fromkeys(each.sources for each in headers):
+                flow = self._flow(number, Header(sources, meant))
+                yield _Traffic(prefix, str(address), flow, forwarding.origin(source, vrf), meant)
 
 
 def _lost(source: str, destination: str, traffic: list[_Traffic]) -> Violation | None:
@@ -261,29 +330,35 @@ def _lost(source: str, destination: str, traffic: list[_Traffic]) -> Violation |
     address, ends = losing[0].address, {end: share for end, share in losing[0].shares.items() if end.lost}
     lost, dropping = sum(ends.values()), dict.fromkeys(end.node for end in ends if end.reason is not Reason.LOOPED)
     where = f"is dropped at {listed(dropping)}" if dropping else "loops"
+    what = f"its traffic{losing[0].inside} to {address}"
     finding = Finding(
         "expected-reachable",
         Severity.FAILURE,
         (source, *(node for node in dropping if node != source)),
-        f"{source} should reach {destination}, but {percent(lost)} of its traffic to {address} {where}",
+        f"{source} should reach {destination}, but {percent(lost)} of {what} {where}",
         prefixes=_prefixes(losing),
         share=lost,
     )
-    return Violation(finding, tuple(Question(node, address, is_traffic=True) for node in dropping))
+    first = losing[0]
+    drops = (
+        Drop(first.flow, first.origin, address, first.tenant, end) for end in ends if end.reason is not Reason.LOOPED
+    )
+    asked = {each.end.node: Question(each.end.node, address, is_traffic=True, drop=each) for each in drops}
+    return Violation(finding, tuple(asked.values()))
 
 
-def _arrived(source: str, destination: str, traffic: list[_Traffic]) -> Violation | None:
-    if not (leaks := [each for each in traffic if each.share_of(*_ARRIVALS) > 0]):
+def _arrived(source: str, destination: str, leaks: list[tuple[_Traffic, Dispositions]]) -> Violation | None:
+    if not leaks:
         return None
-    first, share = leaks[0], leaks[0].share_of(*_ARRIVALS)
-    arrives = f"{percent(share)} of its traffic to {first.address} arrives"
+    first, share = leaks[0][0], sum(leaks[0][1].values())
+    arrives = f"{percent(share)} of its traffic{first.inside} to {first.address} arrives"
     finding = Finding(
         "expected-unreachable",
         Severity.FAILURE,
         (source,),
         f"{source} should not reach {destination}, but {arrives}",
-        path_to(first.flow, first.origin, next(end for end in first.shares if end.reason in _ARRIVALS)),
-        prefixes=_prefixes(leaks),
+        path_to(first.flow, first.origin, next(iter(leaks[0][1]))),
+        prefixes=_prefixes([each for each, _ in leaks]),
         share=share,
     )
     return Violation(finding)
@@ -301,15 +376,30 @@ def _prefixes(traffic: list[_Traffic]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(each.prefix for each in traffic))
 
 
-def _prefixes_of(context: StepContext, name: str) -> list[str]:
+def _prefixes_of(context: StepContext, name: str) -> list[_Target]:
     """The prefixes that a name means: an endpoint's, or else a node's endpoints', or else the node's addresses."""
     candidates = traffic_endpoints(context.intent, context.endpoints)
     named = [each for each in candidates if each.name == name] or [each for each in candidates if each.node == name]
-    prefixes, own = [prefix for endpoint in named for prefix in endpoint.prefixes], _addresses_of(context, name)
+    prefixes: list[_Target] = [(prefix, endpoint.tenant) for endpoint in named for prefix in endpoint.prefixes]
+    own = _addresses_in_vrfs(context, name)
     if any(isinstance(each, DerivedEndpoint) for each in named):
         # A router originates its racks' subnets, but its name means only its own addresses in them.
-        return [each for each in own if any(_holds(prefix, each) for prefix in prefixes)] or prefixes
-    return prefixes or own
+        served = [(prefix, endpoint) for endpoint in named for prefix in endpoint.prefixes]
+        inside = (
+            (address, each.tenant)
+            for address, vrf in own
+            for prefix, each in served
+            if each.vrf == vrf and _holds(prefix, address)
+        )
+        return list(dict.fromkeys(inside)) or prefixes
+    return prefixes or [(address, vrf or None) for address, vrf in own]
+
+
+def _addresses_in_vrfs(context: StepContext, name: str) -> list[tuple[str, str]]:
+    state = context.baseline.nodes.get(name)
+    held = kernel_addresses(name, state, context.intent.fabric) if state else []
+    found = [(host_prefix(own), vrf_of(state.kernel.interfaces, interface)) for interface, own in held if state]
+    return found + [(each, "") for each in _addresses_of(context, name)[len(found) :]]
 
 
 def _holds(prefix: str, address: str) -> bool:

@@ -26,21 +26,20 @@ def routes(
         ),
     ] = None,
     step: StepOption = None,
-    vrf: Annotated[str, typer.Option("--vrf", metavar="VRF", help="Only the default VRF is recorded.")] = "default",
+    vrf: Annotated[str | None, typer.Option("--vrf", metavar="VRF", help="Only this VRF, or those that match.")] = None,
     name: NameOption = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
-    """Show kernel routes and BGP paths."""
+    """Show kernel routes, BGP paths and EVPN routes."""
     from . import views
-    from .routes import list_routes, require_default_vrf
+    from .routes import list_routes
     from .runs import open_run
 
-    require_default_vrf(vrf)
     opened = open_run(run, name)
     at = opened.step(step)
-    listing = list_routes(at, words or ())
+    listing = list_routes(at, words or (), vrf)
     if format is Format.JSON:
-        print_json(views.source_json(opened, at) | views.routes_json(listing))
+        print_json(views.source_json(opened, at) | views.routes_json(listing, vrf))
     else:
         print_lines([*views.routes_lines(listing), *views.source_lines(opened, at)])
     _require_sound(opened, at)
@@ -103,6 +102,9 @@ def why(
     node: _NodeArgument,
     target: Annotated[str, typer.Argument(metavar="TARGET", help="An address, a prefix or a node.")],
     step: StepOption = None,
+    vrf: Annotated[
+        str | None, typer.Option("--vrf", metavar="VRF", help="The VRF to look in, if more than one fits.")
+    ] = None,
     name: NameOption = None,
     format: FormatOption = Format.TABLE,
     verbose: Annotated[
@@ -116,7 +118,7 @@ def why(
 
     opened = open_run(run, name)
     at = opened.step(step)
-    answer = Answers(at).why(node, target)
+    answer = Answers(at).why(node, target, vrf)
     if format is Format.JSON:
         print_json(views.source_json(opened, at) | views.why_json(answer))
     else:

@@ -13,7 +13,7 @@ from ...reports.document import Block, Detail, Document, Fields, Heading, Styled
 from ...reports.text import fault_lines
 
 if TYPE_CHECKING:
-    from ...checks.step import BgpPath, Route
+    from ...checks.step import BgpPath, EvpnPath, Route
     from .answers import Why
     from .routes import NodeRoutes
     from .runs import Run, RunStep
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 _LINK_LOCAL = ("169.254.0.1", "fe80:", "0.0.0.0")
 _ADDRESSES_SHOWN = 12
 _OTHERS_SHOWN = 6
+
+_Peers = dict[tuple[str, str], str | None]
 
 
 def source_json(run: "Run", at: "RunStep") -> dict[str, object]:
@@ -38,20 +40,28 @@ def source_lines(run: "Run", at: "RunStep") -> list[str]:
     return [*([f"In force: {faults}"] if faults else []), f"From {run}, step: {at.title}"]
 
 
-def routes_json(listing: Sequence["NodeRoutes"]) -> dict[str, object]:
+def _peer_of(path: "BgpPath", peers: _Peers) -> str | None:
+    """An imported path has the neighbour that sent it to the VRF that it came from."""
+    return peers.get(("default" if path.from_rd else path.from_vrf or path.vrf, path.neighbor or ""))
+
+
+def routes_json(listing: Sequence["NodeRoutes"], vrf: str | None = None) -> dict[str, object]:
     def node_json(each: "NodeRoutes") -> dict[str, object]:
         peers = each.peers or {}
-        paths = [{**vars(path), "peer": peers.get(path.neighbor or "")} for path in each.bgp_paths or ()]
+        paths = [{**vars(path), "peer": _peer_of(path, peers)} for path in each.bgp_paths or ()]
+        evpn = [{**vars(path), "peer": peers.get(("default", path.neighbor or ""))} for path in each.evpn_paths]
         routes = [{**vars(route), "next_hops": list(map(vars, route.next_hops))} for route in each.routes]
         return {
             "name": each.node,
             "routes": None if each.unavailable else routes,
             "bgp_paths": None if each.bgp_paths is None else paths,
+            "evpn_paths": None if each.unavailable else evpn,
             "unavailable": each.unavailable,
             "notes": each.notes,
         }
 
-    return {"vrf": "default", "nodes": list(map(node_json, listing))}
+    has_vrfs = any(each.vrfs[1:] for each in listing)
+    return {"vrf": vrf or ("*" if has_vrfs else "default"), "nodes": list(map(node_json, listing))}
 
 
 def routes_lines(listing: Sequence["NodeRoutes"]) -> Iterator[str]:
@@ -60,14 +70,42 @@ def routes_lines(listing: Sequence["NodeRoutes"]) -> Iterator[str]:
         if each.unavailable:
             yield from (f"{each.node} {each.unavailable}.", "")
             continue
-        yield f"{each.node}: {counted(len(each.routes), 'kernel route') if each.routes else 'no kernel route'}"
-        rows = (row for route in each.routes for row in _route_rows(route))
-        yield from _aligned(("Prefix", "Source", "To", "Interface", "Gateway", "Weight"), list(rows))
-        yield from (f"  {note}" for note in each.notes)
-        if each.bgp_paths is not None:
-            yield f"{each.node}: {counted(len(each.bgp_paths), 'BGP path') if each.bgp_paths else 'no BGP path'}"
-            yield from _path_lines(each.bgp_paths, each.peers or {})
+        routes = {vrf: list(group) for vrf, group in groupby(each.routes, lambda route: route.vrf)}
+        paths = {vrf: list(group) for vrf, group in groupby(each.bgp_paths or (), lambda path: path.vrf)}
+        shown = [vrf for vrf in each.vrfs if vrf in routes or vrf in paths]
+        for vrf in shown or each.vrfs[:1]:
+            title = each.node if [*each.vrfs] == ["default"] else f"{each.node}, VRF {vrf}"
+            title = title if shown or not each.vrfs[1:] else f"{each.node}, in {counted(len(each.vrfs), 'VRF')}"
+            yield f"{title}: {_amount(routes.get(vrf, ()), 'kernel route')}"
+            rows = (row for route in routes.get(vrf, ()) for row in _route_rows(route))
+            yield from _aligned(("Prefix", "Source", "To", "Interface", "Gateway", "Weight"), list(rows))
+            yield from (f"  {note}" for note in each.notes if vrf == (shown or each.vrfs)[0])
+            if each.bgp_paths is not None:
+                yield f"{title}: {_amount(paths.get(vrf, ()), 'BGP path')}"
+                yield from _path_lines(paths.get(vrf, ()), each.peers or {})
+        if each.evpn_paths:
+            yield f"{each.node}: {counted(len(each.evpn_paths), 'EVPN path')}"
+            yield from _evpn_lines(each.evpn_paths, each.peers or {})
         yield ""
+
+
+def _amount(found: Sequence[object], noun: str) -> str:
+    return counted(len(found), noun) if found else f"no {noun}"
+
+
+def _evpn_lines(paths: Sequence["EvpnPath"], peers: _Peers) -> list[str]:
+    rows = []
+    for route, group in groupby(paths, lambda path: (str(path.type), path.rd, _evpn_subject(path))):
+        for number, path in enumerate(group):
+            status = "best" if path.best else "other" if path.valid else "invalid"
+            sender = peers.get(("default", path.neighbor or "")) or path.neighbor or "(local)"
+            marks = " ".join(map(str, path.vnis)), " ".join(path.route_targets)
+            rows.append((*(("", "", "") if number else route), status, sender, path.next_hop, *marks))
+    return _aligned(("Type", "RD", "Route", "Status", "From", "VTEP", "VNI", "Route targets"), rows)
+
+
+def _evpn_subject(path: "EvpnPath") -> str:
+    return " ".join(filter(None, (path.mac, path.prefix))) or path.esi or ""
 
 
 def _route_rows(route: "Route") -> Iterator[tuple[str, ...]]:
@@ -86,13 +124,13 @@ def _unless_link_local(address: str | None) -> str:
     return "" if address is None or address == "::" or address.startswith(_LINK_LOCAL) else address
 
 
-def _path_lines(paths: Sequence["BgpPath"], peers: dict[str, str | None]) -> Iterator[str]:
+def _path_lines(paths: Sequence["BgpPath"], peers: _Peers) -> Iterator[str]:
     """A path's attributes go on a line below it, so that the table fits a narrow terminal."""
     rows = []
     for prefix, group in groupby(paths, lambda path: path.prefix):
         for number, path in enumerate(group):
             status = "best" if path.best else "multipath" if path.multipath else "unused" if path.valid else "invalid"
-            peer = peers.get(path.neighbor or "")
+            peer = _peer_of(path, peers)
             sender = f"{peer} ({path.neighbor})" if peer else path.neighbor or "(local)"
             rows.append(("" if number else prefix, status, sender, " ".join(map(str, path.as_path))))
     lines = _aligned(("Prefix", "Status", "From", "AS path"), rows)
@@ -106,6 +144,8 @@ def _path_lines(paths: Sequence["BgpPath"], peers: dict[str, str | None]) -> Ite
 
 def _attributes(path: "BgpPath") -> Iterator[str]:
     """Those that differ from what a path has by default."""
+    if path.from_vrf or path.from_rd:
+        yield f"imported from VRF {path.from_vrf}" if path.from_vrf else f"imported from EVPN, RD {path.from_rd}"
     if (next_hop := _unless_link_local(path.next_hop)) and next_hop != path.neighbor:
         yield f"next hop {next_hop}"
     if path.local_preference not in (None, 100):

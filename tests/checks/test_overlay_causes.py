@@ -1,0 +1,122 @@
+"""Causes of lost traffic in VLANs, bonds, tunnels and VRFs. tests/live/verdicts/overlay_mistakes.py has real ones."""
+
+from dataclasses import replace
+
+import pytest
+
+from fabriclab.checks.forwarding import check_black_holes
+from fabriclab.model.errors import Location
+from fabriclab.model.layer2 import BridgePort
+from fabriclab.model.topology import ExecLine
+from tests.evpn_builders import fabric
+from tests.overlay_builders import Overlay, underlay
+
+
+def findings_of(net, **commands):
+    context = net.context()
+    for node, lines in commands.items():
+        located = tuple(ExecLine(line, Location("lab.clab.yml", number)) for number, line in enumerate(lines, 1))
+        context.snapshot.nodes[node] = replace(context.snapshot.nodes[node], exec=located)
+    findings = check_black_holes(context).findings
+    assert context.explanation_errors == []
+    return findings
+
+
+def switched():
+    """Three hosts in VLAN 10 of one switch, which is their gateway. host3 is on a tagged bond."""
+    net = Overlay("leaf1 host1", "leaf1 host2", "leaf1:a host3:a", "leaf1:b host3:b", "leaf1 host4")
+    net.bond("leaf1", "bond0", "a", "b").bond("host3", "bond0", "a", "b").vlan("host3", "tagged", "bond0", 10)
+    net.bridge("leaf1", "br", "host1", "host2", "bond0", vlan_aware=True).carry("leaf1", "br", 10, 20)
+    net.carry("leaf1", "host1", access=10).carry("leaf1", "host2", access=10).carry("leaf1", "bond0", 10)
+    net.vlan("leaf1", "vlan10", "br", 10).address("leaf1", "vlan10", "10.1.0.1/24")
+    net.host("host1", "leaf1", "10.1.0.11/24").host("host2", "leaf1", "10.1.0.12/24")
+    return net.host("host3", "tagged", "10.1.0.13/24").attach("host4", "leaf1", "10.4.0.10/24")
+
+
+def stretched():
+    """One subnet on three leaves."""
+    net = underlay(3, 1, "leaf1 host1", "leaf2 host2", "leaf3 host3").l2vni(
+        10, leaf1="host1", leaf2="host2", leaf3="host3"
+    )
+    for number in (1, 2, 3):
+        net.host(f"host{number}", f"leaf{number}", f"10.9.0.{number}/24", gateway=False)
+    return net
+
+
+def without_mapping(net):
+    net.bridge("leaf2", "br10", vlan_aware=True).carry("leaf2", "host2", access=10).retune("leaf2", "vni10", vni=0)
+    return net.carry("leaf2", "vni10", 10)
+
+
+ISOLATED = BridgePort(isolated=True)
+# The lab, its mistake, and the one finding's code, nodes and words.
+MISTAKES = {
+    "access port": (switched, lambda net: net.carry("leaf1", "host2", access=20), "vlan-mismatch", ["leaf1"], "host2 (host2) is in VLAN 20"),
+    "host's tag": (switched, lambda net: net.vlan("host3", "tagged", "bond0", 30), "vlan-mismatch", ["host3", "leaf1"], "sends VLAN 30"),
+    "port lacks it": (switched, lambda net: net.carry("leaf1", "bond0", access=1), "vlan-mismatch", ["leaf1"], "carries only VLAN 1"),
+    "bridge lacks it": (switched, lambda net: net.carry("leaf1", "br", 20), "vlan-mismatch", ["leaf1"], "not itself in VLAN 10"),
+    "SVI's VLAN": (switched, lambda net: net.vlan("leaf1", "vlan10", "br", 20), "vlan-mismatch", ["leaf1"], "vlan10 is in VLAN 20"),
+    "untagged back": (switched, lambda net: net.carry("leaf1", "bond0", access=10), "vlan-mismatch", ["leaf1", "host3"], "back untagged"),
+    "no bridge": (switched, lambda net: net.interface("leaf1", "host2", master=None), "wrong-bridge", ["leaf1"], "is in no bridge"),
+    "other bridge": (switched, lambda net: net.bridge("leaf1", "br2", "host2"), "wrong-bridge", ["leaf1"], "is in br2"),
+    "one member": (switched, lambda net: net.interface("leaf1", "b", master=None), "bond-mismatch", ["host3", "leaf1"], "leaf1:b is in no bond"),
+    "VNI": (stretched, lambda net: net.retune("leaf2", "vni10", vni=11), "vni-mismatch", ["leaf2"], "VNI 11 on leaf2, but in VNI 10 on leaf1 and leaf3"),
+    "no mapping": (stretched, without_mapping, "vni-mismatch", ["leaf2"], "VLAN 10 of br10 on leaf2 has no VNI"),
+    "UDP port": (stretched, lambda net: net.retune("leaf2", "vni10", port=8472), "vtep-mismatch", ["leaf2"], "UDP port 8472"),
+    "local": (stretched, lambda net: net.retune("leaf2", "vni10", local="10.0.0.9"), "vtep-mismatch", ["leaf2"], "10.0.0.9"),
+    "device down": (stretched, lambda net: net.interface("leaf2", "vni10", up=False), "link-down", ["leaf2"], "VNI 10"),
+    "underlay": (stretched, lambda net: net.route("spine1", "10.0.0.2/32", type="blackhole"), "discard-route", ["spine1"], "tunnel to 10.0.0.2 (leaf2)"),
+    "isolated": (stretched, lambda net: [net.interface("leaf2", each, bridging=ISOLATED) for each in ("host2", "vni10")], "vlan-drop", ["leaf2"], "isolated ports"),
+    "same MAC": (stretched, lambda net: net.mac("leaf2", "vni10", net.mac("host1", "leaf1")), "tunnel-drop", ["leaf2"], "same MAC"),
+    "import": (lambda: fabric(leaf2={"imports": "9:9"}), None, "route-target-mismatch", ["leaf2"], "imports only 9:9, and leaf1 and leaf3 export 1:100"),
+    "both targets": (lambda: fabric(leaf2={"imports": "9:9", "exports": "9:9"}), None, "route-target-mismatch", ["leaf2"], "; it exports 9:9"),
+    "not exported": (lambda: fabric(leaf2={"advertises": False}), None, "not-originated", ["leaf2"], "no `advertise ipv4 unicast`"),
+    "gateway's VRF": (lambda: fabric(leaf2={"gateway_vrf": "blue"}), None, "wrong-vrf", ["leaf2"], "is in VRF blue and not in VRF red"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("build", [switched, stretched, fabric])
+def test_the_labs_are_sound(build):
+    assert findings_of(build()) == ()
+
+
+@pytest.mark.parametrize(("build", "spoil", "code", "nodes", "words"), MISTAKES.values(), ids=MISTAKES)
+def test_one_mistake_gives_one_finding_that_blames_no_other_node(build, spoil, code, nodes, words):
+    net = build()
+    if spoil:
+        spoil(net)
+    findings = findings_of(net)
+    assert [(each.code, list(each.nodes)) for each in findings] == [(code, nodes)], [each.cause for each in findings]
+    assert words in findings[0].cause
+
+
+def test_two_leaves_that_disagree_are_both_named_with_their_lines():
+    net = underlay(2, 1, "leaf1 host1", "leaf2 host2").l2vni(10, leaf1="host1", leaf2="host2")
+    net.host("host1", "leaf1", "10.9.0.1/24", gateway=False).host("host2", "leaf2", "10.9.0.2/24", gateway=False)
+    lines = {f"leaf{n}": [f"ip link add vni10 type vxlan id {9 + n}", "ip link set vni10 master br10"] for n in (1, 2)}
+    (finding,) = findings_of(net.retune("leaf2", "vni10", vni=11), **lines)
+    assert [(each.node, each.line, each.disputed) for each in finding.locations] == [
+        ("leaf1", 1, True),
+        ("leaf2", 1, True),
+    ]
+
+
+def test_a_cut_cable_is_not_taken_for_a_mistake():
+    net, before = switched(), switched()
+    for name in "ab":
+        net.cut(f"leaf1:{name}").interface("leaf1", name, bond_active=False).interface("host3", name, bond_active=False)
+    assert {each.code for each in check_black_holes(net.context(before)).findings} <= {"partition", "link-down"}
+
+
+def test_the_default_vrf_does_not_explain_a_drop_in_another():
+    net = fabric(leaf2={"imports": "9:9"})
+    net.routers["leaf2"] = replace(
+        net.routers["leaf2"], config=f"ip route 10.1.0.0/16 192.0.2.1\n{net.routers['leaf2'].config}"
+    )
+    assert [each.code for each in findings_of(net)] == ["route-target-mismatch"]
+
+
+def test_an_earlier_recording_gives_no_cause_for_a_vrf():
+    net = fabric(leaf2={"imports": "9:9"})
+    net.routers = {name: replace(each, vrf_bgp={}, evpn=None, covers_vrfs=False) for name, each in net.routers.items()}
+    assert [(each.code, each.locations) for each in findings_of(net)] == [("no-route", ())]
