@@ -20,7 +20,7 @@ RULES = [
     (HasRoute("leaf1", RED2, vrf="red", via="spine1", next_hops=1, learned=True), None, ""),
     (HasRoute("leaf1", RED2), "expected-route", "`vrf` names another, such as red"),
     (HasRoute("leaf1", RED2, vrf="blue"), "expected-route", "does not import from that VRF"),
-    (HasRoute("leaf*", "10.9.1.0/24", vrf="blue"), "expected-route", "leaf2 should have a route to 10.9.1.0/24 in VRF blue"),
+    (HasRoute("leaf*", "10.9.1.0/24", vrf="blue"), "expected-route", "in VRF blue, but has no such VRF"),
     (HasRoute("leaf1", RED2, False), "expected-no-route", "imports it by the route target 1:100"),
     (HasRoute("leaf1", RED2, False, via="spine1", vrf="r*"), "expected-no-route", "in VRF red"),
     (HasRoute("leaf*", RED2, False, vrf="blue"), None, ""),

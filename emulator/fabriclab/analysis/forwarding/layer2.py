@@ -280,7 +280,8 @@ class Layer2:
             if outgoing is bridge:
                 return self._receive(node, bridge.name, leaving)
             if _are_isolated(incoming, outgoing):
-                text = f"{incoming.name} and {outgoing.name} are isolated ports of the bridge {node}:{bridge.name}"
+                names = " and ".join(sorted((incoming.name, outgoing.name)))
+                text = f"{names} are isolated ports of the bridge {node}:{bridge.name}"
                 return _stopped(leaving, Reason.VLAN_DROP, text, node)
             if outgoing.kind in PORT_KINDS and not outgoing.parent and Port(node, outgoing.name) not in self.peer_of:
                 text = f"the bridge {node}:{bridge.name} has the port {outgoing.name}, which is not a link of the lab"
