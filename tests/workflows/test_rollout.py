@@ -117,3 +117,15 @@ def test_wrong_stages(rename, stages, grouping, message):
 def test_a_change_that_cannot_be_applied_live(rename, override, message):
     with pytest.raises(InputError, match=message):
         plan_rollout(rename[0], load_lab("rename-before", [override]), [], "node", drain=False)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "both"),
+    [(["*"], ["*"], ["*"]), (["*"], ["a b"], ["a b"]), (["a b c"], ["b c d"], ["b c"]), (["a b"], [], [])],
+)
+def test_half_way_only_the_tenants_that_both_labs_isolate_are_kept_apart(before, after, both):
+    lab = load_lab("leaf-spine", ["fabric.tenants=[a, b]"]).intent
+    old, new = (replace(lab, isolated_tenants=tuple(tuple(each.split()) for each in side)) for side in (before, after))
+    shared = shared_intent(old, new)
+    assert [" ".join(group) for group in shared.isolated_tenants] == both
+    assert shared.endpoints == lab.endpoints

@@ -12,6 +12,47 @@ def commands(old, new, rejected=(), running="", sysctls=None):
     return [" > ".join(" ".join(words) for words in (*context, own)) for context, own in lines]
 
 
+EVPN = "router bgp 1\n address-family l2vpn evpn\n"
+IN_EVPN = "router bgp 1 > address-family l2vpn evpn > "
+RED = "vrf red\n vni 9\nexit-vrf\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (
+            EVPN + "vni 1\n route-target import 1:1\nvni 2\n",
+            EVPN + "vni 1\nvni 2\n route-target import 1:1\n",
+            [IN_EVPN + "vni 1 > no route-target import 1:1", IN_EVPN + "vni 2 > route-target import 1:1"],
+        ),
+        (
+            EVPN + "vni 1\n advertise-svi-ip\nexit-vni",
+            EVPN,
+            [IN_EVPN + "vni 1 > no advertise-svi-ip", IN_EVPN + "no vni 1"],
+        ),
+        (
+            EVPN + "route-target import 1:1\nroute-target import 1:2",
+            EVPN + "route-target import 1:2",
+            [IN_EVPN + "no route-target import 1:1"],
+        ),
+        (EVPN + "rd 1:1", EVPN + "rd 1:2", [IN_EVPN + "rd 1:2"]),
+        (EVPN + "neighbor G attribute-unchanged next-hop", EVPN, []),
+        ("vrf red\n ip protocol bgp route-map M", "", ["vrf red > no ip protocol bgp route-map M"]),
+        ("router bgp 1\n", "router bgp 1 vrf default\n", []),
+        (
+            RED + "router bgp 1 vrf red\nrouter bgp 1",
+            RED + "router bgp 1 vrf red\nrouter bgp 2",
+            [
+                *("vrf red > no vni 9", "no router bgp 1 vrf red", "no router bgp 1"),
+                *("router bgp 1 vrf red", "router bgp 2", "vrf red > vni 9"),
+            ],
+        ),
+    ],
+)
+def test_overlay_lines_go_and_come_in_their_blocks_and_in_an_order_that_frr_takes(old, new, expected):
+    assert commands(old, new) == expected
+
+
 def test_layout_and_comments_change_nothing():
     assert commands(BGP, "! new\r\n" + BGP.replace(" neighbor", "\tneighbor ").replace("\n", "\r\n") + "exit\n") == []
 

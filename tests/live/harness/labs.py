@@ -85,7 +85,7 @@ def replayed(before, events, node):
     for event in (each for each in events if each.kind in ("route", "interface") and each.node == node):
         if event.kind == "route":
             tables[event.table, event.prefix] = event.groups
-        else:
+        elif event.kind == "interface":
             interfaces[event.interface.name] = None if event.removed else event.interface
     return {key: each for key, each in tables.items() if each}, {key: each for key, each in interfaces.items() if each}
 

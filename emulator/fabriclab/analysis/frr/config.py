@@ -15,6 +15,7 @@ EVPN = ("l2vpn", "evpn")
 
 _BLOCKS = {"router", "interface", "route-map", "vrf", "bfd", "line", "key", "pbr-map", "segment-routing"}
 _STATIC_ROUTES = (("ip", "route"), ("ipv6", "route"))
+_IN_VRF = (*_STATIC_ROUTES, ("ip", "protocol"), ("ipv6", "protocol"))
 _IN_VNI = {
     (word,) for word in ("rd", "route-target", "advertise-default-gw", "advertise-svi-ip", "advertise-subnet", "autort")
 }
@@ -234,7 +235,7 @@ def _opens_block(words: Words, block: Words) -> bool:
 
 def _leaves_block(words: Words, block: Words) -> bool:
     command = words[1:] if words[0] == "no" else words
-    if block[:1] == ("vrf",) and command[:2] in _STATIC_ROUTES:
+    if block[:1] == ("vrf",) and command[:2] in _IN_VRF:
         return False
     return command[:1] in _TOP_LEVEL or command[:2] in _TOP_LEVEL
 

@@ -80,16 +80,18 @@ class Actions:
 
     def _faults_of(self, action: Fail | Drain) -> list[ActiveFault]:
         faults = faults_of(action, self._intent, self._daemons)
-        if isinstance(action, Drain) and not any(map(self._has_bgp, faults)):
+        if isinstance(action, Drain) and not self._has_bgp(faults):
             raise InputError(f"{action.target} has no BGP session to drain")
         if isinstance(action, Fail) and action.mode is FaultMode.KEY_MISMATCH:
             self._physical.require_keys()
         return faults
 
-    def _has_bgp(self, drain: ActiveFault) -> bool:
-        if drain.node:
-            return self.configs.parsed(drain.node).asn is not None
-        return any(self._actuator.bgp_neighbors_on(port.node, [port]) for port in drain.ports)
+    def _has_bgp(self, drains: list[ActiveFault]) -> bool:
+        ports = [port for drain in drains for port in drain.ports]
+        return any(self.configs.parsed(drain.node).instances for drain in drains if drain.node) or any(
+            self._actuator.bgp_neighbors_on(node, [port for port in ports if port.node == node])
+            for node in dict.fromkeys(port.node for port in ports)
+        )
 
     def _reach(self, faults: list[ActiveFault], applied: dict[str, NodeFile]) -> None:
         """Make exactly these faults and configs active. On an error, try to go back to the previous ones."""

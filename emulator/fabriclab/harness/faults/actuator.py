@@ -12,13 +12,14 @@ from typing import Any
 from ...analysis.cabling import Cabling
 from ...backends.base import RunningNode
 from ...model.fabric import Fabric, Port
+from ...model.kernel import vrf_of
 from ...model.recording import Conditions, ConditionsEvent
 from ...model.topology import NodeFile
 from ..frr.daemons import Daemons, NoAnswer
 from ..kernel.reading import read_fib
 from ..physical.layer import PhysicalLayer
 from .configs import Configs
-from .drains import drain_dynamic_neighbors, drain_neighbors, drain_node, neighbors_on
+from .drains import Peer, carried_by, drain_dynamic_neighbors, drain_neighbors, drain_node, neighbors_on
 from .links import Links
 
 
@@ -37,7 +38,7 @@ class Actuator:
         self._links = Links(fabric, nodes, routers, physical)
         self._restarted: set[str] = set()
         """Routers that may have lost their drains."""
-        self._drained_addresses: dict[Port, set[str]] = {}
+        self._drained_addresses: dict[Port, set[Peer]] = {}
         """The addresses seen behind each drained port. No config lists a dynamic neighbour, and it may be down."""
 
     def note(self, *, at: int | None = None, **changes: Any) -> None:
@@ -59,11 +60,13 @@ class Actuator:
         self._set_configs(configs)
         self._set_drains(wanted)
 
-    def bgp_neighbors_on(self, node: str, ports: list[Port]) -> set[str]:
+    def bgp_neighbors_on(self, node: str, ports: list[Port]) -> set[Peer]:
         if not ports or not self._runs(node, "bgpd"):
             return set()
         interfaces = read_fib(self._nodes[node].network).interfaces()
-        return neighbors_on(self._routers[node], [interfaces[port.interface] for port in ports])
+        return neighbors_on(
+            self._routers[node], self._configs.parsed(node), [port.interface for port in ports], interfaces
+        )
 
     def _runs(self, node: str, daemon: str) -> bool:
         return node not in self.conditions.powered_off and daemon in self._routers[node].alive()
@@ -177,15 +180,19 @@ class Actuator:
 
     def _drain_ports(self, node: str, ports: list[Port]) -> None:
         router, config = self._routers[node], self._configs.parsed(node)
-        drain_neighbors(router, config, self.bgp_neighbors_on(node, ports))
+        neighbors = self.bgp_neighbors_on(node, ports)
+        drain_neighbors(router, config, neighbors)
         for port in ports:
             self._drained_addresses[port] |= self._addresses_behind(port)
-        drain_dynamic_neighbors(router, config, {each for port in ports for each in self._drained_addresses[port]})
+        drain_dynamic_neighbors(router, config, neighbors.union(*map(self._drained_addresses.__getitem__, ports)))
 
-    def _addresses_behind(self, port: Port) -> set[str]:
-        found = self.bgp_neighbors_on(port.node, [port]) - {port.interface}
+    def _addresses_behind(self, port: Port) -> set[Peer]:
+        near = read_fib(self._nodes[port.node].network).interfaces()
+        vrfs = {vrf_of(near, name) for name in carried_by([port.interface], near)}
+        found = self.bgp_neighbors_on(port.node, [port])
         for far in Cabling(self._fabric, self.conditions).segment(port):
             if far.node not in self.conditions.powered_off:
-                interface = read_fib(self._nodes[far.node].network).interfaces()[far.interface]
-                found |= {address.partition("/")[0] for address in interface.addresses}
+                theirs = read_fib(self._nodes[far.node].network).interfaces()
+                addresses = [each for name in carried_by([far.interface], theirs) for each in theirs[name].addresses]
+                found |= {Peer(vrf, each.partition("/")[0]) for vrf in vrfs for each in addresses}
         return found

@@ -9,12 +9,13 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from ...analysis.frr.config import Words, parse_config
+from ...analysis.frr.config import Statement, Words, parse_config
 
 _PERMANENT_BLOCKS = ("interface", "vrf", "line", "bfd")
 _LISTS = ("prefix-list", "access-list", "community-list", "extcommunity-list", "large-community-list")
 _FILTERS = ("route-map", "prefix-list", "filter-list", "distribute-list")
 _BFD_SETTINGS = ("detect-", "receive-", "transmit-", "echo", "passive-", "minimum-", "shutdown", "label")
+_SHARES_ROUTES = ("advertise", "import", "export")
 _DEFINES_NEIGHBOR = ("remote-as", "interface", "peer-group")
 
 # On by default in some profile, release or peer group. FRR shows each as it was written, or not at all.
@@ -24,6 +25,8 @@ _MAY_BE_DEFAULT = re.compile(
     r"|enforce-first-as|hard-administrative-reset|graceful-restart notification)"
     r"|neighbor \S+ (activate|send-community.*|capability extended-nexthop|enforce-first-as)"
     r"|zebra nexthop kernel enable|ipv6 nd suppress-ra|link-detect"
+    r"|neighbor \S+ attribute-unchanged next-hop|advertise-pip|dup-addr-detection|use-es-l3nhg"
+    r"|flooding head-end-replication"
 )
 _FORWARDING = {
     "ip forwarding": ("net.ipv4.ip_forward", "1"),
@@ -41,7 +44,20 @@ class ConfigLine(NamedTuple):
         """The line's block in a normal form. A BGP line outside any address family belongs to IPv4 unicast."""
         families = (block[1:] for block in self.context[1:] if block[0] == "address-family")
         family = next(families, ("ipv4",)) if _in_bgp(self) else ()
-        return (self.context[:1], (*family, "unicast")[:2]) if family else self.context
+        return (self.context[:1], (*family, "unicast")[:2], self.context[2:]) if family else self.context
+
+    @property
+    def vrf(self) -> str:
+        """The VRF of the outermost block that it opens or is in."""
+        return Statement(0, self.words, (*self.context, self.words)[0]).vrf or ""
+
+    @property
+    def opens_bgp(self) -> bool:
+        return not self.context and self.words[:2] == ("router", "bgp")
+
+    @property
+    def is_l3vni(self) -> bool:
+        return self.words[0] == "vni" and not _in_bgp(self)
 
 
 class NumberedLine(NamedTuple):
@@ -58,6 +74,7 @@ def changes(
     after = list(lines_in(new))
     reordered = _reordered_lists(before, after)
     kept = {line for line, _ in before if _unnumbered_list(line) not in reordered} & {line for line, _ in after}
+    kept -= _lines_in_the_way([line for line, _ in before], kept)
     again = _lines_to_reenter([line for line, _ in before], [line for line, _ in after], kept)
     replacing = {_setting(line): line for line, _ in after if (line not in kept or line in again) and _setting(line)}
     gone = [
@@ -71,7 +88,10 @@ def changes(
     lost = _lost_neighbors([line for line, _ in removals], [line for line, _ in before])
     additions = [each for each in after if each.line not in kept or each.line in again or _neighbor(each.line) in lost]
     additions = [each for each in additions if not _repeats_removal(each.line, removals)]
-    return [NumberedLine(*each) for each in dict(reversed(removals)).items()], additions
+    removals = [NumberedLine(*each) for each in dict(reversed(removals)).items()]
+    # An L3VNI goes first and comes last. Without its instance, bgpd would make one with the default VRF's ASN.
+    removals.sort(key=lambda each: (not each.line.is_l3vni, not (each.line.opens_bgp and each.line.vrf)))
+    return removals, sorted(additions, key=lambda each: each.line.is_l3vni)
 
 
 def negated(words: Words) -> Words:
@@ -82,12 +102,17 @@ def lines_in(text: str) -> Iterator[NumberedLine]:
     bfd: tuple[Words, ...] = ()
     config = parse_config(text)
     # Without its ASN it opens the same instance, so it is no block of its own that could be removed.
-    in_full: dict[Words, Words] = {("router", "bgp"): config.bgp.statements[0].words} if config.bgp.statements else {}
+    first = config.bgp.statements[0].words if config.bgp.statements else ()
+    first = first[:3] + first[5:] if first[3:5] == ("vrf", "default") else first
+    spellings = (("router", "bgp"), (*first[:3], "vrf", "default", *first[3:])) if first else ()
+    in_full: dict[Words, Words] = dict.fromkeys(spellings, first)
     for statement in config.statements:
         words, block = (in_full.get(each, each) for each in (statement.words, statement.block))
         context: tuple[Words, ...] = (block,) if block not in ((), words) else ()
         if statement.family and words[0] != "address-family":
             context += (("address-family", *statement.family),)
+        if statement.vni is not None and words[0] != "vni":
+            context += (("vni", str(statement.vni)),)
         if words[0] in ("peer", "profile") and bfd and statement.block in ((), ("bfd",)):
             # `profile` opens a block, unless it chooses one for a peer whose block is still open.
             chooses = words[0] == "profile" and statement.block and bfd[-1][0] == "peer"
@@ -109,6 +134,18 @@ def _is_removable(line: ConfigLine) -> bool:
     return line.words[0] not in ("frr", "address-family") and (
         bool(line.context) or line.words[0] not in _PERMANENT_BLOCKS
     )
+
+
+def _lines_in_the_way(before: list[ConfigLine], kept: set[ConfigLine]) -> set[ConfigLine]:
+    """The unchanged lines that must go and come back, because FRR removes no BGP instance that they depend on.
+
+    An instance is held by its VRF's L3VNI. The default one is also held by each instance that uses EVPN or leaks.
+    """
+    gone = {line.vrf for line in before if line.opens_bgp and line not in kept}
+    if "" in gone:
+        gone |= {line.vrf for line in before if line.is_l3vni or (_in_bgp(line) and line.words[0] in _SHARES_ROUTES)}
+        gone |= {line.words[2] for line in before if line.words[:2] == ("import", "vrf") and len(line.words) == 3}
+    return {line for line in kept if (line.is_l3vni or line.opens_bgp or _in_bgp(line)) and line.vrf in gone}
 
 
 def _repeats_removal(addition: ConfigLine, removals: list[NumberedLine]) -> bool:
@@ -145,7 +182,7 @@ def _topic(line: ConfigLine) -> object:
     if words[:3] == ("bgp", "route-map", "delay-timer"):
         return words[:3]
     in_route_map = bool(line.context) and line.context[0][0] == "route-map"
-    if not (in_route_map or _in_bgp(line)) or words[0] in ("no", "address-family"):
+    if not (in_route_map or _in_bgp(line)) or words[0] in ("no", "address-family", "route-target", "vni"):
         return None
     length = 3 if words[0] in ("neighbor", "bgp") else 2 if words[0] in ("set", "match") else 1
     return _setting(line) or (line.place, words[:length])
@@ -158,6 +195,10 @@ def _setting(line: ConfigLine) -> object:
             return line.context, name, kind, way
         case ("neighbor", name, "remote-as", _):
             return line.context, name, "remote-as"
+        case ("rd", _):
+            return line.context, "rd"
+        case ("advertise", _, "unicast", *_):
+            return line.context, line.words[:3]
         case ("bgp", "router-id", _) | ("aggregate-address" | "network" | "redistribute", _, *_) if _in_bgp(line):
             return line.context, line.words[:2]
     return None
@@ -165,7 +206,7 @@ def _setting(line: ConfigLine) -> object:
 
 def _replaces(new: ConfigLine | None, old: ConfigLine) -> bool:
     """Whether the new line fully replaces the old. `redistribute` keeps an option that the new line leaves out."""
-    options = {"metric", "route-map"} if old.words[0] == "redistribute" else set()
+    options = {"metric", "route-map", "gateway-ip"} if old.words[0] in ("redistribute", "advertise") else set()
     return new is not None and options & set(old.words) <= set(new.words)
 
 
@@ -198,15 +239,16 @@ def _reordered_lists(before: list[NumberedLine], after: list[NumberedLine]) -> s
     }
 
 
-def _neighbor(line: ConfigLine) -> str | None:
+def _neighbor(line: ConfigLine) -> tuple[str, str] | None:
+    """The VRF and the name of the neighbour that a line is about."""
     words = line.words[1:] if line.words[0] == "no" else line.words
-    return words[1] if words[0] == "neighbor" and len(words) > 2 else None
+    return (line.vrf, words[1]) if words[0] == "neighbor" and len(words) > 2 else None
 
 
-def _lost_neighbors(removals: list[ConfigLine], before: list[ConfigLine]) -> set[str]:
+def _lost_neighbors(removals: list[ConfigLine], before: list[ConfigLine]) -> set[tuple[str, str]]:
     """The neighbours that the removals delete. FRR drops all their settings, and those of a peer group's members."""
     lost = {name for line in removals if (name := _neighbor(line)) and line.words[2] in _DEFINES_NEIGHBOR}
-    members = (line for line in before if line.words[-2:-1] == ("peer-group",) and line.words[-1] in lost)
+    members = (line for line in before if line.words[-2:-1] == ("peer-group",) and (line.vrf, line.words[-1]) in lost)
     return lost | {name for line in members if (name := _neighbor(line))}
 
 

@@ -1,8 +1,10 @@
 """The frr.conf that each router has now, and changing its config while it runs."""
 
 import re
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from ...analysis.frr.config import FrrConfig, Statement, parse_config
 from ...backends.base import RunningNode
@@ -19,6 +21,9 @@ from .config_diff import ConfigLine, FrrDefaults, NumberedLine, changes, negated
 # A bare `exit` could end the whole script, and vtysh ignores `end`. This block can be entered from any other.
 _TO_TOP_LEVEL = ("line vty", "exit")
 _SCRIPT = "/tmp/fabriclab-apply.conf"
+_L3VNI_SCRIPT = "/tmp/fabriclab-apply-l3vnis.conf"
+_L3VNI_DEADLINE_S = 30
+_HAS_L3VNI = re.compile(r'"l3vni": *[1-9]')
 
 _NETWORK_COMMAND = re.compile(r"\s*(ip +(-\w+ +)*(a|r|l|n)\w* |bridge |brctl |sysctl )")
 _UNNAMED = NodeFile(b"", FRR_CONF)
@@ -59,28 +64,42 @@ class Configs:
         """Forget the applied config, because the router has booted from the topology's file again."""
         self._applied.pop(node, None)
 
-    def prepare(self, node: str, config: NodeFile) -> "Script":
+    def prepare(self, node: str, config: NodeFile) -> "Change":
         """Work out the commands. This is separate from `apply`, so that it does not count in a step's time."""
         old = self.in_force(node)
         defaults = FrrDefaults(lambda: self._running_config(node), self._topology.nodes[node].sysctls)
         removals, additions = changes(_text(old), _text(config), self.rejected(node), defaults.restated_by)
-        script = Script(config)
+        l3vnis, script = Script(config, _L3VNI_SCRIPT), Script(config)
         for change, command in zip(removals, self._negations(node, removals), strict=True):
-            script.add(command, Problem("rejected-line", node, "it could not be removed", *_origin(change, old)))
+            refusal = Problem("rejected-line", node, "it could not be removed", *_origin(change, old))
+            (l3vnis if change.line.is_l3vni else script).add(command, refusal)
         for change in additions:
             script.add(change.line, Problem("rejected-line", node, "", *_origin(change, config)))
         write_file(self._nodes[node], FRR_CONF, config.content)
-        write_file(self._nodes[node], _SCRIPT, script.text.encode())
-        return script
+        for each in (l3vnis, script) if l3vnis.text else (script,):
+            write_file(self._nodes[node], each.path, each.text.encode())
+        return Change(l3vnis, tuple(line.vrf for line, _ in removals if line.is_l3vni), script)
 
-    def apply(self, node: str, script: "Script") -> None:
+    def apply(self, node: str, change: "Change") -> None:
+        l3vnis, vrfs, script = change
         with self._counters.changing(node, self.in_force(node), script.config):
-            self._applied[node] = script.config, script.problems(self._vtysh(node, script))
+            problems = l3vnis.problems(self._vtysh(node, l3vnis)) if vrfs else []
+            if not problems:
+                self._await_no_l3vni(node, vrfs)
+            self._applied[node] = script.config, problems + script.problems(self._vtysh(node, script))
 
     def require_applicable(self, node: str, config: NodeFile) -> None:
         if _profile(config) != _profile(self.original[node]):
             cause = f"`frr defaults` differs from what {node} started with, and a running router keeps its defaults"
             raise InputError(cause, Location(config.source))
+
+    def _await_no_l3vni(self, node: str, vrfs: Sequence[str]) -> None:
+        """bgpd hears from zebra that an L3VNI has gone, and until then refuses to remove the VRF's instance."""
+        deadline = time.monotonic() + _L3VNI_DEADLINE_S
+        for vrf in vrfs:
+            command = f"show bgp vrf {vrf or 'default'} vni json"
+            while _HAS_L3VNI.search(vtysh(self._nodes[node], "-c", command)[1]) and time.monotonic() < deadline:
+                time.sleep(0.01)
 
     def _running_config(self, node: str) -> str:
         status, output = vtysh(self._nodes[node], "-c", "show running-config")
@@ -107,14 +126,22 @@ class Configs:
     def _vtysh(self, node: str, script: "Script", *options: str) -> list[Problem]:
         if "mgmtd" in self._nodes[node].daemons():
             options += ("--no-fork",)
-        return rejected_lines(node, script.text, _SCRIPT, *vtysh(self._nodes[node], "-f", _SCRIPT, *options))
+        return rejected_lines(node, script.text, script.path, *vtysh(self._nodes[node], "-f", script.path, *options))
+
+
+class Change(NamedTuple):
+    l3vnis: "Script"
+    """Removes L3VNIs, and runs first."""
+    vrfs: tuple[str, ...]
+    """Those that lose their L3VNI."""
+    rest: "Script"
 
 
 class Script:
     """Commands for vtysh, each with the problem that its refusal would mean."""
 
-    def __init__(self, config: NodeFile) -> None:
-        self.config = config
+    def __init__(self, config: NodeFile, path: str = _SCRIPT) -> None:
+        self.config, self.path = config, path
         self._lines: list[str] = []
         self._refusals: dict[int, Problem | None] = {}
         self._context: tuple[object, ...] = ()

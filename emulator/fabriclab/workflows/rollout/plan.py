@@ -12,7 +12,7 @@ from ...analysis.targets import require_known
 from ...model.errors import InputError
 from ...model.expectation import Expectation, standing
 from ...model.fabric import Node
-from ...model.intent import Endpoint, Intent, Ucmp
+from ...model.intent import ALL_TENANTS, Endpoint, Intent, Ucmp
 from ...model.lab import LabSpec
 from ...model.scenario import Apply, Drain, Restore, Scenario, StepSpec, Target
 from ...model.topology import NodeFile
@@ -143,6 +143,7 @@ def shared_intent(before: Intent, after: Intent) -> Intent:
         before,
         endpoints=endpoints,
         isolated=tuple(pair for pair in before.isolated if (min(pair), max(pair)) in later),
+        isolated_tenants=tuple(dict.fromkeys(_isolated_in_both(before, after))),
         undecided=tuple(sorted(earlier ^ later)),
         aggregates=tuple(each for each in before.aggregates if each in after.aggregates),
         ucmp=before.ucmp if before.ucmp == after.ucmp else Ucmp(),
@@ -151,10 +152,21 @@ def shared_intent(before: Intent, after: Intent) -> Intent:
     )
 
 
+def _isolated_in_both(before: Intent, after: Intent) -> Iterator[tuple[str, ...]]:
+    for old, new in product(before.isolated_tenants, after.isolated_tenants):
+        both = new if ALL_TENANTS in old else old if ALL_TENANTS in new else tuple(name for name in old if name in new)
+        if len(both) > 1 or ALL_TENANTS in both:
+            yield both
+
+
 def _overlaps(before: Sequence[Endpoint], after: Sequence[Endpoint]) -> Iterator[tuple[Endpoint, Endpoint, str]]:
-    """Each prefix that one node serves in both."""
-    for old, new in product(before, after):
-        for pair in product(old.prefixes, new.prefixes) if old.node == new.node else ():
+    """Each prefix that one node serves in both, in the same VRF."""
+    on_node: dict[str, list[Endpoint]] = {}
+    for each in after:
+        on_node.setdefault(each.node, []).append(each)
+    for old, new in (pair for each in before for pair in product([each], on_node.get(each.node, ()))):
+        same_vrf = old.vrf == new.vrf or not (old.vrf and new.vrf)  # A lab file need not name the VRF.
+        for pair in product(old.prefixes, new.prefixes) if same_vrf else ():
             first, second = map(ip_network, pair)
             if first.version == second.version and first.overlaps(second):
                 yield old, new, pair[0] if first.prefixlen >= second.prefixlen else pair[1]
