@@ -19,6 +19,7 @@ from fabriclab.reports.html.layout import lay_out
 from fabriclab.reports.html.page import run_page
 from tests.builders import Net, clos, recording
 from tests.machine import require
+from tests.overlay_builders import underlay
 
 TWO_REGIONS = """
 version: 1
@@ -128,6 +129,37 @@ seen.baseline = shown()[0];
 document.body.innerHTML = "<pre id=seen></pre>";
 document.getElementById("seen").textContent = JSON.stringify(seen);
 """
+
+
+VRFS = """
+const chooser = document.getElementById("vrf");
+const rowText = (row) => row.cells[0].textContent + row.cells[2].textContent;
+const rows = () => [...document.querySelectorAll("#routes tbody tr")].map(rowText);
+document.querySelector('[data-node="leaf1"]').onclick();
+const seen = { every: rows(), title: document.querySelector('[data-node="leaf1"] title').textContent };
+chooser.value = "blue";
+chooser.onchange();
+seen.blue = rows();
+seen.faded = [...document.querySelectorAll(".outside")].map((node) => node.dataset.node).sort();
+document.body.innerHTML = "<pre id=seen></pre>";
+document.getElementById("seen").textContent = JSON.stringify(seen);
+"""
+
+
+def test_routes_and_the_picture_show_vrfs(tmp_path):
+    net = underlay(3, 1, "leaf1 red1", "leaf1 blue1")
+    net.l3vni("red", 100, leaf1="10.1.1.0/24", leaf2="10.1.2.0/24")
+    net.l3vni("blue", 200, leaf1="10.1.1.0/24", leaf3="10.1.2.0/24")
+    net.attach("red1", "leaf1", "10.1.1.10/24", "red").attach("blue1", "leaf1", "10.1.1.10/24", "blue")
+    run = recording(net.intent(), net.record())
+    seen = seen_in_browser(run_page(run, judge(run)), VRFS, tmp_path)
+    assert "10.1.2.0/24 vrf red  br100 VNI 100 to leaf2 via 10.0.0.2" in seen["every"]
+    assert seen["blue"] == [
+        "10.1.1.0/24 vrf blue  blue1 to blue1 connected",
+        "10.1.2.0/24 vrf blue  br200 VNI 200 to leaf3 via 10.0.0.3",
+    ]
+    assert seen["faded"] == ["leaf2", "red1", "spine1"]
+    assert seen["title"] == "leaf1, in VRF red, blue"
 
 
 def test_choosing_a_node_shows_its_routes_and_what_the_step_changed(tmp_path, monkeypatch):

@@ -4,20 +4,22 @@ Prefixes, next hops, groups of next hops and tables are each listed once, and re
 only the nodes that differ from the step before it.
 """
 
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 from sys import intern
 
+from ...analysis.endpoints import endpoints
 from ...model.fabric import Fabric
-from ...model.kernel import LOCAL_TABLE, HopGroup, KernelState, RouteTable
+from ...model.kernel import LOCAL_TABLE, HopGroup, Interface, KernelState, NextHop, RouteTable
 from ...model.recording import NodeState, Recording, Snapshot
 
 MOST_ROUTES_A_NODE = 20_000
 MOST_BYTES = 3_000_000
 """Once the routes fill about this much of the page, tables that it does not have yet are left out."""
 
-State = str | list[tuple[int, int]]
-"""A node's tables, each as its kernel's number and ours; or else why the page has none."""
+State = str | list[tuple[int | str, int]]
+"""A node's tables, each as its VRF's name or its kernel's number, and our number; or else why the page has none."""
 
 
 class PackedRoutes:
@@ -26,6 +28,7 @@ class PackedRoutes:
         self._lists: dict[str, dict[Hashable, int]] = {name: {} for name in ("prefixes", "hops", "groups", "tables")}
         self._known: dict[RouteTable, int] = {}
         self._bytes = 0
+        self._overlay = _overlay(recording)
         first = self._states(recording.baseline.snapshot)
         self._steps: list[dict[str, object]] = [_step(None, first, recording.baseline.snapshot)]
         self.numbers: dict[str, list[int]] = {}
@@ -42,7 +45,7 @@ class PackedRoutes:
     @property
     def data(self) -> dict[str, object]:
         lists = {name: list(numbered) for name, numbered in self._lists.items()}
-        return {**lists, "steps": self._steps, "peers": _peers(self._fabric)}
+        return {**lists, "steps": self._steps, "peers": _peers(self._fabric), **self._overlay}
 
     def _states(self, snapshot: Snapshot) -> dict[str, State]:
         return {name: self._state(name, snapshot) for name in self._fabric.nodes}
@@ -52,7 +55,7 @@ class PackedRoutes:
             return "off"
         if name not in snapshot.nodes:
             return "unread"
-        tables = {n: table for n, table in sorted(snapshot.nodes[name].kernel.tables.items()) if n != LOCAL_TABLE}
+        tables = _tables(snapshot.nodes[name].kernel)
         if sum(len(table.prefixes) for table in tables.values()) > MOST_ROUTES_A_NODE:
             return "large"
         if self._bytes > MOST_BYTES and not all(table in self._known for table in tables.values()):
@@ -74,7 +77,7 @@ class PackedRoutes:
         return self._known.setdefault(table, self._number("tables", tuple(runs)))
 
     def _group(self, group: HopGroup) -> int:
-        hops = (self._number("hops", (hop.interface, hop.gateway, hop.weight, int(hop.dead))) for hop in group.hops)
+        hops = (self._number("hops", _hop(hop)) for hop in group.hops)
         kind = "" if group.type == "unicast" else group.type
         return self._number("groups", (kind, group.protocol, group.metric, group.mtu, *hops))
 
@@ -84,6 +87,56 @@ class PackedRoutes:
             numbered[value] = len(numbered)
             self._bytes += len(repr(value))
         return numbered[value]
+
+
+def _tables(kernel: KernelState) -> dict[int | str, RouteTable]:
+    """Without the node's own addresses, which a VRF has among its routes."""
+    tables: dict[int | str, RouteTable] = {}
+    vrfs = {number: name for name, number in kernel.vrfs.items()}
+    for number, table in sorted(kernel.tables.items()):
+        if number in vrfs:
+            routes = (route for route in table.routes() if route[1].type not in ("local", "anycast"))
+            tables[vrfs[number]] = RouteTable.of(routes)
+        elif number != LOCAL_TABLE:
+            tables[number] = table
+    return tables
+
+
+def _hop(hop: NextHop) -> tuple[str | int, ...]:
+    return hop.interface, hop.gateway, hop.weight, int(hop.dead), *((hop.vni, hop.vtep) if hop.vtep else ())
+
+
+def _overlay(recording: Recording) -> dict[str, object]:
+    """Who is in which VRF, the interfaces that lead into one tunnel, and the nodes at which tunnels end."""
+    baseline = recording.baseline.snapshot
+    members: dict[str, list[str]] = defaultdict(list)
+    tunnels: dict[str, dict[str, int]] = defaultdict(dict)
+    vteps: dict[str, dict[str, None]] = defaultdict(dict)
+    for name, node in baseline.nodes.items():
+        interfaces = node.kernel.interfaces
+        for vrf in node.kernel.vrfs:
+            members[vrf].append(name)
+        for device in interfaces.values():
+            if device.vxlan:
+                vteps[device.vxlan.local][name] = None
+        if node.kernel.evpn_neighbors:
+            tunnels[name] = dict(_vnis(interfaces))
+    for each in endpoints(recording.intent, baseline) if members else ():
+        if each.tenant in members and not each.vrf:
+            members[each.tenant].append(each.node)
+    return {"vrfs": members, "vnis": tunnels, "vteps": {address: ", ".join(names) for address, names in vteps.items()}}
+
+
+def _vnis(interfaces: Mapping[str, Interface]) -> Iterator[tuple[str, int]]:
+    """The VNI behind each bridge or SVI."""
+    of_vlan: dict[tuple[str | None, int | None], int] = {}
+    for port in interfaces.values():
+        if port.vxlan and port.bridging and port.master and interfaces[port.master].vlan_aware:
+            mapped = port.bridging.vnis or ((port.bridging.pvid, port.vxlan.vni),)
+            of_vlan |= {(port.master, vlan): vni for vlan, vni in mapped}
+        elif port.vxlan and port.master:
+            yield port.master, port.vxlan.vni
+    yield from ((name, vni) for name, svi in interfaces.items() if (vni := of_vlan.get((svi.parent, svi.vlan))))
 
 
 def _step(before: int | None, nodes: dict[str, State], snapshot: Snapshot) -> dict[str, object]:
@@ -104,5 +157,8 @@ def for_the_page(snapshot: Snapshot) -> Snapshot:
         own = state.kernel.tables.items()
         return {n: replace(t, prefixes=tuple(map(intern, t.prefixes))) for n, t in own if n != LOCAL_TABLE}
 
-    nodes = {name: NodeState(KernelState(tables=tables(state))) for name, state in snapshot.nodes.items()}
+    def vrfs(state: NodeState) -> dict[str, Interface]:
+        return {name: state.kernel.interfaces[name] for name in state.kernel.vrfs}
+
+    nodes = {name: NodeState(KernelState(vrfs(state), tables(state))) for name, state in snapshot.nodes.items()}
     return replace(snapshot, nodes=nodes)

@@ -11,6 +11,10 @@ const ABSENT = {
 const packed = JSON.parse(document.getElementById("route-data").textContent);
 const panel = document.getElementById("routes");
 const [nodeChoice, routeFilter, onlyChanges] = all("select, input", panel);
+const vrfChoice = document.getElementById("vrf");
+const vrfs = new Map(Object.entries(packed.vrfs));
+const vteps = new Map(Object.entries(packed.vteps));
+const isVrf = (table) => typeof table === "string";
 let routeStep = null;
 let routeRows = [];
 
@@ -27,7 +31,7 @@ function routesOf(state) {
     const runs = packed.tables[number];
     for (let at = 0; at < runs.length; at += 3) {
       for (const prefix of packed.prefixes.slice(runs[at], runs[at] + runs[at + 1])) {
-        let key = `${table} ${prefix} ${packed.groups[runs[at + 2]][2]}`;
+        let key = `${JSON.stringify(table)} ${prefix} ${packed.groups[runs[at + 2]][2]}`;
         while (routes.has(key)) key += "'";
         routes.set(key, { table, prefix, group: runs[at + 2] });
       }
@@ -40,15 +44,18 @@ function routesOf(state) {
 function hopWriter(node, step) {
   const rewired = packed.steps[step]?.rewired ?? {};
   const peers = new Map(Object.entries(packed.peers[node]).map(([port, far]) => [port, rewired[`${node}:${port}`] ?? far]));
+  const vnis = new Map(Object.entries(Object.hasOwn(packed.vnis, node) ? packed.vnis[node] : {}));
   const written = [];
-  return (route) => (route ? (written[route.group] ??= hopLines(route.group, peers)) : []);
+  return (route) => (route ? (written[route.group] ??= hopLines(route.group, peers, vnis)) : []);
 }
 
-function hopLines(group, peers) {
+function hopLines(group, peers, vnis) {
   const [type, , , mtu, ...hops] = packed.groups[group];
   const lines = hops.map((hop) => {
-    const [port, gateway, weight, dead] = packed.hops[hop];
-    const way = [port, peers.has(port) && `to ${peers.get(port)}`, gateway ? `via ${gateway}` : "connected"];
+    const [port, gateway, weight, dead, vni = vnis.get(port), vtep = gateway] = packed.hops[hop];
+    const far = vni && vteps.get(vtep.replace("::ffff:", ""));
+    const end = far ? `VNI ${vni} to ${far}` : peers.has(port) && `to ${peers.get(port)}`;
+    const way = [port, end, gateway ? `via ${gateway}` : vrfs.has(port) ? "in that VRF" : "connected"];
     return [...way, hops.length > 1 && `weight ${weight}`, dead && "dead"].filter(Boolean).join(" ");
   });
   return [type, ...lines, mtu && `mtu ${mtu}`].filter(Boolean);
@@ -78,8 +85,9 @@ function overlaps(a, b) {
 
 function inOrder(a, b) {
   const [x, y] = [a, b].map((row) => row.network ?? { bits: 0, value: 0n, length: 0 });
-  const table = (row) => (row.table === MAIN_TABLE ? -1 : row.table);
-  return table(a) - table(b) || x.bits - y.bits || Number(x.value - y.value) || x.length - y.length;
+  const table = (row) => (row.table === MAIN_TABLE ? -1 : isVrf(row.table) ? 2 ** 32 : row.table);
+  const byName = String(a.table).localeCompare(String(b.table), "en", { numeric: true });
+  return table(a) - table(b) || byName || x.bits - y.bits || Number(x.value - y.value) || x.length - y.length;
 }
 
 // As in a diff: what is gone has a minus, and what is new a plus.
@@ -96,7 +104,7 @@ function comparedRoutes(node, now, before) {
     const source = sourceText(route.group);
     const sources = old && sourceText(old.group) !== source ? `- ${sourceText(old.group)}\n+ ${source}` : source;
     const hops = change ? signed(oldLines(old), lines(current)) : lines(current).map((line) => `  ${line}`);
-    const name = route.table === MAIN_TABLE ? route.prefix : `${route.prefix} table ${route.table}`;
+    const name = route.table === MAIN_TABLE ? route.prefix : `${route.prefix} ${isVrf(route.table) ? "vrf" : "table"} ${route.table}`;
     return { table: route.table, network: parseNetwork(route.prefix), change, cells: [name, sources, hops.join("\n"), change] };
   });
   return rows.sort(inOrder);
@@ -136,7 +144,8 @@ function filterRoutes() {
     return (row) => (network ? overlaps(network, row.network) || isGateway(row) : row.cells.join(" ").toLowerCase().includes(word));
   });
   const wanted = (row) => row.change || !onlyChanges.checked || onlyChanges.disabled;
-  const rows = routeRows.filter((row) => wanted(row) && tests.every((test) => test(row)));
+  const inVrf = (row) => !vrfChoice.value || (isVrf(row.table) ? row.table : "default") === vrfChoice.value;
+  const rows = routeRows.filter((row) => wanted(row) && inVrf(row) && tests.every((test) => test(row)));
   const body = panel.querySelector("tbody");
   body.replaceChildren();
   for (const row of rows.slice(0, MOST_ROWS)) {
@@ -155,8 +164,24 @@ function chooseNode(name) {
   if (nodeChoice.value) panel.querySelector(".tally").scrollIntoView({ block: "nearest" });
 }
 
+function showVrf() {
+  const members = new Set(vrfs.get(vrfChoice.value) ?? nodes.keys());
+  for (const [name, element] of nodes) element.classList.toggle("outside", !members.has(name));
+  filterRoutes();
+}
+
+function startVrfs() {
+  vrfChoice.parentNode.hidden = !vrfs.size;
+  for (const name of ["default", ...vrfs.keys()]) vrfChoice.add(new Option(name, name));
+  const own = new Map();
+  for (const [vrf, members] of vrfs) for (const name of members) own.set(name, [...(own.get(name) ?? []), vrf]);
+  for (const [name, names] of own) nodes.get(name).querySelector("title").append(`, in VRF ${names.join(", ")}`);
+  vrfChoice.onchange = showVrf;
+}
+
 function startRoutes() {
   panel.hidden = false;
+  startVrfs();
   for (const [name, element] of nodes) {
     nodeChoice.add(new Option(name, name));
     element.tabIndex = 0;
