@@ -7,7 +7,7 @@ from fabriclab.labfile.load import load_lab
 from fabriclab.model.errors import InputError
 from fabriclab.model.expectation import HasRoute
 from fabriclab.model.intent import Endpoint
-from fabriclab.workflows.rollout.plan import plan_rollout
+from fabriclab.workflows.rollout.plan import plan_rollout, shared_intent
 from tests.builders import clos, codes
 
 
