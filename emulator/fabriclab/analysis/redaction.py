@@ -136,8 +136,12 @@ class Redactor:
                 self._rejected[router.config] = rejected
             router = replace(router, config=self._config(router.config, rejected))
             router = self._logs(router)
-        commands = tuple(replace(line, command=self._line(line.command)) for line in state.exec)
-        return replace(state, router=router, problems=tuple(map(self._problem, state.problems)), exec=commands)
+        commands, rules = (
+            tuple(replace(line, command=self._line(line.command)) for line in lines)
+            for lines in (state.exec, state.firewall_lines)
+        )
+        problems = tuple(map(self._problem, state.problems))
+        return replace(state, router=router, problems=problems, exec=commands, firewall_lines=rules)
 
     def _logs(self, router: RouterState) -> RouterState:
         return replace(

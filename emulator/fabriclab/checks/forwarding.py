@@ -14,7 +14,7 @@ from ..common.text import listed
 from ..model.kernel import Scope
 from ..model.packets import SMALL_PACKET
 from ..model.result import Finding, Severity
-from . import registry
+from . import firewalls, registry
 from .affected_traffic import AffectedTraffic, group_traffic, pairs_verdict
 from .causes.addresses import static_loop
 from .causes.drops import STALE_AGGREGATE, DropCauses
@@ -37,13 +37,14 @@ _BLACK_HOLE_CODES = (
 _ADVICE = "take it out of the lab; or test it yourself with `fabriclab exec`, and waive `unmodelled` for that node"
 
 
-@registry.check("black-holes", codes=_BLACK_HOLE_CODES)
+@registry.check("black-holes", codes=(*_BLACK_HOLE_CODES, *firewalls.TRAFFIC_CODES))
 def check_black_holes(context: StepContext) -> Verdict:
     causes = context.shared(DropCauses)
     findings = list(_findings(context, causes)) if context.reachability.undelivered else []
     known = {(each.code, each.nodes) for each in findings if each.severity is Severity.FAILURE}
     if context.intent.endpoints is None:
         findings = [suggesting_endpoints(each) for each in findings]
+    findings += firewalls.filtered_traffic(context)
     return pairs_verdict(context, [*findings, *_partly_delivered(context, causes, known)])
 
 

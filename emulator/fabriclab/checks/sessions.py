@@ -17,7 +17,7 @@ from ..model.intent import Intent
 from ..model.recording import BfdPeer, StepRecord
 from ..model.result import Finding, Severity
 from ..model.scenario import Apply, Drain, Fail
-from . import registry
+from . import firewalls, registry
 from .causes.igp import why_no_adjacency
 from .causes.lines import Lines, block, config_lines, either, lacking
 from .causes.sessions import family_not_activated, last_words, missing_policy, why_down
@@ -47,7 +47,7 @@ _ADVICE = "give both ends the same area or level, subnet, MTU, timers, network t
 _ASK = "fabriclab exec LAB {} -- vtysh -c 'show bfd peers'"
 
 
-@registry.check("sessions", codes=_CODES)
+@registry.check("sessions", codes=(*_CODES, *firewalls.SESSION_CODES))
 def check(context: StepContext) -> Verdict:
     sessions = [session for own in context.sessions.values() for session in own.values()]
     groups: dict[_Symptom, list[Session]] = {}
@@ -68,6 +68,7 @@ def check(context: StepContext) -> Verdict:
         *_stuck_adjacencies(context, adjacencies),
         *_bfd_down(context, bfd),
         *_swapped(context),
+        *firewalls.blocked_sessions(context),
     )
     up = sum(session.neighbor.established for session in sessions)
     summary = f"{up:,} of {counted(len(sessions), 'neighbour')} up" if sessions else "no router has a BGP neighbour"

@@ -84,7 +84,11 @@ class Observer:
         if reading.tentative_addresses:
             self.tentative_addresses[name] = reading.tentative_addresses
         router = self._read_router(name, daemons, reading.state)
-        return NodeState(reading.state, router, self._configs.problems(name), self._configs.network_commands(name))
+        lines = (
+            self._configs.network_commands(name),
+            self._configs.firewall_lines(name) if reading.state.firewall else (),
+        )
+        return NodeState(reading.state, router, self._configs.problems(name), *lines)
 
     def _read_router(self, name: str, daemons: dict[str, bool], kernel: KernelState) -> RouterState | None:
         if "zebra" not in daemons:

@@ -170,6 +170,8 @@ class NodeState:
     problems: tuple[Problem, ...] = ()
     exec: tuple[ExecLine, ...] = ()
     """The topology's `exec` lines that set up the node's interfaces, addresses, routes and sysctls."""
+    firewall_lines: tuple[ExecLine, ...] = ()
+    """The `exec` lines, and the lines of its files, that may have made a firewall rule that drops."""
 
 
 @dataclass(frozen=True)

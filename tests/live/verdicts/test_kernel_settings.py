@@ -32,12 +32,12 @@ def mtu(node, name, size):
     return link(node, name, f"mtu {size}", "mtu 9500")
 
 
+def nft(node, table):
+    return node, f"nft 'table {table}'", "nft flush ruleset"
+
+
 def firewall(node, hook, rules):
-    return (
-        node,
-        f"nft 'table inet t {{ chain c {{ type filter hook {hook} priority 0; {rules}; }}; }}'",
-        "nft flush ruleset",
-    )
+    return nft(node, f"inet t {{ chain {hook.split()[0]} {{ type filter hook {hook} priority 0; {rules}; }}; }}")
 
 
 def queue(node, kind):
@@ -47,7 +47,9 @@ def queue(node, kind):
 ONE_WAY_BACK = ip("leaf2", "route", "10.1.0.0/25 via 169.254.0.1 dev eth1 onlink")
 NUMBERED = ip("leaf2", "address", "192.0.2.1/32 dev eth2")
 REPLY_TABLE = ip("leaf2", "route", "10.1.0.0/24 via 169.254.0.1 dev eth1 onlink table 7")
-EVERY_NODE = ("h1", "h2", "leaf1", "leaf2", "spine1", "spine2")
+ROUTERS = ("leaf1", "leaf2", "spine1", "spine2")
+EVERY_NODE = ("h1", "h2", *ROUTERS)
+ESTABLISHED = "ct state established,related accept"
 WEAK_GATEWAY = [ip("leaf1", "address", "10.1.0.2/32 dev lo"), ip("h1", "route", "10.2.0.0/24 via 10.1.0.2")]
 
 SOUND = {
@@ -65,6 +67,15 @@ SOUND = {
         queue("h2", "tbf rate 1gbit burst 1mb limit 1mb"),
     ],
     "a gateway on a loopback": WEAK_GATEWAY,
+    "a control-plane ACL": [
+        firewall(node, hook, f"policy drop; {ESTABLISHED}; tcp dport 179 accept; meta l4proto {{ 1, 58 }} accept")
+        for node in ROUTERS
+        for hook in ("input", "output")
+    ],
+    "NAT and limits for other traffic": [
+        nft("leaf1", "ip t { chain c { type nat hook postrouting priority 0; oifname eth0 masquerade; }; }"),
+        firewall("spine1", "forward", "limit rate 1/second log; ct state invalid drop; tcp dport 23 reject"),
+    ],
 }
 LOSSY = {
     "strict rp_filter": (
@@ -109,12 +120,34 @@ LOSSY = {
         "02:00:00:00:00:99",
     ),
     "a low TTL": ([sysctl("h1", "ipv4/ip_default_ttl", 2, 64)], "probes-lost", "hop limit of 2"),
-    "a firewall": ([firewall("spine1", "forward", "ip saddr 10.1.0.10 drop")], "probes-lost", "firewall"),
+    "a firewall": ([firewall("spine1", "forward", "ip saddr 10.1.0.10 drop")], "filtered", "`ip saddr 10.1.0.10 drop`"),
+    "a firewall on source ports": ([firewall("spine1", "forward", "udp sport 49152-49200 drop")], "filtered", "sport"),
+    "a host's firewall": ([firewall("h2", "input", "policy drop; icmpv6 type 135-136 accept")], "filtered", "policy"),
+    "a port's firewall": ([firewall("leaf2", "ingress device eth1", "udp dport 4791 drop")], "filtered", "4791"),
+    "no neighbour discovery": (
+        [firewall("leaf2", "input", "iifname rack icmpv6 type nd-neighbor-advert drop")],
+        "arp-filtered",
+        "icmp type 136",
+    ),
+    "NAT": (
+        [
+            nft(
+                "spine1",
+                "ip t { chain c { type nat hook prerouting priority 0; ip daddr 10.2.0.10 dnat to 10.9.9.9; }; }",
+            )
+        ],
+        "probes-lost",
+        "nat is not modelled",
+    ),
     "a small bucket": ([queue("spine1", "tbf rate 1gbit burst 4kb limit 1mb")], "unmodelled", "tbf"),
 }
 UNPROVEN = {
-    "only RoCE is forwarded": firewall("spine1", "forward", "policy drop; udp dport 4791 accept"),
-    "BFD is blocked": firewall("spine1", "input", "udp dport 3784 drop"),
+    "only RoCE is forwarded": ([firewall("spine1", "forward", "policy drop; udp dport 4791 accept")], "tcp-filtered"),
+    "a rate limit": ([firewall("spine1", "forward", "limit rate over 1000000/second drop")], "unmodelled"),
+    "BGP cannot be opened again": (
+        [firewall("spine1", hook, "tcp flags == syn tcp dport 179 drop") for hook in ("input", "output")],
+        "session-filtered",
+    ),
 }
 
 
@@ -152,8 +185,9 @@ def test_what_loses_nothing_passes(verdict_after, name):
 
 @pytest.mark.parametrize("name", UNPROVEN)
 def test_probes_that_arrive_prove_nothing(verdict_after, name):
-    findings, lost = verdict_after([UNPROVEN[name]])
-    assert ([(each.code, each.nodes) for each in findings], lost) == ([("unmodelled", ("spine1",))], False)
+    changes, code = UNPROVEN[name]
+    findings, lost = verdict_after(changes)
+    assert ({(each.code, each.nodes) for each in findings}, lost) == ({(code, ("spine1",))}, False)
 
 
 @pytest.mark.parametrize("name", LOSSY)

@@ -217,7 +217,7 @@ class _Walk:
                 continue
             ends = self._act(place, rule, lenient, certain)
             found = dict(ends.ways)
-            goes_on = rule.action == "jump" and found.pop(_RETURN, None)
+            goes_on = rule.action == "jump" and found.pop(_RETURN, None) is not None
             if found:
                 doubts += [place] * (not holds) + ends.doubts[:1]
             if holds and not goes_on:

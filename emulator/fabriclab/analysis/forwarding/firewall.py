@@ -93,8 +93,8 @@ class Firewall:
         """Whether any rule can touch a packet that the node sends, forwards or receives."""
         self.filters_frames = self.active and any(each.kind == "bridge" for each in kernel.interfaces.values())
         """Whether any rule can touch a frame that one of its bridges passes."""
-        self.places: dict[Disposition, Place] = {}
-        """The rule behind each disposition that has been given."""
+        self.places: dict[str, Place] = {}
+        """The rule behind each disposition that has been given, by its `detail`."""
         self._outcomes: dict[tuple[tuple[Way, ...], Traffic, bool], Outcomes] = {}
 
     def losses(self, path: Path, number: int, header: Header, incoming: str, outgoing: str) -> Dispositions:
@@ -242,7 +242,7 @@ class Firewall:
             place = outcome.drop
             assert place
             found = Disposition(Reason.FILTERED, self.node, f"{self.node}'s firewall drops it by {place}")
-        self.places[found] = place
+        self.places[found.detail] = place
         return found
 
 

@@ -202,7 +202,10 @@ class DestinationGroup(NamedTuple):
     """Only the sources whose header names this tenant are checked."""
 
 
-def check_reachability(forwarding: Forwarding) -> Reachability:
+def check_reachability(
+    forwarding: Forwarding, sources: Mapping[int, list[TrafficSource]] | None = None
+) -> Reachability:
+    """`sources` replaces those of the plan, to send another service."""
     plan = forwarding.plan
     targets = {
         family: [
@@ -211,7 +214,7 @@ def check_reachability(forwarding: Forwarding) -> Reachability:
         ]
         for family, claims in plan.destinations.items()
     }
-    return check_pairs(forwarding, plan.sources, targets)
+    return check_pairs(forwarding, sources or plan.sources, targets)
 
 
 @gc_paused()

@@ -17,6 +17,7 @@ from ...common.text import listed
 from ...model.kernel import LOCAL_TABLE, MAIN_TABLE, RouteTable
 from ..context import Cause, StepContext, explaining
 from .explained import route_causes
+from .firewalls import by_rule
 from .lines import exec_lines
 from .missing_routes import failed_exec, first_loss
 from .outside_bgp import with_lines
@@ -156,6 +157,8 @@ class DropCauses:
             owners = (owner.node for owner in claim.owners if owner.node in self._context.snapshot.nodes)
             if cause := next(filter(None, (failed_exec(self._context, owner) for owner in owners)), None):
                 return cause
+        if disposition.reason is Reason.FILTERED:
+            return by_rule(self._context, disposition)
         if disposition.reason in _ADVICE:
             return Cause(disposition.reason.value, disposition.detail, _ADVICE[disposition.reason], (node,))
         if disposition.reason is Reason.LEFT_LAB:

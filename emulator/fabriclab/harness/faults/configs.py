@@ -26,6 +26,8 @@ _L3VNI_DEADLINE_S = 30
 _HAS_L3VNI = re.compile(r'"l3vni": *[1-9]')
 
 _NETWORK_COMMAND = re.compile(r"\s*(ip +(-\w+ +)*(a|r|l|n)\w* |bridge |brctl |sysctl )")
+_FIREWALL_FILE = re.compile(r"\b(nft|ip6?tables)\b|\btype +filter +hook\b|^\*(filter|mangle|raw)$", re.MULTILINE)
+_FIREWALL_LINE = re.compile(r"\b(drop|reject|DROP|REJECT)\b|^chain ")
 _UNNAMED = NodeFile(b"", FRR_CONF)
 
 
@@ -54,6 +56,17 @@ class Configs:
     def network_commands(self, node: str) -> tuple[ExecLine, ...]:
         lines = self._topology.nodes[node].exec
         return tuple(line for line in lines if line.location and _NETWORK_COMMAND.match(line.command))
+
+    def firewall_lines(self, node: str) -> tuple[ExecLine, ...]:
+        spec = self._topology.nodes[node]
+        in_files = (
+            ExecLine(text.strip(), Location(file.source, number))
+            for file in spec.files.values()
+            if _FIREWALL_FILE.search(_text(file))
+            for number, text in enumerate(_text(file).splitlines(), 1)
+            if not text.lstrip().startswith("#")
+        )
+        return tuple(line for line in (*spec.exec, *in_files) if line.location and _FIREWALL_LINE.search(line.command))
 
     def rejected(self, node: str) -> set[int]:
         """The numbers of the lines of the config in force that FRR has refused."""

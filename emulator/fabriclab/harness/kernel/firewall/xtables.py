@@ -24,7 +24,7 @@ _HARMLESS_TARGETS = (
 _EVERY_PORT, _ANY_ICMP = (0, 0xFFFF), 0xFF
 _CONNTRACK_FLAGS, _ONLY_STATE, _STATE_ALIAS = 146, 1, 1 << 13
 _MULTIPORT = struct.Struct("=BB15H15BB")
-_CT_NOTRACK = 0x3
+_CT_NOTRACK, _LIMITED_TO_INTERFACE = 0x3, 0x4
 
 
 def extension_matches(name: str, revision: int, data: bytes, family: str) -> list[Match]:
@@ -59,9 +59,10 @@ def extension_matches(name: str, revision: int, data: bytes, family: str) -> lis
                 for key, at, bit in ((Key.SOURCE, 0, 1), (Key.DESTINATION, 32, 2))
                 if flags & bit
             ]
-        case "addrtype", 1 if (flags := struct.unpack_from("=HHI", data))[2] < 4:
+        case "addrtype", 1 if struct.unpack_from("=4xI", data)[0] < _LIMITED_TO_INTERFACE:
+            source, destination, flags = struct.unpack_from("=HHI", data)
             types = {1 << number: word for number, word in ADDRESS_TYPES.items()}
-            sides = (Key.SOURCE_TYPE, flags[0], flags[2] & 1), (Key.DESTINATION_TYPE, flags[1], flags[2] & 2)
+            sides = (Key.SOURCE_TYPE, source, flags & 1), (Key.DESTINATION_TYPE, destination, flags & 2)
             return [_bits(key, types, bits, inverted) for key, bits, inverted in sides if bits]
         case "pkttype", 0:
             kind, inverted = struct.unpack_from("=ii", data)

@@ -1,0 +1,344 @@
+"""What firewall rules stop apart from RoCE: other services, ARP and neighbour discovery, and routing sessions.
+
+These findings belong to the checks `black-holes` and `sessions`.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
+from ..analysis.forwarding.control_traffic import (
+    ROUTER_ADVERTISEMENT,
+    Adjacency,
+    ControlTraffic,
+    Stops,
+    family_of,
+    packet,
+)
+from ..analysis.forwarding.firewall import Service, Traffic
+from ..analysis.forwarding.flow import Disposition
+from ..analysis.forwarding.header import Ends, Phase
+from ..analysis.forwarding.plan import TrafficSource
+from ..analysis.forwarding.prefixes import Address, parse_address
+from ..analysis.forwarding.reachability import Undelivered, check_reachability
+from ..analysis.frr.routers import config_of
+from ..analysis.frr.sessions import BfdSession, Session, bfd_sessions, sessions
+from ..common.text import counted, listed
+from ..model.firewall import WITH_PORTS
+from ..model.kernel import vrf_of
+from ..model.result import Finding, Severity
+from .affected_traffic import group_traffic
+from .causes.firewalls import by_rule, place_of
+from .causes.peering import setting
+from .context import Cause, StepContext
+
+TRAFFIC_CODES = ("filtered", "tcp-filtered", "services-filtered", "arp-filtered")
+SESSION_CODES = ("session-filtered", "session-opens-one-way", "unmodelled")
+
+_BGP_PORT, _BFD_PORT, _MULTIHOP_BFD_PORT, _BFD_SOURCE_PORTS, _BFD_HOP_LIMIT = 179, 3784, 4784, (49152, 65535), 255
+_LINK_LOCAL, _ALL_NODES = parse_address("fe80::"), parse_address("ff02::1")
+_OSPF_GROUPS = {"OSPF": parse_address("224.0.0.5"), "OSPFv3": parse_address("ff02::5")}
+_UNMODELLED = "test it yourself with `fabriclab exec`, and waive `unmodelled` for that node"
+
+_Pair = tuple[TrafficSource, int]
+
+
+def filtered_traffic(context: StepContext) -> Iterator[Finding]:
+    if context.forwarding.firewalls:
+        yield from _other_services(context)
+        yield from _unresolved_neighbors(context)
+
+
+def _other_services(context: StepContext) -> Iterator[Finding]:
+    """Services that a rule on the way drops between endpoints. What an endpoint itself refuses is its own affair."""
+    roce, *others = context.forwarding.services
+    # A rule that stops RoCE too is reported for that.
+    known = {stop for each in context.reachability.undelivered for shares in each.by_source.values() for stop in shares}
+    stopped = {service: list(_stopped(context, service, known)) for service in others}
+    of_tcp = [each for service, each in stopped.items() if service.example("tcp")]
+    dead: set[_Pair] = set()
+    if of_tcp and all(of_tcp) and not roce.example("tcp"):
+        dead = set.intersection(*({pair for each in listing for pair in _pairs(each)} for listing in of_tcp))
+    without_tcp = [part for each in chain(*of_tcp) for part in _among(each, dead)] if dead else []
+    named = group_traffic(context, without_tcp, lambda _, __, stop: stop)
+    for stop, affected in named.items():
+        message = f"TCP from {affected.senders} to {affected.receivers} {_fate(stop)} at {stop.node} on every port"
+        cause = _cause(context, stop, "tcp-filtered", "TCP")
+        yield affected.finding(cause, Severity.FAILURE if stop.lost else Severity.ERROR, message)
+    services: dict[Disposition, list[str]] = defaultdict(list)
+    for service, listing in stopped.items():
+        for stop in {stop for each in listing for shares in each.by_source.values() for stop in shares}:
+            services[stop] += _names(service)
+    rest = group_traffic(context, chain(*stopped.values()), lambda _, __, stop: None if stop in named else stop)
+    for stop, affected in rest.items():
+        cause = replace(by_rule(context, stop, "services-filtered"), advice=None)
+        pairs = f"from {affected.senders} to {affected.receivers}"
+        message = f"{listed(services[stop])} {pairs} {_fate(stop)} at {stop.node}; RoCE is not affected"
+        yield affected.finding(cause, Severity.WARNING, message)
+
+
+def _stopped(context: StepContext, service: Service, known: set[Disposition]) -> Iterator[Undelivered]:
+    protocol, (port, _) = service.ports[0]
+    packets = [Traffic(family, protocol=protocol, port=port) for family in ("ip", "ip6")]
+    if not any(
+        each.may_stop(one, in_transit=True) for each in context.forwarding.firewalls.values() for one in packets
+    ):
+        return
+    sources = {
+        family: [
+            each._replace(header=each.header._replace(protocol=protocol, port=port, ends=Ends.IGNORED)) for each in own
+        ]
+        for family, own in context.forwarding.plan.sources.items()
+    }
+    for each in check_reachability(context.forwarding, sources).undelivered:
+        by_source = {
+            source: stops
+            for source, shares in each.by_source.items()
+            if (
+                stops := {
+                    stop: share for stop, share in shares.items() if stop not in known and place_of(context, stop)
+                }
+            )
+        }
+        if by_source:
+            yield replace(each, by_source=by_source)
+
+
+def _pairs(undelivered: Undelivered) -> Iterator[_Pair]:
+    return ((_any_port(source), number) for source in undelivered.by_source for number in undelivered.classes)
+
+
+def _any_port(source: TrafficSource) -> TrafficSource:
+    return source._replace(header=source.header._replace(protocol="", port=0))
+
+
+def _among(undelivered: Undelivered, pairs: set[_Pair]) -> Iterator[Undelivered]:
+    for source, shares in undelivered.by_source.items():
+        if classes := tuple(number for number in undelivered.classes if (_any_port(source), number) in pairs):
+            yield replace(undelivered, classes=classes, by_source={source: shares})
+
+
+def _names(service: Service) -> Iterator[str]:
+    """Such as `tcp port 23`. Ranges that touch are joined."""
+    spans: dict[str, list[list[int]]] = defaultdict(list)
+    for protocol, (low, high) in service.ports:
+        if spans[protocol] and spans[protocol][-1][1] == low - 1:
+            spans[protocol][-1][1] = high
+        else:
+            spans[protocol].append([low, high])
+    for protocol, own in spans.items():
+        if protocol not in WITH_PORTS or own == [[1, 65535]]:
+            yield f"IP protocol {protocol}" if protocol.isdigit() else protocol
+        else:
+            yield from (
+                f"{protocol} port {low}" if low == high else f"{protocol} ports {low}-{high}" for low, high in own
+            )
+
+
+def _unresolved_neighbors(context: StepContext) -> Iterator[Finding]:
+    control, hurt = context.shared(_control_traffic), defaultdict(list)
+    for node, state in context.snapshot.nodes.items():
+        groups = (group for table in state.kernel.tables.values() for group in table.groups)
+        gateways = {(hop.interface, hop.gateway) for group in groups for hop in group.hops}
+        for adjacency, address, stops in control.unresolved(node, gateways):
+            for stop in _worst(stops):
+                hurt[stop, "ARP" if address.version == 4 else "neighbour discovery"].append((node, adjacency.far.node))
+    for (stop, protocol), pairs in hurt.items():
+        message = f"{protocol} between {_between(pairs)} {_fate(stop)} at {stop.node}, so their traffic cannot last"
+        yield _finding(_cause(context, stop, "arp-filtered", protocol), stop, message)
+
+
+def blocked_sessions(context: StepContext) -> Iterator[Finding]:
+    if not context.forwarding.firewalls:
+        return
+    hurt = defaultdict(list)
+    for protocol, pair, stops, has_other_way in chain(_bgp(context), _bfd(context), _igps(context)):
+        for stop in _worst(stops):
+            hurt[stop, protocol, has_other_way].append(pair)
+    for (stop, protocol, has_other_way), pairs in hurt.items():
+        cause = _cause(context, stop, "session-filtered", protocol)
+        if has_other_way:
+            cause = replace(cause, code="session-opens-one-way")
+            message = f"BGP between {_between(pairs)} can be opened from one end only"
+            yield replace(_finding(cause, stop, message), severity=Severity.WARNING)
+        else:
+            message = f"{protocol} between {_between(pairs)} {_fate(stop)} at {stop.node}"
+            yield _finding(cause, stop, f"{message}; a session that is up will not stay up, or will not come back")
+
+
+_Blocked = tuple[str, tuple[str, str], Stops, bool]
+"""A protocol, two nodes, what stops their packets, and whether the session can be opened from its other end."""
+
+
+def _bgp(context: StepContext) -> Iterator[_Blocked]:
+    control = context.shared(_control_traffic)
+    suspects = (control.suspects(family, "tcp", _BGP_PORT) for family in ("ip", "ip6"))
+    if not any((*suspects, control.resolution_suspects(6), control.suspects("ip6", "icmp", ROUTER_ADVERTISEMENT))):
+        return
+    ends = {id(each.neighbor): each for each in sessions(context.intent.fabric, context.snapshot, context.baseline)}
+    for session in ends.values():
+        node, peer, neighbor, mirror = session.node, session.peer, session.neighbor, session.mirror
+        if not (session.should_be_up and peer in context.snapshot.nodes and peer and peer != node):
+            continue
+        far, own = (
+            _address(neighbor.address or neighbor.name),
+            _address(mirror.address or mirror.name) if mirror else None,
+        )
+        if not (path := _Peers.of(context, node, "", peer, own, far, neighbor.interface or "")):
+            continue
+        if path.link and path.far.is_link_local and path.far.version == 6:
+            yield "neighbour discovery", (node, peer), control.resolution(path.link, path.far), False
+            if neighbor.interface:  # That is how FRR learns the neighbour's address.
+                advertisement = packet("icmp", ROUTER_ADVERTISEMENT, path.far, _ALL_NODES, "ip6")
+                yield "IPv6 router advertisement", (node, peer), control.across(path.link.back, advertisement), False
+        other_end = ends.get(id(mirror))
+        ways = [path] * _opens(context, session) + [path.back(context)] * (not other_end or _opens(context, other_end))
+        attempts = [
+            [
+                stop
+                for phase in Phase
+                for stop in (way.back(context) if phase.is_answer else way).stops(
+                    control, "tcp", _BGP_PORT, phase=phase
+                )
+            ]
+            for way in ways
+        ]
+        yield "BGP", (node, peer), [*chain(*map(_worst, attempts))], not all(attempts)
+
+
+def _opens(context: StepContext, end: Session) -> bool:
+    is_dynamic = end.neighbor.name not in config_of(context.snapshot, end.node).neighbors
+    return not (is_dynamic or setting(context, end, "passive"))
+
+
+def _bfd(context: StepContext) -> Iterator[_Blocked]:
+    control = context.shared(_control_traffic)
+    ports = {False: _BFD_PORT, True: _MULTIHOP_BFD_PORT}
+    if not any(control.suspects(family, "udp", port) for family in ("ip", "ip6") for port in ports.values()):
+        return
+    for session in bfd_sessions(context.intent.fabric, context.snapshot, context.baseline):
+        if path := _bfd_peers(context, session):
+            end, pair = session.end, (path.node, path.peer)
+            yield "BFD", pair, path.stops(control, "udp", ports[end.multihop], is_bfd=True), False
+
+
+def _bfd_peers(context: StepContext, session: BfdSession) -> "_Peers | None":
+    end, mirror, peer = session.end, session.mirror, session.peer
+    if session.down_reason or not peer or peer not in context.snapshot.nodes:
+        return None
+    own = _address(end.local_address or (mirror.address if mirror else None))
+    return _Peers.of(context, session.node, end.vrf, peer, own, _address(end.address), end.interface)
+
+
+def _igps(context: StepContext) -> Iterator[_Blocked]:
+    control, nodes = context.shared(_control_traffic), context.snapshot.nodes
+    speaking = {
+        (protocol, node, name)
+        for node, state in nodes.items()
+        for protocol, interfaces in (state.router.adjacencies.items() if state.router else ())
+        for name in interfaces
+        if name in state.kernel.interfaces
+    }
+    for protocol, node, name in sorted(speaking):
+        for link in control.adjacencies(node, name):
+            if (protocol, link.far.node, link.far.interface) in speaking:
+                stops = [stop for each in _igp_packets(context, protocol, link) for stop in control.across(link, each)]
+                yield protocol, (node, link.far.node), stops, False
+
+
+def _igp_packets(context: StepContext, protocol: str, link: Adjacency) -> Iterator[Traffic]:
+    """OSPF sends hellos to a group. Except on a point-to-point link, it sends its database to the neighbour itself."""
+    if not (group := _OSPF_GROUPS.get(protocol)):
+        yield Traffic("other")
+        return
+    like, control = group if group.version == 4 else _LINK_LOCAL, context.shared(_control_traffic)
+    far = control.address_on(link.far, like)
+    own = control.address_on(link.near, far or like)
+    lines = config_of(context.snapshot, link.near.node).find("ip" if group.version == 4 else "ipv6")
+    is_direct = any(each.within("interface", link.near.interface) and "point-to-point" in each.words for each in lines)
+    for destination in (group,) if is_direct or not far else (group, far):
+        yield packet("ospf", 0, own, destination, family_of(group))._replace(hop_limit=1)
+
+
+class _Peers(NamedTuple):
+    """The two ends of a session, seen from the first. `link` is set if they share a segment."""
+
+    node: str
+    vrf: str
+    own: Address | None
+    peer: str
+    far: Address
+    link: Adjacency | None
+
+    @staticmethod
+    def of(
+        context: StepContext, node: str, vrf: str, peer: str, own: Address | None, far: Address | None, interface: str
+    ) -> "_Peers | None":
+        control = context.shared(_control_traffic)
+        link = control.adjacency_to(node, vrf, peer, far, interface)
+        if link and (far := far or control.address_on(link.far, _LINK_LOCAL)):
+            own = own if own and own.version == far.version else control.address_on(link.near, far)
+        return _Peers(node, vrf, own, peer, far, link) if far and (link or not far.is_link_local) else None
+
+    def back(self, context: StepContext) -> "_Peers":
+        interfaces = context.snapshot.nodes[self.peer].kernel.interfaces
+        holders = (
+            name for name, each in interfaces.items() if any(a.startswith(f"{self.far}/") for a in each.addresses)
+        )
+        vrfs = {vrf_of(interfaces, name) for name in holders}
+        vrf = self.vrf if self.vrf in vrfs else min(vrfs, default="")
+        own = self.own or next(iter(_addresses(context, self.node, self.far.version)), self.far)
+        return _Peers(self.peer, vrf, self.far, self.node, own, self.link and self.link.back)
+
+    def stops(
+        self, control: ControlTraffic, protocol: str, port: int, phase: Phase = Phase.FIRST, is_bfd: bool = False
+    ) -> Stops:
+        traffic = packet(protocol, port, self.own, self.far, family_of(self.far))._replace(phase=phase)
+        if is_bfd:
+            traffic = traffic._replace(own_ports=_BFD_SOURCE_PORTS, hop_limit=_BFD_HOP_LIMIT)
+        if self.link:
+            return control.across(self.link, traffic)
+        return control.routed(self.node, self.vrf, self.own, self.far, traffic)
+
+
+def _addresses(context: StepContext, node: str, version: int) -> list[Address]:
+    """For a peer that does not say which address it talks to: the node's own, with those on its loopback first."""
+    interfaces = sorted(context.snapshot.nodes[node].kernel.interfaces.values(), key=lambda each: each.name != "lo")
+    held = (parse_address(text.partition("/")[0]) for each in interfaces for text in each.addresses)
+    return [each for each in held if each.version == version and not (each.is_loopback or each.is_link_local)]
+
+
+def _address(text: str | None) -> Address | None:
+    try:
+        return parse_address(text) if text else None
+    except ValueError:  # It is the name of an interface.
+        return None
+
+
+def _control_traffic(context: StepContext) -> ControlTraffic:
+    return ControlTraffic(context.forwarding)
+
+
+def _worst(stops: Stops) -> Stops:
+    return list(dict.fromkeys([each for each in stops if each.lost] or stops))
+
+
+def _fate(stop: Disposition) -> str:
+    return "is dropped" if stop.lost else "may be dropped"
+
+
+def _between(pairs: Iterable[tuple[str, str]]) -> str:
+    first, *others = dict.fromkeys(tuple(sorted(pair)) for pair in pairs)
+    return " and ".join(first) + (f", and {counted(len(others), 'other pair')}," if others else "")
+
+
+def _cause(context: StepContext, stop: Disposition, code: str, needed: str) -> Cause:
+    cause = by_rule(context, stop, code, needed)
+    return cause if stop.lost else replace(cause, code="unmodelled", advice=_UNMODELLED)
+
+
+def _finding(cause: Cause, stop: Disposition, message: str) -> Finding:
+    severity = Severity.FAILURE if stop.lost else Severity.ERROR
+    return Finding(cause.code, severity, cause.nodes, message, (), cause.cause, cause.advice, locations=cause.locations)
