@@ -105,7 +105,7 @@ def _exemptions(endpoint: Endpoint | None) -> dict[str, frozenset[str]]:
 
 
 def _unreachable(expectations: Sequence[Expectation]) -> tuple[Reach, ...]:
-    return tuple(each for each in expectations if isinstance(each, Reach) and not each.reachable)
+    return tuple(each for each in expectations if isinstance(each, Reach) and each.keeps_apart)
 
 
 def traffic_endpoints(intent: Intent, endpoints: Sequence[Endpoint]) -> Sequence[Endpoint]:

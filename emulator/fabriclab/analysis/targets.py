@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from ..common.text import suggestion
 from ..model.errors import InputError
 from ..model.fabric import Fabric, Port
+from ..model.firewall import PROTOCOLS, WITH_PORTS
 from ..model.intent import Intent
 from ..model.scenario import Target
 
@@ -86,3 +87,17 @@ def _ports_named(end: str, fabric: Fabric) -> list[Port]:
     if (port := Port(node, interface)) not in fabric.link_at:
         require_known(f"interface of {node}", interface, [each.interface for each in fabric.ports_of[node]])
     return [port]
+
+
+def parse_protocol(protocol: str | int | None, port: int | None) -> str | None:
+    """The name of the IP protocol that a user gives by name or number. Raises ValueError if the port does not fit."""
+    text = None if protocol is None else str(protocol).lower()
+    if text is not None and text not in PROTOCOLS:
+        if not (text.isascii() and text.isdigit() and 0 < int(text) < 255):
+            raise ValueError(f"{protocol!r} is not a protocol; write tcp, udp, icmp, or a number from 1 to 254")
+        text = next((name for name, number in PROTOCOLS.items() if number == int(text)), str(int(text)))
+    if port is not None and text not in WITH_PORTS:
+        raise ValueError("a port needs the protocol tcp, udp or sctp")
+    if port is not None and not 0 < port < 65536:
+        raise ValueError(f"{port} is not a port; write a number from 1 to 65535")
+    return "icmp" if text == "icmpv6" else text

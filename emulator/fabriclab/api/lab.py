@@ -152,11 +152,20 @@ class Lab:
         """Put the lab back at its baseline, by starting it afresh where undoing might not be enough."""
         self._runner.reset()
 
-    def trace(self, node: str, address: str, *, vrf: str | None = None) -> Trace:
+    def trace(
+        self, node: str, address: str, *, vrf: str | None = None, protocol: str | None = None, port: int | None = None
+    ) -> Trace:
         """Where traffic to an address or a node goes, as of the latest step."""
         recording = self._runner.recording
         return trace(
-            recording.intent, self._runner.latest.snapshot, node, str(address), recording.baseline.snapshot, vrf
+            recording.intent,
+            self._runner.latest.snapshot,
+            node,
+            str(address),
+            recording.baseline.snapshot,
+            vrf,
+            protocol,
+            port,
         )
 
     def exec(self, node: str, command: Sequence[str]) -> subprocess.CompletedProcess[str]:

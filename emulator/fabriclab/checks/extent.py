@@ -41,7 +41,7 @@ def _count_pairs(context: StepContext, left_out: Counter[Omission]) -> tuple[lis
     """The families and nodes that have pairs. Counts the pairs that are exempt, or whose source has no power."""
     intent, plan, now = context.intent, context.forwarding.plan, context.snapshot.conditions
     unreachable = tuple(
-        each for each in context.recording.baseline.step.expectations if isinstance(each, Reach) and not each.reachable
+        each for each in context.recording.baseline.step.expectations if isinstance(each, Reach) and each.keeps_apart
     )
     exempt = default_intent(intent, context.baseline).reasons(now, unreachable) if intent.endpoints is None else {}
     reasons = {(name, plan.tree.number_of.get(prefix)): each for (name, prefix), each in exempt.items()}

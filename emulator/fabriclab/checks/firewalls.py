@@ -137,15 +137,20 @@ def _names(service: Service) -> Iterator[str]:
             )
 
 
-def _unresolved_neighbors(context: StepContext) -> Iterator[Finding]:
+def unresolved_pairs(context: StepContext) -> dict[tuple[Disposition, str], list[tuple[str, str]]]:
+    """For each rule that stops ARP or neighbour discovery, and that protocol: the pairs of nodes that need it."""
     control, hurt = context.shared(_control_traffic), defaultdict(list)
-    for node, state in context.snapshot.nodes.items():
+    for node, state in context.snapshot.nodes.items() if context.forwarding.firewalls else ():
         groups = (group for table in state.kernel.tables.values() for group in table.groups)
         gateways = {(hop.interface, hop.gateway) for group in groups for hop in group.hops}
         for adjacency, address, stops in control.unresolved(node, gateways):
             for stop in _worst(stops):
                 hurt[stop, "ARP" if address.version == 4 else "neighbour discovery"].append((node, adjacency.far.node))
-    for (stop, protocol), pairs in hurt.items():
+    return hurt
+
+
+def _unresolved_neighbors(context: StepContext) -> Iterator[Finding]:
+    for (stop, protocol), pairs in context.shared(unresolved_pairs).items():
         message = f"{protocol} between {_between(pairs)} {_fate(stop)} at {stop.node}, so their traffic cannot last"
         yield _finding(_cause(context, stop, "arp-filtered", protocol), stop, message)
 

@@ -22,6 +22,7 @@ from ..model.recording import Snapshot
 from ..model.result import Finding, Severity
 from . import registry
 from .context import StepContext, Verdict
+from .firewalls import unresolved_pairs
 from .forwarding import filtered_sessions
 from .mtu import compare_sizes
 
@@ -39,14 +40,22 @@ def check(context: StepContext) -> Verdict:
     packets = context.record.packets
     if packets is None or not (packets.bursts or packets.streams):
         return _without_packets(context)
-    small = [result for result in packets.bursts if result.burst.size == SMALL_PACKET]
-    full_size = [result for result in packets.bursts if result.burst.size != SMALL_PACKET]
+    bursts = _without_unresolved(context, packets.bursts)
+    small = [result for result in bursts if result.burst.size == SMALL_PACKET]
+    full_size = [result for result in bursts if result.burst.size != SMALL_PACKET]
     splits, windows = _compare_splits(context, small, packets.forwarded), _compare_windows(context, packets.streams)
     flows = sum(result.burst.flows for result in small)
     summary = [f"{counted(flows, 'flow')} on {counted(len(small), 'route')}", splits.summary, windows.summary]
     findings = [*_disagreements(context, small), *compare_sizes(context, full_size).findings]
     findings += [*splits.findings, *windows.findings, *_unwatchable_pairs(context), *filtered_sessions(context)]
     return Verdict(len(packets.bursts) + windows.checked, "; ".join(filter(None, summary)), tuple(findings))
+
+
+def _without_unresolved(context: StepContext, bursts: Sequence[BurstResult]) -> Sequence[BurstResult]:
+    """Where a firewall stops ARP or ND, `black-holes` says so. Probes then arrive only while an old entry lasts."""
+    if not (nodes := {stop.node for stop, _ in context.shared(unresolved_pairs)}):
+        return bursts
+    return [each for each in bursts if nodes.isdisjoint(probe_trace(context.data_plane, each.burst.route).nodes)]
 
 
 def _without_packets(context: StepContext) -> Verdict:

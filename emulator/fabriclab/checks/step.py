@@ -249,11 +249,13 @@ class Step:
             for path in route.paths
         )
 
-    def trace(self, node: str, address: str, *, vrf: str | None = None) -> Trace:
+    def trace(
+        self, node: str, address: str, *, vrf: str | None = None, protocol: str | None = None, port: int | None = None
+    ) -> Trace:
         """Where traffic from the node to an address goes, on every path. `address` may also be a node's name."""
         self._state(node)
         snapshots = self._record.snapshot, self._recording.baseline.snapshot
-        return trace_target(self._forwarding, self._intent, *snapshots, node, str(address), vrf)
+        return trace_target(self._forwarding, self._intent, *snapshots, node, str(address), vrf, protocol, port)
 
     def why(self, node: str, target: str, *, vrf: str | None = None) -> Explanation:
         """Why the node has the route that it has to an address, a prefix or a node; or why it has none.

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable
 from ipaddress import ip_address, ip_interface
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, StrictInt, model_validator
 
-from ..analysis.targets import is_pattern, require_matching
+from ..analysis.targets import is_pattern, parse_protocol, require_matching
 from ..common.schema import Community, Duration, KeyProblem, PrefixOrRange, Section, Share, Speed
 from ..inputs.document import Place
 from ..inputs.validation import given
@@ -44,6 +44,22 @@ class TrafficSection(RuleSection):
     """A node, or a pattern with * and ?."""
     destination: str = Field(alias="to")
     """A node, an endpoint, a pattern for those, an address or a prefix."""
+
+
+class ReachSection(TrafficSection):
+    protocol: str | StrictInt | None = None
+    """tcp, udp, icmp, or the number of an IP protocol. Without it, RoCE must arrive, or no service may."""
+    port: StrictInt | None = None
+    """The destination port. Without it, the expectation is about every port of the protocol."""
+
+    @model_validator(mode="after")
+    def _is_a_service(self) -> Self:
+        for key, port in (("protocol", None), ("port", self.port)):
+            try:
+                parse_protocol(self.protocol, port)
+            except ValueError as error:
+                raise KeyProblem(str(error), key) from None
+        return self
 
 
 class SplitSection(TrafficSection):
@@ -154,9 +170,9 @@ class AdvertisementSection(UpdateSection):
 class ExpectationSection(Section):
     """One assertion."""
 
-    reachable: TrafficSection | None = None
+    reachable: ReachSection | None = None
     """All traffic from a node arrives at a node, an endpoint, an address or a prefix."""
-    unreachable: TrafficSection | None = None
+    unreachable: ReachSection | None = None
     """None of it does."""
     split: SplitSection | None = None
     route: RouteSection | None = None
@@ -209,7 +225,8 @@ def _expectation(
         for node in body.shares:
             _check_names(node, nodes, place / "shares" / node)
         return Split(**given(body))
-    return Reach(**given(body), reachable=key == "reachable")
+    assert isinstance(body, ReachSection)
+    return Reach(**given(body) | {"protocol": parse_protocol(body.protocol, body.port)}, reachable=key == "reachable")
 
 
 def _check_names(pattern: str, names: Collection[str], place: Place, what: str = "node") -> None:

@@ -34,6 +34,15 @@ class Reach:
     kind: Literal["reach"] = "reach"
     vrf: str | None = None
     """The source's VRF, as users write it."""
+    protocol: str | None = None
+    """Without one, RoCE must arrive, or no service may."""
+    port: int | None = None
+    """Without one, it is about every port of the protocol."""
+
+    @property
+    def keeps_apart(self) -> bool:
+        """Whether it says that nothing at all arrives."""
+        return not self.reachable and self.protocol is None
 
 
 @dataclass(frozen=True, kw_only=True)

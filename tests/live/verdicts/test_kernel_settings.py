@@ -67,11 +67,6 @@ SOUND = {
         queue("h2", "tbf rate 1gbit burst 1mb limit 1mb"),
     ],
     "a gateway on a loopback": WEAK_GATEWAY,
-    "a control-plane ACL": [
-        firewall(node, hook, f"policy drop; {ESTABLISHED}; tcp dport 179 accept; meta l4proto {{ 1, 58 }} accept")
-        for node in ROUTERS
-        for hook in ("input", "output")
-    ],
     "NAT and limits for other traffic": [
         nft("leaf1", "ip t { chain c { type nat hook postrouting priority 0; oifname eth0 masquerade; }; }"),
         firewall("spine1", "forward", "limit rate 1/second log; ct state invalid drop; tcp dport 23 reject"),
@@ -181,6 +176,14 @@ def verdict_after(tmp_path_factory):
 @pytest.mark.parametrize("name", SOUND)
 def test_what_loses_nothing_passes(verdict_after, name):
     assert verdict_after(SOUND[name]) == ([], False)
+
+
+def test_a_control_plane_acl_passes_although_it_refuses_probes_to_the_routers_themselves(verdict_after):
+    rules = f"policy drop; {ESTABLISHED}; tcp dport 179 accept; meta l4proto {{ icmp, icmpv6 }} accept"
+    assert verdict_after([firewall(node, hook, rules) for node in ROUTERS for hook in ("input", "output")]) == (
+        [],
+        True,
+    )
 
 
 @pytest.mark.parametrize("name", UNPROVEN)

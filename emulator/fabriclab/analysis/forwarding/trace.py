@@ -2,27 +2,36 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from ipaddress import ip_address
 
 from ...common.text import listed, suggestion
 from ...model.errors import InputError
+from ...model.firewall import WITH_PORTS
 from ...model.intent import Endpoint, Intent
 from ...model.kernel import vrf_of
 from ...model.recording import Snapshot
 from ...model.result import Trace
 from ..endpoints import DerivedEndpoint, endpoints
 from ..intent.addresses import kernel_addresses
-from ..targets import require_known
+from ..targets import parse_protocol, require_known
 from .forwarding import Forwarding
 from .prefixes import Address, parse_network
 
 
 def trace(
-    intent: Intent, snapshot: Snapshot, node: str, target: str, baseline: Snapshot | None = None, vrf: str | None = None
+    intent: Intent,
+    snapshot: Snapshot,
+    node: str,
+    target: str,
+    baseline: Snapshot | None = None,
+    vrf: str | None = None,
+    protocol: str | None = None,
+    port: int | None = None,
 ) -> Trace:
     """Traces one target. To trace many in one snapshot, keep a `Forwarding` and call `trace_target`."""
     forwarding = Forwarding.of(intent, snapshot, endpoints(intent, snapshot))
-    return trace_target(forwarding, intent, snapshot, baseline or snapshot, node, target, vrf)
+    return trace_target(forwarding, intent, snapshot, baseline or snapshot, node, target, vrf, protocol, port)
 
 
 def trace_target(
@@ -33,12 +42,15 @@ def trace_target(
     node: str,
     target: str,
     vrf: str | None = None,
+    protocol: str | None = None,
+    port: int | None = None,
 ) -> Trace:
     """Of a node's addresses it gives the one that fares worst, so that a whole delivery means that all are reached.
 
     Without a VRF, the traffic starts in the one whose tenant the target belongs to.
     """
     require_known("node", node, intent.fabric.nodes)
+    trace_to = partial(forwarding.trace, node, protocol=_protocol(protocol, port), port=port or 0)
     if vrf is not None:
         state = snapshot.nodes.get(node) or baseline.nodes.get(node)
         require_known(f"VRF of {node}", vrf or "default", ["default", *(state.kernel.vrfs if state else ())])
@@ -46,7 +58,7 @@ def trace_target(
     own = [each for each in forwarding.plan.endpoints if each.node == node and vrf in (None, each.vrf)]
     if target not in intent.fabric.nodes:
         address = _address(target, intent)
-        return forwarding.trace(node, address, vrf=_vrf_towards(address, own, forwarding) if vrf is None else vrf)
+        return trace_to(address, vrf=_vrf_towards(address, own, forwarding) if vrf is None else vrf)
     known = snapshot if target in snapshot.nodes else baseline  # A node without power keeps its addresses.
     served = forwarding.plan.endpoints if known is snapshot else endpoints(intent, known)
     tenants = sorted({each.tenant for each in served if each.node == target})
@@ -55,7 +67,7 @@ def trace_target(
     start = starts.get(tenant or "", min(starts.values()))
     inside = [each for each in served if each.tenant == tenant]
     traces = [
-        forwarding.trace(node, str(address), vrf=start, tenant=tenant)
+        trace_to(str(address), vrf=start, tenant=tenant)
         for address in _addresses_of(target, node, inside, forwarding, intent, snapshot, known)
     ]
     if not traces:
@@ -75,6 +87,16 @@ def _vrf_towards(address: str, own: Sequence[Endpoint], forwarding: Forwarding) 
     if len(vrfs) > 1 and vrfs[0]:
         raise InputError(f"{address} is in the VRFs {listed(vrfs)} of {own[0].node}; choose one with --vrf")
     return vrfs[0] if vrfs else None
+
+
+def _protocol(protocol: str | None, port: int | None) -> str | None:
+    try:
+        name = parse_protocol(protocol, port)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if name in WITH_PORTS and port is None:
+        raise InputError(f"a trace of {name} needs a port")
+    return name
 
 
 def _address(text: str, intent: Intent) -> str:

@@ -14,6 +14,7 @@ from ..context import Cause, StepContext
 from .drops import Drop, drop_cause
 from .explained import explain_route, route_causes
 from .faults import taken_by_fault, unless_cut_off
+from .firewalls import by_rule
 from .imports import way_to_loss, with_imports
 from .missing_routes import drawn_by_default, explain
 from .overlay import Overlay, host_route
@@ -77,8 +78,8 @@ def _in_vrf(context: StepContext, start: Instance, explanation: Explanation) -> 
 
 def why_lost(context: StepContext, drop: Drop) -> Hop | None:
     """Why traffic ends as it does, where more can be said than where."""
-    if drop.is_beyond_plain_routing(context):
-        cause = drop_cause(context, drop)
+    if (is_filtered := drop.end.reason is Reason.FILTERED) or drop.is_beyond_plain_routing(context):
+        cause = by_rule(context, drop.end) if is_filtered else drop_cause(context, drop)
         return _hop(context, drop.end.node, host_route(drop.end.tunnel or drop.address), cause) if cause else None
     is_routed = drop.end.reason in (Reason.NO_ROUTE, Reason.DISCARD_ROUTE)
     return why_dropped(context, drop.end.node, drop.address) if is_routed else None

@@ -7,8 +7,9 @@ from ipaddress import ip_address, ip_network
 
 from ...analysis.endpoints import DerivedEndpoint, traffic_endpoints
 from ...analysis.forwarding.fib import FibEntry
+from ...analysis.forwarding.firewall import service_name
 from ...analysis.forwarding.flow import Disposition, Dispositions, Flow, Hop, Reason
-from ...analysis.forwarding.header import Header
+from ...analysis.forwarding.header import Ends, Header
 from ...analysis.forwarding.paths import follow, path_to
 from ...analysis.forwarding.prefixes import parse_address, parse_network
 from ...analysis.frr.down_sessions import DownSessions
@@ -17,6 +18,7 @@ from ...analysis.targets import is_pattern, matching
 from ...common.text import listed, percent
 from ...model.expectation import Reach, Split
 from ...model.fabric import NodeKind, Port
+from ...model.firewall import WITH_PORTS
 from ...model.intent import Endpoint
 from ...model.kernel import MANAGEMENT_INTERFACE, vrf_of
 from ...model.result import Finding, Severity, Trace
@@ -109,6 +111,8 @@ class _Traffic:
     origin: Hop
     tenant: str | None
     """Whose address it is meant to be. None if that is any tenant's."""
+    service: str = ""
+    """Such as ` on tcp port 22`, where the service matters."""
 
     @property
     def shares(self) -> Dispositions:
@@ -320,8 +324,18 @@ class TrafficRule:
             own = next((each.tenant for each in headers if plan.claim(number, each.tenant)), None)
             meant = own if tenant is None else tenant
             for sources in dict.fromkeys(each.sources for each in headers):
-                flow = self._flow(number, Header(sources, meant))
-                yield _Traffic(prefix, str(address), flow, forwarding.origin(source, vrf), meant)
+                for header in self._services(Header(sources, meant)):
+                    service = f" on {service_name(header.protocol, header.port)}" * (header.ends is Ends.EXACT)
+                    origin = forwarding.origin(source, vrf)
+                    yield _Traffic(prefix, str(address), self._flow(number, header), origin, meant, service)
+
+    def _services(self, header: Header) -> list[Header]:
+        rule = self._rule
+        if isinstance(rule, Split) or (rule.reachable and not rule.protocol):
+            return [header]
+        if rule.protocol and (rule.port or rule.protocol not in WITH_PORTS):
+            return [header._replace(protocol=rule.protocol, port=rule.port or 0, ends=Ends.EXACT)]
+        return self._context.forwarding.every_service(header, rule.protocol)
 
 
 def _lost(source: str, destination: str, traffic: list[_Traffic]) -> Violation | None:
@@ -330,7 +344,7 @@ def _lost(source: str, destination: str, traffic: list[_Traffic]) -> Violation |
     address, ends = losing[0].address, {end: share for end, share in losing[0].shares.items() if end.lost}
     lost, dropping = sum(ends.values()), dict.fromkeys(end.node for end in ends if end.reason is not Reason.LOOPED)
     where = f"is dropped at {listed(dropping)}" if dropping else "loops"
-    what = f"its traffic{losing[0].inside} to {address}"
+    what = f"its traffic{losing[0].inside} to {address}{losing[0].service}"
     finding = Finding(
         "expected-reachable",
         Severity.FAILURE,
@@ -351,7 +365,7 @@ def _arrived(source: str, destination: str, leaks: list[tuple[_Traffic, Disposit
     if not leaks:
         return None
     first, share = leaks[0][0], sum(leaks[0][1].values())
-    arrives = f"{percent(share)} of its traffic{first.inside} to {first.address} arrives"
+    arrives = f"{percent(share)} of its traffic{first.inside} to {first.address}{first.service} arrives"
     finding = Finding(
         "expected-unreachable",
         Severity.FAILURE,
@@ -416,4 +430,6 @@ def _addresses_of(context: StepContext, name: str) -> list[str]:
 def _require_modelled(traffic: list[_Traffic]) -> None:
     for each in traffic:
         if share := each.share_of(Reason.UNKNOWN):
-            raise CannotJudge(f"{percent(share)} of the traffic to {each.address} meets something not modelled")
+            what = f"{percent(share)} of the traffic to {each.address}{each.service}"
+            details = listed(end.detail for end in each.shares if end.reason is Reason.UNKNOWN)
+            raise CannotJudge(f"{what} meets something not modelled: {details}")

@@ -37,9 +37,13 @@ class Answers:
     def __init__(self, at: RunStep) -> None:
         self._context = StepContext(at.recording, None, at.record)
 
-    def trace(self, node: str, target: str, vrf: str | None = None) -> Trace:
+    def trace(
+        self, node: str, target: str, vrf: str | None = None, protocol: str | None = None, port: int | None = None
+    ) -> Trace:
         context = self._context
-        return trace_target(self._forwarding, context.intent, context.snapshot, context.baseline, node, target, vrf)
+        return trace_target(
+            self._forwarding, context.intent, context.snapshot, context.baseline, node, target, vrf, protocol, port
+        )
 
     def causes_of(self, trace: Trace) -> tuple[Hop, ...]:
         """For the places that drop the most. Those that share a cause give it once."""

@@ -50,6 +50,8 @@ def trace(
     node: _NodeArgument,
     target: Annotated[str, typer.Argument(metavar="TARGET", help="An address or a node.")],
     vrf: Annotated[str | None, typer.Option(help="The node's VRF in which the traffic starts.")] = None,
+    protocol: Annotated[str | None, typer.Option(help="For firewall rules: tcp, udp, icmp or a number.")] = None,
+    port: Annotated[int | None, typer.Option(help="The destination port, for tcp and udp.")] = None,
     step: StepOption = None,
     name: NameOption = None,
     format: FormatOption = Format.TABLE,
@@ -62,7 +64,7 @@ def trace(
     opened = open_run(run, name)
     at = opened.step(step)
     answers = Answers(at)
-    traced = answers.trace(node, target, vrf)
+    traced = answers.trace(node, target, vrf, protocol, port)
     causes = answers.causes_of(traced)
     if format is Format.JSON:
         print_json(asdict(traced) | {"causes": list(map(asdict, causes))} | views.source_json(opened, at))

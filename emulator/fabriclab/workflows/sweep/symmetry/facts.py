@@ -242,7 +242,7 @@ def _expectations(lab: LabSpec, endpoints: Sequence[Endpoint]) -> Iterator[Fact]
     """What a failure is judged by: rules with `always`, and an `unreachable` that excuses derived endpoints."""
     nodes, names = lab.intent.fabric.nodes, [each.name for each in endpoints]
     for number, rule in enumerate(lab.expectations):
-        excuses = isinstance(rule, Reach) and not rule.reachable and lab.intent.endpoints is None
+        excuses = isinstance(rule, Reach) and rule.keeps_apart and lab.intent.endpoints is None
         if not (rule.always or excuses):
             continue
         if _sees_tie_breaks(rule):
