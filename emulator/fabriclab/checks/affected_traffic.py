@@ -63,9 +63,11 @@ class AffectedTraffic:
     def prefixes(self) -> tuple[str, ...]:
         """The affected prefixes. Where every class inside a larger prefix is affected, only that prefix is named."""
         plan = self.context.forwarding.plan
-        intended = {number for claims in plan.destinations.values() for each in claims.values() for number in each}
+        tenants = {owner.tenant for owner in self.owners}
+        claims = [each for family in plan.destinations.values() for each in family.items() if each[0].tenant in tenants]
+        intended = {number for _, classes in claims for number in classes}
         contributors = {prefix for aggregate in self.context.intent.aggregates for prefix in aggregate.contributors}
-        claimed = {claim.prefix for number in self.classes if (claim := plan.claims[number])}
+        claimed = {claim.prefix for claim, classes in claims if not self.classes.isdisjoint(classes)}
         left, named = set(self.classes), set()
         for number in sorted(claimed | {plan.tree.number_of[prefix] for prefix in contributors}):
             inside = intended.intersection(plan.tree.within(number))

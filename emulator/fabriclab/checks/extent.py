@@ -1,16 +1,20 @@
 """What a verdict covers: how many pairs were checked in one step, and what was left out."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cache
 
 from ..analysis.endpoints import default_intent
 from ..analysis.forwarding.flow import Reason
 from ..analysis.intent.addresses import kernel_addresses, ports_under
+from ..analysis.intent.devices import is_switch
 from ..model.expectation import Reach
 from ..model.fabric import NodeKind
-from ..model.result import Extent, Omission
+from ..model.intent import tenant_label
+from ..model.result import Extent, Omission, TenantExtent
 from .context import StepContext
 from .forwarding import check_black_holes, cut_off_pairs
+from .isolation import tenant_leaks
 
 
 def extent_of(context: StepContext) -> Extent:
@@ -22,23 +26,43 @@ def extent_of(context: StepContext) -> Extent:
         for source, shares in undelivered.by_source.items()
         if any(disposition.reason is Reason.UNKNOWN for disposition in shares)
     }
-    left_out = Counter(_nodes_left_out(context))
-    left_out[Omission.CUT_OFF] = sum(len(undelivered.classes) for undelivered, _ in cut_off)
-    left_out[Omission.UNMODELLED] = sum(len(undelivered.classes) for undelivered, _ in unknown - cut_off)
-    pairs = context.reachability.pairs - left_out[Omission.CUT_OFF] - left_out[Omission.UNMODELLED]
-    families, nodes = _count_pairs(context, left_out)
+    left_out, unchecked = Counter(_nodes_left_out(context)), Counter[str]()
+    for why, traffic in ((Omission.CUT_OFF, cut_off), (Omission.UNMODELLED, unknown - cut_off)):
+        for undelivered, _ in traffic:
+            left_out[why] += len(undelivered.classes)
+            unchecked[undelivered.owners[0].tenant] += len(undelivered.classes)
+    pairs = context.reachability.pairs - unchecked.total()
+    families, by_tenant, counts = _count_pairs(context, left_out)
+    nodes = set[str]().union(*by_tenant.values())
     addressed = _count_addresses(context, left_out)
-    hosts = sum(context.intent.fabric.nodes[name].kind is NodeKind.HOST for name in nodes)
+
+    def kinds(names: set[str]) -> tuple[int, int]:
+        hosts = sum(context.intent.fabric.nodes[name].kind is NodeKind.HOST for name in names)
+        return hosts, len(names) - hosts
+
     del left_out[Omission.OWN_SUBNET]  # A host and the unused addresses of its own subnet are no real pair.
     reasons = {why: left_out[why] for why in Omission if left_out[why]}
-    declared = context.intent.endpoints is not None
+    declared, tenants = context.intent.endpoints is not None, context.forwarding.plan.tenants
     return Extent(
-        pairs, hosts, len(nodes) - hosts, (*families,), declared, reasons, (*sorted(addressed - {*families}),)
+        pairs,
+        *kinds(nodes),
+        (*families,),
+        declared,
+        reasons,
+        (*sorted(addressed - {*families}),),
+        tuple(
+            TenantExtent(tenant_label(name), counts[name] - unchecked[name], *kinds(by_tenant[name]))
+            for name in sorted(tenants, key=lambda name: (not name, name))
+            if any(tenants)
+        ),
+        tuple(tenant_leaks(context)),
     )
 
 
-def _count_pairs(context: StepContext, left_out: Counter[Omission]) -> tuple[list[int], set[str]]:
-    """The families and nodes that have pairs. Counts the pairs that are exempt, or whose source has no power."""
+def _count_pairs(
+    context: StepContext, left_out: Counter[Omission]
+) -> tuple[list[int], dict[str, set[str]], Counter[str]]:
+    """The families that have pairs, and each tenant's nodes and pairs. Counts the pairs that are left out."""
     intent, plan, now = context.intent, context.forwarding.plan, context.snapshot.conditions
     unreachable = tuple(
         each for each in context.recording.baseline.step.expectations if isinstance(each, Reach) and each.keeps_apart
@@ -47,17 +71,26 @@ def _count_pairs(context: StepContext, left_out: Counter[Omission]) -> tuple[lis
     reasons = {(name, plan.tree.number_of.get(prefix)): each for (name, prefix), each in exempt.items()}
     node_of = {each.name: each.node for each in plan.endpoints}
     dead = {name for name, node in node_of.items() if node in now.powered_off}
-    families, names, nodes = {}, set[str](), set[str]()
-    for family, claims in plan.destinations.items():
+    families, counts = {}, Counter[str]()
+    names: dict[str, set[str]] = defaultdict(set)
+    nodes: dict[str, set[str]] = defaultdict(set)
+
+    @cache
+    def senders(tenant: str, family: int) -> tuple[Counter[str], set[str], set[str]]:
         # Policy rules make several sources of one endpoint.
-        sources = Counter(source.name for source in plan.sources[family])
-        everyone, several = set(sources), {name for name, number in sources.items() if number > 1}
+        sources = Counter(source.name for source in plan.sources_in(tenant, family))
+        return sources, set(sources), {name for name, number in sources.items() if number > 1}
+
+    for family, claims in plan.destinations.items():
         for claim, classes in claims.items():
+            sources, everyone, several = senders(tenant := claim.tenant, family)
             excused = plan.excused(claim.owners) & everyone
-            if len(excused) < len(everyone):
+            if sending := everyone - excused:
                 families[family] = True
-                names |= everyone - excused
-                nodes.update(owner.node for owner in claim.owners)
+                names[tenant] |= sending
+                nodes[tenant].update(owner.node for owner in claim.owners)
+                further = sum(sources[name] - 1 for name in (several & sending) - dead)
+                counts[tenant] += len(classes) * (len(sending) - len(dead & sending) + further)
             parts = {Omission.CUT_OFF: (dead & everyone) - excused}
             # `isolation` checks the pairs that are forbidden.
             rest = excused - {owner.name for owner in claim.owners} - plan.forbidden(claim.owners)
@@ -68,7 +101,9 @@ def _count_pairs(context: StepContext, left_out: Counter[Omission]) -> tuple[lis
             parts[Omission.DECLARED_APART] = parts.get(Omission.DECLARED_APART, set()) | rest
             for why, part in parts.items():
                 left_out[why] += len(classes) * (len(part) + sum(sources[name] - 1 for name in several & part))
-    return list(families), nodes | {node_of[name] for name in names}
+    for tenant, own in names.items():
+        nodes[tenant].update(map(node_of.__getitem__, own))
+    return list(families), nodes, counts
 
 
 def _nodes_left_out(context: StepContext) -> Iterator[Omission]:
@@ -77,16 +112,21 @@ def _nodes_left_out(context: StepContext) -> Iterator[Omission]:
     for _ in {each.node for each in problems if each.kind == "skipped"} | snapshot.unobserved.keys():
         yield Omission.NODES
     with_endpoint = {each.node for each in context.endpoints}
+    managed = default_intent(context.intent, context.baseline).tenancy.managed
     for name, state in snapshot.nodes.items():
-        is_switch = any(interface.master for interface in state.kernel.interfaces.values())
         if fabric.nodes[name].kind is NodeKind.HOST and name not in with_endpoint:
-            yield from [Omission.HOSTS] * bool(not is_switch or kernel_addresses(name, state, fabric))
+            if name in managed:
+                yield Omission.MANAGEMENT
+            elif not is_switch(state.kernel) or kernel_addresses(name, state, fabric):
+                yield Omission.HOSTS
 
 
 def _count_addresses(context: StepContext, left_out: Counter[Omission]) -> set[int]:
     """The families that have addresses. Counts the addresses and originated prefixes that nobody has to reach."""
     fabric, plan = context.intent.fabric, context.forwarding.plan
     with_endpoint = {each.node for each in context.endpoints}
+
+    tenancy = default_intent(context.intent, context.baseline).tenancy
 
     def is_intended(number: int) -> bool:
         return bool((claim := plan.claims[number]) and claim.intended)
@@ -95,6 +135,10 @@ def _count_addresses(context: StepContext, left_out: Counter[Omission]) -> set[i
     for name, state in context.snapshot.nodes.items():
         kind = fabric.nodes[name].kind
         for interface, address in kernel_addresses(name, state, fabric):
+            if tenancy.management and (
+                name in tenancy.managed or tenancy.vrf_of(name, interface) in tenancy.management
+            ):
+                continue
             families.add(address.version)
             attached.add(subnet := plan.tree.number_of[str(address)])
             if is_intended(plan.tree.class_of(address.ip)) or (kind is NodeKind.HOST and name not in with_endpoint):

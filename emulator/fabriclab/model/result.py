@@ -25,9 +25,32 @@ class Omission(StrEnum):
     OWN_SUBNET = "pairs-on-own-subnet"
     NODES = "nodes-not-seen"
     HOSTS = "hosts-without-endpoint"
+    MANAGEMENT = "hosts-in-management-vrf"
     PREFIXES = "prefixes-without-endpoint"
     ADDRESSES = "addresses-without-endpoint"
     LINKS = "subnets-of-links"
+
+
+@dataclass(frozen=True)
+class TenantExtent:
+    name: str
+    pairs: int
+    hosts: int
+    routers: int
+
+
+@dataclass(frozen=True)
+class TenantLeak:
+    """Traffic from one tenant that is delivered in another."""
+
+    source: str
+    destination: str
+    through: str
+    """A few words for how it passes, such as `VNI 100`."""
+    cause: str
+    sender: str
+    receiver: str
+    """With `sender`, one example of who reaches whom."""
 
 
 @dataclass(frozen=True)
@@ -45,15 +68,20 @@ class Extent:
     left_out: dict[Omission, int] = field(default_factory=dict)
     idle_families: tuple[int, ...] = ()
     """The address families in which the lab has addresses, but no pair to check."""
+    tenants: tuple[TenantExtent, ...] = ()
+    """What was checked in each tenant. Empty if the lab has only the default one."""
+    leaks: tuple[TenantLeak, ...] = ()
 
 
 def overall_extent(extents: Iterable[Extent | None]) -> Extent | None:
-    """The first step's extent, with the largest number that any step left out for each reason."""
+    """The first step's extent, with the largest number that any step left out for each reason, and every leak."""
     known = [each for each in extents if each]
     if not known:
         return None
     most = {why: max(each.left_out.get(why, 0) for each in known) for why in Omission}
-    return replace(known[0], left_out={why: number for why, number in most.items() if number})
+    leaks = {(leak.source, leak.destination): leak for each in reversed(known) for leak in each.leaks}
+    left_out = {why: number for why, number in most.items() if number}
+    return replace(known[0], left_out=left_out, leaks=tuple(leaks[key] for key in sorted(leaks)))
 
 
 BASELINE = "baseline"

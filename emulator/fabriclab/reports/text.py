@@ -26,6 +26,7 @@ from ..model.result import (
 
 LOAD_HEADINGS = ("Busiest", "Fits", "Of optimum", "ECMP", "Slowdown")
 LOAD_MODEL = "A fluid model, with no queues. ECMP is what fits with equal weights on the same next hops."
+_TENANTS_NAMED = 8
 _PLACES_NAMED = 4
 _NAME = re.compile(r"[\w-]+(?:\.[\w-]+)*")
 _PAIRS = {
@@ -173,7 +174,20 @@ def extent_text(extent: Extent | None, several_steps: bool = False) -> str:
         checked = f"{counted(extent.pairs, 'pair')} among {listed(nodes)} ({families}; {origin})"
     omitted = [_omission(why, number, extent.declared, several_steps) for why, number in extent.left_out.items()]
     omitted += [f"all of IPv{family}" for family in extent.idle_families]
-    return f"Checked {checked}. Left out: {', '.join(omitted) or 'nothing'}."
+    return f"Checked {checked}. Left out: {', '.join(omitted) or 'nothing'}.{_tenants_text(extent)}"
+
+
+def _tenants_text(extent: Extent) -> str:
+    if not extent.tenants:
+        return ""
+    tenants = listed((f"{each.name} ({counted(each.pairs, 'pair')})" for each in extent.tenants), _TENANTS_NAMED)
+    sources: dict[tuple[str, str], list[str]] = {}
+    for each in extent.leaks:
+        sources.setdefault((each.destination, each.through), []).append(each.source)
+    ways = [f"{listed(own)} to {destination} ({through})" for (destination, through), own in sources.items()]
+    ways[_TENANTS_NAMED:] = [f"and {len(ways) - _TENANTS_NAMED:,} more"] * (len(ways) > _TENANTS_NAMED)
+    between = f" Traffic between tenants: {'; '.join(ways) or 'none found'}." if len(extent.tenants) > 1 else ""
+    return f" Tenants: {tenants}.{between}"
 
 
 def _omission(why: Omission, number: int, declared: bool, several_steps: bool) -> str:
@@ -183,6 +197,8 @@ def _omission(why: Omission, number: int, declared: bool, several_steps: bool) -
             return f"{counted(number, 'node')} not run or not read"
         case Omission.HOSTS:
             return f"{counted(number, 'host')} {unasked if declared else 'without an address'}"
+        case Omission.MANAGEMENT:
+            return f"{counted(number, 'host')} in a management VRF"
         case Omission.PREFIXES:
             return f"{counted(number, 'originated prefix', 'originated prefixes')} with no endpoint"
         case Omission.ADDRESSES:

@@ -76,6 +76,8 @@ class Tenancy:
         self._kernels = {name: state.kernel for name, state in snapshot.nodes.items()}
         self.management: set[str] = set()
         """The names of management VRFs."""
+        self.managed: set[str] = set()
+        """The hosts that have addresses only in such VRFs."""
         self.vteps: set[str] = set()
         self.misplaced: dict[Port, Misplaced] = {}
         self.edge: set[Port] = set()
@@ -391,8 +393,9 @@ class Tenancy:
             self._resolve(each)
         if loose := [each for each in attachments if not each.tenants]:
             self._place_by_subnet(attachments, loose)
-        for own in self.attachments.values():
+        for name, own in self.attachments.items():
             own[:] = [each for each in own if self.management.isdisjoint(each.tenants)]
+            self.managed.update([name] if self._held[name] and not own else [])
 
     def _place_by_subnet(self, attachments: list[Attachment], loose: list[Attachment]) -> None:
         """Hosts without a gateway on a router join those of their subnet, or the host that is their gateway."""
