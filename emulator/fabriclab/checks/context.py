@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 from ..analysis.cabling import Cabling
 from ..analysis.convergence import Timeline, loss_timeline, measure
-from ..analysis.endpoints import endpoints_at
+from ..analysis.endpoints import default_intent, endpoints_at
 from ..analysis.explain.scopes import SessionEnd, session_ends
 from ..analysis.forwarding.anomalies import Anomalies, find_anomalies
 from ..analysis.forwarding.forwarding import Forwarding
@@ -101,7 +101,8 @@ class StepContext:
 
     @cached_property
     def anomalies(self) -> Anomalies:
-        return find_anomalies(self.intent, self.snapshot, self.forwarding)
+        tenancy = default_intent(self.intent, self.baseline).tenancy
+        return find_anomalies(self.intent, self.snapshot, self.forwarding, tenancy)
 
     @cached_property
     def timeline(self) -> Timeline | None:

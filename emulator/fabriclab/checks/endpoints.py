@@ -3,26 +3,28 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import combinations
 
 from ..analysis.endpoints import DefaultIntent, default_intent
 from ..analysis.explain.origination import why_idle
-from ..analysis.forwarding.prefixes import Network, parse_network
+from ..analysis.forwarding.prefixes import parse_network
 from ..analysis.frr.routers import cite, config_of
-from ..analysis.intent.addresses import InterfaceAddress, Use, host_addresses, kernel_addresses, ports_under
+from ..analysis.intent.addresses import Use, host_addresses
+from ..analysis.intent.devices import is_switch
 from ..analysis.intent.origination import idle_networks
 from ..analysis.intent.router_graph import DEFAULT_ROUTES, default_lines, spread
 from ..common.text import counted, listed
 from ..model.expectation import Reach, Split
 from ..model.fabric import NodeKind, Port
+from ..model.kernel import KernelState
 from ..model.recording import Conditions
 from ..model.result import Finding, Severity
-from . import registry
-from .causes.addresses import colliding, meant_for
+from . import registry, tenants
+from .causes.addresses import meant_for
 from .causes.explained import route_causes
 from .causes.lines import config_lines, no_address
 from .causes.missing_routes import explain
 from .context import StepContext, Verdict, explaining
+from .duplicates import duplicate_addresses, duplicate_subnets
 
 _DECLARE = "if it is meant to be so, declare `endpoints` in a lab file"
 _NOTHING_TO_CHECK = Finding(
@@ -36,18 +38,23 @@ _NOTHING_TO_CHECK = Finding(
 
 _CODES = (
     "duplicate-address", "network-without-route", "no-default-route", "host-without-address", "nothing-to-check",
+    "split-subnet", *tenants.CODES,
 )  # fmt: skip
 
 
 @registry.check("endpoints", codes=_CODES)
 def check(context: StepContext) -> Verdict:
-    findings = list(_duplicate_addresses(context))
+    derived, is_first = default_intent(context.intent, context.baseline), context.previous is None
+    findings = list(duplicate_addresses(context, derived.tenancy))
     if context.intent.endpoints is None:
-        derived = default_intent(context.intent, context.baseline)
         if _is_undisturbed(context):
             findings += (*_idle_networks(context), *_missing_defaults(context, derived))
-        if context.previous is None:
-            findings += (*_duplicate_subnets(context, derived), *_hosts_without_addresses(context, derived))
+            findings += _missing_defaults_in_vrfs(context, derived)
+        if is_first:
+            findings += (*duplicate_subnets(context, derived), *_hosts_without_addresses(context, derived))
+            findings += tenants.of_derived_endpoints(context, derived)
+    elif is_first:
+        findings += tenants.of_declared_endpoints(context, derived)
     if context.previous is None and not _checks_forwarding(context):
         findings.append(_NOTHING_TO_CHECK)
     count = len(context.endpoints)
@@ -68,6 +75,7 @@ def _checks_forwarding(context: StepContext) -> bool:
     return bool(
         context.reachability.pairs
         or context.intent.isolated
+        or context.intent.isolated_tenants
         or any(isinstance(each, Reach | Split) for each in expected)
         or any(context.forwarding.plan.sources[parse_network(each.prefix).version] for each in announced)
     )
@@ -80,80 +88,24 @@ def _is_undisturbed(context: StepContext) -> bool:
     return same_routes and replace(now, reconfigured=(), announcements=()) == Conditions()
 
 
-def _duplicate_addresses(context: StepContext) -> Iterator[Finding]:
-    fabric = context.intent.fabric
-    ports: dict[object, dict[str, Port]] = defaultdict(dict)
-    addresses: dict[tuple[Port, object], InterfaceAddress] = {}
-    for name, state in context.snapshot.nodes.items():
-        for interface, address in kernel_addresses(name, state, fabric):
-            if fabric.nodes[name].kind is NodeKind.HOST and ports_under(name, interface, state, fabric):
-                ports[address.ip][name] = Port(name, interface)
-                addresses[Port(name, interface), address.ip] = address
-    for ip, holders in ports.items():
-        if len(holders) > 1 and not all(_declares(context, name, parse_network(str(ip))) for name in holders):
-            yield Finding(
-                "duplicate-address",
-                Severity.FAILURE,
-                tuple(holders),
-                f"{listed(holders.values())} have the same address, {ip}",
-                cause="traffic and replies for one of them go to the other",
-                advice="renumber one; for anycast, put the address on `lo`, or declare it in `endpoints` for each",
-                prefixes=(str(parse_network(str(ip))),),
-                locations=colliding(context, {port: addresses[port, ip] for port in holders.values()}),
-            )
-
-
-def _declares(context: StepContext, node: str, network: Network) -> bool:
-    own = (prefix for each in context.intent.endpoints or () if each.node == node for prefix in each.prefixes)
-    return any(network.overlaps(parse_network(prefix)) for prefix in own)
-
-
-def _duplicate_subnets(context: StepContext, derived: DefaultIntent) -> Iterator[Finding]:
-    """Two gateways may serve one rack. Two racks with one subnet each get a part of the traffic for both."""
-    gateways: dict[Network, dict[Port, InterfaceAddress]] = defaultdict(dict)
-    for name, own in derived.origination.scopes.items():
-        for each, scope in own.items():
-            if scope and each.use is Use.RACK and each.interface != "lo":
-                gateways[each.address.network][Port(name, each.interface)] = each.address
-    for subnet, ports in gateways.items():
-        if len({port.node for port in ports}) < 2:
-            continue
-        segments = {port: {port.node} | derived.graph.segment_of(port) for port in ports}
-        pairs = [(a, b) for a, b in combinations(ports, 2) if a.node != b.node]
-        if apart := [port for a, b in pairs if not segments[a] & segments[b] for port in (a, b)]:
-            message = f"{listed(apart)} serve the same subnet, {subnet}, and are not on one segment"
-        elif same := [port for a, b in pairs if ports[a] == ports[b] and b.node in segments[a] for port in (a, b)]:
-            message = f"{listed(same)} have the same address, {ports[same[0]].ip}, on one segment"
-        else:
-            continue
-        yield Finding(
-            "duplicate-address",
-            Severity.FAILURE,
-            tuple(dict.fromkeys(port.node for port in ports)),
-            message,
-            cause="traffic for the servers behind one of them also goes to the other",
-            advice="renumber one; for anycast, put the prefix on `lo`, or declare it in `endpoints` for each",
-            prefixes=(str(subnet),),
-            locations=colliding(context, ports),
-        )
-
-
 def _idle_networks(context: StepContext) -> Iterator[Finding]:
     for name, state in context.snapshot.nodes.items():
         for line in idle_networks(state.router) if state.router else ():
-            nearest = meant_for(context, name, line.words[1]) if "/" in line.words[1] else None
+            nearest = meant_for(context, name, line.words[1]) if "/" in line.words[1] and not line.vrf else None
             seen, lines = nearest or ("", ())
             finding = Finding(
                 "network-without-route",
                 Severity.FAILURE,
                 (name,),
                 f"{name}: {cite(context.snapshot, name, line)} originates nothing",
-                cause="the router has no route for exactly that prefix" + (f": {seen}" if seen else ""),
+                cause=f"{f'its VRF {line.vrf}' if line.vrf else 'the router'} has no route for exactly that prefix"
+                + (f": {seen}" if seen else ""),
                 advice="correct the prefix, or add an address or a discard route for it",
                 locations=(*config_lines(context.snapshot, name, [line]), *lines),
             )
             with explaining(context):
-                hop = why_idle(route_causes(context).explainer.plane, name, line) if line.after("route-map") else None
+                filtered = line.after("route-map") and not line.vrf
+                hop = why_idle(route_causes(context).explainer.plane, name, line) if filtered else None
                 if hop and hop.code != finding.code:
                     finding = replace(finding, cause=hop.text, advice=hop.advice, locations=hop.lines)
             yield suggesting_endpoints(finding)
@@ -167,7 +119,8 @@ def _missing_defaults(context: StepContext, derived: DefaultIntent) -> Iterator[
         onward = defaultdict(set, {name: graph.neighbors[name] for name in derived.transit.routers - senders})
         lacking: dict[str, str] = {}
         for sender in sorted(senders & snapshot.nodes.keys()):
-            meant = spread(_recipients(context, sender, family) & graph.configs.keys(), onward.__getitem__)
+            recipients = _recipients(context, sender, family) & graph.configs.keys()
+            meant = spread(recipients - _in_vrfs(derived, sender), onward.__getitem__)
             for name in meant.keys() - senders - derived.origination.upstreams - derived.transit.routers:
                 if name in snapshot.nodes and not snapshot.nodes[name].kernel.routes_to(prefix):
                     lacking.setdefault(name, sender)
@@ -187,6 +140,46 @@ def _missing_defaults(context: StepContext, derived: DefaultIntent) -> Iterator[
                 prefixes=(prefix,),
             )
             yield suggesting_endpoints(finding)
+
+
+def _in_vrfs(derived: DefaultIntent, router: str) -> set[str]:
+    """The routers to which a router is cabled only by their tenants' ports."""
+    fabric = derived.graph.fabric
+    peers = {fabric.peer_of[port] for port in fabric.ports_of[router]}
+    return {far.node for far in peers & derived.tenancy.edge} - derived.graph.neighbors[router]
+
+
+def _missing_defaults_in_vrfs(context: StepContext, derived: DefaultIntent) -> Iterator[Finding]:
+    """`default-originate` in EVPN is meant for all of a tenant's routers; an outside router's, for its peers."""
+    snapshot, routers = context.snapshot, defaultdict(list)
+    for name, vrf, _ in (each.home for each in derived.members.values() if each.home.vrf and not each.addresses):
+        routers[vrf] += [name] if name in snapshot.nodes else []
+    for family, prefix in DEFAULT_ROUTES.items():
+        meant: dict[str, dict[str, list[str]]] = defaultdict(dict)
+        for name in derived.tenancy.vrfs:
+            for line in config_of(snapshot, name).find("default-originate", f"ipv{family}"):
+                meant[line.vrf or ""][name] = routers[line.vrf or ""]
+        for name, own in derived.tenancy.outside.items():
+            peers = (
+                _recipients(context, name, family) & _in_vrfs(derived, name) if name in derived.graph.configs else ()
+            )
+            if len(own) == 1 and peers:
+                meant[own[0]][name] = sorted(each for each in peers if each in snapshot.nodes)
+        for vrf, senders in meant.items():
+            for sender, names in senders.items():
+                lacking = [
+                    x for x in names if x not in senders and not _has_learned(snapshot.nodes[x].kernel, prefix, vrf)
+                ]
+                if lacking:
+                    message = f"{sender} originates {prefix} in tenant {vrf}, which does not come to {listed(lacking)}"
+                    advice = "look at the route targets and filters between them"
+                    finding = Finding("no-default-route", Severity.FAILURE, (*lacking,), message, advice=advice)
+                    yield suggesting_endpoints(replace(finding, prefixes=(prefix,)))
+
+
+def _has_learned(kernel: KernelState, prefix: str, vrf: str) -> bool:
+    """Many VRFs have an unreachable default route of their own, with the highest metric."""
+    return any(group.type == "unicast" for group in kernel.routes_to(prefix, vrf))
 
 
 def _recipients(context: StepContext, sender: str, family: int) -> set[str]:
@@ -212,14 +205,21 @@ def _hosts_without_addresses(context: StepContext, derived: DefaultIntent) -> It
     }
     usual = {family for families in hosts.values() for family in families}
     served: dict[str, set[int]] = defaultdict(set)
-    for name, own in derived.origination.addresses.items():
+    origination, subnets = derived.origination, defaultdict(list)
+    for name, own in (*origination.addresses.items(), *((name, own) for (name, _), own in origination.in_vrfs.items())):
         for each in own:
-            for host in derived.graph.segment_of(Port(name, each.interface)) if each.use is Use.RACK else ():
-                served[host].add(each.address.version)
+            if each.use is Use.RACK:
+                subnets[Port(name, each.interface)].append(each.address.network)
+    for port, networks in subnets.items():
+        for host in derived.graph.segment_of(port):
+            # A trunk may carry VLANs that its host has no part in.
+            held = [a.network for each in derived.tenancy.attachments.get(host, ()) for a in each.addresses]
+            if not held or not set(held).isdisjoint(networks):
+                served[host].update(network.version for network in networks)
     groups: dict[tuple[Severity, str, str | None], list[str]] = defaultdict(list)
     for name, families in hosts.items():
         state = baseline.nodes[name]
-        if not families and any(interface.master for interface in state.kernel.interfaces.values()):
+        if not families and is_switch(state.kernel):
             continue  # a switch built by exec lines
         if missing := (served[name] & usual) - families:
             what = f"IPv{min(missing)} address" if families else "address"

@@ -130,7 +130,9 @@ class _Partitions:
         connectivity, tree = self._connectivity(at_baseline), self._context.forwarding.plan.tree
         addresses = list(filter(None, map(tree.address_in, undelivered.classes)))
         owners = (
-            owner for owner in undelivered.owners if not all(connectivity.unplugged(owner.node, a) for a in addresses)
+            owner
+            for owner in undelivered.owners
+            if not all(connectivity.unplugged(owner.node, a, owner.vrf) for a in addresses)
         )
         return frozenset(connectivity.cut_off(owners) - set(self._context.snapshot.conditions.powered_off))
 

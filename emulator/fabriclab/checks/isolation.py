@@ -8,7 +8,7 @@ from itertools import chain
 
 from ..analysis.endpoints import default_intent
 from ..analysis.forwarding.fib import FibEntry
-from ..analysis.forwarding.firewall import service_name, services
+from ..analysis.forwarding.firewall import service_name
 from ..analysis.forwarding.flow import DELIVERED, Disposition, Reason
 from ..analysis.forwarding.header import Header
 from ..analysis.forwarding.leaks import Leak, SharedSegment, TenantTraffic
@@ -37,13 +37,8 @@ _UNEXPLAINED = Opening(
 
 
 def tenant_traffic(context: StepContext) -> TenantTraffic:
-    kinds = services(state.kernel for state in context.snapshot.nodes.values())
-
-    def each_service(header: Header) -> list[Header]:
-        return [header._replace(protocol=each.protocol, port=each.port) for each in kinds]
-
     tenancy = default_intent(context.intent, context.baseline).tenancy
-    return TenantTraffic(context.snapshot, context.forwarding, context.reachability, tenancy, each_service)
+    return TenantTraffic(context.snapshot, context.forwarding, context.reachability, tenancy)
 
 
 def tenant_leaks(context: StepContext) -> Iterator[TenantLeak]:
@@ -200,7 +195,8 @@ class _Isolation:
                 Severity.ERROR,
                 nodes,
                 f"the isolation of {listed(nodes)} could not be judged",
-                cause="only endpoints can be isolated: a host that has an address, or a router that originates a prefix",
+                cause="only endpoints can be isolated: a host that has an address, "
+                "or a router that originates a prefix",
                 advice="declare `endpoints`, or expect `unreachable`",
             )
         names = [*map(tenant_label, self._plan.tenants), *(each.name for each in context.endpoints)]

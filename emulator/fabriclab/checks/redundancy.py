@@ -68,7 +68,8 @@ class _Cut:
         owners = [
             owner
             for owner in undelivered.owners
-            if owner.node not in self._attached and not all(self._now.unplugged(owner.node, a) for a in addresses)
+            if owner.node not in self._attached
+            and not all(self._now.unplugged(owner.node, a, owner.vrf) for a in addresses)
         ]
         cut_off = self._now.cut_off(owners) - self._before.cut_off(owners) - self._attached
         return {source for source in cut_off if all(self._counts(source, owner) for owner in owners)}

@@ -6,7 +6,7 @@ exact flows only for the address classes that may come to another tenant in that
 """
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from typing import NamedTuple
 from ...model.fabric import Port
 from ...model.kernel import MAIN_TABLE, MANAGEMENT_INTERFACE, HopGroup, NextHop, Scope, vrf_of
 from ...model.recording import Snapshot
+from ..intent.members import Homes, Place
 from ..intent.tenancy import Tenancy
 from .fib import DISCARD_TYPES, LOCAL_TYPES, is_usable
 from .flow import DELIVERED, Disposition, Dispositions, Flow, Reason
@@ -28,14 +29,6 @@ _FURTHER_FLOWS = 10_000
 
 Classes = int
 """A bit for each address class."""
-
-Services = Callable[[Header], Sequence[Header]]
-"""Gives a header once for each class of services that the firewalls tell apart."""
-
-
-class Place(NamedTuple):
-    node: str
-    vrf: str
 
 
 @dataclass
@@ -70,38 +63,16 @@ class _Exits(NamedTuple):
 
 
 class TenantTraffic:
-    def __init__(
-        self, snapshot: Snapshot, forwarding: Forwarding, proved: Reachability, tenancy: Tenancy, services: Services
-    ) -> None:
-        self._snapshot, self._forwarding, self._proved, self._tenancy = snapshot, forwarding, proved, tenancy
-        self._plan, self._tree, self._services = forwarding.plan, forwarding.plan.tree, cache(services)
-        self._homes: dict[Place, dict[str, None]] = defaultdict(dict)
-        for each in self._plan.endpoints:
-            self._homes[Place(each.node, each.vrf)][each.tenant] = None
-        self._names = self._named_vrfs()
+    def __init__(self, snapshot: Snapshot, forwarding: Forwarding, proved: Reachability, tenancy: Tenancy) -> None:
+        self._snapshot, self._forwarding, self._proved = snapshot, forwarding, proved
+        self._plan, self._tree, self._services = forwarding.plan, forwarding.plan.tree, cache(forwarding.every_service)
+        self._homes = Homes(self._plan.endpoints, tenancy)
+        self.tenants_at = self._homes.tenants_at
         self._owned = {tenant: _bits(self._wanted(tenant)) for tenant in self._plan.tenants}
         self._exits = cache(self._exits_of)
         self._table_exits = cache(self._exits_of_table)
         self._flow: Callable[[int, Header], Flow] = cache(forwarding.flow)
         self._budget = _FURTHER_FLOWS
-
-    def tenants_at(self, node: str, vrf: str) -> tuple[str, ...]:
-        if homes := self._homes.get(Place(node, vrf)):
-            return tuple(homes)
-        if own := [
-            name for each in self._tenancy.attachments.get(node, ()) if each.vrf == vrf for name in each.tenants
-        ]:
-            return tuple(dict.fromkeys(own))
-        return (self._names.get(vrf, vrf),) if vrf else self._tenancy.outside.get(node, ("",))
-
-    def tenants_on(self, port: Port) -> tuple[str, ...]:
-        """The tenants of an interface. One that has no address is nobody's."""
-        interface = self._forwarding.interfaces[port.node].get(port.interface)
-        if interface is None or all(text.startswith("fe80:") for text in interface.addresses):
-            return ()
-        here = self.tenants_at(port.node, self._tenancy.vrf_of(port.node, port.interface))
-        own = (each for each in self._tenancy.attachments.get(port.node, ()) if each.interface == port.interface)
-        return tuple(name for each in own for name in each.tenants if name in here) or here
 
     @cached_property
     def leaks(self) -> list[Leak]:
@@ -141,7 +112,7 @@ class TenantTraffic:
 
     @cached_property
     def shared_segments(self) -> list[SharedSegment]:
-        found, tenants_on = [], cache(self.tenants_on)
+        found, tenants_on = [], cache(self._tenants_on)
         for sender, own, neighbors, _ in self._segments:
             for each in neighbors:
                 if (theirs := tenants_on(Port(each.node, each.interface))) != own and set(own).isdisjoint(theirs):
@@ -159,19 +130,17 @@ class TenantTraffic:
         for node in self._snapshot.nodes.keys() - set(self._snapshot.conditions.powered_off):
             for name, interface in self._forwarding.interfaces[node].items():
                 port = Port(node, name)
-                if interface.table is None and name != "lo" and (own := self.tenants_on(port)):
+                if interface.table is None and name != "lo" and (own := self._tenants_on(port)):
                     segment = self._forwarding.neighbors.segment(node, name)
                     found.append((port, own, segment.neighbors, segment.unknown))
         return sorted(found, key=lambda each: each[0])
 
-    def _named_vrfs(self) -> dict[str, str]:
-        """The tenant of each routers' VRF, where endpoints give it another name than its own."""
-        tenants = defaultdict(set)
-        for each in self._plan.endpoints:
-            attached = self._tenancy.attachments.get(each.node)
-            for name in (name for own in attached for name in own.tenants) if attached else [each.vrf]:
-                tenants[name].add(each.tenant)
-        return {vrf: own.pop() for vrf, own in tenants.items() if len(own) == 1 and vrf not in self._plan.tenants}
+    def _tenants_on(self, port: Port) -> tuple[str, ...]:
+        """An interface that has no address is nobody's."""
+        interface = self._forwarding.interfaces[port.node].get(port.interface)
+        if interface is None or all(text.startswith("fe80:") for text in interface.addresses):
+            return ()
+        return self._homes.tenants_on(port)
 
     def _wanted(self, tenant: str) -> Iterator[int]:
         claims = self._plan.claims_of(tenant).items()
@@ -186,9 +155,7 @@ class TenantTraffic:
         local = [each for each in self._plan.sources_at(at.node, family) if each.vrf == at.vrf] if at else []
         sources = [each for each in local if each.header.tenant == tenant] or self._plan.sources_in(tenant, family)
         dead = self._snapshot.conditions.powered_off
-        return [
-            each for each in sources if each.node not in dead and other not in self._homes[Place(each.node, each.vrf)]
-        ]
+        return [each for each in sources if each.node not in dead and other not in self.tenants_at(each.node, each.vrf)]
 
     def _search(self, tenant: str, other: str, classes: Classes) -> Leak:
         leak, claims, delivers = Leak(tenant, other), self._plan.claims_of(other), False
@@ -259,7 +226,7 @@ class TenantTraffic:
 
         origins = {Place(each.node, each.vrf): None for each in sources}
         for place in origins:
-            if fellows := set(self._homes[place]) - {tenant}:
+            if fellows := set(self.tenants_at(*place)) - {tenant}:
                 leave(place, everything, fellows)
             else:
                 arrive(place, everything)
@@ -281,7 +248,7 @@ class TenantTraffic:
         headers = {each.header for each in self._plan.sources_in(tenant, family)}
         visited = [self._proved.visited.get((header, family)) for header in headers]
         places = {Place(hop.node, hop.vrf) for hops in visited for hop in hops or ()}
-        if None in visited or any(len(self._services(header)) > 1 for header in headers):
+        if None in visited or any(self._services(header) != [header] for header in headers):
             return None
         return places if all(tenant in self.tenants_at(*place) for place in places) else None
 

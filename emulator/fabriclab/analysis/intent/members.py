@@ -1,7 +1,7 @@
 """The parts of a lab that send and receive for a tenant, each with the prefixes that it was given."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -24,6 +24,11 @@ from .origination import Originated, Origination, Visibility
 from .router_graph import RouterGraph
 from .tenancy import Attachment, Tenancy
 from .vrf_origination import vrf_prefixes
+
+
+class Place(NamedTuple):
+    node: str
+    vrf: str
 
 
 class Home(NamedTuple):
@@ -156,3 +161,39 @@ class Placement:
 
 def _homes_of(attachment: Attachment) -> list[Home]:
     return [Home(attachment.node, attachment.vrf, each) for each in attachment.candidates or attachment.tenants]
+
+
+class Homes:
+    """The tenants of each VRF and interface of a lab, by the names that its endpoints give them."""
+
+    def __init__(self, endpoints: Sequence[Endpoint], tenancy: Tenancy) -> None:
+        self._tenancy = tenancy
+        self._at: dict[tuple[str, str], tuple[str, ...]] = {}
+        called = defaultdict(set)
+        for each in endpoints:
+            self._at[each.node, each.vrf] = tuple(sorted({*self._at.get((each.node, each.vrf), ()), each.tenant}))
+            for name in self._attached(each.node, each.vrf) or [each.vrf]:
+                called[name].add(each.tenant)
+        tenants = {each.tenant for each in endpoints}
+        self._renamed = {
+            name: own.pop() for name, own in called.items() if len(own) == 1 and name not in tenants and name
+        }
+
+    def tenants_at(self, node: str, vrf: str) -> tuple[str, ...]:
+        if own := self._at.get((node, vrf)):
+            return own
+        own = self._attached(node, vrf) or ((vrf,) if vrf else self._tenancy.outside.get(node, ("",)))
+        return tuple(self._renamed.get(name, name) for name in own)
+
+    def tenants_on(self, port: Port) -> tuple[str, ...]:
+        """A host may be in another tenant on each of its interfaces."""
+        here = self.tenants_at(port.node, self._tenancy.vrf_of(port.node, port.interface))
+        own = self._tenancy.attachments.get(port.node, ())
+        names = [
+            self._renamed.get(name, name) for each in own if each.interface == port.interface for name in each.tenants
+        ]
+        return tuple(name for name in names if name in here) or (tuple(names) if len(own) > 1 else ()) or here
+
+    def _attached(self, node: str, vrf: str) -> tuple[str, ...]:
+        own = self._tenancy.attachments.get(node, ())
+        return tuple({name: None for each in own if each.vrf == vrf for name in each.tenants})

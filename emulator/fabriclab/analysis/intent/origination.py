@@ -337,10 +337,12 @@ class ConfiguredRouter:
 
 def idle_networks(router: RouterState) -> Iterator[Statement]:
     """The `network` lines for which the router has no valid path of its own."""
-    for line in parse_config(router.config).bgp.find("network"):
-        if router.bgp and _is_unicast(line) and ("/" in line.text or line.after("mask")):
+    instances = router.bgp_instances
+    for line in parse_config(router.config).find("network"):
+        bgp = instances.get(line.vrf or "") if line.within("router", "bgp") else None
+        if bgp and _is_unicast(line) and ("/" in line.text or line.after("mask")):
             for network in _networks([line]):
-                if not any(path.neighbor is None and path.valid for path in router.bgp.paths.get(str(network), ())):
+                if not any(is_own(path) and path.valid for path in bgp.paths.get(str(network), ())):
                     yield line
 
 

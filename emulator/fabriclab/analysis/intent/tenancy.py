@@ -99,6 +99,7 @@ class Tenancy:
             return
         self._gateways: dict[Hashable, dict[Tenants, None]] = defaultdict(dict)
         """By subnet or address, and by where they are, the tenants of the gateways that have it."""
+        self._routers: dict[Hashable, set[str]] = defaultdict(set)
         self._held = {name: meant_addresses(name, snapshot, fabric) for name in snapshot.nodes}
         self._above = cache(lambda port: devices_above(self._kernel(port.node), port.interface))
         self._domain = cache(self._domain_of)
@@ -109,6 +110,19 @@ class Tenancy:
         if self.misplaced and (meant := self.misplaced.get(Port(node, interface))):
             return meant.vrf
         return vrf_of(self._kernel(node).interfaces, interface)
+
+    def vni_under(self, gateway: Port) -> int | None:
+        """The VNI of a gateway's bridge, or of the bridge that it is cabled to."""
+        kernel = self._kernel(gateway.node)
+        place = footing(kernel, gateway.interface)
+        if self.is_plain or is_bridge(kernel.interfaces.get(place.device)):
+            return vni_of(kernel, place)
+        far = ((self._kernel(each.node), each.interface) for each in self._far_ports(gateway.node, gateway.interface))
+        return next(filter(None, (vni_of(own, footing_above(own, name, place.vlan)) for own, name in far)), None)
+
+    def routers_of(self, attachment: Attachment) -> set[str]:
+        """The routers that have an address in an attachment's subnet, in its tenant."""
+        return {node for key in attachment.keys for node in self._routers.get((key, attachment.tenants), ())}
 
     def _kernel(self, node: str) -> KernelState:
         return self._kernels.get(node) or KernelState()
@@ -263,9 +277,11 @@ class Tenancy:
             wheres: list[Hashable] = [Port(node, place.device), self._domain(node, place), ("vlan", place.vlan)]
             if is_bridge(kernel.interfaces.get(place.device)) or self._is_bridged(node, interface):
                 wheres.append("anywhere")
+            tenants = (vrf,) if vrf else default
             for key in (address.network, address.ip):
+                self._routers[key, tenants].add(node)
                 for where in wheres:
-                    self._gateways[key, where][(vrf,) if vrf else default] = None
+                    self._gateways[key, where][tenants] = None
             if not vrf and (place.device in kernel.tunnel_bridges or self._is_bridged(node, interface, True)):
                 self.stretched.add(address.network)
 
