@@ -8,10 +8,11 @@ from fabriclab.checks import isolation
 from fabriclab.checks.extent import extent_of
 from fabriclab.model.evpn import PREFIX, EvpnPath, EvpnRoute, EvpnState, Vni
 from fabriclab.model.kernel import HopGroup, NextHop, Rule
+from fabriclab.model.layer2 import NeighborEntry
 from fabriclab.reports.json_result import extent_json
 from fabriclab.reports.text import extent_text
 from tests.bgp_builders import assert_findings
-from tests.checks.test_tenants import on_a_trunk, with_outside_router
+from tests.checks.test_tenants import on_a_trunk, swapped_vlans, with_outside_router
 from tests.tenant_builders import configure, sealed, two_segments, two_tenants, with_exec
 
 APART, ALL = (("red", "blue"),), (("*",),)
@@ -103,9 +104,10 @@ def test_swapped_l3vnis_are_named():
 
 def test_a_route_target_is_named_where_routes_bring_their_vni():
     net = two_tenants()
-    hop = NextHop("br200", "10.0.0.2", vni=100, vtep="10.0.0.2")
-    net.retune("leaf1", "vni200", vni=0).put("leaf1", "10.1.2.0/24", HopGroup((hop,)), net.table("leaf1", "blue"))
-    net.mac("leaf2", "br100", net.mac("leaf2", "br200"))
+    hop = NextHop("all", "10.0.0.2", vni=100, vtep="10.0.0.2")
+    net.vxlan("leaf1", "all", 0).vrf("leaf1", "blue", "all")
+    net.entries("leaf1", "evpn_neighbors", NeighborEntry("all", "10.0.0.2", net.mac("leaf2", "br100")))
+    net.put("leaf1", "10.1.2.0/24", HopGroup((hop,)), net.table("leaf1", "blue"))
     configure(net, "leaf1", "router bgp 65000 vrf blue", " address-family l2vpn evpn", "  route-target import 1:100")
     route = EvpnRoute(PREFIX, "10.0.0.2:1", (EvpnPath("spine1", vnis=(100,), route_targets=("1:100",)),))
     evpn = EvpnState(True, (route,), {200: Vni(200, 3, "blue", import_targets=("1:100", "1:200"))})
@@ -160,7 +162,7 @@ def test_a_leak_at_layer_2_counts_in_one_direction():
 
 
 def test_a_vlan_is_named():
-    net = on_a_trunk().interface("host1", "v10", vlan=20).interface("host1", "v20", vlan=10)
+    net = swapped_vlans(on_a_trunk())
     assert any("VLAN 20 of the bridge leaf1:bridge" in (each.cause or "") for each in check(net).findings)
 
 

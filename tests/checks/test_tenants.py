@@ -8,6 +8,7 @@ from fabriclab.checks import endpoints, forwarding, redundancy
 from fabriclab.checks.extent import extent_of
 from fabriclab.model.bgp import BgpPath, BgpState
 from fabriclab.model.intent import Endpoint
+from fabriclab.model.layer2 import NeighborEntry
 from fabriclab.model.recording import Problem
 from fabriclab.model.result import Omission
 from fabriclab.model.scenario import Target
@@ -47,6 +48,10 @@ def anycast(macvlan=False, vrf="red"):
     for leaf in (1, 2):
         for bridge, subnet in (("br10", "10.9.0"), ("br20", "10.8.0")):
             gateway(net, f"leaf{leaf}", bridge, f"{subnet}.1/24", vrf, f"{subnet}.{leaf + 1}/24" if macvlan else None)
+    for number, (bridge, subnet) in enumerate([("br10", "10.9.0")] * 2 + [("br20", "10.8.0")] * 2, 1):
+        mac = net.mac(f"host{number}", f"leaf{2 - number % 2}")
+        entry = NeighborEntry(bridge + "v" * macvlan, f"{subnet}.1{number}", mac)
+        net.entries(f"leaf{1 + number % 2}", "evpn_neighbors", entry)
     return with_gateways(net)
 
 
@@ -172,6 +177,10 @@ def without_address(net, node, name):
     return net.interface(node, name, addresses=())
 
 
+def swapped_vlans(net):
+    return net.interface("host1", "v10", vlan=20).interface("host1", "v20", vlan=10)
+
+
 BROKEN = {
     "a wrong L3VNI": (two_tenants, lambda net: net.retune("leaf2", "vni100", vni=101)),
     "a wrong L2VNI": (two_segments, lambda net: net.retune("leaf2", "vni10", vni=11)),
@@ -179,7 +188,7 @@ BROKEN = {
     "a rack that is not imported": (racks_only, lambda net: without_routes(net, "leaf2", "10.1.1.0/24", "red")),
     "a loopback that is not imported": (racks_only, lambda net: without_routes(net, "leaf2", "10.1.9.1/32", "red")),
     "a wrong VLAN": (on_a_trunk, lambda net: net.interface("host1", "v10", vlan=30)),
-    "another tenant's VLAN": (on_a_trunk, lambda net: net.interface("host1", "v10", vlan=20).interface("host1", "v20", vlan=10)),
+    "another tenant's VLAN": (on_a_trunk, swapped_vlans),
     "a port outside its bridge": (two_segments, lambda net: net.enslave("leaf2", None, "host2")),
     "a tunnel that is down": (two_segments, lambda net: net.interface("leaf2", "vni10", up=False)),
     "a VRF that is down": (two_tenants, lambda net: net.interface("leaf2", "red", up=False)),
@@ -371,7 +380,9 @@ def test_a_cut_off_vtep_is_not_joined_by_an_outside_router():
     def build():
         return with_outside_router("leaf2 edge").vrf("leaf2", "red", "edge")
 
-    assert found(cut_off(build(), "leaf2"), build()) == ["warning partition"]
+    findings = forwarding.check_black_holes(cut_off(build(), "leaf2").context(build())).findings
+    # The outside router has a way of its own to each leaf, and must use it.
+    assert {(each.code == "partition", "edge" in each.message) for each in findings} == {(True, False), (False, True)}
 
 
 def test_a_bond_must_survive_a_member_and_does_not_join_its_leaves():

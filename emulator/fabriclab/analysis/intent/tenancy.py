@@ -185,6 +185,7 @@ class Tenancy:
             name
             for name in quiet
             if not is_switch(self._kernels[name])
+            and any(interface != "lo" for interface, _ in self._held[name])
             and not any(address.ip in used for _, address in self._held[name])
             and all(nodes[peers[port].node].kind is not NodeKind.HOST for port in self._fabric.ports_of[name])
         }
