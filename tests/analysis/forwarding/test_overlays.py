@@ -173,6 +173,7 @@ def test_the_nearest_anycast_gateway_routes():
     for leaf, host in (("leaf1", "host4"), ("leaf2", "host5")):
         net.macvlan(leaf, "gateway", "br10", GATEWAY_MAC).address(leaf, "gateway", "10.9.0.1/24")
         net.entries(leaf, "bridge_fdb", BridgeEntry("br10", 0, GATEWAY_MAC, "")).attach(host, leaf, "10.4.0.10/24")
+        net.kernel(leaf, sysctls={"ipv4/conf/br10/arp_ignore": "1"})
     found = trace(net, "host1", "10.4.0.10")
     assert (found.nodes["host4"], found.nodes["host5"], found.tunnels) == (0.5, 0.5, ())
 
@@ -220,3 +221,23 @@ def test_the_proof_shares_no_outcome_between_routes_that_differ(leaf, mistake):
     pairs = [(f"host{near}", far) for near in (1, 2, 3) for far in (1, 2, 3) if near != far]
     traced = {(near, f"host{far}"): trace(net, near, f"10.1.{far}.10").delivered for near, far in pairs}
     assert proved and proved == {pair: share for pair, share in traced.items() if share < 1}
+
+
+@pytest.mark.parametrize(
+    ("sysctls", "delivered"),
+    [
+        ({}, 1),
+        ({"br10/forwarding": "0"}, 0.5),
+        ({"br10/forwarding": "0", "br10/arp_ignore": "1"}, 1),
+        ({"all/rp_filter": "1"}, 1),
+        ({"all/rp_filter": "1", "br10/arp_ignore": "1"}, 0),
+    ],
+)
+def test_an_svi_answers_arp_for_its_macvlan(sysctls, delivered):
+    net = underlay(2, 2, "leaf1 host1", "leaf1 host2").l2vni(10, leaf1="host1", leaf2="")
+    net.macvlan("leaf1", "gateway", "br10", GATEWAY_MAC).address("leaf1", "gateway", "10.9.0.1/24")
+    net.address("leaf1", "br10", "10.9.0.2/24").kernel(
+        "leaf1", sysctls={f"ipv4/conf/{k}": v for k, v in sysctls.items()}
+    )
+    net.host("host1", "leaf1", "10.9.0.11/24").attach("host2", "leaf1", "10.2.0.10/24")
+    assert trace(net, "host1", "10.2.0.10").delivered == delivered

@@ -28,6 +28,7 @@ class IngressSettings:
         self.unmodelled_bridging = kernel.unmodelled_in((*_ON_ALL, Scope.TRANSIT))
         """With br_netfilter, bridged packets pass the firewall's forward hook."""
         self.has_source_rules = any(rule.source or rule.incoming for rule in kernel.rules)
+        self.has_firewall = bool(kernel.firewall and kernel.firewall.tables)
         self.arp_off = kernel.arp_off
         self.significant_interface = cache(self._significant_interface)
         self._not_forwarding: dict[int, str] = {}

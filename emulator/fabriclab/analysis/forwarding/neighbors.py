@@ -7,12 +7,12 @@ from ...model.fabric import Fabric, NodeKind, Port
 from ...model.kernel import NextHop, Rule, vrf_of
 from ...model.layer2 import Vtep
 from .devices import Devices
-from .fib import Fib
+from .fib import Fib, FibEntry
 from .flow import Disposition, Reason
-from .ingress import IngressSettings
+from .ingress import IngressSettings, rp_filter_drop
 from .layer2 import Layer2, Leg, Segment, SegmentNeighbor, most_telling
 from .plan import ReachabilityPlan
-from .prefixes import parse_address, parse_interface
+from .prefixes import Address, parse_address, parse_interface
 
 UNNUMBERED_GATEWAY = "169.254.0.1"
 _OWN_ADDRESS, _OWN_SUBNET, _NEVER = 1, 2, 8  # Values of arp_ignore.
@@ -142,10 +142,45 @@ class Neighbors:
         if not segment.plain:
             distances = [len(each.passage.tunnels) if each.passage else 0 for each in answering]
             nearest = [each for each, distance in zip(answering, distances, strict=True) if distance == min(distances)]
-            return [each for each in nearest if self._has_on_itself(each, address)] or nearest
+            return self._likeliest(node, interface, address, nearest)
         # A node answers ARP on each of its ports. Which is heard first matters only if it tells them apart.
         alike = {(each.node, self._ingress[each.node].significant_interface(4, each.interface)) for each in answering}
         return answering[:1] if len(alike) == 1 else answering
+
+    def _likeliest(
+        self, node: str, interface: str, address: str, holders: list[SegmentNeighbor]
+    ) -> list[SegmentNeighbor]:
+        """An SVI answers ARP for the address of its macvlan too, and the asker keeps whichever MAC comes first."""
+        holders = [each for each in holders if not self._filters_request(node, interface, address, each)] or holders
+        alike = {
+            (
+                each.node,
+                vrf_of(self._devices[each.node].interfaces, each.interface),
+                self._ingress[each.node].significant_interface(4, each.interface),
+            )
+            for each in holders
+        }
+        if len(alike) > 1 or self._ingress[holders[0].node].has_firewall:
+            return holders
+        return [each for each in holders if self._has_on_itself(each, address)] or holders
+
+    def _filters_request(self, node: str, interface: str, address: str, holder: SegmentNeighbor) -> bool:
+        """rp_filter drops ARP requests as it drops packets."""
+        mode = self._ingress[holder.node].setting("rp_filter", holder.interface)
+        if not mode or not (asker := self._asker(node, interface, address)):
+            return False
+        interfaces, number = self._devices[holder.node].interfaces, self._plan.tree.class_of(asker)
+        back = self._fibs[holder.node].look_up(number, "lo", frozenset(), vrf_of(interfaces, holder.interface))
+        group = back.group if isinstance(back, FibEntry) else None
+        return rp_filter_drop(mode, interfaces[holder.interface], group) is not None
+
+    def _asker(self, node: str, interface: str, address: str) -> Address | None:
+        """The source address of an ARP request."""
+        target, asking = (
+            parse_address(address),
+            map(parse_interface, self._devices[node].interfaces[interface].addresses),
+        )
+        return next((each.ip for each in asking if each.version == 4 and target in each.network), None)
 
     def _has_on_itself(self, neighbor: SegmentNeighbor, text: str) -> bool:
         own = self._devices[neighbor.node].interfaces[neighbor.interface].addresses
@@ -180,8 +215,7 @@ class Neighbors:
             return f"{silent} `arp off`"
         ignore, target = ingress.setting("arp_ignore", name), parse_address(address)
         own = [each for each in map(parse_interface, devices.interfaces[name].addresses) if each.ip == target]
-        asking = map(parse_interface, self._devices[node].interfaces[interface].addresses)
-        asker = next((each.ip for each in asking if each.version == 4 and target in each.network), None)
+        asker = self._asker(node, interface, address)
         other_subnet = asker is not None and not any(asker in each.network for each in own)
         if (
             ignore == _NEVER
