@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
 from fabriclab.analysis.forwarding.flow import DELIVERED
 from fabriclab.model.kernel import HopGroup, NextHop
 from fabriclab.model.layer2 import BridgeEntry, NeighborEntry
-from tests.overlay_builders import bonded, stretched, two_tenants, underlay
+from tests.overlay_builders import VRF_RULES, bonded, stretched, two_tenants, underlay
 
 GATEWAY_MAC = "00:00:5e:00:01:01"
 
@@ -241,3 +243,10 @@ def test_an_svi_answers_arp_for_its_macvlan(sysctls, delivered):
     )
     net.host("host1", "leaf1", "10.9.0.11/24").attach("host2", "leaf1", "10.2.0.10/24")
     assert trace(net, "host1", "10.2.0.10").delivered == delivered
+
+
+@pytest.mark.parametrize(("priority", "delivered"), [(0, 1), (32765, 0)])
+def test_a_port_in_a_vrf_answers_for_the_default_vrf_if_the_local_rule_is_first(priority, delivered):
+    net = two_tenants().address("leaf1", "lo", "10.1.1.254/32").route("host-red1", "0.0.0.0/0", "leaf1@10.1.1.254")
+    net.kernel("leaf1", rules=tuple(replace(each, priority=each.priority or priority) for each in VRF_RULES))
+    assert trace(net, "host-red1", "10.1.2.10").delivered == delivered

@@ -7,7 +7,7 @@ from ...model.fabric import Fabric, NodeKind, Port
 from ...model.kernel import NextHop, Rule, vrf_of
 from ...model.layer2 import Vtep
 from .devices import Devices
-from .fib import Fib, FibEntry
+from .fib import LOCAL_TYPES, Fib, FibEntry
 from .flow import Disposition, Reason
 from .ingress import IngressSettings, rp_filter_drop
 from .layer2 import Layer2, Leg, Segment, SegmentNeighbor, most_telling
@@ -187,18 +187,23 @@ class Neighbors:
         return any(held.partition("/")[0] == text for held in own)
 
     def _has(self, neighbor: SegmentNeighbor, text: str) -> bool:
-        """ARP is answered for any local address of the VRF; neighbour discovery only for the interface's own."""
+        """ARP is answered for any address that is local in the VRF; ND only for the interface's own."""
         if self._has_on_itself(neighbor, text):
             return True
         if ":" in text:
             return False
         address, interfaces = parse_address(text), self._devices[neighbor.node].interfaces
-        return any(
-            vrf_of(interfaces, interface.name) == vrf_of(interfaces, neighbor.interface)
+        holding = {
+            vrf_of(interfaces, interface.name)
             for interface in interfaces.values()
             for held in map(parse_interface, interface.addresses)
             if (address in held.network if interface.name == "lo" else address == held.ip)
-        )
+        }
+        if (vrf := vrf_of(interfaces, neighbor.interface)) in holding or "" not in holding:
+            return vrf in holding
+        # By default, the rule for the default VRF's local table comes before the rule for VRFs.
+        route = self._fibs[neighbor.node].look_up(self._plan.tree.class_of(address), "", frozenset(), vrf)
+        return isinstance(route, FibEntry) and route.group.type in LOCAL_TYPES
 
     def _why_no_answer(self, node: str, interface: str, address: str, holder: SegmentNeighbor) -> str | None:
         """Why a node does not learn the MAC of a neighbour that has an address."""
