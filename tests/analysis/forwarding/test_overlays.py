@@ -250,3 +250,9 @@ def test_a_port_in_a_vrf_answers_for_the_default_vrf_if_the_local_rule_is_first(
     net = two_tenants().address("leaf1", "lo", "10.1.1.254/32").route("host-red1", "0.0.0.0/0", "leaf1@10.1.1.254")
     net.kernel("leaf1", rules=tuple(replace(each, priority=each.priority or priority) for each in VRF_RULES))
     assert trace(net, "host-red1", "10.1.2.10").delivered == delivered
+
+
+def test_a_vrf_that_is_down_does_not_count_as_isolating():
+    assert losses(two_tenants().interface("leaf1", "red", up=False), "host-red1", "10.1.2.10") == {
+        ("unknown", "leaf1"): 1
+    }

@@ -276,7 +276,9 @@ class Forwarding:
         if unmodelled := ingress.unmodelled[family]:
             return end(Reason.UNKNOWN, node, f"{node} has {', '.join(unmodelled)}")
         if vrf and not ((device := self.interfaces[node].get(vrf)) and device.table and device.up):
-            return end(Reason.LINK_DOWN, node, f"{node}'s VRF {vrf} is {'down' if device else 'missing'}", vrf)
+            # Linux goes on routing some of the traffic of a VRF that is down.
+            reason, state = (Reason.UNKNOWN, "down") if device else (Reason.LINK_DOWN, "missing")
+            return end(reason, node, f"{node}'s VRF {vrf} is {state}", vrf)
         if incoming in ("", "lo"):
             return None
         if ingress.ignores(family, incoming):
