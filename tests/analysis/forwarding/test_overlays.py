@@ -256,3 +256,26 @@ def test_a_vrf_that_is_down_does_not_count_as_isolating():
     assert losses(two_tenants().interface("leaf1", "red", up=False), "host-red1", "10.1.2.10") == {
         ("unknown", "leaf1"): 1
     }
+
+
+@pytest.mark.parametrize(
+    ("change", "outcome"),
+    [
+        (lambda net: net, "delivered"),
+        (lambda net: net.kernel("leaf2", vxlan_fdb=()), "delivered"),
+        (lambda net: net.retune("leaf1", "vni10", local=""), "delivered"),
+        (lambda net: net.retune("leaf2", "vni10", local=""), "delivered"),
+        (lambda net: net.address("leaf1", "lo", "10.7.0.1/32").retune("leaf1", "vni10", local="10.7.0.1"), "no-route"),
+        (lambda net: net.address("leaf2", "lo", "10.7.0.2/32").retune("leaf2", "vni10", local="10.7.0.2"), "no-route"),
+        (lambda net: net.address("leaf2", "spine1", "10.7.0.2/31").retune("leaf2", "vni10", local=""), "unknown"),
+    ],
+)
+def test_a_device_that_learns_sends_to_the_address_that_it_heard(change, outcome):
+    net = stretched().retune("leaf1", "vni10", learning=True).retune("leaf2", "vni10", learning=True)
+    assert {path.outcome for path in trace(change(net), "host1", "10.9.0.2").paths} == {outcome}
+
+
+def test_answers_that_a_bond_may_hash_into_a_wrong_vni_are_lost():
+    net = multihomed().flood("leaf3", "vni10", "leaf1", mac=multihomed().mac("host1", "bond0"))
+    net.mac("host1", "bond0")
+    assert losses(net.kernel("leaf2", vxlan_fdb=()), "host3", "10.9.0.11") == {("tunnel-drop", "leaf2"): 0.5}

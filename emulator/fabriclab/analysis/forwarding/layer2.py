@@ -17,7 +17,7 @@ from ...model.recording import Conditions
 from ..cabling import Cabling
 from .devices import PORT_KINDS, Devices, is_modelled
 from .flow import Bridged, Disposition, Passage, Reason
-from .prefixes import Address, parse_interface
+from .prefixes import Address, parse_address, parse_interface
 from .tunnels import Crossing, Underlay
 
 BROADCAST = ""
@@ -34,8 +34,8 @@ class Frame(NamedTuple):
     """The VLAN tags, the outermost first."""
     vni: int = 0
     """The VNI that it came with, or is to leave with, on a device that serves all VNIs."""
-    is_reply: bool = False
-    """It answers a broadcast, from which the devices on its way may have learned."""
+    heard: tuple[Crossing, ...] = ()
+    """The tunnels that brought the broadcast which it answers. Their far ends may have learned from it."""
     ports: tuple[Port, ...] = ()
     """The cabled ports that it has left by."""
     passage: Passage = Passage()
@@ -111,9 +111,9 @@ class Layer2:
         segment.neighbors = list(neighbors.values())
         return segment
 
-    def send(self, sender: Port, mac: str, is_reply: bool = False, vtep: Vtep | None = None) -> list[Leg]:
+    def send(self, sender: Port, mac: str, heard: tuple[Crossing, ...] = (), vtep: Vtep | None = None) -> list[Leg]:
         """Where the frames for one MAC go. A route may give the far end of the tunnel itself."""
-        frame = Frame(sender, mac, is_reply=is_reply)
+        frame = Frame(sender, mac, heard=heard)
         try:
             return self._transmit(sender.node, sender.interface, frame, vtep)
         except _Ring as ring:
@@ -312,16 +312,59 @@ class Layer2:
         key = device.name, 0 if vxlan.vni else vni
         known = (vtep,) if vtep and not vxlan.vni else devices.vxlan_fdb.get((*key, frame.mac))
         vteps = known or devices.vxlan_fdb.get((*key, FLOOD_MAC))
-        if not known and vxlan.learning and frame.is_reply:
-            return _stopped(frame, Reason.UNKNOWN, f"{name} may have learned the way back")
+        vrf, learns = vrf_of(devices.interfaces, device.parent or ""), vxlan.learning and frame.mac != BROADCAST
+        if learns and not known and (heard := [each for each in frame.heard if each.end.node == node]):
+            return self._to_learned(node, vrf, vxlan.local, Vtep("", vni, vxlan.port), heard[0], frame)
         if not vteps:
             return _stopped(frame, Reason.TUNNEL_DROP, f"{name} knows no remote VTEP for it in VNI {vni}", node)
-        vrf = vrf_of(devices.interfaces, device.parent or "")
-        ways = [
-            self._tunnel(node, vrf, vxlan.local, Vtep(each.address, each.vni or vni, each.port or vxlan.port), frame)
-            for each in vteps
-        ]
+        ways = []
+        for far in (Vtep(each.address, each.vni or vni, each.port or vxlan.port) for each in vteps):
+            if learns and not known and (back := self._way_back(node, vrf, vxlan, far)):
+                ways.append(self._to_learned(node, vrf, vxlan.local, far, back, frame))
+            else:
+                ways.append(self._tunnel(node, vrf, vxlan.local, far, frame))
         return _hashed(ways) if known else _flooded(ways, frame)
+
+    def _way_back(self, node: str, vrf: str, vxlan: Vxlan, far: Vtep) -> Crossing | None:
+        """The tunnel by which a flooded VTEP answers, if it may answer from another address."""
+        there = self._underlay.crossings(node, vrf, vxlan.local, far.address, far.port) or ()
+        if not (crossing := next((each for each in there if not each.loss), None)):
+            return None
+        holder, far_vrf = crossing.end.node, crossing.end.vrf
+        device = self._listener(holder, far_vrf, far)
+        if not device or not device.vxlan or device.vxlan.local == far.address:
+            return None
+        backs = (
+            self._underlay.crossings(holder, far_vrf, device.vxlan.local, each, device.vxlan.port) or ()
+            for each in self._sources(crossing)
+        )
+        return next((each for back in backs for each in back), None)
+
+    def _to_learned(self, node: str, vrf: str, local: str, far: Vtep, heard: Crossing, frame: Frame) -> list[Leg]:
+        """A device that learns sends to the source address of the tunnel from which it heard a MAC."""
+        ways = [self._tunnel(node, vrf, local, far._replace(address=each), frame) for each in self._sources(heard)]
+        if heard.local or (
+            ways and not any(isinstance(leg.end, Disposition) and leg.end.tunnel for legs in ways for leg in legs)
+        ):
+            return _hashed(ways)
+        text = (
+            f"{heard.start.node} has no `local` for VNI {far.vni}, so {node} may learn an address that it cannot reach"
+        )
+        return _stopped(frame, Reason.UNKNOWN, text)
+
+    def _sources(self, crossing: Crossing) -> list[str]:
+        """Without `local`, Linux takes an address of the outgoing interface, unless the route names another."""
+        if crossing.local:
+            return [crossing.local]
+        interfaces, family = self._devices[crossing.start.node].interfaces, parse_address(crossing.remote).version
+        branches = crossing.flow.decision(crossing.start).branches
+        exits = (port for each in branches for port in (*(each.passage or Passage()).devices, *each.ports)[:1])
+        found = set()
+        for port in exits:
+            held = (text for name in (port.interface, *interfaces) for text in interfaces[name].addresses)
+            usable = (each.ip for each in map(parse_interface, held) if each.version == family)
+            found.update([str(each) for each in usable if not (each.is_loopback or each.is_link_local)][:1])
+        return sorted(found)
 
     def _tunnel(self, node: str, vrf: str, local: str, vtep: Vtep, frame: Frame) -> list[Leg]:
         crossings = self._underlay.crossings(node, vrf, local, vtep.address, vtep.port)
@@ -343,17 +386,22 @@ class Layer2:
 
     def _decapsulate(self, node: str, vrf: str, vtep: Vtep, frame: Frame) -> list[Leg]:
         devices = self._devices[node]
-        vxlans = devices.stacking.vxlans
-        for device in sorted((*vxlans.get(vtep.vni, ()), *vxlans.get(0, ())), key=lambda each: not each.up):
-            if device.vxlan and _takes(device.vxlan, vtep) and vrf_of(devices.interfaces, device.parent or "") == vrf:
-                if devices.mac(device.name) == self._devices[frame.sender.node].mac(frame.sender.interface):
-                    text = f"{node}:{device.name} drops VNI {vtep.vni} from {frame.sender}, which has the same MAC"
-                    return _stopped(frame, Reason.TUNNEL_DROP, text, node)
-                return self._receive(node, device.name, frame._replace(vni=0 if device.vxlan.vni else vtep.vni))
+        if (device := self._listener(node, vrf, vtep)) and device.vxlan:
+            if devices.mac(device.name) == self._devices[frame.sender.node].mac(frame.sender.interface):
+                text = f"{node}:{device.name} drops VNI {vtep.vni} from {frame.sender}, which has the same MAC"
+                return _stopped(frame, Reason.TUNNEL_DROP, text, node)
+            return self._receive(node, device.name, frame._replace(vni=0 if device.vxlan.vni else vtep.vni))
         if unknown := [each for each in devices.interfaces.values() if "vxlan" in each.kind and not each.vxlan]:
             return _stopped(frame, Reason.UNKNOWN, f"{node}:{unknown[0].name} is a {unknown[0].kind} interface")
         text = f"{node} has no VXLAN device for VNI {vtep.vni} on UDP port {vtep.port}"
         return _stopped(frame, Reason.TUNNEL_DROP, text, node)
+
+    def _listener(self, node: str, vrf: str, vtep: Vtep) -> Interface | None:
+        interfaces, vxlans = self._devices[node].interfaces, self._devices[node].stacking.vxlans
+        for device in sorted((*vxlans.get(vtep.vni, ()), *vxlans.get(0, ())), key=lambda each: not each.up):
+            if device.vxlan and _takes(device.vxlan, vtep) and vrf_of(interfaces, device.parent or "") == vrf:
+                return device
+        return None
 
     @cached_property
     def _holders(self) -> dict[str, list[str]]:

@@ -16,6 +16,7 @@ from .prefixes import Address, parse_address, parse_interface
 
 UNNUMBERED_GATEWAY = "169.254.0.1"
 _OWN_ADDRESS, _OWN_SUBNET, _NEVER = 1, 2, 8  # Values of arp_ignore.
+_WRONG_SETTINGS = (Reason.VLAN_DROP, Reason.TUNNEL_DROP)
 
 Resolution = list[Leg] | Disposition
 """The ways of the frames for a neighbour; or why no neighbour has the address."""
@@ -93,34 +94,42 @@ class Neighbors:
         """The first answer wins. Any of several gateways may give it, so each counts for an equal share."""
         by_mac = defaultdict(list)
         for holder in holders:
-            by_mac[self._devices[holder.node].mac(holder.interface)].append(Port(holder.node, holder.interface))
+            by_mac[self._devices[holder.node].mac(holder.interface)].append(holder)
         gateways = all(self._fabric.nodes[each.node].kind is NodeKind.ROUTER for each in holders)
         if len(holders) > 1 and (segment.plain or not (gateways or len({each.node for each in holders}) == 1)):
             names = " and ".join(holder.node for holder in holders)
             return Disposition(Reason.UNKNOWN, sender.node, f"{names} may each answer {sender} for {address}")
         legs = []
-        for mac, ports in by_mac.items():
+        for mac, alike in by_mac.items():
             ways = self.layer2.send(sender, mac)
             arrives = any(leg.share and isinstance(leg.end, Port) for leg in ways)
-            if arrives and address != UNNUMBERED_GATEWAY and (lost := self._lost_answer(sender, ports)):
-                ways = [Leg(1.0, lost)]
+            if arrives and address != UNNUMBERED_GATEWAY and (lost := self._lost_answers(sender, alike)):
+                left = round(1 - sum(leg.share for leg in lost), 12)
+                ways = [*lost, *(leg._replace(share=leg.share * left) for leg in ways if left)]
             legs += [leg._replace(share=leg.share / len(by_mac)) for leg in ways]
         return legs
 
-    def _lost_answer(self, asker: Port, holders: list[Port]) -> Disposition | None:
-        """Why no answer to ARP comes back. A request is repeated, so one way that works is enough."""
-        mac = self._devices[asker.node].mac(asker.interface)
-        ends = [leg.end for holder in holders for leg in self.layer2.send(holder, mac, is_reply=True) if leg.share]
-        stops = [end for end in ends if isinstance(end, Disposition)]
-        if asker in ends:
-            return None
-        # As on a plain link, a drop that was injected in one direction leaves the other direction working.
-        if any(stop.reason in (Reason.UNKNOWN, Reason.INJECTED_DROP) for stop in stops):
-            return None
-        answer = f"the answers of {holders[0].node} to ARP and ND from {asker}"
-        if not stops:
-            return Disposition(Reason.NO_NEIGHBOR, asker.node, f"{answer} end at {ends[0]}, which has the same MAC")
-        return stops[0]
+    def _lost_answers(self, asker: Port, holders: list[SegmentNeighbor]) -> list[Leg]:
+        """The share of answers to ARP that does not come back, and why.
+
+        One way that works is enough, unless a VLAN or a VNI is wrong on another: every answer is hashed alike.
+        """
+        mac, outcomes = self._devices[asker.node].mac(asker.interface), []
+        for holder in holders:
+            heard = tuple(crossing for _, crossing in holder.passage.tunnels) if holder.passage else ()
+            legs = [leg for leg in self.layer2.send(Port(holder.node, holder.interface), mac, heard) if leg.share]
+            stops = [(leg.share, leg.end) for leg in legs if isinstance(leg.end, Disposition)]
+            # As on a plain link, a drop that was injected in one direction leaves the other direction working.
+            if any(leg.end == asker for leg in legs) or any(stop.reason is Reason.INJECTED_DROP for _, stop in stops):
+                outcomes.append(
+                    [Leg(share, stop) for share, stop in stops if stop.reason in _WRONG_SETTINGS and not stop.tunnel]
+                )
+            elif stops:
+                outcomes.append([Leg(1.0, min((stop for _, stop in stops), key=lambda stop: stop.lost))])
+            else:
+                text = f"the answers of {holder.node} to ARP and ND from {asker} end at {legs[0].end}, which has the same MAC"
+                outcomes.append([Leg(1.0, Disposition(Reason.NO_NEIGHBOR, asker.node, text))])
+        return min(outcomes, key=lambda lost: sum(leg.share for leg in lost))
 
     def _unanswered(self, node: str, segment: Segment, address: str, stop: Disposition) -> Disposition:
         for neighbor in segment.neighbors if stop.reason is Reason.NO_NEIGHBOR else ():
