@@ -24,6 +24,8 @@ class BridgePort:
     isolated: bool = False
     backup: str | None = None
     """The port that takes this one's known unicast while it has no carrier."""
+    suppresses: bool = False
+    """With `neigh_suppress`, the bridge itself answers ARP and ND for the known hosts behind this port."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import pytest
 
 from fabriclab.analysis.forwarding.flow import DELIVERED
 from fabriclab.model.kernel import HopGroup, NextHop
-from fabriclab.model.layer2 import BridgeEntry, NeighborEntry
+from fabriclab.model.layer2 import BridgeEntry, BridgePort, NeighborEntry
 from tests.overlay_builders import VRF_RULES, bonded, stretched, two_tenants, underlay
 
 GATEWAY_MAC = "00:00:5e:00:01:01"
@@ -279,3 +279,17 @@ def test_answers_that_a_bond_may_hash_into_a_wrong_vni_are_lost():
     net = multihomed().flood("leaf3", "vni10", "leaf1", mac=multihomed().mac("host1", "bond0"))
     net.mac("host1", "bond0")
     assert losses(net.kernel("leaf2", vxlan_fdb=()), "host3", "10.9.0.11") == {("tunnel-drop", "leaf2"): 0.5}
+
+
+@pytest.mark.parametrize(
+    ("suppresses", "floods", "stale", "delivered"),
+    [(True, False, False, 1), (False, False, False, 0), (True, True, True, 0), (False, True, True, 1)],
+)
+def test_a_bridge_that_suppresses_arp_answers_from_its_own_table(suppresses, floods, stale, delivered):
+    net = stretched().interface("leaf1", "vni10", bridging=BridgePort(suppresses=suppresses))
+    if not floods:
+        net.kernel("leaf1", vxlan_fdb=())
+    mac = "02:00:00:00:00:99" if stale else net.mac("host2", "leaf2")
+    net.flood("leaf1", "vni10", "leaf2", mac=mac).entries("leaf1", "bridge_fdb", BridgeEntry("br10", 0, mac, "vni10"))
+    net.entries("leaf1", "evpn_neighbors", NeighborEntry("br10", "10.9.0.2", mac))
+    assert trace(net, "host1", "10.9.0.2").delivered == delivered

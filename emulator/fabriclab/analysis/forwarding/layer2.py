@@ -67,6 +67,8 @@ class Segment:
     neighbors: list[SegmentNeighbor] = field(default_factory=list)
     stops: list[Disposition] = field(default_factory=list)
     """Each place where it is stopped, or cannot be followed."""
+    proxies: dict[Bridged, None] = field(default_factory=dict)
+    """Each place where a bridge passes it to a port with `neigh_suppress`, and so may answer ARP itself."""
     plain: bool = True
     """Whether all frames for a neighbour take the way that the broadcast took, and arrive."""
 
@@ -104,6 +106,8 @@ class Layer2:
                 segment.stops.append(end)
             elif end != near:
                 neighbors.setdefault(end, SegmentNeighbor(end.node, end.interface, ports, passage))
+            if passage and passage.bridges:
+                segment.proxies.update(dict.fromkeys(filter(self._may_answer, passage.bridges)))
             beyond = [self.peer_of[port] for port in ports]
             if any(port in self.drops or not self._is_plain(port.node) for port in (near, *beyond)):
                 segment.plain = False
@@ -118,6 +122,23 @@ class Layer2:
             return self._transmit(sender.node, sender.interface, frame, vtep)
         except _Ring as ring:
             return _stopped(frame, Reason.UNKNOWN, f"bridges form a ring through {ring}")
+
+    def answer_by_proxy(self, place: Bridged, address: str, asker: Port) -> str | None:
+        """The MAC that a bridge gives for an address, if it has one and its answer gets back to the asker."""
+        devices = self._devices[place.node]
+        svi = devices.stacking.vlans.get((place.bridge, place.vlan)) if place.vlan else devices.interfaces[place.bridge]
+        mac = devices.evpn_neighbors.get((svi.name, address)) if svi else None
+        if not mac or devices.bridge_fdb.get((place.bridge, place.vlan, mac)) != place.outgoing:
+            return None
+        pvid = (devices.interfaces[place.incoming].bridging or _NO_VLANS).pvid
+        tags = () if place.vlan in (0, pvid) else (place.vlan,)
+        frame = Frame(Port(place.node, place.incoming), self._devices[asker.node].mac(asker.interface), tags)
+        way = self._receive if place.incoming == place.bridge else self._transmit
+        return mac if any(leg.end == asker for leg in way(place.node, place.incoming, frame)) else None
+
+    def _may_answer(self, place: Bridged) -> bool:
+        incoming, outgoing = (self._interface(place.node, name) for name in (place.incoming, place.outgoing))
+        return _suppresses(outgoing) and not _suppresses(incoming)
 
     def is_up(self, node: str, name: str) -> bool:
         interface = self._interface(node, name)
@@ -422,6 +443,10 @@ def _takes(vxlan: Vxlan, vtep: Vtep) -> bool:
     if vxlan.vni:
         return vxlan.port == vtep.port and (":" in vxlan.local) == (":" in vtep.address)
     return vxlan.port == vtep.port and (vxlan.accepted is None or vtep.vni in vxlan.accepted)
+
+
+def _suppresses(port: Interface | None) -> bool:
+    return bool(port and port.bridging and port.bridging.suppresses)
 
 
 def _are_isolated(first: Interface, second: Interface) -> bool:

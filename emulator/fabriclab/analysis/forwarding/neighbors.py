@@ -74,6 +74,8 @@ class Neighbors:
         ):
             return self._to_static(Port(node, interface), address, mac)
         holders = self._holders(node, interface, segment, address)
+        if segment.proxies and (legs := self._to_proxied(Port(node, interface), segment, address, holders)):
+            return legs
         if isinstance(holders, str):
             return self._unanswered(node, segment, address, Disposition(Reason.NO_NEIGHBOR, node, holders))
         if not holders:
@@ -89,6 +91,15 @@ class Neighbors:
             entry = f"{sender.node} has a static neighbour entry for {address} on {sender.interface}"
             return Disposition(Reason.NO_NEIGHBOR, sender.node, f"{entry}, and no neighbour there has {mac}")
         return legs
+
+    def _to_proxied(
+        self, sender: Port, segment: Segment, address: str, holders: list[SegmentNeighbor] | str
+    ) -> list[Leg]:
+        """With ARP suppression, a request that the bridge can answer enters no tunnel."""
+        if not isinstance(holders, str) and any(not (each.passage and each.passage.tunnels) for each in holders):
+            return []
+        macs = sorted({mac for each in segment.proxies if (mac := self.layer2.answer_by_proxy(each, address, sender))})
+        return [leg._replace(share=leg.share / len(macs)) for mac in macs for leg in self.layer2.send(sender, mac)]
 
     def _to_holders(self, sender: Port, segment: Segment, address: str, holders: list[SegmentNeighbor]) -> Resolution:
         """The first answer wins. Any of several gateways may give it, so each counts for an equal share."""

@@ -184,7 +184,8 @@ class SwitchingReplica:
         vlans = self._vlans.get(link.ifindex, {}) if bridge and bridge.vlan_aware else {}
         backup = self._links.get(link.port.backup) if link.port else None
         isolated = bool(link.port and link.port.isolated)
-        if not (vlans or backup or isolated):
+        suppresses = bool(link.port and link.port.suppresses)
+        if not (vlans or backup or isolated or suppresses):
             return None
         ordered = sorted(vlans.items())
         return BridgePort(
@@ -193,6 +194,7 @@ class SwitchingReplica:
             pvid=self._pvids.get(link.ifindex, 0) if vlans else 0,
             vnis=tuple((vlan, each.vni) for vlan, each in ordered if each.vni),
             isolated=isolated,
+            suppresses=suppresses,
             backup=backup.name if backup else None,
         )
 
