@@ -138,7 +138,8 @@ class Neighbors:
             elif stops:
                 outcomes.append([Leg(1.0, min((stop for _, stop in stops), key=lambda stop: stop.lost))])
             else:
-                text = f"the answers of {holder.node} to ARP and ND from {asker} end at {legs[0].end}, which has the same MAC"
+                answers = f"the answers of {holder.node} to ARP and ND from {asker}"
+                text = f"{answers} end at {legs[0].end}, which has the same MAC"
                 outcomes.append([Leg(1.0, Disposition(Reason.NO_NEIGHBOR, asker.node, text))])
         return min(outcomes, key=lambda lost: sum(leg.share for leg in lost))
 
