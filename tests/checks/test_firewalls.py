@@ -39,13 +39,17 @@ def test_rules_on_the_path(name):
 
 def test_tcp_is_lost_although_no_one_rule_drops_all_of_it():
     net = guard(clos(), "spine1", "forward", tcp("drop", dport="0-1023"), tcp("drop", dport="1024-65535"))
-    assert_findings(check_black_holes(net.context()), ("failure tcp-filtered", "rule 1"), ("failure tcp-filtered", "rule 2"))
+    assert_findings(
+        check_black_holes(net.context()), ("failure tcp-filtered", "rule 1"), ("failure tcp-filtered", "rule 2")
+    )
 
 
 def hosts():
     net = Overlay("host1 leaf1", "host2 leaf1")
     for number in (1, 2):
-        net.attach(f"host{number}", "leaf1", f"10.{number}.0.10/24").attach(f"host{number}", "leaf1", f"fd00:{number}::10/64")
+        net.attach(f"host{number}", "leaf1", f"10.{number}.0.10/24").attach(
+            f"host{number}", "leaf1", f"fd00:{number}::10/64"
+        )
     return net
 
 
@@ -57,7 +61,14 @@ RESOLUTION = {
         ("failure arp-filtered", "neighbour discovery between host1 and leaf1, and 1 other pair"),
     ),
     "no ICMPv6 without IPv6": (
-        guard(Overlay("host1 leaf1", "host2 leaf1").attach("host1", "leaf1", "10.1.0.10/24").attach("host2", "leaf1", "10.2.0.10/24"), "leaf1", "input", policy="drop"),
+        guard(
+            Overlay("host1 leaf1", "host2 leaf1")
+            .attach("host1", "leaf1", "10.1.0.10/24")
+            .attach("host2", "leaf1", "10.2.0.10/24"),
+            "leaf1",
+            "input",
+            policy="drop",
+        ),
     ),
     "arptables": (guard(hosts(), "host1", "output", family="arp", policy="drop"), ("failure arp-filtered", "ARP")),
 }
@@ -82,7 +93,13 @@ def pair(*lines):
 
 
 def multihop():
-    net = BgpNet("a spine", "b spine").rack("a", "10.0.0.1/32").rack("b", "10.0.0.2/32").converge().bgp("spine", neighbors=())
+    net = (
+        BgpNet("a spine", "b spine")
+        .rack("a", "10.0.0.1/32")
+        .rack("b", "10.0.0.2/32")
+        .converge()
+        .bgp("spine", neighbors=())
+    )
     for node, address, asn in (("a", "10.0.0.2", 65003), ("b", "10.0.0.1", 65001)):
         neighbor = BgpNeighbor(address, "Established", asn, address, None, False, (4,), (4,))
         net.bgp(node, neighbors=(neighbor,)).configure(node, f" neighbor {address} remote-as {asn}")
@@ -127,11 +144,17 @@ SESSIONS = {
     ),
     "a rate limit": (denying(pair(), "a", ICMP, tcp("accept", limit="*")), ("error unmodelled", "may be dropped")),
     "a spine that forwards BGP": (denying(multihop(), "spine", *ACL, hook="forward"),),
-    "one that does not": (denying(multihop(), "spine", ESTABLISHED, hook="forward"), ("failure session-filtered", "spine")),
+    "one that does not": (
+        denying(multihop(), "spine", ESTABLISHED, hook="forward"),
+        ("failure session-filtered", "spine"),
+    ),
     "BFD is forgotten": (denying(with_bfd(), "a", *ACL), ("failure session-filtered", "BFD between a and b")),
     "BFD is accepted": (denying(with_bfd(), "a", *ACL, udp("accept", dport=3784, ttl=255)),),
     "OSPF is forgotten": (denying(with_ospf(), "a", *ACL), ("failure session-filtered", "OSPF between a and b")),
-    "only its hellos": (denying(with_ospf(), "a", *ACL, rule("accept", daddr="224.0.0.5")), ("failure session-filtered",)),
+    "only its hellos": (
+        denying(with_ospf(), "a", *ACL, rule("accept", daddr="224.0.0.5")),
+        ("failure session-filtered",),
+    ),
     "OSPF is accepted": (denying(with_ospf(), "a", *ACL, rule("accept", protocol=89)),),
 }
 
@@ -174,8 +197,14 @@ def test_a_firewall_isolates_only_if_it_stops_every_service(rules, codes):
 
 
 LINES = {
-    "nft": ["nft add rule inet guard forward ip daddr 10.9.0.0/24 drop", "nft add rule inet guard forward ip daddr 10.1.2.0/24 drop"],
-    "iptables": ["iptables -A forward -d 10.1.2.0/24 -p tcp --dport 23 -j DROP", "iptables -A forward -d 10.1.2.0/24 -j DROP"],
+    "nft": [
+        "nft add rule inet guard forward ip daddr 10.9.0.0/24 drop",
+        "nft add rule inet guard forward ip daddr 10.1.2.0/24 drop",
+    ],
+    "iptables": [
+        "iptables -A forward -d 10.1.2.0/24 -p tcp --dport 23 -j DROP",
+        "iptables -A forward -d 10.1.2.0/24 -j DROP",
+    ],
     "a file": ["chain forward {", "ip daddr 10.1.2.0/24 counter drop", "chain input {", "ip daddr 10.1.2.0/24 drop"],
     "none": ["nft add rule inet guard forward ip daddr 10.9.0.0/24 drop"],
 }

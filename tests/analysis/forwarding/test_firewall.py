@@ -57,7 +57,8 @@ def test_dnat_may_rescue_traffic_that_has_no_route():
 
 def test_a_switch_that_denies_by_default_is_still_reached_but_not_by_every_service():
     net = guard(clos(), "leaf2", "input", *ACL, policy="drop")
-    assert losses(net, "leaf1", "10.1.2.1") == losses(net, "leaf1", "10.1.2.1", protocol="icmp") == WHOLE
+    assert losses(net, "leaf1", "10.1.2.1") == WHOLE
+    assert losses(net, "leaf1", "10.1.2.1", protocol="icmp") == WHOLE
     assert losses(net, "leaf1", "10.1.2.1", protocol="udp", port=4791) == {"filtered leaf2": 1}
 
 
@@ -98,7 +99,10 @@ def test_a_rule_on_one_member_of_a_bond_drops_its_share():
 
 
 def examples(*rules):
-    return [each.example() for each in services([guard(clos(), "spine1", "forward", *rules).snapshot().nodes["spine1"].kernel])]
+    return [
+        each.example()
+        for each in services([guard(clos(), "spine1", "forward", *rules).snapshot().nodes["spine1"].kernel])
+    ]
 
 
 def test_services_fall_into_the_classes_that_rules_tell_apart():
@@ -111,7 +115,11 @@ def test_services_fall_into_the_classes_that_rules_tell_apart():
 
 @pytest.mark.parametrize(
     ("service", "cause"),
-    [({"port": 22}, "needs the protocol"), ({"protocol": "tcp"}, "needs a port"), ({"protocol": "ssh"}, "not a protocol")],
+    [
+        ({"port": 22}, "needs the protocol"),
+        ({"protocol": "tcp"}, "needs a port"),
+        ({"protocol": "ssh"}, "not a protocol"),
+    ],
 )
 def test_a_trace_needs_a_whole_service(service, cause):
     with pytest.raises(InputError, match=cause):

@@ -203,13 +203,14 @@ class Firewall:
         """A rule that may drop the packet leaves no doubt if a later one surely does. One that may change it does."""
         result, states = PASS, fields[Key.STATE]
         for stage in way:
-            packet = fields | dict(stage.facts)
+            facts = dict(stage.facts)
+            packet = fields | facts
             for key in (key for key, fact in stage.facts if fact is None):
                 del packet[key]
             for table, chain in self._chains_at(stage):
                 early = chain.hook in ("prerouting", "output") and chain.priority <= _CONNTRACK_PRIORITY
                 unseen = early or chain.hook == "ingress" or table.table.family in ("bridge", "netdev")
-                packet[Key.STATE] = states | {"invalid", "untracked"} if unseen else states
+                packet[Key.STATE] = facts.get(Key.STATE, states | {"invalid", "untracked"} if unseen else states)
                 outcome, notrack = table.run(chain, packet, lenient and stage.hook in ("input", "output"))
                 if outcome.drop and not stage.perhaps:
                     return outcome
@@ -217,7 +218,7 @@ class Firewall:
                     return outcome
                 if result == PASS and outcome != PASS:
                     result = Outcome(doubt=outcome.doubt or outcome.drop)
-                if notrack and unseen:
+                if notrack and unseen and Key.STATE not in facts:
                     surely = True in notrack and chain.priority != _CONNTRACK_PRIORITY and not stage.perhaps
                     states = {"untracked"} if surely else states | {"untracked"}
         return result

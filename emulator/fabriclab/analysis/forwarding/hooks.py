@@ -82,8 +82,11 @@ class Hooks:
             yield stage("postrouting", vrf or incoming, outgoing)
         elif path != "arrival":
             if path == "output" and vrf and vrf != outgoing and not scope:
-                yield stage("output", "", vrf)
-                yield stage("postrouting", "", vrf)
+                # Connections are tracked only on the second pass.
+                untracked = facts | {Key.STATE: frozenset({"untracked"})}
+                yield from (
+                    self._stage((family, "inet"), each, "", vrf, untracked) for each in ("output", "postrouting")
+                )
             yield stage("output", "", outgoing)
             yield stage("postrouting", None if vrf or scope or path == "leak" else "", outgoing)
 
