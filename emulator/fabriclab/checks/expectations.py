@@ -18,6 +18,7 @@ from ..analysis.explain.questions import (
     why_unwanted,
 )
 from ..analysis.explain.scopes import Instance
+from ..analysis.forwarding.flow import Reason
 from ..analysis.frr.routers import valid_paths
 from ..common.text import counted, listed
 from ..model.expectation import Advertises, Expectation, HasRoute, Reach, Split, standing
@@ -26,6 +27,7 @@ from . import registry
 from .causes.drops import drop_cause
 from .causes.explained import route_causes
 from .causes.faults import unless_cut_off
+from .causes.firewalls import by_rule
 from .causes.imports import why_imported
 from .causes.missing_routes import explain
 from .causes.overlay import Overlay
@@ -69,6 +71,8 @@ def _cause(context: StepContext, question: Question) -> Cause | None:
 def _ask(context: StepContext, question: Question) -> Cause | None:
     tenants, start = context.shared(Tenants), Instance(question.node, question.vrf)
     node, prefix = question.node, str(ip_network(question.target, strict=False))
+    if question.drop and question.drop.end.reason is Reason.FILTERED:
+        return by_rule(context, question.drop.end)
     if question.drop and question.drop.is_beyond_plain_routing(context):
         return drop_cause(context, question.drop)
     if question.is_traffic:
