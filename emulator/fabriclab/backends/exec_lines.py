@@ -6,7 +6,8 @@ command ahead of what that command says.
 
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from ..analysis.shell import (
@@ -28,6 +29,9 @@ _ERROR_WORDS = re.compile(
     r"garbage|unknown|usage:|not complete|incomplete|ambiguous|failed|bad (rule|argument)|no chain",
     re.IGNORECASE,
 )
+# A batch remembers each name's interface index, so nothing in it may delete, rename or move an interface.
+_BATCHABLE = re.compile(r"ip (link (add|set(?!.* (name|netns) ))|(addr|address|route) (add|replace)) [\w .:/-]{1,400}")
+_LONGEST_BATCH = 250  # It has to fit in one argument.
 _SHOWN_WITH_VALUES = ("ip", "tc", "bridge", "route", "ifconfig", "sysctl")
 _SILENCED = re.compile(r"\|\|\s*(true|:)(?!\w)")
 
@@ -54,6 +58,18 @@ def run_exec_line(
         yield from _failures_in(script, status, before, list(zip(rest[::2], rest[1::2], strict=True)))
     elif status or (changes_network(line) and (KERNEL_REFUSAL.search(output) or _MISSING_PROGRAM.search(output))):
         yield ExecFailure(line, _one_line(output) or f"exit status {status}")
+
+
+def run_as_batch(lines: Sequence[str], run: Callable[[list[str]], tuple[int, str]]) -> int:
+    """Give the plain `ip` lines at the start of the list to one `ip`, and return how many of them succeeded.
+
+    It stops at the first that fails, and does not always say which. So each is followed by one that prints a line.
+    """
+    plain = list(takewhile(_BATCHABLE.fullmatch, lines[:_LONGEST_BATCH]))
+    if len(plain) < 2:
+        return 0
+    batch = "".join(f"{line.removeprefix('ip ')}\nlink show dev lo\n" for line in plain)
+    return run(["sh", "-c", 'printf %s "$0" | ip -batch -', batch])[1].count("1: lo: <")
 
 
 def traced_commands(output: str) -> str:

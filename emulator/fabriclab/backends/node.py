@@ -19,7 +19,7 @@ from ..model.fabric import NodeKind
 from ..model.recording import Choice, FrrRun, Problem
 from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeSpec
 from . import processes
-from .exec_lines import ExecFailure, run_exec_line, traced_commands
+from .exec_lines import ExecFailure, run_as_batch, run_exec_line, traced_commands
 from .features import asked_for
 from .frr import (
     ALWAYS_ON,
@@ -32,12 +32,13 @@ from .frr import (
     without_platform,
 )
 from .network_state import solicit_routers
+from .pace import SLOWDOWN
 
 EXABGP = "exabgp"
 FRR_PROGRAMS = "usr/lib/frr"
 FRR_LOGS = "/var/log/frr"  # AppArmor's profiles let a daemon write logs nowhere else, even to a file that it inherits.
-EXEC_SECONDS = 30.0
-COMMAND_TIMEOUT_S = 120.0
+EXEC_SECONDS = 30.0 * SLOWDOWN
+COMMAND_TIMEOUT_S = 120.0 * SLOWDOWN
 _LONGEST_LOADING_SECONDS = 540.0  # After ten minutes, bgpd starts its sessions with the part that it has.
 _FASTER_RELEASE = "FRR 9.0 and later load long lists much faster, and `--frr ROOT` runs another release"
 _MISSING_MODULE = "correct the daemons file, or install the module: Debian has rpki in frr-rpki-rtrlib"
@@ -97,8 +98,7 @@ class BaseNode(ABC):
                 self.note(complaint)
         config = self._read(FRR_CONF)
         rejected = self.load_config()
-        for line in self.spec.exec:
-            self._run_exec_line(line)
+        self._run_exec_lines()
         self.problems += rejected if self._read(FRR_CONF) == config else self.load_config()
         if EXABGP_CONF in self.spec.files:
             self._start_exabgp()
@@ -238,6 +238,16 @@ class BaseNode(ABC):
             while b"\0" not in answer and (more := connection.recv(65536)):
                 answer += more
         return answer
+
+    def _run_exec_lines(self) -> None:
+        lines, done = self.spec.exec, 0
+        commands = [line.command for line in lines]
+        while done < len(lines):
+            if SLOWDOWN > 1:  # Starting a program costs a guest far more than what `ip` then does.
+                done += run_as_batch(commands[done:], self.run)
+            if done < len(lines):
+                self._run_exec_line(lines[done])
+                done += 1
 
     def _run_exec_line(self, line: ExecLine) -> None:
         def run(words: list[str]) -> tuple[int, str]:

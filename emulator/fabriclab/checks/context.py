@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -115,7 +115,8 @@ class StepContext:
     @cached_property
     def convergence(self) -> Convergence | None:
         if self.previous and self.record.transition and self.timeline:
-            return measure(self.previous.snapshot, self.record.transition, self.timeline.losses)
+            measures = measure(self.previous.snapshot, self.record.transition, self.timeline.losses)
+            return replace(measures, guest=self.recording.environment.guest)
         return None
 
     @cached_property

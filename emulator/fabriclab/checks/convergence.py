@@ -19,9 +19,10 @@ _PHRASES = {
     "routers": "{} routers changed their routes",
     "routes": "{} routes changed",
 }
+_ON_THE_HOST = "measure it with `--kernel host`, on a machine whose kernel has what the lab needs"
 
 
-@registry.check("convergence", codes=["over-budget", "unmeasured"])
+@registry.check("convergence", codes=["over-budget", "unmeasured", "guest-times"])
 def check(context: StepContext) -> Verdict:
     limits = {name: limit for name, limit in asdict(context.record.step.budget).items() if limit is not None}
     measures = context.convergence
@@ -31,7 +32,15 @@ def check(context: StepContext) -> Verdict:
         why = "events were lost" if context.record.transition else "the step does nothing"
         return Verdict(0, "nothing was measured", (_unmeasured(f"the budget cannot be judged, because {why}"),))
     findings = tuple(finding for name, limit in limits.items() for finding in _judge(context, measures, name, limit))
+    if measures.guest and not findings and any(_is_time(name, limit) for name, limit in limits.items()):
+        message = f"the time budget was met in a guest kernel, {measures.guest}, whose times are not the machine's"
+        findings = (Finding("guest-times", Severity.WARNING, (), message, advice=_ON_THE_HOST),)
     return Verdict(len(limits), f"{counted(len(limits), 'limit')} checked", findings)
+
+
+def _is_time(name: str, limit: float) -> bool:
+    """A limit of zero asks whether something happened at all, and not how long it took."""
+    return name.endswith("_ms") and limit > 0
 
 
 def _judge(context: StepContext, measures: Convergence, name: str, limit: float) -> Iterator[Finding]:
@@ -49,6 +58,8 @@ def _judge(context: StepContext, measures: Convergence, name: str, limit: float)
 
 def _overrun(context: StepContext, measures: Convergence, name: str, value: float, limit: float) -> Finding:
     message = f"{_PHRASES[name].format(_amount(name, value))}; the budget is {_amount(name, limit)}"
+    if measures.guest and _is_time(name, limit):
+        return _unmeasured(f"{message}, but that is the time of a guest kernel, {measures.guest}", _ON_THE_HOST)
     if reason := _why_unreliable(context, measures, value - limit if name.endswith("_ms") else inf, limit):
         return _unmeasured(f"{message}, but {reason}", "run it on a quieter machine")
     if name != "loss_ms":

@@ -38,7 +38,9 @@ def judge(recording: Recording, checks: Checks | None = None) -> RunResult:
     if not recording.reference_baseline:
         scenarios.insert(0, judge_baseline(recording, scenarios, checks))
     versions, reduction = recording.environment.versions, recording.intent.reduction
-    return RunResult(recording.lab, tuple(scenarios), versions, reduction, releases(recording))
+    return RunResult(
+        recording.lab, tuple(scenarios), versions, reduction, releases(recording), recording.environment.guest
+    )
 
 
 @gc_paused()

@@ -130,8 +130,11 @@ class SupervisorClient:
 
     def exec(self, node: str, words: Sequence[str]) -> int:
         """Run a command on the caller's own standard streams, and return its status as a shell would."""
-        with self._connect() as connection, _forwarding_signals([connection]):
-            return _execute(connection, node, words, (0, 1, 2))
+        with self._connect() as connection, _forwarding_signals([connection]), ExitStack() as files:
+            # A terminal's input is copied into a guest whether or not the command reads it, so the shell would lose it.
+            spared = _in_background() and files.enter_context(LabFolder(self._path)).has_guest()
+            stdin = files.enter_context(_memory_file()).fileno() if spared else 0
+            return _execute(connection, node, words, (stdin, 1, 2))
 
     def run(self, node: str, words: Sequence[str]) -> subprocess.CompletedProcess[str]:
         """Run a command with no input, and return its output as text."""
@@ -310,6 +313,13 @@ def _forwarding_signals(connections: Iterable[socket.socket]) -> Iterator[list[i
             for number in _FORWARDED_SIGNALS:
                 handlers.callback(signal.signal, number, signal.signal(number, forward))
         yield received
+
+
+def _in_background() -> bool:
+    try:
+        return os.tcgetpgrp(0) != os.getpgrp()
+    except OSError:  # The input is not our terminal.
+        return False
 
 
 def _memory_file() -> IO[bytes]:

@@ -13,7 +13,7 @@ from ..model.errors import FabriclabError, InputError
 
 State = Literal["running", "starting", "stale"]
 
-_SOCKET, _READY = "socket", "ready"
+_SOCKET, _READY, _GUEST = "socket", "ready", "guest"
 _LONGEST_NAME = 200
 
 
@@ -105,6 +105,12 @@ class LabFolder:
     def mark_ready(self) -> None:
         os.symlink(__version__, _READY, dir_fd=self._folder)  # Unlike a file, a link appears whole.
 
+    def mark_guest(self) -> None:
+        os.symlink(_SOCKET, _GUEST, dir_fd=self._folder)
+
+    def has_guest(self) -> bool:
+        return os.access(_GUEST, os.F_OK, dir_fd=self._folder, follow_symlinks=False)
+
     def is_of_this_version(self) -> bool:
         return os.readlink(_READY, dir_fd=self._folder) == __version__
 
@@ -135,6 +141,6 @@ class LabFolder:
         return True
 
     def _empty(self) -> None:
-        for name in (_SOCKET, _READY):
+        for name in (_SOCKET, _READY, _GUEST):
             with suppress(FileNotFoundError):
                 os.unlink(name, dir_fd=self._folder)

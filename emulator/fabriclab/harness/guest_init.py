@@ -24,7 +24,6 @@ def main(modprobe: str, modules: str, device: str) -> None:
     launch = sys.stdin.buffer.read()
     system.mount_system()
     system.set_up_kernel(modprobe, Path(modules))
-    os.environ.update(TMPDIR=str(system.SCRATCH), LC_ALL="C")  # Each program would load the locale's dozen files.
     owner, theirs = socket.socketpair()
     if not (supervisor := os.fork()):
         from .supervisor import main as supervise

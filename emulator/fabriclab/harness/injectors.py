@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from ..analysis.targets import require_known
 from ..backends.base import RunningNode
+from ..backends.pace import SLOWDOWN
 from ..model.errors import FabriclabError
 from ..model.intent import Announcement, Intent
 from ..model.recording import Activity
@@ -14,7 +15,7 @@ from ..model.scenario import Announce, Withdraw
 from ..model.topology import Topology
 from ..render.exabgp import AGENT, AGENT_SOCKET, Peering, injector_asn, peerings, route_text
 
-_ANSWER_TIMEOUT_S = 30
+_ANSWER_TIMEOUT_S = 30 * SLOWDOWN
 
 Routes = dict[tuple[Peering, str], Announcement]
 

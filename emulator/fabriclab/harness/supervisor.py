@@ -64,6 +64,8 @@ def _supervise(owner: socket.socket, launch: Launch) -> None:
         encrypted = any(link.macsec for link in launch.lab.intent.fabric.links)
         if not launch.guest and (guest := choose_guest(launch.options, needs, encrypted=encrypted)):
             require_all(guest_shortages(launch.lab))
+            with _explaining_folder(launch):
+                folder.mark_guest()
             isolate()
             _relay(owner, launch, guest, listener, needs, announce_ready)
             return

@@ -196,6 +196,8 @@ class Convergence:
     losses: tuple[Loss, ...] = ()
     starved_ms: float = 0.0
     """How long routers waited for a processor, if that was long enough to make the times unreliable. Otherwise 0."""
+    guest: str = ""
+    """The kind of guest kernel whose times these are. Empty for the machine's own kernel."""
 
 
 @dataclass(frozen=True)
@@ -237,6 +239,7 @@ class RunResult:
     versions: dict[str, str] = field(default_factory=dict)
     reduction: Reduction | None = None
     frr: tuple[Release, ...] = ()
+    guest: str = ""
 
     @property
     def extent(self) -> Extent | None:

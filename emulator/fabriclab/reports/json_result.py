@@ -20,6 +20,7 @@ def result_json(result: RunResult) -> Json:
         "status": result.status,
         "checked": extent_json(result.extent),
         "versions": result.versions,
+        "guest": result.guest or None,
         "frr": [asdict(release) for release in result.frr],
         **({"reduction": asdict(result.reduction)} if result.reduction else {}),
         "scenarios": [scenario_json(scenario) for scenario in result.scenarios],
@@ -57,7 +58,7 @@ def scenario_json(scenario: ScenarioResult) -> Json:
 
 def _convergence(measures: Convergence) -> Json:
     shortened = replace(measures, losses=gravest_losses(measures.losses, _LOSSES_LISTED))
-    return asdict(shortened) | {"loss_count": len(measures.losses)}
+    return asdict(shortened) | {"guest": measures.guest or None, "loss_count": len(measures.losses)}
 
 
 def _check(results: list[CheckResult]) -> Json:
@@ -80,6 +81,7 @@ def inventory_json(inventory: Inventory) -> Json:
     return {
         "backend": inventory.environment.backend,
         "versions": inventory.environment.versions,
+        "guest": inventory.environment.guest or None,
         "settled": not inventory.unsettled,
         "nodes": [asdict(node) for node in inventory.nodes],
         "links": [

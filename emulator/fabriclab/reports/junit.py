@@ -56,6 +56,7 @@ def _suites(result: RunResult) -> Iterator[Suite]:
         own = replace(result, scenarios=(scenario,))
         # A failure that a sweep inferred has no figures of its own.
         properties = {"frr": releases_text(result.frr), "checked": checked_text(own) if own.extent else whole}
+        properties |= {"guest": result.guest} if result.guest else {}
         cases = [_case(title, check) for title, step in step_titles(scenario) for check in step.checks]
         yield Suite(f"{result.lab}.{scenario.name}", cases, properties)
     if result.checked_nothing:

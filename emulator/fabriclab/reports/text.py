@@ -78,11 +78,19 @@ def finding_text(finding: Finding) -> str:
 
 
 def convergence_text(measures: Convergence) -> str:
+    notes = (
+        f"times are the guest kernel's ({measures.guest})" if measures.guest else "",
+        starved_text(measures.starved_ms) if measures.starved_ms else "",
+    )
     return (
         f"converged in {duration(measures.convergence_ms)} (stamps up to {duration(measures.lateness_ms)} late): "
         f"{counted(measures.routes, 'route')} changed on {counted(measures.routers, 'router')}, "
         f"{counted(measures.updates, 'update')}, traffic lost for {duration(measures.loss_ms)}"
-    ) + (f"; {starved_text(measures.starved_ms)}" if measures.starved_ms else "")
+    ) + "".join(f"; {note}" for note in notes if note)
+
+
+def guest_text(guest: str) -> str:
+    return f"Ran in a guest kernel, {guest}: all times are the guest's, which is slower." if guest else ""
 
 
 def starved_text(milliseconds: float) -> str:

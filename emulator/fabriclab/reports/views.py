@@ -105,7 +105,8 @@ def inventory_view(inventory: Inventory, in_full: bool = False) -> Document:
     details = [_links_table(inventory), _addresses_table(inventory)] if in_full else []
     vnis = [(node.name, " ".join(map(str, node.vnis))) for node in inventory.nodes if node.vnis and in_full]
     details += [Table(columns("Node", "VNIs"), vnis)] if vnis else []
-    return Document([table, *details], scope=text.fault_lines(inventory.conditions))
+    running_in = [f"Runs in a guest kernel, {guest}."] if (guest := inventory.environment.guest) else []
+    return Document([table, *details], scope=[*running_in, *text.fault_lines(inventory.conditions)])
 
 
 def _links_table(inventory: Inventory) -> Table:
@@ -138,7 +139,11 @@ def styled(value: Status | Severity) -> Styled:
 def scope_lines(result: RunResult) -> list[str]:
     first = (check for scenario in result.scenarios[:1] for step in scenario.steps for check in step.checks)
     coverage = (f"Coverage: {each.summary}." for each in first if each.name == "coverage" and not each.findings)
-    return [text.checked_text(result), *coverage, *filter(None, [text.frr_text(result.frr)])]
+    return [
+        text.checked_text(result),
+        *coverage,
+        *filter(None, [text.frr_text(result.frr), text.guest_text(result.guest)]),
+    ]
 
 
 def versions_block(versions: Mapping[str, str]) -> Detail:

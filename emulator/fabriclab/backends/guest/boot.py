@@ -9,12 +9,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
-from .. import linux
+from .. import linux, pace
 from .choice import UML, Guest, program
+from .system import SCRATCH
 
 _STAGE = Path("/dev/shm")  # Covered only in the lab's mount namespace, so that nothing is left of what is put there.
 _INIT, _INPUT = _STAGE / "init", _STAGE / "input"
-_PORT_NAME = "fabriclab"
+# Without a locale, a program that starts opens a dozen files fewer.
+_ENVIRONMENT = {"LC_ALL": "C", "TMPDIR": str(SCRATCH), pace.VARIABLE: str(pace.IN_A_GUEST)}
 
 # A guest lives for minutes and has one user. Its self-tests and defences would only cost time.
 _ARGUMENTS = (
@@ -41,7 +43,7 @@ def boot(guest: Guest, memory: int, command: Sequence[str], stdin: bytes, consol
     with theirs, theirs.dup() as copy:
         line = theirs.fileno(), copy.fileno()
         words, device = (_uml if guest.name == UML else _qemu)(guest, memory // 2**20, line)
-        environment = shlex.join(f"{key}={value}" for key, value in os.environ.items())
+        environment = shlex.join(f"{key}={value}" for key, value in (os.environ | _ENVIRONMENT).items())
         start = f"exec /usr/bin/env -i -- {environment} {shlex.join([*command, device])} <{_INPUT}"
         _INIT.write_bytes(os.fsencode(f"#!/bin/sh\ncd {shlex.quote(_working_folder())}\n{start}\n"))
         _INIT.chmod(0o700)
@@ -84,7 +86,7 @@ def _qemu(guest: Guest, megabytes: int, line: tuple[int, int]) -> tuple[list[str
         *("-append", " ".join(["console=ttyS0", "norandmaps", *_ARGUMENTS])),
         *("-virtfs", "local,path=/,mount_tag=machine,security_model=none,multidevs=remap,readonly=on"),
         *("-chardev", f"socket,id=line,fd={line[0]}", "-device", "virtio-serial-pci"),
-        *("-device", f"virtconsole,chardev=line,name={_PORT_NAME}"),
+        *("-device", "virtconsole,chardev=line"),
     ], "/dev/hvc0"
 
 

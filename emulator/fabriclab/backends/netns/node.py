@@ -15,13 +15,12 @@ from ...model.errors import FabriclabError
 from ...model.fabric import NodeKind
 from ...model.topology import NodeSpec
 from .. import linux
+from ..features import asked_for
 from ..linux import Namespace
 from ..network_state import bridge_ports, clear_network, starting_sysctls, write_sysctls
 from ..node import BaseNode
-from . import filesystem
+from . import filesystem, watching
 from .isolation import adopt_orphans
-
-_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 class NetnsNode(BaseNode):
@@ -38,11 +37,26 @@ class NetnsNode(BaseNode):
         return Path(f"/proc/{self._first.pid if self._first else 0}/root")
 
     def command(self, words: Sequence[str]) -> list[str]:
+        return self._command(words, "")
+
+    def exec_line_command(self, words: Sequence[str]) -> list[str]:
+        return self._command(words, f"{watching.WRAPPERS}:" if watching.may_be_script(" ".join(words)) else "")
+
+    def features_asked_for(self) -> set[str]:
+        return super().features_asked_for() | asked_for(self._read(watching.LOG))
+
+    def _command(self, words: Sequence[str], first_on_path: str) -> list[str]:
         if not self._first:
             raise FabriclabError(f"{self.spec.name} is powered off")
         user = f"--user=/proc/{os.getpid()}/fd/{self._user}"
         enter = ["nsenter", f"--target={self._first.pid}", "-m", "-u", "-i", "-n", "-p", user, "--preserve-credentials"]
-        environment = {"PATH": _PATH, "HOME": "/root", "TERM": "xterm", "HOSTNAME": self.spec.name} | self.spec.env
+        environment = {
+            "PATH": watching.PATH,
+            "HOME": "/root",
+            "TERM": "xterm",
+            "HOSTNAME": self.spec.name,
+        } | self.spec.env
+        environment["PATH"] = first_on_path + environment["PATH"]
         return [*enter, "/usr/bin/env", "-i", "--", *(f"{key}={value}" for key, value in environment.items()), *words]
 
     def exabgp_program(self) -> list[str]:
@@ -96,6 +110,8 @@ class NetnsNode(BaseNode):
             linux.unshare(Namespace.MOUNT | Namespace.UTS | Namespace.IPC)
             socket.sethostname(self.spec.name[:63])
             filesystem.enter_node_root(self.spec, self._system)
+            if any(watching.may_be_script(line.command) for line in self.spec.exec):
+                watching.install_wrappers()
         except OSError as error:
             os.write(failure, f"cannot build its file system: {error}".encode())
             raise

@@ -1,5 +1,7 @@
 """The state of the cables: which ports are shut down, which drop packets, and which have changed places."""
 
+import errno
+import socket
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -7,19 +9,21 @@ from itertools import groupby
 
 from ...backends.base import RunningNode
 from ...backends.netlink import Netlink
+from ...backends.pace import SLOWDOWN
 from ...common.text import listed
 from ...model.errors import FabriclabError, InputError
 from ...model.fabric import Fabric, NodeKind, Port
 from ...model.recording import Conditions, Drop
 from ..frr.daemons import Daemons, NoAnswer, vtysh
-from ..kernel import nftables
+from ..kernel import nftables, tc
 from ..physical.layer import PhysicalLayer
 from . import ports, rewiring
 from .ports import SavedPort
 
 # Which end of a failed link to shut down. The other only loses its carrier, so a host keeps using it as it would.
 _PREFERENCE = (NodeKind.ROUTER, NodeKind.BRIDGE, NodeKind.INJECTOR, NodeKind.HOST)
-_LONGEST_WAIT_S = 5.0
+_LONGEST_WAIT_S = 5.0 * SLOWDOWN
+_NO_NFTABLES = (errno.EPROTONOSUPPORT, errno.EOPNOTSUPP, errno.EAFNOSUPPORT, errno.ENOENT)
 
 
 class Links:
@@ -127,10 +131,9 @@ class Links:
         outgoing = "isisd" in self._nodes[drop.port.node].daemons()
         port = self._fabric.peer_of[drop.port] if outgoing else drop.port
         try:
-            with self._netfilter(port) as kernel:
-                nftables.drop_packets(kernel, port.interface, drop.share, outgoing=outgoing)
+            self._set_loss(port, drop.share, outgoing)
         except OSError as error:
-            raise FabriclabError(f"cannot drop packets at {port}: nftables says {error.strerror}") from None
+            raise FabriclabError(f"cannot drop packets at {port}: the kernel says {error.strerror}") from None
         self._dropping[drop.port] = port, outgoing
 
     def stop_dropping(self, drop: Drop) -> None:
@@ -138,8 +141,7 @@ class Links:
             self._physical.set_key_into(drop.port, wrong=False)
             return
         port, outgoing = self._dropping.pop(drop.port)
-        with self._netfilter(port) as kernel:
-            nftables.pass_packets(kernel, port.interface, outgoing=outgoing)
+        self._set_loss(port, None, outgoing)
 
     def _pin_in_zebra(self, saved: SavedPort) -> None:
         """zebra 10.3 crashes when an interface that sends router advertisements goes away, unless it is configured."""
@@ -148,8 +150,19 @@ class Links:
             for device in saved.devices:
                 vtysh(node, "-c", "configure terminal", "-c", f"interface {device.link.name}")
 
-    def _netfilter(self, port: Port) -> Netlink:
-        return Netlink(self._nodes[port.node].network, nftables.NETLINK_NETFILTER)
+    def _set_loss(self, port: Port, share: float | None, outgoing: bool) -> None:
+        """With nftables, or with tc where the kernel lacks it. None ends the loss."""
+        for means, protocol in ((nftables, nftables.NETLINK_NETFILTER), (tc, socket.NETLINK_ROUTE)):
+            try:
+                with Netlink(self._nodes[port.node].network, protocol) as kernel:
+                    if share is None:
+                        means.pass_packets(kernel, port.interface, outgoing=outgoing)
+                    else:
+                        means.drop_packets(kernel, port.interface, share, outgoing=outgoing)
+                return
+            except OSError as error:
+                if means is tc or error.errno not in _NO_NFTABLES:
+                    raise
 
     def _rank(self, port: Port) -> int:
         return _PREFERENCE.index(self._fabric.nodes[port.node].kind)

@@ -15,11 +15,12 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ...backends.base import RunningNode
+from ...backends.pace import SLOWDOWN
 from ...backends.processes import is_waiting, peer_process, threads
 from ...model.errors import FabriclabError
 
-_ANSWER_TIMEOUT_S = 30
-_HUNG_TIMEOUT_S = 2
+_ANSWER_TIMEOUT_S = 30 * SLOWDOWN
+_HUNG_TIMEOUT_S = 2 * SLOWDOWN
 _ROUTING_DAEMONS = ("zebra", "mgmtd", "staticd", "bgpd", "bfdd", "ospfd", "ospf6d", "isisd")
 _IDLE_CHECKS, _IDLE_CHECK_GAP_S = 10, 0.001
 _NOT_UNDERSTOOD = (2, 3, 4)  # No such command, an ambiguous one, an incomplete one.
@@ -28,7 +29,7 @@ _TIMER = re.compile(r"^  [(&*]*(\w+)\)* *(.*)$", re.MULTILINE)
 _TIME_LEFT = re.compile(r"(\d+):(\d\d):(\d\d\.\d+)")
 _LIST_TIMERS = ("show event timers", "show thread timers")  # FRR 9 renamed it.
 
-_TIMEOUT_S = 120
+_TIMEOUT_S = 120 * SLOWDOWN
 
 
 class NoAnswer(FabriclabError):

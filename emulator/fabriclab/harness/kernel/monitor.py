@@ -12,6 +12,7 @@ from typing import Self
 
 from ...backends import netlink
 from ...backends.linux import memory_file, open_socket
+from ...backends.pace import SLOWDOWN
 from ...model.errors import FabriclabError
 from ...model.kernel import Interface, KernelState
 from ...model.layer2 import BridgeEntry, NeighborEntry, VxlanEntry
@@ -256,5 +257,5 @@ def _subscribe(network: int) -> socket.socket:
 
 
 def _start_timestamper(*descriptors: int) -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-I", "-S", timestamper.__file__, *map(str, descriptors)]
+    command = [sys.executable, "-I", "-S", timestamper.__file__, *map(str, (SLOWDOWN, *descriptors))]
     return subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=descriptors)

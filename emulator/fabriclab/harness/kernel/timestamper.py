@@ -1,8 +1,8 @@
 """A program that timestamps netlink events, which carry no time of their own.
 
-It is a separate process and parses nothing, so that no other work can delay it. Its arguments are descriptors: first a
-file to append frames to, then the sockets. It answers each byte on its standard input once all earlier events are in
-the file.
+It is a separate process and parses nothing, so that no other work can delay it. Its arguments are the milliseconds
+between two looks, the descriptor of a file to append frames to, and those of the sockets. It answers each byte on its
+standard input once all earlier events are in the file.
 """
 
 import errno
@@ -15,7 +15,6 @@ import time
 FRAME = struct.Struct("=iqqI")
 """The socket, the timestamp, the earliest possible time of the event, and its length (0 for an overflow)."""
 
-_TICK_S = 0.001
 _DATAGRAM_BYTES = 1 << 16
 
 
@@ -32,7 +31,7 @@ def _drain(source: int, earliest: int, frames: list[bytes]) -> None:
         frames.append(FRAME.pack(source, time.monotonic_ns(), earliest, len(datagram)) + datagram)
 
 
-def main(output: int, *sources: int) -> None:
+def main(tick_ms: int, output: int, *sources: int) -> None:
     poller = select.epoll()
     for source in (0, *sources):
         poller.register(source, select.EPOLLIN)
@@ -41,7 +40,7 @@ def main(output: int, *sources: int) -> None:
         while True:
             # Whatever the next poll finds was not there when this one began, which bounds its lateness.
             began = time.monotonic_ns()
-            ready = {source for source, _ in poller.poll(_TICK_S, len(sources) + 1)}
+            ready = {source for source, _ in poller.poll(tick_ms / 1000, len(sources) + 1)}
             frames: list[bytes] = []
             for source in ready - {0}:
                 _drain(source, all_empty, frames)

@@ -9,6 +9,7 @@ from .devices import XDP
 from .fib import FibReplica
 from .firewall.xtables import legacy_names
 from .parsing import ENOUGH_HOPS
+from .tc import OUR_PRIORITY
 
 _MODELLED = {"loopback", "veth", "dummy", "bridge", "device", "vrf", "vlan", "macvlan", "bond", "vxlan", ENCRYPTED_PORT}
 # These take no frame from another interface, unless it is their member.
@@ -74,7 +75,10 @@ def _traffic_control(network: int, fib: FibReplica) -> Iterator[str]:
             settings = attributes(qdisc.body, _TC.size)
             kind, name = text(settings[_TCA_KIND]), fib.links[index].name
             parents = _CLSACT_HOOKS if kind == "clsact" else (handle,)
-            if any(kernel.dump(_GET_FILTER, _TC.pack(0, index, 0, parent, 0)) for parent in parents):
+            filters = (
+                each for parent in parents for each in kernel.dump(_GET_FILTER, _TC.pack(0, index, 0, parent, 0))
+            )
+            if any(_TC.unpack_from(each.body)[-1] >> 16 != OUR_PRIORITY for each in filters):
                 yield f"a tc filter on {name}"
             if queue_loses(kind, settings.get(_TCA_OPTIONS, b"")):
                 yield f"packet loss by {kind} on {name}"

@@ -21,6 +21,7 @@ from contextlib import suppress
 from itertools import count
 
 from ...analysis.probe_statistics import longest_gap, loss_windows
+from ...backends.pace import SLOWDOWN
 from ...model.fabric import Port
 from ...model.packets import SMALL_PACKET, STREAM_FLOWS, Burst, BurstResult, PacketRecord, ProbePair, StreamResult
 from .roce import BURST_PORTS, STREAM_PORTS, Catcher, Receivers, family_of, open_flows, payload
@@ -29,11 +30,11 @@ from .tool import ProbeRequest, end_with_client, networks, node_socket
 
 _JUMBO_BATCH, _SMALL_BATCH = 8, 32  # So many fit a default socket buffer, where a tap gets each twice.
 _NEIGHBOUR_DISCOVERY_S = 3.5  # Linux asks three times, a second apart.
-_STRAGGLERS_S = 0.02
+_STRAGGLERS_S = 0.02 * SLOWDOWN
 
 _LOOPBACK_MAC = "00:00:00:00:00:00"
 
-_TICK_S = 0.001
+_TICK_S = 0.001 * SLOWDOWN
 _PACKETS_A_TICK = 8  # So each flow sends every 4 ms.
 _TICKS_BETWEEN_VRF_CHECKS = 4
 

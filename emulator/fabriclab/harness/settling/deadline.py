@@ -7,9 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from ...backends.base import RunningNode
+from ...backends.pace import SLOWDOWN
 from ...backends.processes import read_start
 
 _MOST_DEADLINES = 5
+_GUEST_DEADLINES = 4  # Much of a step is FRR's timers, which run no slower in a guest.
 
 _PID_FILES = (*(f"frr/{daemon}.pid" for daemon in ("zebra", "bgpd", "bfdd", "ospfd", "ospf6d", "isisd")), "exabgp.pid")
 _OWN_SCHEDSTAT = "/proc/thread-self/schedstat"
@@ -17,7 +19,7 @@ _OWN_SCHEDSTAT = "/proc/thread-self/schedstat"
 
 class Deadline:
     def __init__(self, allowed_s: float) -> None:
-        self._allowed_s = allowed_s
+        self._allowed_s = allowed_s * min(SLOWDOWN, _GUEST_DEADLINES)
         self._due: dict[tuple[str, str], float] = {}
 
     def await_timers(self, now_s: float, seconds_left: Mapping[tuple[str, str], float]) -> None:

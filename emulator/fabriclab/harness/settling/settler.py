@@ -13,6 +13,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ...backends.base import RunningNode
+from ...backends.pace import SLOWDOWN
 from ...model.fabric import Port
 from ...model.intent import Intent
 from ...model.recording import HARMLESS_WAIT_SHARE, Activity, Conditions, RouteEvent, Snapshot
@@ -39,7 +40,7 @@ _ASKS_A_ROUND = 3
 _LAST_ROUNDS_APART_S = 0.5
 
 _CONTROLLER_SOCKET = "run/fabriclab/idle.sock"
-_CONTROLLER_TIMEOUT_S = 30
+_CONTROLLER_TIMEOUT_S = 30 * SLOWDOWN
 
 _PAUSE_S = 0.05
 

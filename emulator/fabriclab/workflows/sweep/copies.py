@@ -1,6 +1,6 @@
 """Private copies of one lab, each running one scenario at a time."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from dataclasses import replace
@@ -9,8 +9,8 @@ from os import sched_getaffinity
 from queue import Empty, SimpleQueue
 from typing import Protocol, Self
 
-from ...backends.base import BackendOptions
-from ...backends.capacity import shortages
+from ...backends.base import BackendOptions, Requirement
+from ...backends.capacity import guest_shortages, shortages
 from ...common.progress import Count, Progress
 from ...harness.runner import Runner
 from ...model.errors import FabriclabError
@@ -53,11 +53,8 @@ class LocalCopies:
 
     def __init__(self, lab: LabSpec, options: BackendOptions, progress: Progress, jobs: int | None) -> None:
         self._lab, self._options, self._progress = lab, options, progress
-        # Copies start together, so each by itself would find room.
-        lacking = partial(shortages, lab, in_own_group=options.name == "netns")
-        if jobs and not lacking() and (short := lacking(copies=jobs)):
-            raise FabriclabError(f"{jobs} copies do not fit ({short[0].name}); lower --jobs, or {short[0].advice}")
-        self._most = next((count for count in range(_MOST_COPIES, 1, -1) if not lacking(copies=count)), 1)
+        self._jobs, self._copies_a_core = jobs, _COPIES_A_CORE
+        self._fit(partial(shortages, lab, in_own_group=options.name == "netns"))
         self._labs = ExitStack()
         self._idle: SimpleQueue[Runner] = SimpleQueue()
         self._stopping = False
@@ -66,6 +63,12 @@ class LocalCopies:
         runner = self._start()
         self.recording = runner.recording
         self._idle.put(runner)
+        if runner.recording.environment.guest:  # A guest keeps a core busy.
+            self._options, self._copies_a_core = replace(self._options, needs=runner.recording.environment.needs), 1
+            with ExitStack() as on_failure:
+                on_failure.push(self)
+                self._fit(partial(guest_shortages, self._lab))
+                on_failure.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -80,8 +83,14 @@ class LocalCopies:
                 self._stopping = True
                 raise
 
+    def _fit(self, lacking: Callable[..., list[Requirement]]) -> None:
+        """Copies start together, so each by itself would find room."""
+        if (jobs := self._jobs) and not lacking() and (short := lacking(copies=jobs)):
+            raise FabriclabError(f"{jobs} copies do not fit ({short[0].name}); lower --jobs, or {short[0].advice}")
+        self._most = next((count for count in range(_MOST_COPIES, 1, -1) if not lacking(copies=count)), 1)
+
     def _worthwhile_copies(self, runs: int) -> int:
-        room = _COPIES_A_CORE * len(sched_getaffinity(0)), _NODES_IN_ALL_COPIES // len(self._lab.topology.nodes)
+        room = self._copies_a_core * len(sched_getaffinity(0)), _NODES_IN_ALL_COPIES // len(self._lab.topology.nodes)
         return max(1, min(*room, self._most, runs // _RUNS_WORTH_A_COPY))
 
     def _start(self) -> Runner:

@@ -89,12 +89,13 @@ class SweepResult:
     frr: tuple[Release, ...] = ()
     coverage: Coverage | None = field(default=None, compare=False)
     """None until the sweep has ended, and for one that is not stored. It is no part of the verdict."""
+    guest: str = ""
 
     @property
     def as_run(self) -> RunResult:
         """The baseline, and a scenario for each failure."""
         scenarios = self.baseline, *(each.result for each in self.outcomes)
-        return RunResult(self.lab, scenarios, self.versions, self.reduction, self.frr)
+        return RunResult(self.lab, scenarios, self.versions, self.reduction, self.frr, self.guest)
 
     @property
     def status(self) -> Status:

@@ -66,7 +66,15 @@ def judge_sweep(
     baseline = judge_baseline(recording, [each.result for each in outcomes], checks)
     versions, reduction = recording.environment.versions, recording.intent.reduction
     return SweepResult(
-        recording.lab, plan, baseline, tuple(outcomes), versions, stopped_by, reduction, releases(recording)
+        recording.lab,
+        plan,
+        baseline,
+        tuple(outcomes),
+        versions,
+        stopped_by,
+        reduction,
+        releases(recording),
+        guest=recording.environment.guest,
     )
 
 
