@@ -168,9 +168,15 @@ class FibReplica:
         if link.up and not before.up:
             self._lost_ipv4.discard(link.ifindex)
         changed = self._refresh_hops(link.ifindex)
+        if self._vrf_of(before) != self._vrf_of(link):
+            changed += self._rewrite(link.ifindex, _after_vrf_change)
         if not (link.carrier or link.running):
             changed += self._remove_nexthops(self._nexthops_on(link.ifindex))
         return changed if before.name == link.name else [*changed, *self.routes]
+
+    def _vrf_of(self, link: Device) -> int:
+        master = self.links.get(link.master)
+        return link.master if master and master.table is not None else 0
 
     def _forget_backup(self, ifindex: int) -> None:
         """A port that leaves its bridge is no longer any other's backup."""
@@ -261,6 +267,11 @@ class FibReplica:
         for key in users:
             self._store(key, [route for route in self.routes[key] if route.nexthop_id not in gone])
         return users
+
+
+def _after_vrf_change(version: int, route: NetlinkRoute) -> NetlinkRoute | None:
+    """A device that enters or leaves a VRF loses its local IPv4 routes. The rest go as it is set down and up."""
+    return None if version == 4 and route.type == "local" else route
 
 
 def _is_active(link: Device, master: Device | None) -> bool | None:

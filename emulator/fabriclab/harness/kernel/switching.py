@@ -107,7 +107,7 @@ class SwitchingReplica:
             vni = number(attributes(found.get(_VLAN_TUNNEL, b"")).get(_TUNNEL_ID, bytes(4)))
             forwarding = found.get(_VLAN_STATE, FORWARDING) == FORWARDING
             if first <= self._pvids.get(ifindex, 0) <= last:
-                del self._pvids[ifindex]
+                self._pvids.pop(ifindex, None)
             for vlan in range(first, last + 1):
                 if message.kind == netlink.DELETE_VLAN:
                     vlans.pop(vlan, None)
