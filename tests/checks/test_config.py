@@ -66,18 +66,24 @@ CASES = {
         pair().configure("a", "neighbor FD00:0::1 remote-as 9").neighbor("a", "b", name="fd00::1", interface=None),
         [],
     ),
-    "VRF in the config": (
+    "VRF in the config of an earlier release's run": (
         pair().configure("a", "router bgp 65001 vrf red", "neighbor x remote-as 1"),
-        [("error vrf-not-modelled", "VRF red", "a/frr.conf:2")],
+        [("error not-recorded", "VRF red", "a/frr.conf:2")],
     ),
-    "VRF in the kernel": (pair().interface("a", "blue", kind="vrf"), [("error vrf-not-modelled", "VRF blue")]),
+    "VRF in the kernel of such a run": (
+        pair().interface("a", "blue", kind="vrf"),
+        [("error not-recorded", "VRF blue")],
+    ),
     "VRRP": (
         pair().router("a", "interface b\n vrrp 1\n", daemons=("zebra", "vrrpd")),
         [("error protocol-not-awaited", "vrrpd")],
     ),
-    "management VRF": (pair().configure("a", "vrf mgmt"), [("warning vrf-not-modelled",)]),
+    "management VRF": (pair().configure("a", "vrf mgmt"), []),
     "default VRF": (pair().configure("a", "interface b vrf default"), []),
-    "EVPN": (pair().configure("a", "address-family l2vpn evpn"), [("error evpn-not-modelled", "a/frr.conf:2")]),
+    "EVPN in such a run": (
+        pair().configure("a", "address-family l2vpn evpn"),
+        [("error not-recorded", "a/frr.conf:2")],
+    ),
     "management default alone": (managed(pair()), []),
     "competing defaults": (
         managed(pair()).route("a", "0.0.0.0/0", "b", metric=20),

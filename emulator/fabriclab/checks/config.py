@@ -20,16 +20,15 @@ from ..model.fabric import Port
 from ..model.kernel import MAIN_TABLE, MANAGEMENT_INTERFACE
 from ..model.recording import NodeState, Problem, RouterState
 from ..model.result import Finding, Severity, SourceLine
-from . import registry
+from . import registry, vrf_config
 from .causes.lines import block, config_lines, lacking
 from .context import StepContext, Verdict
 
 _CODES = (
-    "rejected-line", "daemon-not-running", "undefined-policy", "config-not-loaded", "vrf-not-modelled",
-    "evpn-not-modelled", "protocol-not-awaited", "failed-exec", "management-default-route", "skipped-node",
-    "not-emulated", "network-without-route",
+    "rejected-line", "daemon-not-running", "undefined-policy", "config-not-loaded",
+    "protocol-not-awaited", "failed-exec", "management-default-route", "skipped-node",
+    "not-emulated", "network-without-route", *vrf_config.CODES,
 )  # fmt: skip
-_MANAGEMENT_VRFS = ("mgmt", "management")
 _NOT_AWAITED = ("ripd", "ripngd", "babeld", "eigrpd", "fabricd", "ldpd", "vrrpd")
 _DEFAULT_ROUTES = ("0.0.0.0/0", "::/0")
 _NO_SUCH_NEIGHBOR = ("peer-group or interface first", "the peer-group first", "peer-group commands first")
@@ -200,10 +199,13 @@ def _config_findings(context: StepContext, node: str) -> Iterator[_NodeFinding]:
     if not (router := state.router):
         return
     config = parse_config(router.config)
-    found = [*_undefined(config), *_unmodelled(config, state), *_not_awaited(config, router)]
+    found = [*_undefined(config), *vrf_config.unchecked(config, router, state.kernel), *_not_awaited(config, router)]
+    found += vrf_config.missing_vrfs(context.intent.fabric, node, config, router, state.kernel)
     crashed = any(name == node for name, _ in context.snapshot.conditions.crashed)
     if not crashed and node not in context.snapshot.deaths:
-        found += [*_without_daemon(config, router), *_not_loaded(config, router, state)]
+        found += [*_without_daemon(config, router), *vrf_config.idle_vnis(config, router, state.kernel)]
+        vrfs = [vrf for vrf in config.instances if vrf in state.kernel.vrfs and router.covers_vrfs]
+        found += (each for vrf in ("", *vrfs) for each in _not_loaded(config.in_vrf(vrf), router.in_vrf(vrf), state))
     if context.previous is None and context.intent.endpoints is not None:
         found += _networks_without_routes(router)
     for finding, statement in found:
@@ -330,21 +332,3 @@ def _networks_without_routes(router: RouterState) -> _Found:
             advice="correct the prefix, or add an address or a discard route for it",
         )
         yield finding, line
-
-
-def _unmodelled(config: FrrConfig, state: NodeState) -> _Found:
-    vrfs: dict[str, Statement | None] = {
-        interface.name: None for interface in state.kernel.interfaces.values() if interface.kind == "vrf"
-    }
-    vrfs.update({line.vrf: line for line in reversed(config.statements) if line.vrf})
-    for name, line in vrfs.items():
-        harmless = name.lower() in _MANAGEMENT_VRFS
-        message = f"VRF {name} is not modelled: its neighbours and routes were not checked"
-        yield _not_modelled("vrf-not-modelled", Severity.WARNING if harmless else Severity.ERROR, message), line
-    for line in config.find("address-family", "l2vpn", "evpn")[:1]:
-        message = "EVPN is not modelled: its routes and tunnels were not checked"
-        yield _not_modelled("evpn-not-modelled", Severity.ERROR, message), line
-
-
-def _not_modelled(code: str, severity: Severity, message: str) -> Finding:
-    return Finding(code, severity, (), message, advice=f"waive {code} to accept a verdict on the default VRF alone")

@@ -1,6 +1,7 @@
 """What fabriclab's own checks take and return: a step with its shared analyses, and a verdict."""
 
 import traceback
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,6 @@ from typing import Any, TypeVar, cast
 from ..analysis.cabling import Cabling
 from ..analysis.convergence import Timeline, loss_timeline, measure
 from ..analysis.endpoints import default_intent, endpoints_at
-from ..analysis.explain.scopes import SessionEnd, session_ends
 from ..analysis.forwarding.anomalies import Anomalies, find_anomalies
 from ..analysis.forwarding.forwarding import Forwarding
 from ..analysis.forwarding.reachability import DataPlane, Reachability, data_plane
@@ -124,16 +124,34 @@ class StepContext:
         return Cabling(self.intent.fabric, self.snapshot.conditions)
 
     @cached_property
-    def all_sessions(self) -> list[SessionEnd]:
-        return session_ends(self.intent.fabric, self.snapshot, self.baseline)
+    def all_sessions(self) -> list[Session]:
+        """Those of every VRF."""
+        return sessions(self.intent.fabric, self.snapshot, self.baseline, vrf=None)
+
+    @property
+    def sessions(self) -> dict[str, dict[str, Session]]:
+        return self.sessions_in("")
+
+    def sessions_in(self, vrf: str) -> dict[str, dict[str, Session]]:
+        """One VRF's, by node and neighbour's name. Every node of the fabric has an entry."""
+        return self._sessions_by_vrf[vrf]
+
+    def far_end(self, session: Session) -> Session | None:
+        """The same session as its peer has it."""
+        return (
+            self.sessions_in(session.peer_vrf)[session.peer][session.mirror.name]
+            if session.peer and session.mirror
+            else None
+        )
 
     @cached_property
-    def sessions(self) -> dict[str, dict[str, Session]]:
-        """By node and neighbour's name. Every node of the fabric has an entry."""
-        by_node: dict[str, dict[str, Session]] = {name: {} for name in self.intent.fabric.nodes}
-        for session in sessions(self.intent.fabric, self.snapshot, self.baseline):
-            by_node[session.node][session.neighbor.name] = session
-        return by_node
+    def _sessions_by_vrf(self) -> dict[str, dict[str, dict[str, Session]]]:
+        by_vrf: dict[str, dict[str, dict[str, Session]]] = defaultdict(
+            lambda: {name: {} for name in self.intent.fabric.nodes}
+        )
+        for session in self.all_sessions:
+            by_vrf[session.vrf][session.node][session.neighbor.name] = session
+        return by_vrf
 
 
 @dataclass(frozen=True)

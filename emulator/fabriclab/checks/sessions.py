@@ -6,11 +6,14 @@ from ipaddress import ip_address
 from itertools import pairwise
 
 from ..analysis.cabling import Cabling
+from ..analysis.forwarding.forwarding import Forwarding
 from ..analysis.frr.config import Statement
-from ..analysis.frr.routers import config_of, router_of
+from ..analysis.frr.routers import bgp_of, config_of, router_of
 from ..analysis.frr.sessions import BfdSession, DownReason, Session, bfd_sessions, sessions
+from ..analysis.frr.transport import trace_session
 from ..analysis.intent.addresses import parse_addresses
 from ..analysis.targets import target_links, target_nodes
+from ..analysis.wiring import Wiring
 from ..common.text import counted, listed
 from ..model.fabric import Port
 from ..model.intent import Intent
@@ -20,7 +23,8 @@ from ..model.scenario import Apply, Drain, Fail
 from . import firewalls, registry
 from .causes.igp import why_no_adjacency
 from .causes.lines import Lines, block, config_lines, either, lacking
-from .causes.sessions import family_not_activated, last_words, missing_policy, why_down
+from .causes.peering import both_ends, too_few_hops
+from .causes.sessions import family_name, family_not_activated, last_words, missing_policy, why_down
 from .context import Cause, StepContext, Verdict
 
 _BY_FAULT = Cause("neighbor-down-by-fault", "an injected fault")
@@ -42,6 +46,7 @@ _CODES = (
     "bfd-down", "missing-policy", "family-not-negotiated", "neighbor-down-by-fault", "neighbor-shutdown",
     "neighbor-outside-lab", "swapped-cables", "neighbor-flapped", "shared-segment", "wrong-source",
     "peer-unreachable", "both-passive", "listen-limit", "ttl-too-low", "prefix-limit", "duplicate-router-id",
+    "missing-vrf", "wrong-vrf", "vlan-mismatch",
 )  # fmt: skip
 _ADVICE = "give both ends the same area or level, subnet, MTU, timers, network type and password"
 _ASK = "fabriclab exec LAB {} -- vtysh -c 'show bfd peers'"
@@ -49,7 +54,7 @@ _ASK = "fabriclab exec LAB {} -- vtysh -c 'show bfd peers'"
 
 @registry.check("sessions", codes=(*_CODES, *firewalls.SESSION_CODES))
 def check(context: StepContext) -> Verdict:
-    sessions = [session for own in context.sessions.values() for session in own.values()]
+    sessions = context.all_sessions
     groups: dict[_Symptom, list[Session]] = {}
     for session in sessions:
         for symptom in _symptoms(context, session):
@@ -82,14 +87,56 @@ def check(context: StepContext) -> Verdict:
 
 def _judged_sessions(context: StepContext) -> list[Session]:
     """The sessions that are up, or should be. One that is expected to be down proves nothing."""
-    sessions = (session for own in context.sessions.values() for session in own.values())
+    sessions = context.all_sessions
     return [session for session in sessions if session.neighbor.established or not _expected_down(context, session)]
 
 
 def _expected_down(context: StepContext, session: Session) -> Cause | None:
     if session.down_reason:
         return _EXPECTED_DOWN[session.down_reason]
-    return _SHUT_DOWN if _interface_shut_down(context, session) else None
+    if _interface_shut_down(context, session):
+        return _SHUT_DOWN
+    return _BY_FAULT if _lost_its_route(context, session) else None
+
+
+def _lost_its_route(context: StepContext, session: Session) -> bool:
+    """Whether a fault has taken away the route of an overlay session or a VRF's, or made it longer than its TTL.
+
+    Cables may still join the two ends: a leaf that loses its link to a spine has no route to that spine's loopback.
+    """
+    now, neighbor = context.snapshot.conditions, session.neighbor
+    if session.port or not (now.down or now.powered_off or now.drops or now.crashed):
+        return False
+    if not (
+        neighbor.evpn_activated or session.vrf or session.peer_vrf or session.link or _is_tunnelled(context, session)
+    ):
+        return False
+    for end in both_ends(context, session):
+        address = None if end.neighbor.interface else end.neighbor.address
+        is_cut = address and trace_session(context.forwarding, end.node, address, end.vrf).dropped
+        if is_cut or too_few_hops(context, end):
+            return _was_up(context, session)
+    return False
+
+
+def _is_tunnelled(context: StepContext, session: Session) -> bool:
+    """Whether the session crosses a tunnel, as one between two of a tenant's own routers does."""
+    address = None if session.neighbor.interface else session.neighbor.address
+    if not address or session.node not in context.baseline.nodes:
+        return False
+    return bool(trace_session(context.shared(_forwarding_at_baseline), session.node, address, session.vrf).tunnels)
+
+
+def _forwarding_at_baseline(context: StepContext) -> Forwarding:
+    return Forwarding.of(context.recording.intent, context.baseline, ())
+
+
+def _was_up(context: StepContext, session: Session) -> bool:
+    """A lab that starts with a fault has no baseline without it."""
+    bgp = bgp_of(context.baseline, session.node, session.vrf)
+    before = (each for each in (bgp.neighbors if bgp else ()) if each.name == session.neighbor.name)
+    start = context.baseline.conditions
+    return bool(start.down or start.powered_off or start.drops) or all(each.established for each in before)
 
 
 def _symptoms(context: StepContext, session: Session) -> Iterator[_Symptom]:
@@ -104,14 +151,20 @@ def _symptoms(context: StepContext, session: Session) -> Iterator[_Symptom]:
         yield (
             Severity.FAILURE,
             "up, with routes discarded",
-            missing_policy(context, session.node, min(neighbor.negotiated, default=4)),
+            missing_policy(
+                context,
+                session.node,
+                min(neighbor.negotiated, default=None if neighbor.evpn_negotiated else 4),
+                session.vrf,
+            ),
         )
-    for family in sorted(set(neighbor.families) - set(neighbor.negotiated)):
+    missing: list[int | None] = [*sorted(set(neighbor.families) - set(neighbor.negotiated))]
+    for family in missing + [None] * (neighbor.evpn_activated and not neighbor.evpn_negotiated):
         severity = Severity.FAILURE if _activated_on_purpose(context, session, family) else Severity.WARNING
-        cause = family_not_activated(context, session.peer or neighbor.name, family)
+        cause = family_not_activated(context, session.peer or neighbor.name, family, session.peer_vrf)
         yield (
             severity,
-            f"up without IPv{family}",
+            f"up without {family_name(family)}",
             cause if severity is Severity.FAILURE else replace(cause, locations=()),
         )
 
@@ -136,16 +189,43 @@ def _severity(context: StepContext, session: Session | BfdSession) -> Severity:
     return Severity.WARNING if context.record.step.staged and one_end else Severity.FAILURE
 
 
-def _activated_on_purpose(context: StepContext, session: Session, family: int) -> bool:
-    """FRR activates IPv4 unasked, even on a session that is meant for IPv6."""
-    lines = config_of(context.snapshot, session.node).neighbors.get(session.neighbor.name, ())
-    return family == 6 or any(line.words[2] == "activate" and line.ip_version == 4 for line in lines)
+def _activated_on_purpose(context: StepContext, session: Session, family: int | None) -> bool:
+    """FRR activates IPv4 unasked, even on a session that is meant for IPv6 or EVPN."""
+    if family is None:
+        return _needs_evpn(context, session)
+    lines = config_of(context.snapshot, session.node, session.vrf).neighbors.get(session.neighbor.name, ())
+    return family == 6 or any(
+        line.words[2] == "activate" and line.ip_version == 4 and not line.in_evpn for line in lines
+    )
+
+
+def _needs_evpn(context: StepContext, session: Session) -> bool:
+    """Whether the peer is meant to have EVPN. A peer group often activates it for servers and outside routers too.
+
+    It is if it is named, is not on a cable, has VXLAN or EVPN of its own, or lies between this router and a VTEP.
+    """
+    router = router_of(context.snapshot, session.peer)
+    if session.peer_vrf or not (router and router.bgp):
+        return False
+    is_named = config_of(context.snapshot, session.node).evpn.find("neighbor", session.neighbor.name, "activate")
+    if is_named or not session.interfaces or router.evpn or config_of(context.snapshot, session.peer).evpn.statements:
+        return True
+    return session.peer in _underlay_of(context, session.node)
+
+
+def _underlay_of(context: StepContext, node: str) -> set[str]:
+    """The nodes that a router's packets pass on their way to the other VTEPs."""
+    devices = (
+        (name, each) for name, state in context.snapshot.nodes.items() for each in state.kernel.interfaces.values()
+    )
+    vteps = {each.vxlan.local for name, each in devices if each.vxlan and each.vxlan.local and name != node}
+    return {name for vtep in sorted(vteps) for name in context.forwarding.trace(node, vtep, vrf="").nodes}
 
 
 def _interface_shut_down(context: StepContext, session: Session | BfdSession) -> bool:
     return any(
-        line.block == ("interface", port.interface)
-        for port in filter(None, (session.port, session.peer_port))
+        line.within("interface", port.interface)
+        for port in session.interfaces or ()
         for line in config_of(context.snapshot, port.node).find("shutdown")
     )
 
@@ -167,9 +247,10 @@ def _quoting_frr(context: StepContext, finding: Finding, session: Session) -> Fi
 
 def _name(session: Session | BfdSession) -> str:
     """A name for the session that is the same from both ends."""
-    if not session.peer:
-        return f"{session.node} - {session.neighbor.name if isinstance(session, Session) else session.end.address}"
-    return " - ".join(sorted((str(session.port or session.node), str(session.peer_port or session.peer))))
+    far = session.peer or (session.neighbor.name if isinstance(session, Session) else session.end.address)
+    ends = zip(session.interfaces or (session.node, far), (session.vrf, session.peer_vrf), strict=True)
+    names = [f"{end} (VRF {vrf})" if vrf else str(end) for end, vrf in ends]
+    return " - ".join(sorted(names) if session.peer else names)
 
 
 def _swapped(context: StepContext) -> Iterator[Finding]:
@@ -179,8 +260,7 @@ def _swapped(context: StepContext) -> Iterator[Finding]:
     moved = {port for cable in cables for port in cable}
     up = [
         _name(session)
-        for node in sorted({port.node for port in moved})
-        for session in context.sessions[node].values()
+        for session in sorted(context.all_sessions, key=lambda session: session.node)
         if session.port in moved and session.neighbor.established
     ]
     yield Finding(
@@ -198,13 +278,13 @@ def flapped_sessions(context: StepContext) -> list[Session]:
     if not before:
         return []
     touched = _touched(context.intent, before, context.record)
-    earlier = sessions(context.intent.fabric, before.snapshot, context.baseline)
+    earlier = sessions(context.intent.fabric, before.snapshot, context.baseline, vrf=None)
     # A session that is not on one cable can be cut by a fault anywhere.
     disturbed = bool(touched) or any(session.down_reason for session in earlier if session.port)
     return [
         now
         for then in earlier
-        if (now := context.sessions[then.node].get(then.neighbor.name))
+        if (now := context.sessions_in(then.vrf)[then.node].get(then.neighbor.name))
         and now.neighbor.established
         and now.neighbor.drops > then.neighbor.drops
         and then.should_be_up
@@ -252,13 +332,13 @@ def _expected_adjacencies(context: StepContext) -> dict[tuple[str, Port], list[P
         for name, state in snapshot.nodes.items()
         if state.router and name not in disturbed
         for protocol, interfaces in state.router.adjacencies.items()
-        for port in context.intent.fabric.ports_of[name]
-        if port.interface in interfaces
+        for port in (Port(name, interface) for interface in interfaces)
     }
+    wiring = Wiring(cabling, lambda node: snapshot.nodes[node].kernel.interfaces if node in snapshot.nodes else {})
     return {
         (protocol, port): heard
         for protocol, port in speakers
-        if (heard := [far for far in cabling.working_segment(port) if (protocol, far) in speakers])
+        if (heard := [far for far in wiring.reached(port) if (protocol, far) in speakers])
     }
 
 
@@ -317,20 +397,23 @@ def _follows_bgp(context: StepContext, session: BfdSession) -> bool:
         not each.neighbor.established
         and each.neighbor.address == end.address
         and (not each.neighbor.interface or end.interface in ("", each.neighbor.interface))
-        for each in context.sessions[session.node].values()
+        for each in context.sessions_in(session.vrf)[session.node].values()
     )
 
 
 def _unregistered(context: StepContext) -> Iterator[BfdSession]:
-    for node, own in context.sessions.items():
-        if not (router := router_of(context.snapshot, node)) or router.bfd is None:
-            continue
-        known, config = {end.address for end in router.bfd}, config_of(context.snapshot, node)
-        for name, each in own.items():
-            wanted = any(line.words[2] == "bfd" for line in config.neighbors.get(name, ()))
-            if wanted and each.neighbor.established and (address := each.neighbor.address) and address not in known:
-                end = BfdPeer(address, "missing")
-                yield BfdSession(node, end, each.peer, each.port, each.peer_port, down_reason=each.down_reason)
+    routers = {name: state.router for name, state in context.snapshot.nodes.items() if state.router}
+    known = {
+        name: {(end.vrf, end.address) for end in each.bfd} for name, each in routers.items() if each.bfd is not None
+    }
+    for each in (session for session in context.all_sessions if session.node in known and session.neighbor.established):
+        lines = config_of(context.snapshot, each.node, each.vrf).neighbors.get(each.neighbor.name, ())
+        wanted, address = any(line.words[2] == "bfd" for line in lines), each.neighbor.address
+        if wanted and address and (each.vrf, address) not in known[each.node]:
+            end = BfdPeer(address, "missing", vrf=each.vrf)
+            yield BfdSession(
+                each.node, end, each.peer, each.port, each.peer_port, None, each.down_reason, each.peer_vrf, each.link
+            )
 
 
 def _bfd_down_reason(context: StepContext, session: BfdSession) -> DownReason | None:
@@ -342,13 +425,19 @@ def _bfd_down_reason(context: StepContext, session: BfdSession) -> DownReason | 
     if session.down_reason or session.port or not failed:
         return session.down_reason
     ends = [(session.node, session.end), (session.peer, session.mirror)]
-    traces = (context.forwarding.trace(node, end.address) for node, end in ends if node and end and end.multihop)
+    traces = (
+        context.forwarding.trace(node, end.address, vrf=end.vrf)
+        for node, end in ends
+        if node and end and (end.multihop or not end.address.startswith("fe80:"))
+    )
     return DownReason.CUT if any(trace.delivered < 1 - 1e-9 for trace in traces) else None
 
 
 def _may_be_outside(context: StepContext, session: BfdSession) -> bool:
     """Whether the config has the address or its subnet outside the `bfd` block. If not, the address is mistyped."""
-    lines = (line for line in config_of(context.snapshot, session.node).statements if not line.within("bfd"))
+    lines = (
+        line for line in config_of(context.snapshot, session.node, session.vrf).statements if not line.within("bfd")
+    )
     named = [word for line in lines for word in (line.words if line.within("interface") else _addresses_in(line))]
     interfaces = context.snapshot.nodes[session.node].kernel.interfaces
     named += (address for interface in interfaces.values() for address in interface.addresses)
@@ -394,8 +483,12 @@ def _why_bfd_down(context: StepContext, session: BfdSession) -> Cause:
 
 def _bfd_lines(context: StepContext, session: BfdSession) -> Lines:
     """The lines that ask for the session."""
-    config, end = config_of(context.snapshot, session.node), session.end
-    names = [name for name, each in context.sessions[session.node].items() if each.neighbor.address == end.address]
+    config, end = config_of(context.snapshot, session.node, session.vrf), session.end
+    names = [
+        name
+        for name, each in context.sessions_in(session.vrf)[session.node].items()
+        if each.neighbor.address == end.address
+    ]
     names = [name for name in names if not end.address.startswith("fe80:") or name in (end.interface, end.address)]
     asking = (*config.find("peer", end.address), *(config.neighbor_setting(name, "bfd") for name in names))
     return config_lines(context.snapshot, session.node, asking)
@@ -403,8 +496,12 @@ def _bfd_lines(context: StepContext, session: BfdSession) -> Lines:
 
 def _bfd_place(context: StepContext, peer: str, session: BfdSession) -> Lines:
     """The block of the peer in which the other end of the session belongs."""
-    static = config_of(context.snapshot, session.node).find("peer", session.end.address)
-    return lacking(block(context.snapshot, peer, *(("bfd",) if static else ("router", "bgp"))))
+    static = config_of(context.snapshot, session.node, session.vrf).find("peer", session.end.address)
+    return lacking(
+        block(context.snapshot, peer, "bfd")
+        if static
+        else block(context.snapshot, peer, "router", "bgp", vrf=session.peer_vrf)
+    )
 
 
 def _differs_in_hops(context: StepContext, session: BfdSession) -> bool:

@@ -14,6 +14,8 @@ from .context import Verdict
 
 # Any line can have these, so a waiver of the code alone would hide every later typing mistake.
 _NEED_A_LINE = ("rejected-line", "failed-exec", "undefined-policy")
+# Earlier releases had these. Their waivers still load, and are reported as unused.
+_RETIRED = ("vrf-not-modelled", "evpn-not-modelled")
 
 
 def waived(verdict: Verdict, waivers: Sequence[Waiver]) -> Verdict:
@@ -49,7 +51,7 @@ def require_known_codes(waivers: Iterable[Waiver], checks: registry.Checks) -> N
 def _unknown_code(code: str, checks: registry.Checks) -> tuple[str, str] | None:
     """What is wrong, and what to try. While a user's check declares no codes, any code may be one of its own."""
     known = [*registry.waivable_codes(), *(each for check in checks.users for each in check.codes or ())]
-    if code in known or any(check.codes is None for check in checks.users):
+    if code in known or code in _RETIRED or any(check.codes is None for check in checks.users):
         return None
     guess = "".join(f"; otherwise, did you mean {each!r}?" for each in get_close_matches(code, known, n=1))
     return f"no check has the code {code!r}", f"if it is from a check of your own, load that with --check{guess}"

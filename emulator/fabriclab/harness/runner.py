@@ -11,7 +11,7 @@ from ..backends.base import BackendOptions
 from ..common.progress import Count, Progress
 from ..model.errors import FabriclabError
 from ..model.lab import LabSpec
-from ..model.recording import Recording, ScenarioRecord, Snapshot, StepRecord
+from ..model.recording import Recording, RouterState, ScenarioRecord, Snapshot, StepRecord
 from ..model.scenario import Apply, Restore, Scenario, StepSpec
 from .client import SupervisorClient
 from .probes.client import ProbeClient
@@ -130,7 +130,7 @@ class Runner:
     def is_changed(self) -> bool:
         """Whether there is anything to restore."""
         now, start = self.latest.snapshot, self._header.baseline.snapshot
-        penalised = now is not start and any(node.router and node.router.penalised for node in now.nodes.values())
+        penalised = now is not start and any(_has_penalties(node.router) for node in now.nodes.values() if node.router)
         return now.conditions != start.conditions or penalised
 
     def ensure_baseline(self) -> None:
@@ -160,10 +160,15 @@ class Runner:
         self._interrupted = self._edited = False
 
 
+def _has_penalties(router: RouterState) -> bool:
+    return bool(router.penalised) or any(each.penalised for each in router.vrf_routing.values())
+
+
 def _routing(snapshot: Snapshot) -> dict[str, object]:
     """A session that stays down may change no route, and still spoil the next failure."""
     routing: dict[str, object] = {}
     for name, node in snapshot.nodes.items():
-        neighbors = node.router.bgp.neighbors if node.router and node.router.bgp else ()
-        routing[name] = node.kernel.tables, {neighbor.name for neighbor in neighbors if neighbor.established}
+        instances = node.router.bgp_instances if node.router else {}
+        up = {(vrf, each.name) for vrf, bgp in instances.items() for each in bgp.neighbors if each.established}
+        routing[name] = node.kernel.tables, up
     return routing

@@ -49,7 +49,6 @@ def test_none_hides_its_fault(tmp_path, frr):
     (step,) = judge(record(write_lab(tmp_path, NODES, LINKS, FILES), frr)).scenarios[0].steps
     assert {(finding.code, finding.nodes) for finding in findings_of(step, "config")} == {
         ("rejected-line", ("no",)),
-        ("evpn-not-modelled", ("007",)),
     }
     assert {finding.code for finding in findings_of(step, "sessions")} == {"missing-policy", "adjacency-down"}
     lost = {prefix for finding in findings_of(step, "black-holes") for prefix in finding.prefixes}

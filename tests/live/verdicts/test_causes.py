@@ -24,8 +24,6 @@ def test_mistakes_on_routers(frr):
     assert culprits(step, "config") == {
         ("bgpd-off", "daemon-not-running"),
         ("not-loaded", "config-not-loaded"),
-        ("same-as", "vrf-not-modelled"),
-        ("same-as", "evpn-not-modelled"),
         *undefined,
     }
     assert culprits(step, "ucmp") == {("shown-bandwidth", "bandwidth-ignored")}

@@ -10,13 +10,11 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from ...model.bgp import BgpNeighbor, BgpState
-from ...model.fabric import Fabric
 from ...model.kernel import MAIN_TABLE, Interface, KernelState, vrf_of
 from ...model.recording import NodeState, RouterState, Snapshot
 from ..frr.config import FrrConfig, Statement, parse_config
 from ..frr.routers import ScopedRouter
-from ..frr.sessions import sessions
+from ..frr.sessions import Session
 
 _OF_A_VRF = ("router", "vrf", "interface")
 
@@ -34,31 +32,8 @@ class VrfScope(NamedTuple):
     """The nodes that take part with a VRF of another name."""
 
 
-class SessionEnd(NamedTuple):
-    """One end of a session of any VRF."""
-
-    node: str
-    vrf: str
-    neighbor: BgpNeighbor
-    peer: str | None
-    peer_vrf: str
-
-
-def session_ends(fabric: Fabric, snapshot: Snapshot, baseline: Snapshot) -> list[SessionEnd]:
-    vrfs, nodes = dict[int, str](), dict(snapshot.nodes)
-    for name, state in snapshot.nodes.items():
-        if (router := state.router) and router.vrf_bgp:
-            vrfs |= {id(each): vrf for vrf, bgp in router.vrf_bgp.items() for each in bgp.neighbors}
-            every = tuple(each for bgp in router.bgp_instances.values() for each in bgp.neighbors)
-            nodes[name] = replace(state, router=replace(router, bgp=BgpState(0, "", every)))
-    return [
-        SessionEnd(each.node, vrfs.get(id(each.neighbor), ""), each.neighbor, each.peer, vrfs.get(id(each.mirror), ""))
-        for each in sessions(fabric, replace(snapshot, nodes=nodes), baseline)
-    ]
-
-
 class Scopes:
-    def __init__(self, sessions: Iterable[SessionEnd]) -> None:
+    def __init__(self, sessions: Iterable[Session]) -> None:
         self._peers: dict[Instance, list[Instance]] = defaultdict(list)
         for each in sessions:
             if each.peer:

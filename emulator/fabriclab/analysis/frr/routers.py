@@ -31,8 +31,9 @@ def router_of(snapshot: Snapshot, node: str | None, vrf: str = "") -> RouterStat
 
 
 def bgp_of(snapshot: Snapshot, node: str | None, vrf: str = "") -> BgpState | None:
-    router = router_of(snapshot, node)
-    return router and (router.vrf_bgp.get(vrf) if vrf else router.bgp)
+    if not (router := router_of(snapshot, node)):
+        return None
+    return router.vrf_bgp.get(vrf) if vrf else router.bgp
 
 
 def evpn_of(snapshot: Snapshot, node: str | None) -> EvpnState | None:
@@ -73,7 +74,7 @@ def paths_in_use(snapshot: Snapshot, node: str | None, prefix: str, vrf: str = "
 
 
 def advertised(snapshot: Snapshot, session: Session) -> tuple[str, ...]:
-    bgp = bgp_of(snapshot, session.node)
+    bgp = bgp_of(snapshot, session.node, session.vrf)
     return bgp.advertised.get(session.neighbor.name, ()) if bgp else ()
 
 

@@ -3,12 +3,16 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cache
 from ipaddress import ip_address, ip_interface
+from typing import NamedTuple
 
 from ...model.bgp import BgpNeighbor
 from ...model.fabric import Fabric, NodeKind, Port
+from ...model.kernel import Interface, vrf_of
 from ...model.recording import BfdPeer, Conditions, Snapshot
 from ..cabling import Cabling
+from ..wiring import Cable, Wiring
 
 
 class DownReason(StrEnum):
@@ -24,6 +28,24 @@ class DownReason(StrEnum):
     """An injected fault may or may not bring it down: partial loss, swapped cables, a dead zebra or bfdd."""
 
 
+class StackedLink(NamedTuple):
+    """Two interfaces that meet over cables, or over a veth pair between two VRFs of one node."""
+
+    near: Port
+    far: Port
+    cables: tuple[Cable, ...]
+    has_detours: bool = False
+    """Whether bridges or tunnels may join the two in another way."""
+
+
+class _FarEnd(NamedTuple):
+    peer: str | None = None
+    port: Port | None = None
+    peer_port: Port | None = None
+    peer_vrf: str = ""
+    link: StackedLink | None = None
+
+
 @dataclass(frozen=True)
 class Session:
     """One router's end of a BGP session."""
@@ -31,13 +53,23 @@ class Session:
     node: str
     neighbor: BgpNeighbor
     peer: str | None = None
-    """The node at the other end, as the cables run now. The same as `node` for an ExaBGP on the router itself."""
+    """The node at the other end, as the cables run now. It is `node` for its own ExaBGP, or for another VRF."""
     port: Port | None = None
     """This and `peer_port` are set where the two share a cable or a bridge."""
     peer_port: Port | None = None
     mirror: BgpNeighbor | None = None
     """The peer's own entry for this session, if it runs bgpd and has one."""
     down_reason: DownReason | None = None
+    vrf: str = ""
+    peer_vrf: str = ""
+    """The VRF of the far end, in whose BGP instance `mirror` is."""
+    link: StackedLink | None = None
+    """Set in place of the two ports where either end is a VLAN interface, a bond or a bridge."""
+
+    @property
+    def interfaces(self) -> tuple[Port, Port] | None:
+        """The interfaces that have the two ends' addresses, unless the session is routed."""
+        return _interfaces(self)
 
     @property
     def should_be_up(self) -> bool:
@@ -55,23 +87,49 @@ class BfdSession:
     peer_port: Port | None = None
     mirror: BfdPeer | None = None
     down_reason: DownReason | None = None
+    peer_vrf: str = ""
+    link: StackedLink | None = None
+
+    @property
+    def vrf(self) -> str:
+        return self.end.vrf
+
+    @property
+    def interfaces(self) -> tuple[Port, Port] | None:
+        return _interfaces(self)
 
 
-def sessions(fabric: Fabric, snapshot: Snapshot, baseline: Snapshot | None = None) -> list[Session]:
-    """The session of every BGP neighbour of every router. `baseline` gives addresses that faults have removed."""
+def _interfaces(session: Session | BfdSession) -> tuple[Port, Port] | None:
+    if session.port and session.peer_port:
+        return session.port, session.peer_port
+    return session.link and (session.link.near, session.link.far)
+
+
+def sessions(
+    fabric: Fabric, snapshot: Snapshot, baseline: Snapshot | None = None, vrf: str | None = ""
+) -> list[Session]:
+    """The session of every BGP neighbour in one VRF of every router, or in all VRFs if `vrf` is None.
+
+    `baseline` gives addresses that faults have removed.
+    """
     locator = _Locator(fabric, snapshot, baseline or snapshot)
-    located = [
-        locator.locate(name, neighbor)
-        for name, node in snapshot.nodes.items()
-        if node.router and node.router.bgp
-        for neighbor in node.router.bgp.neighbors
-    ]
     between = defaultdict(list)
+    located = [
+        locator.locate(name, own_vrf, neighbor)
+        for name, node in snapshot.nodes.items()
+        if node.router
+        for own_vrf, bgp in node.router.bgp_instances.items()
+        for neighbor in bgp.neighbors
+    ]
     for session in located:
-        between[session.node, session.peer].append(session)
-    paired = [replace(each, mirror=_mirror(each, between.get((each.peer or "", each.node), []))) for each in located]
-    faults = _Faults(fabric, snapshot.conditions)
-    return [replace(session, down_reason=faults.down_reason(session)) for session in paired]
+        between[(session.node, session.vrf), (session.peer, session.peer_vrf)].append(session)
+    faults, found = _Faults(fabric, snapshot.conditions), []
+    for each in (session for session in located if vrf in (None, session.vrf)):
+        near, far = (each.node, each.vrf), (each.peer or "", each.peer_vrf)
+        mirror = _mirror(each, between[near, (each.peer, each.peer_vrf)], between[far, near]) if near != far else None
+        paired = replace(each, mirror=mirror)
+        found.append(replace(paired, down_reason=faults.down_reason(paired)))
+    return found
 
 
 def bfd_sessions(fabric: Fabric, snapshot: Snapshot, baseline: Snapshot | None = None) -> list[BfdSession]:
@@ -80,16 +138,17 @@ def bfd_sessions(fabric: Fabric, snapshot: Snapshot, baseline: Snapshot | None =
         return []
     locator, faults = _Locator(fabric, snapshot, baseline or snapshot), _Faults(fabric, snapshot.conditions)
     located = [
-        BfdSession(node, end, *locator.far_end(node, end.address, _scope(end)))
+        BfdSession(node, end, **locator.far_end(node, end.vrf, end.address, _scope(end))._asdict())
         for node, own in ends.items()
         for end in own
     ]
     between = defaultdict(list)
     for session in located:
-        between[session.node, session.peer].append(session.end)
+        between[session.node, session.vrf, session.peer, session.peer_vrf].append(session.end)
     found = []
     for session in located:
-        answering = (far for far in between[session.peer or "", session.node] if _answers(far, session))
+        opposite = between[session.peer or "", session.peer_vrf, session.node, session.vrf]
+        answering = (far for far in opposite if _answers(far, session))
         paired = replace(session, mirror=min(answering, key=lambda far: far.status != "up", default=None))
         found.append(replace(paired, down_reason=faults.bfd_down_reason(paired)))
     return found
@@ -104,20 +163,29 @@ def _answers(far: BfdPeer, session: BfdSession) -> bool:
     end = session.end
     if far.multihop != end.multihop or (":" in far.address) != (":" in end.address):
         return False
-    if session.peer_port and far.interface not in ("", session.peer_port.interface) and not far.multihop:
+    if session.interfaces and far.interface not in ("", session.interfaces[1].interface) and not far.multihop:
         return False
     return far.local_address in ("", end.address) and end.local_address in ("", far.address)
 
 
-def _mirror(session: Session, opposite: list[Session]) -> BgpNeighbor | None:
-    if session.peer == session.node:
-        return None
-    same_cable = [other for other in opposite if (other.port, other.peer_port) == (session.peer_port, session.port)]
+def _mirror(session: Session, own: list[Session], opposite: list[Session]) -> BgpNeighbor | None:
+    """`own` and `opposite` are the sessions that each of the two ends has with the other."""
+    same_cable = [other for other in opposite if _faces(other, session)]
     # Two nodes may have a session in each family, over one cable.
     alike = [other for other in same_cable if _is_ipv4(other.neighbor) == _is_ipv4(session.neighbor)]
     unnumbered = [other for other in same_cable if other.neighbor.interface or session.neighbor.interface]
-    routed = [other for other in opposite if not (other.port and session.port)]
-    return next((other.neighbor for other in (*alike, *unnumbered, *routed)), None)
+    # They may also have one on a cable and one between their loopbacks, and neither answers the other.
+    routed = (
+        other
+        for other in opposite
+        if not (other.interfaces and session.interfaces)
+        if other in same_cable or not any(_faces(other, each) for each in own)
+    )
+    return next((other.neighbor for found in (alike, unnumbered, routed) for other in found), None)
+
+
+def _faces(first: Session, second: Session) -> bool:
+    return first.interfaces == (second.interfaces and second.interfaces[::-1])
 
 
 def _is_ipv4(neighbor: BgpNeighbor) -> bool:
@@ -141,26 +209,96 @@ class _Locator:
         for port, addresses in self._addresses.items():
             for address in addresses:
                 self._owners[address.partition("/")[0]].append(port)
+        self._nodes = baseline.nodes | snapshot.nodes
+        self._wiring = Wiring(self._cabling, self._interfaces)
+        self._facing = cache(self._wiring.facing)
+        self._by_vrf = cache(self._interfaces_by_vrf)
 
-    def locate(self, node: str, neighbor: BgpNeighbor) -> Session:
+    def locate(self, node: str, vrf: str, neighbor: BgpNeighbor) -> Session:
         if neighbor.name.startswith("127."):
-            return Session(node, neighbor, node if node in self._with_exabgp else None)
-        return Session(node, neighbor, *self.far_end(node, neighbor.address or neighbor.name, neighbor.interface))
+            return Session(node, neighbor, node if node in self._with_exabgp else None, vrf=vrf, peer_vrf=vrf)
+        far = self.far_end(node, vrf, neighbor.address or neighbor.name, neighbor.interface)
+        return Session(node, neighbor, far.peer, far.port, far.peer_port, None, None, vrf, far.peer_vrf, far.link)
 
-    def far_end(self, node: str, address: str, interface: str | None) -> tuple[str | None, Port | None, Port | None]:
-        """The peer, and the two ports if they share a cable. An unnumbered neighbour has an `interface`."""
-        owners = [port for port in self._owners.get(address, []) if port.node != node]
+    def far_end(self, node: str, vrf: str, address: str, interface: str | None) -> _FarEnd:
+        """An unnumbered neighbour has an `interface`."""
+        owners = [port for port in self._owners.get(address, []) if port.node != node or self._vrf(port) != vrf]
+        cables = self._cables(node, interface)
+        cables = cables if interface else [cable for cable in cables if self._vrf(cable[0]) == vrf]
+        if found := [cable for cable in cables if cable[1] in owners and not self._is_stacked(cable)]:
+            return self._on_cable(found[0])
+        if link := self._stacked_link(node, vrf, address, interface, owners):
+            return _FarEnd(link.far.node, peer_vrf=self._vrf(link.far), link=link)
         if interface:
-            cables = self._cables(node, interface)
-            cables = [cable for cable in cables if cable[1] in owners] or self._speakers_first(cables)
+            found = self._speakers_first(cables)
         else:
-            cables = [cable for cable in self._cables(node) if cable[1] in owners]
-            if not owners:
-                cables = self._cables_in_subnet(node, address)
-        if cables:
-            port, far = cables[0]
-            return far.node, port, far
-        return owners[0].node if owners else None, None, None
+            owners = [port for port in owners if self._may_be_meant(port, node, vrf)]
+            found = [] if owners else self._cables_in_subnet(cables, address)
+        if found:
+            return self._on_cable(found[0])
+        owners.sort(key=lambda port: (port.node == node, self._vrf(port) != vrf))
+        return _FarEnd(owners[0].node, peer_vrf=self._vrf(owners[0])) if owners else _FarEnd()
+
+    def _may_be_meant(self, owner: Port, node: str, vrf: str) -> bool:
+        """Tenants reuse addresses. So another VRF of the node is the neighbour only if it peers back."""
+        if owner.node != node:
+            return True
+        router = self._nodes[node].router
+        bgp = router and router.bgp_instances.get(self._vrf(owner))
+        named = (each.address or each.name for each in bgp.neighbors) if bgp else ()
+        return any(
+            port.node == node and self._vrf(port) == vrf for each in named for port in self._owners.get(each, ())
+        )
+
+    def _on_cable(self, cable: Cable) -> _FarEnd:
+        return _FarEnd(cable[1].node, *cable, self._vrf(cable[1]))
+
+    def _interfaces(self, node: str) -> dict[str, Interface]:
+        return self._nodes[node].kernel.interfaces if node in self._nodes else {}
+
+    def _vrf(self, port: Port) -> str:
+        return vrf_of(self._interfaces(port.node), port.interface)
+
+    def _interfaces_by_vrf(self, node: str) -> dict[str, list[Port]]:
+        found = defaultdict(list)
+        for port in (Port(node, name) for name in self._wiring.stack(node).routed):
+            found[self._vrf(port)].append(port)
+        return found
+
+    def _is_stacked(self, cable: Cable) -> bool:
+        """A member of a bond or a bridge may have the same link-local address as its master, which is what answers."""
+        ends = ((self._interfaces(port.node).get(port.interface), port) for port in cable)
+        return any(end and end.master and end.master != self._vrf(port) for end, port in ends)
+
+    def _stacked_link(
+        self, node: str, vrf: str, address: str, interface: str | None, owners: list[Port]
+    ) -> StackedLink | None:
+        """The link to the neighbour, or to the router in whose place a mistyped address stands."""
+        if interface:
+            own = [Port(node, interface)]
+        else:
+            own = [port for port in self._by_vrf(node).get(vrf, ()) if self._has_subnet_of(port, address)]
+        for near in own:
+            if (veth := self._interfaces(node).get(near.interface)) and veth.kind == "veth" and veth.parent:
+                facing: dict[Port, list[Cable]] = {Port(node, veth.parent): []}
+            else:
+                facing = self._facing(near) or self._facing(near, any_vlan=True)
+            candidates = [far for far in facing if far in owners or interface]
+            if not candidates and not owners and self._wiring.is_closed(near):
+                candidates = [far for far in facing if self._fabric.nodes[far.node].kind is not NodeKind.HOST]
+            if candidates:
+                far = min(candidates, key=lambda far: (far not in owners, not self._has_neighbor_on(far)))
+                if facing[far] != [(near, far)]:
+                    return StackedLink(near, far, tuple(facing[far]), has_detours=not self._wiring.is_closed(near))
+        return None
+
+    def _has_neighbor_on(self, port: Port) -> bool:
+        router = self._nodes[port.node].router
+        bgp = router and router.bgp_instances.get(self._vrf(port))
+        return any(each.interface == port.interface for each in bgp.neighbors) if bgp else False
+
+    def _has_subnet_of(self, port: Port, address: str) -> bool:
+        return any(ip_address(address) in ip_interface(own).network for own in self._addresses[port])
 
     def _cables(self, node: str, interface: str | None = None) -> list[tuple[Port, Port]]:
         ports = [Port(node, interface)] if interface else self._fabric.ports_of[node]
@@ -169,14 +307,14 @@ class _Locator:
     def _speakers_first(self, cables: list[tuple[Port, Port]]) -> list[tuple[Port, Port]]:
         return sorted(cables, key=lambda cable: self._fabric.nodes[cable[1].node].kind is NodeKind.HOST)
 
-    def _cables_in_subnet(self, node: str, address: str) -> list[tuple[Port, Port]]:
+    def _cables_in_subnet(self, cables: list[Cable], address: str) -> list[Cable]:
         """The cables to routers whose subnet has the address, which is then a typo and not an outside neighbour."""
         return [
             (port, far)
-            for port, far in self._cables(node)
+            for port, far in cables
             if far == self._cabling.peer_of[port]
             and self._fabric.nodes[far.node].kind is not NodeKind.HOST
-            and any(ip_address(address) in ip_interface(own).network for own in self._addresses[port])
+            and self._has_subnet_of(port, address)
         ]
 
 
@@ -201,13 +339,11 @@ class _Faults:
             return DownReason.SHUTDOWN
         if session.peer is None:
             return DownReason.OUTSIDE
-        if session.peer == session.node:
+        if (session.peer, session.peer_vrf) == (session.node, session.vrf):
             return DownReason.CUT if session.node in self._without_exabgp else None
         if session.peer in self._silent:
             return DownReason.CUT
-        if session.port and session.peer_port:
-            return self._on_cable(session.port, session.peer_port)
-        return self._routed(session.node, session.peer)
+        return self._on_the_way(session, session.peer)
 
     def bfd_down_reason(self, session: BfdSession) -> DownReason | None:
         if "shutdown" in (session.end.status, session.mirror and session.mirror.status):
@@ -217,12 +353,20 @@ class _Faults:
             return DownReason.OUTSIDE
         if session.peer in self._conditions.powered_off or (session.peer, "bfdd") in self._conditions.crashed:
             return DownReason.CUT
-        if session.port and session.peer_port:
-            down_reason = self._on_cable(session.port, session.peer_port)
-        else:
-            down_reason = self._routed(session.node, session.peer)
+        down_reason = self._on_the_way(session, session.peer)
         # A daemon that dies takes its BFD sessions with it.
         return down_reason or (DownReason.DISTURBED if {session.node, session.peer} & self._crashed else None)
+
+    def _on_the_way(self, session: Session | BfdSession, peer: str) -> DownReason | None:
+        if session.port and session.peer_port:
+            return self._on_cable(session.port, session.peer_port)
+        if not session.link or not session.link.cables:
+            return self._routed(session.node, peer)
+        reasons = {self._on_cable(*cable) for cable in session.link.cables}
+        if reasons == {DownReason.CUT} and not session.link.has_detours:
+            return DownReason.CUT
+        # A bond hashes the session onto one member, and may take a while to leave one that has failed.
+        return DownReason.DISTURBED if any(reasons) else None
 
     def _on_cable(self, port: Port, far: Port) -> DownReason | None:
         if far not in self._cabling.working_segment(port):

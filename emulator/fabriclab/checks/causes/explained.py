@@ -86,7 +86,8 @@ def why_broken(context: StepContext, session: Session, family: int) -> Cause | N
     if not session.mirror:
         return None
     if family not in neighbor.negotiated:
-        return family_not_activated(context, peer if family in neighbor.families else session.node, family)
+        node, vrf = (peer, session.peer_vrf) if family in neighbor.families else (session.node, session.vrf)
+        return family_not_activated(context, node, family, vrf)
     if "out" in session.mirror.lacks_policy:
-        return missing_policy(context, peer, family)
-    return missing_policy(context, session.node, family) if "in" in neighbor.lacks_policy else None
+        return missing_policy(context, peer, family, session.peer_vrf)
+    return missing_policy(context, session.node, family, session.vrf) if "in" in neighbor.lacks_policy else None

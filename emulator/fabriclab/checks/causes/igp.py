@@ -6,6 +6,7 @@ from ...analysis.frr.config import Statement
 from ...analysis.frr.routers import config_of, router_of
 from ...analysis.intent.addresses import InterfaceAddress, parse_addresses
 from ...model.fabric import Port
+from ...model.kernel import vrf_of
 from ...model.recording import Snapshot
 from ..context import Cause, StepContext
 from .addresses import addresses_of, facing, given_to_another, holders, mtu_lines
@@ -79,7 +80,9 @@ def _area_line(
     if line := _setting(snapshot, port, protocol, "area"):
         return line
     own = [address] if address else addresses_of(snapshot, port, 4) if protocol == "OSPF" else []
+    vrf = vrf_of(snapshot.nodes[port.node].kernel.interfaces, port.interface)
     networks = (line for line in config_of(snapshot, port.node).find("network") if line.within("router", "ospf"))
+    networks = (line for line in networks if (line.vrf or "") == vrf)
     covering = (
         line
         for line in networks

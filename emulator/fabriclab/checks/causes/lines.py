@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ...analysis.frr.config import Statement
+from ...analysis.frr.config import EVPN, Statement
 from ...analysis.frr.routers import config_of, source_line
 from ...analysis.intent.addresses import InterfaceAddress, parse_addresses
 from ...model.fabric import Port
@@ -27,19 +27,18 @@ def either(*sides: Lines) -> Lines:
     return tuple(dict.fromkeys(replace(each, disputed=True) for side in sides for each in side)) if all(sides) else ()
 
 
-def block(snapshot: Snapshot, node: str, *words: str) -> Lines:
-    """The lines that open a block of the default VRF, such as `router bgp`."""
-    found = config_of(snapshot, node).find(*words)
-    return config_lines(
-        snapshot, node, (each for each in found if each.block and each.starts(*each.block) and not each.vrf)
-    )
+def block(snapshot: Snapshot, node: str, *words: str, vrf: str = "") -> Lines:
+    """The lines that open a block of one VRF, such as `router bgp`."""
+    found = (each for each in config_of(snapshot, node).find(*words) if each.block and each.starts(*each.block))
+    return config_lines(snapshot, node, (each for each in found if (each.vrf or "") == vrf))
 
 
-def family_block(snapshot: Snapshot, node: str, family: int) -> Lines:
-    """The line that opens an address family, or else BGP's own."""
-    found = config_of(snapshot, node).bgp.find("address-family", f"ipv{family}")
-    unicast = (each for each in found if each.words[2:] in ((), ("unicast",)))
-    return config_lines(snapshot, node, unicast) or block(snapshot, node, "router", "bgp")
+def family_block(snapshot: Snapshot, node: str, family: int | None, vrf: str = "") -> Lines:
+    """The line that opens an address family, or else BGP's own. The family None is EVPN."""
+    words = (f"ipv{family}",) if family else EVPN
+    found = config_of(snapshot, node, vrf).bgp.find("address-family", *words)
+    unicast = (each for each in found if each.words[2:] in ((), ("unicast",), ("evpn",)))
+    return config_lines(snapshot, node, unicast) or block(snapshot, node, "router", "bgp", vrf=vrf)
 
 
 def exec_lines(snapshot: Snapshot, node: str, *words: str) -> Lines:

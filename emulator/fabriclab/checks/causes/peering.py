@@ -4,32 +4,35 @@ from dataclasses import replace
 from ipaddress import ip_address, ip_network
 
 from ...analysis.explain.fib import longest_route, unresolved
+from ...analysis.explain.scopes import Views, VrfScope
 from ...analysis.frr.config import Statement, parse_asn
 from ...analysis.frr.routers import bgp_of, config_of, router_of
 from ...analysis.frr.sessions import Session
+from ...analysis.frr.transport import fewest_routed_hops
 from ...analysis.intent.addresses import InterfaceAddress, kernel_addresses, parse_addresses
+from ...analysis.wiring import Stack
 from ...common.text import listed
 from ...model.fabric import NodeKind, Port
-from ...model.kernel import Interface
+from ...model.kernel import HopGroup, Interface, vrf_of
+from ...model.recording import Snapshot
 from ..context import Cause, StepContext
 from .addresses import addresses_of, facing, holders, misplaced, not_on_link, unusable_static
 from .igp import not_in_ospf
-from .lines import Lines, address_lines, block, config_lines, either, exec_lines, lacking, no_address
+from .lines import Lines, address_lines, block, config_lines, device_lines, either, exec_lines, lacking, no_address
 
 _DEFAULT_LISTEN_LIMIT = 100
 
 
 def both_ends(context: StepContext, session: Session) -> list[Session]:
-    far = [context.sessions[session.peer][session.mirror.name]] if session.peer and session.mirror else []
-    return sorted([session, *far], key=lambda end: end.node)
+    return sorted(filter(None, (session, context.far_end(session))), key=lambda end: (end.node, end.vrf))
 
 
 def setting(context: StepContext, end: Session, keyword: str) -> Statement | None:
     """A neighbour from a listen range has the settings of the range's peer group."""
-    config = config_of(context.snapshot, end.node)
+    config = config_of(context.snapshot, end.node, end.vrf)
     if end.neighbor.name in config.neighbors:
         return config.neighbor_setting(end.neighbor.name, keyword)
-    ranges = (_range_for(context, end.node, each) for each in parse_addresses([end.neighbor.name]))
+    ranges = (_range_for(context, end.node, each, end.vrf) for each in parse_addresses([end.neighbor.name]))
     groups = (line.after("peer-group") or "" for line in ranges if line)
     return next((line for group in groups for line in reversed(config.bgp.find("neighbor", group, keyword))), None)
 
@@ -46,12 +49,12 @@ def rejected_lines(context: StepContext, node: str) -> set[int | None]:
 
 def _declaration(context: StepContext, end: Session) -> Lines:
     """The first line that names the neighbour."""
-    lines = config_of(context.snapshot, end.node).bgp.find("neighbor", end.neighbor.name)
+    lines = config_of(context.snapshot, end.node, end.vrf).bgp.find("neighbor", end.neighbor.name)
     return config_lines(context.snapshot, end.node, lines[:1])
 
 
-def _bgp_lacks_a_line(context: StepContext, node: str) -> Lines:
-    return lacking(block(context.snapshot, node, "router", "bgp"))
+def _bgp_lacks_a_line(context: StepContext, node: str, vrf: str) -> Lines:
+    return lacking(block(context.snapshot, node, "router", "bgp", vrf=vrf))
 
 
 def _address(end: Session) -> str | None:
@@ -66,7 +69,7 @@ def _interface(context: StepContext, port: Port) -> Interface | None:
 
 
 def unusable_interface(context: StepContext, end: Session) -> Cause | None:
-    ports = filter(None, (end.port, end.peer_port))
+    ports = end.interfaces or ()
     interfaces = {port: interface for port in ports if (interface := _interface(context, port))}
     for port, interface in interfaces.items():
         if not interface.up:
@@ -87,7 +90,7 @@ def no_ipv6_next_hop(context: StepContext, end: Session) -> Cause | None:
     both_want_ipv6 = end.mirror and 6 in end.neighbor.families and 6 in end.mirror.families
     if not address or ":" in address or not both_want_ipv6 or "Cease/Unspecifi" not in end.neighbor.last_reset:
         return None
-    named = source.words[-1] if source else end.port and end.port.interface
+    named = source.words[-1] if source else end.interfaces and end.interfaces[0].interface
     for interface in context.snapshot.nodes[end.node].kernel.interfaces.values():
         own = {each.partition("/")[0] for each in interface.addresses} - {"::1"}
         if named in (interface.name, *own) and not any(":" in each for each in own):
@@ -104,8 +107,10 @@ def no_ipv6_next_hop(context: StepContext, end: Session) -> Cause | None:
 def shared_segment(context: StepContext, end: Session) -> Cause | None:
     if not end.port or not end.neighbor.interface:
         return None
-    ports = sorted((end.port, *context.cabling.segment(end.port)), key=str)
-    members = [each for port in ports if (each := context.sessions[port.node].get(port.interface))]
+    if len(ports := sorted((end.port, *context.cabling.segment(end.port)), key=str)) < 3:
+        return None
+    unnumbered = {Port(each.node, each.neighbor.name): each for each in context.all_sessions}
+    members = [unnumbered[port] for port in ports if port in unnumbered]
     if len(members) < 3:
         return None
     names = listed((f"{each.node}:{each.neighbor.name}" for each in members), limit=8)
@@ -129,7 +134,7 @@ def numbered_at_one_end(context: StepContext, end: Session) -> Cause | None:
         f"but {end.peer_port} has {listed(map(str, theirs)) or 'no IPv4 address'}"
     )
     far = tuple(line for each in theirs for line in address_lines(snapshot, end.peer_port, each))
-    far = far or no_address(snapshot, end.peer_port) or _bgp_lacks_a_line(context, end.peer_port.node)
+    far = far or no_address(snapshot, end.peer_port) or _bgp_lacks_a_line(context, end.peer_port.node, end.peer_vrf)
     advice = f"give {end.peer_port} {address}/{own[0].network.prefixlen}, or add `v6only` to both neighbours"
     lines = either(address_lines(snapshot, end.port, own[0]), far)
     return Cause("wrong-neighbor-address", text, advice, (end.node, end.peer_port.node), lines)
@@ -138,6 +143,8 @@ def numbered_at_one_end(context: StepContext, end: Session) -> Cause | None:
 def address_not_on_cable(context: StepContext, end: Session) -> Cause | None:
     if not (address := _address(end)) or not end.peer:
         return None
+    if end.link:
+        return _not_on_stacked_link(context, end, end.link.far, address)
     if cause := misplaced(context, end.peer, address):
         return cause
     if not end.port or not end.peer_port:
@@ -155,16 +162,105 @@ def address_not_on_cable(context: StepContext, end: Session) -> Cause | None:
     return not_on_link(context, end.port, address, _declaration(context, end), "wrong-neighbor-address")
 
 
+def _not_on_stacked_link(context: StepContext, end: Session, far: Port, address: str) -> Cause | None:
+    theirs = addresses_of(context.snapshot, far, ip_address(address).version)
+    if any(str(each.ip) == address for each in theirs):
+        return None
+    text = f"{end.node} looks for {address}, but {far} has {listed(map(str, theirs)) or 'no address'}"
+    lines = tuple(line for each in theirs for line in address_lines(context.snapshot, far, each))
+    lines = either(_declaration(context, end), lines or no_address(context.snapshot, far))
+    return Cause("wrong-neighbor-address", text, "correct the address at one end", (end.node,), lines)
+
+
+def no_vrf_device(context: StepContext, end: Session) -> Cause | None:
+    device = _interface(context, Port(end.node, end.vrf))
+    if not end.vrf or (device and device.table is not None and device.up):
+        return None
+    lines = block(context.snapshot, end.node, "router", "bgp", vrf=end.vrf)
+    if device and device.table is not None:
+        return Cause("interface-down", f"the VRF {end.vrf} of {end.node} is down", "bring it up", (end.node,), lines)
+    advice = f"make it with `ip link add {end.vrf} type vrf table N`, or correct the name"
+    return Cause("missing-vrf", f"{end.node} has no VRF device called {end.vrf}", advice, (end.node,), lines)
+
+
+def in_another_vrf(context: StepContext, end: Session) -> Cause | None:
+    """The interface that leads to the neighbour is not in the VRF of the neighbour's BGP instance."""
+    interfaces, address = context.snapshot.nodes[end.node].kernel.interfaces, _address(end)
+    if address:
+        wanted = ip_address(address)
+        on_subnet = ((name, own) for name, each in interfaces.items() for own in parse_addresses(each.addresses))
+        names = [name for name, own in on_subnet if wanted in own.network and wanted != own.ip]
+    else:
+        names = [name for name in (end.neighbor.interface,) if name and name in interfaces]
+    vrfs = [vrf_of(interfaces, name) for name in names]
+    if not names or end.vrf in vrfs or (address and _route_to(context, end, address, default=False)):
+        return None
+    port = Port(end.node, names[0])
+    text = f"{port} is in VRF {vrfs[0] or 'default'}, but its neighbour is configured in VRF {end.vrf or 'default'}"
+    advice = "move the interface to that VRF, or the neighbour to the BGP instance of the interface's VRF"
+    lines = either(_declaration(context, end), device_lines(context.snapshot, port, "master"))
+    return Cause("wrong-vrf", text, advice, (end.node,), lines or _declaration(context, end))
+
+
+def on_another_vlan(context: StepContext, end: Session) -> Cause | None:
+    if not end.link or not end.link.cables:
+        return None
+    ends = sorted(zip((end.link.near, end.link.far), end.link.cables[0], strict=True))
+    tags = [
+        {
+            found.tags
+            for found in Stack(context.snapshot.nodes[own.node].kernel.interfaces).exits(own.interface)
+            if found.name == port.interface
+        }
+        for own, port in ends
+        if own.node in context.snapshot.nodes
+    ]
+    if len(tags) < 2 or not all(tags) or tags[0] & tags[1]:
+        return None
+    uses = (
+        f"{own} uses {'VLAN ' + '.'.join(map(str, min(each))) if min(each) else 'no VLAN tag'}"
+        for (own, _), each in zip(ends, tags, strict=True)
+    )
+    lines = either(*(device_lines(context.snapshot, own, "vlan") for own, _ in ends))
+    return Cause(
+        "vlan-mismatch", ", and ".join(uses), "give both the same VLAN", tuple(own.node for own, _ in ends), lines
+    )
+
+
+def _view(context: StepContext, end: Session) -> Snapshot:
+    """The snapshot with the session's VRF in the place of the default one."""
+    return context.shared(_views).of(VrfScope(end.vrf)) if end.vrf else context.snapshot
+
+
+def _views(context: StepContext) -> Views:
+    return Views(context.snapshot)
+
+
+def _route_to(context: StepContext, end: Session, address: str, default: bool = True) -> tuple[str, HopGroup] | None:
+    route = longest_route(_view(context, end).nodes[end.node].kernel, address)
+    # A VRF usually ends with an `unreachable` default route.
+    is_unusable = route and route[0].endswith("/0") and (not default or (end.vrf and not route[1].hops))
+    return None if is_unusable else route
+
+
 def cable_to_another_node(context: StepContext, end: Session) -> Cause | None:
     """The neighbour's address is in the subnet of a port whose cable runs elsewhere."""
-    if not (address := _address(end)) or end.port or not end.peer:
+    if not (address := _address(end)) or end.interfaces or not end.peer:
         return None
-    for interface in context.snapshot.nodes[end.node].kernel.interfaces.values():
+    interfaces = context.snapshot.nodes[end.node].kernel.interfaces
+    for interface in (each for each in interfaces.values() if vrf_of(interfaces, each.name) == end.vrf):
         far = context.intent.fabric.peer_of.get(Port(end.node, interface.name))
+        if far and _is_switched(context, far):
+            continue
         if far and any(ip_address(address) in own.network for own in parse_addresses(interface.addresses)):
             cause = f"{end.node}:{interface.name} is cabled to {far}, but its neighbour {address} is not there"
             return Cause("miscabled", cause, f"cable it to the port of {end.peer} that has that address", (end.node,))
     return None
+
+
+def _is_switched(context: StepContext, port: Port) -> bool:
+    state = context.snapshot.nodes.get(port.node)
+    return state is not None and port.interface in Stack(state.kernel.interfaces).bridged_ports
 
 
 def _source(context: StepContext, end: Session) -> tuple[Port, InterfaceAddress] | None:
@@ -177,8 +273,8 @@ def _source(context: StepContext, end: Session) -> tuple[Port, InterfaceAddress]
             return next(iter(holders(context, end.node, line.words[-1])), None)
         ports = {Port(end.node, line.words[-1])}
     else:
-        route = longest_route(snapshot.nodes[end.node].kernel, address)
-        if not route or config_of(snapshot, end.node).find("set", "src"):
+        route = _route_to(context, end, address)
+        if not route or config_of(snapshot, end.node, end.vrf).find("set", "src"):
             return None
         ports = {Port(end.node, hop.interface) for hop in route[1].hops}
     found = [(port, own) for port in sorted(ports, key=str) for own in addresses_of(snapshot, port, family)]
@@ -187,12 +283,12 @@ def _source(context: StepContext, end: Session) -> tuple[Port, InterfaceAddress]
 
 
 def _is_expected(context: StepContext, end: Session, source: InterfaceAddress) -> bool:
-    named = (_address(each) for each in context.sessions[end.peer or end.node].values())
-    return str(source.ip) in named or bool(_range_for(context, end.peer, source))
+    named = (_address(each) for each in context.sessions_in(end.peer_vrf)[end.peer or end.node].values())
+    return str(source.ip) in named or bool(_range_for(context, end.peer, source, end.peer_vrf))
 
 
-def _range_for(context: StepContext, node: str | None, address: InterfaceAddress) -> Statement | None:
-    for line in config_of(context.snapshot, node).bgp.find("bgp", "listen", "range"):
+def _range_for(context: StepContext, node: str | None, address: InterfaceAddress, vrf: str = "") -> Statement | None:
+    for line in config_of(context.snapshot, node, vrf).bgp.find("bgp", "listen", "range"):
         every = line.words[3:4] == ("0.0.0.0/0" if address.version == 4 else "::/0",)
         if every or any(address.ip in each.network for each in parse_addresses(line.words[3:4])):
             return line
@@ -234,52 +330,71 @@ def wrong_source(context: StepContext, end: Session) -> Cause | None:
         f"set `neighbor {each.neighbor.name} update-source {address}` on {each.node}"
         for (each, _), address in zip(wrong, expected, strict=True)
     )
-    sides = [own_lines(context, each, "update-source") or _bgp_lacks_a_line(context, each.node) for each, _ in wrong]
+    sides = [
+        own_lines(context, each, "update-source") or _bgp_lacks_a_line(context, each.node, each.vrf)
+        for each, _ in wrong
+    ]
     lines = either(*sides) if len(sides) > 1 else sides[0]
     return Cause("wrong-source", text, advice, tuple(each.node for each, _ in wrong), lines)
 
 
 def one_sided(context: StepContext, end: Session) -> Cause | None:
     snapshot, peer = context.snapshot, end.peer
-    if end.mirror or not peer or peer == end.node or peer not in snapshot.nodes:
+    if end.mirror or not peer or (peer, end.peer_vrf) == (end.node, end.vrf) or peer not in snapshot.nodes:
         return None
     if context.intent.fabric.nodes[peer].kind is NodeKind.INJECTOR:
         return None
-    if config_of(snapshot, peer).bgp.find("bgp", "listen", "range"):
+    if config_of(snapshot, peer, end.peer_vrf).bgp.find("bgp", "listen", "range"):
         return _not_admitted(context, end, peer)
-    text, advice = f"{peer} has no BGP neighbour for {end.port or end.node}", f"add it on {peer}"
+    inside = f" in VRF {end.peer_vrf}" if end.peer_vrf else ""
+    text = f"{peer} has no BGP neighbour for {end.interfaces[0] if end.interfaces else end.node}{inside}"
+    advice = f"add it on {peer}"
     cause = Cause("neighbor-not-configured", text, f"{advice}, or remove it on {end.node}", (peer,))
     if not router_of(snapshot, peer):
         return replace(cause, locations=_declaration(context, end))
-    if rejected_lines(context, peer) & {line.line for line in config_of(snapshot, peer).bgp.find("neighbor")}:
+    for other in (each for each in context.all_sessions if each.node == peer and each.peer == end.node):
+        is_meant = not other.mirror and not other.neighbor.established and other.vrf != end.peer_vrf
+        if is_meant and (misplaced_there := no_vrf_device(context, other) or in_another_vrf(context, other)):
+            return misplaced_there
+    if rejected_lines(context, peer) & {
+        line.line for line in config_of(snapshot, peer, end.peer_vrf).bgp.find("neighbor")
+    }:
         text = f"{text}, and FRR rejected `neighbor` lines there"
-        return replace(cause, cause=text, advice="correct those lines", locations=_bgp_lacks_a_line(context, peer))
-    source, strays = _source(context, end), _strays(context, peer, end.node)
+        return replace(
+            cause, cause=text, advice="correct those lines", locations=_bgp_lacks_a_line(context, peer, end.peer_vrf)
+        )
+    source, strays = _source(context, end), _strays(context, peer, end)
     if source and strays:
         text = f"{text}; it looks for {listed(each.neighbor.name for each in strays)}, which no node has"
         ours = (*address_lines(snapshot, *source), *_declaration(context, end))
         theirs = tuple(line for each in strays for line in _declaration(context, each))
-        return replace(cause, cause=text, locations=either(ours, (*theirs, *_bgp_lacks_a_line(context, peer))))
-    return replace(cause, locations=either(_declaration(context, end), _bgp_lacks_a_line(context, peer)))
+        return replace(
+            cause, cause=text, locations=either(ours, (*theirs, *_bgp_lacks_a_line(context, peer, end.peer_vrf)))
+        )
+    return replace(cause, locations=either(_declaration(context, end), _bgp_lacks_a_line(context, peer, end.peer_vrf)))
 
 
-def _strays(context: StepContext, node: str, peer: str) -> list[Session]:
-    """The node's neighbours that no node of the lab is, and that have the peer's AS."""
-    asn = config_of(context.snapshot, peer).asn
+def _strays(context: StepContext, node: str, end: Session) -> list[Session]:
+    """The neighbours of the session's peer that no node of the lab is, and that have this end's AS."""
+    asn = config_of(context.snapshot, end.node, end.vrf).asn
 
     def may_be_meant(session: Session) -> bool:
         line = setting(context, session, "remote-as")
         return bool(line) and parse_asn((line and line.after("remote-as")) or "") in (asn, None)
 
-    return [each for each in context.sessions[node].values() if not each.peer and _address(each) and may_be_meant(each)]
+    return [
+        each
+        for each in context.sessions_in(end.peer_vrf)[node].values()
+        if not each.peer and _address(each) and may_be_meant(each)
+    ]
 
 
 def _not_admitted(context: StepContext, end: Session, peer: str) -> Cause | None:
     snapshot, source = context.snapshot, _source(context, end)
-    config, bgp = config_of(snapshot, peer), bgp_of(snapshot, peer)
+    config, bgp = config_of(snapshot, peer, end.peer_vrf), bgp_of(snapshot, peer, end.peer_vrf)
     if not source or not bgp:
         return None
-    if not _range_for(context, peer, source[1]):
+    if not _range_for(context, peer, source[1], end.peer_vrf):
         text = f"{end.node} connects from {source[1].ip}, which is in no listen range of {peer}"
         ours = own_lines(context, end, "update-source") or address_lines(snapshot, *source)
         lines = either(config_lines(snapshot, peer, config.bgp.find("bgp", "listen", "range")), ours)
@@ -289,18 +404,20 @@ def _not_admitted(context: StepContext, end: Session, peer: str) -> Cause | None
     if sum(each.name not in config.neighbors for each in bgp.neighbors) < limit:
         return None
     text = f"{peer} has reached its limit on neighbours from listen ranges, which is {limit}"
-    lines = config_lines(snapshot, peer, limits) or _bgp_lacks_a_line(context, peer)
+    lines = config_lines(snapshot, peer, limits) or _bgp_lacks_a_line(context, peer, end.peer_vrf)
     return Cause("listen-limit", text, f"raise `bgp listen limit` on {peer}", (peer,), lines)
 
 
 def both_passive(context: StepContext, end: Session) -> Cause | None:
     if not end.peer or not (ours := own_lines(context, end, "passive")):
         return None
-    if end.mirror:
-        theirs = own_lines(context, context.sessions[end.peer][end.mirror.name], "passive")
+    if far := context.far_end(end):
+        theirs = own_lines(context, far, "passive")
     else:
         source = _source(context, end)
-        theirs = config_lines(context.snapshot, end.peer, [source and _range_for(context, end.peer, source[1])])
+        theirs = config_lines(
+            context.snapshot, end.peer, [source and _range_for(context, end.peer, source[1], end.peer_vrf)]
+        )
     nodes = tuple(sorted((end.node, end.peer)))
     text = f"{' and '.join(nodes)} each wait for the other to connect"
     return Cause("both-passive", text, "remove `passive` at one end", nodes, either(ours, theirs)) if theirs else None
@@ -339,12 +456,15 @@ def _has_route(context: StepContext, node: str, prefix: str) -> bool:
 def no_route_to_peer(context: StepContext, end: Session) -> Cause | None:
     if not (address := _address(end)) or not end.peer:
         return None
-    snapshot, node = context.snapshot, end.node
-    if hop := unresolved(snapshot, node, address, end.neighbor.name):
+    node = end.node
+    if hop := unresolved(_view(context, end), node, address, end.neighbor.name):
         return Cause("peer-unreachable", hop.text, hop.advice, (node,), hop.lines or _declaration(context, end))
-    if longest_route(snapshot.nodes[node].kernel, address):
+    if _route_to(context, end, address):
         return None
-    far = context.sessions[end.peer].get(end.mirror.name) if end.mirror else None
+    if end.vrf:
+        text = f"{node} has no route to its neighbour {address} in VRF {end.vrf}"
+        return Cause("peer-unreachable", text, "add a route to it in that VRF", (node,), _declaration(context, end))
+    far = context.far_end(end)
     back = _address(far) if far else None
     return (
         unusable_static(context, node, address)
@@ -361,28 +481,27 @@ def no_route_to_peer(context: StepContext, end: Session) -> Cause | None:
 
 def too_few_hops(context: StepContext, end: Session) -> Cause | None:
     """The path is longer than a TTL allows, or only one end sends with the TTL of 255 that `ttl-security` needs."""
-    if not end.peer or not end.mirror:
+    if not (far := context.far_end(end)):
         return None
-    far, secured = context.sessions[end.peer][end.mirror.name], setting(context, end, "ttl-security")
-    external = end.neighbor.remote_asn != config_of(context.snapshot, end.node).asn
+    secured = setting(context, end, "ttl-security")
+    external = end.neighbor.remote_asn != config_of(context.snapshot, end.node, end.vrf).asn
     multihop = setting(context, far, "ebgp-multihop")
     sends_255 = setting(context, far, "ttl-security") or (multihop and multihop.words[3:] in ((), ("255",)))
     if secured and external and not sends_255:
         text = f"{end.node} has `{secured.text}`, and {far.node} does not send with a TTL of 255"
-        theirs = own_lines(context, far, "ebgp-multihop") or _bgp_lacks_a_line(context, far.node)
+        theirs = own_lines(context, far, "ebgp-multihop") or _bgp_lacks_a_line(context, far.node, far.vrf)
         lines = either(own_lines(context, end, "ttl-security"), theirs)
         return Cause(
             "ttl-too-low", text, "set `ttl-security hops` at both ends, or at neither", (end.node, far.node), lines
         )
     if not (address := _address(end)) or not (external or secured):
         return None
-    trace = context.forwarding.trace(end.node, address)
-    hops = min((len(path.nodes) - 1 for path in trace.paths if path.outcome == "delivered"), default=0)
+    hops = fewest_routed_hops(context.forwarding, end.node, address, end.vrf)
     line = secured or setting(context, end, "ebgp-multihop")
     allowed = 1 if not line else int(line.words[-1]) if line.words[-1].isdecimal() else 255
     if hops <= allowed:
         return None
     text = f"{end.peer} is {hops} hops from {end.node}, whose session allows {allowed}"
     advice = f"set `{'ttl-security hops' if secured else 'ebgp-multihop'} {hops}` for that neighbour on {end.node}"
-    lines = config_lines(context.snapshot, end.node, [line]) or _bgp_lacks_a_line(context, end.node)
+    lines = config_lines(context.snapshot, end.node, [line]) or _bgp_lacks_a_line(context, end.node, end.vrf)
     return Cause("ttl-too-low", text, advice, (end.node,), lines)

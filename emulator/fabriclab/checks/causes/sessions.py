@@ -28,7 +28,8 @@ def why_down(context: StepContext, session: Session) -> Cause:
     reports = (
         f"{end.node} is in {end.neighbor.state} ({end.neighbor.last_reset or 'no reason given'})" for end in ends
     )
-    advice = f"ask FRR: fabriclab exec LAB {ends[0].node} -- vtysh -c 'show bgp neighbors {ends[0].neighbor.name}'"
+    show = f"show bgp {f'vrf {ends[0].vrf} ' if ends[0].vrf else ''}neighbors {ends[0].neighbor.name}"
+    advice = f"ask FRR: fabriclab exec LAB {ends[0].node} -- vtysh -c '{show}'"
     return Cause("session-down", f"the cause is unknown: {'; '.join(reports)}", advice, nodes)
 
 
@@ -44,7 +45,7 @@ def last_words(context: StepContext, session: Session) -> str:
 
 def bgpd_off(context: StepContext, node: str) -> Cause | None:
     router = router_of(context.snapshot, node)
-    if not router or "bgpd" in router.daemons or config_of(context.snapshot, node).asn is None:
+    if not router or "bgpd" in router.daemons or not config_of(context.snapshot, node).instances:
         return None
     if node in context.snapshot.deaths or (node, "bgpd") in context.snapshot.conditions.crashed:
         return Cause("daemon-not-running", f"bgpd on {node} has died", None, (node,))
@@ -52,9 +53,10 @@ def bgpd_off(context: StepContext, node: str) -> Cause | None:
     return Cause("daemon-not-running", f"{node} has a BGP config, but does not run bgpd", advice, (node,))
 
 
-def missing_policy(context: StepContext, node: str, family: int) -> Cause:
+def missing_policy(context: StepContext, node: str, family: int | None, vrf: str = "") -> Cause:
+    """The family None is EVPN."""
     snapshot = context.snapshot
-    config = config_of(snapshot, node)
+    config = config_of(snapshot, node, vrf)
     stated = config.bgp.find("bgp", "ebgp-requires-policy")
     advice = "attach a route-map in each direction, or add `no bgp ebgp-requires-policy`"
     return Cause(
@@ -63,22 +65,28 @@ def missing_policy(context: StepContext, node: str, family: int) -> Cause:
         advice if stated else f"{advice}, or start the config with `frr defaults datacenter`",
         (node,),
         (
-            *lacking(family_block(snapshot, node, family)),
+            *lacking(family_block(snapshot, node, family, vrf)),
             *config_lines(snapshot, node, stated or config.find("frr", "defaults", "traditional")),
         ),
     )
 
 
-def family_not_activated(context: StepContext, node: str, family: int) -> Cause:
-    config = config_of(context.snapshot, node)
+def family_name(family: int | None) -> str:
+    return f"IPv{family}" if family else "EVPN"
+
+
+def family_not_activated(context: StepContext, node: str, family: int | None, vrf: str = "") -> Cause:
+    """The family None is EVPN."""
+    config = config_of(context.snapshot, node, vrf)
     turned_off = (line for line in config.bgp.find("no", "neighbor") if "activate" in line.words)
-    lines = config_lines(context.snapshot, node, (line for line in turned_off if line.ip_version == family))
+    in_family = (line for line in turned_off if (None if line.in_evpn else line.ip_version) == family)
+    words = f"ipv{family} unicast" if family else "l2vpn evpn"
     return Cause(
         "family-not-negotiated",
-        f"{node} has not activated IPv{family} for its neighbour",
-        f"add `neighbor ... activate` under `address-family ipv{family} unicast` on {node}",
+        f"{node} has not activated {family_name(family)} for its neighbour{f' in VRF {vrf}' if vrf else ''}",
+        f"add `neighbor ... activate` under `address-family {words}` on {node}",
         (node,),
-        lines or lacking(family_block(context.snapshot, node, family)),
+        config_lines(context.snapshot, node, in_family) or lacking(family_block(context.snapshot, node, family, vrf)),
     )
 
 
@@ -88,7 +96,9 @@ def shutdown_lines(context: StepContext, session: Session) -> Lines:
         for end in both_ends(context, session)
         if end.neighbor.shutdown
         for line in own_lines(context, end, "shutdown")
-        or config_lines(context.snapshot, end.node, config_of(context.snapshot, end.node).find("bgp", "shutdown"))
+        or config_lines(
+            context.snapshot, end.node, config_of(context.snapshot, end.node, end.vrf).find("bgp", "shutdown")
+        )
     )
 
 
@@ -146,26 +156,27 @@ def _peer_bgpd_off(context: StepContext, end: Session) -> Cause | None:
 
 
 def _no_router_id(context: StepContext, end: Session) -> Cause | None:
-    bgp = bgp_of(context.snapshot, end.node)
+    bgp = bgp_of(context.snapshot, end.node, end.vrf)
     if not bgp or bgp.router_id not in ("", "0.0.0.0"):
         return None
     cause = f"{end.node} has no router ID, and no IPv4 address to take one from"
-    lines = lacking(block(context.snapshot, end.node, "router", "bgp"))
+    lines = lacking(block(context.snapshot, end.node, "router", "bgp", vrf=end.vrf))
     return Cause("no-router-id", cause, f"add `bgp router-id A.B.C.D` on {end.node}", (end.node,), lines)
 
 
 def _same_router_id(context: StepContext, end: Session) -> Cause | None:
     """Routers of different ASes may share an ID (RFC 6286), so FRR must have refused it."""
-    own, far = bgp_of(context.snapshot, end.node), bgp_of(context.snapshot, end.peer)
+    own, far = bgp_of(context.snapshot, end.node, end.vrf), bgp_of(context.snapshot, end.peer, end.peer_vrf)
     if not own or not far or not end.peer or end.peer == end.node or own.router_id != far.router_id:
         return None
     if own.asn != far.asn and "Bad BGP Identifier" not in last_words(context, end):
         return None
-    nodes = tuple(sorted((end.node, end.peer)))
+    ends = sorted(((end.node, end.vrf), (end.peer, end.peer_vrf)))
+    nodes = tuple(node for node, _ in ends)
     sides = (
-        config_lines(context.snapshot, node, config_of(context.snapshot, node).bgp.find("bgp", "router-id")[-1:])
-        or lacking(block(context.snapshot, node, "router", "bgp"))
-        for node in nodes
+        config_lines(context.snapshot, node, config_of(context.snapshot, node, vrf).bgp.find("bgp", "router-id")[-1:])
+        or lacking(block(context.snapshot, node, "router", "bgp", vrf=vrf))
+        for node, vrf in ends
     )
     text = f"{' and '.join(nodes)} have the same router ID, {own.router_id}"
     return Cause("duplicate-router-id", text, "give each its own `bgp router-id`", nodes, either(*sides))
@@ -185,7 +196,7 @@ def _swapped_cables(context: StepContext, end: Session) -> Cause | None:
     wanted, found = _configured_asn(context, end), _peer_asn(context, end)
     if wanted is None or wanted == found or not end.port:
         return None
-    for other in context.sessions[end.node].values():
+    for other in context.sessions_in(end.vrf)[end.node].values():
         if other.port and (_configured_asn(context, other), _peer_asn(context, other)) == (found, wanted):
             first, second = sorted((end, other), key=lambda session: session.neighbor.name)
             cause = f"{first.port} runs to {first.peer} and {second.port} to {second.peer}, the reverse of the config"
@@ -195,7 +206,7 @@ def _swapped_cables(context: StepContext, end: Session) -> Cause | None:
 
 
 def _no_remote_as(context: StepContext, end: Session) -> Cause | None:
-    config = config_of(context.snapshot, end.node)
+    config = config_of(context.snapshot, end.node, end.vrf)
     group = config.neighbor_setting(end.neighbor.name, "peer-group")
     line = setting(context, end, "remote-as")
     if not group or (line and line.line not in peering.rejected_lines(context, end.node)):
@@ -203,7 +214,9 @@ def _no_remote_as(context: StepContext, end: Session) -> Cause | None:
     name = group.after("peer-group")
     text = f"{end.node} has no `remote-as` in force for its neighbours in peer group {name}"
     advice = f"add `neighbor {name} remote-as ...` after `neighbor {name} peer-group`"
-    return Cause("wrong-as", text, advice, (end.node,), lacking(block(context.snapshot, end.node, "router", "bgp")))
+    return Cause(
+        "wrong-as", text, advice, (end.node,), lacking(block(context.snapshot, end.node, "router", "bgp", vrf=end.vrf))
+    )
 
 
 def _wrong_as(context: StepContext, end: Session) -> Cause | None:
@@ -213,11 +226,13 @@ def _wrong_as(context: StepContext, end: Session) -> Cause | None:
         return None
     text = f"{end.node} has `{line.text}`, but {end.peer} is in AS {found}"
     expecting = config_lines(context.snapshot, end.node, [line])
-    far = context.sessions[end.peer].get(end.mirror.name) if end.mirror else None
-    stating = (far and own_lines(context, far, "local-as")) or block(context.snapshot, end.peer, "router", "bgp")[:1]
-    if line.after("remote-as") in ("internal", "external") and not _is_confirmed(context, end.node, end.peer):
-        expecting += block(context.snapshot, end.node, "router", "bgp")[:1]
-    opinions = dict(_opinions(context, end.peer, end.node))
+    far = context.far_end(end)
+    stating = (far and own_lines(context, far, "local-as")) or block(
+        context.snapshot, end.peer, "router", "bgp", vrf=end.peer_vrf
+    )[:1]
+    if line.after("remote-as") in ("internal", "external") and not _is_confirmed(context, end, end.peer):
+        expecting += block(context.snapshot, end.node, "router", "bgp", vrf=end.vrf)[:1]
+    opinions = dict(_opinions(context, end.peer, end.peer_vrf, end.node))
     if opinions and all(opinions.values()):
         return Cause("wrong-as", text, f"write `remote-as {found}` on {end.node}", (end.node,), expecting)
     if opinions and not any(opinions.values()):
@@ -229,35 +244,37 @@ def _wrong_as(context: StepContext, end: Session) -> Cause | None:
 
 def _accepts(context: StepContext, end: Session, line: Statement) -> bool:
     found = _peer_asn(context, end)
-    internal = found == _own_asn(context, end.node, end.neighbor.name)
+    internal = found == _own_asn(context, end.node, end.vrf, end.neighbor.name)
     agrees = {"external": not internal, "internal": internal, "auto": True}
     return agrees.get(line.after("remote-as") or "", _configured_asn(context, end) == found)
 
 
-def _opinions(context: StepContext, node: str, besides: str) -> Iterator[tuple[str, bool]]:
+def _opinions(context: StepContext, node: str, vrf: str, besides: str) -> Iterator[tuple[str, bool]]:
     """For each other peer that expects a certain AS of the node, whether the node is in it."""
-    for session in context.sessions[node].values():
-        if session.peer and session.peer not in (besides, node) and session.mirror:
-            far = context.sessions[session.peer][session.mirror.name]
+    for session in context.sessions_in(vrf)[node].values():
+        if session.peer not in (besides, node) and (far := context.far_end(session)):
             line = setting(context, far, "remote-as")
             if line and line.after("remote-as") not in ("external", "auto"):
-                yield session.peer, _accepts(context, far, line)
+                yield far.node, _accepts(context, far, line)
 
 
-def _is_confirmed(context: StepContext, node: str, besides: str) -> bool:
-    return any(agrees for _, agrees in _opinions(context, node, besides))
+def _is_confirmed(context: StepContext, end: Session, besides: str) -> bool:
+    return any(agrees for _, agrees in _opinions(context, end.node, end.vrf, besides))
 
 
 def _no_common_family(context: StepContext, end: Session) -> Cause | None:
-    if not end.mirror or not end.peer or not end.neighbor.families:
+    if not end.mirror or not end.peer:
         return None
-    common = set(end.neighbor.families) & set(end.mirror.families)
-    if common:
+    ours, theirs = ([*each.families, *([None] if each.evpn_activated else [])] for each in (end.neighbor, end.mirror))
+    if not ours or set(ours) & set(theirs):
         return None
-    cause = family_not_activated(context, end.peer, end.neighbor.families[0])
-    if not end.mirror.families:
+    # FRR activates IPv4 unasked, so EVPN is the family that was meant.
+    if None in theirs:
+        return family_not_activated(context, end.node, None, end.vrf)
+    cause = family_not_activated(context, end.peer, None if None in ours else ours[0], end.peer_vrf)
+    if not theirs or None in ours:
         return cause
-    other = family_not_activated(context, end.node, end.mirror.families[0])
+    other = family_not_activated(context, end.node, theirs[0], end.vrf)
     return replace(cause, locations=either(cause.locations, other.locations))
 
 
@@ -270,7 +287,7 @@ def _passwords_differ(context: StepContext, end: Session) -> Cause | None:
     sides = (
         # The recording's fingerprint of a password is of no use to a reader.
         tuple(replace(line, text=line.text.partition(" password ")[0] + " password ...") for line in stated)
-        or lacking(block(context.snapshot, each.node, "router", "bgp"))
+        or lacking(block(context.snapshot, each.node, "router", "bgp", vrf=each.vrf))
         for each in ends
         for stated in [own_lines(context, each, "password")]
     )
@@ -284,12 +301,12 @@ def _configured_asn(context: StepContext, end: Session) -> int | None:
 
 
 def _peer_asn(context: StepContext, end: Session) -> int | None:
-    return _own_asn(context, end.peer, end.mirror.name if end.mirror else "")
+    return _own_asn(context, end.peer, end.peer_vrf, end.mirror.name if end.mirror else "")
 
 
-def _own_asn(context: StepContext, node: str | None, neighbor: str) -> int | None:
+def _own_asn(context: StepContext, node: str | None, vrf: str, neighbor: str) -> int | None:
     """The AS that a router shows to one neighbour."""
-    config = config_of(context.snapshot, node)
+    config = config_of(context.snapshot, node, vrf)
     if line := config.neighbor_setting(neighbor, "local-as"):
         return parse_asn(line.after("local-as") or "")
     return None if config.bgp.find("bgp", "confederation") else config.asn
@@ -297,9 +314,12 @@ def _own_asn(context: StepContext, node: str | None, neighbor: str) -> int | Non
 
 _DIAGNOSES: tuple[_Diagnosis, ...] = (
     _peer_bgpd_off,
+    peering.no_vrf_device,
+    peering.in_another_vrf,
     _no_router_id,
     _over_limit,
     peering.unusable_interface,
+    peering.on_another_vlan,
     peering.shared_segment,
     peering.address_not_on_cable,
     peering.cable_to_another_node,

@@ -231,10 +231,12 @@ class Dampening:
 
     def switch_off(self) -> None:
         for router, lines in self._configured():
-            penalised = penalised_prefixes(router)
+            vrfs = dict.fromkeys(line.vrf or "" for line in lines)
+            penalised = [(vrf, prefix) for vrf in vrfs for prefix in penalised_prefixes(router, vrf)]
             router.configure("bgpd", [each for line in lines for each in (*_context(line), f"no {line.text}")])
-            for prefix in penalised:  # FRR 8 does not choose their best paths again by itself.
-                router.text("bgpd", f"clear bgp {'ipv6 unicast ' if ':' in prefix else ''}prefix {prefix}")
+            for vrf, prefix in penalised:  # FRR 8 does not choose their best paths again by itself.
+                family = "ipv6 unicast " if ":" in prefix else ""
+                router.text("bgpd", f"clear bgp {f'vrf {vrf} ' if vrf else ''}{family}prefix {prefix}")
 
     def switch_on(self) -> None:
         for router, lines in self._configured():
@@ -245,7 +247,7 @@ class Dampening:
             if b"damp" not in self._configs.in_force(node).content or "bgpd" not in self._routers[node].alive():
                 continue
             rejected = self._configs.rejected(node)
-            statements = self._configs.parsed(node).bgp.statements
+            statements = (line for each in self._configs.parsed(node).instances.values() for line in each.statements)
             if lines := [line for line in statements if _is_dampening(line) and line.line not in rejected]:
                 yield self._routers[node], lines
 

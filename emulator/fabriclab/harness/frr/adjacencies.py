@@ -13,6 +13,7 @@ _ISIS_INTERFACE = re.compile(r"Interface: (\S+), State: Up, Active(.*?)(?=Interf
 _ISIS_HELLO = re.compile(r"Hello interval: (\d+)")
 _ISIS_NEIGHBOR = re.compile(r"^ *(\S+) +(\S+) +([123]) +(\w+) ", re.MULTILINE)
 _ISIS_LSP = re.compile(r" (0x[0-9a-f]{8}) +(0x[0-9a-f]{4}) +\d")
+_CLOCK = re.compile(r"(\d+):(\d\d):(\d\d)")
 _ADJACENT = ("full", "2-way", "twoway", "up")
 _EXCHANGING = ("ExStart", "Exchange", "ExChange", "Loading")
 
@@ -32,6 +33,9 @@ class IgpInterface:
     unacknowledged: bool = False
     levels: set[int] = field(default_factory=set)
     """The IS-IS levels at which the interface has a neighbour."""
+    dead_s: float = 0
+    silent_s: float = 0
+    """For OSPF, the longest time since any neighbour's last hello."""
 
     def add_neighbor(self, name: str, state: str) -> None:
         state = state.partition("/")[0]
@@ -62,6 +66,7 @@ def _ospf(daemons: Daemons, vrfs: Collection[str]) -> dict[str, IgpInterface]:
             each["timerMsecs"] / 1000,
             terms=(each["area"], each["timerMsecs"], each["timerDeadSecs"]),
             electing=each["state"] == "Waiting",
+            dead_s=each["timerDeadSecs"],
         )
         for name, each in _ospf_listing(daemons, vrfs, "interface")
         if each.get("state") not in (None, "Down", "Loopback") and not each.get("timerPassiveIface")
@@ -71,6 +76,8 @@ def _ospf(daemons: Daemons, vrfs: Collection[str]) -> dict[str, IgpInterface]:
             if interface := interfaces.get(entry["ifaceName"].rpartition(":")[0]):
                 interface.add_neighbor(name, entry["nbrState"])
                 interface.unacknowledged |= bool(entry["linkStateRetransmissionListCounter"])
+                if isinstance(left_ms := entry.get("routerDeadIntervalTimerDueMsec"), int):
+                    interface.silent_s = max(interface.silent_s, interface.dead_s - left_ms / 1000)
     return interfaces
 
 
@@ -80,6 +87,7 @@ def _ospf6(daemons: Daemons, vrfs: Collection[str]) -> dict[str, IgpInterface]:
             each["timerIntervalsConfigHello"],
             terms=(each["areaId"], each["timerIntervalsConfigHello"], each["timerIntervalsConfigDead"]),
             electing=each["ospf6InterfaceState"] == "Waiting",
+            dead_s=each["timerIntervalsConfigDead"],
         )
         for shown in _in_each(daemons, vrfs, "interface")
         for name, each in shown.items()
@@ -91,6 +99,9 @@ def _ospf6(daemons: Daemons, vrfs: Collection[str]) -> dict[str, IgpInterface]:
     for entry in (each for shown in _in_each(daemons, vrfs, "neighbor") for each in shown.get("neighbors", ())):
         if interface := interfaces.get(entry["interfaceName"]):
             interface.add_neighbor(entry["neighborId"], entry["state"])
+            if left := _CLOCK.fullmatch(entry.get("deadTime", "")):
+                left_s = int(left[1]) * 3600 + int(left[2]) * 60 + int(left[3])
+                interface.silent_s = max(interface.silent_s, interface.dead_s - left_s)
     return interfaces
 
 

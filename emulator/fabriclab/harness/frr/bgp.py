@@ -35,6 +35,10 @@ def show_bgp(vrf: str, words: str) -> str:
     return f"show bgp vrf {vrf} {words}" if vrf else f"show bgp {words}"
 
 
+def neighbor_name(vrf: str, name: str) -> str:
+    return f"{name} in VRF {vrf}" if vrf else name
+
+
 def read_instances(daemons: Daemons) -> dict[str, int]:
     """The VRFs other than the default one that have a BGP instance, each with its number of neighbours."""
     listed = daemons.json("bgpd", "show bgp vrfs").get("vrfs", {})

@@ -13,6 +13,7 @@ _ONLY_ZEBRAS = ("bgp", "ospf", "isis")
 _SELECTED = re.compile(r"^(\w)(?:\[\d+\])?>\S? +(\S+(?: from \S+)?)(.*(?:\n  [^b\n].*)*)", re.MULTILINE)
 _HOP = re.compile(r"(?:via [\da-f.:]+|is directly connected), (?!(?:weight|src|rmapsrc|label) )([^\s,]+)([^,\n]*),")
 _UNUSED = re.compile(r"^\w(?:\[\d+\])?(?:  |[> ](r)) +(\S+/\d+)(.*(?:\n  [^b\n].*)*)", re.MULTILINE)
+_MESSAGES = re.compile(r"^(?:IPv[46]|Redist:v[46]|VRF|VNI|L3-VNI|MAC-IP|ES|ES-EVI) +\d.*", re.MULTILINE)
 _NAMESPACE = re.compile(r"^vrf (\S+) id \d+ netns ", re.MULTILINE)
 _KERNEL_ERROR = re.compile(r"Extended Error: (.+)| error: (.+?), type=RTM_NEWROUTE")
 
@@ -20,6 +21,11 @@ _KERNEL_ERROR = re.compile(r"Extended Error: (.+)| error: (.+?), type=RTM_NEWROU
 def route_updates(daemons: Daemons) -> str:
     """Counters that move with every change that zebra makes."""
     return daemons.text("zebra", "show zebra dplane")
+
+
+def client_messages(daemons: Daemons) -> list[str]:
+    """Counters that move whenever zebra and another daemon exchange a route, a VRF, a VNI, a host or a segment."""
+    return _MESSAGES.findall(daemons.text("zebra", "show zebra client"))
 
 
 def read_routes(daemons: Daemons, vrf: str = "") -> str:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator
 
 from ...analysis.frr.sessions import BfdSession, DownReason, bfd_sessions
 from ...model.fabric import Port
+from ...model.kernel import vrf_of
 from ...model.recording import Activity, Snapshot
 from ..frr.adjacencies import IGPS, IgpInterface, isis_databases
 from .poll import Poll
@@ -44,6 +45,9 @@ class Adjacencies:
             for port, interface in interfaces.items():
                 poll.counters[port.node, f"{protocol} neighbours on {port.interface} still change"] = interface.adjacent
                 heard = _heard(poll, port, interfaces)
+                if heard is None and _has_faults(poll) and interface.silent_s > quiet_s:
+                    poll.detecting[port.node, f"{protocol} on {port.interface}"] = interface.dead_s
+                    yield Activity(port.node, f"{protocol} on {port.interface} has yet to hear its neighbours again")
                 states = [(each.electing, each.adjacent, each.forming) for each in (interface, *(heard or ()))]
                 if description := _adjacency(
                     interface, heard, min(quiet_s, self._unchanged_s((protocol, port), states))
@@ -57,7 +61,7 @@ class Adjacencies:
             poll.counters[node, "BFD sessions still change"] = poll.bfd(node)
         for session in bfd_sessions(poll.intent.fabric, poll.outline, baseline):
             node, end = session.node, session.end
-            key = node, end.address, end.interface, end.local_address, end.multihop
+            key = node, end.vrf, end.address, end.interface, end.local_address, end.multihop
             unchanged_s = self._unchanged_s(key, (end.status == "up", session.mirror is None))
             if end.status == "up":
                 if not _is_heard(poll, session) or (
@@ -66,6 +70,11 @@ class Adjacencies:
                     yield Activity(node, f"BFD has yet to notice that {end.address} has gone")
             elif min(quiet_s, unchanged_s) < _BFD_HANDSHAKE_S and _may_come_up(poll, session):
                 yield Activity(node, f"BFD with {end.address} has yet to come up")
+
+
+def _has_faults(poll: Poll) -> bool:
+    now = poll.conditions
+    return bool(now.down or now.drops or now.powered_off or now.crashed or now.rewired or now.reconfigured)
 
 
 def _heard(poll: Poll, port: Port, interfaces: dict[Port, IgpInterface]) -> list[IgpInterface] | None:
@@ -89,13 +98,15 @@ def _adjacency(interface: IgpInterface, heard: list[IgpInterface] | None, quiet_
 
 
 def _isis_flooding(poll: Poll, interfaces: dict[Port, IgpInterface]) -> Iterator[Activity]:
-    databases = {node: dict(isis_databases(poll.routers[node])) for node in poll.running("isisd")}
-    for node, database in databases.items():
-        poll.counters[node, "the IS-IS database still changes"] = database
+    instances = {port: (port.node, vrf_of(poll.monitor.interfaces(port.node), port.interface)) for port in interfaces}
+    wanted = {*instances.values(), *((node, "") for node in poll.running("isisd"))}
+    databases = {(node, vrf): dict(isis_databases(poll.routers[node], vrf)) for node, vrf in wanted}
+    for (node, vrf), database in databases.items():
+        poll.counters[node, f"the IS-IS database{f' of VRF {vrf}' if vrf else ''} still changes"] = database
     for port, interface in interfaces.items():
         for far in _far_ends(poll, port) or ():
             levels = interface.levels & interfaces[far].levels if far in interfaces else set()
-            if any(databases[port.node].get(level) != databases[far.node].get(level) for level in levels):
+            if any(databases[instances[port]].get(level) != databases[instances[far]].get(level) for level in levels):
                 yield Activity(port.node, f"the IS-IS database differs from that of {far.node}")
 
 
@@ -115,23 +126,12 @@ def _is_linked(poll: Poll, session: BfdSession) -> bool:
     if session.down_reason is DownReason.CUT:
         return False
     on_link = session.port or session.end.address.startswith("fe80:")
-    return bool(on_link) or poll.reaches(session.node, session.end.address)
+    return bool(on_link) or poll.reaches(session.node, session.end.address, session.vrf)
 
 
 def _far_ends(poll: Poll, port: Port) -> list[Port] | None:
     """The interfaces that a port can exchange packets with, or None if the cabling does not tell."""
-    interfaces = poll.monitor.interfaces(port.node)
-    cabled = [
-        own
-        for own in poll.intent.fabric.ports_of[port.node]
-        if own.interface in interfaces and port.interface in (own.interface, interfaces[own.interface].master)
-    ]
-    if not cabled:
-        return [] if port.interface in interfaces and interfaces[port.interface].kind == "dummy" else None
-    found = []
-    for far in (far for own in cabled for far in poll.cabling.working_segment(own)):
-        master = getattr(poll.monitor.interfaces(far.node).get(far.interface), "master", None)
-        if master and "zebra" not in poll.alive(far.node):
-            return None  # A host that acts as a switch hides who is behind it.
-        found.append(Port(far.node, master or far.interface))
-    return found
+    interface = poll.monitor.interfaces(port.node).get(port.interface)
+    if interface and interface.kind == "dummy":
+        return []
+    return poll.wiring.reached(port) if poll.wiring.is_closed(port) else None

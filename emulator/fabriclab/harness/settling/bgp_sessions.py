@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...analysis.frr.sessions import DownReason, Session, sessions
+from ...model.kernel import vrf_of
 from ...model.recording import Activity, Snapshot
-from ..frr.bgp import Json
+from ..frr.bgp import Json, neighbor_name
 from ..kernel.reading import bgp_in_flight, still_sending
 from ..kernel.sysctls import read_sysctls
 from .poll import Poll
@@ -37,15 +38,15 @@ class BgpSessions:
         # ExaBGP leaves Nagle's algorithm on, so what it has written may wait for bgpd's delayed acknowledgement.
         sending = {node: still_sending(poll.nodes[node].network) for node in poll.running("exabgp")}
         in_flight = {node: bgp_in_flight(poll.nodes[node].network) for node in poll.running("bgpd")}
-        ends = sessions(poll.intent.fabric, poll.outline, baseline)
+        ends = sessions(poll.intent.fabric, poll.outline, baseline, vrf=None)
         for end in ends:
             address = end.neighbor.address or end.neighbor.name
             if address in in_flight[end.node] and _runs_out_of_ttl(poll, end):
                 in_flight[end.node].remove(address)
         yield from (Activity(node, "BGP messages are on their way") for node, peers in in_flight.items() if peers)
         for session in ends:
-            key = session.node, session.neighbor.name
-            described = f"the BGP session with {session.peer} ({session.neighbor.name})"
+            key = session.node, neighbor_name(session.vrf, session.neighbor.name)
+            described = f"the BGP session with {session.peer} ({key[1]})"
             known = self._attempts.pop(key, None)
             if session.neighbor.established:
                 if _will_time_out(poll, session):
@@ -62,12 +63,14 @@ class BgpSessions:
 
 
 def _entry(poll: Poll, session: Session) -> Json:
-    return poll.neighbors(session.node)[session.neighbor.name]
+    return poll.neighbors(session.node, session.vrf)[session.neighbor.name]
 
 
 def _entries(poll: Poll, session: Session) -> list[Json]:
     """bgpd's JSON for the session at this end, and at the far end if that is FRR too."""
-    far = [poll.neighbors(session.peer)[session.mirror.name]] if session.peer and session.mirror else []
+    far = (
+        [poll.neighbors(session.peer, session.peer_vrf)[session.mirror.name]] if session.peer and session.mirror else []
+    )
     return [_entry(poll, session), *far]
 
 
@@ -78,7 +81,9 @@ def _will_deliver(poll: Poll, session: Session, sending: set[tuple[int, int]]) -
 
 
 def _is_routed(session: Session) -> bool:
-    return session.port is None and session.peer not in (None, session.node) and not session.neighbor.interface
+    """Whether it takes the forwarding model to tell if the two ends hear each other."""
+    is_own_exabgp = (session.peer, session.peer_vrf) == (session.node, session.vrf)
+    return session.port is None and session.peer is not None and not is_own_exabgp and not session.neighbor.interface
 
 
 def _will_time_out(poll: Poll, session: Session) -> bool:
@@ -89,7 +94,8 @@ def _will_time_out(poll: Poll, session: Session) -> bool:
         return True
     if not (session.peer and _is_routed(session)):
         return False
-    return not (poll.reaches(session.node, session.neighbor.name) and poll.reaches(session.peer, entry["hostLocal"]))
+    there = poll.reaches(session.node, session.neighbor.name, session.vrf)
+    return not (there and poll.reaches(session.peer, entry["hostLocal"], session.peer_vrf)) or _lacks_ttl(poll, session)
 
 
 def _is_blocked(poll: Poll, session: Session) -> bool:
@@ -102,15 +108,22 @@ def _is_blocked(poll: Poll, session: Session) -> bool:
         return True
     if any("bgpd" in alive and "zebra" not in alive for alive in map(poll.alive, (session.node, session.peer))):
         return True
-    if session.port and session.peer_port:
-        ends = [poll.monitor.interfaces(port.node).get(port.interface) for port in (session.port, session.peer_port)]
+    if session.interfaces:
+        ends = [poll.monitor.interfaces(port.node).get(port.interface) for port in session.interfaces]
         if not all(end and end.carrier for end in ends) or (session.neighbor.interface and _lacks_ipv6(poll, session)):
             return True
-    if _is_routed(session) and not poll.reaches(session.node, session.neighbor.name):
+    if (
+        session.neighbor.interface
+        and vrf_of(poll.monitor.interfaces(session.node), session.neighbor.interface) != session.vrf
+    ):
+        return True
+    if _is_routed(session) and not poll.reaches(session.node, session.neighbor.name, session.vrf):
         return True
     if session.mirror:
         return _settings_clash(poll, session) or _runs_out_of_ttl(poll, session)
-    listens = "bgpd" in poll.alive(session.peer) and poll.bgp_config(session.peer).find("bgp", "listen", "range")
+    listens = "bgpd" in poll.alive(session.peer) and poll.bgp_config(session.peer, session.peer_vrf).bgp.find(
+        "bgp", "listen", "range"
+    )
     return not listens and "exabgp" not in poll.alive(session.peer)
 
 
@@ -120,16 +133,16 @@ def _lacks_ipv6(poll: Poll, session: Session) -> bool:
         return False
     return any(
         read_sysctls(poll.nodes[port.node].network, [path]).get(path) != "0"
-        for port in (session.port, session.peer_port)
-        if port and (path := f"ipv6/conf/{port.interface}/disable_ipv6")
+        for port in session.interfaces or ()
+        if (path := f"ipv6/conf/{port.interface}/disable_ipv6")
     )
 
 
 def _settings_clash(poll: Poll, session: Session) -> bool:
     assert session.peer and session.mirror
-    ends = (session.node, session.neighbor.name), (session.peer, session.mirror.name)
-    passive = [poll.bgp_config(node).neighbor_setting(name, "passive") for node, name in ends]
-    passwords = [poll.bgp_config(node).neighbor_setting(name, "password") for node, name in ends]
+    ends = (session.node, session.vrf, session.neighbor.name), (session.peer, session.peer_vrf, session.mirror.name)
+    passive = [poll.bgp_config(node, vrf).neighbor_setting(name, "passive") for node, vrf, name in ends]
+    passwords = [poll.bgp_config(node, vrf).neighbor_setting(name, "password") for node, vrf, name in ends]
     return all(passive) or len({line and line.after("password") for line in passwords}) > 1
 
 
@@ -138,20 +151,28 @@ def _runs_out_of_ttl(poll: Poll, session: Session) -> bool:
 
     bgpd's listening socket ignores the TTL settings. So TCP connects, and the handshake hangs, again and again.
     """
-    if not session.peer or not session.mirror or (session.neighbor.established and session.mirror.established):
+    is_up = session.neighbor.established and session.mirror and session.mirror.established
+    return not is_up and _lacks_ttl(poll, session)
+
+
+def _lacks_ttl(poll: Poll, session: Session) -> bool:
+    """A fault can also move a session that is up to a path that is too long for it."""
+    if not session.peer or not session.mirror:
         return False
-    ends = (session.node, session.neighbor.name), (session.peer, session.mirror.name)
-    for (sender, address), (receiver, name) in (ends, ends[::-1]):
-        (sent, _), (_, least) = _ttls(poll, sender, address), _ttls(poll, receiver, name)
-        hops = poll.fewest_hops(sender, address) if _is_routed(session) and not session.mirror.interface else 1
-        if sent - (hops - 1) < least:
+    ends = (session.node, session.vrf, session.neighbor.name), (session.peer, session.peer_vrf, session.mirror.name)
+    is_far = _is_routed(session) and not session.link and not session.mirror.interface
+    for (sender, vrf, address), receiver in (ends, ends[::-1]):
+        (sent, _), (_, least) = _ttls(poll, sender, vrf, address), _ttls(poll, *receiver)
+        if (sent, least) != (_MAX_TTL, 1) and sent - (
+            poll.fewest_hops(sender, address, vrf) - 1 if is_far else 0
+        ) < least:
             return True
     return False
 
 
-def _ttls(poll: Poll, node: str, neighbor: str) -> tuple[int, int]:
+def _ttls(poll: Poll, node: str, vrf: str, neighbor: str) -> tuple[int, int]:
     """The TTL with which a router sends to a neighbour, and the least that it accepts."""
-    entry, config = poll.neighbors(node)[neighbor], poll.bgp_config(node)
+    entry, config = poll.neighbors(node, vrf)[neighbor], poll.bgp_config(node, vrf)
     hops = entry.get("externalBgpNbrMaxHopsAway") or entry.get("internalBgpNbrMaxHopsAway") or _MAX_TTL
     # A neighbour from a listen range has only its peer group's lines.
     secured = any(config.bgp.find("neighbor", name, "ttl-security") for name in (neighbor, entry.get("peerGroup", "")))
@@ -180,6 +201,8 @@ def _has_failed(poll: Poll, session: Session, attempts: _Attempts, quiet_s: floa
         return False
     if attempts.prompted is None:
         # FRR's own next attempt may be two minutes away.
-        poll.routers[session.node].text("bgpd", f"clear bgp {session.neighbor.name}")
+        poll.routers[session.node].text(
+            "bgpd", f"clear bgp {f'vrf {session.vrf} ' if session.vrf else ''}{session.neighbor.name}"
+        )
         attempts.prompted = time.monotonic()
     return time.monotonic() - attempts.prompted > ATTEMPT_S

@@ -17,9 +17,9 @@ from ...backends.pace import SLOWDOWN
 from ...model.fabric import Port
 from ...model.intent import Intent
 from ...model.recording import HARMLESS_WAIT_SHARE, Activity, Conditions, RouteEvent, Snapshot
-from ..frr.bgp import families
+from ..frr.bgp import neighbor_name
 from ..frr.daemons import Daemons, NoAnswer
-from ..frr.zebra import route_updates
+from ..frr.zebra import client_messages, route_updates
 from ..injectors import Injectors
 from ..kernel.devices import Device
 from ..kernel.monitor import FibMonitor
@@ -29,6 +29,7 @@ from ..observer import Observer
 from .adjacencies import Adjacencies
 from .bgp_sessions import BgpSessions
 from .deadline import Deadline, Starvation
+from .hosts import HostChatter
 from .poll import Poll
 from .timers import Scanners, pending_timers
 
@@ -37,6 +38,8 @@ _RECENT_NS = 3_000_000_000
 # How long zebra and the kernel may differ once every daemon is idle. After that, the snapshot records the difference.
 _DISAGREEMENT_S = 2.0
 _ASKS_A_ROUND = 3
+# A host finds its gateway with the first. Two hosts with one address would make changes for ever.
+_FEWEST_ANNOUNCEMENTS, _MOST_ANNOUNCEMENTS = 2, 6
 _LAST_ROUNDS_APART_S = 0.5
 
 _CONTROLLER_SOCKET = "run/fabriclab/idle.sock"
@@ -68,6 +71,7 @@ class Settler:
         self._injectors, self._observer = injectors, observer
         self._sessions, self._scanners, self._adjacencies = BgpSessions(), Scanners(), Adjacencies()
         self._devices = PendingDevices()
+        self._hosts = HostChatter({name: node.network for name, node in nodes.items()})
         self._baseline: Snapshot | None = None
         self._unsynced: set[tuple[str, str]] = set()
         self._delay_s = max((link.delay_ms for link in intent.fabric.links), default=0) / 1000
@@ -89,9 +93,16 @@ class Settler:
         started = self._last_change = time.monotonic()
         quiet: Poll | None = None
         deadline = Deadline(deadline_s)
+        announced: list[float] = []
         while True:
             began, poll = time.monotonic(), new_poll()
             pending = self._round(poll)
+            if not pending and _should_announce(announced, self._last_change):
+                announced.append(time.monotonic())
+                if self._hosts.announce(poll):
+                    quiet = None
+                    time.sleep(2 * self._delay_s)
+                    continue
             moving = pending or (_moved_counters(quiet, poll) if quiet else [])
             if quiet and not moving:
                 snapshot = self._observer.snapshot(poll.conditions)
@@ -200,6 +211,13 @@ class Settler:
         return Settlement(snapshot, tuple(dict.fromkeys(moving)), _lost_events(poll.monitor, snapshot, changing))
 
 
+def _should_announce(announced: list[float], last_change: float) -> bool:
+    """Hosts speak once the lab is quiet, and again until that changes no kernel."""
+    return len(announced) < _FEWEST_ANNOUNCEMENTS or (
+        len(announced) < _MOST_ANNOUNCEMENTS and last_change > announced[-1]
+    )
+
+
 def _activity(poll: Poll, node: str) -> Iterator[Activity]:
     try:
         yield from (Activity(node, description) for description in node_activity(poll, node))
@@ -212,7 +230,13 @@ def _moved_counters(earlier: Poll, later: Poll) -> list[Activity]:
 
 
 def _unsynced(snapshot: Snapshot) -> set[tuple[str, str]]:
-    return {(name, prefix) for name, node in snapshot.nodes.items() if node.router for prefix in node.router.unsynced}
+    routers = {name: node.router for name, node in snapshot.nodes.items() if node.router}
+    return {(name, prefix) for name, router in routers.items() for prefix in router.unsynced} | {
+        (name, f"{prefix} in VRF {vrf}")
+        for name, router in routers.items()
+        for vrf, routing in router.vrf_routing.items()
+        for prefix in routing.unsynced
+    }
 
 
 def _recent_routes(monitor: FibMonitor) -> Iterator[Activity]:
@@ -245,6 +269,10 @@ def node_activity(poll: Poll, node: str) -> Iterator[str]:
     yield from pending_timers(poll, node)
     if "zebra" in daemons:
         poll.counters[node, "zebra still changes routes"] = route_updates(poll.routers[node])
+        if poll.has_overlay(node):
+            poll.counters[node, "zebra and bgpd still exchange routes, VNIs or hosts"] = client_messages(
+                poll.routers[node]
+            )
     if "bgpd" in daemons:
         yield from _bgp_messages(poll, node)
     if "exabgp" in daemons:
@@ -264,11 +292,11 @@ def _link(poll: Poll, port: Port) -> Device | None:
 
 
 def _bgp_messages(poll: Poll, node: str) -> Iterator[str]:
-    for name, entry in poll.neighbors(node).items():
-        stats = entry["messageStats"]
+    for vrf, neighbor, entry in poll.every_neighbor(node):
+        name, stats = neighbor_name(vrf, neighbor), entry["messageStats"]
         counts = [stats[f"{kind}{way}"] for kind in ("updates", "routeRefresh") for way in ("Sent", "Recv")]
         poll.counters[node, f"BGP updates still pass to or from {name}"] = counts, entry["connectionsEstablished"]
-        unsent = any(settings.get("packetQueueLength") for settings in families(entry).values())
+        unsent = any(settings.get("packetQueueLength") for settings in entry.get("addressFamilyInfo", {}).values())
         # A router with many neighbours always has some keepalive queued. If it is an update, a counter will move.
         if entry["bgpState"] == "Clearing" or stats["depthInq"] > 1 or stats["depthOutq"] > 1 or unsent:
             yield f"bgpd has messages queued for {name}"

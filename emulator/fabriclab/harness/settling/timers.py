@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from ...model.recording import Activity
-from ..frr.bgp import Json, families, suppressed_for_s
+from ..frr.bgp import Json, families, neighbor_name, show_bgp, suppressed_for_s
 from ..frr.daemons import Daemons, NoAnswer, Timer
 from .poll import Poll
 
@@ -47,13 +47,14 @@ _HARMLESS_TIMERS = {
         "fpm_process_wedged fpm_lsp_reset fpm_lsp_send fpm_nhg_reset fpm_nhg_send fpm_rib_reset fpm_rib_send "
         "fpm_rmac_send zfpm_connect_cb zfpm_conn_up_thread_cb zfpm_conn_down_thread_cb zfpm_stats_timer_cb"
     ),
-    "they serve MPLS and EVPN, which the checks report as not modelled": (
+    "they serve MPLS, which the checks report as not modelled": (
         "bgp_start_label_manager bgp_sync_label_manager bgp_zebra_tm_connect sr_start_label_manager "
         "zebra_pw_install_retry ospf_opaque_lsa_refresh_timer ospf_opaque_type9_lsa_originate "
-        "ospf_opaque_type10_lsa_originate ospf_opaque_type11_lsa_originate bgp_evpn_run_consistency_checks "
-        "zebra_evpn_dad_ip_auto_recovery_exp zebra_evpn_dad_mac_auto_recovery_exp zebra_evpn_es_df_delay_exp_cb "
-        "zebra_evpn_mac_hold_exp_cb zebra_evpn_neigh_hold_exp_cb zebra_evpn_mh_startup_delay_exp_cb"
+        "ospf_opaque_type10_lsa_originate ospf_opaque_type11_lsa_originate"
     ),
+    "it only reports on Ethernet segments": "bgp_evpn_run_consistency_checks",
+    # A port that it did hold down would lack its carrier, which is waited for.
+    "it holds ports down with `protodown`, which a veth ignores": "zebra_evpn_mh_startup_delay_exp_cb",
 }
 _HARMLESS = frozenset(function for functions in _HARMLESS_TIMERS.values() for function in functions.split())
 
@@ -62,8 +63,9 @@ _LONG_LIVED = "keeps stale routes for a long-lived graceful restart"
 _DAMPENED = "suppresses routes by flap dampening"
 _START_UP_METRIC = "still advertises its start-up metric"
 _UPDATE_DELAY = "delays its first updates"
+_FROZEN = "has frozen an address that moved between VTEPs too often"
 # These timers have a configured length and end by themselves, so the lab's deadline counts from their end.
-_HOLD_DOWNS = (_GRACEFUL_RESTART, _LONG_LIVED, _DAMPENED, _START_UP_METRIC, _UPDATE_DELAY)
+_HOLD_DOWNS = (_GRACEFUL_RESTART, _LONG_LIVED, _DAMPENED, _START_UP_METRIC, _UPDATE_DELAY, _FROZEN)
 _PENDING_TIMERS = {
     "has queued work": "work_queue_run rib_sweep_route interface_up bgp_clearing_batch_end_event",
     "has updates to write": "bgp_generate_updgrp_packets",
@@ -90,6 +92,9 @@ _PENDING_TIMERS = {
         "ospf6_ase_calculate_timer ospf6_abr_task_timer ospf6_asbr_summary_process isis_run_spf_cb isis_run_dr "
         "isis_area_verify_routes_cb"
     ),
+    "has EVPN routes to import": "bgp_zebra_process_remote_routes_for_l2vni bgp_zebra_process_remote_routes_for_l3vrf",
+    "has yet to elect a designated forwarder": "zebra_evpn_es_df_delay_exp_cb",
+    _FROZEN: "zebra_evpn_dad_ip_auto_recovery_exp zebra_evpn_dad_mac_auto_recovery_exp",
     "has link states to flood": "ospf6_lsupdate_send_neighbor",
 }
 _TIMER_WORK = {function: meaning for meaning, functions in _PENDING_TIMERS.items() for function in functions.split()}
@@ -108,6 +113,11 @@ _LONGEST_HOLD_S = 600
 _LSP_TIMERS = ("lsp_refresh", "lsp_l1_refresh_pseudo", "lsp_l2_refresh_pseudo")
 _LSP_GENERATION = re.compile(r"lsp-gen-interval (?:level-\d )?(\d+)")
 _DEFAULT_LSP_GENERATION_S = 30
+
+# With multihoming, these keep a host that only the other leaf had heard, for 18 minutes by default. Like the ageing
+# of a MAC address, that is waited for only when its end is near.
+_HOST_HOLD_TIMERS = ("zebra_evpn_mac_hold_exp_cb", "zebra_evpn_neigh_hold_exp_cb")
+_HOST_HOLD_S = 30
 
 _SHORTEST_PERIOD_S = 5
 
@@ -139,7 +149,7 @@ def _seconds_left(poll: Poll, node: str, daemon: str) -> dict[str, float]:
             pending[meaning] = timer.seconds_left
     # It ticks for as long as dampening is on, so the routes tell what it will do.
     if any(timer.function == _REUSE_TIMER for timer in timers) and (
-        waits := suppressed_for_s(poll.routers[node], [""])
+        waits := suppressed_for_s(poll.routers[node], poll.instances(node))
     ):
         pending[_DAMPENED] = max(waits)
     return pending
@@ -157,11 +167,13 @@ def _meaning(poll: Poll, node: str, timer: Timer) -> str | None:
         # zebra hears of every route-map, and mostly uses none. From FRR 10 on, mgmtd holds its config.
         configs = (poll.routers[node].running_config(each) for each in ("zebra", "mgmtd") if each in poll.alive(node))
         return "has a policy change to apply" if any(map(_ZEBRA_POLICY.search, configs)) else None
+    if timer.function in _HOST_HOLD_TIMERS:
+        return "still holds a host of an Ethernet segment" if timer.seconds_left <= _HOST_HOLD_S else None
     if timer.function == "zclient_connect":
         return "has yet to reach zebra" if "zebra" in poll.alive(node) else None
     if timer.function == "update_group_refresh_default_originate_route_map":
         # FRR 8 starts it after every change, even where no default route has a condition.
-        settings = (each for entry in poll.neighbors(node).values() for each in families(entry).values())
+        settings = (each for *_, entry in poll.every_neighbor(node) for each in families(entry).values())
         return "has a conditional default route to review" if any("defaultRouteMap" in s for s in settings) else None
     return _TIMER_WORK.get(timer.function, f"has the timer `{timer.function}` running")
 
@@ -170,7 +182,7 @@ def _meaning(poll: Poll, node: str, timer: Timer) -> str | None:
 class _Wait:
     inputs: object
     scan_due: float | None
-    """When the first scan after these inputs is due, or None once it has run."""
+    """When the last of the first scans after these inputs is due, or None once it has run."""
 
 
 class Scanners:
@@ -190,38 +202,39 @@ class Scanners:
             if not inputs:
                 self._waits.pop(node, None)
                 continue
-            due = _next_scan(poll.routers[node])
+            scans = _next_scans(poll.routers[node])  # Each VRF has its own.
+            due = min(scans, default=None)
             wait = self._waits.get(node)
             if wait is None or wait.inputs != inputs:
-                wait = self._waits[node] = _Wait(inputs, due)
+                wait = self._waits[node] = _Wait(inputs, max(scans, default=None))
             if wait.scan_due is None or due is None or due > wait.scan_due + _SHORTEST_PERIOD_S / 2:
                 wait.scan_due = None
             else:
                 yield Activity(node, "the conditional advertisement scanner has yet to run")
 
 
-def _next_scan(daemons: Daemons) -> float | None:
+def _next_scans(daemons: Daemons) -> list[float]:
     asked = time.monotonic()
     timers = daemons.timers("bgpd")
     if time.monotonic() - asked > _SHORTEST_PERIOD_S / 4:
         raise NoAnswer(daemons.name, "bgpd answers too slowly to tell when it scans")
-    return min((asked + left for function, left in timers if function == "bgp_conditional_adv_timer"), default=None)
+    return [asked + left for function, left in timers if function == "bgp_conditional_adv_timer"]
 
 
 def _inputs(poll: Poll, node: str) -> Iterator[object]:
     """Everything that a scan depends on, for each neighbour and family where a scan could change something."""
     matching = cache(partial(_matching_paths, poll.routers[node]))
-    for name, entry in poll.neighbors(node).items():
+    for vrf, name, entry in poll.every_neighbor(node):
         for version, settings in families(entry).items():
             if entry["bgpState"] != "Established" or not (maps := settings.get("advertiseMap")):
                 continue
-            condition_met = bool(matching(version, maps["conditionMap"])) == (maps["condition"] == "EXIST")
+            condition_met = bool(matching(vrf, version, maps["conditionMap"])) == (maps["condition"] == "EXIST")
             if condition_met or maps["advertiseStatus"] != "Withdraw":
-                paths = matching(version, maps["advertiseMap"])
+                paths = matching(vrf, version, maps["advertiseMap"])
                 in_use = [path for path in paths if path.get("bestpath") or path.get("multipath")]
                 resends = entry["connectionsEstablished"], entry["messageStats"]["routeRefreshRecv"]
                 yield (
-                    name,
+                    neighbor_name(vrf, name),
                     version,
                     condition_met,
                     in_use,
@@ -231,6 +244,6 @@ def _inputs(poll: Poll, node: str) -> Iterator[object]:
                 )
 
 
-def _matching_paths(daemons: Daemons, version: int, route_map: str) -> list[Json]:
-    table = daemons.json("bgpd", f"show bgp ipv{version} unicast route-map {route_map}")
+def _matching_paths(daemons: Daemons, vrf: str, version: int, route_map: str) -> list[Json]:
+    table = daemons.json("bgpd", show_bgp(vrf, f"ipv{version} unicast route-map {route_map}"))
     return [path for paths in table.get("routes", {}).values() for path in paths]
