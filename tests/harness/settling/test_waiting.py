@@ -19,6 +19,7 @@ def bgpd(timers, stale=False, reuse_s=None):
         routers={"r": router},
         alive=lambda _: {"bgpd"},
         has_stale_paths=lambda _: stale,
+        instances=lambda _: [""],
         deadline_s=120,
         detecting={},
         beyond_deadline={},
@@ -30,6 +31,9 @@ def bgpd(timers, stale=False, reuse_s=None):
     [
         (bgpd("  (bgp_holdtime_timer)  00:00:08.000\n  bgp_reuse_timer  00:00:03.000"), []),
         (bgpd("  &bgp_novel_timer  00:00:30.000"), ["bgpd has the timer `bgp_novel_timer` running, for another 30 s"]),
+        (bgpd("  zebra_evpn_mh_startup_delay_exp_cb  00:02:50.000\n  zebra_evpn_mac_hold_exp_cb  00:17:00.000"), []),
+        (bgpd("  zebra_evpn_mac_hold_exp_cb  00:00:01.000"), ["bgpd still holds a host of an Ethernet segment"]),
+        (bgpd("  zebra_evpn_es_df_delay_exp_cb  00:00:01.000"), ["bgpd has yet to elect a designated forwarder"]),
         (bgpd("  (bgp_graceful_stale_timer_expire)  00:05:00.000"), []),
         (
             bgpd("  (bgp_graceful_stale_timer_expire)  00:05:00.000", stale=True),
@@ -66,9 +70,10 @@ def test_a_configured_wait_at_start_up_is_added_to_the_deadline(function, added_
 def test_an_exchange_that_follows_a_long_election_gets_its_own_time(monkeypatch):
     clock, interface = SimpleNamespace(now=0.0), IgpInterface(10, electing=True)
     monkeypatch.setattr(adjacencies, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    monkeypatch.setattr(adjacencies, "IGPS", {"ospfd": ("OSPF", lambda _: {"eth1": interface})})
+    monkeypatch.setattr(adjacencies, "IGPS", {"ospfd": ("OSPF", lambda *_: {"eth1": interface})})
     monkeypatch.setattr(adjacencies, "_heard", lambda *_: [interface])
     poll = SimpleNamespace(running=lambda daemon: ["r"] * (daemon == "ospfd"), routers={"r": None}, counters={})
+    poll.vrfs = lambda _: []
     waiting = adjacencies.Adjacencies()
 
     def pending_at(now):
