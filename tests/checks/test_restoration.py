@@ -3,8 +3,10 @@ from dataclasses import replace
 import pytest
 
 from fabriclab.checks.restoration import check_restoration
-from fabriclab.model.kernel import Rule
+from fabriclab.model.kernel import HopGroup, NextHop, Rule
+from fabriclab.model.layer2 import NeighborEntry
 from tests.builders import clos
+from tests.overlay_builders import two_tenants, vtep
 
 RACK = "10.1.2.0/24"
 
@@ -45,3 +47,37 @@ def test_a_kernel_that_zebra_has_lost_track_of_is_named():
     net.routers["leaf1"] = replace(net.routers["leaf1"], unsynced=(RACK,))
     (finding,) = check(net).findings
     assert "no zebra nexthop kernel enable" in finding.advice
+
+
+def tenants():
+    net = two_tenants().l2vni(10, leaf1="", leaf2="").address("leaf1", "br10", "10.9.0.1/24")
+    return net.bond("leaf1", "bond0", "host-red1", mode="active-backup")
+
+
+def host_route(net, prefix, protocol="bgp"):
+    group = HopGroup((NextHop("br100", vtep("leaf1")),), protocol=protocol, metric=20)
+    return net.put("leaf2", prefix, group, net.table("leaf2", "red"))
+
+
+def test_what_evpn_learns_from_traffic_is_no_difference():
+    net = host_route(tenants(), "10.9.0.7/32").flood("leaf2", "vni10", "leaf1", mac="02:00:00:00:00:07")
+    net.entries("leaf2", "evpn_neighbors", NeighborEntry("br10", "10.9.0.7", "02:00:00:00:00:07"))
+    assert not check_restoration(net.context(tenants())).findings
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda net: host_route(net, "10.8.0.7/32"), "10.8.0.7/32 in the VRF red was not routed"),
+        (lambda net: host_route(net, "10.9.0.0/25"), "10.9.0.0/25 in the VRF red"),
+        (lambda net: host_route(net, "10.9.0.7/32", "static"), "10.9.0.7/32 in the VRF red"),
+        (lambda net: net.retune("leaf2", "vni10", vni=11), "vni10 differs in its VXLAN settings"),
+        (lambda net: net.enslave("leaf2", "red", "host-blue2"), "host-blue2 differs in its bridge, bond or VRF"),
+        (lambda net: net.interface("leaf1", "host-red1", bond_active=False), "bond0 used 1 member and uses 0"),
+        (lambda net: net.kernel("leaf2", vxlan_fdb=()), "and floods to no VTEP"),
+        (lambda net: net.kernel("leaf2", evpn_neighbors=()), "on br100 no longer has its EVPN neighbour"),
+    ],
+)
+def test_a_difference_in_a_vrf_or_the_overlay_fails(change, cause):
+    (finding,) = check_restoration(change(tenants()).context(tenants())).findings
+    assert cause in finding.cause

@@ -82,7 +82,7 @@ def forwarded_bursts(intent: Intent, snapshot: Snapshot, small: Iterable[BurstRe
         route, exits = outcome.burst.route, Counter(port.node for port, _ in outcome.sent_from)
         sender = route.source_address if ":" in route.address else _FOREIGN_SOURCE
         for node in exits if exits.pop(route.source, 0) > 1 else ():
-            if exits[node] > 1 and may_hash_alike(intent, snapshot, route.source, node):
+            if exits[node] > 1 and not route.source_vrf and may_hash_alike(intent, snapshot, route.source, node):
                 routes.setdefault(node, replace(route, source_address=sender))
     return tuple(Burst(each, FORWARDED_FLOWS, SMALL_PACKET, forwarded=True) for each in dict.fromkeys(routes.values()))
 

@@ -15,8 +15,8 @@ from fabriclab.backends.network_state import clear_network
 from fabriclab.backends.processes import children
 from fabriclab.harness.kernel.monitor import FibMonitor
 from fabriclab.harness.kernel.reading import bgp_in_flight, read_fib, read_kernel
-from fabriclab.model.kernel import HopGroup, NextHop, Rule
-from fabriclab.model.layer2 import FLOOD_MAC
+from fabriclab.model.kernel import HopGroup, NextHop, Rule, Scope
+from fabriclab.model.layer2 import FLOOD_MAC, BridgePort, Vtep, Vxlan
 
 NETWORK = os.open("/proc/self/ns/net", os.O_RDONLY)
 PORTS = (1, 2, 3)
@@ -242,6 +242,69 @@ def filtering():
     }
 
 
+def tunnels():
+    ip("link set lo up", *cable(1), *cable(2), "link add br0 up type bridge")
+    kinds = {
+        "local 10.0.1.1 nolearning udpcsum ttl 64 l2miss": "vxlan",
+        "local fd00:1::1 remote fd00:1::2": "vxlan",
+        "remote 10.0.1.2 dev p1 tos 4": "vxlan",
+        "group 239.1.1.1 dev p1": "multicast vxlan",
+        "gbp": "GBP vxlan",
+        "ttl 2": "low-TTL vxlan",
+        "proxy rsc": "ARP-proxying route-short-circuiting vxlan",
+        "local fd00:1::1 udp6zerocsumtx": "zero-checksum vxlan",
+    }
+    ip(*(f"link add t{n} up type vxlan id {n + 1} dstport {5000 + n} {words}" for n, words in enumerate(kinds)))
+    ip("link set t0 master br0", "link add svd up type vxlan external vnifilter dstport 4789")
+    ip("route add 10.8.0.0/16 encap ip id 70 dst 10.0.1.2 dev svd")
+    ip("nexthop add id 1 via 10.0.1.2 fdb", "nexthop add id 2 via 10.0.1.3 fdb", "nexthop add id 3 group 1/2 fdb")
+    for line in (
+        "link set dev t0 neigh_suppress on learning off isolated on",
+        "vni add dev svd vni 70-71",
+        "fdb add 02:00:00:00:00:01 dev t0 self nhid 3 static",
+        "fdb add 02:00:00:00:00:01 dev t0 master extern_learn dynamic",
+        "fdb add 02:00:00:00:00:02 dev t0 master dynamic",
+        "fdb add 02:00:00:00:00:03 dev svd src_vni 70 vni 80 port 99 dst 10.0.1.2",
+    ):
+        assert run(f"bridge {line}"), line
+    state = read_kernel(NETWORK).state
+    assert [state.interfaces[f"t{n}"].kind for n in range(len(kinds))] == list(kinds.values())
+    assert [effect.scope for effect in state.effects.values()] == [Scope.INTERFACE] * 5
+    assert state.interfaces["t0"].bridging == BridgePort(isolated=True)
+    assert state.interfaces["t2"].vxlan == Vxlan(3, "", 5002, learning=True, spreads=True)
+    assert state.interfaces["svd"].vxlan.accepted == (70, 71)
+    assert (state.interfaces["p1"].parent, state.interfaces["t2"].parent) == ("far1", "p1")
+    assert state.routes_to("10.8.0.0/16")[0].hops == (NextHop("svd", vni=70, vtep="10.0.1.2"),)
+    assert [each for each in state.bridge_fdb if each.port] == [("br0", 0, "02:00:00:00:00:01", "t0")]
+    assert {
+        ("t0", 0, "02:00:00:00:00:01", (Vtep("10.0.1.2"), Vtep("10.0.1.3"))),
+        ("t1", 0, FLOOD_MAC, (Vtep("fd00:1::2"),)),
+        ("svd", 70, "02:00:00:00:00:03", (Vtep("10.0.1.2", 80, 99),)),
+    } <= set(state.vxlan_fdb)
+
+    assert run("bridge fdb add 02:00:00:00:00:04 dev t1 dst fd00:1::2 via p2")
+    ip("route add 10.0.1.2/32 via 10.0.2.2", "link set t0 type bridge_slave state 0")
+    assert set(read_kernel(NETWORK).state.unmodelled) - set(state.unmodelled) == {
+        "the interface-pinned vxlan interface t1",
+        "the tunnel t2, which is bound to p1 although 10.0.1.2 is routed elsewhere too",
+        "the bridge port t0, whose state is not `forwarding`",
+    }
+
+
+def learning():
+    Path("/proc/sys/net/ipv6/conf/default/disable_ipv6").write_text("1")
+    ip(*cable(1)[:3], "link add br0 up type bridge", "link set p1 master br0", "address add 10.0.1.1/24 dev br0")
+    with FibMonitor({"node": NETWORK}, {}) as watch:
+        wait_for_the_kernel(watch)
+        for line in (
+            "bridge fdb add 02:00:00:00:00:01 dev p1 master dynamic",
+            "ip neighbor add 10.0.1.2 lladdr 02:00:00:00:00:01 dev br0 nud reachable",
+            "ip neighbor flush dev br0",
+        ):
+            assert run(line) and not watch.advance(), line
+        assert run("bridge fdb replace 02:00:00:00:00:01 dev p1 master static") and watch.advance()
+
+
 def short_of_descriptors():
     ip("link set lo up")
     whole, outcomes = read_kernel(NETWORK), []
@@ -258,6 +321,8 @@ def clearing():
     ip("link set lo up")
     clean = read_kernel(NETWORK).state
     ip(
+        "rule add priority 2000 table local",
+        "rule delete priority 0",
         "address add 10.1.0.1 peer 10.1.0.2/32 dev lo",
         "address add fd01::1 peer fd01::2/128 dev lo",
         "route add blackhole 10.2.0.0/16 tos 0x10",

@@ -37,6 +37,14 @@ def test_bridges_and_queues_that_hold_frames_back_are_not_modelled():
     exercise("filtering")
 
 
+def test_tunnels_are_read_and_only_those_with_odd_settings_are_not_modelled():
+    exercise("tunnels")
+
+
+def test_what_the_data_plane_learns_is_no_change():
+    exercise("learning")
+
+
 def test_an_update_as_long_as_two_keepalives_is_in_flight():
     exercise("unread_update")
 

@@ -155,7 +155,18 @@ class SwitchingReplica:
                 self._odd[ifindex][key] = "multicast"
             elif each.via not in (0, parent):
                 self._odd[ifindex][key] = "interface-pinned"
+            elif not each.via and self._is_in_vrf(parent):  # It receives in that VRF, but sends this in the default.
+                self._odd[ifindex][key] = "VRF-leaving"
         return _store(self._remotes, key, remotes or None)
+
+    def _is_in_vrf(self, ifindex: int) -> bool:
+        link = self._links.get(ifindex)
+        candidates = (link, self._links.get(link.master)) if link else ()
+        return any(each and each.table is not None for each in candidates)
+
+    def pinned_remotes(self) -> set[tuple[int, str]]:
+        """Each far end that a VXLAN device, made with `remote` and `dev`, reaches only through its parent."""
+        return {(key[0], each.address) for key, remotes in self._remotes.items() for each in remotes if each.via}
 
     def link_changed(self, before: Device, link: Device | None) -> None:
         """Forget what the kernel drops in silence when a device goes, or stops mapping VLANs to VNIs."""

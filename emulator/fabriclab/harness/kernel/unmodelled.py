@@ -2,9 +2,10 @@
 
 import struct
 from collections.abc import Iterator, Mapping
+from ipaddress import ip_network
 
 from ...backends.netlink import Netlink, attributes, if_supported, number, text
-from ...model.kernel import ENCRYPTED_PORT, Effect, Scope
+from ...model.kernel import ENCRYPTED_PORT, MAIN_TABLE, Effect, Scope
 from .devices import XDP
 from .fib import FibReplica
 from .firewall.xtables import legacy_names
@@ -33,7 +34,7 @@ def unmodelled(network: int, fib: FibReplica, sysctls: Mapping[str, str]) -> dic
     filters = (*arptables, *_traffic_control(network, fib), *_ipsec(network))
     return {
         **dict(_interfaces(fib)),
-        **dict.fromkeys(_routes(fib), Effect()),
+        **dict.fromkeys((*_routes(fib), *_pinned_tunnels(fib)), Effect()),
         **dict(_hop_limits(sysctls)),
         **dict.fromkeys(filters, Effect(Scope.SESSIONS)),
     }
@@ -48,6 +49,20 @@ def _interfaces(fib: FibReplica) -> Iterator[tuple[str, Effect]]:
             bridge = fib.links.get(link.master)
             if bridge and bridge.up and bridge.kind in _MODELLED:
                 yield f"the bridge port {link.name}, whose state is not `forwarding`", Effect()
+
+
+def _pinned_tunnels(fib: FibReplica) -> Iterator[str]:
+    """The model follows a tunnel over all of a route's next hops. That is right only if all use the tunnel's parent."""
+    for ifindex, remote in sorted(fib.switching.pinned_remotes()):
+        tunnel = fib.links.get(ifindex)
+        if not (tunnel and tunnel.up and (parent := fib.links.get(tunnel.parent)) and parent.table is None):
+            continue
+        master, host = fib.links.get(parent.master), ip_network(remote)
+        table = (master and master.table) or MAIN_TABLE
+        covering = ((table, str(host.supernet(new_prefix=length))) for length in range(host.prefixlen, -1, -1))
+        groups = next(filter(None, map(fib.groups, covering)), ())
+        if any(hop.interface != parent.name for group in groups[:1] for hop in group.hops):
+            yield f"the tunnel {tunnel.name}, which is bound to {parent.name} although {remote} is routed elsewhere too"
 
 
 def _hop_limits(sysctls: Mapping[str, str]) -> Iterator[tuple[str, Effect]]:
