@@ -293,3 +293,8 @@ def test_a_bridge_that_suppresses_arp_answers_from_its_own_table(suppresses, flo
     net.flood("leaf1", "vni10", "leaf2", mac=mac).entries("leaf1", "bridge_fdb", BridgeEntry("br10", 0, mac, "vni10"))
     net.entries("leaf1", "evpn_neighbors", NeighborEntry("br10", "10.9.0.2", mac))
     assert trace(net, "host1", "10.9.0.2").delivered == delivered
+
+
+def test_a_vtep_drops_a_tunnel_from_an_address_that_it_has_itself():
+    net = two_tenants().address("leaf2", "lo", "10.0.0.1/32")
+    assert losses(net, "host-red1", "10.1.2.10") == {("tunnel-drop", "leaf2"): 1}

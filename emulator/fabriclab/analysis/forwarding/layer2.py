@@ -140,6 +140,15 @@ class Layer2:
         incoming, outgoing = (self._interface(place.node, name) for name in (place.incoming, place.outgoing))
         return _suppresses(outgoing) and not _suppresses(incoming)
 
+    def comes_from_own_address(self, crossing: Crossing) -> bool:
+        """IPv4 drops such packets, as between two leaves that share a VTEP address."""
+        far, local = crossing.end.node, crossing.local
+        if far == crossing.start.node or ":" in local or far not in self._holders.get(local, ()):
+            return False
+        interfaces = self._devices[far].interfaces
+        holding = (each for each in interfaces.values() if any(text.startswith(f"{local}/") for text in each.addresses))
+        return any(vrf_of(interfaces, each.name) in ("", crossing.end.vrf) for each in holding)
+
     def is_up(self, node: str, name: str) -> bool:
         interface = self._interface(node, name)
         return bool(interface and interface.up and interface.carrier) and Port(node, name) not in self._down
@@ -396,6 +405,9 @@ class Layer2:
             inside = _tunnelled(vtep.vni, crossing, frame)
             if crossing.loss:
                 legs.append(Leg(crossing.share, crossing.loss, inside.ports, inside.passage))
+            elif self.comes_from_own_address(crossing):
+                text = f"{crossing.end.node} drops VNI {vtep.vni} from {node}, because it has the source {local} itself"
+                legs += _scaled(_stopped(inside, Reason.TUNNEL_DROP, text, crossing.end.node), crossing.share)
             else:
                 legs += _scaled(self._decapsulate(crossing.end.node, crossing.end.vrf, vtep, inside), crossing.share)
         if all(crossing.loss for crossing in crossings):

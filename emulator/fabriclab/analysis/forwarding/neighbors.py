@@ -16,7 +16,7 @@ from .prefixes import Address, parse_address, parse_interface
 
 UNNUMBERED_GATEWAY = "169.254.0.1"
 _OWN_ADDRESS, _OWN_SUBNET, _NEVER = 1, 2, 8  # Values of arp_ignore.
-_WRONG_SETTINGS = (Reason.VLAN_DROP, Reason.TUNNEL_DROP)
+_WRONG_SETTINGS = (Reason.VLAN_DROP, Reason.TUNNEL_DROP, Reason.NO_NEIGHBOR)
 
 Resolution = list[Leg] | Disposition
 """The ways of the frames for a neighbour; or why no neighbour has the address."""

@@ -113,6 +113,8 @@ class RoutedVnis:
         crossings = self._underlay.crossings(node, vrf, device.vxlan.local, vtep.address, port)
         if not crossings or any(each.end.node == node and not each.loss for each in crossings):
             return None
+        if any(not each.loss and self._layer2.comes_from_own_address(each) for each in crossings):
+            return None
         outcomes = tuple((each.loss or each.end, round(each.share, 12)) for each in crossings)
         return self._numbers.setdefault(outcomes, len(self._numbers))
 
