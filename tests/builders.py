@@ -32,6 +32,7 @@ from fabriclab.model.recording import (
     ConditionsEvent,
     Drop,
     Environment,
+    FdbEvent,
     InterfaceEvent,
     NodeState,
     Recording,
@@ -263,6 +264,12 @@ class Story:
             interfaces, routes = (old.interfaces[node], old.routes[node]) if was_on else ({}, {})
             changed = (each for name, each in new.interfaces[node].items() if each != interfaces.get(name))
             self._events += [InterfaceEvent(time, node, interface) for interface in changed]
+            removed = (each for name, each in interfaces.items() if name not in new.interfaces[node])
+            self._events += [InterfaceEvent(time, node, interface, removed=True) for interface in removed]
+            for table, kind in {"bridge_fdb": "bridge", "vxlan_fdb": "vxlan", "evpn_neighbors": "neighbor"}.items():
+                had, has = (set(each.kernel_fields[node].get(table, ())) for each in (old, new))
+                self._events += [FdbEvent(time, node, **{kind: each}, removed=True) for each in sorted(had - has)]
+                self._events += [FdbEvent(time, node, **{kind: each}) for each in sorted(has - had)]
             for key in sorted({key[:2] for key, _ in routes.items() ^ new.routes[node].items()}):
                 groups = tuple(group for each, group in sorted(new.routes[node].items()) if each[:2] == key)
                 self._events.append(RouteEvent(time, node, *key, groups))
