@@ -270,7 +270,7 @@ def tunnels():
     state = read_kernel(NETWORK).state
     assert [state.interfaces[f"t{n}"].kind for n in range(len(kinds))] == list(kinds.values())
     assert [effect.scope for effect in state.effects.values()] == [Scope.INTERFACE] * 5
-    assert state.interfaces["t0"].bridging == BridgePort(isolated=True)
+    assert state.interfaces["t0"].bridging == BridgePort(isolated=True, suppresses=True)
     assert state.interfaces["t2"].vxlan == Vxlan(3, "", 5002, learning=True, spreads=True)
     assert state.interfaces["svd"].vxlan.accepted == (70, 71)
     assert (state.interfaces["p1"].parent, state.interfaces["t2"].parent) == ("far1", "p1")
