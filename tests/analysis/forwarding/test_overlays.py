@@ -144,6 +144,11 @@ def test_one_device_maps_vlans_to_vnis():
         assert losses(net, "host1", "10.9.0.2") == {("tunnel-drop", "leaf2"): 1}
 
 
+def test_an_untagged_vlan_is_not_mapped_to_its_vni():
+    net = one_device().carry("leaf1", "vx", access=10, vnis=[(10, 1000)])
+    assert losses(net, "host1", "10.9.0.2") == {("tunnel-drop", "leaf1"): 1}
+
+
 def test_a_route_may_choose_the_tunnel():
     net = two_tenants().vxlan("leaf1", "vx", 0)
     net.entries("leaf1", "evpn_neighbors", NeighborEntry("vx", "10.0.0.2", net.mac("leaf2", "br100")))

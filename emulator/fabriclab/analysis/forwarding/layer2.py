@@ -303,10 +303,9 @@ class Layer2:
                 port = outgoing.bridging or _NO_VLANS
                 if vlan not in port.vlans:
                     return _refused(node, outgoing, vlan, leaving)
-                if vni := dict(port.vnis).get(vlan):
-                    leaving = leaving._replace(vni=vni)
-                elif vlan not in port.untagged:
-                    leaving = leaving._replace(tags=(vlan, *leaving.tags))
+                if vlan not in port.untagged:  # Linux maps only a tagged frame to a VNI.
+                    vni = dict(port.vnis).get(vlan)
+                    leaving = leaving._replace(vni=vni) if vni else leaving._replace(tags=(vlan, *leaving.tags))
             if outgoing is bridge:
                 return self._receive(node, bridge.name, leaving)
             if _are_isolated(incoming, outgoing):
@@ -335,7 +334,8 @@ class Layer2:
         devices, name = self._devices[node], f"{node}:{device.name}"
         vni = vxlan.vni or (vtep.vni if vtep else frame.vni)
         if not vni:
-            return _stopped(frame, Reason.TUNNEL_DROP, f"{name} serves all VNIs, and nothing maps it to one", node)
+            text = f"{name} serves all VNIs, and nothing maps it to one; a VLAN must be tagged there to be mapped"
+            return _stopped(frame, Reason.TUNNEL_DROP, text, node)
         if vxlan.local and ":" not in vxlan.local and node not in self._holders.get(vxlan.local, ()):
             text = f"{name} sends VNI {vni} from {vxlan.local}, which is not an address of {node}"
             return _stopped(frame, Reason.TUNNEL_DROP, text, node)
