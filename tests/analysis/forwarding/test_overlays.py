@@ -303,3 +303,9 @@ def test_a_bridge_that_suppresses_arp_answers_from_its_own_table(suppresses, flo
 def test_a_vtep_drops_a_tunnel_from_an_address_that_it_has_itself():
     net = two_tenants().address("leaf2", "lo", "10.0.0.1/32")
     assert losses(net, "host-red1", "10.1.2.10") == {("tunnel-drop", "leaf2"): 1}
+
+
+def test_requests_that_a_bond_may_hash_to_a_leaf_that_does_not_flood_are_lost():
+    net = multihomed().kernel("leaf2", vxlan_fdb=())
+    net.flood("leaf2", "vni10", "leaf3", mac=net.mac("host3", "leaf3"))
+    assert losses(net, "host1", "10.9.0.13") == {("no-neighbor", "host1"): 0.5}

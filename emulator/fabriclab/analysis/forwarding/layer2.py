@@ -69,6 +69,8 @@ class Segment:
     """Each place where it is stopped, or cannot be followed."""
     proxies: dict[Bridged, None] = field(default_factory=dict)
     """Each place where a bridge passes it to a port with `neigh_suppress`, and so may answer ARP itself."""
+    members: dict[Port, set[Port]] = field(default_factory=dict)
+    """For each port of the sender that it may be hashed to, as in a bond, the interfaces that it then reaches."""
     plain: bool = True
     """Whether all frames for a neighbour take the way that the broadcast took, and arrive."""
 
@@ -106,6 +108,8 @@ class Layer2:
                 segment.stops.append(end)
             elif end != near:
                 neighbors.setdefault(end, SegmentNeighbor(end.node, end.interface, ports, passage))
+            if ports and passage and all(each.node != node for each in passage.bridges):
+                segment.members.setdefault(ports[0], set()).update([end] if isinstance(end, Port) else [])
             if passage and passage.bridges:
                 segment.proxies.update(dict.fromkeys(filter(self._may_answer, passage.bridges)))
             beyond = [self.peer_of[port] for port in ports]

@@ -110,13 +110,12 @@ class Neighbors:
         if len(holders) > 1 and (segment.plain or not (gateways or len({each.node for each in holders}) == 1)):
             names = " and ".join(holder.node for holder in holders)
             return Disposition(Reason.UNKNOWN, sender.node, f"{names} may each answer {sender} for {address}")
-        legs = []
+        legs, unheard = [], _unheard(sender, segment, address, holders)
         for mac, alike in by_mac.items():
             ways = self.layer2.send(sender, mac)
             arrives = any(leg.share and isinstance(leg.end, Port) for leg in ways)
-            if arrives and address != UNNUMBERED_GATEWAY and (lost := self._lost_answers(sender, alike)):
-                left = round(1 - sum(leg.share for leg in lost), 12)
-                ways = [*lost, *(leg._replace(share=leg.share * left) for leg in ways if left)]
+            if arrives and address != UNNUMBERED_GATEWAY:
+                ways = _unless(self._lost_answers(sender, alike), _unless(unheard, ways))
             legs += [leg._replace(share=leg.share / len(by_mac)) for leg in ways]
         return legs
 
@@ -255,6 +254,25 @@ class Neighbors:
             if not isinstance(back, Rule) and not (back and any(each.interface == name for each in back.group.hops)):
                 return f"{silent} arp_filter: its route back to {asker} does not use {name}"
         return None
+
+
+def _unheard(sender: Port, segment: Segment, address: str, holders: list[SegmentNeighbor]) -> list[Leg]:
+    """The members of a bond through which a request reaches no holder. Every request is hashed alike."""
+    ports = {Port(each.node, each.interface) for each in holders}
+    return [
+        Leg(1 / len(segment.members), Disposition(Reason.NO_NEIGHBOR, sender.node, text))
+        for member, reached in segment.members.items()
+        if reached.isdisjoint(ports)
+        for text in [f"ARP and ND for {address} get no answer if {sender} sends them through {member.interface}"]
+    ]
+
+
+def _unless(unresolved: list[Leg], ways: list[Leg]) -> list[Leg]:
+    """The ways of the frames, less the chance that the neighbour is not resolved. One partial loss is enough to show."""
+    left = round(1 - sum(leg.share for leg in unresolved), 12)
+    if not unresolved or (left and any(leg.share and isinstance(leg.end, Disposition) for leg in ways)):
+        return ways
+    return [*unresolved, *(leg._replace(share=leg.share * left) for leg in ways if left)]
 
 
 def _why_nobody(sender: Port, segment: Segment, address: str) -> Disposition:
