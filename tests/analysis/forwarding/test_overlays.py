@@ -309,3 +309,13 @@ def test_requests_that_a_bond_may_hash_to_a_leaf_that_does_not_flood_are_lost():
     net = multihomed().kernel("leaf2", vxlan_fdb=())
     net.flood("leaf2", "vni10", "leaf3", mac=net.mac("host3", "leaf3"))
     assert losses(net, "host1", "10.9.0.13") == {("no-neighbor", "host1"): 0.5}
+
+
+@pytest.mark.parametrize(("near", "priority", "delivered"), [("blue", 0, 1), (None, 0, 0), (None, 32765, 1)])
+def test_a_veth_pair_joins_two_vrfs_unless_the_askers_address_is_local_in_both(near, priority, delivered):
+    net = two_tenants("10.2").interface("leaf2", "near", parent="far", master=near)
+    net.interface("leaf2", "far", parent="near", master="red")
+    net.address("leaf2", "near", "10.99.0.1/30").address("leaf2", "far", "10.99.0.2/30")
+    net.route("leaf2", "10.1.2.0/24", "near@10.99.0.2", table=net.table("leaf2", near))
+    net.kernel("leaf2", rules=tuple(replace(each, priority=each.priority or priority) for each in VRF_RULES))
+    assert trace(net, "host-blue2", "10.1.2.10").delivered == delivered

@@ -248,6 +248,15 @@ class Neighbors:
             or (ignore == _OWN_SUBNET and other_subnet)
         ):
             return f"{silent} arp_ignore={ignore}"
+        if (
+            asker
+            and holder.node == node
+            and self._has(holder, str(asker))
+            and not ingress.setting("accept_local", name)
+        ):
+            return (
+                f"{silent} the source {asker}, which is local there too; move the rule for the local table after 1000"
+            )
         if asker and ingress.setting("arp_filter", name):
             number, replying = self._plan.tree.class_of(asker), self._plan.selectors_across(address)[0]
             back = self._fibs[holder.node].look_up(number, "lo", replying, vrf_of(devices.interfaces, name))

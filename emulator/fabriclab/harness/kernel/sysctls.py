@@ -34,6 +34,7 @@ _RARE = {
     "ipv4/ip_default_ttl": "64",
     "ipv4/conf/{}/arp_ignore": "0",
     "ipv4/conf/{}/arp_filter": "0",
+    "ipv4/conf/{}/accept_local": "0",
     "ipv6/conf/{}/hop_limit": "64",
 }
 
