@@ -277,7 +277,7 @@ def _unheard(sender: Port, segment: Segment, address: str, holders: list[Segment
 
 
 def _unless(unresolved: list[Leg], ways: list[Leg]) -> list[Leg]:
-    """The ways of the frames, less the chance that the neighbour is not resolved. One partial loss is enough to show."""
+    """The ways of the frames, less the chance that the neighbour is not resolved. One partial loss is enough."""
     left = round(1 - sum(leg.share for leg in unresolved), 12)
     if not unresolved or (left and any(leg.share and isinstance(leg.end, Disposition) for leg in ways)):
         return ways
