@@ -17,8 +17,8 @@ from tests.overlay_builders import Overlay, stretched
 TRANSIT = {
     "RoCE": ([udp("drop", dport=4791)], {}, ("failure filtered", "rule 1 of chain forward in table inet guard")),
     "a policy": ([], {"policy": "drop"}, ("failure filtered", "`policy drop` of chain forward")),
-    "telnet": ([tcp("drop", dport=23)], {}, ("warning services-filtered", "tcp port 23 from", "`tcp dport 23 drop`")),
-    "ping": ([rule("drop", protocol=1)], {}, ("warning services-filtered", "icmp from")),
+    "telnet": ([tcp("drop", dport=23)], {}, ("warning services-filtered", "only tcp port 23", "`tcp dport 23 drop`")),
+    "ping": ([rule("drop", protocol=1)], {}, ("warning services-filtered", "only icmp")),
     "all of TCP": ([tcp("reject")], {}, ("failure tcp-filtered", "on every port")),
     "all but RoCE": ([udp("accept", dport=4791)], {"policy": "drop"}, ("failure tcp-filtered", "accepts TCP")),
     "a list of services": (
@@ -131,8 +131,7 @@ SESSIONS = {
     "a stateless one": (denying(pair(), "a b", ICMP, BGP, tcp("accept", sport=179)),),
     "established only": (
         denying(pair(), "a b", ESTABLISHED, ICMP),
-        ("failure session-filtered", "BGP between a and b is dropped at b"),
-        ("failure session-filtered", "dropped at a"),
+        ("failure session-filtered", "BGP between a and b is dropped at a and b"),
     ),
     "at one end": (denying(pair(), "a", ESTABLISHED, ICMP), ("warning session-opens-one-way", "`policy drop`")),
     "at the passive end": (denying(pair(" neighbor b passive"), "a", ESTABLISHED, ICMP), ("failure session-filtered",)),

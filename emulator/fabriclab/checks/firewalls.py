@@ -4,7 +4,7 @@ These findings belong to the checks `black-holes` and `sessions`.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
@@ -43,6 +43,8 @@ _OSPF_GROUPS = {"OSPF": parse_address("224.0.0.5"), "OSPFv3": parse_address("ff0
 _UNMODELLED = "test it yourself with `fabriclab exec`, and waive `unmodelled` for that node"
 
 _Pair = tuple[TrafficSource, int]
+_Rule = tuple[bool, str]
+"""Whether a rule surely drops, and its text. Nodes that have the same rule share a finding."""
 
 
 def filtered_traffic(context: StepContext) -> Iterator[Finding]:
@@ -62,21 +64,21 @@ def _other_services(context: StepContext) -> Iterator[Finding]:
     if of_tcp and all(of_tcp) and not roce.example("tcp"):
         dead = set.intersection(*({pair for each in listing for pair in _pairs(each)} for listing in of_tcp))
     without_tcp = [part for each in chain(*of_tcp) for part in _among(each, dead)] if dead else []
-    named = group_traffic(context, without_tcp, lambda _, __, stop: stop)
-    for stop, affected in named.items():
-        message = f"TCP from {affected.senders} to {affected.receivers} {_fate(stop)} at {stop.node} on every port"
-        cause = _cause(context, stop, "tcp-filtered", "TCP")
-        yield affected.finding(cause, Severity.FAILURE if stop.lost else Severity.ERROR, message)
-    services: dict[Disposition, list[str]] = defaultdict(list)
+    named = group_traffic(context, without_tcp, lambda _, __, stop: _rule(context, stop))
+    for affected in named.values():
+        stops = list(affected.dispositions)
+        message = f"TCP from {affected.senders} to {affected.receivers} {_fate(stops)} on every port"
+        yield affected.finding(_cause(context, stops, "tcp-filtered", "TCP"), _severity(stops), message)
+    services: dict[_Rule, list[str]] = defaultdict(list)
     for service, listing in stopped.items():
-        for stop in {stop for each in listing for shares in each.by_source.values() for stop in shares}:
-            services[stop] += _names(service)
-    rest = group_traffic(context, chain(*stopped.values()), lambda _, __, stop: None if stop in named else stop)
-    for stop, affected in rest.items():
-        cause = replace(by_rule(context, stop, "services-filtered"), advice=None)
-        pairs = f"from {affected.senders} to {affected.receivers}"
-        message = f"{listed(services[stop])} {pairs} {_fate(stop)} at {stop.node}; RoCE is not affected"
-        yield affected.finding(cause, Severity.WARNING, message)
+        for rule in {_rule(context, stop) for each in listing for shares in each.by_source.values() for stop in shares}:
+            services[rule] += _names(service)
+    for rule, affected in group_traffic(context, chain(*stopped.values()), lambda _, __, s: _rule(context, s)).items():
+        if rule not in named:
+            stops = list(affected.dispositions)
+            cause = replace(_cause(context, stops, "", ""), code="services-filtered", advice=None)
+            message = f"traffic from {affected.senders} to {affected.receivers} {_fate(stops)}"
+            yield affected.finding(cause, Severity.WARNING, f"{message}, but only {listed(services[rule])}")
 
 
 def _stopped(context: StepContext, service: Service, known: set[Disposition]) -> Iterator[Undelivered]:
@@ -150,9 +152,13 @@ def unresolved_pairs(context: StepContext) -> dict[tuple[Disposition, str], list
 
 
 def _unresolved_neighbors(context: StepContext) -> Iterator[Finding]:
+    hurt = defaultdict(list)
     for (stop, protocol), pairs in context.shared(unresolved_pairs).items():
-        message = f"{protocol} between {_between(pairs)} {_fate(stop)} at {stop.node}, so their traffic cannot last"
-        yield _finding(_cause(context, stop, "arp-filtered", protocol), stop, message)
+        hurt[_rule(context, stop), protocol] += [(stop, pair) for pair in pairs]
+    for (_, protocol), found in hurt.items():
+        stops, between = _stops_and_pairs(found)
+        message = f"{protocol} between {between} {_fate(stops)}, so their traffic cannot last"
+        yield _finding(_cause(context, stops, "arp-filtered", protocol), _severity(stops), message)
 
 
 def blocked_sessions(context: StepContext) -> Iterator[Finding]:
@@ -161,16 +167,16 @@ def blocked_sessions(context: StepContext) -> Iterator[Finding]:
     hurt = defaultdict(list)
     for protocol, pair, stops, has_other_way in chain(_bgp(context), _bfd(context), _igps(context)):
         for stop in _worst(stops):
-            hurt[stop, protocol, has_other_way].append(pair)
-    for (stop, protocol, has_other_way), pairs in hurt.items():
-        cause = _cause(context, stop, "session-filtered", protocol)
+            hurt[_rule(context, stop), protocol, has_other_way].append((stop, pair))
+    for (_, protocol, has_other_way), found in hurt.items():
+        stops, between = _stops_and_pairs(found)
+        cause = _cause(context, stops, "session-filtered", protocol)
         if has_other_way:
-            cause = replace(cause, code="session-opens-one-way")
-            message = f"BGP between {_between(pairs)} can be opened from one end only"
-            yield replace(_finding(cause, stop, message), severity=Severity.WARNING)
+            message = f"BGP between {between} can be opened from one end only"
+            yield _finding(replace(cause, code="session-opens-one-way"), Severity.WARNING, message)
         else:
-            message = f"{protocol} between {_between(pairs)} {_fate(stop)} at {stop.node}"
-            yield _finding(cause, stop, f"{message}; a session that is up will not stay up, or will not come back")
+            message = f"{protocol} between {between} {_fate(stops)}; a session that is up will not last, or come back"
+            yield _finding(cause, _severity(stops), message)
 
 
 _Blocked = tuple[str, tuple[str, str], Stops, bool]
@@ -330,20 +336,33 @@ def _worst(stops: Stops) -> Stops:
     return list(dict.fromkeys([each for each in stops if each.lost] or stops))
 
 
-def _fate(stop: Disposition) -> str:
-    return "is dropped" if stop.lost else "may be dropped"
+def _rule(context: StepContext, stop: Disposition) -> _Rule:
+    return stop.lost, str(place_of(context, stop))
 
 
-def _between(pairs: Iterable[tuple[str, str]]) -> str:
-    first, *others = dict.fromkeys(tuple(sorted(pair)) for pair in pairs)
-    return " and ".join(first) + (f", and {counted(len(others), 'other pair')}," if others else "")
+def _fate(stops: Stops) -> str:
+    return f"{'is' if stops[0].lost else 'may be'} dropped at {listed(sorted(each.node for each in stops))}"
 
 
-def _cause(context: StepContext, stop: Disposition, code: str, needed: str) -> Cause:
-    cause = by_rule(context, stop, code, needed)
-    return cause if stop.lost else replace(cause, code="unmodelled", advice=_UNMODELLED)
+def _severity(stops: Stops) -> Severity:
+    return Severity.FAILURE if stops[0].lost else Severity.ERROR
 
 
-def _finding(cause: Cause, stop: Disposition, message: str) -> Finding:
-    severity = Severity.FAILURE if stop.lost else Severity.ERROR
+def _stops_and_pairs(found: list[tuple[Disposition, tuple[str, str]]]) -> tuple[Stops, str]:
+    first, *others = dict.fromkeys(tuple(sorted(pair)) for _, pair in found)
+    between = " and ".join(first) + (f", and {counted(len(others), 'other pair')}," if others else "")
+    return list(dict.fromkeys(stop for stop, _ in found)), between
+
+
+def _cause(context: StepContext, stops: Stops, code: str, needed: str) -> Cause:
+    """For one rule that several nodes may have. A line that they share is given once."""
+    causes = [by_rule(context, stop, code, needed) for stop in sorted(stops)]
+    nodes = tuple(dict.fromkeys(node for each in causes for node in each.nodes))
+    lines = {(line.file, line.line): line for each in reversed(causes) for line in each.locations}
+    text = causes[0].cause + (f"; the same goes for {listed(nodes[1:])}" if nodes[1:] else "")
+    cause = replace(causes[0], cause=text, nodes=nodes, locations=tuple(reversed(lines.values())))
+    return cause if stops[0].lost else replace(cause, code="unmodelled", advice=_UNMODELLED)
+
+
+def _finding(cause: Cause, severity: Severity, message: str) -> Finding:
     return Finding(cause.code, severity, cause.nodes, message, (), cause.cause, cause.advice, locations=cause.locations)

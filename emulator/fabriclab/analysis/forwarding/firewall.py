@@ -204,7 +204,7 @@ class Firewall:
         result, states = PASS, fields[Key.STATE]
         for stage in way:
             facts = dict(stage.facts)
-            packet = fields | facts
+            packet = fields | facts | {key: fields[key] for key in fields.keys() & {Key.DESTINATION_TYPE}}
             for key in (key for key, fact in stage.facts if fact is None):
                 del packet[key]
             for table, chain in self._chains_at(stage):

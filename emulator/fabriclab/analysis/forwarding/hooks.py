@@ -64,7 +64,7 @@ class Hooks:
         bridge = self._bridge_under(incoming) if family in self._bridged else None
         facts: dict[str, _Fact] = {Key.PORT_IN: None if bridge else "", Key.PORT_OUT: ""}
         facts[Key.VRF_MEMBER] = incoming if vrf and path in ("input", "forward") else ""
-        if not vrf and not scope:
+        if not vrf:
             facts[Key.SOURCE_TYPE] = _LOCAL if path == "output" or incoming == "lo" else _UNROUTED
             facts[Key.DESTINATION_TYPE] = {"input": _LOCAL, "arrival": _UNROUTED}.get(path, _REMOTE)
 
