@@ -22,7 +22,8 @@ from pathlib import Path
 from ..backends import create_backend, features
 from ..backends.base import Backend, require_all
 from ..backends.capacity import guest_shortages, shortages
-from ..backends.guest.choice import Guest, choose_guest
+from ..backends.guest.boot import on_one_processor
+from ..backends.guest.choice import UML, Guest, choose_guest
 from ..backends.guest.system import use_legacy_iptables
 from ..common.progress import Count, Progress
 from ..common.text import listed
@@ -66,6 +67,8 @@ def _supervise(owner: socket.socket, launch: Launch) -> None:
             require_all(guest_shortages(launch.lab))
             with _explaining_folder(launch):
                 folder.mark_guest()
+            if guest.name == UML:
+                cleanup.enter_context(on_one_processor())
             isolate()
             _relay(owner, launch, guest, listener, needs, announce_ready)
             return

@@ -5,7 +5,9 @@ import os
 import shlex
 import socket
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import product
 from pathlib import Path
 from typing import IO
 
@@ -21,14 +23,32 @@ _ENVIRONMENT = {"LC_ALL": "C", "TMPDIR": str(SCRATCH), pace.VARIABLE: str(pace.I
 # A guest lives for minutes and has one user. Its self-tests and defences would only cost time.
 _ARGUMENTS = (
     *("quiet", "panic=-1", "mitigations=off", "init_on_alloc=0", "cryptomgr.notests", "audit=0", "lsm=none"),
+    "pty.legacy_count=0",
     "initcall_blacklist=raid6_select_algo,calibrate_xor_blocks",
 )
+_MOST_TURNS = 64
 _INITRAMFS_INIT = """#!/busybox sh
 for module in /*.ko; do /busybox insmod $module; done
 /busybox mkdir /machine
 /busybox mount -t 9p -o ro,trans=virtio,cache=loose,msize=524288 machine /machine
 exec /busybox switch_root /machine {init}
 """
+
+
+@contextmanager
+def on_one_processor() -> Iterator[None]:
+    """Keep this process and its children on one processor. Call this before entering the lab's namespaces.
+
+    UML passes each system call and page fault between two processes, which is quicker on one processor. Guests take
+    turns at the processors by binding a socket's name, which is free again however the guest ends.
+    """
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as claim:
+        for turn, processor in product(range(_MOST_TURNS), sorted(os.sched_getaffinity(0), reverse=True)):
+            with suppress(OSError):
+                claim.bind(f"\0fabriclab-guest-{processor}-{turn}")
+                os.sched_setaffinity(0, {processor})
+                break
+        yield
 
 
 def boot(guest: Guest, memory: int, command: Sequence[str], stdin: bytes, console: IO[bytes]) -> socket.socket:

@@ -14,6 +14,7 @@ SCRATCH = Path("/dev/scratch")
 _SYSCTLS = {
     # A daemon that the kernel killed would look like a fault of the lab.
     "vm/panic_on_oom": "1",
+    "kernel/hotplug": "\n",  # Or the kernel starts a process for every new interface and queue.
     "net/core/fb_tunnels_only_for_init_net": "1",
     "net/core/rmem_max": str(2**26),
     "net/core/optmem_max": str(2**20),
@@ -42,7 +43,7 @@ def set_up_kernel(modprobe: str, modules: Path) -> None:
     helper.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
     helper.chmod(0o700)
     Path("/proc/sys/kernel/modprobe").write_text(str(helper))
-    subprocess.run([*command, "-a", "ipv6", "veth"], check=True)
+    subprocess.run([*command, "-a", "ipv6", "veth", "ip_tables", "ip6_tables"], check=True)
     for key, value in _SYSCTLS.items():
         Path("/proc/sys", key).write_text(value)
 
