@@ -283,7 +283,8 @@ def tunnels():
     } <= set(state.vxlan_fdb)
 
     assert run("bridge fdb add 02:00:00:00:00:04 dev t1 dst fd00:1::2 via p2")
-    ip("route add 10.0.1.2/32 via 10.0.2.2", "link set t0 type bridge_slave state 0")
+    assert run("bridge link set dev t0 state 0")
+    ip("route add 10.0.1.2/32 via 10.0.2.2")
     assert set(read_kernel(NETWORK).state.unmodelled) - set(state.unmodelled) == {
         "the interface-pinned vxlan interface t1",
         "the tunnel t2, which is bound to p1 although 10.0.1.2 is routed elsewhere too",
