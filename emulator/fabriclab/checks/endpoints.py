@@ -151,7 +151,7 @@ def _in_vrfs(derived: DefaultIntent, router: str) -> set[str]:
 
 def _missing_defaults_in_vrfs(context: StepContext, derived: DefaultIntent) -> Iterator[Finding]:
     """`default-originate` in EVPN is meant for all of a tenant's routers; an outside router's, for its peers."""
-    snapshot, routers = context.snapshot, defaultdict(list)
+    snapshot, routers = context.snapshot, defaultdict[str, list[str]](list)
     for name, vrf, _ in (each.home for each in derived.members.values() if each.home.vrf and not each.addresses):
         routers[vrf] += [name] if name in snapshot.nodes else []
     for family, prefix in DEFAULT_ROUTES.items():

@@ -101,8 +101,8 @@ def _count_pairs(
             parts[Omission.DECLARED_APART] = parts.get(Omission.DECLARED_APART, set()) | rest
             for why, part in parts.items():
                 left_out[why] += len(classes) * (len(part) + sum(sources[name] - 1 for name in several & part))
-    for tenant, own in names.items():
-        nodes[tenant].update(map(node_of.__getitem__, own))
+    for tenant, sending in names.items():
+        nodes[tenant].update(map(node_of.__getitem__, sending))
     return list(families), nodes, counts
 
 

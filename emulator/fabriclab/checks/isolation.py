@@ -242,9 +242,10 @@ class _Isolation:
             tenant = tenant_of[source.name]
             if end.reason is Reason.UNKNOWN:
                 return end.reason if each not in exact else None
-            if tenant != source.header.tenant and self._stays_at_home(source, tenant, each.classes[0], end):
+            if not explain(end, *each.classes):
                 return None
-            return end.reason if explain(end, *each.classes) else None
+            at_home = tenant != source.header.tenant and self._stays_at_home(source, tenant, each.classes[0], end)
+            return None if at_home else end.reason
 
         exact = set(self._between_endpoints)
         samples = (self._traffic.obstructed(tenant, others) for tenant, others in self.apart.tenants.items())

@@ -24,7 +24,7 @@ from .layer2 import SegmentNeighbor
 from .plan import Claim, TrafficSource
 from .reachability import Reachability, Undelivered
 
-_FURTHER_FLOWS = 10_000
+_FURTHER_FLOWS = 4_000
 """How many more flows are followed between tenants that are already known to leak, to say who is affected."""
 
 Classes = int

@@ -118,7 +118,7 @@ class Connectivity:
 
     def _stranded_in(self, tenant: str) -> set[str]:
         """The hosts that have gateways, and a path to none."""
-        at, gateways = self._reached(self._closed(tenant)), defaultdict(set)
+        at, gateways = self._reached(self._closed(tenant)), defaultdict[str, set[str]](set)
         for name in self._tenancy.attachments.keys() & self._bits.keys():
             for each in self._tenancy.attachments[name]:
                 gateways[name] |= self._tenancy.routers_of(each) if tenant in each.tenants else set()

@@ -158,11 +158,10 @@ class Tenancy:
         managed = [name for name in routers if self._kernels[name].vrfs and name not in core]
         self.edge = {port for name in (*core, *managed) for port in self._fabric.ports_of[name] if self._is_edge(port)}
         underlay = self._joined(core, servers) if core else set(routers)
-        for name in routers:
-            if name in underlay:
-                self._add_gateways(name, ("",))
+        hosts = [name for name in self._kernels if nodes[name].kind is NodeKind.HOST or name in servers]
+        for name in filter(underlay.__contains__, routers):
+            self._add_gateways(name, ("",), in_vrfs=bool(hosts) or not underlay.issuperset(routers))
         self._place_sites([name for name in routers if name not in underlay], underlay, servers)
-        hosts = (name for name in self._kernels if nodes[name].kind is NodeKind.HOST or name in servers)
         self.attachments = {name: self._attachments_of(name, next_hops.get(name, {})) for name in hosts}
         self._place_hosts([each for own in self.attachments.values() for each in own])
 
@@ -268,12 +267,12 @@ class Tenancy:
                     queue.append(far.node)
         return found
 
-    def _add_gateways(self, node: str, default: Tenants) -> None:
+    def _add_gateways(self, node: str, default: Tenants, in_vrfs: bool = True) -> None:
         """Indexes a router's addresses. `default` has the tenants of its default VRF."""
         kernel = self._kernels[node]
         for interface, address in self._held[node]:
             vrf, place = self.vrf_of(node, interface), footing(kernel, interface)
-            if interface in ("", "lo", vrf):
+            if interface in ("", "lo", vrf) or (vrf and not in_vrfs):
                 continue
             wheres: list[Hashable] = [Port(node, place.device), self._domain(node, place), ("vlan", place.vlan)]
             if is_bridge(kernel.interfaces.get(place.device)) or self._is_bridged(node, interface):
