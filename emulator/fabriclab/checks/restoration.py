@@ -21,6 +21,7 @@ _SETTINGS = {
     "vlan": "VLAN ID",
     "table": "routing table",
     "bond_mode": "bond mode",
+    "bond_hash": "hash policy",
     "vlan_aware": "VLAN filtering",
     "bridging": "VLANs or bridge port settings",
     "vxlan": "VXLAN settings",

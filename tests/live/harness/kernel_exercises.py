@@ -26,7 +26,7 @@ SWITCHES = [
     "ip link add br1 up type bridge vlan_filtering 1",
     "ip link add red up type vrf table 10",
     "ip link add bond0 up type bond mode balance-xor",
-    "ip link add vx1 up type vxlan id 1 dstport 4789 local 10.0.1.1 remote 10.0.1.2",
+    "ip link add vx1 up type vxlan id 1 dstport 4789 local 10.0.1.1 remote 10.0.1.2 dev p1",
     "ip link add vx2 up type vxlan external dstport 4790 local 10.0.1.1 nolearning",
     "ip link add vx3 up type vxlan external vnifilter dstport 4791 local 10.0.1.1",
 ]

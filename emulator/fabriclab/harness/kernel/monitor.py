@@ -99,7 +99,10 @@ class _NodeMonitor:
         left_bridge = before and link and before.port and before.master != link.master
         if not link or left_bridge or (before and _referred_to(before) != _referred_to(link)):
             return self._layer2_events(timestamp)
-        events: list[KernelEvent] = [*self._interface_events(timestamp, (link.ifindex, link.parent))]
+        affected = [link.ifindex, link.parent]
+        if before and before.master != link.master:
+            affected += (each.ifindex for each in self.fib.links.values() if each.parent == link.ifindex)
+        events: list[KernelEvent] = [*self._interface_events(timestamp, affected)]
         return events if before or not self._hears_switching else events + self._entry_events(timestamp)
 
     def _layer2_events(self, timestamp: int) -> list[KernelEvent]:

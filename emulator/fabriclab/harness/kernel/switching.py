@@ -5,7 +5,7 @@ Like the kernel, it names devices by index. Entries that the data plane learned 
 
 import socket
 import struct
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 from ipaddress import ip_address
 from typing import NamedTuple, TypeVar
@@ -23,7 +23,7 @@ EntryKey = tuple[int, int, str]
 _Value = TypeVar("_Value")
 
 SWITCHES = ("bridge", "vxlan")
-_NEIGHBOR_ENTRY = -1
+_NEIGHBOR_ENTRY = _BY_MULTICAST = -1
 _OF_DEVICE = struct.Struct("=BxxxI")
 _VLAN_INFO = struct.Struct("=HH")
 _ENTRY, _VLAN_FLAGS, _VLAN_LAST, _VLAN_STATE, _VLAN_TUNNEL, _TUNNEL_ID = 1, 1, 2, 3, 4, 1
@@ -59,14 +59,14 @@ class SwitchingReplica:
         """The port of each entry of a bridge, or zero for a local one."""
         self._remotes: dict[EntryKey, tuple[_Remote, ...]] = {}
         self._macs: dict[EntryKey, str] = {}
-        self._odd: dict[int, dict[EntryKey, str]] = defaultdict(dict)
-        """For each VXLAN device, the entries that the model cannot follow, each with a prefix for the device's kind."""
+        self._ways: dict[int, Counter[int]] = defaultdict(Counter)
+        """For each VXLAN device, how many remote ends it reaches through each interface, any (0), or multicast."""
 
     def read(self, kernel: Netlink) -> None:
         """Read the tables afresh. This asks the kernel nothing if the node has no bridge and no VXLAN device."""
         if not any(link.driver in SWITCHES for link in self._links.values()):
             return
-        for table in (self._ports, self._remotes, self._macs, self._odd):
+        for table in (self._ports, self._remotes, self._macs, self._ways):
             table.clear()
         self.read_vlans(kernel)
         for family in (socket.AF_BRIDGE, *IP_VERSIONS):
@@ -145,18 +145,10 @@ class SwitchingReplica:
     def _apply_remote(self, key: EntryKey, remote: _Remote, *, present: bool) -> EntryKey | None:
         """A unicast address has one remote end, which each message replaces. Others have a list."""
         ifindex, _, mac = key
-        multicast = int(mac[:2], 16) & 1
-        listed = self._remotes.get(key, ()) if multicast or mac == FLOOD_MAC else ()
+        listed = self._remotes.get(key, ()) if _is_multicast(mac) or mac == FLOOD_MAC else ()
         remotes = (*(each for each in listed if each != remote), *([remote] if present else []))
-        parent = self._links[ifindex].parent if ifindex in self._links else 0
-        self._odd[ifindex].pop(key, None)
-        for each in remotes:
-            if multicast or (each.address and ip_address(each.address).is_multicast):
-                self._odd[ifindex][key] = "multicast"
-            elif each.via not in (0, parent):
-                self._odd[ifindex][key] = "interface-pinned"
-            elif not each.via and self._is_in_vrf(parent):  # It receives in that VRF, but sends this in the default.
-                self._odd[ifindex][key] = "VRF-leaving"
+        self._ways[ifindex].subtract(_way(mac, each) for each in self._remotes.get(key, ()))
+        self._ways[ifindex].update(_way(mac, each) for each in remotes)
         return _store(self._remotes, key, remotes or None)
 
     def _is_in_vrf(self, ifindex: int) -> bool:
@@ -172,7 +164,7 @@ class SwitchingReplica:
         """Forget what the kernel drops in silence when a device goes, or stops mapping VLANs to VNIs."""
         ifindex = before.ifindex
         if link is None:
-            for by_device in (self._vlans, self._pvids, self._accepted, self._odd):
+            for by_device in (self._vlans, self._pvids, self._accepted, self._ways):
                 by_device.pop(ifindex, None)
             for table in (self._ports, self._remotes, self._macs):
                 for key in [key for key in table if key[0] == ifindex]:
@@ -185,7 +177,7 @@ class SwitchingReplica:
 
     def nexthops_removed(self, nexthops: Container[int]) -> None:
         for key in self.users_of(nexthops):
-            del self._remotes[key]
+            self._ways[key[0]].subtract(_way(key[2], each) for each in self._remotes.pop(key))
 
     def accepted(self, link: Device) -> tuple[int, ...]:
         return self._accepted.get(link.ifindex, ())
@@ -215,7 +207,13 @@ class SwitchingReplica:
             yield "VLAN-aware"
         if not all(each.forwarding for each in self._vlans.get(link.ifindex, {}).values()):
             yield "VLAN-blocking"
-        yield from sorted(set(self._odd.get(link.ifindex, {}).values()))
+        ways = {way for way, count in self._ways.get(link.ifindex, {}).items() if count}
+        if _BY_MULTICAST in ways:
+            yield "multicast"
+        if ways - {0, link.parent, _BY_MULTICAST}:
+            yield "interface-pinned"
+        if 0 in ways and self._is_in_vrf(link.parent):  # It receives in that VRF, but sends these in the default one.
+            yield "VRF-leaving"
 
     def entries(self) -> Iterable[Entry]:
         return filter(None, map(self.entry, (*self._ports, *self._remotes, *self._macs)))
@@ -241,6 +239,15 @@ class SwitchingReplica:
         group = self._nexthops.get(remote.nexthop_id)
         members = (self._nexthops.get(member) for member, _ in group.members) if group else ()
         return [Vtep(member.hop.gateway) for member in members if member and member.hop]
+
+
+def _is_multicast(mac: str) -> bool:
+    return bool(int(mac[:2], 16) & 1)
+
+
+def _way(mac: str, remote: _Remote) -> int:
+    by_multicast = _is_multicast(mac) or (remote.address and ip_address(remote.address).is_multicast)
+    return _BY_MULTICAST if by_multicast else remote.via
 
 
 def is_static_entry(body: bytes, vlan_aware: bool) -> bool:
