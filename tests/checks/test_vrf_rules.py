@@ -51,6 +51,7 @@ RULES = [
     (Reach("leaf1", "host2"), None, ""),
     (Reach("leaf1", "10.1.2.10", vrf="red"), None, ""),
     (Reach("host9", "host2"), "expected-reachable", "the destination is in VRF red"),
+    (Reach("leaf1", "host2", vrf="*"), "expected-reachable", "is dropped at leaf1"),
     (Reach("host9", "host2", False), None, ""),
     (Reach("leaf1", "10.1.2.10", False), "expected-unreachable", "traffic in VRF red"),
     (Reach("leaf1", "host2", False, vrf="blue"), None, ""),
@@ -82,9 +83,43 @@ def test_a_host_with_the_same_address_in_the_own_tenant_is_not_the_destination()
     assert [each.code for each in findings_of(net, Reach("host1", "host9"))] == ["expected-reachable"]
 
 
+def test_a_subnet_of_the_own_tenant_keeps_traffic_from_its_twin():
+    net = fabric()
+    net.interface("host9", "leaf1", addresses=()).endpoints.pop("host9")
+    assert (
+        findings_of(
+            net.attach("host9", "leaf1", "10.1.2.99/24", vrf="blue").endpoint("leaf2", RED2, tenant="red", vrf="red"),
+            Reach("host1", "host9", False),
+        )
+        == ()
+    )
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda net: net.unroute("spine1", "10.0.0.2/32"),
+        lambda net: net.retune("leaf2", "vni100", port=8472),
+        lambda net: net.vlan("host1", "tagged", "leaf1", 7).route("host1", "0.0.0.0/0", "tagged@10.1.1.1"),
+    ],
+)
+def test_unreachable_does_not_pass_because_something_is_broken(spoil):
+    assert [each.code for each in findings_of(spoil(fabric()), Reach("host1", "host2", False))] == [UNJUDGED]
+
+
+@pytest.mark.parametrize(
+    "rule", [HasRoute("leaf1", RED2, False, family="evpn"), Advertises("leaf2", RED2, "spine1", False)]
+)
+def test_a_negative_rule_does_not_pass_because_evpn_was_not_recorded(rule):
+    net = fabric()
+    net.routers = {name: replace(each, vrf_bgp={}, evpn=None, covers_vrfs=False) for name, each in net.routers.items()}
+    assert [each.code for each in findings_of(net, rule)] == [UNJUDGED]
+
+
 @pytest.mark.parametrize(
     "rule",
     [
+        Reach("host1", "10.7.0.1", False),
         HasRoute("leaf1", "10.7.0.0/16", False, vrf="red"),
         Advertises("leaf1", "10.7.0.0/16", "spine1", False, family="evpn"),
     ],

@@ -34,6 +34,7 @@ _BLACK_HOLE_CODES = (
     "partly-delivered", "not-installed", "kernel-refused", "vlan-drop", "tunnel-drop", "vlan-mismatch", "wrong-bridge",
     "bond-mismatch", "vni-mismatch", "vtep-mismatch", "wrong-vrf", "route-target-mismatch", "not-imported",
 )  # fmt: skip
+_NEVER_MEANT = ("bond-mismatch", "vtep-mismatch")
 _ADVICE = "take it out of the lab; or test it yourself with `fabriclab exec`, and waive `unmodelled` for that node"
 
 
@@ -43,7 +44,7 @@ def check_black_holes(context: StepContext) -> Verdict:
     findings = list(_findings(context, causes)) if context.reachability.undelivered else []
     known = {(each.code, each.nodes) for each in findings if each.severity is Severity.FAILURE}
     if context.intent.endpoints is None:
-        findings = [suggesting_endpoints(each) for each in findings]
+        findings = [each if each.code in _NEVER_MEANT else suggesting_endpoints(each) for each in findings]
     findings += firewalls.filtered_traffic(context)
     return pairs_verdict(context, [*findings, *_partly_delivered(context, causes, known)])
 

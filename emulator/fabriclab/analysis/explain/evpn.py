@@ -58,7 +58,7 @@ def as_unicast(path: EvpnPath) -> BgpPath:
 class EvpnTables:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self.by_prefix = cache(self._by_prefix)
+        self.by_prefix, self.l3vni = cache(self._by_prefix), cache(self._l3vni)
 
     def _by_prefix(self, node: str) -> Mapping[str, list[EvpnRoute]]:
         found, evpn = defaultdict(list), evpn_of(self._snapshot, node)
@@ -77,7 +77,7 @@ class EvpnTables:
         evpn = evpn_of(self._snapshot, node)
         return evpn.vnis.values() if evpn else ()
 
-    def l3vni(self, node: str, vrf: str) -> Vni | None:
+    def _l3vni(self, node: str, vrf: str) -> Vni | None:
         return next((each for each in self.vnis(node) if each.layer == 3 and each.vrf == vrf), None)
 
     @cached_property

@@ -59,7 +59,8 @@ class Drop(NamedTuple):
     def is_beyond_plain_routing(self, context: StepContext) -> bool:
         if self.end.reason in _BETWEEN_HOPS:
             return context.shared(Segments).has_devices
-        return bool(self.end.tunnel) or context.shared(Tenants).has_vrfs
+        start = Instance(self.end.node, self.end.vrf)
+        return bool(self.end.tunnel) or not context.shared(Tenants).is_plain(start, self.tenant)
 
 
 def drop_cause(context: StepContext, drop: Drop) -> Cause | None:

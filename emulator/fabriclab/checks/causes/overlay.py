@@ -52,6 +52,7 @@ class Overlay:
         self.tables = EvpnTables(context.snapshot)
         self.explainer = lru_cache(_PLANES_KEPT)(self._explainer)
         self._broken, self._odd_targets = cache(self._why_broken), cache(self._odd_targets_of)
+        self._oddness, self.in_underlay = cache(self._oddness_of), cache(self._in_underlay)
         self._of_sessions: dict[Hop, Cause] = {}
         self._cut: dict[tuple[str, str], Cause] = {}
         self._work = 0
@@ -62,10 +63,6 @@ class Overlay:
     def _planes(self) -> EvpnPlanes:
         context, release = self._context, self._context.recording.environment.versions.get("frr", "")
         return EvpnPlanes(context.intent.fabric, context.snapshot, context.sessions, release, self.tables)
-
-    @property
-    def is_exhausted(self) -> bool:
-        return self._work > _ALL_WORK
 
     def _explainer(self, key: RouteKey) -> Explainer:
         self._work += len(self._snapshot.nodes)
@@ -107,7 +104,7 @@ class Overlay:
             return self.rewritten(node, origin, key) or (
                 self.in_underlay(node, hop) if (hop := paths[0].next_hop) else None
             )
-        if (node, origin) in self._cut or self.is_exhausted:
+        if (node, origin) in self._cut or self._work > _ALL_WORK:
             return self._cut.get((node, origin))
         self._work += len(self._snapshot.nodes)
         losses = self.explainer(key).losses.find(node, key.prefix, shortest=length_of(key.prefix))
@@ -127,7 +124,7 @@ class Overlay:
         lacking = [name for name in sorted((node, origin)) if not activates(name)]
         return self._not_activated(lacking[0]) if lacking else None
 
-    def in_underlay(self, node: str, vtep: str) -> Cause | None:
+    def _in_underlay(self, node: str, vtep: str) -> Cause | None:
         """Why a router has no route to a tunnel address."""
         vtep = unmapped(vtep)
         cause = explain(self._context, node, host_route(vtep), always=True)
@@ -223,12 +220,18 @@ class Overlay:
 
     def _alike(self, node: str, vni: Vni) -> list[tuple[str, Vni]]:
         """The same VRF, or the same L2VNI, on the other routers."""
-        others = ((name, each) for name in self._snapshot.nodes if name != node for each in self.tables.vnis(name))
-        return [(name, each) for name, each in others if each.in_bgp and owner_of(each) == owner_of(vni)]
+        return [(name, each) for name, each in self._by_owner[owner_of(vni)] if name != node]
 
-    def _oddness(self, node: str, vni: Vni) -> tuple[int, bool]:
+    @cached_property
+    def _by_owner(self) -> dict[str, list[tuple[str, Vni]]]:
+        found = defaultdict(list)
+        for name in self._snapshot.nodes:
+            for each in (each for each in self.tables.vnis(name) if each.in_bgp):
+                found[owner_of(each)].append((name, each))
+        return found
+
+    def _oddness_of(self, node: str, vni: Vni) -> tuple[int, bool]:
         """With how many routers it fails to exchange routes, and whether it would refuse its own."""
-        self._work += len(self._snapshot.nodes) // 8
         others = [each for _, each in self._alike(node, vni)]
         failures = sum(not (vni.imports(each.export_targets) and each.imports(vni.export_targets)) for each in others)
         return failures, not vni.imports(vni.export_targets)

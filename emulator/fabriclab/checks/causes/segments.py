@@ -94,7 +94,7 @@ class Segments:
             own, near = self._address_of(port, hop.gateway), self.frames.broadcast(port)
             if not own or not any(own.ip in parse_network(prefix) for prefix in host.prefixes):
                 continue
-            for far in (each for each in self._by_address.get(hop.gateway, ()) if each.node in near.arrivals):
+            for far in (each for node in near.arrivals for each in self._by_address[hop.gateway].get(node, ())):
                 arrival = near.arrivals[far.node]
                 if arrival.port == far or arrival.domain in self.frames.broadcast(far).domains:
                     yield far, str(own.network)
@@ -122,10 +122,10 @@ class Segments:
         return found
 
     @cached_property
-    def _by_address(self) -> dict[str, list[Port]]:
-        found = defaultdict(list)
+    def _by_address(self) -> dict[str, dict[str, list[Port]]]:
+        found: dict[str, dict[str, list[Port]]] = defaultdict(dict)
         for port, own in self._addresses:
-            found[str(own.ip)].append(port)
+            found[str(own.ip)].setdefault(port.node, []).append(port)
         return found
 
     @cached_property
@@ -145,7 +145,7 @@ class Segments:
 
     def _holders(self, near: Broadcast, address: str, members: Sequence[Broadcast]) -> list[Broadcast]:
         """The interfaces that were meant to answer. Other tenants, and other leaves, may have the address too."""
-        ports = [port for port in self._by_address.get(address, ()) if port.node != near.origin.node]
+        ports = [port for node, own in self._by_address[address].items() if node != near.origin.node for port in own]
         of_tenant = {each.origin for each in members}
         ports = [port for port in ports if port in of_tenant] or ports
         local = [port for port in ports if port.node in near.arrivals]

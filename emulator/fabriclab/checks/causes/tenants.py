@@ -11,7 +11,7 @@ from ...analysis.explain.evpn import key_of
 from ...analysis.explain.model import Event
 from ...analysis.explain.origination import why_not_originated
 from ...analysis.explain.policy_text import denial
-from ...analysis.explain.scopes import Instance, Scopes, Views, VrfScope
+from ...analysis.explain.scopes import Instance, Scopes, Views, VrfScope, internal_name, vrf_names
 from ...analysis.frr.config import Statement
 from ...analysis.frr.policy import apply_route_map
 from ...analysis.frr.routers import bgp_of, config_of, router_of
@@ -20,6 +20,7 @@ from ...model.bgp import BgpPath
 from ...model.evpn import PREFIX
 from ...model.fabric import NodeKind, Port
 from ...model.kernel import vrf_of
+from ...model.recording import Snapshot
 from ..context import Cause, StepContext
 from .addresses import unusable_static
 from .explained import route_causes
@@ -31,6 +32,8 @@ from .sessions import bgpd_off
 from .tunnels import Tunnels, vrf_name
 
 _ORIGINS_TRIED = 4
+# One broken leaf among 64, each with 100 tenants, takes about 13,000.
+_MOST_QUESTIONS = 20_000
 
 
 class Tenants:
@@ -40,6 +43,7 @@ class Tenants:
         self._context, self._snapshot = context, context.snapshot
         self._views = Views(context.snapshot), Views(context.baseline)
         self._scoped, self._strays = cache(self._context_of), cache(self._strays_of)
+        self._is_default_only, self._questions = cache(self._joins_only_defaults), 0
         self._why_not_exported = cache(self._not_exported)
 
     @cached_property
@@ -69,28 +73,47 @@ class Tenants:
     def explainer(self, start: Instance) -> Explainer:
         return route_causes(self.context_in(start)).explainer
 
+    def is_plain(self, start: Instance, tenant: str | None = None) -> bool:
+        """Whether only default VRFs have to do with a route."""
+        if start.vrf or not self.has_vrfs:
+            return not start.vrf
+        state, tunnels = self._snapshot.nodes.get(start.node), self._context.shared(Tunnels)
+        if not state or not state.router:
+            return True
+        return not (tenant and tenant in self._vrfs and state.kernel.vrfs) and self._is_default_only(start, tunnels)
+
+    def _joins_only_defaults(self, start: Instance, tunnels: Tunnels) -> bool:
+        return not any(each.vrf or tunnels.l3vni(*each) for each in self.scopes.joined(start))
+
+    @cached_property
+    def _vrfs(self) -> set[str]:
+        return set(map(internal_name, vrf_names(self._snapshot)))
+
     def explain(
         self, start: Instance, prefix: str, shortest: int = 0, tenant: str | None = None, *, always: bool = False
     ) -> Cause | None:
         """Why a VRF has no route to a tenant's prefix that is at least `shortest` bits long."""
         node, tunnels = start.node, self._context.shared(Tunnels)
-        if not self.has_vrfs or not (router := router_of(self._snapshot, node)):
-            return None if start.vrf else explain(self._context, node, prefix, shortest, always=always)
-        if tenant is not None and (stray := self._stray(tenant, start, prefix)):
+        if self.is_plain(start, tenant):
+            return explain(self._context, node, prefix, shortest, always=always)
+        self._questions += 1
+        router = router_of(self._snapshot, node)
+        if not router or not router.covers_vrfs or (self._questions > _MOST_QUESTIONS and not always):
+            return None
+        if tenant and (stray := self._stray(tenant, start, prefix)):
             return stray
         joined = self.scopes.joined(start)
         gateway = next((each for each in joined if tunnels.l3vni(*each)), None)
-        if not gateway and not tenant and not any(each.vrf for each in joined):
-            return explain(self._context, node, prefix, shortest, always=always)
-        if not router.covers_vrfs or (self._context.shared(Overlay).is_exhausted and not always):
-            return None
         if cause := bgpd_off(self._context, node) or self._unusable_static(start, prefix):
             return cause
         prefixes = [each for each in covering(prefix) if length_of(each) >= max(shortest, 1) or each == prefix]
         if self._is_among(joined, prefixes):
             return self._on_sessions(start, prefix, shortest)
         importer = gateway or next((each for each in joined if each.vrf), start)
-        origins = self.origins(importer, prefixes, importer.vrf if tenant is None else tenant)
+        meant = tenant if tenant is not None and tenant in self._vrfs else importer.vrf
+        origins = self.origins(importer, prefixes, meant)
+        if not origins:
+            return self._without_carrier(prefixes, meant)
         causes = (self._between(importer, *each) for each in origins[:_ORIGINS_TRIED])
         return next(filter(None, causes), None)
 
@@ -136,14 +159,25 @@ class Tenants:
 
     @cached_property
     def _attached(self) -> Mapping[str, dict[Instance, str]]:
-        """For each subnet, the routers' VRFs that have a working interface in it, and the interface."""
-        found: dict[str, dict[Instance, str]] = defaultdict(dict)
-        for name, state in self._snapshot.nodes.items():
-            interfaces = state.kernel.interfaces if state.router else {}
-            for each in interfaces.values():
-                for own in parse_addresses(each.addresses) if each.carrier else ():
-                    found[str(own.network)].setdefault(Instance(name, vrf_of(interfaces, each.name)), each.name)
-        return found
+        return _subnets(self._snapshot, only_working=True)
+
+    @cached_property
+    def _assigned(self) -> Mapping[str, dict[Instance, str]]:
+        return _subnets(self._context.baseline, only_working=False)
+
+    def _without_carrier(self, prefixes: list[str], vrf: str) -> Cause | None:
+        """The subnet's interface is down, so no router has a route to it."""
+        frames = self._context.shared(Segments).frames
+        ports = (
+            Port(at.node, name)
+            for each in prefixes
+            for at, name in self._assigned.get(each, {}).items()
+            if at.vrf == vrf
+        )
+        for found in (frames.broadcast(port) for port in ports if port.node in self._snapshot.nodes):
+            if cause := found.problem or (found.home and found.home.problem):
+                return cause
+        return None
 
     @cached_property
     def _in_bgp(self) -> Mapping[str, list[Instance]]:
@@ -172,6 +206,8 @@ class Tenants:
         # A router outside the fabric has the route in a VRF of any name, and should have sent it to the tenant's.
         if beyond := [each for each in found if any(far.vrf == tenant for far in self.scopes.joined(each[0]))]:
             return beyond
+        if any(each.vrf == tenant for prefix in prefixes for each in self._assigned.get(prefix, ())):
+            return []  # The tenant has these addresses itself, so another tenant's are not the same ones.
         # Which of several other tenants was meant, nothing says.
         others = [each for each in found if each[0].vrf] or found
         return (
@@ -311,3 +347,14 @@ class Tenants:
                     advice = f"write `ip link set {gateway.interface} master {tenant}` on {gateway.node}"
                     cause = Cause("wrong-vrf", text, advice, (gateway.node,), segments.frames.lines(gateway, "master"))
                     yield Instance(gateway.node, vrf), subnet, cause
+
+
+def _subnets(snapshot: Snapshot, only_working: bool) -> Mapping[str, dict[Instance, str]]:
+    """For each subnet, the routers' VRFs that have an interface in it, and the interface."""
+    found: dict[str, dict[Instance, str]] = defaultdict(dict)
+    for name, state in snapshot.nodes.items():
+        interfaces = state.kernel.interfaces if state.router else {}
+        for each in interfaces.values():
+            for own in parse_addresses(each.addresses) if each.carrier or not only_working else ():
+                found[str(own.network)].setdefault(Instance(name, vrf_of(interfaces, each.name)), each.name)
+    return found

@@ -33,7 +33,8 @@ class Tunnels:
     def __init__(self, context: StepContext) -> None:
         self._snapshot, self._frames = context.snapshot, context.shared(Frames)
         self.ends_on = cache(self._ends_on)
-        self.l3vni_fault = cache(self._l3vni_fault)
+        self.l3vni, self.l3vni_fault = cache(self._l3vni), cache(self._l3vni_fault)
+        self.l3vnis_differ = cache(self._l3vnis_differ)
 
     def _interfaces(self, node: str) -> dict[str, Interface]:
         state = self._snapshot.nodes.get(node)
@@ -162,12 +163,12 @@ class Tunnels:
         stated = config_of(self._snapshot, end.port.node).l3vnis.get(end.vni)
         return *config_lines(self._snapshot, end.port.node, [stated]), *self.vni_lines(end)
 
-    def l3vni(self, node: str, vrf: str) -> int | None:
+    def _l3vni(self, node: str, vrf: str) -> int | None:
         """The VNI that the config gives to a VRF."""
         stated = config_of(self._snapshot, node).l3vnis
         return next((number for number, line in stated.items() if (line.vrf or "") == vrf), None)
 
-    def l3vnis_differ(self, vrf: str, *nodes: str) -> Cause | None:
+    def _l3vnis_differ(self, vrf: str, *nodes: str) -> Cause | None:
         if len({self.l3vni(node, vrf) for node in nodes} - {None}) < 2:
             return None
         groups: dict[int, list[TunnelEnd]] = defaultdict(list)

@@ -19,7 +19,7 @@ from ...model.expectation import Advertises
 from ...model.fabric import NodeKind
 from ...model.result import Finding, Severity
 from ..context import CannotJudge
-from .evpn import EvpnRule, evpn_sessions
+from .evpn import EvpnRule, evpn_sessions, is_unrecorded, require_recorded
 from .scope import Case, Question, Scope, Violation, attributes_of, differences, family_of, in_vrf
 
 _NOT_CAPTURED = (
@@ -37,10 +37,18 @@ def advertisement_cases(scope: Scope, rule: Advertises) -> Iterator[Case]:
     for node in scope.routers(rule.node, rule):
         if node in scope.context.snapshot.unobserved:
             yield Case(node, partial(scope.require_bgp, node))
+        elif is_unrecorded(scope, node) and _looks_beyond_default(rule):
+            yield Case(node, partial(require_recorded, scope, node))
         elif rule.vrf and not matching(rule.vrf, scope.vrf_names):
             yield Case(node, partial(scope.without_vrf, node, rule.vrf))
         else:
             yield from _cases_at(scope, rule, node, receivers)
+
+
+def _looks_beyond_default(rule: Advertises) -> bool:
+    if rule.is_evpn or rule.vrf not in (None, "default"):
+        return True
+    return not rule.present and (rule.vrf, rule.family) != ("default", "unicast")
 
 
 def _cases_at(scope: Scope, rule: Advertises, node: str, receivers: list[str]) -> Iterator[Case]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from ...analysis.explain.evpn import prefix_of, routes_traffic
 from ...analysis.explain.scopes import internal_name
 from ...analysis.frr.config import aliases_of, shown_name, without_aliases
-from ...analysis.frr.routers import config_of, router_of
-from ...analysis.frr.sessions import DownReason, Session
+from ...analysis.frr.routers import bgp_of, config_of, router_of
+from ...analysis.frr.sessions import Session
 from ...analysis.targets import is_pattern, matching
 from ...common.prefix_range import parse_range
 from ...common.text import listed
@@ -18,7 +18,6 @@ from ..context import CannotJudge
 from .scope import Question, Scope, Violation, differences
 
 _NARROW = "if only the unicast routes are meant, add `family: unicast`"
-_FAULTS = (DownReason.CUT, DownReason.DISTURBED)
 
 
 def evpn_sessions(scope: Scope, node: str, peer: str | None = None) -> list[Session]:
@@ -26,15 +25,29 @@ def evpn_sessions(scope: Scope, node: str, peer: str | None = None) -> list[Sess
     return [each for each in own if any(end and end.evpn_activated for end in (each.neighbor, each.mirror))]
 
 
+def why_no_evpn(scope: Scope, node: str, peer: str | None = None) -> str | None:
+    """That a route is absent says nothing about policy if no session has ever been able to carry it."""
+    sessions, before = evpn_sessions(scope, node, peer), bgp_of(scope.context.baseline, node)
+    names = {each.neighbor.name for each in sessions}
+    ends = (*(each.neighbor for each in sessions), *(before.neighbors if before else ()))
+    if any(each.name in names and each.established and each.evpn_negotiated for each in ends):
+        return None
+    return f"{node} has no working EVPN session{f' with {peer}' if peer else ''}"
+
+
 def require_evpn_up(scope: Scope, node: str, peer: str | None = None) -> None:
-    """That a route is absent says nothing about policy if no session could have carried it, and no fault says why."""
-    sessions = evpn_sessions(scope, node, peer)
-    if any(
-        (each.neighbor.established and each.neighbor.evpn_negotiated) or each.down_reason in _FAULTS
-        for each in sessions
-    ):
-        return
-    raise CannotJudge(f"{node} has no working EVPN session{f' with {peer}' if peer else ''}, so no route could pass")
+    if reason := why_no_evpn(scope, node, peer):
+        raise CannotJudge(f"{reason}, so no route could pass")
+
+
+def require_recorded(scope: Scope, node: str) -> None:
+    if is_unrecorded(scope, node):
+        raise CannotJudge("EVPN and BGP in VRFs were not recorded by the release that stored this run")
+
+
+def is_unrecorded(scope: Scope, node: str) -> bool:
+    router, config = router_of(scope.context.snapshot, node), config_of(scope.context.snapshot, node)
+    return bool(router and not router.covers_vrfs and (config.evpn.statements or config.instances.keys() - {""}))
 
 
 class EvpnRule:
@@ -48,13 +61,16 @@ class EvpnRule:
     def _routes(self) -> list[EvpnRoute]:
         scope, rule, node = self._scope, self._rule, self._node
         scope.require_bgp(node)
-        if (router := router_of(scope.context.snapshot, node)) and not router.covers_vrfs:
-            raise CannotJudge("EVPN was not recorded by the release that stored this run")
+        require_recorded(scope, node)
         held = self._tables.by_prefix(node)
         routes = [each for prefix in scope.select(rule.prefix)(filter(None, held)) for each in held[prefix]]
         vrfs = [internal_name(each) for each in scope.known_vrfs(rule.vrf)] if rule.vrf else None
         routes = [each for each in routes if routes_traffic(each)]
-        return [each for each in routes if vrfs is None or any(self._tables.is_of(node, each, vrf) for vrf in vrfs)]
+        own = [each for each in routes if vrfs is None or any(self._tables.is_of(node, each, vrf) for vrf in vrfs)]
+        for route in routes if not own and not rule.present else ():
+            if route.rd not in self._tables.makers:
+                raise CannotJudge(f"no router of the lab has the RD of {self._name(route)}, so its VRF is unknown")
+        return own
 
     def has_lost_its_routes(self) -> bool:
         """Whether a standing rule has nothing left to demand, because faults removed every route that it matched."""

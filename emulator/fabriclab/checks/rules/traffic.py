@@ -8,11 +8,10 @@ from ipaddress import ip_address, ip_network
 from ...analysis.endpoints import DerivedEndpoint, traffic_endpoints
 from ...analysis.forwarding.fib import FibEntry
 from ...analysis.forwarding.firewall import service_name
-from ...analysis.forwarding.flow import Disposition, Dispositions, Flow, Hop, Reason
+from ...analysis.forwarding.flow import Disposition, Dispositions, Flow, Hop, Reason, arrivals
 from ...analysis.forwarding.header import Ends, Header
 from ...analysis.forwarding.paths import follow, path_to
 from ...analysis.forwarding.prefixes import parse_address, parse_network
-from ...analysis.frr.down_sessions import DownSessions
 from ...analysis.intent.addresses import host_addresses, host_prefix, is_management, kernel_addresses, parse_addresses
 from ...analysis.targets import is_pattern, matching
 from ...common.text import listed, percent
@@ -23,7 +22,9 @@ from ...model.intent import Endpoint
 from ...model.kernel import MANAGEMENT_INTERFACE, vrf_of
 from ...model.result import Finding, Severity, Trace
 from ..causes.drops import Drop
+from ..causes.tunnels import Tunnels
 from ..context import CannotJudge, StepContext
+from .evpn import why_no_evpn
 from .scope import Case, Question, Scope, Violation
 
 _FLOWS_KEPT = 1024
@@ -42,10 +43,15 @@ class AccidentalLosses:
 
     def __init__(self, context: StepContext) -> None:
         self._context = context
-        self._down = DownSessions(context.snapshot, context.baseline, context.sessions)
+        self._scope = Scope(context)
+        self._down = self._scope.down
 
     def explain(self, disposition: Disposition, address: str) -> str | None:
         node, conditions = disposition.node, self._context.snapshot.conditions
+        if disposition.tunnel and disposition.reason not in (Reason.FILTERED, Reason.INJECTED_DROP):
+            return f"routing puts the traffic for {address} in a tunnel, and only the underlay loses it, at {node}"
+        if disposition.vrf and disposition.reason in (Reason.NO_ROUTE, Reason.DISCARD_ROUTE):
+            return self._in_vrf(disposition, address)
         if disposition.reason in (Reason.NO_ROUTE, Reason.LEFT_LAB) and (
             router := self._unused_gateway(disposition, address)
         ):
@@ -62,6 +68,14 @@ class AccidentalLosses:
                 obstacle = self._down.before_address(node, address)
                 return obstacle and f"{obstacle}, so {node} could learn no route to {address}"
         return None
+
+    def _in_vrf(self, disposition: Disposition, address: str) -> str | None:
+        node, vrf = disposition.node, disposition.vrf
+        scope, is_by_hand = self._scope.in_vrf(node, vrf), disposition.detail.rpartition("/")[2] not in ("", "0")
+        obstacle = None if is_by_hand else scope.down.before_address(node, address)
+        if not is_by_hand and self._context.shared(Tunnels).l3vni(node, vrf):
+            obstacle = obstacle or why_no_evpn(self._scope, node)
+        return obstacle and f"{obstacle}, so VRF {vrf} on {node} could learn no route to {address}"
 
     def _unused_gateway(self, disposition: Disposition, address: str) -> str | None:
         """A router on the subnet of a host that has no gateway at all in the address's family."""
@@ -111,6 +125,8 @@ class _Traffic:
     origin: Hop
     tenant: str | None
     """Whose address it is meant to be. None if that is any tenant's."""
+    is_named: bool
+    """The rule names the address's owner, and so does not mean another tenant's host with that address."""
     service: str = ""
     """Such as ` on tcp port 22`, where the service matters."""
 
@@ -174,9 +190,16 @@ class TrafficRule:
         except CannotJudge:
             return True
 
-    def _has_lost_owner(self, address: str) -> bool:
+    def _has_lost_owner(self, address: str, tenant: str | None) -> bool:
         """Whether a fault has removed every node that had the address, or else the longest prefix around it."""
         parsed, scope = parse_address(address), self._scope
+        claim = self._context.forwarding.plan.claim(self._context.forwarding.plan.tree.class_of(parsed), tenant)
+        if tenant and claim:
+            prefix = str(self._context.forwarding.plan.tree.networks[claim.prefix])
+            return all(
+                scope.is_gone(each.node) or scope.in_vrf(each.node, each.vrf).is_unplugged(each.node, prefix)
+                for each in claim.owners
+            )
         for length in range(parsed.max_prefixlen, -1, -1):
             prefix = str(ip_network((parsed, length), strict=False))
             if owners := self._owners.get(prefix):
@@ -226,15 +249,36 @@ class TrafficRule:
     def _is_of_another_tenant(self, traffic: _Traffic, end: Disposition) -> bool:
         """Whether the traffic ends in another tenant, which has the same address for a host of its own."""
         plan = self._context.forwarding.plan
-        if traffic.tenant is None or len(plan.tenants) < 2:
+        if not traffic.is_named or len(plan.tenants) < 2:
             return False
-        there = {each.tenant for each in self._endpoints_on.get(end.node, ()) if each.vrf == end.vrf} or {end.vrf}
-        return end.reason is Reason.MISDELIVERED and traffic.tenant not in there
+        return end.reason is Reason.MISDELIVERED and traffic.tenant not in self._tenants_at(end.node, end.vrf)
+
+    def _tenants_at(self, node: str, vrf: str) -> set[str]:
+        return {each.tenant for each in self._endpoints_on.get(node, ()) if each.vrf == vrf} or {vrf}
+
+    def _accident(self, traffic: _Traffic, end: Disposition) -> str | None:
+        """VLANs and VNIs keep the hosts of one subnet apart by design. On the way to a gateway they are broken."""
+        if end.tunnel or end.reason not in (Reason.NO_NEIGHBOR, Reason.VLAN_DROP, Reason.TUNNEL_DROP):
+            return self._accidental.explain(end, traffic.address)
+        forwarding, flow = self._context.forwarding, traffic.flow
+        number = forwarding.plan.tree.class_of(ip_address(traffic.address))
+        hops = [hop for hop in arrivals(flow, traffic.origin) if end in flow.decision(hop).ends]
+        routes = (forwarding.fibs[hop.node].look_up(number, "", frozenset(), hop.vrf) for hop in hops)
+        on_subnet = all(
+            isinstance(each, FibEntry) and not any(hop.gateway for hop in each.group.hops) for each in routes
+        )
+        if end.reason is not Reason.NO_NEIGHBOR:
+            return None if on_subnet else f"routing passes the traffic on, and it is lost only because {end.detail}"
+        is_other = traffic.is_named and all(traffic.tenant not in self._tenants_at(hop.node, hop.vrf) for hop in hops)
+        has_own = all(
+            forwarding.plan.claim(number, each) for hop in hops for each in self._tenants_at(hop.node, hop.vrf)
+        )
+        return None if on_subnet and is_other and has_own else self._accidental.explain(end, traffic.address)
 
     def _require_stopped(self, source: str, traffic: list[_Traffic]) -> None:
         for each in traffic:
             for disposition in each.shares:
-                if accident := self._accidental.explain(disposition, each.address):
+                if accident := self._accident(each, disposition):
                     raise CannotJudge(accident)
         if self._scope.kind(source) is NodeKind.HOST:
             families = {
@@ -287,7 +331,7 @@ class TrafficRule:
             each
             for vrf, prefix, tenant in self._pairs(source, targets)
             for each in self._traffic_in(source, vrf, prefix, tenant)
-            if not (self._is_under_fault and self._is_excused(each.address))
+            if not (self._is_under_fault and self._is_excused(each.address, each.tenant))
         ]
 
     def _pairs(self, source: str, targets: list[_Target]) -> list[tuple[str, str, str | None]]:
@@ -302,11 +346,13 @@ class TrafficRule:
         pairs = [(vrf, *target) for target in targets for vrf in vrfs]
         if isinstance(rule, Reach) and not rule.reachable:
             return pairs
-        if alike := [each for each in pairs if each[2] is not None and each[2] == sending.get(each[0], each[0])]:
-            # A node that serves several tenants stands for its addresses in the source's own.
-            return alike
+        # A node that serves several tenants stands for its addresses in the source's own.
+        alike = [each for each in pairs if each[2] is not None and each[2] == sending.get(each[0], each[0])]
+        if rule.vrf:
+            served = {vrf for vrf, _, _ in alike}
+            return alike + [each for each in pairs if each[0] not in served]
         first = min(sending, default="")
-        return pairs if rule.vrf else [each for each in pairs if each[0] == (first if first in vrfs else "")]
+        return alike or [each for each in pairs if each[0] == (first if first in vrfs else "")]
 
     @cached_property
     def _endpoints_on(self) -> dict[str, list[Endpoint]]:
@@ -327,7 +373,9 @@ class TrafficRule:
                 for header in self._services(Header(sources, meant)):
                     service = f" on {service_name(header.protocol, header.port)}" * (header.ends is Ends.EXACT)
                     origin = forwarding.origin(source, vrf)
-                    yield _Traffic(prefix, str(address), self._flow(number, header), origin, meant, service)
+                    yield _Traffic(
+                        prefix, str(address), self._flow(number, header), origin, meant, tenant is not None, service
+                    )
 
     def _services(self, header: Header) -> list[Header]:
         rule = self._rule
