@@ -1,8 +1,8 @@
 """The engine that explains routes, as the checks and `fabriclab why` use it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 from ...analysis.explain.control_plane import ControlPlane
 from ...analysis.explain.engine import Explainer
@@ -12,6 +12,32 @@ from ...analysis.frr.references import undefined_references
 from ...analysis.frr.sessions import DownReason, Session
 from ..context import Cause, StepContext
 from .sessions import family_not_activated, missing_policy, shutdown_lines, why_down
+
+
+@dataclass(frozen=True)
+class VrfContext(StepContext):
+    """A step in which each router shows one of its VRFs as the default one. Traffic cannot be followed in it."""
+
+    whole: StepContext
+    scope: VrfScope
+
+    def vrf_of(self, node: str) -> str:
+        return self._others.get(node, self.scope.vrf)
+
+    @cached_property
+    def _others(self) -> dict[str, str]:
+        return dict(self.scope.others)
+
+    @cached_property
+    def all_sessions(self) -> list[Session]:
+        """A session whose far end is out of sight has no mirror."""
+        return [
+            replace(
+                each, vrf="", peer_vrf="", mirror=each.mirror if each.peer_vrf == self.vrf_of(each.peer or "") else None
+            )
+            for each in self.whole.all_sessions
+            if each.vrf == self.vrf_of(each.node)
+        ]
 
 
 class RouteCauses:
@@ -71,6 +97,9 @@ def explain_route(context: StepContext, node: str, target: str) -> Explanation:
 
 def why_broken(context: StepContext, session: Session, family: int) -> Cause | None:
     """Why a session carries no routes of a family at all."""
+    if isinstance(context, VrfContext):
+        own = context.whole.sessions_in(context.vrf_of(session.node))[session.node][session.neighbor.name]
+        return why_broken(context.whole, own, family)
     neighbor, peer = session.neighbor, session.peer or ""
     if not neighbor.established:
         if session.down_reason is DownReason.SHUTDOWN:

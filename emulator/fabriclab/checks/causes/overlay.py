@@ -21,7 +21,7 @@ from .explained import route_causes, why_broken
 from .frames import Frames
 from .lines import Lines, config_lines, either
 from .missing_routes import explain
-from .sessions import bgpd_off
+from .sessions import bgpd_off, family_not_activated
 from .tunnels import TunnelEnd, Tunnels, vrf_name
 
 _PLANES_KEPT = 64
@@ -82,18 +82,8 @@ class Overlay:
         if not neighbor.established:
             return why_broken(self._context, session, 4)
         if session.peer and session.mirror and not neighbor.evpn_negotiated:
-            return self._not_activated(session.peer if neighbor.evpn_activated else session.node)
+            return family_not_activated(self._context, session.peer if neighbor.evpn_activated else session.node, None)
         return None
-
-    def _not_activated(self, node: str) -> Cause:
-        off = [line for line in config_of(self._snapshot, node).evpn.find("no", "neighbor") if "activate" in line.words]
-        return Cause(
-            "family-not-negotiated",
-            f"{node} has not activated EVPN for its neighbour",
-            f"add `neighbor ... activate` under `address-family l2vpn evpn` on {node}",
-            (node,),
-            config_lines(self._snapshot, node, off) or self._tunnels.evpn_block(node),
-        )
 
     def why_not_received(self, node: str, origin: str, key: RouteKey) -> Cause | None:
         """Why a router has no usable path for an EVPN route. None if it has one, or if the cause is not known."""
@@ -122,7 +112,7 @@ class Overlay:
             return any(each.neighbor.evpn_activated for each in self._planes.sessions[name].values())
 
         lacking = [name for name in sorted((node, origin)) if not activates(name)]
-        return self._not_activated(lacking[0]) if lacking else None
+        return family_not_activated(self._context, lacking[0], None) if lacking else None
 
     def _in_underlay(self, node: str, vtep: str) -> Cause | None:
         """Why a router has no route to a tunnel address."""

@@ -23,7 +23,7 @@ from ...model.kernel import vrf_of
 from ...model.recording import Snapshot
 from ..context import Cause, StepContext
 from .addresses import unusable_static
-from .explained import route_causes
+from .explained import VrfContext, route_causes
 from .lines import Lines, config_lines, either, family_block, lacking
 from .missing_routes import explain, first_loss
 from .overlay import Overlay
@@ -68,7 +68,7 @@ class Tenants:
         baseline = record
         if not context.is_baseline:
             baseline = replace(context.recording.baseline, snapshot=self._views[1].of(scope))
-        return StepContext(replace(context.recording, baseline=baseline, scenarios=()), None, record)
+        return VrfContext(replace(context.recording, baseline=baseline, scenarios=()), None, record, context, scope)
 
     def explainer(self, start: Instance) -> Explainer:
         return route_causes(self.context_in(start)).explainer
@@ -147,7 +147,10 @@ class Tenants:
     def _on_sessions(self, start: Instance, prefix: str, shortest: int) -> Cause | None:
         scoped = self.context_in(start)
         loss = first_loss(scoped, start.node, prefix, shortest)
-        return self.in_words(start, route_causes(scoped).cause(loss.hop)) if loss else None
+        if not loss:
+            return None
+        cause = route_causes(scoped).cause(loss.hop)
+        return cause if loss.hop.event is Event.SESSION_DOWN else self.in_words(start, cause)
 
     def in_words(self, start: Instance, cause: Cause) -> Cause:
         """The engine does not know which VRF it is looking at."""

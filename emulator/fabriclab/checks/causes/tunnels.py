@@ -103,6 +103,10 @@ class Tunnels:
             text = f"{end.port} maps VLAN {end.domain.vlan} to VNI {end.vni}, but does not carry that VLAN"
             advice = f"add `bridge vlan add dev {name} vid {end.domain.vlan}` on {node}"
             return Cause("vlan-mismatch", text, advice, (node,), frames.lines(end.port, "vid", str(end.domain.vlan)))
+        if not device.vni and end.domain.vlan in carried.untagged:
+            text = f"{end.port} sends VLAN {end.domain.vlan} untagged, and Linux maps only tagged frames to a VNI"
+            lines = frames.lines(end.port, "vid", str(end.domain.vlan), "untagged")
+            return Cause("vlan-mismatch", text, "remove `untagged` from that line", (node,), lines)
         if device.accepted is not None and end.vni not in device.accepted:
             text = f"the VNI filter of {end.port} lacks VNI {end.vni}"
             advice = f"add `bridge vni add dev {name} vni {end.vni}` on {node}"
