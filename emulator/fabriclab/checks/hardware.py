@@ -51,7 +51,9 @@ def _excesses(budget: HardwareBudget, kernels: dict[str, KernelState]) -> Iterat
 
 
 def _routes(kernel: KernelState) -> int:
-    return sum(len(set(table.prefixes)) for number, table in kernel.tables.items() if number != LOCAL_TABLE)
+    """A VRF's own addresses are in its table, and are left out as those of the local table are."""
+    tables = kernel.tables | {number: kernel.table_of(vrf) for vrf, number in kernel.vrfs.items()}
+    return sum(len(set(table.prefixes)) for number, table in tables.items() if number != LOCAL_TABLE)
 
 
 def _width(kernel: KernelState) -> int:

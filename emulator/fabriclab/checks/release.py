@@ -60,6 +60,8 @@ class _Difference:
             return False
         if self.changes == "weights":
             return check in _CHECKS_OF_WEIGHTS
+        if self.changes == "vnis":
+            return finding.code == "l3vni-down" or check not in ("config", "sessions")
         return check not in {"config": (), "sessions": ("config",), "routes": ("config", "sessions")}[self.changes]
 
 
@@ -108,15 +110,21 @@ class ReleaseDifferences:
 
     def _met_by(self, naming: Naming, node: str, saved_by: Version | None) -> Iterator[tuple[_Difference, str]]:
         context, ran = self._context, naming.ran
-        if not router_of(context.snapshot, node):
+        if not (router := router_of(context.snapshot, node)):
             return
+        vrfs = ["", *(vrf for vrf, bgp in router.vrf_bgp.items() if bgp.neighbors)]
         yield from self._syntax(naming, node)
         previous = context.previous.snapshot if context.previous else None
         for difference in DIFFERENCES:
             holds = difference.holds_in(ran)
             if any(difference.holds_in(each) != holds for each in naming.candidates):
-                step = RouterStep(node, context.snapshot, previous, context.sessions[node].values(), holds, saved_by)
-                if evidence := next(difference.evidence(step), None):
+                steps = (
+                    RouterStep(
+                        node, context.snapshot, previous, context.sessions_in(vrf)[node].values(), holds, saved_by, vrf
+                    )
+                    for vrf in vrfs
+                )
+                if evidence := next((each for step in steps for each in difference.evidence(step)), None):
                     text = f"FRR {', or '.join(map(str, difference.spans))} {difference.behaviour}"
                     yield _Difference(naming, text, difference.changes), evidence
 

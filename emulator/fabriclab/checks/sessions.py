@@ -194,9 +194,7 @@ def _activated_on_purpose(context: StepContext, session: Session, family: int | 
     if family is None:
         return _needs_evpn(context, session)
     lines = config_of(context.snapshot, session.node, session.vrf).neighbors.get(session.neighbor.name, ())
-    return family == 6 or any(
-        line.words[2] == "activate" and line.ip_version == 4 and not line.in_evpn for line in lines
-    )
+    return family == 6 or any(line.words[2] == "activate" and line.ip_version == 4 for line in lines)
 
 
 def _needs_evpn(context: StepContext, session: Session) -> bool:

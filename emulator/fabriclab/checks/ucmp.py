@@ -1,11 +1,12 @@
 """`ucmp`: the kernel's next-hop weights follow the lab's rule, or else the bandwidth communities received."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ..analysis.frr.bandwidth import Signalling, UsedPath, weights_fit
-from ..analysis.frr.routers import bgp_of
+from ..analysis.frr.bandwidth import Overlay, Signalling, UsedPath, weights_fit
 from ..common.text import counted, listed
+from ..model.bgp import BgpState
+from ..model.evpn import unmapped
 from ..model.kernel import HopGroup
 from ..model.result import Finding, Severity
 from . import registry
@@ -33,17 +34,26 @@ class _Violation:
 
 @registry.check("ucmp", codes=_CODES)
 def check(context: StepContext) -> Verdict:
-    judge = _Judge(context)
+    overlay, judges = Overlay.of(context.snapshot, context.sessions), dict[str, _Judge]()
     groups: dict[Cause, list[_Violation]] = {}
-    for node in context.snapshot.nodes:
-        bgp = bgp_of(context.snapshot, node)
-        for prefix in bgp.paths if bgp else ():
-            if violation := judge.route(node, prefix):
-                groups.setdefault(violation.cause, []).append(violation)
+    for node, state in context.snapshot.nodes.items():
+        for vrf, bgp in state.router.bgp_instances.items() if state.router else ():
+            judge = judges[vrf] = judges.get(vrf) or _Judge(context, vrf, overlay)
+            for prefix in _weighable(bgp) if vrf else bgp.paths:
+                if violation := judge.route(node, prefix):
+                    groups.setdefault(violation.cause, []).append(violation)
+    checked = sum(judge.checked for judge in judges.values())
     basis = {"received": "the communities received", "none": "equal weights"}.get(context.intent.ucmp.rule)
-    summary = f"{counted(judge.checked, 'multipath route')} against {basis or f'the {context.intent.ucmp.rule} rule'}"
+    summary = f"{counted(checked, 'multipath route')} against {basis or f'the {context.intent.ucmp.rule} rule'}"
     findings = tuple(_finding(cause, violations) for cause, violations in groups.items())
-    return Verdict(judge.checked, summary if judge.checked else "no BGP route has several paths", findings)
+    return Verdict(checked, summary if checked else "no BGP route has several paths", findings)
+
+
+def _weighable(bgp: BgpState) -> Iterator[str]:
+    """Most of a tenant's routes have one VTEP, however many spines sent them."""
+    for prefix, paths in bgp.paths.items():
+        if any(path.next_hop != paths[0].next_hop or (path.neighbor and not path.is_imported) for path in paths):
+            yield prefix
 
 
 def _finding(cause: Cause, violations: list[_Violation]) -> Finding:
@@ -66,9 +76,10 @@ def _finding(cause: Cause, violations: list[_Violation]) -> Finding:
 
 
 class _Judge:
-    def __init__(self, context: StepContext) -> None:
-        self._signalling = Signalling(context.intent, context.snapshot, context.sessions)
-        self._causes = WeightCauses(context, self._signalling)
+    def __init__(self, context: StepContext, vrf: str, overlay: Overlay) -> None:
+        self._signalling = Signalling(context.intent, context.snapshot, context.sessions_in(vrf), vrf, overlay)
+        self._causes = WeightCauses(context, self._signalling, vrf)
+        self._inside = f" in VRF {vrf}" if vrf else ""
         self._rule = context.intent.ucmp.rule
         self._version = context.recording.environment.versions.get("frr", "")
         self._fitting: set[object] = set()
@@ -79,19 +90,24 @@ class _Judge:
         group = self._signalling.route(node, prefix)
         if not used_paths or not group or group.protocol != "bgp" or group.type != "unicast":
             return None
-        self.checked += len(used_paths) > 1
-        skew = self._weights(node, prefix, used_paths, group) if len(used_paths) > 1 else None
+        is_tunnelled = any(used.vtep for used in used_paths)
+        ways = len({used.path.next_hop for used in used_paths} if is_tunnelled else used_paths)
+        self.checked += ways > 1
+        weights = self._tunnel_weights if is_tunnelled else self._weights
+        skew = weights(node, prefix, used_paths, group) if ways > 1 else None
         if self._rule != "none" and (cause := self._causes.bad_signal(node, prefix, used_paths)):
-            symptom = f"cannot weight its paths to {prefix} by their true bandwidths"
+            symptom = f"cannot weight its paths to {prefix}{self._inside} by their true bandwidths"
             return _Violation(cause, node, prefix, skew.symptom if skew else symptom)
         if not skew and (unused := self._causes.unused_path(node, prefix, used_paths)):
-            return _Violation(unused[1], node, prefix, f"sends none of its traffic for {prefix} to {unused[0]}")
+            return _Violation(
+                unused[1], node, prefix, f"sends none of its traffic for {prefix}{self._inside} to {unused[0]}"
+            )
         return skew
 
     def _weights(self, node: str, prefix: str, used_paths: list[UsedPath], group: HopGroup) -> _Violation | None:
         wanted = self._wanted(node, prefix, used_paths)
         # Most of a router's routes share their group, and with it this verdict.
-        case = node, id(group), *wanted, *[(path.neighbor, path.next_hop) for path, _ in used_paths]
+        case = node, id(group), *wanted, *[(path.neighbor, path.next_hop) for path, _, _ in used_paths]
         if case in self._fitting:
             return None
         if self._signalling.mode(node) == "skip-missing" and any(wanted):
@@ -113,8 +129,34 @@ class _Judge:
         ]
         actual = _shares([*weights, *(hop.weight for hop in extra)])
         ideal = _shares([*(wanted if any(wanted) else [1] * len(wanted)), *(0 for _ in extra)])
-        symptom = f"splits its traffic for {prefix} {actual} over {listed(names)}, and should split it {ideal}"
+        symptom = (
+            f"splits its traffic for {prefix}{self._inside} {actual} over {listed(names)}, and should split it {ideal}"
+        )
         return _Violation(self._causes.wrong_weights(node, prefix, used_paths, weights), node, prefix, symptom)
+
+    def _tunnel_weights(self, node: str, prefix: str, used_paths: list[UsedPath], group: HopGroup) -> _Violation | None:
+        """A VTEP's route is imported once for each neighbour that sent it, and is one next hop in the kernel."""
+        wanted = self._wanted(node, prefix, used_paths)
+        copies = list(zip(used_paths, wanted, strict=True))
+        if self._signalling.mode(node) == "skip-missing" and any(wanted):
+            copies = [each for each in copies if each[1]]
+        distinct = {(used.path.next_hop, bandwidth): used for used, bandwidth in copies}
+        hops = {key[0]: self._signalling.hops(used, group) for key, used in distinct.items()}
+        live = [hop for hop in group.hops if not hop.dead]
+        if len(hops) < len(distinct) or len(hops) != len(live) or any(len(own) != 1 for own in hops.values()):
+            # Multihoming and gateway addresses give a route other next hops than its paths have.
+            text = f"has weights for {prefix}{self._inside} that were not judged"
+            return _Violation(_UNJUDGED, node, prefix, text) if len(set(wanted)) > 1 else None
+        weights, ideal = [hops[next_hop][0].weight for next_hop, _ in distinct], [each for _, each in distinct]
+        # FRR's percentages may be of a sum that counts every copy.
+        repeated = [hops[used.path.next_hop][0].weight for used, _ in copies], [each for _, each in copies]
+        if len(weights) == 1 or weights_fit(weights, ideal, self._version) or weights_fit(*repeated, self._version):
+            return None
+        unique, shares = list(distinct.values()), _shares(ideal if any(ideal) else [1] * len(ideal))
+        names = listed(f"{used.sender} ({unmapped(used.path.next_hop)})" for used in unique)
+        symptom = f"splits its traffic for {prefix}{self._inside} {_shares(weights)} over {names}"
+        cause = self._causes.wrong_weights(node, prefix, unique, weights)
+        return _Violation(cause, node, prefix, f"{symptom}, and should split it {shares}")
 
     def _wanted(self, node: str, prefix: str, used_paths: list[UsedPath]) -> list[float]:
         """Bandwidths in the ratio that the weights should have. All zeros ask for equal weights."""
@@ -134,8 +176,10 @@ class _Judge:
         if len(set(wanted)) == 1 or len(weights) == 1:
             return None
         if len(set(weights)) > 1:
-            return _Violation(_UNJUDGED, node, prefix, f"has weights for {prefix} that were not judged")
-        symptom = f"weights its next hops for {prefix} equally, and should split the traffic {_shares(wanted)}"
+            return _Violation(_UNJUDGED, node, prefix, f"has weights for {prefix}{self._inside} that were not judged")
+        symptom = (
+            f"weights its next hops for {prefix}{self._inside} equally, and should split the traffic {_shares(wanted)}"
+        )
         return _Violation(self._causes.wrong_weights(node, prefix, used_paths, weights), node, prefix, symptom)
 
 

@@ -95,6 +95,11 @@ class BgpPath:
     details: PathDetails | None = field(default=None, compare=False)
     """None if the path has none of them, or if `BgpState.has_details` is false."""
 
+    @property
+    def is_imported(self) -> bool:
+        """Whether it came from EVPN or from another VRF, and so over no unicast session of its own VRF."""
+        return self.details is not None and (self.details.from_rd is not None or self.details.from_vrf is not None)
+
 
 @dataclass(frozen=True)
 class SentRoutes:

@@ -2,9 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
+from ipaddress import IPv6Address
 
 AUTO_DISCOVERY, MAC_IP, MULTICAST, SEGMENT, PREFIX = 1, 2, 3, 4, 5
 """The route types."""
+
+
+@lru_cache(maxsize=1 << 12)
+def unmapped(address: str | None) -> str:
+    """An IPv6 route has an IPv4 VTEP as a mapped address, which is written in two ways."""
+    mapped = IPv6Address(address).ipv4_mapped if address and address.startswith("::ffff:") else None
+    return str(mapped or address or "")
 
 
 @dataclass(frozen=True)

@@ -359,7 +359,7 @@ class _Step:
         internal = session.neighbor.remote_asn == router.bgp.asn
         own_asn, held = str(router.bgp.asn), router.bgp.paths
         for prefix, route in routes:
-            accepted = any(path.neighbor == name for path in held.get(prefix, ()))
+            accepted = any(path.neighbor == name and not path.is_imported for path in held.get(prefix, ()))
             # bgpd drops a route that has looped before it asks any policy.
             looped = _has_looped(own_asn, route.as_path)
             if looped and not may_loop and "as_path" not in route.unknown:
@@ -377,7 +377,7 @@ class _Step:
         rewritten = router.setting(session.neighbor.name, filters.version, ["local-as"])
         if node and node.kind is NodeKind.INJECTOR and (sent := list(self._announced(session, rewritten))):
             return [(prefix, route) for prefix, route in sent if (":" in prefix) == is_ipv6], True
-        sender = self._router(session.peer) if session.peer and session.mirror else None
+        sender = self._router(session.peer) if session.peer and session.mirror and not session.peer_vrf else None
         if not sender or not session.mirror or session.mirror.name not in sender.config.neighbors:
             announced = {each.injector for each in self._snapshot.conditions.announcements}
             return [], bool(node and node.kind is NodeKind.INJECTOR and node.name in announced)
@@ -451,4 +451,6 @@ def _has_looped(asn: str, as_path: str) -> bool:
 
 
 def _is_redistributed(path: BgpPath) -> bool:
-    return path.neighbor is None and not path.aggregate and not (path.details and path.details.from_network)
+    return path.neighbor is None and not (
+        path.aggregate or path.is_imported or (path.details and path.details.from_network)
+    )

@@ -11,6 +11,7 @@ from math import ceil, floor, isclose
 from typing import NamedTuple
 
 from ...model.bgp import BgpPath
+from ...model.evpn import unmapped
 from ...model.fabric import NodeKind
 from ...model.intent import Intent
 from ...model.kernel import MAIN_TABLE, HopGroup, NextHop
@@ -81,16 +82,39 @@ class UsedPath(NamedTuple):
 
     path: BgpPath
     session: Session
+    vtep: str = ""
+    """For a path imported from EVPN: the node of its next hop, or else that address."""
 
     @property
     def sender(self) -> str:
-        return self.session.peer or self.session.neighbor.name
+        return self.vtep or self.session.peer or self.session.neighbor.name
+
+
+class Overlay(NamedTuple):
+    sessions: dict[str, dict[str, Session]]
+    """Those of the default VRF, which bring EVPN routes."""
+    vteps: dict[str, str]
+    """The node that has each VTEP address."""
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, sessions: dict[str, dict[str, Session]]) -> "Overlay":
+        devices = ((name, each) for name, node in snapshot.nodes.items() for each in node.kernel.interfaces.values())
+        return cls(sessions, {each.vxlan.local: name for name, each in devices if each.vxlan})
 
 
 class Signalling:
     """The BGP paths that each router uses, and the bandwidth that the lab's UCMP rule gives each of them."""
 
-    def __init__(self, intent: Intent, snapshot: Snapshot, sessions: dict[str, dict[str, Session]]) -> None:
+    def __init__(
+        self,
+        intent: Intent,
+        snapshot: Snapshot,
+        sessions: dict[str, dict[str, Session]],
+        vrf: str = "",
+        overlay: Overlay | None = None,
+    ) -> None:
+        """`sessions` are those of the VRF. Without `overlay`, routes imported from EVPN are left out."""
+        self._vrf, self._overlay = vrf, overlay
         self._intent = intent
         self._snapshot = snapshot
         self._sessions = sessions
@@ -104,15 +128,32 @@ class Signalling:
         """The paths in use for a prefix. The list is empty for a route that the router originates."""
         used_paths = self._used_paths.get((node, prefix))
         if used_paths is None:
-            sessions, paths = self._sessions.get(node, {}), paths_in_use(self._snapshot, node, prefix)
-            used_paths = [
-                UsedPath(path, sessions[path.neighbor]) for path in paths if path.neighbor in sessions and path.neighbor
-            ]
+            paths = paths_in_use(self._snapshot, node, prefix, self._vrf)
+            sessions = self._sessions.get(node, {})
+            if any(path.details and path.is_imported for path in paths):
+                used_paths = self._imported(node, paths)
+            else:
+                used_paths = [
+                    UsedPath(path, sessions[path.neighbor])
+                    for path in paths
+                    if path.neighbor in sessions and path.neighbor
+                ]
             self._used_paths[node, prefix] = used_paths
         return used_paths
 
+    def _imported(self, node: str, paths: list[BgpPath]) -> list[UsedPath]:
+        """A route that is leaked from another VRF is judged there."""
+        if not self._overlay or any(path.details and path.details.from_vrf is not None for path in paths):
+            return []
+        found = []
+        for path in paths:
+            vtep = unmapped(path.next_hop) if path.is_imported else ""
+            if session := (self._overlay.sessions if vtep else self._sessions)[node].get(path.neighbor or ""):
+                found.append(UsedPath(path, session, vtep and self._overlay.vteps.get(vtep, vtep)))
+        return found
+
     def mode(self, node: str) -> str:
-        return config_of(self._snapshot, node).bandwidth_mode
+        return config_of(self._snapshot, node, self._vrf).bandwidth_mode
 
     def injected(self, used: UsedPath, prefix: str) -> int | None:
         """The real speed that ExaBGP was told to announce."""
@@ -126,13 +167,15 @@ class Signalling:
     def declared(self, used: UsedPath, prefix: str) -> float | None:
         """The unscaled speed that the rule gives the path, whatever FRR signalled. None if the rule gives none."""
         rule, fabric, session = self._intent.ucmp.rule, self._intent.fabric, used.session
-        if rule not in ("link-speed", "cumulative") or not session.peer:
+        if rule not in ("link-speed", "cumulative") or not session.peer or used.vtep:
             return None
         if fabric.nodes[session.peer].kind is NodeKind.INJECTOR:
             return self.injected(used, prefix)
         if not session.port:
             return None
         link = fabric.link_at[session.port]
+        if session.peer_vrf != self._vrf:  # What the sender has in another VRF is not followed.
+            return link.speed if rule == "link-speed" else None
         if link.speed and self._originates(session.peer, prefix):
             return link.speed * self._surviving.get((session.peer, prefix), 1)
         if rule == "link-speed" or link.long_haul or link.backup or self._turns_back(session, prefix):
@@ -154,7 +197,7 @@ class Signalling:
     def _originates(self, node: str, prefix: str) -> bool:
         """Whether a router originates the prefix, itself or through a controller that runs on it."""
         if (node, prefix) not in self._origins:
-            own = any(path.neighbor is None for path in paths_in_use(self._snapshot, node, prefix))
+            own = any(path.neighbor is None for path in paths_in_use(self._snapshot, node, prefix, self._vrf))
             fed = any(
                 not used.path.as_path and used.session.peer in (None, node) for used in self.used_paths(node, prefix)
             )
@@ -181,15 +224,19 @@ class Signalling:
         return self._sums[node, prefix]
 
     def route(self, node: str, prefix: str) -> HopGroup | None:
-        """The route in force in the kernel's main table."""
+        """The route in force in the VRF's kernel table."""
         if node not in self._routes:
-            table = self._snapshot.nodes[node].kernel.tables.get(MAIN_TABLE)
+            kernel = self._snapshot.nodes[node].kernel
+            device = kernel.interfaces.get(self._vrf)
+            table = kernel.tables.get((device and device.table) or (0 if self._vrf else MAIN_TABLE))
             self._routes[node] = dict(reversed(list(table.routes()))) if table else {}
         return self._routes[node].get(prefix)
 
     def hops(self, used: UsedPath, group: HopGroup) -> list[NextHop]:
         """The kernel's live next hops for a BGP path. A recursive next hop may resolve to several."""
         live = [hop for hop in group.hops if not hop.dead]
+        if used.vtep:
+            return [hop for hop in live if unmapped(hop.gateway) == unmapped(used.path.next_hop)]
         if direct := [hop for hop in live if hop.gateway == used.path.next_hop and not hop.gateway.startswith("fe80:")]:
             return direct
         resolvers = self._resolve(used)
@@ -206,5 +253,5 @@ class Signalling:
             for length in range(address.max_prefixlen, -1, -1):
                 if group := self.route(used.session.node, str(ip_network((address, length), strict=False))):
                     return group.hops
-        interface = used.session.port.interface if used.session.port else neighbor.interface
+        interface = used.session.interfaces[0].interface if used.session.interfaces else neighbor.interface
         return (NextHop(interface),) if interface else ()

@@ -60,7 +60,9 @@ class Statement:
 
     @property
     def ip_version(self) -> int:
-        """The IP version of a BGP line. Outside an address family, FRR assumes IPv4."""
+        """The IP version of a BGP line. Outside an address family, FRR assumes IPv4. EVPN's lines have 0."""
+        if self.in_evpn:
+            return 0
         return 6 if self.family[:1] == ("ipv6",) else 4
 
     @property
@@ -193,7 +195,7 @@ def _takes_back(negation: Statement, earlier: Statement) -> bool:
     whole_neighbor = words[0] == "neighbor" and len(words) == 2
     if not earlier.starts(*words) and not (negation.in_evpn and words == ("vni", str(earlier.vni))):
         return False
-    same_family = (earlier.ip_version, earlier.in_evpn) == (negation.ip_version, negation.in_evpn)
+    same_family = earlier.ip_version == negation.ip_version
     same_vni = words[0] == "vni" or earlier.vni == negation.vni
     return earlier.block == negation.block and (whole_neighbor or (same_family and same_vni))
 

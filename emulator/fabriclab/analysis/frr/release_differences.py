@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 from typing import Literal
 
-from ...model.bgp import BgpPath
-from ...model.kernel import MAIN_TABLE, HopGroup, KernelState, RouteTable
+from ...model.bgp import BgpPath, BgpState
+from ...model.evpn import EvpnPath
+from ...model.kernel import MAIN_TABLE, HopGroup, Interface, KernelState
 from ...model.recording import Snapshot
 from .config import FrrConfig, Statement, parse_asn
 from .references import references
 from .releases import Span, Version
-from .routers import advertised, bgp_of, cite, config_of, router_of
+from .routers import advertised, bgp_of, cite, config_of, evpn_of, router_of
 from .sessions import Session
 
 _BEYOND_THE_LINK = ("ebgp-multihop", "disable-connected-check", "ttl-security")
@@ -31,19 +32,32 @@ class RouterStep:
     ran_with_it: bool
     """Whether the release that ran behaves as the difference describes."""
     saved_by: Version | None
+    vrf: str = ""
 
     @property
     def config(self) -> FrrConfig:
-        return config_of(self.snapshot, self.node)
+        return config_of(self.snapshot, self.node, self.vrf)
 
     @property
     def kernel(self) -> KernelState:
         return self.snapshot.nodes[self.node].kernel
 
     @property
+    def bgp(self) -> BgpState | None:
+        return bgp_of(self.snapshot, self.node, self.vrf)
+
+    @property
     def paths(self) -> dict[str, tuple[BgpPath, ...]]:
-        bgp = bgp_of(self.snapshot, self.node)
-        return bgp.paths if bgp else {}
+        return self.bgp.paths if self.bgp else {}
+
+    @property
+    def routes(self) -> Iterator[tuple[str, HopGroup]]:
+        return self.kernel.table_of(self.vrf).routes()
+
+    @property
+    def evpn_paths(self) -> Iterator[EvpnPath]:
+        evpn = None if self.vrf else evpn_of(self.snapshot, self.node)
+        return (path for route in (evpn.routes if evpn else ()) for path in route.paths)
 
     def cite(self, line: Statement) -> str:
         return cite(self.snapshot, self.node, line)
@@ -59,19 +73,22 @@ class ReleaseDifference:
     behaviour: str
     """What those releases do, and the others do not."""
     evidence: Callable[[RouterStep], Iterator[str]]
-    changes: Literal["sessions", "routes", "weights"] = "routes"
-    """What it can change. Changed sessions also change routes, and changed routes also change weights."""
+    changes: Literal["sessions", "vnis", "routes", "weights"] = "routes"
+    """What it can change. Changed sessions and VNIs also change routes, and changed routes also change weights."""
 
     def holds_in(self, version: Version) -> bool:
         return any(version in span for span in self.spans)
 
 
 def _foreign_first_as(step: RouterStep) -> Iterator[str]:
-    config, bgp = step.config, bgp_of(step.snapshot, step.node)
+    config, bgp = step.config, step.bgp
     if not bgp or step.keeps_defaults_before((9, 1)) or config.bgp.find("no", "bgp", "enforce-first-as"):
         return
     members = {parse_asn(word) for line in config.bgp.find("bgp", "confederation", "peers") for word in line.words}
-    firsts = {(path.neighbor, path.as_path[:1]) for paths in step.paths.values() for path in paths}
+    firsts = {
+        (path.neighbor, path.as_path[:1]) for paths in step.paths.values() for path in paths if not path.is_imported
+    }
+    firsts |= {(path.neighbor, path.as_path[:1]) for path in step.evpn_paths}
     for session in step.sessions:
         name, asn = session.neighbor.name, session.neighbor.remote_asn
         local = config.neighbor_setting(name, "local-as")
@@ -98,13 +115,17 @@ def _filters_inbound(config: FrrConfig, neighbor: str) -> bool:
 
 def _sent_without_own_as(snapshot: Snapshot, session: Session) -> Iterator[str]:
     """Looks for the evidence at the sender, because the receiver may have dropped or rewritten the paths."""
-    bgp = bgp_of(snapshot, session.peer)
+    bgp = bgp_of(snapshot, session.peer, session.peer_vrf)
     if not (bgp and session.peer and session.mirror):
         return
-    sent = advertised(snapshot, Session(session.peer, session.mirror))
-    paths = [path for prefix in sent for path in bgp.paths.get(prefix, ()) if path.best]
-    relays = any(path.as_path[:1] not in ((), (session.neighbor.remote_asn,)) for path in paths)
-    for line in config_of(snapshot, session.peer).neighbors.get(session.mirror.name, ()):
+    sent = advertised(snapshot, Session(session.peer, session.mirror, vrf=session.peer_vrf))
+    unicast = [path.as_path for prefix in sent for path in bgp.paths.get(prefix, ()) if path.best]
+    evpn = evpn_of(snapshot, session.peer) if session.mirror.evpn_negotiated else None
+    routes = (route for route in (evpn.routes if evpn else ()) if session.mirror.name in route.sent_to)
+    overlay = [path.as_path for route in routes for path in route.paths if path.best]
+    for line in config_of(snapshot, session.peer, session.peer_vrf).neighbors.get(session.mirror.name, ()):
+        paths = overlay if line.in_evpn else unicast
+        relays = any(path[:1] not in ((), (session.neighbor.remote_asn,)) for path in paths)
         unchanged = line.words[2] == "attribute-unchanged" and (not line.words[3:] or "as-path" in line.words)
         if (unchanged and relays) or (line.words[2] == "route-server-client" and paths):
             yield f"{session.peer} leaves its own AS out of its paths: {cite(snapshot, session.peer, line)}"
@@ -114,12 +135,15 @@ def _next_hop_behind_default(step: RouterStep) -> Iterator[str]:
     config = step.config
     if any(line.words[2:] != ("traditional",) for line in config.find("frr", "defaults")):
         return
-    prefixes = {prefix for table in step.kernel.tables.values() for prefix in table.prefixes}
+    others = {number for vrf, number in (step.kernel.vrfs | {"": MAIN_TABLE}).items() if vrf != step.vrf}
+    prefixes = {
+        prefix for number, table in step.kernel.tables.items() if number not in others for prefix in table.prefixes
+    }
     for version, word, default in ((4, "ip", "0.0.0.0/0"), (6, "ipv6", "::/0")):
         setting = word, "nht", "resolve-via-default"
         if config.find(*setting) or config.find("no", *setting):
             continue
-        if any(group.hops for group in step.kernel.routes_to(default)):
+        if any(group.hops for group in step.kernel.routes_to(default, step.vrf)):
             for address in sorted(_tracked_addresses(step, word, default)):
                 if _is_outside(address, version, prefixes):
                     yield f"only the default route of {step.node} leads to {address}"
@@ -127,22 +151,25 @@ def _next_hop_behind_default(step: RouterStep) -> Iterator[str]:
 
 def _tracked_addresses(step: RouterStep, word: str, default: str) -> set[str]:
     """The addresses that zebra resolves recursively. The default route cannot be resolved through itself."""
-    config, bgp = step.config, bgp_of(step.snapshot, step.node)
+    config, bgp = step.config, step.bgp
     distant = {
         neighbor.name
         for neighbor in (bgp.neighbors if bgp else ())
         if (bgp and neighbor.remote_asn == bgp.asn)
         or any(config.neighbor_setting(neighbor.name, keyword) for keyword in _BEYOND_THE_LINK)
     }
-    learnt = (path for prefix, paths in step.paths.items() if prefix != default for path in paths)
+    learnt = (
+        path for prefix, paths in step.paths.items() if prefix != default for path in paths if not path.is_imported
+    )
     statics = [
         line.words[3:] if "/" in line.text else line.words[4:]  # After the prefix, or after an address and a mask.
         for line in config.find(word, "route")
-        if not line.vrf and line.after("route") not in (default, "0.0.0.0")
+        if (line.vrf or "") == step.vrf and line.after("route") not in (default, "0.0.0.0")
     ]
     return {
         *distant,
         *(path.next_hop for path in learnt if path.next_hop and path.neighbor in distant),
+        *(path.next_hop for path in step.evpn_paths if path.neighbor),
         *(words[0] for words in statics if words and step.kernel.interfaces.keys().isdisjoint(words[1:2])),
     }
 
@@ -189,10 +216,10 @@ def _restart_after_silence(step: RouterStep) -> Iterator[str]:
 
 
 def _repaired_link(step: RouterStep) -> Iterator[str]:
-    router = router_of(step.snapshot, step.node)
+    router = router_of(step.snapshot, step.node, step.vrf)
     if not router or step.config.find("no", "zebra", "nexthop", "kernel", "enable"):
         return
-    routes = ((prefix, group) for prefix, group in _routes(step.kernel) if group.protocol not in _NOT_ZEBRAS)
+    routes = ((prefix, group) for prefix, group in step.routes if group.protocol not in _NOT_ZEBRAS)
     if step.ran_with_it:
         if unsynced := set(router.unsynced):
             stale = (prefix for prefix, group in routes if prefix in unsynced and group.hops)
@@ -204,13 +231,9 @@ def _repaired_link(step: RouterStep) -> Iterator[str]:
             yield from (f"{step.node}:{port} has come back, and is one of several next hops" for port in ports)
 
 
-def _routes(kernel: KernelState) -> Iterator[tuple[str, HopGroup]]:
-    return kernel.tables.get(MAIN_TABLE, RouteTable()).routes()
-
-
 def _non_transitive_bandwidth(step: RouterStep) -> Iterator[str]:
     for session in step.sessions:
-        config = config_of(step.snapshot, session.peer)
+        config = config_of(step.snapshot, session.peer, session.peer_vrf)
         lines = [line for line in config.find("set", "extcommunity", "bandwidth") if "non-transitive" in line.words]
         if lines and session.mirror:
             own = config.neighbors.get(session.mirror.name, [])
@@ -222,8 +245,8 @@ def _non_transitive_bandwidth(step: RouterStep) -> Iterator[str]:
 
 
 def _recursive_weights(step: RouterStep) -> Iterator[str]:
-    hops = {path.next_hop for path in _weighted_paths(step) if path.next_hop}
-    connected = {prefix for prefix, group in _routes(step.kernel) if group.protocol == "kernel"} if hops else set()
+    hops = {path.next_hop for path in _weighted_paths(step) if path.next_hop and not path.is_imported}
+    connected = {prefix for prefix, group in step.routes if group.protocol == "kernel"} if hops else set()
     for hop in sorted(hops):
         if _is_outside(hop, 6 if ":" in hop else 4, connected):
             yield f"{step.node} weighs paths by bandwidth, and their next hop {hop} is not on a link of its own"
@@ -236,6 +259,22 @@ def _weighted_paths(step: RouterStep) -> Iterator[BgpPath]:
             used = [path for path in paths if path.best or path.multipath]
             if len({path.bandwidth for path in used}) > 1:
                 yield from (path for path in used if path.bandwidth is not None)
+
+
+def _one_device_for_all_vnis(step: RouterStep) -> Iterator[str]:
+    for each in _evpn_devices(step):
+        if each.vxlan and not each.vxlan.vni:
+            yield f"{step.node}:{each.name} is an `external` VXLAN device"
+
+
+def _ipv6_vtep(step: RouterStep) -> Iterator[str]:
+    for each in _evpn_devices(step):
+        if each.vxlan and ":" in each.vxlan.local:
+            yield f"{step.node}:{each.name} has the local address {each.vxlan.local}"
+
+
+def _evpn_devices(step: RouterStep) -> Iterable[Interface]:
+    return step.kernel.interfaces.values() if step.config.evpn.find("advertise-all-vni") else ()
 
 
 DIFFERENCES = (
@@ -274,4 +313,8 @@ DIFFERENCES = (
     ReleaseDifference(
         (Span(until=(10, 2)),), "loses the weights of recursive next hops", _recursive_weights, "weights"
     ),
+    ReleaseDifference(
+        (Span((9, 0)),), "can run EVPN on one VXLAN device for all VNIs", _one_device_for_all_vnis, "vnis"
+    ),
+    ReleaseDifference((Span((10, 6)),), "can run EVPN between IPv6 VTEPs", _ipv6_vtep, "vnis"),
 )

@@ -79,7 +79,7 @@ def family_not_activated(context: StepContext, node: str, family: int | None, vr
     """The family None is EVPN."""
     config = config_of(context.snapshot, node, vrf)
     turned_off = (line for line in config.bgp.find("no", "neighbor") if "activate" in line.words)
-    in_family = (line for line in turned_off if (None if line.in_evpn else line.ip_version) == family)
+    in_family = (line for line in turned_off if line.ip_version == (family or 0))
     words = f"ipv{family} unicast" if family else "l2vpn evpn"
     return Cause(
         "family-not-negotiated",

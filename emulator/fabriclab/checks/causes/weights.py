@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from ...analysis.explain import fib
+from ...analysis.explain.control_plane import ControlPlane
+from ...analysis.explain.scopes import Views, VrfScope
 from ...analysis.explain.selection import selection
 from ...analysis.frr.bandwidth import LIMIT, Signalling, UsedPath, overflowed, same_bandwidth, weights_fit
 from ...analysis.frr.config import FrrConfig, parse_asn
@@ -11,6 +14,7 @@ from ...analysis.frr.routers import bgp_of, cite, config_of, local_preference, s
 from ...common.text import listed
 from ...common.units import format_speed
 from ...model.bgp import BgpPath, BgpState
+from ...model.recording import Snapshot
 from ..context import Cause, StepContext, explaining
 from .explained import route_causes
 
@@ -21,8 +25,8 @@ _WIDEST_ECMP = 64
 
 
 class WeightCauses:
-    def __init__(self, context: StepContext, signalling: Signalling) -> None:
-        self._context = context
+    def __init__(self, context: StepContext, signalling: Signalling, vrf: str = "") -> None:
+        self._context, self._vrf = context, vrf
         self._snapshot = context.snapshot
         self._signalling = signalling
         self._scale = context.intent.ucmp.scale
@@ -43,7 +47,7 @@ class WeightCauses:
         return first if first and first.code == missing.code and first.nodes[0] not in missing.nodes else missing
 
     def wrong_weights(self, node: str, prefix: str, used_paths: list[UsedPath], weights: list[int]) -> Cause:
-        if hop := fib.not_installed(self._snapshot, node, prefix):
+        if hop := fib.not_installed(self._view, node, prefix):
             return route_causes(self._context).cause(replace(hop, code="kernel-out-of-sync"))
         if self._context.intent.ucmp.rule == "none" and all(weights):
             cause = f"{node} follows link bandwidth, and the lab's rule asks for equal weights"
@@ -61,12 +65,15 @@ class WeightCauses:
 
     def unused_path(self, node: str, prefix: str, used_paths: list[UsedPath]) -> tuple[str, Cause] | None:
         """A neighbour whose path is as good as those in use and gets no share, where all should get one."""
-        bgp, config = bgp_of(self._snapshot, node), config_of(self._snapshot, node)
-        sessions = self._context.sessions[node]
-        for path in valid_paths(self._snapshot, node, prefix):
+        paths = valid_paths(self._snapshot, node, prefix, self._vrf)
+        if len(paths) == len(used_paths) or any(used.vtep for used in used_paths):
+            return None
+        bgp, config = bgp_of(self._snapshot, node, self._vrf), config_of(self._snapshot, node, self._vrf)
+        own = self._context.sessions_in(self._vrf)[node]
+        for path in paths:
             if path.best or path.multipath or path.stale or _rank(path) != _rank(used_paths[0].path):
                 continue
-            session = sessions.get(path.neighbor or "")
+            session = None if path.is_imported else own.get(path.neighbor or "")
             if not session or not bgp or session.neighbor.remote_asn == bgp.asn:
                 continue
             idle, best = UsedPath(path, session), next((used for used in used_paths if used.path.best), used_paths[0])
@@ -79,15 +86,26 @@ class WeightCauses:
                     return idle.sender, self._not_relaxed(node, same_med=(path.med or 0) == (best.path.med or 0))
             elif self._signalling.declared(idle, prefix):
                 with explaining(self._context):
-                    causes = route_causes(self._context)
-                    hop = selection(causes.explainer.plane, node, prefix, path)
-                    return idle.sender, causes.cause(replace(hop, code="unused-path"))
+                    hop = selection(self._plane, node, prefix, path)
+                    return idle.sender, route_causes(self._context).cause(replace(hop, code="unused-path"))
                 return idle.sender, Cause("unused-path", "the cause is unknown", None, (node,))
         return None
 
     def _not_relaxed(self, node: str, same_med: bool) -> Cause:
         cause = _not_relaxed(node, same_med)
-        return replace(cause, locations=route_causes(self._context).explainer.plane.block(node))
+        return replace(cause, locations=self._plane.block(node))
+
+    @cached_property
+    def _view(self) -> Snapshot:
+        return Views(self._snapshot).of(VrfScope(self._vrf)) if self._vrf else self._snapshot
+
+    @cached_property
+    def _plane(self) -> ControlPlane:
+        context = self._context
+        if not self._vrf:
+            return route_causes(context).explainer.plane
+        release = context.recording.environment.versions.get("frr", "")
+        return ControlPlane(context.intent.fabric, self._view, context.sessions_in(self._vrf), release)
 
     def _overflow(self, used: UsedPath, prefix: str) -> Cause | None:
         """Find where a bandwidth overflowed. Routers pass such a value on, so the search goes upstream."""
@@ -129,7 +147,7 @@ class WeightCauses:
         )
 
     def _ignored(self, node: str) -> Cause:
-        for line in config_of(self._snapshot, node).bgp.find("bgp", "bestpath", "bandwidth", "ignore"):
+        for line in config_of(self._snapshot, node, self._vrf).bgp.find("bgp", "bestpath", "bandwidth", "ignore"):
             cause = f"{node} has {cite(self._snapshot, node, line)}"
             located = (source_line(self._snapshot, node, line),)
             return Cause("bandwidth-ignored", cause, "remove the line, or set `ucmp.rule` to none", (node,), located)

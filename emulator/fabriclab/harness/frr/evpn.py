@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from ipaddress import IPv6Address
 
 from ...model.bgp import BgpPath, BgpState, PathDetails
 from ...model.evpn import (
@@ -17,6 +16,7 @@ from ...model.evpn import (
     EvpnRoute,
     EvpnState,
     Vni,
+    unmapped,
 )
 from .bgp import Json, parse_path
 from .daemons import Daemons
@@ -57,7 +57,7 @@ def _zebra_vni(entry: Json, next_hops: Json) -> Vni:
     # FRR 8.4 lists the VTEPs under the key that later releases use for their number.
     flooded = (each for key in ("remoteVteps", "numRemoteVteps") if isinstance(each := entry.get(key), list))
     vteps = {each["ip"] if isinstance(each, dict) else each for each in next(flooded, ())}
-    vteps |= {_vtep(each["nexthopIp"]) for each in next_hops.values() if isinstance(each, dict)}
+    vteps |= {unmapped(each["nexthopIp"]) for each in next_hops.values() if isinstance(each, dict)}
     vrf = _value(entry, "tenantVrf", "vrf")
     return Vni(
         number=entry["vni"],
@@ -168,13 +168,7 @@ class Imports:
         details = path.details or PathDetails()
         if details.from_rd or details.from_vrf is not None:
             return path
-        for rd, source in self._rds.get((prefix, path.neighbor, _vtep(path.next_hop or "")), ()):
+        for rd, source in self._rds.get((prefix, path.neighbor, unmapped(path.next_hop)), ()):
             if source.route_targets and all(f"RT:{each}" in path.extended_communities for each in source.route_targets):
                 return replace(path, details=replace(details, from_rd=rd))
         return path
-
-
-def _vtep(next_hop: str) -> str:
-    """An IPv6 route has an IPv4 VTEP as a mapped address, which FRR writes in either form."""
-    mapped = IPv6Address(next_hop).ipv4_mapped if next_hop.startswith("::ffff:") else None
-    return str(mapped or next_hop)

@@ -18,7 +18,7 @@ from ipaddress import ip_address
 
 from ...analysis.frr.captures import captured_routers
 from ...analysis.frr.config import shown_name
-from ...analysis.frr.routers import bgp_of
+from ...analysis.frr.routers import router_of
 from ...backends.linux import open_socket
 from ...model.bgp import AdjRibOut, BgpState, SentRoutes
 from ...model.fabric import NodeKind
@@ -94,10 +94,10 @@ class UpdateTap:
     def finish(self, snapshot: Snapshot, routers: Mapping[str, Daemons]) -> Snapshot:
         """Add what eBGP neighbours were sent to the baseline, and stop listening where nothing more is needed."""
         for name in self._taps.keys() & self._at_baseline:
-            if bgp := bgp_of(snapshot, name):
-                entries = read_neighbors(routers[name])
+            for vrf, bgp in _speaking(snapshot, name).items():
+                entries = read_neighbors(routers[name], vrf)
                 ribs = self._ribs_out(name, entries, _external_groups(entries))
-                snapshot = _with_bgp(snapshot, name, replace(bgp, sent=ribs))
+                snapshot = _with_bgp(snapshot, name, vrf, replace(bgp, sent=ribs))
         with self._lock:
             ended = [self._taps.pop(name) for name in self._taps.keys() - self._for_good]
             for tap in ended:
@@ -112,13 +112,13 @@ class UpdateTap:
     def add_captured(self, snapshot: Snapshot, routers: Mapping[str, Daemons], wanted: Iterable[str]) -> Snapshot:
         """Add what these routers have sent. Each neighbour is decoded alone, since each gets its own next hop."""
         for name in self._taps.keys() & self._for_good & set(wanted):
-            if bgp := bgp_of(snapshot, name):
+            for vrf, bgp in _speaking(snapshot, name).items():
                 try:
-                    entries = read_neighbors(routers[name])
+                    entries = read_neighbors(routers[name], vrf)
                 except NoAnswer:
                     entries = {}
                 up = [(each,) for each, entry in entries.items() if entry["bgpState"] == "Established"]
-                snapshot = _with_bgp(snapshot, name, replace(bgp, captured=self._ribs_out(name, entries, up)))
+                snapshot = _with_bgp(snapshot, name, vrf, replace(bgp, captured=self._ribs_out(name, entries, up)))
         return snapshot
 
     def _ribs_out(
@@ -165,10 +165,17 @@ def _close(taps: Iterable[socket.socket]) -> None:
         tap.close()
 
 
-def _with_bgp(snapshot: Snapshot, name: str, bgp: BgpState) -> Snapshot:
+def _speaking(snapshot: Snapshot, name: str) -> dict[str, BgpState]:
+    """The default VRF's BGP instance, and the others that have neighbours."""
+    router = router_of(snapshot, name)
+    return {vrf: bgp for vrf, bgp in router.bgp_instances.items() if bgp.neighbors or not vrf} if router else {}
+
+
+def _with_bgp(snapshot: Snapshot, name: str, vrf: str, bgp: BgpState) -> Snapshot:
     state = snapshot.nodes[name]
     assert state.router
-    return replace(snapshot, nodes=snapshot.nodes | {name: replace(state, router=replace(state.router, bgp=bgp))})
+    router = replace(state.router, vrf_bgp=state.router.vrf_bgp | {vrf: bgp}) if vrf else replace(state.router, bgp=bgp)
+    return replace(snapshot, nodes=snapshot.nodes | {name: replace(state, router=router)})
 
 
 class Stream:
