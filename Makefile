@@ -40,6 +40,7 @@ test-lowest: packages
 
 soak: install
 	$(LAB_SUDO) $(BIN)/pytest -v -rP tests/soak
+	$(LAB_SUDO) $(BIN)/pytest -v -m soak tests/live
 
 bench: packages .venv/installed $(BIN)/munet
 	$(LAB_SUDO) env PATH="$(CURDIR)/$(BIN):$$PATH" python -m benchmarks $(ROWS)

@@ -95,6 +95,22 @@ def test_time_spent_waiting_for_a_processor_is_not_held_against_the_lab(budget, 
     assert codes(convergence.check(lossy().context(budget, waited_ms=waited_ms))) == [code]
 
 
+@pytest.mark.parametrize(
+    ("budget", "expected"),
+    [
+        (Budget(convergence_ms=5000), ["guest-times"]),
+        (Budget(convergence_ms=50), ["unmeasured"]),
+        (Budget(loss_ms=0), ["over-budget"]),
+        (Budget(routes=1), ["over-budget"]),
+        (Budget(routes=100), []),
+    ],
+)
+def test_a_guests_times_neither_fail_a_lab_nor_pass_in_silence(budget, expected):
+    on_host = lossy().context(budget)
+    recording = replace(on_host.recording, environment=replace(on_host.recording.environment, guest="QEMU"))
+    assert codes(convergence.check(StepContext(recording, on_host.previous, on_host.record))) == expected
+
+
 def test_nor_is_anything_once_a_starved_session_has_dropped():
     story = Story(net := BgpNet("a b"))
     net.neighbor("a", "b", drops=1)

@@ -3,9 +3,12 @@
 import json
 import re
 
+import pytest
+
 from tests.live.cli import checks_of, document, fabriclab, findings_of, on
 
 
+@pytest.mark.parametrize("frr", [pytest.param("machine", marks=pytest.mark.soak), "rootfs"], indirect=True)
 def test_bag_passes_and_its_stored_run_is_judged_the_same(frr, tmp_path):
     result = document("run", "bag", *on(frr), "--out", tmp_path)
     scenarios = {each["name"]: each for each in result["scenarios"]}
@@ -26,6 +29,7 @@ def test_bag_passes_and_its_stored_run_is_judged_the_same(frr, tmp_path):
     assert document("report", tmp_path) == result
 
 
+@pytest.mark.parametrize("frr", ["machine", pytest.param("rootfs", marks=pytest.mark.soak)], indirect=True)
 def test_a_static_aggregate_draws_and_drops_traffic(frr):
     words = "run", "bag", "--set", "policy.aggregation.mode=static", "--scenario", "lost-pod", *on(frr)
     baseline, lost_pod = document(*words, status=1)["scenarios"]

@@ -17,7 +17,14 @@ from tests.machine import require
 
 @pytest.mark.parametrize(
     "name",
-    ["ciscoittech-ebgp", "hfd-ibr", "martimy-fdc", "oshothebig-ipclos", "thangphan-apricot", "thangphan-broken-filter"],
+    [
+        "ciscoittech-ebgp",
+        "hfd-ibr",
+        "martimy-fdc",
+        "oshothebig-ipclos",
+        pytest.param("thangphan-apricot", marks=pytest.mark.soak),
+        "thangphan-broken-filter",
+    ],
 )
 def test_neighbors_and_pings_are_as_observed(shared, name):
     require(shutil.which("ping"), "ping")

@@ -1,5 +1,7 @@
 """The results that three of FRR's own topotests assert. The lab files hold the expectations that they can state."""
 
+import pytest
+
 from fabriclab.analysis.frr.routers import bgp_of
 from fabriclab.checks.judge import judge
 from fabriclab.model.kernel import MAIN_TABLE
@@ -55,6 +57,7 @@ def test_link_bandwidth(frr):
         assert (step, tuple(hop.weight for hop in group.hops)) == (step, old if is_old else new)
 
 
+@pytest.mark.soak
 def test_conditional_advertisement():
     recording = record("topotests/conditional-advertisement/lab.yml")
     assert failures(recording) == {}

@@ -11,6 +11,7 @@ FEW_PROBES = {"probes.flows": 8}
 LONG_HAUL_LEFT_GBPS = {"east-bag1:eth4 west-bag1": 800, "east-bag1:eth5 west-bag1": 1200, "east-bag2 west-bag2": 1200}
 
 
+@pytest.mark.soak
 def test_bag_keeps_95_percent_of_the_optimum_and_survives_the_crossed_failure_alike_in_either_order(fabriclab):
     lab = fabriclab("bag", FEW_PROBES)
     for link, left in LONG_HAUL_LEFT_GBPS.items():
@@ -31,7 +32,10 @@ def test_bag_keeps_95_percent_of_the_optimum_and_survives_the_crossed_failure_al
     assert paths_after(PLANE_2, PLANE_1) == [pytest.approx(links) for links in one_way]
 
 
-@pytest.mark.parametrize(("name", "plane_1"), [("bag-spread", PLANE_1), ("bag-hub", "link east-bag1 east-pod2-edge1")])
+@pytest.mark.parametrize(
+    ("name", "plane_1"),
+    [("bag-spread", PLANE_1), pytest.param("bag-hub", "link east-bag1 east-pod2-edge1", marks=pytest.mark.soak)],
+)
 def test_static_aggregation_draws_traffic_and_drops_it(fabriclab, name, plane_1):
     lab = fabriclab(name, FEW_PROBES | {"policy.aggregation.mode": "static"})
     for target, dropping in ((plane_1, {"east-bag1"}), (PLANE_2, {"east-bag1", "east-bag2"})):

@@ -92,6 +92,7 @@ def assert_alike(whole, reduced):
     return result
 
 
+@pytest.mark.soak
 def test_conditional_aggregation_passes_both_ways():
     assert assert_alike(*both_ways()).status is Status.PASSED
 
