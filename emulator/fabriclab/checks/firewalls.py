@@ -7,19 +7,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
-from typing import NamedTuple
 
 from ..analysis.forwarding.control_traffic import (
     ROUTER_ADVERTISEMENT,
     Adjacency,
     ControlTraffic,
+    Peers,
     Stops,
     family_of,
     packet,
 )
 from ..analysis.forwarding.firewall import Service, Traffic
 from ..analysis.forwarding.flow import Disposition
-from ..analysis.forwarding.header import Ends, Phase
+from ..analysis.forwarding.header import Ends
 from ..analysis.forwarding.plan import TrafficSource
 from ..analysis.forwarding.prefixes import Address, parse_address
 from ..analysis.forwarding.reachability import Undelivered, check_reachability
@@ -27,7 +27,6 @@ from ..analysis.frr.routers import config_of
 from ..analysis.frr.sessions import BfdSession, Session, bfd_sessions, sessions
 from ..common.text import counted, listed
 from ..model.firewall import WITH_PORTS
-from ..model.kernel import vrf_of
 from ..model.result import Finding, Severity
 from .affected_traffic import group_traffic
 from .causes.firewalls import by_rule, place_of
@@ -188,39 +187,29 @@ def _bgp(context: StepContext) -> Iterator[_Blocked]:
     suspects = (control.suspects(family, "tcp", _BGP_PORT) for family in ("ip", "ip6"))
     if not any((*suspects, control.resolution_suspects(6), control.suspects("ip6", "icmp", ROUTER_ADVERTISEMENT))):
         return
-    ends = {id(each.neighbor): each for each in sessions(context.intent.fabric, context.snapshot, context.baseline)}
-    for session in ends.values():
-        node, peer, neighbor, mirror = session.node, session.peer, session.neighbor, session.mirror
-        if not (session.should_be_up and peer in context.snapshot.nodes and peer and peer != node):
+    listing = sessions(context.intent.fabric, context.snapshot, context.baseline, None)
+    ends = {(each.node, each.vrf, each.neighbor.name): each for each in listing}
+    for session in listing:
+        neighbor, mirror = session.neighbor, session.mirror
+        own = _address(mirror.address or mirror.name) if mirror else None
+        if not (
+            peers := _peers(context, session, own, _address(neighbor.address or neighbor.name), neighbor.interface)
+        ):
             continue
-        far, own = (
-            _address(neighbor.address or neighbor.name),
-            _address(mirror.address or mirror.name) if mirror else None,
-        )
-        if not (path := _Peers.of(context, node, "", peer, own, far, neighbor.interface or "")):
-            continue
-        if path.link and path.far.is_link_local and path.far.version == 6:
-            yield "neighbour discovery", (node, peer), control.resolution(path.link, path.far), False
+        pair = peers.node, peers.peer
+        if peers.link and peers.far.is_link_local and peers.far.version == 6:
+            yield "neighbour discovery", pair, control.resolution(peers.link, peers.far), False
             if neighbor.interface:  # That is how FRR learns the neighbour's address.
-                advertisement = packet("icmp", ROUTER_ADVERTISEMENT, path.far, _ALL_NODES, "ip6")
-                yield "IPv6 router advertisement", (node, peer), control.across(path.link.back, advertisement), False
-        other_end = ends.get(id(mirror))
-        ways = [path] * _opens(context, session) + [path.back(context)] * (not other_end or _opens(context, other_end))
-        attempts = [
-            [
-                stop
-                for phase in Phase
-                for stop in (way.back(context) if phase.is_answer else way).stops(
-                    control, "tcp", _BGP_PORT, phase=phase
-                )
-            ]
-            for way in ways
-        ]
-        yield "BGP", (node, peer), [*chain(*map(_worst, attempts))], not all(attempts)
+                advertisement = packet("icmp", ROUTER_ADVERTISEMENT, peers.far, _ALL_NODES, "ip6")
+                yield "IPv6 router advertisement", pair, control.across(peers.link.back, advertisement), False
+        far_end = ends.get((peers.peer, peers.peer_vrf, mirror.name)) if mirror else None
+        openers = [peers] * _opens(context, session) + [peers.back] * (not far_end or _opens(context, far_end))
+        attempts = [_worst(control.connection(each, _BGP_PORT)) for each in openers]
+        yield "BGP", pair, [*chain(*attempts)], not all(attempts)
 
 
 def _opens(context: StepContext, end: Session) -> bool:
-    is_dynamic = end.neighbor.name not in config_of(context.snapshot, end.node).neighbors
+    is_dynamic = end.neighbor.name not in config_of(context.snapshot, end.node, end.vrf).neighbors
     return not (is_dynamic or setting(context, end, "passive"))
 
 
@@ -230,17 +219,30 @@ def _bfd(context: StepContext) -> Iterator[_Blocked]:
     if not any(control.suspects(family, "udp", port) for family in ("ip", "ip6") for port in ports.values()):
         return
     for session in bfd_sessions(context.intent.fabric, context.snapshot, context.baseline):
-        if path := _bfd_peers(context, session):
-            end, pair = session.end, (path.node, path.peer)
-            yield "BFD", pair, path.stops(control, "udp", ports[end.multihop], is_bfd=True), False
+        end, mirror = session.end, session.mirror
+        own = _address(end.local_address or (mirror.address if mirror else None))
+        if peers := _peers(context, session, own, _address(end.address), end.interface):
+            sent = peers.packet("udp", ports[end.multihop])._replace(
+                own_ports=_BFD_SOURCE_PORTS, hop_limit=_BFD_HOP_LIMIT
+            )
+            yield "BFD", (peers.node, peers.peer), control.between(peers, sent), False
 
 
-def _bfd_peers(context: StepContext, session: BfdSession) -> "_Peers | None":
-    end, mirror, peer = session.end, session.mirror, session.peer
-    if session.down_reason or not peer or peer not in context.snapshot.nodes:
+def _peers(
+    context: StepContext, session: Session | BfdSession, own: Address | None, far: Address | None, interface: str | None
+) -> Peers | None:
+    """None for a session that need not be up. An address that the session does not give is that of its interface."""
+    control, node, peer = context.shared(_control_traffic), session.node, session.peer
+    if session.down_reason or not peer or peer == node or peer not in context.snapshot.nodes:
         return None
-    own = _address(end.local_address or (mirror.address if mirror else None))
-    return _Peers.of(context, session.node, end.vrf, peer, own, _address(end.address), end.interface)
+    if link := control.adjacency_to(node, session.vrf, peer, far, interface or ""):
+        far = far or control.address_on(link.far, _LINK_LOCAL)
+    if not far or (far.is_link_local and not link):
+        return None
+    if not own or own.version != far.version:
+        own = control.address_on(link.near, far) if link else None
+    own = own or next(iter(_addresses(context, node, far.version)), None)
+    return Peers(node, session.vrf, own, peer, session.peer_vrf, far, link) if own else None
 
 
 def _igps(context: StepContext) -> Iterator[_Blocked]:
@@ -271,47 +273,6 @@ def _igp_packets(context: StepContext, protocol: str, link: Adjacency) -> Iterat
     is_direct = any(each.within("interface", link.near.interface) and "point-to-point" in each.words for each in lines)
     for destination in (group,) if is_direct or not far else (group, far):
         yield packet("ospf", 0, own, destination, family_of(group))._replace(hop_limit=1)
-
-
-class _Peers(NamedTuple):
-    """The two ends of a session, seen from the first. `link` is set if they share a segment."""
-
-    node: str
-    vrf: str
-    own: Address | None
-    peer: str
-    far: Address
-    link: Adjacency | None
-
-    @staticmethod
-    def of(
-        context: StepContext, node: str, vrf: str, peer: str, own: Address | None, far: Address | None, interface: str
-    ) -> "_Peers | None":
-        control = context.shared(_control_traffic)
-        link = control.adjacency_to(node, vrf, peer, far, interface)
-        if link and (far := far or control.address_on(link.far, _LINK_LOCAL)):
-            own = own if own and own.version == far.version else control.address_on(link.near, far)
-        return _Peers(node, vrf, own, peer, far, link) if far and (link or not far.is_link_local) else None
-
-    def back(self, context: StepContext) -> "_Peers":
-        interfaces = context.snapshot.nodes[self.peer].kernel.interfaces
-        holders = (
-            name for name, each in interfaces.items() if any(a.startswith(f"{self.far}/") for a in each.addresses)
-        )
-        vrfs = {vrf_of(interfaces, name) for name in holders}
-        vrf = self.vrf if self.vrf in vrfs else min(vrfs, default="")
-        own = self.own or next(iter(_addresses(context, self.node, self.far.version)), self.far)
-        return _Peers(self.peer, vrf, self.far, self.node, own, self.link and self.link.back)
-
-    def stops(
-        self, control: ControlTraffic, protocol: str, port: int, phase: Phase = Phase.FIRST, is_bfd: bool = False
-    ) -> Stops:
-        traffic = packet(protocol, port, self.own, self.far, family_of(self.far))._replace(phase=phase)
-        if is_bfd:
-            traffic = traffic._replace(own_ports=_BFD_SOURCE_PORTS, hop_limit=_BFD_HOP_LIMIT)
-        if self.link:
-            return control.across(self.link, traffic)
-        return control.routed(self.node, self.vrf, self.own, self.far, traffic)
 
 
 def _addresses(context: StepContext, node: str, version: int) -> list[Address]:

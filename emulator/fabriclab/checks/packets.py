@@ -267,7 +267,7 @@ def _compare_windows(context: StepContext, streams: Sequence[StreamResult]) -> V
 
 
 def _with_changed_settings(before: Snapshot, after: Snapshot) -> str:
-    """The nodes whose sysctls, policy rules or ARP settings changed, at a moment that is not recorded."""
+    """The nodes whose sysctls, policy rules, firewalls or ARP settings changed, at a moment that is not recorded."""
     kernels = {
         name: (node.kernel, after.nodes[name].kernel) for name, node in before.nodes.items() if name in after.nodes
     }
@@ -275,6 +275,7 @@ def _with_changed_settings(before: Snapshot, after: Snapshot) -> str:
         name
         for name, (old, new) in kernels.items()
         if (old.rules, old.static_neighbors, old.arp_off) != (new.rules, new.static_neighbors, new.arp_off)
+        or old.firewall != new.firewall
         or any(new.sysctls.get(key, value) != value for key, value in old.sysctls.items())
     )
 

@@ -163,6 +163,9 @@ class Rules:
                     f"meta l4proto {{ tcp, udp }} th dport {self.ports('d')}",
                     f"meta l4proto . th dport {{ tcp . {pick(SERVICE_PORTS)}, udp . {self.ports('d')} }}",
                     f"{ip} {'protocol' if version == 4 else 'nexthdr'} {no()}{transport}",
+                    "ip6 nexthdr icmpv6 icmpv6 type echo-reply ip6 hoplimit 64"
+                    if version == 6
+                    else "ip ttl 64 ip protocol icmp icmp type echo-reply",
                     f"{icmp} type {no()}{pick(('echo-request', 'echo-reply'))}",
                     f"tcp flags {pick(('syn', 'ack', '& (syn | ack) == syn', '& (fin | syn | rst | ack) != syn'))}",
                 )

@@ -40,6 +40,26 @@ class Adjacency(NamedTuple):
         return Adjacency(self.far, self.near, tuple(bridges), self.tunnelled)
 
 
+class Peers(NamedTuple):
+    """The two ends of a session, seen from the first."""
+
+    node: str
+    vrf: str
+    own: Address
+    peer: str
+    peer_vrf: str
+    far: Address
+    link: Adjacency | None
+    """Set if they share a segment."""
+
+    @property
+    def back(self) -> "Peers":
+        return Peers(self.peer, self.peer_vrf, self.far, self.node, self.vrf, self.own, self.link and self.link.back)
+
+    def packet(self, protocol: str, port: int) -> Traffic:
+        return packet(protocol, port, self.own, self.far, family_of(self.far))
+
+
 def packet(protocol: str, port: int, source: Address | None, destination: Address | None, family: str) -> Traffic:
     ends = (ip_network(each) if each else None for each in (source, destination))
     hop_limit = _ON_LINK if protocol == "icmp" else None
@@ -91,16 +111,21 @@ class ControlTraffic:
             found += map(firewall.disposition, firewall.route(traffic, "input", far.interface))
         return found
 
-    def routed(self, node: str, vrf: str, source: Address | None, destination: Address, traffic: Traffic) -> Stops:
-        """For a peer that is several hops away. Without a source address, each of the node's counts."""
+    def between(self, peers: Peers, traffic: Traffic) -> Stops:
+        """From the first peer to the second, on their segment or else on every routed path."""
+        if peers.link:
+            return self.across(peers.link, traffic)
         forwarding, plan = self._forwarding, self._forwarding.plan
-        headers = forwarding.headers_of(node, destination.version, vrf)
+        sources = plan.selectors_across(str(peers.own))[0]
+        header = Header(sources, None, traffic.protocol, traffic.port, ends=Ends.SESSION, phase=traffic.phase)
+        ends = self._flow(plan.tree.class_of(peers.far), header).dispositions(forwarding.origin(peers.node, peers.vrf))
+        return [end for end in ends if end.node in self._firewalls and end.detail in self._firewalls[end.node].places]
+
+    def connection(self, peers: Peers, port: int) -> Stops:
+        """For each kind of packet of a TCP connection that the first peer opens."""
+        ways = ((peers.back if phase.is_answer else peers, phase) for phase in Phase)
         return [
-            stop
-            for sources in (plan.selectors_across(str(source)) if source else {each.sources for each in headers})
-            for header in [Header(sources, None, traffic.protocol, traffic.port, False, Ends.SESSION, traffic.phase)]
-            for stop in self._flow(plan.tree.class_of(destination), header).dispositions(forwarding.origin(node, vrf))
-            if stop.node in self._firewalls and stop.detail in self._firewalls[stop.node].places
+            stop for way, phase in ways for stop in self.between(way, way.packet("tcp", port)._replace(phase=phase))
         ]
 
     def resolution(self, adjacency: Adjacency, address: Address) -> Stops:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...model.fabric import Node, NodeKind
 from ...model.firewall import INTERFACE_KEYS, PROTOCOLS, WITH_PORTS, Chain, Key, Match
-from ...model.kernel import KernelState
+from ...model.kernel import HopGroup, KernelState, vrf_of
 from .chains import PASS, Chains, Matcher, Outcome, Place, Span, name_fits, prefixes_of, span_of, spans_of, why_doubtful
 from .flow import Disposition, Dispositions, Reason
 from .header import ROCE_PORT, Ends, Header, Phase
@@ -18,6 +18,13 @@ from .hooks import Hooks, Path, Stage, Way
 from .prefixes import Indexes, Network, PrefixTree, parse_network
 
 ANY_PORT, EPHEMERAL_PORTS = (1, 65535), (32768, 60999)
+_HOOKS_ON: dict[Path, tuple[str, ...]] = {
+    "arrival": ("ingress", "prerouting"),
+    "input": ("ingress", "prerouting", "input"),
+    "forward": ("ingress", "prerouting", "forward", "postrouting", "egress"),
+    "output": ("output", "postrouting", "egress"),
+    "leak": ("output", "postrouting", "egress"),
+}
 _CONNTRACK_PRIORITY = -200
 _TCP_FLAGS = {Phase.FIRST: 0x02, Phase.ANSWER: 0x12, Phase.LATER: 0x10, Phase.LATER_ANSWER: 0x10}
 _ETHER_TYPES = {"ip": 0x0800, "ip6": 0x86DD, "arp": 0x0806}
@@ -91,11 +98,15 @@ class Firewall:
         self._is_switch = node.kind is NodeKind.ROUTER and node.tier != 0
         self.active = kernel.firewall is not None
         """Whether any rule can touch a packet that the node sends, forwards or receives."""
-        self.filters_frames = self.active and any(each.kind == "bridge" for each in kernel.interfaces.values())
+        self.filters_frames = self.active and self._filters_frames()
         """Whether any rule can touch a frame that one of its bridges passes."""
         self.places: dict[str, Place] = {}
         """The rule behind each disposition that has been given, by its `detail`."""
         self._outcomes: dict[tuple[tuple[Way, ...], Traffic, bool], Outcomes] = {}
+        self._passing: dict[tuple[object, ...], bool] = {}
+        self._alike: dict[object, str] = {}
+        self.source_class = cache(self._source_class)
+        self.significant_interface = cache(self._significant_interface)
 
     def losses(self, path: Path, number: int, header: Header, incoming: str, outgoing: str) -> Dispositions:
         """The shares of the traffic that all hooks on a path drop, or make unknown. The rest goes on."""
@@ -107,6 +118,19 @@ class Firewall:
         ):
             return {}
         return self._dispositions(self._run(ways, traffic, lenient))
+
+    def passes(self, path: Path, number: int, header: Header, incoming: str, group: HopGroup) -> bool:
+        """Whether the rules leave the traffic alone, whichever next hop of a route it takes."""
+        if not self.has_rules_on(path):
+            return True
+        key = path, self._signatures.item(number), self._tree.families[number], header, incoming, group.hops
+        if (found := self._passing.get(key)) is None:
+            found = not any(self.losses(path, number, header, incoming, each.interface) for each in group.hops)
+            self._passing[key] = found
+        return found
+
+    def has_rules_on(self, path: Path) -> bool:
+        return not self._used_hooks.isdisjoint(_HOOKS_ON[path])
 
     def bridged(self, number: int, header: Header, bridge: str, incoming: str, outgoing: str) -> Dispositions:
         """The same for a frame in a bridge. A port is the bridge itself where the node sends or takes the frame."""
@@ -168,6 +192,32 @@ class Firewall:
         """Where the rules' ranges start and end for the sender's own port, which an answer has as its destination."""
         return {answer: _edges([self.kernel], Key.PORT if answer else Key.SOURCE_PORT) for answer in (False, True)}
 
+    @cached_property
+    def _used_hooks(self) -> set[str]:
+        return {hook for family, hook in self._chains if family not in ("bridge", "arp")}
+
+    @cached_property
+    def _source_prefixes(self) -> set[str]:
+        return _prefixes([self.kernel], Key.SOURCE)
+
+    def _filters_frames(self) -> bool:
+        shown = self.kernel.firewall and self.kernel.firewall.bridged and self.has_rules_on("forward")
+        own = any(family in ("bridge", "netdev") or hook == "ingress" for family, hook in self._chains)
+        on_arp = ("arp", "forward") in self._chains
+        return bool(shown or own or on_arp) and any(each.kind == "bridge" for each in self.kernel.interfaces.values())
+
+    def _source_class(self, sources: frozenset[str], version: int) -> Network:
+        """The longest prefix of the node's own rules that holds a sender."""
+        own = (each for each in map(parse_network, sources & self._source_prefixes) if each.version == version)
+        return max(own, key=lambda each: each.prefixlen, default=_EVERYWHERE[version])
+
+    def _significant_interface(self, version: int, name: str) -> str:
+        """One name for all the interfaces whose arriving packets the rules treat alike, so that they share a hop."""
+        if name == "lo":
+            return name
+        ways = (self._hooks.routed(path, "ip" if version == 4 else "ip6", name, "") for path in ("input", "forward"))
+        return self._alike.setdefault((version, vrf_of(self.kernel.interfaces, name), *ways), name)
+
     def _is_loopback(self, number: int) -> bool:
         address = self._tree.networks[number]
         holders = (each for each in self.kernel.interfaces.values() if each.kind in ("loopback", "dummy", "vrf"))
@@ -176,10 +226,9 @@ class Firewall:
     def _traffic(self, number: int, header: Header) -> Traffic:
         """Every prefix that a rule names is in the tree, so a class lies inside one exactly if its own prefix does."""
         version, networks, longest = self._tree.families[number], self._tree.networks, self._signatures[number] - 1
-        sources = (each for each in map(parse_network, header.sources) if each.version == version)
         return Traffic(
             "ip" if version == 4 else "ip6",
-            max(sources, key=lambda each: each.prefixlen, default=_EVERYWHERE[version]),
+            self.source_class(header.sources, version),
             networks[longest] if longest >= 0 else _EVERYWHERE[version],
             header.protocol,
             header.port if header.protocol in WITH_PORTS else 0,

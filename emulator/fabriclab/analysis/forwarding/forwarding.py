@@ -1,6 +1,6 @@
 """The forwarding model: what each node of a snapshot does with each class of addresses. See `Forwarding.decide`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from ipaddress import ip_address, ip_network
 
@@ -151,7 +151,9 @@ class Forwarding:
         They are shared between hops, so their branches name neither ports nor tunnels.
         """
         node, incoming, vrf = hop
-        if not vrf or self._refusal(hop, family) or node in self.firewalls or self._frame_filters:
+        if not vrf or self._refusal(hop, family) or self._frame_filters:
+            return None
+        if node in self.firewalls and self.firewalls[node].has_rules_on("output" if incoming == "lo" else "forward"):
             return None
         ingress, arrives = self._ingress[node], incoming not in ("", "lo")
         if arrives and (ingress.filters_sources(family, incoming) or not ingress.forwards(family, incoming)):
@@ -166,18 +168,20 @@ class Forwarding:
     def _routed_vnis(self) -> RoutedVnis:
         return RoutedVnis(self.devices, self.layer2, self.underlay, self._receiver)
 
-    def simplified(self, hop: Hop, number: int, header: Header) -> Hop | Decision | None:
+    def simplified(self, hop: Hop, number: int, header: Header) -> Hashable:
         """Simplifies a hop so that proofs for different sources can share work.
 
-        Returns a decision if the hop refuses the whole address family, or a hop that decides in the same way for any
-        source. Returns None if the source matters.
+        Returns a decision if the hop refuses the whole address family, or else a key that is the same wherever the
+        decisions are. Returns None if there is none.
         """
         ingress = self._ingress.get(hop.node)
-        if ingress is None or ingress.has_source_rules or hop.node in self.firewalls or self._frame_filters:
+        if ingress is None or ingress.has_source_rules or self._frame_filters:
             return None
         family = self.plan.tree.families[number]
         if refusal := self._refusal(hop, family) or self._rp_filter(hop, number, header.sources):
             return refusal
+        if hop.node in self.firewalls:
+            return hop, self.firewalls[hop.node].source_class(header.sources, family)
         if hop.incoming in ("", "lo") or not ingress.forwards(family, hop.incoming):
             return hop
         return Hop(hop.node, "", hop.vrf)
@@ -346,14 +350,16 @@ class Forwarding:
             return end(Reason.UNKNOWN, node, f"{node} has a {group.type} route that names no usable next hop")
         # A group lives as long as its table, so its identity is a safe key, and far cheaper than its hash.
         key = id(group), self.plan.tree.families[number]
-        if (decision := self._decisions[node].get(key)) is None:
+        path: Path = "leak" if passed else "output" if hop.incoming == "lo" else "forward"
+        if (firewall := self.firewalls.get(node)) and firewall.passes(path, number, header, hop.incoming, group):
+            firewall = None
+        if firewall or (decision := self._decisions[node].get(key)) is None:
             next_hops = [next_hop for next_hop in group.hops if not next_hop.dead]
             total = sum(next_hop.weight for next_hop in next_hops)
-            firewall, branches = self.firewalls.get(node), list[Branch]()
+            branches: list[Branch] = []
             for next_hop in next_hops:
                 share = next_hop.weight / total
                 if firewall:
-                    path: Path = "leak" if passed else "output" if hop.incoming == "lo" else "forward"
                     losses = firewall.losses(path, number, header, hop.incoming, next_hop.interface)
                     share = _lose(losses, Branch(share, DELIVERED), branches)
                 if share > 0:
@@ -421,10 +427,11 @@ class Forwarding:
         return self._hop(node, family, name, vrf)
 
     def _hop(self, node: str, family: int, incoming: str, vrf: str) -> Hop:
-        if node in self.firewalls:
-            return _shared_hop(node, incoming, vrf)
         ingress = self._ingress.get(node)
-        return _shared_hop(node, ingress.significant_interface(family, incoming) if ingress else "", vrf)
+        name = ingress.significant_interface(family, incoming) if ingress else ""
+        if node in self.firewalls:
+            name = incoming if name else self.firewalls[node].significant_interface(family, incoming)
+        return _shared_hop(node, name, vrf)
 
     def _address(self, number: int) -> Address:
         return self.plan.tree.address_in(number) or self.plan.tree.networks[number].network_address

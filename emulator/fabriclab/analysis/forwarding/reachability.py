@@ -37,8 +37,8 @@ class _DecisionTable:
     """Each decision that drops nothing itself, with a bit for each class that gets it."""
 
 
-# rp_filter needs a proof for each kind of source, and they differ only in where the filters drop.
-_decision_cache: WeakKeyDictionary[Forwarding, dict[object, dict[Hop, _DecisionTable]]] = WeakKeyDictionary()
+# Filters need a proof for each kind of source, and they differ only in where the filters drop.
+_decision_cache: WeakKeyDictionary[Forwarding, dict[object, dict[object, _DecisionTable]]] = WeakKeyDictionary()
 
 
 class Proof:
@@ -62,8 +62,9 @@ class Proof:
             claim = forwarding.plan.claim(number, header.tenant)
             for owner in claim.owners if claim else ():
                 self._owned.setdefault(owner.node, []).append(position)
-        kept = _decision_cache.setdefault(forwarding, {}) if forwarding.filtering else {}
-        self._plain = kept.setdefault((self._classes.tobytes(), header.tenant, with_ports), {})
+        self._shares = bool(forwarding.filtering or (forwarding.firewalls and header.sources))
+        kept = _decision_cache.setdefault(forwarding, {}) if self._shares else {}
+        self._plain = kept.setdefault((self._classes.tobytes(), header._replace(sources=frozenset()), with_ports), {})
         self._tables = self._explore(origins)
         self.proven = self._prove()
         """For each hop, a bit for each of `classes` that it is sure to deliver."""
@@ -95,7 +96,7 @@ class Proof:
         table, queue = {}, list(dict.fromkeys(origins))
         seen = set(queue)
         for hop in queue:
-            table[hop] = self._recall(hop) if self._forwarding.filtering else self._decide(hop)
+            table[hop] = self._recall(hop) if self._shares else self._decide(hop)
             found = dict.fromkeys(target for decision in table[hop].decisions for target in decision.onward)
             queue += [target for target in found if target not in seen]
             seen.update(found)

@@ -165,6 +165,12 @@ class RuleDecoder:
         value, operation = attributes(settings[3])[1], integer(settings[2])
         low = bytes(len(value)) if operation in (_AT_MOST, _MORE) else value
         high = b"\xff" * len(value) if operation in (_AT_LEAST, _LESS) else value
+        if operation == _EQUAL:  # nft joins the comparisons of neighbouring fields.
+            start = 0
+            for field in self._fetch(settings[1], len(value)):
+                part, start = value[start : start + len(field.mask)], start + len(field.mask)
+                self._matches += [comparison([field], [(part, part)])] if field.key else []
+            return
         self._matches.append(self._within(settings[1], low, high, operation in (_UNEQUAL, _LESS, _MORE)))
 
     def _within(self, register: bytes, low: bytes, high: bytes, negated: bool) -> Match:
