@@ -50,7 +50,7 @@ RULES = [
     (Reach("host1", "10.1.2.10", vrf="red"), None, ""),
     (Reach("leaf1", "host2"), None, ""),
     (Reach("leaf1", "10.1.2.10", vrf="red"), None, ""),
-    (Reach("host9", "host2"), "expected-reachable", "the destination is in VRF red"),
+    (Reach("host9", "host2"), "expected-reachable", "the route is in VRF red"),
     (Reach("leaf1", "host2", vrf="*"), "expected-reachable", "is dropped at leaf1"),
     (Reach("host9", "host2", False), None, ""),
     (Reach("leaf1", "10.1.2.10", False), "expected-unreachable", "traffic in VRF red"),

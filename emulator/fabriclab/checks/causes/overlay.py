@@ -21,7 +21,7 @@ from .explained import route_causes, why_broken
 from .frames import Frames
 from .lines import Lines, config_lines, either
 from .missing_routes import explain
-from .sessions import bgpd_off, family_not_activated
+from .sessions import bgpd_off, family_not_activated, missing_policy
 from .tunnels import TunnelEnd, Tunnels, vrf_name
 
 _PLANES_KEPT = 64
@@ -81,9 +81,16 @@ class Overlay:
         neighbor = session.neighbor
         if not neighbor.established:
             return why_broken(self._context, session, 4)
+        for node, end, way in ((session.peer, session.mirror, "out"), (session.node, neighbor, "in")):
+            if node and end and end.evpn_negotiated and way in end.lacks_policy and not self._has_policy(node, way):
+                return missing_policy(self._context, node, min(end.negotiated, default=None))
         if session.peer and session.mirror and not neighbor.evpn_negotiated:
             return family_not_activated(self._context, session.peer if neighbor.evpn_activated else session.node, None)
         return None
+
+    def _has_policy(self, node: str, way: str) -> bool:
+        """bgpd says that a neighbour lacks one if any of its families does."""
+        return any(line.words[-1] == way for line in config_of(self._snapshot, node).evpn.find("neighbor"))
 
     def why_not_received(self, node: str, origin: str, key: RouteKey) -> Cause | None:
         """Why a router has no usable path for an EVPN route. None if it has one, or if the cause is not known."""

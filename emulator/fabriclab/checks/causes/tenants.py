@@ -32,6 +32,7 @@ from .sessions import bgpd_off
 from .tunnels import Tunnels, vrf_name
 
 _ORIGINS_TRIED = 4
+_LINK_ADDRESSES = 4
 # One broken leaf among 64, each with 100 tenants, takes about 13,000.
 _MOST_QUESTIONS = 20_000
 
@@ -44,7 +45,7 @@ class Tenants:
         self._views = Views(context.snapshot), Views(context.baseline)
         self._scoped, self._strays = cache(self._context_of), cache(self._strays_of)
         self._is_default_only, self._questions = cache(self._joins_only_defaults), 0
-        self._why_not_exported = cache(self._not_exported)
+        self._why_not_exported, self._subnets_in = cache(self._not_exported), cache(self._subnets_of)
 
     @cached_property
     def has_vrfs(self) -> bool:
@@ -102,6 +103,11 @@ class Tenants:
             return None
         if tenant and (stray := self._stray(tenant, start, prefix)):
             return stray
+        # With its L3VNI's SVI in another VRF, a tenant's traffic comes out of the tunnel in that one.
+        if tenant and tenant != start.vrf and tunnels.l3vni(node, tenant):
+            fault = tunnels.l3vni_fault(node, tenant)
+            if fault and fault.code == "wrong-vrf":
+                return fault
         joined = self.scopes.joined(start)
         gateway = next((each for each in joined if tunnels.l3vni(*each)), None)
         if cause := bgpd_off(self._context, node) or self._unusable_static(start, prefix):
@@ -225,6 +231,9 @@ class Tenants:
             border = next((each for each in self.scopes.joined(origin) if each.vrf == importer.vrf), None)
             if border and border != importer:
                 return self._on_sessions(border, prefix, 0)
+            if importer.node != origin.node and (carrier := self._carrier(origin, prefix)):
+                has_it = self._best(carrier, prefix)
+                return self._between(importer, carrier, prefix) if has_it else self._not_leaked(carrier, origin, prefix)
             if not self._imports_from(importer, origin):
                 return self._not_leaked(importer, origin, prefix)
         if not any(tunnels.l3vni(*each) or self._advertises(each, prefix) for each in (importer, origin)):
@@ -241,6 +250,13 @@ class Tenants:
         return overlay.why_not_received(importer.node, origin.node, key) or overlay.why_not_imported(
             importer.node, own, origin.node, theirs, key
         )
+
+    def _carrier(self, origin: Instance, prefix: str) -> Instance | None:
+        """For a VRF without an L3VNI: the VRF beside it that imports its routes, and can export them."""
+        tunnels, config = self._context.shared(Tunnels), config_of(self._snapshot, origin.node)
+        lines = () if tunnels.l3vni(*origin) else config.find("import", "vrf", origin.vrf or "default")
+        found = (Instance(origin.node, line.vrf or "") for line in lines if line.ip_version == version_of(prefix))
+        return next((each for each in found if tunnels.l3vni(*each)), None)
 
     def _imports_from(self, importer: Instance, origin: Instance) -> bool:
         tables = self._context.shared(Overlay).tables
@@ -313,7 +329,7 @@ class Tenants:
 
     def _not_imported(self, importer: Instance, origin: Instance, prefix: str) -> Cause:
         node, other, overlay = importer.node, vrf_name(origin.vrf), self._context.shared(Overlay)
-        text = f"the destination is in {other}, and {vrf_name(importer.vrf)} on {node} does not import from that VRF"
+        text = f"the route is in {other}, and {vrf_name(importer.vrf)} on {node} does not import from that VRF"
         own, theirs = overlay.tables.l3vni(*importer), overlay.tables.l3vni(*origin)
         is_local = not origin.vrf or origin.vrf in self._snapshot.nodes[node].kernel.vrfs
         lines: Lines = ()
@@ -323,10 +339,24 @@ class Tenants:
         else:
             advice = f"add `import vrf {origin.vrf or 'default'}` to that VRF on {node}"
             lines = lacking(family_block(self.context_in(importer).snapshot, node, version_of(prefix)))
-        if interface := self._attached.get(prefix, {}).get(origin):
-            advice += ", if they are meant to be separate VRFs; otherwise correct the `master` of the interface"
-            lines = either(lines, self._context.shared(Segments).frames.lines(Port(origin.node, interface), "master"))
+        for port, vrf in self._maybe_misplaced(importer, origin, prefix):
+            advice += f"; or put {port} in {vrf_name(vrf)}, which has no subnet on {port.node}"
+            lines = either(lines, self._context.shared(Segments).frames.lines(port, "master"))
         return Cause("not-imported", text, advice, tuple(dict.fromkeys(line.node for line in lines)) or (node,), lines)
+
+    def _maybe_misplaced(self, importer: Instance, origin: Instance, prefix: str) -> Iterator[tuple[Port, str]]:
+        """An interface at one end whose node also has the other end's VRF, with nothing in it."""
+        for at, vrf in ((origin, importer.vrf), (importer, origin.vrf)):
+            if vrf in self._snapshot.nodes[at.node].kernel.vrfs and not self._subnets_in(Instance(at.node, vrf)):
+                own = {name for subnet, name in self._subnets_in(at) if at is importer or subnet == prefix}
+                yield from ((Port(at.node, name), vrf) for name in own if len(own) == 1)
+
+    def _subnets_of(self, at: Instance) -> list[tuple[str, str]]:
+        """Those that have room for hosts, each with its interface."""
+        interfaces = self._snapshot.nodes[at.node].kernel.interfaces
+        inside = (each for each in interfaces.values() if vrf_of(interfaces, each.name) == at.vrf)
+        held = ((own.network, each.name) for each in inside for own in parse_addresses(each.addresses))
+        return [(str(subnet), name) for subnet, name in held if subnet.num_addresses > _LINK_ADDRESSES]
 
     def _stray(self, tenant: str, start: Instance, prefix: str) -> Cause | None:
         """The gateway of the sender or of the destination is not in the VRF of the host's tenant."""
