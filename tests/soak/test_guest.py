@@ -16,7 +16,7 @@ from tests.live.cli import document, fabriclab, findings_of, on
 from tests.machine import require
 
 GUEST = "--kernel", "guest"
-UNPACKED = Path(__file__).parents[2] / ".cache/guest/kernel"
+UNPACKED = (Path(__file__).parents[2] / ".cache/guest/kernel").resolve()
 BUDGETS = """
 scenarios:
   met: {steps: [{fail: link r1 h2, budget: {convergence: 60s}}]}
@@ -73,6 +73,6 @@ def test_a_lab_with_vrfs_and_nftables_takes_qemu(tmp_path):
     require(UNPACKED.exists(), "Debian's ordinary kernel; `make test-guest` unpacks it")
     with as_ordinary_user(UNPACKED) as user:
         lab = write_lab(user["cwd"], more_setup="nft add table inet guard")
-        user["env"] |= {"FABRICLAB_GUESTS": f"/:{UNPACKED.resolve()}"}
+        user["env"] |= {"FABRICLAB_GUESTS": f"/:{UNPACKED}"}
         done = fabriclab("run", lab, "--format", "json", *(() if lacking(["VRF"]) else GUEST), **user)
     assert json.loads(done.stdout)["guest"] == QEMU

@@ -211,9 +211,9 @@ def start(
     overrides: Overrides | None = None,
     *,
     backend: str = "netns",
-    kernel: str = "auto",
     frr: str | None = None,
     checks: Iterable[CheckSource] = (),
+    kernel: str = "auto",
 ) -> Iterator[Lab]:
     """Run a lab file, a containerlab topology or a bundled lab for the length of a `with` block.
 

@@ -31,10 +31,10 @@ def run(
     scenarios: Sequence[str] = (),
     checks: Iterable[CheckSource] = (),
     backend: str = "netns",
-    kernel: str = "auto",
     frr: str | None = None,
     attach: bool = False,
     out: StrPath | None = None,
+    kernel: str = "auto",
 ) -> Result:
     """Start a lab, check its baseline, run these scenarios or all, and destroy it."""
     options = options_of(overrides, checks, backend, kernel, frr, _cleared(out), attach=attach)
@@ -51,9 +51,9 @@ def sweep(
     scheduler: str | None = None,
     checks: Iterable[CheckSource] = (),
     backend: str = "netns",
-    kernel: str = "auto",
     frr: str | None = None,
     out: StrPath | None = None,
+    kernel: str = "auto",
 ) -> Result:
     """Try every link, node and domain failure. With `out`, an interrupted sweep resumes."""
     options = options_of(overrides, checks, backend, kernel, frr, _cleared(out))
@@ -77,9 +77,9 @@ def diff(
     after_frr: str | None = None,
     checks: Iterable[CheckSource] = (),
     backend: str = "netns",
-    kernel: str = "auto",
     frr: str | None = None,
     out: StrPath | None = None,
+    kernel: str = "auto",
 ) -> Result:
     """Compare two labs, `PATH@REVISION`s, stored runs or baseline files. Without `after`, it is `before` again."""
     old, new = os.fspath(before), os.fspath(before if after is None else after)
@@ -105,9 +105,9 @@ def rollout(
     drain: bool = False,
     checks: Iterable[CheckSource] = (),
     backend: str = "netns",
-    kernel: str = "auto",
     frr: str | None = None,
     out: StrPath | None = None,
+    kernel: str = "auto",
 ) -> Result:
     """Apply a change stage by stage, roll it back, check every step, and compare the result with a fresh boot."""
     options = options_of(overrides, checks, backend, kernel, frr, _cleared(out))
