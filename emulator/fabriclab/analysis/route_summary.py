@@ -2,28 +2,33 @@
 
 A router advertises its best path, and among equals that is the oldest unless it has `bgp bestpath
 compare-routerid`. Whatever differs between those equals is left out, there and everywhere downstream.
+
+Outside the main table, a prefix is written with its VRF or table, as in `10.0.0.0/24@red`.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from ipaddress import IPv6Address
 from itertools import zip_longest
 
 from ..common.units import rounded_speed
-from ..model.bgp import BgpPath, SentRoutes
+from ..model.bgp import BgpPath, BgpState, SentRoutes
+from ..model.evpn import MAC_IP
 from ..model.fabric import NodeKind, Port
-from ..model.intent import Intent
-from ..model.kernel import LOCAL_TABLE, MAIN_TABLE, HopGroup, NextHop
+from ..model.intent import DEFAULT_TENANT, Intent
+from ..model.kernel import LOCAL_TABLE, MAIN_TABLE, HopGroup, NextHop, vrf_of
 from ..model.recording import Snapshot
 from .frr.config import aliases_of, without_aliases
 from .frr.routers import (
     DEFAULT_LOCAL_PREFERENCE,
     advertised,
-    bgp_of,
     config_of,
+    evpn_of,
     local_preference,
     paths_in_use,
+    router_of,
     valid_paths,
 )
 from .frr.sessions import Session, sessions
@@ -37,6 +42,8 @@ LOOPED = "looped"
 ANY_ASN = "*"
 """In an AS path, where equal paths differ, so that a tie-break decides which ASN is sent on."""
 _BANDWIDTH = "bandwidth"
+_OF_MACS = ("0x0600", "0x0603")
+"""The extended communities for MAC mobility and the router's MAC."""
 _LOOPED = {"path": LOOPED}
 
 Attributes = dict[str, str]
@@ -60,8 +67,18 @@ class RouteSummary:
         return {*self.paths, *self.spare}
 
 
+def in_vrf(prefix: str, vrf: str) -> str:
+    return f"{prefix}@{vrf}" if vrf else prefix
+
+
+def split_vrf(key: str) -> tuple[str, str]:
+    """A prefix and its VRF. A table that has only a number belongs to the default VRF."""
+    prefix, _, vrf = key.partition("@")
+    return prefix, "" if vrf.isdecimal() else vrf
+
+
 def node_of(neighbor: str) -> str:
-    return neighbor.partition("(")[0]
+    return neighbor.partition("(")[0].partition("[")[0] or neighbor
 
 
 def shares_text(via: dict[str, int]) -> str:
@@ -82,73 +99,97 @@ class RouteReader:
     def __init__(self, intent: Intent, snapshot: Snapshot) -> None:
         self._fabric, self._scale, self._snapshot = intent.fabric, intent.ucmp.scale, snapshot
         self._cables = Counter((port.node, far.node) for port, far in self._fabric.peer_of.items())
-        self._names: dict[tuple[str, str], str] = {}
-        self._external: set[tuple[str, str | None]] = set()
+        self._names: dict[tuple[str, str, str], str] = {}
+        self._external: set[tuple[str, str, str | None]] = set()
         self._towards: dict[str | None, list[Session]] = defaultdict(list)
-        for each in sessions(self._fabric, snapshot):
+        for each in sessions(self._fabric, snapshot, vrf=None):
             self._towards[each.peer].append(each)
-            key = each.node, each.neighbor.name
+            key = each.node, each.vrf, each.neighbor.name
             self._names[key] = self._far_end(each.port) or each.peer or each.neighbor.name
-            if each.neighbor.remote_asn != config_of(snapshot, each.node).asn:
+            if each.neighbor.remote_asn != config_of(snapshot, each.node, each.vrf).asn:
                 self._external.add(key)
-        speakers = (name for name in snapshot.nodes if bgp_of(snapshot, name))
-        self._by_age = {name for name in speakers if not self._has(name, "bgp", "bestpath", "compare-routerid")}
-        self._weighted = {name for name in self._by_age if self._sets_weights(name)}
+        speakers = ((name, vrf) for name in snapshot.nodes for vrf in self._instances(name))
+        self._by_age = {each for each in speakers if not self._has(*each, "bgp", "bestpath", "compare-routerid")}
+        self._weighted = {name for name in {name for name, _ in self._by_age} if self._sets_weights(name)}
+        self.ordered = all(vrf for _, vrf in self._by_age)
+        """Whether every router breaks ties by router ID, in the default VRF."""
+        self._vteps = _vteps(snapshot)
+        self._hosts = cache(self._host_routes)
         self._loose: dict[tuple[str, str], frozenset[str]] = {}
         self._own_addresses = cache(self._addresses)
         self._tied: dict[tuple[str, str], frozenset[int]] = {}
 
-    @property
-    def ordered(self) -> bool:
-        return not self._by_age
-
     def routes(self, node: str) -> dict[str, RouteSummary]:
-        kernel, bgp = dict(self._kernel_routes(node)), bgp_of(self._snapshot, node)
+        kernel, instances = dict(self._kernel_routes(node)), self._instances(node)
         routes = {prefix: RouteSummary(via) for prefix, via in kernel.items()}
-        for prefix in bgp.paths if bgp else ():
-            if (choice := self._choice(node, prefix)).paths:
+        for prefix in (in_vrf(prefix, vrf) for vrf, bgp in instances.items() for prefix in bgp.paths):
+            choice = self._choice(node, prefix)
+            if self._follows_traffic(node, prefix, choice.paths):
+                routes.pop(prefix, None)
+            elif choice.paths:
                 routes[prefix] = self._route(node, prefix, choice, kernel.get(prefix, {}))
-        for prefix, senders in ({} if bgp else self._sent_to(node)).items():
+        for prefix, senders in ({} if instances else self._sent_to(node)).items():
             routes[prefix] = RouteSummary(kernel.get(prefix, {}), {sender: {} for sender in sorted(senders)})
         return routes
 
     def sent(self, node: str) -> dict[str, dict[str, Attributes]] | None:
         """What a router's eBGP neighbours are sent, whatever they make of it."""
-        bgp = bgp_of(self._snapshot, node)
-        if not bgp or bgp.sent is None:
-            return None
+        captured = {vrf: bgp for vrf, bgp in self._instances(node).items() if bgp.sent is not None}
+        sent: dict[str, dict[str, Attributes]] = {}
+        for vrf, bgp in captured.items():
+            for name, prefixes in sorted(self._sent_by(node, vrf, bgp).items()):
+                peer = self._names.get((node, vrf, name), name)
+                is_second_session = not sent.get(peer, {}).keys().isdisjoint(prefixes)
+                sent.setdefault(f"{node_of(peer)}({name})" if is_second_session else peer, {}).update(prefixes)
+        return sent if captured else None
+
+    def _instances(self, node: str) -> dict[str, BgpState]:
+        router = router_of(self._snapshot, node)
+        return router.bgp_instances if router else {}
+
+    def _follows_traffic(self, node: str, prefix: str, paths: list[BgpPath]) -> bool:
+        """Whether it is a host route from type-2 routes, which come and go as hosts happen to answer ARP or ND."""
+        if not paths or not (hosts := self._hosts(node)):
+            return False
+        return all((_source_rd(path), prefix.partition("/")[0]) in hosts for path in paths)
+
+    def _host_routes(self, node: str) -> set[tuple[str, str]]:
+        evpn = evpn_of(self._snapshot, node)
+        return {(each.rd, each.address) for each in (evpn.routes if evpn else ()) if each.type == MAC_IP}
+
+    def _sent_by(self, node: str, vrf: str, bgp: BgpState) -> dict[str, dict[str, Attributes]]:
         asns = {neighbor.name: neighbor.remote_asn for neighbor in bgp.neighbors}
         by_neighbor: dict[str, dict[str, Attributes]] = {}
-        for rib in bgp.sent:
+        for rib in bgp.sent or ():
             # Of the paths that add-path sends, the shortest: which longer ones there are follows timing.
             routes = sorted(rib.routes or (), key=_export_order, reverse=True)
-            latest = {prefix: each for each in routes for prefix in each.prefixes}
-            exports = {prefix: self._export(node, prefix, each) for prefix, each in latest.items()}
+            latest = {in_vrf(prefix, vrf): each for each in routes for prefix in each.prefixes}
+            exports = {
+                prefix: self._export(node, prefix, each)
+                for prefix, each in latest.items()
+                if not (self._hosts(node) and self._follows_traffic(node, prefix, self._choice(node, prefix).paths))
+            }
             for name in rib.neighbors:
                 by_neighbor[name] = {
                     prefix: _LOOPED if asns.get(name) in crossed else attributes
                     for prefix, (attributes, crossed) in exports.items()
                 }
-        sent: dict[str, dict[str, Attributes]] = {}
-        for name, prefixes in sorted(by_neighbor.items()):
-            peer = self._names.get((node, name), name)
-            is_second_session = not sent.get(peer, {}).keys().isdisjoint(prefixes)
-            sent.setdefault(f"{node_of(peer)}({name})" if is_second_session else peer, {}).update(prefixes)
-        return sent
+        return by_neighbor
 
     def _export(self, node: str, prefix: str, sent: SentRoutes) -> tuple[Attributes, frozenset[int]]:
         """With the ASNs that the route has come through, or may have."""
         loose, tied = self._loose_at(node, prefix), self._tied_asns(node, prefix)
         bandwidth = None if _BANDWIDTH in loose else sent.bandwidth
+        extended = (each for each in sent.extended_communities if not each.startswith(_OF_MACS))
         attributes = {
             "path": ",".join(ANY_ASN if asn in tied else str(asn) for asn in sent.as_path),
             "med": str(sent.med or ""),
             "origin": sent.origin if sent.origin != "igp" else "",
             _BANDWIDTH: "" if bandwidth is None else rounded_speed(bandwidth * self._scale),
-            "communities": ",".join(sorted({*sent.communities, *sent.extended_communities} - loose)),
+            "communities": ",".join(sorted({*sent.communities, *extended} - loose)),
             "next-hop": self._next_hop(node, prefix, sent.next_hop),
         }
-        learned = {asn for path in paths_in_use(self._snapshot, node, prefix) for asn in path.as_path}
+        learned = {asn for path in paths_in_use(self._snapshot, node, *split_vrf(prefix)) for asn in path.as_path}
         return {name: value for name, value in attributes.items() if value}, tied | learned.intersection(sent.as_path)
 
     def _next_hop(self, node: str, prefix: str, address: str | None) -> str:
@@ -168,7 +209,7 @@ class RouteReader:
             self._tied[node, prefix] = frozenset()  # ends the search, should paths form a ring
             paths = self._choice(node, prefix).paths
             places = (set(place) for place in zip_longest(*(path.as_path for path in paths), fillvalue=0))
-            upstream = (self._tied_asns(node_of(self._sender(node, path)), prefix) for path in paths)
+            upstream = (self._tied_asns(node_of(self._sender(node, prefix, path)), prefix) for path in paths)
             summed = (path.as_path for path in paths if path.aggregate)
             self._tied[node, prefix] = frozenset().union(
                 *(each for each in places if len(each) > 1), *upstream, *summed
@@ -187,9 +228,11 @@ class RouteReader:
         return senders
 
     def _route(self, node: str, prefix: str, choice: _Choice, via: dict[str, int]) -> RouteSummary:
-        paths = {self._sender(node, path): self._attributes(node, prefix, path) for path in choice.paths}
-        held = valid_paths(self._snapshot, node, prefix) if self.ordered else []
-        spare = {self._sender(node, path) for path in held} - paths.keys()
+        paths = {self._sender(node, prefix, path): self._attributes(node, prefix, path) for path in choice.paths}
+        bare, vrf = split_vrf(prefix)
+        ordered = self.ordered and (node, vrf) not in self._by_age
+        held = valid_paths(self._snapshot, node, bare, vrf) if ordered else []
+        spare = {self._sender(node, prefix, path) for path in held} - paths.keys()
         # Where the kernel prefers another protocol's route, the tie decides nothing.
         oldest_wins = choice.oldest_wins and bool(via) and all(self._is_bgp_hop(hop, paths) for hop in via)
         via = dict.fromkeys(sorted(paths), 1) if oldest_wins else via
@@ -199,24 +242,31 @@ class RouteReader:
         return hop in paths or (node_of(hop) not in self._fabric.nodes and not hop.startswith("["))
 
     def _choice(self, node: str, prefix: str) -> _Choice:
-        used = paths_in_use(self._snapshot, node, prefix)
-        if node not in self._by_age or not used or (node, used[0].neighbor) not in self._external:
+        bare, vrf = split_vrf(prefix)
+        used = paths_in_use(self._snapshot, node, bare, vrf)
+        if (node, vrf) not in self._by_age or not used or not self._is_external(node, vrf, used[0]):
             return _Choice(used, by_age=False, oldest_wins=False)
-        held = [] if node in self._weighted else valid_paths(self._snapshot, node, prefix)
-        tied = [path for path in held if path not in used and self._ties(node, path, used)]
-        return _Choice(used + tied, by_age=True, oldest_wins=bool(tied))
+        held = [] if node in self._weighted else valid_paths(self._snapshot, node, bare, vrf)
+        tied = [path for path in held if path not in used and self._ties(node, vrf, path, used)]
+        # An EVPN route is imported once for each neighbour that sent it, and all its copies lead to one VTEP.
+        vteps = {path.next_hop for path in used if _source_rd(path)}
+        oldest_wins = any(not _source_rd(path) or path.next_hop not in vteps for path in tied)
+        return _Choice(used + tied, by_age=True, oldest_wins=oldest_wins)
 
-    def _ties(self, node: str, path: BgpPath, used: list[BgpPath]) -> bool:
+    def _is_external(self, node: str, vrf: str, path: BgpPath) -> bool:
+        return (node, _learned_in(vrf, path), path.neighbor) in self._external
+
+    def _ties(self, node: str, vrf: str, path: BgpPath, used: list[BgpPath]) -> bool:
         def rank(each: BgpPath) -> object:
-            return local_preference(each), len(each.as_path), each.origin, (node, each.neighbor) in self._external
+            return local_preference(each), len(each.as_path), each.origin, self._is_external(node, vrf, each)
 
-        always = self._has(node, "bgp", "always-compare-med")
+        always = self._has(node, vrf, "bgp", "always-compare-med")
         rivals = (each for each in used if always or each.as_path[:1] == path.as_path[:1])
         return rank(path) == rank(used[0]) and all((each.med or 0) == (path.med or 0) for each in rivals)
 
     def _attributes(self, node: str, prefix: str, path: BgpPath) -> Attributes:
         """Defaults are left out. Of the AS path, only the length is sure not to follow a best path."""
-        loose = self._loose_at(node_of(self._sender(node, path)), prefix)
+        loose = self._loose_at(node if _source_rd(path) else node_of(self._sender(node, prefix, path)), prefix)
         preference = local_preference(path)
         bandwidth = None if _BANDWIDTH in loose else path.bandwidth
         attributes = {
@@ -231,40 +281,61 @@ class RouteReader:
 
     def _loose_at(self, node: str, prefix: str) -> frozenset[str]:
         """The communities, and perhaps the bandwidth, that a router passes on or not as timing has it."""
-        if self.ordered:
+        if not self._by_age:
             return frozenset()
         if (node, prefix) not in self._loose:
             self._loose[node, prefix] = frozenset()  # ends the search, should paths form a ring
             choice = self._choice(node, prefix)
-            upstream = (self._loose_at(node_of(self._sender(node, path)), prefix) for path in choice.paths)
+            upstream = (self._loose_at(node_of(self._sender(node, prefix, path)), prefix) for path in choice.paths)
             communities = [self._communities(node, path).union(path.extended_communities) for path in choice.paths]
             self._loose[node, prefix] = _differences(choice, communities).union(*upstream)
         return self._loose[node, prefix]
 
-    def _sender(self, node: str, path: BgpPath) -> str:
-        return OWN if path.neighbor is None else self._names.get((node, path.neighbor), path.neighbor)
+    def _sender(self, node: str, prefix: str, path: BgpPath) -> str:
+        """An EVPN route counts as sent by its VTEP, whichever neighbour passed it on."""
+        if _source_rd(path):
+            return self._vtep_name(path.next_hop or "")
+        if path.neighbor is None:
+            leaked_from = path.details and path.details.from_vrf
+            return OWN if leaked_from is None else f"[vrf:{leaked_from or DEFAULT_TENANT}]"
+        return self._names.get((node, _learned_in(split_vrf(prefix)[1], path), path.neighbor), path.neighbor)
+
+    def _vtep_name(self, address: str) -> str:
+        address = str(IPv6Address(address).ipv4_mapped or address) if ":" in address else address
+        return f"{self._vteps.get(address, address)}(vxlan)"
 
     def _kernel_routes(self, node: str) -> Iterator[tuple[str, dict[str, int]]]:
         """Of a prefix's routes, the one with the lowest metric comes last."""
-        for number, table in self._snapshot.nodes[node].kernel.tables.items():
+        kernel = self._snapshot.nodes[node].kernel
+        vrfs = {number: name for name, number in kernel.vrfs.items()}
+        tunnels = {(each.interface, each.address) for each in kernel.evpn_neighbors}
+        for number, table in kernel.tables.items():
             if number != LOCAL_TABLE:
-                vias = [self._via(node, group) for group in table.groups]
-                suffix = "" if number == MAIN_TABLE else f"@{number}"
+                vias = [self._via(node, group, vrfs.get(number, ""), tunnels) for group in table.groups]
+                suffix = "" if number == MAIN_TABLE else f"@{vrfs.get(number, number)}"
                 for prefix, index in zip(reversed(table.prefixes), reversed(table.group_indexes), strict=True):
                     if vias[index]:
                         yield prefix + suffix, vias[index]
 
-    def _via(self, node: str, group: HopGroup) -> dict[str, int]:
+    def _via(self, node: str, group: HopGroup, vrf: str, tunnels: set[tuple[str, str]]) -> dict[str, int]:
+        if vrf and group.type in ("local", "anycast"):  # The default VRF has these in a table of their own.
+            return {}
+        interfaces = self._snapshot.nodes[node].kernel.interfaces
         if group.type != "unicast":
             return {f"[{group.type}]": 1}
         weights: Counter[str] = Counter()
         for hop in group.hops:
             if not hop.dead and not is_management(Port(node, hop.interface), self._fabric):
-                weights[self._hop_name(node, hop)] += hop.weight
+                name = self._hop_name(node, hop, (hop.interface, hop.gateway) in tunnels)
+                if (leads_into := vrf_of(interfaces, hop.interface)) != vrf:
+                    name = f"{name.removesuffix(CONNECTED)}[vrf:{leads_into or DEFAULT_TENANT}]"
+                weights[name] += hop.weight
         equal = len(set(weights.values())) == 1
         return {name: 1 if equal else weight for name, weight in sorted(weights.items())}
 
-    def _hop_name(self, node: str, hop: NextHop) -> str:
+    def _hop_name(self, node: str, hop: NextHop, from_evpn: bool) -> str:
+        if hop.vtep or (from_evpn and hop.gateway.removeprefix("::ffff:") in self._vteps):
+            return self._vtep_name(hop.vtep or hop.gateway)
         if not hop.gateway:
             return CONNECTED
         is_link_local = hop.gateway.startswith(("fe80:", "169.254."))
@@ -276,13 +347,33 @@ class RouteReader:
             return None
         return far.node if self._cables[port.node, far.node] == 1 else f"{far.node}({port.interface})"
 
-    def _has(self, node: str, *words: str) -> bool:
-        return bool(config_of(self._snapshot, node).bgp.find(*words))
+    def _has(self, node: str, vrf: str, *words: str) -> bool:
+        return bool(config_of(self._snapshot, node, vrf).bgp.find(*words))
 
     def _sets_weights(self, node: str) -> bool:
         """Not every recording has the paths' weights, so on such a router a tie cannot be told from a preference."""
         statements = config_of(self._snapshot, node).statements
         return any(line.words[0] in ("set", "neighbor") and "weight" in line.words[1:3] for line in statements)
+
+
+def _source_rd(path: BgpPath) -> str | None:
+    return path.details.from_rd if path.details else None
+
+
+def _learned_in(vrf: str, path: BgpPath) -> str:
+    """The VRF of the session that brought a path which `vrf` holds."""
+    if not path.details:
+        return vrf
+    return "" if path.details.from_rd else vrf if path.details.from_vrf is None else path.details.from_vrf
+
+
+def _vteps(snapshot: Snapshot) -> dict[str, str]:
+    """The node of each address at which tunnels end. An address that several nodes share stands for itself."""
+    vteps: dict[str, str] = {}
+    for name, node in snapshot.nodes.items():
+        for address in {each.vxlan.local for each in node.kernel.interfaces.values() if each.vxlan}:
+            vteps[address] = address if address in vteps else name
+    return vteps
 
 
 def _export_order(sent: SentRoutes) -> tuple[object, ...]:

@@ -13,7 +13,7 @@ from ...model.errors import FabriclabError, InputError, Location
 from ...model.result import BASELINE, Finding, Severity
 from ...store.files import replace_file
 from .compare import prefix_order
-from .model import Behaviour, Delivery, Destination, NodeBehaviour, StepBehaviour
+from .model import Behaviour, Delivery, Destination, NodeBehaviour, Settings, StepBehaviour
 from .older_files import step_from_title
 from .route_changes import network_of
 from .step_changes import is_known_by_message
@@ -75,12 +75,13 @@ def _header(behaviour: Behaviour) -> Iterator[str]:
         ties="router-id" if behaviour.ordered else "age",
         sweep=str(behaviour.sweep_depth or ""),
         checks=sorted(behaviour.checks),
+        settings="recorded" * behaviour.has_settings,
     )
 
 
 def _intent(behaviour: Behaviour) -> Iterator[str]:
     for name, families in sorted(behaviour.sources.items()):
-        yield _line("source", name, ip=map(str, families))
+        yield _line("source", name, ip=map(str, families), tenant=behaviour.tenants.get(name, ""))
     for prefix in sorted(behaviour.destinations, key=prefix_order):
         destination = behaviour.destinations[prefix]
         yield _line("destination", prefix, owners=destination.owners, isolated=destination.isolated)
@@ -88,6 +89,8 @@ def _intent(behaviour: Behaviour) -> Iterator[str]:
 
 def _node(name: str, node: NodeBehaviour) -> Iterator[str]:
     yield _line("node", name, setup=node.setup_digest, peers=node.peers)
+    for subject, values in sorted((node.settings or {}).items()):
+        yield _line("setting", name, _quoted(subject), has=map(_quoted, values))
     for prefix in sorted(node.routes, key=prefix_order):
         route = node.routes[prefix]
         weighted = set(route.via.values()) != {1}
@@ -108,6 +111,10 @@ def _node(name: str, node: NodeBehaviour) -> Iterator[str]:
                 yield _line(" sent", name, prefix, to=peers, **shared)
 
 
+def _quoted(text: str) -> str:
+    return quote_plus(text, safe="/:()'*!{}@")
+
+
 def _alike(by_neighbor: dict[str, Attributes]) -> list[tuple[Attributes, list[str]]]:
     alike: dict[tuple[tuple[str, str], ...], list[str]] = {}
     for neighbor, attributes in by_neighbor.items():
@@ -126,6 +133,7 @@ def _step(title: str, outcome: StepBehaviour) -> Iterator[str]:
         for lost in sorted(set(losses.values())):
             sources = sorted(source for source in losses if losses[source] == lost)
             yield _line("  unreached", prefix, lost=f"{lost}%", **{"from": sources})
+    yield from (_line("  crossing", **{"from": source, "to": destination}) for source, destination in outcome.leaks)
 
 
 def _finding(finding: Finding) -> str:
@@ -178,6 +186,7 @@ class _Reader:
     def __init__(self) -> None:
         self.behaviour = Behaviour("", "", {}, {}, {}, {})
         self._title = ""
+        self._has_settings = False
 
     def read(self, words: list[str]) -> None:
         if words[0] == "step" and words[1:]:
@@ -203,13 +212,19 @@ class _Reader:
                     sweep_depth=int(fields.pop("sweep", 0)),
                     checks=fields.names("checks"),
                 )
+                self._has_settings = {"recorded": True, "": False}[fields.pop("settings", "")]
             case ["source", name]:
                 self.behaviour.sources[name] = tuple(map(int, fields.names("ip")))
+                if tenant := fields.pop("tenant", ""):
+                    self.behaviour.tenants[name] = tenant
             case ["destination", prefix]:
                 destination = Destination(fields.names("owners"), fields.names("isolated"))
                 self.behaviour.destinations[_checked(prefix)] = destination
             case ["node", name]:
-                nodes[name] = NodeBehaviour(fields.pop("setup"), fields.names("peers"))
+                settings: Settings | None = {} if self._has_settings else None
+                nodes[name] = NodeBehaviour(fields.pop("setup"), fields.names("peers"), settings=settings)
+            case ["setting", name, subject] if (settings := nodes[name].settings) is not None:
+                settings[unquote_plus(subject)] = tuple(map(unquote_plus, fields.names("has")))
             case ["route", name, prefix]:
                 oldest_wins = "oldest-of" in fields
                 via = dict(map(_weighted, fields.names("oldest-of" if oldest_wins else "via")))
@@ -247,6 +262,9 @@ class _Reader:
             case ["unreached", prefix]:
                 losses = dict.fromkeys(fields.names("from"), int(fields.pop("lost").removesuffix("%")))
                 steps[title].unreached.setdefault(_checked(prefix), {}).update(losses)
+            case ["crossing"]:
+                leak = fields.pop("from"), fields.pop("to")
+                steps[title] = replace(steps[title], leaks=(*steps[title].leaks, leak))
             case _:
                 raise ValueError(words)
 

@@ -1,6 +1,6 @@
 """Reducing a judged run to what the lab does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import ceil
 
@@ -8,12 +8,12 @@ from ...analysis.endpoints import endpoints
 from ...analysis.forwarding.flow import lost_share
 from ...analysis.forwarding.forwarding import Forwarding
 from ...analysis.forwarding.neighbors import Neighbors
-from ...analysis.forwarding.plan import ReachabilityPlan
+from ...analysis.forwarding.plan import Claim, ReachabilityPlan
 from ...analysis.forwarding.reachability import check_reachability
 from ...analysis.frr.config import aliases_of
-from ...analysis.frr.routers import bgp_of, config_of
+from ...analysis.frr.routers import config_of
 from ...analysis.redaction import safe_inputs
-from ...analysis.route_summary import RouteReader
+from ...analysis.route_summary import RouteReader, in_vrf
 from ...analysis.targets import target_links, target_nodes
 from ...checks.registry import is_users_code
 from ...harness.runner import RESTORE
@@ -24,6 +24,7 @@ from ...model.result import BASELINE, Finding, RunResult, ScenarioResult, Severi
 from ..sweep.plan import Failure, SweepResult
 from .delivery import delivery_of
 from .model import SWEEP, Behaviour, Destination, NodeBehaviour, StepBehaviour, StepKind
+from .settings import settings_of
 from .setup import digest_of, setup_of
 
 
@@ -46,6 +47,7 @@ def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
         declared=intent.endpoints is not None,
         ordered=reader.ordered,
         checks=recording.checks,
+        tenants={each.name: each.tenant for each in plan.endpoints if each.tenant},
         fabric=intent.fabric,
         inputs=safe_inputs(recording),
         reduction=intent.reduction,
@@ -65,8 +67,9 @@ def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
 
 
 def _missed_updates(snapshot: Snapshot) -> Iterator[str]:
-    for name in snapshot.nodes:
-        if (bgp := bgp_of(snapshot, name)) and any(rib.routes is None for rib in bgp.sent or ()):
+    for name, node in snapshot.nodes.items():
+        instances = node.router.bgp_instances.values() if node.router else ()
+        if any(rib.routes is None for bgp in instances for rib in bgp.sent or ()):
             yield f"{name} sent BGP updates faster than they could be read; raise the sysctl net.core.rmem_max"
 
 
@@ -80,14 +83,15 @@ def with_sweep(behaviour: Behaviour, sweep: SweepResult) -> Behaviour:
     for each in sorted(sweep.outcomes, key=lambda each: each.failure.name):
         findings = [finding for step in each.result.steps for finding in _findings(step)]
         grave = (f for f in findings if f.severity is Severity.FAILURE or (f.code == "partition" and not f.waived))
-        loads = filter(None, (step.load for step in results[each.inferred_from or each.failure.name].steps))
+        run = results[each.inferred_from or each.failure.name]
+        loads = filter(None, (step.load for step in run.steps))
         lowest = min(loads, key=lambda load: load.throughput, default=None)
         failures = tuple(dict.fromkeys(f if is_users_code(f.code) else replace(f, prefixes=()) for f in grave))
         kind = (
             StepKind.SWEPT_DOMAIN if [target.kind for target in each.failure.targets] == ["domain"] else StepKind.SWEPT
         )
         outcome = StepBehaviour(failures, {}, _throughput(lowest), _errors(findings), _waived(findings), SWEEP, kind)
-        steps[f"{SWEEP}: {each.failure.name}"] = outcome
+        steps[f"{SWEEP}: {each.failure.name}"] = replace(outcome, leaks=_leaks(run.steps[: len(each.failure.targets)]))
         if behaviour.fabric:
             intent = Intent(behaviour.fabric, domains=behaviour.domains)
             faults[f"{SWEEP}: {each.failure.name}"] = _after(each.failure, faults[BASELINE], intent)
@@ -118,7 +122,20 @@ def _step(recording: Recording, scenario: str, step: StepResult, record: StepRec
     unreached = _unreached(recording, record.snapshot) if record else {}
     kind = StepKind.RESTORE if record and record.step.name == RESTORE.name else StepKind.SCENARIO
     return StepBehaviour(
-        failures, unreached, _throughput(step.load), _errors(findings), _waived(findings), scenario, kind
+        failures,
+        unreached,
+        _throughput(step.load),
+        _errors(findings),
+        _waived(findings),
+        scenario,
+        kind,
+        _leaks([step]),
+    )
+
+
+def _leaks(steps: Sequence[StepResult]) -> tuple[tuple[str, str], ...]:
+    return tuple(
+        sorted({(each.source, each.destination) for step in steps if step.extent for each in step.extent.leaks})
     )
 
 
@@ -161,7 +178,12 @@ def _node(name: str, recording: Recording, reader: RouteReader, wiring: Neighbor
         delivery_of(name, state.kernel, fabric, wiring) if state else None,
         reader.sent(name),
         aliases_of(config),
+        settings_of(name, snapshot) if state and _records_settings(snapshot) else None,
     )
+
+
+def _records_settings(snapshot: Snapshot) -> bool:
+    return next((node.router.covers_vrfs for node in snapshot.nodes.values() if node.router), True)
 
 
 def _destinations(plan: ReachabilityPlan) -> Iterator[tuple[str, Destination]]:
@@ -169,7 +191,11 @@ def _destinations(plan: ReachabilityPlan) -> Iterator[tuple[str, Destination]]:
         for claim in claims:
             owners = tuple(sorted(owner.name for owner in claim.owners))
             isolated = tuple(sorted(plan.forbidden(claim.owners)))
-            yield str(plan.tree.networks[claim.prefix]), Destination(owners, isolated)
+            yield _name(claim, plan), Destination(owners, isolated)
+
+
+def _name(claim: Claim, plan: ReachabilityPlan) -> str:
+    return in_vrf(str(plan.tree.networks[claim.prefix]), claim.tenant)
 
 
 def _unreached(recording: Recording, snapshot: Snapshot) -> dict[str, dict[str, int]]:
@@ -179,8 +205,8 @@ def _unreached(recording: Recording, snapshot: Snapshot) -> dict[str, dict[str, 
     plan = forwarding.plan
     unreached: dict[str, dict[str, int]] = {}
     for shortfall in check_reachability(forwarding).undelivered:
-        claims = filter(None, (plan.claims[number] for number in shortfall.classes))
-        for prefix in sorted({str(plan.tree.networks[claim.prefix]) for claim in claims}):
+        claims = filter(None, (plan.claim(number, shortfall.owners[0].tenant) for number in shortfall.classes))
+        for prefix in sorted({_name(claim, plan) for claim in claims}):
             for source, fate in shortfall.by_source.items():
                 if percentage := ceil(round(lost_share(fate) * 100, 9)):
                     losses = unreached.setdefault(prefix, {})

@@ -7,12 +7,14 @@ from ipaddress import ip_network
 
 from ...common.text import suggestion
 from ...model.errors import InputError, Location
+from ...model.intent import DEFAULT_TENANT
 from ...model.result import BASELINE
 from .delivery import delivery_changes
 from .model import ROUTE_KINDS, SWEEP, Behaviour, Cause, Change, Comparison, Diff, Edit, Kind, Rating
 from .older_files import brought_up_to_date
 from .origins import Origin, Origins
 from .route_changes import covers, network_of, oldest_path_changes, route_changes
+from .settings import settings_changes
 from .setup import edits
 from .step_changes import failure_changes, standing_failures, step_changes
 
@@ -39,7 +41,13 @@ class Declaration:
         return all(any(fnmatchcase(name, pattern) for pattern in self.names) for name in names)
 
     def _has_prefixes(self, prefixes: Iterable[str]) -> bool:
-        return all(any(covers(outer, prefix) for outer in self.prefixes) for prefix in prefixes)
+        return all(any(_declares(outer, prefix) for outer in self.prefixes) for prefix in prefixes)
+
+
+def _declares(outer: str, prefix: str) -> bool:
+    """A declared prefix without `@VRF` stands for that prefix in every VRF."""
+    vrf = outer.partition("@")[2]
+    return covers(outer, prefix) and vrf in ("", prefix.partition("@")[2] or DEFAULT_TENANT)
 
 
 def parse_declaration(text: str) -> Declaration:
@@ -50,7 +58,7 @@ def parse_declaration(text: str) -> Declaration:
     prefixes = tuple(word for word in words if "/" in word)
     for prefix in prefixes:
         try:
-            ip_network(prefix)
+            ip_network(prefix.partition("@")[0])
         except ValueError as error:
             raise InputError(str(error), location) from error
     return Declaration(text, _KINDS[kind], tuple(word for word in words if "/" not in word), prefixes)
@@ -87,16 +95,19 @@ def compare(comparison: Comparison) -> Diff:
 def _changes(before: Behaviour, after: Behaviour, edited: dict[str, Edit]) -> Iterator[tuple[Change, Origin]]:
     """The routes of a side that was not seen whole and at rest mean nothing, so only its failures are compared."""
     outcomes, routes, oldest_wins = list(failure_changes(before, after)), [], []
+    settings: list[Change] = []
     if not before.steps[BASELINE].errors and not after.steps[BASELINE].errors:
         outcomes += step_changes(before, after)
         routes, oldest_wins = list(route_changes(before, after, outcomes)), list(oldest_path_changes(before, after))
         routes += delivery_changes(before, after)
+        settings += settings_changes(before, after)
     origins = Origins(before, after, edited, routes)
     # The same routers on the same FRR can have other routes only by chance.
     by_chance = not edited and before.frr == after.frr and bool(routes)
     for change, _ in routes:
         origin = origins.of_route(change.nodes[0], change.prefixes[0])
         yield (_unstable(change) if by_chance else change), origin
+    yield from ((change, change.nodes) for change in settings)
     for change in oldest_wins:
         yield change, origins.of_outcome(change) if change.before != change.after and edited else change.nodes
     for change in outcomes:

@@ -10,12 +10,12 @@ from ...analysis.forwarding.flow import Disposition, Reason
 from ...analysis.forwarding.ingress import IngressSettings
 from ...analysis.forwarding.neighbors import Neighbors
 from ...analysis.intent.addresses import is_management
-from ...analysis.route_summary import CONNECTED, RouteSummary
+from ...analysis.route_summary import CONNECTED, RouteSummary, in_vrf
 from ...common.text import listed
 from ...model.fabric import Fabric, NodeKind, Port
 from ...model.kernel import LOCAL_TABLE, MAIN_TABLE, HopGroup, KernelState, RouteTable
 from .model import Behaviour, Change, Delivery, Kind, Rating
-from .route_changes import RouteChange, covers, longest_match, network_of, route_text
+from .route_changes import RouteChange, covers_in_vrf, longest_match, network_of, route_text
 
 _EVERYTHING = {4: "0.0.0.0/0", 6: "::/0"}
 
@@ -25,18 +25,29 @@ def delivery_of(node: str, kernel: KernelState, fabric: Fabric, wiring: Neighbor
     is_router = fabric.nodes[node].kind is NodeKind.ROUTER
     return Delivery(
         dict(_addresses(node, kernel, fabric)),
-        _unanswered(node, kernel.tables.get(MAIN_TABLE, RouteTable()), fabric, wiring),
+        tuple(
+            in_vrf(prefix, vrf)
+            for vrf, table in _tables(kernel, MAIN_TABLE)
+            for prefix in _unanswered(node, table, fabric, wiring)
+        ),
         tuple(ip for ip in (4, 6) if is_router and all(admission.forwards(ip, port.interface) for port in ports)),
     )
 
 
+def _tables(kernel: KernelState, default: int) -> list[tuple[str, RouteTable]]:
+    """Each VRF's one table, and the table of the default VRF that has this number."""
+    numbers = {"": default} | kernel.vrfs
+    return [(vrf, kernel.tables[number]) for vrf, number in sorted(numbers.items()) if number in kernel.tables]
+
+
 def _addresses(node: str, kernel: KernelState, fabric: Fabric) -> Iterator[tuple[str, str]]:
-    for prefix, group in kernel.tables.get(LOCAL_TABLE, RouteTable()).routes():
+    routes = ((vrf, *route) for vrf, table in _tables(kernel, LOCAL_TABLE) for route in table.routes())
+    for vrf, prefix, group in (route for route in routes if route[2].type == "local"):
         port = Port(node, group.hops[0].interface if group.hops else "lo")
         address = ip_address(prefix.partition("/")[0])
         follows_mac = address.packed[11:13] == b"\xff\xfe"
-        if group.type == "local" and not (address.is_loopback or follows_mac or is_management(port, fabric)):
-            yield prefix, fabric.peer_of[port].node if port in fabric.peer_of else ""
+        if not (address.is_loopback or follows_mac or is_management(port, fabric)):
+            yield in_vrf(prefix, vrf), fabric.peer_of[port].node if port in fabric.peer_of else ""
 
 
 def _unanswered(node: str, table: RouteTable, fabric: Fabric, wiring: Neighbors) -> tuple[str, ...]:
@@ -79,7 +90,7 @@ def _losses(
         if prefix not in old.unanswered:
             yield Kind.UNREACHABLE, prefix, route_text(routes.get(prefix)), "via a gateway that no neighbour has"
     for family in sorted({*old.forwards} - {*new.forwards}):
-        if any((":" in prefix) == (family == 6) for prefix in new_routes):
+        if any(network_of(prefix).version == family for prefix in new_routes):
             yield Kind.PATHS, _EVERYTHING[family], f"forwards IPv{family}", "does not"
 
 
@@ -96,10 +107,10 @@ def _shadows(before: Behaviour, after: Behaviour, name: str) -> Iterator[RouteCh
     joined = [prefix for prefix in subnets if any(prefix == far and _adjacent(after, name, at) for far, at in held)]
     reported: list[str] = []
     for prefix in (*subnets, *addresses):
-        if any(covers(each, prefix) for each in (*joined, *reported)):
+        if any(covers_in_vrf(each, prefix) for each in (*joined, *reported)):
             continue
         for far, _ in held:
-            part = prefix if covers(far, prefix) else far if covers(prefix, far) else None
+            part = prefix if covers_in_vrf(far, prefix) else far if covers_in_vrf(prefix, far) else None
             if not part or not (way := longest_match(old.routes, part)) or not _passes_on(old.routes[way]):
                 continue
             # The kernel looks at its own addresses first, and only then for the longest route.
@@ -128,7 +139,7 @@ def _held_elsewhere(side: Behaviour, name: str) -> Iterator[tuple[str, str]]:
 
 
 def _is_subnet(prefix: str) -> bool:
-    return "@" not in prefix and network_of(prefix).prefixlen > 0
+    return not prefix.partition("@")[2].isdecimal() and network_of(prefix).prefixlen > 0
 
 
 def _passes_on(route: RouteSummary) -> bool:

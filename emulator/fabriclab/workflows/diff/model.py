@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 
 from ...analysis.route_summary import Attributes, RouteSummary
 from ...model.fabric import Fabric
@@ -10,6 +11,9 @@ from ...model.recording import Conditions, Release
 from ...model.result import BASELINE, Extent, Finding, Status, worst
 
 SWEEP = "sweep"
+
+Settings = dict[str, tuple[str, ...]]
+"""By a kind of thing and its name, such as `bond bond0`: its members, rules or values."""
 
 
 class StepKind(StrEnum):
@@ -49,7 +53,7 @@ class NodeBehaviour:
     peers: tuple[str, ...]
     """The nodes that it is cabled to."""
     routes: dict[str, RouteSummary] = field(default_factory=dict)
-    """By prefix; outside the main table, by `prefix@table`."""
+    """By prefix; outside the main table, by `prefix@VRF` or `prefix@table`. The other fields name prefixes alike."""
     setup: tuple[SetupLine, ...] | None = None
     """A baseline file has only the digest."""
     delivery: Delivery | None = None
@@ -58,6 +62,8 @@ class NodeBehaviour:
     """What each eBGP neighbour is sent, by prefix."""
     aliases: dict[str, str] = field(default_factory=dict)
     """Its names for communities, which a stored side may have in place of their numbers."""
+    settings: Settings | None = None
+    """Its VRFs, VLANs, bonds, VNIs, route targets and firewall rules. None where they were not recorded."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,8 @@ class StepBehaviour:
     scenario: str = ""
     """Empty where a file does not store it."""
     kind: StepKind = StepKind.SCENARIO
+    leaks: tuple[tuple[str, str], ...] = ()
+    """Each tenant that reaches another, with that other."""
 
     @property
     def is_swept(self) -> bool:
@@ -98,6 +106,7 @@ class Behaviour:
     sources: dict[str, tuple[int, ...]]
     """Each endpoint's address families."""
     destinations: dict[str, Destination]
+    """By prefix; outside the default tenant, by `prefix@tenant`."""
     steps: dict[str, StepBehaviour]
     """By title: `baseline`, `SCENARIO N: STEP` or `sweep: FAILURE`."""
     declared: bool = True
@@ -107,6 +116,8 @@ class Behaviour:
     sweep_depth: int = 0
     checks: tuple[str, ...] = ()
     """The names of the users' checks that judged it."""
+    tenants: dict[str, str] = field(default_factory=dict)
+    """The tenant of each source that is not in the default one."""
     fabric: Fabric | None = None
     """This and the fields below are for reports. A baseline file has none of them."""
     inputs: dict[str, str] = field(default_factory=dict)
@@ -129,9 +140,22 @@ class Behaviour:
         """The sources that are meant to reach a prefix."""
         if not (destination := self.destinations.get(prefix)):
             return set()
-        family = 6 if ":" in prefix else 4
-        able = {name for name, families in self.sources.items() if family in families}
-        return able - {*destination.owners, *destination.isolated}
+        bare, _, tenant = prefix.partition("@")
+        return self._able.get((tenant, 6 if ":" in bare else 4), set()) - {*destination.owners, *destination.isolated}
+
+    @cached_property
+    def _able(self) -> dict[tuple[str, int], set[str]]:
+        """The sources, by tenant and IP version."""
+        able: dict[tuple[str, int], set[str]] = {}
+        for name, families in self.sources.items():
+            for family in families:
+                able.setdefault((self.tenants.get(name, ""), family), set()).add(name)
+        return able
+
+    @property
+    def has_settings(self) -> bool:
+        """Whether they were recorded."""
+        return any(node.settings is not None for node in self.nodes.values())
 
 
 COMPARISON_VERSION = 1
@@ -142,12 +166,14 @@ class Kind(StrEnum):
 
     UNREACHABLE = "unreachable"
     FAILURE = "failure"
+    CROSSING = "crossing"
     REACHABLE = "reachable"
     LEAKED = "leaked"
     WITHDRAWN = "withdrawn"
     PATHS = "paths"
     WEIGHTS = "weights"
     ATTRIBUTES = "attributes"
+    SETTINGS = "settings"
     LOAD = "load"
     UNTRIED = "untried"
     UNSTABLE = "unstable"
@@ -232,6 +258,9 @@ def _lacking(side: Behaviour, other: Behaviour) -> list[str]:
     parts = {
         "what routers send to their eBGP neighbours": other_sent and not has_sent and same_nodes,
         "the nodes' own addresses": other_own and not has_own,
+        "VRFs, VLANs, bonds, VNIs and firewall rules": (
+            not side.has_settings and any(node.settings for node in other.nodes.values())
+        ),
     }
     return [part for part, lacks in parts.items() if lacks]
 

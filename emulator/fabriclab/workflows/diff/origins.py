@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
-from ...analysis.route_summary import node_of
+from ...analysis.route_summary import node_of, split_vrf
 from .model import Behaviour, Change, Kind, Rating
 from .route_changes import RouteChange, covers
 
@@ -125,4 +125,7 @@ class Origins:
 
 
 def _overlap(prefix: str, others: Iterable[str]) -> bool:
-    return any(covers(prefix, other) or covers(other, prefix) for other in others)
+    """A finding's prefixes have no VRF, and may be any tenant's."""
+    vrf = split_vrf(prefix)[1]
+    alike = (other for other in others if not vrf or split_vrf(other)[1] in ("", vrf))
+    return any(covers(prefix, other) or covers(other, prefix) for other in alike)

@@ -7,7 +7,18 @@ from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from ...analysis.frr.config import without_aliases
-from ...analysis.route_summary import ANY_ASN, CONNECTED, LOOPED, OWN, Attributes, RouteSummary, node_of, shares_text
+from ...analysis.route_summary import (
+    ANY_ASN,
+    CONNECTED,
+    LOOPED,
+    OWN,
+    Attributes,
+    RouteSummary,
+    in_vrf,
+    node_of,
+    shares_text,
+    split_vrf,
+)
 from ...model.result import BASELINE
 from .model import Behaviour, Change, Kind, Rating
 
@@ -100,18 +111,25 @@ def covers(outer: str, inner: str) -> bool:
     return first.version == second.version and first.prefixlen <= second.prefixlen and first.overlaps(second)
 
 
+def covers_in_vrf(outer: str, inner: str) -> bool:
+    """Tenants may use the same addresses, so a prefix covers only those of its own VRF."""
+    return split_vrf(outer)[1] == split_vrf(inner)[1] and covers(outer, inner)
+
+
 def longest_match(routes: Collection[str], prefix: str) -> str | None:
     if prefix in routes:
         return prefix
-    covering = (each for each in routes if covers(each, prefix))
+    covering = (each for each in routes if covers_in_vrf(each, prefix))
     return max(covering, key=lambda each: network_of(each).prefixlen, default=None)
 
 
 def _mended_prefixes(before: Behaviour, others: Sequence[Change]) -> set[str]:
     mended: set[str] = set()
+    # A finding does not say whose its prefixes are.
+    of_tenants = {bare for bare, tenant in map(split_vrf, before.destinations) if tenant}
     for change in others:
         if change.steps == (BASELINE,) and change.kind is Kind.MENDED:
-            mended.update(change.prefixes)
+            mended.update(each for each in change.prefixes if each not in of_tenants)
         elif change.steps == (BASELINE,) and change.kind is Kind.REACHABLE:
             mended.update(prefix for prefix in change.prefixes if change.nodes[0] in before.senders_to(prefix))
     return mended
@@ -148,7 +166,7 @@ class _Comparer:
     def forwards_any(self, node: str, prefix: str, destinations: set[str]) -> bool:
         """Whether it is the node's longest match for one of them, on either side."""
         tables = self._before.nodes[node].routes, self._after.nodes[node].routes
-        covered = (each for each in destinations if covers(prefix, each))
+        covered = (each for each in destinations if covers_in_vrf(prefix, each))
         return any(prefix == longest_match(table, each) for each in covered for table in tables)
 
     def _welcome_prefixes(self) -> set[str]:
@@ -170,7 +188,8 @@ class _Comparer:
     def _is_carved_out(self, prefix: str) -> bool:
         """Whether it draws a part of an existing subnet away from the nodes on that subnet."""
         nodes, network = self._after.nodes, network_of(prefix)
-        outer = {str(network.supernet(new_prefix=length)) for length in range(1, network.prefixlen)}
+        vrf = split_vrf(prefix)[1]
+        outer = {in_vrf(str(network.supernet(new_prefix=length)), vrf) for length in range(1, network.prefixlen)}
         holders = {
             name
             for name, node in self._before.nodes.items()
@@ -191,10 +210,15 @@ class _Comparer:
             if self._before.ordered and self._after.ordered:
                 yield from self._spare(node, old, new)
         elif new:
-            growth = prefix in self._welcome or new == RouteSummary({CONNECTED: 1})
+            growth = prefix in self._welcome or new == RouteSummary({CONNECTED: 1}) or self._seals(node, prefix, new)
             yield _Difference(Kind.LEAKED, _NO_ROUTE, route_text(new), (*new.paths, *new.via), growth)
         elif old:
             yield _Difference(Kind.WITHDRAWN, route_text(old), _NO_ROUTE, (*old.paths, *old.via))
+
+    def _seals(self, node: str, prefix: str, route: RouteSummary) -> bool:
+        """Whether it is the `unreachable` default route of a VRF that is new on the node."""
+        vrf, known = split_vrf(prefix)[1], self._before.nodes[node].settings
+        return bool(vrf) and known is not None and f"vrf {vrf}" not in known and [*route.via] == ["[unreachable]"]
 
     def _next_hops(self, old: RouteSummary, new: RouteSummary) -> Iterator[_Difference]:
         if old.via.keys() != new.via.keys() or old.oldest_wins != new.oldest_wins:

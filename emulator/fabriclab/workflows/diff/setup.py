@@ -6,6 +6,7 @@ from hashlib import sha256
 
 from ...analysis.frr.config import Statement, parse_config
 from ...analysis.intent.addresses import is_management
+from ...analysis.route_summary import in_vrf
 from ...common.secrets import hide_secrets, without_fingerprints
 from ...common.text import printable
 from ...common.units import format_speed
@@ -13,6 +14,7 @@ from ...model.fabric import Fabric, NodeKind, Port
 from ...model.kernel import KernelState
 from ...model.recording import Conditions, RouterState, Snapshot
 from .model import Behaviour, Edit, NodeBehaviour, SetupLine
+from .settings import FROM_CONFIG, differing, setting_text
 
 _DIGEST_LENGTH = 12
 _STOCK_RULES = (0, 32766, 32767)
@@ -40,9 +42,17 @@ def edits(before: Behaviour, after: Behaviour) -> dict[str, Edit]:
         if not old or not new:
             node = (SetupLine("the whole node"),)
             found[name] = Edit(name, node if old else (), node if new else ())
-        elif old.setup_digest != new.setup_digest:
-            found[name] = _edit(name, old, new)
+            continue
+        devices = [each for each in differing(old.settings, new.settings) if not each.startswith(FROM_CONFIG)]
+        if devices or old.setup_digest != new.setup_digest:
+            edit = _edit(name, old, new)
+            found[name] = Edit(name, (*edit.removed, *_lines(old, devices)), (*edit.added, *_lines(new, devices)))
     return found
+
+
+def _lines(node: NodeBehaviour, subjects: list[str]) -> Iterator[SetupLine]:
+    settings = node.settings or {}
+    return (_shown(SetupLine(setting_text(each, settings[each]))) for each in subjects if each in settings)
 
 
 def _edit(name: str, before: NodeBehaviour, after: NodeBehaviour) -> Edit:
@@ -72,7 +82,8 @@ def _block(statement: Statement) -> str:
     if statement.block == statement.words:
         return ""
     block = ("router", "bgp", *statement.block[3:]) if statement.within("router", "bgp") else statement.block
-    return ", ".join(" ".join(words) for words in (block, statement.family) if words)
+    vni = ("vni", str(statement.vni)) if statement.vni is not None and statement.words[0] != "vni" else ()
+    return ", ".join(" ".join(words) for words in (block, statement.family, vni) if words)
 
 
 def _links(name: str, fabric: Fabric) -> Iterator[str]:
@@ -103,9 +114,11 @@ def _kernel(name: str, kernel: KernelState, fabric: Fabric) -> list[str]:
         for address in interface.addresses
         if not address.startswith("fe80:")
     ]
+    vrfs = {number: vrf for vrf, number in kernel.vrfs.items()}
     facts += (
-        f"kernel route {prefix} {' '.join(hop.gateway or hop.interface for hop in group.hops) or group.type}"
-        for table in kernel.tables.values()
+        f"kernel route {in_vrf(prefix, vrfs.get(number, ''))} "
+        + (" ".join(hop.gateway or hop.interface for hop in group.hops) or group.type)
+        for number, table in kernel.tables.items()
         for prefix, group in table.routes()
         if group.protocol == "boot" and not any(is_management(Port(name, h.interface), fabric) for h in group.hops)
     )

@@ -14,7 +14,7 @@ _REACHED = "reached"
 
 def step_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:
     slack = _ROUNDING if before.frr != after.frr else 0.0
-    at_baseline = list(_reachability(before, after, BASELINE, slack))
+    at_baseline = [*_reachability(before, after, BASELINE, slack), *_leaks(before, after, BASELINE)]
     known = {(change.nodes, change.prefixes, change.after) for change in at_baseline}
     yield from at_baseline
     for title, new in after.steps.items():
@@ -22,7 +22,7 @@ def step_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:
             continue
         yield from _load(old, new, title, slack)
         if title != BASELINE:
-            changes = _reachability(before, after, title, slack)
+            changes = *_reachability(before, after, title, slack), *_leaks(before, after, title)
             yield from (change for change in changes if (change.nodes, change.prefixes, change.after) not in known)
     for title in _untried(before, after):
         yield Change(Kind.UNTRIED, Rating.REGRESSION, (), (), "tried", "not tried", (title,))
@@ -115,6 +115,22 @@ def _reachability(before: Behaviour, after: Behaviour, title: str, slack: float)
                 texts = _state(before, source, prefix, was), _state(after, source, prefix, now)
                 if verdict := _verdict(was, now, texts[0]):
                     yield Change(*verdict, (source,), (prefix,), *texts, (title,))
+
+
+def _leaks(before: Behaviour, after: Behaviour, title: str) -> Iterator[Change]:
+    """Traffic between tenants, whether or not the lab declares them isolated."""
+    old, new = before.steps[title], after.steps[title]
+    # A leak may be a shared service, which is lost. It was unwanted only if a check failed on it and no longer does.
+    was_failing, is_failing = (any(each.code == "not-isolated" for each in step.failures) for step in (old, new))
+    for source, destination in (
+        sorted({*old.leaks} ^ {*new.leaks}) if before.has_settings and after.has_settings else ()
+    ):
+        closed, opened = f"{source} does not reach {destination}", f"{source} reaches {destination}"
+        if (source, destination) in new.leaks:
+            yield Change(Kind.CROSSING, Rating.REGRESSION, (), (), closed, opened, (title,))
+        elif title == BASELINE or (source, destination) in after.steps[BASELINE].leaks:
+            rating = Rating.HARMLESS if was_failing and not is_failing else Rating.REGRESSION
+            yield Change(Kind.CROSSING, rating, (), (), opened, closed, (title,))
 
 
 def _verdict(was: int | None, now: int | None, state_before: str) -> tuple[Kind, Rating] | None:

@@ -274,6 +274,10 @@ def subject_text(change: Change) -> str:
     nodes, prefixes = listed(change.nodes), listed(change.prefixes)
     if change.finding:
         return change.finding.message or " ".join(filter(None, (prefixes, nodes and f"at {nodes}")))
+    if change.kind is Kind.SETTINGS:
+        return f"on {nodes}"
+    if change.kind is Kind.CROSSING:
+        return "traffic between tenants"
     if not prefixes:
         return "no longer compared" if change.kind is Kind.UNTRIED else "the declared traffic"
     return f"{prefixes} {'from' if change.kind in (Kind.REACHABLE, Kind.UNREACHABLE) else 'on'} {nodes}"

@@ -1,0 +1,127 @@
+"""A node's VRFs, VLANs, bonds, VNIs, route targets and firewall rules, and changes to them.
+
+A change here can lose redundancy, open a path or drop a service while every route stays as it was. MAC addresses are
+left out, because Linux makes most of them up at each boot.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from ...analysis.frr.routers import config_of, evpn_of
+from ...common.text import listed
+from ...model.firewall import FirewallRule, Ruleset
+from ...model.intent import tenant_label
+from ...model.kernel import Interface
+from ...model.layer2 import BridgePort
+from ...model.recording import Snapshot
+from .model import Behaviour, Change, Kind, Rating, Settings
+
+FROM_CONFIG = ("vni", "imports", "exports")
+"""The kinds of setting that follow from frr.conf."""
+_MAY_GROW = ("vrf", "bond", "bridge", "port")
+
+
+def settings_of(name: str, snapshot: Snapshot) -> Settings:
+    kernel = snapshot.nodes[name].kernel
+    members: dict[str | None, list[str]] = {}
+    for each in sorted(kernel.interfaces):
+        members.setdefault(kernel.interfaces[each].master, []).append(each)
+    devices = (pair for each in kernel.interfaces.values() for pair in _device(each, members.get(each.name, [])))
+    every = *devices, *_vnis(name, snapshot), *_chains(kernel.firewall or Ruleset())
+    return {subject: tuple(values) for subject, values in every}
+
+
+def _device(device: Interface, members: list[str]) -> Iterator[tuple[str, Iterable[str]]]:
+    name = device.name
+    if device.table is not None:
+        yield f"vrf {name}", members
+    elif device.bond_mode:
+        yield f"bond {name}", [f"mode {device.bond_mode}", *members]
+    elif device.kind == "bridge":
+        yield f"bridge {name}", [*["VLAN-aware"] * device.vlan_aware, *members]
+    elif device.vlan is not None:
+        yield f"vlan {name}", [f"VLAN {device.vlan} on {device.parent}"]
+    elif vxlan := device.vxlan:
+        vnis = [vxlan.vni] if vxlan.vni else vxlan.accepted
+        carried = ["every VNI"] if vnis is None else [f"VNI {vni}" for vni in vnis]
+        yield f"vxlan {name}", [*carried, f"from {vxlan.local or 'any address'}", f"UDP port {vxlan.port}"]
+    if device.bridging:
+        yield f"port {name}", _carried(device.bridging)
+
+
+def _carried(port: BridgePort) -> Iterator[str]:
+    yield from (f"VLAN {span}" for span in _spans({*port.vlans} - {*port.untagged}))
+    yield from (f"VLAN {span} untagged" for span in _spans(port.untagged))
+    yield f"PVID {port.pvid or 'none'}"
+    yield from (f"VLAN {vlan} as VNI {vni}" for vlan, vni in port.vnis)
+    yield "isolated" if port.isolated else "not isolated"
+
+
+def _spans(numbers: Iterable[int]) -> Iterator[str]:
+    """A trunk may carry thousands of VLANs, and so only a short run is spelt out."""
+    for _, run in groupby(enumerate(sorted(numbers)), key=lambda pair: pair[1] - pair[0]):
+        own = [number for _, number in run]
+        yield from map(str, own) if len(own) <= 64 else [f"{own[0]}-{own[-1]}"]
+
+
+def _vnis(name: str, snapshot: Snapshot) -> Iterator[tuple[str, Iterable[str]]]:
+    evpn = evpn_of(snapshot, name)
+    for number, vni in evpn.vnis.items() if evpn else ():
+        yield f"vni {number}", [f"layer {vni.layer} in VRF {tenant_label(vni.vrf)}"]
+        # An L3VNI's targets belong to its VRF, and stay when the VRF gets another VNI.
+        owner = f"VRF {tenant_label(vni.vrf)}" if vni.layer == 3 else f"VNI {number}"
+        config = config_of(snapshot, name, vni.vrf if vni.layer == 3 else "")
+        written = config.route_targets("export", None if vni.layer == 3 else number)
+        yield f"imports {owner}", sorted(vni.import_targets)
+        yield f"exports {owner}", sorted(vni.export_targets) if written else ["derived from the ASN"]
+
+
+def _chains(ruleset: Ruleset) -> Iterator[tuple[str, Iterable[str]]]:
+    for table, chain in ((each, own) for each in ruleset.tables for own in each.chains):
+        hook = " ".join(("hook", chain.hook or "", *chain.devices, f"priority {chain.priority}"))
+        base = [hook, f"policy {chain.policy}"] if chain.hook else []
+        subject = f"firewall {'legacy ' * table.legacy}{table.family} {table.name} {chain.name}"
+        yield subject, [*base, *map(_rule_text, chain.rules)]
+
+
+def _rule_text(rule: FirewallRule) -> str:
+    words = []
+    for match in rule.matches:
+        values = " ".join(".".join(element) for element in match.elements)
+        mask = "" if match.mask is None else f"& {match.mask:#x}"
+        words += [".".join(match.keys), mask, "!=" * match.negated, values]
+    return " ".join(filter(None, (*words, rule.action, rule.target)))
+
+
+def differing(old: Settings | None, new: Settings | None) -> list[str]:
+    """The subjects whose settings differ, where both sides recorded them."""
+    if old is None or new is None:
+        return []
+    return sorted(subject for subject in old.keys() | new.keys() if old.get(subject) != new.get(subject))
+
+
+def setting_text(subject: str, values: Iterable[str]) -> str:
+    kind, _, name = subject.partition(" ")
+    title = f"{name} {kind}" if kind in ("imports", "exports") else f"{subject}:"
+    return f"{title} {listed(values) or 'nothing'}"
+
+
+def settings_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:
+    for name, node in before.nodes.items():
+        old, new = node.settings, after.nodes[name].settings if name in after.nodes else None
+        for subject in differing(old, new):
+            assert old is not None and new is not None
+            yield _change(name, subject, old.get(subject), new.get(subject))
+
+
+def _change(node: str, subject: str, was: tuple[str, ...] | None, now: tuple[str, ...] | None) -> Change:
+    kind, shared = subject.partition(" ")[0], {*(was or ())} & {*(now or ())}
+    if was is None or now is None:
+        texts = [f"no {subject}" if side is None else setting_text(subject, side) for side in (was, now)]
+        growth = was is None and kind != "firewall"
+    else:
+        gone, come = ([each for each in side if each not in shared] for side in (was, now))
+        texts = [setting_text(subject, side) if side else "without it" for side in (gone, come)]
+        texts = texts if gone or come else [f"{subject}: its rules", "in another order"]
+        growth = not gone and kind in _MAY_GROW
+    return Change(Kind.SETTINGS, Rating.HARMLESS if growth else Rating.REGRESSION, (node,), (), texts[0], texts[1])
