@@ -60,13 +60,18 @@ exit
 {"" if blue is None else blue_lines}"""
 
 
-RED = "route-target both 1:100\nroute-target import 1:7\nadvertise ipv4 unicast"
+def targets(both):
+    """FRR 8.4 frees the target of a VRF's `route-target both` twice, and crashes."""
+    return f"route-target import {both}\nroute-target export {both}"
+
+
+RED = f"{targets('1:100')}\nroute-target import 1:7\nadvertise ipv4 unicast"
 L2VNI = "vni 10\nrd 1:10\nroute-target import 1:10\nadvertise-svi-ip\nexit-vni"
-FIRST = {"evpn": f"neighbor eth1 attribute-unchanged next-hop\n{L2VNI}", "red": RED, "blue": "route-target both 1:200"}
+FIRST = {"evpn": f"neighbor eth1 attribute-unchanged next-hop\n{L2VNI}", "red": RED, "blue": targets("1:200")}
 CHANGED = {
     "red_vrf": "vni 200\nip route 10.9.0.0/24 blackhole\nip protocol bgp route-map M",
     "evpn": "advertise-svi-ip\nvni 10\nrd 1:11\nroute-target export 1:10\nexit-vni\nvni 11\nrd 1:10\nexit-vni",
-    "red": "rd 1:100\nroute-target both 1:100\nroute-target import 1:8\nadvertise ipv4 unicast route-map M",
+    "red": f"rd 1:100\n{targets('1:100')}\nroute-target import 1:8\nadvertise ipv4 unicast route-map M",
 }
 R2_AS_R1 = {
     "65002": "65001",
@@ -77,7 +82,7 @@ R2_AS_R1 = {
 }
 
 
-def test_changes_and_drains_reach_every_vrf_and_family_and_are_undone(tmp_path, frr):
+def test_changes_and_drains_reach_every_vrf_and_family_and_are_undone(tmp_path, frr, vrf_kernel):
     configs = {"r1": config(1, **FIRST), "r2": config(2, **CHANGED)}
     commands = {"r1": devices(1), "r2": devices(2)}
     with Driver(make_lab(tmp_path, ["r1:eth1 r2:eth1"], configs, commands=commands), frr) as lab:
