@@ -9,12 +9,16 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from fabriclab.backends.network_state import clear_network
 from fabriclab.backends.processes import children
+from fabriclab.harness.faults.ports import read_ports
+from fabriclab.harness.faults.rewiring import exchange
 from fabriclab.harness.kernel.monitor import FibMonitor
 from fabriclab.harness.kernel.reading import bgp_in_flight, read_fib, read_kernel
+from fabriclab.model.fabric import Port
 from fabriclab.model.kernel import HopGroup, NextHop, Rule, Scope
 from fabriclab.model.layer2 import FLOOD_MAC, BridgePort, Vtep, Vxlan
 
@@ -50,7 +54,9 @@ def wait_for_the_kernel(watch):
     while True:
         links = read_fib(NETWORK).links.values()
         reading = read_kernel(NETWORK)
-        if not watch.advance() and not reading.tentative_addresses and all(e.running == e.carrier for e in links):
+        quiet = not watch.advance() and not reading.tentative_addresses
+        told = {each.name: each.carrier for each in watch.fib("node").links.values()}
+        if quiet and all(each.running == each.carrier == told.get(each.name) for each in links):
             return reading.state
 
 
@@ -290,6 +296,53 @@ def tunnels():
         "the tunnel t2, which is bound to p1 although 10.0.1.2 is routed elsewhere too",
         "the bridge port t0, whose state is not `forwarding`",
     }
+
+
+def swapping():
+    """Whatever devices this kernel lacks, their commands just fail."""
+    Path("/proc/sys/net/ipv6/conf/default/accept_dad").write_text("0")
+    ip("link set lo up", *(line for n in (1, 2, 3, 4) for line in cable(n)[:3]))
+    for line in (
+        *SWITCHES[:4],
+        "ip link set p1 master br0",
+        "ip link set p1 master br1",
+        "bridge link set dev p1 isolated on neigh_suppress on flood off",
+        "bridge vlan add dev p1 vid 10-12",
+        "bridge vlan add dev p1 vid 20 pvid untagged",
+        "bridge vlan delete dev p1 vid 1",
+        "bridge fdb add 02:00:00:00:00:01 dev p1 master static",
+        "ip link set p2 down",
+        "ip link set p2 master bond0",
+        "ip link set p2 up",
+        "ip link add v3 up link p3 master red type vlan id 3",
+        "ip link add spare link p3 type vlan id 4",
+        "ip link add mv up link v3 address 02:00:00:00:00:02 type macvlan mode private",
+        "ip address add 10.3.0.1/24 dev v3",
+        "ip address add fd03::1/64 dev v3",
+        "ip route add 10.33.0.0/16 via 10.3.0.2 vrf red",
+        "ip route add fd33::/64 via fd03::2 vrf red",
+        "ip neighbor add 10.3.0.2 lladdr 02:00:00:00:00:03 dev v3",
+        "ip link set p4 master red",
+        "ip address add fd04::1/64 dev p4",
+    ):
+        run(line)
+    with FibMonitor({"node": NETWORK}, {}) as watch:
+        before = wait_for_the_kernel(watch)
+        for pair in ("p1", "p2"), ("p3", "p4"):
+            saved = list(read_ports((Port("node", name) for name in pair), NETWORK))
+            for port in saved:
+                port.shut_down()
+            exchange(*saved)
+            for port in saved:
+                port.bring_back()
+        after = wait_for_the_kernel(watch)
+        assert not (differences := watch.differences("node", after)), differences
+    assert [after.interfaces[f"p{n}"].parent for n in (1, 2, 3, 4)] == ["far2", "far1", "far4", "far3"]
+    for name, interface in before.interfaces.items():
+        parent = interface.parent if name.startswith(("p", "far")) else after.interfaces[name].parent
+        assert replace(after.interfaces[name], parent=parent) == interface, (interface, after.interfaces[name])
+    for part in "tables", "macs", "static_neighbors", "bridge_fdb", "sysctls":
+        assert getattr(after, part) == getattr(before, part), (getattr(before, part), getattr(after, part))
 
 
 def learning():

@@ -41,6 +41,10 @@ def test_tunnels_are_read_and_only_those_with_odd_settings_are_not_modelled():
     exercise("tunnels")
 
 
+def test_swapped_ports_keep_their_settings():
+    exercise("swapping")
+
+
 def test_what_the_data_plane_learns_is_no_change():
     exercise("learning")
 

@@ -25,7 +25,8 @@ _IFLA_PROTINFO, _IFLA_AF_SPEC, _IFLA_EXT_MASK, _WITH_VLAN_RANGES = 12, 26, 29, 0
 _PORT_SETTINGS = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 25, 27, 28, 29, 30, 31, 32, 33, 34, 39)  # The rest is only listed.
 _ALL_VLANS = b"".join(attribute(2, struct.pack("=HH", *end)) for end in ((0x08, 1), (0x10, 4094)))  # First and last.
 _NTF_MASTER = 0x4
-_KIND_SETTINGS = {"vlan": (1, 2, 3, 4, 5), "macvlan": (1, 2)}
+_KIND_SETTINGS = {"vlan": (1, 3, 4, 5), "macvlan": (1, 2)}
+_VLAN_FLAGS, _VLAN_MASK = 2, 0x1F
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,8 @@ def _make_again(saved: SavedDevice) -> None:
     listed = attributes(attributes(saved.listing, LINK.size)[netlink.IFLA_LINKINFO])[netlink.INFO_DATA]
     settings = _identity(link) + u32(netlink.IFLA_LINK, link.parent)
     kind_settings = _only(_KIND_SETTINGS[link.driver], listed)
+    if link.driver == "vlan":  # Its flags are listed with a mask that the kernel would refuse.
+        kind_settings += attribute(_VLAN_FLAGS, attributes(listed)[_VLAN_FLAGS][:4] + struct.pack("=I", _VLAN_MASK))
     _request(saved.network, netlink.new_device(link.ifindex, link.driver, settings, kind_settings))
 
 

@@ -106,7 +106,7 @@ class FibReplica:
         return Interface(
             link.name,
             link.up,
-            link.carrier,
+            link.carrier and (link.running or not link.port),  # A bridge waits until its port is running.
             link.mtu,
             self.kind(link),
             master and master.name,

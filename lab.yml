@@ -1,0 +1,4 @@
+version: 1
+name: klab
+topology: test.clab.yml
+deadline: 12s
