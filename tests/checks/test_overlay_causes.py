@@ -48,6 +48,15 @@ def without_mapping(net):
     return net.carry("leaf2", "vni10", 10)
 
 
+def multihomed():
+    """As `stretched`, but host1 has a bond to leaf1 and leaf2."""
+    net = underlay(3, 1, "leaf1 host1", "leaf2 host1", "leaf3 host3").bond("host1", "bond0", "leaf1", "leaf2")
+    net.bond("leaf1", "es", "host1").bond("leaf2", "es", "host1").l2vni(10, leaf1="es", leaf2="es", leaf3="host3")
+    net.kernel("leaf1", vxlan_fdb=()).kernel("leaf2", vxlan_fdb=())
+    net.flood("leaf1", "vni10", "leaf3").flood("leaf2", "vni10", "leaf3")
+    return net.host("host1", "bond0", "10.9.0.1/24", gateway=False).host("host3", "leaf3", "10.9.0.3/24", gateway=False)
+
+
 ISOLATED = BridgePort(isolated=True)
 # The lab, its mistake, and the one finding's code, nodes and words.
 MISTAKES = {
@@ -114,6 +123,13 @@ MISTAKES = {
         "vni-mismatch",
         ["leaf2"],
         "VNI 11 on leaf2, but in VNI 10 on leaf1 and leaf3",
+    ),
+    "one of two leaves": (
+        multihomed,
+        lambda net: net.retune("leaf2", "vni10", vni=11),
+        "vni-mismatch",
+        ["leaf2"],
+        "VNI 11 on leaf2",
     ),
     "no mapping": (stretched, without_mapping, "vni-mismatch", ["leaf2"], "VLAN 10 of br10 on leaf2 has no VNI"),
     "UDP port": (
@@ -183,7 +199,7 @@ MISTAKES = {
 }
 
 
-@pytest.mark.parametrize("build", [switched, stretched, fabric])
+@pytest.mark.parametrize("build", [switched, stretched, multihomed, fabric])
 def test_the_labs_are_sound(build):
     assert findings_of(build()) == ()
 

@@ -60,6 +60,14 @@ class Broadcast:
     domains: list[Domain] = field(default_factory=list)
     problem: Cause | None = None
     """What keeps the frames from leaving the interface at all."""
+    bonded: list[Arrival] = field(default_factory=list)
+    """The far ends of the sender's own bond, which may be on several nodes."""
+
+    @property
+    def own_problem(self) -> Cause | None:
+        """What is wrong with the interface or its attachment, whoever it is sending to."""
+        problems = (each.problem for each in (self.home, *self.bonded) if each)
+        return self.problem or next(filter(None, problems), None)
 
     @property
     def home(self) -> Arrival | None:
@@ -149,6 +157,8 @@ class Frames:
             for near in (Port(port.node, each.name) for each in members):
                 for far in self._cabling.segment(near) if near in self._cabling.peer_of else ():
                     self._receive(found, far, frame)
+                    if is_own and interface.kind == "bond" and far.node in found.arrivals:
+                        found.bonded.append(found.arrivals[far.node])
 
     def _from_own_bridge(self, found: Broadcast, bridge: Interface, frame: Frame) -> None:
         port, own = frame.sender, bridge.bridging or BridgePort()
@@ -257,9 +267,12 @@ class Frames:
             text = f"{bond} speaks LACP, but {far} is in mode {other.bond_mode}, so their links do not aggregate"
             lines = either(self.lines(bond, "bond"), self.lines(far, "bond"))
             return Cause("bond-mismatch", text, "give both bonds the same mode", nodes, lines)
-        working = [self.interface(port) for port in cabled if self._cabling.works(port)]
-        if working and own.up and other.up and all(each and each.bond_active is False for each in working):
-            text = f"no member of {bond} is active, although {listed(cabled)} have working cables"
-            advice = f"look further with `fabriclab exec LAB {bond.node} -- cat /proc/net/bonding/{bond.interface}`"
-            return Cause("bond-mismatch", text, advice, nodes, self.lines(bond, "bond"))
-        return None
+        working = [port for port in cabled if self._cabling.works(port) and self._cabling.peer_of[port] in facing]
+        idle = [port for port in working if (each := self.interface(port)) and each.bond_active is False]
+        if not (idle and idle == working and own.up and other.up):
+            return None
+        text = f"{bond} does not use {listed(each.interface for each in idle)}, although the cable to {far} works"
+        advice = f"look further with `fabriclab exec LAB {bond.node} -- cat /proc/net/bonding/{bond.interface}`"
+        if len(facing) < len(cabled):
+            advice = f"give the bonds at its far ends one LACP system MAC, as `evpn mh es-sys-mac` does; or {advice}"
+        return Cause("bond-mismatch", text, advice, nodes, either(self.lines(bond, "bond"), self.lines(far, "bond")))

@@ -46,7 +46,7 @@ class Segments:
             asker = Port(node, hop.interface)
             if hop.interface in self._snapshot.nodes[node].kernel.vrfs:
                 cause = None if vrf in passed else self.why_lost(node, hop.interface, address, (*passed, vrf))
-            elif hop.gateway and not self._address_of(asker, hop.gateway):
+            elif hop.gateway and not (ip_address(hop.gateway).is_link_local or self._address_of(asker, hop.gateway)):
                 cause = self._to_vtep(asker, hop, vrf, prefix or "")
             else:
                 cause = self.why_unanswered(asker, hop.gateway or address)
@@ -75,8 +75,8 @@ class Segments:
     def why_unanswered(self, asker: Port, address: str) -> Cause | None:
         """Why ARP or neighbour discovery from an interface does not find the holder of an address."""
         own, near = self._address_of(asker, address), self.frames.broadcast(asker)
-        if near.problem or not own:
-            return near.problem
+        if near.own_problem or not own:
+            return near.own_problem
         members = self._subnet(str(own.network), self._tenant_of(asker, own))
         holders = self._holders(near, address, members)
         for far in holders[:_MOST_HOLDERS]:
@@ -155,7 +155,7 @@ class Segments:
 
     def _between(self, first: Broadcast, second: Broadcast, members: Sequence[Broadcast]) -> Cause | None:
         for side in (first, second):
-            if cause := side.problem or (side.home and side.home.problem) or self._apart_at_home(side, members):
+            if cause := side.own_problem or self._apart_at_home(side, members):
                 return cause
         for side, other in ((first, second), (second, first)):
             if cause := self._in_no_bridge(side, other):
@@ -270,16 +270,22 @@ class Segments:
         return [end for domain in side.domains for end in self._tunnels.ends_of(domain)]
 
     def _across_tunnel(self, first: Broadcast, second: Broadcast, members: Sequence[Broadcast]) -> Cause | None:
-        near, far = self._ends(first), self._ends(second)
-        if not first.domains or not second.domains or not (near or far):
+        used = sorted({end for each in (first, second, *members) for end in self._ends(each)})
+        if not first.domains or not second.domains or not used:
             return None
-        for pair in ((a, b) for a in near for b in far if a.vni == b.vni):
-            return self._context.shared(Overlay).why_not_joined(*pair)
-        used = sorted({end for each in members for end in self._ends(each)} | {*near, *far})
         votes = Counter(vni for vni, _ in {(end.vni, end.port.node) for end in used})
-        if not near or not far:
-            bare = (second if near else first).domains[0]
-            return self._tunnels.not_mapped(bare, max(sorted(votes), key=votes.__getitem__), used)
-        odd, usual = sorted((near[0], far[0]), key=lambda end: (votes[end.vni], end.port))
-        others = [end for end in used if end.vni == usual.vni]
-        return self._tunnels.vnis_differ(odd, others, votes[usual.vni] > votes[odd.vni], "the subnet")
+        for side in (first, second):
+            # A host with several leaves needs the VNI on each of them.
+            bare = [each.domain for each in side.bonded if each.domain and not self._tunnels.ends_of(each.domain)]
+            if not self._ends(side) or (bare and len(bare) < len(side.bonded)):
+                return self._tunnels.not_mapped(
+                    (bare or side.domains)[0], max(sorted(votes), key=votes.__getitem__), used
+                )
+        pairs = [(a, b) for a in self._ends(first) for b in self._ends(second)]
+        joined = {(a.port.node, b.port.node) for a, b in pairs if a.vni == b.vni}
+        for pair in (each for each in pairs if (each[0].port.node, each[1].port.node) not in joined):
+            odd, usual = sorted(pair, key=lambda end: (votes[end.vni], end.port))
+            others = [end for end in used if end.vni == usual.vni]
+            return self._tunnels.vnis_differ(odd, others, votes[usual.vni] > votes[odd.vni], "the subnet")
+        overlay = self._context.shared(Overlay)
+        return next(filter(None, (overlay.why_not_joined(a, b) for a, b in pairs if a.vni == b.vni)), None)

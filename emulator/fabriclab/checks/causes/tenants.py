@@ -106,7 +106,7 @@ class Tenants:
         # With its L3VNI's SVI in another VRF, a tenant's traffic comes out of the tunnel in that one.
         if tenant and tenant != start.vrf and tunnels.l3vni(node, tenant):
             fault = tunnels.l3vni_fault(node, tenant)
-            if fault and fault.code == "wrong-vrf":
+            if fault and fault.code == "wrong-vrf" and tunnels.svi_vrf(node, tenant) == start.vrf:
                 return fault
         joined = self.scopes.joined(start)
         gateway = next((each for each in joined if tunnels.l3vni(*each)), None)
@@ -184,7 +184,7 @@ class Tenants:
             if at.vrf == vrf
         )
         for found in (frames.broadcast(port) for port in ports if port.node in self._snapshot.nodes):
-            if cause := found.problem or (found.home and found.home.problem):
+            if cause := found.own_problem:
                 return cause
         return None
 

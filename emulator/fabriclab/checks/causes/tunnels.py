@@ -222,6 +222,11 @@ class Tunnels:
             yield from (each for each in interfaces.values() if vlan and (each.parent, each.vlan) == (bridge, vlan))
             yield from () if interfaces[bridge].vlan_aware else (interfaces[bridge],)
 
+    def svi_vrf(self, node: str, vrf: str) -> str | None:
+        """The VRF that has the SVI of a VRF's L3VNI. It should be that same one."""
+        end = self.end(node, self.l3vni(node, vrf) or 0)
+        return next((vrf_of(self._interfaces(node), each.name) for each in self.svis(end)), None) if end else None
+
     def _is_bare_in(self, end: TunnelEnd, vrf: str) -> bool:
         """Whether an end looks like a VRF's L3VNI: its SVI is in that VRF, and has no subnet."""
         interfaces = self._interfaces(end.port.node)
