@@ -68,8 +68,10 @@ class Replay(Forwarding):
         """Applies the events one instant at a time, yielding after each. Earlier events count as at the start."""
         started = self._transition.started
         events = sorted(self._transition.events, key=lambda event: event.time)
+        # Only traffic that has been followed once shows which routes its tunnels depend on.
+        unfollowed = {name for name, devices in self.devices.items() if devices.stacking.vxlans}
         for time, together in groupby(events, key=lambda event: max(event.time, started)):
-            change = FibUpdate(time)
+            change, unfollowed = FibUpdate(time, unfollowed), set()
             for event in together:
                 self._apply(event, change)
             if self.neighbors.far_reaching and (change.nodes or self._reroutes_tunnels(change)):

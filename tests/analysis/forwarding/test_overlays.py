@@ -5,6 +5,7 @@ import pytest
 from fabriclab.analysis.forwarding.flow import DELIVERED
 from fabriclab.model.kernel import HopGroup, NextHop
 from fabriclab.model.layer2 import BridgeEntry, BridgePort, NeighborEntry
+from tests.builders import Story
 from tests.overlay_builders import VRF_RULES, bonded, stretched, two_tenants, underlay
 
 GATEWAY_MAC = "00:00:5e:00:01:01"
@@ -319,3 +320,12 @@ def test_a_veth_pair_joins_two_vrfs_unless_the_askers_address_is_local_in_both(n
     net.route("leaf2", "10.1.2.0/24", "near@10.99.0.2", table=net.table("leaf2", near))
     net.kernel("leaf2", rules=tuple(replace(each, priority=each.priority or priority) for each in VRF_RULES))
     assert trace(net, "host-blue2", "10.1.2.10").delivered == delivered
+
+
+def test_the_timeline_sees_a_change_to_nothing_but_the_route_of_a_tunnel():
+    story = Story(net := stretched())
+    net.unroute("spine1", "10.0.0.2/32")
+    story.at(0)
+    net.route("spine1", "10.0.0.2/32", "leaf2")
+    (loss,) = story.at(40).context().timeline.losses
+    assert (loss.sources, loss.share, loss.end_ms) == (("host1",), 0.5, 40)
