@@ -329,3 +329,14 @@ def test_the_timeline_sees_a_change_to_nothing_but_the_route_of_a_tunnel():
     net.route("spine1", "10.0.0.2/32", "leaf2")
     (loss,) = story.at(40).context().timeline.losses
     assert (loss.sources, loss.share, loss.end_ms) == (("host1",), 0.5, 40)
+
+
+@pytest.mark.parametrize(("suppresses", "delivered"), [(False, 1), (True, 0)])
+def test_a_bridge_that_suppresses_arp_lets_no_far_gateway_stand_in_for_its_own(suppresses, delivered):
+    net = underlay(2, 2, "leaf1 host1", "leaf2 host2").l2vni(10, leaf1="host1", leaf2="")
+    net.host("host1", "leaf1", "10.9.0.11/24").attach("host2", "leaf2", "10.2.0.10/24")
+    net.address("leaf2", "br10", "10.9.0.1/24").macvlan("leaf1", "gateway", "br10", GATEWAY_MAC)
+    net.interface("leaf1", "gateway", up=False, addresses=("10.9.0.1/24",))
+    net.kernel("leaf1", sysctls={"ipv4/conf/all/arp_ignore": "1"})
+    net.interface("leaf1", "vni10", bridging=BridgePort(suppresses=suppresses))
+    assert trace(net, "host1", "10.2.0.10").delivered == delivered

@@ -130,7 +130,7 @@ class Layer2:
     def answer_by_proxy(self, place: Bridged, address: str, asker: Port) -> str | None:
         """The MAC that a bridge gives for an address, if it has one and its answer gets back to the asker."""
         devices = self._devices[place.node]
-        svi = devices.stacking.vlans.get((place.bridge, place.vlan)) if place.vlan else devices.interfaces[place.bridge]
+        svi = self._svi(place)
         mac = devices.evpn_neighbors.get((svi.name, address)) if svi else None
         if not mac or devices.bridge_fdb.get((place.bridge, place.vlan, mac)) != place.outgoing:
             return None
@@ -139,6 +139,18 @@ class Layer2:
         frame = Frame(Port(place.node, place.incoming), self._devices[asker.node].mac(asker.interface), tags)
         way = self._receive if place.incoming == place.bridge else self._transmit
         return mac if any(leg.end == asker for leg in way(place.node, place.incoming, frame)) else None
+
+    def withholds(self, place: Bridged, address: str) -> bool:
+        """Such a bridge sends no request for an address of its own SVI, or of a macvlan on that, into a tunnel."""
+        svi = self._svi(place)
+        own = (svi, *self._devices[place.node].stacking.macvlans.get(svi.name, ())) if svi else ()
+        return any(text.partition("/")[0] == address for each in own for text in each.addresses)
+
+    def _svi(self, place: Bridged) -> Interface | None:
+        devices = self._devices[place.node]
+        return (
+            devices.stacking.vlans.get((place.bridge, place.vlan)) if place.vlan else devices.interfaces[place.bridge]
+        )
 
     def _may_answer(self, place: Bridged) -> bool:
         incoming, outgoing = (self._interface(place.node, name) for name in (place.incoming, place.outgoing))

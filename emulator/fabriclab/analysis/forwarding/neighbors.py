@@ -153,6 +153,8 @@ class Neighbors:
         if address == UNNUMBERED_GATEWAY and len(segment.neighbors) == 1:
             return segment.neighbors
         holders = [neighbor for neighbor in segment.neighbors if self._has(neighbor, address)]
+        if closed := {place for place in segment.proxies if self.layer2.withholds(place, address)}:
+            holders = [each for each in holders if not each.passage or closed.isdisjoint(each.passage.bridges)]
         if not holders and address == UNNUMBERED_GATEWAY:
             return [each for each in segment.neighbors if self._fabric.nodes[each.node].kind is not NodeKind.HOST]
         reasons = [self._why_no_answer(node, interface, address, holder) for holder in holders]
