@@ -50,6 +50,10 @@ def test_none_hides_its_fault(tmp_path, frr):
     assert {(finding.code, finding.nodes) for finding in findings_of(step, "config")} == {
         ("rejected-line", ("no",)),
     }
-    assert {finding.code for finding in findings_of(step, "sessions")} == {"missing-policy", "adjacency-down"}
+    assert {finding.code for finding in findings_of(step, "sessions")} == {
+        "missing-policy",
+        "adjacency-down",
+        "family-not-negotiated",
+    }
     lost = {prefix for finding in findings_of(step, "black-holes") for prefix in finding.prefixes}
     assert lost == {"10.0.0.0/24", "10.1.0.1/32", "10.2.0.1/32"}

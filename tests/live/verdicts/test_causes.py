@@ -24,6 +24,7 @@ def test_mistakes_on_routers(frr):
     assert culprits(step, "config") == {
         ("bgpd-off", "daemon-not-running"),
         ("not-loaded", "config-not-loaded"),
+        ("same-as", "missing-vrf"),
         *undefined,
     }
     assert culprits(step, "ucmp") == {("shown-bandwidth", "bandwidth-ignored")}
