@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from fabriclab.analysis.frr.config import parse_config
+from fabriclab.analysis.restart import differences
 from fabriclab.checks import config, hardware, sessions, ucmp
 from fabriclab.checks.judge import judge
 from fabriclab.model.bgp import BgpNeighbor, BgpPath, BgpState, PathDetails
@@ -15,6 +16,8 @@ from tests.bgp_builders import BgpNet, M, assert_findings
 from tests.builders import recording
 from tests.evpn_builders import fabric
 from tests.overlay_builders import Overlay, underlay
+
+PREFIX = "10.50.0.0/24"
 
 
 class Tenants(Overlay, BgpNet):
@@ -130,13 +133,13 @@ SESSIONS = {
     "one customer down": (customers(state="Active"), [("failure session-down", "ce2:pe - pe:ce2 (VRF blue)")]),
     "the neighbour in the default VRF": (
         customers("", "Active"),
-        [("failure wrong-vrf", "is in VRF", "configured in VRF default")],
+        [("failure wrong-vrf", "pe:ce2 is in VRF blue", "configured in VRF default")],
     ),
     "a bond": (bonded(), []),
     "a bond that is down": (bonded("Idle"), [("failure session-down", "a:bond0 - b:bond0")]),
     "a bond with both members cut": (bonded("Idle").cut("a:eth1").cut("a:eth2"), [("warning neighbor-down-by-fault",)]),
     "two VRFs of one router": (between_vrfs("Established"), []),
-    "those two down": (between_vrfs("Active"), [("failure session-down", "a:b0 (VRF blue) - a:r (VRF red)")]),
+    "those two down": (between_vrfs("Active"), [("failure wrong-as", "a:b0 (VRF blue) - a:r (VRF red)")]),
     "an overlay session": (loopbacks(), []),
     "an overlay session at one end": (loopbacks("Active", "absent"), [("failure neighbor-not-configured", "spine")]),
     "no family in common": (
@@ -176,6 +179,16 @@ def test_a_fault_excuses_an_overlay_session_that_was_up(before, code):
     assert {f"{each.severity} {each.code}" for each in found} == {code}
 
 
+def test_tenants_that_share_addresses_peer_within_their_own_tenant():
+    net = bare("red1 pe", "blue1 pe", "red2 pe", "blue2 pe")
+    for vrf in ("red", "blue"):
+        for own, other in ((1, 2), (2, 1)):
+            name = f"{vrf}{own}"
+            net.vrf("pe", vrf, name).address(name, "pe", f"10.1.{own}.10/24").peer(name, "", f"10.1.{other}.10")
+    peers = {each.node: each.peer for each in net.context().all_sessions if each.mirror}
+    assert peers == {"red1": "red2", "red2": "red1", "blue1": "blue2", "blue2": "blue1"}
+
+
 def leaf1(net=None, lines="", **fields):
     net = net or fabric()
     router = net.routers["leaf1"]
@@ -198,7 +211,7 @@ def not_enabled():
 CONFIGS = {
     "sound": (fabric(), []),
     "a management VRF with no device": (
-        leaf1(lines="vrf mgmt\n ip route 0.0.0.0/0 192.0.2.1\ninterface eth0 vrf mgmt\n"),
+        leaf1(lines="vrf mgmt\ninterface eth0 vrf mgmt\nrouter bgp 65001 vrf mgmt\n"),
         [],
     ),
     "a tenant that the router does not have": (
@@ -247,7 +260,7 @@ def test_a_waiver_of_a_retired_code_is_only_unused():
     ] == ["unused-waiver"]
 
 
-def weighted(bandwidths, weights, prefix="10.50.0.0/24"):
+def weighted(bandwidths, weights, prefix=PREFIX):
     """leaf1 has a route of red from leaf2 and leaf3, each twice. A weight of 0 leaves a next hop out."""
     net, gateway = fabric(), "::ffff:10.0.0.{}" if ":" in prefix else "10.0.0.{}"
     paths = [
@@ -298,6 +311,32 @@ def test_one_device_for_all_vnis_needs_frr_9(ran, code):
     environment = Environment("netns", {}, (FrrRun(("leaf1",), "frr:10.3.0", ran),))
     step = judge(replace(recording(net.intent(), net.record()), environment=environment)).scenarios[0].steps[0]
     assert [each.code for check in step.checks if check.name == "config" for each in check.findings] == [code]
+
+
+def chosen(vtep, won_by):
+    net = weighted((None, None), (vtep == 2, vtep == 3))
+    bgp = net.routers["leaf1"].vrf_bgp["red"]
+    paths = [replace(each, multipath=each.next_hop.endswith(str(vtep)), won_by=won_by) for each in bgp.paths[PREFIX]]
+    return leaf1(net, vrf_bgp={"red": replace(bgp, paths={PREFIX: tuple(paths)})})
+
+
+@pytest.mark.parametrize(
+    ("changed", "booted", "subjects"),
+    [
+        (fabric(), fabric(), []),
+        (
+            fabric(),
+            fabric(leaf3={"imports": "1:101"}),
+            ["VNI 100", "the route to 10.1.1.0/24", "the route to 10.1.2.0/24"],
+        ),
+        (chosen(2, "Older Path"), chosen(3, "Older Path"), []),
+        (chosen(2, "Router ID"), chosen(3, "Router ID"), [f"the route to {PREFIX}"]),
+    ],
+)
+def test_what_a_restart_would_change_in_an_overlay(changed, booted, subjects):
+    found = differences(changed.intent(), changed.snapshot(), booted.snapshot())
+    assert len(found) == len(subjects)
+    assert all(each.subject.startswith(subject) for each, subject in zip(found, subjects, strict=True))
 
 
 def test_a_config_answers_for_each_vrf_and_each_vni():

@@ -7,9 +7,9 @@ from ..common.text import listed
 from ..model.bgp import BgpPath
 from ..model.fabric import Port
 from ..model.intent import Intent
-from ..model.kernel import MAIN_TABLE
+from ..model.kernel import MAIN_TABLE, vrf_of
 from ..model.recording import Snapshot
-from .frr.routers import bgp_of, local_preference, paths_in_use, valid_paths
+from .frr.routers import bgp_of, evpn_of, local_preference, paths_in_use, valid_paths
 from .frr.sessions import Session, sessions
 from .frr.ties import deciding_ties
 from .intent.addresses import is_management
@@ -41,7 +41,7 @@ def differences(intent: Intent, changed: Snapshot, booted: Snapshot) -> list[Dif
     known = {(each.node, each.prefix) for each in routes}
     for session in sessions(intent.fabric, changed):
         routes += (each for each in _paths(session, changed, booted) if (each.node, each.prefix) not in known)
-    oldest_wins = _decided_by_age(changed, booted) if routes else set()
+    oldest_wins = _decided_by_age(changed, booted) | _by_age_in_vrfs(changed, booted) if routes else set()
     return found + [each for each in routes if each.prefix not in oldest_wins]
 
 
@@ -59,13 +59,26 @@ def _settings(intent: Intent, snapshot: Snapshot, node: str) -> Iterator[tuple[s
             # A host makes its addresses from router advertisements whenever one comes.
             for address in interface.addresses if state.router else ():
                 if not address.startswith("fe80:"):
-                    yield f"the address {address}", f"on {name}"
+                    yield f"the address {address}{_inside(vrf_of(state.kernel.interfaces, name))}", f"on {name}"
     yield from state.kernel.sysctls.items()
-    if bgp := bgp_of(snapshot, node):
-        yield "BGP", f"running in AS {bgp.asn}"
+    for vrf, bgp in state.router.bgp_instances.items() if state.router else ():
+        if not vrf or bgp.neighbors:  # Any other shows in its routes.
+            yield f"BGP{_inside(vrf)}", f"running in AS {bgp.asn}"
         for neighbor in bgp.neighbors:
-            families = listed(f"IPv{family}" for family in sorted(neighbor.negotiated)) or "no family"
-            yield f"the session with {neighbor.name}", f"up for {families}" if neighbor.established else "down"
+            names = [*(f"IPv{family}" for family in sorted(neighbor.negotiated)), *["EVPN"] * neighbor.evpn_negotiated]
+            up = f"up for {listed(names) or 'no family'}"
+            yield f"the session with {neighbor.name}{_inside(vrf)}", up if neighbor.established else "down"
+    evpn = evpn_of(snapshot, node)
+    for vni in (each for each in evpn.vnis.values() if each.up) if evpn else ():
+        # An automatic RD follows the order in which the VNIs came up.
+        imports, exports = (" ".join(sorted(each)) or "nothing" for each in (vni.import_targets, vni.export_targets))
+        yield f"VNI {vni.number}", f"at layer {vni.layer}{_inside(vni.vrf)}, importing {imports}, exporting {exports}"
+        if vni.layer == 2 and vni.remote_vteps:
+            yield f"the flood list of VNI {vni.number}", ", ".join(vni.remote_vteps)
+
+
+def _inside(vrf: str) -> str:
+    return f" in VRF {vrf}" if vrf else ""
 
 
 def _routes(
@@ -138,3 +151,25 @@ def _decided_by_age(changed: Snapshot, booted: Snapshot) -> set[str]:
         if len(winners) > 1 and all(winners <= {path.neighbor for path in paths} for paths in sides):
             oldest_wins.add(prefix)
     return oldest_wins
+
+
+def _by_age_in_vrfs(changed: Snapshot, booted: Snapshot) -> set[str]:
+    """The prefixes for which a VRF has the same paths in both labs, and chose another because it was older."""
+    found = set()
+    for node, state in changed.nodes.items():
+        for vrf, bgp in state.router.vrf_bgp.items() if state.router else ():
+            for prefix in bgp.paths:
+                sides = [valid_paths(side, node, prefix, vrf) for side in (changed, booted)]
+                held, used = (
+                    [{_way(path) for path in paths if path.multipath or not only} for paths in sides]
+                    for only in (False, True)
+                )
+                is_by_age = any(path.won_by == "Older Path" for paths in sides for path in paths)
+                if is_by_age and held[0] == held[1] and used[0] != used[1]:
+                    found.add(prefix)
+    return found
+
+
+def _way(path: BgpPath) -> object:
+    """A link-local next hop may differ between two copies of a lab."""
+    return path.next_hop if path.is_imported else path.neighbor, len(path.as_path), local_preference(path), path.med

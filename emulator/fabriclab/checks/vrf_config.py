@@ -54,13 +54,13 @@ def _is_for_management(vrf: str) -> bool:
 def missing_vrfs(fabric: Fabric, node: str, config: FrrConfig, router: RouterState, kernel: KernelState) -> _Found:
     """One config often serves routers that each have only some of its tenants. So a VRF may be idle on purpose."""
     named, present = _named_vrfs(config), {*kernel.vrfs, *router.namespace_vrfs}
-    for name, line in reversed(named.items()) if router.covers_vrfs else ():
-        if name in present:
-            continue
-        own = [each for each in config.statements if each.vrf == name]
-        routes = any(each.within("router") or each.starts("vni") for each in own)
+    lines: dict[str, list[Statement]] = {name: [] for name in reversed(named) if name not in present}
+    for each in config.statements if lines else ():
+        lines.get(each.vrf or "", []).append(each)
+    for name, own in lines.items() if router.covers_vrfs else ():
+        routes = not _is_for_management(name) and any(each.within("router") or each.starts("vni") for each in own)
         needed = _use_of(config.in_vrf(name), own, kernel) or (routes and _stray(fabric, node, named, kernel))
-        if needed or (routes and not _is_for_management(name)):
+        if needed or routes:
             finding = Finding(
                 "missing-vrf",
                 Severity.FAILURE if needed else Severity.WARNING,
@@ -69,7 +69,7 @@ def missing_vrfs(fabric: Fabric, node: str, config: FrrConfig, router: RouterSta
                 cause=needed or "nothing on the router waits for it",
                 advice=f"make it with `ip link add {name} type vrf table N`, correct the name, or remove the lines",
             )
-            yield finding, line
+            yield finding, named[name]
 
 
 def _use_of(config: FrrConfig, own: list[Statement], kernel: KernelState) -> str | None:

@@ -1,9 +1,10 @@
 """Which lab node each BGP neighbour and BFD peer is, and whether its session should be up."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import cache
+from functools import cache, lru_cache
 from ipaddress import ip_address, ip_interface
 from typing import NamedTuple
 
@@ -205,13 +206,14 @@ class _Locator:
         for source in (baseline, snapshot):
             routers = {name: node.router for name, node in source.nodes.items() if node.router}
             self._with_exabgp |= {name for name, router in routers.items() if "exabgp" in router.daemons}
-        self._owners: dict[str, list[Port]] = defaultdict(list)
+        self._owners: dict[str, dict[Port, None]] = defaultdict(dict)
         for port, addresses in self._addresses.items():
             for address in addresses:
-                self._owners[address.partition("/")[0]].append(port)
+                self._owners[address.partition("/")[0]][port] = None
         self._nodes = baseline.nodes | snapshot.nodes
         self._wiring = Wiring(self._cabling, self._interfaces)
         self._facing = cache(self._wiring.facing)
+        self._tenant = cache(self._marks_of_tenant)
         self._by_vrf = cache(self._interfaces_by_vrf)
 
     def locate(self, node: str, vrf: str, neighbor: BgpNeighbor) -> Session:
@@ -222,30 +224,62 @@ class _Locator:
 
     def far_end(self, node: str, vrf: str, address: str, interface: str | None) -> _FarEnd:
         """An unnumbered neighbour has an `interface`."""
-        owners = [port for port in self._owners.get(address, []) if port.node != node or self._vrf(port) != vrf]
+        holders = self._owners.get(address, {})
         cables = self._cables(node, interface)
         cables = cables if interface else [cable for cable in cables if self._vrf(cable[0]) == vrf]
-        if found := [cable for cable in cables if cable[1] in owners and not self._is_stacked(cable)]:
+        if found := [cable for cable in cables if cable[1] in holders and not self._is_stacked(cable)]:
             return self._on_cable(found[0])
-        if link := self._stacked_link(node, vrf, address, interface, owners):
+        if link := self._stacked_link(node, vrf, address, interface, holders):
             return _FarEnd(link.far.node, peer_vrf=self._vrf(link.far), link=link)
+        owners = [port for port in holders if self._may_be_meant(port, node, vrf)]
         if interface:
             found = self._speakers_first(cables)
         else:
-            owners = [port for port in owners if self._may_be_meant(port, node, vrf)]
             found = [] if owners else self._cables_in_subnet(cables, address)
         if found:
             return self._on_cable(found[0])
-        owners.sort(key=lambda port: (port.node == node, self._vrf(port) != vrf))
+        if owners[1:]:
+            own = self._tenant(node, vrf) or self._vrfs_on_subnet(node, address)
+            owners.sort(
+                key=lambda port: (
+                    port.node == node,
+                    -len(own & self._tenant(port.node, self._vrf(port))),
+                    self._vrf(port) != vrf,
+                )
+            )
         return _FarEnd(owners[0].node, peer_vrf=self._vrf(owners[0])) if owners else _FarEnd()
+
+    def _marks_of_tenant(self, node: str, vrf: str) -> set[object]:
+        """What tells apart the holders of one address: their VRFs, or the VRFs and bridges that they are cabled to."""
+        if vrf or any(each.table is not None for each in self._interfaces(node).values()):
+            return {vrf} - {""}
+        marks: set[object] = set()
+        for _, far in self._cables(node):
+            stack = self._wiring.stack(far.node)
+            marks |= {self._vrf(Port(far.node, name)) for name in stack.above(far.interface)} - {""}
+            if far.interface in stack.bridged_ports and (port := stack.interfaces.get(far.interface)):
+                marks.add((port.master, port.bridging and port.bridging.vlans))
+        return marks
+
+    def _vrfs_on_subnet(self, node: str, address: str) -> set[object]:
+        """The VRFs in which a neighbour may have been meant to be: they have its subnet, and no such neighbour."""
+        vrfs = (
+            vrf
+            for vrf, ports in self._by_vrf(node).items()
+            if any(self._has_subnet_of(each, address) for each in ports)
+        )
+        return {vrf for vrf in vrfs if all(each.name != address for each in self._neighbors(node, vrf))}
+
+    def _neighbors(self, node: str, vrf: str) -> tuple[BgpNeighbor, ...]:
+        router = self._nodes[node].router if node in self._nodes else None
+        bgp = (router.vrf_bgp.get(vrf) if vrf else router.bgp) if router else None
+        return bgp.neighbors if bgp else ()
 
     def _may_be_meant(self, owner: Port, node: str, vrf: str) -> bool:
         """Tenants reuse addresses. So another VRF of the node is the neighbour only if it peers back."""
-        if owner.node != node:
-            return True
-        router = self._nodes[node].router
-        bgp = router and router.bgp_instances.get(self._vrf(owner))
-        named = (each.address or each.name for each in bgp.neighbors) if bgp else ()
+        if owner.node != node or self._vrf(owner) == vrf:
+            return owner.node != node
+        named = (each.address or each.name for each in self._neighbors(node, self._vrf(owner)))
         return any(
             port.node == node and self._vrf(port) == vrf for each in named for port in self._owners.get(each, ())
         )
@@ -271,7 +305,7 @@ class _Locator:
         return any(end and end.master and end.master != self._vrf(port) for end, port in ends)
 
     def _stacked_link(
-        self, node: str, vrf: str, address: str, interface: str | None, owners: list[Port]
+        self, node: str, vrf: str, address: str, interface: str | None, owners: Collection[Port]
     ) -> StackedLink | None:
         """The link to the neighbour, or to the router in whose place a mistyped address stands."""
         if interface:
@@ -282,9 +316,9 @@ class _Locator:
             if (veth := self._interfaces(node).get(near.interface)) and veth.kind == "veth" and veth.parent:
                 facing: dict[Port, list[Cable]] = {Port(node, veth.parent): []}
             else:
-                facing = self._facing(near) or self._facing(near, any_vlan=True)
+                facing = self._facing(near) or self._on_other_vlans(near)
             candidates = [far for far in facing if far in owners or interface]
-            if not candidates and not owners and self._wiring.is_closed(near):
+            if not candidates and all(port.node == node for port in owners) and self._wiring.is_closed(near):
                 candidates = [far for far in facing if self._fabric.nodes[far.node].kind is not NodeKind.HOST]
             if candidates:
                 far = min(candidates, key=lambda far: (far not in owners, not self._has_neighbor_on(far)))
@@ -292,13 +326,20 @@ class _Locator:
                     return StackedLink(near, far, tuple(facing[far]), has_detours=not self._wiring.is_closed(near))
         return None
 
+    def _on_other_vlans(self, near: Port) -> dict[Port, list[Cable]]:
+        """The interfaces on its cables that, like it, have no counterpart on their VLAN."""
+        return {far: cables for far, cables in self._facing(near, any_vlan=True).items() if not self._facing(far)}
+
     def _has_neighbor_on(self, port: Port) -> bool:
-        router = self._nodes[port.node].router
-        bgp = router and router.bgp_instances.get(self._vrf(port))
-        return any(each.interface == port.interface for each in bgp.neighbors) if bgp else False
+        return any(each.interface == port.interface for each in self._neighbors(port.node, self._vrf(port)))
 
     def _has_subnet_of(self, port: Port, address: str) -> bool:
-        return any(ip_address(address) in ip_interface(own).network for own in self._addresses[port])
+        return any(_is_in_subnet(address, own) for own in self._addresses[port])
+
+
+@lru_cache(maxsize=1 << 12)
+def _is_in_subnet(address: str, own: str) -> bool:
+    return ip_address(address) in ip_interface(own).network
 
     def _cables(self, node: str, interface: str | None = None) -> list[tuple[Port, Port]]:
         ports = [Port(node, interface)] if interface else self._fabric.ports_of[node]

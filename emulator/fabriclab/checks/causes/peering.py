@@ -192,6 +192,15 @@ def in_another_vrf(context: StepContext, end: Session) -> Cause | None:
         names = [name for name, own in on_subnet if wanted in own.network and wanted != own.ip]
     else:
         names = [name for name in (end.neighbor.interface,) if name and name in interfaces]
+    # Tenants may share the subnet, and the one that was meant is then that of the peer's cable.
+    stack, peer_of = Stack(interfaces), context.cabling.peer_of
+    cabled = {
+        name
+        for port in context.intent.fabric.ports_of[end.node]
+        if peer_of[port].node == end.peer
+        for name in stack.above(port.interface)
+    }
+    names.sort(key=lambda name: name not in cabled)
     vrfs = [vrf_of(interfaces, name) for name in names]
     if not names or end.vrf in vrfs or (address and _route_to(context, end, address, default=False)):
         return None
