@@ -232,11 +232,9 @@ class _Locator:
         if link := self._stacked_link(node, vrf, address, interface, holders):
             return _FarEnd(link.far.node, peer_vrf=self._vrf(link.far), link=link)
         owners = [port for port in holders if self._may_be_meant(port, node, vrf)]
-        if interface:
-            found = self._speakers_first(cables)
-        else:
-            found = [] if owners else self._cables_in_subnet(cables, address)
-        if found:
+        if interface and cables:
+            return self._on_cable(self._speakers_first(cables)[0])
+        if not owners and (found := self._cables_in_subnet(cables, address)):
             return self._on_cable(found[0])
         if owners[1:]:
             own = self._tenant(node, vrf) or self._vrfs_on_subnet(node, address)
@@ -336,11 +334,6 @@ class _Locator:
     def _has_subnet_of(self, port: Port, address: str) -> bool:
         return any(_is_in_subnet(address, own) for own in self._addresses[port])
 
-
-@lru_cache(maxsize=1 << 12)
-def _is_in_subnet(address: str, own: str) -> bool:
-    return ip_address(address) in ip_interface(own).network
-
     def _cables(self, node: str, interface: str | None = None) -> list[tuple[Port, Port]]:
         ports = [Port(node, interface)] if interface else self._fabric.ports_of[node]
         return [(port, far) for port in ports if port in self._fabric.peer_of for far in self._cabling.segment(port)]
@@ -357,6 +350,11 @@ def _is_in_subnet(address: str, own: str) -> bool:
             and self._fabric.nodes[far.node].kind is not NodeKind.HOST
             and self._has_subnet_of(port, address)
         ]
+
+
+@lru_cache(maxsize=1 << 12)
+def _is_in_subnet(address: str, own: str) -> bool:
+    return ip_address(address) in ip_interface(own).network
 
 
 class _Faults:
