@@ -18,7 +18,7 @@ from ..common.text import counted, listed
 from ..model.fabric import NodeKind, Port
 from ..model.kernel import vrf_of
 from ..model.packets import HASH_SEED, SMALL_PACKET, BurstResult, ProbePair, StreamResult
-from ..model.recording import Snapshot
+from ..model.recording import Snapshot, Transition
 from ..model.result import Finding, Severity
 from . import registry
 from .context import StepContext, Verdict
@@ -33,6 +33,7 @@ _SOURCE_PORT_FIELD = 0x10
 _OWN_SEEDS = "give each router its own net.ipv4.fib_multipath_hash_seed"
 TOLERANCE_MS = 25
 TOLERANCE_SHARE = 0.2
+_ARP_RETRY_MS = 1000
 
 
 @registry.check("packets", codes=_CODES)
@@ -260,7 +261,13 @@ def _compare_windows(context: StepContext, streams: Sequence[StreamResult]) -> V
     longest = max(losses, key=lambda loss: loss.probed_ms)
     summary = f"{counted(len(losses), 'stream')} lost packets for up to {longest.probed_ms:.0f} ms"
     lag_ms = transition.lateness_ms + context.intent.fabric.path_delay_ms
-    findings = tuple(_window_finding(loss) for loss in losses if not _agrees(loss, lag_ms))
+    findings = tuple(
+        _window_finding(loss)
+        for loss in losses
+        if not _agrees(
+            loss, lag_ms, _ARP_RETRY_MS if _awaits_neighbor(loss.stream, transition, previous.snapshot) else 0
+        )
+    )
     if not findings and context.record.step.budget.loss_ms == 0:
         findings = tuple(_stray_loss(loss) for loss in losses if _lost_unpredicted(loss, transition.started))
     return Verdict(len(losses), f"{summary} (tables: {longest.possible_ms:.0f} ms)", findings)
@@ -280,11 +287,17 @@ def _with_changed_settings(before: Snapshot, after: Snapshot) -> str:
     )
 
 
-def _agrees(loss: StreamLoss, lag_ms: float) -> bool:
+def _awaits_neighbor(stream: StreamResult, transition: Transition, before: Snapshot) -> bool:
+    """Whether a stream was cut off when the step began, while a port was down. Its packets then wait for ARP or ND."""
+    cut_off = any(start < transition.started <= end for start, end in stream.windows)
+    return cut_off and bool(before.conditions.down or before.conditions.powered_off)
+
+
+def _agrees(loss: StreamLoss, lag_ms: float, later_ms: float) -> bool:
     """Whether probes and tables agree. Late timestamps, link delay and sender pauses blur both ends of a loss."""
     blur = 2 * (lag_ms + loss.stream.resolution_ms)
     tolerance = max(TOLERANCE_MS, TOLERANCE_SHARE * loss.possible_ms, blur)
-    return loss.certain_ms - tolerance <= loss.probed_ms <= loss.possible_ms + tolerance
+    return loss.certain_ms - tolerance <= loss.probed_ms <= loss.possible_ms + tolerance + later_ms
 
 
 def _lost_unpredicted(loss: StreamLoss, started: int) -> bool:
