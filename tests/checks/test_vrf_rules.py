@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from fabriclab.analysis.inventory import inventory_of
 from fabriclab.checks.causes.queries import why
 from fabriclab.checks.expectations import check
 from fabriclab.checks.step import Step
@@ -167,3 +168,16 @@ def test_a_step_gives_each_vrfs_tables():
     for ask in (step.routes, step.bgp_paths, step.evpn_paths):
         with pytest.raises(InputError, match="did you mean 'red'"):
             ask("leaf1", vrf="redd")
+
+
+def test_an_inventory_has_the_vrfs_and_the_vnis():
+    context = fabric().context()
+    (leaf,) = inventory_of(context.recording, context.record).matching("leaf1")
+    assert (leaf.vrfs, leaf.vnis, leaf.routes) == ({"red": ["host1", "br100"], "blue": ["host9"]}, [100], 6)
+
+
+def test_a_standing_rule_forgives_a_vrfs_route_whose_origin_is_off():
+    before, net = fabric(), fabric(leaf2={"advertises": False})
+    rules = HasRoute("leaf1", RED2, vrf="red", always=True), HasRoute("spine1", RED2, family="evpn", always=True)
+    assert len(check(net.context(before, standing=rules)).findings) == 2
+    assert check(net.power_off("leaf2").context(before, standing=rules)).findings == ()

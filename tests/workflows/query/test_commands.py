@@ -8,6 +8,7 @@ from fabriclab.model.errors import InputError
 from fabriclab.store import folder as store
 from tests.bgp_builders import BgpNet
 from tests.builders import clos, recording
+from tests.evpn_builders import fabric
 from tests.forked_cli import document, fabriclab
 
 RACK = "10.1.2.0/24"
@@ -154,3 +155,21 @@ def test_a_static_route_that_is_not_installed_comes_before_what_bgp_did(is_endpo
     if is_endpoint:
         (finding,) = (each for each in check_black_holes(net.context()).findings if RACK in each.prefixes)
         assert (finding.cause, finding.locations) == (explanation.cause.text, explanation.cause.lines)
+
+
+def test_routes_names_each_vrf_and_lists_evpn_routes(tmp_path):
+    out = stored(tmp_path, fabric())
+    lines = [" ".join(line.split()) for line in fabriclab("routes", out, "leaf1", "10.1.2.10").stdout.split("\n")]
+    assert {"leaf1, VRF red: 1 kernel route", f"5 10.0.0.2:2 {RACK} best spine1 10.0.0.2 100 1:100"} <= {*lines}
+    (leaf,) = document("routes", out, "--vrf", "blue")["nodes"]
+    assert [(each["vrf"], each["prefix"]) for each in leaf["routes"]] == [("blue", "10.9.1.0/24")]
+    (spine,) = document("routes", out, "spine1", RACK, "--vrf", "red")["nodes"]
+    assert [(each["type"], each["peer"]) for each in spine["evpn_paths"]] == [(5, "leaf2")]
+    assert "no VRF of leaf2 is called 'blue'" in fabriclab("routes", out, "leaf2", "--vrf", "blue", status=2).stderr
+
+
+def test_why_follows_a_hosts_traffic_into_its_vrf(tmp_path):
+    out = stored(tmp_path, fabric(leaf1={"imports": "9:9"}))
+    (cause,) = document("why", out, "host1", "host2")["traffic"]["causes"]
+    assert cause["code"] == "route-target-mismatch"
+    assert document("why", out, "leaf1", RACK, "--vrf", "red")["cause"]["text"] == cause["text"]

@@ -126,7 +126,7 @@ class Tunnels:
         odd, usual = self.device(first).port, self.device(second).port
         if odd == usual:
             return None
-        text = f"{first.port} uses UDP port {odd} for VNI {first.vni}, but "
+        text = f"{first.port} uses UDP port {odd}{f' for VNI {first.vni}' if self.device(first).vni else ''}, but "
         lines = self._frames.lines(first.port, "vxlan")
         if usual == VXLAN_PORT:
             advice = f"write `dstport {VXLAN_PORT}`; without `dstport`, Linux uses 8472"
@@ -149,6 +149,7 @@ class Tunnels:
             return Cause("vni-mismatch", text, f"put the VNI and the subnet's ports in {domain}", (node,), lines)
         for shared in (each for each in frames.members(Port(node, domain.bridge)) if each.vxlan and not each.vxlan.vni):
             advice = f"add `bridge vlan add dev {shared.name} vid {domain.vlan} tunnel_info id {vni}` on {node}"
+            advice += "" if shared.bridging and shared.bridging.vnis else f", after `vlan_tunnel on` for {shared.name}"
             lines = frames.lines(Port(node, shared.name), "tunnel_info", str(domain.vlan))
             return Cause("vni-mismatch", text, advice, (node,), lines)
         advice = f"add a VXLAN device for VNI {vni} to {domain.bridge} on {node}"
