@@ -18,8 +18,8 @@ traffic:
     training: {pattern: all-reduce}
 
 expect:
-  - split: {from: red-leaf1, to: red-leaf2, shares: {spine1: 50%, spine2: 50%}}
-  - unreachable: {from: green-leaf1, to: red-leaf2}
+  - split: {from: leaf1, vrf: red, to: red-leaf2, shares: {spine1: 50%, spine2: 50%}}
+  - unreachable: {from: leaf1, vrf: green, to: red-leaf2}
 
 scenarios:
   link-failure:
@@ -27,11 +27,11 @@ scenarios:
     steps:
       - fail: link leaf2 spine1
         expect:
-          - split: {from: red-leaf1, to: red-leaf2, shares: {spine2: 100%}}
-          - split: {from: green-leaf1, to: green-leaf3, shares: {spine1: 50%, spine2: 50%}}
+          - split: {from: leaf1, vrf: red, to: red-leaf2, shares: {spine2: 100%}}
+          - split: {from: leaf1, vrf: green, to: green-leaf3, shares: {spine1: 50%, spine2: 50%}}
   spine-death:
     description: The other spine carries every tenant's routes and traffic.
     steps:
       - fail: node spine1
         expect:
-          - split: {from: blue-leaf2, to: blue-leaf3, shares: {spine2: 100%}}
+          - split: {from: leaf2, vrf: blue, to: blue-leaf3, shares: {spine2: 100%}}
