@@ -18,6 +18,7 @@ from tests.evpn_builders import fabric
 from tests.overlay_builders import Overlay, underlay
 
 PREFIX = "10.50.0.0/24"
+BY_ID = "router bgp 65001 vrf red\n bgp bestpath compare-routerid\n"
 
 
 class Tenants(Overlay, BgpNet):
@@ -313,11 +314,11 @@ def test_one_device_for_all_vnis_needs_frr_9(ran, code):
     assert [each.code for check in step.checks if check.name == "config" for each in check.findings] == [code]
 
 
-def chosen(vtep, won_by):
+def chosen(vtep, lines=""):
     net = weighted((None, None), (vtep == 2, vtep == 3))
     bgp = net.routers["leaf1"].vrf_bgp["red"]
-    paths = [replace(each, multipath=each.next_hop.endswith(str(vtep)), won_by=won_by) for each in bgp.paths[PREFIX]]
-    return leaf1(net, vrf_bgp={"red": replace(bgp, paths={PREFIX: tuple(paths)})})
+    paths = [replace(each, multipath=each.next_hop.endswith(str(vtep))) for each in bgp.paths[PREFIX]]
+    return leaf1(net, lines, vrf_bgp={"red": replace(bgp, paths={PREFIX: tuple(paths)})})
 
 
 @pytest.mark.parametrize(
@@ -329,8 +330,8 @@ def chosen(vtep, won_by):
             fabric(leaf3={"imports": "1:101"}),
             ["VNI 100", "the route to 10.1.1.0/24", "the route to 10.1.2.0/24"],
         ),
-        (chosen(2, "Older Path"), chosen(3, "Older Path"), []),
-        (chosen(2, "Router ID"), chosen(3, "Router ID"), [f"the route to {PREFIX}"]),
+        (chosen(2), chosen(3), []),
+        (chosen(2, BY_ID), chosen(3, BY_ID), [f"the route to {PREFIX}"]),
     ],
 )
 def test_what_a_restart_would_change_in_an_overlay(changed, booted, subjects):

@@ -41,7 +41,7 @@ def differences(intent: Intent, changed: Snapshot, booted: Snapshot) -> list[Dif
     known = {(each.node, each.prefix) for each in routes}
     for session in sessions(intent.fabric, changed):
         routes += (each for each in _paths(session, changed, booted) if (each.node, each.prefix) not in known)
-    oldest_wins = _decided_by_age(changed, booted) | _by_age_in_vrfs(changed, booted) if routes else set()
+    oldest_wins = _decided_by_age(changed, booted) if routes else set()
     return found + [each for each in routes if each.prefix not in oldest_wins]
 
 
@@ -151,25 +151,3 @@ def _decided_by_age(changed: Snapshot, booted: Snapshot) -> set[str]:
         if len(winners) > 1 and all(winners <= {path.neighbor for path in paths} for paths in sides):
             oldest_wins.add(prefix)
     return oldest_wins
-
-
-def _by_age_in_vrfs(changed: Snapshot, booted: Snapshot) -> set[str]:
-    """The prefixes for which a VRF has the same paths in both labs, and chose another because it was older."""
-    found = set()
-    for node, state in changed.nodes.items():
-        for vrf, bgp in state.router.vrf_bgp.items() if state.router else ():
-            for prefix in bgp.paths:
-                sides = [valid_paths(side, node, prefix, vrf) for side in (changed, booted)]
-                held, used = (
-                    [{_way(path) for path in paths if path.multipath or not only} for paths in sides]
-                    for only in (False, True)
-                )
-                is_by_age = any(path.won_by == "Older Path" for paths in sides for path in paths)
-                if is_by_age and held[0] == held[1] and used[0] != used[1]:
-                    found.add(prefix)
-    return found
-
-
-def _way(path: BgpPath) -> object:
-    """A link-local next hop may differ between two copies of a lab."""
-    return path.next_hop if path.is_imported else path.neighbor, len(path.as_path), local_preference(path), path.med

@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_interface
+from ipaddress import IPv4Address, IPv4Interface, IPv6Address, IPv6Interface, ip_address, ip_interface
 from typing import NamedTuple
 
 from ...analysis.wiring import Stack
@@ -95,14 +95,14 @@ def _announce(network: int, ports: set[str]) -> None:
             own = [ip_interface(each.text) for each in fib.addresses[link.ifindex].values() if not each.tentative]
             gateways = _resolved(kernel, link.ifindex, _gateways(fib, link.name))
             for address in own:
-                near = {
-                    gateway: mac
-                    for gateway, mac in gateways.items()
-                    if gateway.version == address.version and (gateway in address.network or gateway.is_link_local)
-                }
+                near = {gateway: mac for gateway, mac in gateways.items() if _may_reach(address, gateway)}
                 for frame in _frames(link.mac, address.ip, near):
                     with suppress(OSError):  # An injected drop may refuse it.
                         sender.sendto(frame.payload, (link.name, frame.protocol, 0, 0, frame.destination))
+
+
+def _may_reach(own: IPv4Interface | IPv6Interface, gateway: Address) -> bool:
+    return own.version == gateway.version and (gateway in own.network or gateway.is_link_local or own.is_link_local)
 
 
 def _gateways(fib: FibReplica, interface: str) -> set[Address]:
@@ -142,7 +142,6 @@ def _frames(mac: bytes, own: Address, gateways: Mapping[Address, bytes | None]) 
     if own.is_link_local:
         # The host's kernel sends these too, at growing intervals, and a gateway notes the sender.
         yield _nd(_ROUTER_SOLICITATION, 0, as_source, own, _ALL_ROUTERS)
-        return
     yield _nd(_ADVERTISEMENT, _OVERRIDE, own.packed + as_target, own, _ALL_NODES)
     for gateway, gateway_mac in gateways.items():
         yield _nd(_SOLICITATION, 0, gateway.packed + as_source, own, _SOLICITED_NODES + int(gateway) % 2**24)
