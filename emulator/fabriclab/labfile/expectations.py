@@ -226,7 +226,8 @@ def _expectation(
             _check_names(node, nodes, place / "shares" / node)
         return Split(**given(body))
     assert isinstance(body, ReachSection)
-    return Reach(**given(body) | {"protocol": parse_protocol(body.protocol, body.port)}, reachable=key == "reachable")
+    fields: dict[str, Any] = given(body) | {"protocol": parse_protocol(body.protocol, body.port)}
+    return Reach(**fields, reachable=key == "reachable")
 
 
 def _check_names(pattern: str, names: Collection[str], place: Place, what: str = "node") -> None:

@@ -220,7 +220,7 @@ MISTAKES = {
     ),
     "no-all-vni": on_own_leaf(ROUTED, {"advertise-all-vni;": ""}, "not-originated", "`advertise-all-vni`", EVPN),
     "l2-no-all-vni": on_own_leaf(STRETCHED, {"advertise-all-vni;": ""}, "not-originated", "`advertise-all-vni`", EVPN),
-    "not-activated": on_own_leaf(ROUTED, {"neighbor eth1 activate;": ""}, "family-not-negotiated", "EVPN", EVPN),
+    "not-activated": on_own_leaf(STRETCHED, {"neighbor eth1 activate;": ""}, "family-not-negotiated", "EVPN", EVPN),
     "spine-filter": on_own_leaf(
         ROUTED,
         {f"{FROM_SPINE}; {END}; exit": f"{FROM_SPINE}; neighbor PORT route-map M# in; {END}{DENY}"},
@@ -248,7 +248,7 @@ MISTAKES = {
     "no-vtep-route": on_own_leaf(ROUTED, {"network VTEP/32;": ""}, "not-originated", "VXLAN tunnel to", IPV4),
     "l2-no-vtep": on_own_leaf(STRETCHED, {"network VTEP/32;": ""}, "not-originated", "VXLAN tunnel to", IPV4),
     "vtep-discarded": on_own_leaf(
-        ROUTED,
+        STRETCHED,
         {"router bgp 65000": "ip route VTEP/32 blackhole; router bgp 65000"},
         "discard-route",
         "VXLAN tunnel to",
@@ -259,7 +259,8 @@ MISTAKES = {
         SHARED_DEVICE, {"bridge vlan add dev vni# vid 10 tunnel_info id 1#;": ""}, "vni-mismatch", "has no VNI", "vni#"
     ),
 }
-NEEDS_FRR_10 = {"no-map"}
+# FRR 8.4 knows no device for all VNIs, and its prefix lists match no EVPN route.
+NEEDS_FRR_10 = {"no-map", "spine-filter"}
 
 
 def write_lab(folder, repaired, names):

@@ -67,6 +67,10 @@ class Answers:
         explanation = why(self._context, node, target, vrf)
         if explanation.route is None or explanation.cause:
             return Why(explanation)
+        if any(each.node == target and each.tenant for each in self._forwarding.plan.endpoints):
+            # Another tenant may have the same addresses, so only a trace to the node itself shows who gets the traffic.
+            trace = self.trace(node, target, explanation.vrf)
+            return Why(explanation, trace, self.causes_of(trace))
         destinations = map(parse_network, (explanation.destination, *explanation.other_destinations))
         addresses = [each for prefix in destinations for each in self._forwarding.plan.tree.addresses_across(prefix)]
         if len(addresses) > _ADDRESSES_TRACED:
