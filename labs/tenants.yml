@@ -30,7 +30,7 @@ scenarios:
           - split: {from: leaf1, vrf: red, to: red-leaf2, shares: {spine2: 100%}}
           - split: {from: leaf1, vrf: green, to: green-leaf3, shares: {spine1: 50%, spine2: 50%}}
   spine-death:
-    description: The other spine carries every tenant's routes and traffic.
+    description: The other spine carries every tenant's traffic.
     steps:
       - fail: node spine1
         expect:

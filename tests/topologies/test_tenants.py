@@ -2,9 +2,11 @@ from collections import Counter
 
 import pytest
 
+from fabriclab.analysis.frr.config import parse_config
 from fabriclab.analysis.load.demands import Groups, senders
 from fabriclab.labfile.load import load_cabling, load_lab
 from fabriclab.model.errors import InputError
+from fabriclab.model.topology import FRR_CONF
 
 
 def lab_file(folder, fabric, rest=""):
@@ -37,6 +39,19 @@ def test_every_family_gives_each_gpu_to_a_tenant(tmp_path, kind):
     assert {name for name, node in lab.topology.nodes.items() if node.exec} == {gpu.node for gpu in design.gpus}
 
 
+def test_evpn_runs_between_the_routers_that_share_a_tenant_or_else_on_every_link(tmp_path):
+    def configs(policy):
+        fabric = "kind: leaf-spine, leaves: 3, tenants: {a: {racks: [leaf1, leaf2]}, b: {racks: [leaf2, leaf3]}}"
+        nodes = load_lab(lab_file(tmp_path, fabric, policy)).topology.nodes
+        return {name: parse_config(node.files[FRR_CONF].content.decode()) for name, node in nodes.items()}
+
+    direct, relayed = configs(""), configs("policy: {evpn: relayed}")
+    assert [*direct["leaf1"].neighbors.keys() - {"eth1", "eth2"}] == ["10.0.2.1"]
+    assert not direct["spine1"].evpn.statements
+    assert relayed["leaf1"].neighbors.keys() == {"eth1", "eth2"}
+    assert all(each.evpn.find("neighbor") for each in relayed.values())
+
+
 def test_tenants_take_whole_servers_and_a_rack_without_one_stays_in_the_underlay(tmp_path):
     tenants = "{a: {racks: [leaf1, leaf2]}, b: {racks: leaf2}}"
     design = load_cabling(lab_file(tmp_path, f"kind: leaf-spine, leaves: 3, servers_per_leaf: 3, tenants: {tenants}"))
@@ -61,6 +76,7 @@ def test_tenants_take_whole_servers_and_a_rack_without_one_stays_in_the_underlay
         ("ip: ipv6, tenants: 2", "", "only at an IPv4 address"),
         ("front_end: {}, tenants: {a: {racks: '*'}}", "", "no tunnel can join them"),
         ("overrides: {spine1: {name: a-leaf1}}, tenants: [a]", "", "'a-leaf1' is taken"),
+        ("leaves: 257, tenants: 1", "", "more than 255 EVPN sessions; set evpn: relayed"),
         ("tenants: 2", "real: [leaf1]", "must run whole"),
         ("tenants: [a, b]", "traffic: {demands: {d: {pattern: incast, from: a-leaf1, to: b-leaf2}}}", "of one tenant"),
     ],

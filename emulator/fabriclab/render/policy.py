@@ -45,6 +45,8 @@ class Policy(Section):
     """What bandwidth a route carries. The default is `cumulative`, or `link-speed` in a fabric without tiers."""
     bfd: Bfd | None = None
     """Runs BFD on every link between routers; `{}` takes the defaults."""
+    evpn: Literal["direct", "relayed"] = "direct"
+    """Tenants' routes go over sessions between their racks' routers, or over the underlay's. FRR 8.4 needs `direct`."""
     timers: Literal["quick", "default"] = "quick"
     """`default` keeps the timers of FRR's datacenter profile."""
     states: dict[Name, Literal["live", "warm", "drained"]] = Field(default_factory=dict)

@@ -13,7 +13,7 @@ from ..model.errors import SettingError
 from ..model.fabric import Fabric, Link, Node
 from .policy import Policy
 from .summaries import Block, Echo, Summaries
-from .tenants import Vrf, first_host, vrfs_by_node
+from .tenants import Vrf, first_host, overlay_peers, vrfs_by_node, vtep_address
 
 Direction = Literal["up", "down", "across", "backup", "mesh"]
 NAME_WITH_SPEED = re.compile(r"\b(?:UP|DOWN|ACROSS|BACKUP|MESH)(?:-AGG)?(?:-LONG)?-[0-9.]+[KMGTP]\b")
@@ -94,8 +94,10 @@ class RouterView:
     has_injector: bool
     isolated_from: list[str]
     added: list[str]
-    evpn: bool
-    """Whether the fabric has tenants, so that every session carries EVPN."""
+    relays_evpn: bool
+    """Whether the sessions on its links carry tenants' routes."""
+    overlay_peers: dict[str, str]
+    """If they do not: the VTEP address of each router with which it has a session for them."""
     vrfs: list[Vrf]
 
     @property
@@ -105,8 +107,7 @@ class RouterView:
 
     @property
     def vtep(self) -> str:
-        """The address at which its tunnels end: its first IPv4 loopback address."""
-        return next(address for address in self.loopbacks if "." in address).partition("/")[0]
+        return vtep_address(self.originates)
 
     @property
     def capacity(self) -> int:
@@ -133,6 +134,7 @@ def router_views(
     detours = {name: set(group) for group in design.detours for name in group}
     states, added = _by_node(policy.states, design, "states"), _by_node(policy.add, design, "add")
     isolated, vrfs = _isolated_prefixes(design), vrfs_by_node(design)
+    direct = overlay_peers(design) if policy.evpn == "direct" else {}
     return [
         RouterView(
             name=node.name,
@@ -156,7 +158,8 @@ def router_views(
             has_injector=node.name in injected,
             isolated_from=isolated[node.name],
             added=added[node.name],
-            evpn=bool(design.tenants),
+            relays_evpn=bool(design.tenants) and policy.evpn == "relayed",
+            overlay_peers=direct.get(node.name, {}),
             vrfs=vrfs[node.name],
         )
         for node in nodes

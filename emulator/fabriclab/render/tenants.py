@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, ip_network
 
 from ..model.design import Design, Tenant
+from ..model.errors import SettingError
 from ..model.fabric import DEFAULT_MTU
 from ..model.layer2 import VXLAN_PORT
 
+MAX_OVERLAY_PEERS = 255
 _VXLAN_OVERHEAD = 50
 _MACSEC_OVERHEAD = 32
 _LAST_RESORT = 4_278_198_272
@@ -31,6 +33,24 @@ def vrfs_by_node(design: Design) -> dict[str, list[Vrf]]:
         for node, prefixes in tenant.racks.items():
             vrfs[node].append(Vrf(tenant, prefixes, narrowest - _VXLAN_OVERHEAD))
     return vrfs
+
+
+def overlay_peers(design: Design) -> dict[str, dict[str, str]]:
+    """For each router, the VTEP address of each other router that it shares a tenant with."""
+    peers: dict[str, dict[str, str]] = defaultdict(dict)
+    for racks in dict.fromkeys(tuple(tenant.racks) for tenant in design.tenants):
+        vteps = {node: vtep_address(design.routers[node].originates) for node in racks}
+        for node in racks:
+            peers[node] |= {other: address for other, address in vteps.items() if other != node}
+            if len(peers[node]) > MAX_OVERLAY_PEERS:
+                cause = f"{node} would have more than {MAX_OVERLAY_PEERS} EVPN sessions; set evpn: relayed"
+                raise SettingError(cause, "evpn")
+    return peers
+
+
+def vtep_address(originated: Sequence[str]) -> str:
+    """Where a router's tunnels end: its own address in its first IPv4 prefix."""
+    return first_host(next(prefix for prefix in originated if "." in prefix)).partition("/")[0]
 
 
 def first_host(prefix: str) -> str:
