@@ -15,6 +15,7 @@ from fabriclab.model.scenario import Target
 from fabriclab.reports.text import extent_text
 from tests.bgp_builders import assert_findings
 from tests.tenant_builders import (
+    ROUTED,
     configure,
     fabric,
     gateway,
@@ -134,11 +135,30 @@ def servers_from_the_frr_image():
     return net.attach("a", "leaf1", "10.1.1.10/24", "red").attach("b", "leaf2", "10.1.2.10/24", "red").router("a")
 
 
+def unrouted_bridges_in_a_vrf():
+    net = two_segments()
+    for leaf in ("leaf1", "leaf2"):
+        net.vrf(leaf, "red", "br10", "br20")
+    return net
+
+
+def addressed_bridges():
+    """The leaves have addresses in a subnet that no host routes out of, and originate it."""
+    net = two_segments()
+    for number in (1, 2):
+        leaf = f"leaf{number}"
+        configure(net.address(leaf, "br10", f"10.9.0.{number}/24"), leaf, "router bgp 65001", " network 10.9.0.0/24")
+    return net
+
+
+SEGMENTS = {"10.9.0.0/24": "host1 host2", "10.8.0.0/24": "host3 host4"}
 HOSTS = "host1 host2 host3 host4"
 SOUND = {
     "two tenants": (two_tenants, {"red": RED, "blue": BLUE}),
     "the same addresses": (lambda: two_tenants(blue="10.1"), {"red": RED, "blue": BLUE}),
-    "no gateways": (two_segments, {"10.9.0.0/24": "host1 host2", "10.8.0.0/24": "host3 host4"}),
+    "no gateways": (two_segments, SEGMENTS),
+    "no gateways, in a VRF": (unrouted_bridges_in_a_vrf, SEGMENTS),
+    "no gateways in use": (addressed_bridges, {"": f"host1 host2 {UNDERLAY}", "10.8.0.0/24": "host3 host4"}),
     "anycast on SVIs": (anycast, {"red": f"{HOSTS} leaf1@red leaf2@red"}),
     "anycast on macvlans": (lambda: anycast(macvlan=True), {"red": f"{HOSTS} leaf1@red leaf2@red"}),
     "anycast in the default VRF": (lambda: anycast(vrf=""), {"": f"{HOSTS} {UNDERLAY}"}),
@@ -177,6 +197,14 @@ def without_address(net, node, name):
     return net.interface(node, name, addresses=())
 
 
+def readdressed(net, node, name, address):
+    return without_address(net, node, name).address(node, name, address)
+
+
+def in_a_bridge_of_blue(net):
+    return net.bridge("leaf1", "br30", "host1").vrf("leaf1", "blue", "br30")
+
+
 def swapped_vlans(net):
     return net.interface("host1", "v10", vlan=20).interface("host1", "v20", vlan=10)
 
@@ -190,8 +218,9 @@ BROKEN = {
     "a wrong VLAN": (on_a_trunk, lambda net: net.interface("host1", "v10", vlan=30)),
     "another tenant's VLAN": (on_a_trunk, swapped_vlans),
     "a port outside its bridge": (two_segments, lambda net: net.enslave("leaf2", None, "host2")),
+    "a wrong mask": (two_segments, lambda net: readdressed(net, "host2", "leaf2", "10.9.0.12/30")),
+    "another tenant's bridge": (centralised, in_a_bridge_of_blue),
     "a tunnel that is down": (two_segments, lambda net: net.interface("leaf2", "vni10", up=False)),
-    "a VRF that is down": (two_tenants, lambda net: net.interface("leaf2", "red", up=False)),
     "an outside router without a route": (with_outside_router, lambda net: net.unroute("edge", "10.1.0.0/16")),
     "a central gateway that is not flooded to": (centralised, lambda net: net.flood("leaf1", "vni10", "leaf2")),
 }  # fmt: skip
@@ -204,6 +233,11 @@ def test_a_mistake_moves_nobody_to_another_tenant_and_fails(name):
     assert fails(spoil(build()))
 
 
+def test_a_vrf_that_is_down_keeps_its_hosts():
+    net = two_tenants().interface("leaf2", "red", up=False)
+    assert (tenants(net)["red"], found(net)) == (RED, ["error unmodelled"])
+
+
 def test_a_host_stays_with_the_vrf_of_a_port_that_has_lost_its_address():
     net = without_address(two_tenants(blue="10.1"), "leaf2", "host2")
     assert (tenants(net)["red"], fails(net)) == ("host1 host2 leaf1@red", True)
@@ -212,6 +246,15 @@ def test_a_host_stays_with_the_vrf_of_a_port_that_has_lost_its_address():
 def test_a_rack_that_one_leaf_forgot_to_originate_stays():
     net = unconfigure(without_routes(racks_only(), "leaf1", "10.1.2.0/24", "red"), "leaf2", "redistribute connected")
     assert fails(net)
+
+
+def test_static_routes_say_which_racks_of_a_vrf_are_meant():
+    net = racks_only()
+    for leaf in ("leaf1", "leaf2"):
+        unconfigure(net, leaf, ROUTED.format(vrf="red", vni=100))
+    without_routes(net, "leaf2", "10.1.1.0/24", "red")
+    assert not fails(net)
+    assert fails(configure(net, "leaf1", "ip route 10.1.2.0/24 10.0.0.2 br100 onlink vrf red"))
 
 
 def test_subnets_that_no_leaf_exports_are_left_out_and_counted():

@@ -229,12 +229,13 @@ class DefaultIntent:
                 yield name, prefix, reasons
 
     def _overlay_hosts(self, members: dict[str, Member]) -> frozenset[str]:
-        """The hosts on stretched subnets of the default VRF, if the underlay is told of no such subnet."""
+        """The hosts on stretched subnets of the default VRF, unless they have a gateway and the underlay is told."""
         stretched = self.tenancy.stretched
+        attachments = (each for member in members.values() for each in member.attachments if stretched)
+        routed = {address.network for each in attachments if each.gateways for address in each.addresses}
         own = (each for name in self.graph.configs if stretched for each in self.origination.prefixes.get(name, ()))
-        if not stretched or any(parse_network(each.prefix) in stretched for each in own):
-            return frozenset()
-        return frozenset(name for name, each in members.items() if any(a.network in stretched for a in each.addresses))
+        apart = stretched - routed if any(parse_network(each.prefix) in stretched for each in own) else stretched
+        return frozenset(name for name, each in members.items() if any(a.network in apart for a in each.addresses))
 
     def _beyond_igp(self, name: str) -> frozenset[str]:
         return frozenset(self.graph.configs.keys() - self.graph.domain_of.get(name, self.graph.configs))

@@ -15,7 +15,7 @@ from ..inputs.validation import known
 from ..model.intent import ALL_TENANTS, DEFAULT_TENANT, Intent, tenant_label, tenant_named
 from ..model.topology import Topology
 
-_NAMES_A_VRF = re.compile(r"""\bvrf +([^\s"';]+)|([^\s"';]+) +(?:up +)?type +vrf\b""")
+_NAMES_A_VRF = re.compile(r"""\badd +(?:name +|dev +)?["']?([^\s"';]+)[^;]*\btype +vrf\b|\bvrf +["']?([^\s"';]+)""")
 _NOT_VRFS = {"table", "default", "exec"}
 
 Names = Annotated[tuple[str, ...], Field(min_length=2)]
@@ -45,9 +45,9 @@ def with_isolation(
         return name in endpoints or bool(derived and (computed or tenant in tenants or _subnet(tenant)))
 
     def tenant(name: str, what: str, others: Collection[str], at: Place) -> str:
-        if intent.endpoints is None and (subnet := _subnet(name)):
-            return subnet
-        return tenant_named(name if computed else _subnet(name) or known(what, name, [*tenants, *others], at))
+        if name == DEFAULT_TENANT or computed:
+            return _subnet(name) or tenant_named(name)
+        return _subnet(name) or known(what, name, [*tenants, *others], at)
 
     for index, entry in enumerate(entries):
         at = place / index
@@ -58,9 +58,9 @@ def with_isolation(
             raise at.error(f"{max(names, key=names.count)!r} is named twice, and cannot be isolated from itself")
         elif isinstance(entry, TenantsSection):
             # A tenant behind a router that is only bridged into the fabric has that router's name.
-            routers = [name for name in names if name in intent.fabric.nodes]
-            read = (tenant(name, "tenant", routers, at / "tenants") if named else tenant_named(name) for name in names)
-            groups.append(tuple(read))
+            # A `--setup` script may make VRFs that the lab's files never name.
+            later = [name for name in names if name in intent.fabric.nodes or not named]
+            groups.append(tuple(tenant(name, "tenant", later, at / "tenants") for name in names))
         elif all(map(is_endpoint, names)):
             pairs += combinations(names, 2)
         else:

@@ -169,8 +169,8 @@ class Tenancy:
         groups = (group for table in self._kernels[node].tables.values() for group in table.groups)
         found = defaultdict(list)
         for interface, gateway in dict.fromkeys((hop.interface, hop.gateway) for each in groups for hop in each.hops):
-            if gateway and not (address := parse_address(gateway)).is_link_local:
-                found[interface].append(address)
+            if gateway:
+                found[interface].append(parse_address(gateway))
         return found
 
     def _servers(self, routers: list[str], next_hops: dict[str, dict[str, list[Address]]]) -> set[str]:
@@ -341,15 +341,18 @@ class Tenancy:
         places = [(far.node, footing_above(self._kernel(far.node), far.interface, tag)) for far in far_ports]
         in_vrfs: list[Tenants] = sorted({(vrf,) for node, place in places if (vrf := self._vrf_at(node, place))})
         attachment.bridged = any(is_bridge(device) for _, device in devices)
-        if not near and in_vrfs:
-            found = in_vrfs
-        elif not near or attachment.bridged:
+        if attachment.bridged or not (near or in_vrfs):
             found = list(dict.fromkeys((*near, *(at(["anywhere"]) if far_ports else ()))))
-        attachment.routed = bool(found) and (bool(near) or not in_vrfs)
+        attachment.routed = bool(found)
+        # A bridge in a VRF may have no address on purpose, and then its hosts have no gateway either.
+        if not found and (attachment.gateways or not attachment.bridged or not attachment.addresses):
+            found = in_vrfs
         if len(found) > 1:
             exact = at(self._domain(node, place) for node, place in places)
             by_tag = at(("vlan", place.vlan) for _, place in places if place.vlan)
-            found = next((each for each in (exact, near, by_tag) if len(each) == 1 and each[0] in found), found)
+            found = next(
+                (each for each in (exact, in_vrfs, near, by_tag) if len(each) == 1 and each[0] in found), found
+            )
         if len(found) > 1:
             attachment.candidates = tuple(sorted({name for each in found for name in each}))
         attachment.tenants = found[0] if found else self._routed_port(devices)
@@ -372,9 +375,10 @@ class Tenancy:
     def _place_sites(self, routers: list[str], underlay: set[str], servers: set[str]) -> None:
         """Places each group of routers that hangs on tenants' ports."""
         sites: list[tuple[set[str], list[Attachment]]] = []
+        left = set(routers)
         for name in routers:
-            if not any(name in members for members, _ in sites):
-                members = self._joined([name], servers).intersection(routers)
+            if name in left:
+                left -= (members := self._joined([name], servers) & left)
                 sites.append((members, [each for node in sorted(members) for each in self._uplinks(node, underlay)]))
         groups = _Groups()
         for members, uplinks in sites:
@@ -426,6 +430,12 @@ class Tenancy:
             each.routed = bool(through)
             forwarding.update(through)
             groups.join(each, *(address.network for address in each.addresses if self._is_cabled(each)), *through)
+        # Hosts whose masks differ were still meant to share the subnet.
+        networks = {address.network for each in loose if self._is_cabled(each) for address in each.addresses}
+        for length in {each.prefixlen for each in networks}:
+            for each in networks:
+                if each.prefixlen > length and (wider := each.supernet(new_prefix=length)) in networks:
+                    groups.join(each, wider)
         for node, own in self.attachments.items():
             # An address on a loopback goes with the host's first interface that has a gateway.
             cabled = sorted(filter(self._is_cabled, own), key=lambda each: not each.gateways)

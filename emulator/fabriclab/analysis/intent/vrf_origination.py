@@ -77,7 +77,22 @@ class _Vrf:
             return False
         if router.redistributes(address.network, "connected"):
             return self._exports(name, address.network)
-        return name in self._in_igp and router.in_igp(each.interface, address)
+        if name in self._in_igp:
+            return router.in_igp(each.interface, address)
+        return any(address.ip in network for other, network in self._static_goals if other != name)
+
+    @cached_property
+    def _static_goals(self) -> list[tuple[str, Network]]:
+        """In a tenant that has no routing protocol, each router's static routes to other routers."""
+        if self._in_igp or any(each.statements for each in self._instances.values()):
+            return []
+        return [
+            (name, each.network)
+            for name in self._addresses
+            for line in static_routes(config_of(self._snapshot, name)).get(self._vrf, ())
+            if "nexthop-vrf" not in line.words and parse_addresses(line.words[3:4])
+            for each in parse_addresses(line.words[2:3])
+        ]
 
     def _exports(self, name: str, network: Network) -> bool:
         """Whether a prefix in the VRF's BGP table is meant to leave it. Only bgpd knows what a route-map permits."""
