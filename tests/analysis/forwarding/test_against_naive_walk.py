@@ -17,8 +17,8 @@ NOT_EVENTS = (random_overlays.shared_gateway, random_overlays.reverse_path_filte
 
 
 def fabric(seed):
-    """Each kind of mistake comes in turn, with up to two others."""
-    net = RandomOverlay(seed).plant([MISTAKES[seed % len(MISTAKES)]] * 20 + MISTAKES)
+    """Each kind of mistake comes in turn if the fabric allows it, with up to two others."""
+    net = RandomOverlay(seed).plant([MISTAKES[seed % len(MISTAKES)]] * 500 + MISTAKES)
     for _ in range(seed % 3):
         net.plant()
     return net

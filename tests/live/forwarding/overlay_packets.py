@@ -145,7 +145,7 @@ def compare(net, snapshot, hosts):
 def _is_spread(net, trace):
     """Whether all the loss is in one tunnel, whose flows Linux hashes as a switch does."""
     return (
-        len({(each.source, each.remote) for each in trace.tunnels}) == 1
+        len({(each.source, each.address) for each in trace.tunnels}) == 1
         and round(sum(each.share for each in trace.tunnels), 6) == 1
         and net.styles[trace.tunnels[0].source] != ONE_DEVICE
         and all(each.text.startswith("in the tunnel") for each in trace.reasons)
