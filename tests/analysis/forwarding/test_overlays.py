@@ -340,3 +340,9 @@ def test_a_bridge_that_suppresses_arp_lets_no_far_gateway_stand_in_for_its_own(s
     net.kernel("leaf1", sysctls={"ipv4/conf/all/arp_ignore": "1"})
     net.interface("leaf1", "vni10", bridging=BridgePort(suppresses=suppresses))
     assert trace(net, "host1", "10.2.0.10").delivered == delivered
+
+
+def test_a_vxlan_device_with_an_address_of_its_own_reaches_each_port_of_a_far_bridge():
+    net = underlay(2, 2, "leaf2 host1", "leaf2 host2").l2vni(10, leaf1="", leaf2="host1 host2")
+    net.interface("leaf1", "vni10", master=None).address("leaf1", "vni10", "10.9.0.1/24")
+    assert trace(net.host("host1", "leaf2", "10.9.0.11/24"), "leaf1", "10.9.0.11").delivered == 1

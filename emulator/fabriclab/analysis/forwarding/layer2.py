@@ -108,7 +108,7 @@ class Layer2:
                 segment.stops.append(end)
             elif end != near:
                 neighbors.setdefault(end, SegmentNeighbor(end.node, end.interface, ports, passage))
-            if ports and passage and all(each.node != node for each in passage.bridges):
+            if ports and ports[0].node == node and passage and all(each.node != node for each in passage.bridges):
                 segment.members.setdefault(ports[0], set()).update([end] if isinstance(end, Port) else [])
             if passage and passage.bridges:
                 segment.proxies.update(dict.fromkeys(filter(self._may_answer, passage.bridges)))
