@@ -151,7 +151,7 @@ def unresolved_pairs(context: StepContext) -> dict[tuple[Disposition, str], list
 
 
 def _unresolved_neighbors(context: StepContext) -> Iterator[Finding]:
-    hurt = defaultdict(list)
+    hurt: dict[tuple[_Rule, str], list[tuple[Disposition, tuple[str, str]]]] = defaultdict(list)
     for (stop, protocol), pairs in context.shared(unresolved_pairs).items():
         hurt[_rule(context, stop), protocol] += [(stop, pair) for pair in pairs]
     for (_, protocol), found in hurt.items():
@@ -163,7 +163,7 @@ def _unresolved_neighbors(context: StepContext) -> Iterator[Finding]:
 def blocked_sessions(context: StepContext) -> Iterator[Finding]:
     if not context.forwarding.firewalls:
         return
-    hurt = defaultdict(list)
+    hurt: dict[tuple[_Rule, str, bool], list[tuple[Disposition, tuple[str, str]]]] = defaultdict(list)
     for protocol, pair, stops, has_other_way in chain(_bgp(context), _bfd(context), _igps(context)):
         for stop in _worst(stops):
             hurt[_rule(context, stop), protocol, has_other_way].append((stop, pair))
@@ -205,7 +205,9 @@ def _bgp(context: StepContext) -> Iterator[_Blocked]:
         far_end = ends.get((peers.peer, peers.peer_vrf, mirror.name)) if mirror else None
         openers = [peers] * _opens(context, session) + [peers.back] * (not far_end or _opens(context, far_end))
         attempts = [_worst(control.connection(each, _BGP_PORT)) for each in openers]
-        yield "BGP", pair, [*chain(*attempts)], not all(attempts)
+        # One end that may be able to open the session leaves its fate in doubt.
+        doubtful = [each for each in attempts if each and not each[0].lost]
+        yield "BGP", pair, [*chain(*(doubtful or attempts))], not all(attempts)
 
 
 def _opens(context: StepContext, end: Session) -> bool:
