@@ -1,13 +1,12 @@
 """A guest kernel's process 1. It starts the lab's supervisor, and connects it to the relay on the host.
 
-Its arguments are the path of modprobe, the folder of the kernel's modules, and the device of the serial line.
+Its arguments are the path of modprobe, and the folder of the kernel's modules.
 Its input is the request to launch the lab.
 """
 
 import os
 import socket
 import sys
-import tty
 from pathlib import Path
 
 from ..backends.guest import system
@@ -20,7 +19,7 @@ _FOLDER = system.SCRATCH / "lab"
 _STARTING = 1  # The host's first channel.
 
 
-def main(modprobe: str, modules: str, device: str) -> None:
+def main(modprobe: str, modules: str) -> None:
     launch = sys.stdin.buffer.read()
     system.mount_system()
     system.set_up_kernel(modprobe, Path(modules))
@@ -32,9 +31,7 @@ def main(modprobe: str, modules: str, device: str) -> None:
         os.setsid()
         supervise(theirs.detach(), str(_FOLDER))
     theirs.close()
-    serial = os.open(device, os.O_RDWR | os.O_NOCTTY)
-    tty.setraw(serial)
-    line = Line(serial, in_guest=True)
+    line = Line(system.open_serial_line(), in_guest=True)
 
     def open_connection(message: Message) -> None:
         opening: Opening = protocol.unpack(message.payload)

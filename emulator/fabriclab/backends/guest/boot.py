@@ -2,6 +2,7 @@
 
 import lzma
 import os
+import resource
 import shlex
 import socket
 import subprocess
@@ -54,17 +55,18 @@ def on_one_processor() -> Iterator[None]:
 def boot(guest: Guest, memory: int, command: Sequence[str], stdin: bytes, console: IO[bytes]) -> socket.socket:
     """Run `command` as the guest's process 1, and return our end of its serial line, which closes when it ends.
 
-    Call this inside the lab's namespaces. The guest ends with them. `command` gets the line's path as an argument.
+    Call this inside the lab's namespaces. The guest ends with them.
     """
     linux.mount("tmpfs", _STAGE, f"mode=700,size={2 * memory}")
     _INPUT.write_bytes(stdin)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # UML ends a panic by dumping its whole memory.
     ours, theirs = socket.socketpair()
     # UML wants a descriptor of its own for each direction.
     with theirs, theirs.dup() as copy:
         line = theirs.fileno(), copy.fileno()
-        words, device = (_uml if guest.name == UML else _qemu)(guest, memory // 2**20, line)
+        words = (_uml if guest.name == UML else _qemu)(guest, memory // 2**20, line)
         environment = shlex.join(f"{key}={value}" for key, value in (os.environ | _ENVIRONMENT).items())
-        start = f"exec /usr/bin/env -i -- {environment} {shlex.join([*command, device])} <{_INPUT}"
+        start = f"exec /usr/bin/env -i -- {environment} {shlex.join(command)} <{_INPUT}"
         _INIT.write_bytes(os.fsencode(f"#!/bin/sh\ncd {shlex.quote(_working_folder())}\n{start}\n"))
         _INIT.chmod(0o700)
         subprocess.Popen(
@@ -87,15 +89,15 @@ def _working_folder() -> str:
         return "/"
 
 
-def _uml(guest: Guest, megabytes: int, line: tuple[int, int]) -> tuple[list[str], str]:
+def _uml(guest: Guest, megabytes: int, line: tuple[int, int]) -> list[str]:
     return [
         *(str(guest.kernel), f"mem={megabytes}M", f"uml_dir={_STAGE}", *_ARGUMENTS, "lpj=1000000"),
         *("rootfstype=hostfs", "rootflags=/", "ro", "devtmpfs.mount=0", f"init={_INIT}"),
         *("con=null", "con0=null,fd:1", "ssl=null", f"ssl0=fd:{line[0]},fd:{line[1]}"),
-    ], "/dev/ttyS0"
+    ]
 
 
-def _qemu(guest: Guest, megabytes: int, line: tuple[int, int]) -> tuple[list[str], str]:
+def _qemu(guest: Guest, megabytes: int, line: tuple[int, int]) -> list[str]:
     initramfs = _STAGE / "initramfs"
     initramfs.write_bytes(_archive(_initramfs_files(guest)))
     processors = min(len(os.sched_getaffinity(0)), 8)
@@ -106,8 +108,8 @@ def _qemu(guest: Guest, megabytes: int, line: tuple[int, int]) -> tuple[list[str
         *("-append", " ".join(["console=ttyS0", "norandmaps", *_ARGUMENTS])),
         *("-virtfs", "local,path=/,mount_tag=machine,security_model=none,multidevs=remap,readonly=on"),
         *("-chardev", f"socket,id=line,fd={line[0]}", "-device", "virtio-serial-pci"),
-        *("-device", "virtconsole,chardev=line"),
-    ], "/dev/hvc0"
+        *("-device", "virtserialport,chardev=line"),
+    ]
 
 
 def _initramfs_files(guest: Guest) -> dict[str, bytes]:

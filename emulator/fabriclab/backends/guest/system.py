@@ -3,6 +3,7 @@
 import os
 import shlex
 import subprocess
+import tty
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from .. import linux
 SCRATCH = Path("/dev/scratch")
 """The guest's only writable folder. Under /dev it hides none of the machine's files, which the lab may need."""
 
+# The kernel does not load these when a program first uses their sysctls or socket options.
+_PRELOADED = ("ipv6", "veth", "vrf", "ip_tables", "ip6_tables")
 _SYSCTLS = {
     # A daemon that the kernel killed would look like a fault of the lab.
     "vm/panic_on_oom": "1",
@@ -34,6 +37,14 @@ def mount_system() -> None:
     linux.mount_kernel_view("sysfs", Path("/sys"))
 
 
+def open_serial_line() -> int:
+    """QEMU's is a virtio port, and UML's a terminal."""
+    line = os.open(next(Path("/dev").glob("vport*"), Path("/dev/ttyS0")), os.O_RDWR | os.O_NOCTTY)
+    if os.isatty(line):
+        tty.setraw(line)
+    return line
+
+
 def set_up_kernel(modprobe: str, modules: Path) -> None:
     """Have the kernel load its own modules when it needs them, and lift the limits that a lab could reach."""
     (SCRATCH / "lib/modules").mkdir(parents=True)
@@ -43,13 +54,14 @@ def set_up_kernel(modprobe: str, modules: Path) -> None:
     helper.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
     helper.chmod(0o700)
     Path("/proc/sys/kernel/modprobe").write_text(str(helper))
-    subprocess.run([*command, "-a", "ipv6", "veth", "ip_tables", "ip6_tables"], check=True)
+    subprocess.run([*command, "-a", *_PRELOADED], check=False)
     for key, value in _SYSCTLS.items():
-        Path("/proc/sys", key).write_text(value)
+        with suppress(FileNotFoundError):
+            Path("/proc/sys", key).write_text(value)
 
 
 def use_legacy_iptables(frr: str | None) -> None:
     """Make `iptables` mean the legacy back end. Each back end is one program with many names."""
     for system in {Path("/"), Path(frr or "/").resolve()}:
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, NotADirectoryError):
             linux.bind(system / "usr/sbin/xtables-legacy-multi", system / "usr/sbin/xtables-nft-multi")

@@ -48,7 +48,8 @@ class Relay:
 
     def wait(self) -> None:
         """Until the guest has ended, and waiting clients have been told why."""
-        self._ended.wait()
+        while not self._ended.wait(1):  # An endless wait would sleep through a signal that came just before it.
+            pass
         for client in list(self._clients):
             client.join(1)
 
