@@ -200,6 +200,8 @@ def _as_set(step: RouterStep) -> Iterator[str]:
 
 
 def _zero_community(step: RouterStep) -> Iterator[str]:
+    if step.vrf:  # All VRFs share the lists.
+        return
     used = {each.name for each in references(step.config) if each.kind == "bgp community-list"}
     for line in step.config.find("bgp", "community-list"):
         if "0:0" in line.words and "expanded" not in line.words and used.intersection(line.words[2:4]):
@@ -237,7 +239,7 @@ def _non_transitive_bandwidth(step: RouterStep) -> Iterator[str]:
         lines = [line for line in config.find("set", "extcommunity", "bandwidth") if "non-transitive" in line.words]
         if lines and session.mirror:
             own = config.neighbors.get(session.mirror.name, [])
-            uses = (each for each in references(config) if each.kind == "route-map")
+            uses = (each for each in references(config_of(step.snapshot, session.peer)) if each.kind == "route-map")
             maps = {each.name for each in uses if each.statement in own or not each.statement.starts("neighbor")}
             lines = [line for line in lines if maps.intersection(line.block[1:2])]
         if lines and any(path.neighbor == session.neighbor.name for path in _weighted_paths(step)):
