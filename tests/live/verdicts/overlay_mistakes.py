@@ -40,10 +40,10 @@ def tagged(device):
     )
 
 
-def bond(name, *members):
+def bond(name, *members, then=""):
     joins = (f"ip link set {each} down; ip link set {each} master {name}" for each in members)
     made = f"ip link add {name} type bond mode 802.3ad lacp_rate fast miimon 100"
-    return ";".join((made, *joins, f"ip link set {name} up"))
+    return ";".join((made, then, *joins, f"ip link set {name} up"))
 
 
 def instance(targets=TARGETS):
@@ -81,7 +81,7 @@ TRUNK = Design(
 )
 ACCESS = Design(TRUNK.leaf.replace("p# vid 10", "p# vid 10 pvid untagged"), ROUTED_HOST, instance())
 BONDED = Design(
-    f"{VRF}; {L3VNI}; {bond('bond#', 'p#', 'q#')}; {GATEWAY.replace('p#', 'bond#')}",
+    f"{VRF}; {L3VNI}; {bond('bond#', 'p#', 'q#', then=GATEWAY.replace('p#', 'bond#'))}",
     f"{bond('bond0', 'eth1', 'eth2')}; {ROUTED_HOST.replace('eth1', 'bond0')}",
     instance(),
     ("p# eth1", "q# eth2"),

@@ -288,7 +288,7 @@ class Tenants:
             return Cause("not-originated", text, advice, (node,), lines)
         scoped = route_causes(self.context_in(origin))
         hop = why_not_originated(scoped.explainer.plane, node, prefix)
-        if hop.code == "not-originated" and all(line.missing for line in hop.lines):
+        if hop.known and hop.code == "not-originated" and all(line.missing for line in hop.lines):
             hop = replace(hop, advice=hop.advice and f"{hop.advice}, or `redistribute connected`, in that VRF")
         return self.in_words(origin, scoped.cause(hop))
 
