@@ -7,7 +7,7 @@ from fabriclab.checks import packets
 from fabriclab.checks.context import StepContext
 from fabriclab.model.kernel import MAIN_TABLE
 from fabriclab.model.packets import SMALL_PACKET, Burst, BurstResult, PacketRecord, ProbePair, Probing, StreamResult
-from fabriclab.model.recording import RouteEvent, Transition
+from fabriclab.model.recording import Conditions, ConditionsEvent, RouteEvent, Transition
 from tests.builders import Net, port
 
 ROUTE = ProbePair("a", "10.0.1.1", "z", "10.0.2.1")
@@ -122,6 +122,17 @@ def test_a_streams_loss_is_held_against_the_timeline(probed_ms, agrees):
     )
     stream = StreamResult(ROUTE, 8000, 800, 0, 1000 * MS, ((100 * MS, (100 + probed_ms) * MS),), 4.0)
     context = net.context(baseline=net, transition=Transition(50 * MS, 900 * MS, events))
+    record = replace(context.record, packets=PacketRecord(streams=(stream,)))
+    result = packets.check(StepContext(context.recording, context.previous, record))
+    assert found(result) == ([] if agrees else [("packets-disagree", "error", ("a", "z"))])
+
+
+@pytest.mark.parametrize(("start_ms", "end_ms", "agrees"), [(0, 900, True), (0, 1300, False), (100, 900, False)])
+def test_a_stream_that_was_cut_off_may_wait_a_second_for_arp(start_ms, end_ms, agrees):
+    before = two_tiers().condition(down=(port("c:z"), port("z:c")))
+    events = (ConditionsEvent(50 * MS, Conditions()),)
+    stream = StreamResult(ROUTE, 8000, 800, 0, 2000 * MS, ((start_ms * MS, end_ms * MS),), 4.0)
+    context = two_tiers().context(baseline=before, transition=Transition(50 * MS, 1900 * MS, events))
     record = replace(context.record, packets=PacketRecord(streams=(stream,)))
     result = packets.check(StepContext(context.recording, context.previous, record))
     assert found(result) == ([] if agrees else [("packets-disagree", "error", ("a", "z"))])

@@ -65,6 +65,12 @@ def test_what_evpn_learns_from_traffic_is_no_difference():
     assert not check_restoration(net.context(tenants())).findings
 
 
+def test_a_bgp_route_behind_a_connected_one_is_no_difference():
+    net = host_route(tenants(), "10.1.2.0/24")
+    assert len(net.snapshot().nodes["leaf2"].kernel.routes_to("10.1.2.0/24", "red")) == 2
+    assert not check_restoration(net.context(tenants())).findings
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [

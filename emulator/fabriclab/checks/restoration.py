@@ -146,11 +146,15 @@ def _route_changes(before: KernelState, now: KernelState, learned: Container[str
 
 
 def _routes(kernel: KernelState) -> dict[tuple[str, int, int], HopGroup]:
-    return {
-        (prefix, number, group.metric): group
-        for number, table in kernel.tables.items()
-        for prefix, group in table.routes()
-    }
+    """Leave out BGP's route to a connected subnet. zebra may leave one behind it, which no packet takes."""
+    routes, connected = {}, set()
+    for number, table in kernel.tables.items():
+        for prefix, group in table.routes():  # The lowest metric first.
+            if group.protocol == "kernel" and not any(hop.dead for hop in group.hops):
+                connected.add((prefix, number))
+            if group.protocol != "bgp" or (prefix, number) not in connected:
+                routes[prefix, number, group.metric] = group
+    return routes
 
 
 def _changed_settings(before: Interface, now: Interface) -> list[str]:

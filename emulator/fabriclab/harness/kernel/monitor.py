@@ -95,25 +95,26 @@ class _NodeMonitor:
         if link and before and link.default_pvid != before.default_pvid:  # Ports lose the old one in silence.
             with netlink.Netlink(self.network) as kernel:
                 self.fib.switching.read_vlans(kernel)
-        # Other devices and FDB entries refer to this one by its name, or depend on its mode.
-        left_bridge = before and link and before.port and before.master != link.master
-        if not link or left_bridge or (before and _referred_to(before) != _referred_to(link)):
+        if before and link and _referred_to(before) != _referred_to(link):
             return self._layer2_events(timestamp)
-        affected = [link.ifindex, link.parent]
-        if before and before.master != link.master:
-            affected += (each.ifindex for each in self.fib.links.values() if each.parent == link.ifindex)
-        events: list[KernelEvent] = [*self._interface_events(timestamp, affected)]
-        return events if before or not self._hears_switching else events + self._entry_events(timestamp)
+        events: list[KernelEvent] = []
+        if link and not (before and before.master != link.master):
+            events += self._interface_events(timestamp, (link.ifindex, link.parent))
+        else:  # It may have been another device's parent or backup.
+            events += self._all_interface_events(timestamp)
+        if (changed := before or link) and not (before and link):  # A new device's entries are announced before it.
+            events += self._entry_events(timestamp, changed)
+        return events
 
     def _layer2_events(self, timestamp: int) -> list[KernelEvent]:
+        return [*self._all_interface_events(timestamp), *self._entry_events(timestamp)]
+
+    def _all_interface_events(self, timestamp: int) -> Iterator[InterfaceEvent]:
         names = {link.name for link in self.fib.links.values()}
-        removed = [self.interfaces.pop(name) for name in list(self.interfaces) if name not in names]
-        self.macs = {name: mac for name, mac in self.macs.items() if name in names}
-        return [
-            *(InterfaceEvent(timestamp, self.name, interface, removed=True) for interface in removed),
-            *self._interface_events(timestamp, self.fib.links),
-            *self._entry_events(timestamp),
-        ]
+        for name in [name for name in self.interfaces if name not in names]:
+            self.macs.pop(name, None)
+            yield InterfaceEvent(timestamp, self.name, self.interfaces.pop(name), removed=True)
+        yield from self._interface_events(timestamp, self.fib.links)
 
     def _interface_events(self, timestamp: int, indexes: Iterable[int]) -> Iterator[InterfaceEvent]:
         for link in filter(None, map(self.fib.links.get, indexes)):
@@ -134,9 +135,13 @@ class _NodeMonitor:
             events.append(self._entry_event(timestamp, self.entries.pop(place), removed=True))
         return events
 
-    def _entry_events(self, timestamp: int) -> list[KernelEvent]:
-        before, now = self.entries, {place_of(entry): entry for entry in self.fib.switching.entries()}
-        self.entries = now
+    def _entry_events(self, timestamp: int, link: Device | None = None) -> list[KernelEvent]:
+        """Compare all entries, or those of one device."""
+        now = {place_of(entry): entry for entry in self.fib.switching.entries(link)}
+        before = {place: entry for place, entry in self.entries.items() if not link or place[0] == link.name}
+        for place in before:
+            del self.entries[place]
+        self.entries |= now
         return [
             *(self._entry_event(timestamp, old, removed=True) for place, old in before.items() if place not in now),
             *(self._entry_event(timestamp, new) for place, new in now.items() if before.get(place) != new),
@@ -249,6 +254,7 @@ def _entries_of(state: KernelState) -> dict[tuple[str, int, str], Entry]:
 
 
 def _referred_to(link: Device) -> tuple[object, ...]:
+    """What other devices and FDB entries depend on."""
     return link.name, link.vlan_aware, link.default_pvid, link.bond
 
 

@@ -215,8 +215,9 @@ class SwitchingReplica:
         if 0 in ways and self._is_in_vrf(link.parent):  # It receives in that VRF, but sends these in the default one.
             yield "VRF-leaving"
 
-    def entries(self) -> Iterable[Entry]:
-        return filter(None, map(self.entry, (*self._ports, *self._remotes, *self._macs)))
+    def entries(self, link: Device | None = None) -> Iterable[Entry]:
+        keys = (key for key in (*self._ports, *self._remotes, *self._macs) if not link or key[0] == link.ifindex)
+        return filter(None, map(self.entry, keys))
 
     def entry(self, key: EntryKey) -> Entry | None:
         ifindex, scope, address = key
