@@ -24,6 +24,15 @@ class Vrf:
     mtu: int
     """The largest packet that fits every link of the fabric once it is in a tunnel."""
 
+    @property
+    def interface(self) -> str:
+        """The dummy interface that stands for the tenant's servers in the rack."""
+        return f"rack{self.tenant.vni}"
+
+    @property
+    def addresses(self) -> list[str]:
+        return list(map(first_host, self.prefixes))
+
 
 def vrfs_by_node(design: Design) -> dict[str, list[Vrf]]:
     links = design.fabric.links if design.tenants else ()
@@ -68,7 +77,7 @@ def device_commands(vrfs: Sequence[Vrf], vtep: str) -> Iterator[str]:
     router_mac = f"02:00:{IPv4Address(vtep).packed.hex(':')}"
     for vrf in vrfs:
         name, table, vni = vrf.tenant.name, vrf.tenant.table, vrf.tenant.vni
-        bridge, tunnel, rack = f"br{vni}", f"vni{vni}", f"rack{vni}"
+        bridge, tunnel = f"br{vni}", f"vni{vni}"
         yield f"ip link add name {name} up type vrf table {table}"
         for version in versions:
             # Without it, a look-up that fails in the VRF goes on in the main table.
@@ -78,5 +87,4 @@ def device_commands(vrfs: Sequence[Vrf], vtep: str) -> Iterator[str]:
         settings = f"id {vni} local {vtep} dstport {VXLAN_PORT} tos inherit nolearning"
         yield f"ip link add name {tunnel} mtu {vrf.mtu} master {bridge} type vxlan {settings}"
         yield f"ip link set dev {tunnel} up type bridge_slave learning off"
-        yield f"ip link add name {rack} mtu {vrf.mtu} master {name} up type dummy"
-        yield from (f"ip address add {first_host(prefix)} dev {rack}" for prefix in vrf.prefixes)
+        yield f"ip link add name {vrf.interface} mtu {vrf.mtu} master {name} up type dummy"

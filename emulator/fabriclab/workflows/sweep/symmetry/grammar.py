@@ -178,6 +178,7 @@ IN_ORDER = Grammar(
     "<family> (nht|protocol) <name> route-map <name>|table-map <name>",
     "(no )?bgp (default ipv[46]-unicast|ebgp-requires-policy|network import-check|reject-as-sets)",
     "(no )?bgp (log-neighbor-changes|graceful-shutdown|deterministic-med|always-compare-med|suppress-fib-pending)",
+    "bgp disable-ebgp-connected-route-check",
     "bgp bestpath (as-path multipath-relax( (no-)?as-set)?|compare-routerid|bandwidth <name>)",
     "(bgp route-map delay-timer|bgp conditional-advertisement timer|coalesce-time|maximum-paths( ibgp)?) <n>",
     "timers bgp <n> <n>|redistribute (connected|static|kernel)( metric <n>)?( route-map <name>)?",
