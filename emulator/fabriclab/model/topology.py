@@ -24,6 +24,16 @@ class FilePart:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The line of a user's file from which a generated line was translated."""
+
+    file: str
+    line: int
+    text: str
+    """That line, or for YAML and JSON the path of the setting with its value. It has no credential."""
+
+
+@dataclass(frozen=True)
 class NodeFile:
     content: bytes
     source: str
@@ -31,6 +41,8 @@ class NodeFile:
     executable: bool = False
     parts: tuple[FilePart, ...] = field(default=(), compare=False)
     """Empty where `source` says it all: for one whole file that is in no git repository."""
+    origins: tuple[Origin, ...] = field(default=(), compare=False)
+    """For a translated file, the origin of each of its lines."""
 
     @property
     def all_parts(self) -> tuple[FilePart, ...]:
@@ -42,6 +54,7 @@ class ExecLine:
     command: str
     """Split into words and run without a shell, as containerlab does."""
     location: Location | None = None
+    origin: Origin | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
