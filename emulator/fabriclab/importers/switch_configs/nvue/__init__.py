@@ -1,0 +1,50 @@
+"""Cumulus Linux 5's NVUE, as YAML or as `nv set` commands, translated to a switch.
+
+`forms.read_config` gives the whole tree of settings, including those that routing does not need, such as `qos`.
+"""
+
+from collections.abc import Iterator
+
+from ....model.topology import NodeFile, Origin
+from ..switch import Line, Switch
+from .accounting import account
+from .acl import acl_commands
+from .devices import Devices
+from .forms import is_nvue, read_config
+from .routing import frr_config
+from .settings import Setting, redacted
+
+__all__ = ["is_nvue", "read_nvue"]
+
+# Where Cumulus's kernel settings differ from Linux's.
+_SYSCTLS = {
+    "net.ipv4.conf.all.arp_ignore": "1",
+    "net.ipv4.conf.all.arp_announce": "2",
+    "net.ipv4.fib_multipath_hash_policy": "1",
+    "net.ipv6.fib_multipath_hash_policy": "1",
+}
+
+
+def read_nvue(name: str, file: NodeFile) -> Switch:
+    config = read_config(file)
+    root = config.root
+    switch = Switch(name, "Cumulus Linux", config.release, sysctls=dict(_SYSCTLS), omitted=config.omitted)
+    if hostname := (root / "system hostname").value:
+        switch.aliases.add(hostname.word)
+    if not (root / "evpn").enabled(default=False):
+        for key in ("vni", "evi", "route-advertise"):
+            (root / "evpn" / key).skip()
+    Devices(root, switch).add_all()
+    switch.frr += frr_config(root, switch)
+    switch.frr += _snippet((root / "system config snippet frr.conf").value)
+    switch.commands += acl_commands(root, switch)
+    account(root, switch)
+    return switch
+
+
+def _snippet(snippet: Setting) -> Iterator[Line]:
+    """FRR config that Cumulus adds to what it writes. In YAML it begins on the line below its key."""
+    start = snippet.line + (not snippet.command and "\n" in snippet.word)
+    for number, text in enumerate(snippet.word.splitlines(), start):
+        if text.strip():
+            yield Line(text, Origin(snippet.file, number, redacted(text)))
