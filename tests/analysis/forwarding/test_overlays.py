@@ -346,3 +346,9 @@ def test_a_vxlan_device_with_an_address_of_its_own_reaches_each_port_of_a_far_br
     net = underlay(2, 2, "leaf2 host1", "leaf2 host2").l2vni(10, leaf1="", leaf2="host1 host2")
     net.interface("leaf1", "vni10", master=None).address("leaf1", "vni10", "10.9.0.1/24")
     assert trace(net.host("host1", "leaf2", "10.9.0.11/24"), "leaf1", "10.9.0.11").delivered == 1
+
+
+def test_a_device_that_learns_hears_the_one_holder_of_an_anycast_vtep_that_has_the_host():
+    net = stretched(3).l2vni(10, leaf3="").retune("leaf1", "vni10", learning=True)
+    net.address("leaf3", "lo", "10.0.0.2/32").route("spine1", "10.0.0.2/32", "leaf3")
+    assert trace(net, "host1", "10.9.0.2").delivered == 0.5

@@ -365,17 +365,19 @@ class Layer2:
             return _stopped(frame, Reason.TUNNEL_DROP, f"{name} knows no remote VTEP for it in VNI {vni}", node)
         ways = []
         for far in (Vtep(each.address, each.vni or vni, each.port or vxlan.port) for each in vteps):
-            if learns and not known and (back := self._way_back(node, vrf, vxlan, far)):
-                ways.append(self._to_learned(node, vrf, vxlan.local, far, back, frame))
-            else:
-                ways.append(self._tunnel(node, vrf, vxlan.local, far, frame))
+            there = (
+                self._underlay.crossings(node, vrf, vxlan.local, far.address, far.port) if learns and not known else ()
+            )
+            backs = dict.fromkeys(self._way_back(each, far) for each in there or () if not each.loss)
+            for back in backs or [None]:
+                if back:
+                    ways.append(self._to_learned(node, vrf, vxlan.local, far, back, frame))
+                else:
+                    ways.append(self._tunnel(node, vrf, vxlan.local, far, frame))
         return _hashed(ways) if known else _flooded(ways, frame)
 
-    def _way_back(self, node: str, vrf: str, vxlan: Vxlan, far: Vtep) -> Crossing | None:
+    def _way_back(self, crossing: Crossing, far: Vtep) -> Crossing | None:
         """The tunnel by which a flooded VTEP answers, if it may answer from another address."""
-        there = self._underlay.crossings(node, vrf, vxlan.local, far.address, far.port) or ()
-        if not (crossing := next((each for each in there if not each.loss), None)):
-            return None
         holder, far_vrf = crossing.end.node, crossing.end.vrf
         device = self._listener(holder, far_vrf, far)
         if not device or not device.vxlan or device.vxlan.local == far.address:
