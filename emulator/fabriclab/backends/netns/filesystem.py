@@ -1,6 +1,7 @@
 """A node's file system: a private tmpfs, with the programs of the machine or of a root file system read-only in it."""
 
 import os
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from ..base import exabgp_package
 MACHINE = Path("/")
 _STAGE = Path("/dev/shm")  # Any folder would do: it is covered only in the node's mount namespace.
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64")
+_PROGRAMS = ("usr/local/sbin", "usr/local/bin", "usr/sbin", "usr/bin", "sbin", "bin")
 _PRIVATE = (
     "etc/frr",
     "etc/iproute2",
@@ -48,6 +50,10 @@ _FILES = {
 _PYTHON = "/run/python"
 _MACHINE_VIEW = "/run/python/machine"
 
+LENT = "/run/lent/bin"
+"""The machine's firewall tools, where a root file system lacks its own."""
+_LENDABLE = ("nft", "iptables*", "ip6tables*")
+
 
 def enter_node_root(node: NodeSpec, system: Path) -> None:
     """Build the node's file system and enter it. Call this in the node's process 1, in its own mount namespace."""
@@ -65,6 +71,8 @@ def enter_node_root(node: NodeSpec, system: Path) -> None:
     _populate_etc(system)
     if EXABGP_CONF in node.files:
         _mount_python(system)
+    if system != MACHINE:
+        _lend_programs(system)
     linux.change_root(_STAGE)
     # Only now, so that no path or symbolic link can lead out of the node.
     _copy_binds(node)
@@ -137,6 +145,23 @@ def _mount_python(system: Path) -> None:
             _bind(MACHINE / "etc/ld.so.cache", root / "etc/ld.so.cache")
     if not prefix.is_relative_to("/usr"):
         _bind(prefix, root / prefix.relative_to("/"))
+
+
+def _lend_programs(system: Path) -> None:
+    """Each runs with the machine's own loader and libraries, and sees the node's files."""
+    offered = (path for pattern in _LENDABLE for path in (MACHINE / "usr/sbin").glob(pattern))
+    programs = [path for path in offered if not any(os.path.lexists(system / each / path.name) for each in _PROGRAMS)]
+    loader = re.search(r"/\S*/ld-[^/\s]*$", Path("/proc/self/maps").read_text(), re.MULTILINE)
+    if not (programs and loader):
+        return
+    view = Path(LENT).with_name("machine")
+    (_STAGE / view.relative_to("/")).mkdir(parents=True)
+    _mount_system(MACHINE, _STAGE / view.relative_to("/"))
+    libraries = f"{view}{Path(loader[0]).parent}"
+    start = f"XTABLES_LIBDIR={libraries}/xtables exec {view}{loader[0]} --library-path {libraries}"
+    for path in programs:
+        script = f'#!/bin/sh\n{start} --argv0 {path.name} {view}{path.resolve()} "$@"\n'
+        _write(_STAGE / LENT.lstrip("/") / path.name, script.encode(), executable=True)
 
 
 def _copy_binds(node: NodeSpec) -> None:

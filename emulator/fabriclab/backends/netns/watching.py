@@ -9,9 +9,10 @@ import shlex
 from pathlib import Path
 
 from ..pace import SLOWDOWN
+from .filesystem import LENT
 
 WRAPPERS, LOG = "/run/watched", "/run/watched.log"
-PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+PATH = f"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:{LENT}"
 
 # A guest has every device, and a wrapper would double what each `ip` costs there.
 _PROGRAMS = ("nft", "iptables", "ip6tables", "ebtables", *(("ip", "bridge", "tc") if SLOWDOWN == 1 else ()))
