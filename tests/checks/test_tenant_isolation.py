@@ -12,7 +12,9 @@ from fabriclab.model.layer2 import NeighborEntry
 from fabriclab.reports.json_result import extent_json
 from fabriclab.reports.text import extent_text
 from tests.bgp_builders import assert_findings
+from tests.builders import codes
 from tests.checks.test_tenants import on_a_trunk, swapped_vlans, with_outside_router
+from tests.firewall_builders import guard, rule, tcp
 from tests.tenant_builders import configure, sealed, two_segments, two_tenants, with_exec
 
 APART, ALL = (("red", "blue"),), (("*",),)
@@ -126,10 +128,20 @@ def test_a_look_up_that_falls_through_reaches_the_underlay():
     assert set(blamed(verdict)) == {"vrf red"}
 
 
+@pytest.mark.parametrize(("blue", "prefix"), [("10.2", "10.1.2.0/24"), ("10.1", "10.1.2.10/32")])
+def test_a_firewall_must_stop_every_service(blue, prefix):
+    def behind(*rules):
+        return check(guard(leak(two_tenants(blue=blue), prefix, "red@"), "leaf2", "forward", *rules))
+
+    assert "not-isolated" not in codes(behind(rule("drop", daddr=prefix)))
+    verdict = behind(tcp("accept", dport=22), rule("drop", daddr=prefix))
+    assert any(each.message.endswith("is delivered, if it is tcp port 22") for each in verdict.findings)
+
+
 def test_a_policy_rule_leaks():
     net = sealed(two_tenants())
-    rule = Rule(4, 500, table=net.table("leaf2", "red"), destination="10.1.2.0/24")
-    net.kernel("leaf2", rules=(*net.kernel_fields["leaf2"]["rules"], rule))
+    steering = Rule(4, 500, table=net.table("leaf2", "red"), destination="10.1.2.0/24")
+    net.kernel("leaf2", rules=(*net.kernel_fields["leaf2"]["rules"], steering))
     assert_findings(check(net), ("failure not-isolated", "a policy rule"))
 
 

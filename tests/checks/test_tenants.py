@@ -452,3 +452,8 @@ def test_a_central_gateway_is_a_single_point_of_failure():
     verdict = redundancy.check(net.context(centralised()), Target("node", ("leaf3",)))
     assert_findings(verdict, ("failure single-point-of-failure", "node leaf3"))
     assert fails(net.retune("leaf2", "vni10", vni=11), centralised())
+
+
+def test_a_server_from_the_frr_image_may_depend_on_its_own_leaf():
+    net = servers_from_the_frr_image().power_off("leaf1")
+    assert redundancy.check(net.context(servers_from_the_frr_image()), Target("node", ("leaf1",))).findings == ()

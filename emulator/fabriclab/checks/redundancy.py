@@ -115,7 +115,8 @@ class _Cut:
 
     def _is_at_edge(self, name: str) -> bool:
         node = self._fabric.nodes[name]
-        return name not in self._context.intent.stand_ins and (node.kind is not NodeKind.ROUTER or node.tier == 0)
+        is_server = node.kind is not NodeKind.ROUTER or not self._now.carries_transit(name)
+        return is_server and name not in self._context.intent.stand_ins
 
 
 def _finding(target: Target, affected: AffectedTraffic) -> Finding:

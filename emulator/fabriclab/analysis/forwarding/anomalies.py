@@ -123,7 +123,10 @@ class _AnomalySearch:
         for name, state in self._snapshot.nodes.items():
             for vrf, bgp in state.router.bgp_instances.items() if state.router else ():
                 config = config_of(self._snapshot, name, vrf)
-                own = (prefix for prefix, paths in bgp.paths.items() for p in paths if p.valid and is_own(p))
+                made = (
+                    (prefix, path) for prefix, paths in bgp.paths.items() for path in paths if path.neighbor is None
+                )
+                own = (prefix for prefix, path in made if path.valid and is_own(path))
                 defaults = (prefix for family, prefix in DEFAULT_ROUTES.items() if default_lines(config, family))
                 for prefix in self._tree.number_of.keys() & {*own, *defaults}:
                     for tenant in self._homes.tenants_at(name, vrf):

@@ -248,7 +248,12 @@ class TenantTraffic:
         headers = {each.header for each in self._plan.sources_in(tenant, family)}
         visited = [self._proved.visited.get((header, family)) for header in headers]
         places = {Place(hop.node, hop.vrf) for hops in visited for hop in hops or ()}
-        if None in visited or any(self._services(header) != [header] for header in headers):
+        nodes = {place.node for place in places}
+        firewalls = self._forwarding.firewalls.values()
+        routing = (each for each in firewalls if each.node in nodes)
+        if None in visited or any(each.filters_frames for each in firewalls):
+            return None
+        if any(each.has_rules_on("forward") or each.has_rules_on("output") for each in routing):
             return None
         return places if all(tenant in self.tenants_at(*place) for place in places) else None
 

@@ -273,7 +273,8 @@ class ConfiguredRouter:
         }
         stated = (each for each in self.statics if each in self.networks or self.redistributes(each, "static"))
         paths = self._bgp.paths.items() if self._bgp else ()
-        made = (prefix for prefix, own in paths if any(is_own(p) and p.valid and not p.aggregate for p in own))
+        local = ((prefix, path) for prefix, own in paths for path in own if path.neighbor is None)
+        made = (prefix for prefix, path in local if is_own(path) and path.valid and not path.aggregate)
         return routed | dict.fromkeys((*stated, *(each.network for each in parse_addresses(made))), Visibility.LAB)
 
     def has_own_path(self, prefix: str) -> bool:

@@ -433,9 +433,9 @@ class Tenancy:
         # Hosts whose masks differ were still meant to share the subnet.
         networks = {address.network for each in loose if self._is_cabled(each) for address in each.addresses}
         for length in {each.prefixlen for each in networks}:
-            for each in networks:
-                if each.prefixlen > length and (wider := each.supernet(new_prefix=length)) in networks:
-                    groups.join(each, wider)
+            for subnet in networks:
+                if subnet.prefixlen > length and (wider := subnet.supernet(new_prefix=length)) in networks:
+                    groups.join(subnet, wider)
         for node, own in self.attachments.items():
             # An address on a loopback goes with the host's first interface that has a gateway.
             cabled = sorted(filter(self._is_cabled, own), key=lambda each: not each.gateways)
