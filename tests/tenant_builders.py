@@ -4,10 +4,12 @@ from dataclasses import replace
 from ipaddress import ip_interface
 
 from fabriclab.analysis.endpoints import endpoints
+from fabriclab.model.bgp import BgpNeighbor, BgpPath, BgpState
 from fabriclab.model.errors import Location
 from fabriclab.model.topology import ExecLine
 from tests.overlay_builders import underlay, vtep
 
+EVPN_SESSION = BgpNeighbor("spine1", "Established", 65100, None, "spine1", evpn_activated=True, evpn_negotiated=True)
 ROUTED = """vrf {vrf}
  vni {vni}
 exit-vrf
@@ -27,20 +29,30 @@ def fabric(*further, leaves=2, **intent):
     net = underlay(leaves, 2, *further, **{"endpoints": None, **intent})
     for name in net.fabric.nodes:
         if name.startswith("leaf"):
-            configure(net, name, f"router bgp 6500{name[4:]}", f" network {vtep(name)}/32", "exit")
+            net.router(name, bgp=BgpState(65000, vtep(name), (EVPN_SESSION,)))
+            originate(net, name, f"{vtep(name)}/32")
         elif name.startswith("spine"):
             configure(net, name, "router bgp 65100", "exit")
     return net
 
 
 def configure(net, node, *lines):
-    before = net.routers[node].config if node in net.routers else ""
-    return net.router(node, before + "".join(f"{line}\n" for line in lines))
+    router = net.routers.get(node) or net.router(node).routers[node]
+    net.routers[node] = replace(router, config=router.config + "".join(f"{line}\n" for line in lines))
+    return net
+
+
+def originate(net, leaf, prefix):
+    router = configure(net, leaf, "router bgp 65000", f" network {prefix}", "exit").routers[leaf]
+    paths = router.bgp.paths | {prefix: (BgpPath(None, best=True),)}
+    net.routers[leaf] = replace(router, bgp=replace(router.bgp, paths=paths))
+    return net
 
 
 def unconfigure(net, node, text):
     assert text in net.routers[node].config
-    return net.router(node, net.routers[node].config.replace(text, "", 1))
+    net.routers[node] = replace(net.routers[node], config=net.routers[node].config.replace(text, "", 1))
+    return net
 
 
 def routed(net, vrf, vni, **prefixes):

@@ -131,7 +131,10 @@ def test_a_look_up_that_falls_through_reaches_the_underlay():
 @pytest.mark.parametrize(("blue", "prefix"), [("10.2", "10.1.2.0/24"), ("10.1", "10.1.2.10/32")])
 def test_a_firewall_must_stop_every_service(blue, prefix):
     def behind(*rules):
-        return check(guard(leak(two_tenants(blue=blue), prefix, "red@"), "leaf2", "forward", *rules))
+        net = leak(two_tenants(blue=blue), prefix, "red@")
+        for hook in ("input", "forward", "output"):
+            guard(net, "leaf2", hook, *rules)
+        return check(net)
 
     assert "not-isolated" not in codes(behind(rule("drop", daddr=prefix)))
     verdict = behind(tcp("accept", dport=22), rule("drop", daddr=prefix))
@@ -178,12 +181,18 @@ def test_a_vlan_is_named():
     assert any("VLAN 20 of the bridge leaf1:bridge" in (each.cause or "") for each in check(net).findings)
 
 
+def without_evpn(net):
+    net.routers["leaf2"] = replace(net.routers["leaf2"], bgp=None)
+    return net
+
+
 @pytest.mark.parametrize(
     ("spoil", "code"),
     [
         (lambda net: leak(net, hop="host2@10.1.2.99"), "expectation-not-judged"),
         (lambda net: leak(net).interface("leaf2", "host2", carrier=False), "expectation-not-judged"),
         (lambda net: net.unroute("host4", "0.0.0.0/0"), "expectation-not-judged"),
+        (without_evpn, "expectation-not-judged"),
         (lambda net: net.kernel("leaf2", unmodelled=("NAT",)), "unmodelled"),
         (lambda net: net.interface("leaf2", "host2", kind="ipvlan"), "unmodelled"),
     ],

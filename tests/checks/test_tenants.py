@@ -19,6 +19,7 @@ from tests.tenant_builders import (
     configure,
     fabric,
     gateway,
+    originate,
     routed,
     sealed,
     tenants,
@@ -126,7 +127,7 @@ def with_management():
 def anycast_vtep():
     net = two_tenants()
     for leaf in ("leaf1", "leaf2"):
-        configure(net.address(leaf, "lo", "10.0.0.99/32"), leaf, "router bgp 65001", " network 10.0.0.99/32")
+        originate(net.address(leaf, "lo", "10.0.0.99/32"), leaf, "10.0.0.99/32")
     return net
 
 
@@ -147,7 +148,7 @@ def addressed_bridges():
     net = two_segments()
     for number in (1, 2):
         leaf = f"leaf{number}"
-        configure(net.address(leaf, "br10", f"10.9.0.{number}/24"), leaf, "router bgp 65001", " network 10.9.0.0/24")
+        originate(net.address(leaf, "br10", f"10.9.0.{number}/24"), leaf, "10.9.0.0/24")
     return net
 
 

@@ -71,11 +71,19 @@ class AccidentalLosses:
 
     def _in_vrf(self, disposition: Disposition, address: str) -> str | None:
         node, vrf = disposition.node, disposition.vrf
-        scope, is_by_hand = self._scope.in_vrf(node, vrf), disposition.detail.rpartition("/")[2] not in ("", "0")
-        obstacle = None if is_by_hand else scope.down.before_address(node, address)
+        is_by_hand, obstacle = disposition.detail.rpartition("/")[2] not in ("", "0"), None
+        if not is_by_hand and self._has_idle_sessions:
+            obstacle = self._scope.in_vrf(node, vrf).down.before_address(node, address)
         if not is_by_hand and self._context.shared(Tunnels).l3vni(node, vrf):
             obstacle = obstacle or why_no_evpn(self._scope, node)
         return obstacle and f"{obstacle}, so VRF {vrf} on {node} could learn no route to {address}"
+
+    @cached_property
+    def _has_idle_sessions(self) -> bool:
+        """A view of each VRF takes time, and is needed only to find the way past such a session."""
+        routers = (state.router for state in self._context.snapshot.nodes.values() if state.router)
+        neighbors = (each for router in routers for bgp in router.bgp_instances.values() for each in bgp.neighbors)
+        return any(not each.established or not set(each.families) <= set(each.negotiated) for each in neighbors)
 
     def _unused_gateway(self, disposition: Disposition, address: str) -> str | None:
         """A router on the subnet of a host that has no gateway at all in the address's family."""
