@@ -82,7 +82,7 @@ def test_a_command_gets_a_terminal_and_ctrl_c_and_the_terminal_is_put_back(fabri
 
 def test_a_drop_loses_packets_until_it_is_restored_and_times_are_marked(fabriclab):
     ping = "exec", "tenant", "h1", "--", "ping", "-c1", "-W1", "10.2.0.10"
-    failed = fabriclab("fail", "tenant", "link", "r1", "h2", "--mode", "silent", "--loss", "99.9999%", status=1)
+    failed = fabriclab("fail", "tenant", "link", "r1", "h2", "--mode", "silent", "--loss", "99.9999%")
     assert "injected-drop" in failed.stdout and "tc filter" not in failed.stdout
     fabriclab(*ping, status=1)
     restored = json.loads(fabriclab("restore", "tenant", "--format", "json").stdout)
