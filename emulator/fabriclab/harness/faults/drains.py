@@ -42,7 +42,7 @@ def carried_by(ports: Collection[str], interfaces: Mapping[str, Interface]) -> s
     """The ports, and the interfaces that have no other way out: VLANs on them, and bonds and bridges of only them."""
     below: dict[str, set[str]] = {name: set() for name in interfaces}
     for each in interfaces.values():
-        if each.master in interfaces and interfaces[each.master].table is None:
+        if each.master and each.master in interfaces and interfaces[each.master].table is None:
             below[each.master].add(each.name)
         if each.parent and each.kind != "veth" and not each.vxlan:
             below[each.name].add(each.parent)
