@@ -13,6 +13,8 @@ from tests.builders import Story
 from tests.random_overlays import MISTAKES, RandomOverlay
 
 NOISE = 1e-9
+RARE_SEEDS = (33, 90, 114, 118)
+"""A wrong UDP port, a hole and a wrong VTEP under a layer 3 VNI, and a leak through a VRF's device, each in use."""
 NOT_EVENTS = (random_overlays.shared_gateway, random_overlays.reverse_path_filter, random_overlays.forwarding_off)
 
 
@@ -119,7 +121,7 @@ def test_a_sound_fabric_delivers_everything_within_its_tenants_and_nothing_betwe
 
 
 def test_traces_the_proof_and_the_search_for_leaks_agree():
-    counts = sum(map(check_fabric, range(len(MISTAKES))), Counter())
+    counts = sum(map(check_fabric, [*range(len(MISTAKES)), *RARE_SEEDS]), Counter())
     assert counts["exact"] > 0.7 * counts.total()
 
 

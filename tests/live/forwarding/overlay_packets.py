@@ -14,6 +14,7 @@ import sys
 import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 from fabriclab.analysis.forwarding.forwarding import Forwarding
 from fabriclab.analysis.forwarding.header import ROCE_PORT
@@ -22,6 +23,7 @@ from fabriclab.backends.linux import in_network, new_network, open_socket
 from fabriclab.backends.netlink import Message, Netlink
 from fabriclab.harness.kernel.parsing import NEIGHBOR
 from fabriclab.harness.kernel.reading import read_devices, read_kernel
+from fabriclab.model.kernel import StaticNeighbor
 from fabriclab.model.recording import NodeState, Snapshot
 from tests.live.forwarding.overlay_scripts import script
 from tests.random_overlays import LEAVES, ONE_DEVICE, RandomOverlay, firewall_rule
@@ -188,11 +190,23 @@ def try_built(seed):
 
 def try_running(seed, frr):
     """EVPN learns of a host when it speaks, so the packets may change the tables. The result then means nothing."""
-    networks = json.loads(os.environ["FABRICLAB_NETWORKS"])
+    networks, net = json.loads(os.environ["FABRICLAB_NETWORKS"]), RandomOverlay(seed, frr=frr)
     with Hosts(networks) as hosts:
-        before = look(networks)
-        counts, differences = compare(RandomOverlay(seed, frr=frr), before, hosts)
-    return {"seed": seed, "steady": look(networks) == before, "counts": counts, "differences": differences}
+        before = _with_caches(net, networks)
+        counts, differences = compare(net, before, hosts)
+    return {"seed": seed, "steady": _with_caches(net, networks) == before, "counts": counts, "differences": differences}
+
+
+def _with_caches(net, networks):
+    """To empty a leaf's neighbour cache would withdraw routes, so the model is told which hosts the leaf knows."""
+    snapshot, addresses = look(networks), {address for host in net.hosts for address in host.addresses}
+    for leaf in LEAVES:
+        with in_network(networks[leaf]):
+            entries = json.loads(subprocess.run(["ip", "-json", "neighbor"], capture_output=True, check=True).stdout)
+        known = (each for each in entries if "lladdr" in each and each["dst"] in addresses)
+        cached = sorted(StaticNeighbor(each["dev"], each["dst"], each["lladdr"]) for each in known)
+        snapshot.nodes[leaf] = NodeState(replace(snapshot.nodes[leaf].kernel, static_neighbors=tuple(cached)))
+    return snapshot
 
 
 if __name__ == "__main__":
