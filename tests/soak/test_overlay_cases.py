@@ -17,7 +17,7 @@ def test_case(name, frr, shared, tmp_path):
     folder = shared / "overlay-cases" / name
     expected = json.loads((folder / "expect.json").read_text())
     result = document("run", folder, *on(frr), "--out", tmp_path, status=expected["exit"])
-    failures = [each for each in findings_of(result["scenarios"][0]["steps"][0]) if each["severity"] != "warning"]
+    failures = [each for each in findings_of(result["scenarios"][0]) if each["severity"] != "warning"]
     said = json.dumps([[each[key] for key in ("code", "message", "cause", "advice")] for each in failures]).lower()
     assert [word for word in expected.get("mentions", ()) if word.lower() not in said] == []
     for wanted in expected["traces"]:

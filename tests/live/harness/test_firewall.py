@@ -35,6 +35,6 @@ def test_rules_load_in_a_root_file_system_without_the_tools(other_frr, tmp_path)
     topology.write_text(
         topology.read_text().replace("    spine2:\n", f"    spine2:\n      exec: {json.dumps(rules)}\n")
     )
-    (baseline,) = document("run", topology, *on(other_frr), status=1)["scenarios"][0]["steps"]
+    (baseline,) = document("run", topology, *on(other_frr), status=1)["scenarios"]
     failures = [each for each in findings_of(baseline) if each["severity"] != "warning"]
     assert [(each["code"], each["nodes"], each["share"]) for each in failures] == [("filtered", ["spine2"], 0.5)] * 2
