@@ -1,5 +1,6 @@
 """The model of overlays against a naive walk of single packets, on random fabrics with planted mistakes."""
 
+import re
 from collections import Counter
 from ipaddress import ip_address
 
@@ -13,8 +14,9 @@ from tests.builders import Story
 from tests.random_overlays import MISTAKES, RandomOverlay
 
 NOISE = 1e-9
-RARE_SEEDS = (33, 90, 114, 118)
-"""A wrong UDP port, a hole and a wrong VTEP under a layer 3 VNI, and a leak through a VRF's device, each in use."""
+RARE_SEEDS = (74, 105, 118)
+"""A wrong UDP port, a cut under a layer 3 VNI, and a leak through a VRF's device, each in use."""
+NOT_MODELLED = re.compile(r"form a ring|VRF \w+ is down|has no `local`|into a tunnel|may each answer")
 NOT_EVENTS = (random_overlays.shared_gateway, random_overlays.reverse_path_filter, random_overlays.forwarding_off)
 
 
@@ -52,6 +54,7 @@ def check_traces(net, context, odds):
         counts["unknown" if trace.unknown else "exact" if expected.low == expected.high else "bounded"] += 1
         about = pair, net.mistakes, trace.reasons, expected
         assert expected.low - trace.unknown - NOISE <= shares.total() <= expected.high + NOISE, about
+        assert all(NOT_MODELLED.search(each.text) for each in trace.reasons if each.outcome == "unknown"), about
         assert (+shares).keys() <= expected.receivers, about
     return counts
 

@@ -449,7 +449,8 @@ class Layer2:
 
     def _listener(self, node: str, vrf: str, vtep: Vtep) -> Interface | None:
         interfaces, vxlans = self._devices[node].interfaces, self._devices[node].stacking.vxlans
-        for device in sorted((*vxlans.get(vtep.vni, ()), *vxlans.get(0, ())), key=lambda each: not each.up):
+        candidates: list[Interface] = [*vxlans.get(vtep.vni, ()), *vxlans.get(0, ())]
+        for device in sorted(candidates, key=lambda each: not each.up):
             if device.vxlan and _takes(device.vxlan, vtep) and vrf_of(interfaces, device.parent or "") == vrf:
                 return device
         return None
