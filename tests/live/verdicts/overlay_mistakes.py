@@ -83,7 +83,8 @@ ACCESS = Design(TRUNK.leaf.replace("p# vid 10", "p# vid 10 pvid untagged"), ROUT
 BONDED = Design(
     f"{VRF}; {L3VNI}; {bond('bond#', 'p#', 'q#', then=GATEWAY.replace('p#', 'bond#'))}",
     f"{bond('bond0', 'eth1', 'eth2')}; {ROUTED_HOST.replace('eth1', 'bond0')}",
-    instance(),
+    # FRR 8.4's zebra can lose the connected route of a bond that flaps as it starts, so that is not relied on.
+    instance().replace(f"{IPV4}; redistribute connected", f"no bgp network import-check; {IPV4}; network 10.#.%.0/24"),
     ("p# eth1", "q# eth2"),
 )
 LITE = Design(
