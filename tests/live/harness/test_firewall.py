@@ -30,7 +30,7 @@ def test_rules_load_in_a_root_file_system_without_the_tools(other_frr, tmp_path)
     topology = shutil.copytree(CASES / "healthy", tmp_path / "lab") / "lab.clab.yml"
     rules = [
         "iptables -A FORWARD -d 10.2.0.0/24 -j DROP",
-        "nft 'add table ip6 guard; add chain ip6 guard all { type filter hook forward priority 0; policy drop; }'",
+        "nft 'add table ip6 guard; add chain ip6 guard rules { type filter hook forward priority 0; policy drop; }'",
     ]
     topology.write_text(
         topology.read_text().replace("    spine2:\n", f"    spine2:\n      exec: {json.dumps(rules)}\n")
