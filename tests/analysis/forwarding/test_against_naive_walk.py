@@ -1,5 +1,6 @@
 """The model of overlays against a naive walk of single packets, on random fabrics with planted mistakes."""
 
+import re
 from collections import Counter
 from ipaddress import ip_address
 
@@ -13,6 +14,9 @@ from tests.builders import Story
 from tests.random_overlays import MISTAKES, RandomOverlay
 
 NOISE = 1e-9
+RARE_SEEDS = (74, 105, 118)
+"""A wrong UDP port, a cut under a layer 3 VNI, and a leak through a VRF's device, each in use."""
+NOT_MODELLED = re.compile(r"form a ring|VRF \w+ is down|has no `local`|into a tunnel|may each answer")
 NOT_EVENTS = (random_overlays.shared_gateway, random_overlays.reverse_path_filter, random_overlays.forwarding_off)
 
 
@@ -50,6 +54,7 @@ def check_traces(net, context, odds):
         counts["unknown" if trace.unknown else "exact" if expected.low == expected.high else "bounded"] += 1
         about = pair, net.mistakes, trace.reasons, expected
         assert expected.low - trace.unknown - NOISE <= shares.total() <= expected.high + NOISE, about
+        assert all(NOT_MODELLED.search(each.text) for each in trace.reasons if each.outcome == "unknown"), about
         assert (+shares).keys() <= expected.receivers, about
     return counts
 
@@ -119,7 +124,7 @@ def test_a_sound_fabric_delivers_everything_within_its_tenants_and_nothing_betwe
 
 
 def test_traces_the_proof_and_the_search_for_leaks_agree():
-    counts = sum(map(check_fabric, range(len(MISTAKES))), Counter())
+    counts = sum(map(check_fabric, [*range(len(MISTAKES)), *RARE_SEEDS]), Counter())
     assert counts["exact"] > 0.7 * counts.total()
 
 
