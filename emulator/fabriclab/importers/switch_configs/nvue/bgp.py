@@ -1,6 +1,7 @@
 """NVUE's BGP and EVPN settings as FRR config, with the defaults that Cumulus writes for them."""
 
 import ipaddress
+import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -141,7 +142,7 @@ class _Instance:
         self._common, self._bgp = root / "router bgp", vrf / "router bgp"
         groups = self._bgp / "peer-group"
         self._peers = [_Peer(group, groups.child(""), is_group=True) for group in groups]
-        for neighbor in self._bgp / "neighbor":
+        for neighbor in (*(self._bgp / "neighbor"), *(self._bgp / "peer")):  # `peer` is the oldest spelling.
             if neighbor.active(default=True):
                 named = (neighbor / "peer-group").value
                 if named and not groups.child(named.word):
@@ -226,21 +227,16 @@ class _Instance:
 
     def _declaration(self, peer: _Peer) -> Iterator[Line]:
         remote, member = (peer.own / "remote-as").value, (peer.own / "peer-group").value
-        words = [(f"peer-group {member.text}", member)] if peer.group else []
-        words += [(f"remote-as {remote.text}", remote)] if remote else []
+        start = peer.start + "interface " * peer.is_unnumbered
         if peer.is_group:
-            yield line(f"{peer.start}peer-group", peer.own)
+            yield line(f"{start}peer-group", peer.own)
         elif not first(*peer.inherited("remote-as")):
             raise peer.own.error("this neighbour has no remote-as, of its own or from a peer-group")
-        elif peer.is_unnumbered:
-            words[0] = f"interface {words[0][0]}", words[0][1]
-        if len(words) == 2 and (shared := (peer.group / "remote-as").value):
-            if shared.word != remote.word:
-                note(self._switch, remote, "FRR refuses a remote-as that differs from the peer-group's", harmless=False)
-            words.pop()
-        elif not peer.is_unnumbered:
-            words.reverse()  # FRR takes an address into a group only once it has an AS.
-        yield from (line(peer.start + text, setting) for text, setting in words)
+        # FRR lets a member keep an AS of its own only if it had that before it joined.
+        if remote:
+            yield line(f"{start}remote-as {remote.text}", remote)
+        if peer.group:
+            yield line(f"{start}peer-group {member.text}", member)
 
     def _family(self, key: str, family: Setting) -> Iterator[Line]:
         is_on = family.active(default=True)
@@ -273,7 +269,8 @@ class _Instance:
             yield line("advertise-all-vni", evpn.switch)
             yield from translated(evpn, _ADVERTISED)
             yield from translated(evpn / "multihoming ead-evi-route", _MULTIHOMING)
-            yield from translated(evpn, {"dad": {"off": "no dup-addr-detection"}} if (evpn / "dad").switch else {})
+            if not (evpn / "dad").enabled(default=True):
+                yield line("no dup-addr-detection", (evpn / "dad").switch)
             if not (flooding := self._root / "nve vxlan flooding").enabled(default=True):
                 yield line("flooding disable", flooding.switch)
             for vni in [*(evpn / "vni"), *(evpn / "evi")]:
@@ -298,10 +295,11 @@ class _Instance:
         if all(target.word == "auto" for target in targets):
             return
         for target in targets:
-            text = target.text.replace("ANY:", "*:")
+            # FRR 8.4 has no `*`, but every release takes AS 0 to match any AS.
+            text = re.sub(r"^(ANY|\*):", "0:", target.text) if way == "import" else target.text
             if text == "auto" and vni:
                 asn = self._asn(first(self._bgp / "autonomous-system", self._common / "autonomous-system"))
-                text = f"{'*' if way == 'import' else asn & 0xFFFF}:{vni.text}"
+                text = f"{0 if way == 'import' else asn & 0xFFFF}:{vni.text}"
             yield line(f"route-target {way} {text}", target)
 
 

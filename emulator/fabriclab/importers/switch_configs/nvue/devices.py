@@ -243,7 +243,7 @@ class Devices:
             for address in holder / family / "address":
                 if address.word.startswith("dhcp"):
                     address.is_read = False
-                elif address.prefix not in ("127.0.0.1/8", "::1/128"):
+                elif not address.prefix.startswith(("127.", "::1/")):
                     device.addresses[address.prefix] = address.origin
 
     def _gateway(self, device: Device, interface: Setting) -> None:

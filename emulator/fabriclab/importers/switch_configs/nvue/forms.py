@@ -139,7 +139,8 @@ def read_config(file: NodeFile) -> Config:
 
 def _read_document(text: str, config: Config) -> None:
     document = read_yaml(text, config.root.file)
-    steps = [document / index for index in document.value.places] if isinstance(document.value, list) else [document]
+    is_list = isinstance(document.value, LocatedList)
+    steps = [document / index for index in document.value.places] if is_list else [document]
     for step in steps:
         if not isinstance(step.value, LocatedDict):
             raise InputError("NVUE's YAML is a list of `header`, `set` and `unset`", step.location)

@@ -8,6 +8,7 @@ import ipaddress
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from ....common.secrets import HIDDEN, hide_secrets
 from ....model.errors import InputError, Location
@@ -25,6 +26,7 @@ _MAC = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}")
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,14}")
 
 
+@lru_cache(maxsize=4096)
 def redacted(text: str) -> str:
     return hide_secrets(_CREDENTIAL.sub(rf"\1 {HIDDEN}", " ".join(text.split())))
 
