@@ -181,7 +181,7 @@ def parse_asn(text: str) -> int | None:
 def parse_config(text: str) -> FrrConfig:
     """Parses a config, leaving out the lines that a later `no` undoes."""
     kept: list[Statement] = []
-    for statement in _statements(text):
+    for statement in statements_of(text):
         if statement.words[0] == "no" and len(statement.words) > 1:
             kept = [earlier for earlier in kept if not _takes_back(statement, earlier)]
         kept.append(statement)
@@ -200,7 +200,7 @@ def _takes_back(negation: Statement, earlier: Statement) -> bool:
     return earlier.block == negation.block and (whole_neighbor or (same_family and same_vni))
 
 
-def _statements(text: str) -> Iterator[Statement]:
+def statements_of(text: str) -> Iterator[Statement]:
     block: Words = ()
     family: Words = ()
     vni: int | None = None
