@@ -311,6 +311,15 @@ def test_a_rule_is_never_written_without_one_of_its_matches():
     assert not any("DROP" in text for text in texts(switch.commands))
 
 
+def test_cumulus_own_lists_count_only_where_they_refuse_a_port():
+    rules = "acl acl-default-whitelist rule"
+    config = f"""system control-plane acl acl-default-whitelist inbound\n{rules} 9999 action deny
+        {rules} 5 match ip tcp dest-port bgp\n{rules} 5 action """
+    usual, edited = switch_of(config + "permit"), switch_of(config + "deny")
+    assert (usual.commands, usual.omitted) == ([], [])
+    assert texts(edited.commands) == ["iptables -A INPUT -p tcp --dport 179 -j DROP"]
+
+
 def test_the_tree_keeps_qos():
     root = read_config(NodeFile(as_yaml(LEAF).encode(), "leaf1.yaml")).root
     assert (root / "qos roce mode").value.word == "lossless"

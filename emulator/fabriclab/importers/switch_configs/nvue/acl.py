@@ -109,7 +109,7 @@ def _rules(acl: Setting, version: str, switch: Switch) -> Iterator[_Rule]:
             continue
         verdict = max(verdicts, key=lambda each: each.line)
         choices = list(_matches(rule / "match ip", version))
-        is_whole = version != "mac" and not any((rule / "match").unread())
+        is_whole = version != "mac" and not list((rule / "match").unread())
         if acl.word in _BUILT_IN and not (is_whole and any("--dport" in each[0].iptables for each in choices)):
             # Cumulus's own rules limit rates and refuse unknown services. Only a rule on a port could stop routing.
             rule.skip()
@@ -135,9 +135,11 @@ def _matches(match: Setting, version: str) -> Iterator[list[_Words]]:
     protocol = {"6": "tcp", "17": "udp"}.get(given.word, given.word)
     implied = (("tcp", "tcp"), ("udp", "udp"), ("icmp-type", "icmp"), ("icmpv6-type", "icmpv6"))
     protocol = protocol or next((name for key, name in implied if match / key), "")
-    if protocol:
-        number = protocol if protocol in ("tcp", "udp") else _PROTOCOLS.get(protocol) or given.number(0, 255)
+    number = _PROTOCOLS.get(protocol, protocol)
+    if re.fullmatch(r"tcp|udp|[0-9]{1,3}", number):
         yield [_Words(f"-p {number}", f"meta l4proto {number}")]
+    elif number.upper() != "ANY":
+        given.is_read = False
     if protocol in ("tcp", "udp"):
         for key, side in (("source-port", "s"), ("dest-port", "d")):
             values = [*(match / key), *(match / protocol / key)]
@@ -158,6 +160,6 @@ def _matches(match: Setting, version: str) -> Iterator[list[_Words]]:
 
 
 def _ports(value: Setting) -> str:
-    if span := re.fullmatch(r"([0-9]{1,5})[-:]([0-9]{1,5})", value.word):
-        return f"{span[1]}:{span[2]}"
-    return str(_PORTS.get(value.word) or value.number(0, 65535))
+    ports = str(_PORTS.get(value.word, value.word)).replace("-", ":")
+    value.is_read = bool(re.fullmatch(r"[0-9]{1,5}(:[0-9]{1,5})?", ports))
+    return ports
