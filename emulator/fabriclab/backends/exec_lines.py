@@ -30,7 +30,12 @@ _ERROR_WORDS = re.compile(
     re.IGNORECASE,
 )
 # A batch remembers each name's interface index, so nothing in it may delete, rename or move an interface.
-_BATCHABLE = re.compile(r"ip (link (add|set(?!.* (name|netns) ))|(addr|address|route) (add|replace)) [\w .:/-]{1,400}")
+_BATCHABLE = {
+    "ip": re.compile(r"ip (link (add|set(?!.* (name|netns) ))|(addr|address|route) (add|replace)) [\w .:/+-]{1,400}"),
+    "bridge": re.compile(r"bridge (vlan add|fdb (append|replace)) [\w .:/-]{1,400}"),
+}
+# A command of each program that always succeeds, and what it prints.
+_MARKS = {"ip": ("link show dev lo", "1: lo: <"), "bridge": ("vlan show dev lo", "vlan-id")}
 _LONGEST_BATCH = 250  # It has to fit in one argument.
 _SHOWN_WITH_VALUES = ("ip", "tc", "bridge", "route", "ifconfig", "sysctl")
 _SILENCED = re.compile(r"\|\|\s*(true|:)(?!\w)")
@@ -61,15 +66,17 @@ def run_exec_line(
 
 
 def run_as_batch(lines: Sequence[str], run: Callable[[list[str]], tuple[int, str]]) -> int:
-    """Give the plain `ip` lines at the start of the list to one `ip`, and return how many of them succeeded.
+    """Give the plain `ip` or `bridge` lines at the start of the list to one program, and return how many succeeded.
 
     It stops at the first that fails, and does not always say which. So each is followed by one that prints a line.
     """
-    plain = list(takewhile(_BATCHABLE.fullmatch, lines[:_LONGEST_BATCH]))
+    program = "bridge" if lines and lines[0].startswith("bridge ") else "ip"
+    plain = list(takewhile(_BATCHABLE[program].fullmatch, lines[:_LONGEST_BATCH]))
     if len(plain) < 2:
         return 0
-    batch = "".join(f"{line.removeprefix('ip ')}\nlink show dev lo\n" for line in plain)
-    return run(["sh", "-c", 'printf %s "$0" | ip -batch -', batch])[1].count("1: lo: <")
+    mark, printed = _MARKS[program]
+    batch = "".join(f"{line.partition(' ')[2]}\n{mark}\n" for line in plain)
+    return run(["sh", "-c", f'printf %s "$0" | {program} -batch -', batch])[1].count(printed)
 
 
 def traced_commands(output: str) -> str:

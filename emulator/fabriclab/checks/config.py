@@ -27,7 +27,7 @@ from .context import StepContext, Verdict
 _CODES = (
     "rejected-line", "daemon-not-running", "undefined-policy", "config-not-loaded",
     "protocol-not-awaited", "failed-exec", "management-default-route", "skipped-node",
-    "not-emulated", "network-without-route", *vrf_config.CODES,
+    "not-emulated", "untranslated", "speed-mismatch", "network-without-route", *vrf_config.CODES,
 )  # fmt: skip
 _NOT_AWAITED = ("ripd", "ripngd", "babeld", "eigrpd", "fabricd", "ldpd", "vrrpd")
 _DEFAULT_ROUTES = ("0.0.0.0/0", "::/0")
@@ -62,6 +62,10 @@ _PROBLEMS = {
     "failed-exec": _Kind("failed-exec", Severity.WARNING, "the exec line `{text}` failed"),
     "skipped": _Kind("skipped-node", Severity.WARNING, "the node was skipped"),
     "not-emulated": _Kind("not-emulated", Severity.WARNING, "{subject} is not emulated"),
+    "untranslated": _Kind("untranslated", Severity.ERROR, "{subject} is not emulated, and could affect forwarding"),
+    "speed-mismatch": _Kind(
+        "speed-mismatch", Severity.FAILURE, "a link is down because of `{text}`", "give both ends the same speed"
+    ),
 }
 
 

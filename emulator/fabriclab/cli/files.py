@@ -13,9 +13,11 @@ from .output import print_json, show, tell
 
 ConfigsOption = Annotated[
     Path | None,
-    typer.Option("--from-configs", metavar="DIR", help="A folder of ROUTER/frr.conf or ROUTER.conf files."),
+    typer.Option("--from-configs", metavar="DIR", help="A folder of switches' files: NVUE, SONiC or FRR."),
 ]
-LinksOption = Annotated[Path | None, typer.Option("--links", metavar="CSV", help="The routers' cabling sheet.")]
+LinksOption = Annotated[
+    Path | None, typer.Option("--links", metavar="FILE", help="Their cabling, unless it lies beside them.")
+]
 
 
 def init(
@@ -24,15 +26,15 @@ def init(
     name: Annotated[str, typer.Option("--name", metavar="NAME", help="The new lab's name.")] = "my-lab",
     out: OutOption = None,
 ) -> None:
-    """Write a starter lab file, or make a lab from configs and a cabling sheet."""
+    """Write a starter lab file, or make a lab from switches' configs and their cabling."""
     from ..labfile.locate import STARTER_FILE
     from ..labfile.starter import checked_name, example_lab, lab_from_configs, write_new
 
     folder = out or Path()
-    if from_configs and links:
+    if from_configs:
         files, notes = lab_from_configs(checked_name(name), from_configs, links, folder)
-    elif from_configs or links:
-        raise InputError("--from-configs and --links go together")
+    elif links:
+        raise InputError("--links goes with --from-configs")
     else:
         files, notes = example_lab(checked_name(name)), []
     write_new(files, folder)

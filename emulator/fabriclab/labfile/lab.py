@@ -1,17 +1,19 @@
 """The top level of a lab file: its schema, parsing it, and assembling a `LabSpec` from its sections."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from ipaddress import ip_interface
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ..common.schema import Duration, KeyProblem, Name, Section
 from ..importers.containerlab.reader import read_topology
 from ..inputs.document import LocatedDict, Place, apply_overrides, located_dict, read_yaml
-from ..inputs.folders import Folder, text_of
+from ..inputs.folders import DiskFolder, Folder, text_of
 from ..inputs.validation import given, validate
 from ..model.errors import Location
 from ..model.expectation import Budget
@@ -49,6 +51,23 @@ Nodes = Annotated[tuple[str, ...], Field(min_length=1)]
 _INLINE_TOPOLOGY = re.compile(r"""(?:^|[{,]) *["']?topology["']? *:[ \t]*(?:#.*)?(?:$|\{)""", re.MULTILINE)
 
 
+def _host_address(text: str) -> str:
+    try:
+        address = ip_interface(text)
+    except ValueError:
+        address = None
+    if not address or "/" not in text or "%" in text:
+        raise ValueError(f"{text!r} is not an address with the length of its subnet, such as 10.1.0.5/24")
+    return str(address)
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+HostAddress = Annotated[str, AfterValidator(_host_address)]
+
+
 class LabFile(Section):
     """A fabriclab lab: what to run, what it is meant to do, and what to try on it."""
 
@@ -63,6 +82,12 @@ class LabFile(Section):
     """The leaves and pods of a generated fabric that run. ExaBGP stands in for the others, and bundles collapse."""
     topology: str | None = None
     """The path of a containerlab topology, in place of a fabric."""
+    configs: str | None = None
+    """The folder of your switches' own files, in place of a fabric or a topology. It may end in a pattern: `*.yaml`."""
+    cabling: str | None = None
+    """The file that lists the cables between the switches of `configs`."""
+    servers: dict[str, Annotated[tuple[HostAddress, ...], BeforeValidator(_as_list)]] = Field(default_factory=dict)
+    """The addresses of servers that have no config, by SERVER, SERVER:PORT or SWITCH:PORT."""
     nodes: dict[str, NodeSection] = Field(default_factory=dict)
     """By name. * and ? match parts of names, and later entries override earlier ones."""
     links: dict[str, LinkSection] = Field(default_factory=dict)
@@ -104,13 +129,18 @@ class LabFile(Section):
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        if self.fabric is None and self.topology is None:
-            raise ValueError("a lab needs either `fabric`, to generate one, or `topology`, the path of your own")
-        if self.fabric is not None and self.topology is not None:
-            raise KeyProblem("a lab has either `fabric` or `topology`, not both", "topology")
-        if self.topology is not None and self.policy:
+        forms = [key for key in ("fabric", "topology", "configs") if getattr(self, key) is not None]
+        if not forms:
+            own = "`topology` or `configs`, the path of your own"
+            raise ValueError(f"a lab needs either `fabric`, to generate one, or {own}")
+        if len(forms) > 1:
+            raise KeyProblem(f"a lab has either `{forms[0]}` or `{forms[1]}`, not both", forms[1])
+        for key in ("cabling", "servers"):
+            if self.configs is None and getattr(self, key):
+                raise KeyProblem(f"{key} goes with `configs`, the folder of your switches' files", key)
+        if self.fabric is None and self.policy:
             raise KeyProblem("policy goes with `fabric`; the routers of a topology have their own configs", "policy")
-        if self.topology is not None and self.real:
+        if self.fabric is None and self.real:
             raise KeyProblem("real goes with `fabric`; every node of a topology runs", "real")
         for key in _WORKED_OUT_BY_A_FABRIC:
             if self.fabric is not None and getattr(self, key):
@@ -162,6 +192,20 @@ def lab_at_path(source: ParsedLabFile, path: str, folder: Folder, to_run: bool =
     with (source.place / "topology").blamed():
         file = folder.read(path)
     return lab_with_topology(source, *read_topology(file, folder.beside(path), to_run), folder)
+
+
+def lab_of_switches(source: ParsedLabFile, root: Path, to_run: bool = True) -> LabSpec:
+    """Assemble the lab of a file that has `configs`. `root` is its folder."""
+    from ..importers.switch_configs.topology import SwitchConfigs
+
+    file, place = source.file, source.place
+    with (place / "configs").blamed():
+        switches = SwitchConfigs(root / os.path.expanduser(str(file.configs)))  # noqa: PTH111  Path raises on ~nobody
+    with (place / "cabling" if file.cabling else place / "configs").blamed():
+        cables = switches.cables(DiskFolder(root).read(file.cabling) if file.cabling else None)
+    with place.blamed():
+        topology, notes = switches.topology(file.name, cables, file.servers, to_run)
+    return lab_with_topology(source, topology, notes, DiskFolder(root))
 
 
 def lab_with_topology(source: ParsedLabFile, plain: Topology, notes: tuple[Problem, ...], folder: Folder) -> LabSpec:

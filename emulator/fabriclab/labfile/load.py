@@ -18,7 +18,15 @@ from ..model.lab import LabSpec
 from ..model.recording import Problem
 from ..model.scenario import StepSpec
 from ..model.topology import NodeFile
-from .lab import ParsedLabFile, implied_lab_file, is_topology, lab_at_path, lab_with_topology, parse_lab_file
+from .lab import (
+    ParsedLabFile,
+    implied_lab_file,
+    is_topology,
+    lab_at_path,
+    lab_of_switches,
+    lab_with_topology,
+    parse_lab_file,
+)
 from .locate import LAB_FILE_SUFFIX, bundled_paths, find_lab
 from .scenarios import ScenarioContext, read_step
 
@@ -106,6 +114,8 @@ def _read(
     source = parse_lab_file(file, overrides)
     if source.file.topology is not None:
         return lab_at_path(source, source.file.topology, folder, not every_node), source
+    if source.file.configs is not None:
+        return lab_of_switches(source, path.parent, not every_node), source
     from .generated import generated_lab
 
     return generated_lab(source, path.parent, to_run), source

@@ -1,22 +1,23 @@
-"""What `fabriclab init` writes: an example lab, or one made from routers' configs and a cabling sheet."""
+"""What `fabriclab init` writes: an example lab, or one made from switches' configs and their cabling."""
 
 import os
 import re
 from importlib.resources import files as package_files
 from pathlib import Path
-from typing import Any
 
 from ..common.schema import NAME_PATTERN
-from ..common.units import format_speed
-from ..importers.switch_configs.topology import topology_from_configs
+from ..common.text import listed
+from ..importers.switch_configs.files import TwoFormsError
+from ..importers.switch_configs.topology import SwitchConfigs
+from ..inputs.folders import read_path
 from ..model.errors import FabriclabError, InputError
-from ..model.fabric import Link
 from ..render.yaml_writer import yaml_text
+from ..reports.text import import_notes
 from .lab import VERSION
 from .locate import STARTER_FILE
 
 _SCENARIO_HINT = """
-# Every pair of routers that originate prefixes must reach each other. Add failures to try:
+# The subnets and loopbacks that the switches originate must reach each other. Add failures to try:
 # scenarios:
 #   link-failure:
 #     steps:
@@ -35,18 +36,28 @@ def example_lab(name: str) -> dict[str, bytes]:
     return {STARTER_FILE: text.replace("name: starter\n", yaml_text({"name": name})).encode()}
 
 
-def lab_from_configs(name: str, folder: Path, sheet: Path, out: Path) -> tuple[dict[str, bytes], list[str]]:
-    """The files to write into `out`, and what the user should know about them."""
-    files, links, notes = topology_from_configs(name, folder, sheet, out)
-    return files | {STARTER_FILE: _lab_text(name, links)}, notes
+def lab_from_configs(name: str, folder: Path, cabling: Path | None, out: Path) -> tuple[dict[str, bytes], list[str]]:
+    """The lab file to write into `out`, and what the user should know about it. Files that cannot run are refused."""
+    notes = []
+    try:
+        switches = SwitchConfigs(folder)
+    except TwoFormsError as error:
+        if not error.choices:
+            raise
+        folder, *others = error.choices
+        switches = SwitchConfigs(folder)
+        notes.append(f"the switches have several forms, and the lab reads {folder}")
+        notes[-1] += f"; for {listed(others)}, change `configs` in the lab file" if others else ""
+    if not cabling and (cabling := switches.cabling_beside()):
+        notes.append(f"the cables are read from {cabling}")
+    topology, problems = switches.topology(name, switches.cables(read_path(cabling) if cabling else None), {})
+    paths = {key: _relative(path, out) for key, path in (("configs", folder), ("cabling", cabling)) if path}
+    text = yaml_text({"version": VERSION, "name": name, **paths}) + _SCENARIO_HINT.format(link=topology.links[0])
+    return {STARTER_FILE: text.encode()}, notes + import_notes(problems)
 
 
-def _lab_text(name: str, links: list[Link]) -> bytes:
-    sections: dict[str, Any] = {"version": VERSION, "name": name, "topology": f"{name}.clab.yml"}
-    if speeds := {str(link): {"speed": format_speed(link.speed)} for link in links if link.speed}:
-        # A sheet's speeds do not say that the routers weight their paths by them.
-        sections |= {"ucmp": {"rule": "received"}, "links": speeds}
-    return (yaml_text(sections) + _SCENARIO_HINT.format(link=links[0])).encode()
+def _relative(path: Path, out: Path) -> str:
+    return os.path.relpath(path.parent.resolve() / path.name, out.resolve())
 
 
 def write_new(files: dict[str, bytes], folder: Path) -> None:

@@ -61,7 +61,9 @@ HARMLESS_WAIT_SHARE = 0.2
 class Problem:
     """Something that went wrong, or was left out, while a node was set up."""
 
-    kind: Literal["rejected-line", "failed-exec", "skipped", "not-emulated", "management-route"]
+    kind: Literal[
+        "rejected-line", "failed-exec", "skipped", "not-emulated", "management-route", "untranslated", "speed-mismatch"
+    ]
     node: str
     cause: str
     text: str = ""

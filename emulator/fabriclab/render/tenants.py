@@ -13,7 +13,7 @@ from ..model.layer2 import VXLAN_PORT
 MAX_OVERLAY_PEERS = 255
 _VXLAN_OVERHEAD = 50
 _MACSEC_OVERHEAD = 32
-_LAST_RESORT = 4_278_198_272
+LAST_RESORT = 4_278_198_272
 """FRR reads this metric as distance 255, so any default route that it learns is preferred."""
 
 
@@ -81,7 +81,7 @@ def device_commands(vrfs: Sequence[Vrf], vtep: str) -> Iterator[str]:
         yield f"ip link add name {name} up type vrf table {table}"
         for version in versions:
             # Without it, a look-up that fails in the VRF goes on in the main table.
-            yield f"ip -{version} route add unreachable default metric {_LAST_RESORT} table {table}"
+            yield f"ip -{version} route add unreachable default metric {LAST_RESORT} table {table}"
         yield f"ip link add name {bridge} address {router_mac} mtu {vrf.mtu} master {name} up type bridge"
         # RoCE's priority is in the DSCP, so the outer header copies it.
         settings = f"id {vni} local {vtep} dstport {VXLAN_PORT} tos inherit nolearning"

@@ -269,8 +269,9 @@ def import_notes(problems: Iterable[Problem]) -> list[str]:
     alike: dict[tuple[str, ...], list[Problem]] = {}
     for problem in problems:
         parts = re.split(rf"(?<![\w-]){re.escape(problem.node)}(?![\w-])", problem.cause)
-        alike.setdefault(tuple(parts), []).append(problem)
+        alike.setdefault(tuple(parts) if problem.node else (problem.text, problem.cause), []).append(problem)
     return [
-        f"{first.node}: {first.cause}" + f" (likewise {listed(each.node for each in others)})" * bool(others)
+        f"{first.node or first.text}: {first.cause}"
+        + f" (likewise {listed(each.node for each in others)})" * bool(others)
         for first, *others in alike.values()
     ]

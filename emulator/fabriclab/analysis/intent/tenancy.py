@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from ...common.groups import Groups
 from ...model.fabric import Fabric, NodeKind, Port
 from ...model.kernel import Interface, KernelState, vrf_of
 from ...model.recording import Conditions, Snapshot
@@ -380,7 +381,7 @@ class Tenancy:
             if name in left:
                 left -= (members := self._joined([name], servers) & left)
                 sites.append((members, [each for node in sorted(members) for each in self._uplinks(node, underlay)]))
-        groups = _Groups()
+        groups = Groups()
         for members, uplinks in sites:
             for each in uplinks:
                 self._resolve(each)
@@ -424,7 +425,7 @@ class Tenancy:
             for address in each.addresses if each.tenants else ():
                 sharing[address.network][each.tenants] = None
         holders = {address.ip: each.node for each in loose for address in each.addresses}
-        groups, forwarding = _Groups(), set()
+        groups, forwarding = Groups(), set()
         for each in loose:
             through = [holders[ip] for ip in each.gateways if ip in holders]
             each.routed = bool(through)
@@ -469,19 +470,3 @@ class Tenancy:
             or is_bridge(interface)
             or Port(attachment.node, interface.name) in self._fabric.link_at
         )
-
-
-class _Groups:
-    """Disjoint sets."""
-
-    def __init__(self) -> None:
-        self._parents: dict[Hashable, Hashable] = {}
-
-    def of(self, member: Hashable) -> Hashable:
-        while (parent := self._parents.get(member, member)) != member:
-            self._parents[member] = member = self._parents.get(parent, parent)
-        return member
-
-    def join(self, *members: Hashable) -> None:
-        for member in members[:-1]:
-            self._parents[self.of(member)] = self.of(members[-1])

@@ -10,10 +10,10 @@ from ...inputs.validation import known
 from ...model.fabric import Link, Port
 from ...model.recording import Problem
 from ...model.topology import ExecLine
+from ..ports import OUTSIDE_NODES, interface_problem, stand_in_command
 from .schema import InheritedNode, LinkDefinition, LinkEnd
 
 _TWO_ENDED = ("veth", "brief", "veth-stitch")
-OUTSIDE_NODES = ("host", "mgmt-net", "macvlan")
 _ONE_ENDED = (*OUTSIDE_NODES, "vxlan", "vxlan-stitch", "dummy")
 
 
@@ -30,17 +30,6 @@ class Wiring:
         for port, place in self.places.items():
             if problem := interface_problem(port.interface):
                 raise place.error(problem)
-
-
-def interface_problem(name: str) -> str | None:
-    if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,14}", name) and name not in ("lo", "all", "default"):
-        return None
-    return f"{name!r} cannot name a Linux port; use at most 15 letters, digits, '-', '_' and '.'"
-
-
-def stand_in_command(interface: str, mac: str | None = None) -> str:
-    """The command that creates an unconnected interface. It makes a bridge, as some kernels lack the dummy type."""
-    return f"ip link add name {interface}{f' address {mac}' if mac else ''} up type bridge"
 
 
 def read_links(definitions: list[LinkDefinition], nodes: dict[str, InheritedNode], place: Place) -> Wiring:

@@ -1,163 +1,165 @@
-"""Making a containerlab topology from routers' configs and a cabling sheet.
+"""Making a topology from a folder of switches' configs and their cabling."""
 
-The topology binds the configs where they are, so later edits to them take effect.
-"""
-
-import os
-import re
-from collections.abc import Iterator
-from difflib import get_close_matches
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from ...common.schema import NAME_PATTERN
+from ...common.text import counted, listed
+from ...common.units import format_speed
 from ...inputs.folders import read_path
 from ...model.errors import InputError, Location
-from ...model.fabric import Link, Port
-from ...model.topology import FRR_CONF, FRR_DAEMONS
-from ...render.containerlab import topology_text
-from ..containerlab.links import OUTSIDE_NODES, interface_problem, stand_in_command
-from ..frr_files import FORWARDING, daemons_file, daemons_needed
+from ...model.fabric import Link, NodeKind, Port
+from ...model.recording import Problem
+from ...model.topology import NodeFile, NodeSpec, Topology
 from .cabling import Cable, read_cables
-from .frr import RouterConfig, read_configs
+from .dialects import read_switch
+from .files import ConfigFolder, files_below
+from .nodes import location_of, omissions, one_device_a_vni, switch_node
+from .servers import Server, servers
+from .sonic import neighbor_cables
+from .wiring import Names, Wiring, is_node_name, linux_name, node_name, wire, with_linux_names
 
-_MANAGEMENT_PORT = "eth0"
-
-
-class ImportedTopology(NamedTuple):
-    files: dict[str, bytes]
-    """`NAME.clab.yml` and the daemons files that it binds, to be written into the output folder."""
-    links: list[Link]
-    notes: list[str]
-    """What the user should know about the import."""
+_CABLING_SUFFIXES = (".csv", ".tsv", ".xlsx", ".dot", ".gv", ".json")
 
 
-def topology_from_configs(name: str, folder: Path, sheet: Path, out: Path) -> ImportedTopology:
-    configs = read_configs(folder)
-    devices = Devices(configs)
-    notes: list[str] = []
-    links = links_of(read_cables(read_path(sheet), lambda device: bool(devices.router(device)), notes), devices)
-    ports: dict[str, list[str]] = {}
-    for port in (port for link in links for port in link.ports):
-        ports.setdefault(port.node, []).append(port.interface)
-    routers = [config for config in configs.values() if config.name in ports]
-    if not routers:
-        raise InputError(f"no device in {sheet} has a config in {folder}, which holds {', '.join([*configs][:12])}")
-    hosts = sorted(ports.keys() - configs.keys())
-    notes += [
-        f"{config.path} was left out: no cable reaches it" for config in configs.values() if config.name not in ports
-    ]
-    if hosts:
-        notes.append(f"these have no config, so they are hosts without addresses: {', '.join(hosts)}")
-    notes += [note for config in routers for note in _notes(config, ports[config.name])]
-    files: dict[str, bytes] = {}
-    nodes = {config.name: _router(config, ports[config.name], out, files) for config in routers}
-    files[f"{name}.clab.yml"] = topology_text(name, nodes | {host: {} for host in hosts}, links, {}).encode()
-    return ImportedTopology(files, links, notes)
+class SwitchConfigs:
+    """The switches of a folder. Making a topology changes them, so it can be done once."""
+
+    def __init__(self, path: Path) -> None:
+        self._folder = ConfigFolder(path)
+        self._files = self._folder.switches()
+        self._configured = {each.name: read_switch(each) for each in self._files}
+        self._switches = {name: each.switch for name, each in self._configured.items()}
+        self._remarks: list[str] = []
+        self._names = Names(self._switches.values())
+        for name, each in self._configured.items():
+            if not is_node_name(name):
+                cause = f"{name!r} cannot name a node; use at most 60 letters, digits, '-', '_' and '.'"
+                raise InputError(cause, Location(each.source.source))
+
+    def own_cables(self) -> list[Cable]:
+        """The cables that the configs themselves list."""
+        own = (neighbor_cables(each.name, each.files["config_db"]) for each in self._files if "config_db" in each.files)
+        return [Cable((near, far), None, location) for cables in own for near, far, location in cables]
+
+    def cabling_beside(self) -> Path | None:
+        """The only file with cables between these switches: in their folder, or else in or near the one above it."""
+        folder = self._folder.path
+        for top, depth in ((folder, 2), (folder / ".." if folder.name in ("", "..") else folder.parent, 1)):
+            found = []
+            with suppress(InputError):
+                found = [path for path in files_below(top, depth) if self._is_cabling(path)]
+            if len(found) > 1:
+                raise InputError(f"{listed(map(str, found))} each list cables; name one with `cabling` or --links")
+            if found:
+                return found[0]
+        return None
+
+    def _is_cabling(self, path: Path) -> bool:
+        if path.suffix.lower() in _CABLING_SUFFIXES:
+            with suppress(InputError):
+                cables = read_cables(read_path(path), self._names.is_switch, [])
+                return any(self._names.is_switch(end.node) for cable in cables for end in cable.ends)
+        return False
+
+    def topology(
+        self, name: str, cables: list[Cable], declared: Mapping[str, Sequence[str]], to_run: bool = True
+    ) -> tuple[Topology, tuple[Problem, ...]]:
+        """The topology, and notes on what was left out. One that is only drawn or sized has every device and cable."""
+        wiring = wire(cables, self._switches)
+        for device, location in wiring.absent.items():
+            if path := self._folder.unrecognised(device):
+                raise InputError(f"{path} should be the config of {device}, but is not NVUE, SONiC or FRR", location)
+        notes = [Problem("not-emulated", "", remark, "a part of the cabling is left out") for remark in self._remarks]
+        notes += self._leave_out_uncabled(wiring) if to_run else []
+        if not (wiring.links or wiring.outside):
+            held = f"{self._folder.path}, which holds {listed(self._configured)}"
+            raise InputError(f"no device in {cables[0].location.file} has a config in {held}")
+        wiring = self._renamed(wiring)
+        for switch in self._switches.values():
+            one_device_a_vni(switch)
+        hosts = servers(self._switches, wiring, declared)
+        links = [self._with_speed(link, notes) for link in (*wiring.links, *(x for h in hosts for x in h.links))]
+        links += self._outside_links(wiring, links, to_run)
+        cabled: dict[str, set[str]] = {name: set() for name in self._switches}
+        for port in (port for link in links for port in link.ports):
+            cabled.setdefault(port.node, set()).add(port.interface)
+        nodes = {name: NodeSpec(name, NodeKind.HOST) for name in cabled} | {each.spec.name: each.spec for each in hosts}
+        nodes |= {name: switch_node(self._configured[name], cabled[name]) for name in self._switches}
+        notes += [problem for switch in self._switches.values() for problem in omissions(switch)]
+        notes += _absent_notes(wiring, hosts) if to_run else ()
+        return Topology(name, nodes, tuple(links), str(self._folder.path)), tuple(notes)
+
+    def cables(self, cabling: NodeFile | None) -> list[Cable]:
+        if not cabling and (own := self.own_cables()):
+            return own
+        if not cabling and (path := self.cabling_beside()):
+            cabling = read_path(path)
+        if not cabling:
+            raise InputError(
+                f"no file in or beside {self._folder.path} lists cables; name one with `cabling` or --links"
+            )
+        return read_cables(cabling, self._names.is_switch, self._remarks)
+
+    def _leave_out_uncabled(self, wiring: Wiring) -> Iterator[Problem]:
+        cabled = {port.node for port in (*wiring.outside, *(port for link in wiring.links for port in link.ports))}
+        for name in [name for name in self._switches if name not in cabled]:
+            del self._switches[name]
+            yield Problem(
+                "skipped", name, "no cable reaches it", location=Location(self._configured[name].source.source)
+            )
+
+    def _renamed(self, wiring: Wiring) -> Wiring:
+        names = {name: with_linux_names(switch) for name, switch in self._switches.items()}
+
+        def port(old: Port) -> Port:
+            return Port(old.node, names[old.node].get(old.interface, old.interface))
+
+        return Wiring(
+            [replace(link, a=port(link.a), b=port(link.b)) for link in wiring.links],
+            {port(near): far for near, far in wiring.outside.items()},
+            {port(near): speed for near, speed in wiring.speeds.items()},
+            wiring.absent,
+        )
+
+    def _with_speed(self, link: Link, notes: list[Problem]) -> Link:
+        """Two ports that are set to different speeds get no link, so one of them is down."""
+        ends = [
+            (port, self._switches[port.node].devices[port.interface])
+            for port in link.ports
+            if port.node in self._switches
+        ]
+        speeds = [device.speed for _, device in ends if device.speed]
+        if len({*speeds}) > 1 and all(device.up for _, device in ends):
+            (near, device), (far, other) = ends
+            origin, theirs = (each.origins.get("speed", each.origin) for each in (device, other))
+            device.up, device.origins["up"] = False, origin
+            cause = f"{near} runs at {format_speed(speeds[0])}, and {far} at {format_speed(speeds[1])}"
+            notes.append(
+                Problem(
+                    "speed-mismatch", near.node, f"{cause} ({location_of(theirs)})", origin.text, location_of(origin)
+                )
+            )
+        return replace(link, speed=min(speeds, default=link.speed))
+
+    def _outside_links(self, wiring: Wiring, links: list[Link], to_run: bool) -> Iterator[Link]:
+        """A drawing has every cable. In a run, a switch that would have no link keeps one, as a node needs a link."""
+        used = {port for link in links for port in link.ports}
+        linked = {port.node for port in used}
+        for near, far in wiring.outside.items():
+            if near not in used and far.node not in self._switches and not (to_run and near.node in linked):
+                linked.add(near.node)
+                yield Link(near, Port(node_name(far.node), linux_name(far.interface)), wiring.speeds[near])
 
 
-def _router(config: RouterConfig, ports: list[str], out: Path, files: dict[str, bytes]) -> dict[str, Any]:
-    if (own := config.path.with_name("daemons")).is_file():
-        daemons = _bind_source(own, out)
-    else:
-        daemons = f"{config.name}.daemons"
-        files[daemons] = daemons_file(daemons_needed(config.content))
-    node: dict[str, Any] = {
-        "binds": [f"{_bind_source(config.path, out)}:{FRR_CONF}", f"{daemons}:{FRR_DAEMONS}"],
-        "sysctls": FORWARDING,
-    }
-    commands = [
-        f"ip link add link {parent} name {interface} up type vlan id {vlan}"
-        for interface, parent, vlan in _subinterfaces(config, ports)
-    ]
-    commands += [stand_in_command(interface) for interface in _stand_ins(config, ports)]
-    return node | ({"exec": commands} if commands else {})
-
-
-def _subinterfaces(config: RouterConfig, ports: list[str]) -> list[tuple[str, str, str]]:
-    parts = ((interface, *interface.rpartition(".")[::2]) for interface in config.interfaces if interface not in ports)
-    return [(name, parent, vlan) for name, parent, vlan in parts if parent in ports and vlan.isdecimal()]
-
-
-def _stand_ins(config: RouterConfig, ports: list[str]) -> list[str]:
-    """Loopbacks, VLAN interfaces and the like, which hold addresses and have no cable."""
-    present = {"lo", _MANAGEMENT_PORT, *ports, *(name for name, _, _ in _subinterfaces(config, ports))}
-    return [name for name in config.addressed_interfaces if name not in present and not interface_problem(name)]
-
-
-def _notes(config: RouterConfig, ports: list[str]) -> Iterator[str]:
-    yield from config.unmodelled()
-    cabled = {*ports, *(name for name, _, _ in _subinterfaces(config, ports))}
-    if loose := [port for port in dict.fromkeys(config.neighbor_ports) if port not in cabled]:
-        yield f"{config.name} has BGP neighbours on ports that no cable reaches: {', '.join(loose)}"
-    if stand_ins := _stand_ins(config, ports):
-        yield f"{config.name} gets empty interfaces for addresses that no cable reaches: {', '.join(stand_ins)}"
-    originates = config.parsed.bgp.find("network") or config.parsed.bgp.find("redistribute", "connected")
-    if originates and not config.addressed_interfaces:
-        yield f"{config.name} has no addresses in its frr.conf; add them there, or as exec lines in the topology"
-
-
-def _bind_source(path: Path, out: Path) -> str:
-    source = os.path.relpath(path.parent.resolve() / path.name, out.resolve())
-    if ":" in source:
-        raise InputError(f"containerlab cannot bind {path}, whose path holds ':'; rename it")
-    return source
-
-
-class Devices:
-    """Matches a sheet's device names with routers, in any letter case, or by host name with or without its domain."""
-
-    def __init__(self, configs: dict[str, RouterConfig]) -> None:
-        self._configs = configs
-        claims = [(alias, name) for name, config in configs.items() for alias in config.aliases]
-        claims += [(alias.partition(".")[0], name) for alias, name in claims]
-        owners: dict[str, set[str]] = {}
-        for alias, name in claims:
-            owners.setdefault(alias, set()).add(name)
-        self._routers = {alias: min(names) for alias, names in owners.items() if len(names) == 1}
-        self._routers |= {name.lower(): name for name in configs}
-        self._hosts: dict[str, str] = {}
-
-    def router(self, device: str) -> str | None:
-        return self._routers.get(device.lower()) or self._routers.get(device.lower().partition(".")[0])
-
-    def port(self, end: Port, location: Location) -> Port:
-        if problem := interface_problem(end.interface):
-            raise InputError(problem, location)
-        router = self.router(end.node)
-        name = router or self._host(end.node, location)
-        if not re.fullmatch(NAME_PATTERN, name) or len(name) > 60 or name in OUTSIDE_NODES:
-            raise InputError(f"{name!r} cannot name a node; use at most 60 letters, digits, '-', '_' and '.'", location)
-        spellings = {port.lower(): port for port in self._configs[router].interfaces} if router else {}
-        return Port(name, spellings.get(end.interface.lower(), end.interface))
-
-    def _host(self, device: str, location: Location) -> str:
-        if device.lower() not in self._hosts:
-            same_number = [alias for alias in self._routers if _numbers(alias) == _numbers(device)]
-            if nearest := get_close_matches(device.lower(), same_number, n=1, cutoff=0.8):
-                raise InputError(f"{device!r} has no config; did you mean {self._routers[nearest[0]]!r}?", location)
-        return self._hosts.setdefault(device.lower(), device)
-
-
-def links_of(cables: list[Cable], devices: Devices) -> list[Link]:
-    """Turn cables into links. A cable that is listed once from each end is one link."""
-    links = []
-    used: dict[Port, tuple[Port, Cable]] = {}
-    for cable in cables:
-        near, far = (devices.port(end, cable.location) for end in cable.ends)
-        if near == far:
-            raise InputError(f"this cable joins {near} to itself", cable.location)
-        if near in used and used[near][0] == far:
-            if (first := used[near][1]).speed != cable.speed and cable.speed:
-                raise InputError(f"line {first.location.line} gives this cable another speed", cable.location)
-            continue
-        for port, peer in ((near, far), (far, near)):
-            if port in used:
-                raise InputError(f"{port} already has the cable on line {used[port][1].location.line}", cable.location)
-            used[port] = peer, cable
-        links.append(Link(near, far, cable.speed))
-    return links
-
-
-def _numbers(name: str) -> list[str]:
-    return [digits.lstrip("0") for digits in re.findall(r"[0-9]+", name)]
+def _absent_notes(wiring: Wiring, hosts: list[Server]) -> Iterator[Problem]:
+    given = {each.spec.name for each in hosts if not each.is_test}
+    if absent := sorted(name for name in wiring.absent if node_name(name) not in given):
+        text = f"{counted(len(absent), 'cabled device')} without a config did not run: {listed(absent)}"
+        yield Problem("not-emulated", "", "the subnets that the switches serve are checked in their place", text)
+    if tests := [each.spec.name for each in hosts if each.is_test]:
+        text = f"the lab has {counted(len(tests), 'test server')} with made-up addresses: {listed(tests)}"
+        yield Problem(
+            "not-emulated", "", "they prove the VLANs that span switches; `servers` gives real addresses", text
+        )
