@@ -1,4 +1,4 @@
-"""Switches' FRR configs: reading a folder of them, and making one's lines fit for upstream FRR in a lab."""
+"""A switch's own frr.conf, as lines that upstream FRR takes in a lab."""
 
 import re
 
@@ -7,6 +7,9 @@ from ...common.secrets import hide_secrets
 from ...model.topology import NodeFile, Origin
 from ..frr_files import cleaned
 from .switch import Line, Omitted
+
+MAX_PATHS = 256
+"""The most equal paths that upstream's packages are built for."""
 
 _PLATFORM = re.compile(
     r"(no )?(agentx|fpm|log|debug|banner|password|enable password|username|domainname|allow-external-route-update"

@@ -6,10 +6,11 @@
 from ....model.errors import Location
 from ....model.fabric import Port
 from ....model.topology import NodeFile
-from ..frr import frr_lines
 from ..switch import Switch
 from .accounting import account
+from .acl import acl_commands
 from .devices import Devices
+from .routing import Routing
 from .tables import is_config_db, read_tables
 
 __all__ = ["is_config_db", "neighbor_cables", "read_sonic"]
@@ -25,9 +26,8 @@ def read_sonic(name: str, config_db: NodeFile, frr: NodeFile | None) -> Switch:
     if (hostname := (root / "DEVICE_METADATA" / "localhost" / "hostname").text) not in ("", "sonic"):
         switch.aliases.add(hostname)
     Devices(root, switch).add_all()
-    if frr:
-        switch.frr, omitted = frr_lines(frr)
-        switch.omitted += omitted
+    switch.frr = Routing(root, switch, frr).lines()
+    switch.commands += acl_commands(root, switch)
     account(root, switch)
     return switch
 

@@ -44,7 +44,8 @@ _HARMLESS_FIELDS = {
     r"MCLAG_\w+": r"keepalive_interval|session_timeout|delay_restore|if_type",
     r"VXLAN_TUNNEL": r"ttl_mode|qos-mode|dscp|src_intf",
     r"BGP_(NEIGHBOR|PEER_GROUP)": r"shutdown_message",
-    r"BGP_GLOBALS": r"(read|write)_quanta|coalesce_time|default_subgroup_pkt_queue_max|default_show_hostname",
+    r"BGP_GLOBALS": r"(read|write)_quanta|coalesce_time|default_subgroup_pkt_queue_max|default_show_hostname"
+    r"|route_map_process_delay",
     r"BGP_GLOBALS_AF": r"dad-\S+",
 }
 _EVEN = "flows are spread evenly over equal paths"
@@ -67,11 +68,16 @@ _NAMED = (
     (r"PORT macsec", "MACsec does not run, so the port works whether or not the keys agree", False),
     (r"STATIC_ROUTE bfd", "the route is installed without BFD, which FRR 8.4 lacks for it", False),
     (r"POLICY_BINDING_TABLE \w+", "policies that forward or filter are not emulated", True),
+    (r"BFD_\w+|\w+ bfd_\w+", "BFD runs with FRR's default timers, on BGP sessions only", False),
+    (r"BGP_DEVICE_GLOBAL_AF|\w+ install_backup_path", "backup paths are not installed ahead of a failure", False),
+    (r"BGP_DEVICE_GLOBAL \S+", "the image's policy for this is not reproduced", True),
+    (r"\w+ \S*\|\S*", "SONiC ignores this entry: no table defines its VRF or its family, or its key is misspelt", True),
     (r"\w+ \S+", "fabriclab does not translate this field; check its spelling", True),
     (r".*", "fabriclab does not translate this table; check its spelling and letter case", True),
 )
 # A field that has one of these values asks for nothing.
 _DEFAULTS = {"tpid": "0x8100", "learn_mode": "hardware", "loopback_action": "forward", "v4": "true", "v6": "true"}
+_DEFAULTS["idf_isolation_state"] = "unisolated"
 _NOTHING = ("", "false", "disable", "disabled", "off", "none")
 
 
@@ -105,7 +111,7 @@ def _unread(root: Item) -> Iterator[tuple[str, Item]]:
         harmless = "|".join(fields for tables, fields in _HARMLESS_FIELDS.items() if re.fullmatch(tables, name))
         for entry in table.children.values():
             if not entry.is_read or entry.value:
-                yield f"{name} {'_'.join(entry.key.split())}", entry
+                yield f"{name} {'_'.join(entry.key.split())}|", entry
                 continue
             for key, each in entry.children.items():
                 asks_nothing = each.text.lower() in ((_DEFAULTS[key],) if key in _DEFAULTS else _NOTHING)

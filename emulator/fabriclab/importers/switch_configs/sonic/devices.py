@@ -68,10 +68,13 @@ class Devices:
         device = self._devices.get(named.text)
         if device and device.kind in kinds:
             return device
-        if not self._root / "PORT" and "port" in kinds and re.fullmatch(r"Ethernet[0-9]+", named.text):
-            # A file without ports is loaded on top of the platform's own.
-            return self._add(named.holding(""), "port", named.text, mtu=DEFAULT_MTU)
         cited = named.holding("") if named.text in named.key else named
+        if not device and "port" in kinds and re.fullmatch(r"Ethernet[0-9]+", named.text):
+            # A file with no PORT at all is loaded on top of the platform's ports.
+            if self._root / "PORT":
+                why = f"PORT lacks {named.text}, so SONiC would ignore this; the rest is checked as if it were there"
+                note(self._switch, cited, why)
+            return self._add(cited, "port", named.text, mtu=DEFAULT_MTU)
         note(self._switch, cited, f"no table defines {named.text} as a {' or '.join(kinds)}, so SONiC ignores this")
         return None
 

@@ -48,8 +48,11 @@ class Item:
         return child
 
     def __iter__(self) -> Iterator["Item"]:
-        """The children, in an order that does not depend on the file's."""
-        return (self / key for key in sorted(self.children, key=_natural))
+        return (self / child.key for child in self.ordered())
+
+    def ordered(self) -> list["Item"]:
+        """The children, in an order that does not depend on the file's. They do not count as read."""
+        return [self.children[key] for key in sorted(self.children, key=_natural)]
 
     def skip(self) -> None:
         self.is_read = True
