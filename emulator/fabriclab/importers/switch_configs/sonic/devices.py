@@ -162,17 +162,20 @@ class Devices:
                 entry.skip()
             elif not address:
                 self._attributes(device, entry)
-            elif self._root / "VERSIONS" and not table / device.name:
+            elif self._root / "VERSIONS" and not any(self._root / each / device.name for each in _ROUTED):
                 # SONiC adds the missing entry only to a file that is too old to have a version.
                 note(self._switch, entry, f"SONiC ignores this address, as {table.key} has no entry {device.name!r}")
             else:
                 device.addresses[str(address[0].prefix)] = entry.origin
+                if (vrf := entry / "vrf_name").text not in ("", device.master or "default"):
+                    note(self._switch, vrf, f"SONiC takes the VRF only from the entry {device.name!r}")
 
     def _interface(self, table: Item, entry: Item, named: Item) -> Device | None:
-        if table.key == "LOOPBACK_INTERFACE":
+        """SONiC goes by the name, whichever table has it."""
+        if table.key == "LOOPBACK_INTERFACE" or re.fullmatch(r"Loopback[0-9]+", named.text):
             return self._devices["lo"] if named.text == "lo" else self._add(entry, "dummy", named.text)
         if table.key != "VLAN_SUB_INTERFACE" and "." not in named.text:
-            device = self._find(named, *(("vlan",) if table.key == "VLAN_INTERFACE" else ("port", "bond")))
+            device = self._find(named, *(("vlan",) if named.text.startswith("Vlan") else ("port", "bond")))
             if device and device.master and self._devices[device.master].kind != "vrf":
                 where = device.origins["master"].line
                 raise entry.error(f"line {where} makes {device.name} a member, so it cannot be routed too")

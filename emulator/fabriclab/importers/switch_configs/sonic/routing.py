@@ -92,6 +92,8 @@ class Routing:
             own = self._own.in_vrf("" if entry.key == "default" else entry.key).asn
             if own and own != parse_asn((asn := entry / "local_asn").text):
                 raise asn.error(f"frr.conf has AS {own} here; make the two files agree")
+        for entry in root / "BGP_DEVICE_GLOBAL":
+            entry.is_read = True  # Any field that is not at its default is named.
         yield from unified.policy_lines(root, self._switch)
         yield from unified.bgp_lines(root, self._switch, requires_policy=not self._is_vendors)
 
