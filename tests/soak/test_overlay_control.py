@@ -41,8 +41,9 @@ exit
 def l3vni(number):
     return [
         "ip link add red up type vrf table 100",
-        f"ip link add br100 address 02:00:00:00:01:0{number} master red up type bridge",
-        f"ip link add vni100 master br100 up type vxlan id 100 local 10.0.0.{number} dstport 4789 nolearning",
+        f"ip link add br100 address 02:00:00:00:01:0{number} type bridge",
+        f"ip link add vni100 type vxlan id 100 local 10.0.0.{number} dstport 4789 nolearning",
+        *(f"ip link set {each}" for each in ("br100 master red", "vni100 master br100", "vni100 up", "br100 up")),
     ]
 
 
@@ -72,7 +73,9 @@ def vlans(last):
         line
         for vrf, vlan in (("red", 10), ("blue", 20))
         for line in (
-            f"ip link add eth3.{vlan} link eth3 master {vrf} up type vlan id {vlan}",
+            f"ip link add eth3.{vlan} link eth3 type vlan id {vlan}",
+            f"ip link set eth3.{vlan} master {vrf}",
+            f"ip link set eth3.{vlan} up",
             f"ip addr add 10.9.0.{last}/31 dev eth3.{vlan}",
         )
     ]

@@ -250,7 +250,7 @@ class _Locator:
     def _marks_of_tenant(self, node: str, vrf: str) -> set[object]:
         """What tells apart the holders of one address: their VRFs, or the VRFs and bridges that they are cabled to."""
         if vrf or any(each.table is not None for each in self._interfaces(node).values()):
-            return {vrf} - {""}
+            return {vrf} if vrf else set()
         marks: set[object] = set()
         for _, far in self._cables(node):
             stack = self._wiring.stack(far.node)
