@@ -26,6 +26,7 @@ from ..kernel.monitor import FibMonitor
 from ..kernel.pending import PendingDevices
 from ..kernel.reading import read_devices
 from ..observer import Observer
+from .addresses import MissedAddresses
 from .adjacencies import Adjacencies
 from .bgp_sessions import BgpSessions
 from .deadline import Deadline, Starvation
@@ -71,6 +72,7 @@ class Settler:
         self._injectors, self._observer = injectors, observer
         self._sessions, self._scanners, self._adjacencies = BgpSessions(), Scanners(), Adjacencies()
         self._devices = PendingDevices()
+        self._addresses = MissedAddresses()
         self._hosts = HostChatter({name: node.network for name, node in nodes.items()})
         self._baseline: Snapshot | None = None
         self._unsynced: set[tuple[str, str]] = set()
@@ -159,7 +161,7 @@ class Settler:
         quiet_s = time.monotonic() - self._last_change
         dead = [node for node in poll.routers if "exabgp" not in poll.alive(node)]
         try:
-            return [
+            return list(self._addresses.repeat(poll)) or [
                 *self._injectors.pending(dead),  # First: a route passes from ExaBGP's queue to the sockets.
                 *self._stacked_devices(poll),
                 *self._sessions.pending(poll, self._baseline, quiet_s),
