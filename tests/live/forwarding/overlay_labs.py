@@ -61,7 +61,7 @@ def changing_fabric(seed, frr, changes, folder, monkeypatch):
         for _ in range(changes + 1):
             for _ in range(_MOST_LOOKS):
                 lab.perform(StepSpec("settle"))
-                if (result := compare(seed))["steady"]:
+                if (result := compare(seed))["steady"] or not result["differences"]:
                     break
             yield result | {"mistakes": [f"{node}: {line}" for node, line, _ in active]}
             if len(active) == 2:

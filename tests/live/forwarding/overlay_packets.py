@@ -189,7 +189,7 @@ def try_built(seed):
 
 
 def try_running(seed, frr):
-    """EVPN learns of a host when it speaks, so the packets may change the tables. The result then means nothing."""
+    """EVPN learns of a host when it speaks, so the packets may change the tables. A difference then means nothing."""
     networks, net = json.loads(os.environ["FABRICLAB_NETWORKS"]), RandomOverlay(seed, frr=frr)
     with Hosts(networks) as hosts:
         before = _with_caches(net, networks)

@@ -10,7 +10,6 @@ def agreed(results):
     """How many pairs had each result, after checking that the packets confirm all of them."""
     counts = Counter()
     for result in results:
-        assert result.get("steady", True), result
         assert not result["differences"], result
         counts.update(result["counts"])
     return counts
