@@ -130,12 +130,16 @@ def _neighbors(kernel: netlink.Netlink, ifindex: int) -> dict[Address, bytes]:
 
 
 def _frames(mac: bytes, own: Address, gateways: Mapping[Address, bytes | None]) -> Iterator[_Frame]:
-    """A question makes the gateway note the host, and an answer makes it count the host as reachable."""
+    """A question makes the gateway note the host, and an answer makes it count the host as reachable.
+
+    A bond may hash the answer to another leaf than a broadcast, so the question is also addressed as the answer is.
+    """
     if isinstance(own, IPv4Address):
         yield _arp(_REQUEST, mac, own, _BROADCAST, own)
         for gateway, gateway_mac in gateways.items():
             yield _arp(_REQUEST, mac, own, _BROADCAST, gateway)
             if gateway_mac:
+                yield _arp(_REQUEST, mac, own, gateway_mac, gateway)
                 yield _arp(_REPLY, mac, own, gateway_mac, gateway)
         return
     as_source, as_target = bytes((_SOURCE_MAC, 1)) + mac, bytes((_TARGET_MAC, 1)) + mac
@@ -146,6 +150,7 @@ def _frames(mac: bytes, own: Address, gateways: Mapping[Address, bytes | None]) 
     for gateway, gateway_mac in gateways.items():
         yield _nd(_SOLICITATION, 0, gateway.packed + as_source, own, _SOLICITED_NODES + int(gateway) % 2**24)
         if gateway_mac:
+            yield _nd(_SOLICITATION, 0, gateway.packed + as_source, own, gateway, gateway_mac)
             yield _nd(_ADVERTISEMENT, _SOLICITED | _OVERRIDE, own.packed + as_target, own, gateway, gateway_mac)
 
 
