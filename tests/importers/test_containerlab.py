@@ -204,6 +204,24 @@ def test_container_settings_that_do_not_apply_are_noted(tmp_path, body, words):
     assert words in note
 
 
+@pytest.mark.parametrize(
+    ("edit", "then", "daemons", "noted"),
+    [
+        ("s/bgpd=no/bgpd=yes/;s/zebra=no/zebra=yes/", "/usr/lib/frr/docker-start", [b"bgpd"], False),
+        ("/^bgpd=/s/no/yes/;/^isisd=/s/no/yes/", "/usr/lib/frr/docker-start", [b"bgpd", b"isisd"], False),
+        ("s/bgpd=no/bgpd=yes/g", "ip link set eth1 down && service frr start", [b"bgpd"], True),
+        ("s/bgpd=no/bgpd=yes/", "sleep infinity", [], True),
+        ("s/=no/=yes/", "/usr/lib/frr/docker-start", [], True),
+    ],
+)
+def test_a_cmd_may_enable_daemons(tmp_path, edit, then, daemons, noted):
+    command = f"""sh -c "sed -i '{edit}' /etc/frr/daemons && {then}\""""
+    node, notes = node_x(tmp_path, f"{{binds: [leaf1.conf:/etc/frr/frr.conf], cmd: {command}}}")
+    lines = node.files[FRR_DAEMONS].content.split() if FRR_DAEMONS in node.files else []
+    assert [line.removesuffix(b"=yes") for line in lines if line.endswith(b"d=yes")] == daemons
+    assert bool(notes) == noted
+
+
 ADD = "ip route add default via 10.0.0.1"
 
 

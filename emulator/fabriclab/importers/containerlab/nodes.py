@@ -49,6 +49,8 @@ MAX_FOLDER_BYTES = 16 * 2**20
 _KERNEL_FOLDERS = ("/dev", "/proc", "/sys", "/lib/modules", "/usr/lib/modules", "/boot")
 
 _SWITCHED_ON = re.compile(r"\b([a-z0-9]+d)=yes\b(?!.\1=no)")
+_SWITCHED_ON_BY_ADDRESS = re.compile(r"/\^?([a-z0-9]+d)=?/ ?s/=?no/=?yes/")
+_EDITS_DAEMONS = re.compile(rf"\bsed -i [^&\n]*? {FRR_DAEMONS}\b")
 
 _ROUTE = rb"\bip +(?:-4 +)?r\w* +"
 _DEFAULT = rb" +(?:default|0(?:\.0\.0\.0)?/0)"
@@ -68,7 +70,8 @@ def node_spec(node: InheritedNode, links: int, folder: Folder, notes: list[Probl
     if not (node.kind in FRR_KINDS and node.single("startup_config").text):
         files = integrated(files)
     lines = _exec_lines(node, notes)
-    files |= edited_daemons_file(node.name, files, lines)
+    edited = _daemons_of_start_command(node, files)
+    files |= edited or edited_daemons_file(node.name, files, lines)
     kind = classify(node, files, lines, links)
     if kind is NodeKind.ROUTER:
         lines = without_start(lines)
@@ -83,7 +86,7 @@ def node_spec(node: InheritedNode, links: int, folder: Folder, notes: list[Probl
         files[FRR_DAEMONS] = NodeFile(daemons_file(daemons), f"{node.name}/daemons")
         cause = "its daemons file is inside its image; the daemons that its frr.conf uses were started"
         notes.append(node.note(cause, node.single("image")))
-    _note_container_settings(node, kind, notes)
+    _note_container_settings(node, kind, bool(edited), notes)
     image = node.single("image").text or None
     return NodeSpec(node.name, kind, image, files, tuple(lines), sysctls, _environment(node, folder))
 
@@ -146,13 +149,15 @@ def _environment(node: InheritedNode, folder: Folder) -> dict[str, str]:
     return variables | node.merged("env")
 
 
-def _note_container_settings(node: InheritedNode, kind: NodeKind, notes: list[Problem]) -> None:
+def _note_container_settings(node: InheritedNode, kind: NodeKind, edited: bool, notes: list[Problem]) -> None:
     mode = node.single("network_mode")
     if mode.text == "host" or mode.text.startswith("container:"):
         notes.append(node.note("it has a network of its own here, not the one that network-mode names", mode))
     for field in ("entrypoint", "cmd"):
         command = node.single(field)
-        parts = re.split(r"&&?|[;\n]", _WRAPPING.sub("", command.text))
+        parts = re.split(
+            r"&&?|[;\n]", _WRAPPING.sub("", _EDITS_DAEMONS.sub("", command.text) if edited else command.text)
+        )
         needless = (_IDLES,) if kind is NodeKind.HOST else (_IDLES, _STARTS_ROUTING)
         if not all(any(pattern.fullmatch(part.strip()) for pattern in needless) for part in parts):
             notes.append(node.note(f"its {field} was not run; move what routing needs of it to exec", command))
@@ -256,7 +261,24 @@ def edited_daemons_file(node: str, files: dict[str, NodeFile], lines: list[ExecL
     edits = "\n".join(line for line in commands.splitlines() if FRR_DAEMONS in line)
     if FRR_DAEMONS in files or not edits or not re.search(_STARTS_FRR, " ".join(commands.split())):
         return {}
-    return {FRR_DAEMONS: NodeFile(daemons_file(_SWITCHED_ON.findall(edits)), f"{node}/daemons")}
+    return _daemons_switched_on(node, edits)
+
+
+def _daemons_of_start_command(node: InheritedNode, files: dict[str, NodeFile]) -> dict[str, NodeFile]:
+    """The daemons file that `entrypoint` or `cmd` would make with `sed`, if it then starts FRR."""
+    command = f"{node.single('entrypoint').text} {node.single('cmd').text}"
+    edits = "\n".join(_EDITS_DAEMONS.findall(command))
+    if FRR_DAEMONS in files or not edits or not re.search(rf"{_STARTS_FRR}|docker-start", command):
+        return {}
+    return _daemons_switched_on(node.name, edits) if _switched_on(edits) else {}
+
+
+def _switched_on(edits: str) -> list[str]:
+    return [*_SWITCHED_ON.findall(edits), *_SWITCHED_ON_BY_ADDRESS.findall(edits)]
+
+
+def _daemons_switched_on(node: str, edits: str) -> dict[str, NodeFile]:
+    return {FRR_DAEMONS: NodeFile(daemons_file(_switched_on(edits)), f"{node}/daemons")}
 
 
 def with_stand_in_route(files: dict[str, NodeFile], lines: list[ExecLine]) -> list[ExecLine]:
