@@ -9,7 +9,7 @@ from fabriclab.analysis.probes import expected_share, small_bursts
 from fabriclab.checks import packets
 from fabriclab.model.errors import InputError
 from fabriclab.model.load import Demand, Hashing, Traffic
-from fabriclab.model.packets import Probing
+from fabriclab.model.packets import ProbePair, Probing
 from fabriclab.model.recording import FdbEvent
 from tests.builders import Story
 from tests.load_builders import G, gigabits, load_of
@@ -86,6 +86,13 @@ def test_probes_cannot_confirm_a_tunnel_s_shares():
     }
     assert expected_share(context.forwarding, routes["host1"]) == (0, 1)
     assert expected_share(context.forwarding, routes["host2"]) == (1, 1)
+
+
+@pytest.mark.parametrize(("vni", "shares"), [(100, (1, 1)), (101, (0, 1))])
+def test_a_probe_to_a_rack_need_not_arrive_if_it_is_dropped_as_it_leaves_the_tunnel(vni, shares):
+    context = two_tenants().retune("leaf2", "vni100", vni=vni).context()
+    route = ProbePair("host-red1", "10.1.1.10", "leaf2", "10.1.2.10", listening=False, vrf="red")
+    assert expected_share(context.forwarding, route) == shares
 
 
 def test_a_trace_to_a_node_means_that_node_and_not_its_address():

@@ -130,7 +130,9 @@ def expected_share(model: Forwarding | DataPlane, route: ProbePair) -> tuple[flo
         return 0.0, 1.0
     if any(each.outcome == Reason.FILTERED and _may_pass_probes(model, route, each.node) for each in trace.reasons):
         return 0.0, 1.0
-    return arrives, min(1.0, arrives + trace.unknown)
+    # A frame that leaves a tunnel at a rack's router may be dropped there before the tap sees it.
+    least = min(arrives, trace.delivered) if trace.tunnels else arrives
+    return least, min(1.0, arrives + trace.unknown)
 
 
 def probe_trace(model: Forwarding | DataPlane, route: ProbePair) -> Trace:
