@@ -6,10 +6,11 @@ import pytest
 
 from fabriclab.checks.forwarding import check_black_holes
 from fabriclab.model.errors import Location
+from fabriclab.model.kernel import HopGroup
 from fabriclab.model.layer2 import BridgePort
 from fabriclab.model.topology import ExecLine
 from tests.evpn_builders import fabric
-from tests.overlay_builders import Overlay, underlay
+from tests.overlay_builders import Overlay, two_tenants, underlay
 
 
 def findings_of(net, **commands):
@@ -244,3 +245,33 @@ def test_an_earlier_recording_gives_no_cause_for_a_vrf():
     net = fabric(leaf2={"imports": "9:9"})
     net.routers = {name: replace(each, vrf_bgp={}, evpn=None, covers_vrfs=False) for name, each in net.routers.items()}
     assert [(each.code, each.locations) for each in findings_of(net)] == [("no-route", ())]
+
+
+@pytest.mark.parametrize(
+    ("mac", "cause"),
+    [
+        ("02:00:00:00:00:aa", "it carries the MAC 02:00:00:00:00:aa, which leaf2:br100 has too"),
+        ("02:00:00:00:00:bb", "the cause is unknown"),
+    ],
+)
+def test_a_leaf_refuses_routes_with_its_own_router_mac(mac, cause):
+    net = fabric(leaf2={"imports": "1:101"})
+    net.mac("leaf2", "br100", "02:00:00:00:00:aa")
+    for node, router in net.routers.items():
+        routes = tuple(
+            replace(route, paths=(replace(route.paths[0], router_mac=mac),))
+            for route in router.evpn.routes
+            if node != "leaf2" or route.paths[0].neighbor is None
+        )
+        net.routers[node] = replace(router, evpn=replace(router.evpn, routes=routes))
+    causes = [each.cause for each in findings_of(net) if "dropped at leaf2" in each.message]
+    assert causes
+    assert all(cause in each for each in causes)
+
+
+@pytest.mark.parametrize(("prefix", "is_to_blame"), [("0.0.0.0/0", False), ("10.1.0.0/16", True)])
+def test_a_vrf_s_unreachable_default_route_is_not_to_be_removed(prefix, is_to_blame):
+    net = two_tenants(blue="10.2").unroute("leaf1", "10.1.2.0/24")
+    net.put("leaf1", prefix, HopGroup((), type="unreachable"), net.table("leaf1", "red"))
+    (finding,) = findings_of(net)
+    assert (finding.code, "remove it" in finding.advice) == ("discard-route", is_to_blame)

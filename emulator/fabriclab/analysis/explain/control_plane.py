@@ -116,6 +116,10 @@ class ControlPlane:
         bgp = self.bgp(node)
         return frozenset(bgp.advertised.get(neighbor, ()) if bgp else ())
 
+    def shared_mac(self, sender: str, receiver: str) -> tuple[str, str] | None:
+        """A MAC in the sender's route that the receiver has itself, and on which interface. Only EVPN has any."""
+        return None
+
     def _kernel_routes(self, node: str) -> dict[str, HopGroup]:
         """The main table's route in force for each prefix."""
         state = self.snapshot.nodes.get(node)

@@ -205,9 +205,13 @@ class Crossing:
         plane, node, stop, far = self._plane, self._receiver, self.obstacle, self._far
         if path := self.arrived:
             return unusable(plane, node, self.prefix, path)
+        opening = f"{node} refuses the route from {self._sender}"
+        if not stop and (shared := plane.shared_mac(self._sender, node)):
+            text = f"{opening}: it carries the MAC {shared[0]}, which {node}:{shared[1]} has too"
+            hop = self._hop(text, f"give {node}:{shared[1]} a MAC that no other router or host has", ())
+            return replace(hop, blamed=(node,))
         if not stop or not far or not self.sending:
             return self._unknown()
-        opening = f"{node} refuses the route from {self._sender}"
         cited, lines = plane.cite(node, stop.line) if stop.line else "", plane.lines(node, stop.line)
         stages = [*self.stages(), Stage(node, None, None, self.sending, Prediction(stop.held))]
         match stop.obstacle:

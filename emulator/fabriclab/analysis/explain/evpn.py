@@ -73,6 +73,10 @@ class EvpnTables:
         routes = (each for each in self.by_prefix(node).get(prefix, ()) if (each.type, each.rd) == (type, vni.rd))
         return next((each for each in routes if any(path.neighbor is None for path in each.paths)), None)
 
+    def interface_with(self, node: str, mac: str) -> str | None:
+        state = self._snapshot.nodes.get(node)
+        return next((name for name, own in (state.kernel.macs if state else {}).items() if own == mac), None)
+
     def vnis(self, node: str) -> Iterable[Vni]:
         evpn = evpn_of(self._snapshot, node)
         return evpn.vnis.values() if evpn else ()
@@ -161,6 +165,11 @@ def _as_unicast_line(line: Statement, version: int) -> Statement | None:
 class _RoutePlane(ControlPlane):
     key: RouteKey
     tables: EvpnTables
+
+    def shared_mac(self, sender: str, receiver: str) -> tuple[str, str] | None:
+        route = self.tables.route(sender, self.key)
+        macs = (route.mac, *(path.router_mac for path in route.paths if path.best)) if route else ()
+        return next(((mac, name) for mac in macs if mac and (name := self.tables.interface_with(receiver, mac))), None)
 
     def held(self, node: str, prefix: str, path: BgpPath) -> HeldRoute:
         held, route = super().held(node, prefix, path), self.tables.route(node, self.key)

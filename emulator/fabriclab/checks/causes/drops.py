@@ -178,6 +178,11 @@ class DropCauses:
         if disposition.detail == str(owned):
             static = _outranking(tenants.context_in(start), node, str(owned))
             return tenants.in_words(start, static) if static else discard
+        if start.vrf and longer == 1:  # Without that route, the tenant's traffic would go on to the main table.
+            text = f"{node} has no route to it in VRF {start.vrf}, except the discard route for {disposition.detail}"
+            discard = Cause(
+                "discard-route", text, "find out why the VRF lacks the route, with `fabriclab why`", (node,)
+            )
         return explain(longer) or discard
 
     def _behind_aggregate(self, node: str, prefix: str, shortest: int) -> Cause:
