@@ -6,12 +6,14 @@ from ..analysis.forwarding.path_mtu import Bottleneck, Mismatch, Narrowing, Path
 from ..analysis.frr.config import parse_config
 from ..analysis.probes import expected_share
 from ..common.text import counted, listed
-from ..model.fabric import NodeKind, Port
+from ..model.fabric import TEST_SERVER, NodeKind, Port
 from ..model.packets import BurstResult
 from ..model.result import Finding, Severity
 from .causes.addresses import mtu_lines
 from .context import StepContext, Verdict
 
+_JUMBO = 9000
+"""The most that servers are commonly set to. Switches' defaults are larger, to leave room for tunnels."""
 _STATE_A_SIZE = "raise it, or set probes.mtu to the size that every path must carry"
 
 
@@ -19,7 +21,11 @@ def compare_sizes(context: StepContext, results: Sequence[BurstResult]) -> Verdi
     mtus = PathMtus(context.forwarding, context.snapshot)
     lost: dict[Port, list[BurstResult]] = {}
     # On a link with random loss, the small packets may have arrived only by luck.
-    for result in (each for each in results if each.lost_at and not _loses_anyway(context, each)):
+    results = [each for each in results if each.lost_at and not _loses_anyway(context, each)]
+    if tunnels := _tunnels(mtus):
+        largest = min(each.mtu for each in tunnels)
+        results = [each for each in results if each.burst.size <= largest or not _has_room(context, tunnels)]
+    for result in results:
         for port, _ in result.lost_at:
             lost.setdefault(port, []).append(result)
     findings = [*_mismatches(context, mtus, lost), *_bottlenecks(context, mtus), *_below_required(context, mtus)]
@@ -50,9 +56,11 @@ def _mismatches(context: StepContext, mtus: PathMtus, lost: dict[Port, list[Burs
             receiver not in context.intent.fabric.link_at and not hit and not (device and device.vxlan)
         ):  # A bridge takes what its port has let in.
             message = f"{sender} and {receiver} are on one segment, and disagree about its MTU"
+        ends = receiver, context.forwarding.layer2.peer_of.get(receiver, receiver)
+        is_access = any(context.intent.fabric.nodes[end.node].role == TEST_SERVER for end in ends)
         yield Finding(
             "mtu-black-hole" if hit else "mtu-mismatch",
-            Severity.FAILURE,
+            Severity.WARNING if is_access and not hit else Severity.FAILURE,
             tuple(dict.fromkeys((sender.node, receiver.node))),
             message,
             cause=f"{sender} has an MTU of {mtus.mtu(sender)} and {receiver} of {mtus.mtu(receiver)}",
@@ -61,10 +69,21 @@ def _mismatches(context: StepContext, mtus: PathMtus, lost: dict[Port, list[Burs
         )
 
 
+def _tunnels(mtus: PathMtus) -> dict[Bottleneck, Narrowing]:
+    return {each: narrowing for each, narrowing in (*mtus.uneven.items(), *mtus.narrow.items()) if each.overhead}
+
+
+def _has_room(context: StepContext, tunnels: dict[Bottleneck, Narrowing]) -> bool:
+    """Whether the tunnels take jumbo frames, in a lab that has no real host to ask for more."""
+    hosts = (each for each in context.intent.fabric.nodes.values() if each.kind is NodeKind.HOST)
+    is_known = context.intent.probing.mtu or any(each.role != TEST_SERVER for each in hosts)
+    return not is_known and all(each.mtu >= _JUMBO for each in tunnels)
+
+
 def _bottlenecks(context: StepContext, mtus: PathMtus) -> Iterator[Finding]:
     """Each link is named once, and not at all if its ends differ."""
     told = {mismatch.receiver for mismatch in mtus.mismatches}
-    tunnels = {each: narrowing for each, narrowing in (*mtus.uneven.items(), *mtus.narrow.items()) if each.overhead}
+    tunnels = _tunnels(mtus)
     if tunnels and not context.intent.probing.mtu:
         yield _no_room_for_tunnels(context, tunnels)
     told.update(each.port for each in tunnels)
@@ -126,7 +145,7 @@ def _no_room_for_tunnels(context: StepContext, narrow: dict[Bottleneck, Narrowin
     overhead = max(each.overhead for each in narrow)
     return Finding(
         "small-mtu",
-        Severity.FAILURE,
+        Severity.WARNING if _has_room(context, narrow) else Severity.FAILURE,
         _nodes(context, *narrow),
         f"packets of {size} bytes from {listed(sources)} to {listed(prefixes)} do not fit the underlay",
         cause=f"VXLAN adds {overhead} bytes, and {listed(map(_described, narrow))}",

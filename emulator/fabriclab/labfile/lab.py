@@ -17,7 +17,7 @@ from ..inputs.folders import DiskFolder, Folder, text_of
 from ..inputs.validation import given, validate
 from ..model.errors import Location
 from ..model.expectation import Budget
-from ..model.fabric import NodeKind
+from ..model.fabric import TEST_SERVER, NodeKind
 from ..model.lab import LabSpec
 from ..model.recording import Problem
 from ..model.topology import NodeFile, Topology
@@ -205,6 +205,9 @@ def lab_of_switches(source: ParsedLabFile, root: Path, to_run: bool = True) -> L
         cables = switches.cables(DiskFolder(root).read(file.cabling) if file.cabling else None)
     with place.blamed():
         topology, notes = switches.topology(file.name, cables, file.servers, to_run)
+    hosts = [name for name, node in topology.nodes.items() if node.kind is NodeKind.HOST]
+    roles = dict.fromkeys(hosts if to_run else (), NodeSection(role=TEST_SERVER))
+    source = replace(source, file=file.model_copy(update={"nodes": roles | file.nodes}))
     return lab_with_topology(source, topology, notes, DiskFolder(root))
 
 

@@ -5,6 +5,8 @@ from enum import StrEnum
 from functools import cached_property
 
 DEFAULT_MTU = 9500  # containerlab's default for a veth
+TEST_SERVER = "test-server"
+"""The role of a host that was made up for a server which has no config. Its MTU is that of the switch's port."""
 _DELAYED_HOPS = 4  # No path that policy allows crosses more delayed links than this.
 
 

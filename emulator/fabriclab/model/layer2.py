@@ -26,6 +26,8 @@ class BridgePort:
     """The port that takes this one's known unicast while it has no carrier."""
     suppresses: bool = False
     """With `neigh_suppress`, the bridge itself answers ARP and ND for the known hosts behind this port."""
+    ignores_echoes: bool = False
+    """It is a bond with `learning off`, so a flood that its far ends send back misleads the bridge about no MAC."""
 
 
 @dataclass(frozen=True)

@@ -312,6 +312,9 @@ class Layer2:
             vlan, frame = frame.tags[0] if frame.tags else mapped, frame._replace(tags=frame.tags[1:])
             if vlan not in port.vlans:
                 return _refused(node, incoming, vlan, frame)
+        sent = (each.outgoing for each in frame.passage.bridges if each[:3] == (node, bridge.name, vlan))
+        if incoming.bridging and incoming.bridging.ignores_echoes and incoming.name in sent:
+            return _unreceived(frame)
 
         def leave(outgoing: Interface) -> list[Leg]:
             leaving = _entering(Bridged(node, bridge.name, vlan, incoming.name, outgoing.name), frame._replace(vni=0))

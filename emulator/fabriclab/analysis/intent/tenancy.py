@@ -369,7 +369,8 @@ class Tenancy:
     def _routed_port(self, devices: list[tuple[str, Interface]]) -> Tenants:
         """The tenants of a port that routes for some other subnet, so that one of the two addresses is wrong."""
         for node, device in devices:
-            if node not in self.attachments and not device.vlan_aware and parse_addresses(device.addresses):
+            is_host = node in self.attachments or self._fabric.nodes[node].kind is NodeKind.HOST
+            if not is_host and not device.vlan_aware and parse_addresses(device.addresses):
                 return self.outside.get(node, ("",))
         return ()
 

@@ -41,6 +41,7 @@ _DOT1Q = b"\x81\x00"
 _BR_STP, _BR_VLAN_FILTERING, _BR_VLAN_PROTOCOL, _BR_DEFAULT_PVID, _BR_OPTIONS = 5, 7, 8, 39, 46
 _BR_OPTION_BITS = {1 << 2: "multiple-spanning-tree", 1 << 4: "shared-local-entry"}
 _PORT_STATE, _PORT_VLAN_TUNNEL, _PORT_SUPPRESSES, _PORT_ISOLATED, _PORT_BACKUP = 1, 29, 32, 33, 34
+_PORT_LEARNING = 8
 _PORT_FEATURES = {4: "hairpin", 10: "ARP-proxying", 12: "ARP-proxying", 39: "port-locked", 44: "backup-next-hop"}
 _PORT_FLOODS = {9: "unicast-blocking", 27: "multicast-blocking", 30: "broadcast-blocking"}
 FORWARDING = b"\3"
@@ -75,6 +76,7 @@ class PortSettings(NamedTuple):
     backup: int = 0
     vlan_tunnel: bool = False
     suppresses: bool = False
+    learns: bool = True
     unmodelled: tuple[str, ...] = ()
 
 
@@ -204,6 +206,7 @@ def _port(settings: _Attributes) -> PortSettings:
         isolated=bool(_integer(settings, _PORT_ISOLATED)),
         backup=_integer(settings, _PORT_BACKUP),
         suppresses=bool(_integer(settings, _PORT_SUPPRESSES)),
+        learns=settings.get(_PORT_LEARNING) != b"\0",
         vlan_tunnel=bool(_integer(settings, _PORT_VLAN_TUNNEL)),
         unmodelled=tuple(dict.fromkeys((*_switched_on(_PORT_FEATURES, settings), *floods))),
     )

@@ -188,7 +188,8 @@ class SwitchingReplica:
         backup = self._links.get(link.port.backup) if link.port else None
         isolated = bool(link.port and link.port.isolated)
         suppresses = bool(link.port and link.port.suppresses)
-        if not (vlans or backup or isolated or suppresses):
+        ignores_echoes = bool(link.port and not link.port.learns and link.kind == "bond")
+        if not (vlans or backup or isolated or suppresses or ignores_echoes):
             return None
         ordered = sorted(vlans.items())
         return BridgePort(
@@ -198,6 +199,7 @@ class SwitchingReplica:
             vnis=tuple((vlan, each.vni) for vlan, each in ordered if each.vni),
             isolated=isolated,
             suppresses=suppresses,
+            ignores_echoes=ignores_echoes,
             backup=backup.name if backup else None,
         )
 

@@ -189,6 +189,8 @@ class _Devices:
             if device.kind == "vxlan" and master.kind == "bridge":
                 flags = f"learning {'on' if device.remotes else 'off'}" + " neigh_suppress on" * device.suppresses_arp
                 yield Line(f"ip link set dev {name} type bridge_slave {flags}", device.origin)
+            elif master.kind == "bridge" and not device.learns:
+                yield Line(f"ip link set dev {name} type bridge_slave learning off", device.origin)
 
     def _type(self, device: Device, tables: dict[str, int]) -> str:
         match device.kind:

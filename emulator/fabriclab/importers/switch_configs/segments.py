@@ -40,6 +40,8 @@ class Segments:
         self._switches = switches
         self._stacked: dict[Port, list[Device]] = defaultdict(list)
         self.vnis: dict[Segment, int] = {}
+        self.vteps: dict[Segment, str] = {}
+        """For each of those, its tunnels' source address."""
         self.gateways: list[Gateway] = []
         self.peers: set[InterfaceAddress] = set()
         """The addresses that the configs name as neighbours, next hops and the like."""
@@ -62,12 +64,11 @@ class Segments:
             self._in_domain[self.domain(gateway.segment)].append(gateway)
             self._by_subnet[gateway.address.network].append(gateway)
         self._by_vlan: dict[int | None, list[Segment]] = defaultdict(list)
-        self._vteps: dict[object, set[str | None]] = defaultdict(set)
+        self._vteps_in: dict[object, set[str]] = defaultdict(set)
         for segment in dict.fromkeys((*self.vnis, *(each.segment for each in self.gateways if each.routes))):
             self._by_vlan[segment.vlan].append(segment)
-        for switch in switches.values():
-            for device in switch.devices.values():
-                self._vteps[self._domains.of(device.vni)] |= {device.local} if device.vni else set()
+        for segment, address in self.vteps.items():
+            self._vteps_in[self.domain(segment)].add(address)
 
     def _read(self, switch: Switch) -> None:
         text = "\n".join(line.text for line in switch.frr)
@@ -84,6 +85,7 @@ class Segments:
             self.held.update(held[name])
             if device.kind == "vxlan" and device.vni and device.master:
                 self.vnis[segment := self._in_bridge(switch, device, device.untagged)] = device.vni
+                self.vteps[segment] = device.local or switch.name
                 self._domains.join(segment, device.vni)
             elif name in with_subnets and device.kind not in ("loopback", "vrf"):
                 segment = self._under(switch, device)
@@ -134,14 +136,14 @@ class Segments:
     def meant_domain(self, segment: Segment) -> object:
         """A VLAN that leads to no gateway and no other VTEP was meant to join the others of its number."""
         own = self.domain(segment)
-        if any(each.routes for each in self._in_domain[own]) or len(self._vteps[own]) > 1 or segment.vlan in (None, 1):
+        if any(each.routes for each in self._in_domain[own]) or len(self._vteps_in[own]) > 1 or segment.vlan in (None, 1):
             return own
         others = [
             self.domain(each)
             for each in self._by_vlan[segment.vlan]
             if each in self.vnis or self._bridged.of(each.switch) == self._bridged.of(segment.switch)
         ]
-        whole = {each for each in others if len(self._vteps[each]) > 1 or self._in_domain[each]}
+        whole = {each for each in others if len(self._vteps_in[each]) > 1 or self._in_domain[each]}
         if len(whole) > 1:
             return own
         return whole.pop() if whole else others[0] if others else own

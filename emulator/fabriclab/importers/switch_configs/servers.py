@@ -14,7 +14,7 @@ from ...analysis.intent.addresses import InterfaceAddress
 from ...common.groups import Groups
 from ...common.text import suggestion
 from ...model.errors import SettingError
-from ...model.fabric import Link, NodeKind, Port
+from ...model.fabric import DEFAULT_MTU, Link, NodeKind, Port
 from ...model.topology import ExecLine, NodeSpec
 from ...render.tenants import LAST_RESORT
 from .nodes import bond_type
@@ -24,7 +24,6 @@ from .wiring import Wiring, node_name
 
 _BENCHMARKING = IPv4Network("198.18.0.0/15")
 """RFC 2544 sets these addresses aside for tests. A VLAN in which no switch has an address gets a /24 of them."""
-_MTU = 1500
 _FEW_VLANS = 32
 """A trunk that has more than this lists whole ranges, and not the VLANs that its server uses."""
 _LAST_ADDRESSES = 64
@@ -230,7 +229,8 @@ class _Servers:
                 commands += [
                     f"ip link set dev {end} {change}" for end in own for change in ("down", f"master {device}")
                 ]
-            commands.append(f"ip link set dev {device} mtu {min(top.mtu or _MTU, _MTU)} up")
+            mtu = min(each.mtu or DEFAULT_MTU for each in attachment.tops.values())
+            commands.append(f"ip link set dev {device} mtu {mtu} up")
             for tag, addresses in attachment.addresses.items():
                 if tag:
                     commands.append(f"ip link add link {device} name {device}.{tag} up type vlan id {tag}")

@@ -58,6 +58,8 @@ class Device:
     remotes: tuple[str, ...] = ()
     """A static flood list."""
     suppresses_arp: bool = False
+    learns: bool = True
+    """Whether its bridge learns MACs from it."""
 
 
 @dataclass(frozen=True)

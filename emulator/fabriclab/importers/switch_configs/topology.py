@@ -16,6 +16,7 @@ from .cabling import Cable, read_cables
 from .dialects import read_switch
 from .files import ConfigFolder, files_below
 from .nodes import location_of, omissions, one_device_a_vni, switch_node
+from .rings import open_rings
 from .servers import Server, servers
 from .sonic import neighbor_cables
 from .wiring import Names, Wiring, is_node_name, linux_name, node_name, wire, with_linux_names
@@ -79,6 +80,7 @@ class SwitchConfigs:
         wiring = self._renamed(wiring)
         for switch in self._switches.values():
             one_device_a_vni(switch)
+        open_rings(self._switches, wiring.links)
         hosts = servers(self._switches, wiring, declared)
         links = [self._with_speed(link, notes) for link in (*wiring.links, *(x for h in hosts for x in h.links))]
         links += self._outside_links(wiring, links, to_run)
