@@ -104,7 +104,8 @@ def router_addresses(
 
     def assigned(name: str, state: NodeState) -> Iterator[Assigned]:
         gateways = _gateways(config_of(snapshot, name))
-        for interface, address in meant_addresses(name, snapshot, fabric):
+        meant = meant_addresses(name, snapshot, fabric)
+        for interface, address in meant:
             vrf = vrf_of(name, interface)
             # A tunnel leads to servers that no cable shows.
             ports = [] if is_stretched(state.kernel, interface) else ports_under(name, interface, state, fabric)
@@ -115,7 +116,9 @@ def router_addresses(
             elif not spare_bits:
                 use = Use.LOOPBACK
             elif interface != (vrf or "lo") and (
-                spare_bits < 3 or any(each.ip in address.network for each in gateways.get(vrf, ()))
+                spare_bits < 3
+                or any(each.ip in address.network for each in gateways.get(vrf, ()))
+                or (address.version == 6 and _is_point_to_point(interface, meant, gateways.get(vrf, [])))
             ):
                 use = Use.LINK  # to a router outside the lab
             else:
@@ -124,6 +127,14 @@ def router_addresses(
 
     routers = (name for name, node in fabric.nodes.items() if node.kind is NodeKind.ROUTER)
     return {name: list(assigned(name, snapshot.nodes[name])) for name in routers if name in snapshot.nodes}
+
+
+def _is_point_to_point(
+    interface: str, meant: list[tuple[str, InterfaceAddress]], peers: list[InterfaceAddress]
+) -> bool:
+    """Whether its IPv4 subnet has room only for one neighbour or next hop. Then its IPv6 subnet is no rack either."""
+    subnets = (each.network for own, each in meant if own == interface and each.version == 4)
+    return any(subnet.prefixlen >= 30 and peer.ip in subnet for subnet in subnets for peer in peers)
 
 
 @lru_cache(maxsize=CACHED_CONFIGS)

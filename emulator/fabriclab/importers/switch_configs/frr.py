@@ -85,7 +85,10 @@ def upstream(command: str) -> str:
     """The command as FRR 8.4 and 10.3 both spell it."""
     if paths := _PATHS.fullmatch(command):
         return f"{paths[1]}{min(int(paths[2]), MAX_PATHS)}{paths[3]}"
-    return next((match.expand(new) for old, new in _RESPELT if (match := re.fullmatch(old, command))), command)
+    for old, new in _RESPELT:
+        if match := re.fullmatch(old, command):
+            command = match.expand(new)
+    return command
 
 
 class _Block:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from ....analysis.frr.config import FrrConfig, parse_asn
+from ....model.topology import Origin
 from ..frr import MAX_PATHS
-from ..switch import Line, Switch
+from ..switch import Line, Omitted, Switch
 from .accounting import note
 from .tables import Item
 from .unified import line
@@ -86,7 +87,8 @@ class Templates:
         return (line(text, self._asn) for text in texts)
 
     def _say_what_is_missing(self) -> None:
-        note(self._switch, self._asn, _NOT_REPRODUCED, harmless=True)
+        origin = Origin(self._asn.file, self._asn.line, "the rest of the image's BGP policy")
+        self._switch.omitted.append(Omitted(origin.text, origin, _NOT_REPRODUCED, affects_forwarding=False))
         for key, pattern in _SPECIAL_ROLES.items():
             if re.fullmatch(pattern, (role := self._metadata / key).text.lower()):
                 note(self._switch, role, "the image has its own BGP policy for this role; supply the switch's frr.conf")
