@@ -70,7 +70,7 @@ def _unified(asn, router_id, peers):
 
 
 def evpn_fabric(size):
-    """The unified tables. Vlan10 is on every leaf, with an anycast gateway in Vrf1, and each leaf has a VLAN of its own."""
+    """The unified tables. Every leaf has Vlan10, with an anycast gateway in Vrf1, and one VLAN of its own."""
     leaves, framework = range(1, size + 1), {"frr_mgmt_framework_config": "true"}
     peers = {f"10.0.{n}.1": 65000 + n for n in leaves}
     files = {"spine/config_db.json": _spine(leaves, **framework) | _unified(SPINE_AS, "10.255.0.100", peers)}
