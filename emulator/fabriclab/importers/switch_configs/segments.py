@@ -136,7 +136,11 @@ class Segments:
     def meant_domain(self, segment: Segment) -> object:
         """A VLAN that leads to no gateway and no other VTEP was meant to join the others of its number."""
         own = self.domain(segment)
-        if any(each.routes for each in self._in_domain[own]) or len(self._vteps_in[own]) > 1 or segment.vlan in (None, 1):
+        if (
+            any(each.routes for each in self._in_domain[own])
+            or len(self._vteps_in[own]) > 1
+            or segment.vlan in (None, 1)
+        ):
             return own
         others = [
             self.domain(each)
