@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from ..analysis.frr.releases import saved_by
@@ -17,7 +18,7 @@ from ..common.progress import Count, Progress
 from ..model.errors import FabriclabError
 from ..model.fabric import NodeKind
 from ..model.recording import Choice, FrrRun, Problem
-from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeSpec
+from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeSpec, origin_at
 from . import processes
 from .exec_lines import ExecFailure, run_as_batch, run_exec_line, traced_commands
 from .features import asked_for
@@ -147,7 +148,9 @@ class BaseNode(ABC):
         output += lost_refusal(output, self._read(_log_file("mgmtd")))
         if END_MARK in output:  # vtysh refused the end mark, and bgpd would wait ten minutes for it.
             self.run(["vtysh", "-c", "configure", "-c", END_MARK])
-        return rejected_lines(self.spec.name, config, file.source if file else FRR_CONF, status, output)
+        problems = rejected_lines(self.spec.name, config, file.source if file else FRR_CONF, status, output)
+        origins = file.origins if file else ()
+        return [replace(each, origin=origin_at(origins, each.location and each.location.line)) for each in problems]
 
     def note(self, cause: str) -> None:
         self.problems.append(Problem("not-emulated", self.spec.name, cause))
@@ -260,7 +263,8 @@ class BaseNode(ABC):
         except TimeoutError:
             failures = [ExecFailure(line.command, f"it did not end within {EXEC_SECONDS:g} s")]
         for command, cause, in_script in dict.fromkeys(failures):
-            self.problems.append(Problem("failed-exec", self.spec.name, cause, command, line.location, in_script))
+            problem = Problem("failed-exec", self.spec.name, cause, command, line.location, in_script, line.origin)
+            self.problems.append(problem)
 
     def _script(self, path: str) -> str:
         """The text of a script that the lab binds into the node, or an empty string for any other path."""
@@ -326,18 +330,18 @@ def _first_boot(node: BaseNode) -> None:
 
 def frr_runs(nodes: Collection[BaseNode], choice: Callable[[str | None], Choice]) -> tuple[FrrRun, ...]:
     """Group the routers by image, and find which FRR release each group runs."""
-    groups: dict[tuple[str | None, str | None], list[BaseNode]] = {}
+    groups: dict[tuple[str | None, str | None, str], list[BaseNode]] = {}
     for node in nodes:
         if node.spec.kind is NodeKind.ROUTER:
-            groups.setdefault((node.spec.image, saved_by(_bound_config(node))), []).append(node)
+            groups.setdefault((node.spec.image, saved_by(_bound_config(node)), node.spec.system), []).append(node)
     versions: dict[str | None, str] = {}
     runs = []
-    for (image, saved), group in groups.items():
+    for (image, saved, system), group in groups.items():
         source = image if choice(image) == "image" else None
         if source not in versions and (live := next((node for node in group if node.process("zebra")), None)):
             versions[source] = live.version("zebra")
         names = tuple(node.spec.name for node in group)
-        runs.append(FrrRun(names, image, versions.get(source, "unknown"), choice(image), saved))
+        runs.append(FrrRun(names, image, versions.get(source, "unknown"), choice(image), saved, system))
     return tuple(runs)
 
 

@@ -23,6 +23,7 @@ from ..model.result import Finding, Severity, SourceLine
 from . import registry, vrf_config
 from .causes.lines import block, config_lines, lacking
 from .context import StepContext, Verdict
+from .translated import in_users_words
 
 _CODES = (
     "rejected-line", "daemon-not-running", "undefined-policy", "config-not-loaded",
@@ -67,6 +68,15 @@ _PROBLEMS = {
         "speed-mismatch", Severity.FAILURE, "a link is down because of `{text}`", "give both ends the same speed"
     ),
 }
+_TRANSLATED = {
+    "rejected-line": _Kind(
+        "rejected-line",
+        Severity.FAILURE,
+        "FRR rejected the translation of `{text}`",
+        "correct the setting, or use --frr to run a later FRR; `fabriclab generate` shows the translation",
+    ),
+    "failed-exec": _Kind("failed-exec", Severity.WARNING, "Linux refused the translation of `{text}`"),
+}
 
 
 @registry.check("config", codes=_CODES)
@@ -97,7 +107,8 @@ def _with_earlier_mistake(context: StepContext, problem: Problem, entry: _NodeFi
     snapshot, node, finding = context.snapshot, problem.node, entry.finding
     if finding.code != "rejected-line" or not finding.locations:
         return entry
-    earlier = [each for each in config_of(snapshot, node).bgp.statements if each.line < finding.locations[0].line]
+    number = (problem.location and problem.location.line) or 0
+    earlier = [each for each in config_of(snapshot, node).bgp.statements if each.line < number]
     lines = lacking(block(snapshot, node, "router", "bgp")) if earlier else ()
     if problem.text.strip() == "exit-address-family" and earlier:
         opened = [each for each in earlier if each.starts("address-family")][-1:] if earlier[-1].family else []
@@ -107,7 +118,8 @@ def _with_earlier_mistake(context: StepContext, problem: Problem, entry: _NodeFi
         advice = "declare that neighbour or peer group on an earlier line, or correct its name"
     else:
         return entry
-    return replace(entry, finding=replace(finding, advice=advice, locations=(*finding.locations, *lines)))
+    finding = replace(finding, advice=advice, locations=(*finding.locations, *lines))
+    return replace(entry, finding=in_users_words(snapshot, finding))
 
 
 def _failed_exec(context: StepContext, problem: Problem) -> _NodeFinding:
@@ -168,7 +180,12 @@ def _belongs_to(opening: Statement, statement: Statement | None, text: str, text
 def _from_problem(problem: Problem) -> _NodeFinding:
     if problem.kind == "rejected-line" and serves_platform(problem.text):
         problem = replace(problem, kind="not-emulated", cause="it only serves a switch's platform, and not its routing")
-    kind, text = _PROBLEMS[problem.kind], problem.text.strip()
+    kind = _PROBLEMS[problem.kind]
+    if origin := problem.origin:
+        if origin.text.split() != problem.text.split():
+            kind = _TRANSLATED.get(problem.kind, kind)
+        problem = replace(problem, text=origin.text, location=origin.location)
+    text = problem.text.strip()
     subject = f"`{text}`" if text else "part of the lab"
     message = kind.message.format(text=text, subject=subject) if problem.node or not text else text
     lines = (" ".join(text.split()),) if text and problem.node else ()
@@ -217,7 +234,7 @@ def _config_findings(context: StepContext, node: str) -> Iterator[_NodeFinding]:
             misnamed = misnamed_definitions(config, statement) if finding.code == "undefined-policy" else []
             blamed = config_lines(context.snapshot, node, [statement, *misnamed])
             located = replace(finding, lines=(statement.text,), locations=blamed)
-            yield _NodeFinding(located, node, place(router, statement))
+            yield _NodeFinding(in_users_words(context.snapshot, located), node, place(router, statement))
         else:
             yield _NodeFinding(finding, node)
 

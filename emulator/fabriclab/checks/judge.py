@@ -23,6 +23,7 @@ from .observation import check_observation, check_reduction
 from .registry import Checks, lab_checks, load_checks
 from .release import ReleaseDifferences, check_release
 from .restart import check_restart
+from .translated import in_users_words
 from .user import run_user_check
 from .waivers import unused_waivers, waived
 
@@ -53,7 +54,7 @@ def judge_step(
     verdicts = _verdicts(context, checks or load_checks())
     if starved:
         verdicts = dict.fromkeys(verdicts, Verdict(0, "the lab was still converging on a starved machine"))
-    verdicts = {name: waived(verdict, context.intent.waivers) for name, verdict in verdicts.items()}
+    verdicts = {name: waived(_reworded(context, each), context.intent.waivers) for name, each in verdicts.items()}
     release = ReleaseDifferences(context, verdicts["config"].findings)
     results = (
         *_if_any_finding(check_observation.name, check_observation(context)),
@@ -63,6 +64,11 @@ def judge_step(
     )
     extent = None if starved else extent_of(context)
     return StepResult(record.step.name, results, context.convergence, verdicts["load"].load, extent)
+
+
+def _reworded(context: StepContext, verdict: Verdict) -> Verdict:
+    findings = (in_users_words(context.snapshot, each) for each in verdict.findings)
+    return replace(verdict, findings=tuple(findings))
 
 
 def judge_baseline(

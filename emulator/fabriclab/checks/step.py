@@ -24,6 +24,7 @@ from ..model.result import Finding, Severity, Trace
 from .causes import queries
 from .causes.overlay import Overlay
 from .context import StepContext
+from .translated import explanation_in_users_words
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -263,7 +264,7 @@ class Step:
         Without `vrf`, it looks in the one VRF that fits the target.
         """
         self._state(node)
-        return queries.why(self._context, node, str(target), vrf)
+        return explanation_in_users_words(self._context.snapshot, queries.why(self._context, node, str(target), vrf))
 
     def failure(
         self,

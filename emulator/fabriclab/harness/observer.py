@@ -113,6 +113,7 @@ class Observer:
         return RouterState(
             config=config.content.decode(errors="replace"),
             config_source=config.source,
+            origins=config.origins,
             daemons=running,
             bgp=bgp_in_default,
             unsynced=default.unsynced,

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from ..common.secrets import hide_secrets
 from ..model.errors import InputError, Location
-from ..model.topology import FRR_CONF, ExecLine, FilePart, NodeFile
+from ..model.topology import FRR_CONF, ExecLine, FilePart, NodeFile, Origin
 
 FRR_FOLDER = "/etc/frr"
 FORWARDING = {"net.ipv4.ip_forward": "1", "net.ipv6.conf.all.forwarding": "1"}
@@ -44,7 +45,11 @@ def appended(config: NodeFile, lines: bytes, source: FilePart | str) -> NodeFile
     head = re.sub(rb"(?m)^end[ \t]*$", b"!", config.content).rstrip()
     part = FilePart(1, source, is_file=False) if isinstance(source, str) else source
     parts = *config.all_parts, replace(part, start=head.count(b"\n") + 2)
-    return replace(config, content=b"%b\n%b\n" % (head, lines.rstrip()), parts=parts)
+    origins = config.origins[: head.count(b"\n") + 1]
+    if origins:
+        added = hide_secrets(lines.rstrip().decode(errors="replace")).split("\n")
+        origins += tuple(Origin(part.source, number, text.strip()) for number, text in enumerate(added, 1))
+    return replace(config, content=b"%b\n%b\n" % (head, lines.rstrip()), parts=parts, origins=origins)
 
 
 def integrated(files: dict[str, NodeFile]) -> dict[str, NodeFile]:

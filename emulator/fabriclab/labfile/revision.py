@@ -9,9 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..inputs.folders import read_path
-from ..model.errors import InputError
+from ..model.errors import InputError, Location
 from ..model.lab import LabSpec
-from ..model.topology import NodeFile
+from ..model.topology import ExecLine, NodeFile, Origin
 from .lab import is_topology, parse_lab_file
 from .load import load_lab
 from .locate import find_lab
@@ -38,15 +38,29 @@ class Checkout:
                 cause = f"the lab at {self.revision} reads {real} from the work tree, so a change to it would not show"
                 raise InputError(f"{cause}; name it by a relative path")
         nodes = {
-            name: replace(node, files={at: self._renamed(file) for at, file in node.files.items()})
+            name: replace(
+                node,
+                files={at: self._renamed(file) for at, file in node.files.items()},
+                exec=tuple(
+                    ExecLine(x.command, self._at(x.location), x.origin and self._origin(x.origin)) for x in node.exec
+                ),
+            )
             for name, node in lab.topology.nodes.items()
         }
-        return replace(lab, topology=replace(lab.topology, nodes=nodes))
+        notes = (replace(each, cause=self.named(each.cause), location=self._at(each.location)) for each in lab.notes)
+        return replace(lab, topology=replace(lab.topology, nodes=nodes), notes=tuple(notes))
+
+    def _at(self, location: Location | None) -> Location | None:
+        return location and replace(location, file=self.named(location.file))
+
+    def _origin(self, origin: Origin) -> Origin:
+        return replace(origin, file=self.named(origin.file))
 
     def _renamed(self, file: NodeFile) -> NodeFile:
         """Its lines need not be those of the work tree, so it has no path there."""
         parts = (replace(part, source=self.named(part.source), repository_path=None) for part in file.parts)
-        return replace(file, source=self.named(file.source), parts=tuple(parts))
+        origins = tuple(map(self._origin, file.origins))
+        return replace(file, source=self.named(file.source), parts=tuple(parts), origins=origins)
 
     def _template_folders(self, overrides: Sequence[str]) -> list[Path]:
         file = read_path(find_lab(str(self.path)))

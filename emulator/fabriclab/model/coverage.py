@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
-from .topology import FilePart
+from .topology import FilePart, Origin
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class ConfigCounters:
     """The daemons that did not answer, and so may have counted more."""
     between_steps: dict[str, dict[str, int]] = field(default_factory=dict)
     """Like `counts`, for what was counted outside any step. A user's `show` command can be the cause."""
+    origins: tuple[Origin, ...] = ()
+    """For a translated config, the user's line for each of its lines."""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from .kernel import HopGroup, Interface, KernelState
 from .layer2 import BridgeEntry, NeighborEntry, VxlanEntry
 from .packets import PacketRecord
 from .scenario import StepSpec
-from .topology import ExecLine
+from .topology import ExecLine, Origin
 
 Choice = Literal["default", "option", "image"]
 """Why this FRR ran: it is the backend's default, `--frr` asked for it, or it came with the routers' own image."""
@@ -33,6 +33,8 @@ class FrrRun:
     choice: Choice = "default"
     saved_by: str | None = None
     """The release in the `frr version` line of the config that they booted with."""
+    system: str = ""
+    """The switches' operating system, where upstream FRR stood in for the vendor's build."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Release:
     named_by: str | None = None
     """What names the release: the image, or else the `frr version` line."""
     choice: Choice = "default"
+    stands_in_for: str = ""
+    """The operating system, such as SONiC, whose own build of FRR the real switches run."""
 
     @property
     def name(self) -> str:
@@ -71,6 +75,10 @@ class Problem:
     location: Location | None = None
     in_script: bool = False
     """Whether the text is one command of a script, which the `exec` line at that location runs."""
+    origin: Origin | None = None
+    """Where the text is a translation: the user's line, which is the one to cite."""
+    setting: str = ""
+    """For a setting that was not translated: its name and value, spelt alike in each form of the switch's file."""
 
 
 @dataclass(frozen=True, order=True)
@@ -152,6 +160,8 @@ class RouterState:
     """The VRFs that are network namespaces and not VRF devices. Their kernel state is not read."""
     covers_vrfs: bool = False
     """Whether VRFs and EVPN were recorded. Earlier releases read only the default VRF's unicast families."""
+    origins: tuple[Origin, ...] = ()
+    """For a config that was translated from a switch's files, the user's line for each of its lines."""
 
     @property
     def bgp_instances(self) -> dict[str, BgpState]:

@@ -32,6 +32,15 @@ class Origin:
     text: str
     """That line, or for YAML and JSON the path of the setting with its value. It has no credential."""
 
+    @property
+    def location(self) -> Location:
+        return Location(self.file, self.line)
+
+
+def origin_at(origins: tuple[Origin, ...], line: int | None) -> Origin | None:
+    """The origin of a line, by its number. None in a file that was not translated."""
+    return origins[line - 1] if line and line <= len(origins) else None
+
 
 @dataclass(frozen=True)
 class NodeFile:
@@ -71,6 +80,8 @@ class NodeSpec:
     env: dict[str, str] = field(default_factory=dict)
     entrypoint: str | None = None
     """Replaces the image's own, in a container whose software the backend starts itself."""
+    system: str = ""
+    """The switch's operating system, such as SONiC, where upstream FRR stands in for the vendor's build."""
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """A config's route-map entries and list entries: what uses each, and in which file it was written."""
 
+import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from ...model.topology import FilePart
+from ...model.topology import FilePart, Origin, origin_at
 from ..frr.config import CACHED_CONFIGS, FrrConfig, Statement, Words, parse_config
 from ..frr.policy import MapEntry, route_maps
 from ..frr.policy_lists import ACCESS_LISTS, PREFIX_LISTS, ListEntry, policy_lists
@@ -192,6 +193,17 @@ class Place(NamedTuple):
     part: FilePart
     line: int
     text: str
+    written: str = ""
+    """The user's text, where the entry is a translation."""
+
+    def at_origin(self, origins: tuple[Origin, ...]) -> "Place":
+        part, origin = self.part, origin_at(origins, self.line + self.part.start - 1)
+        if not origin or part.start > 1:
+            return self
+        # A switch's other files lie beside its main one.
+        beside = posixpath.relpath(origin.file, posixpath.dirname(part.source) or ".")
+        tracked = part.repository_path and posixpath.normpath(posixpath.join(part.repository_path, "..", beside))
+        return Place(FilePart(1, origin.file, tracked), origin.line, self.text, origin.text)
 
 
 def places(text: str, parts: tuple[FilePart, ...]) -> tuple[dict[Key, Place], frozenset[object]]:

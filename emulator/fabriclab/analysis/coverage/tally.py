@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...model.coverage import ConfigCounters, Coverage, Evidence, Matched, PolicyEntry
 from ...model.recording import Recording, Snapshot, StepRecord
-from ...model.topology import FilePart
+from ...model.topology import FilePart, Origin
 from ..frr.policy_lists import ACCESS_LISTS, PREFIX_LISTS
 from ..frr.routers import router_of
 from .changes import changed_prefixes
@@ -34,6 +34,7 @@ class _Config:
 
     text: str
     policy: PolicyUse
+    origins: tuple[Origin, ...] = ()
     counted: Proof = field(default_factory=Proof)
     implied: set[Key] = field(default_factory=set)
     """Entries of uncounted lists that a counted route-map entry cannot have matched without."""
@@ -140,7 +141,7 @@ class CoverageTally:
             router = router_of(record.snapshot, counters.node)
             text = counters.config or (router.config if router else "")
             own = self._configs.setdefault(counters.node, {})
-            config = own.setdefault((text, counters.parts), _Config(text, policy_use(text)))
+            config = own.setdefault((text, counters.parts), _Config(text, policy_use(text), counters.origins))
             config.count(counters)
             if counters.config is None:
                 in_force[counters.node] = config
@@ -193,12 +194,15 @@ class CoverageTally:
         ]
         placed = [(parts[0], *places(text, parts)) for text, parts in configs]
         latest = {first.source: version for first, _, version in placed}
-        for (policy, own), (first, where, version) in zip(answers, placed, strict=True):
+        for (policy, own), (first, where, version), config in zip(answers, placed, configs.values(), strict=True):
             for key, place in where.items():
                 if policy.guards_logins(key[:2]):
                     continue
-                if place.part == first and version != latest[first.source]:
-                    place = place._replace(part=FilePart(1, f"an earlier version of {first.source}", is_file=False))
+                is_outdated = place.part == first and version != latest[first.source]
+                place = place.at_origin(config.origins)
+                if is_outdated:
+                    earlier = f"an earlier version of {place.part.source}"
+                    place = place._replace(part=FilePart(1, earlier, is_file=False))
                 yield key, place, _carried_over(key, policy, own[key], answers)
 
 
@@ -233,7 +237,7 @@ def _entry(key: Key, place: Place, answers: list[tuple[str, _Answer]]) -> Policy
         line=place.line,
         kind=key.kind,
         name=key.name,
-        text=place.text,
+        text=place.written or place.text,
         status=best.status,
         evidence=best.evidence,
         note=best.note,

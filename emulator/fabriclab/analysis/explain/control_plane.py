@@ -294,7 +294,7 @@ class ControlPlane:
 def disputed(*lines: SourceLine) -> tuple[SourceLine, ...]:
     """The lines without repeats. If they are on several nodes, each is marked as one side of a disagreement."""
     several = len({line.node for line in lines}) > 1
-    return tuple({(line.node, line.line): replace(line, disputed=several) for line in lines}.values())
+    return tuple({(line.node, line.file, line.line): replace(line, disputed=several) for line in lines}.values())
 
 
 def nodes_of(lines: tuple[SourceLine, ...]) -> tuple[str, ...]:

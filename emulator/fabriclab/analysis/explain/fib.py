@@ -12,7 +12,7 @@ from ...model.recording import RouterState, Snapshot
 from ...model.result import SourceLine
 from ..frr.config import FrrConfig, Statement
 from ..frr.policy import Ending, PolicyResult, PolicyRoute, apply_route_map
-from ..frr.routers import router_of, statements_of
+from ..frr.routers import router_of, statements_of, written_as
 from .model import Event, Hop
 
 _NEVER_INSTALLED = "255"
@@ -228,4 +228,5 @@ def _deciding(result: PolicyResult) -> list[Statement]:
 
 
 def _lines(node: str, router: RouterState, lines: Iterable[Statement]) -> tuple[SourceLine, ...]:
-    return tuple(SourceLine(node, router.config_source, line.line, line.text) for line in lines)
+    written = ((written_as(router, line), line.text) for line in lines)
+    return tuple(SourceLine(node, origin.file, origin.line, text) for origin, text in written)

@@ -7,6 +7,7 @@ from ...model.bgp import BgpPath, BgpState
 from ...model.evpn import EvpnState
 from ...model.recording import RouterState, Snapshot
 from ...model.result import SourceLine
+from ...model.topology import Origin, origin_at
 from .config import FrrConfig, Statement, parse_config
 from .sessions import Session
 
@@ -82,19 +83,28 @@ def local_preference(path: BgpPath) -> int:
     return DEFAULT_LOCAL_PREFERENCE if path.local_preference is None else path.local_preference
 
 
+def written_as(router: RouterState, statement: Statement) -> Origin:
+    """The user's line for a statement: the statement itself, unless the config was translated."""
+    return origin_at(router.origins, statement.line) or Origin(router.config_source, statement.line, statement.text)
+
+
 def place(router: RouterState, statement: Statement) -> str:
-    return f"{router.config_source}:{statement.line}"
+    return str(written_as(router, statement).location)
 
 
 def source_line(
     snapshot: Snapshot, node: str, statement: Statement, *, missing: bool = False, disputed: bool = False
 ) -> SourceLine:
+    """The place is the user's. The text is what FRR was given, until checks/translated.py rewords the finding."""
     router = router_of(snapshot, node)
-    file = router.config_source if router else node
-    return SourceLine(node, file, statement.line, statement.text, missing, disputed)
+    origin = written_as(router, statement) if router else Origin(node, statement.line, "")
+    return SourceLine(node, origin.file, origin.line, statement.text, missing, disputed)
 
 
 def cite(snapshot: Snapshot, node: str, statement: Statement) -> str:
     """A line of a node's frr.conf, and where it is."""
     router = router_of(snapshot, node)
-    return f"`{statement.text}` ({place(router, statement) if router else node})"
+    if not router:
+        return f"`{statement.text}` ({node})"
+    origin = written_as(router, statement)
+    return f"`{origin.text}` ({origin.location})"

@@ -61,7 +61,7 @@ class RouteCauses:
         if hop in self._of_sessions:
             return self._of_sessions[hop]
         nodes = hop.blamed or (hop.node,)
-        places = {(line.node, line.line) for line in (hop.lines if len(nodes) > 1 else hop.lines[:1])}
+        places = {(line.node, line.line, line.text) for line in (hop.lines if len(nodes) > 1 else hop.lines[:1])}
         key: object = hop.code, frozenset(nodes), frozenset(places) or hop.text
         if hop.code == "undefined-policy":  # Several lines may use the one name.
             key = hop.code, frozenset(nodes), frozenset(_undefined_names(self.explainer.plane, hop)) or hop.text
@@ -81,9 +81,10 @@ class RouteCauses:
 
 
 def _undefined_names(plane: ControlPlane, hop: Hop) -> Iterator[tuple[str, str]]:
-    numbers = {line.line for line in hop.lines}
-    references = undefined_references(plane.config(hop.node))
-    return ((each.kind, each.name) for each in references if each.statement.line in numbers)
+    blamed = {(line.line, line.text) for line in hop.lines}
+    for each in undefined_references(plane.config(hop.node)):
+        if any((line.line, line.text) in blamed for line in plane.lines(hop.node, each.statement)):
+            yield each.kind, each.name
 
 
 def route_causes(context: StepContext) -> RouteCauses:

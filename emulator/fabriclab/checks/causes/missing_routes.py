@@ -71,7 +71,8 @@ def failed_exec(context: StepContext, node: str) -> Cause | None:
         needless = any(phrase in problem.cause for phrase in _ALREADY_THERE)
         if problem.kind == "failed-exec" and {"add", "replace"} & set(problem.text.split()) and not needless:
             where = f" ({problem.location})" if problem.location else ""
-            cause = f"the exec line `{problem.text}`{where} failed on {node}: {problem.cause}"
+            what = f"`{problem.origin.text}`" if problem.origin else f"the exec line `{problem.text}`"
+            cause = f"{what}{where} failed on {node}: {problem.cause}"
             lines = tuple(each for each in exec_lines(context.snapshot, node) if each.text == problem.text)
             return Cause("failed-exec", cause, "correct the line", (node,), lines)
     return None

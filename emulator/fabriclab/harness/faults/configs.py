@@ -12,7 +12,7 @@ from ...backends.frr import rejected_lines
 from ...importers.frr_files import appended, runs_vtysh
 from ...model.errors import FabriclabError, InputError, Location
 from ...model.recording import Problem
-from ...model.topology import FRR_CONF, ExecLine, NodeFile, NodeSpec, Topology
+from ...model.topology import FRR_CONF, ExecLine, NodeFile, NodeSpec, Topology, origin_at
 from ..frr.bgp import penalised_prefixes
 from ..frr.counters import CounterReader
 from ..frr.daemons import Daemons, vtysh, write_file
@@ -84,10 +84,10 @@ class Configs:
         removals, additions = changes(_text(old), _text(config), self.rejected(node), defaults.restated_by)
         l3vnis, script = Script(config, _L3VNI_SCRIPT), Script(config)
         for change, command in zip(removals, self._negations(node, removals), strict=True):
-            refusal = Problem("rejected-line", node, "it could not be removed", *_origin(change, old))
+            refusal = _refusal(node, "it could not be removed", change, old)
             (l3vnis if change.line.is_l3vni else script).add(command, refusal)
         for change in additions:
-            script.add(change.line, Problem("rejected-line", node, "", *_origin(change, config)))
+            script.add(change.line, _refusal(node, "", change, config))
         write_file(self._nodes[node], FRR_CONF, config.content)
         for each in (l3vnis, script) if l3vnis.text else (script,):
             write_file(self._nodes[node], each.path, each.text.encode())
@@ -193,8 +193,9 @@ def _profile(config: NodeFile) -> str:
     return lines[-1].words[-1] if lines else "traditional"
 
 
-def _origin(change: NumberedLine, config: NodeFile) -> tuple[str, Location]:
-    return " ".join(change.line.words), Location(config.source, change.number)
+def _refusal(node: str, cause: str, change: NumberedLine, config: NodeFile) -> Problem:
+    text, location = " ".join(change.line.words), Location(config.source, change.number)
+    return Problem("rejected-line", node, cause, text, location, origin=origin_at(config.origins, change.number))
 
 
 def _shortened(command: ConfigLine) -> ConfigLine:

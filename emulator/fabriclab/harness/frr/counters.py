@@ -95,6 +95,7 @@ class CounterReader:
                 tuple(sorted(totals.unoptimised)),
                 tuple(sorted(totals.unread)),
                 {daemon: dict(counts) for daemon, counts in totals.between_steps.items() if counts},
+                config.origins,
             )
             for (node, config), totals in self._totals.items()
         )

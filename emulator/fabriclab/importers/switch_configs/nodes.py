@@ -35,13 +35,14 @@ def switch_node(configured: Configured, cabled: Collection[str]) -> NodeSpec:
     daemons = configured.daemons or NodeFile(daemons_file(daemons_needed(config.content)), f"{switch.name}/daemons")
     commands = tuple(ExecLine(line.text, location_of(line.origin), line.origin) for line in lines)
     files = {FRR_CONF: config, FRR_DAEMONS: daemons}
-    return NodeSpec(switch.name, NodeKind.ROUTER, None, files, commands, FORWARDING | switch.sysctls)
+    system = "" if configured.is_plain else switch.system
+    return NodeSpec(switch.name, NodeKind.ROUTER, None, files, commands, FORWARDING | switch.sysctls, system=system)
 
 
 def omissions(switch: Switch) -> Iterator[Problem]:
     for each in switch.omitted:
         kind = "untranslated" if each.affects_forwarding else "not-emulated"
-        yield Problem(kind, switch.name, each.why, each.origin.text, location_of(each.origin))
+        yield Problem(kind, switch.name, each.why, each.origin.text, each.origin.location, setting=each.setting)
 
 
 def location_of(origin: Origin) -> Location:

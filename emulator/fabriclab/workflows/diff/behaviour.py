@@ -25,7 +25,7 @@ from ..sweep.plan import Failure, SweepResult
 from .delivery import delivery_of
 from .model import SWEEP, Behaviour, Destination, NodeBehaviour, StepBehaviour, StepKind
 from .settings import settings_of
-from .setup import digest_of, setup_of
+from .setup import commands_of, digest_of, setup_of
 
 
 def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
@@ -179,6 +179,7 @@ def _node(name: str, recording: Recording, reader: RouteReader, wiring: Neighbor
         reader.sent(name),
         aliases_of(config),
         settings_of(name, snapshot) if state and _records_settings(snapshot) else None,
+        commands_of(name, snapshot),
     )
 
 

@@ -33,6 +33,8 @@ class SetupLine:
     text: str
     block: str = ""
     place: str = ""
+    written: str = ""
+    """The user's text, where this is a translation. An `Edit` has it in the place of `text`."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class NodeBehaviour:
     """Its names for communities, which a stored side may have in place of their numbers."""
     settings: Settings | None = None
     """Its VRFs, VLANs, bonds, VNIs, route targets and firewall rules. None where they were not recorded."""
+    commands: tuple[SetupLine, ...] = ()
+    """For a translated switch, the commands that made its devices. They lead from a difference to the user's line."""
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,15 @@
 """How each node is set up, and how that differs between two sides."""
 
+import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from hashlib import sha256
 
 from ...analysis.frr.config import Statement, parse_config
+from ...analysis.frr.routers import written_as
 from ...analysis.intent.addresses import is_management
 from ...analysis.route_summary import in_vrf
-from ...common.secrets import hide_secrets, without_fingerprints
+from ...common.secrets import has_hidden, hide_secrets, without_fingerprints
 from ...common.text import printable
 from ...common.units import format_speed
 from ...model.fabric import Fabric, NodeKind, Port
@@ -18,6 +20,9 @@ from .settings import FROM_CONFIG, differing, setting_text
 
 _DIGEST_LENGTH = 12
 _STOCK_RULES = (0, 32766, 32767)
+_BY_COMMANDS = ("address ", "kernel route ", "rule ")
+_VLAN_RANGE = re.compile(r"(bridge vlan add .* vid )(\d+)-(\d+)(.*)")
+_TABLE = re.compile(r" table \d+$")
 _HELPER_DAEMONS = {"mgmtd", "watchfrr"}  # They come with an FRR release or a backend, and route nothing.
 
 
@@ -27,6 +32,12 @@ def setup_of(name: str, fabric: Fabric, snapshot: Snapshot) -> tuple[SetupLine, 
     if state:
         facts += _kernel(name, state.kernel, fabric)
     return (*(_config(state.router) if state and state.router else ()), *map(SetupLine, facts))
+
+
+def commands_of(name: str, snapshot: Snapshot) -> tuple[SetupLine, ...]:
+    state = snapshot.nodes.get(name)
+    lines = (*state.exec, *state.firewall_lines) if state else ()
+    return tuple(SetupLine(x.command, "", str(x.origin.location), x.origin.text) for x in lines if x.origin)
 
 
 def digest_of(setup: Sequence[SetupLine]) -> str:
@@ -44,36 +55,77 @@ def edits(before: Behaviour, after: Behaviour) -> dict[str, Edit]:
             found[name] = Edit(name, node if old else (), node if new else ())
             continue
         devices = [each for each in differing(old.settings, new.settings) if not each.startswith(FROM_CONFIG)]
-        if devices or old.setup_digest != new.setup_digest:
-            edit = _edit(name, old, new)
-            found[name] = Edit(name, (*edit.removed, *_lines(old, devices)), (*edit.added, *_lines(new, devices)))
+        gone, come = _differing_commands(old, new)
+        if devices or gone or come or old.setup_digest != new.setup_digest:
+            removed, added = _differing_lines(old, new)
+            if gone or come:
+                # The user's own lines say what the kernel's state would only repeat.
+                removed, added = ([x for x in side if not x.text.startswith(_BY_COMMANDS)] for side in (removed, added))
+                devices = [each for each in devices if each.startswith("firewall")]
+            removed, added = [*removed, *gone, *_lines(old, devices)], [*added, *come, *_lines(new, devices)]
+            found[name] = _edit(name, removed, added)
     return found
+
+
+def _differing_commands(old: NodeBehaviour, new: NodeBehaviour) -> tuple[list[SetupLine], list[SetupLine]]:
+    if not (old.commands and new.commands):
+        return [], []
+    common = {line.text for line in old.commands} & {line.text for line in new.commands}
+    sides = [
+        {x: line for line in side.commands if line.text not in common for x in _effects(line)} for side in (old, new)
+    ]
+    gone, come = ([line for effect, line in own.items() if effect not in other] for own, other in (sides, sides[::-1]))
+    return gone, come
+
+
+def _effects(command: SetupLine) -> list[str]:
+    """How a range of VLANs is cut up, and which table a VRF has, depend on how the file is laid out."""
+    if span := _VLAN_RANGE.fullmatch(command.text):
+        return [f"{span[1]}{vlan}{span[4]}" for vlan in range(int(span[2]), int(span[3]) + 1)]
+    return [_TABLE.sub("", command.text)]
+
+
+def _edit(name: str, removed: list[SetupLine], added: list[SetupLine]) -> Edit:
+    """One line of the user's has many translations, and some of them change because another line did."""
+    kept = {line.written for line in removed} & {line.written for line in added}
+    kept = {text for text in kept if text and not has_hidden(text)}
+    sides = [[line for line in side if line.written not in kept] for side in (removed, added)]
+    removed, added = sides if any(sides) else (removed, added)
+    return Edit(name, _as_written(removed), _as_written(added))
+
+
+def _as_written(lines: list[SetupLine]) -> tuple[SetupLine, ...]:
+    once = {(line.place, line.written) if line.written else index: line for index, line in enumerate(lines)}
+    return tuple(map(_shown, once.values()))
 
 
 def _lines(node: NodeBehaviour, subjects: list[str]) -> Iterator[SetupLine]:
     settings = node.settings or {}
-    return (_shown(SetupLine(setting_text(each, settings[each]))) for each in subjects if each in settings)
+    return (SetupLine(setting_text(each, settings[each])) for each in subjects if each in settings)
 
 
-def _edit(name: str, before: NodeBehaviour, after: NodeBehaviour) -> Edit:
+def _differing_lines(before: NodeBehaviour, after: NodeBehaviour) -> tuple[list[SetupLine], list[SetupLine]]:
     if before.setup is None or after.setup is None:
-        return Edit(name)
+        return [], []
     old, new = ([(line.block, line.text) for line in setup] for setup in (before.setup, after.setup))
     spans = [span for span in SequenceMatcher(None, old, new, autojunk=False).get_opcodes() if span[0] != "equal"]
     removed = (line for _, start, end, _, _ in spans for line in before.setup[start:end])
     added = (line for _, _, _, start, end in spans for line in after.setup[start:end])
-    return Edit(name, tuple(map(_shown, removed)), tuple(map(_shown, added)))
+    return list(removed), list(added)
 
 
 def _shown(line: SetupLine) -> SetupLine:
     """Reports are attached to pull requests. A changed secret is a line that is removed and added again."""
-    return SetupLine(*map(printable, (without_fingerprints(line.text), line.block, line.place)))
+    text, block = (line.written, "") if line.written else (line.text, line.block)
+    return SetupLine(*map(printable, (without_fingerprints(text), block, line.place)))
 
 
 def _config(router: RouterState) -> Iterator[SetupLine]:
     for statement in parse_config(hide_secrets(router.config, comparable=True)).statements:
         if "description" not in (statement.words[0], *statement.words[2:3]):
-            yield SetupLine(statement.text, _block(statement), f"{router.config_source}:{statement.line}")
+            origin = written_as(router, statement)
+            written = origin.text if origin.text.split() != list(statement.words) else ""
+            yield SetupLine(statement.text, _block(statement), str(origin.location), written)
     yield SetupLine(f"daemons {' '.join(sorted(set(router.daemons) - _HELPER_DAEMONS))}")
 
 

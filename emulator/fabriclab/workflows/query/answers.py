@@ -14,6 +14,7 @@ from ...analysis.forwarding.trace import trace_target, worst_trace
 from ...checks.causes.drops import Drop
 from ...checks.causes.queries import why, why_lost
 from ...checks.context import StepContext
+from ...checks.translated import explanation_in_users_words, hop_in_users_words
 from ...model.result import Trace
 from .runs import RunStep
 
@@ -61,10 +62,11 @@ class Answers:
         ]
         ends.sort(key=lambda end: traced.index((end.node, end.reason)))
         drops = (Drop(flow, origin, trace.address, header.tenant, end) for end in ends[:_DROPS_EXPLAINED])
-        return tuple(dict.fromkeys(filter(None, (why_lost(self._context, each) for each in drops))))
+        causes = filter(None, (why_lost(self._context, each) for each in drops))
+        return tuple(dict.fromkeys(hop_in_users_words(self._context.snapshot, each) for each in causes))
 
     def why(self, node: str, target: str, vrf: str | None = None) -> Why:
-        explanation = why(self._context, node, target, vrf)
+        explanation = explanation_in_users_words(self._context.snapshot, why(self._context, node, target, vrf))
         if explanation.route is None or explanation.cause:
             return Why(explanation)
         if any(each.node == target and each.tenant for each in self._forwarding.plan.endpoints):
