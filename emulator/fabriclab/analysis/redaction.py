@@ -255,6 +255,7 @@ def _possible_secrets(node: NodeSpec) -> Iterator[str]:
 
 
 _WHOLE = "the whole lab"
+_TRANSLATED = ", as translated"
 _REDACTED = ", without its secrets"
 
 
@@ -265,9 +266,12 @@ def input_digests(lab: LabSpec) -> dict[str, str]:
     """
     redacted = Redactor(lab).lab(lab)
     files = {
-        file.source + ("" if file == lab.topology.nodes[name].files[path] else _REDACTED): file.content
+        file.source
+        + _TRANSLATED * bool(file.origins)
+        + ("" if file == lab.topology.nodes[name].files[path] else _REDACTED): file.content
         for name, node in redacted.topology.nodes.items()
         for path, file in node.files.items()
+        if file.origins or not node.system
     }
     contents = {_WHOLE + _REDACTED: encode(redacted), **dict(sorted(files.items()))}
     return {name: sha256(content).hexdigest() for name, content in contents.items()}

@@ -43,6 +43,8 @@ class _NodeFinding:
     finding: Finding
     node: str
     place: str = ""
+    is_omitted: bool = False
+    """Whether it notes a harmless setting that was not translated. Those with one reason become one finding."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,12 @@ _PROBLEMS = {
     "failed-exec": _Kind("failed-exec", Severity.WARNING, "the exec line `{text}` failed"),
     "skipped": _Kind("skipped-node", Severity.WARNING, "the node was skipped"),
     "not-emulated": _Kind("not-emulated", Severity.WARNING, "{subject} is not emulated"),
-    "untranslated": _Kind("untranslated", Severity.ERROR, "{subject} is not emulated, and could affect forwarding"),
+    "untranslated": _Kind(
+        "untranslated",
+        Severity.ERROR,
+        "{subject} is not emulated, and could affect forwarding",
+        "to accept a verdict without it, waive `untranslated` with this `line`",
+    ),
     "speed-mismatch": _Kind(
         "speed-mismatch", Severity.FAILURE, "a link is down because of `{text}`", "give both ends the same speed"
     ),
@@ -190,24 +197,30 @@ def _from_problem(problem: Problem) -> _NodeFinding:
     message = kind.message.format(text=text, subject=subject) if problem.node or not text else text
     lines = (" ".join(text.split()),) if text and problem.node else ()
     finding = Finding(kind.code, kind.severity, (), message, cause=problem.cause, advice=kind.advice, lines=lines)
-    if lines and (where := problem.location) and where.line and problem.kind != "not-emulated":
+    if lines and (where := problem.location) and where.line and (problem.kind != "not-emulated" or problem.setting):
         finding = replace(finding, locations=(SourceLine(problem.node, where.file, where.line, lines[0]),))
-    return _NodeFinding(finding, problem.node, str(problem.location or ""))
+    is_omitted = problem.kind == "not-emulated" and bool(problem.setting)
+    return _NodeFinding(finding, problem.node, str(problem.location or ""), is_omitted)
 
 
 def _merged(found: list[_NodeFinding]) -> tuple[Finding, ...]:
     """One mistake that was copied to many nodes is one finding."""
     groups: dict[Finding, list[_NodeFinding]] = {}
     for entry in found:
-        groups.setdefault(replace(entry.finding, lines=(), locations=()), []).append(entry)
+        message = "" if entry.is_omitted else entry.finding.message
+        groups.setdefault(replace(entry.finding, message=message, lines=(), locations=()), []).append(entry)
     return tuple(_located(finding, group) for finding, group in groups.items())
 
 
 def _located(finding: Finding, group: list[_NodeFinding]) -> Finding:
     nodes = tuple(dict.fromkeys(entry.node for entry in group if entry.node))
     places = listed(entry.place for entry in group if entry.place)
-    message = f"{listed(nodes)}: {finding.message}" if nodes else finding.message
     lines = tuple(dict.fromkeys(line for entry in group for line in entry.finding.lines))
+    message = finding.message or group[0].finding.message
+    if not finding.message and lines[1:]:
+        message = f"`{lines[0]}` and {counted(len(lines) - 1, 'more line')} are not emulated"
+        places = listed((entry.place for entry in group), 2)
+    message = f"{listed(nodes)}: {message}" if nodes else message
     locations = tuple(dict.fromkeys(line for entry in group for line in entry.finding.locations))
     message = f"{message} ({places})" if places else message
     return replace(finding, nodes=nodes, message=message, lines=lines, locations=locations)

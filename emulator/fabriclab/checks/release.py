@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from ..analysis.frr.release_differences import DIFFERENCES, RouterStep
 from ..analysis.frr.releases import (
+    KNOWN,
     NEWEST,
     OLDEST,
     Naming,
@@ -41,11 +42,15 @@ class _Difference:
 
     @property
     def is_error(self) -> bool:
-        return self.naming.release.choice != "option"
+        """A vendor patches its build, so the release that a switch names does not show how it behaves."""
+        release = self.naming.release
+        return release.choice != "option" and (self.changes == "config" or not release.stands_in_for)
 
     @property
     def advice(self) -> str:
         release = self.naming.release
+        if release.stands_in_for and release.choice != "option":
+            return "to run an upstream release that is nearer to the switch's, give its files with `--frr ROOT`"
         if not self.is_error:
             return f"--frr chose FRR {release.ran}, and the verdict holds for that release"
         wanted = f"FRR {release.named}" if release.named else "the image's FRR"
@@ -76,7 +81,7 @@ class ReleaseDifferences:
     def __init__(self, context: StepContext, config: Sequence[Finding]) -> None:
         self._context = context
         namings = {run: naming_of(run) for run in context.recording.environment.frr}
-        self._namings = {run: naming for run, naming in namings.items() if naming.candidates}
+        self._namings = {run: naming for run, naming in namings.items() if naming.candidates or run.system}
         self._rejected = [each for each in config if each.code == "rejected-line" and each.waived is None]
         self._met: dict[_Difference, dict[str, str]] = {}
         for run, naming in self._namings.items():
@@ -132,15 +137,17 @@ class ReleaseDifferences:
         snapshot, ran = self._context.snapshot, naming.ran
 
         def is_missing_here(line: str) -> bool:
-            return ran not in accepted_in(line) and any(each in accepted_in(line) for each in naming.candidates)
+            candidates = KNOWN if naming.release.stands_in_for else naming.candidates
+            return bool(ran) and ran not in accepted_in(line) and any(each in accepted_in(line) for each in candidates)
 
         def met(line: str, *rejected: str) -> _Difference:
             return _Difference(naming, f"only FRR {accepted_in(line)} has the command `{line}`", "config", rejected)
 
-        for text in (text for finding in self._rejected if node in finding.nodes for text in finding.lines):
-            if is_missing_here(text):
-                yield met(text, text), f"FRR {naming.release.ran} rejected it"
         problems = snapshot.nodes[node].problems
+        ran_as = {each.origin.text: " ".join(each.text.split()) for each in reversed(problems) if each.origin}
+        for text in (text for finding in self._rejected if node in finding.nodes for text in finding.lines):
+            if is_missing_here(line_run := ran_as.get(text, text)):
+                yield met(line_run, text), f"FRR {naming.release.ran} rejected it"
         rejected = {tuple(problem.text.split()) for problem in problems if problem.kind == "rejected-line"}
         for line in (line for line in versioned_lines(config_of(snapshot, node)) if line.words not in rejected):
             if is_missing_here(line.text):  # An older release takes a static route's `weight` for an interface.
@@ -150,6 +157,8 @@ class ReleaseDifferences:
 
     def _unknown_releases(self) -> Iterator[Finding]:
         for run, naming in self._namings.items() if self._context.previous is None else ():
+            if run.system:
+                continue
             pair = naming.ran[:2], naming.candidates[0][:2]
             if pair[0] != pair[1] and not OLDEST[:2] <= min(pair) <= max(pair) <= NEWEST[:2]:
                 cause = f"fabriclab knows how releases differ only from {dotted(OLDEST)} to {dotted(NEWEST)}"
@@ -171,4 +180,6 @@ def _finding(met: _Difference, evidence: dict[str, str]) -> Finding:
 
 
 def _pair(naming: Naming, nodes: Sequence[str]) -> str:
-    return f"{listed(nodes)} ran FRR {naming.release.ran} in place of `{naming.release.named_by}`"
+    release = naming.release
+    meant = f"`{release.named_by}`" if release.named_by else f"the build of {release.stands_in_for}"
+    return f"{listed(nodes)} ran FRR {release.ran} in place of {meant}"

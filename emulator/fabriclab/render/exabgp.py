@@ -11,7 +11,7 @@ from ..common.units import format_speed
 from ..model.errors import InputError
 from ..model.fabric import Link, NodeKind, Port
 from ..model.intent import Announcement, Injector
-from ..model.topology import EXABGP_CONF, FRR_CONF, NodeFile, NodeSpec, Topology
+from ..model.topology import EXABGP_CONF, FRR_CONF, NodeFile, NodeSpec, Origin, Topology
 from ..resources import IMAGES
 
 AGENT = "/etc/exabgp/agent.py"
@@ -167,7 +167,11 @@ def _with_neighbor(router: NodeSpec, asn: int, peering: Peering, injector: Injec
     # Nothing after `end` is read as configuration.
     head = re.sub(rb"(?m)^end\s*?$", b"!", config.content).rstrip()
     content = head + "\n".join(["", *lines, "exit", ""]).encode()
-    return replace(router, files={**router.files, FRR_CONF: replace(config, content=content)})
+    origins = config.origins[: head.count(b"\n") + 1]
+    if origins:
+        source = f"lines added for {injector.name}"
+        origins += tuple(Origin(source, number, line.strip()) for number, line in enumerate([*lines, "exit"], 1))
+    return replace(router, files={**router.files, FRR_CONF: replace(config, content=content, origins=origins)})
 
 
 def _neighbor_text(injector: Injector, peering: Peering, router_asn: int, scale: int, router_id: str) -> str:

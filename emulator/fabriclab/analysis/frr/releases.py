@@ -73,10 +73,10 @@ def naming_of(run: FrrRun) -> Naming:
     saved = run.saved_by
     image = run.image if run.image and not _OUR_IMAGE.fullmatch(run.image) else None
     named = image_release(image) if image else saved
-    release = Release((), run.ran, named, image or (saved and f"frr version {saved}"), run.choice)
+    release = Release((), run.ran, named, image or (saved and f"frr version {saved}"), run.choice, run.system)
     ran = parse_version(run.ran)
     if not ran or run.choice == "image" or not release.named_by:
-        return Naming(release)
+        return Naming(release, ran or ())
     if version := parse_version(named or ""):
         return Naming(release, ran, () if version == ran else (version,), exact=bool(image))
     oldest = parse_version(saved or "") or _DOCKER_HUB_LATEST
@@ -204,5 +204,10 @@ def releases_text(releases: Sequence[Release]) -> str:
     """Empty for a lab without routers, and for a recording that does not say."""
     if not releases:
         return ""
-    named = [each for each in releases if each.named_by] or releases
-    return f"FRR {listed(each.ran for each in releases)} ran, and the lab names {listed(each.name for each in named)}"
+    own = [each for each in releases if not each.stands_in_for]
+    named = [each for each in own if each.named_by] or own
+    sentences = [f"FRR {listed(x.ran for x in own)} ran, and the lab names {listed(x.name for x in named)}"] * bool(own)
+    if vendors := [each for each in releases if each.stands_in_for]:
+        systems = listed(sorted({each.stands_in_for for each in vendors}))
+        sentences.append(f"Upstream FRR {listed(x.ran for x in vendors)} stood in for the vendor's build on {systems}")
+    return ". ".join(sentences)

@@ -167,7 +167,8 @@ def _steps(recording: Recording, result: RunResult) -> Iterator[tuple[str, str, 
 
 def _node(name: str, recording: Recording, reader: RouteReader, wiring: Neighbors) -> NodeBehaviour:
     fabric, snapshot = recording.intent.fabric, recording.baseline.snapshot
-    setup = setup_of(name, fabric, snapshot)
+    omitted = [each for each in recording.notes if each.setting and each.node == name]
+    setup = setup_of(name, fabric, snapshot, omitted)
     peers = sorted({fabric.peer_of[port].node for port in fabric.ports_of[name]})
     state, config = snapshot.nodes.get(name), config_of(snapshot, name)
     return NodeBehaviour(
@@ -178,7 +179,7 @@ def _node(name: str, recording: Recording, reader: RouteReader, wiring: Neighbor
         delivery_of(name, state.kernel, fabric, wiring) if state else None,
         reader.sent(name),
         aliases_of(config),
-        settings_of(name, snapshot) if state and _records_settings(snapshot) else None,
+        settings_of(name, snapshot, omitted) if state and _records_settings(snapshot) else None,
         commands_of(name, snapshot),
     )
 

@@ -4,7 +4,7 @@ A change here can lose redundancy, open a path or drop a service while every rou
 left out, because Linux makes most of them up at each boot.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from ...analysis.frr.routers import config_of, evpn_of
@@ -13,22 +13,29 @@ from ...model.firewall import FirewallRule, Ruleset
 from ...model.intent import tenant_label
 from ...model.kernel import Interface
 from ...model.layer2 import BridgePort
-from ...model.recording import Snapshot
+from ...model.recording import Problem, Snapshot
 from .model import Behaviour, Change, Kind, Rating, Settings
 
-FROM_CONFIG = ("vni", "imports", "exports")
-"""The kinds of setting that follow from frr.conf."""
+_UNTRANSLATED, _OMITTED = "untranslated settings", "omitted settings"
+FROM_CONFIG = ("vni", "imports", "exports", _UNTRANSLATED, _OMITTED)
+"""The kinds of setting that follow from the lines of a config."""
 _MAY_GROW = ("vrf", "bond", "bridge", "port")
 
 
-def settings_of(name: str, snapshot: Snapshot) -> Settings:
+def settings_of(name: str, snapshot: Snapshot, omitted: Sequence[Problem] = ()) -> Settings:
     kernel = snapshot.nodes[name].kernel
     members: dict[str | None, list[str]] = {}
     for each in sorted(kernel.interfaces):
         members.setdefault(kernel.interfaces[each].master, []).append(each)
     devices = (pair for each in kernel.interfaces.values() for pair in _device(each, members.get(each.name, [])))
     every = *devices, *_vnis(name, snapshot), *_chains(kernel.firewall or Ruleset())
-    return {subject: tuple(values) for subject, values in every}
+    return {subject: tuple(values) for subject, values in (*every, *_not_emulated(omitted))}
+
+
+def _not_emulated(omitted: Sequence[Problem]) -> Iterator[tuple[str, Iterable[str]]]:
+    for subject, kind in ((_UNTRANSLATED, "untranslated"), (_OMITTED, "not-emulated")):
+        if settings := {each.setting for each in omitted if each.kind == kind}:
+            yield subject, sorted(settings)
 
 
 def _device(device: Interface, members: list[str]) -> Iterator[tuple[str, Iterable[str]]]:
@@ -124,4 +131,6 @@ def _change(node: str, subject: str, was: tuple[str, ...] | None, now: tuple[str
         texts = [setting_text(subject, side) if side else "without it" for side in (gone, come)]
         texts = texts if gone or come else [f"{subject}: its rules", "in another order"]
         growth = not gone and kind in _MAY_GROW
-    return Change(Kind.SETTINGS, Rating.HARMLESS if growth else Rating.REGRESSION, (node,), (), texts[0], texts[1])
+    # The lab cannot show what an untranslated setting does, so adding one is no safer than removing one.
+    is_harmless = subject == _OMITTED or (growth and subject != _UNTRANSLATED)
+    return Change(Kind.SETTINGS, Rating.HARMLESS if is_harmless else Rating.REGRESSION, (node,), (), texts[0], texts[1])

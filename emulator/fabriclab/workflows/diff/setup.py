@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import astuple
 from difflib import SequenceMatcher
 from hashlib import sha256
 
@@ -14,7 +15,7 @@ from ...common.text import printable
 from ...common.units import format_speed
 from ...model.fabric import Fabric, NodeKind, Port
 from ...model.kernel import KernelState
-from ...model.recording import Conditions, RouterState, Snapshot
+from ...model.recording import Conditions, Problem, RouterState, Snapshot
 from .model import Behaviour, Edit, NodeBehaviour, SetupLine
 from .settings import FROM_CONFIG, differing, setting_text
 
@@ -26,12 +27,14 @@ _TABLE = re.compile(r" table \d+$")
 _HELPER_DAEMONS = {"mgmtd", "watchfrr"}  # They come with an FRR release or a backend, and route nothing.
 
 
-def setup_of(name: str, fabric: Fabric, snapshot: Snapshot) -> tuple[SetupLine, ...]:
+def setup_of(name: str, fabric: Fabric, snapshot: Snapshot, omitted: Sequence[Problem] = ()) -> tuple[SetupLine, ...]:
     state = snapshot.nodes.get(name)
     facts = [*_links(name, fabric), *_conditions(name, snapshot.conditions)]
     if state:
         facts += _kernel(name, state.kernel, fabric)
-    return (*(_config(state.router) if state and state.router else ()), *map(SetupLine, facts))
+    unread = {SetupLine(each.setting, "not emulated", str(each.location), each.text) for each in omitted}
+    config = _config(state.router) if state and state.router else ()
+    return (*config, *map(SetupLine, facts), *{x.text: x for x in sorted(unread, key=astuple)}.values())
 
 
 def commands_of(name: str, snapshot: Snapshot) -> tuple[SetupLine, ...]:
