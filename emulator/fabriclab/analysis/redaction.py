@@ -5,7 +5,7 @@ Files that an older release stored with their secrets are redacted when they are
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from hashlib import sha256
@@ -27,7 +27,7 @@ from ..model.intent import Intent, Waiver
 from ..model.lab import LabSpec
 from ..model.recording import NodeState, Problem, Recording, RouterState, StepRecord, Uninstalled
 from ..model.scenario import Apply, StepSpec
-from ..model.topology import NodeFile, NodeSpec
+from ..model.topology import NodeFile, NodeSpec, Origin
 
 # An interface, an address, a number or a path: no secret, and what explains why a command failed.
 _PLAIN_VALUE = re.compile(r".{0,5}|[\d.]+(/\d+)?|[0-9a-f]*:[0-9a-f:]*(/\d+)?|(/[\w.-]+)+")
@@ -127,6 +127,18 @@ class Redactor:
             for number, line in enumerate(hidden.split("\n"), start=1)
         )
 
+    def _origins(self, origins: tuple[Origin, ...], rejected: Collection[int] = ()) -> tuple[Origin, ...]:
+        """A dialect hides what follows a keyword. As in a config, a remark or a rejected line may repeat a secret."""
+        if not self._known:
+            return origins
+        return tuple(
+            self._origin(each) if number in rejected or "description" in each.text or is_remark(each.text) else each
+            for number, each in enumerate(origins, start=1)
+        )
+
+    def _origin(self, origin: Origin) -> Origin:
+        return replace(origin, text=self._without_known(origin.text))
+
     def _state(self, state: NodeState) -> NodeState:
         router = state.router
         if router:
@@ -134,7 +146,8 @@ class Redactor:
             rejected = frozenset(place.line for place in places if place and place.line)
             if rejected:
                 self._rejected[router.config] = rejected
-            router = replace(router, config=self._config(router.config, rejected))
+            origins = self._origins(router.origins, rejected)
+            router = replace(router, config=self._config(router.config, rejected), origins=origins)
             router = self._logs(router)
         commands, rules = (
             tuple(replace(line, command=self._line(line.command)) for line in lines)
@@ -166,7 +179,11 @@ class Redactor:
 
     def _counters(self, counters: PolicyCounters) -> PolicyCounters:
         configs = (
-            replace(each, config=self._earlier_config(each.config)) if each.config else each
+            replace(
+                each,
+                config=each.config and self._earlier_config(each.config),
+                origins=tuple(map(self._origin, each.origins)) if self._known else each.origins,
+            )
             for each in counters.configs
         )
         return replace(counters, configs=tuple(configs))
@@ -176,9 +193,9 @@ class Redactor:
 
     def _problem(self, problem: Problem) -> Problem:
         cause = self._output(problem.cause) if problem.kind == "failed-exec" else self.message(problem.cause)
-        return replace(
-            problem, cause=cause, text=self._line(problem.text) if problem.node else self.message(problem.text)
-        )
+        text = self._line(problem.text) if problem.node else self.message(problem.text)
+        origin = problem.origin and self._origin(problem.origin)
+        return replace(problem, cause=cause, text=text, origin=origin, setting=self._line(problem.setting))
 
     def _intent(self, intent: Intent) -> Intent:
         waivers = tuple(map(self._waiver, intent.waivers))
@@ -200,6 +217,8 @@ class Redactor:
     def _file(self, file: NodeFile) -> NodeFile:
         text = _text(file)
         hidden = fingerprinted(text) if _ONE_WORD.fullmatch(text) else self._without_known(self._config(text))
+        if file.origins:
+            file = replace(file, origins=tuple(map(self._origin, file.origins)))
         return file if hidden == text else replace(file, content=hidden.encode())
 
     def _node(self, node: NodeSpec) -> NodeSpec:
