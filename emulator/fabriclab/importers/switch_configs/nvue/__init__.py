@@ -6,6 +6,7 @@
 from collections.abc import Iterator
 
 from ....model.topology import NodeFile, Origin
+from ..cumulus import SYSCTLS
 from ..switch import Line, Switch
 from .accounting import account
 from .acl import acl_commands
@@ -16,19 +17,11 @@ from .settings import Setting, redacted
 
 __all__ = ["is_nvue", "read_nvue"]
 
-# Where Cumulus's kernel settings differ from Linux's.
-_SYSCTLS = {
-    "net.ipv4.conf.all.arp_ignore": "1",
-    "net.ipv4.conf.all.arp_announce": "2",
-    "net.ipv4.fib_multipath_hash_policy": "1",
-    "net.ipv6.fib_multipath_hash_policy": "1",
-}
-
 
 def read_nvue(name: str, file: NodeFile) -> Switch:
     config = read_config(file)
     root = config.root
-    switch = Switch(name, "Cumulus Linux", config.release, sysctls=dict(_SYSCTLS), omitted=config.omitted)
+    switch = Switch(name, "Cumulus Linux", config.release, sysctls=dict(SYSCTLS), omitted=config.omitted)
     if hostname := (root / "system hostname").value:
         switch.aliases.add(hostname.word)
     if not (root / "evpn").enabled(default=False):

@@ -1,18 +1,15 @@
 """The Linux devices that Cumulus makes from NVUE's interfaces, bridges, VRFs and VXLAN settings."""
 
-import hashlib
 import re
 import zlib
 from typing import Any
 
 from ....common.units import parse_speed
+from ..cumulus import DEFAULT_MTU, MANAGEMENT_VRF, WITHOUT_CLAGD, mlag_system_mac, peer_link_rules, switch_mac
 from ..switch import Device, Switch
 from .accounting import note
 from .settings import Setting
 from .tables import first, line
-
-MANAGEMENT_VRF = "mgmt"
-DEFAULT_MTU = 9216
 
 _BRIDGE = "br_default"
 _L3_BRIDGE = "br_l3vni"
@@ -50,8 +47,7 @@ class Devices:
         self._mlag = root / "mlag"
         self._is_mlag = self._mlag.active()
         given = (root / "system global system-mac").value
-        # A switch has one MAC for its bridges and SVIs. It is not in the file, and must be the same in every run.
-        self._mac = given.mac if given else "02:" + hashlib.sha256(switch.name.encode()).digest()[:5].hex(":")
+        self._mac = given.mac if given else switch_mac(switch.name)
 
     def add_all(self) -> None:
         root = self._root
@@ -75,8 +71,7 @@ class Devices:
             self._add(f"{_PEERLINK}.{_PEERLINK_VLAN}", "vlan", cited, parent=_PEERLINK, vlan=_PEERLINK_VLAN)
         self._tunnels()
         if self._is_mlag:
-            why = "clagd does not run: the pair's bonds share a system MAC, but nothing reacts if the peer link fails"
-            note(self._switch, self._mlag, why)
+            note(self._switch, self._mlag, WITHOUT_CLAGD)
 
     def _add(self, name: str, kind: Any, setting: Setting, **fields: Any) -> Device:
         if name not in self._devices:
@@ -159,10 +154,8 @@ class Devices:
         (bond / "mlag").skip()
 
     def _lacp_key(self, bond: Device, identifier: Setting) -> None:
-        """Two switches' bonds are one only if their MLAG IDs agree, so the ID becomes part of the LACP system ID."""
         if identifier and bond.system_mac:
-            mixed = int(bond.system_mac.replace(":", ""), 16) ^ identifier.number(1, 65535) << 24
-            bond.system_mac = mixed.to_bytes(6).hex(":")
+            bond.system_mac = mlag_system_mac(bond.system_mac, identifier.number(1, 65535))
 
     def _shared_mac(self, *preferred: Setting) -> tuple[str, Setting]:
         """The MAC that both switches of an MLAG pair use."""
@@ -299,13 +292,8 @@ class Devices:
         for vrf in layer3:
             self._layer3(vrf)
         if layer2 and self._is_mlag and _PEERLINK in self._devices:
-            # Each switch of the pair sends its own copy into the tunnel. A second one would come back.
-            rules = (
-                "table bridge mlag",
-                "chain bridge mlag peer '{ type filter hook forward priority 0 ; }'",
-                f"rule bridge mlag peer iifname {_PEERLINK} oifname '\"vni*\"' drop",
-            )
-            self._switch.commands += [line(f"nft add {rule}", root / "interface" / _PEERLINK) for rule in rules]
+            rules = peer_link_rules(_PEERLINK, ["vni*"])
+            self._switch.commands += [line(rule, root / "interface" / _PEERLINK) for rule in rules]
 
     def _tunnel(self, vni: Setting, automatic: int, bridge: str, vlan: int) -> Device:
         nve = self._root / "nve vxlan"

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from ..cumulus import MANAGEMENT_VRF
 from ..switch import Line, Switch
 from .accounting import credential
 from .bgp import bfd_lines, bgp_lines
-from .devices import MANAGEMENT_VRF, segment_mac
+from .devices import segment_mac
 from .policy import policy_lines
 from .settings import Setting
 from .tables import Table, block, first, line, translated, with_options, word
