@@ -25,9 +25,11 @@ def test_nothing_is_written_if_any_file_exists(tmp_path):
     assert (refused.returncode, "out/lab.yml already exists" in refused.stderr) == (2, True)
     assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["mine"]
     written = init(tmp_path, *words, "new")
-    assert (written.returncode, "c/a.conf:1: VRF red is not modelled" in written.stderr) == (0, True)
+    assert (written.returncode, [path.name for path in (tmp_path / "new").iterdir()]) == (0, ["lab.yml"])
+    assert "configs: ../c\ncabling: ../links.csv\n" in (tmp_path / "new/lab.yml").read_text()
 
 
-def test_configs_need_a_sheet(tmp_path):
-    result = init(tmp_path, "--from-configs", ".")
-    assert (result.returncode, "go together" in result.stderr, list(tmp_path.iterdir())) == (2, True, [])
+def test_configs_need_cabling(tmp_path):
+    write(tmp_path, {"in/c/a.conf": ""})
+    result = init(tmp_path, "--from-configs", "in/c")
+    assert (result.returncode, "--links" in result.stderr, (tmp_path / "lab.yml").exists()) == (2, True, False)

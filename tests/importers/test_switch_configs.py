@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from fabriclab.labfile.load import load_lab
 from fabriclab.labfile.starter import lab_from_configs, write_new
 from fabriclab.model.errors import InputError
-from fabriclab.model.fabric import Link, NodeKind, Port
+from fabriclab.model.fabric import Link, Port
 from fabriclab.model.topology import FRR_CONF, FRR_DAEMONS
 from tests.labfile.labs import refusal, write
 
@@ -73,6 +73,7 @@ def test_everything_that_was_assumed_or_left_out_is_said(tmp_path):
     leaf = (
         "interface Loopback0\n ip address 10.0.0.2/32\ninterface swp1.10\n ip address 10.9.0.0/31\n"
         "router bgp 65002\n neighbor swp7 interface remote-as external\n address-family l2vpn evpn\n"
+        "  advertise-all-vni\n"
         "router bgp 65002 vrf red\n"
     )
     sheet = f"{HEADINGS}{CABLE}leaf2,swp1,server1,eth0,\nleaf2,swp2,,,\nTotal: 2 cables\n"
@@ -80,19 +81,17 @@ def test_everything_that_was_assumed_or_left_out_is_said(tmp_path):
     expected = [
         "links.csv:4: this row does not name two ends",
         "links.csv:5: this row does not name two ends",
-        "spare.cfg was left out",
-        "hosts without addresses: server1",
-        "frr.conf:7: EVPN is not modelled",
-        "frr.conf:8: VRF red is not modelled",
-        "leaf2 has BGP neighbours on ports that no cable reaches: swp7",
-        "addresses that no cable reaches: Loopback0",
+        "spare: no cable reaches it",
+        "leaf2: FRR makes no VXLAN devices",
+        "1 cabled device without a config did not run: server1",
+        "the lab has 1 test server",
     ]
     for note, words in zip(notes, expected, strict=True):
         assert words in note
-    assert lab.topology.nodes["server1"].kind is NodeKind.HOST
-    assert [line.command for line in lab.topology.nodes["leaf2"].exec] == [
-        "ip link add link swp1 name swp1.10 up type vlan id 10",
+    assert [line.command for line in lab.topology.nodes["leaf2"].exec if " add " in line.command][2:5] == [
+        "ip link add name red type vrf table 1001",
         "ip link add name Loopback0 up type bridge",
+        "ip link add link swp1 name swp1.10 type vlan id 10",
     ]
 
 
@@ -105,8 +104,6 @@ def test_everything_that_was_assumed_or_left_out_is_said(tmp_path):
         (HEADINGS + CABLE + ",swp2,spine1,Ethernet4", "csv:3: this cable lacks a device"),
         (HEADINGS + "leaf1,swp1,spine1,", "csv:2: this cable lacks a port"),
         (HEADINGS + "leaf1,swp1,leaf1,swp1", "csv:2: this cable joins leaf1:swp1 to itself"),
-        (HEADINGS + "leaf1,swp1,spine1,Ethernet1/1", "csv:2: 'Ethernet1/1' cannot name a Linux port"),
-        (HEADINGS + "leaf1,swp1,my server,eth0", "csv:2: 'my server' cannot name a node"),
         (HEADINGS + "leaf1,swp1,spine1,Ethernet0,400", "csv:2: '400' has no unit"),
         ("from;to;speed\nleaf1:swp1;spine1:Ethernet0;1.600G", "csv:2: '1.600G' could have a decimal mark or"),
         (HEADINGS + "a,eth1,b,eth1", "no device in"),

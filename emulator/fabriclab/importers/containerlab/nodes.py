@@ -35,6 +35,7 @@ _STARTS_FRR = r"(?:(?:/usr/lib/frr/)?frrinit\.sh|/etc/init\.d/frr|service frr) (
 _STARTS_ROUTING = re.compile(rf"{_STARTS_FRR}|(?:\S*/)?(?:docker-start|(?:watchfrr|exabgp|chown|chmod)(?: .*)?)")
 
 BRIDGE_KINDS = ("bridge", "ovs-bridge")
+SWITCH_KINDS = ("sonic-vs", "sonic-vm", "dell_sonic", "plvision_sonic", "cvx", "cumulus_cvx", "nvidia_cumulusvx")
 FRR_KINDS = ("frr", "frrouting")
 
 _OTHER_ROUTERS = re.compile(
@@ -117,7 +118,7 @@ def _files_of_frr_kind(node: InheritedNode, bound: dict[str, NodeFile], folder: 
     files = dict(bound)
     config = node.single("startup_config")
     if config.text and FRR_CONF not in files:
-        files[FRR_CONF] = _startup_config(node, config, folder)
+        files[FRR_CONF] = startup_config(node, config, folder)
     listed = [layer.extras.frr.daemons for layer, _ in node.layers if layer.extras.frr.daemons]
     if wrong := next((name for names in listed for name in names if not re.fullmatch(r"[a-z0-9]+", name)), None):
         raise node.refusal(f"lists {wrong!r}, which is not the name of an FRR daemon")
@@ -127,7 +128,7 @@ def _files_of_frr_kind(node: InheritedNode, bound: dict[str, NodeFile], folder: 
     return files
 
 
-def _startup_config(node: InheritedNode, config: NodeSetting, folder: Folder) -> NodeFile:
+def startup_config(node: InheritedNode, config: NodeSetting, folder: Folder) -> NodeFile:
     if "\n" in config.text:
         return NodeFile(config.text.encode(), f"{node.name}/startup-config")
     if "://" in config.text:

@@ -15,7 +15,7 @@ from ...model.recording import Problem
 from ...model.topology import NodeFile, NodeSpec, Topology
 from ..frr_files import FRR_FOLDER
 from .links import read_links
-from .nodes import FRR_KINDS, management_route_notes, node_spec, refuse_vendor_kind
+from .nodes import FRR_KINDS, SWITCH_KINDS, management_route_notes, node_spec, refuse_vendor_kind
 from .preprocess import refuse_template, refuse_too_many_variables, substitute
 from .schema import InheritedNode, TopologyFile, inherit
 
@@ -51,8 +51,13 @@ def read_topology(file: NodeFile, folder: Folder, to_run: bool = True) -> tuple[
         return Topology(parsed.name, drawn, tuple(wiring.links), file.source), tuple(notes)
     specs: dict[str, NodeSpec] = {}
     copied = 0
+    translated = {}
+    if switches := [node for name, node in nodes.items() if link_counts[name] and node.kind in SWITCH_KINDS]:
+        from .switches import switch_specs  # The dialects are many modules, and few topologies need them.
+
+        translated = switch_specs(switches, wiring, folder, notes)
     for name, node in nodes.items():
-        if link_counts[name]:
+        if link_counts[name] and name not in translated:
             refuse_vendor_kind(node)
         _refuse_shared_network(node, nodes, link_counts)
         if not link_counts[name]:
@@ -60,6 +65,9 @@ def read_topology(file: NodeFile, folder: Folder, to_run: bool = True) -> tuple[
             continue
         if not re.fullmatch(NAME_PATTERN, name) or len(name) > 63:
             raise node.refusal("needs another name: at most 63 letters, digits, '-', '_' and '.'")
+        if name in translated:
+            specs[name] = translated[name]
+            continue
         spec = node_spec(node, link_counts[name], folder, notes)
         copied += sum(len(each.content) for each in spec.files.values())
         if copied > MAX_BOUND_BYTES:
@@ -71,13 +79,15 @@ def read_topology(file: NodeFile, folder: Folder, to_run: bool = True) -> tuple[
             f"no node with a link is an FRR router; bind an frr.conf and a daemons file into {FRR_FOLDER}",
             (place / "nodes").location,
         )
-    notes += management_route_notes(nodes, specs.values())
+    notes += management_route_notes(nodes, [spec for name, spec in specs.items() if name not in translated])
     return Topology(parsed.name, specs, tuple(wiring.links), file.source), tuple(notes)
 
 
 def _drawn(node: InheritedNode, links: int, folder: Folder, notes: list[Problem]) -> NodeSpec:
     if not links:
         notes.append(Problem("skipped", node.name, "it has no links, so a run leaves it out"))
+    if node.kind in SWITCH_KINDS and (node.single("startup_config").text or node.listed("binds")):
+        return NodeSpec(node.name, NodeKind.ROUTER)
     try:
         refuse_vendor_kind(node)
         return node_spec(node, links, folder, [])

@@ -109,7 +109,7 @@ class ConfigFolder:
         else:
             switch = named[1] if (named := _NAMED.fullmatch(stem)) else stem
         file = read_path(path)
-        form = _form(file, name.lower(), is_expected=is_generic or not folders)
+        form = form_of(file, name.lower(), is_expected=is_generic or not folders)
         return _Found(switch, form, path, file) if form else None
 
     def _choices(self) -> list[Path]:
@@ -153,7 +153,7 @@ def beside(file: NodeFile) -> DiskFolder:
     return DiskFolder(Path(file.source).parent)
 
 
-def _form(file: NodeFile, name: str, is_expected: bool) -> Form | None:
+def form_of(file: NodeFile, name: str, is_expected: bool) -> Form | None:
     """`is_expected` says that a file which ends in .conf is a config here, whatever it holds."""
     if "daemons" in re.split(r"[._-]", name):
         return None if name.endswith(".conf") else "daemons"

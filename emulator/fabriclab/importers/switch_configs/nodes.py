@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from ...analysis.frr.config import parse_config
-from ...model.errors import InputError, Location
+from ...model.errors import InputError
 from ...model.fabric import NodeKind
 from ...model.layer2 import VXLAN_PORT
 from ...model.recording import Problem
@@ -33,7 +33,7 @@ def switch_node(configured: Configured, cabled: Collection[str]) -> NodeSpec:
     lines = [*devices.commands(), *switch.commands]
     config = _frr_conf(configured, switch.devices.keys() - devices.kept.keys())
     daemons = configured.daemons or NodeFile(daemons_file(daemons_needed(config.content)), f"{switch.name}/daemons")
-    commands = tuple(ExecLine(line.text, location_of(line.origin), line.origin) for line in lines)
+    commands = tuple(ExecLine(line.text, line.origin.location, line.origin) for line in lines)
     files = {FRR_CONF: config, FRR_DAEMONS: daemons}
     system = "" if configured.is_plain else switch.system
     return NodeSpec(switch.name, NodeKind.ROUTER, None, files, commands, FORWARDING | switch.sysctls, system=system)
@@ -41,12 +41,9 @@ def switch_node(configured: Configured, cabled: Collection[str]) -> NodeSpec:
 
 def omissions(switch: Switch) -> Iterator[Problem]:
     for each in switch.omitted:
-        kind = "untranslated" if each.affects_forwarding else "not-emulated"
-        yield Problem(kind, switch.name, each.why, each.origin.text, each.origin.location, setting=each.setting)
-
-
-def location_of(origin: Origin) -> Location:
-    return Location(origin.file, origin.line)
+        origin = each.origin
+        problem = Problem("untranslated", switch.name, each.why, origin.text, origin.location, setting=each.setting)
+        yield problem if each.affects_forwarding else replace(problem, kind="not-emulated")
 
 
 def one_device_a_vni(switch: Switch) -> None:
@@ -55,7 +52,7 @@ def one_device_a_vni(switch: Switch) -> None:
         del switch.devices[shared.name]
         for vlan, (vni, origin) in shared.vnis.items():
             if (name := f"vni{vni}") in switch.devices:
-                raise InputError(f"{switch.name} has the VNI {vni} twice", location_of(origin))
+                raise InputError(f"{switch.name} has the VNI {vni} twice", origin.location)
             own = replace(shared, name=name, origin=origin, vni=vni, vnis={}, tagged={}, untagged=vlan)
             switch.devices[name] = replace(own, origins=shared.origins | {"untagged": origin})
 
@@ -91,7 +88,7 @@ class _Devices:
             self._members[device.master].append(device)
             for other in (device.master, device.parent):
                 if other and other not in self._all:
-                    raise InputError(f"{switch.name} has no interface {other}", location_of(device.origin))
+                    raise InputError(f"{switch.name} has no interface {other}", device.origin.location)
         self.kept: dict[str, Device] = {}
         """Each comes after its master and its parent."""
         self._entered: set[str] = set()
@@ -114,7 +111,7 @@ class _Devices:
         if device.name in self.kept:
             return
         if device.name in self._entered:
-            raise InputError(f"{device.name} is stacked on itself", location_of(device.origin))
+            raise InputError(f"{device.name} is stacked on itself", device.origin.location)
         self._entered.add(device.name)
         for other in filter(None, (device.master, device.parent)):
             self._keep(self._all[other])

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from ipaddress import IPv4Network, IPv6Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from typing import NamedTuple
 
 from ...analysis.frr.config import parse_config
@@ -13,6 +13,7 @@ from ...common.groups import Groups
 from ...model.fabric import Link, Port
 from .switch import Device, Switch
 
+Address = IPv4Address | IPv6Address
 Network = IPv4Network | IPv6Network
 
 _ADDRESS = re.compile(r"(?<![\w.:])(?:[0-9]+(?:\.[0-9]+){3}|[0-9a-fA-F]*:[0-9a-fA-F:]+)(?![\w.:/])")
@@ -43,9 +44,9 @@ class Segments:
         self.vteps: dict[Segment, str] = {}
         """For each of those, its tunnels' source address."""
         self.gateways: list[Gateway] = []
-        self.peers: set[InterfaceAddress] = set()
+        self.peers: set[Address] = set()
         """The addresses that the configs name as neighbours, next hops and the like."""
-        self.held: set[InterfaceAddress] = set()
+        self.held: set[Address] = set()
         for switch in switches.values():
             for device in switch.devices.values():
                 self._stacked[Port(switch.name, device.parent or "")].append(device)
@@ -73,7 +74,7 @@ class Segments:
     def _read(self, switch: Switch) -> None:
         text = "\n".join(line.text for line in switch.frr)
         config = parse_config(text)
-        self.peers.update(parse_addresses(_ADDRESS.findall(text)))
+        self.peers.update(each.ip for each in parse_addresses(_ADDRESS.findall(text)))
         addresses = {name: [*device.addresses] for name, device in switch.devices.items()}
         for line in (*config.find("ip", "address"), *config.find("ipv6", "address")):
             if line.within("interface") and len(line.block) > 1:
@@ -82,7 +83,7 @@ class Segments:
         with_subnets = [name for name, own in held.items() if any(each.network.num_addresses > 1 for each in own)]
         routes = bool(config.find("router")) or len(with_subnets) > 1
         for name, device in switch.devices.items():
-            self.held.update(held[name])
+            self.held.update(each.ip for each in held[name])
             if device.kind == "vxlan" and device.vni and device.master:
                 self.vnis[segment := self._in_bridge(switch, device, device.untagged)] = device.vni
                 self.vteps[segment] = device.local or switch.name

@@ -23,7 +23,7 @@ from .switch import Device, Switch
 from .wiring import Wiring, node_name
 
 _BENCHMARKING = IPv4Network("198.18.0.0/15")
-"""RFC 2544 sets these addresses aside for tests. A VLAN in which no switch has an address gets a /24 of them."""
+"""RFC 2544 sets these addresses aside for tests. A VLAN in which no switch has an address gets a /27 of them."""
 _FEW_VLANS = 32
 """A trunk that has more than this lists whole ranges, and not the VLANs that its server uses."""
 _LAST_ADDRESSES = 64
@@ -58,7 +58,7 @@ class _Servers:
     def __init__(self, switches: dict[str, Switch], wiring: Wiring) -> None:
         self._switches, self._wiring = switches, wiring
         self._segments = Segments(switches, wiring.links)
-        self._taken = {each.ip for each in (*self._segments.held, *self._segments.peers)}
+        self._taken = self._segments.held | self._segments.peers
         self._invented: dict[object, Network] = {}
         self._identifiers = {
             Port(name, line.block[1]): line.words[-1]
@@ -74,10 +74,10 @@ class _Servers:
         members: dict[Port, list[Port]] = defaultdict(list)
         for name, switch in self._switches.items():
             for port in (Port(name, each.name) for each in switch.devices.values() if each.kind == "port"):
-                top = self._segments.top(port)
-                is_up = top.up and switch.devices[port.interface].up
-                if is_up and Port(name, top.name) not in inside and top.name != "peerlink":
-                    members[Port(name, top.name)].append(port)
+                device = self._segments.top(port)
+                is_up = device.up and switch.devices[port.interface].up
+                if is_up and Port(name, device.name) not in inside and device.name != "peerlink":
+                    members[Port(name, device.name)].append(port)
         groups, outside = Groups(), self._wiring.outside
         for top, ports in members.items():
             if mac := self._switches[top.node].devices[top.interface].system_mac:
@@ -101,12 +101,32 @@ class _Servers:
         for key, addresses in declared.items():
             candidates = self._named(key)
             for address in map(ip_interface, addresses):
+                if address.ip in self._segments.held:
+                    raise SettingError(f"a switch already has {address.ip}", "servers", key)
                 attachment = self._give(candidates, address)
                 far = [each.node for each in attachment.far if each.node not in self._switches]
                 own = named[node_name(far[0] if far else f"server-{_label(attachment)}")]
                 own += [] if any(each is attachment for each in own) else [attachment]
         given = [self._server(name, own, is_test=False) for name, own in named.items()]
-        return given + [self._server(node_name(f"test-{_label(each)}"), [each], True) for each in self._tested()]
+        tests = {f"test-{_label(each)}": [each] for each in self._tested()}
+        for each in filter(self._serves_a_small_subnet, self._attachments):
+            tests.setdefault(f"test-{next(iter(each.tops))}", []).append(each)
+        return given + [self._server(node_name(name), own, is_test=True) for name, own in tests.items()]
+
+    def _serves_a_small_subnet(self, attachment: _Attachment) -> bool:
+        """A routed /31 counts as a link to another router, unless a host is cabled to it. That needs no address."""
+        segments = self._segments
+        routed = (each for each in self._carried(attachment).values() if not segments.is_bridge(each))
+        subnets = (
+            gateway.address.network for each in routed for gateway in segments.subnets(each, segments.domain(each))
+        )
+        return not attachment.addresses and any(
+            each.num_addresses <= 4 and len(segments.holders(each)) == 1 and not self._has_peer(each)
+            for each in subnets
+        )
+
+    def _has_peer(self, subnet: Network) -> bool:
+        return any(each in self._segments.peers for each in subnet)
 
     def _named(self, key: str) -> list[_Attachment]:
         def names(each: _Attachment) -> set[str]:
@@ -189,13 +209,12 @@ class _Servers:
     def _is_for_servers(self, gateway: Gateway) -> bool:
         """A small subnet that holds a neighbour or a next hop joins routers."""
         subnet = gateway.address.network
-        has_peer = subnet.num_addresses <= 16 and any(each.ip in subnet for each in self._segments.peers)
-        return subnet.num_addresses > 4 and not has_peer
+        return subnet.num_addresses > 16 or (subnet.num_addresses > 4 and not self._has_peer(subnet))
 
     def _invent(self, domain: object, segment: Segment) -> Network:
         if domain not in self._invented:
             start, used = segment.vlan or self._segments.vnis.get(segment, 0), {*self._invented.values()}
-            # Past 512 VLANs, each /24 is split.
+            # The third byte shows the VLAN, where it can.
             subnets = (
                 IPv4Network((int(_BENCHMARKING.network_address) + (start + step) % 512 * 256 + step // 512 * 32, 27))
                 for step in range(4096)

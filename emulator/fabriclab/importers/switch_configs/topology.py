@@ -15,7 +15,7 @@ from ...model.topology import NodeFile, NodeSpec, Topology
 from .cabling import Cable, read_cables
 from .dialects import read_switch
 from .files import ConfigFolder, files_below
-from .nodes import location_of, omissions, one_device_a_vni, switch_node
+from .nodes import omissions, one_device_a_vni, switch_node
 from .rings import open_rings
 from .servers import Server, servers
 from .sonic import neighbor_cables
@@ -139,9 +139,7 @@ class SwitchConfigs:
             device.up, device.origins["up"] = False, origin
             cause = f"{near} runs at {format_speed(speeds[0])}, and {far} at {format_speed(speeds[1])}"
             notes.append(
-                Problem(
-                    "speed-mismatch", near.node, f"{cause} ({location_of(theirs)})", origin.text, location_of(origin)
-                )
+                Problem("speed-mismatch", near.node, f"{cause} ({theirs.location})", origin.text, origin.location)
             )
         return replace(link, speed=min(speeds, default=link.speed))
 
@@ -161,7 +159,5 @@ def _absent_notes(wiring: Wiring, hosts: list[Server]) -> Iterator[Problem]:
         text = f"{counted(len(absent), 'cabled device')} without a config did not run: {listed(absent)}"
         yield Problem("not-emulated", "", "the subnets that the switches serve are checked in their place", text)
     if tests := [each.spec.name for each in hosts if each.is_test]:
-        text = f"the lab has {counted(len(tests), 'test server')} with made-up addresses: {listed(tests)}"
-        yield Problem(
-            "not-emulated", "", "they prove the VLANs that span switches; `servers` gives real addresses", text
-        )
+        text = f"the lab has {counted(len(tests), 'test server')} in place of real ones: {listed(tests)}"
+        yield Problem("not-emulated", "", "any addresses that they have are made up; `servers` gives real ones", text)

@@ -64,7 +64,7 @@ def wire(cables: list[Cable], switches: dict[str, Switch]) -> Wiring:
     """Sort the cables, and add the ports that only they name. A cable that is listed from each end counts once."""
     names, wiring = Names(switches.values()), Wiring()
     uncabled = switches.keys() - {names.switch(end.node) for cable in cables for end in cable.ends}
-    spellings = {name: _spellings(switch) for name, switch in switches.items()}
+    spellings = {name: port_spellings(switch) for name, switch in switches.items()}
     used: dict[Port, tuple[Port, Cable]] = {}
 
     def port(end: Port, location: Location) -> Port:
@@ -109,7 +109,7 @@ def _is_data_port(port: Port, switch: Switch) -> bool:
     return port.interface in switch.devices or not _MANAGEMENT_PORT.fullmatch(port.interface)
 
 
-def _spellings(switch: Switch) -> dict[str, str]:
+def port_spellings(switch: Switch) -> dict[str, str]:
     aliases = {alias.lower(): name for name, device in switch.devices.items() for alias in device.aliases}
     return aliases | {name.lower(): name for name in switch.devices}
 
