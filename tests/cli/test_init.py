@@ -26,7 +26,7 @@ def test_nothing_is_written_if_any_file_exists(tmp_path):
     assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["mine"]
     written = init(tmp_path, *words, "new")
     assert (written.returncode, [path.name for path in (tmp_path / "new").iterdir()]) == (0, ["lab.yml"])
-    assert "configs: ../c\ncabling: ../links.csv\n" in (tmp_path / "new/lab.yml").read_text()
+    assert 'configs: "../c"\ncabling: "../links.csv"\n' in (tmp_path / "new/lab.yml").read_text()
 
 
 def test_configs_need_cabling(tmp_path):

@@ -88,9 +88,10 @@ def test_everything_that_was_assumed_or_left_out_is_said(tmp_path):
     ]
     for note, words in zip(notes, expected, strict=True):
         assert words in note
-    assert [line.command for line in lab.topology.nodes["leaf2"].exec if " add " in line.command][2:5] == [
+    assert [line.command for line in lab.topology.nodes["leaf2"].exec if " add " in line.command][2:6] == [
         "ip link add name red type vrf table 1001",
         "ip link add name Loopback0 up type bridge",
+        "ip link add name swp1 type dummy",
         "ip link add link swp1 name swp1.10 type vlan id 10",
     ]
 

@@ -114,7 +114,7 @@ def test_what_generate_writes_is_the_lab_that_runs(tmp_path):
 
     def plain(node):
         files = {path: file.content for path, file in node.files.items()}
-        return replace(node, image=None, files=files, exec=[line.command for line in node.exec])
+        return replace(node, image=None, system="", files=files, exec=[line.command for line in node.exec])
 
     assert list(map(plain, written.topology.nodes.values())) == list(map(plain, lab.topology.nodes.values()))
     assert written.intent.fabric == lab.intent.fabric
@@ -180,7 +180,7 @@ def test_the_lab_file_gives_servers_their_addresses(tmp_path):
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        ("servers: {wbe: 10.1.10.80/24}", "lab.yml:5: 'wbe' is neither a cabled device"),
+        ("servers: {wbe: 10.1.10.80/24}", "lab.yml:5: servers.wbe: 'wbe' is neither a cabled device"),
         ("servers: {web: 10.1.10.80}", "not an address with the length of its subnet"),
         ("servers: {web: 10.1.10.1/24}", "already has 10.1.10.1"),
         ("topology: a.clab.yml", "either `topology` or `configs`"),

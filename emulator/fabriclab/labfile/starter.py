@@ -38,7 +38,7 @@ def example_lab(name: str) -> dict[str, bytes]:
 
 def lab_from_configs(name: str, folder: Path, cabling: Path | None, out: Path) -> tuple[dict[str, bytes], list[str]]:
     """The lab file to write into `out`, and what the user should know about it. Files that cannot run are refused."""
-    notes = []
+    notes, named = [], folder if folder.is_dir() else folder.parent
     try:
         switches = SwitchConfigs(folder)
     except TwoFormsError as error:
@@ -48,7 +48,7 @@ def lab_from_configs(name: str, folder: Path, cabling: Path | None, out: Path) -
         switches = SwitchConfigs(folder)
         notes.append(f"the switches have several forms, and the lab reads {folder}")
         notes[-1] += f"; for {listed(others)}, change `configs` in the lab file" if others else ""
-    if not cabling and (cabling := switches.cabling_beside()):
+    if not cabling and (cabling := switches.cabling_beside(named)):
         notes.append(f"the cables are read from {cabling}")
     topology, problems = switches.topology(name, switches.cables(read_path(cabling) if cabling else None), {})
     paths = {key: _relative(path, out) for key, path in (("configs", folder), ("cabling", cabling)) if path}

@@ -90,7 +90,8 @@ class ConfigFolder:
         """A file that is named and placed as a config of this device would be, and that is in no dialect."""
         known = {each.path for each in self._found}
         shapes = {_shape(each.path, each.switch) for each in self._found if each.form != "daemons"}
-        return next((path for path in self._paths if path not in known and _shape(path, device) in shapes), None)
+        others = (path for path in self._paths if path not in known and device.lower() in str(path).lower())
+        return next((path for path in others if _shape(path, device) in shapes - {None}), None)
 
     def _recognised(self, path: Path) -> _Found | None:
         *folders, name = path.relative_to(self.path).parts
@@ -179,5 +180,5 @@ def _clash(found: list[_Found]) -> tuple[_Found, _Found] | None:
 
 
 def _shape(path: Path, switch: str) -> tuple[str, ...] | None:
-    before, found, after = str(path).lower().rpartition(switch.lower())
-    return (before, after) if found else None
+    found = re.fullmatch(rf"(.*(?<![a-z0-9])){re.escape(switch.lower())}((?![a-z0-9]).*)", str(path).lower())
+    return found.groups() if found else None

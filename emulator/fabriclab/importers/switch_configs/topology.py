@@ -44,9 +44,8 @@ class SwitchConfigs:
         own = (neighbor_cables(each.name, each.files["config_db"]) for each in self._files if "config_db" in each.files)
         return [Cable((near, far), None, location) for cables in own for near, far, location in cables]
 
-    def cabling_beside(self) -> Path | None:
-        """The only file with cables between these switches: in their folder, or else in or near the one above it."""
-        folder = self._folder.path
+    def cabling_beside(self, folder: Path) -> Path | None:
+        """The only file with cables between these switches: in a folder, or else in or near the one above it."""
         for top, depth in ((folder, 2), (folder / ".." if folder.name in ("", "..") else folder.parent, 1)):
             found = []
             with suppress(InputError):
@@ -96,7 +95,7 @@ class SwitchConfigs:
     def cables(self, cabling: NodeFile | None) -> list[Cable]:
         if not cabling and (own := self.own_cables()):
             return own
-        if not cabling and (path := self.cabling_beside()):
+        if not cabling and (path := self.cabling_beside(self._folder.path)):
             cabling = read_path(path)
         if not cabling:
             raise InputError(
