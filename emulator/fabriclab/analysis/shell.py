@@ -3,7 +3,7 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from ipaddress import ip_address, ip_interface, ip_network
 from itertools import pairwise
 
@@ -35,6 +35,14 @@ def commands_in(script: str) -> list[str]:
     """Each simple command, as it is written."""
     text = re.sub(r"(?m)(?:^|[ \t])#[^'\"\n]*$|^[ \t]*#.*", "", script).replace("\\\n", " ")
     return [" ".join(command.split()) for command in _COMMAND.findall(text) if words_of(command)]
+
+
+def numbered_lines(script: str) -> Iterator[tuple[int, str]]:
+    """Each line with its number. One that ends in a backslash is joined with the next."""
+    number = 1
+    for line in re.split(r"(?<!\\)\n", script):
+        yield number, " ".join(line.replace("\\\n", " ").split())
+        number += line.count("\n") + 1
 
 
 def shell_operand(words: Sequence[str]) -> tuple[str, bool] | None:

@@ -16,6 +16,7 @@ from ..analysis.shell import (
     SHELLS,
     changes_network,
     commands_in,
+    numbered_lines,
     program_of,
     shell_operand,
     words_of,
@@ -82,6 +83,22 @@ def run_as_batch(lines: Sequence[str], run: Callable[[list[str]], tuple[int, str
 def traced_commands(output: str) -> str:
     """The commands that a shell printed as it ran them, one to a line."""
     return "\n".join(_TRACED.findall(output))
+
+
+def said_by(start: str, output: str) -> list[str]:
+    """The output of each traced command that starts so, or the whole output of a program that is not a shell."""
+    before, *rest = _TRACED.split(output)
+    steps = zip(rest[::2], rest[1::2], strict=True)
+    return [said for command, said in steps if command.startswith(start)] if rest else [before]
+
+
+def line_of(command: str, script: str) -> int | None:
+    """The number of the script's line that has a command, which may be spelt as `sh -x` prints it."""
+    spelt = " ".join(words_of(command))
+    lines = [(number, each) for number, text in numbered_lines(script) for each in commands_in(text)]
+    same = (number for number, each in lines if words_of(each) == words_of(command))
+    alike = (number for number, each in lines if each[0] not in '$"' and _pattern(each).fullmatch(spelt))
+    return next(same, None) or next(alike, None)
 
 
 def _traced(words: list[str], read: Callable[[str], str]) -> tuple[list[str], str]:

@@ -21,6 +21,8 @@ _ADDS_RULE = rf"(-restore\b|\s{_REST}(?<!\S)(-[AIPN]|--(append|insert|policy|new
 _COMMENT = re.compile(r"""(?m)(?:^|[ \t])#(?!!)[^'"\n]*$|^[ \t]*#(?!!).*""")
 # Compiling every feature's pattern would delay labs that only set addresses and routes.
 _MAY_ASK = re.compile(r"type|kind|vconfig|brctl|vlan|nft|tables|netem|mode")
+# netlab's scripts make a management VRF only where there is an eth0, and a loopback only where there is none.
+_NEVER_RUN = re.compile(r"(?ms)^if [^\n]*ip link show dev eth0; then$.*?^fi$|\bip link add lo type dummy$")
 _NOT_SCRIPTS = (FRR_CONF, FRR_DAEMONS, EXABGP_CONF)
 
 
@@ -93,7 +95,7 @@ def needs_of(topology: Topology) -> set[str]:
     """What can be told without running anything. A script may turn out to need more."""
     texts = {text for node in topology.nodes.values() for text in _commands(node)}
     bridges = {"bridge" for node in topology.nodes.values() if node.kind is NodeKind.BRIDGE}
-    return bridges | asked_for("\n".join(texts))
+    return bridges | asked_for(_NEVER_RUN.sub("", "\n".join(texts)))
 
 
 def _commands(node: NodeSpec) -> Iterator[str]:

@@ -7,7 +7,7 @@ import shlex
 import signal
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -15,12 +15,12 @@ from pathlib import Path
 
 from ..analysis.frr.releases import saved_by
 from ..common.progress import Count, Progress
-from ..model.errors import FabriclabError
+from ..model.errors import FabriclabError, Location
 from ..model.fabric import NodeKind
 from ..model.recording import Choice, FrrRun, Problem
 from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeSpec, origin_at
 from . import processes
-from .exec_lines import ExecFailure, run_as_batch, run_exec_line, traced_commands
+from .exec_lines import ExecFailure, line_of, run_as_batch, run_exec_line, said_by, traced_commands
 from .features import asked_for
 from .frr import (
     ALWAYS_ON,
@@ -97,10 +97,13 @@ class BaseNode(ABC):
                     raise FabriclabError(f"{self.spec.name}: {complaint}")
                 del self._frr_daemons[daemon]  # FRR's own start script goes on without it too.
                 self.note(complaint)
-        config = self._read(FRR_CONF)
-        rejected = self.load_config()
-        self._run_exec_lines()
-        self.problems += rejected if self._read(FRR_CONF) == config else self.load_config()
+        if self.spec.scripts_load_config:
+            self._run_exec_lines()
+        else:
+            config = self._read(FRR_CONF)
+            rejected = self.load_config()
+            self._run_exec_lines()
+            self.problems += rejected if self._read(FRR_CONF) == config else self.load_config()
         if EXABGP_CONF in self.spec.files:
             self._start_exabgp()
 
@@ -253,18 +256,45 @@ class BaseNode(ABC):
                 done += 1
 
     def _run_exec_line(self, line: ExecLine) -> None:
+        rejected: list[Problem] = []
+        seconds = COMMAND_TIMEOUT_S if line.loads else EXEC_SECONDS
+
         def run(words: list[str]) -> tuple[int, str]:
-            status, output = processes.run(self.exec_line_command(words), EXEC_SECONDS)
+            status, output = processes.run(self.exec_line_command(words), seconds)
             self._features |= asked_for(traced_commands(output))
+            rejected.extend(self._rejected_in(line, output))
             return status, output
 
         try:
             failures = list(run_exec_line(line.command, run, self._script))
         except TimeoutError:
-            failures = [ExecFailure(line.command, f"it did not end within {EXEC_SECONDS:g} s")]
+            failures = [ExecFailure(line.command, f"it did not end within {seconds:g} s")]
+        self.problems += rejected
         for command, cause, in_script in dict.fromkeys(failures):
-            problem = Problem("failed-exec", self.spec.name, cause, command, line.location, in_script, line.origin)
-            self.problems.append(problem)
+            if not (rejected and (command == line.command or command.startswith("vtysh -f"))):
+                location = self._place_in_script(line, command)
+                problem = Problem("failed-exec", self.spec.name, cause, command, location, in_script, line.origin)
+                self.problems.append(problem)
+
+    def _rejected_in(self, line: ExecLine, output: str) -> Iterator[Problem]:
+        """The lines of frr.conf that FRR refused when a script gave them to it."""
+        for (start, end), said in zip(line.loads, said_by("vtysh -f", output), strict=False):
+            file = self.spec.files[FRR_CONF]
+            part = "\n".join(_bound_config(self).split("\n")[start:end])
+            for problem in rejected_lines(self.spec.name, part, file.source, 0, said):
+                if number := problem.location and problem.location.line:
+                    place = Location(file.source, start + number)
+                    yield replace(problem, location=place, origin=origin_at(file.origins, place.line))
+                else:
+                    yield replace(problem, location=line.location)
+
+    def _place_in_script(self, line: ExecLine, command: str) -> Location | None:
+        """Where no line of the topology runs a script, its own line is the one to show."""
+        if not line.location or line.location.line:
+            return line.location
+        scripts = (file for file in self.spec.files.values() if file.source == line.location.file)
+        script = next((file.content.decode(errors="replace") for file in scripts), "")
+        return replace(line.location, line=line_of(command, script))
 
     def _script(self, path: str) -> str:
         """The text of a script that the lab binds into the node, or an empty string for any other path."""

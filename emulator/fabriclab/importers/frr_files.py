@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..common.secrets import hide_secrets
 from ..model.errors import InputError, Location
-from ..model.topology import FRR_CONF, ExecLine, FilePart, NodeFile, Origin
+from ..model.topology import FRR_CONF, ExecLine, FilePart, NodeFile, NodeSpec, Origin
 
 FRR_FOLDER = "/etc/frr"
 FORWARDING = {"net.ipv4.ip_forward": "1", "net.ipv6.conf.all.forwarding": "1"}
@@ -75,6 +75,15 @@ def commands_run(files: dict[str, NodeFile], lines: Sequence[ExecLine]) -> bytes
 
 def runs_vtysh(files: dict[str, NodeFile], lines: Sequence[ExecLine]) -> bool:
     return bool(re.search(rb"\bvtysh\s", commands_run(files, lines)))
+
+
+def loads_all_config(node: NodeSpec) -> bool:
+    """Whether the node's scripts give FRR nothing but the lines that were copied into its frr.conf."""
+    calls = re.findall(
+        rb"(?m)^(?:#!|[^#\n])[^#\n]*?(?<![\w-])vtysh\s.*|^vtysh\s.*", commands_run(node.files, node.exec)
+    )
+    changes = [call for call in calls if not re.fullmatch(rb"\s*vtysh -c '(clear|show) [^']*'", call)]
+    return len(changes) == sum(len(line.loads) for line in node.exec)
 
 
 def daemons_needed(config: bytes) -> list[str]:

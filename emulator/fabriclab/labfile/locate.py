@@ -57,4 +57,5 @@ def find_lab(reference: str) -> Path:
 def _labs_in(folder: Path) -> list[Path]:
     if not os.path.isdir(folder):  # noqa: PTH112
         return []
-    return sorted([*folder.glob(STARTER_FILE), *folder.glob(f"*{LAB_FILE_SUFFIX}")] or folder.glob("*.clab.y*ml"))
+    lab_files = [*folder.glob(STARTER_FILE), *folder.glob(f"*{LAB_FILE_SUFFIX}")]
+    return sorted(lab_files or [*folder.glob("*.clab.y*ml")] or folder.glob("clab.yml"))

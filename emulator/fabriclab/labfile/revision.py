@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from ..inputs.folders import read_path
 from ..model.errors import InputError, Location
 from ..model.lab import LabSpec
-from ..model.topology import ExecLine, NodeFile, Origin
+from ..model.topology import NodeFile, Origin
 from .lab import is_topology, parse_lab_file
 from .load import load_lab
 from .locate import find_lab
@@ -42,7 +42,8 @@ class Checkout:
                 node,
                 files={at: self._renamed(file) for at, file in node.files.items()},
                 exec=tuple(
-                    ExecLine(x.command, self._at(x.location), x.origin and self._origin(x.origin)) for x in node.exec
+                    replace(x, location=self._at(x.location), origin=x.origin and self._origin(x.origin))
+                    for x in node.exec
                 ),
             )
             for name, node in lab.topology.nodes.items()

@@ -64,6 +64,10 @@ class ExecLine:
     """Split into words and run without a shell, as containerlab does."""
     location: Location | None = None
     origin: Origin | None = field(default=None, compare=False)
+    loads: tuple[tuple[int, int], ...] = ()
+    """The slices of frr.conf's lines that its script gives to `vtysh -f`, one for each call."""
+    stays: bool = False
+    """Whether it may go on running, as a container's own command does."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,11 @@ class NodeSpec:
     """Replaces the image's own, in a container whose software the backend starts itself."""
     system: str = ""
     """The switch's operating system, such as SONiC, where upstream FRR stands in for the vendor's build."""
+
+    @property
+    def scripts_load_config(self) -> bool:
+        """Whether frr.conf is only a copy of the config that the node's scripts give to FRR."""
+        return any(line.loads for line in self.exec)
 
 
 @dataclass(frozen=True)

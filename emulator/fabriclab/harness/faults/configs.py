@@ -7,9 +7,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...analysis.frr.config import FrrConfig, Statement, parse_config
+from ...analysis.shell import numbered_lines
 from ...backends.base import RunningNode
 from ...backends.frr import rejected_lines
-from ...importers.frr_files import appended, runs_vtysh
+from ...importers.frr_files import appended, loads_all_config, runs_vtysh
 from ...model.errors import FabriclabError, InputError, Location
 from ...model.recording import Problem
 from ...model.topology import FRR_CONF, ExecLine, NodeFile, NodeSpec, Topology, origin_at
@@ -26,6 +27,8 @@ _L3VNI_DEADLINE_S = 30
 _HAS_L3VNI = re.compile(r'"l3vni": *[1-9]')
 
 _NETWORK_COMMAND = re.compile(r"\s*(ip +(-\w+ +)*(a|r|l|n)\w* |bridge |brctl |sysctl )")
+# A script may also hold FRR's config, which has `ip address` and `ip route` too.
+_SCRIPT_COMMAND = re.compile(r"ip (-\w+ )*\w+ (add|set|replace|change|append) |bridge |brctl |sysctl ")
 _FIREWALL_FILE = re.compile(r"\b(nft|ip6?tables)\b|\btype +filter +hook\b|^\*(filter|mangle|raw)$", re.MULTILINE)
 _FIREWALL_LINE = re.compile(r"\b(drop|reject|DROP|REJECT)\b|^chain ")
 _UNNAMED = NodeFile(b"", FRR_CONF)
@@ -39,6 +42,7 @@ class Configs:
             for name, spec in topology.nodes.items()
             if "zebra" in nodes[name].daemons()
         }
+        self._network_commands = {name: _network_commands(spec) for name, spec in topology.nodes.items()}
         self._applied: dict[str, tuple[NodeFile, list[Problem]]] = {}
 
     def in_force(self, node: str) -> NodeFile:
@@ -54,8 +58,7 @@ class Configs:
         return (*self._applied[node][1], *(problem for problem in at_boot if problem.kind != "rejected-line"))
 
     def network_commands(self, node: str) -> tuple[ExecLine, ...]:
-        lines = self._topology.nodes[node].exec
-        return tuple(line for line in lines if line.location and _NETWORK_COMMAND.match(line.command))
+        return self._network_commands[node]
 
     def firewall_lines(self, node: str) -> tuple[ExecLine, ...]:
         spec = self._topology.nodes[node]
@@ -203,6 +206,17 @@ def _shortened(command: ConfigLine) -> ConfigLine:
     return command._replace(words=command.words[:-1]) if len(command.words) > shortest else command
 
 
+def _network_commands(spec: NodeSpec) -> tuple[ExecLine, ...]:
+    """The `exec` lines that set up the network, and such lines of the scripts that they run."""
+    lines: list[ExecLine] = []
+    for line in spec.exec:
+        lines.append(line)
+        for file in (spec.files[word] for word in line.command.split() if word in spec.files and word != FRR_CONF):
+            own = ((number, text) for number, text in numbered_lines(_text(file)) if _SCRIPT_COMMAND.match(text))
+            lines += (ExecLine(text, Location(file.source, number)) for number, text in own)
+    return tuple(line for line in lines if line.location and _NETWORK_COMMAND.match(line.command))
+
+
 def first_config(spec: NodeSpec, node: RunningNode) -> NodeFile:
     """The config that a router booted with.
 
@@ -210,9 +224,9 @@ def first_config(spec: NodeSpec, node: RunningNode) -> NodeFile:
     """
     path = node.root / FRR_CONF.lstrip("/")
     config = spec.files.get(FRR_CONF, NodeFile(b"", FRR_CONF))
-    if path.is_file():
+    if path.is_file() and not spec.scripts_load_config:
         config = replace(config, content=path.read_bytes())
-    if not runs_vtysh(spec.files, spec.exec):
+    if not runs_vtysh(spec.files, spec.exec) or (spec.scripts_load_config and loads_all_config(spec)):
         return config
     status, output = vtysh(node, "-c", "show running-config")
     if status:

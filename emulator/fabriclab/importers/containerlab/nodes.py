@@ -25,6 +25,7 @@ from ..frr_files import (
     integrated,
     runs_vtysh,
 )
+from .netlab import with_scripts
 from .schema import InheritedNode, NodeSetting
 
 _STAGES_BEFORE_EXEC = ("create", "create-links")
@@ -70,7 +71,8 @@ def node_spec(node: InheritedNode, links: int, folder: Folder, notes: list[Probl
     files = read_binds(node, folder, notes)
     if not (node.kind in FRR_KINDS and node.single("startup_config").text):
         files = integrated(files)
-    lines = _exec_lines(node, notes)
+    files, scripts = with_scripts(node, files, folder)
+    lines = [*_exec_lines(node, notes), *scripts]
     edited = _daemons_of_start_command(node, files)
     files |= edited or edited_daemons_file(node.name, files, lines)
     kind = classify(node, files, lines, links)
