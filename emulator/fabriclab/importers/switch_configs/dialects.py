@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from ...analysis.frr.config import Statement, parse_config
 from ...common.secrets import hide_secrets
-from ...model.errors import InputError, Location
 from ...model.topology import NodeFile, Origin
 from ..frr_files import cleaned
-from .files import SwitchFiles
+from .files import SwitchFiles, beside
+from .ifupdown import own_daemons, read_interfaces
 from .nvue import read_nvue
 from .sonic import read_sonic
 from .switch import Device, Line, Omitted, Switch
@@ -42,7 +42,8 @@ def read_switch(found: SwitchFiles) -> Configured:
     if "config_db" in files:
         return Configured(read_sonic(name, files["config_db"], files.get("frr")), found.main)
     if "interfaces" in files:
-        raise InputError("ifupdown's interfaces file cannot be read", Location(files["interfaces"].source))
+        switch = read_interfaces(name, found.main, files.get("frr"), beside(found.main))
+        return Configured(switch, files.get("frr", found.main), daemons and own_daemons(switch, daemons))
     config = cleaned(files["frr"])
     return Configured(_plain_switch(name, config), config, daemons)
 

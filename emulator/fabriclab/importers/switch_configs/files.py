@@ -164,7 +164,7 @@ def form_of(file: NodeFile, name: str, is_expected: bool) -> Form | None:
         return "nvue"
     if name.endswith((".sh", ".yaml", ".yml", ".json")):
         return None
-    if _INTERFACES.search(file.content):
+    if _INTERFACES.search(file.content) or "interfaces" in name.split("."):
         return "interfaces"
     is_frr = (is_expected and name.endswith((".conf", ".cfg"))) or _FRR.search(file.content)
     return "frr" if is_frr else None

@@ -34,8 +34,10 @@ def switch_node(configured: Configured, cabled: Collection[str]) -> NodeSpec:
     config = _frr_conf(configured, switch.devices.keys() - devices.kept.keys())
     daemons = configured.daemons or NodeFile(daemons_file(daemons_needed(config.content)), f"{switch.name}/daemons")
     commands = tuple(ExecLine(line.text, line.origin.location, line.origin) for line in lines)
+    if switch.system == "Linux" and not switch.frr:
+        return NodeSpec(switch.name, NodeKind.HOST, exec=commands)
     files = {FRR_CONF: config, FRR_DAEMONS: daemons}
-    system = "" if configured.is_plain else switch.system
+    system = "" if switch.system in ("FRR", "Linux") else switch.system
     return NodeSpec(switch.name, NodeKind.ROUTER, None, files, commands, FORWARDING | switch.sysctls, system=system)
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from ...model.topology import Origin
 
-System = Literal["Cumulus Linux", "SONiC", "FRR"]
+System = Literal["Cumulus Linux", "SONiC", "Linux", "FRR"]
 
 
 @dataclass(frozen=True)
