@@ -5,7 +5,7 @@ A backend runs in the supervisor's process. `fabriclab doctor` lists its require
 
 import importlib.util
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -48,6 +48,12 @@ def exabgp_package() -> Path:
 
 
 @dataclass(frozen=True)
+class PulledImage:
+    root: Path
+    digest: str
+
+
+@dataclass(frozen=True)
 class BackendOptions:
     name: str = "netns"
     frr: str | None = None
@@ -58,6 +64,8 @@ class BackendOptions:
     """`host`, `guest`, or `auto` for a guest only where the host lacks what the lab needs."""
     needs: tuple[str, ...] = ()
     """Kernel features that an earlier start found the lab to need."""
+    images: Mapping[str, PulledImage] = field(default_factory=dict)
+    """The pulled images that the netns backend is to run, by the name that the lab gives each."""
 
 
 class RunningNode(Protocol):

@@ -37,6 +37,7 @@ from .pace import SLOWDOWN
 
 EXABGP = "exabgp"
 FRR_PROGRAMS = "usr/lib/frr"
+OLDEST_FRR = (8, 4)
 FRR_LOGS = "/var/log/frr"  # AppArmor's profiles let a daemon write logs nowhere else, even to a file that it inherits.
 EXEC_SECONDS = 30.0 * SLOWDOWN
 COMMAND_TIMEOUT_S = 120.0 * SLOWDOWN

@@ -55,7 +55,7 @@ class _Difference:
             return f"--frr chose FRR {release.ran}, and the verdict holds for that release"
         wanted = f"FRR {release.named}" if release.named else "the image's FRR"
         return (
-            ("" if release.named else "name the release in the image's tag, ")
+            ("fetch the image with `fabriclab pull LAB`, or " if release.image else "")
             + f"run {wanted} with `--frr ROOT`, a root file system that has it, or with `--backend containerlab`; "
             f"`--frr host` accepts a verdict on this machine's FRR"
         )

@@ -81,7 +81,7 @@ class _Judge:
         self._causes = WeightCauses(context, self._signalling, vrf)
         self._inside = f" in VRF {vrf}" if vrf else ""
         self._rule = context.intent.ucmp.rule
-        self._version = context.recording.environment.versions.get("frr", "")
+        self._release_of = context.recording.environment.frr_releases()
         self._fitting: set[object] = set()
         self.checked = 0
 
@@ -121,7 +121,7 @@ class _Judge:
             return self._recursive(node, prefix, used_paths, wanted, group)
         weights = [own[0].weight if own else 0 for own in hops]
         extra = [hop for hop in group.hops if not hop.dead and hop not in matched]
-        if all(weights) and not extra and (len(weights) == 1 or weights_fit(weights, wanted, self._version)):
+        if all(weights) and not extra and (len(weights) == 1 or weights_fit(weights, wanted, self._release_of(node))):
             self._fitting.add(case)
             return None
         names = [f"{used.sender} ({used.session.neighbor.name})" for used in used_paths] + [
@@ -150,7 +150,11 @@ class _Judge:
         weights, ideal = [hops[next_hop][0].weight for next_hop, _ in distinct], [each for _, each in distinct]
         # FRR's percentages may be of a sum that counts every copy.
         repeated = [hops[used.path.next_hop][0].weight for used, _ in copies], [each for _, each in copies]
-        if len(weights) == 1 or weights_fit(weights, ideal, self._version) or weights_fit(*repeated, self._version):
+        if (
+            len(weights) == 1
+            or weights_fit(weights, ideal, self._release_of(node))
+            or weights_fit(*repeated, self._release_of(node))
+        ):
             return None
         unique, shares = list(distinct.values()), _shares(ideal if any(ideal) else [1] * len(ideal))
         names = listed(f"{used.sender} ({unmapped(used.path.next_hop)})" for used in unique)

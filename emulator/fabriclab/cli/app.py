@@ -34,7 +34,7 @@ _add(deployed.check, cls=VerdictCommand)
 _add(routes, trace, why, coverage)
 _add(deployed.capture, deployed.destroy)
 _add(actions.fail, actions.drain, actions.restore, actions.announce, actions.withdraw, actions.apply)
-_add(machine.doctor, machine.image)
+_add(machine.doctor, machine.pull, machine.image)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,12 +1,14 @@
-"""The verbs that prepare this machine: `doctor` and `image`."""
+"""The verbs that prepare this machine: `doctor`, `pull` and `image`."""
 
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..common.text import listed
 from ..model.topology import IMAGE
-from .options import BackendName, BackendOption, Format, FormatOption, FrrOption
-from .output import print_json, progress, show
+from .options import BackendName, BackendOption, Format, FormatOption, FrrOption, LabArgument, SetOption
+from .output import print_json, print_lines, progress, show, tell
 
 if TYPE_CHECKING:
     from ..backends.base import Requirement
@@ -48,6 +50,28 @@ def _print_table(requirements: list["Requirement"]) -> None:
         for each in requirements
     ]
     show(Document([Table(columns("", "", ""), rows)]))
+
+
+def pull(lab: LabArgument, overrides: SetOption = None, format: FormatOption = Format.TABLE) -> None:
+    """Fetch the FRR images that a lab names, so that its routers run them."""
+    from ..backends.images.pull import pull_images
+    from ..labfile.load import load_lab
+
+    pulls = pull_images(load_lab(lab, overrides or ()).topology, progress())
+    failed = [each for each in pulls if each.error]
+    if format is Format.JSON:
+        print_json({"status": "error" if failed else "passed", "images": [asdict(each) for each in pulls]})
+    elif not pulls:
+        print("No router of this lab names an image to pull.")
+    else:
+        for each in (each for each in pulls if not each.error):
+            state = "Pulled" if each.status == "pulled" else "Up to date:"
+            print_lines(
+                [f"{state} {each.image}, with FRR {each.frr or 'of an unknown release'}, for {listed(each.nodes)}."]
+            )
+    for each in failed:
+        tell(f"error: cannot pull {each.image}, the image of {listed(each.nodes)}: {each.error}")
+    raise typer.Exit(2 if failed else 0)
 
 
 def image(

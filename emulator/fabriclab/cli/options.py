@@ -71,7 +71,7 @@ FrrOption = Annotated[
     typer.Option(
         "--frr",
         metavar="ROOT|IMAGE|host",
-        help="The FRR to run: a root file system, an image for containerlab, or the machine's.",
+        help="The FRR to run: a root file system, an image for containerlab, or the machine's, whatever was pulled.",
     ),
 ]
 NameOption = Annotated[

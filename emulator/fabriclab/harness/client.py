@@ -69,9 +69,12 @@ class SupervisorClient:
             from dataclasses import replace
 
             from ..backends.containerlab.deployment import remove_abandoned_labs
+            from ..backends.images.cache import pulled_images
 
             _remove_abandoned_folders()
             remove_abandoned_labs()
+            if options.name == "netns" and not options.frr:
+                options = replace(options, images=pulled_images(lab.topology))
             while needs := supervisor.launch(protocol.Launch(lab, options, str(path), deploy_as), progress):
                 supervisor.end()
                 options, supervisor = replace(options, needs=needs), _SupervisorProcess()

@@ -19,6 +19,7 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+from ..analysis.frr.releases import mixed_releases
 from ..backends import create_backend, features
 from ..backends.base import Backend, require_all
 from ..backends.capacity import guest_shortages, shortages
@@ -73,7 +74,7 @@ def _supervise(owner: socket.socket, launch: Launch) -> None:
             _relay(owner, launch, guest, listener, needs, announce_ready)
             return
         if launch.guest and not launch.guest.has(features.NFTABLES):
-            use_legacy_iptables(launch.options.frr)
+            use_legacy_iptables(launch.options)
         if not launch.options.attach:
             require_all(shortages(launch.lab, in_own_group=launch.options.name == "netns"))
         server, physical = Server(listener), PhysicalLayer(launch.lab.intent.fabric)
@@ -114,6 +115,8 @@ def _start_lab(
     recorder = StepRecorder(launch.lab, nodes, launch.options, backend.versions(), physical, tap)
     require_features()  # A script may have gone on in the background.
     environment = replace(recorder.recording.environment, frr=backend.frr())
+    if mixed := mixed_releases(environment.frr):
+        environment = replace(environment, versions=environment.versions | {"frr": mixed})
     if launch.guest:
         environment = replace(environment, guest=launch.guest.name, needs=tuple(sorted(needs)))
     recorder.recording = replace(recorder.recording, environment=environment)

@@ -3,6 +3,7 @@
 Times are nanoseconds on one monotonic clock.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -35,6 +36,8 @@ class FrrRun:
     """The release in the `frr version` line of the config that they booted with."""
     system: str = ""
     """The switches' operating system, where upstream FRR stood in for the vendor's build."""
+    digest: str | None = None
+    """Of the pulled image that they ran."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,10 @@ class Release:
     choice: Choice = "default"
     stands_in_for: str = ""
     """The operating system, such as SONiC, whose own build of FRR the real switches run."""
+
+    @property
+    def image(self) -> str | None:
+        return None if (self.named_by or "").startswith("frr version ") else self.named_by
 
     @property
     def name(self) -> str:
@@ -348,6 +355,11 @@ class Environment:
     """The kind of guest kernel that ran the lab, whose times these then are. Empty for the machine's own kernel."""
     needs: tuple[str, ...] = ()
     """In a guest: the kernel features that the lab used."""
+
+    def frr_releases(self) -> Callable[[str], str]:
+        """A look-up of the release that a router ran. Older recordings have only one release for the whole lab."""
+        ran = {node: run.ran for run in self.frr if run.ran != "unknown" for node in run.nodes}
+        return lambda node: ran.get(node) or self.versions.get("frr", "")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """One step's routers as the explanations see them: their paths, their sessions, and the config lines in force."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cache, cached_property, lru_cache
@@ -92,10 +92,14 @@ def protocol_of(group: HopGroup) -> str:
 
 class ControlPlane:
     def __init__(
-        self, fabric: Fabric, snapshot: Snapshot, sessions: Mapping[str, Mapping[str, Session]], release: str
+        self,
+        fabric: Fabric,
+        snapshot: Snapshot,
+        sessions: Mapping[str, Mapping[str, Session]],
+        release_of: Callable[[str], str],
     ) -> None:
         self.fabric, self.snapshot, self.sessions = fabric, snapshot, sessions
-        self.major_release = int(major) if (major := release.partition(".")[0]).isdecimal() else 0
+        self.release_of = release_of
         self.config = cache(self._config)
         self.advertised = cache(self._advertised)
         self.kernel_routes = cache(self._kernel_routes)

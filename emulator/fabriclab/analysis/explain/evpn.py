@@ -1,7 +1,7 @@
 """The routers' EVPN tables, and one EVPN route shown as a unicast route, so that the engine can follow it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -109,10 +109,10 @@ class EvpnPlanes:
         fabric: Fabric,
         snapshot: Snapshot,
         sessions: Mapping[str, Mapping[str, Session]],
-        release: str,
+        release_of: Callable[[str], str],
         tables: EvpnTables,
     ) -> None:
-        self._fabric, self._snapshot, self._release = fabric, snapshot, release
+        self._fabric, self._snapshot, self._release_of = fabric, snapshot, release_of
         self.tables = tables
         self.sessions = {
             node: {name: each for name, each in own.items() if _is_for_evpn(each)} for node, own in sessions.items()
@@ -121,7 +121,7 @@ class EvpnPlanes:
 
     def plane(self, key: RouteKey) -> ControlPlane:
         nodes = {name: self._node(name, state, key) for name, state in self._snapshot.nodes.items()}
-        plane = _RoutePlane(self._fabric, replace(self._snapshot, nodes=nodes), self.sessions, self._release)
+        plane = _RoutePlane(self._fabric, replace(self._snapshot, nodes=nodes), self.sessions, self._release_of)
         plane.key, plane.tables = key, self.tables
         return plane
 

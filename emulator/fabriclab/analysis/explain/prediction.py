@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from ..frr.config import Statement
 from ..frr.policy import PolicyResult, PolicyRoute, apply_filters, apply_route_map
+from ..frr.releases import parse_version
 from ..frr.sessions import Session
 from .control_plane import ControlPlane, HeldRoute, Peering, covers, length_of, written_prefix
 
@@ -279,7 +280,8 @@ def _wrong_first_as(plane: ControlPlane, session: Session, held: HeldRoute) -> P
     off = any(plane.turned_off(session, "enforce-first-as")) or plane.option(
         session.node, "no", "bgp", "enforce-first-as"
     )
-    enforced = line or (plane.major_release >= _FIRST_AS_ENFORCED_FROM and not off)
+    release = parse_version(plane.release_of(session.node)) or (0,)
+    enforced = line or (release[0] >= _FIRST_AS_ENFORCED_FROM and not off)
     return Prediction(held, Obstacle.FIRST_AS, line, first) if enforced else None
 
 

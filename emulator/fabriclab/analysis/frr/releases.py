@@ -35,6 +35,10 @@ def dotted(version: Version) -> str:
     return ".".join(map(str, version if version[2:] > (0,) else version[:2]))
 
 
+def is_our_image_name(image: str) -> bool:
+    return bool(_OUR_IMAGE.fullmatch(image))
+
+
 def image_release(image: str) -> str | None:
     """The FRR release in an image name such as `frr:10.3.0`, `frr:v8.4.1@sha256:...` or `frr-9.1:latest`."""
     name = image.partition("@")[0].rpartition("/")[2].lower()
@@ -62,6 +66,18 @@ def releases(recording: Recording) -> tuple[Release, ...]:
     return tuple(replace(release, nodes=tuple(nodes)) for release, nodes in groups.items())
 
 
+def mixed_releases(runs: Sequence[FrrRun]) -> str | None:
+    """`8.4.4, with 10.3 on leaf1`, or None for one release. Labs are compared by this text, so it omits no router."""
+    nodes: dict[str, list[str]] = {}
+    for run in runs:
+        if run.ran != "unknown":
+            nodes.setdefault(run.ran, []).extend(run.nodes)
+    if len(nodes) < 2:
+        return None
+    usual, *others = sorted(nodes, key=lambda ran: (-len(nodes[ran]), ran))
+    return f"{usual}, with " + "; ".join(f"{ran} on {', '.join(sorted(nodes[ran]))}" for ran in others)
+
+
 def saved_by(config: str) -> str | None:
     """The release in its `frr version` line."""
     line = re.search(r"^[ \t]*frr[ \t]+version[ \t]+(.*)", config, re.MULTILINE)
@@ -71,7 +87,7 @@ def saved_by(config: str) -> str | None:
 
 def naming_of(run: FrrRun) -> Naming:
     saved = run.saved_by
-    image = run.image if run.image and not _OUR_IMAGE.fullmatch(run.image) else None
+    image = run.image if run.image and not is_our_image_name(run.image) else None
     named = image_release(image) if image else saved
     release = Release((), run.ran, named, image or (saved and f"frr version {saved}"), run.choice, run.system)
     ran = parse_version(run.ran)
@@ -207,7 +223,14 @@ def releases_text(releases: Sequence[Release]) -> str:
     own = [each for each in releases if not each.stands_in_for]
     named = [each for each in own if each.named_by] or own
     sentences = [f"FRR {listed(x.ran for x in own)} ran, and the lab names {listed(x.name for x in named)}"] * bool(own)
+    if len({each.ran for each in own}) > 1 or any(each.choice == "image" for each in own):
+        sentences = ["; ".join(map(_where_it_ran, own))]
     if vendors := [each for each in releases if each.stands_in_for]:
         systems = listed(sorted({each.stands_in_for for each in vendors}))
         sentences.append(f"Upstream FRR {listed(x.ran for x in vendors)} stood in for the vendor's build on {systems}")
     return ". ".join(sentences)
+
+
+def _where_it_ran(release: Release) -> str:
+    why = f"from {release.image or 'an image'}" if release.choice == "image" else f"where the lab names {release.name}"
+    return f"FRR {release.ran} ran on {listed(release.nodes)}, {why}"

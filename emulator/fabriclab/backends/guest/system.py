@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from .. import linux
+from ..base import BackendOptions
 
 SCRATCH = Path("/dev/scratch")
 """The guest's only writable folder. Under /dev it hides none of the machine's files, which the lab may need."""
@@ -60,8 +61,9 @@ def set_up_kernel(modprobe: str, modules: Path) -> None:
             Path("/proc/sys", key).write_text(value)
 
 
-def use_legacy_iptables(frr: str | None) -> None:
+def use_legacy_iptables(options: BackendOptions) -> None:
     """Make `iptables` mean the legacy back end. Each back end is one program with many names."""
-    for system in {Path("/"), Path(frr or "/").resolve()}:
+    systems = {Path("/"), Path(options.frr or "/").resolve(), *(image.root for image in options.images.values())}
+    for folder in {(system / each).resolve() for system in systems for each in ("usr/sbin", "sbin")}:
         with suppress(FileNotFoundError, NotADirectoryError):
-            linux.bind(system / "usr/sbin/xtables-legacy-multi", system / "usr/sbin/xtables-nft-multi")
+            linux.bind(folder / "xtables-legacy-multi", folder / "xtables-nft-multi")

@@ -7,29 +7,33 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from ...common.progress import Progress
+from ...common.text import listed
 from ...model.errors import FabriclabError, InputError
 from ...model.fabric import Link, NodeKind, Port
 from ...model.recording import Choice, FrrRun
-from ...model.topology import Topology
+from ...model.topology import NodeSpec, Topology
 from .. import netlink, processes
 from ..base import HOST_FRR, BackendOptions, Cabled, Requirement, RunningNode, require_all
 from ..features import SEARCH_PATH
 from ..guest.choice import kernel_requirements
+from ..images.cache import image_requirements
 from ..netlink import Netlink, attribute, u32
-from ..node import COMMAND_TIMEOUT_S, FRR_PROGRAMS, boot_all, frr_runs, software_versions
+from ..node import COMMAND_TIMEOUT_S, FRR_PROGRAMS, OLDEST_FRR, boot_all, frr_runs, software_versions
 from .filesystem import MACHINE
 from .isolation import isolate
 from .node import NetnsNode
+from .watching import PATH
 
 _LOOPBACK = 1
 _FIRST_INDEX = 1000  # Clear of the interfaces that a kernel puts into every namespace.
 _VETH_INFO_PEER = 1
 
 NAMESPACES = "user namespaces"
-_OLDEST_LINUX, _OLDEST_FRR = (5, 12), (8, 4)
+_OLDEST_LINUX = (5, 12)
 _PROGRAMS = {"nsenter": "util-linux", "unshare": "util-linux", "ip": "iproute2"}
 _AS_ROOT = "or run fabriclab with sudo"
 
@@ -40,28 +44,43 @@ class NetnsBackend:
             raise InputError("--attach is for a lab that containerlab deployed; add --backend containerlab")
         self._frr_root = Path(options.frr).resolve() if options.frr and options.frr != HOST_FRR else MACHINE
         self._choice: Choice = "option" if options.frr else "default"
+        self._images = options.images
         self._nodes: dict[str, NetnsNode] = {}
 
     def requirements(self) -> list[Requirement]:
-        return [*installed_software(self._frr_root), probe_namespaces(), *kernel_requirements(with_guests=True)]
+        return [
+            *installed_software(),
+            _frr(self._frr_root),
+            probe_namespaces(),
+            *kernel_requirements(with_guests=True),
+            *image_requirements(optional=True),
+        ]
 
     def isolate(self) -> None:
-        require_all(installed_software(self._frr_root))
+        frr = [_image(name, image.root) for name, image in self._images.items()] or [_frr(self._frr_root)]
+        require_all([*installed_software(), *frr])
         with _explaining_refusal():
             isolate()
 
     def start(self, topology: Topology, progress: Progress, cabled: Cabled) -> dict[str, RunningNode]:
+        routers = (spec for spec in topology.nodes.values() if spec.kind is NodeKind.ROUTER)
+        if self._images and any(spec.image not in self._images for spec in routers):
+            require_all([_frr(self._frr_root)])
         progress(f"starting {len(topology.nodes)} nodes and {len(topology.links)} links")
         with _explaining_refusal():
             for name, spec in topology.nodes.items():
-                system = self._frr_root if spec.kind is NodeKind.ROUTER else MACHINE
-                self._nodes[name] = NetnsNode(spec, topology.interfaces[name], system)
+                self._nodes[name] = NetnsNode(spec, topology.interfaces[name], self._system(spec))
         _create_links(topology.links, self._nodes)
         cabled({name: node.network for name, node in self._nodes.items()})
         for node in self._nodes.values():
             node.set_up_ports()
         boot_all(self._nodes.values(), progress)
         return dict(self._nodes)
+
+    def _system(self, spec: NodeSpec) -> Path:
+        if spec.kind is not NodeKind.ROUTER:
+            return MACHINE
+        return self._images[spec.image].root if spec.image in self._images else self._frr_root
 
     def features_asked_for(self) -> set[str]:
         return {feature for node in self._nodes.values() for feature in node.features_asked_for()}
@@ -70,7 +89,9 @@ class NetnsBackend:
         return software_versions(self._nodes.values())
 
     def frr(self) -> tuple[FrrRun, ...]:
-        return frr_runs(self._nodes.values(), lambda _: self._choice)
+        runs = frr_runs(self._nodes.values(), lambda image: "image" if image in self._images else self._choice)
+        digests = {name: image.digest for name, image in self._images.items()}
+        return tuple(replace(run, digest=digests.get(run.image or "")) for run in runs)
 
     def stop(self) -> None:
         """There is nothing to remove: the whole lab ends with its process 1."""
@@ -109,9 +130,9 @@ def _create_links(links: Sequence[Link], nodes: Mapping[str, NetnsNode]) -> None
                 kernel.change(netlink.device_change(index, up=True))
 
 
-def installed_software(frr_root: Path) -> list[Requirement]:
+def installed_software() -> list[Requirement]:
     """The requirements that can be checked without creating a namespace."""
-    return [_linux(), *map(_program, _PROGRAMS), _frr(frr_root)]
+    return [_linux(), *map(_program, _PROGRAMS)]
 
 
 def probe_namespaces() -> Requirement:
@@ -173,7 +194,22 @@ def _frr(root: Path) -> Requirement:
     said = subprocess.run([folder / "zebra", "-v"], capture_output=True, text=True, check=False).stdout
     version = said.partition("\n")[0].removeprefix("zebra version ")
     advice = "install FRR 8.4 or later, or give --frr a root file system that has it"
-    return Requirement("FRR", version or "does not run", None if _numbers(version) >= _OLDEST_FRR else advice)
+    return Requirement("FRR", version or "does not run", None if _numbers(version) >= OLDEST_FRR else advice)
+
+
+def _image(name: str, root: Path) -> Requirement:
+    """A router is started with these programs of its image."""
+    on_path = [
+        program for program in ("sh", "vtysh") if not any(_has(root, f"{each}/{program}") for each in PATH.split(":"))
+    ]
+    lacking = on_path + [path for path in ("/bin/sleep", "/usr/bin/env") if not _has(root, path)]
+    if lacking:
+        return Requirement(name, f"has no {listed(lacking)}", "another image, or `--frr host` for this machine's FRR")
+    return Requirement(name, str(root))
+
+
+def _has(root: Path, program: str) -> bool:
+    return (root / program.lstrip("/")).is_file()
 
 
 def _numbers(version: str) -> tuple[int, ...]:

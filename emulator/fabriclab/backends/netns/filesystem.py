@@ -29,7 +29,7 @@ _PRIVATE = (
 )
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 _BOUND_FROM_ETC = ("alternatives", "ld.so.cache", "terminfo")
-_COPIED_FROM_ETC = ("protocols", "services", "iproute2/rt_*")
+_COPIED_FROM_ETC = ("protocols", "services", "iproute2/rt_*", "ld-musl-*.path")
 _LINKS = {
     "var/run": "../run",
     "dev/fd": "/proc/self/fd",

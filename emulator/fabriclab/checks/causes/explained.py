@@ -45,7 +45,7 @@ class RouteCauses:
 
     def __init__(self, context: StepContext) -> None:
         self._context = context
-        release = context.recording.environment.versions.get("frr", "")
+        release = context.recording.environment.frr_releases()
         fabric, default = context.intent.fabric, VrfScope("")
         plane = ControlPlane(fabric, Views(context.snapshot).of(default), context.sessions, release)
         baseline = (

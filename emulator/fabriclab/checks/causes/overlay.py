@@ -61,7 +61,7 @@ class Overlay:
 
     @cached_property
     def _planes(self) -> EvpnPlanes:
-        context, release = self._context, self._context.recording.environment.versions.get("frr", "")
+        context, release = self._context, self._context.recording.environment.frr_releases()
         return EvpnPlanes(context.intent.fabric, context.snapshot, context.sessions, release, self.tables)
 
     def _explainer(self, key: RouteKey) -> Explainer:

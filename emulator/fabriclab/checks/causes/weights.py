@@ -1,6 +1,6 @@
 """Why a route's weights are wrong. It blames the first router that signalled a wrong bandwidth for the route."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -53,7 +53,7 @@ class WeightCauses:
             cause = f"{node} follows link bandwidth, and the lab's rule asks for equal weights"
             return Cause("wrong-weights", cause, "add `bgp bestpath bandwidth ignore`, or change `ucmp.rule`", (node,))
         received = [used.path.bandwidth or 0 for used in used_paths]
-        version = self._context.recording.environment.versions.get("frr", "")
+        version = self._release_of(node)
         follows_bgp = len(weights) == len(used_paths) and all(weights) and weights_fit(weights, received, version)
         if not follows_bgp and len(set(weights)) == 1:
             return self._ignored(node)
@@ -100,12 +100,15 @@ class WeightCauses:
         return Views(self._snapshot).of(VrfScope(self._vrf)) if self._vrf else self._snapshot
 
     @cached_property
+    def _release_of(self) -> Callable[[str], str]:
+        return self._context.recording.environment.frr_releases()
+
+    @cached_property
     def _plane(self) -> ControlPlane:
         context = self._context
         if not self._vrf:
             return route_causes(context).explainer.plane
-        release = context.recording.environment.versions.get("frr", "")
-        return ControlPlane(context.intent.fabric, self._view, context.sessions_in(self._vrf), release)
+        return ControlPlane(context.intent.fabric, self._view, context.sessions_in(self._vrf), self._release_of)
 
     def _overflow(self, used: UsedPath, prefix: str) -> Cause | None:
         """Find where a bandwidth overflowed. Routers pass such a value on, so the search goes upstream."""

@@ -66,6 +66,8 @@ _GIVES_ONE = re.compile(
 
 
 def node_spec(node: InheritedNode, links: int, folder: Folder, notes: list[Problem]) -> NodeSpec:
+    if re.match(r"[^@]*@.*/", node.single("image").text, re.DOTALL):
+        raise node.refusal("has credentials in its image's name; remove them, and use `skopeo login`")
     if node.kind in BRIDGE_KINDS:
         return NodeSpec(node.name, NodeKind.BRIDGE)
     files = read_binds(node, folder, notes)

@@ -77,6 +77,8 @@ class ClusterCopies:
         if names := sorted(name for name in {*ours, *theirs} - {"linux"} if ours.get(name) != theirs.get(name)):
             both = listed(f"{name} {ours.get(name, 'none')} and {theirs.get(name, 'none')}" for name in names)
             raise FabriclabError(f"the cluster's workers differ: they have {both}; give them all the same")
+        if _images(self.recording) != _images(recording):
+            raise FabriclabError("the cluster's workers have different images; run `fabriclab pull` on each of them")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -84,6 +86,10 @@ class ClusterCopies:
             yield
         except (OSError, ValueError, RuntimeError, CancelledError, KilledWorker) as error:
             raise FabriclabError(f"cannot use the Dask cluster at {self._scheduler}: {error}") from error
+
+
+def _images(recording: Recording) -> set[tuple[str | None, str]]:
+    return {(run.image, run.digest) for run in recording.environment.frr if run.digest}
 
 
 def _baseline(lab: LabSpec, options: BackendOptions) -> Recording:

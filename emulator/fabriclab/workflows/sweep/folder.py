@@ -47,7 +47,8 @@ class SweepFolder:
         self.path, self._baseline, self._checks = path, baseline, checks
         what_ran = baseline.inputs, baseline.environment.backend, baseline.environment.versions, baseline.format_version
         choices = sorted({run.choice for run in baseline.environment.frr})  # They decide what is an error.
-        self._key = digest(json.dumps((*what_ran, *choices), sort_keys=True).encode())
+        images = sorted((run.image, run.digest) for run in baseline.environment.frr if run.digest)
+        self._key = digest(json.dumps((*what_ran, *choices, *images), sort_keys=True).encode())
 
     def begin(self, plan: SweepPlan) -> None:
         """Until the sweep ends, its reports say that nothing was run: never what an earlier sweep found."""

@@ -1,0 +1,100 @@
+"""Images' names, and the cache in which the pulled ones are found.
+
+    roots/ARCHITECTURE-DIGEST/    an image's files, which never change once they are there
+    names/NAME                    a link to the root that the name meant when it was last pulled
+
+Each comes into being by one rename, so a lab never finds half an image.
+"""
+
+import hashlib
+import os
+import platform
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...analysis.frr.releases import is_our_image_name
+from ...common.text import counted
+from ...model.fabric import NodeKind
+from ...model.topology import Topology
+from ..base import PulledImage, Requirement
+from ..features import SEARCH_PATH
+
+_DOCKER_HUB = "docker.io"
+_WORD = r"[a-z0-9]+(?:(?:\.|__?|-+)[a-z0-9]+)*"
+_REFERENCE = re.compile(
+    r"(?:(?P<registry>(?=localhost/|[^/]*[.:])(?:[A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9a-fA-F:]+\])(?::\d+)?)/)?"
+    rf"(?P<path>{_WORD}(?:/{_WORD})*)(?::(?P<tag>\w[\w.-]{{0,127}}))?(?:@(?P<digest>sha256:[0-9a-f]{{64}}))?",
+    re.ASCII,
+)
+_LONGEST_NAME = 500
+TOOLS = ("skopeo", "umoci")
+
+
+@dataclass(frozen=True)
+class Reference:
+    """An image's name, completed as Docker does it. The machine's lists of registries to search play no part."""
+
+    registry: str
+    path: str
+    tag: str
+    digest: str | None
+
+    @classmethod
+    def parse(cls, name: str) -> "Reference | None":
+        if len(name) > _LONGEST_NAME or not (parts := _REFERENCE.fullmatch(name)):
+            return None
+        registry = (parts["registry"] or _DOCKER_HUB).lower()
+        registry = _DOCKER_HUB if registry == f"index.{_DOCKER_HUB}" else registry
+        library = "library/" if registry == _DOCKER_HUB and "/" not in parts["path"] else ""
+        return cls(registry, library + parts["path"], parts["tag"] or "latest", parts["digest"])
+
+    def __str__(self) -> str:
+        return f"{self.registry}/{self.path}" + (f"@{self.digest}" if self.digest else f":{self.tag}")
+
+
+def cache_folder() -> Path:
+    chosen = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    return (chosen if chosen.is_absolute() else Path(os.path.expanduser("~/.cache"))) / "fabriclab/images"  # noqa: PTH111
+
+
+def root_of(digest: str) -> Path:
+    """One digest may name an image for each architecture, and machines may share a home folder."""
+    return cache_folder() / "roots" / f"{platform.machine()}-{digest.removeprefix('sha256:')}"
+
+
+def link_of(reference: Reference) -> Path:
+    name = hashlib.sha256(str(reference).encode()).hexdigest()  # The name itself may be too long for a file.
+    return cache_folder() / "names" / f"{platform.machine()}-{name}"
+
+
+def find_image(name: str) -> PulledImage | None:
+    reference = Reference.parse(name)
+    if not reference or not os.path.isdir(link := link_of(reference)):  # noqa: PTH112 (a closed home is no error)
+        return None
+    root = link.resolve()
+    return PulledImage(root, f"sha256:{root.name.rpartition('-')[2]}")
+
+
+def router_images(topology: Topology) -> dict[str, list[str]]:
+    """The routers that name each image. Ours is built locally: whatever a registry has under its name is not ours."""
+    images: dict[str, list[str]] = {}
+    for node in topology.nodes.values():
+        if node.kind is NodeKind.ROUTER and node.image and not is_our_image_name(node.image):
+            images.setdefault(node.image, []).append(node.name)
+    return images
+
+
+def pulled_images(topology: Topology) -> dict[str, PulledImage]:
+    return {name: image for name in router_images(topology) if (image := find_image(name))}
+
+
+def image_requirements(*, optional: bool) -> Iterator[Requirement]:
+    for tool in TOOLS:
+        path = shutil.which(tool, path=SEARCH_PATH)
+        advice = f"`sudo apt-get install {' '.join(TOOLS)} ca-certificates`, which only `fabriclab pull` needs"
+        yield Requirement(tool, path or "not installed", None if path else advice, optional)
+    if roots := list(cache_folder().glob("roots/*")):
+        yield Requirement("pulled images", f"{counted(len(roots), 'image')} in {cache_folder()}", optional=True)
