@@ -17,7 +17,8 @@ _HARMLESS = re.compile(
     r"|bond-(ad-sys-priority|ad-actor-sys-prio|lacp-bypass-(period|priority|all-active))"
     r"|mstpctl-\S+|bridge-(stp\S*|bridgeprio|ageing|fd|gcint|hello|maxage|pathcosts|portprios|waitport|maxwait)"
     r"|bridge-(mc\S+|portmc\S+|hashel|hashmax|igmp-\S+|mld-version|vlan-stats|ports-condone-regex|learning)"
-    r"|bridge-arp-nd-suppress|bridge-(unicast|multicast|broadcast)-flood( (\S+=)?(on|yes))+|(bridge-)?vlan-protocol 802\.1[qQ]"
+    r"|bridge-arp-nd-suppress|bridge-(unicast|multicast|broadcast)-flood( (\S+=)?(on|yes))+"
+    r"|(bridge-)?vlan-protocol 802\.1[qQ]"
     r"|vlan-bridge-binding (on|yes)|vxlan-(learning|ageing|purge-remotes|tos|udp-csum|vnifilter|local-tunnelip)"
     r"|vxlan-ttl (0|auto|64|255)|clagd-(enable|priority|backup-ip|args|sys-mac))( .*)?"
 )
