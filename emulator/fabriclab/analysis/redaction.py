@@ -195,7 +195,8 @@ class Redactor:
         cause = self._output(problem.cause) if problem.kind == "failed-exec" else self.message(problem.cause)
         text = self._line(problem.text) if problem.node else self.message(problem.text)
         origin = problem.origin and self._origin(problem.origin)
-        return replace(problem, cause=cause, text=text, origin=origin, setting=self._line(problem.setting))
+        setting = self._without_known(problem.setting)
+        return replace(problem, cause=cause, text=text, origin=origin, setting=setting)
 
     def _intent(self, intent: Intent) -> Intent:
         waivers = tuple(map(self._waiver, intent.waivers))

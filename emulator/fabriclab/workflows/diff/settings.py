@@ -4,6 +4,7 @@ A change here can lose redundancy, open a path or drop a service while every rou
 left out, because Linux makes most of them up at each boot.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
@@ -19,6 +20,7 @@ from .model import Behaviour, Change, Kind, Rating, Settings
 _UNTRANSLATED, _OMITTED = "untranslated settings", "omitted settings"
 FROM_CONFIG = ("vni", "imports", "exports", _UNTRANSLATED, _OMITTED)
 """The kinds of setting that follow from the lines of a config."""
+_FINGERPRINT = re.compile(r" \(hidden:[0-9a-f]{4}\)")
 _MAY_GROW = ("vrf", "bond", "bridge", "port")
 
 
@@ -131,6 +133,8 @@ def _change(node: str, subject: str, was: tuple[str, ...] | None, now: tuple[str
         texts = [setting_text(subject, side) if side else "without it" for side in (gone, come)]
         texts = texts if gone or come else [f"{subject}: its rules", "in another order"]
         growth = not gone and kind in _MAY_GROW
+    texts = [_FINGERPRINT.sub("", text) for text in texts]
+    texts[1] = "with other values" if texts[0] == texts[1] else texts[1]
     # The lab cannot show what an untranslated setting does, so adding one is no safer than removing one.
     is_harmless = subject == _OMITTED or (growth and subject != _UNTRANSLATED)
     return Change(Kind.SETTINGS, Rating.HARMLESS if is_harmless else Rating.REGRESSION, (node,), (), texts[0], texts[1])

@@ -91,7 +91,7 @@ def _effects(command: SetupLine) -> list[str]:
 def _edit(name: str, removed: list[SetupLine], added: list[SetupLine]) -> Edit:
     """One line of the user's has many translations, and some of them change because another line did."""
     kept = {line.written for line in removed} & {line.written for line in added}
-    kept = {text for text in kept if text and not has_hidden(text)}
+    kept -= {"", *(line.written for line in added if has_hidden(line.text))}
     sides = [[line for line in side if line.written not in kept] for side in (removed, added)]
     removed, added = sides if any(sides) else (removed, added)
     return Edit(name, _as_written(removed), _as_written(added))

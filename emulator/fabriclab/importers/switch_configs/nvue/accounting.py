@@ -79,6 +79,4 @@ def account(root: Setting, switch: Switch) -> None:
         if not _IS_HARMLESS.match(path):
             why, matters = next(each[1:] for each in _NAMED if re.match(f"(?:{each[0]})(?: |$)", path, re.DOTALL))
             note(switch, leaf, why, harmless=not matters)
-    # A line with a range is named once, and not for each of its ports.
-    once = {(each.origin.line, re.sub(r"[0-9]+", "", each.setting), each.why): each for each in switch.omitted[::-1]}
-    switch.omitted = [*once.values()][::-1]
+    switch.omitted = [*dict.fromkeys(switch.omitted)]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from ....common.secrets import fingerprinted
 from ..switch import Omitted, Switch
 from .tables import Item
 
@@ -93,11 +94,22 @@ def account(root: Item, switch: Switch) -> None:
     for binding in root / "POLICY_BINDING_TABLE":
         for key, policy in binding.children.items():
             policy.is_read = binding.key == "CtrlPlane" or bool(re.search("QOS|MONITORING|COPP", key))
-    for subject, item in dict(reversed(list(_unread(root)))).items():
+    alike: dict[str, list[Item]] = {}
+    for subject, item in _unread(root):
+        alike.setdefault(subject, []).append(item)
+    for subject, items in alike.items():
         why, matters = next(each[1:] for each in _NAMED if re.fullmatch(each[0], subject, re.DOTALL))
-        # The value stays out: under a name that is not known, it may be a credential.
-        note(switch, item.holding(""), why, harmless=not matters)
+        # Under a name that is not known, a value may be a credential. Its fingerprint lets a diff see a change.
+        origin, values = items[0].holding("").origin, " ".join(sorted(x for item in items for x in _values(item)))
+        name = min(item.holding("").origin.text for item in items)
+        switch.omitted.append(Omitted(f"{name} {fingerprinted(values)}", origin, why, matters))
     switch.omitted = sorted(set(switch.omitted), key=lambda each: (each.origin.file, each.origin.line, each.why))
+
+
+def _values(item: Item) -> Iterator[str]:
+    yield f"{item.path} {item.text}"
+    for child in item.children.values():
+        yield from _values(child)
 
 
 def _unread(root: Item) -> Iterator[tuple[str, Item]]:
