@@ -132,6 +132,14 @@ def test_what_no_peer_originates_is_left_out():
     assert derived(net)["leaf2"] == RACK_B
 
 
+@pytest.mark.parametrize(("own", "is_rack"), [("192.0.2.1/30", False), ("192.0.2.1/24", True)])
+def test_the_ipv6_subnet_of_a_link_to_an_outside_router_is_no_rack(own, is_rack):
+    net = fabric().interface("leaf2", "wan", kind="dummy").address("leaf2", "wan", own)
+    net.address("leaf2", "wan", "2001:db8::1/64").configure("leaf2", "neighbor 192.0.2.2 remote-as 64500")
+    net.configure("leaf2", "address-family ipv6 unicast", "redistribute connected")
+    assert ("2001:db8::/64" in derived(net)["leaf2"]) == is_rack
+
+
 def managed():
     routers = ["leaf1", "leaf2", "leaf3", "spine1", "spine2"]
     net = fabric(*(f"{name} bridge" for name in (*routers, "host")))
