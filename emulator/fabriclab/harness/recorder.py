@@ -56,7 +56,9 @@ class StepRecorder:
         step = StepSpec("baseline", expectations=lab.expectations)
         baseline = self._perform(step) if self._attached else self._perform_without_dampening(step)
         baseline = replace(baseline, snapshot=tap.finish(baseline.snapshot, routers))
-        self.recording = Recording(lab.name, lab.intent, environment, baseline, notes=lab.notes + physical.notes)
+        settings = {name: node.settings for name, node in lab.topology.nodes.items() if node.settings}
+        notes = lab.notes + physical.notes
+        self.recording = Recording(lab.name, lab.intent, environment, baseline, notes=notes, settings=settings)
 
     def undo_everything(self) -> None:
         """Undo all faults and drains, for attached nodes that outlive the supervisor."""

@@ -40,6 +40,7 @@ class Checkout:
         nodes = {
             name: replace(
                 node,
+                settings={setting: self._origin(origin) for setting, origin in node.settings.items()},
                 files={at: self._renamed(file) for at, file in node.files.items()},
                 exec=tuple(
                     replace(x, location=self._at(x.location), origin=x.origin and self._origin(x.origin))

@@ -379,6 +379,8 @@ class Recording:
     all_scenarios: bool = False
     """Whether it is of a lab that was started to run each scenario of its lab file, and nothing else."""
     format_version: int = RECORDING_VERSION
+    settings: dict[str, dict[str, Origin]] = field(default_factory=dict)
+    """By switch, the settings that it was started with, as `NodeSpec.settings` has them."""
 
     @property
     def is_spot_check(self) -> bool:

@@ -86,6 +86,8 @@ class NodeSpec:
     """Replaces the image's own, in a container whose software the backend starts itself."""
     system: str = ""
     """The switch's operating system, such as SONiC, where upstream FRR stands in for the vendor's build."""
+    settings: dict[str, Origin] = field(default_factory=dict, compare=False)
+    """The translated settings of NVUE or config_db.json, by path and value. Several may make one line of FRR's."""
 
     @property
     def scripts_load_config(self) -> bool:

@@ -265,13 +265,21 @@ def fault_lines(conditions: Conditions) -> list[str]:
 
 
 def import_notes(problems: Iterable[Problem]) -> list[str]:
-    """One line for the nodes of which the same is said."""
+    """One line for the nodes of which the same is said. For settings that are not emulated, it cites the first."""
     alike: dict[tuple[str, ...], list[Problem]] = {}
     for problem in problems:
         parts = re.split(rf"(?<![\w-]){re.escape(problem.node)}(?![\w-])", problem.cause)
         alike.setdefault(tuple(parts) if problem.node else (problem.text, problem.cause), []).append(problem)
     return [
-        f"{first.node or first.text}: {first.cause}"
+        _settings_note(first, others)
+        if first.setting
+        else f"{first.node or first.text}: {first.cause}"
         + f" (likewise {listed(each.node for each in others)})" * bool(others)
         for first, *others in alike.values()
     ]
+
+
+def _settings_note(first: Problem, others: list[Problem]) -> str:
+    more = len({each.location for each in others} - {first.location})
+    subject = f"`{first.text}` and {counted(more, 'more line')} are" if more else f"`{first.text}` is"
+    return f"{first.location}: {subject} not emulated: {first.cause}"

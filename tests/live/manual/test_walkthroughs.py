@@ -12,7 +12,10 @@ import yaml
 DOCS = Path(__file__).parents[3] / "docs"
 TASKS = DOCS / "tasks"
 # The commands of ci.md are the tutorial's last two.
-PAGES = [DOCS / "tutorial.md", *(page for page in sorted(TASKS.glob("*.md")) if page.stem not in ("ci", "own-checks"))]
+PAGES = [
+    *sorted(DOCS.glob("tutorial*.md")),
+    *(page for page in sorted(TASKS.glob("*.md")) if page.stem not in ("ci", "own-checks")),
+]
 BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -33,7 +36,7 @@ def test_the_commands_end_and_print_as_the_page_says(page, tmp_path):
     try:
         for name, language, text in blocks:
             if name:
-                (tmp_path / name).parent.mkdir(exist_ok=True)
+                (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
                 (tmp_path / name).write_text(text)
             elif language == "sh":
                 printed = "".join(run_line(line, tmp_path) for line in text.splitlines())

@@ -38,7 +38,16 @@ def switch_node(configured: Configured, cabled: Collection[str]) -> NodeSpec:
         return NodeSpec(switch.name, NodeKind.HOST, exec=commands)
     files = {FRR_CONF: config, FRR_DAEMONS: daemons}
     system = "" if switch.system in ("FRR", "Linux") else switch.system
-    return NodeSpec(switch.name, NodeKind.ROUTER, None, files, commands, FORWARDING | switch.sysctls, system=system)
+    return NodeSpec(
+        switch.name,
+        NodeKind.ROUTER,
+        None,
+        files,
+        commands,
+        FORWARDING | switch.sysctls,
+        system=system,
+        settings=switch.settings,
+    )
 
 
 def omissions(switch: Switch) -> Iterator[Problem]:

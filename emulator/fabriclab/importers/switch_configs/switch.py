@@ -85,3 +85,5 @@ class Switch:
     """Run after the devices are made: access lists, kernel routes and the like."""
     sysctls: dict[str, str] = field(default_factory=dict)
     omitted: list[Omitted] = field(default_factory=list)
+    settings: dict[str, Origin] = field(default_factory=dict)
+    """What the translation has read, by path and value, without credentials. A diff lists those that differ."""

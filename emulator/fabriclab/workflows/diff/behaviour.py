@@ -181,6 +181,7 @@ def _node(name: str, recording: Recording, reader: RouteReader, wiring: Neighbor
         aliases_of(config),
         settings_of(name, snapshot, omitted) if state and _records_settings(snapshot) else None,
         commands_of(name, snapshot),
+        recording.settings.get(name, {}),
     )
 
 

@@ -9,6 +9,7 @@ from ...model.fabric import Fabric
 from ...model.intent import Reduction
 from ...model.recording import Conditions, Release
 from ...model.result import BASELINE, Extent, Finding, Status, worst
+from ...model.topology import Origin
 
 SWEEP = "sweep"
 
@@ -68,6 +69,8 @@ class NodeBehaviour:
     """Its VRFs, VLANs, bonds, VNIs, route targets and firewall rules. None where they were not recorded."""
     commands: tuple[SetupLine, ...] = ()
     """For a translated switch, the commands that made its devices. They lead from a difference to the user's line."""
+    written: dict[str, Origin] = field(default_factory=dict)
+    """For such a switch, the line of each setting. They show an edit of a line that only adds to another's meaning."""
 
 
 @dataclass(frozen=True)

@@ -66,8 +66,17 @@ def edits(before: Behaviour, after: Behaviour) -> dict[str, Edit]:
                 removed, added = ([x for x in side if not x.text.startswith(_BY_COMMANDS)] for side in (removed, added))
                 devices = [each for each in devices if each.startswith("firewall")]
             removed, added = [*removed, *gone, *_lines(old, devices)], [*added, *come, *_lines(new, devices)]
+            if len(old.written.keys() ^ new.written.keys()) * 2 < len(old.written) + len(new.written):
+                # Where most settings differ, the file has been respelt, and only its translation tells what changed.
+                removed, added = [*_only_in(old, new), *removed], [*_only_in(new, old), *added]
             found[name] = _edit(name, removed, added)
     return found
+
+
+def _only_in(side: NodeBehaviour, other: NodeBehaviour) -> Iterator[SetupLine]:
+    own = (origin for setting, origin in side.written.items() if setting not in other.written)
+    for origin in sorted(own, key=lambda each: each.line):
+        yield SetupLine(origin.text, "", str(origin.location), origin.text)
 
 
 def _differing_commands(old: NodeBehaviour, new: NodeBehaviour) -> tuple[list[SetupLine], list[SetupLine]]:

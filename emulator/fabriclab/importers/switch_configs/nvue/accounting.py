@@ -74,6 +74,7 @@ def credential(switch: Switch, setting: Setting) -> Setting:
 
 
 def account(root: Setting, switch: Switch) -> None:
+    switch.settings = {redacted(leaf.path): leaf.origin for leaf in root.leaves() if leaf.is_read}
     for leaf in root.unread():
         path = leaf.path
         if not _IS_HARMLESS.match(path):

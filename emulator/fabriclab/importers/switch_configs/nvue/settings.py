@@ -81,12 +81,12 @@ class Setting:
 
     def unread(self) -> Iterator["Setting"]:
         """The leaves that nothing has read."""
+        return (leaf for leaf in self.leaves() if not leaf.is_read)
+
+    def leaves(self) -> Iterator["Setting"]:
         for word in sorted(self.children, key=natural):
             child = self.children[word]
-            if child.children:
-                yield from child.unread()
-            elif not child.is_read:
-                yield child
+            yield from child.leaves() if child.children else [child]
 
     def skip(self) -> None:
         """Take everything below as read, because it has no effect."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ....common.secrets import fingerprinted
+from ....model.topology import Origin
 from ..switch import Omitted, Switch
 from .tables import Item
 
@@ -94,6 +95,7 @@ def account(root: Item, switch: Switch) -> None:
     for binding in root / "POLICY_BINDING_TABLE":
         for key, policy in binding.children.items():
             policy.is_read = binding.key == "CtrlPlane" or bool(re.search("QOS|MONITORING|COPP", key))
+    switch.settings = {origin.text: origin for origin in _read(root)}
     alike: dict[str, list[Item]] = {}
     for subject, item in _unread(root):
         alike.setdefault(subject, []).append(item)
@@ -104,6 +106,12 @@ def account(root: Item, switch: Switch) -> None:
         name = min(item.holding("").origin.text for item in items)
         switch.omitted.append(Omitted(f"{name} {fingerprinted(values)}", origin, why, matters))
     switch.omitted = sorted(set(switch.omitted), key=lambda each: (each.origin.file, each.origin.line, each.why))
+
+
+def _read(item: Item) -> Iterator[Origin]:
+    for child in item.children.values():
+        if child.is_read:
+            yield from _read(child) if child.children else [child.origin]
 
 
 def _values(item: Item) -> Iterator[str]:
