@@ -64,7 +64,7 @@ def without_origins(switch):
             return None if is_origin else [(key, plain(inner)) for key, inner in value.items()]
         return [plain(inner) for inner in value] if isinstance(value, list | tuple) else value
 
-    return plain(asdict(switch) | {"release": None})
+    return plain(asdict(switch) | {"release": None, "settings": None})
 
 
 _PEER = f"{BGP} neighbor 192.0.2.9"

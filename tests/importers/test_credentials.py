@@ -75,8 +75,8 @@ iface swp1
 """
 SWITCHES = {
     "commands": {"leaf1.sh": as_commands(NVUE)},
-    "yaml": {"leaf1.yaml": as_yaml(NVUE)},
-    "config_db": {"leaf1/config_db.json": json.dumps(CONFIG_DB, indent=1)},
+    "yaml": {"leaf1.yaml": re.sub(r":\n +(\S*Zq7\S*): \{\}", r": \1", as_yaml(NVUE))},
+    "config_db": {"leaf1/config_db.json": json.dumps(CONFIG_DB, indent=1), "leaf1/frr.conf": FRR},
     "interfaces": {"leaf1/interfaces": INTERFACES, "leaf1/frr.conf": FRR},
     "frr": {"leaf1.conf": FRR},
 }
@@ -131,7 +131,7 @@ DAMAGE = {
 @pytest.mark.parametrize("form", ["commands", "yaml", "config_db"])
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_line_gives_no_credential_away(form, damage, tmp_path):
-    [(name, text)], leaks = SWITCHES[form].items(), []
+    (name, text), leaks = next(iter(SWITCHES[form].items())), []
     lines = text.splitlines()
     for number, line in enumerate(lines):
         near = "".join(lines[number : number + 2])

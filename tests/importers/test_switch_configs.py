@@ -82,7 +82,7 @@ def test_everything_that_was_assumed_or_left_out_is_said(tmp_path):
         "links.csv:4: this row does not name two ends",
         "links.csv:5: this row does not name two ends",
         "spare: no cable reaches it",
-        "leaf2: FRR makes no VXLAN devices",
+        "frr.conf:8: `advertise-all-vni` is not emulated: FRR makes no VXLAN devices",
         "1 cabled device without a config did not run: server1",
         "the lab has 1 test server",
     ]

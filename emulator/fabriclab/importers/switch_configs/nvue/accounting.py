@@ -1,7 +1,9 @@
 """What becomes of the settings that are not translated: harmless ones pass, and all others are named."""
 
 import re
+from dataclasses import replace
 
+from ....model.topology import Origin
 from ..switch import Omitted, Switch
 from .settings import Setting, redacted
 
@@ -80,4 +82,9 @@ def account(root: Setting, switch: Switch) -> None:
         if not _IS_HARMLESS.match(path):
             why, matters = next(each[1:] for each in _NAMED if re.match(f"(?:{each[0]})(?: |$)", path, re.DOTALL))
             note(switch, leaf, why, harmless=not matters)
+    # The ports of a range share one origin, so that their line is named once.
+    first: dict[object, Origin] = {}
+    for index, each in enumerate(switch.omitted):
+        alike = each.origin.line, re.sub(r"[0-9]+", "", each.setting), each.why
+        switch.omitted[index] = replace(each, origin=first.setdefault(alike, each.origin))
     switch.omitted = [*dict.fromkeys(switch.omitted)]

@@ -8,12 +8,13 @@ from itertools import islice, product
 from math import prod
 from typing import Any
 
+from ....common.secrets import HIDDEN
 from ....inputs.document import LocatedDict, LocatedList, read_yaml
 from ....model.errors import InputError, Location
 from ....model.topology import NodeFile, Origin
 from ...frr_files import cleaned
 from ..switch import Omitted
-from .settings import Setting
+from .settings import Setting, redacted
 
 MAX_SETTINGS = 1_000_000
 MAX_RANGE = 4096
@@ -138,7 +139,11 @@ def read_config(file: NodeFile) -> Config:
 
 
 def _read_document(text: str, config: Config) -> None:
-    document = read_yaml(text, config.root.file)
+    try:
+        document = read_yaml(text, config.root.file)
+    except InputError as error:
+        # An SNMP community is written as a key.
+        raise InputError(re.sub(r"(?<=duplicate key) .*(?=; it is)", "", error.cause), error.location) from None
     is_list = isinstance(document.value, LocatedList)
     steps = [document / index for index in document.value.places] if is_list else [document]
     for step in steps:
@@ -181,18 +186,21 @@ def _read_commands(text: str, config: Config) -> None:
                 config.unset(words[2:], [line] * len(words))
         pending.clear()
 
+    follows_credential = False
     for words, line, command in _commands(text, config.root.file):
         words = words[1:] if words[0] == "sudo" and words[1:] else words
         start = " ".join(islice(words, 3)).lower()
         if start.startswith(("nv set ", "nv unset ")):
             pending.append((words, line, command))
+            follows_credential = HIDDEN in redacted(f"{command} more")
         elif start == "nv config detach":
             pending.clear()
         elif start == "nv config apply" and not {"empty", "startup"}.intersection(words):
             apply()
         elif start == "nv config apply" or not _WITHOUT_EFFECT.fullmatch(start):
-            # The rest of an unknown command may be a credential.
+            # The rest of an unknown command may be a credential, and so may all of it where a line was broken.
             name = start if words[0] == "nv" else re.split(r"[^\w./-]", words[0])[0][:40]
+            name = HIDDEN if follows_credential and words[0] != "nv" else name
             origin = Origin(config.root.file, line, f"{name} ...")
             config.omitted.append(Omitted(name, origin, "only `nv set` and `nv unset` are read, and no shell runs"))
     apply()

@@ -19,7 +19,7 @@ _OFF = ("off", "disabled", "disable", "false", "no")
 _INHERITED = ("auto", "none")
 _CREDENTIAL = re.compile(
     r"(?<!\S)(\S*(?:password|secret|passphrase|md5-key)|key|(?:readonly|trap)-community\S*|auth-(?:md5|sha)"
-    r"|snippet \S+)\s.*",
+    r"|snippet \S+|tacacs|radius|ldap|snmp-server)\s.*",
     re.DOTALL,
 )
 _MAC = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}")
