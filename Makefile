@@ -13,7 +13,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # User-Mode Linux runs the labs that need more than this kernel has. It is built only for amd64.
 GUEST := $(if $(filter x86_64,$(shell uname -m)),kmod user-mode-linux)
-PACKAGES := frr iproute2 iputils-ping procps python3-venv util-linux $(GUEST)
+PACKAGES := ca-certificates frr iproute2 iputils-ping procps python3-venv skopeo umoci util-linux $(GUEST)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Where only root may make user namespaces, as on Ubuntu 24.04, labs run with sudo. No setting is changed.
 LAB_SUDO = $(if $(shell unshare --map-root-user true 2>/dev/null && echo allowed),,$(if $(SUDO),sudo -E PYTHONDONTWRITEBYTECODE=1))

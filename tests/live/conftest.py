@@ -11,6 +11,14 @@ def machine_frr():
     require(Path("/usr/lib/frr/bgpd").exists(), "FRR; `make test` installs it")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_pulled_images(tmp_path_factory):
+    """The images that a developer has pulled would change which FRR the tests' labs run."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def other_frr():
     """A root file system with a second FRR version."""

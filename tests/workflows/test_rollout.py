@@ -106,6 +106,13 @@ def test_wrong_stages(rename, stages, grouping, message):
         plan_rollout(*rename, stages, grouping, drain=False)
 
 
+def test_a_router_cannot_change_its_image(rename):
+    before, after = rename
+    nodes = after.topology.nodes | {"leaf1": replace(after.topology.nodes["leaf1"], image="frr:10.3.0")}
+    with pytest.raises(InputError, match="leaf1 has another image"):
+        plan_rollout(before, replace(after, topology=replace(after.topology, nodes=nodes)), [], "node", drain=False)
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [

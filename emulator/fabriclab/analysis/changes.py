@@ -1,6 +1,7 @@
 """What it takes to turn a running lab into another."""
 
 from ..model.errors import InputError
+from ..model.fabric import NodeKind
 from ..model.lab import LabSpec
 from ..model.recording import Snapshot
 from ..model.scenario import Apply, StepSpec
@@ -27,6 +28,10 @@ def require_only_configs_differ(before: Topology, after: Topology) -> None:
     if _cabling(before) != _cabling(after):
         raise InputError("the two labs have different nodes or links, and only frr.conf can change in a running lab")
     for name, node in after.nodes.items():
+        if node.kind is NodeKind.ROUTER and node.image != before.nodes[name].image:
+            raise InputError(
+                f"{name} has another image, which cannot change in a running lab; compare them with `diff`"
+            )
         if _fixed_at_boot(node) != _fixed_at_boot(before.nodes[name]):
             raise InputError(f"more than frr.conf differs on {name}, and nothing else can change in a running lab")
 

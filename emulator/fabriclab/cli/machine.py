@@ -62,7 +62,7 @@ def pull(lab: LabArgument, overrides: SetOption = None, format: FormatOption = F
     if format is Format.JSON:
         print_json({"status": "error" if failed else "passed", "images": [asdict(each) for each in pulls]})
     elif not pulls:
-        print("No router of this lab names an image to pull.")
+        print("No router of this lab names an image that may be pulled.")
     else:
         for each in (each for each in pulls if not each.error):
             state = "Pulled" if each.status == "pulled" else "Up to date:"

@@ -52,8 +52,9 @@ def _shared_sysctls(nodes: Collection[NodeSpec]) -> dict[str, str]:
 def _node(node: NodeSpec, shared_sysctls: dict[str, str]) -> dict[str, object]:
     if node.kind == NodeKind.BRIDGE:
         return {"kind": "bridge"}
+    policy = "Never" if node.never_pull else "IfNotPresent"
     settings: dict[str, object] = {
-        **({} if node.image in (None, IMAGE) else {"image": node.image, "image-pull-policy": "IfNotPresent"}),
+        **({} if node.image in (None, IMAGE) else {"image": node.image, "image-pull-policy": policy}),
         "entrypoint": node.entrypoint,
         "binds": [f"{source}:{target}" for target, source in _sources(node).items()],
         "sysctls": {key: value for key, value in node.sysctls.items() if key not in shared_sysctls},

@@ -51,13 +51,19 @@ def library(release):
 
 def test_a_tag_is_fetched_again_only_when_it_has_moved(registry, tmp_path):
     image = registry.push("frr:moving", [ZEBRA, library("9.1.2")], options=["--format=v2s2"])
-    (first,) = pull(tmp_path, image, image, "fabriclab:latest")
+    (first,) = pull(tmp_path, image, image, f"{registry.address}/fabriclab:latest")
     assert (first["status"], first["frr"], first["nodes"]) == ("pulled", "9.1.2", ["r1", "r2"])
     assert pull(tmp_path, image)[0]["status"] == "current"
     registry.push("frr:moving", [ZEBRA, library("10.3")], options=["--dest-compress-format=zstd"])
     moved, pinned = pull(tmp_path, image, f"{image}@{first['digest']}")
     assert (moved["status"], moved["frr"], pinned["frr"]) == ("pulled", "10.3", "9.1.2")
     assert find_image(image).digest == moved["digest"] != first["digest"]
+
+
+def test_an_image_that_the_lab_says_never_to_pull_is_not_pulled(registry, tmp_path):
+    lab = lab_of(tmp_path, registry.push("frr:built-here", [ZEBRA]))
+    lab.write_text(lab.read_text().replace('"kind"', '"image-pull-policy": "Never", "kind"'))
+    assert invoke("pull", lab)["images"] == []
 
 
 def test_an_image_stays_inside_its_folder(registry, tmp_path):

@@ -96,5 +96,5 @@ def image_requirements(*, optional: bool) -> Iterator[Requirement]:
         path = shutil.which(tool, path=SEARCH_PATH)
         advice = f"`sudo apt-get install {' '.join(TOOLS)} ca-certificates`, which only `fabriclab pull` needs"
         yield Requirement(tool, path or "not installed", None if path else advice, optional)
-    if roots := list(cache_folder().glob("roots/*")):
+    if os.access(cache_folder(), os.R_OK) and (roots := list(cache_folder().glob("roots/*"))):
         yield Requirement("pulled images", f"{counted(len(roots), 'image')} in {cache_folder()}", optional=True)

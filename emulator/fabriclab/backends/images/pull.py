@@ -48,7 +48,11 @@ class Pull:
 
 def pull_images(topology: Topology, progress: Progress) -> list[Pull]:
     """An image that fails does not keep the others from being pulled, and its earlier copy stays in use."""
-    images = router_images(topology)
+    images = {
+        name: nodes
+        for name, nodes in router_images(topology).items()
+        if not any(topology.nodes[node].never_pull for node in nodes)
+    }
     if not images:
         return []
     require_all(image_requirements(optional=False))

@@ -14,7 +14,7 @@ from ...inputs.folders import Folder, text_of
 from ...model.errors import InputError
 from ...model.fabric import NodeKind
 from ...model.recording import Problem
-from ...model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile, NodeSpec
+from ...model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, IMAGE, ExecLine, NodeFile, NodeSpec
 from ..frr_files import (
     FORWARDING,
     FRR_FOLDER,
@@ -93,7 +93,9 @@ def node_spec(node: InheritedNode, links: int, folder: Folder, notes: list[Probl
         notes.append(node.note(cause, node.single("image")))
     _note_container_settings(node, kind, bool(edited), notes)
     image = node.single("image").text or None
-    return NodeSpec(node.name, kind, image, files, tuple(lines), sysctls, _environment(node, folder))
+    never_pull = image not in (None, IMAGE) and node.single("image_pull_policy").text.strip().lower() == "never"
+    environment = _environment(node, folder)
+    return NodeSpec(node.name, kind, image, files, tuple(lines), sysctls, environment, never_pull=never_pull)
 
 
 def _exec_lines(node: InheritedNode, notes: list[Problem]) -> list[ExecLine]:

@@ -68,6 +68,7 @@ class NodeDefinition(TopologySection):
     kind: str = ""
     group: str = ""
     image: str = ""
+    image_pull_policy: str = ""
     entrypoint: str = ""
     cmd: str = ""
     network_mode: str = ""

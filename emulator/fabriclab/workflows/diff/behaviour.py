@@ -57,6 +57,7 @@ def behaviour_of(recording: Recording, result: RunResult) -> Behaviour:
         release_warnings=_release_warnings(result.scenarios),
         faults={title: replace(each.snapshot.conditions, announcements=()) for title, _, _, each in titled if each},
         domains=intent.domains,
+        images={node: run.digest for run in recording.environment.frr if run.digest for node in run.nodes},
         older_run=not recording.environment.frr,
     )
     errors = [*steps[BASELINE].errors, *_missed_updates(baseline)]

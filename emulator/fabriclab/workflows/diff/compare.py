@@ -103,7 +103,8 @@ def _changes(before: Behaviour, after: Behaviour, edited: dict[str, Edit]) -> It
         settings += settings_changes(before, after)
     origins = Origins(before, after, edited, routes)
     # The same routers on the same FRR can have other routes only by chance.
-    by_chance = not edited and before.frr == after.frr and bool(routes)
+    same_images = before.images is None or after.images is None or before.images == after.images
+    by_chance = not edited and before.frr == after.frr and same_images and bool(routes)
     for change, _ in routes:
         origin = origins.of_route(change.nodes[0], change.prefixes[0])
         yield (_unstable(change) if by_chance else change), origin

@@ -138,6 +138,8 @@ class Behaviour:
     faults: dict[str, Conditions] = field(default_factory=dict)
     """The faults and drains that are active in each step, by its title. Older diffs do not have them."""
     domains: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    images: dict[str, str] | None = None
+    """The digest of each router's pulled image. Two builds of FRR may have the same version."""
 
     @property
     def errors(self) -> list[str]:
