@@ -90,9 +90,9 @@ ROUTED = {
 }
 BRIDGED = {
     "layer-2-vni": ("bridge domain br_default vlan # vni 10#", "bridge domain br_default vlan # vni 20#"),
-    "segment": (
-        "interface bond# evpn multihoming segment local-id #",
-        "interface bond# evpn multihoming segment local-id 99",
+    "access-vlan": (
+        "interface bond# bridge domain br_default access #",
+        "interface bond# bridge domain br_default access 99",
     ),
 }
 
