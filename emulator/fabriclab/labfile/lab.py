@@ -205,7 +205,11 @@ def lab_of_switches(source: ParsedLabFile, root: Path, to_run: bool = True) -> L
         cables = switches.cables(DiskFolder(root).read(file.cabling) if file.cabling else None)
     with place.blamed():
         topology, notes = switches.topology(file.name, cables, file.servers, to_run)
-    hosts = [name for name, node in topology.nodes.items() if node.kind is NodeKind.HOST]
+    hosts = [
+        name
+        for name, node in topology.nodes.items()
+        if node.kind is NodeKind.HOST and not any(line.origin for line in node.exec)
+    ]
     roles = dict.fromkeys(hosts if to_run else (), NodeSection(role=TEST_SERVER))
     source = replace(source, file=file.model_copy(update={"nodes": roles | file.nodes}))
     return lab_with_topology(source, topology, notes, DiskFolder(root))
