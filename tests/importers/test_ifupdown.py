@@ -139,6 +139,11 @@ def test_a_bridge_port_s_vlans(read, port, untagged, tagged):
     assert (device.untagged, [*device.tagged]) == (untagged, tagged)
 
 
+def test_a_port_that_is_down_runs_no_commands(read):
+    switch = read(PORT + "link-down yes\nip-forward off\ngateway 10.0.0.9\npost-up ip route add 10.0.0.0/8 dev swp1")
+    assert (switch.commands, switch.omitted) == ([], [])
+
+
 def test_addresses(read):
     text = (
         "address 10.0.0.1\nnetmask 255.255.255.0\naddress 10.9.0.1\niface swp1:1 inet6 static\naddress 2001:DB8::1/64"

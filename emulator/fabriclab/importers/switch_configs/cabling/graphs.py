@@ -67,7 +67,8 @@ def _speed(settings: Mapping[str, Any], location: Location) -> int | None:
 
 
 def dot_cables(text: str, file: str, is_router: Callable[[str], bool]) -> list[Cable]:
-    lines, cables = _Lines(text, file), []
+    lines = _Lines(text, file)
+    cables: list[Cable] = []
     for edge, settings in (each for graph in _parse_dot(text, file) for each in _edges(graph.obj_dict, {})):
         location = lines.at(edge[_POSITION])
         if not all(isinstance(point, str) for point in edge["points"]):

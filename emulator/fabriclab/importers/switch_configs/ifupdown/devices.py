@@ -144,7 +144,7 @@ class Devices:
             if (name := names.pop()) in self._devices and name not in wanted:
                 wanted.add(name)
                 vrf = self._stanzas[name].get("vrf")
-                names += filter(None, (self._devices[name].parent, vrf and vrf.text, *self._members[name]))
+                names += filter(None, (self._devices[name].parent, vrf.text if vrf else None, *self._members[name]))
         for name, device in self._devices.items():
             if name not in wanted:
                 device.up, why = False, "no `auto` line comes before this, so the interface stays down"
@@ -246,8 +246,8 @@ class Devices:
             gateway.parent, gateway.master = device.name, device.master
             gateway.addresses = {each.prefix: each.origin for each in addresses}
             self._devices[name] = gateway
-        if device.up:
-            self._switch.commands += _commands(device, stanza)
+        commands = [*_commands(device, stanza)]
+        self._switch.commands += commands if device.up else []
 
     @staticmethod
     def _addresses(device: Device, stanza: Stanza) -> None:
