@@ -103,6 +103,39 @@ def evpn_fabric(size):
     return files
 
 
+def mclag_fabric():
+    """Two EVPN leaves are an MCLAG pair with one tunnel address. The third has a routed port channel, and ACLs."""
+    files = evpn_fabric(3)
+    up = {"admin_status": "up"}
+    for n in (1, 2):
+        leaf = files[f"leaf{n}/config_db.json"]
+        leaf["PORT"] |= ports(12)
+        leaf["PORTCHANNEL"] = {"PortChannel1": up, "PortChannel99": up}
+        leaf["PORTCHANNEL_MEMBER"] = {"PortChannel1|Ethernet4": {}, "PortChannel99|Ethernet12": {}}
+        leaf["VLAN_MEMBER"]["Vlan10|PortChannel1"] = leaf["VLAN_MEMBER"].pop("Vlan10|Ethernet4")
+        leaf["VLAN_MEMBER"]["Vlan10|PortChannel99"] = {"tagging_mode": "tagged"}
+        ends = {"source_ip": f"10.255.0.{n}", "peer_ip": f"10.255.0.{3 - n}"}
+        leaf["MCLAG_DOMAIN"] = {"1": ends | {"peer_link": "PortChannel99"}}
+        leaf["MCLAG_INTERFACE"] = {"1|PortChannel1": {"if_type": "PortChannel"}}
+        leaf["DEVICE_NEIGHBOR"] = {"Ethernet12": {"name": f"leaf{3 - n}", "port": "Ethernet12"}}
+        leaf["LOOPBACK_INTERFACE"] |= routed(Loopback1="10.255.1.1/32")
+        leaf["BGP_GLOBALS_AF_NETWORK"]["default|ipv4_unicast|10.255.1.1/32"] = {}
+        leaf["VXLAN_TUNNEL"]["vtep"]["src_ip"] = "10.255.1.1"
+        # A pair with one tunnel address routes the same subnets.
+        for table in ("VLAN", "VLAN_MEMBER", "VLAN_INTERFACE"):
+            leaf[table] = {key: entry for key, entry in leaf[table].items() if f"Vlan{100 + n}" not in key}
+    leaf, spine = files["leaf3/config_db.json"], files["spine/config_db.json"]
+    for switch, port, address in ((leaf, "Ethernet0", "10.0.3.1/31"), (spine, "Ethernet3", "10.0.3.0/31")):
+        switch["INTERFACE"] = {key: {} for key in switch["INTERFACE"] if key.partition("|")[0] != port}
+        switch |= {"PORTCHANNEL": {"PortChannel3": up}, "PORTCHANNEL_MEMBER": {f"PortChannel3|{port}": {}}}
+        switch["VLAN_SUB_INTERFACE"] = {"Po3.7": {"vlan": "7"}, f"Po3.7|{address}": {}}
+    leaf["ACL_TABLE"] = {"GUARD": {"type": "L3V4V6", "ports": ["Ethernet4", "Po3.7"]}}
+    matches = [{"L4_DST_PORT": "23", "TCP_FLAGS": "0x02/0x12"}, {"ICMP_TYPE": "5", "ICMP_CODE": "1"}]
+    matches += [{"SRC_IPV6": "2001:db8:bad::/48", "DSCP": "5", "L4_SRC_PORT_RANGE": "1-9"}]
+    leaf["ACL_RULE"] = {f"GUARD|{n}": {"PRIORITY": n, "PACKET_ACTION": "DROP", **m} for n, m in enumerate(matches, 1)}
+    return files
+
+
 def dropping(port, **match):
     return {
         "ACL_TABLE": {"GUARD": {"type": "L3", "stage": "ingress", "ports": [port]}},

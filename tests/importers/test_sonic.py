@@ -21,6 +21,8 @@ from tests.sonic_builders import (
     translated,
 )
 
+VENDORS = {"localhost": {"default_config_profile": "l3"}}
+
 
 def leaf(**tables):
     return routed_fabric(1)["leaf1/config_db.json"] | tables
@@ -154,6 +156,13 @@ def test_frr_conf_keeps_its_own_neighbours_and_gains_those_that_only_the_tables_
     assert errors(switch) == []
 
 
+def test_the_templates_do_not_overwrite_the_policy_in_a_saved_frr_conf():
+    saved = "router bgp 65001\n neighbor PEER_V4 peer-group\nroute-map TO_BGP_PEER_V4 deny 100\n"
+    lines = texts(translated(leaf(), saved).frr)
+    assert [each for each in lines if "TO_BGP" in each] == ["route-map TO_BGP_PEER_V4 deny 100"]
+    assert "neighbor 10.0.1.0 peer-group PEER_V4" in lines
+
+
 @pytest.mark.parametrize(
     ("tables", "frr", "words"),
     [
@@ -168,6 +177,9 @@ def test_frr_conf_keeps_its_own_neighbours_and_gains_those_that_only_the_tables_
         (leaf(ACL_RULE={"GONE|one": {}}), None, "ACL_TABLE has no GONE"),
         (leaf(**dropping("Ethernet0", INNER_SRC_IP="10.0.0.1")), None, "this match is not emulated"),
         (leaf(**dropping("Ethernet0", PACKET_ACTION="REDIRECT:10.0.0.1")), None, "only FORWARD and DROP"),
+        (leaf(FEATURE={"bgp": {"state": "disabled"}}), None, "would not run this service"),
+        ({"BGP_DEVICE_GLOBAL": {"STATE": {"tsa_enabled": "true"}}}, "router bgp 1", "not reproduced"),
+        (leaf(DEVICE_METADATA=VENDORS, **dropping("Ethernet0", DSCP="1")), None, "may drop what no rule matches"),
         (evpn_leaf(VXLAN_EVPN_NVO={}), None, "no VXLAN_EVPN_NVO"),
         (evpn_leaf(VRF={"Vrf1": {}}), "vrf Vrf1\n vni 5000", "lacks this VNI"),
         (evpn_leaf(), "router bgp 65001\n neighbor Ethernet4 interface remote-as 1", "a routed interface"),

@@ -10,7 +10,7 @@ import pytest
 from fabriclab.checks.judge import judge
 from fabriclab.reports.text import finding_text
 from tests.live.cases import record
-from tests.sonic_builders import dropping, every_unified_field, evpn_fabric, routed_fabric, save
+from tests.sonic_builders import dropping, every_unified_field, evpn_fabric, mclag_fabric, routed_fabric, save
 
 HEALTHY = 2
 
@@ -73,9 +73,9 @@ def test_each_mistake_is_cited(tmp_path, frr, fabric, mistakes):
     assert {name: lines for name, lines in found.items() if not any(mistakes[name][1] in each for each in lines)} == {}
 
 
-@pytest.mark.parametrize("fabric", [routed_fabric, evpn_fabric])
+@pytest.mark.parametrize("fabric", [lambda: routed_fabric(HEALTHY), mclag_fabric], ids=["routed", "mclag"])
 def test_the_fabrics_pass_without_mistakes(tmp_path, frr, fabric):
-    assert [finding_text(each) for each in errors_in(tmp_path, fabric(HEALTHY), frr)] == []
+    assert [finding_text(each) for each in errors_in(tmp_path, fabric(), frr)] == []
 
 
 def test_frr_takes_every_line_that_is_made(tmp_path, frr):

@@ -92,6 +92,9 @@ def account(root: Item, switch: Switch) -> None:
     if not (root / "NAT_GLOBAL" / "Values" / "admin_mode").flag():
         for name in ("STATIC_NAT", "STATIC_NAPT", "NAT_POOL", "NAT_BINDINGS"):
             (root / name).skip()
+    for name in ("bgp", "swss", "syncd", *(("teamd",) if (root / "PORTCHANNEL").children else ())):
+        if (state := root / "FEATURE" / name / "state").text.lower() in ("disabled", "always_disabled"):
+            note(switch, state, "the switch would not run this service, but the lab does")
     for binding in root / "POLICY_BINDING_TABLE":
         for key, policy in binding.children.items():
             policy.is_read = binding.key == "CtrlPlane" or bool(re.search("QOS|MONITORING|COPP", key))

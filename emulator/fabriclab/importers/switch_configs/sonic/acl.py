@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ..switch import Device, Line, Switch
 from .accounting import note
 from .devices import BRIDGE
-from .tables import Item
+from .tables import Item, is_vendors
 
 _HARMLESS_TYPES = r"CTRLPLANE|MIRROR\w*|PFCWD|DTEL\w*|\w*SET_DSCP\w*"
 _VERSIONS = {"L3": (4,), "L3V6": (6,), "L3V4V6": (4, 6)}
@@ -56,6 +56,8 @@ def acl_commands(root: Item, switch: Switch) -> Iterator[Line]:
             continue
         own.sort(key=lambda entry: -_priority(entry))
         rules = [rule for entry in own for rule in _rules(entry, _VERSIONS.get(kind, (4, 6)), switch)]
+        if is_vendors(root) and all(rule.matches for rule in rules):
+            note(switch, table, "a vendor's release may drop what no rule matches; add a last rule that matches all")
         if not any(rule.drops for rule in rules):
             continue
         devices = [(port, device) for port in ports if (device := _device(port, switch))]

@@ -10,12 +10,10 @@ from ..switch import Line, Omitted, Switch
 from . import templates, unified
 from .accounting import note
 from .devices import MANAGEMENT_VRF
-from .tables import Item
+from .tables import Item, is_vendors
 from .unified import line
 
 _HOP_FIELDS = ("nexthop", "ifname", "blackhole", "distance", "nexthop-vrf", "tag")
-# Only the releases that derive from Broadcom's have these in DEVICE_METADATA.
-_VENDOR_FIELDS = ("default_config_profile", "intf_naming_mode")
 
 
 class Routing:
@@ -24,7 +22,7 @@ class Routing:
         self._metadata = root / "DEVICE_METADATA" / "localhost"
         self._mode = self._metadata / "docker_routing_config_mode"
         self._is_split = self._mode.text.lower().startswith("split")
-        self._is_vendors = any(self._metadata / key for key in _VENDOR_FIELDS)
+        self._is_vendors = is_vendors(root)
         self._framework = self._metadata / "frr_mgmt_framework_config"
         self._is_unified = self._framework.flag() or bool((root / "BGP_GLOBALS").children)
         lines, omitted = frr_lines(frr) if frr else ([], [])
@@ -41,6 +39,8 @@ class Routing:
             texts = ("frr defaults traditional", "ip nht resolve-via-default", "ipv6 nht resolve-via-default")
             header = [line(text, self._metadata) for text in texts]
         lines = [*header, *self._static_routes(), *self._layer3_vnis(), *self._segments(), *rest, *added]
+        for entry in self._root / "BGP_DEVICE_GLOBAL":
+            entry.is_read = True  # A field is named only if nothing has followed it, and it is not at its default.
         self._check_files(has_bgp=bool(added))
         self._check_hardware(lines)
         return lines
@@ -92,8 +92,6 @@ class Routing:
             own = self._own.in_vrf("" if entry.key == "default" else entry.key).asn
             if own and own != parse_asn((asn := entry / "local_asn").text):
                 raise asn.error(f"frr.conf has AS {own} here; make the two files agree")
-        for entry in root / "BGP_DEVICE_GLOBAL":
-            entry.is_read = True  # Any field that is not at its default is named.
         yield from unified.policy_lines(root, self._switch)
         yield from unified.bgp_lines(root, self._switch, requires_policy=not self._is_vendors)
 
@@ -112,15 +110,16 @@ class Routing:
         elif neighbors:
             why = "SONiC ignores these neighbours, as DEVICE_METADATA has no `bgp_asn`"
             note(self._switch, root / "BGP_NEIGHBOR", why, harmless=bool(self._own.asn))
-        for table in templates.TABLES:
-            (root / table).skip()
+        if neighbors:
+            for table in ("BGP_NEIGHBOR", "BGP_PEER_RANGE"):
+                (root / table).skip()
 
     def _redistributed(self, asn: Item) -> Iterator[Line]:
         """Without the unified tables, SONiC advertises each static route unless it is told not to."""
         routes = {}
         for entry in self._root / "STATIC_ROUTE":
-            *vrf, prefix = entry.parts(1, 2)
-            if (name := vrf[0].name if vrf else "default") != MANAGEMENT_VRF:
+            name, prefix = entry.in_vrf()
+            if name != MANAGEMENT_VRF:
                 routes[name, prefix.prefix.version] = entry
         if routes:
             texts = ("route-map STATIC_ROUTE_FILTER permit 10", f" match tag {templates.ADVERTISED_TAG}", "exit")
@@ -132,8 +131,8 @@ class Routing:
 
     def _static_routes(self) -> Iterator[Line]:
         for entry in self._root / "STATIC_ROUTE":
-            *given, prefix = entry.parts(1, 2)
-            vrf, network = given[0].name if given else "default", prefix.prefix.network
+            vrf, prefix = entry.in_vrf()
+            network = prefix.prefix.network
             # Each field lists one value for each next hop, and a value may be empty.
             columns = {key: item.text.split(",") for key in _HOP_FIELDS if (item := entry / key).text}
             is_advertised = (entry / "advertise").flag(default=True)

@@ -78,6 +78,11 @@ class Item:
             raise self.error(f"this key needs {' or '.join(map(str, counts))} parts, with | between them")
         return [self.holding(word) for word in words]
 
+    def in_vrf(self) -> tuple[str, "Item"]:
+        """The two parts of a key whose first, the VRF, may be left out."""
+        *vrf, rest = self.parts(1, 2)
+        return vrf[0].name if vrf else "default", rest
+
     def holding(self, value: str) -> "Item":
         return Item(self.key, self.file, self.line, self.parent, value=value)
 
@@ -140,6 +145,11 @@ class Item:
             return ipaddress.ip_interface(self.text.replace("%", "?"))
         except ValueError:
             raise self.error("this is not an IP address with a prefix length") from None
+
+
+def is_vendors(root: Item) -> bool:
+    """Whether the file is from a release that derives from Broadcom's. Only those have these fields."""
+    return any(root / "DEVICE_METADATA" / "localhost" / key for key in ("default_config_profile", "intf_naming_mode"))
 
 
 def is_config_db(file: NodeFile) -> bool:

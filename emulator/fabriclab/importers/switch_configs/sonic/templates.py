@@ -11,7 +11,6 @@ from .accounting import note
 from .tables import Item
 from .unified import line
 
-TABLES = ("BGP_NEIGHBOR", "BGP_PEER_RANGE", "BGP_AGGREGATE_ADDRESS", "BGP_DEVICE_GLOBAL")
 ADVERTISED_TAG = 1
 
 _NOT_REPRODUCED = (
@@ -59,16 +58,17 @@ class Templates:
         is_new = not self._own.bgp.statements
         peers: dict[str, list[Line]] = {"default": []}
         for entry in self._root / "BGP_NEIGHBOR":
-            *vrf, peer = entry.parts(1, 2)
-            peers.setdefault(vrf[0].name if vrf else "default", []).extend(self._neighbor(entry, peer, vrf))
+            vrf, peer = entry.in_vrf()
+            peers.setdefault(vrf, []).extend(self._neighbor(entry, peer, vrf))
         for entry in self._root / "BGP_PEER_RANGE":
-            *vrf, _ = entry.parts(1, 2)
-            peers.setdefault(vrf[0].name if vrf else "default", []).extend(self._range(entry))
+            peers.setdefault(entry.in_vrf()[0], []).extend(self._range(entry))
         is_grouped = {vrf for vrf, lines in peers.items() if any(" peer-group PEER_V" in each.text for each in lines)}
         if is_new or is_grouped:
             self._say_what_is_missing()
-        if is_grouped or self._has_groups:
+        if is_grouped and not self._has_groups:
             yield from self._policy()
+        if is_new or is_grouped or self._has_groups:
+            yield from self._traffic_shift()
         if any("TO_BGP_SPEAKER" in each.text for lines in peers.values() for each in lines):
             yield from self._defaults("route-map FROM_BGP_SPEAKER permit 10", "route-map TO_BGP_SPEAKER deny 1", "exit")
         if is_new and (address := self._loopback(6)) and not self._loopback_prefix(address).endswith("/128"):
@@ -79,7 +79,7 @@ class Templates:
                 yield from self._globals() if is_new else ()
                 yield from self._networks() if is_new or self._has_groups else ()
                 yield from self._aggregates()
-            yield from self._groups() if vrf in is_grouped else ()
+            yield from self._groups() if vrf in is_grouped and not (self._has_groups and vrf == "default") else ()
             yield from lines
             yield line("exit", self._asn)
 
@@ -94,23 +94,27 @@ class Templates:
                 note(self._switch, role, "the image has its own BGP policy for this role; supply the switch's frr.conf")
 
     def _policy(self) -> Iterator[Line]:
-        drained, weighted = self._state / "tsa_enabled", self._state / "wcmp_enabled"
         yield from self._defaults("route-map FROM_BGP_PEER_V6 permit 1", " set ipv6 next-hop prefer-global")
         yield from self._defaults(" on-match next", "exit")
+        for group in _GROUPS.values():
+            for way in ("FROM", "TO"):
+                yield from self._defaults(f"route-map {way}_BGP_{group} permit 100", "exit")
+
+    def _traffic_shift(self) -> Iterator[Line]:
+        """A switch that is drained advertises only its loopback."""
+        drained, weighted = self._state / "tsa_enabled", self._state / "wcmp_enabled"
         for version, group in _GROUPS.items():
-            ip = "ip" if version == 4 else "ipv6"
-            yield from self._defaults(f"route-map FROM_BGP_{group} permit 100", "exit")
+            ip, start = "ip" if version == 4 else "ipv6", f"route-map TO_BGP_{group}"
             if drained.flag():
                 texts = []
                 if address := self._loopback(version):
                     texts += [f"{ip} prefix-list PL_LoopbackV{version} seq 5 permit {self._loopback_prefix(address)}"]
-                    texts += [f"route-map TO_BGP_{group} permit 20"]
-                    texts += [f" match {ip} address prefix-list PL_LoopbackV{version}", " set community 12345:12345"]
-                yield from (line(text, drained) for text in (*texts, f"route-map TO_BGP_{group} deny 30", "exit"))
-            yield from self._defaults(f"route-map TO_BGP_{group} permit 100")
+                    texts += [f"{start} permit 20", f" match {ip} address prefix-list PL_LoopbackV{version}"]
+                    texts += [" set community 12345:12345"]
+                yield from (line(text, drained) for text in (*texts, f"{start} deny 30", "exit"))
             if weighted.flag():
-                yield line(" set extcommunity bandwidth num-multipaths", weighted)
-            yield from self._defaults("exit")
+                texts = [f"{start} permit 100", " set extcommunity bandwidth num-multipaths", "exit"]
+                yield from (line(text, weighted) for text in texts)
 
     def _globals(self) -> Iterator[Line]:
         yield from self._defaults(" no bgp default ipv4-unicast", " no bgp ebgp-requires-policy")
@@ -151,12 +155,12 @@ class Templates:
                 lines.append(line(f"  neighbor {group} allowas-in 1", role))
             yield from _in_family(version, *lines)
 
-    def _neighbor(self, entry: Item, peer: Item, vrf: list[Item]) -> Iterator[Line]:
+    def _neighbor(self, entry: Item, peer: Item, vrf: str) -> Iterator[Line]:
         is_port = peer.text in self._switch.devices
         name = peer.text if is_port else peer.address
         start, asn = f" neighbor {name}", entry / "asn"
         status = entry / "admin_status" or self._metadata / "default_bgp_status"
-        own = self._own.in_vrf(vrf[0].text if vrf and vrf[0].text != "default" else "")
+        own = self._own.in_vrf("" if vrf == "default" else vrf)
         if name in own.neighbors:
             entry.skip()
             theirs = (given := own.neighbor_setting(name, "remote-as")) and parse_asn(given.after("remote-as") or "")
