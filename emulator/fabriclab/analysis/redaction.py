@@ -59,6 +59,7 @@ class Redactor:
             intent=self._intent(lab.intent),
             scenarios=tuple(replace(each, steps=tuple(map(self._step, each.steps))) for each in lab.scenarios),
             notes=tuple(map(self._problem, lab.notes)),
+            later_notes=tuple(map(self._problem, lab.later_notes)),
         )
 
     def recording(self, recording: Recording) -> Recording:
@@ -74,6 +75,7 @@ class Redactor:
             baseline=self.record(recording.baseline),
             scenarios=tuple(scenarios),
             notes=tuple(map(self._problem, recording.notes)),
+            later_notes=tuple(map(self._problem, recording.later_notes)),
         )
 
     def record(self, record: StepRecord) -> StepRecord:

@@ -100,6 +100,7 @@ def check(context: StepContext) -> Verdict:
 def _node_findings(context: StepContext) -> Iterator[_NodeFinding]:
     for note in context.recording.notes:
         yield from _hidden_default_route(context, note) if note.kind == "management-route" else [_from_problem(note)]
+    yield from map(_from_problem, context.recording.later_notes if context.record.fresh_boot else ())
     for name, state in context.snapshot.nodes.items():
         for problem in _first_problems(state):
             if problem.kind == "failed-exec":

@@ -22,11 +22,13 @@ _LINUX = re.compile(
 )
 # A look, an option, a key of the lab file, or one word such as a code: none is typed into a switch's config.
 _NO_SETTING = re.compile(r"(fabriclab|show|vtysh) .*|-.*|\S+|[\w.]+: .*")
+_DAEMON = re.compile(r"set (\w+)d=yes in (.*?) daemons file")
+_SAME_CHANGE = "make the same change in the terms of"
 
 
 class _Translation(NamedTuple):
-    texts: dict[tuple[str, int, str], str]
-    """The user's text, by file, line and translation."""
+    texts: dict[tuple[str, int], dict[str, str]]
+    """The user's text, by file and line, and then by its translation."""
     frr_files: tuple[str, ...]
     """The files that say in other words what FRR was given."""
     linux_files: tuple[str, ...]
@@ -78,7 +80,10 @@ class _Words:
 
     def _text(self, line: SourceLine) -> str:
         known = self.translations.get(line.node)
-        return known.texts.get((line.file, line.line, _spaced(line.text)), line.text) if known else line.text
+        texts, text = known.texts.get((line.file, line.line), {}) if known else {}, _spaced(line.text)
+        if text.endswith(" ..."):  # A check has cut off a password.
+            return next((own for ran, own in texts.items() if ran.startswith(text.removesuffix("..."))), line.text)
+        return texts.get(text, line.text)
 
     def quoting(self, text: str) -> str:
         return _QUOTE.sub(lambda quote: f"`{self.own.get(quote[1], quote[1])}`", text)
@@ -86,6 +91,8 @@ class _Words:
     def advising(self, advice: str) -> str:
         """A command that the advice offers is FRR's or Linux's, and the user's file says it in another way."""
         advice, written = self.quoting(advice), {line.text for line in self.lines}
+        if all(each.frr_files for each in self.translations.values()):
+            advice = _DAEMON.sub(lambda found: f"turn on {found[1].upper()} in {found[2]} config", advice)
         offered = [each for each in _QUOTE.findall(advice) if each not in written and not _NO_SETTING.fullmatch(each)]
         files: dict[str, list[str]] = {}
         for command in offered:
@@ -97,9 +104,6 @@ class _Words:
             return advice
         whose = listed(sorted({each for own in files.values() for each in own}))
         return f"{advice} (that is {whose} wording; {_SAME_CHANGE} {listed(files, 2)})"
-
-
-_SAME_CHANGE = "make the same change in the terms of"
 
 
 def _translation(state: NodeState | None) -> _Translation | None:
@@ -119,8 +123,11 @@ def _read(
     balance: dict[str, int] = {}
     for origin, text in frr:
         balance[origin.file] = balance.get(origin.file, 0) + (1 if text == _spaced(origin.text) else -1)
+    texts: dict[tuple[str, int], dict[str, str]] = {}
+    for origin, text in (*frr, *linux):
+        texts.setdefault((origin.file, origin.line), {})[text] = origin.text
     return _Translation(
-        {(origin.file, origin.line, text): origin.text for origin, text in (*frr, *linux)},
+        texts,
         tuple(file for file, same in balance.items() if same < 0)[:1] if max(balance.values()) <= 0 else (),
         tuple(dict.fromkeys(origin.file for origin, _ in linux))[:1],
     )

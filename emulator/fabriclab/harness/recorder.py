@@ -58,7 +58,9 @@ class StepRecorder:
         baseline = replace(baseline, snapshot=tap.finish(baseline.snapshot, routers))
         settings = {name: node.settings for name, node in lab.topology.nodes.items() if node.settings}
         notes = lab.notes + physical.notes
-        self.recording = Recording(lab.name, lab.intent, environment, baseline, notes=notes, settings=settings)
+        self.recording = Recording(
+            lab.name, lab.intent, environment, baseline, notes=notes, settings=settings, later_notes=lab.later_notes
+        )
 
     def undo_everything(self) -> None:
         """Undo all faults and drains, for attached nodes that outlive the supervisor."""

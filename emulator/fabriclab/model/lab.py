@@ -29,6 +29,9 @@ class LabSpec:
     captured: tuple[str, ...] = ()
     """Routers whose BGP updates are captured throughout, for expectations that the lab file does not have."""
 
+    later_notes: tuple[Problem, ...] = ()
+    """For a rollout: the settings that the change brings, and that are not emulated."""
+
     def expectations_under(self, now: Conditions, start: Conditions) -> tuple[Expectation, ...]:
         """The baseline's expectations apply while no further fault is active, even after configs were applied."""
         return self.expectations if replace(now, reconfigured=()) == start else ()

@@ -381,6 +381,8 @@ class Recording:
     format_version: int = RECORDING_VERSION
     settings: dict[str, dict[str, Origin]] = field(default_factory=dict)
     """By switch, the settings that it was started with, as `NodeSpec.settings` has them."""
+    later_notes: tuple[Problem, ...] = ()
+    """For a rollout: the settings that the change brings, and that are not emulated. Its last stage reports them."""
 
     @property
     def is_spot_check(self) -> bool:

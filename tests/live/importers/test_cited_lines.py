@@ -72,7 +72,7 @@ waivers:
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """`old` is a run of the committed files. `new` is one after three edits, and `change` compares the two."""
+    """`new` is a run after three edits, and `change` compares it with the committed files."""
     folder = tmp_path_factory.mktemp("cited")
     for name, text in FILES.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -89,10 +89,6 @@ def folder(tmp_path_factory):
 
 def edit(path, old, new):
     path.write_text(path.read_text().replace(old, new))
-
-
-def said(folder, *words, status=0):
-    return " ".join(fabriclab(*words, cwd=folder, status=status).stdout.split())
 
 
 def stored(folder):
@@ -121,7 +117,9 @@ def test_a_stored_run_cites_the_users_lines(folder):
 
 
 def test_why_and_coverage_cite_them(folder):
-    assert f"`{POLICY} prefix-list RACKS rule 10 " in said(folder, "why", "new", "spine1", "10.1.1.0/24", status=1)
+    answer = " ".join(fabriclab("why", "new", "spine1", "10.1.1.0/24", cwd=folder).stdout.split())
+    assert f"`{POLICY} prefix-list RACKS rule 10 " in answer
+    assert f"`{BGP} neighbor swp52 password (hidden)` (configs/leaf1.sh:15)" in answer
     lcov = (folder / "new/coverage.lcov").read_text()
     assert re.search(r"SF:configs/leaf1.sh\nDA:(9|10),1\n", lcov)
     assert "SF:configs/spine1/frr.conf\nDA:5,0\n" in lcov

@@ -34,7 +34,9 @@ def plan_rollout(
         raise InputError("every frr.conf is the same in both labs, so there is nothing to roll out")
     stages = _stages(changed, selectors, grouping, before.intent)
     domains = before.intent.domains | (_as_domains(stages) if drain else {})
-    lab = replace(before, intent=replace(before.intent, domains=domains))
+    known = {(each.node, each.setting) for each in before.notes}
+    brought = tuple(each for each in after.notes if each.setting and (each.node, each.setting) not in known)
+    lab = replace(before, intent=replace(before.intent, domains=domains), later_notes=brought)
     interim = shared_intent(lab.intent, after.intent)
     shared = _shared_expectations(before.expectations, after.expectations)
     steps = [
