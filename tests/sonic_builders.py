@@ -129,7 +129,7 @@ def mclag_fabric():
         switch["INTERFACE"] = {key: {} for key in switch["INTERFACE"] if key.partition("|")[0] != port}
         switch |= {"PORTCHANNEL": {"PortChannel3": up}, "PORTCHANNEL_MEMBER": {f"PortChannel3|{port}": {}}}
         switch["VLAN_SUB_INTERFACE"] = {"Po3.7": {"vlan": "7"}, f"Po3.7|{address}": {}}
-    leaf["ACL_TABLE"] = {"GUARD": {"type": "L3V4V6", "ports": ["Ethernet4", "Po3.7"]}}
+    leaf["ACL_TABLE"] = {"GUARD": {"type": "L3V4V6", "ports": ["Vlan103", "Po3.7"]}}
     matches = [{"L4_DST_PORT": "23", "TCP_FLAGS": "0x02/0x12"}, {"ICMP_TYPE": "5", "ICMP_CODE": "1"}]
     matches += [{"SRC_IPV6": "2001:db8:bad::/48", "DSCP": "5", "L4_SRC_PORT_RANGE": "1-9"}]
     leaf["ACL_RULE"] = {f"GUARD|{n}": {"PRIORITY": n, "PACKET_ACTION": "DROP", **m} for n, m in enumerate(matches, 1)}

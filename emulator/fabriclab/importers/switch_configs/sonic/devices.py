@@ -293,11 +293,11 @@ class Devices:
                 _put(svi, "mac", gateway.mac if gateway.text else _derived_mac(*pair), domain)
         link = self._find(domain / "peer_link", "port", "bond") if (domain / "peer_link").text else None
         tunnels = [device.name for device in self._devices.values() if device.kind == "vxlan"]
-        if link and tunnels:
+        if link and link.master == BRIDGE and tunnels:
             # Each switch of the pair sends its own copy into the tunnel. A second one would come back.
-            rules = ["table bridge mclag", "chain bridge mclag peer '{ type filter hook forward priority 0 ; }'"]
-            rules += [f"rule bridge mclag peer iifname '\"{link.name}\"' oifname '\"{name}\"' drop" for name in tunnels]
-            self._switch.commands += [Line(f"nft add {rule}", (domain / "peer_link").origin) for rule in rules]
+            for name in (link.name, *tunnels):
+                command = f"ip link set dev {name} type bridge_slave isolated on"
+                self._switch.commands.append(Line(command, (domain / "peer_link").origin))
         why = "iccpd does not run: the pair's bonds share a system MAC, but nothing reacts if the peer link fails"
         note(self._switch, domain, why, harmless=True)
 
