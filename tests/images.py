@@ -73,7 +73,7 @@ def frr_layers(system="/"):
     base = [entry("bin/busybox", Path(shutil.which("busybox")).read_bytes()), link("var/run", "/run")]
     base += [link(f"{folders.get(name, 'bin')}/{name}", "/bin/busybox") for name in applets if name != "busybox"]
     patterns = [f"usr/lib/frr/{daemon}" for daemon in ("mgmtd", "zebra", "staticd", "bgpd")]
-    patterns += ["usr/bin/vtysh", "usr/lib/*/security/pam_permit.so"]
+    patterns += ["usr/bin/vtysh", "usr/lib/*/security/pam_permit.so", "lib/*/security/pam_permit.so"]
     programs = [f"/{path.relative_to(system)}" for pattern in patterns for path in system.glob(pattern)]
     inside = ["unshare", "--map-root-user", f"--root={system}"] if system != Path("/") else []
     script = 'for each; do /lib*/ld-linux-*.so.? --list "$each"; done'

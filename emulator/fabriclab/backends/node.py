@@ -149,6 +149,8 @@ class BaseNode(ABC):
                 f"{self.spec.name}: FRR did not load the {len(config.splitlines()):,} lines of its config within "
                 f"{seconds:g} s; shorten its longest lists, or use a less busy machine{advice}"
             ) from None
+        if output.startswith("vtysh_pam:"):  # It then loads nothing, and FRR 8.4 still exits 0.
+            raise FabriclabError(f"{self.spec.name}: PAM refuses vtysh; add pam_permit.so to its image or system")
         output += lost_refusal(output, self._read(_log_file("mgmtd")))
         if END_MARK in output:  # vtysh refused the end mark, and bgpd would wait ten minutes for it.
             self.run(["vtysh", "-c", "configure", "-c", END_MARK])
