@@ -11,6 +11,7 @@ from fabriclab.model.errors import Location
 from fabriclab.model.intent import Waiver
 from fabriclab.model.recording import Environment, FrrRun, Problem
 from fabriclab.model.result import Severity, Status
+from fabriclab.model.topology import Origin
 from tests.builders import clos, recording
 
 NEW = "quay.io/frrouting/frr:10.3.0"
@@ -63,6 +64,25 @@ def test_the_release_in_an_image(image, release):
 )
 def test_the_release_that_saved_a_config(config, release):
     assert saved_by(config) == release
+
+
+def test_upstream_stands_in_for_a_vendors_build_without_an_alarm():
+    net = clos()
+    net.router("leaf1", AS_SET, BgpState(1, "10.0.0.1"))
+    result = judged(net, run(None, saved_by="10.5", system="SONiC"), run(nodes=("leaf2",)))
+    assert [(each.code, each.severity) for each in found(result)] == [("wrong-release", Severity.WARNING)]
+    assert releases_text(result.frr) == (
+        "FRR 8.4.4 ran, and the lab names 10.3.0. Upstream FRR 8.4.4 stood in for the vendor's build on SONiC"
+    )
+
+
+@pytest.mark.parametrize(("line", "status"), [("neighbor a oad", Status.ERROR), ("neighbor a odd", Status.FAILED)])
+def test_a_translation_that_only_a_later_release_has_is_not_the_users_failure(line, status):
+    net, origin = clos(), Origin("leaf1.sh", 3, "nv set something")
+    net.router("leaf1", daemons=DAEMONS, problems=[Problem("rejected-line", "leaf1", "unknown", line, origin=origin)])
+    result = judged(net, run(None, system="Cumulus Linux"))
+    assert result.status is status
+    assert "the translation of `nv set something` (leaf1.sh:3)" in found(result, "config")[0].message
 
 
 def test_a_verdict_states_each_release_that_is_named():

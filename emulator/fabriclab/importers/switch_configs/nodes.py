@@ -18,6 +18,7 @@ from ..ports import stand_in_command
 from .dialects import Configured
 from .switch import Device, Line, Switch
 
+_FREE_TEXT = re.compile(r" (description|remark|desc|shutdown_message) ")
 _FIRST_TABLE = 1001
 _GATEWAY_METRIC = 1024
 """The route of an anycast gateway's subnet comes after the SVI's, so that the switch asks from its own address."""
@@ -37,6 +38,8 @@ def switch_node(configured: Configured, cabled: Collection[str]) -> NodeSpec:
     if switch.system == "Linux" and not switch.frr:
         return NodeSpec(switch.name, NodeKind.HOST, exec=commands)
     files = {FRR_CONF: config, FRR_DAEMONS: daemons}
+    # Free text changes nothing, and may repeat a credential.
+    settings = {key: origin for key, origin in switch.settings.items() if not _FREE_TEXT.search(key)}
     system = "" if switch.system in ("FRR", "Linux") else switch.system
     return NodeSpec(
         switch.name,
@@ -46,7 +49,7 @@ def switch_node(configured: Configured, cabled: Collection[str]) -> NodeSpec:
         commands,
         FORWARDING | switch.sysctls,
         system=system,
-        settings=switch.settings,
+        settings=settings,
     )
 
 

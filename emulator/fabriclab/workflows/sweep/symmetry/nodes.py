@@ -10,7 +10,7 @@ from ....analysis.frr.config import parse_asn
 from ....common.secrets import hide_secrets
 from ....model.errors import Location
 from ....model.fabric import Port
-from ....model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, NodeFile, NodeSpec
+from ....model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, NodeFile, NodeSpec, Origin, origin_at
 from ....resources import IMAGES
 from . import grammar
 from .facts import Fact, NotUnderstood, Symbol, addresses, node, pinned, port
@@ -24,10 +24,10 @@ Ports = dict[str, Port]
 
 def node_facts(spec: NodeSpec, ports: Ports) -> Iterator[Fact]:
     me = node(spec.name)
-    yield "runs", me, repr(replace(spec, name="", files={}, exec=(), sysctls={}))
+    yield "runs", me, repr(replace(spec, name="", files={}, exec=(), sysctls={}, settings={}))
     yield from (("sysctl", me, *_sysctl(key, ports), value) for key, value in spec.sysctls.items())
     for number, line in enumerate(spec.exec):
-        yield "exec", me, number, *_command(line.command, ports, line.location or Location(spec.name))
+        yield "exec", me, number, *_command(line.command, ports, line.origin or line.location or Location(spec.name))
     agents = [path for path, file in spec.files.items() if file.content == (IMAGES / "exabgp_agent.py").read_bytes()]
     for path, file in spec.files.items():
         yield "file", me, path, file.executable
@@ -41,13 +41,15 @@ def node_facts(spec: NodeSpec, ports: Ports) -> Iterator[Fact]:
             raise NotUnderstood(f"{file.source}, a file of {spec.name}, is not understood")
 
 
-def _lines(file: NodeFile) -> Iterator[tuple[Location, str]]:
+def _lines(file: NodeFile) -> Iterator[tuple[Location | Origin, str]]:
     for number, line in enumerate(file.content.decode(errors="replace").split("\n"), start=1):
         if (text := " ".join(line.split())) and text[0] not in "!#":
-            yield Location(file.source, number), text
+            yield origin_at(file.origins, number) or Location(file.source, number), text
 
 
-def _not_understood(location: Location, line: str) -> NotUnderstood:
+def _not_understood(location: Location | Origin, line: str) -> NotUnderstood:
+    if isinstance(location, Origin):
+        location, line = location.location, location.text
     return NotUnderstood(f"{location}: `{hide_secrets(line)[:80]}` is not understood")
 
 
@@ -91,7 +93,7 @@ def _daemon_settings(file: NodeFile) -> Iterator[str]:
         yield line
 
 
-def _command(command: str, ports: Ports, location: Location) -> Fact:
+def _command(command: str, ports: Ports, location: Location | Origin) -> Fact:
     line = " ".join(command.split())
     if setting := re.fullmatch(r"sysctl (?:-q?w )?([\w./-]+)=(\w+)", line):
         return "sysctl", *_sysctl(setting[1], ports), setting[2]
