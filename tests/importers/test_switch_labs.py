@@ -60,9 +60,11 @@ def load_pair(folder, files, head=HEAD, cables=PAIR):
 )
 def test_files_as_people_keep_them(tmp_path, path, text):
     others = {"README.md": "nv set", "deploy.sh": "ssh a", "a/etc/ntp.conf": "", ".old/a.conf": FRR, "vars.yml": "a: 1"}
+    others["lldp agent.conf"] = "configure lldp tx-interval 5"
     lab = load_pair(tmp_path, {f"configs/{name}": each for name, each in (others | {path: text}).items()})
     node = lab.topology.nodes["a"]
     assert list(lab.topology.nodes) == ["a", "b"]
+    assert "skipped" not in {note.kind for note in lab.notes}
     assert "10.0.0.1/24" in node.files[FRR_CONF].content.decode() + "".join(commands(lab, "a"))
     assert node.files[FRR_CONF].source.endswith(path)
 

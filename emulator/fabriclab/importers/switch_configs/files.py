@@ -38,6 +38,12 @@ class SwitchFiles:
     def main(self) -> NodeFile:
         return next(self.files[form] for form in ("nvue", "config_db", "interfaces", "frr") if form in self.files)
 
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether only its name, as with `lldp.conf`, made a file count as a router's config."""
+        content = self.main.content
+        return self.files.keys() == {"frr"} and bool(content.strip()) and not _FRR.search(content)
+
 
 class TwoFormsError(InputError):
     """`choices` are the values of `configs` that each have every switch once."""

@@ -34,10 +34,6 @@ class SwitchConfigs:
         self._switches = {name: each.switch for name, each in self._configured.items()}
         self._remarks: list[str] = []
         self._names = Names(self._switches.values())
-        for name, each in self._configured.items():
-            if not is_node_name(name):
-                cause = f"{name!r} cannot name a node; use at most 60 letters, digits, '-', '_' and '.'"
-                raise InputError(cause, Location(each.source.source))
 
     def own_cables(self) -> list[Cable]:
         """The cables that the configs themselves list."""
@@ -76,6 +72,9 @@ class SwitchConfigs:
         if not (wiring.links or wiring.outside):
             held = f"{self._folder.path}, which holds {listed(self._configured)}"
             raise InputError(f"no device in {cables[0].location.file} has a config in {held}")
+        if wrong := next((each for each in self._switches if not is_node_name(each)), None):
+            cause = f"{wrong!r} cannot name a node; use at most 60 letters, digits, '-', '_' and '.'"
+            raise InputError(cause, Location(self._configured[wrong].source.source))
         wiring = self._renamed(wiring)
         for switch in self._switches.values():
             one_device_a_vni(switch)
@@ -107,9 +106,9 @@ class SwitchConfigs:
         cabled = {port.node for port in (*wiring.outside, *(port for link in wiring.links for port in link.ports))}
         for name in [name for name in self._switches if name not in cabled]:
             del self._switches[name]
-            yield Problem(
-                "skipped", name, "no cable reaches it", location=Location(self._configured[name].source.source)
-            )
+            if not any(each.name == name and each.is_doubtful for each in self._files):
+                source = self._configured[name].source.source
+                yield Problem("skipped", name, "no cable reaches it", location=Location(source))
 
     def _renamed(self, wiring: Wiring) -> Wiring:
         names = {name: with_linux_names(switch) for name, switch in self._switches.items()}
