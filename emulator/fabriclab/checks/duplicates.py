@@ -74,6 +74,9 @@ def duplicate_subnets(context: StepContext, derived: DefaultIntent) -> Iterator[
         if len(set(vnis.values())) == 1 and None not in vnis.values():
             continue
         segments = {port: {port.node} | derived.graph.segment_of(port) for port in ports}
+        # An access switch below the leaves is in their VNI.
+        for port in (each for each in ports if not vnis[each] and each.node not in derived.tenancy.vteps):
+            vnis[port] = next((vnis[each] for each in ports if vnis[each] and each.node in segments[port]), None)
         pairs = [(a, b) for a, b in combinations(ports, 2) if a.node != b.node and not (vnis[a] and vnis[a] == vnis[b])]
         apart = [port for a, b in pairs if not segments[a] & segments[b] for port in (a, b)]
         same = [(a, b) for a, b in pairs if ports[a] == ports[b] and b.node in segments[a]]

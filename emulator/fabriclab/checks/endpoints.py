@@ -14,7 +14,7 @@ from ..analysis.intent.origination import idle_networks
 from ..analysis.intent.router_graph import DEFAULT_ROUTES, default_lines, spread
 from ..common.text import counted, listed
 from ..model.expectation import Reach, Split
-from ..model.fabric import NodeKind, Port
+from ..model.fabric import TEST_SERVER, NodeKind, Port
 from ..model.kernel import KernelState
 from ..model.recording import Conditions
 from ..model.result import Finding, Severity
@@ -201,7 +201,7 @@ def _hosts_without_addresses(context: StepContext, derived: DefaultIntent) -> It
     hosts = {
         name: {address.version for address in host_addresses(name, state, fabric)}
         for name, state in baseline.nodes.items()
-        if fabric.nodes[name].kind is NodeKind.HOST
+        if fabric.nodes[name].kind is NodeKind.HOST and fabric.nodes[name].role != TEST_SERVER
     }
     usual = {family for families in hosts.values() for family in families}
     served: dict[str, set[int]] = defaultdict(set)

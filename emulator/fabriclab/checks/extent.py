@@ -9,7 +9,7 @@ from ..analysis.forwarding.flow import Reason
 from ..analysis.intent.addresses import kernel_addresses, ports_under
 from ..analysis.intent.devices import is_switch
 from ..model.expectation import Reach
-from ..model.fabric import NodeKind
+from ..model.fabric import TEST_SERVER, NodeKind
 from ..model.intent import tenant_label
 from ..model.result import Extent, Omission, TenantExtent
 from .context import StepContext
@@ -117,6 +117,8 @@ def _nodes_left_out(context: StepContext) -> Iterator[Omission]:
         if fabric.nodes[name].kind is NodeKind.HOST and name not in with_endpoint:
             if name in managed:
                 yield Omission.MANAGEMENT
+            elif fabric.nodes[name].role == TEST_SERVER:
+                continue  # The subnets of its ports are endpoints.
             elif not is_switch(state.kernel) or kernel_addresses(name, state, fabric):
                 yield Omission.HOSTS
 
