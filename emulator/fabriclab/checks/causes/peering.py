@@ -78,6 +78,9 @@ def unusable_interface(context: StepContext, end: Session) -> Cause | None:
     for port, interface in interfaces.items():
         if end.neighbor.interface and not any(address.startswith("fe80:") for address in interface.addresses):
             cause = f"IPv6 is off on {port}, and an unnumbered neighbour needs its link-local address"
+            if lines := exec_lines(context.snapshot, port.node, port.interface, "addrgenmode", "none"):
+                cause = f"{port} makes no link-local address, and an unnumbered neighbour needs one"
+                return Cause("ipv6-disabled", cause, "let the port make its address", (port.node,), lines)
             advice = f"set net.ipv6.conf.all.disable_ipv6 and net.ipv6.conf.{port.interface}.disable_ipv6 to 0"
             lines = tuple(each for each in exec_lines(context.snapshot, port.node) if "disable_ipv6=1" in each.text)
             return Cause("ipv6-disabled", cause, advice, (port.node,), lines)
