@@ -156,7 +156,7 @@ class BaseNode(ABC):
             self.run(["vtysh", "-c", "configure", "-c", END_MARK])
         problems = rejected_lines(self.spec.name, config, file.source if file else FRR_CONF, status, output)
         origins = file.origins if file else ()
-        return [replace(each, origin=origin_at(origins, each.location and each.location.line)) for each in problems]
+        return [replace(x, origin=origin_at(origins, x.location.line if x.location else None)) for x in problems]
 
     def note(self, cause: str) -> None:
         self.problems.append(Problem("not-emulated", self.spec.name, cause))

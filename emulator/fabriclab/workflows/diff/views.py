@@ -93,12 +93,17 @@ def diff_json(diff: Diff) -> Json:
         "status": diff.status,
         "before": _side(comparison.labels[0], comparison.before),
         "after": _side(comparison.labels[1], comparison.after),
-        "causes": [{"rating": cause.rating, **asdict(cause)} for cause in diff.causes],
+        "causes": [{"rating": cause.rating, **asdict(cause, dict_factory=_public)} for cause in diff.causes],
         "errors": diff.errors,
-        "idle_edits": [asdict(edit) for edit in diff.idle_edits],
+        "idle_edits": [asdict(edit, dict_factory=_public) for edit in diff.idle_edits],
         "unused_declarations": diff.unused,
         "standing_failures": diff.standing,
     }
+
+
+def _public(fields: list[tuple[str, object]]) -> Json:
+    """An edit's lines have the user's text as their `text`."""
+    return {key: value for key, value in fields if key != "written"}
 
 
 def _side(label: str, side: Behaviour) -> Json:

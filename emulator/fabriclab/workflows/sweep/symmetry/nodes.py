@@ -49,7 +49,7 @@ def _lines(file: NodeFile) -> Iterator[tuple[Location | Origin, str]]:
 
 def _not_understood(location: Location | Origin, line: str) -> NotUnderstood:
     if isinstance(location, Origin):
-        location, line = location.location, location.text
+        return _not_understood(location.location, location.text)
     return NotUnderstood(f"{location}: `{hide_secrets(line)[:80]}` is not understood")
 
 
