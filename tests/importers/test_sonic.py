@@ -75,6 +75,7 @@ def test_an_evpn_leaf_gets_its_tunnels_and_its_gateway():
     switch = translated(evpn_leaf())
     tunnel = switch.devices["vtep-10"]
     assert (tunnel.vni, tunnel.local, tunnel.untagged) == (1010, "10.255.0.1", 10)
+    assert line_at(evpn_leaf(), tunnel.origin) == '"vni": "1010"'
     assert switch.devices["Vlan10"].mac == "00:00:5e:00:01:01" != switch.devices["Vlan101"].mac
     assert "vrf Vrf1|vni 5000|exit-vrf" in "|".join(texts(switch.frr))
     assert switch.omitted == []
@@ -180,6 +181,7 @@ def test_the_templates_do_not_overwrite_the_policy_in_a_saved_frr_conf():
         (leaf(FEATURE={"bgp": {"state": "disabled"}}), None, "would not run this service"),
         ({"BGP_DEVICE_GLOBAL": {"STATE": {"tsa_enabled": "true"}}}, "router bgp 1", "not reproduced"),
         (leaf(DEVICE_METADATA=VENDORS, **dropping("Ethernet0", DSCP="1")), None, "may drop what no rule matches"),
+        (evpn_leaf(VXLAN_TUNNEL={"vtep": {"src_ip": "10.9.9.9"}}), None, "src_ip 10.9.9.9: no interface has"),
         (evpn_leaf(VXLAN_EVPN_NVO={}), None, "no VXLAN_EVPN_NVO"),
         (evpn_leaf(VRF={"Vrf1": {}}), "vrf Vrf1\n vni 5000", "lacks this VNI"),
         (evpn_leaf(), "router bgp 65001\n neighbor Ethernet4 interface remote-as 1", "a routed interface"),

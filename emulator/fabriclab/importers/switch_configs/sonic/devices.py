@@ -262,7 +262,7 @@ class Devices:
             name = name if len(name) <= 15 else f"vtep-{svi.vlan}"
             if name in self._devices:
                 raise entry.error(f"line {self._devices[name].origin.line} already gives {svi.name} a VNI")
-            device = self._add(entry, "vxlan", name, master=BRIDGE, untagged=svi.vlan, mtu=DEFAULT_MTU)
+            device = self._add(vni, "vxlan", name, master=BRIDGE, untagged=svi.vlan, mtu=DEFAULT_MTU)
             _put(device, "vni", number, vni)
             _put(device, "local", (tunnel / "src_ip").address, tunnel / "src_ip")
             if (remote := tunnel / "dst_ip").text:

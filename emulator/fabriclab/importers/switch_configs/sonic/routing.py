@@ -66,9 +66,18 @@ class Routing:
                 name(statement.line, f"VRF in config_db.json lacks this VNI for {statement.vrf}, so it is not routed")
             elif not any(device.vni == vni for device in self._switch.devices.values()):
                 name(statement.line, "VXLAN_TUNNEL_MAP gives this VNI no VLAN, so it is not routed")
+        devices = self._switch.devices.values()
+        held = [address for device in devices for address in device.addresses]
+        held += ["".join(each.words[2:3]) for ip in ("ip", "ipv6") for each in config.find(ip, "address")]
+        for device in devices:
+            if device.local and not any(each.partition("/")[0] == device.local for each in held):
+                origin, why = device.origins["local"], "no interface has this address, so no tunnel can end here"
+                self._switch.omitted.append(Omitted(origin.text, origin, why))
         for statement in config.find("neighbor"):
-            device = self._switch.devices.get(statement.words[1]) if statement.words[2:3] == ("interface",) else None
-            if not device or any(":" in address for address in device.addresses):
+            if statement.words[2:3] != ("interface",) or statement.words[1] not in self._switch.devices:
+                continue
+            device = self._switch.devices[statement.words[1]]
+            if any(":" in address for address in device.addresses):
                 continue
             tables = ("INTERFACE", "PORTCHANNEL_INTERFACE", "VLAN_INTERFACE", "VLAN_SUB_INTERFACE")
             entry = next(filter(None, (self._root / table / device.name for table in tables)), None)
