@@ -1,9 +1,11 @@
 import pytest
 
 from fabriclab.analysis.frr.releases import mixed_releases
-from fabriclab.backends.images.cache import Reference, image_requirements
+from fabriclab.backends.images.cache import Reference, built_locally, image_requirements
 from fabriclab.backends.images.pull import complaint
+from fabriclab.labfile.load import load_lab
 from fabriclab.model.recording import Environment, FrrRun
+from tests.live.backends.labs import router, write_lab
 
 DIGEST = "sha256:" + "0" * 64
 
@@ -29,6 +31,14 @@ def test_a_name_is_completed_as_docker_does_it(name, complete):
 )
 def test_paths_options_and_transports_are_no_names(name):
     assert Reference.parse(name) is None
+
+
+def test_an_image_that_is_built_locally_is_not_looked_for_on_docker_hub(tmp_path):
+    images = {"a": "team/frr", "b": "frrouting/frr:v8.4.1", "c": "mirror.example/frr"}
+    nodes = {name: router("empty", image=image, **{"image-pull-policy": "Never"}) for name, image in images.items()}
+    nodes["d"] = router("empty", image="public/frr")
+    lab = write_lab(tmp_path, nodes, ["a:eth1 b:eth1", "c:eth1 d:eth1"], {"empty": "", "daemons": ""})
+    assert built_locally(load_lab(str(lab)).topology) == ["team/frr"]
 
 
 def test_a_tools_complaint_loses_the_secrets_in_its_urls():

@@ -54,8 +54,7 @@ def test_a_sweep_does_not_take_routers_of_two_releases_for_alike(tmp_path, image
     lab = fabric(tmp_path / "lab", images, "spine1")
     result = document("sweep", lab, "--jobs", 1, "--out", tmp_path / "out")
     assert result["versions"]["frr"] == f"{images[0][1]}, with {images[1][1]} on spine1"
-    ran = " ".join(each["name"] for each in result["scenarios"])
-    assert "node spine1" in ran and "node spine2" in ran
+    assert (result["sweep"]["failures"], result["sweep"]["run"]) == (8, 5)  # A leaf, each spine, and a link of each.
 
 
 def test_an_image_runs_in_a_guest(tmp_path, images, vrf_kernel):

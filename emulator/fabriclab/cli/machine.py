@@ -12,6 +12,7 @@ from .output import print_json, print_lines, progress, show, tell
 
 if TYPE_CHECKING:
     from ..backends.base import Requirement
+    from ..backends.images.pull import Pull
 
 
 def doctor(
@@ -62,16 +63,19 @@ def pull(lab: LabArgument, overrides: SetOption = None, format: FormatOption = F
     if format is Format.JSON:
         print_json({"status": "error" if failed else "passed", "images": [asdict(each) for each in pulls]})
     elif not pulls:
-        print("No router of this lab names an image that may be pulled.")
-    else:
-        for each in (each for each in pulls if not each.error):
-            state = "Pulled" if each.status == "pulled" else "Up to date:"
-            print_lines(
-                [f"{state} {each.image}, with FRR {each.frr or 'of an unknown release'}, for {listed(each.nodes)}."]
-            )
+        print("No router of this lab names an image to pull.")
+    elif len(failed) < len(pulls):
+        print_lines(_pull_text(each) for each in pulls if not each.error)
     for each in failed:
         tell(f"error: cannot pull {each.image}, the image of {listed(each.nodes)}: {each.error}")
     raise typer.Exit(2 if failed else 0)
+
+
+def _pull_text(pull: "Pull") -> str:
+    if pull.status == "skipped":
+        return f"Skipped {pull.image}, which names no registry and has `image-pull-policy: Never`."
+    state = "Pulled" if pull.status == "pulled" else "Up to date:"
+    return f"{state} {pull.image}, with FRR {pull.frr or 'of an unknown release'}, for {listed(pull.nodes)}."
 
 
 def image(

@@ -85,7 +85,7 @@ class NodeSpec:
     entrypoint: str | None = None
     """Replaces the image's own, in a container whose software the backend starts itself."""
     never_pull: bool = field(default=False, kw_only=True)
-    """The user builds the image, so whatever a registry has under its name is someone else's."""
+    """Its `image-pull-policy` is `Never`."""
     system: str = ""
     """The switch's operating system, such as SONiC, where upstream FRR stands in for the vendor's build."""
     settings: dict[str, Origin] = field(default_factory=dict, compare=False)

@@ -60,12 +60,6 @@ def test_a_tag_is_fetched_again_only_when_it_has_moved(registry, tmp_path):
     assert find_image(image).digest == moved["digest"] != first["digest"]
 
 
-def test_an_image_that_the_lab_says_never_to_pull_is_not_pulled(registry, tmp_path):
-    lab = lab_of(tmp_path, registry.push("frr:built-here", [ZEBRA]))
-    lab.write_text(lab.read_text().replace('"kind"', '"image-pull-policy": "Never", "kind"'))
-    assert invoke("pull", lab)["images"] == []
-
-
 def test_an_image_stays_inside_its_folder(registry, tmp_path):
     outside = tmp_path / "outside"
     outside.mkdir()

@@ -87,6 +87,20 @@ def router_images(topology: Topology) -> dict[str, list[str]]:
     return images
 
 
+def built_locally(topology: Topology) -> list[str]:
+    """The routers' images whose names may mean a stranger's image on Docker Hub, and that the lab says never to pull.
+
+    The policy alone is not enough: a generated topology sets it for every node, whichever image a user then names.
+    """
+    return [
+        name
+        for name, nodes in router_images(topology).items()
+        if any(topology.nodes[node].never_pull for node in nodes)
+        and (reference := Reference.parse(name))
+        and not name.lower().startswith((f"{reference.registry}/", "frrouting/"))
+    ]
+
+
 def pulled_images(topology: Topology) -> dict[str, PulledImage]:
     return {name: image for name in router_images(topology) if (image := find_image(name))}
 

@@ -24,7 +24,7 @@ from ..base import require_all
 from ..features import SEARCH_PATH
 from ..node import FRR_PROGRAMS, OLDEST_FRR
 from . import tree
-from .cache import Reference, cache_folder, image_requirements, link_of, root_of, router_images
+from .cache import Reference, built_locally, cache_folder, image_requirements, link_of, root_of, router_images
 
 MAX_BYTES = 4 * 2**30
 """Of an image's layers and files together."""
@@ -39,7 +39,7 @@ class Pull:
 
     image: str
     nodes: Sequence[str]
-    status: Literal["pulled", "current", "failed"]
+    status: Literal["pulled", "current", "skipped", "failed"]
     digest: str | None = None
     frr: str | None = None
     folder: str | None = None
@@ -48,18 +48,15 @@ class Pull:
 
 def pull_images(topology: Topology, progress: Progress) -> list[Pull]:
     """An image that fails does not keep the others from being pulled, and its earlier copy stays in use."""
-    images = {
-        name: nodes
-        for name, nodes in router_images(topology).items()
-        if not any(topology.nodes[node].never_pull for node in nodes)
-    }
+    images = router_images(topology)
+    skipped = [Pull(name, images.pop(name), "skipped") for name in built_locally(topology)]
     if not images:
-        return []
+        return skipped
     require_all(image_requirements(optional=False))
     try:
         with _locked_cache(progress) as lock:
             puller = _Puller(lock, progress)
-            return [puller.pull(name, nodes) for name, nodes in images.items()]
+            return [puller.pull(name, nodes) for name, nodes in images.items()] + skipped
     except OSError as error:
         raise FabriclabError(
             f"cannot use the cache {cache_folder()}: {error.strerror}; XDG_CACHE_HOME can name another place"
