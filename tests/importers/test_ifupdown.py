@@ -268,3 +268,18 @@ def test_a_lab_has_switches_and_servers_of_this_form(tmp_path):
     assert leaf.files[FRR_DAEMONS].content.split() == [b"bgpd=no", b"bfdd=yes", b"vtysh_enable=yes"]
     assert "ip address add 10.0.0.1/24 dev swp1" in [line.command for line in leaf.exec]
     assert (server.kind, server.exec[-1].command) == (NodeKind.HOST, "ip address add 10.0.0.2/24 dev eth1")
+
+
+def test_two_pairs_with_one_mlag_mac_have_their_own_test_servers(tmp_path):
+    text = """auto all\niface bond1\nbond-slaves swp1\nclag-id 1\niface peerlink\nbond-slaves swp49\niface peerlink.4094
+        clagd-peer-ip linklocal\nclagd-sys-mac 44:38:39:ff:00:01\niface bridge\nbridge-vlan-aware yes
+        bridge-ports bond1 peerlink\nbridge-vids {0}\niface bridge.{0}\naddress 10.{0}.0.{1}/24\n"""
+    files = {
+        f"configs/{name}{n}/interfaces": text.format(vlan, n) for name, vlan in (("a", 10), ("b", 20)) for n in (1, 2)
+    }
+    files["topology.dot"] = "graph { a1:swp49 -- a2:swp49; b1:swp49 -- b2:swp49 }"
+    write(tmp_path, files | {"lab.yml": "version: 1\nname: a\nconfigs: configs\n"})
+    links = load_lab(str(tmp_path / "lab.yml")).topology.links
+    ends = (sorted(port.node for port in link.ports) for link in links)
+    servers = {switch: other for switch, other in ends if other.startswith("test-")}
+    assert servers == {"a1": "test-a1-bond1", "a2": "test-a1-bond1", "b1": "test-b1-bond1", "b2": "test-b1-bond1"}

@@ -78,12 +78,14 @@ class _Servers:
                 is_up = device.up and switch.devices[port.interface].up
                 if is_up and Port(name, device.name) not in inside and device.name != "peerlink":
                     members[Port(name, device.name)].append(port)
-        groups, outside = Groups(), self._wiring.outside
+        groups, outside, pairs = Groups(), self._wiring.outside, self._mlag_pairs()
         for top, ports in members.items():
             if mac := self._switches[top.node].devices[top.interface].system_mac:
                 server = next((outside[port].node for port in ports if port in outside), None)
                 shared = sum(each.system_mac == mac for each in self._switches[top.node].devices.values()) > 1
-                groups.join(top, (server, mac, self._identifiers.get(top) or (shared and top.interface)))
+                # Several MLAG pairs may use one MAC and the same IDs.
+                place = server or (None if top in self._identifiers else pairs.of(top.node))
+                groups.join(top, (place, mac, self._identifiers.get(top) or (shared and top.interface)))
                 # Bonds of one name that lead to one server were meant as one, even if their identifiers differ.
                 groups.join(top, *([(server, top.interface)] if server else []))
         found: dict[object, _Attachment] = defaultdict(_Attachment)
@@ -95,6 +97,14 @@ class _Servers:
             attachment.ports += cabled or ports[: attachment.tops[top.node].min_links or 1]
             attachment.far += [outside[port] for port in cabled]
         return sorted(found.values(), key=lambda each: (not each.far, -len(each.tops)))
+
+    def _mlag_pairs(self) -> Groups:
+        """The switches that a peer link joins: a link between bridges that is no part of a shared bond."""
+        pairs = Groups()
+        for link in self._wiring.links:
+            if all(self._segments.is_bridged(end) and not self._segments.top(end).system_mac for end in link.ports):
+                pairs.join(link.a.node, link.b.node)
+        return pairs
 
     def place(self, declared: Mapping[str, Sequence[str]]) -> list[Server]:
         named: dict[str, list[_Attachment]] = defaultdict(list)
