@@ -7,6 +7,8 @@ from ..model.recording import Snapshot
 from ..model.scenario import Apply, StepSpec
 from ..model.topology import FRR_CONF, NodeFile, NodeSpec, Topology
 
+_LAB_FILES = ("lab.yml", "lab.yaml")
+
 
 def changed_configs(running: LabSpec, now: Snapshot, wanted: LabSpec) -> StepSpec:
     """The step that applies each of `wanted`'s frr.conf files that is not in force."""
@@ -24,7 +26,23 @@ def frr_configs(topology: Topology) -> dict[str, NodeFile]:
     return {name: node.files[FRR_CONF] for name, node in topology.nodes.items() if FRR_CONF in node.files}
 
 
+def require_same_setup(before: Topology, after: Topology) -> None:
+    if _setup(before) != _setup(after) or (after.setup and _cabling(before) != _cabling(after)):
+        raise InputError(
+            "the set-up script, a file beside it or the cabling differs, and a script runs only at the start"
+        )
+
+
+def _setup(topology: Topology) -> object:
+    if not topology.setup:
+        return None
+    configs = {file.source for file in frr_configs(topology).values()}
+    files = ((name, file) for name, file in topology.setup.inputs.items() if not name.endswith(_LAB_FILES))
+    return topology.setup.script, {name: file.content for name, file in files if file.source not in configs}
+
+
 def require_only_configs_differ(before: Topology, after: Topology) -> None:
+    require_same_setup(before, after)
     if _cabling(before) != _cabling(after):
         raise InputError("the two labs have different nodes or links, and only frr.conf can change in a running lab")
     for name, node in after.nodes.items():

@@ -53,9 +53,11 @@ class Redactor:
     def lab(self, lab: LabSpec) -> LabSpec:
         """The lab without its secrets, for computing digests. It cannot be run."""
         nodes = {name: self._node(node) for name, node in lab.topology.nodes.items()}
+        if setup := lab.topology.setup:
+            setup = replace(setup, files={name: self._file(file) for name, file in setup.inputs.items()})
         return replace(
             lab,
-            topology=replace(lab.topology, nodes=nodes),
+            topology=replace(lab.topology, nodes=nodes, setup=setup),
             intent=self._intent(lab.intent),
             scenarios=tuple(replace(each, steps=tuple(map(self._step, each.steps))) for each in lab.scenarios),
             notes=tuple(map(self._problem, lab.notes)),
@@ -243,6 +245,8 @@ def _applied(step: StepSpec) -> Iterable[NodeFile]:
 
 
 def _lab_texts(lab: LabSpec) -> Iterator[str]:
+    if setup := lab.topology.setup:
+        yield from map(_text, setup.inputs.values())
     for node in lab.topology.nodes.values():
         yield from map(_text, node.files.values())
         yield from (line.command for line in node.exec)

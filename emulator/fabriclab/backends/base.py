@@ -13,6 +13,7 @@ from ..common.progress import Progress
 from ..model.errors import FabriclabError
 from ..model.recording import FrrRun, Problem
 from ..model.topology import Topology
+from .exec_lines import SetupCall
 
 HOST_FRR = "host"
 Cabled = Callable[[Mapping[str, int]], None]
@@ -81,6 +82,10 @@ class RunningNode(Protocol):
     def problems(self) -> Sequence[Problem]:
         """Config lines that FRR rejected, and `exec` lines that failed, at its last start."""
 
+    @property
+    def setup_calls(self) -> Sequence[SetupCall]:
+        """What the lab's set-up script has changed in the node."""
+
     def command(self, words: Sequence[str]) -> list[str]:
         """The command line with which the supervisor runs `words` inside the node."""
 
@@ -122,6 +127,9 @@ class Backend(Protocol):
 
         It calls `cabled` between making the links and booting the nodes, unless it only attaches.
         """
+
+    def run_setup(self, topology: Topology) -> list[Problem]:
+        """Run the topology's set-up script on the started nodes, and return what went wrong outside them."""
 
     def features_asked_for(self) -> set[str]:
         """The kernel features that the nodes' `exec` lines have tried to use so far."""

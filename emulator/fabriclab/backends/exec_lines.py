@@ -21,7 +21,15 @@ from ..analysis.shell import (
     shell_operand,
     words_of,
 )
+from ..model.errors import Location
+from ..model.topology import ExecLine
+from .processes import Finished
 
+VTYSH_COMPLAINT = re.compile(
+    r"(?m)^(?:line \d+: )?% (?:Unknown command|Command incomplete|Ambiguous|Configuration f).*"
+)
+_READERS = ("ping", "ping6", "fping", "traceroute", "tracepath", "mtr", "tcpdump", "sleep", "cat", "ls", "ss", "grep")
+_IDLING = re.compile(r"(?m)^\++ (exec )?(\S*/)?(sleep (inf\w*|\d{3,}\S*|\S+[hd])|tail -[fF] .*|wait)\n\Z")
 _CHARACTERS_KEPT = 2000
 _TRACED = re.compile(r"^\++ (.*)\n", re.MULTILINE)
 _MISSING_PROGRAM = re.compile(r": (command )?not found$", re.MULTILINE)
@@ -48,6 +56,51 @@ class ExecFailure(NamedTuple):
     in_script: bool = False
 
 
+class SetupCall(NamedTuple):
+    """What a set-up script asked of one node."""
+
+    words: tuple[str, ...]
+    location: Location
+    stdin: bytes = b""
+    variables: tuple[str, ...] = ()
+    folder: str = "/"
+    detached: bool = False
+    is_copy: bool = False
+
+    @property
+    def line(self) -> ExecLine:
+        """A script that a shell gets as its input becomes its argument, where its commands can be told apart."""
+        words = self.words
+        if self.stdin and program_of(words) in SHELLS and all(re.fullmatch(r"-[eilsux]*", x) for x in words[1:]):
+            options = [word for word in words[1:] if re.fullmatch(r"-[eux]+", word)]
+            words = (words[0], *options, "-c", self.stdin.decode(errors="replace"))
+        return ExecLine(shlex.join(words), self.location, stays=self.detached)
+
+    @property
+    def only_reads(self) -> bool:
+        program = program_of(self.words)
+        looks = program in ("ip", "bridge", "tc", "vtysh") and not self.stdin
+        return program in _READERS or (looks and not changes_network(shlex.join(self.words)))
+
+
+def is_idle(trace: bytes) -> bool:
+    """Whether a traced script has come to the command with which it keeps its container alive."""
+    return bool(_IDLING.search(trace[-1000:].decode(errors="replace")))
+
+
+def merged(done: Finished) -> str:
+    """A command's outputs as one text. A trace is in stderr, and of stdout only vtysh's complaints belong in it."""
+    stdout, stderr = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
+    if not _TRACED.search(stderr):
+        return stdout + stderr
+    complaints = VTYSH_COMPLAINT.findall(stdout)
+    return "".join(f"+ vtysh\n{line}\n" for line in complaints) + stderr
+
+
+def without_trace(stderr: bytes) -> bytes:
+    return _TRACED.sub("", stderr.decode(errors="replace")).encode()
+
+
 def run_exec_line(
     line: str, run: Callable[[list[str]], tuple[int, str]], read: Callable[[str], str]
 ) -> Iterator[ExecFailure]:
@@ -62,6 +115,8 @@ def run_exec_line(
     before, *rest = _TRACED.split(output) if script else [output]
     if rest:
         yield from _failures_in(script, status, before, list(zip(rest[::2], rest[1::2], strict=True)))
+    elif program_of(words) == "vtysh" and (complaints := VTYSH_COMPLAINT.findall(output)) and not status:
+        yield ExecFailure(line, _one_line(" ".join(complaints)))  # Given lines as its input, it always succeeds.
     elif status or (changes_network(line) and (KERNEL_REFUSAL.search(output) or _MISSING_PROGRAM.search(output))):
         yield ExecFailure(line, _one_line(output) or f"exit status {status}")
 

@@ -66,6 +66,15 @@ def solicit_routers(network: int, ports: Collection[str]) -> None:
                 icmp.sendto(_ROUTER_SOLICITATION, (_ALL_ROUTERS, 0, 0, socket.if_nametoindex(port)))
 
 
+def lacks_ipv6_gateway(network: int) -> bool:
+    """Whether the node has a global IPv6 address, and no default route."""
+    with in_network(network), suppress(FileNotFoundError):
+        addresses, routes = (Path("/proc/thread-self/net", name).read_text() for name in ("if_inet6", "ipv6_route"))
+        is_global = any(row.split()[3] == "00" for row in addresses.splitlines())
+        return is_global and not any(row.startswith(f"{0:032} 00") and row[-3:] != " lo" for row in routes.splitlines())
+    return False
+
+
 def bridge_ports(network: int, ports: Collection[str]) -> None:
     from pyroute2 import IPRoute
 

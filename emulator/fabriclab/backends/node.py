@@ -14,13 +14,25 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..analysis.frr.releases import saved_by
+from ..analysis.shell import changes_network, program_of, words_of
 from ..common.progress import Count, Progress
 from ..model.errors import FabriclabError, Location
 from ..model.fabric import NodeKind
 from ..model.recording import Choice, FrrRun, Problem
 from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeSpec, origin_at
 from . import processes
-from .exec_lines import ExecFailure, line_of, run_as_batch, run_exec_line, said_by, traced_commands
+from .exec_lines import (
+    ExecFailure,
+    SetupCall,
+    is_idle,
+    line_of,
+    merged,
+    run_as_batch,
+    run_exec_line,
+    said_by,
+    traced_commands,
+    without_trace,
+)
 from .features import asked_for
 from .frr import (
     ALWAYS_ON,
@@ -32,8 +44,9 @@ from .frr import (
     rejected_lines,
     without_platform,
 )
-from .network_state import solicit_routers
+from .network_state import lacks_ipv6_gateway, solicit_routers
 from .pace import SLOWDOWN
+from .processes import Finished
 
 EXABGP = "exabgp"
 FRR_PROGRAMS = "usr/lib/frr"
@@ -44,6 +57,14 @@ COMMAND_TIMEOUT_S = 120.0 * SLOWDOWN
 _LONGEST_LOADING_SECONDS = 540.0  # After ten minutes, bgpd starts its sessions with the part that it has.
 _FASTER_RELEASE = "FRR 9.0 and later load long lists much faster, and `--frr ROOT` runs another release"
 _MISSING_MODULE = "correct the daemons file, or install the module: Debian has rpki in frr-rpki-rtrlib"
+_STARTING_SECONDS = 1.0 * SLOWDOWN
+_ADVERTISING_SECONDS = 12.0 * SLOWDOWN  # netlab has routers advertise every 5 s. A host may have no router.
+_LONGEST_SCRIPT = 2**18
+_OLD_TOOLS = {"brctl": "bridge-utils", "route": "net-tools", "ifconfig": "net-tools", "ifup": "ifupdown"}
+_CONTROLS_FRR = re.compile(
+    r"(\S*sh -c )?((\S*/)?frrinit\.sh|/etc/init\.d/frr|service frr) (start|restart|reload)|"
+    r"systemctl (start|restart|reload) frr(\.service)?"
+)
 _LOG_CHARACTERS = 2000
 _LOG_LINES = 30  # Enough for a backtrace.
 _EXABGP_SETTINGS = (
@@ -66,6 +87,7 @@ class BaseNode(ABC):
         self.problems: list[Problem] = []
         self._watched: dict[tuple[Path, str], Path] = {}
         self._features: set[str] = set()
+        self.setup_calls: list[SetupCall] = []
         self._frr_daemons: dict[str, list[str]] = {}
 
     @property
@@ -86,6 +108,75 @@ class BaseNode(ABC):
         return ["python3", "-m", "exabgp"]
 
     def boot(self) -> None:
+        self._start_frr()
+        if self.spec.scripts_load_config:
+            self._run_exec_lines()
+        else:
+            config = self._read(FRR_CONF)
+            rejected = self.load_config()
+            self._run_exec_lines()
+            self.problems += rejected if self._read(FRR_CONF) == config else self.load_config()
+        if EXABGP_CONF in self.spec.files:
+            self._start_exabgp()
+        for call in self.setup_calls:
+            self._perform(call)
+
+    def set_up(self, call: SetupCall) -> Finished:
+        """Perform a set-up script's call, now and at every later boot."""
+        if not call.only_reads:
+            self.setup_calls.append(call)
+        return self._perform(call)
+
+    def capture(self, words: Sequence[str], stdin: bytes = b"") -> Finished:
+        try:
+            return processes.capture(self.command(words), COMMAND_TIMEOUT_S, stdin)
+        except TimeoutError:
+            raise FabriclabError(f"{self.spec.name}: copying a file took over {COMMAND_TIMEOUT_S:g} s") from None
+
+    def _perform(self, call: SetupCall) -> Finished:
+        if call.is_copy:
+            return self.capture(call.words, call.stdin)
+        line = call.line
+        if self.spec.kind is NodeKind.ROUTER and (found := _CONTROLS_FRR.fullmatch(" ".join(call.words))):
+            self._restart_frr(only_if_changed="restart" not in found[0])
+            return Finished(0)
+        # A script may try a command until it works. Then only the last try counts.
+        tried = "failed-exec", line.location, line.command
+        self.problems = [each for each in self.problems if (each.kind, each.location, each.text) != tried]
+        self._features |= asked_for(line.command + "\n" + call.stdin.decode(errors="replace"))
+        done = Finished(124)
+
+        def run(words: list[str]) -> tuple[int, str]:
+            nonlocal done
+            if call.variables or call.folder != "/":
+                words = ["env", *call.variables, "sh", "-c", 'cd "$0" && exec "$@"', call.folder, *words]
+            may_stay = is_idle if line.stays else None
+            seconds = EXEC_SECONDS if changes_network(line.command) or not line.stays else _STARTING_SECONDS
+            done = processes.capture(self.exec_line_command(words), seconds, call.stdin, may_stay)
+            return done.status or 0, merged(done)
+
+        def read(path: str) -> str:
+            script = posixpath.join(call.folder, path)
+            return self.capture(["head", "-c", str(_LONGEST_SCRIPT), script]).stdout.decode(errors="replace")
+
+        self._judge(line, run, read, EXEC_SECONDS)
+        return Finished(0) if call.detached else done._replace(stderr=without_trace(done.stderr))
+
+    def _restart_frr(self, *, only_if_changed: bool) -> None:
+        """In place of FRR's start script, whose watchfrr would undo a crash fault."""
+        running = set(self._frr_daemons)
+        if only_if_changed and set(enabled_daemons(self._read(FRR_DAEMONS))) - {"mgmtd"} <= running:
+            rejected = self.load_config()
+        else:
+            doomed = [process for daemon in running if (process := self.process(daemon))]
+            for process in doomed:  # zebra then withdraws its routes.
+                processes.send_signal(process, signal.SIGTERM)
+            self._wait_until(lambda: not any(map(processes.is_running, doomed)), "FRR did not stop")
+            self._start_frr()
+            rejected = self.load_config()
+        self.problems = [*(each for each in self.problems if each.kind != "rejected-line"), *rejected]
+
+    def _start_frr(self) -> None:
         self.find_frr_daemons()
         for daemon, options in list(self._frr_daemons.items()):
             self._frr_daemons[daemon], platform = without_platform(options)
@@ -98,15 +189,6 @@ class BaseNode(ABC):
                     raise FabriclabError(f"{self.spec.name}: {complaint}")
                 del self._frr_daemons[daemon]  # FRR's own start script goes on without it too.
                 self.note(complaint)
-        if self.spec.scripts_load_config:
-            self._run_exec_lines()
-        else:
-            config = self._read(FRR_CONF)
-            rejected = self.load_config()
-            self._run_exec_lines()
-            self.problems += rejected if self._read(FRR_CONF) == config else self.load_config()
-        if EXABGP_CONF in self.spec.files:
-            self._start_exabgp()
 
     def find_frr_daemons(self) -> None:
         if self.spec.kind is not NodeKind.ROUTER:
@@ -259,25 +341,58 @@ class BaseNode(ABC):
                 done += 1
 
     def _run_exec_line(self, line: ExecLine) -> None:
-        rejected: list[Problem] = []
         seconds = COMMAND_TIMEOUT_S if line.loads else EXEC_SECONDS
 
         def run(words: list[str]) -> tuple[int, str]:
-            status, output = processes.run(self.exec_line_command(words), seconds)
-            self._features |= asked_for(traced_commands(output))
+            if not line.stays:
+                return processes.run(self.exec_line_command(words), seconds)
+            done = processes.capture(self.exec_line_command(words), seconds, may_stay=is_idle)
+            if done.status is None and not is_idle(done.stderr):
+                cause = f"it was still running after {seconds:g} s, and the lab went on without waiting for it"
+                self.problems.append(Problem("not-emulated", self.spec.name, cause, location=line.location))
+            return done.status or 0, merged(done)
+
+        self._judge(line, run, self._script, seconds)
+
+    def _judge(
+        self, line: ExecLine, start: Callable[[list[str]], tuple[int, str]], read: Callable[[str], str], seconds: float
+    ) -> None:
+        """Run a line, and note what failed in it."""
+        rejected: list[Problem] = []
+        traced: list[str] = []
+
+        def run(words: list[str]) -> tuple[int, str]:
+            status, output = start(words)
+            traced.extend(traced_commands(output).splitlines())
+            self._features |= asked_for("\n".join(traced))
             rejected.extend(self._rejected_in(line, output))
             return status, output
 
         try:
-            failures = list(run_exec_line(line.command, run, self._script))
+            failures = list(run_exec_line(line.command, run, read))
         except TimeoutError:
             failures = [ExecFailure(line.command, f"it did not end within {seconds:g} s")]
+        failures = self._naming_missing_tools(failures, traced)
         self.problems += rejected
         for command, cause, in_script in dict.fromkeys(failures):
             if not (rejected and (command == line.command or command.startswith("vtysh -f"))):
                 location = self._place_in_script(line, command)
                 problem = Problem("failed-exec", self.spec.name, cause, command, location, in_script, line.origin)
                 self.problems.append(problem)
+
+    def _naming_missing_tools(self, failures: list[ExecFailure], traced: list[str]) -> list[ExecFailure]:
+        """Images have the old network tools, and machines often lack them. A script may have hidden the complaint."""
+        failed = {failure.command for failure in failures}
+        known = failures + [ExecFailure(each, "", True) for each in traced if each not in failed]
+        used = {program_of(words_of(each.command)) for each in known} & _OLD_TOOLS.keys()
+        missing = {name for name in used if self.run(["sh", "-c", f"command -v {name}"])[0]}
+        return [
+            each._replace(cause=f"{name} is not installed; install {_OLD_TOOLS[name]} or busybox")
+            if name in missing
+            else each
+            for each in known
+            if (name := program_of(words_of(each.command))) in missing or each.cause
+        ]
 
     def _rejected_in(self, line: ExecLine, output: str) -> Iterator[Problem]:
         """The lines of frr.conf that FRR refused when a script gave them to it."""
@@ -352,6 +467,13 @@ def boot_all(nodes: Collection[BaseNode], progress: Progress) -> None:
                 progress(f"started {done} of {len(nodes)} nodes")
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+    if any(node.spec.scripts_load_config and "no ipv6 nd suppress-ra" in _bound_config(node) for node in nodes):
+        _await_advertisements([node for node in nodes if node.spec.kind is NodeKind.HOST])
+
+
+def _await_advertisements(hosts: Sequence[BaseNode]) -> None:
+    """netlab's hosts get their IPv6 default route from a router's advertisement, which may be seconds away."""
+    processes.becomes_true(lambda: not any(lacks_ipv6_gateway(host.network) for host in hosts), _ADVERTISING_SECONDS)
 
 
 def _first_boot(node: BaseNode) -> None:

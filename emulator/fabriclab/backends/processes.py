@@ -6,11 +6,12 @@ import signal
 import socket
 import struct
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from . import linux
 
@@ -27,14 +28,48 @@ def run(command: Sequence[str], seconds: float) -> tuple[int, str]:
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
         )
-        try:
-            _await_exit(process.pid, seconds)
-        except BaseException:
-            os.killpg(process.pid, signal.SIGKILL)
-            raise
-        finally:
-            process.wait()
-        return process.returncode, os.pread(output.fileno(), output.tell(), 0).decode(errors="replace")
+        _finish(process, seconds)
+        return process.returncode, _written(output).decode(errors="replace")
+
+
+class Finished(NamedTuple):
+    status: int | None
+    """None if the command was left running."""
+    stdout: bytes = b""
+    stderr: bytes = b""
+
+
+def capture(
+    command: Sequence[str], seconds: float, stdin: bytes = b"", may_stay: Callable[[bytes], bool] | None = None
+) -> Finished:
+    """Like `run`, with an input and with the two outputs apart.
+
+    With `may_stay` the command is never killed. It is left running once that accepts its stderr, or the time is up.
+    """
+    with _bounded_file() as stdout, _bounded_file() as stderr, os.fdopen(linux.memory_file("input"), "w+b") as given:
+        given.write(stdin)
+        given.seek(0)
+        process = subprocess.Popen(command, stdin=given, stdout=stdout, stderr=stderr, start_new_session=True)
+        if may_stay:
+            becomes_true(lambda: process.poll() is not None or may_stay(_written(stderr)), seconds)
+            threading.Thread(target=process.wait, daemon=True).start()
+        else:
+            _finish(process, seconds)
+        return Finished(process.returncode, _written(stdout), _written(stderr))
+
+
+def _written(file: BinaryIO) -> bytes:
+    return os.pread(file.fileno(), file.tell(), 0)
+
+
+def _finish(process: subprocess.Popen[bytes], seconds: float) -> None:
+    try:
+        _await_exit(process.pid, seconds)
+    except BaseException:
+        os.killpg(process.pid, signal.SIGKILL)
+        raise
+    finally:
+        process.wait()
 
 
 def _bounded_file() -> BinaryIO:

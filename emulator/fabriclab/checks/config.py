@@ -28,7 +28,8 @@ from .translated import in_users_words
 _CODES = (
     "rejected-line", "daemon-not-running", "undefined-policy", "config-not-loaded",
     "protocol-not-awaited", "failed-exec", "management-default-route", "skipped-node",
-    "not-emulated", "untranslated", "speed-mismatch", "network-without-route", *vrf_config.CODES,
+    "not-emulated", "untranslated", "speed-mismatch", "network-without-route",
+    "failed-setup", "unused-setup", *vrf_config.CODES,
 )  # fmt: skip
 _NOT_AWAITED = ("ripd", "ripngd", "babeld", "eigrpd", "fabricd", "ldpd", "vrrpd")
 _DEFAULT_ROUTES = ("0.0.0.0/0", "::/0")
@@ -70,6 +71,18 @@ _PROBLEMS = {
         Severity.ERROR,
         "{subject} is not emulated, and could affect forwarding",
         "to accept a verdict without it, waive `untranslated` with this `line`",
+    ),
+    "failed-setup": _Kind(
+        "failed-setup",
+        Severity.ERROR,
+        "`{text}` failed in the set-up script, so the nodes may not be set up as they are meant to be",
+        "correct it; if forwarding does not depend on it, waive `failed-setup` with this `line`",
+    ),
+    "unused-setup": _Kind(
+        "unused-setup",
+        Severity.WARNING,
+        "{text} sets containers up with `docker`, and was not run",
+        "if the lab needs it, add `--setup {text}`",
     ),
     "speed-mismatch": _Kind(
         "speed-mismatch", Severity.FAILURE, "a link is down because of `{text}`", "give both ends the same speed"
@@ -195,10 +208,18 @@ def _from_problem(problem: Problem) -> _NodeFinding:
         problem = replace(problem, text=origin.text, location=origin.location)
     text = problem.text.strip()
     subject = f"`{text}`" if text else "part of the lab"
-    message = kind.message.format(text=text, subject=subject) if problem.node or not text else text
-    lines = (" ".join(text.split()),) if text and problem.node else ()
-    finding = Finding(kind.code, kind.severity, (), message, cause=problem.cause, advice=kind.advice, lines=lines)
-    if lines and (where := problem.location) and where.line and (problem.kind != "not-emulated" or problem.setting):
+    is_line = bool(problem.node) or problem.kind in ("failed-setup", "unused-setup")
+    message = kind.message.format(text=text, subject=subject) if is_line or not text else text
+    lines = (" ".join(text.split()),) if text and is_line else ()
+    advice = kind.advice and kind.advice.format(text=text)
+    finding = Finding(kind.code, kind.severity, (), message, cause=problem.cause or None, advice=advice, lines=lines)
+    if (
+        lines
+        and problem.node
+        and (where := problem.location)
+        and where.line
+        and (problem.kind != "not-emulated" or problem.setting)
+    ):
         finding = replace(finding, locations=(SourceLine(problem.node, where.file, where.line, lines[0]),))
     is_omitted = problem.kind == "not-emulated" and bool(problem.setting)
     return _NodeFinding(finding, problem.node, str(problem.location or ""), is_omitted)

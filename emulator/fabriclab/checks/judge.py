@@ -62,8 +62,15 @@ def judge_step(
         *(check_result(name, release.reconsidered(name, verdict)) for name, verdict in verdicts.items()),
         *_if_any_finding(check_reduction.name, check_reduction(context)),
     )
+    if worst(each.status for each in results if each.name != "config") is Status.PASSED:
+        results = tuple(map(_without_hints, results))
     extent = None if starved else extent_of(context)
     return StepResult(record.step.name, results, context.convergence, verdicts["load"].load, extent)
+
+
+def _without_hints(result: CheckResult) -> CheckResult:
+    """A script that was not run only matters to a lab that does not work."""
+    return replace(result, findings=tuple(each for each in result.findings if each.code != "unused-setup"))
 
 
 def _reworded(context: StepContext, verdict: Verdict) -> Verdict:

@@ -13,7 +13,7 @@ from . import registry
 from .context import Verdict
 
 # Any line can have these, so a waiver of the code alone would hide every later typing mistake.
-_NEED_A_LINE = ("rejected-line", "failed-exec", "undefined-policy", "untranslated")
+_NEED_A_LINE = ("rejected-line", "failed-exec", "failed-setup", "undefined-policy", "untranslated")
 # Earlier releases had these. Their waivers still load, and are reported as unused.
 _RETIRED = ("vrf-not-modelled", "evpn-not-modelled")
 

@@ -21,7 +21,9 @@ from .options import (
     NameOption,
     OutOption,
     SetOption,
+    SetupOption,
     VerboseOption,
+    with_setup,
 )
 from .output import print_json, print_lines, progress, progress_bar, show, tell
 from .verdict import finish
@@ -56,6 +58,7 @@ def deploy(
     lab: LabArgument,
     name: NameOption = None,
     overrides: SetOption = None,
+    setup: SetupOption = None,
     backend: BackendOption = BackendName.NETNS,
     kernel: KernelOption = KernelName.AUTO,
     frr: FrrOption = None,
@@ -70,7 +73,7 @@ def deploy(
     from ..harness.client import SupervisorClient
     from ..labfile.load import load_lab
 
-    loaded = load_lab(lab, overrides or ())
+    loaded = load_lab(lab, with_setup(overrides, setup))
     name = name or loaded.name
     options = BackendOptions(backend, frr, attach, kernel)
     with progress_bar() as bar, SupervisorClient.start(loaded, options, deploy_as=name, progress=bar) as live:

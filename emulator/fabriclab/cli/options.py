@@ -1,5 +1,6 @@
 """Arguments and options that several verbs share."""
 
+import json
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -61,6 +62,10 @@ OutOption = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Th
 SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a lab-file value. Repeatable.")
 ]
+SetupOption = Annotated[
+    Path | None,
+    typer.Option("--setup", metavar="SCRIPT", help="A script that sets nodes up with `docker exec`, run in a sandbox."),
+]
 BackendOption = Annotated[BackendName, typer.Option("--backend", help="What runs the nodes.")]
 KernelOption = Annotated[
     KernelName,
@@ -87,3 +92,9 @@ ScenarioOption = Annotated[list[str] | None, typer.Option(metavar="NAME", help="
 CheckOption = Annotated[
     list[str] | None, typer.Option("--check", metavar="FILE.py", help="Also run the checks in this file. Repeatable.")
 ]
+
+
+def with_setup(overrides: list[str] | None, script: Path | None) -> list[str]:
+    """--setup sets the lab file's `setup`, but its path starts at the current folder."""
+    path = script and script.parent.resolve() / script.name
+    return [*(overrides or ()), *([f"setup={json.dumps(str(path), ensure_ascii=False)}"] if path else [])]

@@ -107,6 +107,11 @@ def _start_lab(
 
     try:
         nodes = backend.start(launch.lab.topology, progress, cabled)
+        if setup := launch.lab.topology.setup:
+            require_features()
+            progress(f"running {setup.script}")
+            problems = backend.run_setup(launch.lab.topology)
+            launch = launch._replace(lab=replace(launch.lab, notes=(*launch.lab.notes, *problems)))
     except FabriclabError:
         require_features()
         raise

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from ..analysis.shell import commands_in, words_of
 from ..common.secrets import hide_secrets
 from ..model.errors import InputError, Location
 from ..model.topology import FRR_CONF, ExecLine, FilePart, NodeFile, NodeSpec, Origin
@@ -79,16 +80,25 @@ def runs_vtysh(files: dict[str, NodeFile], lines: Sequence[ExecLine]) -> bool:
 
 def loads_all_config(node: NodeSpec) -> bool:
     """Whether the node's scripts give FRR nothing but the lines that were copied into its frr.conf."""
-    calls = re.findall(
-        rb"(?m)^(?:#!|[^#\n])[^#\n]*?(?<![\w-])vtysh\s.*|^vtysh\s.*", commands_run(node.files, node.exec)
-    )
-    changes = [call for call in calls if not re.fullmatch(rb"\s*vtysh -c '(clear|show) [^']*'", call)]
+    lines = commands_run(node.files, node.exec).decode(errors="replace").split("\n")
+    commands = (each for line in lines if "vtysh" in line for each in commands_in(line.removeprefix("#!")))
+    changes = [
+        each
+        for each in commands
+        if "vtysh" in map(posixpath.basename, words_of(each))
+        and not re.fullmatch(r"vtysh -c '(clear|show) [^']*'", each)
+    ]
     return len(changes) == sum(len(line.loads) for line in node.exec)
 
 
 def daemons_needed(config: bytes) -> list[str]:
     text = "\n".join(" ".join(line.split()) for line in config.decode(errors="replace").splitlines())
     return [daemon for daemon, line in _FIRST_LINES.items() if re.search(rf"^{line}(?: |$)", text, re.MULTILINE)]
+
+
+def stock_daemons_file() -> bytes:
+    """As in FRR's images, for a script that switches daemons on with `sed`."""
+    return "".join(f"{daemon}=no\n" for daemon in _FIRST_LINES).encode() + daemons_file(())
 
 
 def daemons_file(daemons: Iterable[str]) -> bytes:

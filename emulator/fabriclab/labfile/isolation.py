@@ -84,7 +84,8 @@ def _tenant_names(intent: Intent, topology: Topology) -> Iterator[str]:
     """The tenants that endpoints declare, and the VRFs that configs, `exec` lines and scripts name."""
     yield from (each.tenant or each.vrf for each in intent.endpoints or () if each.tenant or each.vrf)
     texts = {line.command for node in topology.nodes.values() for line in node.exec}
-    files = (file.content for node in topology.nodes.values() for file in node.files.values())
+    folders = [*(node.files for node in topology.nodes.values()), topology.setup.inputs if topology.setup else {}]
+    files = (file.content for folder in folders for file in folder.values())
     texts.update(content.decode(errors="replace") for content in files if b"vrf" in content)
     lines = {line for text in texts for line in text.splitlines() if "vrf" in line}
     names = (first or second for line in lines for first, second in _NAMES_A_VRF.findall(line))

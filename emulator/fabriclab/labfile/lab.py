@@ -82,6 +82,8 @@ class LabFile(Section):
     """The leaves and pods of a generated fabric that run. ExaBGP stands in for the others, and bundles collapse."""
     topology: str | None = None
     """The path of a containerlab topology, in place of a fabric."""
+    setup: str | None = None
+    """The path of a script that sets the topology's nodes up with `docker exec`. It runs inside the lab's sandbox."""
     configs: str | None = None
     """The folder of your switches' own files, in place of a fabric or a topology. It may end in a pattern: `*.yaml`."""
     cabling: str | None = None
@@ -138,6 +140,8 @@ class LabFile(Section):
         for key in ("cabling", "servers"):
             if self.configs is None and getattr(self, key):
                 raise KeyProblem(f"{key} goes with `configs`, the folder of your switches' files", key)
+        if self.setup is not None and self.topology is None:
+            raise KeyProblem("setup goes with `topology`, whose containers the script names", "setup")
         if self.fabric is None and self.policy:
             raise KeyProblem("policy goes with `fabric`; the routers of a topology have their own configs", "policy")
         if self.fabric is None and self.real:
@@ -191,7 +195,8 @@ def lab_at_path(source: ParsedLabFile, path: str, folder: Folder, to_run: bool =
     """Assemble the lab of a file whose `topology` is `path`."""
     with (source.place / "topology").blamed():
         file = folder.read(path)
-    return lab_with_topology(source, *read_topology(file, folder.beside(path), to_run), folder)
+    read = read_topology(file, folder.beside(path), to_run, has_setup=source.file.setup is not None)
+    return lab_with_topology(source, *read, folder)
 
 
 def lab_of_switches(source: ParsedLabFile, root: Path, to_run: bool = True) -> LabSpec:

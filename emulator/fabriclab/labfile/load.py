@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..importers.containerlab.reader import read_topology
+from ..importers.setup_script import scripts_beside, with_setup
 from ..inputs.document import Place, read_yaml
 from ..inputs.folders import DiskFolder, MemoryFolder, read_path, text_of
 from ..model.design import Design
@@ -29,6 +30,8 @@ from .lab import (
 )
 from .locate import LAB_FILE_SUFFIX, bundled_paths, find_lab
 from .scenarios import ScenarioContext, read_step
+
+SETUP = "setup="
 
 
 def load_lab(reference: str, overrides: Sequence[str] = ()) -> LabSpec:
@@ -51,7 +54,10 @@ def generate_files(reference: str, overrides: Sequence[str] = ()) -> dict[str, b
     """`<name>.clab.yml`, each node's files and `<name>.lab.yml`, by relative path."""
     from .writer import lab_files
 
-    return lab_files(*_read(find_lab(reference), overrides))
+    lab, source = _read(find_lab(reference), overrides)
+    if lab.topology.setup:
+        raise (source.place / "setup").error("`generate` cannot write out what a set-up script does")
+    return lab_files(lab, source)
 
 
 def load_cabling(reference: str, overrides: Sequence[str] = ()) -> Design | LabSpec:
@@ -101,19 +107,29 @@ def json_schema() -> dict[str, Any]:
     return lab_file_schema()
 
 
+def _with_script(lab: LabSpec, source: ParsedLabFile, root: Path, start: Path | None = None) -> LabSpec:
+    """`root` is the topology's folder, and `start` the lab file's."""
+    if source.file.setup is None:
+        return replace(lab, notes=(*lab.notes, *scripts_beside(root, lab.topology)))
+    with (source.place / "setup").blamed():
+        return replace(lab, topology=with_setup(lab.topology, lab.notes, root, (start or root) / source.file.setup))
+
+
 def _read(
     path: Path, overrides: Sequence[str], to_run: bool = False, every_node: bool = False
 ) -> tuple[LabSpec, ParsedLabFile]:
     file, folder = read_path(path), DiskFolder(path.parent)
     if is_topology(file):
-        topology, notes = read_topology(file, folder, not every_node)
+        has_setup = any(each.startswith(SETUP) for each in overrides)
+        topology, notes = read_topology(file, folder, not every_node, has_setup=has_setup)
         source = implied_lab_file(topology.name, path, overrides)
         if source.file.topology != path.name:
             raise (source.place / "topology").error("name the other topology in place of this one")
-        return lab_with_topology(source, topology, notes, folder), source
+        return _with_script(lab_with_topology(source, topology, notes, folder), source, path.parent), source
     source = parse_lab_file(file, overrides)
     if source.file.topology is not None:
-        return lab_at_path(source, source.file.topology, folder, not every_node), source
+        lab = lab_at_path(source, source.file.topology, folder, not every_node)
+        return _with_script(lab, source, (path.parent / source.file.topology).parent, path.parent), source
     if source.file.configs is not None:
         return lab_of_switches(source, path.parent, not every_node), source
     from .generated import generated_lab

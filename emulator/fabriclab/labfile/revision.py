@@ -13,7 +13,7 @@ from ..model.errors import InputError, Location
 from ..model.lab import LabSpec
 from ..model.topology import NodeFile, Origin
 from .lab import is_topology, parse_lab_file
-from .load import load_lab
+from .load import SETUP, load_lab
 from .locate import find_lab
 
 
@@ -30,6 +30,8 @@ class Checkout:
         return text.replace(f"{self.root}/", f"{self.revision}:")
 
     def load(self, overrides: Sequence[str]) -> LabSpec:
+        # --setup names the script in the work tree, and the revision has its own.
+        overrides = [each.replace(f'{SETUP}"{self.work_tree}/', f'{SETUP}"{self.root}/') for each in overrides]
         lab = load_lab(str(self.path), overrides)
         bound = (Path(file.source) for node in lab.topology.nodes.values() for file in node.files.values())
         for source in (*bound, *self._template_folders(overrides)):
@@ -49,8 +51,10 @@ class Checkout:
             )
             for name, node in lab.topology.nodes.items()
         }
+        if setup := lab.topology.setup:
+            setup = replace(setup, files={name: self._renamed(file) for name, file in setup.files.items()})
         notes = (replace(each, cause=self.named(each.cause), location=self._at(each.location)) for each in lab.notes)
-        return replace(lab, topology=replace(lab.topology, nodes=nodes), notes=tuple(notes))
+        return replace(lab, topology=replace(lab.topology, nodes=nodes, setup=setup), notes=tuple(notes))
 
     def _at(self, location: Location | None) -> Location | None:
         return location and replace(location, file=self.named(location.file))

@@ -73,8 +73,9 @@ class Problem:
     """Something that went wrong, or was left out, while a node was set up."""
 
     kind: Literal[
-        "rejected-line", "failed-exec", "skipped", "not-emulated", "management-route", "untranslated", "speed-mismatch"
-    ]
+        "rejected-line", "failed-exec", "skipped", "not-emulated", "management-route", "untranslated", "speed-mismatch",
+        "failed-setup", "unused-setup",
+    ]  # fmt: skip
     node: str
     cause: str
     text: str = ""

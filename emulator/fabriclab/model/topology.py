@@ -98,12 +98,33 @@ class NodeSpec:
 
 
 @dataclass(frozen=True)
+class Setup:
+    """A script that sets the nodes up from outside, with `docker exec` and `docker cp`."""
+
+    script: str
+    """Its name among the files."""
+    files: dict[str, NodeFile]
+    """The lab's folder, by relative path."""
+    skipped: tuple[str, ...] = ()
+    """Nodes of the topology that do not run."""
+
+    @property
+    def inputs(self) -> dict[str, NodeFile]:
+        """The files on which the nodes may depend: not pictures, logs and documents."""
+        others = (".md", ".log", ".png", ".jpg", ".jpeg", ".gif", ".svg", ".pdf", ".drawio", ".pcap", ".pcapng")
+        return {name: file for name, file in self.files.items() if not name.lower().endswith(others)}
+
+
+@dataclass(frozen=True)
 class Topology:
     name: str
     nodes: dict[str, NodeSpec]
     links: tuple[Link, ...]
     source: str | None = None
     """The file that it was read from; none for a generated one."""
+    setup: Setup | None = None
+    container_prefix: str = ""
+    """What containerlab puts before a node's name to name its container."""
 
     @cached_property
     def interfaces(self) -> dict[str, list[str]]:

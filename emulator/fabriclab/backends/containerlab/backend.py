@@ -12,7 +12,7 @@ from typing import Any
 from ...common.progress import Progress
 from ...model.errors import FabriclabError, InputError
 from ...model.fabric import NodeKind
-from ...model.recording import Choice, FrrRun
+from ...model.recording import Choice, FrrRun, Problem
 from ...model.topology import IMAGE, NodeSpec, Topology
 from ..base import HOST_FRR, BackendOptions, Cabled, Requirement, RunningNode, require_all
 from ..guest.choice import kernel_requirements
@@ -58,6 +58,10 @@ class ContainerlabBackend:
     def start(self, topology: Topology, progress: Progress, cabled: Cabled) -> dict[str, RunningNode]:
         return self._attach(topology, progress) if self._options.attach else self._deploy(topology, progress, cabled)
 
+    def run_setup(self, topology: Topology) -> list[Problem]:
+        """Only an attached lab gets here, and its user has set it up."""
+        return []
+
     def features_asked_for(self) -> set[str]:
         return {feature for node in self._nodes for feature in node.features_asked_for()}
 
@@ -74,6 +78,8 @@ class ContainerlabBackend:
         self._cleanup.close()
 
     def _deploy(self, topology: Topology, progress: Progress, cabled: Cabled) -> dict[str, RunningNode]:
+        if topology.setup:
+            raise InputError("a set-up script needs the default backend; or run it yourself, and use --attach")
         idle = idle_topology(topology, self._options.frr, self._own_image())
         if any(node.image == IMAGE for node in idle.nodes.values()):
             require_all([replace(_image_requirement(IMAGE), optional=False)])

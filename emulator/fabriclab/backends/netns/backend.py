@@ -14,7 +14,7 @@ from ...common.progress import Progress
 from ...common.text import listed
 from ...model.errors import FabriclabError, InputError
 from ...model.fabric import Link, NodeKind, Port
-from ...model.recording import Choice, FrrRun
+from ...model.recording import Choice, FrrRun, Problem
 from ...model.topology import NodeSpec, Topology
 from .. import netlink, processes
 from ..base import HOST_FRR, BackendOptions, Cabled, Requirement, RunningNode, require_all
@@ -69,7 +69,8 @@ class NetnsBackend:
         progress(f"starting {len(topology.nodes)} nodes and {len(topology.links)} links")
         with _explaining_refusal():
             for name, spec in topology.nodes.items():
-                self._nodes[name] = NetnsNode(spec, topology.interfaces[name], self._system(spec))
+                ports, watched = topology.interfaces[name], bool(topology.setup)
+                self._nodes[name] = NetnsNode(spec, ports, self._system(spec), watched=watched)
         _create_links(topology.links, self._nodes)
         cabled({name: node.network for name, node in self._nodes.items()})
         for node in self._nodes.values():
@@ -81,6 +82,11 @@ class NetnsBackend:
         if spec.kind is not NodeKind.ROUTER:
             return MACHINE
         return self._images[spec.image].root if spec.image in self._images else self._frr_root
+
+    def run_setup(self, topology: Topology) -> list[Problem]:
+        from .setup import run_setup
+
+        return run_setup(topology, self._nodes)
 
     def features_asked_for(self) -> set[str]:
         return {feature for node in self._nodes.values() for feature in node.features_asked_for()}

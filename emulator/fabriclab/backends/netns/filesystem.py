@@ -17,6 +17,8 @@ _PROGRAMS = ("usr/local/sbin", "usr/local/bin", "usr/sbin", "usr/bin", "sbin", "
 _PRIVATE = (
     "etc/frr",
     "etc/iproute2",
+    *(f"etc/network/if-{stage}.d" for stage in ("pre-up", "up", "down", "post-down")),
+    "run/network",
     "run/frr",
     "root",
     "tmp",
@@ -51,8 +53,9 @@ _PYTHON = "/run/python"
 _MACHINE_VIEW = "/run/python/machine"
 
 LENT = "/run/lent/bin"
-"""The machine's firewall tools, where a root file system lacks its own."""
-_LENDABLE = ("nft", "iptables*", "ip6tables*")
+"""The machine's firewall and network tools, where a root file system lacks its own."""
+_LENDABLE = ("nft", "iptables*", "ip6tables*", "brctl", "route", "ifconfig", "arp")
+_IN_BUSYBOX = ("brctl", "route", "ifconfig", "arp", "vconfig", "ifup", "ifdown")
 
 
 def enter_node_root(node: NodeSpec, system: Path) -> None:
@@ -73,6 +76,7 @@ def enter_node_root(node: NodeSpec, system: Path) -> None:
         _mount_python(system)
     if system != MACHINE:
         _lend_programs(system)
+    _lend_old_tools(system)
     linux.change_root(_STAGE)
     # Only now, so that no path or symbolic link can lead out of the node.
     _copy_binds(node)
@@ -162,6 +166,22 @@ def _lend_programs(system: Path) -> None:
     for path in programs:
         script = f'#!/bin/sh\n{start} --argv0 {path.name} {view}{path.resolve()} "$@"\n'
         _write(_STAGE / LENT.lstrip("/") / path.name, script.encode(), executable=True)
+
+
+def _lend_old_tools(system: Path) -> None:
+    """Most images for hosts are Alpine's, where these tools are BusyBox."""
+    busybox = next((path for each in _PROGRAMS if (path := MACHINE / each / "busybox").is_file()), None)
+    if not busybox:
+        return
+    with busybox.open("rb") as program:
+        if system != MACHINE and b"/ld-" in program.read(4096):  # It needs the machine's libraries.
+            return
+    lent = _STAGE / LENT.lstrip("/")
+    lent.mkdir(parents=True, exist_ok=True)
+    _bind(busybox, lent.with_name("busybox"))
+    for name in _IN_BUSYBOX:
+        if not (lent / name).exists():
+            (lent / name).symlink_to("../busybox")
 
 
 def _copy_binds(node: NodeSpec) -> None:

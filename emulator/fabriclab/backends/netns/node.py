@@ -24,8 +24,9 @@ from .isolation import adopt_orphans
 
 
 class NetnsNode(BaseNode):
-    def __init__(self, spec: NodeSpec, ports: Sequence[str], system: Path) -> None:
+    def __init__(self, spec: NodeSpec, ports: Sequence[str], system: Path, *, watched: bool = False) -> None:
         super().__init__(spec, ports)
+        self._watches_scripts = watched or any(watching.may_be_script(line.command) for line in spec.exec)
         self._system = system
         self._user, self.network = _new_network()
         self._first: subprocess.Popen[bytes] | None = None
@@ -110,7 +111,7 @@ class NetnsNode(BaseNode):
             linux.unshare(Namespace.MOUNT | Namespace.UTS | Namespace.IPC)
             socket.sethostname(self.spec.name[:63])
             filesystem.enter_node_root(self.spec, self._system)
-            if any(watching.may_be_script(line.command) for line in self.spec.exec):
+            if self._watches_scripts:
                 watching.install_wrappers()
         except OSError as error:
             os.write(failure, f"cannot build its file system: {error}".encode())

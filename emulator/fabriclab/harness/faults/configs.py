@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ...analysis.frr.config import FrrConfig, Statement, parse_config
 from ...analysis.shell import numbered_lines
 from ...backends.base import RunningNode
+from ...backends.exec_lines import SetupCall
 from ...backends.frr import rejected_lines
 from ...importers.frr_files import appended, loads_all_config, runs_vtysh
 from ...model.errors import FabriclabError, InputError, Location
@@ -42,7 +43,7 @@ class Configs:
             for name, spec in topology.nodes.items()
             if "zebra" in nodes[name].daemons()
         }
-        self._network_commands = {name: _network_commands(spec) for name, spec in topology.nodes.items()}
+        self._network_commands = {name: _network_commands(spec, nodes[name]) for name, spec in topology.nodes.items()}
         self._applied: dict[str, tuple[NodeFile, list[Problem]]] = {}
 
     def in_force(self, node: str) -> NodeFile:
@@ -206,15 +207,19 @@ def _shortened(command: ConfigLine) -> ConfigLine:
     return command._replace(words=command.words[:-1]) if len(command.words) > shortest else command
 
 
-def _network_commands(spec: NodeSpec) -> tuple[ExecLine, ...]:
+def _network_commands(spec: NodeSpec, node: RunningNode) -> tuple[ExecLine, ...]:
     """The `exec` lines that set up the network, and such lines of the scripts that they run."""
     lines: list[ExecLine] = []
-    for line in spec.exec:
+    for line in (*spec.exec, *(call.line for call in node.setup_calls)):
         lines.append(line)
         for file in (spec.files[word] for word in line.command.split() if word in spec.files and word != FRR_CONF):
             own = ((number, text) for number, text in numbered_lines(_text(file)) if _SCRIPT_COMMAND.match(text))
             lines += (ExecLine(text, Location(file.source, number)) for number, text in own)
     return tuple(line for line in lines if line.location and _NETWORK_COMMAND.match(line.command))
+
+
+def _may_configure_frr(call: SetupCall) -> bool:
+    return not (call.is_copy or _NETWORK_COMMAND.match(call.line.command))
 
 
 def first_config(spec: NodeSpec, node: RunningNode) -> NodeFile:
@@ -226,7 +231,8 @@ def first_config(spec: NodeSpec, node: RunningNode) -> NodeFile:
     config = spec.files.get(FRR_CONF, NodeFile(b"", FRR_CONF))
     if path.is_file() and not spec.scripts_load_config:
         config = replace(config, content=path.read_bytes())
-    if not runs_vtysh(spec.files, spec.exec) or (spec.scripts_load_config and loads_all_config(spec)):
+    is_whole = not runs_vtysh(spec.files, spec.exec) or (spec.scripts_load_config and loads_all_config(spec))
+    if is_whole and not any(map(_may_configure_frr, node.setup_calls)):
         return config
     status, output = vtysh(node, "-c", "show running-config")
     if status:

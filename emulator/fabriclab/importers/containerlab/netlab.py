@@ -26,6 +26,9 @@ _HEREDOC = re.compile(
     r"(?P<body>.*?)^(?P=end)\n\s*vtysh +-f +(?P=path) *$",
     re.MULTILINE | re.DOTALL,
 )
+_FLUSHES_NEW_DEVICE = re.compile(
+    rb"(?m)^( *ip link add (?:name )?(\S+) .*\n(?: *ip link set .*\n|[ ]*\n){0,4} *)ip addr flush dev \2$"
+)
 _EXPANDS = re.compile(r"\$[\w{(@*#?!$-]|[`\\]")
 _SAVES = re.compile(r"\s*(do +write\b.*|end)\s*")
 # One script's last block must not take in the next one's first lines. This block can be entered from any other.
@@ -36,9 +39,7 @@ def with_scripts(
     node: InheritedNode, bound: dict[str, NodeFile], folder: Folder
 ) -> tuple[dict[str, NodeFile], list[ExecLine]]:
     """The node's files with netlab's scripts among them, and the lines that run those. Other labs get no lines."""
-    scripts = {
-        path: replace(cleaned(file), executable=True) for path, file in dict(_scripts(node, bound, folder)).items()
-    }
+    scripts = {path: _runnable(file) for path, file in dict(_scripts(node, bound, folder)).items()}
     files, lines = bound | scripts, []
     config: list[tuple[str, Origin]] = []
     for path, file in scripts.items():
@@ -57,6 +58,12 @@ def with_scripts(
         source = posixpath.dirname(config[0][1].file)
         files[FRR_CONF] = NodeFile(content, source, origins=tuple(origin for _, origin in config))
     return files, lines
+
+
+def _runnable(script: NodeFile) -> NodeFile:
+    """Flushing a device that was just made races with zebra, which gives it the addresses in FRR's config."""
+    script = cleaned(script)
+    return replace(script, content=_FLUSHES_NEW_DEVICE.sub(rb"\1:", script.content), executable=True)
 
 
 def _scripts(node: InheritedNode, bound: dict[str, NodeFile], folder: Folder) -> Iterator[tuple[str, NodeFile]]:

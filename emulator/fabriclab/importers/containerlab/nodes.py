@@ -6,10 +6,11 @@ node that only its own image could run is refused.
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import islice
 
+from ...analysis.shell import commands_in, shell_operand, words_of
 from ...inputs.folders import Folder, text_of
 from ...model.errors import InputError
 from ...model.fabric import NodeKind
@@ -24,6 +25,7 @@ from ..frr_files import (
     daemons_needed,
     integrated,
     runs_vtysh,
+    stock_daemons_file,
 )
 from .netlab import with_scripts
 from .schema import InheritedNode, NodeSetting
@@ -65,7 +67,9 @@ _GIVES_ONE = re.compile(
 )
 
 
-def node_spec(node: InheritedNode, links: int, folder: Folder, notes: list[Problem]) -> NodeSpec:
+def node_spec(
+    node: InheritedNode, links: int, folder: Folder, notes: list[Problem], *, has_setup: bool = False
+) -> NodeSpec:
     if re.match(r"[^@]*@.*/", node.single("image").text, re.DOTALL):
         raise node.refusal("has credentials in its image's name; remove them, and use `skopeo login`")
     if node.kind in BRIDGE_KINDS:
@@ -77,9 +81,13 @@ def node_spec(node: InheritedNode, links: int, folder: Folder, notes: list[Probl
     lines = [*_exec_lines(node, notes), *scripts]
     edited = _daemons_of_start_command(node, files)
     files |= edited or edited_daemons_file(node.name, files, lines)
+    if has_setup and "frrouting/" in node.single("image").text and not {FRR_CONF, FRR_DAEMONS} & files.keys():
+        files[FRR_DAEMONS] = NodeFile(stock_daemons_file(), f"{node.name}/daemons")
     kind = classify(node, files, lines, links)
     if kind is NodeKind.ROUTER:
         lines = without_start(lines)
+    started = _script_of_start_command(node, files) if kind is NodeKind.HOST else []
+    lines = [*started, *lines]
     if node.single("network_mode").text != "none":
         lines = with_stand_in_route(files, lines)
     sysctls = node.merged("sysctls")
@@ -91,7 +99,7 @@ def node_spec(node: InheritedNode, links: int, folder: Folder, notes: list[Probl
         files[FRR_DAEMONS] = NodeFile(daemons_file(daemons), f"{node.name}/daemons")
         cause = "its daemons file is inside its image; the daemons that its frr.conf uses were started"
         notes.append(node.note(cause, node.single("image")))
-    _note_container_settings(node, kind, bool(edited), notes)
+    _note_container_settings(node, kind, bool(edited), bool(started), notes)
     image = node.single("image").text or None
     never_pull = image not in (None, IMAGE) and node.single("image_pull_policy").text.strip().lower() == "never"
     environment = _environment(node, folder)
@@ -156,11 +164,33 @@ def _environment(node: InheritedNode, folder: Folder) -> dict[str, str]:
     return variables | node.merged("env")
 
 
-def _note_container_settings(node: InheritedNode, kind: NodeKind, edited: bool, notes: list[Problem]) -> None:
+def _script_of_start_command(node: InheritedNode, files: dict[str, NodeFile]) -> list[ExecLine]:
+    """A host's `entrypoint` and `cmd` if they run a bound script, without what then only keeps the container alive."""
+    entrypoint, cmd = node.single("entrypoint"), node.single("cmd")
+    command = node.expand(f"{entrypoint.text} {cmd.text}").strip()
+    operand = shell_operand(words_of(command))
+    parts = commands_in(operand[0]) if operand and operand[1] else [command]
+    if not any(_runs_bound_script(words_of(part), files) for part in parts):
+        return []
+    needed = [part for part in parts if not _IDLES.fullmatch(" ".join(words_of(part)))]
+    if len(needed) == 1 and not re.search(r"[<>$*]", needed[0]):  # Run by itself, the script is traced.
+        command = needed[0].removeprefix("exec ")
+    return [ExecLine(command, (cmd if cmd.text else entrypoint).place.location, stays=True)]
+
+
+def _runs_bound_script(words: Sequence[str], files: dict[str, NodeFile]) -> bool:
+    operand = shell_operand(words)
+    path = operand[0] if operand else "".join(words[1:2] if words[:1] in ((".",), ("source",)) else words[:1])
+    return any(posixpath.basename(path) == posixpath.basename(bound) for bound in files)
+
+
+def _note_container_settings(
+    node: InheritedNode, kind: NodeKind, edited: bool, started: bool, notes: list[Problem]
+) -> None:
     mode = node.single("network_mode")
     if mode.text == "host" or mode.text.startswith("container:"):
         notes.append(node.note("it has a network of its own here, not the one that network-mode names", mode))
-    for field in ("entrypoint", "cmd"):
+    for field in () if started else ("entrypoint", "cmd"):
         command = node.single(field)
         parts = re.split(
             r"&&?|[;\n]", _WRAPPING.sub("", _EDITS_DAEMONS.sub("", command.text) if edited else command.text)

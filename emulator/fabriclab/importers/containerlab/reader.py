@@ -24,10 +24,13 @@ MAX_SETTINGS = 1_000_000
 MAX_BOUND_BYTES = 128 * 2**20
 
 
-def read_topology(file: NodeFile, folder: Folder, to_run: bool = True) -> tuple[Topology, tuple[Problem, ...]]:
+def read_topology(
+    file: NodeFile, folder: Folder, to_run: bool = True, *, has_setup: bool = False
+) -> tuple[Topology, tuple[Problem, ...]]:
     """The topology, and notes on what was left out. `folder` is the one that holds the file.
 
     A topology that is only drawn or sized keeps every node: also those without links, and those that could not run.
+    With `has_setup`, a script will configure the nodes, so one with FRR's image is a router even without any file.
     """
     text = text_of(file)
     refuse_template(text, file.source)
@@ -68,7 +71,7 @@ def read_topology(file: NodeFile, folder: Folder, to_run: bool = True) -> tuple[
         if name in translated:
             specs[name] = translated[name]
             continue
-        spec = node_spec(node, link_counts[name], folder, notes)
+        spec = node_spec(node, link_counts[name], folder, notes, has_setup=has_setup)
         copied += sum(len(each.content) for each in spec.files.values())
         if copied > MAX_BOUND_BYTES:
             raise node.refusal(f"takes the lab's bound files past the limit of {MAX_BOUND_BYTES >> 20} MiB")
@@ -76,11 +79,13 @@ def read_topology(file: NodeFile, folder: Folder, to_run: bool = True) -> tuple[
     wiring.refuse_impossible_ports()
     if not any(spec.kind is NodeKind.ROUTER for spec in specs.values()):
         raise InputError(
-            f"no node with a link is an FRR router; bind an frr.conf and a daemons file into {FRR_FOLDER}",
+            f"no node with a link is an FRR router; bind an frr.conf and a daemons file into {FRR_FOLDER}"
+            + ("" if has_setup else ", or name the script that sets the nodes up with --setup"),
             (place / "nodes").location,
         )
     notes += management_route_notes(nodes, [spec for name, spec in specs.items() if name not in translated])
-    return Topology(parsed.name, specs, tuple(wiring.links), file.source), tuple(notes)
+    topology = Topology(parsed.name, specs, tuple(wiring.links), file.source, container_prefix=parsed.container_prefix)
+    return topology, tuple(notes)
 
 
 def _drawn(node: InheritedNode, links: int, folder: Folder, notes: list[Problem]) -> NodeSpec:

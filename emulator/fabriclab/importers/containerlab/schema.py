@@ -119,7 +119,12 @@ class TopologyBody(TopologySection):
 
 class TopologyFile(TopologySection):
     name: Name
+    prefix: str = "clab"
     topology: TopologyBody
+
+    @property
+    def container_prefix(self) -> str:
+        return {"": "", "__lab-name": f"{self.name}-"}.get(self.prefix, f"{self.prefix}-{self.name}-")
 
 
 @dataclass(frozen=True)

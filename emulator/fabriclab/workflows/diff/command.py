@@ -17,7 +17,9 @@ from ...cli.options import (
     OutOption,
     ScenarioOption,
     SetOption,
+    SetupOption,
     VerboseOption,
+    with_setup,
 )
 from ...cli.output import progress_bar, tell
 from ...cli.verdict import VerdictCommand, finish
@@ -46,6 +48,7 @@ def diff(
     scenario: ScenarioOption = None,
     sweep: SweepOption = 0,
     overrides: SetOption = None,
+    setup: SetupOption = None,
     before_set: OwnSetOption = None,
     after_set: OwnSetOption = None,
     checks: CheckOption = None,
@@ -64,7 +67,7 @@ def diff(
 
     with progress_bar() as progress:
         options = Options(
-            overrides=overrides or (),
+            overrides=with_setup(overrides, setup),
             backend=backend,
             kernel=kernel,
             frr=frr,
@@ -84,6 +87,7 @@ def baseline(
     scenario: ScenarioOption = None,
     sweep: SweepOption = 0,
     overrides: SetOption = None,
+    setup: SetupOption = None,
     checks: CheckOption = None,
     backend: BackendOption = BackendName.NETNS,
     kernel: KernelOption = KernelName.AUTO,
@@ -96,7 +100,7 @@ def baseline(
 
     with progress_bar() as progress:
         options = Options(
-            overrides=overrides or (),
+            overrides=with_setup(overrides, setup),
             backend=backend,
             kernel=kernel,
             frr=frr,

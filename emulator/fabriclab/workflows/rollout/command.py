@@ -15,7 +15,9 @@ from ...cli.options import (
     KernelOption,
     OutOption,
     SetOption,
+    SetupOption,
     VerboseOption,
+    with_setup,
 )
 from ...cli.output import progress_bar
 from ...cli.verdict import finish
@@ -33,6 +35,7 @@ def rollout(
     by: Annotated[str, typer.Option(help="Stages for the rest: node, role, tier, plane, pod or region.")] = "node",
     drain: Annotated[bool, typer.Option("--drain", help="Drain each stage while it changes.")] = False,
     overrides: SetOption = None,
+    setup: SetupOption = None,
     checks: CheckOption = None,
     backend: BackendOption = BackendName.NETNS,
     kernel: KernelOption = KernelName.AUTO,
@@ -47,7 +50,7 @@ def rollout(
 
     with progress_bar() as progress:
         options = Options(
-            overrides=overrides or (),
+            overrides=with_setup(overrides, setup),
             backend=backend,
             kernel=kernel,
             frr=frr,

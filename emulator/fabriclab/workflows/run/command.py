@@ -20,7 +20,9 @@ from ...cli.options import (
     OutOption,
     ScenarioOption,
     SetOption,
+    SetupOption,
     VerboseOption,
+    with_setup,
 )
 from ...cli.output import progress_bar
 from ...cli.verdict import VerdictCommand, finish
@@ -33,6 +35,7 @@ def run(
     keep: Annotated[bool, typer.Option("--keep", help="Leave the lab deployed afterwards.")] = False,
     name: NameOption = None,
     overrides: SetOption = None,
+    setup: SetupOption = None,
     checks: CheckOption = None,
     backend: BackendOption = BackendName.NETNS,
     kernel: KernelOption = KernelName.AUTO,
@@ -53,7 +56,7 @@ def run(
 
     with progress_bar() as progress:
         options = Options(
-            overrides=overrides or (),
+            overrides=with_setup(overrides, setup),
             backend=backend,
             kernel=kernel,
             frr=frr,

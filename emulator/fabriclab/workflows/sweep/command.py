@@ -16,7 +16,9 @@ from ...cli.options import (
     LabArgument,
     OutOption,
     SetOption,
+    SetupOption,
     VerboseOption,
+    with_setup,
 )
 from ...cli.output import progress_bar
 from ...cli.verdict import finish
@@ -34,6 +36,7 @@ def sweep(
         str | None, typer.Option(metavar="ADDRESS", help="Run the copies on the workers of this Dask scheduler.")
     ] = None,
     overrides: SetOption = None,
+    setup: SetupOption = None,
     checks: CheckOption = None,
     backend: BackendOption = BackendName.NETNS,
     kernel: KernelOption = KernelName.AUTO,
@@ -48,7 +51,7 @@ def sweep(
 
     with progress_bar() as progress:
         options = Options(
-            overrides=overrides or (),
+            overrides=with_setup(overrides, setup),
             backend=backend,
             kernel=kernel,
             frr=frr,

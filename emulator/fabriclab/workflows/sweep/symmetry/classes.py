@@ -54,6 +54,8 @@ def _obstacle(lab: LabSpec, baseline: StepRecord) -> str | None:
 
 
 def _lab_facts(lab: LabSpec, served: Sequence[Endpoint]) -> FactSet:
+    if setup := lab.topology.setup:
+        raise NotUnderstood(f"{setup.script}, the lab's set-up script, is not understood")
     facts = list(intent_facts(lab, served))
     for name, spec in lab.topology.nodes.items():
         facts += node_facts(spec, {end.interface: end for end in lab.intent.fabric.ports_of.get(name, ())})
