@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from fabriclab.checks.config import check
+from fabriclab.checks.judge import judge_step
 from fabriclab.model.errors import Location
 from fabriclab.model.recording import Problem
 from tests.bgp_builders import BgpNet, assert_findings
@@ -127,3 +128,26 @@ def test_a_failed_exec_line_is_an_error_unless_the_node_booted_with_its_effect()
     booted = with_problem(pair(), "failed-exec", line, "a").route("a", "0.0.0.0/0", "b@172.20.20.1")
     assert_findings(check(booted.context()), ("warning failed-exec", line))
     assert_findings(check(without.context(baseline=booted)))
+
+
+def with_note(net, kind, text):
+    recording = net.context().recording
+    return replace(recording, notes=(Problem(kind, "", "", text, Location("setup.sh", 3)),))
+
+
+def test_a_set_up_scripts_failed_command_is_an_error():
+    recording = with_note(pair(), "failed-setup", "docker cp {x} a:/")
+    assert_findings(check(replace(pair().context(), recording=recording)), ("error failed-setup", "{x}", "setup.sh:3"))
+
+
+def test_a_script_that_was_not_run_is_named_only_if_the_lab_fails():
+    def hints(net):
+        recording = with_note(net, "unused-setup", "setup.sh")
+        checks = judge_step(recording, None, recording.baseline).checks
+        return [each.advice for check in checks for each in check.findings if each.code == "unused-setup"]
+
+    sound = pair().rack("a", "10.1.0.0/24").rack("b", "10.2.0.0/24")
+    assert hints(sound.route("b", "10.1.0.0/24", "a").route("a", "10.2.0.0/24", "b")) == []
+    assert hints(pair().rack("a", "10.1.0.0/24").rack("b", "10.2.0.0/24")) == [
+        "if the lab needs it, add `--setup setup.sh`"
+    ]

@@ -42,7 +42,7 @@ def test_netlabs_scripts_run_in_order_and_their_config_has_their_lines(tmp_path,
     assert commands(lab, "r1") == ["/etc/config/01-initial.sh", "/etc/config/02-bgp.sh"]
     assert commands(lab, "h1") == ["/etc/config/initial.sh", "/etc/config/routing.sh"]
     config = lab.topology.nodes["r1"].files[FRR_CONF]
-    places = {line: origin for line, origin in zip(config.content.decode().splitlines(), config.origins, strict=True)}
+    places = dict(zip(config.content.decode().splitlines(), config.origins, strict=True))
     assert str(places["interface eth2"].location) == f"{tmp_path}/node_files/r1/initial:8"
     assert str(places["router bgp 65001"].location) == f"{tmp_path}/node_files/r1/bgp:3"
     assert loads_all_config(lab.topology.nodes["r1"])

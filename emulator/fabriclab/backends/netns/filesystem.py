@@ -55,7 +55,30 @@ _MACHINE_VIEW = "/run/python/machine"
 LENT = "/run/lent/bin"
 """The machine's firewall and network tools, where a root file system lacks its own."""
 _LENDABLE = ("nft", "iptables*", "ip6tables*", "brctl", "route", "ifconfig", "arp")
-_IN_BUSYBOX = ("brctl", "route", "ifconfig", "arp", "vconfig", "ifup", "ifdown")
+_IN_BUSYBOX = ("route", "ifconfig", "arp", "vconfig", "ifup", "ifdown")
+# Debian's BusyBox has a brctl that only adds and deletes. `ip` counts these times in hundredths of a second.
+_BRCTL = b"""#!/bin/sh
+verb=$1 bridge=$2
+set_bridge() { exec ip link set dev "$bridge" type bridge "$@"; }
+case $verb in
+addbr) exec ip link add name "$bridge" type bridge ;;
+delbr) exec ip link del dev "$bridge" type bridge ;;
+addif) shift 2; for port; do ip link set dev "$port" master "$bridge" || exit; done ;;
+delif) shift 2; for port; do ip link set dev "$port" nomaster || exit; done ;;
+stp) case $3 in on | yes | 1) set_bridge stp_state 1 ;; off | no | 0) set_bridge stp_state 0 ;; esac; set_bridge "$3" ;;
+setfd) set_bridge forward_delay "$(($3 * 100))" ;;
+sethello) set_bridge hello_time "$(($3 * 100))" ;;
+setmaxage) set_bridge max_age "$(($3 * 100))" ;;
+setageing) set_bridge ageing_time "$(($3 * 100))" ;;
+setbridgeprio) set_bridge priority "$3" ;;
+setportprio) exec bridge link set dev "$3" priority "$4" ;;
+setpathcost) exec bridge link set dev "$3" cost "$4" ;;
+hairpin) exec bridge link set dev "$3" hairpin "$4" ;;
+show | showstp) exec bridge link show ;;
+showmacs) exec bridge fdb show br "$bridge" ;;
+*) echo "brctl: unknown command $verb" >&2; exit 1 ;;
+esac
+"""
 
 
 def enter_node_root(node: NodeSpec, system: Path) -> None:
@@ -170,14 +193,15 @@ def _lend_programs(system: Path) -> None:
 
 def _lend_old_tools(system: Path) -> None:
     """Most images for hosts are Alpine's, where these tools are BusyBox."""
+    lent = _STAGE / LENT.lstrip("/")
+    if not (lent / "brctl").exists():
+        _write(lent / "brctl", _BRCTL, executable=True)
     busybox = next((path for each in _PROGRAMS if (path := MACHINE / each / "busybox").is_file()), None)
     if not busybox:
         return
     with busybox.open("rb") as program:
         if system != MACHINE and b"/ld-" in program.read(4096):  # It needs the machine's libraries.
             return
-    lent = _STAGE / LENT.lstrip("/")
-    lent.mkdir(parents=True, exist_ok=True)
     _bind(busybox, lent.with_name("busybox"))
     for name in _IN_BUSYBOX:
         if not (lent / name).exists():
