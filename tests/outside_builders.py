@@ -49,7 +49,7 @@ def netlab_lab(folder, bgp=""):
         "r1/daemons": "bgpd=yes\n",
         "h1/initial": "#!/bin/sh\nip addr add 10.0.1.2/24 dev eth1\n",
         "h1/routing": "#!/bin/sh\nip route add 10.0.0.0/16 via 10.0.1.1\n",
-        "h2/initial": "#!/bin/sh\nbrctl addbr lan\nbrctl addif lan eth1\nbrctl stp lan off\nifconfig lan 10.0.2.2/24 up\n",
+        "h2/initial": "brctl addbr lan\nbrctl addif lan eth1\nbrctl stp lan off\nifconfig lan 10.0.2.2/24 up\n",
         "h2/routing": "#!/bin/sh\nroute add -net 10.0.0.0/16 gw 10.0.2.1\n",
     }
     return write(folder, {"clab.yml": TOPOLOGY} | {f"node_files/{name}": text for name, text in files.items()})
