@@ -286,6 +286,9 @@ class Devices:
             elif number.text == domain.key and (bond := self._find(named, "bond")):
                 _put(bond, "system_mac", _derived_mac(*pair, bond.name), entry)
                 vlans |= {*bond.tagged, bond.untagged}
+        # Routed traffic for the pair's tunnel address may arrive at either switch, so both need one router MAC.
+        routed = {(entry / "vni").text for entry in root / "VRF"}
+        vlans |= {each.untagged for each in self._devices.values() if each.vni and str(each.vni) in routed}
         unique = {entry.key for entry in root / "MCLAG_UNIQUE_IP" if (entry / "unique_ip").flag()}
         gateway = next((mac for entry in root / "MCLAG_GW_MAC" for mac in entry.parts()[-1:]), domain / "gateway_mac")
         for svi in self._devices.values():
