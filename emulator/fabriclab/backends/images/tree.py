@@ -31,10 +31,10 @@ def confine(root: Path) -> None:
             path.unlink()
     # A link that only descends is safe once those that it passes through are.
     risky = (link for link in links if (target := link.readlink()).is_absolute() or ".." in target.parts)
-    for link, target in {link: _resolved(root, link) for link in risky}.items():
+    for link, inside in {link: _resolved(root, link) for link in risky}.items():
         link.unlink()
-        if target:
-            link.symlink_to(os.path.relpath(target, link.parent))
+        if inside:
+            link.symlink_to(os.path.relpath(inside, link.parent))
 
 
 def remove(folder: Path) -> None:

@@ -81,7 +81,8 @@ class NetnsBackend:
     def _system(self, spec: NodeSpec) -> Path:
         if spec.kind is not NodeKind.ROUTER:
             return MACHINE
-        return self._images[spec.image].root if spec.image in self._images else self._frr_root
+        image = self._images.get(spec.image or "")
+        return image.root if image else self._frr_root
 
     def run_setup(self, topology: Topology) -> list[Problem]:
         from .setup import run_setup
