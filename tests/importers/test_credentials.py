@@ -141,6 +141,13 @@ def test_a_damaged_line_gives_no_credential_away(form, damage, tmp_path):
     assert leaks == []
 
 
+def test_a_key_on_a_line_of_its_own_is_not_quoted(tmp_path):
+    error = kept(
+        write(tmp_path, {"leaf1/interfaces": INTERFACES.replace(" Zq7sak", "\nZq7sak"), "leaf1/frr.conf": FRR})
+    )
+    assert error.endswith("interfaces:7: this may be the end of the line above; join the two")
+
+
 def test_made_up_passwords_agree_where_the_real_ones_do():
     real = [
         "neighbor swp1 password one",

@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from itertools import product
 from math import prod
 
-from ....common.secrets import hide_secrets
+from ....common.secrets import has_hidden, hide_secrets
 from ....inputs.folders import Folder, text_of
 from ....model.errors import InputError, Location
 from ....model.topology import NodeFile, Origin
@@ -224,7 +224,7 @@ def _base(name: Attribute) -> Attribute:
 
 
 def _lines(file: NodeFile) -> Iterator[Attribute]:
-    lines = enumerate(text_of(file).split("\n"), 1)
+    lines, previous = enumerate(text_of(file).split("\n"), 1), ""
     for number, raw in lines:
         parts = [raw.strip()]
         while parts[-1].endswith("\\") and not parts[0].startswith("#"):
@@ -237,6 +237,9 @@ def _lines(file: NodeFile) -> Iterator[Attribute]:
         is_command = key.endswith(("up", "down")) and key not in ("link-down", "bridge-always-up")
         if (_MAKO.match(text) and not is_command) or "{{" in text or text.startswith("{%"):
             raise line.error("this is a template, which is not run; save the output of `ifquery -a` in its place")
+        if not value and has_hidden(hide_secrets(f"{previous} {text}")):
+            raise InputError("this may be the end of the line above; join the two", line.origin.location)
         if not value:
             raise line.error("this needs a value")
+        previous = text
         yield line
