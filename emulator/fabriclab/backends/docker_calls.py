@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 
+from ..common.secrets import hide_secrets
 from ..common.text import suggestion
 from ..model.errors import Location
 from ..model.recording import Problem
@@ -64,7 +65,10 @@ class Docker:
                 return Finished(0)
             raise _Refused("a set-up script can use `docker exec`, `docker cp` and `docker ps`")
         except (_Refused, getopt.GetoptError) as error:
-            self._refusals.setdefault(place, Problem("failed-setup", "", str(error), shlex.join(words), place))
+            # The options of these often hold a password.
+            shown = words[:2] if verb in ("login", "run", "create") else words
+            text = hide_secrets(shlex.join(shown))
+            self._refusals.setdefault(place, Problem("failed-setup", "", str(error), text, place))
             return Finished(1, stderr=f"{program}: {error}\n".encode())
 
     def _containerlab(self, arguments: Sequence[str]) -> Finished:

@@ -138,11 +138,13 @@ class BaseNode(ABC):
             return self.capture(call.words, call.stdin)
         line = call.line
         if self.spec.kind is NodeKind.ROUTER and (found := _CONTROLS_FRR.fullmatch(" ".join(call.words))):
-            self._restart_frr(only_if_changed="restart" not in found[0])
+            self._restart_frr(only_if_changed=" start" in found[0])
             return Finished(0)
         # A script may try a command until it works. Then only the last try counts.
         tried = "failed-exec", line.location, line.command
-        self.problems = [each for each in self.problems if (each.kind, each.location, each.text) != tried]
+        for earlier in [each for each in self.problems if (each.kind, each.location, each.text) == tried]:
+            with suppress(ValueError):  # In place, as the script may make several calls at once.
+                self.problems.remove(earlier)
         self._features |= asked_for(line.command + "\n" + call.stdin.decode(errors="replace"))
         done = Finished(124)
 

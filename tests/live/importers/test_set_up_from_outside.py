@@ -41,6 +41,7 @@ router bgp 65001
 EOF
 [ "$(docker exec -e WHO=me -w /tmp clab-demo-h1 sh -c 'echo $WHO $PWD' 2>&1)" = "me /tmp" ]
 touch made-by-the-script
+[ -z "$(ip route)" ]
 (
     docker cp hosts/h1.sh clab-demo-h1:/tmp/
     docker exec clab-demo-h1 sh /tmp/h1.sh
@@ -78,7 +79,7 @@ def test_each_mistake_of_a_script_is_named_with_its_line(lab):
     script = f"""\
 #!/bin/bash
 docker exec clab-demo-r1 ip addr add 10.0.1.1/24 dev eht1
-docker exec clab-demo-r2 ip link set eth1 up
+docker exec clab-demo-r2 vtysh -c 'neighbor 10.0.1.2 password Tr0ub4dor'
 docker cp lost.sh clab-demo-h1:/tmp
 docker network connect outside clab-demo-r1
 printf 'configure\\nip rout-map x\\n' | docker exec -i clab-demo-r1 vtysh
@@ -99,6 +100,7 @@ echo finished
     assert sorted(lines) == [2, 3, 4, 5, 6, 7, 8]
     assert {each["severity"] for each in errors} == {"error"}
     assert "clab-demo-r1" in lines[3]["cause"]
+    assert "Tr0ub4dor" not in str(result)
     assert not (lab / "escaped").exists()
 
 

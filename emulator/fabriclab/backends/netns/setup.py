@@ -16,6 +16,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from ...analysis.shell import changes_network, commands_in, numbered_lines, program_of, words_of
+from ...common.secrets import hide_secrets
 from ...model.errors import FabriclabError, Location
 from ...model.fabric import NodeKind
 from ...model.recording import Problem
@@ -152,11 +153,11 @@ class _Session:
         if status and not own and not self._ended_with_a_failed_call():
             last = traced_commands(output).rpartition("\n")[2]
             said = "".join([line for line in output.splitlines() if not line.startswith("+")][-1:])
-            cause = f"it ended with status {status}" + (f", after saying: {said[:200]}" if said else "")
+            cause = f"it ended with status {status}" + (f", after saying: {hide_secrets(said)[:200]}" if said else "")
             yield Problem("failed-setup", "", cause, self._setup.script, self._in_script(last))
 
     def _problem(self, command: str, cause: str) -> Problem:
-        return Problem("failed-setup", "", cause, command, self._in_script(command))
+        return Problem("failed-setup", "", hide_secrets(cause), hide_secrets(command), self._in_script(command))
 
     def _in_script(self, command: str) -> Location:
         return Location(self._script.source, line_of(command, self._text) if command else None)
