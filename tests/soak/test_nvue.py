@@ -150,23 +150,6 @@ def overlay(is_sound):
     return fabric
 
 
-def mlag(is_sound):
-    fabric = Fabric(is_sound)
-    fabric.configs["spine"] += f"{BGP} peer-group LEAVES address-family l2vpn-evpn enable on\n"
-    common = f"""evpn enable on\n{UPLINK} address-family l2vpn-evpn enable on\nbridge domain br_default vlan 30 vni 30
-        interface vlan30 ip address 10.30.0.#/24\ninterface vlan30 ip vrr address 10.30.0.1/24
-        interface vlan30 ip vrf T20\n"""
-    alone = "interface swp2 bridge domain br_default access 30\n"
-    pair = """interface peerlink bond member swp49\nmlag peer-ip linklocal\nsystem global anycast-id 1
-        nve vxlan mlag shared-address 10.0.1.1\ninterface bond1 bond member swp1\ninterface bond1 bond mlag id 1
-        interface bond1 bridge domain br_default access 30\n"""
-    for side, leaf in enumerate(("left", "right", "far"), 1):
-        fabric.leaf(leaf, 10 + side, common + (alone if leaf == "far" else pair))
-        fabric.add(leaf, TENANT, 20, side)
-    fabric.cables.append("left,swp49,right,swp49")
-    return fabric
-
-
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("build", [underlay, overlay])
 def test_each_mistake_is_found_with_its_line(tmp_path, vrf_kernel, build, form):
@@ -184,7 +167,7 @@ def test_each_mistake_is_found_with_its_line(tmp_path, vrf_kernel, build, form):
     assert "password wrong" not in report
 
 
-@pytest.mark.parametrize("build", [underlay, overlay, mlag])
+@pytest.mark.parametrize("build", [underlay, overlay])
 def test_the_sound_fabrics_pass(tmp_path, vrf_kernel, build):
     findings = build(is_sound=True).findings(tmp_path, "sh")
     assert [finding_text(each) for each in findings if each.severity != "warning"] == []

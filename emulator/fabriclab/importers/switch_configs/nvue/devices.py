@@ -292,6 +292,8 @@ class Devices:
         for vrf in layer3:
             self._layer3(vrf)
         if layer2 and self._is_mlag and _PEERLINK in self._devices:
+            why = "the pair does not share its MACs, so the lab may lose tunnelled traffic that the switches deliver"
+            note(self._switch, shared or self._mlag, why)
             rules = self._peer_link_rules()
             self._switch.commands += [line(rule, root / "interface" / _PEERLINK) for rule in rules]
 
