@@ -115,8 +115,8 @@ def test_a_version_1_file_with_every_section(tmp_path):
     assert intent.domains == {"feed-a": ("leaf1", "leaf2")}
     assert intent.aggregates[0].threshold == 0.5
     assert intent.fabric.nodes["wan"].kind is NodeKind.INJECTOR
-    of_generated_labs = {"fabric", "policy", "real", "reduction"}
-    assert set(re.findall(r"^(\w+):", VERSION_1, re.MULTILINE)) | of_generated_labs >= {
+    of_other_forms = {"fabric", "policy", "real", "reduction", "configs", "cabling", "servers", "setup"}
+    assert set(re.findall(r"^(\w+):", VERSION_1, re.MULTILINE)) | of_other_forms >= {
         field.alias or name for name, field in LabFile.model_fields.items()
     }
 
