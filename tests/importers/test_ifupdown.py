@@ -241,6 +241,8 @@ def test_what_is_not_translated_is_named(read, line, is_error):
         ("address 10.0.0.256/24", "write an address"),
         ("auto swp2\nmtu 9000", ":4: mtu 9000: this line is in no `iface` stanza"),
         ("iface swp[1-999999]", "at most 20,000 names"),
+        ("iface b\nbridge-ports glob a1-15000 glob c1-15000", "the limit of 20,000 interfaces"),
+        ("iface b\nbridge-vlan-aware yes\nbridge-ports swp1\nbridge-vids" + " 1-4000" * 501, "limit of 2,000,000"),
         ("source interfaces", "this reads interfaces twice"),
         ("iface a\nbond-slaves swp1\niface b\nbridge-ports swp1", ":6: bridge-ports swp1: swp1 is already in a"),
         ("iface a\nvxlan-id 5\nauto a b\niface a\niface b\nvxlan-id 5", ":8: vxlan-id 5: line 4 already uses"),
@@ -248,6 +250,7 @@ def test_what_is_not_translated_is_named(read, line, is_error):
         ("iface vlan10", "needs `vlan-raw-device`"),
         ("iface vlan10\nvlan-raw-device brigde", ":4: vlan-raw-device brigde: no stanza makes brigde"),
     ],
+    ids=lambda text: text[:30],
 )
 def test_refusals(read, text, message):
     assert message in str(refusal(read, PORT + text))

@@ -11,7 +11,10 @@ from ....model.layer2 import VXLAN_PORT
 from ....model.topology import Origin
 from ..cumulus import MANAGEMENT_VRF, WITHOUT_CLAGD, mlag_system_mac, peer_link_rules, switch_mac
 from ..switch import Device, Line, Omitted, Switch
-from .stanzas import Attribute, Stanza
+from .stanzas import MAX_INTERFACES, Attribute, Stanza
+
+MAX_MEMBERSHIPS = 2_000_000
+"""Of ports in VLANs, on one switch."""
 
 _BOND_MODES = ("balance-rr", "active-backup", "balance-xor", "broadcast", "802.3ad", "balance-tlb", "balance-alb")
 _MAX_VLAN, _MAX_VNI = 4094, 2**24 - 1
@@ -37,6 +40,8 @@ class Devices:
         self._stanzas, self._switch, self._defaults = dict(stanzas), switch, defaults
         self._devices = switch.devices
         self._members: dict[str, list[str]] = defaultdict(list)
+        self._memberships = 0
+        self._vnis: dict[int, Device] = {}
         peers = (each for each in stanzas.values() if each.has("clagd-peer-ip") and each.is_auto)
         self._clag = next((each for each in peers if not each.has("clagd-enable") or each.is_on("clagd-enable")), None)
         self._bonds = {each.text for stanza in stanzas.values() for each in stanza.all("bond-master")}
@@ -70,6 +75,8 @@ class Devices:
         """An interface that another rests on needs no stanza."""
         if name in self._devices:
             return self._devices[name]
+        if len(self._devices) >= MAX_INTERFACES:
+            raise Attribute("iface", name, origin).error(f"this is past the limit of {MAX_INTERFACES:,} interfaces")
         stanza = self._stanzas.setdefault(name, Stanza(name, origin))
         device = self._devices[name] = Device(name, self._kind(stanza), stanza.origin)
         if device.kind == "bridge":
@@ -221,8 +228,11 @@ class Devices:
             _put(device, "untagged", native.number(0, _MAX_VLAN) or None, native)
         if vids := stanza.get("bridge-vids") or bridge.get("bridge-vids"):
             words = vids.holding(vids.text.replace(",", " ")).words()
-            vlans = (vlan for word in words for vlan in word.numbers(_MAX_VLAN))
-            device.tagged = {vlan: vids.origin for vlan in vlans if vlan != device.untagged}
+            ranges = [word.numbers(_MAX_VLAN) for word in words]
+            self._memberships += sum(map(len, ranges))
+            if self._memberships > MAX_MEMBERSHIPS:
+                raise vids.error(f"the ports' VLANs add up to more than the limit of {MAX_MEMBERSHIPS:,}")
+            device.tagged = {vlan: vids.origin for vlans in ranges for vlan in vlans if vlan != device.untagged}
 
     def _routed(self, device: Device, stanza: Stanza) -> None:
         if (vrf := stanza.get("vrf")) and vrf.text != "default":
@@ -289,7 +299,7 @@ class Devices:
                 raise attribute.error(f"the lab needs the name {each.name} for this VNI; rename that interface")
 
     def _claim(self, device: Device, vni: int, attribute: Attribute) -> None:
-        if other := next((each for each in self._devices.values() if each.vni == vni and each.up and device.up), None):
+        if device.up and (other := self._vnis.setdefault(vni, device)) is not device:
             raise attribute.error(f"line {other.origin.line} already uses the VNI {vni}")
         device.vni = vni
 
@@ -299,6 +309,8 @@ class Devices:
     def _pair(self) -> None:
         if not self._clag or not (peer := self._clag.get("clagd-peer-ip")):
             return
+        if self._kind(self._clag) == "vxlan":
+            raise peer.error("this belongs on the peer link's VLAN interface, such as peerlink.4094")
         self._note(peer, WITHOUT_CLAGD)
         if shared := self._anycast_address():
             self._devices["lo"].addresses.setdefault(shared.prefix, shared.origin)
