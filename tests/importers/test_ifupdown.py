@@ -263,11 +263,15 @@ def test_a_lab_has_switches_and_servers_of_this_form(tmp_path):
         "configs/leaf1/etc/frr/frr.conf": "router bgp 1\n neighbor 10.0.0.9 remote-as 2\n neighbor 10.0.0.9 bfd\n",
         "configs/leaf1/etc/frr/daemons": 'bgpd=no\nbfdd=no\nzebra_options="-M cumulus_mlag"\n',
         "configs/web1/interfaces": "auto eth0 eth1\niface eth0 inet dhcp\niface eth1\naddress 10.0.0.2/24\n",
+        "configs/web1/#interfaces#": PORT,
+        "configs/web1/interfaces~": PORT,
         "topology.dot": "graph { leaf1:swp1 -- web1:eth1 }",
         "lab.yml": "version: 1\nname: a\nconfigs: configs\n",
     }
     write(tmp_path, files)
-    leaf, server = load_lab(str(tmp_path / "lab.yml")).topology.nodes.values()
+    lab = load_lab(str(tmp_path / "lab.yml"))
+    leaf, server = lab.topology.nodes.values()
+    assert lab.notes == ()
     assert leaf.files[FRR_DAEMONS].content.split() == [b"bgpd=no", b"bfdd=yes", b"vtysh_enable=yes"]
     assert "ip address add 10.0.0.1/24 dev swp1" in [line.command for line in leaf.exec]
     assert (server.kind, server.exec[-1].command) == (NodeKind.HOST, "ip address add 10.0.0.2/24 dev eth1")

@@ -138,7 +138,7 @@ class ConfigFolder:
 
 
 def files_below(top: Path, depth: int = 12) -> Iterator[Path]:
-    """Hidden files, and folders that `generate` wrote, are left out."""
+    """Hidden files, editors' backups and folders that `generate` wrote, are left out."""
     count, seen = 0, set()
     for parent, folders, names in os.walk(top, followlinks=True):
         here = Path(parent)
@@ -153,7 +153,7 @@ def files_below(top: Path, depth: int = 12) -> Iterator[Path]:
         folders[:] = [] if is_deepest else sorted(name for name in folders if not name.startswith("."))
         if (count := count + len(names)) > MAX_FILES:
             raise InputError(f"{top} holds more than the limit of {MAX_FILES:,} files; name the folder of the configs")
-        yield from (here / name for name in sorted(names) if not name.startswith("."))
+        yield from (here / name for name in sorted(names) if name[0] not in ".#" and name[-1] != "~")
 
 
 def beside(file: NodeFile) -> DiskFolder:
