@@ -103,11 +103,12 @@ def test_it_gives_the_switch_that_nvue_gives(read, text):
     commands = "".join(f"nv set {line.strip()}\n" for line in SAME_IN_NVUE.split("\n"))
     switch = read(text)
     assert facts(switch) == facts(read_nvue("a", NodeFile(commands.encode(), "a.sh")))
-    assert named(switch) == [(28, False)]
+    assert named(switch) == [(28, False), (6, False)]
 
 
 def test_each_part_has_its_line(read):
     devices = read(LEAF).devices
+    assert read(LEAF).settings["iface bond1 mtu 9000"].line == 20
     assert [devices["swp2"].origins[key].line for key in ("master", "mtu")] == [21, 20]
     assert (devices["vni1021"].origin.line, devices["peerlink"].tagged[21].line) == (36, 41)
 

@@ -44,6 +44,7 @@ def read_interfaces(name: str, interfaces: NodeFile, frr: NodeFile | None, folde
     hooks = Hooks(switch, stanzas.values(), management - switch.devices.keys())
     for stanza in files.stanzas.values():
         hooks.add(stanza)
+        switch.settings |= _settings(stanza) if stanza.name in stanzas else {}
         switch.omitted += account(stanza) if stanza.name in stanzas else _management_notes(stanza)
     switch.omitted += _acl_files(folder)
     if frr:
@@ -51,6 +52,11 @@ def read_interfaces(name: str, interfaces: NodeFile, frr: NodeFile | None, folde
     # A line with a range is named once, and not for each of its ports.
     switch.omitted = [*{(each.origin, each.why): each for each in switch.omitted}.values()]
     return switch
+
+
+def _settings(stanza: Stanza) -> dict[str, Origin]:
+    own = {f"iface {stanza.name} {each.origin.text}": each.origin for each in stanza.attributes if each.is_read}
+    return own | ({f"auto {stanza.name}": stanza.origin} if stanza.is_auto else {})
 
 
 def _is_management(stanza: Stanza, is_cumulus: bool) -> bool:

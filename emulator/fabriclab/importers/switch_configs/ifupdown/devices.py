@@ -9,7 +9,7 @@ from typing import Any
 
 from ....model.layer2 import VXLAN_PORT
 from ....model.topology import Origin
-from ..cumulus import MANAGEMENT_VRF, WITHOUT_CLAGD, mlag_system_mac, peer_link_rules, switch_mac
+from ..cumulus import MANAGEMENT_VRF, WITHOUT_CLAGD, WITHOUT_SHARED_MACS, mlag_system_mac, peer_link_rules, switch_mac
 from ..switch import Device, Line, Omitted, Switch
 from .stanzas import MAX_INTERFACES, Attribute, Stanza
 
@@ -315,9 +315,9 @@ class Devices:
         if shared := self._anycast_address():
             self._devices["lo"].addresses.setdefault(shared.prefix, shared.origin)
         link = self._devices[self._devices[self._clag.name].parent or self._clag.name]
-        tunnels = [each for each in self._devices.values() if each.kind == "vxlan" and each.master == link.master]
-        if names := {"vni*" if each.name.startswith("vni") else each.name for each in tunnels if each.master}:
-            self._switch.commands += [Line(rule, link.origin) for rule in peer_link_rules(link.name, sorted(names))]
+        if rules := [*peer_link_rules(link, self._devices.values())]:
+            self._note(shared or peer, WITHOUT_SHARED_MACS)
+            self._switch.commands += [Line(rule, link.origin) for rule in rules]
 
 
 def _commands(device: Device, stanza: Stanza) -> Iterator[Line]:

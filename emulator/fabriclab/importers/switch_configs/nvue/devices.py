@@ -5,7 +5,15 @@ import zlib
 from typing import Any
 
 from ....common.units import parse_speed
-from ..cumulus import DEFAULT_MTU, MANAGEMENT_VRF, WITHOUT_CLAGD, mlag_system_mac, peer_link_rules, switch_mac
+from ..cumulus import (
+    DEFAULT_MTU,
+    MANAGEMENT_VRF,
+    WITHOUT_CLAGD,
+    WITHOUT_SHARED_MACS,
+    mlag_system_mac,
+    peer_link_rules,
+    switch_mac,
+)
 from ..switch import Device, Switch
 from .accounting import note
 from .settings import Setting
@@ -292,20 +300,9 @@ class Devices:
         for vrf in layer3:
             self._layer3(vrf)
         if layer2 and self._is_mlag and _PEERLINK in self._devices:
-            why = "the pair does not share its MACs, so the lab may lose tunnelled traffic that the switches deliver"
-            note(self._switch, shared or self._mlag, why)
-            rules = self._peer_link_rules()
+            note(self._switch, shared or self._mlag, WITHOUT_SHARED_MACS)
+            rules = peer_link_rules(self._devices[_PEERLINK], self._devices.values())
             self._switch.commands += [line(rule, root / "interface" / _PEERLINK) for rule in rules]
-
-    def _peer_link_rules(self) -> list[str]:
-        """Isolated ports need no nftables, but also keep tunnels from a host that only the other switch reaches."""
-        ports = [each for each in self._devices.values() if each.master == self._devices[_PEERLINK].master]
-        tunnels = [each for each in ports if each.kind == "vxlan"]
-        single = (each for each in ports if each.kind != "vxlan" and each.name != _PEERLINK and not each.system_mac)
-        if any(tunnel.untagged in (each.untagged, *each.tagged) for each in single for tunnel in tunnels):
-            return list(peer_link_rules(_PEERLINK, ["vni*"]))
-        names = (_PEERLINK, *(each.name for each in tunnels))
-        return [f"ip link set dev {name} type bridge_slave isolated on" for name in names]
 
     def _tunnel(self, vni: Setting, automatic: int, bridge: str, vlan: int) -> Device:
         nve = self._root / "nve vxlan"
