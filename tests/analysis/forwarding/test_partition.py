@@ -47,7 +47,7 @@ def test_a_host_that_bridges_its_ports_is_a_switch():
     net = (
         Net("leaf1 host", "host leaf2").interface("host", "leaf1", master="br").interface("host", "leaf2", master="br")
     )
-    assert joined(net)
+    assert joined(net.interface("host", "br", kind="bridge"))
 
 
 def test_a_routed_server_carries_no_transit_even_in_a_detour():

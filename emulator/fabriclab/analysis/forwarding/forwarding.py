@@ -162,7 +162,7 @@ class Forwarding:
             return None
         groups, places = found
         decisions = [group and self._routed_vnis.decision(node, group, family) for group in groups]
-        return list(map(decisions.__getitem__, places.tolist()))
+        return [decisions[place] for place in places.tolist()]
 
     @cached_property
     def _routed_vnis(self) -> RoutedVnis:
