@@ -12,6 +12,7 @@ from fabriclab.model.intent import Waiver
 from fabriclab.model.recording import Environment, FrrRun, Problem
 from fabriclab.model.result import Severity, Status
 from tests.builders import clos, recording
+from tests.overlay_builders import two_tenants
 
 NEW = "quay.io/frrouting/frr:10.3.0"
 AS_SET = "router bgp 1\n aggregate-address 10.0.0.0/8 as-set\n"
@@ -201,3 +202,14 @@ def test_a_class_e_next_hop_is_a_difference(address, config, named, touched):
     neighbor = BgpNeighbor(address, "Established", 2, address, families=(4,), negotiated=(4,))
     net.router("leaf1", config=config, bgp=BgpState(asn=1, router_id="1.1.1.1", neighbors=(neighbor,)))
     assert ["240.0.0.0/4" in each.message for each in found(judged(net, run(f"frr:{named}")))] == [True] * touched
+
+
+@pytest.mark.parametrize(
+    ("image", "ran", "code", "is_named"),
+    [(NEW, "8.4.4", "wrong-release", True), (None, "8.4.4", "tunnel-drop", True), (None, "10.3", "tunnel-drop", False)],
+)
+def test_a_lost_router_mac_is_blamed_on_the_releases_that_lose_it(image, ran, code, is_named):
+    net = two_tenants().router("leaf1", daemons=DAEMONS)
+    assert found(judged(net, run(image, ran)), "release") == []
+    losses = found(judged(net.kernel("leaf1", vxlan_fdb=(), evpn_neighbors=()), run(image, ran)), "black-holes")
+    assert {(each.code, "deletes a VTEP's router MAC" in each.cause) for each in losses} == {(code, is_named)}

@@ -67,7 +67,10 @@ SECTIONS = [
     ("expect:\n- route: {at: leaf1, prefix: 10.0.0.0/8, route_targets: [red]}", "is not a route target"),
     ("expect:\n- route: {at: leaf1, prefix: 10.0.0.0/8, family: unicast, vni: 1}", "only EVPN routes have vni"),
     ("expect:\n- route: {at: leaf1, prefix: 10.0.0.0/8, vni: 1, next_hops: 1}", "cannot judge next_hops"),
-    ("expect:\n- not_advertised: {from: leaf1, to: spine1, prefix: 0.0.0.0/0, family: evpn, med: 0}", "cannot judge med"),
+    (
+        "expect:\n- not_advertised: {from: leaf1, to: spine1, prefix: 0.0.0.0/0, family: evpn, med: 0}",
+        "cannot judge med",
+    ),
     ("expect:\n- reachable:", "this asserts nothing"),
     ("expect:\n- reachable: {from: h1, to: leaf1}\n  unreachable: {from: h1, to: leaf2}", "list item of their own"),
     ("start:\n- fail: link leaf1 spine1\n  mode: flap", "does not last"),

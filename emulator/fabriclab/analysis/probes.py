@@ -132,7 +132,9 @@ def expected_share(model: Forwarding | DataPlane, route: ProbePair) -> tuple[flo
         return 0.0, 1.0
     # A frame that leaves a tunnel at a rack's router may be dropped there before the tap sees it.
     least = min(arrives, trace.delivered) if trace.tunnels else arrives
-    return least, min(1.0, arrives + trace.unknown)
+    # A host that still knows its neighbour's MAC needs no ARP, which may be all that a VLAN or a tunnel stops.
+    cached = sum(each.share for each in trace.reasons if each.outcome in (Reason.TUNNEL_DROP, Reason.VLAN_DROP))
+    return least, min(1.0, arrives + trace.unknown + cached)
 
 
 def probe_trace(model: Forwarding | DataPlane, route: ProbePair) -> Trace:

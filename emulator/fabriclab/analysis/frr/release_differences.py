@@ -217,6 +217,27 @@ def _restart_after_silence(step: RouterStep) -> Iterator[str]:
         yield from (step.cite(line) for line in bgp.find("bgp", "graceful-restart") if not line.words[2:])
 
 
+def lost_router_macs(kernel: KernelState) -> Iterator[str]:
+    """Each VTEP that routes of a layer 3 VNI use, although no VXLAN device has an entry for its router MAC."""
+    bridges = {each.master for each in kernel.interfaces.values() if each.vxlan and each.master and each.up}
+    svis = {
+        name
+        for name, each in kernel.interfaces.items()
+        if (each.parent or name) in bridges and all(address.startswith("fe80:") for address in each.addresses)
+    }
+    macs = {entry.mac for entry in kernel.vxlan_fdb}
+    resolved = {(each.interface, each.address) for each in kernel.evpn_neighbors if each.mac in macs}
+    groups = (group for table in (kernel.tables.values() if svis else ()) for group in table.groups)
+    used = {(hop.interface, hop.gateway) for group in groups if group.protocol == "bgp" for hop in group.hops}
+    for interface, vtep in sorted(used - resolved):
+        if interface in svis and vtep and not ip_address(vtep).is_link_local:
+            yield f"has routes through the VTEP {vtep}, and no entry for that VTEP's router MAC"
+
+
+def _lost_router_mac(step: RouterStep) -> Iterator[str]:
+    return (f"{step.node} {each}" for each in lost_router_macs(step.kernel) if step.ran_with_it)
+
+
 def _repaired_link(step: RouterStep) -> Iterator[str]:
     router = router_of(step.snapshot, step.node, step.vrf)
     if not router or step.config.find("no", "zebra", "nexthop", "kernel", "enable"):
@@ -279,6 +300,12 @@ def _evpn_devices(step: RouterStep) -> Iterable[Interface]:
     return step.kernel.interfaces.values() if step.config.evpn.find("advertise-all-vni") else ()
 
 
+LOSES_ROUTER_MACS = ReleaseDifference(
+    (Span((8, 3), (9, 0)),),
+    "deletes a VTEP's router MAC when the best path of a type-5 route changes",
+    _lost_router_mac,
+)
+
 DIFFERENCES = (
     ReleaseDifference(
         (Span((10, 0)),),
@@ -303,6 +330,7 @@ DIFFERENCES = (
         "keeps a restarting neighbour's routes when its hold timer expires (`bgp graceful-restart notification`)",
         _restart_after_silence,
     ),
+    LOSES_ROUTER_MACS,
     ReleaseDifference(
         (Span(until=(8, 5, 5)),), "leaves a repaired link out of the kernel's next-hop groups", _repaired_link
     ),

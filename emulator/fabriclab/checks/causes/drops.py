@@ -24,6 +24,7 @@ from .outside_bgp import with_lines
 from .overlay import Overlay
 from .segments import Segments
 from .tenants import Tenants
+from .tunnels import lost_router_mac
 
 STALE_AGGREGATE = "stale-aggregate"
 
@@ -99,6 +100,8 @@ class DropCauses:
             if end.tunnel:
                 cause = segments.why_lost(end.node, end.vrf, end.tunnel) if end.node in context.snapshot.nodes else None
                 return cause and self._in_tunnel(cause, end)
+            if end.reason is Reason.TUNNEL_DROP and (cause := lost_router_mac(context, end.node)):
+                return cause
             hops = (hop for hop in arrivals(drop.flow, drop.origin) if end in drop.flow.decision(hop).ends)
             return next(filter(None, (segments.why_lost(hop.node, hop.vrf, drop.address) for hop in hops)), None)
         return None

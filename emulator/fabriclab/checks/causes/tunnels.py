@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from ...analysis.frr.release_differences import LOSES_ROUTER_MACS, lost_router_macs
+from ...analysis.frr.releases import parse_version
 from ...analysis.frr.routers import config_of, evpn_of
 from ...common.text import listed
 from ...model.evpn import Vni
@@ -27,6 +29,17 @@ class TunnelEnd(NamedTuple):
 
 def vrf_name(vrf: str) -> str:
     return f"VRF {vrf}" if vrf else "the default VRF"
+
+
+def lost_router_mac(context: StepContext, node: str) -> Cause | None:
+    """A bug of some releases, which no config causes."""
+    ran = next((parse_version(run.ran) for run in context.recording.environment.frr if node in run.nodes), None)
+    if not (ran and LOSES_ROUTER_MACS.holds_in(ran)):
+        return None
+    if not (lost := next(lost_router_macs(context.snapshot.nodes[node].kernel), None)):
+        return None
+    text = f"{node} {lost}; FRR {LOSES_ROUTER_MACS.spans[0]} {LOSES_ROUTER_MACS.behaviour}"
+    return Cause("tunnel-drop", text, "run FRR 9.0 or later, with `--frr ROOT`", (node,))
 
 
 class Tunnels:
