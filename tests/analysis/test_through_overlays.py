@@ -7,9 +7,11 @@ import pytest
 from fabriclab.analysis.forwarding.trace import trace
 from fabriclab.analysis.probes import expected_share, small_bursts
 from fabriclab.checks import packets
+from fabriclab.checks.mtu import compare_sizes
 from fabriclab.model.errors import InputError
+from fabriclab.model.fabric import Port
 from fabriclab.model.load import Demand, Hashing, Traffic
-from fabriclab.model.packets import ProbePair, Probing
+from fabriclab.model.packets import Burst, BurstResult, ProbePair, Probing
 from fabriclab.model.recording import FdbEvent
 from tests.builders import Story
 from tests.load_builders import G, gigabits, load_of
@@ -93,6 +95,15 @@ def test_a_probe_to_a_rack_need_not_arrive_if_it_is_dropped_as_it_leaves_the_tun
     context = two_tenants().retune("leaf2", "vni100", vni=vni).context()
     route = ProbePair("host-red1", "10.1.1.10", "leaf2", "10.1.2.10", listening=False, vrf="red")
     assert expected_share(context.forwarding, route) == shares
+
+
+@pytest.mark.parametrize(("source", "codes"), [(1, []), (2, ["mtu-black-hole"])])
+def test_large_probes_that_a_broken_underlay_loses_are_no_matter_of_size(source, codes):
+    context = stretched().route("spine2", "10.0.0.2/32", type="blackhole").context()
+    route = ProbePair(f"host{source}", f"10.9.0.{source}", f"host{3 - source}", f"10.9.0.{3 - source}")
+    lost = BurstResult(Burst(route, 8, 1500), 0, lost_at=((Port("spine2", ""), 8),))
+    findings = compare_sizes(context, [lost]).findings
+    assert [each.code for each in findings] == codes
 
 
 def test_a_trace_to_a_node_means_that_node_and_not_its_address():

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ..analysis.forwarding.path_mtu import Bottleneck, Mismatch, Narrowing, PathMtus
 from ..analysis.frr.config import parse_config
-from ..analysis.probes import expected_share
+from ..analysis.probes import expected_share, probe_trace
 from ..common.text import counted, listed
 from ..model.fabric import NodeKind, Port
 from ..model.packets import BurstResult
@@ -33,7 +33,9 @@ def compare_sizes(context: StepContext, results: Sequence[BurstResult]) -> Verdi
 
 
 def _loses_anyway(context: StepContext, result: BurstResult) -> bool:
-    return expected_share(context.data_plane, result.burst.route)[1] < 1 - 1e-9
+    least, most = expected_share(context.data_plane, result.burst.route)
+    # Linux keeps a tunnel or a bond's flows to one path, so a partial loss may show as all or nothing.
+    return most < 1 - 1e-9 or (least < 1 - 1e-9 and bool(probe_trace(context.data_plane, result.burst.route).dropped))
 
 
 def _mismatches(context: StepContext, mtus: PathMtus, lost: dict[Port, list[BurstResult]]) -> Iterator[Finding]:
