@@ -117,6 +117,24 @@ def test_a_route_target_is_named_where_routes_bring_their_vni():
     assert "route-target import 1:100" in blamed(check(net))
 
 
+@pytest.mark.parametrize(
+    ("imported", "groups", "warns"),
+    [("1:100", APART, True), ("*:100", ALL, True), ("1:300", APART, False), ("1:100", (("red", ""),), False)],
+)
+def test_importing_an_isolated_tenant_s_target_warns_though_no_packets_leak(imported, groups, warns):
+    net = sealed(two_tenants())
+    lines = "router bgp 65000 vrf blue", " address-family l2vpn evpn", "  route-target import 1:200"
+    configure(net, "leaf1", *lines, f"  route-target import {imported}")
+    configure(net, "leaf2", "router bgp 65000")
+    blue = Vni(200, 3, "blue", import_targets=("1:200", imported), export_targets=("1:200",))
+    red = Vni(100, 3, "red", import_targets=("1:100",), export_targets=("1:100",))
+    for node, vni in (("leaf1", blue), ("leaf2", red)):
+        net.routers[node] = replace(net.routers[node], evpn=EvpnState(True, (), {vni.number: vni}))
+    verdict = check(net, groups)
+    assert [(each.code, each.severity) for each in verdict.findings] == [("imports-isolated", "warning")] * warns
+    assert blamed(verdict) == [f"route-target import {imported}"] * warns
+
+
 def test_a_look_up_that_falls_through_reaches_the_underlay():
     assert check(two_tenants()).findings == ()
     verdict = check(two_tenants(), (("red", ""),))

@@ -14,8 +14,10 @@ from ..analysis.forwarding.header import Header
 from ..analysis.forwarding.leaks import Leak, SharedSegment, TenantTraffic
 from ..analysis.forwarding.plan import TrafficSource
 from ..analysis.forwarding.reachability import Undelivered
+from ..analysis.frr.routers import evpn_of
 from ..analysis.intent.isolation import Separation
 from ..common.text import counted, listed, suggestion
+from ..model.evpn import Vni
 from ..model.fabric import Port
 from ..model.intent import tenant_label
 from ..model.kernel import vrf_of
@@ -23,6 +25,7 @@ from ..model.result import Finding, Severity, TenantLeak
 from . import registry
 from .affected_traffic import AffectedTraffic, group_traffic
 from .causes.leaks import Opening, opening_between, opening_for
+from .causes.overlay import Overlay
 from .context import Cause, StepContext, Verdict, explaining
 from .rules.traffic import AccidentalLosses
 
@@ -65,12 +68,14 @@ def _listed(leak: Leak | SharedSegment, opening: Opening, sender: str, receiver:
     return TenantLeak(*names, opening.kind, opening.cause.cause, sender, receiver)
 
 
-@registry.check("isolation", codes=["not-isolated", "expectation-not-judged", "unmodelled"])
+@registry.check("isolation", codes=["not-isolated", "imports-isolated", "expectation-not-judged", "unmodelled"])
 def check(context: StepContext) -> Verdict:
     if not context.intent.isolated and not context.intent.isolated_tenants:
         return Verdict(0, "no endpoints are declared isolated")
     isolation = _Isolation(context)
     findings = (*isolation.leaks(), *isolation.shared_segments(), *isolation.not_judged())
+    if not any(each.severity is Severity.FAILURE for each in findings):
+        findings += tuple(isolation.imported_targets())
     pairs = isolation.pairs
     # Tenants with no family in common could still have shared a segment.
     checked = pairs or len(isolation.apart.tenants)
@@ -157,6 +162,37 @@ class _Isolation:
             message = f"the frames from {listed(unknown)} must not leave their tenant, and cannot be followed"
             nodes = tuple(dict.fromkeys(port.node for port in unknown))
             yield Finding("unmodelled", Severity.ERROR, nodes, message, cause=listed(unknown.values()))
+
+    def imported_targets(self) -> Iterator[Finding]:
+        """Linux keeps such routes from working on a device for one VNI. A switch may send to the route's own VNI."""
+        snapshot = self._context.snapshot
+        tables = ((node, evpn_of(snapshot, node)) for node in (snapshot.nodes if self.apart.tenants else ()))
+        vnis = [(node, vni) for node, evpn in tables if evpn for vni in evpn.vnis.values() if vni.layer == 3]
+        # An automatic target, or one with `*`, matches by its number alone.
+        exported: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+        for _, vni in vnis:
+            for target in vni.export_targets:
+                exported[target.rpartition(":")[2]][vni.vrf].add(target)
+        found: dict[tuple[str, str], dict[str, tuple[Vni, str]]] = defaultdict(dict)
+        for node, vni in vnis:
+            alike = (exported.get(each.rpartition(":")[2], {}) for each in vni.import_targets)
+            for other, targets in (item for each in alike for item in each.items()):
+                forbidden = targets if self.apart.holds(vni.vrf, other) else ()
+                if taken := [each for each in forbidden if vni.imports([each])]:
+                    found[vni.vrf, other][node] = vni, min(taken)
+        for (vrf, other), importers in found.items():
+            node, (vni, target) = next(iter(importers.items()))
+            lines = self._context.shared(Overlay).target_lines(node, vni, "import")
+            yield Finding(
+                "imports-isolated",
+                Severity.WARNING,
+                tuple(importers),
+                f"tenant {tenant_label(vrf)} on {listed(importers)} imports the route target {target} "
+                f"of tenant {tenant_label(other)}, from which it is isolated",
+                cause="no packets get through here, but they would on a switch that sends to a route's own VNI",
+                advice="import only the tenant's own route targets",
+                locations=tuple(line for line in lines if f":{target.rpartition(':')[2]}" in line.text) or lines,
+            )
 
     def not_judged(self) -> Iterator[Finding]:
         return chain(self._unknown_names(), self._without_traffic(), self._by_accident())
