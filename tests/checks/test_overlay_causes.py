@@ -6,6 +6,7 @@ import pytest
 
 from fabriclab.checks.forwarding import check_black_holes
 from fabriclab.model.errors import Location
+from fabriclab.model.evpn import EvpnState, Vni
 from fabriclab.model.kernel import HopGroup
 from fabriclab.model.layer2 import BridgePort
 from fabriclab.model.topology import ExecLine
@@ -275,3 +276,23 @@ def test_a_vrf_s_unreachable_default_route_is_not_to_be_removed(prefix, is_to_bl
     net.put("leaf1", prefix, HopGroup((), type="unreachable"), net.table("leaf1", "red"))
     (finding,) = findings_of(net)
     assert (finding.code, "remove it" in finding.advice) == ("discard-route", is_to_blame)
+
+
+@pytest.mark.parametrize(("holder", "is_named"), [("br200", True), ("spine1", False)])
+def test_a_router_mac_from_another_vrf_is_named(holder, is_named):
+    net = two_tenants(blue="10.2")
+    right, wrong = net.mac("leaf2", "br100"), net.mac("leaf2", holder)
+    for table in ("evpn_neighbors", "bridge_fdb", "vxlan_fdb"):
+        entries = net.kernel_fields["leaf1"][table]
+        net.kernel(
+            "leaf1", **{table: tuple(each._replace(mac=wrong) if each.mac == right else each for each in entries)}
+        )
+    for leaf in ("leaf1", "leaf2"):
+        vnis = {
+            vni: Vni(vni, 3, vrf, f"vni{vni}", f"br{vni}", router_mac=net.mac(leaf, f"br{vni}"))
+            for vrf, vni in (("red", 100), ("blue", 200))
+        }
+        net.router(leaf, "router bgp 65000")
+        net.routers[leaf] = replace(net.routers[leaf], evpn=EvpnState(True, (), vnis))
+    (finding,) = findings_of(net)
+    assert ("the router MAC of VRF blue on leaf2" in finding.cause) == is_named

@@ -13,6 +13,7 @@ from .causes.addresses import mtu_lines
 from .context import StepContext, Verdict
 
 _STATE_A_SIZE = "raise it, or set probes.mtu to the size that every path must carry"
+_OF_VXLAN = "; a VXLAN device does not take that of the links, so set it there or on the hosts"
 
 
 def compare_sizes(context: StepContext, results: Sequence[BurstResult]) -> Verdict:
@@ -58,7 +59,7 @@ def _mismatches(context: StepContext, mtus: PathMtus, lost: dict[Port, list[Burs
             tuple(dict.fromkeys((sender.node, receiver.node))),
             message,
             cause=f"{sender} has an MTU of {mtus.mtu(sender)} and {receiver} of {mtus.mtu(receiver)}",
-            advice="give both ends the same MTU",
+            advice="give both ends the same MTU" + _OF_VXLAN * bool(device and device.vxlan),
             locations=mtu_lines(context.snapshot, sender, receiver),
         )
 

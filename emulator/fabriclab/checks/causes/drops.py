@@ -12,7 +12,7 @@ from ...analysis.forwarding.fib import DISCARD_TYPES
 from ...analysis.forwarding.flow import Disposition, Flow, Hop, Reason, arrivals
 from ...analysis.forwarding.plan import TrafficSource
 from ...analysis.forwarding.reachability import Undelivered
-from ...analysis.frr.routers import bgp_of
+from ...analysis.frr.routers import bgp_of, evpn_of
 from ...common.text import listed
 from ...model.kernel import LOCAL_TABLE, MAIN_TABLE, RouteTable
 from ..context import Cause, StepContext, explaining
@@ -103,7 +103,8 @@ class DropCauses:
             if end.reason is Reason.TUNNEL_DROP and (cause := lost_router_mac(context, end.node)):
                 return cause
             hops = (hop for hop in arrivals(drop.flow, drop.origin) if end in drop.flow.decision(hop).ends)
-            return next(filter(None, (segments.why_lost(hop.node, hop.vrf, drop.address) for hop in hops)), None)
+            causes = (segments.why_lost(hop.node, hop.vrf, drop.address) for hop in hops)
+            return _foreign_router_mac(context, end) or next(filter(None, causes), None)
         return None
 
     def _in_tunnel(self, cause: Cause, disposition: Disposition) -> Cause:
@@ -209,6 +210,27 @@ class DropCauses:
 
 def _tenant_of(undelivered: Undelivered) -> str | None:
     return next((owner.tenant for owner in undelivered.owners), None)
+
+
+def _foreign_router_mac(context: StepContext, end: Disposition) -> Cause | None:
+    """An L3VNI keeps one MAC for each far VTEP, so a route from another VRF there can overwrite the right one."""
+    if end.reason is not Reason.NO_NEIGHBOR or not (evpn := evpn_of(context.snapshot, end.node)):
+        return None
+    overlay, mac = context.shared(Overlay), end.detail.rpartition(" ")[2]
+    own = next((each for each in evpn.vnis.values() if f" {end.node}:{each.svi} " in end.detail), None)
+    if not own or own.layer != 3:
+        return None
+    for node in context.snapshot.nodes:
+        right = overlay.tables.l3vni(node, own.vrf)
+        other = next((each for each in overlay.tables.vnis(node) if each.router_mac == mac), None)
+        if right and other and right.router_mac != mac and other.number != own.number == right.number:
+            text = (
+                f"{end.node} sends VNI {own.number} to {mac}, which is the router MAC of VRF {other.vrf} on {node}; "
+                f"FRR takes it from routes that VRF {own.vrf} imports from there"
+            )
+            advice = f"remove the import, or give all L3VNIs of {node} one router MAC; then clear the EVPN sessions"
+            return Cause(end.reason.value, text, advice, (end.node, node))
+    return None
 
 
 def _by_policy_rule(context: StepContext, node: str, prefix: str) -> Cause | None:
