@@ -1,5 +1,6 @@
 """The forwarding model: what each node of a snapshot does with each class of addresses. See `Forwarding.decide`."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from ipaddress import ip_address, ip_network
@@ -45,6 +46,8 @@ class Forwarding:
         self.underlay = Underlay(self._outer_flow)
         self._outer_flows: dict[tuple[int, Header], Flow] = {}
         self._decisions: dict[str, dict[tuple[int, int], Decision]] = {name: {} for name in fabric.nodes}
+        self._cabled: dict[str, dict[tuple[str, str, int], tuple[Hop, tuple[Port, ...]]]] = defaultdict(dict)
+        """For each gateway that is straight across a cable, its hop and the port."""
         self.conditions = snapshot.conditions
         self.layer2 = self._layer2_under(self.conditions)
         self.neighbors = Neighbors(fabric, plan, self.layer2, self.devices, self._ingress, self.fibs)
@@ -197,6 +200,7 @@ class Forwarding:
     def forget_neighbors(self, node: str) -> None:
         """Drops a node's resolved next hops, after a change to its links."""
         self._decisions[node].clear()
+        self._cabled[node].clear()
         self.neighbors.forget(node)
 
     def forget_tunnels(self) -> None:
@@ -349,7 +353,7 @@ class Forwarding:
         if group.type != "unicast" or not group.hops:
             return end(Reason.UNKNOWN, node, f"{node} has a {group.type} route that names no usable next hop")
         # A group lives as long as its table, so its identity is a safe key, and far cheaper than its hash.
-        key = id(group), self.plan.tree.families[number]
+        key = id(group), (family := self.plan.tree.families[number])
         path: Path = "leak" if passed else "output" if hop.incoming == "lo" else "forward"
         if (firewall := self.firewalls.get(node)) and firewall.passes(path, number, header, hop.incoming, group):
             firewall = None
@@ -357,12 +361,15 @@ class Forwarding:
             next_hops = [next_hop for next_hop in group.hops if not next_hop.dead]
             total = sum(next_hop.weight for next_hop in next_hops)
             branches: list[Branch] = []
+            cabled = self._cabled[node]
             for next_hop in next_hops:
                 share = next_hop.weight / total
                 if firewall:
                     losses = firewall.losses(path, number, header, hop.incoming, next_hop.interface)
                     share = _lose(losses, Branch(share, DELIVERED), branches)
-                if share > 0:
+                if share > 0 and (known := cabled.get((next_hop.interface, next_hop.gateway, family))):
+                    branches.append(Branch(share, *known))
+                elif share > 0:
                     self._send(hop, next_hop, share, number, header, owned, passed, branches)
             decision = Decision(branches, group.mtu)
             if not (firewall or self._frame_filters or _is_connected(group) or self._changes_vrf(node, group)):
@@ -370,7 +377,8 @@ class Forwarding:
         return decision
 
     def _changes_vrf(self, node: str, group: HopGroup) -> bool:
-        return any(each.interface in self.fibs[node].vrfs for each in group.hops)
+        vrfs = self.fibs[node].vrfs
+        return bool(vrfs) and any(each.interface in vrfs for each in group.hops)
 
     def _send(
         self,
@@ -398,6 +406,13 @@ class Forwarding:
             branches.append(Branch(share, DELIVERED if is_served else legs))
             return
         family = self.plan.tree.families[number]
+        if len(legs) == 1 and not legs[0].passage and isinstance(legs[0].end, Port) and next_hop.gateway:
+            known = self._cabled[node][name, next_hop.gateway, family] = (
+                self._receiver(legs[0].end, family),
+                legs[0].ports,
+            )
+            branches.append(Branch(share, *known))
+            return
         for leg in legs:
             if part := self._unfiltered(leg, share * leg.share, number, header, branches):
                 target = leg.end if isinstance(leg.end, Disposition) else self._receiver(leg.end, family)

@@ -15,7 +15,7 @@ _ON_ALL = (Scope.TRAFFIC, Scope.SESSIONS)
 
 def ipv4_setting(sysctls: Mapping[str, str], name: str, interface: str) -> int:
     """The value of a setting for which Linux uses the higher of `all` and the interface's own."""
-    return max(int(sysctls.get(f"ipv4/conf/{scope}/{name}", "0")) for scope in ("all", interface))
+    return max(int(sysctls.get(f"ipv4/conf/all/{name}", "0")), int(sysctls.get(f"ipv4/conf/{interface}/{name}", "0")))
 
 
 class IngressSettings:
@@ -36,8 +36,10 @@ class IngressSettings:
     def forwards(self, family: int, interface: str) -> bool:
         """IPv4 decides by the incoming interface; IPv6 by the node, unless the interface is forced to forward."""
         if family == 4:
-            settings = (f"ipv4/conf/{interface}/forwarding", "ipv4/conf/all/forwarding", "ipv4/ip_forward")
-            value = next((self._sysctls[name] for name in settings if name in self._sysctls), None)
+            get = self._sysctls.get
+            value = (
+                get(f"ipv4/conf/{interface}/forwarding") or get("ipv4/conf/all/forwarding") or get("ipv4/ip_forward")
+            )
         elif self._is_set(f"ipv6/conf/{interface}/force_forwarding"):
             return True
         else:
