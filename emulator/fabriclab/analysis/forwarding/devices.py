@@ -75,6 +75,12 @@ class Devices:
         """Whether every frame goes the way that a broadcast takes to its receiver."""
         return self.stacking.plain and not any(self.bridge_fdb.values())
 
+    def is_port(self, interface: Interface) -> bool:
+        """Whether its frames leave the node. A veth pair that joins nothing stands in for a port to the outside."""
+        if interface.kind not in PORT_KINDS or (peer := self.interfaces.get(interface.parent or "")) is None:
+            return interface.kind in PORT_KINDS
+        return not (interface.master or peer.master or has_subnet(peer) or peer.name in self.stacking.stacked)
+
     def mac(self, interface: str) -> str:
         """An interface whose MAC was not recorded is taken to have one of its own."""
         return self.macs.get(interface) or f"{self._node}:{interface}"

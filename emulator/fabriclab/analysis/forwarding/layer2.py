@@ -233,7 +233,7 @@ class Layer2:
         if stop := self._stop_at(node, name, frame):
             return stop
         interface = self._interface(node, name)
-        if interface is None or (interface.kind in PORT_KINDS and not interface.parent):
+        if interface is None or self._devices[node].is_port(interface):
             return self._cross(Port(node, name), frame)
         frame = _through(node, name, frame)
         if interface.vxlan:
@@ -328,7 +328,7 @@ class Layer2:
                 names = " and ".join(sorted((incoming.name, outgoing.name)))
                 text = f"{names} are isolated ports of the bridge {node}:{bridge.name}"
                 return _stopped(leaving, Reason.VLAN_DROP, text, node)
-            if outgoing.kind in PORT_KINDS and not outgoing.parent and Port(node, outgoing.name) not in self.peer_of:
+            if devices.is_port(outgoing) and Port(node, outgoing.name) not in self.peer_of:
                 text = f"the bridge {node}:{bridge.name} has the port {outgoing.name}, which is not a link of the lab"
                 return _stopped(leaving, Reason.UNKNOWN, text)
             return self._transmit(node, outgoing.name, leaving)
