@@ -99,6 +99,8 @@ class Daemons:
             raise NoAnswer(self.name, f"{daemon} does not know the command `{command}`")
         if not answer.lstrip().startswith(("{", "[")):
             return {}
+        if answer.startswith("{\n,"):  # FRR 10 prints an empty EVPN table so.
+            answer = answer.replace(",", "", 1)
         try:
             return json.loads(answer, strict=False)
         except ValueError as error:
