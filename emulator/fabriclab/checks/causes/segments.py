@@ -165,7 +165,10 @@ class Segments:
             return self._on_a_trunk(first, second) or self._across_tunnel(first, second, members)
         pairs = [(first.arrivals[node], second.arrivals[node]) for node in common]
         if bridged := [(a, b) for a, b in pairs if a.domain or b.domain]:
-            return next(filter(None, (self._on_one_switch(a, b) for a, b in bridged)), None)
+            cause = next(filter(None, (self._on_one_switch(a, b) for a, b in bridged)), None)
+            # A multihomed host also sends to its other leaf, and that traffic needs the tunnel.
+            is_multihomed = any(len({each.port.node for each in side.bonded}) > 1 for side in (first, second))
+            return cause or (self._across_tunnel(first, second, members) if is_multihomed else None)
         return self._on_one_cable(first, second)
 
     def _apart_at_home(self, side: Broadcast, members: Sequence[Broadcast]) -> Cause | None:
@@ -281,7 +284,7 @@ class Segments:
                 return self._tunnels.not_mapped(
                     (bare or side.domains)[0], max(sorted(votes), key=votes.__getitem__), used
                 )
-        pairs = [(a, b) for a in self._ends(first) for b in self._ends(second)]
+        pairs = [(a, b) for a in self._ends(first) for b in self._ends(second) if a.port.node != b.port.node]
         joined = {(a.port.node, b.port.node) for a, b in pairs if a.vni == b.vni}
         for pair in (each for each in pairs if (each[0].port.node, each[1].port.node) not in joined):
             odd, usual = sorted(pair, key=lambda end: (votes[end.vni], end.port))
