@@ -167,9 +167,23 @@ class Frames:
             text = f"the bridge {port} is not itself in VLAN {vlan}, so its interface for that VLAN gets no frames"
             advice = f"add `bridge vlan add dev {port.interface} vid {vlan} self` on {port.node}"
             found.problem = Cause("vlan-mismatch", text, advice, (port.node,), self.lines(port, "vid", "self"))
+        if bridge.vlan_aware and frame.tagger:
+            found.problem = found.problem or self._without_ports(frame.tagger, port, vlan)
         domain = Domain(port.node, port.interface, vlan)
         found.arrivals[port.node] = Arrival(found.origin, None, domain)
         self._flood(found, domain, frame, "")
+
+    def _without_ports(self, svi: Port, bridge: Port, vlan: int) -> Cause | None:
+        """A switch's SVI is down while its VLAN has no port. A port whose VLAN has no SVI may be the missing one."""
+        ports = {each.name: each.bridging or BridgePort() for each in self.members(bridge)}
+        if not (own := self.interface(svi)) or own.carrier or any(vlan in each.vlans for each in ports.values()):
+            return None
+        routed = {0, DEFAULT_VLAN, *(each.vlan for each in self._vlan_interfaces(bridge))}
+        spare = [(Port(svi.node, name), each.pvid) for name, each in ports.items() if each.pvid not in routed]
+        lines = self.vlan_lines(svi, vlan)
+        lines = either(lines, *(self.vlan_lines(*each) for each in spare[:2])) if spare else lines
+        text = f"{svi} is down, because no port of {bridge.interface} carries VLAN {vlan}"
+        return Cause("vlan-mismatch", text, f"put a port in VLAN {vlan}", (svi.node,), lines)
 
     def _flood(self, found: Broadcast, domain: Domain, frame: Frame, incoming: str) -> None:
         if domain in found.domains:
