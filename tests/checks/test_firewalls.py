@@ -216,3 +216,10 @@ def test_a_finding_has_the_line_of_the_rule(name):
     context.snapshot.nodes["spine1"] = replace(context.snapshot.nodes["spine1"], firewall_lines=lines)
     (finding,) = check_black_holes(context).findings
     assert [each.line for each in finding.locations] == ([] if name == "none" else [2])
+
+
+@pytest.mark.parametrize("kind", ["dummy", "bridge"])
+def test_a_rule_that_names_a_loopback_counts_whatever_device_holds_it(kind):
+    net = clos().interface("leaf2", "lo1", kind=kind).address("leaf2", "lo1", "10.7.0.2/32")
+    guard(net.endpoint("leaf2", "10.7.0.2/32").converge(), "leaf2", "prerouting", rule("drop", saddr="10.1.1.0/24"))
+    assert net.context().forwarding.trace("leaf1", "10.7.0.2").dropped == {"leaf2": 1}

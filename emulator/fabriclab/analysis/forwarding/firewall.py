@@ -219,8 +219,14 @@ class Firewall:
         return self._alike.setdefault((version, vrf_of(self.kernel.interfaces, name), *ways), name)
 
     def _is_loopback(self, number: int) -> bool:
-        address = self._tree.networks[number]
-        holders = (each for each in self.kernel.interfaces.values() if each.kind in ("loopback", "dummy", "vrf"))
+        """A bridge without ports stands in for a dummy interface, which some kernels lack."""
+        address, interfaces = self._tree.networks[number], self.kernel.interfaces.values()
+        masters = {each.master for each in interfaces}
+        holders = (
+            each
+            for each in interfaces
+            if each.kind in ("loopback", "dummy", "vrf") or (each.kind == "bridge" and each.name not in masters)
+        )
         return any(address.overlaps(parse_network(text)) for each in holders for text in each.addresses)
 
     def _traffic(self, number: int, header: Header) -> Traffic:
