@@ -93,14 +93,18 @@ def group_traffic(
 ) -> dict[Key, AffectedTraffic]:
     """Group the traffic by the key that `key_of` gives each disposition. A key of None leaves it out."""
     groups: dict[Key, AffectedTraffic] = {}
+    last: tuple[Key, AffectedTraffic] | None = None
     for undelivered in all_undelivered:
         touched: set[AffectedTraffic] = set()
         for source, shares in undelivered.by_source.items():
             losing: dict[AffectedTraffic, tuple[float, Disposition]] = {}
             for disposition, share in shares.items():
                 if (key := key_of(undelivered, source, disposition)) is not None:
-                    if (affected := groups.get(key)) is None:
-                        affected = groups[key] = AffectedTraffic(context, (source, undelivered.classes[0], disposition))
+                    if not last or last[0] is not key:  # Most sources share a cause, which is slow to hash.
+                        if key not in groups:
+                            groups[key] = AffectedTraffic(context, (source, undelivered.classes[0], disposition))
+                        last = key, groups[key]
+                    affected = last[1]
                     affected.dispositions[disposition] = None
                     losing[affected] = share + (losing[affected][0] if affected in losing else 0), disposition
             for affected, (share, disposition) in losing.items():

@@ -160,7 +160,7 @@ class KernelState:
     firewall: Ruleset | None = None
     """None if no rule can drop or change a packet. Earlier versions listed such rules in `unmodelled`."""
 
-    @property
+    @cached_property
     def vrfs(self) -> dict[str, int]:
         """The routing table of each VRF."""
         return {name: each.table for name, each in self.interfaces.items() if each.table is not None}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import repeat
+from itertools import count, repeat
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -49,7 +49,7 @@ _Step = tuple[Rule, tuple[int, ...]]
 class Fib:
     def __init__(self, tree: PrefixTree, kernel: KernelState) -> None:
         self._tree, self._rules = tree, kernel.rules
-        self.vrfs = kernel.vrfs
+        self.vrfs = dict(kernel.vrfs)
         self._groups: list[HopGroup] = []
         self._tables = {number: self._load(table) for number, table in kernel.tables.items()}
         self._steps: dict[tuple[int, str], list[_Step]] = {}
@@ -108,13 +108,20 @@ class Fib:
         """
         found = np.full(len(classes), _NO_GROUP)
         for rule, tables in self.steps_of(family, vrf):
-            if rule != Rule(family, rule.priority, table=rule.table):
+            narrowed = rule.source or rule.destination or rule.incoming or rule.other_selectors
+            if narrowed or rule.inverted or rule.action != "lookup":
                 return None
-            if any(table in self._tables for table in tables):
+            if any(self._may_match(table, classes) for table in tables):
                 found = np.where(found == _NO_GROUP, self._matches(tables, classes)[1], found)
-            if found.min() != _NO_GROUP:
-                break
+                if found.min() != _NO_GROUP:
+                    break
         return self._distinct(found)
+
+    def _may_match(self, table: int, classes: Indexes) -> bool:
+        column = self._tables.get(table)
+        if isinstance(column, _SparseColumn):
+            return not column.keys().isdisjoint(self._tree.around(classes).numbers)
+        return column is not None
 
     def _labels(self, tables: tuple[int, ...], classes: Indexes) -> Indexes:
         """Labels each class by its next-hop group, by its prefix for a discard route, and otherwise by itself."""
@@ -165,10 +172,10 @@ class Fib:
     def _load(self, table: RouteTable) -> _Column:
         size, numbers = len(table.prefixes), map(self._tree.number_of.__getitem__, table.prefixes)
         ranked = sorted(filter(is_usable, table.groups), key=attrgetter("metric"))
-        rank_of = {id(group): rank for rank, group in enumerate(ranked, len(self._groups))}
+        rank_of = dict(zip(map(id, ranked), count(len(self._groups))))
         self._groups += ranked
         unusable = len(self._groups)
-        ranks = [rank_of.get(id(group), unusable) for group in table.groups]
+        ranks = list(map(rank_of.get, map(id, table.groups), repeat(unusable)))
         if size * _SPARSE < len(self._tree):
             routes = sorted(zip(map(ranks.__getitem__, table.group_indexes), numbers, strict=True), reverse=True)
             return _SparseColumn({number: rank for rank, number in routes if rank != unusable})

@@ -282,10 +282,11 @@ class FixedFlow(Flow):
             if start in self._dispositions:  # It is in a loop, or was reached from one.
                 return self._dispositions[start]
             columns = self._beyond[decision.targets_id] = _by_disposition(results)
-        total, shares = decision.ends.copy(), decision.onward.values()
-        for disposition, parts in columns.items():
-            total[disposition] = sum(map(mul, shares, parts), total.get(disposition, 0.0))
-        dispositions = self._dispositions[start] = ALL_DELIVERED if total.keys() == ALL_DELIVERED.keys() else total
+        shares = decision.onward.values()
+        total = {disposition: sum(map(mul, shares, parts)) for disposition, parts in columns.items()}
+        if decision.ends:
+            total = _blend([(total, 1.0)], decision.ends.copy())
+        dispositions = self._dispositions[start] = ALL_DELIVERED if len(total) == 1 and DELIVERED in total else total
         return dispositions
 
 

@@ -164,7 +164,7 @@ class Forwarding:
         if ingress.unmodelled_transit[family] or (found := self.fibs[node].groups_for(family, classes, vrf)) is None:
             return None
         groups, places = found
-        decisions = [group and self._routed_vnis.decision(node, group, family) for group in groups]
+        decisions = self._routed_vnis.decisions(node, groups, family)
         return [decisions[place] for place in places.tolist()]
 
     @cached_property

@@ -1,12 +1,12 @@
 """What a packet carries, apart from its destination address, that can change its way."""
 
-from enum import Enum, auto
+from enum import StrEnum, auto
 from typing import NamedTuple
 
 ROCE_PORT = 4791
 
 
-class Ends(Enum):
+class Ends(StrEnum):
     """How the firewall rules of the sender and the receiver count: those on `output` and `input`."""
 
     INTENDED = auto()
@@ -17,7 +17,7 @@ class Ends(Enum):
     IGNORED = auto()
 
 
-class Phase(Enum):
+class Phase(StrEnum):
     """Which packet of a connection it is."""
 
     FIRST = auto()

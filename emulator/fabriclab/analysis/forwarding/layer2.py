@@ -39,6 +39,8 @@ class Frame(NamedTuple):
     ports: tuple[Port, ...] = ()
     """The cabled ports that it has left by."""
     passage: Passage = Passage()
+    ends_in_tunnel: bool = False
+    """It is followed only into its first tunnel."""
 
 
 class Leg(NamedTuple):
@@ -126,6 +128,13 @@ class Layer2:
             return self._transmit(sender.node, sender.interface, frame, vtep)
         except _Ring as ring:
             return _stopped(frame, Reason.UNKNOWN, f"bridges form a ring through {ring}")
+
+    def into_tunnel(self, sender: Port, mac: str) -> Leg:
+        """One way of the frames for a MAC, as far as their first tunnel."""
+        try:
+            return self._transmit(sender.node, sender.interface, Frame(sender, mac, ends_in_tunnel=True))[0]
+        except _Ring:
+            return self.send(sender, mac)[0]
 
     def answer_by_proxy(self, place: Bridged, address: str, asker: Port) -> str | None:
         """The MAC that a bridge gives for an address, if it has one and its answer gets back to the asker."""
@@ -418,6 +427,8 @@ class Layer2:
         crossings = self._underlay.crossings(node, vrf, local, vtep.address, vtep.port)
         if crossings is None:
             return _stopped(frame, Reason.UNKNOWN, f"{node} routes its tunnel to {vtep.address} into a tunnel")
+        if frame.ends_in_tunnel:
+            return _unreceived(_tunnelled(vtep.vni, crossings[0], frame))
         legs: list[Leg] = []
         for crossing in crossings:
             inside = _tunnelled(vtep.vni, crossing, frame)

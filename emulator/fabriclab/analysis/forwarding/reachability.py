@@ -8,8 +8,8 @@ and grow, so a loop is never proved. Shares are computed only for the classes th
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from itertools import count
-from operator import getitem
+from itertools import chain, count
+from operator import attrgetter, getitem
 from threading import Lock
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -97,9 +97,10 @@ class Proof:
         seen = set(queue)
         for hop in queue:
             table[hop] = self._recall(hop) if self._shares else self._decide(hop)
-            found = dict.fromkeys(target for decision in table[hop].decisions for target in decision.onward)
-            queue += [target for target in found if target not in seen]
-            seen.update(found)
+            found = dict.fromkeys(chain.from_iterable(map(attrgetter("targets"), table[hop].decisions)))
+            if not seen.issuperset(found):
+                queue += [target for target in found if target not in seen]
+                seen.update(found)
         return table
 
     def _recall(self, hop: Hop) -> _DecisionTable:
@@ -148,19 +149,19 @@ class Proof:
 
     def _prove(self) -> dict[Hop, int]:
         proven = dict.fromkeys(self._tables, 0)
-        hops, grew = list(self._tables), True
+        hops, grew, everything = list(self._tables), True, (1 << len(self._classes)) - 1
         while grew:
             grew = False
             for hop in hops:
-                before = proven[hop]
-                for classes, decision in self._tables[hop].lossless:
-                    classes &= ~before
+                before = after = proven[hop]
+                for classes, decision in self._tables[hop].lossless if (left := everything & ~before) else ():
+                    classes &= left
                     for target in decision.targets:
                         if not classes:
                             break
                         classes &= proven[target]
-                    proven[hop] |= classes
-                grew |= proven[hop] != before
+                    after |= classes
+                proven[hop], grew = after, grew or after != before
             # Paths run both ways through the list of hops, so alternate its order.
             hops.reverse()
         return proven

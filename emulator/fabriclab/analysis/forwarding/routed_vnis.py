@@ -5,7 +5,7 @@ to one leaf and tenant leave them alike. So one route of each kind is followed, 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -38,19 +38,20 @@ class _Entry(NamedTuple):
 class RoutedVnis:
     def __init__(self, devices: Mapping[str, Devices], layer2: Layer2, underlay: Underlay, receiver: Receiver) -> None:
         self._devices, self._layer2, self._underlay, self._receiver = devices, layer2, underlay, receiver
-        self._entries: dict[tuple[str, str], _Entry | None] = {}
+        self._entries: dict[str, dict[str, _Entry | None]] = defaultdict(dict)
         self._tunnels: dict[tuple[str, str, str, int], dict[Vtep, int | None]] = defaultdict(dict)
         self._numbers: dict[tuple[tuple[Disposition, float], ...], int] = {}
         self._exits: dict[tuple[int, int, int, str, int], Decision | None] = {}
         self._blends: dict[tuple[tuple[Decision, int], ...], Decision] = {}
 
-    def decision(self, node: str, group: HopGroup, family: int) -> Decision | None:
-        """What a route does, in branches that name neither ports nor tunnels. None if it is not of the usual kind."""
-        if group.type != "unicast":
-            return None
-        if len(group.hops) == 1:
-            return self._through(node, group.hops[0], family)
-        parts = [(self._through(node, each, family), each.weight) for each in group.hops if not each.dead]
+    def decisions(self, node: str, groups: Sequence[HopGroup | None], family: int) -> list[Decision | None]:
+        """What each route does, in branches that name neither ports nor tunnels. None for one of another kind."""
+        unicast = (group.hops if group and group.type == "unicast" else () for group in groups)
+        through = self._follower(node, family)
+        return [through(hops[0]) if len(hops) == 1 else self._blend(hops, through) for hops in unicast]
+
+    def _blend(self, hops: Sequence[NextHop], through: Callable[[NextHop], Decision | None]) -> Decision | None:
+        parts = [(through(each), each.weight) for each in hops if not each.dead]
         key = tuple((decision, weight) for decision, weight in parts if decision)
         if not key or len(key) < len(parts):
             return None
@@ -60,30 +61,37 @@ class RoutedVnis:
             self._blends[key] = Decision(Branch(branch.share * part, branch.target) for branch, part in shared)
         return self._blends[key]
 
-    def _through(self, node: str, next_hop: NextHop, family: int) -> Decision | None:
-        devices, name = self._devices[node], next_hop.interface
-        if next_hop.vtep or not (mac := devices.evpn_neighbors.get((name, next_hop.gateway))):
-            return None
-        if (node, name) not in self._entries:
-            self._entries[node, name] = self._entry(Port(node, name), mac)
-        if (entry := self._entries[node, name]) is None:
-            return None
-        bridge, vlan, device, key, vni, port, outcomes = entry
-        vteps = devices.vxlan_fdb.get((device, key, mac), ())
-        if len(vteps) != 1 or devices.bridge_fdb.get((bridge, vlan, mac)) != device:
-            return None
-        if (vtep := vteps[0]) not in outcomes:
-            outcomes[vtep] = self._number(node, device, vtep)
-        if (number := outcomes[vtep]) is None:
-            return None
-        leaving = number, vtep.vni or vni, vtep.port or port, mac, family
-        if leaving not in self._exits:
-            self._exits[leaving] = self._exit(self._layer2.send(Port(node, name), mac), family)
-        return self._exits[leaving]
+    def _follower(self, node: str, family: int) -> Callable[[NextHop], Decision | None]:
+        """The function runs once for each route of the lab, so it has its tables at hand."""
+        devices, entries, exits = self._devices[node], self._entries[node], self._exits
+        neighbors, bridged, tunnelled = devices.evpn_neighbors, devices.bridge_fdb, devices.vxlan_fdb
+
+        def through(next_hop: NextHop) -> Decision | None:
+            name = next_hop.interface
+            if next_hop.vtep or not (mac := neighbors.get((name, next_hop.gateway))):
+                return None
+            if name not in entries:
+                entries[name] = self._entry(Port(node, name), mac)
+            if (entry := entries[name]) is None:
+                return None
+            bridge, vlan, device, key, vni, port, outcomes = entry
+            vteps = tunnelled.get((device, key, mac), ())
+            if len(vteps) != 1 or bridged.get((bridge, vlan, mac)) != device:
+                return None
+            if (number := outcomes.get(vtep := vteps[0])) is None:
+                number = outcomes[vtep] = self._number(node, device, vtep)
+                if number is None:
+                    return None
+            leaving = number, vtep.vni or vni, vtep.port or port, mac, family
+            if (decision := exits.get(leaving)) is None and leaving not in exits:
+                decision = exits[leaving] = self._exit(self._layer2.send(Port(node, name), mac), family)
+            return decision
+
+        return through
 
     def _entry(self, sender: Port, mac: str) -> _Entry | None:
         devices = self._devices[sender.node]
-        leg, interfaces = self._layer2.send(sender, mac)[0], devices.interfaces
+        leg, interfaces = self._layer2.into_tunnel(sender, mac), devices.interfaces
         if leg.ports or not (leg.passage and leg.passage.bridges and leg.passage.tunnels):
             return None
         _, bridge, vlan, incoming, name = leg.passage.bridges[0]

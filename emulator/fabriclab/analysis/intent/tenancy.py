@@ -149,7 +149,9 @@ class Tenancy:
         nodes = self._fabric.nodes
         routers = [name for name in self._kernels if nodes[name].kind is NodeKind.ROUTER]
         next_hops = {
-            name: self._next_hops(name) for name in self._kernels if not speaks_a_protocol(self._snapshot, name)
+            name: self._next_hops(name)
+            for name in self._kernels
+            if not speaks_a_protocol(self._snapshot, name) and not (name in self.vteps and name in routers)
         }
         servers = self._servers(routers, next_hops)
         routers = [name for name in routers if name not in servers]
@@ -175,7 +177,7 @@ class Tenancy:
 
     def _servers(self, routers: list[str], next_hops: dict[str, dict[str, list[Address]]]) -> set[str]:
         """Labs often run their servers from the FRR image. Nothing is routed or bridged through such a node."""
-        quiet = [name for name in routers if name in next_hops and name not in self.vteps]
+        quiet = [name for name in routers if name in next_hops and any(each != "lo" for each, _ in self._held[name])]
         if not quiet:
             return set()
         used = {ip for name in self._kernels for own in self._next_hops(name).values() for ip in own}
@@ -184,7 +186,6 @@ class Tenancy:
             name
             for name in quiet
             if not is_switch(self._kernels[name])
-            and any(interface != "lo" for interface, _ in self._held[name])
             and not any(address.ip in used for _, address in self._held[name])
             and all(nodes[peers[port].node].kind is not NodeKind.HOST for port in self._fabric.ports_of[name])
         }

@@ -209,7 +209,7 @@ class DropCauses:
 
 
 def _tenant_of(undelivered: Undelivered) -> str | None:
-    return next((owner.tenant for owner in undelivered.owners), None)
+    return undelivered.owners[0].tenant if undelivered.owners else None
 
 
 def _foreign_router_mac(context: StepContext, end: Disposition) -> Cause | None:
