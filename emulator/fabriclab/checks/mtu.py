@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ..analysis.forwarding.path_mtu import Bottleneck, Mismatch, Narrowing, PathMtus
 from ..analysis.frr.config import parse_config
-from ..analysis.probes import expected_share
+from ..analysis.probes import expected_share, probe_trace
 from ..common.text import counted, listed
 from ..model.fabric import TEST_SERVER, NodeKind, Port
 from ..model.packets import BurstResult
@@ -15,6 +15,7 @@ from .context import StepContext, Verdict
 _JUMBO = 9000
 """The most that servers are commonly set to. Switches' defaults are larger, to leave room for tunnels."""
 _STATE_A_SIZE = "raise it, or set probes.mtu to the size that every path must carry"
+_OF_VXLAN = "; a VXLAN device does not take that of the links, so set it there or on the hosts"
 
 
 def compare_sizes(context: StepContext, results: Sequence[BurstResult]) -> Verdict:
@@ -39,7 +40,9 @@ def compare_sizes(context: StepContext, results: Sequence[BurstResult]) -> Verdi
 
 
 def _loses_anyway(context: StepContext, result: BurstResult) -> bool:
-    return expected_share(context.data_plane, result.burst.route)[1] < 1 - 1e-9
+    least, most = expected_share(context.data_plane, result.burst.route)
+    # Linux keeps a tunnel or a bond's flows to one path, so a partial loss may show as all or nothing.
+    return most < 1 - 1e-9 or (least < 1 - 1e-9 and bool(probe_trace(context.data_plane, result.burst.route).dropped))
 
 
 def _mismatches(context: StepContext, mtus: PathMtus, lost: dict[Port, list[BurstResult]]) -> Iterator[Finding]:
@@ -64,7 +67,7 @@ def _mismatches(context: StepContext, mtus: PathMtus, lost: dict[Port, list[Burs
             tuple(dict.fromkeys((sender.node, receiver.node))),
             message,
             cause=f"{sender} has an MTU of {mtus.mtu(sender)} and {receiver} of {mtus.mtu(receiver)}",
-            advice="give both ends the same MTU",
+            advice="give both ends the same MTU" + _OF_VXLAN * bool(device and device.vxlan),
             locations=mtu_lines(context.snapshot, sender, receiver),
         )
 

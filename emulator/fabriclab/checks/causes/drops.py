@@ -12,7 +12,7 @@ from ...analysis.forwarding.fib import DISCARD_TYPES
 from ...analysis.forwarding.flow import Disposition, Flow, Hop, Reason, arrivals
 from ...analysis.forwarding.plan import TrafficSource
 from ...analysis.forwarding.reachability import Undelivered
-from ...analysis.frr.routers import bgp_of
+from ...analysis.frr.routers import bgp_of, evpn_of
 from ...common.text import listed
 from ...model.kernel import LOCAL_TABLE, MAIN_TABLE, RouteTable
 from ..context import Cause, StepContext, explaining
@@ -24,6 +24,7 @@ from .outside_bgp import with_lines
 from .overlay import Overlay
 from .segments import Segments
 from .tenants import Tenants
+from .tunnels import lost_router_mac
 
 STALE_AGGREGATE = "stale-aggregate"
 
@@ -99,8 +100,11 @@ class DropCauses:
             if end.tunnel:
                 cause = segments.why_lost(end.node, end.vrf, end.tunnel) if end.node in context.snapshot.nodes else None
                 return cause and self._in_tunnel(cause, end)
+            if end.reason is Reason.TUNNEL_DROP and (cause := lost_router_mac(context, end.node)):
+                return cause
             hops = (hop for hop in arrivals(drop.flow, drop.origin) if end in drop.flow.decision(hop).ends)
-            return next(filter(None, (segments.why_lost(hop.node, hop.vrf, drop.address) for hop in hops)), None)
+            causes = (segments.why_lost(hop.node, hop.vrf, drop.address) for hop in hops)
+            return _foreign_router_mac(context, end) or next(filter(None, causes), None)
         return None
 
     def _in_tunnel(self, cause: Cause, disposition: Disposition) -> Cause:
@@ -205,7 +209,28 @@ class DropCauses:
 
 
 def _tenant_of(undelivered: Undelivered) -> str | None:
-    return next((owner.tenant for owner in undelivered.owners), None)
+    return undelivered.owners[0].tenant if undelivered.owners else None
+
+
+def _foreign_router_mac(context: StepContext, end: Disposition) -> Cause | None:
+    """An L3VNI keeps one MAC for each far VTEP, so a route from another VRF there can overwrite the right one."""
+    if end.reason is not Reason.NO_NEIGHBOR or not (evpn := evpn_of(context.snapshot, end.node)):
+        return None
+    overlay, mac = context.shared(Overlay), end.detail.rpartition(" ")[2]
+    own = next((each for each in evpn.vnis.values() if f" {end.node}:{each.svi} " in end.detail), None)
+    if not own or own.layer != 3:
+        return None
+    for node in context.snapshot.nodes:
+        right = overlay.tables.l3vni(node, own.vrf)
+        other = next((each for each in overlay.tables.vnis(node) if each.router_mac == mac), None)
+        if right and other and right.router_mac != mac and other.number != own.number == right.number:
+            text = (
+                f"{end.node} sends VNI {own.number} to {mac}, which is the router MAC of VRF {other.vrf} on {node}; "
+                f"FRR takes it from routes that VRF {own.vrf} imports from there"
+            )
+            advice = f"remove the import, or give all L3VNIs of {node} one router MAC; then clear the EVPN sessions"
+            return Cause(end.reason.value, text, advice, (end.node, node))
+    return None
 
 
 def _by_policy_rule(context: StepContext, node: str, prefix: str) -> Cause | None:
