@@ -5,10 +5,17 @@ from contextlib import suppress
 from pathlib import Path
 
 
+def _listings(process):
+    try:
+        return list(Path(f"/proc/{process}/task").glob("*/children"))
+    except (FileNotFoundError, ProcessLookupError):  # It has just ended.
+        return []
+
+
 def descendants(process):
     found = [process]
     for parent in found:
-        for listing in Path(f"/proc/{parent}/task").glob("*/children"):
+        for listing in _listings(parent):
             with suppress(OSError):
                 found += map(int, listing.read_text().split())
     return found[1:]
