@@ -17,7 +17,6 @@ from ..model.packets import HASH_SEED, SMALL_PACKET, Burst, BurstResult, ProbePa
 from ..model.recording import Snapshot
 from ..model.result import Trace
 from .convergence import Replay
-from .forwarding.devices import has_subnet
 from .forwarding.flow import Reason
 from .forwarding.forwarding import Forwarding
 from .forwarding.plan import Owner, TrafficSource, interface_prefixes
@@ -234,7 +233,7 @@ def _own_mtu(intent: Intent, snapshot: Snapshot, route: ProbePair) -> int:
         interfaces = snapshot.nodes[node].kernel.interfaces
         sizes += [each.mtu for port in intent.fabric.ports_of[node] if (each := interfaces.get(port.interface))]
         logical = (each for each in interfaces.values() if each.kind in ("bridge", "vlan", "macvlan") and each.up)
-        sizes += [each.mtu for each in logical if vrf_of(interfaces, each.name) == vrf and (vrf or has_subnet(each))]
+        sizes += [each.mtu for each in logical if vrf_of(interfaces, each.name) == vrf and (vrf or each.has_subnet)]
     return min(sizes)
 
 

@@ -93,7 +93,7 @@ def _stray(fabric: Fabric, node: str, named: dict[str, Statement], kernel: Kerne
         for name in (
             stack.above(port.interface) if fabric.nodes[fabric.peer_of[port].node].kind is NodeKind.HOST else ()
         ):
-            has_subnet = any(not each.startswith("fe80:") for each in kernel.interfaces[name].addresses)
+            has_subnet = kernel.interfaces[name].has_subnet
             if has_subnet and not vrf_of(kernel.interfaces, name):
                 return f"{name} serves a host in the default VRF"
     return None

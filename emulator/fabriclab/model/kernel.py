@@ -108,6 +108,11 @@ class Interface:
     """None where a port has no VLANs and no special setting."""
     vxlan: Vxlan | None = None
 
+    @property
+    def has_subnet(self) -> bool:
+        """Whether it has more than its automatic link-local address."""
+        return any(not each.startswith("fe80:") for each in self.addresses)
+
 
 @dataclass(frozen=True, order=True)
 class StaticNeighbor:

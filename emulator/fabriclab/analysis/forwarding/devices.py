@@ -79,7 +79,7 @@ class Devices:
         """Whether its frames leave the node. A veth pair that joins nothing stands in for a port to the outside."""
         if interface.kind not in PORT_KINDS or (peer := self.interfaces.get(interface.parent or "")) is None:
             return interface.kind in PORT_KINDS
-        return not (interface.master or peer.master or has_subnet(peer) or peer.name in self.stacking.stacked)
+        return not (interface.master or peer.master or peer.has_subnet or peer.name in self.stacking.stacked)
 
     def mac(self, interface: str) -> str:
         """An interface whose MAC was not recorded is taken to have one of its own."""
@@ -112,11 +112,6 @@ class Devices:
     def _forget(self, *names: str) -> None:
         for name in names:
             self.__dict__.pop(name, None)
-
-
-def has_subnet(interface: Interface) -> bool:
-    """Whether it has more than its automatic link-local address."""
-    return any(not each.startswith("fe80:") for each in interface.addresses)
 
 
 def is_modelled(interface: Interface) -> bool:

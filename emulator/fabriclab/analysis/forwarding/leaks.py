@@ -138,7 +138,7 @@ class TenantTraffic:
     def _tenants_on(self, port: Port) -> tuple[str, ...]:
         """An interface that has no address is nobody's."""
         interface = self._forwarding.interfaces[port.node].get(port.interface)
-        if interface is None or all(text.startswith("fe80:") for text in interface.addresses):
+        if interface is None or not interface.has_subnet:
             return ()
         return self._homes.tenants_on(port)
 

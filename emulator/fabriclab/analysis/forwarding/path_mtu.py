@@ -13,7 +13,6 @@ import numpy as np
 
 from ...model.fabric import NodeKind, Port
 from ...model.recording import Snapshot
-from .devices import has_subnet
 from .flow import Branch, Decision, Hop, Passage
 from .forwarding import Forwarding
 from .header import Header
@@ -157,7 +156,7 @@ class PathMtus:
         if (master := devices.interfaces.get(interface.master or "")) and master.kind != "vrf":
             return False
         merely_carries = interface.kind in ("bridge", "macvlan", "vxlan") or port.interface in devices.stacking.stacked
-        return has_subnet(interface) or not (merely_carries or on_bridge)
+        return interface.has_subnet or not (merely_carries or on_bridge)
 
     def _may_narrow(self) -> bool:
         """Whether any path can have a bottleneck. None can if all links have one MTU, or only stub links have less."""
@@ -221,7 +220,7 @@ class PathMtus:
         own = (
             self._forwarding.interfaces.get(node, {}).values() if self._fabric.nodes[node].kind is NodeKind.HOST else ()
         )
-        stacked = [each.mtu for each in own if each.kind in ("vlan", "macvlan") and has_subnet(each)]
+        stacked = [each.mtu for each in own if each.kind in ("vlan", "macvlan") and each.has_subnet]
         ports = (port for port in self._fabric.ports_of[node] if not (stacked and self._is_switched(port)))
         return [*stacked, *map(self.mtu, ports)] or [0]
 

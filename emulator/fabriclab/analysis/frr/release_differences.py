@@ -221,9 +221,7 @@ def lost_router_macs(kernel: KernelState) -> Iterator[str]:
     """Each VTEP that routes of a layer 3 VNI use, although no VXLAN device has an entry for its router MAC."""
     bridges = {each.master for each in kernel.interfaces.values() if each.vxlan and each.master and each.up}
     svis = {
-        name
-        for name, each in kernel.interfaces.items()
-        if (each.parent or name) in bridges and all(address.startswith("fe80:") for address in each.addresses)
+        name for name, each in kernel.interfaces.items() if (each.parent or name) in bridges and not each.has_subnet
     }
     macs = {entry.mac for entry in kernel.vxlan_fdb}
     resolved = {(each.interface, each.address) for each in kernel.evpn_neighbors if each.mac in macs}

@@ -244,7 +244,7 @@ class Tunnels:
     def _is_bare_in(self, end: TunnelEnd, vrf: str) -> bool:
         """Whether an end looks like a VRF's L3VNI: its SVI is in that VRF, and has no subnet."""
         interfaces = self._interfaces(end.port.node)
-        bare = (each for each in self.svis(end) if all(own.startswith("fe80:") for own in each.addresses))
+        bare = (each for each in self.svis(end) if not each.has_subnet)
         return any(vrf_of(interfaces, each.name) == vrf for each in bare)
 
     def _svi_fault(self, end: TunnelEnd, vrf: str, stated: Lines) -> Cause | None:
