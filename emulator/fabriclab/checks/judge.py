@@ -108,6 +108,8 @@ def check_result(name: str, verdict: Verdict) -> CheckResult:
 
 def _verdicts(context: StepContext, checks: Checks) -> dict[str, Verdict]:
     verdicts = {check.name: context.verdict_of(check) for check in lab_checks()}
+    if context.intent.lossless is None:
+        del verdicts["lossless"]
     any_checked = any(verdict.checked for verdict in verdicts.values())
     verdicts |= {check.name: run_user_check(check, context, may_pass=any_checked) for check in checks.users}
     if boot := context.record.fresh_boot:

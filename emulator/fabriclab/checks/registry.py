@@ -34,7 +34,7 @@ ENTRY_POINT_GROUP = "fabriclab.checks"
 # The modules with fabriclab's own checks, in the order of the reports.
 _EVERY_STEP = (
     "sessions", "config", "endpoints", "forwarding", "isolation", "ucmp", "aggregation", "load", "hardware",
-    "expectations", "packets", "convergence", "restoration",
+    "lossless", "expectations", "packets", "convergence", "restoration",
 )  # fmt: skip
 _SOME_WORKFLOWS = ("redundancy", "restart")
 _ABOUT_THE_RUN = ("observation", "release", "waivers", "coverage")

@@ -39,6 +39,7 @@ from .intent import (
     with_shared_sections,
 )
 from .isolation import IsolatedEntry
+from .lossless import LosslessSection, with_lossless
 from .reduction import refuse_if_reduced
 from .scenarios import FaultSection, ScenarioContext, ScenarioSection, read_scenarios, read_start
 from .traffic import LoadSection, TrafficSection, with_traffic
@@ -114,6 +115,8 @@ class LabFile(Section):
     """What the fabric must carry."""
     load: LoadSection = Field(default_factory=LoadSection)
     """Limits on how it is carried, at the baseline and on every step."""
+    lossless: LosslessSection | None = None
+    """What RoCE needs of the fabric. `{}` means DSCP 26 in priority 3 on every link."""
     coverage: CoverageSection | None = None
     """How much of the routing policy a run of all scenarios must exercise."""
     waivers: tuple[WaiverSection, ...] = ()
@@ -239,6 +242,7 @@ def assemble_lab(source: ParsedLabFile, context: ScenarioContext) -> LabSpec:
     intent = with_traffic(
         with_shared_sections(context.intent, context.topology, file, place), file, context.folder, place
     )
+    intent = with_lossless(intent, file.lossless, place / "lossless")
     return LabSpec(
         file.name,
         context.topology,

@@ -10,6 +10,7 @@ from ..common.text import counted
 from .errors import Location
 from .fabric import Fabric, Node
 from .load import LoadLimits, Traffic
+from .lossless import Lossless
 from .packets import Probing
 
 Roles = dict[str, tuple[str, ...]]
@@ -208,6 +209,8 @@ class Intent:
 
     A name that no tenant has is an endpoint's.
     """
+    lossless: Lossless | None = None
+    """None if neither the lab file nor a switch's config speaks of lossless traffic."""
 
     @property
     def stand_ins(self) -> Collection[str]:

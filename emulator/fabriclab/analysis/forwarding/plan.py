@@ -75,6 +75,8 @@ class ReachabilityPlan:
     ) -> None:
         self.endpoints = endpoints
         self._stand_ins = intent.stand_ins
+        self.keeps_proofs = intent.lossless is not None
+        """The paths of lossless traffic are read from the proofs, which are otherwise too large to keep."""
         kernels = [node.kernel for snapshot in snapshots for node in snapshot.nodes.values()]
         announcements = [each for snapshot in snapshots for each in snapshot.conditions.announcements]
         interfaces = (interface for kernel in kernels for interface in kernel.interfaces.values())

@@ -55,6 +55,7 @@ class Proof:
     ) -> None:
         """Without `with_ports`, branches need not say which ports and tunnels they take."""
         self._with_ports = with_ports
+        self.classes = classes
         self._forwarding, self._family, self._header = forwarding, family, header
         self._classes: Indexes = np.array(classes)
         self._owned: dict[str, list[int]] = {}
@@ -91,6 +92,19 @@ class Proof:
             for classes, decision in table.lossless:
                 if classes := classes & self.proven[hop]:
                     yield hop, decision, classes
+
+    def decisions(self) -> dict[Hop, list[tuple[int, Decision]]]:
+        """Each hop's decisions, with the classes that get them, whether or not they are delivered."""
+        return {
+            hop: table.lossless
+            + [(pack(table.chosen == place), each) for place, each in enumerate(table.decisions) if not each.lossless]
+            for hop, table in self._tables.items()
+        }
+
+    @property
+    def names_ports(self) -> bool:
+        """Whether every branch says which ports and tunnels it takes."""
+        return self._with_ports or not any(hop.vrf for hop in self._tables)
 
     def _explore(self, origins: Iterable[Hop]) -> dict[Hop, _DecisionTable]:
         table, queue = {}, list(dict.fromkeys(origins))
@@ -192,6 +206,8 @@ class Reachability:
     undelivered: tuple[Undelivered, ...]
     visited: Mapping[tuple[Header, int], Collection[Hop]] = field(default_factory=dict, compare=False)
     """By header and address family, every hop to which some source's traffic for some destination comes."""
+    proofs: Mapping[tuple[Header, int], Proof] = field(default_factory=dict, compare=False)
+    """Those that name their ports, if the plan keeps them."""
 
 
 class DestinationGroup(NamedTuple):
@@ -241,7 +257,8 @@ def check_pairs(
     undelivered = (traffic for each in groups for traffic in each.undelivered)
     visited = {key: hops for each in groups for key, hops in each.visited.items()}
     in_order = tuple(sorted(undelivered, key=lambda each: each.classes))
-    return Reachability(sum(each.pairs for each in groups), in_order, visited)
+    proofs = {key: proof for each in groups for key, proof in each.proofs.items()}
+    return Reachability(sum(each.pairs for each in groups), in_order, visited, proofs)
 
 
 def _check_sources(
@@ -263,7 +280,8 @@ def _check_sources(
     for source, bits in wanted.items():
         unproven |= bits & ~proof.proven[origins[source]]
     visited = {(sources[0].header, family): tuple(proof.proven)}
-    return Reachability(pairs, tuple(_undelivered(origins, targets, proof, unproven)), visited)
+    kept = dict.fromkeys(visited if forwarding.plan.keeps_proofs and proof.names_ports else (), proof)
+    return Reachability(pairs, tuple(_undelivered(origins, targets, proof, unproven)), visited, kept)
 
 
 def _undelivered(
