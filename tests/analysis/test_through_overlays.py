@@ -64,7 +64,7 @@ def test_a_tenant_loads_the_underlay():
     load = load_of(loaded())
     through = {f"{near}:{far}": 200 for spine in FABRIC[2:] for near, far in (("leaf1", spine), (spine, "leaf2"))}
     assert gigabits(load) == {"host-red1:leaf1": 400, **through, "leaf2:host-red2": 400}
-    assert load.collisions.most >= 1
+    assert load.collisions.hashed.most >= load.collisions.pinned.most >= load.collisions.sprayed.most >= 1
 
 
 def test_the_underlay_s_weights_are_blamed():

@@ -116,7 +116,7 @@ class RackSection(Section):
 
 class CollisionsSection(Section):
     flows_per_gpu: int = Field(ge=1, le=100_000)
-    """In each demand."""
+    """The queue pairs of each GPU, in each demand."""
     trials: int = Field(200, ge=1, le=2000)
     seed: int = Field(0, ge=0)
 
@@ -127,7 +127,7 @@ class TrafficSection(Section):
     racks: dict[str, RackSection] = Field(default_factory=dict)
     """By group of endpoints. A fabric knows its own; elsewhere an endpoint counts as one GPU."""
     collisions: CollisionsSection | None = None
-    """Seeded trials of how whole flows collide on links."""
+    """Seeded trials of how whole queue pairs collide on links: hashed, pinned or sprayed."""
 
 
 def with_racks(intent: Intent, design: Design) -> Intent:

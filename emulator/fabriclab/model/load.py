@@ -50,6 +50,7 @@ class Hashing:
     """Trials in which whole flows, and not a fluid, follow the weights."""
 
     flows_per_gpu: int
+    """A flow is a queue pair."""
     trials: int = 200
     seed: int = 0
 
@@ -123,17 +124,34 @@ class Shortfall:
 
 
 @dataclass(frozen=True)
-class Collisions:
-    """The worst link's utilisation over the trials."""
+class WorstLink:
+    """The worst link's utilisation over the trials. Where nothing is left to chance, the four figures are the same."""
 
-    flows_per_gpu: int
-    trials: int
+    link: str | None
+    """The link that is most often the worst. None if no queue pair crosses a link."""
     least: float
     median: float
     p95: float
     most: float
     overloaded: float
     """The share of trials in which some link was offered more than its speed."""
+
+
+@dataclass(frozen=True)
+class Collisions:
+    """The worst link under each way of spreading queue pairs."""
+
+    flows_per_gpu: int
+    trials: int
+    hashed: WorstLink
+    pinned: WorstLink
+    sprayed: WorstLink
+    moved: int
+    """How many pinned queue pairs have lost the next hop that they had at the baseline."""
+
+    @property
+    def by_spreading(self) -> dict[str, WorstLink]:
+        return {"hashed": self.hashed, "pinned": self.pinned, "sprayed": self.sprayed}
 
 
 @dataclass(frozen=True)

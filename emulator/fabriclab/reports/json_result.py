@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 
 from .. import FORMAT_VERSION
 from ..analysis.inventory import Inventory
-from ..model.load import LinkLoad, Load, TierLoad
+from ..model.load import Collisions, LinkLoad, Load, TierLoad, WorstLink
 from ..model.result import BASELINE, CheckResult, Convergence, Extent, RunResult, ScenarioResult, StepResult, worst
 from .text import fault_lines, gravest_losses
 
@@ -97,7 +97,6 @@ def inventory_json(inventory: Inventory) -> Json:
 
 
 def load_json(load: Load) -> Json:
-    collisions = load.collisions
     return {
         "model": "fluid",
         "offered_gbps": _gbps(load.offered),
@@ -111,9 +110,22 @@ def load_json(load: Load) -> Json:
         "slowdown": load.slowdown and round(load.slowdown, 6),
         "bottleneck": load.bottleneck and _usage(load.bottleneck, load.bottleneck.speed),
         "shortfalls": [asdict(shortfall) for shortfall in load.shortfalls],
-        "collisions": collisions and {key: round(value, 6) for key, value in asdict(collisions).items()},
+        "collisions": load.collisions and _collisions(load.collisions),
         "tiers": [_usage(tier, tier.capacity) for tier in load.tiers],
         "links": [_usage(link, link.speed) for link in load.links],
+    }
+
+
+def _collisions(collisions: Collisions) -> Json:
+    def worst(link: WorstLink) -> Json:
+        return {key: round(value, 6) if isinstance(value, float) else value for key, value in asdict(link).items()}
+
+    return {
+        "flows_per_gpu": collisions.flows_per_gpu,
+        "trials": collisions.trials,
+        **worst(collisions.hashed),
+        "pinned": worst(collisions.pinned) | {"moved": collisions.moved},
+        "sprayed": worst(collisions.sprayed),
     }
 
 

@@ -9,7 +9,7 @@ from ipaddress import ip_network
 from ..analysis.frr.releases import releases_text
 from ..common.text import counted, listed, percent, printable
 from ..common.units import rounded_speed
-from ..model.load import Load
+from ..model.load import Collisions, Load, WorstLink
 from ..model.recording import Conditions, Problem, Release
 from ..model.result import (
     Convergence,
@@ -24,6 +24,8 @@ from ..model.result import (
     StepResult,
 )
 
+COLLISION_HEADINGS = ("Hashed", "Pinned", "Sprayed", "Pins moved")
+COLLISION_MODEL = "The worst link's utilisation. Where chance has a part, it is the median of the trials."
 LOAD_HEADINGS = ("Busiest", "Fits", "Of optimum", "ECMP", "Slowdown")
 LOAD_MODEL = "A fluid model, with no queues. ECMP is what fits with equal weights on the same next hops."
 _TENANTS_NAMED = 8
@@ -227,6 +229,11 @@ def load_cells(load: Load) -> tuple[str, ...]:
     )
 
 
+def collision_cells(collisions: Collisions) -> tuple[str, ...]:
+    """One for each of `COLLISION_HEADINGS`."""
+    return *(_utilisation(each.median) for each in collisions.by_spreading.values()), f"{collisions.moved:,}"
+
+
 def load_details(load: Load) -> list[tuple[str, str]]:
     """Labelled lines about one step."""
     details = [("offered", rounded_speed(load.offered))]
@@ -239,11 +246,22 @@ def load_details(load: Load) -> list[tuple[str, str]]:
         details.append(("no optimum", load.no_optimum))
     details += [(shortfall.code, shortfall.cause) for shortfall in load.shortfalls]
     if trials := load.collisions:
-        spread = {"least": trials.least, "median": trials.median, "95th percentile": trials.p95, "most": trials.most}
-        text = ", ".join(f"{name} {_utilisation(value)}" for name, value in spread.items())
-        setting = f"flows a GPU: {trials.flows_per_gpu}; trials: {trials.trials}"
-        details.append(("collisions", f"worst link {text}; over 100% in {_utilisation(trials.overloaded)} ({setting})"))
+        details.append(
+            ("collisions", f"{counted(trials.flows_per_gpu, 'queue pair')} a GPU, {counted(trials.trials, 'trial')}")
+        )
+        moved = {"pinned": f"; {counted(trials.moved, 'queue pair')} moved"} if trials.moved else {}
+        details += [(name, _worst_link(each) + moved.get(name, "")) for name, each in trials.by_spreading.items()]
     return details
+
+
+def _worst_link(worst: WorstLink) -> str:
+    if not worst.link:
+        return "no queue pair crosses a link"
+    if worst.least == worst.most:
+        return f"worst link {_utilisation(worst.most)}, on {worst.link}"
+    spread = {"least": worst.least, "median": worst.median, "95th percentile": worst.p95, "most": worst.most}
+    text = ", ".join(f"{name} {_utilisation(value)}" for name, value in spread.items())
+    return f"worst link {text}, most often on {worst.link}; over 100% in {_utilisation(worst.overloaded)} of trials"
 
 
 def _utilisation(share: float) -> str:

@@ -233,6 +233,10 @@ def _load_blocks(steps: Sequence[tuple[str, StepResult]]) -> Iterator[Block]:
     """Each step whose load differs from the first one's, and the details of the first."""
     if loads := [(title, step.load) for title, step in steps if step.load]:
         first_title, first = loads[0]
-        rows = [(title, *text.load_cells(load)) for title, load in loads if load is first or load != first]
-        table = Table(columns("Load", numeric=text.LOAD_HEADINGS), rows, [text.LOAD_MODEL], noun="step")
-        yield Detail(2, "table", [table, Heading(f"Load ({first_title})"), Fields(text.load_details(first))], "Load")
+        shown = [(title, load) for title, load in loads if load is first or load != first]
+        rows = [(title, *text.load_cells(load)) for title, load in shown]
+        tables = [Table(columns("Load", numeric=text.LOAD_HEADINGS), rows, [text.LOAD_MODEL], noun="step")]
+        if rows := [(title, *text.collision_cells(load.collisions)) for title, load in shown if load.collisions]:
+            headings = columns("Queue pairs", numeric=text.COLLISION_HEADINGS)
+            tables.append(Table(headings, rows, [text.COLLISION_MODEL], noun="step"))
+        yield Detail(2, "table", [*tables, Heading(f"Load ({first_title})"), Fields(text.load_details(first))], "Load")

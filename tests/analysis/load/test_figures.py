@@ -1,10 +1,8 @@
-from dataclasses import replace
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fabriclab.model.load import Demand, Hashing, Rack
+from fabriclab.model.load import Demand, Rack
 from tests.bgp_builders import G
 from tests.load_builders import FAR, diamond, full_mesh, gigabits, load_of, one_way
 
@@ -64,31 +62,3 @@ def test_load_is_the_sum_of_every_pairs_trace_and_never_beats_the_optimum(weight
         assert link.load == pytest.approx(sum(100 * G * trace.links.get(link.source, 0) for trace in traces))
     assert load.throughput <= load.optimum == pytest.approx(3 * 1200 * G, rel=1e-5)
     assert load.shortfalls or load.of_optimum > 0.98
-
-
-def collide(gpus, hashing, net=lambda net: net):
-    racks = dict.fromkeys(["leaf1", "leaf2"], Rack(nics=gpus))
-    return load_of(net(diamond((400, 400), None, one_way(800), racks=racks, collisions=hashing))).collisions
-
-
-def test_two_flows_collide_on_two_links_half_of_the_time():
-    trials = collide(2, Hashing(1, trials=2000))
-    assert (trials.least, trials.most) == (1, 2)
-    assert trials.overloaded == pytest.approx(0.5, abs=0.04)
-
-
-def test_more_flows_come_closer_to_the_fluid_and_follow_the_weights():
-    few, many = (collide(8, Hashing(flows)) for flows in (4, 4096))
-    assert few.p95 > 1.2 > 1.03 > many.p95 >= many.median >= many.least >= 1
-    skewed = collide(8, Hashing(4096), lambda net: net.route("leaf1", FAR, "spine1*3", "spine2"))
-    assert skewed.median == pytest.approx(1.5, abs=0.01)
-
-
-def test_trials_repeat_with_their_seed():
-    hashing = Hashing(64, trials=20, seed=1)
-    assert collide(8, hashing) == collide(8, hashing) != collide(8, replace(hashing, seed=2))
-
-
-def test_where_there_is_no_choice_there_is_no_collision():
-    trials = load_of(full_mesh(5, 1, Demand("job", "all-to-all", rate=400 * G), collisions=Hashing(4))).collisions
-    assert (trials.least, trials.most, trials.overloaded) == (1, 1, 0)

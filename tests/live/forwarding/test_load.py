@@ -159,7 +159,15 @@ def test_stripes_pass_and_offer_their_uplinks_the_published_load(stripes, uplink
     assert load.offered == 64 * 400 * G
     assert tiers == pytest.approx({("leaf", "spine"): offered, ("spine", "leaf"): offered})
     assert [link.utilisation for link in load.links if ":eth" in link.source] == pytest.approx([offered] * 128)
-    assert load.collisions.median > 1.25 * offered
+    figures = load.collisions
+    assert figures.pinned.most == figures.sprayed.most == offered < figures.hashed.median / 1.25
+
+
+def test_a_failed_link_of_stripes_moves_the_queue_pairs_that_were_pinned_to_it(stripes):
+    figures = judge_step(stripes, stripes.baseline, stripes.scenarios[0].steps[0]).load.collisions
+    # Four go up that link and four come down it. Each of the three links that are left keeps its own four.
+    assert figures.moved == 8
+    assert figures.sprayed.most < 1.5 == figures.pinned.least <= figures.pinned.median < figures.hashed.median
 
 
 def test_plain_ecmp_fails_a_limit_and_is_told_why(tmp_path):

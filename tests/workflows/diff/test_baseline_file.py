@@ -38,6 +38,13 @@ def test_version_1_is_read_and_written_back_unchanged():
     assert baseline_text(parse_baseline(VERSION_1, "x")) == VERSION_1
 
 
+def test_the_worst_links_are_read_and_written_back():
+    text = VERSION_1.replace("  fits 1.6T\n", "  fits 1.6T\n  worst-link hashed median=233.3% p95=275.0%\n")
+    behaviour = parse_baseline(text, "x")
+    assert behaviour.steps["baseline"].worst_links == {"hashed": (2.333, 2.75)}
+    assert baseline_text(behaviour) == text
+
+
 def test_line_ends_spacing_and_comments_do_not_matter():
     edited = VERSION_1.replace("\n", "  \r\n").replace("node leaf1", "# reviewed\n\tnode  leaf1")
     assert parse_baseline(edited, "x") == parse_baseline(VERSION_1, "x")

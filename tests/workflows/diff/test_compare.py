@@ -235,6 +235,25 @@ def test_load(fits, frr, ratings):
     assert [change.rating for change in diff_of(carrying(100), carrying(fits, frr=frr)).changes] == ratings
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "ratings"),
+    [
+        ((1, 1), (1.5, 1.5), ["regression"]),
+        ((0.5, 0.5), (1, 1), ["harmless"]),
+        ((2, 2.5), (1.5, 1.75), ["harmless"]),
+        ((2, 2.5), (2.25, 2.5), []),
+        (None, (2, 2), []),
+    ],
+)
+def test_the_worst_link_of_queue_pairs(before, after, ratings):
+    def pinned(worst):
+        lab = side(fabric())
+        step = replace(lab.steps["baseline"], worst_links={"pinned": worst} if worst else {})
+        return replace(lab, steps={"baseline": step})
+
+    assert [change.rating for change in diff_of(pinned(before), pinned(after)).changes] == ratings
+
+
 def test_a_side_that_was_not_seen_never_passes():
     moving = side(fabric(), unsettled=(Activity("leaf1", "routes change"),))
     assert diff_of(moving, moving).status == diff_of(moving, fabric()).status == "error"

@@ -1,24 +1,20 @@
 """The load figures that reports show: links, tiers, throughput against the optimum, and hash collisions."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-from numpy.typing import NDArray
-
-from ...model.fabric import Port
 from ...model.intent import Intent
-from ...model.load import Collisions, Hashing, LinkLoad, Load, TierLoad
+from ...model.load import LinkLoad, Load, TierLoad
 from ...model.recording import Snapshot
 from ..endpoints import traffic_endpoints
-from ..forwarding.flow import Hop
 from ..forwarding.forwarding import Forwarding
 from ..forwarding.partition import Connectivity
 from ..frr.bandwidth import Signalling
+from .collisions import collisions
 from .demands import Groups, senders
 from .optimum import NoOptimum, lowest_peak
-from .placement import Placement, Stream, equal_weights, kernel_weights, push, worse_placement
+from .placement import Placement, equal_weights, push, worse_placement
 from .shortfalls import shortfalls
 
 
@@ -44,7 +40,7 @@ def figures(placement: Placement, baseline: Placement, signalling: Signalling) -
         load,
         slowdown=baseline.throughput / placement.throughput if whole else None,
         ecmp=placement.fitting(placement.peak(push(placement.streams, equal_weights))),
-        collisions=collisions(placement, hashing) if hashing else None,
+        collisions=collisions(placement, baseline, hashing) if hashing else None,
     )
     try:
         best = lowest_peak(placement)
@@ -73,62 +69,3 @@ def _tiers(placement: Placement) -> Iterator[TierLoad]:
             capacities[roles] += speed
             loads[roles] += placement.loads.get(port, 0.0)
     return (TierLoad(*roles, capacities[roles], load) for roles, load in loads.items() if load)
-
-
-_Counts = NDArray[np.int64]
-"""A number of flows in each trial."""
-
-
-def collisions(placement: Placement, hashing: Hashing) -> Collisions:
-    """Estimates hash collisions with seeded trials, in which each whole flow picks a next hop by the weights."""
-    random = np.random.default_rng(hashing.seed)
-    loads: dict[Port, NDArray[np.float64]] = defaultdict(lambda: np.zeros(hashing.trials))
-    for (stream, rate), starts in _flow_counts(placement, hashing.flows_per_gpu).items():
-        waiting = {hop: np.full(hashing.trials, count, np.int64) for hop, count in starts.items()}
-        for port, flows in _scatter(stream, waiting, random):
-            loads[port] += flows * rate
-    worst = np.zeros(hashing.trials)
-    for port, load in loads.items():
-        if speed := placement.intent.fabric.link_at[port].speed:
-            worst = np.maximum(worst, load / speed)
-    least, median, p95, most = np.quantile(worst, [0, 0.5, 0.95, 1], method="higher").tolist()
-    overloaded = float(np.mean(worst > 1 + 1e-9))
-    return Collisions(hashing.flows_per_gpu, hashing.trials, least, median, p95, most, overloaded)
-
-
-def _flow_counts(placement: Placement, per_gpu: int) -> dict[tuple[Stream, float], Counter[Hop]]:
-    """How many flows of each rate enter each stream at each hop.
-
-    Destinations are dealt out evenly, and each sender starts further on, so that only the hashing is left to chance.
-    """
-    flows: dict[tuple[Stream, float], Counter[Hop]] = defaultdict(Counter)
-    for position, sender in enumerate(placement.senders):
-        count = sender.gpus * per_gpu
-        dealt = (position + 0.5) / len(placement.senders)
-        for destination, share in sender.shares.items():
-            parts = placement.parts.get((sender.endpoint, destination))
-            for part in parts or ():
-                before, dealt = dealt, dealt + count * share * part.share
-                if number := int(dealt) - int(before):
-                    flows[part.stream, sender.rate / count][part.start] += number
-            if not parts:
-                dealt += count * share
-    return flows
-
-
-def _scatter(
-    stream: Stream, waiting: dict[Hop, _Counts], random: np.random.Generator
-) -> Iterator[tuple[Port, _Counts]]:
-    tunnelled: dict[Stream, dict[Hop, _Counts]] = defaultdict(dict)
-    for hop in stream.hops:
-        if hop in waiting:
-            chosen = random.multinomial(waiting.pop(hop), kernel_weights(stream, hop))
-            for branch, flows in zip(stream.branches(hop), chosen.T, strict=True):
-                yield from ((port, flows) for port in branch.ports)
-                if isinstance(branch.target, Hop):
-                    waiting[branch.target] = waiting.get(branch.target, 0) + flows
-                for _, crossing in branch.tunnels:
-                    entering = tunnelled[stream.underlay[crossing.flow]]
-                    entering[crossing.start] = entering.get(crossing.start, 0) + flows
-    for underlay, entering in tunnelled.items():
-        yield from _scatter(underlay, entering, random)

@@ -107,6 +107,7 @@ class Placement:
         self.lost: dict[Disposition, float] = defaultdict(float)
         self.unknown: dict[str, None] = {}
         """Why some load cannot be computed."""
+        self.family = family
         self._families = (family, 4 if family == 6 else 6)
         self._streams: dict[tuple[str, int, Header], Stream] = {}
         for pair, rate in _pair_rates(senders).items():
@@ -165,6 +166,12 @@ class Placement:
     @cached_property
     def throughput(self) -> float:
         return 0.0 if self.lost else self.fitting(self.peak(self.loads))
+
+    def in_family(self, family: int) -> "Placement":
+        """The same traffic, where it prefers that IP version."""
+        if family == self.family:
+            return self
+        return Placement(self.intent, self.forwarding, self.paths, self.senders, family)
 
     def far_end(self, port: Port) -> Port:
         return self.forwarding.layer2.peer_of[port]

@@ -126,6 +126,8 @@ def _step(title: str, outcome: StepBehaviour) -> Iterator[str]:
     yield f"step {title}"
     if outcome.throughput is not None:
         yield f"  fits {format_speed(outcome.throughput)}"
+    for spreading, (median, p95) in outcome.worst_links.items():
+        yield _line("  worst-link", spreading, median=f"{median:.1%}", p95=f"{p95:.1%}")
     yield from sorted(set(map(_finding, outcome.failures)))
     yield from (f"  waived {code}" for code in outcome.waived)
     for prefix in sorted(outcome.unreached, key=prefix_order):
@@ -252,6 +254,9 @@ class _Reader:
         match words:
             case ["fits", speed]:
                 steps[title] = replace(steps[title], throughput=parse_speed(speed))
+            case ["worst-link", "hashed" | "pinned" | "sprayed" as spreading]:
+                median, p95 = (round(float(fields.pop(key).removesuffix("%")) / 100, 3) for key in ("median", "p95"))
+                steps[title].worst_links[spreading] = median, p95
             case ["failure" | "warning" as severity, code]:
                 prefixes = tuple(map(_checked, fields.names("prefixes")))
                 message = unquote_plus(fields.pop("message", ""))

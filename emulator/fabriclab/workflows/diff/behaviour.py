@@ -92,7 +92,9 @@ def with_sweep(behaviour: Behaviour, sweep: SweepResult) -> Behaviour:
             StepKind.SWEPT_DOMAIN if [target.kind for target in each.failure.targets] == ["domain"] else StepKind.SWEPT
         )
         outcome = StepBehaviour(failures, {}, _throughput(lowest), _errors(findings), _waived(findings), SWEEP, kind)
-        steps[f"{SWEEP}: {each.failure.name}"] = replace(outcome, leaks=_leaks(run.steps[: len(each.failure.targets)]))
+        steps[f"{SWEEP}: {each.failure.name}"] = replace(
+            outcome, leaks=_leaks(run.steps[: len(each.failure.targets)]), worst_links=_worst_links(lowest)
+        )
         if behaviour.fabric:
             intent = Intent(behaviour.fabric, domains=behaviour.domains)
             faults[f"{SWEEP}: {each.failure.name}"] = _after(each.failure, faults[BASELINE], intent)
@@ -131,6 +133,7 @@ def _step(recording: Recording, scenario: str, step: StepResult, record: StepRec
         scenario,
         kind,
         _leaks([step]),
+        _worst_links(step.load),
     )
 
 
@@ -146,6 +149,11 @@ def _waived(findings: list[Finding]) -> tuple[str, ...]:
 
 def _throughput(load: Load | None) -> int | None:
     return round(float(f"{load.throughput:.4g}")) if load else None
+
+
+def _worst_links(load: Load | None) -> dict[str, tuple[float, float]]:
+    links = load.collisions.by_spreading if load and load.collisions else {}
+    return {name: (round(each.median, 3), round(each.p95, 3)) for name, each in links.items()}
 
 
 def _findings(step: StepResult) -> list[Finding]:

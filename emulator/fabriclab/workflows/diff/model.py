@@ -99,6 +99,8 @@ class StepBehaviour:
     kind: StepKind = StepKind.SCENARIO
     leaks: tuple[tuple[str, str], ...] = ()
     """Each tenant that reaches another, with that other."""
+    worst_links: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """For each way of spreading queue pairs, the worst link's median utilisation and its 95th percentile."""
 
     @property
     def is_swept(self) -> bool:

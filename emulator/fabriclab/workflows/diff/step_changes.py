@@ -21,6 +21,7 @@ def step_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:
         if not (old := before.steps.get(title)) or old.errors or new.errors:
             continue
         yield from _load(old, new, title, slack)
+        yield from _worst_links(old, new, title, slack)
         if title != BASELINE:
             changes = *_reachability(before, after, title, slack), *_leaks(before, after, title)
             yield from (change for change in changes if (change.nodes, change.prefixes, change.after) not in known)
@@ -95,6 +96,16 @@ def _load(old: StepBehaviour, new: StepBehaviour, title: str, slack: float) -> I
     if was is not None and (now is None or abs(now - was) > slack * was):
         rating = Rating.HARMLESS if now and now > was else Rating.REGRESSION
         yield Change(Kind.LOAD, rating, (), (), _fits(was), "not computed" if now is None else _fits(now), (title,))
+
+
+def _worst_links(old: StepBehaviour, new: StepBehaviour, title: str, slack: float) -> Iterator[Change]:
+    """A median that stays within the other side's 95th percentile may have moved by chance."""
+    for spreading in [name for name in old.worst_links if name in new.worst_links]:
+        (was, old_p95), (now, new_p95) = old.worst_links[spreading], new.worst_links[spreading]
+        if now > old_p95 * (1 + slack) or was > new_p95 * (1 + slack):
+            rating = Rating.REGRESSION if now > max(was, 1) else Rating.HARMLESS
+            before, after = (f"{spreading}, the worst link is at {round(share * 100, 1):g}%" for share in (was, now))
+            yield Change(Kind.LOAD, rating, (), (), before, after, (title,))
 
 
 def _fits(throughput: int) -> str:
