@@ -87,6 +87,8 @@ class NodeQos:
     """The DSCP of the outer header that it puts on a packet."""
     tunnel_ecn: bool | None = None
     """Whether it copies the ECN bits to the outer header, and back from it."""
+    detour_dscp: int | None = None
+    """What it writes into RoCE that has come down or across, and leaves upward or across. None if it writes nothing."""
     origins: dict[str, Origin] = field(default_factory=dict)
 
     def port(self, interface: str) -> PortQos:

@@ -48,7 +48,7 @@ def knots(crossbars: Sequence[Crossbar[V]]) -> Iterator[Knot[V]]:
 
 
 def trimmed(crossbars: Sequence[Crossbar[V]]) -> Sequence[Crossbar[V]]:
-    """Removes each vertex that nothing leads to or that leads nowhere, repeatedly. Something is left only if there is a cycle."""
+    """Keeps removing each vertex that nothing leads to, or that leads nowhere. Only a cycle leaves anything."""
     size = None
     while True:
         fed: set[V] = set()
@@ -97,7 +97,9 @@ class _Search(Generic[V]):
             for each in self._into[vertex]:
                 if new := each.arriving[vertex] & ~followed[each]:
                     followed[each] |= new
-                    found.update(onward for onward, bits in each.leaving.items() if bits & new and onward not in parents)
+                    found.update(
+                        onward for onward, bits in each.leaving.items() if bits & new and onward not in parents
+                    )
             parents.update(dict.fromkeys(found, vertex))
             queue += _sorted(found)
         return parents

@@ -33,6 +33,14 @@ class Junction:
     arriving: dict[str, int] = field(default_factory=dict)
     """By the node's interface. What the node sends itself arrives by none."""
     leaving: dict[str, int] = field(default_factory=dict)
+    sent: int = 0
+    """What the node sends itself."""
+    encapsulated: dict[str, int] = field(default_factory=dict)
+    """The part of `leaving` that leaves in a tunnel."""
+    decapsulated: dict[str, int] = field(default_factory=dict)
+    """The part of `arriving` that comes out of one."""
+    bridged: bool = False
+    """The node switches the frames, and uses no route."""
 
     def destinations(self, bits: int) -> Iterator[int]:
         """The address classes whose bits are set."""
@@ -149,7 +157,7 @@ class _Walk:
         bridges: dict[tuple[str, tuple[str, ...]], Junction] = {}
         peer_of = self._paths.peer_of
         for hop, junction in junctions.items():
-            leaving, here = junction.leaving, reached[hop]
+            leaving, here, junction.sent = junction.leaving, reached[hop], starts.get(hop, 0)
             direct: dict[str, Branch] = {}
             for classes, decision in decisions[hop]:
                 for branch in decision.branches if (bits := classes & here) else ():
@@ -179,18 +187,21 @@ class _Walk:
             return
         ports, tunnels = list(branch.ports), [crossing for _, crossing in branch.tunnels]
         while ports or tunnels:
-            if tunnels and not (ports and ports[0].node == junction.node):
+            if tunnelled := bool(tunnels) and not (ports and ports[0].node == junction.node):
                 crossing = tunnels.pop(0)
                 node, (exits, entries) = crossing.end.node, self._tunnel(crossing)
             else:
                 far = self._paths.peer_of[port := ports.pop(0)]
                 node, exits, entries = far.node, [port.interface], [far.interface]
             _add(junction.leaving, exits, bits)
+            _add(junction.encapsulated, exits if tunnelled else (), bits)
             if ports or tunnels:
                 junction = bridges.setdefault((node, tuple(entries)), _like(junction, node, junction.vrf))
+                junction.bridged = True
             else:
                 junction = junctions[branch.target]
             _add(junction.arriving, entries, bits)
+            _add(junction.decapsulated, entries if tunnelled else (), bits)
 
     def _tunnel(self, crossing: Crossing) -> tuple[list[str], list[str]]:
         """The interfaces by which a tunnel leaves its first node, and those by which it reaches its last."""

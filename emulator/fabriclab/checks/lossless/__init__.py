@@ -6,10 +6,11 @@ from ...common.text import counted
 from ...model.result import Finding
 from .. import registry
 from ..context import StepContext, Verdict
+from . import deadlock
 from .traffic import Roce, roce_traffic
 
-_CODES: list[str] = []
-_PARTS: list[Callable[[StepContext, Roce], Iterable[Finding]]] = []
+_CODES: list[str] = [*deadlock.CODES]
+_PARTS: list[Callable[[StepContext, Roce], Iterable[Finding]]] = [deadlock.findings]
 
 
 @registry.check("lossless", codes=_CODES)
