@@ -55,7 +55,7 @@ def _finding(context: StepContext, roce: Roce, cycle: BufferCycle) -> Finding:
     links = listed((f"{step.egress} > {roce.paths.peer_of[step.egress]}" for step in steps), _STEPS_NAMED)
     further = len({buffer[:2] for buffer in cycle.knot} - {step.buffer[:2] for step in steps})
     message = (
-        f"PFC could deadlock {_priorities(cycle)}, because these links can pause each other in a cycle: {links}"
+        f"PFC could deadlock in {_priorities(cycle)}, because these links can pause each other in a cycle: {links}"
         + (f"; other cycles take {counted(further, 'more link')}" if further else "")
         + ". This is a risk and not a certainty: it takes congestion on all of a cycle's links at once"
         + ("" if cycle.certain else ", and it is unknown whether all of them pause")
@@ -80,7 +80,7 @@ def _finding(context: StepContext, roce: Roce, cycle: BufferCycle) -> Finding:
 def _priorities(cycle: BufferCycle) -> str:
     priorities = sorted({step.buffer.priority for step in cycle.steps} - {EVERY_PRIORITY, UNKNOWN_PRIORITY})
     if not priorities:
-        return "lossless traffic"
+        return "a lossless class"
     return f"{'priority' if len(priorities) == 1 else 'priorities'} {listed(priorities)}"
 
 
