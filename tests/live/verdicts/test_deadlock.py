@@ -21,10 +21,7 @@ def ring(folder):
     links = [{"endpoints": [f"r{n}:eth1", f"r{n % 4 + 1}:eth2"]} for n in RING]
     topology = {"defaults": {"kind": "linux", "image": "frrouting/frr"}, "nodes": nodes, "links": links}
     (folder / "ring.clab.yml").write_text(json.dumps({"name": "ring", "topology": topology}))
-    racks = "".join(f"  r{number}: [10.1.{number}.0/24]\n" for number in RING)
-    (lab := folder / "lab.yml").write_text(
-        f"version: 1\nname: ring\ntopology: ring.clab.yml\nlossless: {{}}\nendpoints:\n{racks}"
-    )
+    (lab := folder / "lab.yml").write_text("version: 1\nname: ring\ntopology: ring.clab.yml\nlossless: {}\n")
     return lab
 
 
