@@ -83,22 +83,27 @@ def schema() -> None:
 def plan(lab: LabArgument, overrides: SetOption = None, output_format: FormatOption = Format.TABLE) -> None:
     """Size a design and check its design rules, without starting it."""
     from ..analysis.imported_sizing import plan_imported
+    from ..analysis.lossless.headroom import headroom_rules, switch_headrooms
     from ..analysis.sizing import make_plan
     from ..common.memory import gc_paused
-    from ..labfile.load import load_cabling
+    from ..labfile.load import load_cabling, load_lossless
     from ..model.lab import LabSpec
     from ..reports.plan import imported_plan_json, imported_plan_view, plan_json, plan_view
     from ..reports.text import import_notes
 
     with gc_paused():
         loaded = load_cabling(lab, overrides or ())
+        fabric, nics = (loaded.intent.fabric, ()) if isinstance(loaded, LabSpec) else (loaded.fabric, loaded.nics)
+        lossless = load_lossless(lab, overrides or (), loaded)
+        headroom = list(switch_headrooms(fabric, lossless, nics)) if lossless else []
         if isinstance(loaded, LabSpec):
             sized = plan_imported(loaded.name, loaded.intent.fabric, loaded.intent.domains)
-            notes, broken = import_notes(loaded.notes), False
-            document, view = imported_plan_json(sized, notes), imported_plan_view(sized, notes)
+            notes, broken = import_notes(loaded.notes), any(headroom_rules(headroom))
+            document, view = imported_plan_json(sized, notes, headroom), imported_plan_view(sized, notes, headroom)
         else:
             result = make_plan(loaded)
-            document, view, broken = plan_json(result), plan_view(result), bool(result.broken_rules)
+            broken = bool(result.broken_rules) or any(headroom_rules(headroom))
+            document, view = plan_json(result, headroom), plan_view(result, headroom)
     if output_format is Format.JSON:
         print_json(document)
     else:

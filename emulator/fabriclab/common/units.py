@@ -9,6 +9,8 @@ _MICROSECONDS = {"us": 1, "ms": 10**3, "s": 10**6, "sec": 10**6, "m": 60 * 10**6
 _NUMBER = r"([0-9]{1,9}(?:\.[0-9]{1,30})?|\.[0-9]{1,30})"
 _DURATION = re.compile(rf"{_NUMBER}\s*({'|'.join(_MICROSECONDS)})?", re.IGNORECASE | re.ASCII)
 _SHARE = re.compile(rf"{_NUMBER}\s*(%?)")
+_BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+_SIZE = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,12})?)\s*(?:((?i:[kmg]i?)?)B)?")
 
 
 def parse_speed(text: str) -> int:
@@ -28,6 +30,18 @@ def format_speed(speed: float) -> str:
         if bits >= multiplier:
             return f"{(Decimal(bits) / multiplier).normalize():f}{unit}"
     return f"{bits}bps"
+
+
+def parse_size(text: str) -> int:
+    """Bytes for `150000`, `150 KB` or `1.5MiB`."""
+    if not (match := _SIZE.fullmatch(text.strip())):
+        raise ValueError(f"{text!r} is not a size; write bytes, or a number and a unit, such as 150KB or 64MiB")
+    return int(Decimal(match[1]) * _BYTES[(match[2] or "").lower()])
+
+
+def rounded_size(size: float) -> str:
+    unit, multiplier = next((each for each in _MULTIPLIERS.items() if size >= each[1]), ("", 1))
+    return f"{size / multiplier:.4g} {unit}B"
 
 
 def parse_duration(text: str) -> float:

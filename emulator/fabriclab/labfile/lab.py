@@ -242,7 +242,7 @@ def assemble_lab(source: ParsedLabFile, context: ScenarioContext) -> LabSpec:
     intent = with_traffic(
         with_shared_sections(context.intent, context.topology, file, place), file, context.folder, place
     )
-    intent = with_lossless(intent, file.lossless, place / "lossless")
+    intent = with_lossless(intent, context.topology, file.lossless, place / "lossless")
     return LabSpec(
         file.name,
         context.topology,

@@ -16,6 +16,7 @@ from ..model.design import Design
 from ..model.errors import InputError, Location
 from ..model.fabric import Fabric
 from ..model.lab import LabSpec
+from ..model.lossless import Lossless
 from ..model.recording import Problem
 from ..model.scenario import StepSpec
 from ..model.topology import NodeFile
@@ -29,6 +30,7 @@ from .lab import (
     parse_lab_file,
 )
 from .locate import LAB_FILE_SUFFIX, bundled_paths, find_lab
+from .lossless import read_lossless
 from .scenarios import ScenarioContext, read_step
 
 SETUP = "setup="
@@ -43,10 +45,11 @@ def load_lab(reference: str, overrides: Sequence[str] = ()) -> LabSpec:
 
     folder = MemoryFolder(lab_files(lab, source))
     written = parse_lab_file(folder.read(f"{lab.name}{LAB_FILE_SUFFIX}"))
-    # A waiver keeps its line in the user's own file.
-    own = {waiver: waiver for waiver in lab.intent.waivers}
+    # Waivers and lossless settings keep their lines in the user's own file.
+    own, lossless = {waiver: waiver for waiver in lab.intent.waivers}, lab.intent.lossless
     lab = lab_at_path(written, str(written.file.topology), folder)
-    intent = replace(lab.intent, waivers=tuple(own.get(waiver, waiver) for waiver in lab.intent.waivers))
+    waivers = tuple(own.get(waiver, waiver) for waiver in lab.intent.waivers)
+    intent = replace(lab.intent, waivers=waivers, lossless=lossless)
     return replace(lab, topology=replace(lab.topology, source=None), intent=intent)
 
 
@@ -71,6 +74,18 @@ def load_cabling(reference: str, overrides: Sequence[str] = ()) -> Design | LabS
     if not is_topology(file := read_path(path)) and (source := parse_lab_file(file, overrides)).file.fabric is not None:
         return design_with_domains(source)
     return _read(path, overrides, every_node=True)[0]
+
+
+def load_lossless(reference: str, overrides: Sequence[str], lab: Design | LabSpec) -> Lossless | None:
+    """The lossless settings of what `load_cabling` gave."""
+    from .generated import with_injector_nodes
+
+    if isinstance(lab, LabSpec):
+        return lab.intent.lossless
+    source = parse_lab_file(read_path(find_lab(reference)), overrides)
+    if source.file.lossless is None:
+        return None
+    return read_lossless(with_injector_nodes(lab, source), {}, source.file.lossless, source.place / "lossless")
 
 
 def load_drawing(reference: str, overrides: Sequence[str] = ()) -> tuple[str, Fabric, tuple[Problem, ...]]:

@@ -47,7 +47,8 @@ def lab_files(lab: LabSpec, source: ParsedLabFile) -> dict[str, bytes]:
         "topology": f"{lab.name}.clab.yml",
         **{key: written.get(key) for key in ("deadline", "budget", "load", "coverage", "start", "expect", "scenarios")},
         "traffic": traffic,
-        "lossless": written.get("lossless"),
+        # Switches' own QoS settings are not written out, and the lab file's must not pass in their place.
+        "lossless": None if any(node.qos for node in lab.topology.nodes.values()) else written.get("lossless"),
         **intent_sections(lab.intent),
     }
     text = yaml_text(

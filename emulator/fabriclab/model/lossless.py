@@ -49,7 +49,7 @@ class PortQos:
     """The weight of each queue under ETS. A strict queue is served first, the highest number before the others."""
     in_percent: bool | None = None
     """Whether the weights are percentages, which must add up."""
-    rewrites: dict[int, int] | None = None
+    rewrites: dict[int, int | None] | None = None
     """The DSCP that it writes into the packets of a priority."""
     headroom: dict[int, int | Literal["auto"] | None] | None = None
     """For each priority with a lossless buffer, the room for what arrives after a pause. `auto` follows `cable_m`."""
@@ -57,9 +57,13 @@ class PortQos:
     """The length of cable that the switch believes the port to have."""
     pause_at: int | None = None
     """The most that a lossless priority can hold before the port pauses it."""
-    origins: dict[str, Origin] = field(default_factory=dict)
+    pause_from: int | None = None
+    """The least that it can hold, which is when the shared buffer is full."""
+    bounds: tuple[str, ...] = ()
+    """The fields that are only upper bounds. They can show a mistake, and cannot show that there is none."""
+    origins: dict[str, Origin] = field(default_factory=dict, compare=False, repr=False)
     """By field, the line that sets it, or that would have to change. A key such as `priorities.26` is more exact."""
-    notes: dict[str, str] = field(default_factory=dict)
+    notes: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
     """By field, why it has its value or is unknown, where the line does not show that."""
 
     def origin(self, setting: str, key: int | None = None) -> Origin | None:
@@ -69,7 +73,22 @@ class PortQos:
         return self.priorities[dscp] if self.priorities else None
 
     def queue(self, priority: int | None) -> int | None:
-        return self.queues[priority] if self.queues and priority is not None else None
+        return self.queues[priority] if self.queues and priority is not None and priority < len(self.queues) else None
+
+    def is_lossless(self, dscp: int) -> bool:
+        return self.priority(dscp) in (self.pfc or ())
+
+
+@dataclass(frozen=True)
+class SwitchPort:
+    """What a switch's config says of a port that is up, whether or not the lab has its cable."""
+
+    speed: int | None = None
+    mtu: int | None = None
+    subnets: tuple[tuple[str, str], ...] = ()
+    """Each subnet that the switch routes for on it, after its VRF."""
+    vlan: int | None = None
+    """Its untagged VLAN."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +108,20 @@ class NodeQos:
     """Whether it copies the ECN bits to the outer header, and back from it."""
     detour_dscp: int | None = None
     """What it writes into RoCE that has come down or across, and leaves upward or across. None if it writes nothing."""
-    origins: dict[str, Origin] = field(default_factory=dict)
+    tunnel_restores: bool | None = None
+    """Whether a packet leaves a tunnel with the DSCP that it came with."""
+    occupancy: float | None = None
+    """How many bytes of buffer one byte on the wire may take, since a small packet fills a whole cell."""
+    switch_ports: dict[str, SwitchPort] = field(default_factory=dict)
+    configured: bool = False
+    """Whether its config has any QoS setting. If not, these are its system's defaults."""
+    unread: tuple[Origin, ...] = field(default=(), compare=False, repr=False)
+    """The QoS settings of its config that are not understood."""
+    origins: dict[str, Origin] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def has_pfc(self) -> bool:
+        return any(each.pfc for each in (self.default, *self.ports.values()))
 
     def port(self, interface: str) -> PortQos:
         return self.ports.get(interface, self.default)
@@ -104,7 +136,7 @@ class OtherTraffic:
     endpoints: tuple[str, ...] = ()
     """Whose traffic it is. With none, it may be on any link."""
     lossless: bool = False
-    origin: Origin | None = None
+    origin: Origin | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -113,16 +145,20 @@ class Lossless:
     default: NodeQos = NodeQos()
     """For each node that `nodes` does not have."""
     dscp: int = ROCE_DSCP
-    priority: int | None = ROCE_PRIORITY
-    """None if the lab file does not say, and any priority will do on which the ends of each link agree."""
+    priority: int = ROCE_PRIORITY
+    """With `dscp`, the lab file's, or else what most ports keep lossless."""
     cnp_dscp: int = CNP_DSCP
     pfc: tuple[int, ...] | None = None
     """The priorities that may be paused. None if the lab file does not say."""
     endpoints: tuple[str, ...] = ()
     """Who sends RoCE: patterns of endpoints, nodes, tenants, roles or domains. With none, it is inferred."""
     others: tuple[OtherTraffic, ...] = ()
-    origin: Origin | None = None
-    """The lab file's `lossless`. None if only the switches' configs speak of it."""
+    servers: PortQos | None = None
+    """The NICs of the servers that are not nodes of the lab."""
+    macsec_delay_ms: float | None = None
+    """What MACsec adds to one crossing of a link."""
+    declared: bool = False
+    """Whether the lab file has `lossless`. If not, only the switches' configs speak of it."""
 
     def node(self, name: str) -> NodeQos:
         return self.nodes.get(name, self.default)

@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from .errors import Location
 from .fabric import Link, NodeKind
+
+if TYPE_CHECKING:
+    from .lossless import NodeQos
 
 FRR_CONF = "/etc/frr/frr.conf"
 FRR_DAEMONS = "/etc/frr/daemons"
@@ -90,6 +94,8 @@ class NodeSpec:
     """The switch's operating system, such as SONiC, where upstream FRR stands in for the vendor's build."""
     settings: dict[str, Origin] = field(default_factory=dict, compare=False)
     """The translated settings of NVUE or config_db.json, by path and value. Several may make one line of FRR's."""
+    qos: "NodeQos | None" = field(default=None, compare=False)
+    """What a switch's config says of queues and buffers. Nothing of it runs."""
 
     @property
     def scripts_load_config(self) -> bool:

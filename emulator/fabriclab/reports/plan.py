@@ -4,14 +4,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 
 from ..analysis.imported_sizing import ImportedPlan, Layer
+from ..analysis.lossless.headroom import SwitchHeadroom, headroom_rules
 from ..analysis.sizing import DomainLoss, NamePair, PathLength, Plan, RegionPair, Tier
 from ..common.text import counted, listed, percent
 from ..common.units import format_speed
 from .document import Document, Fields, Table, columns
+from .headroom import headroom_json, headroom_tables
 from .json_result import Json
 
 
-def plan_json(plan: Plan) -> Json:
+def plan_json(plan: Plan, headroom: Sequence[SwitchHeadroom] = ()) -> Json:
     return {
         "lab": plan.name,
         "switches": plan.switches,
@@ -27,15 +29,23 @@ def plan_json(plan: Plan) -> Json:
         "ports": [asdict(role) for role in plan.ports],
         "domains": [_loss_json(loss) for loss in plan.domains],
         "memory_mib": plan.memory_mib,
-        "broken_rules": [asdict(rule) for rule in plan.broken_rules],
+        "broken_rules": [asdict(rule) for rule in (*plan.broken_rules, *headroom_rules(headroom))],
+        "headroom": headroom_json(headroom),
         "tenants": [asdict(tenant) for tenant in plan.tenants],
     }
 
 
-def plan_view(plan: Plan) -> Document:
-    rules = [f"{rule.code}  {rule.message}" for rule in plan.broken_rules]
+def plan_view(plan: Plan, headroom: Sequence[SwitchHeadroom] = ()) -> Document:
+    rules = [f"{rule.code}  {rule.message}" for rule in (*plan.broken_rules, *headroom_rules(headroom))]
     return Document(
-        [_overview(plan), _capacity_table(plan), _ports_table(plan), _tenants_table(plan), _domains_table(plan)],
+        [
+            _overview(plan),
+            _capacity_table(plan),
+            _ports_table(plan),
+            _tenants_table(plan),
+            _domains_table(plan),
+            *headroom_tables(headroom),
+        ],
         scope=[*rules, f"{plan.name} breaks {counted(len(rules), 'design rule')}"],
     )
 
@@ -126,7 +136,7 @@ def _reduced(left: Mapping[NamePair, int], whole: Mapping[NamePair, int]) -> Ite
     return (f"{_joined(pair)} {percent(left[pair] / whole[pair])}" for pair in left if left[pair] < whole[pair])
 
 
-def imported_plan_json(plan: ImportedPlan, notes: Sequence[str]) -> Json:
+def imported_plan_json(plan: ImportedPlan, notes: Sequence[str], headroom: Sequence[SwitchHeadroom] = ()) -> Json:
     """It has all the keys of a generated fabric's plan. A figure that is not known is null."""
     return {
         "lab": plan.name,
@@ -147,7 +157,8 @@ def imported_plan_json(plan: ImportedPlan, notes: Sequence[str]) -> Json:
             for left in plan.domains
         ],
         "memory_mib": plan.memory_mib,
-        "broken_rules": [],
+        "broken_rules": [asdict(rule) for rule in headroom_rules(headroom)],
+        "headroom": headroom_json(headroom),
         "tenants": None,
         "unknown": {"speeds": list(map(str, plan.without_speed)), "tiers": plan.without_tier},
         "notes": [*notes, *_limits(plan)],
@@ -169,7 +180,7 @@ def _layers_json(tiers: list[Layer], region_pairs: list[Layer], with_ratio: bool
     }
 
 
-def imported_plan_view(plan: ImportedPlan, notes: Sequence[str]) -> Document:
+def imported_plan_view(plan: ImportedPlan, notes: Sequence[str], headroom: Sequence[SwitchHeadroom] = ()) -> Document:
     path = f"{_path(plan.longest_path)}, between two {plan.path_ends}"
     capacity = "unknown" if plan.capacity is None else format_speed(plan.capacity) if plan.capacity else "none"
     fields = {
@@ -191,8 +202,14 @@ def imported_plan_view(plan: ImportedPlan, notes: Sequence[str]) -> Document:
     ]
     layers = Table(columns("Between", numeric=("Links", "Capacity", "Oversubscription")), rows)
     return Document(
-        [Fields(list(fields.items())), layers, _ports_table(plan), _imported_domains_table(plan)],
-        scope=[*notes, *_limits(plan)],
+        [
+            Fields(list(fields.items())),
+            layers,
+            _ports_table(plan),
+            _imported_domains_table(plan),
+            *headroom_tables(headroom),
+        ],
+        scope=[*notes, *_limits(plan), *(f"{rule.code}  {rule.message}" for rule in headroom_rules(headroom))],
     )
 
 

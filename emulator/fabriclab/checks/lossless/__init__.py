@@ -6,18 +6,24 @@ from ...common.text import counted
 from ...model.result import Finding
 from .. import registry
 from ..context import StepContext, Verdict
-from . import deadlock
+from . import deadlock, settings
 from .traffic import Roce, roce_traffic
 
-_CODES: list[str] = [*deadlock.CODES]
-_PARTS: list[Callable[[StepContext, Roce], Iterable[Finding]]] = [deadlock.findings]
+_CODES = [*settings.CODES, *deadlock.CODES]
+_PARTS: list[Callable[[StepContext, Roce], Iterable[Finding]]] = [settings.findings, deadlock.findings]
 
 
 @registry.check("lossless", codes=_CODES)
 def check(context: StepContext) -> Verdict:
-    if context.intent.lossless is None:
-        return Verdict(0, "no lossless settings are given")
+    lossless = context.intent.lossless
+    if lossless is None or not (
+        lossless.declared or any(x.has_pfc for x in (lossless.default, *lossless.nodes.values()))
+    ):
+        return Verdict(0, "no switch is known to have PFC, and the lab file has no `lossless`")
     roce = context.shared(roce_traffic)
     findings = tuple(finding for part in _PARTS for finding in part(context, roce))
     ports = sum(map(len, roce.paths.sending.values()))
-    return Verdict(ports, f"{counted(ports, 'port')} on the paths of DSCP {roce.lossless.dscp}", findings)
+    senders = counted(len(roce.senders.roce), "endpoint")
+    summary = f"DSCP {lossless.dscp} in priority {lossless.priority}, over {counted(ports, 'hop')} between {senders}"
+    left_out = [f"{why} ({len(endpoints):,})" for why, endpoints in roce.senders.left_out.items()]
+    return Verdict(ports, summary + f"; not taken for RoCE: {', '.join(left_out)}" * bool(left_out), findings)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ...analysis.lossless.paths import Paths, paths_between
+from ...analysis.lossless.senders import Senders, roce_senders
 from ...model.fabric import Port
 from ...model.lossless import Lossless
 from ..context import StepContext
@@ -11,7 +12,7 @@ from ..context import StepContext
 @dataclass(frozen=True)
 class Roce:
     lossless: Lossless
-    endpoints: frozenset[str]
+    senders: Senders
     paths: Paths
 
     def priority(self, ingress: Port) -> int | None:
@@ -29,5 +30,6 @@ class Roce:
 def roce_traffic(context: StepContext) -> Roce:
     """For `context.shared`, in a lab that has lossless settings."""
     lossless = context.intent.lossless or Lossless()
-    names = frozenset(each.name for each in context.endpoints)
-    return Roce(lossless, names, paths_between(context.data_plane, names, names))
+    senders = roce_senders(context.intent, lossless, context.endpoints)
+    names = frozenset(each.name for each in senders.roce)
+    return Roce(lossless, senders, paths_between(context.data_plane, names, names))

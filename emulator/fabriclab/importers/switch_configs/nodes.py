@@ -16,6 +16,7 @@ from ...render.tenants import LAST_RESORT
 from ..frr_files import FORWARDING, daemons_file, daemons_needed
 from ..ports import stand_in_command
 from .dialects import Configured
+from .qos import switch_qos
 from .switch import Device, Line, Switch
 
 _FREE_TEXT = re.compile(r" (description|remark|desc|shutdown_message) ")
@@ -50,6 +51,7 @@ def switch_node(configured: Configured, cabled: Collection[str]) -> NodeSpec:
         FORWARDING | switch.sysctls,
         system=system,
         settings=settings,
+        qos=switch_qos(switch),
     )
 
 

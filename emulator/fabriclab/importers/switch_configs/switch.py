@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ...model.lossless import NodeQos
 from ...model.topology import Origin
 
 System = Literal["Cumulus Linux", "SONiC", "Linux", "FRR"]
@@ -87,3 +88,4 @@ class Switch:
     omitted: list[Omitted] = field(default_factory=list)
     settings: dict[str, Origin] = field(default_factory=dict)
     """What the translation has read, by path and value, without credentials. A diff lists those that differ."""
+    qos: NodeQos | None = None

@@ -172,4 +172,6 @@ def with_linux_names(switch: Switch) -> dict[str, str]:
         device.master, device.parent = (each and names.get(each, each) for each in (device.master, device.parent))
     switch.devices = {device.name: device for device in switch.devices.values()}
     switch.frr, switch.commands = renamed(switch.frr), renamed(switch.commands)
+    if switch.qos:
+        switch.qos = replace(switch.qos, ports={names.get(name, name): own for name, own in switch.qos.ports.items()})
     return names

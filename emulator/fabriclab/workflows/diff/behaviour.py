@@ -24,7 +24,7 @@ from ...model.result import BASELINE, Finding, RunResult, ScenarioResult, Severi
 from ..sweep.plan import Failure, SweepResult
 from .delivery import delivery_of
 from .model import SWEEP, Behaviour, Destination, NodeBehaviour, StepBehaviour, StepKind
-from .settings import settings_of
+from .settings import lossless_settings, settings_of
 from .setup import commands_of, digest_of, setup_of
 
 
@@ -188,7 +188,9 @@ def _node(name: str, recording: Recording, reader: RouteReader, wiring: Neighbor
         delivery_of(name, state.kernel, fabric, wiring) if state else None,
         reader.sent(name),
         aliases_of(config),
-        settings_of(name, snapshot, omitted) if state and _records_settings(snapshot) else None,
+        settings_of(name, snapshot, omitted) | lossless_settings(name, recording.intent)
+        if state and _records_settings(snapshot)
+        else None,
         commands_of(name, snapshot),
         recording.settings.get(name, {}),
     )

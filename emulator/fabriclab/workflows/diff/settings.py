@@ -1,4 +1,4 @@
-"""A node's VRFs, VLANs, bonds, VNIs, route targets and firewall rules, and changes to them.
+"""A node's VRFs, VLANs, bonds, VNIs, route targets, firewall rules and lossless settings, and changes to them.
 
 A change here can lose redundancy, open a path or drop a service while every route stays as it was. MAC addresses are
 left out, because Linux makes most of them up at each boot.
@@ -6,12 +6,15 @@ left out, because Linux makes most of them up at each boot.
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from ...analysis.frr.routers import config_of, evpn_of
+from ...analysis.lossless import wording
+from ...checks.lossless.settings import CODES
 from ...common.text import listed
 from ...model.firewall import FirewallRule, Ruleset
-from ...model.intent import tenant_label
+from ...model.intent import Intent, tenant_label
 from ...model.kernel import Interface
 from ...model.layer2 import BridgePort
 from ...model.recording import Problem, Snapshot
@@ -32,6 +35,11 @@ def settings_of(name: str, snapshot: Snapshot, omitted: Sequence[Problem] = ()) 
     devices = (pair for each in kernel.interfaces.values() for pair in _device(each, members.get(each.name, [])))
     every = *devices, *_vnis(name, snapshot), *_chains(kernel.firewall or Ruleset())
     return {subject: tuple(values) for subject, values in (*every, *_not_emulated(omitted))}
+
+
+def lossless_settings(name: str, intent: Intent) -> Settings:
+    found = wording.settings_text(name, intent.fabric, intent.lossless) if intent.lossless else ()
+    return {subject: tuple(values) for subject, values in found}
 
 
 def _not_emulated(omitted: Sequence[Problem]) -> Iterator[tuple[str, Iterable[str]]]:
@@ -116,11 +124,19 @@ def setting_text(subject: str, values: Iterable[str]) -> str:
 
 
 def settings_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:
+    """Queues are not simulated, so a change to a lossless setting counts as harmless only where it mends a failure."""
+    mended = _lossy(before) - _lossy(after)
     for name, node in before.nodes.items():
         old, new = node.settings, after.nodes[name].settings if name in after.nodes else None
         for subject in differing(old, new):
             assert old is not None and new is not None
-            yield _change(name, subject, old.get(subject), new.get(subject))
+            change = _change(name, subject, old.get(subject), new.get(subject))
+            mends = name in mended and subject.startswith(wording.SUBJECT)
+            yield replace(change, rating=Rating.HARMLESS) if mends else change
+
+
+def _lossy(side: Behaviour) -> set[str]:
+    return {node for step in side.steps.values() for each in step.failures if each.code in CODES for node in each.nodes}
 
 
 def _change(node: str, subject: str, was: tuple[str, ...] | None, now: tuple[str, ...] | None) -> Change:

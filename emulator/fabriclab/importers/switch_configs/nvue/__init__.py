@@ -1,7 +1,4 @@
-"""Cumulus Linux 5's NVUE, as YAML or as `nv set` commands, translated to a switch.
-
-`forms.read_config` gives the whole tree of settings, including those that routing does not need, such as `qos`.
-"""
+"""Cumulus Linux 5's NVUE, as YAML or as `nv set` commands, translated to a switch."""
 
 from collections.abc import Iterator
 
@@ -12,6 +9,7 @@ from .accounting import account
 from .acl import acl_commands
 from .devices import Devices
 from .forms import is_nvue, read_config
+from .qos import read_qos
 from .routing import frr_config
 from .settings import Setting, redacted
 
@@ -31,6 +29,7 @@ def read_nvue(name: str, file: NodeFile) -> Switch:
     switch.frr += frr_config(root, switch)
     switch.frr += _snippet((root / "system config snippet frr.conf").value)
     switch.commands += acl_commands(root, switch)
+    switch.qos = read_qos(root, switch)
     account(root, switch)
     return switch
 

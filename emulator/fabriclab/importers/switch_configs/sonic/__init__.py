@@ -1,7 +1,4 @@
-"""SONiC's config_db.json, with the frr.conf beside it, translated to a switch.
-
-`tables.read_tables` gives every table, including those that routing does not need, such as the buffers'.
-"""
+"""SONiC's config_db.json, with the frr.conf beside it, translated to a switch."""
 
 from ....model.errors import Location
 from ....model.fabric import Port
@@ -10,6 +7,7 @@ from ..switch import Switch
 from .accounting import account
 from .acl import acl_commands
 from .devices import Devices
+from .qos import read_qos
 from .routing import Routing
 from .tables import is_config_db, read_tables
 
@@ -28,6 +26,7 @@ def read_sonic(name: str, config_db: NodeFile, frr: NodeFile | None) -> Switch:
     Devices(root, switch).add_all()
     switch.frr = Routing(root, switch, frr).lines()
     switch.commands += acl_commands(root, switch)
+    switch.qos = read_qos(root, switch)
     account(root, switch)
     return switch
 

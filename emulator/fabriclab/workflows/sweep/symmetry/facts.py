@@ -12,6 +12,7 @@ from ipaddress import IPv4Network, IPv6Network, ip_interface, ip_network
 from typing import Literal, NamedTuple
 
 from ....analysis.load.demands import Groups, senders
+from ....analysis.lossless.senders import named_endpoints, roce_senders
 from ....analysis.targets import matching, target_links, target_nodes
 from ....model.expectation import Advertises, Expectation, HasRoute, Reach, Split
 from ....model.fabric import Fabric, Port
@@ -147,7 +148,7 @@ def _nesting(networks: list[IPv4Network | IPv6Network]) -> Iterator[Fact]:
 
 
 _READ_HERE = {"fabric", "endpoints", "isolated", "announcements", "aggregates", "domains", "detours", "waivers"}
-_READ_HERE |= {"probing", "traffic", "reduction", "isolated_tenants"}
+_READ_HERE |= {"probing", "traffic", "reduction", "isolated_tenants", "lossless"}
 _SAME_FOR_ALL = {"ucmp", "hardware", "load", "min_coverage"}
 _NOWHERE = Port("", "")
 
@@ -162,6 +163,7 @@ def intent_facts(lab: LabSpec, endpoints: Sequence[Endpoint]) -> Iterator[Fact]:
     yield from _node_sets(intent)
     yield from _aggregates(intent)
     yield from _traffic(intent, endpoints)
+    yield from _lossless(intent, endpoints)
     yield from _expectations(lab, endpoints)
     yield from map(pinned, _singled_out(lab, endpoints))
 
@@ -217,6 +219,27 @@ def _node_sets(intent: Intent) -> Iterator[Fact]:
         yield from group(f"detour {number}", ("detour",), map(node, members))
     for number, waiver in enumerate(intent.waivers):
         yield from group(f"waiver {number}", (replace(waiver, nodes=()),), map(node, waiver.nodes))
+
+
+def _lossless(intent: Intent, endpoints: Sequence[Endpoint]) -> Iterator[Fact]:
+    if (lossless := intent.lossless) is None:
+        return
+    texts = {
+        id(each): repr(each)
+        for x in (lossless.default, *lossless.nodes.values())
+        for each in (x.default, *x.ports.values())
+    }
+    for name, cabled in intent.fabric.ports_of.items():
+        own = lossless.node(name)
+        uncabled = own.switch_ports.keys() - {each.interface for each in cabled}
+        spare = frozenset((texts[id(own.port(each))], replace(own.switch_ports[each], subnets=())) for each in uncabled)
+        yield "lossless", node(name), repr(replace(own, ports={}, switch_ports={})), spare
+        yield from (("lossless", port(each), texts[id(own.port(each.interface))]) for each in cabled)
+    yield from (("sends RoCE", _endpoint(each.name)) for each in roce_senders(intent, lossless, endpoints).roce)
+    for other in lossless.others:
+        yield from (
+            ("sends", other.name, _endpoint(each.name)) for each in named_endpoints(intent, endpoints, other.endpoints)
+        )
 
 
 def _aggregates(intent: Intent) -> Iterator[Fact]:
