@@ -31,6 +31,17 @@ traffic:
   demands:
     sync: {pattern: region-to-region, rate: 25G}    # from each GPU: 800G each way
 
+lossless:                           # RoCE is DSCP 26 in priority 3
+  switches:
+    ecn: {min: 150KB, max: 1.5MB}
+    pause_at: 4MB
+    ets: {0: 10%, 3: 90%, 6: strict}
+    headroom: 1MB
+    cable_m: 100
+    buffer: 128MB
+  roles:
+    bag: {headroom: 110MB, buffer: 8GB}     # 80 km holds 80 MB at 800G
+
 expect:
   - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {east-bag1: 75%, east-bag2: 25%}}
   - split: {from: east-pod1-leaf1, to: 10.9.0.0/16, shares: {east-bag1: 66.7%, east-bag2: 33.3%}}

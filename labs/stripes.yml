@@ -17,6 +17,16 @@ traffic:
     across: {pattern: region-to-region, from: [stripe1, stripe2], rate: 400G}
   collisions: {flows_per_gpu: 4}
 
+lossless:                           # RoCE is DSCP 26 in priority 3
+  switches:
+    ecn: {min: 150KB, max: 1.5MB}
+    pause_at: 4MB
+    ets: {0: 10%, 3: 90%, 6: strict}
+    headroom: auto
+    cable_m: 100
+    buffer: 128MB
+  servers: {dcbx: willing}
+
 expect:
   - split: {from: stripe1-leaf1, to: stripe2-leaf1, shares: {spine1: 25%, spine2: 25%, spine3: 25%, spine4: 25%}}
 

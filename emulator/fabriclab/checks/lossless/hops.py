@@ -137,7 +137,8 @@ def _to_absent_servers(context: StepContext, roce: Roce) -> Iterator[Hops]:
         alike.setdefault((id(node), id(qos), wire), End(node, qos, False)).ports.append(port)
     for (_, _, wire), switch in alike.items():
         names = [Port(f"the server at {port.node}", port.interface) for port in switch.ports]
-        server = lossless.servers and End(NodeQos(), lossless.servers, True, names)
+        nic = lossless.servers if lossless.declared else PortQos()
+        server = nic and End(NodeQos(), nic, True, names)
         yield from (Hops(server, switch, wire), Hops(switch, server, wire))
 
 
