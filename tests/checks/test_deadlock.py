@@ -7,10 +7,12 @@ from hypothesis import strategies as st
 
 from fabriclab.checks.forwarding import check_black_holes, check_loops
 from fabriclab.checks.lossless import check
+from fabriclab.model.errors import InputError
 from fabriclab.model.lossless import DSCPS, Lossless, NodeQos, PortQos
 from fabriclab.model.result import Severity
 from fabriclab.model.topology import Origin
 from tests.builders import TIERS, Net, clos
+from tests.lossless_builders import declare
 from tests.overlay_builders import Overlay, underlay, vtep
 
 DETOUR = 34
@@ -102,6 +104,12 @@ def test_a_sender_that_ignores_pauses_breaks_the_chain():
     assert not deadlocks(clockwise(), r1=NodeQos(PORT, {"r2": replace(PORT, obeys=())}))
 
 
+def test_a_willing_port_pauses_what_its_far_end_advertises():
+    offering, willing = NodeQos(replace(PORT, advertises=True)), NodeQos(replace(LOSSY, willing=True))
+    assert [each.severity for each in deadlocks(clockwise(), offering, r2=willing)] == [Severity.FAILURE]
+    assert not deadlocks(clockwise(), NodeQos(replace(PORT, advertises=False)), r2=willing)
+
+
 def test_pause_frames_for_the_whole_link_hold_the_chain_together():
     paused = NodeQos(replace(LOSSY, link_pause=True))
     assert deadlocks(clockwise(), paused)
@@ -124,7 +132,7 @@ def test_two_detours_close_a_cycle_and_their_routes_are_named_first():
     assert set(finding.nodes) == {"leaf3", "leaf4", "spine1", "spine2"}
     first, second = finding.cause.split("; ")[:2]
     assert first.startswith(("leaf3's", "leaf4's")) and "turns traffic from spine" in first and "turns" in second
-    assert "`detour`" in finding.advice
+    assert "`lossless.detour`" in finding.advice
     assert not deadlocks(detoured(3))
 
 
@@ -136,6 +144,61 @@ def test_a_class_for_detours_breaks_the_cycle_only_where_it_is_written_and_kept_
     same = replace(PORT, priorities=tuple(3 * bool(each) for each in PORT.priorities))
     (finding,) = deadlocks(detoured(), replace(REMARKING, default=same))
     assert "a priority of its own" in finding.advice
+
+
+def declared(net, text):
+    """The findings under a lab file's `lossless`, apart from the warning about unknown settings."""
+    return [each for each in check(declare(net, text).context()).findings if each.code != "lossless-unknown"]
+
+
+def test_a_lab_file_declares_the_class_for_all_switches_or_for_some():
+    assert [each.code for each in declared(detoured(), "{}")] == ["pfc-deadlock"]
+    assert declared(detoured(), "{detour: {}}") == declared(detoured(), "{detour: {nodes: [leaf*]}}") == []
+    assert "detours move to DSCP 34 in priority 4" in check(declare(detoured(), "{detour: {}}").context()).summary
+    assert [each.code for each in declared(detoured(), "{detour: {nodes: [leaf1, spine*]}}")] == ["pfc-deadlock"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "code"),
+    [
+        ("priorities: {34: 0}", "not-lossless"),
+        ("ets: {0: 10%, 3: 90%}", "starved-queue"),
+    ],
+)
+def test_the_class_is_checked_on_the_hops_that_detours_take_and_on_no_other(setting, code):
+    text = "{detour: {}, ports: {'%s': {%s}}}"
+    (finding,) = declared(detoured(), text % ("spine2:leaf1", setting))
+    assert finding.code == code and finding.message.startswith("on a detour, ") and "spine2:leaf1" in finding.message
+    assert declared(clos(4, 2), text % ("spine2:leaf1", setting)) == []
+    assert declared(detoured(), text % ("leaf1:spine1", setting)) == []
+
+
+def test_lossy_detours_cannot_deadlock_and_are_a_warning_while_they_carry_traffic():
+    (finding,) = declared(detoured(), "{detour: {lossless: false}}")
+    assert (finding.code, finding.severity) == ("not-lossless", Severity.WARNING)
+    assert declared(clos(4, 2), "{detour: {lossless: false}}") == []
+
+
+def test_other_lossless_traffic_has_cycles_of_its_own():
+    text = "{detour: {}, others: {storage: {dscp: 10, priority: 1, lossless: %s}}}"
+    (finding,) = declared(detoured(), text % "true")
+    assert "in priority 1," in finding.message and "moves only RoCE" in finding.advice
+    assert declared(detoured(), text % "false") == []
+
+
+@pytest.mark.parametrize(
+    ("net", "text", "cause"),
+    [
+        (clos, "{detour: {priority: 3}}", "another `priority`"),
+        (clos, "{detour: {dscp: 48}}", "a `dscp` of their own"),
+        (clos, "{detour: {}, pfc: [3]}", "the priority of detours"),
+        (clos, "{detour: {nodes: [laef1]}}", "laef1"),
+        (clockwise, "{detour: {}}", "`tier`"),
+    ],
+)
+def test_a_class_that_could_break_no_cycle_is_refused(net, text, cause):
+    with pytest.raises(InputError, match=cause):
+        declare(net(), text)
 
 
 def tunnelled():

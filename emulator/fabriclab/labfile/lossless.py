@@ -22,11 +22,14 @@ from ..model.lossless import (
     AUTO,
     CNP_DSCP,
     CNP_PRIORITY,
+    DETOUR_DSCP,
+    DETOUR_PRIORITY,
     DSCPS,
     PRIORITIES,
     ROCE_DSCP,
     ROCE_PRIORITY,
     STRICT,
+    Detour,
     Lossless,
     Marking,
     NodeQos,
@@ -111,6 +114,15 @@ class OtherSection(Section):
     """Whether its priority may be paused too."""
 
 
+class DetourSection(Section):
+    dscp: Dscp = DETOUR_DSCP
+    priority: Priority = DETOUR_PRIORITY
+    lossless: bool = True
+    """Whether this priority has PFC too. Without it, detours can drop packets, and can never deadlock."""
+    nodes: tuple[str, ...] = ()
+    """The switches that re-mark, with * and ?. Unless set, all whose settings the lab file gives."""
+
+
 class LosslessSection(Section):
     dscp: Dscp = ROCE_DSCP
     priority: Priority = ROCE_PRIORITY
@@ -124,6 +136,8 @@ class LosslessSection(Section):
     """Who sends RoCE: endpoints, nodes, tenants, roles, pods, regions or domains, with * and ?."""
     others: dict[Name, OtherSection] = Field(default_factory=dict)
     """Traffic that must neither share RoCE's queue nor starve it, such as storage."""
+    detour: DetourSection | None = None
+    """The class into which a switch moves RoCE that has come down or across, and that it sends up or across again."""
     macsec_delay_ms: Duration | None = Field(None, alias="macsec_delay")
     """What MACsec adds to one crossing of a link."""
     switches: SwitchSection | None = None
@@ -142,6 +156,20 @@ class LosslessSection(Section):
             raise KeyProblem(f"this must have RoCE's priority, {self.priority}", "pfc")
         if self.cnp_dscp == self.dscp:
             raise KeyProblem(f"RoCE and its congestion notifications cannot both have DSCP {self.dscp}", "cnp_dscp")
+        return self
+
+    @model_validator(mode="after")
+    def _detour_has_its_own_class(self) -> Self:
+        if not (detour := self.detour):
+            return self
+        if detour.dscp in (self.dscp, self.cnp_dscp, *(each.dscp for each in self.others.values())):
+            raise KeyProblem(f"other traffic has DSCP {detour.dscp}; give detours a `dscp` of their own", "detour")
+        if detour.priority == self.priority:
+            raise KeyProblem(
+                f"RoCE has priority {self.priority}; detours need another `priority` to break a cycle", "detour"
+            )
+        if detour.lossless and self.pfc is not None and detour.priority not in self.pfc:
+            raise KeyProblem(f"this must have the priority of detours, {detour.priority}", "pfc")
         return self
 
 
@@ -203,7 +231,10 @@ def _origin(place: Place) -> Origin:
 class _Declared:
     def __init__(self, section: LosslessSection, place: Place) -> None:
         self._section, self._place = section, place
-        others = section.others.values()
+        detour = section.detour
+        others: list[OtherSection | DetourSection] = [*section.others.values(), *([detour] if detour else [])]
+        self._marked = [section.priority, *([detour.priority] if detour else [])]
+        """The priorities that carry RoCE."""
         self._priorities = {each.dscp: each.priority for each in others}
         self._priorities |= {section.cnp_dscp: section.cnp_priority, section.dscp: section.priority}
         pfc = tuple(sorted({*(section.pfc or (section.priority, *(x.priority for x in others if x.lossless)))}))
@@ -216,7 +247,7 @@ class _Declared:
             willing=False,
             advertises=True,
             queues=tuple(PRIORITIES),
-            ecn={section.priority: Marking()},
+            ecn=dict.fromkeys(self._marked, Marking()),
             rewrites={},
             origins={"": _origin(place), **origins},
         )
@@ -248,7 +279,7 @@ class _Declared:
             OtherTraffic(name, each.dscp, each.endpoints, each.lossless, _origin(place / "others" / name))
             for name, each in section.others.items()
         )
-        return Lossless(
+        lossless = Lossless(
             nodes,
             default,
             section.dscp,
@@ -261,6 +292,7 @@ class _Declared:
             section.macsec_delay_ms,
             declared=True,
         )
+        return _with_detour(lossless, fabric, section.detour, place / "detour", whole) if section.detour else lossless
 
     def _selected(self, fabric: Fabric, whole: bool) -> Iterator[tuple[Iterable[str], _Layer]]:
         roles = sorted({node.role for node in fabric.nodes.values() if node.role})
@@ -337,12 +369,36 @@ class _Declared:
                 return {"willing": value == "willing", "advertises": value != "none"}
             case "ecn":
                 marking = Marking(value.min, value.max) if isinstance(value, MarkingSection) else Marking()
-                return {"ecn": {} if value is False else {self._section.priority: marking}}
+                return {"ecn": {} if value is False else dict.fromkeys(self._marked, marking)}
             case "ets":
                 return {"shares": dict.fromkeys(PRIORITIES, 0) | value, "in_percent": True}
             case "headroom":
                 return {"headroom": dict.fromkeys(PRIORITIES, value)}
         return {key: value}
+
+
+def _with_detour(lossless: Lossless, fabric: Fabric, section: DetourSection, place: Place, whole: bool) -> Lossless:
+    """A switch with a config does only what that says, and no config's rule for re-marking is read."""
+    named = {name for pattern in section.nodes for name in _nodes(pattern, fabric, place / "nodes", whole)}
+    if configured := sorted(name for name in named if lossless.node(name).system):
+        raise (place / "nodes").error(f"{configured[0]} has its own config, in which fabriclab reads no re-marking")
+    candidates = (name for name in (named if section.nodes else fabric.nodes) if not lossless.node(name).system)
+    switches = {name for name in candidates if fabric.nodes[name].tier}
+    if whole and not switches:
+        raise place.error("no switch can re-mark: that takes one with a `tier`, whose settings the lab file gives")
+    # Nodes that are set up alike go on sharing one object, by which their hops are grouped.
+    marking = {id(x): replace(x, detour_dscp=section.dscp) for x in (lossless.default, *lossless.nodes.values())}
+    every = {name: lossless.node(name) for name in fabric.nodes}
+    every |= {name: marking[id(every[name])] for name in switches}
+    default = lossless.default if section.nodes else marking[id(lossless.default)]
+    traffic = OtherTraffic("detoured", section.dscp, lossless=section.lossless, origin=_origin(place))
+    return replace(
+        lossless,
+        nodes={name: each for name, each in every.items() if each is not default},
+        default=default,
+        others=(*lossless.others, traffic),
+        detour=Detour(traffic, section.priority),
+    )
 
 
 def _is_unknown(port: PortQos, name: str) -> bool:

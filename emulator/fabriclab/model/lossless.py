@@ -11,6 +11,7 @@ from .topology import Origin
 
 ROCE_DSCP, ROCE_PRIORITY = 26, 3
 CNP_DSCP, CNP_PRIORITY = 48, 6
+DETOUR_DSCP, DETOUR_PRIORITY = 34, 4
 DSCPS, PRIORITIES = range(64), range(8)
 
 AUTO: Literal["auto"] = "auto"
@@ -140,6 +141,15 @@ class OtherTraffic:
 
 
 @dataclass(frozen=True)
+class Detour:
+    """The class into which switches move RoCE that they turn back."""
+
+    traffic: OtherTraffic
+    """It is one of the `others` too."""
+    priority: int
+
+
+@dataclass(frozen=True)
 class Lossless:
     nodes: dict[str, NodeQos] = field(default_factory=dict)
     default: NodeQos = NodeQos()
@@ -159,6 +169,7 @@ class Lossless:
     """What MACsec adds to one crossing of a link."""
     declared: bool = False
     """Whether the lab file has `lossless`. If not, only the switches' configs speak of it."""
+    detour: Detour | None = None
 
     def node(self, name: str) -> NodeQos:
         return self.nodes.get(name, self.default)

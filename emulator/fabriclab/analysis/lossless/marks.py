@@ -2,6 +2,8 @@
 
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from ...model.fabric import Fabric, Port
@@ -43,6 +45,30 @@ def is_below(fabric: Fabric, node: str, other: str) -> bool:
     return low is None or high is None or low < high
 
 
+def detoured_paths(fabric: Fabric, lossless: Lossless, paths: Paths, dscp: int) -> Paths:
+    """The hops on which RoCE has the DSCP of detours. The junctions say only which ports it leaves by."""
+    level: dict[str, list[str]] = defaultdict(list)
+    for near, far in paths.peer_of.items():
+        if lossless.node(near.node).detour_dscp is not None and not is_below(fabric, far.node, near.node):
+            level[near.node].append(near.interface)
+
+    def turns_back(junction: Junction) -> int:
+        names = level.get(junction.node, ())
+        come, go = (
+            reduce(or_, (side.get(name, 0) for name in names), 0) for side in (junction.arriving, junction.leaving)
+        )
+        return come & go
+
+    junctions: dict[str, Junction] = {}
+    for crossed in Marks(fabric, lossless, paths, lossless.dscp) if any(map(turns_back, paths.junctions)) else ():
+        for ingress in (marked.ingress for marked in crossed.leaving if marked.dscp == dscp):
+            egress = paths.peer_of[ingress]
+            for node in (egress.node, ingress.node):
+                junctions.setdefault(node, Junction(node, (), crossed.junction.header))
+            junctions[egress.node].leaving[egress.interface] = 1
+    return Paths(paths.peer_of, list(junctions.values()))
+
+
 class Marks:
     def __init__(self, fabric: Fabric, lossless: Lossless, paths: Paths, dscp: int) -> None:
         """`dscp` is what the senders write."""
@@ -64,7 +90,7 @@ class Marks:
                     queue.append(changed)
 
     def __iter__(self) -> Iterator[Crossed]:
-        return (each for junction in self._paths.junctions for each in self._crossed[junction] if each.arriving)
+        return (each for junction in self._paths.junctions for each in self._crossed[junction])
 
     def _forward(self, junction: Junction) -> set[str]:
         """Passes on what has arrived so far, and returns the nodes at which that is news."""
@@ -121,9 +147,8 @@ class Marks:
         if turns_back and settings.detour_dscp is not None and inside.dscp == self._lossless.dscp:
             return (settings.detour_dscp,)
         rewrites = settings.port(name).rewrites
-        return (
-            rewrites.get(inside.priority, inside.dscp) if rewrites and inside.priority is not None else inside.dscp,
-        )
+        written = rewrites.get(inside.priority) if rewrites and inside.priority is not None else None
+        return (inside.dscp if written is None else written,)
 
 
 def _numbering(junction: Junction) -> Hashable:

@@ -6,11 +6,15 @@ from ...common.text import counted
 from ...model.result import Finding
 from .. import registry
 from ..context import StepContext, Verdict
-from . import deadlock, settings
+from . import deadlock, detours, settings
 from .traffic import Roce, roce_traffic
 
 _CODES = [*settings.CODES, *deadlock.CODES]
-_PARTS: list[Callable[[StepContext, Roce], Iterable[Finding]]] = [settings.findings, deadlock.findings]
+_PARTS: list[Callable[[StepContext, Roce], Iterable[Finding]]] = [
+    settings.findings,
+    detours.findings,
+    deadlock.findings,
+]
 
 
 @registry.check("lossless", codes=_CODES)
@@ -25,5 +29,7 @@ def check(context: StepContext) -> Verdict:
     ports = sum(map(len, roce.paths.sending.values()))
     senders = counted(len(roce.senders.roce), "endpoint")
     summary = f"DSCP {lossless.dscp} in priority {lossless.priority}, over {counted(ports, 'hop')} between {senders}"
+    if detour := lossless.detour:
+        summary += f"; detours move to DSCP {detour.traffic.dscp} in priority {detour.priority}"
     left_out = [f"{why} ({len(endpoints):,})" for why, endpoints in roce.senders.left_out.items()]
     return Verdict(ports, summary + f"; not taken for RoCE: {', '.join(left_out)}" * bool(left_out), findings)

@@ -13,11 +13,15 @@ from ...analysis.lossless.deadlock import (
     buffer_cycles,
 )
 from ...analysis.lossless.marks import is_below
+from ...analysis.lossless.paths import Paths, paths_between
+from ...analysis.lossless.senders import STORAGE, named_endpoints
 from ...common.text import counted, listed
 from ...model.fabric import Port
 from ...model.result import Finding, Severity, SourceLine
 from ..causes.lines import route_lines
 from ..context import StepContext
+from .hops import End
+from .pause import negotiated
 from .traffic import Roce
 
 CODES = ("pfc-deadlock",)
@@ -25,7 +29,7 @@ _STEPS_NAMED = 12
 
 
 def findings(context: StepContext, roce: Roce) -> Iterator[Finding]:
-    traffic = [(roce.lossless.dscp, roce.paths)]
+    traffic = [(roce.lossless.dscp, roce.paths), *_other_traffic(context, roce)]
     # A cycle often has a twin that runs the other way round, and one finding does for both.
     by_nodes: dict[tuple[frozenset[str], bool], BufferCycle] = {}
     for cycle in buffer_cycles(context.intent.fabric, roce.lossless, traffic, partial(_pausing, roce)):
@@ -34,8 +38,21 @@ def findings(context: StepContext, roce: Roce) -> Iterator[Finding]:
     return (_finding(context, roce, cycle) for cycle in by_nodes.values())
 
 
+def _other_traffic(context: StepContext, roce: Roce) -> Iterator[tuple[int, Paths]]:
+    """Other lossless traffic, such as storage's. Its endpoints exchange it with each other and with the GPUs."""
+    lossless, gpus = roce.lossless, {each.name for each in roce.senders.roce}
+    for other in lossless.others:
+        if other.lossless and not (lossless.detour and other == lossless.detour.traffic):
+            own = {each.name for each in named_endpoints(context.intent, context.endpoints, other.endpoints)}
+            everyone = gpus | own | {each.name for each in roce.senders.left_out.get(STORAGE, ())}
+            for ends in ((own, everyone), (gpus, own)) if other.endpoints else ((everyone, everyone),):
+                yield other.dscp, roce.paths if ends == (gpus, gpus) else paths_between(context.data_plane, *ends)
+
+
 def _pausing(roce: Roce, ingress: Port, dscp: int) -> Pausing | None:
-    near, far = roce.lossless.at(ingress), roce.lossless.at(roce.paths.peer_of[ingress])
+    ports = ingress, roce.paths.peer_of[ingress]
+    receiver, sender = (End(roce.lossless.node(port.node), roce.lossless.at(port), False) for port in ports)
+    near, far = negotiated(receiver, sender).qos, negotiated(sender, receiver).qos
     if near.link_pause and far.link_pause is not False:
         return Pausing(EVERY_PRIORITY, bool(far.link_pause))
     priority = near.priority(dscp)
@@ -103,14 +120,18 @@ def _route_text(context: StepContext, roce: Roce, step: Dependency, turns_back: 
 def _advice(roce: Roce, closing: list[Dependency]) -> str:
     if not closing:
         return "change one of these routes so that no traffic makes that turn, or turn PFC off on one of these links"
-    if all(roce.lossless.node(step.egress.node).detour_dscp is not None for step in closing):
-        return (
-            "the class for detours does not break this cycle; give it a priority of its own, "
-            "make it lossy with `lossless: false`, or filter the routes that turn traffic back"
-        )
+    nodes, advice = (
+        [roce.lossless.node(step.egress.node) for step in closing],
+        "filter the routes that turn traffic back",
+    )
+    if all(node.system for node in nodes):
+        return f"{advice}, or turn PFC off on a link that only detours use"
+    if any(node.detour_dscp is None for node in nodes):
+        return f"{advice}, or have those routers re-mark it into another priority, and declare `lossless.detour`"
+    if any(step.buffer.priority == roce.lossless.priority for step in closing):
+        return f"{advice}, or give detours a priority of their own at every port"
     return (
-        "filter the routes that turn traffic back, or have those routers re-mark it into another priority "
-        "and declare that under `lossless` as `detour`"
+        f"{advice}; `detour` moves only RoCE, and only at its first turn, so for a second one give it `lossless: false`"
     )
 
 

@@ -81,7 +81,10 @@ def unknown(end: End, what: str, setting: str, vital: bool = False) -> Unknown:
 
 def roce_hops(context: StepContext) -> list[Hops]:
     """For `context.shared`."""
-    roce = context.shared(roce_traffic)
+    return hops_of(context, context.shared(roce_traffic))
+
+
+def hops_of(context: StepContext, roce: Roce) -> list[Hops]:
     return [*_cabled(context, roce), *_to_absent_servers(context, roce)]
 
 

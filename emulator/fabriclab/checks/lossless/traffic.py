@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from ...analysis.lossless.paths import Paths, paths_between
 from ...analysis.lossless.senders import Senders, roce_senders
-from ...model.fabric import Port
 from ...model.lossless import Lossless
 from ..context import StepContext
 
@@ -14,17 +13,6 @@ class Roce:
     lossless: Lossless
     senders: Senders
     paths: Paths
-
-    def priority(self, ingress: Port) -> int | None:
-        """The priority of RoCE in a node that it enters by this port. None if that is unknown."""
-        return self.lossless.at(ingress).priority(self.lossless.dscp)
-
-    def may_pause(self, ingress: Port) -> bool:
-        """Whether a port can make the far end hold RoCE back. It may, unless a setting is known to prevent that."""
-        near, priority = self.lossless.at(ingress), self.priority(ingress)
-        if priority is None or near.pfc is None or near.willing or near.link_pause:
-            return True
-        return priority in near.pfc
 
 
 def roce_traffic(context: StepContext) -> Roce:
