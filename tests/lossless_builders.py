@@ -7,7 +7,10 @@ import json
 from dataclasses import replace
 
 from fabriclab.checks.lossless import check
+from fabriclab.inputs.document import read_yaml
+from fabriclab.inputs.validation import validate
 from fabriclab.labfile.load import load_lab
+from fabriclab.labfile.lossless import LosslessSection, read_lossless
 from tests.builders import TIERS, Net
 from tests.labfile.labs import write
 from tests.nvue_builders import as_commands
@@ -129,6 +132,12 @@ def routed_net(reference):
     for own in net.interfaces.values():
         own.update({name: replace(each, mtu=9100) for name, each in own.items()})
     return net.rack("leaf1", "10.1.1.0/24").rack("leaf2", "10.1.2.0/24").converge()
+
+
+def declare(net, text="{}"):
+    place = read_yaml(f"lossless: {text}", "lab.yml") / "lossless"
+    net.intent_fields["lossless"] = read_lossless(net.fabric, {}, validate(LosslessSection, place), place)
+    return net
 
 
 def verdict(net):

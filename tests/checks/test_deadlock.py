@@ -12,7 +12,7 @@ from fabriclab.model.lossless import DSCPS, Lossless, NodeQos, PortQos
 from fabriclab.model.result import Severity
 from fabriclab.model.topology import Origin
 from tests.builders import TIERS, Net, clos
-from tests.lossless_builders import declare
+from tests.lossless_builders import declare, grave
 from tests.overlay_builders import Overlay, underlay, vtep
 
 DETOUR = 34
@@ -29,7 +29,7 @@ PLAIN, REMARKING = NodeQos(PORT), NodeQos(PORT, detour_dscp=DETOUR)
 
 
 def deadlocks(net, default=PLAIN, **nodes):
-    net.intent_fields["lossless"] = Lossless(nodes, default)
+    net.intent_fields["lossless"] = Lossless(nodes, default, declared=True)
     return [each for each in check(net.context()).findings if each.code == "pfc-deadlock"]
 
 
@@ -143,7 +143,7 @@ def test_a_class_for_detours_breaks_the_cycle_only_where_it_is_written_and_kept_
     assert deadlocks(detoured(), spine1=REMARKING, spine2=REMARKING)
     same = replace(PORT, priorities=tuple(3 * bool(each) for each in PORT.priorities))
     (finding,) = deadlocks(detoured(), replace(REMARKING, default=same))
-    assert "a priority of its own" in finding.advice
+    assert "a priority of their own" in finding.advice
 
 
 def declared(net, text):
@@ -167,10 +167,10 @@ def test_a_lab_file_declares_the_class_for_all_switches_or_for_some():
 )
 def test_the_class_is_checked_on_the_hops_that_detours_take_and_on_no_other(setting, code):
     text = "{detour: {}, ports: {'%s': {%s}}}"
-    (finding,) = declared(detoured(), text % ("spine2:leaf1", setting))
+    (finding,) = grave(declare(detoured(), text % ("spine2:leaf1", setting)))
     assert finding.code == code and finding.message.startswith("on a detour, ") and "spine2:leaf1" in finding.message
-    assert declared(clos(4, 2), text % ("spine2:leaf1", setting)) == []
-    assert declared(detoured(), text % ("leaf1:spine1", setting)) == []
+    assert grave(declare(clos(4, 2), text % ("spine2:leaf1", setting))) == []
+    assert grave(declare(detoured(), text % ("leaf1:spine1", setting))) == []
 
 
 def test_lossy_detours_cannot_deadlock_and_are_a_warning_while_they_carry_traffic():

@@ -6,23 +6,14 @@ import pytest
 
 from fabriclab.analysis.lossless.paths import paths_between
 from fabriclab.checks.judge import judge
-from fabriclab.inputs.document import read_yaml
-from fabriclab.inputs.validation import validate
-from fabriclab.labfile.lossless import LosslessSection, read_lossless
 from fabriclab.model.errors import InputError
 from fabriclab.model.lossless import Lossless, NodeQos, PortQos, SwitchPort
 from tests.builders import TIERS, Net, clos, link, port, recording
-from tests.lossless_builders import grave, verdict
+from tests.lossless_builders import declare, grave, verdict
 from tests.overlay_builders import stretched, two_tenants
 
 G = 10**9
 WHOLE = "ecn: {min: 150KB, max: 1.5MB}, pause_at: 2MB, ets: {0: 50%, 3: 50%, 6: strict}, headroom: 200KB, cable_m: 100"
-
-
-def declare(net, text="{}"):
-    place = read_yaml(f"lossless: {text}", "lab.yml") / "lossless"
-    net.intent_fields["lossless"] = read_lossless(net.fabric, {}, validate(LosslessSection, place), place)
-    return net
 
 
 def blamed(net):

@@ -98,6 +98,20 @@ def test_pairs_of_failures_are_alike_only_if_they_meet_alike(lab):
     }
 
 
+@pytest.mark.parametrize(
+    ("lossless", "classes"),
+    [
+        ("{detour: {}}", ALL_ALIKE),
+        ("{detour: {nodes: [leaf2]}}", LEAF2_APART),
+        ("{ports: {'leaf2:eth2': {pfc: []}}}", BOTH_APART),
+        ("{ports: {'spine2:*': {priorities: {26: 0}}}}", SPINE2_APART),
+        ("{endpoints: [leaf1, leaf3]}", LEAF2_APART),
+    ],
+)
+def test_whatever_can_make_or_break_a_buffer_cycle_parts_routers(lossless, classes):
+    assert alike(fabric(f"lossless={lossless}")) == classes
+
+
 def test_a_twins_renaming_leads_to_it_step_by_step(lab):
     def nodes(failure):
         return [name.partition(":")[0] for target in failure.targets for name in target.names]
