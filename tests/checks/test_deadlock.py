@@ -7,10 +7,9 @@ from hypothesis import strategies as st
 
 from fabriclab.checks.forwarding import check_black_holes, check_loops
 from fabriclab.checks.lossless import check
-from fabriclab.model.errors import InputError
+from fabriclab.model.errors import InputError, Origin
 from fabriclab.model.lossless import DSCPS, Lossless, NodeQos, PortQos
 from fabriclab.model.result import Severity
-from fabriclab.model.topology import Origin
 from tests.builders import TIERS, Net, clos
 from tests.lossless_builders import declare, grave
 from tests.overlay_builders import Overlay, underlay, vtep

@@ -7,11 +7,10 @@ import pytest
 from fabriclab.analysis.frr.releases import image_release, releases_text, saved_by
 from fabriclab.checks.judge import judge
 from fabriclab.model.bgp import BgpNeighbor, BgpPath, BgpState
-from fabriclab.model.errors import Location
+from fabriclab.model.errors import Location, Origin
 from fabriclab.model.intent import Waiver
 from fabriclab.model.recording import Environment, FrrRun, Problem
 from fabriclab.model.result import Severity, Status
-from fabriclab.model.topology import Origin
 from tests.builders import clos, recording
 from tests.overlay_builders import two_tenants
 

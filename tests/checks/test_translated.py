@@ -8,10 +8,11 @@ from fabriclab.checks.causes.lines import exec_lines
 from fabriclab.checks.judge import judge
 from fabriclab.checks.translated import in_users_words
 from fabriclab.importers.frr_files import appended
+from fabriclab.model.errors import Origin
 from fabriclab.model.intent import Waiver
 from fabriclab.model.recording import Problem
 from fabriclab.model.result import Finding, Severity, Status
-from fabriclab.model.topology import ExecLine, NodeFile, Origin
+from fabriclab.model.topology import ExecLine, NodeFile
 from tests.builders import clos, recording
 
 BGP, MTU = "router bgp 1", "ip link set dev swp1 mtu 1500"

@@ -23,11 +23,12 @@ from ..common.secrets import (
 )
 from ..model.bgp import BgpState
 from ..model.coverage import PolicyCounters
+from ..model.errors import Origin
 from ..model.intent import Intent, Waiver
 from ..model.lab import LabSpec
 from ..model.recording import NodeState, Problem, Recording, RouterState, StepRecord, Uninstalled
 from ..model.scenario import Apply, StepSpec
-from ..model.topology import NodeFile, NodeSpec, Origin
+from ..model.topology import NodeFile, NodeSpec
 
 # An interface, an address, a number or a path: no secret, and what explains why a command failed.
 _PLAIN_VALUE = re.compile(r".{0,5}|[\d.]+(/\d+)?|[0-9a-f]*:[0-9a-f:]*(/\d+)?|(/[\w.-]+)+")

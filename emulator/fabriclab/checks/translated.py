@@ -12,9 +12,10 @@ from typing import NamedTuple
 from ..analysis.explain.model import Explanation, Hop
 from ..analysis.frr.config import CACHED_CONFIGS
 from ..common.text import listed
+from ..model.errors import Origin
 from ..model.recording import NodeState, Snapshot
 from ..model.result import Finding, SourceLine
-from ..model.topology import ExecLine, Origin
+from ..model.topology import ExecLine
 
 _QUOTE = re.compile(r"`([^`]+)`")
 _LINUX = re.compile(

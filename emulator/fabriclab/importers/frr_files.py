@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from ..analysis.shell import commands_in, words_of
 from ..common.secrets import hide_secrets
-from ..model.errors import InputError, Location
-from ..model.topology import FRR_CONF, ExecLine, FilePart, NodeFile, NodeSpec, Origin
+from ..model.errors import InputError, Location, Origin
+from ..model.topology import FRR_CONF, ExecLine, FilePart, NodeFile, NodeSpec
 
 FRR_FOLDER = "/etc/frr"
 FORWARDING = {"net.ipv4.ip_forward": "1", "net.ipv6.conf.all.forwarding": "1"}

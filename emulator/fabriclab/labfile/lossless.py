@@ -16,6 +16,7 @@ from ..common.schema import Duration, KeyProblem, Name, Section
 from ..common.units import parse_size
 from ..inputs.document import Place
 from ..inputs.validation import known
+from ..model.errors import Origin
 from ..model.fabric import Fabric, Node, NodeKind
 from ..model.intent import Intent
 from ..model.lossless import (
@@ -36,7 +37,7 @@ from ..model.lossless import (
     OtherTraffic,
     PortQos,
 )
-from ..model.topology import Origin, Topology
+from ..model.topology import Topology
 from .intent import matching_nodes
 
 Dscp = Annotated[int, Field(ge=0, le=63)]

@@ -9,9 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..inputs.folders import read_path
-from ..model.errors import InputError, Location
+from ..model.errors import InputError, Location, Origin
 from ..model.lab import LabSpec
-from ..model.topology import NodeFile, Origin
+from ..model.topology import NodeFile
 from .lab import is_topology, parse_lab_file
 from .load import SETUP, load_lab
 from .locate import find_lab

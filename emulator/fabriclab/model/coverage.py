@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
-from .topology import FilePart, Origin
+from .errors import Origin
+from .topology import FilePart
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,20 @@ class Location:
         return self.file if self.line is None else f"{self.file}:{self.line}"
 
 
+@dataclass(frozen=True)
+class Origin:
+    """The line of a user's file from which a generated line was translated."""
+
+    file: str
+    line: int
+    text: str
+    """That line, or for YAML and JSON the path of the setting with its value. It has no credential."""
+
+    @property
+    def location(self) -> Location:
+        return Location(self.file, self.line)
+
+
 class FabriclabError(Exception):
     """A command could not run."""
 

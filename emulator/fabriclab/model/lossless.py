@@ -6,8 +6,8 @@ A setting that is None is unknown. Nothing takes an unknown setting to be right.
 from dataclasses import dataclass, field
 from typing import Literal
 
+from .errors import Origin
 from .fabric import Port
-from .topology import Origin
 
 ROCE_DSCP, ROCE_PRIORITY = 26, 3
 CNP_DSCP, CNP_PRIORITY = 48, 6

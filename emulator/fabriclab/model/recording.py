@@ -10,7 +10,7 @@ from typing import Literal, Self
 from ..common.text import StoredAsText
 from .bgp import BgpState
 from .coverage import PolicyCounters
-from .errors import Location
+from .errors import Location, Origin
 from .evpn import EvpnState
 from .fabric import Port
 from .intent import Announcement, Intent
@@ -18,7 +18,7 @@ from .kernel import HopGroup, Interface, KernelState
 from .layer2 import BridgeEntry, NeighborEntry, VxlanEntry
 from .packets import PacketRecord
 from .scenario import StepSpec
-from .topology import ExecLine, Origin
+from .topology import ExecLine
 
 Choice = Literal["default", "option", "image"]
 """Why this FRR ran: it is the backend's default, `--frr` asked for it, or it came with the routers' own image."""

@@ -2,13 +2,10 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from .errors import Location
+from .errors import Location, Origin
 from .fabric import Link, NodeKind
-
-if TYPE_CHECKING:
-    from .lossless import NodeQos
+from .lossless import NodeQos
 
 FRR_CONF = "/etc/frr/frr.conf"
 FRR_DAEMONS = "/etc/frr/daemons"
@@ -25,20 +22,6 @@ class FilePart:
     source: str
     repository_path: str | None = None
     is_file: bool = True
-
-
-@dataclass(frozen=True)
-class Origin:
-    """The line of a user's file from which a generated line was translated."""
-
-    file: str
-    line: int
-    text: str
-    """That line, or for YAML and JSON the path of the setting with its value. It has no credential."""
-
-    @property
-    def location(self) -> Location:
-        return Location(self.file, self.line)
 
 
 def origin_at(origins: tuple[Origin, ...], line: int | None) -> Origin | None:
@@ -94,7 +77,7 @@ class NodeSpec:
     """The switch's operating system, such as SONiC, where upstream FRR stands in for the vendor's build."""
     settings: dict[str, Origin] = field(default_factory=dict, compare=False)
     """The translated settings of NVUE or config_db.json, by path and value. Several may make one line of FRR's."""
-    qos: "NodeQos | None" = field(default=None, compare=False)
+    qos: NodeQos | None = field(default=None, compare=False)
     """What a switch's config says of queues and buffers. Nothing of it runs."""
 
     @property

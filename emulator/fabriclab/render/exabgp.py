@@ -8,10 +8,10 @@ from itertools import count
 
 from ..analysis.frr.config import FrrConfig, parse_config
 from ..common.units import format_speed
-from ..model.errors import InputError
+from ..model.errors import InputError, Origin
 from ..model.fabric import Link, NodeKind, Port
 from ..model.intent import Announcement, Injector
-from ..model.topology import EXABGP_CONF, FRR_CONF, NodeFile, NodeSpec, Origin, Topology
+from ..model.topology import EXABGP_CONF, FRR_CONF, NodeFile, NodeSpec, Topology
 from ..resources import IMAGES
 
 AGENT = "/etc/exabgp/agent.py"

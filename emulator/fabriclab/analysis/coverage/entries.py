@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from ...model.topology import FilePart, Origin, origin_at
+from ...model.errors import Origin
+from ...model.topology import FilePart, origin_at
 from ..frr.config import CACHED_CONFIGS, FrrConfig, Statement, Words, parse_config
 from ..frr.policy import MapEntry, route_maps
 from ..frr.policy_lists import ACCESS_LISTS, PREFIX_LISTS, ListEntry, policy_lists

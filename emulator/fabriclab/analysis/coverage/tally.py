@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ...model.coverage import ConfigCounters, Coverage, Evidence, Matched, PolicyEntry
+from ...model.errors import Origin
 from ...model.recording import Recording, Snapshot, StepRecord
-from ...model.topology import FilePart, Origin
+from ...model.topology import FilePart
 from ..frr.policy_lists import ACCESS_LISTS, PREFIX_LISTS
 from ..frr.routers import router_of
 from .changes import changed_prefixes

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from ipaddress import ip_network
 
 from ...model.bgp import BgpPath, BgpState
+from ...model.errors import Origin
 from ...model.evpn import EvpnState
 from ...model.recording import RouterState, Snapshot
 from ...model.result import SourceLine
-from ...model.topology import Origin, origin_at
+from ...model.topology import origin_at
 from .config import FrrConfig, Statement, parse_config
 from .sessions import Session
 

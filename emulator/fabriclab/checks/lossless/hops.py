@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from ...analysis.lossless.headroom import Wire, uncabled, wire_of
 from ...common.text import counted, listed
+from ...model.errors import Origin
 from ...model.fabric import DEFAULT_MTU, NodeKind, Port
 from ...model.lossless import NodeQos, PortQos
 from ...model.result import Finding, Severity, SourceLine
-from ...model.topology import Origin
 from ..context import StepContext
 from .traffic import Roce, roce_traffic
 

@@ -12,8 +12,8 @@ from dataclasses import replace
 
 from ...common.secrets import hide_secrets
 from ...inputs.folders import Folder, text_of
-from ...model.errors import InputError, Location
-from ...model.topology import FRR_CONF, ExecLine, NodeFile, Origin
+from ...model.errors import InputError, Location, Origin
+from ...model.topology import FRR_CONF, ExecLine, NodeFile
 from ..frr_files import cleaned
 from .schema import InheritedNode
 

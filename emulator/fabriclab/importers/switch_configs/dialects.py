@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from ...analysis.frr.config import Statement, parse_config
 from ...common.secrets import hide_secrets
-from ...model.topology import NodeFile, Origin
+from ...model.errors import Origin
+from ...model.topology import NodeFile
 from ..frr_files import cleaned
 from .files import SwitchFiles, beside
 from .ifupdown import own_daemons, read_interfaces

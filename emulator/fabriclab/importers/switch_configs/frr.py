@@ -4,7 +4,8 @@ import re
 
 from ...analysis.frr.config import statements_of
 from ...common.secrets import hide_secrets
-from ...model.topology import NodeFile, Origin
+from ...model.errors import Origin
+from ...model.topology import NodeFile
 from ..frr_files import cleaned
 from .switch import Line, Omitted
 

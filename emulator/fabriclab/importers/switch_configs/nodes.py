@@ -7,11 +7,11 @@ from dataclasses import replace
 from itertools import groupby
 
 from ...analysis.frr.config import parse_config
-from ...model.errors import InputError
+from ...model.errors import InputError, Origin
 from ...model.fabric import NodeKind
 from ...model.layer2 import VXLAN_PORT
 from ...model.recording import Problem
-from ...model.topology import FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile, NodeSpec, Origin
+from ...model.topology import FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile, NodeSpec
 from ...render.tenants import LAST_RESORT
 from ..frr_files import FORWARDING, daemons_file, daemons_needed
 from ..ports import stand_in_command

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ...model.errors import Origin
 from ...model.lossless import NodeQos
-from ...model.topology import Origin
 
 System = Literal["Cumulus Linux", "SONiC", "Linux", "FRR"]
 

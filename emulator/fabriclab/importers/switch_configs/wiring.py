@@ -7,9 +7,8 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
 from ...common.schema import NAME_PATTERN
-from ...model.errors import InputError, Location
+from ...model.errors import InputError, Location, Origin
 from ...model.fabric import Link, Port
-from ...model.topology import Origin
 from ..ports import OUTSIDE_NODES, interface_problem
 from .cabling import Cable
 from .switch import Device, Line, Switch

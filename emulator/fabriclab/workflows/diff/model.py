@@ -5,11 +5,11 @@ from enum import StrEnum
 from functools import cached_property
 
 from ...analysis.route_summary import Attributes, RouteSummary
+from ...model.errors import Origin
 from ...model.fabric import Fabric
 from ...model.intent import Reduction
 from ...model.recording import Conditions, Release
 from ...model.result import BASELINE, Extent, Finding, Status, worst
-from ...model.topology import Origin
 
 SWEEP = "sweep"
 

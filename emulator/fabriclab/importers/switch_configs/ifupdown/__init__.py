@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ....inputs.folders import Folder, text_of
-from ....model.errors import InputError, Location
-from ....model.topology import NodeFile, Origin
+from ....model.errors import InputError, Location, Origin
+from ....model.topology import NodeFile
 from ...frr_files import daemons_needed
 from ..cumulus import DEFAULT_MTU, MANAGEMENT_VRF, SYSCTLS
 from ..frr import frr_lines

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from ....model.errors import Origin
 from ....model.layer2 import VXLAN_PORT
-from ....model.topology import Origin
 from ..cumulus import MANAGEMENT_VRF, WITHOUT_CLAGD, WITHOUT_SHARED_MACS, mlag_system_mac, peer_link_rules, switch_mac
 from ..switch import Device, Line, Omitted, Switch
 from .stanzas import MAX_INTERFACES, Attribute, Stanza

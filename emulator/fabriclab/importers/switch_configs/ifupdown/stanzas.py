@@ -14,8 +14,8 @@ from math import prod
 
 from ....common.secrets import has_hidden, hide_secrets
 from ....inputs.folders import Folder, text_of
-from ....model.errors import InputError, Location
-from ....model.topology import NodeFile, Origin
+from ....model.errors import InputError, Location, Origin
+from ....model.topology import NodeFile
 from ..switch import Omitted
 
 MAX_INTERFACES = 20_000

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ....model.topology import NodeFile, Origin
+from ....model.errors import Origin
+from ....model.topology import NodeFile
 from ..cumulus import SYSCTLS
 from ..switch import Line, Switch
 from .accounting import account

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from ....model.topology import Origin
+from ....model.errors import Origin
 from ..switch import Omitted, Switch
 from .settings import Setting, redacted
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from ....common.secrets import HIDDEN
 from ....inputs.document import LocatedDict, LocatedList, read_yaml
-from ....model.errors import InputError, Location
-from ....model.topology import NodeFile, Origin
+from ....model.errors import InputError, Location, Origin
+from ....model.topology import NodeFile
 from ...frr_files import cleaned
 from ..switch import Omitted
 from .settings import Setting, redacted

@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Literal
 
-from ....model.errors import InputError, Location
+from ....model.errors import InputError, Location, Origin
 from ....model.lossless import AUTO, DSCPS, PRIORITIES, ROCE_PRIORITY, STRICT, Marking, NodeQos, PortQos
-from ....model.topology import Origin
 from ..qos import bond_of
 from ..switch import Device, Switch
 from .forms import expanded

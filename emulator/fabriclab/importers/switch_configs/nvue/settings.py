@@ -11,8 +11,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from ....common.secrets import HIDDEN, hide_secrets
-from ....model.errors import InputError, Location
-from ....model.topology import Origin
+from ....model.errors import InputError, Location, Origin
 
 _ON = ("on", "enabled", "enable", "true", "yes")
 _OFF = ("off", "disabled", "disable", "false", "no")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ....common.secrets import fingerprinted
-from ....model.topology import Origin
+from ....model.errors import Origin
 from ..switch import Omitted, Switch
 from .tables import Item
 

@@ -10,9 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Literal
 
-from ....model.errors import InputError
+from ....model.errors import InputError, Origin
 from ....model.lossless import AUTO, DSCPS, PRIORITIES, STRICT, Marking, NodeQos, PortQos
-from ....model.topology import Origin
 from ..switch import Switch
 from .tables import Item
 

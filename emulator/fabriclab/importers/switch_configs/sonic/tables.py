@@ -12,8 +12,8 @@ from typing import Any
 
 from ....common.secrets import hide_secrets
 from ....inputs.folders import text_of
-from ....model.errors import InputError, Location
-from ....model.topology import NodeFile, Origin
+from ....model.errors import InputError, Location, Origin
+from ....model.topology import NodeFile
 
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"(\s*+:)?')
 _TABLE = re.compile(rb'"(DEVICE_METADATA|PORT|(LOOPBACK_|VLAN_)?INTERFACE|BGP_NEIGHBOR|DEVICE_NEIGHBOR)"\s*+:\s*+\{')

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ....analysis.frr.config import FrrConfig, parse_asn
-from ....model.topology import Origin
+from ....model.errors import Origin
 from ..frr import MAX_PATHS
 from ..switch import Line, Omitted, Switch
 from .accounting import note

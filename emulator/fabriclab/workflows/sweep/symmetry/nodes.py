@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from ....analysis.frr.config import parse_asn
 from ....common.secrets import hide_secrets
-from ....model.errors import Location
+from ....model.errors import Location, Origin
 from ....model.fabric import Port
-from ....model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, NodeFile, NodeSpec, Origin, origin_at
+from ....model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, NodeFile, NodeSpec, origin_at
 from ....resources import IMAGES
 from . import grammar
 from .facts import Fact, NotUnderstood, Symbol, addresses, node, pinned, port
