@@ -18,11 +18,10 @@ traffic:
   collisions: {flows_per_gpu: 4}
 
 lossless:                           # RoCE is DSCP 26 in priority 3
-  detour: {dscp: 34, priority: 4}   # without a class of their own, backup paths can deadlock
   switches:
     ecn: {min: 150KB, max: 1.5MB}
     pause_at: 4MB
-    ets: {0: 10%, 3: 60%, 4: 30%, 6: strict}
+    ets: {0: 10%, 3: 90%, 6: strict}
     headroom: auto
     cable_m: 100
     buffer: 128MB
