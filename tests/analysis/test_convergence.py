@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from fabriclab.model.result import Loss
 from tests.builders import Story, clos
 
@@ -6,7 +8,8 @@ CLASSES = (RACK, "10.1.2.1/32")
 
 
 def ipv4_losses(story):
-    return [loss for loss in story.context().convergence.losses if loss.destinations == CLASSES]
+    losses = (loss for loss in story.context().convergence.losses if loss.destinations == CLASSES)
+    return [replace(loss, bystander=False, changes=()) for loss in losses]
 
 
 def test_a_remote_failure_loses_a_share_until_each_source_hears_of_it():

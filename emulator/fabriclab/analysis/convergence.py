@@ -8,7 +8,7 @@ convergence did not cause that loss.
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ from ..model.recording import (
     Transition,
 )
 from ..model.result import Convergence, Loss
+from .bystanders import Exposure, Fault, RouteHistory
 from .forwarding.devices import Devices
 from .forwarding.fib import Fib
 from .forwarding.flow import ALL_DELIVERED, Decision, Flow, Hop, Reason, lost_share
@@ -35,7 +36,7 @@ from .forwarding.forwarding import Forwarding
 from .forwarding.header import Header
 from .forwarding.plan import ReachabilityPlan, TrafficSource, interface_prefixes
 from .forwarding.prefixes import parse_address
-from .forwarding.reachability import Reachability, check_reachability, data_plane
+from .forwarding.reachability import DataPlane, Reachability, data_plane
 
 
 @dataclass
@@ -167,6 +168,8 @@ class _LossPeriod(NamedTuple):
     start: int
     end: int
     loss_state: _LossState
+    bystander: bool = False
+    doubtful: bool = False
 
 
 class _LiveFlow(Flow):
@@ -229,6 +232,7 @@ class _LossTracker:
     def __init__(
         self, replay: Replay, target: _TrafficKey, sources: list[TrafficSource], settled_loss: dict[str, float]
     ) -> None:
+        self.target = target
         self._flow = _LiveFlow(partial(replay.decide, number=target[0], header=target[1]))
         self._settled_loss = settled_loss
         self._sources: dict[Hop, list[str]] = defaultdict(list)
@@ -238,7 +242,7 @@ class _LossTracker:
                 self._sources[replay.origin(source.node, source.vrf)].append(source.name)
         self._begun = False
         self._open: dict[Hop, tuple[int, _LossState]] = {}
-        self.periods: dict[_LossPeriod, list[str]] = defaultdict(list)
+        self._periods: dict[Hop, list[_LossPeriod]] = defaultdict(list)
         self.unknown: set[str] = set()
 
     def update(self, time: int, nodes: set[str]) -> None:
@@ -248,16 +252,18 @@ class _LossTracker:
             if hop in self._sources:
                 self._note(time, hop, self._loss_state(hop))
 
-    def close(self, time: int) -> None:
+    def close(self, time: int) -> Iterator[tuple[Hop, list[str], list[_LossPeriod]]]:
+        """Where each traffic that was lost starts, the names of its sources, and its periods in order of time."""
         for hop in list(self._open):
             self._note(time, hop, None)
+        return ((hop, self._sources[hop], periods) for hop, periods in self._periods.items())
 
     def _note(self, time: int, hop: Hop, loss_state: _LossState | None) -> None:
         start, current = self._open.get(hop, (time, None))
         if loss_state == current:
             return
         if current:
-            self.periods[_LossPeriod(start, time, current)] += self._sources[hop]
+            self._periods[hop].append(_LossPeriod(start, time, current))
             del self._open[hop]
         if loss_state:
             self._open[hop] = time, loss_state
@@ -281,13 +287,49 @@ class _LossTracker:
         )
 
 
+class _Bystanders:
+    """Tells the losses of bystanders from those of the traffic that the fault hit."""
+
+    def __init__(self, before: Forwarding, transition: Transition, history: RouteHistory) -> None:
+        self._before, self._history = before, history
+        self._fault = Fault.of(before.fabric, before.conditions, transition)
+        # What is lost before any router has reacted crossed the fault. That spares most traffic the walk.
+        reacted = any(event.time == transition.started for event in transition.events if isinstance(event, RouteEvent))
+        self._struck_at = None if reacted else transition.started
+        self._exposure = lru_cache(1)(self._exposure_of)
+
+    def marked(self, target: _TrafficKey, start: Hop, periods: list[_LossPeriod]) -> list[_LossPeriod]:
+        if periods[0].start == self._struck_at or (self._fault and self._exposure(target).touches(start)):
+            return periods
+        marked = []
+        for spell in _spells(periods):
+            doubtful = not self._history.is_certain(target[0], spell[0].start, spell[-1].end)
+            marked += [period._replace(bystander=True, doubtful=doubtful) for period in spell]
+        return marked
+
+    def _exposure_of(self, target: _TrafficKey) -> Exposure:
+        ports = self._fault.for_class(self._before.fabric, self._before.plan.tree, target[0])
+        return Exposure(self._before.flow(*target), self._fault.nodes, ports)
+
+
+def _spells(periods: list[_LossPeriod]) -> list[list[_LossPeriod]]:
+    """Groups the periods that follow each other without a break."""
+    spells: list[list[_LossPeriod]] = []
+    for period in periods:
+        if not spells or spells[-1][-1].end < period.start:
+            spells.append([])
+        spells[-1].append(period)
+    return spells
+
+
 def loss_timeline(
     intent: Intent, endpoints: Sequence[Endpoint], before: Snapshot, transition: Transition, after: Snapshot
 ) -> Timeline:
     if not transition.events:
         return Timeline((), ())
     replay = Replay(intent, endpoints, before, transition, after)
-    settled_loss = _settled_losses(_reachability(intent, snapshot, replay.plan) for snapshot in (before, after))
+    ends = [_data_plane(intent, snapshot, replay.plan) for snapshot in (before, after)]
+    settled_loss = _settled_losses(each.reachability for each in ends)
     dead = {*before.conditions.powered_off, *after.conditions.powered_off}
     trackers: dict[int, list[_LossTracker]] = defaultdict(list)
     for target, sources in _intended(replay, dead):
@@ -296,27 +338,23 @@ def loss_timeline(
         for number, nodes in _touched(replay, change, trackers).items():
             for tracker in trackers[number]:
                 tracker.update(change.time, nodes)
-    periods: dict[_LossPeriod, dict[int, list[str]]] = defaultdict(dict)
+    history = RouteHistory(transition, replay.plan.tree)
+    bystanders = _Bystanders(ends[0].forwarding, transition, history)
+    hurt: dict[_LossPeriod, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
     for number, each in trackers.items():
         for tracker in each:
-            tracker.close(transition.ended)
-            for period, names in tracker.periods.items():
-                periods[period].setdefault(number, []).extend(names)
+            for start, names, periods in tracker.close(transition.ended):
+                for period in bystanders.marked(tracker.target, start, periods):
+                    hurt[period][number] += names
     unknown = {why for each in trackers.values() for tracker in each for why in tracker.unknown}
-    losses = (
-        loss for period in sorted(periods) for loss in _losses(replay, transition.started, period, periods[period])
-    )
+    losses = (loss for period in sorted(hurt) for loss in _losses(replay, history, transition, period, hurt[period]))
     return Timeline(tuple(losses), tuple(sorted(unknown)))
 
 
-def _reachability(intent: Intent, snapshot: Snapshot, plan: ReachabilityPlan) -> Reachability:
-    """The snapshot's reachability in the address classes of `plan`. The cached result is used if they match."""
+def _data_plane(intent: Intent, snapshot: Snapshot, plan: ReachabilityPlan) -> DataPlane:
+    """The snapshot's data plane in the address classes of `plan`. The cached one is used if they match."""
     own = data_plane(intent, snapshot, plan.endpoints)
-    return (
-        own.reachability
-        if own.forwarding.plan.same_as(plan)
-        else check_reachability(Forwarding(intent.fabric, snapshot, plan))
-    )
+    return own if own.forwarding.plan.same_as(plan) else DataPlane(Forwarding(intent.fabric, snapshot, plan))
 
 
 def _settled_losses(ends: Iterable[Reachability]) -> dict[_TrafficKey, dict[str, float]]:
@@ -350,15 +388,19 @@ def _touched(replay: Replay, change: FibUpdate, watched: dict[int, list[_LossTra
     return touched
 
 
-def _losses(replay: Replay, started: int, period: _LossPeriod, hurt: dict[int, list[str]]) -> Iterator[Loss]:
+def _losses(
+    replay: Replay, history: RouteHistory, transition: Transition, period: _LossPeriod, hurt: dict[int, list[str]]
+) -> Iterator[Loss]:
     """Groups the losses by set of sources, so that each listed source did lose traffic to each listed destination."""
-    destinations: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    destinations: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for number, names in sorted(hurt.items()):
-        destinations[tuple(sorted(set(names)))].append(str(replay.plan.tree.networks[number]))
-    for sources, prefixes in destinations.items():
-        yield Loss(
-            sources, tuple(prefixes), (period.start - started) / 1e6, (period.end - started) / 1e6, *period.loss_state
-        )
+        destinations[tuple(sorted(set(names)))].append(number)
+    start, end, (share, looped, nodes), bystander, doubtful = period
+    start_ms, end_ms = ((time - transition.started) / 1e6 for time in (start, end))
+    for sources, numbers in destinations.items():
+        prefixes = tuple(str(replay.plan.tree.networks[number]) for number in numbers)
+        changes = tuple(history.around(numbers[0], nodes, start, end)) if bystander or looped else ()
+        yield Loss(sources, prefixes, start_ms, end_ms, share, looped, nodes, bystander, doubtful, changes)
 
 
 _NOT_DAEMONS = ("kernel", "boot", "ra", "redirect")
@@ -381,6 +423,9 @@ def measure(before: Snapshot, transition: Transition, losses: tuple[Loss, ...]) 
         routes=len({(event.node, event.table, event.prefix) for event, _ in changes}),
         losses=losses,
         starved_ms=transition.waited_ms if starved else 0.0,
+        bystander_loss_ms=time_losing(loss for loss in losses if loss.harms_bystanders),
+        micro_loop_ms=time_losing(loss for loss in losses if loss.looped and not loss.doubtful),
+        unavoidable_loss_ms=time_losing(loss for loss in losses if not (loss.bystander or loss.looped)),
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from math import inf
 
 from ..common.text import counted, listed, percent
-from ..model.result import Convergence, Finding, Loss, Severity
+from ..model.result import Convergence, Finding, Loss, RouteChange, Severity
 from . import registry
 from .causes.sessions import no_graceful_restart, restarted_too_soon
 from .context import StepContext, Verdict
@@ -15,19 +15,22 @@ _PHRASES = {
     "convergence_ms": "convergence took {}",
     "detection_ms": "detection took {}",
     "loss_ms": "traffic was lost for {}",
+    "bystander_loss_ms": "bystanders lost traffic for {}",
     "updates": "{} BGP updates were sent",
     "routers": "{} routers changed their routes",
     "routes": "{} routes changed",
 }
+_LOSSES = {"loss_ms": "loss", "bystander_loss_ms": "bystander loss"}
+_CHANGES_NAMED = 4
 _ON_THE_HOST = "measure it with `--kernel host`, on a machine whose kernel has what the lab needs"
 
 
-@registry.check("convergence", codes=["over-budget", "unmeasured", "guest-times"])
+@registry.check("convergence", codes=["over-budget", "bystander-loss", "unmeasured", "guest-times"])
 def check(context: StepContext) -> Verdict:
     limits = {name: limit for name, limit in asdict(context.record.step.budget).items() if limit is not None}
     measures = context.convergence
     if not limits:
-        return Verdict(0, "measured, without a budget" if measures else "nothing was measured")
+        return Verdict(0, "measured, without a budget" if measures else "nothing was measured", _unbudgeted(measures))
     if measures is None:
         why = "events were lost" if context.record.transition else "the step does nothing"
         return Verdict(0, "nothing was measured", (_unmeasured(f"the budget cannot be judged, because {why}"),))
@@ -35,7 +38,22 @@ def check(context: StepContext) -> Verdict:
     if measures.guest and not findings and any(_is_time(name, limit) for name, limit in limits.items()):
         message = f"the time budget was met in a guest kernel, {measures.guest}, whose times are not the machine's"
         findings = (Finding("guest-times", Severity.WARNING, (), message, advice=_ON_THE_HOST),)
+    if "bystander_loss_ms" not in limits:
+        findings += _unbudgeted(measures)
     return Verdict(len(limits), f"{counted(len(limits), 'limit')} checked", findings)
+
+
+def _unbudgeted(measures: Convergence | None) -> tuple[Finding, ...]:
+    if not (measures and measures.bystander_loss_ms):
+        return ()
+    return (
+        _harm(
+            measures,
+            "bystander-loss",
+            Severity.WARNING,
+            _PHRASES["bystander_loss_ms"].format(_amount("_ms", measures.bystander_loss_ms)),
+        ),
+    )
 
 
 def _is_time(name: str, limit: float) -> bool:
@@ -50,18 +68,31 @@ def _judge(context: StepContext, measures: Convergence, name: str, limit: float)
         yield Finding("over-budget", Severity.FAILURE, (), message)
     elif value > limit:
         yield _overrun(context, measures, name, value, limit)
-    elif name == "loss_ms" and not context.reachability.pairs:
-        yield _unmeasured("the loss budget cannot be judged, because no two endpoints are meant to reach each other")
-    elif name == "loss_ms" and context.timeline and context.timeline.unknown:
-        yield _unmeasured(f"the loss budget cannot be judged, because {listed(context.timeline.unknown)}")
+    elif name in _LOSSES and (why := _why_incomplete(context, name)):
+        yield _unmeasured(f"the {_LOSSES[name]} budget cannot be judged, because {why}")
+
+
+def _why_incomplete(context: StepContext, name: str) -> str | None:
+    """Why the timeline may lack a loss."""
+    if not context.reachability.pairs:
+        return "no two endpoints are meant to reach each other"
+    if context.timeline and context.timeline.unknown:
+        return listed(context.timeline.unknown)
+    if context.record.unsettled:
+        return "the lab had not settled when the recording ended"
+    return None
 
 
 def _overrun(context: StepContext, measures: Convergence, name: str, value: float, limit: float) -> Finding:
     message = f"{_PHRASES[name].format(_amount(name, value))}; the budget is {_amount(name, limit)}"
     if measures.guest and _is_time(name, limit):
         return _unmeasured(f"{message}, but that is the time of a guest kernel, {measures.guest}", _ON_THE_HOST)
-    if reason := _why_unreliable(context, measures, value - limit if name.endswith("_ms") else inf, limit):
+    # A bystander's loss counts only where the order of events proves it, so late stamps cannot excuse all of it.
+    is_exact = not name.endswith("_ms") or (name == "bystander_loss_ms" and not limit)
+    if reason := _why_unreliable(context, measures, inf if is_exact else value - limit, limit):
         return _unmeasured(f"{message}, but {reason}", "run it on a quieter machine")
+    if name == "bystander_loss_ms":
+        return _harm(measures, "over-budget", Severity.FAILURE, message)
     if name != "loss_ms":
         return Finding("over-budget", Severity.FAILURE, (), message)
     if reason := restarted_too_soon(context, measures.losses):
@@ -85,6 +116,25 @@ def _overrun(context: StepContext, measures: Convergence, name: str, value: floa
         worst.share,
         locations=root.locations if root else (),
     )
+
+
+def _harm(measures: Convergence, code: str, severity: Severity, message: str) -> Finding:
+    """Names the victims, the place and the cause of the gravest loss of bystanders."""
+    worst = max((loss for loss in measures.losses if loss.harms_bystanders), key=lambda loss: loss.cost)
+    changes = sorted(worst.changes, key=lambda change: change.time_ms)
+    if any(change.half_replaced for change in changes):
+        advice = "zebra replaces an IPv6 route by deleting and adding it; start zebra with `--v6-rr-semantics`"
+    elif worst.looped:
+        advice = "keep these routers from falling back on each other's copy of a route that is being withdrawn"
+    else:
+        advice = "make before break: keep the old route, or one that covers it, until the new one is installed"
+    cause = "; ".join((_describe(worst), *map(_describe_change, changes[:_CHANGES_NAMED])))
+    return Finding(code, severity, worst.nodes, message, (), cause, advice, worst.destinations, worst.share)
+
+
+def _describe_change(change: RouteChange) -> str:
+    what = f"routed {change.prefix} to {listed(change.next_hops)}" if change.next_hops else f"lost {change.prefix}"
+    return f"{change.node} {what} at {change.time_ms:,.1f} ms"
 
 
 def _why_unreliable(context: StepContext, measures: Convergence, excess_ms: float, limit: float) -> str | None:

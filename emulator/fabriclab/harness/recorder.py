@@ -142,4 +142,5 @@ class StepRecorder:
             lost_events=tuple(settlement.lost_events),
             lost_causes=tuple(f"{node}: {cause}" for node, cause in settlement.lost_events.items()),
             waited_ms=settlement.waited_s * 1000,
+            reads=tuple(monitor.reads.items()),
         )

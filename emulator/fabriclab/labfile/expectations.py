@@ -24,6 +24,8 @@ class BudgetSection(Section):
     """From the fault to the first forwarding change."""
     loss_ms: Duration | None = Field(default=None, alias="loss")
     """How long any traffic may be lost. Zero demands that none is."""
+    bystander_loss_ms: Duration | None = Field(default=None, alias="bystander_loss")
+    """How long traffic may be lost whose paths did not touch what failed. Zero demands that none is."""
     updates: NonNegativeInt | None = None
     """BGP updates sent."""
     routers: NonNegativeInt | None = None

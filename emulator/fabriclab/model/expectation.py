@@ -20,6 +20,13 @@ class Budget:
     updates: int | None = None
     routers: int | None = None
     routes: int | None = None
+    bystander_loss_ms: float | None = None
+    """The same as `loss_ms`, for the traffic whose paths did not touch what failed."""
+
+    @property
+    def needs_quiet_machine(self) -> bool:
+        """Whether it limits more than bystander loss, which rests on the order of events and not on their pace."""
+        return self != Budget(bystander_loss_ms=self.bystander_loss_ms)
 
 
 @dataclass(frozen=True)

@@ -302,6 +302,11 @@ class Transition:
     """For each of those nodes, a sentence that says which of the two happened."""
     waited_ms: float = 0.0
     """How long routers waited for a processor before the last change. The times may be too long by that much."""
+    reads: tuple[tuple[int, int], ...] = ()
+    """For each batch of events that was read together: the earliest time that they can have, and their last stamp.
+
+    Where it was not recorded, any event may be `lateness_ms` late.
+    """
 
 
 @dataclass(frozen=True)

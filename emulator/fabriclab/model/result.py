@@ -167,6 +167,19 @@ class CheckResult:
 
 
 @dataclass(frozen=True)
+class RouteChange:
+    """A change to a kernel route, at a node where traffic was lost."""
+
+    node: str
+    prefix: str
+    time_ms: float
+    next_hops: tuple[str, ...]
+    """The interfaces that the route then used, or a type such as `blackhole`. Empty once the route is gone."""
+    half_replaced: bool = False
+    """zebra deleted the route only to add it again."""
+
+
+@dataclass(frozen=True)
 class Loss:
     """Traffic that was lost for a while during convergence."""
 
@@ -178,6 +191,20 @@ class Loss:
     looped: bool
     nodes: tuple[str, ...]
     """The nodes that dropped or looped the traffic."""
+    bystander: bool = False
+    """Whether the traffic had paths before the step, and none of them touched what failed."""
+    doubtful: bool = False
+    """A bystander's loss that may not have happened: the events at its two ends are too close in time to order."""
+    changes: tuple[RouteChange, ...] = ()
+    """For a bystander's loss or a loop: the changes at `nodes` that led to it, and those that followed it."""
+
+    @property
+    def harms_bystanders(self) -> bool:
+        return self.bystander and not self.doubtful
+
+    @property
+    def cost(self) -> float:
+        return self.share * (self.end_ms - self.start_ms) * len(self.sources) * len(self.destinations)
 
 
 @dataclass(frozen=True)
@@ -198,6 +225,12 @@ class Convergence:
     """How long routers waited for a processor, if that was long enough to make the times unreliable. Otherwise 0."""
     guest: str = ""
     """The kind of guest kernel whose times these are. Empty for the machine's own kernel."""
+    bystander_loss_ms: float = 0.0
+    """For how long bystanders were losing traffic, by drop or by loop."""
+    micro_loop_ms: float = 0.0
+    """For how long any traffic was looping, a bystander's or not."""
+    unavoidable_loss_ms: float = 0.0
+    """For how long traffic whose paths touched what failed was being dropped, with no loop."""
 
 
 @dataclass(frozen=True)

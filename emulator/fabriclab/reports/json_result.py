@@ -33,6 +33,7 @@ def step_json(step: StepResult) -> Json:
         "status": step.status,
         "checked": extent_json(step.extent),
         "convergence_ms": step.convergence and step.convergence.convergence_ms,
+        "bystander_loss_ms": step.convergence and step.convergence.bystander_loss_ms,
         "convergence": step.convergence and _convergence(step.convergence),
         "load": step.load and load_json(step.load),
         "checks": [_check([check]) for check in step.checks],
@@ -44,12 +45,13 @@ def scenario_json(scenario: ScenarioResult) -> Json:
     for step in scenario.steps:
         for check in step.checks:
             by_name.setdefault(check.name, []).append(check)
-    times = [step.convergence.convergence_ms for step in scenario.steps if step.convergence]
+    measures = [step.convergence for step in scenario.steps if step.convergence]
     loads = [step.load for step in scenario.steps if step.load]
     return {
         "name": scenario.name,
         "status": scenario.status,
-        "convergence_ms": max(times, default=None),
+        "convergence_ms": max((each.convergence_ms for each in measures), default=None),
+        "bystander_loss_ms": max((each.bystander_loss_ms for each in measures), default=None),
         "load": load_json(min(loads, key=lambda load: load.throughput)) if loads else None,
         "checks": [_check(results) for results in by_name.values()],
         "steps": [] if scenario.name == BASELINE else [step_json(step) for step in scenario.steps],

@@ -86,7 +86,17 @@ def convergence_text(measures: Convergence) -> str:
         f"converged in {duration(measures.convergence_ms)} (stamps up to {duration(measures.lateness_ms)} late): "
         f"{counted(measures.routes, 'route')} changed on {counted(measures.routers, 'router')}, "
         f"{counted(measures.updates, 'update')}, traffic lost for {duration(measures.loss_ms)}"
+        f"{_kinds_of_loss(measures)}"
     ) + "".join(f"; {note}" for note in notes if note)
+
+
+def _kinds_of_loss(measures: Convergence) -> str:
+    if not measures.loss_ms:
+        return ""
+    kinds = [f"bystanders {duration(measures.bystander_loss_ms) if measures.bystander_loss_ms else 'none'}"]
+    kinds += [f"micro-loops {duration(measures.micro_loop_ms)}"] if measures.micro_loop_ms else []
+    kinds += [f"unavoidable {duration(measures.unavoidable_loss_ms)}"] if measures.unavoidable_loss_ms else []
+    return f" ({', '.join(kinds)})"
 
 
 def guest_text(guest: str) -> str:
@@ -98,19 +108,17 @@ def starved_text(milliseconds: float) -> str:
 
 
 def gravest_losses(losses: tuple[Loss, ...], limit: int) -> tuple[Loss, ...]:
-    """Those that cost the most traffic, still in order of time."""
-    kept = nlargest(limit, range(len(losses)), key=lambda index: _cost(losses[index]))
+    """Those of bystanders, and then those that cost the most traffic, still in order of time."""
+    kept = nlargest(limit, range(len(losses)), key=lambda index: (losses[index].harms_bystanders, losses[index].cost))
     return tuple(losses[index] for index in sorted(kept))
 
 
-def _cost(loss: Loss) -> float:
-    return loss.share * (loss.end_ms - loss.start_ms) * len(loss.sources) * len(loss.destinations)
-
-
 def loss_text(loss: Loss) -> str:
+    note = " (bystanders, if it happened: too brief to order the events)" if loss.doubtful else " (bystanders)"
     return (
         f"{duration(loss.start_ms)} to {duration(loss.end_ms)}: {percent(loss.share)} from {listed(loss.sources)} "
         f"to {listed(_outermost(loss.destinations))} {'looped' if loss.looped else 'dropped'} at {listed(loss.nodes)}"
+        f"{note if loss.bystander else ''}"
     )
 
 

@@ -214,10 +214,11 @@ def _checks_table(title: str, step: StepResult, with_skipped: bool = True) -> Ta
 def _steps_table(steps: Sequence[tuple[str, StepResult]]) -> Table:
     rows: list[Cells] = []
     for title, step in steps:
-        figures = [""] * 6
+        figures = [""] * 7
         if measures := step.convergence:
             mark = "*" if measures.starved_ms else ""
             figures = [text.duration(time) + mark for time in (measures.convergence_ms, measures.loss_ms)]
+            figures.append(text.duration(measures.bystander_loss_ms) if measures.bystander_loss_ms else "none")
             figures += map(str, (measures.routers, measures.routes, measures.updates))
             figures.append(text.duration(measures.lateness_ms))
         rows.append((title, styled(step.status), *figures))
@@ -225,7 +226,7 @@ def _steps_table(steps: Sequence[tuple[str, StepResult]]) -> Table:
     details = (
         Column(heading, numeric=True, detail=True) for heading in ("Routers", "Routes", "Updates", "Stamps late")
     )
-    headings = [Column("Step", clipped=True), *columns("Status", numeric=("Converged", "Loss")), *details]
+    headings = [Column("Step", clipped=True), *columns("Status", numeric=("Converged", "Loss", "Bystanders")), *details]
     return Table(headings, rows, [f"* These {text.starved_text(starved)}."] if starved else [], noun="step")
 
 

@@ -174,6 +174,8 @@ class FibMonitor:
     def __init__(self, networks: Mapping[str, int], before: Mapping[str, KernelState]) -> None:
         self.events: list[KernelEvent] = []
         self.lateness_ns = 0
+        self.reads: dict[int, int] = {}
+        """The last stamp of each batch of events, by the earliest time that they can have."""
         self.overflowed: set[str] = set()
         self._nodes: dict[str, _NodeMonitor] = {}
         self._by_socket: dict[int, _NodeMonitor] = {}
@@ -214,6 +216,7 @@ class FibMonitor:
                 if events := node.follow(timestamp, message):
                     self.events += events
                     self.lateness_ns = max(self.lateness_ns, timestamp - earliest)
+                    self.reads[earliest] = timestamp
         for node in overflowed:
             self.overflowed.add(node.name)
             node.fib = read_fib(node.network)

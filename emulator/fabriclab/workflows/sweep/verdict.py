@@ -13,6 +13,7 @@ from ...checks.registry import Checks
 from ...checks.waivers import waived
 from ...model.recording import Recording
 from ...model.result import CheckResult, Finding, ScenarioResult, Severity, Status, StepResult
+from ...reports.text import gravest_losses
 from .plan import Failure, FailureResult, SweepPlan, SweepResult, Twin
 
 # These lists grow with the lab, and a sweep holds a result for every failure.
@@ -131,7 +132,7 @@ def _shortened(step: StepResult) -> StepResult:
     measures, load = step.convergence, step.load
     return replace(
         step,
-        convergence=measures and replace(measures, losses=measures.losses[:LOSSES_KEPT]),
+        convergence=measures and replace(measures, losses=gravest_losses(measures.losses, LOSSES_KEPT)),
         load=load and replace(load, links=load.links[:LINKS_KEPT]),
     )
 
@@ -147,6 +148,7 @@ def _gravity(outcome: FailureResult) -> tuple[float, ...]:
         -list(Status).index(outcome.status),
         len(outcome.failure.targets) if outcome.status is Status.FAILED else 0,
         *(-sum(_harm(each) for each in findings if each.severity is severity) for severity in Severity),
+        -max((step.convergence.bystander_loss_ms for step in steps if step.convergence), default=0.0),
         min((step.load.throughput for step in steps if step.load), default=0.0),
         -max((step.convergence.loss_ms for step in steps if step.convergence), default=0.0),
     )

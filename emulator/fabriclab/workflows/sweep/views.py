@@ -52,15 +52,19 @@ class Row:
 
     @property
     def figures(self) -> dict[str, str]:
-        """By heading, from the steps that fail something."""
+        """By heading, from the steps that fail something. Bystanders may also be hurt by the repair."""
         steps = self.outcome.result.steps[: len(self.outcome.failure.targets)]
         measures = [step.convergence for step in steps if step.convergence]
         loads = [step.load.throughput for step in steps if step.load]
+        harm = max(
+            (each.convergence.bystander_loss_ms for each in self.outcome.result.steps if each.convergence), default=0
+        )
         mark = "*" if any(each.starved_ms for each in measures) else ""
         return {
             "Alike": f"+{len(self.inferred)}" if self.inferred else "",
             "Converged": duration(max(each.convergence_ms for each in measures)) + mark if measures else "",
             "Loss": duration(max(each.loss_ms for each in measures)) + mark if measures else "",
+            "Bystanders": duration(harm) if harm else "",
             "Load that fits": rounded_speed(min(loads)) if loads else "",
         }
 

@@ -132,7 +132,7 @@ def sweep_lab(
     """The baseline, and the verdicts. Each failure is stored in `folder` as it ends, and not run if it is there."""
     failures(lab.intent, depth)  # Too many are refused before anything starts.
     prepare(folder, RECORDING, PLAN)
-    if lab.budget != Budget():  # Copies slow each other down, and that would count against the lab.
+    if lab.budget.needs_quiet_machine:  # Copies slow each other down, and that would count against the lab.
         jobs = jobs or 1
     with _copies(lab, options, progress, scheduler, jobs) as copies:
         recording = replace(copies.recording, checks=checks.names)

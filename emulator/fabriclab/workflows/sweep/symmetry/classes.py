@@ -9,7 +9,6 @@ from ....analysis.endpoints import endpoints
 from ....analysis.frr.ties import deciding_tie
 from ....analysis.targets import target_nodes
 from ....model.errors import InputError
-from ....model.expectation import Budget
 from ....model.intent import Endpoint, Intent
 from ....model.lab import LabSpec
 from ....model.recording import StepRecord
@@ -45,7 +44,7 @@ def plan_sweep(lab: LabSpec, baseline: StepRecord, depth: int, symmetry: bool) -
 
 
 def _obstacle(lab: LabSpec, baseline: StepRecord) -> str | None:
-    if lab.budget != Budget():
+    if lab.budget.needs_quiet_machine:
         return "the lab has a budget, and only a failure that is run is measured"
     if baseline.unsettled or baseline.snapshot.unobserved:
         return "the baseline was not seen settled"

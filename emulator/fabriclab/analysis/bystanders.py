@@ -1,0 +1,168 @@
+"""Bystanders: which traffic a step's fault did not touch, whether its loss is certain, and what caused it."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from operator import attrgetter, itemgetter
+
+from ..model.fabric import Fabric, Port
+from ..model.kernel import HopGroup
+from ..model.recording import Conditions, ConditionsEvent, RouteEvent, Transition
+from ..model.result import RouteChange
+from .cabling import Cabling
+from .forwarding.fib import DISCARD_TYPES
+from .forwarding.flow import Branch, Flow, Hop
+from .forwarding.prefixes import PrefixTree, parse_network
+
+
+@dataclass(frozen=True)
+class Fault:
+    """What failed at any time during a step. In a repair, a drain or an applied change, nothing does."""
+
+    nodes: frozenset[str]
+    ports: frozenset[Port]
+    """Both ends of each failed link, and of each link of a failed node."""
+    withdrawn: frozenset[tuple[str, str, str | None]]
+    """The injector, the prefix and the router of each withdrawn announcement."""
+
+    @staticmethod
+    def of(fabric: Fabric, before: Conditions, transition: Transition) -> "Fault":
+        nodes: set[str] = set()
+        ports: set[Port] = set()
+        withdrawn: set[tuple[str, str, str | None]] = set()
+        states = (event.conditions for event in transition.events if isinstance(event, ConditionsEvent))
+        for old, new in pairwise((before, *states)):
+            nodes |= {*new.powered_off} - {*old.powered_off}
+            nodes |= {node for node, _ in {*new.crashed} - {*old.crashed}}
+            # To bring zebra back, the other daemons are killed. To undo a swap, both cables are pulled.
+            nodes |= {node for node, daemon in {*old.crashed} - {*new.crashed} if daemon == "zebra"}
+            ports |= {port for cable in {*old.rewired} ^ {*new.rewired} for port in cable}
+            ports |= {*new.down} - {*old.down}
+            ports |= {drop.port for drop in {*new.drops} - {*old.drops}}
+            withdrawn |= _announced(old) - _announced(new)
+        ports |= {port for node in nodes for port in fabric.ports_of[node]}
+        peer_of = Cabling(fabric, before).peer_of
+        return Fault(frozenset(nodes), frozenset(ports | {peer_of[port] for port in ports}), frozenset(withdrawn))
+
+    def __bool__(self) -> bool:
+        return bool(self.nodes or self.ports or self.withdrawn)
+
+    def for_class(self, fabric: Fabric, tree: PrefixTree, number: int) -> Collection[Port]:
+        """The ports that failed for one class of addresses. A withdrawal fails the injector's link for its prefix."""
+        network = tree.networks[number]
+        lost = {
+            fabric.peer_of[port]
+            for injector, prefix, router in self.withdrawn
+            if parse_network(prefix).version == network.version and network.network_address in parse_network(prefix)
+            for port in fabric.ports_of[injector]
+            if router in (None, fabric.peer_of[port].node)
+        }
+        return self.ports | lost if lost else self.ports
+
+
+def _announced(conditions: Conditions) -> set[tuple[str, str, str | None]]:
+    return {(each.injector, each.prefix, each.to) for each in conditions.announcements}
+
+
+class Exposure:
+    """Which hops sent any of their traffic for one class of addresses through what failed."""
+
+    def __init__(self, before: Flow, nodes: Collection[str], ports: Collection[Port]) -> None:
+        self._flow, self._nodes, self._ports = before, nodes, ports
+        self._known: dict[Hop, bool] = {}
+
+    def touches(self, start: Hop) -> bool:
+        if start not in self._known:
+            for component in self._flow.components(start, self._known):
+                self._known |= dict.fromkeys(component, any(map(self._leads_there, component)))
+        return self._known[start]
+
+    def _leads_there(self, hop: Hop) -> bool:
+        decision = self._flow.decision(hop)
+        if hop.node in self._nodes or any(map(self._known.get, decision.targets)):
+            return True
+        return any(map(self._crosses, decision.branches))
+
+    def _crosses(self, branch: Branch) -> bool:
+        return branch.share > 0 and any(port in self._ports for port, _ in branch.crossed())
+
+
+class RouteHistory:
+    """A step's route events, for questions about one class of addresses at a time."""
+
+    def __init__(self, transition: Transition, tree: PrefixTree) -> None:
+        self._transition, self._tree = transition, tree
+
+    def is_certain(self, number: int, start: int, end: int) -> bool:
+        """Whether a loss between two stamps happened, whichever way round the events of different routers were.
+
+        One router's events are in their true order. Those of two routers are only if their stamps are far enough apart.
+        """
+        if self._earliest(end) >= start or (start, end) in self._replacements:
+            return True
+        nodes, events = set(), self._events
+        for index in range(bisect_left(events, self._earliest(start), key=attrgetter("time")), len(events)):
+            if self._earliest(events[index].time) > end:
+                break
+            if self._covers(events[index], number):
+                nodes.add(events[index].node)
+        return len(nodes) == 1 and {start, end} <= {event.time for event in self._by_node[nodes.pop()]}
+
+    def around(self, number: int, nodes: Sequence[str], start: int, end: int) -> Iterator[RouteChange]:
+        """At each node of a loss, the last change that led to it, and the first one from its end on."""
+        for node in nodes:
+            own = [event for event in self._by_node.get(node, ()) if self._covers(event, number)]
+            begun, ended = (
+                bisect_right(own, start, key=attrgetter("time")),
+                bisect_left(own, end, key=attrgetter("time")),
+            )
+            for event in (*own[:begun][-1:], *own[ended:][:1]):
+                time_ms = (event.time - self._transition.started) / 1e6
+                is_replacement = (event.time, end) in self._replacements
+                yield RouteChange(node, event.prefix, time_ms, _next_hops(event.groups), is_replacement)
+
+    def _covers(self, event: RouteEvent, number: int) -> bool:
+        return number in self._tree.within(self._tree.number_of[event.prefix])
+
+    def _earliest(self, stamp: int) -> int:
+        """The earliest time at which an event with this stamp can have happened."""
+        reads = self._transition.reads
+        if (index := bisect_left(reads, stamp, key=itemgetter(1))) < len(reads):
+            return min(reads[index][0], stamp)
+        return stamp - round(self._transition.lateness_ms * 1e6)
+
+    @cached_property
+    def _events(self) -> list[RouteEvent]:
+        events = (event for event in self._transition.events if isinstance(event, RouteEvent))
+        return sorted(events, key=attrgetter("time"))
+
+    @cached_property
+    def _by_node(self) -> dict[str, list[RouteEvent]]:
+        by_node = defaultdict(list)
+        for event in self._events:
+            by_node[event.node].append(event)
+        return dict(by_node)
+
+    @cached_property
+    def _replacements(self) -> set[tuple[int, int]]:
+        """The stamps between which zebra had deleted an IPv6 route only to add it again, as it does by default."""
+        return {
+            (gone.time, back.time)
+            for events in self._by_node.values()
+            for gone, back in pairwise(events)
+            if ":" in gone.prefix and not gone.groups and (gone.table, gone.prefix) == (back.table, back.prefix)
+            if self._earliest(back.time) - gone.time < _ONE_BATCH_NS
+        }
+
+
+# zebra hands both halves of a replacement to the kernel at once.
+_ONE_BATCH_NS = 1_000_000
+
+
+def _next_hops(groups: tuple[HopGroup, ...]) -> tuple[str, ...]:
+    if groups and groups[0].type in DISCARD_TYPES:
+        return (groups[0].type,)
+    return tuple(dict.fromkeys(hop.interface for group in groups[:1] for hop in group.hops if not hop.dead))
