@@ -14,9 +14,9 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from fabriclab.analysis.convergence import Replay
 from fabriclab.analysis.endpoints import endpoints
 from fabriclab.analysis.probes import StreamLoss, stream_losses
+from fabriclab.analysis.replay import Replay
 from fabriclab.backends.base import BackendOptions
 from fabriclab.checks.packets import TOLERANCE_MS, TOLERANCE_SHARE
 from fabriclab.harness.runner import RESTORE, Runner

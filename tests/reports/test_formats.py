@@ -54,7 +54,7 @@ def test_markdown_keeps_users_text_as_text():
     assert not any(markup in text for markup in ("<b>", "@team", "`y`", " | `"))
     assert "&#64;&#8203;team" in text and "leaf1 > bag1" in text
     assert text.index("50% of traffic") < text.index("<details><summary>1 expected warning") < text.index("cut off")
-    assert "| pod 3: restore | passed | 1.20 s | 20 ms | 2 | 3 |" in text
+    assert "| pod 3: restore | passed | 1.20 s | 20 ms | none | 2 | 3 |" in text
 
 
 def test_markdown_puts_failures_first_and_stays_within_a_comments_size():

@@ -16,12 +16,12 @@ from ..model.kernel import Interface, vrf_of
 from ..model.packets import HASH_SEED, SMALL_PACKET, Burst, BurstResult, ProbePair, StreamResult
 from ..model.recording import Snapshot
 from ..model.result import Trace
-from .convergence import Replay
 from .forwarding.flow import Reason
 from .forwarding.forwarding import Forwarding
 from .forwarding.plan import Owner, TrafficSource, interface_prefixes
 from .forwarding.prefixes import Address, parse_address, parse_network
 from .forwarding.reachability import DataPlane, data_plane
+from .replay import Replay
 
 SAMPLED_PAIRS = 32
 """How many pairs to probe in each address family: between endpoints, and again towards announced prefixes."""

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from math import inf
 
 from ..common.text import counted, listed, percent
-from ..model.result import Convergence, Finding, Loss, RouteChange, Severity
+from ..model.result import BYSTANDER_LOSS, Convergence, Finding, Loss, Severity
 from . import registry
 from .causes.sessions import no_graceful_restart, restarted_too_soon
 from .context import StepContext, Verdict
@@ -21,16 +21,17 @@ _PHRASES = {
     "routes": "{} routes changed",
 }
 _LOSSES = {"loss_ms": "loss", "bystander_loss_ms": "bystander loss"}
-_CHANGES_NAMED = 4
+# Stamps are a few milliseconds late even on a busy machine. Beyond this, a real loss could hide among the doubtful.
+_BLIND_MS = 100
 _ON_THE_HOST = "measure it with `--kernel host`, on a machine whose kernel has what the lab needs"
 
 
-@registry.check("convergence", codes=["over-budget", "bystander-loss", "unmeasured", "guest-times"])
+@registry.check("convergence", codes=["over-budget", BYSTANDER_LOSS, "unmeasured", "guest-times"])
 def check(context: StepContext) -> Verdict:
     limits = {name: limit for name, limit in asdict(context.record.step.budget).items() if limit is not None}
     measures = context.convergence
     if not limits:
-        return Verdict(0, "measured, without a budget" if measures else "nothing was measured", _unbudgeted(measures))
+        return Verdict(0, "measured, without a budget" if measures else "nothing was measured")
     if measures is None:
         why = "events were lost" if context.record.transition else "the step does nothing"
         return Verdict(0, "nothing was measured", (_unmeasured(f"the budget cannot be judged, because {why}"),))
@@ -38,22 +39,10 @@ def check(context: StepContext) -> Verdict:
     if measures.guest and not findings and any(_is_time(name, limit) for name, limit in limits.items()):
         message = f"the time budget was met in a guest kernel, {measures.guest}, whose times are not the machine's"
         findings = (Finding("guest-times", Severity.WARNING, (), message, advice=_ON_THE_HOST),)
-    if "bystander_loss_ms" not in limits:
-        findings += _unbudgeted(measures)
-    return Verdict(len(limits), f"{counted(len(limits), 'limit')} checked", findings)
-
-
-def _unbudgeted(measures: Convergence | None) -> tuple[Finding, ...]:
-    if not (measures and measures.bystander_loss_ms):
-        return ()
-    return (
-        _harm(
-            measures,
-            "bystander-loss",
-            Severity.WARNING,
-            _PHRASES["bystander_loss_ms"].format(_amount("_ms", measures.bystander_loss_ms)),
-        ),
-    )
+    summary = f"{counted(len(limits), 'limit')} checked"
+    if "bystander_loss_ms" in limits and any(loss.doubtful for loss in measures.losses):
+        summary += "; a loss of bystanders was too brief to tell whether it happened"
+    return Verdict(len(limits), summary, findings)
 
 
 def _is_time(name: str, limit: float) -> bool:
@@ -68,11 +57,11 @@ def _judge(context: StepContext, measures: Convergence, name: str, limit: float)
         yield Finding("over-budget", Severity.FAILURE, (), message)
     elif value > limit:
         yield _overrun(context, measures, name, value, limit)
-    elif name in _LOSSES and (why := _why_incomplete(context, name)):
+    elif name in _LOSSES and (why := _why_incomplete(context, measures, name)):
         yield _unmeasured(f"the {_LOSSES[name]} budget cannot be judged, because {why}")
 
 
-def _why_incomplete(context: StepContext, name: str) -> str | None:
+def _why_incomplete(context: StepContext, measures: Convergence, name: str) -> str | None:
     """Why the timeline may lack a loss."""
     if not context.reachability.pairs:
         return "no two endpoints are meant to reach each other"
@@ -80,6 +69,12 @@ def _why_incomplete(context: StepContext, name: str) -> str | None:
         return listed(context.timeline.unknown)
     if context.record.unsettled:
         return "the lab had not settled when the recording ended"
+    if (
+        name == "bystander_loss_ms"
+        and measures.lateness_ms > _BLIND_MS
+        and any(each.doubtful for each in measures.losses)
+    ):
+        return f"events were stamped up to {_amount('_ms', measures.lateness_ms)} late, which leaves their order open"
     return None
 
 
@@ -92,7 +87,7 @@ def _overrun(context: StepContext, measures: Convergence, name: str, value: floa
     if reason := _why_unreliable(context, measures, inf if is_exact else value - limit, limit):
         return _unmeasured(f"{message}, but {reason}", "run it on a quieter machine")
     if name == "bystander_loss_ms":
-        return _harm(measures, "over-budget", Severity.FAILURE, message)
+        return _harm(measures, message)
     if name != "loss_ms":
         return Finding("over-budget", Severity.FAILURE, (), message)
     if reason := restarted_too_soon(context, measures.losses):
@@ -118,23 +113,19 @@ def _overrun(context: StepContext, measures: Convergence, name: str, value: floa
     )
 
 
-def _harm(measures: Convergence, code: str, severity: Severity, message: str) -> Finding:
+def _harm(measures: Convergence, message: str) -> Finding:
     """Names the victims, the place and the cause of the gravest loss of bystanders."""
     worst = max((loss for loss in measures.losses if loss.harms_bystanders), key=lambda loss: loss.cost)
-    changes = sorted(worst.changes, key=lambda change: change.time_ms)
-    if any(change.half_replaced for change in changes):
+    if any(change.half_replaced for change in worst.changes):
         advice = "zebra replaces an IPv6 route by deleting and adding it; start zebra with `--v6-rr-semantics`"
     elif worst.looped:
         advice = "keep these routers from falling back on each other's copy of a route that is being withdrawn"
     else:
         advice = "make before break: keep the old route, or one that covers it, until the new one is installed"
-    cause = "; ".join((_describe(worst), *map(_describe_change, changes[:_CHANGES_NAMED])))
-    return Finding(code, severity, worst.nodes, message, (), cause, advice, worst.destinations, worst.share)
-
-
-def _describe_change(change: RouteChange) -> str:
-    what = f"routed {change.prefix} to {listed(change.next_hops)}" if change.next_hops else f"lost {change.prefix}"
-    return f"{change.node} {what} at {change.time_ms:,.1f} ms"
+    cause = "; ".join(filter(None, (_describe(worst), worst.cause)))
+    return Finding(
+        BYSTANDER_LOSS, Severity.FAILURE, worst.nodes, message, (), cause, advice, worst.destinations, worst.share
+    )
 
 
 def _why_unreliable(context: StepContext, measures: Convergence, excess_ms: float, limit: float) -> str | None:

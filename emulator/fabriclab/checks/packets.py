@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..analysis.convergence import Replay
 from ..analysis.probe_statistics import is_plausible
 from ..analysis.probes import (
     StreamLoss,
@@ -14,6 +13,7 @@ from ..analysis.probes import (
     routes_between,
     stream_losses,
 )
+from ..analysis.replay import Replay
 from ..common.text import counted, listed
 from ..model.fabric import NodeKind, Port
 from ..model.kernel import vrf_of

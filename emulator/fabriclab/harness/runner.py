@@ -10,7 +10,6 @@ from ..analysis.redaction import input_digests
 from ..backends.base import BackendOptions
 from ..common.progress import Count, Progress
 from ..model.errors import FabriclabError
-from ..model.expectation import Budget
 from ..model.lab import LabSpec
 from ..model.recording import Recording, RouterState, ScenarioRecord, Snapshot, StepRecord
 from ..model.scenario import Apply, Restore, Scenario, StepSpec
@@ -85,7 +84,7 @@ class Runner:
         records: list[StepRecord] = []
         try:
             self.ensure_baseline()
-            restore = replace(RESTORE, budget=_repair_budget(scenario))
+            restore = replace(RESTORE, budget=scenario.repair_budget)
             for number, step in enumerate((*scenario.steps, restore), done):
                 self._progress(Count(number, total or len(scenario.steps), "steps"))
                 if step is not restore or self.is_changed:
@@ -160,18 +159,6 @@ class Runner:
         self.probes = ProbeClient(self.live, self._header)
         self.previous, self.latest = None, self._header.baseline
         self._interrupted = self._edited = False
-
-
-def _repair_budget(scenario: Scenario) -> Budget:
-    """The last repair is hurried, so only the limit on bystander loss holds for it: the loosest that a step has.
-
-    Taking back applied configs, on all routers at once, is no repair.
-    """
-    acting = [step for step in scenario.steps if step.action]
-    limits = [step.budget.bystander_loss_ms for step in acting]
-    if None in limits or any(isinstance(step.action, Apply) for step in acting):
-        return Budget()
-    return Budget(bystander_loss_ms=max((limit or 0.0 for limit in limits), default=None))
 
 
 def _has_penalties(router: RouterState) -> bool:

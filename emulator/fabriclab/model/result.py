@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from ..common.text import listed
 from .intent import Reduction
 from .load import Load
 from .recording import Release
@@ -108,6 +109,9 @@ class Severity(StrEnum):
     WARNING = "warning"
 
 
+BYSTANDER_LOSS = "bystander-loss"
+"""The code of the failure whose victims and place follow timing, so that sweeps and diffs cannot go by them."""
+
 # As warnings, these say no more than what an injected fault did.
 _CAUSED_BY_FAULTS = ("neighbor-down-by-fault", "partition", "traffic-cut-off")
 
@@ -178,6 +182,10 @@ class RouteChange:
     half_replaced: bool = False
     """zebra deleted the route only to add it again."""
 
+    def __str__(self) -> str:
+        what = f"routed {self.prefix} to {listed(self.next_hops)}" if self.next_hops else f"lost {self.prefix}"
+        return f"{self.node} {what} at {self.time_ms:,.1f} ms"
+
 
 @dataclass(frozen=True)
 class Loss:
@@ -201,6 +209,13 @@ class Loss:
     @property
     def harms_bystanders(self) -> bool:
         return self.bystander and not self.doubtful
+
+    @property
+    def cause(self) -> str:
+        """The changes in words: the last two that led to the loss, and the first two that followed."""
+        changes = sorted(self.changes, key=lambda change: change.time_ms)
+        led = sum(change.time_ms <= self.start_ms for change in changes)
+        return "; ".join(map(str, changes[max(led - 2, 0) : led + 2]))
 
     @property
     def cost(self) -> float:

@@ -112,3 +112,15 @@ class Scenario:
     name: str
     steps: tuple[StepSpec, ...]
     description: str = ""
+
+    @property
+    def repair_budget(self) -> Budget:
+        """For the restoration that ends it. That is hurried, so only bystander loss is limited, as loosely as any step.
+
+        Taking back applied configs, on all routers at once, is no repair.
+        """
+        acting = [step for step in self.steps if step.action]
+        limits = [limit for step in acting if (limit := step.budget.bystander_loss_ms) is not None]
+        if len(limits) < len(acting) or any(isinstance(step.action, Apply) for step in acting):
+            return Budget()
+        return Budget(bystander_loss_ms=max(limits, default=None))

@@ -118,7 +118,7 @@ def loss_text(loss: Loss) -> str:
     return (
         f"{duration(loss.start_ms)} to {duration(loss.end_ms)}: {percent(loss.share)} from {listed(loss.sources)} "
         f"to {listed(_outermost(loss.destinations))} {'looped' if loss.looped else 'dropped'} at {listed(loss.nodes)}"
-        f"{note if loss.bystander else ''}"
+        f"{note if loss.bystander else ''}{f'; {loss.cause}' if loss.changes and not loss.doubtful else ''}"
     )
 
 

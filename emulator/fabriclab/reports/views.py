@@ -5,11 +5,11 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from ..analysis.inventory import Inventory
-from ..common.text import printable_values
+from ..common.text import counted, printable_values
 from ..common.units import format_speed
 from ..model.coverage import Coverage
 from ..model.recording import Recording
-from ..model.result import Finding, RunResult, Severity, Status, StepResult, worst
+from ..model.result import BYSTANDER_LOSS, Finding, RunResult, Severity, Status, StepResult, worst
 from . import text
 from .coverage import lcov_files
 from .document import (
@@ -67,7 +67,13 @@ def run_reports(recording: Recording, result: RunResult, coverage: Coverage) -> 
 def result_view(result: RunResult) -> Document:
     steps = text.titled_steps(result)
     return Document(
-        overview=[_steps_table(steps), *checks_blocks(steps), *_load_blocks(steps), versions_block(result.versions)],
+        overview=[
+            _steps_table(steps),
+            *bystander_blocks(steps),
+            *checks_blocks(steps),
+            *_load_blocks(steps),
+            versions_block(result.versions),
+        ],
         body=findings_blocks(text.distinct_findings(result), len(steps)),
         scope=scope_lines(result),
         verdict=Styled(f"{result.lab} {result.status}: {text.tally_text(result)}", TONES[result.status]),
@@ -228,6 +234,20 @@ def _steps_table(steps: Sequence[tuple[str, StepResult]]) -> Table:
     )
     headings = [Column("Step", clipped=True), *columns("Status", numeric=("Converged", "Loss", "Bystanders")), *details]
     return Table(headings, rows, [f"* These {text.starved_text(starved)}."] if starved else [], noun="step")
+
+
+def bystander_blocks(steps: Sequence[tuple[str, StepResult]]) -> Iterator[Block]:
+    """The gravest loss of bystanders in each step, unless a finding tells of it."""
+    lines = [
+        f"{title}: {text.loss_text(*text.gravest_losses(step.convergence.losses, 1))}"
+        for title, step in steps
+        if step.convergence and step.convergence.bystander_loss_ms
+        if all(finding.code != BYSTANDER_LOSS for finding in step.findings)
+    ]
+    if lines:
+        more = [f"And in {counted(len(rest), 'more step')}."] if (rest := lines[_LOSSES_SHOWN:]) else []
+        yield Heading("Bystanders lost traffic; `budget: {bystander_loss: 0ms}` makes that a failure")
+        yield Paragraph([*lines[:_LOSSES_SHOWN], *more])
 
 
 def _load_blocks(steps: Sequence[tuple[str, StepResult]]) -> Iterator[Block]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from ipaddress import ip_address, ip_network
-from itertools import combinations
+from itertools import combinations, product
 
 import pytest
 from hypothesis import given, settings
@@ -156,3 +156,50 @@ def test_the_timeline_agrees_at_every_moment(first, instants):
             prefix = str(tree.networks[tree.class_of(address)])
             found = sum(loss.share for loss in during if source in loss.sources and prefix in loss.destinations)
             assert found == pytest.approx(expected, abs=1e-9)
+
+
+def crosses(net, pair, links):
+    """Whether any path of the pair takes one of the links, or ends at it."""
+    nodes = (place.removeprefix("at ") for place in naive(net, *pair) if place.startswith("at "))
+    routes = ((node, best_route(net, node, pair[1])[1]) for node in nodes)
+    used = (
+        {node, hop.interface}
+        for node, group in routes
+        if group and group.type == "unicast"
+        for hop in group.hops
+        if not hop.dead
+    )
+    return any(link in links for link in used)
+
+
+def route_changes(**sizes):
+    return st.lists(changes().filter(lambda change: change[0] in ("route", "unroute")), **sizes)
+
+
+@settings(max_examples=60)
+@given(
+    route_changes(max_size=10),
+    st.lists(st.tuples(st.sampled_from(["cut", "drop"]), st.sampled_from(PORTS)), max_size=2),
+    st.lists(route_changes(min_size=1, max_size=4), min_size=1, max_size=5),
+)
+def test_bystanders_agree_at_every_moment(first, faults, instants):
+    net = changed(mesh(), first)
+    for prefix in PREFIXES:
+        net.route("e", prefix, type="blackhole", table=UNUSED_TABLE)
+    links = [set(place.split(":")) for _, place in faults]
+    untouched = {pair for pair in pairs() if not crosses(net, pair, links)}
+    story, before, moments = Story(net), naive_losses(net), []
+    for millisecond, listed in enumerate(
+        [[(how, (place,), {}) for how, place in faults], *instants, [("converge", (), {})]]
+    ):
+        moments.append(naive_losses(changed(net, listed)))
+        story.at(millisecond)
+    measures, harmful = story.context().convergence, 0
+    tree = PrefixTree([*PREFIXES, *(str(ip_network(prefix)[1]) for prefix in RACKS.values())])
+    for millisecond, lost in enumerate(moments):
+        hurt = (pair for pair in untouched if lost[pair] > max(before[pair], moments[-1][pair]) + 1e-9)
+        expected = {(source, str(tree.networks[tree.class_of(address)])) for source, address in hurt}
+        during = (loss for loss in measures.losses if loss.bystander and loss.start_ms <= millisecond < loss.end_ms)
+        assert {pair for loss in during for pair in product(loss.sources, loss.destinations)} == expected
+        harmful += bool(expected)
+    assert measures.bystander_loss_ms == pytest.approx(harmful)

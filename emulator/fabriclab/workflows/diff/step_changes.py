@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...checks.registry import is_users_code
 from ...common.units import rounded_speed
-from ...model.result import BASELINE, Finding, Severity
+from ...model.result import BASELINE, BYSTANDER_LOSS, Finding, Severity
 from .model import SWEEP, Behaviour, Change, Kind, Rating, StepBehaviour, StepKind
 
 # Weights that two FRR releases round differently move a share or a load by about this much.
@@ -83,11 +83,14 @@ def is_known_by_message(finding: Finding) -> bool:
 
 
 def _subjects(finding: Finding) -> tuple[str, ...]:
+    if finding.code == BYSTANDER_LOSS:
+        return ()
     return (finding.message,) if is_known_by_message(finding) else finding.prefixes
 
 
 def _places(finding: Finding) -> list[tuple[str, str]]:
-    return [(finding.code, node) for node in finding.nodes or ("",)]
+    nodes = () if finding.code == BYSTANDER_LOSS else finding.nodes
+    return [(finding.code, node) for node in nodes or ("",)]
 
 
 def _load(old: StepBehaviour, new: StepBehaviour, title: str, slack: float) -> Iterator[Change]:

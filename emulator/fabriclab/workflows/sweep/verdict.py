@@ -12,7 +12,7 @@ from ...checks.judge import check_result, judge, judge_baseline
 from ...checks.registry import Checks
 from ...checks.waivers import waived
 from ...model.recording import Recording
-from ...model.result import CheckResult, Finding, ScenarioResult, Severity, Status, StepResult
+from ...model.result import BYSTANDER_LOSS, CheckResult, Finding, ScenarioResult, Severity, Status, StepResult
 from ...reports.text import gravest_losses
 from .plan import Failure, FailureResult, SweepPlan, SweepResult, Twin
 
@@ -144,11 +144,15 @@ def _harm(finding: Finding) -> float:
 def _gravity(outcome: FailureResult) -> tuple[float, ...]:
     """The worst sorts first. Of those that fail, one fault is worse than two."""
     findings, steps = result_findings(outcome.result), outcome.result.steps
+    lasting = [each for each in findings if each.code != BYSTANDER_LOSS]
+    harm = {severity: sum(_harm(each) for each in lasting if each.severity is severity) for severity in Severity}
     return (
         -list(Status).index(outcome.status),
         len(outcome.failure.targets) if outcome.status is Status.FAILED else 0,
-        *(-sum(_harm(each) for each in findings if each.severity is severity) for severity in Severity),
+        -harm[Severity.FAILURE],
         -max((step.convergence.bystander_loss_ms for step in steps if step.convergence), default=0.0),
+        -harm[Severity.ERROR],
+        -harm[Severity.WARNING],
         min((step.load.throughput for step in steps if step.load), default=0.0),
         -max((step.convergence.loss_ms for step in steps if step.convergence), default=0.0),
     )

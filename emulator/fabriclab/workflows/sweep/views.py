@@ -18,7 +18,16 @@ from ...reports.html.routes import for_the_page
 from ...reports.json_result import Json, extent_json, result_json, scenario_json
 from ...reports.junit import junit_xml
 from ...reports.text import distinct_findings, duration, titled_steps
-from ...reports.views import TONES, checks_blocks, findings_blocks, report_files, scope_lines, styled, versions_block
+from ...reports.views import (
+    TONES,
+    bystander_blocks,
+    checks_blocks,
+    findings_blocks,
+    report_files,
+    scope_lines,
+    styled,
+    versions_block,
+)
 from .plan import Failure, FailureResult, SweepResult
 from .verdict import result_findings
 
@@ -85,7 +94,13 @@ def sweep_view(result: SweepResult) -> Document:
     steps = titled_steps(run)
     checks = checks_blocks(steps)
     return Document(
-        overview=[_ranking(rows), Paragraph(notes(result)), *checks, versions_block(result.versions)],
+        overview=[
+            _ranking(rows),
+            Paragraph(notes(result)),
+            *bystander_blocks(steps),
+            *checks,
+            versions_block(result.versions),
+        ],
         body=[*findings_blocks(distinct_findings(run), len(steps), _WARNINGS_SHOWN), *_to_paste(rows)],
         scope=scope_lines(result.as_run),
         verdict=Styled(f"{result.lab} {result.status}: {tally_text(result)}", TONES[result.status]),
@@ -218,6 +233,8 @@ def footnotes(rows: list[Row]) -> list[str]:
     starved = any(row.figures["Converged"].endswith("*") for row in rows)
     return [
         *["Alike: further failures whose verdict is inferred from it."] * any(row.inferred for row in rows),
+        *["Bystanders: loss of traffic that the fault did not touch, or loss during the repair."]
+        * any(row.figures["Bystanders"] for row in rows),
         *["* Unreliable, because routers waited for a CPU; fewer --jobs may help."] * starved,
     ]
 

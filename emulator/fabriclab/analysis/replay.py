@@ -1,0 +1,131 @@
+"""Applying a step's recorded route and interface events to the forwarding model, one instant at a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+
+from ..model.fabric import Port
+from ..model.intent import Endpoint, Intent
+from ..model.kernel import KernelState
+from ..model.recording import (
+    Conditions,
+    ConditionsEvent,
+    Event,
+    FdbEvent,
+    InterfaceEvent,
+    NodeState,
+    RouteEvent,
+    Snapshot,
+    Transition,
+)
+from .forwarding.devices import Devices
+from .forwarding.fib import Fib
+from .forwarding.forwarding import Forwarding
+from .forwarding.plan import ReachabilityPlan, interface_prefixes
+from .forwarding.prefixes import parse_address
+
+
+@dataclass
+class FibUpdate:
+    """The nodes and prefixes whose forwarding may have changed at one instant."""
+
+    time: int
+    nodes: set[str] = field(default_factory=set)
+    """Nodes whose forwarding may have changed for any address."""
+    routes: set[tuple[str, int]] = field(default_factory=set)
+    """Pairs of a node and the number of a prefix whose route changed there."""
+
+
+class Replay(Forwarding):
+    """A forwarding model that starts at the earlier snapshot. Address owners are taken from both snapshots."""
+
+    def __init__(
+        self, intent: Intent, endpoints: Sequence[Endpoint], before: Snapshot, transition: Transition, after: Snapshot
+    ) -> None:
+        self._transition = transition
+        self._blank = {
+            name: replace(node.kernel, interfaces={}, tables={}, bridge_fdb=(), vxlan_fdb=(), evpn_neighbors=())
+            for name, node in (before.nodes | after.nodes).items()
+        }
+        starting = {name: NodeState(self._blank[name]) for name in before.conditions.powered_off if name in self._blank}
+        plan = ReachabilityPlan(intent, endpoints, [before, after], _prefixes_in(transition.events))
+        super().__init__(intent.fabric, replace(before, nodes=starting | before.nodes), plan)
+
+    def advance(self) -> Iterator[FibUpdate]:
+        """Applies the events one instant at a time, yielding after each. Earlier events count as at the start."""
+        started = self._transition.started
+        events = sorted(self._transition.events, key=lambda event: event.time)
+        # Only traffic that has been followed once shows which routes its tunnels depend on.
+        unfollowed = {name for name, devices in self.devices.items() if devices.stacking.vxlans}
+        for time, together in groupby(events, key=lambda event: max(event.time, started)):
+            change, unfollowed = FibUpdate(time, unfollowed), set()
+            for event in together:
+                self._apply(event, change)
+            if self.neighbors.far_reaching and (change.nodes or self._reroutes_tunnels(change)):
+                change.nodes |= self.neighbors.far_reaching
+                self.forget_tunnels()
+            for node in change.nodes:
+                self.forget_neighbors(node)
+            yield change
+
+    def _reroutes_tunnels(self, change: FibUpdate) -> bool:
+        tree = self.plan.tree
+        ends = [tree.class_of(parse_address(address)) for address in self.underlay.addresses]
+        return any(end in tree.within(prefix) for prefix in {prefix for _, prefix in change.routes} for end in ends)
+
+    def _apply(self, event: Event, change: FibUpdate) -> None:
+        if isinstance(event, ConditionsEvent):
+            self._set_conditions(event.conditions, change)
+        elif event.node not in self.fibs:
+            return
+        elif isinstance(event, InterfaceEvent):
+            self._set_interface(event, change)
+        elif isinstance(event, FdbEvent):
+            self.devices[event.node].set_entry(event)
+            change.nodes.add(event.node)
+        else:
+            self.fibs[event.node].replace(event.table, event.prefix, event.groups)
+            change.routes.add((event.node, self.plan.tree.number_of[event.prefix]))
+            if event.node in self.filtering and ":" not in event.prefix:  # rp_filter uses it for sources too.
+                change.nodes.add(event.node)
+
+    def _set_interface(self, event: InterfaceEvent, change: FibUpdate) -> None:
+        interfaces, name = self.interfaces[event.node], event.interface.name
+        port, old = Port(event.node, name), interfaces.get(name)
+        # A node answers ARP for its IPv4 addresses on all of its ports.
+        addresses = {*(old.addresses if old else ()), *event.interface.addresses}
+        alone = port in self.fabric.link_at and all(":" in address for address in addresses)
+        ports = [port] if alone else self.fabric.ports_of[event.node]
+        change.nodes |= {event.node, *self._near(ports)}
+        self.devices[event.node].set_interface(event.interface, event.mac, event.removed)
+        if event.interface.table is not None:
+            self.fibs[event.node].add_vrf(name, event.interface.table)
+        change.nodes |= self._near(ports)
+
+    def _set_conditions(self, new: Conditions, change: FibUpdate) -> None:
+        old = self.conditions
+        switched = set(old.powered_off) ^ set(new.powered_off)
+        ports = {
+            *(set(old.down) ^ set(new.down)),
+            *(drop.port for drop in set(old.drops) ^ set(new.drops)),
+            *(port for cable in set(old.rewired) ^ set(new.rewired) for port in cable),
+            *(port for node in switched for port in self.fabric.ports_of[node]),
+        }
+        change.nodes |= switched | self._near(ports)
+        for node in switched & set(new.powered_off) & self.fibs.keys():
+            self._erase(node, self._blank[node])
+        self.set_conditions(new)
+        change.nodes |= self._near(ports)
+
+    def _erase(self, node: str, blank: KernelState) -> None:
+        self.forget_neighbors(node)
+        self.fibs[node], self.devices[node] = Fib(self.plan.tree, blank), Devices(node, blank)
+        self.interfaces[node] = self.devices[node].interfaces
+
+    def _near(self, ports: Iterable[Port]) -> set[str]:
+        return {node for port in ports for node in self.layer2.nodes_near(port)}
+
+
+def _prefixes_in(events: Sequence[Event]) -> set[str]:
+    interfaces = (event.interface for event in events if isinstance(event, InterfaceEvent))
+    return {*(event.prefix for event in events if isinstance(event, RouteEvent)), *interface_prefixes(interfaces)}
