@@ -31,6 +31,10 @@ policy:
   aggregation:
     mode: conditional
 
+traffic:
+  demands:
+    sync: {pattern: region-to-region, from: [east, west, north], rate: 25G}
+
 expect:
   - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {central-bag1: 50%, central-bag2: 50%}}
   - split: {from: north-pod1-zone1, to: backbone, shares: {central-bag1: 66.7%, central-bag2: 33.3%}}
@@ -38,6 +42,13 @@ expect:
   - no_route: {at: backbone, prefix: 10.2.1.0/24}
 
 scenarios:
+  long-haul-failure:
+    description: A spoke loses one link to the hub. The hub passes that on, so the other spokes move traffic too.
+    load: {min_of_optimum: 80%}
+    steps:
+      - fail: link east-bag1:eth4 central-bag1
+        expect:
+          - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {central-bag1: 33.3%, central-bag2: 66.7%}}
   hub-death:
     steps:
       - fail: node central-bag1

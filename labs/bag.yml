@@ -62,7 +62,7 @@ scenarios:
           - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {east-bag2: 100%}}
   lost-pod:
     description: A BAG node loses one pod and must stop drawing its traffic. Then the whole pod dies.
-    load: {min_of_optimum: 35%}     # the optimum would also fill the backup links, which this policy keeps idle
+    load: {min_of_optimum: 80%}
     steps:
       - fail: link east-bag1 east-pod2-spine1
         expect:

@@ -15,7 +15,9 @@ fabric:
 
 traffic:
   demands:
-    training: {pattern: all-reduce}
+    training: {pattern: all-reduce, rate: 25G}    # from each GPU; it must also fit on one spine
+
+load: {max_utilisation: 100%}
 
 expect:
   - split: {from: leaf1, vrf: red, to: red-leaf2, shares: {spine1: 50%, spine2: 50%}}

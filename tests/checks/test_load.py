@@ -3,10 +3,10 @@ import pytest
 from fabriclab.analysis.load import optimum as program
 from fabriclab.checks.judge import judge_step
 from fabriclab.checks.load import check
-from fabriclab.model.load import LoadLimits
+from fabriclab.model.load import LoadLimits, Traffic
 from fabriclab.model.result import Status
-from tests.bgp_builders import G, assert_findings
-from tests.builders import clos
+from tests.bgp_builders import BgpNet, G, assert_findings
+from tests.builders import TIERS, clos, link
 from tests.load_builders import FAR, diamond, full_mesh, one_way
 
 
@@ -141,3 +141,33 @@ def test_one_ip_version_that_finds_a_way_does_not_hide_that_the_other_has_none(p
     through_a_valley = baseline.converge().copy().cut("leaf1:spine2").cut("leaf2:spine1").converge()
     context = through_a_valley.unroute("leaf1", prefix).context(baseline, load=LoadLimits(min_bandwidth=G))
     assert_findings(check(context), ("failure traffic-cut-off", "leaf1 to leaf2"))
+
+
+def with_backup_link(*hops, **limits):
+    """spine1 has little room towards leaf2, and a backup link to spine2, which has plenty."""
+    speeds = {"leaf1 spine1": 800, "leaf1 spine2": 200, "leaf2 spine1": 200, "leaf2 spine2": 800}
+    cables = [
+        *(link(ends, speed=speed * G) for ends, speed in speeds.items()),
+        link("spine1 spine2", speed=400 * G, backup=True),
+    ]
+    net = BgpNet(*cables, tiers=TIERS, traffic=Traffic((one_way(),)), detours=(("spine1", "spine2"),))
+    net.rack("leaf1", "10.1.1.0/24").rack("leaf2", FAR).converge().route("spine1", FAR, *hops)
+    return check(net.context(load=LoadLimits(**limits)))
+
+
+def test_the_limit_leaves_out_backup_links_while_they_are_idle():
+    idle = with_backup_link("leaf2", min_of_optimum=1)
+    assert (idle.load.optimum, idle.load.optimum_without_backup) == pytest.approx((800 * G, 400 * G))
+    assert idle.summary.endswith("50.0% of the optimum, 100.0% of that without idle backup links")
+    assert (idle.findings, idle.load.shortfalls) == ((), ())
+    assert_findings(
+        with_backup_link("leaf2", "spine2", min_of_optimum=0.8), ("failure below-optimum", "50.0% of the 800G")
+    )
+
+
+def test_weights_that_carry_less_than_equal_ones_are_named_and_capacity_is_not_the_advice():
+    net = diamond().route("leaf1", FAR, "spine1*2", "spine2")
+    verdict = check(net.context(load=LoadLimits(min_bandwidth=700 * G, min_of_optimum=0.5)))
+    more = "equal weights would carry more: 800G"
+    assert_findings(verdict, ("failure too-little-bandwidth", more), ("warning below-ecmp", "carries 600G", more))
+    assert not any("add capacity" in finding.advice for finding in verdict.findings)

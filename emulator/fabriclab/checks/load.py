@@ -16,7 +16,8 @@ from . import registry
 from .context import StepContext, Verdict
 
 _CODES = (
-    "overloaded", "too-little-bandwidth", "below-optimum", "traffic-lost", "traffic-cut-off", "load-unknown",
+    "overloaded", "too-little-bandwidth", "below-optimum", "below-ecmp", "traffic-lost", "traffic-cut-off",
+    "load-unknown",
 )  # fmt: skip
 _ROUNDING = 1e-6
 _WORTH_A_WARNING = 0.9
@@ -101,6 +102,8 @@ def _summary(load: Load) -> str:
     if not load.throughput or not load.bottleneck:
         return "the traffic does not arrive"
     best = f"{load.of_optimum:.1%} of the optimum" if load.of_optimum else f"no optimum: {load.no_optimum}"
+    if load.backup_would_help:
+        best += f", {load.of_optimum_without_backup:.1%} of that without idle backup links"
     text = f"busiest link {load.bottleneck.utilisation:.0%}, {rounded_speed(load.throughput)} fits, {best}"
     return (
         f"{load.cut_off / load.offered:.0%} of the traffic is cut off; for the rest: {text}" if load.cut_off else text
@@ -114,6 +117,10 @@ def _limit_findings(load: Load, limits: LoadLimits, baseline_throughput: float |
     if limits.min_bandwidth:
         yield from _bandwidth(load, busiest, limits.min_bandwidth, baseline_throughput)
     yield from _optimum(load, limits.min_of_optimum)
+    if load.is_below_ecmp:
+        message = f"routing carries {rounded_speed(load.throughput)}, and {_by_ecmp(load)}"
+        cause = "; ".join(each.cause for each in load.shortfalls) or f"the weights overfill {busiest}"
+        yield Finding("below-ecmp", Severity.WARNING, _ends(busiest), message, cause=cause, advice=_advice(load))
 
 
 def _overloaded(load: Load, busiest: LinkLoad, limit: float) -> Finding:
@@ -147,16 +154,18 @@ def _bandwidth(load: Load, busiest: LinkLoad, limit: float, baseline: float | No
 
 
 def _optimum(load: Load, limit: float | None) -> Iterator[Finding]:
-    if not (load.optimum and load.of_optimum):
+    optimum, share = load.optimum_without_backup, load.of_optimum_without_backup
+    if not (optimum and share):
         if limit:
             yield _unjudged("min_of_optimum", load.no_optimum)
-    elif load.of_optimum < (_WORTH_A_WARNING if limit is None else limit) - _ROUNDING:
+    elif share < (_WORTH_A_WARNING if limit is None else limit) - _ROUNDING:
         yield Finding(
             "below-optimum",
             Severity.WARNING if limit is None else Severity.FAILURE,
             tuple(dict.fromkeys(each.node for each in load.shortfalls)) or _ends(load.links[0]),
-            f"routing carries {rounded_speed(load.throughput)}, {load.of_optimum:.1%} of the "
-            f"{rounded_speed(load.optimum)} that the surviving links could"
+            f"routing carries {rounded_speed(load.throughput)}, {share:.1%} of the "
+            f"{rounded_speed(optimum)} that the surviving links could"
+            + (" without idle backup links" if load.backup_would_help else "")
             + ("" if limit is None else f", and must carry {limit:.1%}"),
             cause=_causes(load),
             advice=_advice(load),
@@ -171,9 +180,19 @@ def _ends(link: LinkLoad) -> tuple[str, ...]:
     return tuple(dict.fromkeys(link.ends))
 
 
+def _by_ecmp(load: Load) -> str:
+    return f"equal weights would carry more: {rounded_speed(load.ecmp or 0)}"
+
+
 def _causes(load: Load) -> str | None:
-    return "; ".join(each.cause for each in load.shortfalls) or None
+    return "; ".join([*(each.cause for each in load.shortfalls), *[_by_ecmp(load)] * load.is_below_ecmp]) or None
 
 
 def _advice(load: Load) -> str | None:
+    """Where equal weights do better, the links are wide enough, and more capacity is not the cure."""
+    if load.is_below_ecmp and all(each.code != "coarse-weights" for each in load.shortfalls):
+        return (
+            "a route's bandwidth cannot show what other traffic shares its path; if this state matters most, "
+            "use equal weights, as `policy.ucmp: none` does, and compare the two with a sweep"
+        )
     return "; ".join(each.advice for each in load.shortfalls) or None

@@ -15,7 +15,7 @@ from ..common.text import suggestion
 from ..inputs.document import Place
 from ..inputs.validation import given, known
 from ..model.errors import InputError
-from ..model.fabric import Fabric, Link, Node, NodeKind, Port
+from ..model.fabric import Fabric, Link, LinkUcmp, Node, NodeKind, Port
 from ..model.intent import Aggregate, Endpoint, HardwareBudget, Intent, Reduction, Ucmp, Waiver, by_role
 from ..model.packets import Probing
 from ..model.scenario import Target
@@ -47,6 +47,8 @@ class LinkSection(Section):
     delay_ms: Duration = Field(0.0, alias="delay")
     macsec: bool = False
     length_m: NonNegativeFloat = 0.0
+    ucmp: LinkUcmp | None = None
+    """An exception to the cumulative rule for routes that come down: `summed` or `uncounted`."""
 
 
 class UcmpSection(Section):

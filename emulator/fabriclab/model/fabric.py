@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from typing import Literal
 
 DEFAULT_MTU = 9500  # containerlab's default for a veth
 TEST_SERVER = "test-server"
@@ -38,6 +39,16 @@ class Node:
     plane: int | None = None
 
 
+LinkUcmp = Literal["summed", "uncounted"]
+"""An exception to the cumulative rule, for the routes that come down over a link.
+
+`summed`: although the link is long-haul, they carry the sender's sum.
+
+`uncounted`: parallel links are alike, and wider than what lies beyond the region. The receiver passes on a route from
+outside the region with the bandwidth that it has on one of them.
+"""
+
+
 @dataclass(frozen=True)
 class Link:
     a: Port
@@ -53,6 +64,7 @@ class Link:
     length_m: float = 0.0
     macs: tuple[str | None, str | None] = (None, None)
     """The MAC addresses of `a` and `b`, where the topology sets them."""
+    ucmp: LinkUcmp | None = None
 
     @property
     def ports(self) -> tuple[Port, Port]:

@@ -140,7 +140,8 @@ class Ucmp:
     `link-speed`: a route carries the speed of the last link that it crossed.
 
     `cumulative`: a router passes on the sum of its own next hops' bandwidths. A route carries the link's speed instead
-    when it leaves its originator, crosses a long-haul or backup link, or goes back up as a backup path.
+    when it leaves its originator, crosses a long-haul or backup link, or goes back up as a backup path. A link's
+    own `ucmp` makes an exception.
 
     Under both rules, a route from ExaBGP arrives with its announced bandwidth.
 

@@ -9,6 +9,9 @@ from typing import Literal
 Pattern = Literal["all-to-all", "all-reduce", "incast", "checkpoint", "region-to-region"]
 RackUse = Literal["gpu", "storage"]
 
+NOTABLE = 1.02
+"""One figure must be this many times another for the difference to need explaining."""
+
 
 @dataclass(frozen=True)
 class Rack:
@@ -158,6 +161,8 @@ class Load:
     """The throughput of the same next hops with equal weights."""
     shortfalls: tuple[Shortfall, ...] = ()
     collisions: Collisions | None = None
+    optimum_without_backup: float | None = None
+    """The optimum that leaves idle backup links idle, as policy means them to be. Limits and shortfalls go by it."""
 
     @property
     def bottleneck(self) -> LinkLoad | None:
@@ -166,3 +171,15 @@ class Load:
     @property
     def of_optimum(self) -> float | None:
         return self.throughput / self.optimum if self.optimum else None
+
+    @property
+    def of_optimum_without_backup(self) -> float | None:
+        return self.throughput / self.optimum_without_backup if self.optimum_without_backup else None
+
+    @property
+    def backup_would_help(self) -> bool:
+        return (self.optimum or 0) > (self.optimum_without_backup or 0) * (1 + 1e-4)
+
+    @property
+    def is_below_ecmp(self) -> bool:
+        return (self.ecmp or 0) > self.throughput * NOTABLE

@@ -86,7 +86,7 @@ def bundles_of(fabric: Fabric, absent: Collection[str], apart: Collection[Port],
     for link in fabric.links:
         if link.a.node not in absent and link.b.node not in absent:
             lower, upper = sorted((fabric.nodes[port.node] for port in link.ports), key=lambda node: node.tier or 0)
-            level = lower.pod, lower.tier, upper.tier, link.long_haul, link.backup
+            level = lower.pod, lower.tier, upper.tier, link.long_haul, link.backup, link.ucmp
             like = link.speed, link.mtu, link.delay_ms, link.macsec, link.length_m
             alone = link.a if link.a in apart or link.b in apart else None
             levels[level][link.a.node, link.b.node, like, alone].append(link)
@@ -102,7 +102,7 @@ def bundles_of(fabric: Fabric, absent: Collection[str], apart: Collection[Port],
 
 
 def _weighted_by_speed(link: Link, rule: str | None) -> bool:
-    return rule == "link-speed" or (rule != "none" and (link.long_haul or link.backup))
+    return rule == "link-speed" or (rule != "none" and (link.long_haul or link.backup) and link.ucmp != "summed")
 
 
 def collapsed(bundle: Bundle) -> Link:

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..common.text import suggestion
@@ -16,7 +16,7 @@ from .summaries import Block, Echo, Summaries
 from .tenants import Vrf, first_host, overlay_peers, vrfs_by_node, vtep_address
 
 Direction = Literal["up", "down", "across", "backup", "mesh"]
-NAME_WITH_SPEED = re.compile(r"\b(?:UP|DOWN|ACROSS|BACKUP|MESH)(?:-AGG)?(?:-LONG)?-[0-9.]+[KMGTP]\b")
+NAME_WITH_SPEED = re.compile(r"\b(?:UP|DOWN|ACROSS|BACKUP|MESH)(?:-AGG)?(?:-LONG)?(?:-SUM)?-[0-9.]+[KMGTP]\b")
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,12 @@ class Group:
     long_haul: bool
     summarised: bool
     """Whether the neighbours get the router's aggregate in place of its contributors."""
+    summed: bool = False
+    """Whether the neighbours get the router's sums, although their links are long-haul."""
+    uncounted: bool = False
+    """Whether the router passes on their routes from outside the region without adding up its links to them."""
+    has_twin: bool = False
+    """Whether another group differs only in not being `summed`, so that the name must say it."""
 
     @property
     def relation(self) -> str:
@@ -37,12 +43,12 @@ class Group:
     @property
     def name(self) -> str:
         speed = [format_speed(self.speed)] if self.speed else []
-        return "-".join([self.relation, *(["LONG"] if self.long_haul else []), *speed])
+        return "-".join([self.relation, *["LONG"] * self.long_haul, *["SUM"] * self.has_twin, *speed])
 
     @property
     def restates_bandwidth(self) -> bool:
         """Whether every route carries this link's own speed, also under the cumulative rule."""
-        return self.long_haul or self.direction == "backup"
+        return (self.long_haul and not self.summed) or self.direction == "backup"
 
 
 @dataclass(frozen=True)
@@ -57,8 +63,16 @@ def neighbors_of(name: str, fabric: Fabric, towards: frozenset[str]) -> list[Nei
     for port in fabric.ports_of[name]:
         link, peer = fabric.link_at[port], fabric.peer_of[port].node
         direction = _direction(fabric.nodes[name], fabric.nodes[peer], link)
-        neighbors.append(Neighbor(port.interface, peer, Group(direction, link.speed, link.long_haul, peer in towards)))
-    return neighbors
+        summed, uncounted = (link.ucmp, direction) == ("summed", "down"), (link.ucmp, direction) == ("uncounted", "up")
+        group = Group(direction, link.speed, link.long_haul, peer in towards, summed, uncounted)
+        neighbors.append(Neighbor(port.interface, peer, group))
+    restating = {each.group.name for each in neighbors if each.group.long_haul and not each.group.summed}
+    return [
+        replace(each, group=replace(each.group, has_twin=True))
+        if each.group.summed and each.group.name in restating
+        else each
+        for each in neighbors
+    ]
 
 
 def _direction(near: Node, far: Node, link: Link) -> Direction:

@@ -110,6 +110,8 @@ def load_json(load: Load) -> Json:
         "no_optimum": load.no_optimum,
         "ecmp_gbps": load.ecmp and _gbps(load.ecmp),
         "of_optimum": load.of_optimum and round(load.of_optimum, 6),
+        "optimum_without_backup_gbps": load.optimum_without_backup and _gbps(load.optimum_without_backup),
+        "of_optimum_without_backup": load.of_optimum_without_backup and round(load.of_optimum_without_backup, 6),
         "slowdown": load.slowdown and round(load.slowdown, 6),
         "bottleneck": load.bottleneck and _usage(load.bottleneck, load.bottleneck.speed),
         "shortfalls": [asdict(shortfall) for shortfall in load.shortfalls],

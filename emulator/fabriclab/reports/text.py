@@ -24,7 +24,7 @@ from ..model.result import (
     StepResult,
 )
 
-LOAD_HEADINGS = ("Busiest", "Fits", "Of optimum", "ECMP", "Slowdown")
+LOAD_HEADINGS = ("Busiest", "Fits", "Of optimum", "Without backup", "ECMP", "Slowdown")
 LOAD_MODEL = "A fluid model, with no queues. ECMP is what fits with equal weights on the same next hops."
 _TENANTS_NAMED = 8
 _PLACES_NAMED = 4
@@ -230,6 +230,7 @@ def load_cells(load: Load) -> tuple[str, ...]:
         _utilisation(load.bottleneck.utilisation) if load.bottleneck else "",
         rounded_speed(load.throughput),
         _utilisation(load.of_optimum) if load.of_optimum else "",
+        _utilisation(load.of_optimum_without_backup or 0) if load.backup_would_help else "",
         rounded_speed(load.ecmp) if load.ecmp else "",
         f"{load.slowdown:.2f}x" if load.slowdown else "",
     )

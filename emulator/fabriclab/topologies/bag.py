@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 from ..common.schema import KeyProblem, Name, Section
 from ..common.text import suggestion
 from ..model.design import Design
-from ..model.fabric import Node
+from ..model.fabric import LinkUcmp, Node
 from .draft import Draft
 from .family import Family
 from .parameters import GIGABIT, Bundle, Count, CountOrZero, FabricParameters, Metres
@@ -20,6 +20,7 @@ from .size import Size
 MAX_REGIONS = 200
 MAX_BUILDINGS = 64
 MAX_LISTED_PLANES = 64
+_MOST_SUMMED_LINKS = 8
 
 BundleByPlane = Annotated[
     tuple[Bundle, ...],
@@ -124,6 +125,38 @@ class Bag(FabricParameters):
         pairs = combinations(self.regions, 2) if spokes is None else spokes
         return [(first, second, self.regions[second].long_haul or self.long_haul) for first, second in pairs]
 
+    def pod_link_ucmp(self, region: str, building: Building) -> LinkUcmp | None:
+        """A spine's links are not counted if, with one of them down, they still carry its share of the long haul."""
+        links = building.bag_links
+        if self.width_of(region) > 1 or len(set(links)) > 1 or len(set(building.uplinks)) > 1:
+            return None  # The spine needs weights of its own.
+        below = sum(each.pods * each.spines_per_plane * sum(each.bag_links) for each in self.buildings_of(region))
+        beyond = max(self._leaving(region, plane) for plane in range(self.planes))
+        return "uncounted" if 0 < beyond * len(links) <= below * (len(links) - 1) else None
+
+    def _leaving(self, region: str, plane: int) -> int:
+        """The speed of all links from one switch of a plane to other regions and the backbone."""
+        total = sum(self.backbone_links or ()) if region == self.hub else 0
+        for first, second, haul in self.region_pairs():
+            if region in (first, second):
+                planes = range(self.planes) if haul.pattern == "spread" else [plane]
+                width = self.width_of(second if region == first else first)
+                total += width * sum(sum(haul.between(plane, far)) for far in planes)
+        return total
+
+    def long_haul_ucmp(self, own: LongHaul) -> LinkUcmp | None:
+        """A hub sends a spoke its sums if what lies beyond the hub is never wider than the spoke's own links.
+
+        Sums say nothing of those links, so they must all be alike. Across wider planes they would soon overflow.
+        """
+        if not self.hub or self.buildings_of(self.hub) or any(self.width_of(each) > 1 for each in self.regions):
+            return None
+        hauls, links = [haul for _, _, haul in self.region_pairs()], own.links[0]
+        if len(set(own.links)) > 1 or len(set(links)) > 1 or len(links) > _MOST_SUMMED_LINKS:
+            return None
+        widest = max(map(sum, chain(*(haul.links for haul in hauls), [self.backbone_links or ()])))
+        return "summed" if sum(links) >= widest and all(haul.pattern == "planar" for haul in hauls) else None
+
     def size(self) -> Size:
         size = sum(map(self._region_size, self.regions), Size())
         for first, second, haul in self.region_pairs():
@@ -176,7 +209,7 @@ def build(name: str, fabric: Bag) -> Design:
     regions = {region: _add_region(draft, fabric, region) for region in fabric.regions}
     outside: defaultdict[str, list[str]] = defaultdict(list)
     for first, second, haul in fabric.region_pairs():
-        for near, far in _join_regions(draft, regions[first], regions[second], haul):
+        for near, far in _join_regions(draft, regions[first], regions[second], haul, fabric.long_haul_ucmp(haul)):
             outside[near].append(far)
             outside[far].append(near)
     if fabric.hub and fabric.backbone_links:
@@ -198,7 +231,8 @@ def _add_region(draft: Draft, fabric: Bag, region: str) -> Planes:
     pod_count = 0
     for hall, building in enumerate(fabric.buildings_of(region), 1):
         sites = [Site(draft, f"{region}-pod{pod_count + pod}", region) for pod in range(1, building.pods + 1)]
-        switches = [switch for site in sites for switch in _add_pod(site, building, planes)]
+        ucmp = fabric.pod_link_ucmp(region, building)
+        switches = [switch for site in sites for switch in _add_pod(site, building, planes, ucmp)]
         draft.add_domain(f"{region}-hall{hall}", switches)
         members += switches
         pod_count += building.pods
@@ -224,7 +258,7 @@ def _add_planes(draft: Draft, fabric: Bag, region: str) -> Planes:
     return planes
 
 
-def _add_pod(site: Site, building: Building, planes: Planes) -> list[str]:
+def _add_pod(site: Site, building: Building, planes: Planes, ucmp: LinkUcmp | None) -> list[str]:
     draft = site.draft
     leaf_role, spine_role = _ROLES[building.type]
     leaves = site.add_leaves(building.leaves, leaf_role)
@@ -233,7 +267,7 @@ def _add_pod(site: Site, building: Building, planes: Planes) -> list[str]:
     fill_racks(draft, leaves, building)
     above = {spine: planes[index // building.spines_per_plane] for index, spine in enumerate(spines)}
     for spine, switches in above.items():
-        draft.connect([spine], switches, building.bag_links, length_m=building.distance_m)
+        draft.connect([spine], switches, building.bag_links, length_m=building.distance_m, ucmp=ucmp)
     site.close_pod(leaves, spines, above.__getitem__)
     return [*leaves, *spines]
 
@@ -247,7 +281,9 @@ def _join_planes(draft: Draft, planes: Planes, speeds: tuple[int, ...], macsec: 
         draft.detours.append(matching)
 
 
-def _join_regions(draft: Draft, first: Planes, second: Planes, haul: LongHaul) -> list[tuple[str, str]]:
+def _join_regions(
+    draft: Draft, first: Planes, second: Planes, haul: LongHaul, ucmp: LinkUcmp | None
+) -> list[tuple[str, str]]:
     """Returns the pairs of switches that now meet."""
     delay_ms = round(haul.distance_km * _FIBRE_DELAY_MS_PER_KM, 6)
     connect = partial(
@@ -256,7 +292,7 @@ def _join_regions(draft: Draft, first: Planes, second: Planes, haul: LongHaul) -
     pairs: list[tuple[str, str]] = []
     for near in range(len(first)):
         for far in range(len(second)) if haul.pattern == "spread" else [near]:
-            connect(first[near], second[far], haul.between(near, far))
+            connect(first[near], second[far], haul.between(near, far), ucmp=ucmp)
             pairs += product(first[near], second[far])
     return pairs
 

@@ -10,7 +10,7 @@ from typing import Literal
 from ..common.text import suggestion
 from ..model.design import Design, Hardware, Nic, NicUse, Router, Summary
 from ..model.errors import SettingError
-from ..model.fabric import DEFAULT_MTU, Fabric, Link, Node, Port
+from ..model.fabric import DEFAULT_MTU, Fabric, Link, LinkUcmp, Node, Port
 from ..model.intent import Endpoint
 from .addressing import FIRST_NIC_HOST, AddressPlan, asns, router_ids
 from .parameters import MAX_NAME_LENGTH, FabricParameters, NodeOverride
@@ -68,11 +68,12 @@ class Draft:
         delay_ms: float = 0.0,
         macsec: bool = False,
         length_m: float = 0.0,
+        ucmp: LinkUcmp | None = None,
     ) -> None:
         """Join every node of one group to every node of the other, with a link for each speed in bits a second."""
         for a, b, speed in product(first, second, speeds):
             ends = self._next_port(a), self._next_port(b)
-            self._links.append(Link(*ends, speed, mtu, long_haul, backup, delay_ms, macsec, length_m))
+            self._links.append(Link(*ends, speed, mtu, long_haul, backup, delay_ms, macsec, length_m, ucmp=ucmp))
 
     def add_rack(self, node: str) -> None:
         """Give a node a prefix of its own, which makes it an endpoint."""

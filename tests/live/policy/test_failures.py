@@ -1,5 +1,7 @@
 """Long-haul failures, and the crossed failure in which two planes each lose a different pod."""
 
+import json
+
 import pytest
 
 from fabriclab.api import Status
@@ -42,3 +44,30 @@ def test_static_aggregation_draws_traffic_and_drops_it(fabriclab, name, plane_1)
         outcome = lab.fail(target)
         assert outcome.checks["black-holes"] is Status.FAILED
         assert {each.nodes[0] for each in outcome.findings if each.code == "stale-aggregate" and each.share} == dropping
+
+
+WIDE_PODS = {
+    "version": 1,
+    "name": "wide-pods",
+    "fabric": {
+        "kind": "bag",
+        "buildings": [{"leaves": 1, "uplinks": "3200G", "bag_links": "2 x 800G", "servers_per_leaf": 2}],
+        "long_haul": {"links": "2 x 800G"},
+    },
+    "traffic": {"demands": {"sync": {"pattern": "region-to-region", "rate": "25G"}}},
+    "probes": {"flows": 0},
+}
+
+
+def test_a_lost_pod_link_moves_traffic_inside_the_region_and_none_on_the_narrower_long_haul(fabriclab, tmp_path):
+    (file := tmp_path / "lab.yml").write_text(json.dumps(WIDE_PODS))
+    inside = {
+        "from": "east-pod2-leaf1",
+        "to": "east-pod1-leaf1",
+        "shares": {"east-bag1": "33.3%", "east-bag2": "66.7%"},
+    }
+    outcome = fabriclab(str(file)).fail(
+        "link east-bag1:eth3 east-pod2-spine1", expect=[{"split": inside}], load={"min_bandwidth": "6.4T"}
+    )
+    outcome.assert_passed()
+    assert [outcome.checks[name] for name in ("load", "ucmp")] == [Status.PASSED] * 2

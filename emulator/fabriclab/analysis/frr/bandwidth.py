@@ -178,20 +178,43 @@ class Signalling:
             return link.speed if rule == "link-speed" else None
         if link.speed and self._originates(session.peer, prefix):
             return link.speed * self._surviving.get((session.peer, prefix), 1)
-        if rule == "link-speed" or link.long_haul or link.backup or self._turns_back(session, prefix):
+        restated = link.long_haul and not (link.ucmp == "summed" and self._is_above(session.peer, session.node))
+        if rule == "link-speed" or restated or link.backup or self._turns_back(session, prefix):
             return link.speed
-        return self._sum(session.peer, prefix)
+        total = self._sum(session.peer, prefix)
+        if total and session.peer in self._uncounted and self._is_from_outside(session.peer, prefix):
+            return total / len(self.used_paths(session.peer, prefix))
+        return total
+
+    @cached_property
+    def _uncounted(self) -> set[str]:
+        """The routers that do not count their links upward. Templates that predate this leave all of them counting."""
+        links = ((link.a.node, link.b.node) for link in self._intent.fabric.links if link.ucmp == "uncounted")
+        lower = {b if self._is_above(a, b) else a for a, b in links}
+        return lower if any(self.mode(node) == "ignore" for node in lower & self._snapshot.nodes.keys()) else set()
+
+    def _is_from_outside(self, node: str, prefix: str) -> bool:
+        """Whether the route came into the router's region from another, or from an injector."""
+        fabric, passed = self._intent.fabric, set()
+        while node not in passed and (paths := self.used_paths(node, prefix)):
+            passed.add(node)
+            sender = paths[0].session.peer
+            if not sender or sender in self._intent.stand_ins:
+                return False
+            if fabric.nodes[sender].region != fabric.nodes[node].region:
+                return True
+            node = sender
+        return False
+
+    def _is_above(self, node: str, other: str) -> bool:
+        tier, others = (self._intent.fabric.nodes[each].tier for each in (node, other))
+        return tier is not None and others is not None and tier > others
 
     def _turns_back(self, session: Session, prefix: str) -> bool:
         """Whether this is a backup path, on which the sender passes up a route that it learned from above."""
-        nodes, sender = self._intent.fabric.nodes, session.peer or session.node
-
-        def above_sender(node: str | None) -> bool:
-            tier, senders = nodes[node or sender].tier, nodes[sender].tier
-            return tier is not None and senders is not None and tier > senders
-
-        return above_sender(session.node) and any(
-            above_sender(used.session.peer) for used in self.used_paths(sender, prefix)
+        sender = session.peer or session.node
+        return self._is_above(session.node, sender) and any(
+            self._is_above(used.session.peer or sender, sender) for used in self.used_paths(sender, prefix)
         )
 
     def _originates(self, node: str, prefix: str) -> bool:

@@ -17,7 +17,7 @@ from ..forwarding.forwarding import Forwarding
 from ..forwarding.partition import Connectivity
 from ..frr.bandwidth import Signalling
 from .demands import Groups, senders
-from .optimum import NoOptimum, lowest_peak
+from .optimum import NoOptimum, lowest_peak, usable_ports, without_idle_backups
 from .placement import Placement, Stream, equal_weights, kernel_weights, push, worse_placement
 from .shortfalls import shortfalls
 
@@ -46,11 +46,19 @@ def figures(placement: Placement, baseline: Placement, signalling: Signalling) -
         ecmp=placement.fitting(placement.peak(push(placement.streams, equal_weights))),
         collisions=collisions(placement, hashing) if hashing else None,
     )
+    ports = usable_ports(placement)
+    primary = without_idle_backups(placement, ports)
     try:
-        best = lowest_peak(placement)
+        best = lowest_peak(placement, ports)
+        best_primary = best if primary == ports else lowest_peak(placement, primary)
     except NoOptimum as reason:
         return replace(load, no_optimum=str(reason))
-    return replace(load, optimum=placement.fitting(best), shortfalls=tuple(shortfalls(placement, best, signalling)))
+    return replace(
+        load,
+        optimum=placement.fitting(best),
+        optimum_without_backup=placement.fitting(best_primary),
+        shortfalls=tuple(shortfalls(placement, best_primary, signalling)),
+    )
 
 
 def _links(placement: Placement) -> Iterator[LinkLoad]:

@@ -17,6 +17,7 @@ from .placement import Placement
 
 NodePair = tuple[str, str]
 """A node and a neighbour, standing for all the parallel links from the one to the other."""
+UsablePorts = dict[NodePair, list[Port]]
 
 
 class Commodity(NamedTuple):
@@ -28,10 +29,10 @@ class Commodity(NamedTuple):
     """The arcs that lie on an allowed path from a source to the destination."""
 
 
-def usable_ports(placement: Placement) -> dict[NodePair, list[Port]]:
+def usable_ports(placement: Placement) -> UsablePorts:
     """The working ports between each pair of nodes. A drained port counts only if it still carries traffic."""
     conditions = placement.forwarding.conditions
-    node_pairs: dict[NodePair, list[Port]] = defaultdict(list)
+    node_pairs: UsablePorts = defaultdict(list)
     ends = {placement.node_of[name] for pair in placement.rates for name in pair}
     drained_nodes, drained_ports = set(conditions.drained_nodes) - ends, set(conditions.drained_ports)
     for port in placement.intent.fabric.link_at:
@@ -40,6 +41,16 @@ def usable_ports(placement: Placement) -> dict[NodePair, list[Port]]:
         if placement.paths.works(port) and (not drained or port in placement.loads):
             node_pairs[port.node, far.node].append(port)
     return dict(node_pairs)
+
+
+def without_idle_backups(placement: Placement, ports: UsablePorts) -> UsablePorts:
+    """A backup link counts only in a direction in which it carries traffic."""
+    links = placement.intent.fabric.link_at
+    kept = {
+        pair: [port for port in each if port in placement.loads or not links[port].backup]
+        for pair, each in ports.items()
+    }
+    return {pair: each for pair, each in kept.items() if each}
 
 
 def commodities(placement: Placement, node_pairs: Iterable[NodePair]) -> Iterator[Commodity]:
@@ -221,8 +232,8 @@ Routed = Mapping[str, set[NodePair]]
 _SAME = 1 + 1e-6
 
 
-def lowest_peak(placement: Placement) -> float:
-    routed, ports = placement.peak(placement.loads), usable_ports(placement)
+def lowest_peak(placement: Placement, ports: UsablePorts) -> float:
+    routed = placement.peak(placement.loads)
     capacities = _capacities(placement, ports)
     if routed <= max(placement.nic_peak, _peak_at_the_edge(placement, capacities)) * _SAME:
         return routed
@@ -246,7 +257,7 @@ def lowest_peak_by_weights(placement: Placement, routed: Routed) -> float:
 
 def node_pairs_needed(placement: Placement, routed: Routed, peak: float) -> list[tuple[str, NodePair]]:
     """The unused node pairs that routing would need to reach this peak, by destination. The busiest come first."""
-    ports = usable_ports(placement)
+    ports = without_idle_backups(placement, usable_ports(placement))
     program = Program(commodities(placement, ports), _capacities(placement, ports))
     flows = program.least_use(lambda destination, node_pair: node_pair not in routed[destination], peak * _SAME)
     return sorted(flows, key=lambda key: -round(flows[key], 4))

@@ -6,15 +6,13 @@ from math import inf, isclose
 
 from ...common.units import rounded_speed
 from ...model.fabric import Port
-from ...model.load import Shortfall
+from ...model.load import NOTABLE, Shortfall
 from ..forwarding.fib import FibEntry
 from ..forwarding.flow import Branch, Hop
 from ..frr.bandwidth import Signalling
 from .optimum import NodePair, NoOptimum, lowest_peak_by_weights, node_pairs_needed
 from .placement import Placement, Stream, carried, kernel_weights, push
 
-NOTABLE = 1.02
-"""One peak must be this many times another for the difference to need explaining."""
 _HOPS_SHOWN = 8
 
 
