@@ -35,6 +35,9 @@ traffic:
   demands:
     sync: {pattern: region-to-region, from: [east, west, north], rate: 25G}
 
+budget:
+  bystander_loss: 0ms               # no fault, repair or drain may hurt traffic that the fault did not touch
+
 expect:
   - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {central-bag1: 50%, central-bag2: 50%}}
   - split: {from: north-pod1-zone1, to: backbone, shares: {central-bag1: 66.7%, central-bag2: 33.3%}}

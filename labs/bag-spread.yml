@@ -21,6 +21,9 @@ traffic:
   demands:
     sync: {pattern: region-to-region, rate: 50G}    # from each GPU: 1.6T each way
 
+budget:
+  bystander_loss: 0ms               # no fault, repair or drain may hurt traffic that the fault did not touch
+
 expect:
   - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {east-bag1: 50%, east-bag2: 50%}}
   - split: {from: west-bag1, to: east-pod1-leaf1, shares: {east-bag1: 75%, east-bag2: 25%}}

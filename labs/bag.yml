@@ -31,6 +31,9 @@ traffic:
   demands:
     sync: {pattern: region-to-region, rate: 25G}    # from each GPU: 800G each way
 
+budget:
+  bystander_loss: 0ms               # no fault, repair or drain may hurt traffic that the fault did not touch
+
 expect:
   - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {east-bag1: 75%, east-bag2: 25%}}
   - split: {from: east-pod1-leaf1, to: 10.9.0.0/16, shares: {east-bag1: 66.7%, east-bag2: 33.3%}}
@@ -71,6 +74,18 @@ scenarios:
       - fail: domain east-pod2
         expect:
           - reachable: {from: west-pod1-leaf1, to: east-pod1-leaf1}
+  pod-death:
+    description: A pod loses power and returns. Both planes withdraw their aggregate, and the other pod loses nothing.
+    steps:
+      - fail: domain east-pod2
+        expect:
+          - not_advertised: {from: east-bag1, to: west-bag1, prefix: 10.1.0.0/16}
+          - not_advertised: {from: east-bag2, to: west-bag2, prefix: 10.1.0.0/16}
+          - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {east-bag1: 75%, east-bag2: 25%}}
+      - restore: domain east-pod2
+        expect:
+          - advertised: {from: east-bag1, to: west-bag1, prefix: 10.1.0.0/16}
+          - not_advertised: {from: east-bag1, to: west-bag1, prefix: 10.1.1.0/24}
   leaf-death:
     description: A pod's prefix outlives any one leaf, so no aggregate is withdrawn.
     steps:

@@ -1,7 +1,7 @@
 """ExaBGP's API process on a BAG node: it counts pods and capacity, which FRR cannot. Standard library only.
 
-bgpd sends each pod prefix with the bandwidth of the direct paths in use. While the condition holds, this announces
-the aggregate, with the capacity left as a community. Otherwise it announces the alarm.
+bgpd sends each pod prefix with the bandwidth of the paths in use. While the direct ones meet the condition, this
+announces the aggregate, with the capacity left as a community. Otherwise it announces the alarm.
 """
 
 import argparse
@@ -9,6 +9,7 @@ import math
 import socketserver
 import struct
 import threading
+import time
 from dataclasses import dataclass
 from ipaddress import ip_network
 from pathlib import Path
@@ -20,6 +21,11 @@ IDLE_SOCKET = Path("/run/fabriclab/idle.sock")
 DISCARD = {4: "192.0.0.8", 6: "100::1"}
 LEVELS = 10
 LINK_BANDWIDTH = b"\x00\x04"
+BACKUP = [65000, 102]
+START_UP_S = 10
+
+Pods = dict[str, int | None]
+"""The bandwidth of each pod prefix that bgpd has, or None for a backup path."""
 
 
 @dataclass(frozen=True)
@@ -32,12 +38,12 @@ class Condition:
     min_pods: int
     min_capacity: float
 
-    def commands(self, pods: dict[str, int]) -> list[str]:
+    def commands(self, pods: Pods) -> list[str]:
         """The whole of what ExaBGP should hold, so that the outcome does not depend on what it held before."""
         commands = []
         for aggregate, alarm in self.aggregates.items():
             version = ip_network(aggregate).version
-            present = [bandwidth for pod, bandwidth in pods.items() if ip_network(pod).version == version]
+            present = [each for pod, each in pods.items() if each is not None and ip_network(pod).version == version]
             level = math.ceil(LEVELS * sum(present) / self.capacity)
             next_hop = f"next-hop {DISCARD[version]}"
             if len(present) >= self.min_pods and sum(present) / self.capacity >= self.min_capacity:
@@ -50,11 +56,29 @@ class Condition:
         return commands
 
 
+class StartUp:
+    """A node that boots can meet its condition before it has any route to the other pods, and would drop their traffic.
+
+    So it waits for a route to every pod. A dead pod's never comes, so the wait also ends when no more have come for
+    START_UP_S.
+    """
+
+    def __init__(self, expected: int) -> None:
+        self.expected, self.heard = expected, 0
+        self.ends = math.inf
+
+    def seconds_left(self, heard: int, now: float) -> float:
+        if now < self.ends and heard > self.heard:
+            self.heard, self.ends = heard, now if heard >= self.expected else now + START_UP_S
+        return max(self.ends - now, 0)
+
+
 class Controller(Speaker):
-    def __init__(self, condition: Condition) -> None:
+    def __init__(self, condition: Condition, start_up: StartUp) -> None:
         super().__init__()
-        self.condition = condition
-        self.pods: dict[str, int] = {}
+        self.condition, self.start_up = condition, start_up
+        self.pods: Pods = {}
+        self.waiting = False
         self.decided: list[str] = []
         self.changed = threading.Event()
         self.deciding = threading.Lock()
@@ -77,28 +101,33 @@ class Controller(Speaker):
         while True:
             self.changed.clear()
             self.decide()
-            self.changed.wait()
+            self.changed.wait(1 if self.waiting else None)
 
     def decide(self) -> bool:
         """Whether something has yet to reach bgpd."""
         with self.deciding:
             self.serve([])  # Its answer follows every event that ExaBGP has read.
-            commands = self.condition.commands(self.pods)
+            pods = self.pods
+            left = self.start_up.seconds_left(len(pods), time.monotonic())
+            self.waiting = 0 < left < math.inf
+            commands = self.condition.commands({} if left else pods)
             if commands == self.decided:
-                return bool(self.unsent & self.connected)
+                return self.waiting or bool(self.unsent & self.connected)
             self.decided = commands
             self.serve(commands)
             return True
 
 
-def updated(pods: dict[str, int], update: dict[str, Any]) -> dict[str, int]:
+def updated(pods: Pods, update: dict[str, Any]) -> Pods:
     withdrawn = {route["nlri"] for routes in update.get("withdraw", {}).values() for route in routes}
     next_hops = (routes for family in update.get("announce", {}).values() for routes in family.values())
     announced = {route["nlri"]: megabits(update["attribute"]) for routes in next_hops for route in routes}
     return {pod: bandwidth for pod, bandwidth in pods.items() if pod not in withdrawn} | announced
 
 
-def megabits(attributes: dict[str, Any]) -> int:
+def megabits(attributes: dict[str, Any]) -> int | None:
+    if BACKUP in attributes.get("community", ()):
+        return None
     for community in attributes.get("extended-community", ()):
         kind, _, bytes_a_second = struct.unpack("!2sHf", community["value"].to_bytes(8, "big"))
         if kind == LINK_BANDWIDTH:
@@ -112,19 +141,21 @@ def bytes_in_flight() -> bool:
     return any(fields[3] == "01" and fields[4] != "00000000:00000000" for fields in sockets)
 
 
-def read_condition() -> Condition:
+def from_arguments() -> Controller:
     parser = argparse.ArgumentParser()
     parser.add_argument("--region", type=int, required=True)
     parser.add_argument("--aggregate", nargs=2, action="append", required=True, metavar=("PREFIX", "ALARM"))
+    parser.add_argument("--pods", type=int, default=0, help="the number of pod prefixes, of both IP versions")
     parser.add_argument("--capacity", type=int, required=True)
     parser.add_argument("--min-pods", type=int, default=1)
     parser.add_argument("--min-capacity", type=float, default=0)
     given = parser.parse_args()
-    return Condition(given.region, dict(given.aggregate), given.capacity, given.min_pods, given.min_capacity)
+    condition = Condition(given.region, dict(given.aggregate), given.capacity, given.min_pods, given.min_capacity)
+    return Controller(condition, StartUp(given.pods))
 
 
 def main() -> None:
-    controller = Controller(read_condition())
+    controller = from_arguments()
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self) -> None:

@@ -51,7 +51,7 @@ def build(
     neighbors = {name: neighbors_of(name, design.fabric, summaries.towards(name)) for name in design.routers}
     ucmp = choose_ucmp(design, policy, neighbors, injectors)
     routers = router_views(design, policy, summaries, neighbors, {name for each in injectors for name in each.attach})
-    templates = _templates(design, policy, ucmp, folder)
+    templates = _templates(design, policy, ucmp, injectors, folder)
     intent = Intent(
         fabric=design.fabric,
         endpoints=design.endpoints,
@@ -103,7 +103,7 @@ def _require_bundled_policy(router: RouterView, templates: Templates) -> None:
         )
 
 
-def _templates(design: Design, policy: Policy, ucmp: Ucmp, folder: Path) -> Templates:
+def _templates(design: Design, policy: Policy, ucmp: Ucmp, injectors: Sequence[Injector], folder: Path) -> Templates:
     wanted = policy.aggregation
     if ucmp.rule == "none" and (wanted.min_capacity or wanted.bandwidth == "surviving"):
         raise SettingError("the controller reads capacity from link bandwidth, so it needs UCMP", "ucmp")
@@ -115,7 +115,16 @@ def _templates(design: Design, policy: Policy, ucmp: Ucmp, folder: Path) -> Temp
         megabit=ucmp.scale * MEGABIT,
         levels=CAPACITY_LEVELS,
         versions=design.ip_versions,
+        max_prefixes=policy.max_prefixes or _default_max_prefixes(design, policy, injectors),
     )
+
+
+def _default_max_prefixes(design: Design, policy: Policy, injectors: Sequence[Injector]) -> int:
+    """Twice what can cross a long-haul link with every pod exposed, up to the next thousand."""
+    racks = {prefix for router in design.routers.values() for prefix in router.originates}
+    own = racks if policy.aggregation.mode == "none" else {summary.prefix for summary in design.summaries}
+    injected = {route.prefix for injector in injectors for route in injector.announcements}
+    return (2 * (len(own) // len(design.ip_versions) + len(injected)) // 1000 + 1) * 1000
 
 
 def _node(router: RouterView, templates: Templates) -> NodeSpec:

@@ -43,6 +43,8 @@ class Policy(Section):
     aggregation: Aggregation = Field(default_factory=Aggregation)
     ucmp: Literal["cumulative", "link-speed", "none"] | None = None
     """What bandwidth a route carries. The default is `cumulative`, or `link-speed` in a fabric without tiers."""
+    max_prefixes: int | None = Field(default=None, ge=1, lt=2**32)
+    """How many prefixes of one IP version a long-haul neighbour may send. The default is twice the lab's or more."""
     bfd: Bfd | None = None
     """Runs BFD on every link between routers; `{}` takes the defaults."""
     evpn: Literal["direct", "relayed"] = "direct"

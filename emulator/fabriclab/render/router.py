@@ -12,7 +12,7 @@ from ..model.design import Design
 from ..model.errors import SettingError
 from ..model.fabric import Fabric, Link, Node
 from .policy import Policy
-from .summaries import Block, Echo, Summaries
+from .summaries import Block, Echo, SafetyNet, Summaries
 from .tenants import Vrf, first_host, overlay_peers, vrfs_by_node, vtep_address
 
 Direction = Literal["up", "down", "across", "backup", "mesh"]
@@ -100,10 +100,13 @@ class RouterView:
     transit: bool
     reflects: bool
     """Whether it offers its spines a backup path to the other racks of its pod."""
+    takes_detours: bool
+    """Whether its leaves offer it such paths."""
     scope: Literal["pod", "region"] | None
     blocks: list[Block]
     """The aggregates that it originates."""
     echoes: list[Echo]
+    safety_nets: list[SafetyNet]
     controlled: bool
     has_injector: bool
     isolated_from: list[str]
@@ -149,6 +152,10 @@ def router_views(
     states, added = _by_node(policy.states, design, "states"), _by_node(policy.add, design, "add")
     isolated, vrfs = _isolated_prefixes(design), vrfs_by_node(design)
     direct = overlay_peers(design) if policy.evpn == "direct" else {}
+
+    def has_detour(name: str, direction: Direction) -> bool:
+        return any(each.group.direction == direction and each.node in detours.get(name, ()) for each in neighbors[name])
+
     return [
         RouterView(
             name=node.name,
@@ -161,13 +168,12 @@ def router_views(
             originates=design.routers[node.name].originates,
             neighbors=neighbors[node.name],
             transit=node.tier != 0,
-            reflects=any(
-                each.group.direction == "up" and each.node in detours.get(node.name, ())
-                for each in neighbors[node.name]
-            ),
+            reflects=has_detour(node.name, "up"),
+            takes_detours=has_detour(node.name, "down"),
             scope=summaries.scope(node.name),
             blocks=summaries.blocks(node.name),
             echoes=summaries.echoes(node.name),
+            safety_nets=summaries.safety_nets,
             controlled=summaries.controlled(node.name),
             has_injector=node.name in injected,
             isolated_from=isolated[node.name],

@@ -16,7 +16,7 @@ from .exabgp import Peering, bandwidth_community, neighbor_text, peerings, signa
 from .reduction import StandIn
 from .router import RouterView
 
-_RACK, _POD, _ECHO = "65000:1", "65000:2", "65000:6"
+_RACK, _POD, _ECHO, _CANARY = "65000:1", "65000:2", "65000:6", "65000:9"
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,8 @@ class StandInRoutes:
                 yield StandInRoute(
                     block.prefix, (sender.asn,), _communities(_POD, sender), speed, alarms.get(block.prefix)
                 )
+                if block.canary:
+                    yield StandInRoute(block.canary, (sender.asn,), (_CANARY, f"65001:{sender.region}"), speed)
             return
         sums: Counter[str] = Counter()
         for each in below:

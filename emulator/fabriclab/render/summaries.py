@@ -1,6 +1,7 @@
 """Who summarises what, and the spare addresses that conditional aggregation signals with."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import ip_network
@@ -23,6 +24,8 @@ class Block:
     signal: str | None = None
     """A prefix in it that no contributor covers: a region's alarm of two addresses, or a pod's echo of one."""
     pods: tuple["Block", ...] = ()
+    canary: str | None = None
+    """A pod's host route in its region's prefix. BAG nodes use it to compare their paths to the pod."""
 
     @property
     def version(self) -> int:
@@ -36,6 +39,16 @@ class Block:
     def signal_hosts(self) -> list[str]:
         """A host route for each address of the signal."""
         return [str(ip_network(address)) for address in ip_network(self.signal)] if self.signal else []
+
+
+@dataclass(frozen=True)
+class SafetyNet:
+    """One IP version's routes of last resort."""
+
+    prefix: str
+    """It covers every region."""
+    anchors: dict[str, str]
+    """By a region's prefix: the host route that its BAG nodes always advertise."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +90,15 @@ class Summaries:
         wanted = self._aggregation
         counts = wanted.min_pods or wanted.min_capacity or wanted.bandwidth == "surviving"
         return bool(counts) and wanted.mode == "conditional" and self.scope(node) == "region"
+
+    @cached_property
+    def safety_nets(self) -> list[SafetyNet]:
+        regions: dict[int, list[str]] = defaultdict(list)
+        for block in (each for each in self._blocks.values() if each.pods):
+            regions[block.version].append(block.prefix)
+        routers = (router for name, router in self._design.routers.items() if not self._design.fabric.nodes[name].pod)
+        outside = [prefix for router in routers for prefix in router.originates]
+        return [_safety_net(prefixes, outside) for prefixes in regions.values()]
 
     def aggregates(self) -> tuple[Aggregate, ...]:
         most = max((len(each.contributors) for each in self._design.summaries if each.scope == "region"), default=0)
@@ -124,8 +146,13 @@ class Summaries:
             for region in (summary for summary in self._by_prefix.values() if summary.scope == "region"):
                 if len(region.contributors) > _MOST_PODS:
                     raise _unfit(f"takes at most {_MOST_PODS} pods in a region, and {region.prefix} has more")
-                pods = tuple(Block(pod, _spare(self._by_prefix[pod], 1)) for pod in region.contributors)
-                blocks |= {block.prefix: block for block in (*pods, Block(region.prefix, _spare(region, 2), pods))}
+                alarm = _spare(region, 2)
+                canaries = _spare_hosts(region.prefix, (*region.contributors, alarm), len(region.contributors))
+                pods = tuple(
+                    Block(pod, _spare(self._by_prefix[pod], 1), canary=canary)
+                    for pod, canary in zip(region.contributors, canaries, strict=True)
+                )
+                blocks |= {block.prefix: block for block in (*pods, Block(region.prefix, alarm, pods))}
         return blocks
 
 
@@ -140,6 +167,33 @@ def _spare(summary: Summary, size: Literal[1, 2]) -> str:
         spare = "one spare address" if size == 1 else "two spare addresses"
         raise _unfit(f"signals with {spare} in {summary.prefix}, which is full")
     return f"{whole[offset]}/{whole.max_prefixlen - size + 1}"
+
+
+def _safety_net(regions: list[str], used: list[str]) -> SafetyNet:
+    """Regions are numbered from 1, so the block below the first has room for the anchors, beside what is `used`."""
+    networks = [ip_network(each) for each in regions]
+    first = min(networks, key=lambda each: int(each[0]))
+    whole = below = ip_network(f"{first[0] - first.num_addresses}/{first.prefixlen}")
+    while not all(each[0] in whole for each in networks):
+        whole = whole.supernet()
+    return SafetyNet(str(whole), dict(zip(regions, _spare_hosts(str(below), used, len(regions)), strict=True)))
+
+
+def _spare_hosts(prefix: str, used: Sequence[str], count: int) -> list[str]:
+    """Host routes for the highest addresses in the prefix that lie outside those that are used."""
+    whole = ip_network(prefix)
+    taken = sorted((each for each in map(ip_network, used) if each[0] in whole), key=lambda each: int(each[0]))
+    hosts: list[str] = []
+    offset = whole.num_addresses - 1
+    while len(hosts) < count:
+        if offset < 0:
+            raise _unfit(f"signals with {count} spare addresses in {prefix}, which has {len(hosts)} left")
+        if taken and whole[offset] in taken[-1]:
+            offset = int(taken.pop()[0]) - int(whole[0])
+        else:
+            hosts.append(str(ip_network(whole[offset])))
+        offset -= 1
+    return hosts
 
 
 def _unfit(cause: str) -> SettingError:

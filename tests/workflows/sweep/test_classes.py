@@ -350,7 +350,7 @@ def test_a_router_that_forwards_otherwise_is_apart_whatever_its_config(lab):
         "bgp as-path access-list A seq 5 deny 2$",  # The last digit of leaf2's ASN.
         "access-list A seq 5 deny 10.0.2.0 0.0.1.255",
         "ip prefix-list A seq 5 deny 10.0.2.1/24",
-        "neighbor eth1 maximum-prefix 2",
+        "neighbor eth1 maximum-prefix-out 2",
     ],
 )
 def test_a_line_that_is_not_understood_stops_all_inference_even_if_every_spine_has_it(lab, line):
