@@ -235,13 +235,16 @@ def test_an_incomplete_timeline_never_passes_and_a_starved_one_does():
 
     sound = moved(clos()).context(NONE, waited_ms=5000, lateness_ms=400)
     assert (convergence.check(sound).checked, codes(convergence.check(sound))) == (1, [])
+    retuned = Story(net := clos().kernel("spine1", sysctls={"net.ipv4.conf.all.rp_filter": "0"}))
+    net.kernel("spine1", sysctls={"net.ipv4.conf.all.rp_filter": "2"})
     contexts = [
+        retuned.at(0).context(NONE),
         moved(clos()).context(NONE, lost_events=("spine1",)),
         moved(clos().kernel("spine2", unmodelled=("a firewall",))).context(NONE),
         moved(clos(endpoints=())).context(NONE),
         replace(sound, record=replace(sound.record, unsettled=("leaf1: bgpd is busy",))),
     ]
-    assert [codes(convergence.check(context)) for context in contexts] == [["unmeasured"]] * 4
+    assert [codes(convergence.check(context)) for context in contexts] == [["unmeasured"]] * 5
 
 
 @pytest.mark.parametrize(

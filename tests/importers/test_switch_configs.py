@@ -33,7 +33,12 @@ def made(folder, sheet=HEADINGS + CABLE, configs=()):
 def test_the_lab_uses_the_configs_where_they_are(tmp_path):
     lab, notes = made(tmp_path)
     assert (lab.name, notes, lab.notes, lab.intent.ucmp.rule) == ("007", [], (), "received")
-    assert lab.topology.nodes["spine1"].files[FRR_DAEMONS].content == b"bgpd=yes\nbfdd=yes\nvtysh_enable=yes\n"
+    assert lab.topology.nodes["spine1"].files[FRR_DAEMONS].content.split() == [
+        b"bgpd=yes",
+        b"bfdd=yes",
+        b"vtysh_enable=yes",
+        b'zebra_options="--v6-rr-semantics"',
+    ]
     assert lab.topology.nodes["spine1"].files[FRR_CONF].source == str(tmp_path / "mes $configs é/spine1.conf")
 
 

@@ -12,6 +12,7 @@ from fabriclab.cli.app import app
 from fabriclab.cli.options import BackendName
 from fabriclab.labfile.load import load_lab
 from fabriclab.model.errors import FabriclabError
+from fabriclab.model.expectation import Budget
 from fabriclab.model.result import Convergence
 from fabriclab.workflows.sweep.folder import SweepFolder
 from fabriclab.workflows.sweep.symmetry.classes import failures
@@ -118,3 +119,17 @@ def test_a_stored_sweep_finds_its_failures_although_the_command_named_the_backen
     failure = failures(script.lab.intent, 1)[0]
     SweepFolder(tmp_path, replace(script.baseline, environment=environment), Checks()).write(failure, script.baseline)
     assert SweepFolder(tmp_path, script.baseline, Checks()).recording(failure) == script.baseline
+
+
+@pytest.mark.parametrize(("limit", "status"), [(0, "failed"), (None, "passed")])
+def test_harm_in_a_repair_ranks_first_and_is_named_in_every_report(tmp_path, limit, status):
+    script = Script(gaps={"restore node spine1": 70, f"restore {LINK}": 30})
+    script.lab = replace(script.lab, budget=Budget(bystander_loss_ms=limit))
+    result = script.sweep(folder=tmp_path)
+    assert (result.status, result.plan.no_symmetry) == (status, None)
+    printed = CliRunner().invoke(app, ["report", str(tmp_path)]).output
+    run = [each for each in json.loads((tmp_path / "result.json").read_text())["scenarios"] if each.get("run")]
+    assert [(each["name"], each["bystander_loss_ms"]) for each in run[:2]] == [("node spine1", 70), (LINK, 30)]
+    for text in (printed, *((tmp_path / name).read_text() for name in ("summary.md", "report.html"))):
+        assert "Bystanders" in text
+        assert "leaf1 lost 10.1.2.0/24 at 5.0 ms" in " ".join(text.split())

@@ -2,20 +2,22 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from operator import attrgetter, itemgetter
 
 from ..model.fabric import Fabric, Port
-from ..model.kernel import HopGroup
 from ..model.recording import Conditions, ConditionsEvent, RouteEvent, Transition
 from ..model.result import RouteChange
 from .cabling import Cabling
 from .forwarding.fib import DISCARD_TYPES
 from .forwarding.flow import Branch, Flow, Hop
 from .forwarding.prefixes import PrefixTree, parse_network
+
+# zebra hands both halves of a replacement to the kernel at once.
+_ONE_BATCH_NS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Fault:
     def __bool__(self) -> bool:
         return bool(self.nodes or self.ports or self.withdrawn)
 
-    def for_class(self, fabric: Fabric, tree: PrefixTree, number: int) -> Collection[Port]:
+    def for_class(self, fabric: Fabric, tree: PrefixTree, number: int) -> frozenset[Port]:
         """The ports that failed for one class of addresses. A withdrawal fails the injector's link for its prefix."""
         network = tree.networks[number]
         lost = {
@@ -70,7 +72,7 @@ def _announced(conditions: Conditions) -> set[tuple[str, str, str | None]]:
 class Exposure:
     """Which hops sent any of their traffic for one class of addresses through what failed."""
 
-    def __init__(self, before: Flow, nodes: Collection[str], ports: Collection[Port]) -> None:
+    def __init__(self, before: Flow, nodes: frozenset[str], ports: frozenset[Port]) -> None:
         self._flow, self._nodes, self._ports = before, nodes, ports
         self._known: dict[Hop, bool] = {}
 
@@ -87,14 +89,15 @@ class Exposure:
         return any(map(self._crosses, decision.branches))
 
     def _crosses(self, branch: Branch) -> bool:
-        return branch.share > 0 and any(port in self._ports for port, _ in branch.crossed())
+        ports = (port for port, _ in branch.crossed()) if branch.passage else branch.ports
+        return branch.share > 0 and not self._ports.isdisjoint(ports)
 
 
 class RouteHistory:
     """A step's route events, for questions about one class of addresses at a time."""
 
-    def __init__(self, transition: Transition, tree: PrefixTree) -> None:
-        self._transition, self._tree = transition, tree
+    def __init__(self, fabric: Fabric, transition: Transition, tree: PrefixTree) -> None:
+        self._fabric, self._transition, self._tree = fabric, transition, tree
 
     def is_certain(self, number: int, start: int, end: int) -> bool:
         """Whether a loss between two stamps happened, whichever way round the events of different routers were.
@@ -122,7 +125,14 @@ class RouteHistory:
             for event in (*own[:begun][-1:], *own[ended:][:1]):
                 time_ms = (event.time - self._transition.started) / 1e6
                 is_replacement = (event.time, end) in self._replacements
-                yield RouteChange(node, event.prefix, time_ms, _next_hops(event.groups), is_replacement)
+                yield RouteChange(node, event.prefix, time_ms, self._next_hops(event), is_replacement)
+
+    def _next_hops(self, event: RouteEvent) -> tuple[str, ...]:
+        if event.groups and event.groups[0].type in DISCARD_TYPES:
+            return (event.groups[0].type,)
+        ports = (Port(event.node, hop.interface) for group in event.groups[:1] for hop in group.hops if not hop.dead)
+        peers = self._fabric.peer_of
+        return tuple(dict.fromkeys(peers[port].node if port in peers else port.interface for port in ports))
 
     def _covers(self, event: RouteEvent, number: int) -> bool:
         return number in self._tree.within(self._tree.number_of[event.prefix])
@@ -156,13 +166,3 @@ class RouteHistory:
             if ":" in gone.prefix and not gone.groups and (gone.table, gone.prefix) == (back.table, back.prefix)
             if self._earliest(back.time) - gone.time < _ONE_BATCH_NS
         }
-
-
-# zebra hands both halves of a replacement to the kernel at once.
-_ONE_BATCH_NS = 1_000_000
-
-
-def _next_hops(groups: tuple[HopGroup, ...]) -> tuple[str, ...]:
-    if groups and groups[0].type in DISCARD_TYPES:
-        return (groups[0].type,)
-    return tuple(dict.fromkeys(hop.interface for group in groups[:1] for hop in group.hops if not hop.dead))

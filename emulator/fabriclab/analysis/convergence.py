@@ -221,7 +221,7 @@ def loss_timeline(
         for number, nodes in _touched(replay, change, trackers).items():
             for tracker in trackers[number]:
                 tracker.update(change.time, nodes)
-    history = RouteHistory(transition, replay.plan.tree)
+    history = RouteHistory(intent.fabric, transition, replay.plan.tree)
     bystanders = _Bystanders(ends[0].forwarding, transition, history)
     hurt: dict[_LossPeriod, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
     for number, each in trackers.items():

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
+from ..common.text import listed
 from ..model.fabric import Port
 from ..model.intent import Endpoint, Intent
 from ..model.kernel import KernelState
@@ -129,3 +130,17 @@ class Replay(Forwarding):
 def _prefixes_in(events: Sequence[Event]) -> set[str]:
     interfaces = (event.interface for event in events if isinstance(event, InterfaceEvent))
     return {*(event.prefix for event in events if isinstance(event, RouteEvent)), *interface_prefixes(interfaces)}
+
+
+def with_changed_settings(before: Snapshot, after: Snapshot) -> str:
+    """The nodes whose sysctls, policy rules, firewalls or ARP settings changed, at a moment that is not recorded."""
+    kernels = {
+        name: (node.kernel, after.nodes[name].kernel) for name, node in before.nodes.items() if name in after.nodes
+    }
+    return listed(
+        name
+        for name, (old, new) in kernels.items()
+        if (old.rules, old.static_neighbors, old.arp_off) != (new.rules, new.static_neighbors, new.arp_off)
+        or old.firewall != new.firewall
+        or any(new.sysctls.get(key, value) != value for key, value in old.sysctls.items())
+    )

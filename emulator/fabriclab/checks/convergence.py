@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from math import inf
 
+from ..analysis.replay import with_changed_settings
 from ..common.text import counted, listed, percent
 from ..model.result import BYSTANDER_LOSS, Convergence, Finding, Loss, Severity
 from . import registry
@@ -69,11 +70,11 @@ def _why_incomplete(context: StepContext, measures: Convergence, name: str) -> s
         return listed(context.timeline.unknown)
     if context.record.unsettled:
         return "the lab had not settled when the recording ended"
-    if (
-        name == "bystander_loss_ms"
-        and measures.lateness_ms > _BLIND_MS
-        and any(each.doubtful for each in measures.losses)
-    ):
+    if name != "bystander_loss_ms":
+        return None
+    if context.previous and (changed := with_changed_settings(context.previous.snapshot, context.snapshot)):
+        return f"the timeline does not follow the sysctls, rules or firewall that changed on {changed}"
+    if measures.lateness_ms > _BLIND_MS and any(loss.doubtful for loss in measures.losses):
         return f"events were stamped up to {_amount('_ms', measures.lateness_ms)} late, which leaves their order open"
     return None
 
@@ -114,15 +115,19 @@ def _overrun(context: StepContext, measures: Convergence, name: str, value: floa
 
 
 def _harm(measures: Convergence, message: str) -> Finding:
-    """Names the victims, the place and the cause of the gravest loss of bystanders."""
-    worst = max((loss for loss in measures.losses if loss.harms_bystanders), key=lambda loss: loss.cost)
+    """Names the victims, the place and the cause of the gravest loss of bystanders, and any other victims."""
+    losses = [loss for loss in measures.losses if loss.harms_bystanders]
+    worst = max(losses, key=lambda loss: loss.cost)
+    others = sorted({source for loss in losses for source in loss.sources} - {*worst.sources})
     if any(change.half_replaced for change in worst.changes):
         advice = "zebra replaces an IPv6 route by deleting and adding it; start zebra with `--v6-rr-semantics`"
     elif worst.looped:
         advice = "keep these routers from falling back on each other's copy of a route that is being withdrawn"
     else:
         advice = "make before break: keep the old route, or one that covers it, until the new one is installed"
-    cause = "; ".join(filter(None, (_describe(worst), worst.cause)))
+    cause = "; ".join(
+        filter(None, (_describe(worst), worst.cause, f"{listed(others)} lost traffic too" if others else ""))
+    )
     return Finding(
         BYSTANDER_LOSS, Severity.FAILURE, worst.nodes, message, (), cause, advice, worst.destinations, worst.share
     )

@@ -13,7 +13,7 @@ from ..analysis.probes import (
     routes_between,
     stream_losses,
 )
-from ..analysis.replay import Replay
+from ..analysis.replay import Replay, with_changed_settings
 from ..common.text import counted, listed
 from ..model.fabric import NodeKind, Port
 from ..model.kernel import vrf_of
@@ -254,7 +254,7 @@ def _compare_windows(context: StepContext, streams: Sequence[StreamResult]) -> V
     streams = [stream for stream in streams if stream.route.source in context.snapshot.nodes]
     if not (streams and transition and previous) or transition.lost_events:
         return Verdict(0, "")
-    if changed := _with_changed_settings(previous.snapshot, context.snapshot):
+    if changed := with_changed_settings(previous.snapshot, context.snapshot):
         return Verdict(0, f"loss windows not compared, since the timeline does not follow the settings of {changed}")
     replay = Replay(context.intent, context.endpoints, previous.snapshot, transition, context.snapshot)
     losses = stream_losses(replay, transition.started, streams)
@@ -271,20 +271,6 @@ def _compare_windows(context: StepContext, streams: Sequence[StreamResult]) -> V
     if not findings and context.record.step.budget.loss_ms == 0:
         findings = tuple(_stray_loss(loss) for loss in losses if _lost_unpredicted(loss, transition.started))
     return Verdict(len(losses), f"{summary} (tables: {longest.possible_ms:.0f} ms)", findings)
-
-
-def _with_changed_settings(before: Snapshot, after: Snapshot) -> str:
-    """The nodes whose sysctls, policy rules, firewalls or ARP settings changed, at a moment that is not recorded."""
-    kernels = {
-        name: (node.kernel, after.nodes[name].kernel) for name, node in before.nodes.items() if name in after.nodes
-    }
-    return listed(
-        name
-        for name, (old, new) in kernels.items()
-        if (old.rules, old.static_neighbors, old.arp_off) != (new.rules, new.static_neighbors, new.arp_off)
-        or old.firewall != new.firewall
-        or any(new.sysctls.get(key, value) != value for key, value in old.sysctls.items())
-    )
 
 
 def _awaits_neighbor(stream: StreamResult, transition: Transition, before: Snapshot) -> bool:

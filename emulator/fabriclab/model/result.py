@@ -178,7 +178,7 @@ class RouteChange:
     prefix: str
     time_ms: float
     next_hops: tuple[str, ...]
-    """The interfaces that the route then used, or a type such as `blackhole`. Empty once the route is gone."""
+    """The neighbours, or else the interfaces, that the route then used; or `blackhole`. Empty once it is gone."""
     half_replaced: bool = False
     """zebra deleted the route only to add it again."""
 

@@ -4,7 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fabriclab.model.result import Finding, Severity
+from fabriclab.workflows.diff.model import StepBehaviour
 from fabriclab.workflows.diff.route_changes import same_shares
+from fabriclab.workflows.diff.step_changes import failures_beyond
 from tests.diff_builders import RACK2, diff_of, fabric, outline, relearn
 
 
@@ -74,3 +77,11 @@ def test_every_release_rounds_to_the_same_shares(bandwidths, top):
 )
 def test_other_shares_differ(first, second, rounded):
     assert not same_shares(first, second, rounded)
+
+
+def test_harm_to_bystanders_is_new_only_where_there_was_none():
+    def step(node, code="bystander-loss"):
+        return StepBehaviour((Finding(code, Severity.FAILURE, (node,), "", prefixes=(f"10.1.{node[-1]}.0/24",)),))
+
+    assert list(failures_beyond(step("leaf1"), step("leaf2"))) == []
+    assert [each.code for each in failures_beyond(step("leaf1"), step("leaf1", "over-budget"))] == ["bystander-loss"]

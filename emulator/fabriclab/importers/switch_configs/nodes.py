@@ -23,6 +23,8 @@ _FIRST_TABLE = 1001
 _GATEWAY_METRIC = 1024
 """The route of an anycast gateway's subnet comes after the SVI's, so that the switch asks from its own address."""
 _FILTERS = ("iptables", "ip6tables", "ebtables", "nft")
+# By default zebra deletes an IPv6 route to change it. Without the switch's own file, that loss would be our doing.
+_ZEBRA_OPTIONS = b'zebra_options="--v6-rr-semantics"\n'
 
 
 def switch_node(configured: Configured, cabled: Collection[str]) -> NodeSpec:
@@ -33,7 +35,8 @@ def switch_node(configured: Configured, cabled: Collection[str]) -> NodeSpec:
     devices = _Devices(switch, cabled)
     lines = [*devices.commands(), *switch.commands]
     config = _frr_conf(configured, switch.devices.keys() - devices.kept.keys())
-    daemons = configured.daemons or NodeFile(daemons_file(daemons_needed(config.content)), f"{switch.name}/daemons")
+    made_up = daemons_file(daemons_needed(config.content)) + _ZEBRA_OPTIONS
+    daemons = configured.daemons or NodeFile(made_up, f"{switch.name}/daemons")
     commands = tuple(ExecLine(line.text, line.origin.location, line.origin) for line in lines)
     if switch.system == "Linux" and not switch.frr:
         return NodeSpec(switch.name, NodeKind.HOST, exec=commands)
