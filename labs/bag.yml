@@ -43,6 +43,9 @@ lossless:                           # RoCE is DSCP 26 in priority 3
   roles:
     bag: {headroom: 110MB, buffer: 8GB}     # 80 km holds 80 MB at 800G
 
+budget:
+  bystander_loss: 0ms               # no fault, repair or drain may hurt traffic that the fault did not touch
+
 expect:
   - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {east-bag1: 75%, east-bag2: 25%}}
   - split: {from: east-pod1-leaf1, to: 10.9.0.0/16, shares: {east-bag1: 66.7%, east-bag2: 33.3%}}
@@ -74,7 +77,7 @@ scenarios:
           - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {east-bag2: 100%}}
   lost-pod:
     description: A BAG node loses one pod and must stop drawing its traffic. Then the whole pod dies.
-    load: {min_of_optimum: 35%}     # the optimum would also fill the backup links, which this policy keeps idle
+    load: {min_of_optimum: 80%}
     steps:
       - fail: link east-bag1 east-pod2-spine1
         expect:
@@ -83,6 +86,18 @@ scenarios:
       - fail: domain east-pod2
         expect:
           - reachable: {from: west-pod1-leaf1, to: east-pod1-leaf1}
+  pod-death:
+    description: A pod loses power and returns. Both planes withdraw their aggregate, and the other pod loses nothing.
+    steps:
+      - fail: domain east-pod2
+        expect:
+          - not_advertised: {from: east-bag1, to: west-bag1, prefix: 10.1.0.0/16}
+          - not_advertised: {from: east-bag2, to: west-bag2, prefix: 10.1.0.0/16}
+          - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {east-bag1: 75%, east-bag2: 25%}}
+      - restore: domain east-pod2
+        expect:
+          - advertised: {from: east-bag1, to: west-bag1, prefix: 10.1.0.0/16}
+          - not_advertised: {from: east-bag1, to: west-bag1, prefix: 10.1.1.0/24}
   leaf-death:
     description: A pod's prefix outlives any one leaf, so no aggregate is withdrawn.
     steps:

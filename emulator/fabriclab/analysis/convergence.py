@@ -1,148 +1,32 @@
 """What happened between two snapshots: how long routing took to converge, and who lost traffic meanwhile.
 
-`Replay` applies the recorded route and interface events to the forwarding model, one instant at a time. `loss_timeline`
-uses it to find each period of loss. Traffic that is also lost before or after the step does not count, because
-convergence did not cause that loss.
+`loss_timeline` replays the step's events to find each period of loss. Traffic that is also lost before or after the
+step does not count, because convergence did not cause that loss.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import groupby
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from ..model.fabric import Port
 from ..model.intent import Endpoint, Intent
-from ..model.kernel import HopGroup, Interface, KernelState
+from ..model.kernel import HopGroup, Interface
 from ..model.recording import (
     HARMLESS_WAIT_SHARE,
-    Conditions,
-    ConditionsEvent,
-    Event,
-    FdbEvent,
     InterfaceEvent,
-    NodeState,
     RouteEvent,
     Snapshot,
     Transition,
 )
 from ..model.result import Convergence, Loss
-from .forwarding.devices import Devices
-from .forwarding.fib import Fib
+from .bystanders import Exposure, Fault, RouteHistory
 from .forwarding.flow import ALL_DELIVERED, Decision, Flow, Hop, Reason, lost_share
 from .forwarding.forwarding import Forwarding
 from .forwarding.header import Header
-from .forwarding.plan import ReachabilityPlan, TrafficSource, interface_prefixes
-from .forwarding.prefixes import parse_address
-from .forwarding.reachability import Reachability, check_reachability, data_plane
-
-
-@dataclass
-class FibUpdate:
-    """The nodes and prefixes whose forwarding may have changed at one instant."""
-
-    time: int
-    nodes: set[str] = field(default_factory=set)
-    """Nodes whose forwarding may have changed for any address."""
-    routes: set[tuple[str, int]] = field(default_factory=set)
-    """Pairs of a node and the number of a prefix whose route changed there."""
-
-
-class Replay(Forwarding):
-    """A forwarding model that starts at the earlier snapshot. Address owners are taken from both snapshots."""
-
-    def __init__(
-        self, intent: Intent, endpoints: Sequence[Endpoint], before: Snapshot, transition: Transition, after: Snapshot
-    ) -> None:
-        self._transition = transition
-        self._blank = {
-            name: replace(node.kernel, interfaces={}, tables={}, bridge_fdb=(), vxlan_fdb=(), evpn_neighbors=())
-            for name, node in (before.nodes | after.nodes).items()
-        }
-        starting = {name: NodeState(self._blank[name]) for name in before.conditions.powered_off if name in self._blank}
-        plan = ReachabilityPlan(intent, endpoints, [before, after], _prefixes_in(transition.events))
-        super().__init__(intent.fabric, replace(before, nodes=starting | before.nodes), plan)
-
-    def advance(self) -> Iterator[FibUpdate]:
-        """Applies the events one instant at a time, yielding after each. Earlier events count as at the start."""
-        started = self._transition.started
-        events = sorted(self._transition.events, key=lambda event: event.time)
-        # Only traffic that has been followed once shows which routes its tunnels depend on.
-        unfollowed = {name for name, devices in self.devices.items() if devices.stacking.vxlans}
-        for time, together in groupby(events, key=lambda event: max(event.time, started)):
-            change, unfollowed = FibUpdate(time, unfollowed), set()
-            for event in together:
-                self._apply(event, change)
-            if self.neighbors.far_reaching and (change.nodes or self._reroutes_tunnels(change)):
-                change.nodes |= self.neighbors.far_reaching
-                self.forget_tunnels()
-            for node in change.nodes:
-                self.forget_neighbors(node)
-            yield change
-
-    def _reroutes_tunnels(self, change: FibUpdate) -> bool:
-        tree = self.plan.tree
-        ends = [tree.class_of(parse_address(address)) for address in self.underlay.addresses]
-        return any(end in tree.within(prefix) for prefix in {prefix for _, prefix in change.routes} for end in ends)
-
-    def _apply(self, event: Event, change: FibUpdate) -> None:
-        if isinstance(event, ConditionsEvent):
-            self._set_conditions(event.conditions, change)
-        elif event.node not in self.fibs:
-            return
-        elif isinstance(event, InterfaceEvent):
-            self._set_interface(event, change)
-        elif isinstance(event, FdbEvent):
-            self.devices[event.node].set_entry(event)
-            change.nodes.add(event.node)
-        else:
-            self.fibs[event.node].replace(event.table, event.prefix, event.groups)
-            change.routes.add((event.node, self.plan.tree.number_of[event.prefix]))
-            if event.node in self.filtering and ":" not in event.prefix:  # rp_filter uses it for sources too.
-                change.nodes.add(event.node)
-
-    def _set_interface(self, event: InterfaceEvent, change: FibUpdate) -> None:
-        interfaces, name = self.interfaces[event.node], event.interface.name
-        port, old = Port(event.node, name), interfaces.get(name)
-        # A node answers ARP for its IPv4 addresses on all of its ports.
-        addresses = {*(old.addresses if old else ()), *event.interface.addresses}
-        alone = port in self.fabric.link_at and all(":" in address for address in addresses)
-        ports = [port] if alone else self.fabric.ports_of[event.node]
-        change.nodes |= {event.node, *self._near(ports)}
-        self.devices[event.node].set_interface(event.interface, event.mac, event.removed)
-        if event.interface.table is not None:
-            self.fibs[event.node].add_vrf(name, event.interface.table)
-        change.nodes |= self._near(ports)
-
-    def _set_conditions(self, new: Conditions, change: FibUpdate) -> None:
-        old = self.conditions
-        switched = set(old.powered_off) ^ set(new.powered_off)
-        ports = {
-            *(set(old.down) ^ set(new.down)),
-            *(drop.port for drop in set(old.drops) ^ set(new.drops)),
-            *(port for cable in set(old.rewired) ^ set(new.rewired) for port in cable),
-            *(port for node in switched for port in self.fabric.ports_of[node]),
-        }
-        change.nodes |= switched | self._near(ports)
-        for node in switched & set(new.powered_off) & self.fibs.keys():
-            self._erase(node, self._blank[node])
-        self.set_conditions(new)
-        change.nodes |= self._near(ports)
-
-    def _erase(self, node: str, blank: KernelState) -> None:
-        self.forget_neighbors(node)
-        self.fibs[node], self.devices[node] = Fib(self.plan.tree, blank), Devices(node, blank)
-        self.interfaces[node] = self.devices[node].interfaces
-
-    def _near(self, ports: Iterable[Port]) -> set[str]:
-        return {node for port in ports for node in self.layer2.nodes_near(port)}
-
-
-def _prefixes_in(events: Sequence[Event]) -> set[str]:
-    interfaces = (event.interface for event in events if isinstance(event, InterfaceEvent))
-    return {*(event.prefix for event in events if isinstance(event, RouteEvent)), *interface_prefixes(interfaces)}
-
+from .forwarding.plan import ReachabilityPlan, TrafficSource
+from .forwarding.reachability import DataPlane, Reachability, data_plane
+from .replay import FibUpdate, Replay
 
 _NOISE = 1e-12
 
@@ -167,6 +51,8 @@ class _LossPeriod(NamedTuple):
     start: int
     end: int
     loss_state: _LossState
+    bystander: bool = False
+    doubtful: bool = False
 
 
 class _LiveFlow(Flow):
@@ -229,6 +115,7 @@ class _LossTracker:
     def __init__(
         self, replay: Replay, target: _TrafficKey, sources: list[TrafficSource], settled_loss: dict[str, float]
     ) -> None:
+        self.target = target
         self._flow = _LiveFlow(partial(replay.decide, number=target[0], header=target[1]))
         self._settled_loss = settled_loss
         self._sources: dict[Hop, list[str]] = defaultdict(list)
@@ -238,7 +125,7 @@ class _LossTracker:
                 self._sources[replay.origin(source.node, source.vrf)].append(source.name)
         self._begun = False
         self._open: dict[Hop, tuple[int, _LossState]] = {}
-        self.periods: dict[_LossPeriod, list[str]] = defaultdict(list)
+        self._periods: dict[Hop, list[_LossPeriod]] = defaultdict(list)
         self.unknown: set[str] = set()
 
     def update(self, time: int, nodes: set[str]) -> None:
@@ -248,16 +135,18 @@ class _LossTracker:
             if hop in self._sources:
                 self._note(time, hop, self._loss_state(hop))
 
-    def close(self, time: int) -> None:
+    def close(self, time: int) -> Iterator[tuple[Hop, list[str], list[_LossPeriod]]]:
+        """Where each traffic that was lost starts, the names of its sources, and its periods in order of time."""
         for hop in list(self._open):
             self._note(time, hop, None)
+        return ((hop, self._sources[hop], periods) for hop, periods in self._periods.items())
 
     def _note(self, time: int, hop: Hop, loss_state: _LossState | None) -> None:
         start, current = self._open.get(hop, (time, None))
         if loss_state == current:
             return
         if current:
-            self.periods[_LossPeriod(start, time, current)] += self._sources[hop]
+            self._periods[hop].append(_LossPeriod(start, time, current))
             del self._open[hop]
         if loss_state:
             self._open[hop] = time, loss_state
@@ -281,13 +170,49 @@ class _LossTracker:
         )
 
 
+class _Bystanders:
+    """Tells the losses of bystanders from those of the traffic that the fault hit."""
+
+    def __init__(self, before: Forwarding, transition: Transition, history: RouteHistory) -> None:
+        self._before, self._history = before, history
+        self._fault = Fault.of(before.fabric, before.conditions, transition)
+        # What is lost before any router has reacted crossed the fault. That spares most traffic the walk.
+        reacted = any(event.time == transition.started for event in transition.events if isinstance(event, RouteEvent))
+        self._struck_at = None if reacted else transition.started
+        self._exposure = lru_cache(1)(self._exposure_of)
+
+    def marked(self, target: _TrafficKey, start: Hop, periods: list[_LossPeriod]) -> list[_LossPeriod]:
+        if periods[0].start == self._struck_at or (self._fault and self._exposure(target).touches(start)):
+            return periods
+        marked = []
+        for spell in _spells(periods):
+            doubtful = not self._history.is_certain(target[0], spell[0].start, spell[-1].end)
+            marked += [period._replace(bystander=True, doubtful=doubtful) for period in spell]
+        return marked
+
+    def _exposure_of(self, target: _TrafficKey) -> Exposure:
+        ports = self._fault.for_class(self._before.fabric, self._before.plan.tree, target[0])
+        return Exposure(self._before.flow(*target), self._fault.nodes, ports)
+
+
+def _spells(periods: list[_LossPeriod]) -> list[list[_LossPeriod]]:
+    """Groups the periods that follow each other without a break."""
+    spells: list[list[_LossPeriod]] = []
+    for period in periods:
+        if not spells or spells[-1][-1].end < period.start:
+            spells.append([])
+        spells[-1].append(period)
+    return spells
+
+
 def loss_timeline(
     intent: Intent, endpoints: Sequence[Endpoint], before: Snapshot, transition: Transition, after: Snapshot
 ) -> Timeline:
     if not transition.events:
         return Timeline((), ())
     replay = Replay(intent, endpoints, before, transition, after)
-    settled_loss = _settled_losses(_reachability(intent, snapshot, replay.plan) for snapshot in (before, after))
+    ends = [_data_plane(intent, snapshot, replay.plan) for snapshot in (before, after)]
+    settled_loss = _settled_losses(each.reachability for each in ends)
     dead = {*before.conditions.powered_off, *after.conditions.powered_off}
     trackers: dict[int, list[_LossTracker]] = defaultdict(list)
     for target, sources in _intended(replay, dead):
@@ -296,27 +221,23 @@ def loss_timeline(
         for number, nodes in _touched(replay, change, trackers).items():
             for tracker in trackers[number]:
                 tracker.update(change.time, nodes)
-    periods: dict[_LossPeriod, dict[int, list[str]]] = defaultdict(dict)
+    history = RouteHistory(intent.fabric, transition, replay.plan.tree)
+    bystanders = _Bystanders(ends[0].forwarding, transition, history)
+    hurt: dict[_LossPeriod, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
     for number, each in trackers.items():
         for tracker in each:
-            tracker.close(transition.ended)
-            for period, names in tracker.periods.items():
-                periods[period].setdefault(number, []).extend(names)
+            for start, names, periods in tracker.close(transition.ended):
+                for period in bystanders.marked(tracker.target, start, periods):
+                    hurt[period][number] += names
     unknown = {why for each in trackers.values() for tracker in each for why in tracker.unknown}
-    losses = (
-        loss for period in sorted(periods) for loss in _losses(replay, transition.started, period, periods[period])
-    )
+    losses = (loss for period in sorted(hurt) for loss in _losses(replay, history, transition, period, hurt[period]))
     return Timeline(tuple(losses), tuple(sorted(unknown)))
 
 
-def _reachability(intent: Intent, snapshot: Snapshot, plan: ReachabilityPlan) -> Reachability:
-    """The snapshot's reachability in the address classes of `plan`. The cached result is used if they match."""
+def _data_plane(intent: Intent, snapshot: Snapshot, plan: ReachabilityPlan) -> DataPlane:
+    """The snapshot's data plane in the address classes of `plan`. The cached one is used if they match."""
     own = data_plane(intent, snapshot, plan.endpoints)
-    return (
-        own.reachability
-        if own.forwarding.plan.same_as(plan)
-        else check_reachability(Forwarding(intent.fabric, snapshot, plan))
-    )
+    return own if own.forwarding.plan.same_as(plan) else DataPlane(Forwarding(intent.fabric, snapshot, plan))
 
 
 def _settled_losses(ends: Iterable[Reachability]) -> dict[_TrafficKey, dict[str, float]]:
@@ -350,15 +271,19 @@ def _touched(replay: Replay, change: FibUpdate, watched: dict[int, list[_LossTra
     return touched
 
 
-def _losses(replay: Replay, started: int, period: _LossPeriod, hurt: dict[int, list[str]]) -> Iterator[Loss]:
+def _losses(
+    replay: Replay, history: RouteHistory, transition: Transition, period: _LossPeriod, hurt: dict[int, list[str]]
+) -> Iterator[Loss]:
     """Groups the losses by set of sources, so that each listed source did lose traffic to each listed destination."""
-    destinations: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    destinations: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for number, names in sorted(hurt.items()):
-        destinations[tuple(sorted(set(names)))].append(str(replay.plan.tree.networks[number]))
-    for sources, prefixes in destinations.items():
-        yield Loss(
-            sources, tuple(prefixes), (period.start - started) / 1e6, (period.end - started) / 1e6, *period.loss_state
-        )
+        destinations[tuple(sorted(set(names)))].append(number)
+    start, end, (share, looped, nodes), bystander, doubtful = period
+    start_ms, end_ms = ((time - transition.started) / 1e6 for time in (start, end))
+    for sources, numbers in destinations.items():
+        prefixes = tuple(str(replay.plan.tree.networks[number]) for number in numbers)
+        changes = tuple(history.around(numbers[0], nodes, start, end)) if bystander or looped else ()
+        yield Loss(sources, prefixes, start_ms, end_ms, share, looped, nodes, bystander, doubtful, changes)
 
 
 _NOT_DAEMONS = ("kernel", "boot", "ra", "redirect")
@@ -381,6 +306,9 @@ def measure(before: Snapshot, transition: Transition, losses: tuple[Loss, ...]) 
         routes=len({(event.node, event.table, event.prefix) for event, _ in changes}),
         losses=losses,
         starved_ms=transition.waited_ms if starved else 0.0,
+        bystander_loss_ms=time_losing(loss for loss in losses if loss.harms_bystanders),
+        micro_loop_ms=time_losing(loss for loss in losses if loss.looped and not loss.doubtful),
+        unavoidable_loss_ms=time_losing(loss for loss in losses if not (loss.bystander or loss.looped)),
     )
 
 

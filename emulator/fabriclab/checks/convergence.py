@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from math import inf
 
+from ..analysis.replay import with_changed_settings
 from ..common.text import counted, listed, percent
-from ..model.result import Convergence, Finding, Loss, Severity
+from ..model.result import BYSTANDER_LOSS, Convergence, Finding, Loss, Severity
 from . import registry
 from .causes.sessions import no_graceful_restart, restarted_too_soon
 from .context import StepContext, Verdict
@@ -15,14 +16,18 @@ _PHRASES = {
     "convergence_ms": "convergence took {}",
     "detection_ms": "detection took {}",
     "loss_ms": "traffic was lost for {}",
+    "bystander_loss_ms": "bystanders lost traffic for {}",
     "updates": "{} BGP updates were sent",
     "routers": "{} routers changed their routes",
     "routes": "{} routes changed",
 }
+_LOSSES = {"loss_ms": "loss", "bystander_loss_ms": "bystander loss"}
+# Stamps are a few milliseconds late even on a busy machine. Beyond this, a real loss could hide among the doubtful.
+_BLIND_MS = 100
 _ON_THE_HOST = "measure it with `--kernel host`, on a machine whose kernel has what the lab needs"
 
 
-@registry.check("convergence", codes=["over-budget", "unmeasured", "guest-times"])
+@registry.check("convergence", codes=["over-budget", BYSTANDER_LOSS, "unmeasured", "guest-times"])
 def check(context: StepContext) -> Verdict:
     limits = {name: limit for name, limit in asdict(context.record.step.budget).items() if limit is not None}
     measures = context.convergence
@@ -35,7 +40,10 @@ def check(context: StepContext) -> Verdict:
     if measures.guest and not findings and any(_is_time(name, limit) for name, limit in limits.items()):
         message = f"the time budget was met in a guest kernel, {measures.guest}, whose times are not the machine's"
         findings = (Finding("guest-times", Severity.WARNING, (), message, advice=_ON_THE_HOST),)
-    return Verdict(len(limits), f"{counted(len(limits), 'limit')} checked", findings)
+    summary = f"{counted(len(limits), 'limit')} checked"
+    if "bystander_loss_ms" in limits and any(loss.doubtful for loss in measures.losses):
+        summary += "; a loss of bystanders was too brief to tell whether it happened"
+    return Verdict(len(limits), summary, findings)
 
 
 def _is_time(name: str, limit: float) -> bool:
@@ -50,18 +58,37 @@ def _judge(context: StepContext, measures: Convergence, name: str, limit: float)
         yield Finding("over-budget", Severity.FAILURE, (), message)
     elif value > limit:
         yield _overrun(context, measures, name, value, limit)
-    elif name == "loss_ms" and not context.reachability.pairs:
-        yield _unmeasured("the loss budget cannot be judged, because no two endpoints are meant to reach each other")
-    elif name == "loss_ms" and context.timeline and context.timeline.unknown:
-        yield _unmeasured(f"the loss budget cannot be judged, because {listed(context.timeline.unknown)}")
+    elif name in _LOSSES and (why := _why_incomplete(context, measures, name)):
+        yield _unmeasured(f"the {_LOSSES[name]} budget cannot be judged, because {why}")
+
+
+def _why_incomplete(context: StepContext, measures: Convergence, name: str) -> str | None:
+    """Why the timeline may lack a loss."""
+    if not context.reachability.pairs:
+        return "no two endpoints are meant to reach each other"
+    if context.timeline and context.timeline.unknown:
+        return listed(context.timeline.unknown)
+    if context.record.unsettled:
+        return "the lab had not settled when the recording ended"
+    if name != "bystander_loss_ms":
+        return None
+    if context.previous and (changed := with_changed_settings(context.previous.snapshot, context.snapshot)):
+        return f"the timeline does not follow the sysctls, rules or firewall that changed on {changed}"
+    if measures.lateness_ms > _BLIND_MS and any(loss.doubtful for loss in measures.losses):
+        return f"events were stamped up to {_amount('_ms', measures.lateness_ms)} late, which leaves their order open"
+    return None
 
 
 def _overrun(context: StepContext, measures: Convergence, name: str, value: float, limit: float) -> Finding:
     message = f"{_PHRASES[name].format(_amount(name, value))}; the budget is {_amount(name, limit)}"
     if measures.guest and _is_time(name, limit):
         return _unmeasured(f"{message}, but that is the time of a guest kernel, {measures.guest}", _ON_THE_HOST)
-    if reason := _why_unreliable(context, measures, value - limit if name.endswith("_ms") else inf, limit):
+    # A bystander's loss counts only where the order of events proves it, so late stamps cannot excuse all of it.
+    is_exact = not name.endswith("_ms") or (name == "bystander_loss_ms" and not limit)
+    if reason := _why_unreliable(context, measures, inf if is_exact else value - limit, limit):
         return _unmeasured(f"{message}, but {reason}", "run it on a quieter machine")
+    if name == "bystander_loss_ms":
+        return _harm(measures, message)
     if name != "loss_ms":
         return Finding("over-budget", Severity.FAILURE, (), message)
     if reason := restarted_too_soon(context, measures.losses):
@@ -84,6 +111,25 @@ def _overrun(context: StepContext, measures: Convergence, name: str, value: floa
         worst.destinations,
         worst.share,
         locations=root.locations if root else (),
+    )
+
+
+def _harm(measures: Convergence, message: str) -> Finding:
+    """Names the victims, the place and the cause of the gravest loss of bystanders, and any other victims."""
+    losses = [loss for loss in measures.losses if loss.harms_bystanders]
+    worst = max(losses, key=lambda loss: loss.cost)
+    others = sorted({source for loss in losses for source in loss.sources} - {*worst.sources})
+    if any(change.half_replaced for change in worst.changes):
+        advice = "zebra replaces an IPv6 route by deleting and adding it; start zebra with `--v6-rr-semantics`"
+    elif worst.looped:
+        advice = "keep these routers from falling back on each other's copy of a route that is being withdrawn"
+    else:
+        advice = "make before break: keep the old route, or one that covers it, until the new one is installed"
+    cause = "; ".join(
+        filter(None, (_describe(worst), worst.cause, f"{listed(others)} lost traffic too" if others else ""))
+    )
+    return Finding(
+        BYSTANDER_LOSS, Severity.FAILURE, worst.nodes, message, (), cause, advice, worst.destinations, worst.share
     )
 
 

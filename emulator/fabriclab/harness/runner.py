@@ -84,9 +84,10 @@ class Runner:
         records: list[StepRecord] = []
         try:
             self.ensure_baseline()
-            for number, step in enumerate((*scenario.steps, RESTORE), done):
+            restore = replace(RESTORE, budget=scenario.repair_budget)
+            for number, step in enumerate((*scenario.steps, restore), done):
                 self._progress(Count(number, total or len(scenario.steps), "steps"))
-                if step is not RESTORE or self.is_changed:
+                if step is not restore or self.is_changed:
                     self._progress(f"{scenario.name}: {step.name}")
                     records.append(self.perform(step))
                 if self.latest.unsettled:

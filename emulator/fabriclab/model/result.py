@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from ..common.text import listed
 from .intent import Reduction
 from .load import Load
 from .recording import Release
@@ -108,6 +109,9 @@ class Severity(StrEnum):
     WARNING = "warning"
 
 
+BYSTANDER_LOSS = "bystander-loss"
+"""The code of the failure whose victims and place follow timing, so that sweeps and diffs cannot go by them."""
+
 # As warnings, these say no more than what an injected fault did.
 _CAUSED_BY_FAULTS = ("neighbor-down-by-fault", "partition", "traffic-cut-off")
 
@@ -167,6 +171,23 @@ class CheckResult:
 
 
 @dataclass(frozen=True)
+class RouteChange:
+    """A change to a kernel route, at a node where traffic was lost."""
+
+    node: str
+    prefix: str
+    time_ms: float
+    next_hops: tuple[str, ...]
+    """The neighbours, or else the interfaces, that the route then used; or `blackhole`. Empty once it is gone."""
+    half_replaced: bool = False
+    """zebra deleted the route only to add it again."""
+
+    def __str__(self) -> str:
+        what = f"routed {self.prefix} to {listed(self.next_hops)}" if self.next_hops else f"lost {self.prefix}"
+        return f"{self.node} {what} at {self.time_ms:,.1f} ms"
+
+
+@dataclass(frozen=True)
 class Loss:
     """Traffic that was lost for a while during convergence."""
 
@@ -178,6 +199,27 @@ class Loss:
     looped: bool
     nodes: tuple[str, ...]
     """The nodes that dropped or looped the traffic."""
+    bystander: bool = False
+    """Whether the traffic had paths before the step, and none of them touched what failed."""
+    doubtful: bool = False
+    """A bystander's loss that may not have happened: the events at its two ends are too close in time to order."""
+    changes: tuple[RouteChange, ...] = ()
+    """For a bystander's loss or a loop: the changes at `nodes` that led to it, and those that followed it."""
+
+    @property
+    def harms_bystanders(self) -> bool:
+        return self.bystander and not self.doubtful
+
+    @property
+    def cause(self) -> str:
+        """The changes in words: the last two that led to the loss, and the first two that followed."""
+        changes = sorted(self.changes, key=lambda change: change.time_ms)
+        led = sum(change.time_ms <= self.start_ms for change in changes)
+        return "; ".join(map(str, changes[max(led - 2, 0) : led + 2]))
+
+    @property
+    def cost(self) -> float:
+        return self.share * (self.end_ms - self.start_ms) * len(self.sources) * len(self.destinations)
 
 
 @dataclass(frozen=True)
@@ -198,6 +240,12 @@ class Convergence:
     """How long routers waited for a processor, if that was long enough to make the times unreliable. Otherwise 0."""
     guest: str = ""
     """The kind of guest kernel whose times these are. Empty for the machine's own kernel."""
+    bystander_loss_ms: float = 0.0
+    """For how long bystanders were losing traffic, by drop or by loop."""
+    micro_loop_ms: float = 0.0
+    """For how long any traffic was looping, a bystander's or not."""
+    unavoidable_loss_ms: float = 0.0
+    """For how long traffic whose paths touched what failed was being dropped, with no loop."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ..forwarding.partition import Connectivity
 from ..frr.bandwidth import Signalling
 from .collisions import collisions
 from .demands import Groups, senders
-from .optimum import NoOptimum, lowest_peak
+from .optimum import NoOptimum, lowest_peak, usable_ports, without_idle_backups
 from .placement import Placement, equal_weights, push, worse_placement
 from .shortfalls import shortfalls
 
@@ -42,11 +42,19 @@ def figures(placement: Placement, baseline: Placement, signalling: Signalling) -
         ecmp=placement.fitting(placement.peak(push(placement.streams, equal_weights))),
         collisions=collisions(placement, baseline, hashing) if hashing else None,
     )
+    ports = usable_ports(placement)
+    primary = without_idle_backups(placement, ports)
     try:
-        best = lowest_peak(placement)
+        best = lowest_peak(placement, ports)
+        best_primary = best if primary == ports else lowest_peak(placement, primary)
     except NoOptimum as reason:
         return replace(load, no_optimum=str(reason))
-    return replace(load, optimum=placement.fitting(best), shortfalls=tuple(shortfalls(placement, best, signalling)))
+    return replace(
+        load,
+        optimum=placement.fitting(best),
+        optimum_without_backup=placement.fitting(best_primary),
+        shortfalls=tuple(shortfalls(placement, best_primary, signalling)),
+    )
 
 
 def _links(placement: Placement) -> Iterator[LinkLoad]:
