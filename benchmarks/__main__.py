@@ -12,7 +12,7 @@ from pathlib import Path
 import fabriclab
 from fabriclab.model.errors import FabriclabError
 
-from . import analysis, commands, cycle, deploy, largest, sweep, tenants, why
+from . import analysis, commands, cycle, deploy, largest, lossless, sweep, tenants, why
 from .measuring import Row, output_of
 
 BENCHMARKS = {
@@ -21,6 +21,7 @@ BENCHMARKS = {
     "cycle": cycle.rows,
     "commands": commands.rows,
     "analysis": analysis.rows,
+    "lossless": lossless.rows,
     "tenants": tenants.rows,
     "sweep": sweep.rows,
     "why": why.rows,

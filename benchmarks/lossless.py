@@ -22,7 +22,14 @@ from .analysis import FULL, record
 from .measuring import Row
 
 SETTINGS = """
-switches: {ecn: {min: 150KB, max: 1.5MB}, pause_at: 4MB, ets: {0: 10%, 3: 90%, 6: strict}, headroom: 1MB, buffer: 1GB}
+detour: {}
+switches:
+  ecn: {min: 150KB, max: 1.5MB}
+  pause_at: 4MB
+  ets: {0: 10%, 3: 60%, 4: 30%, 6: strict}
+  headroom: auto
+  cable_m: 100
+  buffer: 1GB
 """
 
 

@@ -145,7 +145,7 @@ def switch_headrooms(
         node = lossless.node(name)
         alike: dict[tuple[int, Wire], list[str]] = defaultdict(list)
         for interface, wire in wires[name].items():
-            alike[id(node.port(interface)), wire].append(interface)
+            alike[id(node.ports.get(interface)), wire].append(interface)
         groups = [(node.port(own[0]), wire, own, len(own)) for (_, wire), own in alike.items()]
         groups += [(node.default, Wire(speed, None, DEFAULT_MTU), [], n) for speed, n in servers[name].items()]
         rows: dict[PortHeadroom, tuple[list[str], int]] = {}

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ...model.fabric import Port
 from ..forwarding.flow import Branch, Decision, Flow, Hop
 from ..forwarding.header import Header
-from ..forwarding.plan import Claim, TrafficSource
+from ..forwarding.plan import Claim, Owner, TrafficSource
 from ..forwarding.prefixes import parse_address
 from ..forwarding.reachability import DataPlane, Proof
 from ..forwarding.tunnels import Crossing
@@ -64,6 +64,14 @@ class Paths:
     junctions: list[Junction] = field(default_factory=list)
     tunnels: dict[tuple[str, str], Crossing] = field(default_factory=dict)
     """One crossing for each pair of a node that encapsulates and a node that decapsulates."""
+
+    @cached_property
+    def far_of(self) -> dict[str, dict[str, str]]:
+        """The far end's interface, by node and interface. Names are much quicker to look up than ports."""
+        found: dict[str, dict[str, str]] = defaultdict(dict)
+        for near, far in self.peer_of.items():
+            found[near.node][near.interface] = far.interface
+        return found
 
     @cached_property
     def at(self) -> dict[str, list[Junction]]:
@@ -127,11 +135,13 @@ class _Walk:
             classes = [number for numbers in claims.values() for number in numbers]
             proof = Proof(forwarding, family, classes, header, origins.values(), with_ports=True)
         place = {number: position for position, number in enumerate(proof.classes)}
-        wanted, skipped = 0, dict.fromkeys((source.name for source in sources), 0)
+        owned: dict[tuple[Owner, ...], int] = defaultdict(int)
         for claim, numbers in claims.items():
-            bits = ((1 << len(numbers)) - 1) << place[numbers[0]]  # A claim's classes are side by side.
+            owned[claim.owners] |= ((1 << len(numbers)) - 1) << place[numbers[0]]  # A claim's classes are side by side.
+        wanted, skipped = 0, dict.fromkeys((source.name for source in sources), 0)
+        for owners, bits in owned.items():
             wanted |= bits
-            for name in skipped.keys() & forwarding.plan.excused(claim.owners):
+            for name in skipped.keys() & forwarding.plan.excused(owners):
                 skipped[name] |= bits
         starts: dict[Hop, int] = defaultdict(int)
         for source, origin in origins.items():
@@ -155,23 +165,18 @@ class _Walk:
         junctions = {hop: _like(like, hop.node, hop.vrf) for hop, bits in reached.items() if bits}
         self._paths.junctions += junctions.values()
         bridges: dict[tuple[str, tuple[str, ...]], Junction] = {}
-        peer_of = self._paths.peer_of
         for hop, junction in junctions.items():
-            leaving, here, junction.sent = junction.leaving, reached[hop], starts.get(hop, 0)
-            direct: dict[str, Branch] = {}
-            for classes, decision in decisions[hop]:
-                for branch in decision.branches if (bits := classes & here) else ():
+            leaving, far_of, junction.sent = junction.leaving, self._paths.far_of[hop.node], starts.get(hop, 0)
+            for bits, decision in _merged(decisions[hop], reached[hop]):
+                for branch in decision.branches:
                     _, target, ports, passage = branch
                     if passage is None and len(ports) == 1 and type(target) is Hop:
-                        name = ports[0].interface
-                        if direct.setdefault(name, branch).target == target:
-                            leaving[name] = leaving.get(name, 0) | bits
-                            continue
-                    if ports or passage:
+                        # Ports with the same destinations share one integer, which may be thousands of bits long.
+                        arriving, far = junctions[target].arriving, far_of[name := ports[0].interface]
+                        leaving[name] = leaving[name] | bits if name in leaving else bits
+                        arriving[far] = arriving[far] | bits if far in arriving else bits
+                    elif ports or passage:
                         self._cross(junction, branch, bits, junctions, bridges)
-            for name, (_, target, ports, _) in direct.items():
-                arriving, far = junctions[target].arriving, peer_of[ports[0]].interface  # type: ignore[index]
-                arriving[far] = arriving[far] | leaving[name] if far in arriving else leaving[name]
         self._paths.junctions += bridges.values()
 
     def _cross(
@@ -216,6 +221,19 @@ class _Walk:
             if crossing.start not in self._walked[crossing.flow]:
                 self._outer.setdefault(crossing.flow, (crossing, {}))[1][crossing.start] = 1
         return self._ends[crossing]
+
+
+def _merged(decisions: list[tuple[int, Decision]], wanted: int) -> Iterable[tuple[int, Decision]]:
+    """The decisions for some destinations. Those that differ only in their weights become one."""
+    alike: dict[object, tuple[int, Decision]] = {}
+    for classes, decision in decisions:
+        if bits := classes & wanted:
+            key: object = decision
+            if len(decision.branches) > 1 and not decision.ends:
+                _, _, ports, passages = zip(*decision.branches, strict=True)
+                key = decision if any(passages) else (decision.targets_id, *map(id, ports))
+            alike[key] = (alike[key][0] | bits if key in alike else bits), decision
+    return alike.values()
 
 
 def _like(other: Junction, node: str, vrf: str) -> Junction:
