@@ -74,7 +74,7 @@ class Unknown(NamedTuple):
 
 def unknown(end: End, what: str, setting: str, vital: bool = False) -> Unknown:
     if end.is_server and end.qos == PortQos():
-        return Unknown("every setting of the servers' NICs", end.ports)
+        return Unknown("every setting of a server's NIC", end.ports)
     lines = tuple(end.cite(setting)) if end.why(setting) else ()
     return Unknown(what, end.ports, end.why(setting), lines, vital and not end.is_server)
 
@@ -139,7 +139,7 @@ def _to_absent_servers(context: StepContext, roce: Roce) -> Iterator[Hops]:
         node, qos = lossless.node(port.node), lossless.at(port)
         alike.setdefault((id(node), id(qos), wire), End(node, qos, False)).ports.append(port)
     for (_, _, wire), switch in alike.items():
-        names = [Port(f"the server at {port.node}", port.interface) for port in switch.ports]
+        names = [Port(f"the far end of {port.node}", port.interface) for port in switch.ports]
         nic = lossless.servers if lossless.declared else PortQos()
         server = nic and End(NodeQos(), nic, True, names)
         yield from (Hops(server, switch, wire), Hops(switch, server, wire))

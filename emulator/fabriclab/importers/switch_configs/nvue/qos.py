@@ -100,7 +100,7 @@ class _Reader:
         self._roce = roce.active()
         mode = (roce / "mode").value
         self._lossless = self._roce and mode.word != "lossy"
-        first = next(iter(root.children.values()))
+        first = root / "interface" or next(iter(root.children.values()))
         self._base: Origin = (roce.switch or mode or roce).origin if roce else (self._qos or first).origin
         """What to cite for a default."""
         self._mode = mode if self._roce else roce.child("")
