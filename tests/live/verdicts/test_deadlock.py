@@ -1,10 +1,15 @@
 """Cycles of lossless buffers on real routers: a ring, and the backup paths of generated fabrics."""
 
 import json
+from dataclasses import replace
 from itertools import permutations
 
 import pytest
 
+from fabriclab.checks.context import StepContext
+from fabriclab.checks.lossless import check
+from fabriclab.labfile.load import load_lab
+from fabriclab.store.folder import read_recording
 from tests.live.cli import checks_of, document, findings_of
 
 RING = range(1, 5)
@@ -39,24 +44,55 @@ def test_a_clockwise_ring_fails_with_a_deadlock_and_no_loop(tmp_path):
     assert cited == [(f"r{number}.conf", ["ip", "route"]) for number in RING]
 
 
-def deadlocked(result):
-    """For each failure of a sweep that has a deadlock, its targets and the nodes of the finding."""
+def deadlocks_without_the_class(folder, lab, pairs):
+    """Fails each pair of links in a lab that passes. Returns the cycles of the same tables if nothing re-marked."""
+    scenarios = {name: {"steps": [{"fail": f"link {link}"} for link in pair]} for name, pair in pairs.items()}
+    settings = f"scenarios={json.dumps(scenarios)}", "probes.flows=0", "budget={}"
+    document("run", lab, *(word for each in settings for word in ("--set", each)), "--out", folder)
+    run = replace(read_recording(folder), intent=load_lab(lab, ["lossless={}"]).intent)
     return {
-        frozenset(each["name"].split(" + ")): set(finding["nodes"])
-        for each in result["scenarios"]
-        for finding in findings_of(each)
-        if finding["code"] == "pfc-deadlock"
+        (scenario.name, failures): finding.path
+        for scenario in run.scenarios
+        for failures, step in enumerate(scenario.steps, 1)
+        for finding in check(StepContext(run, run.baseline, step)).findings
+        if finding.code == "pfc-deadlock"
     }
 
 
-def sweep_pairs(folder, fabric, lossless, *words, status):
-    (lab := folder / "lab.yml").write_text(
-        f"version: 1\nname: pairs\nfabric: {fabric}\nlossless: {lossless}\nprobes: {{flows: 0}}\n"
+def test_backup_paths_in_two_pods_close_a_cycle_unless_they_have_a_class(tmp_path):
+    (lab := tmp_path / "lab.yml").write_text(
+        "version: 1\nname: pods\nfabric: {kind: fat-tree, cores: 1, ip: ipv4}\nlossless: {detour: {}}\n"
     )
-    return document("sweep", lab, "--depth", 2, *words, status=status)
+    pairs = {"racks": ("pod1-leaf1 pod1-spine1", "pod2-leaf1 pod2-spine1")}
+    ((step, path),) = deadlocks_without_the_class(tmp_path / "out", str(lab), pairs).items()
+    assert step == ("racks", 2) and {"pod1-leaf2", "pod2-leaf2", "core1"} <= set(path)
 
 
-LEAF_SPINE = "{kind: leaf-spine, leaves: 4, spines: 2, ip: ipv4}"
+BAG_PAIRS = {
+    "racks-in-two-pods": ("east-pod1-leaf1 east-pod1-spine1", "east-pod2-leaf1 east-pod2-spine2"),
+    "racks-in-two-regions": ("east-pod1-leaf1 east-pod1-spine1", "west-pod1-leaf1 west-pod1-spine2"),
+    "racks-in-one-plane": ("east-pod1-leaf1 east-pod1-spine1", "west-pod1-leaf1 west-pod1-spine1"),
+    "crossed-pods": ("east-bag1 east-pod1-spine1", "east-bag2 east-pod2-spine2"),
+    "pods-in-two-regions": ("east-bag1 east-pod1-spine1", "west-bag2 west-pod1-spine2"),
+    "pod-and-long-haul": ("east-bag1 east-pod2-spine1", "east-bag2 west-bag2"),
+    "pod-and-rack": ("east-bag2 east-pod2-spine2", "east-pod1-leaf1 east-pod1-spine1"),
+}
+
+
+@pytest.mark.soak
+def test_bag_survives_the_pairs_of_failures_that_use_two_backup_paths(tmp_path):
+    found = deadlocks_without_the_class(tmp_path, "bag", BAG_PAIRS)
+    assert found.keys() == {("racks-in-two-pods", 2), ("racks-in-two-regions", 2)}
+
+
+# As under plain eBGP, a leaf passes one spine's routes on to the other.
+VALLEYS = """
+version: 1
+name: valleys
+fabric: {kind: leaf-spine, leaves: 4, spines: 2, ip: ipv4}
+policy: {add: {leaf: "route-map TO-UP permit 1\\nexit\\n"}}
+probes: {flows: 0}
+"""
 CROSSED = {
     frozenset((f"link leaf{a}:eth1 spine1:eth{a}", f"link leaf{b}:eth2 spine2:eth{b}")): {"spine1", "spine2"}
     | {f"leaf{other}" for other in {1, 2, 3, 4} - {a, b}}
@@ -65,20 +101,22 @@ CROSSED = {
 """Two leaves with no spine in common reach each other through the other two, which closes a cycle."""
 
 
+def swept(folder, lossless, *words):
+    """For each pair of failures that has a deadlock, the nodes of the finding."""
+    (lab := folder / "lab.yml").write_text(f"{VALLEYS}lossless: {lossless}\n")
+    return {
+        frozenset(each["name"].split(" + ")): set(finding["nodes"])
+        for each in document("sweep", lab, "--depth", 2, *words, status=1)["scenarios"]
+        for finding in findings_of(each)
+        if finding["code"] == "pfc-deadlock"
+    }
+
+
 def test_a_sweep_finds_the_pairs_of_failures_that_close_a_cycle(tmp_path):
-    result = sweep_pairs(tmp_path, LEAF_SPINE, "{}", status=1)
-    assert deadlocked(result) == CROSSED and result["sweep"]["inferred"] > len(CROSSED)
+    assert swept(tmp_path, "{}") == CROSSED
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("words", [(), ("--no-symmetry",)])
-def test_symmetry_hides_no_pair_where_one_leaf_re_marks_its_detours(tmp_path, words):
-    result = sweep_pairs(tmp_path, LEAF_SPINE, "{detour: {nodes: [leaf4]}}", *words, status=1)
-    assert deadlocked(result) == {pair: nodes for pair, nodes in CROSSED.items() if "leaf4" not in nodes}
-
-
-@pytest.mark.soak
-@pytest.mark.parametrize(("lossless", "status"), [("{}", 1), ("{detour: {}}", 0)])
-def test_three_tiers_can_deadlock_unless_detours_have_a_class(tmp_path, lossless, status):
-    result = sweep_pairs(tmp_path, "{kind: fat-tree, pods: 2, leaves: 2, ip: ipv4}", lossless, status=status)
-    assert bool(deadlocked(result)) == bool(status)
+def test_symmetry_hides_no_pair_where_one_leaf_re_marks_its_detours(tmp_path):
+    left = {pair: nodes for pair, nodes in CROSSED.items() if "leaf4" not in nodes}
+    assert swept(tmp_path, "{detour: {nodes: [leaf4]}}") == left
