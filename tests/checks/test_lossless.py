@@ -132,7 +132,7 @@ def test_headroom_follows_the_link(fields, settings, severity):
 
 def test_an_unknown_speed_is_not_taken_for_enough_headroom():
     (finding,) = verdict(declare(pair(speed=None), f"{{switches: {{{WHOLE}}}}}")).findings
-    assert "the link's speed" in finding.cause
+    assert "the speed of some links" in finding.cause
 
 
 @pytest.mark.parametrize("limit", ["buffer", "headroom_pool"])

@@ -30,6 +30,7 @@ def _ports_json(ports: PortHeadroom) -> Json:
         "count": ports.count,
         "speed_gbps": wire.speed and wire.speed / 10**9,
         "length_m": wire.length_m,
+        "cable_m": ports.cable_m,
         "mtu": wire.mtu,
         "macsec": wire.macsec,
         "priorities": ports.priorities,
@@ -43,7 +44,7 @@ def headroom_tables(switches: Sequence[SwitchHeadroom]) -> list[Table]:
     """Switches that are alike share their rows."""
     alike: dict[object, list[SwitchHeadroom]] = {}
     for each in switches:
-        ports = frozenset((x.count, x.wire, x.priorities, x.need, x.given) for x in each.ports)
+        ports = frozenset((x.count, x.wire, x.priorities, x.need, x.given, x.cable_m) for x in each.ports)
         alike.setdefault((ports, each.buffer, each.pool), []).append(each)
     port_rows, switch_rows = [], []
     for first, *others in alike.values():
@@ -64,7 +65,8 @@ def _names(ports: PortHeadroom) -> str:
 def _link(ports: PortHeadroom) -> str:
     wire = ports.wire
     speed = format_speed(wire.speed) if wire.speed else "unknown speed"
-    length = f"{wire.length_m:,g} m" if wire.length_m else "unknown length"
+    length = f"set for {ports.cable_m:,g} m" if ports.cable_m else "unknown length"
+    length = f"{wire.length_m:,g} m" if wire.length_m else length
     return f"{speed}, {length}, MTU {wire.mtu}{', MACsec' * wire.macsec}"
 
 
@@ -72,7 +74,7 @@ def _needed(ports: PortHeadroom) -> str:
     if ports.need is None:
         return "unknown"
     times = f"{ports.priorities} x " if ports.priorities > 1 else ""
-    return f"{'at least ' * (not ports.wire.length_m)}{times}{rounded_size(ports.need.safe)}"
+    return f"{'at least ' * (not ports.has_length)}{times}{rounded_size(ports.need.safe)}"
 
 
 def _given(ports: PortHeadroom) -> str:

@@ -161,7 +161,7 @@ def imported_plan_json(plan: ImportedPlan, notes: Sequence[str], headroom: Seque
         "headroom": headroom_json(headroom),
         "tenants": None,
         "unknown": {"speeds": list(map(str, plan.without_speed)), "tiers": plan.without_tier},
-        "notes": [*notes, *_limits(plan)],
+        "notes": [*notes, *_limits(plan, bool(headroom))],
     }
 
 
@@ -209,7 +209,11 @@ def imported_plan_view(plan: ImportedPlan, notes: Sequence[str], headroom: Seque
             _imported_domains_table(plan),
             *headroom_tables(headroom),
         ],
-        scope=[*notes, *_limits(plan), *(f"{rule.code}  {rule.message}" for rule in headroom_rules(headroom))],
+        scope=[
+            *notes,
+            *_limits(plan, bool(headroom)),
+            *(f"{rule.code}  {rule.message}" for rule in headroom_rules(headroom)),
+        ],
     )
 
 
@@ -234,7 +238,7 @@ def _imported_domains_table(plan: ImportedPlan) -> Table:
     return Table(columns("After losing", "Capacity left"), rows)
 
 
-def _limits(plan: ImportedPlan) -> Iterator[str]:
+def _limits(plan: ImportedPlan, has_headroom: bool) -> Iterator[str]:
     """What is not known, and how to declare it."""
     if plan.without_speed:
         ends = f"{plan.without_speed[0].a.node} {plan.without_speed[0].b.node}"
@@ -259,4 +263,5 @@ def _limits(plan: ImportedPlan) -> Iterator[str]:
         )
     if plan.injectors:
         yield f"No figure includes the ExaBGP nodes: {listed(plan.injectors)}."
-    yield "Only the links in the lab count. No design rule was checked, since those need a generated fabric."
+    but = " but those on headroom" * has_headroom
+    yield f"Only the links in the lab count. No design rule was checked{but}, since {'the others' if has_headroom else 'those'} need a generated fabric."

@@ -1,6 +1,6 @@
 """A lossy switch on real routers, where BGP keeps RoCE away from it until a link fails."""
 
-from tests.live.cli import document
+from tests.live.cli import document, findings_of
 from tests.lossless_builders import cumulus, write_lossless
 
 LESS_PREFERRED = (
@@ -23,8 +23,8 @@ def routed(name, *settings):
 def test_a_lossy_backup_path_fails_only_once_it_is_in_use(tmp_path):
     lab = write_lossless(tmp_path, routed, LAB, spine2=routed("spine2", "qos roce mode lossy", *LESS_PREFERRED))
     result = document("run", lab, status=1)
-    baseline, cut, restored = (step for scenario in result["scenarios"] for step in scenario["steps"])
+    baseline, (cut, restored) = result["scenarios"][0], result["scenarios"][1]["steps"]
     assert (baseline["status"], restored["status"]) == ("passed", "passed")
-    (finding,) = (each for check in cut["checks"] for each in check["findings"] if each["severity"] != "warning")
+    (finding,) = (each for each in findings_of(cut) if each["severity"] != "warning")
     assert (finding["code"], finding["nodes"]) == ("not-lossless", ["spine2"])
     assert finding["locations"][0]["text"] == "nv set qos roce mode lossy"

@@ -81,13 +81,17 @@ class PortHeadroom:
     need: Need | None
     """For each lossless priority of each port."""
     given: int | str | None
-    set_for_m: float | None = None
-    """The length for which the switch works the headroom out, if it does."""
+    cable_m: float | None
+    """The length that the ports are set for. It counts where the lab gives none."""
+
+    @property
+    def has_length(self) -> bool:
+        return bool(self.wire.length_m or self.cable_m)
 
     @property
     def shortfall(self) -> str:
-        if self.set_for_m is not None and (self.wire.length_m or 0) > self.set_for_m:
-            return f"has headroom for {self.set_for_m:,g} m of cable, and its link is {self.wire.length_m:,g} m long"
+        if self.given == AUTO and self.cable_m is not None and (self.wire.length_m or 0) > self.cable_m:
+            return f"has headroom for {self.cable_m:,g} m of cable, and its link is {self.wire.length_m:,g} m long"
         if self.need and isinstance(self.given, int) and self.given < self.need.least:
             return f"has {rounded_size(self.given)} of headroom, and needs {rounded_size(self.need.safe)}"
         return ""
@@ -107,7 +111,7 @@ class SwitchHeadroom:
     @property
     def is_complete(self) -> bool:
         """Whether every speed and length is known. If not, the total is a lower bound."""
-        return all(each.need and each.wire.length_m for each in self.ports)
+        return all(each.need and each.has_length for each in self.ports)
 
     @property
     def reserved(self) -> int:
@@ -153,9 +157,8 @@ def switch_headrooms(
             if port.pfc:
                 priority = lossless.priority if lossless.priority in port.pfc else port.pfc[0]
                 given = None if port.headroom is None else port.headroom.get(priority, 0)
-                known = wire._replace(length_m=wire.length_m or port.cable_m or None)
-                need, set_for = need_of(lossless, node, port, wire), port.cable_m if given == AUTO else None
-                row = PortHeadroom((), 0, known, len(port.pfc), need, given, set_for)
+                need = need_of(lossless, node, port, wire)
+                row = PortHeadroom((), 0, wire, len(port.pfc), need, given, port.cable_m)
                 before, number = rows.get(row, ([], 0))
                 rows[row] = [*before, *own], number + count
         if rows:

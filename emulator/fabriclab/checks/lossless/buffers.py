@@ -44,12 +44,13 @@ def _by_length(lossless: Lossless, end: End, wire: Wire) -> Iterator[Fault | Unk
         yield unknown(end, "the cable length that the port is set for", "cable_m")
         return
     if wire.length_m is None:
-        yield Unknown(f"whether the cable is within the {_length(cable)} that the port is set for", end.ports)
-        return
+        if end.node.system:  # In the lab file, it is the user's own word on the cable.
+            yield Unknown(f"whether each cable is within the {_length(cable)} that its port is set for", end.ports)
+        wire = wire._replace(length_m=cable)
     need = need_of(lossless, end.node, end.qos, wire)
     sized = need_of(lossless, end.node, end.qos, wire._replace(length_m=cable or None, macsec=False))
     cause = f"the switch sizes it for {_length(cable)} of cable{f' ({why})' if (why := end.why('cable_m')) else ''}"
-    if wire.length_m > cable:
+    if wire.length_m and wire.length_m > cable:
         cause += f", and the link is {_length(wire.length_m)} long"
         cause += f", which needs {rounded_size(need.safe)}" if need else ""
         advice = f"set the port's cable length to {ceil(wire.length_m)} m or more"
@@ -59,13 +60,13 @@ def _by_length(lossless: Lossless, end: End, wire: Wire) -> Iterator[Fault | Unk
         severity = Severity.FAILURE if need.least > sized.safe else Severity.WARNING
         yield Fault("too-little-headroom", _DROPS, end.ports, cause, "set a longer cable length", lines, severity)
     elif wire.macsec and not need:
-        yield Unknown("the link's speed", end.ports)
+        yield Unknown("the speed of some links", end.ports)
 
 
 def _by_size(lossless: Lossless, end: End, wire: Wire, given: int) -> Iterator[Fault | Unknown]:
     need, length = need_of(lossless, end.node, end.qos, wire), wire.length_m or end.qos.cable_m
     if need is None or wire.speed is None:
-        yield Unknown("the link's speed", end.ports)
+        yield Unknown("the speed of some links", end.ports)
         return
     if given < need.safe:
         link = f"{format_speed(wire.speed)} over {_length(length) if length else 'the shortest cable'}"
@@ -76,7 +77,7 @@ def _by_size(lossless: Lossless, end: End, wire: Wire, given: int) -> Iterator[F
         advice, lines = f"raise it to {need.safe} bytes or more", end.cite("headroom", lossless.priority)
         yield Fault("too-little-headroom", _DROPS, end.ports, cause, advice, lines, severity)
     elif not length:
-        yield Unknown("the link's length", end.ports)
+        yield Unknown("the length of some links", end.ports)
     elif "headroom" in end.qos.bounds:
         yield Unknown("how much of the port's buffer is headroom", end.ports)
 

@@ -74,7 +74,7 @@ class Unknown(NamedTuple):
 
 def unknown(end: End, what: str, setting: str, vital: bool = False) -> Unknown:
     if end.is_server and end.qos == PortQos():
-        return Unknown("every setting of a server's NIC", end.ports)
+        return Unknown("the settings of the servers' NICs", end.ports)
     lines = tuple(end.cite(setting)) if end.why(setting) else ()
     return Unknown(what, end.ports, end.why(setting), lines, vital and not end.is_server)
 
@@ -139,7 +139,7 @@ def _to_absent_servers(context: StepContext, roce: Roce) -> Iterator[Hops]:
         node, qos = lossless.node(port.node), lossless.at(port)
         alike.setdefault((id(node), id(qos), wire), End(node, qos, False)).ports.append(port)
     for (_, _, wire), switch in alike.items():
-        names = [Port(f"the far end of {port.node}", port.interface) for port in switch.ports]
+        names = [Port(f"the server on {port.node}", port.interface) for port in switch.ports]
         nic = lossless.servers if lossless.declared else PortQos()
         server = nic and End(NodeQos(), nic, True, names)
         yield from (Hops(server, switch, wire), Hops(switch, server, wire))
@@ -211,7 +211,8 @@ def unknown_findings(unknowns: Iterable[Unknown]) -> Iterator[Finding]:
     for vital, subjects in by_subject.items():
         causes, everywhere = [], []
         for (what, why), group in subjects.items():
-            ports = _in_order(port for each in group for port in each.ports)
+            # What is unknown for no special reason has no ports named, so that every step gives the same warning.
+            ports = _in_order(port for each in group if vital or why or each.lines for port in each.ports)
             everywhere += ports
             causes.append(what + (f" at {_names(ports, 2)}" if ports else "") + (f" ({why})" if why else ""))
         if causes:
