@@ -44,10 +44,10 @@ def test_a_clockwise_ring_fails_with_a_deadlock_and_no_loop(tmp_path):
     assert cited == [(f"r{number}.conf", ["ip", "route"]) for number in RING]
 
 
-def deadlocks_without_the_class(folder, lab, pairs):
+def deadlocks_without_the_class(folder, lab, pairs, *overrides):
     """Fails each pair of links in a lab that passes. Returns the cycles of the same tables if nothing re-marked."""
     scenarios = {name: {"steps": [{"fail": f"link {link}"} for link in pair]} for name, pair in pairs.items()}
-    settings = f"scenarios={json.dumps(scenarios)}", "probes.flows=0", "budget={}"
+    settings = f"scenarios={json.dumps(scenarios)}", "probes.flows=0", "budget={}", *overrides
     document("run", lab, *(word for each in settings for word in ("--set", each)), "--out", folder)
     run = replace(read_recording(folder), intent=load_lab(lab, ["lossless={}"]).intent)
     return {
@@ -85,6 +85,13 @@ def test_bag_survives_the_pairs_of_failures_that_use_two_backup_paths(tmp_path):
     assert found.keys() == {("racks-in-two-pods", 2), ("racks-in-two-regions", 2)}
 
 
+@pytest.mark.soak
+@pytest.mark.parametrize("lab", ["bag-spread", "bag-hub"])
+def test_the_other_bag_labs_need_the_class_too(tmp_path, lab):
+    pairs = {"racks": BAG_PAIRS["racks-in-two-regions"]}
+    assert deadlocks_without_the_class(tmp_path, lab, pairs, "lossless={detour: {}}").keys() == {("racks", 2)}
+
+
 # As under plain eBGP, a leaf passes one spine's routes on to the other.
 VALLEYS = """
 version: 1
@@ -101,12 +108,14 @@ CROSSED = {
 """Two leaves with no spine in common reach each other through the other two, which closes a cycle."""
 
 
-def swept(folder, lossless, *words):
+def swept(folder, lossless):
     """For each pair of failures that has a deadlock, the nodes of the finding."""
     (lab := folder / "lab.yml").write_text(f"{VALLEYS}lossless: {lossless}\n")
+    result = document("sweep", lab, "--depth", 2, status=1)
+    assert result["sweep"]["inferred"] > len(CROSSED)
     return {
         frozenset(each["name"].split(" + ")): set(finding["nodes"])
-        for each in document("sweep", lab, "--depth", 2, *words, status=1)["scenarios"]
+        for each in result["scenarios"]
         for finding in findings_of(each)
         if finding["code"] == "pfc-deadlock"
     }
