@@ -9,7 +9,7 @@ from ..context import StepContext, Verdict
 from . import deadlock, detours, settings
 from .traffic import Roce, roce_traffic
 
-_CODES = [*settings.CODES, *deadlock.CODES]
+CODES = [*settings.CODES, *deadlock.CODES]
 _PARTS: list[Callable[[StepContext, Roce], Iterable[Finding]]] = [
     settings.findings,
     detours.findings,
@@ -17,7 +17,7 @@ _PARTS: list[Callable[[StepContext, Roce], Iterable[Finding]]] = [
 ]
 
 
-@registry.check("lossless", codes=_CODES)
+@registry.check("lossless", codes=CODES)
 def check(context: StepContext) -> Verdict:
     lossless = context.intent.lossless
     if lossless is None or not (

@@ -11,7 +11,7 @@ from itertools import groupby
 
 from ...analysis.frr.routers import config_of, evpn_of
 from ...analysis.lossless import wording
-from ...checks.lossless.settings import CODES
+from ...checks import lossless
 from ...common.text import listed
 from ...model.firewall import FirewallRule, Ruleset
 from ...model.intent import Intent, tenant_label
@@ -136,7 +136,8 @@ def settings_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:
 
 
 def _lossy(side: Behaviour) -> set[str]:
-    return {node for step in side.steps.values() for each in step.failures if each.code in CODES for node in each.nodes}
+    failures = (each for step in side.steps.values() for each in step.failures if each.code in lossless.CODES)
+    return {node for each in failures for node in each.nodes}
 
 
 def _change(node: str, subject: str, was: tuple[str, ...] | None, now: tuple[str, ...] | None) -> Change:
