@@ -153,8 +153,9 @@ def _count_addresses(context: StepContext, left_out: Counter[Omission]) -> set[i
             else:
                 addresses.add(address.ip)
     left_out[Omission.LINKS], left_out[Omission.ADDRESSES] = len(links), len(addresses)
+    accounted = attached | {plan.tree.number_of[prefix] for prefix in context.intent.reserved}
     left_out[Omission.PREFIXES] = sum(
-        number not in attached and not any(map(is_intended, plan.tree.within(number)))
+        number not in accounted and not any(map(is_intended, plan.tree.within(number)))
         for number in context.anomalies.originated
     )
     return families

@@ -158,6 +158,7 @@ def topology_intent(file: "LabFile", topology: Topology, place: Place) -> Intent
         aggregates=tuple(_aggregate(each, fabric, place / "aggregates" / n) for n, each in enumerate(file.aggregates)),
         ucmp=declared_ucmp(file),
         detours=tuple(matching_nodes(group, fabric, place / "detours" / n) for n, group in enumerate(file.detours)),
+        reserved=file.reserved,
         reduction=_reduction(file.reduction, fabric, place / "reduction") if file.reduction else None,
     )
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from ..common.schema import Duration, KeyProblem, Name, Section
+from ..common.schema import Duration, KeyProblem, Name, Prefix, Section
 from ..importers.containerlab.reader import read_topology
 from ..inputs.document import LocatedDict, Place, apply_overrides, located_dict, read_yaml
 from ..inputs.folders import DiskFolder, Folder, text_of
@@ -44,7 +44,7 @@ from .scenarios import FaultSection, ScenarioContext, ScenarioSection, read_scen
 from .traffic import LoadSection, TrafficSection, with_traffic
 
 VERSION = 1
-_WORKED_OUT_BY_A_FABRIC = ("nodes", "links", "ucmp", "endpoints", "aggregates", "detours", "reduction")
+_WORKED_OUT_BY_A_FABRIC = ("nodes", "links", "ucmp", "endpoints", "aggregates", "detours", "reserved", "reduction")
 
 Nodes = Annotated[tuple[str, ...], Field(min_length=1)]
 
@@ -104,6 +104,8 @@ class LabFile(Section):
     """The nodes of each failure domain."""
     detours: tuple[Nodes, ...] = ()
     """Groups of nodes within which a backup path may go down and up again, once."""
+    reserved: tuple[Prefix, ...] = ()
+    """Prefixes that the routing policy keeps for itself. They need no endpoint, and an injector does not own them."""
     reduction: ReductionSection | None = None
     """What the topology leaves out of the design that it was generated from."""
     hardware: dict[Name, HardwareBudgetSection] = Field(default_factory=dict)

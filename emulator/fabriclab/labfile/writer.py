@@ -68,6 +68,7 @@ def intent_sections(intent: Intent) -> dict[str, Any]:
         "aggregates": [_keys(AggregateSection, aggregate) for aggregate in intent.aggregates],
         "domains": intent.domains,
         "detours": intent.detours,
+        "reserved": intent.reserved,
         # An empty section would be left out, and with it the fact that the lab is reduced.
         "reduction": intent.reduction and {"bundles": 0} | _keys(ReductionSection, intent.reduction),
         "nodes": {name: keys for name, node in intent.fabric.nodes.items() if (keys := _keys(NodeSection, node))},

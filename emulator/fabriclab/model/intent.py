@@ -209,6 +209,8 @@ class Intent:
 
     A name that no tenant has is an endpoint's.
     """
+    reserved: tuple[str, ...] = ()
+    """Prefixes that the routing policy keeps for itself. They need no endpoint, and an injector does not own them."""
 
     @property
     def stand_ins(self) -> Collection[str]:

@@ -62,6 +62,7 @@ def build(
         ucmp=ucmp,
         domains=design.domains,
         detours=design.detours,
+        reserved=summaries.reserved(),
     )
     if reduced:
         topology = _reduced_topology(design.name, reduced, routers, summaries, templates, ucmp)

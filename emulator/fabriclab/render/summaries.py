@@ -14,6 +14,7 @@ from .policy import Aggregation
 
 # Each pod's alarm is a static route with a distance of its own, and 255 means unusable.
 _MOST_PODS = 254
+_CONTROLLER_NEXT_HOPS = ("192.0.0.8/32", "100::1/128")
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,12 @@ class Summaries:
         routers = (router for name, router in self._design.routers.items() if not self._design.fabric.nodes[name].pod)
         outside = [prefix for router in routers for prefix in router.originates]
         return [_safety_net(prefixes, outside) for prefixes in regions.values()]
+
+    def reserved(self) -> tuple[str, ...]:
+        """The prefixes that the policy routes and discards, outside the aggregates or beside them."""
+        nets = (prefix for net in self.safety_nets for prefix in (net.prefix, *net.anchors.values()))
+        canaries = (block.canary for block in self._blocks.values() if block.canary)
+        return (*nets, *canaries, *(_CONTROLLER_NEXT_HOPS if any(map(self.controlled, self._design.routers)) else ()))
 
     def aggregates(self) -> tuple[Aggregate, ...]:
         most = max((len(each.contributors) for each in self._design.summaries if each.scope == "region"), default=0)

@@ -79,7 +79,7 @@ class ReachabilityPlan:
         announcements = [each for snapshot in snapshots for each in snapshot.conditions.announcements]
         interfaces = (interface for kernel in kernels for interface in kernel.interfaces.values())
         summarised = (prefix for each in intent.aggregates for prefix in (each.prefix, *each.contributors))
-        internal = {*NEVER_ROUTED, *summarised, *interface_prefixes(interfaces)}
+        internal = {*NEVER_ROUTED, *summarised, *intent.reserved, *interface_prefixes(interfaces)}
         owned = {prefix for endpoint in endpoints for prefix in endpoint.prefixes}
         announced = (each.prefix for each in announcements)
         by_rules, filtered = firewall_prefixes(kernels)

@@ -150,6 +150,7 @@ def shared_intent(before: Intent, after: Intent) -> Intent:
         aggregates=tuple(each for each in before.aggregates if each in after.aggregates),
         ucmp=before.ucmp if before.ucmp == after.ucmp else Ucmp(),
         detours=tuple(dict.fromkeys(before.detours + after.detours)),
+        reserved=tuple(dict.fromkeys(before.reserved + after.reserved)),
         waivers=tuple(dict.fromkeys(before.waivers + after.waivers)),
     )
 

@@ -147,7 +147,7 @@ def _nesting(networks: list[IPv4Network | IPv6Network]) -> Iterator[Fact]:
 
 
 _READ_HERE = {"fabric", "endpoints", "isolated", "announcements", "aggregates", "domains", "detours", "waivers"}
-_READ_HERE |= {"probing", "traffic", "reduction", "isolated_tenants"}
+_READ_HERE |= {"probing", "traffic", "reduction", "isolated_tenants", "reserved"}
 _SAME_FOR_ALL = {"ucmp", "hardware", "load", "min_coverage"}
 _NOWHERE = Port("", "")
 
@@ -220,6 +220,7 @@ def _node_sets(intent: Intent) -> Iterator[Fact]:
 
 
 def _aggregates(intent: Intent) -> Iterator[Fact]:
+    yield from (("reserved", prefix(each)) for each in intent.reserved)
     for number, each in enumerate(intent.aggregates):
         rule = replace(each, node="", prefix="", contributors=(), towards=())
         members = *map(prefix, each.contributors), *map(node, each.towards)
