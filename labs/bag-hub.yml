@@ -53,18 +53,21 @@ scenarios:
         expect:
           - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {central-bag1: 33.3%, central-bag2: 66.7%}}
   hub-death:
+    load: {min_of_optimum: 80%}
     steps:
       - fail: node central-bag1
         expect:
           - split: {from: west-pod1-leaf1, to: north-pod1-zone1, shares: {central-bag2: 100%}}
   power-feed:
     description: A feed takes one plane of a region with it, spines and all.
+    load: {min_of_optimum: 80%}
     steps:
       - fail: domain east-feed2
         expect:
           - split: {from: backbone, to: east-pod2-zone1, shares: {east-bag1: 100%}}
   hall:
     description: The DSF hall of a region goes dark, and its NSF hall stays reachable.
+    load: {min_of_optimum: 80%}
     steps:
       - fail: domain east-hall2
         expect:
@@ -72,6 +75,7 @@ scenarios:
           - reachable: {from: backbone, to: east-pod1-leaf1}
   crossed-failure:
     description: Each plane loses a different pod, so neither may advertise the aggregate.
+    load: {min_of_optimum: 80%}
     steps:
       - fail: link east-bag1 east-pod2-edge1
       - fail: link east-bag2 east-pod1-spine2

@@ -38,12 +38,14 @@ scenarios:
           - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {west-bag1: 20%, west-bag2: 80%}}
   bag-death:
     description: A far BAG node dies. Unlike in a planar design, the near one of its plane keeps working.
+    load: {min_of_optimum: 80%}
     steps:
       - fail: node east-bag1
         expect:
           - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {west-bag1: 25%, east-bag2: 100%}}
   crossed-failure:
     description: Each plane loses a different pod, so neither may advertise the aggregate.
+    load: {min_of_optimum: 80%}
     steps:
       - fail: link east-bag1 east-pod2-spine1
       - fail: link east-bag2 east-pod1-spine2

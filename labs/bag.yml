@@ -59,6 +59,7 @@ scenarios:
           - split: {from: east-pod1-leaf1, to: "fd00:9::/32", shares: {east-bag1: 20%, east-bag2: 80%}}
   bag-death:
     description: A BAG node loses power, and the other plane takes everything.
+    load: {min_of_optimum: 80%}
     steps:
       - fail: node east-bag1
         expect:
@@ -76,6 +77,7 @@ scenarios:
           - reachable: {from: west-pod1-leaf1, to: east-pod1-leaf1}
   pod-death:
     description: A pod loses power and returns. Both planes withdraw their aggregate, and the other pod loses nothing.
+    load: {min_of_optimum: 80%}
     steps:
       - fail: domain east-pod2
         expect:
