@@ -210,6 +210,8 @@ class Intent:
 
     A name that no tenant has is an endpoint's.
     """
+    reserved: tuple[str, ...] = ()
+    """Prefixes that the routing policy keeps for itself. They need no endpoint, and an injector does not own them."""
     lossless: Lossless | None = None
     """None if neither the lab file nor a switch's config speaks of lossless traffic."""
 
