@@ -233,6 +233,15 @@ def test_too_little_headroom_at_80_km(tmp_path, make, port, line):
         assert "80 km" in finding.cause and "10.04 MB" in finding.cause
 
 
+def test_macsec_in_a_sonic_config_counts_towards_the_headroom(tmp_path):
+    def found(*changes):
+        spine = edited(sonic("spine1"), "BUFFER_PROFILE lossless xoff=60000", *changes)
+        return grave(routed_net(write_lossless(tmp_path, sonic, spine1=spine)))
+
+    assert not found()
+    assert_blames(*found("PORT Ethernet2 macsec=keys"), "too-little-headroom", "spine1", "Ethernet2", "xoff")
+
+
 def test_a_lossy_backup_path_shows_only_after_a_link_fails(tmp_path):
     net = routed_net(write_lossless(tmp_path, cumulus, spine2=cumulus("spine2", "qos roce mode lossy")))
     net.route("leaf1", "10.1.2.0/24", "swp1").route("leaf2", "10.1.1.0/24", "swp1")

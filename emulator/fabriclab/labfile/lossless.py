@@ -256,7 +256,7 @@ class _Declared:
 
     def read(self, fabric: Fabric, configs: Mapping[str, NodeQos], whole: bool) -> Lossless:
         section, place = self._section, self._place
-        switches = [(section.switches, place / "switches")] if section.switches else []
+        switches: list[_Layer] = [(section.switches, place / "switches")] if section.switches else []
         servers = [(section.servers, place / "servers")] if section.servers else []
         layers: dict[str, list[_Layer]] = {
             name: [*(servers if _is_server(node) else switches)] for name, node in fabric.nodes.items()

@@ -56,6 +56,8 @@ class PortQos:
     """For each priority with a lossless buffer, the room for what arrives after a pause. `auto` follows `cable_m`."""
     cable_m: float | None = None
     """The length of cable that the switch believes the port to have."""
+    macsec: bool = False
+    """Whether its config turns MACsec on."""
     pause_at: int | None = None
     """The most that a lossless priority can hold before the port pauses it."""
     pause_from: int | None = None

@@ -263,5 +263,7 @@ def _limits(plan: ImportedPlan, has_headroom: bool) -> Iterator[str]:
         )
     if plan.injectors:
         yield f"No figure includes the ExaBGP nodes: {listed(plan.injectors)}."
-    but = " but those on headroom" * has_headroom
-    yield f"Only the links in the lab count. No design rule was checked{but}, since {'the others' if has_headroom else 'those'} need a generated fabric."
+    rules, others = (
+        ("Only headroom was checked", "other design rules") if has_headroom else ("No design rule was checked", "those")
+    )
+    yield f"Only the links in the lab count. {rules}, since {others} need a generated fabric."

@@ -30,6 +30,9 @@ class Wire(NamedTuple):
     mtu: int
     macsec: bool = False
 
+    def at(self, port: PortQos) -> "Wire":
+        return self._replace(macsec=True) if port.macsec else self
+
 
 class Need(NamedTuple):
     least: int
@@ -157,8 +160,8 @@ def switch_headrooms(
             if port.pfc:
                 priority = lossless.priority if lossless.priority in port.pfc else port.pfc[0]
                 given = None if port.headroom is None else port.headroom.get(priority, 0)
-                need = need_of(lossless, node, port, wire)
-                row = PortHeadroom((), 0, wire, len(port.pfc), need, given, port.cable_m)
+                need = need_of(lossless, node, port, wire.at(port))
+                row = PortHeadroom((), 0, wire.at(port), len(port.pfc), need, given, port.cable_m)
                 before, number = rows.get(row, ([], 0))
                 rows[row] = [*before, *own], number + count
         if rows:

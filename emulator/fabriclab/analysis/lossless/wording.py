@@ -44,6 +44,7 @@ _OF_A_PORT: dict[str, tuple[str, Callable[[Any], list[str]] | None]] = {
     "rewrites": ("rewriting", lambda value: _table(value, "priority", "to DSCP")),
     "headroom": ("headroom", lambda value: _table(value, "priority", "has")),
     "cable_m": ("cable length", lambda value: [f"{_text(value)} m"]),
+    "macsec": ("MACsec", None),
     "pause_at": ("pause threshold", None),
     "pause_from": ("reserved pause threshold", None),
 }

@@ -20,7 +20,7 @@ def faults(lossless: Lossless, hops: Hops) -> Iterator[Fault | Unknown]:
     end, priority = hops.receiver, lossless.priority
     if end is None or is_lossy(lossless, end) or priority not in (end.qos.pfc or ()):
         return
-    headroom = end.qos.headroom
+    headroom, wire = end.qos.headroom, hops.wire.at(end.qos)
     if headroom is not None and headroom.get(priority, 0) == 0:
         cause = end.why("headroom", priority) or f"the headroom of priority {priority} is 0"
         message, advice = "{ports} can pause RoCE, with no buffer for what is under way", "give it a lossless buffer"
@@ -28,9 +28,9 @@ def faults(lossless: Lossless, hops: Hops) -> Iterator[Fault | Unknown]:
     elif headroom is None or (given := headroom[priority]) is None:
         yield from [] if end.is_server else [unknown(end, "the headroom", "headroom")]
     elif given == AUTO:
-        yield from _by_length(lossless, end, hops.wire)
+        yield from _by_length(lossless, end, wire)
     else:
-        yield from _by_size(lossless, end, hops.wire, int(given))
+        yield from _by_size(lossless, end, wire, int(given))
 
 
 def _length(metres: float) -> str:
@@ -43,10 +43,9 @@ def _by_length(lossless: Lossless, end: End, wire: Wire) -> Iterator[Fault | Unk
     if cable is None:
         yield unknown(end, "the cable length that the port is set for", "cable_m")
         return
-    if wire.length_m is None:
-        if end.node.system:  # In the lab file, it is the user's own word on the cable.
-            yield Unknown(f"whether each cable is within the {_length(cable)} that its port is set for", end.ports)
-        wire = wire._replace(length_m=cable)
+    if wire.length_m is None and end.node.system:  # In the lab file, it is the user's own word on the cable.
+        yield Unknown(f"whether each cable is within the {_length(cable)} that its port is set for", end.ports)
+        return
     need = need_of(lossless, end.node, end.qos, wire)
     sized = need_of(lossless, end.node, end.qos, wire._replace(length_m=cable or None, macsec=False))
     cause = f"the switch sizes it for {_length(cable)} of cable{f' ({why})' if (why := end.why('cable_m')) else ''}"

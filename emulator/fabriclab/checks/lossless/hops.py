@@ -141,7 +141,7 @@ def _to_absent_servers(context: StepContext, roce: Roce) -> Iterator[Hops]:
     for (_, _, wire), switch in alike.items():
         names = [Port(f"the server on {port.node}", port.interface) for port in switch.ports]
         nic = lossless.servers if lossless.declared else PortQos()
-        server = nic and End(NodeQos(), nic, True, names)
+        server = End(NodeQos(), nic, True, names) if nic else None
         yield from (Hops(server, switch, wire), Hops(switch, server, wire))
 
 

@@ -142,7 +142,7 @@ class _Reader:
 
     def _assembled(self, named: dict[str, Setting | None], tagged: bool, offers: bool) -> PortQos:
         fields: _Fields = {"willing": False, "advertises": offers}
-        origins, notes = {"": self._base}, {}
+        origins, notes = {"": self._base}, dict[str, str]()
         for feature, (read, sets) in self._features.items():
             name = named[feature]
             profile = (self._qos / feature).child(name.word if name else _GLOBAL)

@@ -112,6 +112,8 @@ class _Port:
         self._entry = tables.maps.get(name) or root / "PORT_QOS_MAP" / ""
         self._own = root / "PORT" / name
         self._fields: dict[str, Any] = {"link_pause": False, "willing": False, "advertises": False}
+        # Without reading it, so that the run still says that MACsec is not emulated.
+        self._fields["macsec"] = "macsec" in self._own.children and bool(self._own.children["macsec"].text)
         self._origins = {"": (self._entry or self._own or root / "PORT").origin}
         self._notes: dict[str, str] = {}
         self._classes: dict[int, list[int]] = {}
