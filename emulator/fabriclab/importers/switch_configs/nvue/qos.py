@@ -154,7 +154,7 @@ class _Reader:
                 origins |= dict.fromkeys(sets, cited.origin)
             origins |= own.pop("origins", {})
             notes |= own.pop("notes", {})
-            if why := own.pop("why", None):
+            if why := str(own.pop("why", "")):
                 notes |= dict.fromkeys(sets, why)
             fields |= own
         return PortQos(**fields, origins=origins, notes=notes)
