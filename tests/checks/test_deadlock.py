@@ -218,6 +218,22 @@ def test_a_cycle_under_tunnels_follows_the_outer_dscp():
     assert not deadlocks(net, replace(REMARKING, tunnel_dscp="copy"))
 
 
+def test_a_rewrite_far_from_a_cycle_decides_its_priority():
+    net = clockwise()
+    names = [f"r{number}" for number in range(1, 5)]
+    wide = Net(*net.fabric.links, *(f"{name} edge-{name}" for name in names), *(f"edge-{x} rack-{x}" for x in names))
+    for number, name in enumerate(names, 1):
+        wide.rack(f"rack-{name}", f"10.1.{number}.0/24")
+    wide.converge()
+    for number, name in enumerate(names, 1):
+        for place, other in enumerate(names):
+            if other != name:
+                wide.route(other, f"10.1.{number}.0/24", names[(place + 1) % 4])
+    rewriting = dict.fromkeys((f"edge-{name}" for name in names), NodeQos(replace(PORT, rewrites={3: DETOUR})))
+    assert ["in priority 3," in each.message for each in deadlocks(wide)] == [True]
+    assert ["in priority 4," in each.message for each in deadlocks(wide, **rewriting)] == [True]
+
+
 def test_a_cycle_may_pass_a_bridge():
     net = Overlay("r1 switch", "switch r2", "r2 r3", "r3 r1").bridge("switch", "br", "r1", "r2")
     net.address("r1", "switch", "10.9.0.1/24").address("r2", "switch", "10.9.0.2/24")

@@ -67,9 +67,14 @@ def buffer_cycles(
     fabric: Fabric, lossless: Lossless, traffic: Sequence[tuple[int, Paths]], pauses: Pauses
 ) -> Iterator[BufferCycle]:
     """One cycle for each knot. `traffic` has the DSCP and the paths of each kind that may be paused."""
-    if not _links_form_a_cycle([paths for _, paths in traffic]):
+    if not (nodes := _on_cycles_of_links([paths for _, paths in traffic])):
         return
-    crossed = [each for dscp, paths in traffic for each in Marks(fabric, lossless, paths, dscp)]
+    crossed = [
+        each
+        for dscp, paths in traffic
+        for each in Marks(fabric, lossless, paths, dscp, nodes)
+        if each.junction.node in nodes
+    ]
     pausing = cache(lambda marked: pauses(marked.ingress, marked.dscp))
 
     def buffers(side: Mapping[Marked, int], certain: bool) -> dict[Buffer, int]:
@@ -92,8 +97,8 @@ def buffer_cycles(
             return
 
 
-def _links_form_a_cycle(every: Sequence[Paths]) -> bool:
-    """Buffers can form a cycle only if their links do, whatever the classes. This is all that most steps cost."""
+def _on_cycles_of_links(every: Sequence[Paths]) -> set[str]:
+    """The nodes that can be on a cycle. Buffers form one only where their links do, and most steps end here."""
     numbers: dict[str, dict[str, int]] = defaultdict(dict)
     beyond: dict[str, dict[str, int]] = defaultdict(dict)
     for number, (near, far) in enumerate(every[0].peer_of.items()):
@@ -106,9 +111,9 @@ def _links_form_a_cycle(every: Sequence[Paths]) -> bool:
             dict(zip(map(into, come), come.values(), strict=True)), dict(zip(map(out, go), go.values(), strict=True))
         )
 
-    return bool(
-        trimmed([crossbar(each) for paths in every for each in paths.junctions if each.arriving and each.leaving])
-    )
+    left = trimmed([crossbar(each) for paths in every for each in paths.junctions if each.arriving and each.leaving])
+    ends = list(every[0].peer_of.values()) if left else []
+    return {ends[number].node for each in left for number in each.arriving}
 
 
 def _dependency(turns: Sequence[_Turns], buffer: Buffer, following: Buffer, peer_of: Mapping[Port, Port]) -> Dependency:

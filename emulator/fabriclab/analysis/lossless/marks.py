@@ -1,8 +1,9 @@
 """The DSCP that traffic has on each link of its paths, as ports, tunnels and detours rewrite it."""
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import reduce
+from itertools import repeat
 from operator import or_
 from typing import NamedTuple
 
@@ -47,20 +48,8 @@ def is_below(fabric: Fabric, node: str, other: str) -> bool:
 
 def detoured_paths(fabric: Fabric, lossless: Lossless, paths: Paths, dscp: int) -> Paths:
     """The hops on which RoCE has the DSCP of detours. The junctions say only which ports it leaves by."""
-    level: dict[str, list[str]] = defaultdict(list)
-    for near, far in paths.peer_of.items():
-        if lossless.node(near.node).detour_dscp is not None and not is_below(fabric, far.node, near.node):
-            level[near.node].append(near.interface)
-
-    def turns_back(junction: Junction) -> int:
-        names = level.get(junction.node, ())
-        come, go = (
-            reduce(or_, (side.get(name, 0) for name in names), 0) for side in (junction.arriving, junction.leaving)
-        )
-        return come & go
-
     junctions: dict[str, Junction] = {}
-    for crossed in Marks(fabric, lossless, paths, lossless.dscp) if any(map(turns_back, paths.junctions)) else ():
+    for crossed in Marks(fabric, lossless, paths, lossless.dscp):
         for ingress in (marked.ingress for marked in crossed.leaving if marked.dscp == dscp):
             egress = paths.peer_of[ingress]
             for node in (egress.node, ingress.node):
@@ -69,11 +58,50 @@ def detoured_paths(fabric: Fabric, lossless: Lossless, paths: Paths, dscp: int) 
     return Paths(paths.peer_of, list(junctions.values()))
 
 
+def _rewritten(fabric: Fabric, lossless: Lossless, paths: Paths) -> set[str]:
+    """The nodes that may rewrite some of the traffic, and those that such traffic comes to afterwards."""
+    level: dict[str, list[str]] = defaultdict(list)
+    for near, far in paths.peer_of.items():
+        if lossless.node(near.node).detour_dscp is not None and not is_below(fabric, far.node, near.node):
+            level[near.node].append(near.interface)
+
+    def own(junction: Junction) -> int:
+        node, names = lossless.node(junction.node), level.get(junction.node, ())
+        if isinstance(node.tunnel_dscp, int) or any(each.rewrites for each in (node.default, *node.ports.values())):
+            return reduce(or_, junction.leaving.values(), 0)
+        come, go = (reduce(or_, map(side.get, names, repeat(0)), 0) for side in (junction.arriving, junction.leaving))
+        return come & go
+
+    reached: dict[Junction, int] = {}
+    queue = [(junction, bits) for junction in paths.junctions if (bits := own(junction))]
+    for junction, bits in queue:
+        if new := bits & ~reached.get(junction, 0):
+            reached[junction] = reached.get(junction, 0) | new
+            for name, taken in junction.leaving.items():
+                for far in [paths.peer_of[Port(junction.node, name)]] if taken & new else ():
+                    alike = (each for each in paths.at.get(far.node, ()) if _numbering(each) == _numbering(junction))
+                    queue += ((each, taken & new) for each in alike if far.interface in each.arriving)
+            if any(wrapped & new for wrapped in junction.encapsulated.values()):
+                queue += ((each, each.sent) for each in paths.at[junction.node] if each.tunnel)
+    return {junction.node for junction in reached}
+
+
 class Marks:
-    def __init__(self, fabric: Fabric, lossless: Lossless, paths: Paths, dscp: int) -> None:
+    """It covers the nodes that are asked for, and those at which traffic may have another DSCP than its sender's.
+
+    After a failure those are few. What comes from any other node still has the sender's DSCP.
+    """
+
+    def __init__(self, fabric: Fabric, lossless: Lossless, paths: Paths, dscp: int, nodes: Iterable[str] = ()) -> None:
         """`dscp` is what the senders write."""
         self._fabric, self._lossless, self._paths, self._dscp = fabric, lossless, paths, dscp
-        self._far = {(near.node, near.interface): far for near, far in paths.peer_of.items()}
+        self._nodes = _rewritten(fabric, lossless, paths).union(nodes) & paths.at.keys()
+        self._far = {
+            (node, near.interface): paths.peer_of[near]
+            for node in self._nodes
+            for near in fabric.ports_of[node]
+            if near in paths.peer_of
+        }
         self._carried: dict[tuple[str, str, Hashable], dict[int, int]] = defaultdict(dict)
         """For each ingress port and each numbering of destinations, the bits that arrive with each DSCP."""
         self._outer: dict[tuple[str, str], set[int]] = defaultdict(set)
@@ -81,7 +109,7 @@ class Marks:
         self._wrapped: dict[tuple[str, str], set[int]] = defaultdict(set)
         """For each egress port, the DSCPs of the tunnels that start there."""
         self._crossed: dict[Junction, list[Crossed]] = {}
-        queue, queued = deque(paths.at), set(paths.at)
+        queue, queued = deque(sorted(self._nodes)), set(self._nodes)
         while queue:
             queued.remove(node := queue.popleft())
             for junction in paths.at[node]:
@@ -90,7 +118,7 @@ class Marks:
                     queue.append(changed)
 
     def __iter__(self) -> Iterator[Crossed]:
-        return (each for junction in self._paths.junctions for each in self._crossed[junction])
+        return (each for junction in self._paths.junctions for each in self._crossed.get(junction, ()))
 
     def _forward(self, junction: Junction) -> set[str]:
         """Passes on what has arrived so far, and returns the nodes at which that is news."""
@@ -117,7 +145,7 @@ class Marks:
                             self._wrapped[node, name].add(outer.dscp)
                             changed.add(node)
             self._crossed[junction].append(Crossed(junction, arriving, leaving))
-        return changed & self._paths.at.keys()
+        return changed & self._nodes
 
     def _arrivals(self, junction: Junction) -> dict[_Inside | None, tuple[dict[Marked, int], int]]:
         """What has arrived, and all of its bits. What the node itself sends is under None."""
@@ -125,12 +153,14 @@ class Marks:
         alike: dict[_Inside | None, dict[Marked, int]] = defaultdict(dict)
         totals: dict[_Inside | None, int] = defaultdict(int, {None: junction.sent})
         for name in junction.arriving if junction.leaving else ():
-            descending = not is_below(self._fabric, self._far[node, name].node, node)
-            carried = self._carried[node, name, numbering].items()
-            found = [(dscp, dscp, bits & junction.arriving[name]) for dscp, bits in carried]
-            if unwrapped := junction.decapsulated.get(name):
+            before, unwrapped = self._far[node, name].node, junction.decapsulated.get(name, 0)
+            descending, is_followed = not is_below(self._fabric, before, node), before in self._nodes
+            carried = self._carried[node, name, numbering] if is_followed else {self._dscp: ~unwrapped}
+            found = [(dscp, dscp, bits & junction.arriving[name]) for dscp, bits in carried.items()]
+            if unwrapped:
                 # The buffer is that of the outer header's class, and the packet goes on with the sender's DSCP.
-                found += [(dscp, self._dscp, unwrapped) for dscp in self._outer[node, name]]
+                outer = self._outer[node, name] if is_followed else {self._dscp}
+                found += [(dscp, self._dscp, unwrapped) for dscp in outer]
             for dscp, inner, bits in found:
                 inside = _Inside(inner, settings.port(name).priority(dscp), descending)
                 marked = Marked(node, name, dscp)
@@ -141,8 +171,9 @@ class Marks:
     def _written(self, junction: Junction, inside: _Inside | None, name: str) -> tuple[int, ...]:
         """The DSCP with which traffic leaves by a port. Tunnels that start at a node may have several."""
         node, settings = junction.node, self._lossless.node(junction.node)
-        if inside is None:
-            return tuple(self._wrapped[node, name]) if junction.tunnel else (self._dscp,)
+        if inside is None and junction.tunnel:
+            return tuple(self._wrapped[node, name])
+        inside = inside or _Inside(self._dscp, settings.default.priority(self._dscp), descending=False)
         turns_back = inside.descending and not is_below(self._fabric, self._far[node, name].node, node)
         if turns_back and settings.detour_dscp is not None and inside.dscp == self._lossless.dscp:
             return (settings.detour_dscp,)
