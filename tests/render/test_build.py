@@ -1,15 +1,18 @@
 import re
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from pydantic import ValidationError
 
 from fabriclab.model.errors import SettingError
-from fabriclab.model.intent import Injector
+from fabriclab.model.intent import Announcement, Injector
 from fabriclab.model.topology import EXABGP_CONF, FRR_DAEMONS
 from fabriclab.render.policy import Policy
 from tests.render.designs import built, config, design_of
 
+EARLIER_POLICY = Path(__file__).parents[1] / "live" / "policy" / "break_before_make"
 HUB = {"regions": ["central", "east", "west"], "hub": "central", "backbone_links": "400G"}
 CONTROLLED = {"aggregation": {"min_capacity": "50%", "bandwidth": "surviving"}}
 
@@ -30,13 +33,60 @@ CONTROLLED = {"aggregation": {"min_capacity": "50%", "bandwidth": "surviving"}}
 )
 def test_every_list_and_route_map_is_defined_before_it_is_used(fabric, policy):
     topology, _ = built(design_of(**fabric), **policy)
+    assert_defined_before_use(topology)
+    assert not any("as-set" in config(topology, node) for node in topology.nodes)
+
+
+def assert_defined_before_use(topology):
     for node in topology.nodes:
         defined = set()
         for line in config(topology, node).splitlines():
-            if found := re.match(r"(?:route-map|bgp \S+ (?:standard|access-list)|\S+ prefix-list) (\S+)", line):
+            if found := re.match(r"(?:route-map|bgp \S+ (?:standard|expanded|access-list)|\S+ prefix-list) (\S+)", line):
                 defined.add(found[1])
-            elif found := re.search(r"^[^!]* (?:route-map|table-map|call|match community|-list) ([A-Z]\S+)", line):
+            elif found := re.search(r"^[^!]*(?: route-map| table-map| call|community|-list) ([A-Z]\S+)", line):
                 assert found[1] in defined, f"{node}: {line}"
+
+
+@pytest.mark.parametrize("template", sorted(EARLIER_POLICY.glob("[!_]*.j2")), ids=lambda path: path.name)
+def test_a_copy_of_one_earlier_template_fits_the_others(tmp_path, template):
+    shutil.copy(template, tmp_path)
+    assert_defined_before_use(built(design_of(**HUB), templates=str(tmp_path), **CONTROLLED)[0])
+
+
+def floating_routes(topology, node):
+    return re.findall(r"^ip route (\S+) ([\d.]+) 250$", config(topology, node), re.MULTILINE)
+
+
+def test_each_router_above_the_pods_follows_the_anchor_of_every_other_region():
+    topology, intent = built(design_of(**HUB, ip="ipv4"))
+    central, east, west = (f"10.{region}.0.0/16" for region in (1, 2, 3))
+    anchors = {central: "10.0.255.255", east: "10.0.255.254", west: "10.0.255.253"}
+    assert floating_routes(topology, "backbone") == list(anchors.items())
+    assert floating_routes(topology, "east-bag1") == [(each, anchors[each]) for each in (central, west)]
+    assert floating_routes(topology, "east-pod1-spine1") == []
+    assert re.findall(r"network (\S+)", config(topology, "east-bag1")) == ["10.0.0.0/14", "10.0.255.254/32"]
+    assert {"10.0.0.0/14", "10.0.255.254/32"} < set(intent.reserved)
+
+
+def test_an_anchor_avoids_the_backbones_prefix():
+    design = design_of(**HUB, ip="ipv4", overrides={"backbone": {"prefixes": ["10.0.255.0/24"]}})
+    assert floating_routes(built(design)[0], "backbone")[0] == ("10.1.0.0/16", "10.0.254.255")
+
+
+@pytest.mark.parametrize("mode", ["static", "none"])
+def test_only_conditional_aggregation_has_a_safety_net(mode):
+    topology, intent = built(aggregation={"mode": mode})
+    assert (floating_routes(topology, "east-bag1"), intent.reserved) == ([], ())
+
+
+@pytest.mark.parametrize(
+    ("injected", "policy", "limit"), [(0, {}, 1000), (600, {}, 2000), (0, {"max_prefixes": 50}, 50)]
+)
+def test_only_long_haul_neighbours_have_a_prefix_limit(injected, policy, limit):
+    routes = tuple(Announcement("wan", f"172.20.{each // 256}.{each % 256}/32") for each in range(injected))
+    injector = Injector("wan", ("east-bag1",), 64512, announcements=routes)
+    text = config(built(injectors=[injector], **policy)[0], "west-bag1")
+    assert re.findall(r"(\S+) maximum-prefix (\d+)", text) == [("ACROSS-AGG-LONG-800G", str(limit))] * 2
 
 
 @pytest.mark.parametrize(
@@ -101,6 +151,12 @@ def test_a_signal_avoids_the_racks():
 def test_a_pod_without_a_spare_address_is_refused():
     with pytest.raises(SettingError, match=r"one spare address in 10\.1\.1\.0/24"):
         built(with_first_pod_holding("10.1.1.0/25", "10.1.1.128/25"))
+
+
+def test_a_region_without_room_for_its_canaries_is_refused():
+    design = design_of(ip="ipv4", ipv4_pool="10.0.0.0/21", buildings=[{"pods": 31, "leaves": 1, "gpus_per_server": 1}])
+    with pytest.raises(SettingError, match=r"31 spare addresses in 10\.0\.1\.0/24, which has 6 left"):
+        built(design)
 
 
 def test_added_text_goes_by_role_then_domain_then_node_and_stays_text():

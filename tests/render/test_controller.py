@@ -1,6 +1,7 @@
 """The BAG controller's decisions. tests/live/policy runs it against FRR and ExaBGP."""
 
 import importlib
+import math
 import sys
 
 import pytest
@@ -38,3 +39,28 @@ def test_it_announces_the_aggregate_or_the_alarm(controller, min_pods, min_capac
     else:
         assert announce.startswith("announce route 10.1.255.254/31 ")
         assert withdraw.startswith("withdraw route 10.1.0.0/16 ")
+
+
+@pytest.mark.parametrize(
+    ("heard", "left"),
+    [
+        ([(0, 100)], math.inf),
+        ([(1, 0), (1, 4)], 6),
+        ([(1, 0), (2, 8), (2, 12)], 6),
+        ([(1, 0), (3, 1)], 0),
+        ([(1, 0), (1, 10)], 0),
+        ([(1, 0), (2, 11)], 0),
+        ([(3, 0), (1, 1), (2, 2)], 0),
+    ],
+)
+def test_a_node_that_boots_waits_once_for_a_route_to_every_pod(controller, heard, left):
+    start_up = controller.StartUp(3)
+    assert [start_up.seconds_left(pods, now) for pods, now in heard][-1] == left
+
+
+def test_a_backup_path_does_not_count_towards_the_condition(controller):
+    announce = {"ipv4 unicast": {"fe80::1": [{"nlri": "10.1.2.0/24"}]}}
+    pods = controller.updated({"10.1.1.0/24": 5}, {"announce": announce, "attribute": {"community": [[65000, 102]]}})
+    assert len(pods) == 2
+    condition = controller.Condition(1, {"10.1.0.0/16": "10.1.255.254/31"}, 10, 2, 0)
+    assert condition.commands(pods)[0].startswith("announce route 10.1.255.254/31 ")

@@ -25,8 +25,7 @@ def test_it_passes(lab):
 
 
 @pytest.mark.parametrize("lab", ["bag", "bag-spread", "bag-hub"])
-@pytest.mark.parametrize(("mode", "expected"), [("conditional", 0), ("static", 1)])
-def test_only_static_aggregation_leaves_a_black_hole_after_one_failure(lab, mode, expected):
-    status, result = outcome("sweep", lab, "--set", f"policy.aggregation.mode={mode}")
+def test_static_aggregation_leaves_a_black_hole_after_one_failure(lab):
+    status, result = outcome("sweep", lab, "--set", "policy.aggregation.mode=static")
     holed = [each["name"] for each in result["scenarios"] if checks_of(each)["black-holes"]["status"] == "failed"]
-    assert (status, bool(holed)) == (expected, bool(expected)), holed
+    assert (status, bool(holed)) == (1, True)

@@ -2,31 +2,42 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
+from fabriclab.store.folder import read_recording
 from tests.live.cli import checks_of, document, fabriclab, findings_of, on
+
+BREAK_BEFORE_MAKE = Path(__file__).parents[1] / "policy" / "break_before_make"
+WATCH_THE_SURVIVOR = "probes.watch=[{from: west-pod1-leaf1, to: east-pod1-leaf1}]"
 
 
 @pytest.mark.parametrize("frr", [pytest.param("machine", marks=pytest.mark.soak), "rootfs"], indirect=True)
-def test_bag_passes_and_its_stored_run_is_judged_the_same(frr, tmp_path):
-    result = document("run", "bag", *on(frr), "--out", tmp_path)
-    scenarios = {each["name"]: each for each in result["scenarios"]}
-    assert list(scenarios) == [
-        "baseline",
-        "long-haul-failure",
-        "bandwidth-change",
-        "bag-death",
-        "lost-pod",
-        "leaf-death",
-    ]
-    for name, scenario in scenarios.items():
+def test_a_pod_dies_and_returns_and_its_neighbour_loses_no_packet(frr, tmp_path):
+    chosen = "--scenario", "long-haul-failure", "--scenario", "bandwidth-change", "--scenario", "pod-death"
+    result = document("run", "bag", *chosen, "--set", WATCH_THE_SURVIVOR, *on(frr), "--out", tmp_path)
+    assert len(result["scenarios"]) == 4
+    for scenario in result["scenarios"]:
         checks = checks_of(scenario)
         for check in ("sessions", "config", "black-holes", "loops", "ucmp", "aggregation", "expectations", "packets"):
-            assert checks[check]["status"] == "passed", (name, check)
+            assert checks[check]["status"] == "passed", (scenario["name"], check)
         assert all(step["convergence"]["routes"] > 0 and step["convergence_ms"] > 0 for step in scenario["steps"])
+    assert [step["bystander_loss_ms"] for step in result["scenarios"][-1]["steps"]] == [0, 0]
+    streams = [each for step in read_recording(tmp_path).scenarios[-1].steps for each in step.packets.streams]
+    assert [(each.sent > 0, each.lost) for each in streams] == [(True, 0)] * 4  # Two steps, and two families.
     assert json.loads((tmp_path / "result.json").read_text()) == result
     assert document("report", tmp_path) == result
+
+
+@pytest.mark.parametrize("frr", ["machine", pytest.param("rootfs", marks=pytest.mark.soak)], indirect=True)
+def test_without_the_safety_net_a_pods_death_cuts_off_its_neighbour(frr):
+    words = "--scenario", "pod-death", "--set", f"policy.templates={BREAK_BEFORE_MAKE}", "--set", "probes.flows=0"
+    baseline, scenario = document("run", "bag", *words, *on(frr), status=1)["scenarios"]
+    assert baseline["status"] == "passed"
+    (finding,) = (each for each in findings_of(scenario["steps"][0]) if each["severity"] != "warning")
+    assert finding["code"] == "bystander-loss"
+    assert "10.1.1." in finding["cause"]
 
 
 @pytest.mark.parametrize("frr", ["machine", pytest.param("rootfs", marks=pytest.mark.soak)], indirect=True)
