@@ -41,7 +41,9 @@ def assert_defined_before_use(topology):
     for node in topology.nodes:
         defined = set()
         for line in config(topology, node).splitlines():
-            if found := re.match(r"(?:route-map|bgp \S+ (?:standard|expanded|access-list)|\S+ prefix-list) (\S+)", line):
+            if found := re.match(
+                r"(?:route-map|bgp \S+ (?:standard|expanded|access-list)|\S+ prefix-list) (\S+)", line
+            ):
                 defined.add(found[1])
             elif found := re.search(r"^[^!]*(?: route-map| table-map| call|community|-list) ([A-Z]\S+)", line):
                 assert found[1] in defined, f"{node}: {line}"
