@@ -37,7 +37,7 @@ def test_without_the_safety_net_a_pods_death_cuts_off_its_neighbour(frr):
     assert baseline["status"] == "passed"
     (finding,) = (each for each in findings_of(scenario["steps"][0]) if each["severity"] != "warning")
     assert finding["code"] == "bystander-loss"
-    assert "10.1.1." in finding["cause"]
+    assert re.search(r"from west-pod.* to (10\.1\.1\.|fd00:1:1:)", finding["cause"])
 
 
 @pytest.mark.parametrize("frr", ["machine", pytest.param("rootfs", marks=pytest.mark.soak)], indirect=True)
