@@ -9,7 +9,7 @@ from fabriclab.harness.runner import Runner
 from fabriclab.model.evpn import MAC_IP, MULTICAST
 from fabriclab.model.scenario import Fail, Scenario, StepSpec
 from tests.live.cases import failures_of, findings_of
-from tests.live.harness.labs import make_lab, target
+from tests.live.harness.labs import Driver, exits, make_lab, target
 from tests.machine import require_kernel
 
 
@@ -104,3 +104,36 @@ def test_silent_hosts_are_advertised_and_an_overlay_session_ends_with_its_link(t
     steps = [step for scenario in judge(recording).scenarios for step in scenario.steps]
     assert [failures_of(step) for step in steps] == [[], [], []]
     assert {each.code for each in findings_of(steps[1], "sessions")} == {"neighbor-down-by-fault"}
+
+
+def test_a_multihop_session_whose_connections_collided_carries_routes(tmp_path):
+    def config(own, far, more=""):
+        return f"""frr defaults datacenter
+interface lo
+ ip address 10.0.0.{own}/32
+router bgp 6500{own}
+ no bgp network import-check
+ bgp router-id 192.0.2.{far}
+ coalesce-time 0
+ neighbor 10.0.0.{far} remote-as external
+ neighbor 10.0.0.{far} ebgp-multihop 2
+ neighbor 10.0.0.{far} update-source lo
+ neighbor 10.0.0.{far} timers connect 1
+{more}
+ address-family ipv4 unicast
+  network 10.{own}.0.0/24
+"""
+
+    routers = {"a": config(1, 2, " neighbor 10.0.0.2 shutdown"), "b": config(2, 1, " neighbor 10.0.0.1 passive")}
+    commands = {
+        name: [f"ip addr add 10.9.0.{own}/24 dev eth1", f"ip route add 10.0.0.{far} via 10.9.0.{far}"]
+        for name, own, far in (("a", 1, 2), ("b", 2, 1))
+    }
+    with Driver(make_lab(tmp_path, ["a:eth1 b:eth1"], routers, commands=commands)) as lab:
+        # While b's bgpd is stopped, a's own connection waits for an OPEN, and meets a second one. a's higher ID wins.
+        lab.run("b", "ip route add 10.9.0.1/32 dev eth1 src 10.0.0.2; kill -STOP $(cat /var/run/frr/bgpd.pid)")
+        lab.run("a", "vtysh -c configure -c 'router bgp' -c 'no neighbor 10.0.0.2 shutdown'")
+        lab.run("a", "for _ in $(seq 200); do vtysh -c 'show bgp summary' | grep OpenSent && exit; done; exit 1")
+        resume = "kill -CONT $(cat /var/run/frr/bgpd.pid)"
+        lab.run("b", f"bash -c 'exec </dev/tcp/10.9.0.1/179 >/dev/null; head -c1; {resume}; cat'")
+        assert exits(lab.observe().snapshot, "a", "10.2.0.0/24") == {"eth1"}

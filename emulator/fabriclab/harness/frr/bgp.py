@@ -100,8 +100,17 @@ def unresolved_next_hops(daemons: Daemons, bgp: BgpState, vrf: str = "", invalid
     invalid = (path for paths in bgp.paths.values() for path in paths if not path.valid and path.neighbor)
     if all(each.established for each in bgp.neighbors) and not (invalid_evpn or any(invalid)):
         return {}
+    return invalid_next_hops(daemons, vrf)
+
+
+def invalid_next_hops(daemons: Daemons, vrf: str) -> dict[str, bool]:
+    """The addresses that next-hop tracking refuses, and whether each has to be on a connected subnet."""
     found = _UNRESOLVED.findall(daemons.text("bgpd", show_bgp(vrf, "nexthop")))
     return {address: "Must be Connected" in details for address, details in found}
+
+
+def clear_session(daemons: Daemons, vrf: str, neighbor: str) -> None:
+    daemons.text("bgpd", f"clear bgp vrf {vrf} {neighbor}" if vrf else f"clear bgp {neighbor}")
 
 
 def lacks_policy(settings: Json, way: str) -> bool:

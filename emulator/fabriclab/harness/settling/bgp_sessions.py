@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ...analysis.frr.sessions import DownReason, Session, sessions
 from ...model.kernel import vrf_of
 from ...model.recording import Activity, Snapshot
-from ..frr.bgp import Json, neighbor_name
+from ..frr.bgp import Json, clear_session, neighbor_name
 from ..kernel.reading import bgp_in_flight, still_sending
 from ..kernel.sysctls import read_sysctls
 from .poll import Poll
@@ -201,8 +201,6 @@ def _has_failed(poll: Poll, session: Session, attempts: _Attempts, quiet_s: floa
         return False
     if attempts.prompted is None:
         # FRR's own next attempt may be two minutes away.
-        poll.routers[session.node].text(
-            "bgpd", f"clear bgp {f'vrf {session.vrf} ' if session.vrf else ''}{session.neighbor.name}"
-        )
+        clear_session(poll.routers[session.node], session.vrf, session.neighbor.name)
         attempts.prompted = time.monotonic()
     return time.monotonic() - attempts.prompted > ATTEMPT_S

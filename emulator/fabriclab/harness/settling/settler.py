@@ -31,6 +31,7 @@ from .adjacencies import Adjacencies
 from .bgp_sessions import BgpSessions
 from .deadline import Deadline, Starvation
 from .hosts import HostChatter
+from .next_hops import MultihopTracking
 from .poll import Poll
 from .timers import Scanners, pending_timers
 
@@ -72,7 +73,7 @@ class Settler:
         self._injectors, self._observer = injectors, observer
         self._sessions, self._scanners, self._adjacencies = BgpSessions(), Scanners(), Adjacencies()
         self._devices = PendingDevices()
-        self._addresses = MissedAddresses()
+        self._addresses, self._tracking = MissedAddresses(), MultihopTracking()
         self._hosts = HostChatter({name: node.network for name, node in nodes.items()})
         self._baseline: Snapshot | None = None
         self._unsynced: set[tuple[str, str]] = set()
@@ -161,7 +162,7 @@ class Settler:
         quiet_s = time.monotonic() - self._last_change
         dead = [node for node in poll.routers if "exabgp" not in poll.alive(node)]
         try:
-            return list(self._addresses.repeat(poll)) or [
+            return [*self._addresses.repeat(poll), *self._tracking.repair(poll)] or [
                 *self._injectors.pending(dead),  # First: a route passes from ExaBGP's queue to the sockets.
                 *self._stacked_devices(poll),
                 *self._sessions.pending(poll, self._baseline, quiet_s),
