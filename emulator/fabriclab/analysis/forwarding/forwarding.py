@@ -14,10 +14,11 @@ from .devices import Devices
 from .fib import DISCARD_TYPES, LOCAL_TYPES, Fib, FibEntry
 from .firewall import Firewall, Service, services
 from .flow import DELIVER, DELIVERED, Branch, Decision, Disposition, Dispositions, Flow, Hop, Reason, end
+from .frames import Leg
 from .header import ROCE_PORT, Ends, Header
 from .hooks import Path
 from .ingress import ANY_SOURCE, IngressSettings, filtering_interfaces, rp_filter_drop
-from .layer2 import Layer2, Leg
+from .layer2 import Layer2
 from .neighbors import Neighbors
 from .paths import follow
 from .plan import Claim, ReachabilityPlan, interface_prefixes
@@ -206,7 +207,7 @@ class Forwarding:
     def forget_tunnels(self) -> None:
         self.underlay.forget()
         self._outer_flows.clear()
-        self.layer2.forget_addresses()
+        self.layer2.vteps.forget_addresses()
 
     def set_conditions(self, conditions: Conditions) -> None:
         self.conditions = conditions

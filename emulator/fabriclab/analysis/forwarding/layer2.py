@@ -4,52 +4,23 @@ A frame for an unknown MAC is flooded. Once the MAC is learned, its flows are ha
 So where several ways lead to a receiver, each of the shortest counts for an equal share.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 from ...model.fabric import Fabric, NodeKind, Port
 from ...model.kernel import Interface, vrf_of
-from ...model.layer2 import FLOOD_MAC, BridgePort, Vtep, Vxlan
+from ...model.layer2 import BridgePort, Vtep
 from ...model.recording import Conditions
 from ..cabling import Cabling
 from .devices import PORT_KINDS, Devices, is_modelled
 from .flow import Bridged, Disposition, Passage, Reason
-from .prefixes import Address, parse_address, parse_interface
+from .frames import BROADCAST, Frame, Leg, flooded, hashed, leads, scaled, stopped, tunnel_count, unreceived
+from .prefixes import Address, parse_interface
 from .tunnels import Crossing, Underlay
+from .vxlan import Vteps
 
-BROADCAST = ""
 _NO_VLANS = BridgePort()
-# Of the places where a flood ends, these say most about why no receiver got it.
-_TELLING = (Reason.UNKNOWN, Reason.TUNNEL_DROP, Reason.LINK_DOWN, Reason.VLAN_DROP)
-
-
-class Frame(NamedTuple):
-    sender: Port
-    mac: str
-    """The destination."""
-    tags: tuple[int, ...] = ()
-    """The VLAN tags, the outermost first."""
-    vni: int = 0
-    """The VNI that it came with, or is to leave with, on a device that serves all VNIs."""
-    heard: tuple[Crossing, ...] = ()
-    """The tunnels that brought the broadcast which it answers. Their far ends may have learned from it."""
-    ports: tuple[Port, ...] = ()
-    """The cabled ports that it has left by."""
-    passage: Passage = Passage()
-    ends_in_tunnel: bool = False
-    """It is followed only into its first tunnel."""
-
-
-class Leg(NamedTuple):
-    """A share of some frames, with the interface that takes them or else why none does."""
-
-    share: float
-    end: Port | Disposition
-    ports: tuple[Port, ...] = ()
-    passage: Passage | None = None
 
 
 class SegmentNeighbor(NamedTuple):
@@ -94,7 +65,8 @@ class Layer2:
         unmodelled: Mapping[str, tuple[str, ...]],
         underlay: Underlay,
     ) -> None:
-        self._fabric, self._devices, self._unmodelled, self._underlay = fabric, devices, unmodelled, underlay
+        self._fabric, self._devices, self._unmodelled = fabric, devices, unmodelled
+        self.vteps = Vteps(devices, underlay, self._receive)
         self._down = set(conditions.down)
         self._powered_off = set(conditions.powered_off)
         self.peer_of = Cabling(fabric, conditions).peer_of
@@ -105,7 +77,7 @@ class Layer2:
         if (far := self.peer_of.get(near)) and self._is_bare(near) and self._is_bare(far) and far not in self.drops:
             return Segment([SegmentNeighbor(far.node, far.interface, (near,))])
         segment, neighbors = Segment(), dict[Port, SegmentNeighbor]()
-        for _, end, ports, passage in sorted(self.send(near, BROADCAST), key=_tunnel_count):
+        for _, end, ports, passage in sorted(self.send(near, BROADCAST), key=tunnel_count):
             if isinstance(end, Disposition):
                 segment.stops.append(end)
             elif end != near:
@@ -127,7 +99,7 @@ class Layer2:
         try:
             return self._transmit(sender.node, sender.interface, frame, vtep)
         except _Ring as ring:
-            return _stopped(frame, Reason.UNKNOWN, f"bridges form a ring through {ring}")
+            return stopped(frame, Reason.UNKNOWN, f"bridges form a ring through {ring}")
 
     def into_tunnel(self, sender: Port, mac: str) -> Leg:
         """One way of the frames for a MAC, as far as their first tunnel."""
@@ -164,15 +136,6 @@ class Layer2:
     def _may_answer(self, place: Bridged) -> bool:
         incoming, outgoing = (self._interface(place.node, name) for name in (place.incoming, place.outgoing))
         return _suppresses(outgoing) and not _suppresses(incoming)
-
-    def comes_from_own_address(self, crossing: Crossing) -> bool:
-        """IPv4 drops such packets, as between two leaves that share a VTEP address."""
-        far, local = crossing.end.node, crossing.local
-        if far == crossing.start.node or ":" in local or far not in self._holders.get(local, ()):
-            return False
-        interfaces = self._devices[far].interfaces
-        holding = (each for each in interfaces.values() if any(text.startswith(f"{local}/") for text in each.addresses))
-        return any(vrf_of(interfaces, each.name) in ("", crossing.end.vrf) for each in holding)
 
     def is_up(self, node: str, name: str) -> bool:
         interface = self._interface(node, name)
@@ -228,14 +191,14 @@ class Layer2:
     def _stop_at(self, node: str, name: str, frame: Frame) -> list[Leg] | None:
         """Why frames do not get through an interface, if they do not."""
         if node in self._powered_off:
-            return _stopped(frame, Reason.LINK_DOWN, f"{node} is powered off")
+            return stopped(frame, Reason.LINK_DOWN, f"{node} is powered off")
         if node not in self._devices:
             is_switch = self._fabric.nodes[node].kind is NodeKind.BRIDGE
-            return None if is_switch else _stopped(frame, Reason.UNKNOWN, f"{node} could not be observed")
+            return None if is_switch else stopped(frame, Reason.UNKNOWN, f"{node} could not be observed")
         if not self.is_up(node, name):
-            return _stopped(frame, Reason.LINK_DOWN, f"{node}:{name} is down")
+            return stopped(frame, Reason.LINK_DOWN, f"{node}:{name} is down")
         if not is_modelled(interface := self._devices[node].interfaces[name]):
-            return _stopped(frame, Reason.UNKNOWN, f"{node}:{name} is a {interface.kind} interface")
+            return stopped(frame, Reason.UNKNOWN, f"{node}:{name} is a {interface.kind} interface")
         return None
 
     def _transmit(self, node: str, name: str, frame: Frame, vtep: Vtep | None = None) -> list[Leg]:
@@ -246,17 +209,17 @@ class Layer2:
             return self._cross(Port(node, name), frame)
         frame = _through(node, name, frame)
         if interface.vxlan:
-            return self._encapsulate(node, interface, interface.vxlan, frame, vtep)
+            return self.vteps.encapsulate(node, interface, interface.vxlan, frame, vtep)
         if interface.kind == "bridge":
             return self._bridge(node, interface, interface, frame)
         if interface.bond_mode:
             members = [each for each in self._devices[node].stacking.members.get(name, ()) if each.bond_active]
             ways = [self._transmit(node, each.name, frame) for each in members]
             if not ways:
-                return _stopped(frame, Reason.LINK_DOWN, f"the bond {node}:{name} has no active member")
-            return _flooded(ways, frame) if interface.bond_mode == "broadcast" else _hashed(ways)
+                return stopped(frame, Reason.LINK_DOWN, f"the bond {node}:{name} has no active member")
+            return flooded(ways, frame) if interface.bond_mode == "broadcast" else hashed(ways)
         if interface.parent is None:
-            return _unreceived(frame)
+            return unreceived(frame)
         if interface.kind == "veth":
             return self._receive(node, interface.parent, frame)
         tags = frame.tags if interface.vlan is None else (interface.vlan, *frame.tags)
@@ -264,14 +227,14 @@ class Layer2:
 
     def _cross(self, near: Port, frame: Frame) -> list[Leg]:
         if (far := self.peer_of.get(near)) is None:
-            return _stopped(frame, Reason.LEFT_LAB, f"{near.node} sends it out of the lab, through {near.interface}")
+            return stopped(frame, Reason.LEFT_LAB, f"{near.node} sends it out of the lab, through {near.interface}")
         if stop := self._stop_at(far.node, far.interface, frame):
             return stop
         frame = frame._replace(ports=(*frame.ports, near))
         legs = self._receive(far.node, far.interface, frame)
         if dropped := self.drops.get(far):
-            lost = _stopped(frame, Reason.INJECTED_DROP, f"the link from {near} to {far} drops packets")
-            return [*_scaled(lost, dropped), *_scaled(legs, 1 - dropped)]
+            lost = stopped(frame, Reason.INJECTED_DROP, f"the link from {near} to {far} drops packets")
+            return [*scaled(lost, dropped), *scaled(legs, 1 - dropped)]
         return legs
 
     def _receive(self, node: str, name: str, frame: Frame) -> list[Leg]:
@@ -279,7 +242,7 @@ class Layer2:
         if self._fabric.nodes[node].kind is NodeKind.BRIDGE:
             frame = _entering(Bridged(node, node, 0, name, ""), frame)
             others = (port.interface for port in self._fabric.ports_of[node] if port.interface != name)
-            return _flooded([self._transmit(node, other, frame) for other in others], frame)
+            return flooded([self._transmit(node, other, frame) for other in others], frame)
         if stop := self._stop_at(node, name, frame):
             return stop
         devices = self._devices[node]
@@ -294,7 +257,7 @@ class Layer2:
             if master.kind == "bridge":
                 return self._bridge(node, master, interface, _through(node, master.name, frame))
             if not interface.bond_active:
-                return _stopped(frame, Reason.LINK_DOWN, f"{node}:{name} is not active in the bond {master.name}")
+                return stopped(frame, Reason.LINK_DOWN, f"{node}:{name} is not active in the bond {master.name}")
             return self._receive(node, master.name, frame)
         macvlans = stacking.macvlans.get(name, ())
         ways = [self._receive(node, each.name, frame) for each in macvlans if self._wants(node, each.name, frame)]
@@ -302,10 +265,10 @@ class Layer2:
             return ways[0]
         if frame.tags:
             text = f"{node}:{name} gets frames with the tag of VLAN {frame.tags[0]}, and has no interface for that VLAN"
-            ways.append(_stopped(frame, Reason.VLAN_DROP, text, node))
+            ways.append(stopped(frame, Reason.VLAN_DROP, text, node))
         elif self._wants(node, name, frame):
             ways.insert(0, [Leg(1.0, Port(node, name), frame.ports, frame.passage)])
-        return _flooded(ways, frame)
+        return flooded(ways, frame)
 
     def _wants(self, node: str, name: str, frame: Frame) -> bool:
         return frame.mac in (BROADCAST, self._devices[node].mac(name))
@@ -314,7 +277,7 @@ class Layer2:
         """A frame that comes from a port, or from the bridge's own interface."""
         devices, vlan = self._devices[node], 0
         if unmodelled := self._unmodelled.get(node):
-            return _stopped(frame, Reason.UNKNOWN, f"{node} has {', '.join(unmodelled)}")
+            return stopped(frame, Reason.UNKNOWN, f"{node} has {', '.join(unmodelled)}")
         if bridge.vlan_aware:
             port = incoming.bridging or _NO_VLANS
             mapped = next((vlan for vlan, vni in port.vnis if vni == frame.vni), port.pvid)
@@ -323,7 +286,7 @@ class Layer2:
                 return _refused(node, incoming, vlan, frame)
         sent = (each.outgoing for each in frame.passage.bridges if each[:3] == (node, bridge.name, vlan))
         if incoming.bridging and incoming.bridging.ignores_echoes and incoming.name in sent:
-            return _unreceived(frame)
+            return unreceived(frame)
 
         def leave(outgoing: Interface) -> list[Leg]:
             leaving = _entering(Bridged(node, bridge.name, vlan, incoming.name, outgoing.name), frame._replace(vni=0))
@@ -339,155 +302,24 @@ class Layer2:
             if _are_isolated(incoming, outgoing):
                 names = " and ".join(sorted((incoming.name, outgoing.name)))
                 text = f"{names} are isolated ports of the bridge {node}:{bridge.name}"
-                return _stopped(leaving, Reason.VLAN_DROP, text, node)
+                return stopped(leaving, Reason.VLAN_DROP, text, node)
             if devices.is_port(outgoing) and Port(node, outgoing.name) not in self.peer_of:
                 text = f"the bridge {node}:{bridge.name} has the port {outgoing.name}, which is not a link of the lab"
-                return _stopped(leaving, Reason.UNKNOWN, text)
+                return stopped(leaving, Reason.UNKNOWN, text)
             return self._transmit(node, outgoing.name, leaving)
 
         known = devices.bridge_fdb.get((bridge.name, vlan, frame.mac))
         if known is not None and (outgoing := devices.interfaces.get(known or bridge.name)):
             backup = outgoing.bridging and not self.is_up(node, outgoing.name) and outgoing.bridging.backup
             outgoing = devices.interfaces.get(backup or "", outgoing)
-            return _unreceived(frame) if outgoing is incoming else leave(outgoing)
+            return unreceived(frame) if outgoing is incoming else leave(outgoing)
         ways = []
         for each in (bridge, *devices.stacking.members.get(bridge.name, ())):
             if each is not incoming and (not bridge.vlan_aware or vlan in (each.bridging or _NO_VLANS).vlans):
                 ways.append(legs := leave(each))
-                if each is bridge and frame.mac != BROADCAST and _leads(legs):
+                if each is bridge and frame.mac != BROADCAST and leads(legs):
                     break
-        return _flooded(ways, frame)
-
-    def _encapsulate(self, node: str, device: Interface, vxlan: Vxlan, frame: Frame, vtep: Vtep | None) -> list[Leg]:
-        devices, name = self._devices[node], f"{node}:{device.name}"
-        vni = vxlan.vni or (vtep.vni if vtep else frame.vni)
-        if not vni:
-            text = f"{name} serves all VNIs, and nothing maps it to one; a VLAN must be tagged there to be mapped"
-            return _stopped(frame, Reason.TUNNEL_DROP, text, node)
-        if vxlan.local and ":" not in vxlan.local and node not in self._holders.get(vxlan.local, ()):
-            text = f"{name} sends VNI {vni} from {vxlan.local}, which is not an address of {node}"
-            return _stopped(frame, Reason.TUNNEL_DROP, text, node)
-        key = device.name, 0 if vxlan.vni else vni
-        known = (vtep,) if vtep and not vxlan.vni else devices.vxlan_fdb.get((*key, frame.mac))
-        vteps = known or devices.vxlan_fdb.get((*key, FLOOD_MAC))
-        vrf, learns = vrf_of(devices.interfaces, device.parent or ""), vxlan.learning and frame.mac != BROADCAST
-        if learns and not known and (heard := [each for each in frame.heard if each.end.node == node]):
-            return self._to_learned(node, vrf, vxlan.local, Vtep("", vni, vxlan.port), heard[0], frame)
-        if not vteps:
-            return _stopped(frame, Reason.TUNNEL_DROP, f"{name} knows no remote VTEP for it in VNI {vni}", node)
-        ways = []
-        for far in (Vtep(each.address, each.vni or vni, each.port or vxlan.port) for each in vteps):
-            there = (
-                self._underlay.crossings(node, vrf, vxlan.local, far.address, far.port) if learns and not known else ()
-            )
-            backs = dict.fromkeys(self._way_back(each, far) for each in there or () if not each.loss)
-            for back in backs or [None]:
-                if back:
-                    ways.append(self._to_learned(node, vrf, vxlan.local, far, back, frame))
-                else:
-                    ways.append(self._tunnel(node, vrf, vxlan.local, far, frame))
-        return _hashed(ways) if known else _flooded(ways, frame)
-
-    def _way_back(self, crossing: Crossing, far: Vtep) -> Crossing | None:
-        """The tunnel by which a flooded VTEP answers, if it may answer from another address."""
-        holder, far_vrf = crossing.end.node, crossing.end.vrf
-        device = self._listener(holder, far_vrf, far)
-        if not device or not device.vxlan or device.vxlan.local == far.address:
-            return None
-        backs = (
-            self._underlay.crossings(holder, far_vrf, device.vxlan.local, each, device.vxlan.port) or ()
-            for each in self._sources(crossing)
-        )
-        return next((each for back in backs for each in back), None)
-
-    def _to_learned(self, node: str, vrf: str, local: str, far: Vtep, heard: Crossing, frame: Frame) -> list[Leg]:
-        """A device that learns sends to the source address of the tunnel from which it heard a MAC."""
-        ways = [self._tunnel(node, vrf, local, far._replace(address=each), frame) for each in self._sources(heard)]
-        if heard.local or (
-            ways and not any(isinstance(leg.end, Disposition) and leg.end.tunnel for legs in ways for leg in legs)
-        ):
-            return _hashed(ways)
-        text = (
-            f"{heard.start.node} has no `local` for VNI {far.vni}, so {node} may learn an address that it cannot reach"
-        )
-        return _stopped(frame, Reason.UNKNOWN, text)
-
-    def _sources(self, crossing: Crossing) -> list[str]:
-        """Without `local`, Linux takes an address of the outgoing interface, unless the route names another."""
-        if crossing.local:
-            return [crossing.local]
-        interfaces, family = self._devices[crossing.start.node].interfaces, parse_address(crossing.remote).version
-        branches = crossing.flow.decision(crossing.start).branches
-        exits = (port for each in branches for port in (*(each.passage or Passage()).devices, *each.ports)[:1])
-        found = set()
-        for port in exits:
-            held = (text for name in (port.interface, *interfaces) for text in interfaces[name].addresses)
-            usable = (each.ip for each in map(parse_interface, held) if each.version == family)
-            found.update([str(each) for each in usable if not (each.is_loopback or each.is_link_local)][:1])
-        return sorted(found)
-
-    def _tunnel(self, node: str, vrf: str, local: str, vtep: Vtep, frame: Frame) -> list[Leg]:
-        crossings = self._underlay.crossings(node, vrf, local, vtep.address, vtep.port)
-        if crossings is None:
-            return _stopped(frame, Reason.UNKNOWN, f"{node} routes its tunnel to {vtep.address} into a tunnel")
-        if frame.ends_in_tunnel:
-            return _unreceived(_tunnelled(vtep.vni, crossings[0], frame))
-        legs: list[Leg] = []
-        for crossing in crossings:
-            inside = _tunnelled(vtep.vni, crossing, frame)
-            if crossing.loss:
-                legs.append(Leg(crossing.share, crossing.loss, inside.ports, inside.passage))
-            elif self.comes_from_own_address(crossing):
-                text = f"{crossing.end.node} drops VNI {vtep.vni} from {node}, because it has the source {local} itself"
-                legs += _scaled(_stopped(inside, Reason.TUNNEL_DROP, text, crossing.end.node), crossing.share)
-            else:
-                legs += _scaled(self._decapsulate(crossing.end.node, crossing.end.vrf, vtep, inside), crossing.share)
-        if all(crossing.loss for crossing in crossings):
-            # To blame the underlay for the right traffic, find out where the frame would have gone.
-            inside = _tunnelled(vtep.vni, crossings[0], frame)
-            for holder in self._holders.get(vtep.address, ()):
-                legs += _scaled(self._decapsulate(holder, vrf, vtep, inside), 0.0)
-        return legs
-
-    def _decapsulate(self, node: str, vrf: str, vtep: Vtep, frame: Frame) -> list[Leg]:
-        devices = self._devices[node]
-        if (device := self._listener(node, vrf, vtep)) and device.vxlan:
-            if devices.mac(device.name) == self._devices[frame.sender.node].mac(frame.sender.interface):
-                text = f"{node}:{device.name} drops VNI {vtep.vni} from {frame.sender}, which has the same MAC"
-                return _stopped(frame, Reason.TUNNEL_DROP, text, node)
-            return self._receive(node, device.name, frame._replace(vni=0 if device.vxlan.vni else vtep.vni))
-        if unknown := [each for each in devices.interfaces.values() if "vxlan" in each.kind and not each.vxlan]:
-            return _stopped(frame, Reason.UNKNOWN, f"{node}:{unknown[0].name} is a {unknown[0].kind} interface")
-        text = f"{node} has no VXLAN device for VNI {vtep.vni} on UDP port {vtep.port}"
-        return _stopped(frame, Reason.TUNNEL_DROP, text, node)
-
-    def _listener(self, node: str, vrf: str, vtep: Vtep) -> Interface | None:
-        interfaces, vxlans = self._devices[node].interfaces, self._devices[node].stacking.vxlans
-        candidates: list[Interface] = [*vxlans.get(vtep.vni, ()), *vxlans.get(0, ())]
-        for device in sorted(candidates, key=lambda each: not each.up):
-            if device.vxlan and _takes(device.vxlan, vtep) and vrf_of(interfaces, device.parent or "") == vrf:
-                return device
-        return None
-
-    @cached_property
-    def _holders(self) -> dict[str, list[str]]:
-        """The VTEPs that have each address."""
-        holders = defaultdict(list)
-        for node, devices in self._devices.items():
-            held = (text for each in devices.interfaces.values() for text in each.addresses)
-            for address in {text.partition("/")[0] for text in held} if devices.stacking.vxlans else ():
-                holders[address].append(node)
-        return holders
-
-    def forget_addresses(self) -> None:
-        self.__dict__.pop("_holders", None)
-
-
-def _takes(vxlan: Vxlan, vtep: Vtep) -> bool:
-    """A device for all VNIs listens in both families; any other only in that of its own address."""
-    if vxlan.vni:
-        return vxlan.port == vtep.port and (":" in vxlan.local) == (":" in vtep.address)
-    return vxlan.port == vtep.port and (vxlan.accepted is None or vtep.vni in vxlan.accepted)
+        return flooded(ways, frame)
 
 
 def _suppresses(port: Interface | None) -> bool:
@@ -510,59 +342,8 @@ def _entering(bridged: Bridged, frame: Frame) -> Frame:
     return frame._replace(passage=Passage(devices, (*bridges, bridged), tunnels))
 
 
-def _tunnelled(vni: int, crossing: Crossing, frame: Frame) -> Frame:
-    devices, bridges, tunnels = frame.passage
-    return frame._replace(passage=Passage(devices, bridges, (*tunnels, (vni, crossing))))
-
-
-def _stopped(frame: Frame, reason: Reason, detail: str, node: str = "") -> list[Leg]:
-    """A loss counts at the sender, unless another node's setting causes it."""
-    return [Leg(1.0, Disposition(reason, node or frame.sender.node, detail), frame.ports, frame.passage)]
-
-
-def _unreceived(frame: Frame) -> list[Leg]:
-    if frame.mac == BROADCAST:
-        return [Leg(1.0, Disposition(Reason.NO_NEIGHBOR, frame.sender.node), frame.ports, frame.passage)]
-    return _stopped(frame, Reason.NO_NEIGHBOR, f"no neighbour of {frame.sender} has {frame.mac}")
-
-
 def _refused(node: str, port: Interface, vlan: int, frame: Frame) -> list[Leg]:
     if not vlan and frame.vni:
-        return _stopped(frame, Reason.TUNNEL_DROP, f"{node}:{port.name} maps VNI {frame.vni} to no VLAN", node)
+        return stopped(frame, Reason.TUNNEL_DROP, f"{node}:{port.name} maps VNI {frame.vni} to no VLAN", node)
     lacks = f"does not carry VLAN {vlan}" if vlan else "has no VLAN for untagged frames"
-    return _stopped(frame, Reason.VLAN_DROP, f"{node}:{port.name} {lacks}", node)
-
-
-def _scaled(legs: list[Leg], share: float) -> list[Leg]:
-    return legs if share == 1 else [Leg(leg.share * share, *leg[1:]) for leg in legs]
-
-
-def _hashed(ways: Sequence[list[Leg]]) -> list[Leg]:
-    return [leg for legs in ways for leg in _scaled(legs, 1 / len(ways))]
-
-
-def _flooded(ways: Sequence[list[Leg]], frame: Frame) -> list[Leg]:
-    if frame.mac == BROADCAST:
-        return [leg for legs in ways for leg in legs] or _unreceived(frame)
-    if leading := [legs for legs in ways if _leads(legs)]:
-        lengths = [min(_tunnel_count(leg) for leg in legs if isinstance(leg.end, Port)) for legs in leading]
-        return _hashed([legs for legs, length in zip(leading, lengths, strict=True) if length == min(lengths)])
-    if len(ways) == 1:
-        return ways[0]
-    stops = {leg.end: leg for legs in reversed(ways) for leg in legs if isinstance(leg.end, Disposition)}
-    stop = most_telling(stops)
-    return [stops[stop]._replace(share=1.0)] if stop else _unreceived(frame)
-
-
-def most_telling(stops: Iterable[Disposition]) -> Disposition | None:
-    """Of the places where a flood ends, the one that most likely keeps it from its receiver."""
-    telling = (stop for stop in stops if stop.reason in _TELLING)
-    return min(telling, key=lambda stop: _TELLING.index(stop.reason), default=None)
-
-
-def _leads(legs: list[Leg]) -> bool:
-    return any(isinstance(leg.end, Port) for leg in legs)
-
-
-def _tunnel_count(leg: Leg) -> int:
-    return len(leg.passage.tunnels) if leg.passage else 0
+    return stopped(frame, Reason.VLAN_DROP, f"{node}:{port.name} {lacks}", node)

@@ -9,8 +9,9 @@ from ...model.layer2 import Vtep
 from .devices import Devices
 from .fib import LOCAL_TYPES, Fib, FibEntry
 from .flow import Disposition, Reason
+from .frames import Leg, most_telling
 from .ingress import IngressSettings, rp_filter_drop
-from .layer2 import Layer2, Leg, Segment, SegmentNeighbor, most_telling
+from .layer2 import Layer2, Segment, SegmentNeighbor
 from .plan import ReachabilityPlan
 from .prefixes import Address, parse_address, parse_interface
 

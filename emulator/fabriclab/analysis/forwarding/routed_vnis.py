@@ -14,7 +14,8 @@ from ...model.kernel import HopGroup, NextHop, vrf_of
 from ...model.layer2 import Vtep
 from .devices import Devices
 from .flow import Branch, Decision, Disposition, Hop
-from .layer2 import Layer2, Leg
+from .frames import Leg
+from .layer2 import Layer2
 from .tunnels import Underlay
 
 Receiver = Callable[[Port, int], Hop]
@@ -121,7 +122,7 @@ class RoutedVnis:
         crossings = self._underlay.crossings(node, vrf, device.vxlan.local, vtep.address, port)
         if not crossings or any(each.end.node == node and not each.loss for each in crossings):
             return None
-        if any(not each.loss and self._layer2.comes_from_own_address(each) for each in crossings):
+        if any(not each.loss and self._layer2.vteps.comes_from_own_address(each) for each in crossings):
             return None
         outcomes = tuple((each.loss or each.end, round(each.share, 12)) for each in crossings)
         return self._numbers.setdefault(outcomes, len(self._numbers))
