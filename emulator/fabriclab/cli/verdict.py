@@ -1,6 +1,8 @@
 """How a command that gives a verdict begins and ends."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -8,11 +10,11 @@ import typer
 from typer.core import TyperCommand
 
 from ..model.errors import FabriclabError
-from .options import Format
-from .output import print_json, show, tell
+from .options import Format, with_setup
+from .output import print_json, progress_bar, show, tell
 
 if TYPE_CHECKING:
-    from ..workflows.base import Report
+    from ..workflows.base import Options, Report
 
 
 class VerdictCommand(TyperCommand):
@@ -46,6 +48,34 @@ def _split_out(args: list[str]) -> tuple[str | None, list[str]]:
         else:
             others.append(word)
     return out, others
+
+
+@contextmanager
+def lab_options(
+    overrides: list[str] | None,
+    setup: Path | None,
+    checks: list[str] | None,
+    backend: str,
+    kernel: str,
+    frr: str | None,
+    out: Path | None = None,
+    *,
+    attach: bool = False,
+) -> Iterator["Options"]:
+    """The options of a verb that starts labs. Its progress is shown for the length of the block."""
+    from ..workflows.base import Options
+
+    with progress_bar() as progress:
+        yield Options(
+            overrides=with_setup(overrides, setup),
+            backend=backend,
+            kernel=kernel,
+            frr=frr,
+            attach=attach,
+            check_sources=checks or (),
+            out=out,
+            progress=progress,
+        )
 
 
 def finish(report: "Report", format: Format, verbose: bool, out: Path | None) -> NoReturn:

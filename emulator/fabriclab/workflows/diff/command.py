@@ -19,10 +19,9 @@ from ...cli.options import (
     SetOption,
     SetupOption,
     VerboseOption,
-    with_setup,
 )
-from ...cli.output import progress_bar, tell
-from ...cli.verdict import VerdictCommand, finish
+from ...cli.output import tell
+from ...cli.verdict import VerdictCommand, finish, lab_options
 
 _OPERAND = "A lab, a lab as `PATH@REVISION`, a stored run's folder, or a baseline file."
 
@@ -62,19 +61,9 @@ def diff(
     out: OutOption = None,
 ) -> None:
     """Show what a change does to routing, and exit 1 on a regression."""
-    from ..base import Options
     from . import workflow
 
-    with progress_bar() as progress:
-        options = Options(
-            overrides=with_setup(overrides, setup),
-            backend=backend,
-            kernel=kernel,
-            frr=frr,
-            check_sources=checks or (),
-            out=out,
-            progress=progress,
-        )
+    with lab_options(overrides, setup, checks, backend, kernel, frr, out) as options:
         old = workflow.Operand(before, before_set or (), before_frr)
         new = workflow.Operand(after or before, after_set or (), after_frr)
         report = workflow.diff(old, new, options, expect=expect or (), scenarios=scenario or (), sweep=sweep)
@@ -95,17 +84,8 @@ def baseline(
 ) -> None:
     """Write what a lab does to a file that you can commit, review, and give to `diff`."""
     from ...common.text import listed
-    from ..base import Options
     from . import workflow
 
-    with progress_bar() as progress:
-        options = Options(
-            overrides=with_setup(overrides, setup),
-            backend=backend,
-            kernel=kernel,
-            frr=frr,
-            check_sources=checks or (),
-            progress=progress,
-        )
+    with lab_options(overrides, setup, checks, backend, kernel, frr) as options:
         known = workflow.baseline(lab, file, options, scenarios=scenario or (), sweep=sweep)
     tell(f"wrote {file}" + (f"; it records {listed(known)} as known" if known else ""))

@@ -17,10 +17,8 @@ from ...cli.options import (
     SetOption,
     SetupOption,
     VerboseOption,
-    with_setup,
 )
-from ...cli.output import progress_bar
-from ...cli.verdict import finish
+from ...cli.verdict import finish, lab_options
 
 
 def rollout(
@@ -45,18 +43,8 @@ def rollout(
     out: OutOption = None,
 ) -> None:
     """Apply a change stage by stage, roll it back, check every step, and compare the result with a fresh boot."""
-    from ..base import Options
     from . import workflow
 
-    with progress_bar() as progress:
-        options = Options(
-            overrides=with_setup(overrides, setup),
-            backend=backend,
-            kernel=kernel,
-            frr=frr,
-            check_sources=checks or (),
-            out=out,
-            progress=progress,
-        )
+    with lab_options(overrides, setup, checks, backend, kernel, frr, out) as options:
         report = workflow.rollout(before, after, options, stages=stage or (), by=by, drain=drain)
     finish(report, format, verbose, out)

@@ -22,10 +22,8 @@ from ...cli.options import (
     SetOption,
     SetupOption,
     VerboseOption,
-    with_setup,
 )
-from ...cli.output import progress_bar
-from ...cli.verdict import VerdictCommand, finish
+from ...cli.verdict import VerdictCommand, finish, lab_options
 from ...model.errors import InputError
 
 
@@ -51,20 +49,9 @@ def run(
     from ...harness.client import start_supervisor_early
 
     start_supervisor_early()
-    from ..base import Options
     from . import workflow
 
-    with progress_bar() as progress:
-        options = Options(
-            overrides=with_setup(overrides, setup),
-            backend=backend,
-            kernel=kernel,
-            frr=frr,
-            attach=attach,
-            check_sources=checks or (),
-            out=out,
-            progress=progress,
-        )
+    with lab_options(overrides, setup, checks, backend, kernel, frr, out, attach=attach) as options:
         outcome = workflow.run(lab, options, scenarios=scenario or (), keep=keep, name=name)
     finish(outcome, format, verbose, out)
 

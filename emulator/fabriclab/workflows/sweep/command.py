@@ -18,10 +18,8 @@ from ...cli.options import (
     SetOption,
     SetupOption,
     VerboseOption,
-    with_setup,
 )
-from ...cli.output import progress_bar
-from ...cli.verdict import finish
+from ...cli.verdict import finish, lab_options
 from . import MAX_JOBS
 
 
@@ -46,18 +44,8 @@ def sweep(
     out: OutOption = None,
 ) -> None:
     """Try every link, node and domain failure, and rank the worst. With --out, an interrupted sweep resumes."""
-    from ..base import Options
     from . import workflow
 
-    with progress_bar() as progress:
-        options = Options(
-            overrides=with_setup(overrides, setup),
-            backend=backend,
-            kernel=kernel,
-            frr=frr,
-            check_sources=checks or (),
-            out=out,
-            progress=progress,
-        )
+    with lab_options(overrides, setup, checks, backend, kernel, frr, out) as options:
         report = workflow.sweep(lab, options, depth=depth, symmetry=not no_symmetry, jobs=jobs, scheduler=scheduler)
     finish(report, format, verbose, out)
