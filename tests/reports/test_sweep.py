@@ -51,7 +51,7 @@ def test_json_says_what_was_run_and_what_was_inferred_the_worst_first(stored):
     document = json.loads((stored[0] / "result.json").read_text())
     assert document["status"] == "failed"
     assert document["sweep"] == {
-        **{"depth": 1, "failures": 8, "run": 4, "inferred": 4, "not_run": 0},
+        **{"depth": 1, "failures": 8, "run": 4, "inferred": 4, "not_run": 0, "only": [], "left_out": 0},
         "notes": ["Those like node leaf1 were run as well: it could not be judged in full."],
     }
     assert [

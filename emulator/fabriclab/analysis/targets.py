@@ -60,6 +60,15 @@ def require_matching(pattern: str, known: Collection[str], what: str = "node") -
     raise InputError(f"no {what} matches {pattern!r}; {hint}{suggestion(pattern, patterns)}")
 
 
+def link_is_named(ends: Sequence[str], patterns: Sequence[str]) -> bool:
+    """Whether one or two patterns fit a link's ends, in either order. Each of them is `NODE` or `NODE:PORT`."""
+
+    def fits(pattern: str, end: str) -> bool:
+        return bool(matching(pattern, [end if ":" in pattern else end.partition(":")[0]]))
+
+    return any(all(map(fits, patterns, order)) for order in (ends, ends[::-1]))
+
+
 def target_nodes(target: Target, intent: Intent) -> tuple[str, ...]:
     """The nodes of a node or domain target."""
     (name,) = target.names

@@ -54,11 +54,18 @@ def sweep(
     frr: str | None = None,
     out: StrPath | None = None,
     kernel: str = "auto",
+    only: Sequence[str] = (),
 ) -> Result:
     """Try every link, node and domain failure. With `out`, an interrupted sweep resumes."""
     options = options_of(overrides, checks, backend, kernel, frr, _cleared(out))
     report = sweep_workflow.sweep(
-        os.fspath(lab), options, depth=depth, symmetry=symmetry, jobs=jobs, scheduler=scheduler
+        os.fspath(lab),
+        options,
+        depth=depth,
+        symmetry=symmetry,
+        jobs=jobs,
+        scheduler=scheduler,
+        only=_list("only", only),
     )
     return _stored(report, options)
 

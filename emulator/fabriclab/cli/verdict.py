@@ -22,7 +22,8 @@ class VerdictCommand(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         out, others = _split_out(args)
-        if out is not None and not ctx.resilient_parsing and "--help" not in args:
+        is_dry = "--dry-run" in args and any("--dry-run" in each.opts for each in self.params)
+        if out is not None and not ctx.resilient_parsing and "--help" not in args and not is_dry:
             is_input = os.path.realpath(out) in map(os.path.realpath, others)
             (self.clear_input if is_input else self.clear)(Path(out))
         return super().parse_args(ctx, args)

@@ -46,8 +46,9 @@ def suites_xml(name: str, suites: Iterable[Suite]) -> str:
     return printable(tostring(root, encoding="unicode", xml_declaration=True)) + "\n"
 
 
-def junit_xml(result: RunResult) -> str:
-    return suites_xml(result.lab, _suites(result))
+def junit_xml(result: RunResult, of_the_whole: Sequence[Case] = ()) -> str:
+    """`of_the_whole` are further cases, which belong to no scenario."""
+    return suites_xml(result.lab, [*_suites(result), *[Suite(result.lab, of_the_whole)] * bool(of_the_whole)])
 
 
 def _suites(result: RunResult) -> Iterator[Suite]:

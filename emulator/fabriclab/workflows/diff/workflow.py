@@ -162,6 +162,8 @@ def _stored(reference: str, checks: Checks) -> Behaviour | None:
     if any(path.glob("*lab.y*ml")):
         raise InputError(f"{reference} holds both a lab and a stored run; name the lab's file, or move the run")
     recording, swept = read_sweep(path, checks) if kind == "sweep" else (store.read_recording(path), None)
+    if swept and swept.plan.narrowing:
+        raise InputError(f"{reference} holds a sweep that was {swept.plan.narrowing}; sweep again without --only")
     if recording.is_spot_check:
         raise InputError(f"{reference} holds a check of a deployed lab; store a whole run with `fabriclab run --out`")
     require_loaded(recording.checks, checks, reference)

@@ -1,6 +1,6 @@
 """Trying every failure of a lab: what to try, and what came of it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...model.coverage import Coverage
 from ...model.expectation import Budget
@@ -49,15 +49,32 @@ class FailureClass:
 
 
 @dataclass(frozen=True)
+class Narrowing:
+    """What `--only` left of the lab's links, nodes and domains."""
+
+    patterns: tuple[str, ...]
+    chosen: int
+    total: int
+
+    def __str__(self) -> str:
+        return "narrowed to " + ", ".join(map(repr, self.patterns))
+
+    @property
+    def left_out(self) -> str:
+        return f"{self.total - self.chosen:,} of the {self.total:,} links, nodes and domains were not tried"
+
+
+@dataclass(frozen=True)
 class SweepPlan:
     depth: int
     classes: tuple[FailureClass, ...]
     no_symmetry: str | None = None
     """Why nothing may be inferred, where that was ruled out for the whole lab."""
+    narrowing: Narrowing | None = None
 
     def without_symmetry(self, why: str) -> "SweepPlan":
         every = (failure for each in self.classes for failure in (each.first, *(twin.failure for twin in each.twins)))
-        return SweepPlan(self.depth, tuple(map(FailureClass, every)), why)
+        return replace(self, classes=tuple(map(FailureClass, every)), no_symmetry=why)
 
 
 @dataclass(frozen=True)

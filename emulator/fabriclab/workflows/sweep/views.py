@@ -16,7 +16,7 @@ from ...reports.html.coverage import coverage_values
 from ...reports.html.page import render_page, run_values
 from ...reports.html.routes import for_the_page
 from ...reports.json_result import Json, extent_json, result_json, scenario_json
-from ...reports.junit import junit_xml
+from ...reports.junit import Case, junit_xml
 from ...reports.text import distinct_findings, duration, titled_steps
 from ...reports.views import TONES, checks_blocks, findings_blocks, report_files, scope_lines, styled, versions_block
 from .plan import Failure, FailureResult, SweepResult
@@ -70,7 +70,9 @@ class Row:
 
 def sweep_reports(baseline: Recording, result: SweepResult, in_full: InFull) -> dict[str, bytes]:
     by_name = sorted(result.outcomes, key=lambda each: each.failure.name)
-    junit = junit_xml(replace(result, outcomes=tuple(by_name)).as_run)
+    narrowing = result.plan.narrowing
+    left_out = [Case(f"sweep {narrowing}", Status.SKIPPED, narrowing.left_out)] if narrowing else []
+    junit = junit_xml(replace(result, outcomes=tuple(by_name)).as_run, left_out)
     files = report_files(sweep_json(result), junit, sweep_view(result), _page(baseline, result, in_full))
     return files | (lcov_files(result.coverage) if result.coverage else {})
 
@@ -126,9 +128,15 @@ def sweep_json(result: SweepResult) -> Json:
     return result_json(replace(result.as_run, scenarios=())) | {
         "status": result.status,
         "checked": extent_json(result.as_run.extent),
-        "sweep": {"depth": result.plan.depth, **counts(result), "notes": notes(result)},
+        "sweep": {"depth": result.plan.depth, **counts(result), **_narrowing_json(result), "notes": notes(result)},
         "scenarios": [scenario_json(result.baseline), *failures],
     }
+
+
+def _narrowing_json(result: SweepResult) -> Json:
+    if not (narrowing := result.plan.narrowing):
+        return {"only": [], "left_out": 0}
+    return {"only": list(narrowing.patterns), "left_out": narrowing.total - narrowing.chosen}
 
 
 def _page(baseline: Recording, result: SweepResult, in_full: InFull) -> str:
@@ -200,7 +208,8 @@ def tally_text(result: SweepResult) -> str:
     ways = (f"{numbers[way]} {way.replace('_', ' ')}" for way in ("run", "inferred", "not_run") if numbers[way])
     statuses = (f"{number} {status}" for status, number in Counter(each.status for each in result.outcomes).items())
     reduced = f"; {result.reduction.summary}, and only their failures were tried" if result.reduction else ""
-    return (
+    narrowing = result.plan.narrowing
+    return (f"{narrowing}, so {narrowing.left_out}; " if narrowing else "") + (
         f"baseline {result.baseline.status}; {counted(numbers['failures'], 'failure')} at depth {result.plan.depth} "
         f"({', '.join(ways)}): {', '.join(statuses)}{reduced}"
     )

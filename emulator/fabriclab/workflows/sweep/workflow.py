@@ -40,7 +40,8 @@ class SweepReport(Report):
 
     @property
     def name(self) -> str:
-        return f"{self.result.lab} sweep"
+        narrowing = self.result.plan.narrowing
+        return f"{self.result.lab} sweep" + (f", {narrowing}" if narrowing else "")
 
     @property
     def status(self) -> Status:
@@ -92,6 +93,7 @@ def sweep(
     symmetry: bool = True,
     jobs: int | None = None,
     scheduler: str | None = None,
+    only: Sequence[str] = (),
 ) -> SweepReport:
     if depth < 1:
         raise InputError(f"the depth of a sweep must be 1 or more, not {depth}")
@@ -108,8 +110,14 @@ def sweep(
         jobs=jobs,
         folder=out,
         scheduler=scheduler,
+        only=only,
     )
     return SweepReport(baseline, result, SweepFolder(out, baseline, checks) if out else None)
+
+
+def failure_names(lab: str, options: Options, depth: int, only: Sequence[str]) -> list[str]:
+    """What a sweep would run or infer. Only a running lab shows which of the two."""
+    return [each.name for each in failures(options.load(lab).intent, depth, only)]
 
 
 def reopen(folder: Path, checks: Checks) -> SweepReport:
@@ -128,15 +136,16 @@ def sweep_lab(
     jobs: int | None = None,
     folder: Path | None = None,
     scheduler: str | None = None,
+    only: Sequence[str] = (),
 ) -> tuple[Recording, SweepResult]:
     """The baseline, and the verdicts. Each failure is stored in `folder` as it ends, and not run if it is there."""
-    failures(lab.intent, depth)  # Too many are refused before anything starts.
+    failures(lab.intent, depth, only)  # Too many, or a wrong pattern, are refused before anything starts.
     prepare(folder, RECORDING, PLAN)
     if lab.budget != Budget():  # Copies slow each other down, and that would count against the lab.
         jobs = jobs or 1
     with _copies(lab, options, progress, scheduler, jobs) as copies:
         recording = replace(copies.recording, checks=checks.names)
-        plan = plan_sweep(lab, recording.baseline, depth, symmetry and not checks.users)
+        plan = plan_sweep(lab, recording.baseline, depth, symmetry and not checks.users, only)
         if symmetry and checks.users:
             plan = plan.without_symmetry(USERS_CHECKS)
         progress(_plan_text(plan))
@@ -213,6 +222,7 @@ class _Trials:
 
 def _plan_text(plan: SweepPlan) -> str:
     every = counted(sum(1 + len(each.twins) for each in plan.classes), "failure")
+    every += f" ({plan.narrowing})" if plan.narrowing else ""
     if plan.no_symmetry:
         return f"{every}, without symmetry: {plan.no_symmetry}"
     return f"{every} in {counted(len(plan.classes), 'class', 'classes')}"

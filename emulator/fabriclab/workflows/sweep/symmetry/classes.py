@@ -14,7 +14,8 @@ from ....model.intent import Endpoint, Intent
 from ....model.lab import LabSpec
 from ....model.recording import StepRecord
 from ....model.scenario import Target
-from ..plan import Failure, FailureClass, SweepPlan, Twin
+from ..plan import Failure, FailureClass, Narrowing, SweepPlan, Twin
+from ..selection import selected
 from .facts import (
     FactSet,
     NotUnderstood,
@@ -31,8 +32,8 @@ from .nodes import node_facts
 from .search import Search
 
 
-def plan_sweep(lab: LabSpec, baseline: StepRecord, depth: int, symmetry: bool) -> SweepPlan:
-    every = failures(lab.intent, depth)
+def plan_sweep(lab: LabSpec, baseline: StepRecord, depth: int, symmetry: bool, only: Sequence[str] = ()) -> SweepPlan:
+    every = failures(lab.intent, depth, only)
     obstacle = _obstacle(lab, baseline) if symmetry else "it was turned off"
     renamings: list[Renaming] = []
     if obstacle is None:
@@ -41,7 +42,7 @@ def plan_sweep(lab: LabSpec, baseline: StepRecord, depth: int, symmetry: bool) -
             renamings += search.renamings(FactSet(route_facts(baseline.snapshot, lab.intent.fabric)))
         except (NotUnderstood, InputError) as error:
             obstacle = str(error)
-    return SweepPlan(depth, tuple(_classes(every, renamings, lab.intent)), obstacle)
+    return SweepPlan(depth, tuple(_classes(every, renamings, lab.intent)), obstacle, narrowing(lab.intent, only))
 
 
 def _obstacle(lab: LabSpec, baseline: StepRecord) -> str | None:
@@ -65,25 +66,31 @@ def _lab_facts(lab: LabSpec, served: Sequence[Endpoint]) -> FactSet:
 
 def _classes(every: Sequence[Failure], renamings: Sequence[Renaming], intent: Intent) -> Iterator[FailureClass]:
     """Groups the failures into classes. A twin lists its targets in the order that matches the first member's."""
-    permutations = _Permutations(every, renamings, intent)
-    left = set(every)
+    permutations = _Permutations(renamings, intent)
+    left, chosen = set(every), {target for failure in every for target in failure.targets}
     for first in every:
         if first in left:
             left.remove(first)
             found = [Twin(first, {})]
+            # In a narrowed sweep, the renamings may lead to a twin only by way of failures that are left out.
+            passed: set[Failure] = set()
             for known in found:
                 for failure, nodes in permutations.images(known.failure):
                     if failure in left:
                         left.remove(failure)
-                        found.append(Twin(failure, _composed(known.renamed, nodes)))
-            yield FailureClass(first, tuple(found[1:]))
+                    elif chosen.issuperset(failure.targets) or failure in passed or len(passed) >= MAX_FAILURES:
+                        continue
+                    else:
+                        passed.add(failure)
+                    found.append(Twin(failure, _composed(known.renamed, nodes)))
+            yield FailureClass(first, tuple(twin for twin in found[1:] if twin.failure not in passed))
 
 
 class _Permutations:
     """What each renaming does to targets and to nodes."""
 
-    def __init__(self, every: Sequence[Failure], renamings: Sequence[Renaming], intent: Intent) -> None:
-        singles = (failure.targets[0] for failure in every if len(failure.targets) == 1 and renamings)
+    def __init__(self, renamings: Sequence[Renaming], intent: Intent) -> None:
+        singles = _failure_targets(intent) if renamings else ()
         targets = {target_symbols(target, intent): target for target in singles}
         self._permutations: list[tuple[dict[Target, Target], dict[str, str]]] = []
         self._moving: dict[Target, list[int]] = defaultdict(list)
@@ -113,9 +120,16 @@ def _composed(first: dict[str, str], then: dict[str, str]) -> dict[str, str]:
 MAX_FAILURES = 20_000
 
 
-def failures(intent: Intent, depth: int) -> list[Failure]:
-    """Every set of up to `depth` targets, except sets in which one target already takes down all of another."""
+def narrowing(intent: Intent, only: Sequence[str]) -> Narrowing | None:
+    """None if the patterns leave nothing out."""
     targets = _failure_targets(intent)
+    chosen = selected(targets, only, intent)
+    return Narrowing(tuple(dict.fromkeys(only)), len(chosen), len(targets)) if len(chosen) < len(targets) else None
+
+
+def failures(intent: Intent, depth: int, only: Sequence[str] = ()) -> list[Failure]:
+    """Every set of up to `depth` targets, except sets in which one target already takes down all of another."""
+    targets = selected(_failure_targets(intent), only, intent)
     sizes = range(1, min(depth, len(targets)) + 1)
     total = 0
     for size in sizes:
@@ -123,7 +137,7 @@ def failures(intent: Intent, depth: int) -> list[Failure]:
             advice = f"use --depth {size - 1}" if size > 1 else "sweep a smaller lab of the same shape"
             raise InputError(
                 f"{len(targets):,} links, nodes and domains make {total:,} failures at depth {size}, "
-                f"and the limit is {MAX_FAILURES:,}; {advice}"
+                f"and the limit is {MAX_FAILURES:,}; {advice}, or choose fewer with --only"
             )
     down = {target: _taken_down(target, intent) for target in targets} if depth > 1 else {}
     return [
