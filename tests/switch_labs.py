@@ -85,9 +85,61 @@ SWITCHES = {
 }
 
 
-def write_fabric(folder, edits=(), body="", cables=CABLES):
+def mlag_leaf(number):
+    """Leaves 1 and 2 are a pair, and so are 3 and 4. Each also has a port, and a subnet, that its peer lacks."""
+    pair = (number + 1) // 2
+    return f"""{leaf(number)}
+        interface peerlink bond member swp49
+        mlag peer-ip linklocal
+        mlag mac-address 44:38:39:ff:00:0{pair}
+        nve vxlan mlag shared-address 10.0.1.{pair}
+        {BGP} neighbor peerlink.4094 peer-group fabric
+        interface bond1 bond member swp1
+        interface bond1 bond mlag id 1
+        interface bond1 bridge domain br_default access 10
+        interface bond2 bond member swp2
+        interface bond2 bond mlag id 2
+        interface bond2 bridge domain br_default access 10
+        interface swp4 bridge domain br_default access 20
+        interface swp5 bridge domain br_default access 10
+        interface swp6 ip address 10.2.{number}.1/24
+        interface swp6 ip vrf red
+    """
+
+
+MLAG = {
+    **{f"leaf{number}": mlag_leaf(number) for number in (1, 2, 3, 4)},
+    "spine1": f"{speaker(9, 'swp1-4')}{BGP} path-selection multipath aspath-ignore on",
+    "access1": SWITCHES["access1"],
+}
+MLAG_CABLES = """\
+from,to
+leaf1:swp51,spine1:swp1
+leaf2:swp51,spine1:swp2
+leaf3:swp51,spine1:swp3
+leaf4:swp51,spine1:swp4
+leaf1:swp49,leaf2:swp49
+leaf3:swp49,leaf4:swp49
+leaf1:swp1,web:eth1
+leaf2:swp1,web:eth2
+leaf1:swp2,access1:swp49
+leaf2:swp2,access1:swp50
+"""
+
+
+def routed_by_hosts():
+    """The edits that give leaf3 subnets of its own, and leave only type-2 routes to join them to the pair's."""
+    export = "vrf red router bgp address-family ipv4-unicast route-export to-evpn enable on"
+    edits = [("leaf3", "vlan 10 vni 10010", "vlan 10 vni 10030"), ("leaf3", "10.1.10.", "10.1.30.")]
+    for number, subnet in ((1, 10), (2, 10), (3, 30)):
+        ipv6 = f"interface vlan10 ip address fd00:{subnet}::{number + 1}/64"
+        edits.append((f"leaf{number}", export, f"{ipv6}\ninterface vlan10 ip vrr address fd00:{subnet}::1/64"))
+    return edits
+
+
+def write_fabric(folder, edits=(), body="", cables=CABLES, switches=SWITCHES):
     """Each edit has a switch, a text of its config, and the text to put there."""
-    switches = dict(SWITCHES)
+    switches = dict(switches)
     for name, old, new in edits:
         assert old in switches[name]
         switches[name] = switches[name].replace(old, new)
@@ -96,5 +148,5 @@ def write_fabric(folder, edits=(), body="", cables=CABLES):
     return folder / "lab.yml"
 
 
-def load_fabric(folder, edits=(), body="", cables=CABLES):
-    return load_lab(str(write_fabric(folder, edits, body, cables)))
+def load_fabric(folder, edits=(), body="", cables=CABLES, switches=SWITCHES):
+    return load_lab(str(write_fabric(folder, edits, body, cables, switches)))

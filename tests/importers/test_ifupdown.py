@@ -103,7 +103,7 @@ def test_it_gives_the_switch_that_nvue_gives(read, text):
     commands = "".join(f"nv set {line.strip()}\n" for line in SAME_IN_NVUE.split("\n"))
     switch = read(text)
     assert facts(switch) == facts(read_nvue("a", NodeFile(commands.encode(), "a.sh")))
-    assert named(switch) == [(28, False), (6, False)]
+    assert named(switch) == [(28, False)]
 
 
 def test_each_part_has_its_line(read):

@@ -147,17 +147,9 @@ def test_the_bonds_of_an_mlag_pair_agree_only_if_their_ids_do():
             interface bond1 bond mlag id {number}\nmlag peer-ip linklocal\nsystem global anycast-id 258
             bridge domain br_default vlan 10 vni 10\nnve vxlan mlag shared-address 10.0.1.1""").devices
 
-    assert pair(1)["bond1"].system_mac == pair(1)["bond1"].system_mac != pair(2)["bond1"].system_mac
+    assert pair(1)["bond1"].lacp_system == pair(1)["bond1"].lacp_system != pair(2)["bond1"].lacp_system
     assert (pair(1)["vni10"].local, [*pair(1)["lo"].addresses]) == ("10.0.1.1", ["10.0.1.1/32"])
     assert ([*pair(1)["peerlink"].tagged], pair(1)["peerlink.4094"].parent) == ([10], "peerlink")
-
-
-def test_an_mlag_pair_needs_nftables_only_for_a_port_that_it_does_not_share():
-    pair = """interface peerlink bond member swp9\nmlag mac-address 44:38:39:ff:00:01
-        bridge domain br_default vlan 10 vni 10\nnve vxlan mlag shared-address 10.0.1.1\n"""
-    isolated = [f"ip link set dev {name} type bridge_slave isolated on" for name in ("peerlink", "vni10")]
-    assert texts(switch_of(pair).commands) == isolated
-    assert switch_of(pair + "interface swp1 bridge domain br_default access 10").commands[-1].text.startswith("nft ")
 
 
 def test_later_commands_replace_and_unset_earlier_ones():

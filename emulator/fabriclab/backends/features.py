@@ -15,12 +15,15 @@ SEARCH_PATH = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", 
 NFTABLES, MACSEC, NETEM = "nftables", "MACsec", "netem"
 
 _TRIAL_S = 120.0
-_LACKS = re.compile(r"Unknown device type|not supported|kind is unknown|Table does not exist|missing kernel module")
+_LACKS = re.compile(
+    r"Unknown device type|not supported|kind is unknown|Table does not exist|missing kernel module|"
+    r"classifier not found|load TC action"
+)
 _REST = r"[^\n;|&]*?"
 _ADDS_RULE = rf"(-restore\b|\s{_REST}(?<!\S)(-[AIPN]|--(append|insert|policy|new-chain))\b)"
 _COMMENT = re.compile(r"""(?m)(?:^|[ \t])#(?!!)[^'"\n]*$|^[ \t]*#(?!!).*""")
 # Compiling every feature's pattern would delay labs that only set addresses and routes.
-_MAY_ASK = re.compile(r"type|kind|vconfig|brctl|vlan|nft|tables|netem|mode")
+_MAY_ASK = re.compile(r"type|kind|vconfig|brctl|vlan|nft|tables|netem|flower|mode")
 # netlab's scripts make a management VRF only where there is an eth0, and a loopback only where there is none.
 _NEVER_RUN = re.compile(r"(?ms)^if [^\n]*ip link show dev eth0; then$.*?^fi$|\bip link add lo type dummy$")
 _NOT_SCRIPTS = (FRR_CONF, FRR_DAEMONS, EXABGP_CONF)
@@ -72,6 +75,11 @@ FEATURES = {
     "legacy iptables": Feature("iptable_filter", rf"\bip6?tables-legacy{_ADDS_RULE}", "iptables-legacy -A FORWARD"),
     MACSEC: _device("macsec", common=True),
     NETEM: Feature("sch_netem", rf"\bqdisc\s+(add|replace)\s{_REST}\bnetem\b", "tc qdisc add dev lo root netem", True),
+    "tc flower": Feature(
+        "cls_flower",
+        rf"\bfilter\s+(add|replace)\s{_REST}\bflower\b",
+        "tc qdisc add dev lo clsact && tc filter add dev lo egress flower action drop",
+    ),
     "GRE": _tunnel("gre(tap)?", "ip_gre")._replace(trial="ip link add type gre"),
     "GRE over IPv6": _tunnel("ip6gre(tap)?", "ip6_gre")._replace(trial="ip link add type ip6gre"),
     "IP in IP": _tunnel("ipip", "ipip"),

@@ -29,11 +29,12 @@ _CODES = (
     "rejected-line", "daemon-not-running", "undefined-policy", "config-not-loaded",
     "protocol-not-awaited", "failed-exec", "management-default-route", "skipped-node",
     "not-emulated", "untranslated", "speed-mismatch", "network-without-route",
-    "failed-setup", "unused-setup", *vrf_config.CODES,
+    "failed-setup", "unused-setup", "pair-mismatch", "wrong-vlan", *vrf_config.CODES,
 )  # fmt: skip
 _NOT_AWAITED = ("ripd", "ripngd", "babeld", "eigrpd", "fabricd", "ldpd", "vrrpd")
 _DEFAULT_ROUTES = ("0.0.0.0/0", "::/0")
 _NO_SUCH_NEIGHBOR = ("peer-group or interface first", "the peer-group first", "peer-group commands first")
+_GIVE_ADDRESS = "correct the VLAN; if it is meant to be so, give the server its address under `servers`"
 _Found = Iterator[tuple[Finding, Statement | None]]
 
 
@@ -87,6 +88,11 @@ _PROBLEMS = {
     "speed-mismatch": _Kind(
         "speed-mismatch", Severity.FAILURE, "a link is down because of `{text}`", "give both ends the same speed"
     ),
+    "pair-mismatch": _Kind(
+        "pair-mismatch", Severity.FAILURE, "the switches disagree on what they share", "give both the same value"
+    ),
+    "wrong-vlan": _Kind("wrong-vlan", Severity.FAILURE, "an access port is in the wrong VLAN", _GIVE_ADDRESS),
+    "odd-vlan": _Kind("wrong-vlan", Severity.WARNING, "an access port may be in the wrong VLAN", _GIVE_ADDRESS),
 }
 _TRANSLATED = {
     "rejected-line": _Kind(

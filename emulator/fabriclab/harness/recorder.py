@@ -47,7 +47,8 @@ class StepRecorder:
         self._actions = Actions(lab, nodes, routers, injectors, physical)
         self._dampening = Dampening(routers, self._actions.configs)
         self._observer = Observer(nodes, routers, self._actions.configs)
-        self._settler = Settler(lab.intent, nodes, routers, injectors, self._observer)
+        switches = [name for name, node in lab.topology.nodes.items() if node.system]
+        self._settler = Settler(lab.intent, nodes, routers, injectors, self._observer, switches)
         self.latest = StepRecord(StepSpec("start"), Snapshot({}))
         self._actions_performed = 0
         self._actions.perform(Restore())  # To the start, which has the lab's initial faults.

@@ -164,6 +164,8 @@ class KernelState:
     evpn_neighbors: tuple[NeighborEntry, ...] = ()
     firewall: Ruleset | None = None
     """None if no rule can drop or change a packet. Earlier versions listed such rules in `unmodelled`."""
+    split_horizon: tuple[tuple[str, str], ...] = ()
+    """Each pair of a bridge's ports between which a tc filter drops all frames, from the first to the second."""
 
     @cached_property
     def vrfs(self) -> dict[str, int]:

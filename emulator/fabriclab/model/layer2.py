@@ -27,7 +27,7 @@ class BridgePort:
     suppresses: bool = False
     """With `neigh_suppress`, the bridge itself answers ARP and ND for the known hosts behind this port."""
     ignores_echoes: bool = False
-    """It is a bond with `learning off`, so a flood that its far ends send back misleads the bridge about no MAC."""
+    """It has `learning off`, so a flood that comes back to it misleads the bridge about no MAC."""
 
 
 @dataclass(frozen=True)

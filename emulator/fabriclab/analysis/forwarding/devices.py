@@ -49,6 +49,8 @@ class Devices:
         self._node, self._kernel = node, kernel
         self.interfaces = dict(kernel.interfaces)
         self.macs = dict(kernel.macs)
+        self.split_horizon = frozenset(kernel.split_horizon)
+        self.accepts_own_addresses = kernel.sysctls.get("ipv4/conf/all/accept_local", "0") != "0"
 
     @cached_property
     def stacking(self) -> Stacking:

@@ -27,6 +27,8 @@ class Frame(NamedTuple):
     passage: Passage = Passage()
     ends_in_tunnel: bool = False
     """It is followed only into its first tunnel."""
+    echoed: tuple[tuple[str, str, int], ...] = ()
+    """Each node, bridge and VLAN to which it has come back once."""
 
 
 class Leg(NamedTuple):

@@ -275,7 +275,7 @@ class Layer2:
 
     def _bridge(self, node: str, bridge: Interface, incoming: Interface, frame: Frame) -> list[Leg]:
         """A frame that comes from a port, or from the bridge's own interface."""
-        devices, vlan = self._devices[node], 0
+        vlan = 0
         if unmodelled := self._unmodelled.get(node):
             return stopped(frame, Reason.UNKNOWN, f"{node} has {', '.join(unmodelled)}")
         if bridge.vlan_aware:
@@ -286,9 +286,18 @@ class Layer2:
                 return _refused(node, incoming, vlan, frame)
         sent = (each.outgoing for each in frame.passage.bridges if each[:3] == (node, bridge.name, vlan))
         if incoming.bridging and incoming.bridging.ignores_echoes and incoming.name in sent:
+            # The flood has reached the other ports already. Its echo does harm only if it keeps coming back.
+            if (place := (node, bridge.name, vlan)) in frame.echoed:
+                raise _Ring(node)
+            passage = frame.passage._replace(bridges=tuple(x for x in frame.passage.bridges if x[:3] != place))
+            self._switch(node, bridge, incoming, vlan, frame._replace(passage=passage, echoed=(*frame.echoed, place)))
             return unreceived(frame)
+        return self._switch(node, bridge, incoming, vlan, frame)
 
-        def leave(outgoing: Interface) -> list[Leg]:
+    def _switch(self, node: str, bridge: Interface, incoming: Interface, vlan: int, frame: Frame) -> list[Leg]:
+        devices = self._devices[node]
+
+        def leave(outgoing: Interface, is_flooded: bool = True) -> list[Leg]:
             leaving = _entering(Bridged(node, bridge.name, vlan, incoming.name, outgoing.name), frame._replace(vni=0))
             if bridge.vlan_aware:
                 port = outgoing.bridging or _NO_VLANS
@@ -303,6 +312,9 @@ class Layer2:
                 names = " and ".join(sorted((incoming.name, outgoing.name)))
                 text = f"{names} are isolated ports of the bridge {node}:{bridge.name}"
                 return stopped(leaving, Reason.VLAN_DROP, text, node)
+            if (incoming.name, outgoing.name) in devices.split_horizon:
+                text = f"{node} sends nothing from {incoming.name} into {outgoing.name}"
+                return unreceived(leaving) if is_flooded else stopped(leaving, Reason.VLAN_DROP, text, node)
             if devices.is_port(outgoing) and Port(node, outgoing.name) not in self.peer_of:
                 text = f"the bridge {node}:{bridge.name} has the port {outgoing.name}, which is not a link of the lab"
                 return stopped(leaving, Reason.UNKNOWN, text)
@@ -312,7 +324,7 @@ class Layer2:
         if known is not None and (outgoing := devices.interfaces.get(known or bridge.name)):
             backup = outgoing.bridging and not self.is_up(node, outgoing.name) and outgoing.bridging.backup
             outgoing = devices.interfaces.get(backup or "", outgoing)
-            return unreceived(frame) if outgoing is incoming else leave(outgoing)
+            return unreceived(frame) if outgoing is incoming else leave(outgoing, is_flooded=False)
         ways = []
         for each in (bridge, *devices.stacking.members.get(bridge.name, ())):
             if each is not incoming and (not bridge.vlan_aware or vlan in (each.bridging or _NO_VLANS).vlans):

@@ -22,9 +22,11 @@ class Vteps:
         self._devices, self._underlay, self._receive = devices, underlay, receive
 
     def comes_from_own_address(self, crossing: Crossing) -> bool:
-        """IPv4 drops such packets, as between two leaves that share a VTEP address."""
+        """IPv4 drops such packets, as between two leaves that share a VTEP address, unless `accept_local` is on."""
         far, local = crossing.end.node, crossing.local
         if far == crossing.start.node or ":" in local or far not in self._holders.get(local, ()):
+            return False
+        if self._devices[far].accepts_own_addresses:
             return False
         interfaces = self._devices[far].interfaces
         holding = (each for each in interfaces.values() if any(text.startswith(f"{local}/") for text in each.addresses))

@@ -15,7 +15,7 @@ from .fib import FibReplica
 from .firewall.reading import read_firewall
 from .parsing import ADDRESS, NEIGHBOR, NEXTHOP, ROUTE, RouteKey, parse_rule, parse_static_neighbor
 from .sysctls import carrier_sysctls, steering_sysctls, unusual_sysctls
-from .unmodelled import unmodelled
+from .unmodelled import split_horizon, unmodelled
 
 Routes = dict[RouteKey, tuple[HopGroup, ...]]
 
@@ -89,6 +89,7 @@ def read_kernel(network: int) -> KernelReading:
         vxlan_fdb=tuple(sorted(each for each in switched if isinstance(each, VxlanEntry))),
         evpn_neighbors=tuple(sorted(each for each in switched if isinstance(each, NeighborEntry))),
         firewall=read_firewall(network, {index: link.name for index, link in links.items()}),
+        split_horizon=tuple(sorted(split_horizon(network, fib))),
     )
     live = (fib.addresses[link.ifindex] for link in fib.links.values() if link.carrier)
     return KernelReading(state, tuple(each.text for addresses in live for each in addresses.values() if each.tentative))

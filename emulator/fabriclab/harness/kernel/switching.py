@@ -188,7 +188,7 @@ class SwitchingReplica:
         backup = self._links.get(link.port.backup) if link.port else None
         isolated = bool(link.port and link.port.isolated)
         suppresses = bool(link.port and link.port.suppresses)
-        ignores_echoes = bool(link.port and not link.port.learns and link.kind == "bond")
+        ignores_echoes = bool(link.port and not link.port.learns and not link.vxlan)
         if not (vlans or backup or isolated or suppresses or ignores_echoes):
             return None
         ordered = sorted(vlans.items())

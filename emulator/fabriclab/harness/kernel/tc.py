@@ -1,4 +1,4 @@
-"""Dropping packets on a port with a tc filter, for a kernel that has no nftables."""
+"""tc filters: dropping packets on a port in a kernel that has no nftables, and knowing a split horizon."""
 
 import errno
 import os
@@ -19,6 +19,31 @@ _BPF_LENGTH, _BPF_PROGRAM, _BPF_FLAGS, _DIRECT_ACTION = 4, 5, 8, 1
 _INSTRUCTION = struct.Struct("=HBBI")
 _LOAD, _JUMP_IF_MORE, _RETURN = 0x20, 0x25, 0x06
 _RANDOM_NUMBER, _DROP, _GO_ON = 0xFFFFF038, 2, 0xFFFFFFFF
+_CHAIN, _FLOWER_INCOMING, _FLOWER_ACTIONS, _FLOWER_NOTES = 11, 2, 3, {22, 86}
+_ACTION_KIND, _ACTION_OPTIONS, _VERDICT, _CHANCE = 1, 2, 2, 3
+
+
+def refused_port(body: bytes) -> str | None:
+    """The X of a listed filter that is exactly `egress flower indev X action drop`.
+
+    It is "" for the entry that heads a list of such filters, and None for any other filter.
+    """
+    _, handle, parent, info = _TC.unpack_from(body)
+    found = netlink.attributes(body, _TC.size)
+    is_first_chain = not netlink.number(found.get(_CHAIN, bytes(4)))
+    if (netlink.text(found[_KIND]), parent, info & 0xFFFF) != ("flower", _EGRESS, _ALL_PROTOCOLS) or not is_first_chain:
+        return None
+    if not handle:
+        return ""
+    options = netlink.attributes(found.get(_OPTIONS, b""))
+    if options.keys() - _FLOWER_NOTES != {_FLOWER_INCOMING, _FLOWER_ACTIONS}:
+        return None
+    actions = list(map(netlink.attributes, netlink.attributes(options[_FLOWER_ACTIONS]).values()))
+    if len(actions) != 1 or netlink.text(actions[0][_ACTION_KIND]) != "gact":
+        return None
+    settings = netlink.attributes(actions[0][_ACTION_OPTIONS])
+    drops = _CHANCE not in settings and struct.unpack_from("=8xi", settings[_VERDICT])[0] == _DROP
+    return netlink.text(options[_FLOWER_INCOMING]) if drops else None
 
 
 def drop_packets(kernel: Netlink, interface: str, share: float, *, outgoing: bool) -> None:

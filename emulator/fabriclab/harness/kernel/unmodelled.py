@@ -10,7 +10,7 @@ from .devices import XDP
 from .fib import FibReplica
 from .firewall.xtables import legacy_names
 from .parsing import ENOUGH_HOPS
-from .tc import OUR_PRIORITY
+from .tc import OUR_PRIORITY, refused_port
 
 _MODELLED = {"loopback", "veth", "dummy", "bridge", "device", "vrf", "vlan", "macvlan", "bond", "vxlan", ENCRYPTED_PORT}
 # These take no frame from another interface, unless it is their member.
@@ -93,12 +93,32 @@ def _traffic_control(network: int, fib: FibReplica) -> Iterator[str]:
             filters = (
                 each for parent in parents for each in kernel.dump(_GET_FILTER, _TC.pack(0, index, 0, parent, 0))
             )
-            if any(_TC.unpack_from(each.body)[-1] >> 16 != OUR_PRIORITY for each in filters):
+            foreign = (each.body for each in filters if _TC.unpack_from(each.body)[-1] >> 16 != OUR_PRIORITY)
+            if any(_split_from(fib, index, each) is None for each in foreign):
                 yield f"a tc filter on {name}"
             if queue_loses(kind, settings.get(_TCA_OPTIONS, b"")):
                 yield f"packet loss by {kind} on {name}"
             elif queue_refuses(kind, settings.get(_TCA_OPTIONS, b""), fib.links[index].mtu + _ETHERNET_HEADER):
                 yield f"a {kind} queue on {name} whose burst or limit is less than a full-size packet"
+
+
+def split_horizon(network: int, fib: FibReplica) -> Iterator[tuple[str, str]]:
+    """The filters that keep the frames of one port of a bridge from a VXLAN device of that bridge."""
+    if tunnels := [link for link in fib.links.values() if link.vxlan and link.port]:
+        with Netlink(network) as kernel:
+            for link in tunnels:
+                for each in kernel.dump(_GET_FILTER, _TC.pack(0, link.ifindex, 0, _CLSACT_HOOKS[1], 0)):
+                    if port := _split_from(fib, link.ifindex, each.body):
+                        yield port, link.name
+
+
+def _split_from(fib: FibReplica, ifindex: int, body: bytes) -> str | None:
+    tunnel = fib.links[ifindex]
+    if not (tunnel.vxlan and tunnel.port):
+        return None
+    port = refused_port(body)
+    is_fellow = any(link.name == port and link.master == tunnel.master for link in fib.links.values())
+    return port if is_fellow or not port else None
 
 
 def queue_loses(kind: str, options: bytes) -> bool:

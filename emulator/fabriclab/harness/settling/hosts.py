@@ -8,7 +8,7 @@ import socket
 import struct
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Interface, IPv6Address, IPv6Interface, ip_address, ip_interface
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from ...model.fabric import Port
 from ..kernel.fib import FibReplica
 from ..kernel.parsing import NEIGHBOR
 from ..kernel.reading import read_fib
+from .gateways import share_neighbors
 from .poll import Poll
 
 # With multihoming, a leaf advertises a host only while it counts as reachable, which lasts for 15 s or more.
@@ -45,8 +46,10 @@ class _Frame(NamedTuple):
 class HostChatter:
     """Announces hosts when it is asked to, and from then on every few seconds, for as long as the lab runs."""
 
-    def __init__(self, networks: Mapping[str, int]) -> None:
-        self._networks = networks
+    def __init__(self, networks: Mapping[str, int], switches: Collection[str]) -> None:
+        """`switches` are the nodes that stand in for a vendor's system."""
+        self._networks, self._switches = networks, switches
+        self._listening: list[str] = []
         self._ports: dict[str, set[str]] = {}
         self._lock = threading.Lock()
         self._repeater = threading.Thread(target=self._repeat, daemon=True)
@@ -56,6 +59,7 @@ class HostChatter:
         ports = _bridged_ports(poll)
         with self._lock:
             self._ports = ports
+            self._listening = [node for node in self._switches if ports and node in poll.nodes]
         self._speak()
         if ports and not self._repeater.ident:
             self._repeater.start()
@@ -71,6 +75,9 @@ class HostChatter:
             for node, ports in self._ports.items():
                 with suppress(OSError):  # A step may be taking the node apart.
                     _announce(self._networks[node], ports)
+            for node in self._listening:
+                with suppress(OSError):
+                    share_neighbors(self._networks[node])
 
 
 def _bridged_ports(poll: Poll) -> dict[str, set[str]]:

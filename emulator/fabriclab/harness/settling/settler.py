@@ -6,7 +6,7 @@ Pending work is a thread that wants to run, a timer that will change routes, or 
 
 import socket
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -68,13 +68,16 @@ class Settler:
         routers: Mapping[str, Daemons],
         injectors: Injectors,
         observer: Observer,
+        switches: Collection[str] = (),
     ) -> None:
         self._new_poll = partial(Poll, intent, nodes, routers)
         self._injectors, self._observer = injectors, observer
         self._sessions, self._scanners, self._adjacencies = BgpSessions(), Scanners(), Adjacencies()
         self._devices = PendingDevices()
         self._addresses, self._tracking = MissedAddresses(), MultihopTracking()
-        self._hosts = HostChatter({name: node.network for name, node in nodes.items()})
+        # A switch's SVIs are told of the hosts after they have spoken, which can take one more round.
+        self._fewest_announcements = _FEWEST_ANNOUNCEMENTS + bool(switches)
+        self._hosts = HostChatter({name: node.network for name, node in nodes.items()}, switches)
         self._baseline: Snapshot | None = None
         self._unsynced: set[tuple[str, str]] = set()
         self._delay_s = max((link.delay_ms for link in intent.fabric.links), default=0) / 1000
@@ -100,7 +103,7 @@ class Settler:
         while True:
             began, poll = time.monotonic(), new_poll()
             pending = self._round(poll)
-            if not pending and _should_announce(announced, self._last_change):
+            if not pending and _should_announce(announced, self._last_change, self._fewest_announcements):
                 announced.append(time.monotonic())
                 if self._hosts.announce(poll):
                     quiet = None
@@ -214,11 +217,9 @@ class Settler:
         return Settlement(snapshot, tuple(dict.fromkeys(moving)), _lost_events(poll.monitor, snapshot, changing))
 
 
-def _should_announce(announced: list[float], last_change: float) -> bool:
+def _should_announce(announced: list[float], last_change: float, fewest: int) -> bool:
     """Hosts speak once the lab is quiet, and again until that changes no kernel."""
-    return len(announced) < _FEWEST_ANNOUNCEMENTS or (
-        len(announced) < _MOST_ANNOUNCEMENTS and last_change > announced[-1]
-    )
+    return len(announced) < fewest or (len(announced) < _MOST_ANNOUNCEMENTS and last_change > announced[-1])
 
 
 def _activity(poll: Poll, node: str) -> Iterator[Activity]:

@@ -11,8 +11,11 @@ from ...model.topology import FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile, NodeSpe
 from ..switch_configs.dialects import Configured, read_switch
 from ..switch_configs.files import Form, SwitchFiles, form_of
 from ..switch_configs.nodes import omissions, one_device_a_vni, switch_node
+from ..switch_configs.pairs import disagreements
 from ..switch_configs.rings import open_rings
+from ..switch_configs.segments import Segments
 from ..switch_configs.switch import Switch
+from ..switch_configs.wiring import Wiring as SwitchWiring
 from ..switch_configs.wiring import add_port, port_spellings, with_linux_names
 from .links import Wiring
 from .nodes import read_binds, startup_config
@@ -48,7 +51,11 @@ def switch_specs(
         one_device_a_vni(switch)
         ports |= {end: Port(name, renamed.get(own, own)) for end, own in ends.items()}
     wiring.links = [replace(link, a=ports.get(link.a, link.a), b=ports.get(link.b, link.b)) for link in wiring.links]
-    open_rings(switches, [link for link in wiring.links if link.a.node in switches and link.b.node in switches])
+    inner = [link for link in wiring.links if link.a.node in switches and link.b.node in switches]
+    open_rings(switches, inner)
+    cables = (pair for link in wiring.links for pair in ((link.a, link.b), (link.b, link.a)))
+    outside = {near: far for near, far in cables if near.node in switches and far.node not in switches}
+    notes += disagreements(switches, SwitchWiring(inner, outside), Segments(switches, inner))
     specs = {}
     for node in nodes:
         cabled = {port.interface for link in wiring.links for port in link.ports if port.node == node.name}

@@ -11,7 +11,7 @@ from ...model.errors import InputError
 from ...model.fabric import NodeKind
 from ...model.layer2 import VXLAN_PORT
 from ...model.recording import Problem
-from ...model.topology import FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile, NodeSpec, Origin
+from ...model.topology import FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile, NodeSpec
 from ...render.tenants import LAST_RESORT
 from ..frr_files import FORWARDING, daemons_file, daemons_needed
 from ..ports import stand_in_command
@@ -22,6 +22,8 @@ _FREE_TEXT = re.compile(r" (description|remark|desc|shutdown_message) ")
 _FIRST_TABLE = 1001
 _GATEWAY_METRIC = 1024
 """The route of an anycast gateway's subnet comes after the SVI's, so that the switch asks from its own address."""
+_SHARED_VTEP = {"net.ipv4.conf.all.accept_local": "1"}
+"""The two switches of an MLAG pair send each other tunnelled packets from an address that both have."""
 _FILTERS = ("iptables", "ip6tables", "ebtables", "nft")
 
 
@@ -47,7 +49,7 @@ def switch_node(configured: Configured, cabled: Collection[str]) -> NodeSpec:
         None,
         files,
         commands,
-        FORWARDING | switch.sysctls,
+        FORWARDING | switch.sysctls | (_SHARED_VTEP if any(devices.split_horizon()) else {}),
         system=system,
         settings=settings,
     )
@@ -164,9 +166,10 @@ class _Devices:
         # FRR 8.4 reads a tunnel's VLAN when it comes up.
         for device in devices:
             yield from self._vlans(device)
+        yield from self.split_horizon()
         for device in devices:
             up = self._is_up(device)
-            yield Line(f"ip link set dev {device.name} {'up' if up else 'down'}", _origin(device, "up"))
+            yield Line(f"ip link set dev {device.name} {'up' if up else 'down'}", device.origin_of("up"))
         for device in devices:
             metric = f" metric {_GATEWAY_METRIC}" if device.kind == "macvlan" else ""
             for address, origin in device.addresses.items():
@@ -176,6 +179,13 @@ class _Devices:
                 # Without it, a look-up that fails in the VRF goes on in the main table.
                 route = f"unreachable {default} metric {LAST_RESORT} table {tables[vrf.name]}"
                 yield Line(f"ip route add {route}", vrf.origin)
+
+    def split_horizon(self) -> Iterator[Line]:
+        """Each switch of an MLAG pair sends its own floods into the tunnels. A second copy would come back."""
+        for link in (each for each in self.kept.values() if each.is_peer_link and each.master):
+            for tunnel in (each for each in self._members[link.master] if each.kind == "vxlan"):
+                yield Line(f"tc qdisc add dev {tunnel.name} clsact", link.origin)
+                yield Line(f"tc filter add dev {tunnel.name} egress flower indev {link.name} action drop", link.origin)
 
     def _create(self, device: Device, tables: dict[str, int]) -> Iterator[Line]:
         name, master = device.name, self._all.get(device.master or "")
@@ -188,20 +198,20 @@ class _Devices:
             link = f" link {device.parent}" if device.parent else ""
             yield Line(f"ip link add{link} name {name}{mac} type {self._type(device, tables)}", device.origin)
         elif mac:
-            yield Line(f"ip link set dev {name}{mac}", _origin(device, "mac"))
+            yield Line(f"ip link set dev {name}{mac}", device.origin_of("mac"))
         if device.mtu and device.kind not in ("loopback", "vrf"):
             # Linux refuses more than the parent's.
             parent = self._all.get(device.parent or "")
             mtu = min(device.mtu, (parent and parent.mtu) or device.mtu)
-            yield Line(f"ip link set dev {name} mtu {mtu}", _origin(device, "mtu"))
+            yield Line(f"ip link set dev {name} mtu {mtu}", device.origin_of("mtu"))
         if master:
             if master.kind == "bond":
-                yield Line(f"ip link set dev {name} down", _origin(device, "master"))
-            yield Line(f"ip link set dev {name} master {master.name}", _origin(device, "master"))
+                yield Line(f"ip link set dev {name} down", device.origin_of("master"))
+            yield Line(f"ip link set dev {name} master {master.name}", device.origin_of("master"))
             if device.kind == "vxlan" and master.kind == "bridge":
                 flags = f"learning {'on' if device.remotes else 'off'}" + " neigh_suppress on" * device.suppresses_arp
                 yield Line(f"ip link set dev {name} type bridge_slave {flags}", device.origin)
-            elif master.kind == "bridge" and not device.learns:
+            elif master.kind == "bridge" and (device.is_peer_link or not device.learns):
                 yield Line(f"ip link set dev {name} type bridge_slave learning off", device.origin)
 
     def _type(self, device: Device, tables: dict[str, int]) -> str:
@@ -217,7 +227,7 @@ class _Devices:
             case "vxlan":
                 local = f" local {device.local}" if device.local else ""
                 return f"vxlan id {device.vni}{local} dstport {VXLAN_PORT}" + " nolearning" * (not device.remotes)
-        return bond_type(device.bond_mode, device.min_links, device.system_mac)
+        return bond_type(device.bond_mode, device.min_links, device.lacp_system)
 
     def _vlans(self, device: Device) -> Iterator[Line]:
         name, master = device.name, self._all.get(device.master or "")
@@ -234,15 +244,15 @@ class _Devices:
                 yield Line(f"bridge vlan add dev {name} vid {vlans}{own}", origin)
             if device.untagged:
                 text = f"bridge vlan add dev {name} vid {device.untagged} pvid untagged{own}"
-                yield Line(text, _origin(device, "untagged"))
+                yield Line(text, device.origin_of("untagged"))
         for remote in device.remotes:
-            yield Line(f"bridge fdb append 00:00:00:00:00:00 dev {name} dst {remote}", _origin(device, "remotes"))
+            yield Line(f"bridge fdb append 00:00:00:00:00:00 dev {name} dst {remote}", device.origin_of("remotes"))
         svi = self._all[device.parent] if device.kind == "macvlan" and device.parent else device
         bridge = self._all[svi.parent] if svi.kind == "vlan" and svi.parent else svi
         if bridge.kind == "bridge" and device.mac not in (None, bridge.mac):
             # Otherwise the bridge floods the frames that are for its own gateway.
             vlan = f" vlan {svi.vlan}" if bridge.vlan_aware and svi.vlan else ""
-            yield Line(f"bridge fdb replace {device.mac} dev {bridge.name}{vlan} self local", _origin(device, "mac"))
+            yield Line(f"bridge fdb replace {device.mac} dev {bridge.name}{vlan} self local", device.origin_of("mac"))
 
 
 def bond_type(mode: str, min_links: int = 1, system_mac: str | None = None) -> str:
@@ -250,7 +260,3 @@ def bond_type(mode: str, min_links: int = 1, system_mac: str | None = None) -> s
     if mode != "802.3ad":
         return settings
     return f"{settings} lacp_rate fast min_links {min_links}" + (f" ad_actor_system {system_mac}" if system_mac else "")
-
-
-def _origin(device: Device, field: str) -> Origin:
-    return device.origins.get(field, device.origin)

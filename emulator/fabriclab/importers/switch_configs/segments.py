@@ -34,6 +34,8 @@ class Gateway:
     is_anycast: bool
     routes: bool
     """False for the address by which a layer 2 switch is managed."""
+    by_host_routes: bool = False
+    """Whether its VRF has a VNI, and exports no subnets of its family."""
 
 
 class Segments:
@@ -82,6 +84,9 @@ class Segments:
         held = {name: parse_addresses(texts) for name, texts in addresses.items()}
         with_subnets = [name for name, own in held.items() if any(each.network.num_addresses > 1 for each in own)]
         routes = bool(config.find("router")) or len(with_subnets) > 1
+        with_vnis = {line.vrf for line in config.find("vni") if line.vrf}
+        exporting = {(line.vrf, line.after("advertise")) for line in config.find("advertise")}
+        stretched = {self._in_bridge(switch, x, x.untagged)[1:] for x in switch.devices.values() if x.kind == "vxlan"}
         for name, device in switch.devices.items():
             self.held.update(each.ip for each in held[name])
             if device.kind == "vxlan" and device.vni and device.master:
@@ -90,7 +95,10 @@ class Segments:
                 self._domains.join(segment, device.vni)
             elif name in with_subnets and device.kind not in ("loopback", "vrf"):
                 segment = self._under(switch, device)
-                self.gateways += [Gateway(segment, each, device.kind == "macvlan", routes) for each in held[name]]
+                is_tunnelled = device.master in with_vnis and (segment.device, segment.vlan) in stretched
+                for each in held[name]:
+                    by_hosts = is_tunnelled and (device.master, f"ipv{each.version}") not in exporting
+                    self.gateways.append(Gateway(segment, each, device.kind == "macvlan", routes, by_hosts))
 
     def _under(self, switch: Switch, device: Device) -> Segment:
         if device.kind == "macvlan" and device.parent in switch.devices:

@@ -1,6 +1,7 @@
 """Servers, which have no configs: those whose addresses the lab file gives, and test servers on other access ports.
 
-A subnet on one switch is an endpoint without any server. One that spans switches is proved only by hosts on both sides.
+A subnet on one switch is an endpoint without any server. One that spans switches is proved only by hosts on both sides,
+and one that EVPN knows only by its hosts needs a host.
 """
 
 import zlib
@@ -49,15 +50,16 @@ class Server:
     is_test: bool
 
 
-def servers(switches: dict[str, Switch], wiring: Wiring, declared: Mapping[str, Sequence[str]]) -> list[Server]:
+def servers(
+    switches: dict[str, Switch], wiring: Wiring, segments: Segments, declared: Mapping[str, Sequence[str]]
+) -> list[Server]:
     """`declared` has addresses by `SERVER`, `SERVER:PORT` or `SWITCH:PORT`."""
-    return _Servers(switches, wiring).place(declared)
+    return _Servers(switches, wiring, segments).place(declared)
 
 
 class _Servers:
-    def __init__(self, switches: dict[str, Switch], wiring: Wiring) -> None:
-        self._switches, self._wiring = switches, wiring
-        self._segments = Segments(switches, wiring.links)
+    def __init__(self, switches: dict[str, Switch], wiring: Wiring, segments: Segments) -> None:
+        self._switches, self._wiring, self._segments = switches, wiring, segments
         self._taken = self._segments.held | self._segments.peers
         self._invented: dict[object, Network] = {}
         self._identifiers = {
@@ -76,13 +78,18 @@ class _Servers:
             for port in (Port(name, each.name) for each in switch.devices.values() if each.kind == "port"):
                 device = self._segments.top(port)
                 is_up = device.up and switch.devices[port.interface].up
-                if is_up and Port(name, device.name) not in inside and device.name != "peerlink":
+                if (
+                    is_up
+                    and Port(name, device.name) not in inside
+                    and not device.is_peer_link
+                    and device.name != "peerlink"
+                ):
                     members[Port(name, device.name)].append(port)
         groups, outside, pairs = Groups(), self._wiring.outside, self._mlag_pairs()
         for top, ports in members.items():
-            if mac := self._switches[top.node].devices[top.interface].system_mac:
+            if mac := self._switches[top.node].devices[top.interface].lacp_system:
                 server = next((outside[port].node for port in ports if port in outside), None)
-                shared = sum(each.system_mac == mac for each in self._switches[top.node].devices.values()) > 1
+                shared = sum(each.lacp_system == mac for each in self._switches[top.node].devices.values()) > 1
                 # Several MLAG pairs may use one MAC and the same IDs.
                 place = server or (None if top in self._identifiers else pairs.of(top.node))
                 groups.join(top, (place, mac, self._identifiers.get(top) or (shared and top.interface)))
@@ -191,7 +198,9 @@ class _Servers:
         for each, tag, segment, domain in wanted:
             gateways = [gateway for gateway in segments.subnets(segment, domain) if self._is_for_servers(gateway)]
             held = (other for gateway in gateways for other in segments.holders(gateway.address.network))
-            if len(reach[domain] | {other.segment.switch for other in held}) < 2:
+            if len(reach[domain] | {other.segment.switch for other in held}) < 2 and not any(
+                gateway.by_host_routes for gateway in gateways
+            ):
                 continue
             subnets: list[tuple[Network, Gateway | None]] = [
                 (g.address.network, g if g.routes else None) for g in gateways
@@ -208,7 +217,7 @@ class _Servers:
             (
                 top.untagged,
                 *sorted(top.tagged),
-                top.system_mac,
+                top.lacp_system,
                 top.bond_mode,
                 self._identifiers.get(Port(name, top.name)),
             )

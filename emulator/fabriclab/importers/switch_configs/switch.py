@@ -44,8 +44,13 @@ class Device:
     min_links: int = 1
     lacp_bypass: bool = False
     system_mac: str | None = None
-    """The LACP system ID that it shares with the bonds of other switches, under multihoming or MLAG."""
+    """The MAC that it shares with the bonds of other switches, under multihoming or MLAG."""
+    mlag_id: int | None = None
+    is_peer_link: bool = False
+    """Whether it joins the two switches of an MLAG pair."""
     vlan_aware: bool = False
+    vlans: frozenset[int] = frozenset()
+    """Those that a bridge's own settings list, if they list any."""
     tagged: dict[int, Origin] = field(default_factory=dict)
     """The VLANs that a port of a VLAN-aware bridge carries tagged. For the bridge itself, those of its SVIs."""
     untagged: int | None = None
@@ -60,6 +65,17 @@ class Device:
     suppresses_arp: bool = False
     learns: bool = True
     """Whether its bridge learns MACs from it."""
+
+    @property
+    def lacp_system(self) -> str | None:
+        """Two switches' bonds are one only if their MLAG IDs agree, so the ID becomes part of the LACP system ID."""
+        if not (self.system_mac and self.mlag_id):
+            return self.system_mac
+        return (int(self.system_mac.replace(":", ""), 16) ^ self.mlag_id << 24).to_bytes(6).hex(":")
+
+    def origin_of(self, name: str) -> Origin:
+        """The line that sets a field, or else the device's own."""
+        return self.origins.get(name, self.origin)
 
 
 @dataclass(frozen=True)

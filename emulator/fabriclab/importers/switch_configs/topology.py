@@ -12,11 +12,14 @@ from ...model.errors import InputError, Location
 from ...model.fabric import Link, NodeKind, Port
 from ...model.recording import Problem
 from ...model.topology import NodeFile, NodeSpec, Topology
+from .access_ports import wrong_vlans
 from .cabling import Cable, read_cables
 from .dialects import read_switch
 from .files import ConfigFolder, files_below
 from .nodes import omissions, one_device_a_vni, switch_node
+from .pairs import disagreements
 from .rings import open_rings
+from .segments import Segments
 from .servers import Server, servers
 from .sonic import neighbor_cables
 from .wiring import Names, Wiring, is_node_name, linux_name, node_name, wire, with_linux_names
@@ -79,7 +82,12 @@ class SwitchConfigs:
         for switch in self._switches.values():
             one_device_a_vni(switch)
         open_rings(self._switches, wiring.links)
-        hosts = servers(self._switches, wiring, declared)
+        segments = Segments(self._switches, wiring.links)
+        hosts = servers(self._switches, wiring, segments, declared)
+        if to_run:
+            given = [link.a for each in hosts if not each.is_test for link in each.links]
+            notes += disagreements(self._switches, wiring, segments)
+            notes += wrong_vlans(self._switches, wiring, segments, given)
         links = [self._with_speed(link, notes) for link in (*wiring.links, *(x for h in hosts for x in h.links))]
         links += self._outside_links(wiring, links, to_run)
         cabled: dict[str, set[str]] = {name: set() for name in self._switches}
@@ -133,7 +141,7 @@ class SwitchConfigs:
         speeds = [device.speed for _, device in ends if device.speed]
         if len({*speeds}) > 1 and all(device.up for _, device in ends):
             (near, device), (far, other) = ends
-            origin, theirs = (each.origins.get("speed", each.origin) for each in (device, other))
+            origin, theirs = (each.origin_of("speed") for each in (device, other))
             device.up, device.origins["up"] = False, origin
             cause = f"{near} runs at {format_speed(speeds[0])}, and {far} at {format_speed(speeds[1])}"
             notes.append(

@@ -9,7 +9,7 @@ from typing import Any
 
 from ....model.layer2 import VXLAN_PORT
 from ....model.topology import Origin
-from ..cumulus import MANAGEMENT_VRF, WITHOUT_CLAGD, WITHOUT_SHARED_MACS, mlag_system_mac, peer_link_rules, switch_mac
+from ..cumulus import MANAGEMENT_VRF, WITHOUT_CLAGD, switch_mac
 from ..switch import Device, Line, Omitted, Switch
 from .stanzas import MAX_INTERFACES, Attribute, Stanza
 
@@ -188,7 +188,8 @@ class Devices:
         if self._clag and (identifier := stanza.get("clag-id")) and (number := identifier.number(0, 65535)):
             if not (shared := self._clag.get("clagd-sys-mac")):
                 raise identifier.error(f"MLAG needs `clagd-sys-mac` on {self._clag.name}")
-            _put(device, "system_mac", mlag_system_mac(shared.mac, number), identifier)
+            _put(device, "system_mac", shared.mac, shared)
+            _put(device, "mlag_id", number, identifier)
 
     def _inherit(self) -> None:
         """A bond gives its MTU to its members. A VLAN interface takes the MTU and MAC of what it rests on."""
@@ -214,7 +215,9 @@ class Devices:
 
     def _bridge_port(self, device: Device, stanza: Stanza) -> None:
         if device.vlan_aware:
-            stanza.get("bridge-vids"), stanza.get("bridge-pvid")
+            vids, native = stanza.get("bridge-vids"), stanza.get("bridge-pvid")
+            if vids:
+                device.vlans = frozenset([native.number(0, _MAX_VLAN)] if native else []).union(*{*_vlans(vids)})
             device.untagged = 1 if stanza.has("address") else None
         if not device.master or not self._devices[device.master].vlan_aware:
             return
@@ -227,8 +230,7 @@ class Devices:
         if not allowed or allowed.flag:
             _put(device, "untagged", native.number(0, _MAX_VLAN) or None, native)
         if vids := stanza.get("bridge-vids") or bridge.get("bridge-vids"):
-            words = vids.holding(vids.text.replace(",", " ")).words()
-            ranges = [word.numbers(_MAX_VLAN) for word in words]
+            ranges = _vlans(vids)
             self._memberships += sum(map(len, ranges))
             if self._memberships > MAX_MEMBERSHIPS:
                 raise vids.error(f"the ports' VLANs add up to more than the limit of {MAX_MEMBERSHIPS:,}")
@@ -314,10 +316,7 @@ class Devices:
         self._note(peer, WITHOUT_CLAGD)
         if shared := self._anycast_address():
             self._devices["lo"].addresses.setdefault(shared.prefix, shared.origin)
-        link = self._devices[self._devices[self._clag.name].parent or self._clag.name]
-        if rules := [*peer_link_rules(link, self._devices.values())]:
-            self._note(shared or peer, WITHOUT_SHARED_MACS)
-            self._switch.commands += [Line(rule, link.origin) for rule in rules]
+        self._devices[self._devices[self._clag.name].parent or self._clag.name].is_peer_link = True
 
 
 def _commands(device: Device, stanza: Stanza) -> Iterator[Line]:
@@ -332,6 +331,10 @@ def _commands(device: Device, stanza: Stanza) -> Iterator[Line]:
         yield Line(
             f"ip route append default via {via.address} dev {device.name} proto kernel onlink{table}", via.origin
         )
+
+
+def _vlans(attribute: Attribute) -> list[range]:
+    return [word.numbers(_MAX_VLAN) for word in attribute.holding(attribute.text.replace(",", " ")).words()]
 
 
 def _vnis(stanza: Stanza) -> Iterator[tuple[int, int, Attribute]]:

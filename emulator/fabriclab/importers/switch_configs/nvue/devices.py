@@ -5,15 +5,7 @@ import zlib
 from typing import Any
 
 from ....common.units import parse_speed
-from ..cumulus import (
-    DEFAULT_MTU,
-    MANAGEMENT_VRF,
-    WITHOUT_CLAGD,
-    WITHOUT_SHARED_MACS,
-    mlag_system_mac,
-    peer_link_rules,
-    switch_mac,
-)
+from ..cumulus import DEFAULT_MTU, MANAGEMENT_VRF, WITHOUT_CLAGD, switch_mac
 from ..switch import Device, Switch
 from .accounting import note
 from .settings import Setting
@@ -66,7 +58,7 @@ class Devices:
                 self._vrf(vrf)
                 self._addresses(self._devices[vrf.word], vrf / "loopback")
         for domain in root / "bridge domain":
-            self._bridge(domain.name, domain)
+            self._bridge(domain.name, domain).vlans = frozenset(map(_vlan, domain / "vlan"))
         interfaces = [each for each in root / "interface" if self._interface(each)]
         for interface in interfaces:
             self._bond(interface)
@@ -158,12 +150,10 @@ class Devices:
                 _put(device, "system_mac", mac.mac, mac)
         elif self._is_mlag and (bond / "mlag").enabled():
             _put(device, "system_mac", *self._shared_mac(self._mlag / "mac-address"))
-            self._lacp_key(device, (bond / "mlag id").value)
+            if identifier := (bond / "mlag id").value:
+                _put(device, "mlag_id", identifier.number(1, 65535), identifier)
+        device.is_peer_link = self._is_mlag and device.name == _PEERLINK
         (bond / "mlag").skip()
-
-    def _lacp_key(self, bond: Device, identifier: Setting) -> None:
-        if identifier and bond.system_mac:
-            bond.system_mac = mlag_system_mac(bond.system_mac, identifier.number(1, 65535))
 
     def _shared_mac(self, *preferred: Setting) -> tuple[str, Setting]:
         """The MAC that both switches of an MLAG pair use."""
@@ -299,10 +289,6 @@ class Devices:
                 _put(tunnel, "remotes", tuple(each.address for each in remotes), remotes[0])
         for vrf in layer3:
             self._layer3(vrf)
-        if layer2 and self._is_mlag and _PEERLINK in self._devices:
-            note(self._switch, shared or self._mlag, WITHOUT_SHARED_MACS)
-            rules = peer_link_rules(self._devices[_PEERLINK], self._devices.values())
-            self._switch.commands += [line(rule, root / "interface" / _PEERLINK) for rule in rules]
 
     def _tunnel(self, vni: Setting, automatic: int, bridge: str, vlan: int) -> Device:
         nve = self._root / "nve vxlan"

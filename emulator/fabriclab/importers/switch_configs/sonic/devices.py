@@ -295,12 +295,8 @@ class Devices:
             if svi.parent == BRIDGE and svi.vlan in vlans and svi.name not in unique and "mac" not in svi.origins:
                 _put(svi, "mac", gateway.mac if gateway.text else _derived_mac(*pair), domain)
         link = self._find(domain / "peer_link", "port", "bond") if (domain / "peer_link").text else None
-        tunnels = [device.name for device in self._devices.values() if device.kind == "vxlan"]
-        if link and link.master == BRIDGE and tunnels:
-            # Each switch of the pair sends its own copy into the tunnel. A second one would come back.
-            for name in (link.name, *tunnels):
-                command = f"ip link set dev {name} type bridge_slave isolated on"
-                self._switch.commands.append(Line(command, (domain / "peer_link").origin))
+        if link and link.master == BRIDGE:
+            _put(link, "is_peer_link", True, domain / "peer_link")
         why = "iccpd does not run: the pair's bonds share a system MAC, but nothing reacts if the peer link fails"
         note(self._switch, domain, why, harmless=True)
 
