@@ -105,6 +105,7 @@ def changes_network(command: str) -> bool:
         case "vtysh":  # Lines of frr.conf that `-b` would load are judged on their own.
             told = re.findall(r"(?:-c|--command)[ =]?(\S+)", text)
             reads = all(re.match(r"sh|wr|ping|trace|en|term|copy", each) for each in told)
+            reads &= not re.search(r"\bcopy \S+ run", text)
             return not (reads if told else {"-b", "--boot", "-w"} & set(arguments))
         case "ethtool":
             return bool({"-s", "--change"} & set(arguments))

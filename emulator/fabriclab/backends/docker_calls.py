@@ -5,6 +5,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
 
 from ..common.secrets import hide_secrets
 from ..common.text import suggestion
@@ -15,6 +16,9 @@ from .exec_lines import SetupCall
 from .node import BaseNode
 from .processes import Finished
 
+LAB_FOLDER = "/lab"
+"""Where the script has its copy of the lab's folder."""
+
 _EXEC_OPTIONS = "itde:u:w:", ["interactive", "tty", "detach", "privileged", "env=", "user=", "workdir="]
 _COPY_OPTIONS = "aqL", ["archive", "quiet", "follow-link"]
 _LIST_OPTIONS = "aqf:", ["all", "quiet", "no-trunc", "filter=", "format="]
@@ -23,6 +27,8 @@ _NO_EFFECT = {
     "clab": ("deploy", "dep", "redeploy", "destroy", "des", "inspect", "ins", "graph", "version", "save"),
 }
 _STATE = {"{{.State.Running}}": b"true\n", "{{.State.Status}}": b"running\n"}
+_ALL_COLUMNS = "table {{.ID}}   {{.Image}}   {{.Status}}   {{.Names}}"
+_FIELD = re.compile(r"{{ *\.(\w+) *}}")
 _PACK = 'cd "$0" && cd "$1" && exec tar -chf - "./$2"'
 _UNPACK = 'cd "$0" && t=$(mktemp -d) && tar -xof - -C "$t" && cp -Rp "$t/$1" "$2"; s=$?; rm -rf "$t"; exit $s'
 
@@ -37,6 +43,7 @@ class Docker:
         self._nodes = {topology.container_prefix + name: node for name, node in nodes.items()}
         skipped = topology.setup.skipped if topology.setup else ()
         self._skipped = {topology.container_prefix + name for name in skipped}
+        self._files = topology.setup.files if topology.setup else {}
         self._lab, self._caller = topology.name, caller
         self._refusals: dict[Location, Problem] = {}
 
@@ -74,6 +81,8 @@ class Docker:
     def _containerlab(self, arguments: Sequence[str]) -> Finished:
         if "exec" in arguments or "tools" in arguments or (arguments and not {*arguments} & {*_NO_EFFECT["clab"]}):
             raise _Refused("of containerlab's commands, a set-up script can only deploy, destroy and inspect the lab")
+        if {"inspect", "ins"} & {*arguments} and re.search(r"\b(json|csv)\b|--details", " ".join(arguments)):
+            raise _Refused("`clab inspect` prints nothing here; list the containers with `docker ps`")
         return Finished(0)
 
     def _node(self, container: str) -> BaseNode | None:
@@ -108,7 +117,10 @@ class Docker:
         if packed.status:
             raise _Refused(f"cannot read {operands[0]}; the script sees only the lab's folder, without hidden folders")
         unpack = ("sh", "-c", _UNPACK, end, name, new_path)
-        done = target.set_up(SetupCall(unpack, place, packed.stdout, is_copy=True))
+        top = PurePosixPath(posixpath.normpath(posixpath.join(start, path)))
+        own = self._files.items() if source is self._caller else ()
+        copied = tuple(file for each, file in own if PurePosixPath(LAB_FOLDER, each).is_relative_to(top))
+        done = target.set_up(SetupCall(unpack, place, packed.stdout, is_copy=True, copied=copied))
         if done.status:
             raise _Refused(f"cannot write {operands[1]}: {done.stderr.decode(errors='replace').strip()}")
         return done
@@ -120,7 +132,10 @@ class Docker:
 
     def _list(self, arguments: list[str]) -> Finished:
         options = getopt.gnu_getopt(arguments, *_LIST_OPTIONS)[0]
-        layout = next((value for name, value in options if name == "--format"), "{{.Names}}").removeprefix("table ")
+        usual = "{{.ID}}" if any(name in ("-q", "--quiet") for name, _ in options) else _ALL_COLUMNS
+        layout = next((value for name, value in options if name == "--format"), usual).replace("\\t", "\t")
+        if layout == "json" or "{{" in _FIELD.sub("", layout):
+            raise _Refused("`docker ps` can only format plain fields, such as `{{.Names}}`")
         patterns = []
         for wanted in (value for name, value in options if name in ("-f", "--filter")):
             if wanted.startswith("name="):
@@ -131,8 +146,15 @@ class Docker:
             names = [name for name in self._nodes if any(re.search(each, name) for each in patterns or [""])]
         except re.error as error:
             raise _Refused(f"the filter is not a regular expression: {error}") from None
-        rows = (re.sub(r"{{ *\.(Names|ID) *}}", name, layout).replace("{{.Status}}", "Up") for name in names)
-        return Finished(0, "".join(f"{row}\n" for row in rows).encode())
+        row = layout.removeprefix("table ")
+        rows = [_FIELD.sub(lambda field: field[1].upper(), row)] if row != layout else []
+        rows += (self._described(name, row) for name in names)
+        return Finished(0, "".join(f"{each}\n" for each in rows).encode())
+
+    def _described(self, container: str, layout: str) -> str:
+        image = self._nodes[container].spec.image or ""
+        fields = {"ID": container, "Names": container, "Image": image, "Status": "Up", "State": "running"}
+        return _FIELD.sub(lambda field: fields.get(field[1], ""), layout)
 
     def _inspect(self, arguments: list[str]) -> Finished:
         options, containers = getopt.gnu_getopt(arguments, "f:", ["format="])

@@ -22,12 +22,18 @@ from ..analysis.shell import (
     words_of,
 )
 from ..model.errors import Location
-from ..model.topology import ExecLine
+from ..model.topology import ExecLine, NodeFile
 from .processes import Finished
 
 VTYSH_COMPLAINT = re.compile(
     r"(?m)^(?:line \d+: )?% (?:Unknown command|Command incomplete|Ambiguous|Configuration f).*"
 )
+LOADS_FRR = re.compile(
+    r"(\S*sh -c )?(sudo )?(?:(\S*/)?vtysh (-b|--boot)( -n)?|"
+    r"((\S*/)?frrinit\.sh|/etc/init\.d/frr|service frr) (?P<verb>start|restart|reload)|"
+    r"systemctl (?P<unit_verb>start|restart|reload) frr(\.service)?)"
+)
+"""A command that has FRR read frr.conf."""
 _READERS = ("ping", "ping6", "fping", "traceroute", "tracepath", "mtr", "tcpdump", "sleep", "cat", "ls", "ss", "grep")
 _IDLING = re.compile(r"(?m)^\++ (exec )?(\S*/)?(sleep (inf\w*|\d{3,}\S*|\S+[hd])|tail -[fF] .*|wait)\n\Z")
 _CHARACTERS_KEPT = 2000
@@ -66,6 +72,8 @@ class SetupCall(NamedTuple):
     folder: str = "/"
     detached: bool = False
     is_copy: bool = False
+    copied: tuple[NodeFile, ...] = ()
+    """The lab's own files among those that it copies."""
 
     @property
     def line(self) -> ExecLine:
@@ -80,7 +88,14 @@ class SetupCall(NamedTuple):
     def only_reads(self) -> bool:
         program = program_of(self.words)
         looks = program in ("ip", "bridge", "tc", "vtysh") and not self.stdin
-        return program in _READERS or (looks and not changes_network(shlex.join(self.words)))
+        command = shlex.join(self.words)
+        return program in _READERS or (looks and not changes_network(command) and not LOADS_FRR.fullmatch(command))
+
+
+def as_copied(config: NodeFile, calls: Sequence[SetupCall]) -> NodeFile:
+    """The lab's own file, if a set-up script has put a copy of it in the place of `config`."""
+    copies = (file for call in reversed(calls) for file in call.copied)
+    return next((file for file in copies if file.content == config.content), config)
 
 
 def is_idle(trace: bytes) -> bool:

@@ -19,11 +19,13 @@ from ..common.progress import Count, Progress
 from ..model.errors import FabriclabError, Location
 from ..model.fabric import NodeKind
 from ..model.recording import Choice, FrrRun, Problem
-from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeSpec, origin_at
+from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile, NodeSpec, origin_at
 from . import processes
 from .exec_lines import (
+    LOADS_FRR,
     ExecFailure,
     SetupCall,
+    as_copied,
     is_idle,
     line_of,
     merged,
@@ -61,10 +63,6 @@ _STARTING_SECONDS = 1.0 * SLOWDOWN
 _ADVERTISING_SECONDS = 12.0 * SLOWDOWN  # netlab has routers advertise every 5 s. A host may have no router.
 _LONGEST_SCRIPT = 2**18
 _OLD_TOOLS = {"brctl": "bridge-utils", "route": "net-tools", "ifconfig": "net-tools", "ifup": "ifupdown"}
-_CONTROLS_FRR = re.compile(
-    r"(\S*sh -c )?((\S*/)?frrinit\.sh|/etc/init\.d/frr|service frr) (start|restart|reload)|"
-    r"systemctl (start|restart|reload) frr(\.service)?"
-)
 _LOG_CHARACTERS = 2000
 _LOG_LINES = 30  # Enough for a backtrace.
 _EXABGP_SETTINGS = (
@@ -137,8 +135,11 @@ class BaseNode(ABC):
         if call.is_copy:
             return self.capture(call.words, call.stdin)
         line = call.line
-        if self.spec.kind is NodeKind.ROUTER and (found := _CONTROLS_FRR.fullmatch(" ".join(call.words))):
-            self._restart_frr(only_if_changed=" start" in found[0])
+        is_router = self.spec.kind is NodeKind.ROUTER
+        if is_router and (found := LOADS_FRR.fullmatch(" ".join(call.words))):
+            if verb := found["verb"] or found["unit_verb"]:
+                self._restart_frr(only_if_changed=verb == "start")
+            self._replace_rejected(self.load_config())
             return Finished(0)
         # A script may try a command until it works. Then only the last try counts.
         tried = "failed-exec", line.location, line.command
@@ -162,20 +163,26 @@ class BaseNode(ABC):
             return self.capture(["head", "-c", str(_LONGEST_SCRIPT), script]).stdout.decode(errors="replace")
 
         self._judge(line, run, read, EXEC_SECONDS)
+        loads = [found for each in traced_commands(merged(done)).split("\n") if (found := LOADS_FRR.fullmatch(each))]
+        if is_router and loads:
+            if any("vtysh" not in each[0] for each in loads):
+                self.find_frr_daemons()
+            # The script may have hidden the complaints. To load the file again would undo its later commands.
+            self._replace_rejected(self.load_config("--dryrun"))
         return Finished(0) if call.detached else done._replace(stderr=without_trace(done.stderr))
 
     def _restart_frr(self, *, only_if_changed: bool) -> None:
         """In place of FRR's start script, whose watchfrr would undo a crash fault."""
         running = set(self._frr_daemons)
         if only_if_changed and set(enabled_daemons(self._read(FRR_DAEMONS))) - {"mgmtd"} <= running:
-            rejected = self.load_config()
-        else:
-            doomed = [process for daemon in running if (process := self.process(daemon))]
-            for process in doomed:  # zebra then withdraws its routes.
-                processes.send_signal(process, signal.SIGTERM)
-            self._wait_until(lambda: not any(map(processes.is_running, doomed)), "FRR did not stop")
-            self._start_frr()
-            rejected = self.load_config()
+            return
+        doomed = [process for daemon in running if (process := self.process(daemon))]
+        for process in doomed:  # zebra then withdraws its routes.
+            processes.send_signal(process, signal.SIGTERM)
+        self._wait_until(lambda: not any(map(processes.is_running, doomed)), "FRR did not stop")
+        self._start_frr()
+
+    def _replace_rejected(self, rejected: list[Problem]) -> None:
         self.problems = [*(each for each in self.problems if each.kind != "rejected-line"), *rejected]
 
     def _start_frr(self) -> None:
@@ -224,7 +231,8 @@ class BaseNode(ABC):
         return sorted(problems, key=lambda problem: (problem.location and problem.location.line) or 0)
 
     def _load(self, config: str, options: Sequence[str], seconds: float) -> list[Problem]:
-        file = self.spec.files.get(FRR_CONF)
+        bound = self.spec.files.get(FRR_CONF, NodeFile(b"", FRR_CONF))
+        file = as_copied(replace(bound, content=config.encode()), self.setup_calls)
         try:
             status, output = processes.run(self.command(["vtysh", "-f", FRR_CONF, *options]), seconds)
         except TimeoutError:
@@ -238,9 +246,8 @@ class BaseNode(ABC):
         output += lost_refusal(output, self._read(_log_file("mgmtd")))
         if END_MARK in output:  # vtysh refused the end mark, and bgpd would wait ten minutes for it.
             self.run(["vtysh", "-c", "configure", "-c", END_MARK])
-        problems = rejected_lines(self.spec.name, config, file.source if file else FRR_CONF, status, output)
-        origins = file.origins if file else ()
-        return [replace(x, origin=origin_at(origins, x.location.line if x.location else None)) for x in problems]
+        problems = rejected_lines(self.spec.name, config, file.source, status, output)
+        return [replace(x, origin=origin_at(file.origins, x.location.line if x.location else None)) for x in problems]
 
     def note(self, cause: str) -> None:
         self.problems.append(Problem("not-emulated", self.spec.name, cause))

@@ -62,7 +62,7 @@ def judge_step(
         *(check_result(name, release.reconsidered(name, verdict)) for name, verdict in verdicts.items()),
         *_if_any_finding(check_reduction.name, check_reduction(context)),
     )
-    if worst(each.status for each in results if each.name != "config") is Status.PASSED:
+    if worst(each.status for each in results) is Status.PASSED:
         results = tuple(map(_without_hints, results))
     extent = None if starved else extent_of(context)
     return StepResult(record.step.name, results, context.convergence, verdicts["load"].load, extent)

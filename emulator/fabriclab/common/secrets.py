@@ -53,7 +53,7 @@ _WITHOUT_SECRETS = re.compile(
 _COMMON = {
     *("md5", "clear", "string", "key", "key-id", "hash-algo", "authenticate", "snp", "validate", "zebra", "auth"),
     *("vtysh", "sysctl", "bridge", "iptables", "nft", "bash", "sudo", "route", "addr", "link", "add", "set", "dev"),
-    *("via", "default", "vrf", "host", "version"),
+    *("via", "default", "vrf", "host", "version", "docker", "exec"),
 }
 _SHORTEST_SOUGHT = 3
 

@@ -28,6 +28,7 @@ SETUP = """\
 set -e
 sudo clab deploy -t demo.clab.yml
 [ "$(docker ps --format '{{.Names}}' --filter name=demo-h | wc -l)" = 2 ]
+[ "$(docker ps | awk 'NR > 1 && /frrouting/ {print $NF}')" = clab-demo-r1 ]
 sudo docker exec -it clab-demo-r1 sysctl -w net.ipv4.ip_forward=1
 docker exec clab-demo-r1 sed -i s/bgpd=no/bgpd=yes/ /etc/frr/daemons
 docker exec clab-demo-r1 /usr/lib/frr/frrinit.sh restart
@@ -88,6 +89,8 @@ docker exec -i clab-demo-h1 bash <<EOF
 ip route add 10.9.0.0/16 via 10.8.0.1
 true
 EOF
+ssh -V
+clab inspect --format json
 echo written > {lab}/escaped
 echo finished
 """
@@ -97,11 +100,28 @@ echo finished
         each for each in checks_of(result["scenarios"][0])["config"]["findings"] if each["code"].startswith("failed-")
     ]
     lines = {int(each["message"].rpartition("bad.sh:")[2].rstrip(")")): each for each in errors}
-    assert sorted(lines) == [2, 3, 4, 5, 6, 7, 8]
+    assert sorted(lines) == [2, 3, 4, 5, 6, 7, 8, 12, 13]
     assert {each["severity"] for each in errors} == {"error"}
     assert "clab-demo-r1" in lines[3]["cause"]
     assert "Tr0ub4dor" not in str(result)
     assert not (lab / "escaped").exists()
+
+
+@pytest.mark.parametrize("load", ["vtysh -b", "sh -c 'vtysh -b >/dev/null 2>&1; true'"])
+def test_a_config_that_a_script_copies_and_loads_is_checked_and_cited_and_comes_back(lab, load):
+    script = f"""\
+docker cp r1.conf clab-demo-r1:/etc/frr/frr.conf
+docker exec clab-demo-r1 {load}
+docker exec -i clab-demo-h1 sh <hosts/h1.sh
+"""
+    config = "ip forwarding\ninterface eth1\n ip address 10.0.1.1/24\n ip mistake\n"
+    config += "interface eth2\n ip address 10.0.2.1/24\nexit\nip protocol static route-map LOST\n"
+    write(lab, {"lab.yml": LAB, "setup.sh": script, "r1.conf": config})
+    result = document("run", "lab.yml", "--out", "out", cwd=lab, status=1)
+    found = {each["code"]: each["message"] for each in findings_of(result["scenarios"][0])}
+    assert "r1.conf:4" in found["rejected-line"]
+    assert "r1.conf:8" in found["undefined-policy"]
+    assert document("trace", lab / "out", "h1", "10.0.2.2", "--step", "power:2")["delivered"] == 1
 
 
 @pytest.mark.skipif(not shutil.which("busybox"), reason="needs busybox")

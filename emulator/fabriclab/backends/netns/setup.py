@@ -22,7 +22,7 @@ from ...model.fabric import NodeKind
 from ...model.recording import Problem
 from ...model.topology import NodeFile, NodeSpec, Setup, Topology
 from .. import processes
-from ..docker_calls import Docker
+from ..docker_calls import LAB_FOLDER, Docker
 from ..exec_lines import line_of, run_exec_line, traced_commands
 from ..node import BaseNode
 from ..pace import SLOWDOWN
@@ -32,7 +32,7 @@ from .filesystem import MACHINE
 from .node import NetnsNode
 
 SETUP_SECONDS = 300.0 * SLOWDOWN
-_LAB, _CALLS, _PROGRAMS, _BASH_ENV = "/lab", "/run/setup", "/run/setup/bin", "/run/setup/bashrc"
+_CALLS, _PROGRAMS, _BASH_ENV = "/run/setup", "/run/setup/bin", "/run/setup/bashrc"
 _LARGEST_INPUT = 16 * 2**20
 
 _DOCKER = f"""#!/bin/sh
@@ -83,6 +83,7 @@ export FABRICLAB_AT; set -T; trap 'FABRICLAB_AT=${BASH_SOURCE-}:$LINENO' DEBUG
 _OWN_TRACE = re.compile(r"(?m)^\++ (FABRICLAB_AT=|BASH_XTRACEFD=|export FABRICLAB_AT|set -T|trap 'FABRICLAB_AT).*\n")
 _STAND_INS = {"docker": _DOCKER, "clab": _DOCKER, "containerlab": _DOCKER, "sudo": _SUDO, "ip": _IP}
 _BY_PATH = re.compile(r"(?m)^(?:sudo )?/\S*bin/(?:docker|sudo|clab|containerlab) .*")
+_OTHER_WAYS_IN = re.compile(r"(?m)^((?:sudo |timeout \S+ )*(ssh|scp|sshpass|ansible\S*|nsenter|podman) .*)")
 _THROUGH_DOCKER = re.compile(r"docker |clab |containerlab |ip (netns exec|-n|-netns) ")
 _ONLY_ON_THE_MACHINE = ("modprobe", "clear", "tput", "ethtool", "systemctl", "service", "sysctl")
 _ONLY_CLOSES = re.compile(r"|#.*|done|fi|esac|[})]")
@@ -100,7 +101,7 @@ def run_setup(topology: Topology, nodes: Mapping[str, BaseNode]) -> list[Problem
 
 
 def _sandbox_spec(setup: Setup) -> NodeSpec:
-    files = {f"{_LAB}/{name}": file for name, file in setup.files.items()}
+    files = {f"{LAB_FOLDER}/{name}": file for name, file in setup.files.items()}
     files |= {f"{_PROGRAMS}/{name}": NodeFile(text.encode(), name, True) for name, text in _STAND_INS.items()}
     files[_BASH_ENV] = NodeFile(_BASHRC.encode(), "bashrc")
     environment = {"PATH": f"{_PROGRAMS}:{watching.PATH}", "BASH_ENV": _BASH_ENV, "USER": "root"}
@@ -125,7 +126,7 @@ class _Session:
 
         def run_script(words: list[str]) -> tuple[int, str]:
             nonlocal status, output
-            in_lab = ["sh", "-c", f'cd {_LAB} && exec "$@"', "sh", *words]
+            in_lab = ["sh", "-c", f'cd {LAB_FOLDER} && exec "$@"', "sh", *words]
             status, output = processes.run(self._sandbox.command(in_lab), SETUP_SECONDS)
             output = _OWN_TRACE.sub("", output)
             return status, output
@@ -147,6 +148,9 @@ class _Session:
             raise self._errors[0]
         yield from self._docker.problems
         own = [each for each in failures if each.in_script and _matters(each.command, each.cause)]
+        for line, program in dict.fromkeys(_OTHER_WAYS_IN.findall(traced_commands(output))):
+            # Only the program is shown, as the trace has the values of variables.
+            yield Problem("failed-setup", "", "only `docker` reaches the nodes", program, self._in_script(line))
         yield from (self._problem(each.command, each.cause) for each in dict.fromkeys(own))
         for line in _BY_PATH.findall(traced_commands(output)):
             yield self._problem(line, "the machine's own program reaches nothing here; name it without its folder")
@@ -195,7 +199,7 @@ class _Session:
     def _place(self, at: str, folder: str, words: list[str]) -> Location:
         """The line that made a call. Only bash says which, so for other shells it is the line that reads so."""
         path, _, number = at.rpartition(":")
-        names = (posixpath.relpath(posixpath.join(start, path), _LAB) for start in (folder, _LAB) if path)
+        names = (posixpath.relpath(posixpath.join(start, path), LAB_FOLDER) for start in (folder, LAB_FOLDER) if path)
         told = next((self._setup.files[name] for name in names if name in self._setup.files), None)
         if told and number.isdecimal():
             line = "".join(told.content.decode(errors="replace").split("\n")[int(number) - 1 :][:1])
@@ -226,6 +230,7 @@ class _Session:
 def _matters(command: str, cause: str) -> bool:
     """Whether a command that failed in the sandbox itself may have left the lab short of something."""
     words = words_of(command)
-    if _THROUGH_DOCKER.match(" ".join(words)) or program_of(words) in _ONLY_ON_THE_MACHINE:
+    text = " ".join(words)
+    if _THROUGH_DOCKER.match(text) or _OTHER_WAYS_IN.match(text) or program_of(words) in _ONLY_ON_THE_MACHINE:
         return False
     return changes_network(command) or cause.endswith("not found")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...analysis.frr.config import FrrConfig, Statement, parse_config
 from ...analysis.shell import numbered_lines
 from ...backends.base import RunningNode
-from ...backends.exec_lines import SetupCall
+from ...backends.exec_lines import SetupCall, as_copied
 from ...backends.frr import rejected_lines
 from ...importers.frr_files import appended, loads_all_config, runs_vtysh
 from ...model.errors import FabriclabError, InputError, Location
@@ -230,7 +230,7 @@ def first_config(spec: NodeSpec, node: RunningNode) -> NodeFile:
     path = node.root / FRR_CONF.lstrip("/")
     config = spec.files.get(FRR_CONF, NodeFile(b"", FRR_CONF))
     if path.is_file() and not spec.scripts_load_config:
-        config = replace(config, content=path.read_bytes())
+        config = as_copied(replace(config, content=path.read_bytes()), node.setup_calls)
     is_whole = not runs_vtysh(spec.files, spec.exec) or (spec.scripts_load_config and loads_all_config(spec))
     if is_whole and not any(map(_may_configure_frr, node.setup_calls)):
         return config
