@@ -183,6 +183,7 @@ class DefaultIntent:
             by_design = self._in_tenant(members) if tenant else self._in_underlay(members, now)
             for name, prefix, reasons in by_design:
                 reasons[Omission.DECLARED_APART] = self._declared_apart(name, prefix, unreachable)
+                reasons[Omission.OTHER_ISLAND] = self._on_other_islands.get(members[name].home.node, frozenset())
                 if not members[name].addresses:
                     reasons[Omission.UNROUTED] = hosts.without_route(prefix)
                     is_rack = members[name].prefixes[prefix].use is Use.RACK
@@ -292,6 +293,13 @@ class DefaultIntent:
                 meets = any(parse_network(prefix).overlaps(a.network) for a in parse_addresses([each.destination]))
             sources.update(self._named(each.source) if meets else ())
         return frozenset(sources - self._with_gateways(name)) if sources else frozenset()
+
+    @cached_property
+    def _on_other_islands(self) -> dict[str, frozenset[str]]:
+        islands = self._intent.islands
+        names = [frozenset(name for node in island for name in self._names_at.get(node, ())) for island in islands]
+        others = (frozenset().union(*names) - own for own in names)
+        return {node: beyond for island, beyond in zip(islands, others, strict=True) for node in island}
 
     @cached_property
     def _isolated_from(self) -> dict[str, set[str]]:

@@ -194,7 +194,18 @@ def _activated_on_purpose(context: StepContext, session: Session, family: int | 
     if family is None:
         return _needs_evpn(context, session)
     lines = config_of(context.snapshot, session.node, session.vrf).neighbors.get(session.neighbor.name, ())
-    return family == 6 or any(line.words[2] == "activate" and line.ip_version == 4 for line in lines)
+    is_activated = family == 6 or any(line.words[2] == "activate" and line.ip_version == 4 for line in lines)
+    return is_activated and not _is_carried_on_a_cable(context, session, family)
+
+
+def _is_carried_on_a_cable(context: StepContext, session: Session, family: int) -> bool:
+    """Whether this is an overlay session between two routers that exchange the family in a session of their own."""
+    if session.interfaces or session.vrf or not session.neighbor.evpn_negotiated:
+        return False
+    return any(
+        each.peer == session.peer and each.interfaces and family in each.neighbor.families
+        for each in context.sessions[session.node].values()
+    )
 
 
 def _needs_evpn(context: StepContext, session: Session) -> bool:

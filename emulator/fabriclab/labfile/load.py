@@ -107,8 +107,12 @@ def json_schema() -> dict[str, Any]:
     return lab_file_schema()
 
 
-def _with_script(lab: LabSpec, source: ParsedLabFile, root: Path, start: Path | None = None) -> LabSpec:
-    """`root` is the topology's folder, and `start` the lab file's."""
+def _with_surroundings(lab: LabSpec, source: ParsedLabFile, root: Path, start: Path | None = None) -> LabSpec:
+    """Add what lies beside a topology. `root` is its folder, and `start` the lab file's."""
+    if (root / "host_vars").is_dir():
+        from ..importers.containerlab.netlab_intent import with_netlab_intent
+
+        lab = with_netlab_intent(lab, DiskFolder(root))
     if source.file.setup is None:
         return replace(lab, notes=(*lab.notes, *scripts_beside(root, lab.topology)))
     with (source.place / "setup").blamed():
@@ -125,11 +129,11 @@ def _read(
         source = implied_lab_file(topology.name, path, overrides)
         if source.file.topology != path.name:
             raise (source.place / "topology").error("name the other topology in place of this one")
-        return _with_script(lab_with_topology(source, topology, notes, folder), source, path.parent), source
+        return _with_surroundings(lab_with_topology(source, topology, notes, folder), source, path.parent), source
     source = parse_lab_file(file, overrides)
     if source.file.topology is not None:
         lab = lab_at_path(source, source.file.topology, folder, not every_node)
-        return _with_script(lab, source, (path.parent / source.file.topology).parent, path.parent), source
+        return _with_surroundings(lab, source, (path.parent / source.file.topology).parent, path.parent), source
     if source.file.configs is not None:
         return lab_of_switches(source, path.parent, not every_node), source
     from .generated import generated_lab

@@ -208,6 +208,8 @@ class Intent:
 
     A name that no tenant has is an endpoint's.
     """
+    islands: tuple[tuple[str, ...], ...] = ()
+    """Groups of nodes that no subnet joins, by design. A node need not reach those of another group."""
 
     @property
     def stand_ins(self) -> Collection[str]:

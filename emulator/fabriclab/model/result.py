@@ -15,6 +15,7 @@ class Omission(StrEnum):
     UNMODELLED = "pairs-unmodelled"
     CUT_OFF = "pairs-cut-off"
     DECLARED_APART = "pairs-declared-apart"
+    OTHER_ISLAND = "pairs-that-no-subnet-joins"
     OTHER_IGP = "pairs-in-another-igp"
     TRANSIT = "pairs-with-transit-router"
     UPSTREAM = "pairs-from-upstream"

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -22,10 +22,12 @@ _CONTAINER = {
 _LINK_TYPES = {"host", "mgmt-net", "macvlan"}
 
 
-def topology_files(topology: Topology) -> dict[str, bytes]:
+def topology_files(topology: Topology, labels: Mapping[str, dict[str, str]] | None = None) -> dict[str, bytes]:
     """`<name>.clab.yml` and each node's files, by relative path."""
     shared = _shared_sysctls([node for node in topology.nodes.values() if node.kind != NodeKind.BRIDGE])
     nodes = {name: _node(node, shared) for name, node in topology.nodes.items()}
+    for name, own in (labels or {}).items():
+        nodes[name] |= {"labels": own} if own else {}
     files = {f"{topology.name}.clab.yml": topology_text(topology.name, nodes, topology.links, shared).encode()}
     for node in topology.nodes.values():
         files |= {source: node.files[target].content for target, source in _sources(node).items()}

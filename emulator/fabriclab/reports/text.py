@@ -33,6 +33,7 @@ _PAIRS = {
     Omission.UNMODELLED: "whose path is not modelled",
     Omission.CUT_OFF: "cut off by a fault",
     Omission.DECLARED_APART: "that the lab keeps apart",
+    Omission.OTHER_ISLAND: "that no subnet joins",
     Omission.OTHER_IGP: "between IGP domains",
     Omission.TRANSIT: "to or from transit routers",
     Omission.SCREENED: "from routed servers to switches",

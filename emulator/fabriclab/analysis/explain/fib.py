@@ -16,6 +16,7 @@ from ..frr.routers import router_of, statements_of, written_as
 from .model import Event, Hop
 
 _NEVER_INSTALLED = "255"
+_MULTIHOP = ("ebgp-multihop", "disable-connected-check", "ttl-security")
 
 
 def longest_route(kernel: KernelState, address: str) -> tuple[str, HopGroup] | None:
@@ -44,6 +45,9 @@ def unresolved(snapshot: Snapshot, node: str, address: str, neighbor: str) -> Ho
         return Hop(node, Event.UNUSABLE, text, lines=located, advice=advice, code="next-hop-unreachable")
 
     if (router.unresolved or {})[address] and any(each.gateway for each in route[1].hops):
+        for line in filter(None, (config.neighbor_setting(neighbor, each) for each in _MULTIHOP)):
+            text = f"next-hop tracking on {node} refuses {address} as not connected, in spite of `{line.text}`"
+            return hop(text, f"reset the session with `clear bgp {neighbor}` on {node}", [line])
         text = f"{address} is not on a subnet of {node}, and a single-hop eBGP session accepts no other address"
         advice = f"add `neighbor {neighbor} ebgp-multihop` or `disable-connected-check` on {node}"
         return hop(text, advice, filter(None, [config.neighbor_setting(neighbor, "remote-as")]))

@@ -1,8 +1,8 @@
 """Finds where a route was lost: at a session between the routers that have it and those that lack it.
 
-Several sessions may keep a route out, and most of them are meant to. The one to blame is, in this order: one that is
-broken; one that carried the route at the baseline; one from which the route would have gone on to the router that
-needs it; and one on the shortest way from the origin.
+Several sessions may keep a route out, and most of them are meant to. The one to blame is, in this order: under a
+fault, one whose route is held as invalid; one that is broken; one that carried the route at the baseline; one from
+which the route would have gone on to the router that needs it; and one on the shortest way from the origin.
 """
 
 import heapq
@@ -220,6 +220,8 @@ class _Search:
 
     def losses(self, every: bool) -> list[Loss]:
         losses, destination, found = self._losses, self._destination, []
+        if not every and (refused := self._refused_under_fault()):
+            return [refused]
         for border in self._borders:
             if hop := losses.broken(border, destination):
                 losses.remember(self._node, border, Loss(hop))
@@ -235,6 +237,17 @@ class _Search:
                 losses.remember(self._node, border, loss, crossing)
             found.append(replace(loss, on_detour=losses.is_detour(self._node, border, crossing.prefix, destination)))
         return found
+
+    def _refused_under_fault(self) -> Loss | None:
+        """A fault is meant to bring sessions down. A router that holds the route as invalid is not meant to."""
+        plane, now = self._plane, self._plane.snapshot.conditions
+        for border in self._borders if now.down or now.powered_off or now.drops or now.crashed else ():
+            paths = (path for prefix in self._telling for path in plane.paths(border.lacking, prefix))
+            if any(not path.valid and path.neighbor == border.session.neighbor.name for path in paths):
+                for crossing in self._crossings(border):
+                    if crossing.arrived and not self._blocked_onward(border, crossing):
+                        return Loss(crossing.loss(), tuple(crossing.stages()))
+        return None
 
     def _candidates(self) -> Iterator[tuple[tuple[int, ...], _Border, Crossing, "_Blocked | None"]]:
         losses, plane = self._losses, self._plane

@@ -8,13 +8,14 @@ from ipaddress import ip_address
 from ...analysis.explain.control_plane import details_of, length_of
 from ...analysis.explain.engine import Explainer
 from ...analysis.explain.evpn import EvpnPlanes, EvpnTables, RouteKey, key_of
+from ...analysis.explain.fib import longest_route, unresolved
 from ...analysis.explain.model import Event, Hop
 from ...analysis.explain.trail import setters, trail
 from ...analysis.frr.routers import bgp_of, config_of
 from ...analysis.frr.sessions import Session
 from ...common.text import listed
 from ...model.bgp import BgpPath
-from ...model.evpn import MULTICAST, Vni
+from ...model.evpn import MULTICAST, EvpnPath, Vni
 from ...model.layer2 import FLOOD_MAC
 from ..context import Cause, StepContext
 from .explained import route_causes, why_broken
@@ -98,9 +99,7 @@ class Overlay:
         if paths := route.paths if route else ():
             if any(path.valid for path in paths):
                 return self.rewritten(node, origin, key)
-            return self.rewritten(node, origin, key) or (
-                self.in_underlay(node, hop) if (hop := paths[0].next_hop) else None
-            )
+            return self.rewritten(node, origin, key) or self._why_invalid(node, origin, paths[0])
         if (node, origin) in self._cut or self._work > _ALL_WORK:
             return self._cut.get((node, origin))
         self._work += len(self._snapshot.nodes)
@@ -113,6 +112,18 @@ class Overlay:
         if stop.event is Event.UNUSABLE and stop.node != node:
             return self.why_not_received(stop.node, origin, key)
         return route_causes(self._context).cause(in_evpn(stop))
+
+    def _why_invalid(self, node: str, origin: str, path: EvpnPath) -> Cause | None:
+        if not (vtep := path.next_hop and unmapped(path.next_hop)):
+            return None
+        route = longest_route(self._snapshot.nodes[node].kernel, vtep)
+        if not route or not route[1].hops:
+            return self.in_underlay(node, vtep)
+        start = f"{node} holds the EVPN routes of {origin} as invalid"
+        if hop := unresolved(self._snapshot, node, vtep, path.neighbor or ""):
+            return Cause("next-hop-unreachable", f"{start}: {hop.text}", hop.advice, (node,), hop.lines)
+        text = f"{start}: next-hop tracking refuses {vtep}, although the kernel has a route to it"
+        return Cause("next-hop-unreachable", text, f"look at `show bgp nexthop` on {node}", (node,))
 
     def _no_session(self, node: str, origin: str) -> Cause | None:
         def activates(name: str) -> bool:

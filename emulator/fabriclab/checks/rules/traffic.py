@@ -57,7 +57,7 @@ class AccidentalLosses:
         ):
             return f"{node} has no route through {router}, so its traffic for {address} never comes to a router"
         match disposition.reason:
-            case Reason.NO_NEIGHBOR:
+            case Reason.NO_NEIGHBOR if not self._is_on_another_segment(node, address):
                 unanswered = "neighbour discovery" if ":" in address else "ARP"
                 return f"{node} routes the traffic for {address} on, and only unanswered {unanswered} stops it"
             case Reason.LEFT_LAB if not self._leaves_by_management(node, address):
@@ -68,6 +68,27 @@ class AccidentalLosses:
                 obstacle = self._down.before_address(node, address)
                 return obstacle and f"{obstacle}, so {node} could learn no route to {address}"
         return None
+
+    def _is_on_another_segment(self, asker: str, address: str) -> bool:
+        """Whether two hosts of one subnet each have working neighbours, and bridging keeps them from each other."""
+        context, ip = self._context, parse_address(address)
+        fabric, layer2 = context.intent.fabric, context.forwarding.layer2
+        if fabric.nodes[asker].kind is not NodeKind.HOST:
+            return False
+        in_subnet = {
+            Port(name, interface): own.ip
+            for name, state in context.snapshot.nodes.items()
+            for interface, own in kernel_addresses(name, state, fabric)
+            if ip in own.network
+        }
+        askers = [port for port in in_subnet if port.node == asker]
+        holders = [port for port, own in in_subnet.items() if own == ip]
+        reached = {
+            port: {Port(each.node, each.interface) for each in layer2.segment(port.node, port.interface).neighbors}
+            for port in (*askers, *holders)
+        }
+        are_live = all(not own.isdisjoint(in_subnet) for own in reached.values())
+        return bool(askers and holders) and are_live and all(reached[each].isdisjoint(holders) for each in askers)
 
     def _in_vrf(self, disposition: Disposition, address: str) -> str | None:
         node, vrf = disposition.node, disposition.vrf

@@ -14,6 +14,7 @@ from ...model.fabric import NodeKind
 from ...model.recording import Problem
 from ...model.topology import NodeFile, NodeSpec, Topology
 from ..frr_files import FRR_FOLDER
+from .labels import with_labels
 from .links import read_links
 from .nodes import FRR_KINDS, SWITCH_KINDS, management_route_notes, node_spec, refuse_vendor_kind
 from .preprocess import refuse_template, refuse_too_many_variables, substitute
@@ -75,7 +76,7 @@ def read_topology(
         copied += sum(len(each.content) for each in spec.files.values())
         if copied > MAX_BOUND_BYTES:
             raise node.refusal(f"takes the lab's bound files past the limit of {MAX_BOUND_BYTES >> 20} MiB")
-        specs[name] = replace(spec, exec=(*wiring.setup[name], *spec.exec))
+        specs[name] = with_labels(replace(spec, exec=(*wiring.setup[name], *spec.exec)), node, notes)
     wiring.refuse_impossible_ports()
     if not any(spec.kind is NodeKind.ROUTER for spec in specs.values()):
         raise InputError(

@@ -77,6 +77,7 @@ class NodeDefinition(TopologySection):
     exec: list[Text] = Field(default_factory=list)
     sysctls: dict[str, Text] = Field(default_factory=dict)
     env: dict[str, Text] = Field(default_factory=dict)
+    labels: dict[str, Any] = Field(default_factory=dict)
     env_files: list[str] = Field(default_factory=list)
     stages: dict[str, LifecycleStage] = Field(default_factory=dict)
     extras: Extras = Field(default_factory=Extras)
@@ -149,7 +150,7 @@ class InheritedNode:
     def size(self) -> int:
         """How many settings it has, counting those that it overrides."""
         return sum(
-            sum(map(len, (each.binds, each.exec, each.sysctls, each.env, each.env_files)))
+            sum(map(len, (each.binds, each.exec, each.sysctls, each.env, each.env_files, each.labels)))
             + sum(len(stage.exec) for stage in each.stages.values())
             for each, _ in self.layers
         )

@@ -1,12 +1,12 @@
 """Commands such as `post-up`, and the attributes that are not translated: harmless ones pass, and others are named."""
 
-import posixpath
 import re
 import shlex
 from collections.abc import Collection, Iterator
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 from ..switch import Line, Omitted, Switch
+from .commands import RUN, SHELL_SYNTAX, WRITE, commands_in
 from .stanzas import Attribute, Stanza
 
 _HARMLESS = re.compile(
@@ -43,12 +43,6 @@ _HARMLESS_COMMAND = re.compile(
     r"(true|:|sleep|logger|mstpctl|lldpcli|ptmctl|ifplugd|arping|echo [^>]*)( .*)?|ethtool -[AaCGKk] .*"
     r"|ip l\w* set (dev )?(\S+ (promisc \w+|txqueuelen \d+|alias .*)|promisc \w+ (dev )?\S+)"
 )
-_RUN = re.compile(
-    r"ip( -[46])? (r|ro|route|ru|rule|a|addr|address|n|neigh|neighbor) (add|append|replace|change|del|delete) .*"
-    r"|ip l(ink)? set (?!.*\b(netns|name)\b).*|bridge (fdb|vlan|link) (add|append|replace|del|set) .*"
-    r"|(ip6?tables|ebtables) .*|nft (add|insert) .*|sysctl( -[qw]+)*( net[./][^\s=]+=\S+)+"
-)
-_WRITE = re.compile(r"echo (\S+) > /proc/sys/(net/\S+)")
 
 
 def account(stanza: Stanza) -> Iterator[Omitted]:
@@ -77,7 +71,7 @@ class Hooks:
         for hook in (*stanza.all("pre-up"), *stanza.all("up", "post-up")):
             if device and not device.up:
                 continue
-            commands = [self._translated(words, hook, stanza) for words in _commands(hook.text)]
+            commands = [self._translated(words, hook, stanza) for words in commands_in(hook.text)]
             if None in commands:
                 why = "only plain ip, bridge, sysctl and firewall commands run in the lab, and none may make a device"
                 self._switch.omitted.append(hook.omitted(why))
@@ -87,9 +81,9 @@ class Hooks:
     def _translated(self, words: list[str], hook: Attribute, stanza: Stanza) -> str | None:
         """The command, "" if it need not run, or None if it cannot."""
         text = " ".join(words)
-        if write := _WRITE.fullmatch(text):
+        if write := WRITE.fullmatch(text):
             words = ["sysctl", "-w", f"{write[2]}={write[1]}"]
-        if re.search(r"[$`<>|&()]", text := " ".join(words)):
+        if SHELL_SYNTAX.search(text := " ".join(words)):
             return None
         if _HARMLESS_COMMAND.fullmatch(text):
             return ""
@@ -106,16 +100,4 @@ class Hooks:
                 words[index : index + 2] = "vrf", self._vrfs[table]
             elif key in ("table", "lookup") and (table in self._vrfs or re.fullmatch(r"1[0-9]{3}", table)):
                 return None
-        return shlex.join(words) if _RUN.fullmatch(text) else None
-
-
-def _commands(text: str) -> list[list[str]]:
-    """The words of each command of a line. Other shell syntax stays among the words."""
-    lexer = shlex.shlex(re.sub(r" 2?> ?/dev/null( 2>&1)?|\|\| ?(/bin/)?(true|:)$", "", text), None, True, True)
-    lexer.whitespace_split = True
-    try:
-        commands = [[*words] for is_end, words in groupby(lexer, lambda word: word in (";", "&&")) if not is_end]
-    except ValueError:
-        return [[text]]
-    commands = [words[1:] if words[0] == "sudo" and words[1:] else words for words in commands]
-    return [[posixpath.basename(w[0]) if re.match(r"(/usr)?/s?bin/", w[0]) else w[0], *w[1:]] for w in commands]
+        return shlex.join(words) if RUN.fullmatch(text) else None

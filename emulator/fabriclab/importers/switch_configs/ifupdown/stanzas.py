@@ -12,11 +12,12 @@ from fnmatch import fnmatchcase
 from itertools import product
 from math import prod
 
-from ....common.secrets import has_hidden, hide_secrets
+from ....common.secrets import fingerprinted, has_hidden, hide_secrets
 from ....inputs.folders import Folder, text_of
 from ....model.errors import InputError, Location
 from ....model.topology import NodeFile, Origin
 from ..switch import Omitted
+from .commands import is_command, shown
 
 MAX_INTERFACES = 20_000
 MAX_ATTRIBUTES = 200_000
@@ -51,7 +52,9 @@ class Attribute:
 
     def omitted(self, why: str, *, harmless: bool = False) -> Omitted:
         self.is_read = True
-        return Omitted(self.origin.text, self.origin, why, not harmless)
+        # A diff must still see a change in what is hidden.
+        mark = f" {fingerprinted(self.text)}" if is_command(self.key) and has_hidden(self.origin.text) else ""
+        return Omitted(self.origin.text + mark, self.origin, why, not harmless)
 
     def words(self) -> list["Attribute"]:
         if " #" in self.text:
@@ -233,13 +236,14 @@ def _lines(file: NodeFile) -> Iterator[Attribute]:
         if not text or text.startswith("#"):
             continue
         key, _, value = text.partition(" ")
-        line = Attribute(key, value, Origin(file.source, number, hide_secrets(text)))
-        is_command = key.endswith(("up", "down")) and key not in ("link-down", "bridge-always-up")
-        if (_MAKO.match(text) and not is_command) or "{{" in text or text.startswith("{%"):
+        line = Attribute(
+            key, value, Origin(file.source, number, shown(text) if is_command(key) else hide_secrets(text))
+        )
+        if (_MAKO.match(text) and not is_command(key)) or "{{" in text or text.startswith("{%"):
             raise line.error("this is a template, which is not run; save the output of `ifquery -a` in its place")
         if not value and has_hidden(hide_secrets(f"{previous} {text}")):
             raise InputError("this may be the end of the line above; join the two", line.origin.location)
         if not value:
             raise line.error("this needs a value")
-        previous = text
+        previous = line.origin.text
         yield line
