@@ -108,7 +108,7 @@ class Lab:
         budget: Section | None = None,
         load: Section | None = None,
     ) -> Outcome:
-        """Undo a target's faults and drains. `all` also undoes announcements and applied configs."""
+        """Undo a target's faults, drains and edits in vtysh. `all` also undoes announcements and applied configs."""
         return self._act(restore=target, **_given(name=name, expect=expect, budget=budget, load=load))
 
     def announce(
@@ -198,6 +198,7 @@ class Lab:
             max(filter(None, (step.convergence for step in steps)), key=lambda each: each.convergence_ms, default=None),
             releases_text(releases(self._runner.recording)),
             step=view,
+            put_back=tuple(dict.fromkeys(node for step in steps for node in step.put_back)),
         )
 
 

@@ -31,6 +31,8 @@ class Outcome:
     """Which FRR ran, and which the lab names."""
     step: Step = field(kw_only=True, compare=False)
     """The lab after the step. Of several steps, the first that went wrong, or else the last."""
+    put_back: tuple[str, ...] = field(default=(), kw_only=True)
+    """The routers on which `restore` undid edits that were made by hand."""
 
     def __bool__(self) -> bool:
         """So that `assert lab.fail(...)` cannot pass by accident."""

@@ -65,7 +65,7 @@ def judge_step(
     if worst(each.status for each in results) is Status.PASSED:
         results = tuple(map(_without_hints, results))
     extent = None if starved else extent_of(context)
-    return StepResult(record.step.name, results, context.convergence, verdicts["load"].load, extent)
+    return StepResult(record.step.name, results, context.convergence, verdicts["load"].load, extent, record.put_back)
 
 
 def _without_hints(result: CheckResult) -> CheckResult:

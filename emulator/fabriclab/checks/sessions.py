@@ -319,7 +319,7 @@ def _touched(intent: Intent, before: StepRecord, record: StepRecord) -> set[str 
     conditions = before.snapshot.conditions
     touched: set[str | Port] = {*conditions.reconfigured, *conditions.drained_nodes, *conditions.drained_ports}
     touched.update(node for node, _ in conditions.crashed)
-    touched.update(record.snapshot.deaths)
+    touched.update(record.snapshot.deaths, record.put_back)
     action = record.step.action
     if isinstance(action, Apply):
         touched.update(action.configs)

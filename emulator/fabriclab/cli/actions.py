@@ -75,7 +75,7 @@ def restore(
     format: FormatOption = Format.TABLE,
     verbose: VerboseOption = False,
 ) -> None:
-    """Undo faults and drains. Without a target, also undo announcements and applied configs."""
+    """Undo faults, drains and edits in vtysh. Without a target, also undo announcements and applied configs."""
     _act(deployed_name(lab, name), {"restore": " ".join(target or ["all"])}, checks, format, verbose)
 
 

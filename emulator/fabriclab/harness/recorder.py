@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from .. import __version__
@@ -17,7 +18,7 @@ from ..model.recording import ConditionsEvent, Environment, Recording, Snapshot,
 from ..model.scenario import Apply, Restore, StepSpec
 from .faults.actions import Actions
 from .faults.configs import Dampening
-from .frr.daemons import Daemons
+from .frr.daemons import Daemons, NoAnswer
 from .frr.updates import UpdateTap
 from .injectors import Injectors
 from .kernel.monitor import FibMonitor
@@ -57,6 +58,9 @@ class StepRecorder:
         step = StepSpec("baseline", expectations=lab.expectations)
         baseline = self._perform(step) if self._attached else self._perform_without_dampening(step)
         baseline = replace(baseline, snapshot=tap.finish(baseline.snapshot, routers))
+        for name in () if self._attached else self._actions.configs.original.keys() & baseline.snapshot.nodes.keys():
+            with suppress(NoAnswer):  # The first step that looks at the router reports it.
+                self._actions.hand_edits.remember(name)
         settings = {name: node.settings for name, node in lab.topology.nodes.items() if node.settings}
         notes = lab.notes + physical.notes
         self.recording = Recording(
@@ -73,6 +77,7 @@ class StepRecorder:
             raise InputError(f"{node} is powered off; restore it first")
         if not words:
             raise InputError("there is no command to run")
+        self._actions.hand_edits.enter(node)
         return self._nodes[node].command(words)
 
     def perform(self, step: StepSpec) -> StepRecord:
@@ -109,7 +114,13 @@ class StepRecorder:
         snapshot = self._tap.add_captured(snapshot, self._routers, senders_in(expected, self.lab.intent.fabric))
         counters = self._policy_counters(snapshot)
         self.latest = StepRecord(
-            step, snapshot, transition, settlement.unsettled, starved=settlement.starved, counters=counters
+            step,
+            snapshot,
+            transition,
+            settlement.unsettled,
+            starved=settlement.starved,
+            counters=counters,
+            put_back=self._actions.put_back if step.action else (),
         )
         return self.latest
 

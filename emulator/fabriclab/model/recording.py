@@ -335,6 +335,8 @@ class StepRecord:
     """At a rollout's last stage: the baseline of another copy, which was started with the configs now in force."""
     counters: PolicyCounters | None = None
     """None where they were not recorded."""
+    put_back: tuple[str, ...] = ()
+    """The routers on which a restore undid edits that were made by hand."""
 
 
 @dataclass(frozen=True)

@@ -209,6 +209,8 @@ class StepResult:
     load: Load | None = None
     extent: Extent | None = None
     """None where forwarding was not judged."""
+    put_back: tuple[str, ...] = ()
+    """The routers on which a restore undid edits that were made by hand."""
 
     @property
     def status(self) -> Status:

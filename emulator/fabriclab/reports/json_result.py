@@ -36,6 +36,7 @@ def step_json(step: StepResult) -> Json:
         "convergence": step.convergence and _convergence(step.convergence),
         "load": step.load and load_json(step.load),
         "checks": [_check([check]) for check in step.checks],
+        **({"put_back": list(step.put_back)} if step.put_back else {}),
     }
 
 

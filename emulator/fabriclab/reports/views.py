@@ -81,6 +81,8 @@ def step_view(step: StepResult, earlier: Collection[Finding] = ()) -> Document:
     old = [each for each in found if each.is_open_warning and (each.code, each.nodes, each.message) in known]
     new = {finding: places for finding, places in found.items() if finding not in old}
     overview: list[Block] = []
+    if step.put_back:
+        overview.append(Paragraph([f"Undid the edits that were made by hand on {', '.join(step.put_back)}."]))
     if measures := step.convergence:
         losses = [f"  {text.loss_text(loss)}" for loss in text.gravest_losses(measures.losses, _LOSSES_SHOWN)]
         losses += [f"  and {len(more):,} smaller losses"] if (more := measures.losses[_LOSSES_SHOWN:]) else []

@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from ...analysis.targets import require_known
+from ...analysis.targets import require_known, target_nodes
 from ...backends.base import RunningNode
 from ...backends.network_state import solicit_routers
 from ...model.errors import FabriclabError, InputError
 from ...model.lab import LabSpec
 from ...model.recording import Conditions, ConditionsEvent
-from ...model.scenario import Action, Announce, Apply, Drain, Fail, FaultMode, Restore, Withdraw
+from ...model.scenario import Action, Announce, Apply, Drain, Fail, FaultMode, Restore, Target, Withdraw
 from ...model.topology import NodeFile
 from ..frr.counters import CounterReader
 from ..frr.daemons import Daemons
@@ -19,6 +19,7 @@ from ..physical.layer import PhysicalLayer
 from .active import ActiveFault, combined, conditions_under, faults_of, without
 from .actuator import Actuator
 from .configs import Configs
+from .hand_edits import HandEdits
 
 FLAP_HALF_PERIOD_S = 0.5
 _TRANSIENT_MODES = (FaultMode.FLAP, FaultMode.RESTART)
@@ -35,6 +36,9 @@ class Actions:
     ) -> None:
         self.counters = CounterReader(routers)
         self.configs = Configs(lab.topology, nodes, self.counters)
+        self.hand_edits = HandEdits(nodes, routers, self.configs)
+        self.put_back: tuple[str, ...] = ()
+        """The routers on which the last action undid edits that were made by hand."""
         self._intent, self._nodes, self._injectors, self._physical = lab.intent, nodes, injectors, physical
         self._daemons = {name: list(node.daemons()) for name, node in nodes.items()}
         self._actuator = Actuator(lab.intent.fabric, nodes, routers, self.configs, physical)
@@ -51,7 +55,7 @@ class Actions:
 
     def perform(self, action: Action) -> list[ConditionsEvent]:
         """Perform an action, and return each change of the lab's conditions with the time when it took effect."""
-        self._actuator.events = []
+        self._actuator.events, self.put_back = [], ()
         match action:
             case Fail(mode=FaultMode.FLAP):
                 self._flap(self._faults_of(action), action.flaps)
@@ -62,11 +66,14 @@ class Actions:
             case Restore(target=None):
                 before = self.conditions
                 self._reach(self._initial, {})
+                self._undo_edits(self.hand_edits.suspects)
                 if action.hurried:
                     self._solicit_after(before)
                 self._inject(self._injectors.reset)
             case Restore(target=target) if target:
                 self._reach(without(self._active, target, self._intent), self._applied)
+                named = () if target.kind == "link" else target_nodes(target, self._intent)
+                self._undo_edits([node for node in self.hand_edits.suspects if node in named])
             case Apply():
                 self._apply(action.configs)
             case Announce():
@@ -102,6 +109,29 @@ class Actions:
                 self._actuator.reach(conditions_under(self._active, self.conditions), self._applied)
             raise
         self._active, self._applied = faults, applied
+
+    def _undo_edits(self, nodes: list[str]) -> None:
+        comparable = [node for node in nodes if self._is_as_at_start(node)]
+        self.put_back = tuple(filter(self.hand_edits.is_edited, comparable))
+        if self.put_back:
+            self._actuator.note()
+        stubborn = [node for node in self.put_back if not self.hand_edits.undo(node)]
+        if stubborn:
+            active = self._active
+            cuts = [ActiveFault("power", Target("node", (node,)), node) for node in stubborn]
+            self._reach([*active, *cuts], self._applied)
+            self._reach(active, self._applied)
+        for node in self.put_back:
+            solicit_routers(self._nodes[node].network, [port.interface for port in self._intent.fabric.ports_of[node]])
+        for node in comparable:
+            self.configs.forget(node)  # FRR may have refused to undo an applied line that a user had removed.
+
+    def _is_as_at_start(self, node: str) -> bool:
+        """Whether the router runs, with no applied config and no other drains than at the baseline."""
+        now, start = self.conditions, conditions_under(self._initial, self.conditions)
+        drained = {*now.drained_nodes} ^ {*start.drained_nodes}
+        drained |= {port.node for port in {*now.drained_ports} ^ {*start.drained_ports}}
+        return node not in (*now.powered_off, *now.reconfigured, *drained)
 
     def _solicit_after(self, faults: Conditions) -> None:
         ports = (port for node in faults.powered_off for port in self._intent.fabric.ports_of[node])

@@ -86,24 +86,37 @@ class Configs:
         old = self.in_force(node)
         defaults = FrrDefaults(lambda: self._running_config(node), self._topology.nodes[node].sysctls)
         removals, additions = changes(_text(old), _text(config), self.rejected(node), defaults.restated_by)
+        write_file(self._nodes[node], FRR_CONF, config.content)
+        return self._write_scripts(node, removals, additions, config)
+
+    def enter(self, node: str, removals: Sequence[NumberedLine], additions: Sequence[NumberedLine]) -> None:
+        """Edit the running config only. The caller reads it again to see whether that worked."""
+        self._run(node, self._write_scripts(node, removals, additions, self.in_force(node)))
+
+    def _write_scripts(
+        self, node: str, removals: Sequence[NumberedLine], additions: Sequence[NumberedLine], config: NodeFile
+    ) -> "Change":
+        old = self.in_force(node)
         l3vnis, script = Script(config, _L3VNI_SCRIPT), Script(config)
         for change, command in zip(removals, self._negations(node, removals), strict=True):
             refusal = _refusal(node, "it could not be removed", change, old)
             (l3vnis if change.line.is_l3vni else script).add(command, refusal)
         for change in additions:
             script.add(change.line, _refusal(node, "", change, config))
-        write_file(self._nodes[node], FRR_CONF, config.content)
         for each in (l3vnis, script) if l3vnis.text else (script,):
             write_file(self._nodes[node], each.path, each.text.encode())
         return Change(l3vnis, tuple(line.vrf for line, _ in removals if line.is_l3vni), script)
 
     def apply(self, node: str, change: "Change") -> None:
+        with self._counters.changing(node, self.in_force(node), change.rest.config):
+            self._applied[node] = change.rest.config, self._run(node, change)
+
+    def _run(self, node: str, change: "Change") -> list[Problem]:
         l3vnis, vrfs, script = change
-        with self._counters.changing(node, self.in_force(node), script.config):
-            problems = l3vnis.problems(self._vtysh(node, l3vnis)) if vrfs else []
-            if not problems:
-                self._await_no_l3vni(node, vrfs)
-            self._applied[node] = script.config, problems + script.problems(self._vtysh(node, script))
+        problems = l3vnis.problems(self._vtysh(node, l3vnis)) if vrfs else []
+        if not problems:
+            self._await_no_l3vni(node, vrfs)
+        return problems + script.problems(self._vtysh(node, script))
 
     def require_applicable(self, node: str, config: NodeFile) -> None:
         if _profile(config) != _profile(self.original[node]):

@@ -203,6 +203,12 @@ def write_file(node: RunningNode, path: str, content: bytes) -> None:
         raise FabriclabError(f"cannot write a router's {path}: {output.strip()}")
 
 
+def remove_files(node: RunningNode, paths: Collection[str]) -> None:
+    status, output = _run(node, ["rm", "-f", *paths], b"") if paths else (0, "")
+    if status:
+        raise FabriclabError(f"cannot remove a router's {', '.join(paths)}: {output.strip()}")
+
+
 def _run(node: RunningNode, words: list[str], data: bytes) -> tuple[int, str]:
     try:
         done = subprocess.run(
