@@ -14,6 +14,7 @@ import pytest
 
 from fabriclab.backends.images import pull as pulling
 from fabriclab.backends.images.cache import cache_folder, find_image
+from fabriclab.model.errors import FabriclabError
 from tests.images import entry, link, running_registry
 from tests.live.backends.labs import router, write_lab
 from tests.live.backends.users import as_ordinary_user
@@ -130,6 +131,17 @@ def test_a_damaged_or_oversized_image_leaves_the_earlier_one_in_use(registry, tm
     assert "Digest did not match" in pull(tmp_path, image, status=2)[0]["error"]
     assert find_image(image).digest == earlier["digest"]
     assert not (cache_folder() / "partial").exists()
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda file: file.write_bytes(b""), lambda file: file.chmod(0o644)])
+def test_a_damaged_copy_is_refused_until_it_is_pulled_again(registry, tmp_path, damage):
+    image = registry.push("frr:damaged", [ZEBRA, entry("usr/lib/frr/bgpd", b"bgpd")])
+    bgpd = Path(pull(tmp_path, image)[0]["folder"], "usr/lib/frr/bgpd")
+    damage(bgpd)
+    with pytest.raises(FabriclabError, match="is damaged; run `fabriclab pull"):
+        find_image(image)
+    assert pull(tmp_path, image)[0]["status"] == "pulled"
+    assert (find_image(image).root / "usr/lib/frr/bgpd").read_bytes() == b"bgpd"
 
 
 def test_a_pull_that_is_killed_leaves_no_image(registry, tmp_path):

@@ -17,10 +17,12 @@ from pathlib import Path
 
 from ...analysis.frr.releases import is_our_image_name
 from ...common.text import counted
+from ...model.errors import FabriclabError
 from ...model.fabric import NodeKind
 from ...model.topology import Topology
 from ..base import PulledImage, Requirement
 from ..features import SEARCH_PATH
+from .tree import is_intact
 
 _DOCKER_HUB = "docker.io"
 _WORD = r"[a-z0-9]+(?:(?:\.|__?|-+)[a-z0-9]+)*"
@@ -72,9 +74,12 @@ def link_of(reference: Reference) -> Path:
 
 def find_image(name: str) -> PulledImage | None:
     reference = Reference.parse(name)
-    if not reference or not os.path.isdir(link := link_of(reference)):  # noqa: PTH112 (a closed home is no error)
+    if not reference or not os.path.lexists(link := link_of(reference)):
         return None
-    root = link.resolve()
+    if not is_intact(root := link.resolve()):
+        raise FabriclabError(
+            f"the pulled copy of {name} is damaged; run `fabriclab pull LAB` again, or add `--frr host`"
+        )
     return PulledImage(root, f"sha256:{root.name.rpartition('-')[2]}")
 
 

@@ -90,7 +90,7 @@ class _Puller:
                 raise FabriclabError("it is not the name of an image; write REGISTRY/PATH:TAG, the path in lower case")
             digest = reference.digest or self._digest(reference)
             root = root_of(digest)
-            if is_new := not root.is_dir():
+            if is_new := not tree.is_intact(root):
                 self._progress(f"pulling {name}")
                 self._fetch(replace(reference, digest=digest), root)
             self._name(reference, root)
@@ -117,8 +117,11 @@ class _Puller:
         unpacked = self._work / "root"
         tree.confine(unpacked)
         _require_usable_frr(unpacked)
+        tree.seal(unpacked)
         self._run("sync", "--file-system", ".")  # Or a power loss could leave empty files under the final name.
         root.parent.mkdir(exist_ok=True)
+        with suppress(FileNotFoundError):
+            root.rename(self._work / "damaged")
         unpacked.rename(root)
 
     def _name(self, reference: Reference, root: Path) -> None:

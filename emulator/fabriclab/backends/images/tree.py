@@ -1,5 +1,6 @@
 """An unpacked image's files: making them harmless on the machine, and telling their FRR without running it."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -14,6 +15,7 @@ from ..node import FRR_PROGRAMS
 _MOST_LINKS = 40  # As in the kernel.
 _LIBRARIES = ("usr/lib*", "usr/lib/frr", "usr/lib*/frr", "usr/lib/*/frr", "usr/local/lib", "usr/lib*/frr/lib")
 _GREETING = re.compile(rb"Hello, this is FRRouting \(version (\d+\.\d+(?:\.\d+)?)")
+_SEAL = ".fabriclab-seal"
 _ELF_MACHINE = slice(18, 20)
 
 
@@ -35,6 +37,31 @@ def confine(root: Path) -> None:
         link.unlink()
         if inside:
             link.symlink_to(os.path.relpath(inside, link.parent))
+
+
+def seal(root: Path) -> None:
+    (root / _SEAL).unlink(missing_ok=True)
+    (root / _SEAL).write_bytes(_fingerprint(root))
+
+
+def is_intact(root: Path) -> bool:
+    """Whether it has the files that it was sealed with. A cache that CI has restored may lack some."""
+    try:
+        return (root / _SEAL).read_bytes() == _fingerprint(root)
+    except OSError:
+        return False
+
+
+def _fingerprint(root: Path) -> bytes:
+    """Of each file's name, size and kind. To read them all would slow each start."""
+    files = []
+    for parent, folders, names in os.walk(root):
+        for name in {*folders, *names} - {_SEAL}:
+            found = os.lstat(f"{parent}/{name}")
+            if not stat.S_ISDIR(found.st_mode):
+                kind = stat.S_IFMT(found.st_mode) | found.st_mode & stat.S_IXUSR
+                files.append((parent.removeprefix(str(root)), name, kind, found.st_size))
+    return hashlib.sha256(ascii(sorted(files)).encode()).hexdigest().encode()
 
 
 def remove(folder: Path) -> None:
