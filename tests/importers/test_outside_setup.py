@@ -12,6 +12,7 @@ from fabriclab.importers import setup_script
 from fabriclab.importers.frr_files import loads_all_config
 from fabriclab.labfile.load import generate_files, load_lab
 from fabriclab.model.errors import InputError
+from fabriclab.model.fabric import NodeKind
 from fabriclab.model.topology import FRR_CONF
 from tests.outside_builders import INITIAL, netlab_lab, write
 
@@ -132,3 +133,14 @@ def test_a_changed_script_is_another_lab_and_cannot_be_rolled_out(tmp_path):
     assert input_digests(replace(after, notes=())) != input_digests(before)
     with pytest.raises(InputError, match="set-up script"):
         require_only_configs_differ(before.topology, after.topology)
+
+
+@pytest.mark.parametrize("node", ["image: mirror.example/frr:10.3", "image: my-frr, binds: [daemons:/etc/frr/daemons]"])
+def test_a_router_that_a_script_configures_may_have_any_registrys_image(tmp_path, node):
+    folder = pair(tmp_path, setup=SCRIPT)
+    topology = (tmp_path / "demo.clab.yml").read_text()
+    stock = 'image: "frrouting/frr:v8.4.0", binds: [frr.conf:/etc/frr/frr.conf]'
+    write(tmp_path, {"demo.clab.yml": topology.replace(stock, node), "daemons": "bgpd=yes\n"})
+    assert load_lab(folder, ["setup=setup.sh"]).topology.nodes["r1"].kind is NodeKind.ROUTER
+    with pytest.raises(InputError, match="--setup"):
+        load_lab(folder)

@@ -7,7 +7,17 @@ import typer
 
 from ..common.text import listed
 from ..model.topology import IMAGE
-from .options import BackendName, BackendOption, Format, FormatOption, FrrOption, LabArgument, SetOption
+from .options import (
+    BackendName,
+    BackendOption,
+    Format,
+    FormatOption,
+    FrrOption,
+    LabArgument,
+    SetOption,
+    SetupOption,
+    with_setup,
+)
 from .output import print_json, print_lines, progress, show, tell
 
 if TYPE_CHECKING:
@@ -53,12 +63,14 @@ def _print_table(requirements: list["Requirement"]) -> None:
     show(Document([Table(columns("", "", ""), rows)]))
 
 
-def pull(lab: LabArgument, overrides: SetOption = None, format: FormatOption = Format.TABLE) -> None:
+def pull(
+    lab: LabArgument, overrides: SetOption = None, setup: SetupOption = None, format: FormatOption = Format.TABLE
+) -> None:
     """Fetch the FRR images that a lab names, so that its routers run them."""
     from ..backends.images.pull import pull_images
     from ..labfile.load import load_lab
 
-    pulls = pull_images(load_lab(lab, overrides or ()).topology, progress())
+    pulls = pull_images(load_lab(lab, with_setup(overrides, setup)).topology, progress())
     failed = [each for each in pulls if each.error]
     if format is Format.JSON:
         print_json({"status": "error" if failed else "passed", "images": [asdict(each) for each in pulls]})

@@ -45,6 +45,7 @@ _OTHER_ROUTERS = re.compile(
     r"bird|gobgp|openbgpd|rustybgp|quagga|holo|freertr|vyos|sonic|cumulus|cvx|crpd|ceos|srlinux|xrd|openwrt|vrnetlab"
 )
 _STOCK_IMAGE = re.compile(r"(.*/)?(frrouting/frr(-debian)?|fabriclab[^/]*)([:@].*)?")
+_FRR_IMAGE = re.compile(r"frrouting/|(^|/)frr([:@]|$)")
 _REPLACE_IT = "replace it with an FRR node (kind: linux, with frr.conf and daemons bound into /etc/frr) or an injector"
 
 MAX_FOLDER_FILES = 1000
@@ -81,9 +82,10 @@ def node_spec(
     lines = [*_exec_lines(node, notes), *scripts]
     edited = _daemons_of_start_command(node, files)
     files |= edited or edited_daemons_file(node.name, files, lines)
-    if has_setup and "frrouting/" in node.single("image").text and not {FRR_CONF, FRR_DAEMONS} & files.keys():
+    if has_setup and _FRR_IMAGE.search(node.single("image").text) and not {FRR_CONF, FRR_DAEMONS} & files.keys():
         files[FRR_DAEMONS] = NodeFile(stock_daemons_file(), f"{node.name}/daemons")
-    kind = classify(node, files, lines, links)
+    is_set_up = has_setup and FRR_DAEMONS in files
+    kind = NodeKind.ROUTER if is_set_up else classify(node, files, lines, links)
     if kind is NodeKind.ROUTER:
         lines = without_start(lines)
     started = _script_of_start_command(node, files) if kind is NodeKind.HOST else []
@@ -225,7 +227,8 @@ def classify(node: InheritedNode, files: dict[str, NodeFile], lines: list[ExecLi
     if "frr" in image.lower() and not has_stock_image(node) and not looks_like_host:
         raise node.refusal(
             f"has no frr.conf, so its config must be made inside its image, {image}, which fabriclab does not run; "
-            "save the output of `vtysh -c 'show running-config'` and bind it to /etc/frr/frr.conf"
+            "save the output of `vtysh -c 'show running-config'` and bind it to /etc/frr/frr.conf; "
+            "or bind a daemons file, and name the script that configures it with --setup"
         )
     if FRR_DAEMONS in files:
         return NodeKind.ROUTER
