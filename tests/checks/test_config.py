@@ -141,13 +141,15 @@ def test_a_set_up_scripts_failed_command_is_an_error():
 
 
 def test_a_script_that_was_not_run_is_named_only_if_the_lab_fails():
-    def hints(net):
+    def hints(net, *notes):
         recording = with_note(net, "unused-setup", "setup.sh")
+        recording = replace(recording, notes=(*recording.notes, *notes))
         checks = judge_step(recording, None, recording.baseline).checks
         return [each.advice for check in checks for each in check.findings if each.code == "unused-setup"]
 
     sound = pair().rack("a", "10.1.0.0/24").rack("b", "10.2.0.0/24")
     assert hints(sound.route("b", "10.1.0.0/24", "a").route("a", "10.2.0.0/24", "b")) == []
+    assert hints(sound, *with_note(sound, "untranslated", "a line").notes)
     assert hints(pair().rack("a", "10.1.0.0/24").rack("b", "10.2.0.0/24")) == [
         "if the lab needs it, add `--setup setup.sh`"
     ]
