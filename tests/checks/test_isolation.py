@@ -1,6 +1,8 @@
 from fabriclab.checks import isolation
+from fabriclab.checks.forwarding import check_black_holes
 from fabriclab.model.result import Severity
 from tests.builders import clos
+from tests.overlay_builders import Overlay
 
 
 def isolated():
@@ -46,3 +48,30 @@ def test_a_pair_between_which_no_traffic_could_be_followed_is_not_isolated():
         Severity.ERROR,
         ("leaf1", "leaf2"),
     )
+
+
+def two_bridges(**intent):
+    net = Overlay(*(f"leaf1 host{number}" for number in (1, 2, 3, 4)), **intent)
+    net.bridge("leaf1", "red", "host1", "host2").bridge("leaf1", "blue", "host3", "host4")
+    for number in (1, 2, 3, 4):
+        net.host(f"host{number}", "leaf1", f"10.9.0.{number}/24", gateway=False)
+    return net
+
+
+def test_two_bridges_isolate_hosts_of_one_subnet():
+    net = two_bridges(isolated=(("host1", "host3"),))
+    assert isolation.check(net.context()).findings == ()
+    joined = net.copy().bridge("leaf1", "red", "host3")
+    assert {each.code for each in isolation.check(joined.context()).findings} == {"not-isolated"}
+    adrift = net.interface("leaf1", "host3", master=None)
+    assert {each.code for each in isolation.check(adrift.context()).findings} == {"expectation-not-judged"}
+
+
+def test_a_node_need_reach_only_its_own_island():
+    def losses(*islands):
+        net = two_bridges(islands=islands)
+        net.endpoints.clear()
+        return check_black_holes(net.context()).findings
+
+    assert losses(("host1", "host2"), ("host3", "host4")) == ()
+    assert losses(("host1", "host2", "host3"), ("host4",))

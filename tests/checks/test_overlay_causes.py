@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from fabriclab.checks.forwarding import check_black_holes
+from fabriclab.model.bgp import BgpNeighbor
 from fabriclab.model.errors import Location
 from fabriclab.model.evpn import EvpnState, Vni
 from fabriclab.model.kernel import HopGroup
@@ -296,3 +297,35 @@ def test_a_router_mac_from_another_vrf_is_named(holder, is_named):
         net.routers[leaf] = replace(net.routers[leaf], evpn=EvpnState(True, (), vnis))
     (finding,) = findings_of(net)
     assert ("the router MAC of VRF blue on leaf2" in finding.cause) == is_named
+
+
+@pytest.mark.parametrize(
+    ("line", "tracked", "words"),
+    [
+        ("", {"10.0.0.1": True}, "a single-hop eBGP session accepts no other address"),
+        ("neighbor leaf1 ebgp-multihop 2", {"10.0.0.1": True}, "in spite of `neighbor leaf1 ebgp-multihop 2`"),
+        ("", {}, "although the kernel has a route"),
+    ],
+)
+def test_a_relay_that_holds_a_route_as_invalid_comes_before_a_session_that_a_fault_took(line, tracked, words):
+    net = fabric().condition(crashed=(("host9", "zebra"),))
+    for leaf in ("leaf2", "leaf3"):
+        net.unroute(leaf, "10.1.1.0/24")
+        own = net.routers[leaf]
+        routes = tuple(each for each in own.evpn.routes if each.prefix != "10.1.1.0/24")
+        paths = {prefix: each for prefix, each in own.vrf_bgp["red"].paths.items() if prefix != "10.1.1.0/24"}
+        red = replace(own.vrf_bgp["red"], paths=paths)
+        net.routers[leaf] = replace(own, evpn=replace(own.evpn, routes=routes), vrf_bgp={"red": red})
+    for node, far in (("leaf1", "10.0.0.2"), ("leaf2", "10.0.0.1")):
+        down = BgpNeighbor(far, "Active", 65000 + int(far[-1]), address=far, evpn_activated=True)
+        bgp = net.routers[node].bgp
+        net.routers[node] = replace(net.routers[node], bgp=replace(bgp, neighbors=(down, *bgp.neighbors)))
+    spine = net.routers["spine1"]
+    first, *rest = spine.evpn.routes
+    invalid = replace(first, paths=(replace(first.paths[0], valid=False, best=False),), sent_to=())
+    evpn = replace(spine.evpn, routes=(invalid, *rest))
+    net.routers["spine1"] = replace(spine, config=f"router bgp 65000\n {line}", evpn=evpn, unresolved=tracked)
+    (finding,) = findings_of(net)
+    assert finding.code == "next-hop-unreachable"
+    assert finding.cause.startswith("spine1 holds the EVPN routes of leaf1 as invalid")
+    assert words in finding.cause

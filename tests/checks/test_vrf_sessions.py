@@ -142,6 +142,10 @@ SESSIONS = {
     "two VRFs of one router": (between_vrfs("Established"), []),
     "those two down": (between_vrfs("Active"), [("failure wrong-as", "a:b0 (VRF blue) - a:r (VRF red)")]),
     "an overlay session": (loopbacks(), []),
+    "IPv4 at one end of it, beside a session on the cable": (
+        loopbacks().neighbor("leaf", "10.0.0.2", families=(4,)).configure("leaf", "neighbor 10.0.0.2 activate"),
+        [("warning family-not-negotiated",)],
+    ),
     "an overlay session at one end": (loopbacks("Active", "absent"), [("failure neighbor-not-configured", "spine")]),
     "no family in common": (
         loopbacks("Active", {"evpn_activated": False, "families": (4,)}),

@@ -291,3 +291,29 @@ def test_two_pairs_with_one_mlag_mac_have_their_own_test_servers(tmp_path):
     ends = (sorted(port.node for port in link.ports) for link in links)
     servers = {switch: other for switch, other in ends if other.startswith("test-")}
     assert servers == {"a1": "test-a1-bond1", "a2": "test-a1-bond1", "b1": "test-b1-bond1", "b2": "test-b1-bond1"}
+
+
+@pytest.mark.parametrize(
+    ("line", "shown"),
+    [
+        ("post-up /opt/enrol leaf1 Zq7xW", "post-up /opt/enrol (hidden)"),
+        ("postup curl -H 'X-Site: Zq7xW' localhost", "postup curl (hidden)"),
+        ("up X=Zq7xW enrol", "up (hidden)"),
+        ("pre-up echo Zq7xW | enrol", "pre-up echo (hidden)"),
+        ("pre-up enrol 'Zq7xW", "pre-up enrol (hidden)"),
+        ("post-up ip xfrm state add auth sha1 Zq7xW", "post-up ip (hidden)"),
+        ("post-up ip route add 10.0.0.0/8 via $(ask Zq7xW)", "post-up ip route add (hidden)"),
+        ("post-up logger Zq7xW; ip route del 10.0.0.0/8", "post-up logger (hidden); ip route del 10.0.0.0/8"),
+        ("post-up ip route del 10.0.0.0/8 # Zq7xW", "post-up ip route del 10.0.0.0/8"),
+    ],
+)
+def test_only_the_name_of_an_unknown_program_is_shown(read, line, shown):
+    switch, changed = read(PORT + line), read(PORT + line.replace("Zq7xW", "other"))
+    assert "Zq7xW" not in repr(switch)
+    assert [each.origin.text for each in (*switch.omitted, *switch.commands)] == [shown]
+    assert all(old.setting != new.setting for old, new in zip(switch.omitted, changed.omitted, strict=True))
+
+
+@pytest.mark.parametrize("lines", ["post-up enrol {{ site }} Zq7xW", "post-up enrol leaf1\nZq7xW"])
+def test_an_error_does_not_show_its_arguments_either(read, lines):
+    assert "Zq7xW" not in str(refusal(read, PORT + lines))

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from fabriclab.backends.features import needs_of
 from fabriclab.labfile.load import generate_files, load_cabling, load_lab
 from fabriclab.labfile.revision import load_lab_at
 from fabriclab.labfile.starter import lab_from_configs
@@ -13,7 +14,7 @@ from fabriclab.model.fabric import TEST_SERVER, NodeKind
 from fabriclab.model.topology import FRR_CONF
 from tests.labfile.labs import refusal, write
 from tests.nvue_builders import as_commands, as_yaml
-from tests.switch_labs import CABLES, HEAD, load_fabric, write_fabric
+from tests.switch_labs import CABLES, HEAD, MLAG, MLAG_CABLES, load_fabric, routed_by_hosts, write_fabric
 
 PORT = "interface swp1 ip address 10.0.0.1/24"
 FRR = "interface swp1\n ip address 10.0.0.1/24\n"
@@ -116,7 +117,7 @@ def test_what_generate_writes_is_the_lab_that_runs(tmp_path):
 
     def plain(node):
         files = {path: file.content for path, file in node.files.items()}
-        return replace(node, image=None, system="", files=files, exec=[line.command for line in node.exec])
+        return replace(node, image=None, files=files, exec=[line.command for line in node.exec])
 
     assert list(map(plain, written.topology.nodes.values())) == list(map(plain, lab.topology.nodes.values()))
     assert written.intent.fabric == lab.intent.fabric
@@ -238,3 +239,19 @@ topology:
     assert [note.text for note in lab.notes if note.kind == "untranslated"] == ["config bgp shutdown all"]
     write(tmp_path, {"k.clab.yml": topology.replace(", startup-config: b.yaml", "")})
     assert "give it a startup-config" in str(refusal(load_lab, str(tmp_path)))
+
+
+def test_an_mlag_pair_keeps_its_peer_link_out_of_its_tunnels_without_nftables(tmp_path):
+    lab = load_fabric(tmp_path, cables=MLAG_CABLES, switches=MLAG)
+    assert commands(lab, "leaf1", "flower") == [
+        f"tc filter add dev vni{vni} egress flower indev peerlink action drop" for vni in (10010, 10020)
+    ]
+    assert commands(lab, "leaf1", "peerlink type bridge_slave learning off")
+    assert lab.topology.nodes["leaf1"].sysctls["net.ipv4.conf.all.accept_local"] == "1"
+    assert {"nftables", "tc flower"} & needs_of(lab.topology) == {"tc flower"}
+
+
+def test_a_subnet_that_evpn_knows_only_by_its_hosts_gets_one(tmp_path):
+    edits = routed_by_hosts()
+    assert "test-leaf3-swp1" not in load_fabric(tmp_path, edits[:2]).topology.nodes
+    assert subnets(load_fabric(tmp_path, edits))["test-leaf3-swp1"][0] == "10.1.30"

@@ -1,4 +1,4 @@
-"""netlab's own integration labs agree with the pings that they state.
+"""netlab's own integration labs agree with the pings that they state, and pass with no lab file.
 
 FABRICLAB_NETLAB names `tests/integration` in a checkout of ipspace/netlab, and `netlab` must be on the PATH.
 FABRICLAB_NETLAB_WORK names a folder that keeps what was created and run, so that it is only judged again.
@@ -51,6 +51,7 @@ def test_the_stated_pings(source, work):
         address = resolved(target, options.get("af"), names)
         found[node, target, str(options)] = answers(step, topology, node, address, options.get("src"))
     assert found == {(node, target, str(x)): x.get("expect") != "fail" for node, target, x in pings}
+    assert json.loads((out / "result.json").read_text())["status"] == "passed"
 
 
 def created(source, lab):

@@ -3,7 +3,7 @@
 from fabriclab.checks.judge import judge
 from tests.live.cases import failures_of, findings_of, record, text_of
 from tests.machine import require_kernel
-from tests.switch_labs import CABLES, write_fabric
+from tests.switch_labs import CABLES, MLAG, MLAG_CABLES, routed_by_hosts, write_fabric
 
 
 def baseline(folder, frr, **changes):
@@ -26,3 +26,11 @@ def test_a_wrong_vni_and_a_wrong_vlan_fail_without_servers(tmp_path, frr):
     failures = " ".join(text_of(each) for each in findings_of(step) if each.severity == "failure")
     assert "test-leaf3-swp4" in failures
     assert "test-leaf1-bond3" in failures
+
+
+def test_two_mlag_pairs_with_vxlan_pass(tmp_path, frr):
+    assert failures_of(baseline(tmp_path, frr, cables=MLAG_CABLES, switches=MLAG)) == []
+
+
+def test_type_2_routes_alone_join_the_subnets_of_a_vrf(tmp_path, frr):
+    assert failures_of(baseline(tmp_path, frr, edits=routed_by_hosts())) == []

@@ -6,7 +6,7 @@ from fabriclab.analysis.forwarding.flow import DELIVERED
 from fabriclab.model.kernel import HopGroup, NextHop
 from fabriclab.model.layer2 import BridgeEntry, BridgePort, NeighborEntry
 from tests.builders import Story
-from tests.overlay_builders import VRF_RULES, bonded, stretched, two_tenants, underlay
+from tests.overlay_builders import VRF_RULES, bonded, stretched, two_tenants, underlay, vtep
 
 GATEWAY_MAC = "00:00:5e:00:01:01"
 
@@ -352,3 +352,61 @@ def test_a_device_that_learns_hears_the_one_holder_of_an_anycast_vtep_that_has_t
     net = stretched(3).l2vni(10, leaf3="").retune("leaf1", "vni10", learning=True)
     net.address("leaf3", "lo", "10.0.0.2/32").route("spine1", "10.0.0.2/32", "leaf3")
     assert trace(net, "host1", "10.9.0.2").delivered == 0.5
+
+
+def two_pairs():
+    """Leaves 1 and 2 are one VTEP, and so are 3 and 4. The underlay leads to 1 and 3, and the hosts are on 2 and 4."""
+    net = underlay(4, 1, "leaf1 leaf2", "leaf3 leaf4", "leaf2 host1", "leaf4 host2")
+    for first, second, host, far in (("leaf1", "leaf2", "host1", "leaf3"), ("leaf3", "leaf4", "host2", "leaf1")):
+        net.address(second, "lo", f"{vtep(first)}/32")
+        for leaf, ports in ((first, [second]), (second, [first, host])):
+            net.bridge(leaf, "br", *ports).vxlan(leaf, "vni", 10, "br", local=vtep(first)).flood(leaf, "vni", far)
+            net.kernel(leaf, split_horizon=((ports[0], "vni"),))
+    return net.host("host1", "leaf2", "10.9.0.1/24", False).host("host2", "leaf4", "10.9.0.2/24", False)
+
+
+def test_a_split_horizon_stops_frames_in_one_direction():
+    (path,) = trace(two_pairs(), "host1", "10.9.0.2").paths
+    assert path.nodes == ("host1", "leaf2", "spine1", "leaf3", "leaf4", "host2")
+    net = two_pairs().kernel("leaf4", split_horizon=())
+    assert losses(net, "host1", "10.9.0.2") == {("unknown", "host1"): 1}
+
+
+@pytest.mark.parametrize(("accepts", "delivered"), [("0", 0), ("1", 1)])
+def test_a_vtep_takes_a_tunnel_from_its_own_address_only_with_accept_local(accepts, delivered):
+    net = stretched().address("leaf2", "lo", "10.0.0.1/32")
+    net.kernel("leaf2", sysctls={"ipv4/conf/all/accept_local": accepts})
+    assert trace(net, "host1", "10.9.0.2").delivered == delivered
+
+
+def below_pairs(*bonds, quiet=()):
+    """The switch leaf9 has a bond to each of these pairs of leaves, and leaf8 below it. Each pair has its own VNI."""
+    net = underlay(
+        4, 1, *(f"leaf9 {leaf}" for pair in bonds for leaf in pair), "leaf9 leaf8", "leaf8 host1", "leaf1 host2"
+    )
+    net.bridge("leaf8", "br", "leaf9", "host1").bridge("leaf9", "br", "leaf8")
+    for vni, pair in enumerate(bonds, 10):
+        net.bond("leaf9", f"up{vni}", *pair).enslave("leaf9", "br", f"up{vni}")
+        net.l2vni(vni, **dict.fromkeys(pair, "leaf9"))
+    for node, name in quiet:
+        net.interface(node, name, bridging=BridgePort(ignores_echoes=True))
+    net.enslave("leaf1", "br10", "host2")
+    return net.host("host1", "leaf8", "10.9.0.1/24", False).host("host2", "leaf1", "10.9.0.2/24", False)
+
+
+QUIET = ("leaf9", "up10"), ("leaf8", "leaf9")
+
+
+@pytest.mark.parametrize(
+    ("net", "is_ring"),
+    [
+        (below_pairs(("leaf1", "leaf2"), quiet=QUIET), False),
+        (below_pairs(("leaf1", "leaf2"), quiet=QUIET[1:]), True),
+        (below_pairs(("leaf1", "leaf2"), quiet=QUIET[:1]), True),
+        (below_pairs(("leaf1", "leaf2"), ("leaf3", "leaf4"), quiet=(*QUIET, ("leaf9", "up11"))), True),
+    ],
+    ids=["harmless", "the bond learns", "a switch below learns", "two bonds pass it to and fro"],
+)
+def test_the_echo_of_a_flood_is_a_ring_unless_it_ends_and_misleads_nobody(net, is_ring):
+    found = trace(net, "host1", "10.9.0.2")
+    assert (found.unknown, found.delivered) == ((1, 0) if is_ring else (0, 1))

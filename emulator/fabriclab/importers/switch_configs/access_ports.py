@@ -65,23 +65,18 @@ class _AccessPorts:
     def _in_unserved_vlans(self) -> Iterator[Problem]:
         """A VLAN without a gateway or a VNI may be meant to join a few servers, or to park unused ports."""
         domain = self._segments.domain
-        unserved = [
-            each
-            for each in self._ports
-            if each.segment.vlan != 1 and domain(each.segment) not in self._served
-            if each.far or each.port.node not in self._with_servers
-        ]
+        unserved = [each for each in self._ports if each.segment.vlan != 1 and domain(each.segment) not in self._served]
         users: dict[object, set[object]] = defaultdict(set)
         for port in self._edge if unserved else ():
             device = self._segments.top(port)
             for segment in () if device.is_peer_link else self._segments.carried(port).values():
                 users[domain(segment)].add((device.lacp_system, device.name) if device.system_mac else port)
-        for port, device, segment, _ in unserved:
+        for port, device, segment, far in unserved:
             listing = self._switches[port.node].devices[segment.device].vlans
             start = f"{port} is in VLAN {segment.vlan}, which has no gateway"
             if listing and segment.vlan not in listing:
                 yield _wrong(port, device, f"{start} and no VNI, and is not among the VLANs of {segment.device}")
-            elif len(users[domain(segment)]) == 1:
+            elif len(users[domain(segment)]) == 1 and (far or port.node not in self._with_servers):
                 yield _wrong(port, device, f"{start}, no VNI and no other port")
 
     def _unlike_their_other_legs(self) -> Iterator[Problem]:

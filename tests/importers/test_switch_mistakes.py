@@ -1,0 +1,158 @@
+"""Mistakes that switches' files show by themselves, and that traffic would not."""
+
+from dataclasses import replace
+
+import pytest
+
+from fabriclab.checks import config
+from fabriclab.labfile.load import generate_files, load_lab
+from tests.builders import clos
+from tests.labfile.labs import refusal, write
+from tests.switch_labs import CABLES, MLAG, MLAG_CABLES, load_fabric, routed_by_hosts
+
+SEGMENT = "bond{} evpn multihoming segment"
+PAIRS = {"cables": MLAG_CABLES, "switches": MLAG}
+
+
+def findings(lab, *codes):
+    context = clos().context()
+    context = replace(context, recording=replace(context.recording, notes=lab.notes))
+    return [each for each in config.check(context).findings if each.code in (codes or ("pair-mismatch", "wrong-vlan"))]
+
+
+def identifier(bond, number):
+    return "leaf2", f"{SEGMENT.format(bond)} local-id {bond}", f"{SEGMENT.format(bond)} local-id {number}"
+
+
+def mac(bond):
+    line = f"{SEGMENT.format(bond)} mac-address 44:38:39:ff:00:0"
+    return "leaf2", f"{line}1", f"{line}2"
+
+
+def access(switch, port, old, new):
+    return switch, *(f"{port} bridge domain br_default access {vlan}" for vlan in (old, new))
+
+
+@pytest.mark.parametrize("fabric", [{}, PAIRS, {"edits": routed_by_hosts()}])
+def test_a_sound_fabric_has_none_and_says_what_it_cannot_know(tmp_path, fabric):
+    lab = load_fabric(tmp_path, **fabric)
+    assert findings(lab) == []
+    warnings = " ".join(each.message for each in findings(lab, "not-emulated"))
+    assert "should be in another VLAN was not checked" in warnings
+    assert "no other switch" not in warnings
+
+
+@pytest.mark.parametrize(
+    ("edit", "fabric", "words"),
+    [
+        (identifier(1, 7), {}, "the segment ID differs in 1 bond: leaf1:bond1 with leaf2:bond1 (to web)"),
+        (identifier(2, 7), {}, "leaf1:bond2 with leaf2:bond2 (to access1)"),
+        (identifier(3, 7), {}, "leaf1:bond3 with leaf2:bond3"),
+        (mac(1), {}, "the system MAC differs"),
+        (mac(2), {}, "the system MAC differs"),
+        (mac(3), {}, "the system MAC differs"),
+        (("leaf2", "ff:00:01", "ff:00:02"), {}, "leaf1:bond"),
+        (access("leaf2", "bond3", 10, 20), {}, "the untagged VLAN differs"),
+        (("leaf2", "bond1 bond mlag id 1", "bond1 bond mlag id 9"), PAIRS, "the MLAG ID differs"),
+        (("leaf4", "bond1 bond mlag id 1", "bond1 bond mlag id 9"), PAIRS, "leaf3:bond1 with leaf4:bond1"),
+        (("leaf4", "ff:00:02", "ff:00:01"), PAIRS, "the system MAC differs in 2 bonds"),
+        (("leaf4", "10.0.1.2", "10.0.1.3"), PAIRS, "start at 10.0.1.2 and at 10.0.1.3"),
+    ],
+)
+def test_two_switches_disagree(tmp_path, edit, fabric, words):
+    found = findings(load_fabric(tmp_path, [edit], **fabric))
+    assert {(each.code, each.severity, len(each.locations)) for each in found} == {("pair-mismatch", "failure", 2)}
+    assert all(words in each.cause for each in found)
+    assert all(any(x.node == edit[0] and edit[2] in x.text for x in each.locations) for each in found)
+
+
+def test_identifiers_that_are_swapped_on_one_switch(tmp_path):
+    found = findings(load_fabric(tmp_path, [identifier(1, 3), identifier(3, 1)]))
+    assert ["(to web)" in each.cause for each in found] == [True]
+
+
+def test_a_leg_that_is_not_shared_at_all(tmp_path):
+    (found,) = findings(load_fabric(tmp_path, [("leaf2", "interface bond1 bond mlag id 1", "")], **PAIRS))
+    assert found.nodes == ("leaf1", "leaf2")
+
+
+def test_a_server_may_have_two_bonds_and_they_other_names_on_each_switch(tmp_path):
+    cables = CABLES + "leaf1:swp3,web:eth3\nleaf2:swp3,web:eth4\n"
+    assert findings(load_fabric(tmp_path, [("leaf2", "bond3", "storage")], cables=cables)) == []
+
+
+def test_a_bond_whose_other_switch_is_not_in_the_lab_is_named(tmp_path):
+    cables = "".join(line for line in CABLES.splitlines(True) if "leaf2" not in line)
+    lab = load_fabric(tmp_path, cables=cables)
+    assert findings(lab) == []
+    assert any("no other switch of the lab shares leaf1:bond1" in note.text for note in lab.notes)
+
+
+def test_clag_ids_of_ifupdown(tmp_path):
+    text = """auto all\niface bond1\nbond-slaves swp1\nclag-id {}\niface peerlink\nbond-slaves swp49\niface peerlink.4094
+        clagd-peer-ip linklocal\nclagd-sys-mac 44:38:39:ff:00:01\niface bridge\nbridge-ports bond1 peerlink\n"""
+    files = {f"configs/a{number}/interfaces": text.format(number) for number in (1, 2)}
+    files |= {"topology.dot": "graph { a1:swp49 -- a2:swp49 }", "lab.yml": "version: 1\nname: a\nconfigs: configs\n"}
+    write(tmp_path, files)
+    (found,) = findings(load_lab(str(tmp_path / "lab.yml")))
+    assert [(each.line, each.text) for each in found.locations] == [(4, "clag-id 1"), (4, "clag-id 2")]
+
+
+DB = CABLES + "leaf3:swp4,db:eth1\n"
+DECLARED = ("leaf3", "vlan 20 vni 10020", "vlan 20 vni 10020\nbridge domain br_default vlan 99")
+PARKED = access("leaf3", "swp4", 20, 99)
+
+
+@pytest.mark.parametrize(
+    ("edits", "cables", "words"),
+    [
+        ([PARKED], DB, "is not among the VLANs of br_default"),
+        ([PARKED, DECLARED], DB, "no gateway, no VNI and no other port"),
+        ([PARKED], CABLES.replace("leaf3:swp9,provider:ge-0/0/1\n", ""), "is not among the VLANs"),
+        ([PARKED], CABLES, "is not among the VLANs"),
+        ([PARKED, DECLARED], CABLES, None),
+        ([PARKED, DECLARED, access("leaf3", "swp1-2", 10, 99)], DB, None),
+    ],
+    ids=["unlisted", "alone", "no cables", "not cabled", "unused", "an island"],
+)
+def test_a_port_in_a_vlan_that_leads_nowhere(tmp_path, edits, cables, words):
+    found = findings(load_fabric(tmp_path, edits, cables=cables))
+    assert [(x.severity, words in x.cause, x.lines) for x in found] == (
+        [("failure", True, (f"nv set interface {PARKED[2]}",))] if words else []
+    )
+
+
+@pytest.mark.parametrize(
+    ("wrong", "servers", "body", "expected"),
+    [
+        ([11], [11, 12, 13], "", ["failure"]),
+        ([11], [11], "", ["warning"]),
+        ([11, 12, 13], [11, 12, 13], "", []),
+        ([11], [11, 12, 13], "servers: {s11: [10.1.10.80/24, 10.1.20.80/24]}", []),
+    ],
+    ids=["unlike the others", "the only one", "all alike", "declared"],
+)
+def test_a_server_whose_two_ports_are_in_two_vlans(tmp_path, wrong, servers, body, expected):
+    def ports(switch):
+        vlans = {each: 20 if switch == "leaf2" and each in wrong else 10 for each in servers}
+        lines = "".join(f"interface swp{each} bridge domain br_default access {vlans[each]}\n" for each in servers)
+        return switch, "evpn multihoming enable on\n", f"evpn multihoming enable on\n{lines}"
+
+    cables = CABLES + "".join(f"leaf{leg}:swp{each},s{each}:eth{leg}\n" for each in servers for leg in (1, 2))
+    found = findings(load_fabric(tmp_path, [ports("leaf1"), ports("leaf2")], body, cables))
+    assert [each.severity for each in found] == expected
+    assert all("s11 has VLAN 10 on leaf1:swp11 and VLAN 20 on leaf2:swp11" in each.cause for each in found)
+
+
+@pytest.mark.parametrize("name", ["", "fabric.clab.yml"])
+def test_the_copy_that_generate_writes_has_the_same_findings(tmp_path, name):
+    setting = ("leaf3", "evpn enable on", "evpn enable on\ninterface swp5 router pbr map '{{$STEER}}'")
+    lab = load_fabric(tmp_path, [setting, identifier(1, 7), PARKED], cables=DB)
+    write(tmp_path / "out", generate_files(str(tmp_path / "lab.yml")))
+    write(tmp_path / "again", generate_files(str(tmp_path / "out")))
+    assert {"untranslated", "pair-mismatch", "wrong-vlan"} <= {note.kind for note in lab.notes}
+    for folder in ("out", "again"):
+        assert set(load_lab(str(tmp_path / folder / name)).notes) == set(lab.notes)
+    topology = tmp_path / "out/fabric.clab.yml"
+    topology.write_text(topology.read_text().replace("untranslated", "fine"))
+    assert "is not as `generate` wrote it" in str(refusal(load_lab, str(topology)))
