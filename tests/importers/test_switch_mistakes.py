@@ -89,8 +89,9 @@ def test_a_bond_whose_other_switch_is_not_in_the_lab_is_named(tmp_path):
 
 
 def test_clag_ids_of_ifupdown(tmp_path):
-    text = """auto all\niface bond1\nbond-slaves swp1\nclag-id {}\niface peerlink\nbond-slaves swp49\niface peerlink.4094
-        clagd-peer-ip linklocal\nclagd-sys-mac 44:38:39:ff:00:01\niface bridge\nbridge-ports bond1 peerlink\n"""
+    text = """auto all\niface bond1\nbond-slaves swp1\nclag-id {}\niface peerlink\nbond-slaves swp49
+        iface peerlink.4094\nclagd-peer-ip linklocal\nclagd-sys-mac 44:38:39:ff:00:01
+        iface bridge\nbridge-ports bond1 peerlink\n"""
     files = {f"configs/a{number}/interfaces": text.format(number) for number in (1, 2)}
     files |= {"topology.dot": "graph { a1:swp49 -- a2:swp49 }", "lab.yml": "version: 1\nname: a\nconfigs: configs\n"}
     write(tmp_path, files)

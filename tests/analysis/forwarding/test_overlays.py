@@ -366,17 +366,17 @@ def two_pairs():
 
 
 def test_a_split_horizon_stops_frames_in_one_direction():
-    (path,) = trace(two_pairs(), "host1", "10.9.0.2").paths
-    assert path.nodes == ("host1", "leaf2", "spine1", "leaf3", "leaf4", "host2")
+    found = trace(two_pairs(), "host1", "10.9.0.2")
+    assert (found.delivered, found.links["leaf3:leaf4"]) == (1, 1)
     net = two_pairs().kernel("leaf4", split_horizon=())
     assert losses(net, "host1", "10.9.0.2") == {("unknown", "host1"): 1}
 
 
 @pytest.mark.parametrize(("accepts", "delivered"), [("0", 0), ("1", 1)])
 def test_a_vtep_takes_a_tunnel_from_its_own_address_only_with_accept_local(accepts, delivered):
-    net = stretched().address("leaf2", "lo", "10.0.0.1/32")
+    net = two_tenants().address("leaf2", "lo", "10.0.0.1/32")
     net.kernel("leaf2", sysctls={"ipv4/conf/all/accept_local": accepts})
-    assert trace(net, "host1", "10.9.0.2").delivered == delivered
+    assert trace(net, "host-red1", "10.1.2.10").delivered == delivered
 
 
 def below_pairs(*bonds, quiet=()):

@@ -36,6 +36,7 @@ def plan_rollout(
     domains = before.intent.domains | (_as_domains(stages) if drain else {})
     known = {(each.node, each.setting) for each in before.notes}
     brought = tuple(each for each in after.notes if each.setting and (each.node, each.setting) not in known)
+    brought += tuple(each for each in after.notes if each.kind == "pair-mismatch" and each not in before.notes)
     lab = replace(before, intent=replace(before.intent, domains=domains), later_notes=brought)
     interim = shared_intent(lab.intent, after.intent)
     shared = _shared_expectations(before.expectations, after.expectations)
