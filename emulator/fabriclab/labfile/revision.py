@@ -34,7 +34,7 @@ class Checkout:
         overrides = [each.replace(f'{SETUP}"{self.work_tree}/', f'{SETUP}"{self.root}/') for each in overrides]
         lab = load_lab(str(self.path), overrides)
         bound = (Path(file.source) for node in lab.topology.nodes.values() for file in node.files.values())
-        for source in (*bound, *self._template_folders(overrides)):
+        for source in (*bound, *self._other_inputs(overrides)):
             real = source.resolve()
             if source.is_absolute() and real.is_relative_to(self.work_tree) and not real.is_relative_to(self.root):
                 cause = f"the lab at {self.revision} reads {real} from the work tree, so a change to it would not show"
@@ -68,10 +68,13 @@ class Checkout:
         origins = tuple(map(self._origin, file.origins))
         return replace(file, source=self.named(file.source), parts=tuple(parts), origins=origins)
 
-    def _template_folders(self, overrides: Sequence[str]) -> list[Path]:
-        file = read_path(find_lab(str(self.path)))
-        folder = None if is_topology(file) else parse_lab_file(file, overrides).file.policy.get("templates")
-        return [Path(str(folder))] if folder else []
+    def _other_inputs(self, overrides: Sequence[str]) -> list[Path]:
+        """What the lab reads, besides its nodes' files."""
+        path = find_lab(str(self.path))
+        if is_topology(file := read_path(path)):
+            return []
+        lab = parse_lab_file(file, overrides).file
+        return [path.parent / str(each) for each in (lab.policy.get("templates"), lab.cabling) if each]
 
 
 def load_lab_at(reference: str, overrides: Sequence[str]) -> LabSpec:
