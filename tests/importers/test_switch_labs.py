@@ -90,6 +90,35 @@ def test_a_config_in_no_dialect_does_not_turn_its_switch_into_a_server(tmp_path)
     assert "should be the config of c" in str(refusal(load_pair, tmp_path, files, cables=PAIR + "a:swp2,c:swp1"))
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("", "should be the config of c"), ("net add bgp\n", "should be the config of c"), (" " * 2**23, "4 MiB")],
+    ids=["empty", "NCLU", "large"],
+)
+def test_the_only_file_of_its_form_is_not_lost_either_but_a_server_may_have_a_script(tmp_path, text, cause):
+    files = {"configs/a.yaml": as_yaml(PORT), "configs/c.sh": text}
+    assert cause in str(refusal(load_pair, tmp_path, files, cables=PAIR + "a:swp2,c:swp1"))
+    assert "c" not in load_pair(tmp_path, files, cables=PAIR + "a:swp2,c:eth1").topology.nodes
+
+
+@pytest.mark.parametrize(
+    ("cable", "cause"),
+    [
+        ("a (new):swp2,b:swp2", "did you mean 'a'?"),
+        ("a:swp2,hall2-c:swp1", "did you mean 'c'?"),
+        ("a:swp2,c:1", "c has no port '1'; did you mean 'swp1'?"),
+    ],
+)
+def test_a_cable_is_not_lost_to_the_way_that_its_end_is_written(tmp_path, cable, cause):
+    files = {"configs/a.yaml": as_yaml(PORT), "configs/c.yaml": as_yaml(PORT)}
+    assert cause in str(refusal(load_pair, tmp_path, files, cables=PAIR + cable))
+
+
+def test_a_file_that_only_quotes_stanzas_is_no_config(tmp_path):
+    files = {"configs/a.txt": "# a\nauto swp1\niface swp1\n", "configs/Vagrantfile": "x = <<END\niface eth0\nEND\n"}
+    assert list(load_pair(tmp_path, files).topology.nodes) == ["a", "b"]
+
+
 def test_cabling_is_found_only_if_one_file_fits(tmp_path):
     head, files = HEAD.replace("cabling: cables.csv\n", ""), {"configs/a.conf": "", "prices.csv": "from,to\nx:1,y:2"}
     assert len(load_pair(tmp_path, files, head).topology.links) == 1
@@ -108,6 +137,13 @@ def test_a_revision_reads_its_own_configs_and_their_neighbours(tmp_path):
     old, new = (load_lab_at(f"{tmp_path}/lab.yml{at}", ()) for at in ("@HEAD", ""))
     assert [lab.topology.links[0].b.interface for lab in (old, new)] == ["Ethernet0", "Ethernet4"]
     assert {line.location.file for line in old.topology.nodes["b"].exec} == {"HEAD:configs/b/config_db.json"}
+
+
+def test_a_revision_does_not_take_its_cables_from_the_work_tree(tmp_path):
+    load_pair(tmp_path, {"configs/a.conf": ""}, HEAD.replace("cables.csv", str(tmp_path / "cables.csv")))
+    for words in ("init -q", "add .", "-c user.name=t -c user.email=t@example.com commit -qm first"):
+        subprocess.run(["git", *words.split()], cwd=tmp_path, check=True)
+    assert "cables.csv from the work tree" in str(refusal(load_lab_at, f"{tmp_path}/lab.yml@HEAD", ()))
 
 
 def test_what_generate_writes_is_the_lab_that_runs(tmp_path):

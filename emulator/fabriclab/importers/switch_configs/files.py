@@ -25,7 +25,8 @@ _ROLE = r"startup(?:[._-]config)?|running(?:[._-]config)?|config[._-]?db|interfa
 _NAMED = re.compile(rf"(?:(?:{_ROLE})[._-])*(.+?)(?:[._-](?:{_ROLE}))*", re.IGNORECASE)
 _SUFFIXES = (".yaml", ".yml", ".json", ".sh", ".txt", ".conf", ".cfg", ".nv", ".nvue", ".cmds", ".config")
 _DAEMON_FILE = re.compile(r"(zebra|mgmtd|staticd|bgpd|ospf6?d|isisd|bfdd|pimd|pbrd|ripd|ripngd|vrrpd)\.conf")
-_INTERFACES = re.compile(rb"(?mi)^[ \t]*iface[ \t]+\S")
+# A Vagrantfile or a script may also hold such stanzas, further down.
+_INTERFACES = re.compile(rb"(?i)(?:\xef\xbb\xbf)?(?:\s|#[^\r\n]*)*+(?:auto|iface|allow-\w+|source\S*)[ \t]+\S")
 _FRR = re.compile(rb"(?mi)^[ \t]*(frr (version|defaults)|router (bgp|ospf6?|isis)\b|ip(v6)? (route|address) )")
 
 
@@ -92,14 +93,33 @@ class ConfigFolder:
             switches[name].files.setdefault("frr", next(iter(integrated(files).values())))
         return [each for _, each in sorted(switches.items()) if each.files.keys() - {"daemons"}]
 
-    def unrecognised(self, device: str) -> Path | None:
-        """A file that is named and placed as a config of this device would be, and that is in no dialect."""
+    def unrecognised(self, device: str, is_switch: bool) -> Path | None:
+        """A file in no dialect that is named as this device's config would be.
+
+        A server may have a script or a YAML file of its own, so its file must also be placed as the configs are.
+        """
         known = {each.path for each in self._found}
         shapes = {_shape(each.path, each.switch) for each in self._found if each.form != "daemons"}
         others = (path for path in self._paths if path not in known and device.lower() in str(path).lower())
-        return next((path for path in others if _shape(path, device) in shapes - {None}), None)
+        for path in others:
+            is_named = is_switch and (owner := self._owner(path)) and owner[0].lower() == device.lower()
+            if is_named or _shape(path, device) in shapes - {None}:
+                read_path(path)  # It may only be too large.
+                return path
+        return None
 
     def _recognised(self, path: Path) -> _Found | None:
+        if not (owner := self._owner(path)) or not path.is_file():
+            return None
+        switch, is_generic = owner
+        if not is_generic and path.stat().st_size > MAX_FILE_BYTES:
+            return None
+        file = read_path(path)
+        form = form_of(file, path.name.lower(), is_expected=is_generic or path.parent == self.path)
+        return _Found(switch, form, path, file) if form else None
+
+    def _owner(self, path: Path) -> tuple[str, bool] | None:
+        """The switch whose config a file would be, and whether its name is generic, as frr.conf is."""
         *folders, name = path.relative_to(self.path).parts
         suffix = path.suffix.lower()
         stem = name[: -len(suffix)] if suffix in _SUFFIXES else name
@@ -108,16 +128,10 @@ class ConfigFolder:
             return None
         if suffix not in _SUFFIXES and suffix and not re.fullmatch(_ROLE, suffix[1:]):
             return None
-        if not path.is_file() or (not is_generic and path.stat().st_size > MAX_FILE_BYTES):
-            return None
         if is_generic:
             owners = [each for each in folders if each.lower() not in _SYSTEM_FOLDERS]
-            switch = owners[-1] if owners else self.path.resolve().name
-        else:
-            switch = named[1] if (named := _NAMED.fullmatch(stem)) else stem
-        file = read_path(path)
-        form = form_of(file, name.lower(), is_expected=is_generic or not folders)
-        return _Found(switch, form, path, file) if form else None
+            return owners[-1] if owners else self.path.resolve().name, True
+        return named[1] if (named := _NAMED.fullmatch(stem)) else stem, False
 
     def _choices(self) -> list[Path]:
         everyone = {each.switch.lower() for each in self._found}
@@ -170,7 +184,7 @@ def form_of(file: NodeFile, name: str, is_expected: bool) -> Form | None:
         return "nvue"
     if name.endswith((".sh", ".yaml", ".yml", ".json")):
         return None
-    if _INTERFACES.search(file.content) or "interfaces" in name.split("."):
+    if (_INTERFACES.match(file.content) and b"iface" in file.content.lower()) or "interfaces" in name.split("."):
         return "interfaces"
     is_frr = (is_expected and name.endswith((".conf", ".cfg"))) or _FRR.search(file.content)
     return "frr" if is_frr else None

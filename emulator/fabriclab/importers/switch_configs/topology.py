@@ -68,7 +68,7 @@ class SwitchConfigs:
         """The topology, and notes on what was left out. One that is only drawn or sized has every device and cable."""
         wiring = wire(cables, self._switches)
         for device, location in wiring.absent.items():
-            if path := self._folder.unrecognised(device):
+            if path := self._folder.unrecognised(device, device in wiring.absent_switches):
                 raise InputError(f"{path} should be the config of {device}, but is not NVUE, SONiC or FRR", location)
         notes = [Problem("not-emulated", "", remark, "a part of the cabling is left out") for remark in self._remarks]
         notes += self._leave_out_uncabled(wiring) if to_run else []

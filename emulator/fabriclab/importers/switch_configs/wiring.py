@@ -15,6 +15,7 @@ from .cabling import Cable
 from .switch import Device, Line, Switch
 
 _MANAGEMENT_PORT = re.compile(r"(?i)eth0|(mgmt|management|ma)[ -]?[0-9/]*")
+_SWITCH_PORT = re.compile(r"(?i)swp[0-9]+(s[0-9]+)?|Ethernet[0-9/]+")
 _LONGEST_NAME = 60
 
 
@@ -28,6 +29,8 @@ class Wiring:
     """The speed that the cabling gives each of those ports."""
     absent: dict[str, Location] = field(default_factory=dict)
     """The devices without configs, each with its first cable."""
+    absent_switches: set[str] = field(default_factory=set)
+    """Those of them that have ports such as swp1, as no server does."""
 
 
 class Names:
@@ -59,6 +62,13 @@ class Names:
                     raise InputError(f"{device!r} has no config; did you mean {self._switches[alias]!r}?", location)
         return self._others.setdefault(device.lower(), device)
 
+    def refuse_padded(self, device: str, uncabled: Collection[str], location: Location) -> None:
+        """`leaf1 (new)` means leaf1. So does `dc1-leaf1`, if no other cable reaches leaf1."""
+        words = [self.switch(word) for word in re.findall(r"[a-z0-9._-]+", device.lower())]
+        words += (name for name in uncabled if re.search(rf"(?i)(?<![a-z0-9]){re.escape(name)}(?![a-z0-9])", device))
+        if meant := next(filter(None, words), None):
+            raise InputError(f"{device!r} has no config; did you mean {meant!r}?", location)
+
 
 def wire(cables: list[Cable], switches: dict[str, Switch]) -> Wiring:
     """Sort the cables, and add the ports that only they name. A cable that is listed from each end counts once."""
@@ -70,6 +80,9 @@ def wire(cables: list[Cable], switches: dict[str, Switch]) -> Wiring:
     def port(end: Port, location: Location) -> Port:
         if not (name := names.switch(end.node)):
             wiring.absent.setdefault(other := names.other(end.node, uncabled, location), location)
+            if _SWITCH_PORT.fullmatch(end.interface) and other not in wiring.absent_switches:
+                names.refuse_padded(other, uncabled, location)
+                wiring.absent_switches.add(other)
             return Port(other, end.interface)
         return Port(name, spellings[name].setdefault(end.interface.lower(), end.interface))
 
@@ -87,6 +100,8 @@ def wire(cables: list[Cable], switches: dict[str, Switch]) -> Wiring:
             used[end] = peer, cable
         inside = [end for end in (near, far) if end.node in switches and _is_data_port(end, switches[end.node])]
         for end in inside:
+            if len(inside) == 2:
+                _require_possible(end.interface, switches[end.node], cable.location)
             add_port(switches[end.node], end.interface, cable.location)
         if len(inside) == 2:
             wiring.links.append(Link(near, far, cable.speed))
@@ -103,6 +118,14 @@ def add_port(switch: Switch, name: str, location: Location) -> None:
         members = [each.name for each in switch.devices.values() if each.master == name and device.kind == "bond"]
         advice = f"; name its members: {', '.join(members)}" if members else ""
         raise InputError(f"{switch.name}:{name} is a {device.kind}, and a cable needs a port{advice}", location)
+
+
+def _require_possible(port: str, switch: Switch, location: Location) -> None:
+    """A misspelt port would be down, and the lab would run without that cable."""
+    if switch.system in ("Cumulus Linux", "SONiC") and port not in switch.devices and not _SWITCH_PORT.fullmatch(port):
+        ports = [name for name, device in switch.devices.items() if device.kind == "port"]
+        alike = next((f"; did you mean {name!r}?" for name in ports if _numbers(name) == _numbers(port)), "")
+        raise InputError(f"{switch.name} has no port {port!r}{alike}", location)
 
 
 def _is_data_port(port: Port, switch: Switch) -> bool:
