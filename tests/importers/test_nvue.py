@@ -311,13 +311,63 @@ def test_a_rule_is_never_written_without_one_of_its_matches():
     assert not any("DROP" in text for text in texts(switch.commands))
 
 
-def test_cumulus_own_lists_count_only_where_they_refuse_a_port():
-    rules = "acl acl-default-whitelist rule"
-    config = f"""system control-plane acl acl-default-whitelist inbound\n{rules} 9999 action deny
-        {rules} 5 match ip tcp dest-port bgp\n{rules} 5 action """
-    usual, edited = switch_of(config + "permit"), switch_of(config + "deny")
-    assert (usual.commands, usual.omitted) == ([], [])
-    assert texts(edited.commands) == ["iptables -A INPUT -p tcp --dport 179 -j DROP"]
+BUILT_IN = """system control-plane acl acl-default-whitelist inbound\nsystem control-plane acl acl-default-dos inbound
+    acl acl-default-whitelist rule 9999 action deny\nacl acl-default-whitelist rule 10 action permit
+    acl acl-default-whitelist rule 10 match ip tcp dest-port bgp\nacl acl-default-whitelist rule 200 action permit
+    acl acl-default-dos rule 50 match ip fragment\nacl acl-default-dos rule 50 action deny
+    acl acl-default-dos rule 140 match ip hashlimit burst 2\nacl acl-default-dos rule 140 action deny
+"""
+
+
+def with_rule(rule, *settings):
+    return switch_of(BUILT_IN + "\n".join(f"acl acl-default-{rule} {each}" for each in settings))
+
+
+def test_cumulus_own_control_plane_rules_give_nothing():
+    switch = switch_of(BUILT_IN)
+    assert (switch.commands, switch.omitted) == ([], [])
+
+
+@pytest.mark.parametrize("rule", ["whitelist rule 7", "dos rule 7"])
+@pytest.mark.parametrize(
+    ("matches", "words"),
+    [
+        (["source-ip 10.0.0.0/8"], "-s 10.0.0.0/8"),
+        (["protocol tcp"], "-p tcp"),
+        (["tcp source-port bgp"], "-p tcp --sport 179"),
+        (["tcp dest-port bgp", "connection-state new"], "-p tcp --dport 179 --syn"),
+        (["tcp dest-port bgp", "connection-state new", "connection-state established"], "-p tcp --dport 179"),
+    ],
+)
+def test_a_deny_that_is_added_to_cumulus_own_lists_is_translated(rule, matches, words):
+    switch = with_rule(rule, "action deny", *(f"match ip {each}" for each in matches))
+    assert (texts(switch.commands)[0], switch.omitted) == (f"iptables -A INPUT {words} -j DROP", [])
+
+
+def test_the_whitelist_accepts_bgp_before_a_later_deny():
+    commands = texts(with_rule("whitelist rule 180", "action deny", "match ip protocol tcp").commands)
+    assert commands.index("iptables -A INPUT -p tcp --dport 179 -j ACCEPT") < commands.index(
+        "iptables -A INPUT -p tcp -j DROP"
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "settings"),
+    [
+        ("whitelist rule 10", ["match ip source-ip 10.0.0.0/8"]),
+        ("whitelist rule 100", ["action deny"]),
+        ("whitelist rule 7", ["action deny", "match ip dscp 48"]),
+    ],
+)
+def test_any_other_way_to_refuse_routing_is_an_error(rule, settings):
+    (omitted,) = with_rule(rule, *settings).omitted
+    assert omitted.affects_forwarding and omitted.setting.endswith(settings[-1])
+
+
+def test_a_list_that_only_permits_counts_before_one_that_denies():
+    lists = "acl A rule 1 match ip protocol tcp\nacl A rule 1 action permit\nacl B rule 1 action deny\n"
+    switch = switch_of(lists + "system control-plane acl A inbound\nsystem control-plane acl B inbound")
+    assert texts(switch.commands) == ["iptables -A INPUT -p tcp -j ACCEPT", "iptables -A INPUT -j DROP"]
 
 
 def test_the_tree_keeps_qos():

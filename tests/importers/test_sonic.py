@@ -203,6 +203,35 @@ def test_harmless_tables_pass_and_stay_reachable():
     assert (read_tables(config_db(tables)) / "BUFFER_PG" / "Ethernet0|3-4" / "profile").text == "lossless"
 
 
+@pytest.mark.parametrize(
+    ("service", "match", "of_a_vendor", "is_error"),
+    [
+        ("SSH", {}, True, False),
+        ("ANY", {"SRC_IP": "10.0.0.0/8"}, False, False),
+        ("ANY", {"SRC_IP": "10.0.0.0/8"}, True, True),
+        ("ANY", {"IP_PROTOCOL": "17"}, True, False),
+        ("ANY", {"L4_DST_PORT": "22"}, True, False),
+        ("", {"L4_DST_PORT_RANGE": "100-200"}, True, True),
+        ("BGP", {}, False, True),
+        ("EXTERNAL_CLIENT", {"L4_DST_PORT": "179"}, False, True),
+        ("EXTERNAL_CLIENT", {}, True, False),
+    ],
+)
+def test_a_control_plane_rule_that_may_block_bgp_is_an_error(service, match, of_a_vendor, is_error):
+    tables = evpn_leaf(**dropping("Ethernet0", **match))
+    tables["ACL_TABLE"]["GUARD"] = {"type": "CTRLPLANE", "services": [service]}
+    tables["DEVICE_METADATA"]["localhost"] |= VENDORS["localhost"] if of_a_vendor else {}
+    omitted = translated(tables).omitted
+    assert [each.origin.text for each in omitted if each.affects_forwarding] == ["ACL_RULE GUARD|one"] * is_error
+
+
+def test_control_plane_rules_beside_bfd_give_a_warning():
+    tables = evpn_leaf(**dropping("Ethernet0"))
+    tables["ACL_TABLE"]["GUARD"] = {"type": "CTRLPLANE", "services": ["SSH"]}
+    omitted = translated(tables, "bfd\n peer 10.0.1.0\n").omitted
+    assert [each.affects_forwarding for each in omitted if "BFD and OSPF" in each.why] == [False]
+
+
 def test_credentials_stay_out():
     tables = evpn_leaf(VENDOR_LOGIN={"hunter2-key": {"word": "hunter2-value"}})
     tables["BGP_NEIGHBOR"]["default|10.0.1.0"] |= {"auth_password": "hunter2-bgp", "md5": "hunter2-misspelt"}

@@ -6,16 +6,23 @@ iptables does not see bridged frames, which a switch's hardware does filter. So 
 import ipaddress
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
 from ..switch import Line, Switch
 from .accounting import note
-from .settings import Setting
+from .settings import Setting, natural
 from .tables import line
 
-_BUILT_IN = ("acl-default-dos", "acl-default-whitelist")
+_DOS, _WHITELIST = _BUILT_IN = ("acl-default-dos", "acl-default-whitelist")
+# Cumulus's own rules that routing and probes rest on, by number. A file shows them only if it was saved with defaults.
+_WHITELISTED = {"10": "tcp 179", "100": "udp 3784", "105": "udp 4784", "110": "udp 4789", "150": "89", "170": "1"}
+_OWN_DOS_RULES = ("40", "41", "42", "50", "60", "70", "80", "90", "110", "120", "130")
+_LAST_RULE = "9999"
+_ADDRESSES = {"source-ip", "dest-ip"}
+_OF_RATES = {"recent-list", "hashlimit"}
 _VERDICTS = {"permit": "accept", "deny": "drop"}
 # These count, mark or copy a packet, or limit a rate, and then let it go on.
 _OTHER_ACTIONS = {"log", "set", "span", "erspan", "police", "recent"}
@@ -53,24 +60,23 @@ def acl_commands(root: Setting, switch: Switch) -> Iterator[Line]:
         if holder.parent is root / "interface" and not device:
             continue
         master = switch.devices[device.master].kind if device and device.master else None
-        for named, way in product(holder / "acl", ("inbound", "outbound")):
-            if not (use := named / way):
+        for (way, is_local), uses in _uses(holder, is_port=bool(device)).items():
+            acls = {use: _named_list(root, use) for use in uses}
+            # A packet that no rule matches is permitted, so permits count only beside a deny.
+            if not any(map(_denies, acls.values())):
+                for acl in acls.values():
+                    acl.skip()
                 continue
-            is_local = bool(use / "control-plane") or not device
-            acl = (root / "acl").child(named.word)
-            if not acl and named.word not in _BUILT_IN:
-                raise named.error("there is no such ACL")
-            version = (acl / "type").value.word or "ipv4"
-            rules = list(_rules(acl, version, switch))
-            if all(rule.verdict == "accept" for rule in rules):
-                continue
-            if master == "bond" or (master and is_local):
-                note(switch, use, f"Linux cannot match this traffic on a port of a {master}", harmless=False)
-            elif device and master == "bridge":
-                bridged += (_nft(rule, version, way, device.name) for rule in rules)
-            else:
-                port = f" -{way[0]} {device.name}" if device else ""
-                yield from (_iptables(rule, version, _CHAINS[way, is_local] + port) for rule in rules)
+            for use, acl in acls.items():
+                version = (acl / "type").value.word or "ipv4"
+                rules = list(_rules(acl, version, switch))
+                if rules and (master == "bond" or (master and is_local)):
+                    note(switch, use, f"Linux cannot match this traffic on a port of a {master}", harmless=False)
+                elif device and master == "bridge":
+                    bridged += (_nft(rule, version, way, device.name) for rule in rules)
+                else:
+                    port = f" -{way[0]} {device.name}" if device else ""
+                    yield from (_iptables(rule, version, _CHAINS[way, is_local] + port) for rule in rules)
     if bridged:
         setup = ["table bridge acl"] + [
             f"chain bridge acl {way} '{{ type filter hook {hook} priority 0 ; }}'"
@@ -81,6 +87,53 @@ def acl_commands(root: Setting, switch: Switch) -> Iterator[Line]:
     for acl in root / "acl":
         if not (acl.children.get("rule") or acl).is_read or not acl / "rule":
             acl.skip()  # Nothing uses it.
+
+
+def _uses(holder: Setting, *, is_port: bool) -> dict[tuple[str, bool], list[Setting]]:
+    """By direction, and by whether they are for the switch's own traffic. The whitelist comes last."""
+    uses = defaultdict(list)
+    in_order = sorted(holder / "acl", key=lambda named: (named.word != _DOS, named.word == _WHITELIST))
+    for named, way in product(in_order, ("inbound", "outbound")):
+        if use := named / way:
+            uses[way, bool(use / "control-plane") or not is_port].append(use)
+    return uses
+
+
+def _named_list(root: Setting, use: Setting) -> Setting:
+    named = use.parent
+    assert named is not None
+    acl = (root / "acl").child(named.word)
+    if not acl and named.word not in _BUILT_IN:
+        raise named.error("there is no such ACL")
+    return acl
+
+
+def _denies(acl: Setting) -> bool:
+    """Whether a list can stop a packet in a way that Cumulus's own rules do not."""
+    for rule in (acl / "rule").children.values():
+        actions = rule.children["action"].children.keys() if "action" in rule.children else set()
+        denies = not actions <= {"permit", *_OTHER_ACTIONS} and not _is_cumulus_own(acl, rule)
+        if denies or _narrows_whitelist(acl, rule):
+            return True
+    return False
+
+
+def _words(rule: Setting) -> set[str]:
+    """The words of a rule's match. They do not count as read."""
+    leaves = rule.children["match"].leaves() if "match" in rule.children else ()
+    return {word for leaf in leaves for word in leaf.path.removeprefix(rule.path).split()}
+
+
+def _is_cumulus_own(acl: Setting, rule: Setting) -> bool:
+    """Its own rules limit rates, refuse malformed packets, and at last refuse the services that it does not list."""
+    words = _words(rule)
+    if acl.word == _DOS:
+        return not words & {*_ADDRESSES, "bgp", "179"} and (rule.word in _OWN_DOS_RULES or bool(words & _OF_RATES))
+    return acl.word == _WHITELIST and rule.word == _LAST_RULE and not words
+
+
+def _narrows_whitelist(acl: Setting, rule: Setting) -> bool:
+    return acl.word == _WHITELIST and rule.word in _WHITELISTED and bool(_words(rule) & _ADDRESSES)
 
 
 def _iptables(rule: _Rule, version: str, chain: str) -> Line:
@@ -95,29 +148,39 @@ def _nft(rule: _Rule, version: str, way: str, port: str) -> Line:
 
 
 def _rules(acl: Setting, version: str, switch: Switch) -> Iterator[_Rule]:
-    rules = list(acl / "rule")
-    if all((rule / "action").children.keys() <= {"permit", *_OTHER_ACTIONS} for rule in rules):
-        acl.skip()  # A packet that no rule matches is permitted too.
+    if acl.word in _BUILT_IN and not _denies(acl):
+        acl.skip()
         return
-    for rule in rules:
+    numbers = {*(acl / "rule").children, *(_WHITELISTED if acl.word == _WHITELIST else ())}
+    for rule in ((acl / "rule").child(number) for number in sorted(numbers, key=natural)):
         actions = rule / "action"
         for action in _OTHER_ACTIONS:
             (actions / action).skip()
-        verdicts = [each for word in _VERDICTS if (each := actions / word)]
-        if not verdicts:
-            (rule / "match").skip()
-            continue
-        verdict = max(verdicts, key=lambda each: each.line)
-        choices = list(_matches(rule / "match ip", version))
-        is_whole = version != "mac" and not list((rule / "match").unread())
-        if acl.word in _BUILT_IN and not (is_whole and any("--dport" in each[0].iptables for each in choices)):
-            # Cumulus's own rules limit rates and refuse unknown services. Only a rule on a port could stop routing.
+        verdict = max((actions / word for word in _VERDICTS), key=lambda each: (bool(each), each.line))
+        if acl.word == _WHITELIST and rule.word in _WHITELISTED:
+            if _narrows_whitelist(acl, rule) or (verdict and verdict.word == "deny"):
+                changed = (leaf for leaf in rule.leaves() if {*leaf.path.split()} & {*_ADDRESSES, "deny"})
+                note(switch, next(changed), "this changes a rule of Cumulus's that routing needs", harmless=False)
             rule.skip()
-        elif is_whole:
-            yield from (_Rule(matches, _VERDICTS[verdict.word], verdict) for matches in product(*choices))
+            yield from (_Rule(matches, "accept", acl) for matches in _whitelisted(*_WHITELISTED[rule.word].split()))
+        elif not verdict or _is_cumulus_own(acl, rule):
+            (rule if verdict else rule / "match").skip()
         elif version == "mac":
             note(switch, verdict, "access lists of MAC addresses are not emulated", harmless=False)
             rule.skip()
+        else:
+            choices = list(_matches(rule / "match ip", version))
+            if not list((rule / "match").unread()):
+                yield from (_Rule(matches, _VERDICTS[verdict.word], verdict) for matches in product(*choices))
+
+
+def _whitelisted(protocol: str, port: str = "") -> Iterator[tuple[_Words, ...]]:
+    """Cumulus also accepts the answers on its own TCP connections."""
+    named = _Words(f"-p {protocol}", f"meta l4proto {protocol}")
+    if not port:
+        yield (named,)
+    for side in {"tcp": "ds", "udp": "d"}.get(protocol, ""):
+        yield named, _Words(f"--{side}port {port}", f"{protocol} {side}port {port}")
 
 
 def _matches(match: Setting, version: str) -> Iterator[list[_Words]]:
@@ -155,7 +218,12 @@ def _matches(match: Setting, version: str) -> Iterator[list[_Words]]:
                 yield [_Words(f"-m {name.replace('v', '')} --{name}-type {code}", f"{name} type {code}")]
             else:
                 value.is_read = False
-    if protocol == "tcp" and match / "tcp state established":
+    states = (match / "connection-state").children.keys() - {"related"}
+    if states == {"new", "established"} or (protocol == "tcp" and states in ({"new"}, {"established"})):
+        (match / "connection-state").skip()
+    if protocol == "tcp" and states == {"new"}:
+        yield [_Words("--syn", "tcp flags '&' '(syn|rst|ack|fin)' == syn")]
+    elif protocol == "tcp" and (match / "tcp state established" or states == {"established"}):
         yield [_Words("! --syn", "tcp flags '&' '(syn|rst|ack|fin)' != syn")]
 
 

@@ -14,12 +14,13 @@ from .accounting import note
 from .devices import BRIDGE
 from .tables import Item, is_vendors
 
-_HARMLESS_TYPES = r"CTRLPLANE|MIRROR\w*|PFCWD|DTEL\w*|\w*SET_DSCP\w*"
+_HARMLESS_TYPES = r"MIRROR\w*|PFCWD|DTEL\w*|\w*SET_DSCP\w*"
 _VERSIONS = {"L3": (4,), "L3V6": (6,), "L3V4V6": (4, 6)}
 _IP_TYPES = {"any": (4, 6), "ip": (4, 6), "ipv4": (4,), "ipv4any": (4,), "ipv6": (6,), "ipv6any": (6,)}
 _IP_TYPES |= {"non_ipv4": (6,), "non_ipv6": (4,), "non_ip": (), "arp": (), "arp_request": (), "arp_reply": ()}
 _ETHER_TYPES = {0x800: (4,), 0x86DD: (6,)}
 _ARP = 0x806
+_TCP, _BGP = 6, 179
 _ADDRESSES = {"SRC_IP": "s", "DST_IP": "d", "SRC_IPV6": "s", "DST_IPV6": "d"}
 _WITHOUT_EFFECT = r"MIRROR\w*|DESCRIPTION|RULE_DESCRIPTION|POLICER_ACTION|DSCP_ACTION|FLOW_OP|PRIORITY|PACKET_ACTION"
 _DISCOVERY = range(133, 137)
@@ -48,7 +49,9 @@ def acl_commands(root: Item, switch: Switch) -> Iterator[Line]:
         own, kind = entries.pop(table.key, []), _field(table, "TYPE").text.upper()
         is_egress = _field(table, "STAGE").choice("ingress", "egress") == "egress"
         ports = _field(table, "PORTS").values
-        if re.fullmatch(_HARMLESS_TYPES, kind) or not ports or not own:
+        if kind == "CTRLPLANE":
+            _control_plane(table, own, switch, of_a_vendor=is_vendors(root))
+        if kind == "CTRLPLANE" or re.fullmatch(_HARMLESS_TYPES, kind) or not ports or not own:
             table.skip()
             continue
         if kind not in _VERSIONS and not root / "ACL_TABLE_TYPE" / _field(table, "TYPE").text:
@@ -71,6 +74,30 @@ def acl_commands(root: Item, switch: Switch) -> Iterator[Line]:
             yield from _nft(name, rules, bridged, table, is_egress=is_egress)
     for name, own in entries.items():
         note(switch, own[0], f"ACL_TABLE has no {name}, so SONiC ignores its rules")
+
+
+def _control_plane(table: Item, rules: list[Item], switch: Switch, *, of_a_vendor: bool) -> None:
+    """The community's image accepts BGP before it reads these tables, and drops what they do not list after them."""
+    services = {each.text.upper() for each in _field(table, "SERVICES").values}
+    if services and services.isdisjoint(("ANY", "BGP", "EXTERNAL_CLIENT")):
+        suspects = []
+    else:
+        drops = (rule for rule in rules if _field(rule, "PACKET_ACTION").text.upper() not in ("ACCEPT", "FORWARD", ""))
+        suspects = [rule for rule in drops if _may_match_bgp(rule)]
+    for rule in suspects:
+        names_bgp = "BGP" in services or str(_BGP) in (_field(rule, f"L4_{side}_PORT").text for side in ("SRC", "DST"))
+        if names_bgp or (of_a_vendor and services != {"EXTERNAL_CLIENT"}):
+            note(switch, rule, "a vendor's release may block BGP by this rule; the community's accepts BGP before it")
+    if rules and any(re.match(r" *(router ospf|bfd$|neighbor \S+ bfd)", each.text) for each in switch.frr):
+        note(switch, table, "with such a table SONiC drops what it does not list, perhaps BFD and OSPF", harmless=True)
+
+
+def _may_match_bgp(rule: Item) -> bool:
+    if any(item and item.number(0, 255) != _TCP for item in (_field(rule, "IP_PROTOCOL"), _field(rule, "NEXT_HEADER"))):
+        return False
+    ports = [item for key, item in rule.children.items() if re.fullmatch(r"L4_.*_PORT(_RANGE)?", key.upper())]
+    ranges = ([item.holding(end).number(0, 65535) for end in item.text.split("-", 1)] for item in ports if item.text)
+    return not ports or any(ends[0] <= _BGP <= ends[-1] for ends in ranges)
 
 
 def _field(entry: Item, key: str) -> Item:
