@@ -2,7 +2,10 @@ from dataclasses import replace
 
 import pytest
 
+from fabriclab.analysis.route_summary import RouteReader
 from fabriclab.checks.restoration import check_restoration
+from fabriclab.model.bgp import BgpPath, BgpState, PathDetails
+from fabriclab.model.evpn import PREFIX, EvpnPath, EvpnRoute, EvpnState
 from fabriclab.model.kernel import HopGroup, NextHop, Rule
 from fabriclab.model.layer2 import NeighborEntry
 from tests.builders import clos
@@ -87,3 +90,24 @@ def test_a_bgp_route_behind_a_connected_one_is_no_difference():
 def test_a_difference_in_a_vrf_or_the_overlay_fails(change, cause):
     (finding,) = check_restoration(change(tenants()).context(tenants())).findings
     assert cause in finding.cause
+
+
+def leaking(svi, preference):
+    """leaf1 has a prefix of leaf2's twice in red: from EVPN, and leaked from blue. It uses the one through `svi`."""
+    net, far = two_tenants(), vtep("leaf2")
+    net.put("leaf1", RACK, HopGroup((NextHop(svi, far),), metric=20), net.table("leaf1", "red"))
+    direct = BgpPath("spine1", best=svi == "br100", next_hop=far, details=PathDetails(from_rd="1:1"))
+    leaked = BgpPath(
+        None, best=svi == "br200", next_hop=far, local_preference=preference, details=PathDetails(from_vrf="blue")
+    )
+    evpn = EvpnState(True, (EvpnRoute(PREFIX, "1:1", (EvpnPath("spine1", far),), prefix=RACK),))
+    red = BgpState(1, "", (), {RACK: (direct, leaked)})
+    net.routers["leaf1"] = replace(net.router("leaf1").routers["leaf1"], vrf_bgp={"red": red}, evpn=evpn)
+    return net
+
+
+@pytest.mark.parametrize(("preference", "is_tie"), [(100, True), (200, False)])
+def test_which_vni_wins_a_tie_on_the_way_to_one_vtep_is_no_change(preference, is_tie):
+    context = leaking("br200", preference).context(leaking("br100", 100))
+    before, now = (RouteReader(context.intent, each).routes("leaf1") for each in (context.baseline, context.snapshot))
+    assert (not check_restoration(context).findings, before == now) == (is_tie, is_tie)

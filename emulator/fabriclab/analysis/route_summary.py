@@ -32,6 +32,7 @@ from .frr.routers import (
     valid_paths,
 )
 from .frr.sessions import Session, sessions
+from .frr.ties import other_ways_in
 from .intent.addresses import is_management
 
 CONNECTED = "[connected]"
@@ -93,6 +94,8 @@ class _Choice:
     paths: list[BgpPath]
     by_age: bool
     oldest_wins: bool
+    any_vni: bool = False
+    """Timing decides in which VRF's VNI the traffic goes to its VTEP."""
 
 
 class RouteReader:
@@ -236,6 +239,7 @@ class RouteReader:
         # Where the kernel prefers another protocol's route, the tie decides nothing.
         oldest_wins = choice.oldest_wins and bool(via) and all(self._is_bgp_hop(hop, paths) for hop in via)
         via = dict.fromkeys(sorted(paths), 1) if oldest_wins else via
+        via = {hop.partition("[vrf:")[0]: weight for hop, weight in via.items()} if choice.any_vni else via
         return RouteSummary(via, dict(sorted(paths.items())), tuple(sorted(spare)), oldest_wins)
 
     def _is_bgp_hop(self, hop: str, paths: dict[str, Attributes]) -> bool:
@@ -244,6 +248,8 @@ class RouteReader:
     def _choice(self, node: str, prefix: str) -> _Choice:
         bare, vrf = split_vrf(prefix)
         used = paths_in_use(self._snapshot, node, bare, vrf)
+        if others := other_ways_in(self._snapshot, node, bare, vrf):
+            return _Choice(used + others, by_age=True, oldest_wins=False, any_vni=True)
         if (node, vrf) not in self._by_age or not used or not self._is_external(node, vrf, used[0]):
             return _Choice(used, by_age=False, oldest_wins=False)
         held = [] if node in self._weighted else valid_paths(self._snapshot, node, bare, vrf)

@@ -1,11 +1,12 @@
 """`restoration`: once every fault is undone, the lab forwards as it did at the baseline."""
 
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import fields
-from functools import cached_property
+from functools import cached_property, partial
 from ipaddress import ip_interface, ip_network
 
+from ..analysis.frr.ties import other_ways_in
 from ..common.text import counted, listed
 from ..model.kernel import HopGroup, Interface, KernelState, NextHop
 from ..model.layer2 import FLOOD_MAC, Vtep
@@ -26,6 +27,7 @@ _SETTINGS = {
     "bridging": "VLANs or bridge port settings",
     "vxlan": "VXLAN settings",
 }
+_IsTied = Callable[[str, str], bool]
 
 
 @registry.check("restoration", codes=["not-restored"])
@@ -37,7 +39,11 @@ def check_restoration(context: StepContext) -> Verdict:
     before, now = context.baseline.nodes, context.snapshot.nodes
     nodes = [name for name in before if name in now]
     learned = _LearnedHosts(context.baseline)
-    changes = [(name, *each) for name in nodes for each in _changes(before[name].kernel, now[name].kernel, learned)]
+    changes = [
+        (name, *each)
+        for name in nodes
+        for each in _changes(before[name].kernel, now[name].kernel, learned, partial(_is_tied, context, name))
+    ]
     if not context.record.step.action:
         # An address that was added by hand has joined the intent, and the other checks judge its routes.
         added = _addressed(context.snapshot) - _addressed(context.baseline) if changes else set()
@@ -79,6 +85,11 @@ class _LearnedHosts:
         return {(subnet.version, subnet.prefixlen) for subnet in map(ip_network, self._subnets)}
 
 
+def _is_tied(context: StepContext, node: str, prefix: str, vrf: str) -> bool:
+    """Whether timing decides, both at the baseline and now, in which VNI a route's traffic goes to its VTEP."""
+    return all(other_ways_in(each, node, prefix, vrf) for each in (context.baseline, context.snapshot))
+
+
 def _addressed(snapshot: Snapshot) -> set[str]:
     """The prefixes of the routes that come with addresses."""
     tables = (table for node in snapshot.nodes.values() for table in node.kernel.tables.values())
@@ -117,10 +128,12 @@ def _finding(context: StepContext, changes: list[tuple[str, str | None, str]]) -
     )
 
 
-def _changes(before: KernelState, now: KernelState, learned: Container[str]) -> Iterator[tuple[str | None, str]]:
+def _changes(
+    before: KernelState, now: KernelState, learned: Container[str], is_tied: _IsTied
+) -> Iterator[tuple[str | None, str]]:
     """Each difference as a phrase, after the prefix that it concerns, if any."""
     if before.tables != now.tables:
-        yield from _route_changes(before, now, learned)
+        yield from _route_changes(before, now, learned, is_tied)
     for name, interface in before.interfaces.items():
         if interface.carrier and not (name in now.interfaces and now.interfaces[name].carrier):
             yield None, f"{name} is still down"
@@ -134,15 +147,20 @@ def _changes(before: KernelState, now: KernelState, learned: Container[str]) -> 
             yield None, f"{name} was {before.sysctls[name]} and is {now.sysctls[name]}"
 
 
-def _route_changes(before: KernelState, now: KernelState, learned: Container[str]) -> Iterator[tuple[str, str]]:
+def _route_changes(
+    before: KernelState, now: KernelState, learned: Container[str], is_tied: _IsTied
+) -> Iterator[tuple[str, str]]:
     old, new = _routes(before), _routes(now)
-    vrfs = {table: f" in the VRF {name}" for name, table in before.vrfs.items()}
+    vrfs = {table: name for name, table in before.vrfs.items()}
     for key in sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key)):
         prefix, table, _ = key
-        groups = old.get(key), new.get(key)
+        groups, vrf = (old.get(key), new.get(key)), vrfs.get(table, "")
+        gateways = [{hop.gateway for hop in group.hops} if group else None for group in groups]
+        if gateways[0] == gateways[1] and is_tied(prefix, vrf):
+            continue
         was, is_now = (_describe_group(group) if group else "not routed" for group in groups)
         if was != is_now and not (all(group.protocol == "bgp" for group in groups if group) and prefix in learned):
-            yield prefix, f"{prefix}{vrfs.get(table, '')} was {was} and is {is_now}"
+            yield prefix, f"{prefix}{f' in the VRF {vrf}' if vrf else ''} was {was} and is {is_now}"
 
 
 def _routes(kernel: KernelState) -> dict[tuple[str, int, int], HopGroup]:

@@ -12,10 +12,10 @@ from itertools import chain
 from math import inf
 
 from ...model.bgp import BgpPath, BgpState
-from ...model.evpn import MAC_IP, EvpnState
+from ...model.evpn import MAC_IP, EvpnState, unmapped
 from ...model.recording import Snapshot
 from .config import FrrConfig, parse_config
-from .routers import DEFAULT_LOCAL_PREFERENCE, local_preference
+from .routers import DEFAULT_LOCAL_PREFERENCE, evpn_of, local_preference, valid_paths
 
 _THERE_AND_BACK = 2
 _BEFORE_ASNS = ("as-path", "local-as")
@@ -74,6 +74,30 @@ def _one_for_each_tunnel(paths: Sequence[BgpPath]) -> list[BgpPath]:
         if path.valid:
             ways.setdefault(path.next_hop if path.details and path.details.from_rd else number, path)
     return list(ways.values())
+
+
+def other_ways_in(snapshot: Snapshot, node: str, prefix: str, vrf: str) -> list[BgpPath]:
+    """The unused paths that tie with one in use, and lead to its VTEP through another VRF's VNI.
+
+    Where two VTEPs both leak a route, it comes by EVPN and by the local leak. BGP compares the EVPN routes behind the
+    two, finds them equal at every step, and so keeps whichever came first.
+    """
+
+    def rank(path: BgpPath) -> object:
+        return path.next_hop, local_preference(path), path.as_path, path.origin, path.med or 0
+
+    def source(path: BgpPath) -> str | None:
+        return path.details.from_vrf if path.details else None
+
+    held = valid_paths(snapshot, node, prefix, vrf) if vrf else []
+    if len(held) < 2 or all(source(path) is None for path in held) or not (evpn := evpn_of(snapshot, node)):
+        return []
+    used = {(rank(path), source(path)) for path in held if path.best or path.multipath}
+    ranks = {each for each, _ in used}
+    tied = [path for path in held if rank(path) in ranks and (rank(path), source(path)) not in used]
+    routes = (route for route in (evpn.routes if tied else ()) if route.prefix == prefix)
+    vteps = {path.next_hop for route in routes for path in route.paths if path.neighbor}
+    return [path for path in tied if unmapped(path.next_hop) in vteps]
 
 
 def _evpn_ties(evpn: EvpnState, significant: set[int]) -> Iterator[tuple[str, str]]:
