@@ -90,6 +90,9 @@ def _frr_conf(configured: Configured, left_out: Collection[str]) -> NodeFile:
     bonds = {name for name in left_out if switch.devices[name].kind == "bond"}
     unused = {each.line for each in parsed.find("evpn", "mh") if each.within("interface") and each.block[1] in bonds}
     lines = [line for number, line in enumerate(lines, 1) if number not in unused]
+    if lines and switch.system not in ("FRR", "Linux"):
+        # Hardware forwards alike with and without these groups, and FRR 8.4 leaves a repaired link out of them.
+        lines.insert(0, Line("no zebra nexthop kernel enable", lines[0].origin))
     content = "".join(f"{line.text}\n" for line in lines).encode()
     return NodeFile(content, source.source, parts=source.parts, origins=tuple(line.origin for line in lines))
 
