@@ -14,6 +14,7 @@ from fabriclab.model.result import Omission
 from fabriclab.model.scenario import Target
 from fabriclab.reports.text import extent_text
 from tests.bgp_builders import assert_findings
+from tests.overlay_builders import bonded
 from tests.tenant_builders import (
     ROUTED,
     configure,
@@ -458,3 +459,20 @@ def test_a_central_gateway_is_a_single_point_of_failure():
 def test_a_server_from_the_frr_image_may_depend_on_its_own_leaf():
     net = servers_from_the_frr_image().power_off("leaf1")
     assert redundancy.check(net.context(servers_from_the_frr_image()), Target("node", ("leaf1",))).findings == ()
+
+
+def test_a_switch_that_shares_no_subnet_with_the_fabric_is_named_with_its_address():
+    net = two_segments("leaf1 edge").enslave("leaf1", "br10", "edge")
+    net.router("edge", bgp=BgpState(1, "", ())).address("edge", "leaf1", "192.168.0.2/24")
+    originate(net.address("edge", "lo", "192.168.1.1/32"), "edge", "192.168.1.1/32")
+    (finding,) = (each for each in endpoints.check(net.context()).findings if each.code == "left-alone")
+    assert "edge shares no subnet" in finding.message and "192.168.0.0/24" in finding.cause
+
+
+def test_a_loopback_in_a_subnet_that_arp_ignore_hides_is_one_finding():
+    net = bonded().address("leaf1", "lo", "10.1.0.5/32").endpoint("leaf1", "10.1.0.5/32")
+    assert not forwarding.check_black_holes(net.context()).findings
+    net.kernel("leaf1", sysctls={"ipv4/conf/all/arp_ignore": "1"})
+    (finding,) = forwarding.check_black_holes(net.context()).findings
+    assert (finding.code, finding.nodes) == ("no-neighbor", ("leaf1",))
+    assert finding.cause.startswith("the loopback 10.1.0.5 lies in 10.1.0.0/24")

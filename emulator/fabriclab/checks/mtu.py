@@ -146,13 +146,17 @@ def _no_room_for_tunnels(context: StepContext, narrow: dict[Bottleneck, Narrowin
     prefixes, size = _prefixes(context, *narrow.values()), max(each.size for each in narrow.values())
     sources = dict.fromkeys(node for each in narrow.values() for node in each.nodes)
     overhead = max(each.overhead for each in narrow)
+    advice = f"raise the underlay's MTU to {size + overhead} or more, or lower that of the hosts"
+    if has_room := _has_room(context, narrow):
+        fitting = min(each.mtu for each in narrow)
+        advice = f"keep your servers' MTU at {fitting} or less, and state it as probes.mtu to have it checked"
     return Finding(
         "small-mtu",
-        Severity.WARNING if _has_room(context, narrow) else Severity.FAILURE,
+        Severity.WARNING if has_room else Severity.FAILURE,
         _nodes(context, *narrow),
         f"packets of {size} bytes from {listed(sources)} to {listed(prefixes)} do not fit the underlay",
         cause=f"VXLAN adds {overhead} bytes, and {listed(map(_described, narrow))}",
-        advice=f"raise the underlay's MTU to {size + overhead} or more, or lower that of the hosts",
+        advice=advice,
         prefixes=prefixes,
         locations=mtu_lines(context.snapshot, *_ends(context, next(iter(narrow)))),
     )

@@ -7,11 +7,12 @@ from ..analysis.endpoints import DefaultIntent
 from ..analysis.frr.routers import config_of
 from ..analysis.intent.addresses import Use
 from ..analysis.intent.members import Member
+from ..analysis.intent.tenancy import Attachment
 from ..common.text import listed, suggestion
 from ..model.fabric import Port
 from ..model.intent import tenant_label, tenant_named
 from ..model.result import Finding, Severity
-from .causes.lines import exec_lines, lacking
+from .causes.lines import address_lines, exec_lines, lacking
 from .context import StepContext
 
 CODES = ("left-alone", "no-gateway", "outside-vrf", "tenant-unclear")
@@ -26,7 +27,7 @@ def of_derived_endpoints(context: StepContext, derived: DefaultIntent) -> Iterat
     yield from _unclear_hosts(derived)
     yield from _outside_their_vrfs(context, derived)
     yield from _without_gateways(context, derived)
-    yield from _left_alone(context, tenants)
+    yield from _left_alone(context, tenants, derived.tenancy.unjoined)
 
 
 def of_declared_endpoints(context: StepContext, derived: DefaultIntent) -> Iterator[Finding]:
@@ -132,7 +133,9 @@ def _without_gateways(context: StepContext, derived: DefaultIntent) -> Iterator[
         )
 
 
-def _left_alone(context: StepContext, tenants: dict[str, dict[str, Member]]) -> Iterator[Finding]:
+def _left_alone(
+    context: StepContext, tenants: dict[str, dict[str, Member]], unjoined: dict[str, list[Attachment]]
+) -> Iterator[Finding]:
     for tenant, members in tenants.items() if len(tenants) > 1 else ():
         hosts = [name for name, each in members.items() if each.addresses]
         routers = [each.home.node for each in members.values() if not each.addresses]
@@ -141,6 +144,9 @@ def _left_alone(context: StepContext, tenants: dict[str, dict[str, Member]]) -> 
         if len(hosts) == 1 and (len(routers) < 2 or not tenant):
             nodes = (members[hosts[0]].home.node,)
             message = f"{nodes[0]} is the only host of tenant {tenant_label(tenant)}, so no other host has to reach it"
+        elif len(routers) == 1 and any(each.addresses for each in unjoined.get(tenant, ())):
+            yield _unjoined(context, unjoined[tenant])
+            continue
         elif tenant and len(routers) == 1 and (not hosts or _has_a_vni(context, routers[0], tenant)):
             message = f"only {routers[0]} has tenant {tenant}, so no other router has to reach it"
         else:
@@ -148,6 +154,20 @@ def _left_alone(context: StepContext, tenants: dict[str, dict[str, Member]]) -> 
         cause = f"a tenant is a subnet with no gateway, or the VRFs of one name; the lab also has {others}"
         advice = "if that is a mistake, correct the address or the VRF's name, or declare `endpoints`"
         yield Finding("left-alone", Severity.WARNING, nodes, message, cause=cause, advice=advice)
+
+
+def _unjoined(context: StepContext, uplinks: list[Attachment]) -> Finding:
+    held = [(Port(each.node, each.interface), address) for each in uplinks for address in each.addresses]
+    nodes, subnets = tuple(dict.fromkeys(port.node for port, _ in held)), [own.network for _, own in held]
+    return Finding(
+        "left-alone",
+        Severity.WARNING,
+        nodes,
+        f"{listed(nodes)} shares no subnet with the fabric, so traffic to and from its addresses was not checked",
+        cause=f"{listed(port for port, _ in held)} faces a tenant's port, and no router there has {listed(subnets)}",
+        advice="if its gateway is meant to be in the lab, correct the address",
+        locations=tuple(line for port, own in held for line in address_lines(context.baseline, port, own)),
+    )
 
 
 def _has_a_vni(context: StepContext, router: str, vrf: str) -> bool:

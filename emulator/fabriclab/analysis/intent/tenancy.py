@@ -85,6 +85,8 @@ class Tenancy:
         """The routers' ports that carry only tenants' traffic, and so are no part of the underlay."""
         self.outside: dict[str, Tenants] = {}
         """The routers whose default VRF is joined to the fabric only through tenants."""
+        self.unjoined: dict[str, list[Attachment]] = {}
+        """The tenants of outside routers that share no subnet with the fabric, each with its interfaces towards it."""
         self.attachments: dict[str, list[Attachment]] = {}
         """For each host, and each router that only stands for a server. Empty in a lab without tenants."""
         self.stretched: set[Network] = set()
@@ -396,6 +398,7 @@ class Tenancy:
             managed = own & self.management
             if uplinks and not own:
                 own.add(min(members))
+                self.unjoined[min(members)] = uplinks
             placed = tuple(sorted(own - managed or own)) or ("",)
             for name in sorted(members):
                 if placed != ("",):

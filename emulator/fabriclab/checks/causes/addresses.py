@@ -141,6 +141,8 @@ def colliding(context: StepContext, addresses: dict[Port, InterfaceAddress]) -> 
 def no_neighbor(context: StepContext, disposition: Disposition, number: int) -> Cause | None:
     """Why nobody answers for a route's gateway, or for a destination on a connected subnet."""
     node, snapshot, tree = disposition.node, context.snapshot, context.forwarding.plan.tree
+    if "arp_ignore" in disposition.detail and (wanted := tree.address_in(number)):
+        return _loopback_in_a_subnet(snapshot, str(wanted), disposition.detail)
     # The loss does not say in which VRF it was, but it names the interface.
     vrfs = ("", *snapshot.nodes[node].kernel.vrfs)
     routes = (context.forwarding.fibs[node].look_up(number, "lo", frozenset(), vrf) for vrf in vrfs)
@@ -156,6 +158,21 @@ def no_neighbor(context: StepContext, disposition: Disposition, number: int) -> 
         for own in addresses_of(snapshot, port, tree.families[number]):
             if ip_address(address) in own.network:
                 return _wrong_subnet(context, port, own, number)
+    return None
+
+
+def _loopback_in_a_subnet(snapshot: Snapshot, address: str, detail: str) -> Cause | None:
+    """Hosts of the subnet ask for the address by ARP, and under `arp_ignore` only its own interface would answer."""
+    for node, state in snapshot.nodes.items():
+        interfaces = state.kernel.interfaces.values()
+        asked = next((each for each in interfaces if detail.startswith(f"{node}:{each.name} ")), None)
+        subnets = (own.network for own in parse_addresses(asked.addresses if asked else ()))
+        subnet = next((each for each in subnets if ip_address(address) in each), None)
+        for each in (each for each in interfaces if subnet and each.kind in ("loopback", "vrf", "dummy")):
+            for own in (own for own in parse_addresses(each.addresses) if str(own.ip) == address):
+                text = f"the loopback {address} lies in {subnet}, whose hosts ask for it by ARP; {detail}"
+                lines = address_lines(snapshot, Port(node, each.name), own)
+                return Cause("no-neighbor", text, f"give the loopback an address outside {subnet}", (node,), lines)
     return None
 
 
