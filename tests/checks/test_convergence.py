@@ -146,3 +146,18 @@ def test_a_graceful_restart_is_not_failed_for_the_youth_of_the_lab(lines, just_s
     step = replace(context.record.step, action=Fail(Target("node", ("a",)), FaultMode.RESTART))
     context = StepContext(context.recording, context.recording.baseline, replace(context.record, step=step))
     assert [finding.code for finding in convergence.check(context).findings] == [code]
+
+
+@pytest.mark.parametrize(
+    ("budget", "more"),
+    [
+        (Budget(), []),
+        (Budget(loss_ms=0), ["unmeasured"]),
+        (Budget(convergence_ms=50), ["unmeasured"]),
+        (Budget(detection_ms=1), ["over-budget"]),
+    ],
+)
+def test_a_router_mac_that_had_to_be_restored_neither_fails_a_budget_nor_passes_in_silence(budget, more):
+    assert codes(convergence.check(lossy().context(budget, restored_macs=("leaf1",)))) == sorted(
+        [*more, "stand-in-times"]
+    )

@@ -61,6 +61,7 @@ _FASTER_RELEASE = "FRR 9.0 and later load long lists much faster, and `--frr ROO
 _MISSING_MODULE = "correct the daemons file, or install the module: Debian has rpki in frr-rpki-rtrlib"
 _STARTING_SECONDS = 1.0 * SLOWDOWN
 _ADVERTISING_SECONDS = 12.0 * SLOWDOWN  # netlab has routers advertise every 5 s. A host may have no router.
+_HIGHEST_PRIORITY = -20
 _LONGEST_SCRIPT = 2**18
 _OLD_TOOLS = {"brctl": "bridge-utils", "route": "net-tools", "ifconfig": "net-tools", "ifup": "ifupdown"}
 _LOG_CHARACTERS = 2000
@@ -324,10 +325,18 @@ class BaseNode(ABC):
         if status:
             said = (output + self._read(_output_file(daemon))).split("Usage:")[0]
             return f"{daemon} did not start: {' '.join(said[:_LOG_CHARACTERS].split())}"
+        if daemon == "bfdd" and SLOWDOWN > 1:
+            self._put_first(daemon)
         if daemon == "staticd" and "mgmtd" in self._frr_daemons:
             # Until its clients have joined it, mgmtd accepts lines that they would refuse. staticd starts last.
             self._wait_until(lambda: b"staticd" in self._mgmtd_clients(), "staticd did not connect to mgmtd")
         return None
+
+    def _put_first(self, daemon: str) -> None:
+        """All daemons share a guest's processor. If bfdd waited its turn, a busy bgpd would make it drop sessions."""
+        with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(str(self.root / f"run/frr/{daemon}.vty"))
+            os.setpriority(os.PRIO_PROCESS, processes.peer_process(connection), _HIGHEST_PRIORITY)
 
     def _mgmtd_clients(self) -> bytes:
         answer = b""

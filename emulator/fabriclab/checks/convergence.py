@@ -20,14 +20,16 @@ _PHRASES = {
     "routes": "{} routes changed",
 }
 _ON_THE_HOST = "measure it with `--kernel host`, on a machine whose kernel has what the lab needs"
+_ON_A_FIXED_RELEASE = "to measure the step, run FRR 8.4.5, 8.5.3, 9.0.1 or later"
 
 
-@registry.check("convergence", codes=["over-budget", "unmeasured", "guest-times"])
+@registry.check("convergence", codes=["over-budget", "unmeasured", "guest-times", "stand-in-times"])
 def check(context: StepContext) -> Verdict:
     limits = {name: limit for name, limit in asdict(context.record.step.budget).items() if limit is not None}
     measures = context.convergence
+    warnings = tuple(_stand_in_times(context))
     if not limits:
-        return Verdict(0, "measured, without a budget" if measures else "nothing was measured")
+        return Verdict(0, "measured, without a budget" if measures else "nothing was measured", warnings)
     if measures is None:
         why = "events were lost" if context.record.transition else "the step does nothing"
         return Verdict(0, "nothing was measured", (_unmeasured(f"the budget cannot be judged, because {why}"),))
@@ -35,7 +37,18 @@ def check(context: StepContext) -> Verdict:
     if measures.guest and not findings and any(_is_time(name, limit) for name, limit in limits.items()):
         message = f"the time budget was met in a guest kernel, {measures.guest}, whose times are not the machine's"
         findings = (Finding("guest-times", Severity.WARNING, (), message, advice=_ON_THE_HOST),)
-    return Verdict(len(limits), f"{counted(len(limits), 'limit')} checked", findings)
+    return Verdict(len(limits), f"{counted(len(limits), 'limit')} checked", (*findings, *warnings))
+
+
+def _restored_macs(context: StepContext) -> tuple[str, ...]:
+    return context.record.transition.restored_macs if context.record.transition else ()
+
+
+def _stand_in_times(context: StepContext) -> Iterator[Finding]:
+    if nodes := _restored_macs(context):
+        message = f"this step's times and losses may be too high, through a bug of the FRR that ran on {listed(nodes)}"
+        cause = "it deleted a router MAC that routes still used, and fabriclab had it installed again"
+        yield Finding("stand-in-times", Severity.WARNING, nodes, message, cause=cause, advice=_ON_A_FIXED_RELEASE)
 
 
 def _is_time(name: str, limit: float) -> bool:
@@ -60,6 +73,8 @@ def _overrun(context: StepContext, measures: Convergence, name: str, value: floa
     message = f"{_PHRASES[name].format(_amount(name, value))}; the budget is {_amount(name, limit)}"
     if measures.guest and _is_time(name, limit):
         return _unmeasured(f"{message}, but that is the time of a guest kernel, {measures.guest}", _ON_THE_HOST)
+    if name.endswith("_ms") and name != "detection_ms" and (nodes := _restored_macs(context)):
+        return _unmeasured(f"{message}, but a bug of FRR lost a router MAC meanwhile", _ON_A_FIXED_RELEASE, nodes)
     if reason := _why_unreliable(context, measures, value - limit if name.endswith("_ms") else inf, limit):
         return _unmeasured(f"{message}, but {reason}", "run it on a quieter machine")
     if name != "loss_ms":

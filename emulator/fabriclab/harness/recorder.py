@@ -14,7 +14,7 @@ from ..backends.base import BackendOptions, RunningNode
 from ..model.coverage import PolicyCounters
 from ..model.errors import InputError
 from ..model.lab import LabSpec
-from ..model.recording import ConditionsEvent, Environment, Recording, Snapshot, StepRecord, Transition
+from ..model.recording import ConditionsEvent, Environment, FrrRun, Recording, Snapshot, StepRecord, Transition
 from ..model.scenario import Apply, Restore, StepSpec
 from .faults.actions import Actions
 from .faults.configs import Dampening
@@ -37,6 +37,7 @@ class StepRecorder:
         versions: dict[str, str],
         physical: PhysicalLayer,
         tap: UpdateTap,
+        frr: Callable[[], Sequence[FrrRun]],
     ) -> None:
         """Record the baseline. This returns once the lab has settled, or its deadline has passed."""
         self.lab, self.physical = lab, physical
@@ -49,7 +50,7 @@ class StepRecorder:
         self._dampening = Dampening(routers, self._actions.configs)
         self._observer = Observer(nodes, routers, self._actions.configs)
         switches = [name for name, node in lab.topology.nodes.items() if node.system]
-        self._settler = Settler(lab.intent, nodes, routers, injectors, self._observer, switches)
+        self._settler = Settler(lab.intent, nodes, routers, injectors, self._observer, switches, frr)
         self.latest = StepRecord(StepSpec("start"), Snapshot({}))
         self._actions_performed = 0
         self._actions.perform(Restore())  # To the start, which has the lab's initial faults.
@@ -154,4 +155,5 @@ class StepRecorder:
             lost_events=tuple(settlement.lost_events),
             lost_causes=tuple(f"{node}: {cause}" for node, cause in settlement.lost_events.items()),
             waited_ms=settlement.waited_s * 1000,
+            restored_macs=settlement.restored_macs,
         )

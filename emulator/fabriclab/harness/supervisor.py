@@ -117,7 +117,7 @@ def _start_lab(
         raise
     require_features()
     progress("waiting for the lab to settle")
-    recorder = StepRecorder(launch.lab, nodes, launch.options, backend.versions(), physical, tap)
+    recorder = StepRecorder(launch.lab, nodes, launch.options, backend.versions(), physical, tap, backend.frr)
     require_features()  # A script may have gone on in the background.
     environment = replace(recorder.recording.environment, frr=backend.frr())
     if mixed := mixed_releases(environment.frr):

@@ -302,6 +302,8 @@ class Transition:
     """For each of those nodes, a sentence that says which of the two happened."""
     waited_ms: float = 0.0
     """How long routers waited for a processor before the last change. The times may be too long by that much."""
+    restored_macs: tuple[str, ...] = ()
+    """Routers whose FRR deleted a router MAC by a bug, and got it back only once the lab was idle."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
+from types import SimpleNamespace
+
 import pytest
 
-from fabriclab.harness.settling.deadline import Deadline
+from fabriclab.harness.settling.deadline import Deadline, Flapping
 
 
 def assert_passes_at(deadline, moment_s, waited_s=0):
@@ -24,3 +26,15 @@ def test_a_timer_that_keeps_starting_again_counts_once():
     for now_s in range(0, 1000, 10):
         deadline.await_timers(now_s, {("helper", "bgpd"): 30})
     assert_passes_at(deadline, 150)
+
+
+@pytest.mark.parametrize(("calm", "given_up_at"), [((), 150), (range(60, 100), 210), (range(100, 1000), None)])
+def test_sessions_that_drop_throughout_a_deadline_end_the_wait(calm, given_up_at):
+    flapping, entry = Flapping(120), {"connectionsDropped": 0}
+    poll = SimpleNamespace(running=lambda _: ["r"], every_neighbor=lambda _: [("", "eth1", entry)])
+
+    def ends_at(second):
+        entry["connectionsDropped"] += second not in calm
+        return flapping.without_end(poll, second)
+
+    assert next(filter(ends_at, range(1000)), None) == given_up_at

@@ -1,7 +1,8 @@
 """The defaults and known bugs that differ between FRR releases, and how to tell that one affects a router."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 from typing import Literal
@@ -9,6 +10,7 @@ from typing import Literal
 from ...model.bgp import BgpPath, BgpState
 from ...model.evpn import EvpnPath
 from ...model.kernel import MAIN_TABLE, HopGroup, Interface, KernelState
+from ...model.layer2 import NeighborEntry, VxlanEntry
 from ...model.recording import Snapshot
 from .config import FrrConfig, Statement, parse_asn
 from .references import references
@@ -217,19 +219,37 @@ def _restart_after_silence(step: RouterStep) -> Iterator[str]:
         yield from (step.cite(line) for line in bgp.find("bgp", "graceful-restart") if not line.words[2:])
 
 
-def lost_router_macs(kernel: KernelState) -> Iterator[str]:
-    """Each VTEP that routes of a layer 3 VNI use, although no VXLAN device has an entry for its router MAC."""
-    bridges = {each.master for each in kernel.interfaces.values() if each.vxlan and each.master and each.up}
+def unresolved_vteps(
+    interfaces: Mapping[str, Interface], groups: Iterable[HopGroup], entries: Iterable[object]
+) -> set[tuple[str, str]]:
+    """Each SVI of a layer 3 VNI with a VTEP that routes use, although `entries` lack that VTEP's router MAC."""
+    tunnels: dict[tuple[str | None, int], set[str]] = defaultdict(set)
+    for each in (each for each in interfaces.values() if each.vxlan and each.master and each.up):
+        for vlan in (each.bridging.vlans if each.bridging else ()) or (0,):
+            tunnels[each.master, vlan].add(each.name)
     svis = {
-        name for name, each in kernel.interfaces.items() if (each.parent or name) in bridges and not each.has_subnet
+        name: tunnels[place]
+        for name, each in interfaces.items()
+        if (place := (each.parent or name, each.vlan or 0)) in tunnels and not each.has_subnet
     }
-    macs = {entry.mac for entry in kernel.vxlan_fdb}
-    resolved = {(each.interface, each.address) for each in kernel.evpn_neighbors if each.mac in macs}
-    groups = (group for table in (kernel.tables.values() if svis else ()) for group in table.groups)
+    if not svis:
+        return set()
+    known = list(entries)
+    macs = {(each.interface, each.mac) for each in known if isinstance(each, VxlanEntry)}
+    resolved = {
+        (each.interface, each.address)
+        for each in known
+        if isinstance(each, NeighborEntry)
+        and any((tunnel, each.mac) in macs for tunnel in svis.get(each.interface, ()))
+    }
     used = {(hop.interface, hop.gateway) for group in groups if group.protocol == "bgp" for hop in group.hops}
-    for interface, vtep in sorted(used - resolved):
-        if interface in svis and vtep and not ip_address(vtep).is_link_local:
-            yield f"has routes through the VTEP {vtep}, and no entry for that VTEP's router MAC"
+    return {(svi, vtep) for svi, vtep in used - resolved if svi in svis and vtep and not ip_address(vtep).is_link_local}
+
+
+def lost_router_macs(kernel: KernelState) -> Iterator[str]:
+    groups = (group for table in kernel.tables.values() for group in table.groups)
+    for _, vtep in sorted(unresolved_vteps(kernel.interfaces, groups, (*kernel.vxlan_fdb, *kernel.evpn_neighbors))):
+        yield f"has routes through the VTEP {vtep}, and no entry for that VTEP's router MAC"
 
 
 def _lost_router_mac(step: RouterStep) -> Iterator[str]:
@@ -299,8 +319,8 @@ def _evpn_devices(step: RouterStep) -> Iterable[Interface]:
 
 
 LOSES_ROUTER_MACS = ReleaseDifference(
-    (Span((8, 3), (9, 0)),),
-    "deletes a VTEP's router MAC when the best path of a type-5 route changes",
+    (Span((8, 4), (8, 4, 5)), Span((8, 5), (8, 5, 3)), Span((9, 0), (9, 0, 1))),
+    "deletes a VTEP's router MAC when the best path of an EVPN route changes",
     _lost_router_mac,
 )
 

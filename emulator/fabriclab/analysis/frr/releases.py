@@ -19,6 +19,7 @@ Version = tuple[int, ...]
 KNOWN: tuple[Version, ...] = (
     (7, 5, 0), *((8, minor, 0) for minor in range(6)), (8, 5, 5), (9, 0, 0), (9, 1, 0),
     *((10, minor, 0) for minor in range(8)), (10, 3, 2), (10, 3, 4), (10, 4, 3), (10, 5, 2),
+    (8, 4, 5), (8, 5, 3), (9, 0, 1),
 )  # fmt: skip
 OLDEST, NEWEST = min(KNOWN), max(KNOWN)
 _DOCKER_HUB_LATEST = (8, 4, 0)

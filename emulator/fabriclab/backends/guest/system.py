@@ -1,6 +1,7 @@
 """Inside a guest: setting up what an operating system would, before the lab starts."""
 
 import os
+import resource
 import shlex
 import subprocess
 import tty
@@ -15,6 +16,7 @@ SCRATCH = Path("/dev/scratch")
 
 # The kernel does not load these when a program first uses their sysctls or socket options.
 _PRELOADED = ("ipv6", "veth", "vrf", "ip_tables", "ip6_tables")
+_ANY_PRIORITY = 40  # The limit counts down from a niceness of 20.
 _SYSCTLS = {
     # A daemon that the kernel killed would look like a fault of the lab.
     "vm/panic_on_oom": "1",
@@ -56,6 +58,7 @@ def set_up_kernel(modprobe: str, modules: Path) -> None:
     helper.chmod(0o700)
     Path("/proc/sys/kernel/modprobe").write_text(str(helper))
     subprocess.run([*command, "-a", *_PRELOADED], check=False)
+    resource.setrlimit(resource.RLIMIT_NICE, (_ANY_PRIORITY, _ANY_PRIORITY))
     for key, value in _SYSCTLS.items():
         with suppress(FileNotFoundError):
             Path("/proc/sys", key).write_text(value)

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from ...analysis.frr.release_differences import LOSES_ROUTER_MACS, lost_router_macs
-from ...analysis.frr.releases import parse_version
+from ...analysis.frr.releases import dotted, parse_version
 from ...analysis.frr.routers import config_of, evpn_of
 from ...common.text import listed
 from ...model.evpn import Vni
@@ -38,8 +38,8 @@ def lost_router_mac(context: StepContext, node: str) -> Cause | None:
         return None
     if not (lost := next(lost_router_macs(context.snapshot.nodes[node].kernel), None)):
         return None
-    text = f"{node} {lost}; FRR {LOSES_ROUTER_MACS.spans[0]} {LOSES_ROUTER_MACS.behaviour}"
-    return Cause("tunnel-drop", text, "run FRR 9.0 or later, with `--frr ROOT`", (node,))
+    text = f"{node} {lost}; FRR {dotted(ran)} {LOSES_ROUTER_MACS.behaviour}"
+    return Cause("tunnel-drop", text, "upgrade to FRR 8.4.5, 8.5.3, 9.0.1 or later", (node,))
 
 
 class Tunnels:

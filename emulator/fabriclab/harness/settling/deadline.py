@@ -9,9 +9,13 @@ from contextlib import suppress
 from ...backends.base import RunningNode
 from ...backends.pace import SLOWDOWN
 from ...backends.processes import read_start
+from ...model.recording import Activity
+from ..frr.daemons import NoAnswer
+from .poll import Poll
 
 _MOST_DEADLINES = 5
 _GUEST_DEADLINES = 4  # Much of a step is FRR's timers, which run no slower in a guest.
+_COUNTS_A_DEADLINE = 4
 
 _PID_FILES = (*(f"frr/{daemon}.pid" for daemon in ("zebra", "bgpd", "bfdd", "ospfd", "ospf6d", "isisd")), "exabgp.pid")
 _OWN_SCHEDSTAT = "/proc/thread-self/schedstat"
@@ -34,6 +38,32 @@ class Deadline:
         """Time spent waiting for a processor does not count against a lab."""
         stretched_s = min(self._allowed_s + waited_s, _MOST_DEADLINES * self._allowed_s)
         return now_s >= max(self._due.values(), default=0.0) + stretched_s
+
+
+class Flapping:
+    """Tells when a starved lab is beyond waiting for.
+
+    Routers that miss BFD or hold timers drop sessions, and the work of bringing those back makes them miss more.
+    """
+
+    def __init__(self, allowed_s: float) -> None:
+        self._period_s = self._next_s = allowed_s / _COUNTS_A_DEADLINE
+        self._drops: dict[str, int] = {}
+        self._rises = 0
+
+    def without_end(self, poll: Poll, now_s: float) -> list[Activity]:
+        """Describe the routers that still lose sessions, once sessions have dropped in every part of a deadline."""
+        if now_s < self._next_s:
+            return []
+        self._next_s, before = now_s + self._period_s, dict(self._drops)
+        for node in poll.running("bgpd"):
+            with suppress(NoAnswer):
+                self._drops[node] = sum(entry["connectionsDropped"] for *_, entry in poll.every_neighbor(node))
+        risen = [node for node, count in before.items() if self._drops[node] > count]
+        self._rises = self._rises + 1 if risen else 0
+        if self._rises < _COUNTS_A_DEADLINE:
+            return []
+        return [Activity(node, f"BGP sessions keep dropping, {self._drops[node]} times so far") for node in risen]
 
 
 class Starvation:

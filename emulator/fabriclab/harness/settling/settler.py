@@ -16,7 +16,7 @@ from ...backends.base import RunningNode
 from ...backends.pace import SLOWDOWN
 from ...model.fabric import Port
 from ...model.intent import Intent
-from ...model.recording import HARMLESS_WAIT_SHARE, Activity, Conditions, RouteEvent, Snapshot
+from ...model.recording import HARMLESS_WAIT_SHARE, Activity, Conditions, FrrRun, RouteEvent, Snapshot
 from ..frr.bgp import neighbor_name
 from ..frr.daemons import Daemons, NoAnswer
 from ..frr.zebra import client_messages, route_updates
@@ -29,10 +29,11 @@ from ..observer import Observer
 from .addresses import MissedAddresses
 from .adjacencies import Adjacencies
 from .bgp_sessions import BgpSessions
-from .deadline import Deadline, Starvation
+from .deadline import Deadline, Flapping, Starvation
 from .hosts import HostChatter
 from .next_hops import MultihopTracking
 from .poll import Poll
+from .router_macs import RouterMacs
 from .timers import Scanners, pending_timers
 
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 1.0
@@ -58,6 +59,7 @@ class Settlement(NamedTuple):
     waited_s: float = 0.0
     """How long the routers waited for a processor, up to the last change."""
     starved: bool = False
+    restored_macs: tuple[str, ...] = ()
 
 
 class Settler:
@@ -69,12 +71,13 @@ class Settler:
         injectors: Injectors,
         observer: Observer,
         switches: Collection[str] = (),
+        frr: Callable[[], Iterable[FrrRun]] = tuple,
     ) -> None:
         self._new_poll = partial(Poll, intent, nodes, routers)
         self._injectors, self._observer = injectors, observer
         self._sessions, self._scanners, self._adjacencies = BgpSessions(), Scanners(), Adjacencies()
         self._devices = PendingDevices()
-        self._addresses, self._tracking = MissedAddresses(), MultihopTracking()
+        self._addresses, self._tracking, self._macs = MissedAddresses(), MultihopTracking(), RouterMacs(frr)
         # A switch's SVIs are told of the hosts after they have spoken, which can take one more round.
         self._fewest_announcements = _FEWEST_ANNOUNCEMENTS + bool(switches)
         self._hosts = HostChatter({name: node.network for name, node in nodes.items()}, switches)
@@ -93,12 +96,12 @@ class Settler:
         outcome = self._settle(monitor, partial(self._new_poll, monitor, conditions, deadline_s), deadline_s)
         self._baseline = self._baseline or outcome.snapshot
         self._unsynced = _unsynced(outcome.snapshot)
-        return outcome._replace(waited_s=self._waited_s)
+        return outcome._replace(waited_s=self._waited_s, restored_macs=self._macs.end_step())
 
     def _settle(self, monitor: FibMonitor, new_poll: Callable[[], Poll], deadline_s: float) -> Settlement:
         started = self._last_change = time.monotonic()
         quiet: Poll | None = None
-        deadline = Deadline(deadline_s)
+        deadline, flapping = Deadline(deadline_s), Flapping(deadline_s)
         announced: list[float] = []
         while True:
             began, poll = time.monotonic(), new_poll()
@@ -124,9 +127,12 @@ class Settler:
                 if deadline.has_passed(now - started, waited_s):
                     # Rounds end at the first busy router, and routes can churn until a hold timer finds the fault.
                     deadline.await_timers(now - started, self._all_timers(new_poll()))
+                starved = waited_s > (now - started) * HARMLESS_WAIT_SHARE
                 if deadline.has_passed(now - started, waited_s):
-                    starved = waited_s > (now - started) * HARMLESS_WAIT_SHARE
                     return self._give_up(new_poll, moving)._replace(starved=starved)
+                if starved and (drops := flapping.without_end(poll, now - started)):
+                    outcome = self._give_up(new_poll, moving)
+                    return outcome._replace(unsettled=(*drops, *outcome.unsettled), starved=True)
                 # Polling takes about half of one core, at most, from the routers.
                 time.sleep(min(max(_SHORTEST_PAUSE_S, now - began), _LONGEST_PAUSE_S))
             else:
@@ -165,7 +171,7 @@ class Settler:
         quiet_s = time.monotonic() - self._last_change
         dead = [node for node in poll.routers if "exabgp" not in poll.alive(node)]
         try:
-            return [*self._addresses.repeat(poll), *self._tracking.repair(poll)] or [
+            return [*self._addresses.repeat(poll), *self._tracking.repair(poll), *self._macs.restore(poll)] or [
                 *self._injectors.pending(dead),  # First: a route passes from ExaBGP's queue to the sockets.
                 *self._stacked_devices(poll),
                 *self._sessions.pending(poll, self._baseline, quiet_s),
