@@ -61,7 +61,7 @@ _FASTER_RELEASE = "FRR 9.0 and later load long lists much faster, and `--frr ROO
 _MISSING_MODULE = "correct the daemons file, or install the module: Debian has rpki in frr-rpki-rtrlib"
 _STARTING_SECONDS = 1.0 * SLOWDOWN
 _ADVERTISING_SECONDS = 12.0 * SLOWDOWN  # netlab has routers advertise every 5 s. A host may have no router.
-_HIGHEST_PRIORITY = -20
+_AHEAD = -5  # Three times the share of another process. With more, a starved guest would run nothing else.
 _LONGEST_SCRIPT = 2**18
 _OLD_TOOLS = {"brctl": "bridge-utils", "route": "net-tools", "ifconfig": "net-tools", "ifup": "ifupdown"}
 _LOG_CHARACTERS = 2000
@@ -336,7 +336,7 @@ class BaseNode(ABC):
         """All daemons share a guest's processor. If bfdd waited its turn, a busy bgpd would make it drop sessions."""
         with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
             connection.connect(str(self.root / f"run/frr/{daemon}.vty"))
-            os.setpriority(os.PRIO_PROCESS, processes.peer_process(connection), _HIGHEST_PRIORITY)
+            os.setpriority(os.PRIO_PROCESS, processes.peer_process(connection), _AHEAD)
 
     def _mgmtd_clients(self) -> bytes:
         answer = b""
