@@ -65,7 +65,8 @@ KERNEL_SETTING = re.compile(r"/proc/sys/net/\S+|/sys/class/net/\S+")
 _IPROUTE = ("ip", "tc", "bridge")
 _ALWAYS_CHANGE = re.compile(
     r"if(up|down|reload|enslave)|dhclient|dhcpcd|udhcpc6?|netplan|nmcli|vconfig|teamd|ovs-\w+|wg(-quick)?|ipset|"
-    r"ip6?tables\S*-restore|ufw|firewall-cmd|birdc?|gobgpd?|exabgp|keepalived|radvd|frr-reload\.py"
+    r"ip6?tables\S*-restore|ufw|firewall-cmd|birdc?|gobgpd?|exabgp|keepalived|radvd|frr-reload\.py|"
+    r"cl-acltool|sonic-(cfggen|cli)"
 )
 _FIREWALLS = re.compile(r"(ip6?|eb|arp)tables(-legacy|-nft)?")
 _INTERPRETERS = re.compile(r"python[\d.]*|perl|ruby|source|\.|eval|xargs")
@@ -107,6 +108,8 @@ def changes_network(command: str) -> bool:
             reads = all(re.match(r"sh|wr|ping|trace|en|term|copy", each) for each in told)
             reads &= not re.search(r"\bcopy \S+ run", text)
             return not (reads if told else {"-b", "--boot", "-w"} & set(arguments))
+        case "nv" | "net" | "config":  # Cumulus Linux and SONiC
+            return not re.match(r"(config )?(show|diff|pending|save)|$", text)
         case "ethtool":
             return bool({"-s", "--change"} & set(arguments))
         case "nft" | "brctl":
