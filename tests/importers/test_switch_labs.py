@@ -277,6 +277,25 @@ topology:
     assert "give it a startup-config" in str(refusal(load_lab, str(tmp_path)))
 
 
+def test_a_file_that_is_bound_into_a_switchs_kind_is_read_or_named(tmp_path):
+    topology = """
+name: kinds
+topology:
+  nodes:
+    a: {kind: cvx, binds: [a:/etc/network, bgp:/etc/frr/bgpd.conf, drop:/etc/cumulus/acl/policy.d/50.rules]}
+    b: {kind: cvx, binds: [a/interfaces:/etc/network/interfaces, more:/etc/network/interfaces.d/2.intf, drop:/etc/motd]}
+  links:
+    - endpoints: [a:swp1, b:swp1]
+"""
+    files = {"a/interfaces": "source interfaces.d/*\n", "a/interfaces.d/1.intf": "auto swp1\niface swp1\n"}
+    files |= {"bgp": "router bgp 65001\n", "drop": "-A FORWARD -j DROP\n", "more": "auto swp2\niface swp2\n"}
+    write(tmp_path, files | {"k.clab.yml": topology})
+    lab = load_lab(str(tmp_path))
+    assert b"router bgp 65001" in lab.topology.nodes["a"].files[FRR_CONF].content
+    unread = [(note.node, note.text) for note in lab.notes if note.kind == "untranslated"]
+    assert unread == [("a", "/etc/cumulus/acl/policy.d/50.rules"), ("b", "/etc/network/interfaces.d/2.intf")]
+
+
 def test_an_mlag_pair_keeps_its_peer_link_out_of_its_tunnels_without_nftables(tmp_path):
     lab = load_fabric(tmp_path, cables=MLAG_CABLES, switches=MLAG)
     assert commands(lab, "leaf1", "flower") == [

@@ -3,18 +3,20 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from os.path import normpath
 
 from ...inputs.folders import Folder
 from ...model.fabric import Port
 from ...model.recording import Problem
-from ...model.topology import FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile, NodeSpec
+from ...model.topology import FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile, NodeSpec, Origin
+from ..frr_files import integrated
 from ..switch_configs.dialects import Configured, read_switch
 from ..switch_configs.files import Form, SwitchFiles, form_of
 from ..switch_configs.nodes import omissions, one_device_a_vni, switch_node
 from ..switch_configs.pairs import disagreements
 from ..switch_configs.rings import open_rings
 from ..switch_configs.segments import Segments
-from ..switch_configs.switch import Switch
+from ..switch_configs.switch import Omitted, Switch
 from ..switch_configs.wiring import Wiring as SwitchWiring
 from ..switch_configs.wiring import add_port, port_spellings, with_linux_names
 from .links import Wiring
@@ -29,7 +31,12 @@ _BOUND: dict[str, Form] = {
     FRR_CONF: "frr",
     FRR_DAEMONS: "daemons",
 }
+_BOUND_CONFIG = re.compile(
+    r"/etc/(frr/(?!vtysh|support)\w+\.conf$|sonic/(frr/(?!vtysh)|.*config_db|constants)|nvue\.d/|network/interfaces"
+    r"|cumulus/acl/|sysctl|ip6?tables|nftables)"
+)
 _CONFIGURES = re.compile(r"(?<![\w.-])(nv|net|config|sonic-\S+|redis-cli|if(up|down|reload)|\S+\.sh)(?![\w./-])")
+_SETTING = re.compile(rb"(?m)^[ \t]*[^\s#!]")
 _LANES = 4
 
 
@@ -66,7 +73,7 @@ def switch_specs(
 
 
 def _read(node: InheritedNode, folder: Folder, notes: list[Problem]) -> Configured:
-    bound = read_binds(node, folder, notes)
+    bound = integrated(read_binds(node, folder, notes))
     files: dict[Form, NodeFile] = {form: bound[path] for path, form in _BOUND.items() if path in bound}
     if (setting := node.single("startup_config")).text:
         file = startup_config(node, setting, folder)
@@ -75,7 +82,14 @@ def _read(node: InheritedNode, folder: Folder, notes: list[Problem]) -> Configur
         files[form] = file
     if not files.keys() - {"daemons"}:
         raise node.refusal(f"is of kind {node.kind}, whose image fabriclab does not run; give it a startup-config")
-    return read_switch(SwitchFiles(node.name, files))
+    configured = read_switch(SwitchFiles(node.name, files))
+    switch = configured.switch
+    origins = (*switch.settings.values(), *(each.origin for each in switch.omitted))
+    read = {normpath(each) for each in (*(x.source for x in files.values()), *(x.file for x in origins))}
+    for path, file in bound.items():
+        if _BOUND_CONFIG.match(path) and normpath(file.source) not in read and _SETTING.search(file.content):
+            switch.omitted.append(Omitted(path, Origin(file.source, 1, path), "this bound file is not read"))
+    return configured
 
 
 def _own_name(switch: Switch, spellings: dict[str, str], interface: str) -> str:
