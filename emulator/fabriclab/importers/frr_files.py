@@ -48,9 +48,14 @@ def appended(config: NodeFile, lines: bytes, source: FilePart | str) -> NodeFile
     parts = *config.all_parts, replace(part, start=head.count(b"\n") + 2)
     origins = config.origins[: head.count(b"\n") + 1]
     if origins:
-        added = hide_secrets(lines.rstrip().decode(errors="replace")).split("\n")
-        origins += tuple(Origin(part.source, number, text.strip()) for number, text in enumerate(added, 1))
+        origins += own_origins(lines.rstrip(), part.source)
     return replace(config, content=b"%b\n%b\n" % (head, lines.rstrip()), parts=parts, origins=origins)
+
+
+def own_origins(content: bytes, source: str) -> tuple[Origin, ...]:
+    """For lines that are as their author wrote them."""
+    lines = hide_secrets(content.decode(errors="replace")).split("\n")
+    return tuple(Origin(source, number, text.strip()) for number, text in enumerate(lines, 1))
 
 
 def integrated(files: dict[str, NodeFile]) -> dict[str, NodeFile]:

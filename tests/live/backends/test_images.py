@@ -1,6 +1,7 @@
 """Routers that run a pulled image, which is laid out as FRR's own Alpine images are."""
 
 from fabriclab.analysis.frr.releases import releases, releases_text
+from fabriclab.backends.images.cache import find_image
 from tests.images import entry, frr_layers, running_registry
 from tests.live.backends.labs import problems, router, shell, start, write_lab
 from tests.live.cli import invoke
@@ -44,5 +45,6 @@ def test_a_router_runs_its_image_beside_one_that_runs_the_machines_frr(tmp_path,
         assert shell(live, "new", "cat /usr/share/mark; touch /usr/share/new || true") == "from the image"
         assert not list(tmp_path.glob("cache/**/usr/share/new"))
         assert [each.in_script for each in problems(live, "new", "failed-exec")] == [True, False]
+    assert find_image(image).digest == pulled["digest"]  # The run has left its files as they were.
     with start(lab, frr="host") as live:
         assert {(run.ran, run.choice) for run in live.recording().environment.frr} == {(old.ran, "option")}

@@ -1,5 +1,6 @@
 """Labs whose nodes are set up by a script with `docker exec`, by a host's `cmd`, or by netlab's scripts."""
 
+import re
 import shutil
 
 import pytest
@@ -112,15 +113,16 @@ def test_a_config_that_a_script_copies_and_loads_is_checked_and_cited_and_comes_
     script = f"""\
 docker cp r1.conf clab-demo-r1:/etc/frr/frr.conf
 docker exec clab-demo-r1 {load}
+docker exec clab-demo-r1 vtysh -c configure -c 'ip protocol kernel route-map GONE'
 docker exec -i clab-demo-h1 sh <hosts/h1.sh
 """
     config = "ip forwarding\ninterface eth1\n ip address 10.0.1.1/24\n ip mistake\n"
     config += "interface eth2\n ip address 10.0.2.1/24\nexit\nip protocol static route-map LOST\n"
     write(lab, {"lab.yml": LAB, "setup.sh": script, "r1.conf": config})
     result = document("run", "lab.yml", "--out", "out", cwd=lab, status=1)
-    found = {each["code"]: each["message"] for each in findings_of(result["scenarios"][0])}
-    assert "r1.conf:4" in found["rejected-line"]
-    assert "r1.conf:8" in found["undefined-policy"]
+    found = "\n".join(each["message"] for each in findings_of(result["scenarios"][0]))
+    for cited in (r"ip mistake.*r1\.conf:4", r"LOST.*r1\.conf:8", "GONE.*the running config of r1"):
+        assert re.search(cited, found)
     assert document("trace", lab / "out", "h1", "10.0.2.2", "--step", "power:2")["delivered"] == 1
 
 

@@ -11,7 +11,7 @@ from ...analysis.shell import numbered_lines
 from ...backends.base import RunningNode
 from ...backends.exec_lines import SetupCall, as_copied
 from ...backends.frr import rejected_lines
-from ...importers.frr_files import appended, loads_all_config, runs_vtysh
+from ...importers.frr_files import appended, loads_all_config, own_origins, runs_vtysh
 from ...model.errors import FabriclabError, InputError, Location
 from ...model.recording import Problem
 from ...model.topology import FRR_CONF, ExecLine, NodeFile, NodeSpec, Topology, origin_at
@@ -251,6 +251,8 @@ def first_config(spec: NodeSpec, node: RunningNode) -> NodeFile:
     if status:
         raise FabriclabError(f"{spec.name}: cannot read its running config: {output.strip()}")
     running = output.partition("Current configuration:")[2]
+    if node.setup_calls and not config.origins:  # Or the script's lines would be cited past the end of the file.
+        config = replace(config, origins=own_origins(config.content, config.source))
     return appended(config, running.encode(), f"the running config of {spec.name}")
 
 

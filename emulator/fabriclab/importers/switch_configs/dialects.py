@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from ...analysis.frr.config import Statement, parse_config
-from ...common.secrets import hide_secrets
 from ...model.topology import NodeFile, Origin
-from ..frr_files import cleaned
+from ..frr_files import cleaned, own_origins
 from .files import SwitchFiles, beside
 from .ifupdown import own_daemons, read_interfaces
 from .nvue import read_nvue
@@ -51,9 +50,8 @@ def read_switch(found: SwitchFiles) -> Configured:
 def _plain_switch(name: str, file: NodeFile) -> Switch:
     """The devices that an frr.conf implies. FRR gives them their addresses."""
     text = file.content.decode(errors="replace")
-    shown = hide_secrets(text).split("\n")
     config = parse_config(text)
-    lines = [Line(line, Origin(file.source, n + 1, shown[n].strip())) for n, line in enumerate(text.split("\n"))]
+    lines = list(map(Line, text.split("\n"), own_origins(file.content, file.source)))
     switch = Switch(name, "FRR", frr=lines)
     switch.aliases = {line.words[-1] for line in config.find("hostname") if not line.block}
 
