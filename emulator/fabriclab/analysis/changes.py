@@ -1,5 +1,8 @@
 """What it takes to turn a running lab into another."""
 
+from collections.abc import Collection
+
+from ..common.text import listed
 from ..model.errors import InputError
 from ..model.fabric import NodeKind
 from ..model.lab import LabSpec
@@ -44,14 +47,25 @@ def _setup(topology: Topology) -> object:
 def require_only_configs_differ(before: Topology, after: Topology) -> None:
     require_same_setup(before, after)
     if _cabling(before) != _cabling(after):
-        raise InputError("the two labs have different nodes or links, and only frr.conf can change in a running lab")
+        raise InputError("the two labs have different nodes or links, and `apply` changes only frr.conf; try `rollout`")
     for name, node in after.nodes.items():
-        if node.kind is NodeKind.ROUTER and node.image != before.nodes[name].image:
-            raise InputError(
-                f"{name} has another image, which cannot change in a running lab; compare them with `diff`"
-            )
-        if _fixed_at_boot(node) != _fixed_at_boot(before.nodes[name]):
-            raise InputError(f"more than frr.conf differs on {name}, and nothing else can change in a running lab")
+        require_same_software(before.nodes[name], node)
+        if [line.command for line in node.exec] != [line.command for line in before.nodes[name].exec]:
+            raise InputError(f"more than frr.conf differs on {name}, and `apply` changes nothing else; try `rollout`")
+
+
+def require_same_software(before: NodeSpec, after: NodeSpec, recabled: Collection[str] = ()) -> None:
+    """Refuse what a node only takes when it boots. The sysctls of `recabled` ports are set when those are made."""
+    if after.kind is NodeKind.ROUTER and after.image != before.image:
+        raise InputError(
+            f"{after.name} has another image, which cannot change in a running lab; compare them with `diff`"
+        )
+    old, new = (_fixed_at_boot(node, recabled) for node in (before, after))
+    if differing := [what for what in old | new if old.get(what) != new.get(what)]:
+        raise InputError(
+            f"more than frr.conf differs on {after.name}: {listed(differing)} cannot change in a running lab; "
+            "compare the labs with `diff`"
+        )
 
 
 def _cabling(topology: Topology) -> object:
@@ -59,6 +73,7 @@ def _cabling(topology: Topology) -> object:
     return topology.nodes.keys(), links
 
 
-def _fixed_at_boot(node: NodeSpec) -> object:
-    files = {path: None if path == FRR_CONF else file.content for path, file in node.files.items()}
-    return files, [line.command for line in node.exec], node.sysctls, node.env
+def _fixed_at_boot(node: NodeSpec, recabled: Collection[str]) -> dict[str, object]:
+    files = {path: True if path == FRR_CONF else file.content for path, file in node.files.items()}
+    sysctls = {f"the sysctl {key}": value for key, value in node.sysctls.items() if not {*key.split(".")} & {*recabled}}
+    return {"its kind": node.kind, "its environment": node.env, **files, **sysctls}

@@ -12,7 +12,7 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
-from ..model.fabric import Port
+from ..model.fabric import Fabric, Port
 from ..model.intent import Endpoint, Intent
 from ..model.kernel import HopGroup, Interface, KernelState
 from ..model.recording import (
@@ -282,12 +282,29 @@ class _LossTracker:
 
 
 def loss_timeline(
-    intent: Intent, endpoints: Sequence[Endpoint], before: Snapshot, transition: Transition, after: Snapshot
+    intent: Intent,
+    endpoints: Sequence[Endpoint],
+    before: Snapshot,
+    transition: Transition,
+    after: Snapshot,
+    earlier: Fabric | None = None,
 ) -> Timeline:
+    """`earlier` is the fabric before the step, if the step has changed its nodes or links."""
     if not transition.events:
         return Timeline((), ())
+    first = last = intent
+    if earlier:
+        fabric, nodes = intent.fabric, earlier.nodes | intent.fabric.nodes
+        before, after = (
+            _with_absent(before, nodes.keys() - earlier.nodes),
+            _with_absent(after, nodes.keys() - fabric.nodes),
+        )
+        # A cable that has made way for another counts as pulled from the start.
+        pulled = (link for link in earlier.links if fabric.link_at.keys().isdisjoint(link.ports))
+        cablings = earlier.links, fabric.links, (*fabric.links, *pulled)
+        first, last, intent = (replace(intent, fabric=Fabric(nodes, links)) for links in cablings)
     replay = Replay(intent, endpoints, before, transition, after)
-    settled_loss = _settled_losses(_reachability(intent, snapshot, replay.plan) for snapshot in (before, after))
+    settled_loss = _settled_losses(_reachability(*each, replay.plan) for each in ((first, before), (last, after)))
     dead = {*before.conditions.powered_off, *after.conditions.powered_off}
     trackers: dict[int, list[_LossTracker]] = defaultdict(list)
     for target, sources in _intended(replay, dead):
@@ -307,6 +324,11 @@ def loss_timeline(
         loss for period in sorted(periods) for loss in _losses(replay, transition.started, period, periods[period])
     )
     return Timeline(tuple(losses), tuple(sorted(unknown)))
+
+
+def _with_absent(snapshot: Snapshot, nodes: Iterable[str]) -> Snapshot:
+    conditions = snapshot.conditions
+    return replace(snapshot, conditions=replace(conditions, powered_off=(*conditions.powered_off, *sorted(nodes))))
 
 
 def _reachability(intent: Intent, snapshot: Snapshot, plan: ReachabilityPlan) -> Reachability:

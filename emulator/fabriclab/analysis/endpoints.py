@@ -52,15 +52,23 @@ def endpoints(
 
 
 def endpoints_at(
-    intent: Intent, baseline: Snapshot, snapshot: Snapshot, expectations: Sequence[Expectation], grow: bool
+    intent: Intent,
+    baseline: Snapshot,
+    snapshot: Snapshot,
+    expectations: Sequence[Expectation],
+    grow: bool,
+    first: tuple[Endpoint, ...] | None = None,
 ) -> tuple[Endpoint, ...]:
     """The endpoints at a later step, when addresses may have been added and configs applied.
 
     A prefix is dropped only if a new config removes its address or static route, not if it is merely no longer
-    originated.
+    originated. `first` are the endpoints at the start, where `baseline` stands for a fabric that has been altered.
     """
-    first = endpoints(intent, baseline, snapshot.conditions, expectations)
-    if intent.endpoints is not None or snapshot is baseline or not (changed := _changed(intent, baseline, snapshot)):
+    first = endpoints(intent, baseline, snapshot.conditions, expectations) if first is None else first
+    if intent.endpoints is not None or snapshot is baseline:
+        return first
+    altered = snapshot.nodes.keys() & snapshot.conditions.altered
+    if not (changed := _changed(intent, baseline, snapshot) | {name: snapshot.nodes[name] for name in altered}):
         return first
     # The other nodes count as they were, so that a fault changes nobody's part in the intent.
     later = DefaultIntent(intent, replace(baseline, nodes=baseline.nodes | changed))
@@ -70,9 +78,11 @@ def endpoints_at(
     merged = []
     for name, endpoint in (known | {name: each for name, each in second.items() if grow and name in newcomers}).items():
         old, new, node = _exemptions(known.get(name)), _exemptions(second.get(name)), endpoint.node
-        if node in changed and config_of(baseline, node) != config_of(snapshot, node):
-            has = partial(later.origination.has, node, endpoint.vrf)
-            old = {prefix: each for prefix, each in old.items() if prefix in new or has(prefix)}
+        # A node that has lost its last cable has lost the addresses on it too, but not on purpose.
+        is_altered = node in altered and bool(intent.fabric.ports_of[node])
+        if is_altered or (node in changed and config_of(baseline, node) != config_of(snapshot, node)):
+            has, is_router = partial(later.origination.has, node, endpoint.vrf), bool(changed[node].router)
+            old = {prefix: each for prefix, each in old.items() if prefix in new or (is_router and has(prefix))}
         own = (new if grow else {}) | {p: each | (new.get(p, each) & newcomers) for p, each in old.items()}
         ends = (each for each in (known.get(name), second.get(name)) if isinstance(each, DerivedEndpoint))
         behind = tuple(dict.fromkeys(prefix for each in ends for prefix in each.behind if prefix in own))

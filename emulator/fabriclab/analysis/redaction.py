@@ -26,8 +26,8 @@ from ..model.coverage import PolicyCounters
 from ..model.intent import Intent, Waiver
 from ..model.lab import LabSpec
 from ..model.recording import NodeState, Problem, Recording, RouterState, StepRecord, Uninstalled
-from ..model.scenario import Apply, StepSpec
-from ..model.topology import NodeFile, NodeSpec, Origin
+from ..model.scenario import Apply, DeviceChange, StepSpec
+from ..model.topology import NodeFile, NodeSpec, Origin, Topology
 
 # An interface, an address, a number or a path: no secret, and what explains why a command failed.
 _PLAIN_VALUE = re.compile(r".{0,5}|[\d.]+(/\d+)?|[0-9a-f]*:[0-9a-f:]*(/\d+)?|(/[\w.-]+)+")
@@ -45,24 +45,27 @@ class Redactor:
         """The lines of each config that FRR rejected. Counters quote a config after it has been replaced."""
         self._pattern = _any_of(())
         self._config = cache(self._hide_config)
-        nodes = lab.topology.nodes if lab else {}
-        self._names = set(nodes)
-        self._possible = _any_of({value for node in nodes.values() for value in _possible_secrets(node)} - self._names)
+        nodes = lab.topology.all_specs if lab else []
+        self._names = {node.name for node in nodes}
+        self._possible = _any_of({value for node in nodes for value in _possible_secrets(node)} - self._names)
         self._learn(_lab_texts(lab) if lab else ())
 
     def lab(self, lab: LabSpec) -> LabSpec:
         """The lab without its secrets, for computing digests. It cannot be run."""
-        nodes = {name: self._node(node) for name, node in lab.topology.nodes.items()}
-        if setup := lab.topology.setup:
-            setup = replace(setup, files={name: self._file(file) for name, file in setup.inputs.items()})
         return replace(
             lab,
-            topology=replace(lab.topology, nodes=nodes, setup=setup),
+            topology=self._topology(lab.topology),
             intent=self._intent(lab.intent),
             scenarios=tuple(replace(each, steps=tuple(map(self._step, each.steps))) for each in lab.scenarios),
             notes=tuple(map(self._problem, lab.notes)),
             later_notes=tuple(map(self._problem, lab.later_notes)),
         )
+
+    def _topology(self, topology: Topology) -> Topology:
+        nodes = {name: self._node(node) for name, node in topology.nodes.items()}
+        if setup := topology.setup:
+            setup = replace(setup, files={name: self._file(file) for name, file in setup.inputs.items()})
+        return replace(topology, nodes=nodes, setup=setup, later=topology.later and self._topology(topology.later))
 
     def recording(self, recording: Recording) -> Recording:
         records = recording.baseline, *(record for each in recording.scenarios for record in each.steps)
@@ -217,7 +220,15 @@ class Redactor:
         action = step.action
         if isinstance(action, Apply):
             action = replace(action, configs={name: self._file(file) for name, file in action.configs.items()})
+            if change := action.alteration:
+                devices = {name: self._devices(each) for name, each in change.devices.items()}
+                action = replace(action, alteration=replace(change, devices=devices))
         return replace(step, action=action, intent=step.intent and self._intent(step.intent))
+
+    def _devices(self, change: DeviceChange) -> DeviceChange:
+        """The lines in force are left out. They may be any command, and the snapshot has those that matter."""
+        do = tuple(replace(line, command=self._line(line.command)) for line in change.do)
+        return replace(change, undo=tuple(map(self._line, change.undo)), do=do, lines=())
 
     def _file(self, file: NodeFile) -> NodeFile:
         text = _text(file)
@@ -247,7 +258,7 @@ def _applied(step: StepSpec) -> Iterable[NodeFile]:
 def _lab_texts(lab: LabSpec) -> Iterator[str]:
     if setup := lab.topology.setup:
         yield from map(_text, setup.inputs.values())
-    for node in lab.topology.nodes.values():
+    for node in lab.topology.all_specs:
         yield from map(_text, node.files.values())
         yield from (line.command for line in node.exec)
         yield from (f"{name}: {value}" for name, value in node.env.items())

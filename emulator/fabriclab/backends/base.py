@@ -7,12 +7,13 @@ import importlib.util
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from ..common.progress import Progress
 from ..model.errors import FabriclabError
+from ..model.fabric import Link
 from ..model.recording import FrrRun, Problem
-from ..model.topology import Topology
+from ..model.topology import ExecLine, Topology
 from .exec_lines import SetupCall
 
 HOST_FRR = "host"
@@ -109,6 +110,24 @@ class RunningNode(Protocol):
 
     def power_on(self) -> None:
         """Boot from the topology's files and a clean network state. The harness has brought the links up."""
+
+    def set_up_devices(self, lines: Sequence[ExecLine], now: Sequence[ExecLine]) -> None:
+        """Take `lines` as its `exec` lines from here on, and run some of them now."""
+
+
+@runtime_checkable
+class Recabling(Protocol):
+    """A backend that can change the nodes and links of a lab that it has started."""
+
+    @property
+    def spares(self) -> Mapping[str, RunningNode]:
+        """The nodes that only `Topology.later` has. They are powered off, and have no ports."""
+
+    def plug(self, link: Link) -> None:
+        """Make the link's two ports, and leave them down."""
+
+    def unplug(self, link: Link) -> None:
+        """Delete the link's two ports."""
 
 
 class Backend(Protocol):

@@ -101,10 +101,10 @@ def asked_for(commands: str) -> set[str]:
 
 def needs_of(topology: Topology) -> set[str]:
     """What can be told without running anything. A script may turn out to need more."""
-    texts = {text for node in topology.nodes.values() for text in _commands(node)}
+    texts = {text for node in topology.all_specs for text in _commands(node)}
     if setup := topology.setup:
         texts.add(setup.files[setup.script].content.decode(errors="replace"))
-    bridges = {"bridge" for node in topology.nodes.values() if node.kind is NodeKind.BRIDGE}
+    bridges = {"bridge" for node in topology.all_specs if node.kind is NodeKind.BRIDGE}
     return bridges | asked_for(_NEVER_RUN.sub("", "\n".join(texts)))
 
 

@@ -79,7 +79,8 @@ def bridge_ports(network: int, ports: Collection[str]) -> None:
     from pyroute2 import IPRoute
 
     with in_network(network), IPRoute() as netlink:
-        netlink.link("add", ifname=_BRIDGE, kind="bridge", br_mcast_snooping=0, state="up")
+        if not netlink.link_lookup(ifname=_BRIDGE):
+            netlink.link("add", ifname=_BRIDGE, kind="bridge", br_mcast_snooping=0, state="up")
         indexes = {link.get("ifname"): link["index"] for link in netlink.get_links()}
         for port in ports:
             netlink.link("set", index=indexes[port], master=indexes[_BRIDGE])

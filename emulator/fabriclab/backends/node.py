@@ -109,11 +109,11 @@ class BaseNode(ABC):
     def boot(self) -> None:
         self._start_frr()
         if self.spec.scripts_load_config:
-            self._run_exec_lines()
+            self._run_exec_lines(self.spec.exec)
         else:
             config = self._read(FRR_CONF)
             rejected = self.load_config()
-            self._run_exec_lines()
+            self._run_exec_lines(self.spec.exec)
             self.problems += rejected if self._read(FRR_CONF) == config else self.load_config()
         if EXABGP_CONF in self.spec.files:
             self._start_exabgp()
@@ -125,6 +125,12 @@ class BaseNode(ABC):
         if not call.only_reads:
             self.setup_calls.append(call)
         return self._perform(call)
+
+    def set_up_devices(self, lines: Sequence[ExecLine], now: Sequence[ExecLine]) -> None:
+        ended = {line.command for line in self.spec.exec} - {line.command for line in lines if line not in now}
+        self.problems = [each for each in self.problems if each.kind != "failed-exec" or each.text not in ended]
+        self.spec = replace(self.spec, exec=tuple(lines))
+        self._run_exec_lines(now)
 
     def capture(self, words: Sequence[str], stdin: bytes = b"") -> Finished:
         try:
@@ -348,9 +354,8 @@ class BaseNode(ABC):
                 answer += more
         return answer
 
-    def _run_exec_lines(self) -> None:
-        lines, done = self.spec.exec, 0
-        commands = [line.command for line in lines]
+    def _run_exec_lines(self, lines: Sequence[ExecLine]) -> None:
+        commands, done = [line.command for line in lines], 0
         while done < len(lines):
             if SLOWDOWN > 1:  # Starting a program costs a guest far more than what `ip` then does.
                 done += run_as_batch(commands[done:], self.run)

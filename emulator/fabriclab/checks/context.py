@@ -11,15 +11,17 @@ from typing import Any, TypeVar, cast
 
 from ..analysis.cabling import Cabling
 from ..analysis.convergence import Timeline, loss_timeline, measure
-from ..analysis.endpoints import default_intent, endpoints_at
+from ..analysis.endpoints import default_intent
 from ..analysis.forwarding.anomalies import Anomalies, find_anomalies
 from ..analysis.forwarding.forwarding import Forwarding
 from ..analysis.forwarding.reachability import DataPlane, Reachability, data_plane
 from ..analysis.frr.sessions import Session, sessions
+from ..analysis.reference import endpoints_of, intent_of, reference_of
 from ..model.intent import Endpoint, Intent
 from ..model.load import Load
 from ..model.recording import Recording, Snapshot, StepRecord
 from ..model.result import Convergence, Finding, SourceLine
+from ..model.scenario import Apply, InFlux
 
 _T = TypeVar("_T")
 
@@ -68,15 +70,20 @@ class StepContext:
 
     @property
     def intent(self) -> Intent:
-        return self.record.step.intent or self.recording.intent
+        return intent_of(self.recording, self.record)
 
     @property
     def snapshot(self) -> Snapshot:
         return self.record.snapshot
 
-    @property
+    @cached_property
     def baseline(self) -> Snapshot:
-        return self.recording.baseline.snapshot
+        return reference_of(self.recording, self.record)
+
+    @property
+    def in_flux(self) -> InFlux:
+        """What need not work in this step, because a rollout is adding, removing or recabling it."""
+        return self.record.step.in_flux or InFlux((), ())
 
     @property
     def is_baseline(self) -> bool:
@@ -84,8 +91,7 @@ class StepContext:
 
     @cached_property
     def endpoints(self) -> tuple[Endpoint, ...]:
-        expected = self.recording.baseline.step.expectations
-        return endpoints_at(self.intent, self.baseline, self.snapshot, expected, grow=not self.record.step.staged)
+        return endpoints_of(self.recording, self.record, self.baseline)
 
     @cached_property
     def data_plane(self) -> DataPlane:
@@ -110,7 +116,10 @@ class StepContext:
         transition = self.record.transition
         if self.previous is None or transition is None or transition.lost_events:
             return None
-        return loss_timeline(self.intent, self.endpoints, self.previous.snapshot, transition, self.snapshot)
+        action, before = self.record.step.action, self.previous.snapshot
+        is_altered = isinstance(action, Apply) and action.alteration
+        earlier = intent_of(self.recording, self.previous).fabric if is_altered else None
+        return loss_timeline(self.intent, self.endpoints, before, transition, self.snapshot, earlier)
 
     @cached_property
     def convergence(self) -> Convergence | None:

@@ -85,12 +85,12 @@ def _is_undisturbed(context: StepContext) -> bool:
     """Whether no fault is active. During a fault, any route may rightly be missing."""
     now = context.snapshot.conditions
     same_routes = now.announcements == context.baseline.conditions.announcements
-    return same_routes and replace(now, reconfigured=(), announcements=()) == Conditions()
+    return same_routes and replace(now, reconfigured=(), altered=(), announcements=()) == Conditions()
 
 
 def _idle_networks(context: StepContext) -> Iterator[Finding]:
     for name, state in context.snapshot.nodes.items():
-        for line in idle_networks(state.router) if state.router else ():
+        for line in idle_networks(state.router) if state.router and not context.in_flux.touches(name) else ():
             nearest = meant_for(context, name, line.words[1]) if "/" in line.words[1] and not line.vrf else None
             seen, lines = nearest or ("", ())
             finding = Finding(
@@ -118,11 +118,15 @@ def _missing_defaults(context: StepContext, derived: DefaultIntent) -> Iterator[
         senders = {name for name, config in graph.configs.items() if default_lines(config, family)}
         onward = defaultdict(set, {name: graph.neighbors[name] for name in derived.transit.routers - senders})
         lacking: dict[str, str] = {}
-        for sender in sorted(senders & snapshot.nodes.keys()):
+        for sender in sorted(senders & snapshot.nodes.keys() - {*context.in_flux.nodes}):
             recipients = _recipients(context, sender, family) & graph.configs.keys()
             meant = spread(recipients - _in_vrfs(derived, sender), onward.__getitem__)
             for name in meant.keys() - senders - derived.origination.upstreams - derived.transit.routers:
-                if name in snapshot.nodes and not snapshot.nodes[name].kernel.routes_to(prefix):
+                if (
+                    name in snapshot.nodes
+                    and name not in context.in_flux.nodes
+                    and not snapshot.nodes[name].kernel.routes_to(prefix)
+                ):
                     lacking.setdefault(name, sender)
         for sender in dict.fromkeys(lacking.values()):
             nodes = tuple(sorted(name for name in lacking if lacking[name] == sender))
@@ -153,7 +157,7 @@ def _missing_defaults_in_vrfs(context: StepContext, derived: DefaultIntent) -> I
     """`default-originate` in EVPN is meant for all of a tenant's routers; an outside router's, for its peers."""
     snapshot, routers = context.snapshot, defaultdict[str, list[str]](list)
     for name, vrf, _ in (each.home for each in derived.members.values() if each.home.vrf and not each.addresses):
-        routers[vrf] += [name] if name in snapshot.nodes else []
+        routers[vrf] += [name] if name in snapshot.nodes and name not in context.in_flux.nodes else []
     for family, prefix in DEFAULT_ROUTES.items():
         meant: dict[str, dict[str, list[str]]] = defaultdict(dict)
         for name in derived.tenancy.vrfs:
@@ -170,7 +174,7 @@ def _missing_defaults_in_vrfs(context: StepContext, derived: DefaultIntent) -> I
                 lacking = [
                     x for x in names if x not in senders and not _has_learned(snapshot.nodes[x].kernel, prefix, vrf)
                 ]
-                if lacking:
+                if lacking and sender not in context.in_flux.nodes:
                     message = f"{sender} originates {prefix} in tenant {vrf}, which does not come to {listed(lacking)}"
                     advice = "look at the route targets and filters between them"
                     finding = Finding("no-default-route", Severity.FAILURE, (*lacking,), message, advice=advice)

@@ -56,7 +56,13 @@ def _partly_delivered(
     partial = (
         part for each in context.anomalies.partial for part in causes.split(each, chain(*each.by_source.values()))
     )
-    groups = group_traffic(context, partial, causes.of)
+    flux = context.in_flux.nodes
+
+    def cause_of(part: Undelivered, source: TrafficSource, disposition: Disposition) -> Cause | None:
+        is_unfinished = source.node in flux or all(owner.node in flux for owner in part.owners)
+        return None if is_unfinished else causes.of(part, source, disposition)
+
+    groups = group_traffic(context, partial, cause_of)
     for root, affected in groups.items():
         if (root.code, root.nodes or affected.places) in known:
             continue

@@ -1,6 +1,7 @@
 """`load`: the declared traffic arrives, and fits within the limits that the lab sets."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from ..analysis.forwarding.flow import Reason
 from ..analysis.forwarding.forwarding import Forwarding
@@ -46,6 +47,11 @@ def check(context: StepContext) -> Verdict:
 
 
 def _at_baseline(context: StepContext) -> Placement:
+    if context.snapshot.conditions.altered:  # Then the step's own reference has the new cables' capacity.
+        start = StepContext(context.recording, None, context.recording.baseline)
+        with suppress(InputError):
+            if start.intent.traffic.demands:
+                return place(start.intent, start.forwarding, start.snapshot, start.snapshot)
     forwarding = Forwarding.of(context.intent, context.baseline, context.endpoints)
     return place(context.intent, forwarding, context.baseline, context.baseline)
 

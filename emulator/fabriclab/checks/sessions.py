@@ -12,6 +12,7 @@ from ..analysis.frr.routers import bgp_of, config_of, router_of
 from ..analysis.frr.sessions import BfdSession, DownReason, Session, bfd_sessions, sessions
 from ..analysis.frr.transport import trace_session
 from ..analysis.intent.addresses import parse_addresses
+from ..analysis.reference import intent_of, reference_of
 from ..analysis.targets import target_links, target_nodes
 from ..analysis.wiring import Wiring
 from ..common.text import counted, listed
@@ -128,7 +129,7 @@ def _is_tunnelled(context: StepContext, session: Session) -> bool:
 
 
 def _forwarding_at_baseline(context: StepContext) -> Forwarding:
-    return Forwarding.of(context.recording.intent, context.baseline, ())
+    return Forwarding.of(context.intent, context.baseline, ())
 
 
 def _was_up(context: StepContext, session: Session) -> bool:
@@ -184,9 +185,24 @@ def _bfd_down(context: StepContext, sessions: list[BfdSession]) -> Iterator[Find
 
 def _severity(context: StepContext, session: Session | BfdSession) -> Severity:
     """A rollout adds or removes a session one end at a time. Its last stage judges what is left."""
+    if _is_in_flux(context, session):
+        return Severity.WARNING
     changed = context.snapshot.conditions.reconfigured
     one_end = not session.mirror and (session.node in changed) != (session.peer in changed)
     return Severity.WARNING if context.record.step.staged and one_end else Severity.FAILURE
+
+
+def _is_in_flux(context: StepContext, session: Session | BfdSession) -> bool:
+    """Whether the session is of a node or on a cable that a rollout has yet to finish with."""
+    flux = context.in_flux
+    if session.node in flux.nodes or session.peer in flux.nodes:
+        return True
+    if session.link:
+        return any(port in flux.ports for cable in session.link.cables for port in cable)
+    if session.port:
+        return session.port in flux.ports or session.peer_port in flux.ports
+    # Its address may be on a cable that has been pulled.
+    return flux.touches(session.node) and flux.touches(session.peer)
 
 
 def _activated_on_purpose(context: StepContext, session: Session, family: int | None) -> bool:
@@ -286,14 +302,14 @@ def flapped_sessions(context: StepContext) -> list[Session]:
     before = _record_before(context)
     if not before:
         return []
-    touched = _touched(context.intent, before, context.record)
-    earlier = sessions(context.intent.fabric, before.snapshot, context.baseline, vrf=None)
+    recording, touched = context.recording, _touched(context.intent, before, context.record)
+    earlier = sessions(intent_of(recording, before).fabric, before.snapshot, reference_of(recording, before), vrf=None)
     # A session that is not on one cable can be cut by a fault anywhere.
     disturbed = bool(touched) or any(session.down_reason for session in earlier if session.port)
     return [
         now
         for then in earlier
-        if (now := context.sessions_in(then.vrf)[then.node].get(then.neighbor.name))
+        if (now := context.sessions_in(then.vrf).get(then.node, {}).get(then.neighbor.name))
         and now.neighbor.established
         and now.neighbor.drops > then.neighbor.drops
         and then.should_be_up
@@ -322,7 +338,7 @@ def _touched(intent: Intent, before: StepRecord, record: StepRecord) -> set[str 
     touched.update(record.snapshot.deaths, record.put_back)
     action = record.step.action
     if isinstance(action, Apply):
-        touched.update(action.configs)
+        touched.update(action.configs, action.alteration.devices if action.alteration else ())
     if isinstance(action, Fail | Drain) and action.target.kind == "link":
         touched.update(port for link in target_links(action.target, intent.fabric) for port in link)
     elif isinstance(action, Fail | Drain):
@@ -364,7 +380,7 @@ def _missing_adjacencies(context: StepContext, expected: dict[tuple[str, Port], 
         cause = why_no_adjacency(context, protocol, ports[0], ports[1]) if len(ports) == 2 else None
         yield Finding(
             "adjacency-down",
-            Severity.FAILURE,
+            Severity.WARNING if any(port in context.in_flux.ports for port in ports) else Severity.FAILURE,
             tuple(dict.fromkeys(port.node for port in ports)),
             f"{protocol} adjacency down: {' - '.join(map(str, ports))}",
             cause=cause.cause if cause else seen,

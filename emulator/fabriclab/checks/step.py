@@ -255,7 +255,7 @@ class Step:
     ) -> Trace:
         """Where traffic from the node to an address goes, on every path. `address` may also be a node's name."""
         self._state(node)
-        snapshots = self._record.snapshot, self._recording.baseline.snapshot
+        snapshots = self._record.snapshot, self._context.baseline
         return trace_target(self._forwarding, self._intent, *snapshots, node, str(address), vrf, protocol, port)
 
     def why(self, node: str, target: str, *, vrf: str | None = None) -> Explanation:

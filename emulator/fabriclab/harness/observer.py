@@ -1,6 +1,6 @@
 """Taking a snapshot of every node."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -38,7 +38,7 @@ class Observer:
         self.tentative_addresses: dict[str, tuple[str, ...]] = {}
         """For each node, the addresses that were in duplicate address detection at the last snapshot."""
         self._nodes, self._routers, self._configs = nodes, routers, configs
-        self._remembered = {name: _Remembered() for name in nodes}
+        self._remembered: dict[str, _Remembered] = defaultdict(_Remembered)
 
     def snapshot(self, conditions: Conditions) -> Snapshot:
         snapshot = Snapshot({}, conditions)

@@ -10,7 +10,7 @@ from .. import __version__
 from ..analysis.frr.captures import senders_in
 from ..analysis.frr.routers import router_of
 from ..analysis.targets import require_known
-from ..backends.base import BackendOptions, RunningNode
+from ..backends.base import BackendOptions, Recabling, RunningNode
 from ..model.coverage import PolicyCounters
 from ..model.errors import InputError
 from ..model.lab import LabSpec
@@ -38,19 +38,21 @@ class StepRecorder:
         physical: PhysicalLayer,
         tap: UpdateTap,
         frr: Callable[[], Sequence[FrrRun]],
+        backend: Recabling | None,
     ) -> None:
         """Record the baseline. This returns once the lab has settled, or its deadline has passed."""
         self.lab, self.physical = lab, physical
-        self.networks = {name: node.network for name, node in nodes.items()}
+        self._fabric, nodes = lab.intent.fabric, dict(nodes)
+        self.networks = {name: node.network for name, node in {**nodes, **(backend.spares if backend else {})}.items()}
         self._nodes, self._attached = nodes, options.attach
         routers = {name: Daemons(name, node) for name, node in nodes.items()}
         self._routers, self._tap = routers, tap
         injectors = Injectors(lab.topology, lab.intent, nodes)
-        self._actions = Actions(lab, nodes, routers, injectors, physical)
+        self._actions = Actions(lab, nodes, routers, injectors, physical, backend)
         self._dampening = Dampening(routers, self._actions.configs)
         self._observer = Observer(nodes, routers, self._actions.configs)
-        switches = [name for name, node in lab.topology.nodes.items() if node.system]
-        self._settler = Settler(lab.intent, nodes, routers, injectors, self._observer, switches, frr)
+        switches = {node.name for node in lab.topology.all_specs if node.system}
+        self._settler = Settler(lab.intent, nodes, routers, injectors, self._observer, self.networks, switches, frr)
         self.latest = StepRecord(StepSpec("start"), Snapshot({}))
         self._actions_performed = 0
         self._actions.perform(Restore())  # To the start, which has the lab's initial faults.
@@ -104,7 +106,11 @@ class StepRecorder:
             updates_before, starvation = self._observer.updates_sent, Starvation(self._nodes.values())
             prepare()
             self._actions_performed += step.action is not None
-            changes = self._actions.perform(step.action) if step.action else []
+            intent = step.intent or self.lab.intent
+            changes = self._actions.perform(step.action, intent.fabric) if step.action else []
+            if isinstance(step.action, Apply) and step.action.alteration:
+                self._fabric = intent.fabric
+                self._settler.follow(intent)
             prepare()  # Again, for routers that the action has booted or reconfigured.
             started = changes[0].time if changes else time.monotonic_ns()
             settlement = self._settler.settle(monitor, starvation, self._actions.conditions, self.lab.deadline_s)
@@ -112,7 +118,7 @@ class StepRecorder:
             transition = self._transition(monitor, started, changes, updates, settlement) if step.action else None
         snapshot = replace(settlement.snapshot, deaths=died_before | settlement.snapshot.deaths)
         expected = *self.lab.expectations, *step.expectations, *(step.standing or ())
-        snapshot = self._tap.add_captured(snapshot, self._routers, senders_in(expected, self.lab.intent.fabric))
+        snapshot = self._tap.add_captured(snapshot, self._routers, senders_in(expected, self._fabric))
         counters = self._policy_counters(snapshot)
         self.latest = StepRecord(
             step,

@@ -21,7 +21,7 @@ from pathlib import Path
 
 from ..analysis.frr.releases import mixed_releases
 from ..backends import create_backend, features
-from ..backends.base import Backend, require_all
+from ..backends.base import Backend, Recabling, require_all
 from ..backends.capacity import guest_shortages, shortages
 from ..backends.guest.boot import on_one_processor
 from ..backends.guest.choice import UML, Guest, choose_guest
@@ -117,7 +117,10 @@ def _start_lab(
         raise
     require_features()
     progress("waiting for the lab to settle")
-    recorder = StepRecorder(launch.lab, nodes, launch.options, backend.versions(), physical, tap, backend.frr)
+    recabling = backend if isinstance(backend, Recabling) else None
+    recorder = StepRecorder(
+        launch.lab, nodes, launch.options, backend.versions(), physical, tap, backend.frr, recabling
+    )
     require_features()  # A script may have gone on in the background.
     environment = replace(recorder.recording.environment, frr=backend.frr())
     if mixed := mixed_releases(environment.frr):

@@ -221,6 +221,8 @@ class Conditions:
     reconfigured: tuple[str, ...] = ()
     announcements: tuple[Announcement, ...] = ()
     """Every route that the injectors now announce, each with its `to` filled in."""
+    altered: tuple[str, ...] = ()
+    """The nodes that a rollout has added or removed, or whose cables or devices it has changed."""
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ from enum import StrEnum
 from typing import Literal
 
 from .expectation import Budget, Expectation
+from .fabric import Link, Port
 from .intent import Announcement, Intent
 from .load import LoadLimits
-from .topology import NodeFile
+from .topology import ExecLine, NodeFile
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Fail:
 @dataclass(frozen=True)
 class Drain:
     target: Target
+    optional: bool = field(default=False, kw_only=True)
+    """It is no error if the target has no BGP session."""
     kind: Literal["drain"] = "drain"
 
 
@@ -79,9 +82,49 @@ class Withdraw:
 
 
 @dataclass(frozen=True)
+class DeviceChange:
+    """How one node gets other devices, addresses and routes."""
+
+    undo: tuple[str, ...] = ()
+    """Commands that run before its cables change."""
+    do: tuple[ExecLine, ...] = ()
+    """Those that run afterwards."""
+    lines: tuple[ExecLine, ...] = ()
+    """All that are in force then, and with which it would boot."""
+    remade: tuple[str, ...] = ()
+    """The devices that are deleted on the way."""
+
+
+@dataclass(frozen=True)
+class Alteration:
+    """What a rollout's stage changes outside FRR, in the order in which it happens."""
+
+    stopped: tuple[str, ...]
+    unplugged: tuple[Link, ...]
+    plugged: tuple[Link, ...]
+    devices: dict[str, DeviceChange]
+    started: tuple[str, ...]
+    altered: tuple[str, ...]
+    """What `Conditions.altered` becomes."""
+
+
+@dataclass(frozen=True)
+class InFlux:
+    """The nodes that only one of a rollout's labs has, and the ports that they cable differently."""
+
+    nodes: tuple[str, ...]
+    ports: tuple[Port, ...]
+
+    def touches(self, node: str | None) -> bool:
+        return node in self.nodes or any(port.node == node for port in self.ports)
+
+
+@dataclass(frozen=True)
 class Apply:
     configs: dict[str, NodeFile] = field(default_factory=dict)
     """The whole new frr.conf of each node."""
+    alteration: Alteration | None = field(default=None, kw_only=True)
+    """It comes before the configs. The step's intent has the fabric that it leaves."""
     kind: Literal["apply"] = "apply"
 
 
@@ -105,6 +148,8 @@ class StepSpec:
     """The step is in the middle of a rollout, so a prefix that the change adds need not be reachable yet."""
     standing: tuple[Expectation, ...] | None = None
     """In a rollout, the expectations that replace those of the baseline with `always`."""
+    in_flux: InFlux | None = None
+    """In the middle of a rollout that changes nodes or links: what need not work yet, or any longer."""
 
 
 @dataclass(frozen=True)

@@ -125,6 +125,13 @@ class Topology:
     setup: Setup | None = None
     container_prefix: str = ""
     """What containerlab puts before a node's name to name its container."""
+    later: "Topology | None" = None
+    """What a rollout will turn it into. A backend makes room for its new nodes, and does not start them."""
+
+    @property
+    def all_specs(self) -> list[NodeSpec]:
+        """Every node as it is, and as it will be."""
+        return [*self.nodes.values(), *(self.later.nodes.values() if self.later else ())]
 
     @cached_property
     def interfaces(self) -> dict[str, list[str]]:

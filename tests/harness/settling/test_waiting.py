@@ -94,7 +94,7 @@ def test_a_router_that_is_always_busy_hides_no_hold_timer_from_the_deadline(monk
         clock.now += 1
 
     monkeypatch.setattr(settler, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=sleep))
-    settling = settler.Settler(clos().intent(), {}, {}, None, None)
+    settling = settler.Settler(clos().intent(), {}, {}, None, None, {})
     settling._starvation = SimpleNamespace(longest_s=0)
     settling._round = lambda _: [Activity("r", "bgpd has queued work")]
     settling._awaited = lambda poll: poll.detecting.update(hold_s)

@@ -7,8 +7,8 @@ EDITS = {
         "ip route 10.99.0.0/16 blackhole",
         "ip prefix-list NONE seq 5 deny any",
         "interface eth2", "shutdown", "ip address 192.0.2.1/24", "exit",
-        "router bgp", "no neighbor eth1 interface", "neighbor 198.51.100.2 remote-as 1", "neighbor 198.51.100.2 timers 1 3",
-        "end", "write memory",
+        "router bgp", "no neighbor eth1 interface", "neighbor 198.51.100.2 remote-as 1",
+        "neighbor 198.51.100.2 timers 1 3", "end", "write memory",
     ],
     "spine2": ["no route-map FROM-DOWN permit 20", "route-map TO-DOWN permit 70", "set metric 5", "no ip forwarding"],
 }  # fmt: skip

@@ -9,6 +9,7 @@ from ...model.recording import Recording, Snapshot, StepRecord
 from ...model.topology import FilePart, Origin
 from ..frr.policy_lists import ACCESS_LISTS, PREFIX_LISTS
 from ..frr.routers import router_of
+from ..reference import intent_of, reference_of
 from .changes import changed_prefixes
 from .counters import Proof, proofs
 from .entries import ROUTE_MAP, Key, Name, Place, PolicyUse, key_of, places, policy_use
@@ -149,7 +150,8 @@ class CoverageTally:
                     config.misread.update(config.policy.uses)
         self._replay(recording, record, in_force)
         if record.fresh_boot:
-            self.add_step(replace(recording, baseline=record.fresh_boot), record.fresh_boot)
+            booted = replace(recording, intent=intent_of(recording, record), baseline=record.fresh_boot)
+            self.add_step(booted, record.fresh_boot)
 
     def _replay(self, recording: Recording, record: StepRecord, in_force: dict[str, _Config]) -> None:
         known = {node: Known(each.in_bgpd, each.open_names(), each.misread) for node, each in in_force.items()}
@@ -162,7 +164,7 @@ class CoverageTally:
             only = {node: own for node, own in only.items() if configs.get(node) == first_configs.get(node)}
         elif not record.unsettled:
             self._first = snapshot, configs
-        found = replay(recording.intent.fabric, snapshot, recording.baseline.snapshot, known, only)
+        found = replay(intent_of(recording, record).fabric, snapshot, reference_of(recording, record), known, only)
         for node, replayed in found.items():
             # In a lab that has not settled, a route that was sent need not have arrived.
             in_force[node].replayed.add(Proof(set(), replayed.possible) if record.unsettled else replayed)

@@ -107,7 +107,8 @@ def built_locally(topology: Topology) -> list[str]:
 
 
 def pulled_images(topology: Topology) -> dict[str, PulledImage]:
-    return {name: image for name in router_images(topology) if (image := find_image(name))}
+    names = [*router_images(topology), *(router_images(topology.later) if topology.later else ())]
+    return {name: image for name in names if (image := find_image(name))}
 
 
 def image_requirements(*, optional: bool) -> Iterator[Requirement]:

@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -46,6 +46,9 @@ class NetnsBackend:
         self._choice: Choice = "option" if options.frr else "default"
         self._images = options.images
         self._nodes: dict[str, NetnsNode] = {}
+        self.spares: dict[str, NetnsNode] = {}
+        self._later: Mapping[str, NodeSpec] = {}
+        self._indexes: dict[Port, int] = {}
 
     def requirements(self) -> list[Requirement]:
         return [
@@ -63,7 +66,7 @@ class NetnsBackend:
             isolate()
 
     def start(self, topology: Topology, progress: Progress, cabled: Cabled) -> dict[str, RunningNode]:
-        routers = (spec for spec in topology.nodes.values() if spec.kind is NodeKind.ROUTER)
+        routers = (spec for spec in topology.all_specs if spec.kind is NodeKind.ROUTER)
         if self._images and any(spec.image not in self._images for spec in routers):
             require_all([_frr(self._frr_root)])
         progress(f"starting {len(topology.nodes)} nodes and {len(topology.links)} links")
@@ -71,12 +74,59 @@ class NetnsBackend:
             for name, spec in topology.nodes.items():
                 ports, watched = topology.interfaces[name], bool(topology.setup)
                 self._nodes[name] = NetnsNode(spec, ports, self._system(spec), watched=watched)
-        _create_links(topology.links, self._nodes)
-        cabled({name: node.network for name, node in self._nodes.items()})
+            self._later = topology.later.nodes if topology.later else {}
+            for spec in (spec for name, spec in self._later.items() if name not in self._nodes):
+                self.spares[spec.name] = NetnsNode(spec, (), self._system(spec))
+        for link in topology.links:
+            self._create(link)
+        for name, node in (self._nodes | self.spares).items():
+            with Netlink(node.network) as kernel:
+                for index in (_LOOPBACK, *(self._indexes[Port(name, port)] for port in node.ports)):
+                    kernel.change(netlink.device_change(index, up=True))
+        cabled({name: node.network for name, node in (self._nodes | self.spares).items()})
         for node in self._nodes.values():
             node.set_up_ports()
         boot_all(self._nodes.values(), progress)
         return dict(self._nodes)
+
+    def plug(self, link: Link) -> None:
+        self._create(link)
+        for port in link.ports:
+            node = self._node(port)
+            node.add_port(port.interface, self._later.get(port.node, node.spec).sysctls | node.spec.sysctls)
+
+    def unplug(self, link: Link) -> None:
+        with Netlink(self._node(link.a).network) as kernel:
+            device = netlink.LINK.pack(0, 0, self._indexes[link.a], 0, 0)
+            kernel.change(netlink.Message(netlink.DELETE_LINK, netlink.ACKNOWLEDGE, device))
+        for port in link.ports:
+            self._node(port).remove_port(port.interface)
+
+    def _node(self, port: Port) -> NetnsNode:
+        return self._nodes.get(port.node) or self.spares[port.node]
+
+    def _create(self, link: Link) -> None:
+        # The kernel delays carrier events by up to a second when both ends of a veth have the same index.
+        near, far = (self._index_of(port) for port in link.ports)
+
+        def end(port: Port, index: int) -> bytes:
+            # The link-local address is made from this one when the port comes up, and is then the same in every run.
+            pinned = link.mac_at(port)
+            mac = bytes.fromhex(pinned.replace(":", "")) if pinned else b"\xaa\xc1\xab" + index.to_bytes(3)
+            identity = attribute(netlink.IFLA_IFNAME, port.interface) + attribute(netlink.IFLA_ADDRESS, mac)
+            return identity + u32(netlink.IFLA_MTU, link.mtu)
+
+        place = u32(netlink.IFLA_NET_NS_FD, self._node(link.b).network)
+        peer = attribute(_VETH_INFO_PEER, netlink.LINK.pack(0, 0, far, 0, 0) + end(link.b, far) + place)
+        try:
+            with Netlink(self._node(link.a).network) as kernel:
+                kernel.change(netlink.new_device(near, "veth", end(link.a, near), peer))
+        except OSError as error:
+            raise FabriclabError(f"cannot create the link {link}: {error.strerror}") from error
+
+    def _index_of(self, port: Port) -> int:
+        """A port that is made again keeps its index, and so its MAC address."""
+        return self._indexes.setdefault(port, _FIRST_INDEX + len(self._indexes))
 
     def _system(self, spec: NodeSpec) -> Path:
         if spec.kind is not NodeKind.ROUTER:
@@ -110,31 +160,6 @@ def _explaining_refusal() -> Iterator[None]:
         yield
     except OSError as error:
         require_all([refused_namespaces(error.strerror or str(error))])
-
-
-def _create_links(links: Sequence[Link], nodes: Mapping[str, NetnsNode]) -> None:
-    # The kernel delays carrier events by up to a second when both ends of a veth have the same index.
-    indexes = {port: index for index, port in enumerate((p for link in links for p in link.ports), _FIRST_INDEX)}
-
-    def end(port: Port, link: Link) -> bytes:
-        # The link-local address is made from this one when the port comes up, and is then the same in every run.
-        pinned = link.mac_at(port)
-        mac = bytes.fromhex(pinned.replace(":", "")) if pinned else b"\xaa\xc1\xab" + indexes[port].to_bytes(3)
-        identity = attribute(netlink.IFLA_IFNAME, port.interface) + attribute(netlink.IFLA_ADDRESS, mac)
-        return identity + u32(netlink.IFLA_MTU, link.mtu)
-
-    for link in links:
-        far = netlink.LINK.pack(0, 0, indexes[link.b], 0, 0) + end(link.b, link)
-        peer = attribute(_VETH_INFO_PEER, far + u32(netlink.IFLA_NET_NS_FD, nodes[link.b.node].network))
-        try:
-            with Netlink(nodes[link.a.node].network) as kernel:
-                kernel.change(netlink.new_device(indexes[link.a], "veth", end(link.a, link), peer))
-        except OSError as error:
-            raise FabriclabError(f"cannot create the link {link}: {error.strerror}") from error
-    for name, node in nodes.items():
-        with Netlink(node.network) as kernel:
-            for index in (_LOOPBACK, *(indexes[Port(name, port)] for port in node.ports)):
-                kernel.change(netlink.device_change(index, up=True))
 
 
 def installed_software() -> list[Requirement]:

@@ -7,7 +7,7 @@ The mounts belong to the lab's user namespace above it, so no process of the nod
 import os
 import socket
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -82,6 +82,15 @@ class NetnsNode(BaseNode):
             self.note(f"the sysctl {key} was not set: {cause}")
         if self.spec.kind is NodeKind.BRIDGE:
             bridge_ports(self.network, self.ports)
+
+    def add_port(self, name: str, sysctls: Mapping[str, str]) -> None:
+        self.ports = [*self.ports, name]
+        write_sysctls(self.network, {key: value for key, value in sysctls.items() if name in key.split(".")})
+        if self.spec.kind is NodeKind.BRIDGE and self._first:
+            bridge_ports(self.network, [name])
+
+    def remove_port(self, name: str) -> None:
+        self.ports = [each for each in self.ports if each != name]
 
     def boot(self) -> None:
         self._start_first_process()

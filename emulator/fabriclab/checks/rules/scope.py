@@ -141,8 +141,8 @@ class Scope:
         return self.is_gone(node) or (node, daemon) in self.conditions.crashed
 
     def is_gone(self, node: str) -> bool:
-        """Whether a node is off, or is no router and has lost every link."""
-        if node in self.conditions.powered_off:
+        """Whether a node is off, is being added or removed, or is no router and has lost every link."""
+        if node in self.conditions.powered_off or node in self.context.in_flux.nodes:
             return True
         ports = self.fabric.ports_of[node]
         return self.kind(node) is not NodeKind.ROUTER and bool(ports) and all(map(self._is_cut, ports))

@@ -1,16 +1,18 @@
 """Performing a step's action: working out which faults are active after it, and applying the difference."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from ...analysis.targets import require_known, target_nodes
-from ...backends.base import RunningNode
+from ...backends.base import Recabling, RunningNode
 from ...backends.network_state import solicit_routers
 from ...model.errors import FabriclabError, InputError
+from ...model.fabric import Fabric
 from ...model.lab import LabSpec
 from ...model.recording import Conditions, ConditionsEvent
-from ...model.scenario import Action, Announce, Apply, Drain, Fail, FaultMode, Restore, Target, Withdraw
+from ...model.scenario import Action, Alteration, Announce, Apply, Drain, Fail, FaultMode, Restore, Target, Withdraw
 from ...model.topology import NodeFile
 from ..frr.counters import CounterReader
 from ..frr.daemons import Daemons
@@ -18,6 +20,7 @@ from ..injectors import Injectors
 from ..physical.layer import PhysicalLayer
 from .active import ActiveFault, combined, conditions_under, faults_of, without
 from .actuator import Actuator
+from .alterations import Alterations
 from .configs import Configs
 from .hand_edits import HandEdits
 
@@ -29,10 +32,11 @@ class Actions:
     def __init__(
         self,
         lab: LabSpec,
-        nodes: Mapping[str, RunningNode],
-        routers: Mapping[str, Daemons],
+        nodes: dict[str, RunningNode],
+        routers: dict[str, Daemons],
         injectors: Injectors,
         physical: PhysicalLayer,
+        backend: Recabling | None,
     ) -> None:
         self.counters = CounterReader(routers)
         self.configs = Configs(lab.topology, nodes, self.counters)
@@ -42,6 +46,7 @@ class Actions:
         self._intent, self._nodes, self._injectors, self._physical = lab.intent, nodes, injectors, physical
         self._daemons = {name: list(node.daemons()) for name, node in nodes.items()}
         self._actuator = Actuator(lab.intent.fabric, nodes, routers, self.configs, physical)
+        self._alterations = Alterations(lab.topology, backend, nodes, routers, self.configs, self._actuator.links)
         self._active: list[ActiveFault] = []
         self._applied: dict[str, NodeFile] = {}
         self._initial: list[ActiveFault] = []
@@ -53,8 +58,11 @@ class Actions:
     def conditions(self) -> Conditions:
         return self._actuator.conditions
 
-    def perform(self, action: Action) -> list[ConditionsEvent]:
-        """Perform an action, and return each change of the lab's conditions with the time when it took effect."""
+    def perform(self, action: Action, fabric: Fabric | None = None) -> list[ConditionsEvent]:
+        """Perform an action, and return each change of the lab's conditions with the time when it took effect.
+
+        `fabric` is the one that an alteration leaves.
+        """
         self._actuator.events, self.put_back = [], ()
         match action:
             case Fail(mode=FaultMode.FLAP):
@@ -75,6 +83,8 @@ class Actions:
                 named = () if target.kind == "link" else target_nodes(target, self._intent)
                 self._undo_edits([node for node in self.hand_edits.suspects if node in named])
             case Apply():
+                if action.alteration:
+                    self._alter(action.alteration, fabric or self._intent.fabric)
                 self._apply(action.configs)
             case Announce():
                 self._inject(lambda: self._injectors.announce(action))
@@ -87,7 +97,7 @@ class Actions:
 
     def _faults_of(self, action: Fail | Drain) -> list[ActiveFault]:
         faults = faults_of(action, self._intent, self._daemons)
-        if isinstance(action, Drain) and not self._has_bgp(faults):
+        if isinstance(action, Drain) and not action.optional and not self._has_bgp(faults):
             raise InputError(f"{action.target} has no BGP session to drain")
         if isinstance(action, Fail) and action.mode is FaultMode.KEY_MISMATCH:
             self._physical.require_keys()
@@ -109,6 +119,17 @@ class Actions:
                 self._actuator.reach(conditions_under(self._active, self.conditions), self._applied)
             raise
         self._active, self._applied = faults, applied
+
+    def _alter(self, change: Alteration, fabric: Fabric) -> None:
+        """The drains of whatever is taken out end with it."""
+        self._alterations.take_out(change, lambda: self._actuator.note(altered=change.altered))
+        pulled = {port for link in change.unplugged for port in link.ports}
+        lasting = [each for each in self._active if each.node not in change.stopped and pulled.isdisjoint(each.ports)]
+        self._reach(lasting, self._applied)
+        self._alterations.put_in(change, fabric)
+        self._actuator.follow(fabric)
+        self._intent = replace(self._intent, fabric=fabric)
+        self._daemons |= {name: list(self._nodes[name].daemons()) for name in change.started}
 
     def _undo_edits(self, nodes: list[str]) -> None:
         comparable = [node for node in nodes if self._is_as_at_start(node)]

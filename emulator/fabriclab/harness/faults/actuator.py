@@ -35,7 +35,7 @@ class Actuator:
         self.conditions = Conditions()
         self.events: list[ConditionsEvent] = []
         self._fabric, self._nodes, self._routers, self._configs = fabric, nodes, routers, configs
-        self._links = Links(fabric, nodes, routers, physical)
+        self.links = Links(fabric, nodes, routers, physical)
         self._restarted: set[str] = set()
         """Routers that may have lost their drains."""
         self._drained_addresses: dict[Port, set[Peer]] = {}
@@ -60,6 +60,9 @@ class Actuator:
         self._set_configs(configs)
         self._set_drains(wanted)
 
+    def follow(self, fabric: Fabric) -> None:
+        self._fabric = fabric
+
     def bgp_neighbors_on(self, node: str, ports: list[Port]) -> set[Peer]:
         if not ports or not self._runs(node, "bgpd"):
             return set()
@@ -73,10 +76,10 @@ class Actuator:
 
     def _set_drops(self, wanted: Conditions) -> None:
         for drop in (each for each in self.conditions.drops if each not in wanted.drops):
-            self._links.stop_dropping(drop)
+            self.links.stop_dropping(drop)
             self.note(drops=tuple(each for each in self.conditions.drops if each != drop))
         for drop in (each for each in wanted.drops if each not in self.conditions.drops):
-            self._links.start_dropping(drop)
+            self.links.start_dropping(drop)
             self.note(drops=tuple(each for each in wanted.drops if each == drop or each in self.conditions.drops))
 
     def _rewire(self, wanted: Conditions) -> None:
@@ -86,12 +89,12 @@ class Actuator:
             for pair in sorted({tuple(sorted((self._fabric.peer_of[near], far))) for near, far in cables}):
                 moved = {cable for cable in cables if cable[1] in pair}
                 rewired = tuple(sorted(set(self.conditions.rewired) ^ moved))
-                self._links.swap(pair[0], pair[1], partial(self.note, rewired=rewired))
+                self.links.swap(pair[0], pair[1], partial(self.note, rewired=rewired))
 
     def _power_off(self, wanted: Conditions) -> None:
         """Cut the power. Daemons are frozen first and killed last, so they neither react nor close their sessions."""
         dying = [node for node in wanted.powered_off if node not in self.conditions.powered_off]
-        ports = self._links.prepare(port for node in dying for port in self._fabric.ports_of[node])
+        ports = self.links.prepare(port for node in dying for port in self._fabric.ports_of[node])
         for node in dying:
             for daemon in self._routers[node].alive():
                 with suppress(NoAnswer, ProcessLookupError):  # ExaBGP has no such socket.
@@ -99,21 +102,21 @@ class Actuator:
         for node in dying:
             self.note(powered_off=tuple(sorted((*self.conditions.powered_off, node))))
             for saved in (each for each in ports if each.port.node == node):
-                self._links.shut(saved)
+                self.links.shut(saved)
         for node in dying:
             self._nodes[node].power_off()
 
     def _fail_links(self, wanted: Conditions) -> None:
-        ports = self._links.prepare(self._links.ports_to_shut(wanted))
+        ports = self.links.prepare(self.links.ports_to_shut(wanted))
         for saved in sorted(ports, key=lambda each: self._fabric.link_at[each.port].a):
             if saved.port not in self.conditions.down:
                 self.note(down=tuple(sorted((*self.conditions.down, *self._fabric.link_at[saved.port].ports))))
-            self._links.shut(saved)
+            self.links.shut(saved)
 
     def _power_on(self, wanted: Conditions) -> None:
         for node in (each for each in self.conditions.powered_off if each not in wanted.powered_off):
             self.note(powered_off=tuple(each for each in self.conditions.powered_off if each != node))
-            with self._links.booting(node, self.conditions):
+            with self.links.booting(node, self.conditions):
                 self._nodes[node].power_on()
             self._configs.forget(node)
             self._restarted.add(node)
@@ -123,7 +126,7 @@ class Actuator:
     def _mend_links(self, wanted: Conditions) -> None:
         if self.conditions.down != wanted.down:
             self.note(down=wanted.down)
-        self._links.release(keep=self._links.ports_to_shut(self.conditions))
+        self.links.release(keep=self.links.ports_to_shut(self.conditions))
 
     def _set_crashes(self, wanted: Conditions) -> None:
         if set(wanted.crashed) - set(self.conditions.crashed):

@@ -37,7 +37,7 @@ _UNNAMED = NodeFile(b"", FRR_CONF)
 
 class Configs:
     def __init__(self, topology: Topology, nodes: Mapping[str, RunningNode], counters: CounterReader) -> None:
-        self._topology, self._nodes, self._counters = topology, nodes, counters
+        self._specs, self._nodes, self._counters = dict(topology.nodes), nodes, counters
         self.original = {
             name: first_config(spec, nodes[name])
             for name, spec in topology.nodes.items()
@@ -45,6 +45,18 @@ class Configs:
         }
         self._network_commands = {name: _network_commands(spec, nodes[name]) for name, spec in topology.nodes.items()}
         self._applied: dict[str, tuple[NodeFile, list[Problem]]] = {}
+
+    def follow(self, spec: NodeSpec, lines: tuple[ExecLine, ...]) -> None:
+        """A rollout has started the node, or given it other `exec` lines."""
+        name, node = spec.name, self._nodes[spec.name]
+        self._specs[name] = spec = replace(spec, exec=lines)
+        self._network_commands[name] = _network_commands(spec, node)
+        if name not in self.original and "zebra" in node.daemons():
+            self.original[name] = first_config(spec, node)
+
+    def remove(self, node: str) -> None:
+        self.original.pop(node, None)
+        self.forget(node)
 
     def in_force(self, node: str) -> NodeFile:
         return self._applied[node][0] if node in self._applied else self.original[node]
@@ -62,7 +74,7 @@ class Configs:
         return self._network_commands[node]
 
     def firewall_lines(self, node: str) -> tuple[ExecLine, ...]:
-        spec = self._topology.nodes[node]
+        spec = self._specs[node]
         in_files = (
             ExecLine(text.strip(), Location(file.source, number))
             for file in spec.files.values()
@@ -84,7 +96,7 @@ class Configs:
     def prepare(self, node: str, config: NodeFile) -> "Change":
         """Work out the commands. This is separate from `apply`, so that it does not count in a step's time."""
         old = self.in_force(node)
-        defaults = FrrDefaults(lambda: self._running_config(node), self._topology.nodes[node].sysctls)
+        defaults = FrrDefaults(lambda: self._running_config(node), self._specs[node].sysctls)
         removals, additions = changes(_text(old), _text(config), self.rejected(node), defaults.restated_by)
         write_file(self._nodes[node], FRR_CONF, config.content)
         return self._write_scripts(node, removals, additions, config)

@@ -57,14 +57,32 @@ class Links:
         dormant until the daemons have read everything.
         """
         returning = sorted(self._shut.keys() - set(keep))
-        ends = {end: self._nodes[end.node].network for port in returning for end in (port, self._far_end[port])}
+        with self._dormant(end for port in returning for end in (port, self._far_end[port])):
+            for port in returning:
+                self._shut.pop(port).bring_back()
+            self._physical.follow(returning)
+
+    @contextmanager
+    def plugging(self, new: Collection[Port]) -> Iterator[None]:
+        """Set new ports up. They count as running, as in `release`, only once the block has configured them."""
+        with self._dormant(new):
+            for port in new:
+                ports.set_up(port, self._nodes[port.node].network)
+            yield
+
+    def follow(self, fabric: Fabric) -> None:
+        """A rollout has changed the cables. It never changes one that has a fault."""
+        swapped = {port: far for port, far in self._far_end.items() if far != self._fabric.peer_of[port]}
+        self._fabric, self._far_end = fabric, fabric.peer_of | swapped
+
+    @contextmanager
+    def _dormant(self, chosen: Iterable[Port]) -> Iterator[None]:
+        ends = {end: self._nodes[end.node].network for end in chosen}
         with ExitStack() as dormancy:
             for end, network in ends.items():
                 ports.hold_dormant(end, network)
                 dormancy.callback(ports.wake, end, network)
-            for port in returning:
-                self._shut.pop(port).bring_back()
-            self._physical.follow(returning)
+            yield
             for end, network in ends.items():
                 ports.report_carrier(end, network)
             self._let_daemons_read({end.node for end in ends})
@@ -98,7 +116,7 @@ class Links:
         prepared = self._ends_to_move(first, second)
         first, second = (saved.port for saved in prepared)
         for saved in prepared:
-            self._pin_in_zebra(saved)
+            self.pin_in_zebra(saved.port.node, [device.link.name for device in saved.devices])
         unplugging()
         for saved in prepared:
             if saved.port not in self._shut:
@@ -143,12 +161,12 @@ class Links:
         port, outgoing = self._dropping.pop(drop.port)
         self._set_loss(port, None, outgoing)
 
-    def _pin_in_zebra(self, saved: SavedPort) -> None:
+    def pin_in_zebra(self, name: str, devices: Iterable[str]) -> None:
         """zebra 10.3 crashes when an interface that sends router advertisements goes away, unless it is configured."""
-        node = self._nodes[saved.port.node]
+        node = self._nodes[name]
         if node.daemons().get("zebra"):
-            for device in saved.devices:
-                vtysh(node, "-c", "configure terminal", "-c", f"interface {device.link.name}")
+            for device in dict.fromkeys(devices):
+                vtysh(node, "-c", "configure terminal", "-c", f"interface {device}")
 
     def _set_loss(self, port: Port, share: float | None, outgoing: bool) -> None:
         """With nftables, or with tc where the kernel lacks it. None ends the loss."""

@@ -119,6 +119,12 @@ def hold_dormant(port: Port, network: int) -> None:
     _set_by_name(port, network, attribute(_IFLA_OPERSTATE, _DORMANT) + attribute(_IFLA_LINKMODE, _MODE_DORMANT))
 
 
+def set_up(port: Port, network: int) -> None:
+    request = LINK.pack(0, 0, 0, IFF_UP, IFF_UP) + attribute(netlink.IFLA_IFNAME, port.interface)
+    with Netlink(network) as kernel:
+        kernel.change(Message(netlink.SET_LINK, netlink.ACKNOWLEDGE, request))
+
+
 def report_carrier(port: Port, network: int) -> None:
     """Ask about a port, which makes a recent kernel send its pending carrier event at once."""
     _set_by_name(port, network, b"", netlink.GET_LINK)

@@ -7,6 +7,7 @@ changes that may concern several daemons use vtysh, which knows which daemon eac
 import json
 import re
 import select
+import shlex
 import socket
 import subprocess
 import time
@@ -194,6 +195,10 @@ def _answer(connection: socket.socket) -> tuple[int, str]:
 def vtysh(node: RunningNode, *arguments: str) -> tuple[int, str]:
     """Run vtysh in a node. Return its exit status, and its stdout and stderr in the order written."""
     return _run(node, ["vtysh", *arguments], b"")
+
+
+def run_in(node: RunningNode, command: str) -> tuple[int, str]:
+    return _run(node, shlex.split(command), b"")
 
 
 def write_file(node: RunningNode, path: str, content: bytes) -> None:

@@ -9,6 +9,7 @@ from typing import BinaryIO, Self
 
 from ...analysis.endpoints import endpoints
 from ...analysis.probes import forwarded_bursts, full_size_bursts, small_bursts, watched_routes
+from ...analysis.reference import endpoints_of, intent_of, reference_of
 from ...model.errors import FabriclabError
 from ...model.kernel import MAIN_TABLE, KernelState, RouteTable, vrf_of
 from ...model.packets import Burst, BurstResult, PacketRecord, ProbePair, StreamResult
@@ -22,7 +23,7 @@ class ProbeClient:
     """Talks to the process that sends probes inside the lab. That process starts when it is first needed."""
 
     def __init__(self, live: SupervisorClient, recording: Recording) -> None:
-        self._live, self._intent = live, recording.intent
+        self._live, self._recording, self._intent = live, recording, recording.intent
         self._endpoints = endpoints(recording.intent, recording.baseline.snapshot)
 
     def __enter__(self) -> Self:
@@ -37,7 +38,10 @@ class ProbeClient:
 
     def perform(self, step: StepSpec, before: Snapshot) -> StepRecord:
         """Perform a step while packets flow between the watched pairs, and then probe the settled lab."""
-        routes = watched_routes(self._intent, self._endpoints, before) if step.action else ()
+        watching = self._intent
+        if step.in_flux and step.intent:
+            watching = replace(watching, probing=step.intent.probing)
+        routes = watched_routes(watching, self._endpoints, before) if step.action else ()
         if not routes:
             return self.probe(self._live.perform(step))
         self._ask(ProbeRequest(watch=routes, entrances=_entrances(routes, before)))
@@ -49,12 +53,20 @@ class ProbeClient:
         return self.probe(record, self._ask(ProbeRequest()).streams)
 
     def probe(self, record: StepRecord, streams: tuple[StreamResult, ...] = ()) -> StepRecord:
+        self._follow(record)
         if record.unsettled or not self._intent.probing.flows:
             return record
         small = self.send(small_bursts(self._intent, self._endpoints, record.snapshot), record.snapshot)
         full_size = self.send(full_size_bursts(self._intent, record.snapshot, small), record.snapshot)
         forwarded = self.send(forwarded_bursts(self._intent, record.snapshot, small), record.snapshot)
         return replace(record, packets=PacketRecord(small + full_size, streams, forwarded))
+
+    def _follow(self, record: StepRecord) -> None:
+        """In a rollout that alters the lab, each step has a fabric and endpoints of its own."""
+        step, recording = record.step, self._recording
+        if step.in_flux or record.snapshot.conditions.altered or self._intent is not recording.intent:
+            self._intent = intent_of(recording, record)
+            self._endpoints = endpoints_of(recording, record, reference_of(recording, record))
 
     def send(self, bursts: tuple[Burst, ...], snapshot: Snapshot) -> tuple[BurstResult, ...]:
         if not bursts:

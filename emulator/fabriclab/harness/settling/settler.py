@@ -70,9 +70,11 @@ class Settler:
         routers: Mapping[str, Daemons],
         injectors: Injectors,
         observer: Observer,
+        networks: Mapping[str, int],
         switches: Collection[str] = (),
         frr: Callable[[], Iterable[FrrRun]] = tuple,
     ) -> None:
+        self._nodes, self._routers = nodes, routers
         self._new_poll = partial(Poll, intent, nodes, routers)
         self._injectors, self._observer = injectors, observer
         self._sessions, self._scanners, self._adjacencies = BgpSessions(), Scanners(), Adjacencies()
@@ -80,13 +82,17 @@ class Settler:
         self._addresses, self._tracking, self._macs = MissedAddresses(), MultihopTracking(), RouterMacs(frr)
         # A switch's SVIs are told of the hosts after they have spoken, which can take one more round.
         self._fewest_announcements = _FEWEST_ANNOUNCEMENTS + bool(switches)
-        self._hosts = HostChatter({name: node.network for name, node in nodes.items()}, switches)
+        self._hosts = HostChatter(networks, switches)
         self._baseline: Snapshot | None = None
         self._unsynced: set[tuple[str, str]] = set()
         self._delay_s = max((link.delay_ms for link in intent.fabric.links), default=0) / 1000
         self._last_busy = ""
         self._last_change = self._waited_s = 0.0
         self._starvation = Starvation(())
+
+    def follow(self, intent: Intent) -> None:
+        """A rollout has altered the lab, so the addresses of the baseline no longer say who peers with whom."""
+        self._new_poll, self._baseline = partial(Poll, intent, self._nodes, self._routers), None
 
     def settle(
         self, monitor: FibMonitor, starvation: Starvation, conditions: Conditions, deadline_s: float

@@ -9,6 +9,7 @@ from itertools import pairwise
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from ...analysis.redaction import safe_inputs
+from ...analysis.reference import intent_of
 from ...common.text import printable
 from ...model.coverage import Coverage
 from ...model.fabric import Fabric
@@ -18,7 +19,7 @@ from ...model.result import Convergence, Finding, RunResult, Severity, Status, S
 from .. import text
 from .coverage import coverage_values
 from .layout import lay_out
-from .routes import PackedRoutes
+from .routes import PackedRoutes, whole_fabric
 from .wires import node_pair
 
 CHART_WIDTH, CHART_HEIGHT = 640, 100
@@ -74,19 +75,22 @@ def run_values(recording: Recording, result: RunResult) -> dict[str, object]:
         "first_shown": steps.index(gravest),
         "grave": {finding: titles for finding, titles in findings.items() if finding.severity is not Severity.WARNING},
         "routes": routes.data,
-        "layout": lay_out(recording.intent.fabric),
+        "fabric": (fabric := whole_fabric(recording)),
+        "layout": lay_out(fabric),
     }
 
 
 def shown_steps(recording: Recording, result: RunResult, routes: PackedRoutes) -> Iterator[ShownStep]:
     records = {scenario.name: scenario.steps for scenario in recording.scenarios}
+    whole = whole_fabric(recording)
     for scenario in result.scenarios:
-        conditions = [record.snapshot.conditions for record in records.get(scenario.name, [recording.baseline])]
+        own = records.get(scenario.name, [recording.baseline])
         packed = routes.numbers.get(scenario.name, [0])
         for number, (title, step) in enumerate(text.step_titles(scenario)):
             # A scenario that stopped early has a last step that was never recorded.
-            now = conditions[number] if number < len(conditions) else Conditions()
-            marks = fault_marks(now, recording.intent.fabric) | {
+            now = own[number].snapshot.conditions if number < len(own) else Conditions()
+            fabric = intent_of(recording, own[number]).fabric if number < len(own) else recording.intent.fabric
+            marks = fault_marks(now, fabric, whole) | {
                 "routes": packed[number] if number < len(packed) else None,
                 "utilisation": _utilisation(step.load),
                 "findings": [_trail(finding, step) for finding in step.findings],
@@ -98,7 +102,9 @@ def wire_name(first: str, second: str) -> str:
     return " ".join(node_pair(first, second))
 
 
-def fault_marks(conditions: Conditions, fabric: Fabric) -> dict[str, object]:
+def fault_marks(conditions: Conditions, fabric: Fabric, whole: Fabric | None = None) -> dict[str, object]:
+    """`whole` also has the nodes and cables that a rollout has not added yet, or has removed."""
+    whole = whole or fabric
     broken = {
         *conditions.down,
         *(drop.port for drop in conditions.drops),
@@ -113,10 +119,12 @@ def fault_marks(conditions: Conditions, fabric: Fabric) -> dict[str, object]:
     cut = ((port.node, fabric.peer_of[port].node) for port in broken if port in fabric.peer_of)
     return {
         "cut": sorted({wire_name(*ends) for ends in cut if set(ends).isdisjoint(conditions.powered_off)}),
-        "nodes": dict.fromkeys((*conditions.drained_nodes, *conditions.reconfigured), "changed")
-        | dict.fromkeys((*conditions.powered_off, *(node for node, _ in conditions.crashed)), "dead"),
+        "nodes": dict.fromkeys((*conditions.drained_nodes, *conditions.reconfigured, *conditions.altered), "changed")
+        | dict.fromkeys((*conditions.powered_off, *(node for node, _ in conditions.crashed)), "dead")
+        | {name: "absent" for name in whole.nodes if name not in fabric.nodes},
         "wires": {wire_name(port.node, fabric.peer_of[port].node): "changed" for port in conditions.drained_ports}
-        | {wire: "dead" if count == members[wire] else "damaged" for wire, count in failed.items()},
+        | {wire: "dead" if count == members[wire] else "damaged" for wire, count in failed.items()}
+        | {wire: "absent" for link in whole.links if (wire := wire_name(link.a.node, link.b.node)) not in members},
     }
 
 

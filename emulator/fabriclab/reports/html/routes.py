@@ -10,9 +10,10 @@ from dataclasses import replace
 from sys import intern
 
 from ...analysis.endpoints import endpoints
+from ...analysis.reference import intent_of
 from ...model.fabric import Fabric
 from ...model.kernel import LOCAL_TABLE, HopGroup, Interface, KernelState, NextHop, RouteTable
-from ...model.recording import NodeState, Recording, Snapshot
+from ...model.recording import NodeState, Recording, Snapshot, StepRecord
 
 MOST_ROUTES_A_NODE = 20_000
 MOST_BYTES = 3_000_000
@@ -22,23 +23,34 @@ State = str | list[tuple[int | str, int]]
 """A node's tables, each as its VRF's name or its kernel's number, and our number; or else why the page has none."""
 
 
+def whole_fabric(recording: Recording) -> Fabric:
+    """Every node and cable that any step has. In a rollout, a port may have one cable before and another after."""
+    first = recording.intent.fabric
+    records = (record for each in recording.scenarios for record in each.steps if record.snapshot.conditions.altered)
+    if not (others := [intent_of(recording, record).fabric for record in records]):
+        return first
+    nodes = {name: node for fabric in (first, *others) for name, node in fabric.nodes.items()}
+    links = {frozenset(link.ports): link for fabric in (first, *others) for link in fabric.links}
+    return Fabric(nodes, tuple(links.values()))
+
+
 class PackedRoutes:
     def __init__(self, recording: Recording) -> None:
-        self._fabric = recording.intent.fabric
+        self._fabric = whole_fabric(recording)
         self._lists: dict[str, dict[Hashable, int]] = {name: {} for name in ("prefixes", "hops", "groups", "tables")}
         self._known: dict[RouteTable, int] = {}
         self._bytes = 0
         self._overlay = _overlay(recording)
-        first = self._states(recording.baseline.snapshot)
-        self._steps: list[dict[str, object]] = [_step(None, first, recording.baseline.snapshot)]
+        first = self._states(recording.baseline.snapshot, recording.intent.fabric)
+        self._steps: list[dict[str, object]] = [self._step(None, first, recording, recording.baseline)]
         self.numbers: dict[str, list[int]] = {}
         """For each scenario, our numbers for its recorded steps. The baseline is 0."""
         for scenario in recording.scenarios:
             numbers, old = [0], first
             for record in scenario.steps:
-                new = self._states(record.snapshot)
+                new = self._states(record.snapshot, intent_of(recording, record).fabric)
                 changed = {name: state for name, state in new.items() if state != old[name]}
-                self._steps.append(_step(numbers[-1], changed, record.snapshot))
+                self._steps.append(self._step(numbers[-1], changed, recording, record))
                 numbers, old = [*numbers, len(self._steps) - 1], new
             self.numbers[scenario.name] = numbers[1:]
 
@@ -47,8 +59,17 @@ class PackedRoutes:
         lists = {name: list(numbered) for name, numbered in self._lists.items()}
         return {**lists, "steps": self._steps, "peers": _peers(self._fabric), **self._overlay}
 
-    def _states(self, snapshot: Snapshot) -> dict[str, State]:
-        return {name: self._state(name, snapshot) for name in self._fabric.nodes}
+    def _step(
+        self, before: int | None, nodes: dict[str, State], recording: Recording, record: StepRecord
+    ) -> dict[str, object]:
+        fabric, swapped = intent_of(recording, record).fabric, record.snapshot.conditions.rewired
+        own = () if fabric is self._fabric else fabric.peer_of.items()
+        moved = (ends for ends in own if self._fabric.peer_of[ends[0]] != ends[1])
+        cables = (*moved, *(ends for cable in swapped for ends in (cable, cable[::-1])))
+        return {"before": before, "nodes": nodes, "rewired": {str(near): far.node for near, far in cables}}
+
+    def _states(self, snapshot: Snapshot, fabric: Fabric) -> dict[str, State]:
+        return {name: self._state(name, snapshot) if name in fabric.nodes else "absent" for name in self._fabric.nodes}
 
     def _state(self, name: str, snapshot: Snapshot) -> State:
         if name in snapshot.conditions.powered_off:
@@ -137,11 +158,6 @@ def _vnis(interfaces: Mapping[str, Interface]) -> Iterator[tuple[str, int]]:
         elif port.vxlan and port.master:
             yield port.master, port.vxlan.vni
     yield from ((name, vni) for name, svi in interfaces.items() if (vni := of_vlan.get((svi.parent, svi.vlan))))
-
-
-def _step(before: int | None, nodes: dict[str, State], snapshot: Snapshot) -> dict[str, object]:
-    cables = (ends for cable in snapshot.conditions.rewired for ends in (cable, cable[::-1]))
-    return {"before": before, "nodes": nodes, "rewired": {str(near): far.node for near, far in cables}}
 
 
 def _peers(fabric: Fabric) -> dict[str, dict[str, str]]:

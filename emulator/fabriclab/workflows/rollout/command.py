@@ -23,11 +23,12 @@ from ...cli.verdict import finish, lab_options
 
 def rollout(
     before: Annotated[str, typer.Argument(metavar="BEFORE", help="The lab as it is, also as `PATH@REVISION`.")],
-    after: Annotated[str, typer.Argument(metavar="AFTER", help="The same lab with other configs.")],
+    after: Annotated[str, typer.Argument(metavar="AFTER", help="The same lab with other configs, nodes or links.")],
     stage: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="'KIND WHICH...'", help="The next stage, such as 'role spine' or 'node leaf1*'. Repeatable."
+            metavar="'KIND WHICH...'",
+            help="The next stage, such as 'role spine', 'node leaf1*' or 'link A B'. Repeatable.",
         ),
     ] = None,
     by: Annotated[str, typer.Option(help="Stages for the rest: node, role, tier, plane, pod or region.")] = "node",

@@ -2,53 +2,55 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from ipaddress import ip_network
-from itertools import groupby, product
+from itertools import product
 
-from ...analysis.changes import frr_configs, require_only_configs_differ
 from ...analysis.frr.captures import captured_routers
-from ...analysis.targets import require_known
+from ...analysis.frr.config import parse_config
 from ...model.errors import InputError
 from ...model.expectation import Expectation, standing
-from ...model.fabric import Node
 from ...model.intent import ALL_TENANTS, Endpoint, Intent, Ucmp
 from ...model.lab import LabSpec
+from ...model.recording import Problem
 from ...model.scenario import Apply, Drain, Restore, Scenario, StepSpec, Target
-from ...model.topology import NodeFile
-
-GROUPINGS = ("node", "role", "tier", "plane", "pod", "region")
-
-Stages = dict[str, tuple[str, ...]]
-"""The changed nodes of each stage, by its name, in order."""
+from ...model.topology import FRR_CONF
+from .change import Change, State
+from .stages import Stage, stages_of
 
 
 def plan_rollout(
     before: LabSpec, after: LabSpec, selectors: Sequence[str], grouping: str, drain: bool
 ) -> tuple[LabSpec, Scenario]:
     """The lab to start, and what to do to it. Nodes that no selector names follow, in stages by `grouping`."""
-    require_only_configs_differ(before.topology, after.topology)
-    old, new = frr_configs(before.topology), frr_configs(after.topology)
-    changed = [before.intent.fabric.nodes[name] for name in new if new[name].content != old[name].content]
-    if not changed:
-        raise InputError("every frr.conf is the same in both labs, so there is nothing to roll out")
-    stages = _stages(changed, selectors, grouping, before.intent)
-    domains = before.intent.domains | (_as_domains(stages) if drain else {})
-    known = {(each.node, each.setting) for each in before.notes}
-    brought = tuple(each for each in after.notes if each.setting and (each.node, each.setting) not in known)
-    brought += tuple(each for each in after.notes if each.kind == "pair-mismatch" and each not in before.notes)
-    lab = replace(before, intent=replace(before.intent, domains=domains), later_notes=brought)
-    interim = shared_intent(lab.intent, after.intent)
-    shared = _shared_expectations(before.expectations, after.expectations)
-    steps = [
-        *_ending_as(after, [*_steps("apply", stages, new, drain, shared)], interim),
-        *_ending_as(lab, [*_steps("roll back", dict(reversed(stages.items())), old, drain, shared)], interim),
-    ]
+    change = Change(before, after)
+    if not (change.reconfigured or change.in_flux):
+        raise InputError("both labs have the same nodes, links, devices and frr.conf, so there is nothing to roll out")
+    stages = stages_of(change, (before, after), selectors, grouping)
+    route = _Route(change, before, after, drain)
+    there = [*route.steps(stages, forward=True)]
+    back = [*route.steps([Stage(each.name, each.new, each.old) for each in reversed(stages)], forward=False)]
+    is_altered = any(isinstance(step.action, Apply) and step.action.alteration for step, _ in there)
+    lab = replace(
+        before,
+        topology=replace(before.topology, later=after.topology if is_altered else None),
+        intent=replace(before.intent, domains=before.intent.domains | route.domains),
+        later_notes=_brought(before.notes, after.notes),
+    )
+    interim = _interim(lab.intent, after.intent, change)
+    steps = [*_ending_as(after, there, interim, change), *_ending_as(lab, back, interim, change)]
     # A step carries an intent only where that is not the lab's own.
     steps = [
         replace(step, budget=after.budget, intent=None if step.intent == lab.intent else step.intent) for step in steps
     ]
     return replace(lab, captured=captured_routers(after)), Scenario("rollout", tuple(steps))
+
+
+def _brought(before: Sequence[Problem], after: Sequence[Problem]) -> tuple[Problem, ...]:
+    """What the later lab does not emulate, or has wrong, and the earlier one does not."""
+    known = {(each.node, each.setting or each.text) for each in before}
+    found = (each for each in after if each.setting or each.kind in ("speed-mismatch", "untranslated"))
+    new = tuple(each for each in found if (each.node, each.setting or each.text) not in known)
+    return new + tuple(each for each in after if each.kind == "pair-mismatch" and each not in before)
 
 
 def _shared_expectations(before: Sequence[Expectation], after: Sequence[Expectation]) -> tuple[Expectation, ...]:
@@ -67,66 +69,86 @@ def lab_to_boot(started: LabSpec, after: LabSpec) -> LabSpec:
 
 
 def last_stage(rollout: Scenario) -> int:
-    """The position of the step that completes the change. The way back has as many steps as the way there."""
-    return len(rollout.steps) // 2 - 1
+    """The position of the step that completes the change."""
+    return next(number for number, step in enumerate(rollout.steps) if not step.staged)
 
 
-def _stages(changed: list[Node], selectors: Sequence[str], grouping: str, intent: Intent) -> Stages:
-    require_known("grouping", grouping, GROUPINGS)
-    stages: Stages = {}
-    for selector in selectors:
-        members = [node for node in changed if _selects(selector, node, intent)]
-        if not members:
-            left = ", ".join(node.name for node in changed) or "none"
-            raise InputError(f"the stage {selector!r} has no changed node that an earlier one lacks; left: {left}")
-        stages[selector] = tuple(node.name for node in members)
-        changed = [node for node in changed if node not in members]
-    if lacking := [node.name for node in changed if _value(node, grouping) is None]:
-        raise InputError(f"{lacking[0]} changes and has no {grouping}; name it in a --stage, or choose another --by")
-    if grouping != "node":
-        changed.sort(key=lambda node: getattr(node, grouping))
-    for value, group in groupby(changed, key=lambda node: _value(node, grouping)):
-        stages[f"{grouping} {value}"] = tuple(node.name for node in group)
-    return stages
+class _Route:
+    """The steps through some stages, each with the state that it leaves."""
+
+    def __init__(self, change: Change, before: LabSpec, after: LabSpec, drain: bool) -> None:
+        self._change, self._drain = change, drain
+        self._specs = after.topology.nodes | before.topology.nodes
+        self._expectations = _shared_expectations(before.expectations, after.expectations)
+        self.domains: dict[str, tuple[str, ...]] = {}
+        """So that one step drains a whole stage. A space keeps the names apart from any that a user can give."""
+
+    def steps(self, stages: Sequence[Stage], forward: bool) -> Iterator[tuple[StepSpec, State]]:
+        """Expectations are about a fabric in full service, so they wait for the end of a drain, unless `always`."""
+        start, end = stages[0].old, stages[-1].new
+        leaving = [*self._drains_of_leaving(start, end)] if self._drain else []
+        yield from ((replace(step, standing=standing(self._expectations)), start) for step in leaving)
+        for stage in stages:
+            name, old, new = stage.name, stage.old, stage.new
+            verb = stage.verb if forward else "roll back"
+            steps = [(StepSpec(f"{verb} {name}", self._change.action(old, new)), new)]
+            if self._drain and (target := self._domain(f"stage {name}", old.updated ^ new.updated)):
+                drain, undrain = StepSpec(f"drain {name}", Drain(target)), StepSpec(f"undrain {name}", Restore(target))
+                steps = [(drain, old), *steps, (undrain, new)]
+            is_drained = bool(leaving and (new.nodes - end.nodes or new.cables - end.cables))
+            for number, (step, state) in enumerate(steps, 1):
+                if is_drained or number < len(steps):
+                    yield replace(step, standing=standing(self._expectations)), state
+                else:
+                    yield replace(step, expectations=self._expectations, standing=()), state
+
+    def _drains_of_leaving(self, start: State, end: State) -> Iterator[StepSpec]:
+        """Whatever goes is drained first of all, since a neighbour's new config already ends its sessions."""
+        nodes = start.nodes - end.nodes
+        if target := self._domain(f"leaving {' '.join(sorted(nodes))}", nodes):
+            yield StepSpec(f"drain node {' '.join(self.domains[target.names[0]])}", Drain(target))
+        for link in self._change.fabric(start).links:
+            ends = [port.node for port in link.ports]
+            if frozenset(link.ports) not in end.cables and nodes.isdisjoint(ends) and all(map(self._speaks_bgp, ends)):
+                target = Target("link", (str(link.a), str(link.b)))
+                yield StepSpec(f"drain {target}", Drain(target, optional=True))
+
+    def _domain(self, name: str, nodes: frozenset[str]) -> Target | None:
+        if not (speakers := tuple(each for each in self._specs if each in nodes and self._speaks_bgp(each))):
+            return None
+        self.domains[name] = speakers
+        return Target("domain", (name,))
+
+    def _speaks_bgp(self, node: str) -> bool:
+        config = self._specs[node].files.get(FRR_CONF)
+        return bool(config and parse_config(config.content.decode(errors="replace")).instances)
 
 
-def _value(node: Node, grouping: str) -> object:
-    return node.name if grouping == "node" else getattr(node, grouping)
+def _ending_as(lab: LabSpec, steps: list[tuple[StepSpec, State]], interim: Intent, change: Change) -> list[StepSpec]:
+    def staged(step: StepSpec, state: State) -> StepSpec:
+        intent = interim
+        if change.in_flux:
+            domains = {name: tuple(filter(state.nodes.__contains__, own)) for name, own in interim.domains.items()}
+            intent = replace(interim, fabric=change.fabric(state), domains=domains)
+        return replace(step, intent=intent, staged=True, in_flux=change.in_flux)
+
+    last = replace(steps[-1][0], intent=lab.intent, expectations=lab.expectations)
+    return [*(staged(*each) for each in steps[:-1]), last]
 
 
-def _selects(selector: str, node: Node, intent: Intent) -> bool:
-    kind, *values = selector.replace(",", " ").split() or [""]
-    if kind not in (*GROUPINGS, "domain") or not values:
-        raise InputError(f"{selector!r} is not a stage; write {', '.join(GROUPINGS)} or domain, and then which")
-    if kind == "domain":
-        for name in values:
-            require_known("domain", name, intent.domains)
-        return any(node.name in intent.domains[name] for name in values)
-    own = _value(node, kind)
-    return own is not None and any(fnmatchcase(str(own), value) for value in values)
-
-
-def _as_domains(stages: Stages) -> dict[str, tuple[str, ...]]:
-    """So that one step drains a whole stage. A space keeps the names apart from any that a user can give."""
-    return {f"stage {name}": nodes for name, nodes in stages.items()}
-
-
-def _steps(
-    verb: str, stages: Stages, configs: dict[str, NodeFile], drain: bool, expectations: tuple[Expectation, ...]
-) -> Iterator[StepSpec]:
-    """Expectations are about a fabric in full service, so they wait for the end of a drain, unless `always`."""
-    for (name, nodes), domain in zip(stages.items(), _as_domains(stages), strict=True):
-        steps = [StepSpec(f"{verb} {name}", Apply({node: configs[node] for node in nodes}))]
-        if drain:
-            target = Target("domain", (domain,))
-            steps = [StepSpec(f"drain {name}", Drain(target)), *steps, StepSpec(f"undrain {name}", Restore(target))]
-        yield from (replace(step, standing=standing(expectations)) for step in steps[:-1])
-        yield replace(steps[-1], expectations=expectations, standing=())
-
-
-def _ending_as(lab: LabSpec, steps: list[StepSpec], interim: Intent) -> list[StepSpec]:
-    last = replace(steps[-1], intent=lab.intent, expectations=lab.expectations)
-    return [*(replace(step, intent=interim, staged=True) for step in steps[:-1]), last]
+def _interim(before: Intent, after: Intent, change: Change) -> Intent:
+    """With other nodes, only what both labs say of traffic and probes can be sure to name none that is absent."""
+    shared = shared_intent(before, after)
+    if not change.in_flux:
+        return shared
+    demands = tuple(each for each in before.traffic.demands if each in after.traffic.demands)
+    watch = tuple(each for each in before.probing.watch if each in after.probing.watch)
+    return replace(
+        shared,
+        endpoints=shared.endpoints and tuple(each for each in shared.endpoints if each.node not in change.removed),
+        traffic=replace(before.traffic, demands=demands if change.removed else before.traffic.demands),
+        probing=replace(before.probing, watch=watch),
+    )
 
 
 def shared_intent(before: Intent, after: Intent) -> Intent:

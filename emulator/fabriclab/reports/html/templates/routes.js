@@ -3,6 +3,7 @@ const MOST_ROWS = 500;
 const MAIN_TABLE = 254;
 const ABSENT = {
   off: "it is powered off",
+  absent: "it is not in the lab at this step",
   unread: "it could not be read",
   unrecorded: "the step was not recorded",
   large: "it has too many routes for this page",
@@ -123,7 +124,7 @@ function showRoutes() {
   const previous = routeStep === null ? null : packed.steps[routeStep].before;
   const old = previous === null ? null : stateOf(previous, node);
   // A node that was powered off had no routes. In every other case without tables, they are not known.
-  const before = Array.isArray(old) ? routesOf(old) : old === "off" ? new Map() : null;
+  const before = Array.isArray(old) ? routesOf(old) : ["off", "absent"].includes(old) ? new Map() : null;
   const now = Array.isArray(state) ? routesOf(state) : null;
   routeRows = now ? comparedRoutes(node, now, before) : [];
   onlyChanges.disabled = !now || !before;
