@@ -2,7 +2,14 @@
 
 import json
 
-FABRIC = ("l1:eth1 s1:eth1", "l1:eth2 s2:eth1", "l2:eth1 s1:eth2", "l2:eth2 s2:eth2", "h1:eth1 l1:eth9", "h2:eth1 l2:eth9")
+FABRIC = (
+    "l1:eth1 s1:eth1",
+    "l1:eth2 s2:eth1",
+    "l2:eth1 s1:eth2",
+    "l2:eth2 s2:eth2",
+    "h1:eth1 l1:eth9",
+    "h2:eth1 l2:eth9",
+)
 THIRD_RACK = ("l3:eth1 s1:eth3", "l3:eth2 s2:eth3", "h3:eth1 l3:eth9")
 
 

@@ -116,8 +116,7 @@ def test_a_router_cannot_change_its_image(rename):
 @pytest.mark.parametrize(
     ("override", "message"),
     [
-        ("fabric.leaves=3", "different nodes or links"),
-        ("policy.bfd={}", "more than frr.conf"),
+        ("policy.bfd={}", "more than frr.conf differs on leaf1: /etc/frr/daemons cannot change"),
         ("name=x", "nothing to roll"),
     ],
 )

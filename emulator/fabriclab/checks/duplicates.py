@@ -101,6 +101,45 @@ def duplicate_subnets(context: StepContext, derived: DefaultIntent) -> Iterator[
         )
 
 
+def hijacked_prefixes(context: StepContext, derived: DefaultIntent) -> Iterator[Finding]:
+    """A router that a rollout adds originates another's rack or loopback, or a part of it.
+
+    By itself, the changed lab would count that as anycast or as a longer prefix, and so as delivered.
+    """
+    started = context.recording.baseline.snapshot.nodes
+    routers = [each for each in derived.members.values() if not each.addresses]
+    if context.record.step.staged or not (new := [each for each in routers if each.home.node not in started]):
+        return
+    devices = (each for state in context.snapshot.nodes.values() for each in state.kernel.interfaces.values())
+    shared = {parse_network(each.vxlan.local) for each in devices if each.vxlan and each.vxlan.local}
+    owners: dict[tuple[str, Network], list[str]] = defaultdict(list)
+    for member in (each for each in routers if each.home.node in started):
+        for prefix, each in member.prefixes.items():
+            if each.scope and each.use in (Use.RACK, Use.LOOPBACK) and parse_network(prefix) not in shared:
+                owners[member.home.tenant, parse_network(prefix)].append(member.home.node)
+    racks = _racks(derived)
+    for (name, _, tenant), prefix in ((x.home, p) for x in new for p, each in x.prefixes.items() if each.scope):
+        network = parse_network(prefix)
+        around = (network.supernet(new_prefix=length) for length in range(network.prefixlen, 0, -1))
+        if not (taken := next((each for each in around if (tenant, each) in owners), None)):
+            continue
+        held = owners[tenant, taken]
+        # `duplicate_subnets` judges a further gateway of a rack. A prefix with several owners was anycast before.
+        is_gateway = any(port.node == name for port in racks.get((tenant, taken), ()))
+        if is_gateway or (taken == network and held[1:] and (tenant, taken) not in racks):
+            continue
+        what = "which" if taken == network else f"a part of {taken}, which"
+        yield Finding(
+            "hijacked-prefix",
+            Severity.FAILURE,
+            (name, *held),
+            f"the new router {name} originates {prefix}{_inside(tenant)}, {what} belongs to {listed(held)}",
+            cause=f"traffic that went to {listed(held)} now goes to {name}",
+            advice=f"correct the prefix on {name}; if it is meant to be so, waive this or declare `endpoints`",
+            prefixes=(prefix,),
+        )
+
+
 def _racks(derived: DefaultIntent) -> dict[tuple[str, Network], _Gateways]:
     """The gateways of each rack that its tenant must reach."""
     racks: dict[tuple[str, Network], _Gateways] = defaultdict(dict)

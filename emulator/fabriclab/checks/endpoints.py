@@ -24,7 +24,7 @@ from .causes.explained import route_causes
 from .causes.lines import config_lines, no_address
 from .causes.missing_routes import explain
 from .context import StepContext, Verdict, explaining
-from .duplicates import duplicate_addresses, duplicate_subnets
+from .duplicates import duplicate_addresses, duplicate_subnets, hijacked_prefixes
 
 _DECLARE = "if it is meant to be so, declare `endpoints` in a lab file"
 _NOTHING_TO_CHECK = Finding(
@@ -38,7 +38,7 @@ _NOTHING_TO_CHECK = Finding(
 
 _CODES = (
     "duplicate-address", "network-without-route", "no-default-route", "host-without-address", "nothing-to-check",
-    "split-subnet", *tenants.CODES,
+    "split-subnet", "hijacked-prefix", *tenants.CODES,
 )  # fmt: skip
 
 
@@ -50,6 +50,8 @@ def check(context: StepContext) -> Verdict:
         if _is_undisturbed(context):
             findings += (*_idle_networks(context), *_missing_defaults(context, derived))
             findings += _missing_defaults_in_vrfs(context, derived)
+        if context.snapshot.conditions.altered:
+            findings += hijacked_prefixes(context, derived)
         if is_first:
             findings += (*duplicate_subnets(context, derived), *_hosts_without_addresses(context, derived))
             findings += tenants.of_derived_endpoints(context, derived)

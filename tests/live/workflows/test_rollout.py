@@ -1,6 +1,8 @@
 """A change whose start and end are sound, and whose order matters."""
 
+from fabriclab import api
 from tests.live.cli import document, findings_of
+from tests.rollout_labs import FABRIC, topology, verdicts, without
 
 RENAME = "rollout", "rename-before", "rename-after"
 
@@ -43,3 +45,12 @@ def test_a_loss_that_heals_within_a_stage_breaks_the_budget(tmp_path):
         [each["code"] for each in findings_of(step) if each["severity"] != "warning"] for step in rollout["steps"]
     ]
     assert failures == [["over-budget"], ["over-budget"]]
+
+
+def test_a_link_is_removed_and_put_back(tmp_path):
+    """The configs stay, so the session on the missing port counts as one to a router outside the lab."""
+    after = topology(tmp_path / "b", without("l2:eth2 s2:eth2"), configured=FABRIC)
+    result = api.rollout(topology(tmp_path / "a"), after, out=tmp_path / "out")
+    assert verdicts(result) == [("remove link l2:eth2 s2:eth2", set()), ("roll back link l2:eth2 s2:eth2", set())]
+    steps = api.load(tmp_path / "out").scenarios["rollout"]
+    assert [(len(step.links), len(step.routes("l1", "10.1.2.0/24")[0].next_hops)) for step in steps] == [(5, 1), (6, 2)]
