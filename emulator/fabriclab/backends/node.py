@@ -478,6 +478,8 @@ def _output_file(daemon: str) -> str:
 def boot_all(nodes: Collection[BaseNode], progress: Progress) -> None:
     # With spines first, a leaf hears all paths to a prefix together and installs it once.
     nodes = sorted(nodes, key=lambda node: -len(node.ports))
+    if SLOWDOWN > 1:  # Once it is up, BFD takes much of a guest's processor from the nodes that still have to boot.
+        nodes.sort(key=lambda node: bool(re.search(r"\bbfd\b", _bound_config(node))))
     for node in nodes:
         if lists := long_lists(_bound_config(node)):
             progress(_slow_loading(node.spec.name, lists))
