@@ -2,7 +2,7 @@
 
 from fabriclab import api
 from tests.rollout_labs import FABRIC, THIRD_RACK, topology, verdicts, without
-from tests.switch_labs import write_fabric
+from tests.switch_labs import leaf, write_fabric
 
 
 def roll_out(folder, before, after, **options):
@@ -52,37 +52,22 @@ def test_a_leaf_with_tenants_is_added(tmp_path, vrf_kernel):
     assert {*result.scenarios["rollout"][1].vrfs("leaf3")} == {"default", "blue", "red"}
 
 
-def switch(number, ports, more=""):
-    return f"""
-        interface lo ip address 10.0.0.{number}/32
-        router bgp autonomous-system {65000 + number}
-        router bgp router-id 10.0.0.{number}
-        vrf default router bgp address-family ipv4-unicast redistribute connected enable on
-        vrf default router bgp peer-group fabric remote-as external
-        vrf default router bgp neighbor {ports} peer-group fabric
-        interface {ports} link state up
-        {more}
-    """
+RACK = """
+    bridge domain br_default vlan 30
+    interface swp3 bridge domain br_default access 30
+    interface vlan30 ip address 10.1.30.1/24
+    interface vlan30 ip vrf red
+"""
 
 
-def vlan(number, port):
-    return f"""
-        bridge domain br_default vlan {number}
-        interface {port} bridge domain br_default access {number}
-        interface vlan{number} ip address 10.1.{number}.1/24
-    """
-
-
-def test_switches_get_a_cable_and_a_vlan(tmp_path, vrf_kernel):
-    switches = {"leaf1": switch(1, "swp51", vlan(10, "swp1")), "leaf2": switch(2, "swp51", vlan(20, "swp1"))}
+def test_switches_with_a_tenant_get_a_cable_and_a_vlan(tmp_path, vrf_kernel):
+    switches = {f"leaf{n}": f"{leaf(n)}interface swp1 bridge domain br_default access 10\n" for n in (1, 2)}
     cables = "from,to\nleaf1:swp51,leaf2:swp51\n"
     before = write_fabric(tmp_path / "a", cables=cables, switches=switches)
-    switches = {
-        "leaf1": switch(1, "swp51-52", vlan(10, "swp1") + vlan(11, "swp2")),
-        "leaf2": switch(2, "swp51-52", vlan(20, "swp1")),
-    }
+    switches = {name: text.replace("swp51", "swp51-52") + RACK * (name == "leaf1") for name, text in switches.items()}
     after = write_fabric(tmp_path / "b", cables=f"{cables}leaf1:swp52,leaf2:swp52\n", switches=switches)
-    result = api.rollout(before, after, out=tmp_path / "out")
+    result = api.rollout(before, after, stages=["link *", "node leaf*"], out=tmp_path / "out")
     result.assert_passed()
-    (route,) = result.scenarios["rollout"][2].routes("leaf2", "10.1.11.0/24")
-    assert {hop.interface for hop in route.next_hops} == {"swp51", "swp52"}
+    changed = result.scenarios["rollout"][1]
+    assert changed.routes("leaf2", "10.1.30.0/24", vrf="red")
+    assert {hop.interface for hop in changed.routes("leaf2", "10.0.0.1/32")[0].next_hops} == {"swp51", "swp52"}

@@ -1,5 +1,7 @@
 """A change whose start and end are sound, and whose order matters."""
 
+import pytest
+
 from fabriclab import api
 from tests.live.cli import document, findings_of
 from tests.rollout_labs import FABRIC, topology, verdicts, without
@@ -54,3 +56,5 @@ def test_a_link_is_removed_and_put_back(tmp_path):
     assert verdicts(result) == [("remove link l2:eth2 s2:eth2", set()), ("roll back link l2:eth2 s2:eth2", set())]
     steps = api.load(tmp_path / "out").scenarios["rollout"]
     assert [(len(step.links), len(step.routes("l1", "10.1.2.0/24")[0].next_hops)) for step in steps] == [(5, 1), (6, 2)]
+    with pytest.raises(api.InputError, match="holds a rollout"):
+        api.diff(tmp_path / "out")

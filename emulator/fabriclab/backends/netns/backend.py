@@ -146,7 +146,8 @@ class NetnsBackend:
         return software_versions(self._nodes.values())
 
     def frr(self) -> tuple[FrrRun, ...]:
-        runs = frr_runs(self._nodes.values(), lambda image: "image" if image in self._images else self._choice)
+        nodes = (self._nodes | self.spares).values()
+        runs = frr_runs(nodes, lambda image: "image" if image in self._images else self._choice)
         digests = {name: image.digest for name, image in self._images.items()}
         return tuple(replace(run, digest=digests.get(run.image or "")) for run in runs)
 

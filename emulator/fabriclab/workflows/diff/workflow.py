@@ -164,6 +164,8 @@ def _stored(reference: str, checks: Checks) -> Behaviour | None:
     recording, swept = read_sweep(path, checks) if kind == "sweep" else (store.read_recording(path), None)
     if swept and swept.plan.narrowing:
         raise InputError(f"{reference} holds a sweep that was {swept.plan.narrowing}; sweep again without --only")
+    if any(step.snapshot.conditions.altered for each in recording.scenarios for step in each.steps):
+        raise InputError(f"{reference} holds a rollout that changes nodes, links or devices; name one of its two labs")
     if recording.is_spot_check:
         raise InputError(f"{reference} holds a check of a deployed lab; store a whole run with `fabriclab run --out`")
     require_loaded(recording.checks, checks, reference)

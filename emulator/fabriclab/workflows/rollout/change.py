@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 from ...analysis.changes import frr_configs, require_same_setup, require_same_software
 from ...analysis.targets import target_links, target_nodes
@@ -25,7 +25,14 @@ class State:
     """The nodes of both labs that have the config and the devices of the later one."""
 
     def ports_of(self, node: str) -> set[str]:
-        return {port.interface for cable in self.cables for port in cable if port.node == node}
+        return self._ports.get(node, set())
+
+    @cached_property
+    def _ports(self) -> dict[str, set[str]]:
+        ports: dict[str, set[str]] = {}
+        for port in (port for cable in self.cables for port in cable):
+            ports.setdefault(port.node, set()).add(port.interface)
+        return ports
 
 
 class Change:
@@ -138,6 +145,8 @@ class Change:
             first, second = (links[cable] for links in self._links)
             if any(first.mac_at(port) != second.mac_at(port) for port in cable):
                 raise InputError(f"the link {first} has another MAC address, which cannot change in a running lab")
+            if (first.macsec, first.delay_ms) != (second.macsec, second.delay_ms):
+                raise InputError(f"the link {first} differs in MACsec or delay, which cannot change in a running lab")
         for link in map(self.link, (*self.plugged, *self.unplugged)):
             kinds = {(old.nodes | new.nodes)[port.node].kind for port in link.ports}
             if NodeKind.INJECTOR in kinds or link.macsec or link.delay_ms:

@@ -40,8 +40,8 @@ class NodeSetup:
 
     def _setup_of(self, port: str, present: Sequence[Command]) -> list[Command]:
         """A port that belongs to a bond, bridge or VRF that is not there yet only gets its MTU."""
-        kept = _without(self.commands, {port})
-        own = [each for each in self.commands if each not in kept]
+        kept = {each.words for each in _without(self.commands, {port})}
+        own = [each for each in self.commands if each.words not in kept]
         made = {each.words for each in (*present, *own)}
         needed = {device for each in own for device in each.needs}
         if all(each.words in made for each in self.commands if each.kind == "create" and each.device in needed):

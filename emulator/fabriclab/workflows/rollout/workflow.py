@@ -45,7 +45,11 @@ def _cables(intent: Intent) -> object:
 
 
 def _with_new_routers(recording: Recording, fresh: Recording) -> Recording:
-    """The verdict also says which FRR ran on the routers that the change adds."""
+    """Only the fresh boot has had the new routers running when it asked which FRR they run."""
     old, environment = recording.intent.fabric.nodes, recording.environment
-    runs = (replace(run, nodes=tuple(name for name in run.nodes if name not in old)) for run in fresh.environment.frr)
-    return replace(recording, environment=replace(environment, frr=(*environment.frr, *(x for x in runs if x.nodes))))
+    runs = (
+        replace(run, nodes=tuple(name for name in run.nodes if (name in old) == (source is recording)))
+        for source in (recording, fresh)
+        for run in source.environment.frr
+    )
+    return replace(recording, environment=replace(environment, frr=tuple(run for run in runs if run.nodes)))
