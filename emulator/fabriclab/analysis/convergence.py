@@ -294,15 +294,15 @@ def loss_timeline(
         return Timeline((), ())
     first = last = intent
     if earlier:
-        fabric, nodes = intent.fabric, earlier.nodes | intent.fabric.nodes
+        fabric, every = intent.fabric, earlier.nodes | intent.fabric.nodes
         before, after = (
-            _with_absent(before, nodes.keys() - earlier.nodes),
-            _with_absent(after, nodes.keys() - fabric.nodes),
+            _with_absent(before, every.keys() - earlier.nodes),
+            _with_absent(after, every.keys() - fabric.nodes),
         )
         # A cable that has made way for another counts as pulled from the start.
         pulled = (link for link in earlier.links if fabric.link_at.keys().isdisjoint(link.ports))
         cablings = earlier.links, fabric.links, (*fabric.links, *pulled)
-        first, last, intent = (replace(intent, fabric=Fabric(nodes, links)) for links in cablings)
+        first, last, intent = (replace(intent, fabric=Fabric(every, links)) for links in cablings)
     replay = Replay(intent, endpoints, before, transition, after)
     settled_loss = _settled_losses(_reachability(*each, replay.plan) for each in ((first, before), (last, after)))
     dead = {*before.conditions.powered_off, *after.conditions.powered_off}
