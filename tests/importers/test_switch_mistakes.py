@@ -6,18 +6,20 @@ import pytest
 
 from fabriclab.checks import config
 from fabriclab.labfile.load import generate_files, load_lab
+from fabriclab.workflows.rollout.plan import plan_rollout
 from tests.builders import clos
 from tests.labfile.labs import refusal, write
-from tests.switch_labs import CABLES, MLAG, MLAG_CABLES, load_fabric, routed_by_hosts
+from tests.switch_labs import BGP, CABLES, MLAG, MLAG_CABLES, load_fabric, routed_by_hosts
 
 SEGMENT = "bond{} evpn multihoming segment"
+CODES = ("pair-mismatch", "wrong-vlan", "missing-cable")
 PAIRS = {"cables": MLAG_CABLES, "switches": MLAG}
 
 
 def findings(lab, *codes):
     context = clos().context()
     context = replace(context, recording=replace(context.recording, notes=lab.notes))
-    return [each for each in config.check(context).findings if each.code in (codes or ("pair-mismatch", "wrong-vlan"))]
+    return [each for each in config.check(context).findings if each.code in (codes or CODES)]
 
 
 def identifier(bond, number):
@@ -157,3 +159,80 @@ def test_the_copy_that_generate_writes_has_the_same_findings(tmp_path, name):
     topology = tmp_path / "out/fabric.clab.yml"
     topology.write_text(topology.read_text().replace("untranslated", "fine"))
     assert "is not as `generate` wrote it" in str(refusal(load_lab, str(topology)))
+
+
+def more(switch, *lines):
+    return switch, "evpn enable on", "\n".join(("evpn enable on", *lines))
+
+
+def numbered(port="swp52", *lines):
+    near = more("leaf1", f"interface {port} ip address 10.9.0.0/31", *lines)
+    return [near, more("spine1", "interface swp7 ip address 10.9.0.1/31")]
+
+
+def unnumbered(near="external", far="external", other="spine1"):
+    return [
+        more("leaf1", f"{BGP} neighbor swp52 remote-as {near}"),
+        more(other, f"{BGP} neighbor swp7 remote-as {far}"),
+    ]
+
+
+def declared(edits):
+    return [
+        *edits,
+        more("leaf1", "interface swp52-53"),
+        more("spine1", "interface swp7-8"),
+        more("leaf3", "interface swp7"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("edits", "rows", "words"),
+    [
+        (numbered(), "", "leaf1:swp52 and spine1:swp7, though they are the two ends of 10.9.0.0/31"),
+        (numbered(), "leaf1:swp53,spine1:swp8", "the two ends"),
+        (numbered(), "leaf1:swp52,other:eth1", "the two ends"),
+        (numbered("swp52.5"), "", "leaf1:swp52 and"),
+        (numbered("bond9", "interface bond9 bond member swp52-53"), "", "leaf1:bond9 and"),
+        (numbered("bond9", "interface bond9 bond member swp52-53"), "leaf1:swp52,spine1:swp7", None),
+        (numbered(), "leaf1:swp52,spine1:swp7", None),
+        (numbered(), "leaf1:swp52,wall:eth1\nspine1:swp7,wall:eth2", None),
+        (numbered("swp52", "interface swp52 link state down"), "", None),
+        (unnumbered(), "leaf1:swp53,spine1:swp8", "carries nothing"),
+        (unnumbered(), "leaf1:swp4,spine1:swp30", "carries nothing"),
+        (unnumbered(), "", None),
+        (unnumbered("64999"), "leaf1:swp53,spine1:swp8", None),
+        (unnumbered(), "leaf1:swp53,spine1:swp8\nleaf1:swp52,spine1:swp7", None),
+        (unnumbered("65003", other="leaf3"), "", "leaf1:swp52 and leaf3:swp7, though each has a BGP neighbour, and by"),
+        (unnumbered("65003", "64999", "leaf3"), "", None),
+        (unnumbered(other="leaf3"), "", None),
+    ],
+)
+def test_ports_that_are_neighbours_need_a_cable(tmp_path, edits, rows, words):
+    found = findings(load_fabric(tmp_path, declared(edits), cables=CABLES + rows))
+    assert [(x.code, x.severity, len(x.locations), words in x.cause) for x in found] == (
+        [("missing-cable", "failure", 2, True)] if words else []
+    )
+
+
+def test_a_peer_link_needs_a_cable(tmp_path):
+    cables = MLAG_CABLES.replace("leaf3:swp49,leaf4:swp49\n", "")
+    (found,) = findings(load_fabric(tmp_path, cables=cables, switches=MLAG))
+    assert "leaf3:peerlink and leaf4:peerlink" in found.cause
+
+
+def test_a_switch_that_has_lost_its_only_cable(tmp_path):
+    text = "interface eth{0}\n ip address 10.9.{0}.{1}/31\nexit\n"
+    configs = {"a": text.format(1, 0) + text.format(2, 0), "b": text.format(1, 1), "c": text.format(2, 1)}
+    files = {f"configs/{name}/frr.conf": config for name, config in configs.items()}
+    write(tmp_path, files | {"a.csv": "from,to\na:eth1,b:eth1", "lab.yml": "version: 1\nname: a\nconfigs: configs\n"})
+    (found,) = findings(load_lab(str(tmp_path / "lab.yml")))
+    assert "a:eth2 and c:eth2" in found.cause
+
+
+def test_a_rollout_is_judged_by_what_the_later_files_show(tmp_path):
+    ready = load_fabric(tmp_path / "a", numbered())
+    cabled = load_fabric(tmp_path / "b", [*numbered(), PARKED], cables=DB + "leaf1:swp52,spine1:swp7")
+    laid, pulled = (plan_rollout(*labs, (), "node", False)[0] for labs in ((ready, cabled), (cabled, ready)))
+    assert [each.kind for each in (*laid.notes, *laid.later_notes) if each.kind in CODES] == ["wrong-vlan"]
+    assert {each.kind for each in pulled.later_notes} == {"missing-cable"}

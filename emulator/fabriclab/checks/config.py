@@ -29,7 +29,7 @@ _CODES = (
     "rejected-line", "daemon-not-running", "undefined-policy", "config-not-loaded",
     "protocol-not-awaited", "failed-exec", "management-default-route", "skipped-node",
     "not-emulated", "untranslated", "speed-mismatch", "network-without-route",
-    "failed-setup", "unused-setup", "pair-mismatch", "wrong-vlan", *vrf_config.CODES,
+    "failed-setup", "unused-setup", "pair-mismatch", "wrong-vlan", "missing-cable", *vrf_config.CODES,
 )  # fmt: skip
 _NOT_AWAITED = ("ripd", "ripngd", "babeld", "eigrpd", "fabricd", "ldpd", "vrrpd")
 _DEFAULT_ROUTES = ("0.0.0.0/0", "::/0")
@@ -90,6 +90,12 @@ _PROBLEMS = {
     ),
     "pair-mismatch": _Kind(
         "pair-mismatch", Severity.FAILURE, "the switches disagree on what they share", "give both the same value"
+    ),
+    "missing-cable": _Kind(
+        "missing-cable",
+        Severity.FAILURE,
+        "the cabling lacks a link that the configs have",
+        "add or correct the cable; if there is none yet, shut one of the ports down",
     ),
     "wrong-vlan": _Kind("wrong-vlan", Severity.FAILURE, "an access port is in the wrong VLAN", _GIVE_ADDRESS),
     "odd-vlan": _Kind("wrong-vlan", Severity.WARNING, "an access port may be in the wrong VLAN", _GIVE_ADDRESS),

@@ -74,7 +74,7 @@ class Problem:
 
     kind: Literal[
         "rejected-line", "failed-exec", "skipped", "not-emulated", "management-route", "untranslated", "speed-mismatch",
-        "failed-setup", "unused-setup", "pair-mismatch", "wrong-vlan", "odd-vlan",
+        "failed-setup", "unused-setup", "pair-mismatch", "wrong-vlan", "odd-vlan", "missing-cable",
     ]  # fmt: skip
     node: str
     cause: str

@@ -21,8 +21,9 @@ class _Finding(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     kind: Literal[
-        "untranslated", "not-emulated", "skipped", "speed-mismatch", "pair-mismatch", "wrong-vlan", "odd-vlan"
-    ]
+        "untranslated", "not-emulated", "skipped", "speed-mismatch", "pair-mismatch", "wrong-vlan", "odd-vlan",
+        "missing-cable",
+    ]  # fmt: skip
     node: str = ""
     cause: str = ""
     text: str = ""

@@ -16,6 +16,7 @@ from .access_ports import wrong_vlans
 from .cabling import Cable, read_cables
 from .dialects import read_switch
 from .files import ConfigFolder, files_below
+from .missing_cables import missing_cables
 from .nodes import omissions, one_device_a_vni, switch_node
 from .pairs import disagreements
 from .rings import open_rings
@@ -71,7 +72,9 @@ class SwitchConfigs:
             if path := self._folder.unrecognised(device, device in wiring.absent_switches):
                 raise InputError(f"{path} should be the config of {device}, but is not NVUE, SONiC or FRR", location)
         notes = [Problem("not-emulated", "", remark, "a part of the cabling is left out") for remark in self._remarks]
-        notes += self._leave_out_uncabled(wiring) if to_run else []
+        if to_run:
+            notes += missing_cables(self._switches, wiring)
+            notes += self._leave_out_uncabled(wiring)
         if not (wiring.links or wiring.outside):
             held = f"{self._folder.path}, which holds {listed(self._configured)}"
             raise InputError(f"no device in {cables[0].location.file} has a config in {held}")

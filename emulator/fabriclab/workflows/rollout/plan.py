@@ -17,6 +17,8 @@ from ...model.topology import FRR_CONF
 from .change import Change, State
 from .stages import Stage, stages_of
 
+_SHOWN_BY_FILES = ("pair-mismatch", "wrong-vlan", "odd-vlan", "missing-cable")
+
 
 def plan_rollout(
     before: LabSpec, after: LabSpec, selectors: Sequence[str], grouping: str, drain: bool
@@ -30,11 +32,14 @@ def plan_rollout(
     there = [*route.steps(stages, forward=True)]
     back = [*route.steps([Stage(each.name, each.new, each.old) for each in reversed(stages)], forward=False)]
     is_altered = any(isinstance(step.action, Apply) and step.action.alteration for step, _ in there)
+    # Ports are often configured before their cable is laid, so only the later lab is judged for missing cables.
+    notes = tuple(each for each in before.notes if each.kind != "missing-cable")
     lab = replace(
         before,
         topology=replace(before.topology, later=after.topology if is_altered else None),
         intent=replace(before.intent, domains=before.intent.domains | route.domains),
-        later_notes=_brought(before.notes, after.notes),
+        notes=notes,
+        later_notes=_brought(notes, after.notes),
     )
     interim = _interim(lab.intent, after.intent, change)
     steps = [*_ending_as(after, there, interim, change), *_ending_as(lab, back, interim, change)]
@@ -50,7 +55,7 @@ def _brought(before: Sequence[Problem], after: Sequence[Problem]) -> tuple[Probl
     known = {(each.node, each.setting or each.text) for each in before}
     found = (each for each in after if each.setting or each.kind in ("speed-mismatch", "untranslated"))
     new = tuple(each for each in found if (each.node, each.setting or each.text) not in known)
-    return new + tuple(each for each in after if each.kind == "pair-mismatch" and each not in before)
+    return new + tuple(each for each in after if each.kind in _SHOWN_BY_FILES and each not in before)
 
 
 def _shared_expectations(before: Sequence[Expectation], after: Sequence[Expectation]) -> tuple[Expectation, ...]:
