@@ -114,7 +114,7 @@ class _Pairs:
             yield from ((a, b) for a, b in combinations(legs, 2) if a.port.node != b.port.node)
         for legs in self._at_server.values():
             yield from self._of_one_server([*legs])
-        by_name = defaultdict(list)
+        by_name: dict[str, list[_Leg]] = defaultdict(list)
         for leg in (each for each in self._legs.values() if each.device.kind == "bond"):
             by_name[leg.port.interface] += [] if self._partners.get(leg) else [leg]
         for leg, partners in self._partners.items():
