@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from fabriclab.checks.judge import judge
-from tests.forked_cli import fabriclab
+from tests.forked_cli import document, fabriclab
 from tests.live.cases import findings_of, record
 
 FAULTS = """scenarios:
@@ -39,7 +39,7 @@ def test_nvidias_two_forms_give_an_empty_diff(tmp_path, shared, vrf_kernel):
     lab = started(tmp_path, shared, "nvidia-2-4-3-200")
     assert "/yaml" in lab.read_text()
     (tmp_path / "commands.yml").write_text(lab.read_text().replace("/yaml", "/commands"))
-    assert "no change" in fabriclab("diff", "lab.yml", "commands.yml", cwd=tmp_path).lower()
+    assert document("diff", "lab.yml", "commands.yml", cwd=tmp_path)["changes"] == []
 
 
 @pytest.mark.usefixtures("vrf_kernel")
