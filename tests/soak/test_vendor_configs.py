@@ -39,7 +39,7 @@ def test_nvidias_two_forms_give_an_empty_diff(tmp_path, shared, vrf_kernel):
     lab = started(tmp_path, shared, "nvidia-2-4-3-200")
     assert "/yaml" in lab.read_text()
     (tmp_path / "commands.yml").write_text(lab.read_text().replace("/yaml", "/commands"))
-    assert document("diff", "lab.yml", "commands.yml", cwd=tmp_path)["changes"] == []
+    assert document("diff", "lab.yml", "commands.yml", cwd=tmp_path)["causes"] == []
 
 
 @pytest.mark.usefixtures("vrf_kernel")
