@@ -6,7 +6,7 @@ command ahead of what that command says.
 
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -36,6 +36,12 @@ LOADS_FRR = re.compile(
 """A command that has FRR read frr.conf."""
 _READERS = ("ping", "ping6", "fping", "traceroute", "tracepath", "mtr", "tcpdump", "sleep", "cat", "ls", "ss", "grep")
 _IDLING = re.compile(r"(?m)^\++ (exec )?(\S*/)?(sleep (inf\w*|\d{3,}\S*|\S+[hd])|tail -[fF] .*|wait)\n\Z")
+_IDLE_LOOP = re.compile(
+    r"\bwhile\s+(?:true|:|\[ 1 \]|sleep [\w.]+)[\s;]+do\s+"
+    r"(?:(?:sleep [\w.]+|wait(?: \"?\$\{?!\}?\"?)?|true|:|date|echo [^;&|>`(\n]*)[\s;&]++)++done\b(?![^;\n]*[&)])"
+)
+_SLEEP = re.compile(r"\bsleep [\w.]+")
+_LAST_SLEEP = re.compile(r"(?m)^\++ (sleep \S+)\n(\++ wait.*\n)?\Z")
 _CHARACTERS_KEPT = 2000
 _TRACED = re.compile(r"^\++ (.*)\n", re.MULTILINE)
 _MISSING_PROGRAM = re.compile(r": (command )?not found$", re.MULTILINE)
@@ -98,9 +104,20 @@ def as_copied(config: NodeFile, calls: Sequence[SetupCall]) -> NodeFile:
     return next((file for file in copies if file.content == config.content), config)
 
 
-def is_idle(trace: bytes) -> bool:
-    """Whether a traced script has come to the command with which it keeps its container alive."""
-    return bool(_IDLING.search(trace[-1000:].decode(errors="replace")))
+def idling(command: str, files: Iterable[NodeFile]) -> Callable[[bytes], bool]:
+    """A test of whether a command's trace has come to where it only keeps its container alive.
+
+    A short sleep may be a pause in its work. It counts only if the scripts have it nowhere but in an empty loop.
+    """
+    texts = (file.content.decode(errors="replace") for file in files if b"sleep" in file.content)
+    scripts = "\n".join((command, *texts))
+    endless = {*_SLEEP.findall(scripts)} - {*_SLEEP.findall(_IDLE_LOOP.sub("", scripts))}
+
+    def is_idle(trace: bytes) -> bool:
+        end = trace[-1000:].decode(errors="replace")
+        return bool(_IDLING.search(end) or ((last := _LAST_SLEEP.search(end)) and last[1] in endless))
+
+    return is_idle
 
 
 def merged(done: Finished) -> str:

@@ -13,12 +13,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ..analysis.frr.releases import saved_by
 from ..analysis.shell import changes_network, program_of, words_of
-from ..common.progress import Count, Progress
 from ..model.errors import FabriclabError, Location
 from ..model.fabric import NodeKind
-from ..model.recording import Choice, FrrRun, Problem
+from ..model.recording import Problem
 from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile, NodeSpec, origin_at
 from . import processes
 from .exec_lines import (
@@ -26,7 +24,7 @@ from .exec_lines import (
     ExecFailure,
     SetupCall,
     as_copied,
-    is_idle,
+    idling,
     line_of,
     merged,
     run_as_batch,
@@ -46,7 +44,6 @@ from .frr import (
     rejected_lines,
     without_platform,
 )
-from .network_state import lacks_ipv6_gateway, solicit_routers
 from .pace import SLOWDOWN
 from .processes import Finished
 
@@ -60,7 +57,6 @@ _LONGEST_LOADING_SECONDS = 540.0  # After ten minutes, bgpd starts its sessions 
 _FASTER_RELEASE = "FRR 9.0 and later load long lists much faster, and `--frr ROOT` runs another release"
 _MISSING_MODULE = "correct the daemons file, or install the module: Debian has rpki in frr-rpki-rtrlib"
 _STARTING_SECONDS = 1.0 * SLOWDOWN
-_ADVERTISING_SECONDS = 12.0 * SLOWDOWN  # netlab has routers advertise every 5 s. A host may have no router.
 _AHEAD = -5  # Three times the share of another process. With more, a starved guest would run nothing else.
 _LONGEST_SCRIPT = 2**18
 _OLD_TOOLS = {"brctl": "bridge-utils", "route": "net-tools", "ifconfig": "net-tools", "ifup": "ifupdown"}
@@ -98,6 +94,11 @@ class BaseNode(ABC):
 
     def exec_line_command(self, words: Sequence[str]) -> list[str]:
         return self.command(words)
+
+    @property
+    def bound_config(self) -> str:
+        file = self.spec.files.get(FRR_CONF)
+        return file.content.decode(errors="replace") if file else ""
 
     def features_asked_for(self) -> set[str]:
         """The kernel features that the node's scripts have tried to use, whether or not they showed an error."""
@@ -160,7 +161,7 @@ class BaseNode(ABC):
             nonlocal done
             if call.variables or call.folder != "/":
                 words = ["env", *call.variables, "sh", "-c", 'cd "$0" && exec "$@"', call.folder, *words]
-            may_stay = is_idle if line.stays else None
+            may_stay = self._idling(line) if line.stays else None
             seconds = EXEC_SECONDS if changes_network(line.command) or not line.stays else _STARTING_SECONDS
             done = processes.capture(self.exec_line_command(words), seconds, call.stdin, may_stay)
             return done.status or 0, merged(done)
@@ -230,7 +231,7 @@ class BaseNode(ABC):
         if options:
             return self._load(config, options, _LONGEST_LOADING_SECONDS)
         if loading_seconds(lists) > _LONGEST_LOADING_SECONDS:
-            raise FabriclabError(f"{_slow_loading(self.spec.name, lists)}, which is too long; {_FASTER_RELEASE}")
+            raise FabriclabError(f"{slow_loading(self.spec.name, lists)}, which is too long; {_FASTER_RELEASE}")
         # These releases give each line to one daemon after another. Later ones load them side by side, as we do here.
         with ThreadPoolExecutor(len(self._frr_daemons)) as pool:
             each = pool.map(lambda name: self._load(config, ("-d", name), _LONGEST_LOADING_SECONDS), self._frr_daemons)
@@ -369,6 +370,7 @@ class BaseNode(ABC):
         def run(words: list[str]) -> tuple[int, str]:
             if not line.stays:
                 return processes.run(self.exec_line_command(words), seconds)
+            is_idle = self._idling(line)
             done = processes.capture(self.exec_line_command(words), seconds, may_stay=is_idle)
             if done.status is None and not is_idle(done.stderr):
                 cause = f"it was still running after {seconds:g} s, and the lab went on without waiting for it"
@@ -376,6 +378,10 @@ class BaseNode(ABC):
             return done.status or 0, merged(done)
 
         self._judge(line, run, self._script, seconds)
+
+    def _idling(self, line: ExecLine) -> Callable[[bytes], bool]:
+        copied = (file for call in self.setup_calls for file in call.copied)
+        return idling(line.command, (*self.spec.files.values(), *copied))
 
     def _judge(
         self, line: ExecLine, start: Callable[[list[str]], tuple[int, str]], read: Callable[[str], str], seconds: float
@@ -421,7 +427,7 @@ class BaseNode(ABC):
         """The lines of frr.conf that FRR refused when a script gave them to it."""
         for (start, end), said in zip(line.loads, said_by("vtysh -f", output), strict=False):
             file = self.spec.files[FRR_CONF]
-            part = "\n".join(_bound_config(self).split("\n")[start:end])
+            part = "\n".join(self.bound_config.split("\n")[start:end])
             for problem in rejected_lines(self.spec.name, part, file.source, 0, said):
                 if number := problem.location and problem.location.line:
                     place = Location(file.source, start + number)
@@ -453,12 +459,7 @@ class BaseNode(ABC):
         )
 
 
-def _bound_config(node: BaseNode) -> str:
-    file = node.spec.files.get(FRR_CONF)
-    return file.content.decode(errors="replace") if file else ""
-
-
-def _slow_loading(node: str, lists: dict[str, int]) -> str:
+def slow_loading(node: str, lists: dict[str, int]) -> str:
     name, length = next(iter(lists.items()))
     return f"{node}: `{name}` has {length:,} entries, and FRR before 9.0 needs about {loading_seconds(lists):.0f} s"
 
@@ -473,61 +474,3 @@ def _log_file(daemon: str) -> str:
 
 def _output_file(daemon: str) -> str:
     return "/tmp/exabgp.out" if daemon == EXABGP else f"{FRR_LOGS}/fabriclab-{daemon}.out"
-
-
-def boot_all(nodes: Collection[BaseNode], progress: Progress) -> None:
-    # With spines first, a leaf hears all paths to a prefix together and installs it once.
-    nodes = sorted(nodes, key=lambda node: -len(node.ports))
-    if SLOWDOWN > 1:  # Once it is up, BFD takes much of a guest's processor from the nodes that still have to boot.
-        nodes.sort(key=lambda node: bool(re.search(r"\bbfd\b", _bound_config(node))))
-    for node in nodes:
-        if lists := long_lists(_bound_config(node)):
-            progress(_slow_loading(node.spec.name, lists))
-            break
-    pool = ThreadPoolExecutor(2 * len(os.sched_getaffinity(0)))
-    try:
-        for done, _ in enumerate(pool.map(_first_boot, nodes), 1):
-            progress(Count(done, len(nodes), "nodes"))
-            if done % 50 == 0:
-                progress(f"started {done} of {len(nodes)} nodes")
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-    if any(node.spec.scripts_load_config and "no ipv6 nd suppress-ra" in _bound_config(node) for node in nodes):
-        _await_advertisements([node for node in nodes if node.spec.kind is NodeKind.HOST])
-
-
-def _await_advertisements(hosts: Sequence[BaseNode]) -> None:
-    """netlab's hosts get their IPv6 default route from a router's advertisement, which may be seconds away."""
-    processes.becomes_true(lambda: not any(lacks_ipv6_gateway(host.network) for host in hosts), _ADVERTISING_SECONDS)
-
-
-def _first_boot(node: BaseNode) -> None:
-    """Boot a node and speed up neighbour discovery. Later boots are not sped up, because their time is measured."""
-    node.boot()
-    if node.spec.kind is NodeKind.ROUTER:
-        solicit_routers(node.network, node.ports)
-
-
-def frr_runs(nodes: Collection[BaseNode], choice: Callable[[str | None], Choice]) -> tuple[FrrRun, ...]:
-    """Group the routers by image, and find which FRR release each group runs."""
-    groups: dict[tuple[str | None, str | None, str], list[BaseNode]] = {}
-    for node in nodes:
-        if node.spec.kind is NodeKind.ROUTER:
-            groups.setdefault((node.spec.image, saved_by(_bound_config(node)), node.spec.system), []).append(node)
-    versions: dict[str | None, str] = {}
-    runs = []
-    for (image, saved, system), group in groups.items():
-        source = image if choice(image) == "image" else None
-        if source not in versions and (live := next((node for node in group if node.process("zebra")), None)):
-            versions[source] = live.version("zebra")
-        names = tuple(node.spec.name for node in group)
-        runs.append(FrrRun(names, image, versions.get(source, "unknown"), choice(image), saved, system))
-    return tuple(runs)
-
-
-def software_versions(nodes: Collection[BaseNode]) -> dict[str, str]:
-    versions = {}
-    for name, daemon in (("frr", "zebra"), (EXABGP, EXABGP)):
-        if node := next((node for node in nodes if node.daemons().get(daemon)), None):
-            versions[name] = node.version(daemon)
-    return versions

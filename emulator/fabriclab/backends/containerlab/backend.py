@@ -15,9 +15,10 @@ from ...model.fabric import NodeKind
 from ...model.recording import Choice, FrrRun, Problem
 from ...model.topology import IMAGE, NodeSpec, Topology
 from ..base import HOST_FRR, BackendOptions, Cabled, Requirement, RunningNode, require_all
+from ..booting import boot_all, frr_runs, software_versions
 from ..guest.choice import kernel_requirements
 from ..network_state import starting_sysctls
-from ..node import BaseNode, boot_all, frr_runs, software_versions
+from ..node import BaseNode
 from .deployment import Deployment, without_user_options
 from .engine import engine, is_our_image, lab_containers
 from .node import AttachedNode, DeployedNode

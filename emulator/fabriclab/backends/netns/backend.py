@@ -18,11 +18,12 @@ from ...model.recording import Choice, FrrRun, Problem
 from ...model.topology import NodeSpec, Topology
 from .. import netlink, processes
 from ..base import HOST_FRR, BackendOptions, Cabled, Requirement, RunningNode, require_all
+from ..booting import boot_all, frr_runs, software_versions
 from ..features import SEARCH_PATH
 from ..guest.choice import kernel_requirements
 from ..images.cache import image_requirements
 from ..netlink import Netlink, attribute, u32
-from ..node import COMMAND_TIMEOUT_S, FRR_PROGRAMS, OLDEST_FRR, boot_all, frr_runs, software_versions
+from ..node import COMMAND_TIMEOUT_S, FRR_PROGRAMS, OLDEST_FRR
 from .filesystem import MACHINE
 from .isolation import isolate
 from .node import NetnsNode
