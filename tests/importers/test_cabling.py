@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import openpyxl
+import pydot
 import pytest
 
 from fabriclab.importers.switch_configs.cabling import read_cables
@@ -191,3 +192,12 @@ def test_nvidia_s_own_topology():
     links = json.loads(path.read_text())["content"]["links"]
     whole = [[f"{end['node']}:{end['interface']}" for end in link] for link in links if "outbound" not in link]
     assert [[*map(str, each.ends)] for each in read_cables(read_path(path), is_switch, [])] == whole
+
+
+@pytest.mark.parametrize("opening", ["{", "subgraph rack {", "/* a rack */ SUBGRAPH {"])
+def test_a_nested_edge_is_parsed_once(monkeypatch, opening):
+    made, edge = [], pydot.core.Edge.__init__
+    monkeypatch.setattr(pydot.core.Edge, "__init__", lambda *ends, **rest: made.append(edge(*ends, **rest)))
+    text = f"graph {{ {opening * 4}\n// the uplink\nsubgraph1:swp1 -- b:swp1 }}}}}}}}}}"
+    (cable,) = read_cables(NodeFile(text.encode(), "a.dot"), lambda _: True, [])
+    assert (cable.ends[0].node, cable.location.line, len(made)) == ("subgraph1", 3, 1)

@@ -19,12 +19,13 @@ from .cable import Cable
 
 MAX_DOT_CHARACTERS = 2**20
 MAX_DOT_DEPTH = 5
-"""pydot takes twice as long for each level of braces."""
 
 _UNCONNECTED, _OUTBOUND = "unconnected", "outbound"
 _SPEED_KEYS = ("speed", "link_speed", "bandwidth")
-_DOT_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|/\*.*?(?:\*/|\Z)|(?://|#)[^\n]*|[{}]', re.DOTALL)
+_DOT_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|/\*.*?(?:\*/|\Z)|(?://|#)[^\n]*|[{}]|-[->]|[\w.]++', re.DOTALL)
 _DOT_PART = re.compile(r'"(?:[^"\\]|\\.)*+"|[^:]+', re.DOTALL)
+_DOT_END = r'(?:"[^"\\]*+"|[\w.]++)(?::(?:"[^"\\]*+"|[\w.]++)){0,2}+'
+_PLAIN_EDGE = rf"(?P<near>{_DOT_END})\s*+-[->]\s*+(?P<far>{_DOT_END})(?!\s*+[-:+/#])"
 _POSITION = "fabriclab_position"
 
 
@@ -71,8 +72,6 @@ def dot_cables(text: str, file: str, is_router: Callable[[str], bool]) -> list[C
     cables: list[Cable] = []
     for edge, settings in (each for graph in _parse_dot(text, file) for each in _edges(graph.obj_dict, {})):
         location = lines.at(edge[_POSITION])
-        if not all(isinstance(point, str) for point in edge["points"]):
-            raise InputError('a cable has one port at each end; write "leaf1":"swp1" -- "spine1":"swp1"', location)
         ports = settings.get("tailport", ""), settings.get("headport", "")
         ends = [_dot_end(point, port) for point, port in zip(edge["points"], ports, strict=True)]
         cables += _cable(ends, settings, location, is_router)
@@ -85,11 +84,7 @@ def _parse_dot(text: str, file: str) -> list[Any]:
 
     if len(text) > MAX_DOT_CHARACTERS:
         raise InputError(f"this is larger than the limit of {MAX_DOT_CHARACTERS // 2**20} MiB for DOT", Location(file))
-    depth = 0
-    for token in _DOT_TOKEN.finditer(text):
-        if (depth := depth + (token[0] == "{") - (token[0] == "}")) > MAX_DOT_DEPTH:
-            cause = f"this is nested deeper than the limit of {MAX_DOT_DEPTH} levels"
-            raise InputError(cause, _Lines(text, file).at(token.start()))
+    _check_braces(text, file)
     try:
         return list(_dot_grammar().parse_string(text, parse_all=True))
     except ParseBaseException as error:
@@ -99,18 +94,43 @@ def _parse_dot(text: str, file: str) -> list[Any]:
         raise InputError("this is nested too deeply for DOT", Location(file)) from None
 
 
+def _check_braces(text: str, file: str) -> None:
+    """Braces may group statements, but not the end of an edge."""
+    depth, previous = 0, ""
+    for token in (each for each in _DOT_TOKEN.finditer(text) if each[0][0] not in "/#"):
+        word = token[0].lower().replace("->", "--")
+        if (depth := depth + (word == "{") - (word == "}")) > MAX_DOT_DEPTH:
+            cause = f"this is nested deeper than the limit of {MAX_DOT_DEPTH} levels"
+            raise InputError(cause, _Lines(text, file).at(token.start()))
+        if (previous, word) in (("}", "--"), ("--", "{"), ("--", "subgraph")):
+            cause = 'a cable has one port at each end; write "leaf1":"swp1" -- "spine1":"swp1"'
+            raise InputError(cause, _Lines(text, file).at(token.start()))
+        previous = word
+
+
 @cache
 def _dot_grammar() -> Any:
     """pydot's own entry point prints its errors, ignores text after the graph, and keeps no positions."""
+    from pydot import Edge
+    from pyparsing import Opt, Regex
+
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # It uses names that pyparsing has deprecated.
-        from pydot.dot_parser import GraphParser
+        from pydot.dot_parser import GraphParser, expand_attr_lists
 
     def mark(text: str, position: int, edges: Any) -> None:
         for edge in edges:
             edge.obj_dict[_POSITION] = GraphParser.edge_stmt.preParse(text, position)
 
     GraphParser.edge_stmt.add_parse_action(mark)
+    # pydot would parse each subgraph first as the end of an edge, which doubles the time for each level of braces.
+    edge = ~Regex(r"(?i)subgraph\b|\{") + GraphParser.edge_stmt
+    # Nearly every statement is a plain edge, which one pattern reads far faster than the grammar does.
+    plain = Regex(_PLAIN_EDGE) + Opt(GraphParser.attr_list("options"))
+    plain.set_parse_action(lambda found: Edge(found.near, found.far, **expand_attr_lists(found.options)), mark)
+    edge.ignoreExprs = plain.ignoreExprs = GraphParser.edge_stmt.ignoreExprs
+    statement: Any = GraphParser.stmt.streamline()
+    statement.exprs = [plain, *(edge if each is GraphParser.edge_stmt else each for each in statement.exprs)]
     return GraphParser.parser
 
 
