@@ -52,15 +52,23 @@ def endpoints(
 
 
 def endpoints_at(
-    intent: Intent, baseline: Snapshot, snapshot: Snapshot, expectations: Sequence[Expectation], grow: bool
+    intent: Intent,
+    baseline: Snapshot,
+    snapshot: Snapshot,
+    expectations: Sequence[Expectation],
+    grow: bool,
+    first: tuple[Endpoint, ...] | None = None,
 ) -> tuple[Endpoint, ...]:
     """The endpoints at a later step, when addresses may have been added and configs applied.
 
     A prefix is dropped only if a new config removes its address or static route, not if it is merely no longer
-    originated.
+    originated. `first` are the endpoints at the start, where `baseline` stands for a fabric that has been altered.
     """
-    first = endpoints(intent, baseline, snapshot.conditions, expectations)
-    if intent.endpoints is not None or snapshot is baseline or not (changed := _changed(intent, baseline, snapshot)):
+    first = endpoints(intent, baseline, snapshot.conditions, expectations) if first is None else first
+    if intent.endpoints is not None or snapshot is baseline:
+        return first
+    altered = snapshot.nodes.keys() & snapshot.conditions.altered
+    if not (changed := _changed(intent, baseline, snapshot) | {name: snapshot.nodes[name] for name in altered}):
         return first
     # The other nodes count as they were, so that a fault changes nobody's part in the intent.
     later = DefaultIntent(intent, replace(baseline, nodes=baseline.nodes | changed))
@@ -70,9 +78,11 @@ def endpoints_at(
     merged = []
     for name, endpoint in (known | {name: each for name, each in second.items() if grow and name in newcomers}).items():
         old, new, node = _exemptions(known.get(name)), _exemptions(second.get(name)), endpoint.node
-        if node in changed and config_of(baseline, node) != config_of(snapshot, node):
-            has = partial(later.origination.has, node, endpoint.vrf)
-            old = {prefix: each for prefix, each in old.items() if prefix in new or has(prefix)}
+        # A node that has lost its last cable has lost the addresses on it too, but not on purpose.
+        is_altered = node in altered and bool(intent.fabric.ports_of[node])
+        if is_altered or (node in changed and config_of(baseline, node) != config_of(snapshot, node)):
+            has, is_router = partial(later.origination.has, node, endpoint.vrf), bool(changed[node].router)
+            old = {prefix: each for prefix, each in old.items() if prefix in new or (is_router and has(prefix))}
         own = (new if grow else {}) | {p: each | (new.get(p, each) & newcomers) for p, each in old.items()}
         ends = (each for each in (known.get(name), second.get(name)) if isinstance(each, DerivedEndpoint))
         behind = tuple(dict.fromkeys(prefix for each in ends for prefix in each.behind if prefix in own))
@@ -183,6 +193,7 @@ class DefaultIntent:
             by_design = self._in_tenant(members) if tenant else self._in_underlay(members, now)
             for name, prefix, reasons in by_design:
                 reasons[Omission.DECLARED_APART] = self._declared_apart(name, prefix, unreachable)
+                reasons[Omission.OTHER_ISLAND] = self._on_other_islands.get(members[name].home.node, frozenset())
                 if not members[name].addresses:
                     reasons[Omission.UNROUTED] = hosts.without_route(prefix)
                     is_rack = members[name].prefixes[prefix].use is Use.RACK
@@ -292,6 +303,13 @@ class DefaultIntent:
                 meets = any(parse_network(prefix).overlaps(a.network) for a in parse_addresses([each.destination]))
             sources.update(self._named(each.source) if meets else ())
         return frozenset(sources - self._with_gateways(name)) if sources else frozenset()
+
+    @cached_property
+    def _on_other_islands(self) -> dict[str, frozenset[str]]:
+        islands = self._intent.islands
+        names = [frozenset(name for node in island for name in self._names_at.get(node, ())) for island in islands]
+        others = (frozenset().union(*names) - own for own in names)
+        return {node: beyond for island, beyond in zip(islands, others, strict=True) for node in island}
 
     @cached_property
     def _isolated_from(self) -> dict[str, set[str]]:

@@ -13,18 +13,18 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ..analysis.frr.releases import saved_by
 from ..analysis.shell import changes_network, program_of, words_of
-from ..common.progress import Count, Progress
 from ..model.errors import FabriclabError, Location
 from ..model.fabric import NodeKind
-from ..model.recording import Choice, FrrRun, Problem
-from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeSpec, origin_at
+from ..model.recording import Problem
+from ..model.topology import EXABGP_CONF, FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile, NodeSpec, origin_at
 from . import processes
 from .exec_lines import (
+    LOADS_FRR,
     ExecFailure,
     SetupCall,
-    is_idle,
+    as_copied,
+    idling,
     line_of,
     merged,
     run_as_batch,
@@ -44,7 +44,6 @@ from .frr import (
     rejected_lines,
     without_platform,
 )
-from .network_state import lacks_ipv6_gateway, solicit_routers
 from .pace import SLOWDOWN
 from .processes import Finished
 
@@ -58,13 +57,9 @@ _LONGEST_LOADING_SECONDS = 540.0  # After ten minutes, bgpd starts its sessions 
 _FASTER_RELEASE = "FRR 9.0 and later load long lists much faster, and `--frr ROOT` runs another release"
 _MISSING_MODULE = "correct the daemons file, or install the module: Debian has rpki in frr-rpki-rtrlib"
 _STARTING_SECONDS = 1.0 * SLOWDOWN
-_ADVERTISING_SECONDS = 12.0 * SLOWDOWN  # netlab has routers advertise every 5 s. A host may have no router.
+_AHEAD = -5  # Three times the share of another process. With more, a starved guest would run nothing else.
 _LONGEST_SCRIPT = 2**18
 _OLD_TOOLS = {"brctl": "bridge-utils", "route": "net-tools", "ifconfig": "net-tools", "ifup": "ifupdown"}
-_CONTROLS_FRR = re.compile(
-    r"(\S*sh -c )?((\S*/)?frrinit\.sh|/etc/init\.d/frr|service frr) (start|restart|reload)|"
-    r"systemctl (start|restart|reload) frr(\.service)?"
-)
 _LOG_CHARACTERS = 2000
 _LOG_LINES = 30  # Enough for a backtrace.
 _EXABGP_SETTINGS = (
@@ -100,6 +95,11 @@ class BaseNode(ABC):
     def exec_line_command(self, words: Sequence[str]) -> list[str]:
         return self.command(words)
 
+    @property
+    def bound_config(self) -> str:
+        file = self.spec.files.get(FRR_CONF)
+        return file.content.decode(errors="replace") if file else ""
+
     def features_asked_for(self) -> set[str]:
         """The kernel features that the node's scripts have tried to use, whether or not they showed an error."""
         return set(self._features)
@@ -110,11 +110,11 @@ class BaseNode(ABC):
     def boot(self) -> None:
         self._start_frr()
         if self.spec.scripts_load_config:
-            self._run_exec_lines()
+            self._run_exec_lines(self.spec.exec)
         else:
             config = self._read(FRR_CONF)
             rejected = self.load_config()
-            self._run_exec_lines()
+            self._run_exec_lines(self.spec.exec)
             self.problems += rejected if self._read(FRR_CONF) == config else self.load_config()
         if EXABGP_CONF in self.spec.files:
             self._start_exabgp()
@@ -127,6 +127,12 @@ class BaseNode(ABC):
             self.setup_calls.append(call)
         return self._perform(call)
 
+    def set_up_devices(self, lines: Sequence[ExecLine], now: Sequence[ExecLine]) -> None:
+        ended = {line.command for line in self.spec.exec} - {line.command for line in lines if line not in now}
+        self.problems = [each for each in self.problems if each.kind != "failed-exec" or each.text not in ended]
+        self.spec = replace(self.spec, exec=tuple(lines))
+        self._run_exec_lines(now)
+
     def capture(self, words: Sequence[str], stdin: bytes = b"") -> Finished:
         try:
             return processes.capture(self.command(words), COMMAND_TIMEOUT_S, stdin)
@@ -137,8 +143,11 @@ class BaseNode(ABC):
         if call.is_copy:
             return self.capture(call.words, call.stdin)
         line = call.line
-        if self.spec.kind is NodeKind.ROUTER and (found := _CONTROLS_FRR.fullmatch(" ".join(call.words))):
-            self._restart_frr(only_if_changed=" start" in found[0])
+        is_router = self.spec.kind is NodeKind.ROUTER
+        if is_router and (found := LOADS_FRR.fullmatch(" ".join(call.words))):
+            if verb := found["verb"] or found["unit_verb"]:
+                self._restart_frr(only_if_changed=verb == "start")
+            self._replace_rejected(self.load_config())
             return Finished(0)
         # A script may try a command until it works. Then only the last try counts.
         tried = "failed-exec", line.location, line.command
@@ -152,7 +161,7 @@ class BaseNode(ABC):
             nonlocal done
             if call.variables or call.folder != "/":
                 words = ["env", *call.variables, "sh", "-c", 'cd "$0" && exec "$@"', call.folder, *words]
-            may_stay = is_idle if line.stays else None
+            may_stay = self._idling(line) if line.stays else None
             seconds = EXEC_SECONDS if changes_network(line.command) or not line.stays else _STARTING_SECONDS
             done = processes.capture(self.exec_line_command(words), seconds, call.stdin, may_stay)
             return done.status or 0, merged(done)
@@ -162,20 +171,26 @@ class BaseNode(ABC):
             return self.capture(["head", "-c", str(_LONGEST_SCRIPT), script]).stdout.decode(errors="replace")
 
         self._judge(line, run, read, EXEC_SECONDS)
+        loads = [found for each in traced_commands(merged(done)).split("\n") if (found := LOADS_FRR.fullmatch(each))]
+        if is_router and loads:
+            if any("vtysh" not in each[0] for each in loads):
+                self.find_frr_daemons()
+            # The script may have hidden the complaints. To load the file again would undo its later commands.
+            self._replace_rejected(self.load_config("--dryrun"))
         return Finished(0) if call.detached else done._replace(stderr=without_trace(done.stderr))
 
     def _restart_frr(self, *, only_if_changed: bool) -> None:
         """In place of FRR's start script, whose watchfrr would undo a crash fault."""
         running = set(self._frr_daemons)
         if only_if_changed and set(enabled_daemons(self._read(FRR_DAEMONS))) - {"mgmtd"} <= running:
-            rejected = self.load_config()
-        else:
-            doomed = [process for daemon in running if (process := self.process(daemon))]
-            for process in doomed:  # zebra then withdraws its routes.
-                processes.send_signal(process, signal.SIGTERM)
-            self._wait_until(lambda: not any(map(processes.is_running, doomed)), "FRR did not stop")
-            self._start_frr()
-            rejected = self.load_config()
+            return
+        doomed = [process for daemon in running if (process := self.process(daemon))]
+        for process in doomed:  # zebra then withdraws its routes.
+            processes.send_signal(process, signal.SIGTERM)
+        self._wait_until(lambda: not any(map(processes.is_running, doomed)), "FRR did not stop")
+        self._start_frr()
+
+    def _replace_rejected(self, rejected: list[Problem]) -> None:
         self.problems = [*(each for each in self.problems if each.kind != "rejected-line"), *rejected]
 
     def _start_frr(self) -> None:
@@ -216,7 +231,7 @@ class BaseNode(ABC):
         if options:
             return self._load(config, options, _LONGEST_LOADING_SECONDS)
         if loading_seconds(lists) > _LONGEST_LOADING_SECONDS:
-            raise FabriclabError(f"{_slow_loading(self.spec.name, lists)}, which is too long; {_FASTER_RELEASE}")
+            raise FabriclabError(f"{slow_loading(self.spec.name, lists)}, which is too long; {_FASTER_RELEASE}")
         # These releases give each line to one daemon after another. Later ones load them side by side, as we do here.
         with ThreadPoolExecutor(len(self._frr_daemons)) as pool:
             each = pool.map(lambda name: self._load(config, ("-d", name), _LONGEST_LOADING_SECONDS), self._frr_daemons)
@@ -224,7 +239,8 @@ class BaseNode(ABC):
         return sorted(problems, key=lambda problem: (problem.location and problem.location.line) or 0)
 
     def _load(self, config: str, options: Sequence[str], seconds: float) -> list[Problem]:
-        file = self.spec.files.get(FRR_CONF)
+        bound = self.spec.files.get(FRR_CONF, NodeFile(b"", FRR_CONF))
+        file = as_copied(replace(bound, content=config.encode()), self.setup_calls)
         try:
             status, output = processes.run(self.command(["vtysh", "-f", FRR_CONF, *options]), seconds)
         except TimeoutError:
@@ -238,9 +254,8 @@ class BaseNode(ABC):
         output += lost_refusal(output, self._read(_log_file("mgmtd")))
         if END_MARK in output:  # vtysh refused the end mark, and bgpd would wait ten minutes for it.
             self.run(["vtysh", "-c", "configure", "-c", END_MARK])
-        problems = rejected_lines(self.spec.name, config, file.source if file else FRR_CONF, status, output)
-        origins = file.origins if file else ()
-        return [replace(x, origin=origin_at(origins, x.location.line if x.location else None)) for x in problems]
+        problems = rejected_lines(self.spec.name, config, file.source, status, output)
+        return [replace(x, origin=origin_at(file.origins, x.location.line if x.location else None)) for x in problems]
 
     def note(self, cause: str) -> None:
         self.problems.append(Problem("not-emulated", self.spec.name, cause))
@@ -317,10 +332,18 @@ class BaseNode(ABC):
         if status:
             said = (output + self._read(_output_file(daemon))).split("Usage:")[0]
             return f"{daemon} did not start: {' '.join(said[:_LOG_CHARACTERS].split())}"
+        if daemon == "bfdd" and SLOWDOWN > 1:
+            self._put_first(daemon)
         if daemon == "staticd" and "mgmtd" in self._frr_daemons:
             # Until its clients have joined it, mgmtd accepts lines that they would refuse. staticd starts last.
             self._wait_until(lambda: b"staticd" in self._mgmtd_clients(), "staticd did not connect to mgmtd")
         return None
+
+    def _put_first(self, daemon: str) -> None:
+        """All daemons share a guest's processor. If bfdd waited its turn, a busy bgpd would make it drop sessions."""
+        with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(str(self.root / f"run/frr/{daemon}.vty"))
+            os.setpriority(os.PRIO_PROCESS, processes.peer_process(connection), _AHEAD)
 
     def _mgmtd_clients(self) -> bytes:
         answer = b""
@@ -332,9 +355,8 @@ class BaseNode(ABC):
                 answer += more
         return answer
 
-    def _run_exec_lines(self) -> None:
-        lines, done = self.spec.exec, 0
-        commands = [line.command for line in lines]
+    def _run_exec_lines(self, lines: Sequence[ExecLine]) -> None:
+        commands, done = [line.command for line in lines], 0
         while done < len(lines):
             if SLOWDOWN > 1:  # Starting a program costs a guest far more than what `ip` then does.
                 done += run_as_batch(commands[done:], self.run)
@@ -348,6 +370,7 @@ class BaseNode(ABC):
         def run(words: list[str]) -> tuple[int, str]:
             if not line.stays:
                 return processes.run(self.exec_line_command(words), seconds)
+            is_idle = self._idling(line)
             done = processes.capture(self.exec_line_command(words), seconds, may_stay=is_idle)
             if done.status is None and not is_idle(done.stderr):
                 cause = f"it was still running after {seconds:g} s, and the lab went on without waiting for it"
@@ -355,6 +378,10 @@ class BaseNode(ABC):
             return done.status or 0, merged(done)
 
         self._judge(line, run, self._script, seconds)
+
+    def _idling(self, line: ExecLine) -> Callable[[bytes], bool]:
+        copied = (file for call in self.setup_calls for file in call.copied)
+        return idling(line.command, (*self.spec.files.values(), *copied))
 
     def _judge(
         self, line: ExecLine, start: Callable[[list[str]], tuple[int, str]], read: Callable[[str], str], seconds: float
@@ -400,7 +427,7 @@ class BaseNode(ABC):
         """The lines of frr.conf that FRR refused when a script gave them to it."""
         for (start, end), said in zip(line.loads, said_by("vtysh -f", output), strict=False):
             file = self.spec.files[FRR_CONF]
-            part = "\n".join(_bound_config(self).split("\n")[start:end])
+            part = "\n".join(self.bound_config.split("\n")[start:end])
             for problem in rejected_lines(self.spec.name, part, file.source, 0, said):
                 if number := problem.location and problem.location.line:
                     place = Location(file.source, start + number)
@@ -432,12 +459,7 @@ class BaseNode(ABC):
         )
 
 
-def _bound_config(node: BaseNode) -> str:
-    file = node.spec.files.get(FRR_CONF)
-    return file.content.decode(errors="replace") if file else ""
-
-
-def _slow_loading(node: str, lists: dict[str, int]) -> str:
+def slow_loading(node: str, lists: dict[str, int]) -> str:
     name, length = next(iter(lists.items()))
     return f"{node}: `{name}` has {length:,} entries, and FRR before 9.0 needs about {loading_seconds(lists):.0f} s"
 
@@ -452,59 +474,3 @@ def _log_file(daemon: str) -> str:
 
 def _output_file(daemon: str) -> str:
     return "/tmp/exabgp.out" if daemon == EXABGP else f"{FRR_LOGS}/fabriclab-{daemon}.out"
-
-
-def boot_all(nodes: Collection[BaseNode], progress: Progress) -> None:
-    # With spines first, a leaf hears all paths to a prefix together and installs it once.
-    nodes = sorted(nodes, key=lambda node: -len(node.ports))
-    for node in nodes:
-        if lists := long_lists(_bound_config(node)):
-            progress(_slow_loading(node.spec.name, lists))
-            break
-    pool = ThreadPoolExecutor(2 * len(os.sched_getaffinity(0)))
-    try:
-        for done, _ in enumerate(pool.map(_first_boot, nodes), 1):
-            progress(Count(done, len(nodes), "nodes"))
-            if done % 50 == 0:
-                progress(f"started {done} of {len(nodes)} nodes")
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-    if any(node.spec.scripts_load_config and "no ipv6 nd suppress-ra" in _bound_config(node) for node in nodes):
-        _await_advertisements([node for node in nodes if node.spec.kind is NodeKind.HOST])
-
-
-def _await_advertisements(hosts: Sequence[BaseNode]) -> None:
-    """netlab's hosts get their IPv6 default route from a router's advertisement, which may be seconds away."""
-    processes.becomes_true(lambda: not any(lacks_ipv6_gateway(host.network) for host in hosts), _ADVERTISING_SECONDS)
-
-
-def _first_boot(node: BaseNode) -> None:
-    """Boot a node and speed up neighbour discovery. Later boots are not sped up, because their time is measured."""
-    node.boot()
-    if node.spec.kind is NodeKind.ROUTER:
-        solicit_routers(node.network, node.ports)
-
-
-def frr_runs(nodes: Collection[BaseNode], choice: Callable[[str | None], Choice]) -> tuple[FrrRun, ...]:
-    """Group the routers by image, and find which FRR release each group runs."""
-    groups: dict[tuple[str | None, str | None, str], list[BaseNode]] = {}
-    for node in nodes:
-        if node.spec.kind is NodeKind.ROUTER:
-            groups.setdefault((node.spec.image, saved_by(_bound_config(node)), node.spec.system), []).append(node)
-    versions: dict[str | None, str] = {}
-    runs = []
-    for (image, saved, system), group in groups.items():
-        source = image if choice(image) == "image" else None
-        if source not in versions and (live := next((node for node in group if node.process("zebra")), None)):
-            versions[source] = live.version("zebra")
-        names = tuple(node.spec.name for node in group)
-        runs.append(FrrRun(names, image, versions.get(source, "unknown"), choice(image), saved, system))
-    return tuple(runs)
-
-
-def software_versions(nodes: Collection[BaseNode]) -> dict[str, str]:
-    versions = {}
-    for name, daemon in (("frr", "zebra"), (EXABGP, EXABGP)):
-        if node := next((node for node in nodes if node.daemons().get(daemon)), None):
-            versions[name] = node.version(daemon)
-    return versions

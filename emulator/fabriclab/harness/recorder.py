@@ -3,21 +3,22 @@
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from .. import __version__
 from ..analysis.frr.captures import senders_in
 from ..analysis.frr.routers import router_of
 from ..analysis.targets import require_known
-from ..backends.base import BackendOptions, RunningNode
+from ..backends.base import BackendOptions, Recabling, RunningNode
 from ..model.coverage import PolicyCounters
 from ..model.errors import InputError
 from ..model.lab import LabSpec
-from ..model.recording import ConditionsEvent, Environment, Recording, Snapshot, StepRecord, Transition
+from ..model.recording import ConditionsEvent, Environment, FrrRun, Recording, Snapshot, StepRecord, Transition
 from ..model.scenario import Apply, Restore, StepSpec
 from .faults.actions import Actions
 from .faults.configs import Dampening
-from .frr.daemons import Daemons
+from .frr.daemons import Daemons, NoAnswer
 from .frr.updates import UpdateTap
 from .injectors import Injectors
 from .kernel.monitor import FibMonitor
@@ -36,18 +37,22 @@ class StepRecorder:
         versions: dict[str, str],
         physical: PhysicalLayer,
         tap: UpdateTap,
+        frr: Callable[[], Sequence[FrrRun]],
+        backend: Recabling | None,
     ) -> None:
         """Record the baseline. This returns once the lab has settled, or its deadline has passed."""
         self.lab, self.physical = lab, physical
-        self.networks = {name: node.network for name, node in nodes.items()}
+        self._fabric, nodes = lab.intent.fabric, dict(nodes)
+        self.networks = {name: node.network for name, node in {**nodes, **(backend.spares if backend else {})}.items()}
         self._nodes, self._attached = nodes, options.attach
         routers = {name: Daemons(name, node) for name, node in nodes.items()}
         self._routers, self._tap = routers, tap
         injectors = Injectors(lab.topology, lab.intent, nodes)
-        self._actions = Actions(lab, nodes, routers, injectors, physical)
+        self._actions = Actions(lab, nodes, routers, injectors, physical, backend)
         self._dampening = Dampening(routers, self._actions.configs)
         self._observer = Observer(nodes, routers, self._actions.configs)
-        self._settler = Settler(lab.intent, nodes, routers, injectors, self._observer)
+        switches = {node.name for node in lab.topology.all_specs if node.system}
+        self._settler = Settler(lab.intent, nodes, routers, injectors, self._observer, self.networks, switches, frr)
         self.latest = StepRecord(StepSpec("start"), Snapshot({}))
         self._actions_performed = 0
         self._actions.perform(Restore())  # To the start, which has the lab's initial faults.
@@ -56,6 +61,9 @@ class StepRecorder:
         step = StepSpec("baseline", expectations=lab.expectations)
         baseline = self._perform(step) if self._attached else self._perform_without_dampening(step)
         baseline = replace(baseline, snapshot=tap.finish(baseline.snapshot, routers))
+        for name in () if self._attached else self._actions.configs.original.keys() & baseline.snapshot.nodes.keys():
+            with suppress(NoAnswer):  # The first step that looks at the router reports it.
+                self._actions.hand_edits.remember(name)
         settings = {name: node.settings for name, node in lab.topology.nodes.items() if node.settings}
         notes = lab.notes + physical.notes
         self.recording = Recording(
@@ -72,6 +80,7 @@ class StepRecorder:
             raise InputError(f"{node} is powered off; restore it first")
         if not words:
             raise InputError("there is no command to run")
+        self._actions.hand_edits.enter(node)
         return self._nodes[node].command(words)
 
     def perform(self, step: StepSpec) -> StepRecord:
@@ -97,7 +106,11 @@ class StepRecorder:
             updates_before, starvation = self._observer.updates_sent, Starvation(self._nodes.values())
             prepare()
             self._actions_performed += step.action is not None
-            changes = self._actions.perform(step.action) if step.action else []
+            intent = step.intent or self.lab.intent
+            changes = self._actions.perform(step.action, intent.fabric) if step.action else []
+            if isinstance(step.action, Apply) and step.action.alteration:
+                self._fabric = intent.fabric
+                self._settler.follow(intent)
             prepare()  # Again, for routers that the action has booted or reconfigured.
             started = changes[0].time if changes else time.monotonic_ns()
             settlement = self._settler.settle(monitor, starvation, self._actions.conditions, self.lab.deadline_s)
@@ -105,10 +118,16 @@ class StepRecorder:
             transition = self._transition(monitor, started, changes, updates, settlement) if step.action else None
         snapshot = replace(settlement.snapshot, deaths=died_before | settlement.snapshot.deaths)
         expected = *self.lab.expectations, *step.expectations, *(step.standing or ())
-        snapshot = self._tap.add_captured(snapshot, self._routers, senders_in(expected, self.lab.intent.fabric))
+        snapshot = self._tap.add_captured(snapshot, self._routers, senders_in(expected, self._fabric))
         counters = self._policy_counters(snapshot)
         self.latest = StepRecord(
-            step, snapshot, transition, settlement.unsettled, starved=settlement.starved, counters=counters
+            step,
+            snapshot,
+            transition,
+            settlement.unsettled,
+            starved=settlement.starved,
+            counters=counters,
+            put_back=self._actions.put_back if step.action else (),
         )
         return self.latest
 
@@ -143,4 +162,5 @@ class StepRecorder:
             lost_causes=tuple(f"{node}: {cause}" for node, cause in settlement.lost_events.items()),
             waited_ms=settlement.waited_s * 1000,
             reads=tuple(monitor.reads.items()),
+            restored_macs=settlement.restored_macs,
         )

@@ -211,6 +211,8 @@ class Intent:
     """
     reserved: tuple[str, ...] = ()
     """Prefixes that the routing policy keeps for itself. They need no endpoint, and an injector does not own them."""
+    islands: tuple[tuple[str, ...], ...] = ()
+    """Groups of nodes that no subnet joins, by design. A node need not reach those of another group."""
 
     @property
     def stand_ins(self) -> Collection[str]:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from ...analysis.frr.config import FrrConfig, Statement, parse_config
 from ...analysis.shell import numbered_lines
 from ...backends.base import RunningNode
-from ...backends.exec_lines import SetupCall
+from ...backends.exec_lines import SetupCall, as_copied
 from ...backends.frr import rejected_lines
-from ...importers.frr_files import appended, loads_all_config, runs_vtysh
+from ...importers.frr_files import appended, loads_all_config, own_origins, runs_vtysh
 from ...model.errors import FabriclabError, InputError, Location
 from ...model.recording import Problem
 from ...model.topology import FRR_CONF, ExecLine, NodeFile, NodeSpec, Topology, origin_at
@@ -37,7 +37,7 @@ _UNNAMED = NodeFile(b"", FRR_CONF)
 
 class Configs:
     def __init__(self, topology: Topology, nodes: Mapping[str, RunningNode], counters: CounterReader) -> None:
-        self._topology, self._nodes, self._counters = topology, nodes, counters
+        self._specs, self._nodes, self._counters = dict(topology.nodes), nodes, counters
         self.original = {
             name: first_config(spec, nodes[name])
             for name, spec in topology.nodes.items()
@@ -45,6 +45,18 @@ class Configs:
         }
         self._network_commands = {name: _network_commands(spec, nodes[name]) for name, spec in topology.nodes.items()}
         self._applied: dict[str, tuple[NodeFile, list[Problem]]] = {}
+
+    def follow(self, spec: NodeSpec, lines: tuple[ExecLine, ...]) -> None:
+        """A rollout has started the node, or given it other `exec` lines."""
+        name, node = spec.name, self._nodes[spec.name]
+        self._specs[name] = spec = replace(spec, exec=lines)
+        self._network_commands[name] = _network_commands(spec, node)
+        if name not in self.original and "zebra" in node.daemons():
+            self.original[name] = first_config(spec, node)
+
+    def remove(self, node: str) -> None:
+        self.original.pop(node, None)
+        self.forget(node)
 
     def in_force(self, node: str) -> NodeFile:
         return self._applied[node][0] if node in self._applied else self.original[node]
@@ -62,7 +74,7 @@ class Configs:
         return self._network_commands[node]
 
     def firewall_lines(self, node: str) -> tuple[ExecLine, ...]:
-        spec = self._topology.nodes[node]
+        spec = self._specs[node]
         in_files = (
             ExecLine(text.strip(), Location(file.source, number))
             for file in spec.files.values()
@@ -84,26 +96,39 @@ class Configs:
     def prepare(self, node: str, config: NodeFile) -> "Change":
         """Work out the commands. This is separate from `apply`, so that it does not count in a step's time."""
         old = self.in_force(node)
-        defaults = FrrDefaults(lambda: self._running_config(node), self._topology.nodes[node].sysctls)
+        defaults = FrrDefaults(lambda: self._running_config(node), self._specs[node].sysctls)
         removals, additions = changes(_text(old), _text(config), self.rejected(node), defaults.restated_by)
+        write_file(self._nodes[node], FRR_CONF, config.content)
+        return self._write_scripts(node, removals, additions, config)
+
+    def enter(self, node: str, removals: Sequence[NumberedLine], additions: Sequence[NumberedLine]) -> None:
+        """Edit the running config only. The caller reads it again to see whether that worked."""
+        self._run(node, self._write_scripts(node, removals, additions, self.in_force(node)))
+
+    def _write_scripts(
+        self, node: str, removals: Sequence[NumberedLine], additions: Sequence[NumberedLine], config: NodeFile
+    ) -> "Change":
+        old = self.in_force(node)
         l3vnis, script = Script(config, _L3VNI_SCRIPT), Script(config)
         for change, command in zip(removals, self._negations(node, removals), strict=True):
             refusal = _refusal(node, "it could not be removed", change, old)
             (l3vnis if change.line.is_l3vni else script).add(command, refusal)
         for change in additions:
             script.add(change.line, _refusal(node, "", change, config))
-        write_file(self._nodes[node], FRR_CONF, config.content)
         for each in (l3vnis, script) if l3vnis.text else (script,):
             write_file(self._nodes[node], each.path, each.text.encode())
         return Change(l3vnis, tuple(line.vrf for line, _ in removals if line.is_l3vni), script)
 
     def apply(self, node: str, change: "Change") -> None:
+        with self._counters.changing(node, self.in_force(node), change.rest.config):
+            self._applied[node] = change.rest.config, self._run(node, change)
+
+    def _run(self, node: str, change: "Change") -> list[Problem]:
         l3vnis, vrfs, script = change
-        with self._counters.changing(node, self.in_force(node), script.config):
-            problems = l3vnis.problems(self._vtysh(node, l3vnis)) if vrfs else []
-            if not problems:
-                self._await_no_l3vni(node, vrfs)
-            self._applied[node] = script.config, problems + script.problems(self._vtysh(node, script))
+        problems = l3vnis.problems(self._vtysh(node, l3vnis)) if vrfs else []
+        if not problems:
+            self._await_no_l3vni(node, vrfs)
+        return problems + script.problems(self._vtysh(node, script))
 
     def require_applicable(self, node: str, config: NodeFile) -> None:
         if _profile(config) != _profile(self.original[node]):
@@ -230,7 +255,7 @@ def first_config(spec: NodeSpec, node: RunningNode) -> NodeFile:
     path = node.root / FRR_CONF.lstrip("/")
     config = spec.files.get(FRR_CONF, NodeFile(b"", FRR_CONF))
     if path.is_file() and not spec.scripts_load_config:
-        config = replace(config, content=path.read_bytes())
+        config = as_copied(replace(config, content=path.read_bytes()), node.setup_calls)
     is_whole = not runs_vtysh(spec.files, spec.exec) or (spec.scripts_load_config and loads_all_config(spec))
     if is_whole and not any(map(_may_configure_frr, node.setup_calls)):
         return config
@@ -238,6 +263,8 @@ def first_config(spec: NodeSpec, node: RunningNode) -> NodeFile:
     if status:
         raise FabriclabError(f"{spec.name}: cannot read its running config: {output.strip()}")
     running = output.partition("Current configuration:")[2]
+    if node.setup_calls and not config.origins:  # Or the script's lines would be cited past the end of the file.
+        config = replace(config, origins=own_origins(config.content, config.source))
     return appended(config, running.encode(), f"the running config of {spec.name}")
 
 
