@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from fabriclab.backends.features import needs_of
 from fabriclab.labfile.load import generate_files, load_cabling, load_lab
 from fabriclab.labfile.revision import load_lab_at
 from fabriclab.labfile.starter import lab_from_configs
@@ -13,7 +14,7 @@ from fabriclab.model.fabric import TEST_SERVER, NodeKind
 from fabriclab.model.topology import FRR_CONF
 from tests.labfile.labs import refusal, write
 from tests.nvue_builders import as_commands, as_yaml
-from tests.switch_labs import CABLES, HEAD, load_fabric, write_fabric
+from tests.switch_labs import CABLES, HEAD, MLAG, MLAG_CABLES, load_fabric, routed_by_hosts, write_fabric
 
 PORT = "interface swp1 ip address 10.0.0.1/24"
 FRR = "interface swp1\n ip address 10.0.0.1/24\n"
@@ -89,6 +90,35 @@ def test_a_config_in_no_dialect_does_not_turn_its_switch_into_a_server(tmp_path)
     assert "should be the config of c" in str(refusal(load_pair, tmp_path, files, cables=PAIR + "a:swp2,c:swp1"))
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("", "should be the config of c"), ("net add bgp\n", "should be the config of c"), (" " * 2**23, "4 MiB")],
+    ids=["empty", "NCLU", "large"],
+)
+def test_the_only_file_of_its_form_is_not_lost_either_but_a_server_may_have_a_script(tmp_path, text, cause):
+    files = {"configs/a.yaml": as_yaml(PORT), "configs/c.sh": text}
+    assert cause in str(refusal(load_pair, tmp_path, files, cables=PAIR + "a:swp2,c:swp1"))
+    assert "c" not in load_pair(tmp_path, files, cables=PAIR + "a:swp2,c:eth1").topology.nodes
+
+
+@pytest.mark.parametrize(
+    ("cable", "cause"),
+    [
+        ("a (new):swp2,b:swp2", "did you mean 'a'?"),
+        ("a:swp2,hall2-c:swp1", "did you mean 'c'?"),
+        ("a:swp2,c:1", "c has no port '1'; did you mean 'swp1'?"),
+    ],
+)
+def test_a_cable_is_not_lost_to_the_way_that_its_end_is_written(tmp_path, cable, cause):
+    files = {"configs/a.yaml": as_yaml(PORT), "configs/c.yaml": as_yaml(PORT)}
+    assert cause in str(refusal(load_pair, tmp_path, files, cables=PAIR + cable))
+
+
+def test_a_file_that_only_quotes_stanzas_is_no_config(tmp_path):
+    files = {"configs/a.txt": "# a\nauto swp1\niface swp1\n", "configs/Vagrantfile": "x = <<END\niface eth0\nEND\n"}
+    assert list(load_pair(tmp_path, files).topology.nodes) == ["a", "b"]
+
+
 def test_cabling_is_found_only_if_one_file_fits(tmp_path):
     head, files = HEAD.replace("cabling: cables.csv\n", ""), {"configs/a.conf": "", "prices.csv": "from,to\nx:1,y:2"}
     assert len(load_pair(tmp_path, files, head).topology.links) == 1
@@ -109,6 +139,13 @@ def test_a_revision_reads_its_own_configs_and_their_neighbours(tmp_path):
     assert {line.location.file for line in old.topology.nodes["b"].exec} == {"HEAD:configs/b/config_db.json"}
 
 
+def test_a_revision_does_not_take_its_cables_from_the_work_tree(tmp_path):
+    load_pair(tmp_path, {"configs/a.conf": ""}, HEAD.replace("cables.csv", str(tmp_path / "cables.csv")))
+    for words in ("init -q", "add .", "-c user.name=t -c user.email=t@example.com commit -qm first"):
+        subprocess.run(["git", *words.split()], cwd=tmp_path, check=True)
+    assert "cables.csv from the work tree" in str(refusal(load_lab_at, f"{tmp_path}/lab.yml@HEAD", ()))
+
+
 def test_what_generate_writes_is_the_lab_that_runs(tmp_path):
     lab = load_fabric(tmp_path)
     write(tmp_path / "configs/out", generate_files(str(tmp_path / "lab.yml")))
@@ -116,7 +153,7 @@ def test_what_generate_writes_is_the_lab_that_runs(tmp_path):
 
     def plain(node):
         files = {path: file.content for path, file in node.files.items()}
-        return replace(node, image=None, system="", files=files, exec=[line.command for line in node.exec])
+        return replace(node, image=None, files=files, exec=[line.command for line in node.exec])
 
     assert list(map(plain, written.topology.nodes.values())) == list(map(plain, lab.topology.nodes.values()))
     assert written.intent.fabric == lab.intent.fabric
@@ -238,3 +275,38 @@ topology:
     assert [note.text for note in lab.notes if note.kind == "untranslated"] == ["config bgp shutdown all"]
     write(tmp_path, {"k.clab.yml": topology.replace(", startup-config: b.yaml", "")})
     assert "give it a startup-config" in str(refusal(load_lab, str(tmp_path)))
+
+
+def test_a_file_that_is_bound_into_a_switchs_kind_is_read_or_named(tmp_path):
+    topology = """
+name: kinds
+topology:
+  nodes:
+    a: {kind: cvx, binds: [a:/etc/network, bgp:/etc/frr/bgpd.conf, drop:/etc/cumulus/acl/policy.d/50.rules]}
+    b: {kind: cvx, binds: [a/interfaces:/etc/network/interfaces, more:/etc/network/interfaces.d/2.intf, drop:/etc/motd]}
+  links:
+    - endpoints: [a:swp1, b:swp1]
+"""
+    files = {"a/interfaces": "source interfaces.d/*\n", "a/interfaces.d/1.intf": "auto swp1\niface swp1\n"}
+    files |= {"bgp": "router bgp 65001\n", "drop": "-A FORWARD -j DROP\n", "more": "auto swp2\niface swp2\n"}
+    write(tmp_path, files | {"k.clab.yml": topology})
+    lab = load_lab(str(tmp_path))
+    assert b"router bgp 65001" in lab.topology.nodes["a"].files[FRR_CONF].content
+    unread = [(note.node, note.text) for note in lab.notes if note.kind == "untranslated"]
+    assert unread == [("a", "/etc/cumulus/acl/policy.d/50.rules"), ("b", "/etc/network/interfaces.d/2.intf")]
+
+
+def test_an_mlag_pair_keeps_its_peer_link_out_of_its_tunnels_without_nftables(tmp_path):
+    lab = load_fabric(tmp_path, cables=MLAG_CABLES, switches=MLAG)
+    assert commands(lab, "leaf1", "flower") == [
+        f"tc filter add dev vni{vni} egress flower indev peerlink action drop" for vni in (10010, 10020)
+    ]
+    assert commands(lab, "leaf1", "peerlink type bridge_slave learning off")
+    assert lab.topology.nodes["leaf1"].sysctls["net.ipv4.conf.all.accept_local"] == "1"
+    assert {"nftables", "tc flower"} & needs_of(lab.topology) == {"tc flower"}
+
+
+def test_a_subnet_that_evpn_knows_only_by_its_hosts_gets_one(tmp_path):
+    edits = routed_by_hosts()
+    assert "test-leaf3-swp1" not in load_fabric(tmp_path, edits[:2]).topology.nodes
+    assert subnets(load_fabric(tmp_path, edits))["test-leaf3-swp1"][0] == "10.1.30"

@@ -61,6 +61,8 @@ def test_every_field_of_the_intent_has_a_place_in_the_file(tmp_path):
         "undecided",  # Only a rollout sets it, between two labs.
         "isolated_tenants",  # It needs VRFs, so test_isolation.py has it.
         "lossless",  # It is newer than that file, and the bundled labs have it.
+        "reserved",  # The generated `bag` lab has it, and is read back below.
+        "islands",  # Only netlab's inventory gives them.
     ]
 
 

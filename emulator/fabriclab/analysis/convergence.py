@@ -6,10 +6,11 @@ step does not count, because convergence did not cause that loss.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import NamedTuple
 
+from ..model.fabric import Fabric
 from ..model.intent import Endpoint, Intent
 from ..model.kernel import HopGroup, Interface
 from ..model.recording import (
@@ -206,12 +207,29 @@ def _spells(periods: list[_LossPeriod]) -> list[list[_LossPeriod]]:
 
 
 def loss_timeline(
-    intent: Intent, endpoints: Sequence[Endpoint], before: Snapshot, transition: Transition, after: Snapshot
+    intent: Intent,
+    endpoints: Sequence[Endpoint],
+    before: Snapshot,
+    transition: Transition,
+    after: Snapshot,
+    earlier: Fabric | None = None,
 ) -> Timeline:
+    """`earlier` is the fabric before the step, if the step has changed its nodes or links."""
     if not transition.events:
         return Timeline((), ())
+    first = last = intent
+    if earlier:
+        fabric, every = intent.fabric, earlier.nodes | intent.fabric.nodes
+        before, after = (
+            _with_absent(before, every.keys() - earlier.nodes),
+            _with_absent(after, every.keys() - fabric.nodes),
+        )
+        # A cable that has made way for another counts as pulled from the start.
+        pulled = (link for link in earlier.links if fabric.link_at.keys().isdisjoint(link.ports))
+        cablings = earlier.links, fabric.links, (*fabric.links, *pulled)
+        first, last, intent = (replace(intent, fabric=Fabric(every, links)) for links in cablings)
     replay = Replay(intent, endpoints, before, transition, after)
-    ends = [_data_plane(intent, snapshot, replay.plan) for snapshot in (before, after)]
+    ends = [_data_plane(*each, replay.plan) for each in ((first, before), (last, after))]
     settled_loss = _settled_losses(each.reachability for each in ends)
     dead = {*before.conditions.powered_off, *after.conditions.powered_off}
     trackers: dict[int, list[_LossTracker]] = defaultdict(list)
@@ -232,6 +250,11 @@ def loss_timeline(
     unknown = {why for each in trackers.values() for tracker in each for why in tracker.unknown}
     losses = (loss for period in sorted(hurt) for loss in _losses(replay, history, transition, period, hurt[period]))
     return Timeline(tuple(losses), tuple(sorted(unknown)))
+
+
+def _with_absent(snapshot: Snapshot, nodes: Iterable[str]) -> Snapshot:
+    conditions = snapshot.conditions
+    return replace(snapshot, conditions=replace(conditions, powered_off=(*conditions.powered_off, *sorted(nodes))))
 
 
 def _data_plane(intent: Intent, snapshot: Snapshot, plan: ReachabilityPlan) -> DataPlane:

@@ -6,7 +6,7 @@ command ahead of what that command says.
 
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -22,14 +22,26 @@ from ..analysis.shell import (
     words_of,
 )
 from ..model.errors import Location
-from ..model.topology import ExecLine
+from ..model.topology import ExecLine, NodeFile
 from .processes import Finished
 
 VTYSH_COMPLAINT = re.compile(
     r"(?m)^(?:line \d+: )?% (?:Unknown command|Command incomplete|Ambiguous|Configuration f).*"
 )
+LOADS_FRR = re.compile(
+    r"(\S*sh -c )?(sudo )?(?:(\S*/)?vtysh (-b|--boot)( -n)?|"
+    r"((\S*/)?frrinit\.sh|/etc/init\.d/frr|service frr) (?P<verb>start|restart|reload)|"
+    r"systemctl (?P<unit_verb>start|restart|reload) frr(\.service)?)"
+)
+"""A command that has FRR read frr.conf."""
 _READERS = ("ping", "ping6", "fping", "traceroute", "tracepath", "mtr", "tcpdump", "sleep", "cat", "ls", "ss", "grep")
 _IDLING = re.compile(r"(?m)^\++ (exec )?(\S*/)?(sleep (inf\w*|\d{3,}\S*|\S+[hd])|tail -[fF] .*|wait)\n\Z")
+_IDLE_LOOP = re.compile(
+    r"\bwhile\s+(?:true|:|\[ 1 \]|sleep [\w.]+)[\s;]+do\s+"
+    r"(?:(?:sleep [\w.]+|wait(?: \"?\$\{?!\}?\"?)?|true|:|date|echo [^;&|>`(\n]*)[\s;&]++)++done\b(?![^;\n]*[&)])"
+)
+_SLEEP = re.compile(r"\bsleep [\w.]+")
+_LAST_SLEEP = re.compile(r"(?m)^\++ (sleep \S+)\n(\++ wait.*\n)?\Z")
 _CHARACTERS_KEPT = 2000
 _TRACED = re.compile(r"^\++ (.*)\n", re.MULTILINE)
 _MISSING_PROGRAM = re.compile(r": (command )?not found$", re.MULTILINE)
@@ -66,6 +78,8 @@ class SetupCall(NamedTuple):
     folder: str = "/"
     detached: bool = False
     is_copy: bool = False
+    copied: tuple[NodeFile, ...] = ()
+    """The lab's own files among those that it copies."""
 
     @property
     def line(self) -> ExecLine:
@@ -80,12 +94,30 @@ class SetupCall(NamedTuple):
     def only_reads(self) -> bool:
         program = program_of(self.words)
         looks = program in ("ip", "bridge", "tc", "vtysh") and not self.stdin
-        return program in _READERS or (looks and not changes_network(shlex.join(self.words)))
+        command = shlex.join(self.words)
+        return program in _READERS or (looks and not changes_network(command) and not LOADS_FRR.fullmatch(command))
 
 
-def is_idle(trace: bytes) -> bool:
-    """Whether a traced script has come to the command with which it keeps its container alive."""
-    return bool(_IDLING.search(trace[-1000:].decode(errors="replace")))
+def as_copied(config: NodeFile, calls: Sequence[SetupCall]) -> NodeFile:
+    """The lab's own file, if a set-up script has put a copy of it in the place of `config`."""
+    copies = (file for call in reversed(calls) for file in call.copied)
+    return next((file for file in copies if file.content == config.content), config)
+
+
+def idling(command: str, files: Iterable[NodeFile]) -> Callable[[bytes], bool]:
+    """A test of whether a command's trace has come to where it only keeps its container alive.
+
+    A short sleep may be a pause in its work. It counts only if the scripts have it nowhere but in an empty loop.
+    """
+    texts = (file.content.decode(errors="replace") for file in files if b"sleep" in file.content)
+    scripts = "\n".join((command, *texts))
+    endless = {*_SLEEP.findall(scripts)} - {*_SLEEP.findall(_IDLE_LOOP.sub("", scripts))}
+
+    def is_idle(trace: bytes) -> bool:
+        end = trace[-1000:].decode(errors="replace")
+        return bool(_IDLING.search(end) or ((last := _LAST_SLEEP.search(end)) and last[1] in endless))
+
+    return is_idle
 
 
 def merged(done: Finished) -> str:

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from ..common.schema import Section
+from ..importers.containerlab.labels import labels_of
 from ..importers.switch_configs.credentials import StandIns
 from ..model.fabric import Fabric
 from ..model.intent import Intent
@@ -34,9 +35,11 @@ _EVEN_IF_EMPTY = ("endpoints", "lossless")
 
 def lab_files(lab: LabSpec, source: ParsedLabFile) -> dict[str, bytes]:
     written = source.file.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    if source.file.configs or any(node.system for node in lab.topology.nodes.values()):
+    is_translated = source.file.configs or any(node.system for node in lab.topology.nodes.values())
+    if is_translated:
         lab = _with_made_up_passwords(lab, written.get("scenarios", {}))
-    files = topology_files(replace(lab.topology, name=lab.name))
+    labels = labels_of(lab.topology, lab.notes) if is_translated or any(each.setting for each in lab.notes) else None
+    files = topology_files(replace(lab.topology, name=lab.name), labels)
     files |= _move_applied_configs(lab, written.get("scenarios", {}))
     traffic, matrices = written_traffic(lab.name, lab.intent.traffic, written.get("traffic", {}))
     files |= matrices

@@ -214,6 +214,8 @@ class Intent:
     """Prefixes that the routing policy keeps for itself. They need no endpoint, and an injector does not own them."""
     lossless: Lossless | None = None
     """None if neither the lab file nor a switch's config speaks of lossless traffic."""
+    islands: tuple[tuple[str, ...], ...] = ()
+    """Groups of nodes that no subnet joins, by design. A node need not reach those of another group."""
 
     @property
     def stand_ins(self) -> Collection[str]:

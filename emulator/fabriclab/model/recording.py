@@ -74,7 +74,7 @@ class Problem:
 
     kind: Literal[
         "rejected-line", "failed-exec", "skipped", "not-emulated", "management-route", "untranslated", "speed-mismatch",
-        "failed-setup", "unused-setup",
+        "failed-setup", "unused-setup", "pair-mismatch", "wrong-vlan", "odd-vlan", "missing-cable",
     ]  # fmt: skip
     node: str
     cause: str
@@ -221,6 +221,8 @@ class Conditions:
     reconfigured: tuple[str, ...] = ()
     announcements: tuple[Announcement, ...] = ()
     """Every route that the injectors now announce, each with its `to` filled in."""
+    altered: tuple[str, ...] = ()
+    """The nodes that a rollout has added or removed, or whose cables or devices it has changed."""
 
 
 @dataclass(frozen=True)
@@ -307,6 +309,8 @@ class Transition:
 
     Where it was not recorded, any event may be `lateness_ms` late.
     """
+    restored_macs: tuple[str, ...] = ()
+    """Routers whose FRR deleted a router MAC by a bug, and got it back only once the lab was idle."""
 
 
 @dataclass(frozen=True)
@@ -340,6 +344,8 @@ class StepRecord:
     """At a rollout's last stage: the baseline of another copy, which was started with the configs now in force."""
     counters: PolicyCounters | None = None
     """None where they were not recorded."""
+    put_back: tuple[str, ...] = ()
+    """The routers on which a restore undid edits that were made by hand."""
 
 
 @dataclass(frozen=True)

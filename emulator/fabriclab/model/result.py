@@ -16,6 +16,7 @@ class Omission(StrEnum):
     UNMODELLED = "pairs-unmodelled"
     CUT_OFF = "pairs-cut-off"
     DECLARED_APART = "pairs-declared-apart"
+    OTHER_ISLAND = "pairs-that-no-subnet-joins"
     OTHER_IGP = "pairs-in-another-igp"
     TRANSIT = "pairs-with-transit-router"
     UPSTREAM = "pairs-from-upstream"
@@ -256,6 +257,8 @@ class StepResult:
     load: Load | None = None
     extent: Extent | None = None
     """None where forwarding was not judged."""
+    put_back: tuple[str, ...] = ()
+    """The routers on which a restore undid edits that were made by hand."""
 
     @property
     def status(self) -> Status:

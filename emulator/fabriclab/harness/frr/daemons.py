@@ -7,6 +7,7 @@ changes that may concern several daemons use vtysh, which knows which daemon eac
 import json
 import re
 import select
+import shlex
 import socket
 import subprocess
 import time
@@ -196,11 +197,21 @@ def vtysh(node: RunningNode, *arguments: str) -> tuple[int, str]:
     return _run(node, ["vtysh", *arguments], b"")
 
 
+def run_in(node: RunningNode, command: str) -> tuple[int, str]:
+    return _run(node, shlex.split(command), b"")
+
+
 def write_file(node: RunningNode, path: str, content: bytes) -> None:
     """Write a file from inside the node, so that symbolic links resolve within the node."""
     status, output = _run(node, ["sh", "-c", 'cat >"$0"', path], content)
     if status:
         raise FabriclabError(f"cannot write a router's {path}: {output.strip()}")
+
+
+def remove_files(node: RunningNode, paths: Collection[str]) -> None:
+    status, output = _run(node, ["rm", "-f", *paths], b"") if paths else (0, "")
+    if status:
+        raise FabriclabError(f"cannot remove a router's {', '.join(paths)}: {output.strip()}")
 
 
 def _run(node: RunningNode, words: list[str], data: bytes) -> tuple[int, str]:

@@ -12,11 +12,15 @@ from ...model.errors import InputError, Location
 from ...model.fabric import Link, NodeKind, Port
 from ...model.recording import Problem
 from ...model.topology import NodeFile, NodeSpec, Topology
+from .access_ports import wrong_vlans
 from .cabling import Cable, read_cables
 from .dialects import read_switch
 from .files import ConfigFolder, files_below
+from .missing_cables import missing_cables
 from .nodes import omissions, one_device_a_vni, switch_node
+from .pairs import disagreements
 from .rings import open_rings
+from .segments import Segments
 from .servers import Server, servers
 from .sonic import neighbor_cables
 from .wiring import Names, Wiring, is_node_name, linux_name, node_name, wire, with_linux_names
@@ -65,10 +69,12 @@ class SwitchConfigs:
         """The topology, and notes on what was left out. One that is only drawn or sized has every device and cable."""
         wiring = wire(cables, self._switches)
         for device, location in wiring.absent.items():
-            if path := self._folder.unrecognised(device):
+            if path := self._folder.unrecognised(device, device in wiring.absent_switches):
                 raise InputError(f"{path} should be the config of {device}, but is not NVUE, SONiC or FRR", location)
         notes = [Problem("not-emulated", "", remark, "a part of the cabling is left out") for remark in self._remarks]
-        notes += self._leave_out_uncabled(wiring) if to_run else []
+        if to_run:
+            notes += missing_cables(self._switches, wiring)
+            notes += self._leave_out_uncabled(wiring)
         if not (wiring.links or wiring.outside):
             held = f"{self._folder.path}, which holds {listed(self._configured)}"
             raise InputError(f"no device in {cables[0].location.file} has a config in {held}")
@@ -79,7 +85,12 @@ class SwitchConfigs:
         for switch in self._switches.values():
             one_device_a_vni(switch)
         open_rings(self._switches, wiring.links)
-        hosts = servers(self._switches, wiring, declared)
+        segments = Segments(self._switches, wiring.links)
+        hosts = servers(self._switches, wiring, segments, declared)
+        if to_run:
+            given = [link.a for each in hosts if not each.is_test for link in each.links]
+            notes += disagreements(self._switches, wiring, segments)
+            notes += wrong_vlans(self._switches, wiring, segments, given)
         links = [self._with_speed(link, notes) for link in (*wiring.links, *(x for h in hosts for x in h.links))]
         links += self._outside_links(wiring, links, to_run)
         cabled: dict[str, set[str]] = {name: set() for name in self._switches}
@@ -133,7 +144,7 @@ class SwitchConfigs:
         speeds = [device.speed for _, device in ends if device.speed]
         if len({*speeds}) > 1 and all(device.up for _, device in ends):
             (near, device), (far, other) = ends
-            origin, theirs = (each.origins.get("speed", each.origin) for each in (device, other))
+            origin, theirs = (each.origin_of("speed") for each in (device, other))
             device.up, device.origins["up"] = False, origin
             cause = f"{near} runs at {format_speed(speeds[0])}, and {far} at {format_speed(speeds[1])}"
             notes.append(

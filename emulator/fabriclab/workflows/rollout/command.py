@@ -17,19 +17,18 @@ from ...cli.options import (
     SetOption,
     SetupOption,
     VerboseOption,
-    with_setup,
 )
-from ...cli.output import progress_bar
-from ...cli.verdict import finish
+from ...cli.verdict import finish, lab_options
 
 
 def rollout(
     before: Annotated[str, typer.Argument(metavar="BEFORE", help="The lab as it is, also as `PATH@REVISION`.")],
-    after: Annotated[str, typer.Argument(metavar="AFTER", help="The same lab with other configs.")],
+    after: Annotated[str, typer.Argument(metavar="AFTER", help="The same lab with other configs, nodes or links.")],
     stage: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="'KIND WHICH...'", help="The next stage, such as 'role spine' or 'node leaf1*'. Repeatable."
+            metavar="'KIND WHICH...'",
+            help="The next stage, such as 'role spine', 'node leaf1*' or 'link A B'. Repeatable.",
         ),
     ] = None,
     by: Annotated[str, typer.Option(help="Stages for the rest: node, role, tier, plane, pod or region.")] = "node",
@@ -45,18 +44,8 @@ def rollout(
     out: OutOption = None,
 ) -> None:
     """Apply a change stage by stage, roll it back, check every step, and compare the result with a fresh boot."""
-    from ..base import Options
     from . import workflow
 
-    with progress_bar() as progress:
-        options = Options(
-            overrides=with_setup(overrides, setup),
-            backend=backend,
-            kernel=kernel,
-            frr=frr,
-            check_sources=checks or (),
-            out=out,
-            progress=progress,
-        )
+    with lab_options(overrides, setup, checks, backend, kernel, frr, out) as options:
         report = workflow.rollout(before, after, options, stages=stage or (), by=by, drain=drain)
     finish(report, format, verbose, out)
