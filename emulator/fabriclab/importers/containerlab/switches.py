@@ -6,9 +6,10 @@ from dataclasses import replace
 from os.path import normpath
 
 from ...inputs.folders import Folder
+from ...model.errors import Origin
 from ...model.fabric import Port
 from ...model.recording import Problem
-from ...model.topology import FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile, NodeSpec, Origin
+from ...model.topology import FRR_CONF, FRR_DAEMONS, ExecLine, NodeFile, NodeSpec
 from ..frr_files import integrated
 from ..switch_configs.dialects import Configured, read_switch
 from ..switch_configs.files import Form, SwitchFiles, form_of

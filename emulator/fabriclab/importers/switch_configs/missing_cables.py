@@ -10,9 +10,9 @@ from itertools import combinations, product
 
 from ...analysis.frr.config import parse_asn, parse_config
 from ...analysis.intent.addresses import InterfaceAddress, parse_addresses
+from ...model.errors import Origin
 from ...model.fabric import Link, Port
 from ...model.recording import Problem
-from ...model.topology import Origin
 from .switch import Device, Switch
 from .wiring import Wiring
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from ...analysis.frr.config import parse_config
-from ...model.errors import InputError, Origin
+from ...model.errors import InputError
 from ...model.fabric import NodeKind
 from ...model.layer2 import VXLAN_PORT
 from ...model.recording import Problem

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from ...analysis.frr.config import parse_config
 from ...common.groups import Groups
 from ...common.text import counted, listed
+from ...model.errors import Origin
 from ...model.fabric import Port
 from ...model.recording import Problem
-from ...model.topology import Origin
 from .segments import Segments
 from .switch import Device, Switch
 from .wiring import Wiring
