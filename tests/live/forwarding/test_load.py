@@ -122,9 +122,11 @@ def test_a_switch_that_loses_one_of_four_uplinks_gets_three_fifteenths(frr, tmp_
 
 
 def assert_scenario_passes(runner, lab, name):
-    result = judge(runner.run_all(each for each in load_lab(lab).scenarios if each.name == name))
+    recording = runner.run_all(each for each in load_lab(lab).scenarios if each.name == name)
+    result = judge(recording)
     assert [code for each in result.scenarios for step in each.steps for code in failures_of(step)] == []
     assert result.status is Status.PASSED and len(result.scenarios) == 2
+    return recording
 
 
 def test_bag_spread_survives_the_crossed_failure_keeps_95_percent_and_agrees_with_the_counters():
@@ -144,8 +146,7 @@ def test_bag_spread_survives_the_crossed_failure_keeps_95_percent_and_agrees_wit
 @pytest.fixture(scope="module")
 def stripes():
     with running("stripes", PROBES) as runner:
-        assert_scenario_passes(runner, "stripes", "link-failure")
-        return runner.recording
+        return assert_scenario_passes(runner, "stripes", "link-failure")
 
 
 @pytest.mark.parametrize(("uplinks", "offered"), [("200G", 2.0), ("400G", 1.0), ("800G", 0.5)])
