@@ -33,6 +33,7 @@ traffic:
 
 lossless:                           # RoCE is DSCP 26 in priority 3
   detour: {dscp: 34, priority: 4}   # without a class of their own, backup paths can deadlock
+  macsec_delay: 1us                 # an example; take yours from the data sheet
   switches:
     ecn: {min: 150KB, max: 1.5MB}
     pause_at: 4MB

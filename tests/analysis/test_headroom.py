@@ -23,6 +23,13 @@ ARISTA_7800R3 = {
     (100, 120_000): 20004864,
     (400, 120_000): 79900672,
 }
+FITTED = 400, 80_000
+# device/arista/x86_64-arista_7280r4_32qf_32df/Arista-7280R4-32QF-32DF-64O
+ARISTA_7280R4 = {(40, 80_000): 5361664, (800, 80_000): 106573824, (800, 120_000): 159764480}
+# device/nexthop/x86_64-nexthop_5010-r0/NH-5010-F-O32-C32/BALANCED
+NEXTHOP_5010_AT_120_KM = {100: 15739154, 400: 62653744}
+# Arista-7170-64C, Barefoot's newport, Mellanox-SN5600-C224O8 and Mellanox-SN4700-C128
+FRUGAL = [(100, 5, 18432), (400, 300, 165888), (10, 250, 14336), (25, 2000, 64512)]
 # device/mellanox/x86_64-nvidia_sn5600-r0/ACS-SN5600
 NVIDIA_SN5600 = {
     (100, 5): 113664,
@@ -36,12 +43,24 @@ NVIDIA_SN5600 = {
 }
 
 
-@pytest.mark.parametrize(("gbps", "metres"), ARISTA_7800R3)
-def test_aristas_table_is_the_formula_with_a_third_more(gbps, metres):
-    published = ARISTA_7800R3[gbps, metres]
-    assert needed(gbps * G, metres, MTU).safe < published
-    tolerance = 0.005 if metres >= 80_000 else 0.05
-    assert needed(gbps * G, metres, MTU, occupancy=4 / 3).safe == pytest.approx(published, rel=tolerance)
+@pytest.mark.parametrize(("gbps", "published"), NEXTHOP_5010_AT_120_KM.items())
+def test_nexthops_table_is_the_formula_with_nothing_fitted(gbps, published):
+    assert 1 < published / needed(gbps * G, 120_000, MTU).safe < 1.05
+
+
+@pytest.mark.parametrize("table", [ARISTA_7800R3, ARISTA_7280R4])
+def test_a_factor_fitted_to_one_of_aristas_rows_predicts_the_others(table):
+    fitted = ARISTA_7800R3[FITTED] / needed(FITTED[0] * G, FITTED[1], MTU).safe
+    assert fitted == pytest.approx(4 / 3, rel=0.005)
+    for gbps, metres in table.keys() - {FITTED}:
+        predicted = needed(gbps * G, metres, MTU, occupancy=fitted).safe
+        assert predicted == pytest.approx(table[gbps, metres], rel=0.005 if metres >= 80_000 else 0.05)
+
+
+@pytest.mark.parametrize(("gbps", "metres", "published"), FRUGAL)
+def test_a_frugal_vendors_row_is_under_the_estimate_and_is_no_failure(gbps, metres, published):
+    need = needed(gbps * G, metres, MTU)
+    assert need.least < published < need.safe
 
 
 @pytest.mark.parametrize(("gbps", "metres"), NVIDIA_SN5600)
@@ -52,16 +71,22 @@ def test_nvidias_table_is_the_formula_for_the_smallest_packets_in_cells_of_192_b
 
 
 def test_macsec_adds_its_delay_each_way():
-    plain = needed(400 * G, 100, MTU).least
-    assert needed(400 * G, 100, MTU, macsec=True, macsec_delay_ms=0.001).least - plain == 2 * (50_000 + 32)
-    assert needed(400 * G, 100, MTU, macsec=True).least - plain == 2 * (MTU + 38 + 2 * 32)
+    plain = needed(400 * G, 100, MTU).safe
+    assert needed(400 * G, 100, MTU, macsec=True, macsec_delay_ms=0.001).safe - plain == 2 * (50_000 + 32)
+    assert needed(400 * G, 100, MTU, macsec=True).safe - plain == 2 * 32
+
+
+def test_a_plan_without_macsecs_delay_gives_a_lower_bound(tmp_path):
+    lab = write_lossless(tmp_path, sonic, 'links: {"leaf1 spine1": {length_m: 10, macsec: true}}')
+    complete = {each["switch"]: each["complete"] for each in document("plan", lab)["headroom"]}
+    assert (complete["spine1"], complete["spine2"]) == (False, True)
 
 
 def test_a_plan_has_each_ports_headroom_and_each_switchs_total():
     plan = document("plan", "bag")
     bag = next(each for each in plan["headroom"] if each["switch"] == "east-bag1")
     long_haul = next(each for each in bag["ports"] if each["names"] == ["eth4"])
-    assert long_haul["needed_bytes"] == needed(800 * G, 80_000, 9500, macsec=True).safe
+    assert long_haul["needed_bytes"] == needed(800 * G, 80_000, 9500, macsec=True, macsec_delay_ms=0.001).safe
     assert bag["total_bytes"] == sum(x["needed_bytes"] * x["count"] * x["priorities"] for x in bag["ports"])
     assert bag["total_bytes"] < bag["buffer_bytes"]
 

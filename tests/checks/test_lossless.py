@@ -14,6 +14,7 @@ from tests.overlay_builders import stretched, two_tenants
 
 G = 10**9
 WHOLE = "ecn: {min: 150KB, max: 1.5MB}, pause_at: 2MB, ets: {0: 50%, 3: 50%, 6: strict}, headroom: 200KB, cable_m: 100"
+WHOLE += ", buffer: 64MB"
 
 
 def blamed(net):
@@ -39,7 +40,7 @@ def test_the_empty_section_passes_and_names_what_it_leaves_unknown():
     found = verdict(declare(clos()))
     (finding,) = found.findings
     assert (found.checked, finding.code, finding.severity) == (8, "lossless-unknown", "warning")
-    assert all(each in finding.cause for each in ("ECN's thresholds", "the headroom", "shares"))
+    assert all(each in finding.cause for each in ("ECN's thresholds", "the headroom", "shares", "buffers"))
 
 
 def test_a_whole_declaration_leaves_nothing_unknown():
@@ -114,20 +115,26 @@ def test_storage_matters_only_on_the_links_that_it_shares(storage, settings, cod
     ("fields", "settings", "severity"),
     [
         ({"length_m": 80_000}, "headroom: 41MB", None),
-        ({"length_m": 80_000}, "headroom: 40MB", "failure"),
-        ({"delay_ms": 0.4}, "headroom: 40MB", "failure"),
+        ({"length_m": 80_000}, "headroom: 39.9MB", "failure"),
+        ({"delay_ms": 0.4}, "headroom: 39.9MB", "failure"),
         ({"length_m": 80_000}, "headroom: 40.05MB", "warning"),
         ({"length_m": 80_000}, "headroom: 41MB, occupancy: 1.33", "failure"),
         ({"length_m": 100}, "headroom: 80KB", "warning"),
+        ({"length_m": 1}, "headroom: 8KB", "failure"),
         ({"length_m": 100, "macsec": True}, "headroom: 80KB", "failure"),
         ({"length_m": 100}, "headroom: auto, cable_m: 100", None),
         ({"length_m": 100, "macsec": True}, "headroom: auto, cable_m: 100", "warning"),
-        ({"length_m": 100, "macsec": True}, "headroom: auto, cable_m: 200", None),
+        ({"length_m": 100, "macsec": True}, "headroom: auto, cable_m: 300", None),
     ],
 )
 def test_headroom_follows_the_link(fields, settings, severity):
-    found = verdict(declare(pair(**fields), f"{{switches: {{{settings}}}}}")).findings
+    found = verdict(declare(pair(**fields), f"{{macsec_delay: 0.5us, switches: {{{settings}}}}}")).findings
     assert [each.severity for each in found if each.code == "too-little-headroom"] == [severity] * bool(severity)
+
+
+def test_macsecs_delay_is_unknown_until_it_is_given():
+    (finding,) = verdict(declare(pair(macsec=True), f"{{switches: {{{WHOLE}}}}}")).findings
+    assert (finding.code, finding.cause) == ("lossless-unknown", "MACsec's delay, which adds to the headroom")
 
 
 def test_an_unknown_speed_is_not_taken_for_enough_headroom():

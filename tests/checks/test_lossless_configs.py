@@ -126,10 +126,10 @@ IN_NVUE = {
         "strict",
     ),
     "a small port buffer": (
-        on_port("swp1", "pfc", "switch-priority 3", "port-buffer 25000", "xoff-threshold 10000"),
+        on_port("swp1", "pfc", "switch-priority 3", "port-buffer 15000", "xoff-threshold 10000"),
         "too-little-headroom",
         "swp1",
-        "25000",
+        "15000",
     ),
     "rewriting": (
         ["qos remark default-global rewrite l3", "qos remark default-global switch-priority 3 dscp 10"],
@@ -236,7 +236,7 @@ def test_too_little_headroom_at_80_km(tmp_path, make, port, line):
 def test_macsec_in_a_sonic_config_counts_towards_the_headroom(tmp_path):
     def found(*changes):
         spine = edited(sonic("spine1"), "BUFFER_PROFILE lossless xoff=60000", *changes)
-        return grave(routed_net(write_lossless(tmp_path, sonic, spine1=spine)))
+        return grave(routed_net(write_lossless(tmp_path, sonic, "lossless: {macsec_delay: 1us}", spine1=spine)))
 
     assert not found()
     assert_blames(*found("PORT Ethernet2 macsec=keys"), "too-little-headroom", "spine1", "Ethernet2", "xoff")
@@ -272,6 +272,26 @@ def test_the_lab_file_cannot_make_a_lossy_config_lossless(tmp_path):
     lab = "lossless: {switches: {pfc: [3], priorities: {26: 3}}}"
     found = grave(routed_net(write_lossless(tmp_path, partial(cumulus, roce=""), lab)))
     assert [each.code for each in found] == ["not-lossless"] * 4
+
+
+@pytest.mark.parametrize("headroom", ["1MB", "auto"])
+def test_the_lab_file_cannot_give_a_port_more_headroom_than_its_whole_buffer(tmp_path, headroom):
+    spine = cumulus("spine1", "qos pfc default-global port-buffer 2000")
+    lab = f"lossless: {{switches: {{headroom: {headroom}}}}}"
+    assert only(routed_net(write_lossless(tmp_path, cumulus, lab, spine1=spine))).code == "too-little-headroom"
+
+
+@pytest.mark.parametrize(
+    ("changes", "unknown"),
+    [
+        (["BUFFER_PG"], "the platform's table"),
+        (["BUFFER_PROFILE lossless size=0"], "how much of the port's buffer is headroom"),
+    ],
+)
+def test_headroom_that_a_sonic_file_does_not_prove_is_unknown(tmp_path, changes, unknown):
+    for spine, is_named in ((sonic("spine1"), False), (edited(sonic("spine1"), *changes), True)):
+        (finding,) = verdict(routed_net(write_lossless(tmp_path, sonic, spine1=spine))).findings
+        assert (unknown in finding.cause) == is_named
 
 
 def test_a_setting_that_is_not_read_is_named_with_its_line(tmp_path):

@@ -352,7 +352,7 @@ class _Declared:
             for key in PortSection.model_fields:
                 if (value := getattr(settings, key)) is not None:
                     new = self._fields(key, value, port)
-                    new = {name: x for name, x in new.items() if not fills or _is_unknown(base, name)}
+                    new = {name: x for name, x in new.items() if not fills or _may_fill(base, name, x)}
                     origins = {name: x for name, x in port.origins.items() if name.partition(".")[0] not in new}
                     bounds = tuple(name for name in port.bounds if name not in new)
                     port = replace(port, **new, bounds=bounds, origins=origins | dict.fromkeys(new, _origin(at / key)))
@@ -402,9 +402,13 @@ def _with_detour(lossless: Lossless, fabric: Fabric, section: DetourSection, pla
     )
 
 
-def _is_unknown(port: PortQos, name: str) -> bool:
+def _may_fill(port: PortQos, name: str, new: Any) -> bool:
+    """What a config leaves unknown. Where it gives an upper bound, the lab file may only say that there is less."""
     value = getattr(port, name)
-    return value is None or name in port.bounds or (name == "headroom" and set(value.values()) == {None})
+    if value is None or name not in port.bounds:
+        return value is None or (name == "headroom" and set(value.values()) == {None})
+    pairs = [(new[key], bound) for key, bound in value.items()] if name == "headroom" else [(new, value)]
+    return all(isinstance(size, int) and isinstance(bound, int) and size <= bound for size, bound in pairs)
 
 
 def _is_server(node: Node) -> bool:

@@ -74,7 +74,7 @@ def _needed(ports: PortHeadroom) -> str:
     if ports.need is None:
         return "unknown"
     times = f"{ports.priorities} x " if ports.priorities > 1 else ""
-    return f"{'at least ' * (not ports.has_length)}{times}{rounded_size(ports.need.safe)}"
+    return f"{'at least ' * (not ports.is_complete)}{times}{rounded_size(ports.need.safe)}"
 
 
 def _given(ports: PortHeadroom) -> str:

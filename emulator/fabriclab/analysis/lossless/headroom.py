@@ -36,9 +36,9 @@ class Wire(NamedTuple):
 
 class Need(NamedTuple):
     least: int
-    """Even if the far end obeys at once."""
+    """What no chip can do without: all that is on the link, and never less than one frame."""
     safe: int
-    """If it takes as long as the standard allows."""
+    """If the largest frames are in the way, and the far end takes as long as the standard allows."""
 
 
 def wire_of(link: Link, mtu: int) -> Wire:
@@ -55,13 +55,12 @@ def needed(
 ) -> Need:
     """The cable holds data both ways, the pause waits behind one frame, and the far end finishes another.
 
-    Unless its delay is given, MACsec is taken to hold each frame until all of it has arrived.
+    MACsec's delay has no default. Without it, the result is a lower bound.
     """
     frame, bytes_per_ms = mtu + _FRAMING + _MACSEC_TAG * macsec, speed / 8000
-    encryption = (frame if macsec_delay_ms is None else macsec_delay_ms * bytes_per_ms) * macsec
-    least = 2 * (length_m / FIBRE_M_PER_MS * bytes_per_ms + frame + encryption)
+    under_way = 2 * (length_m / FIBRE_M_PER_MS + (macsec_delay_ms or 0) * macsec) * bytes_per_ms
     quanta = next((each for gbps, each in _RESPONSE_QUANTA.items() if speed <= gbps * 10**9), _RESPONSE_QUANTA[400])
-    return Need(ceil(least * occupancy), ceil((least + quanta * _QUANTUM) * occupancy))
+    return Need(ceil(max(under_way, mtu) * occupancy), ceil((under_way + 2 * frame + quanta * _QUANTUM) * occupancy))
 
 
 def need_of(lossless: Lossless, node: NodeQos, port: PortQos, wire: Wire) -> Need | None:
@@ -86,10 +85,12 @@ class PortHeadroom:
     given: int | str | None
     cable_m: float | None
     """The length that the ports are set for. It counts where the lab gives none."""
+    lacks_macsec_delay: bool
 
     @property
-    def has_length(self) -> bool:
-        return bool(self.wire.length_m or self.cable_m)
+    def is_complete(self) -> bool:
+        """If not, `need` is a lower bound."""
+        return bool(self.need and (self.wire.length_m or self.cable_m)) and not self.lacks_macsec_delay
 
     @property
     def shortfall(self) -> str:
@@ -113,8 +114,8 @@ class SwitchHeadroom:
 
     @property
     def is_complete(self) -> bool:
-        """Whether every speed and length is known. If not, the total is a lower bound."""
-        return all(each.need and each.has_length for each in self.ports)
+        """Whether every speed, length and delay is known. If not, the total is a lower bound."""
+        return all(each.is_complete for each in self.ports)
 
     @property
     def reserved(self) -> int:
@@ -161,7 +162,8 @@ def switch_headrooms(
                 priority = lossless.priority if lossless.priority in port.pfc else port.pfc[0]
                 given = None if port.headroom is None else port.headroom.get(priority, 0)
                 need = need_of(lossless, node, port, wire.at(port))
-                row = PortHeadroom((), 0, wire.at(port), len(port.pfc), need, given, port.cable_m)
+                lacks_delay = wire.at(port).macsec and lossless.macsec_delay_ms is None
+                row = PortHeadroom((), 0, wire.at(port), len(port.pfc), need, given, port.cable_m, lacks_delay)
                 before, number = rows.get(row, ([], 0))
                 rows[row] = [*before, *own], number + count
         if rows:

@@ -21,6 +21,10 @@ def faults(lossless: Lossless, hops: Hops) -> Iterator[Fault | Unknown]:
     if end is None or is_lossy(lossless, end) or priority not in (end.qos.pfc or ()):
         return
     headroom, wire = end.qos.headroom, hops.wire.at(end.qos)
+    if wire.macsec and lossless.macsec_delay_ms is None:
+        yield Unknown("MACsec's delay, which adds to the headroom", end.ports)
+    if not end.is_server and end.node.buffer is None:
+        yield Unknown("the size of the switches' buffers", end.ports)
     if headroom is not None and headroom.get(priority, 0) == 0:
         cause = end.why("headroom", priority) or f"the headroom of priority {priority} is 0"
         message, advice = "{ports} can pause RoCE, with no buffer for what is under way", "give it a lossless buffer"
@@ -43,6 +47,8 @@ def _by_length(lossless: Lossless, end: End, wire: Wire) -> Iterator[Fault | Unk
     if cable is None:
         yield unknown(end, "the cable length that the port is set for", "cable_m")
         return
+    if why := end.qos.notes.get("table"):
+        yield Unknown(why, end.ports)
     if wire.length_m is None and end.node.system:  # In the lab file, it is the user's own word on the cable.
         yield Unknown(f"whether each cable is within the {_length(cable)} that its port is set for", end.ports)
         return
@@ -54,8 +60,8 @@ def _by_length(lossless: Lossless, end: End, wire: Wire) -> Iterator[Fault | Unk
         cause += f", which needs {rounded_size(need.safe)}" if need else ""
         advice = f"set the port's cable length to {ceil(wire.length_m)} m or more"
         yield Fault("too-little-headroom", _DROPS, end.ports, cause, advice, lines)
-    elif need and sized and need.least > sized.least:
-        cause += f", and MACsec's delay needs {rounded_size(need.least - sized.least)} more"
+    elif need and sized and need.safe > sized.safe and lossless.macsec_delay_ms:
+        cause += f", and MACsec's delay needs {rounded_size(need.safe - sized.safe)} more"
         severity = Severity.FAILURE if need.least > sized.safe else Severity.WARNING
         yield Fault("too-little-headroom", _DROPS, end.ports, cause, "set a longer cable length", lines, severity)
     elif wire.macsec and not need:
@@ -71,9 +77,10 @@ def _by_size(lossless: Lossless, end: End, wire: Wire, given: int) -> Iterator[F
         link = f"{format_speed(wire.speed)} over {_length(length) if length else 'the shortest cable'}"
         link += f" with an MTU of {wire.mtu}{' and MACsec' * wire.macsec}"
         cause = f"the port has {rounded_size(given)}, and {link} needs {rounded_size(need.safe)}"
-        cause += f", or {rounded_size(need.least)} if the far end obeys at once"
+        cause += f"; no chip can do with less than {rounded_size(need.least)}"
         severity = Severity.FAILURE if given < need.least else Severity.WARNING
         advice, lines = f"raise it to {need.safe} bytes or more", end.cite("headroom", lossless.priority)
+        advice += "; if the cable is shorter, give its `length_m` under `links`" * bool(length and not wire.length_m)
         yield Fault("too-little-headroom", _DROPS, end.ports, cause, advice, lines, severity)
     elif not length:
         yield Unknown("the length of some links", end.ports)

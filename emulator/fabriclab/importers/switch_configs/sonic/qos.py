@@ -79,6 +79,9 @@ class _Tables:
         profiles = (self.profile(entry) for own in self.groups.values() for entry in own.values())
         self.lists_lossless_groups = any(each / "xoff" for each in profiles)
         """If so, buffermgrd has already written those that it can work out."""
+        ratios = (each / "over_subscribe_ratio" for each in (root / "DEFAULT_LOSSLESS_BUFFER_PARAMETER").ordered())
+        self.shares_headroom = any(x.text.strip("0") for x in (root / "BUFFER_POOL" / _LOSSLESS_POOL / "xoff", *ratios))
+        """If not, a group's headroom is a part of its own `size`."""
         switches = (each for entry in (root / "SWITCH").ordered() for each in entry.ordered())
         self.preset = next((x for x in switches if "roce" in x.key and x.text.lower() not in ("false", "")), None)
         """A vendor's switch that turns on RoCE's settings without listing them."""
@@ -116,6 +119,7 @@ class _Port:
         self._fields["macsec"] = "macsec" in self._own.children and bool(self._own.children["macsec"].text)
         self._origins = {"": (self._entry or self._own or root / "PORT").origin}
         self._notes: dict[str, str] = {}
+        self._bounds: set[str] = set()
         self._classes: dict[int, list[int]] = {}
         """The traffic classes in use that have each priority."""
 
@@ -141,7 +145,7 @@ class _Port:
             except InputError as error:
                 self._fields |= dict.fromkeys(names)
                 self._notes |= dict.fromkeys(names, f"{error.location}: {error.cause}")
-        return PortQos(**self._fields, origins=self._origins, notes=self._notes)
+        return PortQos(**self._fields, bounds=tuple(sorted(self._bounds)), origins=self._origins, notes=self._notes)
 
     def _map(self, key: str, entry: Item | None = None) -> dict[int, tuple[int, Origin]] | None:
         field = (self._entry if entry is None else entry) / key
@@ -245,7 +249,8 @@ class _Port:
         self._fields["headroom"] = headroom
         if limits:
             self._fields["pause_at"], is_exact, self._origins["pause_at"] = max(limits, key=lambda each: each[0])
-            self._fields["bounds"] = () if is_exact and len({each[0] for each in limits}) == 1 else ("pause_at",)
+            if not is_exact or len({each[0] for each in limits}) > 1:
+                self._bounds.add("pause_at")
 
     def _headroom(
         self, priority: int, group: int, entry: Item | None
@@ -254,7 +259,10 @@ class _Port:
         tables, field = self._tables, (entry or self._entry) / "profile"
         profile = tables.target(field, "BUFFER_PROFILE")
         if entry and (xoff := profile / "xoff"):
-            return xoff.number(0, _MOST_BYTES), "", xoff.origin
+            size = xoff.number(0, _MOST_BYTES)
+            if not tables.shares_headroom and (own := _size(profile / "size")) is not None and own < size:
+                self._bounds.add("headroom")
+            return size, "", xoff.origin
         is_calculated = _referred(field) in ("NULL", "") or (profile / "headroom_type").text == "dynamic"
         if group != self._through("pfc_to_pg_map", priority, priority):
             return None, f"its traffic class goes to priority group {group}, which sends no pause frames", None
@@ -269,6 +277,8 @@ class _Port:
             return None, why, self._origins.get("cable_m") or (field.origin if entry else self._origins["pfc"])
         if not tables.root / "BUFFER_POOL" / _LOSSLESS_POOL:
             return None, f"BUFFER_POOL has no {_LOSSLESS_POOL}", self._origins["pfc"]
+        if not tables.is_dynamic:
+            self._notes["table"] = "whether the platform's table of headroom has each port's speed and cable length"
         return AUTO, "", self._origins["cable_m"]
 
     def _pause_point(self, entry: Item | None) -> list[tuple[int, bool, Origin]]:
