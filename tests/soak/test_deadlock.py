@@ -1,4 +1,4 @@
-"""Every pair of failures of generated fabrics, searched for cycles of lossless buffers. `stripes` and `bag` are slow."""
+"""Every pair of failures of generated fabrics, searched for cycles of buffers. `stripes` and `bag` are slow."""
 
 import pytest
 
