@@ -306,6 +306,22 @@ def test_a_fabric_that_is_lossy_on_purpose_is_not_checked(tmp_path):
     assert (found.checked, found.findings) == (0, ())
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda name: edited(sonic(name), "TC_TO_QUEUE_MAP"),
+        lambda name: cumulus(name, "qos pfc default-global tx disable"),
+    ],
+)
+def test_a_mistake_that_stops_pfc_on_every_switch_does_not_turn_the_check_off(tmp_path, make):
+    assert [each.code for each in grave(routed_net(write_lossless(tmp_path, make)))] == ["not-lossless"] * 4
+
+
+def test_a_fabric_whose_pfc_is_unknown_everywhere_says_so(tmp_path):
+    found = verdict(routed_net(write_lossless(tmp_path, lambda name: cumulus(name, "qos roce mode future"))))
+    assert (found.checked, [(each.code, len(each.nodes)) for each in found.findings]) == (0, [("lossless-unknown", 4)])
+
+
 def test_a_stored_run_gives_the_same_findings(tmp_path):
     reference = write_lossless(tmp_path, cumulus, LONG_HAUL, spine1=sonic("spine1"))
     context = routed_net(reference).context()

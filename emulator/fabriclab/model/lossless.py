@@ -118,13 +118,15 @@ class NodeQos:
     switch_ports: dict[str, SwitchPort] = field(default_factory=dict)
     configured: bool = False
     """Whether its config has any QoS setting. If not, these are its system's defaults."""
+    asks_for_pfc: bool = False
+    """Whether its config turns PFC on somewhere, even if a mistake keeps that from taking effect."""
     unread: tuple[Origin, ...] = field(default=(), compare=False, repr=False)
     """The QoS settings of its config that are not understood."""
     origins: dict[str, Origin] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def has_pfc(self) -> bool:
-        return any(each.pfc for each in (self.default, *self.ports.values()))
+        return self.asks_for_pfc or any(each.pfc or each.obeys for each in (self.default, *self.ports.values()))
 
     def port(self, interface: str) -> PortQos:
         return self.ports.get(interface, self.default)

@@ -23,7 +23,8 @@ def check(context: StepContext) -> Verdict:
     if lossless is None or not (
         lossless.declared or any(x.has_pfc for x in (lossless.default, *lossless.nodes.values()))
     ):
-        return Verdict(0, "no switch is known to have PFC, and the lab file has no `lossless`")
+        found = tuple(settings.unknown_pfc(lossless)) if lossless else ()
+        return Verdict(0, "no switch is known to have PFC, and the lab file has no `lossless`", found)
     roce = context.shared(roce_traffic)
     findings = tuple(finding for part in _PARTS for finding in part(context, roce))
     ports = sum(map(len, roce.paths.sending.values()))

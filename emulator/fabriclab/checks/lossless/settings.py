@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from ...model.fabric import Port
+from ...model.lossless import Lossless
 from ...model.result import Finding, Severity
 from ..context import StepContext
 from . import buffers, markings, pause, queues
-from .hops import Fault, Unknown, joined, roce_hops, unknown_findings
+from .hops import End, Fault, Unknown, joined, roce_hops, unknown, unknown_findings
 from .traffic import Roce
 
 CODES = (*pause.CODES, *markings.CODES, *queues.CODES, *buffers.CODES, "lossless-unknown")
@@ -28,3 +30,14 @@ def findings(context: StepContext, roce: Roce) -> Iterator[Finding]:
             found.append(Unknown(what, [], lines=tuple((name, origin) for origin in unread)))
     yield from joined(each for each in found if isinstance(each, Fault))
     yield from unknown_findings(each for each in found if isinstance(each, Unknown))
+
+
+def unknown_pfc(lossless: Lossless) -> Iterator[Finding]:
+    """For a lab that is not checked, the switches whose QoS settings may turn PFC on after all."""
+    ends = (
+        End(node, port, False, [Port(name, "")])
+        for name, node in lossless.nodes.items()
+        for port in (node.default, *node.ports.values())
+        if node.configured and port.pfc is None
+    )
+    return unknown_findings(unknown(end, "whether PFC is on", "pfc") for end in ends)

@@ -53,6 +53,7 @@ def read_qos(root: Item, switch: Switch) -> NodeQos:
         {name: _Port(tables, name).read() for name, device in switch.devices.items() if device.kind == "port"},
         switch.system,
         configured=bool(tables.maps or tables.groups or tables.queues or tables.preset),
+        asks_for_pfc=any((entry / "pfc_enable").text for entry in tables.maps.values()),
         unread=tuple(unread),
         **node,
     )
