@@ -5,8 +5,10 @@ from dataclasses import replace
 import pytest
 
 from fabriclab.analysis.lossless.paths import paths_between
+from fabriclab.analysis.lossless.senders import roce_senders
 from fabriclab.checks.judge import judge
 from fabriclab.model.errors import InputError
+from fabriclab.model.intent import Endpoint
 from fabriclab.model.lossless import Lossless, NodeQos, PortQos, SwitchPort
 from tests.builders import TIERS, Net, clos, link, port, recording
 from tests.lossless_builders import declare, grave, verdict
@@ -178,14 +180,42 @@ def test_only_the_paths_between_the_named_endpoints_count():
     assert (finding.severity, "laef3" in finding.message) == ("error", True)
 
 
-@pytest.mark.parametrize(("name", "speed", "fails"), [("oob1", None, False), ("c", G, False), ("c", 100 * G, True)])
-def test_a_management_switch_is_known_by_its_name_or_its_speeds(name, speed, fails):
+@pytest.mark.parametrize(
+    ("name", "speeds", "fails"),
+    [
+        ("oob1", [None], False),
+        ("c", [G], False),
+        ("c", [100 * G], True),
+        ("c", [G, None, None], True),
+        ("bmcity", [None], True),
+    ],
+)
+def test_a_management_switch_is_known_by_its_name_or_its_speeds(name, speeds, fails):
     net = Net("a b", f"a {name}").rack("a", "10.1.1.0/24").rack("b", "10.1.2.0/24").rack(name, "10.1.3.0/24")
     sound = replace(declare(net.converge()).intent().lossless.default, system="SONiC")
-    lossy = NodeQos(PortQos(pfc=(), obeys=()), system="SONiC", switch_ports={"1": SwitchPort(speed)})
+    ports = {str(number): SwitchPort(speed) for number, speed in enumerate(speeds)}
+    lossy = NodeQos(PortQos(pfc=(), obeys=()), system="SONiC", switch_ports=ports)
     net.intent_fields["lossless"] = Lossless({"a": sound, "b": sound, name: lossy})
     assert bool(grave(net)) == fails
     assert ("not taken for RoCE: management (1)" in verdict(net).summary) != fails
+    assert any(f"sent by {name}, left out as management" in each.cause for each in verdict(net).findings) != fails
+
+
+def test_a_rack_that_is_left_out_for_its_other_traffic_is_named():
+    net = declare(clos(3), "{others: {storage: {dscp: 10, endpoints: [leaf3]}}, nodes: {leaf3: {pfc: []}}}")
+    assert "whether RoCE is sent by leaf3" in verdict(net).findings[0].cause
+
+
+def test_one_sender_alone_has_no_path_to_check():
+    (finding,) = grave(declare(clos(), "{endpoints: [leaf1]}"))
+    assert (finding.severity, "no path was checked" in finding.message) == ("error", True)
+
+
+def test_where_all_endpoints_are_loopbacks_those_of_the_spines_send_no_roce():
+    net = declare(clos())
+    loopbacks = [Endpoint(name, name, (f"10.255.0.{n}/32",)) for n, name in enumerate(net.fabric.nodes)]
+    intent = replace(net.intent(), endpoints=None)
+    assert {each.node for each in roce_senders(intent, intent.lossless, loopbacks).roce} == {"leaf1", "leaf2"}
 
 
 @pytest.mark.parametrize(

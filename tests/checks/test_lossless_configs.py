@@ -322,6 +322,11 @@ def test_a_fabric_whose_pfc_is_unknown_everywhere_says_so(tmp_path):
     assert (found.checked, [(each.code, len(each.nodes)) for each in found.findings]) == (0, [("lossless-unknown", 4)])
 
 
+def test_a_dscp_that_was_inferred_is_named(tmp_path):
+    (finding,) = verdict(routed_net(write_lossless(tmp_path, partial(sonic, dscp=3)))).findings
+    assert "whether the NICs send RoCE as DSCP 3" in finding.cause
+
+
 def test_a_stored_run_gives_the_same_findings(tmp_path):
     reference = write_lossless(tmp_path, cumulus, LONG_HAUL, spine1=sonic("spine1"))
     context = routed_net(reference).context()

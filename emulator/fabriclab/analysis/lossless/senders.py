@@ -9,7 +9,8 @@ from ...model.fabric import NodeKind, Port
 from ...model.intent import Endpoint, Intent, tenant_label
 from ...model.lossless import Lossless
 
-_MANAGEMENT = re.compile(r"(?<![a-z])(oob|oobm|mgmt|management|ipmi|bmc)", re.IGNORECASE)
+_MANAGEMENT = re.compile(r"(?<![a-z])(oob|oobm|mgmt|management|ipmi|bmc)(?![a-z])", re.IGNORECASE)
+_ROCE = re.compile(r"gpu|roce|rdma", re.IGNORECASE)
 _MANAGEMENT_SPEED = 10**9
 
 
@@ -21,7 +22,7 @@ class Senders(NamedTuple):
     """The names in the lab file that match no endpoint."""
 
 
-STORAGE = "storage"
+STORAGE, LOOPBACKS = "storage", "switches' loopbacks"
 
 
 def named_endpoints(intent: Intent, endpoints: Iterable[Endpoint], patterns: Sequence[str]) -> list[Endpoint]:
@@ -60,9 +61,16 @@ def roce_senders(intent: Intent, lossless: Lossless, endpoints: Sequence[Endpoin
     if any(node.system for node in lossless.nodes.values()):
         leave_out("management", (each for each in left if _is_management(intent, lossless, each)))
     if intent.endpoints is None:
-        leave_out("switches' loopbacks", (each for each in left if _is_loopback(intent, each)))
+        loopbacks = [each for each in left if _is_loopback(intent, each)]
+        leave_out(LOOPBACKS, loopbacks)
+        if LOOPBACKS not in left_out:
+            # The leaves' loopbacks stand for their racks. Those of two spines would make a path that goes down and up.
+            tiers = {each.name: intent.fabric.nodes[each.node].tier or 0 for each in loopbacks}
+            lowest = min(tiers.values(), default=0)
+            leave_out(LOOPBACKS, (each for each in loopbacks if tiers[each.name] > lowest))
     if not lossless.declared:
         tenants = {each.tenant for each in left if any(lossless.node(x).has_pfc for x in _switches(intent, each))}
+        tenants |= {each.tenant for each in left if _ROCE.search(f"{each.tenant} {each.node}")}
         leave_out("tenants on switches without PFC", (each for each in left if each.tenant not in tenants))
     return Senders(tuple(left), left_out, unmatched)
 
@@ -86,8 +94,8 @@ def _is_management(intent: Intent, lossless: Lossless, endpoint: Endpoint) -> bo
 
     def manages(name: str) -> bool:
         node = lossless.node(name)
-        speeds = [port.speed for port in node.switch_ports.values() if port.speed]
-        is_slow = sum(speed <= _MANAGEMENT_SPEED for speed in speeds) * 2 > len(speeds)
+        speeds = [port.speed for port in node.switch_ports.values()]
+        is_slow = sum(speed <= _MANAGEMENT_SPEED for speed in speeds if speed) * 2 > len(speeds)
         role = intent.fabric.nodes[name].role or ""
         return not node.has_pfc and (is_slow or bool(_MANAGEMENT.search(f"{name} {role}")))
 
