@@ -53,6 +53,11 @@ SOUND = {
         lambda name: cumulus(name, "qos pfc default-global cable-length 80000"),
         {"lab": LONG_HAUL},
     ),
+    "the cable's older setting": (lambda name: cumulus(name, "qos roce cable-length 80000"), {"lab": LONG_HAUL}),
+    "a snippet for hashing": (
+        lambda name: cumulus(name, "system config snippet x file /etc/cumulus/datapath/traffic.conf"),
+        {},
+    ),
     "SONiC": (sonic, {"lab": "lossless: {}"}),
     "SONiC's own DSCP": (partial(sonic, dscp=3), {}),
     "old references": (partial(sonic, old=True), {}),
@@ -178,6 +183,12 @@ IN_SONIC = {
     "no WRED profile": (["QUEUE Ethernet1|3 wred_profile"], "no-ecn", "Ethernet1", "Ethernet1|3"),
     "ECN off": (["WRED_PROFILE marks ecn=ecn_none"], "no-ecn", EVERY_PORT, "ecn_none"),
     "ECN after the pause": (["WRED_PROFILE marks green_min_threshold=8000000"], "late-ecn", EVERY_PORT, "8000000"),
+    "no chance of a mark until after the pause": (
+        ["WRED_PROFILE marks green_drop_probability=0"],
+        "late-ecn",
+        EVERY_PORT,
+        "dynamic_th",
+    ),
     "a static threshold before ECN": (
         ["BUFFER_PROFILE lossless static_th=100000"],
         "late-ecn",
@@ -286,18 +297,27 @@ def test_the_lab_file_cannot_give_a_port_more_headroom_than_its_whole_buffer(tmp
     [
         (["BUFFER_PG"], "the platform's table"),
         (["BUFFER_PROFILE lossless size=0"], "how much of the port's buffer is headroom"),
+        (["ACL_RULE edge|10 DSCP_ACTION=0"], "an access list sets the DSCP"),
+        (["SCHEDULER even pir=1000"], "the queues' shares"),
     ],
 )
-def test_headroom_that_a_sonic_file_does_not_prove_is_unknown(tmp_path, changes, unknown):
+def test_what_a_sonic_file_does_not_prove_is_unknown(tmp_path, changes, unknown):
     for spine, is_named in ((sonic("spine1"), False), (edited(sonic("spine1"), *changes), True)):
         (finding,) = verdict(routed_net(write_lossless(tmp_path, sonic, spine1=spine))).findings
         assert (unknown in finding.cause) == is_named
 
 
-def test_a_setting_that_is_not_read_is_named_with_its_line(tmp_path):
-    reference = write_lossless(tmp_path, cumulus, spine1=cumulus("spine1", "qos pfc default-global cabel-length 5"))
-    (finding,) = verdict(routed_net(reference)).findings
-    assert "cabel-length" in cited(finding)
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "qos pfc default-global cabel-length 5",
+        "qos traffic-pool default-lossy switch-priority 3",
+        "qos advance-buffer-config default-global shared-headroom oversubscription-ratio 8",
+    ],
+)
+def test_a_setting_that_is_not_read_is_named_with_its_line(tmp_path, setting):
+    (finding,) = verdict(routed_net(write_lossless(tmp_path, cumulus, spine1=cumulus("spine1", setting)))).findings
+    assert setting in cited(finding)
 
 
 def test_a_fabric_that_is_lossy_on_purpose_is_not_checked(tmp_path):

@@ -24,6 +24,8 @@ class Marking:
 
     least: int | None = None
     most: int | None = None
+    percent: int | None = None
+    """The chance of a mark just below `most`."""
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ def _numbers(numbers: Iterable[int]) -> str:
 
 def _text(value: object) -> str:
     if isinstance(value, Marking):
-        return f"{_text(value.least)} to {_text(value.most)}"
+        return f"{_text(value.least)} to {_text(value.most)}" + f" at {value.percent}%" * (value.percent is not None)
     if isinstance(value, bool):
         return "on" if value else "off"
     return "unknown" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
@@ -70,6 +70,8 @@ def settings_text(name: str, fabric: Fabric, lossless: Lossless) -> Iterator[tup
     for key in _OF_A_NODE:
         if (value := getattr(node, key)) is not None:
             yield f"{SUBJECT} {key.replace('_', ' ')}", [_text(value)]
+    if node.unread:
+        yield f"{SUBJECT} unread settings", sorted({each.text for each in node.unread})
     links = ((port.interface, fabric.link_at[port]) for port in sorted(cabled))
     if lengths := [
         f"{_text(x.length_m)} m{' with MACsec' * x.macsec} at {at}" for at, x in links if x.length_m or x.macsec

@@ -77,8 +77,10 @@ def _protects(lossless: Lossless, end: End, setting: str) -> Iterator[Fault | Un
         yield unknown(end, "which priorities have PFC", "pfc", vital=True)
 
 
-def _too_wide(lossless: Lossless, end: End) -> Iterator[Fault]:
+def _too_wide(lossless: Lossless, end: End) -> Iterator[Fault | Unknown]:
     qos, message = end.qos, "a pause at {ports} stops more than lossless traffic"
+    if qos.link_pause is None and qos.pfc:
+        yield unknown(end, "whether link pause is on", "link_pause")
     if qos.link_pause:
         cause = "link pause (IEEE 802.3x) is on, which stops every priority"
         yield Fault("pause-too-wide", message, end.ports, cause, "turn it off, and use PFC", end.cite("link_pause"))

@@ -91,7 +91,8 @@ def _marking(end: End, queue: int, receivers: list[End]) -> Iterator[Fault | Unk
         message = "ECN's thresholds at {ports} are the wrong way round"
         yield Fault("late-ecn", message, end.ports, cause, "swap them", end.cite("ecn", queue))
     else:
-        yield from _in_time(end, queue, marking.least, receivers)
+        start = marking.most if marking.percent == 0 and marking.most else marking.least
+        yield from _in_time(end, queue, start, receivers)
 
 
 def _in_time(end: End, queue: int, least: int, receivers: list[End]) -> Iterator[Fault | Unknown]:

@@ -26,11 +26,12 @@ _SHARES: _Shares = {queue: 12 + queue % 2 for queue in PRIORITIES}
 _MOST_BYTES = 2**32
 # These change no setting that is checked.
 _IGNORED = re.compile(
-    r"(interface \S+ )?qos (pfc-watchdog|egress-shaper|traffic-pool|advance-buffer-config|link-pause"
+    r"(interface \S+ )?qos (pfc-watchdog|egress-shaper|traffic-pool \S+ memory-percent|link-pause"
     r"|pfc \S+ xon-threshold|mapping \S+ pcp|remark \S+ switch-priority \S+ pcp"
-    r"|congestion-control \S+ traffic-class \S+ (red|probability))\b"
+    r"|congestion-control \S+ traffic-class \S+ red)\b"
 )
-_SNIPPET = re.compile(r"qos_features|qos_infra|traffic\.conf|datapath\.conf")
+# Since 5.0, traffic.conf and datapath.conf have hashing and table sizes, and no QoS.
+_SNIPPET = re.compile(r"qos_features|qos_infra")
 
 _Fields = dict[str, Any]
 
@@ -194,12 +195,15 @@ class _Reader:
         listed = dict(_numbered(profile / "switch-priority", 7))
         priorities = tuple(sorted(listed)) or ((ROCE_PRIORITY,) if inherits else ())
         sends, obeys = _is_on(profile / "tx"), _is_on(profile / "rx")
-        cable = _number(profile / "cable-length")
+        length = profile / "cable-length"
+        if self._inherits(profile) and (older := self._qos / "roce cable-length").value:  # Its place until 5.3.
+            length = length or older
+        cable = _number(length)
         whole, xoff = _number(profile / "port-buffer"), _number(profile / "xoff-threshold")
         cited = {
             "pfc": (profile / "tx").value if not sends else next(iter(listed.values()), None),
             "obeys": (profile / "rx").value if not obeys else next(iter(listed.values()), None),
-            "cable_m": (profile / "cable-length").value,
+            "cable_m": length.value,
             "headroom": (profile / "port-buffer").value,
             "pause_from": (profile / "xoff-threshold").value,
         }
@@ -231,6 +235,7 @@ class _Reader:
         for queue, entry in _numbered(profile / "traffic-class", 15):
             least, most = (entry / f"{end}-threshold" or entry / f"{end}-threshold-bytes" for end in ("min", "max"))
             before, given = ecn.get(queue, _MARKING), {"least": _number(least), "most": _number(most)}
+            given["percent"] = _number(entry / "probability", 100)
             ecn[queue] = replace(before, **{end: size for end, size in given.items() if size is not None})
             if not _is_on(entry / "ecn", queue not in off):
                 off.add(queue)

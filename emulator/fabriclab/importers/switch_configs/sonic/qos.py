@@ -86,6 +86,8 @@ class _Tables:
         switches = (each for entry in (root / "SWITCH").ordered() for each in entry.ordered())
         self.preset = next((x for x in switches if "roce" in x.key and x.text.lower() not in ("false", "")), None)
         """A vendor's switch that turns on RoCE's settings without listing them."""
+        actions = (each for rule in (root / "ACL_RULE").ordered() for each in rule.ordered())
+        self.remarking = next((x for x in actions if x.key.upper() in ("DSCP_ACTION", "TC_ACTION")), None)
         self._numbers: dict[Item, dict[int, tuple[int, Origin]]] = {}
 
     def _by_port(self, table: str) -> dict[str, dict[int, Item]]:
@@ -223,6 +225,12 @@ class _Port:
         if bound and (policy := next((each for each in bound.ordered() if "QOS" in each.key), None)):
             self._origins["rewrites"], self._notes["rewrites"] = policy.origin, "a QoS policy is bound to the port"
             return None
+        if action := self._tables.remarking:
+            self._origins["rewrites"], self._notes["rewrites"] = (
+                action.origin,
+                "an access list sets the DSCP or the class",
+            )
+            return None
         if self._map("tc_to_dscp_map") is None:
             return {}
         return {priority: self._agreed("tc_to_dscp_map", priority, "rewrites") for priority in self._classes}
@@ -304,14 +312,17 @@ class _Port:
             wred = self._tables.target(entry / "wred_profile", "WRED_PROFILE")
             cited = wred / "ecn" or wred or entry / "wred_profile" or entry
             if re.fullmatch(r"ecn_(all|green\w*)", (wred / "ecn").text.lower()):
-                ecn[queue] = Marking(_size(wred / "green_min_threshold"), _size(wred / "green_max_threshold"))
+                ecn[queue] = Marking(
+                    *(_size(wred / f"green_{x}") for x in ("min_threshold", "max_threshold", "drop_probability"))
+                )
                 cited = wred / "green_min_threshold" or cited
             self._origins[f"ecn.{queue}"] = cited.origin
             scheduler = self._tables.target(entry / "scheduler", "SCHEDULER")
             self._origins[f"shares.{queue}"] = (entry / "scheduler" or entry).origin
-            if (scheduler / "type").text.upper() == "STRICT":
-                # One with a rate limit starves others only if the limit is high.
-                shares |= {} if (scheduler / "pir").text.strip("0") else {queue: STRICT}
-            elif scheduler:
+            # With a rate limit, a queue's share is unknown: it may starve others, or itself, or neither.
+            is_limited = (scheduler / "pir").text.strip("0")
+            if (scheduler / "type").text.upper() == "STRICT" and not is_limited:
+                shares[queue] = STRICT
+            elif scheduler and not is_limited:
                 shares[queue] = weight.number(0, 255) if (weight := scheduler / "weight") else 1
         self._fields |= {"ecn": ecn, "shares": shares, "in_percent": False}
