@@ -368,3 +368,11 @@ def test_a_diff_reports_a_change_that_breaks_no_rule_and_welcomes_a_repair(tmp_p
     assert "150000" in change.before and "queue 3 from 90000" in change.after
     assert {each.rating for each in changes(["qos roce mode lossy"], [])} == {"harmless"}
     assert changes([], ["qos roce mode lossless"]) == []
+    for setting in ("qos congestion-control default-global traffic-class 3 probability 5", "qos new-feature on"):
+        assert [each.rating for each in changes([], [setting])] == ["regression"]
+
+
+def test_turning_pfc_off_everywhere_is_no_repair(tmp_path):
+    settings = "qos congestion-control default-global traffic-class 3 ecn disable", "qos roce mode lossy"
+    sides = (routed_net(write_lossless(tmp_path, partial(cumulus, roce=f"qos roce\n{each}"))) for each in settings)
+    assert "regression" in {each.rating for cause in diff_of(*sides).causes for each in cause.changes}

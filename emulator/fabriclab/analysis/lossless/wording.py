@@ -9,6 +9,7 @@ from ...model.fabric import Fabric
 from ...model.lossless import Lossless, Marking, PortQos
 
 SUBJECT = "lossless"
+UNREAD = f"{SUBJECT} unread settings"
 
 
 def _numbers(numbers: Iterable[int]) -> str:
@@ -71,13 +72,18 @@ def settings_text(name: str, fabric: Fabric, lossless: Lossless) -> Iterator[tup
         if (value := getattr(node, key)) is not None:
             yield f"{SUBJECT} {key.replace('_', ' ')}", [_text(value)]
     if node.unread:
-        yield f"{SUBJECT} unread settings", sorted({each.text for each in node.unread})
+        yield UNREAD, sorted({each.text for each in node.unread})
     links = ((port.interface, fabric.link_at[port]) for port in sorted(cabled))
     if lengths := [
         f"{_text(x.length_m)} m{' with MACsec' * x.macsec} at {at}" for at, x in links if x.length_m or x.macsec
     ]:
         yield f"{SUBJECT} links", lengths
     yield f"{SUBJECT} traffic", list(_traffic(lossless))
+
+
+def has_pfc(settings: Mapping[str, Iterable[str]]) -> bool:
+    """Whether what `settings_text` gave has a port that pauses."""
+    return any(not text.startswith(("priority none", "unknown")) for text in settings.get(f"{SUBJECT} PFC", ()))
 
 
 def _traffic(lossless: Lossless) -> Iterator[str]:

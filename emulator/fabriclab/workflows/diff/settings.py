@@ -125,14 +125,23 @@ def setting_text(subject: str, values: Iterable[str]) -> str:
 
 def settings_changes(before: Behaviour, after: Behaviour) -> Iterator[Change]:
     """Queues are not simulated, so a change to a lossless setting counts as harmless only where it mends a failure."""
-    mended = _lossy(before) - _lossy(after)
+    mended = {name for name in _lossy(before) - _lossy(after) if _has_pfc(after, name)}
     for name, node in before.nodes.items():
         old, new = node.settings, after.nodes[name].settings if name in after.nodes else None
         for subject in differing(old, new):
             assert old is not None and new is not None
             change = _change(name, subject, old.get(subject), new.get(subject))
             mends = name in mended and subject.startswith(wording.SUBJECT)
-            yield replace(change, rating=Rating.HARMLESS) if mends else change
+            if subject == wording.UNREAD:
+                change = replace(change, rating=Rating.REGRESSION)
+            elif mends:
+                change = replace(change, rating=Rating.HARMLESS)
+            yield change
+
+
+def _has_pfc(side: Behaviour, name: str) -> bool:
+    """Without it, a node's failures may be gone only because it is no longer checked."""
+    return name in side.nodes and wording.has_pfc(side.nodes[name].settings or {})
 
 
 def _lossy(side: Behaviour) -> set[str]:
