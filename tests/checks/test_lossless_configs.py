@@ -9,8 +9,10 @@ from fabriclab.checks.context import StepContext
 from fabriclab.checks.lossless import check
 from fabriclab.common.codec import decode, encode
 from fabriclab.labfile.load import generate_files, load_lab
+from fabriclab.model.errors import InputError
 from fabriclab.model.recording import Recording
 from tests.diff_builders import diff_of
+from tests.labfile.labs import write
 from tests.lossless_builders import LONG_HAUL, cumulus, edited, grave, routed_net, sonic, verdict, write_lossless
 from tests.nvue_builders import as_commands, as_yaml, respelled
 
@@ -354,8 +356,20 @@ def test_a_stored_run_gives_the_same_findings(tmp_path):
     assert check(StepContext(stored, None, stored.baseline)) == check(context)
 
 
-def test_generated_files_do_not_pass_in_place_of_the_configs(tmp_path):
-    assert b"lossless:" not in generate_files(write_lossless(tmp_path, cumulus, "lossless: {}"))["lab.lab.yml"]
+@pytest.mark.parametrize("lab", ["", "lossless: {}"])
+def test_a_generated_copy_has_the_findings_of_the_configs(tmp_path, lab):
+    def findings(reference):
+        return [(each.code, each.message, each.cause) for each in verdict(routed_net(reference)).findings]
+
+    spines = {"spine1": sonic("spine1"), "spine2": cumulus("spine2", "qos roce mode lossy")}
+    reference = write_lossless(tmp_path, cumulus, lab, **spines)
+    write(tmp_path / "out", {name: content.decode() for name, content in generate_files(reference).items()})
+    copy = str(tmp_path / "out/lab.lab.yml")
+    assert findings(copy) == findings(reference)
+    assert only(routed_net(copy)).locations[0].file.endswith("lab.qos.json")
+    (tmp_path / "out/lab.qos.json").write_text("[1]")
+    with pytest.raises(InputError, match="not a file of QoS settings"):
+        load_lab(copy)
 
 
 def test_a_diff_reports_a_change_that_breaks_no_rule_and_welcomes_a_repair(tmp_path):

@@ -42,6 +42,7 @@ from .isolation import IsolatedEntry
 from .lossless import LosslessSection, with_lossless
 from .reduction import refuse_if_reduced
 from .scenarios import FaultSection, ScenarioContext, ScenarioSection, read_scenarios, read_start
+from .stored_qos import with_stored_qos
 from .traffic import LoadSection, TrafficSection, with_traffic
 
 VERSION = 1
@@ -85,6 +86,8 @@ class LabFile(Section):
     """The path of a containerlab topology, in place of a fabric."""
     setup: str | None = None
     """The path of a script that sets the topology's nodes up with `docker exec`. It runs inside the lab's sandbox."""
+    qos: str | None = None
+    """The path of the file in which `generate` stored the QoS settings of a topology's switches."""
     configs: str | None = None
     """The folder of your switches' own files, in place of a fabric or a topology. It may end in a pattern: `*.yaml`."""
     cabling: str | None = None
@@ -147,6 +150,8 @@ class LabFile(Section):
                 raise KeyProblem(f"{key} goes with `configs`, the folder of your switches' files", key)
         if self.setup is not None and self.topology is None:
             raise KeyProblem("setup goes with `topology`, whose containers the script names", "setup")
+        if self.qos is not None and self.topology is None:
+            raise KeyProblem("qos goes with `topology`; give your own settings under `lossless`", "qos")
         if self.fabric is None and self.policy:
             raise KeyProblem("policy goes with `fabric`; the routers of a topology have their own configs", "policy")
         if self.fabric is None and self.real:
@@ -200,8 +205,11 @@ def lab_at_path(source: ParsedLabFile, path: str, folder: Folder, to_run: bool =
     """Assemble the lab of a file whose `topology` is `path`."""
     with (source.place / "topology").blamed():
         file = folder.read(path)
-    read = read_topology(file, folder.beside(path), to_run, has_setup=source.file.setup is not None)
-    return lab_with_topology(source, *read, folder)
+    topology, notes = read_topology(file, folder.beside(path), to_run, has_setup=source.file.setup is not None)
+    if source.file.qos is not None:
+        with (source.place / "qos").blamed():
+            topology = with_stored_qos(topology, folder.read(source.file.qos))
+    return lab_with_topology(source, topology, notes, folder)
 
 
 def lab_of_switches(source: ParsedLabFile, root: Path, to_run: bool = True) -> LabSpec:
