@@ -189,6 +189,7 @@ def test_other_lossless_traffic_has_cycles_of_its_own():
     ("net", "text", "cause"),
     [
         (clos, "{detour: {priority: 3}}", "another `priority`"),
+        (clos, "{detour: {dscp: 0}}", "a `dscp` of their own"),
         (clos, "{detour: {dscp: 48}}", "a `dscp` of their own"),
         (clos, "{detour: {}, pfc: [3]}", "the priority of detours"),
         (clos, "{detour: {nodes: [laef1]}}", "laef1"),

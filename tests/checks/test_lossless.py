@@ -134,6 +134,13 @@ def test_headroom_follows_the_link(fields, settings, severity):
     assert [each.severity for each in found if each.code == "too-little-headroom"] == [severity] * bool(severity)
 
 
+def test_other_traffic_that_is_declared_lossless_needs_pfc():
+    storage = "others: {storage: {dscp: 10, priority: 1, lossless: true}}"
+    assert blamed(declare(pair(), f"{{{storage}}}")) == []
+    found = blamed(declare(pair(), f"{{{storage}, switches: {{pfc: [3]}}}}"))
+    assert found == [("not-lossless", "a:b", "b:a")]
+
+
 def test_macsecs_delay_is_unknown_until_it_is_given():
     (finding,) = verdict(declare(pair(macsec=True), f"{{switches: {{{WHOLE}}}}}")).findings
     assert (finding.code, finding.cause) == ("lossless-unknown", "MACsec's delay, which adds to the headroom")

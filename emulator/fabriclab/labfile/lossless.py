@@ -112,7 +112,7 @@ class OtherSection(Section):
     endpoints: tuple[str, ...] = ()
     """Whose traffic it is. Unless set, it may be on any link."""
     lossless: bool = False
-    """Whether its priority may be paused too."""
+    """Whether its priority has PFC too."""
 
 
 class DetourSection(Section):
@@ -163,7 +163,7 @@ class LosslessSection(Section):
     def _detour_has_its_own_class(self) -> Self:
         if not (detour := self.detour):
             return self
-        if detour.dscp in (self.dscp, self.cnp_dscp, *(each.dscp for each in self.others.values())):
+        if detour.dscp in (0, self.dscp, self.cnp_dscp, *(each.dscp for each in self.others.values())):
             raise KeyProblem(f"other traffic has DSCP {detour.dscp}; give detours a `dscp` of their own", "detour")
         if detour.priority == self.priority:
             raise KeyProblem(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import product
 
 from ...analysis.lossless.paths import paths_between
 from ...analysis.lossless.senders import STORAGE, named_endpoints
@@ -42,6 +43,20 @@ def faults(context: StepContext, roce: Roce, groups: list[Hops]) -> Iterator[Fau
         racks = OtherTraffic(STORAGE, 0, tuple(each.name for each in storage))
         if ports := sharing(racks, [port for each in groups if each.sender for port in each.sender.ports]):
             yield Unknown("the DSCP of the storage traffic", ports, "give it under `lossless` as one of the `others`")
+
+
+def lossy_others(context: StepContext, lossless: Lossless, groups: list[Hops]) -> Iterator[Fault]:
+    """Other traffic that is declared lossless, on the switches' ports that it shares with RoCE."""
+    sharing, detoured = _sharing(context), lossless.detour and lossless.detour.traffic
+    ends = [x.sender for x in groups if x.sender and not x.sender.is_server and not is_lossy(lossless, x.sender)]
+    for other, end in product((each for each in lossless.others if each.lossless and each != detoured), ends):
+        priority = end.qos.priority(other.dscp)
+        has_no_pfc = any(each is not None and priority not in each for each in (end.qos.pfc, end.qos.obeys))
+        if priority is not None and has_no_pfc and (ports := sharing(other, end.ports)):
+            message = f"{other.name} traffic (DSCP {other.dscp}) is not lossless at {{ports}}"
+            cause = f"it is in priority {priority}, which has no PFC there"
+            advice = f"map it to a priority with PFC, or take `lossless` off {other.name} in the lab file"
+            yield Fault("not-lossless", message, ports, cause, advice, end.cite("pfc"))
 
 
 def _sharing(context: StepContext) -> _Sharing:

@@ -29,7 +29,7 @@ def findings(context: StepContext, roce: Roce) -> Iterator[Finding]:
     found: list[Fault | Unknown] = [*_guesses(context, roce)]
     found += (each for hops in groups for each in pause.faults(lossless, hops))
     found += (*markings.tunnel_faults(roce), *markings.rewrite_faults(roce, groups))
-    found += queues.faults(context, roce, groups)
+    found += (*queues.faults(context, roce, groups), *queues.lossy_others(context, lossless, groups))
     found += (each for hops in groups for each in buffers.faults(lossless, hops))
     found += buffers.over_buffer(context.intent.fabric, lossless, list(roce.paths.at))
     for name in roce.paths.at:
