@@ -55,6 +55,14 @@ CASES = {
     # x refuses r's path only because x is in it. Had y won the tie, x could have preferred it.
     "x prefers some routes": (setting(diamond(), "x", "set local-preference 200"), DIFFER),
     "x weighs some routes": (diamond().configure("x", "neighbor r weight 10"), DIFFER),
+    "x's path has the most weight that x gives": (
+        setting(diamond(at_x={"metrics": (1, 1, 0)}), "x", "set weight 1"),
+        None,
+    ),
+    "x gives more weight than its path has": (
+        setting(diamond(at_x={"metrics": (1, 1, 0)}), "x", "set weight 2"),
+        DIFFER,
+    ),
     "x only takes weight away": (setting(diamond(), "x", "set weight 0"), None),
     "x has only a backup path": (diamond(at_x={"local_preference": 50}), DIFFER),
     "x has what it prefers most": (

@@ -6,7 +6,7 @@ of one lab can differ, and so can two failures that are otherwise alike.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from math import inf
@@ -131,11 +131,11 @@ class _BgpRouter:
 
     def may_prefer_longer(self) -> Iterator[str]:
         """The prefixes for which its policy could prefer a longer path than any that it has."""
-        values = [line.words[-1] for line in self.config.find("set", "local-preference")]
-        unbounded = self.config.sets_weight or not all(map(str.isdecimal, values))
-        highest = inf if unbounded else max(map(int, values), default=0)
+        heaviest = _highest(filter(None, (line.after("weight") for line in self.config.statements)), 0)
+        preferences = (line.words[-1] for line in self.config.find("set", "local-preference"))
+        highest = _highest(preferences, DEFAULT_LOCAL_PREFERENCE)
         for text, paths in self.bgp.paths.items():
-            if any(path.best and local_preference(path) < max(highest, DEFAULT_LOCAL_PREFERENCE) for path in paths):
+            if any(path.best and (_weight(path) < heaviest or local_preference(path) < highest) for path in paths):
                 yield text
 
     def passed_on(self, path: BgpPath, significant: set[int]) -> object:
@@ -151,6 +151,16 @@ class _BgpRouter:
             self._inbound.get(path.neighbor or ""),
             self._keeps_next_hops and path.next_hop,
         )
+
+
+def _highest(values: Iterable[str], default: int) -> float:
+    """A value such as `+10` has no bound."""
+    return max(default, *(int(value) if value.isdecimal() else inf for value in values), 0)
+
+
+def _weight(path: BgpPath) -> int:
+    """Where it was not recorded, the least that it can be."""
+    return path.metrics[0] if path.metrics else 0
 
 
 def _significant_asns(speakers: Sequence[_BgpRouter]) -> set[int]:
