@@ -165,6 +165,12 @@ def test_the_limit_leaves_out_backup_links_while_they_are_idle():
     )
 
 
+def test_only_the_lab_file_makes_an_idle_link_a_backup():
+    verdict = check(diamond().route("leaf1", FAR, "spine1").context(load=LoadLimits(min_of_optimum=0.8)))
+    assert verdict.load.optimum_without_backup == verdict.load.optimum
+    assert_findings(verdict, ("failure below-optimum", "50.0% of the 800G"))
+
+
 def test_weights_that_carry_less_than_equal_ones_are_named_and_capacity_is_not_the_advice():
     net = diamond().route("leaf1", FAR, "spine1*2", "spine2")
     verdict = check(net.context(load=LoadLimits(min_bandwidth=700 * G, min_of_optimum=0.5)))
