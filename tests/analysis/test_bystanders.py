@@ -129,9 +129,17 @@ def test_a_loop_of_traffic_that_the_fault_hit_is_not_unavoidable():
     assert figures(story.at(13).context()) == (0, 3, 10)
 
 
-@pytest.mark.parametrize(("prefix", "hurt"), [("10.9.0.0/16", set()), ("10.8.0.0/16", {"leaf1", "leaf2"})])
-def test_a_withdrawal_fails_the_injectors_link_for_that_prefix_alone(prefix, hurt):
-    routes = [Announcement("injector", each, f"spine{n}") for each in ("10.9.0.0/16", "10.8.0.0/16") for n in (1, 2)]
+@pytest.mark.parametrize(
+    ("withdrawn", "prefix", "hurt"),
+    [
+        ("10.9.0.0/16", "10.9.0.0/16", set()),
+        ("10.9.0.0/16", "10.8.0.0/16", {"leaf1", "leaf2"}),
+        ("0.0.0.0/0", "10.8.0.0/16", {"leaf1", "leaf2"}),
+        ("10.8.0.0/24", "10.8.0.0/16", {"leaf1", "leaf2"}),
+    ],
+)
+def test_a_withdrawal_fails_the_injectors_link_for_that_prefix_alone(withdrawn, prefix, hurt):
+    routes = [Announcement("injector", each, f"spine{n}") for each in (withdrawn, "10.8.0.0/16") for n in (1, 2)]
     net = clos(2, 2, "injector spine1", "injector spine2", announcements=tuple(routes))
     for each in routes:
         net.route(each.to, each.prefix, "injector")
@@ -139,9 +147,10 @@ def test_a_withdrawal_fails_the_injectors_link_for_that_prefix_alone(prefix, hur
     story = Story(net)
     net.condition(announcements=tuple(routes[1:]))
     story.at(0)
-    net.unroute("spine1", prefix)
+    net.unroute("spine1", prefix).unroute("spine1", withdrawn)
     story.at(10)
-    net.route("leaf1", prefix, "spine2").route("leaf2", prefix, "spine2")
+    for each in (prefix, withdrawn):
+        net.route("leaf1", each, "spine2").route("leaf2", each, "spine2")
     context = story.at(30).context()
     assert (victims(context), context.convergence.loss_ms) == (hurt, 20)
 
@@ -181,17 +190,61 @@ def told(changes, times):
 def test_only_an_order_that_the_stamps_prove_harms_a_bystander(order):
     story = told(order, (10, 20, 30))
     together = convergence.check(story.context(NONE, lateness_ms=25, reads=reads((5, 30))))
-    assert (together.findings, "too brief" in together.summary) == ((), True)
+    assert codes(together) == ["unmeasured"]
     # One late stamp elsewhere in the step does not cast doubt on these.
     apart = story.context(NONE, lateness_ms=90, waited_ms=5000, reads=reads((9, 10), (19, 20), (29, 30), (40, 130)))
     assert codes(convergence.check(apart)) == ["bystander-loss"]
 
 
-@pytest.mark.parametrize(("lateness_ms", "expected"), [(9, ["bystander-loss"]), (11, []), (400, ["unmeasured"])])
+@pytest.mark.parametrize(("lateness_ms", "expected"), [(9, ["bystander-loss"]), (11, ["unmeasured"])])
 def test_a_recording_without_batches_goes_by_its_latest_stamp(lateness_ms, expected):
     make, move, brake = MAKE_BEFORE_BREAK
     context = told((make, brake, move), (10, 20, 30)).context(NONE, lateness_ms=lateness_ms)
     assert codes(convergence.check(context)) == expected
+
+
+@pytest.mark.parametrize(
+    ("batches", "limit", "expected"),
+    [
+        ([(9, 10), (19, 20), (29, 330)], 0, []),
+        ([(9, 10), (15, 330)], 0, ["unmeasured"]),
+        ([(5, 20), (29, 330)], 0, ["unmeasured"]),
+        ([(5, 20), (29, 330)], 5, []),
+    ],
+)
+def test_a_harmless_order_passes_only_if_the_stamps_prove_it(batches, limit, expected):
+    context = told(MAKE_BEFORE_BREAK, (10, 20, 330)).context(Budget(bystander_loss_ms=limit), reads=reads(*batches))
+    assert (context.convergence.losses, codes(convergence.check(context))) == ((), expected)
+
+
+def test_a_loop_that_late_stamps_may_hide_is_named():
+    story = Story(net := clos(3).route("leaf3", RACK, "spine1").route("leaf1", RACK, "spine2"))
+    net.route("leaf3", RACK, "spine2")
+    story.at(200)
+    net.route("spine1", RACK, "leaf3")
+    (finding,) = convergence.check(story.at(201).context(NONE, lateness_ms=191, reads=reads((10, 201)))).findings
+    assert (finding.code, finding.severity, finding.nodes) == ("unmeasured", Severity.ERROR, ("leaf3", "spine1"))
+    assert "up to 190 ms" in finding.message and "from leaf3 to 10.1.2.0/24 and 10.1.2.1/32 loops" in finding.cause
+
+
+def test_changes_that_are_harmless_in_any_order_need_no_order():
+    story = Story(net := clos())
+    net.route("leaf1", RACK, "spine2")
+    story.at(10)
+    net.route("spine1", RACK, "leaf1")
+    story.at(500)
+    net.route("leaf2", "10.1.1.0/24", "spine1").route("leaf1", RACK6, "spine1")
+    assert codes(convergence.check(story.at(501).context(NONE, reads=reads((0, 10), (20, 501))))) == []
+
+
+def test_a_route_that_went_just_before_the_action_is_not_the_faults_doing():
+    story = Story(net := clos(3))
+    net.unroute("spine1", RACK)
+    story.at(-1)
+    net.drop("leaf3:spine2")
+    story.at(0)
+    net.route("spine1", RACK, "leaf2")
+    assert victims(story.at(30).context()) == {"leaf1"}
 
 
 def test_a_long_loss_is_certain_although_its_share_changes_all_the_time():

@@ -2,11 +2,11 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 
 from ..model.fabric import Fabric, Port
 from ..model.recording import Conditions, ConditionsEvent, RouteEvent, Transition
@@ -14,10 +14,14 @@ from ..model.result import RouteChange
 from .cabling import Cabling
 from .forwarding.fib import DISCARD_TYPES
 from .forwarding.flow import Branch, Flow, Hop
-from .forwarding.prefixes import PrefixTree, parse_network
+from .forwarding.prefixes import Network, PrefixTree, parse_network
+from .replay import earliest
 
 # zebra hands both halves of a replacement to the kernel at once.
 _ONE_BATCH_NS = 1_000_000
+
+_Announced = tuple[str, str, str | None]
+"""An announcement's injector, prefix and router."""
 
 
 @dataclass(frozen=True)
@@ -27,14 +31,15 @@ class Fault:
     nodes: frozenset[str]
     ports: frozenset[Port]
     """Both ends of each failed link, and of each link of a failed node."""
-    withdrawn: frozenset[tuple[str, str, str | None]]
-    """The injector, the prefix and the router of each withdrawn announcement."""
+    withdrawn: frozenset[_Announced]
+    kept: frozenset[_Announced]
+    """The announcements that stood throughout."""
 
     @staticmethod
     def of(fabric: Fabric, before: Conditions, transition: Transition) -> "Fault":
         nodes: set[str] = set()
         ports: set[Port] = set()
-        withdrawn: set[tuple[str, str, str | None]] = set()
+        withdrawn: set[_Announced] = set()
         states = (event.conditions for event in transition.events if isinstance(event, ConditionsEvent))
         for old, new in pairwise((before, *states)):
             nodes |= {*new.powered_off} - {*old.powered_off}
@@ -47,25 +52,39 @@ class Fault:
             withdrawn |= _announced(old) - _announced(new)
         ports |= {port for node in nodes for port in fabric.ports_of[node]}
         peer_of = Cabling(fabric, before).peer_of
-        return Fault(frozenset(nodes), frozenset(ports | {peer_of[port] for port in ports}), frozenset(withdrawn))
+        ports |= {peer_of[port] for port in ports}
+        return Fault(
+            frozenset(nodes), frozenset(ports), frozenset(withdrawn), frozenset(_announced(before) - withdrawn)
+        )
 
     def __bool__(self) -> bool:
         return bool(self.nodes or self.ports or self.withdrawn)
 
     def for_class(self, fabric: Fabric, tree: PrefixTree, number: int) -> frozenset[Port]:
-        """The ports that failed for one class of addresses. A withdrawal fails the injector's link for its prefix."""
-        network = tree.networks[number]
-        lost = {
-            fabric.peer_of[port]
-            for injector, prefix, router in self.withdrawn
-            if parse_network(prefix).version == network.version and network.network_address in parse_network(prefix)
-            for port in fabric.ports_of[injector]
-            if router in (None, fabric.peer_of[port].node)
-        }
-        return self.ports | lost if lost else self.ports
+        """The ports that failed for one class of addresses.
+
+        A withdrawal fails the injector's link for its prefix, but not for a longer one that is still announced there.
+        """
+        lost = _longest(self.withdrawn, fabric, tree.networks[number])
+        kept = _longest(self.kept, fabric, tree.networks[number]) if lost else {}
+        return (
+            self.ports | {port for port, length in lost.items() if length >= kept.get(port, 0)} if lost else self.ports
+        )
 
 
-def _announced(conditions: Conditions) -> set[tuple[str, str, str | None]]:
+def _longest(announced: Iterable[_Announced], fabric: Fabric, network: Network) -> dict[Port, int]:
+    """For each router's port to an injector, the length of the longest of these prefixes that covers the network."""
+    lengths: dict[Port, int] = {}
+    for injector, text, router in announced:
+        prefix = parse_network(text)
+        if prefix.prefixlen <= network.prefixlen and network.network_address in prefix:
+            for port in (fabric.peer_of[each] for each in fabric.ports_of[injector]):
+                if router in (None, port.node):
+                    lengths[port] = max(lengths.get(port, 0), prefix.prefixlen)
+    return lengths
+
+
+def _announced(conditions: Conditions) -> set[_Announced]:
     return {(each.injector, each.prefix, each.to) for each in conditions.announcements}
 
 
@@ -98,6 +117,7 @@ class RouteHistory:
 
     def __init__(self, fabric: Fabric, transition: Transition, tree: PrefixTree) -> None:
         self._fabric, self._transition, self._tree = fabric, transition, tree
+        self._earliest = partial(earliest, transition)
 
     def is_certain(self, number: int, start: int, end: int) -> bool:
         """Whether a loss between two stamps happened, whichever way round the events of different routers were.
@@ -136,13 +156,6 @@ class RouteHistory:
 
     def _covers(self, event: RouteEvent, number: int) -> bool:
         return number in self._tree.within(self._tree.number_of[event.prefix])
-
-    def _earliest(self, stamp: int) -> int:
-        """The earliest time at which an event with this stamp can have happened."""
-        reads = self._transition.reads
-        if (index := bisect_left(reads, stamp, key=itemgetter(1))) < len(reads):
-            return min(reads[index][0], stamp)
-        return stamp - round(self._transition.lateness_ms * 1e6)
 
     @cached_property
     def _events(self) -> list[RouteEvent]:

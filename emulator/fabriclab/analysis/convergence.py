@@ -27,7 +27,7 @@ from .forwarding.forwarding import Forwarding
 from .forwarding.header import Header
 from .forwarding.plan import ReachabilityPlan, TrafficSource
 from .forwarding.reachability import DataPlane, Reachability, data_plane
-from .replay import FibUpdate, Replay
+from .replay import AnyOrderReplay, FibUpdate, Replay
 
 _NOISE = 1e-12
 
@@ -178,18 +178,21 @@ class _Bystanders:
         self._before, self._history = before, history
         self._fault = Fault.of(before.fabric, before.conditions, transition)
         # What is lost before any router has reacted crossed the fault. That spares most traffic the walk.
-        reacted = any(event.time == transition.started for event in transition.events if isinstance(event, RouteEvent))
-        self._struck_at = None if reacted else transition.started
+        reacted = any(event.time <= transition.started for event in transition.events if isinstance(event, RouteEvent))
+        self._struck_at = transition.started if self._fault and not reacted else None
         self._exposure = lru_cache(1)(self._exposure_of)
 
     def marked(self, target: _TrafficKey, start: Hop, periods: list[_LossPeriod]) -> list[_LossPeriod]:
-        if periods[0].start == self._struck_at or (self._fault and self._exposure(target).touches(start)):
+        if periods[0].start == self._struck_at or self.is_hit(target, start):
             return periods
         marked = []
         for spell in _spells(periods):
             doubtful = not self._history.is_certain(target[0], spell[0].start, spell[-1].end)
             marked += [period._replace(bystander=True, doubtful=doubtful) for period in spell]
         return marked
+
+    def is_hit(self, target: _TrafficKey, start: Hop) -> bool:
+        return bool(self._fault) and self._exposure(target).touches(start)
 
     def _exposure_of(self, target: _TrafficKey) -> Exposure:
         ports = self._fault.for_class(self._before.fabric, self._before.plan.tree, target[0])
@@ -213,8 +216,13 @@ def loss_timeline(
     transition: Transition,
     after: Snapshot,
     earlier: Fabric | None = None,
+    *,
+    any_order: bool = False,
 ) -> Timeline:
-    """`earlier` is the fabric before the step, if the step has changed its nodes or links."""
+    """`earlier` is the fabric before the step, if the step has changed its nodes or links.
+
+    With `any_order`, it has what bystanders may have lost, in any order of route changes that the stamps allow.
+    """
     if not transition.events:
         return Timeline((), ())
     first = last = intent
@@ -228,24 +236,26 @@ def loss_timeline(
         pulled = (link for link in earlier.links if fabric.link_at.keys().isdisjoint(link.ports))
         cablings = earlier.links, fabric.links, (*fabric.links, *pulled)
         first, last, intent = (replace(intent, fabric=Fabric(every, links)) for links in cablings)
-    replay = Replay(intent, endpoints, before, transition, after)
+    replay = (AnyOrderReplay if any_order else Replay)(intent, endpoints, before, transition, after)
     ends = [_data_plane(*each, replay.plan) for each in ((first, before), (last, after))]
     settled_loss = _settled_losses(each.reachability for each in ends)
     dead = {*before.conditions.powered_off, *after.conditions.powered_off}
+    history = RouteHistory(intent.fabric, transition, replay.plan.tree)
+    bystanders = _Bystanders(ends[0].forwarding, transition, history)
     trackers: dict[int, list[_LossTracker]] = defaultdict(list)
     for target, sources in _intended(replay, dead):
+        if any_order:
+            sources = [each for each in sources if not bystanders.is_hit(target, replay.origin(each.node, each.vrf))]
         trackers[target[0]].append(_LossTracker(replay, target, sources, settled_loss[target]))
     for change in replay.advance():
         for number, nodes in _touched(replay, change, trackers).items():
             for tracker in trackers[number]:
                 tracker.update(change.time, nodes)
-    history = RouteHistory(intent.fabric, transition, replay.plan.tree)
-    bystanders = _Bystanders(ends[0].forwarding, transition, history)
     hurt: dict[_LossPeriod, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
     for number, each in trackers.items():
         for tracker in each:
             for start, names, periods in tracker.close(transition.ended):
-                for period in bystanders.marked(tracker.target, start, periods):
+                for period in periods if any_order else bystanders.marked(tracker.target, start, periods):
                     hurt[period][number] += names
     unknown = {why for each in trackers.values() for tracker in each for why in tracker.unknown}
     losses = (loss for period in sorted(hurt) for loss in _losses(replay, history, transition, period, hurt[period]))

@@ -1,8 +1,13 @@
 """Applying a step's recorded route and interface events to the forwarding model, one instant at a time."""
 
+from bisect import bisect_left
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
 
 from ..common.text import listed
 from ..model.fabric import Port
@@ -20,8 +25,10 @@ from ..model.recording import (
     Transition,
 )
 from .forwarding.devices import Devices
-from .forwarding.fib import Fib
+from .forwarding.fib import Fib, Slot
+from .forwarding.flow import Decision, Hop
 from .forwarding.forwarding import Forwarding
+from .forwarding.header import Header
 from .forwarding.plan import ReachabilityPlan, interface_prefixes
 from .forwarding.prefixes import parse_address
 
@@ -55,12 +62,11 @@ class Replay(Forwarding):
     def advance(self) -> Iterator[FibUpdate]:
         """Applies the events one instant at a time, yielding after each. Earlier events count as at the start."""
         started = self._transition.started
-        events = sorted(self._transition.events, key=lambda event: event.time)
         # Only traffic that has been followed once shows which routes its tunnels depend on.
         unfollowed = {name for name, devices in self.devices.items() if devices.stacking.vxlans}
-        for time, together in groupby(events, key=lambda event: max(event.time, started)):
+        for time, together in groupby(self._schedule(), key=lambda each: max(each[0], started)):
             change, unfollowed = FibUpdate(time, unfollowed), set()
-            for event in together:
+            for _, event in together:
                 self._apply(event, change)
             if self.neighbors.far_reaching and (change.nodes or self._reroutes_tunnels(change)):
                 change.nodes |= self.neighbors.far_reaching
@@ -68,6 +74,10 @@ class Replay(Forwarding):
             for node in change.nodes:
                 self.forget_neighbors(node)
             yield change
+
+    def _schedule(self) -> list[tuple[int, Event]]:
+        """When each event is applied, in order."""
+        return sorted(((event.time, event) for event in self._transition.events), key=itemgetter(0))
 
     def _reroutes_tunnels(self, change: FibUpdate) -> bool:
         tree = self.plan.tree
@@ -85,10 +95,13 @@ class Replay(Forwarding):
             self.devices[event.node].set_entry(event)
             change.nodes.add(event.node)
         else:
-            self.fibs[event.node].replace(event.table, event.prefix, event.groups)
+            self._set_route(event)
             change.routes.add((event.node, self.plan.tree.number_of[event.prefix]))
             if event.node in self.filtering and ":" not in event.prefix:  # rp_filter uses it for sources too.
                 change.nodes.add(event.node)
+
+    def _set_route(self, event: RouteEvent) -> None:
+        self.fibs[event.node].replace(event.table, event.prefix, event.groups)
 
     def _set_interface(self, event: InterfaceEvent, change: FibUpdate) -> None:
         interfaces, name = self.interfaces[event.node], event.interface.name
@@ -125,6 +138,68 @@ class Replay(Forwarding):
 
     def _near(self, ports: Iterable[Port]) -> set[str]:
         return {node for port in ports for node in self.layer2.nodes_near(port)}
+
+
+class _Replaced(NamedTuple):
+    event: RouteEvent
+    old: Slot
+
+
+class AnyOrderReplay(Replay):
+    """A replay of every order of route changes that the stamps allow.
+
+    From the earliest time of a change until its stamp, the router may have the old route or the new one, so it sends
+    some of the traffic by each. A path visits a router once before it loops, so each loss here is one order's loss.
+    """
+
+    @cached_property
+    def _open(self) -> dict[str, deque[_Replaced]]:
+        """For each router, the changes that may or may not have happened yet."""
+        return defaultdict(deque)
+
+    def decide(self, hop: Hop, number: int, header: Header) -> Decision:
+        decisions = [super().decide(hop, number, header)]
+        covering = [each for each in self._open[hop.node] if number in self.plan.tree.within(each.old.prefix)]
+        undone: list[Slot] = []
+        for _, together in groupby(reversed(covering), key=lambda each: each.event.time):
+            undone += (self.fibs[hop.node].swap(each.old) for each in together)
+            decisions.append(super().decide(hop, number, header))
+        for slot in reversed(undone):
+            self.fibs[hop.node].swap(slot)
+        if not undone:
+            return decisions[0]
+        return Decision(each._replace(share=each.share / len(decisions)) for one in decisions for each in one.branches)
+
+    def _schedule(self) -> list[tuple[int, Event]]:
+        """A route event comes twice: when it may have happened, and when it has."""
+        stamped = super()._schedule()
+        opened = [
+            (time if isinstance(event, ConditionsEvent) else earliest(self._transition, time), event)
+            for time, event in stamped
+        ]
+        return sorted((*opened, *(each for each in stamped if isinstance(each[1], RouteEvent))), key=itemgetter(0))
+
+    def _set_route(self, event: RouteEvent) -> None:
+        changes = self._open[event.node]
+        if changes and changes[0].event is event:
+            changes.popleft()
+        else:
+            changes.append(_Replaced(event, self.fibs[event.node].replace(event.table, event.prefix, event.groups)))
+
+    def _erase(self, node: str, blank: KernelState) -> None:
+        super()._erase(node, blank)
+        # The old routes went with the old tables.
+        self._open[node] = deque(
+            each._replace(old=self.fibs[node].replace(each.event.table, each.event.prefix, ()))
+            for each in self._open[node]
+        )
+
+
+def earliest(transition: Transition, stamp: int) -> int:
+    """The earliest time at which an event with this stamp can have happened."""
+    if (index := bisect_left(transition.reads, stamp, key=itemgetter(1))) < len(transition.reads):
+        return min(transition.reads[index][0], stamp)
+    return stamp - round(transition.lateness_ms * 1e6)
 
 
 def _prefixes_in(events: Sequence[Event]) -> set[str]:

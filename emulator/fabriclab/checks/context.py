@@ -112,6 +112,9 @@ class StepContext:
 
     @cached_property
     def timeline(self) -> Timeline | None:
+        return self.replayed()
+
+    def replayed(self, *, any_order: bool = False) -> Timeline | None:
         """None if the step had no action or route events were lost. A partial timeline would understate the loss."""
         transition = self.record.transition
         if self.previous is None or transition is None or transition.lost_events:
@@ -119,7 +122,9 @@ class StepContext:
         action, before = self.record.step.action, self.previous.snapshot
         is_altered = isinstance(action, Apply) and action.alteration
         earlier = intent_of(self.recording, self.previous).fabric if is_altered else None
-        return loss_timeline(self.intent, self.endpoints, before, transition, self.snapshot, earlier)
+        return loss_timeline(
+            self.intent, self.endpoints, before, transition, self.snapshot, earlier, any_order=any_order
+        )
 
     @cached_property
     def convergence(self) -> Convergence | None:

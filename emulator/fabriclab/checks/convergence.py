@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from math import inf
 
+from ..analysis.convergence import time_losing
 from ..analysis.replay import with_changed_settings
 from ..common.text import counted, listed, percent
 from ..model.result import BYSTANDER_LOSS, Convergence, Finding, Loss, Severity
@@ -22,8 +23,6 @@ _PHRASES = {
     "routes": "{} routes changed",
 }
 _LOSSES = {"loss_ms": "loss", "bystander_loss_ms": "bystander loss"}
-# Stamps are a few milliseconds late even on a busy machine. Beyond this, a real loss could hide among the doubtful.
-_BLIND_MS = 100
 _ON_THE_HOST = "measure it with `--kernel host`, on a machine whose kernel has what the lab needs"
 _ON_A_FIXED_RELEASE = "to measure the step, run FRR 8.4.5, 8.5.3, 9.0.1 or later"
 
@@ -42,10 +41,7 @@ def check(context: StepContext) -> Verdict:
     if measures.guest and not findings and any(_is_time(name, limit) for name, limit in limits.items()):
         message = f"the time budget was met in a guest kernel, {measures.guest}, whose times are not the machine's"
         findings = (Finding("guest-times", Severity.WARNING, (), message, advice=_ON_THE_HOST),)
-    summary = f"{counted(len(limits), 'limit')} checked"
-    if "bystander_loss_ms" in limits and any(loss.doubtful for loss in measures.losses):
-        summary += "; a loss of bystanders was too brief to tell whether it happened"
-    return Verdict(len(limits), summary, (*findings, *warnings))
+    return Verdict(len(limits), f"{counted(len(limits), 'limit')} checked", (*findings, *warnings))
 
 
 def _restored_macs(context: StepContext) -> tuple[str, ...]:
@@ -71,11 +67,36 @@ def _judge(context: StepContext, measures: Convergence, name: str, limit: float)
         yield Finding("over-budget", Severity.FAILURE, (), message)
     elif value > limit:
         yield _overrun(context, measures, name, value, limit)
-    elif name in _LOSSES and (why := _why_incomplete(context, measures, name)):
+    elif name in _LOSSES and (why := _why_incomplete(context, name)):
         yield _unmeasured(f"the {_LOSSES[name]} budget cannot be judged, because {why}")
+    elif name == "bystander_loss_ms":
+        yield from _races(context, measures, limit)
 
 
-def _why_incomplete(context: StepContext, measures: Convergence, name: str) -> str | None:
+def _races(context: StepContext, measures: Convergence, limit: float) -> Iterator[Finding]:
+    """Late stamps can hide a loss as well as invent one, so the budget must hold in every order that they allow."""
+    possible = context.replayed(any_order=True)
+    assert possible
+    if possible.unknown:
+        yield _unmeasured(f"the bystander loss budget cannot be judged, because {listed(possible.unknown)}")
+    elif (most_ms := time_losing(possible.losses)) > limit:
+        worst = max(possible.losses, key=lambda loss: loss.cost)
+        message = (
+            f"bystanders may have lost traffic for up to {_amount('_ms', most_ms)}, and the budget is "
+            f"{_amount('_ms', limit)}: routes changed too close together to tell their order"
+        )
+        cause = (
+            f"between {worst.start_ms:,.1f} and {worst.end_ms:,.1f} ms, in one order, traffic from "
+            f"{listed(worst.sources)} to {listed(worst.destinations)} {'loops' if worst.looped else 'is dropped'} "
+            f"at {listed(worst.nodes)}; events were stamped up to {_amount('_ms', measures.lateness_ms)} late"
+        )
+        advice = (
+            "run it on a quieter machine; if this stays, the routers race, so make before break or raise the budget"
+        )
+        yield Finding("unmeasured", Severity.ERROR, worst.nodes, message, (), cause, advice)
+
+
+def _why_incomplete(context: StepContext, name: str) -> str | None:
     """Why the timeline may lack a loss."""
     if not context.reachability.pairs:
         return "no two endpoints are meant to reach each other"
@@ -87,8 +108,6 @@ def _why_incomplete(context: StepContext, measures: Convergence, name: str) -> s
         return None
     if context.previous and (changed := with_changed_settings(context.previous.snapshot, context.snapshot)):
         return f"the timeline does not follow the sysctls, rules or firewall that changed on {changed}"
-    if measures.lateness_ms > _BLIND_MS and any(loss.doubtful for loss in measures.losses):
-        return f"events were stamped up to {_amount('_ms', measures.lateness_ms)} late, which leaves their order open"
     return None
 
 

@@ -32,6 +32,14 @@ class FibEntry(NamedTuple):
     group: HopGroup
 
 
+class Slot(NamedTuple):
+    """What one table holds for one prefix, by their numbers."""
+
+    table: int
+    prefix: int
+    group: int
+
+
 class _SparseColumn(dict[int, int]):
     """A column that holds only the prefixes with a route."""
 
@@ -54,13 +62,21 @@ class Fib:
         self._tables = {number: self._load(table) for number, table in kernel.tables.items()}
         self._steps: dict[tuple[int, str], list[_Step]] = {}
 
-    def replace(self, table: int, prefix: str, groups: Sequence[HopGroup]) -> None:
-        """Give a prefix other routes, or none."""
+    def replace(self, table: int, prefix: str, groups: Sequence[HopGroup]) -> Slot:
+        """Give a prefix other routes, or none. Returns what it had, for `swap`."""
         if table not in self._tables:
             self._tables[table] = _SparseColumn()
         usable = [group for group in groups if is_usable(group)]
-        self._tables[table][self._tree.number_of[prefix]] = len(self._groups) if usable else _NO_GROUP
+        slot = Slot(table, self._tree.number_of[prefix], len(self._groups) if usable else _NO_GROUP)
         self._groups += sorted(usable, key=lambda group: group.metric)[:1]
+        return self.swap(slot)
+
+    def swap(self, slot: Slot) -> Slot:
+        """Put back a route that this table once had. Returns the one that it displaces."""
+        column = self._tables[slot.table]
+        displaced = Slot(slot.table, slot.prefix, column.item(slot.prefix))
+        column[slot.prefix] = slot.group
+        return displaced
 
     def add_vrf(self, name: str, table: int) -> None:
         if self.vrfs.get(name) != table:
