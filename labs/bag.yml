@@ -40,6 +40,7 @@ expect:
   - advertised: {from: east-bag1, to: west-bag1, prefix: 10.1.0.0/16}
   - not_advertised: {from: east-bag1, to: west-bag1, prefix: 10.1.2.0/24}
 
+# `min_of_optimum` is set for each scenario, because a leaf that loses an uplink leaves only 57%. See docs/performance.md.
 scenarios:
   long-haul-failure:
     description: Plane 1 loses its 800G link, and its share falls from three quarters to a half.
@@ -90,6 +91,7 @@ scenarios:
           - not_advertised: {from: east-bag1, to: west-bag1, prefix: 10.1.1.0/24}
   leaf-death:
     description: A pod's prefix outlives any one leaf, so no aggregate is withdrawn.
+    load: {min_of_optimum: 80%}
     steps:
       - fail: node east-pod1-leaf1
         expect:
