@@ -227,6 +227,17 @@ def test_a_loop_that_late_stamps_may_hide_is_named():
     assert "up to 190 ms" in finding.message and "from leaf3 to 10.1.2.0/24 and 10.1.2.1/32 loops" in finding.cause
 
 
+@pytest.mark.parametrize(("lateness_ms", "expected"), [(5, []), (15, ["unmeasured"])])
+def test_a_race_in_the_underlay_is_the_tenants_too(lateness_ms, expected):
+    story = Story(net := two_tenants().route("leaf1", "10.0.0.2/32", "spine1"))
+    net.route("leaf1", "10.0.0.2/32", "spine2")
+    story.at(10)
+    net.unroute("spine1", "10.0.0.2/32")
+    context = story.at(20).context(NONE, lateness_ms=lateness_ms)
+    hurt = {source for loss in context.replayed(any_order=True).losses for source in loss.sources}
+    assert (codes(convergence.check(context)), "host-red1" in hurt) == (expected, bool(expected))
+
+
 def test_changes_that_are_harmless_in_any_order_need_no_order():
     story = Story(net := clos())
     net.route("leaf1", RACK, "spine2")

@@ -156,7 +156,9 @@ def _harm(measures: Convergence, message: str) -> Finding:
     if any(change.half_replaced for change in worst.changes):
         advice = "zebra replaces an IPv6 route by deleting and adding it; start zebra with `--v6-rr-semantics`"
     elif worst.looped:
-        advice = "keep these routers from falling back on each other's copy of a route that is being withdrawn"
+        advice = (
+            "keep these routers from falling back on each other's copy of a route that is being withdrawn or drained"
+        )
     else:
         advice = "make before break: keep the old route, or one that covers it, until the new one is installed"
     cause = "; ".join(
