@@ -59,6 +59,7 @@ SAME_IN_NVUE = """interface lo ip address 10.0.0.1/32
     interface bond1 link mtu 9000
     interface bond1 bond mlag id 7
     interface bond1 bridge domain br_default access 10
+    interface bond1 bridge domain br_default stp bpdu-guard on
     interface peerlink bond member swp49
     mlag mac-address 44:38:39:ff:00:01
     mlag peer-ip linklocal

@@ -384,3 +384,26 @@ def test_nvidias_two_forms_are_one_switch(shared):
         assert without_origins(one) == without_origins(other)
         assert not any(each.affects_forwarding for each in one.omitted)
         assert "SEKRET" not in repr([one, other])
+
+
+@pytest.mark.parametrize(
+    ("setting", "default", "other"),
+    [
+        ("nve vxlan port", "4789", "8472"),
+        ("bridge domain br_default vlan 10 vni auto flooding enable", "auto", "off"),
+        (f"{BGP} peer-group fabric graceful-shutdown", "off", "on"),
+        (f"{BGP} address-family ipv4-unicast nhg-per-origin", "off", "on"),
+        ("interface swp2 dot1x eap", "disabled", "enabled"),
+        ("maintenance unit all-protocols mode", "disabled", "enabled"),
+    ],
+)
+def test_a_default_that_is_spelt_out_is_no_error(setting, default, other):
+    for value in (default, other):
+        switch = read_nvue("leaf", NodeFile(as_commands(f"{LEAF}{setting} {value}").encode(), "leaf.sh"))
+        assert any(each.affects_forwarding for each in switch.omitted) == (value == other)
+
+
+def test_a_trunk_may_have_no_tagged_vlans():
+    text = as_commands(f"{LEAF}interface swp2 bridge domain br_default vlan none")
+    port = read_nvue("leaf", NodeFile(text.encode(), "leaf.sh")).devices["swp2"]
+    assert (port.untagged, port.tagged) == (20, {})

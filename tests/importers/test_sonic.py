@@ -335,3 +335,9 @@ def test_the_published_example_lacks_only_the_ports_of_its_vlans():
     folders = sorted(Path(os.environ["FABRICLAB_SHARED"], "vendor-configs/sonic-example/sonic_configs").iterdir())
     switches = [read_sonic(f.name, read_path(f / "config_db.json"), read_path(f / "frr.conf")) for f in folders]
     assert [each.why[:10] for switch in switches for each in switch.omitted] == ["PORT lacks"] * 8
+
+
+@pytest.mark.parametrize(("status", "count"), [("up", 0), ("down", 1), ("disabled", 1)])
+def test_an_admin_status_that_nothing_reads_may_only_be_up(status, count):
+    tables = {"PORT": {"Ethernet0": {}}, "INTERFACE": {"Ethernet0": {"admin_status": status}}}
+    assert len(errors(translated(tables))) == count

@@ -236,3 +236,46 @@ def test_a_rollout_is_judged_by_what_the_later_files_show(tmp_path):
     laid, pulled = (plan_rollout(*labs, (), "node", False)[0] for labs in ((ready, cabled), (cabled, ready)))
     assert [each.kind for each in (*laid.notes, *laid.later_notes) if each.kind in CODES] == ["wrong-vlan"]
     assert {each.kind for each in pulled.later_notes} == {"missing-cable"}
+
+
+def fec(near, far, *lines):
+    ends = ("leaf1", "swp51", near), ("spine1", "swp1", far)
+    return [more(name, *(f"interface {port} link {x}" for x in (f"fec {mode}", *lines))) for name, port, mode in ends]
+
+
+GUARD = more("leaf1", "interface bond1-2 bridge domain br_default stp bpdu-guard on")
+
+
+def on_access1(line):
+    return "access1", "br_default vlan 10", f"br_default vlan 10\n{line}"
+
+
+@pytest.mark.parametrize(
+    ("edits", "words"),
+    [
+        (fec("rs", "off"), "leaf1:swp51 has FEC rs and spine1:swp1 has FEC off"),
+        (fec("rs", "rs"), None),
+        (fec("rs", "auto"), None),
+        (fec("rs", "off", "auto-negotiate on"), None),
+        ([GUARD], "BPDUs from access1 would shut leaf1:bond2 down"),
+        ([GUARD, on_access1("bridge domain br_default stp state down")], None),
+        ([GUARD, on_access1("interface uplink bridge domain br_default stp bpdu-filter on")], None),
+    ],
+)
+def test_settings_that_would_take_a_link_down(tmp_path, edits, words):
+    found = findings(load_fabric(tmp_path, edits), "pair-mismatch", "untranslated")
+    assert [words in each.cause for each in found] == ([True] if words else [])
+
+
+def test_fec_is_compared_between_sonic_and_ifupdown(tmp_path):
+    port = (
+        '{"PORT": {"Ethernet0": {"admin_status": "up", "fec": "fc"}, "Ethernet4": {"admin_status": "up", "fec": "fc"}}}'
+    )
+    files = {
+        "configs/a/config_db.json": port,
+        "configs/b/interfaces": "auto all\niface swp1\nlink-fec baser\niface swp2\nlink-fec rs\n",
+        "a.dot": "graph { a:Ethernet0 -- b:swp1 a:Ethernet4 -- b:swp2 }",
+    }
+    write(tmp_path, files | {"lab.yml": "version: 1\nname: a\nconfigs: configs\n"})
+    (found,) = findings(load_lab(str(tmp_path / "lab.yml")))
+    assert [each.text for each in found.locations] == ["PORT Ethernet4 fec fc", "link-fec rs"]

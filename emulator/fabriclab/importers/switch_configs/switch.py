@@ -38,6 +38,12 @@ class Device:
     """Of a VLAN interface or a macvlan."""
     vlan: int | None = None
     speed: int | None = None
+    fec: str = ""
+    """As the switch spells it. This and the next three are only compared with the far end's."""
+    negotiates: bool = False
+    guards_bpdus: bool = False
+    filters_bpdus: bool = False
+    """For a bridge: whether spanning tree is off."""
     aliases: tuple[str, ...] = ()
     """Other names by which cabling may call a port."""
     bond_mode: str = "802.3ad"

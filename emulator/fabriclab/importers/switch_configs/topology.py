@@ -16,6 +16,7 @@ from .access_ports import wrong_vlans
 from .cabling import Cable, read_cables
 from .dialects import read_switch
 from .files import ConfigFolder, files_below
+from .link_settings import link_mistakes
 from .missing_cables import missing_cables
 from .nodes import omissions, one_device_a_vni, switch_node
 from .pairs import disagreements
@@ -90,6 +91,7 @@ class SwitchConfigs:
         if to_run:
             given = [link.a for each in hosts if not each.is_test for link in each.links]
             notes += disagreements(self._switches, wiring, segments)
+            notes += link_mistakes(self._switches, wiring.links, segments)
             notes += wrong_vlans(self._switches, wiring, segments, given)
         links = [self._with_speed(link, notes) for link in (*wiring.links, *(x for h in hosts for x in h.links))]
         links += self._outside_links(wiring, links, to_run)

@@ -169,6 +169,13 @@ class Devices:
             device.mac = switch_mac(self._switch.name)
         if device.kind == "port" and (speed := stanza.get("link-speed")):
             _put(device, "speed", speed.number(10, 3_200_000) * 10**6, speed)
+        if fec := stanza.get("link-fec"):
+            _put(device, "fec", fec.text, fec)
+            device.negotiates = stanza.is_on("link-autoneg")
+        if (guard := stanza.get("mstpctl-bpduguard")) and guard.flag:
+            _put(device, "guards_bpdus", True, guard)
+        is_off = (stp := stanza.get("bridge-stp")) is not None and stp.text.lower() in ("off", "no")
+        device.filters_bpdus = is_off or stanza.is_on("mstpctl-portbpdufilter")
         if device.kind == "bond":
             self._bond(device, stanza)
 

@@ -37,14 +37,21 @@ _HARMLESS = (
     r"vrf \S+ (table|ptp|dhcp-server-v[46]|router ospf log)",
     r"vrf \S+ router bgp timers (connection-retry|route-advertisement)",
     r"acl \S+ rule \S+ remark",
+    r"system forwarding cut-through|interface \S+ latency-measurement",
+    r"evpn multihoming shared-l[23]-groups",
+    # These spell a default out, as a file that was saved with all its defaults does.
+    r"nve vxlan port 4789|(\S+ )*(enable|state) auto|vrf default loopback ip address (127\.0\.0\.1/8|::1/128)",
+    rf"({_PEER} graceful-shutdown|(\S+ )*(nhg-per-origin|advertise-origin)) ((enable|state) )?(off|disabled)",
+    r"(interface \S+ dot1x \S+|(system )?maintenance (\S+ )*mode) (off|disabled)",
 )
 _MULTICAST = "only unicast is checked"
 # The first pattern that fits gives the reason, and says whether forwarding could depend on the setting.
 _NAMED = (
     (r"(interface \S+ |vrf \S+ )?(router|ip|ipv4) (pim|igmp)", _MULTICAST, False),
     (r"(interface \S+ )?router adaptive-routing", "flows are spread evenly over equal paths", False),
-    (r"system forwarding ecmp-\S+", "flows are spread evenly over equal paths", False),
+    (r"system forwarding (ecmp-\S+|resilient-hash)", "flows are spread evenly over equal paths", False),
     (r"vrf \S+ router static .* bfd", "the route is installed without BFD, which FRR 8.4 lacks for it", False),
+    (r"system dot1x radius", "802.1X does not run, and matters only on the ports that turn it on", False),
     (r"evpn mac-vrf-soo", "FRR 8.4 has no site of origin for EVPN", False),
     (r"(interface \S+ (ip|ipv4|ipv6)|router) vrrp", "VRRP is not emulated", True),
     (r"(interface \S+ )?router (pbr|nexthop(-| )group)", "policy-based routing is not emulated", True),

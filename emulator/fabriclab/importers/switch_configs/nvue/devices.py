@@ -115,6 +115,9 @@ class Devices:
             _put(device, "speed", _speed(speed.word, speed), speed)
         if device.kind == "port":
             self._breakout(device, interface)
+            if fec := (link / "fec").value:
+                _put(device, "fec", fec.word, fec)
+                device.negotiates = bool((link / "auto-negotiate").flag)
         return True
 
     def _breakout(self, device: Device, interface: Setting) -> None:
@@ -196,6 +199,10 @@ class Devices:
         bridge = self._bridge(port.name if port else _BRIDGE, port)
         domain = self._root / "bridge domain" / bridge.name
         _put(device, "master", bridge.name, port)
+        if (guard := port / "stp bpdu-guard").flag:
+            _put(device, "guards_bpdus", True, guard.value)
+        device.filters_bpdus = bool((port / "stp bpdu-filter").flag)
+        bridge.filters_bpdus = (domain / "stp state").value.word in ("down", "disabled")
         own = list(port / "vlan")
         choices = [each.choice for each in (port / "untagged", domain / "untagged")]
         if access := (port / "access").value:
@@ -204,7 +211,8 @@ class Devices:
         native = next((each for each in choices if each and each.word != "auto"), port.child(""))
         _put(device, "untagged", None if native.word == "none" else _vlan(native) if native else 1, native)
         vlans = own if own and all(each.word != "all" for each in own) else domain / "vlan"
-        device.tagged = {_vlan(each): each.origin for each in vlans if _vlan(each) != device.untagged}
+        numbers = {_vlan(each): each.origin for each in vlans if each.word != "none"}
+        device.tagged = {number: origin for number, origin in numbers.items() if number != device.untagged}
 
     def _routed(self, interface: Setting) -> None:
         device = self._devices[interface.word]

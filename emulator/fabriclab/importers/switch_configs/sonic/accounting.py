@@ -79,7 +79,7 @@ _NAMED = (
 )
 # A field that has one of these values asks for nothing.
 _DEFAULTS = {"tpid": "0x8100", "learn_mode": "hardware", "loopback_action": "forward", "v4": "true", "v6": "true"}
-_DEFAULTS["idf_isolation_state"] = "unisolated"
+_DEFAULTS |= {"idf_isolation_state": "unisolated", "admin_status": "up"}
 _NOTHING = ("", "false", "disable", "disabled", "off", "none")
 
 

@@ -91,6 +91,9 @@ class Devices:
         self._link(device, entry, up=False)
         if (speed := entry / "speed").text:
             _put(device, "speed", speed.number(1, 10**7) * 10**6, speed)
+        if (fec := entry / "fec").text:
+            _put(device, "fec", fec.text, fec)
+            device.negotiates = (entry / "autoneg").text.lower() in ("on", "1", "true")
         if alias := (entry / "alias").text:
             device.aliases = (alias,)
 
