@@ -9,7 +9,7 @@ from fabriclab.labfile.load import generate_files, load_lab
 from fabriclab.workflows.rollout.plan import plan_rollout
 from tests.builders import clos
 from tests.labfile.labs import refusal, write
-from tests.switch_labs import BGP, CABLES, MLAG, MLAG_CABLES, load_fabric, routed_by_hosts
+from tests.switch_labs import BGP, CABLES, MLAG, MLAG_CABLES, SWITCHES, load_fabric, routed_by_hosts, speaker
 
 SEGMENT = "bond{} evpn multihoming segment"
 CODES = ("pair-mismatch", "wrong-vlan", "missing-cable")
@@ -279,3 +279,10 @@ def test_fec_is_compared_between_sonic_and_ifupdown(tmp_path):
     write(tmp_path, files | {"lab.yml": "version: 1\nname: a\nconfigs: configs\n"})
     (found,) = findings(load_lab(str(tmp_path / "lab.yml")))
     assert [each.text for each in found.locations] == ["PORT Ethernet4 fec fc", "link-fec rs"]
+
+
+def test_a_rollout_names_a_new_switch_that_no_cable_reaches(tmp_path):
+    before = load_fabric(tmp_path / "a", switches=SWITCHES | {"spare": speaker(8, "swp1")})
+    switches = SWITCHES | {"spare": speaker(8, "swp1"), "leaf4": speaker(4, "swp51"), "spine1": speaker(9, "swp1-4")}
+    lab, _ = plan_rollout(before, load_fabric(tmp_path / "b", switches=switches), (), "node", False)
+    assert [(each.kind, each.node) for each in lab.later_notes] == [("skipped", "leaf4")]

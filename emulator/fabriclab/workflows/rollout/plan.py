@@ -39,7 +39,7 @@ def plan_rollout(
         topology=replace(before.topology, later=after.topology if is_altered else None),
         intent=replace(before.intent, domains=before.intent.domains | route.domains),
         notes=notes,
-        later_notes=_brought(notes, after.notes),
+        later_notes=(*_brought(notes, after.notes), *_left_out(before, after)),
     )
     interim = _interim(lab.intent, after.intent, change)
     steps = [*_ending_as(after, there, interim, change), *_ending_as(lab, back, interim, change)]
@@ -56,6 +56,12 @@ def _brought(before: Sequence[Problem], after: Sequence[Problem]) -> tuple[Probl
     found = (each for each in after if each.setting or each.kind in ("speed-mismatch", "untranslated"))
     new = tuple(each for each in found if (each.node, each.setting or each.text) not in known)
     return new + tuple(each for each in after if each.kind in _SHOWN_BY_FILES and each not in before)
+
+
+def _left_out(before: LabSpec, after: LabSpec) -> Iterator[Problem]:
+    """New nodes that do not run, as when their cables were forgotten."""
+    known = {*before.topology.nodes, *(each.node for each in before.notes if each.kind == "skipped")}
+    return (each for each in after.notes if each.kind == "skipped" and each.node not in known)
 
 
 def _shared_expectations(before: Sequence[Expectation], after: Sequence[Expectation]) -> tuple[Expectation, ...]:
