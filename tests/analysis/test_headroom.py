@@ -105,5 +105,5 @@ def test_headroom_that_does_not_fit_breaks_a_design_rule(override, code):
 
 def test_a_plan_of_switches_configs_counts_ports_without_cables(tmp_path):
     done = fabriclab("plan", write_lossless(tmp_path, sonic, LONG_HAUL), status=1)
-    assert "Ethernet4" in done.stdout
+    assert "Ethernet4" in done.stdout and "headroom that is known" in " ".join(done.stdout.split())
     assert "leaf1:Ethernet1 has 165.9 KB of headroom, and needs 10.04 MB" in done.stdout

@@ -264,6 +264,8 @@ def _limits(plan: ImportedPlan, has_headroom: bool) -> Iterator[str]:
     if plan.injectors:
         yield f"No figure includes the ExaBGP nodes: {listed(plan.injectors)}."
     rules, others = (
-        ("Only headroom was checked", "other design rules") if has_headroom else ("No design rule was checked", "those")
+        ("Only the headroom that is known was checked", "other design rules")
+        if has_headroom
+        else ("No design rule was checked", "those")
     )
     yield f"Only the links in the lab count. {rules}, since {others} need a generated fabric."
