@@ -12,6 +12,7 @@ from fabriclab.labfile.load import command_step, load_lab
 from fabriclab.model.scenario import StepSpec
 from fabriclab.reports.json_result import step_json
 from tests.live.cli import checks_of, findings_of, invoke
+from tests.live.harness.labs import Driver, make_lab
 
 NAME = f"packets-{os.getpid()}"
 LAB = """
@@ -84,3 +85,16 @@ def test_loss_that_the_model_cannot_see_does_not_pass(lab):
     (current,) = invoke("check", NAME, status=2)["scenarios"]
     lab.on_spine(point_at(real))
     assert grave(current) == [("packets-disagree", ["leaf2"])]
+
+
+def test_an_arp_request_that_went_unanswered_earlier_loses_no_probe(tmp_path):
+    router = "interface eth1\n ip address 10.1.0.1/24\ninterface eth2\n ip address 10.2.0.1/24\n"
+    commands = {
+        f"h{n}": [f"ip addr add 10.{n}.0.2/24 dev eth1", f"ip route replace default via 10.{n}.0.1"] for n in (1, 2)
+    }
+    spec = make_lab(tmp_path, ["h1:eth1 r1:eth1", "h2:eth1 r1:eth2"], {"r1": router}, commands, commands=commands)
+    with Driver(spec) as lab, ProbeClient(lab.live, lab.live.recording()) as probes:
+        for n in (1, 2):
+            lab.run(f"h{n}", f"ip neigh replace 10.{n}.0.1 dev eth1 nud incomplete")
+        bursts = probes.probe(lab.first).packets.bursts
+    assert {each.delivered == each.burst.flows for each in bursts} == {True}

@@ -56,7 +56,8 @@ class ProbeClient:
         self._follow(record)
         if record.unsettled or not self._intent.probing.flows:
             return record
-        small = self.send(small_bursts(self._intent, self._endpoints, record.snapshot), record.snapshot)
+        bursts = small_bursts(self._intent, self._endpoints, record.snapshot)
+        small = self.send(bursts, record.snapshot, first_of_step=True)
         full_size = self.send(full_size_bursts(self._intent, record.snapshot, small), record.snapshot)
         forwarded = self.send(forwarded_bursts(self._intent, record.snapshot, small), record.snapshot)
         return replace(record, packets=PacketRecord(small + full_size, streams, forwarded))
@@ -68,13 +69,17 @@ class ProbeClient:
             self._intent = intent_of(recording, record)
             self._endpoints = endpoints_of(recording, record, reference_of(recording, record))
 
-    def send(self, bursts: tuple[Burst, ...], snapshot: Snapshot) -> tuple[BurstResult, ...]:
+    def send(
+        self, bursts: tuple[Burst, ...], snapshot: Snapshot, first_of_step: bool = False
+    ) -> tuple[BurstResult, ...]:
         if not bursts:
             return ()
         interfaces = (each for node in snapshot.nodes.values() for each in node.kernel.interfaces.values())
         switched = any(each.master or each.parent or each.vxlan for each in interfaces)
         entrances = _entrances((burst.route for burst in bursts), snapshot)
-        return self._ask(ProbeRequest(bursts, entrances=entrances, switched=switched)).bursts
+        return self._ask(
+            ProbeRequest(bursts, entrances=entrances, switched=switched, first_of_step=first_of_step)
+        ).bursts
 
     @cached_property
     def _pipes(self) -> tuple[BinaryIO, BinaryIO]:

@@ -21,15 +21,18 @@ from contextlib import suppress
 from itertools import count
 
 from ...analysis.probe_statistics import longest_gap, loss_windows
+from ...backends import netlink
 from ...backends.pace import SLOWDOWN
 from ...model.fabric import Port
 from ...model.packets import SMALL_PACKET, STREAM_FLOWS, Burst, BurstResult, PacketRecord, ProbePair, StreamResult
+from ..kernel.parsing import NEIGHBOR
 from .roce import BURST_PORTS, STREAM_PORTS, Catcher, Receivers, family_of, open_flows, payload
 from .tap import ROCE_PORT, SeenPacket
 from .tool import ProbeRequest, end_with_client, networks, node_socket
 
 _JUMBO_BATCH, _SMALL_BATCH = 8, 32  # So many fit a default socket buffer, where a tap gets each twice.
 _NEIGHBOUR_DISCOVERY_S = 3.5  # Linux asks three times, a second apart.
+_NUD_INCOMPLETE = 0x01
 _STRAGGLERS_S = 0.02 * SLOWDOWN
 
 _LOOPBACK_MAC = "00:00:00:00:00:00"
@@ -72,6 +75,16 @@ class _Tally:
         )
         sent_from = sorted((Port(*port), len(flows)) for port, flows in self._sent_from.items())
         return BurstResult(self.burst, len(self._delivered), tuple(sent_from), tuple(sorted(lost_at.items())))
+
+
+def _forget_unanswered_neighbors() -> None:
+    """A kernel that asked for a MAC during a fault may have asked for the last time, and would drop what it queues."""
+    for network in networks().values():
+        with netlink.Netlink(network) as kernel:
+            for entry in kernel.dump(netlink.GET_NEIGHBOR, bytes(NEIGHBOR.size)):
+                if NEIGHBOR.unpack_from(entry.body)[2] == _NUD_INCOMPLETE:
+                    with suppress(FileNotFoundError):  # It has timed out meanwhile.
+                        kernel.change(netlink.Message(netlink.DELETE_NEIGHBOR, netlink.ACKNOWLEDGE, entry.body))
 
 
 def send_bursts(bursts: Sequence[Burst], receivers: Receivers, delay_s: float) -> tuple[BurstResult, ...]:
@@ -220,6 +233,8 @@ def main(delay_s: float) -> None:
             if _next_request():
                 _answer(PacketRecord(streams=streams))
         else:
+            if request.first_of_step:
+                _forget_unanswered_neighbors()
             _answer(PacketRecord(bursts=send_bursts(request.bursts, receivers, delay_s)))
 
 

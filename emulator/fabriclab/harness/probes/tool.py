@@ -27,6 +27,7 @@ class ProbeRequest:
     """For a pair that only has to reach a node with VRFs, the interfaces that lead into the right one."""
     switched: bool = False
     """Whether packets may pass several devices between two routers, so that the hop limit cannot order them."""
+    first_of_step: bool = False
 
 
 def start_tool(live: "SupervisorClient", module: str, arguments: Sequence[str] = ()) -> tuple[BinaryIO, BinaryIO]:
