@@ -116,7 +116,7 @@ def test_a_version_1_file_with_every_section(tmp_path):
     assert intent.aggregates[0].threshold == 0.5
     assert intent.fabric.nodes["wan"].kind is NodeKind.INJECTOR
     of_other_forms = {"fabric", "policy", "real", "reduction", "configs", "cabling", "servers", "setup", "qos"}
-    of_other_forms.add("lossless")  # It is newer than that file, and test_lossless.py has it.
+    of_other_forms |= {"lossless", "reserved"}  # They are newer than that file, and the `bag` lab has them.
     assert set(re.findall(r"^(\w+):", VERSION_1, re.MULTILINE)) | of_other_forms >= {
         field.alias or name for name, field in LabFile.model_fields.items()
     }

@@ -60,8 +60,8 @@ def test_every_field_of_the_intent_has_a_place_in_the_file(tmp_path):
         "reduction",  # It rules out `traffic`, so test_reduced.py has it.
         "undecided",  # Only a rollout sets it, between two labs.
         "isolated_tenants",  # It needs VRFs, so test_isolation.py has it.
-        "lossless",  # It is newer than that file, and the bundled labs have it.
         "reserved",  # The generated `bag` lab has it, and is read back below.
+        "lossless",  # It is newer than that file, and the bundled labs have it.
         "islands",  # Only netlab's inventory gives them.
     ]
 
