@@ -88,7 +88,7 @@ def test_loss_that_the_model_cannot_see_does_not_pass(lab):
 
 
 def test_an_arp_request_that_went_unanswered_earlier_loses_no_probe(tmp_path):
-    router = "interface eth1\n ip address 10.1.0.1/24\ninterface eth2\n ip address 10.2.0.1/24\n"
+    router = "interface eth1\n ip address 10.1.0.1/24\ninterface eth2\n ip address 10.2.0.1/24\nrouter bgp 65001\n"
     commands = {
         f"h{n}": [f"ip addr add 10.{n}.0.2/24 dev eth1", f"ip route replace default via 10.{n}.0.1"] for n in (1, 2)
     }
