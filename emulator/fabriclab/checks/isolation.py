@@ -27,7 +27,7 @@ from .affected_traffic import AffectedTraffic, group_traffic
 from .causes.leaks import Opening, opening_between, opening_for
 from .causes.overlay import Overlay
 from .context import Cause, StepContext, Verdict, explaining
-from .rules.traffic import AccidentalLosses
+from .rules.accidental import AccidentalLosses
 
 _UNEXPLAINED = Opening(
     "routes",

@@ -5,7 +5,6 @@ from dataclasses import replace
 from ipaddress import ip_address
 from itertools import pairwise
 
-from ..analysis.cabling import Cabling
 from ..analysis.forwarding.forwarding import Forwarding
 from ..analysis.frr.config import Statement
 from ..analysis.frr.routers import bgp_of, config_of, router_of
@@ -14,7 +13,6 @@ from ..analysis.frr.transport import trace_session
 from ..analysis.intent.addresses import parse_addresses
 from ..analysis.reference import intent_of, reference_of
 from ..analysis.targets import target_links, target_nodes
-from ..analysis.wiring import Wiring
 from ..common.text import counted, listed
 from ..model.fabric import Port
 from ..model.intent import Intent
@@ -22,7 +20,7 @@ from ..model.recording import BfdPeer, StepRecord
 from ..model.result import Finding, Severity
 from ..model.scenario import Apply, Drain, Fail
 from . import firewalls, registry
-from .causes.igp import why_no_adjacency
+from .adjacencies import expected_adjacencies, missing_adjacencies, stuck_adjacencies
 from .causes.lines import Lines, block, config_lines, either, lacking
 from .causes.peering import both_ends, too_few_hops
 from .causes.sessions import family_name, family_not_activated, last_words, missing_policy, why_down
@@ -49,7 +47,6 @@ _CODES = (
     "peer-unreachable", "both-passive", "listen-limit", "ttl-too-low", "prefix-limit", "duplicate-router-id",
     "missing-vrf", "wrong-vrf", "vlan-mismatch",
 )  # fmt: skip
-_ADVICE = "give both ends the same area or level, subnet, MTU, timers, network type and password"
 _ASK = "fabriclab exec LAB {} -- vtysh -c 'show bfd peers'"
 
 
@@ -67,11 +64,11 @@ def check(context: StepContext) -> Verdict:
             "look for a prefix limit or tight timers in the config, or a machine short of CPU",
         )
         groups.setdefault((Severity.WARNING, "dropped and came back", cause), []).append(session)
-    adjacencies, bfd = _expected_adjacencies(context), _configured_bfd(context)
+    adjacencies, bfd = expected_adjacencies(context), _configured_bfd(context)
     findings = (
         *(_quoting_frr(context, _finding(symptom, group), group[0]) for symptom, group in groups.items()),
-        *_missing_adjacencies(context, adjacencies),
-        *_stuck_adjacencies(context, adjacencies),
+        *missing_adjacencies(context, adjacencies),
+        *stuck_adjacencies(context, adjacencies),
         *_bfd_down(context, bfd),
         *_swapped(context),
         *firewalls.blocked_sessions(context),
@@ -344,68 +341,6 @@ def _touched(intent: Intent, before: StepRecord, record: StepRecord) -> set[str 
     elif isinstance(action, Fail | Drain):
         touched.update(target_nodes(action.target, intent))
     return touched
-
-
-def _expected_adjacencies(context: StepContext) -> dict[tuple[str, Port], list[Port]]:
-    """For each protocol and port, the ports whose hellos should reach it. Nodes with an active fault are skipped."""
-    snapshot, conditions = context.snapshot, context.snapshot.conditions
-    cabling = Cabling(context.intent.fabric, conditions)
-    disturbed = {node for node, _ in conditions.crashed} | {port.node for cable in conditions.rewired for port in cable}
-    disturbed |= {port.node for drop in conditions.drops for port in (drop.port, *cabling.segment(drop.port))}
-    speakers = {
-        (protocol, port): None
-        for name, state in snapshot.nodes.items()
-        if state.router and name not in disturbed
-        for protocol, interfaces in state.router.adjacencies.items()
-        for port in (Port(name, interface) for interface in interfaces)
-    }
-    wiring = Wiring(cabling, lambda node: snapshot.nodes[node].kernel.interfaces if node in snapshot.nodes else {})
-    return {
-        (protocol, port): heard
-        for protocol, port in speakers
-        if (heard := [far for far in wiring.reached(port) if (protocol, far) in speakers])
-    }
-
-
-def _missing_adjacencies(context: StepContext, expected: dict[tuple[str, Port], list[Port]]) -> Iterator[Finding]:
-    snapshot = context.snapshot
-    segments = {
-        (protocol, tuple(sorted((port, *heard), key=str))): None
-        for (protocol, port), heard in expected.items()
-        if (router := snapshot.nodes[port.node].router) and not router.adjacencies[protocol][port.interface]
-    }
-    for protocol, ports in segments:
-        mtus = {snapshot.nodes[port.node].kernel.interfaces[port.interface].mtu for port in ports}
-        seen = f"their MTUs are {listed(map(str, sorted(mtus)))}" if len(mtus) > 1 else "each sends hellos"
-        cause = why_no_adjacency(context, protocol, ports[0], ports[1]) if len(ports) == 2 else None
-        yield Finding(
-            "adjacency-down",
-            Severity.WARNING if any(port in context.in_flux.ports for port in ports) else Severity.FAILURE,
-            tuple(dict.fromkeys(port.node for port in ports)),
-            f"{protocol} adjacency down: {' - '.join(map(str, ports))}",
-            cause=cause.cause if cause else seen,
-            advice=cause.advice if cause else _ADVICE,
-            locations=cause.locations if cause else (),
-        )
-
-
-def _stuck_adjacencies(context: StepContext, expected: dict[tuple[str, Port], list[Port]]) -> Iterator[Finding]:
-    """Stuck neighbours that `_missing_adjacencies` misses: beside a good one on a LAN, or on a VLAN or bridge."""
-    conditions = context.snapshot.conditions
-    if conditions.drops or conditions.crashed or conditions.rewired:
-        return
-    for name, state in context.snapshot.nodes.items():
-        for each in state.router.stuck_neighbors if state.router else ():
-            port = Port(name, each.interface)
-            if (
-                (each.protocol, port) in expected
-                and state.router
-                and not state.router.adjacencies[each.protocol][each.interface]
-            ):
-                continue
-            message = f"{each.protocol} adjacency down: {port} - {each.router_id}"
-            cause = f"the neighbour stays in {each.state}"
-            yield Finding("adjacency-down", Severity.FAILURE, (name,), message, cause=cause, advice="compare the MTUs")
 
 
 def _configured_bfd(context: StepContext) -> list[BfdSession]:
