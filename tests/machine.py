@@ -18,3 +18,12 @@ def require_kernel(*features):
     """For a lab that needs these, such as "VRF" or "bond". `--kernel auto` then finds the kernel that has them."""
     able = not lacking(features) or any(all(map(guest.has, features)) for guest in installed_guests())
     require(able, f"a kernel with {', '.join(features)}; `make test` installs a guest that has most")
+
+
+def _soak_on(release):
+    """A long test runs on one FRR release in `make test`, and on the other in `make soak`."""
+    values = [pytest.param(each, marks=[pytest.mark.soak] * (each == release)) for each in ("machine", "rootfs")]
+    return pytest.mark.parametrize("frr", values, indirect=True)
+
+
+soak_on_machine_frr, soak_on_other_frr = _soak_on("machine"), _soak_on("rootfs")

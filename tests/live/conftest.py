@@ -5,6 +5,8 @@ import pytest
 
 from tests.machine import require, require_kernel
 
+pytest.register_assert_rewrite("tests.live.harness.labs")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def machine_frr():

@@ -4,16 +4,15 @@ import json
 import re
 from pathlib import Path
 
-import pytest
-
 from fabriclab.store.folder import read_recording
 from tests.live.cli import checks_of, document, fabriclab, findings_of, on
+from tests.machine import soak_on_machine_frr, soak_on_other_frr
 
 BREAK_BEFORE_MAKE = Path(__file__).parents[1] / "policy" / "break_before_make"
 WATCH_THE_SURVIVOR = "probes.watch=[{from: west-pod1-leaf1, to: east-pod1-leaf1}]"
 
 
-@pytest.mark.parametrize("frr", [pytest.param("machine", marks=pytest.mark.soak), "rootfs"], indirect=True)
+@soak_on_machine_frr
 def test_a_pod_dies_and_returns_and_its_neighbour_loses_no_packet(frr, tmp_path):
     chosen = "--scenario", "long-haul-failure", "--scenario", "bandwidth-change", "--scenario", "pod-death"
     result = document("run", "bag", *chosen, "--set", WATCH_THE_SURVIVOR, *on(frr), "--out", tmp_path)
@@ -30,7 +29,7 @@ def test_a_pod_dies_and_returns_and_its_neighbour_loses_no_packet(frr, tmp_path)
     assert document("report", tmp_path) == result
 
 
-@pytest.mark.parametrize("frr", ["machine", pytest.param("rootfs", marks=pytest.mark.soak)], indirect=True)
+@soak_on_other_frr
 def test_without_the_safety_net_a_pods_death_cuts_off_its_neighbour(frr):
     words = "--scenario", "pod-death", "--set", f"policy.templates={BREAK_BEFORE_MAKE}", "--set", "probes.flows=0"
     baseline, scenario = document("run", "bag", *words, *on(frr), status=1)["scenarios"]
@@ -40,7 +39,7 @@ def test_without_the_safety_net_a_pods_death_cuts_off_its_neighbour(frr):
     assert re.search(r"from west-pod.* to (10\.1\.1\.|fd00:1:1:)", finding["cause"])
 
 
-@pytest.mark.parametrize("frr", ["machine", pytest.param("rootfs", marks=pytest.mark.soak)], indirect=True)
+@soak_on_other_frr
 def test_a_static_aggregate_draws_and_drops_traffic(frr):
     words = "run", "bag", "--set", "policy.aggregation.mode=static", "--scenario", "lost-pod", *on(frr)
     baseline, lost_pod = document(*words, status=1)["scenarios"]

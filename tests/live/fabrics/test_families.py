@@ -61,6 +61,7 @@ def test_a_routed_server_survives_the_loss_of_a_leaf(fabriclab):
     fabriclab("routed-hosts", FEW_PROBES).fail("node leaf1", expect=both_ways).assert_passed()
 
 
+@pytest.mark.soak
 def test_bag_hub_survives_the_crossed_failure(fabriclab):
     lab = fabriclab("bag-hub", FEW_PROBES)
     lab.fail("link east-bag1 east-pod2-edge1").assert_passed()

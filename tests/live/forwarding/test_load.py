@@ -16,7 +16,7 @@ from fabriclab.model.result import Status
 from fabriclab.model.scenario import Fail, StepSpec, Target
 from tests.live.cases import failures_of
 from tests.live.cli import checks_of, document
-from tests.machine import require
+from tests.machine import require, soak_on_machine_frr
 
 FLOWS = 10_000
 PROBES = "probes.flows=8"
@@ -97,6 +97,7 @@ def assert_counters_agree(runner, load):
     assert {port: 2 * sent[port] / flows for port in predicted} == pytest.approx(predicted, abs=0.03)
 
 
+@soak_on_machine_frr
 def test_a_switch_that_loses_one_of_four_uplinks_gets_three_fifteenths(frr, tmp_path):
     with running(written(tmp_path, FOUR_BY_FOUR), frr=frr) as runner:
         fabric = runner.recording.intent.fabric

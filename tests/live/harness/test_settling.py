@@ -3,6 +3,7 @@
 from fabriclab.model.scenario import Apply, Fail, FaultMode, Restore, StepSpec
 from fabriclab.model.topology import NodeFile
 from tests.live.harness.labs import Driver, bgp_router, down_neighbors, exits, make_lab, target
+from tests.machine import soak_on_other_frr
 
 CHAIN = ["r1:eth1 r2:eth1", "r2:eth2 r3:eth1"]
 
@@ -32,6 +33,7 @@ def test_hopeless_neighbours_are_given_up_and_slow_ones_are_waited_for(tmp_path)
         assert exits(lab.do(mended), "hub", "10.2.0.0/24") == {"eth2"}
 
 
+@soak_on_other_frr
 def test_a_conditional_advertisement_is_waited_for(tmp_path, frr):
     maps = """ip prefix-list OWN permit 10.2.0.0/24
 ip prefix-list FAR permit 10.1.0.0/24

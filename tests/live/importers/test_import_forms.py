@@ -3,6 +3,7 @@
 from fabriclab.checks.judge import judge
 from tests.live.backends.labs import router, write_lab
 from tests.live.cases import findings_of, record
+from tests.machine import soak_on_other_frr
 
 HUB = """\
 frr defaults datacenter
@@ -45,6 +46,7 @@ NODES = {
 LINKS = ["hub:eth1 no:eth1", "hub:eth2 007:eth1", "hub:eth3 a-very-long-name-indeed:eth1"]
 
 
+@soak_on_other_frr
 def test_none_hides_its_fault(tmp_path, frr):
     (step,) = judge(record(write_lab(tmp_path, NODES, LINKS, FILES), frr)).scenarios[0].steps
     assert {(finding.code, finding.nodes) for finding in findings_of(step, "config")} == {

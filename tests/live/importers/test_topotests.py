@@ -6,6 +6,7 @@ from fabriclab.analysis.frr.routers import bgp_of
 from fabriclab.checks.judge import judge
 from fabriclab.model.kernel import MAIN_TABLE
 from tests.live.cases import failures_of, record
+from tests.machine import soak_on_other_frr
 
 A, B = "198.10.1.1/32", "198.10.1.11/32"
 
@@ -47,6 +48,7 @@ def failures(recording):
     return {step.name: failures_of(step) for step in steps if failures_of(step)}
 
 
+@soak_on_other_frr
 def test_link_bandwidth(frr):
     recording = record("topotests/link-bandwidth/lab.yml", frr)
     assert failures(recording) == {"r6 drops its route-map": ["missing-bandwidth"]}

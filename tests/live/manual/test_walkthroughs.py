@@ -11,10 +11,10 @@ import yaml
 
 DOCS = Path(__file__).parents[3] / "docs"
 TASKS = DOCS / "tasks"
-# The commands of ci.md are the tutorial's last two.
+# The commands of ci.md are the tutorial's last two, and lossless.md starts from the reader's own files.
 PAGES = [
     *sorted(DOCS.glob("tutorial*.md")),
-    *(page for page in sorted(TASKS.glob("*.md")) if page.stem not in ("ci", "own-checks")),
+    *(page for page in sorted(TASKS.glob("*.md")) if page.stem not in ("ci", "lossless", "own-checks")),
 ]
 BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 

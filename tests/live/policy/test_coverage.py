@@ -7,6 +7,7 @@ import subprocess
 from fabriclab import api
 from tests.labfile.labs import write
 from tests.live.cli import fabriclab, on
+from tests.machine import soak_on_machine_frr, soak_on_other_frr
 
 EDGE = """\
 frr defaults datacenter
@@ -189,6 +190,7 @@ def wanted():
                 yield f"lab/{name}", number + 1, status[1]
 
 
+@soak_on_machine_frr
 def test_each_entry_gets_its_status_and_the_minimum_fails_the_run(tmp_path, frr):
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
     write(tmp_path / "lab", {**CONFIGS, "daemons": "bgpd=yes\n", "covered.clab.yml": TOPOLOGY, "covered.lab.yml": LAB})
@@ -203,6 +205,7 @@ def test_each_entry_gets_its_status_and_the_minimum_fails_the_run(tmp_path, frr)
     assert "route-map FROM-CUSTOMER deny 40" in (out / "report.html").read_text()
 
 
+@soak_on_other_frr
 def test_a_users_show_command_matches_nothing(tmp_path, frr):
     core = "frr defaults datacenter\nrouter bgp 65000\n neighbor eth1 interface remote-as external\n"
     edge = core.replace("65000", "65001") + (

@@ -5,7 +5,9 @@ import pytest
 FEW_PROBES = {"probes.flows": 8}
 
 
-@pytest.mark.parametrize("name", ["policy-filters", "policy-states", "policy-count"])
+@pytest.mark.parametrize(
+    "name", ["policy-filters", "policy-states", pytest.param("policy-count", marks=pytest.mark.soak)]
+)
 def test_the_lab_passes(fabriclab, name):
     fabriclab(name, FEW_PROBES).run().assert_passed()
 

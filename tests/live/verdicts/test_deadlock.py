@@ -121,6 +121,7 @@ def swept(folder, lossless):
     }
 
 
+@pytest.mark.soak
 def test_a_sweep_finds_the_pairs_of_failures_that_close_a_cycle(tmp_path):
     assert swept(tmp_path, "{}") == CROSSED
 

@@ -1,6 +1,7 @@
 """Expectations that would hold by accident, idle equal paths, and what `diff` must see beside the routes."""
 
 from tests.live.verdicts.fabric import Fabric, verdict_of
+from tests.machine import soak_on_other_frr
 
 RELAX = " bgp bestpath as-path multipath-relax\n"
 OUTSIDE, MAPPED = "203.0.113.0/24", "::ffff:0:0/96"
@@ -91,6 +92,7 @@ def border(*settings):
     return fabric.declare(injectors={"up": {"attach": ["leaf1"], "asn": 64512, "route_map_out": "UP"}})
 
 
+@soak_on_other_frr
 def test_diff_sees_what_is_sent_and_what_is_shadowed(tmp_path, frr):
     before = border(
         " set as-path prepend 7 7",

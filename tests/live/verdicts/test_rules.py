@@ -2,6 +2,7 @@
 
 from tests.live.verdicts.fabric import Fabric
 from tests.live.verdicts.test_routes import bgp, on
+from tests.machine import soak_on_machine_frr
 
 RACK = "10.1.0.0/24"
 GROUP = " neighbor FABRIC peer-group\n"
@@ -11,6 +12,7 @@ def sent(to, prefix=RACK, **keys):
     return {"advertised": {"from": "leaf1", "to": to, "prefix": prefix, **keys}}
 
 
+@soak_on_machine_frr
 def test_attributes_are_those_on_the_wire_at_every_step(tmp_path, frr):
     """leaf1 and leaf2 have an iBGP session on a link of their own, and leaf1 sends spine2 no communities."""
     fabric = Fabric(hosts=False)

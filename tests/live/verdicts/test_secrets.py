@@ -5,6 +5,7 @@ import json
 from tests.leaks import everything_in, has_controls, reports_in
 from tests.live.cli import fabriclab, findings_of, invoke, on
 from tests.live.verdicts.fabric import Fabric
+from tests.machine import soak_on_machine_frr
 
 GROUP = " neighbor FABRIC remote-as external\n"
 
@@ -16,6 +17,7 @@ def with_password(password, **shape):
     return fabric
 
 
+@soak_on_machine_frr
 def test_a_run_finds_the_mistakes_and_repeats_no_secret(frr, tmp_path):
     fabric = with_password("S3CRETbgp").edit("spine1", "S3CRETbgp", "S3CRETother")
     fabric.edit("leaf2", GROUP, f"{GROUP} neighbor FABRIC pasword S3CRETtypo\n neighbor FABRIC S3CRETbgp\n")

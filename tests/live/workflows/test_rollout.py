@@ -24,6 +24,7 @@ def test_receivers_before_senders_black_holes_on_the_way_out_and_back():
     assert blamed & {"spine1", "spine2"}
 
 
+@pytest.mark.soak
 def test_senders_first_loses_nothing():
     _, rollout = document(*RENAME, "--by", "tier", "--drain", "--set", "budget.loss=0ms")["scenarios"]
     assert [step["name"] for step in rollout["steps"][:4]] == [

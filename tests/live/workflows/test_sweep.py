@@ -131,6 +131,7 @@ def on_a_cluster_that_loses_a_worker(lab, address, workers):
     return json.loads(printed)
 
 
+@pytest.mark.soak
 def test_one_spines_mistake_is_found_alike_by_a_whole_local_sweep_and_with_symmetry_on_a_cluster(tmp_path, cluster):
     (lab := tmp_path / "lab.yml").write_text(SOUND + FLOATING_DISCARD)
     whole, inferred = interrupted_and_resumed(lab, tmp_path / "out"), on_a_cluster_that_loses_a_worker(lab, *cluster)

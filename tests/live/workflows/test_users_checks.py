@@ -81,6 +81,7 @@ def test_a_packages_check_fails_a_run_and_its_stored_report():
     assert "not loaded now: 'three-uplinks'" in fabriclab("report", "out", status=2).stderr
 
 
+@pytest.mark.soak
 def test_a_packages_check_fails_a_parallel_sweep_that_resumes_one_with_symmetry():
     assert document("sweep", "lab.yml", "--out", "out")["sweep"]["inferred"] == 5
     env = installed(LEAF2_STAYS_UP)
