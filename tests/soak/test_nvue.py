@@ -180,4 +180,4 @@ def test_frr_takes_every_line(tmp_path, vrf_kernel, frr):
     fabric.cables.append("spine,swp1,leaf,swp1")
     findings = fabric.findings(tmp_path, "sh", frr)
     assert [finding_text(each) for each in findings if each.code in ("rejected-line", "untranslated")] == []
-    assert any("2001:db8::/48" in finding_text(each) for each in findings), "FRR did not get the config"
+    assert any("2001:DB8::/48" in finding_text(each) for each in findings), "FRR did not get the config"
