@@ -175,7 +175,8 @@ class _Devices:
         for device in devices:
             yield from self._vlans(device)
         yield from self.split_horizon()
-        for device in devices:
+        # FRR 10.3 gives an SVI whose VLAN has no VNI the VNI of the first tunnel that is up on its bridge.
+        for device in sorted(devices, key=lambda each: each.kind == "vxlan"):
             up = self._is_up(device)
             yield Line(f"ip link set dev {device.name} {'up' if up else 'down'}", device.origin_of("up"))
         for device in devices:
