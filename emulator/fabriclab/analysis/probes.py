@@ -137,7 +137,7 @@ def expected_share(model: Forwarding | DataPlane, route: ProbePair) -> tuple[flo
 
 
 def probe_trace(model: Forwarding | DataPlane, route: ProbePair) -> Trace:
-    return model.trace(route.source, route.address, route.source_address, route.source_vrf, "udp")
+    return model.trace(route.source, route.address, route.source_address, route.source_vrf, "udp", with_paths=False)
 
 
 def _may_pass_probes(model: Forwarding | DataPlane, route: ProbePair, node: str) -> bool:

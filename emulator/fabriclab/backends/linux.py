@@ -78,12 +78,15 @@ def enter(descriptor: int, kind: Namespace) -> None:
 @contextmanager
 def in_network(descriptor: int) -> Iterator[None]:
     """Move this thread into a network namespace, and back."""
-    with _OWN_NETWORK.open("rb") as home:
+    home = os.open(_OWN_NETWORK, os.O_RDONLY)
+    try:
         enter(descriptor, Namespace.NETWORK)
         try:
             yield
         finally:
-            enter(home.fileno(), Namespace.NETWORK)
+            enter(home, Namespace.NETWORK)
+    finally:
+        os.close(home)
 
 
 def open_socket(network: int, family: int, kind: int, protocol: int = 0) -> socket.socket:

@@ -62,6 +62,7 @@ _LONGEST_SCRIPT = 2**18
 _OLD_TOOLS = {"brctl": "bridge-utils", "route": "net-tools", "ifconfig": "net-tools", "ifup": "ifupdown"}
 _LOG_CHARACTERS = 2000
 _LOG_LINES = 30  # Enough for a backtrace.
+_SESSIONS_AT_FULL_SPEED = 4
 _EXABGP_SETTINGS = (
     "exabgp_api_cli=false",
     "exabgp_daemon_drop=false",  # Its API processes open raw sockets.
@@ -262,7 +263,8 @@ class BaseNode(ABC):
 
     def daemons(self) -> dict[str, bool]:
         names = [*self._frr_daemons, *([EXABGP] if EXABGP_CONF in self.spec.files else [])]
-        return {daemon: self.process(daemon) is not None for daemon in names}
+        root = str(self.root)
+        return {daemon: _process(root, daemon) is not None for daemon in names}
 
     def restarted_by_watchfrr(self) -> list[str]:
         # A user who restarts FRR on purpose restarts watchfrr with it.
@@ -273,12 +275,8 @@ class BaseNode(ABC):
 
     def process(self, daemon: str) -> Path | None:
         """A live daemon's folder in the node's own /proc."""
-        root = self.root
-        with suppress(OSError, ValueError):
-            process = f"{root}/proc/{int(processes.read_start(f'{root}{_pid_file(daemon)}'))}"
-            if processes.is_running(process):
-                return Path(process)
-        return None
+        found = _process(str(self.root), daemon)
+        return Path(found) if found else None
 
     def log(self, daemon: str) -> str:
         text = self._read(_log_file(daemon)) + self._read(_output_file(daemon))
@@ -451,7 +449,9 @@ class BaseNode(ABC):
     def _start_exabgp(self) -> None:
         """Start ExaBGP. If its config kills it, it is reported later like any dead daemon, with its log."""
         output = _output_file(EXABGP)
-        program = ["env", *_EXABGP_SETTINGS, *self.exabgp_program(), "server", EXABGP_CONF]
+        # While it is idle, it asks every session 100 times a second, divided by this. A message wakes it anyway.
+        slower = f"exabgp_reactor_speed={max(1, len(self.ports) // _SESSIONS_AT_FULL_SPEED)}"
+        program = ["env", *_EXABGP_SETTINGS, slower, *self.exabgp_program(), "server", EXABGP_CONF]
         self.run(["sh", "-c", f': >{output}; "$@" >{output} 2>&1 & echo $! >{_pid_file(EXABGP)}', "sh", *program])
         self._wait_until(
             lambda: "loaded new configuration" in self._read(output) or not self.process(EXABGP),
@@ -462,6 +462,14 @@ class BaseNode(ABC):
 def slow_loading(node: str, lists: dict[str, int]) -> str:
     name, length = next(iter(lists.items()))
     return f"{node}: `{name}` has {length:,} entries, and FRR before 9.0 needs about {loading_seconds(lists):.0f} s"
+
+
+def _process(root: str, daemon: str) -> str | None:
+    with suppress(OSError, ValueError):
+        process = f"{root}/proc/{int(processes.read_start(f'{root}{_pid_file(daemon)}'))}"
+        if processes.is_running(process):
+            return process
+    return None
 
 
 def _pid_file(daemon: str) -> str:

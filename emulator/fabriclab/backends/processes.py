@@ -142,9 +142,10 @@ def threads(process: int) -> list[str]:
 
 def is_waiting(thread: str) -> bool:
     """Whether a thread is asleep or has ended. A thread that is queueing for a processor is neither."""
-    with suppress(FileNotFoundError, ProcessLookupError), open(f"{thread}/stat", "rb", buffering=0) as status:  # noqa: PTH123
-        return status.read(128).rpartition(b") ")[2][:1] in b"SZX"
-    return True
+    try:
+        return read_start(f"{thread}/stat").rpartition(b") ")[2][:1] in b"SZX"
+    except (FileNotFoundError, ProcessLookupError):
+        return True
 
 
 def children(process: int) -> list[int]:

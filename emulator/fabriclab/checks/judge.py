@@ -1,6 +1,6 @@
 """Running every check on every step of a recording."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from ..analysis.frr.releases import releases
@@ -30,14 +30,17 @@ from .waivers import unused_waivers, waived
 _STATUS_OF = {Severity.FAILURE: Status.FAILED, Severity.ERROR: Status.ERROR}
 
 
-def judge(recording: Recording, checks: Checks | None = None) -> RunResult:
-    """Without `checks`, those of fabriclab and of installed packages run."""
-    checks = checks or load_checks()
+StepJudge = Callable[[Recording, StepRecord | None, StepRecord, Checks], StepResult]
+
+
+def judge(recording: Recording, checks: Checks | None = None, step: StepJudge | None = None) -> RunResult:
+    """Without `checks`, those of fabriclab and of installed packages run. `step` may know verdicts already."""
+    checks, step = checks or load_checks(), step or judge_step
     scenarios = [
-        ScenarioResult(each.name, tuple(_judge_scenario(recording, each, checks))) for each in recording.scenarios
+        ScenarioResult(each.name, tuple(_judge_scenario(recording, each, checks, step))) for each in recording.scenarios
     ]
     if not recording.reference_baseline:
-        scenarios.insert(0, judge_baseline(recording, scenarios, checks))
+        scenarios.insert(0, judge_baseline(recording, scenarios, checks, step))
     versions, reduction = recording.environment.versions, recording.intent.reduction
     return RunResult(
         recording.lab, tuple(scenarios), versions, reduction, releases(recording), recording.environment.guest
@@ -79,15 +82,18 @@ def _reworded(context: StepContext, verdict: Verdict) -> Verdict:
 
 
 def judge_baseline(
-    recording: Recording, scenarios: Sequence[ScenarioResult], checks: Checks | None = None
+    recording: Recording,
+    scenarios: Sequence[ScenarioResult],
+    checks: Checks | None = None,
+    step: StepJudge = judge_step,
 ) -> ScenarioResult:
     """The baseline's result also has the verdicts on the whole run: on its waivers, and on its coverage."""
     checks = checks or load_checks()
-    baseline = judge_step(recording, None, recording.baseline, checks)
-    steps = [baseline, *(step for scenario in scenarios for step in scenario.steps)]
-    findings = (finding for step in steps for check in step.checks for finding in check.findings)
+    baseline = step(recording, None, recording.baseline, checks)
+    steps = [baseline, *(each for scenario in scenarios for each in scenario.steps)]
+    findings = (finding for each in steps for check in each.checks for finding in check.findings)
     unused = _if_any_finding(unused_waivers.name, unused_waivers(recording.intent.waivers, findings, checks))
-    coverage = _coverage(recording, any_checked=any(step.status is not Status.SKIPPED for step in steps))
+    coverage = _coverage(recording, any_checked=any(each.status is not Status.SKIPPED for each in steps))
     return ScenarioResult("baseline", (replace(baseline, checks=(*baseline.checks, *unused, *coverage)),))
 
 
@@ -119,10 +125,12 @@ def _verdicts(context: StepContext, checks: Checks) -> dict[str, Verdict]:
     return verdicts
 
 
-def _judge_scenario(recording: Recording, scenario: ScenarioRecord, checks: Checks) -> Iterator[StepResult]:
+def _judge_scenario(
+    recording: Recording, scenario: ScenarioRecord, checks: Checks, step: StepJudge
+) -> Iterator[StepResult]:
     for previous, record in zip((recording.baseline, *scenario.steps), scenario.steps, strict=False):
         as_it_stands = recording.is_spot_check and previous is recording.baseline
-        yield judge_step(recording, None if as_it_stands else previous, record, checks)
+        yield step(recording, None if as_it_stands else previous, record, checks)
     if scenario.error is not None:
         finding = Finding("scenario-error", Severity.ERROR, (), "the scenario did not finish", cause=scenario.error)
         yield StepResult(

@@ -25,8 +25,10 @@ def _run(words: list[str]) -> None:
         match words:  # Typer's conversion of arguments would take a third of a plain `exec`'s time.
             case ["exec", lab, node, "--", _, *_] if not (lab[:1] == "-" or node[:1] == "-" or {*node} & {*"*?"}):
                 sys.exit(attached(lab, None).exec(node, words[4:]))
+        from ..common.forks import allow_forks
         from .app import app
 
+        allow_forks()
         app([word for word in words[:ours] if word != "--debug"] + words[ours:], prog_name="fabriclab")
     except Exception as error:
         if "--debug" in words[:ours]:

@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from .. import __version__
@@ -18,7 +17,7 @@ from ..model.recording import ConditionsEvent, Environment, FrrRun, Recording, S
 from ..model.scenario import Apply, Restore, StepSpec
 from .faults.actions import Actions
 from .faults.configs import Dampening
-from .frr.daemons import Daemons, NoAnswer
+from .frr.daemons import Daemons
 from .frr.updates import UpdateTap
 from .injectors import Injectors
 from .kernel.monitor import FibMonitor
@@ -26,6 +25,7 @@ from .observer import Observer
 from .physical.layer import PhysicalLayer
 from .settling.deadline import Starvation
 from .settling.settler import Settlement, Settler, wait_until_idle
+from .settling.warm_starts import WarmStarts
 
 
 class StepRecorder:
@@ -51,6 +51,7 @@ class StepRecorder:
         self._actions = Actions(lab, nodes, routers, injectors, physical, backend)
         self._dampening = Dampening(routers, self._actions.configs)
         self._observer = Observer(nodes, routers, self._actions.configs)
+        self._observer.entered.update(nodes if self._attached else ())
         switches = {node.name for node in lab.topology.all_specs if node.system}
         self._settler = Settler(lab.intent, nodes, routers, injectors, self._observer, self.networks, switches, frr)
         self.latest = StepRecord(StepSpec("start"), Snapshot({}))
@@ -61,9 +62,9 @@ class StepRecorder:
         step = StepSpec("baseline", expectations=lab.expectations)
         baseline = self._perform(step) if self._attached else self._perform_without_dampening(step)
         baseline = replace(baseline, snapshot=tap.finish(baseline.snapshot, routers))
-        for name in () if self._attached else self._actions.configs.original.keys() & baseline.snapshot.nodes.keys():
-            with suppress(NoAnswer):  # The first step that looks at the router reports it.
-                self._actions.hand_edits.remember(name)
+        if not self._attached:
+            read = [name for name in self._actions.configs.original if name in baseline.snapshot.nodes]
+            self._actions.hand_edits.remember(read)
         settings = {name: node.settings for name, node in lab.topology.nodes.items() if node.settings}
         notes = lab.notes + physical.notes
         self.recording = Recording(
@@ -81,6 +82,7 @@ class StepRecorder:
         if not words:
             raise InputError("there is no command to run")
         self._actions.hand_edits.enter(node)
+        self._observer.entered.add(node)
         return self._nodes[node].command(words)
 
     def perform(self, step: StepSpec) -> StepRecord:
@@ -98,12 +100,11 @@ class StepRecorder:
             self._dampening.switch_on()
 
     def _perform(self, step: StepSpec, prepare: Callable[[], None] = lambda: None) -> StepRecord:
-        if self._attached or self.latest.counters:
-            self._count_between_steps()
+        self._count_between_steps()
         before = {name: node.kernel for name, node in self.latest.snapshot.nodes.items()}
-        with FibMonitor(self.networks, before) as monitor:
+        with FibMonitor(self.networks, before) as monitor, Starvation(self._nodes.values()) as starvation:
             died_before = self._observer.deaths(self._actions.conditions)  # A fault on their node would hide them.
-            updates_before, starvation = self._observer.updates_sent, Starvation(self._nodes.values())
+            updates_before = self._observer.updates_sent
             prepare()
             self._actions_performed += step.action is not None
             intent = step.intent or self.lab.intent
@@ -113,7 +114,11 @@ class StepRecorder:
                 self._settler.follow(intent)
             prepare()  # Again, for routers that the action has booted or reconfigured.
             started = changes[0].time if changes else time.monotonic_ns()
-            settlement = self._settler.settle(monitor, starvation, self._actions.conditions, self.lab.deadline_s)
+            # Packets, and whatever a user runs in a node, keep the real time.
+            may_skip = self.lab.topology.is_generated and not (intent.probing.watch or self._observer.entered)
+            warm_starts = WarmStarts(self._routers, may_skip=may_skip, is_timed=step.action is not None)
+            conditions = self._actions.conditions
+            settlement = self._settler.settle(monitor, starvation, warm_starts, conditions, self.lab.deadline_s)
             updates = self._observer.updates_sent - updates_before
             transition = self._transition(monitor, started, changes, updates, settlement) if step.action else None
         snapshot = replace(settlement.snapshot, deaths=died_before | settlement.snapshot.deaths)
@@ -123,7 +128,7 @@ class StepRecorder:
         self.latest = StepRecord(
             step,
             snapshot,
-            transition,
+            transition and warm_starts.on_the_labs_clock(transition),
             settlement.unsettled,
             starved=settlement.starved,
             counters=counters,
@@ -132,19 +137,18 @@ class StepRecorder:
         return self.latest
 
     def _count_between_steps(self) -> None:
-        """Some `show` commands raise FRR's counters, so what was counted while no step ran proves no match."""
-        configs = self._actions.configs
-        for node in configs.original.keys() - {*self._actions.conditions.powered_off}:
-            self._actions.counters.read(node, configs.in_force(node), between_steps=True)
+        """Some of a user's `show` commands raise FRR's counters, so what was counted between steps proves no match."""
+        configs, powered_off = self._actions.configs, self._actions.conditions.powered_off
+        entered = (node for node in configs.original if node in self._observer.entered and node not in powered_off)
+        self._actions.counters.read({node: configs.in_force(node) for node in entered}, between_steps=True)
 
     def _policy_counters(self, snapshot: Snapshot) -> PolicyCounters:
-        reader, shown = self._actions.counters, {}
-        for node in self._actions.configs.original:
-            reader.expect(node, config := self._actions.configs.in_force(node))
-            if node not in snapshot.conditions.powered_off:
-                reader.read(node, config)
-            if router_of(snapshot, node):
-                shown[node] = config
+        reader = self._actions.counters
+        configs = {node: self._actions.configs.in_force(node) for node in self._actions.configs.original}
+        for node, config in configs.items():
+            reader.expect(node, config)
+        reader.read({node: config for node, config in configs.items() if node not in snapshot.conditions.powered_off})
+        shown = {node: config for node, config in configs.items() if router_of(snapshot, node)}
         return PolicyCounters(reader.totals(shown), self._actions_performed)
 
     def _transition(

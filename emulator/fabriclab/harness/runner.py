@@ -1,6 +1,6 @@
 """Running scenarios on a lab, each from its baseline."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from subprocess import CompletedProcess
@@ -18,6 +18,10 @@ from .probes.client import ProbeClient
 
 RESTORE = StepSpec("restore", Restore(hurried=True))
 CURRENT = StepSpec("current")
+
+
+def _ignore(_: object) -> None:
+    pass
 
 
 class Runner:
@@ -61,20 +65,27 @@ class Runner:
         self.probes.close()
         self.live.__exit__(None, None, None)
 
-    def run_named(self, names: Collection[str]) -> Recording:
+    def run_named(self, names: Collection[str], recorded: Callable[[Recording], None] = _ignore) -> Recording:
         """On a lab that has just started: these of the lab file's scenarios, or all if none is named."""
         chosen = tuple(each for each in self.lab.scenarios if not names or each.name in names)
-        return replace(self.run_all(chosen), all_scenarios=len(chosen) == len(self.lab.scenarios))
+        return replace(self.run_all(chosen, recorded), all_scenarios=len(chosen) == len(self.lab.scenarios))
 
-    def run_all(self, scenarios: Iterable[Scenario]) -> Recording:
-        scenarios, records, done = list(scenarios), [], 0
+    def run_all(self, scenarios: Iterable[Scenario], recorded: Callable[[Recording], None] = _ignore) -> Recording:
+        """`recorded` is given the recording so far, after each step."""
+
+        def with_last(scenario: ScenarioRecord) -> None:
+            recorded(replace(self.recording, scenarios=(*records, scenario)))
+
+        scenarios, records, done = list(scenarios), list[ScenarioRecord](), 0
         total = sum(len(scenario.steps) for scenario in scenarios)
         for scenario in scenarios:
-            records.append(self.run(scenario, done, total))
+            records.append(self.run(scenario, done, total, with_last))
             done += len(scenario.steps)
         return replace(self.recording, scenarios=tuple(records))
 
-    def run(self, scenario: Scenario, done: int = 0, total: int = 0) -> ScenarioRecord:
+    def run(
+        self, scenario: Scenario, done: int = 0, total: int = 0, recorded: Callable[[ScenarioRecord], None] = _ignore
+    ) -> ScenarioRecord:
         """The scenario's steps, and a last one that restores the lab unless they have.
 
         `done` and `total` count the steps of a longer run that it is part of.
@@ -90,6 +101,7 @@ class Runner:
                 if step is not restore or self.is_changed:
                     self._progress(f"{scenario.name}: {step.name}")
                     records.append(self.perform(step))
+                    recorded(ScenarioRecord(scenario.name, tuple(records)))
                 if self.latest.unsettled:
                     break
         except FabriclabError as error:

@@ -22,6 +22,7 @@ from ..analysis.inventory import inventory_of
 from ..analysis.redaction import Redactor
 from ..backends.linux import open_process
 from ..backends.processes import children
+from ..common.forks import no_forks
 from ..model.errors import FabriclabError, InputError
 from ..model.recording import StepRecord
 from ..model.scenario import StepSpec
@@ -107,9 +108,11 @@ class Server:
             case "lab":
                 return protocol.pack(recorder.lab)
             case "recording":
-                return protocol.pack(self._redactor.recording(recorder.recording))
+                with no_forks:
+                    return protocol.pack(self._redactor.recording(recorder.recording))
             case "inventory":
-                return protocol.pack(inventory_of(recorder.recording, self._redactor.record(recorder.latest)))
+                with no_forks:
+                    return protocol.pack(inventory_of(recorder.recording, self._redactor.record(recorder.latest)))
             case "snapshot":
                 return protocol.pack(recorder.latest.snapshot)
             case "perform":

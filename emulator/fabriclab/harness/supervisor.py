@@ -26,6 +26,7 @@ from ..backends.capacity import guest_shortages, shortages
 from ..backends.guest.boot import on_one_processor
 from ..backends.guest.choice import UML, Guest, choose_guest
 from ..backends.guest.system import use_legacy_iptables
+from ..common.forks import allow_forks
 from ..common.progress import Count, Progress
 from ..common.text import listed
 from ..model.errors import FabriclabError
@@ -193,6 +194,7 @@ def _ignore_ending_signals() -> None:
 def main(channel: int, folder: str | None = None) -> None:
     """A guest has a `folder` of its own for the lab."""
     gc.set_threshold(100_000)  # Tables have no cycles, and looking for some took a third of a snapshot's time.
+    allow_forks()
     for limit in (resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC):
         resource.setrlimit(limit, (resource.getrlimit(limit)[1],) * 2)
     owner = socket.socket(fileno=channel)

@@ -1,6 +1,7 @@
 """What one router's bgpd reports. It explains the kernel's routes, but forwarding is judged from the kernel alone."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class PathDetails:
     """The RD of the EVPN route that it was imported from. `BgpPath.neighbor` is then the one that sent that route."""
 
 
-@dataclass(unsafe_hash=True)
+@dataclass(unsafe_hash=True, slots=True)
 class BgpPath:
     """One path in the BGP RIB.
 
@@ -99,6 +100,15 @@ class BgpPath:
     def is_imported(self) -> bool:
         """Whether it came from EVPN or from another VRF, and so over no unicast session of its own VRF."""
         return self.details is not None and (self.details.from_rd is not None or self.details.from_vrf is not None)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle's own way, by the names of the fields, takes three times as long."""
+        return BgpPath, _path_values(self)
+
+
+_path_values = attrgetter(*(each.name for each in fields(BgpPath)))
+
+Paths = dict[str, tuple[BgpPath, ...]]
 
 
 @dataclass(frozen=True)

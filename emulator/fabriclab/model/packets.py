@@ -55,7 +55,7 @@ class BurstResult:
     burst: Burst
     delivered: int
     sent_from: tuple[tuple[Port, int], ...] = ()
-    """How many flows left through each port."""
+    """How many flows left through each port. It may be empty for full-size packets that all arrived."""
     lost_at: tuple[tuple[Port, int], ...] = ()
     """Where lost flows were last seen: leaving a port, or inside a node if the interface is empty."""
 

@@ -118,6 +118,10 @@ class Topology:
     """What a rollout will turn it into. A backend makes room for its new nodes, and does not start them."""
 
     @property
+    def is_generated(self) -> bool:
+        return self.source is None
+
+    @property
     def all_specs(self) -> list[NodeSpec]:
         """Every node as it is, and as it will be."""
         return [*self.nodes.values(), *(self.later.nodes.values() if self.later else ())]

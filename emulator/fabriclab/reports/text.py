@@ -126,11 +126,12 @@ def loss_text(loss: Loss) -> str:
 
 
 def _outermost(prefixes: tuple[str, ...]) -> list[str]:
-    named = set(prefixes)
+    networks = [ip_network(prefix) for prefix in prefixes]
+    named, lengths = set(networks), {each.prefixlen for each in networks}
     return [
         prefix
-        for prefix, network in zip(prefixes, map(ip_network, prefixes), strict=True)
-        if not any(str(network.supernet(new_prefix=length)) in named for length in range(network.prefixlen))
+        for prefix, network in zip(prefixes, networks, strict=True)
+        if not any(network.supernet(new_prefix=length) in named for length in lengths if length < network.prefixlen)
     ]
 
 

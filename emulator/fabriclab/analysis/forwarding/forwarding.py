@@ -66,6 +66,8 @@ class Forwarding:
         protocol: str | None = None,
         port: int = ROCE_PORT,
         tenant: str | None = None,
+        *,
+        with_paths: bool = True,
     ) -> Trace:
         """Where traffic from a node to an address goes, and what share of it passes each node and link.
 
@@ -85,7 +87,7 @@ class Forwarding:
             header = header._replace(tenant=tenant)
         if source:
             header = header._replace(sources=self.plan.selectors_across(source)[0])
-        return follow(self.flow(number, header), self.origin(node, vrf), str(parsed))
+        return follow(self.flow(number, header), self.origin(node, vrf), str(parsed), with_paths=with_paths)
 
     def flows(
         self, node: str, prefix: str, flow: Callable[[int, Header], Flow] | None = None, vrf: str = ""

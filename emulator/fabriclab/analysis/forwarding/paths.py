@@ -29,8 +29,8 @@ class _Path(NamedTuple):
         return _Path(self.nodes[:start] + other.nodes, (*self.tunnels, *moved))
 
 
-def follow(flow: Flow, start: Hop, address: str = "") -> Trace:
-    """Traces the traffic from one hop."""
+def follow(flow: Flow, start: Hop, address: str = "", *, with_paths: bool = True) -> Trace:
+    """Traces the traffic from one hop. To list its paths takes longer than all the rest."""
     totals: dict[Reason, float] = defaultdict(float)
     dropped: dict[str, float] = defaultdict(float)
     for disposition, share in flow.dispositions(start).items():
@@ -50,7 +50,7 @@ def follow(flow: Flow, start: Hop, address: str = "") -> Trace:
             for vni, each in branch.tunnels:
                 far = None if each.loss else each.end.node
                 tunnels[each.start.node, far, each.local, each.remote, vni] += share * branch.share
-    paths = islice(_heaviest_paths(flow, start), _PATHS_LISTED)
+    paths = islice(_heaviest_paths(flow, start), _PATHS_LISTED if with_paths else 0)
     return Trace(
         delivered=totals[Reason.DELIVERED],
         looped=totals[Reason.LOOPED],

@@ -10,12 +10,14 @@ import os
 import signal
 import socket
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from .. import linux
 from ..linux import Namespace
 
 _KINDS = Namespace.USER | Namespace.MOUNT | Namespace.PID | Namespace.NETWORK | Namespace.IPC
+_TCP_BUCKETS = 256
 _FORWARDED = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
 
@@ -42,6 +44,9 @@ def isolate() -> None:
     linux.mount_kernel_view("proc", Path("/proc"))
     # This limit belongs to the lab's user namespace. Without it, a node could mount the machine's cgroups.
     Path("/proc/sys/user/max_cgroup_namespaces").write_text("0")
+    # Without a table of its own, a node lists its connections by walking the whole machine's. Linux 6.1 brought this.
+    with suppress(OSError):
+        Path("/proc/sys/net/ipv4/tcp_child_ehash_entries").write_text(str(_TCP_BUCKETS))
 
 
 def adopt_orphans() -> None:

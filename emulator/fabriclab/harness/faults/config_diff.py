@@ -179,7 +179,7 @@ def _topic(line: ConfigLine) -> object:
     words = line.words
     if "seq" in words[:6] and not line.context:
         return words[: words.index("seq") + 2]
-    if words[:3] == ("bgp", "route-map", "delay-timer"):
+    if words[1:3] == ("route-map", "delay-timer"):
         return words[:3]
     in_route_map = bool(line.context) and line.context[0][0] == "route-map"
     if not (in_route_map or _in_bgp(line)) or words[0] in ("no", "address-family", "route-target", "vni"):

@@ -1,12 +1,14 @@
 """Undoing what was typed into vtysh, by comparing each daemon's running config with the one at the baseline."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ...backends.base import RunningNode
+from ...common.forks import spread
 from ...model.topology import FRR_CONF
 from ..frr.bgp import read_instances
-from ..frr.daemons import Daemons, remove_files, write_file
+from ..frr.daemons import Daemons, NoAnswer, remove_files, write_file
 from .config_diff import NumberedLine, changes
 from .configs import Configs
 
@@ -30,8 +32,14 @@ class HandEdits:
         self._originals: dict[str, _Original] = {}
         self._entered: set[str] = set()
 
-    def remember(self, node: str) -> None:
-        self._originals[node] = _Original(self._running(node), self._files(node))
+    def remember(self, nodes: Sequence[str]) -> None:
+        found = zip(nodes, spread(self._original, nodes), strict=True)
+        self._originals |= {node: original for node, original in found if original}
+
+    def _original(self, node: str) -> _Original | None:
+        with suppress(NoAnswer):  # The first step that looks at the router reports it.
+            return _Original(self._running(node), self._files(node))
+        return None
 
     def enter(self, node: str) -> None:
         """A user runs a command in the node. It is never forgotten, since a shell may outlast a restore."""

@@ -8,8 +8,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ...analysis.coverage.entries import PolicyUse, policy_use
+from ...common.forks import spread
 from ...model.coverage import ConfigCounters
 from ...model.topology import NodeFile
 from .daemons import Daemons, NoAnswer
@@ -47,6 +49,12 @@ def parse_prefix_lists(answer: str) -> Counter[str]:
     return counts
 
 
+class _Shown(NamedTuple):
+    process: int
+    counts: Counter[str]
+    unoptimised: set[str]
+
+
 @dataclass
 class _Totals:
     counts: dict[str, Counter[str]] = field(default_factory=dict)
@@ -62,16 +70,21 @@ class CounterReader:
         self._last: dict[tuple[str, str], tuple[int, Counter[str]]] = {}
         """For each node and daemon, its process and what it showed."""
 
-    def read(self, node: str, config: NodeFile, between_steps: bool = False) -> None:
-        """Credit the config with what the router has counted since the last reading."""
-        for daemon in self._daemons(node, _use(config)):
-            self._read(node, daemon, config, between_steps=between_steps)
+    def read(self, configs: Mapping[str, NodeFile], between_steps: bool = False) -> None:
+        """Credit each router's config with what the router has counted since the last reading."""
+
+        def shown_by(node: str) -> dict[str, _Shown | None]:
+            return {each: self._shown(node, each, configs[node]) for each in self._daemons(node, _use(configs[node]))}
+
+        for node, answers in zip(configs, spread(shown_by, list(configs)), strict=True):
+            for daemon, shown in answers.items():
+                self._credit(node, daemon, configs[node], shown, between_steps=between_steps)
 
     @contextmanager
     def changing(self, node: str, old: NodeFile, new: NodeFile) -> Iterator[None]:
         """Keeps the counts of two configs apart, while the block goes from one to the other."""
         before, after = _use(old), _use(new)
-        self.read(node, old)
+        self.read({node: old})
         for daemon in self._daemons(node, before):
             with suppress(NoAnswer):
                 for command in _CLEAR:
@@ -82,7 +95,7 @@ class CounterReader:
         # through an edited route-map again after a delay, and only that counts.
         edited = before.edited_route_maps(after)
         for daemon in {"bgpd", "zebra"}.intersection(self._daemons(node, after)) if edited else ():
-            self._read(node, daemon, new, ignored=edited)
+            self._credit(node, daemon, new, self._shown(node, daemon, new), ignored=edited)
 
     def totals(self, shown: Mapping[str, NodeFile]) -> tuple[ConfigCounters, ...]:
         """`shown` has the configs that a snapshot holds. Their text is not repeated."""
@@ -111,28 +124,35 @@ class CounterReader:
             return []
         return sorted(self._routers[node].alive() & {"bgpd", *(_OTHER_DAEMONS if use.is_used_outside_bgp else ())})
 
-    def _read(
-        self,
-        node: str,
-        daemon: str,
-        config: NodeFile,
-        ignored: frozenset[str] = frozenset(),
-        between_steps: bool = False,
-    ) -> None:
-        router, totals = self._routers[node], self._totals.setdefault((node, config), _Totals())
-        now = Counter[str]()
+    def _shown(self, node: str, daemon: str, config: NodeFile) -> _Shown | None:
+        router, counts, unoptimised = self._routers[node], Counter[str](), set[str]()
         try:
             process = router.process(daemon)
             for kind in _use(config).counted_kinds:
                 if kind == "route-map":
-                    counts, unoptimised = parse_route_maps(router.text(daemon, "show route-map"))
-                    totals.unoptimised |= unoptimised
+                    of_maps, unoptimised = parse_route_maps(router.text(daemon, "show route-map"))
+                    counts.update(of_maps)
                 else:
-                    counts = parse_prefix_lists(router.text(daemon, f"show {kind} detail"))
-                now.update(counts)
+                    counts.update(parse_prefix_lists(router.text(daemon, f"show {kind} detail")))
         except NoAnswer:
+            return None
+        return _Shown(process, counts, unoptimised)
+
+    def _credit(
+        self,
+        node: str,
+        daemon: str,
+        config: NodeFile,
+        shown: _Shown | None,
+        ignored: frozenset[str] = frozenset(),
+        between_steps: bool = False,
+    ) -> None:
+        totals = self._totals.setdefault((node, config), _Totals())
+        if not shown:
             totals.unread.add(daemon)
             return
+        process, now, unoptimised = shown
+        totals.unoptimised |= unoptimised
         totals.unread.discard(daemon)
         last_process, last = self._last.get((node, daemon), (process, Counter[str]()))
         self._last[node, daemon] = process, now

@@ -5,14 +5,14 @@ changes that may concern several daemons use vtysh, which knows which daemon eac
 """
 
 import json
+import os
 import re
 import select
 import shlex
 import socket
 import subprocess
 import time
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Container
 from typing import Any, NamedTuple
 
 from ...backends.base import RunningNode
@@ -27,6 +27,7 @@ _IDLE_CHECKS, _IDLE_CHECK_GAP_S = 10, 0.001
 _NOT_UNDERSTOOD = (2, 3, 4)  # No such command, an ambiguous one, an incomplete one.
 _END_OF_ANSWER = bytes(3)
 _TIMER = re.compile(r"^  [(&*]*(\w+)\)* *(.*)$", re.MULTILINE)
+_JSON_START = re.compile(r"\s*[{[]")
 _TIME_LEFT = re.compile(r"(\d+):(\d\d):(\d\d\.\d+)")
 _LIST_TIMERS = ("show event timers", "show thread timers")  # FRR 9 renamed it.
 
@@ -51,7 +52,7 @@ class Daemons:
         self.name = name
         self._node = node
         self._sockets: dict[str, socket.socket] = {}
-        self._asked_ahead: dict[tuple[str, str], socket.socket] = {}
+        self._opened_by = os.getpid()
         self._hung: set[str] = set()
         """The daemons that have let a query time out. They get a short timeout until they answer again."""
         self._timers_command = _LIST_TIMERS[0]
@@ -76,43 +77,31 @@ class Daemons:
             time.sleep(_IDLE_CHECK_GAP_S)
         return busy
 
-    def ask_ahead(self, daemon: str, command: str) -> None:
-        """Send a query without waiting. The next call with the same command takes its answer."""
-        connection = socket.socket(socket.AF_UNIX)
-        connection.settimeout(_HUNG_TIMEOUT_S if daemon in self._hung else _ANSWER_TIMEOUT_S)
-        self._asked_ahead[daemon, command] = connection
-        with suppress(OSError):  # The error then shows when the answer is read.
-            connection.connect(self._socket_path(daemon))
-            connection.sendall(command.encode() + b"\0")
-
-    def drop_answers(self) -> None:
-        """Discard unused answers to `ask_ahead`, which would go stale."""
-        while self._asked_ahead:
-            self._asked_ahead.popitem()[1].close()
-
     def text(self, daemon: str, command: str) -> str:
         return self._ask(daemon, command)[1]
 
     def json(self, daemon: str, command: str) -> Any:
         """A command's JSON output. It is empty if the protocol is not configured, which some daemons say in text."""
-        status, answer = self._ask(daemon, f"{command} json" if " json" not in command else command)
-        if status in _NOT_UNDERSTOOD:
-            raise NoAnswer(self.name, f"{daemon} does not know the command `{command}`")
-        if not answer.lstrip().startswith(("{", "[")):
-            return {}
-        if answer.startswith("{\n,"):  # FRR 10.3 writes a comma before the totals of an EVPN table that is empty.
-            answer = answer.replace(",", "", 1)
         try:
-            return json.loads(answer, strict=False)
+            return json.loads(self.json_text(daemon, command), strict=False)
         except ValueError as error:
             raise NoAnswer(self.name, f"{daemon} answered `{command}` with broken JSON: {error}") from None
 
-    def timers(self, daemon: str) -> list[Timer]:
+    def json_text(self, daemon: str, command: str) -> str:
+        status, answer = self._ask(daemon, f"{command} json" if " json" not in command else command)
+        if status in _NOT_UNDERSTOOD:
+            raise NoAnswer(self.name, f"{daemon} does not know the command `{command}`")
+        if not _JSON_START.match(answer):
+            return "{}"
+        # FRR 10.3 writes a comma before the totals of an EVPN table that is empty.
+        return answer.replace(",", "", 1) if answer.startswith("{\n,") else answer
+
+    def timers(self, daemon: str, ignored: Container[str] = ()) -> list[Timer]:
         for command in dict.fromkeys((self._timers_command, *_LIST_TIMERS)):
             status, answer = self._ask(daemon, command)
             if status == 0:
                 self._timers_command = command
-                return parse_timers(answer)
+                return parse_timers(answer, ignored)
         raise NoAnswer(self.name, f"{daemon} cannot list its timers")
 
     def running_config(self, daemon: str) -> str:
@@ -131,6 +120,8 @@ class Daemons:
         return f"{self._node.root}/run/frr/{daemon}.vty"
 
     def _connection(self, daemon: str) -> socket.socket:
+        if self._opened_by != os.getpid():  # An answer that a fork gave up on must not reach its parent.
+            self._sockets, self._opened_by = {}, os.getpid()
         if daemon in self._sockets and _has_closed(self._sockets[daemon]):
             self._sockets.pop(daemon).close()
         if daemon not in self._sockets:
@@ -149,9 +140,6 @@ class Daemons:
 
     def _ask(self, daemon: str, command: str) -> tuple[int, str]:
         try:
-            if asked := self._asked_ahead.pop((daemon, command), None):
-                with asked:
-                    return _answer(asked)
             return _exchange(self._connection(daemon), command)
         except OSError as error:
             if connection := self._sockets.pop(daemon, None):
@@ -161,8 +149,8 @@ class Daemons:
             raise NoAnswer(self.name, f"{daemon} does not answer: {error.strerror or error}") from None
 
 
-def parse_timers(answer: str) -> list[Timer]:
-    return [Timer(function, _seconds_left(shown)) for function, shown in _TIMER.findall(answer)]
+def parse_timers(answer: str, ignored: Container[str] = ()) -> list[Timer]:
+    return [Timer(name, _seconds_left(shown)) for name, shown in _TIMER.findall(answer) if name not in ignored]
 
 
 def _seconds_left(shown: str) -> float:
@@ -180,16 +168,12 @@ def _has_closed(connection: socket.socket) -> bool:
 
 def _exchange(connection: socket.socket, command: str) -> tuple[int, str]:
     connection.sendall(command.encode() + b"\0")
-    return _answer(connection)
-
-
-def _answer(connection: socket.socket) -> tuple[int, str]:
     answer = bytearray()
     while answer[-4:-1] != _END_OF_ANSWER or len(answer) < 4:
         if not (chunk := connection.recv(1 << 18)):
             raise ConnectionResetError("it closed the connection")
         answer += chunk
-    return answer[-1], answer[:-4].decode(errors="replace")
+    return answer[-1], str(memoryview(answer)[:-4], errors="replace")
 
 
 def vtysh(node: RunningNode, *arguments: str) -> tuple[int, str]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from ...model.bgp import BgpPath, BgpState, PathDetails
+from ...model.bgp import BgpPath, PathDetails, Paths
 from ...model.evpn import (
     AUTO_DISCOVERY,
     MAC_IP,
@@ -18,8 +18,9 @@ from ...model.evpn import (
     Vni,
     unmapped,
 )
-from .bgp import Json, parse_path
+from .bgp import Json
 from .daemons import Daemons
+from .tables import parse_path
 
 _FIELD = re.compile(r"\[([^\]]*)\]")
 _ROUTER_MAC = re.compile(r"\bRmac:(\S+)")
@@ -160,9 +161,8 @@ class Imports:
             for path in (path for path in route.paths if path.neighbor):
                 self._rds[prefix, path.neighbor, path.next_hop].append((route.rd, path))
 
-    def marked(self, bgp: BgpState) -> BgpState:
-        paths = {prefix: tuple(self._marked(prefix, path) for path in own) for prefix, own in bgp.paths.items()}
-        return replace(bgp, paths=paths)
+    def marked(self, paths: Paths) -> Paths:
+        return {prefix: tuple(self._marked(prefix, path) for path in own) for prefix, own in paths.items()}
 
     def _marked(self, prefix: str, path: BgpPath) -> BgpPath:
         details = path.details or PathDetails()

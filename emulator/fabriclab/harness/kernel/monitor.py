@@ -13,6 +13,7 @@ from typing import Self
 from ...backends import netlink
 from ...backends.linux import memory_file, open_socket
 from ...backends.pace import SLOWDOWN
+from ...common.forks import spread
 from ...model.errors import FabriclabError
 from ...model.kernel import Interface, KernelState
 from ...model.layer2 import BridgeEntry, NeighborEntry, VxlanEntry
@@ -39,10 +40,10 @@ _IFINDEX = struct.Struct("=4xi")  # Link and address messages have it in the sam
 class _NodeMonitor:
     """Turns one node's netlink messages into route, interface and FDB events, starting from its last snapshot."""
 
-    def __init__(self, name: str, network: int, listener: socket.socket, before: KernelState) -> None:
+    def __init__(self, name: str, network: int, listener: socket.socket, fib: FibReplica, before: KernelState) -> None:
         self.name, self.network, self._listener = name, network, listener
         self._hears_switching = False
-        self.fib = read_fib(network)
+        self.fib = fib
         self.routes = routes_of(before)
         self.interfaces, self.macs = dict(before.interfaces), dict(before.macs)
         self.entries = _entries_of(before)
@@ -180,17 +181,21 @@ class FibMonitor:
         self._nodes: dict[str, _NodeMonitor] = {}
         self._by_socket: dict[int, _NodeMonitor] = {}
         self._offset = 0
+        began = time.monotonic_ns()
         with ExitStack() as resources:
             self._frames = memory_file("events")
             resources.callback(os.close, self._frames)
-            for name, network in networks.items():
-                listener = resources.enter_context(_subscribe(network))
-                node = _NodeMonitor(name, network, listener, before.get(name, KernelState()))
+            listeners = [resources.enter_context(_subscribe(network)) for network in networks.values()]
+            # It starts while the tables are read, and so keeps the sockets from overflowing.
+            sources = (each.fileno() for each in listeners)
+            self._timestamper = resources.enter_context(_start_timestamper(self._frames, *sources))
+            fibs = spread(read_fib, list(networks.values()))
+            for (name, network), listener, fib in zip(networks.items(), listeners, fibs, strict=True):
+                node = _NodeMonitor(name, network, listener, fib, before.get(name, KernelState()))
                 if before and name not in before:  # It is powered off, and nothing shows what it will boot with.
                     node.hear_switching()
                 self._nodes[name] = self._by_socket[listener.fileno()] = node
-                self.events += node.catch_up(time.monotonic_ns())
-            self._timestamper = resources.enter_context(_start_timestamper(self._frames, *self._by_socket))
+                self.events += node.catch_up(began)
             self.advance()
             self._resources = resources.pop_all()
 

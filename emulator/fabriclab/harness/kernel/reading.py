@@ -3,8 +3,7 @@
 import socket
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...backends import netlink
 from ...backends.netlink import LINK, Netlink
@@ -14,7 +13,7 @@ from .devices import Device, parse_link
 from .fib import FibReplica
 from .firewall.reading import read_firewall
 from .parsing import ADDRESS, NEIGHBOR, NEXTHOP, ROUTE, RouteKey, parse_rule, parse_static_neighbor
-from .sysctls import carrier_sysctls, steering_sysctls, unusual_sysctls
+from .sysctls import carrier_sysctls, link_sysctls, recorded_sysctls
 from .unmodelled import split_horizon, unmodelled
 
 Routes = dict[RouteKey, tuple[HopGroup, ...]]
@@ -30,18 +29,17 @@ _BGP_PORT = 179
 _AT_MOST_A_KEEPALIVE = (0, 19)
 
 
-@dataclass(frozen=True)
-class KernelReading:
+class KernelReading(NamedTuple):
     state: KernelState
     tentative_addresses: tuple[str, ...]
     """The addresses that wait for duplicate address detection, which sends no event until it ends."""
 
 
-def read_fib(network: int, sysctls: Callable[[int, Iterable[str]], dict[str, str]] = carrier_sysctls) -> FibReplica:
+def read_fib(network: int) -> FibReplica:
     with Netlink(network) as kernel:
-        fib = FibReplica({})
-        fib.load(kernel.dump(netlink.GET_LINK, bytes(LINK.size)))
-        fib.sysctls = sysctls(network, [link.name for link in fib.links.values()])
+        links = kernel.dump(netlink.GET_LINK, bytes(LINK.size))
+        fib = FibReplica(carrier_sysctls(network) | link_sysctls(each.body for each in links))
+        fib.load(links)
         fib.load(kernel.dump(netlink.GET_ADDRESS, bytes(ADDRESS.size)))
         fib.load(kernel.dump(netlink.GET_NEXTHOP, bytes(NEXTHOP.size)))
         fib.load(kernel.dump(netlink.GET_ROUTE, bytes(ROUTE.size)))
@@ -56,7 +54,7 @@ def read_devices(network: int) -> dict[int, Device]:
 
 
 def read_kernel(network: int) -> KernelReading:
-    fib = read_fib(network, steering_sysctls)
+    fib = read_fib(network)
     with Netlink(network) as kernel:
         rules = [parse_rule(message.body) for message in kernel.dump(netlink.GET_RULE, bytes(ROUTE.size))]
         entries = [
@@ -69,7 +67,7 @@ def read_kernel(network: int) -> KernelReading:
         for index, address, mac in filter(None, entries)
         if index in links
     )
-    sysctls = {**fib.sysctls, **unusual_sysctls(network, {link.name: link.mtu for link in ethernet})}
+    sysctls = recorded_sysctls(network, fib.sysctls, links.values())
     found = unmodelled(network, fib, sysctls)
     tables: dict[int, list[tuple[str, HopGroup]]] = defaultdict(list)
     for table, prefix in fib.routes:

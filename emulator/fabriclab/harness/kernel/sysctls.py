@@ -2,10 +2,14 @@
 
 import errno
 import os
-from collections.abc import Iterable, Mapping
+import socket
+from array import array
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
 from ...backends.linux import in_network
+from ...backends.netlink import IFLA_IFNAME, LINK, attributes, text
+from .devices import Device
 
 _ROOT = "/proc/sys/net/"
 _NOT_SHOWN = (errno.ENOENT, errno.EACCES, errno.EPERM, errno.EIO)  # The last is from a `stable_secret` that is not set.
@@ -37,6 +41,28 @@ _RARE = {
     "ipv4/conf/{}/accept_local": "0",
     "ipv6/conf/{}/hop_limit": "64",
 }
+_IFLA_AF_SPEC = 26
+# By address family and attribute, the place of each setting in a link message's array. See linux/ip.h and linux/ipv6.h.
+_IN_LINK_MESSAGES = {
+    (socket.AF_INET, 1): {
+        "ipv4/conf/{}/forwarding": 0,
+        "ipv4/conf/{}/proxy_arp": 2,
+        "ipv4/conf/{}/rp_filter": 7,
+        "ipv4/conf/{}/arp_filter": 12,
+        "ipv4/conf/{}/arp_ignore": 18,
+        "ipv4/conf/{}/accept_local": 22,
+        "ipv4/conf/{}/ignore_routes_with_linkdown": 28,
+    },
+    (socket.AF_INET6, 2): {
+        "ipv6/conf/{}/forwarding": 0,
+        "ipv6/conf/{}/hop_limit": 1,
+        "ipv6/conf/{}/mtu": 2,
+        "ipv6/conf/{}/proxy_ndp": 22,
+        "ipv6/conf/{}/disable_ipv6": 26,
+        "ipv6/conf/{}/ignore_routes_with_linkdown": 39,
+        "ipv6/conf/{}/force_forwarding": 59,
+    },
+}
 
 
 def read_sysctls(network: int, paths: Iterable[str]) -> dict[str, str]:
@@ -65,22 +91,34 @@ def write_sysctls(network: int, values: Mapping[str, str]) -> None:
                     setting.write(value)
 
 
-def steering_sysctls(network: int, interfaces: Iterable[str]) -> dict[str, str]:
-    per_interface = (path.format(name) for name in ("all", "default", *interfaces) for path in _PER_INTERFACE)
-    return read_sysctls(network, (*_GLOBAL, *per_interface))
+def link_sysctls(link_messages: Iterable[bytes]) -> dict[str, str]:
+    """The interfaces' sysctls. Their files under /proc take longer to open, the more nodes there are."""
+    values = {}
+    for body in link_messages:
+        found = attributes(body, LINK.size)
+        name, families = text(found[IFLA_IFNAME]), attributes(found.get(_IFLA_AF_SPEC, b""))
+        for (family, kind), places in _IN_LINK_MESSAGES.items():
+            settings = array("i", attributes(families.get(family, b"")).get(kind, b""))
+            values |= {path.format(name): str(settings[at]) for path, at in places.items() if at < len(settings)}
+    return values
 
 
-def unusual_sysctls(network: int, mtus: Mapping[str, int]) -> dict[str, str]:
-    """The rarely changed sysctls that differ from their default. An IPv6 MTU defaults to the interface's, in `mtus`."""
-    usual = {path.format(name): value for name in ("all", *mtus) for path, value in _RARE.items()}
-    usual |= {f"ipv6/conf/{name}/mtu": str(mtu) for name, mtu in mtus.items()}
-    return {path: value for path, value in read_sysctls(network, usual).items() if value != usual[path]}
+def carrier_sysctls(network: int) -> dict[str, str]:
+    """What `skips_hops_without_carrier` needs, besides those of the interfaces."""
+    return read_sysctls(network, ["ipv4/conf/all/ignore_routes_with_linkdown"])
 
 
-def carrier_sysctls(network: int, interfaces: Iterable[str]) -> dict[str, str]:
-    """The sysctls that `skips_hops_without_carrier` needs."""
-    names = ("all", *interfaces)
-    return read_sysctls(network, (path.format(name) for name in names for path in _PER_INTERFACE if "linkdown" in path))
+def recorded_sysctls(network: int, of_links: Mapping[str, str], links: Collection[Device]) -> dict[str, str]:
+    """Those that steer packets, and the rarely changed ones that differ from their default."""
+    shared = [*_GLOBAL, *(path.format(name) for name in ("all", "default") for path in _PER_INTERFACE)]
+    usual = {path.format("all"): value for path, value in _RARE.items()}
+    values = {**of_links, **read_sysctls(network, (*shared, *usual))}
+    ethernet = [link for link in links if link.ethernet]
+    usual |= {path.format(link.name): value for link in ethernet for path, value in _RARE.items()}
+    usual |= {f"ipv6/conf/{link.name}/mtu": str(link.mtu) for link in ethernet}
+    steering = *shared, *(path.format(link.name) for link in links for path in _PER_INTERFACE)
+    unusual = (path for path, value in usual.items() if values.get(path, value) != value)
+    return {path: values[path] for path in (*steering, *unusual) if path in values}
 
 
 def interface_sysctls(network: int, interface: str) -> dict[str, str]:

@@ -21,7 +21,7 @@ BURST_PORTS = range(49152, 65152)
 STREAM_PORTS = range(65152, 65536)
 _SPARE_PORT_STRIDE = 7919  # A prime, so that every port of a range gets its turn.
 
-_BASE_HEADER = struct.Struct("!BxHII")
+_BASE_HEADER = struct.Struct("!BBHII")
 _SEND_ONLY, _DEFAULT_PARTITION = 0x04, 0xFFFF
 _TRAFFIC_CLASS = 26 << 2 | 0b10  # DSCP 26 and ECN-capable, as RoCE NICs usually mark.
 _HEADERS = {socket.AF_INET: 28, socket.AF_INET6: 48}  # With UDP's.
@@ -34,9 +34,9 @@ def family_of(route: ProbePair) -> socket.AddressFamily:
     return socket.AF_INET6 if ":" in route.address else socket.AF_INET
 
 
-def payload(route: ProbePair, size: int, queue_pair: int, sequence: int) -> bytes:
+def payload(route: ProbePair, size: int, queue_pair: int, sequence: int, flags: int = 0) -> bytes:
     """A base transport header, padded with zeros so that the packet has this size."""
-    header = _BASE_HEADER.pack(_SEND_ONLY, _DEFAULT_PARTITION, queue_pair, sequence)
+    header = _BASE_HEADER.pack(_SEND_ONLY, flags, _DEFAULT_PARTITION, queue_pair, sequence)
     return header.ljust(size - _HEADERS[family_of(route)], b"\0")
 
 
@@ -44,7 +44,7 @@ class FlowSocket:
     """The socket of one flow. It stays unconnected, because the kernel hashes a connected socket differently."""
 
     def __init__(self, route: ProbePair, port: int) -> None:
-        self._destination, self._vrf = (route.address, ROCE_PORT), route.source_vrf
+        self._vrf = route.source_vrf
         self._socket = socket.socket(family_of(route), socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         if family_of(route) == socket.AF_INET:
             self._socket.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, _TRAFFIC_CLASS)
@@ -67,11 +67,11 @@ class FlowSocket:
                 if error.errno != errno.EADDRINUSE or turn == len(ports) - 1:
                     raise
 
-    def send(self, data: bytes) -> None:
+    def send(self, data: bytes, address: str) -> None:
         if self._vrf:
             _follow_vrf(self._socket, self._vrf)
         with suppress(OSError):  # The source itself refused it, which is a loss like any other.
-            self._socket.sendto(data, self._destination)
+            self._socket.sendto(data, (address, ROCE_PORT))
 
     def close(self) -> None:
         self._socket.close()
@@ -130,7 +130,7 @@ class Receivers:
         self._in_vrfs: list[tuple[socket.socket, str]] = []
         self._entrances: Mapping[ProbePair, Container[str]] = {}
         self._queue_pair = 0
-        self._taps = {node: Tap(node, ALL_PROTOCOLS, BURST_PORTS.stop) for node in networks()}
+        self._taps = {node: Tap(node, ALL_PROTOCOLS, BURST_PORTS.stop, on_the_way=True) for node in networks()}
         for node, tap in self._taps.items():
             self._selector.register(tap, selectors.EVENT_READ, (Catcher(node, None), tap.read))
 

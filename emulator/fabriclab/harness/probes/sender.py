@@ -18,6 +18,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 
 from ...analysis.probe_statistics import longest_gap, loss_windows
@@ -27,7 +28,7 @@ from ...model.fabric import Port
 from ...model.packets import SMALL_PACKET, STREAM_FLOWS, Burst, BurstResult, PacketRecord, ProbePair, StreamResult
 from ..kernel.parsing import NEIGHBOR
 from .roce import BURST_PORTS, STREAM_PORTS, Catcher, Receivers, family_of, open_flows, payload
-from .tap import ROCE_PORT, SeenPacket
+from .tap import ROCE_PORT, UNTRACED, SeenPacket
 from .tool import ProbeRequest, end_with_client, networks, node_socket
 
 _JUMBO_BATCH, _SMALL_BATCH = 8, 32  # So many fit a default socket buffer, where a tap gets each twice.
@@ -87,8 +88,22 @@ def _forget_unanswered_neighbors() -> None:
                         kernel.change(netlink.Message(netlink.DELETE_NEIGHBOR, netlink.ACKNOWLEDGE, entry.body))
 
 
-def send_bursts(bursts: Sequence[Burst], receivers: Receivers, delay_s: float) -> tuple[BurstResult, ...]:
-    """Send the bursts, and report what arrived. `delay_s` is the longest delay that the lab's links can add."""
+def send_bursts(request: ProbeRequest, receivers: Receivers, delay_s: float) -> tuple[BurstResult, ...]:
+    """Send the bursts, and report what arrived. `delay_s` is the longest delay that the lab's links can add.
+
+    The way of full-size packets matters only where some are lost. Such a burst is sent again, and then followed.
+    A lab that may have tunnels gets no second try, because a tunnel learns its path's MTU from the first.
+    """
+    bursts = request.bursts
+    full_size = [replace(each, patient=False) for each in bursts if each.size > SMALL_PACKET and not request.switched]
+    untraced = zip(full_size, _send(full_size, receivers, delay_s, UNTRACED), strict=True)
+    arrived = {burst for burst, result in untraced if result.delivered == burst.flows}
+    rest = [burst for burst in bursts if replace(burst, patient=False) not in arrived]
+    traced = dict(zip(rest, _send(rest, receivers, delay_s), strict=True))
+    return tuple(traced.get(burst) or BurstResult(burst, burst.flows) for burst in bursts)
+
+
+def _send(bursts: Sequence[Burst], receivers: Receivers, delay_s: float, flags: int = 0) -> list[BurstResult]:
     tallies = {receivers.expect(burst.route): _Tally(burst, receivers.arrival(burst.route)) for burst in bursts}
 
     def collect(timeout_s: float = 0) -> bool:
@@ -100,24 +115,32 @@ def send_bursts(bursts: Sequence[Burst], receivers: Receivers, delay_s: float) -
                     any_seen = True
         return any_seen
 
-    for queue_pair, tally in tallies.items():
-        route, ports = tally.burst.route, BURST_PORTS[: tally.burst.flows]
-        if tally.burst.forwarded:
-            for _ in _send_through_loopback(tally.burst, queue_pair, ports):
+    # Bursts from one address share their sockets.
+    alike: dict[object, dict[int, Burst]] = defaultdict(dict)
+    for queue_pair, burst in zip(tallies, bursts, strict=True):
+        if burst.forwarded:
+            for _ in _send_through_loopback(burst, queue_pair, BURST_PORTS[: burst.flows]):
                 collect()
-            continue
-        batch = _SMALL_BATCH if tally.burst.size <= SMALL_PACKET else _JUMBO_BATCH
+        else:
+            route = burst.route
+            alike[route.source, route.source_address, route.source_vrf, burst.flows, burst.size][queue_pair] = burst
+    for together in alike.values():
+        one = next(iter(together.values()))
+        ports, batch = BURST_PORTS[: one.flows], _SMALL_BATCH if one.size <= SMALL_PACKET else _JUMBO_BATCH
         for first in range(0, len(ports), batch):
-            for number, flow in enumerate(open_flows(route, ports[first : first + batch]), first):
-                flow.send(payload(route, tally.burst.size, queue_pair, number))
+            flows = open_flows(one.route, ports[first : first + batch])
+            for queue_pair, burst in together.items():
+                for number, flow in enumerate(flows, first):
+                    flow.send(payload(burst.route, burst.size, queue_pair, number, flags), burst.route.address)
+                collect()
+            for flow in flows:
                 flow.close()
-            collect()
     deadline = time.monotonic() + delay_s + _NEIGHBOUR_DISCOVERY_S
     while time.monotonic() < deadline and (missing := [each for each in tallies.values() if not each.complete]):
         if not collect(delay_s + _STRAGGLERS_S) and not any(each.burst.patient for each in missing):
             break
     collect()
-    return tuple(tally.outcome() for tally in tallies.values())
+    return [tally.outcome() for tally in tallies.values()]
 
 
 def _send_through_loopback(burst: Burst, queue_pair: int, ports: Iterable[int]) -> Iterator[None]:
@@ -156,7 +179,8 @@ class _Stream:
             sequence = len(self._times)
             self._times.append(time.monotonic_ns())
             self._arrived.append(False)
-            self._flows[sequence % STREAM_FLOWS].send(payload(self._route, SMALL_PACKET, self._queue_pair, sequence))
+            data = payload(self._route, SMALL_PACKET, self._queue_pair, sequence)
+            self._flows[sequence % STREAM_FLOWS].send(data, self._route.address)
 
     def note(self, catcher: Catcher, interface: str, sequence: int) -> None:
         if self._has_arrived(catcher, interface):
@@ -235,7 +259,7 @@ def main(delay_s: float) -> None:
         else:
             if request.first_of_step:
                 _forget_unanswered_neighbors()
-            _answer(PacketRecord(bursts=send_bursts(request.bursts, receivers, delay_s)))
+            _answer(PacketRecord(bursts=send_bursts(request, receivers, delay_s)))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ from .tool import node_socket
 ROCE_PORT = 4791
 NUMBERS = struct.Struct("!4xII")
 """The queue pair and the sequence number in a probe's base transport header."""
+UNTRACED = 0x80
+"""In that header's second byte. To follow a probe hop by hop costs more than to send it."""
 
 SeenPacket = tuple[int, int, int, str, bool, int]
 """A packet seen at a node: queue pair, sequence number, hop limit, interface, whether it was leaving, and the time."""
@@ -31,11 +33,16 @@ _Instruction = tuple[int, int] | tuple[int, int, str, str]
 
 
 class Tap:
-    def __init__(self, node: str, ethertype: int, ports_below: int, tunnels: int = 2) -> None:
-        """See the probes with source ports below a bound, inside so many tunnels: a host's may run within a leaf's."""
+    def __init__(
+        self, node: str, ethertype: int, ports_below: int, tunnels: int = 2, *, on_the_way: bool = False
+    ) -> None:
+        """See the probes with source ports below a bound, inside so many tunnels: a host's may run within a leaf's.
+
+        A tap that is `on_the_way` leaves out those that are marked `UNTRACED`.
+        """
         self._socket = node_socket(node, socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(ethertype))
         self._timed = False
-        instructions = _assemble(list(_probe_filter(ports_below, tunnels)))
+        instructions = _assemble(list(_probe_filter(ports_below, tunnels, UNTRACED * on_the_way)))
         program = ctypes.create_string_buffer(b"".join(instructions))
         attached = struct.pack("HP", len(instructions), ctypes.addressof(program))
         self._socket.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, attached)
@@ -80,7 +87,7 @@ def _hop_limit(data: bytes) -> int:
         start = udp + _UDP + _VXLAN + _ETHERNET + _TAG * tagged
 
 
-def _probe_filter(ports_below: int, tunnels: int) -> Iterator[_Instruction | str]:
+def _probe_filter(ports_below: int, tunnels: int, unwanted: int) -> Iterator[_Instruction | str]:
     """A filter for probes, written by hand so that libpcap is not needed. The index register follows the headers.
 
     It starts at the IP header, so an outer VLAN tag does not matter. VXLAN is known by its flags, on any port.
@@ -102,6 +109,7 @@ def _probe_filter(ports_below: int, tunnels: int) -> Iterator[_Instruction | str
             yield from ((_FROM_INDEX, 0), (_ADD, _TAG), (_IF_EQUAL, 0, inner, inner), untagged, (_FROM_INDEX, 0))
             yield from (inner, (_ADD, _UDP + _VXLAN + _ETHERNET), (_TO_INDEX, 0))
     yield from ("probe", (_LOAD_HALF, 0), (_IF_AT_LEAST, ports_below, "reject", ""))
+    yield from ((_LOAD_BYTE, _UDP + 1), (_IF_ANY_BIT, unwanted, "reject", ""))
     yield _LOAD_BYTE, _UDP + NUMBERS.size - 1  # Rejects a packet too short to be ours.
     yield from ((_FROM_INDEX, 0), (_ADD, _UDP + NUMBERS.size), (_RETURN_SUM, 0), "reject", (_RETURN, 0))
 

@@ -3,8 +3,10 @@
 A busy machine is not the lab's fault, so the deadline allows for the time that routers waited for a processor.
 """
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from typing import Self
 
 from ...backends.base import RunningNode
 from ...backends.pace import SLOWDOWN
@@ -18,6 +20,7 @@ _GUEST_DEADLINES = 4  # Much of a step is FRR's timers, which run no slower in a
 _COUNTS_A_DEADLINE = 4
 
 _PID_FILES = (*(f"frr/{daemon}.pid" for daemon in ("zebra", "bgpd", "bfdd", "ospfd", "ospf6d", "isisd")), "exabgp.pid")
+_ACCOUNT_BYTES = 64
 _OWN_SCHEDSTAT = "/proc/thread-self/schedstat"
 
 
@@ -73,19 +76,30 @@ class Starvation:
         self.routers_s = 0.0
         """The routers' wait. Each sample adds the longest wait of any daemon, as the slowest one delays a change."""
         self._nodes = list(nodes)
-        self._own_start_s = _waited_s(_OWN_SCHEDSTAT)
-        self._waited: dict[str, float] = {}
+        self._own_start_s = _own_wait_s()
+        self._accounts: dict[str, int] = {}
+        """They stay open, since finding a file inside a node takes ten times as long as reading it."""
+        self._waited: dict[int, float] = {}
         self.find_daemons()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        while self._accounts:
+            os.close(self._accounts.popitem()[1])
 
     @property
     def longest_s(self) -> float:
         """The routers' wait, or that of the thread that polls them, whichever is longer."""
-        return max(self.routers_s, _waited_s(_OWN_SCHEDSTAT) - self._own_start_s)
+        return max(self.routers_s, _own_wait_s() - self._own_start_s)
 
     def find_daemons(self) -> None:
         """Find the daemons to measure. Call this again after an action, which may have started some."""
-        accounts = (account for node in self._nodes for account in _schedstat_files(node))
-        self._waited = {account: _waited_s(account) for account in accounts} | self._waited
+        for path in {path for node in self._nodes for path in _schedstat_files(node)} - self._accounts.keys():
+            with suppress(OSError):
+                account = self._accounts[path] = os.open(path, os.O_RDONLY)
+                self._waited[account] = _waited_s(account)
 
     def sample(self) -> None:
         before, self._waited = self._waited, {account: _waited_s(account) for account in self._waited}
@@ -99,8 +113,15 @@ def _schedstat_files(node: RunningNode) -> Iterator[str]:
             yield f"{root}/proc/{int(read_start(f'{root}/run/{file}'))}/schedstat"
 
 
-def _waited_s(account: str) -> float:
+def _waited_s(account: int) -> float:
     """The total time that a process has waited for a processor, or 0 if it has gone."""
+    try:
+        return int(os.pread(account, _ACCOUNT_BYTES, 0).split()[1]) / 1e9
+    except OSError:
+        return 0.0
+
+
+def _own_wait_s() -> float:
     with suppress(OSError):
-        return int(read_start(account).split()[1]) / 1e9
+        return int(read_start(_OWN_SCHEDSTAT).split()[1]) / 1e9
     return 0.0

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...analysis.cabling import Cabling
 from ...analysis.frr.config import FrrConfig, parse_config
@@ -32,9 +32,10 @@ class Poll:
         monitor: FibMonitor,
         conditions: Conditions,
         deadline_s: float,
+        skips_warm_starts: bool = False,
     ) -> None:
         self.intent, self.routers, self.monitor, self.conditions = intent, routers, monitor, conditions
-        self.deadline_s = deadline_s
+        self.deadline_s, self.skips_warm_starts = deadline_s, skips_warm_starts
         self.nodes = {name: node for name, node in nodes.items() if name not in conditions.powered_off}
         self.counters: dict[tuple[str, str], object] = {}
         """Activity counters, by node and description. If two rounds have equal counters, no work was done between."""
@@ -42,6 +43,8 @@ class Poll:
         """Seconds left on each timer that has yet to detect a fault, by node and by timer or neighbour."""
         self.beyond_deadline: dict[tuple[str, str], Activity] = {}
         """A description of each timer that will change routes too late to be waited for, by node and timer."""
+        self.warm_starts: dict[str, float] = {}
+        """When each warm start that may be skipped will end."""
         self._alive: dict[str, set[str]] = {}
         self._instances: dict[str, dict[str, int]] = {}
         self._neighbors: dict[str, dict[str, dict[str, Json]]] = {}
@@ -53,6 +56,17 @@ class Poll:
         """Forget a node's answers, so that it is asked again."""
         for answers in (self._alive, self._instances, self._neighbors, self._configs, self._bfd, self._stale):
             answers.pop(node, None)
+        self.warm_starts.pop(node, None)
+
+    @property
+    def answers(self) -> tuple[dict[Any, Any], ...]:
+        """What a fork that has asked some nodes hands back, for `adopt`."""
+        timers = self.detecting, self.beyond_deadline, self.warm_starts
+        return self.counters, *timers, self._alive, self._instances, self._neighbors, self._bfd
+
+    def adopt(self, answers: tuple[dict[Any, Any], ...]) -> None:
+        for own, further in zip(self.answers, answers, strict=True):
+            own.update(further)
 
     def alive(self, node: str) -> set[str]:
         if node not in self._alive:

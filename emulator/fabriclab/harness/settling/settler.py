@@ -6,14 +6,15 @@ Pending work is a thread that wants to run, a timer that will change routes, or 
 
 import socket
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...backends.base import RunningNode
 from ...backends.pace import SLOWDOWN
+from ...common.forks import in_shares
 from ...model.fabric import Port
 from ...model.intent import Intent
 from ...model.recording import HARMLESS_WAIT_SHARE, Activity, Conditions, FrrRun, RouteEvent, Snapshot
@@ -35,6 +36,7 @@ from .next_hops import MultihopTracking
 from .poll import Poll
 from .router_macs import RouterMacs
 from .timers import Scanners, pending_timers
+from .warm_starts import WarmStarts
 
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 1.0
 _RECENT_NS = 3_000_000_000
@@ -88,18 +90,24 @@ class Settler:
         self._delay_s = max((link.delay_ms for link in intent.fabric.links), default=0) / 1000
         self._last_busy = ""
         self._last_change = self._waited_s = 0.0
-        self._starvation = Starvation(())
+        self._starvation, self._warm_starts = Starvation(()), WarmStarts(routers, may_skip=False)
 
     def follow(self, intent: Intent) -> None:
         """A rollout has altered the lab, so the addresses of the baseline no longer say who peers with whom."""
         self._new_poll, self._baseline = partial(Poll, intent, self._nodes, self._routers), None
 
     def settle(
-        self, monitor: FibMonitor, starvation: Starvation, conditions: Conditions, deadline_s: float
+        self,
+        monitor: FibMonitor,
+        starvation: Starvation,
+        warm_starts: WarmStarts,
+        conditions: Conditions,
+        deadline_s: float,
     ) -> Settlement:
-        self._starvation, self._waited_s = starvation, 0.0
+        self._starvation, self._warm_starts, self._waited_s = starvation, warm_starts, 0.0
         starvation.find_daemons()
-        outcome = self._settle(monitor, partial(self._new_poll, monitor, conditions, deadline_s), deadline_s)
+        new_poll = partial(self._new_poll, monitor, conditions, deadline_s)
+        outcome = self._settle(monitor, lambda: new_poll(warm_starts.may_skip), deadline_s)
         self._baseline = self._baseline or outcome.snapshot
         self._unsynced = _unsynced(outcome.snapshot)
         return outcome._replace(waited_s=self._waited_s, restored_macs=self._macs.end_step())
@@ -110,6 +118,7 @@ class Settler:
         deadline, flapping = Deadline(deadline_s), Flapping(deadline_s)
         announced: list[float] = []
         while True:
+            self._warm_starts.end_those_due()
             began, poll = time.monotonic(), new_poll()
             pending = self._round(poll)
             if not pending and _should_announce(announced, self._last_change, self._fewest_announcements):
@@ -119,6 +128,10 @@ class Settler:
                     time.sleep(2 * self._delay_s)
                     continue
             moving = pending or (_moved_counters(quiet, poll) if quiet else [])
+            if quiet and not moving and (quiet.warm_starts or poll.warm_starts):
+                self._warm_starts.skip(poll)
+                quiet = None
+                continue
             if quiet and not moving:
                 snapshot = self._observer.snapshot(poll.conditions)
                 moving = pending = self._kernel_changes(monitor) or list(self._unfinished(poll, snapshot))
@@ -140,7 +153,8 @@ class Settler:
                     outcome = self._give_up(new_poll, moving)
                     return outcome._replace(unsettled=(*drops, *outcome.unsettled), starved=True)
                 # Polling takes about half of one core, at most, from the routers.
-                time.sleep(min(max(_SHORTEST_PAUSE_S, now - began), _LONGEST_PAUSE_S))
+                pause_s = min(max(_SHORTEST_PAUSE_S, now - began), _LONGEST_PAUSE_S)
+                time.sleep(max(0.0, min(pause_s, self._warm_starts.next_due_s)))
             else:
                 time.sleep(self._delay_s)  # What is still on a long link arrives before the second round.
 
@@ -162,15 +176,19 @@ class Settler:
 
     def _first_activity(self, poll: Poll) -> list[Activity]:
         """Find a node with pending work. A busy node is asked again, as some node is always handling a keepalive."""
-        for node in sorted(poll.nodes, key=lambda name: name != self._last_busy):
-            for _ in range(1 if node == self._last_busy else _ASKS_A_ROUND):
-                poll.forget(node)
-                if not (found := list(islice(_activity(poll, node), 1))):
-                    break
-            if found:
-                self._last_busy = node
-                return found
-        return []
+
+        def first_among(nodes: Sequence[str]) -> tuple[list[Activity], tuple[dict[Any, Any], ...]]:
+            found = next(filter(None, (_still_busy(poll, node, _ASKS_A_ROUND) for node in nodes)), [])
+            return found, poll.answers
+
+        if self._last_busy in poll.nodes and (found := _still_busy(poll, self._last_busy, 1)):
+            return found
+        found = []
+        for busy, answers in in_shares(first_among, [node for node in poll.nodes if node != self._last_busy]):
+            poll.adopt(answers)
+            found = found or busy
+        self._last_busy = found[0].node if found else self._last_busy
+        return found
 
     def _awaited(self, poll: Poll) -> list[Activity]:
         """The changes that are still bound to happen, although every daemon is idle."""
@@ -232,6 +250,14 @@ class Settler:
 def _should_announce(announced: list[float], last_change: float, fewest: int) -> bool:
     """Hosts speak once the lab is quiet, and again until that changes no kernel."""
     return len(announced) < fewest or (len(announced) < _MOST_ANNOUNCEMENTS and last_change > announced[-1])
+
+
+def _still_busy(poll: Poll, node: str, asks: int) -> list[Activity]:
+    for _ in range(asks):
+        poll.forget(node)
+        if not (found := list(islice(_activity(poll, node), 1))):
+            break
+    return found
 
 
 def _activity(poll: Poll, node: str) -> Iterator[Activity]:

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from ...model.recording import Activity
-from ..frr.bgp import Json, families, neighbor_name, show_bgp, suppressed_for_s
+from ..frr.bgp import Json, families, neighbor_name, suppressed_for_s
 from ..frr.daemons import Daemons, NoAnswer, Timer
+from ..frr.tables import show_bgp
 from .poll import Poll
 
 _TIMED_DAEMONS = ("zebra", "bgpd", "ospfd", "ospf6d", "isisd", "staticd", "bfdd", "mgmtd")
@@ -105,6 +106,8 @@ _STALE_PATH_TIMERS = {
     "bgp_refresh_stalepath_timer_expire": "waits for the end of a route refresh",
     "bgp_llgr_stale_timer_expire": _LONG_LIVED,
 }
+_WARM_START = "bgp_maxmed_onstartup_timer"
+_LONGEST_SKIP_S = 5  # That of the bundled policy. In a longer time, other timers would have moved on noticeably.
 _REUSE_TIMER = "bgp_reuse_timer"
 # Routes can be held for days. Beyond this and the lab's deadline, that is reported and not waited for.
 _LONGEST_HOLD_S = 600
@@ -142,7 +145,7 @@ def pending_timers(poll: Poll, node: str) -> Iterator[str]:
 
 def _seconds_left(poll: Poll, node: str, daemon: str) -> dict[str, float]:
     """For each kind of pending work, the seconds until its last timer runs out."""
-    timers = [timer for timer in poll.routers[node].timers(daemon) if timer.function not in _HARMLESS]
+    timers = poll.routers[node].timers(daemon, _HARMLESS)
     pending = {}
     for timer in sorted(timers, key=lambda timer: timer.seconds_left):
         if timer.function != _REUSE_TIMER and (meaning := _meaning(poll, node, timer)):
@@ -157,6 +160,9 @@ def _seconds_left(poll: Poll, node: str, daemon: str) -> dict[str, float]:
 
 def _meaning(poll: Poll, node: str, timer: Timer) -> str | None:
     """Describe the work that a timer stands for, or return None if it can change no route now."""
+    if timer.function == _WARM_START and poll.skips_warm_starts and timer.seconds_left <= _LONGEST_SKIP_S:
+        poll.warm_starts[node] = time.monotonic() + timer.seconds_left
+        return None
     if timer.function in _STALE_PATH_TIMERS:
         return _STALE_PATH_TIMERS[timer.function] if poll.has_stale_paths(node) else None
     if timer.function in _LSP_TIMERS:

@@ -182,7 +182,7 @@ IN_ORDER = Grammar(
     "(no )?bgp (log-neighbor-changes|graceful-shutdown|deterministic-med|always-compare-med|suppress-fib-pending)",
     "bgp (disable-ebgp-connected-route-check|max-med on-startup <n>)",
     "bgp bestpath (as-path multipath-relax( (no-)?as-set)?|compare-routerid|bandwidth <name>)",
-    "(bgp route-map delay-timer|bgp conditional-advertisement timer|coalesce-time|maximum-paths( ibgp)?) <n>",
+    "((bgp|zebra) route-map delay-timer|bgp conditional-advertisement timer|coalesce-time|maximum-paths( ibgp)?) <n>",
     "timers bgp <n> <n>|redistribute (connected|static|kernel)( metric <n>)?( route-map <name>)?",
     "vrf <name>|exit-vrf|router bgp <asn> vrf <name>|import vrf (route-map )?<name>",
     "address-family l2vpn evpn|vni <n>( prefix-routes-only)?|exit-vni|advertise-(all-vni|svi-ip|default-gw)",
