@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import NamedTuple
 
+from ..common.forks import in_shares
 from ..model.fabric import Fabric
 from ..model.intent import Endpoint, Intent
 from ..model.kernel import HopGroup, Interface
@@ -30,6 +31,7 @@ from .forwarding.reachability import DataPlane, Reachability, data_plane
 from .replay import AnyOrderReplay, FibUpdate, Replay
 
 _NOISE = 1e-12
+_DECISIONS_A_WORKER = 10_000
 
 _TrafficKey = tuple[int, Header]
 """The number of an address class, and the senders' header."""
@@ -54,6 +56,10 @@ class _LossPeriod(NamedTuple):
     loss_state: _LossState
     bystander: bool = False
     doubtful: bool = False
+
+
+_Hurt = tuple[_LossPeriod, int, list[str]]
+"""A period of loss, with an address class and the names of the sources."""
 
 
 class _LiveFlow(Flow):
@@ -236,30 +242,41 @@ def loss_timeline(
         pulled = (link for link in earlier.links if fabric.link_at.keys().isdisjoint(link.ports))
         cablings = earlier.links, fabric.links, (*fabric.links, *pulled)
         first, last, intent = (replace(intent, fabric=Fabric(every, links)) for links in cablings)
-    replay = (AnyOrderReplay if any_order else Replay)(intent, endpoints, before, transition, after)
+    new_replay = partial(AnyOrderReplay if any_order else Replay, intent, endpoints, before, transition, after)
+    unused = [replay := new_replay()]
     ends = [_data_plane(*each, replay.plan) for each in ((first, before), (last, after))]
     settled_loss = _settled_losses(each.reachability for each in ends)
     dead = {*before.conditions.powered_off, *after.conditions.powered_off}
     history = RouteHistory(intent.fabric, transition, replay.plan.tree)
     bystanders = _Bystanders(ends[0].forwarding, transition, history)
-    trackers: dict[int, list[_LossTracker]] = defaultdict(list)
-    for target, sources in _intended(replay, dead):
-        if any_order:
-            sources = [each for each in sources if not bystanders.is_hit(target, replay.origin(each.node, each.vrf))]
-        trackers[target[0]].append(_LossTracker(replay, target, sources, settled_loss[target]))
-    for change in replay.advance():
-        for number, nodes in _touched(replay, change, trackers).items():
-            for tracker in trackers[number]:
-                tracker.update(change.time, nodes)
+
+    def follow(traffic: Sequence[tuple[_TrafficKey, list[TrafficSource]]]) -> tuple[list[_Hurt], set[str]]:
+        own = unused.pop() if unused else new_replay()
+        trackers: dict[int, list[_LossTracker]] = defaultdict(list)
+        for target, sources in traffic:
+            if any_order:
+                sources = [each for each in sources if not bystanders.is_hit(target, own.origin(each.node, each.vrf))]
+            trackers[target[0]].append(_LossTracker(own, target, sources, settled_loss[target]))
+        for change in own.advance():
+            for number, nodes in _touched(own, change, trackers).items():
+                for tracker in trackers[number]:
+                    tracker.update(change.time, nodes)
+        every = [tracker for each in trackers.values() for tracker in each]
+        found = [
+            (period, tracker.target[0], names)
+            for tracker in every
+            for start, names, periods in tracker.close(transition.ended)
+            for period in (periods if any_order else bystanders.marked(tracker.target, start, periods))
+        ]
+        return found, {why for tracker in every for why in tracker.unknown}
+
+    least = max(1, _DECISIONS_A_WORKER // len(intent.fabric.nodes))
+    shares = in_shares(follow, list(_intended(replay, dead)), least)
     hurt: dict[_LossPeriod, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for number, each in trackers.items():
-        for tracker in each:
-            for start, names, periods in tracker.close(transition.ended):
-                for period in periods if any_order else bystanders.marked(tracker.target, start, periods):
-                    hurt[period][number] += names
-    unknown = {why for each in trackers.values() for tracker in each for why in tracker.unknown}
+    for period, number, names in (each for found, _ in shares for each in found):
+        hurt[period][number] += names
     losses = (loss for period in sorted(hurt) for loss in _losses(replay, history, transition, period, hurt[period]))
-    return Timeline(tuple(losses), tuple(sorted(unknown)))
+    return Timeline(tuple(losses), tuple(sorted({why for _, unknown in shares for why in unknown})))
 
 
 def _with_absent(snapshot: Snapshot, nodes: Iterable[str]) -> Snapshot:

@@ -7,15 +7,30 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ..analysis.frr.releases import saved_by
 from ..common.progress import Count, Progress
-from ..model.fabric import NodeKind
+from ..model.fabric import Link, NodeKind
 from ..model.recording import Choice, FrrRun
+from ..model.topology import FRR_CONF, Topology
 from . import processes
 from .frr import long_lists
 from .network_state import lacks_ipv6_gateway, solicit_routers
 from .node import EXABGP, BaseNode, slow_loading
 from .pace import SLOWDOWN
 
+_LARGE_LAB = 64
 _ADVERTISING_SECONDS = 12.0 * SLOWDOWN  # netlab has routers advertise every 5 s. A host may have no router.
+
+
+def links_to_hold(topology: Topology) -> list[Link]:
+    """The links to keep down until a large lab has booted. Routes then spread in batches, and not once for each router.
+
+    Someone's scripts may need their links, and BFD would not survive the rush.
+    """
+    routers = {name: node for name, node in topology.nodes.items() if node.kind is NodeKind.ROUTER and not node.exec}
+    if len(routers) < _LARGE_LAB or not topology.is_generated or topology.setup:
+        return []
+    if any(re.search(rb"\bbfd\b", node.files[FRR_CONF].content) for node in routers.values()):
+        return []
+    return [link for link in topology.links if link.a.node in routers and link.b.node in routers]
 
 
 def boot_all(nodes: Collection[BaseNode], progress: Progress) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..analysis.frr.bandwidth import Overlay, Signalling, UsedPath, weights_fit
+from ..common.forks import in_shares
 from ..common.text import counted, listed
 from ..model.bgp import BgpState
 from ..model.evpn import unmapped
@@ -13,6 +14,7 @@ from . import registry
 from .causes.weights import WeightCauses
 from .context import Cause, StepContext, Verdict
 
+_ROUTES_A_WORKER = 5_000
 _UNJUDGED = Cause(
     "weights-not-judged",
     "its paths resolve through shared or several next hops, so a weight cannot be matched to a path",
@@ -34,15 +36,26 @@ class _Violation:
 
 @registry.check("ucmp", codes=_CODES)
 def check(context: StepContext) -> Verdict:
-    overlay, judges = Overlay.of(context.snapshot, context.sessions), dict[str, _Judge]()
-    groups: dict[Cause, list[_Violation]] = {}
-    for node, state in context.snapshot.nodes.items():
-        for vrf, bgp in state.router.bgp_instances.items() if state.router else ():
+    overlay = Overlay.of(context.snapshot, context.sessions)
+    routers = {name: state.router for name, state in context.snapshot.nodes.items() if state.router}
+    tables = [(node, vrf, bgp) for node, router in routers.items() for vrf, bgp in router.bgp_instances.items()]
+
+    def weigh(prefixes: Sequence[str]) -> tuple[int, list[_Violation]]:
+        judges, wanted, found = dict[str, _Judge](), set(prefixes), []
+        for node, vrf, bgp in tables:
             judge = judges[vrf] = judges.get(vrf) or _Judge(context, vrf, overlay)
-            for prefix in _weighable(bgp) if vrf else bgp.paths:
+            for prefix in filter(wanted.__contains__, _weighable(bgp) if vrf else bgp.paths):
                 if violation := judge.route(node, prefix):
-                    groups.setdefault(violation.cause, []).append(violation)
-    checked = sum(judge.checked for judge in judges.values())
+                    found.append(violation)
+        return sum(judge.checked for judge in judges.values()), found
+
+    prefixes = sorted(set[str]().union(*(bgp.paths for _, _, bgp in tables)))
+    shares = in_shares(weigh, prefixes, max(1, _ROUTES_A_WORKER // (len(tables) + 1)))
+    if shares[1:] and any(found for _, found in shares):  # The wording must not depend on the number of cores.
+        shares = [weigh(prefixes)]
+    checked, groups = sum(count for count, _ in shares), dict[Cause, list[_Violation]]()
+    for violation in shares[0][1]:
+        groups.setdefault(violation.cause, []).append(violation)
     basis = {"received": "the communities received", "none": "equal weights"}.get(context.intent.ucmp.rule)
     summary = f"{counted(checked, 'multipath route')} against {basis or f'the {context.intent.ucmp.rule} rule'}"
     findings = tuple(_finding(cause, violations) for cause, violations in groups.items())

@@ -1,5 +1,6 @@
 """One node's route look-up, as Linux does it: rules in order, then the longest usable prefix in a table."""
 
+from array import array
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count, repeat
@@ -146,9 +147,11 @@ class Fib:
             groups, places = self._distinct(matched)
         else:
             groups, places = [*self._groups, None], matched
-        by_group = np.array([not group or self._is_shared(group) for group in groups])[places]
-        by_prefix = np.array([bool(group and group.type in DISCARD_TYPES) for group in groups])[places]
-        return np.where(by_group, 3 * (matched + 1), np.where(by_prefix, 3 * matches + 1, 3 * classes + 2))
+        labels: Indexes = 3 * (matched + 1)
+        rest = np.flatnonzero(np.array([bool(group and not self._is_shared(group)) for group in groups])[places])
+        by_prefix = np.array([bool(group and group.type in DISCARD_TYPES) for group in groups])[places[rest]]
+        labels[rest] = np.where(by_prefix, 3 * matches[rest] + 1, 3 * classes[rest] + 2)
+        return labels
 
     def _distinct(self, matched: Indexes) -> tuple[list[HopGroup | None], Indexes]:
         used, places = np.unique(matched, return_inverse=True)
@@ -196,8 +199,8 @@ class Fib:
             routes = sorted(zip(map(ranks.__getitem__, table.group_indexes), numbers, strict=True), reverse=True)
             return _SparseColumn({number: rank for rank, number in routes if rank != unusable})
         column = np.full(len(self._tree), unusable, np.int32)
-        groups = np.array(ranks, np.int32)[np.fromiter(table.group_indexes, np.intp, size)]
-        np.minimum.at(column, np.fromiter(numbers, np.intp, size), groups)
+        groups = np.array(ranks, np.int32)[np.frombuffer(array("i", table.group_indexes), np.intc)]
+        np.minimum.at(column, self._tree.numbers_of(table.prefixes), groups)
         column[column == unusable] = _NO_GROUP
         return column
 

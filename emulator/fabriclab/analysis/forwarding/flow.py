@@ -9,7 +9,6 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from enum import StrEnum
 from functools import lru_cache
 from itertools import count
-from operator import mul
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...model.fabric import Port
@@ -156,10 +155,6 @@ DELIVER = Decision([Branch(1.0, DELIVERED)])
 
 
 _STEPS_IN_A_COMPONENT = 200_000
-_SHORTCUT_DEPTH = 12  # Longer than paths through a fabric. A loop runs into it, and is left to the general method.
-
-_Columns = dict[Disposition, list[float]]
-"""For each disposition, its share of the traffic at each of several hops."""
 
 
 class Flow:
@@ -243,7 +238,7 @@ class Flow:
         results = list(map(self._dispositions.__getitem__, decision.targets))
         if results and not decision.ends and results.count(results[0]) == len(results):
             return results[0]
-        total = _blend(zip(results, decision.onward.values(), strict=True), dict(decision.ends))
+        total = blend(zip(results, decision.onward.values(), strict=True), dict(decision.ends))
         return ALL_DELIVERED if total.keys() == ALL_DELIVERED.keys() else total
 
     def _in_component(self, component: list[Hop], entry: Hop) -> Dispositions:
@@ -256,49 +251,10 @@ class Flow:
             parts += [
                 (self._dispositions[out], share * part) for out, part in decision.onward.items() if out not in members
             ]
-        return _blend(parts, {Disposition(Reason.LOOPED, cycle[0], cycle=cycle, vrf=min(component).vrf): looped})
+        return blend(parts, {Disposition(Reason.LOOPED, cycle[0], cycle=cycle, vrf=min(component).vrf): looped})
 
 
-class FixedFlow(Flow):
-    """A flow whose decisions are all known in advance.
-
-    Many hops have the same targets and differ only in their weights, as the leaves of a pod do. The dispositions beyond
-    those targets are collected once.
-    """
-
-    def __init__(self, decisions: dict[Hop, Decision]) -> None:
-        super().__init__(decisions.__getitem__)
-        self._decisions = decisions
-        self._beyond: dict[int, _Columns] = {}
-
-    def dispositions(self, start: Hop, depth: int = _SHORTCUT_DEPTH) -> Dispositions:
-        if dispositions := self._dispositions.get(start):
-            return dispositions
-        decision = self._decisions[start]
-        if (columns := self._beyond.get(decision.targets_id)) is None:
-            if not depth:
-                return super().dispositions(start)
-            results = [self.dispositions(target, depth - 1) for target in decision.targets]
-            if start in self._dispositions:  # It is in a loop, or was reached from one.
-                return self._dispositions[start]
-            columns = self._beyond[decision.targets_id] = _by_disposition(results)
-        shares = decision.onward.values()
-        total = {disposition: sum(map(mul, shares, parts)) for disposition, parts in columns.items()}
-        if decision.ends:
-            total = _blend([(total, 1.0)], decision.ends.copy())
-        dispositions = self._dispositions[start] = ALL_DELIVERED if len(total) == 1 and DELIVERED in total else total
-        return dispositions
-
-
-def _by_disposition(results: list[Dispositions]) -> _Columns:
-    columns: _Columns = defaultdict(lambda: [0.0] * len(results))
-    for position, dispositions in enumerate(results):
-        for disposition, part in dispositions.items():
-            columns[disposition][position] = part
-    return columns
-
-
-def _blend(parts: Iterable[tuple[Dispositions, float]], total: Dispositions) -> Dispositions:
+def blend(parts: Iterable[tuple[Dispositions, float]], total: Dispositions) -> Dispositions:
     """Adds each set of dispositions to the total, weighted by its share."""
     for dispositions, share in parts:
         for disposition, part in dispositions.items():

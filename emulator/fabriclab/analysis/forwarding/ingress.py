@@ -31,6 +31,7 @@ class IngressSettings:
         self.has_firewall = bool(kernel.firewall and kernel.firewall.tables)
         self.arp_off = kernel.arp_off
         self.significant_interface = cache(self._significant_interface)
+        self._may_filter = _has_rp_filter(kernel)
         self._not_forwarding: dict[int, str] = {}
 
     def forwards(self, family: int, interface: str) -> bool:
@@ -50,7 +51,7 @@ class IngressSettings:
         return family == 6 and self._is_set(f"ipv6/conf/{interface}/disable_ipv6")
 
     def filters_sources(self, family: int, interface: str) -> bool:
-        return family == 4 and self.setting("rp_filter", interface) != 0
+        return family == 4 and self._may_filter and self.setting("rp_filter", interface) != 0
 
     def setting(self, name: str, interface: str) -> int:
         return ipv4_setting(self._sysctls, name, interface)
@@ -98,9 +99,13 @@ def rp_filter_drop(mode: int, interface: Interface, back: HopGroup | None) -> st
     return None
 
 
+def _has_rp_filter(kernel: KernelState) -> bool:
+    return any(value != "0" and path.endswith("/rp_filter") for path, value in kernel.sysctls.items())
+
+
 def filtering_interfaces(kernel: KernelState) -> dict[str, int]:
     """The interfaces that have rp_filter on, each with its mode."""
-    if all(value == "0" for path, value in kernel.sysctls.items() if path.endswith("/rp_filter")):
+    if not _has_rp_filter(kernel):
         return {}
     modes = {name: ipv4_setting(kernel.sysctls, "rp_filter", name) for name in kernel.interfaces if name != "lo"}
     return {name: mode for name, mode in modes.items() if mode}

@@ -72,9 +72,13 @@ class Layer2:
         self.peer_of = Cabling(fabric, conditions).peer_of
         self.drops = {drop.port: drop.share for drop in conditions.drops}
 
+    def across_cable(self, near: Port) -> Port | None:
+        """The port that gets all of this one's frames, if only a working cable lies between them."""
+        far = self.peer_of.get(near)
+        return far if far and self._is_bare(near) and self._is_bare(far) and far not in self.drops else None
+
     def segment(self, node: str, interface: str) -> Segment:
-        near = Port(node, interface)
-        if (far := self.peer_of.get(near)) and self._is_bare(near) and self._is_bare(far) and far not in self.drops:
+        if far := self.across_cable(near := Port(node, interface)):
             return Segment([SegmentNeighbor(far.node, far.interface, (near,))])
         segment, neighbors = Segment(), dict[Port, SegmentNeighbor]()
         for _, end, ports, passage in sorted(self.send(near, BROADCAST), key=tunnel_count):

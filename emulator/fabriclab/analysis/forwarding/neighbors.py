@@ -67,6 +67,9 @@ class Neighbors:
         return segment
 
     def _resolve(self, node: str, interface: str, address: str) -> Resolution:
+        is_unnumbered = address == UNNUMBERED_GATEWAY and not self._devices[node].static_neighbors
+        if is_unnumbered and (far := self.layer2.across_cable(near := Port(node, interface))):
+            return [Leg(1.0, far, (near,))]
         segment = self.segment(node, interface)
         if segment.stops and (unknown := segment.unknown):
             return unknown

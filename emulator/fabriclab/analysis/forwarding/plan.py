@@ -282,7 +282,10 @@ def interface_prefixes(interfaces: Iterable[Interface]) -> Iterator[str]:
 
 def _routed_prefixes(kernels: Iterable[KernelState]) -> set[str]:
     prefixes: set[str] = set()
+    last: tuple[str, ...] = ()
     for kernel in kernels:
-        prefixes.update(*(table.prefixes for table in kernel.tables.values()))
+        for table in kernel.tables.values():
+            if table.prefixes != last:
+                prefixes.update(last := table.prefixes)
         prefixes.update(prefix for rule in kernel.rules for prefix in (rule.source, rule.destination) if prefix)
     return prefixes

@@ -76,9 +76,16 @@ class PrefixTree(_Nesting):
             for child in self._children(number):
                 self.parents[child] = number
         super().__init__(self.parents)
+        self._last_listed: tuple[tuple[str, ...], Indexes] = (), np.array([], np.intp)
         self._subtree = lru_cache(maxsize=4)(
             lambda packed: Subtree(self.parents, np.frombuffer(packed, np.intp).tolist())
         )
+
+    def numbers_of(self, prefixes: tuple[str, ...]) -> Indexes:
+        """The routers of one tier mostly list the same prefixes, and to compare is quicker than to look up."""
+        if (last := self._last_listed)[0] != prefixes:
+            last = self._last_listed = prefixes, np.fromiter(map(self.number_of.__getitem__, prefixes), np.intp)
+        return last[1]
 
     def around(self, classes: Indexes) -> Subtree:
         return self._subtree(classes.tobytes())

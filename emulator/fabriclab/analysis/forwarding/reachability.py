@@ -20,7 +20,8 @@ from numpy.typing import NDArray
 from ...common.memory import gc_paused
 from ...model.intent import Endpoint, Intent
 from ...model.recording import Snapshot
-from .flow import ALL_DELIVERED, DELIVER, Decision, Dispositions, FixedFlow, Flow, Hop
+from .fixed_flow import FixedFlow, SharedOutcomes
+from .flow import ALL_DELIVERED, DELIVER, Decision, Dispositions, Hop
 from .forwarding import Forwarding
 from .header import Header
 from .plan import Owner, TrafficSource
@@ -70,21 +71,23 @@ class Proof:
         self.proven = self._prove()
         """For each hop, a bit for each of `classes` that it is sure to deliver."""
 
-    def flows(self, wanted: int) -> Iterator[tuple[Flow, list[int]]]:
+    def flows(self, wanted: int) -> Iterator[tuple[FixedFlow, list[int]]]:
         """The distinct flows of the classes whose bits are set, each with the classes that share it."""
         if not wanted:
             return
         positions = np.flatnonzero(self._unpack(wanted))
-        choices = np.empty((len(self._tables), len(positions)), np.int32)
-        for row, (hop, table) in zip(choices, self._tables.items(), strict=True):
-            row[:] = np.where(self._unpack(self.proven[hop]), 0, table.chosen)[positions]
-        alike: dict[bytes, list[int]] = {}
-        for column, position in zip(choices.T, positions, strict=True):
-            alike.setdefault(column.tobytes(), []).append(int(self._classes[position]))
         options = [table.decisions for table in self._tables.values()]
+        kind = np.min_scalar_type(max(map(len, options)))
+        choices = np.empty((len(self._tables), len(positions)), kind)
+        for row, (hop, table) in zip(choices, self._tables.items(), strict=True):
+            row[:] = (table.chosen * (1 - self._unpack(self.proven[hop])))[positions]
+        alike: dict[bytes, list[int]] = {}
+        for column, number in zip(np.ascontiguousarray(choices.T), self._classes[positions].tolist(), strict=True):
+            alike.setdefault(column.tobytes(), []).append(number)
+        shared = SharedOutcomes()
         for chosen, classes in alike.items():
-            decisions: Iterable[Any] = map(getitem, options, np.frombuffer(chosen, np.int32).tolist())
-            yield FixedFlow(dict(zip(self._tables, decisions, strict=True))), classes
+            decisions: Iterable[Any] = map(getitem, options, np.frombuffer(chosen, kind).tolist())
+            yield FixedFlow(dict(zip(self._tables, decisions, strict=True)), shared), classes
 
     def delivering(self) -> Iterator[tuple[Hop, Decision, int]]:
         """Each hop and decision, with the classes that it is sure to deliver."""
@@ -294,16 +297,14 @@ def _undelivered(
             by_owners.setdefault(target_of[number].owners, []).append(number)
         for owners, numbers in by_owners.items():
             skipped = target_of[numbers[0]].skipped
-            results = {
-                source: dispositions
-                for source, origin in origins.items()
-                if source.name not in skipped and (dispositions := flow.dispositions(origin)) is not ALL_DELIVERED
-            }
+            sending = [each for each in origins.items() if each[0].name not in skipped]
+            found = zip(sending, flow.from_each([origin for _, origin in sending]), strict=True)
+            results = {source: dispositions for (source, _), dispositions in found if dispositions is not ALL_DELIVERED}
             yield Undelivered(tuple(numbers), owners, results)
 
 
 _STATES_KEPT = 16
-_ROUTES_KEPT = 200_000
+_ROUTES_KEPT = 1_500_000
 _TRACES_KEPT = 256
 
 
