@@ -12,13 +12,14 @@ from pathlib import Path
 import fabriclab
 from fabriclab.model.errors import FabriclabError
 
-from . import analysis, commands, cycle, deploy, largest, lossless, sweep, tenants, why
+from . import analysis, commands, cycle, deploy, largest, lossless, runs, sweep, tenants, why
 from .measuring import Row, output_of
 
 BENCHMARKS = {
     "deploy": deploy.rows,
     **{name: partial(deploy.peer_rows, name) for name in deploy.PEERS},
     "cycle": cycle.rows,
+    "bag": runs.bag_rows,
     "commands": commands.rows,
     "analysis": analysis.rows,
     "lossless": lossless.rows,
@@ -27,9 +28,10 @@ BENCHMARKS = {
     "why": why.rows,
     "deploy-248": deploy.large_rows,
     "largest": largest.rows,
-    "prometheus": largest.prometheus_rows,
+    "cores": largest.core_rows,
+    "prometheus": runs.prometheus_rows,
 }
-ON_REQUEST = ("largest", "prometheus")
+ON_REQUEST = ("largest", "cores", "prometheus")
 
 
 def amount(value: float, unit: str) -> str:

@@ -97,7 +97,7 @@ def rows() -> Iterator[Row]:
         small, _ = pool.submit(run, SMALL, "healthy").result()
         costs = {case: pool.submit(run, FULL, case).result() for case in ("healthy", *BROKEN)}
     for case, (seconds, _) in costs.items():
-        yield Row(f"all paths of {FULL:,} routers, {case}", seconds, "s", "limit", 10)
+        yield Row(f"all paths of {FULL:,} routers, {case}", seconds, "s", "limit", 5 if case == "a core drops" else 10)
     yield Row("the same, peak memory", max(memory for _, memory in costs.values()), "GiB", "limit", 2)
     growth = (FULL / SMALL) ** 2
     yield Row(f"the same, growth from {SMALL} routers", costs["healthy"][0] / small, "x", "the tables'", growth)

@@ -1,4 +1,4 @@
-"""500 real routers, and a design of 100,000 GPUs in part, from start to verdict. Each run must pass."""
+"""500 real routers from start to verdict, and what more cores do for a run. Each run must pass."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +8,8 @@ from fabriclab.model.bgp import BgpNeighbor
 from fabriclab.model.recording import Snapshot
 from fabriclab.store.folder import read_recording
 
-from .measuring import Row, timed
+from .measuring import Row
+from .serial import spent
 
 LAB = Path(__file__).parent / "labs/largest.yml"
 FAILED_SESSION_ENDS = 2
@@ -16,18 +17,22 @@ FAILED_SESSION_ENDS = 2
 
 def rows() -> Iterator[Row]:
     with TemporaryDirectory() as folder:
-        seconds = timed("run", LAB, "--out", folder)
+        run = spent("run", LAB, "--out", folder)
         recording = read_recording(Path(folder))
     first, last = recording.baseline.snapshot, recording.scenarios[-1].steps[-1].snapshot
     # At the start, two ends that connect at once can also drop a session, on any machine.
     expired = sum("hold timer" in each.last_reset.lower() for each in neighbors(first))
     dropped = sum(each.drops for each in neighbors(last)) - sum(each.drops for each in neighbors(first))
-    yield Row(f"{len(last.nodes)} routers: a passing run, one failure", seconds, "s", "", target=None)
+    yield Row(f"{len(last.nodes)} routers: a passing run, one failure", run.seconds, "s", "", target=None)
     yield Row("the same, neighbours lost to starvation", expired + dropped - FAILED_SESSION_ENDS, "", "limit", 0)
+    yield Row("the same, our processor time on one core only", run.serial_s, "s", "all of it", run.machine_s, 0.1)
+    yield Row("the same, as predicted for 64 cores", run.predicted_s(64), "s", "measured", run.seconds, None)
 
 
-def prometheus_rows() -> Iterator[Row]:
-    yield Row("fabriclab run prometheus", timed("run", "prometheus"), "s", "limit", 600, 1)
+def core_rows() -> Iterator[Row]:
+    """With a quarter of the pods, since 500 routers starve on one core."""
+    one, two = (spent("run", LAB, "--set", "fabric.pods=4", cores=cores) for cores in (1, 2))
+    yield Row("140 routers on two cores", two.seconds, "s", "one core", one.seconds, None)
 
 
 def neighbors(snapshot: Snapshot) -> list[BgpNeighbor]:

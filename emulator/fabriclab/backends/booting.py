@@ -4,36 +4,36 @@ import os
 import re
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from ..analysis.frr.releases import saved_by
 from ..common.progress import Count, Progress
-from ..model.fabric import Link, NodeKind
+from ..model.fabric import NodeKind
 from ..model.recording import Choice, FrrRun
-from ..model.topology import FRR_CONF, Topology
+from ..model.topology import EXABGP_CONF, FRR_CONF, Topology
 from . import processes
-from .frr import long_lists
+from .frr import END_MARK, START_MARK, long_lists
 from .network_state import lacks_ipv6_gateway, solicit_routers
 from .node import EXABGP, BaseNode, slow_loading
 from .pace import SLOWDOWN
 
-_LARGE_LAB = 64
+_LARGE_LAB = 32
 _ADVERTISING_SECONDS = 12.0 * SLOWDOWN  # netlab has routers advertise every 5 s. A host may have no router.
 
 
-def links_to_hold(topology: Topology) -> list[Link]:
-    """The links to keep down until a large lab has booted. Routes then spread in batches, and not once for each router.
+def starts_together(topology: Topology) -> bool:
+    """Whether no session starts until all routers have booted. Routes then spread in batches, which is less work.
 
-    Someone's scripts may need their links, and BFD would not survive the rush.
+    Someone's scripts may wait for a session, and BFD would not survive the rush.
+    ExaBGP, once refused, tries ever less often.
     """
-    routers = {name: node for name, node in topology.nodes.items() if node.kind is NodeKind.ROUTER and not node.exec}
-    if len(routers) < _LARGE_LAB or not topology.is_generated or topology.setup:
-        return []
-    if any(re.search(rb"\bbfd\b", node.files[FRR_CONF].content) for node in routers.values()):
-        return []
-    return [link for link in topology.links if link.a.node in routers and link.b.node in routers]
+    files = [node.files for node in topology.nodes.values()]
+    configs = [each[FRR_CONF].content for each in files if FRR_CONF in each]
+    is_hindered = any(EXABGP_CONF in each for each in files) or any(b"bfd" in each for each in configs)
+    return topology.is_generated and len(configs) >= _LARGE_LAB and not is_hindered
 
 
-def boot_all(nodes: Collection[BaseNode], progress: Progress) -> None:
+def boot_all(nodes: Collection[BaseNode], progress: Progress, *, together: bool = False) -> None:
     # With spines first, a leaf hears all paths to a prefix together and installs it once.
     nodes = sorted(nodes, key=lambda node: -len(node.ports))
     if SLOWDOWN > 1:  # Once it is up, BFD takes much of a guest's processor from the nodes that still have to boot.
@@ -44,12 +44,14 @@ def boot_all(nodes: Collection[BaseNode], progress: Progress) -> None:
             break
     pool = ThreadPoolExecutor(2 * len(os.sched_getaffinity(0)))
     try:
-        for done, _ in enumerate(pool.map(_first_boot, nodes), 1):
+        for done, _ in enumerate(pool.map(partial(_first_boot, held=together), nodes), 1):
             progress(Count(done, len(nodes), "nodes"))
             if done % 50 == 0:
                 progress(f"started {done} of {len(nodes)} nodes")
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+    for node in nodes if together else ():
+        node.tell_bgpd(END_MARK)
     if any(node.spec.scripts_load_config and "no ipv6 nd suppress-ra" in node.bound_config for node in nodes):
         _await_advertisements([node for node in nodes if node.spec.kind is NodeKind.HOST])
 
@@ -59,9 +61,11 @@ def _await_advertisements(hosts: Sequence[BaseNode]) -> None:
     processes.becomes_true(lambda: not any(lacks_ipv6_gateway(host.network) for host in hosts), _ADVERTISING_SECONDS)
 
 
-def _first_boot(node: BaseNode) -> None:
+def _first_boot(node: BaseNode, *, held: bool) -> None:
     """Boot a node and speed up neighbour discovery. Later boots are not sped up, because their time is measured."""
     node.boot()
+    if held:  # bgpd starts its sessions a second after the end of its config, unless more config is announced.
+        node.tell_bgpd(START_MARK)
     if node.spec.kind is NodeKind.ROUTER:
         solicit_routers(node.network, node.ports)
 

@@ -8,6 +8,7 @@ groups. It reports a refused group later, either at an unrelated line or at the 
 
 import re
 import shlex
+import socket
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -41,14 +42,26 @@ _HARMLESS_OUTPUT = re.compile(
     r"% Can't enter config; \w+ datastore locked",
     re.IGNORECASE,
 )
+_END_OF_ANSWER = bytes(3)
 _OUTSIDE_CONFIGURATION = "3"
-END_MARK = "XFRR_end_configuration"
+START_MARK, END_MARK = "XFRR_start_configuration", "XFRR_end_configuration"
 _ENDED_EARLY = "an earlier `exit` outside any block has ended the configuration"
 _PREFIX_LIST_ENTRY = re.compile(r"^[ \t]*(ip(?:v6)?[ \t]+prefix-list[ \t]+\S+)", re.MULTILINE)
 _LONG_LIST = 500
 _SECONDS_FOR_A_PAIR = 7e-6
 
 _Rejection = tuple[int | None, str]
+
+
+def exchange(connection: socket.socket, command: str) -> tuple[int, str]:
+    """Send a command to a daemon's vty socket. Return its status and its answer."""
+    connection.sendall(command.encode() + b"\0")
+    answer = bytearray()
+    while answer[-4:-1] != _END_OF_ANSWER or len(answer) < 4:
+        if not (chunk := connection.recv(1 << 18)):
+            raise ConnectionResetError("it closed the connection")
+        answer += chunk
+    return answer[-1], str(memoryview(answer)[:-4], errors="replace")
 
 
 def without_platform(options: list[str]) -> tuple[list[str], list[str]]:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ..analysis.shell import changes_network, program_of, words_of
@@ -38,6 +39,7 @@ from .frr import (
     ALWAYS_ON,
     END_MARK,
     enabled_daemons,
+    exchange,
     loading_seconds,
     long_lists,
     lost_refusal,
@@ -334,7 +336,8 @@ class BaseNode(ABC):
             self._put_first(daemon)
         if daemon == "staticd" and "mgmtd" in self._frr_daemons:
             # Until its clients have joined it, mgmtd accepts lines that they would refuse. staticd starts last.
-            self._wait_until(lambda: b"staticd" in self._mgmtd_clients(), "staticd did not connect to mgmtd")
+            clients = partial(self._ask, "mgmtd", "show mgmt backend-adapter all")
+            self._wait_until(lambda: "staticd" in clients(), "staticd did not connect to mgmtd")
         return None
 
     def _put_first(self, daemon: str) -> None:
@@ -343,15 +346,17 @@ class BaseNode(ABC):
             connection.connect(str(self.root / f"run/frr/{daemon}.vty"))
             os.setpriority(os.PRIO_PROCESS, processes.peer_process(connection), _AHEAD)
 
-    def _mgmtd_clients(self) -> bytes:
-        answer = b""
+    def tell_bgpd(self, line: str) -> None:
+        """Give it a line of config. A node that has no bgpd is left alone."""
+        self._ask("bgpd", "enable", "configure terminal", line)
+
+    def _ask(self, daemon: str, *commands: str) -> str:
+        """The last answer, which is empty if the daemon gives none."""
         with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(COMMAND_TIMEOUT_S)
-            connection.connect(str(self.root / "run/frr/mgmtd.vty"))
-            connection.sendall(b"show mgmt backend-adapter all\0")
-            while b"\0" not in answer and (more := connection.recv(65536)):
-                answer += more
-        return answer
+            connection.connect(str(self.root / f"run/frr/{daemon}.vty"))
+            return [exchange(connection, command)[1] for command in commands][-1]
+        return ""
 
     def _run_exec_lines(self, lines: Sequence[ExecLine]) -> None:
         commands, done = [line.command for line in lines], 0

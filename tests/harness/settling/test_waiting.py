@@ -14,13 +14,14 @@ from tests.builders import clos
 
 def bgpd(timers, stale=False, reuse_s=None):
     suppressed = {"routes": {"10.0.0.0/24": [{"reuseTimerMsecs": reuse_s * 1000}]}} if reuse_s else {}
-    router = SimpleNamespace(timers=lambda _: parse_timers(timers), json=lambda *_: suppressed)
+    router = SimpleNamespace(timers=lambda _, ignored: parse_timers(timers, ignored), json=lambda *_: suppressed)
     return SimpleNamespace(
         routers={"r": router},
         alive=lambda _: {"bgpd"},
         has_stale_paths=lambda _: stale,
         instances=lambda _: [""],
         deadline_s=120,
+        skips_warm_starts=False,
         detecting={},
         beyond_deadline={},
     )

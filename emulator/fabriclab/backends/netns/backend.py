@@ -3,10 +3,9 @@
 import platform
 import re
 import shutil
-import socket
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,11 +18,10 @@ from ...model.recording import Choice, FrrRun, Problem
 from ...model.topology import NodeSpec, Topology
 from .. import netlink, processes
 from ..base import HOST_FRR, BackendOptions, Cabled, Requirement, RunningNode, require_all
-from ..booting import boot_all, frr_runs, links_to_hold, software_versions
+from ..booting import boot_all, frr_runs, software_versions, starts_together
 from ..features import SEARCH_PATH
 from ..guest.choice import kernel_requirements
 from ..images.cache import image_requirements
-from ..linux import in_network
 from ..netlink import Netlink, attribute, u32
 from ..node import COMMAND_TIMEOUT_S, FRR_PROGRAMS, OLDEST_FRR
 from .filesystem import MACHINE
@@ -89,18 +87,8 @@ class NetnsBackend:
         cabled({name: node.network for name, node in (self._nodes | self.spares).items()})
         for node in self._nodes.values():
             node.set_up_ports()
-        held = links_to_hold(topology)
-        self._set_ports(held, up=False)
-        boot_all(self._nodes.values(), progress)
-        self._set_ports(held, up=True)
+        boot_all(self._nodes.values(), progress, together=starts_together(topology))
         return dict(self._nodes)
-
-    def _set_ports(self, links: Iterable[Link], *, up: bool) -> None:
-        for node, name in (link.a for link in links):
-            with in_network(self._nodes[node].network):
-                index = socket.if_nametoindex(name)  # An encrypted port is not the veth that we made.
-            with Netlink(self._nodes[node].network) as kernel:
-                kernel.change(netlink.device_change(index, up=up))
 
     def plug(self, link: Link) -> None:
         self._create(link)

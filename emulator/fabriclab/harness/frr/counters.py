@@ -74,8 +74,9 @@ class CounterReader:
         """Credit each router's config with what the router has counted since the last reading."""
 
         def shown_by(node: str) -> dict[str, _Shown | None]:
-            return {each: self._shown(node, each, configs[node]) for each in self._daemons(node, _use(configs[node]))}
+            return {each: self._shown(node, each, configs[node]) for each in self._daemons(node, counting[node])}
 
+        counting = {node: _counting(config) for node, config in configs.items()}  # Cached, which a fork would lose.
         for node, answers in zip(configs, spread(shown_by, list(configs)), strict=True):
             for daemon, shown in answers.items():
                 self._credit(node, daemon, configs[node], shown, between_steps=between_steps)
@@ -85,7 +86,7 @@ class CounterReader:
         """Keeps the counts of two configs apart, while the block goes from one to the other."""
         before, after = _use(old), _use(new)
         self.read({node: old})
-        for daemon in self._daemons(node, before):
+        for daemon in self._daemons(node, _counting(old)):
             with suppress(NoAnswer):
                 for command in _CLEAR:
                     self._routers[node].text(daemon, command)
@@ -94,7 +95,7 @@ class CounterReader:
         # An update that arrives meanwhile meets a route-map that is half edited. These two daemons run every route
         # through an edited route-map again after a delay, and only that counts.
         edited = before.edited_route_maps(after)
-        for daemon in {"bgpd", "zebra"}.intersection(self._daemons(node, after)) if edited else ():
+        for daemon in {"bgpd", "zebra"}.intersection(self._daemons(node, _counting(new))) if edited else ():
             self._credit(node, daemon, new, self._shown(node, daemon, new), ignored=edited)
 
     def totals(self, shown: Mapping[str, NodeFile]) -> tuple[ConfigCounters, ...]:
@@ -118,11 +119,8 @@ class CounterReader:
         if _use(config).entries:
             self._totals.setdefault((node, config), _Totals())
 
-    def _daemons(self, node: str, use: PolicyUse) -> list[str]:
-        """Every daemon is given every route-map. Only those that may use one are asked."""
-        if not use.counted_kinds:
-            return []
-        return sorted(self._routers[node].alive() & {"bgpd", *(_OTHER_DAEMONS if use.is_used_outside_bgp else ())})
+    def _daemons(self, node: str, counting: set[str]) -> list[str]:
+        return sorted(self._routers[node].alive() & counting) if counting else []
 
     def _shown(self, node: str, daemon: str, config: NodeFile) -> _Shown | None:
         router, counts, unoptimised = self._routers[node], Counter[str](), set[str]()
@@ -162,6 +160,12 @@ class CounterReader:
             restarted = process != last_process or count < last[line]
             if (gain := count if restarted else count - last[line]) and not (kind == "route-map" and name in ignored):
                 total[line] += gain
+
+
+def _counting(config: NodeFile) -> set[str]:
+    """Every daemon is given every route-map. Only those that may use one are asked."""
+    use = _use(config)
+    return {"bgpd", *(_OTHER_DAEMONS if use.is_used_outside_bgp else ())} if use.counted_kinds else set()
 
 
 def _text(config: NodeFile) -> str:

@@ -16,6 +16,7 @@ from collections.abc import Collection, Container
 from typing import Any, NamedTuple
 
 from ...backends.base import RunningNode
+from ...backends.frr import exchange
 from ...backends.pace import SLOWDOWN
 from ...backends.processes import is_waiting, peer_process, threads
 from ...model.errors import FabriclabError
@@ -25,7 +26,6 @@ _HUNG_TIMEOUT_S = 2 * SLOWDOWN
 _ROUTING_DAEMONS = ("zebra", "mgmtd", "staticd", "bgpd", "bfdd", "ospfd", "ospf6d", "isisd")
 _IDLE_CHECKS, _IDLE_CHECK_GAP_S = 10, 0.001
 _NOT_UNDERSTOOD = (2, 3, 4)  # No such command, an ambiguous one, an incomplete one.
-_END_OF_ANSWER = bytes(3)
 _TIMER = re.compile(r"^  [(&*]*(\w+)\)* *(.*)$", re.MULTILINE)
 _JSON_START = re.compile(r"\s*[{[]")
 _TIME_LEFT = re.compile(r"(\d+):(\d\d):(\d\d\.\d+)")
@@ -129,7 +129,7 @@ class Daemons:
             try:
                 connection.settimeout(_HUNG_TIMEOUT_S if daemon in self._hung else _ANSWER_TIMEOUT_S)
                 connection.connect(self._socket_path(daemon))
-                _exchange(connection, "enable")
+                exchange(connection, "enable")
             except OSError as error:
                 connection.close()
                 raise NoAnswer(self.name, f"{daemon} does not answer: {error.strerror or error}") from None
@@ -140,7 +140,7 @@ class Daemons:
 
     def _ask(self, daemon: str, command: str) -> tuple[int, str]:
         try:
-            return _exchange(self._connection(daemon), command)
+            return exchange(self._connection(daemon), command)
         except OSError as error:
             if connection := self._sockets.pop(daemon, None):
                 connection.close()  # A late answer must not be taken for the next one.
@@ -164,16 +164,6 @@ def _has_closed(connection: socket.socket) -> bool:
     readable = select.poll()
     readable.register(connection, select.POLLIN)
     return bool(readable.poll(0))
-
-
-def _exchange(connection: socket.socket, command: str) -> tuple[int, str]:
-    connection.sendall(command.encode() + b"\0")
-    answer = bytearray()
-    while answer[-4:-1] != _END_OF_ANSWER or len(answer) < 4:
-        if not (chunk := connection.recv(1 << 18)):
-            raise ConnectionResetError("it closed the connection")
-        answer += chunk
-    return answer[-1], str(memoryview(answer)[:-4], errors="replace")
 
 
 def vtysh(node: RunningNode, *arguments: str) -> tuple[int, str]:
