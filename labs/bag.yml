@@ -85,6 +85,7 @@ scenarios:
       - fail: link east-bag1 east-pod2-spine1
         expect:
           - not_advertised: {from: east-bag1, to: west-bag1, prefix: 10.1.0.0/16}
+          - advertised: {from: east-bag1, to: west-bag1, prefix: 10.1.1.0/24}
           - split: {from: west-pod1-leaf1, to: east-pod2-leaf1, shares: {east-bag2: 100%}}
       - fail: domain east-pod2
         expect:
@@ -97,6 +98,8 @@ scenarios:
         expect:
           - not_advertised: {from: east-bag1, to: west-bag1, prefix: 10.1.0.0/16}
           - not_advertised: {from: east-bag2, to: west-bag2, prefix: 10.1.0.0/16}
+          - advertised: {from: east-bag1, to: west-bag1, prefix: 10.1.1.0/24}
+          - advertised: {from: east-bag2, to: west-bag2, prefix: 10.1.1.0/24}
           - split: {from: west-pod1-leaf1, to: east-pod1-leaf1, shares: {east-bag1: 75%, east-bag2: 25%}}
       - restore: domain east-pod2
         expect:

@@ -114,6 +114,12 @@ def test_rule(net, rule, finding):
     assert_findings(check(net.context(expectations=(rule,))), *filter(None, [finding]))
 
 
+@pytest.mark.parametrize(("to", "warnings"), [("spine1", []), ("spine2", [("warning longer-prefix-advertised", A)])])
+def test_a_longer_prefix_that_is_expected_on_that_session_gets_no_warning(to, warnings):
+    rules = withholds("leaf1", "spine1", "10.1.0.0/16"), Advertises("leaf1", A, to)
+    assert_findings(check(fabric().context(expectations=rules)), *warnings)
+
+
 def test_a_node_that_was_not_observed_is_not_left_out():
     for rule in (withholds("leaf*", "spine*"), HasRoute("leaf*", LONG, present=False)):
         net = fabric()

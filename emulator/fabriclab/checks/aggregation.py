@@ -8,6 +8,7 @@ from ..analysis.explain.model import Hop
 from ..analysis.explain.questions import why_not_sent, why_unwanted
 from ..analysis.frr.contributors import Contributors, LiveContributors, is_demoted
 from ..analysis.frr.routers import advertised, bgp_of, cite, config_of, valid_paths
+from ..common.forks import spread
 from ..common.text import counted, listed
 from ..model.intent import Aggregate
 from ..model.recording import Snapshot
@@ -65,8 +66,8 @@ def _explained(violation: _Violation, hop: Hop | None) -> _Violation:
 def check(context: StepContext) -> Verdict:
     contributors = Contributors(context.intent, context.snapshot, context.sessions)
     planes: dict[str, list[_Member]] = {}
-    for aggregate in context.intent.aggregates:
-        planes.setdefault(aggregate.prefix, []).append(_member(context, contributors, aggregate))
+    for each in spread(lambda aggregate: _member(context, contributors, aggregate), context.intent.aggregates):
+        planes.setdefault(each.aggregate.prefix, []).append(each)
     damaged = [prefix for prefix, members in planes.items() if not all(_healthy(context, each) for each in members)]
     violations: list[_Violation] = []
     for prefix, members in planes.items():

@@ -15,6 +15,7 @@ from ..analysis.frr.references import (
 from ..analysis.frr.routers import config_of, place
 from ..analysis.intent.origination import idle_networks
 from ..analysis.shell import would_have_changed
+from ..common.forks import worth_a_look
 from ..common.text import counted, listed
 from ..model.fabric import Port
 from ..model.kernel import MAIN_TABLE, MANAGEMENT_INTERFACE
@@ -115,7 +116,7 @@ _TRANSLATED = {
 def check(context: StepContext) -> Verdict:
     """Warnings are about how the lab was set up, so later steps do not repeat the baseline's."""
     found = list(_node_findings(context))
-    if context.previous and not context.recording.reference_baseline:
+    if found and context.previous and not context.recording.reference_baseline:
         known = set(_node_findings(StepContext(context.recording, None, context.recording.baseline)))
         found = [entry for entry in found if entry.finding.severity is not Severity.WARNING or entry not in known]
     routers = sum(state.router is not None for state in context.snapshot.nodes.values())
@@ -126,13 +127,14 @@ def _node_findings(context: StepContext) -> Iterator[_NodeFinding]:
     for note in context.recording.notes:
         yield from _hidden_default_route(context, note) if note.kind == "management-route" else [_from_problem(note)]
     yield from map(_from_problem, context.recording.later_notes if context.record.fresh_boot else ())
+    doubtful = set(worth_a_look(lambda name: any(_config_findings(context, name)), list(context.snapshot.nodes)))
     for name, state in context.snapshot.nodes.items():
         for problem in _first_problems(state):
             if problem.kind == "failed-exec":
                 yield _failed_exec(context, problem)
             else:
                 yield _with_earlier_mistake(context, problem, _from_problem(problem))
-        yield from _config_findings(context, name)
+        yield from _config_findings(context, name) if name in doubtful else ()
 
 
 def _with_earlier_mistake(context: StepContext, problem: Problem, entry: _NodeFinding) -> _NodeFinding:

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import compress
 from typing import BinaryIO, Generic, TypeVar
 
 from .memory import gc_paused
@@ -115,3 +116,10 @@ def spread(work: Callable[[_Item], _Result], items: Sequence[_Item], least: int 
     """The result for each item, in order."""
     shares = in_shares(lambda share: list(map(work, share)), items, least)
     return [shares[place % len(shares)][place // len(shares)] for place in range(len(items))]
+
+
+def worth_a_look(matters: Callable[[_Item], bool], items: Sequence[_Item]) -> Sequence[_Item]:
+    """The items, less those that other cores have found not to matter. For work that must then be done in place."""
+    if min(usable_cores(), len(items) // ROUTERS_A_WORKER) < 2:
+        return items
+    return list(compress(items, spread(matters, items)))

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import cast
 
 from ..common.codec import decode, encode
+from ..common.forks import spread
 from ..model.bgp import BgpPath
 from ..model.recording import NodeState, Recording, Snapshot, StepRecord
 from ..model.scenario import StepSpec
@@ -49,9 +50,11 @@ def _members_for(record: StepRecord) -> Iterator[tuple[str, bytes]]:
     tables = {name: router.bgp.paths for name, router in routers if router and router.bgp}
     first, *rest = encode(_with_tables(record, dict.fromkeys(tables, _NO_TABLE))).split(encode(_NO_TABLE, _Table))
     yield _STEP + record.step.name, pack(first)
-    for (name, table), after in zip(tables.items(), rest, strict=True):
-        yield _TABLE + name, pack(encode(table, _Table))
-        yield _REST_OF_STEP, pack(after)
+    parts = list(zip(tables.values(), rest, strict=True))
+    packed = spread(lambda part: (pack(encode(part[0], _Table)), pack(part[1])), parts)
+    for name, (table, after) in zip(tables, packed, strict=True):
+        yield _TABLE + name, table
+        yield _REST_OF_STEP, after
 
 
 def _with_tables(record: StepRecord, tables: Mapping[str, _Table]) -> StepRecord:

@@ -27,12 +27,12 @@ def test_a_table_is_read_again_when_any_path_changes_and_only_then(tmp_path, frr
         return sorted(len(path.as_path) for path in snapshot.nodes["r2"].router.bgp.paths["10.1.0.0/24"])
 
     links = ["r1:eth1 r2:eth1", "r1:eth2 r3:eth1", "r3:eth2 r2:eth2"]
-    routers = {"r1": bgp_router(1, ["eth1", "eth2"]), "r2": bgp_router(2, ["eth1", "eth2"]), "r3": longer(1)}
+    routers = {"r1": bgp_router(1, ["eth1", "eth2"]), "r2": bgp_router(2, ["eth1", "eth2"]), "r3": longer(2)}
     with Driver(make_lab(tmp_path, links, routers), frr) as lab:
-        assert lengths(lab.baseline) == [1, 3]
+        assert lengths(lab.baseline) == [1, 4]
         assert lab.observe().snapshot.nodes["r2"].router.bgp.paths is lab.baseline.nodes["r2"].router.bgp.paths
-        changed = lab.do(Apply({"r3": NodeFile(longer(2).encode(), "longer.conf")}))
-        assert lengths(changed) == [1, 4] and changed.nodes["r2"].kernel == lab.baseline.nodes["r2"].kernel
+        changed = lab.do(Apply({"r3": NodeFile(longer(3).encode(), "longer.conf")}))
+        assert lengths(changed) == [1, 5] and changed.nodes["r2"].kernel == lab.baseline.nodes["r2"].kernel
 
 
 def test_each_recorded_sysctl_of_an_interface_is_the_one_in_proc(tmp_path):
@@ -43,7 +43,7 @@ def test_each_recorded_sysctl_of_an_interface_is_the_one_in_proc(tmp_path):
     settings += [("ipv4/conf/{}/forwarding", "0"), ("ipv6/conf/{}/hop_limit", "99"), ("ipv6/conf/{}/mtu", "1300")]
     wanted = {path.format(f"eth{number}"): value for number, (path, value) in enumerate(settings, 1)}
     links = [f"a:eth{number} b:eth{number}" for number in range(1, len(wanted) + 1)]
-    with Driver(make_lab(tmp_path, links, hosts=["a", "b"])) as lab:
+    with Driver(make_lab(tmp_path, links, {"b": ""}, hosts=["a"])) as lab:
         lab.run("a", "; ".join(f"echo {value} >/proc/sys/net/{path}" for path, value in wanted.items()))
         listed = lab.run("a", "cd /proc/sys/net; grep -s . ipv[46]/conf/eth*/*; true")
         in_proc = dict(line.split(":", 1) for line in listed.splitlines())

@@ -11,6 +11,7 @@ from functools import cache, cached_property, lru_cache
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import NamedTuple
 
+from ...common.forks import spread
 from ...model.bgp import BgpPath, BgpState
 from ...model.fabric import Fabric, NodeKind
 from ...model.recording import Snapshot
@@ -272,15 +273,18 @@ class _Step:
         return _Router(state.config, state.bgp, known, self._only.get(node)) if state and state.bgp else None
 
     def replay(self) -> dict[str, Replayed]:
-        found = {}
-        for node, (_, names, _) in self._known.items():
-            if names and (router := self._router(node)):
-                self._own_routes(router, names)
-                for session in self._sessions.get(node, {}).values():
-                    for version in session.neighbor.negotiated if session.neighbor.established else ():
-                        self._session(router, session, version, names)
-                found[node] = router.found
-        return found
+        nodes = [node for node, known in self._known.items() if known.wanted]
+        return {node: found for node, found in zip(nodes, spread(self._replay_at, nodes), strict=True) if found}
+
+    def _replay_at(self, node: str) -> Replayed | None:
+        if not (router := self._router(node)):
+            return None
+        names = self._known[node].wanted
+        self._own_routes(router, names)
+        for session in self._sessions.get(node, {}).values():
+            for version in session.neighbor.negotiated if session.neighbor.established else ():
+                self._session(router, session, version, names)
+        return router.found
 
     def _session(self, router: _Router, session: Session, version: int, wanted: set[Name]) -> None:
         name = session.neighbor.name

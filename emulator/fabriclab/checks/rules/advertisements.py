@@ -15,7 +15,7 @@ from ...analysis.targets import is_pattern, matching
 from ...common.prefix_range import PrefixRange, parse_range
 from ...common.text import counted, listed
 from ...model.bgp import SentRoutes
-from ...model.expectation import Advertises
+from ...model.expectation import Advertises, Expectation
 from ...model.fabric import NodeKind
 from ...model.result import Finding, Severity
 from ..context import CannotJudge
@@ -174,12 +174,20 @@ class _Pair:
             return None
         if not (inside := self._sent(str(PrefixRange(network, network.prefixlen + 1, network.max_prefixlen)))):
             return None
+        if any(self._asks_for(each, inside) for each in self._scope.context.record.step.expectations):
+            return None
         message = f"{self._node} does not advertise {network} to {self._peer}, but does advertise {listed(inside)}"
         advice = f"to forbid the longer prefixes too, write `prefix: {network} le {network.max_prefixlen}`"
         nodes = self._node, self._peer
         return Violation(
             Finding("longer-prefix-advertised", Severity.WARNING, nodes, message, advice=advice, prefixes=tuple(inside))
         )
+
+    def _asks_for(self, other: Expectation, prefixes: list[str]) -> bool:
+        """Whether a rule expects one of these prefixes on this session, so that its author knows of them."""
+        if not (isinstance(other, Advertises) and other.present and other.prefix in prefixes):
+            return False
+        return (other.node, other.to) == (self._rule.node, self._rule.to)
 
     def _broken(
         self, code: str, message: str, prefixes: list[str], asked: Sequence[Question] = (), cause: str | None = None

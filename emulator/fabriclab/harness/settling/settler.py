@@ -368,5 +368,11 @@ def wait_until_idle(routers: Iterable[Daemons], patience_s: float) -> None:
     end = time.monotonic() + patience_s
     for router in routers:
         with suppress(NoAnswer):
-            while router.busy(router.alive()) and time.monotonic() < end:
+            while (router.busy(alive := router.alive()) or _is_starting(router, alive)) and time.monotonic() < end:
                 time.sleep(_PAUSE_S)
+
+
+def _is_starting(router: Daemons, alive: Collection[str]) -> bool:
+    """bgpd starts its sessions a second after the end of its config."""
+    timers = router.timers("bgpd") if "bgpd" in alive else ()
+    return any(function == "bgp_config_finish" and left_s <= 1 for function, left_s in timers)

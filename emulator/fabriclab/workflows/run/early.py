@@ -5,7 +5,7 @@ from functools import partial
 from typing import Self
 
 from ...checks.judge import judge_step
-from ...checks.registry import Checks
+from ...checks.registry import Checks, lab_checks
 from ...common.forks import ROUTERS_A_WORKER, Forked, usable_cores
 from ...model.recording import Recording, StepRecord
 from ...model.result import Status, StepResult
@@ -35,6 +35,7 @@ class EarlyVerdicts:
         if len(so_far.intent.fabric.nodes) < 2 * ROUTERS_A_WORKER or (cores := usable_cores()) == 1:
             self._verdicts[id(record)] = self._thread.submit(work)
             return
+        lab_checks()  # Imported once, and not in each fork.
         if len(self._forks) >= cores:
             self._collect(next(iter(self._forks)))
         self._forks[id(record)] = Forked(work)
