@@ -28,9 +28,8 @@ def starts_together(topology: Topology) -> bool:
     ExaBGP, once refused, tries ever less often.
     """
     files = [node.files for node in topology.nodes.values()]
-    configs = [each[FRR_CONF].content for each in files if FRR_CONF in each]
-    is_hindered = any(EXABGP_CONF in each for each in files) or any(b"bfd" in each for each in configs)
-    return topology.is_generated and len(configs) >= _LARGE_LAB and not is_hindered
+    is_hindered = topology.has_bfd or any(EXABGP_CONF in each for each in files)
+    return topology.is_generated and sum(FRR_CONF in each for each in files) >= _LARGE_LAB and not is_hindered
 
 
 def boot_all(nodes: Collection[BaseNode], progress: Progress, *, together: bool = False) -> None:

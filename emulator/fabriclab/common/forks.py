@@ -24,6 +24,7 @@ WORKER = b"fabriclab-share"
 """The name of a process that has one share of a job."""
 ROUTERS_A_WORKER = 16
 """With fewer, the fork costs about as much as it saves."""
+_BEHIND = 5  # Work that nobody waits for yet gets a third of a router's share of a core.
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 
 no_forks = threading.Lock()
@@ -90,6 +91,8 @@ class Forked(Generic[_Result]):
                 if is_share:
                     _allowed = False
                     prctl(_PR_SET_NAME, WORKER)
+                else:
+                    os.nice(_BEHIND)
                 answer.close()
                 pickle.dump(self._work(), output, pickle.HIGHEST_PROTOCOL)
                 output.flush()

@@ -51,7 +51,7 @@ class StepRecorder:
         self._actions = Actions(lab, nodes, routers, injectors, physical, backend)
         self._dampening = Dampening(routers, self._actions.configs)
         self._observer = Observer(nodes, routers, self._actions.configs)
-        self._observer.entered.update(nodes if self._attached else ())
+        self._observer.entered.update(nodes if options.name == "containerlab" else ())  # By `docker exec`.
         switches = {node.name for node in lab.topology.all_specs if node.system}
         self._settler = Settler(lab.intent, nodes, routers, injectors, self._observer, self.networks, switches, frr)
         self.latest = StepRecord(StepSpec("start"), Snapshot({}))
@@ -139,8 +139,9 @@ class StepRecorder:
     def _count_between_steps(self) -> None:
         """Some of a user's `show` commands raise FRR's counters, so what was counted between steps proves no match."""
         configs, powered_off = self._actions.configs, self._actions.conditions.powered_off
-        entered = (node for node in configs.original if node in self._observer.entered and node not in powered_off)
-        self._actions.counters.read({node: configs.in_force(node) for node in entered}, between_steps=True)
+        if self._attached or (self._observer.entered and self.latest.counters):
+            running = (node for node in configs.original if node not in powered_off)
+            self._actions.counters.read({node: configs.in_force(node) for node in running}, between_steps=True)
 
     def _policy_counters(self, snapshot: Snapshot) -> PolicyCounters:
         reader = self._actions.counters

@@ -122,6 +122,10 @@ class Topology:
         return self.source is None
 
     @property
+    def has_bfd(self) -> bool:
+        return any(b"bfd" in node.files[FRR_CONF].content for node in self.nodes.values() if FRR_CONF in node.files)
+
+    @property
     def all_specs(self) -> list[NodeSpec]:
         """Every node as it is, and as it will be."""
         return [*self.nodes.values(), *(self.later.nodes.values() if self.later else ())]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
+from threading import get_ident
 
 from ...model.fabric import Port
 from .flow import Disposition, Flow, Hop, Reason, arrivals
@@ -53,15 +54,22 @@ Outer = Callable[[str, str, str, str, int], tuple[Flow, Hop]]
 class Underlay:
     def __init__(self, outer: Outer) -> None:
         self._outer = outer
-        self._known: dict[tuple[str, str, str, str, int], tuple[Crossing, ...] | None] = {}
+        self._known: dict[tuple[str, str, str, str, int], tuple[Crossing, ...]] = {}
+        self._following: set[object] = set()
+        """The tunnels that each thread is in the middle of."""
 
     def crossings(self, node: str, vrf: str, local: str, remote: str, port: int) -> tuple[Crossing, ...] | None:
         """The outcomes of a tunnel, spread over every path as on a switch. None if it is routed into itself."""
         key = node, vrf, local, remote, port
         if key not in self._known:
-            self._known[key] = None
-            flow, start = self._outer(*key)
-            ends = [end for end, share in flow.dispositions(start).items() if share > 0]
+            if (own := (get_ident(), key)) in self._following:
+                return None
+            self._following.add(own)
+            try:
+                flow, start = self._outer(*key)
+                ends = [end for end, share in flow.dispositions(start).items() if share > 0]
+            finally:
+                self._following.remove(own)
             self._known[key] = tuple(Crossing(local, remote, flow, start, end) for end in ends)
         return self._known[key]
 

@@ -18,7 +18,6 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import count
 
 from ...analysis.probe_statistics import longest_gap, loss_windows
@@ -33,6 +32,7 @@ from .tool import ProbeRequest, end_with_client, networks, node_socket
 
 _JUMBO_BATCH, _SMALL_BATCH = 8, 32  # So many fit a default socket buffer, where a tap gets each twice.
 _NEIGHBOUR_DISCOVERY_S = 3.5  # Linux asks three times, a second apart.
+_TRACED_TRIES = 4
 _NUD_INCOMPLETE = 0x01
 _STRAGGLERS_S = 0.02 * SLOWDOWN
 
@@ -94,13 +94,15 @@ def send_bursts(request: ProbeRequest, receivers: Receivers, delay_s: float) -> 
     The way of full-size packets matters only where some are lost. Such a burst is sent again, and then followed.
     A lab that may have tunnels gets no second try, because a tunnel learns its path's MTU from the first.
     """
-    bursts = request.bursts
-    full_size = [replace(each, patient=False) for each in bursts if each.size > SMALL_PACKET and not request.switched]
-    untraced = zip(full_size, _send(full_size, receivers, delay_s, UNTRACED), strict=True)
-    arrived = {burst for burst, result in untraced if result.delivered == burst.flows}
-    rest = [burst for burst in bursts if replace(burst, patient=False) not in arrived]
-    traced = dict(zip(rest, _send(rest, receivers, delay_s), strict=True))
-    return tuple(traced.get(burst) or BurstResult(burst, burst.flows) for burst in bursts)
+    full_size = [each for each in request.bursts if each.size > SMALL_PACKET and not request.switched]
+    results = {each.burst: each for each in _send(full_size, receivers, delay_s, UNTRACED)}
+    lossy = [burst for burst, result in results.items() if result.delivered < burst.flows]
+    for _ in range(_TRACED_TRIES):  # A loss that is random need not recur at once. It stands even if it never does.
+        found = {each.burst: each for each in _send(lossy, receivers, delay_s) if each.delivered < each.burst.flows}
+        results, lossy = results | found, [burst for burst in lossy if burst not in found]
+    rest = [burst for burst in request.bursts if burst not in results]
+    results |= {each.burst: each for each in _send(rest, receivers, delay_s)}
+    return tuple(results[burst] for burst in request.bursts)
 
 
 def _send(bursts: Sequence[Burst], receivers: Receivers, delay_s: float, flags: int = 0) -> list[BurstResult]:

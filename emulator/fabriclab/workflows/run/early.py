@@ -36,7 +36,7 @@ class EarlyVerdicts:
             self._verdicts[id(record)] = self._thread.submit(work)
             return
         lab_checks()  # Imported once, and not in each fork.
-        if len(self._forks) >= cores:
+        if len(self._forks) >= cores // 2:
             self._collect(next(iter(self._forks)))
         self._forks[id(record)] = Forked(work)
 

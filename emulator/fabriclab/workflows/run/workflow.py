@@ -24,7 +24,7 @@ def run(
         require_known("scenario", wanted, [BASELINE, *(each.name for each in loaded.scenarios)])
     store.prepare(options.out, store.RECORDING)
     deploy_as = (name or loaded.name) if keep else None
-    # A user's check may look at the whole run, and work beside a step would count against its time.
+    # A user's check may look at the whole run, and work beside a step would count against its times and timers.
     is_early = not (options.checks.users or _is_timed(loaded))
     with EarlyVerdicts(options.checks) as early:
         recorded = early.begin if is_early else lambda _: None
@@ -40,7 +40,7 @@ def run(
 
 def _is_timed(lab: LabSpec) -> bool:
     budgets = (step.budget for scenario in lab.scenarios for step in scenario.steps)
-    return bool(lab.intent.probing.watch) or any(each.needs_quiet_machine for each in budgets)
+    return bool(lab.intent.probing.watch) or lab.topology.has_bfd or any(each.needs_quiet_machine for each in budgets)
 
 
 def reopen(folder: Path, checks: Checks) -> RunReport:
