@@ -19,6 +19,8 @@ _GROUP_MEMBER = struct.Struct("=IBBxx")
 IP_VERSIONS: dict[int, int] = {socket.AF_INET: 4, socket.AF_INET6: 6}
 ENOUGH_HOPS = 32
 """A TTL or hop limit from which on no packet is expected to expire in a lab."""
+NUD_INCOMPLETE, NUD_REACHABLE, NUD_STALE, NUD_DELAY, NUD_PROBE, NUD_NOARP, NUD_PERMANENT = 1, 2, 4, 8, 0x10, 0x40, 0x80
+"""The states of a neighbour entry."""
 
 _IFA_ADDRESS, _IFA_LOCAL = 1, 2
 _IFA_F_DADFAILED, _IFA_F_TENTATIVE = 0x08, 0x40
@@ -30,7 +32,7 @@ _WIDE_WEIGHTS = 1 << 31
 _RTA_DST, _RTA_OIF, _RTA_GATEWAY, _RTA_PRIORITY, RTA_MULTIPATH, _RTA_TABLE = 1, 4, 5, 6, 9, 15
 _RTA_METRICS, _RTA_VIA, _RTA_ENCAP, _RTA_NH_ID = 8, 18, 22, 30
 _RTAX_MTU, _RTAX_HOPLIMIT, _RTPROT_RA = 2, 10, 9
-_NDA_DST, _NDA_LLADDR, _NDA_PROTOCOL, _NUD_PERMANENT = 1, 2, 12, 0x80
+_NDA_DST, _NDA_LLADDR, _NDA_PROTOCOL = 1, 2, 12
 _RTNH_F_DEAD, _RTM_F_CLONED = 0x1, 0x200
 _FRA_DST, _FRA_SRC, _FRA_IIFNAME, _FRA_PRIORITY, _FRA_SUPPRESS_PREFIXLEN, _FRA_TABLE = 1, 2, 3, 6, 14, 15
 _FIB_RULE_INVERT = 0x2
@@ -121,7 +123,7 @@ def parse_address(body: bytes) -> InterfaceAddress | None:
 def parse_static_neighbor(body: bytes) -> tuple[int, str, bytes] | None:
     """Return the interface, address and MAC of a static neighbour, or None for a learnt one or one of FRR's."""
     family, index, state, _, _ = NEIGHBOR.unpack_from(body)
-    if family not in IP_VERSIONS or not state & _NUD_PERMANENT:
+    if family not in IP_VERSIONS or not state & NUD_PERMANENT:
         return None
     found = attributes(body, NEIGHBOR.size)
     if found.get(_NDA_PROTOCOL, b"\0")[0] in FRR_PROTOCOLS:

@@ -93,7 +93,7 @@ def write_sysctls(network: int, values: Mapping[str, str]) -> None:
 
 def link_sysctls(link_messages: Iterable[bytes]) -> dict[str, str]:
     """The interfaces' sysctls. Their files under /proc take longer to open, the more nodes there are."""
-    values = {}
+    values: dict[str, str] = {}
     for body in link_messages:
         found = attributes(body, LINK.size)
         name, families = text(found[IFLA_IFNAME]), attributes(found.get(_IFLA_AF_SPEC, b""))

@@ -25,7 +25,7 @@ from ...backends import netlink
 from ...backends.pace import SLOWDOWN
 from ...model.fabric import Port
 from ...model.packets import SMALL_PACKET, STREAM_FLOWS, Burst, BurstResult, PacketRecord, ProbePair, StreamResult
-from ..kernel.parsing import NEIGHBOR
+from ..kernel.parsing import NEIGHBOR, NUD_INCOMPLETE
 from .roce import BURST_PORTS, STREAM_PORTS, Catcher, Receivers, family_of, open_flows, payload
 from .tap import ROCE_PORT, UNTRACED, SeenPacket
 from .tool import ProbeRequest, end_with_client, networks, node_socket
@@ -33,7 +33,6 @@ from .tool import ProbeRequest, end_with_client, networks, node_socket
 _JUMBO_BATCH, _SMALL_BATCH = 8, 32  # So many fit a default socket buffer, where a tap gets each twice.
 _NEIGHBOUR_DISCOVERY_S = 3.5  # Linux asks three times, a second apart.
 _TRACED_TRIES = 4
-_NUD_INCOMPLETE = 0x01
 _STRAGGLERS_S = 0.02 * SLOWDOWN
 
 _LOOPBACK_MAC = "00:00:00:00:00:00"
@@ -83,7 +82,7 @@ def _forget_unanswered_neighbors() -> None:
     for network in networks().values():
         with netlink.Netlink(network) as kernel:
             for entry in kernel.dump(netlink.GET_NEIGHBOR, bytes(NEIGHBOR.size)):
-                if NEIGHBOR.unpack_from(entry.body)[2] == _NUD_INCOMPLETE:
+                if NEIGHBOR.unpack_from(entry.body)[2] == NUD_INCOMPLETE:
                     with suppress(FileNotFoundError):  # It has timed out meanwhile.
                         kernel.change(netlink.Message(netlink.DELETE_NEIGHBOR, netlink.ACKNOWLEDGE, entry.body))
 

@@ -7,12 +7,12 @@ daemon that closes the gap, such as Cumulus's neighmgrd.
 import socket
 
 from ...backends import netlink
-from ..kernel.parsing import NEIGHBOR
+from ..kernel.parsing import NEIGHBOR, NUD_DELAY, NUD_NOARP, NUD_PERMANENT, NUD_PROBE, NUD_REACHABLE, NUD_STALE
 from ..kernel.reading import read_devices
 
 _ADDRESS, _MAC = 1, 2
-_REACHABLE, _UNCONFIRMED, _FIXED = 0x02, 0x04 | 0x08 | 0x10, 0x40 | 0x80
-_STALE, _ROUTER, _FROM_EVPN = 0x04, 0x80, 0x10
+_UNCONFIRMED, _FIXED = NUD_STALE | NUD_DELAY | NUD_PROBE, NUD_NOARP | NUD_PERMANENT
+_ROUTER, _FROM_EVPN = 0x80, 0x10
 
 
 def share_neighbors(network: int) -> None:
@@ -28,11 +28,11 @@ def share_neighbors(network: int) -> None:
             if family in (socket.AF_INET, socket.AF_INET6) and _MAC in values:
                 entries[family, index, bytes(values[_ADDRESS])] = state, flags, bytes(values[_MAC])
         for (family, index, address), (state, flags, mac) in entries.items():
-            if index not in parents or not state & (_REACHABLE | _UNCONFIRMED):
+            if index not in parents or not state & (NUD_REACHABLE | _UNCONFIRMED):
                 continue
             known = entries.get((family, parents[index], address))
-            if not known or (state == _REACHABLE and not (known[0] & _FIXED or known[1] & _FROM_EVPN)):
-                header = NEIGHBOR.pack(family, parents[index], state & _REACHABLE or _STALE, flags & _ROUTER, 0)
+            if not known or (state == NUD_REACHABLE and not (known[0] & _FIXED or known[1] & _FROM_EVPN)):
+                header = NEIGHBOR.pack(family, parents[index], state & NUD_REACHABLE or NUD_STALE, flags & _ROUTER, 0)
                 body = header + netlink.attribute(_ADDRESS, address) + netlink.attribute(_MAC, mac)
                 how = netlink.CREATE | netlink.REPLACE | netlink.ACKNOWLEDGE
                 kernel.change(netlink.Message(netlink.NEW_NEIGHBOR, how, body))
