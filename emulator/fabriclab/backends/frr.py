@@ -78,6 +78,11 @@ def without_platform(options: list[str]) -> tuple[list[str], list[str]]:
     return kept, platform
 
 
+def keeps_stale_routes(options: list[str]) -> bool:
+    """Whether a zebra with these options keeps its predecessor's routes for a while."""
+    return any(re.match(r"-[adrR]*K|--graceful", each) for each in options)
+
+
 def enabled_daemons(text: str) -> dict[str, list[str]]:
     """The options of each daemon that FRR's own start script would run, in starting order."""
     settings = _settings(text)

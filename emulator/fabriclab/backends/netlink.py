@@ -28,9 +28,14 @@ _NESTED = 0x8000
 _TYPE_MASK = 0x3FFF
 
 LINK = struct.Struct("=BxHiII")
+ROUTE = struct.Struct("=BBBBBBBBI")
 IFF_UP = 0x1
 IFLA_ADDRESS, IFLA_IFNAME, IFLA_MTU, IFLA_LINK, IFLA_MASTER, IFLA_LINKINFO, IFLA_NET_NS_FD = 1, 3, 4, 5, 10, 18, 28
 INFO_KIND, INFO_DATA = 1, 2
+FRR_PROTOCOLS = {
+    11: "zebra", 42: "babel", 186: "bgp", 187: "isis", 188: "ospf", 189: "rip", 190: "ripng", 191: "nhrp",
+    192: "eigrp", 193: "ldp", 194: "sharp", 195: "pbr", 196: "static", 197: "openfabric",
+}  # fmt: skip
 
 _HEADER = struct.Struct("=IHHII")
 _ATTRIBUTE = struct.Struct("=HH")

@@ -11,13 +11,27 @@ from ..model.fabric import NodeKind
 from ..model.kernel import LOCAL_TABLE
 from ..model.topology import NodeSpec
 from .linux import in_network
-from .netlink import ACKNOWLEDGE, DELETE_NEXTHOP, GET_NEXTHOP, IFF_UP, Message, Netlink, attribute, attributes
+from .netlink import (
+    ACKNOWLEDGE,
+    DELETE_NEXTHOP,
+    DELETE_ROUTE,
+    FRR_PROTOCOLS,
+    GET_NEXTHOP,
+    GET_ROUTE,
+    IFF_UP,
+    ROUTE,
+    Message,
+    Netlink,
+    attribute,
+    attributes,
+)
 
 HASH_SEED = "net.ipv4.fib_multipath_hash_seed"
 _BRIDGE = "fabric-bridge"
 _FIVE_TUPLE = 0x37
 _KERNEL = 2  # RTPROT_KERNEL
 _NEXTHOP_HEADER, _NHA_ID = bytes(8), 1
+_ROUTE_KEYS = (1, 2, 6, 15)  # RTA_DST, RTA_SRC, RTA_PRIORITY, RTA_TABLE
 _ROUTER_SOLICITATION, _ALL_ROUTERS = bytes([133]) + bytes(7), "ff02::2"
 
 
@@ -112,6 +126,20 @@ def clear_network(network: int, ports: Collection[str]) -> None:
             if link.get("ifname") in was_up:  # A bond shuts the members that it loses.
                 netlink.link("set", index=link["index"], state="up")
     _clear_nexthops(network)
+
+
+def sweep_routes(network: int) -> None:
+    """Delete a dead zebra's routes. A new one means to, but on a fast machine it looks before it has read them."""
+    with Netlink(network) as kernel:
+        for family in (socket.AF_INET, socket.AF_INET6):
+            for route in kernel.dump(GET_ROUTE, ROUTE.pack(family, *bytes(8))):
+                *header, protocol, scope, kind, _ = ROUTE.unpack_from(route.body)
+                if protocol in FRR_PROTOCOLS:
+                    found = attributes(route.body, ROUTE.size)
+                    key = b"".join(attribute(each, found[each]) for each in _ROUTE_KEYS if each in found)
+                    body = ROUTE.pack(*header, protocol, scope, kind, 0) + key
+                    with suppress(ProcessLookupError):  # It went with another route to its prefix.
+                        kernel.change(Message(DELETE_ROUTE, ACKNOWLEDGE, body))
 
 
 def _clear_routing(netlink: Any, family: int, foreign: Collection[int]) -> None:

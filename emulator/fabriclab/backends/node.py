@@ -40,12 +40,14 @@ from .frr import (
     END_MARK,
     enabled_daemons,
     exchange,
+    keeps_stale_routes,
     loading_seconds,
     long_lists,
     lost_refusal,
     rejected_lines,
     without_platform,
 )
+from .network_state import sweep_routes
 from .pace import SLOWDOWN
 from .processes import Finished
 
@@ -295,6 +297,8 @@ class BaseNode(ABC):
         self._wait_until(lambda: not any(map(processes.is_running, doomed)), "its processes did not end")
 
     def start_daemon(self, daemon: str) -> None:
+        if daemon == "zebra" and not keeps_stale_routes(self._frr_daemons[daemon]):
+            sweep_routes(self.network)
         if daemon == EXABGP:
             self._start_exabgp()
         elif complaint := self._start_frr_daemon(daemon):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from fabriclab.labfile.load import load_lab
 from fabriclab.model.errors import InputError
 from fabriclab.model.fabric import Port
 from fabriclab.model.recording import Drop
@@ -188,6 +189,8 @@ def test_a_restart_withdraws_routes_unless_it_is_graceful(lab):
 def restart_zebra(lab):
     snapshot = lab.do(Fail(target("node spine1"), FaultMode.RESTART, daemon="zebra"))
     assert snapshot.nodes["spine1"].kernel == lab.baseline.nodes["spine1"].kernel
+    for prefix in (RACK1, "fd00:1::/64"):
+        assert not changes_to(lab.transition, "spine1", prefix)[0].groups
 
 
 def test_a_new_zebra_gets_the_routes_of_the_old(lab):
@@ -278,3 +281,13 @@ def test_what_differs_on_frr_10_with_nexthop_objects_and_initial_faults(tmp_path
         apply_config(lab)
         swap_cables(lab)
         lab.restore()
+
+
+def test_a_zebra_that_restarts_gracefully_keeps_its_routes(tmp_path):
+    make_lab(tmp_path, ["r1:eth1 r2:eth1"], {"r1": bgp_router(1, ["eth1"]), "r2": bgp_router(2, ["eth1"])})
+    (tmp_path / "daemons").write_text('bgpd=yes\nzebra_options="-K 3"\n')
+    with Driver(load_lab(str(tmp_path / "test.clab.yml"))) as lab:
+        lab.do(Fail(target("node r1"), FaultMode.RESTART, daemon="zebra"))
+        assert all(
+            each.groups for each in changes_to(lab.transition, "r1", RACK2) if each.time - lab.transition.started < 2e9
+        )

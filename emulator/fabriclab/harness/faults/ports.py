@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ...backends import netlink
-from ...backends.netlink import IFF_UP, LINK, Message, Netlink, attribute
+from ...backends.netlink import IFF_UP, LINK, ROUTE, Message, Netlink, attribute
 from ...model.errors import FabriclabError
 from ...model.fabric import Port
 from ..kernel import parsing
 from ..kernel.devices import Device, parse_link
-from ..kernel.parsing import ADDRESS, HOP, NEIGHBOR, ROUTE
+from ..kernel.parsing import ADDRESS, HOP, NEIGHBOR
 from ..kernel.sysctls import read_sysctls, write_sysctls
 
 _IFLA_OPERSTATE, _IFLA_LINKMODE = 16, 17

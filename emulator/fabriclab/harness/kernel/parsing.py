@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from ...backends.netlink import attributes, number, text
+from ...backends.netlink import FRR_PROTOCOLS, ROUTE, attributes, number, text
 from ...model.kernel import Rule
 
 ADDRESS = struct.Struct("=BBBBI")
 NEXTHOP = struct.Struct("=BBBxI")
-ROUTE = struct.Struct("=BBBBBBBBI")
 HOP = struct.Struct("=HBBi")
 NEIGHBOR = struct.Struct("=BxxxiHBB")
 _GROUP_MEMBER = struct.Struct("=IBBxx")
@@ -40,10 +39,6 @@ _SECOND_ATTRIBUTE = ROUTE.size + 8
 _DESTINATION_ENDS = {struct.pack("=HH", size, _RTA_DST): _SECOND_ATTRIBUTE + size for size in (8, 20)}
 
 _ROUTE_TYPES = {1: "unicast", 2: "local", 6: "blackhole", 7: "unreachable", 8: "prohibit", 9: "throw"}
-FRR_PROTOCOLS = {
-    11: "zebra", 42: "babel", 186: "bgp", 187: "isis", 188: "ospf", 189: "rip", 190: "ripng", 191: "nhrp",
-    192: "eigrp", 193: "ldp", 194: "sharp", 195: "pbr", 196: "static", 197: "openfabric",
-}  # fmt: skip
 _PROTOCOLS = {2: "kernel", 3: "boot", 4: "static", 9: "ra", 16: "dhcp"} | FRR_PROTOCOLS
 _RULE_ACTIONS = {1: "lookup", 2: "goto", 3: "nop", 6: "blackhole", 7: "unreachable", 8: "prohibit"}
 _RULE_SELECTORS = {

@@ -6,13 +6,13 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from ...backends import netlink
-from ...backends.netlink import LINK, Netlink
+from ...backends.netlink import LINK, ROUTE, Netlink
 from ...model.kernel import HopGroup, KernelState, RouteTable, StaticNeighbor
 from ...model.layer2 import BridgeEntry, NeighborEntry, VxlanEntry
 from .devices import Device, parse_link
 from .fib import FibReplica
 from .firewall.reading import read_firewall
-from .parsing import ADDRESS, NEIGHBOR, NEXTHOP, ROUTE, RouteKey, parse_rule, parse_static_neighbor
+from .parsing import ADDRESS, NEIGHBOR, NEXTHOP, RouteKey, parse_rule, parse_static_neighbor
 from .sysctls import carrier_sysctls, link_sysctls, recorded_sysctls
 from .unmodelled import split_horizon, unmodelled
 
