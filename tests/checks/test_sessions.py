@@ -241,3 +241,16 @@ def test_the_drops_of_an_earlier_scenario_are_not_blamed_on_the_next():
     scenarios = (ScenarioRecord("first", (first,)), ScenarioRecord("second", (second,)))
     run = replace(recording(fabric().intent(), baseline), scenarios=scenarios)
     assert_findings(check(StepContext(run, baseline, second)))
+
+
+def test_a_scenario_on_another_copy_counts_drops_from_that_copys_start():
+    baseline, first = fabric().record(), flapped().record(action=flap("spine1"))
+
+    def verdict(drops_before):
+        second = replace(flapped().record(), drops_before=drops_before)
+        scenarios = (ScenarioRecord("first", (first,)), ScenarioRecord("second", (second,)))
+        run = replace(recording(fabric().intent(), baseline), scenarios=scenarios)
+        return check(StepContext(run, baseline, second))
+
+    assert_findings(verdict(first.snapshot.session_drops()))
+    assert_findings(verdict(()), ("warning neighbor-flapped", "leaf:spine1"))

@@ -1,12 +1,12 @@
 """Booting all of a lab's nodes, and finding which software they run."""
 
-import os
 import re
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from ..analysis.frr.releases import saved_by
+from ..common.cores import allowed_cores
 from ..common.progress import Count, Progress
 from ..model.fabric import NodeKind
 from ..model.recording import Choice, FrrRun
@@ -41,7 +41,7 @@ def boot_all(nodes: Collection[BaseNode], progress: Progress, *, together: bool 
         if lists := long_lists(node.bound_config):
             progress(slow_loading(node.spec.name, lists))
             break
-    pool = ThreadPoolExecutor(2 * len(os.sched_getaffinity(0)))
+    pool = ThreadPoolExecutor(2 * allowed_cores())
     try:
         for done, _ in enumerate(pool.map(partial(_first_boot, held=together), nodes), 1):
             progress(Count(done, len(nodes), "nodes"))

@@ -7,9 +7,9 @@ import os
 import re
 import resource
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
+from ..common.cores import control_groups, kernel_text
 from ..model.errors import InputError
 from ..model.fabric import NodeKind
 from ..model.lab import LabSpec
@@ -89,7 +89,7 @@ def _machine_memory(root: Path, needed: int) -> Iterator[Requirement]:
 
 def _group_memory(root: Path, needed: int) -> Iterator[Requirement]:
     for controller, (limit_file, usage_file, reclaimable) in _MEMORY_FILES.items():
-        for group in _groups(root, controller):
+        for group in control_groups(root, controller):
             if (limit := _number(group / limit_file)) is None:
                 continue
             cache = sum(_table(group / "memory.stat").get(key, 0) for key in reclaimable)
@@ -100,20 +100,11 @@ def _group_memory(root: Path, needed: int) -> Iterator[Requirement]:
 
 
 def _group_threads(root: Path, needed: int) -> Iterator[Requirement]:
-    for group in (*_groups(root, ""), *_groups(root, "pids")):
+    for group in (*control_groups(root, ""), *control_groups(root, "pids")):
         limit = _number(group / "pids.max")
         if limit is not None and (free := limit - (_number(group / "pids.current") or 0)) < needed:
             advice = f"raise {_shown(root, group / 'pids.max')} (a container's --pids-limit, or systemd's TasksMax)"
             yield Requirement("threads", f"the lab needs {needed:,}, and its cgroup has {free:,}", advice)
-
-
-def _groups(root: Path, controller: str) -> Iterator[Path]:
-    """Our cgroup and its ancestors. For cgroup v2, `controller` is the empty string."""
-    for line in _text(root / "proc/self/cgroup").splitlines():
-        _, controllers, path = line.split(":", 2)
-        if controller in controllers.split(","):
-            own = Path(path.lstrip("/"))
-            yield from (root / "sys/fs/cgroup" / controllers / group for group in (own, *own.parents))
 
 
 def _sysctls(root: Path, needs: dict[str, int]) -> Iterator[Requirement]:
@@ -133,24 +124,17 @@ def _process_limit(kind: int, option: str, name: str, needed: int) -> Iterator[R
 
 
 def _running_threads(root: Path) -> int:
-    words = _text(root / "proc/loadavg").split()
+    words = kernel_text(root / "proc/loadavg").split()
     return int(words[3].partition("/")[2]) if words else 0
 
 
-def _text(file: Path) -> str:
-    """The file's text, or an empty string if this kernel or namespace does not show the file."""
-    with suppress(OSError):
-        return file.read_text()
-    return ""
-
-
 def _number(file: Path) -> int | None:
-    text = _text(file).strip()
+    text = kernel_text(file).strip()
     return int(text) if text.isdigit() else None
 
 
 def _table(file: Path) -> dict[str, int]:
-    return {words[0]: int(words[1]) for words in map(str.split, _text(file).splitlines())}
+    return {words[0]: int(words[1]) for words in map(str.split, kernel_text(file).splitlines())}
 
 
 def _shown(root: Path, file: Path) -> Path:

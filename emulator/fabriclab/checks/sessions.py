@@ -303,12 +303,15 @@ def flapped_sessions(context: StepContext) -> list[Session]:
     earlier = sessions(intent_of(recording, before).fabric, before.snapshot, reference_of(recording, before), vrf=None)
     # A session that is not on one cable can be cut by a fault anywhere.
     disturbed = bool(touched) or any(session.down_reason for session in earlier if session.port)
+    drops = context.record.drops_before
+    drops = before.snapshot.session_drops() if drops is None else drops
+    counts = {(each.node, each.vrf, each.neighbor): each.count for each in drops}
     return [
         now
         for then in earlier
         if (now := context.sessions_in(then.vrf).get(then.node, {}).get(then.neighbor.name))
         and now.neighbor.established
-        and now.neighbor.drops > then.neighbor.drops
+        and now.neighbor.drops > counts.get((then.node, then.vrf, then.neighbor.name), 0)
         and then.should_be_up
         and now.should_be_up
         and not {now.node, now.peer, now.port, now.peer_port} & touched
@@ -321,7 +324,7 @@ def _record_before(context: StepContext) -> StepRecord | None:
     recording = context.recording
     if recording.is_spot_check:
         return None  # A deployed lab is checked as it stands, and what was done to it is not recorded.
-    if context.previous is not recording.baseline:
+    if context.previous is not recording.baseline or context.record.drops_before is not None:
         return context.previous
     records = [recording.baseline, *(record for scenario in recording.scenarios for record in scenario.steps)]
     return next((before for before, record in pairwise(records) if record is context.record), None)

@@ -15,6 +15,7 @@ from functools import partial
 from itertools import compress
 from typing import BinaryIO, Generic, TypeVar
 
+from .cores import allowed_cores
 from .memory import gc_paused
 
 _Item = TypeVar("_Item")
@@ -39,7 +40,7 @@ def allow_forks() -> None:
 
 def usable_cores() -> int:
     is_alone = all(each.daemon != (each is threading.current_thread()) for each in threading.enumerate())
-    return len(os.sched_getaffinity(0)) if _allowed and is_alone else 1
+    return allowed_cores() if _allowed and is_alone else 1
 
 
 class Forked(Generic[_Result]):

@@ -43,6 +43,25 @@ Ran = subprocess.CompletedProcess[str]
 _early: list[_SupervisorProcess] = []
 
 
+class Lifeline:
+    """Lets another thread end a private lab at once, also while it starts. Its own thread then gets an error."""
+
+    def __init__(self) -> None:
+        self._supervisor: _SupervisorProcess | None = None
+        self._is_cut = False
+
+    def cut(self) -> None:
+        self._is_cut = True
+        if self._supervisor:
+            self._supervisor.hang_up()
+
+    def tie(self, supervisor: _SupervisorProcess) -> _SupervisorProcess:
+        self._supervisor = supervisor
+        if self._is_cut:
+            supervisor.hang_up()
+        return supervisor
+
+
 class SupervisorClient:
     """A connection to one lab. Leaving its `with` block destroys a private lab, and leaves a deployed one running."""
 
@@ -58,13 +77,15 @@ class SupervisorClient:
         *,
         deploy_as: str | None = None,
         progress: Progress = lambda _: None,
+        lifeline: Lifeline | None = None,
     ) -> Self:
         """Return once the baseline has settled, or its deadline has passed.
 
         With `deploy_as` the lab has that name and outlives its owner. Otherwise it is a private copy.
         """
         path = folder.private_path() if deploy_as is None else folder.deployed_path(deploy_as)
-        supervisor = _early.pop() if _early else _SupervisorProcess()
+        lifeline, is_first = lifeline or Lifeline(), threading.current_thread() is threading.main_thread()
+        supervisor = lifeline.tie(_early.pop() if _early and is_first else _SupervisorProcess())
         try:
             from dataclasses import replace
 
@@ -77,7 +98,7 @@ class SupervisorClient:
                 options = replace(options, images=pulled_images(lab.topology))
             while needs := supervisor.launch(protocol.Launch(lab, options, str(path), deploy_as), progress):
                 supervisor.end()
-                options, supervisor = replace(options, needs=needs), _SupervisorProcess()
+                options, supervisor = replace(options, needs=needs), lifeline.tie(_SupervisorProcess())
         except BaseException as error:
             supervisor.end()
             _remove_if_stale(path)
@@ -276,9 +297,12 @@ class _SupervisorProcess:
             self._process.kill()
             self._process.wait()
 
-    def _close(self) -> None:
-        if self._channel.fileno() >= 0:
+    def hang_up(self) -> None:
+        with suppress(OSError):  # It is closed already.
             self._channel.shutdown(socket.SHUT_RDWR)  # A forked child of the owner may hold a copy.
+
+    def _close(self) -> None:
+        self.hang_up()
         self._channel.close()
         self._output.close()
 

@@ -13,7 +13,7 @@ from ..model.errors import FabriclabError
 from ..model.lab import LabSpec
 from ..model.recording import Recording, RouterState, ScenarioRecord, Snapshot, StepRecord
 from ..model.scenario import Apply, Restore, Scenario, StepSpec
-from .client import SupervisorClient
+from .client import Lifeline, SupervisorClient
 from .probes.client import ProbeClient
 
 RESTORE = StepSpec("restore", Restore(hurried=True))
@@ -39,6 +39,7 @@ class Runner:
     def __init__(self, lab: LabSpec, options: BackendOptions, progress: Progress, deploy_as: str | None = None) -> None:
         self.lab, self.options, self._progress, self._deploy_as = lab, options, progress, deploy_as
         self._needs = options.needs
+        self.lifeline = Lifeline()
 
     @classmethod
     @contextmanager
@@ -65,21 +66,16 @@ class Runner:
         self.probes.close()
         self.live.__exit__(None, None, None)
 
-    def run_named(self, names: Collection[str], recorded: Callable[[Recording], None] = _ignore) -> Recording:
+    def run_named(self, names: Collection[str]) -> Recording:
         """On a lab that has just started: these of the lab file's scenarios, or all if none is named."""
-        chosen = tuple(each for each in self.lab.scenarios if not names or each.name in names)
-        return replace(self.run_all(chosen, recorded), all_scenarios=len(chosen) == len(self.lab.scenarios))
+        chosen = self.lab.scenarios_named(names)
+        return replace(self.run_all(chosen), all_scenarios=len(chosen) == len(self.lab.scenarios))
 
-    def run_all(self, scenarios: Iterable[Scenario], recorded: Callable[[Recording], None] = _ignore) -> Recording:
-        """`recorded` is given the recording so far, after each step."""
-
-        def with_last(scenario: ScenarioRecord) -> None:
-            recorded(replace(self.recording, scenarios=(*records, scenario)))
-
+    def run_all(self, scenarios: Iterable[Scenario]) -> Recording:
         scenarios, records, done = list(scenarios), list[ScenarioRecord](), 0
         total = sum(len(scenario.steps) for scenario in scenarios)
         for scenario in scenarios:
-            records.append(self.run(scenario, done, total, with_last))
+            records.append(self.run(scenario, done, total))
             done += len(scenario.steps)
         return replace(self.recording, scenarios=tuple(records))
 
@@ -95,12 +91,13 @@ class Runner:
         records: list[StepRecord] = []
         try:
             self.ensure_baseline()
+            drops = self.latest.snapshot.session_drops()
             restore = replace(RESTORE, budget=scenario.repair_budget)
             for number, step in enumerate((*scenario.steps, restore), done):
                 self._progress(Count(number, total or len(scenario.steps), "steps"))
                 if step is not restore or self.is_changed:
                     self._progress(f"{scenario.name}: {step.name}")
-                    records.append(self.perform(step))
+                    records.append(replace(self.perform(step), drops_before=None if records else drops))
                     recorded(ScenarioRecord(scenario.name, tuple(records)))
                 if self.latest.unsettled:
                     break
@@ -146,6 +143,14 @@ class Runner:
         penalised = now is not start and any(_has_penalties(node.router) for node in now.nodes.values() if node.router)
         return now.conditions != start.conditions or penalised
 
+    def starts_as(self, baseline: StepRecord) -> bool:
+        """Whether this copy's baseline is as good as another's, so that its scenarios can be judged against that."""
+        own = self.recording.baseline
+        is_sound = not any(
+            each.unsettled or each.snapshot.deaths or each.snapshot.unobserved for each in (own, baseline)
+        )
+        return is_sound and _routing(own.snapshot) == _routing(baseline.snapshot)
+
     def ensure_baseline(self) -> None:
         """Start the lab afresh, unless it is as it was at the start."""
         now, start = self.latest.snapshot, self._header.baseline.snapshot
@@ -163,7 +168,11 @@ class Runner:
 
     def _start(self) -> None:
         options = replace(self.options, needs=self._needs)
-        self._use(SupervisorClient.start(self.lab, options, deploy_as=self._deploy_as, progress=self._progress))
+        self._use(
+            SupervisorClient.start(
+                self.lab, options, deploy_as=self._deploy_as, progress=self._progress, lifeline=self.lifeline
+            )
+        )
         self._needs = self._header.environment.needs
 
     def _use(self, live: SupervisorClient) -> None:

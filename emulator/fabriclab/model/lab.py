@@ -1,5 +1,6 @@
 """A lab that is ready to run."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from .expectation import Budget, Expectation
@@ -31,6 +32,16 @@ class LabSpec:
 
     later_notes: tuple[Problem, ...] = ()
     """For a rollout: the settings that the change brings, and that are not emulated."""
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether other work on the machine could change a verdict."""
+        has_limit = any(step.budget.needs_quiet_machine for scenario in self.scenarios for step in scenario.steps)
+        return has_limit or bool(self.intent.probing.watch) or self.topology.has_bfd
+
+    def scenarios_named(self, names: Collection[str]) -> tuple[Scenario, ...]:
+        """All of them, if none is named."""
+        return tuple(each for each in self.scenarios if not names or each.name in names)
 
     def expectations_under(self, now: Conditions, start: Conditions) -> tuple[Expectation, ...]:
         """The baseline's expectations apply while no further fault is active, even after configs were applied."""

@@ -226,6 +226,16 @@ class Conditions:
 
 
 @dataclass(frozen=True)
+class SessionDrops:
+    """How often a router has lost a BGP neighbour since its bgpd started."""
+
+    node: str
+    vrf: str
+    neighbor: str
+    count: int
+
+
+@dataclass(frozen=True)
 class Snapshot:
     nodes: dict[str, NodeState]
     """The state of every node that is neither powered off nor unobserved."""
@@ -234,6 +244,17 @@ class Snapshot:
     """For each node that could not be read, the reason."""
     deaths: dict[str, str] = field(default_factory=dict)
     """For each node on which a daemon died by itself: the daemon's name and the end of its log."""
+
+    def session_drops(self) -> tuple[SessionDrops, ...]:
+        """Those that are not zero."""
+        routers = ((name, state.router) for name, state in self.nodes.items() if state.router)
+        return tuple(
+            SessionDrops(name, vrf, each.name, each.drops)
+            for name, router in routers
+            for vrf, bgp in router.bgp_instances.items()
+            for each in bgp.neighbors
+            if each.drops
+        )
 
 
 @dataclass(frozen=True)
@@ -346,6 +367,8 @@ class StepRecord:
     """None where they were not recorded."""
     put_back: tuple[str, ...] = ()
     """The routers on which a restore undid edits that were made by hand."""
+    drops_before: tuple[SessionDrops, ...] | None = None
+    """At a scenario's first step. The lab that ran it may not be the one that gave the baseline, or the last record."""
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from os import sched_getaffinity
 from queue import Empty, SimpleQueue
 from typing import Protocol, Self
 
 from ...backends.base import BackendOptions, Requirement
 from ...backends.capacity import guest_shortages, shortages
+from ...common.cores import allowed_cores
 from ...common.progress import Count, Progress
 from ...harness.runner import Runner
 from ...model.errors import FabriclabError
@@ -90,7 +90,7 @@ class LocalCopies:
         self._most = next((count for count in range(_MOST_COPIES, 1, -1) if not lacking(copies=count)), 1)
 
     def _worthwhile_copies(self, runs: int) -> int:
-        room = self._copies_a_core * len(sched_getaffinity(0)), _NODES_IN_ALL_COPIES // len(self._lab.topology.nodes)
+        room = self._copies_a_core * allowed_cores(), _NODES_IN_ALL_COPIES // len(self._lab.topology.nodes)
         return max(1, min(*room, self._most, runs // _RUNS_WORTH_A_COPY))
 
     def _start(self) -> Runner:
