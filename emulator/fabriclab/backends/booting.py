@@ -10,26 +10,13 @@ from ..common.cores import allowed_cores
 from ..common.progress import Count, Progress
 from ..model.fabric import NodeKind
 from ..model.recording import Choice, FrrRun
-from ..model.topology import EXABGP_CONF, FRR_CONF, Topology
-from . import processes
-from .frr import END_MARK, START_MARK, long_lists
+from . import first_routes, processes
+from .frr import long_lists
 from .network_state import lacks_ipv6_gateway, solicit_routers
 from .node import EXABGP, BaseNode, slow_loading
 from .pace import SLOWDOWN
 
-_LARGE_LAB = 32
 _ADVERTISING_SECONDS = 12.0 * SLOWDOWN  # netlab has routers advertise every 5 s. A host may have no router.
-
-
-def starts_together(topology: Topology) -> bool:
-    """Whether no session starts until all routers have booted. Routes then spread in batches, which is less work.
-
-    Someone's scripts may wait for a session, and BFD would not survive the rush.
-    ExaBGP, once refused, tries ever less often.
-    """
-    files = [node.files for node in topology.nodes.values()]
-    is_hindered = topology.has_bfd or any(EXABGP_CONF in each for each in files)
-    return topology.is_generated and sum(FRR_CONF in each for each in files) >= _LARGE_LAB and not is_hindered
 
 
 def boot_all(nodes: Collection[BaseNode], progress: Progress, *, together: bool = False) -> None:
@@ -49,8 +36,8 @@ def boot_all(nodes: Collection[BaseNode], progress: Progress, *, together: bool 
                 progress(f"started {done} of {len(nodes)} nodes")
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-    for node in nodes if together else ():
-        node.tell_bgpd(END_MARK)
+    if together:
+        first_routes.release(nodes)
     if any(node.spec.scripts_load_config and "no ipv6 nd suppress-ra" in node.bound_config for node in nodes):
         _await_advertisements([node for node in nodes if node.spec.kind is NodeKind.HOST])
 
@@ -63,8 +50,8 @@ def _await_advertisements(hosts: Sequence[BaseNode]) -> None:
 def _first_boot(node: BaseNode, *, held: bool) -> None:
     """Boot a node and speed up neighbour discovery. Later boots are not sped up, because their time is measured."""
     node.boot()
-    if held:  # bgpd starts its sessions a second after the end of its config, unless more config is announced.
-        node.tell_bgpd(START_MARK)
+    if held:
+        first_routes.hold_sessions(node)
     if node.spec.kind is NodeKind.ROUTER:
         solicit_routers(node.network, node.ports)
 

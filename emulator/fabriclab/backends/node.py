@@ -354,6 +354,9 @@ class BaseNode(ABC):
         """Give it a line of config. A node that has no bgpd is left alone."""
         self._ask("bgpd", "enable", "configure terminal", line)
 
+    def has_session(self) -> bool:
+        return "state = Established" in self._ask("bgpd", "show bgp neighbors")
+
     def _ask(self, daemon: str, *commands: str) -> str:
         """The last answer, which is empty if the daemon gives none."""
         with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:

@@ -18,8 +18,9 @@ from ...model.recording import Choice, FrrRun, Problem
 from ...model.topology import NodeSpec, Topology
 from .. import netlink, processes
 from ..base import HOST_FRR, BackendOptions, Cabled, Requirement, RunningNode, require_all
-from ..booting import boot_all, frr_runs, software_versions, starts_together
+from ..booting import boot_all, frr_runs, software_versions
 from ..features import SEARCH_PATH
+from ..first_routes import starts_together
 from ..guest.choice import kernel_requirements
 from ..images.cache import image_requirements
 from ..netlink import Netlink, attribute, u32

@@ -1,0 +1,71 @@
+"""Letting the first routes of a large generated lab spread in batches, which is much less work than one by one.
+
+bgpd uses no path until zebra has confirmed its next hop. So with zebra paused, a router gathers its paths, and then
+chooses, sends and installs each prefix once. No wait here affects a verdict: the lab is settled afterwards, like any other.
+"""
+
+import signal
+import time
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from statistics import median
+
+from ..model.topology import EXABGP_CONF, FRR_CONF, Topology
+from . import processes
+from .frr import END_MARK, START_MARK
+from .node import BaseNode
+from .pace import SLOWDOWN
+
+_LARGE_LAB = 32
+_LONG_QUEUE = "zebra dplane limit"  # With FRR's short queue, a zebra that gets many routes at once spins.
+_SESSION_START_S = 3.0 * SLOWDOWN  # bgpd starts its sessions a second after the end of its config.
+_LULL_S = 0.1  # Twice the time for which bgpd holds back work.
+_LONGEST_PAUSE_S = 60.0
+
+
+def starts_together(topology: Topology) -> bool:
+    """Someone's scripts may wait for a session, and BFD would not survive the rush.
+
+    ExaBGP, once refused, tries ever less often.
+    """
+    files = [node.files for node in topology.nodes.values()]
+    is_hindered = topology.has_bfd or any(EXABGP_CONF in each for each in files)
+    return topology.is_generated and sum(FRR_CONF in each for each in files) >= _LARGE_LAB and not is_hindered
+
+
+def hold_sessions(node: BaseNode) -> None:
+    """Of a node that has just booted, by announcing more config."""
+    node.tell_bgpd(START_MARK)
+
+
+def release(nodes: Sequence[BaseNode]) -> None:
+    """Start the sessions. Then the routers with many ports hear from their zebras, and last the others."""
+    bgpds = {node: process for node in nodes if (process := node.process("bgpd"))}
+    zebras = {
+        node: process for node in bgpds if _LONG_QUEUE in node.bound_config and (process := node.process("zebra"))
+    }
+    usual = median(len(node.ports) for node in nodes)
+    early = [process for node, process in zebras.items() if len(node.ports) > usual]
+    try:
+        _signal(zebras.values(), signal.SIGSTOP)
+        for node in bgpds:
+            node.tell_bgpd(END_MARK)
+        if early:
+            processes.becomes_true(next(reversed(bgpds)).has_session, _SESSION_START_S)
+            _await_lull(bgpds.values())
+            _signal(early, signal.SIGCONT)
+            _await_lull([*early, *bgpds.values()])
+    finally:
+        _signal(zebras.values(), signal.SIGCONT)
+
+
+def _signal(daemons: Collection[Path], number: signal.Signals) -> None:
+    for each in daemons:
+        processes.send_signal(each, number)
+
+
+def _await_lull(daemons: Collection[Path]) -> None:
+    deadline, looks = time.monotonic() + _LONGEST_PAUSE_S, 0
+    while looks < 2 and time.monotonic() < deadline:
+        time.sleep(_LULL_S)
+        looks = looks + 1 if all(processes.is_waiting(str(each)) for each in daemons) else 0
