@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import count
 
 from ..analysis.frr.releases import saved_by
 from ..common.cores import allowed_cores
 from ..common.progress import Count, Progress
 from ..model.fabric import NodeKind
 from ..model.recording import Choice, FrrRun
+from ..model.topology import EXABGP_CONF
 from . import first_routes, processes
 from .frr import long_lists
 from .network_state import lacks_ipv6_gateway, solicit_routers
@@ -28,16 +30,26 @@ def boot_all(nodes: Collection[BaseNode], progress: Progress, *, together: bool 
         if lists := long_lists(node.bound_config):
             progress(slow_loading(node.spec.name, lists))
             break
-    pool = ThreadPoolExecutor(2 * allowed_cores())
-    try:
-        for done, _ in enumerate(pool.map(partial(_first_boot, held=together), nodes), 1):
-            progress(Count(done, len(nodes), "nodes"))
-            if done % 50 == 0:
-                progress(f"started {done} of {len(nodes)} nodes")
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    booted = count(1)
+
+    def boot(some: Sequence[BaseNode], *, held: bool = False) -> None:
+        pool = ThreadPoolExecutor(2 * allowed_cores())
+        try:
+            for _, done in zip(pool.map(partial(_first_boot, held=held), some), booted, strict=False):
+                progress(Count(done, len(nodes), "nodes"))
+                if done % 50 == 0:
+                    progress(f"started {done} of {len(nodes)} nodes")
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
     if together:
-        first_routes.release(nodes)
+        injectors = [node for node in nodes if EXABGP_CONF in node.spec.files]
+        others = [node for node in nodes if node not in injectors]
+        boot(others, held=True)
+        with first_routes.gathered(others, injectors):
+            boot(injectors)
+    else:
+        boot(nodes)
     if any(node.spec.scripts_load_config and "no ipv6 nd suppress-ra" in node.bound_config for node in nodes):
         _await_advertisements([node for node in nodes if node.spec.kind is NodeKind.HOST])
 

@@ -1,19 +1,20 @@
 """Letting the first routes of a large generated lab spread in batches, which is much less work than one by one.
 
 bgpd uses no path until zebra has confirmed its next hop. So with zebra paused, a router gathers its paths, and then
-chooses, sends and installs each prefix once. No wait here affects a verdict: the lab is settled afterwards, like any other.
+chooses, sends and installs each prefix once. No wait here bears on a verdict: the lab is settled afterwards.
 """
 
 import signal
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-from ..model.topology import EXABGP_CONF, FRR_CONF, Topology
+from ..model.topology import FRR_CONF, Topology
 from . import processes
 from .frr import END_MARK, START_MARK
-from .node import BaseNode
+from .node import EXABGP, BaseNode
 from .pace import SLOWDOWN
 
 _LARGE_LAB = 32
@@ -24,13 +25,9 @@ _LONGEST_PAUSE_S = 60.0
 
 
 def starts_together(topology: Topology) -> bool:
-    """Someone's scripts may wait for a session, and BFD would not survive the rush.
-
-    ExaBGP, once refused, tries ever less often.
-    """
-    files = [node.files for node in topology.nodes.values()]
-    is_hindered = topology.has_bfd or any(EXABGP_CONF in each for each in files)
-    return topology.is_generated and sum(FRR_CONF in each for each in files) >= _LARGE_LAB and not is_hindered
+    """Someone's scripts may wait for a session, and BFD would not survive the rush."""
+    routers = sum(FRR_CONF in node.files for node in topology.nodes.values())
+    return topology.is_generated and routers >= _LARGE_LAB and not topology.has_bfd
 
 
 def hold_sessions(node: BaseNode) -> None:
@@ -38,8 +35,12 @@ def hold_sessions(node: BaseNode) -> None:
     node.tell_bgpd(START_MARK)
 
 
-def release(nodes: Sequence[BaseNode]) -> None:
-    """Start the sessions. Then the routers with many ports hear from their zebras, and last the others."""
+@contextmanager
+def gathered(nodes: Sequence[BaseNode], injectors: Sequence[BaseNode]) -> Iterator[None]:
+    """Start the sessions. Then the routers with many ports hear from their zebras, and last the others.
+
+    ExaBGP, once refused, tries ever less often. So boot the injectors inside the block, where the routers listen.
+    """
     bgpds = {node: process for node in nodes if (process := node.process("bgpd"))}
     zebras = {
         node: process for node in bgpds if _LONG_QUEUE in node.bound_config and (process := node.process("zebra"))
@@ -50,11 +51,11 @@ def release(nodes: Sequence[BaseNode]) -> None:
         _signal(zebras.values(), signal.SIGSTOP)
         for node in bgpds:
             node.tell_bgpd(END_MARK)
-        if early:
-            processes.becomes_true(next(reversed(bgpds)).has_session, _SESSION_START_S)
-            _await_lull(bgpds.values())
-            _signal(early, signal.SIGCONT)
-            _await_lull([*early, *bgpds.values()])
+        processes.becomes_true(lambda: any(node.has_session() for node in list(bgpds)[-1:]), _SESSION_START_S)
+        yield
+        _await_lull([*filter(None, (node.process(EXABGP) for node in injectors)), *bgpds.values()])
+        _signal(early, signal.SIGCONT)
+        _await_lull([*early, *bgpds.values()])
     finally:
         _signal(zebras.values(), signal.SIGCONT)
 
