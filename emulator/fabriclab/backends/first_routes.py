@@ -19,7 +19,7 @@ from .pace import SLOWDOWN
 
 _LARGE_LAB = 32
 _LONG_QUEUE = "zebra dplane limit"  # With FRR's short queue, a zebra that gets many routes at once spins.
-_SESSION_START_S = 3.0 * SLOWDOWN  # bgpd starts its sessions a second after the end of its config.
+_STARTING_S = 3.0 * SLOWDOWN  # bgpd starts its sessions a second after the end of its config.
 _LULL_S = 0.1  # Twice the time for which bgpd holds back work.
 _LONGEST_PAUSE_S = 60.0
 
@@ -47,17 +47,27 @@ def gathered(nodes: Sequence[BaseNode], injectors: Sequence[BaseNode]) -> Iterat
     }
     usual = median(len(node.ports) for node in nodes)
     early = [process for node, process in zebras.items() if len(node.ports) > usual]
+    processes.becomes_true(lambda: not any(map(_will_call_zebra, reversed(zebras))), _STARTING_S)
     try:
-        _signal(zebras.values(), signal.SIGSTOP)
         for node in bgpds:
             node.tell_bgpd(END_MARK)
-        processes.becomes_true(lambda: any(node.has_session() for node in list(bgpds)[-1:]), _SESSION_START_S)
+            _signal([zebras[node]] if node in zebras else [], signal.SIGSTOP)
+        processes.becomes_true(lambda: all(map(_has_session, list(bgpds)[-1:])), _STARTING_S)
         yield
         _await_lull([*filter(None, (node.process(EXABGP) for node in injectors)), *bgpds.values()])
         _signal(early, signal.SIGCONT)
         _await_lull([*early, *bgpds.values()])
     finally:
         _signal(zebras.values(), signal.SIGCONT)
+
+
+def _will_call_zebra(node: BaseNode) -> bool:
+    """A second after its start, FRR 10's bgpd asks zebra for MPLS labels, and does nothing until it has the answer."""
+    return "bgp_start_label_manager" in node.ask("bgpd", "show event timers")
+
+
+def _has_session(node: BaseNode) -> bool:
+    return "state = Established" in node.ask("bgpd", "show bgp neighbors", seconds=_STARTING_S)
 
 
 def _signal(daemons: Collection[Path], number: signal.Signals) -> None:

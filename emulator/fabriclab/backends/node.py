@@ -340,7 +340,7 @@ class BaseNode(ABC):
             self._put_first(daemon)
         if daemon == "staticd" and "mgmtd" in self._frr_daemons:
             # Until its clients have joined it, mgmtd accepts lines that they would refuse. staticd starts last.
-            clients = partial(self._ask, "mgmtd", "show mgmt backend-adapter all")
+            clients = partial(self.ask, "mgmtd", "show mgmt backend-adapter all")
             self._wait_until(lambda: "staticd" in clients(), "staticd did not connect to mgmtd")
         return None
 
@@ -352,15 +352,12 @@ class BaseNode(ABC):
 
     def tell_bgpd(self, line: str) -> None:
         """Give it a line of config. A node that has no bgpd is left alone."""
-        self._ask("bgpd", "enable", "configure terminal", line)
+        self.ask("bgpd", "enable", "configure terminal", line)
 
-    def has_session(self) -> bool:
-        return "state = Established" in self._ask("bgpd", "show bgp neighbors")
-
-    def _ask(self, daemon: str, *commands: str) -> str:
+    def ask(self, daemon: str, *commands: str, seconds: float = COMMAND_TIMEOUT_S) -> str:
         """The last answer, which is empty if the daemon gives none."""
         with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
-            connection.settimeout(COMMAND_TIMEOUT_S)
+            connection.settimeout(seconds)
             connection.connect(str(self.root / f"run/frr/{daemon}.vty"))
             return [exchange(connection, command)[1] for command in commands][-1]
         return ""

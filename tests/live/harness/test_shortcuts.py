@@ -74,7 +74,10 @@ def test_an_imported_routers_warm_start_is_left_to_bgpd(tmp_path):
 @soak_on_other_frr
 def test_a_large_labs_verdict_is_the_same_on_one_core_as_on_all(tmp_path, frr):
     scenarios = {"cut": {"steps": [{"fail": "link leaf1 spine1"}]}}
-    lab = lab_file(tmp_path, fabric={"kind": "leaf-spine", "leaves": 32, "spines": 2}, scenarios=scenarios)
+    wan = {"attach": ["leaf1"], "asn": 64512, "announce": [{"prefix": "203.0.113.0/24"}]}
+    fabric = {"kind": "leaf-spine", "leaves": 32, "spines": 2}
+    expect = [{"reachable": {"from": "leaf32", "to": "203.0.113.0/24"}}]
+    lab = lab_file(tmp_path, fabric=fabric, injectors={"wan": wan}, expect=expect, scenarios=scenarios)
     shared = document("run", lab, "--out", tmp_path / "out", *on(frr))
     alone = document(
         "report", tmp_path / "out", preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])

@@ -176,6 +176,7 @@ IN_ORDER = Grammar(
     "router bgp( <asn>)?|(bgp|ip) router-id <ip>|hostname <hostname>",
     "frr (defaults|version) <name>|log <names>|line vty|(no )?service integrated-vtysh-config",
     "(no )?(<family> forwarding|zebra nexthop kernel enable|<family> nht resolve-via-default)",
+    "zebra dplane limit <n>",
     "<family> (nht|protocol) <name> route-map <name>|table-map <name>",
     "(no )?bgp (default ipv[46]-unicast|ebgp-requires-policy|network import-check|reject-as-sets)",
     "(no )?bgp suppress-duplicates",
