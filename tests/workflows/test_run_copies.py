@@ -29,7 +29,8 @@ def test_copies_need_scenarios_idle_cores_and_room(monkeypatch, limits, expected
 
 
 @pytest.mark.parametrize(
-    "timed", ["budget.convergence=5s", "probes.watch=[{from: west-pod1-leaf1, to: east-pod1-leaf1}]"]
+    "timed",
+    ["budget.convergence=5s", "coverage.minimum=50%", "probes.watch=[{from: west-pod1-leaf1, to: east-pod1-leaf1}]"],
 )
-def test_a_lab_that_is_timed_has_the_machine_to_itself(monkeypatch, timed):
+def test_a_lab_whose_verdict_rests_on_timing_has_the_machine_to_itself(monkeypatch, timed):
     assert count(monkeypatch, timed) == 1

@@ -68,6 +68,8 @@ class BackendOptions:
     """Kernel features that an earlier start found the lab to need."""
     images: Mapping[str, PulledImage] = field(default_factory=dict)
     """The pulled images that the netns backend is to run, by the name that the lab gives each."""
+    together: bool = False
+    """The netns backend starts all sessions at once, and lets the first routes spread in batches."""
 
 
 class RunningNode(Protocol):

@@ -1,7 +1,7 @@
 """Letting the first routes of a large generated lab spread in batches, which is much less work than one by one.
 
 bgpd uses no path until zebra has confirmed its next hop. So with zebra paused, a router gathers its paths, and then
-chooses, sends and installs each prefix once. No wait here bears on a verdict: the lab is settled afterwards.
+chooses, sends and installs each prefix once. No wait here need be exact: the lab is settled afterwards.
 """
 
 import signal
@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-from ..model.topology import FRR_CONF, Topology
+from ..model.lab import LabSpec
+from ..model.topology import FRR_CONF
 from . import processes
 from .frr import END_MARK, START_MARK
 from .node import EXABGP, BaseNode
@@ -24,10 +25,14 @@ _LULL_S = 0.1  # Twice the time for which bgpd holds back work.
 _LONGEST_PAUSE_S = 60.0
 
 
-def starts_together(topology: Topology) -> bool:
-    """Someone's scripts may wait for a session, and BFD would not survive the rush."""
-    routers = sum(FRR_CONF in node.files for node in topology.nodes.values())
-    return topology.is_generated and routers >= _LARGE_LAB and not topology.has_bfd
+def starts_together(lab: LabSpec) -> bool:
+    """Someone's scripts may wait for a session, and BFD would not survive the rush.
+
+    Policy coverage counts the short-lived routes of a start, and this one has fewer.
+    """
+    topology = lab.topology
+    is_hindered = not topology.is_generated or topology.has_bfd or lab.intent.min_coverage is not None
+    return sum(FRR_CONF in node.files for node in topology.nodes.values()) >= _LARGE_LAB and not is_hindered
 
 
 def hold_sessions(node: BaseNode) -> None:
@@ -39,7 +44,7 @@ def hold_sessions(node: BaseNode) -> None:
 def gathered(nodes: Sequence[BaseNode], injectors: Sequence[BaseNode]) -> Iterator[None]:
     """Start the sessions. Then the routers with many ports hear from their zebras, and last the others.
 
-    ExaBGP, once refused, tries ever less often. So boot the injectors inside the block, where the routers listen.
+    ExaBGP, once refused, tries ever less often. So boot its nodes inside the block, where the routers listen.
     """
     bgpds = {node: process for node in nodes if (process := node.process("bgpd"))}
     zebras = {

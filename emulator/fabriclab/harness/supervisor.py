@@ -23,6 +23,7 @@ from ..analysis.frr.releases import mixed_releases
 from ..backends import create_backend, features
 from ..backends.base import Backend, Recabling, require_all
 from ..backends.capacity import guest_shortages, shortages
+from ..backends.first_routes import starts_together
 from ..backends.guest.boot import on_one_processor
 from ..backends.guest.choice import UML, Guest, choose_guest
 from ..backends.guest.system import use_legacy_iptables
@@ -44,7 +45,7 @@ class _KernelLacks(Exception):
 
 
 def _supervise(owner: socket.socket, launch: Launch) -> None:
-    backend = create_backend(launch.options)
+    backend = create_backend(replace(launch.options, together=starts_together(launch.lab)))
     with ExitStack() as cleanup:
         with _explaining_folder(launch):
             folder = LabFolder.claim(Path(launch.folder))

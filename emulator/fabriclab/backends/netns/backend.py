@@ -20,7 +20,6 @@ from .. import netlink, processes
 from ..base import HOST_FRR, BackendOptions, Cabled, Requirement, RunningNode, require_all
 from ..booting import boot_all, frr_runs, software_versions
 from ..features import SEARCH_PATH
-from ..first_routes import starts_together
 from ..guest.choice import kernel_requirements
 from ..images.cache import image_requirements
 from ..netlink import Netlink, attribute, u32
@@ -47,6 +46,7 @@ class NetnsBackend:
         self._frr_root = Path(options.frr).resolve() if options.frr and options.frr != HOST_FRR else MACHINE
         self._choice: Choice = "option" if options.frr else "default"
         self._images = options.images
+        self._together = options.together
         self._nodes: dict[str, NetnsNode] = {}
         self.spares: dict[str, NetnsNode] = {}
         self._later: Mapping[str, NodeSpec] = {}
@@ -88,7 +88,7 @@ class NetnsBackend:
         cabled({name: node.network for name, node in (self._nodes | self.spares).items()})
         for node in self._nodes.values():
             node.set_up_ports()
-        boot_all(self._nodes.values(), progress, together=starts_together(topology))
+        boot_all(self._nodes.values(), progress, together=self._together)
         return dict(self._nodes)
 
     def plug(self, link: Link) -> None:

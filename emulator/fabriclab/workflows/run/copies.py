@@ -31,7 +31,7 @@ def worthwhile_copies(lab: LabSpec, options: BackendOptions, scenarios: int) -> 
     """With the first. Only generated routers are sure to start alike, and to share nothing with another copy."""
     topology, nodes = lab.topology, len(lab.topology.nodes)
     is_copyable = topology.is_generated and not topology.setup and options.name == "netns" and options.kernel != "guest"
-    if not is_copyable or lab.is_timed:
+    if not is_copyable or lab.is_timed or lab.intent.min_coverage is not None:
         return 1
     idle = idle_cores(_OWN_THREADS)
     most = min(_MOST_COPIES, scenarios // _SCENARIOS_WORTH_A_COPY, idle, idle * _NODES_A_CORE // nodes)
