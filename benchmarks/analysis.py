@@ -9,7 +9,6 @@ import random
 import resource
 import time
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 
 from fabriclab.checks.context import StepContext
 from fabriclab.checks.forwarding import check_black_holes, check_loops
@@ -20,7 +19,7 @@ from fabriclab.model.kernel import MAIN_TABLE, HopGroup, Interface, KernelState,
 from fabriclab.model.recording import Environment, NodeState, Recording, Snapshot, StepRecord
 from fabriclab.model.scenario import StepSpec
 
-from .measuring import Row
+from .measuring import Row, in_own_process, typical
 
 WIDTH = 32
 PREFIXES_A_ROUTER = 10
@@ -93,9 +92,8 @@ def run(routers: int, case: str) -> tuple[float, float]:
 
 
 def rows() -> Iterator[Row]:
-    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        small, _ = pool.submit(run, SMALL, "healthy").result()
-        costs = {case: pool.submit(run, FULL, case).result() for case in ("healthy", *BROKEN)}
+    small, _ = typical(in_own_process, run, SMALL, "healthy")
+    costs = {case: typical(in_own_process, run, FULL, case) for case in ("healthy", *BROKEN)}
     for case, (seconds, _) in costs.items():
         yield Row(f"all paths of {FULL:,} routers, {case}", seconds, "s", "limit", 5 if case == "a core drops" else 10)
     yield Row("the same, peak memory", max(memory for _, memory in costs.values()), "GiB", "limit", 2)

@@ -13,7 +13,7 @@ from fabriclab.backends.processes import peer_process
 from fabriclab.harness.folder import LabFolder, deployed_path
 from fabriclab.labfile.locate import lab_name
 
-from .measuring import Cost, Row, bare, deployed, leaf_spine, peer, repeats, timed, typical
+from .measuring import Cost, Row, bare, deployed, leaf_spine, peer, timed, typical
 from .peers import pss_mib
 
 SPINES = 4
@@ -22,6 +22,8 @@ PEERS = ("munet", "docker", "containerlab")
 
 def rows() -> Iterator[Row]:
     yield from against_bare(16, 1.5)
+    alike = typical_cost(16, "ipv4")
+    yield Row(f"deploy 16 x {SPINES}, IPv4 alone as in bare", alike.seconds, "s", "bare", bare().seconds, None)
 
 
 def large_rows() -> Iterator[Row]:
@@ -32,7 +34,7 @@ def peer_rows(name: str) -> Iterator[Row]:
     if lacking := lack(name):
         yield Row(f"deploy 16 x 4, against {name}", None, "s", lacking, target=0.5)
     else:
-        ours, theirs = typical_cost(16, "dual"), typical(peer(name, 16, SPINES) for _ in range(repeats(16)))
+        ours, theirs = typical_cost(16, "dual"), peer(name, 16, SPINES)
         yield Row(f"deploy 16 x 4, against {name}", ours.seconds, "s", name, theirs.seconds, 0.5)
         yield Row("memory a router", ours.mib_per_router, "MiB", name, theirs.mib_per_router, None)
 
@@ -41,13 +43,11 @@ def against_bare(leaves: int, target: float) -> Iterator[Row]:
     ours, theirs = typical_cost(leaves, "dual"), bare(leaves, SPINES)
     yield Row(f"deploy {leaves} x {SPINES}", ours.seconds, "s", "bare", theirs.seconds, target)
     yield Row(f"memory a router, {leaves} x {SPINES}", ours.mib_per_router, "MiB", "bare", theirs.mib_per_router, 1.5)
-    alike = typical_cost(leaves, "ipv4")
-    yield Row(f"deploy {leaves} x {SPINES}, IPv4 alone as in bare", alike.seconds, "s", "bare", theirs.seconds, None)
 
 
 @cache
 def typical_cost(leaves: int, ip: str) -> Cost:
-    return typical(cost(leaves, ip) for _ in range(repeats(leaves)))
+    return Cost(*typical(cost, leaves, ip))
 
 
 def cost(leaves: int, ip: str) -> Cost:

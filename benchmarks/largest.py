@@ -1,6 +1,7 @@
 """500 real routers from start to verdict, and what more cores do for a run. Each run must pass."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,7 +9,7 @@ from fabriclab.model.bgp import BgpNeighbor
 from fabriclab.model.recording import Snapshot
 from fabriclab.store.folder import read_recording
 
-from .measuring import Row
+from .measuring import Row, typical
 from .serial import spent
 
 LAB = Path(__file__).parent / "labs/largest.yml"
@@ -31,8 +32,8 @@ def rows() -> Iterator[Row]:
 
 def core_rows() -> Iterator[Row]:
     """With a quarter of the pods, since 500 routers starve on one core."""
-    one, two = (spent("run", LAB, "--set", "fabric.pods=4", cores=cores) for cores in (1, 2))
-    yield Row("140 routers on two cores", two.seconds, "s", "one core", one.seconds, None)
+    one, two = (typical(partial(spent, cores=cores), "run", LAB, "--set", "fabric.pods=4")[0] for cores in (1, 2))
+    yield Row("140 routers on two cores", two, "s", "one core", one, None)
 
 
 def neighbors(snapshot: Snapshot) -> list[BgpNeighbor]:

@@ -6,7 +6,6 @@ that a busy machine slows them alike: that of the check, and that of all the oth
 
 import time
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
 from fabriclab.checks.context import StepContext
@@ -19,7 +18,7 @@ from fabriclab.inputs.validation import validate
 from fabriclab.labfile.lossless import LosslessSection, read_lossless
 
 from .analysis import FULL, record
-from .measuring import Row
+from .measuring import Row, in_own_process, typical
 
 SETTINGS = """
 detour: {}
@@ -53,6 +52,5 @@ def run(routers: int) -> tuple[float, float]:
 
 
 def rows() -> Iterator[Row]:
-    with ProcessPoolExecutor(1) as pool:
-        seconds, others = pool.submit(run, FULL).result()
+    seconds, others = typical(in_own_process, run, FULL)
     yield Row(f"the lossless check of {FULL:,} routers", seconds, "s", "the other checks", others, target=0.1)

@@ -4,10 +4,12 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -39,26 +41,30 @@ class Cost(NamedTuple):
     mib_per_router: float
 
 
-def typical(costs: Iterable[Cost]) -> Cost:
-    return Cost(*map(median, zip(*costs, strict=True)))
+def typical(measure: Callable[..., tuple[float, ...]], *arguments: object) -> tuple[float, ...]:
+    """The medians of three runs, if a run takes under a minute. The first figure of a run is its seconds."""
+    runs = [measure(*arguments)]
+    runs += [measure(*arguments) for _ in range(2 if runs[0][0] < 60 else 0)]
+    return tuple(map(median, zip(*runs, strict=True)))
 
 
-def repeats(leaves: int) -> int:
-    return 3 if leaves <= 16 else 1
+def typical_seconds(*words: object) -> float:
+    return typical(lambda: (timed(*words),))[0]
 
 
-def peer(name: str, leaves: int, spines: int) -> Cost:
-    return Cost(**json.loads(output_of(sys.executable, _PEERS, name, leaves, spines)))
-
-
-def bare(leaves: int = 16, spines: int = 4) -> Cost:
-    """The bare FRR baseline. It is measured only once, however many rows use it."""
-    return _bare(leaves, spines)
+def in_own_process(measure: Callable[..., tuple[float, ...]], *arguments: object) -> tuple[float, ...]:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(measure, *arguments).result()
 
 
 @cache
-def _bare(leaves: int, spines: int) -> Cost:
-    return typical(peer("bare", leaves, spines) for _ in range(repeats(leaves)))
+def peer(name: str, leaves: int, spines: int) -> Cost:
+    """It is measured only once, however many rows use it."""
+    return Cost(*typical(lambda: Cost(**json.loads(output_of(sys.executable, _PEERS, name, leaves, spines)))))
+
+
+def bare(leaves: int = 16, spines: int = 4) -> Cost:
+    return peer("bare", leaves, spines)
 
 
 @contextmanager

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from .measuring import Row, bare, leaf_spine, timed
+from .measuring import Row, bare, leaf_spine, typical_seconds
 
 
 def rows() -> Iterator[Row]:
     with leaf_spine() as lab:
-        yield Row("84 failures, with symmetry", timed("sweep", lab), "s", "bare", bare().seconds, 5)
-        yield Row("84 failures, no symmetry", timed("sweep", lab, "--no-symmetry"), "s", "bare", bare().seconds, 30)
+        yield Row("84 failures, with symmetry", typical_seconds("sweep", lab), "s", "bare", bare().seconds, 5)
+        whole = typical_seconds("sweep", lab, "--no-symmetry")
+        yield Row("84 failures, no symmetry", whole, "s", "bare", bare().seconds, 30)

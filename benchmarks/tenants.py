@@ -7,7 +7,6 @@ are declared isolated. Each case runs in a process of its own, whose peak memory
 import resource
 import time
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 
 from fabriclab.checks import isolation
 from fabriclab.checks.context import StepContext
@@ -20,7 +19,7 @@ from fabriclab.model.layer2 import BridgeEntry, NeighborEntry, Vtep, Vxlan, Vxla
 from fabriclab.model.recording import Environment, NodeState, Recording, Snapshot, StepRecord
 from fabriclab.model.scenario import StepSpec
 
-from .measuring import Row
+from .measuring import Row, in_own_process, typical
 
 LEAVES, SPINES, TENANTS = 64, 8, 100
 SAME, OWN, HOLE, LEAK = "the same addresses", "addresses of their own", "a hole in the underlay", "a leak"
@@ -124,8 +123,7 @@ def run(case: str, leaves: int = LEAVES, tenants: int = TENANTS) -> tuple[float,
 
 
 def rows() -> Iterator[Row]:
-    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        costs = {case: pool.submit(run, case).result() for case in (SAME, OWN, HOLE, LEAK)}
+    costs = {case: typical(in_own_process, run, case) for case in (SAME, OWN, HOLE, LEAK)}
     for case, (seconds, _) in costs.items():
         yield Row(f"{LEAVES} leaves with {TENANTS} tenants, with {case}", seconds, "s", "limit", 10)
     yield Row("the same, peak memory", max(memory for _, memory in costs.values()), "GiB", "limit", 2)
